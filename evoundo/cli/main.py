@@ -1,0 +1,82 @@
+"""The `evoundo` command: finds the subcommand, and turns every error into a message and an exit status."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+SECTIONS = {
+    "Guard an agent": ("init", "propose", "wrap", "watch", "review", "approve", "reject", "hook", "mcp"),
+    "Take a change back": ("undo", "status", "log", "show", "blame", "bisect"),
+    "Audit past changes": ("audit", "report", "suite"),
+    "With a model": ("study", "evolve"),
+    "Upkeep": ("demo", "doctor", "gc", "forget", "completion"),
+}
+COMMANDS = [name for names in SECTIONS.values() for name in names]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            command: click.Command = import_module(f"evoundo.cli.commands.{cmd_name}").command
+            return command
+        if ctx.resilient_parsing or cmd_name.startswith("-"):
+            return None
+        from evoundo.model.errors import unknown_name
+
+        ctx.fail(str(unknown_name("command", cmd_name, COMMANDS)))
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in SECTIONS.items():
+            commands = {name: command for name in names if (command := self.get_command(ctx, name))}
+            with formatter.section(title):
+                formatter.write_dl([(f"{n:10}", command.get_short_help_str(100)) for n, command in commands.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(130)
+        except Exception as error:
+            if os.environ.get("EVOUNDO_DEBUG"):
+                raise
+            from evoundo.cli.terminal import report_error
+
+            ctx.exit(report_error(error))
+
+
+@click.group(
+    "evoundo",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="\b\nExample:\n  evoundo init\n  evoundo propose -m 'raise retries' -- sed -i s/3/5/ config.yaml",
+)
+@click.option(
+    "-C",
+    "folder",
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False),
+    help="The harness. By default, the nearest guarded folder at or above this one.",
+)
+@click.version_option(package_name="evoundo-guard", message="evoundo %(version)s")
+@click.pass_context
+def cli(ctx: click.Context, folder: str | None) -> None:
+    """Accept an agent's change to itself only after its undo has worked, and take it back weeks later."""
+    ctx.obj = folder
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    cli(prog_name="evoundo")

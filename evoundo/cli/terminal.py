@@ -1,0 +1,80 @@
+"""Writes to the terminal. Users' text stays text: no markup is read in it, and control characters are escaped."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from evoundo.model.errors import EvoUndoError
+from evoundo.model.secrets import Secrets
+
+Part = str | tuple[str, str]  # text, or text with a rich style
+
+COLOURS = {
+    **dict.fromkeys(("accepted", "recoverable", "passed", "created", "undone", "clean"), "green"),
+    **dict.fromkeys(("rejected", "irreversible", "failed", "deleted", "conflict"), "red"),
+    **dict.fromkeys(("held", "unknown", "modified", "moved"), "yellow"),
+}
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def coloured(word: str, width: int = 0) -> Part:
+    return word.ljust(width), COLOURS.get(word, "")
+
+
+def say(*parts: Part, err: bool = False) -> None:
+    """Prints one line. A terminal gets colour and wrapping at words; a pipe gets the plain line, and skips rich."""
+    stream = sys.stderr if err else sys.stdout
+    styled = [(printable(part), "") if isinstance(part, str) else (printable(part[0]), part[1]) for part in parts]
+    if stream.isatty():
+        from rich.console import Console
+        from rich.text import Text
+
+        console = Console(stderr=err)
+        line = Text.assemble(*styled)
+        console.print(line, soft_wrap=line.cell_len <= console.width)
+    else:
+        stream.write("".join(text for text, _ in styled) + "\n")
+        stream.flush()
+
+
+def say_json(data: object) -> None:
+    sys.stdout.write(json.dumps(data) + "\n")
+    sys.stdout.flush()
+
+
+@contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """A bar on stderr, if that is a terminal. Call what it yields with the number done so far."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def report_error(error: Exception) -> int:
+    """Prints the cause and the way on, and returns the exit status."""
+    if isinstance(error, OSError):
+        where = f": {error.filename}" if error.filename else ""
+        error = EvoUndoError(f"{error.strerror or error}{where}.", "Put that right and run the command again.")
+    elif not isinstance(error, EvoUndoError):
+        hint = "This is a bug in EvoUndo. Run the command again with EVOUNDO_DEBUG=1 for a traceback to report."
+        error = EvoUndoError(f"Unexpected {type(error).__name__}: {error}", hint)
+    secrets = Secrets()
+    say((secrets.mask(error.message), "bold red"), err=True)
+    if error.hint:
+        say(secrets.mask(error.hint), err=True)
+    return error.exit_status

@@ -1,0 +1,71 @@
+"""Addresses: a path, then after `#` a place in the file, as in `config.yaml#/model/name` or `tools.py#Search.run`."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+
+from evoundo.model.errors import InputError
+from evoundo.model.state import State, parents
+
+
+def join(path: str, place: str = "") -> str:
+    """A `#` in the file's own name is written `%23`, so that the first `#` of an address always ends the path."""
+    path = path.replace("%23", "%2523").replace("#", "%23")
+    return f"{path}#{place}" if place else path
+
+
+def split(address: str) -> tuple[str, str]:
+    """The path and the place, which is empty for a whole file."""
+    path, _, place = address.partition("#")
+    return path.replace("%23", "#").replace("%2523", "%23"), place
+
+
+def pointer(*keys: str | int) -> str:
+    """The JSON Pointer of a path of keys."""
+    return "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in keys)
+
+
+def within(inner: str, outer: str) -> bool:
+    """Whether `inner` is `outer` or lies inside it."""
+    if not inner.startswith(outer):
+        return False
+    # A dot nests Python symbols; in a path or a pointer it is part of a name.
+    path, place = split(outer)
+    separators = "/." if place and path.endswith((".py", ".pyi")) else "/" if place else "/#"
+    return inner == outer or inner[len(outer)] in separators
+
+
+def overlap(one: str, other: str) -> bool:
+    return within(one, other) or within(other, one)
+
+
+def covers(pattern: str, address: str) -> bool:
+    """Whether an address or a glob takes in this address. `*` also crosses `/`, and `**/` may match nothing."""
+    pattern = pattern.removeprefix("./").rstrip("/#")
+    if pattern in ("", ".") or within(address, pattern):
+        return True
+    globs = {pattern, pattern.replace("**/", "")}
+    return any(fnmatchcase(address, glob + rest) for glob in globs for rest in ("", "/*", "#*"))
+
+
+def bundle_of(path: str, *states: State) -> str | None:
+    """The virtual environment or `node_modules` that holds `path`. It is one address, with no drift inside."""
+    for folder in reversed([path, *parents(path)]):
+        if folder.rpartition("/")[2] == "node_modules" or any(f"{folder}/pyvenv.cfg" in state for state in states):
+            return folder
+    return None
+
+
+def checked_path(path: str) -> str:
+    """The normal form of a path that a proposal or a log gives. One that could leave the harness is refused."""
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    try:
+        usable = all(len(part.encode(errors="surrogateescape")) <= 255 for part in parts) and len(path) < 4000
+    except UnicodeEncodeError:
+        usable = False
+    if path.startswith("/") or ".." in parts or not parts or "\0" in path or not usable:
+        raise InputError(
+            f"{path[:200]!r} is not a path inside the harness.",
+            "Give it relative to the harness, without `..`, in names of at most 255 bytes.",
+        )
+    return "/".join(parts)

@@ -1,0 +1,42 @@
+"""One line of the journal."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from evoundo.model.change import Effect
+from evoundo.model.plan import Plan
+from evoundo.model.proposal import Proposal
+from evoundo.model.verdict import Decision, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """Only an accepted entry changed the harness. The store keeps its `Change` and its witness folder beside it."""
+
+    id: str
+    kind: Literal["mutation", "undo", "outside"]
+    time: str  # ISO 8601, UTC
+    decision: Decision = "accepted"
+    message: str = ""
+    effects: tuple[Effect, ...] = ()
+    verdict: Verdict | None = None
+    proposal: Proposal | None = None  # without `patch` and `after`: the stored change holds that content
+    plan: Plan | None = None  # the way back; None where the proposal's own `undo` command is the way back
+    carries: tuple[str, ...] = ()  # where that command was seen to carry later writes back
+    undoes: tuple[str, ...] = ()
+    resolves: str | None = None  # the held or rejected entry that this one approves or drops
+
+    def to_json(self) -> dict[str, Any]:
+        """The entry as `log` prints it."""
+        return {
+            "id": self.id,
+            "kind": self.kind,
+            "time": self.time,
+            "decision": self.decision,
+            "message": self.message,
+            "effects": [asdict(effect) for effect in self.effects],
+            "undoes": list(self.undoes),
+            "resolves": self.resolves,
+        }

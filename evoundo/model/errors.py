@@ -1,0 +1,65 @@
+"""The errors that reach a user. Each says what cannot be done, then the way on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from evoundo.model.change import Obstacle
+    from evoundo.model.verdict import Verdict
+
+
+class EvoUndoError(Exception):
+    """Base of every error that EvoUndo raises on purpose."""
+
+    exit_status = 3
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.hint}".rstrip()
+
+
+class InputError(EvoUndoError):
+    """A bad call, proposal, policy or log."""
+
+    exit_status = 2
+
+
+class MachineError(EvoUndoError):
+    """This machine or this store cannot do it: no sandbox, a full disk, a damaged object."""
+
+
+class Conflict(EvoUndoError):
+    """Later work stands in the way of an undo or an approval. Nothing was changed."""
+
+    exit_status = 1
+
+    def __init__(self, conflicts: Iterable[Obstacle], message: str = "", hint: str = "") -> None:
+        self.conflicts = tuple(conflicts)
+        super().__init__(message or "; ".join(f"{c.address} {c.reason}" for c in self.conflicts), hint)
+        self.args = (self.conflicts, self.message, hint)
+
+
+class Refused(EvoUndoError):
+    """A guarded tool's change was rejected or held. The message is written for the agent to act on."""
+
+    exit_status = 1
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(verdict.explain())
+        self.verdict = verdict
+        self.args = (verdict,)
+
+
+def unknown_name(what: str, name: str, valid: Iterable[str]) -> InputError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    from difflib import get_close_matches
+
+    names = sorted(valid)
+    guess = "".join(f"Did you mean {near!r}? " for near in get_close_matches(name, names, n=1, cutoff=0.4))
+    return InputError(f"Unknown {what} {name!r}.", f"{guess}Valid: {', '.join(names)}.")

@@ -1,0 +1,132 @@
+"""`evoundo.toml`: what is tracked, how hard a mutation is tested, and what the sandbox lets through."""
+
+from __future__ import annotations
+
+import math
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, TypeVar
+
+from evoundo.model.errors import InputError, unknown_name
+from evoundo.model.text import decode
+
+POLICY_FILE = "evoundo.toml"
+FORMAT_VERSION = 1
+BACKENDS = ("auto", "namespaces", "copy", "docker")
+
+
+@dataclass(frozen=True, slots=True)
+class HarnessSettings:
+    ignore: tuple[str, ...] = ()
+    protect: tuple[str, ...] = ()
+    review: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class VerifySettings:
+    states: int = 50
+    reruns: int = field(default=12, metadata={"least": 0})
+    timeout: float = 60
+
+
+@dataclass(frozen=True, slots=True)
+class SandboxSettings:
+    backend: str = field(default="auto", metadata={"one of": BACKENDS})
+    image: str = "python:3.13-slim"
+    allow_hosts: tuple[str, ...] = ()
+    allow_writes: tuple[str, ...] = ()
+    memory_mb: int = 4096
+    processes: int = 512
+    output_mb: int = 64
+    write_mb: int = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """Has either `run`, shell text, or `use`, the name of a ready-made probe that gets `args`."""
+
+    name: str = ""
+    role: str = field(default="check", metadata={"one of": ("check", "workload")})
+    run: str = ""
+    use: str = ""
+    args: tuple[str, ...] = ()
+    exact: bool = False
+    keep_score: bool = False  # the score that this check prints must not fall
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    harness: HarnessSettings = HarnessSettings()
+    verify: VerifySettings = VerifySettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    probes: tuple[Probe, ...] = ()
+
+
+_SECTIONS: dict[str, Any] = {"harness": HarnessSettings, "verify": VerifySettings, "sandbox": SandboxSettings}
+_Section = TypeVar("_Section", HarnessSettings, VerifySettings, SandboxSettings, Probe)
+
+
+def parse_policy(source: str | bytes) -> Policy:
+    text = decode(source, POLICY_FILE) if isinstance(source, bytes) else source.removeprefix("\ufeff")
+    try:
+        data = tomllib.loads(re.sub(r"\r\n?", "\n", text))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{POLICY_FILE} is not valid TOML: {error}", "Correct it and try again.") from None
+    if (version := data.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise InputError(
+            f"{POLICY_FILE} has version={version!r}; this release reads version {FORMAT_VERSION}.", "Upgrade EvoUndo."
+        )
+    probes = data.pop("probes", [])
+    if not isinstance(probes, list):
+        raise InputError(f"{POLICY_FILE}: probes must be a list of tables.", "Start each one with [[probes]].")
+    for name in data.keys() - _SECTIONS.keys():
+        for section, kind in _SECTIONS.items():
+            if name in kind.__slots__:
+                raise InputError(f"{POLICY_FILE} has {name!r} outside any section.", f"Put it under [{section}].")
+        raise unknown_name(f"section in {POLICY_FILE}", name, [*_SECTIONS, "probes"])
+    sections = {name: _section(kind, f"[{name}]", data.get(name, {})) for name, kind in _SECTIONS.items()}
+    policy = Policy(**sections, probes=tuple(_probe(number, probe) for number, probe in enumerate(probes, 1)))
+    for host in policy.sandbox.allow_hosts:
+        if not (match := re.fullmatch(r"(\[[\w:.]+\]|[\w.*-]+):(\d{1,5})", host)) or not 0 < int(match[2]) < 65536:
+            raise InputError(f"{POLICY_FILE}: allow_hosts has {host!r}.", 'Write "host:port": "api.example.com:443".')
+    return policy
+
+
+def _probe(number: int, data: object) -> Probe:
+    if isinstance(data, dict):
+        data = {"name": data.get("use") or f"probe {number}", **data}
+    probe = _section(Probe, f"[[probes]] number {number}", data)
+    if bool(probe.run) == bool(probe.use):
+        raise InputError(f"{POLICY_FILE}: probe {probe.name!r} needs either run or use.", "Give one of the two.")
+    return probe
+
+
+def _section(kind: type[_Section], where: str, data: object) -> _Section:
+    if not isinstance(data, dict):
+        raise InputError(f"{POLICY_FILE}: {where} must be a table.", f"Put its keys on the lines under {where}.")
+    known = {known.name: known for known in fields(kind) if known.default is not MISSING}
+    values: dict[str, Any] = {}
+    for key, value in data.items():
+        if key not in known:
+            raise unknown_name(f"key under {where} in {POLICY_FILE}:", key, known)
+        if wanted := _expected(str(known[key].type), known[key].metadata, value):
+            raise InputError(f"{POLICY_FILE}: {where} has {key}={value!r}.", f"Expected {wanted}.")
+        values[key] = tuple(value) if isinstance(value, list) else value
+    return kind(**values)
+
+
+def _expected(annotation: str, rules: Mapping[str, Any], value: Any) -> str | None:
+    """What the value should have been, or None if it is fine."""
+    if choices := rules.get("one of"):
+        return None if value in choices else f"one of {', '.join(choices)}"
+    least = rules.get("least", 1)
+    fits, wanted = {
+        "str": (isinstance(value, str) and "\0" not in value, "text in quotes"),
+        "bool": (isinstance(value, bool), "true or false"),
+        "int": (type(value) is int and value >= least, f"a whole number, {least} or more"),
+        "float": (type(value) in (int, float) and 0 < value < math.inf, "a number above 0"),
+    }.get(annotation, (isinstance(value, list) and all(isinstance(item, str) for item in value), 'a list: ["a", "b"]'))
+    return None if fits else wanted

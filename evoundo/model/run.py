@@ -1,0 +1,52 @@
+"""What goes into a sandbox and what comes out of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from evoundo.model.state import Database, Inode, State
+from evoundo.model.verdict import Finding
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    text: str  # shell text, run in the harness
+    timeout: float | None
+    witness: State | None = None  # the folder $EVOUNDO_WITNESS; without it the variable is not set
+    echo: Callable[[str], None] | None = None  # gets the output as it comes, in whole lines
+    wrapped: bool = False  # an agent under `wrap`: it keeps the terminal, and writes ignored files live
+    all_hosts: bool = False  # every host is let through, and listed in `allowances`
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """What one command did. Nothing of it has reached the live harness."""
+
+    before: State  # the state that it was given, with an image for each database that it opened
+    after: State  # tracked paths only; a database whose rows and schema are the same is unchanged
+    exit_code: int = 0
+    output: str = ""  # the end of stdout and stderr together
+    witness: State = field(default_factory=State)
+    untracked: Mapping[str, Inode | None] = field(default_factory=dict)  # writes to ignored paths and the top .git
+    escapes: tuple[Finding, ...] = ()  # network, outside-write, process
+    stopped: Finding | None = None  # timeout, limit or stale: the run is no evidence
+    allowances: tuple[str, ...] = ()  # each host or folder of `allow_hosts` and `allow_writes` that it used
+
+
+class Ground(Protocol):
+    """The live folder beneath a sandbox, as it was scanned. It may move on while a command runs."""
+
+    @property
+    def root(self) -> Path: ...
+
+    @property
+    def state(self) -> State: ...
+
+    def unchanged(self, path: str) -> bool:
+        """Whether the live path still is as `state` has it (absent, if it is not in `state`)."""
+
+    def read_database(self, path: str) -> Database:
+        """A consistent image of a live database, taken once and then kept for the life of this scan."""

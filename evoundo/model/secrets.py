@@ -1,0 +1,147 @@
+"""Keeps secrets out of all output. They are stored exactly; only what is shown is masked."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from evoundo.model import address
+from evoundo.model.scope import Scope
+from evoundo.model.state import File, State
+
+MASK = "[masked]"
+_T = TypeVar("_T")
+_MAX_FILE = 1 << 20
+_SHORTEST = 6  # a shorter value would mask ordinary words wherever it occurs
+
+_SECRET_FILE = re.compile(
+    r"(^|/)(\.env(\.(?!example|sample|template)[^/]*)?|[^/]*\.(env|pem|key)|\.netrc|\.npmrc|\.pypirc|auth\.json"
+    r"|id_(rsa|ecdsa|ed25519)|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt)|/.*)?)$"
+)
+_NAME = (
+    r"(?:(?:api|access|secret|private|auth|signing|license)[_-]?keys?|[_-]key|token|secret|passw(?:or)?d|passphrase"
+    r"|credentials?|authorization|cookie)"
+)
+_SECRET_NAME = re.compile(rf"(?i){_NAME}(?:/\d+)?$")
+_VALUE = r"""(?:"((?:[^"\\\n]|\\.){1,8000})"|'([^'\n]{1,8000})'|((?:(?:Bearer|Basic) )?[^\s"',;&{}()\[\]]+))"""
+_NAMED_VALUE = re.compile(
+    rf"""(?i)(?:{_NAME}["']?[ \t]*[:=][ \t]*|--[\w-]{{0,30}}?{_NAME}(?:[ \t]+|["'],\s*)){_VALUE}"""
+)
+_ANY_VALUE = re.compile(rf"[:=][ \t]*{_VALUE}")
+_SHAPES = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"
+    r"|\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|AIza|npm_|pypi-)(?=[\w-]*[\dA-Z])[\w-]{16,}"
+    r"|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\beyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]*|(?<=Bearer )[\w.~+/=-]{16,}"
+)
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/@]{1,500}(?=@)")
+_HARMLESS = re.compile(r"(?i)\$.*|<.*>|\*+|true|false|null|none|[|>][+-]?|os\.environ.*|os\.getenv.*")
+_VALUE_FIELDS = frozenset({"expected", "actual", "before", "after", "now", "value"})
+
+
+class Secrets:
+    """Masks by place (a secret file, a key named like a secret), by shape, and by value once a value is known."""
+
+    def __init__(self, scope: Scope | None = None) -> None:
+        self._scope = scope or Scope()
+        self._values: set[str] = set()
+
+    def learn(self, state: State, paths: Iterable[str] = ()) -> Secrets:
+        """Reads the secrets in the state's secret files and in `paths`, so that they are masked wherever they show."""
+        likely = (path for path in state if self.holds_secrets(path) or (path.count("/") == 0 and _is_config(path)))
+        for path in {*paths, *likely}:
+            inode = state.get(path)
+            if isinstance(inode, File) and inode.content.size <= _MAX_FILE and not address.bundle_of(path, state):
+                data = inode.content.read()
+                text = data.decode(json.detect_encoding(data), "replace")
+                self._values.update(_values_in(text, whole=self.holds_secrets(path)))
+        return self
+
+    def holds_secrets(self, path: str) -> bool:
+        return bool(_SECRET_FILE.search(path)) or self._scope.secret(path)
+
+    def mask(self, text: str) -> str:
+        for value in sorted((value for value in self._values if value in text), key=len, reverse=True):
+            text = text.replace(value, MASK)
+        text = _URL_PASSWORD.sub(rf"\1{MASK}", _SHAPES.sub(MASK, text))
+        return _NAMED_VALUE.sub(_hide_value, text)
+
+    def mask_at(self, place: str, text: str) -> str:
+        """Masks a value, or lines of a file, knowing the address that it stands at."""
+        path, inner = address.split(place)
+        if _SECRET_NAME.search(inner) and not _HARMLESS.fullmatch(text.strip("\"'")):
+            return MASK
+        if not self.holds_secrets(path):
+            return self.mask(text)
+        return MASK if inner else self.mask("\n".join(map(_mask_line, text.split("\n"))))
+
+    def masked(self, record: _T) -> _T:
+        """A copy of a record, or of JSON data, with all of its text masked."""
+        return self._masked(record, "")  # type: ignore[no-any-return]
+
+    def _masked(self, value: Any, place: str) -> Any:
+        if isinstance(value, str):
+            return self.mask_at(place, value) if place else self.mask(value)
+        if isinstance(value, list | tuple):
+            return type(value)(self._masked(item, place) for item in value)
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            return type(value)(**self._masked({f.name: getattr(value, f.name) for f in dataclasses.fields(value)}, ""))
+        if not isinstance(value, Mapping):
+            return value
+        own = str(value.get("address") or "")
+        return {
+            key: item
+            if key in _VOCABULARY and not place
+            else self._masked(item, f"{place}/{key}" if place else own if key in _VALUE_FIELDS else "")
+            for key, item in value.items()
+        }
+
+
+# Fields that programs compare with fixed words, or that name an entry. A value in `.env` may be the same word.
+_VOCABULARY = frozenset(
+    {"id", "kind", "decision", "recoverability", "change", "supplied_undo", "later", "outcome", "op", "by", "undoes"}
+    | {"resolves", "law", "replay", "evidence", "time"}
+)
+
+
+def _is_config(path: str) -> bool:
+    return path.endswith((".json", ".json5", ".jsonc", ".yaml", ".yml", ".toml", ".ini"))
+
+
+def _value_of(match: re.Match[str]) -> str:
+    return match[1] or match[2] or match[3]
+
+
+def _looks_secret(value: str) -> bool:
+    """Not a plain word, a file name or a small number, which are settings that a message must be able to name."""
+    plain = re.fullmatch(r"[a-z]{1,15}|[A-Z][a-z]{1,14}|[a-z_./-]+\.[a-z]{1,5}|[\d.]{1,7}", value)
+    return len(value) >= _SHORTEST and not plain and not _HARMLESS.fullmatch(value)
+
+
+def _values_in(text: str, *, whole: bool) -> Iterator[str]:
+    for match in _NAMED_VALUE.finditer(text):
+        value = _value_of(match)
+        if _looks_secret(value) or (whole and len(value) >= _SHORTEST and not _HARMLESS.fullmatch(value)):
+            yield value
+    if whole:
+        yield from filter(_looks_secret, map(_value_of, _ANY_VALUE.finditer(text)))
+        yield from (line for line in map(str.strip, text.splitlines()) if re.fullmatch(r"[\w+/.-]{12,}=*", line))
+
+
+def _hide_value(match: re.Match[str]) -> str:
+    value = _value_of(match)
+    # In prose, "token: the" is no assignment.
+    if _HARMLESS.fullmatch(value) or not (_looks_secret(value) or match[3] is None or "=" in match[0]):
+        return match[0]
+    head, _, tail = match[0].rpartition(value)
+    return head + MASK + tail
+
+
+def _mask_line(line: str) -> str:
+    """In a secret file only the names of the keys are shown."""
+    if not re.search(r"\w", line):
+        return line
+    key = re.match(r"""[\s{]*(?:export )?["']?[A-Za-z_][\w.-]{0,60}["']?\s*[:=](?!=*\s*$)\s*""", line)
+    return (key[0] if key else "") + MASK

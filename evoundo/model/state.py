@@ -1,0 +1,125 @@
+"""A harness at one moment: an immutable map from path to what stands there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from evoundo.model.content import Content
+
+SQLITE_HEADER = b"SQLite format 3\0"
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    content: Content
+    mode: int = 0o644
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    target: str
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    mode: int = 0o755
+
+
+@dataclass(frozen=True, slots=True)
+class Database:
+    """A SQLite database. `content` is a consistent image of it, or None for a live one that nobody has read."""
+
+    content: Content | None
+    mode: int = 0o644
+
+
+Inode = File | Link | Folder | Database
+
+
+def file_of(data: bytes, like: Inode | None = None) -> File | Database:
+    """The inode that holds these bytes, with the mode of the file that it replaces."""
+    mode = like.mode if isinstance(like, File | Database) else 0o644
+    return (Database if data.startswith(SQLITE_HEADER) else File)(Content(data), mode)
+
+
+def parents(path: str) -> Iterator[str]:
+    """The folders above a path, nearest first."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+class State(Mapping[str, Inode]):
+    """Paths are relative and joined by `/`, and every folder above a path is in the map too.
+
+    States derived from one another share a base, so each costs only the paths that differ, and so does `differing`.
+    """
+
+    __slots__ = ("_base", "_edits")
+
+    def __init__(self, base: Mapping[str, Inode] | None = None) -> None:
+        """`base` must be whole (no path without its folders) and never change. It may load its inodes lazily."""
+        self._base: Mapping[str, Inode] = {} if base is None else base
+        self._edits: dict[str, Inode | None] = {}
+
+    @classmethod
+    def of(cls, files: Mapping[str, bytes]) -> State:
+        return cls(dict(cls().with_files(files)))
+
+    def edit(self, edits: Mapping[str, Inode | None]) -> State:
+        """This state with these paths set or removed (None). Folders above are made; what was inside one goes."""
+        state = State(self._base)
+        merged = state._edits = dict(self._edits)
+        gone = tuple(
+            f"{path}/"
+            for path, inode in edits.items()
+            if not isinstance(inode, Folder) and isinstance(self.get(path), Folder)
+        )
+        if gone:
+            merged.update(dict.fromkeys(path for path in self if path.startswith(gone)))
+        merged.update(edits)
+        for path, inode in edits.items():
+            for folder in parents(path) if inode else ():
+                if isinstance(state.get(folder), Folder):
+                    break
+                merged[folder] = Folder()
+        return state
+
+    def with_files(self, files: Mapping[str, bytes | None]) -> State:
+        """Like `edit`, for plain bytes. A file that is replaced keeps its mode."""
+        return self.edit({p: None if data is None else file_of(data, self.get(p)) for p, data in files.items()})
+
+    def read(self, path: str) -> bytes | None:
+        """The bytes of the ordinary file at `path`, or None where there is none."""
+        inode = self.get(path)
+        return inode.content.read() if isinstance(inode, File) else None
+
+    def differing(self, other: State) -> list[str]:
+        """The paths at which the two states differ, sorted, so that a folder precedes what it holds."""
+        paths = self._edits.keys() | other._edits.keys() if self._base is other._base else {*self, *other}
+        return sorted(path for path in paths if self.get(path) != other.get(path))
+
+    def get(self, path: str, default: None = None) -> Inode | None:  # type: ignore[override]
+        return self._edits[path] if path in self._edits else self._base.get(path)
+
+    def __getitem__(self, path: str) -> Inode:
+        if (inode := self.get(path)) is None:
+            raise KeyError(path)
+        return inode
+
+    def __contains__(self, path: object) -> bool:
+        return self._edits[path] is not None if path in self._edits else path in self._base
+
+    def __iter__(self) -> Iterator[str]:
+        edits = self._edits
+        yield from (path for path in self._base if path not in edits)
+        yield from (path for path, inode in edits.items() if inode is not None)
+
+    def __len__(self) -> int:
+        return len(self._base) + sum((inode is not None) - (path in self._base) for path, inode in self._edits.items())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, State) and not self.differing(other)
+
+    def __repr__(self) -> str:
+        return f"State({dict(self)!r})" if len(self) <= 20 else f"State({len(self)} paths)"

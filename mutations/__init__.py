@@ -1,0 +1,1 @@
+"""Example harnesses and proposals, and the generator of the task suite."""

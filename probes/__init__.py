@@ -1,0 +1,1 @@
+"""Ready-made checks and workloads that a policy names with `use`."""

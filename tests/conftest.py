@@ -1,0 +1,43 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from driver import Harness
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def home_folder():
+    """A folder outside /tmp, where a sandbox treats a write as scratch."""
+    folder = Path(tempfile.mkdtemp(prefix="evoundo-test-", dir=Path.home()))
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def harness(home_folder):
+    return Harness(home_folder)
+
+
+def fail_if_skipped(report):
+    """A user's machine may lack Docker, a browser or an extra. The project's CI installs them all."""
+    if report.skipped and os.environ.get("EVOUNDO_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Skipped is not passed: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped((yield))
