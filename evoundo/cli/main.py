@@ -27,11 +27,11 @@ class _Commands(click.Group):
         if cmd_name in COMMANDS:
             command: click.Command = import_module(f"evoundo.cli.commands.{cmd_name}").command
             return command
-        if ctx.resilient_parsing or cmd_name.startswith("-"):
-            return None
-        from evoundo.model.errors import unknown_name
+        if not (ctx.resilient_parsing or cmd_name.startswith("-")):
+            from evoundo.model.errors import unknown_name
 
-        ctx.fail(str(unknown_name("command", cmd_name, COMMANDS)))
+            ctx.fail(str(unknown_name("command", cmd_name, COMMANDS)))
+        return None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in SECTIONS.items():

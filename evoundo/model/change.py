@@ -53,6 +53,9 @@ class Obstacle:
     now: str | None = None
     by: str | None = None
 
+    def __str__(self) -> str:
+        return f"{self.address} {self.reason}{f' by {self.by}' if self.by else ''}"
+
 
 @dataclass(frozen=True, slots=True)
 class Outcome:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from evoundo.model.change import Effect
 from evoundo.model.plan import Plan
 from evoundo.model.proposal import Proposal
+from evoundo.model.text import shorten
 from evoundo.model.verdict import Decision, Verdict
 
 
@@ -27,6 +28,17 @@ class Entry:
     carries: tuple[str, ...] = ()  # where that command was seen to carry later writes back
     undoes: tuple[str, ...] = ()
     resolves: str | None = None  # the held or rejected entry that this one approves or drops
+
+    @property
+    def title(self) -> str:
+        """How a message names this entry."""
+        return f'{self.id} "{shorten(self.message, 60)}"' if self.message else self.id
+
+    @property
+    def undone_by_command(self) -> bool:
+        """Whether the way back is the proposal's own `undo`, which passed where no plan did."""
+        passed = self.verdict is not None and self.verdict.supplied_undo == "passed"
+        return self.plan is None and passed and bool(self.proposal and self.proposal.undo)
 
     def to_json(self) -> dict[str, Any]:
         """The entry as `log` prints it."""

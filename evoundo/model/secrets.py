@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from evoundo.model import address
+from evoundo.model.change import Change
 from evoundo.model.scope import Scope
 from evoundo.model.state import File, State
 
@@ -51,7 +52,14 @@ class Secrets:
     def learn(self, state: State, paths: Iterable[str] = ()) -> Secrets:
         """Reads the secrets in the state's secret files and in `paths`, so that they are masked wherever they show."""
         likely = (path for path in state if self.holds_secrets(path) or (path.count("/") == 0 and _is_config(path)))
-        for path in {*paths, *likely}:
+        return self._read(state, {*paths, *likely})
+
+    def learn_from(self, change: Change) -> Secrets:
+        """Reads the secrets on both sides of each file that changed."""
+        return self._read(change.before, change.paths)._read(change.after, change.paths)
+
+    def _read(self, state: State, paths: Iterable[str]) -> Secrets:
+        for path in paths:
             inode = state.get(path)
             if isinstance(inode, File) and inode.content.size <= _MAX_FILE and not address.bundle_of(path, state):
                 data = inode.content.read()
