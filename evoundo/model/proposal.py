@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import base64
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 from evoundo.model.address import checked_path
 from evoundo.model.errors import InputError, unknown_name
 from evoundo.model.plan import Plan, parse_plan
 from evoundo.model.state import parents
+from evoundo.model.text import decode
 
 _TEXT = ("run", "patch", "message", "undo", "capture")
 FIELDS = (*_TEXT, "after", "touches", "plan")
+MAX_FILE = 128 << 20
 MAX_COMMAND = 120_000  # Linux passes at most 128 KiB in one argument
 
 
@@ -61,6 +64,32 @@ class Proposal:
         if self.plan is not None:
             data["plan"] = [step.to_json() for step in self.plan]
         return data
+
+
+def read_proposal(stream: BinaryIO) -> dict[str, Any]:
+    """The JSON object in a proposal file, however it was saved."""
+    hint = 'A proposal looks like this: {"run": "./improve.sh", "message": "..."}'
+    try:
+        data = json.loads(decode(_read(stream), "The proposal"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The proposal is not valid JSON: {error}.", hint) from None
+    if not isinstance(data, dict):
+        raise InputError("A proposal must be a JSON object.", hint)
+    return data
+
+
+def read_patch(stream: BinaryIO) -> str:
+    """A diff holds its files' own bytes, in any encoding, so they are kept as they are unless all of it is UTF-16."""
+    data = _read(stream)
+    if json.detect_encoding(data).startswith("utf-8"):
+        return data.decode("utf-8-sig", "surrogateescape")
+    return decode(data, "The patch")
+
+
+def _read(stream: BinaryIO) -> bytes:
+    if len(data := stream.read(MAX_FILE + 1)) > MAX_FILE:
+        raise InputError(f"A proposal or a patch may have at most {MAX_FILE >> 20} MB.", "Propose a command instead.")
+    return data
 
 
 def parse_files(data: object) -> dict[str, bytes | None]:
