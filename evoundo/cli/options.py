@@ -1,10 +1,77 @@
-"""Options that several commands share."""
+"""Options and arguments that several commands share."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
 
 import click
 
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from evoundo.guard.guard import Guard
+    from evoundo.guard.harness import Harness
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON on stdout.")
+message = click.option("-m", "--message", default="", metavar="TEXT", help="What the change is for.")
+# Everything from the first word of the command on belongs to the command, with or without `--`.
+TAKES_COMMAND = {"allow_interspersed_args": False}
+
+
+def _complete_id(ctx: click.Context, param: click.Parameter, prefix: str) -> list[str]:
+    from evoundo.model.errors import EvoUndoError
+
+    try:
+        ctx.find_root().obj = ctx.find_root().params.get("folder")
+        with ctx.scope(cleanup=False):
+            return [entry.id for entry in open_harness().store.entries() if entry.id.startswith(prefix)]
+    except (EvoUndoError, OSError):
+        return []
+
+
+entry_id = click.argument("id", shell_complete=_complete_id)
 
 
 def examples(*lines: str) -> str:
     """The end of a command's help."""
     return f"\b\nExample{'s' * (len(lines) > 1)}:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def given_folder() -> str | None:
+    """The value of -C."""
+    folder: str | None = click.get_current_context().find_root().obj
+    return folder
+
+
+def find_root() -> Path:
+    """The folder given with -C, else the nearest guarded one at or above this one, else this one."""
+    from pathlib import Path
+
+    if folder := given_folder():
+        return Path(folder).resolve()
+    here = Path.cwd()
+    return next((above for above in (here, *here.parents) if os.path.isdir(above / ".evoundo")), here)
+
+
+def open_guard() -> Guard:
+    from evoundo.guard.guard import Guard
+
+    return Guard(find_root())
+
+
+def open_harness() -> Harness:
+    from evoundo.guard.harness import Harness
+
+    return Harness(find_root())
+
+
+def shell_text(words: tuple[str, ...]) -> str:
+    """One word is shell text, unless it names a file. From a folder inside the harness, the command runs there."""
+    import shlex
+
+    root = find_root()
+    inside = "." if given_folder() else os.path.relpath(os.getcwd(), root)
+    is_text = len(words) == 1 and not os.path.isfile(root / inside / words[0])
+    text = words[0] if is_text else shlex.join(words)
+    return text if inside == "." else f"cd {shlex.quote(f'./{inside}')} || exit\n{text}"

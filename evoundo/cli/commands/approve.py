@@ -1,0 +1,35 @@
+import click
+
+from evoundo.cli.options import as_json, entry_id, examples, open_guard
+
+
+@click.command("approve", epilog=examples("evoundo approve k3f9"))
+@entry_id
+@click.option("--force", is_flag=True, help="Apply a rejected change, or one that now fails a check.")
+@as_json
+def command(id: str, force: bool, as_json: bool) -> None:
+    """Apply a held change to the harness as it is now.
+
+    If later work is in the way, nothing is changed and the exit status is 1.
+    """
+    from dataclasses import asdict
+
+    from evoundo.cli.terminal import coloured, say, say_json
+    from evoundo.cli.views import print_conflict, print_effects, print_next_step
+    from evoundo.model.errors import Conflict
+
+    try:
+        verdict = open_guard().approve(id, force=force)
+    except Conflict as conflict:
+        if as_json:
+            say_json({"id": None, "decision": "rejected", "conflicts": [asdict(found) for found in conflict.conflicts]})
+        else:
+            print_conflict(conflict)
+        raise SystemExit(1) from None
+    if as_json:
+        say_json(verdict.to_json())
+        return
+    say(f"Approved {id}, as entry ", (verdict.id, "bold"), ": ", coloured(verdict.recoverability))
+    print_effects(verdict.effects)
+    if verdict.effects:
+        print_next_step(verdict)

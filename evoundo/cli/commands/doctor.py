@@ -1,0 +1,37 @@
+import click
+
+from evoundo.cli.options import as_json, examples, find_root
+
+
+@click.command("doctor", epilog=examples("evoundo doctor"))
+@as_json
+def command(as_json: bool) -> None:
+    """Say which sandboxes work here, and verify every object in the store.
+
+    Also names the policy's probes that fail now. The exit status is 3 if the store is damaged.
+    """
+    from dataclasses import asdict
+
+    from evoundo.cli.terminal import say, say_json
+    from evoundo.guard.doctor import diagnose
+    from evoundo.model.scope import STORE
+
+    root = find_root()
+    found = diagnose(root if (root / STORE).exists() else None)
+    if as_json:
+        say_json(asdict(found))
+        raise SystemExit(3 if found.problems else 0)
+    for backend in found.backends:
+        state = "in use" if backend.name == found.backend else "works" if backend.usable else "no"
+        say(f"{backend.name:12}", (f"{state:8}", "green" if backend.usable else "yellow"), backend.detail)
+    if found.backend is None:
+        say(("No sandbox works here. Patches, file contents and undo still do; commands are refused.", "yellow"))
+    if found.root is None:
+        say("This folder is not guarded. `evoundo init` starts that.")
+    elif not found.problems:
+        say(f"The store of {found.root} is intact.")
+    for problem in found.problems:
+        say(("Damaged: ", "red"), problem)
+    for probe in found.failing:
+        say(("This probe fails now: ", "yellow"), probe)
+    raise SystemExit(3 if found.problems else 0)

@@ -1,0 +1,64 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+from evoundo.cli.options import TAKES_COMMAND, as_json, examples, message, open_harness, shell_text
+
+if TYPE_CHECKING:
+    from evoundo.model.proposal import Proposal
+
+
+@click.command(
+    "propose",
+    context_settings=TAKES_COMMAND,
+    epilog=examples(
+        "evoundo propose -m 'raise retries' -- sed -i 's/retries: 3/retries: 5/' config.yaml",
+        "git diff | evoundo propose --patch -",
+        "evoundo propose --dry-run --file proposal.json",
+    ),
+)
+@message
+@click.option("--patch", type=click.File("rb"), metavar="FILE", help="A unified diff; - reads stdin.")
+@click.option("--file", type=click.File("rb"), metavar="FILE", help="A proposal in JSON; - reads stdin.")
+@click.option("--undo", metavar="COMMAND", help="Your own way back, as shell text. It faces the same laws.")
+@click.option("--capture", metavar="COMMAND", help="Runs first, and saves what --undo needs in $EVOUNDO_WITNESS.")
+@click.option("--touches", multiple=True, metavar="ADDRESS", help="An address or glob that the change may touch.")
+@click.option("--dry-run", is_flag=True, help="Give the verdict, but commit and journal nothing.")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="Draw the same states as the verdict with this seed.")
+@click.option("--replay", metavar="TOKEN", help="Try only the state that a finding names. Implies --dry-run.")
+@as_json
+@click.argument("words", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
+def command(dry_run: bool, seed: int | None, replay: str | None, as_json: bool, **given: Any) -> None:
+    """Verify one change in the sandbox, and commit it if its undo works.
+
+    The change is a command, a patch or a proposal file. Exit status 1 means that it was rejected or held.
+    """
+    from evoundo.cli.terminal import say, say_json
+    from evoundo.cli.views import print_next_step, print_verdict
+    from evoundo.guard.propose import propose
+
+    def echo(text: str) -> None:
+        say(text.removesuffix("\n").replace("\r\n", "\n"), err=True)
+
+    proposal = _proposal(**given)
+    verdict = propose(open_harness(), proposal, dry_run=dry_run, seed=seed, replay=replay, echo=echo)
+    if as_json:
+        say_json(verdict.to_json())
+    else:
+        print_verdict(verdict)
+        if dry_run or replay:
+            say("This was a dry run. Nothing was changed.")
+        else:
+            print_next_step(verdict)
+    raise SystemExit(verdict.decision != "accepted")
+
+
+def _proposal(words: tuple[str, ...], patch: BinaryIO | None, file: BinaryIO | None, **fields: Any) -> Proposal:
+    from evoundo.model.proposal import Proposal, read_patch, read_proposal
+
+    if bool(words) + bool(patch) + bool(file) != 1:
+        raise click.UsageError("Give one change: a command after --, or --patch FILE, or --file PROPOSAL.json.")
+    data = read_proposal(file) if file else {"patch": read_patch(patch)} if patch else {"run": shell_text(words)}
+    return Proposal.from_json(data | {name: value for name, value in fields.items() if value})

@@ -1,0 +1,40 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from evoundo.cli.options import as_json, examples, open_harness
+
+if TYPE_CHECKING:
+    from evoundo.guard.overview import Status
+
+
+@click.command("status", epilog=examples("evoundo status"))
+@as_json
+def command(as_json: bool) -> None:
+    """Say what is tracked, what waits for review, and what happened last."""
+    from evoundo.cli.terminal import say, say_json
+    from evoundo.cli.views import print_entry
+    from evoundo.guard.overview import status
+    from evoundo.model.text import plural
+
+    found = status(open_harness())
+    if as_json:
+        say_json(found.to_json())
+        return
+    say(f"Guarding {found.root}: {describe_size(found)}.")
+    if found.waiting:
+        say((f"{plural(len(found.waiting), 'change')} held for `evoundo review`: {', '.join(found.waiting)}", "yellow"))
+    say(f"The journal has {plural(found.entries, 'entry')}{'. The latest:' if found.entries else '.'}")
+    for entry in found.latest:
+        print_entry(entry)
+
+
+def describe_size(found: Status) -> str:
+    from rich.filesize import decimal
+
+    from evoundo.model.text import plural
+
+    databases = f" and {plural(found.databases, 'database')}" if found.databases else ""
+    return f"{plural(found.files, 'file')} ({decimal(found.bytes)}){databases}"

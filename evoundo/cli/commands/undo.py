@@ -1,0 +1,34 @@
+import click
+
+from evoundo.cli.options import as_json, entry_id, examples, open_guard
+
+
+@click.command("undo", epilog=examples("evoundo undo k3f9 --dry-run", "evoundo undo k3f9 --cascade"))
+@entry_id
+@click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
+@click.option("--cascade", is_flag=True, help="On a conflict, also undo the later entries in the way.")
+@click.option("--keep-later", is_flag=True, help="On a conflict, undo only the parts that do not conflict.")
+@click.option("--force", is_flag=True, help="On a conflict, put the old value back over the later one.")
+@as_json
+def command(id: str, as_json: bool, **how: bool) -> None:
+    """Take back one entry, and keep all that happened since.
+
+    If later work is in the way, nothing is changed and the exit status is 1. An undo can itself be undone.
+    """
+    from evoundo.cli.terminal import say_json
+    from evoundo.cli.views import print_conflict, print_undone
+    from evoundo.model.errors import Conflict
+    from evoundo.model.verdict import Undone
+
+    try:
+        undone = open_guard().undo(id, **how)
+    except Conflict as conflict:
+        if as_json:
+            say_json(Undone(None, "conflict", conflicts=conflict.conflicts).to_json())
+        else:
+            print_conflict(conflict)
+        raise SystemExit(1) from None
+    if as_json:
+        say_json(undone.to_json())
+    else:
+        print_undone(undone, forced=how["force"])

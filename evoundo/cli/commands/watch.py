@@ -1,0 +1,59 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from evoundo.cli.options import as_json, examples, open_harness
+
+if TYPE_CHECKING:
+    from evoundo.guard.watch import Seen
+
+
+@click.command("watch", epilog=examples("evoundo -C ~/.openclaw watch --undo-broken"))
+@click.option("--undo-broken", is_flag=True, help="Take back a change that breaks a file's syntax or a check.")
+@click.option(
+    "--settle",
+    type=click.FloatRange(0, 60),
+    default=1.0,
+    metavar="SECONDS",
+    show_default=True,
+    help="How long the files must be quiet before a change counts as finished.",
+)
+@as_json
+def command(undo_broken: bool, settle: float, as_json: bool) -> None:
+    """Journal and verify each change of an agent that never stops.
+
+    Prints one line when it is ready, and one for each entry. Ctrl-C or SIGTERM ends it.
+    """
+    import signal
+    from threading import Event
+
+    from evoundo.cli.terminal import report_error, say, say_json
+    from evoundo.guard.watch import Watcher
+
+    harness, stop = open_harness(), Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    for event in Watcher(harness, undo_broken=undo_broken, settle=settle).events(stop):
+        if isinstance(event, Exception):
+            report_error(event)
+        elif event is None and as_json:
+            say_json({"watching": str(harness.root)})
+        elif event is None:
+            say(f"Watching {harness.root}")
+        elif as_json:
+            say_json((event.verdict.to_json() if event.verdict else {}) | event.entry.to_json())
+        else:
+            _print(event)
+
+
+def _print(seen: Seen) -> None:
+    from evoundo.cli.views import one_line, print_entry
+
+    note = ""
+    if verdict := seen.verdict:
+        note = f"  {verdict.recoverability}" + "".join(
+            f"; {one_line(str(found), 200)}" for found in verdict.findings[:3]
+        )
+    print_entry(seen.entry, note)

@@ -1,0 +1,33 @@
+import click
+
+from evoundo.cli.options import TAKES_COMMAND, as_json, examples, message, open_harness, shell_text
+
+
+@click.command(
+    "wrap",
+    context_settings=TAKES_COMMAND,
+    epilog=examples("evoundo -C ~/.hermes wrap -- hermes chat", "evoundo wrap --all-hosts -- python agent.py"),
+)
+@message
+@click.option("--all-hosts", is_flag=True, help="Let the agent reach any host, and list those that it did.")
+@as_json
+@click.argument("words", metavar="-- AGENT...", nargs=-1, required=True, type=click.UNPROCESSED)
+def command(words: tuple[str, ...], message: str, all_hosts: bool, as_json: bool) -> None:
+    """Run an unmodified agent on a private view, and verify its changes when it ends.
+
+    The agent keeps the terminal, has no time limit, and reaches only `allow_hosts`. Independent changes become separate
+    entries. A run that is refused is kept for `approve --force`, and the exit status is 1. The verdicts go to stderr;
+    with --json they are the last line of stdout.
+    """
+    from evoundo.cli.terminal import say, say_json
+    from evoundo.cli.views import print_next_step, print_verdict
+    from evoundo.guard.wrap import wrap
+
+    verdicts = wrap(open_harness(), shell_text(words), message=message, all_hosts=all_hosts)
+    if as_json:
+        say_json({"verdicts": [verdict.to_json() for verdict in verdicts]})
+    else:
+        for verdict in verdicts:
+            print_verdict(verdict, err=True)
+            print_next_step(verdict, err=True)
+    raise SystemExit(any(verdict.decision != "accepted" for verdict in verdicts))

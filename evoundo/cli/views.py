@@ -1,0 +1,172 @@
+"""Verdicts, entries and conflicts as people read them. What comes in here is masked already."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from evoundo.cli.terminal import coloured, say
+from evoundo.model.change import Effect, Obstacle
+from evoundo.model.entry import Entry
+from evoundo.model.errors import Conflict
+from evoundo.model.text import plural, shorten
+from evoundo.model.verdict import Finding, Undone, Verdict
+
+if TYPE_CHECKING:
+    from evoundo.guard.overview import Details
+
+_FEW = 8
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = _FEW) -> None:
+    """`limit` is for effects and for findings; None prints them all."""
+    title = f' "{one_line(verdict.message)}"' if verdict.message else ""
+    say(
+        coloured(verdict.decision),
+        (f" {verdict.id}".rstrip(), "bold"),
+        f"{title}: ",
+        coloured(verdict.recoverability),
+        err=err,
+    )
+    print_effects(verdict.effects, err=err, limit=limit)
+    if not verdict.effects:
+        say("  No tracked file changed.", err=err)
+    if (states := verdict.states).tried:
+        refused = f", and was refused as a conflict in {states.refused} more" if states.refused else ""
+        say(f"  The undo worked in {states.passed} of {plural(states.tried, 'drifted state')}{refused}.", err=err)
+    if verdict.supplied_undo != "none":
+        stood_in = verdict.supplied_undo == "failed" and verdict.recoverability == "recoverable"
+        ending = "; the planner's own takes its place." if stood_in else "."
+        say("  The supplied undo ", coloured(verdict.supplied_undo), ending, err=err)
+    for score in verdict.scores:
+        before, after = ("none" if value is None else f"{value:g}" for value in (score.before, score.after))
+        say(f"  Score of {score.probe}: {before} -> {after}", err=err)
+    for finding in verdict.findings[:limit]:
+        print_finding(finding, err=err)
+    _print_rest(verdict.findings, limit, "finding", err)
+    for text in verdict.not_checked:
+        say((f"  Not checked: {text}", "dim"), err=err)
+
+
+def print_next_step(verdict: Verdict, *, err: bool = False) -> None:
+    steps = {
+        "accepted": f"To take it back: evoundo undo {verdict.id}",
+        "held": f"Nothing was changed yet. See `evoundo review`, then `evoundo approve {verdict.id}` or `reject`.",
+        "rejected": f"Nothing was changed. To apply it all the same: evoundo approve {verdict.id} --force",
+    }
+    say(steps[verdict.decision] if verdict.effects or verdict.decision == "held" else "Nothing was changed.", err=err)
+
+
+def print_finding(finding: Finding, *, err: bool = False) -> None:
+    place = f" at {finding.address}" if finding.address else ""
+    say("  ", (finding.kind, "yellow" if finding.kind == "residue" else "red"), f"{place}: {finding.message}", err=err)
+    rows = {"when": finding.drift, "expected": finding.expected, "actual": finding.actual}
+    if finding.kind == "not-restored" and (finding.expected, finding.actual) != (None, None):
+        rows |= {name: "(nothing)" for name in ("expected", "actual") if rows[name] is None}
+    rows |= {"replay": finding.replay and f"add --replay {finding.replay}", "to fix": finding.hint or None}
+    _print_rows(rows, err)
+
+
+def print_effects(effects: Sequence[Effect], *, err: bool = False, limit: int | None = _FEW) -> None:
+    for effect in effects[:limit]:
+        source = f"{effect.source} -> " if effect.source else ""
+        say("  ", coloured(effect.change, 9), one_line(f"{source}{effect.address}", 300), err=err)
+    _print_rest(effects, limit, "effect", err)
+
+
+def print_conflict(conflict: Conflict) -> None:
+    say((conflict.message, "red"), err=True)
+    for number, obstacle in enumerate(conflict.conflicts[:_FEW]):
+        _print_obstacle(obstacle, err=True, named=number > 0)
+    _print_rest(conflict.conflicts, _FEW, "conflict", True)
+    say(conflict.hint, err=True)
+
+
+def print_undone(undone: Undone, *, forced: bool = False) -> None:
+    ids = ", ".join(undone.undoes)
+    if undone.id is None:
+        say(f"Would undo {ids}. Nothing was changed.")
+    elif undone.effects:
+        say(coloured("undone"), " ", (ids, "bold"), f", as entry {undone.id}")
+    print_effects(undone.effects)
+    if undone.conflicts:
+        say("Overridden:" if forced else "Kept as it is now:")
+    for obstacle in undone.conflicts:
+        _print_obstacle(obstacle, err=False)
+    for warning in undone.warnings:
+        say(("Note: ", "yellow"), warning)
+    print_diff(undone.diff)
+
+
+def print_entry(entry: Entry, note: str = "") -> None:
+    """One line."""
+    what = coloured(entry.decision, 8) if entry.kind == "mutation" else f"{entry.kind:8}"
+    places = ", ".join(effect.address for effect in entry.effects[:2])
+    places += f" and {len(entry.effects) - 2} more" if len(entry.effects) > 2 else ""
+    text = f"{one_line(entry.message)}  " if entry.message else ""
+    time = entry.time[:16].replace("T", " ")
+    say((entry.id, "bold"), f"  {time}  ", what, f"  {text}", (one_line(places, 100), "dim"), (note, "yellow"))
+
+
+def print_details(details: Details) -> None:
+    entry = details.entry
+    if entry.verdict:
+        print_verdict(entry.verdict, limit=None)
+    else:
+        say(f"{entry.kind} ", (entry.title, "bold"))
+        print_effects(entry.effects, limit=None)
+    kinds = entry.verdict.states.kinds if entry.verdict else {}
+    facts = {
+        "time": entry.time,
+        "command": entry.proposal and entry.proposal.run,
+        "states": ", ".join(f"{count} {kind}" for kind, count in kinds.items()),
+        "seed": entry.verdict and str(entry.verdict.seed),
+        "undoes": ", ".join(entry.undoes),
+        "answers": entry.resolves,
+        "answered by": details.resolved_by,
+        "undone by": details.undone_by,
+    }
+    _print_rows({name: fact for name, fact in facts.items() if fact}, False, indent=2)
+    if entry.undone_by_command and entry.proposal:
+        say(("Its own undo command", "bold"))
+        say(f"  {entry.proposal.undo}")
+    elif entry.plan:
+        say(("Plan", "bold"))
+        for step in entry.plan:
+            say(f"  {step}")
+    print_diff(details.diff)
+
+
+def print_diff(diff: str) -> None:
+    for line in diff.removesuffix("\n").split("\n") if diff else ():
+        say((line, "bold" if line[:4] in ("+++ ", "--- ") else _DIFF_STYLES.get(line[:1], "")))
+
+
+def print_values(rows: dict[str, str | None], *, err: bool = False) -> None:
+    """Values side by side, where None means that nothing stands."""
+    if any(value is not None for value in rows.values()):
+        _print_rows({name: "(nothing)" if value is None else value for name, value in rows.items()}, err)
+
+
+def one_line(text: str, limit: int = 72) -> str:
+    return shorten(text.replace("\n", "\\n"), limit)
+
+
+def _print_obstacle(obstacle: Obstacle, *, err: bool, named: bool = True) -> None:
+    if named:
+        say(f"  {obstacle}.", err=err)
+    print_values({"before": obstacle.before, "after": obstacle.after, "now": obstacle.now}, err=err)
+
+
+def _print_rows(rows: dict[str, str | None], err: bool, indent: int = 4) -> None:
+    shown = {name: text for name, text in rows.items() if text is not None}
+    width = max(map(len, shown), default=0) + 2
+    for name, text in shown.items():
+        for number, line in enumerate(shorten(text, 1200).rstrip("\r\n").split("\n")):
+            say(" " * indent, (("" if number else name).ljust(width), "dim"), line.removesuffix("\r"), err=err)
+
+
+def _print_rest(items: Sequence[object], limit: int | None, noun: str, err: bool) -> None:
+    if limit is not None and len(items) > limit:
+        say(f"  and {plural(len(items) - limit, f'more {noun}')}; --json lists all.", err=err)

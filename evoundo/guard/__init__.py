@@ -1,0 +1,1 @@
+"""The use cases, one a file. `guard.Guard` is their public face."""

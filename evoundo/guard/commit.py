@@ -1,0 +1,119 @@
+"""Puts verified effects on the harness as it is by then, and everything judged into the journal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from evoundo import planner
+from evoundo.guard.harness import Harness, timestamp, with_rows
+from evoundo.live import Scan
+from evoundo.model.change import Change, Obstacle
+from evoundo.model.entry import Entry
+from evoundo.model.errors import Conflict
+from evoundo.model.proposal import Proposal
+from evoundo.model.state import Database, Folder, State
+from evoundo.model.verdict import Finding, Verdict
+from evoundo.store import Stored
+from evoundo.verify import Judgement, regressions
+
+_AGAIN = "The harness moved while this change was verified. Propose it again."
+
+
+def settle(harness: Harness, judged: Scan, proposal: Proposal, judgements: Sequence[Judgement]) -> list[Verdict]:
+    """`judgements` are one that was refused, or the accepted parts of one change, which land together or not at all."""
+    proposal = replace(proposal, patch=None, after=None)
+
+    def attempt(scan: Scan) -> list[Verdict]:
+        parts = judgements
+        if parts[0].verdict.decision == "accepted" and _has_moved(judged, scan, parts):
+            parts = _caught_up(harness, scan, proposal, parts)
+        secrets = harness.secrets(scan.state, *(part.change for part in parts))
+        verdicts = [secrets.masked(replace(part.verdict, id=id)) for part, id in zip(parts, _ids(), strict=False)]
+        records = [
+            Stored(entry_of(verdict, proposal, part), part.change, part.witness, part.untracked)
+            for verdict, part in zip(verdicts, parts, strict=True)
+        ]
+        harness.live.commit(scan, records, parts[-1].untracked if verdicts[0].decision == "accepted" else {})
+        return verdicts
+
+    def _ids() -> list[str]:
+        ids: dict[str, None] = {}
+        while len(ids) < len(judgements):
+            ids[harness.store.new_id()] = None
+        return list(ids)
+
+    return harness.write(attempt)
+
+
+def entry_of(verdict: Verdict, proposal: Proposal | None, judgement: Judgement) -> Entry:
+    return Entry(
+        verdict.id,
+        "mutation",
+        timestamp(),
+        verdict.decision,
+        verdict.message,
+        verdict.effects,
+        verdict,
+        proposal,
+        judgement.plan,
+        judgement.carries,
+    )
+
+
+def rebased(harness: Harness, scan: Scan, judgement: Judgement, proposal: Proposal | None, state: State) -> Judgement:
+    """The same effect on `state`, with addresses and plan as they are there. Raises Conflict."""
+    old = judgement.change
+    state = with_rows(scan, state, old.paths)
+    outcome = planner.carry(old, state)
+    if outcome.conflicts:
+        raise Conflict(outcome.conflicts)
+    change = Change(state, outcome.state)
+    if old.paths and not change.paths:
+        raise Conflict([Obstacle(judgement.verdict.effects[0].address, "was given this same change meanwhile")])
+    effects = planner.effects(change)
+    # Following a moved file must not lead into a place that the policy guards.
+    for path in set(change.paths).difference(old.paths):
+        is_folder = isinstance(change.after.get(path), Folder)
+        if harness.scope.protected(path, is_folder) or harness.scope.under_review(path, is_folder):
+            raise Conflict([Obstacle(path, "is where the changed file lives now, and the policy guards it")])
+    supplied = judgement.plan is None or (proposal is not None and judgement.plan == proposal.plan)
+    plan = judgement.plan if supplied and effects == judgement.verdict.effects else None
+    if judgement.plan is not None and plan is None:
+        plan = planner.plan(change)
+    return replace(judgement, change=change, plan=plan, verdict=replace(judgement.verdict, effects=effects))
+
+
+def broken_by(harness: Harness, scan: Scan, change: Change) -> list[Finding]:
+    """The files that stop parsing and the checks that stop passing."""
+    with harness.sandbox(scan) as sandbox:
+        return regressions(change, policy=harness.policy, sandbox=sandbox)[0]
+
+
+def _has_moved(judged: Scan, scan: Scan, parts: Sequence[Judgement]) -> bool:
+    """Writes to a database are not journalled, so one that the change touches may always have moved."""
+    inodes = (part.change.before.get(path) for part in parts for path in part.change.paths)
+    return any(isinstance(inode, Database) for inode in inodes) or scan.state != judged.state
+
+
+def _caught_up(harness: Harness, scan: Scan, proposal: Proposal, parts: Sequence[Judgement]) -> list[Judgement]:
+    merged: list[Judgement] = []
+    try:
+        for part in parts:
+            merged.append(rebased(harness, scan, part, proposal, merged[-1].change.after if merged else scan.state))
+        findings = broken_by(harness, scan, _whole(merged))
+    except Conflict as conflict:
+        findings = [Finding("stale", c.address, c.reason, c.before, c.now, _AGAIN) for c in conflict.conflicts]
+    if not findings:
+        return merged
+    last, change = parts[-1], _whole(parts)
+    verdict = replace(
+        last.verdict, decision="rejected", effects=planner.effects(change), findings=(*findings, *last.verdict.findings)
+    )
+    return [replace(last, verdict=verdict, change=change, plan=planner.plan(change) if len(parts) > 1 else last.plan)]
+
+
+def _whole(parts: Sequence[Judgement]) -> Change:
+    """A part may have read a database that the first had not, so each path's witness comes from its first part."""
+    witnesses = {path: part.change.before.get(path) for part in reversed(parts) for path in part.change.paths}
+    return Change(parts[0].change.before.edit(witnesses), parts[-1].change.after)

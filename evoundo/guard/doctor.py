@@ -1,0 +1,46 @@
+"""What this machine can do, and whether a harness's store and checks are sound."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from evoundo.guard.harness import Harness
+from evoundo.model.errors import MachineError
+from evoundo.model.policy import SandboxSettings
+from evoundo.model.run import Command
+from evoundo.probes import command_for
+from evoundo.sandbox import Backend, chosen, survey
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    backend: str | None
+    backends: tuple[Backend, ...]
+    root: str | None = None
+    problems: tuple[str, ...] = ()  # damage to the store
+    failing: tuple[str, ...] = ()  # probes that fail on the harness as it is, and so guard nothing
+
+
+def diagnose(root: Path | None) -> Diagnosis:
+    """Without a root, only the machine is examined."""
+    settings, problems, failing = SandboxSettings(), [], []
+    try:
+        if root:
+            harness = Harness(root)
+            settings, problems = harness.policy.sandbox, harness.store.problems()
+            failing = _failing_probes(harness) if chosen(settings) and not problems else []
+    except MachineError as error:
+        problems = [str(error)]
+    return Diagnosis(chosen(settings), tuple(survey(settings)), root and str(root), tuple(problems), tuple(failing))
+
+
+def _failing_probes(harness: Harness) -> list[str]:
+    scan, failing = harness.look(), []
+    with harness.sandbox(scan) as sandbox:
+        for probe in harness.policy.probes:
+            run = sandbox.run(Command(command_for(probe), harness.policy.verify.timeout), scan.state)
+            if run.stopped or run.exit_code:
+                last_line = run.output.strip().rpartition("\n")[2]
+                failing.append(f"{probe.name}: {run.stopped or last_line or f'exit status {run.exit_code}'}")
+    return harness.secrets(scan.state).masked(failing)

@@ -1,0 +1,117 @@
+"""The Python interface. Everything that it returns has its secrets masked."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+from evoundo.guard import overview, review
+from evoundo.guard.harness import Harness, open_live, read_policy, refuse_in_sandbox
+from evoundo.guard.propose import propose
+from evoundo.guard.starter import starter_policy
+from evoundo.guard.transaction import Transaction, guarded
+from evoundo.guard.undo import undo
+from evoundo.live import Live
+from evoundo.model.errors import InputError
+from evoundo.model.policy import POLICY_FILE
+from evoundo.model.proposal import Proposal
+from evoundo.model.scope import Scope
+
+if TYPE_CHECKING:
+    from evoundo.model.change import OnConflict
+    from evoundo.model.entry import Entry
+    from evoundo.model.verdict import Undone, Verdict
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+class Guard:
+    """One guarded folder. Any number of threads and processes may use it at once.
+
+    The policy is read afresh for each call. An id may be shortened to any unique prefix.
+    """
+
+    def __init__(self, root: str | os.PathLike[str]) -> None:
+        self.root = _folder(root)
+        self._live = open_live(self.root)
+
+    @classmethod
+    def init(cls, root: str | os.PathLike[str]) -> Guard:
+        """Starts guarding a folder. A policy or a store that is there is kept."""
+        refuse_in_sandbox(folder := _folder(root))
+        if not os.path.lexists(folder / POLICY_FILE):
+            text = starter_policy(folder)
+            with suppress(FileExistsError), (folder / POLICY_FILE).open("x", encoding="utf-8") as file:
+                file.write(text)
+        Live.create(folder, Scope(read_policy(folder).harness))
+        return cls(folder)
+
+    def propose(
+        self,
+        *,
+        run: str | None = None,
+        patch: str | None = None,
+        after: Mapping[str, str | bytes | Mapping[str, str] | None] | None = None,
+        message: str = "",
+        touches: Sequence[str] | None = None,
+        undo: str | None = None,
+        capture: str | None = None,
+        plan: Sequence[Mapping[str, Any]] | None = None,
+        dry_run: bool = False,
+        seed: int | None = None,
+    ) -> Verdict:
+        """Verifies one of `run`, `patch` and `after`, and commits it if it is accepted. A refusal does not raise."""
+        change = {"run": run, "patch": patch, "after": after, "message": message, "touches": touches}
+        proposal = Proposal.from_json(change | {"undo": undo, "capture": capture, "plan": plan})
+        return propose(self._harness(), proposal, dry_run=dry_run, seed=seed)
+
+    def transaction(self, message: str = "") -> Transaction:
+        """For `with` or `async with`: edit under `.path`, a private copy, and read `.verdict` afterwards."""
+        return Transaction(self._harness(), message)
+
+    def tool(self, function: Callable[Concatenate[Path, _P], _R]) -> Callable[_P, _R]:
+        """Decorates a self-editing tool, plain or async, so that each call is a transaction.
+
+        The first parameter gets the private copy's path. A call that is not accepted raises Refused.
+        """
+        return guarded(function, self.transaction)
+
+    def undo(
+        self, id: str, *, cascade: bool = False, keep_later: bool = False, force: bool = False, dry_run: bool = False
+    ) -> Undone:
+        """Takes back one entry and keeps all else, or raises Conflict and changes nothing."""
+        if cascade + keep_later + force > 1:
+            raise InputError("Cascade, keep-later and force are three different ways on.", "Choose one of them.")
+        on_conflict: OnConflict = "force" if force else "keep-later" if keep_later else "raise"
+        return undo(self._harness(), id, cascade=cascade, on_conflict=on_conflict, dry_run=dry_run)
+
+    def log(self) -> list[Entry]:
+        """The journal, oldest first."""
+        return overview.log(self._harness())
+
+    def show(self, id: str) -> overview.Details:
+        return overview.show(self._harness(), id)
+
+    def review(self) -> list[overview.Details]:
+        """The held changes that wait for a person, oldest first."""
+        return overview.review(self._harness())
+
+    def approve(self, id: str, *, force: bool = False) -> Verdict:
+        """Applies a held change, or with `force` a rejected one, to the harness as it is now. May raise Conflict."""
+        return review.approve(self._harness(), id, force=force)
+
+    def reject(self, id: str) -> Entry:
+        return review.reject(self._harness(), id)
+
+    def _harness(self) -> Harness:
+        return Harness(self.root, self._live)
+
+
+def _folder(root: str | os.PathLike[str]) -> Path:
+    if not (folder := Path(root).expanduser().resolve()).is_dir():
+        raise InputError(f"{folder} is not a folder.", "Give the folder that holds the agent's prompts and config.")
+    return folder

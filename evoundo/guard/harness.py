@@ -1,0 +1,98 @@
+"""A guarded folder with its policy: what every use case starts from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypeVar
+
+from evoundo.live import Live, Moved, Scan
+from evoundo.model.change import Change
+from evoundo.model.errors import InputError, MachineError
+from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
+from evoundo.model.scope import Scope
+from evoundo.model.secrets import Secrets
+from evoundo.model.state import Database, State
+from evoundo.sandbox import Sandbox, open_sandbox
+
+_T = TypeVar("_T")
+_ATTEMPTS = 8
+_MAX_POLICY = 1 << 20
+
+
+class Harness:
+    """The policy is read once, so one use case sees one policy. Make a new one for each."""
+
+    def __init__(self, root: Path, live: Live | None = None) -> None:
+        self.root = root
+        self.live = live or open_live(root)
+        self.store = self.live.store
+        self.policy = read_policy(root)
+        self.scope = Scope(self.policy.harness)
+
+    def look(self, note: str = "") -> Scan:
+        """The harness as it is now. Edits made outside the guard are journalled first."""
+        with self.live.locked(self.scope, note=note) as scan:
+            return scan
+
+    def write(self, attempt: Callable[[Scan], _T]) -> _T:
+        """Runs `attempt` under the lock, and again on a fresh scan whenever an outside writer got in before its commit."""
+        for _ in range(_ATTEMPTS):
+            try:
+                with self.live.locked(self.scope) as scan:
+                    return attempt(scan)
+            except Moved as moved:
+                last = moved
+        raise MachineError(
+            f"Another program keeps rewriting what this change touches ({last}). Nothing was changed.",
+            f"Try again when it is quiet, or list the file under `ignore` in {POLICY_FILE}.",
+        )
+
+    def sandbox(self, scan: Scan) -> AbstractContextManager[Sandbox]:
+        return open_sandbox(self.policy.sandbox, self.scope, scan)
+
+    def secrets(self, state: State, *changes: Change) -> Secrets:
+        """Knows the secrets of `state`, and those that the changes wrote or removed."""
+        secrets = Secrets(self.scope).learn(state)
+        for change in changes:
+            secrets.learn_from(change)
+        return secrets
+
+
+def open_live(root: Path) -> Live:
+    refuse_in_sandbox(root)
+    return Live(root)
+
+
+def refuse_in_sandbox(root: Path) -> None:
+    """The store is hidden there anyway; this says why."""
+    if os.environ.get("EVOUNDO_SANDBOX") and Path.cwd().is_relative_to(root):
+        raise InputError(
+            "This command runs in EvoUndo's sandbox, which cannot see or change the journal.",
+            "Just edit the files: the guard judges them when the run ends, and only a person outside can approve.",
+        )
+
+
+def read_policy(root: Path) -> Policy:
+    """A missing policy is an error, not the default one: that would silently drop every protection."""
+    try:
+        with (root / POLICY_FILE).open("rb") as file:
+            source = file.read(_MAX_POLICY + 1)
+    except FileNotFoundError:
+        raise InputError(f"{root} has no {POLICY_FILE}.", "Put it back, or run `evoundo init` for a new one.") from None
+    if len(source) > _MAX_POLICY:
+        raise InputError(f"{POLICY_FILE} is larger than 1 MB.", "Shorten it: one pattern can cover a whole folder.")
+    return parse_policy(source)
+
+
+def with_rows(scan: Scan, state: State, paths: Iterable[str]) -> State:
+    """`state` with an image of each live database among `paths`."""
+    unread = [path for path in paths if isinstance(inode := state.get(path), Database) and inode.content is None]
+    return state.edit({path: scan.read_database(path) for path in unread})
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,52 @@
+"""Questions put to the journal: what still stands, what waits, what touched a place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+
+from evoundo.model import address
+from evoundo.model.entry import Entry
+from evoundo.store import Store
+
+
+def since(store: Store, id: str | None) -> list[Entry]:
+    """The entries after this one, newest first."""
+    return list(takewhile(lambda entry: entry.id != id, store.entries()))
+
+
+def undone_by(newest_first: Iterable[Entry]) -> dict[str, str]:
+    """Maps each entry that is undone to its undo. An undo that was itself undone does not count."""
+    undone: dict[str, str] = {}
+    for entry in newest_first:
+        if entry.id not in undone:
+            for id in entry.undoes:
+                undone.setdefault(id, entry.id)
+    return undone
+
+
+def waiting(newest_first: Iterable[Entry]) -> list[Entry]:
+    """The held changes that nobody has approved or rejected, oldest first."""
+    entries = list(newest_first)
+    resolved = {entry.resolves for entry in entries}
+    return [entry for entry in reversed(entries) if entry.decision == "held" and entry.id not in resolved]
+
+
+def approval_of(entry: Entry, later: Iterable[Entry]) -> Entry | None:
+    return next((other for other in later if other.resolves == entry.id and other.decision == "accepted"), None)
+
+
+def addresses(entry: Entry) -> Iterator[str]:
+    for effect in entry.effects:
+        yield effect.address
+        if effect.source:
+            yield effect.source
+
+
+def touches(entry: Entry, place: str) -> bool:
+    return entry.decision == "accepted" and any(address.overlap(own, place) for own in addresses(entry))
+
+
+def file_of(place: str) -> str:
+    """The address of the file that holds a place."""
+    return place.partition("#")[0]

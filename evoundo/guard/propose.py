@@ -1,0 +1,73 @@
+"""Judge a mutation, then commit it or keep it aside."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable
+from dataclasses import replace
+
+from evoundo.guard.commit import settle
+from evoundo.guard.harness import Harness
+from evoundo.live import Scan
+from evoundo.model.proposal import Proposal
+from evoundo.model.run import Run
+from evoundo.model.verdict import Verdict
+from evoundo.verify import Judgement, verify
+
+DRY_RUN = "dry-run"  # the id of a verdict that is not in the journal
+_HISTORY = 5
+
+Echo = Callable[[str], None]
+
+
+def propose(
+    harness: Harness,
+    proposal: Proposal,
+    *,
+    dry_run: bool = False,
+    seed: int | None = None,
+    replay: str | None = None,
+    echo: Echo | None = None,
+) -> Verdict:
+    """A replay tries one state only, which is too little to commit on, so it is always a dry run."""
+    scan = harness.look()
+    judgement = judge(harness, scan, proposal, seed=seed, replay=replay, echo=echo)
+    if dry_run or replay:
+        return unrecorded(harness, scan, judgement)
+    return settle(harness, scan, proposal, [judgement])[0]
+
+
+def judge(
+    harness: Harness,
+    scan: Scan,
+    proposal: Proposal,
+    *,
+    observed: Run | None = None,
+    seed: int | None = None,
+    replay: str | None = None,
+    echo: Echo | None = None,
+) -> Judgement:
+    """Holds no lock, so a slow command blocks nobody. Each judgement draws fresh states unless `seed` is given."""
+    state = observed.before if observed else scan.state
+    if echo and proposal.run:
+        echo = _masking(echo, harness.secrets(state).mask)
+    with harness.sandbox(scan) as sandbox:
+        return verify(
+            proposal,
+            state,
+            policy=harness.policy,
+            sandbox=sandbox,
+            history=() if observed else harness.store.history(state, _HISTORY),
+            seed=random.SystemRandom().randrange(1 << 31) if seed is None else seed,
+            observed=observed,
+            echo=echo,
+            replay=replay,
+        )
+
+
+def unrecorded(harness: Harness, scan: Scan, judgement: Judgement, id: str = DRY_RUN) -> Verdict:
+    return harness.secrets(scan.state, judgement.change).masked(replace(judgement.verdict, id=id))
+
+
+def _masking(echo: Echo, mask: Callable[[str], str]) -> Echo:
+    return lambda text: echo(mask(text))

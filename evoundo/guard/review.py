@@ -1,0 +1,77 @@
+"""A person's answer to a change that was held or rejected. Each answer is a new entry that `resolves` it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from evoundo import planner
+from evoundo.guard import journal
+from evoundo.guard.commit import broken_by, entry_of, rebased
+from evoundo.guard.harness import Harness, timestamp
+from evoundo.live import Scan
+from evoundo.model.change import Change, Obstacle
+from evoundo.model.entry import Entry
+from evoundo.model.errors import Conflict, InputError
+from evoundo.model.scope import is_reserved
+from evoundo.model.verdict import Verdict
+from evoundo.store import Stored
+from evoundo.verify import Judgement
+
+
+def approve(harness: Harness, id: str, *, force: bool = False) -> Verdict:
+    """`force` overrides the verdict and the checks, never later work: a merge that conflicts raises Conflict."""
+
+    def attempt(scan: Scan) -> Verdict:
+        entry, verdict, is_waiting = _refused(harness, id)
+        if not (is_waiting or force):
+            raise InputError(
+                f"{entry.title} was rejected.",
+                f"`evoundo show {entry.id}` says why. Add --force to apply it all the same.",
+            )
+        stored = harness.store.load(entry.id)
+        secrets = harness.secrets(scan.state, stored.change)
+        # The store and the top .git are beyond any undo, so not even a person's approval writes there.
+        untracked = {path: inode for path, inode in stored.untracked.items() if not is_reserved(path)}
+        if not (stored.change.paths or untracked):
+            raise InputError(f"{entry.title} changed no file, so there is nothing to apply.", "Propose it afresh.")
+        plan = entry.plan if entry.plan is not None or entry.undone_by_command else planner.plan(stored.change)
+        judgement = Judgement(verdict, stored.change, plan, untracked, entry.carries, stored.witness)
+        try:
+            judgement = rebased(harness, scan, judgement, entry.proposal, scan.state)
+            if not force and (broken := broken_by(harness, scan, judgement.change)):
+                raise Conflict(Obstacle(found.address, f"would be broken: {found.message}") for found in broken)
+        except Conflict as conflict:
+            obstacles = secrets.masked(conflict.conflicts)
+            hint = "Nothing was changed. Propose it again on the harness as it is now."
+            raise Conflict(obstacles, f"Cannot approve {entry.title}: {obstacles[0]}.", hint) from None
+        verdict = secrets.masked(replace(judgement.verdict, id=harness.store.new_id(), decision="accepted"))
+        approval = replace(entry_of(verdict, entry.proposal, judgement), resolves=entry.id)
+        harness.live.commit(scan, [Stored(approval, judgement.change, stored.witness)], untracked)
+        return verdict
+
+    return harness.write(attempt)
+
+
+def reject(harness: Harness, id: str) -> Entry:
+    def attempt(scan: Scan) -> Entry:
+        entry, _, is_waiting = _refused(harness, id)
+        if not is_waiting:
+            raise InputError(f"{entry.title} was rejected already.", "`evoundo review` lists what waits.")
+        message = f"reject {entry.id} {entry.message}".rstrip()
+        answer = Entry(harness.store.new_id(), "mutation", timestamp(), "rejected", message, resolves=entry.id)
+        harness.live.commit(scan, [Stored(answer, Change(scan.state, scan.state))])
+        return answer
+
+    return harness.write(attempt)
+
+
+def _refused(harness: Harness, id: str) -> tuple[Entry, Verdict, bool]:
+    """An entry that has not reached the harness, its verdict, and whether it still waits for an answer."""
+    entry = harness.store.entry(id)
+    later = journal.since(harness.store, entry.id)
+    applied = entry if entry.decision == "accepted" else journal.approval_of(entry, later)
+    if applied:
+        raise InputError(f"{entry.title} is applied already.", f"`evoundo undo {applied.id}` takes it back.")
+    if entry.verdict is None:
+        raise InputError(f"{entry.id} is the answer to {entry.resolves}, not a change.", f"Give {entry.resolves}.")
+    return entry, entry.verdict, entry in journal.waiting([*later, entry])

@@ -1,0 +1,91 @@
+"""Trace a value or a failure back to the entry that caused it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from evoundo import planner
+from evoundo.guard import journal
+from evoundo.guard.harness import Harness
+from evoundo.model import address
+from evoundo.model.entry import Entry
+from evoundo.model.errors import InputError
+from evoundo.model.run import Command, Run
+from evoundo.model.state import Database, File, State
+
+
+@dataclass(frozen=True, slots=True)
+class Blame:
+    entry: Entry
+    address: str
+    before: str | None
+    after: str | None
+
+
+def blame(harness: Harness, place: str) -> Iterator[Blame]:
+    """The entries that changed what stands at an address, newest first."""
+    path, inner = address.split(place)
+    place = address.join(path := address.checked_path(path), inner)
+    state, found = harness.look().state, False
+    for entry in harness.store.entries():
+        if not journal.touches(entry, journal.file_of(place)):
+            continue
+        change = harness.store.load(entry.id).change
+        sides = (change.before, change.after)
+        before, after = (planner.value_at(side, place) if inner else None for side in sides)
+        # An effect's address may have shifted since, or be coarser than the place; values do not lie.
+        by_value = inner and any(isinstance(side.get(path), File) for side in sides)
+        if before != after if by_value else journal.touches(entry, place):
+            found = True
+            yield harness.secrets(state, change).masked(Blame(entry, place, before, after))
+    exists = path in state and (not inner or isinstance(state[path], Database) or planner.value_at(state, place))
+    if not (found or exists):
+        raise InputError(
+            f"Nothing stands at {place}, and no entry changed it.",
+            "`evoundo log` shows addresses as they are written, such as config.yaml#/model/name.",
+        )
+
+
+def bisect(harness: Harness, text: str, report: Callable[[Entry | None, bool], None]) -> Entry | None:
+    """The entry after which the command began to fail, or None if it fails in every state that the journal has.
+
+    `report` hears of each trial: the entry after which it ran (None: before the first), and whether it passed.
+    """
+    scan = harness.look()
+    secrets = harness.secrets(scan.state)
+    entries = [entry for entry in harness.store.entries() if entry.decision == "accepted" and entry.effects]
+
+    with harness.sandbox(scan) as sandbox:
+
+        @cache
+        def passes(undone: int) -> bool:
+            """On the harness as it was before the newest `undone` entries."""
+            past = harness.store.load(entries[undone - 1].id).change.before if undone else scan.state
+            run = sandbox.run(Command(text, harness.policy.verify.timeout), _with_live_databases(past, scan.state))
+            report(secrets.masked(entries[undone]) if undone < len(entries) else None, _ok(run))
+            return _ok(run)
+
+        if passes(0):
+            raise InputError("The command passes on the harness as it is now.", "Give one that fails now.")
+        # The command may also fail in early states, before what it tests was added. So look back in growing steps.
+        steps = [min(1 << power, len(entries)) for power in range(len(entries).bit_length() + 1)]
+        good = next(filter(passes, [*steps, *range(len(entries))]), None)
+        if good is None:
+            return None
+        bad = max(step for step in [0, *steps] if step < good)
+        while good - bad > 1:
+            middle = (good + bad) // 2
+            good, bad = (middle, bad) if passes(middle) else (good, middle)
+    return secrets.masked(entries[bad])
+
+
+def _ok(run: Run) -> bool:
+    return run.exit_code == 0 and run.stopped is None
+
+
+def _with_live_databases(past: State, now: State) -> State:
+    """The store keeps changed rows only, so every past state gets the databases as they are now."""
+    paths = now.differing(past)
+    return now.edit({path: past.get(path) for path in paths if not isinstance(past.get(path), Database)})

@@ -1,0 +1,91 @@
+"""Self-edits made by Python code: on a private copy, judged when the block or the tool ends."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+from evoundo.guard.commit import settle
+from evoundo.guard.harness import Harness, with_rows
+from evoundo.guard.propose import judge
+from evoundo.model.errors import InputError, Refused
+from evoundo.model.proposal import Proposal
+from evoundo.model.run import Run
+from evoundo.model.verdict import Verdict
+from evoundo.sandbox.folders import read_state, write_state
+
+
+class Transaction:
+    """Use it once, in `with` or `async with`. An exception in the block drops the edits.
+
+    The block is not confined: only what it leaves under `path` is judged.
+    """
+
+    path: Path
+    verdict: Verdict | None = None
+
+    def __init__(self, harness: Harness, message: str) -> None:
+        self._harness, self._proposal = harness, Proposal(message=message)
+
+    def __enter__(self) -> Self:
+        if hasattr(self, "path"):
+            raise InputError("This transaction was used already.", "Call guard.transaction() for a new one.")
+        self._scan = scan = self._harness.look()
+        self._before = with_rows(scan, scan.state, scan.state)
+        self._folder = tempfile.TemporaryDirectory(prefix="evoundo-view-")
+        self.path = Path(self._folder.name, self._harness.root.name or "harness")
+        self.path.mkdir()
+        write_state(self._before, self.path, scan)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._folder:
+            if kind is None:
+                after, untracked = read_state(self.path, self._before, self._harness.scope)
+                run = Run(self._before, after, untracked=untracked)
+                judgement = judge(self._harness, self._scan, self._proposal, observed=run)
+                self.verdict = settle(self._harness, self._scan, self._proposal, [judgement])[0]
+
+    async def __aenter__(self) -> Self:
+        import asyncio
+
+        return await asyncio.to_thread(self.__enter__)
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.__exit__, kind)
+
+
+def guarded(function: Callable[..., Any], begin: Callable[[str], Transaction]) -> Callable[..., Any]:
+    """`function` with its first parameter bound to a transaction's view, and hidden from its signature."""
+    signature = inspect.signature(function)
+    if not signature.parameters:
+        raise InputError(f"{function.__name__} has no parameter for the harness.", "Its first one gets that Path.")
+    view, *rest = signature.parameters.values()
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with begin(function.__name__) as transaction:
+            result = function(transaction.path, *args, **kwargs)
+        return _if_accepted(transaction, result)
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        async with begin(function.__name__) as transaction:
+            result = await function(transaction.path, *args, **kwargs)
+        return _if_accepted(transaction, result)
+
+    # Agent frameworks build a tool's schema from these two.
+    tool: Any = functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
+    tool.__signature__ = signature.replace(parameters=rest)
+    tool.__annotations__ = {name: kind for name, kind in function.__annotations__.items() if name != view.name}
+    return tool  # type: ignore[no-any-return]
+
+
+def _if_accepted(transaction: Transaction, result: object) -> object:
+    if transaction.verdict and transaction.verdict.decision != "accepted":
+        raise Refused(transaction.verdict)
+    return result

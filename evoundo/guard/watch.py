@@ -1,0 +1,101 @@
+"""Follow an agent that never stops: journal and verify each change after the fact."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from threading import Event
+
+from evoundo.guard import journal
+from evoundo.guard.harness import Harness
+from evoundo.guard.propose import judge, unrecorded
+from evoundo.guard.undo import undo
+from evoundo.live import Scan
+from evoundo.model.entry import Entry
+from evoundo.model.errors import EvoUndoError
+from evoundo.model.proposal import Proposal
+from evoundo.model.run import Run
+from evoundo.model.scope import SIDECARS
+from evoundo.model.state import Database
+from evoundo.model.verdict import Verdict
+
+_BROKEN = frozenset({"syntax", "check"})
+_LONGEST_WAIT = 60  # seconds; a file that is never quiet must not keep the others out of the journal
+_TICK_MS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Seen:
+    """A new entry. One made outside the guard has the verdict that it would have got as a proposal."""
+
+    entry: Entry
+    verdict: Verdict | None = None
+
+
+class Watcher:
+    def __init__(self, harness: Harness, *, undo_broken: bool = False, settle: float = 1.0) -> None:
+        self._harness, self._undo_broken, self._settle = harness, undo_broken, settle
+        self._scan = harness.look()
+        self._last = next((entry.id for entry in harness.store.entries()), None)
+
+    def events(self, stop: Event | None = None) -> Iterator[Seen | EvoUndoError | None]:
+        """None first, once no edit can be missed; then each entry, and each error that the watch outlived."""
+        import watchfiles
+
+        first = latest = None
+        ticks = watchfiles.watch(
+            self._harness.root,
+            watch_filter=lambda _, path: self._counts(path),
+            debounce=_TICK_MS,
+            rust_timeout=_TICK_MS,
+            yield_on_timeout=True,
+            stop_event=stop,
+        )
+        for tick, changes in enumerate(ticks):
+            now = time.monotonic()
+            if tick == 0:
+                yield None
+            if changes or tick == 0:
+                first, latest = first or now, now
+            elif not (first and latest):
+                continue
+            if first and latest and (now - latest >= self._settle or now - first >= _LONGEST_WAIT):
+                first = latest = None
+                yield from self._catch_up()
+
+    def _counts(self, absolute: str) -> bool:
+        path = os.path.relpath(absolute, self._harness.root)
+        stems = (path, *(path.removesuffix(suffix) for suffix in SIDECARS))
+        is_database = os.path.exists(absolute) and isinstance(self._scan.state.get(path), Database)
+        is_sidecar = any(stem != path and isinstance(self._scan.state.get(stem), Database) for stem in stems)
+        return self._harness.scope.tracked(path, os.path.isdir(absolute)) and not (is_database or is_sidecar)
+
+    def _catch_up(self) -> Iterator[Seen | EvoUndoError]:
+        """Follows the journal, not the scan: any other command may have journalled the edit first."""
+        try:
+            self._harness = Harness(self._harness.root, self._harness.live)
+        except EvoUndoError as error:  # the last policy that could be read stays in force
+            yield error
+        self._scan = scan = self._harness.look()
+        while fresh := journal.since(self._harness.store, self._last):
+            for entry in reversed(fresh):
+                self._last = entry.id
+                try:
+                    yield from self._examine(scan, entry)
+                except EvoUndoError as error:
+                    yield error
+
+    def _examine(self, scan: Scan, entry: Entry) -> Iterator[Seen]:
+        if entry.kind != "outside":
+            yield Seen(self._harness.secrets(scan.state).masked(entry))
+            return
+        change = self._harness.store.load(entry.id).change
+        judgement = judge(
+            self._harness, scan, Proposal(message=entry.message), observed=Run(change.before, change.after)
+        )
+        verdict = unrecorded(self._harness, scan, judgement, entry.id)
+        yield Seen(replace(entry, effects=verdict.effects), verdict)
+        if self._undo_broken and any(finding.kind in _BROKEN for finding in verdict.findings):
+            undo(self._harness, entry.id)

@@ -1,0 +1,46 @@
+"""Run an unmodified agent on a copy-on-write view, and judge what it did when it ends."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from evoundo import planner
+from evoundo.guard.commit import settle
+from evoundo.guard.harness import Harness
+from evoundo.guard.propose import judge, unrecorded
+from evoundo.live import Scan
+from evoundo.model.proposal import Proposal
+from evoundo.model.run import Command, Run
+from evoundo.model.verdict import Verdict
+from evoundo.verify import Judgement
+
+_MAX_PARTS = 32  # each part is verified on its own, so a run that touched more lands as one entry
+
+
+def wrap(harness: Harness, agent: str, *, message: str = "", all_hosts: bool = False) -> list[Verdict]:
+    """One verdict for each entry; a run that ends well and changes nothing makes none, and has no id."""
+    proposal = Proposal.from_json({"run": agent, "message": message or f"wrap: {agent}"})
+    scan = harness.look()
+    with harness.sandbox(scan) as sandbox:
+        run = sandbox.run(Command(agent, None, wrapped=True, all_hosts=all_hosts), scan.state)
+    whole = judge(harness, scan, proposal, observed=run)
+    if whole.verdict.decision != "accepted":
+        return settle(harness, scan, proposal, [whole])
+    if not (whole.change.paths or whole.untracked):
+        return [unrecorded(harness, scan, whole, "")]
+    return settle(harness, scan, proposal, _parts(harness, scan, proposal, run, whole))
+
+
+def _parts(harness: Harness, scan: Scan, proposal: Proposal, run: Run, whole: Judgement) -> list[Judgement]:
+    """The run as several entries, if each passes the laws and the checks without those that follow it."""
+    changes = planner.split(whole.change)
+    if not 1 < len(changes) <= _MAX_PARTS:
+        return [whole]
+    parts = []
+    for change in changes:
+        untracked = run.untracked if change is changes[-1] else {}
+        alone = replace(run, before=change.before, after=change.after, untracked=untracked)
+        parts.append(judge(harness, scan, proposal, observed=alone))
+        if parts[-1].verdict.decision != "accepted":
+            return [whole]
+    return parts
