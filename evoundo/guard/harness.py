@@ -39,7 +39,7 @@ class Harness:
             return scan
 
     def write(self, attempt: Callable[[Scan], _T]) -> _T:
-        """Runs `attempt` under the lock, and again on a fresh scan whenever an outside writer got in before its commit."""
+        """Runs `attempt` under the lock, and again on a fresh scan if an outside writer beat its commit."""
         for _ in range(_ATTEMPTS):
             try:
                 with self.live.locked(self.scope) as scan:

@@ -20,7 +20,7 @@ timeout = 60    # seconds for one run of a command
 [sandbox]
 allow_hosts = []    # what a command may reach, such as the model's API: ["api.example.com:443"]
 
-# A check must exit 0. A workload (role = "workload") uses the agent normally, which shows data that an undo would strand.
+# A check must exit 0. A workload uses the agent normally, which shows data that an undo would strand.
 # [[probes]]
 # name = "starts"
 # role = "check"

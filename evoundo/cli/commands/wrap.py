@@ -19,7 +19,7 @@ def command(words: tuple[str, ...], message: str, all_hosts: bool, as_json: bool
     entries. A run that is refused is kept for `approve --force`, and the exit status is 1. The verdicts go to stderr;
     with --json they are the last line of stdout.
     """
-    from evoundo.cli.terminal import say, say_json
+    from evoundo.cli.terminal import say_json
     from evoundo.cli.views import print_next_step, print_verdict
     from evoundo.guard.wrap import wrap
 
