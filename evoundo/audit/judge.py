@@ -1,0 +1,151 @@
+"""Turns one record into a verdict. A log is not trusted: it can neither open the sandbox nor ask for endless work."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass, replace
+from typing import TYPE_CHECKING
+
+from evoundo.audit.record import Deferred, Record, Result
+from evoundo.model.change import Change, Obstacle
+from evoundo.model.errors import EvoUndoError
+from evoundo.model.policy import Policy, SandboxSettings, VerifySettings
+from evoundo.model.run import Run
+from evoundo.model.scope import Scope
+from evoundo.model.secrets import Secrets
+from evoundo.model.state import State
+from evoundo.model.text import shorten
+from evoundo.model.verdict import Finding, Verdict
+
+if TYPE_CHECKING:
+    from evoundo.sandbox import Sandbox
+    from evoundo.verify import Judgement
+
+MAX_DIFF = 40_000  # characters kept for reports
+MAX_MESSAGE = 2_000
+_NO_PRE_IMAGE = Finding(
+    "missing-evidence",
+    "",
+    "The record has no `before`, so nothing shows what the change replaced.",
+    hint="Log the harness's files as `before` with each change.",
+    evidence="static",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """All that decides a verdict besides the record."""
+
+    seed: int = 0
+    states: int | None = None  # in place of each record's own number
+
+
+def capped(policy: Policy, states: int | None = None) -> Policy:
+    """A record's policy as an audit applies it: it may ask for less than the defaults, never for more."""
+    verify = VerifySettings(*map(min, astuple(policy.verify), astuple(VerifySettings())))
+    return replace(policy, verify=replace(verify, states=states or verify.states), sandbox=SandboxSettings())
+
+
+def judge(given: Record | Deferred, settings: Settings) -> Result:
+    """Never raises: whatever goes wrong with one record makes that record `unknown`."""
+    try:
+        given = given.load()
+        return _judge(given, settings)
+    except EvoUndoError as error:
+        return undecided(given, Finding("missing-evidence", "", error.message, hint=error.hint))
+    except Exception as error:
+        message = f"The check broke with {type(error).__name__}: {error}"
+        return undecided(given, Finding("failed", "", message, hint="This is a bug in EvoUndo. Please report it."))
+
+
+def undecided(record: Record | Deferred, reason: Finding) -> Result:
+    verdict = Verdict(record.id, "rejected", "unknown", record.message, findings=(reason,))
+    secrets = Secrets()
+    if isinstance(record, Record) and record.before is not None:
+        try:
+            secrets = _secrets(record, Change(record.before, record.before))
+        except EvoUndoError:
+            verdict = replace(verdict, message="")
+    return _masked(Result(verdict, record.origin), secrets)
+
+
+def _judge(record: Record, settings: Settings) -> Result:
+    from evoundo import planner
+
+    conflicts = record.conflicts
+    if record.verdict or record.before is None:
+        verdict = record.verdict or Verdict(record.id, "rejected", "unknown", findings=(_NO_PRE_IMAGE,))
+        change = _stated_change(record)
+    else:
+        verdict, change, conflicts = _verify(record, record.before, settings)
+    if record.gaps and verdict.recoverability == "recoverable":
+        verdict = replace(verdict, decision="rejected", recoverability="unknown")
+    verdict = replace(
+        verdict,
+        id=record.id,
+        message=record.message or verdict.message,
+        findings=(*verdict.findings, *record.gaps),
+        not_checked=(*verdict.not_checked, *record.not_checked),
+        later=None if conflicts is None else "conflict" if conflicts else "clean",
+    )
+    secrets = _secrets(record, change)
+    shown = secrets.mask(record.diff or record.proposal.patch or "") if not change.paths else ""
+    command = "".join(f"$ {line}\n" for line in secrets.mask(record.proposal.run or "").splitlines())
+    diff = command + (shown or planner.diff(change, secrets))
+    return _masked(Result(verdict, record.origin, conflicts or (), diff), secrets)
+
+
+def _stated_change(record: Record) -> Change:
+    if record.before is not None and record.after is not None:
+        return Change(record.before, record.after)
+    return Change(State(), State())
+
+
+def _verify(record: Record, before: State, settings: Settings) -> tuple[Verdict, Change, tuple[Obstacle, ...] | None]:
+    from evoundo.sandbox import open_sandbox
+    from evoundo.verify import verify
+
+    policy = capped(record.policy, settings.states)
+    observed = None if record.after is None else Run(before, record.after)
+    with open_sandbox(policy.sandbox, Scope(policy.harness)) as sandbox:
+        judgement = verify(
+            record.proposal, before, policy=policy, sandbox=sandbox, seed=settings.seed, observed=observed
+        )
+        later = record.later if record.later_files is None else judgement.change.after.with_files(record.later_files)
+        conflicts = record.conflicts if later is None else _in_the_way(record, judgement, later, policy, sandbox)
+    return judgement.verdict, judgement.change, conflicts
+
+
+def _in_the_way(
+    record: Record, judgement: Judgement, later: State, policy: Policy, sandbox: Sandbox
+) -> tuple[Obstacle, ...]:
+    """What `evoundo undo` would answer on the harness as it stands now."""
+    from evoundo import planner
+    from evoundo.verify import regressions, run_supplied_undo
+
+    change, plan = judgement.change, judgement.plan
+    if plan is None and record.proposal.undo and judgement.verdict.supplied_undo == "passed":
+        outcome = run_supplied_undo(
+            record.proposal, change, judgement.witness, judgement.carries, later, policy=policy, sandbox=sandbox
+        )
+    else:
+        outcome = planner.revert(planner.plan(change) if plan is None else plan, change, later)
+    return outcome.conflicts or tuple(
+        Obstacle(finding.address, f"would be broken by the undo: {finding.message}", now=finding.actual)
+        for finding in regressions(Change(later, outcome.state), policy=policy, sandbox=sandbox)[0]
+    )
+
+
+def _secrets(record: Record, change: Change) -> Secrets:
+    secrets = Secrets(Scope(record.policy.harness)).learn(change.before).learn_from(change)
+    for files in (record.proposal.after, record.later_files):
+        if files:
+            secrets.learn(State().with_files(files), files)
+    return secrets if record.later is None else secrets.learn(record.later, change.paths)
+
+
+def _masked(result: Result, secrets: Secrets) -> Result:
+    verdict = secrets.masked(result.verdict)
+    verdict = replace(verdict, id=Secrets().mask(verdict.id), message=shorten(verdict.message, MAX_MESSAGE))
+    return Result(
+        verdict, secrets.mask(result.origin), secrets.masked(result.conflicts), shorten(result.diff, MAX_DIFF)
+    )

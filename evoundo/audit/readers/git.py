@@ -1,0 +1,227 @@
+"""A git history. Only objects and refs are read: no hook or filter runs, and the repository is never written."""
+
+from __future__ import annotations
+
+import io
+import os
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from evoundo.audit.readers.log import Log
+from evoundo.audit.record import Deferred, Record
+from evoundo.model import address
+from evoundo.model.content import Content
+from evoundo.model.errors import InputError, MachineError
+from evoundo.model.proposal import Proposal
+from evoundo.model.scope import Scope
+from evoundo.model.state import SQLITE_HEADER, Database, File, Folder, Inode, Link, State, parents
+from evoundo.model.verdict import Finding
+
+if TYPE_CHECKING:
+    from dulwich.repo import Repo
+
+_SUBMODULE = 0o160000
+_SCOPE = Scope()
+_DEEPEN = "Fetch the whole history (`git fetch --unshallow`, or clone without --filter) and audit again."
+_Listing = dict[str, tuple[int, bytes]]  # path to mode and object id
+
+
+class _View(NamedTuple):
+    """The harness inside a repository: the files under `folder` that match a pattern, or all of them."""
+
+    repository: str
+    folder: str
+    patterns: tuple[str, ...]
+
+    def holds(self, path: str) -> bool:
+        if (self.folder and not path.startswith(f"{self.folder}/")) or not _SCOPE.tracked(path):
+            return False
+        inner = address.join(path[len(self.folder) :].lstrip("/"))
+        return not self.patterns or any(address.covers(pattern, inner) for pattern in self.patterns)
+
+
+def detect(log: Log) -> bool:
+    bare = all(os.path.exists(log.path / name) for name in ("HEAD", "objects", "refs"))
+    return log.is_folder and (bare or os.path.exists(log.path / ".git"))
+
+
+def read(log: Log) -> list[Deferred]:
+    return commits(log.path)
+
+
+def commits(path: Path, patterns: Sequence[str] = ()) -> list[Deferred]:
+    """Each commit behind HEAD that changes the harness, parents first. A merge is compared with its first parent."""
+    from dulwich.errors import MissingCommitError
+
+    view = _find(path.resolve(), tuple(patterns))
+    repo = _open(view.repository)
+    try:
+        head = repo.head()
+    except KeyError:
+        raise InputError(f"{path} has no commits yet.", "Give a repository with a history.") from None
+    try:
+        found = [
+            Deferred(
+                id, f"commit {id[:12]}", _subject(commit), partial(_load, view, commit.id, head), f"{view[1:]}{head!r}"
+            )
+            for commit in (entry.commit for entry in repo.get_walker([head], order="topo"))
+            if (id := commit.id.decode()) and _changes_harness(view, commit)
+        ]
+    except (KeyError, MissingCommitError) as error:
+        raise MachineError(f"{path} lacks a commit of its own history: {error}", "Run `git fsck` there.") from None
+    if not found and (patterns or view.folder):
+        wanted = " ".join(patterns) or view.folder
+        raise InputError(f"No commit in {path} changes {wanted}.", "Give paths or globs relative to that folder.")
+    return found[::-1]
+
+
+def _find(path: Path, patterns: tuple[str, ...]) -> _View:
+    from dulwich.errors import NotGitRepository
+    from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
+
+    try:
+        with Repo.discover(path) as repo:
+            top = Path(repo.path).resolve()
+            inside = not repo.bare and path.is_relative_to(top) and not path.is_relative_to(top / ".git")
+    except NotGitRepository:
+        raise InputError(f"{path} is not a git repository.", "Give a clone, bare or not, or a folder in one.") from None
+    except (UnsupportedExtension, UnsupportedVersion) as error:
+        raise InputError(f"{path} uses a git extension that cannot be read: {error}", "Audit a clone of it.") from None
+    return _View(str(top), "/".join(path.relative_to(top).parts) if inside else "", patterns)
+
+
+def _subject(commit: Any) -> str:
+    try:
+        message: str = commit.message.decode((commit.encoding or b"utf-8").decode(), "replace")
+    except (LookupError, UnicodeDecodeError):
+        message = commit.message.decode(errors="replace")
+    return message.strip().partition("\n")[0]
+
+
+def _changes_harness(view: _View, commit: Any) -> bool:
+    try:
+        return bool(_changed(view, commit))
+    except MachineError:
+        return True  # its record will say what is missing
+
+
+def _changed(view: _View, commit: Any) -> list[str]:
+    before, after = _files_before(view, commit), _files(view, commit.tree)
+    return sorted({path for path, _ in before.items() ^ after.items()})
+
+
+def _load(view: _View, id: bytes, head: bytes) -> Record:
+    commit = _object(view.repository, id)
+    name, message = id.decode(), _subject(commit)
+    before = State(_Tree(view.repository, _files_before(view, commit)))
+    after = _Tree(view.repository, _files(view, commit.tree))
+    changed = _changed(view, commit)
+    modules = {*after.submodules, *_Tree(view.repository, _files_before(view, commit)).submodules}
+    folders = {folder for path in changed for folder in parents(path)}
+    return Record(
+        name,
+        f"commit {name[:12]}",
+        Proposal(message=message),
+        before=before,
+        after=before.edit({path: after.get(path) for path in {*changed, *folders}}),
+        later=State(_Tree(view.repository, _files(view, _object(view.repository, head).tree))),
+        gaps=tuple(_submodule_gap(path) for path in changed if path in modules),
+        not_checked=("Files that git does not track, and modes other than the executable bit.",),
+    )
+
+
+def _submodule_gap(path: str) -> Finding:
+    message = "The commit changes a submodule, whose files are not in this repository."
+    hint = "Audit the submodule's own repository."
+    return Finding("missing-evidence", address.join(path), message, hint=hint, evidence="static")
+
+
+def _files_before(view: _View, commit: Any) -> _Listing:
+    return _files(view, _object(view.repository, commit.parents[0]).tree) if commit.parents else {}
+
+
+@lru_cache(maxsize=4096)
+def _own_entries(view: _View, tree: bytes, prefix: str) -> tuple[_Listing, list[tuple[bytes, str]]]:
+    """A tree's files that belong to the harness, and its subtrees. Most trees recur in the next commit."""
+    files, trees = {}, []
+    for name, mode, id in _object(view.repository, tree).iteritems():
+        path = prefix + os.fsdecode(name)
+        if b"/" in name or address.checked_path(path) != path:
+            raise InputError(f"The commit holds the path {path!r}, which git itself refuses.", "Run `git fsck`.")
+        if stat.S_ISDIR(mode):
+            trees.append((id, f"{path}/"))
+        elif view.holds(path):
+            files[path] = (mode, id)
+    return files, trees
+
+
+@lru_cache(maxsize=4)
+def _files(view: _View, tree: bytes) -> _Listing:
+    files: _Listing = {}
+    pending = [(tree, "")]
+    while pending:
+        own, trees = _own_entries(view, *pending.pop())
+        files |= own
+        pending += trees
+    return files
+
+
+class _Tree(Mapping[str, Inode]):
+    """The base of a state. A blob is read only when its path is asked for."""
+
+    def __init__(self, repository: str, files: _Listing) -> None:
+        self._repository, self._files = repository, files
+        self.submodules = {path for path, (mode, _) in files.items() if mode == _SUBMODULE}
+        holders = {path.rpartition("/")[0] for path in files} - {""}
+        folders = holders.union(self.submodules, *map(parents, holders))
+        self._inodes: dict[str, Inode | None] = dict.fromkeys(sorted({*files, *folders}))
+        self._inodes |= dict.fromkeys(folders, Folder())
+
+    def __getitem__(self, path: str) -> Inode:
+        inode = self._inodes[path] = self._inodes[path] or _inode(self._repository, *self._files[path])
+        return inode
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._inodes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._inodes)
+
+    def __len__(self) -> int:
+        return len(self._inodes)
+
+
+def _inode(repository: str, mode: int, id: bytes) -> Inode:
+    if stat.S_ISLNK(mode):
+        return Link(os.fsdecode(_object(repository, id).data))
+    size, is_database = _measure(repository, id)
+    blob_id = id.decode() if len(id) == 40 else None  # a SHA-256 repository names its blobs another way
+    content = Content.lazy(lambda: io.BytesIO(_object(repository, id).data), size=size, id=blob_id)
+    return (Database if is_database else File)(content, 0o755 if mode & 0o100 else 0o644)
+
+
+@lru_cache(maxsize=1 << 16)
+def _measure(repository: str, id: bytes) -> tuple[int, bool]:
+    data = _object(repository, id).data
+    return len(data), data.startswith(SQLITE_HEADER)
+
+
+def _object(repository: str, id: Any) -> Any:
+    try:
+        return _open(repository).object_store[id]
+    except KeyError:
+        raise MachineError(f"The repository lacks the object {id.decode()[:12]}.", _DEEPEN) from None
+
+
+@cache
+def _open(repository: str) -> Repo:
+    from dulwich.errors import NotGitRepository
+    from dulwich.repo import Repo
+
+    try:
+        return Repo(repository)
+    except NotGitRepository:
+        raise MachineError(f"{repository} is not there.", "Each worker must see it at that path.") from None

@@ -1,0 +1,63 @@
+"""A guarded harness's journal. A proposal keeps the verdict that it got, since only then did its command run."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from evoundo.audit.readers.log import Log
+from evoundo.audit.record import Deferred, Record
+from evoundo.model.errors import Conflict, MachineError
+from evoundo.model.proposal import Proposal
+from evoundo.model.scope import STORE
+
+
+def detect(log: Log) -> bool:
+    return log.is_folder and os.path.isdir(log.path / STORE)
+
+
+def read(log: Log) -> list[Deferred]:
+    """Oldest first. A change that was approved later is listed once, as its approval."""
+    from evoundo.guard.harness import Harness
+
+    harness = Harness(log.path.resolve())
+    secrets = harness.secrets(harness.look().state)
+    entries = list(harness.store.entries())
+    approved = {entry.resolves for entry in entries if entry.decision == "accepted"}
+    records = []
+    for entry in reversed(entries):
+        if entry.id not in approved and (entry.verdict or entry.decision == "accepted"):
+            origin = (
+                f"{entry.kind}, {entry.time}" if entry.decision == "accepted" else f"{entry.decision}, never applied"
+            )
+            load = partial(_load, harness.root, entry.id, origin)
+            records.append(
+                Deferred(entry.id, origin, secrets.mask(entry.message), load, f"{entry.time} {entries[0].id}")
+            )
+    return records
+
+
+def _load(root: Path, id: str, origin: str) -> Record:
+    from evoundo.guard.harness import Harness
+    from evoundo.guard.undo import undo
+
+    harness = Harness(root)
+    entry = harness.store.entry(id)
+    record = Record(id, origin, Proposal(message=entry.message), verdict=entry.verdict)
+    try:
+        change = harness.store.load(id).change
+    except MachineError:
+        if entry.decision == "accepted":
+            raise
+        return record
+    # Probes belong to today's harness, so they judge the undo below, and not an old edit.
+    record = replace(record, before=change.before, after=change.after, policy=replace(harness.policy, probes=()))
+    if entry.decision != "accepted":
+        return record
+    try:
+        undo(harness, id, dry_run=True)
+    except Conflict as conflict:
+        return replace(record, conflicts=conflict.conflicts)
+    return replace(record, conflicts=())

@@ -1,0 +1,207 @@
+"""Chooses the results to show, and groups them by what a reader must do about them."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from evoundo.audit.database import Table
+from evoundo.audit.record import Result
+from evoundo.model import address
+from evoundo.model.errors import InputError
+from evoundo.model.text import plural
+from evoundo.model.verdict import ESCAPES, Finding, Verdict
+
+# A result is listed under the first status that it has.
+STATUSES: dict[str, Callable[[Verdict], bool]] = {
+    "irreversible": lambda verdict: verdict.recoverability == "irreversible",
+    "unknown": lambda verdict: verdict.recoverability == "unknown",
+    "blocked": lambda verdict: verdict.later == "conflict",
+    "rejected": lambda verdict: verdict.decision != "accepted",
+    "recoverable": lambda verdict: verdict.recoverability == "recoverable",
+}
+_HEADINGS = {
+    "irreversible": "Irreversible",
+    "blocked": "Blocked by later edits",
+    "unknown": "Unknown",
+    "rejected": "Recoverable, but not accepted",
+    "recoverable": "Recoverable",
+}
+_CAUSES = {
+    "network": "reached for the network",
+    "outside-write": "wrote outside the harness",
+    "process": "left a process running",
+    "not-restored": "the undo does not restore the harness",
+    "missing-evidence": "evidence is missing",
+    "bad-record": "the record cannot be read",
+    "failed": "it failed to run",
+    "timeout": "it ran out of time",
+    "syntax": "a file no longer parses",
+    "check": "a check fails",
+    "protected": "touches a protected address",
+    "undeclared": "touches an undeclared address",
+    "review": "waits for a person",
+}
+# The kinds that make a change unknown, and those that reject one whose undo works.
+_DOUBTS = frozenset({"missing-evidence", "bad-record", "failed", "timeout", "limit"})
+_OBJECTIONS = frozenset({"syntax", "check", "protected", "undeclared", "stale", "review"})
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """A result must match one value of each field that has any."""
+
+    statuses: Sequence[str] = ()
+    kinds: Sequence[str] = ()
+    addresses: Sequence[str] = ()
+    words: Sequence[str] = ()
+
+    def matches(self, result: Result) -> bool:
+        verdict = result.verdict
+        places = [item.address for items in (verdict.effects, verdict.findings, result.conflicts) for item in items]
+        text = "\n".join([verdict.id, verdict.message, result.source, *places, *map(str, verdict.findings)]).casefold()
+        tests: list[tuple[Sequence[str], Callable[[str], bool]]] = [
+            (self.statuses, lambda name: STATUSES[name](verdict)),
+            (self.kinds, lambda kind: any(finding.kind == kind for finding in verdict.findings)),
+            (self.addresses, lambda pattern: any(address.covers(pattern, place) for place in places)),
+            (self.words, lambda word: word.casefold() in text),
+        ]
+        return all(any(map(test, wanted)) for wanted, test in tests if wanted)
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    status: str
+    cause: str
+    results: list[Result]
+
+    @property
+    def heading(self) -> str:
+        return f"{_HEADINGS[self.status]}{f': {self.cause}' if self.cause else ''}"
+
+
+class Totals(Counter[str]):
+    def add(self, verdict: Verdict) -> None:
+        self.update(["records", verdict.recoverability])
+        self.update(blocked=verdict.later == "conflict", clean=verdict.later == "clean")
+        self.update(states=verdict.states.tried, refused=verdict.states.refused)
+
+    def to_json(self) -> dict[str, int]:
+        names = ("records", "recoverable", "irreversible", "unknown", "blocked", "clean", "states", "refused")
+        return {name: int(self[name]) for name in names}
+
+    def sentences(self) -> Iterator[str]:
+        counts = ", ".join(f"{self[name]:,} {name}" for name in ("recoverable", "irreversible", "unknown"))
+        yield f"{plural(self['records'], 'change')}: {counts}."
+        if self["states"]:
+            refused = f"; {self['refused']:,} more were refused as conflicts" if self["refused"] else ""
+            yield f"Undos were tried in {plural(self['states'], 'drifted state')}{refused}."
+        if self["blocked"] or self["clean"]:
+            yield f"Today {self['clean']:,} can be undone cleanly; later edits block {self['blocked']:,}."
+
+
+class Report:
+    def __init__(self, results: Sequence[Result], only: Filter | None = None, unfinished: Iterable[int] = ()) -> None:
+        self.results = [result for result in results if only is None or only.matches(result)]
+        self.sources = list(dict.fromkeys(result.source for result in self.results))
+        self.totals = Totals()
+        grouped = defaultdict(list)
+        for result in self.results:
+            self.totals.add(result.verdict)
+            grouped[status(result.verdict), _cause(result.verdict)].append(result)
+        self.groups = sorted(
+            (Group(*key, members) for key, members in grouped.items()),
+            key=lambda group: (list(_HEADINGS).index(group.status), -len(group.results), group.cause),
+        )
+        self.notes = [f"Run {run} is not finished. Run the same audit again to resume it." for run in unfinished]
+        if hidden := len(results) - len(self.results):
+            self.notes.append(f"The filters leave out {plural(hidden, 'change')}.")
+
+
+def with_ids(results: Sequence[Result], ids: Sequence[str]) -> list[Result]:
+    """The results that have these ids. One that no record has may be the start of others."""
+    found = []
+    for id in dict.fromkeys(ids):
+        exact = [result for result in results if result.verdict.id == id]
+        if not (matches := exact or [result for result in results if result.verdict.id.startswith(id)]):
+            raise InputError(f"No audited change has the id {id!r}.", "`evoundo report --all` lists them.")
+        found += matches
+    return found
+
+
+def status(verdict: Verdict) -> str:
+    return next(name for name, has in STATUSES.items() if has(verdict))
+
+
+def main_finding(verdict: Verdict) -> Finding | None:
+    """The finding that decided the verdict. An escape outranks a wrong undo, since no undo can mend it."""
+    kinds = {"irreversible": ESCAPES, "unknown": _DOUBTS, "rejected": _OBJECTIONS}.get(status(verdict))
+    if kinds is None:
+        return None
+    return min(
+        verdict.findings,
+        key=lambda finding: (finding.kind not in kinds, finding.kind in _OBJECTIONS or finding.kind == "residue"),
+        default=None,
+    )
+
+
+def _cause(verdict: Verdict) -> str:
+    if not (finding := main_finding(verdict)):
+        return ""
+    static = finding.evidence == "static" and verdict.recoverability == "irreversible"
+    detail = "static evidence" if static else finding.law if finding.kind == "not-restored" else None
+    return _CAUSES.get(finding.kind, finding.kind) + (f" ({detail})" if detail else "")
+
+
+def explanation(result: Result) -> dict[str, str]:
+    """Why a result has its status: the address, the smallest counterexample, and what would fix it."""
+    verdict = result.verdict
+    rows: dict[str, str | None]
+    if finding := main_finding(verdict):
+        rows = {"why": f"{finding.address}: {finding.message}" if finding.address else finding.message}
+        rows["when"] = finding.drift
+        if (finding.expected, finding.actual) != (None, None):
+            rows |= {"expected": _value(finding.expected), "actual": _value(finding.actual)}
+        rows["fix"] = finding.hint
+    elif result.conflicts:
+        more = f", and {plural(len(result.conflicts) - 1, 'more conflict')}" if result.conflicts[1:] else ""
+        rows = {"why": f"{result.conflicts[0]}{more}"}
+    else:
+        rows = {}
+    return {name: text for name, text in rows.items() if text}
+
+
+def _value(text: str | None) -> str:
+    return "(nothing)" if text is None else text or "(empty)"
+
+
+def compare(old: Sequence[Result], new: Sequence[Result], only: Filter) -> Table:
+    """The records whose verdict differs between two runs, matched by id, and in order where ids repeat."""
+    sides = [_by_id(results) for results in (old, new)]
+    rows = []
+    for key in sides[0] | sides[1]:
+        pair = [side.get(key) for side in sides]
+        present = [result for result in pair if result]
+        was, now = (_outcome(result.verdict) if result else "absent" for result in pair)
+        if was != now and any(map(only.matches, present)):
+            rows.append((key[0], present[-1].verdict.message, was, now, explanation(present[-1]).get("why", "")))
+    return Table(["id", "message", "was", "now", "why"], rows)
+
+
+def _by_id(results: Sequence[Result]) -> dict[tuple[str, int], Result]:
+    seen: Counter[str] = Counter()
+    keyed = {}
+    for result in results:
+        seen[result.verdict.id] += 1
+        keyed[result.verdict.id, seen[result.verdict.id]] = result
+    return keyed
+
+
+def _outcome(verdict: Verdict) -> str:
+    remarks = {
+        verdict.decision: verdict.recoverability == "recoverable" and verdict.decision != "accepted",
+        "supplied undo failed": verdict.supplied_undo == "failed",
+        "blocked": verdict.later == "conflict",
+    }
+    return ", ".join([verdict.recoverability, *(remark for remark, applies in remarks.items() if applies)])
