@@ -1,0 +1,115 @@
+"""Finds the later Python code that an undo would break, by taking away a name or a module that it uses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from posixpath import dirname
+
+from evoundo.model import address
+from evoundo.model.change import Change, Obstacle
+from evoundo.model.content import Content
+from evoundo.model.errors import InputError
+from evoundo.model.plan import Step
+from evoundo.model.state import File, State
+from evoundo.planner import content
+from evoundo.planner.moves import Moves, inverse, moved, with_folders
+from evoundo.planner.resolution import Lookup, module_at
+from evoundo.planner.symbols import Chain, Use
+
+
+@dataclass(frozen=True, slots=True)
+class Dependent:
+    """The code at the address `user` needs `name`, which is defined at the address `provider`."""
+
+    user: str
+    name: str
+    provider: str
+    line: str
+
+    def obstacle(self) -> Obstacle:
+        path, place = address.split(self.provider)
+        lost = self.provider if not place or place.endswith(self.name) else f"{self.name} of {self.provider}"
+        reason = f"uses {lost}, which would be gone" if place else f"imports {path}, which would be gone"
+        return Obstacle(self.user, reason, now=self.line)
+
+
+def broken(edit: Change, target: State, moves: Moves) -> list[Dependent]:
+    """The uses that work in `edit.before` and fail in `edit.after`, unless they fail in `target` too.
+
+    `target` is the result with no later work in it, so only the files that differ from it are read.
+    """
+    now, result = edit.before, edit.after
+    providers = [path for path in edit.paths if path.endswith(".py") and not address.bundle_of(path, now, result)]
+    if not providers:
+        return []
+    users = [path for path in target.differing(result) if path.endswith(".py") and not address.bundle_of(path, result)]
+    if not users:
+        return []
+    lost = {name for path in providers for name in _lost_names(edit, path)}
+    words = [re.sub(r"^\[|[\]=]$", "", name).encode(errors="replace") for name in lost]
+    back = inverse(moves)
+    found = {}
+    for path in users:
+        source = result.read(path) or b""
+        if "*" in lost or any(word in source for word in words):
+            roots = sorted({dirname(provider) for provider in providers}) if b"sys.path" in source else []
+            for dependent in _dependents(path, moved(path, back), edit, target, roots):
+                found[dependent.user, dependent.provider] = dependent
+    return list(found.values())
+
+
+def keep(edit: Change, target: State, moves: Moves) -> State:
+    """The result of the edit with what later code needs left in: definitions if possible, else whole files."""
+    now, state = edit.before, edit.after
+    tried: set[str] = set()
+    while needed := {dependent.provider for dependent in broken(Change(now, state), target, moves)}:
+        if needed <= tried:
+            needed = {address.join(address.split(place)[0]) for place in needed}
+            if needed <= tried:
+                break
+        for place in sorted(needed - tried):
+            state = _put_back(place, now, state)
+        tried |= needed
+    return state
+
+
+def _put_back(place: str, now: State, state: State) -> State:
+    path, inner = address.split(place)
+    old, new = now[path], state.get(path)
+    if not (inner and isinstance(old, File) and isinstance(new, File)):
+        return with_folders(state, {path: old}, now)
+    try:
+        data = content.apply_steps(path, [Step("restore", place)], old.content.read(), new.content.read())
+    except InputError:
+        return state  # not an address of its own, so the next round keeps the file
+    return state.edit({path: File(Content(data), new.mode)})
+
+
+def _lost_names(edit: Change, path: str) -> set[str]:
+    if path not in edit.before:
+        return set()
+    old, new = module_at(edit.before, path), module_at(edit.after, path)
+    lost = set(old.definitions() if old else ()).difference(new.definitions() if new else ())
+    return {name for _, name in lost}.union(() if path in edit.after else path.removesuffix(".py").split("/"))
+
+
+def _uses(state: State, path: str) -> dict[tuple[str, Chain], Use]:
+    module = module_at(state, path)
+    return {(use.place, use.reference.chain): use for use in reversed(module.uses)} if module else {}
+
+
+def _dependents(path: str, origin: str, edit: Change, target: State, roots: list[str]) -> Iterator[Dependent]:
+    current, earlier = _uses(edit.before, origin), _uses(target, path)
+    for key, use in _uses(edit.after, path).items():
+        name = key in current and Lookup(edit.after, path, use.reference, roots).missing
+        if not name:
+            continue
+        working = Lookup(edit.before, origin, current[key].reference, roots)
+        if name not in working.found or working.missing == name:
+            continue
+        if key not in earlier or Lookup(target, path, earlier[key].reference, roots).missing != name:
+            line = (edit.before.read(origin) or b"").splitlines()[current[key].line - 1]
+            user = address.join(origin, use.place)
+            yield Dependent(user, name, working.found[name], line.decode(errors="replace").strip())

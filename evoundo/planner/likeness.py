@@ -1,0 +1,50 @@
+"""Whether two texts are one file at two times, or only look alike."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+from evoundo.model.state import Inode
+from evoundo.planner.inodes import text_of
+
+_LARGEST = 1 << 20
+_WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
+_TITLE = re.compile(r"""#\s|["']?(name|title|id|description)["']?\s*[:=]""")
+_KEPT = 0.6  # git follows a rename from 0.5, but a person reviews what git does
+_TRACE = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """The lines that hold a word, and the pairs of neighbouring words, which survive a new layout."""
+
+    lines: frozenset[str]
+    phrases: frozenset[tuple[str, str]]
+
+    @classmethod
+    def of(cls, inode: Inode | None) -> Text:
+        text = text_of(inode, _LARGEST) or ""
+        lines = (line.strip().rstrip(",") for line in text.splitlines())
+        return cls(frozenset(filter(_WORD.search, lines)), frozenset(pairwise(_WORD.findall(text))))
+
+    def __sub__(self, other: Text) -> Text:
+        return Text(self.lines - other.lines, self.phrases - other.phrases)
+
+    def leaves_trace_in(self, other: Text) -> bool:
+        """Enough of it is there that it may live on in `other`."""
+        shared = len(self.phrases & other.phrases)
+        return shared >= max(2, _TRACE * len(self.phrases))
+
+    def became(self, other: Text) -> bool:
+        """Most of each is in the other. Under a new title, which a template's twin has too, all the rest must be."""
+        shared, lost = _weight(self.lines & other.lines), self.lines - other.lines
+        titles = set(filter(_TITLE.match, lost))
+        if not shared or (titles and titles != lost):
+            return False
+        return shared >= _KEPT * _weight(self.lines) and 2 * shared >= _TRACE * _weight([*self.lines, *other.lines])
+
+
+def _weight(lines: frozenset[str] | list[str]) -> int:
+    return sum(map(len, lines))

@@ -1,0 +1,76 @@
+"""Splits a change into parts that can be undone apart."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from posixpath import basename, dirname
+
+from evoundo.model.address import bundle_of
+from evoundo.model.change import Change
+from evoundo.model.state import Folder, parents
+from evoundo.planner.inodes import text_of
+from evoundo.planner.mentions import Names, skill_of
+from evoundo.planner.moves import Tracker, moved
+
+
+def split(change: Change) -> list[Change]:
+    """The parts are chained: each starts where the one before it ended. A file is never divided."""
+    groups = {path: [path] for path in change.paths}
+    for one, other in _ties(change):
+        small, large = sorted((groups.setdefault(one, [one]), groups.setdefault(other, [other])), key=len)
+        if small is not large:
+            large += small
+            groups.update(dict.fromkeys(small, large))
+    changed = set(change.paths)
+    parts, state = [], change.before
+    for group in {id(group): group for group in groups.values()}.values():
+        following = state.edit({path: change.after.get(path) for path in group if path in changed})
+        parts.append(Change(state, following))
+        state = following
+    return parts
+
+
+def _ties(change: Change) -> Iterator[tuple[str, str]]:
+    """The pairs of paths that must stay together."""
+    states = change.before, change.after
+    moves = Tracker(change).moves
+    files = []
+    held = defaultdict(list)
+    for path in change.paths:
+        bundle = bundle_of(path, *states)
+        yield path, bundle or path
+        yield path, skill_of(path, *states) or path
+        if moved(path, moves) in change.after:
+            yield path, moved(path, moves)
+        if not all(isinstance(state.get(path), Folder | None) for state in states) and not bundle:
+            files.append(path)
+        for folder in parents(path):
+            held[folder].append(path)
+    for folder in change.paths:
+        before, after = (state.get(folder) for state in states)
+        # Two skills in a new `skills/` are apart. The folder comes with the first thing in it; it goes with them all.
+        if before is None and after == Folder():
+            yield from ((folder, path) for path in held[folder][:1])
+        elif not (isinstance(before, Folder) and isinstance(after, Folder)):
+            yield from ((folder, path) for path in held[folder])
+    names = Names(files)
+    for path in files:
+        for state, other in (states, states[::-1]):
+            yield from ((path, found) for found in names.in_file(state, path, other))
+    yield from _imports(change, [path for path in files if path.endswith(".py")], files)
+
+
+def _imports(change: Change, modules: list[str], files: list[str]) -> Iterator[tuple[str, str]]:
+    """Code stays with the changed files that import it, or that name it as `package.module` or `module:function`."""
+    by_name = defaultdict(list)
+    for path in modules:
+        by_name[basename(dirname(path) if basename(path) == "__init__.py" else path.removesuffix(".py"))].append(path)
+    for path in files if modules else ():
+        text = "\n".join(text_of(state.get(path), 1 << 20) or "" for state in (change.before, change.after))
+        for reference in _MODULE_REFERENCE.findall(text):
+            yield from ((path, module) for name in re.findall(r"\w+", reference) for module in by_name.get(name, ()))
+
+
+_MODULE_REFERENCE = re.compile(r"\b(?:from [\w. ]{1,200} )?import(?:_module)?\b ?(?:\([^()]*\)|.*)|\b\w+(?:[.:]\w+)+")
