@@ -28,6 +28,7 @@ class Entry:
     carries: tuple[str, ...] = ()  # where that command was seen to carry later writes back
     undoes: tuple[str, ...] = ()
     resolves: str | None = None  # the held or rejected entry that this one approves or drops
+    erased: bool = False  # `gc` or `forget` took its content, so it cannot be loaded, undone or approved
 
     @property
     def title(self) -> str:
@@ -51,4 +52,5 @@ class Entry:
             "effects": [asdict(effect) for effect in self.effects],
             "undoes": list(self.undoes),
             "resolves": self.resolves,
+            "erased": self.erased,
         }

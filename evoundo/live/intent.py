@@ -1,0 +1,206 @@
+"""The one log that makes a commit to files and databases all or nothing. The name of its file is the phase:
+
+staging    Spares are being made or removed; the harness is untouched. Recovery removes them.
+swapping   Files are being swapped in, while each database holds its edit uncommitted. Recovery swaps them back.
+decided    Every file is in, and the databases commit. Recovery replays them and moves HEAD.
+
+Without a database, moving HEAD is itself the decision.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+from evoundo.live import places
+from evoundo.live.places import Moved, place_of
+from evoundo.live.swap import Swap, deadline
+from evoundo.model.content import Content
+from evoundo.model.errors import MachineError
+from evoundo.model.state import Inode
+from evoundo.store import Store, disk
+
+_FEW = 16  # with more swaps than this, one sync of the file system replaces an fsync for each
+
+
+@dataclass(frozen=True, slots=True)
+class Intent:
+    head: str
+    swaps: list[Swap]  # in the order of doing
+    modes: list[tuple[str, int | None, int | None]]  # path, before, after; a folder precedes what it holds
+    databases: list[tuple[str, tuple[str, int], tuple[str, int]]]  # path, and id and size of both excerpts
+
+
+def carry_out(root: Path, store: Store, intent: Intent, inodes: Mapping[str, Inode]) -> None:
+    """`inodes` has what each swap brings in."""
+    if not (intent.swaps or intent.modes or intent.databases):
+        return store.move_head(intent.head)
+    log = _Log(root, store, intent)
+    try:
+        body = json.dumps(astuple(intent)).encode()
+        disk.replace_file(store.folder / "staging", b"%08x%s" % (zlib.crc32(body), body))
+        log.forward(inodes)
+    except BaseException as error:
+        try:
+            landed = recover(root, store)
+        except (OSError, MachineError) as second:
+            raise MachineError(
+                f"The change was cut short: {_reason(second)}",
+                "Put that right. The next command then leaves the harness wholly old or wholly new.",
+            ) from error
+        if not isinstance(error, OSError | MachineError):
+            raise
+        if landed or store.head() == intent.head:
+            return None
+        if isinstance(error, MachineError):
+            raise
+        raise MachineError(f"Cannot write the change: {_reason(error)}", "Nothing was changed.") from error
+
+
+def recover(root: Path, store: Store) -> bool:
+    """Ends an unfinished commit, and says whether it landed. It can itself be cut short at any point."""
+    phase = next((name for name in ("staging", "swapping", "decided") if (store.folder / name).exists()), None)
+    if phase is None:
+        return False
+    data = (store.folder / phase).read_bytes()
+    if data[:8] != b"%08x" % zlib.crc32(data[8:]):
+        raise disk.damaged(f"the log of an unfinished commit, {phase}, is corrupt")
+    head, swaps, modes, databases = json.loads(data[8:])
+    log = _Log(root, store, Intent(head, [Swap(*swap) for swap in swaps], modes, databases), phase)
+    if phase == "decided" and store.head() != head:
+        log.replay()
+    landed = bool(store.head() == head)
+    if phase == "swapping" and not landed:
+        log.backward()
+    log.clear()
+    return landed
+
+
+class _Log:
+    def __init__(self, root: Path, store: Store, intent: Intent, phase: str = "staging") -> None:
+        self._root, self._store, self._intent, self._phase = root, store, intent, phase
+
+    def forward(self, inodes: Mapping[str, Inode]) -> None:
+        root, swaps = self._root, self._intent.swaps
+        for swap in swaps:
+            with _naming(swap.path):
+                if swap.after:
+                    swap.stage(root, inodes[swap.path], sync=len(swaps) <= _FEW)
+        self._sync()
+        with ExitStack() as stack:
+            transactions = []
+            for path, before, after in self._excerpts():
+                from evoundo.live.database import prepare
+
+                transactions.append(stack.enter_context(prepare(path, before, after)))
+                for conflict in transactions[-1].conflicts:
+                    raise Moved(f"{conflict.address} {conflict.reason}")
+            self._enter("swapping")
+            self._swap_in()
+            if transactions:
+                self._enter("decided")
+            for transaction in transactions:
+                transaction.commit()
+        self._store.move_head(self._intent.head)
+        for swap in swaps:
+            swap.rejoin_writer(root, self._store.objects)
+        self.clear()
+
+    def _swap_in(self) -> None:
+        self._open_folders()
+        for swap in self._intent.swaps:
+            with _naming(swap.path):
+                swap.apply(self._root)
+        until = deadline()
+        for swap in self._intent.swaps:
+            if not swap.displaced_intact(self._root, until):
+                raise Moved(f"{swap.path} was edited")
+        self._set_modes(self._intent.modes)
+        self._sync()
+
+    def backward(self) -> None:
+        self._open_folders()
+        for swap in reversed(self._intent.swaps):
+            with _naming(swap.path):
+                swap.take_back(self._root, self._store.objects)
+        self._set_modes([(path, after, before) for path, before, after in self._intent.modes])
+        self._sync()
+        self._enter("staging")
+
+    def replay(self) -> None:
+        from evoundo.live.database import replay
+
+        with suppress(Moved):
+            for path, before, after in self._excerpts():
+                replay(path, before, after)
+        self._store.move_head(self._intent.head)
+
+    def clear(self) -> None:
+        for swap in self._intent.swaps:
+            swap.clear(self._root)
+        os.unlink(self._store.folder / self._phase)
+
+    def _enter(self, phase: str) -> None:
+        os.rename(self._store.folder / self._phase, self._store.folder / phase)
+        self._phase = phase
+        disk.sync_folder(self._store.folder)
+
+    def _excerpts(self) -> Iterator[tuple[Path, Content, Content]]:
+        for path, before, after in self._intent.databases:
+            with place_of(self._root, path) as place:
+                if (seen := place.stat()) is None or not stat.S_ISREG(seen.st_mode):
+                    raise Moved(f"{path} is gone")
+            yield self._root / path, self._store.objects.content(*before), self._store.objects.content(*after)
+
+    def _open_folders(self) -> None:
+        """A folder that the commit itself makes, removes or changes may be read-only on either side."""
+        for path, _, _ in self._intent.modes:
+            with suppress(Moved), _naming(path), place_of(self._root, path) as place:
+                if (seen := place.stat()) and stat.S_ISDIR(seen.st_mode) and seen.st_mode & 0o700 != 0o700:
+                    places.set_mode(place, stat.S_IMODE(seen.st_mode) | 0o700)
+
+    def _set_modes(self, modes: Sequence[tuple[str, int | None, int | None]]) -> None:
+        """From the leaves up. A file that was swapped in has its mode already, and one that someone set is kept."""
+        for path, old, new in reversed(modes):
+            with suppress(Moved), _naming(path), place_of(self._root, path) as place:
+                if (seen := place.stat()) is None:
+                    continue
+                now, wanted = stat.S_IMODE(seen.st_mode), old if new is None else new
+                meant = stat.S_ISDIR(seen.st_mode) or (stat.S_ISREG(seen.st_mode) and now == old)
+                if meant and wanted is not None and now != wanted:
+                    places.set_mode(place, wanted)
+
+    def _sync(self) -> None:
+        swaps = self._intent.swaps
+        whole = len(swaps) > _FEW
+        paths = [path for swap in swaps for path in (swap.path, swap.spare)]
+        paths += [inside for path, _, _ in self._intent.modes for inside in (path, f"{path}/.")]
+        synced = set()
+        for path in {path.rpartition("/")[0]: path for path in paths}.values():
+            with suppress(Moved, PermissionError), place_of(self._root, path) as place:
+                if not whole:
+                    os.fsync(place.folder)
+                elif (device := os.fstat(place.folder).st_dev) not in synced:
+                    synced.add(device)
+                    places.sync_all(place.folder)
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    """An error names the path in the harness, not a spare or a bare name."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from error
+
+
+def _reason(error: OSError | MachineError) -> str:
+    if isinstance(error, MachineError):
+        return error.message
+    return f"{error.strerror}{f' ({error.filename})' if error.filename else ''}."

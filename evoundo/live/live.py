@@ -1,0 +1,106 @@
+"""A guarded folder and its store."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from evoundo.live import reading
+from evoundo.live.scan import Scan, first_scan, scan
+from evoundo.model.errors import InputError, MachineError
+from evoundo.model.scope import STORE, Scope
+from evoundo.model.state import Inode
+from evoundo.store import Store, Stored, disk
+
+_CREATING = "creating"  # stands until there is a HEAD: without it, a missing HEAD is damage
+_UNFINISHED = frozenset({"staging", "swapping", "decided"})
+
+
+class Live:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.store = Store(root / STORE)
+        if not self.store.folder.is_dir() or self._is_new():
+            raise InputError(f"{root} is not guarded.", "Run `evoundo init` there, or name the harness with -C DIR.")
+
+    @classmethod
+    def create(cls, root: Path, scope: Scope) -> Live:
+        """Keeps a store that is there. The first scan is no journal entry."""
+        live = cls.__new__(cls)
+        live.root, live.store = root, Store(folder := root / STORE)
+        folder.mkdir(0o700, exist_ok=True)
+        folder.chmod(0o700)
+        with live._lock() as clock:
+            if live._is_new():
+                (folder / _CREATING).touch(0o600)
+                live.store.lay_out()
+                first_scan(root, live.store, scope, clock)
+                disk.sync_folder(root)
+            (folder / _CREATING).unlink(missing_ok=True)
+        return live
+
+    @contextmanager
+    def locked(self, scope: Scope, *, note: str = "") -> Iterator[Scan]:
+        """Waits for other processes or threads, ends what a crash cut short, and journals outside edits with `note`."""
+        with self._lock() as clock:
+            self._recover()
+            yield scan(self.root, self.store, scope, clock, note)
+
+    def commit(
+        self, scan: Scan, records: Sequence[Stored], untracked: Mapping[str, Inode | None] | None = None
+    ) -> None:
+        """Inside `locked`: journals the records and writes the accepted ones to the harness, wholly or not at all.
+
+        Raises Moved if a path or row to be written is no longer as they expect.
+        """
+        from evoundo.live.commit import commit
+
+        commit(self.store, scan, records, untracked or {})
+
+    def _is_new(self) -> bool:
+        names = set(os.listdir(self.store.folder))
+        return "HEAD" not in names and (_CREATING in names or "objects" not in names)
+
+    @contextmanager
+    def _lock(self) -> Iterator[os.stat_result]:
+        """Yields the file system's own time. An flock belongs to its descriptor, so threads exclude each other too."""
+        path = self.store.folder / "lock"
+        try:
+            fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise MachineError(
+                f"Cannot lock the store {self.store.folder}: {error.strerror}.",
+                "Run the command as the store's owner, on a file system that can be written.",
+            ) from None
+        try:
+            disk.hand_over(path, self.store.folder)
+            fcntl.flock(fd, fcntl.LOCK_EX)
+            os.utime(fd)
+            yield os.fstat(fd)
+        except OSError as error:
+            where = f": {error.filename}" if error.filename else ""
+            raise MachineError(f"{error.strerror or error}{where}.", "Put that right and try again.") from error
+        finally:
+            fcntl.flock(fd, fcntl.LOCK_UN)  # a child that was forked meanwhile shares the descriptor
+            os.close(fd)
+
+    def _recover(self) -> None:
+        self.store.head()
+        reading.release_deleted()
+        names = set(os.listdir(self.store.folder))
+        # Archives and some backup tools drop empty folders.
+        if not (names >= {disk.DRAFTS, "refs"} and (self.store.objects.folder / "pack").is_dir()):
+            self.store.lay_out()
+        for draft in (self.store.folder / disk.DRAFTS).iterdir():
+            os.unlink(draft)
+        if names & _UNFINISHED:
+            from evoundo.live.intent import recover
+
+            recover(self.root, self.store)
+        if disk.SWEEPING in names:
+            from evoundo.store.sweep import sweep
+
+            sweep(self.store)

@@ -1,0 +1,150 @@
+"""One look at the live harness, and the journal entry for what changed in it behind the guard's back."""
+
+from __future__ import annotations
+
+import os
+import stat
+import threading
+from collections.abc import Set
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from evoundo.live import reading
+from evoundo.live.places import Moved, place_of
+from evoundo.live.walk import Walk, read_stamps, stamp_of, write_stamps
+from evoundo.model.change import Change
+from evoundo.model.entry import Entry
+from evoundo.model.errors import MachineError
+from evoundo.model.policy import HarnessSettings
+from evoundo.model.scope import Scope
+from evoundo.model.state import Database, State, parents
+from evoundo.store import Store
+from evoundo.store.page import Delta, write_page
+from evoundo.store.records import Listing, Records, inodes_of, kind_of
+from evoundo.store.snapshot import Snapshot
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """The harness as it was found. Contents come from the store, so it stays true when the harness moves on."""
+
+    root: Path
+    scope: Scope
+    snapshot: Snapshot
+    stamps: Set[int]
+    outside: Entry | None
+    _images: dict[str, Database] = field(default_factory=dict)
+    _imaging: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def state(self) -> State:
+        return self.snapshot.state
+
+    @property
+    def unread(self) -> tuple[str, ...]:
+        """The paths that could not be read. `state` has them as they were last seen."""
+        return self.snapshot.unread
+
+    def unchanged(self, path: str) -> bool:
+        record = self.snapshot.records.get(path)
+        try:
+            with place_of(self.root, path) as place:
+                if (seen := place.stat()) is None or record is None:
+                    return seen is None and record is None
+                if record[0] == "s":
+                    return record == f"s{stat.S_IMODE(seen.st_mode):o}" and reading.is_database(*place, seen)
+                return (record[0] == "f" and stamp_of(seen, record) in self.stamps) or place.look() == record
+        except Moved:
+            return record is None
+        except OSError:
+            return False
+
+    def read_database(self, path: str) -> Database:
+        from evoundo.live.database import image
+
+        inode = self.state.get(path)
+        if not isinstance(inode, Database):
+            raise MachineError(f"{path} was not a database when the harness was scanned.", "Run the command again.")
+        with self._imaging:
+            if path not in self._images:
+                self._images[path] = replace(inode, content=image(self.root / path))
+            return self._images[path]
+
+
+def first_scan(root: Path, store: Store, scope: Scope, clock: os.stat_result) -> None:
+    with store.objects.writing() as writer:
+        walk = Walk(root, scope, {}, set(), clock, writer)
+        empty = Snapshot(store.objects, Listing(b"", store.objects))
+        head = _seen(empty, walk.records, walk, scope).write(writer)
+    store.move_head(head)
+    write_stamps(store.folder, walk.stamps)
+
+
+def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: str) -> Scan:
+    old = store.snapshot()
+    trusted = read_stamps(store.folder) if old.ignore == scope.settings.ignore else set()
+    with store.objects.writing() as writer:
+        walk = Walk(root, scope, old.records, trusted, clock, writer)
+    entry = None
+    edits = {} if walk.records == old.records else _differences(old.records, walk.records)
+    if edits or (old.ignore, set(old.unread)) != (scope.settings.ignore, walk.unread):
+        new = _seen(old, edits, walk, scope)
+        before, after = _worth_an_entry(old, edits, walk, scope)
+        with store.objects.writing() as writer:
+            if before:
+                entry = _entry(store, old, before, after, note)
+                new = replace(new, journal=write_page(writer, old.journal, entry, Delta(before, after)))
+            # No entry keeps the other new contents alive, so the snapshot's own tree must.
+            head = new.write(writer, whole=any(kind_of(edits[path]) == "f" for path in edits.keys() - after.keys()))
+        store.move_head(head)
+    if walk.stamps != trusted:
+        write_stamps(store.folder, walk.stamps)
+    return Scan(root, scope, store.snapshot(), walk.stamps, entry)
+
+
+def _seen(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> Snapshot:
+    return replace(old.edited(edits), ignore=scope.settings.ignore, unread=tuple(sorted(walk.unread)))
+
+
+def _differences(old: dict[str, str], new: dict[str, str]) -> Records:
+    return {
+        **dict.fromkeys(old.keys() - new.keys()),
+        **{p: record for p, record in new.items() if old.get(p) != record},
+    }
+
+
+def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> tuple[Records, Records]:
+    """Both sides of the edits that someone made. What merely came into view or left it is none: undoing that would
+    delete a file that nobody created. Nor is anything about a database, whose content is not kept."""
+    old_scope = Scope(HarnessSettings(ignore=old.ignore))
+    unread = set(old.unread)
+    sides: dict[str, tuple[str | None, str | None]] = {}
+    for path, after in edits.items():
+        before = old.records.get(path)
+        if before is None:
+            hidden = _left_out(old_scope, path, after) or not unread.isdisjoint([path, *parents(path)])
+        else:
+            hidden = _left_out(scope, path, before) if after is None else after[0] == "s" and " 0 " in before
+        before, after = (None if kind_of(record) == "s" else record for record in (before, after))
+        if not hidden and before != after:
+            sides[path] = before, after
+    # A new folder that only holds what is not journalled, such as today's logs, is no news either.
+    quiet = {folder for path in edits.keys() - sides.keys() if edits[path] for folder in parents(path)}
+    quiet.update(folder for path in walk.sheltering for folder in (path, *parents(path)))
+    quiet.difference_update(folder for path in sides.keys() - quiet for folder in parents(path))
+    paths = sorted(path for path, (before, _) in sides.items() if before or path not in quiet)
+    return {path: sides[path][0] for path in paths}, {path: sides[path][1] for path in paths}
+
+
+def _left_out(scope: Scope, path: str, record: str | None) -> bool:
+    return scope.ignored(path, kind_of(record) == "d") or any(scope.ignored(above, True) for above in parents(path))
+
+
+def _entry(store: Store, old: Snapshot, before: Records, after: Records, note: str) -> Entry:
+    from evoundo import planner
+
+    start = old.state.edit(inodes_of(before, store.objects))
+    change = Change(start, start.edit(inodes_of(after, store.objects)))
+    time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return Entry(store.new_id(), "outside", time, "accepted", note, planner.effects(change), plan=planner.plan(change))

@@ -1,0 +1,164 @@
+"""Walks the live harness and stores what is new in it. A file whose stamp is known is not read."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+import zlib
+from array import array
+from collections.abc import Set
+from contextlib import suppress
+from pathlib import Path
+
+from evoundo.live import reading
+from evoundo.live.places import FOLDER, SPARE
+from evoundo.model.scope import SIDECARS, STORE, Scope, is_noise
+from evoundo.model.state import SQLITE_HEADER, parents
+from evoundo.store.disk import CHUNK, STAMPS, replace_file
+from evoundo.store.objects import Writer, digest_of
+from evoundo.store.records import with_mode
+
+_TRIES = 5
+_COARSEST_CLOCK = 2_000_000_000  # of another file system that is mounted inside the harness, in nanoseconds
+_GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+_DENIED = (errno.EACCES, errno.EPERM)
+
+
+def stamp_of(seen: os.stat_result, record: str) -> int:
+    """Vouches that a file with this status holds this record. A stale or torn cache can only fail to match."""
+    return hash((seen.st_ino, seen.st_size, seen.st_mtime_ns, seen.st_ctime_ns, zlib.crc32(record.encode())))
+
+
+def read_stamps(store: Path) -> set[int]:
+    with suppress(FileNotFoundError, ValueError):
+        return set(array("q", (store / STAMPS).read_bytes()))
+    return set()
+
+
+def write_stamps(store: Path, stamps: Set[int]) -> None:
+    with suppress(OSError):  # a full disk only makes the next scan slower
+        replace_file(store / STAMPS, array("q", stamps).tobytes(), durable=False)
+
+
+class Walk:
+    def __init__(
+        self, root: Path, scope: Scope, known: dict[str, str], trusted: Set[int], clock: os.stat_result, writer: Writer
+    ) -> None:
+        """`clock` is the status of a file that was touched just now: a stamp counts only if it is older."""
+        self._scope, self._known, self._trusted, self._clock, self._writer = scope, known, trusted, clock, writer
+        self.records: dict[str, str] = {}
+        self.stamps: set[int] = set()
+        self.unread: set[str] = set()
+        self.sheltering: set[str] = set()  # folders that hold something untracked, other than caches
+        self._folders = [""]
+        while self._folders:
+            self._enter(root, self._folders.pop())
+        if self.unread:
+            self._keep_last_known()
+
+    def _enter(self, root: Path, folder: str) -> None:
+        try:
+            fd = os.open(f"{root}/{folder}", FOLDER)
+        except OSError as error:
+            if not folder or error.errno not in _GONE + _DENIED:
+                raise
+            if error.errno in _DENIED:
+                self.unread.add(folder)
+            else:
+                del self.records[folder]
+            return
+        try:
+            self._list(fd, folder)
+        finally:
+            os.close(fd)
+
+    def _list(self, fd: int, folder: str) -> None:
+        prefix = folder and f"{folder}/"
+        known, trusted, records, stamps = self._known, self._trusted, self.records, self.stamps
+        for name in os.listdir(fd):
+            path = prefix + name
+            try:
+                seen = os.lstat(name, dir_fd=fd)
+                # The stamps were made under the same `ignore`, so a known file needs no matching against it.
+                if (record := known.get(path)) and record[0] == "f" and (stamp := stamp_of(seen, record)) in trusted:
+                    records[path] = record
+                    stamps.add(stamp)
+                elif not (is_noise(name) or name.startswith(SPARE) or path in (STORE, ".git")):
+                    self._visit(fd, folder, name, seen)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                if error.errno not in _DENIED:
+                    raise OSError(error.errno, error.strerror, path) from None
+                self.unread.add(path)
+
+    def _visit(self, fd: int, folder: str, name: str, seen: os.stat_result) -> None:
+        path = f"{folder}/{name}" if folder else name
+        for _ in range(_TRIES):
+            kind = stat.S_IFMT(seen.st_mode)
+            try:
+                if (
+                    kind not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+                    or self._scope.ignored(path, kind == stat.S_IFDIR)
+                    or (kind == stat.S_IFREG and is_sidecar(fd, name))
+                ):
+                    self.sheltering.add(folder)
+                elif kind == stat.S_IFLNK:
+                    self.records[path] = f"l{os.readlink(name, dir_fd=fd)}"
+                elif kind == stat.S_IFDIR:
+                    self.records[path] = f"d{stat.S_IMODE(seen.st_mode):o}"
+                    self._folders.append(path)
+                else:
+                    self._read(fd, name, path, seen)
+                return
+            except OSError as error:
+                if error.errno in _DENIED and error.filename == name and path in self._known:
+                    self.records[path] = with_mode(self._known[path], stat.S_IMODE(seen.st_mode))
+                if error.errno in _DENIED and error.filename == name:
+                    break
+                if not (isinstance(error, reading.Changed) or error.errno in (*_GONE, errno.EINVAL, errno.EAGAIN)):
+                    raise
+            seen = os.lstat(name, dir_fd=fd)
+        self.unread.add(path)
+
+    def _read(self, folder: int, name: str, path: str, seen: os.stat_result) -> None:
+        mode, size = stat.S_IMODE(seen.st_mode), seen.st_size
+        if not size:
+            id = self._writer.add(b"")
+        else:
+            with reading.opened(folder, name, seen) as fd:
+                if os.pread(fd, len(SQLITE_HEADER), 0) == SQLITE_HEADER:
+                    self.records[path] = f"s{mode:o}"
+                    return
+                if size <= CHUNK:
+                    data = os.pread(fd, size + 1, 0)
+                    if len(data) != size:  # it is being written: take all that is there by now
+                        data = b"".join(reading.exactly(fd, size := os.fstat(fd).st_size))
+                    id = self._writer.add(data)
+                elif not self._writer.has(id := digest_of(b"blob", size, reading.exactly(fd, size))):
+                    id = self._writer.add_stream(size, reading.exactly(fd, size))
+        self.records[path] = record = f"f{mode:o} {size} {id}"
+        margin = 0 if seen.st_dev == self._clock.st_dev else _COARSEST_CLOCK
+        if seen.st_ctime_ns + margin < self._clock.st_ctime_ns:
+            self.stamps.add(stamp_of(seen, record))
+
+    def _keep_last_known(self) -> None:
+        """What cannot be read is not gone."""
+        for path, record in self._known.items():
+            if path not in self.records and not self.unread.isdisjoint([path, *parents(path)]):
+                self.records[path] = record
+
+
+def is_sidecar(folder: int, name: str) -> bool:
+    """Whether this is the `-wal`, `-shm` or `-journal` of a database, or of an empty file that is becoming one."""
+    if not name.endswith(SIDECARS):
+        return False
+    stem = name.rpartition("-")[0]
+    try:
+        seen = os.lstat(stem, dir_fd=folder)
+        return stat.S_ISREG(seen.st_mode) and (not seen.st_size or reading.is_database(folder, stem, seen))
+    except (PermissionError, reading.Changed):
+        return True
+    except FileNotFoundError:
+        return False

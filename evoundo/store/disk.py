@@ -1,0 +1,96 @@
+"""Files of the store: each appears whole or not at all, and only the store's owner can read it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from evoundo.model.errors import MachineError
+
+CHUNK = 1 << 20
+DRAFTS = "tmp"
+STAMPS = "stamps"
+SWEEPING = "sweeping"  # stands while erased content may still be on the disk
+
+
+def damaged(what: str) -> MachineError:
+    return MachineError(
+        f"The store is damaged: {what}.",
+        "`evoundo doctor` lists the damage. Restore .evoundo from a backup, or move it away and run `evoundo init`.",
+    )
+
+
+class Draft:
+    """A file being written. Unless it is kept, leaving the block removes it."""
+
+    def __init__(self, store: Path) -> None:
+        self._path = store / DRAFTS / os.urandom(8).hex()
+        self._store = store
+        self._buffer = bytearray()
+        self.size = 0
+        self.fd = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.fd)
+        with suppress(FileNotFoundError):
+            os.unlink(self._path)
+
+    def write(self, data: bytes) -> None:
+        self._buffer += data
+        self.size += len(data)
+        if len(self._buffer) >= CHUNK:
+            self.flush()
+
+    def flush(self) -> None:
+        data, self._buffer = self._buffer, bytearray()
+        write_all(self.fd, bytes(data))
+
+    def keep(self, path: Path, *, durable: bool = True) -> None:
+        """The caller syncs the folder of `path`, once for all the files that it puts there."""
+        self.flush()
+        hand_over(self._path, self._store)
+        if durable:
+            os.fsync(self.fd)
+        os.replace(self._path, path)
+
+
+def replace_file(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Writes a file at the top of the store."""
+    with Draft(path.parent) as draft:
+        draft.write(data)
+        draft.keep(path, durable=durable)
+    if durable:
+        sync_folder(path.parent)
+
+
+def hand_over(path: Path, store: Path) -> None:
+    """One command run as root must not lock the owner out of the store."""
+    if os.geteuid() == 0 and (owner := store.stat()).st_uid != 0:
+        os.chown(path, owner.st_uid, owner.st_gid)
+
+
+def sync_folder(folder: Path) -> None:
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def write_all(fd: int, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        view = view[os.write(fd, view) :]
+
+
+def read_range(fd: int, start: int, end: int, step: int = CHUNK) -> Iterator[bytes]:
+    """Stops early if the file does. It moves no offset, so threads and forked children can share the descriptor."""
+    while start < end and (chunk := os.pread(fd, min(step, end - start), start)):
+        start += len(chunk)
+        yield chunk

@@ -1,0 +1,104 @@
+"""One commit of the journal: an entry, and both sides of each path that it changed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any
+
+from evoundo.model.change import Change, Effect
+from evoundo.model.entry import Entry
+from evoundo.model.plan import Step
+from evoundo.model.proposal import Proposal
+from evoundo.model.state import Database, File, Inode, State
+from evoundo.model.verdict import Verdict
+from evoundo.store.commits import Commit, write_commit, write_tree
+from evoundo.store.objects import Writer
+from evoundo.store.records import Records, blobs_in, record_of
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """An entry with what it takes to undo it, or to apply it if it was not accepted."""
+
+    entry: Entry
+    change: Change
+    witness: State = field(default_factory=State)
+    untracked: Mapping[str, Inode | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Delta:
+    before: Records = field(default_factory=dict)
+    after: Records = field(default_factory=dict)
+    witness: Records = field(default_factory=dict)
+    untracked: Records = field(default_factory=dict)
+
+    def parts(self) -> tuple[Records, ...]:
+        return self.before, self.after, self.witness, self.untracked
+
+    def blobs(self) -> set[str]:
+        return blobs_in(record for part in self.parts() for record in part.values())
+
+
+class Page:
+    """Each half is parsed when it is asked for: `log` needs no delta, and stepping back needs no verdict."""
+
+    def __init__(self, id: str, commit: Commit) -> None:
+        self.id = id
+        self.commit = commit
+
+    @cached_property
+    def entry(self) -> Entry:
+        return _entry_from(json.loads(self.commit.lines[0]))
+
+    @cached_property
+    def delta(self) -> Delta:
+        return Delta(*json.loads(self.commit.lines[1]))
+
+
+def write_delta(writer: Writer, stored: Stored) -> Delta:
+    """Stores the contents. Those that the store should have are read through, so no undo rests on a damaged one."""
+    change = stored.change
+    sides = [{path: side.get(path) for path in change.paths} for side in (change.before, change.after)]
+    parts: list[Mapping[str, Inode | None]] = [*sides, stored.witness, stored.untracked]
+    for inode in (inode for part in parts for inode in part.values()):
+        if isinstance(inode, File | Database) and inode.content is not None and not writer.has(inode.content.id):
+            writer.add_content(inode.content)
+    return Delta(*({path: record_of(inode) for path, inode in part.items()} for part in parts))
+
+
+def write_page(writer: Writer, parent: str | None, entry: Entry, delta: Delta) -> str:
+    lines = [json.dumps(data, separators=(",", ":")).encode() for data in (_entry_to(entry), delta.parts())]
+    return write_commit(writer, f"{entry.kind} {entry.id}", Commit(write_tree(writer, delta.blobs()), parent, lines))
+
+
+def _entry_to(entry: Entry) -> dict[str, Any]:
+    return {known.name: getattr(entry, known.name) for known in fields(entry)} | {
+        "effects": [(effect.address, effect.change, effect.source) for effect in entry.effects],
+        "verdict": entry.verdict and replace(entry.verdict, effects=()).to_json(),
+        "proposal": entry.proposal and asdict(replace(entry.proposal, patch=None, after=None)),
+        "plan": None if entry.plan is None else [step.to_json() for step in entry.plan],
+    }
+
+
+def _entry_from(data: dict[str, Any]) -> Entry:
+    effects = tuple(Effect(*effect) for effect in data["effects"])
+    proposal = data["proposal"] and _tupled(data["proposal"]) | {"plan": _plan_from(data["proposal"]["plan"])}
+    nested: dict[str, Any] = {
+        "effects": effects,
+        "verdict": data["verdict"] and replace(Verdict.from_json(data["verdict"]), effects=effects),
+        "proposal": proposal and Proposal(**proposal),
+        "plan": _plan_from(data["plan"]),
+    }
+    return Entry(**_tupled(data) | nested)
+
+
+def _plan_from(steps: list[dict[str, Any]] | None) -> tuple[Step, ...] | None:
+    return None if steps is None else tuple(Step(**step) for step in steps)
+
+
+def _tupled(data: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in data.items()}

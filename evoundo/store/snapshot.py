@@ -1,0 +1,61 @@
+"""The harness as the guard last saw it. It is the commit at HEAD, and its parent is the journal's newest entry."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from evoundo.model.state import State
+from evoundo.store.commits import Commit, write_commit, write_tree
+from evoundo.store.objects import Objects, Writer
+from evoundo.store.records import Listing, Records, blobs_in, inodes_of
+
+# A commit writes the edits since the last whole listing. With more than this many, it writes a new listing.
+_MAX_EDITS = 200
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    objects: Objects
+    listing: Listing
+    listing_id: str = ""
+    tree: str = ""
+    journal: str | None = None
+    edits: Records = field(default_factory=dict)
+    ignore: tuple[str, ...] = ()  # the patterns that the scan left out
+    unread: tuple[str, ...] = ()  # paths that it could not read; their records are the last ones known
+
+    @cached_property
+    def records(self) -> dict[str, str]:
+        records = {**self.listing.records, **{path: record for path, record in self.edits.items() if record}}
+        for path in (path for path, record in self.edits.items() if record is None):
+            records.pop(path, None)
+        return records
+
+    @cached_property
+    def state(self) -> State:
+        return State(self.listing).edit(inodes_of(self.edits, self.objects))
+
+    def edited(self, edits: Records) -> Snapshot:
+        merged = {**self.edits, **edits}.items()
+        return replace(
+            self, edits={path: record for path, record in merged if record != self.listing.records.get(path)}
+        )
+
+    def write(self, writer: Writer, *, whole: bool = False) -> str:
+        listing, tree, edits = self.listing_id, self.tree, self.edits
+        if whole or not listing or len(edits) > _MAX_EDITS:
+            listing, edits = writer.add(Listing.encode(self.records)), {}
+            tree = write_tree(writer, {listing, *blobs_in(self.records.values())})
+        data = {"listing": listing, "edits": edits, "ignore": self.ignore, "unread": self.unread}
+        return write_commit(writer, "snapshot", Commit(tree, self.journal, [json.dumps(data).encode()]))
+
+    @classmethod
+    def read(cls, objects: Objects, commit: Commit, like: Snapshot | None) -> Snapshot:
+        """It shares the listing of `like` if it can, which makes their states cheap to compare."""
+        data = json.loads(commit.lines[0])
+        id = data["listing"]
+        listing = like.listing if like and like.listing_id == id else Listing(objects.read(id)[1], objects)
+        ignore, unread = tuple(data["ignore"]), tuple(data["unread"])
+        return cls(objects, listing, id, commit.tree, commit.parent, data["edits"], ignore, unread)

@@ -1,0 +1,180 @@
+"""The store of one harness. An earlier state is the snapshot with the journal's changes taken back, newest first."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from evoundo.model.change import Change
+from evoundo.model.entry import Entry
+from evoundo.model.errors import InputError, MachineError
+from evoundo.model.policy import HarnessSettings
+from evoundo.model.scope import Scope
+from evoundo.model.state import Database, Folder, State
+from evoundo.store import disk
+from evoundo.store.commits import read_commit
+from evoundo.store.objects import Objects
+from evoundo.store.page import Page, Stored
+from evoundo.store.records import Records, blobs_in, inodes_of, kind_of, marker_of
+from evoundo.store.snapshot import Snapshot
+
+FORMAT_VERSION = 1
+_LETTERS = "abcdefghjkmnpqrstuvwxyz"  # without i, l and o, which read as digits
+_HISTORY_PATHS = 2000  # the history ends at a larger change, such as a new virtual environment
+_FIXED_FILES = {
+    ".gitignore": b"*\n",
+    "config": b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n[pack]\n\twindow = 0\n",
+    "version": b"%d\n" % FORMAT_VERSION,
+}
+
+
+class Store:
+    """Whatever changes it runs under the lock of `Live`. Reading needs no lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.objects = Objects(folder)
+        self._snapshot: tuple[str, Snapshot] | None = None
+        self._pages: dict[str, Page] = {}
+
+    def lay_out(self) -> None:
+        """Makes all but HEAD, which comes with the first snapshot."""
+        for name in (disk.DRAFTS, "refs", "objects", "objects/pack"):
+            (self.folder / name).mkdir(0o700, exist_ok=True)
+            disk.hand_over(self.folder / name, self.folder)
+        for name, data in _FIXED_FILES.items():
+            if not (self.folder / name).exists():
+                disk.replace_file(self.folder / name, data)
+
+    def head(self) -> str:
+        version = self._line("version", r"\d{1,9}")
+        if int(version) != FORMAT_VERSION:
+            raise MachineError(
+                f"The store has format version {version}; this release reads version {FORMAT_VERSION}.",
+                "Upgrade EvoUndo.",
+            )
+        return self._line("HEAD", "[0-9a-f]{40}")
+
+    def move_head(self, id: str) -> None:
+        disk.replace_file(self.folder / "HEAD", f"{id}\n".encode())
+
+    def snapshot(self) -> Snapshot:
+        head, known = self.head(), self._snapshot
+        if known is None or known[0] != head:
+            snapshot = Snapshot.read(self.objects, read_commit(self.objects, head), known[1] if known else None)
+            known = self._snapshot = head, snapshot
+        return known[1]
+
+    def pages(self, snapshot: Snapshot | None = None) -> Iterator[Page]:
+        """Newest first."""
+        id = (snapshot or self.snapshot()).journal
+        while id:
+            if (page := self._pages.get(id)) is None:
+                page = self._pages[id] = Page(id, read_commit(self.objects, id))
+            yield page
+            id = page.commit.parent
+
+    def new_id(self) -> str:
+        """Forty random bits: enough that the journal need not be searched for a twin."""
+        first, *rest = os.urandom(8)
+        return _LETTERS[first % len(_LETTERS)] + "".join((_LETTERS + "123456789")[byte % 32] for byte in rest)
+
+    def entries(self) -> Iterator[Entry]:
+        """Newest first."""
+        return (page.entry for page in self.pages())
+
+    def entry(self, id: str) -> Entry:
+        """The entry with this id, or the only one whose id starts so."""
+        found = []
+        for entry in self.entries() if id else ():
+            if entry.id == id:
+                return entry
+            if entry.id.startswith(id):
+                found.append(entry)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            ids = ", ".join(entry.id for entry in found[:10])
+            raise InputError(f"{id!r} is the start of several ids: {ids}.", "Give more of it.")
+        raise InputError(f"The journal has no entry {id!r}.", "`evoundo log` lists the ids.")
+
+    def load(self, id: str) -> Stored:
+        """Whole states. At a path that only an erased entry changed since, they show what came later."""
+        snapshot, id = self.snapshot(), self.entry(id).id
+        earlier: dict[str, str | None] = {}
+        for page in self.pages(snapshot):
+            if page.entry.id == id:
+                break
+            if page.entry.decision == "accepted":
+                earlier.update(page.delta.before)
+        else:
+            return self.load(id)  # it was journalled after `snapshot` was read
+        if page.entry.erased:
+            raise MachineError(
+                f"The content of {id} was erased by `evoundo gc` or `evoundo forget`.",
+                "It can no longer be shown, undone or approved.",
+            )
+        around = self._edited(snapshot.state, {path: marker_of(record) for path, record in earlier.items()})
+        delta = page.delta
+        before = self._edited(around, delta.before)
+        change = Change(before, self._edited(before, delta.after))
+        return Stored(
+            page.entry, change, self._edited(State(), delta.witness), inodes_of(delta.untracked, self.objects)
+        )
+
+    def history(self, state: State, count: int) -> list[State]:
+        """Up to `count` earlier states, newest first, as edits of `state`. Its databases stay as they are."""
+        snapshot = self.snapshot()
+        states: list[State] = []
+        scope = Scope(HarnessSettings(ignore=snapshot.ignore))
+        for page in islice(self.pages(snapshot), 4 * count):
+            if page.entry.decision != "accepted":
+                continue
+            if len(states) == count or page.entry.erased or len(page.delta.before) > _HISTORY_PATHS:
+                break
+            edits = {
+                path: record
+                for path, record in page.delta.before.items()
+                if kind_of(record) != "s" and not isinstance(state.get(path), Database)
+                if scope.tracked(path, kind_of(record) == "d" or isinstance(state.get(path), Folder))
+            }
+            if edits:
+                states.append(state := self._edited(state, edits))
+        return states
+
+    def problems(self) -> list[str]:
+        """Reads every object that the snapshot or an entry needs."""
+        found: list[str] = []
+        seen: dict[str, bool] = {}
+
+        def check(owner: str, tree: str, *parts: Records) -> None:
+            named = {id: path for part in parts for path, record in part.items() for id in blobs_in([record])}
+            for id, path in {**named, tree: "the list of objects"}.items():
+                if id not in seen:
+                    seen[id] = self.objects.intact(id)
+                if not seen[id]:
+                    found.append(f"{owner}: {path} is missing or corrupt (object {id})")
+
+        try:
+            snapshot = Store(self.folder).snapshot()
+            check("the snapshot", snapshot.tree, snapshot.records)
+            for page in Store(self.folder).pages(snapshot):
+                check(f"entry {page.entry.id}", page.commit.tree, *page.delta.parts())
+        except MachineError as error:
+            found.append(error.message)
+        return found
+
+    def _edited(self, state: State, records: Records) -> State:
+        return state.edit(inodes_of(records, self.objects))
+
+    def _line(self, name: str, pattern: str) -> str:
+        try:
+            text = (self.folder / name).read_bytes().decode(errors="replace")
+        except FileNotFoundError:
+            text = ""
+        if not re.fullmatch(pattern + r"\r?\n", text):
+            raise disk.damaged(f"{name} is missing or corrupt")
+        return text.strip()

@@ -1,0 +1,80 @@
+"""Takes content out of the journal, and then off the disk."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from evoundo.model.entry import Entry
+from evoundo.store import disk
+from evoundo.store.pack import PackDraft
+from evoundo.store.page import Delta, write_page
+from evoundo.store.records import blobs_in
+from evoundo.store.store import Store
+
+
+def erase(store: Store, remains: Mapping[str, Entry]) -> None:
+    """Under the lock: puts each of `remains` in the place of the entry with its id, with no content, and sweeps."""
+    snapshot, parent = store.snapshot(), None
+    with store.objects.writing() as writer:
+        for page in reversed(list(store.pages(snapshot))):
+            if remnant := remains.get(page.entry.id):
+                parent = write_page(writer, parent, replace(remnant, erased=True), Delta())
+            else:
+                parent = page.id if parent == page.commit.parent else write_page(writer, parent, page.entry, page.delta)
+        head = replace(snapshot, journal=parent).write(writer, whole=True)
+    # An empty file, so that `gc` can start on a nearly full disk. From here on, the next command ends the sweep.
+    os.close(os.open(store.folder / disk.SWEEPING, os.O_WRONLY | os.O_CREAT, 0o600))
+    disk.sync_folder(store.folder)
+    store.move_head(head)
+    sweep(store)
+
+
+def sweep(store: Store) -> None:
+    """Removes every object that HEAD does not need, and packs the small ones that it does."""
+    try:
+        _sweep(store)
+    except Exception:
+        # The caller reports it. To try again at every command would make a full disk block them all.
+        os.unlink(store.folder / disk.SWEEPING)
+        raise
+    os.unlink(store.folder / disk.SWEEPING)
+
+
+def size_of(store: Store) -> int:
+    """The bytes that the objects take on the disk."""
+    return sum(path.stat().st_blocks * 512 for path in store.objects.folder.glob("*/*"))
+
+
+def _sweep(store: Store) -> None:
+    objects, snapshot = store.objects, store.snapshot()
+    needed = {store.head(), snapshot.tree, snapshot.listing_id}
+    needed |= blobs_in([*snapshot.records.values(), *snapshot.listing.records.values()])
+    for page in store.pages(snapshot):
+        needed |= {page.id, page.commit.tree, *page.delta.blobs()}
+    loose = objects.loose()
+    _remove([path for id, path in loose.items() if id not in needed])
+    small = {id for id in needed.intersection(loose) if _is_small(loose[id])}
+    packed = {id for pack in objects.packs().values() for id in pack.ids()} & needed
+    with PackDraft(store.folder) as draft:
+        # What is damaged is lost already, and `doctor` will still find it missing.
+        for id in filter(objects.intact, sorted(small | packed)):
+            draft.add(id, *objects.read(id))
+        index = draft.finish()
+    _remove([loose[id] for id in small])
+    # Indexes first: a pack without one counts for nothing.
+    _remove(sorted(path for path in index.parent.iterdir() if path.stem != index.stem))
+
+
+def _remove(paths: list[Path]) -> None:
+    for path in paths:
+        os.unlink(path)
+    for folder in {path.parent for path in paths}:
+        disk.sync_folder(folder)
+
+
+def _is_small(loose: Path) -> bool:
+    """Deflate shrinks at most a thousandfold, so these fit in memory."""
+    return loose.stat().st_size <= 16 << 10
