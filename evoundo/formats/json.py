@@ -1,0 +1,127 @@
+"""JSON, JSONC and JSON5, whatever the file is called, and JSON Lines."""
+
+from __future__ import annotations
+
+import json
+import re
+from functools import partial
+
+from evoundo.formats.node import MAX_DEPTH, Frame, Malformed, Node, TooDeep, indent_at, quote, segment, string, take
+from evoundo.formats.trivia import Trivia, entry
+
+_TRIVIA = Trivia(r"//[^\r\n]*+|/\*(?s:.*?)\*/")
+_STRING = re.compile(r""""(?:[^"\\\n]++|\\\r?[\s\S])*"|'(?:[^'\\\n]++|\\\r?[\s\S])*'""")
+_NAME = re.compile(r"(?:[^\W\d]|\$)[\w$]*+")
+_ATOM = re.compile(r"[\w.+-]++")
+_PLAIN = re.compile(r"true|false|null|0|-?[1-9][0-9]*")
+_LINE = re.compile(r"\S(?:[^\n]*\S)?")
+_SORTED = json.JSONEncoder(ensure_ascii=False, sort_keys=True).encode
+
+
+def read(text: str) -> Node:
+    start = _TRIVIA.skip(text, 0)
+    value = _value(text, start, 0)
+    if (rest := _TRIVIA.skip(text, value.end)) < len(text):
+        raise Malformed.at(text, rest, "more follows the value")
+    return _TRIVIA.container(text, "map", [entry(text, start, value, "", "")], start=0, inside=0, end=len(text))
+
+
+def read_lines(text: str) -> Node:
+    """Memories grow long, so a record is taken apart only when an edit has to go inside it."""
+    records = []
+    for index, line in enumerate(_LINE.finditer(text)):
+        try:
+            value = _SORTED(json.loads(line[0]))
+        except ValueError:
+            raise Malformed.at(text, line.start(), "this is not one JSON value") from None
+        except RecursionError:
+            raise TooDeep from None
+        records.append(Node("", line[0], value, label=f"/{index}", start=line.start()))
+        records[-1].expand = partial(_record, line[0])
+    return _TRIVIA.container(text, "list", records, start=0, inside=0, end=len(text))
+
+
+def strict_error(text: str) -> str | None:
+    """Why a reader of plain JSON would refuse the text."""
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        return f"line {error.lineno}: this is no longer plain JSON ({error.msg})"
+    except (ValueError, RecursionError) as error:
+        return str(error)
+    return None
+
+
+def spell(node: Node) -> str:
+    """A value on one line. YAML reads it too."""
+    if not node.opened().frame:
+        return node.value
+    assert node.frame
+    parts = ", ".join(spell_entry(child, node.frame) for child in node.children if not child.verbatim)
+    return node.frame.mark + (f"{{{parts}}}" if node.frame.kind == "map" else f"[{parts}]")
+
+
+def spell_entry(node: Node, frame: Frame) -> str:
+    return spell(node) if node.key is None else f"{quote(node.key)}: {spell(node)}"
+
+
+def _record(line: str) -> Node:
+    try:
+        return _value(line, 0, 0)
+    except TooDeep:
+        return Node("", line, line)
+
+
+def _value(text: str, at: int, depth: int) -> Node:
+    if text.startswith(("{", "["), at):
+        return _container(text, at, depth + 1)
+    if written := take(_STRING, text, at):
+        return string(_unquoted(text, at, written), written, at)
+    written = take(_ATOM, text, at)
+    return Node("", written, written if _PLAIN.fullmatch(written) else quote(_scalar(text, at, written)), start=at)
+
+
+def _container(text: str, start: int, depth: int) -> Node:
+    if depth > MAX_DEPTH:
+        raise TooDeep
+    closer = "}" if text[start] == "{" else "]"
+    entries: list[Node] = []
+    at = _TRIVIA.skip(text, start + 1)
+    while not text.startswith(closer, at):
+        key, value_at = _key(text, at) if closer == "}" else (None, at)
+        label = f"/{len(entries)}" if key is None else segment(key)
+        entries.append(entry(text, at, _value(text, value_at, depth), key, label, indent_at(text, at)))
+        at = _TRIVIA.skip(text, entries[-1].end)
+        if text.startswith(",", at):
+            at = _TRIVIA.skip(text, at + 1)
+        elif not text.startswith(closer, at):
+            raise Malformed.at(text, at, f"expected , or {closer}")
+    inside = _TRIVIA.line_end(text, start + 1)
+    return _TRIVIA.container(
+        text, "map" if closer == "}" else "list", entries, start=start, inside=inside, end=at + 1, flow=True
+    )
+
+
+def _key(text: str, at: int) -> tuple[str, int]:
+    """The key at an offset, and where its value starts."""
+    written = take(_STRING, text, at) or take(_NAME, text, at)
+    colon = _TRIVIA.skip(text, at + len(written))
+    if not written or not text.startswith(":", colon):
+        raise Malformed.at(text, colon, "expected a key and a colon")
+    return _unquoted(text, at, written) if written[0] in "\"'" else written, _TRIVIA.skip(text, colon + 1)
+
+
+def _unquoted(text: str, at: int, written: str) -> str:
+    return str(_scalar(text, at, written)) if "\\" in written else written[1:-1]
+
+
+def _scalar(text: str, at: int, written: str) -> object:
+    try:
+        return json.loads(written)
+    except ValueError:
+        import pyjson5
+
+    try:
+        return pyjson5.decode(written)
+    except (pyjson5.Json5Exception, ValueError):
+        raise Malformed.at(text, at, "expected a value") from None

@@ -1,0 +1,82 @@
+"""The places where two versions of a tree differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from evoundo.formats.node import COMMENT, Node
+from evoundo.planner.content.align import increasing
+from evoundo.planner.content.identity import Match
+
+
+class Difference(NamedTuple):
+    place: str
+    old: Node | None
+    new: Node | None
+
+
+def changes(old: Node, new: Node, place: str) -> Iterator[Difference]:
+    """Changes of value and of comments, and in code and prose of any character. Layout is no change."""
+    if (old.text, old.tail) == (new.text, new.tail):
+        return
+    if not divisible(old, new):
+        if _said(old) != _said(new):
+            yield Difference(place, old, new)
+        return
+    assert old.frame and new.frame
+    match = Match(old.children, new.children)
+    in_order = dict(increasing(sorted(match.pairs.items())))
+    found = [Difference(place, old, new)] if _own_words(old) != _own_words(new) else []
+    for i, child in enumerate(old.children):
+        other = new.children[match.pairs[i]] if i in match.pairs else None
+        if other is None or other.key != child.key:
+            found += _whole(place, child, None) + (_whole(place, None, other) if other else [])
+        elif i not in in_order and old.frame.kind == "list" and child.group != COMMENT:
+            found.append(Difference(place + (other.label or ""), child, other))
+        else:
+            found += changes(child, other, place + (other.label or ""))
+    for j, child in enumerate(new.children):
+        if j not in match.back:
+            found += _whole(place, None, child)
+    yield from found
+
+
+def divisible(old: Node, new: Node) -> bool:
+    """Whether two versions of a node can be compared child by child."""
+    one, other = old.opened().frame, new.opened().frame
+    return one is not None and other is not None and one.kind == other.kind
+
+
+def line_place(base: Node, target: Node, line: int | None) -> str:
+    """The place that holds a line of the base, or for a negative `line`, line `~line` of the target."""
+    if line is None:
+        return ""
+    node, line = (base, line) if line >= 0 else (target, ~line)
+    offset = sum(len(text) + 1 for text in node.body.split("\n", line)[:line])
+    place = ""
+    while inner := next((child for child in node.opened().children if child.start <= offset < child.end), None):
+        place, node = place + (inner.label or ""), inner
+    return place
+
+
+def _whole(place: str, old: Node | None, new: Node | None) -> list[Difference]:
+    """A node that came or went. One that only wraps others, as front matter does, stands for them."""
+    node = old or new
+    assert node
+    if node.label == "" and node.opened().children:
+        return [found for child in node.children for found in _whole(place, old and child, new and child)]
+    return [Difference(place + (node.label or ""), old, new)]
+
+
+def _said(node: Node) -> tuple[str, str]:
+    return node.value, node.tail.strip()
+
+
+def _own_words(node: Node) -> tuple[str, ...]:
+    """What a container says outside its children."""
+    assert node.frame
+    if node.verbatim:
+        return node.head, node.frame.open.strip("( "), node.frame.close.strip().strip(")"), node.tail.strip()
+    remarks = (node.frame.open.partition("#")[2] or node.frame.open.partition("/")[2]) + node.tail.partition("#")[2]
+    return node.frame.mark, remarks.strip() or node.tail.strip()

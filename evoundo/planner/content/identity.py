@@ -1,0 +1,119 @@
+"""Which child of one version of a container is which child of another."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+
+from evoundo.formats.node import COMMENT, Node
+from evoundo.planner.content.align import Hunk, best_pairs, common, hunks, increasing, likeness
+
+# Fields that say which item of a list a record is, the most telling first.
+_NAMING = ("id", "uuid", "name", "key", "slug", "title", "path", "url", "matcher", "role", "type", "command")
+
+
+class Match:
+    """`pairs` maps the index of each old child that lives on to its new index."""
+
+    def __init__(self, old: Sequence[Node], new: Sequence[Node], *, guess: bool = True) -> None:
+        self.old, self.new = old, new
+        self.pairs: dict[int, int] = {}
+        self.back: dict[int, int] = {}
+        self._by_key_and_value()
+        if len(self.pairs) < min(len(old), len(new)):
+            self._by_name()
+            if guess:
+                self._by_likeness()
+
+    def gaps(self) -> list[Hunk]:
+        """The stretches between the children that kept their order."""
+        return hunks(increasing(sorted(self.pairs.items())), len(self.old), len(self.new))
+
+    def unpaired(self, gap: Hunk) -> tuple[list[int], list[int]]:
+        gone = [i for i in range(gap.start, gap.end) if i not in self.pairs]
+        return gone, [j for j in range(gap.first, gap.last) if j not in self.back]
+
+    def _add(self, pairs: Sequence[tuple[int, int]]) -> None:
+        self.pairs.update(pairs)
+        self.back.update((j, i) for i, j in pairs)
+
+    def _by_key_and_value(self) -> None:
+        counts = [Counter(node.key for node in nodes) for nodes in (self.old, self.new)]
+        repeated = {None} | {key for count in counts for key, times in count.items() if times > 1}
+        old, new = (
+            [(node.group, node.key, node.value if node.key in repeated else "") for node in nodes]
+            for nodes in (self.old, self.new)
+        )
+        self._add(common(old, new))
+        moved: dict[object, deque[int]] = defaultdict(deque)
+        for j, identity in enumerate(new):
+            if j not in self.back:
+                moved[identity].append(j)
+        self._add([(i, moved[name].popleft()) for i, name in enumerate(old) if i not in self.pairs and moved.get(name)])
+
+    def _by_name(self) -> None:
+        old, new = self.old, self.new
+        if any(node.key is None for node in old):
+            gone, fresh = self.unpaired(Hunk(0, len(old), 0, len(new)))
+            names = [{_name(nodes[i]): i for i in indices} for nodes, indices in ((old, gone), (new, fresh))]
+            once = Counter(_name(node) for node in [old[i] for i in gone] + [new[j] for j in fresh])
+            self._add([(i, names[1][n]) for n, i in names[0].items() if n and n in names[1] and once[n] == 2])
+
+    def _by_likeness(self) -> None:
+        old, new = self.old, self.new
+        for gap in self.gaps():
+            self._add(best_pairs(*self.unpaired(gap), lambda i, j: _score(old[i], new[j], near=True)))
+        anywhere = self.unpaired(Hunk(0, len(old), 0, len(new)))
+        self._add(best_pairs(*anywhere, lambda i, j: _score(old[i], new[j], near=False)))
+        for gap in self.gaps():
+            gone, fresh = self.unpaired(gap)
+            if len(gone) == len(fresh) == 1 and _replaces(old[gone[0]], new[fresh[0]]):
+                self._add([(gone[0], fresh[0])])
+
+
+def _name(node: Node) -> tuple[str, str, str] | None:
+    """What a record in a list calls itself."""
+    if node.key is not None or node.verbatim:
+        return None
+    fields = {child.key: child.value for child in node.opened().children}
+    field = next((field for field in _NAMING if field in fields), None)
+    if field:
+        return node.group, field, fields[field]
+    return (node.group, str(next(iter(fields))), "") if len(fields) == 1 and None not in fields else None
+
+
+def _score(old: Node, new: Node, *, near: bool) -> float:
+    """How surely `new` is `old` edited or renamed. Far from its old place, it takes more."""
+    if old.group != new.group or (old.key is None) != (new.key is None):
+        return 0.0
+    if old.key != new.key:
+        return _renamed(old, new, near)
+    least = 0.5 if near else 0.8
+    if old.verbatim:
+        return max(likeness(old.head, new.head, least), likeness(old.value, new.value, least))
+    if old.opened().frame and new.opened().frame:
+        shared = _shared(old, new)
+        return shared if shared >= least + 0.15 * (_name(old) != _name(new)) else 0.0
+    return likeness(old.value, new.value, least) if old.string and " " in old.string else 0.0
+
+
+def _renamed(old: Node, new: Node, near: bool) -> float:
+    if old.children and new.children:
+        shared = _shared(old, new)
+        return shared if shared >= (0.6 if near else 1.0) else 0.0
+    # Many keys hold `true` or `3`, so only its place or a long value shows that a key was renamed.
+    return float(old.value == new.value and (near or len(old.value) > 16))
+
+
+def _shared(old: Node, new: Node) -> float:
+    left, right = (
+        {(child.key, child.value) for child in node.children if child.group != COMMENT} for node in (old, new)
+    )
+    return 2 * len(left & right) / (len(left) + len(right)) if left or right else 0.0
+
+
+def _replaces(old: Node, new: Node) -> bool:
+    """Whether the only item that came stands for the only one that went."""
+    if old.group != new.group or old.key != new.key:
+        return False
+    return not (old.children and old.verbatim) and (_name(old) == _name(new) or not (_name(old) and _name(new)))

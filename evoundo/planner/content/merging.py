@@ -1,0 +1,126 @@
+"""The three-way merge of one file, and the checks that its result must pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from evoundo.formats import MAX_SIZE, Format, format_of
+from evoundo.formats.encoding import Document, decode, printable
+from evoundo.formats.node import Malformed, Node, TooDeep, duplicates
+from evoundo.formats.text import split_lines
+from evoundo.model import address
+from evoundo.model.change import Obstacle, OnConflict
+from evoundo.planner.content import clash, numbering
+from evoundo.planner.content.align import pick
+from evoundo.planner.content.clash import Clash, Mode
+from evoundo.planner.content.lines import merge_text
+from evoundo.planner.content.tree import TreeMerge
+
+
+def merge(
+    path: str, base: bytes, target: bytes, current: bytes, on_conflict: OnConflict, *, forward: bool = False
+) -> tuple[bytes, list[Obstacle]]:
+    """The edit from `base` to `target`, made on `current`. With "raise" and any obstacle, `current` comes back.
+
+    To undo, `base` is the file after the mutation and `target` the file before it. `forward` is the other way round.
+    """
+    if current in (base, target) or base == target:
+        return target if current == base else current, []
+    mode = Mode(on_conflict == "force", forward)
+    merged, clashes = _merge_bytes(format_of(path), base, target, current, mode)
+    if merged is None or (clashes and on_conflict == "raise"):
+        merged = target if mode.force else current
+    return merged, list(dict.fromkeys(_obstacle(path, found, forward) for found in clashes))
+
+
+def _merge_bytes(
+    format: Format, base: bytes, target: bytes, current: bytes, mode: Mode
+) -> tuple[bytes | None, list[Clash]]:
+    if max(len(base), len(target), len(current)) > MAX_SIZE:
+        return None, [_whole(f"{clash.CHANGED}, and files over {MAX_SIZE >> 20} MB are not merged")]
+    if not (documents := decode(base, target, current)):
+        return None, [_whole(f"{clash.CHANGED}, and binary files are not merged")]
+    text, clashes = _merge_texts(format, [document.text for document in documents], mode)
+    if text is None:
+        return None, clashes
+    try:
+        return _saved_as(text, *documents).encode(), clashes
+    except UnicodeEncodeError:
+        return None, [_whole("is now in an encoding that cannot hold the old text")]
+
+
+def _merge_texts(format: Format, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[Clash]]:
+    base, target, current = texts
+    if current in (base, target) or base == target:
+        return pick(base, target, current), []
+    roots = [_parsed(format, text) for text in texts]
+    old, mine, theirs = roots
+    if isinstance(old, Node) and isinstance(mine, Node) and isinstance(theirs, Node):
+        return _merge_trees(format, (old, mine, theirs), mode)
+    if deep := next((root for root in roots if isinstance(root, TooDeep)), None):
+        return None, [_whole(f"{clash.CHANGED}, and is not merged because it {deep}")]
+    text, clashes = merge_text(base, target, current, format.outline, mode)
+    if isinstance(mine, Node) and isinstance(theirs, Node) and (flaw := _flaw(format, text, mine, theirs)):
+        return None, clashes or [flaw]
+    return text, clashes
+
+
+def _merge_trees(format: Format, roots: tuple[Node, Node, Node], mode: Mode) -> tuple[str | None, list[Clash]]:
+    """The result is read again, and must mean what the merge meant: a splice can change how its neighbours read."""
+    _, target, current = roots
+    flaws = []
+    for respell in (False, True):
+        merger = TreeMerge(format, mode, roots, respell=respell)
+        node = merger.run()
+        text = node.text if node.text.strip() else ""
+        flaw = _flaw(format, text, target, current, None if node.verbatim else node.value)
+        if not flaw:
+            return text, merger.clashes
+        flaws.append(merger.clashes or [flaw])
+    return None, flaws[0]
+
+
+def _flaw(format: Format, text: str, target: Node, current: Node, value: str | None = None) -> Clash | None:
+    root = _parsed(format, text)
+    if isinstance(root, Malformed):
+        return _whole(f"would no longer parse ({root})")
+    if twice := duplicates(root):
+        for place in twice - (duplicates(target) | duplicates(current)):
+            return Clash(place, "would be defined twice", None, None, None)
+    if value is not None and root.value != value:
+        return _whole("was laid out anew since, and the old text does not fit in")
+    if format.prose and numbering.gaps(text) > max(numbering.gaps(target.text), numbering.gaps(current.text)):
+        return _whole(clash.NUMBERING)
+    return None
+
+
+def _parsed(format: Format, text: str) -> Node | Malformed:
+    try:
+        return format.read(text)
+    except Malformed as error:
+        return error
+
+
+def _saved_as(text: str, base: Document, target: Document, current: Document) -> Document:
+    """A last line that later work wrote keeps its own line end, or its lack of one."""
+    old, now, new = (split_lines(version[-2000:])[-1:] for version in (base.text, current.text, text))
+    terminated = (
+        current.terminated if new == now != old else pick(base.terminated, target.terminated, current.terminated)
+    )
+    return Document(
+        text,
+        pick(base.encoding, target.encoding, current.encoding) or current.encoding or target.encoding,
+        pick(base.bom, target.bom, current.bom),
+        pick(base.newline, target.newline, current.newline) or current.newline or target.newline,
+        terminated,
+    )
+
+
+def _whole(reason: str) -> Clash:
+    return Clash("", reason, None, None, None)
+
+
+def _obstacle(path: str, found: Clash, forward: bool) -> Obstacle:
+    values = (found.base, found.target) if forward else (found.target, found.base)
+    before, after, now = (value and printable(value) for value in (*values, found.current))
+    return Obstacle(address.join(path, printable(found.place)), found.reason, before, after, now)
