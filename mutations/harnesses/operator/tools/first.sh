@@ -1,0 +1,2 @@
+# Keeps the first line.
+head -n 1

@@ -1,0 +1,2 @@
+# Writes in small letters.
+tr A-Z a-z

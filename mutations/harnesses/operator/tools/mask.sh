@@ -1,0 +1,2 @@
+# Hides passwords.
+sed 's/password/***/g'

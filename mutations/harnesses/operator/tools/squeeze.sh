@@ -1,0 +1,2 @@
+# Joins runs of spaces.
+tr -s ' '

@@ -1,0 +1,2 @@
+# Drops spaces at both ends.
+sed 's/^ *//; s/ *$//'
