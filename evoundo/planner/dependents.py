@@ -10,7 +10,6 @@ from posixpath import dirname
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle
 from evoundo.model.content import Content
-from evoundo.model.errors import InputError
 from evoundo.model.plan import Step
 from evoundo.model.state import File, State
 from evoundo.planner import content
@@ -80,11 +79,19 @@ def _put_back(place: str, now: State, state: State) -> State:
     old, new = now[path], state.get(path)
     if not (inner and isinstance(old, File) and isinstance(new, File)):
         return with_folders(state, {path: old}, now)
-    try:
-        data = content.apply_steps(path, [Step("restore", place)], old.content.read(), new.content.read())
-    except InputError:
-        return state  # not an address of its own, so the next round keeps the file
-    return state.edit({path: File(Content(data), new.mode)})
+    witness, data = old.content.read(), new.content.read()
+    steps = [
+        Step("restore", effect.address)
+        for effect in content.differences(path, witness, data)
+        if address.overlap(effect.address, place) or _imports(path, witness, address.split(effect.address)[1], inner)
+    ]
+    return state.edit({path: File(Content(content.apply_steps(path, steps, witness, data)), new.mode)})
+
+
+def _imports(path: str, source: bytes, place: str, name: str) -> bool:
+    """An import is addressed by its module, not by the name that it binds."""
+    is_import = place.startswith(("import ", "from "))
+    return is_import and name in re.findall(r"\w+", content.value_at(path, source, place) or "")
 
 
 def _lost_names(edit: Change, path: str) -> set[str]:

@@ -11,8 +11,9 @@ from evoundo.model.change import Change
 from evoundo.model.secrets import MASK, Secrets
 from evoundo.model.state import Database, File, Folder, Inode, Link, parents
 from evoundo.model.text import plural
-from evoundo.planner import inodes
-from evoundo.planner.moves import Tracker, inverse, moved, relocate
+from evoundo.planner import database, inodes
+from evoundo.planner.moves import inverse, moved, relocate
+from evoundo.planner.tracking import Tracker
 
 _LARGEST = 4 << 20
 _KEY_BLOCK = re.compile(r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)(.*?)(?=-----END |\Z)", re.DOTALL)
@@ -49,8 +50,6 @@ def _path_diff(origin: str, path: str, before: Inode | None, after: Inode | None
     elif isinstance(after, File) and not before and after.mode != 0o644:
         body.append(f"mode {modes[0]}")
     if isinstance(before, Database) and isinstance(after, Database) and before.content and after.content:
-        from evoundo.planner import database
-
         rows = database.diff(path, before.content, after.content).splitlines()
         body += [secrets.mask_at(place, row) for row in rows if not row.startswith(("--- ", "+++ "))]
     elif old is not None and new is not None and old != new:

@@ -9,7 +9,7 @@ from evoundo.model.change import Effect, Obstacle, OnConflict
 from evoundo.model.content import Content
 from evoundo.model.state import Database, File, Folder, Inode, Link, State
 from evoundo.model.text import plural
-from evoundo.planner import content
+from evoundo.planner import content, database
 
 LARGEST = 64 << 20  # a larger file is one value, and is never read whole
 
@@ -19,8 +19,6 @@ def same(one: Inode | None, other: Inode | None) -> bool:
     if one == other:
         return True
     if isinstance(one, Database) and isinstance(other, Database) and one.content and other.content:
-        from evoundo.planner import database
-
         return one.mode == other.mode and database.same(one.content, other.content)
     return False
 
@@ -58,8 +56,6 @@ def value_at(state: State, place: str) -> str | None:
     if isinstance(inode, File) and inode.content.size <= LARGEST:
         return content.value_at(path, inode.content.read(), inner)
     if isinstance(inode, Database) and inode.content:
-        from evoundo.planner import database
-
         return database.value_at(inode.content, inner)
     return None
 
@@ -76,8 +72,6 @@ def differences(path: str, before: Inode, after: Inode) -> list[Effect]:
             return whole
         inside = content.differences(path, before.content.read(), after.content.read())
     elif isinstance(before, Database) and isinstance(after, Database) and before.content and after.content:
-        from evoundo.planner import database
-
         inside = database.differences(path, before.content, after.content)
     else:
         return whole
@@ -122,8 +116,6 @@ def _merge_content(
             data, obstacles = content.merge(path, old.read(), new.read(), found.read(), on_conflict, forward=forward)
             return File(Content(data)), obstacles
         case Database(Content() as old), Database(Content() as new), Database(Content() as found):
-            from evoundo.planner import database
-
             image, obstacles = database.merge(path, old, new, found, on_conflict)
             return Database(image), obstacles
         case Database(), Database(), Database():

@@ -12,8 +12,9 @@ from evoundo.model.change import Change
 from evoundo.model.plan import Level, Plan, Step
 from evoundo.model.state import Database, File, State, parents
 from evoundo.planner import inodes
-from evoundo.planner.moves import Tracker, inverse, relocate
+from evoundo.planner.moves import inverse, relocate
 from evoundo.planner.observation import in_place
+from evoundo.planner.tracking import Tracker
 
 _CONFIG = re.compile(r"(?i)(\.(json[c5]?|ya?ml|toml|ini|cfg|conf|env|properties)|(^|/)\.env(\.[^/]*)?)$")
 _PROMPT = re.compile(r"(?i)\.(md|mdc|mdx|markdown|prompt)$|prompt.*\.(txt|j2|jinja2?)$")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -25,9 +26,7 @@ class Text:
 
     @classmethod
     def of(cls, inode: Inode | None) -> Text:
-        text = text_of(inode, _LARGEST) or ""
-        lines = (line.strip().rstrip(",") for line in text.splitlines())
-        return cls(frozenset(filter(_WORD.search, lines)), frozenset(pairwise(_WORD.findall(text))))
+        return cls(lines_of(inode), frozenset(pairwise(_WORD.findall(text_of(inode, _LARGEST) or ""))))
 
     def __sub__(self, other: Text) -> Text:
         return Text(self.lines - other.lines, self.phrases - other.phrases)
@@ -46,5 +45,15 @@ class Text:
         return shared >= _KEPT * _weight(self.lines) and 2 * shared >= _TRACE * _weight([*self.lines, *other.lines])
 
 
-def _weight(lines: frozenset[str] | list[str]) -> int:
+def lines_of(inode: Inode | None) -> frozenset[str]:
+    lines = (line.strip().rstrip(",") for line in (text_of(inode, _LARGEST) or "").splitlines())
+    return frozenset(filter(_WORD.search, lines))
+
+
+def is_distinctive(lines: Iterable[str]) -> bool:
+    """Whether these lines are too long to turn up in two files by chance."""
+    return _weight(lines) >= 16
+
+
+def _weight(lines: Iterable[str]) -> int:
     return sum(map(len, lines))

@@ -13,7 +13,7 @@ from evoundo.planner.inodes import text_of
 
 SKILL_FILE = "SKILL.md"
 _LARGEST = 1 << 20
-_TOKEN = re.compile(r"[\w@+./-]+")
+_TOKEN = re.compile(r"[\w@$+./-]+")
 _MOST_WARNINGS = 20
 
 
@@ -37,11 +37,11 @@ class Names:
         """The files that a line of a file in `folder` refers to."""
         yield from (path for path in self._spaced if path in line)
         for match in _TOKEN.finditer(line):
-            token = match[0].lstrip("@").rstrip("./")
+            token = match[0].lstrip("@$").rstrip("./")
             if basename(token) not in self._last:
                 continue
             # An absolute path, or one behind a variable, ends in the path from the harness.
-            ends = [token[at + 1 :] for at, mark in enumerate(token) if mark == "/"] if token[0] == "/" else []
+            ends = [token[at + 1 :] for at, mark in enumerate(token) if mark == "/"] if match[0][0] in "/$" else []
             paths = (normpath(join(folder, token)), normpath(token), *ends)
             found = next((self._paths[path] for path in paths if path in self._paths), None)
             if found and ("/" in token or "." in token):
@@ -62,7 +62,7 @@ class Names:
 def _stands_as_a_name(line: str, match: re.Match[str]) -> bool:
     """A skill may be called `deploy` or `search`, and the plain word in a sentence is no reference."""
     before, after = line[: match.start()].rstrip(), line[match.end() :].lstrip()
-    marked = before.endswith(("`", '"', "'", "[", "$", "*")) or re.search(r"[/@_-]", match[0])
+    marked = before.endswith(("`", '"', "'", "[", "*")) or re.search(r"[/@$_-]", match[0])
     alone = before.strip() in ("", "-") or before.endswith((":", "=", ","))
     return bool(
         marked or (alone and after[:1] in ("", ",", "]", ":")) or "skill" in f"{before[-12:]} {after[:8]}".lower()

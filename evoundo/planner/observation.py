@@ -6,7 +6,8 @@ from evoundo.model import address
 from evoundo.model.change import Change, Effect
 from evoundo.model.state import Folder, parents
 from evoundo.planner import inodes
-from evoundo.planner.moves import Tracker, relocate
+from evoundo.planner.moves import relocate
+from evoundo.planner.tracking import Tracker
 
 
 def effects(change: Change) -> tuple[Effect, ...]:

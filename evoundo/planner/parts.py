@@ -11,8 +11,16 @@ from evoundo.model.address import bundle_of
 from evoundo.model.change import Change
 from evoundo.model.state import Folder, parents
 from evoundo.planner.inodes import text_of
+from evoundo.planner.likeness import is_distinctive, lines_of
 from evoundo.planner.mentions import Names, skill_of
-from evoundo.planner.moves import Tracker, moved
+from evoundo.planner.moves import moved
+from evoundo.planner.tracking import Tracker
+
+_MODULE_REFERENCE = re.compile(r"\b(?:from [\w. ]{1,200} )?import(?:_module)?\b ?(?:\([^()]*\)|.*)|\b\w+(?:[.:]\w+)+")
+_PACKAGE_FILES = (
+    {"package.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "node_modules"},
+    {"pyproject.toml", "requirements.txt", "uv.lock", "poetry.lock", "pyvenv.cfg"},
+)
 
 
 def split(change: Change) -> list[Change]:
@@ -59,7 +67,30 @@ def _ties(change: Change) -> Iterator[tuple[str, str]]:
     for path in files:
         for state, other in (states, states[::-1]):
             yield from ((path, found) for found in names.in_file(state, path, other))
+    yield from _packages(change)
+    yield from _moved_text(change, files)
     yield from _imports(change, [path for path in files if path.endswith(".py")], files)
+
+
+def _packages(change: Change) -> Iterator[tuple[str, str]]:
+    """A manifest stays with its lock file and with the packages installed beside it."""
+    first: dict[tuple[str, int], str] = {}
+    for path in change.paths:
+        root = bundle_of(path, change.before, change.after)
+        name = basename(path) if root is None else "node_modules" if root.endswith("node_modules") else "pyvenv.cfg"
+        for number, names in enumerate(_PACKAGE_FILES):
+            if name in names:
+                yield path, first.setdefault((dirname(root or path), number), path)
+
+
+def _moved_text(change: Change, files: list[str]) -> Iterator[tuple[str, str]]:
+    """Undone alone, the file that received a line would take the only copy with it."""
+    lost, gained = {}, []
+    for path in files:
+        old, new = (lines_of(state.get(path)) for state in (change.before, change.after))
+        lost.update(dict.fromkeys(old - new, path))
+        gained += [(line, path) for line in new - old if is_distinctive([line])]
+    return ((path, lost[line]) for line, path in gained if line in lost)
 
 
 def _imports(change: Change, modules: list[str], files: list[str]) -> Iterator[tuple[str, str]]:
@@ -71,6 +102,3 @@ def _imports(change: Change, modules: list[str], files: list[str]) -> Iterator[t
         text = "\n".join(text_of(state.get(path), 1 << 20) or "" for state in (change.before, change.after))
         for reference in _MODULE_REFERENCE.findall(text):
             yield from ((path, module) for name in re.findall(r"\w+", reference) for module in by_name.get(name, ()))
-
-
-_MODULE_REFERENCE = re.compile(r"\b(?:from [\w. ]{1,200} )?import(?:_module)?\b ?(?:\([^()]*\)|.*)|\b\w+(?:[.:]\w+)+")

@@ -12,7 +12,7 @@ from evoundo.model.change import Obstacle
 from evoundo.model.errors import Conflict, InputError
 from evoundo.model.state import File, Inode, Link, State, file_of, parents
 from evoundo.planner.hunks import patched
-from evoundo.planner.moves import obstruction
+from evoundo.planner.moves import obstruction, with_folders
 from evoundo.planner.steps import without_empty
 
 if TYPE_CHECKING:
@@ -33,30 +33,28 @@ class _Header:
 
 def apply_patch(state: State, patch: str) -> State:
     """InputError if the text is no diff or names a path outside the harness; Conflict if it does not apply."""
+    files = [(_header(file, state), file) for file in _parse(patch)]
     original = state
-    removed: set[str] = set()
-    for file in _parse(patch):
-        header = _header(file, state)
+    # git describes renames and copies against the tree as it was before the whole patch, so two files may swap.
+    leaving = {h.source for h, _ in files if h.source and h.source != h.target and not h.is_copy}
+    emptied = {folder for path in leaving if path in original for folder in parents(path)}
+    state = without_empty(state.edit(dict.fromkeys(leaving)), emptied)
+    for header, file in files:
         path = header.source or header.target or ""
-        # git describes a rename or a copy against the tree as it was before the whole patch.
-        old = (state if header.source == header.target else original).get(header.source) if header.source else None
+        old = (state if header.source == header.target else original).get(path) if header.source else None
         if header.source and not isinstance(old, File | Link):
             raise _conflict(path, "is not a file that the patch can change" if old else "does not exist")
         data = patched(path, _bytes(old), file)
-        if header.target is None and data:
-            raise _conflict(path, "holds more than the patch deletes")
-        if header.source and header.source != header.target and not header.is_copy:
-            state = state.edit({header.source: None})
-            removed.update(parents(header.source))
-        if header.target:
-            if header.source != header.target and header.target in state:
-                state = without_empty(state, {p for p in removed if address.within(p, header.target) and p in state})
-                if header.target in state:
-                    raise _conflict(header.target, "exists already")
-            if above := obstruction(state, header.target):
-                raise _conflict(above, "is not a folder")
-            state = state.edit({header.target: _inode(data, old, header.mode)})
-    return without_empty(state, {path for path in removed if path in state and state[path] == original.get(path)})
+        if header.target is None:
+            if data:
+                raise _conflict(path, "holds more than the patch deletes")
+        elif header.source != header.target and header.target in state:
+            raise _conflict(header.target, "exists already")
+        elif above := obstruction(state, header.target):
+            raise _conflict(above, "is not a folder")
+        else:
+            state = with_folders(state, {header.target: _inode(data, old, header.mode)}, original)
+    return state
 
 
 def _parse(patch: str) -> list[PatchedFile]:
@@ -82,6 +80,11 @@ def _parse(patch: str) -> list[PatchedFile]:
 def _refuse_stray_lines(text: str, files: list[PatchedFile]) -> None:
     """unidiff drops the lines that a hunk has beyond its count, which would apply half of an edit in silence."""
     lines = text.split("\n")
+    hunks = sum(map(len, files))
+    headers = [number for number, line in enumerate(lines, 1) if line.startswith("@@")]
+    if hunks and len(headers) > hunks:
+        bad = next((number for number in headers if not re.match(r"@@ -\d", lines[number - 1])), headers[-1])
+        raise InputError(f"The hunk at line {bad} of the patch has no valid line numbers.", _HINT)
     for hunk in (hunk for file in files for hunk in file):
         end = max((line.diff_line_no or 0 for line in hunk), default=0)
         following = next((line for line in lines[end : end + 50] if line.strip() and line[0] not in " \\"), "")

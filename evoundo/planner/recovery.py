@@ -11,7 +11,8 @@ from evoundo.model.errors import Conflict, InputError, unknown_name
 from evoundo.model.plan import Plan
 from evoundo.model.state import Database, File, State, parents
 from evoundo.planner import dependents, mentions, steps
-from evoundo.planner.moves import Moves, Tracker, inverse
+from evoundo.planner.moves import Moves, inverse
+from evoundo.planner.tracking import Tracker
 from evoundo.planner.trees import TreeMerge
 
 

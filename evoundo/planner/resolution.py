@@ -133,7 +133,7 @@ class Lookup:
         has_code = (r for r in roots if any(join(r, first) + end in self._state for end in (".py", "/__init__.py")))
         has_folder = (root for root in roots if join(root, first) in self._state)
         if (root := next(chain(has_code, has_folder), None)) is None:
-            raise _Missing(first)
+            raise _Missing(IMPORT + first)
         value = self._submodule(root, first)
         for name in rest:
             if value is None or value.folder is None:
@@ -150,7 +150,7 @@ class Lookup:
             raise _Missing(name)
         # A folder counts as a package only once code is found in it: `mcp/` may hold config, beside `import mcp`.
         for part in stem.split("/"):
-            self.found.setdefault(part, address.join(path))
+            self.found[part] = self.found[IMPORT + part] = address.join(path)
         module = module_at(self._state, path)
         return _top(path, module.top) if module else None
 

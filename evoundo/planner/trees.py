@@ -9,8 +9,9 @@ from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.state import Database, Folder, Inode, State, parents
 from evoundo.planner import inodes
-from evoundo.planner.moves import Moves, Tracker, inside, inverse, moved, obstruction, relocate, with_folders
+from evoundo.planner.moves import Moves, inside, inverse, moved, obstruction, relocate, with_folders
 from evoundo.planner.steps import without_empty
+from evoundo.planner.tracking import Tracker
 
 
 class TreeMerge:
@@ -79,6 +80,9 @@ class TreeMerge:
             return
         if path := self._find(origin):
             now = self._current[path]
+            heir = not self._forward and self._later.heir(origin, path, new)
+            if heir and not self._conflict(path, f"gave the changed text over to {heir}", old, new):
+                return
             self._edits[path], found = inodes.merge(path, old, new, now, self._on_conflict, forward=self._forward)
             self.obstacles += found
             return

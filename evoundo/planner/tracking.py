@@ -1,0 +1,187 @@
+"""Finds the files and folders that went to another path between two states."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cache, cached_property
+from itertools import islice
+from posixpath import basename, dirname, splitext
+
+from evoundo.model.address import bundle_of
+from evoundo.model.change import Change
+from evoundo.model.state import Database, File, Folder, Inode, Link, State, parents
+from evoundo.planner.likeness import Text, is_distinctive, lines_of
+from evoundo.planner.moves import Moves, inverse, moved, obstruction
+
+_MAX_PAIRS = 40_000  # past this, only files of one name are compared by their text
+_MAX_PEERS = 20
+
+
+class Tracker:
+    """Pairs the paths that a change removed with those that it added. It pairs only what leaves no doubt."""
+
+    def __init__(self, change: Change) -> None:
+        self._change = change
+        self._old, self._new = old, new = change.before, change.after
+        self._text = cache(lambda path, later: Text.of((new if later else old).get(path)))
+
+    @cached_property
+    def moves(self) -> dict[str, str]:
+        if not (self._fresh and self._gone):
+            return {}
+        pairs = self._identical()
+        pairs |= self._edited(pairs)
+        folders = self._folders(pairs)
+        taken = set(pairs.values())
+        lone = [path for path in self._gone if path not in pairs]
+        # One shared file, such as a licence, between two folders whose other files disagree is no move.
+        rivals = {(dirname(old), dirname(new)) for old, new in pairs.items() if moved(old, folders) != new}
+        disputed = {
+            (old, new)
+            for old, new in rivals
+            if old not in self._new and new not in self._old
+            for path in lone
+            if dirname(path) == old and (twin := f"{new}/{basename(path)}") in self._new and twin not in taken
+        }
+        return folders | {
+            old: new
+            for old, new in pairs.items()
+            if moved(old, folders) != new and (dirname(old), dirname(new)) not in disputed
+        }
+
+    def suspects(self, path: str) -> list[str]:
+        """The paths at which a file that is gone may live on, though no move can be told for sure."""
+        inode, text = self._old[path], self._text(path, False)
+        back = inverse(self.moves)
+        found = []
+        for other in self._change.paths:
+            now, origin = self._new.get(other), moved(other, back)
+            if now is None or (origin != other and origin != path and self._old.get(origin) == now):
+                continue
+            if isinstance(inode, Database):
+                alike = isinstance(now, Database) and origin not in self._old
+            else:
+                identical = _identity(inode) is not None and _identity(inode) == _identity(now)
+                alike = identical or text.leaves_trace_in(self._text(other, True) - self._text(origin, False))
+            if alike and not bundle_of(other, self._new):
+                found.append(other)
+        return found
+
+    def heir(self, path: str, here: str, without: Inode) -> str | None:
+        """The file that took over from the one now at `here`: all of it, or the lines that `without` lacks."""
+        old, now = self._old[path], self._new[here]
+        others = [other for other in self._change.paths if other != here and isinstance(self._new.get(other), File)]
+        if not others or old == now:
+            return None
+        lines, left = lines_of(old), lines_of(now)
+        added = lines - lines_of(without)
+        wanted = added if added and added.isdisjoint(left) else lines if lines.isdisjoint(left) else frozenset()
+        if not is_distinctive(wanted):
+            return None
+        for other in (other for other in others if not bundle_of(other, self._new)):
+            if wanted <= lines_of(self._new[other]) and wanted.isdisjoint(lines_of(self._before(other))):
+                return other
+        return None
+
+    def _before(self, path: str) -> Inode | None:
+        return self._old.get(moved(path, inverse(self.moves)))
+
+    @cached_property
+    def _gone(self) -> list[str]:
+        return self._only_in(self._old, self._new)
+
+    @cached_property
+    def _fresh(self) -> list[str]:
+        return self._only_in(self._new, self._old)
+
+    def _only_in(self, state: State, other: State) -> list[str]:
+        return [
+            path
+            for path in self._change.paths
+            if path not in other
+            and not isinstance(state[path], Folder)
+            and not obstruction(other, path)
+            and not bundle_of(path, state, other)
+        ]
+
+    def _identical(self) -> dict[str, str]:
+        groups: dict[object, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        sizes = {_size(self._old[path]) for path in self._gone} & {_size(self._new[path]) for path in self._fresh}
+        for side, (state, paths) in enumerate([(self._old, self._gone), (self._new, self._fresh)]):
+            for path in paths:
+                if _size(state[path]) in sizes and (identity := _identity(state[path])):
+                    groups[identity][side].append(path)
+        return {olds[0]: news[0] for olds, news in groups.values() if len(olds) == len(news) == 1}
+
+    def _edited(self, pairs: Moves) -> dict[str, str]:
+        taken = set(pairs.values())
+        gone, fresh = [p for p in self._gone if p not in pairs], [p for p in self._fresh if p not in taken]
+        kind = _suffix if len(gone) * len(fresh) <= _MAX_PAIRS else basename
+        by_kind = defaultdict(list)
+        for path in fresh:
+            by_kind[kind(path)].append(path)
+        claims = defaultdict(list)
+        for old in gone:
+            rivals = by_kind[kind(old)]
+            if len(rivals) * len(gone) <= _MAX_PAIRS or len(rivals) == 1:
+                news = [new for new in rivals if self._text(old, False).became(self._text(new, True))]
+                for new in news:
+                    claims[new].append((old, len(news)))
+        sure = {claim[0][0]: new for new, claim in claims.items() if len(claim) == 1 and claim[0][1] == 1}
+        return {old: new for old, new in sure.items() if self._share_more_than_a_template(old, new)}
+
+    def _share_more_than_a_template(self, old: str, new: str) -> bool:
+        """Lines that the old file's neighbours have too say nothing about which file this is."""
+        one, other = self._text(old, False), self._text(new, True)
+        for peer in islice((path for path in self._peers[_family(old)] if path != old), _MAX_PEERS):
+            one, other = one - self._text(peer, False), other - self._text(peer, False)
+        return one.became(other)
+
+    @cached_property
+    def _peers(self) -> dict[tuple[str, str], list[str]]:
+        peers = defaultdict(list)
+        for path in sorted(self._old):
+            peers[_family(path)].append(path)
+        return peers
+
+    def _folders(self, pairs: Moves) -> dict[str, str]:
+        """A folder moved if more than half of its bytes are under one new folder, at the same places."""
+        held: dict[str, int] = defaultdict(int)
+        for path in self._gone:
+            for folder in parents(path):
+                held[folder] += _size(self._old[path])
+        votes: dict[tuple[str, str], int] = defaultdict(int)
+        for path, new in pairs.items():
+            old = path
+            while basename(old) == basename(new) and (old := dirname(old)) and (new := dirname(new)):
+                if old not in self._new and new not in self._old:
+                    votes[old, new] += _size(self._old[path])
+        folders: dict[str, str] = {}
+        for (old, new), size in sorted(votes.items()):
+            overlaps = any(f"{new}/".startswith(f"{p}/") or p.startswith(f"{new}/") for p in folders.values())
+            if 2 * size > held[old] and moved(old, folders) == old and not overlaps:
+                folders[old] = new
+        return folders
+
+
+def _suffix(path: str) -> str:
+    return splitext(path)[1]
+
+
+def _family(path: str) -> tuple[str, str]:
+    return dirname(dirname(path)), _suffix(path)
+
+
+def _size(inode: Inode) -> int:
+    if isinstance(inode, Link):
+        return len(inode.target)
+    return inode.content.size if isinstance(inode, File | Database) and inode.content else 0
+
+
+def _identity(inode: Inode) -> object:
+    """What a move leaves as it was. None for a file that says too little to be told from another, such as `{}`."""
+    if isinstance(inode, Link):
+        return inode
+    if isinstance(inode, Folder) or inode.content is None:
+        return None
+    return inode.content if inode.content.size > 16 or inode.content.read().strip(b"{}[] \t\r\n") else None
