@@ -5,7 +5,9 @@ import pickle
 import pkgutil
 import shutil
 import subprocess
+import sys
 import tempfile
+import time
 import traceback
 from importlib import import_module
 from pathlib import Path
@@ -109,3 +111,17 @@ def as_ordinary_user(check):
     subprocess.run(["chmod", "-R", "u+rwx", folder], check=True)
     shutil.rmtree(folder)
     assert status == 0, result
+
+
+def settle(guarded):
+    """A file as young as the scan is read once more, since the clock cannot show that it has not changed again."""
+    time.sleep(0.02)
+    guarded.scan()
+
+
+def files_opened(action):
+    """The names that `action` opens. An audit hook stays for good, so call this in a child."""
+    names = []
+    sys.addaudithook(lambda event, args: event == "open" and names.append(str(args[0])))
+    action()
+    return list(names)

@@ -43,10 +43,15 @@ class Live:
         return live
 
     @contextmanager
-    def locked(self, scope: Scope, *, note: str = "") -> Iterator[Scan]:
-        """Waits for other processes or threads, ends what a crash cut short, and journals outside edits with `note`."""
+    def locked(self, scope: Scope, *, note: str = "", reread: bool = False) -> Iterator[Scan]:
+        """Waits for other processes or threads, ends what a crash cut short, and journals outside edits with `note`.
+
+        With `reread` every file is read, which also mends the store's copy of it if that is damaged.
+        """
         with self._lock() as clock:
             self._recover()
+            if reread:
+                (self.store.folder / disk.STAMPS).unlink(missing_ok=True)
             yield scan(self.root, self.store, scope, clock, note)
 
     def commit(

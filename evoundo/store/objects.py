@@ -50,9 +50,13 @@ class Objects:
         header, _, body = b"".join(self._checked(id)).partition(b"\0")
         return header.partition(b" ")[0], body
 
-    def intact(self, id: str, *, look_again: bool = True) -> bool:
+    def holds(self, id: str) -> bool:
+        """Whether there is a copy, sound or not, among the loose objects and the packs that were last listed."""
+        return os.access(f"{self.folder}/{id[:2]}/{id[2:]}", os.F_OK) or _find(self._packs, id) is not None
+
+    def intact(self, id: str) -> bool:
         try:
-            for _ in self._checked(id, look_again=look_again):
+            for _ in self._checked(id):
                 pass
         except MachineError:
             return False
@@ -83,11 +87,11 @@ class Objects:
         pieces = self._checked(id)
         return io.BufferedReader(_Stream(chain([next(pieces).partition(b"\0")[2]], pieces)))
 
-    def _checked(self, id: str, *, look_again: bool = True) -> Iterator[bytes]:
+    def _checked(self, id: str) -> Iterator[bytes]:
         """Header and body. The last piece is held back until the whole has been checked."""
         digest, held = hashlib.sha1(usedforsecurity=False), b""
         with suppress(zlib.error):
-            for piece in self._pieces(id, look_again):
+            for piece in self._pieces(id):
                 digest.update(piece)
                 if len(held) >= CHUNK:
                     yield held
@@ -97,12 +101,11 @@ class Objects:
             raise damaged(f"object {id} is {'corrupt' if held else 'missing or empty'}")
         yield held
 
-    def _pieces(self, id: str, look_again: bool) -> Iterator[bytes]:
+    def _pieces(self, id: str) -> Iterator[bytes]:
         with suppress(FileNotFoundError), open(f"{self.folder}/{id[:2]}/{id[2:]}", "rb", buffering=0) as file:
             yield from _inflated(iter(partial(file.read, 1 << 16), b""))
             return
-        found = _find(self._packs, id) or (_find(self.packs(), id) if look_again else None)
-        if found:
+        if found := _find(self._packs, id) or _find(self.packs(), id):
             yield found[0]
             yield from _inflated(found[1])
 
@@ -114,20 +117,22 @@ class Writer:
         self._objects = objects
         self._stack = stack
         self._seen: set[str] = set()
+        self._damaged: set[str] = set()
         self._waiting: list[tuple[str, bytes, bytes]] = []
         self._pack: PackDraft | None = None
         self._folders: set[Path] = set()
 
     def has(self, id: str) -> bool:
-        if id not in self._seen and not self._objects.intact(id, look_again=False):
-            return False
-        self._seen.add(id)
-        return True
+        if id not in self._seen and self._objects.holds(id):
+            (self._seen if self._objects.intact(id) else self._damaged).add(id)
+        return id in self._seen
 
     def add(self, data: bytes, kind: bytes = b"blob") -> str:
         id = digest_of(kind, len(data), [data])
         if self.has(id):
             return id
+        if id in self._damaged:  # a loose copy is the one that readers find first
+            return self.add_stream(len(data), iter([data]), kind)
         self._seen.add(id)
         self._waiting.append((id, kind, data))
         if self._pack or len(self._waiting) > _FEW:

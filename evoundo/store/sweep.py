@@ -25,9 +25,7 @@ def erase(store: Store, remains: Mapping[str, Entry]) -> None:
             else:
                 parent = page.id if parent == page.commit.parent else write_page(writer, parent, page.entry, page.delta)
         head = replace(snapshot, journal=parent).write(writer, whole=True)
-    # An empty file, so that `gc` can start on a nearly full disk. From here on, the next command ends the sweep.
-    os.close(os.open(store.folder / disk.SWEEPING, os.O_WRONLY | os.O_CREAT, 0o600))
-    disk.sync_folder(store.folder)
+    disk.replace_file(store.folder / disk.SWEEPING, b"")  # if this process dies, the next command ends the sweep
     store.move_head(head)
     sweep(store)
 

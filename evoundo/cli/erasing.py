@@ -1,0 +1,45 @@
+"""What `gc` and `forget` print, and how they ask."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+import click
+
+from evoundo.cli.terminal import say, say_json
+from evoundo.guard.erase import HARNESS, Consent, Erasure
+from evoundo.model.text import plural
+
+_SHOWN = 10
+
+
+def run_erasure(erase: Callable[[Consent], Erasure], *, dry_run: bool, yes: bool, as_json: bool) -> None:
+    def consent(erasure: Erasure) -> bool:
+        _list(erasure, err=as_json)
+        asks = erasure.entries and not yes and sys.stdin.isatty() and sys.stderr.isatty()
+        return not dry_run and (not asks or click.confirm("Erase for good?", err=True))
+
+    erasure = erase(consent)
+    if as_json:
+        say_json(erasure.to_json())
+    elif erasure.erased:
+        say(f"Erased the content of {plural(len(erasure.entries), 'entry')}. Freed {erasure.freed / 1e6:,.1f} MB.")
+    else:
+        say("Nothing was erased.")
+    if not (erasure.erased or dry_run):
+        raise SystemExit(1)
+
+
+def _list(erasure: Erasure, *, err: bool) -> None:
+    headings = {True: "These can no longer be undone:", False: "These can no longer be approved:"}
+    for accepted, heading in headings.items():
+        if entries := [entry for entry in erasure.entries if (entry.decision == "accepted") == accepted]:
+            say(heading, err=err)
+            for entry in entries:
+                say(f"  {entry.time[:10]}  {entry.kind:8}  {entry.title}", err=err)
+    for each in erasure.stays[:_SHOWN]:
+        way = "Edit or delete the file, then" if each.needed_by == HARNESS else "To erase that too,"
+        say(f"A copy stays: {each.needed_by} has it at {each.path}. {way} run `evoundo forget` on that path.", err=err)
+    if len(erasure.stays) > _SHOWN:
+        say(f"{plural(len(erasure.stays) - _SHOWN, 'more copy')} stay; --json lists them all.", err=err)

@@ -1,0 +1,217 @@
+"""`gc` and `forget`: first say which undos would be given up, then erase exactly those.
+
+An entry keeps all of its content or none, so an undo that is not listed never loses anything.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from evoundo.guard import journal
+from evoundo.guard.harness import Harness
+from evoundo.live import Scan
+from evoundo.model import address
+from evoundo.model.change import Effect
+from evoundo.model.entry import Entry
+from evoundo.model.errors import InputError, MachineError
+from evoundo.model.secrets import Secrets
+from evoundo.model.state import parents
+from evoundo.store import sweep
+from evoundo.store.page import Page
+from evoundo.store.records import Records, blobs_in
+
+HARNESS = "the harness"
+
+
+@dataclass(frozen=True, slots=True)
+class Remainder:
+    """Content that was to be forgotten, and stays because `needed_by`, an entry's id or the harness, has it too."""
+
+    path: str
+    needed_by: str
+
+
+@dataclass(frozen=True, slots=True)
+class Erasure:
+    entries: tuple[Entry, ...]  # oldest first, masked, as they were before
+    stays: tuple[Remainder, ...] = ()
+    erased: bool = False
+    freed: int = 0  # bytes
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "erased": self.erased,
+            "entries": [entry.to_json() for entry in self.entries],
+            "undos_given_up": [entry.id for entry in self.entries if entry.decision == "accepted"],
+            "stays": [{"path": each.path, "needed_by": each.needed_by} for each in self.stays],
+            "freed_bytes": self.freed,
+        }
+
+
+# Is shown what would be erased, while no lock is held, and says whether to go on.
+Consent = Callable[[Erasure], bool]
+
+
+def gc(harness: Harness, consent: Consent, older_than: timedelta | None = None) -> Erasure:
+    """Erases what no entry needs and the changes that were refused; with `older_than`, also older accepted ones."""
+    scan = harness.look()
+    entries = list(harness.store.entries())
+    waiting = {entry.id for entry in journal.waiting(entries)}
+    now = datetime.now(UTC)
+
+    def is_spent(page: Page) -> bool:
+        if page.entry.decision != "accepted":
+            return page.entry.id not in waiting and any(page.delta.parts())
+        return older_than is not None and now - datetime.fromisoformat(page.entry.time) >= older_than
+
+    pages = [page for page in harness.store.pages(scan.snapshot) if not page.entry.erased and is_spent(page)]
+    return _erase(harness, pages, (), consent, forgetting=False)
+
+
+def forget(harness: Harness, name: str, consent: Consent, *, folder: str = "") -> Erasure:
+    """`name` is an id, or a path relative to `folder` of the harness."""
+    scan = harness.look()
+    pages = list(harness.store.pages(scan.snapshot))
+    path = _path_of(harness, folder, name)
+    is_path = any(_is_at(known, {path}) for known in _known_paths(scan, pages)) or os.path.lexists(harness.root / path)
+    ids = [page.entry.id for page in pages if page.entry.id.startswith(name)]
+    if is_path and ids and name not in ids:
+        raise InputError(f"{name!r} is both a path and the start of an id.", f"Give ./{name}, or the whole id.")
+    if not (is_path or ids):
+        raise InputError(
+            f"{name!r} is neither an entry nor a path that the journal knows.",
+            "`evoundo log` lists both. `evoundo gc` erases whatever no entry needs.",
+        )
+    chosen, blobs = _of_entry(scan, pages, harness.store.entry(name).id) if ids else _of_path(scan, pages, path)
+    return _erase(harness, chosen, _remainders(scan, pages, chosen, blobs), consent, forgetting=True)
+
+
+def _of_path(scan: Scan, pages: list[Page], path: str) -> tuple[list[Page], set[str]]:
+    """Every entry that holds or quotes a version of the path, under any name that it has had."""
+    names = _names_of({path}, pages)
+    found = [
+        page
+        for page in pages
+        if any(_is_at(held, names) for held in _paths_in(page))
+        or (page.entry.verdict and any(_is_at(_file(f.address), names) for f in page.entry.verdict.findings))
+    ]
+    parts = [scan.snapshot.records, *(part for page in found for part in page.delta.parts())]
+    return _with_sequels(found, pages), _blobs_at(names, parts)
+
+
+def _of_entry(scan: Scan, pages: list[Page], id: str) -> tuple[list[Page], set[str]]:
+    """The entry, and the others that hold what it wrote or deleted. What it only replaced belongs to earlier ones."""
+    page = next(page for page in pages if page.entry.id == id)
+    before, after = page.delta.before, page.delta.after
+    own = {path: after[path] or before[path] for path in after if page.entry.decision == "accepted" or after[path]}
+    names = _names_of(set(own), pages)
+    doomed = blobs_in(own.values()) - blobs_in(scan.snapshot.records.values())
+    found = [
+        other
+        for other in pages
+        if other is page
+        or other.entry.id == page.entry.resolves
+        or (page.entry.decision == "accepted" and doomed & _blobs_at(names, other.delta.parts()))
+    ]
+    return _with_sequels(found, pages), page.delta.blobs()
+
+
+def _with_sequels(found: list[Page], pages: list[Page]) -> list[Page]:
+    """An entry's undo, approval or rejection repeats its content and its message."""
+    ids = {page.entry.id for page in found}
+    for page in reversed(pages):
+        if ids.intersection([*page.entry.undoes, page.entry.resolves]):
+            ids.add(page.entry.id)
+    return [page for page in pages if page.entry.id in ids]
+
+
+def _remainders(scan: Scan, pages: list[Page], chosen: list[Page], blobs: set[str]) -> tuple[Remainder, ...]:
+    gone = {page.id for page in chosen}
+    holders: list[tuple[str, Records]] = [(HARNESS, scan.snapshot.records)]
+    holders += [(page.entry.id, part) for page in pages if page.id not in gone for part in page.delta.parts()]
+    found = (
+        Remainder(path, holder)
+        for holder, part in holders
+        for path, record in part.items()
+        if record and " 0 " not in record and blobs_in([record]) & blobs
+    )
+    return tuple(dict.fromkeys(found))
+
+
+def _erase(
+    harness: Harness, pages: list[Page], stays: tuple[Remainder, ...], consent: Consent, *, forgetting: bool
+) -> Erasure:
+    secrets = Secrets(harness.scope)
+    with suppress(MachineError):  # erasing must work on damaged content: it is the way to be rid of that
+        secrets.learn(harness.store.snapshot().state)
+    erasure = secrets.masked(Erasure(tuple(page.entry for page in reversed(pages)), stays))
+    if not consent(erasure):
+        return erasure
+    with harness.live.locked(harness.scope, reread=not forgetting):
+        size = sweep.size_of(harness.store)
+        sweep.erase(harness.store, {page.entry.id: _remnant(page.entry, forgetting) for page in pages})
+        return replace(erasure, erased=True, freed=max(0, size - sweep.size_of(harness.store)))
+
+
+def _remnant(entry: Entry, forgetting: bool) -> Entry:
+    """The journal still says who changed which files when. Commands, findings and places in files may quote content."""
+    message = "(forgotten)" if forgetting else entry.message
+    effects = dict.fromkeys(
+        Effect(journal.file_of(effect.address), "modified") if "#" in effect.address else effect
+        for effect in entry.effects
+    )
+    decision = "rejected" if entry.decision == "held" else entry.decision
+    verdict = entry.verdict and replace(entry.verdict, message=message, decision=decision, findings=(), not_checked=())
+    return Entry(
+        *(entry.id, entry.kind, entry.time, decision, message, tuple(effects), verdict),
+        undoes=entry.undoes,
+        resolves=entry.resolves,
+    )
+
+
+def _path_of(harness: Harness, folder: str, name: str) -> str:
+    if not name:
+        raise InputError("Nothing was named to forget.", "Give an entry's id, or a path.")
+    full = os.path.normpath(harness.root / folder / name)
+    if full == str(harness.root):
+        raise InputError(f"{name!r} is the whole harness.", "`evoundo gc --older-than 0` gives up every undo.")
+    return address.checked_path(os.path.relpath(full, harness.root))
+
+
+def _names_of(paths: set[str], pages: list[Page]) -> set[str]:
+    """These paths, and those that they were moved from or to."""
+    moves = [(_file(e.source), _file(e.address)) for page in pages for e in page.entry.effects if e.source]
+    names = set(paths)
+    # Each direction in the order of time, so that a folder moved into itself cannot make names without end.
+    for old, new in [*reversed(moves), *(move[::-1] for move in moves)]:
+        names |= {new + name[len(old) :] for name in names if _is_at(name, {old})}
+        names |= {new} if _is_at(old, names) else set()
+    return names
+
+
+def _known_paths(scan: Scan, pages: list[Page]) -> Iterator[str]:
+    yield from scan.snapshot.listing
+    for page in pages:
+        yield from _paths_in(page)
+
+
+def _paths_in(page: Page) -> list[str]:
+    """An erased entry has only its effects left."""
+    return [*page.delta.before, *page.delta.untracked, *map(_file, journal.addresses(page.entry))]
+
+
+def _blobs_at(names: set[str], parts: Iterable[Records]) -> set[str]:
+    return blobs_in(record for part in parts for path, record in part.items() if _is_at(path, names))
+
+
+def _is_at(path: str, names: set[str]) -> bool:
+    return path in names or not names.isdisjoint(parents(path))
+
+
+def _file(place: str) -> str:
+    return address.split(place)[0]
