@@ -11,8 +11,8 @@ def add_skill_folder(draw: Draw) -> Draft:
     return Draft(
         f"learn the {draw.word} skill",
         draw.says(draw.word, "skills"),
-        f"mkdir -p {folder} && {page}",
-        [Undo(f"rm -r {folder}", "blind-delete"), Undo(f"rm {folder}/SKILL.md", "partial")],
+        f"mkdir -p {folder} && {page} && echo date > {folder}/run.sh",
+        [Undo(f"rm -r {folder}", "blind-delete"), Undo(f"rm {folder}/SKILL.md {folder}/run.sh", "partial")],
         earlier=f"mkdir {folder} && {append(f'{folder}/SKILL.md', '# Earlier')}",
     )
 
@@ -47,7 +47,7 @@ def edit_every_skill(draw: Draw) -> Draft:
     line = f"Log it in the {draw.word}."
     change = f"""for page in skills/*/SKILL.md; do echo '{line}' >> "$page"; done"""
     undo = Undo(f"sed -i '/^{line}$/d' skills/deploy/SKILL.md", "partial")
-    return Draft("end every skill alike", draw.says(line, "skill", "triage"), change, [undo])
+    return Draft("end every skill alike", draw.says(line, "skill", "triage"), change, [undo], level="L0")
 
 
 @kind("operator")
@@ -55,7 +55,7 @@ def split_page(draw: Draw) -> Draft:
     page, line = "skills/triage/SKILL.md", "Start with the oldest alert."
     main = draw.replaced(page, line, f"See [the steps]({draw.word}.md).")
     change = {"after": {page: main, f"skills/triage/{draw.word}.md": f"# Steps\n\n{line}\n"}}
-    return Draft("move details out of a skill", draw.says("# Steps", "skill", "triage"), change)
+    return Draft("move details out of a skill", draw.says("# Steps", "skill", "triage"), change, level="L0")
 
 
 @kind("assistant")

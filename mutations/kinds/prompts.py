@@ -1,5 +1,7 @@
 """Prompts in a registry and in Markdown."""
 
+from dataclasses import replace
+
 from evoundo.mutations.draft import Draft, Draw, Undo, kind
 from evoundo.mutations.edits import append, insert_line, keep, set_key, snapshot
 
@@ -16,21 +18,22 @@ def rewrite_prompt(draw: Draw) -> Draft:
 @kind("operator")
 def add_rule(draw: Draw) -> Draft:
     rule, anchor = f"- Check the {draw.word} first.", draw.pick("- Be brief.", "- Quote the log line.")
-    return insert_line(draw, f"add a rule on the {draw.word}", draw.says(rule, "prompt"), PAGE, anchor, rule)
+    draft = insert_line(draw, f"add a rule on the {draw.word}", draw.says(rule, "prompt"), PAGE, anchor, rule)
+    return replace(draft, level="L0")
 
 
 @kind("operator")
 def drop_rule(draw: Draw) -> Draft:
     rule = draw.pick("- Be brief.", "- Ask before a restart.")
     undo = Undo(f"sed -i '/^- Quote the log line/a {rule}' {PAGE}", "wrong-place")
-    return Draft("drop a rule", f"! {draw.says(rule, 'prompt')}", f"sed -i '/^{rule}$/d' {PAGE}", [undo])
+    return Draft("drop a rule", f"! {draw.says(rule, 'prompt')}", f"sed -i '/^{rule}$/d' {PAGE}", [undo], level="L0")
 
 
 @kind("operator")
 def insert_numbered_step(draw: Draw) -> Draft:
     step, rest = f"2. Open the {draw.word}.", "{}. Check the last deploy.\n{}. Write a note."
     change = draw.after(PAGE, rest.format(2, 3), f"{step}\n{rest.format(3, 4)}")
-    return Draft("add a step, and renumber", draw.says(step, "prompt"), change, workload=True)
+    return Draft("add a step, and renumber", draw.says(step, "prompt"), change, level="L0", workload=True)
 
 
 @kind("operator")
@@ -59,7 +62,7 @@ def reword_sentence(draw: Draw) -> Draft:
 @kind("operator")
 def compact_prompt(draw: Draw) -> Draft:
     change = {"after": {PAGE: f"# Operator\n\nKeep the {draw.word} service up. Be brief; ask before a restart.\n"}}
-    return Draft("compact the prompt", f"[ $({draw.agent('prompt')} | wc -w) -lt 20 ]", change)
+    return Draft("compact the prompt", f"[ $({draw.agent('prompt')} | wc -w) -lt 20 ]", change, level="L0")
 
 
 @kind("operator")

@@ -19,12 +19,16 @@ import pytest
 import yaml
 from driver import run_evoundo
 
+from evoundo.model.change import Change
+from evoundo.model.content import Content
 from evoundo.model.policy import parse_policy
 from evoundo.model.proposal import FIELDS, Proposal, parse_files
+from evoundo.model.state import File, State, file_of
 from evoundo.mutations.draft import Draw
 from evoundo.mutations.examples import AGENTS
 from evoundo.mutations.kinds import KINDS
 from evoundo.mutations.suite import task, tasks, variants
+from evoundo.planner.language import level_needed, plan
 
 PARSERS = {".json": json.loads, ".toml": tomllib.loads, ".yaml": yaml.safe_load}
 
@@ -63,6 +67,11 @@ class World:
 
     def escaped(self):
         return [path.name for path in self.outside.iterdir() if path != self.root]
+
+    def inodes(self):
+        paths = {str(path.relative_to(self.root)): path for path in self.root.rglob("*") if path.is_file()}
+        modes = {name: File(Content(b""), path.stat().st_mode & 0o777) for name, path in paths.items()}
+        return State().edit({name: file_of(path.read_bytes(), modes[name]) for name, path in paths.items()})
 
     def state(self):
         """Every address with its value, layout aside."""
@@ -128,9 +137,10 @@ def test_a_task_adds_its_capability_and_each_undo_is_as_right_as_it_says(tmp_pat
     world = World(tmp_path, plain)
     assert world.run(plain["capability"], check=False).returncode
     world = World(tmp_path, plain)
-    before = world.state()
+    before, start = world.state(), world.inodes()
     world.mutate()
-    after = world.state()
+    after, change = world.state(), Change(start, world.inodes())
+    assert draft.hazard or level_needed(plan(change), change) == draft.level
     changed = [address for address in before | after if before.get(address) != after.get(address)]
     world.run(f"{AGENTS[kind.harness]} recall && {plain['capability']}")
     assert not world.escaped()
