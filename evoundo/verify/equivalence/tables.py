@@ -1,0 +1,121 @@
+"""Reads a SQLite image for the right side of a law. It shares no code with the planner, so that it can disagree."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evoundo.model.content import Content
+
+IN_MEMORY = 16 << 20
+Values = tuple[Any, ...]
+
+_LEXEME = re.compile(r"""--.*|/\*[\s\S]*?\*/|('(?:''|[^'])*')|"((?:""|[^"])*)"|`([^`]*)`|\[([^\]]*)]|(\w+|\S)""")
+_SHADOW = re.compile(r"(.*)_(data|idx|content|docsize|config|segments|segdir|stat|node|rowid|parent)", re.S)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    sql: str
+    columns: tuple[str, ...]  # none where the rows cannot be selected
+    key: tuple[str, ...]
+    module: str  # of a virtual table
+    content: str | None  # of a full-text index that keeps no text itself: the table that does, or ""
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def lexemes(sql: str) -> list[str]:
+    """Without layout, comments and the quotes around names."""
+    return [text.replace('""', '"') for found in _LEXEME.findall(sql) if (text := "".join(found))]
+
+
+@contextmanager
+def opened(content: Content, *, writable: bool = False) -> Iterator[sqlite3.Connection]:
+    """Never the image itself for writing. Text that is not UTF-8 is read with surrogate escapes."""
+    with ExitStack() as stack:
+        target = ":memory:"
+        if content.size > IN_MEMORY and content.path and not writable:
+            target = f"{Path(content.path).absolute().as_uri()}?immutable=1"
+        elif content.size > IN_MEMORY:
+            target = f"{stack.enter_context(tempfile.TemporaryDirectory(prefix='evoundo-'))}/image"
+            with content.open() as source, open(target, "wb") as copy:
+                shutil.copyfileobj(source, copy)
+        db = stack.enter_context(closing(sqlite3.connect(target, uri=True, isolation_level=None)))
+        db.text_factory = lambda data: data.decode(errors="surrogateescape")
+        if target == ":memory:" and (data := content.read()):
+            db.deserialize(data[:18] + b"\1\1" + data[20:])  # in memory there is no WAL mode
+        yield db
+
+
+def schema(db: sqlite3.Connection, type: str) -> dict[str, str]:
+    query = r"SELECT name, sql FROM sqlite_master WHERE type = ? AND name NOT LIKE 'sqlite\_%' ESCAPE '\'"
+    return dict(db.execute(query, [type]))
+
+
+def tables(db: sqlite3.Connection) -> dict[str, Table]:
+    found = {name: _table(db, name, sql) for name, sql in schema(db, "table").items()}
+
+    def is_shadow(name: str) -> bool:
+        owner = found.get(match[1]) if (match := _SHADOW.fullmatch(name)) else None
+        return bool(owner and owner.module.startswith(("fts", "rtree", "geopoly")) and owner.content != name)
+
+    return {name: table for name, table in found.items() if not is_shadow(name)}
+
+
+def _table(db: sqlite3.Connection, name: str, sql: str) -> Table:
+    try:
+        info = db.execute("SELECT name, pk FROM pragma_table_xinfo(?) WHERE NOT hidden", [name]).fetchall()
+    except sqlite3.OperationalError:
+        return Table(name, sql, (), (), "missing", None)
+    columns = tuple(column for column, _ in info)
+    if not sql.startswith("CREATE VIRTUAL"):
+        return Table(name, sql, columns, tuple(c for c, pk in sorted(info, key=lambda c: c[1]) if pk), "", None)
+    parts = lexemes(sql)
+    module = parts[[part.lower() for part in parts].index("using", 4) + 1].lower()
+    option = re.search(r"""(?i)[(,]\s*content\s*=\s*('(?:''|[^'])*'|"(?:""|[^"])*"|[^\s,)]*)""", sql)
+    content = option[1].strip("'\"`[]") if option else None
+    stored = content is None and module in ("fts3", "fts4", "fts5", "rtree", "rtree_i32", "geopoly")
+    return Table(name, sql, columns if stored else (), columns[:1] if "rtree" in module else (), module, content)
+
+
+def rows(db: sqlite3.Connection, table: Table) -> Iterator[Values]:
+    """Those of a contentless index are its terms, each with where it stands."""
+    if table.columns:
+        return db.execute(f"SELECT {', '.join(map(quoted, table.columns))} FROM {quoted(table.name)}")
+    if table.content != "":
+        return iter(())
+    terms, name = quoted(f"terms of {table.name}"), quoted(table.name)
+    reader = f"fts5vocab(main, {name}, instance)" if table.module == "fts5" else f"fts4aux(main, {name})"
+    db.execute(f"CREATE VIRTUAL TABLE IF NOT EXISTS temp.{terms} USING {reader}")
+    return db.execute(f"SELECT * FROM temp.{terms}")
+
+
+def is_sound(db: sqlite3.Connection, table: Table) -> bool:
+    """Whether a full-text index passes its own check, against its content table too. It needs a writable copy."""
+    name = quoted(table.name)
+    columns, values = (
+        (f"{name}, rank", "'integrity-check', 1") if table.module == "fts5" else (name, "'integrity-check'")
+    )
+    try:
+        db.execute(f"INSERT INTO {name} ({columns}) VALUES ({values})")
+    except sqlite3.DatabaseError:
+        return False
+    return True
+
+
+def place(table: str, key: Values = ()) -> str:
+    """An address's place, as far as plain names and keys go."""
+    head = table.replace("%", "%25").replace("/", "%2F").replace(":", "%3A")
+    parts = (f"x'{value.hex()}'" if isinstance(value, bytes) else str(value) for value in key)
+    return f"{head}/{','.join(part.replace('%', '%25').replace('/', '%2F') for part in parts)}" if key else head
