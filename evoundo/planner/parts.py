@@ -13,7 +13,7 @@ from evoundo.model.state import Folder, parents
 from evoundo.planner.inodes import text_of
 from evoundo.planner.likeness import is_distinctive, lines_of
 from evoundo.planner.mentions import Names, skill_of
-from evoundo.planner.moves import moved
+from evoundo.planner.moves import inverse, moved
 from evoundo.planner.tracking import Tracker
 
 _MODULE_REFERENCE = re.compile(r"\b(?:from [\w. ]{1,200} )?import(?:_module)?\b ?(?:\([^()]*\)|.*)|\b\w+(?:[.:]\w+)+")
@@ -44,6 +44,7 @@ def _ties(change: Change) -> Iterator[tuple[str, str]]:
     """The pairs of paths that must stay together."""
     states = change.before, change.after
     moves = Tracker(change).moves
+    back = inverse(moves)
     files = []
     held = defaultdict(list)
     for path in change.paths:
@@ -59,7 +60,7 @@ def _ties(change: Change) -> Iterator[tuple[str, str]]:
     for folder in change.paths:
         before, after = (state.get(folder) for state in states)
         # Two skills in a new `skills/` are apart. The folder comes with the first thing in it; it goes with them all.
-        if before is None and after == Folder():
+        if before is None and after == Folder() and moved(folder, back) == folder:
             yield from ((folder, path) for path in held[folder][:1])
         elif not (isinstance(before, Folder) and isinstance(after, Folder)):
             yield from ((folder, path) for path in held[folder])

@@ -11,7 +11,7 @@ from evoundo.model.errors import Conflict, InputError, unknown_name
 from evoundo.model.plan import Plan
 from evoundo.model.state import Database, File, State, parents
 from evoundo.planner import dependents, mentions, steps
-from evoundo.planner.moves import Moves, inverse
+from evoundo.planner.moves import Moves, inside
 from evoundo.planner.tracking import Tracker
 from evoundo.planner.trees import TreeMerge
 
@@ -44,7 +44,15 @@ def recover(
     if on_conflict not in get_args(OnConflict):
         raise unknown_name("on_conflict", str(on_conflict), get_args(OnConflict))
     change = Change(_state("before", before), _state("after", after))
-    outcome = _merge(change.reversed(), inverse(Tracker(change).moves), _state("current", current), on_conflict)
+    now = _state("current", current)
+    # The change's own moves are inferred, and nothing here rehearses the result. So a file that it put at a new path
+    # counts as created, and a later edit of it is a conflict.
+    moves = {
+        new: old
+        for old, new in Tracker(change).moves.items()
+        if all(now.get(path) in (None, change.after[path]) for path in inside(change.after, [new]))
+    }
+    outcome = _merge(change.reversed(), moves, now, on_conflict)
     if outcome.conflicts and on_conflict == "raise":
         raise Conflict(outcome.conflicts, hint='Pass on_conflict="keep-later" or "force" to go on regardless.')
     spelling = {checked_path(path): path for files in (before, current) for path in files}

@@ -49,25 +49,30 @@ class Tracker:
             if moved(old, folders) != new and (dirname(old), dirname(new)) not in disputed
         }
 
-    def suspects(self, path: str) -> list[str]:
-        """The paths at which a file that is gone may live on, though no move can be told for sure."""
+    def suspects(self, path: str, target: State) -> list[str]:
+        """The paths at which a file that is gone may live on. What `target` has there too was only put back."""
         inode, text = self._old[path], self._text(path, False)
         back = inverse(self.moves)
         found = []
         for other in self._change.paths:
             now, origin = self._new.get(other), moved(other, back)
-            if now is None or (origin != other and origin != path and self._old.get(origin) == now):
+            if (
+                now is None
+                or now == target.get(other)
+                or (origin != other and origin != path and self._old.get(origin) == now)
+            ):
                 continue
             if isinstance(inode, Database):
                 alike = isinstance(now, Database) and origin not in self._old
             else:
                 identical = _identity(inode) is not None and _identity(inode) == _identity(now)
-                alike = identical or text.leaves_trace_in(self._text(other, True) - self._text(origin, False))
+                gained = self._text(other, True) - self._text(origin, False) - Text.of(target.get(other))
+                alike = identical or text.leaves_trace_in(gained)
             if alike and not bundle_of(other, self._new):
                 found.append(other)
         return found
 
-    def heir(self, path: str, here: str, without: Inode) -> str | None:
+    def heir(self, path: str, here: str, without: Inode, target: State) -> str | None:
         """The file that took over from the one now at `here`: all of it, or the lines that `without` lacks."""
         old, now = self._old[path], self._new[here]
         others = [other for other in self._change.paths if other != here and isinstance(self._new.get(other), File)]
@@ -79,7 +84,7 @@ class Tracker:
         if not is_distinctive(wanted):
             return None
         for other in (other for other in others if not bundle_of(other, self._new)):
-            if wanted <= lines_of(self._new[other]) and wanted.isdisjoint(lines_of(self._before(other))):
+            if wanted <= lines_of(self._new[other]) - lines_of(self._before(other)) - lines_of(target.get(other)):
                 return other
         return None
 

@@ -80,7 +80,7 @@ class TreeMerge:
             return
         if path := self._find(origin):
             now = self._current[path]
-            heir = not self._forward and self._later.heir(origin, path, new)
+            heir = not self._forward and self._later.heir(origin, path, new, self._target)
             if heir and not self._conflict(path, f"gave the changed text over to {heir}", old, new):
                 return
             self._edits[path], found = inodes.merge(path, old, new, now, self._on_conflict, forward=self._forward)
@@ -96,7 +96,7 @@ class TreeMerge:
         if isinstance(old, Folder):
             self._spare_folders.update([path] if path else [])
         elif path is None:
-            if self._later.suspects(origin):
+            if self._later.suspects(origin, self._target):
                 self._conflict(origin, self._fate(origin), old, None)
         elif inodes.same(self._current[path], old) or self._conflict(path, "was changed since", old, None):
             self._edits[path] = None
@@ -165,7 +165,7 @@ class TreeMerge:
     def _fate(self, origin: str) -> str:
         if origin in self._current:
             return "was replaced by another kind of file"
-        suspects = self._later.suspects(origin)
+        suspects = self._later.suspects(origin, self._target)
         return f"is gone, and may live on in {' or '.join(suspects[:3])}" if suspects else "was removed since"
 
     def _conflict(self, path: str, reason: str, old: Inode | None, new: Inode | None) -> bool:

@@ -1,0 +1,126 @@
+"""An undo must not take away a name that later Python code uses, nor cry wolf over one that only looks like it."""
+
+import pytest
+
+import evoundo
+
+OLD = "def read(path):\n    return path\n\n\nclass Tool:\n    def run(self):\n        return 1\n"
+NEW = (
+    "import json\n\nLIMIT = 3\n\n\n"
+    "def read(path, encoding=None):\n    return path\n\n\n"
+    "class Tool:\n    def run(self):\n        return 1\n\n    def retry(self):\n        return 2\n\n\n"
+    "def search(query):\n    return json.dumps(query)\n"
+)
+BEFORE = {"pkg/__init__.py": "from .tools import *\nfrom . import tools\n", "pkg/tools.py": OLD}
+AFTER = {**BEFORE, "pkg/tools.py": NEW, "extra.py": "def more():\n    pass\n", "plugins/web.py": "URL = 1\n"}
+
+
+def encoded(files):
+    return {path: text.encode() for path, text in files.items()}
+
+
+def recover(before, after, later, **options):
+    return evoundo.recover(encoded(before), encoded(after), encoded({**after, **later}), **options)
+
+
+def users(before, after, later):
+    try:
+        recover(before, after, later)
+    except evoundo.Conflict as conflict:
+        return {obstacle.address for obstacle in conflict.conflicts}
+    return set()
+
+
+@pytest.mark.parametrize(
+    "source, place",
+    [
+        ("from pkg.tools import search", ""),
+        ("from pkg.tools import search as find", ""),
+        ("from .tools import LIMIT", ""),
+        ("from pkg.tools import json", ""),
+        ("from pkg import search", ""),
+        ("import pkg.tools\ndef main():\n    pkg.tools.search(1)", "#main"),
+        ("import pkg.tools as t\nx = t.search", ""),
+        ("from . import tools\ntools.search(1)", ""),
+        ("from pkg import tools\ngetattr(tools, 'search')", ""),
+        ("from pkg.tools import *\nTOOLS = {'s': search}", ""),
+        ("from pkg import *\n__all__ = ['search']", ""),
+        ("def main():\n    from pkg import tools\n    return [tools.search(q) for q in 'ab']", "#main"),
+        ("from pkg.tools import Tool\nTool().retry()", ""),
+        ("from pkg.tools import Tool\ndef main(tool: Tool):\n    tool.retry()", "#main"),
+        ("from pkg.tools import Tool\ndef make():\n    return Tool()\nmake().retry()", ""),
+        ("from pkg.tools import Tool\nclass Web(Tool):\n    def go(self):\n        self.retry()", "#Web.go"),
+        ("from pkg.tools import Tool\nclass Web(Tool):\n    def retry(self):\n        super().retry()", "#Web.retry"),
+        (
+            "from pkg.tools import Tool\nclass A:\n    def __init__(self):\n        self.tool = Tool()\n"
+            "    def go(self):\n        self.tool.retry()",
+            "#A.go",
+        ),
+        ("from pkg.tools import read\nread('a', encoding='utf-8')", ""),
+        ("import extra", ""),
+        ("from plugins import web", ""),
+        ("import importlib\nimportlib.import_module('plugins.web')", ""),
+        ("import sys\nsys.path.append('plugins')\nimport web", ""),
+        ("\ufefffrom pkg.tools import search\r\n", ""),
+    ],
+)
+def test_a_later_use_is_a_conflict_that_names_the_user(source, place):
+    assert users(BEFORE, AFTER, {"pkg/agent.py": source}) == {f"pkg/agent.py{place}"}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "# from pkg.tools import search\nx = 'search(1)'",
+        "import re\nre.search('a', 'b')",
+        "import json\njson.dumps(1)",
+        "from re import search\nsearch('a', 'b')",
+        "from pkg.tools import *\ndef main(search):\n    return search(1)",
+        "from pkg.tools import *\ndef search(q):\n    pass\nsearch(1)",
+        "from pkg.tools import *\nx = [search for search in 'ab'], lambda LIMIT: LIMIT",
+        "from pkg import tools\ndef main(tools):\n    tools.search(1)",
+        "from pkg.tools import Tool, read\nTool().run(), read(path='search')",
+        "from pkg.tools import Tool\nclass Web(Tool):\n    def retry(self):\n        pass\nWeb().retry()",
+        "class Other:\n    def retry(self):\n        self.retry()",
+        "import tools\ntools.search(1)",
+        "from pkg.tools import never_there, read  # search",
+        "def broken(: search",
+    ],
+)
+def test_a_look_alike_is_no_conflict(source):
+    assert recover(BEFORE, AFTER, {"pkg/agent.py": source}) == encoded({**BEFORE, "pkg/agent.py": source})
+
+
+def test_a_use_in_the_same_file_counts_and_so_does_an_import_that_it_needs():
+    before, after = "def a():\n    pass\n", "import os\n\n\ndef a():\n    pass\n"
+    assert users({"t.py": before}, {"t.py": after}, {"t.py": after + "\n\ndef b():\n    return os.sep\n"}) == {"t.py#b"}
+
+
+def test_a_key_of_a_registry_counts():
+    before, after = ({"t.py": f"TOOLS = {{\n    'a': 1,\n{more}}}\n"} for more in ("", "    'b': 2,\n"))
+    assert users(before, after, {"u.py": "from t import TOOLS\nTOOLS['b']"}) == {"u.py"}
+    assert not users(before, after, {"u.py": "from t import TOOLS\nTOOLS['a'], 'b'"})
+
+
+def test_a_use_that_was_broken_before_the_mutation_is_not_later_work():
+    user = "from t import f\n"
+    assert not users({"t.py": "", "u.py": user}, {"t.py": "f = 1\n", "u.py": user}, {"u.py": user + "x = 1\n"})
+
+
+def test_a_module_that_moves_back_leaves_its_later_importer_behind():
+    assert users({"old.py": OLD}, {"new.py": OLD}, {"u.py": "import new"}) == {"u.py"}
+
+
+def test_modules_that_import_each_other_end():
+    circle = {"a.py": "from b import *\nfrom b import x\n", "b.py": "from a import *\nfrom a import x\n"}
+    assert not users({**circle, "t.py": ""}, {**circle, "t.py": "x = y = 1\n"}, {"u.py": "from a import x, y"})
+
+
+def test_keep_later_keeps_what_is_used_and_what_that_needs():
+    later = {"agent.py": "from pkg.tools import search\n"}
+    result = recover(BEFORE, AFTER, later, on_conflict="keep-later")
+    names = {}
+    exec(result["pkg/tools.py"], names)
+    assert names["search"]("a") == '"a"'
+    assert "LIMIT" not in names and "extra.py" not in result
+    assert recover(BEFORE, AFTER, later, on_conflict="force") == encoded({**BEFORE, **later})
