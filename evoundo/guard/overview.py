@@ -22,6 +22,7 @@ class Status:
     entries: int
     waiting: tuple[str, ...]
     latest: tuple[Entry, ...]  # oldest first
+    unread: tuple[str, ...]  # paths that this user cannot read, and that are therefore not guarded
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"latest": [entry.to_json() for entry in self.latest]}
@@ -53,13 +54,15 @@ def log(harness: Harness) -> list[Entry]:
 
 
 def status(harness: Harness) -> Status:
-    state = harness.look().state
+    scan = harness.look()
+    state = scan.state
     entries = list(harness.store.entries())
     sizes = [inode.content.size for inode in state.values() if isinstance(inode, File)]
     databases = sum(isinstance(inode, Database) for inode in state.values())
     waiting = tuple(entry.id for entry in journal.waiting(entries))
     latest = harness.secrets(state).masked(tuple(entries[:5][::-1]))
-    return Status(str(harness.root), len(sizes), sum(sizes), databases, len(entries), waiting, latest)
+    unread = tuple(sorted(scan.unread))
+    return Status(str(harness.root), len(sizes), sum(sizes), databases, len(entries), waiting, latest, unread)
 
 
 def show(harness: Harness, id: str) -> Details:

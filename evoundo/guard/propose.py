@@ -11,6 +11,7 @@ from evoundo.guard.harness import Harness
 from evoundo.live import Scan
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
+from evoundo.model.text import shorten
 from evoundo.model.verdict import Verdict
 from evoundo.verify import Judgement, verify
 
@@ -52,7 +53,7 @@ def judge(
     if echo and proposal.run:
         echo = _masking(echo, harness.secrets(state).mask)
     with harness.sandbox(scan) as sandbox:
-        return verify(
+        judgement = verify(
             proposal,
             state,
             policy=harness.policy,
@@ -63,6 +64,10 @@ def judge(
             echo=echo,
             replay=replay,
         )
+    if not scan.unread:
+        return judgement
+    unread = f"what cannot be read: {shorten(', '.join(sorted(scan.unread)))}"
+    return replace(judgement, verdict=replace(judgement.verdict, not_checked=(*judgement.verdict.not_checked, unread)))
 
 
 def unrecorded(harness: Harness, scan: Scan, judgement: Judgement, id: str = DRY_RUN) -> Verdict:

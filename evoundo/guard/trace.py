@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.harness import Harness
 from evoundo.model import address
+from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
 from evoundo.model.run import Command, Run
@@ -32,7 +34,8 @@ def blame(harness: Harness, place: str) -> Iterator[Blame]:
     for entry in harness.store.entries():
         if not journal.touches(entry, journal.file_of(place)):
             continue
-        change = harness.store.load(entry.id).change
+        # Of an erased entry only the addresses are left.
+        change = Change(State(), State()) if entry.erased else harness.store.load(entry.id).change
         sides = (change.before, change.after)
         before, after = (planner.value_at(side, place) if inner else None for side in sides)
         # An effect's address may have shifted since, or be coarser than the place; values do not lie.
@@ -55,7 +58,8 @@ def bisect(harness: Harness, text: str, report: Callable[[Entry | None, bool], N
     """
     scan = harness.look()
     secrets = harness.secrets(scan.state)
-    entries = [entry for entry in harness.store.entries() if entry.decision == "accepted" and entry.effects]
+    changed = (entry for entry in harness.store.entries() if entry.decision == "accepted" and entry.effects)
+    entries = list(takewhile(lambda entry: not entry.erased, changed))
 
     with harness.sandbox(scan) as sandbox:
 

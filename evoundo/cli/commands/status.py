@@ -24,6 +24,8 @@ def command(as_json: bool) -> None:
         say_json(found.to_json())
         return
     say(f"Guarding {found.root}: {describe_size(found)}.")
+    if found.unread:
+        say((f"Not guarded, because they cannot be read: {', '.join(found.unread[:10])}", "yellow"))
     if found.waiting:
         say((f"{plural(len(found.waiting), 'change')} held for `evoundo review`: {', '.join(found.waiting)}", "yellow"))
     say(f"The journal has {plural(found.entries, 'entry')}{'. The latest:' if found.entries else '.'}")
