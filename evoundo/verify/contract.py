@@ -1,0 +1,66 @@
+"""Holds an effect against what the proposal declared and what the policy protects, reviews and ignores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from evoundo.model import address
+from evoundo.model.change import Change, Effect
+from evoundo.model.policy import POLICY_FILE
+from evoundo.model.scope import Scope, is_reserved
+from evoundo.model.state import Folder, Inode, parents
+from evoundo.model.text import plural
+from evoundo.model.verdict import Finding
+
+_LISTED = 5
+
+
+class Contract:
+    def __init__(
+        self, change: Change, effects: Sequence[Effect], untracked: Mapping[str, Inode | None], scope: Scope
+    ) -> None:
+        self._change, self._untracked, self._scope = change, untracked, scope
+        self._addresses = list(dict.fromkeys(place for e in effects for place in (e.address, e.source) if place))
+        # One effect stands for a whole bundle or a moved folder, and the policy may name something inside it.
+        named = {address.split(place)[0] for place in self._addresses}
+        holders = {folder for path in change.paths for folder in parents(path)}
+        inner = [path for path in change.paths if path not in named and path not in holders]
+        self._touched = [*self._addresses, *map(address.join, [*inner, *untracked])]
+
+    def breaches(self, touches: Sequence[str] | None) -> Iterator[Finding]:
+        hint = f"Leave it as it is. Only a person may change it, or `protect` in {POLICY_FILE}."
+        for place in _outermost([p for p in self._touched if self._scope.protected(p, self._is_folder(p))]):
+            yield Finding("protected", place, "The policy protects it.", hint=hint)
+        for place in self._addresses if touches is not None else ():
+            if not any(address.covers(pattern, place) for pattern in touches or ()):
+                hint = "Leave it as it is, or add it to `touches`."
+                yield Finding(
+                    "undeclared", place, "It changed, and the proposal's `touches` does not cover it.", hint=hint
+                )
+
+    def holds(self) -> Iterator[Finding]:
+        hint = "A person must approve or reject it: see `evoundo review`."
+        for place in _outermost([p for p in self._touched if self._scope.under_review(p, self._is_folder(p))]):
+            yield Finding("review", place, "The policy asks for a review of changes to it.", hint=hint)
+        gone = [
+            address.join(path) for path, inode in self._untracked.items() if inode is None and not is_reserved(path)
+        ]
+        for place in _outermost(gone):
+            yield Finding("review", place, "It is ignored, so once deleted it could not be brought back.", hint=hint)
+
+    def not_checked(self) -> Iterator[str]:
+        written = sorted(p for p, inode in self._untracked.items() if not (isinstance(inode, Folder) or is_reserved(p)))
+        if written:
+            more = f" and {plural(len(written) - _LISTED, 'other')}" if len(written) > _LISTED else ""
+            yield f"Ignored paths are carried over and never undone: {', '.join(written[:_LISTED])}{more}."
+
+    def _is_folder(self, place: str) -> bool:
+        path = address.split(place)[0]
+        inodes = self._change.before.get(path), self._change.after.get(path), self._untracked.get(path)
+        # What an ignored path was before it was deleted is not known, so a pattern for a folder must count.
+        return any(isinstance(inode, Folder) for inode in inodes) or not any(inodes)
+
+
+def _outermost(places: list[str]) -> list[str]:
+    known = set(places)
+    return [place for place in dict.fromkeys(places) if known.isdisjoint(parents(place))]

@@ -1,0 +1,93 @@
+"""Chooses the drift for the inside of one file, by its format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from evoundo.model import address
+from evoundo.model.content import Content
+from evoundo.model.state import File
+from evoundo.verify.drift.aim import Aim, Edit
+from evoundo.verify.drift.dialects import dialect_of
+from evoundo.verify.drift.draw import Draw
+from evoundo.verify.drift.layout import is_strict_json, reformat
+from evoundo.verify.drift.lines import Lines
+from evoundo.verify.drift.members import Container, member_aims
+from evoundo.verify.drift.sides import Side, Sides
+from evoundo.verify.drift.twins import Twins
+from evoundo.verify.equivalence.encoding import format_of
+from evoundo.verify.equivalence.states import MAX_TEXT, text_of
+
+_NEW_FILES = {
+    "json": '{{"{}": 1}}\n',
+    "jsonl": '{{"{}": 1}}\n',
+    "yaml": "{}: 1\n",
+    "toml": "{} = 1\n",
+    "python": "{} = 1\n",
+    "env": "{}=1\n",
+    "ini": "[{}]\n",
+}
+
+
+def content_aims(path: str, before: File, after: File) -> Iterator[Aim]:
+    """For a file that the mutation modified."""
+    old, new = text_of(before), text_of(after)
+    if not (old and new):
+        yield _whole(path, before, after)
+        return
+    sides, form = Sides(path, Side(before, old), Side(after, new)), format_of(path)
+    dialect = dialect_of(path)
+    one, other = (dialect.read(old.text), dialect.read(new.text)) if dialect else (None, None)
+    if form == "markdown" or not (one or other):
+        yield from Lines(sides).aims()
+    if not (dialect and one and other and one.nests and one.kind == other.kind and one.leads == other.leads):
+        if form != "markdown" and (one or other):  # rewritten beyond recognition, or no longer parsing
+            yield _whole(path, before, after)
+        return
+    if form == "json" and not path.endswith(("5", "c")) and (is_strict_json(old.text) or is_strict_json(new.text)):
+        dialect = replace(dialect, comment="")
+    sides, root = replace(sides, accepts=dialect.accepts), Twins(one, other)
+    yield from member_aims(sides, dialect, root)
+    if form in ("json", "yaml", "toml"):
+        yield Aim("reformat", path, partial(reformat, sides, root))
+
+
+class Growth:
+    """Adds something to one file, in a way that its format allows. It takes nothing away that a command may read."""
+
+    def __init__(self, path: str, file: File) -> None:
+        self._file = file
+        self._add = None
+        if decoded := text_of(file):
+            sides = Sides(path, Side(file, decoded), Side(file, decoded))
+            dialect = dialect_of(path) if format_of(path) != "markdown" else None
+            if dialect and (root := dialect.read(decoded.text)):
+                container = Container(replace(sides, accepts=dialect.accepts), dialect, Twins(root, root))
+                self._add = partial(container.add, (len(root.children),) * 2, True) if root.nests else _never
+            else:
+                self._add = partial(Lines(sides).append)
+
+    def __call__(self, draw: Draw) -> File | None:
+        if self._add:
+            edit = self._add(draw)
+            return edit.without if edit and isinstance(edit.without, File) else None
+        data = self._file.content.read() if self._file.content.size <= MAX_TEXT else b""
+        return File(Content(data + draw.binary()), self._file.mode)
+
+
+def new_file(path: str, draw: Draw) -> File:
+    return File(Content(_NEW_FILES.get(format_of(path), "# {}\n").format(draw.word()).encode()))
+
+
+def _never(draw: Draw) -> None:
+    return None
+
+
+def _whole(path: str, before: File, after: File) -> Aim:
+    def make(draw: Draw) -> Edit:
+        other = Growth(path, before)(draw) or replace(new_file(path, draw), mode=before.mode)
+        return Edit(f"{address.join(path)} holds something else", path, other, after)
+
+    return Aim("other value", path, make, "own")

@@ -1,0 +1,55 @@
+"""The choices that make one divergent state, drawn by Hypothesis.
+
+This drives Hypothesis's choice sequence directly. `@given` would cost a millisecond a state, reseed the process-wide
+`random`, write `.hypothesis/`, and refuse to run inside a user's own property test.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from random import Random
+from typing import Any, TypeVar
+
+from hypothesis.internal.conjecture.data import ConjectureData
+from hypothesis.internal.conjecture.providers import HypothesisProvider
+from hypothesis.internal.intervalsets import IntervalSet
+
+_T = TypeVar("_T")
+# No quote, slash or space: a drift tests an undo's logic, and must be valid wherever it lands.
+_LETTERS = IntervalSet.from_string("abcdefghijklmnopqrstuvwxyz")
+
+
+class _SeedOnly(HypothesisProvider):
+    """Hypothesis likes to draw literals that it finds in loaded modules, which differ from process to process."""
+
+    def _maybe_draw_constant(self, *args: Any, **kwargs: Any) -> None:
+        return None
+
+
+class Draw:
+    """The same seed and number give the same choices, in any process and thread."""
+
+    def __init__(self, seed: int, number: int) -> None:
+        self._data = ConjectureData(random=Random(f"{seed}/{number}"), provider=_SeedOnly)
+        self._number = number
+        self._words = 0
+
+    def number(self, low: int, high: int) -> int:
+        return self._data.draw_integer(low, high)
+
+    def pick(self, options: Sequence[_T]) -> _T:
+        return options[self.number(0, len(options) - 1)]
+
+    def word(self) -> str:
+        """An identifier that no other call gives."""
+        self._words += 1
+        return f"drift{self._number}{self._letters()}{self._words if self._words > 1 else ''}"
+
+    def sentence(self) -> str:
+        return " ".join([self.word().capitalize(), *(self._letters() for _ in range(self.number(1, 3)))]) + "."
+
+    def binary(self) -> bytes:
+        return b"\0\xff" + self._data.draw_bytes(1, 16)
+
+    def _letters(self) -> str:
+        return self._data.draw_string(_LETTERS, min_size=2, max_size=6)

@@ -1,0 +1,47 @@
+"""Drift that saves a JSON, YAML or TOML file in another layout, with the same values and comments."""
+
+from __future__ import annotations
+
+import json
+
+from evoundo.verify.drift import splices
+from evoundo.verify.drift.aim import Edit
+from evoundo.verify.drift.draw import Draw
+from evoundo.verify.drift.outlines.node import Node
+from evoundo.verify.drift.sides import Sides, line_end
+from evoundo.verify.drift.twins import Twins
+from evoundo.verify.equivalence.encoding import format_of
+from evoundo.verify.equivalence.values import unique
+
+
+def reformat(sides: Sides, root: Twins, draw: Draw) -> Edit | None:
+    texts, form = (sides.before.text, sides.after.text), format_of(sides.path)
+    words = f"{sides.address()} is saved in another layout"
+    if form == "json" and all(map(is_strict_json, texts)):
+        indent, ordered = draw.pick([4, None, "\t", 2]), bool(draw.number(0, 1))
+        new = [json.dumps(json.loads(text), indent=indent, sort_keys=ordered, ensure_ascii=False) for text in texts]
+    elif form == "yaml" and not any("#" in text for text in texts):
+        from evoundo.verify.drift.outlines.yaml import reemitted
+
+        indent = draw.pick([4, 2, 3])
+        new = [reemitted(text, indent) for text in texts]
+    elif root.before.free and root.after.free and not root.before.leads:
+        new = [_spread(texts[0], root.before), _spread(texts[1], root.after)]
+    else:
+        return None
+    return None if new[1] == texts[1] else sides.both(words, new[0], new[1])
+
+
+def is_strict_json(text: str) -> bool:
+    try:
+        json.dumps(json.loads(text, object_pairs_hook=unique))  # a repeated key cannot be written back
+    except (ValueError, TypeError):
+        return False
+    return True
+
+
+def _spread(text: str, root: Node) -> str:
+    """Puts a blank line above each member, since a program that saves the file would drop its comments."""
+    margins = ((child.start, splices.margin(text, child)) for child in root.children[1:])
+    starts = [start - len(margin) for start, margin in margins if not margin.strip()]
+    return line_end(text).join(text[start:end] for start, end in zip([0, *starts], [*starts, None], strict=True))

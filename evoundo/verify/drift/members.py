@@ -1,0 +1,236 @@
+"""Drift in a structured file, at and around the keys, items and statements that the mutation changed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+from evoundo.verify.drift import splices
+from evoundo.verify.drift.aim import Aim, Edit, Reach
+from evoundo.verify.drift.dialects import Dialect
+from evoundo.verify.drift.draw import Draw
+from evoundo.verify.drift.outlines.node import Node
+from evoundo.verify.drift.sides import Sides
+from evoundo.verify.drift.twins import Twins
+
+_MAX_COPY = 600  # a longer sibling is no model for a new member
+_MAX_CONTAINERS = 40
+_NEAREST = 4  # siblings whose value drifts, in each container
+
+
+def member_aims(sides: Sides, dialect: Dialect, root: Twins) -> Iterator[Aim]:
+    for twins in islice(root.down_to_the_effect(), _MAX_CONTAINERS):
+        container = Container(sides, dialect, twins)
+        yield from container.own_aims()
+        yield from container.near_aims()
+    if root.kept:
+        yield Aim("distant key", sides.path, Container(sides, dialect, root).distant, "far")
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    """The edits that can be made in one map or list."""
+
+    sides: Sides
+    dialect: Dialect
+    twins: Twins
+
+    def own_aims(self) -> Iterator[Aim]:
+        twins, aim = self.twins, partial(self._aim, reach="own")
+        rewritten = [old for old in twins.changed if not twins.inner(old)]
+        for old in [*rewritten, *twins.deleted]:
+            yield aim("other value", self._other_value, old)
+            yield aim("absent", self._absent, old)
+        for old in rewritten:
+            yield aim("already made", self._already_rewritten, old)
+        for new in twins.created:
+            if twins.after.children[new].key is not None:
+                yield aim("exists already", self._exists, new, True)
+            yield aim("already made", self._exists, new, False)
+        if self._is_function:
+            yield aim("other value", self._other_body)
+
+    def near_aims(self) -> Iterator[Aim]:
+        twins = self.twins
+        aim = partial(self._aim, plans_only=self._is_function)
+        is_list = twins.before.kind == "list"
+        ends = len(twins.before.children), len(twins.after.children)
+        yield aim("item behind" if is_list else "sibling key", self.add, ends, True)
+        if is_list:
+            yield aim("item in front", self.add, (0, 0), False)
+        if not (nearest := self._nearest()):
+            return
+        yield aim("item beside" if is_list else "sibling key", self._add_beside, nearest[:2])
+        if self.dialect.comment and not is_list:
+            yield aim("comment", self._comment, nearest[:2])
+        kept = set(twins.kept)
+        for old in [old for old in nearest if old in kept][: 0 if is_list else _NEAREST]:
+            yield aim("sibling value", self._change_sibling, old, plans_only=twins.in_item or self._is_function)
+            if self.dialect.pair != self.dialect.inline_pair or twins.before.children[old].key_span:
+                yield aim("sibling removed", self._remove_sibling, old, plans_only=True)
+        for old in [old for old in twins.changed if twins.counterpart(old).kind in ("text", "atom")][: not is_list]:
+            yield aim("same value beside", self._add_twin, old)
+
+    def distant(self, draw: Draw) -> Edit | None:
+        """Adds to a container that the mutation left alone, or to this one if it holds none."""
+        inner = [twins for old in self.twins.kept if (twins := self.twins.inner(old))]
+        if inner and draw.number(0, 3):
+            return Container(self.sides, self.dialect, draw.pick(inner)).distant(draw)
+        return self._add_beside(self.twins.kept, draw) if self.twins.kept else None
+
+    def add(self, gaps: tuple[int, int], behind: bool, draw: Draw, value: str | None = None) -> Edit | None:
+        twins, sides = self.twins, self.sides
+        parents = twins.before, twins.after
+        neighbours = [p.children[max(gap - behind, 0)] for p, gap in zip(parents, gaps, strict=True) if p.children]
+        if twins.before.leads or len({node.table for node in neighbours}) > 1:
+            return None
+        if not (members := self._new_members(any(node.table for node in neighbours), value, draw)):
+            return None
+        where = "in front" if not gaps[1] else "at its end" if gaps[1] == len(twins.after.children) else "in the middle"
+        what = "item" if twins.before.kind == "list" else "key" if value is None else "key with the same value"
+        return sides.both(
+            f"{sides.address(*twins.keys)} has one more {what}, {where}",
+            splices.inserted(sides.before.text, twins.before, gaps[0], members[0], behind=behind),
+            splices.inserted(sides.after.text, twins.after, gaps[1], members[1], behind=behind),
+            lambda: splices.insertions(sides.before.text, twins.before, twins.gaps_for(gaps[1]), members[0]),
+        )
+
+    @property
+    def _is_function(self) -> bool:
+        """A function is one address, though it has statements."""
+        return "def " in self.twins.before.raw
+
+    def _aim(
+        self,
+        kind: str,
+        make: Callable[..., Edit | None],
+        *args: object,
+        reach: Reach = "near",
+        plans_only: bool = False,
+    ) -> Aim:
+        return Aim(kind, self.sides.path, partial(make, *args), reach, plans_only)
+
+    def _address(self, old: int) -> str:
+        return self.sides.address(*self.twins.keys_of(self.twins.before, old))
+
+    def _nearest(self) -> list[int]:
+        """The members that both sides have, those closest to the effect first."""
+        twins = self.twins
+        spots = [*twins.changed, *twins.deleted, *(twins.gaps_for(new)[0] - 0.5 for new in twins.created[:8])][:24]
+        return sorted(twins.matches, key=lambda old: min((abs(old - spot) for spot in spots), default=0))
+
+    def _new_members(self, table: bool, value: str | None, draw: Draw) -> list[str] | None:
+        """For each side. A new member has the shape of its siblings, so that code that reads them can read it."""
+        twins, dialect = self.twins, self.dialect
+        is_list = twins.before.kind == "list"
+        models = [(self.sides.before.text, twins.before.children[old]) for old in twins.matches]
+        if is_list:
+            models += [(self.sides.before.text, twins.before.children[old]) for old in twins.deleted]
+            models += [(self.sides.after.text, twins.after.children[new]) for new in twins.created]
+        models = [(text, node) for text, node in models if node.table == table and node.free]
+        if models and value is None and twins.before.commas == twins.after.commas:
+            text, model = min(models, key=lambda pair: (pair[1].nests, pair[1].end - pair[1].start))
+            if model.end - model.start <= _MAX_COPY and (copy := _fresh_copy(text, model, draw)):
+                return [copy, copy]
+        key, value = draw.word(), value or f'"{draw.word()}"'
+        if table:
+            return None if is_list else [f"[{key}]\n{dialect.pair.format(key, value)}"] * 2
+        if is_list:
+            return [value if parent.commas else dialect.dash + value for parent in (twins.before, twins.after)]
+        forms = (dialect.inline_pair if parent.commas else dialect.pair for parent in (twins.before, twins.after))
+        return [form.format(key, value) for form in forms]
+
+    def _add_beside(self, candidates: list[int], draw: Draw, value: str | None = None) -> Edit | None:
+        old, behind = draw.pick(candidates), draw.number(0, 1)
+        return self.add((old + behind, self.twins.matches[old] + behind), bool(behind), draw, value)
+
+    def _add_twin(self, old: int, draw: Draw) -> Edit | None:
+        value = self.twins.counterpart(old).raw
+        same_style = self.twins.before.commas == self.twins.after.commas
+        return self._add_beside([old], draw, value) if same_style and "\n" not in value else None
+
+    def _comment(self, candidates: list[int], draw: Draw) -> Edit | None:
+        old, comment = draw.pick(candidates), f"{self.dialect.comment} {draw.sentence()}"
+        sides = (
+            (self.sides.before.text, self.twins.before.children[old]),
+            (self.sides.after.text, self.twins.counterpart(old)),
+        )
+        if not all(node.start and not node.leads for _, node in sides) and self.sides.before.text.startswith("#!"):
+            return None
+        without, mutated = (splices.commented(text, node, comment) for text, node in sides)
+        return self.sides.both(f"{self._address(old)} has a new comment above it", without, mutated)
+
+    def _change_sibling(self, old: int, draw: Draw) -> Edit | None:
+        one, other = self.twins.before.children[old], self.twins.counterpart(old)
+        while one.children and not (one.pinned or other.pinned):
+            inner = Twins(one, other)
+            if not inner.matches:
+                return None
+            index = draw.pick(list(inner.matches))
+            one, other = one.children[index], inner.counterpart(index)
+        if one.kind not in ("text", "atom") or one.pinned or other.pinned:
+            return None
+        start, end, value = splices.other_value(one, draw)
+        return self.sides.both(
+            f"{self._address(old)} holds another value",
+            splices.replaced(self.sides.before.text, [(start, end, value)]),
+            splices.replaced(self.sides.after.text, [(other.value_start, other.end, value)]),
+        )
+
+    def _remove_sibling(self, old: int, draw: Draw) -> Edit | None:
+        twins = self.twins
+        if len(twins.matches) < 2 or not twins.before.children[old].key_span:
+            return None
+        return self.sides.both(
+            f"{self._address(old)} is absent",
+            splices.removed(self.sides.before.text, twins.before, twins.before.children[old]),
+            splices.removed(self.sides.after.text, twins.after, twins.counterpart(old)),
+        )
+
+    def _other_value(self, old: int, draw: Draw) -> Edit | None:
+        parts = _one_other_value(self.twins.before.children[old], draw)
+        return self.sides.own(
+            f"{self._address(old)} holds another value", splices.replaced(self.sides.before.text, parts)
+        )
+
+    def _other_body(self, draw: Draw) -> Edit | None:
+        body = self.twins.before
+        text = splices.inserted(self.sides.before.text, body, len(body.children), f"{draw.word()} = 1", behind=True)
+        return self.sides.own(f"{self.sides.address(*self.twins.keys)} has another body", text)
+
+    def _absent(self, old: int, draw: Draw) -> Edit | None:
+        text = splices.removed(self.sides.before.text, self.twins.before, self.twins.before.children[old])
+        return self.sides.own(f"{self._address(old)} is absent", text)
+
+    def _already_rewritten(self, old: int, draw: Draw) -> Edit | None:
+        one, other = self.twins.before.children[old], self.twins.counterpart(old)
+        if not (one.free and other.free) or one.nests or other.nests or "\n" in other.raw:
+            return None
+        text = splices.replaced(self.sides.before.text, [(one.value_start, one.end, other.raw)])
+        return self.sides.own(f"{self._address(old)} holds the new value already", text)
+
+    def _exists(self, new: int, differently: bool, draw: Draw) -> Edit | None:
+        twins, node = self.twins, self.twins.after.children[new]
+        if twins.before.commas != twins.after.commas or twins.before.leads or not node.free:
+            return None
+        member = splices.lifted(self.sides.after.text, node, _one_other_value(node, draw) if differently else ())
+        gap = twins.gaps_for(new)[-1 if node.table else 0]
+        return self.sides.own(
+            f"{self.sides.address(*twins.keys_of(twins.after, new))} exists already{', with another value' * differently}",
+            splices.inserted(self.sides.before.text, twins.before, gap, member, behind=True),
+        )
+
+
+def _one_other_value(node: Node, draw: Draw) -> list[tuple[int, int, str]]:
+    scalars = list(node.scalars())
+    return [splices.other_value(draw.pick(scalars), draw)] if scalars else []
+
+
+def _fresh_copy(text: str, model: Node, draw: Draw) -> str | None:
+    """The model under a new key and with new values, so that it cannot be taken for the model."""
+    parts = [splices.other_value(scalar, draw) for scalar in model.scalars()] if model.kind != "opaque" else []
+    if model.key is not None:
+        return splices.lifted(text, model, [*parts, (*model.key_span, draw.word())]) if model.key_span else None
+    return splices.lifted(text, model, parts) if parts and not model.raw.startswith(("true", "false")) else None

@@ -1,0 +1,1 @@
+"""Readers that find where each key, item and statement stands, one for each family of formats."""

@@ -1,0 +1,75 @@
+"""Compares two states."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from evoundo.model import address
+from evoundo.model.content import Content
+from evoundo.model.state import Database, File, Folder, Inode, Link, State, parents
+from evoundo.model.text import plural
+from evoundo.verify.equivalence.documents import document
+from evoundo.verify.equivalence.encoding import Decoded, decoded
+from evoundo.verify.equivalence.mismatch import Mismatch
+from evoundo.verify.equivalence.text import text_mismatches
+from evoundo.verify.equivalence.values import document_mismatches
+
+MAX_TEXT = 8 << 20  # a larger file is only bytes
+
+
+def text_of(inode: Inode | None) -> Decoded | None:
+    return decoded(inode.content.read()) if isinstance(inode, File) and inode.content.size <= MAX_TEXT else None
+
+
+def mismatches(expected: State, actual: State, *, exact: bool = False) -> Iterator[Mismatch]:
+    """Nothing if the states are equivalent. With `exact`, files must have the same bytes."""
+    whole: set[str] = set()
+    for path in expected.differing(actual):
+        if whole.isdisjoint(parents(path)):
+            wanted, found = expected.get(path), actual.get(path)
+            if type(wanted) is not type(found):
+                whole.add(path)
+            yield from inode_mismatches(path, wanted, found, exact=exact)
+
+
+def inode_mismatches(
+    path: str, expected: Inode | None, actual: Inode | None, *, exact: bool = False
+) -> Iterator[Mismatch]:
+    if expected is None or actual is None or isinstance(expected, Link) or type(actual) is not type(expected):
+        if expected != actual:
+            yield Mismatch(address.join(path), _described(expected), _described(actual))
+        return
+    assert not isinstance(actual, Link)
+    if expected.mode != actual.mode:
+        yield Mismatch(address.join(path), f"mode {expected.mode:o}", f"mode {actual.mode:o}")
+    match expected, actual:
+        case File(wanted), File(found) if wanted != found:
+            yield from _file_mismatches(path, expected, actual, exact)
+        case Database(Content() as wanted), Database(Content() as found) if wanted != found:
+            from evoundo.verify.equivalence import database
+
+            yield from database.mismatches(path, wanted, found)
+
+
+def _file_mismatches(path: str, expected: Inode, actual: Inode, exact: bool) -> Iterator[Mismatch]:
+    wanted, found = text_of(expected), text_of(actual)
+    if not (wanted and found):
+        yield Mismatch(address.join(path), _described(expected), f"{_described(actual)}, with other bytes")
+        return
+    if (wanted.mark, wanted.codec) != (found.mark, found.codec):
+        yield Mismatch(address.join(path), *(side.codec + " with a BOM" * bool(side.mark) for side in (wanted, found)))
+    elif not exact and (one := document(path, wanted.text)) and (other := document(path, found.text)):
+        yield from document_mismatches(path, one, other)
+    else:
+        yield from text_mismatches(path, wanted.text, found.text, exact=exact)
+
+
+def _described(inode: Inode | None) -> str | None:
+    match inode:
+        case File(content):
+            return f"a file of {plural(content.size, 'byte')}"
+        case Link(target):
+            return f"a link to {target}"
+        case Folder() | Database():
+            return f"a {type(inode).__name__.lower()}"
+    return None

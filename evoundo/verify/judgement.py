@@ -1,0 +1,116 @@
+"""The whole judgement of one proposal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from evoundo import planner
+from evoundo.model.change import Change
+from evoundo.model.errors import MachineError
+from evoundo.model.plan import Plan
+from evoundo.model.policy import Policy
+from evoundo.model.proposal import Proposal
+from evoundo.model.run import Run
+from evoundo.model.scope import Scope
+from evoundo.model.state import Inode, State
+from evoundo.model.verdict import Decision, Verdict
+from evoundo.verify.cases import Token
+from evoundo.verify.checks import Checked, run_checks, syntax_findings
+from evoundo.verify.contract import Contract
+from evoundo.verify.evidence import Inquiry, without_sandbox
+from evoundo.verify.mutation import first_run
+from evoundo.verify.options import Options
+from evoundo.verify.runner import Runner, failure
+
+if TYPE_CHECKING:
+    from evoundo.sandbox import Sandbox
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    """The verdict has no id yet, and nothing in it is masked."""
+
+    verdict: Verdict
+    change: Change
+    plan: Plan | None  # None where the proposal's own `undo` command is the way back
+    untracked: Mapping[str, Inode | None] = field(default_factory=dict)
+    carries: tuple[str, ...] = ()
+    witness: State = field(default_factory=State)
+
+
+def verify(
+    proposal: Proposal,
+    state: State,
+    *,
+    policy: Policy,
+    sandbox: Sandbox,
+    history: Sequence[State] = (),
+    seed: int = 0,
+    observed: Run | None = None,
+    echo: Callable[[str], None] | None = None,
+    replay: str | None = None,
+    options: Options | None = None,
+) -> Judgement:
+    """Judges a mutation of `state`. The same arguments give the same verdict, as long as the commands do the same.
+
+    `observed` is a run that has happened already, and is not run again. `replay` is the token of a finding: only that
+    state is tried.
+    """
+    token = None if replay is None else Token.parse(replay)
+    seed = token.seed if token else seed
+    scope, runner = Scope(policy.harness), Runner(sandbox, policy)
+    run = observed or first_run(proposal, state, scope, runner, echo)
+    change = Change(run.before, run.after)
+    effects = planner.effects(change)
+    inquiry = Inquiry(proposal, run, policy, scope, runner, seed, options or Options(), repeatable=observed is None)
+    evidence = inquiry.gather(history, token)
+
+    contract = Contract(change, effects, run.untracked, scope)
+    objections = list(contract.breaches(proposal.touches))
+    checked = Checked()
+    if not failure(run, "It"):
+        objections += syntax_findings(change)
+        checked = checked if run.escapes else _checked(change, policy, runner)
+    objections += checked.findings
+    holds = list(contract.holds())
+
+    recoverability = evidence.recoverability
+    if recoverability == "recoverable" and any(finding.kind == "missing-evidence" for finding in checked.findings):
+        recoverability = "unknown"
+    decision: Decision = (
+        "rejected" if objections or recoverability != "recoverable" else "held" if holds else "accepted"
+    )
+    not_checked = [
+        *["No command ran, so only files were judged."] * (proposal.run is None),
+        *(f"What was done through {used} was let through, and cannot be undone." for used in _allowances(run, runner)),
+        *contract.not_checked(),
+        *evidence.not_checked,
+        *checked.not_checked,
+    ]
+    verdict = Verdict(
+        id="",
+        decision=decision,
+        recoverability=recoverability,
+        message=proposal.message,
+        effects=effects,
+        findings=tuple(dict.fromkeys([*evidence.findings, *objections, *holds, *evidence.remarks])),
+        states=evidence.states,
+        supplied_undo=evidence.supplied_undo,
+        not_checked=tuple(dict.fromkeys(not_checked)),
+        scores=tuple(checked.scores),
+        seed=seed,
+    )
+    return Judgement(verdict, change, evidence.plan, run.untracked, evidence.carries, evidence.witness)
+
+
+def _checked(change: Change, policy: Policy, runner: Runner) -> Checked:
+    try:
+        return run_checks(change, policy, runner)
+    except MachineError as error:
+        return Checked([without_sandbox("the checks", error)], [], ["The checks were not run."])
+
+
+def _allowances(run: Run, runner: Runner) -> list[str]:
+    return list(dict.fromkeys([*run.allowances, *runner.allowances]))

@@ -1,0 +1,57 @@
+"""Makes the mutation happen, away from the live harness: once on the real state, then again in a few others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+
+from evoundo import planner
+from evoundo.model.change import Change
+from evoundo.model.errors import Conflict
+from evoundo.model.proposal import Proposal
+from evoundo.model.run import Run
+from evoundo.model.scope import Scope, is_noise
+from evoundo.model.state import Folder, State
+from evoundo.model.verdict import Finding
+from evoundo.verify.runner import Runner
+
+
+def first_run(
+    proposal: Proposal, state: State, scope: Scope, runner: Runner, echo: Callable[[str], None] | None
+) -> Run:
+    if proposal.run is not None:
+        return runner.run(proposal.run, state, echo=echo)
+    try:
+        after = (
+            state.with_files(proposal.after or {})
+            if proposal.patch is None
+            else planner.apply_patch(state, proposal.patch)
+        )
+    except Conflict as conflict:
+        first = conflict.conflicts[0]
+        message, hint = f"The patch does not apply: it {first.reason}.", "Make it again from the harness as it is now."
+        return Run(state, state, stopped=Finding("stale", first.address, message, first.before, first.now, hint))
+    named = [*Change(state, after).paths, *(proposal.after or ())]
+    untracked = {p: after.get(p) for p in named if not scope.tracked(p, isinstance(after.get(p), Folder))}
+    after = after.edit({path: state.get(path) for path in untracked})
+    return Run(state, after, untracked={path: inode for path, inode in untracked.items() if not is_noise(path)})
+
+
+class Reruns:
+    """The budget for running the command again. A state is run at most once, however many undos are tried in it."""
+
+    def __init__(self, command: str | None, budget: int, runner: Runner) -> None:
+        self._command, self._runner = command or "", runner
+        self._left = budget if command else 0
+        self._runs: dict[Hashable, Run] = {}
+        self.cut_short: Finding | None = None
+
+    def available(self, name: Hashable) -> bool:
+        return name in self._runs or self._left > 0
+
+    def run(self, name: Hashable, state: State) -> Run:
+        if name not in self._runs:
+            run = self._runs[name] = self._runner.run(self._command, state)
+            # One that has reached the world must not do so again, and one that hangs would hang each time.
+            self._left = 0 if run.allowances or run.stopped else self._left - 1
+            self.cut_short = run.stopped
+        return self._runs[name]

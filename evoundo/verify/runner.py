@@ -1,0 +1,50 @@
+"""Runs the commands of one judgement in the sandbox, and says why a run is no good."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from evoundo.model.policy import Policy
+from evoundo.model.run import Command, Run
+from evoundo.model.secrets import Secrets
+from evoundo.model.state import Database, State
+from evoundo.model.verdict import Finding
+
+if TYPE_CHECKING:
+    from evoundo.sandbox import Sandbox
+
+_SHOWN_LINES = 12
+
+
+class Runner:
+    def __init__(self, sandbox: Sandbox, policy: Policy) -> None:
+        self._sandbox, self._timeout = sandbox, policy.verify.timeout
+        self.allowances: dict[str, None] = {}
+
+    def run(
+        self, text: str, state: State, *, witness: State | None = None, echo: Callable[[str], None] | None = None
+    ) -> Run:
+        run = self._sandbox.run(Command(text, self._timeout, witness, echo), state)
+        self.allowances |= dict.fromkeys(run.allowances)
+        return run
+
+
+def failure(run: Run, subject: str, hint: str = "") -> Finding | None:
+    """Why the run did not end well, if it did not. `subject` starts a sentence: "The undo"."""
+    if run.stopped or not run.exit_code:
+        return run.stopped
+    return Finding("failed", "", f"{subject} exited with status {run.exit_code}.", actual=last_lines(run), hint=hint)
+
+
+def last_lines(run: Run) -> str | None:
+    """Masked before the cut, since half of a private key would no longer be recognised."""
+    return "\n".join(Secrets().mask(run.output).strip().splitlines()[-_SHOWN_LINES:]) or None
+
+
+def with_images(state: State, given: State, seen: State) -> State:
+    """`state`, with the image of each live database that a command read when it was `given` a state and `seen` this."""
+    unread = (
+        path for path in given.differing(seen) if isinstance(inode := state.get(path), Database) and not inode.content
+    )
+    return state.edit({path: seen.get(path) for path in unread})

@@ -1,0 +1,89 @@
+"""Runs a supplied undo for real, on a harness that has moved on since it was verified."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from evoundo import planner
+from evoundo.model import address
+from evoundo.model.change import Change, Obstacle, Outcome
+from evoundo.model.policy import Policy
+from evoundo.model.proposal import Proposal
+from evoundo.model.state import Database, File, Inode, State
+from evoundo.verify.carries import is_carried, strays
+from evoundo.verify.equivalence.gains import holdings
+from evoundo.verify.equivalence.states import inode_mismatches
+from evoundo.verify.runner import Runner
+from evoundo.verify.undos import CommandUndo
+
+if TYPE_CHECKING:
+    from evoundo.sandbox import Sandbox
+
+
+def run_supplied_undo(
+    proposal: Proposal,
+    change: Change,
+    witness: State,
+    carries: Sequence[str],
+    current: State,
+    *,
+    policy: Policy,
+    sandbox: Sandbox,
+) -> Outcome:
+    """The state that the undo makes of `current`, or the conflicts and `current` untouched."""
+    if conflicts := tuple(_later_decisions(change, carries, current)):
+        return Outcome(current, conflicts)
+    attempt = CommandUndo(proposal, Runner(sandbox, policy)).undo(witness, current)
+    own = address.join(next(iter(change.paths), ""))
+    conflicts = tuple(
+        Obstacle(fault.address or own, f"stops the supplied undo: {fault.message.rstrip('.')}", now=fault.actual)
+        for fault in attempt.faults
+    ) or (
+        *(
+            Obstacle(address.join(path), "would be written by the supplied undo, though the mutation left it alone")
+            for path in strays(change, carries, current if attempt.seen is None else attempt.seen, attempt.state)
+        ),
+        *_losses(change, carries, current, attempt.state),
+    )
+    return Outcome(current, conflicts) if conflicts else Outcome(_with_later_modes(change, current, attempt.state))
+
+
+def _later_decisions(change: Change, carries: Sequence[str], current: State) -> Iterator[Obstacle]:
+    """What would stop the planner, unless nothing but carried writes caused it."""
+    for obstacle in planner.revert(planner.plan(change), change, current).conflicts:
+        path = address.split(obstacle.address)[0]
+        then, now = change.after.get(path), current.get(path)
+        # The store keeps too few rows of a database to tell what else has changed in it.
+        edits = [] if isinstance(then, Database) else [m.address for m in inode_mismatches(path, then, now)]
+        foreign = (edit for edit in edits if then and not any(address.within(edit, carry) for carry in carries))
+        if not is_carried(obstacle.address, change, carries) or any(
+            address.overlap(edit, obstacle.address) for edit in foreign
+        ):
+            yield obstacle
+
+
+def _losses(change: Change, carries: Sequence[str], current: State, result: State) -> Iterator[Obstacle]:
+    """The laws are evidence, not proof, so make sure that what was added to the effect's files since is still there."""
+    for path in change.paths:
+        place = address.join(path)
+        if isinstance(current.get(path), File) and not is_carried(place, change, carries):
+            then, now, left = (
+                holdings(path, s.get(path)).get(place, Counter()) for s in (change.after, current, result)
+            )
+            if now - then - left:
+                yield Obstacle(place, "was edited since, and the supplied undo would lose that edit")
+
+
+def _with_later_modes(change: Change, current: State, result: State) -> State:
+    """A command that writes a new file in place of the old one drops a mode that someone set in the meantime."""
+    kept: dict[str, Inode] = {}
+    for path in change.paths:
+        match change.before.get(path), change.after.get(path), current.get(path), result.get(path):
+            case File() as before, File() as after, File() as now, File() as left if (
+                before.mode == after.mode != now.mode
+            ):
+                kept[path] = replace(left, mode=now.mode)
+    return result.edit(kept)

@@ -1,0 +1,146 @@
+"""Workloads as drift after. They write where they like, so the two worlds are compared by place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from evoundo.model import address
+from evoundo.model.change import Change
+from evoundo.model.policy import Policy, Probe
+from evoundo.model.run import Run
+from evoundo.model.state import State, parents
+from evoundo.model.verdict import Finding
+from evoundo.probes import command_for
+from evoundo.verify.carries import places_written
+from evoundo.verify.checks import run_checks
+from evoundo.verify.equivalence.gains import TOP, gains
+from evoundo.verify.equivalence.mismatch import Mismatch
+from evoundo.verify.equivalence.states import mismatches
+from evoundo.verify.findings import MAX_FINDINGS, located
+from evoundo.verify.runner import Runner, failure, with_images
+from evoundo.verify.undos import Undo
+
+CARRY_HINT = "Supply an undo that moves later writes back to the old place and format, or keep writing there."
+
+
+class Workload:
+    """One workload, run without the mutation (the control) and with it."""
+
+    def __init__(self, probe: Probe, change: Change, policy: Policy, runner: Runner) -> None:
+        self.probe, self._change, self._policy, self._runner = probe, change, policy, runner
+        self._command = command_for(probe)
+        self.control = runner.run(self._command, change.before)
+        self.real = runner.run(self._command, change.after)
+
+    @property
+    def words(self) -> str:
+        return f"the workload {self.probe.name!r} runs"
+
+    @cached_property
+    def second_control(self) -> Run:
+        """Runs after the real one, so a clock that differs in that also differs between the two controls."""
+        return self._runner.run(self._command, self._change.before)
+
+    @property
+    def new_escapes(self) -> list[Finding]:
+        """Those that the mutation brought about, such as a listener that it added."""
+        known = {_sort_of(escape) for escape in self.control.escapes}
+        return [escape for escape in self.real.escapes if _sort_of(escape) not in known]
+
+    @property
+    def fault(self) -> Finding | None:
+        """Why this workload is no evidence, if it is none."""
+        subject = f"The workload {self.probe.name!r}"
+        if fault := failure(self.control, f"{subject}, even without the mutation,"):
+            return replace(fault, kind="missing-evidence", hint=fault.hint or "Mend the workload, or drop it.")
+        return failure(
+            self.real, f"{subject}, after the mutation,", "Change the proposal so that the agent still works."
+        )
+
+    @cached_property
+    def carries(self) -> tuple[str, ...]:
+        """Where it wrote with the mutation, and outside the effect's files without it, which is where that belongs."""
+        own = set(self._change.paths)
+        home = (p for p in places_written(self.control.before, self.control.after) if address.split(p)[0] not in own)
+        return tuple(dict.fromkeys([*places_written(self.real.before, self.real.after), *home]))
+
+    def not_checked(self) -> Iterator[str]:
+        if self.control.before == self.control.after and self.real.before == self.real.after:
+            yield f"The workload {self.probe.name!r} wrote nothing that is tracked, so it shows nothing."
+        if self.control.escapes:
+            yield f"The workload {self.probe.name!r} was kept from leaving the harness, with or without the mutation."
+
+    def compare(self, undo: Undo, result: State, seen: State | None) -> Comparison:
+        """`result` is what the undo made of the real run's state, and `seen` is how it read that state."""
+        start, expected = self.control.before, self.control.after
+        result = with_images(result, self._change.before, start)
+        for given, read in ((self._change.after, self.real.before), (self.real.after, seen)):
+            if read is not None:
+                start, expected = with_images(start, given, read), with_images(expected, given, read)
+        if not (differences := list(mismatches(expected, result))):
+            return Comparison([], [])
+        failures = [self._stranded(undo, place) for place in self._starved(start, expected, result)][:MAX_FINDINGS]
+        if not failures:
+            checked = run_checks(Change(expected, result), self._policy, self._runner, scored=False)
+            failures = [replace(f, message=f"After the undo: {f.message}", hint=CARRY_HINT) for f in checked.findings]
+        if failures:
+            return Comparison(failures, [])
+        noise = _Noise(expected, with_images(self.second_control.after, self._change.before, start))
+        kind, message = "residue", "After the undo it differs from the world without the mutation."
+        if self.probe.exact:
+            kind, message = "not-restored", f"{undo.name} leaves it different, and the workload is `exact`."
+        findings = [
+            Finding(kind, place, message, mismatch.expected, mismatch.actual, CARRY_HINT * self.probe.exact)
+            for place, mismatch in located((m for m in differences if not noise.explains(m)), expected, result)
+        ]
+        return Comparison(findings, []) if self.probe.exact else Comparison([], findings)
+
+    def _starved(self, start: State, expected: State, result: State) -> list[str]:
+        """The innermost places that gain something without the mutation, and have gained nothing with it undone."""
+        gained = set(gains(start, result))
+        places = [place for place in gains(start, expected) if place not in gained]
+        # A new file whose name changes from run to run is no place. Its folder is.
+        places = [place for place in places if self._lasts(address.split(place)[0], start)]
+        return [p for p in places if not any(p != other and (p == TOP or address.within(other, p)) for other in places)]
+
+    def _lasts(self, path: str, start: State) -> bool:
+        return path == TOP or path in start or path in self.second_control.after
+
+    def _stranded(self, undo: Undo, place: str) -> Finding:
+        message = f"{undo.name} strands what the agent wrote: without the mutation it lands here, and nothing has."
+        return Finding("not-restored", place, message, hint=CARRY_HINT)
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    failures: list[Finding]
+    residue: list[Finding]
+
+
+class _Noise:
+    """Where two control runs differ from each other: clocks and random ids."""
+
+    def __init__(self, first: State, second: State) -> None:
+        self._spots = list(mismatches(first, second))
+
+    def explains(self, mismatch: Mismatch) -> bool:
+        if any(
+            address.within(mismatch.address, spot.address) and spot.line in (None, mismatch.line)
+            for spot in self._spots
+        ):
+            return True
+        # A random name: the thing stands on one side only, and the controls differ by such names in the same holder.
+        holder = _holder(mismatch.address)
+        named = (spot for spot in self._spots if None in (spot.expected, spot.actual) and spot.line is None)
+        return mismatch.expected is None and any(_holder(spot.address) == holder for spot in named)
+
+
+def _holder(place: str) -> str:
+    return next(parents(place), "")
+
+
+def _sort_of(escape: Finding) -> tuple[str, str]:
+    """A process has another id in every run, and a file may have another name."""
+    return escape.kind, {"network": escape.address, "outside-write": _holder(escape.address)}.get(escape.kind, "")
