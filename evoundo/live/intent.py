@@ -78,7 +78,7 @@ def recover(root: Path, store: Store) -> bool:
     landed = bool(store.head() == head)
     if phase == "swapping" and not landed:
         log.backward()
-    log.clear()
+    log.clear(landed=landed)
     return landed
 
 
@@ -108,9 +108,7 @@ class _Log:
             for transaction in transactions:
                 transaction.commit()
         self._store.move_head(self._intent.head)
-        for swap in swaps:
-            swap.rejoin_writer(root, self._store.objects)
-        self.clear()
+        self.clear(landed=True)
 
     def _swap_in(self) -> None:
         self._open_folders()
@@ -141,8 +139,10 @@ class _Log:
                 replay(path, before, after)
         self._store.move_head(self._intent.head)
 
-    def clear(self) -> None:
+    def clear(self, *, landed: bool) -> None:
         for swap in self._intent.swaps:
+            if landed:
+                swap.rejoin_writer(self._root, self._store.objects)
             swap.clear(self._root)
         os.unlink(self._store.folder / self._phase)
 

@@ -9,19 +9,18 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from evoundo.live import places, reading
+from evoundo.live import places, reading, spares
 from evoundo.live.places import Moved, Place, place_of
 from evoundo.model.content import Content
 from evoundo.model.errors import EvoUndoError
 from evoundo.model.scope import is_noise
-from evoundo.model.state import File, Folder, Inode, Link
-from evoundo.store.disk import write_all
-from evoundo.store.objects import Objects, chunks_of
+from evoundo.model.state import File, Inode
+from evoundo.store.objects import Objects, chunks_of, digest_of
 from evoundo.store.records import inode_of, kind_of, mode_of, with_mode
 
 _PATIENCE = 0.2  # seconds that a writer who opened the old file just before the swap gets to finish
@@ -47,9 +46,9 @@ class Swap:
             try:
                 with place_of(root, self.path) as live:
                     like = (live, seen) if (seen := live.stat()) else None
-                    _make(spare, inode, like, sync=sync)
+                    spares.make(spare, inode, like, sync=sync)
             except Moved:  # its folder is new too
-                _make(spare, inode, None, sync=sync)
+                spares.make(spare, inode, None, sync=sync)
 
     def apply(self, root: Path) -> None:
         with self._places(root) as (live, spare):
@@ -110,8 +109,8 @@ class Swap:
         if self.before and self.after and mode == mode_of(self.after):
             mode = mode_of(self.before)
         places.mend_exchange(draft, live)
-        remove(draft)
-        _make(draft, File(Content(data), mode), (live, seen), sync=True)
+        spares.remove(draft)
+        spares.make(draft, File(Content(data), mode), (live, seen), sync=True)
         places.exchange(draft, live)
         if not _settles_as(draft, record, deadline()):
             places.exchange(draft, live)
@@ -123,16 +122,22 @@ class Swap:
         if not (self.before and self.after and self.before[0] == self.after[0] == "f"):
             return
         with suppress(EvoUndoError, OSError), self._places(root) as (live, spare):
-            seen, new = spare.stat(), inode_of(self.after, objects)
-            if not (seen and seen.st_nlink == 1 and isinstance(new, File) and places.has_writer(spare)):
+            is_open, seen = places.has_writer(spare), spare.stat()
+            old, new = inode_of(self.before, objects), inode_of(self.after, objects)
+            if not (seen and seen.st_nlink == 1 and isinstance(old, File) and isinstance(new, File)):
                 return
-            if reading.is_database(*spare, seen) or not _holds(live, self.after) or not objects.intact(new.content.id):
+            size = old.content.size
+            if not (is_open or seen.st_size > size) or reading.is_database(*spare, seen):
+                return
+            if not (_holds(live, self.after) and objects.intact(new.content.id)):
                 return
             fd = os.open(spare.name, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW, dir_fd=spare.folder)
             try:
-                since = os.pread(fd, _MERGEABLE, int(self.before.split(" ")[1]))
+                if digest_of(b"blob", size, reading.exactly(fd, size)) != old.content.id:
+                    return
+                since = os.pread(fd, _MERGEABLE, size)
                 os.ftruncate(fd, 0)
-                _fill(fd, [*chunks_of(new.content), since], new.mode, sync=True)
+                spares.fill(fd, [*chunks_of(new.content), since], new.mode, sync=True)
             finally:
                 os.close(fd)
             places.exchange(spare, live)
@@ -145,20 +150,11 @@ class Swap:
                 with place_of(root, self.path) as live:
                     places.mend_exchange(spare, live)
             for suffix in ("", "+", "~"):
-                remove(spare.beside(suffix))
+                spares.remove(spare.beside(suffix))
 
 
 def deadline() -> float:
     return time.monotonic() + _PATIENCE
-
-
-def remove(spare: Place) -> None:
-    if (seen := spare.stat()) and stat.S_ISDIR(seen.st_mode):
-        import shutil
-
-        shutil.rmtree(spare.name, dir_fd=spare.folder, ignore_errors=True)
-    elif seen:
-        os.unlink(spare.name, dir_fd=spare.folder)
 
 
 def _swap(live: Place, spare: Place, now: str | None, wanted: str | None) -> None:
@@ -197,50 +193,3 @@ def _small_file(place: Place) -> bytes | None:
         return None
     with reading.opened(*place, seen) as fd:
         return os.pread(fd, _MERGEABLE, 0)
-
-
-def _make(spare: Place, inode: Inode, like: tuple[Place, os.stat_result] | None, *, sync: bool) -> None:
-    """The new inode gets the owner of the one that it replaces, or else of its folder."""
-    if isinstance(inode, Link):
-        os.symlink(inode.target, spare.name, dir_fd=spare.folder)
-        _own(spare, like)
-    elif isinstance(inode, Folder):
-        os.mkdir(spare.name, 0o700, dir_fd=spare.folder)
-        _own(spare, like)
-    elif inode.content is not None:
-        fd = os.open(spare.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=spare.folder)
-        try:
-            _own(spare, like)
-            if like and stat.S_ISREG(like[1].st_mode):
-                _copy_attributes(*like, fd)
-            _fill(fd, chunks_of(inode.content), inode.mode, sync=sync)
-        finally:
-            os.close(fd)
-
-
-def _fill(fd: int, chunks: Iterable[bytes], mode: int, *, sync: bool) -> None:
-    for chunk in chunks:
-        write_all(fd, chunk)
-    os.fchmod(fd, mode)
-    if sync:
-        os.fsync(fd)
-
-
-def _own(spare: Place, like: tuple[Place, os.stat_result] | None) -> None:
-    if like is None and os.geteuid() != 0:
-        return
-    owner = like[1] if like else os.fstat(spare.folder)
-    for user in (owner.st_uid, -1):  # only root may give a file away; others can still keep its group
-        with suppress(OSError):
-            os.chown(spare.name, user, owner.st_gid, dir_fd=spare.folder, follow_symlinks=False)
-            return
-
-
-def _copy_attributes(live: Place, seen: os.stat_result, fd: int) -> None:
-    """Access lists and labels, as far as this user may set them."""
-    if not hasattr(os, "listxattr"):
-        return
-    with suppress(OSError), reading.opened(*live, seen) as old:
-        for name in os.listxattr(old):
-            with suppress(OSError):
-                os.setxattr(fd, name, os.getxattr(old, name))

@@ -1,0 +1,79 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from stores import Guarded
+
+from evoundo.live import Moved
+from evoundo.model.change import Change
+from evoundo.model.state import Database, file_of
+
+SCHEMA = "CREATE TABLE notes (id INTEGER PRIMARY KEY, body); INSERT INTO notes VALUES (1, 'tea'), (2, 'untouched');"
+
+
+def connect(path, script=""):
+    db = sqlite3.connect(path, isolation_level=None)
+    db.executescript(script)
+    return db
+
+
+def rows(db):
+    return dict(db.execute("SELECT * FROM notes"))
+
+
+@pytest.fixture
+def guarded(tmp_path):
+    return Guarded(tmp_path, {"a.md": "a"})
+
+
+@pytest.fixture
+def agent(guarded):
+    with closing(connect(guarded.root / "memory.db", "PRAGMA journal_mode = WAL;" + SCHEMA)) as db:
+        yield db
+
+
+@pytest.fixture
+def edited(tmp_path):
+    connect(tmp_path / "edited.db", SCHEMA + "UPDATE notes SET body = 'coffee' WHERE id = 1").close()
+    return file_of((tmp_path / "edited.db").read_bytes())
+
+
+def commit_after(guarded, edits, meanwhile):
+    with guarded.live.locked(guarded.scope) as scan:
+        before = scan.state.edit({"memory.db": scan.read_database("memory.db")})
+        record = guarded.record(Change(before, before.edit(edits).with_files({"a.md": b"A"})))
+        meanwhile()
+        guarded.live.commit(scan, [record])
+    return record.entry.id
+
+
+def test_rows_change_in_place_and_only_they_are_stored(guarded, agent, edited):
+    commit_after(guarded, {"memory.db": edited}, lambda: agent.execute("INSERT INTO notes VALUES (3, 'mine')"))
+    assert (rows(agent), guarded.read("a.md")) == ({1: "coffee", 2: "untouched", 3: "mine"}, "A")
+    assert b"coffee" in guarded.store_bytes() and b"untouched" not in guarded.store_bytes()
+    assert guarded.scan().state["memory.db"] == Database(None)
+
+
+@pytest.mark.parametrize("deleting", [False, True])
+def test_a_row_written_since_the_scan_stops_the_files_too(guarded, agent, edited, deleting):
+    edits = {"memory.db": None if deleting else edited}
+    with pytest.raises(Moved):
+        commit_after(guarded, edits, lambda: agent.execute("UPDATE notes SET body = 'mine' WHERE id = 1"))
+    assert (rows(agent)[1], guarded.read("a.md")) == ("mine", "a")
+
+
+def test_a_deleted_database_takes_its_log_along_and_comes_back_with_the_rows_in_it(guarded, agent):
+    id = commit_after(guarded, {"memory.db": None}, lambda: None)
+    assert set(guarded.files()) == {"a.md"}
+    guarded.write({"memory.db-wal": "stale"})
+    guarded.commit(lambda state: state.edit({"memory.db": guarded.store.load(id).change.before["memory.db"]}))
+    assert set(guarded.files()) == {"a.md", "memory.db"}
+    with closing(connect(guarded.root / "memory.db")) as db:
+        assert rows(db) == {1: "tea", 2: "untouched"}
+
+
+def test_an_ignored_database_is_written_through_sqlite_too(guarded, agent, edited):
+    guarded.ignore("memory.db")
+    guarded.commit({}, untracked={"memory.db": edited})
+    assert rows(agent)[1] == "coffee"
+    assert set(guarded.scan().state) == {"a.md"}
