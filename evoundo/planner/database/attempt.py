@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from evoundo.model import address
 from evoundo.model.change import Obstacle
 from evoundo.planner.database.comparison import Comparison
+from evoundo.planner.database.rows import Row
 
 
 class Retry(Exception):
@@ -28,8 +30,13 @@ class Attempt:
     barred: dict[str, Obstacle]  # shared by all attempts at one edit
     obstacles: dict[str, Obstacle] = field(default_factory=dict)
     replacing: list[str] = field(default_factory=list)  # rows that force wrote over a later row's UNIQUE value
+    displaced: dict[str, list[Row]] = field(default_factory=dict)  # by table: rows whose key a later row has
     made: int = 0  # parts written
     found: int = 0  # parts that were as the target has them already
+
+    @property
+    def conflicts(self) -> Mapping[str, Obstacle]:
+        return ChainMap(self.barred, self.obstacles)
 
     def wants(self, place: str) -> bool:
         return place not in self.barred and self.selected(place)

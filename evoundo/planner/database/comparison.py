@@ -6,7 +6,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -44,6 +44,7 @@ class TablePair:
         tables = [table for table in (new, old) if table]
         self.name, self.owner = tables[0].name, tables[0].owner
         self.place = places.of_table(self.name)
+        self.whole = places.of_table(self.owner or self.name)  # a shadow table is no address of its own
         self.columns = tuple(dict.fromkeys(name for table in tables for name in table.columns))
         self.shared = [name for name in self.columns if all(name in table.columns for table in tables)]
         self.key = tables[0].key if tables[0].key == tables[-1].key else ()
@@ -163,7 +164,7 @@ class Comparison:
             self._rename()
         was = {rename.new: rename.old for rename in self.renames if rename.table is None}
         self.tables: list[TablePair] = []
-        for name in {**self.old.tables, **self.new.tables}:
+        for name in sorted({*self.old.tables, *self.new.tables}):
             stored, old, new = self.stored.tables.get(was.get(name, name)), *self._both(name)
             if old and new and not self._replaced(old, new):
                 self.tables.append(TablePair(db, stored, old, new))
@@ -199,7 +200,7 @@ class Comparison:
                 self.renames = []
                 return
             renamed = read_schema(clone)
-        self.old = type(renamed)(renamed.tables, renamed.dependents, self.stored.pragmas, self.stored.sequences)
+        self.old = replace(self.stored, tables=renamed.tables, dependents=renamed.dependents)
 
     @property
     def differs(self) -> bool:

@@ -6,9 +6,9 @@ import sqlite3
 from collections.abc import Collection
 from itertools import pairwise
 
-from evoundo.planner.database import places
+from evoundo.planner.database import definitions, places
 from evoundo.planner.database.attempt import Attempt, Retry
-from evoundo.planner.database.schema import Dependent, Schema, read_schema
+from evoundo.planner.database.schema import Dependent, Schema, Table, read_schema, sql_of
 from evoundo.planner.database.sql import alike, quote, words
 
 
@@ -43,7 +43,7 @@ class Dependents:
         one = old or new
         assert one
         attempt, key, place = self.attempt, (one.type, one.name), place_of(one)
-        target, base, mine = (dependent and dependent.sql for dependent in (new, old, self.final.get(key)))
+        target, base, mine = map(sql_of, (new, old, self.final.get(key)))
         if not attempt.wants(place):
             return
         if alike(mine, target):
@@ -64,17 +64,9 @@ class Dependents:
         """Whether something that the target lacks needs this table or column. Force drops an index, view or trigger."""
         attempt, target = self.attempt, self.attempt.comparison.new
         for name, other in self.now.tables.items():
-            links = {word for before, word in pairwise(words(other.sql)) if before == "references"}
-            links |= {other.options.get("content", "").lower()}
-            later = name not in target.tables or not alike(other.sql, target.tables[name].sql)
-            needs = table.lower() in links and (column is None or other.kind == "external")
-            if later and needs and name not in (table, *self.dropped) and (column or table).lower() in words(other.sql):
-                redefined = name in target.tables and any(
-                    p.redefined for p in attempt.comparison.tables if p.name == name
-                )
-                if not redefined:
-                    attempt.bar(place, f"is used by {places.of_table(name)}", None, None, other.sql)
-                    return True
+            if name not in (table, *self.dropped) and self._refers(other, table, column):
+                attempt.bar(place, f"is used by {places.of_table(name)}", None, None, other.sql)
+                return True
         for key, user in list(self.final.items()):
             theirs = target.dependents.get(key)
             if _uses(user, table, column) and not (theirs and alike(theirs.sql, user.sql)):
@@ -83,6 +75,23 @@ class Dependents:
                 del self.final[key]
                 if user.type == "view":
                     self.in_use(place, user.name)
+        return False
+
+    def _refers(self, other: Table, table: str, column: str | None) -> bool:
+        """Whether a foreign key or a full-text index names it, in a part of `other` that the edit does not decide."""
+        attempt = self.attempt
+        old, new = (schema.tables.get(other.name) for schema in (attempt.comparison.old, attempt.comparison.new))
+        for part, sql in definitions.parts_of(other).items():
+            used = words(sql)
+            links = {word for before, word in pairwise(used) if before == "references"}
+            if (
+                table.lower() in {*links, other.options.get("content", "").lower()}
+                and (column or table).lower() in used
+            ):
+                stays = {definitions.place_of(other.name, part), places.of_table(other.name)} & attempt.barred.keys()
+                known = [new] if stays or not new else [new, old]
+                if not any(side and alike(definitions.parts_of(side).get(part), sql) for side in known):
+                    return True
         return False
 
     def clear(self, touched: Collection[str]) -> None:

@@ -10,7 +10,7 @@ from itertools import islice
 from evoundo.planner.database import definitions, dependents, places
 from evoundo.planner.database.comparison import Comparison, TablePair
 from evoundo.planner.database.rows import Row, Rows, pick, show
-from evoundo.planner.database.schema import Table, read_schema
+from evoundo.planner.database.schema import read_schema, sql_of
 
 # A table with more changed rows than this is one address.
 MAX_ROWS = 1000
@@ -37,7 +37,7 @@ def describe(comparison: Comparison) -> Iterator[Difference]:
             yield Difference(places.of_column(rename.table, rename.old), f"column {rename.old}", None)
             carried = f"column {rename.new}, with the values of {rename.old}"
             yield Difference(places.of_column(rename.table, rename.new), None, carried)
-    whole = set()
+    whole: set[str] = set()
     for pair in (pair for pair in comparison.tables if pair.changed):
         name = pair.owner or pair.name
         old, new = (schema.tables.get(name) for schema in (comparison.old, comparison.new))
@@ -46,13 +46,13 @@ def describe(comparison: Comparison) -> Iterator[Difference]:
         as_one = opaque or crowded or not (pair.old and pair.new) or pair.owner is not None
         if as_one and name not in whole | renamed:
             whole.add(name)
-            yield Difference(places.of_table(name), old and old.sql, new and new.sql)
+            yield Difference(places.of_table(name), sql_of(old), sql_of(new))
         if not pair.owner or (pair.old and pair.new and not opaque):
             yield from _inside(pair, detail=as_one or name in renamed)
     for one, other in comparison.dependents:
         either = one or other
         assert either
-        yield Difference(dependents.place_of(either), one and one.sql, other and other.sql)
+        yield Difference(dependents.place_of(either), sql_of(one), sql_of(other))
     for name in comparison.pragmas:
         values = str(comparison.old.pragmas[name]), str(comparison.new.pragmas[name])
         yield Difference(places.of_named("pragma", name), *values)
@@ -86,10 +86,10 @@ def text_at(db: sqlite3.Connection, side: str, place: str) -> str | None:
     if type == "pragma":
         return str(schema.pragmas[name]) if name in schema.pragmas else None
     if type != "table":
-        return dependent.sql if (dependent := schema.dependents.get((type, name))) else None
-    table: Table | None = schema.tables.get(name)
+        return sql_of(schema.dependents.get((type, name)))
+    table = schema.tables.get(name)
     if table is None or rest in ("", "."):
-        return table and table.sql
+        return sql_of(table)
     if rest.startswith("."):
         return next((sql for c, sql in table.definitions.items() if places.of_column(name, c) == place), None)
     return next(map(str, rows_at(Rows(db, table, side), rest)), None) if table.columns else None

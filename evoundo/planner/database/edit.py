@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from evoundo.model.change import Obstacle
 from evoundo.model.content import Content
-from evoundo.planner.database import fulltext, places, table_merge
+from evoundo.planner.database import fulltext, places, table_merge, triggers
 from evoundo.planner.database.attempt import Attempt, Retry
 from evoundo.planner.database.comparison import TablePair, compare
 from evoundo.planner.database.dependents import Dependents, drop
-from evoundo.planner.database.orphans import bar_orphaning, new_orphans
-from evoundo.planner.database.schema import Dependent, Schema, drop_table, read_schema
-from evoundo.planner.database.sql import words
+from evoundo.planner.database.orphans import bar_adoption, bar_orphaning, new_orphans
+from evoundo.planner.database.schema import Schema, Table, drop_table, read_schema, sql_of
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,8 @@ def edit(
             db.execute("SAVEPOINT attempt")
             try:
                 _make(attempt)
+                if bar_adoption(attempt):
+                    raise Retry
                 orphans = new_orphans(attempt)
             except Retry:
                 if len(barred) == known:
@@ -61,7 +62,7 @@ def edit(
                     continue
                 # They were orphans before, so the same attempt stands.
                 _make(attempt := Attempt(db, path, comparison, force, exact, selected, barred))
-            return Edited(list({**attempt.obstacles, **barred}.values()), attempt.made, attempt.found)
+            return Edited(list(attempt.conflicts.values()), attempt.made, attempt.found)
 
 
 @contextmanager
@@ -92,48 +93,51 @@ def _make(attempt: Attempt) -> None:
         with _part(attempt, places.of_table(name)):
             drop_table(db, now.tables[name])
 
-    stale, made = set(), set[str]()
-    counters = _counters(now)
-    for pair in sorted(pairs, key=lambda pair: pair.name.lower() in counters):
-        if not pair.new:
-            continue
-        table = None if pair.name in gone or pair.owner in made else now.tables.get(pair.name)
-        conflicts = len(attempt.obstacles) + len(attempt.barred)
-        keepers, rebuilt = _index_upkeep(attempt, pair, now)
-        stale |= rebuilt
-        with _part(attempt, places.of_table(pair.owner or pair.name)):
+    stale: set[str] = set()
+    created: set[str] = set()
+    counters = triggers.counters(now)
+    # Totals come last: one is added to only if every row that it counts has moved with it.
+    for pair in sorted((pair for pair in pairs if pair.new), key=lambda pair: pair.name in counters):
+        table = None if pair.name in gone or pair.owner in created else now.tables.get(pair.name)
+        clean = attempt.made and not (attempt.found or attempt.conflicts)
+        keepers, rebuilt = fulltext.upkeep(comparison, pair, now)
+        with _part(attempt, pair.whole):
             for trigger in keepers:
                 db.execute(trigger.sql)
-            if not pair.old:
-                table_merge.create(attempt, pair, table)
-                made |= set() if table else {pair.name}
-            elif table:
-                # A total is added to only while every row that it counts has moved with it.
-                whole = attempt.made and not (attempt.found or conflicts)
-                table_merge.change(
-                    attempt, pair, table, dependents, counters.get(pair.name.lower(), ()) if whole else ()
-                )
-            else:
-                attempt.bar(pair.place, "was dropped or renamed since", pair.new.sql, pair.old.sql)
+            _write(attempt, pair, table, dependents, counters.get(pair.name, ()) if clean else ())
             for trigger in keepers:
                 drop(db, trigger)
-        if pair.owner and len(attempt.obstacles) + len(attempt.barred) > conflicts:
-            attempt.bar(places.of_table(pair.owner), "was written to since, and its rows cannot be told apart")
-            raise Retry
+        stale |= rebuilt
+        created |= set() if table or pair.old else {pair.name}
 
     dependents.create()
     final = read_schema(db)
-    for name in made:
+    for name in created:
         stale |= {name, *(index.name for index in fulltext.indexes_of(final, name))}
-    for name in stale & final.tables.keys():
+    for name in sorted(stale & final.tables.keys()):
         fulltext.rebuild_index(db, final.tables[name])
     _set_pragmas(attempt, now)
 
 
+def _write(
+    attempt: Attempt, pair: TablePair, table: Table | None, dependents: Dependents, counters: Collection[str]
+) -> None:
+    known = len(attempt.conflicts)
+    if not pair.old:
+        table_merge.create(attempt, pair, table)
+    elif table:
+        table_merge.change(attempt, pair, table, dependents, counters)
+    else:
+        attempt.bar(pair.place, "was dropped or renamed since", sql_of(pair.new), pair.old.sql)
+    if pair.owner and len(attempt.conflicts) > known:
+        attempt.bar(pair.whole, "was written to since, and its rows cannot be told apart")
+        raise Retry
+
+
 def _wanted(attempt: Attempt, pair: TablePair) -> bool:
-    if {pair.place, places.of_table(pair.owner or pair.name)} & attempt.barred.keys():
+    if {pair.place, pair.whole} & attempt.barred.keys():
         return False
-    return bool(pair.old and pair.new) or attempt.selected(places.of_table(pair.owner or pair.name))
+    return bool(pair.old and pair.new) or attempt.selected(pair.whole)
 
 
 def _rename(attempt: Attempt) -> None:
@@ -161,49 +165,17 @@ def _to_drop(attempt: Attempt, pairs: list[TablePair], now: Schema, dependents: 
     dependents.dropped = {pair.name for pair in leaving}
     gone = []
     for pair in leaving:
-        place = places.of_table(pair.owner or pair.name)
         if table_merge.may_drop(attempt, pair, now, dependents):
             gone.append(pair.name)
         elif pair.name in now.tables:
             # The others were judged as if this one went too.
-            met = attempt.obstacles | attempt.barred
-            attempt.barred.setdefault(place, met.get(place) or met[pair.place])
+            attempt.barred.setdefault(pair.whole, attempt.conflicts.get(pair.whole) or attempt.conflicts[pair.place])
             raise Retry
     attempt.made += len(gone)
     for pair in attempt.comparison.tables:
         if pair.place in attempt.barred:
             dependents.keep(pair.name)
     return gone
-
-
-def _index_upkeep(attempt: Attempt, pair: TablePair, now: Schema) -> tuple[list[Dependent], set[str]]:
-    """The triggers to leave running while this table's rows are written, and the indexes to rebuild instead."""
-    keepers, stale = [], set()
-    changing = {d.table.lower() for both in attempt.comparison.dependents for d in both if d and d.type == "trigger"}
-    for index in fulltext.indexes_of(now, pair.name):
-        steady = pair.old and not pair.redefined and pair.name.lower() not in changing
-        steady = steady and not any(other.changed for other in attempt.comparison.tables if other.name == index.name)
-        events = {"insert", "delete"} | ({"update"} if any(c.old and c.new for c in pair.changes()) else set())
-        found = fulltext.keepers(now, pair.name, index, events) if steady else []
-        keepers += found
-        stale |= set() if found else {index.name}
-    return keepers, stale
-
-
-def _counters(schema: Schema) -> dict[str, set[str]]:
-    """For each table, in lower case, the columns that a trigger keeps with `SET n = n + ...`."""
-    counters: dict[str, set[str]] = {}
-    for trigger in (dependent for dependent in schema.dependents.values() if dependent.type == "trigger"):
-        body = words(trigger.sql)
-        summed = {
-            a
-            for a, b, c, d in zip(body, body[1:], body[2:], body[3:], strict=False)
-            if (a, b) == (c, "=") and d in ("+", "-")
-        }
-        for name, table in schema.tables.items() if summed else ():
-            if name.lower() in fulltext.written_by(trigger):
-                counters.setdefault(name.lower(), set()).update(c for c in table.columns if c.lower() in summed)
-    return counters
 
 
 def _set_pragmas(attempt: Attempt, now: Schema) -> None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
+from evoundo.planner.database import triggers
+from evoundo.planner.database.comparison import Comparison, TablePair
 from evoundo.planner.database.schema import Dependent, Schema, Table
 from evoundo.planner.database.sql import quote, words
 
@@ -28,34 +30,25 @@ def indexes_of(schema: Schema, table: str) -> Iterator[Table]:
     return (t for t in schema.tables.values() if t.kind == "external" and t.options["content"].lower() in feeds)
 
 
-def keepers(schema: Schema, table: str, index: Table, events: Collection[str]) -> list[Dependent]:
-    """The table's own triggers that keep this index and write nothing else, if they cover these events.
+def upkeep(comparison: Comparison, pair: TablePair, now: Schema) -> tuple[list[Dependent], set[str]]:
+    """The triggers to leave running while this table's rows are written, and the indexes to rebuild instead.
 
-    They know what the application indexes, and cost only the rows that change. Without them the index is rebuilt.
+    The table's own triggers know what the application indexes, and cost only the rows that change. They serve if they
+    write nothing else, cover every kind of write, and are not themselves part of the edit.
     """
-    found = [
-        trigger
-        for trigger in schema.dependents.values()
-        if trigger.type == "trigger"
-        and trigger.table.lower() == table.lower()
-        and written_by(trigger) == {index.name.lower()}
-        and "raise" not in words(trigger.sql)
-    ]
-    return found if set(events) <= set(map(_event, found)) else []
-
-
-def _event(trigger: Dependent) -> str:
-    return next(word for word in words(trigger.sql)[3:] if word in ("insert", "update", "delete"))
-
-
-def written_by(trigger: Dependent) -> set[str]:
-    """The tables that a trigger writes to, in lower case."""
-    body = words(trigger.sql)
-    body = body[body.index("begin") :]
-    written = set()
-    for position, word in enumerate(body[:-2]):
-        if word == "into" or (word == "from" and body[position - 1] == "delete"):
-            written.add(body[position + 1])
-        elif word == "update" and body[position - 1] != "do":
-            written.add(body[position + (3 if body[position + 1] == "or" else 1)])
-    return written
+    running, stale = [], set()
+    name = pair.name.lower()
+    edited = {d.table.lower() for both in comparison.dependents for d in both if d and d.type == "trigger"}
+    edited |= {other.name.lower() for other in comparison.tables if other.redefined or not (other.old and other.new)}
+    for index in indexes_of(now, pair.name):
+        keepers = [
+            trigger
+            for trigger in triggers.on(now, name)
+            if triggers.written_by(trigger) == {index.name.lower()} and "raise" not in words(trigger.sql)
+        ]
+        events = {"insert", "delete"} | ({"update"} if any(c.old and c.new for c in pair.changes()) else set())
+        if edited.isdisjoint((name, index.name.lower())) and events <= set(map(triggers.event_of, keepers)):
+            running += keepers
+        else:
+            stale.add(index.name)
+    return running, stale

@@ -9,6 +9,7 @@ from evoundo.planner.database import places
 from evoundo.planner.database.attempt import Attempt
 from evoundo.planner.database.comparison import RowChange
 from evoundo.planner.database.references import Reference, references
+from evoundo.planner.database.rows import pick
 from evoundo.planner.database.schema import read_schema
 from evoundo.planner.database.sql import Value
 
@@ -18,7 +19,8 @@ Orphans = dict[Reference, Counter[Key]]
 
 def new_orphans(attempt: Attempt) -> Orphans:
     """Those that the database has now and the target has not. Many programs leave foreign keys unenforced."""
-    comparison, found = attempt.comparison, {}
+    comparison = attempt.comparison
+    found: Orphans = {}
     changed = {pair.name for pair in comparison.tables if pair.changed}
     for reference in references(attempt.db, read_schema(attempt.db)):
         if {reference.child, reference.parent} & changed and (orphans := reference.orphans(attempt.db)):
@@ -41,6 +43,17 @@ def bar_orphaning(attempt: Attempt, orphans: Orphans) -> bool:
             attempt.bar(change.place, f"refers to a row of {parent} that is gone", change.new, change.old, change.old)
         for place in attempt.replacing if keys and len(attempt.barred) == blamed else ():
             attempt.bar(place, f"clashes with a later row that {child} refers to")
+    return len(attempt.barred) > known
+
+
+def bar_adoption(attempt: Attempt) -> bool:
+    """Bars the children of a row that stays away, which would else belong to the later row that has its key."""
+    known = len(attempt.barred)
+    for reference in references(attempt.comparison.db, attempt.comparison.new, "target") if attempt.displaced else ():
+        keys = {tuple(pick(row, reference.targets).values()) for row in attempt.displaced.get(reference.parent, ())}
+        reason = f"refers to a row of {places.of_table(reference.parent)} whose key another row has now"
+        for change in _moving(attempt, reference.child, reference.columns, keys, 1):
+            attempt.bar(change.place, reason, change.new, change.old, change.old)
     return len(attempt.barred) > known
 
 

@@ -42,9 +42,12 @@ class RowMerge:
         attempt, pair = self.attempt, self.pair
         for change in pair.changes():
             # The values of a column that comes or goes belong to that column, and go wherever it goes.
-            of_column = not attempt.selected(change.place) and set(change.columns) - set(pair.shared)
-            if attempt.wants(change.place) or (of_column and change.place not in attempt.barred):
+            of_column = set(change.columns) - set(pair.shared)
+            if (self._selected(change) or of_column) and change.place not in attempt.barred:
                 yield change
+
+    def _selected(self, change: RowChange) -> bool:
+        return self.attempt.selected(self.pair.whole if self.pair.owner else change.place)
 
     def _keyed(self, change: RowChange, now: Row | None) -> None:
         attempt, place, old, new = self.attempt, change.place, change.old, change.new
@@ -66,6 +69,8 @@ class RowMerge:
         elif attempt.meet(place, "is the key of another row now", new, None, now):
             self.rows.delete(now)
             self._insert(change, new)
+        else:
+            attempt.displaced.setdefault(self.pair.name, []).append(new)
 
     def _holds(self, now: Row, old: Row) -> bool:
         """Whether the row is untouched, in columns that were added since too."""
@@ -78,7 +83,7 @@ class RowMerge:
     def _merged(self, change: RowChange, old: Row, new: Row, now: Row) -> dict[str, Value]:
         attempt, cells, clashes = self.attempt, {}, []
         for name in change.columns:
-            if name in self.frozen or (name in self.pair.shared and not attempt.selected(change.place)):
+            if name in self.frozen or (name in self.pair.shared and not self._selected(change)):
                 continue
             base, target, value = old.cells[name], new.cells[name], now.cells.get(name)
             if name not in now.cells:
@@ -86,7 +91,7 @@ class RowMerge:
             elif identical(value, base):
                 cells[name] = target
             elif name in self.counters and type(base) is type(target) is type(value) is int:
-                cells[name] = value + target - base  # type: ignore[operator]
+                cells[name] = value + target - base
             elif identical(value, target):
                 attempt.already(change.place)
             else:

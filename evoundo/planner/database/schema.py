@@ -66,6 +66,10 @@ class Schema:
     sequences: dict[str, int]  # the highest key that each AUTOINCREMENT table has given out
 
 
+def sql_of(defined: Table | Dependent | None) -> str | None:
+    return defined.sql if defined else None
+
+
 def read_schema(db: sqlite3.Connection, side: str = "main") -> Schema:
     listed = db.execute(f"SELECT type, name, tbl_name, sql FROM {side}.sqlite_master WHERE sql NOT NULL").fetchall()
     if not all(isinstance(text, str) for entry in listed for text in entry):

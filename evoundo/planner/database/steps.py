@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from evoundo.model import address
 from evoundo.model.errors import InputError
 from evoundo.model.plan import Step
-from evoundo.planner.database import dependents, fulltext, places
+from evoundo.planner.database import dependents, fulltext, places, triggers
 from evoundo.planner.database.describe import rows_at
 from evoundo.planner.database.rows import Row, Rows
 from evoundo.planner.database.schema import PRAGMAS, Schema, Table, drop_table, read_schema
@@ -51,8 +51,8 @@ def _write_row(db: sqlite3.Connection, schema: Schema, table: Table, name: str, 
     plain = isinstance(cells, dict) and not any(isinstance(value, dict | list) for value in cells.values())
     if step.op != "remove" and not (step.op == "set" and plain and cells and cells.keys() <= set(table.columns)):
         raise InputError(f"Cannot carry out `{step.op} {step.address}`.", _HINT)
-    triggers = [d for d in schema.dependents.values() if d.type == "trigger" and d.table.lower() == table.name.lower()]
-    for trigger in triggers:
+    silent = triggers.on(schema, table.name)
+    for trigger in silent:
         dependents.drop(db, trigger)
     rows = Rows(db, table)
     found = rows_at(rows, name)
@@ -64,7 +64,7 @@ def _write_row(db: sqlite3.Connection, schema: Schema, table: Table, name: str, 
     if step.op == "set" and not found:
         key = {} if name.startswith("@") else dict(zip(table.key, places.key_in(name), strict=False))
         rows.insert(Row(key | cells))
-    for trigger in triggers:
+    for trigger in silent:
         db.execute(trigger.sql)
     for index in fulltext.indexes_of(schema, table.name):
         fulltext.rebuild_index(db, index)

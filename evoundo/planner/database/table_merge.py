@@ -29,11 +29,12 @@ def may_drop(attempt: Attempt, pair: TablePair, now: Schema, dependents: Depende
         attempt.already(pair.place)
         return False
     if not alike(table.sql, old.sql):
-        if not attempt.meet(pair.place, "was defined anew since", None, old.sql, table.sql):
-            return False
-    elif row := _later_row(attempt, pair, table):
-        if not attempt.meet(places.of_table(pair.owner or pair.name), "has later rows", None, old.sql, row):
-            return False
+        clear = attempt.meet(pair.place, "was defined anew since", None, old.sql, table.sql)
+    else:
+        row = _later_row(attempt, pair, table)
+        clear = row is None or attempt.meet(pair.whole, "has later rows", None, old.sql, row)
+    if not clear:
+        return False
     stays = pair.owner or pair.name in attempt.comparison.new.tables
     return bool(stays) or not dependents.in_use(pair.place, pair.name)
 

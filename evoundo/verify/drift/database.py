@@ -103,12 +103,12 @@ class _Drifts:
 
     def _own(self, words: str, *statements: Statement) -> Edit | None:
         without = self.old.edited(statements, self.old)
-        return without and Edit(words, self.path, without, self.after)
+        return Edit(words, self.path, without, self.after) if without else None
 
     def _both(self, words: str, mine: Statement, theirs: Statement) -> Edit | None:
         without = self.old.edited([mine], self.new)
         mutated = without if self.new is self.old else without and self.new.edited([theirs], self.old)
-        return mutated and Edit(words, self.path, without, mutated)
+        return Edit(words, self.path, without, mutated) if mutated else None
 
     def _plain(self, where: str, words: str, sql: str, draw: Draw) -> Edit | None:
         return self._own(f"{address.join(self.path, where)} {words}", (sql, ()))
