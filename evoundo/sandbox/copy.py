@@ -1,0 +1,95 @@
+"""Shows a state as a plain private copy. It is made once; between runs, only what differs is written again."""
+
+from __future__ import annotations
+
+import os
+import stat
+import subprocess
+
+from evoundo.model.run import Ground
+from evoundo.model.scope import Scope, is_noise
+from evoundo.model.state import Folder, Inode, State, parents
+from evoundo.sandbox.folders import Changes, is_locked, walk_own, write_inodes
+from evoundo.sandbox.inside.paths import remove
+from evoundo.sandbox.untracked import shown
+from evoundo.sandbox.views import Pins, sidecars
+
+
+class CopyView:
+    exposed = False
+
+    def __init__(self, folder: str, ground: Ground | None, scope: Scope) -> None:
+        self.folder, self._ground = folder, ground
+        self._untracked = shown(ground, scope) if ground else {}
+        self._mode = stat.S_IMODE(ground.root.stat().st_mode) if ground else 0o755
+        self._state = State()
+        self._pins: Pins = {}
+        self._seen: dict[str, os.stat_result] = {}
+        self._dirty: set[str] = set()
+        os.makedirs(folder)
+
+    def show(self, state: State, pins: Pins) -> tuple[str, ...]:
+        repinned = [path for path in {*pins, *self._pins} if pins.get(path) is not self._pins.get(path)]
+        paths = {*self._dirty, *state.differing(self._state), *repinned}
+        self._state, self._pins = state, dict(pins)
+        # An untracked tree is copied whole, and again if anything in it is to change.
+        stale = {top for path in paths for top in (path, *parents(path)) if top in self._untracked}
+        inodes = {path: pins[path] if path in pins else state.get(path) for path in {*paths, *stale}}
+        for path, inode in sorted(inodes.items()):
+            self._clear(path, inode)
+        folders = {path: inode for path, inode in inodes.items() if isinstance(inode, Folder)}
+        write_inodes(dict.fromkeys(folders, Folder(0o700)), self.folder, None)
+        copied = tuple(f"{path}/" for path in self._copy_untracked())
+        inodes |= {path: inode for path, inode in pins.items() if path.startswith(copied)}
+        for path in (*sidecars(inodes, pins), *(path for path in pins if path.startswith(copied))):
+            if path not in state:
+                self._clear(path, None)
+        write_inodes({path: inode for path, inode in inodes.items() if inode}, self.folder, self._ground)
+        self._seen = dict(walk_own(self.folder))
+        for path, status in reversed(self._seen.items()):
+            if is_locked(status):  # the walk has unlocked it
+                os.chmod(f"{self.folder}/{path}", stat.S_IMODE(status.st_mode))
+        os.chmod(self.folder, self._mode)
+        return (self.folder,)
+
+    def changes(self) -> Changes:
+        now = dict(walk_own(self.folder))
+        changes = {
+            path: now.get(path) for path in {*now, *self._seen} if _stamp(now.get(path)) != _stamp(self._seen.get(path))
+        }
+        self._dirty = {*changes, *(path for path, status in now.items() if is_locked(status) or is_noise(path))}
+        return changes
+
+    def is_fixed(self, path: str) -> bool:
+        return True
+
+    def _clear(self, path: str, inode: Inode | None) -> None:
+        """Makes room. Nothing is removed through a link, and a folder that is to stay keeps what it holds."""
+        target = f"{self.folder}/{path}"
+        if os.path.realpath(folder := os.path.dirname(target)) != folder:
+            return
+        if not (isinstance(inode, Folder) and os.path.isdir(target) and not os.path.islink(target)):
+            remove(target)
+
+    def _copy_untracked(self) -> list[str]:
+        """Another process copies, because closing a live database here would drop this process's locks on it."""
+        missing: dict[str, list[str]] = {}
+        for path in self._untracked:
+            folder = path.rpartition("/")[0]
+            is_free = (
+                path not in self._state and path not in self._pins and not os.path.lexists(f"{self.folder}/{path}")
+            )
+            if is_free and (not folder or isinstance(self._state.get(folder), Folder)):
+                missing.setdefault(folder, []).append(path)
+        for folder, paths in missing.items():
+            for start in range(0, len(paths), 200):
+                # A file that vanishes or cannot be read is left out, as it would fail for the command too.
+                copy = ["cp", "-RPp", "--", *paths[start : start + 200], f"{self.folder}/{folder}"]
+                subprocess.run(copy, cwd=self._ground and self._ground.root, capture_output=True, check=False)
+        return [path for paths in missing.values() for path in paths]
+
+
+def _stamp(status: os.stat_result | None) -> tuple[int, ...] | None:
+    if status is None or stat.S_ISDIR(status.st_mode):
+        return status and (status.st_mode,)
+    return status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,84 @@
+"""One run as the guard sees it: it answers the helper, and gathers what that reports."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from evoundo.sandbox.hosts import Hosts
+from evoundo.sandbox.line import Line
+
+_KEPT_OUTPUT, _LONGEST_LINE = 1 << 16, 1 << 20
+_BEAT = 0.25  # seconds
+
+
+class HelperFailed(Exception):
+    def __init__(self, reason: str, started: bool) -> None:
+        super().__init__(reason)
+        self.started = started
+
+
+@dataclass(slots=True)
+class Report:
+    hosts: Hosts
+    exit_code: int = 0
+    limit: str | None = None
+    output: bytes = b""
+    touched: set[str] = field(default_factory=set)  # paths in the harness that it opened or tried to change
+    blocked: dict[tuple[str, str], None] = field(default_factory=dict)
+    served: set[str | int] = field(default_factory=set)  # its own sockets and ports
+    allowed: dict[str, None] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Listeners:
+    echo: Callable[[str], None] | None
+    must_stop: Callable[[str], bool]  # is asked about each path as it is touched
+    stream: Callable[[int, bytes], None] | None = None  # a relayed terminal's output
+    beat: Callable[[set[str]], None] | None = None  # gets the touched paths a few times a second
+
+
+def exchange(line: Line, hosts: Hosts, listeners: Listeners) -> Report:
+    report, started, unfinished, due = Report(hosts), False, b"", time.monotonic() + _BEAT
+    while True:
+        match line.receive(_BEAT if listeners.beat else None):
+            case ("started",):
+                started = True
+            case ("output", data):
+                report.output = (report.output + data)[-_KEPT_OUTPUT:]
+                unfinished = _echo(unfinished + data, listeners.echo) if listeners.echo else b""
+            case ("opened" | "wrote", path):
+                report.touched.add(path)
+                if listeners.must_stop(path):
+                    line.send("stop")
+            case ("blocked", what, where):
+                report.blocked[what, where] = None
+            case ("served", name):
+                report.served.add(name)
+            case ("allowed", folder):
+                report.allowed[folder] = None
+            case ("data", 1 | 2 as number, data) if listeners.stream:
+                listeners.stream(number, data)
+            case ("resolve" | "dial" | "data" | "datagram" as kind, *values):
+                getattr(hosts, kind)(*values)
+            case ("failed", reason):
+                raise HelperFailed(reason, started)
+            case ("ended", exit_code, limit):
+                report.exit_code, report.limit = exit_code, limit
+                if unfinished and listeners.echo:
+                    _echo(unfinished + b"\n", listeners.echo)
+                return report
+        if listeners.beat and time.monotonic() > due:
+            listeners.beat(report.touched)
+            due = time.monotonic() + _BEAT
+
+
+def _echo(data: bytes, echo: Callable[[str], None]) -> bytes:
+    """Passes on the whole lines, so that a secret is never cut in two before it is masked. Returns the rest."""
+    lines, newline, rest = data.rpartition(b"\n")
+    if not newline and len(rest) > _LONGEST_LINE:
+        lines, newline, rest = rest, b"\n", b""
+    if newline:
+        echo((lines + newline).decode(errors="replace"))
+    return rest

@@ -1,0 +1,104 @@
+"""What the observer reported, in words. Noise is dropped here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+from evoundo.model import address
+from evoundo.model.policy import SandboxSettings
+from evoundo.model.verdict import Finding
+from evoundo.sandbox.exchange import Report
+from evoundo.sandbox.hosts import endpoint
+from evoundo.sandbox.layout import Layout
+
+_MOST_OF_A_KIND = 20
+
+# Where the C library asks for users, groups and hosts before it reads the files itself.
+_NAME_SERVICES = (
+    "/nscd/socket",
+    "/systemd/userdb/",
+    "/systemd/resolve/",
+    "/avahi-daemon/socket",
+    "/sss/pipes/",
+    "/nslcd/socket",
+    "/winbindd/pipe",
+)
+_ALLOW_HOST = "If it needs this host, add it with its port to allow_hosts under [sandbox] in evoundo.toml."
+_BLOCKED = {
+    "write": (
+        "outside-write",
+        "The command tried to write outside the harness.",
+        "Keep its writes inside, or add the folder to allow_writes under [sandbox] in evoundo.toml.",
+    ),
+    "own path": (
+        "outside-write",
+        "The command tried to write to the live harness by its full path, and the copy backend runs it elsewhere.",
+        "Use paths relative to the harness.",
+    ),
+    "shared scratch": (
+        "outside-write",
+        "The command tried to change a temporary file that was there before it.",
+        "Use mktemp or $TMPDIR: the copy backend cannot make /tmp copy-on-write.",
+    ),
+    "unseen": (
+        "outside-write",
+        "This process could not be observed, so its writes and connections were refused.",
+        "Make its program readable, or use another backend.",
+    ),
+    "unix socket": (
+        "network",
+        "The command tried to reach a Unix socket.",
+        "What another program does for it cannot be undone. Do that outside the guard.",
+    ),
+    "socket": ("network", "The command tried to reach a socket outside.", "Do that outside the guard."),
+    "process": (
+        "process",
+        "The command left this process running. It was ended.",
+        "Wait for it, or start it outside the guard.",
+    ),
+    "signal": ("process", "The command tried to signal a process that it did not start.", "Do that outside the guard."),
+}
+_LIMITS = {
+    "memory_mb": "used more than {} MB of memory",
+    "processes": "ran more than {} processes at once",
+    "output_mb": "printed more than {} MB",
+    "write_mb": "wrote more than {} MB",
+}
+
+
+def escapes(report: Report, layout: Layout) -> tuple[Finding, ...]:
+    kinds: dict[str, dict[Finding, None]] = {}
+    for finding in _escapes(report, layout):
+        kinds.setdefault(finding.kind, {})[finding] = None
+    return tuple(finding for findings in kinds.values() for finding in islice(findings, _MOST_OF_A_KIND))
+
+
+def stop(limit: str | None, timeout: float | None, settings: SandboxSettings) -> Finding | None:
+    if limit == "timeout":
+        hint = "If it needs longer, raise timeout under [verify] in evoundo.toml."
+        return Finding("timeout", "", f"The command did not end within {timeout:g} seconds.", hint=hint)
+    if limit in _LIMITS:
+        message = f"The command {_LIMITS[limit].format(getattr(settings, limit))}, and was stopped."
+        return Finding("limit", "", message, hint=f"If it needs more, raise {limit} under [sandbox] in evoundo.toml.")
+    return None
+
+
+def stale(path: str) -> Finding:
+    message = "The live harness changed here while the command ran, so what the command saw is not known."
+    return Finding("stale", address.join(path), message, hint="Run it again.")
+
+
+def _escapes(report: Report, layout: Layout) -> Iterator[Finding]:
+    for host, port in report.hosts.refused:
+        # A client may try its own server before that listens, or after it has closed.
+        if not (port in report.served and (host.startswith("127.") or host in ("::1", "::", "0.0.0.0", "localhost"))):
+            tried = "look up a host" if port is None else "reach the network"
+            yield Finding("network", endpoint(host, port), f"The command tried to {tried}.", hint=_ALLOW_HOST)
+    for what, where in report.blocked:
+        if what == "unix socket" and (where in report.served or any(part in where for part in _NAME_SERVICES)):
+            continue
+        if what in ("write", "shared scratch") and layout.is_noise(where):
+            continue
+        kind, message, hint = _BLOCKED["own path" if what == "write" and layout.is_live(where) else what]
+        yield Finding(kind, where[:200] if what == "process" else layout.name_of(where), message, hint=hint)

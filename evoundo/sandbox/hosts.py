@@ -1,0 +1,121 @@
+"""The outer end of the relay. It decides which hosts a command may reach, and carries bytes without reading them."""
+
+from __future__ import annotations
+
+import errno
+import socket
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from queue import SimpleQueue
+
+_DIAL_SECONDS = 30
+
+
+class Hosts:
+    """For one run. `refused` lists each host and port; a refused look-up has no port."""
+
+    def __init__(self, allowed: Sequence[str], send: Callable[..., None], *, everything: bool) -> None:
+        self._rules = [(host.strip("[]").lower(), int(port)) for host, _, port in (a.rpartition(":") for a in allowed)]
+        self._send, self._everything = send, everything
+        self._names: dict[str, list[str]] = {}  # by which an address was looked up, latest first
+        self._outgoing: dict[int, SimpleQueue[bytes | None]] = {}
+        self.refused: list[tuple[str, int | None]] = []
+        self.used: dict[str, None] = {}
+
+    def resolve(self, id: int, name: str) -> None:
+        own = socket.gethostname().lower()
+        if name.partition(".")[0] in ("localhost", own) or name == own or name.endswith(".localhost"):
+            self._send("resolved", id, ["127.0.0.1"])
+        elif self._everything or any(fnmatchcase(name, host) for host, _ in self._rules):
+            _in_background(lambda: self._send("resolved", id, self._look_up(name)))
+        else:
+            # A resolver tries a name again with each search domain; and a reverse look-up only decorates a message.
+            known = [host for host, _ in (*self._rules, *self.refused)]
+            if not (name.endswith(".arpa") or any(name.startswith(f"{host}.") for host in known if "." in host)):
+                self.refused.append((name, None))
+            self._send("resolved", id, [])
+
+    def dial(self, id: int, address: str, port: int) -> None:
+        if not (name := self._allowed(address, port)):
+            self.refuse(address, port)
+            self._send("dialled", id, errno.ECONNREFUSED)
+            return
+        self.used[endpoint(name, port)] = None
+        outgoing = self._outgoing[id] = SimpleQueue()
+        _in_background(lambda: self._carry(id, address, port, outgoing))
+
+    def data(self, id: int, data: bytes) -> None:
+        if outgoing := self._outgoing.get(id):
+            outgoing.put(data)
+
+    def datagram(self, address: str, port: int) -> None:
+        """Only TCP is relayed. A client that tries QUIC on an allowed host first falls back, and has not escaped."""
+        if self._everything or not self._allowed(address, port):
+            self.refuse(address, port)
+
+    def refuse(self, address: str, port: int) -> None:
+        self.refused.append((self._names.get(address, [address])[0], port))
+
+    def close(self) -> None:
+        for outgoing in list(self._outgoing.values()):
+            outgoing.put(None)
+
+    def _allowed(self, address: str, port: int) -> str | None:
+        """The name under which this address is allowed."""
+        hosts = [host for host, allowed_port in self._rules if allowed_port == port]
+        if self._everything:
+            return self._names.get(address, [address])[0]
+        for name in (*self._names.get(address, ()), address):
+            if any(fnmatchcase(name, host) for host in hosts):
+                return name
+        # The command may have the address from /etc/hosts, or from an earlier run.
+        return next((host for host in hosts if "*" not in host and address in self._look_up(host)), None)
+
+    def _look_up(self, name: str) -> list[str]:
+        try:
+            found = [str(entry[4][0]) for entry in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)]
+        except (OSError, UnicodeError):
+            return []
+        if name == "localhost":
+            found += ["127.0.0.1", "::1"]
+        for address in found:
+            self._names[address] = list(dict.fromkeys([name, *self._names.get(address, ())]))
+        return [address for address in dict.fromkeys(found) if "%" not in address]
+
+    def _carry(self, id: int, address: str, port: int, outgoing: SimpleQueue[bytes | None]) -> None:
+        try:
+            connection = socket.create_connection((address, port), _DIAL_SECONDS)
+        except OSError as error:
+            self._send("dialled", id, errno.ETIMEDOUT if isinstance(error, TimeoutError) else errno.ECONNREFUSED)
+            del self._outgoing[id]
+            return
+
+        def answer() -> None:
+            with suppress(OSError):
+                while data := connection.recv(1 << 16):
+                    self._send("data", id, data)
+            self._send("data", id, b"")
+            outgoing.put(b"")
+
+        connection.settimeout(None)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._send("dialled", id, 0)
+        _in_background(answer)
+        with connection, suppress(OSError):
+            ends = 0
+            while ends < 2 and (data := outgoing.get()) is not None:  # each side ends its half
+                with suppress(OSError):
+                    connection.sendall(data) if data else connection.shutdown(socket.SHUT_WR)
+                ends += not data
+            connection.shutdown(socket.SHUT_RDWR)
+        del self._outgoing[id]
+
+
+def endpoint(host: str, port: int | None) -> str:
+    return host if port is None else f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _in_background(work: Callable[[], None]) -> None:
+    threading.Thread(target=work, daemon=True).start()

@@ -1,0 +1,65 @@
+"""Starts the command: its streams, its user, its confinement, and last the filter."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import signal
+import socket
+import termios
+from contextlib import suppress
+
+from . import kernel, seccomp
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .protocol import Request
+
+# A terminal sends these to a whole process group. They are for the command; the helper ends when the guard does.
+IGNORED_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ)
+
+
+def launch(request: Request, streams: list[int], restrict: Callable[[], None], program: bytes) -> tuple[int, int]:
+    """Returns the shell's pid and the filter's listener."""
+    environment = {"PATH": os.environ.get("PATH", os.defpath), **request["environment"]}
+    ours, theirs = socket.socketpair()
+    if not (pid := os.fork()):
+        try:
+            _become_command(request, streams)
+            kernel.drop_privileges()
+            restrict()
+            seccomp.install(program, theirs)
+            os.execve("/bin/sh", ["sh", "-c", request["text"]], environment)
+        except BaseException as error:
+            with suppress(OSError):
+                os.write(2, f"{error}\n".encode())
+                theirs.send(str(error).encode())
+        finally:
+            os._exit(126)
+    theirs.close()
+    with ours:
+        return pid, seccomp.accept(ours)
+
+
+def _become_command(request: Request, streams: list[int]) -> None:
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+    if not isinstance(request["terminal"], list):
+        os.setsid()
+    if isinstance(request["terminal"], bytes):
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    for number in IGNORED_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    with suppress(OSError):  # if the machine runs out of memory before the limit is noticed, the command goes first
+        os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
+    if request["user"]:
+        uid, gid, umask = request["user"]
+        for number in (1, 2):
+            os.fchown(number, uid, gid)  # or it could not open /dev/stdout
+        os.umask(umask)
+        os.setgroups([])
+        os.setgid(gid)
+        os.setuid(uid)
+    os.chdir(request["folder"])

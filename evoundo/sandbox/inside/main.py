@@ -1,0 +1,46 @@
+"""The helper's life: confine itself once, then supervise one run after another until the guard closes the line."""
+
+from __future__ import annotations
+
+import os
+import resource
+import signal
+from contextlib import suppress
+
+from .landlock import Landlock
+from .launch import IGNORED_SIGNALS
+from .loop import GuardGone, Loop
+from .namespaces import Namespaces
+from .supervisor import Supervisor
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .protocol import Request
+
+_CONFINEMENTS: dict[str, type[Namespaces | Landlock]] = {"namespaces": Namespaces, "landlock": Landlock}
+
+
+def main(confinement: str, workspace: str, *kept: str) -> None:
+    """`kept` are descriptors that the helper holds for as long as it lives, and keeps from commands."""
+    for number in IGNORED_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for descriptor in kept:
+        os.set_inheritable(int(descriptor), False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would count as part of the mutation
+    loop = Loop()
+    with suppress(GuardGone):
+        try:
+            _serve(loop, _CONFINEMENTS[confinement](workspace))
+        except OSError as error:
+            loop.send("failed", f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}")
+    os._exit(0)
+
+
+def _serve(loop: Loop, confinement: Namespaces | Landlock) -> None:
+    requests: list[Request] = []
+    while True:
+        loop.handlers = {"run": requests.append}
+        while not requests:
+            loop.turn(None)
+        Supervisor(requests.pop(), loop, confinement).run()

@@ -1,0 +1,158 @@
+"""Confinement by namespaces: own processes, no network, and a read-only machine with a few writable mounts."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import signal
+import socket
+import struct
+from contextlib import ExitStack, contextmanager, suppress
+
+from . import kernel
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from .protocol import Place, Request
+
+RESOLVER = ("127.0.0.53", 53)
+
+_MOUNTS, _IPC, _USER, _PID, _NETWORK = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
+_NO_SUID_OR_DEVICES, _NO_EXEC, _BIND, _RECURSIVE, _SLAVE = 0x6, 0x8, 0x1000, 0x4000, 0x80000
+_AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = -100, 0x8000, 1
+
+
+class Namespaces:
+    """Made once. The helper goes on as process 1 of the new namespaces, so that its death ends every command."""
+
+    isolated = True
+
+    def __init__(self, workspace: str) -> None:
+        self._workspace = workspace
+        try:
+            kernel.call("unshare", _MOUNTS | _IPC | _PID)  # root needs no user namespace, and keeps every uid
+        except OSError:
+            _enter_user_namespace()
+        if pid := os.fork():
+            os._exit(os.waitpid(pid, 0)[1] != 0)
+        kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
+        _mount(None, "/", flags=_RECURSIVE | _SLAVE)
+        _mount("proc", "/proc", "proc", _NO_SUID_OR_DEVICES | _NO_EXEC)
+        with suppress(OSError):  # without the file, the observer still catches each look-up on its way out
+            with open(settings := f"{workspace}/resolv-{os.urandom(4).hex()}.conf", "w") as file:
+                file.write(f"nameserver {RESOLVER[0]}\n")
+            os.chmod(settings, 0o644)
+            _mount(settings, "/etc/resolv.conf", flags=_BIND)
+        self._plain_mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
+        self.renew_network()
+
+    def renew_network(self) -> None:
+        kernel.call("unshare", _NETWORK)
+        with socket.socket() as control:
+            fcntl.ioctl(control, 0x8914, struct.pack("16sH22x", b"lo", 1))  # SIOCSIFFLAGS, IFF_UP
+
+    @contextmanager
+    def prepared(self, request: Request) -> Iterator[None]:
+        """Builds the command's view in a mount namespace of its own, which the helper shares for this run."""
+        kernel.call("unshare", _MOUNTS)
+        try:
+            with ExitStack() as descriptors:
+                self._mount_places(request, descriptors)
+            yield
+        finally:
+            kernel.call("setns", self._plain_mounts, _MOUNTS)
+
+    def restrict(self) -> None:
+        """The command has nothing more to do: it inherits the namespaces."""
+
+    def _mount_places(self, request: Request, descriptors: ExitStack) -> None:
+        def held(path: str) -> str:
+            """A name that outlasts mounts over the path, and has no comma or colon to spoil an option."""
+            descriptors.callback(os.close, descriptor := os.open(path, os.O_PATH))
+            return f"/proc/self/fd/{descriptor}"
+
+        places = [(self._mount_point(place), place[1], [*map(held, place[2])]) for place in request["places"]]
+        size = min(request["limits"]["write_mb"], request["limits"]["memory_mb"]) + 1
+        _mount("tmpfs", self._workspace, "tmpfs", _NO_SUID_OR_DEVICES, f"size={size}m")
+        memory, writable = held(self._workspace), ["/proc"]
+        for number, (path, role, sources) in enumerate(sorted(places)):
+            if not path:
+                continue
+            if role != "live" and not os.path.lexists(path):
+                os.makedirs(path)
+            if role == "hidden":
+                _mount("tmpfs", path, "tmpfs", _NO_SUID_OR_DEVICES, "size=1m,mode=755")
+                continue
+            if role == "scratch":
+                _mount_scratch(path, f"{memory}/{number}", held(path))
+            elif len(sources) == 1:
+                _mount(sources[0], path, flags=_BIND | _RECURSIVE)
+            elif sources:
+                _mount_overlay(path, *sources)
+            else:
+                continue
+            writable.append(path)
+        _set_read_only("/", True)
+        for path in writable:
+            with suppress(OSError):  # it was read-only to begin with, or another place covers it
+                _set_read_only(path, False)
+
+    def _mount_point(self, place: Place) -> str:
+        """A scratch folder that the command has yet to make is made in a copy-on-write view of the one above."""
+        path, role, _ = place
+        if role != "scratch" or path.startswith(f"{self._workspace}/") or os.path.isdir(path):
+            return path
+        above = os.path.dirname(path)
+        return above if above != "/" and os.path.isdir(above) else ""
+
+
+def _enter_user_namespace() -> None:
+    uid, gid = os.geteuid(), os.getegid()
+    kernel.call("unshare", _USER | _MOUNTS | _IPC | _PID)
+    for name, text in (("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1")):
+        with open(f"/proc/self/{name}", "w") as file:
+            file.write(text)
+
+
+def _mount_scratch(path: str, memory: str, lower: str) -> None:
+    for folder in (memory, upper := f"{memory}/upper", work := f"{memory}/work"):
+        os.mkdir(folder)
+    os.chmod(upper, 0o1777)
+    if path == "/dev/shm":
+        _mount(upper, path, flags=_BIND)
+        return
+    try:
+        _mount_overlay(path, work, upper, lower)
+    except OSError:  # an ordinary user may not overlay a folder with mounts in it: show its entries read-only
+        _mount(upper, path, flags=_BIND)
+        for entry in os.scandir(lower):
+            with suppress(OSError):
+                _show_entry(entry, f"{path}/{entry.name}")
+
+
+def _show_entry(entry: os.DirEntry[str], target: str) -> None:
+    if entry.is_symlink():
+        os.symlink(os.readlink(entry), target)
+        return
+    (os.mkdir if entry.is_dir() else os.mknod)(target)
+    _mount(entry.path, target, flags=_BIND | _RECURSIVE)
+
+
+def _mount_overlay(path: str, work: str, upper: str, *lowers: str) -> None:
+    # `volatile`: the layers are thrown away, so unmounting need not flush the whole disk.
+    options = f"userxattr,volatile,workdir={work},upperdir={upper},lowerdir={':'.join(lowers)}"
+    _mount("overlay", path, "overlay", _NO_SUID_OR_DEVICES, options)
+
+
+def _mount(source: str | None, target: str, kind: str | None = None, flags: int = 0, options: str = "") -> None:
+    try:
+        kernel.call("mount", source, target, kind, flags, options or None)
+    except OSError as error:
+        raise OSError(error.errno, f"cannot mount {kind or 'a folder'} on {target} ({error.strerror})") from None
+
+
+def _set_read_only(path: str, on: bool) -> None:
+    attributes = struct.pack("4Q", _READ_ONLY * on, _READ_ONLY * (not on), 0, 0)
+    kernel.call("mount_setattr", _AT_FDCWD, path, _AT_RECURSIVE * on, attributes, len(attributes))

@@ -1,0 +1,56 @@
+"""What the guard and the helper say to each other: tuples of plain data, each led by its kind.
+
+To the helper:  run(Request), stop(), signal(number), resize(size), dialled(id, errno), resolved(id, addresses)
+To the guard:   started(), output(bytes), opened(path), wrote(path), allowed(folder), blocked(what, address),
+                served(address), dial(id, host, port), resolve(id, name), datagram(host, port),
+                ended(exit code, limit), failed(reason)
+Both ways:      data(id, bytes), where no bytes mean the end of that stream
+"""
+
+from __future__ import annotations
+
+import marshal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Literal, TypedDict
+
+    Message = tuple[Any, ...]
+
+    # harness, private, live, allowed: writable. scratch: writable, then thrown away. hidden: as outside, and empty.
+    Role = Literal["harness", "private", "live", "allowed", "scratch", "hidden", "outside"]
+
+    # A path, its role, and what to mount there: nothing, one source, or an overlay's work folder and layers, top first.
+    Place = tuple[str, Role, tuple[str, ...]]
+
+    class Request(TypedDict):
+        text: str
+        folder: str
+        environment: dict[str, str]
+        places: list[Place]
+        unreadable: list[str]  # what Landlock hides, where no mount can
+        report_reads: bool
+        foreign: bool  # this is not the command's own machine, so a path that is absent here proves nothing
+        user: tuple[int, int, int] | None  # the uid, gid and umask to take on, in a container
+        terminal: list[int] | bytes | Literal["pipes"] | None  # inherited descriptors, or a relayed window's size
+        timeout: float | None
+        limits: dict[str, int]
+
+
+def pack(*message: Any) -> bytes:
+    body = marshal.dumps(message, 4)  # the version is fixed, because a container may have another Python
+    return len(body).to_bytes(4, "big") + body
+
+
+class Unpacker:
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[Message]:
+        """The messages that these bytes complete."""
+        buffer, messages = self._buffer, []
+        buffer += data
+        while len(buffer) >= (end := 4 + int.from_bytes(buffer[:4], "big")):
+            messages.append(marshal.loads(buffer[4:end]))
+            del buffer[:end]
+        return messages

@@ -1,0 +1,200 @@
+"""Observes every system call that changes a file, and refuses those that aim outside."""
+
+from __future__ import annotations
+
+import errno
+import os
+from contextlib import suppress
+
+from . import paths
+from .seccomp import WRITING
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    from .loop import Loop
+    from .protocol import Request, Role
+    from .seccomp import Notice
+
+    # create: fails if something is there. alter: fails if nothing is. write: either will do.
+    Action = Literal["create", "alter", "write"]
+
+DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
+
+# For each call: the arguments that hold the folder's descriptor and the name, and what it does there.
+# Then whether it follows a last symlink, or else the argument whose flag turns that off.
+_ONE_PATH: dict[str, tuple[int | None, int | None, Action, bool | int]] = {
+    **dict.fromkeys(("mkdir", "mknod"), (None, 0, "create", False)),
+    **dict.fromkeys(("mkdirat", "mknodat"), (0, 1, "create", False)),
+    "symlink": (None, 1, "create", False),
+    "symlinkat": (1, 2, "create", False),
+    "creat": (None, 0, "write", True),
+    **dict.fromkeys(("unlink", "rmdir", "lchown", "lsetxattr", "lremovexattr"), (None, 0, "alter", False)),
+    "unlinkat": (0, 1, "alter", False),
+    **dict.fromkeys(("chmod", "chown", "truncate", "utime", "utimes"), (None, 0, "alter", True)),
+    **dict.fromkeys(("setxattr", "removexattr"), (None, 0, "alter", True)),
+    **dict.fromkeys(("fchmod", "fchown", "fsetxattr", "fremovexattr"), (0, None, "alter", True)),
+    **dict.fromkeys(("fchmodat", "futimesat"), (0, 1, "alter", True)),
+    **dict.fromkeys(("setxattrat", "removexattrat"), (0, 1, "alter", 2)),
+    **dict.fromkeys(("fchmodat2", "utimensat"), (0, 1, "alter", 3)),
+    **dict.fromkeys(("fchownat", "file_setattr"), (0, 1, "alter", 4)),
+}
+_AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW, _RENAME_NOREPLACE = 0x100, 0x400, 1
+
+
+class Writes:
+    CALLS = (*_ONE_PATH, "open", "openat", "openat2", "rename", "renameat", "renameat2", "link", "linkat")
+
+    def __init__(self, request: Request, loop: Loop, *, isolated: bool) -> None:
+        self._request, self._loop, self._isolated = request, loop, isolated
+        self._places = sorted(((path + "/", role) for path, role, _ in request["places"]), reverse=True)
+        self._reported: set[tuple[str, str]] = set()
+        self._first_sizes: dict[str, int] = {}
+        self._litter: set[str] = set()  # what the command made in scratch folders that the machine shares
+
+    def observe(self, notice: Notice) -> None:
+        if notice.name.startswith("rename"):
+            self._rename(notice)
+            return
+        judge = self._one_path if notice.name in _ONE_PATH else self._link if "link" in notice.name else self._open
+        if error := judge(notice):
+            notice.finish(error)
+        else:
+            notice.proceed()
+
+    def refusal(self, path: str, exists: bool, action: Action) -> int:
+        """The error to give for this action on this real path, or 0 to let it through."""
+        if not path.startswith("/") or path.endswith(" (deleted)"):
+            return 0  # a pipe, a socket or a file without a name
+        if exists and action == "create":
+            return errno.EEXIST
+        place, role = self._place_of(path)
+        if role in ("outside", "hidden") or (role == "scratch" and not self._may_litter(path, exists, action)):
+            if not exists and action == "alter" and not self._request["foreign"]:
+                return errno.ENOENT
+            self._loop.send("blocked", "shared scratch" if role == "scratch" else "write", path)
+            return errno.EROFS
+        if role == "allowed":
+            self._report("allowed", place[:-1])
+        elif role == "harness":
+            self._report("wrote", path.removeprefix(place))
+            _drop_bytecode(path)
+        if path not in self._first_sizes:
+            self._first_sizes[path] = _size(path)
+        return 0
+
+    def bytes_written(self) -> int:
+        return sum(_size(path) - size for path, size in self._first_sizes.items())
+
+    def tidy(self) -> None:
+        for path in self._litter:
+            with suppress(OSError):
+                paths.remove(path)
+
+    def _one_path(self, notice: Notice) -> int:
+        folder, name, action, follow = _ONE_PATH[notice.name]
+        if not isinstance(follow, bool):
+            follow = not notice.arguments[follow] & _AT_SYMLINK_NOFOLLOW
+        path, is_descriptor = paths.named(notice, folder, name)
+        path, exists = paths.real(path, follow or is_descriptor)
+        if is_descriptor and _is_harmless(path):
+            return 0
+        return self.refusal(path, exists, action)
+
+    def _open(self, notice: Notice) -> int:
+        folder, name = (None, 0) if notice.name == "open" else (0, 1)
+        flags = notice.arguments[name + 1]
+        if notice.name == "openat2":
+            flags = int.from_bytes(notice.read(flags, 8), "little")
+        spelled, _ = paths.named(notice, folder, name)
+        exclusive = flags & os.O_CREAT and flags & os.O_EXCL
+        path, exists = paths.real(spelled, not (exclusive or flags & os.O_NOFOLLOW))
+        if not flags & WRITING or flags & os.O_PATH or (exists and not flags & WRITING & ~os.O_CREAT):
+            place, role = self._place_of(path)
+            if role == "harness" and exists and not flags & (os.O_DIRECTORY | os.O_PATH):
+                self._report("opened", path.removeprefix(place))
+            return 0
+        if _is_harmless(path) or spelled in (f"/proc/{notice.pid}/fd/1", f"/proc/{notice.pid}/fd/2"):
+            return 0
+        if flags & os.O_TMPFILE == os.O_TMPFILE:
+            return 0  # it has no name until a link gives it one
+        return self.refusal(path, exists, "create" if exclusive else "write" if flags & os.O_CREAT else "alter")
+
+    def _link(self, notice: Notice) -> int:
+        follow = notice.name == "linkat" and bool(notice.arguments[4] & _AT_SYMLINK_FOLLOW)
+        (source, found), (target, exists) = self._two_paths(notice, follow)
+        if error := self.refusal(target, exists, "create"):
+            return error
+        if found and not source.endswith(" (deleted)"):
+            # A second name would be a way to write to a file that is not the command's.
+            place, role = self._place_of(source)
+            if place != self._place_of(target)[0] or (
+                role == "scratch" and not self._may_litter(source, True, "alter")
+            ):
+                return errno.EXDEV
+            return self.refusal(source, True, "alter")
+        return 0
+
+    def _rename(self, notice: Notice) -> None:
+        (source, found), (target, exists) = self._two_paths(notice, False)
+        flags = notice.arguments[4] if notice.name == "renameat2" else 0
+        error = self.refusal(source, found, "alter") or (not found and errno.ENOENT)
+        error = error or self.refusal(target, exists, "create" if flags == _RENAME_NOREPLACE else "write")
+        if any(role == "live" and place.startswith(f"{source}/") for place, role in self._places):
+            error = errno.EBUSY  # a move by copying would empty the live folder that is mounted there
+        if error:
+            notice.finish(error)
+        elif flags > _RENAME_NOREPLACE or (self._place_of(source) == self._place_of(target) and os.path.isfile(source)):
+            notice.proceed()
+        else:
+            paths.rename(source, target)  # the kernel would answer EXDEV, which most programs do not expect
+            notice.finish()
+
+    def _two_paths(self, notice: Notice, follow: bool) -> tuple[tuple[str, bool], tuple[str, bool]]:
+        first, second = ((0, 1), (2, 3)) if "at" in notice.name else ((None, 0), (None, 1))
+        source, is_descriptor = paths.named(notice, *first)
+        return paths.real(source, follow or is_descriptor), paths.real(paths.named(notice, *second)[0], False)
+
+    def _place_of(self, path: str) -> tuple[str, Role]:
+        path += "/"
+        return next((place for place in self._places if path.startswith(place[0])), ("/", "outside"))
+
+    def _may_litter(self, path: str, exists: bool, action: Action) -> bool:
+        """Without mounts, scratch is the machine's own: new entries are let through, and removed afterwards."""
+        if self._isolated:
+            return True
+        above = path
+        while above and above not in self._litter:
+            above = above.rpartition("/")[0]
+        if not above and not exists and action != "alter" and os.path.isdir(os.path.dirname(path)):
+            self._litter.add(path)
+        return bool(above) or not exists
+
+    def _report(self, kind: str, path: str) -> None:
+        if (kind, path) not in self._reported:
+            self._reported.add((kind, path))
+            self._loop.send(kind, path)
+
+
+def _is_harmless(path: str) -> bool:
+    """A terminal, a device that keeps nothing, or a setting of a process."""
+    return path in DEVICES or path.startswith("/dev/pts/") or (path.startswith("/proc/") and path[6].isdigit())
+
+
+def _size(path: str) -> int:
+    try:
+        return os.lstat(path).st_size
+    except OSError:
+        return 0
+
+
+def _drop_bytecode(path: str) -> None:
+    """Python trusts a .pyc while its source has the same size and second, so it would miss a quick edit."""
+    if path.endswith(".py"):
+        folder, name = os.path.split(path)
+        with suppress(OSError):
+            cache = f"{folder}/__pycache__"
+            for compiled in [] if os.path.islink(cache) else os.listdir(cache):
+                if compiled.startswith(name[:-2]):
+                    os.unlink(f"{cache}/{compiled}")

@@ -1,0 +1,96 @@
+"""The guard's line to a helper, and the helper that runs on this machine."""
+
+from __future__ import annotations
+
+import os
+import selectors
+import socket
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evoundo.sandbox.inside.protocol import Unpacker, pack
+from evoundo.sandbox.workspace import Workspace
+
+if TYPE_CHECKING:
+    from evoundo.sandbox.inside.protocol import Message
+
+
+def helper_arguments(source: Path | str, *arguments: object) -> list[str]:
+    """For a Python that is to run the package `inside`, which lies in the folder `source`."""
+    start = "import sys; sys.path.append(sys.argv[1]); from inside.main import main; main(*sys.argv[2:])"
+    return ["-I", "-S", "-X", "utf8", "-c", start, str(source), *map(str, arguments)]
+
+
+class Line:
+    """Any thread may send; one receives."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._selector = selectors.PollSelector()
+        self._selector.register(connection, selectors.EVENT_READ)
+        self._unpacker = Unpacker()
+        self._received: deque[Message] = deque()
+        self._sending = threading.Lock()
+
+    def send(self, *message: object) -> None:
+        with self._sending, suppress(OSError):  # `receive` tells that the helper is gone
+            self._connection.sendall(pack(*message))
+
+    def receive(self, timeout: float | None) -> Message | None:
+        """None if no whole message came in time."""
+        if not self._received and self._selector.select(timeout):
+            try:
+                data = self._connection.recv(1 << 18)
+            except OSError:
+                data = b""
+            if not data:
+                return "failed", f"its helper ended: {self._last_words().strip()[-2000:] or 'it was killed'}"
+            self._received += self._unpacker.feed(self._payload(data))
+        return self._received.popleft() if self._received else None
+
+    def close(self) -> None:
+        """Returns once the helper has ended, and every process of the command with it."""
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+        self._connection.close()
+
+    def _payload(self, data: bytes) -> bytes:
+        return data
+
+    def _last_words(self) -> str:
+        raise NotImplementedError
+
+
+class LocalLine(Line):
+    """Given a terminal's descriptors, the helper joins the guard's job, so Ctrl-C and Ctrl-Z reach the agent."""
+
+    def __init__(self, workspace: Workspace, confinement: str, terminal: Sequence[int]) -> None:
+        if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
+            raise OSError("this machine does not run Linux on x86-64 or arm64")
+        ours, theirs = socket.socketpair()
+        super().__init__(ours)
+        self._errors = Path(workspace.path, "errors")
+        arguments = helper_arguments(Path(__file__).parent, confinement, workspace.path, workspace.lifeline)
+        with theirs, self._errors.open("wb") as errors:
+            self._process = subprocess.Popen(
+                [sys.executable, *arguments],
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=errors,
+                cwd="/",
+                pass_fds=(workspace.lifeline, *terminal),
+                start_new_session=not terminal,
+            )
+
+    def close(self) -> None:
+        super().close()
+        self._process.wait()
+
+    def _last_words(self) -> str:
+        return self._errors.read_text(errors="replace")

@@ -1,0 +1,94 @@
+"""Keeps the live folder's movements out of a run.
+
+A command may see a tracked file straight from the live folder. If that file has moved since the scan, or is a database,
+it is pinned (laid above the live one as the scan has it, or as a consistent image) and the command is run again.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from evoundo.model.errors import MachineError
+from evoundo.model.run import Ground
+from evoundo.model.scope import SIDECARS, Scope
+from evoundo.model.state import Database, Folder, Inode, State
+from evoundo.sandbox.folders import Changes, is_database, is_marker
+from evoundo.sandbox.views import Pins, View
+
+
+class Pinning:
+    """What one run has learnt holds for all later runs on the same ground."""
+
+    def __init__(self, ground: Ground | None, scope: Scope) -> None:
+        self._ground, self._scope = ground, scope
+        self._images: dict[str, Database] = {}
+        self._moved: set[str] = set()
+        self._has_every_database = False
+
+    def prepare(self, state: State, *, every_database: bool) -> State:
+        """Takes the images that are needed from the start. A database that is no longer live leaves the state."""
+        scanned = self._ground.state if self._ground else State()
+        if every_database and not self._has_every_database:
+            self._take_images([path for path, inode in scanned.items() if is_marker(inode)])
+            self._has_every_database = True
+        markers = [path for path in state.differing(scanned) if is_marker(state.get(path))]
+        self._take_images([path for path in markers if is_marker(scanned.get(path))])
+        gone = [path for path in markers if path not in self._images]
+        return state.edit(dict.fromkeys(gone)) if gone else state
+
+    def pins(self, state: State) -> dict[str, Inode | None]:
+        pins = {path: state.get(path) for path in list(self._moved)}
+        for path, image in list(self._images.items()):
+            inode = state.get(path)
+            if is_marker(inode):
+                pins[path] = image if inode.mode == image.mode else Database(image.content, inode.mode)
+            elif inode is None and not self._scope.tracked(path):
+                pins[path] = image
+        return pins
+
+    def with_images(self, state: State, paths: Iterable[str]) -> State:
+        pins = self.pins(state)
+        images = {path: pins[path] for path in paths if path in pins and is_marker(state.get(path))}
+        return state.edit(images) if images else state
+
+    def add_images(self, paths: Iterable[str], state: State, pins: Pins, changes: Changes, folder: str) -> bool:
+        """Whether the run met a live database that it should have seen as an image."""
+        markers = [path for path in paths if lacks_image(state, pins, path)]
+        self._take_images(markers)
+        ignored = []
+        for path in changes:
+            is_live = self._ground and path not in pins and os.path.isfile(self._ground.root / path)
+            if is_live and self._scope.ignored(path) and is_database(f"{folder}/{path}"):
+                with suppress(MachineError):  # the live file is no database, so the command has replaced it
+                    self._take_images([path])
+                    ignored.append(path)
+        return bool(markers or ignored)
+
+    def add_moved(self, paths: Iterable[str], state: State, view: View) -> list[str]:
+        """Those that the run may have seen other than as the state has them."""
+        moved = [
+            path
+            for path in sorted(paths)
+            if self._ground
+            and not view.is_fixed(path)
+            and (path in state or self._is_tracked(path, state))
+            and not isinstance(state.get(path), Folder)
+            and not self._ground.unchanged(path)
+        ]
+        self._moved.update(moved)
+        return moved
+
+    def _is_tracked(self, path: str, state: State) -> bool:
+        is_sidecar = any(path.endswith(end) and isinstance(state.get(path[: -len(end)]), Database) for end in SIDECARS)
+        return not is_sidecar and self._scope.tracked(path) and self._scope.tracked(path, True)
+
+    def _take_images(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if self._ground and path not in self._images:
+                self._images[path] = self._ground.read_database(path)
+
+
+def lacks_image(state: State, pins: Pins, path: str) -> bool:
+    return is_marker(state.get(path)) and not isinstance(pins.get(path), Database)

@@ -1,0 +1,85 @@
+"""Hands the guard's terminal to a wrapped agent for as long as it runs."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import select
+import signal
+import termios
+import threading
+import tty
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from evoundo.sandbox.line import Line
+
+
+def is_interactive() -> bool:
+    return os.isatty(0) and os.isatty(1)
+
+
+@contextmanager
+def handed_over(line: Line, *, relayed: bool) -> Iterator[None]:
+    """A signal to the guard goes to the agent, which decides whether to end; the guard then judges what it did."""
+
+    def forward(number: int) -> None:
+        # A terminal has sent its own signals to the whole job already.
+        if relayed or number not in (signal.SIGINT, signal.SIGQUIT) or not _is_in_foreground():
+            _send_soon(line, "signal", number)
+
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP):
+            _handle(stack, number, forward)
+        yield
+
+
+@contextmanager
+def relayed_input(line: Line) -> Iterator[None]:
+    """A container cannot inherit descriptors, so keys and the window's size travel on the line."""
+
+    def carry() -> None:
+        with suppress(OSError):
+            while not done.is_set():
+                if select.select([0], [], [], 0.05)[0]:
+                    if not (data := os.read(0, 1 << 16)):
+                        break
+                    line.send("data", 0, data)
+        line.send("data", 0, b"")
+
+    done, carrier = threading.Event(), threading.Thread(target=carry, daemon=True)
+    with ExitStack() as stack:
+        if is_interactive():
+            stack.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
+            tty.setraw(0, termios.TCSANOW)
+            _handle(stack, signal.SIGWINCH, lambda _: _send_soon(line, "resize", window_size()))
+        carrier.start()
+        stack.callback(carrier.join)
+        stack.callback(done.set)
+        yield
+
+
+def window_size() -> bytes:
+    return fcntl.ioctl(1, termios.TIOCGWINSZ, bytes(8))
+
+
+def write_stream(number: int, data: bytes) -> None:
+    with suppress(OSError):
+        while data:
+            data = data[os.write(number, data) :]
+
+
+def _handle(stack: ExitStack, number: int, handler: Callable[[int], None]) -> None:
+    if threading.current_thread() is threading.main_thread() and signal.getsignal(number) != signal.SIG_IGN:
+        stack.callback(signal.signal, number, signal.signal(number, lambda caught, _frame: handler(caught)))
+
+
+def _send_soon(line: Line, *message: object) -> None:
+    """From another thread, since a signal may have interrupted this one halfway through a message."""
+    threading.Thread(target=line.send, args=message, daemon=True).start()
+
+
+def _is_in_foreground() -> bool:
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False

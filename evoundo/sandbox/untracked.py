@@ -1,0 +1,91 @@
+"""The part of the live harness that no state holds: ignored paths and the top `.git`."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from evoundo.model.run import Ground
+from evoundo.model.scope import STORE, Scope, is_noise
+from evoundo.model.state import Database, File, Folder
+from evoundo.sandbox.folders import Changes, Untracked, read_inode, walk
+
+
+def strays(ground: Ground, folders: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """What these live folders hold that the scan does not, and whether each is a folder."""
+    state = ground.state
+    for folder in folders:
+        with suppress(OSError), os.scandir(ground.root / folder) as entries:
+            for entry in entries:
+                if (path := f"{folder}/{entry.name}".lstrip("/")) not in state:
+                    yield path, entry.is_dir(follow_symlinks=False)
+
+
+def is_shown(path: str, is_folder: bool, scope: Scope) -> bool:
+    """Whether a command sees this untracked path."""
+    return not (scope.tracked(path, is_folder) or is_noise(path) or path.partition("/")[0] == STORE)
+
+
+def shown(ground: Ground, scope: Scope) -> dict[str, bool]:
+    """The topmost untracked paths that a command sees, and whether each is a folder."""
+    folders = (
+        [path for path, inode in ground.state.items() if isinstance(inode, Folder)] if scope.settings.ignore else []
+    )
+    return {path: is_folder for path, is_folder in strays(ground, ["", *folders]) if is_shown(path, is_folder, scope)}
+
+
+def live_below(ground: Ground, folder: str) -> Iterator[str]:
+    with suppress(OSError):
+        if not (ground.root / folder).is_symlink():
+            yield from (path for path, _ in walk(str(ground.root), folder))
+
+
+def really_changed(untracked: Untracked, changes: Changes, ground: Ground, scope: Scope, started: int) -> Untracked:
+    """Drops what was only opened or touched, and removals of what a command never saw."""
+    kept: Untracked = {}
+    for path, inode in untracked.items():
+        live, status = f"{ground.root}/{path}", changes.get(path)
+        try:
+            theirs = os.lstat(live)
+        except OSError:
+            theirs = None
+        if not (inode and status):
+            wanted = theirs is not None and is_shown(path, stat.S_ISDIR(theirs.st_mode), scope) and _is_kept(theirs)
+        elif theirs is None or theirs.st_mode != status.st_mode or path.partition("/")[0] == STORE:
+            wanted = True
+        elif isinstance(inode, File | Database) and _is_unwritten(status, theirs, started):
+            wanted = False
+        elif isinstance(inode, Database) or (isinstance(inode, File) and theirs.st_size != status.st_size):
+            wanted = True
+        else:
+            wanted = read_inode(live, theirs) != inode
+        if wanted:
+            kept[path] = inode
+    index = kept.get(".git/index")
+    if isinstance(index, File) and _same_index(index, ground):
+        del kept[".git/index"]
+    return kept
+
+
+def _is_kept(status: os.stat_result) -> bool:
+    return stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+
+
+def _is_unwritten(ours: os.stat_result, theirs: os.stat_result, started: int) -> bool:
+    """A copy keeps the time of its source, which may itself have been written since."""
+    same = (ours.st_mtime_ns, ours.st_size) == (theirs.st_mtime_ns, theirs.st_size)
+    return same or ours.st_mtime_ns < started <= theirs.st_mtime_ns
+
+
+def _same_index(index: File, ground: Ground) -> bool:
+    """`git diff` rewrites the index just to note new file times, whatever GIT_OPTIONAL_LOCKS says."""
+    from dulwich.index import read_index
+
+    try:
+        with index.content.open() as ours, open(ground.root / ".git/index", "rb") as theirs:
+            one, other = ([(e.name, e.sha, e.mode, e.flags) for e in read_index(file)] for file in (ours, theirs))
+    except Exception:  # whatever dulwich cannot read counts as changed
+        return False
+    return one == other

@@ -1,0 +1,37 @@
+"""What the two ways of showing a state to a command have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Protocol
+
+from evoundo.model.scope import SIDECARS
+from evoundo.model.state import Database, Inode, State
+from evoundo.sandbox.folders import Changes
+
+# What must stand at these paths, whatever the state or the live folder has there: mostly images of databases.
+Pins = Mapping[str, Inode | None]
+
+
+class View(Protocol):
+    folder: str  # where the guard finds what the command wrote
+
+    @property
+    def exposed(self) -> bool:
+        """Whether a command can read tracked files straight from the live folder."""
+
+    def show(self, state: State, pins: Pins) -> tuple[str, ...]:
+        """Gets ready for a run, and returns what to mount as the harness."""
+
+    def changes(self) -> Changes:
+        """What the run may have changed. Whatever a removed folder held is listed too."""
+
+    def is_fixed(self, path: str) -> bool:
+        """Whether the run saw this path as the state has it, however the live folder moved."""
+
+
+def sidecars(paths: Iterable[str], *states: Mapping[str, Inode | None]) -> Iterator[str]:
+    """Those of each path that is a database in one of the states. A live `-wal` must never meet another image."""
+    for path in paths:
+        if any(isinstance(state.get(path), Database) for state in states):
+            yield from (path + suffix for suffix in SIDECARS)

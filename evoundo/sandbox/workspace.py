@@ -1,0 +1,52 @@
+"""The private temporary folder of one helper. It goes even when the guard is killed."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from evoundo.sandbox.inside.paths import remove
+
+# Waits until the guard and the helper have both let go of its stdin.
+_JANITOR = 'read -r _; chmod -R u+rwx -- "$1"; rm -rf -- "$1" || { sleep 2; rm -rf -- "$1"; }'
+
+
+class Workspace:
+    def __init__(self, harness: Path | None, *, overlay: bool) -> None:
+        parents = [os.path.realpath(parent) for parent in (tempfile.gettempdir(), "/var/tmp", "/tmp")]
+        parents = [parent for parent in parents if not (harness and Path(parent).is_relative_to(harness))]
+        parent = next((parent for parent in parents if not overlay or _keeps_attributes(parent)), None)
+        if parent is None:
+            raise OSError("no temporary folder outside the harness can hold an overlay; set TMPDIR to one on a disk")
+        self.path = f"{parent}/evoundo-sandbox-{os.urandom(6).hex()}"
+        waiting, self.lifeline = os.pipe()
+        self._janitor = subprocess.Popen(
+            ["/bin/sh", "-c", _JANITOR, "evoundo-janitor", self.path],
+            stdin=waiting,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}"},
+            start_new_session=True,
+        )
+        os.close(waiting)
+        os.mkdir(self.path, 0o700)
+
+    def close(self) -> None:
+        try:
+            remove(self.path)
+            self._janitor.kill()  # a forked worker may hold the lifeline for a long time yet
+        finally:
+            os.close(self.lifeline)
+        self._janitor.wait()
+
+
+def _keeps_attributes(folder: str) -> bool:
+    """overlayfs marks a replaced folder with an attribute, which tmpfs cannot hold before Linux 6.6."""
+    with suppress(OSError), tempfile.TemporaryFile(dir=folder) as file:
+        os.setxattr(file.fileno(), "user.evoundo", b"")
+        return True
+    return False
