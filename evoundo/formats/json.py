@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from functools import partial
+from itertools import accumulate
 
 from evoundo.formats.node import MAX_DEPTH, Frame, Malformed, Node, TooDeep, indent_at, quote, segment, string, take
 from evoundo.formats.trivia import Trivia, entry
@@ -15,29 +16,34 @@ _NAME = re.compile(r"(?:[^\W\d]|\$)[\w$]*+")
 _ATOM = re.compile(r"[\w.+-]++")
 _PLAIN = re.compile(r"true|false|null|0|-?[1-9][0-9]*")
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")
+_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*"|([][{}])')
+_DECODE = json.JSONDecoder().raw_decode
 _SORTED = json.JSONEncoder(ensure_ascii=False, sort_keys=True).encode
 
 
 def read(text: str) -> Node:
     start = _TRIVIA.skip(text, 0)
-    value = _value(text, start, 0)
+    value = _plain(text, start) if _is_plain(text) else _value(text, start, 0)
     if (rest := _TRIVIA.skip(text, value.end)) < len(text):
         raise Malformed.at(text, rest, "more follows the value")
     return _TRIVIA.container(text, "map", [entry(text, start, value, "", "")], start=0, inside=0, end=len(text))
 
 
 def read_lines(text: str) -> Node:
-    """Memories grow long, so a record is taken apart only when an edit has to go inside it."""
     records = []
     for index, line in enumerate(_LINE.finditer(text)):
         try:
-            value = _SORTED(json.loads(line[0]))
+            record = _plain(text, line.start())
         except ValueError:
-            raise Malformed.at(text, line.start(), "this is not one JSON value") from None
+            record = None
         except RecursionError:
             raise TooDeep from None
-        records.append(Node("", line[0], value, label=f"/{index}", start=line.start()))
-        records[-1].expand = partial(_record, line[0])
+        if not record or record.end != line.end():
+            raise Malformed.at(text, line.start(), "this is not one JSON value")
+        if _too_deep(line[0]):
+            raise TooDeep
+        record.label = f"/{index}"
+        records.append(record)
     return _TRIVIA.container(text, "list", records, start=0, inside=0, end=len(text))
 
 
@@ -54,7 +60,7 @@ def strict_error(text: str) -> str | None:
 
 def spell(node: Node) -> str:
     """A value on one line. YAML reads it too."""
-    if not node.opened().frame:
+    if not node.frame:
         return node.value
     assert node.frame
     parts = ", ".join(spell_entry(child, node.frame) for child in node.children if not child.verbatim)
@@ -65,14 +71,40 @@ def spell_entry(node: Node, frame: Frame) -> str:
     return spell(node) if node.key is None else f"{quote(node.key)}: {spell(node)}"
 
 
-def _record(line: str) -> Node:
+def _is_plain(text: str) -> bool:
+    """Whether the standard library's reader, which is far faster, sees all that there is to see."""
+
+    def unique(pairs: list[tuple[str, object]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError
+
     try:
-        return _value(line, 0, 0)
-    except TooDeep:
-        return Node("", line, line)
+        json.loads(text, object_pairs_hook=unique)
+    except (ValueError, RecursionError):
+        return False
+    return not _too_deep(text)
 
 
-def _value(text: str, at: int, depth: int) -> Node:
+def _too_deep(plain: str) -> bool:
+    if plain.count("[") + plain.count("{") <= MAX_DEPTH:
+        return False
+    steps = (1 if bracket in "[{" else -1 for bracket in _BRACKET.findall(plain) if bracket)
+    return max(accumulate(steps), default=0) > MAX_DEPTH
+
+
+def _plain(text: str, at: int) -> Node:
+    """A value of plain JSON, which is taken apart only when an edit has to go inside it."""
+    value, end = _DECODE(text, at)
+    if isinstance(value, str):
+        return string(value, text[at:end], at)
+    node = Node("", text[at:end], _SORTED(value), start=at)
+    return node.deferred(partial(_container, text, at, None)) if isinstance(value, dict | list) else node
+
+
+def _value(text: str, at: int, depth: int | None) -> Node:
+    """`depth` is None in text that is known to be plain JSON."""
+    if depth is None:
+        return _plain(text, at)
     if text.startswith(("{", "["), at):
         return _container(text, at, depth + 1)
     if written := take(_STRING, text, at):
@@ -81,8 +113,8 @@ def _value(text: str, at: int, depth: int) -> Node:
     return Node("", written, written if _PLAIN.fullmatch(written) else quote(_scalar(text, at, written)), start=at)
 
 
-def _container(text: str, start: int, depth: int) -> Node:
-    if depth > MAX_DEPTH:
+def _container(text: str, start: int, depth: int | None) -> Node:
+    if depth and depth > MAX_DEPTH:
         raise TooDeep
     closer = "}" if text[start] == "{" else "]"
     entries: list[Node] = []

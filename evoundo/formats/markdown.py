@@ -29,7 +29,7 @@ def read(text: str) -> Node:
     start = closing.end() if closing else 0
     body = text[start:]
     expand = partial(_tree, body, text.count("\n", 0, start) + 1)
-    children.append(Node("", body, body, "body", "", "body", start, rank=1, verbatim=True, expand=expand))
+    children.append(Node("", body, body, "body", "", "body", start, rank=1, verbatim=True).deferred(expand))
     frame = Frame("map", joined=True)
     return Node("", text, meaning(frame, children), frame=frame, children=children)
 

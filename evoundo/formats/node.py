@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 MAX_DEPTH = 64
 COMMENT = "#"  # the group of comments that stand on a line of their own
@@ -62,7 +62,7 @@ class Node:
     verbatim: bool = False  # code or prose: every character has a meaning, so `value` is its text
     frame: Frame | None = None
     children: Sequence[Node] = ()
-    expand: Callable[[], Node] | None = None  # reads the children that were not worth reading at once
+    expand: Callable[[], Node] | None = field(default=None, init=False)
 
     @property
     def text(self) -> str:
@@ -77,18 +77,20 @@ class Node:
     def end(self) -> int:
         return self.start + len(self.head) + len(self.body)
 
-    def opened(self) -> Node:
-        """Itself, with its children read."""
-        if expand := self.expand:
-            whole = expand()
-            self.frame, self.children, self.expand = whole.frame, whole.children, None
+    def deferred(self, expand: Callable[[], Node]) -> Node:
+        """Itself, with the frame and the children of `expand()`, which is called only if someone asks for them."""
+        self.expand = expand
+        del self.frame, self.children
         return self
 
-    def walk(self, place: str = "") -> Iterator[tuple[str, Node]]:
-        """Itself and all that it holds, each with its place."""
-        yield place, self
-        for child in self.opened().children:
-            yield from child.walk(place + (child.label or ""))
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name not in ("frame", "children"):
+                raise AttributeError(name)
+            whole = self.expand()
+            self.frame, self.children = whole.frame, whole.children
+            return getattr(whole, name)
 
 
 quote: Callable[[object], str] = json.JSONEncoder(ensure_ascii=False).encode
@@ -112,9 +114,9 @@ def segment(key: str) -> str:
 
 
 def duplicates(root: Node) -> Counter[str]:
-    """How often each place is defined once more."""
+    """How often each place is defined once more, outside the parts that are read on demand."""
     found: Counter[str] = Counter()
-    pending = [("", root)]
+    pending = [] if root.expand else [("", root)]
     while pending:
         place, node = pending.pop()
         keys = set()
@@ -122,7 +124,7 @@ def duplicates(root: Node) -> Counter[str]:
             if child.key is not None and child.key in keys:
                 found[place + (child.label or "")] += 1
             keys.add(child.key)
-            if child.children:
+            if not child.expand and child.children:
                 pending.append((place + (child.label or ""), child))
     return found
 

@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import Any
 
 from evoundo.formats.node import MAX_DEPTH, Malformed, Node, TooDeep, segment
+from evoundo.formats.text import ITEM
 from evoundo.formats.trivia import HASH, entry
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)")
@@ -28,9 +29,7 @@ def read(text: str) -> Node:
         raise Malformed(str(error)) from None
     except (RecursionError, MemoryError):
         raise TooDeep from None
-    root = Node("", text, text, verbatim=True)
-    root.expand = lambda: _Reader(text, source).module(module)
-    return root
+    return _Reader(text, source).module(module)
 
 
 class _Reader:
@@ -43,7 +42,9 @@ class _Reader:
 
     def module(self, module: ast.Module) -> Node:
         statements = [self.statement(statement, "", 0) for statement in module.body]
-        return self.container(statements, 0, 0, len(self.text), flow=False)
+        root = self.container(statements, 0, 0, len(self.text), flow=False)
+        root.value = self.text
+        return root
 
     def statement(self, statement: ast.stmt, dot: str | None, depth: int) -> Node:
         """`dot` leads the label of a named statement. It is None inside a function, where nothing has an address."""
@@ -65,7 +66,9 @@ class _Reader:
             node = self.expression(getattr(statement, "value", None), start, end, depth, dot is not None and bool(name))
         entry(self.text, start, node, name, None if name is None or dot is None else dot + name)
         node.value, node.group = node.text, type(statement).__name__
-        if dot is None or isinstance(statement, ast.Import | ast.ImportFrom):
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            node.group = ITEM
+        if dot is None or node.group == ITEM:
             node.key = name if isinstance(statement, _DEFINITIONS) else None  # these may be repeated
         return node
 

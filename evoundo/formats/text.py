@@ -40,7 +40,7 @@ def parents(depths: Sequence[int]) -> list[int]:
 
 
 def read(text: str) -> Node:
-    return Node("", text, text, verbatim=True, expand=partial(_tree, text))
+    return Node("", text, text, verbatim=True).deferred(partial(_tree, text))
 
 
 def _tree(text: str) -> Node:
@@ -70,7 +70,8 @@ def tree(text: str, depths: Sequence[int], title: Callable[[int], str | None], f
             start, head_end, end = starts[index], starts[index + 1] - 1, starts[last[index] + 1] - 1
             name = title(index)
             node = Node(lines[index], text[head_end:end], text[start:end], name, space=text[at:start], verbatim=True)
-            node.start, node.group = start, "section" if name else ITEM if _ITEM.match(lines[index]) else ""
+            node.start, node.rank = start, -depths[index]
+            node.group = "section" if name else ITEM if _ITEM.match(lines[index]) else ""
             if addressed:
                 own = name.replace("~", "~0").replace("/", "~1") if name else f"L{index + first_line}"
                 node.label = own if owner < 0 else f"/{own}"

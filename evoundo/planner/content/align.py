@@ -17,7 +17,11 @@ Pair = tuple[int, int]
 _THOROUGH = 40_000
 _ROUGH = 4_000_000
 SPACELESS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u2fdf\u3040-\u31ff\u3400-\u9fff\uf900-\ufaff"
+_BREAK = re.compile(rf"[{SPACELESS}]{{2}}| +")
+_SENTENCE = 5
+TELLING = 3  # a text with fewer words may be equal to another by chance
 _WORD = re.compile(rf"[{SPACELESS}]|[^\W_{SPACELESS}]+")
+_ASCII_BREAKS = {code: chr(code) if chr(code).isalnum() else " " for code in range(128)}
 
 
 class Hunk(NamedTuple):
@@ -132,11 +136,30 @@ def best_pairs(one: Sequence[int], other: Sequence[int], score: Callable[[int, i
     return sorted(pairs.items())
 
 
-def likeness(one: str, other: str, least: float = 0.0) -> float:
-    """The share of words that two texts have in common, or zero if it is under `least`."""
+def alike_pairs(one: Sequence[str], other: Sequence[str], least: float) -> list[Pair]:
+    """Each text with the one most like it, among those whose likeness is at least `least`."""
+    if not one or not other:
+        return []
+    left, right = [words(text) for text in one], [words(text) for text in other]
+
+    def score(i: int, j: int) -> float:
+        share = 2 * shared / (len(left[i]) + len(right[j])) if (shared := len(left[i] & right[j])) else 0.0
+        return share if share >= least else 0.0
+
+    return best_pairs(
+        [i for i, found in enumerate(left) if found], [j for j, found in enumerate(right) if found], score
+    )
+
+
+def likeness(one: str, other: str) -> float:
+    """The share of words that two texts have in common."""
     left, right = words(one), words(other)
-    share = 2 * len(left & right) / (len(left) + len(right)) if left and right else 0.0
-    return share if share >= least else 0.0
+    return 2 * len(left & right) / (len(left) + len(right)) if left and right else 0.0
+
+
+def is_sentence(text: str) -> bool:
+    """Whether a string is long enough for two edits to it to be independent."""
+    return len(_BREAK.findall(text[:1000])) >= _SENTENCE
 
 
 def words(text: str) -> frozenset[str]:
@@ -145,7 +168,8 @@ def words(text: str) -> frozenset[str]:
 
 @lru_cache(maxsize=4096)
 def _words(text: str) -> frozenset[str]:
-    return frozenset(_WORD.findall(text.lower()))
+    lower = text.lower()
+    return frozenset(lower.translate(_ASCII_BREAKS).split() if lower.isascii() else _WORD.findall(lower))
 
 
 def _anchors(one: Sequence[Hashable], other: Sequence[Hashable]) -> list[Pair]:

@@ -5,29 +5,41 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from evoundo.model.change import OnConflict
+
 CHANGED = "was changed again"
+RENAMED = "was renamed again"
+REORDERED = "was reordered again"
 EDITED = "was edited since"
 REMOVED = "was removed since"
-RECREATED = "exists again, with other content"
-LIVES_ON = "lives on in another place or under another name"
 ADDED_TO = "was added to since"
-DISPLACED = "no longer has its place: what stood around it was changed since"
-REORDERED = "was reordered again"
+RECREATED = "exists again, in another form or place"
+LIVES_ON = "lives on in another place or under another name"
+DISPLACED = "has lost its place: what stood around it was changed since"
 NUMBERING = "would leave a gap or a repeat in the numbering"
 
 
 class Clash(NamedTuple):
-    """`line` counts from zero in the base text, or in the target text if the base has nothing there."""
-
     place: str
     reason: str
-    target: str | None
-    base: str | None
-    current: str | None
-    line: int | None = None
+    target: str | None = None
+    base: str | None = None
+    current: str | None = None
+    firm: bool = True  # False if it may come only from how the versions were lined up, so another way is worth trying
+    line: int | None = None  # where it is in a text: line `n` of the base, or `~n` for line `n` of the target
 
 
 @dataclass(frozen=True, slots=True)
 class Mode:
-    force: bool = False  # at a clash the target wins; otherwise the current text stays
+    on_conflict: OnConflict = "raise"
     forward: bool = False  # of two inserts at one spot, the current text's comes first
+
+    @property
+    def force(self) -> bool:
+        """Whether the target wins at a clash. Otherwise the current text stays."""
+        return self.on_conflict == "force"
+
+    @property
+    def gives_up(self) -> bool:
+        """Whether text that was merged despite a clash is of no use."""
+        return self.on_conflict == "raise"

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from evoundo.formats.node import COMMENT, Node
 from evoundo.planner.content.align import increasing
 from evoundo.planner.content.identity import Match
+
+_REMARK = re.compile(r"(?:[#;]|/[/*]).*")
 
 
 class Difference(NamedTuple):
@@ -44,7 +47,7 @@ def changes(old: Node, new: Node, place: str) -> Iterator[Difference]:
 
 def divisible(old: Node, new: Node) -> bool:
     """Whether two versions of a node can be compared child by child."""
-    one, other = old.opened().frame, new.opened().frame
+    one, other = old.frame, new.frame
     return one is not None and other is not None and one.kind == other.kind
 
 
@@ -55,7 +58,7 @@ def line_place(base: Node, target: Node, line: int | None) -> str:
     node, line = (base, line) if line >= 0 else (target, ~line)
     offset = sum(len(text) + 1 for text in node.body.split("\n", line)[:line])
     place = ""
-    while inner := next((child for child in node.opened().children if child.start <= offset < child.end), None):
+    while inner := next((child for child in node.children if child.start <= offset < child.end), None):
         place, node = place + (inner.label or ""), inner
     return place
 
@@ -64,7 +67,7 @@ def _whole(place: str, old: Node | None, new: Node | None) -> list[Difference]:
     """A node that came or went. One that only wraps others, as front matter does, stands for them."""
     node = old or new
     assert node
-    if node.label == "" and node.opened().children:
+    if node.label == "" and node.children:
         return [found for child in node.children for found in _whole(place, old and child, new and child)]
     return [Difference(place + (node.label or ""), old, new)]
 
@@ -73,10 +76,10 @@ def _said(node: Node) -> tuple[str, str]:
     return node.value, node.tail.strip()
 
 
-def _own_words(node: Node) -> tuple[str, ...]:
+def _own_words(node: Node) -> list[str]:
     """What a container says outside its children."""
     assert node.frame
+    edges = node.frame.open, node.frame.close, node.tail
     if node.verbatim:
-        return node.head, node.frame.open.strip("( "), node.frame.close.strip().strip(")"), node.tail.strip()
-    remarks = (node.frame.open.partition("#")[2] or node.frame.open.partition("/")[2]) + node.tail.partition("#")[2]
-    return node.frame.mark, remarks.strip() or node.tail.strip()
+        return [node.head, *(edge.strip() for edge in edges)]
+    return [node.frame.mark, *(remark.strip() for edge in edges for remark in _REMARK.findall(edge))]

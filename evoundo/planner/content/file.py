@@ -32,8 +32,8 @@ def value_at(path: str, data: bytes, place: str) -> str | None:
     """What stands at a place, as the file writes it."""
     if not (read := _read(path, data)):
         return None
-    node = edits.find(read[2][0], place) if place else read[2][0]
-    return printable(node.shown) if node else None
+    trail = edits.find(read[2][0], place)
+    return printable(trail[-1 if place else 0].shown) if trail else None
 
 
 def apply_steps(path: str, steps: Sequence[Step], before: bytes | None, after: bytes) -> bytes:

@@ -45,6 +45,8 @@ class Match:
             for nodes in (self.old, self.new)
         )
         self._add(common(old, new))
+        if len(self.pairs) == min(len(old), len(new)):
+            return
         moved: dict[object, deque[int]] = defaultdict(deque)
         for j, identity in enumerate(new):
             if j not in self.back:
@@ -75,7 +77,7 @@ def _name(node: Node) -> tuple[str, str, str] | None:
     """What a record in a list calls itself."""
     if node.key is not None or node.verbatim:
         return None
-    fields = {child.key: child.value for child in node.opened().children}
+    fields = {child.key: child.value for child in node.children}
     field = next((field for field in _NAMING if field in fields), None)
     if field:
         return node.group, field, fields[field]
@@ -83,37 +85,38 @@ def _name(node: Node) -> tuple[str, str, str] | None:
 
 
 def _score(old: Node, new: Node, *, near: bool) -> float:
-    """How surely `new` is `old` edited or renamed. Far from its old place, it takes more."""
+    """How surely `new` is `old` edited or renamed, or zero. Far from its old place, it takes more."""
     if old.group != new.group or (old.key is None) != (new.key is None):
         return 0.0
-    if old.key != new.key:
-        return _renamed(old, new, near)
     least = 0.5 if near else 0.8
-    if old.verbatim:
-        return max(likeness(old.head, new.head, least), likeness(old.value, new.value, least))
-    if old.opened().frame and new.opened().frame:
-        shared = _shared(old, new)
-        return shared if shared >= least + 0.15 * (_name(old) != _name(new)) else 0.0
-    return likeness(old.value, new.value, least) if old.string and " " in old.string else 0.0
-
-
-def _renamed(old: Node, new: Node, near: bool) -> float:
-    if old.children and new.children:
-        shared = _shared(old, new)
-        return shared if shared >= (0.6 if near else 1.0) else 0.0
-    # Many keys hold `true` or `3`, so only its place or a long value shows that a key was renamed.
-    return float(old.value == new.value and (near or len(old.value) > 16))
+    if old.key != new.key and old.frame and new.frame:
+        score, least = _shared(old, new), 0.6 if near else 1.0
+    elif old.key != new.key:
+        # Many keys hold `true` or `3`, so only its place or a long value shows that a key was renamed.
+        score = float(old.value == new.value and (near or len(old.value) > 16))
+    elif old.verbatim:
+        score = max(likeness(old.head, new.head), likeness(old.value, new.value))
+    elif old.frame and new.frame:
+        score, one, other = _shared(old, new), _name(old), _name(new)
+        least += 0.15 if one and other and one != other and likeness(one[2], other[2]) < 0.5 else 0.0
+    else:
+        score = likeness(old.value, new.value) if old.string and " " in old.string else 0.0
+    return score if score >= least else 0.0
 
 
 def _shared(old: Node, new: Node) -> float:
-    left, right = (
-        {(child.key, child.value) for child in node.children if child.group != COMMENT} for node in (old, new)
-    )
-    return 2 * len(left & right) / (len(left) + len(right)) if left or right else 0.0
+    """The share of their children that two containers have in common, by number or by length, whichever is more."""
+    left, right = ({(each.key, each.value) for each in node.children if each.group != COMMENT} for node in (old, new))
+    if not (both := left & right):
+        return 0.0
+    same, one, other = (sum(len(value) for _, value in children) for children in (both, left, right))
+    return max(2 * len(both) / (len(left) + len(right)), 2 * same / (one + other + 40))
 
 
 def _replaces(old: Node, new: Node) -> bool:
     """Whether the only item that came stands for the only one that went."""
     if old.group != new.group or old.key != new.key:
         return False
+    if old.label == new.label == "":
+        return True
     return not (old.children and old.verbatim) and (_name(old) == _name(new) or not (_name(old) and _name(new)))

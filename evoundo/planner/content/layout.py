@@ -1,37 +1,40 @@
-"""Writing merged children back into a container: indentation, white space and commas."""
+"""Writing children back into a container: indentation, white space and commas."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from evoundo.formats import Format
 from evoundo.formats.node import COMMENT, Frame, Node, meaning
+from evoundo.planner.content.align import pick
+from evoundo.planner.content.siblings import Identity, Siblings
 
-_INDENT = re.compile(r"\n([ \t]*+)(?=[^\r\n])")
+_INDENT = re.compile(r"\n([ \t]*+)(?![\r\n])")
+_LAST_LINE = re.compile(r"\r?\n[ \t]*+\Z")
 
 
 class Child(NamedTuple):
-    """A merged child. `space` and `indent` are None unless it has stood at such a spot of this container before."""
+    """`space` and `indent` are None unless it has stood at such a spot of this container before."""
 
     node: Node
     space: str | None = None
     indent: str | None = None
 
 
-def style(node: Node) -> tuple[object, ...] | None:
-    """What a reformat changes about a container, whatever it holds."""
-    entry = next((child for child in node.children if child.group != COMMENT), None)
+def style(node: Node) -> tuple[bool, bool, str] | None:
+    """What a reformat changes about a container, whatever it holds. An empty one has no style."""
+    entry = _first_entry(node)
     if not entry or not node.frame:
         return None
-    broken = "\n" in node.children[0].space and node.frame.flow
-    return node.frame.flow, broken, entry.indent.removeprefix(node.indent) if broken or not node.frame.flow else ""
+    spread = not node.frame.flow or "\n" in node.children[0].space
+    return node.frame.flow, spread, entry.indent.removeprefix(node.indent) if spread else ""
 
 
 def reindented(text: str, old: str, new: str, *, scale: bool = False) -> str:
-    """Lines after the first, moved from one indentation to another. `scale` also widens the steps between them."""
+    """The lines after the first, moved from one indentation to another. `scale` also widens the steps between them."""
     if old == new:
         return text
     if scale and old and new:
@@ -39,30 +42,56 @@ def reindented(text: str, old: str, new: str, *, scale: bool = False) -> str:
     return _INDENT.sub(lambda found: "\n" + new + found[1][len(old) :], text)
 
 
+def placed(shell: Node, siblings: Siblings, merged: Mapping[Identity, Node]) -> list[Child]:
+    """The merged children, each with the white space that it has in the versions that are written like `shell`."""
+    order = list(merged)
+    ranks = [node.rank for node in merged.values() if node.group != COMMENT]
+    if ranks != sorted(ranks):
+        order.sort(key=lambda identity: merged[identity].rank)
+    own = style(shell)
+    alike = [style(container) in (own, None) for container in siblings.containers]
+    home = 2 if shell is siblings.containers[2] else 1
+    scale = bool(shell.frame and shell.frame.flow)
+    children = []
+    for position, identity in enumerate(order):
+        spaces: list[str | None] = []
+        for container, node, fits in zip(siblings.containers, siblings.versions[identity], alike, strict=True):
+            first = container.children[0] if container.children else None
+            model = first if position == 0 else None if node is first else node
+            spaces.append(
+                reindented(model.space, container.indent, shell.indent, scale=scale) if fits and model else None
+            )
+        base, target, current = spaces
+        space = target if current is None else current if target is None else pick(base, target, current)
+        at_home = siblings.versions[identity][home]
+        children.append(Child(merged[identity], space, at_home.indent if at_home else None))
+    return children
+
+
 def filled(shell: Node, frame: Frame, children: Sequence[Child], format: Format) -> Node:
-    """`shell` around these children. Its own children show where a newcomer goes."""
-    usual = next((child for child in shell.children if child.group != COMMENT), None)
-    indent = usual.indent if usual else shell.indent
-    nodes = [_fitted(child.node, frame, indent if child.indent is None else child.indent, format) for child in children]
-    entries = [index for index, node in enumerate(nodes) if node.group != COMMENT]
-    line = "\r\n" if "\r\n" in shell.body[:2000] else "\n"
-    parts = [frame.open]
+    """`shell` around these children. Its own children show how a newcomer is written."""
+    usual = (_first_entry(shell) or shell).indent
+    nodes = [_fitted(node, frame, usual if indent is None else indent, format) for node, _, indent in children]
+    last = max((index for index, node in enumerate(nodes) if node.group != COMMENT), default=-1)
+    newline = "\r\n" if "\r\n" in shell.body[:2000] else "\n"
+    parts: list[str] = []
     commented = _ends_in_comment(frame.open)
     for index, (node, child) in enumerate(zip(nodes, children, strict=True)):
-        space = _space(shell, child, index, frame)
+        space = _usual_space(shell, frame, node, index) if child.space is None else child.space
         if "\n" not in space and not frame.joined and (commented or (index and not frame.flow)):
-            space = line + node.indent
-        comma = frame.flow and node.group != COMMENT and (index != entries[-1] or frame.trailing)
-        gap = node.gap if comma or node.gap.strip() else ""
-        parts += [space, node.head, node.body, gap, "," * comma, node.tail]
+            space = newline + node.indent
+        comma = frame.flow and node.group != COMMENT and (index != last or frame.trailing)
+        parts += [space, node.head, node.body, node.gap if comma or node.gap.strip() else "", "," * comma, node.tail]
         commented = _ends_in_comment(node.body if node.group == COMMENT else node.tail)
     if commented and frame.flow and "\n" not in frame.close:
-        parts.append(line + shell.indent)
-    body = "".join([*parts, frame.close])
-    if not entries and frame.empty:
-        body = frame.empty + "".join(parts[1:])
+        parts.append(newline + shell.indent)
+    body = "".join([frame.empty, *parts] if last < 0 and frame.empty else [frame.open, *parts, frame.close])
     value = shell.head + body if shell.verbatim else meaning(frame, nodes)
     return replace(shell, body=body, value=value, frame=frame, children=nodes)
+
+
+def _first_entry(container: Node) -> Node | None:
+    return next((child for child in container.children if child.group != COMMENT), None)
 
 
 def _fitted(node: Node, frame: Frame, indent: str, format: Format) -> Node:
@@ -73,18 +102,16 @@ def _fitted(node: Node, frame: Frame, indent: str, format: Format) -> Node:
     return replace(node, body=reindented(node.body, node.indent, indent, scale=node.flow), indent=indent)
 
 
-def _space(shell: Node, child: Child, index: int, frame: Frame) -> str:
-    if child.space is not None:
-        return child.space
-    if not shell.children:
-        return child.node.space
-    if index == 0 or len(shell.children) > 1:
-        space = shell.children[0 if index == 0 else -1].space
-        return space if index == 0 or "\n" not in space else space[space.rfind("\n") - ("\r" in space) :]
-    only = shell.children[0]
-    if "\n" in only.space:
-        return only.space[only.space.rfind("\n") - ("\r" in only.space) :]
-    return " " if frame.flow and not only.head.endswith('":') else ""
+def _usual_space(shell: Node, frame: Frame, node: Node, index: int) -> str:
+    if index == 0 or not shell.children:
+        return (shell.children[0] if shell.children else node).space
+    model = shell.children[-1]
+    if line := _LAST_LINE.search(model.space):
+        # Blank lines set functions and tables apart, and say nothing about a key.
+        return model.space if node.rank == 1 or (node.verbatim and node.key) else line[0]
+    if model is not shell.children[0]:
+        return model.space
+    return " " if frame.flow and not model.head.endswith('":') else ""
 
 
 def _ends_in_comment(text: str) -> bool:

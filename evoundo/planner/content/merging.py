@@ -10,7 +10,7 @@ from evoundo.formats.node import Malformed, Node, TooDeep, duplicates
 from evoundo.formats.text import split_lines
 from evoundo.model import address
 from evoundo.model.change import Obstacle, OnConflict
-from evoundo.planner.content import clash, numbering
+from evoundo.planner.content import clash
 from evoundo.planner.content.align import pick
 from evoundo.planner.content.clash import Clash, Mode
 from evoundo.planner.content.lines import merge_text
@@ -26,7 +26,7 @@ def merge(
     """
     if current in (base, target) or base == target:
         return target if current == base else current, []
-    mode = Mode(on_conflict == "force", forward)
+    mode = Mode(on_conflict, forward)
     merged, clashes = _merge_bytes(format_of(path), base, target, current, mode)
     if merged is None or (clashes and on_conflict == "raise"):
         merged = target if mode.force else current
@@ -37,16 +37,16 @@ def _merge_bytes(
     format: Format, base: bytes, target: bytes, current: bytes, mode: Mode
 ) -> tuple[bytes | None, list[Clash]]:
     if max(len(base), len(target), len(current)) > MAX_SIZE:
-        return None, [_whole(f"{clash.CHANGED}, and files over {MAX_SIZE >> 20} MB are not merged")]
+        return None, [Clash("", f"{clash.CHANGED}, and files over {MAX_SIZE >> 20} MB are not merged")]
     if not (documents := decode(base, target, current)):
-        return None, [_whole(f"{clash.CHANGED}, and binary files are not merged")]
+        return None, [Clash("", f"{clash.CHANGED}, and binary files are not merged")]
     text, clashes = _merge_texts(format, [document.text for document in documents], mode)
     if text is None:
         return None, clashes
     try:
         return _saved_as(text, *documents).encode(), clashes
     except UnicodeEncodeError:
-        return None, [_whole("is now in an encoding that cannot hold the old text")]
+        return None, [Clash("", "is now in an encoding that cannot hold the old text")]
 
 
 def _merge_texts(format: Format, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[Clash]]:
@@ -58,7 +58,7 @@ def _merge_texts(format: Format, texts: Sequence[str], mode: Mode) -> tuple[str 
     if isinstance(old, Node) and isinstance(mine, Node) and isinstance(theirs, Node):
         return _merge_trees(format, (old, mine, theirs), mode)
     if deep := next((root for root in roots if isinstance(root, TooDeep)), None):
-        return None, [_whole(f"{clash.CHANGED}, and is not merged because it {deep}")]
+        return None, [Clash("", f"{clash.CHANGED}, and is not merged because it {deep}")]
     text, clashes = merge_text(base, target, current, format.outline, mode)
     if isinstance(mine, Node) and isinstance(theirs, Node) and (flaw := _flaw(format, text, mine, theirs)):
         return None, clashes or [flaw]
@@ -71,7 +71,9 @@ def _merge_trees(format: Format, roots: tuple[Node, Node, Node], mode: Mode) -> 
     flaws = []
     for respell in (False, True):
         merger = TreeMerge(format, mode, roots, respell=respell)
-        node = merger.run()
+        node = merger.entry(*roots, "")
+        if merger.clashes and mode.gives_up:
+            return None, merger.clashes
         text = node.text if node.text.strip() else ""
         flaw = _flaw(format, text, target, current, None if node.verbatim else node.value)
         if not flaw:
@@ -83,14 +85,12 @@ def _merge_trees(format: Format, roots: tuple[Node, Node, Node], mode: Mode) -> 
 def _flaw(format: Format, text: str, target: Node, current: Node, value: str | None = None) -> Clash | None:
     root = _parsed(format, text)
     if isinstance(root, Malformed):
-        return _whole(f"would no longer parse ({root})")
+        return Clash("", f"would no longer parse ({root})")
     if twice := duplicates(root):
         for place in twice - (duplicates(target) | duplicates(current)):
-            return Clash(place, "would be defined twice", None, None, None)
+            return Clash(place, "would be defined twice")
     if value is not None and root.value != value:
-        return _whole("was laid out anew since, and the old text does not fit in")
-    if format.prose and numbering.gaps(text) > max(numbering.gaps(target.text), numbering.gaps(current.text)):
-        return _whole(clash.NUMBERING)
+        return Clash("", "was laid out anew since, and the old text does not fit in")
     return None
 
 
@@ -114,10 +114,6 @@ def _saved_as(text: str, base: Document, target: Document, current: Document) ->
         pick(base.newline, target.newline, current.newline) or current.newline or target.newline,
         terminated,
     )
-
-
-def _whole(reason: str) -> Clash:
-    return Clash("", reason, None, None, None)
 
 
 def _obstacle(path: str, found: Clash, forward: bool) -> Obstacle:

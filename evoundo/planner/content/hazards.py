@@ -1,0 +1,108 @@
+"""Ways in which lines can merge without overlapping, and still be wrong."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from evoundo.planner.content import clash
+from evoundo.planner.content.align import TELLING, Hunk, alike_pairs, words
+from evoundo.planner.content.sides import Lines, Origin, Side
+
+_NEARLY_SAME = 0.7
+_RUNS_ON = re.compile(r".{40}[^\W\d_],?\s*$")  # a full line that stops in the middle of a sentence
+_GOES_ON = re.compile(r"\s*[a-z]+[ ,.]")
+
+Hazard = tuple[Hunk, str]  # a hunk of the target, and the reason
+
+
+def rivals(wanted: Sequence[str], found: Sequence[str], above: str) -> bool:
+    """Whether two inserts at one spot cannot both stay: they say nearly the same, or each ends a list with commas."""
+    last = (lines[-1].rstrip().endswith(tuple("\"'}])")) for lines in (wanted, found))
+    return (above.rstrip().endswith(",") and all(last)) or _any_nearly_same(wanted, found)
+
+
+def moves(mine: Side, theirs: Side) -> Iterator[Hazard]:
+    """A diff shows a moved line as removed and added, which would lose an edit to it or bring it back twice."""
+    my_new, their_new = ([side.text.keys[index].strip() for _, index in side.new_lines] for side in (mine, theirs))
+    agreed = set(my_new) & set(their_new)
+    elsewhere = [line for line in my_new + their_new if line not in agreed]
+    kept = {*mine.origins, *theirs.origins}
+    for hunk in mine.hunks:
+        gone = [mine.base.keys[index].strip() for index in range(hunk.start, hunk.end) if index not in kept]
+        if gone and (any(map(words, set(gone).intersection(elsewhere))) or _any_nearly_same(gone, elsewhere)):
+            yield hunk, clash.LIVES_ON
+    if agreed:
+        yield from _doubles(mine, theirs)
+
+
+def torn_sentences(mine: Side, theirs: Side) -> Iterator[Hazard]:
+    """A later line that carries on a sentence which is about to go."""
+    inserts = {hunk.start: hunk for hunk in theirs.hunks if hunk.start == hunk.end}
+    for hunk in mine.hunks:
+        if hunk.start < hunk.end and hunk.first == hunk.last and (later := inserts.get(hunk.end)):
+            last, following = mine.base.lines[hunk.end - 1], theirs.text.lines[later.first]
+            if _RUNS_ON.search(last[-80:]) and _GOES_ON.match(following) and not _GOES_ON.match(last):
+                yield hunk, clash.ADDED_TO
+
+
+def strays(mine: Side, theirs: Side, merged: Lines, origins: Sequence[Origin]) -> Iterator[Hazard]:
+    """A new line must not land under another heading, item or key, except along with its old neighbours."""
+    if not mine.new_lines and not theirs.new_lines:
+        return
+    landed = dict(zip(origins, merged.parents, strict=True))
+    for side in (theirs, mine):
+        verdicts: dict[tuple[int, int], bool] = {}
+        for hunk, index in side.new_lines:
+            if (now := landed.get(side.origins[index])) is None:
+                continue
+            was = side.text.parents[index]
+            if (was, now) not in verdicts:
+                verdicts[was, now] = _belongs(side, was, merged, origins, now, landed)
+            if verdicts[was, now]:
+                continue
+            if side is mine:
+                yield hunk, clash.DISPLACED
+            else:
+                parents = side.origins[was] if was >= 0 else None, origins[now] if now >= 0 else None
+                causes = [own for own in mine.hunks if any(_holds(mine, own, parent) for parent in parents)]
+                yield from ((own, clash.ADDED_TO) for own in causes or mine.hunks)
+
+
+def _belongs(
+    side: Side, was: int, merged: Lines, origins: Sequence[Origin], now: int, landed: dict[Origin, int]
+) -> bool:
+    """Whether what stood under line `was` of its side may stand under line `now` of the result."""
+    if was < 0 or now < 0:
+        same = was == now
+    else:
+        same = origins[now] in (side.origins[was], None) or merged.keys[now] == side.text.keys[was]
+    neighbours = (origin for origin, parent in zip(side.origins, side.text.parents, strict=True) if parent == was)
+    return same or any(
+        isinstance(origin, int) and side.base.lines[origin].strip() and landed.get(origin) == now
+        for origin in neighbours
+    )
+
+
+def _holds(side: Side, hunk: Hunk, origin: Origin) -> bool:
+    if isinstance(origin, tuple):
+        return origin[0] == side.name and hunk.first <= origin[1] < hunk.last
+    return origin is not None and hunk.start <= origin < hunk.end
+
+
+def _doubles(mine: Side, theirs: Side) -> Iterator[Hazard]:
+    """Lines that later work has put back at another spot."""
+    put_back = {theirs.text.keys[index]: hunk for hunk, index in theirs.new_lines}
+    wanted, found = Counter(mine.text.keys), Counter(theirs.text.keys)
+    for hunk, index in mine.new_lines:
+        line = mine.text.keys[index]
+        other = put_back.get(line)
+        if other and other[:2] != hunk[:2] and not other.overlaps(hunk) and wanted[line] == found[line] == 1:
+            telling = len(words(line)) >= TELLING or line.startswith("#")
+            if telling or (words(line) and all(own in put_back for own in mine.written(hunk) if own.strip())):
+                yield hunk, clash.RECREATED
+
+
+def _any_nearly_same(one: Sequence[str], other: Sequence[str]) -> bool:
+    return bool(alike_pairs([line for line in one if len(words(line)) >= TELLING], other, _NEARLY_SAME))

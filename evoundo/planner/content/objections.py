@@ -1,0 +1,165 @@
+"""Why a child that one version of its container lacks cannot simply go, come back or stay away."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+from evoundo.formats.node import COMMENT, Node
+from evoundo.formats.text import ITEM
+from evoundo.planner.content import clash
+from evoundo.planner.content.align import TELLING, alike_pairs, likeness, words
+from evoundo.planner.content.effects import changes
+from evoundo.planner.content.siblings import Identity, Siblings
+
+_NEARLY_SAME = 0.8
+_MOST_RIVALS = 100
+
+Mark = tuple[str, str]
+
+
+class Whereabouts:
+    """Tells what was removed from what only moved, by looking through all three versions of the file."""
+
+    def __init__(self, base: Node, target: Node, current: Node) -> None:
+        self.roots = base, target, current
+
+    @cached_property
+    def marks(self) -> list[Counter[Mark]]:
+        return [Counter(_mark(node) for node in _inside(root) if node.label != "") for root in self.roots]
+
+    @cached_property
+    def names(self) -> list[Counter[str]]:
+        return [Counter(name for name, _ in marks.elements()) for marks in self.marks]
+
+    @cached_property
+    def newcomers(self) -> list[str]:
+        """The values that only one side added. What both added has simply been put back."""
+        base, target, current = self.marks
+        return [value for _, value in (target - base).keys() ^ (current - base).keys()]
+
+    def lives_on(self, node: Node) -> bool:
+        """For a node of the base that is gone from its place: whether a side has it, or its like, elsewhere."""
+        name, value = mark = _mark(node)
+        if any(marks[mark] >= self.marks[0][mark] for marks in self.marks[1:]):
+            return True
+        if name and any(names[name] >= self.names[0][name] for names in self.names[1:]):
+            return True
+        return len(words(value)) >= TELLING and any(likeness(value, other) >= 0.75 for other in self.newcomers)
+
+    def came_back(self, node: Node) -> bool:
+        """For text that only the target has in its place: whether later work has put it back elsewhere."""
+        text = node.value.strip()
+        if not node.verbatim or node.flow or not words(text) or text not in self.roots[2].body:
+            return False
+        return [marks[_mark(node)] for marks in self.marks] == [0, 1, 1]
+
+
+class Objections:
+    def __init__(self, siblings: Siblings, whereabouts: Whereabouts) -> None:
+        self.siblings, self.whereabouts = siblings, whereabouts
+
+    def to(self, identity: Identity) -> str | None:
+        match self.siblings.versions[identity]:
+            case Node() as base, None, Node() as current:
+                if (base.key, base.value) != (current.key, current.value) or _comments(current) - _comments(base):
+                    return clash.EDITED
+                return clash.ADDED_TO if identity in self.extended else None
+            case Node() as base, Node() as target, None:
+                # It may have gone since if all that the target wants is to take things out of it.
+                found = list(changes(target, base, "")) if base.value != target.value else []
+                lost = any(old or not new or self.whereabouts.lives_on(new) for _, old, new in found)
+                return (
+                    clash.REMOVED if lost or base.key != target.key or (found and identity in self.replaced) else None
+                )
+            case Node() as base, None, None:
+                return clash.LIVES_ON if identity in self.replaced or self.whereabouts.lives_on(base) else None
+            case None, Node() as target, Node() as current:
+                return clash.RECREATED if target.value != current.value else None
+            case None, Node() as target, None:
+                return clash.RECREATED if identity in self.rivalled or self.whereabouts.came_back(target) else None
+        return None
+
+    @cached_property
+    def replaced(self) -> set[Identity]:
+        """The base children that may have given way to another, on either side."""
+        siblings = self.siblings
+        found: set[Identity] = set()
+        for match, ids in ((siblings.mine, siblings.ids[1]), (siblings.theirs, siblings.ids[2])):
+            for gap in match.gaps():
+                gone, fresh = match.unpaired(gap)
+                rivals = [match.new[j] for j in fresh if None in siblings.versions[ids[j]][1:]][:_MOST_RIVALS]
+                found.update(i for i in gone if any(_may_replace(match.old[i], rival) for rival in rivals))
+        return found
+
+    @cached_property
+    def extended(self) -> set[Identity]:
+        """The children about to go that later work built on: with a table below one, or a line between two."""
+        versions = self.siblings.versions
+        going = {identity: base for identity, (base, target, _) in versions.items() if base and not target}
+        found: set[Identity] = set()
+        above: Identity | None = None
+        between: list[Node] = []
+        for identity, node in zip(self.siblings.ids[2], self.siblings.containers[2].children, strict=True):
+            if versions[identity][:2] == (None, None):
+                between.append(node)
+                found.update(each for each, table in going.items() if node.rank == 1 and _is_below(node, table))
+                continue
+            if between and above in going and identity in going and not all(map(_stands_alone, [*between, node])):
+                found.update([above, identity])
+            above, between = identity, []
+        return found
+
+    @cached_property
+    def rivalled(self) -> set[Identity]:
+        """The sentences that only the target has, of which later work has added a near copy."""
+        added, later = (
+            {
+                identity: node.value
+                for identity, versions in self.siblings.versions.items()
+                if versions.count(None) == 2 and (node := versions[side]) and _is_sentence(node)
+            }
+            for side in (1, 2)
+        )
+        identities = list(added)
+        return {identities[i] for i, _ in alike_pairs(list(added.values()), list(later.values()), _NEARLY_SAME)}
+
+
+def _inside(node: Node) -> Iterator[Node]:
+    for child in node.children:
+        yield child
+        yield from _inside(child)
+
+
+def _mark(node: Node) -> Mark:
+    """The last part of its key, since TOML can write `a.b` as `b` in a table `a`, and its value."""
+    name = node.key or ""
+    return name.rpartition("/")[2] if node.label == f"/{name}" else name, node.value.strip()
+
+
+def _comments(node: Node) -> set[str]:
+    nodes = [node] if node.verbatim else [node, *_inside(node)]
+    return {(each.body if each.group == COMMENT else each.tail).strip() for each in nodes} - {""}
+
+
+def _may_replace(old: Node, new: Node) -> bool:
+    if old.verbatim:
+        return (old.group == COMMENT) == (new.group == COMMENT)
+    if old.key is None or new.key is None:
+        return old.group == new.group
+    alike = bool(old.children and new.children) and likeness(old.value, new.value) >= 0.5
+    return alike or old.value == new.value or likeness(old.key, new.key) >= 0.5
+
+
+def _is_below(node: Node, table: Node) -> bool:
+    return table.rank == 1 and not table.verbatim and (node.label or "").startswith(f"{table.label}/")
+
+
+def _stands_alone(node: Node) -> bool:
+    """Whether it makes sense without its neighbours, as a key or a list item does and a line of a paragraph does not."""
+    return not node.verbatim or node.flow or node.key is not None or node.group in (ITEM, COMMENT)
+
+
+def _is_sentence(node: Node) -> bool:
+    return node.key is None and (node.verbatim or bool(node.string)) and len(words(node.value)) > TELLING
