@@ -95,10 +95,10 @@ class _Log:
         self._sync()
         with ExitStack() as stack:
             transactions = []
-            for path, before, after in self._excerpts():
+            for database in self._intent.databases:
                 from evoundo.live.database import prepare
 
-                transactions.append(stack.enter_context(prepare(path, before, after)))
+                transactions.append(stack.enter_context(prepare(*self._edit_of(*database))))
                 for conflict in transactions[-1].conflicts:
                     raise Moved(f"{conflict.address} {conflict.reason}")
             self._enter("swapping")
@@ -134,9 +134,9 @@ class _Log:
     def replay(self) -> None:
         from evoundo.live.database import replay
 
-        with suppress(Moved):
-            for path, before, after in self._excerpts():
-                replay(path, before, after)
+        for database in self._intent.databases:
+            with suppress(Moved):
+                replay(*self._edit_of(*database))
         self._store.move_head(self._intent.head)
 
     def clear(self, *, landed: bool) -> None:
@@ -151,12 +151,11 @@ class _Log:
         self._phase = phase
         disk.sync_folder(self._store.folder)
 
-    def _excerpts(self) -> Iterator[tuple[Path, Content, Content]]:
-        for path, before, after in self._intent.databases:
-            with place_of(self._root, path) as place:
-                if (seen := place.stat()) is None or not stat.S_ISREG(seen.st_mode):
-                    raise Moved(f"{path} is gone")
-            yield self._root / path, self._store.objects.content(*before), self._store.objects.content(*after)
+    def _edit_of(self, path: str, before: tuple[str, int], after: tuple[str, int]) -> tuple[Path, Content, Content]:
+        with place_of(self._root, path) as place:
+            if (seen := place.stat()) is None or not stat.S_ISREG(seen.st_mode):
+                raise Moved(f"{path} is gone")
+        return self._root / path, self._store.objects.content(*before), self._store.objects.content(*after)
 
     def _open_folders(self) -> None:
         """A folder that the commit itself makes, removes or changes may be read-only on either side."""

@@ -42,7 +42,7 @@ def opened(folder: int, name: str, seen: os.stat_result) -> Iterator[int]:
                 raise Changed
             yield fd
         finally:
-            if stat.S_ISREG(now.st_mode) and _belongs_to_sqlite(fd, name):
+            if stat.S_ISREG(now.st_mode) and _belongs_to_sqlite(fd, folder, name):
                 _kept[now.st_dev, now.st_ino] = fd
             else:
                 os.close(fd)
@@ -53,7 +53,13 @@ def is_database(folder: int, name: str, seen: os.stat_result) -> bool:
     if not (stat.S_ISREG(seen.st_mode) and seen.st_size):
         return False
     with opened(folder, name, seen) as fd:
-        return os.pread(fd, len(SQLITE_HEADER), 0) == SQLITE_HEADER
+        return holds_database(fd, folder, name)
+
+
+def holds_database(fd: int, folder: int, name: str) -> bool:
+    """A large first transaction writes later pages while the header is still a hole."""
+    header = os.pread(fd, len(SQLITE_HEADER), 0)
+    return header == SQLITE_HEADER or (not any(header) and os.access(f"{name}-journal", os.F_OK, dir_fd=folder))
 
 
 def exactly(fd: int, size: int) -> Iterator[bytes]:
@@ -92,9 +98,9 @@ def release_deleted() -> None:
         _release(only_deleted=True)
 
 
-def _belongs_to_sqlite(fd: int, name: str) -> bool:
+def _belongs_to_sqlite(fd: int, folder: int, name: str) -> bool:
     try:
-        return name.endswith("-shm") or os.pread(fd, len(SQLITE_HEADER), 0) == SQLITE_HEADER
+        return name.endswith("-shm") or holds_database(fd, folder, name)
     except OSError:
         return False
 

@@ -93,7 +93,7 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
         before, after = _worth_an_entry(old, edits, walk, scope)
         with store.objects.writing() as writer:
             if before:
-                entry = _entry(store, old, before, after, note)
+                entry = _entry(store, new.state, before, after, note)
                 new = replace(new, journal=write_page(writer, old.journal, entry, Delta(before, after)))
             # No entry keeps the other new contents alive, so the snapshot's own tree must.
             head = new.write(writer, whole=any(kind_of(edits[path]) == "f" for path in edits.keys() - after.keys()))
@@ -141,10 +141,10 @@ def _left_out(scope: Scope, path: str, record: str | None) -> bool:
     return scope.ignored(path, kind_of(record) == "d") or any(scope.ignored(above, True) for above in parents(path))
 
 
-def _entry(store: Store, old: Snapshot, before: Records, after: Records, note: str) -> Entry:
+def _entry(store: Store, now: State, before: Records, after: Records, note: str) -> Entry:
     from evoundo import planner
 
-    start = old.state.edit(inodes_of(before, store.objects))
+    start = now.edit(inodes_of(before, store.objects))
     change = Change(start, start.edit(inodes_of(after, store.objects)))
     time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     return Entry(store.new_id(), "outside", time, "accepted", note, planner.effects(change), plan=planner.plan(change))

@@ -14,15 +14,15 @@ from pathlib import Path
 from evoundo.live import reading
 from evoundo.live.places import FOLDER, SPARE
 from evoundo.model.scope import SIDECARS, STORE, Scope, is_noise
-from evoundo.model.state import SQLITE_HEADER, parents
+from evoundo.model.state import parents
 from evoundo.store.disk import CHUNK, STAMPS, replace_file
 from evoundo.store.objects import Writer, digest_of
-from evoundo.store.records import with_mode
+from evoundo.store.records import kind_of, with_mode
 
 _TRIES = 5
 _COARSEST_CLOCK = 2_000_000_000  # of another file system that is mounted inside the harness, in nanoseconds
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
-_DENIED = (errno.EACCES, errno.EPERM)
+_DENIED = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG)
 
 
 def stamp_of(seen: os.stat_result, record: str) -> int:
@@ -89,8 +89,8 @@ class Walk:
             except FileNotFoundError:
                 continue
             except OSError as error:
-                if error.errno not in _DENIED:
-                    raise OSError(error.errno, error.strerror, path) from None
+                if error.errno not in _DENIED or error.filename != name:  # or it is the store that cannot be written
+                    raise OSError(error.errno, error.strerror, path) from error
                 self.unread.add(path)
 
     def _visit(self, fd: int, folder: str, name: str, seen: os.stat_result) -> None:
@@ -113,9 +113,9 @@ class Walk:
                     self._read(fd, name, path, seen)
                 return
             except OSError as error:
-                if error.errno in _DENIED and error.filename == name and path in self._known:
-                    self.records[path] = with_mode(self._known[path], stat.S_IMODE(seen.st_mode))
                 if error.errno in _DENIED and error.filename == name:
+                    if kind_of(record := self._known.get(path, "")) in ("f", "s"):
+                        self.records[path] = with_mode(record, stat.S_IMODE(seen.st_mode))
                     break
                 if not (isinstance(error, reading.Changed) or error.errno in (*_GONE, errno.EINVAL, errno.EAGAIN)):
                     raise
@@ -128,7 +128,7 @@ class Walk:
             id = self._writer.add(b"")
         else:
             with reading.opened(folder, name, seen) as fd:
-                if os.pread(fd, len(SQLITE_HEADER), 0) == SQLITE_HEADER:
+                if reading.holds_database(fd, folder, name):
                     self.records[path] = f"s{mode:o}"
                     return
                 if size <= CHUNK:

@@ -64,18 +64,32 @@ class Store:
     def snapshot(self) -> Snapshot:
         head, known = self.head(), self._snapshot
         if known is None or known[0] != head:
-            snapshot = Snapshot.read(self.objects, read_commit(self.objects, head), known[1] if known else None)
+            try:
+                snapshot = Snapshot.read(self.objects, read_commit(self.objects, head), known[1] if known else None)
+            except MachineError:
+                if self.head() == head:
+                    raise
+                return self.snapshot()  # a `gc` came between
             known = self._snapshot = head, snapshot
         return known[1]
 
     def pages(self, snapshot: Snapshot | None = None) -> Iterator[Page]:
-        """Newest first."""
-        id = (snapshot or self.snapshot()).journal
+        """Newest first. If a `gc` rewrites the journal meanwhile, it goes on at the same entry in the new one."""
+        snapshot, last = snapshot or self.snapshot(), None
+        id = snapshot.journal
         while id:
-            if (page := self._pages.get(id)) is None:
-                page = self._pages[id] = Page(id, read_commit(self.objects, id))
+            try:
+                page = self._pages.get(id) or self._pages.setdefault(id, Page(id, read_commit(self.objects, id)))
+            except MachineError:
+                if self.snapshot().journal == snapshot.journal:
+                    raise
+                rest = self.pages()
+                while last and next(rest).entry.id != last.entry.id:
+                    pass
+                yield from rest
+                return
             yield page
-            id = page.commit.parent
+            id, last = page.commit.parent, page
 
     def new_id(self) -> str:
         """Forty random bits: enough that the journal need not be searched for a twin."""
@@ -103,15 +117,13 @@ class Store:
 
     def load(self, id: str) -> Stored:
         """Whole states. At a path that only an erased entry changed since, they show what came later."""
-        snapshot, id = self.snapshot(), self.entry(id).id
+        id, snapshot = self.entry(id).id, self.snapshot()
         earlier: dict[str, str | None] = {}
         for page in self.pages(snapshot):
             if page.entry.id == id:
                 break
             if page.entry.decision == "accepted":
                 earlier.update(page.delta.before)
-        else:
-            return self.load(id)  # it was journalled after `snapshot` was read
         if page.entry.erased:
             raise MachineError(
                 f"The content of {id} was erased by `evoundo gc` or `evoundo forget`.",
@@ -159,9 +171,9 @@ class Store:
                     found.append(f"{owner}: {path} is missing or corrupt (object {id})")
 
         try:
-            snapshot = Store(self.folder).snapshot()
+            snapshot = (afresh := Store(self.folder)).snapshot()
             check("the snapshot", snapshot.tree, snapshot.records)
-            for page in Store(self.folder).pages(snapshot):
+            for page in afresh.pages(snapshot):
                 check(f"entry {page.entry.id}", page.commit.tree, *page.delta.parts())
         except MachineError as error:
             found.append(error.message)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evoundo.model.entry import Entry
+from evoundo.model.text import plural
 from evoundo.store import disk
 from evoundo.store.pack import PackDraft
 from evoundo.store.page import Delta, write_page
@@ -55,13 +56,16 @@ def _sweep(store: Store) -> None:
     loose = objects.loose()
     _remove([path for id, path in loose.items() if id not in needed])
     small = {id for id in needed.intersection(loose) if _is_small(loose[id])}
-    packed = {id for pack in objects.packs().values() for id in pack.ids()} & needed
+    packed = needed.intersection(id for pack in objects.packs().values() for id in pack.ids())
+    sound = set(filter(objects.intact, small | packed))
+    # A damaged pack may be all that is left of these, and could yet be mended.
+    if lost := needed - sound - loose.keys():
+        raise disk.damaged(f"{plural(len(lost), 'object')} cannot be read, so erased content may remain in its packs")
     with PackDraft(store.folder) as draft:
-        # What is damaged is lost already, and `doctor` will still find it missing.
-        for id in filter(objects.intact, sorted(small | packed)):
+        for id in sorted(sound):
             draft.add(id, *objects.read(id))
         index = draft.finish()
-    _remove([loose[id] for id in small])
+    _remove([loose[id] for id in sound.intersection(loose)])
     # Indexes first: a pack without one counts for nothing.
     _remove(sorted(path for path in index.parent.iterdir() if path.stem != index.stem))
 

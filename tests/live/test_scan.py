@@ -144,6 +144,16 @@ def test_a_scan_inside_the_agent_keeps_its_locks_and_journals_no_rows(tmp_path, 
     db.close()
 
 
+def test_a_database_whose_header_is_not_written_yet_keeps_its_lock(tmp_path):
+    guarded = Guarded(tmp_path)
+    db = sqlite3.connect(path := guarded.root / "new.db", isolation_level=None)
+    db.executescript("PRAGMA cache_size = 1; BEGIN; CREATE TABLE notes AS SELECT randomblob(200000)")
+    assert subprocess.check_output(["head", "-c", "16", path]) == bytes(16)
+    scan = guarded.scan()
+    assert (dict(scan.state), scan.outside) == ({"new.db": Database(None)}, None) and is_locked(path)
+    db.close()
+
+
 def test_descriptors_of_databases_are_kept_only_while_they_may_hold_a_lock(tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "_MAX_KEPT", 4)
     guarded = Guarded(tmp_path)

@@ -14,7 +14,7 @@ from evoundo.model.plan import Step
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import File, State
 from evoundo.model.verdict import Finding, Score, States, Verdict
-from evoundo.store import Store, Stored
+from evoundo.store import Store, Stored, sweep
 
 MANY = {f"skills/{number}.md": f"skill {number}\n" for number in range(40)}
 
@@ -144,6 +144,26 @@ def test_a_change_is_refused_if_its_way_back_is_damaged_and_a_full_scan_mends_th
         with pytest.raises(MachineError, match="damaged"):
             guarded.live.commit(scan, [guarded.record(Change(scan.state, State()))])
     assert guarded.read("a.md") == "the original"
+
+
+def test_a_sweep_keeps_a_pack_whose_index_is_damaged(tmp_path):
+    guarded = Guarded(tmp_path, MANY)
+    guarded.commit({"skills": None})
+    [pack] = guarded.store.objects.packs()
+    guarded.commit({f"more/{number}": b"" for number in range(201)})  # a new listing, outside that pack
+    pack.write_bytes(b"junk")
+    with pytest.raises(MachineError, match="cannot be read"):
+        sweep.erase(Store(guarded.store.folder), {})
+    assert pack.with_suffix(".pack").exists()
+
+
+def test_a_reader_of_the_journal_outlasts_a_rewrite(tmp_path):
+    guarded = Guarded(tmp_path)
+    ids = [guarded.commit({"a.md": b"%d" % number}) for number in range(4)]
+    reader = Store(guarded.store.folder).entries()
+    first = next(reader)
+    sweep.erase(guarded.store, {ids[0]: guarded.store.entry(ids[0])})
+    assert [entry.id for entry in (first, *reader)] == ids[::-1]
 
 
 def test_a_missing_head_is_damage_and_not_a_new_store(tmp_path):
