@@ -36,6 +36,8 @@ def patched(path: str, data: bytes, hunks: Iterable[Hunk]) -> bytes:
 
 def _apply(path: str, lines: list[str], changes: list[tuple[Hunk, list[_Line]]]) -> str:
     bare = list(map(_bare, lines))
+    endings = {"\r\n" if line.endswith("\r\n") else "\n" for line in lines if line.endswith("\n")}
+    uniform = "\r\n" if endings == {"\r\n"} else None
     result: list[str] = []
     done = shift = 0
     for hunk, signed in changes:
@@ -48,8 +50,7 @@ def _apply(path: str, lines: list[str], changes: list[tuple[Hunk, list[_Line]]])
             raise Conflict([Obstacle(address.join(path), reason)], hint=hint)
         found = lines[start : start + len(old)]
         # A patch that has lost or gained its CRs on the way takes the file's line ends.
-        model = found or lines[:1]
-        ending = ("\r\n" if model[0].endswith("\r\n") else "\n") if model and model != old else None
+        ending = ("\r\n" if found[0].endswith("\r\n") else "\n") if found != old else None if old else uniform
         result += lines[done:start]
         kept = iter(found)
         for sign, line in signed:

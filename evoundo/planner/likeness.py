@@ -14,7 +14,7 @@ _LARGEST = 1 << 20
 _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
 _TITLE = re.compile(r"""#\s|["']?(name|title|id|description)["']?\s*[:=]""")
 _KEPT = 0.6  # git follows a rename from 0.5, but a person reviews what git does
-_TRACE = 0.5
+_SHARED = 0.5  # of the two files together, so that a short file is not found in every long one
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,18 +31,13 @@ class Text:
     def __sub__(self, other: Text) -> Text:
         return Text(self.lines - other.lines, self.phrases - other.phrases)
 
-    def leaves_trace_in(self, other: Text) -> bool:
-        """Enough of it is there that it may live on in `other`."""
-        shared = len(self.phrases & other.phrases)
-        return shared >= max(2, _TRACE * len(self.phrases))
-
     def became(self, other: Text) -> bool:
         """Most of each is in the other. Under a new title, which a template's twin has too, all the rest must be."""
         shared, lost = _weight(self.lines & other.lines), self.lines - other.lines
         titles = set(filter(_TITLE.match, lost))
         if not shared or (titles and titles != lost):
             return False
-        return shared >= _KEPT * _weight(self.lines) and 2 * shared >= _TRACE * _weight([*self.lines, *other.lines])
+        return shared >= _KEPT * _weight(self.lines) and 2 * shared >= _SHARED * _weight([*self.lines, *other.lines])
 
 
 def lines_of(inode: Inode | None) -> frozenset[str]:

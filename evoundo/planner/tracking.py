@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Hashable
 from functools import cache, cached_property
 from itertools import islice
 from posixpath import basename, dirname, splitext
@@ -10,8 +11,8 @@ from posixpath import basename, dirname, splitext
 from evoundo.model.address import bundle_of
 from evoundo.model.change import Change
 from evoundo.model.state import Database, File, Folder, Inode, Link, State, parents
-from evoundo.planner.likeness import Text, is_distinctive, lines_of
-from evoundo.planner.moves import Moves, inverse, moved, obstruction
+from evoundo.planner.likeness import Text
+from evoundo.planner.moves import Moves, moved, obstruction
 
 _MAX_PAIRS = 40_000  # past this, only files of one name are compared by their text
 _MAX_PEERS = 20
@@ -49,48 +50,6 @@ class Tracker:
             if moved(old, folders) != new and (dirname(old), dirname(new)) not in disputed
         }
 
-    def suspects(self, path: str, target: State) -> list[str]:
-        """The paths at which a file that is gone may live on. What `target` has there too was only put back."""
-        inode, text = self._old[path], self._text(path, False)
-        back = inverse(self.moves)
-        found = []
-        for other in self._change.paths:
-            now, origin = self._new.get(other), moved(other, back)
-            if (
-                now is None
-                or now == target.get(other)
-                or (origin != other and origin != path and self._old.get(origin) == now)
-            ):
-                continue
-            if isinstance(inode, Database):
-                alike = isinstance(now, Database) and origin not in self._old
-            else:
-                identical = _identity(inode) is not None and _identity(inode) == _identity(now)
-                gained = self._text(other, True) - self._text(origin, False) - Text.of(target.get(other))
-                alike = identical or text.leaves_trace_in(gained)
-            if alike and not bundle_of(other, self._new):
-                found.append(other)
-        return found
-
-    def heir(self, path: str, here: str, without: Inode, target: State) -> str | None:
-        """The file that took over from the one now at `here`: all of it, or the lines that `without` lacks."""
-        old, now = self._old[path], self._new[here]
-        others = [other for other in self._change.paths if other != here and isinstance(self._new.get(other), File)]
-        if not others or old == now:
-            return None
-        lines, left = lines_of(old), lines_of(now)
-        added = lines - lines_of(without)
-        wanted = added if added and added.isdisjoint(left) else lines if lines.isdisjoint(left) else frozenset()
-        if not is_distinctive(wanted):
-            return None
-        for other in (other for other in others if not bundle_of(other, self._new)):
-            if wanted <= lines_of(self._new[other]) - lines_of(self._before(other)) - lines_of(target.get(other)):
-                return other
-        return None
-
-    def _before(self, path: str) -> Inode | None:
-        return self._old.get(moved(path, inverse(self.moves)))
-
     @cached_property
     def _gone(self) -> list[str]:
         return self._only_in(self._old, self._new)
@@ -114,7 +73,7 @@ class Tracker:
         sizes = {_size(self._old[path]) for path in self._gone} & {_size(self._new[path]) for path in self._fresh}
         for side, (state, paths) in enumerate([(self._old, self._gone), (self._new, self._fresh)]):
             for path in paths:
-                if _size(state[path]) in sizes and (identity := _identity(state[path])):
+                if _size(state[path]) in sizes and (identity := identity_of(state[path])):
                     groups[identity][side].append(path)
         return {olds[0]: news[0] for olds, news in groups.values() if len(olds) == len(news) == 1}
 
@@ -183,7 +142,7 @@ def _size(inode: Inode) -> int:
     return inode.content.size if isinstance(inode, File | Database) and inode.content else 0
 
 
-def _identity(inode: Inode) -> object:
+def identity_of(inode: Inode) -> Hashable:
     """What a move leaves as it was. None for a file that says too little to be told from another, such as `{}`."""
     if isinstance(inode, Link):
         return inode

@@ -9,6 +9,7 @@ from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.state import Database, Folder, Inode, State, parents
 from evoundo.planner import inodes
+from evoundo.planner.heirs import Heirs
 from evoundo.planner.moves import Moves, inside, inverse, moved, obstruction, relocate, with_folders
 from evoundo.planner.steps import without_empty
 from evoundo.planner.tracking import Tracker
@@ -23,7 +24,9 @@ class TreeMerge:
     def __init__(self, edit: Change, moves: Moves, current: State, on_conflict: OnConflict, *, forward: bool) -> None:
         self._base, self._target, self._current, self._moves = edit.before, edit.after, current, moves
         self._on_conflict, self._force, self._forward = on_conflict, on_conflict == "force", forward
-        self._later = Tracker(Change(self._base, current))
+        later = Change(self._base, current)
+        self._later = Tracker(later)
+        self._heirs = Heirs(later, self._later, self._target)
         self._edits: dict[str, Inode | None] = {}
         self._additions: dict[str, Inode] = {}
         self._spare_folders: set[str] = set()
@@ -80,7 +83,7 @@ class TreeMerge:
             return
         if path := self._find(origin):
             now = self._current[path]
-            heir = not self._forward and self._later.heir(origin, path, new, self._target)
+            heir = not self._forward and self._heirs.of_text(old, new, path)
             if heir and not self._conflict(path, f"gave the changed text over to {heir}", old, new):
                 return
             self._edits[path], found = inodes.merge(path, old, new, now, self._on_conflict, forward=self._forward)
@@ -96,7 +99,7 @@ class TreeMerge:
         if isinstance(old, Folder):
             self._spare_folders.update([path] if path else [])
         elif path is None:
-            if self._later.suspects(origin, self._target):
+            if self._heirs.of_file(origin):
                 self._conflict(origin, self._fate(origin), old, None)
         elif inodes.same(self._current[path], old) or self._conflict(path, "was changed since", old, None):
             self._edits[path] = None
@@ -165,8 +168,8 @@ class TreeMerge:
     def _fate(self, origin: str) -> str:
         if origin in self._current:
             return "was replaced by another kind of file"
-        suspects = self._later.suspects(origin, self._target)
-        return f"is gone, and may live on in {' or '.join(suspects[:3])}" if suspects else "was removed since"
+        heirs = self._heirs.of_file(origin)
+        return f"is gone, and may live on in {' or '.join(heirs[:3])}" if heirs else "was removed since"
 
     def _conflict(self, path: str, reason: str, old: Inode | None, new: Inode | None) -> bool:
         """Records a conflict, once for a path, and says whether to go on regardless."""

@@ -82,6 +82,15 @@ def test_a_plain_diff_at_an_offset(old, new):
     assert planner.apply_patch(State.of({"a.md": b"0\n" + TEXT}), patch) == State.of({"a.md": b"0\none\n2\nthree\n"})
 
 
+@pytest.mark.parametrize("old, new", [("a/", "b/"), ("", ""), ("i/", "w/")])
+@pytest.mark.parametrize("path", ["plan b/a.md", "a/a.md", "b/é ü.md"])
+def test_gits_names_may_hold_spaces_and_look_like_prefixes(old, new, path):
+    head = f"diff --git {old}{path} {new}{path}\n"
+    patch = head + EDIT.replace("a/a.md\n+++ b/a.md", f"{old}{path}\t\n+++ {new}{path}\t")
+    assert planner.apply_patch(State.of({path: TEXT}), patch) == State.of({path: b"one\n2\nthree\n"})
+    assert planner.apply_patch(State(), head + "new file mode 100644\n") == State.of({path: b""})
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 @pytest.mark.parametrize(
@@ -118,6 +127,8 @@ def test_a_patch_that_does_not_apply_is_a_conflict(state, patch):
         (EDIT.replace(" a/", " /etc/").replace(" b/", " /etc/"), "not a path inside"),
         ("diff --git a/a.md b/x\nrename from a.md\nrename to ../x\n", "not a path inside"),
         (EDIT.removesuffix(" three\n"), "shorter"),
+        ("diff --git a/a.md b/a.md\n--- a/a.md\n+++ b/a.md\n@@\n-two\n+2\n", "no hunk"),
+        ("diff --git a/../x b/../x\nnew file mode 100644\n", "not a path inside"),
         (EDIT + "+four\n", "longer"),
         ("--- a/a.md\n+++ b/a.md\n@@\n-two\n+2\n", "no hunk"),
         (EDIT + "@@ ... @@\n-three\n+3\n", "line 8"),

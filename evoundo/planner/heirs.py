@@ -1,0 +1,69 @@
+"""Where text that has left its file may live on. An undo that skipped it would leave the change in force."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+
+from evoundo.model.address import bundle_of
+from evoundo.model.change import Change
+from evoundo.model.state import Database, File, Inode, State
+from evoundo.planner.likeness import Text, is_distinctive, lines_of
+from evoundo.planner.moves import inverse, moved
+from evoundo.planner.tracking import Tracker, identity_of
+
+_TRACE = 0.5  # the share of a text's phrases that makes another file a possible heir
+
+
+class Heirs:
+    """Searches what the later work added. What `target` has at the same path was only put back, and does not count."""
+
+    def __init__(self, later: Change, tracker: Tracker, target: State) -> None:
+        self._later, self._tracker, self._target = later, tracker, target
+
+    def of_file(self, path: str) -> list[str]:
+        """The paths at which a file that is gone may live on, though no move can be told for sure."""
+        inode = self._later.before[path]
+        if isinstance(inode, Database):
+            fresh = (new for new, old in self._origins.items() if old not in self._later.before)
+            return [new for new in fresh if isinstance(self._later.after[new], Database)]
+        phrases = Text.of(inode).phrases
+        return sorted({*self._holding([identity_of(inode)], 1), *self._holding(phrases, max(2, _TRACE * len(phrases)))})
+
+    def of_text(self, old: Inode, without: Inode, here: str) -> str | None:
+        """The file that took over from the one at `here`: the lines of `old` that `without` lacks, or all of them."""
+        now = self._later.after[here]
+        if old == now or not isinstance(now, File) or self._later.paths == [here]:
+            return None
+        lines, left = lines_of(old), lines_of(now)
+        for wanted in (lines - lines_of(without), lines):
+            if wanted.isdisjoint(left) and is_distinctive(wanted) and (found := self._holding(wanted, len(wanted))):
+                return found[0]
+        return None
+
+    def _holding(self, marks: Iterable[Hashable], least: float) -> list[str]:
+        counts = Counter(path for mark in marks for path in self._gains.get(mark, ()))
+        return sorted(path for path, count in counts.items() if count >= least)
+
+    @cached_property
+    def _origins(self) -> dict[str, str]:
+        """Each path that later work wrote, with the path that it had before."""
+        before, after, back = self._later.before, self._later.after, inverse(self._tracker.moves)
+        return {
+            path: moved(path, back)
+            for path in self._later.paths
+            if after.get(path) not in (None, self._target.get(path), before.get(moved(path, back)))
+            and not bundle_of(path, after)
+        }
+
+    @cached_property
+    def _gains(self) -> dict[Hashable, list[str]]:
+        """For each line, phrase and whole content, the paths that gained it."""
+        gains = defaultdict(list)
+        for path, origin in self._origins.items():
+            now = self._later.after[path]
+            text = Text.of(now) - Text.of(self._later.before.get(origin)) - Text.of(self._target.get(path))
+            for mark in filter(None, (identity_of(now), *text.lines, *text.phrases)):
+                gains[mark].append(path)
+        return gains
