@@ -26,7 +26,8 @@ from evoundo.model.errors import MachineError
 from evoundo.model.state import Inode
 from evoundo.store import Store, disk
 
-_FEW = 16  # with more swaps than this, one sync of the file system replaces an fsync for each
+# With more swaps than this, one sync of the file system replaces an fsync for each. It waits for others' writes too.
+_FEW = 200
 
 
 @dataclass(frozen=True, slots=True)

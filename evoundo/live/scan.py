@@ -15,7 +15,6 @@ from evoundo.live.places import Moved, place_of
 from evoundo.live.walk import Walk, read_stamps, stamp_of, write_stamps
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
-from evoundo.model.errors import MachineError
 from evoundo.model.policy import HarnessSettings
 from evoundo.model.scope import Scope
 from evoundo.model.state import Database, State, parents
@@ -61,14 +60,17 @@ class Scan:
             return False
 
     def read_database(self, path: str) -> Database:
+        """Ignored databases too, which are not in `state`."""
         from evoundo.live.database import image
 
-        inode = self.state.get(path)
-        if not isinstance(inode, Database):
-            raise MachineError(f"{path} was not a database when the harness was scanned.", "Run the command again.")
         with self._imaging:
             if path not in self._images:
-                self._images[path] = replace(inode, content=image(self.root / path))
+                with place_of(self.root, path) as place:
+                    if not ((seen := place.stat()) and reading.is_database(*place, seen)):
+                        raise Moved(f"{path} is no longer a database", "Run the command again.")
+                known = self.state.get(path)
+                mode = known.mode if isinstance(known, Database) else stat.S_IMODE(seen.st_mode)
+                self._images[path] = Database(image(self.root / path), mode)
             return self._images[path]
 
 
