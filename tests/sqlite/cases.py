@@ -138,6 +138,12 @@ CLEAN = {
         ADD.replace("notes", "facts") + "; CREATE INDEX j ON facts(n)",
         ADD + "; CREATE INDEX j ON notes(n)",
     ),
+    "full-text table renamed": (full_text("fts5")[0] + NOTES, "ALTER TABLE f RENAME TO g", ADD),
+    "renamed beside a broken view": (
+        NOTES,
+        "ALTER TABLE notes RENAME n TO m; CREATE VIEW v AS SELECT n FROM notes",
+        ADD,
+    ),
     "column renamed": (NOTES + AUDIT, "ALTER TABLE notes RENAME body TO text", ADD.replace("body", "text"), ADD),
     "column added": (
         NOTES + AUDIT + SEARCH + KEEPERS + "CREATE INDEX i ON notes(body);",

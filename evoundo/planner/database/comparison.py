@@ -5,18 +5,18 @@ from __future__ import annotations
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
 from evoundo.model.content import Content
 from evoundo.planner.database import places
-from evoundo.planner.database.images import connect, reading
-from evoundo.planner.database.renames import find_renames
+from evoundo.planner.database.images import reading
+from evoundo.planner.database.renames import find_renames, renamed
 from evoundo.planner.database.rows import Row, Rows, pick
-from evoundo.planner.database.schema import Dependent, Table, clone_schema, read_schema
+from evoundo.planner.database.schema import Dependent, Table, read_schema
 from evoundo.planner.database.sql import alike, digest, identical, identical_sql, literal, quote
 
 
@@ -161,7 +161,9 @@ class Comparison:
         self.new = read_schema(db, "target")
         self.renames = list(find_renames(db, self.stored, self.new))
         if self.renames:
-            self._rename()
+            # SQLite renames nothing while a view is broken. A drop and a creation then say it, both ways.
+            forth, back = renamed(self.stored, self.renames), renamed(self.new, [r.inverse for r in self.renames])
+            self.old, self.renames = (forth, self.renames) if forth and back else (self.stored, [])
         was = {rename.new: rename.old for rename in self.renames if rename.table is None}
         self.tables: list[TablePair] = []
         for name in sorted({*self.old.tables, *self.new.tables}):
@@ -188,19 +190,6 @@ class Comparison:
             return not (one and other and alike(one.sql, other.sql))
         carried = old.kind == new.kind and old.kind in ("ordinary", "virtual") and old.owner == new.owner
         return not (carried or (alike(old.sql, new.sql) and old.owner == new.owner))
-
-    def _rename(self) -> None:
-        with closing(connect()) as clone:
-            clone_schema(clone, self.stored)
-            try:
-                for rename in self.renames:
-                    clone.execute(rename.sql)
-            except sqlite3.OperationalError:
-                # SQLite renames nothing while a view or a trigger is broken. A drop and a creation still say it all.
-                self.renames = []
-                return
-            renamed = read_schema(clone)
-        self.old = replace(self.stored, tables=renamed.tables, dependents=renamed.dependents)
 
     @property
     def differs(self) -> bool:

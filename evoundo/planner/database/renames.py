@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
 
-from evoundo.planner.database.schema import Schema, Table
+from evoundo.planner.database.images import connect
+from evoundo.planner.database.schema import Schema, Table, clone_schema, read_schema
 from evoundo.planner.database.sql import Value, exists, names, quote, tokens
 
 
@@ -19,6 +21,10 @@ class Rename:
     new: str
     # A row that both sides share, as each spells it. It tells a rename from a drop and a creation of the same shape.
     evidence: tuple[dict[str, Value], dict[str, Value]] | None
+
+    @property
+    def inverse(self) -> Rename:
+        return Rename(self.table, self.new, self.old, None)
 
     @property
     def sql(self) -> str:
@@ -40,6 +46,19 @@ def find_renames(db: sqlite3.Connection, base: Schema, target: Schema) -> Iterat
             for one, other in _column_candidates(old, kept):
                 if rename := _backed(db, old, kept, (one, other)):
                     yield rename
+
+
+def renamed(schema: Schema, renames: Iterable[Rename]) -> Schema | None:
+    """The schema as SQLite rewrites it, or None if SQLite refuses."""
+    with closing(connect()) as clone:
+        clone_schema(clone, schema)
+        try:
+            for rename in renames:
+                clone.execute(rename.sql)
+        except sqlite3.OperationalError:
+            return None
+        result = read_schema(clone)
+    return replace(schema, tables=result.tables, dependents=result.dependents)
 
 
 def _only(schema: Schema, other: Schema) -> list[Table]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sqlite3
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Literal
@@ -60,7 +61,7 @@ class Dependent:
 
 @dataclass(frozen=True)
 class Schema:
-    tables: dict[str, Table]
+    tables: Mapping[str, Table]
     dependents: dict[tuple[str, str], Dependent]  # by type and name, oldest first
     pragmas: dict[str, int]
     sequences: dict[str, int]  # the highest key that each AUTOINCREMENT table has given out
@@ -75,6 +76,25 @@ def read_schema(db: sqlite3.Connection, side: str = "main") -> Schema:
     if not all(isinstance(text, str) for entry in listed for text in entry):
         raise sqlite3.DatabaseError("its schema is not valid UTF-8")
     statements = {name: sql for type, name, _, sql in listed if type == "table"}
+    known = _tables_of(tuple(statements.items()))
+    if not known:
+        known.append(_read_tables(db, side, statements))
+    counted = "sqlite_sequence" in statements
+    return Schema(
+        known[0],
+        {(entry[0], entry[1]): Dependent(*entry) for entry in listed if entry[0] != "table"},
+        {name: db.execute(f"PRAGMA {side}.{name}").fetchone()[0] for name in PRAGMAS},
+        dict(db.execute(f"SELECT name, seq FROM {side}.sqlite_sequence")) if counted else {},
+    )
+
+
+@lru_cache(maxsize=32)
+def _tables_of(statements: tuple[tuple[str, str], ...]) -> list[Mapping[str, Table]]:
+    """Where the tables that these statements make are kept, since every divergent state asks for the same ones."""
+    return []
+
+
+def _read_tables(db: sqlite3.Connection, side: str, statements: Mapping[str, str]) -> Mapping[str, Table]:
     own = {name: sql for name, sql in statements.items() if not name.lower().startswith("sqlite_")}
     virtual = {name: _virtual(db, side, name, sql) for name, sql in own.items() if sql.startswith("CREATE VIRTUAL")}
     shadows = {
@@ -88,13 +108,7 @@ def read_schema(db: sqlite3.Connection, side: str = "main") -> Schema:
         owner, suffix = shadows.get(name, (None, ""))
         if name not in virtual and (owner is None or owner.kind == "opaque" or suffix == "config"):
             tables[name] = replace(_ordinary(db, side, name, sql), owner=owner.name if owner else None)
-    counted = "sqlite_sequence" in statements
-    return Schema(
-        tables,
-        {(entry[0], entry[1]): Dependent(*entry) for entry in listed if entry[0] != "table"},
-        {name: db.execute(f"PRAGMA {side}.{name}").fetchone()[0] for name in PRAGMAS},
-        dict(db.execute(f"SELECT name, seq FROM {side}.sqlite_sequence")) if counted else {},
-    )
+    return tables
 
 
 def _ordinary(db: sqlite3.Connection, side: str, name: str, sql: str) -> Table:
@@ -124,6 +138,8 @@ def _virtual(db: sqlite3.Connection, side: str, name: str, sql: str) -> Table:
     try:
         info = db.execute(f"PRAGMA {side}.table_xinfo({quote(name)})").fetchall()
     except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_ERROR or "constructor failed" in str(error):
+            raise
         return Table(name, sql, "missing", options={"error": str(error)})
     module, items = _module(sql), split_list(sql)[1]
     settings = [parts for parts in map(tokens, items) if parts[1:2] == ("=",)]

@@ -39,7 +39,9 @@ def unquote(token: str) -> str:
 @lru_cache(maxsize=1024)
 def tokens(sql: str) -> tuple[str, ...]:
     """A statement without its layout, comments and quotes around names, which ALTER TABLE rewrites."""
-    return tuple(token if token[0] == "'" else unquote(token) for token in TOKEN.findall(sql) if token)
+    found = [token for token in TOKEN.findall(sql) if token]
+    # A table's own name may stand in the quotes of a string.
+    return tuple(t if t[0] == "'" and found[at - 1] != "TABLE" else unquote(t) for at, t in enumerate(found))
 
 
 def words(sql: str) -> list[str]:

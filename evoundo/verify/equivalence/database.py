@@ -58,8 +58,9 @@ def _in_schema(expected: sqlite3.Connection, actual: sqlite3.Connection) -> Iter
 
 
 def _meaning(sql: str) -> list[str]:
-    """Keywords and names have no case. Strings do."""
-    return [part if part[0] == "'" else part.lower() for part in lexemes(sql)]
+    """Keywords and names have no case. Strings do, though a table's own name may be written as one."""
+    parts = [part if part[0] == "'" else part.lower() for part in lexemes(sql)]
+    return [part.strip("'").lower() for part in parts[:3]] + parts[3:]
 
 
 def _hash(row: Values) -> int:
