@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from queue import LifoQueue
 from typing import Any, TypeVar
 
-from evoundo.audit.judge import Settings, judge, undecided
+from evoundo.audit.judge import Settings, undecided
 from evoundo.audit.record import Deferred, Record, Result
 from evoundo.audit.worker import DIED, Worker
 from evoundo.model.errors import InputError, MachineError
@@ -21,6 +22,7 @@ _T = TypeVar("_T")
 _BEAT = 0.5  # seconds between batches
 _MAX_WAITING = 2000  # results that may wait behind a slow record
 _CONNECT_TIMEOUT = 10
+_DASK_THREAD = threading.local()
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,7 @@ def cores() -> int:
 
 @contextmanager
 def local_pool(settings: Settings, jobs: int | None = None) -> Iterator[Pool]:
-    workers = [Worker(settings) for _ in range(jobs or cores())]
+    workers = [Worker() for _ in range(jobs or cores())]
     idle: LifoQueue[Worker] = LifoQueue()
     for worker in workers:
         idle.put(worker)
@@ -64,7 +66,7 @@ def local_pool(settings: Settings, jobs: int | None = None) -> Iterator[Pool]:
     def on_idle_worker(record: Record | Deferred) -> Result:
         worker = idle.get()
         try:
-            return worker.judge(record)
+            return worker.judge(record, settings)
         finally:
             idle.put(worker)
 
@@ -95,7 +97,7 @@ def dask_pool(settings: Settings, scheduler: str, jobs: int | None = None) -> It
 
     def on_cluster(record: Record | Deferred) -> Result:
         try:
-            result: Result = client.submit(judge, record, settings, pure=False).result()
+            result: Result = client.submit(_on_dask_worker, record, settings, pure=False).result()
         except KilledWorker:
             return undecided(record, DIED)
         except Exception as error:
@@ -111,6 +113,12 @@ def dask_pool(settings: Settings, scheduler: str, jobs: int | None = None) -> It
             yield Pool(lambda record: threads.submit(on_cluster, record), size)
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _on_dask_worker(record: Record | Deferred, settings: Settings) -> Result:
+    """Each of Dask's threads keeps a process of its own, so that it has a whole core, a time limit and no neighbour."""
+    worker: Worker = vars(_DASK_THREAD).setdefault("worker", Worker())
+    return worker.judge(record, settings)
 
 
 def _threads(client: Any, scheduler: str) -> int:

@@ -17,7 +17,7 @@ from evoundo.audit.record import Deferred, Record, Result
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
-_NOW = "make_timestamp(epoch_us(now()))"  # UTC
+_NOW = "date_trunc('second', make_timestamp(epoch_us(now())))"  # UTC
 
 
 class _Place(NamedTuple):

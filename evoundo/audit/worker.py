@@ -29,19 +29,19 @@ _GRACE = 5
 class Worker:
     """The process starts with the first record, and again after a death."""
 
-    def __init__(self, settings: Settings, time_limit: float = TIME_LIMIT) -> None:
-        self._settings, self._time_limit = settings, time_limit
+    def __init__(self, time_limit: float = TIME_LIMIT) -> None:
+        self._time_limit = time_limit
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         self._closed = False
 
-    def judge(self, record: Record | Deferred) -> Result:
+    def judge(self, record: Record | Deferred, settings: Settings) -> Result:
         for _ in range(ATTEMPTS):
             if not (process := self._running()):
                 break
             assert process.stdin and process.stdout
             with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
-                pickle.dump((record, self._settings), process.stdin)
+                pickle.dump((record, settings), process.stdin)
                 process.stdin.flush()
                 if not select.select([process.stdout], [], [], self._time_limit)[0]:
                     self.stop()

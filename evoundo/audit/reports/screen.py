@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator
-from itertools import chain
+from itertools import accumulate, chain
 
 from evoundo.audit.record import Result
 from evoundo.audit.reports.report import Group, Report, explanation
@@ -13,6 +14,7 @@ from evoundo.model.text import plural, shorten
 Line = list[tuple[str, str]]  # pieces of text, each with its style
 
 _STYLES = {"irreversible": "bold red", "recoverable": "bold green"}
+_BREAKS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]+ *")
 _MORE = "More: evoundo report ID | --all | --only STATUS | --format html -o report.html"
 
 
@@ -78,9 +80,9 @@ def _examples(group: Group) -> Iterator[list[Line]]:
         verdict = result.verdict
         places = ", ".join(effect.address for effect in verdict.effects[:5])
         title = [("  ", ""), (_short_id(result), "bold"), (f"  {verdict.message}" if verdict.message else "", "")]
-        remark = result.origin if rows else places
+        remark = places if not rows else result.origin if f"{result.origin}:" not in rows.get("why", "") else ""
         yield [
-            [*title, (f"  {remark}" if remark and verdict.id[:12] not in remark else "", "dim")],
+            [*title, (f"  ({remark})" if remark and verdict.id[:12] not in remark else "", "dim")],
             *([("    " if name == "why" else f"    {name}: ", "dim"), (text, "")] for name, text in rows.items()),
         ]
 
@@ -101,10 +103,20 @@ def _short_id(result: Result) -> str:
 
 
 def _fit(line: Line, columns: int | None) -> Line:
-    """One line whatever the text holds."""
-    line = [(re.sub(r"\s*[^\S ]\s*", " ", text), style) for text, style in line]
-    while columns and (excess := sum(len(text) for text, _ in line) - columns) > 0:
-        text, style = line.pop()
-        if len(text) - excess > 3:
-            line.append((shorten(text, len(text) - excess), style))
-    return line
+    """One line of at most so many columns, whatever the text holds."""
+    line = [(_BREAKS.sub(" ", text), style) for text, style in line]
+    if columns is None or sum(_width(character) for text, _ in line for character in text[: columns + 1]) <= columns:
+        return line
+    fitted, room = [], columns - 1
+    for text, style in line:
+        kept = sum(used <= room for used in accumulate(map(_width, text[:room])))
+        if kept < len(text):
+            fitted.append((f"{text[:kept]}…" if kept > 3 else "", style))
+            break
+        fitted.append((text, style))
+        room -= sum(map(_width, text))
+    return fitted
+
+
+def _width(character: str) -> int:
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1

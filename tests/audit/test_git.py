@@ -1,0 +1,138 @@
+import os
+import subprocess
+
+import pytest
+from audit.logs import judged, kinds
+
+from evoundo.audit.readers.sources import git_source, read_records
+from evoundo.model.errors import InputError
+from evoundo.model.state import Link
+
+ENVIRONMENT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"} | {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in {"NAME": "test", "EMAIL": "test@example.com", "DATE": "2024-01-01T00:00:00Z"}.items()
+}
+
+
+@pytest.fixture
+def git(harness):
+    def run(*args):
+        done = subprocess.run(["git", *args], cwd=harness.root, env=os.environ | ENVIRONMENT, capture_output=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.decode().strip()
+
+    run("init", "-qb", "main")
+    return run
+
+
+@pytest.fixture
+def commit(harness, git):
+    def run(message, files=()):
+        harness.write(dict(files))
+        git("add", "-A")
+        git("commit", "-q", "--allow-empty", "-m", message)
+        return git("rev-parse", "HEAD")
+
+    return run
+
+
+def results(path, *patterns):
+    found = [judged(record) for record in git_source(path, patterns).read()]
+    return {result.verdict.message: result for result in found}
+
+
+def effects(result):
+    return [(effect.change, effect.address) for effect in result.verdict.effects]
+
+
+def test_each_commit_is_judged_against_head_and_the_repository_is_left_alone(harness, git, commit):
+    ids = [commit(f"set {a}{b}\n\nBody.", {"c.yaml": f"a: {a}\nb: {b}\n"}) for a, b in ("11", "21", "22", "32")]
+    commit("nothing")
+    git("gc", "-q")
+    harness.write({"c.yaml": "not committed"})
+    tree, found = harness.tree(), results(harness.root)
+    assert [(r.verdict.id, r.verdict.recoverability) for r in found.values()] == [(id, "recoverable") for id in ids]
+    later = {message: result.verdict.later for message, result in found.items()}
+    assert later == {"set 11": "conflict", "set 21": "conflict", "set 22": "clean", "set 32": "clean"}
+    assert effects(found["set 11"]) == [("created", "c.yaml")] and harness.tree() == tree
+    assert [record.id for record in read_records(harness.root)] == ids
+
+
+def test_a_merge_is_its_change_to_the_first_parent(harness, git, commit):
+    commit("root", {"a": "1\n"})
+    git("checkout", "-qb", "side")
+    commit("side", {"b": "2\n"})
+    git("checkout", "-q", "main")
+    commit("main", {"c": "3\n"})
+    git("merge", "-qm", "merge", "side")
+    found = results(harness.root)
+    assert effects(found["side"]) == effects(found["merge"]) == [("created", "b")]
+    assert (len(found), next(iter(found)), list(found)[-1]) == (4, "root", "merge")
+
+
+def test_renames_modes_links_and_odd_names(harness, commit):
+    text, odd = "# Search\n\nLook things up.\nThen answer.\n", os.fsdecode(b"caf\xe9 #1")
+    commit("root", {"old/skill.md": text, "run.sh": "true\n", "swap": "x\n"})
+    commit("edit", {"old/skill.md": text + "Cite it.\n"})
+    (harness.root / "old").rename(harness.root / "new")
+    commit("rename")
+    (harness.root / "run.sh").chmod(0o755)
+    commit("mode")
+    (harness.root / "link").symlink_to("../elsewhere")
+    commit("link")
+    commit("folder for file", {"swap": None, "swap/inner": b"\0\1", odd: "x"})
+    found = results(harness.root)
+    assert {result.verdict.recoverability for result in found.values()} == {"recoverable"}
+    assert {change for change, _ in effects(found["rename"])} == {"moved"} and found["edit"].verdict.later == "clean"
+    assert effects(found["mode"]) == [("modified", "run.sh")]
+    last = list(read_records(harness.root))[-1]
+    assert last.after["link"] == Link("../elsewhere") and last.after.read(odd) == b"x" and "old" not in last.after
+
+
+def test_a_later_import_in_another_file_blocks_the_undo(harness, commit):
+    commit("root", {"tools.py": "def a():\n    pass\n"})
+    commit("add b", {"tools.py": "def a():\n    pass\n\n\ndef b():\n    pass\n"})
+    commit("use b", {"agent.py": "from tools import b\n\nb()\n"})
+    assert results(harness.root)["add b"].verdict.later == "conflict"
+
+
+def test_a_change_to_a_submodule_is_unknown(harness, git, commit):
+    first = commit("root", {"a": "1\n"})
+    for message, target in (("add", first), ("bump", "1" * 40)):
+        git("update-index", "--add", "--cacheinfo", f"160000,{target},vendor/lib")
+        git("commit", "-qm", message)
+    harness.write({"a": "2\n"})
+    git("commit", "-qm", "beside it", "a")
+    found = results(harness.root)
+    assert [r.verdict.recoverability for r in found.values()] == ["recoverable", "unknown", "unknown", "recoverable"]
+    assert [finding.address for finding in found["bump"].verdict.findings] == ["vendor/lib"]
+
+
+def test_path_filters_choose_the_harness(harness, commit):
+    commit("root", {"skills/a.md": "a\n", "src/main.c": "int x;\n", "src/c.yaml": "a: 1\n"})
+    commit("code", {"src/main.c": "int y;\n"})
+    commit("both", {"skills/a.md": "b\n", "src/main.c": "int z;\n"})
+    commit("config", {"src/c.yaml": "a: 2\n"})
+    found = results(harness.root, "skills/", "*.yaml")
+    assert list(found) == ["root", "both", "config"] and "main.c" not in repr(found)
+    assert list(results(harness.root / "skills")) == ["root", "both"]
+    assert list(results(harness.root / "src", "c.yaml")) == ["root", "config"]
+    with pytest.raises(InputError, match=r"No commit .* changes skils"):
+        results(harness.root, "skils")
+
+
+def test_the_edge_of_a_shallow_clone_has_no_pre_image(harness, git, commit):
+    for number in range(3):
+        commit(f"step {number}", {"a.json": f'{{"n": {number}}}'})
+    git("clone", "-q", "--bare", "--depth=2", harness.root.as_uri(), str(harness.outside))
+    edge, last = results(harness.outside).values()
+    assert (edge.verdict.recoverability, kinds(edge)) == ("unknown", ["missing-evidence"])
+    assert last.verdict.recoverability == "recoverable"
+
+
+def test_what_has_no_history_is_refused(harness, git):
+    with pytest.raises(InputError, match="no commits"):
+        git_source(harness.root)
+    with pytest.raises(InputError, match="not a git repository"):
+        git_source(harness.outside)

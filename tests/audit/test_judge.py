@@ -1,0 +1,75 @@
+import json
+
+import pytest
+from audit.logs import AFTER, BEFORE, edit, judged, kinds
+from driver import probe
+
+from evoundo.audit.judge import Settings, capped
+from evoundo.model.policy import SandboxSettings, VerifySettings, parse_policy
+
+PATCH = "--- a/config.yaml\n+++ b/config.yaml\n@@ -1,2 +1,2 @@\n-retries: 3\n+retries: 5\n timeout: 30\n"
+FORMS = [{"after": AFTER}, {"patch": PATCH}, {"run": "sed -i 's/retries: 3/retries: 5/' config.yaml"}]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_change_is_verified_only_with_its_pre_image(form):
+    result = judged({"id": "a", "message": "raise retries", "before": BEFORE, **form})
+    verdict = result.verdict
+    assert (verdict.id, verdict.message, verdict.recoverability, verdict.later) == (
+        "a",
+        "raise retries",
+        "recoverable",
+        None,
+    )
+    assert [effect.address for effect in verdict.effects] == ["config.yaml#/retries"]
+    assert verdict.states.passed == 6 and "+retries: 5" in result.diff
+    blind = judged({"id": "a", **form})
+    assert (blind.verdict.recoverability, kinds(blind)) == ("unknown", ["missing-evidence"])
+
+
+@pytest.mark.parametrize(
+    ("now", "conflicts"), [("retries: 5\ntimeout: 9\n", []), ("retries: 8\n", ["8"]), (BEFORE["config.yaml"], [])]
+)
+def test_later_says_whether_the_undo_still_works(now, conflicts):
+    result = judged(edit("a", later={"config.yaml": now}))
+    assert (result.verdict.recoverability, result.verdict.later) == (
+        "recoverable",
+        "conflict" if conflicts else "clean",
+    )
+    assert [conflict.now for conflict in result.conflicts] == conflicts
+
+
+def test_an_undo_that_would_now_fail_a_check_is_a_conflict():
+    policy = probe("test ! -e needs-five || grep -q 5 config.yaml")
+    assert judged(edit("a", policy=policy, later={"other": ""})).verdict.later == "clean"
+    assert judged(edit("a", policy=policy, later={"needs-five": ""})).verdict.later == "conflict"
+
+
+def test_a_record_cannot_open_the_sandbox(harness):
+    policy = f'[sandbox]\nbackend = "copy"\nallow_writes = [{json.dumps(str(harness.outside))}]\n'
+    result = judged({"id": "a", "before": BEFORE, "policy": policy, "run": f"touch {harness.outside}/x; :"})
+    assert (result.verdict.recoverability, kinds(result)) == ("irreversible", ["outside-write"])
+    assert not (harness.outside / "x").exists()
+
+
+def test_a_record_may_ask_for_less_work_but_not_for_more():
+    policy = parse_policy("[verify]\nstates = 9999\nreruns = 2\ntimeout = 1e9\n[sandbox]\nmemory_mb = 99999")
+    assert (capped(policy).verify, capped(policy).sandbox) == (VerifySettings(reruns=2), SandboxSettings())
+    assert capped(policy, 80).verify.states == 80
+    assert judged(edit("a", policy="[verify]\nstates = 4"), Settings()).verdict.states.tried == 4
+
+
+@pytest.mark.parametrize("before", [{".env": "DB=hunter2hunter2\n"}, None])
+def test_secrets_are_masked_everywhere(before):
+    after = {".env": "DB=Tr0ub4dor-and-3\n", "notes.md": "It is Tr0ub4dor-and-3.\n"}
+    record = {"id": "ghp_" + "A1" * 18, "message": "Tr0ub4dor-and-3 now", "before": before, "after": after}
+    result = judged(record | {"later": {".env": "DB=correct-horse-9\n"}})
+    assert result.verdict.message == "[masked] now"
+    assert not any(secret in repr(result) for secret in ("hunter2", "Tr0ub4dor", "correct-horse", "A1A1"))
+
+
+def test_a_bug_costs_one_record(monkeypatch):
+    monkeypatch.setattr("evoundo.planner.diff", lambda *_: 1 / 0)
+    result = judged(edit("a", message="kept"))
+    assert (result.verdict.recoverability, result.verdict.message) == ("unknown", "kept")
+    assert "ZeroDivisionError" in result.verdict.findings[0].message

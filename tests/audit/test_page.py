@@ -1,0 +1,69 @@
+import shutil
+
+import pytest
+from audit.samples import HOSTILE, RESULTS
+
+from evoundo.audit.reports import page as html
+from evoundo.audit.reports.report import Report
+
+playwright = pytest.importorskip("playwright.sync_api", reason="needs the `browser` dependency group")
+BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+pytestmark = pytest.mark.skipif(not BROWSER, reason="needs Chromium on PATH")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with playwright.sync_playwright() as driver:
+        offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        browser = driver.chromium.launch(executable_path=BROWSER, args=offline)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser, tmp_path):
+    """The open page. It must ask for nothing else, and nothing in it may fail or open a dialog."""
+    file = tmp_path / "report.html"
+    file.write_text(html.render(Report(RESULTS)), encoding="utf-8")
+    page, events = browser.new_page(), []
+    page.on("request", lambda request: events.append(request.url))
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda what: events.append(what))
+    page.goto(file.as_uri())
+    yield page
+    page.close()
+    assert events == [file.as_uri()]
+
+
+def shown(page):
+    return page.locator("details:visible .id").all_inner_texts()
+
+
+def test_search_and_the_charts_narrow_the_list(page):
+    assert shown(page) == ["escapes", "wrong", "overwritten", "blind", "guarded", "fine"]
+    page.fill("#search", "RAISE once")
+    assert shown(page) == ["overwritten"] and page.inner_text("#count") == "1 of 6"
+    page.fill("#search", "blind-only")
+    assert shown(page) == ["blind"]
+    page.click("#verdicts >> text=does not restore")
+    assert shown(page) == ["wrong"]
+    page.click("#addresses >> text=checks/a.sh")
+    assert shown(page) == ["guarded"]
+    widths = [bar.bounding_box()["width"] for bar in page.locator("#states .track span").all()]
+    assert widths[1] / widths[0] == pytest.approx(20 / 30, abs=0.01)
+
+
+def test_a_change_opens_to_its_counterexample_and_diff(page):
+    change = page.locator("details", has_text="hard-coded undo")
+    change.locator("summary").click()
+    assert change.locator(".removed").inner_text().strip() == "-retries: 3"
+    assert "retries is 7" in change.inner_text() and "Save the old value." in change.inner_text()
+
+
+def test_text_from_a_log_stays_text_even_on_a_phone(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    for summary in page.locator("summary").all():
+        summary.click()
+    assert page.locator(".message").first.text_content() == HOSTILE.replace("\0", "")
+    assert (page.title(), page.locator("script").count(), page.locator("img").count()) == ("EvoUndo audit", 1, 0)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
