@@ -1,0 +1,110 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from driver import run_evoundo
+
+from evoundo.cli.main import COMMANDS, cli
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_has_help_with_an_example(name):
+    command = cli.get_command(None, name)
+    assert command.help and f"{name}" in command.epilog and "Example" in command.epilog
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys\nfrom evoundo.cli.main import cli\ncli(['--help'], standalone_mode=False)\nprint(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"rich", "hypothesis", "duckdb", "dulwich", "yaml", "evoundo.model.state"}.intersection(loaded)
+
+
+@pytest.mark.parametrize(
+    "args, hint",
+    [
+        (["undoo"], "Did you mean 'undo'"),
+        (["undo", "zzzz"], "zzzz"),
+        (["propose"], "Give one change"),
+        (["propose", "--file", "missing.json"], "missing.json"),
+        (["propose", "--file", "a.md"], "not valid JSON"),
+        (["propose", "--patch", "a.md"], "diff"),
+        (["blame", "../a.md"], "not a path inside"),
+    ],
+)
+def test_a_mistake_gets_status_2_and_its_cause(harness, args, hint):
+    harness.guard({"a.md": "one\n"})
+    done = run_evoundo(*args, cwd=harness.root)
+    assert (done.returncode, done.stdout) == (2, "") and hint in done.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_a_proposal_reads_the_same_however_it_was_saved(harness, encoding):
+    harness.guard({"a.md": "one\n"})
+    text = json.dumps({"after": {"a.md": "café\n"}}, indent=1, ensure_ascii=False)
+    (harness.outside / "p.json").write_bytes(f"\n{text}\n\n".replace("\n", "\r\n").encode(encoding))
+    assert harness.cli("propose", "--file", harness.outside / "p.json").returncode == 0
+    assert harness.read("a.md") == "café\n"
+
+
+def test_from_a_subfolder_the_command_runs_there(harness):
+    harness.guard({"skills/a.md": "one\n"})
+    assert run_evoundo("propose", "touch", "-c", "a.md", cwd=harness.root / "skills").returncode == 0
+    assert run_evoundo("propose", "--", "echo two > b.md", cwd=harness.root / "skills").returncode == 0
+    assert harness.read("skills/b.md") == "two\n"
+
+
+def test_a_conflict_says_what_stands_where_and_the_ways_on(harness):
+    guard = harness.guard({"c.yaml": "x: 1\n"})
+    first, second = (guard.propose(after={"c.yaml": f"x: {x}\n"}, message="raise x").id for x in (2, 3))
+    done = harness.cli("undo", first)
+    assert done.returncode == 1
+    assert [" ".join(line.split()) for line in done.stderr.splitlines()[:4]] == [
+        f'Cannot undo {first} "raise x": c.yaml#/x was changed again by {second}.',
+        "before 1",
+        "after 2",
+        "now 3",
+    ]
+    assert f"--cascade to undo {second} too" in done.stderr
+
+
+def test_an_id_may_be_shortened_and_is_completed(harness):
+    id = harness.guard({}).propose(after={"a.md": "one\n"}).id
+    assert id in harness.cli("show", id[:2]).stdout
+    asking = {"_EVOUNDO_COMPLETE": "bash_complete", "COMP_WORDS": f"evoundo undo {id[0]}", "COMP_CWORD": "2"}
+    assert run_evoundo(cwd=harness.root, env=os.environ | asking).stdout == f"plain,{id}\n"
+    assert "_EVOUNDO_COMPLETE" in run_evoundo("completion", "zsh").stdout
+
+
+def test_users_text_cannot_drive_the_terminal(harness):
+    nasty = "[red]x\x1b]0;title\x07"
+    id = harness.guard({}).propose(after={nasty: nasty}, message=nasty).id
+    for args in (["log"], ["status"], ["show", id], ["propose", "--", "cat *x*"], ["undo", id]):
+        done = harness.cli(*args)
+        assert "\x1b" not in done.stdout + done.stderr and "[red]x" in done.stdout + done.stderr
+
+
+def test_no_command_prints_a_secret(harness):
+    old, mid, new = (f"Vx{n}9-plain-looking-value" for n in "abc")
+    guard = harness.guard({".env": f"SERVICE={old}\n"})
+    change = harness.cli("propose", "-m", f"drop {old}", "--", f"cat .env; echo SERVICE={mid} > .env")
+    id = guard.log()[-1].id
+    harness.write({".env": f"SERVICE={new}\n"})
+    commands = [
+        ["log"],
+        ["status"],
+        ["show", id],
+        ["undo", id],
+        ["undo", id, "--force", "--dry-run"],
+        ["blame", "--all", ".env#/SERVICE"],
+    ]
+    outputs = [change, *(harness.cli(*args, *form) for args in commands for form in ([], ["--json"]))]
+    assert [done.args for done in outputs if "plain-looking" in done.stdout + done.stderr] == []
+
+
+def test_doctor_names_a_probe_that_fails_now(harness):
+    harness.guard({}, '[[probes]]\nname = "boots"\nrun = "echo no model; false"\n')
+    found = json.loads(harness.cli("doctor", "--json").stdout)
+    assert (found["problems"], found["failing"]) == ([], ["boots: no model"])
+    assert found["backend"] in [backend["name"] for backend in found["backends"] if backend["usable"]]

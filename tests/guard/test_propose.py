@@ -1,0 +1,84 @@
+import json
+
+import pytest
+from driver import FEW_STATES, probe
+
+import evoundo
+from evoundo.guard.commit import settle
+from evoundo.guard.harness import Harness
+from evoundo.guard.propose import judge
+from evoundo.model.proposal import Proposal
+
+
+def propose_while(harness, after, meanwhile):
+    """Verifies a change, lets an outside writer in, then commits."""
+    guarded = Harness(harness.root)
+    scan, proposal = guarded.look(), Proposal.from_json({"after": after})
+    judgement = judge(guarded, scan, proposal)
+    meanwhile()
+    return settle(guarded, scan, proposal, [judgement])[0]
+
+
+def test_an_accepted_command_lands_and_is_journalled(harness):
+    guard = harness.guard({"limits.yaml": "depth: 2\n"})
+    verdict = guard.propose(run="sed -i 's/depth: .*/depth: 4/' limits.yaml", message="go deeper")
+    assert (verdict.decision, harness.read("limits.yaml")) == ("accepted", "depth: 4\n")
+    assert [(entry.id, entry.message) for entry in guard.log()] == [(verdict.id, "go deeper")]
+    assert [str(step) for step in guard.show(verdict.id).entry.plan] == ["restore limits.yaml#/depth"]
+
+
+def test_a_dry_run_leaves_no_entry(harness):
+    guard = harness.guard({"a.md": "one\n"})
+    assert guard.propose(after={"a.md": "two\n"}, dry_run=True).decision == "accepted"
+    assert (harness.read("a.md"), guard.log()) == ("one\n", [])
+
+
+def test_the_same_seed_gives_the_same_verdict(harness):
+    guard = harness.guard({"a.json": '{"x": [1, 2]}'})
+    first, second = (guard.propose(after={"a.json": '{"x": [1]}'}, dry_run=True, seed=7) for _ in range(2))
+    assert first == second
+
+
+def test_the_commit_merges_onto_a_harness_that_moved(harness):
+    guard = harness.guard({"a.json": '{"tools": ["read"]}'})
+    later = {"a.json": '{"tools": ["ask", "read"]}'}
+    verdict = propose_while(harness, {"a.json": '{"tools": ["read", "write"]}'}, lambda: harness.write(later))
+    assert json.loads(harness.read("a.json")) == {"tools": ["ask", "read", "write"]}
+    assert [effect.address for effect in verdict.effects] == ["a.json#/tools/2"]
+    guard.undo(verdict.id)
+    assert harness.read("a.json") == later["a.json"]
+
+
+@pytest.mark.parametrize("meanwhile", ["runs: 9\n", "runs: 2\n"], ids=["another value", "the same increment"])
+def test_a_value_that_moved_makes_the_change_stale(harness, meanwhile):
+    harness.guard({"a.yaml": "runs: 1\n"})
+    verdict = propose_while(harness, {"a.yaml": "runs: 2\n"}, lambda: harness.write({"a.yaml": meanwhile}))
+    assert (verdict.decision, verdict.findings[0].kind, harness.read("a.yaml")) == ("rejected", "stale", meanwhile)
+
+
+def test_checks_run_again_when_the_harness_moved(harness):
+    harness.guard({"a": "", "b": ""}, FEW_STATES + probe("test -e a || test -e b"))
+    verdict = propose_while(harness, {"a": None}, lambda: harness.write({"b": None}))
+    assert (verdict.decision, verdict.findings[0].kind, set(harness.tree())) == ("rejected", "check", {"a"})
+
+
+def test_a_file_moved_into_a_protected_folder_is_not_followed(harness):
+    text = "# Release\n\nBuild it.\nTest it %s.\nTag it.\nShip it.\n"
+    harness.guard({"draft.md": text % "once"}, FEW_STATES + '[harness]\nprotect = ["final/"]\n')
+    moved = {"draft.md": None, "final/draft.md": text % "once"}
+    verdict = propose_while(harness, {"draft.md": text % "never"}, lambda: harness.write(moved))
+    assert (verdict.decision, harness.read("final/draft.md")) == ("rejected", text % "once")
+
+
+def test_a_long_lived_guard_obeys_the_policy_as_it_is_now(harness):
+    guard = harness.guard({"a.md": "one\n"})
+    harness.write({"evoundo.toml": FEW_STATES + '[harness]\nprotect = ["a.md"]\n'})
+    assert guard.propose(after={"a.md": "two\n"}).decision == "rejected"
+    harness.write({"evoundo.toml": None})
+    with pytest.raises(evoundo.InputError, match=r"has no evoundo\.toml"):
+        guard.propose(after={"a.md": "two\n"})
+
+
+def test_a_folder_that_is_not_guarded_is_named(harness):
+    with pytest.raises(evoundo.InputError, match="init"):
+        evoundo.Guard(harness.root)

@@ -1,0 +1,51 @@
+import json
+import queue
+import subprocess
+import threading
+
+import pytest
+from driver import EVOUNDO, FEW_STATES, probe
+
+
+@pytest.fixture
+def next_line(harness):
+    """Of a running `watch --undo-broken`, which must end cleanly on SIGTERM."""
+    policy = FEW_STATES + '[harness]\nignore = ["*.log"]\n' + probe("! grep -q unsafe c.json")
+    harness.guard({"c.json": '{"x": 1}'}, policy)
+    command = [*EVOUNDO, "-C", harness.root, "watch", "--undo-broken", "--settle", "0.2", "--json"]
+    lines = queue.Queue()
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        threading.Thread(target=lambda: [lines.put(json.loads(line)) for line in process.stdout], daemon=True).start()
+        try:
+            assert lines.get(timeout=60) == {"watching": str(harness.root)}
+            yield lambda: lines.get(timeout=60)
+        finally:
+            process.terminate()
+        assert process.wait(60) == 0
+
+
+def test_good_edits_stay_and_broken_ones_are_taken_back(harness, next_line):
+    harness.write({"c.json": '{"x": 2}', "run.log": "noise"})
+    good = next_line()
+    assert (good["kind"], good["recoverability"], len(good["effects"])) == ("outside", "recoverable", 1)
+    for text, kind in [('{"x": ', "syntax"), ('{"x": "unsafe"}', "check")]:
+        harness.write({"c.json": text})
+        broken, undo = next_line(), next_line()
+        assert kind in {finding["kind"] for finding in broken["findings"]}
+        assert (undo["undoes"], harness.read("c.json")) == ([broken["id"]], '{"x": 2}')
+
+
+def test_an_edit_that_another_command_journalled_first_is_still_judged(harness, next_line):
+    import evoundo
+
+    guard = evoundo.Guard(harness.root)
+    harness.write({"c.json": "{"})
+    guard.log()
+    assert [next_line()["kind"] for _ in range(2)] == ["outside", "undo"]
+
+
+def test_the_watch_outlives_a_broken_policy_and_mends_it(harness, next_line):
+    policy = harness.read("evoundo.toml")
+    harness.write({"evoundo.toml": "[harness"})
+    assert [next_line()["kind"] for _ in range(2)] == ["outside", "undo"]
+    assert harness.read("evoundo.toml") == policy
