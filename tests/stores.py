@@ -42,12 +42,12 @@ class Guarded(Harness):
     def record(self, change, decision="accepted"):
         return Stored(Entry(self.store.new_id(), "mutation", "2026-01-01T00:00:00Z", decision), change)
 
-    def commit(self, edit, decision="accepted", untracked=None):
+    def commit(self, edit, decision="accepted", **options):
         """`edit` is a map of files, or a function from the scanned state to the new one."""
         with self.live.locked(self.scope) as scan:
             after = edit(scan.state) if callable(edit) else scan.state.with_files(edit)
             record = self.record(Change(scan.state, after), decision)
-            self.live.commit(scan, [record], untracked)
+            self.live.commit(scan, [record], **options)
         return record.entry.id
 
     def files(self):

@@ -21,7 +21,9 @@ from evoundo.store.page import write_delta, write_page
 _Sides = dict[str, tuple[Inode | None, Inode | None]]
 
 
-def commit(store: Store, scan: Scan, records: Sequence[Stored], untracked: Mapping[str, Inode | None]) -> None:
+def commit(
+    store: Store, scan: Scan, records: Sequence[Stored], untracked: Mapping[str, Inode | None], judged: Scan
+) -> None:
     snapshot = store.snapshot()
     sides: _Sides = {}
     excerpt = cache(_excerpt)  # the journal and the intent want the same one, and it reads both images
@@ -43,7 +45,7 @@ def commit(store: Store, scan: Scan, records: Sequence[Stored], untracked: Mappi
         for path, (before, after) in sides.items():
             writes.tracked(path, before, after)
         for path, inode in sorted(untracked.items()):
-            writes.untracked(path, inode)
+            writes.untracked(path, inode, judged)
         head = replace(snapshot.edited(edits), journal=journal).write(writer)
     carry_out(scan.root, store, writes.intent(head), writes.inodes)
 

@@ -55,15 +55,21 @@ class Live:
             yield scan(self.root, self.store, scope, clock, note)
 
     def commit(
-        self, scan: Scan, records: Sequence[Stored], untracked: Mapping[str, Inode | None] | None = None
+        self,
+        scan: Scan,
+        records: Sequence[Stored],
+        untracked: Mapping[str, Inode | None] | None = None,
+        *,
+        judged: Scan | None = None,
     ) -> None:
         """Inside `locked`: journals the records and writes the accepted ones to the harness, wholly or not at all.
 
-        Raises Moved if a path or row to be written is no longer as they expect.
+        Raises Moved if a path or row to be written is no longer as they expect. `judged` is the scan on which the
+        `untracked` writes were made: what others wrote to those paths since then is kept.
         """
         from evoundo.live.commit import commit
 
-        commit(self.store, scan, records, untracked or {})
+        commit(self.store, scan, records, untracked or {}, judged or scan)
 
     def _is_new(self) -> bool:
         names = set(os.listdir(self.store.folder))

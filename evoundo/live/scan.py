@@ -33,7 +33,8 @@ class Scan:
     snapshot: Snapshot
     stamps: Set[int]
     outside: Entry | None
-    _images: dict[str, Database] = field(default_factory=dict)
+    time: int  # by the file system's clock, in nanoseconds
+    images: dict[str, Database] = field(default_factory=dict)
     _imaging: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -64,14 +65,14 @@ class Scan:
         from evoundo.live.database import image
 
         with self._imaging:
-            if path not in self._images:
+            if path not in self.images:
                 with place_of(self.root, path) as place:
                     if not ((seen := place.stat()) and reading.is_database(*place, seen)):
                         raise Moved(f"{path} is no longer a database", "Run the command again.")
                 known = self.state.get(path)
                 mode = known.mode if isinstance(known, Database) else stat.S_IMODE(seen.st_mode)
-                self._images[path] = Database(image(self.root / path), mode)
-            return self._images[path]
+                self.images[path] = Database(image(self.root / path), mode)
+            return self.images[path]
 
 
 def first_scan(root: Path, store: Store, scope: Scope, clock: os.stat_result) -> None:
@@ -102,7 +103,7 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
         store.move_head(head)
     if walk.stamps != trusted:
         write_stamps(store.folder, walk.stamps)
-    return Scan(root, scope, store.snapshot(), walk.stamps, entry)
+    return Scan(root, scope, store.snapshot(), walk.stamps, entry, clock.st_ctime_ns)
 
 
 def _seen(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> Snapshot:

@@ -57,22 +57,25 @@ class Writes:
                 if sidecar not in self._swaps and kind_of(found := self._look(sidecar)) == "f":
                     self._write(sidecar, found, None)
 
-    def untracked(self, path: str, after: Inode | None) -> None:
-        """Volatile files have no expected state: they are replaced as they are found."""
+    def untracked(self, path: str, after: Inode | None, judged: Scan) -> None:
+        """The store has no earlier version of these to merge with, so a write since `judged` wins."""
         if path.partition("/")[0] == STORE or path in self._swaps:
             return
         with suppress(Moved), place_of(self._scan.root, path) as place:
-            if is_sidecar(*place):
+            seen = place.stat()
+            if seen and reading.is_database(*place, seen):
+                if isinstance(after, Database):
+                    if before := judged.images.get(path):
+                        self.tracked(path, before, after)
+                    return
+                if seen.st_ctime_ns <= judged.time:
+                    self.tracked(path, self._scan.read_database(path), after)
                 return
-            if (seen := place.stat()) and reading.is_database(*place, seen):
-                from evoundo.live.database import image
-
-                before = Database(image(self._scan.root / path), stat.S_IMODE(seen.st_mode))
-                self.tracked(path, before, after)
+            if seen and stat.S_ISDIR(seen.st_mode):
+                for name in () if isinstance(after, Folder) else os.listdir(self._scan.root / path):
+                    self.untracked(f"{path}/{name}", None, judged)
+            elif is_sidecar(*place) or (seen and seen.st_ctime_ns > judged.time):
                 return
-            if seen and stat.S_ISDIR(seen.st_mode) and not isinstance(after, Folder):
-                for name in os.listdir(self._scan.root / path):
-                    self.untracked(f"{path}/{name}", None)
         for folder in parents(path) if after else ():
             if folder in self._swaps and self._swaps[folder][1] is None:
                 del self._swaps[folder]

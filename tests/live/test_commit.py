@@ -5,7 +5,7 @@ import threading
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from stores import Guarded, as_ordinary_user
+from stores import Guarded, as_ordinary_user, settle
 
 from evoundo.live import Moved, places
 from evoundo.model.change import Change
@@ -166,6 +166,15 @@ def test_untracked_writes_land_with_the_change_and_are_not_stored(tmp_path):
     guarded.commit({"a.md": b"a"}, untracked=untracked)
     assert guarded.files() == {"a.md": b"a", "logs/2.log": b"2", "logs/new/3.log": b"volatile"}
     assert b"volatile" not in guarded.store_bytes()
+
+
+def test_an_ignored_file_that_was_written_since_is_kept(tmp_path):
+    guarded = Guarded(tmp_path, {"token": "old"}, ignore=["token"])
+    judged = guarded.scan()
+    settle(guarded)
+    guarded.write({"token": "rotated"})
+    guarded.commit({}, untracked={"token": text("stale")}, judged=judged)
+    assert guarded.read("token") == "rotated"
 
 
 def test_a_path_that_is_ignored_now_is_not_written(tmp_path):

@@ -74,6 +74,8 @@ def test_a_deleted_database_takes_its_log_along_and_comes_back_with_the_rows_in_
 
 def test_an_ignored_database_is_written_through_sqlite_too(guarded, agent, edited):
     guarded.ignore("memory.db")
-    guarded.commit({}, untracked={"memory.db": edited})
-    assert rows(agent)[1] == "coffee"
+    (judged := guarded.scan()).read_database("memory.db")
+    agent.execute("INSERT INTO notes VALUES (3, 'mine')")
+    guarded.commit({}, untracked={"memory.db": edited}, judged=judged)
+    assert rows(agent) == {1: "coffee", 2: "untouched", 3: "mine"}
     assert set(guarded.scan().state) == {"a.md"}
