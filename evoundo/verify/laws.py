@@ -179,7 +179,7 @@ class Trial:
 
 
 def _either_order(expected: State, actual: State, edit: Edit) -> State:
-    """Where both sides insert at one spot there are several right results. This is the one that `actual` has, if any."""
+    """Where both sides insert at one spot there are several right results. Gives the one that `actual` has, if any."""
     found, wanted = actual.get(edit.path), expected.get(edit.path)
     if not (isinstance(found, File) and isinstance(wanted, File)) or found == wanted:
         return expected

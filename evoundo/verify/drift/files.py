@@ -96,8 +96,9 @@ class Files:
         return self._growth(path, inode)(draw) or replace(new_file(path, draw), mode=inode.mode)
 
     def _grow_both(self, path: str, before: File, after: File, draw: Draw) -> Edit | None:
-        grown = self._growth(path, before)(draw)
-        return grown and Edit(f"{address.join(path)} has something added", path, grown, replace(grown, mode=after.mode))
+        if not (grown := self._growth(path, before)(draw)):
+            return None
+        return Edit(f"{address.join(path)} has something added", path, grown, replace(grown, mode=after.mode))
 
     def _grow_other(self, draw: Draw) -> Edit | None:
         path, file = draw.pick(self._others)

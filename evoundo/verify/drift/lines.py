@@ -126,7 +126,7 @@ class Lines:
             return "|" + f" {draw.word()} |" * max(model.count("|") - 1, 1)
         if self.sides.path.endswith(".csv"):
             return ",".join([draw.word()] * (model.count(",") + 1))
-        return _MARKER.findall(model)[0] + draw.sentence()
+        return f"{_MARKER.findall(model)[0]}{draw.sentence()}"
 
     def _with_word(self, line: str, word: str) -> str:
         body = line.rstrip(" \t\r|")
@@ -156,7 +156,9 @@ class Lines:
                     yield text.removesuffix(self.before.eol) if self.before.closed else text + self.before.eol
         for old, other in self.hunks:
             if new in (other.start, other.stop):
-                yield from (self.before.spliced(gap, gap, line) for gap in (old.start, old.stop))
+                # Which old line a rewritten one stands for is anyone's guess. Deleted lines come back in one piece.
+                gaps = range(old.start, old.stop + 1) if other else (old.start, old.stop)
+                yield from (self.before.spliced(gap, gap, line) for gap in gaps)
 
     def _prepend(self, draw: Draw) -> Edit | None:
         model = "".join(self.after.lines[self.after.start :][:1])

@@ -217,8 +217,9 @@ class Container:
             return None
         member = splices.lifted(self.sides.after.text, node, _one_other_value(node, draw) if differently else ())
         gap = twins.gaps_for(new)[-1 if node.table else 0]
+        place = self.sides.address(*twins.keys_of(twins.after, new))
         return self.sides.own(
-            f"{self.sides.address(*twins.keys_of(twins.after, new))} exists already{', with another value' * differently}",
+            f"{place} exists already{', with another value' * differently}",
             splices.inserted(self.sides.before.text, twins.before, gap, member, behind=True),
         )
 

@@ -57,7 +57,8 @@ def _file_mismatches(path: str, expected: Inode, actual: Inode, exact: bool) -> 
         yield Mismatch(address.join(path), _described(expected), f"{_described(actual)}, with other bytes")
         return
     if (wanted.mark, wanted.codec) != (found.mark, found.codec):
-        yield Mismatch(address.join(path), *(side.codec + " with a BOM" * bool(side.mark) for side in (wanted, found)))
+        encodings = [side.codec + " with a BOM" * bool(side.mark) for side in (wanted, found)]
+        yield Mismatch(address.join(path), encodings[0], encodings[1])
     elif not exact and (one := document(path, wanted.text)) and (other := document(path, found.text)):
         yield from document_mismatches(path, one, other)
     else:

@@ -65,10 +65,14 @@ class _Reader:
                 node.kind = "atom" if _ATOM.fullmatch(node.raw) else "text"
             return node
         node.kind, node.commas = "map" if isinstance(event, yaml.MappingStartEvent) else "list", bool(event.flow_style)
-        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+        for event in self.events:
+            if isinstance(event, yaml.CollectionEndEvent):
+                node.end = (
+                    self.offset + event.end_mark.index if node.commas and event.end_mark else node.children[-1].end
+                )
+                break
             child = self.node(event, depth + 1)
             node.children.append(self.pair(child, depth) if node.kind == "map" else self.item(child, node))
-        node.end = self.offset + event.end_mark.index if node.commas else node.children[-1].end
         node.pinned |= any(child.start < 0 for child in node.children)
         return node
 
