@@ -98,7 +98,7 @@ class Cases:
             return next((Case(token, past=past) for past in self._history[token.number :]), None)
         drifts = self._schedule.after() if token.sort == "a" else self._schedule.before()
         drawn = takewhile(lambda drift: drift.number <= token.number, drifts)
-        return next((Case(token, drift) for drift in drawn if drift.number == token.number), None)
+        return next((Case(token, drift) for drift in drawn if _fits(token, drift)), None)
 
     def worlds(self, case: Case) -> Change | None:
         """The drifted state, and the same with the mutation's effect applied by address. None if there is no such."""
@@ -139,6 +139,10 @@ class Cases:
                 islice(generated, _HISTORY_EVERY - (not number)), [Case(Token(self._seed, "h", number), past=past)]
             )
         yield from generated
+
+
+def _fits(token: Token, drift: Drift) -> bool:
+    return drift.number == token.number and not token.kept >> len(drift.edits)
 
 
 def _sampled(change: Change) -> Change:

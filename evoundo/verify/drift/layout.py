@@ -15,21 +15,24 @@ from evoundo.verify.equivalence.values import unique
 
 
 def reformat(sides: Sides, root: Twins, draw: Draw) -> Edit | None:
-    texts, form = (sides.before.text, sides.after.text), format_of(sides.path)
-    words = f"{sides.address()} is saved in another layout"
+    texts = [sides.before.text, sides.after.text]
+    new = _saved_by_a_program(format_of(sides.path), texts, draw)
+    if new == texts and root.before.free and root.after.free and not root.before.leads:
+        new = [_spread(texts[0], root.before), _spread(texts[1], root.after)]
+    return None if new == texts else sides.both(f"{sides.address()} is saved in another layout", new[0], new[1])
+
+
+def _saved_by_a_program(form: str, texts: list[str], draw: Draw) -> list[str]:
+    """The texts as they are, where a program would drop their comments."""
     if form == "json" and all(map(is_strict_json, texts)):
         indent, ordered = draw.pick([4, None, "\t", 2]), bool(draw.number(0, 1))
-        new = [json.dumps(json.loads(text), indent=indent, sort_keys=ordered, ensure_ascii=False) for text in texts]
-    elif form == "yaml" and not any("#" in text for text in texts):
+        return [json.dumps(json.loads(text), indent=indent, sort_keys=ordered, ensure_ascii=False) for text in texts]
+    if form == "yaml" and not any("#" in text for text in texts):
         from evoundo.verify.drift.outlines.yaml import reemitted
 
-        indent = draw.pick([4, 2, 3])
-        new = [reemitted(text, indent) for text in texts]
-    elif root.before.free and root.after.free and not root.before.leads:
-        new = [_spread(texts[0], root.before), _spread(texts[1], root.after)]
-    else:
-        return None
-    return None if new[1] == texts[1] else sides.both(words, new[0], new[1])
+        width = draw.pick([4, 2, 3])
+        return [reemitted(text, width) for text in texts]
+    return texts
 
 
 def is_strict_json(text: str) -> bool:
@@ -41,7 +44,7 @@ def is_strict_json(text: str) -> bool:
 
 
 def _spread(text: str, root: Node) -> str:
-    """Puts a blank line above each member, since a program that saves the file would drop its comments."""
+    """Puts a blank line above each member."""
     margins = ((child.start, splices.margin(text, child)) for child in root.children[1:])
     starts = [start - len(margin) for start, margin in margins if not margin.strip()]
     return line_end(text).join(text[start:end] for start, end in zip([0, *starts], [*starts, None], strict=True))

@@ -68,7 +68,8 @@ class Schedule:
         barren = 0
         for aims, number in zip(plans, numbers, strict=False):
             draw = Draw(self._seed, number)
-            made = {edit: aim for aim in aims if (edit := aim.make(draw))}
+            # A second draw, since one that falls on an impossible edit would cost the aim its turn.
+            made = {edit: aim for aim in aims if (edit := aim.make(draw) or aim.make(draw))}
             edits = compatible(self._change, list(made))
             outcome = tuple((edit.path, edit.without, edit.mutated) for edit in edits)
             if edits and outcome not in seen:
