@@ -37,6 +37,7 @@ class Settings:
 
     seed: int = 0
     states: int | None = None  # in place of each record's own number
+    replay: str | None = None
 
 
 def capped(policy: Policy, states: int | None = None) -> Policy:
@@ -89,7 +90,7 @@ def _judge(record: Record, settings: Settings) -> Result:
     )
     secrets = _secrets(record, change)
     shown = secrets.mask(record.diff or record.proposal.patch or "") if not change.paths else ""
-    command = "".join(f"$ {line}\n" for line in secrets.mask(record.proposal.run or "").splitlines())
+    command = "$ " + "\n> ".join(secrets.mask(record.proposal.run).splitlines()) + "\n" if record.proposal.run else ""
     diff = command + (shown or planner.diff(change, secrets))
     return _masked(Result(verdict, record.origin, conflicts or (), diff), secrets)
 
@@ -108,7 +109,13 @@ def _verify(record: Record, before: State, settings: Settings) -> tuple[Verdict,
     observed = None if record.after is None else Run(before, record.after)
     with open_sandbox(policy.sandbox, Scope(policy.harness)) as sandbox:
         judgement = verify(
-            record.proposal, before, policy=policy, sandbox=sandbox, seed=settings.seed, observed=observed
+            record.proposal,
+            before,
+            policy=policy,
+            sandbox=sandbox,
+            seed=settings.seed,
+            observed=observed,
+            replay=settings.replay,
         )
         later = record.later if record.later_files is None else judgement.change.after.with_files(record.later_files)
         conflicts = record.conflicts if later is None else _in_the_way(record, judgement, later, policy, sandbox)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evoundo.audit.database import DETAILS, scalar
-from evoundo.audit.judge import Settings
+from evoundo.audit.judge import Settings, judge
 from evoundo.audit.pool import Pool
 from evoundo.audit.readers.sources import Source
 from evoundo.audit.record import Deferred, Record, Result
+from evoundo.model.errors import InputError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -114,6 +116,14 @@ class Audit:
                 )
             self._db.execute(f"INSERT INTO replaced_verdicts {rows}", parameters)
             self._db.execute(f"DELETE {rows}", parameters)
+
+
+def replay(sources: Sequence[Source], id: str, token: str) -> list[Result]:
+    """Judges each record with this id in the one state that a finding's token names."""
+    records = [(source, record) for source in sources for record in source.read() if record.id == id]
+    if not records:
+        raise InputError(f"No record has the id {id!r}.", "Give the log that the report names, and the whole id.")
+    return [replace(judge(record, Settings(replay=token)), source=source.name) for source, record in records]
 
 
 def _storable(value: Any) -> Any:

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import subprocess
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -11,13 +12,16 @@ from xml.etree import ElementTree
 import pytest
 from audit.logs import audit, edit, write_log
 from audit.samples import HOSTILE, RESULTS, result
-from driver import EVOUNDO, run_evoundo
+from click.testing import CliRunner
+from driver import EVOUNDO
 from markdown_it import MarkdownIt
 
 from evoundo.audit.database import Table
 from evoundo.audit.reports import documents, screen, tables
 from evoundo.audit.reports.report import STATUSES, Filter, Report, compare, with_ids
 from evoundo.cli.commands.audit import STATUS
+from evoundo.cli.main import cli
+from evoundo.model.change import Obstacle
 from evoundo.model.errors import InputError
 from evoundo.model.verdict import Finding
 
@@ -46,7 +50,7 @@ def test_the_text_leads_from_totals_to_causes_with_counterexample_and_fix():
         "Blocked by later edits (1)",
         "Unknown: evidence is missing (1)",
         "Recoverable, but not accepted: touches a protected address (1)",
-        "Recoverable (1)",
+        "Recoverable, with nothing in the way (1)",
     ]
     at = text.index("  wrong  hard-coded undo  (line 1)")
     assert text[at + 1 : at + 5] == [
@@ -64,6 +68,12 @@ def test_the_text_fits_the_screen(rows, columns):
     assert rows - 2 <= len(text) <= rows and not any("\n" in line for line in text)
     assert max(len(line) + len(re.findall("[日本語]", line)) for line in text) <= columns
     assert any(line.startswith("Irreversible") for line in text)
+
+
+def test_a_long_address_makes_room_for_the_reason():
+    place = "plugins/" * 12 + "SKILL.md#" + "Heading/" * 12 + "L7"
+    text = on_screen(Report([result("a", "", conflicts=(Obstacle(place, "was removed"),))]), 22, 80)
+    assert any(re.fullmatch(r" +…SKILL.md#Head.*….*/L7 was removed", line) for line in text)
 
 
 def test_csv_cells_are_never_formulas():
@@ -127,14 +137,15 @@ def test_two_runs_are_compared_by_id():
     ]
 
 
-def test_the_command_reports_compares_and_queries(tmp_path):
+def test_the_command_reports_compares_and_queries(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     file = tmp_path / "evoundo-audit.duckdb"
     for now in ("retries: 5\n", "retries: 8\n"):
         audit(file, write_log(tmp_path / "log", [edit("abc", message=HOSTILE, later={"config.yaml": now})]))
 
     def report(*args, status=0):
-        done = run_evoundo("report", *args, cwd=tmp_path)
-        assert done.returncode == status and "\x1b" not in done.stdout, done.stderr
+        done = CliRunner().invoke(cli, ["report", *map(str, args)])
+        assert done.exit_code == status and "\x1b" not in done.stdout, done.stderr
         return done.stdout
 
     assert "Blocked by later edits (1)" in report() and "Blocked" not in report("--run", 1)
@@ -145,6 +156,17 @@ def test_the_command_reports_compares_and_queries(tmp_path):
     assert report("-o", "page.html") == "" and (tmp_path / "page.html").read_text().startswith("<!doctype html>")
     for mistake in (["--run", 9], ["--runs", "--format", "junit"], ["--runs", "--sql", "x"], ["-o", file], ["--live"]):
         report(*mistake, status=2)
+
+
+def test_a_wrong_undo_is_listed_apart_and_its_counterexample_can_be_replayed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    undo = "printf 'retries: 3\\ntimeout: 30\\n' > config.yaml"
+    (found,) = audit(tmp_path / "evoundo-audit.duckdb", write_log(tmp_path / "log", [edit("a b", undo=undo)]))
+    assert [group.status for group in Report([found]).groups] == ["wrong-undo"]
+    flags = shlex.split(re.search("add (--replay .*)", CliRunner().invoke(cli, ["report", "a"]).stdout)[1])
+    again = json.loads(CliRunner().invoke(cli, ["audit", "log", "--json", *flags]).stdout)
+    assert again["findings"][0]["drift"] == found.verdict.findings[0].drift is not None
+    assert again["states"]["tried"] == 1
 
 
 def test_a_terminal_gets_a_progress_bar_with_the_total(tmp_path):

@@ -90,7 +90,7 @@ def _add_case(suite: ElementTree.Element, result: Result) -> None:
     elif verdict.recoverability == "irreversible" or verdict.decision != "accepted":
         ElementTree.SubElement(case, "failure", type=status(verdict), message=why.get("why", "")).text = details
     elif details:
-        ElementTree.SubElement(case, "system-out").text = f"Later edits block the undo.\n{details}"
+        ElementTree.SubElement(case, "system-out").text = f"{status(verdict)}\n{details}"
 
 
 FORMATS = {"json": as_json, "csv": as_csv, "markdown": as_markdown, "junit": as_junit, "html": page.render}

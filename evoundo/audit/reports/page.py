@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from evoundo.audit.reports.report import Report, explanation, status
+from evoundo.model.text import plural
 
 _HERE = Path(__file__).parent
 _BARS = 8
@@ -31,6 +32,7 @@ def render(report: Report) -> str:
     return environment.from_string((_HERE / "page.html").read_text(encoding="utf-8")).render(
         report=report,
         explanation=explanation,
+        plural=plural,
         files=sorted(troubled.items(), key=lambda item: (-item[1], item[0]))[:_BARS],
         states=states.most_common(_BARS),
         style=(_HERE / "page.css").read_text(encoding="utf-8"),

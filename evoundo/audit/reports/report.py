@@ -19,6 +19,7 @@ STATUSES: dict[str, Callable[[Verdict], bool]] = {
     "unknown": lambda verdict: verdict.recoverability == "unknown",
     "blocked": lambda verdict: verdict.later == "conflict",
     "rejected": lambda verdict: verdict.decision != "accepted",
+    "wrong-undo": lambda verdict: verdict.supplied_undo == "failed",
     "recoverable": lambda verdict: verdict.recoverability == "recoverable",
 }
 _HEADINGS = {
@@ -26,7 +27,8 @@ _HEADINGS = {
     "blocked": "Blocked by later edits",
     "unknown": "Unknown",
     "rejected": "Recoverable, but not accepted",
-    "recoverable": "Recoverable",
+    "wrong-undo": "Recoverable, but not by the undo that came with it",
+    "recoverable": "Recoverable, with nothing in the way",
 }
 _CAUSES = {
     "network": "reached for the network",
@@ -43,9 +45,15 @@ _CAUSES = {
     "undeclared": "touches an undeclared address",
     "review": "waits for a person",
 }
-# The kinds that make a change unknown, and those that reject one whose undo works.
-_DOUBTS = frozenset({"missing-evidence", "bad-record", "failed", "timeout", "limit"})
+_UNBLOCK = "Undo the later edits too (--cascade), or keep them (--keep-later)."
 _OBJECTIONS = frozenset({"syntax", "check", "protected", "undeclared", "stale", "review"})
+# The kinds of finding that give a change each status.
+_DECISIVE = {
+    "irreversible": ESCAPES,
+    "unknown": {"missing-evidence", "bad-record", "failed", "timeout", "limit"},
+    "rejected": _OBJECTIONS,
+    "wrong-undo": {"not-restored"},
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +106,7 @@ class Totals(Counter[str]):
             refused = f"; {self['refused']:,} more were refused as conflicts" if self["refused"] else ""
             yield f"Undos were tried in {plural(self['states'], 'drifted state')}{refused}."
         if self["blocked"] or self["clean"]:
-            yield f"Today {self['clean']:,} can be undone cleanly; later edits block {self['blocked']:,}."
+            yield f"Later edits now block the undo of {self['blocked']:,}, and leave {self['clean']:,} clear."
 
 
 class Report:
@@ -136,7 +144,7 @@ def status(verdict: Verdict) -> str:
 
 def main_finding(verdict: Verdict) -> Finding | None:
     """The finding that decided the verdict. An escape outranks a wrong undo, since no undo can mend it."""
-    kinds = {"irreversible": ESCAPES, "unknown": _DOUBTS, "rejected": _OBJECTIONS}.get(status(verdict))
+    kinds = _DECISIVE.get(status(verdict))
     if kinds is None:
         return None
     return min(
@@ -147,7 +155,7 @@ def main_finding(verdict: Verdict) -> Finding | None:
 
 
 def _cause(verdict: Verdict) -> str:
-    if not (finding := main_finding(verdict)):
+    if not (finding := main_finding(verdict)) or status(verdict) == "wrong-undo":
         return ""
     static = finding.evidence == "static" and verdict.recoverability == "irreversible"
     detail = "static evidence" if static else finding.law if finding.kind == "not-restored" else None
@@ -165,8 +173,8 @@ def explanation(result: Result) -> dict[str, str]:
             rows |= {"expected": _value(finding.expected), "actual": _value(finding.actual)}
         rows["fix"] = finding.hint
     elif result.conflicts:
-        more = f", and {plural(len(result.conflicts) - 1, 'more conflict')}" if result.conflicts[1:] else ""
-        rows = {"why": f"{result.conflicts[0]}{more}"}
+        more = f" (+{len(result.conflicts) - 1} more)" if result.conflicts[1:] else ""
+        rows = {"why": f"{result.conflicts[0]}{more}", "fix": _UNBLOCK}
     else:
         rows = {}
     return {name: text for name, text in rows.items() if text}

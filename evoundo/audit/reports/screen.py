@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Iterator
 from itertools import accumulate, chain
 
 from evoundo.audit.record import Result
-from evoundo.audit.reports.report import Group, Report, explanation
+from evoundo.audit.reports.report import Group, Report, explanation, main_finding
 from evoundo.model.text import plural, shorten
 
 Line = list[tuple[str, str]]  # pieces of text, each with its style
@@ -27,7 +28,7 @@ def render(report: Report, rows: int | None, columns: int | None) -> list[Line]:
     groups = report.groups[:room]
     # Blank lines between the groups are the first thing to go.
     gap: list[Line] = [[]] if room is None or 6 * len(groups) <= room else []
-    examples = _deal(groups, None if room is None else room - len(groups) - len(gap) * (len(groups) + 1))
+    examples = _deal(groups, None if room is None else room - len(groups) - len(gap) * (len(groups) + 1), columns)
     body = []
     for group, shown in zip(groups, examples, strict=True):
         count = f"{len(shown)} of {len(group.results):,}" if 0 < len(shown) < len(group.results) else ""
@@ -50,41 +51,67 @@ def _title(report: Report, columns: int | None) -> list[str]:
     return [f"Audit of {source if len(source) <= room else '…' + source[-room:]}"]
 
 
-def _deal(groups: list[Group], room: int | None) -> list[list[list[Line]]]:
-    """One example to each group in turn. The plainly recoverable get only what no problem needs."""
+def _deal(groups: list[Group], room: int | None, columns: int | None) -> list[list[list[Line]]]:
+    """The examples that each group gets, one at a time, to whichever group has the best claim to the next."""
+    examples = [_examples(group, columns) for group in groups]
     shown: list[list[list[Line]]] = [[] for _ in groups]
-    for last in (False, True):
-        turns = [
-            (_examples(g), own) for g, own in zip(groups, shown, strict=True) if (g.status == "recoverable") == last
-        ]
-        while turns:
-            examples, own = turns.pop(0)
-            if (example := next(examples, None)) and (room is None or len(example) <= room):
-                own.append(example)
-                room = None if room is None else room - len(example)
-                turns.append((examples, own))
+
+    def claim(at: int) -> tuple[bool, bool, bool, int]:
+        status, count = groups[at].status, len(shown[at])
+        return status == "recoverable", count > 0, status != "irreversible", count
+
+    wanting = list(range(len(groups)))
+    while wanting:
+        at = min(wanting, key=claim)
+        if (example := next(examples[at], None)) and (room is None or len(example) <= room):
+            shown[at].append(example)
+            room = None if room is None else room - len(example)
+        else:
+            wanting.remove(at)
     return shown
 
 
-def _examples(group: Group) -> Iterator[list[Line]]:
+def _examples(group: Group, columns: int | None) -> Iterator[list[Line]]:
+    """A fix is not repeated for the next example."""
     last_fix = None
     for result in group.results:
-        rows = explanation(result)
+        verdict, rows = result.verdict, explanation(result)
+        why, fix = rows.pop("why", ""), rows.pop("fix", "")
         if "expected" in rows:
-            expected, actual = _where_they_part(rows.pop("expected"), rows.pop("actual"))
-            rows |= {"expected": f"{expected}, but got {actual}", "fix": rows.pop("fix", "")}
-        fix = rows.get("fix")
-        if not fix or fix == last_fix:
-            rows.pop("fix", None)
-        last_fix = fix
-        verdict = result.verdict
-        places = ", ".join(effect.address for effect in verdict.effects[:5])
-        title = [("  ", ""), (_short_id(result), "bold"), (f"  {verdict.message}" if verdict.message else "", "")]
-        remark = places if not rows else result.origin if f"{result.origin}:" not in rows.get("why", "") else ""
+            rows["expected"] = ", but got ".join(_where_they_part(rows["expected"], rows.pop("actual")))
+        if fix and fix != last_fix:
+            rows["fix"] = last_fix = fix
+        remark = {
+            "irreversible": result.origin,
+            "recoverable": ", ".join(effect.address for effect in verdict.effects[:5]),
+        }.get(group.status)
+        title = [(f"  {_short_id(result)}", "bold"), (f"  {verdict.message}".rstrip(), "")]
         yield [
             [*title, (f"  ({remark})" if remark and verdict.id[:12] not in remark else "", "dim")],
-            *([("    " if name == "why" else f"    {name}: ", "dim"), (text, "")] for name, text in rows.items()),
+            *(_wrapped("", _with_short_address(why, result, columns), columns) if why else ()),
+            *chain.from_iterable(_wrapped(f"{name}: ", text, columns) for name, text in rows.items()),
         ]
+
+
+def _wrapped(label: str, text: str, columns: int | None) -> list[Line]:
+    """At most two lines."""
+    width = columns - 4 - len(label) if columns else len(text)
+    lines = textwrap.wrap(text[: 3 * width], width, max_lines=2, placeholder="…", break_on_hyphens=False)
+    return [[(f"    {' ' * len(label) if at else label}", "dim"), (line, "")] for at, line in enumerate(lines)]
+
+
+def _with_short_address(why: str, result: Result, columns: int | None) -> str:
+    """A long address gives up its middle, so that the reason after it stays on the screen."""
+    place = (main_finding(result.verdict) or result.conflicts[0]).address
+    keep = len(place) if columns is None else max(columns // 2 + 5, columns - 5 - len(why) + len(place))
+    if len(place) <= keep:
+        return why
+    name_at = place.partition("#")[0].rfind("/") + 1
+    start = min(name_at, len(place) - keep + 1)
+    rest = f"…{place[start:]}" if start else place
+    if len(rest) > keep:
+        rest = f"{rest[: keep // 2]}…{rest[-((keep - 1) // 2) :]}"
+    return why.replace(place, rest, 1)
 
 
 def _where_they_part(one: str, other: str, width: int = 30) -> tuple[str, str]:

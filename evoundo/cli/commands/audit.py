@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from evoundo.audit.run import Audit
 
 # What `--fail-on` and `report --only` take; repeated here so that --help need not import the reports.
-STATUS = click.Choice(["irreversible", "unknown", "blocked", "rejected", "recoverable"])
+STATUS = click.Choice(["irreversible", "unknown", "blocked", "rejected", "wrong-undo", "recoverable"])
 database_file = click.option(
     "--db",
     "file",
@@ -46,6 +46,7 @@ database_file = click.option(
 @click.option("--seed", metavar="N", type=click.IntRange(0, (1 << 63) - 1), default=0, help="Of the drift. Default 0.")
 @click.option("--states", metavar="N", type=click.IntRange(1, 100_000), help="States for each record. Default 50.")
 @click.option("--fail-on", type=click.Choice(STATUS.choices[:-1]), multiple=True, help="Exit 1 if any change is so.")
+@click.option("--replay", metavar="ID TOKEN", nargs=2, help="Try one failed state of one record again; save nothing.")
 @options.as_json
 def command(
     logs: tuple[str, ...],
@@ -58,6 +59,7 @@ def command(
     seed: int,
     states: int | None,
     fail_on: tuple[str, ...],
+    replay: tuple[str, str] | None,
     as_json: bool,
 ) -> None:
     """Find out which past changes cannot be undone.
@@ -76,6 +78,9 @@ def command(
     from evoundo.model.text import plural
 
     sources, settings = _sources(logs, git, paths, base), Settings(seed, states)
+    if replay:
+        _replay(sources, *replay, as_json)
+        return
     workers = pool.dask_pool(settings, scheduler, jobs) if scheduler else pool.local_pool(settings, jobs)
     totals, failures, path = Totals(), 0, database_path(file)
     with workers as running, database.connect(path, write=True) as db:
@@ -119,6 +124,36 @@ def with_progress(audit: Audit, pool: Pool) -> Iterator[Result]:
         for done, result in enumerate(audit.results(pool), 1):
             advance(done)
             yield result
+
+
+def print_result(result: Result) -> None:
+    import shlex
+    from dataclasses import replace
+
+    from evoundo.cli import views
+    from evoundo.cli.terminal import say
+
+    verdict = result.verdict
+    findings = [replace(f, replay=f.replay and shlex.join([verdict.id, f.replay])) for f in verdict.findings]
+    views.print_verdict(replace(verdict, findings=tuple(findings)), limit=None)
+    if verdict.later:
+        say("  Later edits block its undo:" if result.conflicts else "  It can still be undone cleanly.")
+    for conflict in result.conflicts:
+        say(f"  {conflict}.")
+        views.print_values({"before": conflict.before, "after": conflict.after, "now": conflict.now})
+    say((f"  From {result.source}, {result.origin}", "dim"))
+    views.print_diff(result.diff)
+
+
+def _replay(sources: list[Source], id: str, token: str, as_json: bool) -> None:
+    from evoundo.audit.run import replay
+    from evoundo.cli.terminal import say_json
+
+    for result in replay(sources, id, token):
+        if as_json:
+            say_json(result.to_json())
+        else:
+            print_result(result)
 
 
 def _sources(logs: tuple[str, ...], git: str | None, paths: tuple[str, ...], base: str | None) -> list[Source]:

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evoundo.cli import options
-from evoundo.cli.commands.audit import STATUS, database_file, database_path, guarded_root, with_progress
+from evoundo.cli.commands.audit import STATUS, database_file, database_path, guarded_root, print_result, with_progress
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from pathlib import Path
 
     from evoundo.audit.database import Table
-    from evoundo.audit.record import Result
     from evoundo.audit.reports.report import Report
 
 _SUFFIXES = {"txt": "text", "json": "json", "csv": "csv", "md": "markdown", "xml": "junit", "html": "html"}
@@ -94,7 +93,8 @@ def command(
             if form != "text":
                 _write(documents.FORMATS[form](found), output)
             elif ids and not output:
-                _print_in_full(found.results)
+                for result in found.results:
+                    print_result(result)
             else:
                 _write_screen(found, output, everything)
 
@@ -136,21 +136,6 @@ def _write_screen(report: Report, output: str | None, everything: bool) -> None:
         _write("".join("".join(text for text, _ in line) + "\n" for line in lines), output)
     for line in () if output else lines:
         say(*line)
-
-
-def _print_in_full(results: list[Result]) -> None:
-    from evoundo.cli import views
-    from evoundo.cli.terminal import say
-
-    for result in results:
-        views.print_verdict(result.verdict, limit=None)
-        if result.verdict.later:
-            say("  Later edits block its undo:" if result.conflicts else "  It can still be undone cleanly.")
-        for conflict in result.conflicts:
-            say(f"  {conflict}.")
-            views.print_values({"before": conflict.before, "after": conflict.after, "now": conflict.now})
-        say((f"  From {result.source}, {result.origin}", "dim"))
-        views.print_diff(result.diff)
 
 
 def _write_table(table: Table, form: str, output: str | None) -> None:
