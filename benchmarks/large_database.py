@@ -2,7 +2,7 @@
 
     python benchmarks/large_database.py [MEGABYTES]
 
-Times are given as multiples of one SQLite backup of the same database, taken in the same run.
+CPU times are also given as multiples of one SQLite backup of the same database, taken in the same run.
 """
 
 import json
@@ -29,15 +29,14 @@ MUTATION = "import sqlite3; sqlite3.connect('memory.db').executescript('DELETE F
 
 
 def evoundo(root, *arguments):
-    """What it printed, the seconds that it took, and the peak megabytes of its largest process."""
-    started = time.monotonic()
+    """What it printed, the CPU seconds that it took, and the peak megabytes of its largest process."""
     process = subprocess.Popen([sys.executable, "-m", "evoundo", "-C", root, *arguments], stdout=subprocess.PIPE)
     with process.stdout:
         output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     assert process.returncode == 0, output
-    return output, time.monotonic() - started, usage.ru_maxrss / 1024
+    return output, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def keep_writing(path, done, waits):
@@ -53,11 +52,11 @@ def main(megabytes=500):
         (root := Path(folder, "agent")).mkdir()
         with closing(sqlite3.connect(root / "memory.db")) as db:
             db.executescript(SCHEMA % (int(megabytes) * 950))
-            started = time.monotonic()
+            started = time.process_time()
             with closing(sqlite3.connect(Path(folder, "backup"))) as copy:
                 db.backup(copy)
-            backup = time.monotonic() - started
-            print(f"{(root / 'memory.db').stat().st_size / 1e6:.0f} MB; one backup takes {backup:.2f} s")
+            backup = time.process_time() - started
+            print(f"{(root / 'memory.db').stat().st_size / 1e6:.0f} MB; one backup takes {backup:.2f} s of CPU")
 
             done, waits = threading.Event(), []
             (writer := threading.Thread(target=keep_writing, args=(root / "memory.db", done, waits))).start()
@@ -71,7 +70,7 @@ def main(megabytes=500):
             assert db.execute("SELECT rowid FROM search('7')").fetchall() == [(7,)]
             assert db.execute("SELECT count(*) FROM search('later')").fetchone() == (len(waits),)
         for name, (seconds, peak) in {"propose": proposing, "undo": undoing}.items():
-            print(f"{name}: {seconds:.1f} s, {seconds / backup:.1f} backups, peak {peak:.0f} MB")
+            print(f"{name}: {seconds:.1f} s of CPU, {seconds / backup:.1f} backups, peak {peak:.0f} MB")
         stored = sum(path.stat().st_size for path in (root / ".evoundo").rglob("*") if path.is_file())
         print(f"store: {stored / 1e3:.0f} kB; {len(waits)} rows written meanwhile, longest wait {max(waits):.2f} s")
 

@@ -15,7 +15,7 @@ from evoundo.model.plan import Step
 from evoundo.planner.database.comparison import compare
 from evoundo.planner.database.describe import Difference, describe, text_at
 from evoundo.planner.database.edit import begin, edit
-from evoundo.planner.database.excerpts import Pair, cut, extract, small
+from evoundo.planner.database.excerpts import Pair, cut, sampled, small
 from evoundo.planner.database.images import Draft, blame_machine, connect, from_file, reading
 from evoundo.planner.database.schema import clone_schema, read_schema
 from evoundo.planner.database.steps import covering, write
@@ -36,7 +36,6 @@ __all__ = [
 # SQLite's message for a damaged schema quotes the damage, which Python may then fail to decode.
 DAMAGE = (sqlite3.DatabaseError, UnicodeDecodeError)
 _SAMPLED_ABOVE = 256 << 10
-_SAMPLED_CHANGES, _SAMPLED_NEIGHBOURS = 100, 20
 
 
 def same(one: Content, other: Content) -> bool:
@@ -146,7 +145,7 @@ def sample(before: Content, after: Content) -> Pair:
     if max(before.size, after.size) <= _SAMPLED_ABOVE:
         return before, after
     try:
-        return extract(before, after, limit=_SAMPLED_CHANGES, neighbours=_SAMPLED_NEIGHBOURS)
+        return sampled(before, after)
     except DAMAGE as error:
         blame_machine(error)
         return before, after

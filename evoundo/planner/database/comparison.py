@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from sys import getsizeof
 from typing import Any
 
 from evoundo.model.content import Content
@@ -18,6 +19,8 @@ from evoundo.planner.database.renames import find_renames, renamed
 from evoundo.planner.database.rows import Row, Rows, pick
 from evoundo.planner.database.schema import Dependent, Table, read_schema
 from evoundo.planner.database.sql import alike, digest, identical, identical_sql, literal, quote
+
+_HELD_BYTES = 256 << 10
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,20 @@ class TablePair:
 
     def changes(self) -> Iterator[RowChange]:
         """Rows that go come first and rows that come last, so that each finds its UNIQUE values free."""
+        return iter(self._few) if self._few is not None else self._changes()
+
+    @cached_property
+    def _few(self) -> list[RowChange] | None:
+        """All the changes, if they are small enough to hold. Finding them again would read the whole table again."""
+        found, size = [], 0
+        for change in self._changes():
+            found.append(change)
+            size += sum(getsizeof(cell) for row in (change.old, change.new) if row for cell in row.cells.values())
+            if size > _HELD_BYTES:
+                return None
+        return found
+
+    def _changes(self) -> Iterator[RowChange]:
         old, new = self.rows
         if old and new:
             return chain(self._keyed() if self.key else (), self._keyless())

@@ -20,6 +20,7 @@ from evoundo.planner.database.spool import IN_MEMORY
 from evoundo.planner.database.sql import Value, digest
 
 Pair = tuple[Content, Content]
+_SAMPLE = {"limit": 100, "neighbours": 20}
 
 
 def small(before: Content, after: Content) -> Pair:
@@ -28,15 +29,24 @@ def small(before: Content, after: Content) -> Pair:
 
 
 def cut(before: Content, after: Content) -> Pair:
+    return _cuts(before, after).get("excerpt") or _extract(before, after)
+
+
+def sampled(before: Content, after: Content) -> Pair:
+    return _cuts(before, after).get("sample") or _extract(before, after, **_SAMPLE)
+
+
+def _cuts(before: Content, after: Content) -> dict[str, Pair]:
+    """What is kept of a pair of files. Both cuts are made from one reading, and kept if they are small."""
     if not (before.path and after.path):
-        return extract(before, after)
+        return {}
     slot = _slot(_stamp(before.path), _stamp(after.path))
-    if not slot:
-        pair = extract(before, after)
-        if max(content.size for content in pair) > IN_MEMORY:
-            return pair
-        slot.append(pair)
-    return slot[0]
+    if slot:
+        return slot
+    with compare(before, after) as comparison:
+        cuts = {"excerpt": _cut(comparison, before, after), "sample": _cut(comparison, before, after, **_SAMPLE)}
+    slot |= {name: pair for name, pair in cuts.items() if max(content.size for content in pair) <= IN_MEMORY}
+    return cuts
 
 
 def _stamp(path: str) -> tuple[str, int, int]:
@@ -45,20 +55,26 @@ def _stamp(path: str) -> tuple[str, int, int]:
 
 
 @lru_cache(maxsize=4)
-def _slot(before: object, after: object) -> list[Pair]:
+def _slot(before: object, after: object) -> dict[str, Pair]:
     """Keyed by file rather than by content, so that it keeps no temporary image alive."""
-    return []
+    return {}
 
 
-def extract(before: Content, after: Content, *, limit: int | None = None, neighbours: int = 0) -> Pair:
-    """The schemas, at most `limit` changes a table, the rows that they depend on, and some that did not change."""
+def _extract(before: Content, after: Content, limit: int | None = None, neighbours: int = 0) -> Pair:
     with compare(before, after) as comparison:
-        halves = []
-        for side, like in enumerate((before, after)):
-            with closing(Draft(like, empty=True)) as draft:
-                _write(draft.db, comparison, side, limit, neighbours)
-                halves.append(draft.finish())
-        return halves[0], halves[1]
+        return _cut(comparison, before, after, limit, neighbours)
+
+
+def _cut(
+    comparison: Comparison, before: Content, after: Content, limit: int | None = None, neighbours: int = 0
+) -> Pair:
+    """The schemas, at most `limit` changes a table, the rows that they depend on, and some that did not change."""
+    halves = []
+    for side, like in enumerate((before, after)):
+        with closing(Draft(like, empty=True)) as draft:
+            _write(draft.db, comparison, side, limit, neighbours)
+            halves.append(draft.finish())
+    return halves[0], halves[1]
 
 
 def _write(db: sqlite3.Connection, comparison: Comparison, side: int, limit: int | None, neighbours: int) -> None:
