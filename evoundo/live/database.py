@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -93,11 +93,9 @@ def _editing(job: str, live: Path, before: Content, after: Content) -> Iterator[
         yield Prepared(child)
 
 
-@contextmanager
-def prepare(live: Path, before: Content, after: Content) -> Iterator[Prepared]:
+def prepare(live: Path, before: Content, after: Content) -> AbstractContextManager[Prepared]:
     """Makes the edit between two excerpts. Whatever is no longer as `before` has it is a conflict."""
-    with _editing("prepare", live, before, after) as prepared:
-        yield prepared
+    return _editing("prepare", live, before, after)
 
 
 def replay(live: Path, before: Content, after: Content) -> tuple[Obstacle, ...]:

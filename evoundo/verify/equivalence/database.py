@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import marshal
 import sqlite3
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -63,9 +64,21 @@ def _meaning(sql: str) -> list[str]:
     return [part.strip("'").lower() for part in parts[:3]] + parts[3:]
 
 
+def _exact(value: object) -> bytes:
+    """Tells 1, 1.0, '1' and b'1' apart. Version 2 writes equal values alike, however they are shared."""
+    return marshal.dumps(value, 2)
+
+
 def _hash(row: Values) -> int:
-    """`repr` tells 1, 1.0, '1' and b'1' apart."""
-    return int.from_bytes(blake2b(repr(row).encode(), digest_size=12).digest())
+    return int.from_bytes(blake2b(_exact(row), digest_size=12).digest())
+
+
+def _in_step(one: Iterator[Values], other: Iterator[Values]) -> bool:
+    """Whether the same rows come in the same order. They mostly do, and this is far quicker than hashing them."""
+    while True:
+        first, second = list(islice(one, 64)), list(islice(other, 64))
+        if not first or _exact(first) != _exact(second):
+            return not (first or second)
 
 
 def _sums(db: sqlite3.Connection, table: Table) -> Counter[int]:
@@ -81,6 +94,8 @@ def _in_rows(expected: sqlite3.Connection, actual: sqlite3.Connection) -> Iterat
         if (other := theirs.get(name)) is None or len(other.columns) != len(table.columns):
             continue
         sides = (expected, table), (actual, other)
+        if _in_step(*(rows(*side) for side in sides)):
+            continue
         first, second = (_sums(*side) for side in sides)
         differing = set(islice((n for n in first.keys() | second.keys() if first[n] != second[n]), _REPORTED))
         if not differing:
