@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import astuple, dataclass, replace
 from typing import TYPE_CHECKING
 
 from evoundo.audit.record import Deferred, Record, Result
+from evoundo.model.address import split
 from evoundo.model.change import Change, Obstacle
 from evoundo.model.errors import EvoUndoError
 from evoundo.model.policy import Policy, SandboxSettings, VerifySettings
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 MAX_DIFF = 40_000  # characters kept for reports
 MAX_MESSAGE = 2_000
+_PATH = re.compile(r"[\w./-]+")
 _NO_PRE_IMAGE = Finding(
     "missing-evidence",
     "",
@@ -147,6 +150,11 @@ def _secrets(record: Record, change: Change) -> Secrets:
     for files in (record.proposal.after, record.later_files):
         if files:
             secrets.learn(State().with_files(files), files)
+    # With no files to learn from, a patch or a command that names a secret file is read as if it were one.
+    text = "" if change.paths else record.diff or record.proposal.patch or record.proposal.run or ""
+    effects = record.verdict.effects if record.verdict else ()
+    if any(map(secrets.holds_secrets, {*_PATH.findall(text), *(split(effect.address)[0] for effect in effects)})):
+        secrets.learn(State.of({".env": text.encode(errors="replace")}))
     return secrets if record.later is None else secrets.learn(record.later, change.paths)
 
 

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 from audit.logs import judged, kinds
+from driver import run_evoundo
 
 from evoundo.audit.readers.sources import git_source, read_records
 from evoundo.model.errors import InputError
@@ -129,6 +130,25 @@ def test_the_edge_of_a_shallow_clone_has_no_pre_image(harness, git, commit):
     edge, last = results(harness.outside).values()
     assert (edge.verdict.recoverability, kinds(edge)) == ("unknown", ["missing-evidence"])
     assert last.verdict.recoverability == "recoverable"
+
+
+def test_a_damaged_object_costs_only_the_commits_that_need_it(harness, git, commit):
+    commit("damaged", {"a.txt": "1\n"})
+    blob = git("rev-parse", "HEAD:a.txt")
+    commit("delete", {"a.txt": None})
+    commit("whole", {"b.txt": "2\n"})
+    (harness.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    harness.write({f".git/objects/{blob[:2]}/{blob[2:]}": b"x\x01 torn"})
+    found = results(harness.root)
+    assert "is damaged" in found["damaged"].verdict.findings[0].message
+    assert found["whole"].verdict.recoverability == "recoverable"
+
+
+def test_the_command_audits_a_packed_repository_quietly(harness, git, commit):
+    commit("root", {"a.txt": "1\n"})
+    git("gc", "-q")
+    done = run_evoundo("audit", "--git", harness.root, "--states", 2, cwd=harness.outside)
+    assert (done.returncode, done.stderr) == (0, "") and done.stdout.startswith("1 change: 1 recoverable")
 
 
 def test_what_has_no_history_is_refused(harness, git):

@@ -68,6 +68,15 @@ def test_secrets_are_masked_everywhere(before):
     assert not any(secret in repr(result) for secret in ("hunter2", "Tr0ub4dor", "correct-horse", "A1A1"))
 
 
+@pytest.mark.parametrize(
+    "form",
+    [{"run": "echo DB=Tr0ub4dor-3 >> ./.env"}, {"patch": "--- a/.env\n+++ b/.env\n@@ -0,0 +1 @@\n+DB=Tr0ub4dor-3\n"}],
+)
+def test_secrets_are_masked_in_a_change_that_was_never_applied(form):
+    result = judged({"id": "a", "message": "set Tr0ub4dor-3", **form})
+    assert "DB=[masked]" in result.diff and "Tr0ub4dor" not in repr(result)
+
+
 def test_a_bug_costs_one_record(monkeypatch):
     monkeypatch.setattr("evoundo.planner.diff", lambda *_: 1 / 0)
     result = judged(edit("a", message="kept"))

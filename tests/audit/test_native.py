@@ -8,6 +8,7 @@ from audit.logs import edit, lines, write_log
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evoundo.audit.readers import native
 from evoundo.audit.readers import values as reading
 from evoundo.audit.readers.sources import find_sources, read_records
 from evoundo.model.errors import InputError
@@ -127,6 +128,7 @@ def test_other_fields_are_kept_and_a_misspelt_one_is_pointed_out(tmp_path):
         ({"run": "true"}, "run and after"),
         ({"policy": "[verify]\nstats = 3"}, "stats"),
         ({"policy": {}}, "policy"),
+        ({"notes": json.loads("[" * 150 + "]" * 150)}, "100 levels"),
     ],
 )
 def test_a_malformed_record_keeps_its_id_and_names_its_line(tmp_path, fields, named):
@@ -175,6 +177,13 @@ def test_values_do_not_depend_on_where_reads_end(objects, indent, array, chunk):
 def test_what_is_no_log_is_refused(tmp_path, content):
     with pytest.raises(InputError, match="no log that EvoUndo can read"):
         read(tmp_path, content)
+
+
+def test_a_reader_that_breaks_keeps_what_it_has_read(tmp_path, monkeypatch):
+    parse = native.parse_record
+    monkeypatch.setattr(native, "parse_record", lambda data, *where: parse(data | {"id": data["name"]}, *where))
+    first, problem = outline(read(tmp_path, lines([edit(1, name="a"), edit(2)])))
+    assert first == "a" and problem.startswith("record 2: the rest of the log was not read (KeyError")
 
 
 def test_a_folder_stands_for_its_logs_and_each_is_read_once(tmp_path):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import io
 import os
 import stat
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -14,7 +16,7 @@ from evoundo.audit.readers.log import Log
 from evoundo.audit.record import Deferred, Record
 from evoundo.model import address
 from evoundo.model.content import Content
-from evoundo.model.errors import InputError, MachineError
+from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.proposal import Proposal
 from evoundo.model.scope import Scope
 from evoundo.model.state import SQLITE_HEADER, Database, File, Folder, Inode, Link, State, parents
@@ -104,8 +106,8 @@ def _subject(commit: Any) -> str:
 def _changes_harness(view: _View, commit: Any) -> bool:
     try:
         return bool(_changed(view, commit))
-    except MachineError:
-        return True  # its record will say what is missing
+    except EvoUndoError:
+        return True  # its record will say what is wrong
 
 
 def _changed(view: _View, commit: Any) -> list[str]:
@@ -210,10 +212,14 @@ def _measure(repository: str, id: bytes) -> tuple[int, bool]:
 
 
 def _object(repository: str, id: Any) -> Any:
+    from dulwich.errors import ChecksumMismatch, FileFormatException
+
     try:
         return _open(repository).object_store[id]
     except KeyError:
         raise MachineError(f"The repository lacks the object {id.decode()[:12]}.", _DEEPEN) from None
+    except (ChecksumMismatch, FileFormatException, zlib.error):
+        raise MachineError(f"The object {id.decode()[:12]} is damaged.", "Run `git fsck` there.") from None
 
 
 @cache
@@ -222,6 +228,8 @@ def _open(repository: str) -> Repo:
     from dulwich.repo import Repo
 
     try:
-        return Repo(repository)
+        repo = Repo(repository)
     except NotGitRepository:
         raise MachineError(f"{repository} is not there.", "Each worker must see it at that path.") from None
+    atexit.register(repo.close)
+    return repo

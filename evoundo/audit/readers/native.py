@@ -13,6 +13,7 @@ from evoundo.model.policy import Policy, parse_policy
 from evoundo.model.proposal import FIELDS, Proposal, parse_files
 from evoundo.model.state import State
 
+MAX_DEPTH = 100
 _FIELDS = (*FIELDS, "id", "before", "later", "policy")
 
 
@@ -39,6 +40,7 @@ def parse_record(data: dict[str, Any], origin: str = "the record", unnamed: str 
     id = str(given) if type(given) in (str, int, float) and given != "" else unnamed
     extra = {name: value for name, value in data.items() if name not in _FIELDS}
     try:
+        _check_depth(data)
         before = _files(data, "before")
         return Record(
             id,
@@ -56,6 +58,16 @@ def parse_record(data: dict[str, Any], origin: str = "the record", unnamed: str 
         )
     except InputError as error:
         return Record.bad(id, origin, error.message, error.hint, message=message if isinstance(message, str) else "")
+
+
+def _check_depth(data: dict[str, Any]) -> None:
+    """What the JSON parser can just read is too deep to be sent to a worker."""
+    level: list[Any] = [data]
+    for _ in range(MAX_DEPTH):
+        inner = (item for one in level for item in (one.values() if isinstance(one, dict) else one))
+        if not (level := [item for item in inner if isinstance(item, dict | list)]):
+            return
+    raise InputError(f"The record is nested more than {MAX_DEPTH} levels deep.")
 
 
 def _files(data: dict[str, Any], field: str) -> dict[str, bytes | None] | None:

@@ -13,7 +13,7 @@ from evoundo.audit.readers import git
 from evoundo.audit.readers.log import STDIN, Log, Reader
 from evoundo.audit.readers.table import READERS
 from evoundo.audit.record import Deferred, Record
-from evoundo.model.errors import InputError
+from evoundo.model.errors import EvoUndoError, InputError
 
 _LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz", ".patch", ".diff")
 
@@ -67,8 +67,19 @@ def _claimed(path: Path, base: Path | None) -> list[Source]:
 
 
 def _records(reader: Reader, log: Log) -> Iterator[Record | Deferred]:
+    """A reader that breaks costs the rest of its log, and not the other logs."""
     with closing(log):
-        yield from reader.read(log)
+        count = 0
+        try:
+            for record in reader.read(log):
+                count += 1
+                yield record
+        except EvoUndoError:
+            raise
+        except Exception as error:
+            problem = f"the rest of the log was not read ({type(error).__name__}: {error})."
+            hint = f"If it is {reader.name} and readable, this is a bug in EvoUndo."
+            yield Record.bad(f"{log.name}:{count + 1}", f"record {count + 1}", problem, hint)
 
 
 def _files_under(path: Path) -> list[Path]:

@@ -90,6 +90,8 @@ def command(
         else:
             results = database.results(db, run, diffs=form == "html" or bool(ids))
             found = report.Report(report.with_ids(results, ids) if ids else results, only, database.unfinished(db, run))
+            if path == database_path(None) and str(guarded_root()) in found.sources:
+                found.notes.append("This is the harness as it was last audited. Add --live for how it stands now.")
             if form != "text":
                 _write(documents.FORMATS[form](found), output)
             elif ids and not output:
