@@ -61,7 +61,7 @@ def _document(text: str, encoding: str | None, newline: str | None) -> Document:
 
 
 def _encoding(data: bytes) -> str | None:
-    name = json.detect_encoding(data)
+    name: str = json.detect_encoding(data)
     if name in ("utf-16", "utf-32"):
         name += "-le" if data.startswith(b"\xff") else "-be"
     if not name.startswith("utf-8"):

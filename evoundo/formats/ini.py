@@ -1,4 +1,4 @@
-"""`.env` and INI files. Both have many dialects, so a line that is no setting is kept as it is, and nothing is refused."""
+"""`.env` and INI files. Both have many dialects, so nothing is refused: a line that is no setting stays as it is."""
 
 from __future__ import annotations
 

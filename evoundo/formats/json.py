@@ -110,7 +110,7 @@ def _value(text: str, at: int, depth: int | None) -> Node:
     if written := take(_STRING, text, at):
         return string(_unquoted(text, at, written), written, at)
     written = take(_ATOM, text, at)
-    return Node("", written, written if _PLAIN.fullmatch(written) else quote(_scalar(text, at, written)), start=at)
+    return Node("", written, written if _PLAIN.fullmatch(written) else _SORTED(_scalar(text, at, written)), start=at)
 
 
 def _container(text: str, start: int, depth: int | None) -> Node:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from evoundo.formats import text as plain
 from evoundo.formats.node import Frame, Malformed, Node, TooDeep, meaning
@@ -75,6 +75,7 @@ def _underlines(lines: Sequence[str], index: int) -> bool:
     return alone and bool(_UNDERLINE.fullmatch(lines[index])) and not _ITEM.match(lines[index - 1])
 
 
+@lru_cache(maxsize=16)
 def _front_matter(opening: str, inner: str, closing: str) -> Node:
     from evoundo.formats import yaml
 

@@ -93,7 +93,7 @@ class Node:
             return getattr(whole, name)
 
 
-quote: Callable[[object], str] = json.JSONEncoder(ensure_ascii=False).encode
+quote: Callable[[str], str] = json.encoder.encode_basestring
 
 
 def string(text: str, written: str, start: int = 0) -> Node:

@@ -109,7 +109,7 @@ class _Reader:
         bracketed = self.text[opening] in "([{" and (not parts or opening < self.span(parts[0][0])[0])
         if depth >= MAX_DEPTH or not bracketed or (isinstance(value, ast.Tuple) and len(parts) < 2):
             return self.leaf(start, end)
-        entries = [self.item(index, *part, depth + 1, addressed) for index, part in enumerate(parts)]
+        entries = [self.item(i, first, item, depth + 1, addressed) for i, (first, item) in enumerate(parts)]
         return self.items(start, max(end, closing), entries, opening)
 
     def item(self, index: int, first: ast.AST, value: ast.AST, depth: int, addressed: bool) -> Node:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
 
-from evoundo.formats.node import MAX_DEPTH, Frame, Node
+from evoundo.formats.node import MAX_DEPTH, Frame, Node, segment
 
 # The depth of each line. A blank line belongs to nothing, and has BLANK.
 Outline = Callable[[Sequence[str]], list[int]]
@@ -52,35 +52,25 @@ def tree(text: str, depths: Sequence[int], title: Callable[[int], str | None], f
     the top, have an address."""
     lines = split_lines(text)
     starts = [0, *accumulate(len(line) + 1 for line in lines)]
-    below: dict[int, list[int]] = {}
-    levels = {-1: 0}
-    last = list(range(len(lines)))
-    owners = parents(depths)
-    for index, owner in enumerate(owners):
-        if depths[index] != BLANK:
-            levels[index] = levels[owner] + 1
-            below.setdefault(owner, []).append(index)
-    for index in reversed(range(len(lines))):
-        if owners[index] >= 0:
-            last[owners[index]] = max(last[owners[index]], last[index])
 
-    def children(owner: int, at: int, addressed: bool) -> list[Node]:
-        nodes = []
-        for index in below.get(owner, ()):
-            start, head_end, end = starts[index], starts[index + 1] - 1, starts[last[index] + 1] - 1
-            name = title(index)
-            node = Node(lines[index], text[head_end:end], text[start:end], name, space=text[at:start], verbatim=True)
-            node.start, node.rank = start, -depths[index]
+    def holding(owner: int, below: Sequence[int], level: int, addressed: bool) -> Node:
+        """The container for the lines `below`, none of them blank, that belong to line `owner`."""
+        children = []
+        at, first = max(starts[owner + 1] - 1, 0), 0
+        while first < len(below):
+            index = below[first]
+            stop = next((i for i in range(first + 1, len(below)) if depths[below[i]] <= depths[index]), len(below))
+            start, end, name = starts[index], starts[below[stop - 1] + 1] - 1, title(index)
+            node = Node(lines[index], text[starts[index + 1] - 1 : end], text[start:end], name, verbatim=True)
+            node.start, node.space, node.rank = start, text[at:start], -depths[index]
             node.group = "section" if name else ITEM if _ITEM.match(lines[index]) else ""
             if addressed:
-                own = name.replace("~", "~0").replace("/", "~1") if name else f"L{index + first_line}"
-                node.label = own if owner < 0 else f"/{own}"
-            if levels[index] < MAX_DEPTH:
-                node.frame, node.children = Frame("list"), children(index, head_end, name is not None)
-            nodes.append(node)
-            at = end
-        return nodes
+                label = segment(name or f"L{index + first_line}")
+                node.label = label[1:] if owner < 0 else label
+            if level < MAX_DEPTH:
+                node.deferred(partial(holding, index, below[first + 1 : stop], level + 1, name is not None))
+            children.append(node)
+            at, first = end, stop
+        return Node("", "", "", frame=Frame("list", close=text[at:] if owner < 0 else ""), children=children)
 
-    top = children(-1, 0, True)
-    frame = Frame("list", close=text[top[-1].end if top else 0 :])
-    return Node("", text, text, verbatim=True, frame=frame, children=top)
+    return holding(-1, [index for index, depth in enumerate(depths) if depth != BLANK], 1, True)

@@ -15,7 +15,8 @@ _PART = re.compile(rf"[\w-]++|{_BASIC}|{_LITERAL}")
 _KEY = re.compile(rf"(?:[ \t.]*+(?:{_PART.pattern}))+[ \t]*+")
 _EQUALS = re.compile(r"=[ \t]*+")
 _SCALAR = re.compile(
-    rf'"""(?:[^"\\]++|\\[\s\S]|"(?!""))*"{{3,5}}|\'\'\'[\s\S]*?\'{{3,5}}|{_BASIC}|{_LITERAL}|[\w:.+-]++(?: \d[\w:.+-]*+)?'
+    rf'"""(?:[^"\\]++|\\[\s\S]|"(?!""))*"{{3,5}}|\'\'\'[\s\S]*?\'{{3,5}}'
+    rf"|{_BASIC}|{_LITERAL}|[\w:.+-]++(?: \d[\w:.+-]*+)?"
 )
 _BARE = re.compile(r"[A-Za-z0-9_-]+")
 _LONG_KEY = re.compile(rf"(?m)^[ \t\[]*+(?:(?:{_PART.pattern})[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}")

@@ -89,7 +89,7 @@ class _Reader:
         """The node that `event` begins. Its body takes in everything from `start`."""
         if depth > MAX_DEPTH:
             raise TooDeep
-        if isinstance(event, yaml.AliasEvent):
+        if event.__class__ is yaml.AliasEvent:
             if event.anchor not in self.anchors:
                 raise Malformed.at(self.text, event.start_mark.index, f"there is no anchor for *{event.anchor}")
             return Node("", self.text[start : event.end_mark.index], f"*{event.anchor} ", start=start)
@@ -97,7 +97,7 @@ class _Reader:
         if event.anchor:
             self.anchors.add(event.anchor)
             mark = f"&{event.anchor} {mark}"
-        if isinstance(event, yaml.ScalarEvent):
+        if event.__class__ is yaml.ScalarEvent:
             return self.scalar(event, start, mark)
         return self.collection(event, start, mark, depth + 1)
 
@@ -122,7 +122,7 @@ class _Reader:
             inside = HASH.line_end(text, inside)
         entries: list[Node] = []
         at = inside
-        while not isinstance(item := self.next(), yaml.CollectionEndEvent):
+        while (item := self.next()).__class__ not in (yaml.MappingEndEvent, yaml.SequenceEndEvent):
             at = HASH.skip(text, at)
             if flow and entries:
                 at = HASH.skip(text, at + 1)
@@ -142,6 +142,8 @@ class _Reader:
 
     def key(self, event: Any, start: int, depth: int) -> tuple[str, int]:
         """The key that `event` begins, and the offset past its colon."""
+        if event.__class__ is yaml.ScalarEvent and self.text.startswith(event.value + ":", start) and event.value:
+            return event.value, start + len(event.value) + 1
         key = self.value(event, start + bool(take(_EXPLICIT_KEY, self.text, start)), depth)
         colon = key.end if self.text.startswith(":", key.end) else HASH.skip(self.text, key.end)
         name = key.string if key.string is not None else key.value if key.frame else key.body.strip()

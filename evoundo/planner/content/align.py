@@ -143,7 +143,7 @@ def alike_pairs(one: Sequence[str], other: Sequence[str], least: float) -> list[
     left, right = [words(text) for text in one], [words(text) for text in other]
 
     def score(i: int, j: int) -> float:
-        share = 2 * shared / (len(left[i]) + len(right[j])) if (shared := len(left[i] & right[j])) else 0.0
+        share = 2 * len(left[i] & right[j]) / (len(left[i]) + len(right[j]))
         return share if share >= least else 0.0
 
     return best_pairs(

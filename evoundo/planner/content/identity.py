@@ -19,7 +19,10 @@ class Match:
         self.old, self.new = old, new
         self.pairs: dict[int, int] = {}
         self.back: dict[int, int] = {}
-        self._by_key_and_value()
+        if (keys := [node.key for node in old]) == [node.key for node in new] and len({None, *keys}) > len(keys):
+            self._add([(i, i) for i in range(len(old))])
+        else:
+            self._by_key_and_value()
         if len(self.pairs) < min(len(old), len(new)):
             self._by_name()
             if guess:
@@ -91,6 +94,8 @@ def _score(old: Node, new: Node, *, near: bool) -> float:
     least = 0.5 if near else 0.8
     if old.key != new.key and old.frame and new.frame:
         score, least = _shared(old, new), 0.6 if near else 1.0
+        if old.verbatim and near and len(old.children) > 1:
+            score = max(score, likeness(old.body, new.body) - 0.2)
     elif old.key != new.key:
         # Many keys hold `true` or `3`, so only its place or a long value shows that a key was renamed.
         score = float(old.value == new.value and (near or len(old.value) > 16))

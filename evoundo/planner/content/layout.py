@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from evoundo.formats import Format
 from evoundo.formats.node import COMMENT, Frame, Node, meaning
@@ -14,6 +14,8 @@ from evoundo.planner.content.siblings import Identity, Siblings
 
 _INDENT = re.compile(r"\n([ \t]*+)(?![\r\n])")
 _LAST_LINE = re.compile(r"\r?\n[ \t]*+\Z")
+
+Key = TypeVar("Key")
 
 
 class Child(NamedTuple):
@@ -49,23 +51,35 @@ def placed(shell: Node, siblings: Siblings, merged: Mapping[Identity, Node]) -> 
     if ranks != sorted(ranks):
         order.sort(key=lambda identity: merged[identity].rank)
     own = style(shell)
-    alike = [style(container) in (own, None) for container in siblings.containers]
-    home = 2 if shell is siblings.containers[2] else 1
     scale = bool(shell.frame and shell.frame.flow)
+    spaces = [
+        {
+            (above, identity): reindented(child.space, container.indent, shell.indent, scale=scale)
+            for above, identity, child in zip([None, *ids], ids, container.children, strict=False)
+        }
+        if style(container) in (own, None)
+        else {}
+        for container, ids in zip(siblings.containers, siblings.ids, strict=True)
+    ]
+    before = [{identity: space for (above, identity), space in side.items() if above is not None} for side in spaces]
+    behind = [{above: space for (above, _), space in side.items()} for side in spaces]
+    home = 2 if shell is siblings.containers[2] else 1
     children = []
-    for position, identity in enumerate(order):
-        spaces: list[str | None] = []
-        for container, node, fits in zip(siblings.containers, siblings.versions[identity], alike, strict=True):
-            first = container.children[0] if container.children else None
-            model = first if position == 0 else None if node is first else node
-            spaces.append(
-                reindented(model.space, container.indent, shell.indent, scale=scale) if fits and model else None
-            )
-        base, target, current = spaces
-        space = target if current is None else current if target is None else pick(base, target, current)
+    for above, identity in zip([None, *order], order, strict=False):
+        # White space lies between two children. If these never met, it comes with the one that is new here.
+        space = _picked(spaces, (above, identity)) if above is not None else None
+        if space is None and (above is None or (isinstance(identity, int) and not isinstance(above, int))):
+            space = _picked(behind, above)
+        if space is None and above is not None:
+            space = _picked(before, identity)
         at_home = siblings.versions[identity][home]
         children.append(Child(merged[identity], space, at_home.indent if at_home else None))
     return children
+
+
+def _picked(sides: Sequence[Mapping[Key, str]], key: Key) -> str | None:
+    base, target, current = (side.get(key) for side in sides)
+    return target if current is None else current if target is None else pick(base, target, current)
 
 
 def filled(shell: Node, frame: Frame, children: Sequence[Child], format: Format) -> Node:

@@ -41,7 +41,7 @@ class _Weave:
         self.refuse([*hazards.moves(mine, theirs), *hazards.torn_sentences(mine, theirs)])
         merged, origins = self.woven()
         if self.clashes and self.mode.gives_up:
-            return theirs.text.text
+            return merged.text
         if self.refuse(hazards.strays(mine, theirs, merged, origins)) and not self.mode.force:
             merged, origins = self.woven()
         text = numbering.renumbered(merged, origins, mine, theirs)
@@ -52,10 +52,9 @@ class _Weave:
 
     def woven(self) -> tuple[Lines, list[Origin]]:
         kept = list(self.base.lines)
-        for side in (self.mine, self.theirs):  # a kept line may have a new number
-            for line, origin in zip(side.text.lines, side.origins, strict=True) if side.text.numbered else ():
-                if isinstance(origin, int) and line != self.base.lines[origin]:
-                    kept[origin] = line
+        for side in (self.mine, self.theirs):
+            for index, line in side.renumbered:
+                kept[index] = line
         merged: list[Line] = []
         at = 0
         wanted = [hunk for hunk in self.mine.hunks if self.mode.force or hunk not in self.refused]
@@ -65,6 +64,8 @@ class _Weave:
             merged += self.contested(own, others) if own and others else _lines(side, hunk)
             at = hunk.end
         merged += zip(kept[at:], range(at, len(kept)), strict=True)
+        if self.clashes and self.mode.gives_up:
+            return self.theirs.text, self.theirs.origins
         text = "".join([line + "\n" for line, _ in merged])
         return lines_of(text, self.base.outline), [origin for _, origin in merged]
 
@@ -100,7 +101,11 @@ class _Weave:
         return list(zip(lines, origins, strict=True))
 
     def comes_first(self, mine: Hunk, theirs: Hunk) -> bool:
-        """Of two inserts at one spot, the deeper one continues what stands above it, so it goes first."""
+        """Of two inserts at one spot, the deeper one continues what stands above it, so it goes first. But one that
+        is part of a longer edit stays with the rest of it."""
+        for hunk in self.mine.hunks:
+            if hunk != mine and mine.start in (hunk.start, hunk.end):
+                return hunk < mine
         own, other = (
             (side.text.depth_at(hunk.first), bool(side.text.lines[hunk.first].strip()))
             for side, hunk in ((self.mine, mine), (self.theirs, theirs))
@@ -124,7 +129,7 @@ class _Weave:
         start, end, first, last = own[0]
         lines = [i for i in range(start, end) if self.base.lines[i].strip()]
         lines += [~i for i in range(first, last) if self.mine.text.lines[i].strip()]
-        firm = not lines or reason == clash.NUMBERING or not all(map(self.only_moved, own))
+        firm = not lines or reason in (clash.NUMBERING, clash.ADDED_TO) or not all(map(self.only_moved, own))
         self.clashes.setdefault(own[0], Clash("", reason, target, base, current, firm, lines[0] if lines else start))
 
     def only_moved(self, hunk: Hunk) -> bool:

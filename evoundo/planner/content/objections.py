@@ -157,7 +157,7 @@ def _is_below(node: Node, table: Node) -> bool:
 
 
 def _stands_alone(node: Node) -> bool:
-    """Whether it makes sense without its neighbours, as a key or a list item does and a line of a paragraph does not."""
+    """Whether it makes sense without its neighbours, as a key or a list item does, but not a line of a paragraph."""
     return not node.verbatim or node.flow or node.key is not None or node.group in (ITEM, COMMENT)
 
 

@@ -65,6 +65,13 @@ class Side:
         return [*found, *range(at, len(self.base.keys))]
 
     @cached_property
+    def renumbered(self) -> list[tuple[int, str]]:
+        """The base lines that may have a new number, each with how it reads now."""
+        pairs = zip(self.origins, self.text.lines, strict=True) if self.text.numbered else ()
+        old = self.base.lines
+        return [(index, line) for index, line in pairs if isinstance(index, int) and line != old[index]]
+
+    @cached_property
     def new_lines(self) -> list[tuple[Hunk, int]]:
         """The lines that are neither blank nor a version of a base line, each with its hunk."""
         return [

@@ -181,7 +181,7 @@ class TreeMerge:
 
     def note(self, place: str, reason: str, versions: Versions) -> None:
         keys = {node.key for node in versions if node}
-        base, target, current = (node and (node.text.strip() if len(keys) > 1 else node.shown) for node in versions)
+        base, target, current = ((n.text.strip() if len(keys) > 1 else n.shown) if n else None for n in versions)
         self.clashes.append(Clash(place, reason, target, base, current, firm=keys != {None}))
 
 

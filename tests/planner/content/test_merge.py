@@ -1,0 +1,168 @@
+"""Each row: the file, then its text before the mutation, after it, and now; then what an undo must give."""
+
+import pytest
+
+from evoundo.formats import syntax_error
+from evoundo.planner.content import merge
+
+FUNCTION = "def {0}():\n    return {1}\n"
+A, B, C = (FUNCTION.format(name, number) for number, name in enumerate("abc"))
+PROMPT = "name: a\nprompt: |\n  Answer {} and plainly.\n  Cite sources.\n  Retry {} before asking.\n"
+SENTENCE = "Answer {} and plainly. When a tool fails, try again {} before asking.\n"
+
+
+def edits(template, first, second):
+    """One value is changed by the mutation, and another one later."""
+    return [template.format(first[i], second[j]) for i, j in [(0, 0), (1, 0), (1, 1), (0, 1)]]
+
+
+MERGES = {
+    "last key goes with its comma": ("a.json", '{"a": 1}', '{"a": 1, "b": 2}', '{"z": 0, "a": 1, "b": 2}', '{"z": 0, "a": 1}'),
+    "key returns in the new indentation": (
+        "a.json",
+        '{\n  "a": 1,\n  "b": {\n    "x": 1\n  }\n}\n',
+        '{\n  "a": 1\n}\n',
+        '{\n    "a": 1\n}\n',
+        '{\n    "a": 1,\n    "b": {\n        "x": 1\n    }\n}\n',
+    ),
+    "comma goes before a comment": (
+        "a.json",
+        "{\n  a: 1, // one\n  b: 2 // two\n}\n",
+        "{\n  a: 1 // one\n}\n",
+        "{\n  a: 1, // one\n  c: 1e+5\n}\n",
+        "{\n  a: 1, // one\n  b: 2, // two\n  c: 1e+5\n}\n",
+    ),
+    "rename keeps a later edit": ("a.json", '{"old": {"x": 1, "y": 2, "z": 3}}', '{"new": {"x": 1, "y": 2, "z": 3}}', '{"new": {"x": 1, "y": 2, "z": 4}}', '{"old": {"x": 1, "y": 2, "z": 4}}'),
+    "order returns around an append": ("a.json", "[1, 2, 3]", "[3, 1, 2]", "[3, 1, 2, 4]", "[1, 2, 3, 4]"),
+    "created key went with its parent": ("a.json", '{"s": {"a": 1}, "t": 1}', '{"s": {"a": 1, "b": 2}, "t": 2}', '{"t": 2}', '{"t": 1}'),
+    "field of a record": ("m.jsonl", *edits('{{"id": 1, "a": {}, "b": {}}}\n{{"id": 2}}\n', "12", "34")),
+    "comments that a dump dropped": ("c.yaml", "# top\na: 1  # why\nb: [x]\n", "a: 2\nb:\n- x\n", "a: 2\nb:\n- x\nc: 3\n", "# top\na: 1  # why\nb: [x]\nc: 3\n"),
+    "block value into a flow map": ("c.yaml", "m:\n  a: 1\n  b:\n  - x\n", "m:\n  a: 1\n", "m: {a: 1}\n", 'm: {a: 1, b: ["x"]}\n'),
+    "first key of an item": ("c.yaml", "- a: 1\n  b: 2\n", "- b: 2\n", "- b: 2\n  c: 3\n", "- a: 1\n  b: 2\n  c: 3\n"),
+    "list left empty": ("c.yaml", "l:\n- a\n", "l:\n- a\n- b\n", "l:\n- b\n", "l: []\n"),
+    "prompt in block text": ("c.yaml", *edits(PROMPT, ("briefly", "fully"), ("once", "twice"))),
+    "second document": ("c.yaml", *edits("a: 1\n---\nb: {}\nc: {}\n...\n", "12", "34")),
+    "anchored map": ("c.yaml", *edits("d: &d\n  a: {}\n  b: {}\ne:\n  <<: *d\n", "12", "34")),
+    "key stays above a later table": ("c.toml", "a = 1\nb = 2\n", "a = 1\n", "a = 1\n[t]\nc = 3\n", "a = 1\nb = 2\n[t]\nc = 3\n"),
+    "table goes below a later key": ("c.toml", "a = 1\n[t]\nc = 3\n", "a = 1\n", "a = 1\nb = 2\n", "a = 1\nb = 2\n[t]\nc = 3\n"),
+    "array of tables": ("c.toml", "x = 1\n", 'x = 1\n[[s]]\nname = "a"\n', 'x = 1\n[[s]]\nname = "a"\n[[s]]\nname = "b"\n', 'x = 1\n[[s]]\nname = "b"\n'),
+    "env with a value on two lines": (".env.local", *edits('export A={} # a\nK="x\ny"\nB={}\n', "12", "34")),
+    "ini": ("a.ini", *edits("; top\n[s]\na = {}\nb: {}\n  more\n", "12", "34")),
+    "two phrases of a sentence": ("p.md", *edits(SENTENCE, ("briefly", "fully"), ("once", "twice"))),
+    "script without spaces": ("p.md", *edits("返事は{}に。失敗したら{}やり直す。\n", ("簡潔", "詳細"), ("一度", "三回"))),
+    "front matter list": ("S.md", *(f"---\ntools: [{tools}]\n---\n# A\n" for tools in ["x", "x, y", "x, y, z", "x, z"])),
+    "steps count on": ("p.md", "1. Read\n2. Write\n", "1. Read\n2. Plan\n3. Write\n", "1. Read\n2. Plan\n3. Write\n4. Test\n", "1. Read\n2. Write\n3. Test\n"),
+    "first step returns": ("p.md", "1. Read\n2. Write\n", "1. Write\n", "1. Write\n2. Test\n", "1. Read\n2. Write\n3. Test\n"),
+    "later item stays in its section": ("p.md", "# A\n- a\n# B\n- b\n", "# A\n- a\n", "# A\n- a\n- n\n", "# A\n- a\n- n\n# B\n- b\n"),
+    "item returns above a later section": ("p.md", "# A\n- a\n- b\n", "# A\n- a\n", "# A\n- a\n# N\n", "# A\n- a\n- b\n# N\n"),
+    "item between two created ones": ("p.md", "- a\n", "- a\n- b\n- c\n", "- a\n- b\n- n\n- c\n", "- a\n- n\n"),
+    "section moved since": (
+        "p.md",
+        "# A\n- run it once\n\n# B\n- b\n- c\n- d\n",
+        "# A\n- run it twice\n\n# B\n- b\n- c\n- d\n",
+        "# B\n- b\n- c\n- d\n\n# A\n- run it twice\n",
+        "# B\n- b\n- c\n- d\n\n# A\n- run it once\n",
+    ),
+    "line put back elsewhere": ("p.md", "- a\n- b\n- c\n", "- b\n- c\n", "- b\n- c\n- a\n", "- b\n- c\n- a\n"),
+    "table row": ("p.md", *("| k |\n|---|\n" + rows for rows in ["", "| a |\n", "| a |\n| b |\n", "| b |\n"])),
+    "later line keeps its line end": ("p.txt", "a", "a\nb\n", "a\nb\nc\n", "a\nc\n"),
+    "file that does not parse": ("a.json", *edits("{{\n{}\n-\n-\n{}\n", "ab", "cd")),
+    "function after function": ("t.py", A, f"{A}\n\n{B}", f"{A}\n\n{B}\n\n{C}", f"{A}\n\n{C}"),
+    "names of an import": ("t.py", *(f"from os import {names}\n" for names in ["a", "a, b", "a, b, c", "a, c"])),
+    "registry without a last comma": ("t.py", *(f"T = [\n    {items}\n]\n" for items in ['"a",\n    "b"', '"a"', '"a",\n    "c"', '"a",\n    "b",\n    "c"'])),
+    "middleware in a call": ("t.py", *(f"def f():\n    return App(use=[{items}])\n" for items in ["a", "a, b()", "z, a, b()", "z, a"])),
+    "decorators": ("t.py", A, f"@x\n{A}", f"@y\n@x\n{A}", f"@y\n{A}"),
+}  # fmt: skip
+
+CONFLICTS = {
+    "value changed again": ("c.yaml", "a: 1\n", "a: 2\n", "a: 3\n", "c.yaml#/a"),
+    "true is not one": ("a.json", '{"a": 0}', '{"a": 1}', '{"a": true}', "a.json#/a"),
+    "list item changed again": ("a.json", '["a", "x"]', '["b", "x"]', '["c", "x"]', "a.json#/0"),
+    "key renamed twice": ("c.yaml", "old: [1, 2]\n", "mid: [1, 2]\n", "new: [1, 2]\n", "c.yaml#/mid"),
+    "created key moved": ("c.yaml", "s:\n  x: 1\n", "s:\n  x: 1\nk: 5\n", "s:\n  x: 1\n  k: 5\n", "c.yaml#/k"),
+    "key added again": ("c.yaml", "a: 1\nb: 1\n", "b: 1\n", "b: 1\na: 2\n", "c.yaml#/a"),
+    "alias would dangle": ("c.yaml", "a: 1\n", "a: 1\nd: &d 2\n", "a: 1\nd: &d 2\ne: *d\n", "c.yaml"),
+    "both reordered": ("a.json", "[1, 2, 3]", "[2, 1, 3]", "[2, 3, 1]", None),
+    "created table added to": ("c.toml", "a = 1\n", "a = 1\n[b]\ny = 2\n", "a = 1\n[b]\ny = 2\nz = 3\n", "c.toml#/b"),
+    "table below a created one": ("c.toml", "a = 1\n", "a = 1\n[b]\ny = 2\n", "a = 1\n[b]\ny = 2\n[b.c]\n", "c.toml#/b"),
+    "half a version": ("p.md", *(f"Use the tool at version {v} for this.\n" for v in ["1.2.0", "1.3.0", "1.3.1"]), "p.md#L1"),
+    "neighbouring words": ("p.md", *(f"Always give a {v} answer to users.\n" for v in ["short plain", "long plain", "long formal"]), "p.md#L1"),
+    "orphaned sub-item": ("p.md", "- a\n", "- a\n- b\n", "- a\n- b\n  - of b\n", "p.md#L2"),
+    "created section added to": ("p.md", "# A\n", "# A\n## B\n- b\n", "# A\n## B\n- b\n\n- c\n", "p.md#A/B"),
+    "row of a created table": ("p.md", "x\n", "x\n| k |\n|---|\n", "x\n| k |\n|---|\n| a |\n", "p.md#L2"),
+    "line inside a created block": ("p.md", "x\n", "x\n<a>\n</a>\n", "x\n<a>\nmore\n</a>\n", "p.md#L2"),
+    "numbered headings": ("p.md", "## Step 1\n", "## Step 1\n## Step 2\n", "## Step 1\n## Step 2\n## Step 3\n", "p.md#Step 2"),
+    "created function decorated": ("t.py", A, f"{B}\n\n{A}", f"@tool\n{B}\n\n{A}", "t.py#b"),
+    "function defined again": ("t.py", f"{A}\n\n{B}", B, f"{B}\n\n{FUNCTION.format('a', 9)}", "t.py#a"),
+    "binary": ("a.bin", "\0\1a", "\0\1b", "\0\1c", "a.bin"),
+}  # fmt: skip
+
+SAVED = {
+    "bom and crlf": lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode(),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16 without bom": lambda text: text.encode("utf-16-be"),
+}
+
+
+def undo(path, before, after, now, on_conflict="raise", save=str.encode):
+    return merge(path, save(after), save(before), save(now), on_conflict)
+
+
+@pytest.mark.parametrize("save", [str.encode, *SAVED.values()], ids=["utf-8", *SAVED])
+@pytest.mark.parametrize("row", MERGES)
+def test_later_work_is_kept(row, save):
+    *case, expected = MERGES[row]
+    assert undo(*case, save=save) == (save(expected), [])
+
+
+@pytest.mark.parametrize("row", CONFLICTS)
+def test_what_cannot_be_merged_rightly_is_a_conflict(row):
+    path, before, after, now, address = CONFLICTS[row]
+    merged, obstacles = undo(path, before, after, now)
+    assert merged == now.encode()
+    assert obstacles[0].address == (address or path)
+
+
+@pytest.mark.parametrize("on_conflict", ["keep-later", "force"])
+@pytest.mark.parametrize("row", CONFLICTS)
+def test_the_ways_on_end_in_a_file_that_parses(row, on_conflict):
+    path, *texts, _ = CONFLICTS[row]
+    merged, obstacles = undo(path, *texts, on_conflict)
+    assert obstacles
+    assert syntax_error(path, merged) is None
+
+
+@pytest.mark.parametrize(("on_conflict", "expected"), [("keep-later", "319"), ("force", "119")])
+@pytest.mark.parametrize(
+    ("path", "template"), [("c.yaml", "a: {}\nb: {}\nc: {}\n"), ("p.md", "a {}\n\nb {}\n\nc {}\n")]
+)
+def test_the_ways_on_differ_only_at_the_conflict(path, template, on_conflict, expected):
+    texts = [template.format(*values) for values in ["111", "221", "329"]]
+    merged, (obstacle,) = undo(path, *texts, on_conflict)
+    assert merged.decode() == template.format(*expected)
+    assert [value[-1] for value in (obstacle.before, obstacle.after, obstacle.now)] == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("path", "template"), [("c.yaml", "a: {} café\nb: {} thé\n"), ("p.md", "- {} café\n- {} thé\n")]
+)
+@pytest.mark.parametrize("encoding", ["cp1252", "cp437"])
+def test_a_legacy_encoding_is_kept(path, template, encoding):
+    *case, expected = edits(template, ("ü", "ö"), ("x", "y"))
+    assert undo(path, *case, save=lambda text: text.encode(encoding)) == (expected.encode(encoding), [])
+
+
+def test_line_ends_converted_since_stay_converted():
+    assert merge("p.md", b"- a\n", b"- a\n- b\n", b"- a\r\n", "raise") == (b"- a\r\n- b\r\n", [])
+
+
+@pytest.mark.parametrize(("path", "template"), [("p.md", "- a\n{}"), ("c.yaml", "- a\n{}")])
+def test_going_forward_the_later_insert_comes_first(path, template):
+    base, target, current, expected = (template.format(v).encode() for v in ["", "- m\n", "- n\n", "- n\n- m\n"])
+    assert merge(path, base, target, current, "raise", forward=True) == (expected, [])
+
+
+def test_a_later_line_never_lands_in_the_middle_of_what_returns():
+    before, after = "# A\nKeep the service up.\n\n## B\n- b\n", "# A\nKeep the service up. Be brief.\n"
+    merged, obstacles = undo("p.md", before, after, after + "later\n")
+    assert obstacles or merged.decode() == before + "later\n"
