@@ -1,0 +1,209 @@
+"""Each command is stopped at every call that changes the disk, in turn. Run with -s to see the number of points."""
+
+import os
+import shutil
+import signal
+import sqlite3
+from contextlib import closing
+from itertools import count
+
+import pytest
+from driver import Harness, python
+from injection import Injection
+from stores import import_all, in_child, store_bytes
+
+from evoundo import Guard, MachineError
+from evoundo.guard import erase
+from evoundo.guard.harness import Harness as Internals
+
+POLICY = "[verify]\nstates = 1\nreruns = 0\n[harness]\nreview = [%s]\n"
+REFUSED = b"content that gc is to erase"
+ROWS = "UPDATE notes SET body = 'coffee'; INSERT INTO notes VALUES (2, 'cats')"
+MUTATION = "sed -i s/one/ONE/ a.md; mkdir new; echo b > new/b.md; rm old.md; " + python(
+    f"import sqlite3; sqlite3.connect('memory.db').executescript({ROWS!r})"
+)
+
+
+def write_rows(path, rows):
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("CREATE TABLE IF NOT EXISTS notes (id INTEGER PRIMARY KEY, body TEXT)")
+        db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", rows)
+
+
+def picture(harness):
+    """The files and rows. Reading them also lets SQLite end a transaction that was cut short."""
+    with closing(sqlite3.connect(harness.root / "memory.db")) as db:
+        rows = db.execute("SELECT * FROM notes").fetchall()
+    return {name: node for name, node in harness.tree().items() if not name.startswith("memory.db")} | {"rows": rows}
+
+
+class Scene:
+    """A harness that is ready for one command, which rewrites, creates and deletes files and changes rows."""
+
+    def __init__(self, folder, command):
+        self.command, self.template, self._copies = command, Harness(folder), count()
+        write_rows(self.template.root / "memory.db", [(1, "tea")])
+        policy = POLICY % ('"a.md"' if command == "approve" else "")
+        guard = self.template.guard({"a.md": "one\n\ntwo\n", "old.md": "old\n"}, policy)
+        self.id = None if command == "propose" else guard.propose(run=MUTATION).id
+        if command == "gc":
+            guard.propose(after={"evoundo.toml": REFUSED})
+        self.old, self.old_log = picture(self.template), self.log(self.template)
+        done = self.copy()
+        self.run(done)
+        self.new, self.new_log = picture(done), self.log(done)
+        assert self.old_log != self.new_log and (command == "gc" or self.old["rows"] != self.new["rows"])
+
+    def copy(self, source=None):
+        (parent := self.template.outside / str(next(self._copies))).mkdir()
+        shutil.copytree((source or self.template).root, (harness := Harness(parent)).root, dirs_exist_ok=True)
+        return harness
+
+    def run(self, harness):
+        if self.command == "gc":
+            erase.gc(Internals(harness.root), lambda erasure: True)
+        elif self.command == "propose":
+            Guard(harness.root).propose(run=MUTATION)
+        else:
+            getattr(Guard(harness.root), self.command)(self.id)
+
+    def log(self, harness):
+        return [(entry.kind, entry.decision, entry.erased) for entry in Guard(harness.root).log()]
+
+    def check(self, harness):
+        """The next command finds all of it old or all of it new. Returns whether it is new."""
+        log = self.log(harness)
+        assert (picture(harness), log) in ((self.old, self.old_log), (self.new, self.new_log))
+        assert Internals(harness.root).store.problems() == []
+        assert not {"staging", "swapping", "decided", "sweeping"}.intersection(os.listdir(harness.root / ".evoundo"))
+        return log == self.new_log
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    import_all("evoundo.live", "evoundo.store")
+    return {name: Scene(tmp_path_factory.mktemp(name), name) for name in ("propose", "undo", "approve", "gc")}
+
+
+def injured(harness, action, fault, point):
+    """How `action` ended: "killed", "interrupted", "failed", "done" despite the fault, or "untouched" by it."""
+
+    def child():
+        injection = Injection(harness.root, fault, point)
+        try:
+            action(harness)
+        except KeyboardInterrupt:
+            return "interrupted"
+        except MachineError:
+            return "failed"
+        return "done" if len(injection.calls) >= point else "untouched"
+
+    status, ending = in_child(child)
+    assert status in (0, -signal.SIGKILL), ending
+    return ending or "killed"
+
+
+def sweep(scene, fault, source=None, action=None):
+    """Yields a fresh copy of the harness after the fault at each point."""
+    for point in count(1):
+        harness = scene.copy(source)
+        ending = injured(harness, action or scene.run, fault, point)
+        if ending == "untouched":
+            return
+        yield harness, ending
+        shutil.rmtree(harness.root)
+
+
+def calls_of(scene):
+    harness = scene.copy()
+
+    def record():
+        injection = Injection(harness.root, "none", float("inf"))
+        scene.run(harness)
+        return injection.calls
+
+    return in_child(record)[1]
+
+
+@pytest.mark.parametrize("command", ["propose", "undo", "approve", "gc"])
+def test_a_kill_at_any_point_leaves_all_old_or_all_new(scenes, command):
+    scene, landed = scenes[command], []
+    for harness, ending in sweep(scene, "kill"):
+        assert ending == "killed"
+        landed.append(scene.check(harness))
+        if command == "gc":
+            assert not (landed[-1] and REFUSED in store_bytes(harness.root))
+    print(f"\nkill, {command}: {len(landed)} points")
+    assert landed == sorted(landed) and len(set(landed)) == 2
+
+
+@pytest.mark.parametrize(
+    "command, fault", [("approve", "interrupt"), ("undo", "full disk"), ("approve", "read-only"), ("gc", "full disk")]
+)
+def test_an_error_at_any_point_leaves_all_old_or_all_new(scenes, command, fault):
+    scene, endings = scenes[command], []
+    for harness, ending in sweep(scene, fault):
+        endings.append(ending)
+        if fault == "interrupt":  # it cleans up after itself, without waiting for the next command
+            assert ending == "interrupted" and picture(harness) in (scene.old, scene.new)
+        assert scene.check(harness) or ending != "done"
+    print(f"\n{fault}, {command}: {len(endings)} points")
+    assert len(endings) > 20
+
+
+def crash_points(scene):
+    """Before the last swap, before the decision, before the database commits, and before HEAD moves."""
+    calls = calls_of(scene)
+    last = {call: point for point, call in enumerate(calls, 1)}
+    swap = max(point for (name, _), point in last.items() if name == "_renamed")
+    decision, head = last["rename", ".evoundo/decided"], last["replace", ".evoundo/HEAD"]
+    return swap, decision, last["commit", "database"], head
+
+
+def test_a_kill_during_the_recovery_changes_nothing_about_its_end(scenes):
+    scene, points = scenes["approve"], 0
+    gc_head = calls_of(scenes["gc"]).index(("replace", ".evoundo/HEAD")) + 2
+    for crashing, point in [*((scene, point) for point in crash_points(scene)[1:]), (scenes["gc"], gc_head)]:
+        crashed = crashing.copy()
+        assert injured(crashed, crashing.run, "kill", point) == "killed"
+        landed = crashing.check(crashing.copy(crashed))
+        for harness, _ in sweep(crashing, "kill", crashed, crashing.log):
+            assert crashing.check(harness) == landed and REFUSED not in store_bytes(harness.root)
+            points += 1
+    print(f"\nkill, recovery: {points} points")
+    assert points > 50
+
+
+def test_edits_between_the_crash_and_the_recovery_are_kept(scenes):
+    scene = scenes["approve"]
+    points = crash_points(scene)
+    for point in range(points[0] - 4, points[-1] + 2):
+        harness = scene.copy()
+        assert injured(harness, scene.run, "kill", point) == "killed"
+        harness.write({"a.md": harness.read("a.md") + "mine\n", "other.md": "mine\n"})
+        write_rows(harness.root / "memory.db", [(9, "mine")])
+        log = scene.log(harness)
+        side, entries = (scene.new, scene.new_log) if len(log) > len(scene.new_log) else (scene.old, scene.old_log)
+        mode, text = side["a.md"]
+        mine = {"a.md": (mode, text + b"mine\n"), "other.md": (mode, b"mine\n"), "rows": [*side["rows"], (9, "mine")]}
+        assert (picture(harness), log) == (side | mine, [*entries, ("outside", "accepted", False)])
+
+
+def test_the_order_of_syncs_would_survive_a_power_cut(scenes):
+    """A kill loses nothing that was written; a power cut loses whatever was not synced."""
+    unsynced, milestones = set(), []
+    for name, path in calls_of(scenes["undo"]):
+        folder = os.path.dirname(path) or "."
+        if path.startswith(".evoundo/") and os.path.basename(path) in ("swapping", "decided", "HEAD"):
+            milestones.append(os.path.basename(path))
+            assert not unsynced, (path, unsynced)
+        if name == "fsync":
+            unsynced.discard(path)
+        elif path == ".evoundo/stamps":  # a cache
+            unsynced.clear()
+        elif name == "write":
+            unsynced.add(path)
+        elif name in ("rename", "replace", "_renamed", "mkdir") or (name == "open" and "spare" in path):
+            unsynced.add(folder)
+    assert milestones == ["swapping", "decided", "HEAD", "decided"]  # the last removes the log

@@ -1,0 +1,16 @@
+from stores import files_opened, in_child
+
+
+def test_a_one_line_change_reads_no_unchanged_file(harness):
+    files = {f"skills/s{number // 10}/note-{number}.md": f"- Step {number}.\n" for number in range(200)}
+    files |= {".venv/pyvenv.cfg": "", ".venv/lib/note-tool.py": "x = 1\n", "config.yaml": "retries: 3\n"}
+    guard = harness.guard(files, "[verify]\nstates = 8\n")
+    guard.propose(run="sed -i s/3/4/ config.yaml")  # by its end, every file is older than a scan
+
+    def propose():
+        assert guard.propose(run="sed -i s/4/5/ config.yaml").decision == "accepted"
+
+    status, names = in_child(lambda: files_opened(propose))
+    assert status == 0, names
+    assert "config.yaml" in names
+    assert [name for name in names if "note-" in name] == []
