@@ -9,11 +9,12 @@ from functools import cached_property
 from itertools import chain, cycle, islice, takewhile, tee
 from typing import TYPE_CHECKING
 
+from evoundo import planner
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError
 from evoundo.model.scope import Scope
 from evoundo.model.state import Database, Inode, State
-from evoundo.verify.options import DRIFT_AFTER, DRIFT_BEFORE
+from evoundo.verify.options import DRIFT_AFTER, DRIFT_BEFORE, Options
 
 if TYPE_CHECKING:
     from evoundo.verify.drift.schedule import Drift, Schedule
@@ -81,13 +82,13 @@ class Case:
 class Cases:
     """Drawn once, however many undos are tried in them."""
 
-    def __init__(self, change: Change, history: Sequence[State], scope: Scope, seed: int, laws: frozenset[str]) -> None:
-        self._scope, self._seed, self._laws = scope, seed, laws
+    def __init__(self, change: Change, history: Sequence[State], scope: Scope, seed: int, options: Options) -> None:
+        self._scope, self._seed, self._laws = scope, seed, options.laws
         self.change = _sampled(change)
         # The journal keeps no past rows, so a database that the mutation changes stands there as it does now.
         images = {p: inode for p in change.paths if isinstance(inode := self.change.before.get(p), Database)}
         self._history = [past for past in (state.edit(images) for state in history) if past != self.change.before]
-        self._stream = self._in_order()
+        self._stream = options.select(self._in_order())
 
     def __iter__(self) -> Iterator[Case]:
         self._stream, copy = tee(self._stream)
@@ -102,7 +103,6 @@ class Cases:
 
     def worlds(self, case: Case) -> Change | None:
         """The drifted state, and the same with the mutation's effect applied by address. None if there is no such."""
-        from evoundo import planner
         from evoundo.verify.drift.combination import drifted
 
         if case.drift:

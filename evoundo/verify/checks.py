@@ -55,6 +55,8 @@ def run_checks(change: Change, policy: Policy, runner: Runner, *, scored: bool =
             continue
         command = command_for(probe)
         after = runner.run(command, change.after)
+        if after.escapes:
+            checked.not_checked.append(f"The check {probe.name!r} was kept from leaving the harness.")
         wants_score = scored and (probe.keep_score or _score(after) is not None)
         if _passed(after) and not wants_score:
             continue

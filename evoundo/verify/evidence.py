@@ -109,7 +109,7 @@ class Inquiry:
 
     def _tried(self, history: Sequence[State], workloads: list[Workload], replay: Token | None) -> Evidence:
         """The supplied undo goes first, so that shrinking its failure finds some of the reruns unspent."""
-        cases = Cases(self._change, history, self._scope, self._seed, self._options.laws)
+        cases = Cases(self._change, history, self._scope, self._seed, self._options)
         supplied = planned = None
         try:
             supplied = self._supplied and self._trial(self._supplied, cases, workloads, replay)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Literal
 
 from evoundo.model import address
@@ -25,6 +26,7 @@ from evoundo.verify.undos import Armed, Attempt, CommandUndo, Undo
 from evoundo.verify.workloads import CARRY_HINT, Workload
 
 _DRAWS_PER_STATE = 4
+_MAX_ORDERS, _MAX_ORDERS_PARSED = 5000, 500  # each is a copy of the file
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,11 +185,12 @@ def _either_order(expected: State, actual: State, edit: Edit) -> State:
     found, wanted = actual.get(edit.path), expected.get(edit.path)
     if not (isinstance(found, File) and isinstance(wanted, File)) or found == wanted:
         return expected
-    orders = list(dict.fromkeys(edit.also()))
-    orders.sort(key=lambda data: data != found.content.read())
-    one_file = expected.edit({edit.path: replace(found, mode=wanted.mode)})
-    states = (expected.with_files({edit.path: data}) for data in orders)
-    return next((state for state in states if not any(mismatches(state, one_file))), expected)
+    data, one_file = found.content.read(), expected.edit({edit.path: replace(found, mode=wanted.mode)})
+    if data in islice(edit.also(), _MAX_ORDERS):
+        return one_file
+    orders = dict.fromkeys([wanted.content.read(), *islice(edit.also(), _MAX_ORDERS_PARSED)])
+    states = (expected.with_files({edit.path: order}) for order in orders)
+    return one_file if any(not any(mismatches(state, one_file)) for state in states) else expected
 
 
 def _shrunk(case: Case, result: Result, attempt: Callable[[Case], Result]) -> tuple[Case, Result]:

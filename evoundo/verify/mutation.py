@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Mapping
 
 from evoundo import planner
+from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.errors import Conflict
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.scope import Scope, is_noise
-from evoundo.model.state import Folder, State
+from evoundo.model.state import Folder, State, parents
 from evoundo.model.verdict import Finding
 from evoundo.verify.runner import Runner
 
@@ -20,12 +21,11 @@ def first_run(
 ) -> Run:
     if proposal.run is not None:
         return runner.run(proposal.run, state, echo=echo)
+    if obstacle := next(_not_folders(proposal.after or {}, state), None):
+        return Run(state, state, stopped=obstacle)
     try:
-        after = (
-            state.with_files(proposal.after or {})
-            if proposal.patch is None
-            else planner.apply_patch(state, proposal.patch)
-        )
+        after = state.with_files(proposal.after or {})
+        after = after if proposal.patch is None else planner.apply_patch(state, proposal.patch)
     except Conflict as conflict:
         first = conflict.conflicts[0]
         message, hint = f"The patch does not apply: it {first.reason}.", "Make it again from the harness as it is now."
@@ -34,6 +34,15 @@ def first_run(
     untracked = {p: after.get(p) for p in named if not scope.tracked(p, isinstance(after.get(p), Folder))}
     after = after.edit({path: state.get(path) for path in untracked})
     return Run(state, after, untracked={path: inode for path, inode in untracked.items() if not is_noise(path)})
+
+
+def _not_folders(files: Mapping[str, bytes | None], state: State) -> Iterator[Finding]:
+    """A path below a link or a file would put a folder in its place, which nobody asked for."""
+    for path in files:
+        for folder in parents(path):
+            if folder not in files and not isinstance(state.get(folder), Folder | None):
+                message = f"{address.join(folder)} is a link or a file, so nothing can be written below it."
+                yield Finding("failed", address.join(path), message, hint="Give the file's real path in the harness.")
 
 
 class Reruns:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from evoundo import planner
 from evoundo.model.change import Change, Outcome
 from evoundo.model.errors import unknown_name
 from evoundo.model.plan import Level, Plan
 from evoundo.model.state import State
+
+if TYPE_CHECKING:
+    from evoundo.verify.cases import Case
 
 LAWS = ROUND_TRIP, DRIFT_BEFORE, DRIFT_AFTER = "round trip", "drift before", "drift after"
 
@@ -27,6 +31,7 @@ class Options:
     stand_in: bool = True  # the planner may stand in for a supplied undo that fails
     level: Level = "L1"
     exhaustive: bool = False  # go on after the first failing state, to count them
+    select: Callable[[Iterator[Case]], Iterator[Case]] = iter  # which of the drawn states are tried
 
     def __post_init__(self) -> None:
         for law in self.laws:

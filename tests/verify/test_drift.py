@@ -70,7 +70,8 @@ SAMPLES = {
     ),
     "a.toml": (
         tomllib.loads,
-        'a.b = "OLD"\nt = 1979-05-27 07:32:00\ns = """\n[x]\n"""\n[[p]]\nn = "OLD"\n[p.sub]\nk = {v = ["OLD"]} # c\n[z]\n',
+        'a.b = "OLD"\nt = 1979-05-27 07:32:00\ns = """\n[x]\n"""\n'
+        '[[p]]\nn = "OLD"\n[p.sub]\nk = {v = ["OLD"]} # c\n[z]\n',
     ),
     "a.ini": (read_ini, "[s]\na = OLD\n  more\nb: 2\n\n[t]\nc = OLD\n"),
     "a.py": (
@@ -107,3 +108,15 @@ def test_there_is_no_drift_inside_a_bundle():
         edit.path for stream in (schedule.before(), schedule.after()) for d in islice(stream, 20) for edit in d.edits
     ]
     assert len(paths) == 40 and not any(path.startswith("node_modules") for path in paths)
+
+
+def test_a_secret_is_not_copied_to_a_made_up_key():
+    before, after = (f"password: {value}\nmodel: {value}x\n" for value in ("old", "hunter"))
+    copies = [mutated for drift, _, mutated in drifts("a.yaml", before, after, 40) if drift.kind == "same value beside"]
+    assert copies and all(mutated.count(": hunter\n") == 1 for mutated in copies)
+
+
+def test_a_function_gets_a_function_as_its_neighbour():
+    before = "def read():\n    return 1\n"
+    texts = [mutated for _, _, mutated in drifts("t.py", before, f"{before}\n\ndef find():\n    return 2\n", 10)]
+    assert any("return 2\n\n\ndef drift" in text for text in texts)

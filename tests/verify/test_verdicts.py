@@ -14,7 +14,7 @@ from evoundo.model.errors import MachineError
 from evoundo.model.policy import parse_policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
-from evoundo.model.state import State
+from evoundo.model.state import Link, State
 from evoundo.model.verdict import Score
 from evoundo.verify import verify
 
@@ -190,11 +190,11 @@ def test_the_cost_of_a_state_does_not_grow_with_the_harness():
 DRAWN = """
 from evoundo.model.change import Change
 from evoundo.model.scope import Scope
-from evoundo.model.state import State
+from evoundo.model.state import Link, State
 from evoundo.verify.drift.schedule import Schedule
 from itertools import islice
 before = State.of({"a.json": b'{"x": 1, "l": ["a", {"n": "b"}]}', "a.md": b"- a\\n- b\\n", "other.toml": b"k = 1\\n"})
-after = before.with_files({"a.json": b'{"x": 2, "l": ["a"], "y": {}}', "a.md": b"- a\\n- c\\n", "new/n.py": b"n = 1\\n"})
+after = before.with_files({"a.json": b'{"x": 2, "l": ["a"], "y": {}}', "a.md": b"- a\\n- c\\n", "n/n.py": b"n = 1"})
 schedule = Schedule(Change(before, after), Scope(), 7)
 for drift in [*islice(schedule.before(), 80), *islice(schedule.after(), 80)]:
     print([(edit.words, hasattr(edit.without, "content") and edit.without.content.read()) for edit in drift.edits])
@@ -227,3 +227,9 @@ def test_threads_and_a_users_own_property_test_get_the_same_verdict(state_of):
     inside()
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(verdict, range(4))) == [alone] * 4
+
+
+def test_new_contents_below_a_link_do_not_replace_the_link(judge):
+    judgement = judge({"shared": Link("../elsewhere")}, {"after": {"shared/data": "x"}})
+    assert (judgement.verdict.decision, found(judgement.verdict)) == ("rejected", [("failed", "shared/data")])
+    assert not judgement.change.paths

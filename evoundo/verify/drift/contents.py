@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from evoundo.model import address
 from evoundo.model.content import Content
@@ -40,18 +40,36 @@ def content_aims(path: str, before: File, after: File) -> Iterator[Aim]:
     sides, form = Sides(path, Side(before, old), Side(after, new)), format_of(path)
     dialect = dialect_of(path)
     one, other = (dialect.read(old.text), dialect.read(new.text)) if dialect else (None, None)
+    lines = cache(partial(Lines, sides))
     if form == "markdown" or not (one or other):
-        yield from Lines(sides).aims()
+        yield from lines().aims()
     if not (dialect and one and other and one.nests and one.kind == other.kind and one.leads == other.leads):
         if form != "markdown" and (one or other):  # rewritten beyond recognition, or no longer parsing
             yield _whole(path, before, after)
+        if form == "yaml" and one and other:  # such as one that was empty. A comment at the end suits any YAML.
+            yield Aim("last line", path, lines().append)
         return
     if form == "json" and not path.endswith(("5", "c")) and (is_strict_json(old.text) or is_strict_json(new.text)):
         dialect = replace(dialect, comment="")
     sides, root = replace(sides, accepts=dialect.accepts), Twins(one, other)
-    yield from member_aims(sides, dialect, root)
     if form in ("json", "yaml", "toml"):
+        yield from member_aims(sides, dialect, root)
         yield Aim("reformat", path, partial(reformat, sides, root))
+    else:
+        yield from (replace(aim, make=partial(_by_line, aim, lines)) for aim in member_aims(sides, dialect, root))
+
+
+def _by_line(aim: Aim, lines: Callable[[], Lines], draw: Draw) -> Edit | None:
+    """Where bytes are compared, a new member may also stand elsewhere among the blank lines and comments nearby."""
+    if not (edit := aim.make(draw)):
+        return None
+
+    def also() -> Iterator[bytes]:
+        yield from edit.also()
+        if mutated := text_of(edit.mutated):
+            yield from map(lines().sides.before.decoded.encode, lines().orders(mutated.text))
+
+    return replace(edit, also=also)
 
 
 class Growth:

@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from os.path import splitext
 
-from rapidfuzz.distance import LCSseq, Postfix, Prefix
+from rapidfuzz.distance import LCSseq, Levenshtein, Postfix, Prefix
 
 from evoundo.verify.drift.aim import Aim, Edit, Reach
 from evoundo.verify.drift.dialects import FRONT_MATTER
@@ -20,6 +21,7 @@ from evoundo.verify.equivalence.encoding import format_of
 from evoundo.verify.equivalence.text import unnumbered
 
 _MAX_HUNKS = 40
+_MAX_PAIRS = 1 << 28
 _MARKER = re.compile(r"[ \t>]*(?:[-*+] (?:\[.\] )?|\d+[.)] )?")
 _HEADING = re.compile(r"#{1,6} ")
 _UNDERLINE = re.compile(r"[ \t|:]*[-=]{3}[-=|: \t]*")
@@ -67,16 +69,20 @@ class Lines:
         self.anchors: list[tuple[int, int]] = []
         self.hunks: list[tuple[range, range]] = []
         old = new = 0
-        for block in LCSseq.editops(self.old, self.new).as_matching_blocks():
-            if (old, new) != (block.a, block.b) and block.a >= self.before.start and block.b >= self.after.start:
-                self.hunks.append(
-                    (range(max(old, self.before.start), block.a), range(max(new, self.after.start), block.b))
-                )
+        # The longest common subsequence needs a bit of memory for each pair of lines. The edit distance does not.
+        metric = LCSseq if len(self.old) * len(self.new) <= _MAX_PAIRS else Levenshtein
+        for block in metric.editops(self.old, self.new).as_matching_blocks():
+            if (old, new) != (block.a, block.b):
+                self.hunks.append((range(old, block.a), range(new, block.b)))
             old, new = block.a + block.size, block.b + block.size
             self.anchors += filter(self._is_anchor, zip(range(block.a, old), range(block.b, new), strict=True))
 
     def aims(self) -> Iterator[Aim]:
-        for old, new in self.hunks[:_MAX_HUNKS]:
+        sides = self.before, self.after
+        bodies = (
+            [range(max(r.start, s.start), r.stop) for r, s in zip(hunk, sides, strict=True)] for hunk in self.hunks
+        )
+        for old, new in islice(filter(any, bodies), _MAX_HUNKS):
             worded = [line for line in old if self.before.lines[line].strip()]
             if worded:
                 yield self._aim("other value", "own", self._other_words, worded)
@@ -137,28 +143,38 @@ class Lines:
             f"{self.sides.address()} has one more line, {where}",
             self.before.spliced(old, old, line),
             self.after.spliced(new, new, line),
-            partial(self._placements, new, line),
+            partial(self._placements, new, [line]),
         )
 
-    def _placements(self, new: int, line: str) -> Iterator[str]:
-        """The added line rightly stands wherever it keeps one of its two neighbours, or an end of the file."""
-        edge = -1
-        above, below = (self.new[new - 1] if new else edge), (self.new[new] if new < len(self.new) else edge)
+    def orders(self, mutated: str) -> Iterator[str]:
+        """The right results for an edit that made this text of the mutated one, if it only put in whole lines."""
+        old, new = self.after.lines, _Text.of(self.sides.path, mutated).lines
+        added = len(new) - len(old)
+        # A block that starts or ends with a line like its neighbour can be said to stand at several places.
+        for at in range(len(old) - Postfix.similarity(old, new), Prefix.similarity(old, new) + 1) if added > 0 else ():
+            yield from self._placements(at, new[at : at + added])
+
+    def _placements(self, new: int, lines: list[str]) -> Iterator[str]:
+        for gap in self._gaps_for(new):
+            yield (text := self.before.spliced(gap, gap, *lines))
+            if gap == len(self.old) and self.before.closed != self.after.closed:
+                yield text.removesuffix(self.before.eol) if self.before.closed else text + self.before.eol
+
+    def _gaps_for(self, new: int) -> Iterator[int]:
+        """An added line rightly stands on either side of what comes back, or wherever it keeps a neighbour."""
+        for old, other in self.hunks:
+            if other.start <= new <= other.stop:
+                # Which old line a rewritten one stands for is anyone's guess. Deleted lines come back in one piece.
+                yield from range(old.start, old.stop + 1) if other else (old.start, old.stop)
         first = max((old + 1 for old, other in self.anchors if other < new), default=0)
         last = min((old for old, other in self.anchors if other >= new), default=len(self.old))
-        padded = [edge, *self.old, edge]
+        edge = -1
+        neighbours, padded = [edge, *self.new, edge][new : new + 2], [edge, *self.old, edge]
         for gap in range(len(self.old) + 1):
-            kept = [wanted for wanted, found in ((above, padded[gap]), (below, padded[gap + 1])) if wanted == found]
-            # Between two anchors it may also stand on either side of what comes back. Further off, its neighbour moved.
-            if gap in (first, last) or any(first <= gap <= last or self.counts[0][other] == 1 for other in kept):
-                yield (text := self.before.spliced(gap, gap, line))
-                if gap == len(self.old) and self.before.closed != self.after.closed:
-                    yield text.removesuffix(self.before.eol) if self.before.closed else text + self.before.eol
-        for old, other in self.hunks:
-            if new in (other.start, other.stop):
-                # Which old line a rewritten one stands for is anyone's guess. Deleted lines come back in one piece.
-                gaps = range(old.start, old.stop + 1) if other else (old.start, old.stop)
-                yield from (self.before.spliced(gap, gap, line) for gap in gaps)
+            kept = [line for line, found in zip(neighbours, padded[gap : gap + 2], strict=True) if line == found]
+            # Beyond the two nearest anchors, it has followed a line that the mutation moved.
+            if any(first <= gap <= last or self.counts[0][line] == 1 for line in kept):
+                yield gap
 
     def _prepend(self, draw: Draw) -> Edit | None:
         model = "".join(self.after.lines[self.after.start :][:1])

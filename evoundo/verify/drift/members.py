@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
+from evoundo.model.secrets import MASK, Secrets
 from evoundo.verify.drift import splices
 from evoundo.verify.drift.aim import Aim, Edit, Reach
 from evoundo.verify.drift.dialects import Dialect
 from evoundo.verify.drift.draw import Draw
+from evoundo.verify.drift.newcomers import newcomer
 from evoundo.verify.drift.outlines.node import Node
 from evoundo.verify.drift.sides import Sides
+from evoundo.verify.drift.splices import Member
 from evoundo.verify.drift.twins import Twins
 
-_MAX_COPY = 600  # a longer sibling is no model for a new member
 _MAX_CONTAINERS = 40
 _NEAREST = 4  # siblings whose value drifts, in each container
 
@@ -63,15 +65,17 @@ class Container:
         if not (nearest := self._nearest()):
             return
         yield aim("item beside" if is_list else "sibling key", self._add_beside, nearest[:2])
-        if self.dialect.comment and not is_list:
+        if is_list:
+            return
+        if self.dialect.comment:
             yield aim("comment", self._comment, nearest[:2])
         kept = set(twins.kept)
-        for old in [old for old in nearest if old in kept][: 0 if is_list else _NEAREST]:
+        for old in [old for old in nearest if old in kept][:_NEAREST]:
             yield aim("sibling value", self._change_sibling, old, plans_only=twins.in_item or self._is_function)
-            if self.dialect.pair != self.dialect.inline_pair or twins.before.children[old].key_span:
+            if twins.before.children[old].key_span and len(twins.matches) > 1 and not twins.reordered:
                 yield aim("sibling removed", self._remove_sibling, old, plans_only=True)
-        for old in [old for old in twins.changed if twins.counterpart(old).kind in ("text", "atom")][: not is_list]:
-            yield aim("same value beside", self._add_twin, old)
+        for old in [old for old in twins.changed if twins.counterpart(old).kind in ("text", "atom")][:_NEAREST]:
+            yield aim("same value beside", self._add_same_value, old)
 
     def distant(self, draw: Draw) -> Edit | None:
         """Adds to a container that the mutation left alone, or to this one if it holds none."""
@@ -86,7 +90,7 @@ class Container:
         neighbours = [p.children[max(gap - behind, 0)] for p, gap in zip(parents, gaps, strict=True) if p.children]
         if twins.before.leads or len({node.table for node in neighbours}) > 1:
             return None
-        if not (members := self._new_members(any(node.table for node in neighbours), value, draw)):
+        if not (members := newcomer(sides, self.dialect, twins, neighbours, value, draw)):
             return None
         where = "in front" if not gaps[1] else "at its end" if gaps[1] == len(twins.after.children) else "in the middle"
         what = "item" if twins.before.kind == "list" else "key" if value is None else "key with the same value"
@@ -121,35 +125,17 @@ class Container:
         spots = [*twins.changed, *twins.deleted, *(twins.gaps_for(new)[0] - 0.5 for new in twins.created[:8])][:24]
         return sorted(twins.matches, key=lambda old: min((abs(old - spot) for spot in spots), default=0))
 
-    def _new_members(self, table: bool, value: str | None, draw: Draw) -> list[str] | None:
-        """For each side. A new member has the shape of its siblings, so that code that reads them can read it."""
-        twins, dialect = self.twins, self.dialect
-        is_list = twins.before.kind == "list"
-        models = [(self.sides.before.text, twins.before.children[old]) for old in twins.matches]
-        if is_list:
-            models += [(self.sides.before.text, twins.before.children[old]) for old in twins.deleted]
-            models += [(self.sides.after.text, twins.after.children[new]) for new in twins.created]
-        models = [(text, node) for text, node in models if node.table == table and node.free]
-        if models and value is None and twins.before.commas == twins.after.commas:
-            text, model = min(models, key=lambda pair: (pair[1].nests, pair[1].end - pair[1].start))
-            if model.end - model.start <= _MAX_COPY and (copy := _fresh_copy(text, model, draw)):
-                return [copy, copy]
-        key, value = draw.word(), value or f'"{draw.word()}"'
-        if table:
-            return None if is_list else [f"[{key}]\n{dialect.pair.format(key, value)}"] * 2
-        if is_list:
-            return [value if parent.commas else dialect.dash + value for parent in (twins.before, twins.after)]
-        forms = (dialect.inline_pair if parent.commas else dialect.pair for parent in (twins.before, twins.after))
-        return [form.format(key, value) for form in forms]
-
     def _add_beside(self, candidates: list[int], draw: Draw, value: str | None = None) -> Edit | None:
         old, behind = draw.pick(candidates), draw.number(0, 1)
         return self.add((old + behind, self.twins.matches[old] + behind), bool(behind), draw, value)
 
-    def _add_twin(self, old: int, draw: Draw) -> Edit | None:
+    def _add_same_value(self, old: int, draw: Draw) -> Edit | None:
         value = self.twins.counterpart(old).raw
-        same_style = self.twins.before.commas == self.twins.after.commas
-        return self._add_beside([old], draw, value) if same_style and "\n" not in value else None
+        # Under a made-up key, a finding could show a secret that its own key would have masked.
+        secret = MASK in Secrets().mask_at(self._address(old), value)
+        if secret or "\n" in value or self.twins.before.commas != self.twins.after.commas:
+            return None
+        return self._add_beside([old], draw, value)
 
     def _comment(self, candidates: list[int], draw: Draw) -> Edit | None:
         old, comment = draw.pick(candidates), f"{self.dialect.comment} {draw.sentence()}"
@@ -157,8 +143,6 @@ class Container:
             (self.sides.before.text, self.twins.before.children[old]),
             (self.sides.after.text, self.twins.counterpart(old)),
         )
-        if not all(node.start and not node.leads for _, node in sides) and self.sides.before.text.startswith("#!"):
-            return None
         without, mutated = (splices.commented(text, node, comment) for text, node in sides)
         return self.sides.both(f"{self._address(old)} has a new comment above it", without, mutated)
 
@@ -181,8 +165,6 @@ class Container:
 
     def _remove_sibling(self, old: int, draw: Draw) -> Edit | None:
         twins = self.twins
-        if len(twins.matches) < 2 or not twins.before.children[old].key_span:
-            return None
         return self.sides.both(
             f"{self._address(old)} is absent",
             splices.removed(self.sides.before.text, twins.before, twins.before.children[old]),
@@ -197,7 +179,9 @@ class Container:
 
     def _other_body(self, draw: Draw) -> Edit | None:
         body = self.twins.before
-        text = splices.inserted(self.sides.before.text, body, len(body.children), f"{draw.word()} = 1", behind=True)
+        text = splices.inserted(
+            self.sides.before.text, body, len(body.children), Member(f"{draw.word()} = 1"), behind=True
+        )
         return self.sides.own(f"{self.sides.address(*self.twins.keys)} has another body", text)
 
     def _absent(self, old: int, draw: Draw) -> Edit | None:
@@ -220,18 +204,10 @@ class Container:
         place = self.sides.address(*twins.keys_of(twins.after, new))
         return self.sides.own(
             f"{place} exists already{', with another value' * differently}",
-            splices.inserted(self.sides.before.text, twins.before, gap, member, behind=True),
+            splices.inserted(self.sides.before.text, twins.before, gap, Member(member, node.spacing), behind=True),
         )
 
 
 def _one_other_value(node: Node, draw: Draw) -> list[tuple[int, int, str]]:
     scalars = list(node.scalars())
     return [splices.other_value(draw.pick(scalars), draw)] if scalars else []
-
-
-def _fresh_copy(text: str, model: Node, draw: Draw) -> str | None:
-    """The model under a new key and with new values, so that it cannot be taken for the model."""
-    parts = [splices.other_value(scalar, draw) for scalar in model.scalars()] if model.kind != "opaque" else []
-    if model.key is not None:
-        return splices.lifted(text, model, [*parts, (*model.key_span, draw.word())]) if model.key_span else None
-    return splices.lifted(text, model, parts) if parts and not model.raw.startswith(("true", "false")) else None

@@ -4,12 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from evoundo.verify.drift.draw import Draw
 from evoundo.verify.drift.outlines.node import Node
 from evoundo.verify.drift.sides import line_end
 
 _OPPOSITE = {"true": "false", "false": "true", "True": "False", "False": "True"}
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    text: str  # unindented, with plain line ends
+    spacing: int = 0  # blank lines between it and its neighbour
+
+    def laid(self, indent: str, eol: str) -> str:
+        return re.sub(r"\n(?=[^\n])", "\n" + indent, self.text).replace("\n", eol)
 
 
 def margin(text: str, node: Node) -> str:
@@ -46,52 +56,36 @@ def other_value(node: Node, draw: Draw) -> tuple[int, int, str]:
 def lifted(text: str, node: Node, parts: Iterable[tuple[int, int, str]] = ()) -> str:
     """A member's text with these replacements, free of its indentation and line ends, to be put somewhere else."""
     member = replaced(text[node.start : node.end], [(s - node.start, e - node.start, new) for s, e, new in parts])
-
-    return re.sub(rf"\r?\n(?:{_indent(text, node)})?", "\n", member)
-
-
-def _laid(member: str, indent: str, eol: str) -> str:
-    return re.sub(r"\n(?=[^\n])", "\n" + indent, member).replace("\n", eol)
+    first, *others = re.split(r"\r?\n", member)
+    return "\n".join([first, *(line.removeprefix(_indent(text, node)) for line in others)])
 
 
-def inserted(text: str, parent: Node, gap: int, member: str, *, behind: bool) -> str | None:
+def inserted(text: str, parent: Node, gap: int, member: Member, *, behind: bool) -> str | None:
     """`gap` counts the children in front. The member clings to the child that it is `behind`, else to the next one."""
+    eol = line_end(text)
     if not parent.children:
-        if parent.commas:
-            return replaced(text, [(parent.end - 1, parent.end - 1, _laid(member, "", line_end(text)))])
-        return None if text.strip() else text + member + "\n"
-    behind = gap == len(parent.children) or (behind and gap > 0)
-    child, eol = parent.children[gap - behind], line_end(text)
+        at = parent.end - 1 if parent.commas else _end_of_line(text, parent.end)
+        on_a_line = "{}" if parent.commas else "{}" + eol if text[at - 1 : at] in "\n" else eol + "{}"
+        return replaced(text, [(at, at, on_a_line.format(member.laid("", eol)))])
     if any(following.leads for following in parent.children[gap : gap + 1]):
         return None
-    indent, inline = _indent(text, child), parent.commas and margin(text, child).strip()
-    member = _laid(member, "" if inline else indent, eol)
-    between = ", " if inline else "," * parent.commas + eol * (1 + child.table) + indent
+    behind = gap == len(parent.children) or (behind and gap > 0)
+    child = parent.children[gap - behind]
+    if parent.commas and margin(text, child).strip():
+        laid, between = member.laid("", eol), ", "
+    else:
+        indent = _indent(text, child)
+        laid, between = member.laid(indent, eol), "," * parent.commas + eol * (1 + member.spacing) + indent
     if not behind:
-        return replaced(text, [(child.start, child.start, member + between)])
+        return replaced(text, [(child.start, child.start, laid + between)])
     at = child.end if parent.commas else _end_of_line(text, child.end)
-    return replaced(text, [(at, at, between + member)])
+    return replaced(text, [(at, at, between + laid)])
 
 
-def insertions(text: str, parent: Node, gaps: range, member: str) -> Iterator[str]:
-    """Every way for the member to stand in one of these gaps, among their blank lines and comments too."""
-    children, eol = parent.children, line_end(text)
-    for gap in gaps:
-        for behind in (True, False):
-            if (result := inserted(text, parent, gap, member, behind=behind)) is not None:
-                yield result
-                if gap == len(children):  # the mutation may have added or dropped the last line end
-                    yield result.removesuffix(eol) if result.endswith(eol) else result + eol
-        if children and not parent.commas:
-            near = children[min(gap, len(children) - 1)]
-            line = _indent(text, near) + _laid(member, _indent(text, near), eol) + eol
-            start = children[gap - 1].end if gap else 0
-            end = children[gap].start if gap < len(children) else len(text)
-            for match in re.compile("\n").finditer(text, start, end):
-                for block in (line, eol + line, line + eol) if near.table else (line,):
-                    yield text[: match.end()] + block + text[match.end() :]
-            if not gap:
-                yield line + text
+def insertions(text: str, parent: Node, gaps: range, member: Member) -> Iterator[str]:
+    """Every way for the member to stand in one of these gaps."""
+    results = (inserted(text, parent, gap, member, behind=behind) for gap in gaps for behind in (True, False))
+    return (result for result in results if result is not None)
 
 
 def removed(text: str, parent: Node, child: Node) -> str | None:

@@ -42,6 +42,10 @@ class Twins:
     def created(self) -> list[int]:
         return _without_like(self.after, self.before, set(self.matches.values()))
 
+    @cached_property
+    def reordered(self) -> bool:
+        return list(self.matches.values()) != sorted(self.matches.values())
+
     @property
     def in_item(self) -> bool:
         """Inside a list item, any value may be what the item is known by."""
@@ -70,8 +74,7 @@ class Twins:
 
     def gaps_for(self, gap: int) -> range:
         """Where, before the mutation, something may stand that stands in this gap after it."""
-        order = list(self.matches.values())
-        if order != sorted(order):
+        if self.reordered:
             return range(len(self.before.children) + 1)
         first = max((old + 1 for old, new in self.matches.items() if new < gap), default=0)
         last = min((old for old, new in self.matches.items() if new >= gap), default=len(self.before.children))

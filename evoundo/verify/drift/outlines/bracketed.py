@@ -82,10 +82,10 @@ def toml_outline(text: str) -> Node:
     at = reader.skip(0)
     while at < len(text):
         if header := _HEADER.match(text, at):
-            table = _named(Node("map", at, header.end(), header.end(), table=True), header)
+            table = _named(Node("map", at, header.end(), header.end(), table=True, spacing=1), header)
             if header[1] == "[[":
                 if not root.children or root.children[-1].key != table.key:
-                    root.children.append(Node("list", at, at, at, key=table.key, table=True))
+                    root.children.append(Node("list", at, at, at, key=table.key, table=True, spacing=1))
                 table.key = table.key_span = None
             (root.children[-1] if header[1] == "[[" else root).children.append(table)
             end = header.end()

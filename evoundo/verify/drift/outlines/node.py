@@ -30,6 +30,7 @@ class Node:
     pinned: bool = False  # other text depends on it, so it is never changed, copied or removed
     leads: bool = False  # nothing may be put in front of it, or into it
     table: bool = False  # it starts with a header, and takes in whatever follows until the next one
+    spacing: int = 0  # blank lines that by custom set it off from its siblings
 
     @cached_property
     def value(self) -> Hashable:

@@ -22,7 +22,8 @@ def ini_outline(text: str) -> Node:
     root = section = Node("map", 0, len(text), 0)
     for match in _INI.finditer(text):
         if name := match["section"]:
-            section = Node("map", *match.span(), match.end(), key=name, key_span=match.span("section"), table=True)
+            section = Node("map", *match.span(), match.end(), key=name, key_span=match.span("section"))
+            section.table, section.spacing = True, 1
             root.children.append(section)
         else:
             section.children.append(_pair(match))
