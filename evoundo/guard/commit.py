@@ -29,19 +29,14 @@ def settle(harness: Harness, judged: Scan, proposal: Proposal, judgements: Seque
         if parts[0].verdict.decision == "accepted" and _has_moved(judged, scan, parts):
             parts = _caught_up(harness, scan, proposal, parts)
         secrets = harness.secrets(scan.state, *(part.change for part in parts))
-        verdicts = [secrets.masked(replace(part.verdict, id=id)) for part, id in zip(parts, _ids(), strict=False)]
+        verdicts = [secrets.masked(replace(part.verdict, id=harness.store.new_id())) for part in parts]
         records = [
             Stored(entry_of(verdict, proposal, part), part.change, part.witness, part.untracked)
             for verdict, part in zip(verdicts, parts, strict=True)
         ]
-        harness.live.commit(scan, records, parts[-1].untracked if verdicts[0].decision == "accepted" else {})
+        untracked = parts[-1].untracked if verdicts[0].decision == "accepted" else {}
+        harness.live.commit(scan, records, untracked, judged=judged)
         return verdicts
-
-    def _ids() -> list[str]:
-        ids: dict[str, None] = {}
-        while len(ids) < len(judgements):
-            ids[harness.store.new_id()] = None
-        return list(ids)
 
     return harness.write(attempt)
 

@@ -82,3 +82,9 @@ def test_a_long_lived_guard_obeys_the_policy_as_it_is_now(harness):
 def test_a_folder_that_is_not_guarded_is_named(harness):
     with pytest.raises(evoundo.InputError, match="init"):
         evoundo.Guard(harness.root)
+
+
+def test_an_ignored_file_rewritten_meanwhile_is_kept(harness):
+    harness.guard({"token": "old\n"}, FEW_STATES + '[harness]\nignore = ["token"]\n')
+    verdict = propose_while(harness, {"token": "mine\n", "a.md": "x\n"}, lambda: harness.write({"token": "rotated\n"}))
+    assert (verdict.decision, harness.read("token"), harness.read("a.md")) == ("accepted", "rotated\n", "x\n")
