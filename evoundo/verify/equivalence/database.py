@@ -64,7 +64,7 @@ def _meaning(sql: str) -> list[str]:
     return [part.strip("'").lower() for part in parts[:3]] + parts[3:]
 
 
-def _exact(value: object) -> bytes:
+def _exact(value: Values | list[Values]) -> bytes:
     """Tells 1, 1.0, '1' and b'1' apart. Version 2 writes equal values alike, however they are shared."""
     return marshal.dumps(value, 2)
 
