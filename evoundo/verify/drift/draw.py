@@ -12,11 +12,10 @@ from typing import Any, TypeVar
 
 from hypothesis.internal.conjecture.data import ConjectureData
 from hypothesis.internal.conjecture.providers import HypothesisProvider
-from hypothesis.internal.intervalsets import IntervalSet
 
 _T = TypeVar("_T")
 # No quote, slash or space: a drift tests an undo's logic, and must be valid wherever it lands.
-_LETTERS = IntervalSet.from_string("abcdefghijklmnopqrstuvwxyz")
+_LETTERS = str.maketrans("0123456789", "aeioulnrst")
 
 
 class _SeedOnly(HypothesisProvider):
@@ -52,4 +51,5 @@ class Draw:
         return b"\0\xff" + self._data.draw_bytes(1, 16)
 
     def _letters(self) -> str:
-        return self._data.draw_string(_LETTERS, min_size=2, max_size=6)
+        """One choice for a whole word. Hypothesis makes two for each letter of a string."""
+        return str(self.number(100, 999_999)).translate(_LETTERS)
