@@ -52,7 +52,7 @@ class Cell:
             workspace = stack.enter_context(closing(Workspace(root, overlay=design.overlay)))
             self.layout = Layout(workspace.path, root, design, settings)
             self.volatile = (
-                Volatile(ground, scope, workspace.path, mounts=design.mounts) if ground and wrapped else None
+                Volatile(ground, scope, self.layout.copy, mounts=design.mounts) if ground and wrapped else None
             )
             self._terminal = [os.dup(number) for number in range(3)] if wrapped and not design.container else []
             for descriptor in self._terminal:

@@ -42,7 +42,7 @@ class ContainerLine(Line):
 
     def __init__(self, client: DockerClient, workspace: Workspace, image: str, read_only: dict[str, bool]) -> None:
         from docker.errors import ImageNotFound
-        from docker.types import Mount
+        from docker.types import LogConfig, Mount
 
         try:
             client.images.get(image)
@@ -54,7 +54,7 @@ class ContainerLine(Line):
             network_mode="none",
             cap_add=["SYS_ADMIN", "SYS_PTRACE", "NET_ADMIN"],
             security_opt=["apparmor=unconfined", "label=disable"],
-            log_config={"type": "none", "config": {}},
+            log_config=LogConfig(type="none"),
             mounts=[Mount(path, path, "bind", read_only=flag) for path, flag in read_only.items()],
         )
         self._id = client.api.create_container(
@@ -62,6 +62,7 @@ class ContainerLine(Line):
             helper_arguments(f"{workspace.path}/helper", "namespaces", workspace.path),
             entrypoint=["python3", "-B"],
             user="0",
+            hostname="localhost",
             working_dir="/",
             stdin_open=True,
             labels=[LABEL],

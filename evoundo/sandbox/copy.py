@@ -7,7 +7,7 @@ import stat
 import subprocess
 
 from evoundo.model.run import Ground
-from evoundo.model.scope import Scope, is_noise
+from evoundo.model.scope import SIDECARS, Scope, is_noise
 from evoundo.model.state import Folder, Inode, State, parents
 from evoundo.sandbox.folders import Changes, is_locked, walk_own, write_inodes
 from evoundo.sandbox.inside.paths import remove
@@ -57,6 +57,9 @@ class CopyView:
         changes = {
             path: now.get(path) for path in {*now, *self._seen} if _stamp(now.get(path)) != _stamp(self._seen.get(path))
         }
+        # A commit that was not checkpointed has changed only the `-wal`.
+        databases = {path.removesuffix(suffix) for path in changes for suffix in SIDECARS}
+        changes |= {path: now[path] for path in databases if path in now}
         self._dirty = {*changes, *(path for path, status in now.items() if is_locked(status) or is_noise(path))}
         return changes
 
@@ -85,7 +88,7 @@ class CopyView:
             for start in range(0, len(paths), 200):
                 # A file that vanishes or cannot be read is left out, as it would fail for the command too.
                 copy = ["cp", "-RPp", "--", *paths[start : start + 200], f"{self.folder}/{folder}"]
-                subprocess.run(copy, cwd=self._ground and self._ground.root, capture_output=True, check=False)
+                subprocess.run(copy, cwd=self._ground.root if self._ground else None, capture_output=True, check=False)
         return [path for paths in missing.values() for path in paths]
 
 

@@ -29,7 +29,7 @@ class Hosts:
         if name.partition(".")[0] in ("localhost", own) or name == own or name.endswith(".localhost"):
             self._send("resolved", id, ["127.0.0.1"])
         elif self._everything or any(fnmatchcase(name, host) for host, _ in self._rules):
-            _in_background(lambda: self._send("resolved", id, self._look_up(name)))
+            _in_background(lambda: self._answer(id, name))
         else:
             # A resolver tries a name again with each search domain; and a reverse look-up only decorates a message.
             known = [host for host, _ in (*self._rules, *self.refused)]
@@ -71,18 +71,12 @@ class Hosts:
             if any(fnmatchcase(name, host) for host in hosts):
                 return name
         # The command may have the address from /etc/hosts, or from an earlier run.
-        return next((host for host in hosts if "*" not in host and address in self._look_up(host)), None)
+        return next((host for host in hosts if "*" not in host and address in _look_up(host)), None)
 
-    def _look_up(self, name: str) -> list[str]:
-        try:
-            found = [str(entry[4][0]) for entry in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)]
-        except (OSError, UnicodeError):
-            return []
-        if name == "localhost":
-            found += ["127.0.0.1", "::1"]
-        for address in found:
+    def _answer(self, id: int, name: str) -> None:
+        for address in (found := _look_up(name)):
             self._names[address] = list(dict.fromkeys([name, *self._names.get(address, ())]))
-        return [address for address in dict.fromkeys(found) if "%" not in address]
+        self._send("resolved", id, found)
 
     def _carry(self, id: int, address: str, port: int, outgoing: SimpleQueue[bytes | None]) -> None:
         try:
@@ -115,6 +109,16 @@ class Hosts:
 
 def endpoint(host: str, port: int | None) -> str:
     return host if port is None else f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _look_up(name: str) -> list[str]:
+    if name == "localhost":
+        return ["127.0.0.1", "::1"]
+    try:
+        found = [str(entry[4][0]) for entry in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)]
+    except (OSError, UnicodeError):
+        return []
+    return [address for address in dict.fromkeys(found) if "%" not in address]
 
 
 def _in_background(work: Callable[[], None]) -> None:

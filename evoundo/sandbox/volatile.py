@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 class Volatile:
     """Ignored folders and databases that exist are shared outright. Other ignored files are copied as they change."""
 
-    def __init__(self, ground: Ground, scope: Scope, workspace: str, *, mounts: bool) -> None:
+    def __init__(self, ground: Ground, scope: Scope, second_view: str, *, mounts: bool) -> None:
+        """With mounts, the live folder is covered, and `second_view` is where it can be shown again."""
         self._ground, self._scope, self._root = ground, scope, os.path.realpath(ground.root)
         self._copied: dict[str, tuple[int, ...]] = {}
         self.places: list[Place] = []
@@ -32,7 +33,7 @@ class Volatile:
                 self.places.append((live, "live", (live,)))
                 self.pins[path] = Folder() if mounts else Link(live)
             elif is_database(live) and not is_reserved(path):
-                self._share_database(path, f"{workspace}/live" if mounts else self._root)
+                self._share_database(path, second_view if mounts else self._root)
 
     def copy_changed(self, touched: set[str], folder: str) -> None:
         """While the agent runs. `folder` holds what it has written."""

@@ -11,6 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from .protocol import Message
+
 
 class GuardGone(BaseException):
     """The guard has closed the line, or died."""
@@ -22,6 +24,7 @@ class Loop:
     def __init__(self) -> None:
         self._incoming, self._outgoing = os.dup(0), os.dup(1)
         self._unpacker = Unpacker()
+        self._messages: list[Message] = []
         self.handlers: dict[str, Callable[..., object]] = {}
         self._poll = select.poll()
         self._watchers: dict[int, Callable[[int], object]] = {}
@@ -45,6 +48,12 @@ class Loop:
             self._poll.unregister(descriptor)
 
     def turn(self, seconds: float | None) -> None:
+        """Handles one thing at a time, so that a handler can change how the next message is handled."""
+        if self._messages:
+            kind, *values = self._messages.pop(0)
+            if handler := self.handlers.get(kind):
+                handler(*values)
+            return
         ready = self._poll.poll(None if seconds is None else max(seconds, 0) * 1000)
         for descriptor, events, watcher in [(number, events, self._watchers[number]) for number, events in ready]:
             if self._watchers.get(descriptor) is watcher:  # an earlier watcher may have closed it
@@ -57,6 +66,4 @@ class Loop:
             data = b""
         if not data:
             raise GuardGone
-        for kind, *values in self._unpacker.feed(data):
-            if handler := self.handlers.get(kind):
-                handler(*values)
+        self._messages += self._unpacker.feed(data)

@@ -45,6 +45,7 @@ class Namespaces:
                 file.write(f"nameserver {RESOLVER[0]}\n")
             os.chmod(settings, 0o644)
             _mount(settings, "/etc/resolv.conf", flags=_BIND)
+        self._mount_points = _mount_points()
         self._plain_mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
         self.renew_network()
 
@@ -73,10 +74,13 @@ class Namespaces:
             descriptors.callback(os.close, descriptor := os.open(path, os.O_PATH))
             return f"/proc/self/fd/{descriptor}"
 
+        for path, role, _ in request["places"]:
+            if role == "outside":
+                os.makedirs(path, exist_ok=True)  # a container lacks the home folder
         places = [(self._mount_point(place), place[1], [*map(held, place[2])]) for place in request["places"]]
         size = min(request["limits"]["write_mb"], request["limits"]["memory_mb"]) + 1
         _mount("tmpfs", self._workspace, "tmpfs", _NO_SUID_OR_DEVICES, f"size={size}m")
-        memory, writable = held(self._workspace), ["/proc"]
+        memory, writable = held(self._workspace), ["/proc", "/dev/pts"]
         for number, (path, role, sources) in enumerate(sorted(places)):
             if not path:
                 continue
@@ -86,9 +90,11 @@ class Namespaces:
                 _mount("tmpfs", path, "tmpfs", _NO_SUID_OR_DEVICES, "size=1m,mode=755")
                 continue
             if role == "scratch":
-                _mount_scratch(path, f"{memory}/{number}", held(path))
+                inner = [point[len(path) :] for point in self._mount_points if point.startswith(f"{path}/")]
+                _mount_scratch(path, f"{memory}/{number}", held(path), inner)
             elif len(sources) == 1:
-                _mount(sources[0], path, flags=_BIND | _RECURSIVE)
+                # A second view of the live harness must not bring along the overlay that now covers it.
+                _mount(sources[0], path, flags=_BIND | _RECURSIVE * (role != "outside"))
             elif sources:
                 _mount_overlay(path, *sources)
             else:
@@ -116,7 +122,13 @@ def _enter_user_namespace() -> None:
             file.write(text)
 
 
-def _mount_scratch(path: str, memory: str, lower: str) -> None:
+def _mount_points() -> list[str]:
+    with open("/proc/self/mountinfo", "rb") as table:
+        escaped = {line.split()[4] for line in table}
+    return sorted(os.fsdecode(point.decode("unicode_escape").encode("latin-1")) for point in escaped)
+
+
+def _mount_scratch(path: str, memory: str, lower: str, inner_mounts: list[str]) -> None:
     for folder in (memory, upper := f"{memory}/upper", work := f"{memory}/work"):
         os.mkdir(folder)
     os.chmod(upper, 0o1777)
@@ -130,6 +142,10 @@ def _mount_scratch(path: str, memory: str, lower: str) -> None:
         for entry in os.scandir(lower):
             with suppress(OSError):
                 _show_entry(entry, f"{path}/{entry.name}")
+        return
+    for inner in inner_mounts:  # an overlay does not show them
+        with suppress(OSError):
+            _mount(lower + inner, path + inner, flags=_BIND)
 
 
 def _show_entry(entry: os.DirEntry[str], target: str) -> None:

@@ -100,6 +100,7 @@ class Relay:
 
     def dial(self, notice: Notice, ipv6: bool, host: str, port: int) -> None:
         """The caller waits in `connect` until the guard has answered."""
+        id = next(_ids)
 
         def dialled(error: int) -> None:
             try:
@@ -114,7 +115,7 @@ class Relay:
                 notice.finish(failure.errno or errno.ECONNREFUSED)
                 self._loop.send("data", id, b"")
 
-        self._waiting[id := next(_ids)] = dialled
+        self._waiting[id] = dialled
         self._loop.send("dial", id, host, port)
 
     def sink(self, notice: Notice, ipv6: bool, host: str, port: int) -> None:

@@ -89,10 +89,8 @@ class Supervisor:
         if isinstance(self._request["terminal"], list):
             os.setpgid(0, 0)  # the agent stays in the guard's job; the helper must outlive a kill of that job
         shell = kernel.call("pidfd_open", self._processes.shell, 0)
-        watch(shell, lambda _: (self._loop.forget(shell), self._processes.reap()))
-        watch(
-            listener, lambda events: self._observe(listener) if events & select.POLLIN else self._loop.forget(listener)
-        )
+        watch(shell, lambda _: self._shell_ended(shell))
+        watch(listener, lambda events: self._observe(listener, events))
 
     def _terminal(self, terminal: list[int] | bytes | str) -> list[int]:
         if isinstance(terminal, list):
@@ -142,7 +140,14 @@ class Supervisor:
             return "memory_mb"
         return "write_mb" if self._writes.bytes_written() > limits["write_mb"] << 20 else None
 
-    def _observe(self, listener: int) -> None:
+    def _shell_ended(self, shell: int) -> None:
+        self._loop.forget(shell)
+        self._processes.reap()
+
+    def _observe(self, listener: int, events: int) -> None:
+        if not events & select.POLLIN:  # no process is left under the filter
+            self._loop.forget(listener)
+            return
         try:
             notice = seccomp.Notice(listener)
         except FileNotFoundError:  # the caller was killed meanwhile

@@ -112,7 +112,7 @@ class Writes:
         path, exists = paths.real(spelled, not (exclusive or flags & os.O_NOFOLLOW))
         if not flags & WRITING or flags & os.O_PATH or (exists and not flags & WRITING & ~os.O_CREAT):
             place, role = self._place_of(path)
-            if role == "harness" and exists and not flags & (os.O_DIRECTORY | os.O_PATH):
+            if role == "harness" and not flags & (os.O_DIRECTORY | os.O_PATH):
                 self._report("opened", path.removeprefix(place))
             return 0
         if _is_harmless(path) or spelled in (f"/proc/{notice.pid}/fd/1", f"/proc/{notice.pid}/fd/2"):

@@ -1,0 +1,119 @@
+"""Which backend a machine gets, also as an ordinary user, and when its kernel forbids some."""
+
+import ctypes
+import errno
+import os
+import re
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from sandboxes import Bench, changed, escapes, untouched_socket
+from stores import as_ordinary_user, import_all, in_child
+
+from evoundo.model.errors import InputError, MachineError
+from evoundo.model.policy import SandboxSettings
+from evoundo.model.scope import Scope
+from evoundo.sandbox import chosen, line, open_sandbox, survey
+from evoundo.sandbox.inside import kernel
+
+
+@pytest.fixture(autouse=True)
+def no_engine(monkeypatch, tmp_path):
+    monkeypatch.delenv("EVOUNDO_BACKEND", raising=False)
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+
+
+def forbidding(calls, check):
+    """Runs the check where the kernel refuses these calls, as a container's filter does."""
+
+    def filtered():
+        code = [(0x20, 0, 0, 0)]
+        for name in calls:
+            code += [(0x15, 0, 1, kernel.NUMBERS[name]), (6, 0, 0, 0x50000 | errno.EPERM)]
+        code.append((6, 0, 0, 0x7FFF0000))
+        buffer = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *instruction) for instruction in code))
+        kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
+        kernel.call("seccomp", 1, 0, struct.pack("HP", len(code), ctypes.addressof(buffer)))
+        check()
+
+    status, failure = in_child(filtered)
+    assert status == 0, failure
+
+
+# Containers refuse the namespaces; Ubuntu 24.04 grants them, and then refuses the mounts.
+@pytest.mark.parametrize("call", ["unshare", "mount", "mount_setattr"])
+def test_copy_is_chosen_where_namespaces_are_forbidden(home_folder, call):
+    def check():
+        assert chosen(SandboxSettings()) == "copy"
+        with Bench(home_folder, "auto") as bench:
+            run = bench.run("printf a > a; touch ../elsewhere/b")
+        assert (changed(run), escapes(run)) == ({"a": b"a"}, [("outside-write", f"{bench.outside}/b")])
+
+    forbidding([call], check)
+
+
+@pytest.mark.parametrize("calls", [["unshare", "landlock_create_ruleset"], ["seccomp"]])
+def test_without_a_backend_nothing_runs_and_the_error_has_each_fix(home_folder, calls):
+    def check():
+        assert chosen(SandboxSettings()) is None
+        assert [backend.usable for backend in survey(SandboxSettings())] == [False] * 3
+        with Bench(home_folder, "auto") as bench, pytest.raises(MachineError) as raised:
+            bench.run("touch ran ../elsewhere/ran")
+        assert re.search(r"(?s)user namespaces.*Landlock enabled.*running Docker engine", str(raised.value))
+        assert not list(home_folder.rglob("ran"))
+
+    forbidding(calls, check)
+
+
+def test_an_unknown_backend_or_a_bad_allowance_is_named(home_folder, monkeypatch):
+    with Bench(home_folder, "auto") as bench:
+        for folder, reason in [("logs", "outside the harness"), ("../none", "does not exist")]:
+            bench.open(allow_writes=(folder,))
+            with pytest.raises(InputError, match=reason):
+                bench.run("true")
+    monkeypatch.setenv("EVOUNDO_BACKEND", "namespace")
+    with pytest.raises(InputError, match="Did you mean 'namespaces'"):
+        open_sandbox(SandboxSettings(), Scope())
+
+
+@pytest.mark.parametrize("backend", ["namespaces", "copy"])
+def test_an_ordinary_user_needs_no_privilege_and_gains_none(backend):
+    import_all("evoundo.sandbox")
+
+    def check(folder):
+        # That user may be unable to read this checkout, or to enter the home that it inherits.
+        line.__file__, sys.executable = f"{source}/line.py", os.path.realpath(sys.executable)
+        os.environ["HOME"] = str(folder)
+        kernel.prctl(kernel.PR_SET_DUMPABLE, 1)
+        with Bench(folder, backend) as bench, untouched_socket() as address:
+            bench.open({"d/a": "a", "locked": ""})
+            rename = bench.python(f"import os, socket; os.rename('d', 'e'); socket.socket().connect_ex({address!r})")
+            run = bench.run(f"{rename}; chmod 0 e locked; echo x > locked; id -u; mkdir -p ~/.cache/x")
+            assert run.output.endswith(f"Permission denied\n{os.geteuid()}\n"), run.output
+            assert changed(run) == {"d": None, "d/a": None, "e": None, "e/a": b"a", "locked": b""}
+            assert escapes(run) == [("network", f"127.0.0.1:{address[1]}")]
+            assert bench.quiet("stat -c %a e", run.after).output == "0\n"
+
+    with tempfile.TemporaryDirectory() as source:
+        shutil.copytree(Path(line.__file__).with_name("inside"), f"{source}/inside")
+        os.chmod(source, 0o755)
+        as_ordinary_user(check)
+
+
+def test_the_package_imports_without_the_parts_that_only_linux_has():
+    source = (
+        "import sys, evoundo.sandbox; print([name for name in sys.modules if '.inside.' in name or name == 'docker'])"
+    )
+    loaded = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, check=True).stdout
+    assert sorted(re.findall(r"(\w+)'", loaded)) == ["paths", "protocol"]
+
+
+def test_no_two_calls_share_a_number_on_either_machine():
+    for column, _ in kernel.MACHINES.values():
+        numbers = [row[column] for row in kernel.TABLE.values() if row[column] is not None]
+        assert len(numbers) == len(set(numbers))
