@@ -17,7 +17,7 @@ _SHOWN = 10
 def run_erasure(erase: Callable[[Consent], Erasure], *, dry_run: bool, yes: bool, as_json: bool) -> None:
     def consent(erasure: Erasure) -> bool:
         _list(erasure, err=as_json)
-        asks = erasure.entries and not yes and sys.stdin.isatty() and sys.stderr.isatty()
+        asks = (erasure.entries or erasure.files) and not yes and sys.stdin.isatty() and sys.stderr.isatty()
         return not dry_run and (not asks or click.confirm("Erase for good?", err=True))
 
     erasure = erase(consent)
@@ -38,6 +38,8 @@ def _list(erasure: Erasure, *, err: bool) -> None:
             say(heading, err=err)
             for entry in entries:
                 say(f"  {entry.time[:10]}  {entry.kind:8}  {entry.title}", err=err)
+    for name in erasure.files:
+        say(f"{name} may quote this content, and is deleted too. `evoundo audit` makes it again.", err=err)
     for each in erasure.stays[:_SHOWN]:
         way = "Edit or delete the file, then" if each.needed_by == HARNESS else "To erase that too,"
         say(f"A copy stays: {each.needed_by} has it at {each.path}. {way} run `evoundo forget` on that path.", err=err)

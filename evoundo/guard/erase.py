@@ -26,6 +26,7 @@ from evoundo.store.page import Page
 from evoundo.store.records import Records, blobs_in
 
 HARNESS = "the harness"
+_AUDIT_FILES = "audit.duckdb*"  # an audit of the journal quotes its diffs
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,7 @@ class Remainder:
 class Erasure:
     entries: tuple[Entry, ...]  # oldest first, masked, as they were before
     stays: tuple[Remainder, ...] = ()
+    files: tuple[str, ...] = ()  # of the store, that go whole
     erased: bool = False
     freed: int = 0  # bytes
 
@@ -49,6 +51,7 @@ class Erasure:
             "entries": [entry.to_json() for entry in self.entries],
             "undos_given_up": [entry.id for entry in self.entries if entry.decision == "accepted"],
             "stays": [{"path": each.path, "needed_by": each.needed_by} for each in self.stays],
+            "files": list(self.files),
             "freed_bytes": self.freed,
         }
 
@@ -149,11 +152,16 @@ def _erase(
     secrets = Secrets(harness.scope)
     with suppress(MachineError):  # erasing must work on damaged content: it is the way to be rid of that
         secrets.learn(harness.store.snapshot().state)
-    erasure = secrets.masked(Erasure(tuple(page.entry for page in reversed(pages)), stays))
+    gives_up = forgetting or any(page.entry.decision == "accepted" for page in pages)
+    files = sorted(path for path in harness.store.folder.glob(_AUDIT_FILES) if gives_up and path.is_file())
+    names = tuple(str(path.relative_to(harness.root)) for path in files)
+    erasure = secrets.masked(Erasure(tuple(page.entry for page in reversed(pages)), stays, names))
     if not consent(erasure):
         return erasure
     with harness.live.locked(harness.scope, reread=not forgetting):
         size = sweep.size_of(harness.store)
+        for path in files:
+            path.unlink(missing_ok=True)
         sweep.erase(harness.store, {page.entry.id: _remnant(page.entry, forgetting) for page in pages})
         return replace(erasure, erased=True, freed=max(0, size - sweep.size_of(harness.store)))
 

@@ -37,7 +37,9 @@ def commit(
                 if marker(before) != marker(current):
                     raise Moved(f"{path} was edited")
                 sides[path] = first, change.after.get(path)
-            delta = write_delta(writer, replace(stored, change=_excerpted(change, excerpt)))
+            # Untracked writes are kept only until they are approved: they are never undone.
+            waiting = {} if stored.entry.decision == "accepted" else stored.untracked
+            delta = write_delta(writer, replace(stored, change=_excerpted(change, excerpt), untracked=waiting))
             journal = write_page(writer, journal, stored.entry, delta)
         _check_reach(scan, sides)
         edits = {path: marker(after) for path, (_, after) in sides.items()}

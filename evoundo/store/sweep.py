@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from evoundo.model.entry import Entry
+from evoundo.model.errors import MachineError
 from evoundo.model.text import plural
 from evoundo.store import disk
 from evoundo.store.pack import PackDraft
@@ -57,13 +59,15 @@ def _sweep(store: Store) -> None:
     _remove([path for id, path in loose.items() if id not in needed])
     small = {id for id in needed.intersection(loose) if _is_small(loose[id])}
     packed = needed.intersection(id for pack in objects.packs().values() for id in pack.ids())
-    sound = set(filter(objects.intact, small | packed))
-    # A damaged pack may be all that is left of these, and could yet be mended.
-    if lost := needed - sound - loose.keys():
-        raise disk.damaged(f"{plural(len(lost), 'object')} cannot be read, so erased content may remain in its packs")
+    sound = set()
     with PackDraft(store.folder) as draft:
-        for id in sorted(sound):
-            draft.add(id, *objects.read(id))
+        for id in sorted(small | packed):
+            with suppress(MachineError):
+                draft.add(id, *objects.read(id))
+                sound.add(id)
+        # A damaged pack may be all that is left of these, and could yet be mended.
+        if lost := len(needed - sound - loose.keys()):
+            raise disk.damaged(f"{plural(lost, 'object')} cannot be read, so erased content may remain in its packs")
         index = draft.finish()
     _remove([loose[id] for id in sound.intersection(loose)])
     # Indexes first: a pack without one counts for nothing.

@@ -8,7 +8,7 @@ import pytest
 from driver import EVOUNDO
 from stores import git, store_bytes
 
-from evoundo import InputError, MachineError
+from evoundo import Conflict, InputError, MachineError
 from evoundo.guard import erase
 from evoundo.guard.harness import Harness
 
@@ -53,6 +53,28 @@ def test_forgetting_a_path_erases_every_version_and_keeps_the_other_undos(harnes
     assert (harness.read("a.md"), harness.read("notes.md")) == ("a\n", "- nothing\n")
     assert Harness(harness.root).store.problems() == []
     git(harness.root, "fsck", "--strict")
+
+
+def test_an_audit_database_in_the_store_goes_too(harness):
+    accepted(harness.guard({"a.md": SECRET}, POLICY), a_md=None)
+    (harness.root / ".evoundo/audit.duckdb").write_bytes(SECRET)
+    assert erase.gc(Harness(harness.root), agree).files == ()
+    assert forget(harness, "a.md").files == (".evoundo/audit.duckdb",)
+    assert SECRET not in store_bytes(harness.root)
+
+
+def test_a_conflict_with_an_erased_entry_is_still_a_conflict(harness):
+    guard = harness.guard({"a.json": '{"n": 1}'}, POLICY)
+    first, second = accepted(guard, a_json='{"n": 2}'), accepted(guard, a_json='{"n": 3}')
+    assert ids(forget(harness, second)) == [second]
+    with pytest.raises(Conflict):
+        guard.undo(first)
+
+
+def test_an_accepted_write_to_an_ignored_file_is_not_stored(harness):
+    guard = harness.guard({"a.md": "a"}, POLICY + 'ignore = ["token"]\n')
+    assert guard.propose(after={"a.md": "b", "token": SECRET}).decision == "accepted"
+    assert harness.read("token") == SECRET.decode() and SECRET not in store_bytes(harness.root)
 
 
 def test_a_path_is_followed_through_its_moves(harness):
