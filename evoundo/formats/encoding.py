@@ -64,6 +64,8 @@ def _encoding(data: bytes) -> str | None:
     name: str = json.detect_encoding(data)
     if name in ("utf-16", "utf-32"):
         name += "-le" if data.startswith(b"\xff") else "-be"
+    elif name == "utf-8" and len(data) % 2 == 0:  # without a BOM, a first character outside ASCII shows nothing
+        name = {b"\n\0": "utf-16-le", b"\0\n": "utf-16-be"}.get(data[-2:], name)
     if not name.startswith("utf-8"):
         try:
             return "binary" if _CONTROL.search(data.decode(name)) else name

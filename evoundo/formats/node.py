@@ -36,6 +36,7 @@ class Frame:
     close: str = ""
     flow: bool = False  # commas part the children; otherwise each starts a line
     trailing: bool = False  # the last child has a comma too
+    lone_comma: bool = False  # an only child needs one, as in a tuple
     mark: str = ""  # the part of `open` that has a meaning: a YAML anchor or tag
     empty: str = ""  # the whole body when there is no child, if `open + close` will not do
     joined: bool = False  # the children end their own lines, so nothing stands between them

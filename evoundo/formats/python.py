@@ -6,6 +6,7 @@ import ast
 import re
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -107,10 +108,14 @@ class _Reader:
         if isinstance(value, ast.Call):
             opening = HASH.skip(self.text, self.span(value.func)[1])
         bracketed = self.text[opening] in "([{" and (not parts or opening < self.span(parts[0][0])[0])
-        if depth >= MAX_DEPTH or not bracketed or (isinstance(value, ast.Tuple) and len(parts) < 2):
+        if depth >= MAX_DEPTH or not bracketed:
             return self.leaf(start, end)
         entries = [self.item(i, first, item, depth + 1, addressed) for i, (first, item) in enumerate(parts)]
-        return self.items(start, max(end, closing), entries, opening)
+        node = self.items(start, end, entries, opening)
+        if node.frame:
+            empty = f"set(){self.text[closing:end]}" if isinstance(value, ast.Set) else ""
+            node.frame = replace(node.frame, lone_comma=isinstance(value, ast.Tuple), empty=empty)
+        return node
 
     def item(self, index: int, first: ast.AST, value: ast.AST, depth: int, addressed: bool) -> Node:
         start, end = self.span(first)[0], self.span(value)[1]

@@ -59,7 +59,7 @@ class Trivia:
                 entry.tail = text[at : min(end, self.line_end(text, at))]
                 at += len(entry.tail)
         at = self._comments(text, at, end, entries[-1] if entries else None, children)
-        frame = Frame(kind, text[start:inside], text[at:end], flow, comma, mark, empty)
+        frame = Frame(kind, text[start:inside], text[at:end], flow, comma, mark=mark, empty=empty)
         return Node("", text[start:end], meaning(frame, children), start=start, frame=frame, children=children)
 
     def _comments(self, text: str, at: int, stop: int, owner: Node | None, children: list[Node]) -> int:

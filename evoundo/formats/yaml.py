@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
 from evoundo.formats import json
-from evoundo.formats.node import MAX_DEPTH, Frame, Malformed, Node, TooDeep, indent_at, quote, segment, string, take
+from evoundo.formats.node import (
+    COMMENT,
+    MAX_DEPTH,
+    Frame,
+    Malformed,
+    Node,
+    TooDeep,
+    indent_at,
+    quote,
+    segment,
+    string,
+    take,
+)
 from evoundo.formats.trivia import HASH, entry
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -65,23 +78,21 @@ class _Reader:
             if self.next().explicit:
                 at = HASH.skip(text, at)
                 at += len(take(_DOCUMENT_END, text, at))
-                value = Node("", text[value.start : at], value.value, start=value.start) if not value.frame else value
                 _extend(value, text[value.end : at])
             documents.append(entry(text, start, value, None, f"/{len(documents)}"))
+        if not documents:  # most often settings that are all left at their defaults
+            return self.spread("map", [])
         if len(documents) == 1:
             documents[0].label = ""
-            if not documents[0].head and documents[0].frame and not documents[0].frame.flow:
-                return self.spread(documents[0])
+            frame = documents[0].frame
+            if frame and not (frame.flow or documents[0].head or (frame.open + frame.close).strip()):
+                return self.spread(frame.kind, [child for child in documents[0].children if child.group != COMMENT])
         return HASH.container(text, "list", documents, start=0, inside=0, end=len(text))
 
-    def spread(self, document: Node) -> Node:
+    def spread(self, kind: Literal["map", "list"], entries: list[Node]) -> Node:
         """The only document takes in the comments around it, so that a new first or last key does not move them."""
-        frame = document.frame
-        assert frame
-        entries = [child for child in document.children if not child.verbatim]
-        if frame.open.strip() or frame.close.strip():
-            return HASH.container(self.text, "list", [document], start=0, inside=0, end=len(self.text))
-        inner = HASH.container(self.text, frame.kind, entries, start=0, inside=0, end=len(self.text))
+        empty = "[]" if kind == "list" else ""
+        inner = HASH.container(self.text, kind, entries, start=0, inside=0, end=len(self.text), empty=empty)
         inner.label = ""
         return Node("", self.text, f"[{inner.value}]", frame=Frame("list"), children=[inner])
 
@@ -134,8 +145,9 @@ class _Reader:
                 value = self.value(item, at if flow else at + 1, depth)
                 entries.append(entry(text, at, value, None, f"/{len(entries)}", indent))
             at = entries[-1].end
+        at = at if flow else HASH.line_end(text, at)
         end, empty = (item.end_mark.index, "") if bracket else (at, f" {mark}{'{}' if is_map else '[]'}")
-        kind: Any = "map" if is_map else "list"
+        kind: Literal["map", "list"] = "map" if is_map else "list"
         return HASH.container(
             text, kind, entries, start=start, inside=inside, end=end, flow=flow, mark=mark, empty=empty
         )
@@ -153,8 +165,8 @@ class _Reader:
 def _extend(node: Node, marker: str) -> None:
     """A document's closing `...` becomes part of its frame."""
     if frame := node.frame:
-        node.frame = Frame(frame.kind, frame.open, frame.close + marker, frame.flow, frame.trailing, frame.mark)
-        node.body += marker
+        node.frame = replace(frame, close=frame.close + marker, empty="")
+    node.body += marker
 
 
 def _typed(plain: str) -> str | None:

@@ -16,6 +16,7 @@ ADDED_TO = "was added to since"
 RECREATED = "exists again, in another form or place"
 LIVES_ON = "lives on in another place or under another name"
 DISPLACED = "has lost its place: what stood around it was changed since"
+COLUMNS = "would leave a table with rows of different widths"
 NUMBERING = "would leave a gap or a repeat in the numbering"
 
 

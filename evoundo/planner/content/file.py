@@ -16,6 +16,7 @@ from evoundo.model.errors import InputError
 from evoundo.model.plan import Step
 from evoundo.planner.content import steps as edits
 from evoundo.planner.content.effects import changes
+from evoundo.planner.content.layout import whole_text
 
 _MOST_EFFECTS = 2000  # more than this says no more than "the whole file"
 _CACHED_SIZE = 256 << 10
@@ -112,8 +113,7 @@ def _carry_out(path: str, step: Step, data: bytes) -> bytes:
 
 
 def _written(action: str, format: Format, document: Document, root: Node) -> bytes:
-    text = root.text if root.text.strip() else ""
-    text += "\n" * bool(text and not text.endswith("\n"))
+    text = whole_text(root)
     try:
         format.read(text)
         return replace(document, text=text).encode()

@@ -6,13 +6,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from evoundo.planner.content import clash
+from evoundo.planner.content import clash, numbering
 from evoundo.planner.content.align import TELLING, Hunk, alike_pairs, words
 from evoundo.planner.content.sides import Lines, Origin, Side
 
 _NEARLY_SAME = 0.7
 _RUNS_ON = re.compile(r".{40}[^\W\d_],?\s*$")  # a full line that stops in the middle of a sentence
 _GOES_ON = re.compile(r"\s*[a-z]+[ ,.]")
+_TABLE = re.compile(r"\n[ \t]*+\|.*(?:\n[ \t]*+\|.*)+")
+_BORDER = re.compile(r"(?<!\\)\|")
 
 Hazard = tuple[Hunk, str]  # a hunk of the target, and the reason
 
@@ -45,6 +47,14 @@ def torn_sentences(mine: Side, theirs: Side) -> Iterator[Hazard]:
             last, following = mine.base.lines[hunk.end - 1], theirs.text.lines[later.first]
             if _RUNS_ON.search(last[-80:]) and _GOES_ON.match(following) and not _GOES_ON.match(last):
                 yield hunk, clash.ADDED_TO
+
+
+def new_flaw(merged: str, *sources: str) -> str | None:
+    """Why a text as a whole reads worse than each of those that it was merged from."""
+    for count, reason in ((numbering.gaps, clash.NUMBERING), (_ragged_rows, clash.COLUMNS)):
+        if (flaws := count(merged)) and all(flaws > count(source) for source in sources):
+            return reason
+    return None
 
 
 def strays(mine: Side, theirs: Side, merged: Lines, origins: Sequence[Origin]) -> Iterator[Hazard]:
@@ -102,6 +112,11 @@ def _doubles(mine: Side, theirs: Side) -> Iterator[Hazard]:
             telling = len(words(line)) >= TELLING or line.startswith("#")
             if telling or (words(line) and all(own in put_back for own in mine.written(hunk) if own.strip())):
                 yield hunk, clash.RECREATED
+
+
+def _ragged_rows(text: str) -> int:
+    tables = ([len(_BORDER.findall(row)) for row in table.split("\n")[1:]] for table in _TABLE.findall("\n" + text))
+    return sum(width != widths[0] for widths in tables for width in widths)
 
 
 def _any_nearly_same(one: Sequence[str], other: Sequence[str]) -> bool:

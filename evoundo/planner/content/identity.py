@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from evoundo.formats.node import COMMENT, Node
 from evoundo.planner.content.align import Hunk, best_pairs, common, hunks, increasing, likeness
 
-# Fields that say which item of a list a record is, the most telling first.
-_NAMING = ("id", "uuid", "name", "key", "slug", "title", "path", "url", "matcher", "role", "type", "command")
+# Fields that say which item of a list a record is, and then those that only say what kind of item.
+_IDENTIFYING = ("id", "uuid", "name", "key", "slug", "title")
+_NAMING = (*_IDENTIFYING, "path", "url", "matcher", "role", "type", "command")
 
 
 class Match:
@@ -58,11 +59,17 @@ class Match:
 
     def _by_name(self) -> None:
         old, new = self.old, self.new
-        if any(node.key is None for node in old):
+        if any(node.key is None and not node.verbatim for node in old):
             gone, fresh = self.unpaired(Hunk(0, len(old), 0, len(new)))
             names = [{_name(nodes[i]): i for i in indices} for nodes, indices in ((old, gone), (new, fresh))]
             once = Counter(_name(node) for node in [old[i] for i in gone] + [new[j] for j in fresh])
-            self._add([(i, names[1][n]) for n, i in names[0].items() if n and n in names[1] and once[n] == 2])
+            self._add(
+                [
+                    (i, names[1][n])
+                    for n, i in names[0].items()
+                    if n and n[1] in _IDENTIFYING and n in names[1] and once[n] == 2
+                ]
+            )
 
     def _by_likeness(self) -> None:
         old, new = self.old, self.new

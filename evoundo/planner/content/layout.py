@@ -87,6 +87,7 @@ def filled(shell: Node, frame: Frame, children: Sequence[Child], format: Format)
     usual = (_first_entry(shell) or shell).indent
     nodes = [_fitted(node, frame, usual if indent is None else indent, format) for node, _, indent in children]
     last = max((index for index, node in enumerate(nodes) if node.group != COMMENT), default=-1)
+    entries = sum(node.group != COMMENT for node in nodes)
     newline = "\r\n" if "\r\n" in shell.body[:2000] else "\n"
     parts: list[str] = []
     commented = _ends_in_comment(frame.open)
@@ -94,7 +95,11 @@ def filled(shell: Node, frame: Frame, children: Sequence[Child], format: Format)
         space = _usual_space(shell, frame, node, index) if child.space is None else child.space
         if "\n" not in space and not frame.joined and (commented or (index and not frame.flow)):
             space = newline + node.indent
-        comma = frame.flow and node.group != COMMENT and (index != last or frame.trailing)
+        comma = (
+            frame.flow
+            and node.group != COMMENT
+            and (index != last or frame.trailing or (frame.lone_comma and entries == 1))
+        )
         parts += [space, node.head, node.body, node.gap if comma or node.gap.strip() else "", "," * comma, node.tail]
         commented = _ends_in_comment(node.body if node.group == COMMENT else node.tail)
     if commented and frame.flow and "\n" not in frame.close:
@@ -102,6 +107,12 @@ def filled(shell: Node, frame: Frame, children: Sequence[Child], format: Format)
     body = "".join([frame.empty, *parts] if last < 0 and frame.empty else [frame.open, *parts, frame.close])
     value = shell.head + body if shell.verbatim else meaning(frame, nodes)
     return replace(shell, body=body, value=value, frame=frame, children=nodes)
+
+
+def whole_text(root: Node) -> str:
+    """The text of a file whose last entry may have gone, or whose first may have come."""
+    text = root.text if root.verbatim or root.text.strip() else ""
+    return text if not text or text.endswith("\n") else text + "\n"
 
 
 def _first_entry(container: Node) -> Node | None:
@@ -125,7 +136,7 @@ def _usual_space(shell: Node, frame: Frame, node: Node, index: int) -> str:
         return model.space if node.rank == 1 or (node.verbatim and node.key) else line[0]
     if model is not shell.children[0]:
         return model.space
-    return " " if frame.flow and not model.head.endswith('":') else ""
+    return " " if frame.flow and not (model.head or shell.head).endswith('":') else ""
 
 
 def _ends_in_comment(text: str) -> bool:

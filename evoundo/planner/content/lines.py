@@ -7,12 +7,10 @@ from functools import cached_property
 
 from evoundo.formats.text import Outline
 from evoundo.planner.content import clash, hazards, numbering
-from evoundo.planner.content.align import Hunk, likeness, pick, regions, widened
+from evoundo.planner.content.align import Hunk, pick, regions, widened
 from evoundo.planner.content.clash import Clash, Mode
 from evoundo.planner.content.sides import Lines, Origin, Side, lines_of, side_of
 from evoundo.planner.content.words import merge_words
-
-_REWRITTEN = 0.4  # a text that kept less of its words is another text, whatever a diff lines up
 
 Line = tuple[str, Origin]
 
@@ -45,8 +43,9 @@ class _Weave:
         if self.refuse(hazards.strays(mine, theirs, merged, origins)) and not self.mode.force:
             merged, origins = self.woven()
         text = numbering.renumbered(merged, origins, mine, theirs)
-        if not self.clashes and numbering.has_new_gaps(text, mine.text.text, theirs.text.text):
-            self.refuse((hunk, clash.NUMBERING) for hunk in numbering.counting(mine) or mine.hunks)
+        if not self.clashes and (reason := hazards.new_flaw(text, mine.text.text, theirs.text.text)):
+            suspects = numbering.counting(mine) if reason == clash.NUMBERING else None
+            self.refuse((hunk, reason) for hunk in suspects or mine.hunks)
             return text if self.mode.force else numbering.renumbered(*self.woven(), mine, theirs)
         return text
 
@@ -90,10 +89,7 @@ class _Weave:
 
     def by_words(self, mine: Hunk, theirs: Hunk) -> list[Line] | None:
         versions = self.base.keys[mine.start : mine.end], self.mine.written(mine), self.theirs.written(theirs)
-        old, wanted, found = map("\n".join, versions)
-        if min(likeness(old, wanted), likeness(old, found)) < _REWRITTEN:
-            return None
-        if (merged := merge_words(old, wanted, found)) is None:
+        if (merged := merge_words(*map("\n".join, versions))) is None:
             return None
         later = _lines(self.theirs, theirs)
         lines = numbering.numbered_like(merged.split("\n"), [line for line, _ in later])
@@ -129,7 +125,11 @@ class _Weave:
         start, end, first, last = own[0]
         lines = [i for i in range(start, end) if self.base.lines[i].strip()]
         lines += [~i for i in range(first, last) if self.mine.text.lines[i].strip()]
-        firm = not lines or reason in (clash.NUMBERING, clash.ADDED_TO) or not all(map(self.only_moved, own))
+        firm = (
+            not lines
+            or reason in (clash.NUMBERING, clash.COLUMNS, clash.ADDED_TO)
+            or not all(map(self.only_moved, own))
+        )
         self.clashes.setdefault(own[0], Clash("", reason, target, base, current, firm, lines[0] if lines else start))
 
     def only_moved(self, hunk: Hunk) -> bool:

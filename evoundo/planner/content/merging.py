@@ -13,6 +13,7 @@ from evoundo.model.change import Obstacle, OnConflict
 from evoundo.planner.content import clash
 from evoundo.planner.content.align import pick
 from evoundo.planner.content.clash import Clash, Mode
+from evoundo.planner.content.layout import whole_text
 from evoundo.planner.content.lines import merge_text
 from evoundo.planner.content.tree import TreeMerge
 
@@ -74,7 +75,7 @@ def _merge_trees(format: Format, roots: tuple[Node, Node, Node], mode: Mode) -> 
         node = merger.entry(*roots, "")
         if merger.clashes and mode.gives_up:
             return None, merger.clashes
-        text = node.text if node.text.strip() else ""
+        text = whole_text(node)
         flaw = _flaw(format, text, target, current, None if node.verbatim else node.value)
         if not flaw:
             return text, merger.clashes

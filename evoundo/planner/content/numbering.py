@@ -39,11 +39,6 @@ def numbered_like(lines: Sequence[str], models: Sequence[str]) -> list[str]:
     return [_with_number(line, next(numbers, 1)) if _NUMBER.match(line) else line for line in lines]
 
 
-def has_new_gaps(merged: str, *sources: str) -> bool:
-    gaps = _gaps(merged)
-    return gaps > 0 and all(gaps > _gaps(source) for source in sources)
-
-
 def counting(side: Side) -> list[Hunk]:
     """The hunks that add or remove something numbered."""
     return [
@@ -57,7 +52,7 @@ def _counts(text: str) -> list[tuple[str, str, str, str]]:
     return _COUNTED.findall("\n" + text)
 
 
-def _gaps(text: str) -> int:
+def gaps(text: str) -> int:
     """How often a number neither starts a count nor follows the last of its kind."""
     last: dict[str, int] = {}
     found = 0

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from evoundo.formats import Format, markdown
 from evoundo.formats.node import Frame, Node, quote
-from evoundo.planner.content import clash, numbering
+from evoundo.planner.content import clash, hazards
 from evoundo.planner.content.align import is_sentence, pick
 from evoundo.planner.content.clash import Clash, Mode
 from evoundo.planner.content.effects import divisible, line_place
@@ -113,8 +113,8 @@ class TreeMerge:
             return None
         head = self.text(base.head, target.head, current.head, place)
         node = replace(self.children(base, target, current, place), head=head)
-        if self.format.prose and numbering.has_new_gaps(node.text, target.text, current.text):
-            self.note(place, clash.NUMBERING, Versions(base, target, current))
+        if self.format.prose and (reason := hazards.new_flaw(node.text, target.text, current.text)):
+            self.note(place, reason, Versions(base, target, current))
         return node
 
     def children(self, base: Node, target: Node, current: Node, place: str) -> Node:

@@ -4,73 +4,111 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from evoundo.planner.content.align import SPACELESS, Hunk, common, hunks, regions, widened
+from evoundo.planner.content.align import SPACELESS, Hunk, common, hunks, likeness, regions, widened, words
 
 # A version, a path, a URL or a dotted name is one token: half of each of two is neither.
-_LETTER = rf"(?:[^\W{SPACELESS}]|[\u0300-\u036f\u0900-\u0dff\udc80-\udcff])"
-_TOKEN = re.compile(rf"{_LETTER}+(?:(?:[-+./:@'’=?&%#~\\]++|(?<=\d),(?=\d)){_LETTER}+)*|[ \t]++|.", re.DOTALL)
-_SEPARATORS = frozenset(",;.!?|\n，；。！？、")
+_LETTERS = rf"(?:[^\W{SPACELESS}]++|[\u0300-\u036f\u0900-\u0dff\udc80-\udcff])+"
+_TOKEN = re.compile(rf"{_LETTERS}(?:(?:[-+./:@'’=?&%#~\\]++|(?<=\d),(?=\d)){_LETTERS})*|[ \t]++|.", re.DOTALL)
+_STOPS = frozenset(".!?。！？")
+_SEPARATORS = _STOPS | frozenset(",;|\n，；、")
+_REWRITTEN = 0.4  # a text that kept less of its words is another text, whatever a diff lines up
 _CHANCE = 2  # so few words between two changes of one side are more likely chance than something kept
-_MOST_TOKENS = 200_000
+_LONGEST = 200_000
+
+Tokens = Sequence[str]
+
+
+class _Edit(NamedTuple):
+    hunk: Hunk
+    removed: Tokens
+    added: Tokens
+    by: str
 
 
 def merge_words(base: str, target: str, current: str) -> str | None:
-    """None if the two edits meet in one phrase."""
-    if max(len(base), len(target), len(current)) > _MOST_TOKENS:
+    """None if the two edits meet in one phrase, or one of them leaves too little of the text."""
+    if max(map(len, (base, target, current))) > _LONGEST or _rewrites(base, target) or _rewrites(base, current):
         return None
     old, mine, theirs = (_TOKEN.findall(text) for text in (base, target, current))
     result: list[str] = []
+    previous: _Edit | None = None
     at = 0
-    previous: tuple[Hunk, Sequence[str] | None] | None = None
-    for own, others in regions(_edits(old, mine), _edits(old, theirs)):
-        side, hunk = (mine, widened(own, others)) if own else (theirs, widened(others, own))
+    for own, others in regions(_hunks(old, mine), _hunks(old, theirs)):
+        hunk = widened(own, others) if own else widened(others, own)
+        added = (mine if own else theirs)[hunk.first : hunk.last]
         if own and others:
-            later = widened(others, own)
-            if mine[hunk.first : hunk.last] != theirs[later.first : later.last]:
+            later = theirs[widened(others, own).first : widened(others, own).last]
+            if added != later and not (hunk.start == hunk.end and _both_stay(added, later)):
                 return None
-        elif previous and (last := previous[1]) and last is not side and _meet(old, previous[0], last, hunk, side):
+            added = added if added == later else added + later
+        edit = _Edit(
+            hunk, old[hunk.start : hunk.end], added, "both" if own and others else "target" if own else "current"
+        )
+        if previous and {previous.by, edit.by} == {"target", "current"} and _meet(previous, old[at : hunk.start], edit):
             return None
-        result += [*old[at : hunk.start], *side[hunk.first : hunk.last]]
-        at, previous = hunk.end, (hunk, None if own and others else side)
+        result += [*old[at : hunk.start], *added]
+        at, previous = hunk.end, edit
     merged = "".join([*result, *old[at:]])
-    return merged if _balanced(base, target, current, merged) else None
+    return merged if _open_marks(merged) in map(_open_marks, (base, target, current)) else None
 
 
-def _edits(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
-    edits: list[Hunk] = []
+def _rewrites(old: str, new: str) -> bool:
+    only_grew_or_shrank = words(old) and words(new) and (words(old) <= words(new) or words(new) <= words(old))
+    return likeness(old, new) < _REWRITTEN and not only_grew_or_shrank
+
+
+def _hunks(old: Tokens, new: Tokens) -> list[Hunk]:
+    found: list[Hunk] = []
     for hunk in hunks(common(old, new), len(old), len(new)):
-        if edits and _is_chance(old[edits[-1].end : hunk.start]):
-            edits[-1] = edits[-1]._replace(end=hunk.end, last=hunk.last)
+        if found and sum(token[0].isalnum() for token in old[found[-1].end : hunk.start]) < _CHANCE:
+            found[-1] = found[-1]._replace(end=hunk.end, last=hunk.last)
         else:
-            edits.append(hunk)
-    return edits
+            found.append(hunk)
+    for index, hunk in enumerate(found):
+        if hunk.start == hunk.end or hunk.first == hunk.last:
+            found[index] = _whole_phrase(old, new, hunk, found[index - 1].end if index else 0)
+    return found
 
 
-def _is_chance(kept: Sequence[str]) -> bool:
-    return sum(token[0].isalnum() for token in kept) < _CHANCE
+def _whole_phrase(old: Tokens, new: Tokens, hunk: Hunk, lowest: int) -> Hunk:
+    """A diff puts an insert or a removal as far right as it can. Where it can also be " A sentence." or ", an item",
+    that is what was meant."""
+    tokens, start, end = (new, *hunk[2:]) if hunk.start == hunk.end else (old, *hunk[:2])
+    for by in range(hunk.start - lowest + 1):
+        if by and tokens[start - by] != tokens[end - by]:
+            break
+        if _is_phrase(tokens[start - by], tokens[end - by - 1]):
+            return hunk.moved(-by)
+    return hunk
 
 
-def _meet(old: Sequence[str], left: Hunk, left_side: Sequence[str], right: Hunk, right_side: Sequence[str]) -> bool:
-    """Whether no word and no punctuation parts two edits by different sides."""
-    between = old[left.end : right.start]
+def _is_phrase(first: str, last: str) -> bool:
+    return first in ",，、" or (last in _STOPS and (first.isspace() or not last.isascii()))
+
+
+def _both_stay(one: Tokens, other: Tokens) -> bool:
+    """Whether two inserts at one spot are two sentences or two items, and not two wordings of one."""
+    alike = one[0] == other[0] or one[-1] == other[-1]
+    whole = all(_is_phrase(tokens[0], tokens[-1]) for tokens in (one, other))
+    first, second = words("".join(one)), words("".join(other))
+    return alike and whole and len(first & second) * 2 < min(len(first), len(second))
+
+
+def _meet(left: _Edit, between: Tokens, right: _Edit) -> bool:
+    """Whether no word and no punctuation parts two edits."""
     if any(token[0].isalnum() or token in _SEPARATORS for token in between):
         return False
-    left_versions = old[left.start : left.end], left_side[left.first : left.last]
-    right_versions = old[right.start : right.end], right_side[right.first : right.last]
-    ends = all(_starts_apart(tokens[::-1]) for tokens in left_versions)
-    return not ends and not all(_starts_apart(tokens) for tokens in right_versions)
+    ends = _starts_apart(left.removed[::-1]) and _starts_apart(left.added[::-1])
+    return not ends and not (_starts_apart(right.removed) and _starts_apart(right.added))
 
 
-def _starts_apart(tokens: Sequence[str]) -> bool:
+def _starts_apart(tokens: Tokens) -> bool:
     return next((token in _SEPARATORS for token in tokens if token.strip(" \t")), True)
 
 
-def _balanced(base: str, target: str, current: str, merged: str) -> bool:
-    """Whether the merge leaves no bracket or quote open that every version closes."""
-
-    def open_marks(text: str) -> list[int]:
-        brackets = [text.count(left) - text.count(right) for left, right in ("()", "[]", "{}")]
-        return brackets + [text.count(mark) % 2 for mark in ('"', "`", "**")]
-
-    return open_marks(merged) in (open_marks(text) for text in (base, target, current))
+def _open_marks(text: str) -> list[int]:
+    """The brackets and quotes that a text leaves open."""
+    brackets = [text.count(left) - text.count(right) for left, right in (("(", ")"), ("[", "]"), ("{", "}"))]
+    return brackets + [text.count(mark) % 2 for mark in ('"', "`", "**")]

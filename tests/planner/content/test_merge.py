@@ -1,5 +1,7 @@
 """Each row: the file, then its text before the mutation, after it, and now; then what an undo must give."""
 
+# ruff: noqa: E501  (one row a line keeps the tables readable)
+
 import pytest
 
 from evoundo.formats import syntax_error
@@ -35,10 +37,13 @@ MERGES = {
     "rename keeps a later edit": ("a.json", '{"old": {"x": 1, "y": 2, "z": 3}}', '{"new": {"x": 1, "y": 2, "z": 3}}', '{"new": {"x": 1, "y": 2, "z": 4}}', '{"old": {"x": 1, "y": 2, "z": 4}}'),
     "order returns around an append": ("a.json", "[1, 2, 3]", "[3, 1, 2]", "[3, 1, 2, 4]", "[1, 2, 3, 4]"),
     "created key went with its parent": ("a.json", '{"s": {"a": 1}, "t": 1}', '{"s": {"a": 1, "b": 2}, "t": 2}', '{"t": 2}', '{"t": 1}'),
+    "records of one kind": ("m.jsonl", '{"role": "a", "n": 1}\n', "", '{"role": "a", "n": 2}\n', '{"role": "a", "n": 1}\n{"role": "a", "n": 2}\n'),
     "field of a record": ("m.jsonl", *edits('{{"id": 1, "a": {}, "b": {}}}\n{{"id": 2}}\n', "12", "34")),
     "comments that a dump dropped": ("c.yaml", "# top\na: 1  # why\nb: [x]\n", "a: 2\nb:\n- x\n", "a: 2\nb:\n- x\nc: 3\n", "# top\na: 1  # why\nb: [x]\nc: 3\n"),
     "block value into a flow map": ("c.yaml", "m:\n  a: 1\n  b:\n  - x\n", "m:\n  a: 1\n", "m: {a: 1}\n", 'm: {a: 1, b: ["x"]}\n'),
     "first key of an item": ("c.yaml", "- a: 1\n  b: 2\n", "- b: 2\n", "- b: 2\n  c: 3\n", "- a: 1\n  b: 2\n  c: 3\n"),
+    "comment of a last key": ("c.yaml", "m:\n  a: 1\n", "m:\n  a: 2  # new\n", "m:\n  a: 2  # new\n  b: 1\n", "m:\n  a: 1\n  b: 1\n"),
+    "first key of a file": ("c.yaml", "# top\n", "# top\na: 1\n", "# top\na: 1\nb: 2\n", "# top\nb: 2\n"),
     "list left empty": ("c.yaml", "l:\n- a\n", "l:\n- a\n- b\n", "l:\n- b\n", "l: []\n"),
     "prompt in block text": ("c.yaml", *edits(PROMPT, ("briefly", "fully"), ("once", "twice"))),
     "second document": ("c.yaml", *edits("a: 1\n---\nb: {}\nc: {}\n...\n", "12", "34")),
@@ -49,6 +54,10 @@ MERGES = {
     "env with a value on two lines": (".env.local", *edits('export A={} # a\nK="x\ny"\nB={}\n', "12", "34")),
     "ini": ("a.ini", *edits("; top\n[s]\na = {}\nb: {}\n  more\n", "12", "34")),
     "two phrases of a sentence": ("p.md", *edits(SENTENCE, ("briefly", "fully"), ("once", "twice"))),
+    "sentence after sentence": ("p.md", *(f"Be brief.{more}\n" for more in ["", " Cite sources.", " Cite sources. Ask first.", " Ask first."])),
+    "sentence before sentence": ("p.md", *(f"Be brief.{more} Stop.\n" for more in ["", " Always cite.", " Always ask. Always cite.", " Always ask."])),
+    "sentence returns": ("p.md", *(f"Be brief.{more}\n" for more in [" Cite sources.", "", " Ask first.", " Cite sources. Ask first."])),
+    "items of a sentence": ("p.md", *(f"Tools: {tools}\n" for tools in ["Read", "Read, Grep", "Read, Grep, Bash", "Read, Bash"])),
     "script without spaces": ("p.md", *edits("返事は{}に。失敗したら{}やり直す。\n", ("簡潔", "詳細"), ("一度", "三回"))),
     "front matter list": ("S.md", *(f"---\ntools: [{tools}]\n---\n# A\n" for tools in ["x", "x, y", "x, y, z", "x, z"])),
     "steps count on": ("p.md", "1. Read\n2. Write\n", "1. Read\n2. Plan\n3. Write\n", "1. Read\n2. Plan\n3. Write\n4. Test\n", "1. Read\n2. Write\n3. Test\n"),
@@ -71,6 +80,8 @@ MERGES = {
     "names of an import": ("t.py", *(f"from os import {names}\n" for names in ["a", "a, b", "a, b, c", "a, c"])),
     "registry without a last comma": ("t.py", *(f"T = [\n    {items}\n]\n" for items in ['"a",\n    "b"', '"a"', '"a",\n    "c"', '"a",\n    "b",\n    "c"'])),
     "middleware in a call": ("t.py", *(f"def f():\n    return App(use=[{items}])\n" for items in ["a", "a, b()", "z, a, b()", "z, a"])),
+    "tuple left with one item": ("t.py", "T = (a, x)\n", "T = (a, x, b)\n", "T = (a, b)\n", "T = (a,)\n"),
+    "set left empty": ("t.py", "T = {a}\n", "T = {a, b}\n", "T = {b}\n", "T = set()\n"),
     "decorators": ("t.py", A, f"@x\n{A}", f"@y\n@x\n{A}", f"@y\n{A}"),
 }  # fmt: skip
 
@@ -91,6 +102,7 @@ CONFLICTS = {
     "created section added to": ("p.md", "# A\n", "# A\n## B\n- b\n", "# A\n## B\n- b\n\n- c\n", "p.md#A/B"),
     "row of a created table": ("p.md", "x\n", "x\n| k |\n|---|\n", "x\n| k |\n|---|\n| a |\n", "p.md#L2"),
     "line inside a created block": ("p.md", "x\n", "x\n<a>\n</a>\n", "x\n<a>\nmore\n</a>\n", "p.md#L2"),
+    "row with a created column": ("p.md", "| k |\n|-|\n", "| k | v |\n|-|-|\n", "| k | v |\n|-|-|\n| a | 1 |\n", "p.md#L1"),
     "numbered headings": ("p.md", "## Step 1\n", "## Step 1\n## Step 2\n", "## Step 1\n## Step 2\n## Step 3\n", "p.md#Step 2"),
     "created function decorated": ("t.py", A, f"{B}\n\n{A}", f"@tool\n{B}\n\n{A}", "t.py#b"),
     "function defined again": ("t.py", f"{A}\n\n{B}", B, f"{B}\n\n{FUNCTION.format('a', 9)}", "t.py#a"),

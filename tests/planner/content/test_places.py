@@ -1,3 +1,5 @@
+# ruff: noqa: E501  (one row a line keeps the table readable)
+
 import pytest
 
 from evoundo.model.errors import InputError
