@@ -79,10 +79,10 @@ def rebased(harness: Harness, scan: Scan, judgement: Judgement, proposal: Propos
     return replace(judgement, change=change, plan=plan, verdict=replace(judgement.verdict, effects=effects))
 
 
-def broken_by(harness: Harness, scan: Scan, change: Change) -> list[Finding]:
+def broken_by(harness: Harness, scan: Scan, change: Change, *, scored: bool = True) -> list[Finding]:
     """The files that stop parsing and the checks that stop passing."""
     with harness.sandbox(scan) as sandbox:
-        return regressions(change, policy=harness.policy, sandbox=sandbox)[0]
+        return regressions(change, policy=harness.policy, sandbox=sandbox, scored=scored)[0]
 
 
 def _has_moved(judged: Scan, scan: Scan, parts: Sequence[Judgement]) -> bool:

@@ -66,7 +66,7 @@ def _standing_for(harness: Harness, id: str) -> tuple[Entry, list[Entry]]:
 def _rehearse(harness: Harness, scan: Scan, change: Change) -> list[Obstacle]:
     return [
         Obstacle(finding.address, f"would be broken by the undo: {finding.message}", now=finding.actual)
-        for finding in broken_by(harness, scan, change)
+        for finding in broken_by(harness, scan, change, scored=False)
     ]
 
 

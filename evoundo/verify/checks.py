@@ -30,9 +30,14 @@ class Checked:
     not_checked: list[str] = field(default_factory=list)
 
 
-def regressions(change: Change, *, policy: Policy, sandbox: Sandbox) -> tuple[list[Finding], list[Score]]:
-    """What works before the change and does not after it. What was broken already is no regression."""
-    checked = run_checks(change, policy, Runner(sandbox, policy))
+def regressions(
+    change: Change, *, policy: Policy, sandbox: Sandbox, scored: bool = True
+) -> tuple[list[Finding], list[Score]]:
+    """What works before the change and does not after it. What was broken already is no regression.
+
+    An undo is not `scored`: taking back an improvement must lower the score.
+    """
+    checked = run_checks(change, policy, Runner(sandbox, policy), scored=scored)
     return [*syntax_findings(change), *checked.findings], checked.scores
 
 

@@ -126,15 +126,19 @@ class _Noise:
         self._spots = list(mismatches(first, second))
 
     def explains(self, mismatch: Mismatch) -> bool:
-        if any(
-            address.within(mismatch.address, spot.address) and spot.line in (None, mismatch.line)
-            for spot in self._spots
-        ):
-            return True
+        for spot in self._spots:
+            # A line with a clock in it excuses that line, not a longer stretch that starts there.
+            same_lines = spot.line == mismatch.line and (_one_line(mismatch) or not _one_line(spot))
+            if address.within(mismatch.address, spot.address) and (spot.line is None or same_lines):
+                return True
         # A random name: the thing stands on one side only, and the controls differ by such names in the same holder.
         holder = _holder(mismatch.address)
         named = (spot for spot in self._spots if None in (spot.expected, spot.actual) and spot.line is None)
         return mismatch.expected is None and any(_holder(spot.address) == holder for spot in named)
+
+
+def _one_line(mismatch: Mismatch) -> bool:
+    return all(text is not None and "\n" not in text for text in (mismatch.expected, mismatch.actual))
 
 
 def _holder(place: str) -> str:

@@ -26,7 +26,7 @@ def drifts(path, before, after, count, seed=0):
     schedule = Schedule(change, Scope(), seed)
     for drift in [*islice(schedule.before(), count), *islice(schedule.after(), count)]:
         worlds = drifted(change, drift.edits)
-        if drift.edits[0].path == path:
+        if drift.edits[0].path == path and path in worlds.before:
             yield drift, worlds.before.read(path).decode("utf-8-sig"), worlds.after.read(path).decode("utf-8-sig")
 
 

@@ -233,3 +233,14 @@ def test_new_contents_below_a_link_do_not_replace_the_link(judge):
     judgement = judge({"shared": Link("../elsewhere")}, {"after": {"shared/data": "x"}})
     assert (judgement.verdict.decision, found(judgement.verdict)) == ("rejected", [("failed", "shared/data")])
     assert not judgement.change.paths
+
+
+def test_a_kept_score_does_not_block_the_undo_of_an_improvement(harness):
+    guard = harness.guard(CONFIG, FEW + probe("sed -n 's/retries: /score: /p' c.yaml", keep_score=True))
+    guard.undo(guard.propose(**RAISED).id)
+    assert harness.read("c.yaml") == CONFIG["c.yaml"]
+
+
+def test_an_escape_where_the_file_is_missing_is_found(judge, home_folder):
+    verdict = judge(CONFIG, {"run": f"test -e c.yaml || touch {home_folder}/x; {RAISE}"}).verdict
+    assert (verdict.recoverability, verdict.findings[0].drift) == ("irreversible", "c.yaml is absent")

@@ -92,6 +92,11 @@ def test_a_clock_does_not_excuse_the_other_lines_of_its_file(judge):
     assert [finding.actual for finding in judge(AGENT, NEW_PROMPT, policy).verdict.findings] == ["Be exact."]
 
 
+def test_a_clock_does_not_excuse_a_line_too_many_behind_it(judge):
+    policy = FEW + probe("(date +%s%N; grep exact prompt.md; true) >> memory.txt", "workload", exact=True)
+    assert judge(AGENT, NEW_PROMPT, policy).verdict.recoverability == "irreversible"
+
+
 def test_a_check_that_fails_after_the_undo_fails_the_state(judge):
     policy = FEW + probe("cat prompt.md >> memory.txt", "workload") + probe("! grep -q exact memory.txt")
     verdict = judge(AGENT, NEW_PROMPT, policy).verdict

@@ -45,5 +45,5 @@ class Aim:
     path: str
     make: Callable[[Draw], Edit | None]
     reach: Reach = "near"
-    # Finer than an address, such as other words on a changed line. Only a merge can keep it, so it judges no command.
+    # It asks more than a command can be held to, such as keeping other words on the line that it puts back.
     plans_only: bool = False

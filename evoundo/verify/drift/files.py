@@ -49,6 +49,8 @@ class Files:
         elif isinstance(before, File) and isinstance(after, File):
             if before.content != after.content:
                 yield from content_aims(path, before, after)
+            # For the escapes that it may provoke. An undo need not know whether the mutation made the file.
+            yield replace(own("file absent", "is absent", lambda draw: None), plans_only=True)
             if before.mode == after.mode:
                 yield Aim("mode", path, partial(_chmod, path, before, after), plans_only=True)
             elif before.content == after.content:
