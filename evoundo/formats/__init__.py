@@ -24,6 +24,7 @@ class Format:
     speller: str = ""  # the module that writes its values, if not its own
     outline: text.Outline = text.outline
     prose: bool = False  # lines say more than its tree does, so they are merged first
+    spaced: bool = False  # its blank lines count as content, and a merge of lines keeps them best
 
     def read(self, content: str) -> Node:
         """Raises Malformed."""
@@ -38,7 +39,7 @@ class Format:
         return str(import_module(f"{__name__}.{self.speller or self.module}").spell_entry(node, frame))
 
 
-JSON, ENV = Format("json"), Format("ini", "read_env")
+JSON, ENV = Format("json"), Format("ini", "read_env", spaced=True)
 TEXT = Format("text", prose=True)
 MARKDOWN = Format("markdown", speller="yaml", outline=markdown.outline, prose=True)
 _SUFFIXES = {
@@ -49,10 +50,10 @@ _SUFFIXES = {
         "yaml yml": Format("yaml"),
         "toml": Format("toml"),
         "env": ENV,
-        "ini cfg": Format("ini"),
+        "ini cfg": Format("ini", spaced=True),
         "md markdown mdc mdx": MARKDOWN,
         "txt prompt cursorrules clinerules windsurfrules": Format("text", outline=markdown.outline, prose=True),
-        "py pyi": Format("python", speller="ini"),
+        "py pyi": Format("python", speller="ini", spaced=True),
     }.items()
     for suffix in suffixes.split()
 }

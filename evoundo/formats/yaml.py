@@ -26,6 +26,7 @@ from evoundo.formats.node import (
 from evoundo.formats.trivia import HASH, entry
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_ENDS: tuple[type, ...] = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 _RESOLVER = yaml.resolver.Resolver()
 _PROPERTIES = re.compile(r"(?:(?:\s|#[^\n]*+)*[&!][^\s\[\]{}]*+)*")
 _EXPLICIT_KEY = re.compile(r"\?\s")
@@ -100,7 +101,8 @@ class _Reader:
         """The node that `event` begins. Its body takes in everything from `start`."""
         if depth > MAX_DEPTH:
             raise TooDeep
-        if event.__class__ is yaml.AliasEvent:
+        kind = type(event)
+        if kind is yaml.AliasEvent:
             if event.anchor not in self.anchors:
                 raise Malformed.at(self.text, event.start_mark.index, f"there is no anchor for *{event.anchor}")
             return Node("", self.text[start : event.end_mark.index], f"*{event.anchor} ", start=start)
@@ -108,7 +110,7 @@ class _Reader:
         if event.anchor:
             self.anchors.add(event.anchor)
             mark = f"&{event.anchor} {mark}"
-        if event.__class__ is yaml.ScalarEvent:
+        if kind is yaml.ScalarEvent:
             return self.scalar(event, start, mark)
         return self.collection(event, start, mark, depth + 1)
 
@@ -133,7 +135,7 @@ class _Reader:
             inside = HASH.line_end(text, inside)
         entries: list[Node] = []
         at = inside
-        while (item := self.next()).__class__ not in (yaml.MappingEndEvent, yaml.SequenceEndEvent):
+        while type(item := self.next()) not in _ENDS:
             at = HASH.skip(text, at)
             if flow and entries:
                 at = HASH.skip(text, at + 1)
@@ -154,7 +156,7 @@ class _Reader:
 
     def key(self, event: Any, start: int, depth: int) -> tuple[str, int]:
         """The key that `event` begins, and the offset past its colon."""
-        if event.__class__ is yaml.ScalarEvent and self.text.startswith(event.value + ":", start) and event.value:
+        if type(event) is yaml.ScalarEvent and self.text.startswith(event.value + ":", start) and event.value:
             return event.value, start + len(event.value) + 1
         key = self.value(event, start + bool(take(_EXPLICIT_KEY, self.text, start)), depth)
         colon = key.end if self.text.startswith(":", key.end) else HASH.skip(self.text, key.end)

@@ -27,7 +27,7 @@ class Clash(NamedTuple):
     base: str | None = None
     current: str | None = None
     firm: bool = True  # False if it may come only from how the versions were lined up, so another way is worth trying
-    line: int | None = None  # where it is in a text: line `n` of the base, or `~n` for line `n` of the target
+    line: int = 0  # where it is in a text: line `n` of the base, or `~n` for line `n` of the target
 
 
 @dataclass(frozen=True, slots=True)

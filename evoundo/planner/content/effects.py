@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from evoundo.formats.node import COMMENT, Node
@@ -51,16 +53,19 @@ def divisible(old: Node, new: Node) -> bool:
     return one is not None and other is not None and one.kind == other.kind
 
 
-def line_place(base: Node, target: Node, line: int | None) -> str:
-    """The place that holds a line of the base, or for a negative `line`, line `~line` of the target."""
-    if line is None:
-        return ""
-    node, line = (base, line) if line >= 0 else (target, ~line)
-    offset = sum(len(text) + 1 for text in node.body.split("\n", line)[:line])
-    place = ""
-    while inner := next((child for child in node.children if child.start <= offset < child.end), None):
-        place, node = place + (inner.label or ""), inner
-    return place
+def line_places(root: Node, lines: Collection[int]) -> dict[int, str]:
+    """The innermost place that holds each of these lines of a text."""
+    starts = [0, *accumulate(len(line) + 1 for line in root.body.split("\n"))] if lines else []
+    places = {}
+    for line in lines:
+        node, place = root, ""
+        while index := bisect_right(node.children, starts[line], key=lambda child: child.start):
+            node = node.children[index - 1]
+            if starts[line] >= node.end or node.label is None:
+                break
+            place += node.label
+        places[line] = place
+    return places
 
 
 def _whole(place: str, old: Node | None, new: Node | None) -> list[Difference]:

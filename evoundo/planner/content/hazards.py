@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from evoundo.planner.content import clash, numbering
-from evoundo.planner.content.align import TELLING, Hunk, alike_pairs, words
+from evoundo.planner.content.align import TELLING, Hunk, alike_pairs, common, words
 from evoundo.planner.content.sides import Lines, Origin, Side
 
 _NEARLY_SAME = 0.7
@@ -55,6 +55,20 @@ def new_flaw(merged: str, *sources: str) -> str | None:
         if (flaws := count(merged)) and all(flaws > count(source) for source in sources):
             return reason
     return None
+
+
+def shuffled(*texts: str) -> bool:
+    """For base, target, current and merged text: whether the merged one is further from a side than the other
+    side's edit accounts for."""
+    base, target, current, merged = (text.split("\n") for text in texts)
+
+    def distance(one: Sequence[str], other: Sequence[str]) -> int:
+        return len(one) + len(other) - 2 * len(common(one, other))
+
+    own, later = distance(base, target), distance(base, current)
+    # A block that later work moved, or put back elsewhere, may rightly take the target's edit along.
+    only_added = later == len(current) - len(base) and not (set(target) & set(current)) - set(base)
+    return distance(target, merged) > later + (0 if only_added else 2 * own)
 
 
 def strays(mine: Side, theirs: Side, merged: Lines, origins: Sequence[Origin]) -> Iterator[Hazard]:

@@ -99,8 +99,8 @@ class _Weave:
     def comes_first(self, mine: Hunk, theirs: Hunk) -> bool:
         """Of two inserts at one spot, the deeper one continues what stands above it, so it goes first. But one that
         is part of a longer edit stays with the rest of it."""
-        for hunk in self.mine.hunks:
-            if hunk != mine and mine.start in (hunk.start, hunk.end):
+        for hunk in self.mine.touching(mine):
+            if hunk != mine:
                 return hunk < mine
         own, other = (
             (side.text.depth_at(hunk.first), bool(side.text.lines[hunk.first].strip()))
@@ -112,7 +112,7 @@ class _Weave:
         """Records the hazards, and says whether there were any."""
         fresh = {hunk: reason for hunk, reason in found if hunk not in self.refused}
         for hunk, reason in fresh.items():
-            near = [other for other in self.theirs.hunks if other.start <= hunk.end and hunk.start <= other.end]
+            near = self.theirs.touching(hunk)
             self.note([hunk], hunk, widened(near, [hunk]) if near else None, reason)
         self.refused.update(fresh)
         return bool(fresh)

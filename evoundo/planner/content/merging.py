@@ -78,9 +78,23 @@ def _merge_trees(format: Format, roots: tuple[Node, Node, Node], mode: Mode) -> 
         text = whole_text(node)
         flaw = _flaw(format, text, target, current, None if node.verbatim else node.value)
         if not flaw:
-            return text, merger.clashes
+            return _respaced(format, text, roots, mode) if format.spaced else text, merger.clashes
         flaws.append(merger.clashes or [flaw])
     return None, flaws[0]
+
+
+def _respaced(format: Format, text: str, roots: tuple[Node, Node, Node], mode: Mode) -> str:
+    """The merge of lines in place of the tree's, if it has the same lines and means the same."""
+    base, target, current = roots
+    other, clashes = merge_text(base.text, target.text, current.text, format.outline, mode)
+    if clashes or other == text or _solid_lines(other) != _solid_lines(text):
+        return text
+    value = None if base.verbatim else format.read(text).value
+    return text if _flaw(format, other, target, current, value) else other
+
+
+def _solid_lines(text: str) -> list[str]:
+    return sorted(line for line in text.split("\n") if line.strip())
 
 
 def _flaw(format: Format, text: str, target: Node, current: Node, value: str | None = None) -> Clash | None:

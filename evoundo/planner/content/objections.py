@@ -8,13 +8,16 @@ from functools import cached_property
 
 from evoundo.formats.node import COMMENT, Node
 from evoundo.formats.text import ITEM
+from evoundo.model.state import parents
 from evoundo.planner.content import clash
 from evoundo.planner.content.align import TELLING, alike_pairs, likeness, words
 from evoundo.planner.content.effects import changes
 from evoundo.planner.content.siblings import Identity, Siblings
 
 _NEARLY_SAME = 0.8
+_EDITED = 0.75
 _MOST_RIVALS = 100
+_MOST_COMPARED = 1000
 
 Mark = tuple[str, str]
 
@@ -46,7 +49,9 @@ class Whereabouts:
             return True
         if name and any(names[name] >= self.names[0][name] for names in self.names[1:]):
             return True
-        return len(words(value)) >= TELLING and any(likeness(value, other) >= 0.75 for other in self.newcomers)
+        too_many = len(self.newcomers) > _MOST_COMPARED  # to look through, so it may be among them
+        alike = (likeness(value, other) >= _EDITED for other in self.newcomers)
+        return len(words(value)) >= TELLING and (too_many or any(alike))
 
     def came_back(self, node: Node) -> bool:
         """For text that only the target has in its place: whether later work has put it back elsewhere."""
@@ -98,13 +103,14 @@ class Objections:
         """The children about to go that later work built on: with a table below one, or a line between two."""
         versions = self.siblings.versions
         going = {identity: base for identity, (base, target, _) in versions.items() if base and not target}
+        tables = {node.label: identity for identity, node in going.items() if node.rank == 1 and not node.verbatim}
         found: set[Identity] = set()
         above: Identity | None = None
         between: list[Node] = []
         for identity, node in zip(self.siblings.ids[2], self.siblings.containers[2].children, strict=True):
             if versions[identity][:2] == (None, None):
                 between.append(node)
-                found.update(each for each, table in going.items() if node.rank == 1 and _is_below(node, table))
+                found.update(tables[outer] for outer in parents(node.label or "") if outer in tables)
                 continue
             if between and above in going and identity in going and not all(map(_stands_alone, [*between, node])):
                 found.update([above, identity])
@@ -150,10 +156,6 @@ def _may_replace(old: Node, new: Node) -> bool:
         return old.group == new.group
     alike = bool(old.children and new.children) and likeness(old.value, new.value) >= 0.5
     return alike or old.value == new.value or likeness(old.key, new.key) >= 0.5
-
-
-def _is_below(node: Node, table: Node) -> bool:
-    return table.rank == 1 and not table.verbatim and (node.label or "").startswith(f"{table.label}/")
 
 
 def _stands_alone(node: Node) -> bool:

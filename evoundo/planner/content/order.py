@@ -21,17 +21,11 @@ def merged_order(base: Order, target: Order, current: Order, mode: Mode) -> tupl
     later_order = woven(current, target, base, first=not mode.forward)
     if mine in (old, theirs):
         return later_order, False
-    # What was appended stays at the end, wherever the child in front of it goes back to.
-    stop = current.index(theirs[-1]) + 1
-    appended = [child for child in current[stop:] if child not in target]
-    target_order = woven(target, current[:stop], base, first=mode.forward) + appended
-    if theirs == old:
-        return target_order, False
     moved = _moved(old, mine)
     combined = woven([child for child in current if child not in moved], target, base, first=not mode.forward)
-    if moved.isdisjoint(_moved(old, theirs)) and _agrees(combined, old, mine, theirs):
+    if theirs == old or (moved.isdisjoint(_moved(old, theirs)) and _agrees(combined, old, mine, theirs)):
         return combined, False
-    return target_order if mode.force else later_order, True
+    return woven(target, current, base, first=mode.forward) if mode.force else later_order, True
 
 
 def _moved(old: Order, new: Order) -> set[Identity]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -54,6 +55,11 @@ class Side:
     def written(self, hunk: Hunk) -> Sequence[str]:
         return self.text.keys[hunk.first : hunk.last]
 
+    def touching(self, hunk: Hunk) -> Sequence[Hunk]:
+        """Its hunks that overlap or border on a stretch of the base."""
+        first = bisect_left(self.hunks, hunk.start, key=lambda own: own.end)
+        return self.hunks[first : bisect_right(self.hunks, hunk.end, key=lambda own: own.start)]
+
     @cached_property
     def origins(self) -> list[Origin]:
         found: list[Origin] = []
@@ -85,9 +91,9 @@ class Side:
     def avoiding(self, other: Side) -> Side:
         """A block added or removed between blank lines can take either of them along. Take the one not in dispute."""
         placed = list(self.hunks)
-        for index, hunk in enumerate(placed if len(placed) * len(other.hunks) < 100_000 else ()):
+        for index, hunk in enumerate(placed):
             if options := list(_slides(self.base, self.text, placed, index, blank=True)):
-                free = (option for option in (hunk, *options) if not any(map(option.overlaps, other.hunks)))
+                free = (option for option in (hunk, *options) if not any(map(option.overlaps, other.touching(option))))
                 placed[index] = next(free, hunk)
         return self if placed == self.hunks else Side(self.name, self.base, self.text, placed, self.reworded)
 

@@ -9,7 +9,7 @@ from evoundo.formats.node import Frame, Node, quote
 from evoundo.planner.content import clash, hazards
 from evoundo.planner.content.align import is_sentence, pick
 from evoundo.planner.content.clash import Clash, Mode
-from evoundo.planner.content.effects import divisible, line_place
+from evoundo.planner.content.effects import divisible, line_places
 from evoundo.planner.content.layout import filled, placed, reindented, style
 from evoundo.planner.content.lines import merge_text
 from evoundo.planner.content.objections import Objections, Whereabouts
@@ -87,25 +87,27 @@ class TreeMerge:
             first, second = second, first
         node = first(base, target, current, place)
         clashes = self.clashes[known:]
-        if any(each.firm for each in clashes) or (node and not clashes and (base.head or first == self.by_lines)):
-            return node or current
+        if node and (not clashes or any(each.firm for each in clashes)):
+            return node
         del self.clashes[known:]
         other = second(base, target, current, place)
         if other and not node:
             return other
-        # After a clean merge of the tree, the lines are asked only for their better sense of blank lines.
-        if other and len(self.clashes) == known and (clashes or (node and _solid(other) == _solid(node))):
+        if (
+            other
+            and len(self.clashes) == known
+            and not hazards.shuffled(base.text, target.text, current.text, other.text)
+        ):
             return other
         self.clashes[known:] = clashes
         return node or current
 
     def by_lines(self, base: Node, target: Node, current: Node, place: str) -> Node:
         text, clashes = merge_text(base.text, target.text, current.text, self.format.outline, self.mode)
-        outermost = self.format.prose and not base.head
-        for each in clashes:
-            self.clashes.append(
-                each._replace(place=place + line_place(base, target, each.line) if outermost else place)
-            )
+        lines = [each.line for each in clashes] if self.format.prose and not base.head else []
+        inner = line_places(base, [line for line in lines if line >= 0])
+        inner |= {~line: at for line, at in line_places(target, [~line for line in lines if line < 0]).items()}
+        self.clashes += [each._replace(place=place + inner.get(each.line, "")) for each in clashes]
         return replace(current, head="", body=text, frame=None, children=())
 
     def by_children(self, base: Node, target: Node, current: Node, place: str) -> Node | None:
@@ -187,10 +189,6 @@ class TreeMerge:
 
 def _written(node: Node) -> tuple[str, ...]:
     return node.head, node.body, node.tail, node.indent, node.value
-
-
-def _solid(node: Node) -> list[str]:
-    return [line for line in node.text.split("\n") if line.strip()]
 
 
 def _frame(node: Node) -> Frame:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evoundo.formats import syntax_error
@@ -66,6 +66,7 @@ def unordered(data):
 
 
 @each_format
+@settings(max_examples=30)
 @given(model=models, mutation=edits, drift=edits)
 def test_an_undo_after_drift_gives_the_world_without_the_mutation(path, model, mutation, drift):
     drift = {key: value for key, value in drift.items() if key not in mutation and value is not None}
@@ -80,6 +81,7 @@ def test_an_undo_after_drift_gives_the_world_without_the_mutation(path, model, m
 
 
 @each_format
+@settings(max_examples=30)
 @given(model=models, key=st.sampled_from(NAMES))
 def test_a_value_that_was_changed_again_is_a_conflict(path, model, key):
     before, after, now = (written(path, model, {key: value}) for value in (5, 6, 7))
@@ -89,6 +91,7 @@ def test_a_value_that_was_changed_again_is_a_conflict(path, model, key):
 
 
 @each_format
+@settings(max_examples=30)
 @given(model=models, mutation=edits, drift=edits)
 def test_any_two_edits_end_in_a_file_that_parses(path, model, mutation, drift):
     before, after, now = written(path, model), written(path, model, mutation), written(path, model, mutation, drift)

@@ -43,6 +43,7 @@ MERGES = {
     "block value into a flow map": ("c.yaml", "m:\n  a: 1\n  b:\n  - x\n", "m:\n  a: 1\n", "m: {a: 1}\n", 'm: {a: 1, b: ["x"]}\n'),
     "first key of an item": ("c.yaml", "- a: 1\n  b: 2\n", "- b: 2\n", "- b: 2\n  c: 3\n", "- a: 1\n  b: 2\n  c: 3\n"),
     "comment of a last key": ("c.yaml", "m:\n  a: 1\n", "m:\n  a: 2  # new\n", "m:\n  a: 2  # new\n  b: 1\n", "m:\n  a: 1\n  b: 1\n"),
+    "comment stays when a key moves back": ("c.yaml", "b: 1\nc: 1\na: 1\n", "a: 1\nb: 1\nc: 1\n", "a: 1\n# of b\nb: 1\nc: 1\n", "# of b\nb: 1\nc: 1\na: 1\n"),
     "first key of a file": ("c.yaml", "# top\n", "# top\na: 1\n", "# top\na: 1\nb: 2\n", "# top\nb: 2\n"),
     "list left empty": ("c.yaml", "l:\n- a\n", "l:\n- a\n- b\n", "l:\n- b\n", "l: []\n"),
     "prompt in block text": ("c.yaml", *edits(PROMPT, ("briefly", "fully"), ("once", "twice"))),
@@ -53,6 +54,7 @@ MERGES = {
     "array of tables": ("c.toml", "x = 1\n", 'x = 1\n[[s]]\nname = "a"\n', 'x = 1\n[[s]]\nname = "a"\n[[s]]\nname = "b"\n', 'x = 1\n[[s]]\nname = "b"\n'),
     "env with a value on two lines": (".env.local", *edits('export A={} # a\nK="x\ny"\nB={}\n', "12", "34")),
     "ini": ("a.ini", *edits("; top\n[s]\na = {}\nb: {}\n  more\n", "12", "34")),
+    "blank line beside a later comment": ("a.ini", "[a]\nk = 1\n\n[b]\n", "[a]\n[b]\n", "[a]\n# n\n[b]\n", "[a]\nk = 1\n\n# n\n[b]\n"),
     "two phrases of a sentence": ("p.md", *edits(SENTENCE, ("briefly", "fully"), ("once", "twice"))),
     "sentence after sentence": ("p.md", *(f"Be brief.{more}\n" for more in ["", " Cite sources.", " Cite sources. Ask first.", " Ask first."])),
     "sentence before sentence": ("p.md", *(f"Be brief.{more} Stop.\n" for more in ["", " Always cite.", " Always ask. Always cite.", " Always ask."])),
@@ -178,3 +180,12 @@ def test_a_later_line_never_lands_in_the_middle_of_what_returns():
     before, after = "# A\nKeep the service up.\n\n## B\n- b\n", "# A\nKeep the service up. Be brief.\n"
     merged, obstacles = undo("p.md", before, after, after + "later\n")
     assert obstacles or merged.decode() == before + "later\n"
+
+
+def test_lines_that_nobody_touched_keep_their_order():
+    case, arm, end = "case $a in\n", "  {}) {}\n    ;;\n", "esac\n"
+    first, second = arm.format("x", "one"), arm.format("y", "two")
+    before, after = case + first + second + end, case + first
+    now = after.replace("    ;;", "# later\n    ;;")
+    merged, obstacles = undo("a.sh", before, after, now)
+    assert obstacles or merged.decode() == now + second + end
