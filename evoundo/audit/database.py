@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,9 +22,9 @@ SCHEMA_VERSION = 1
 DETAILS = ("effects", "findings", "conflicts")  # each row belongs to a row of `verdicts`
 _EXPORTED = ("runs", "verdicts", "replaced_verdicts", *DETAILS)
 _ANOTHER = "Name another file with --db."
-# Left alone, DuckDB fetches extensions from the network, and keeps in memory all that it has written.
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_FRUGAL = {"threads": 1, "checkpoint_threshold": "4MB"}
+# Keeps memory flat: rows leave it at each checkpoint, and a vacuum would read them all back to merge them.
+_FRUGAL = {"threads": 1, "checkpoint_threshold": "4MB", "max_vacuum_tasks": 0}
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +84,15 @@ def _check_schema(db: Connection, path: Path, write: bool) -> None:
             f"{path} has schema version {version}; this release reads version {SCHEMA_VERSION}.",
             "Upgrade EvoUndo, or name another file with --db.",
         )
+
+
+def release_memory(db: Connection) -> None:
+    """DuckDB caches every block that it writes until it meets its limit. A lasting limit would fail a large record."""
+    import duckdb
+
+    with suppress(duckdb.OutOfMemoryException):
+        db.execute("SET memory_limit = '16MB'")
+    db.execute("RESET memory_limit")
 
 
 def scalar(db: Connection, sql: str, *parameters: object) -> Any:

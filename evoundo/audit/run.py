@@ -9,7 +9,7 @@ from importlib.metadata import version
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from evoundo.audit.database import DETAILS, scalar
+from evoundo.audit.database import DETAILS, release_memory, scalar
 from evoundo.audit.judge import Settings, judge
 from evoundo.audit.pool import Pool
 from evoundo.audit.readers.sources import Source
@@ -104,6 +104,7 @@ class Audit:
             batch[0][0].position,
         )
         self._db.commit()
+        release_memory(self._db)
         return [Result.from_json(row["verdict"], row["diff"]) for row in rows["verdicts"]]
 
     def _replace(self, condition: str, parameter: object) -> None:
