@@ -22,7 +22,7 @@ from evoundo.sandbox.hosts import Hosts
 from evoundo.sandbox.inside.paths import remove
 from evoundo.sandbox.layout import Layout
 from evoundo.sandbox.line import Line, LocalLine
-from evoundo.sandbox.overlay import OverlayView
+from evoundo.sandbox.overlay import OverlayView, is_light
 from evoundo.sandbox.views import Pins, View
 from evoundo.sandbox.volatile import Volatile
 from evoundo.sandbox.workspace import Workspace
@@ -49,7 +49,9 @@ class Cell:
         self.design, self._settings, self._ground = design, settings, ground
         root = ground.root.resolve() if ground else None
         with ExitStack() as stack:
-            workspace = stack.enter_context(closing(Workspace(root, overlay=design.overlay)))
+            light = design.overlay and not wrapped and (ground is None or is_light(ground.state))
+            memory_mb = 2 * settings.write_mb if light else None
+            workspace = stack.enter_context(closing(Workspace(root, overlay=design.overlay, memory_mb=memory_mb)))
             self.layout = Layout(workspace.path, root, design, settings)
             self.volatile = (
                 Volatile(ground, scope, self.layout.copy, mounts=design.mounts) if ground and wrapped else None
@@ -109,11 +111,12 @@ class Cell:
         return start_container(workspace, self._settings.image, root, [*self.layout.allowed, *shared])
 
     def _request(self, command: Command, harness: tuple[str, ...]) -> Request:
+        live = self.volatile.places if self.volatile else []
         request: Request = {
             "text": command.text,
             "folder": self.layout.harness,
             "environment": self.layout.environment(witness=command.witness is not None),
-            "places": [*self.layout.places(harness), *(self.volatile.places if self.volatile else ())],
+            "places": [(self.layout.harness, "harness", harness), *self.layout.places, *live],
             "unreadable": self.layout.unreadable,
             "report_reads": self.view.exposed and not command.wrapped,
             "foreign": self._ground is None or self.design.container,

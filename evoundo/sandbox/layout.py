@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,20 +48,21 @@ class Layout:
         if not root:
             os.makedirs(self._caches[0])
 
-    def places(self, harness: tuple[str, ...]) -> list[Place]:
+    @cached_property
+    def places(self) -> list[Place]:
+        """All but the harness."""
         places: list[Place] = [
             (self._workspace, "hidden", ()),
-            (self.harness, "harness", harness),
             (self.private, "private", (self.private,)),
             *((path, "allowed", (path,)) for path in self.allowed),
         ]
         if self._root and self.harness != self._root:
             places.append((self._root, "outside", ()))
-        taken = [Path(path) for path in (self.harness, self._root, *self.allowed) if path]
+        taken = [path for path in (self.harness, self._root, *self.allowed) if path]
         for path in {*self._scratch, self._caches[0], *filter(os.path.isdir, self._caches[1:])}:
-            if not any(Path(path).is_relative_to(other) for other in taken) and path not in ("/", self.home):
+            if not any(_is_within(path, other) for other in taken) and path not in ("/", self.home):
                 places.append((path, "scratch", ()))
-        if not self._root or self._design.container:
+        if not self._root or (self._design.container and not any(_is_within(self.home, other) for other in taken)):
             places.append((self.home, "outside", ()))
         return places
 
@@ -91,17 +93,17 @@ class Layout:
             return path
         if self._root:
             return path.removeprefix(self._stage)
-        if Path(path).is_relative_to(self.home):
+        if _is_within(path, self.home):
             return "~" + path.removeprefix(self.home)
         return os.path.relpath(path, self.harness)
 
     def is_live(self, path: str) -> bool:
-        return self._root is not None and Path(path).is_relative_to(self._root)
+        return self._root is not None and _is_within(path, self._root)
 
     def is_noise(self, path: str) -> bool:
-        if Path(path).is_relative_to(self._workspace) and not Path(path).is_relative_to(self._stage):
+        if _is_within(path, self._workspace) and not _is_within(path, self._stage):
             return True
-        is_cache = any(Path(path).is_relative_to(cache) for cache in self._caches) and not self.is_live(path)
+        is_cache = any(_is_within(path, cache) for cache in self._caches) and not self.is_live(path)
         return is_cache or is_noise(path)
 
     def _allowed_path(self, folder: str) -> str:
@@ -113,3 +115,7 @@ class Layout:
             hint = "Make the folder, or take it off the list."
             raise InputError(f"{POLICY_FILE}: allow_writes has {folder!r}, which does not exist.", hint)
         return path
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")

@@ -111,8 +111,7 @@ class OverlayView:
                 continue
             inode = state[path]
             is_bundle = path.rpartition("/")[2] == "node_modules" or f"{path}/pyvenv.cfg" in state
-            is_large = isinstance(inode, File) and inode.content.size > _SMALL_FILE and not wrapped
-            if is_bundle or is_large or isinstance(inode, Database):
+            if is_bundle or (isinstance(inode, Database) if wrapped else _is_heavy(inode)):
                 left.append(path)
             else:
                 inodes[path] = inode
@@ -125,6 +124,15 @@ class OverlayView:
         self._pinned = {*inodes, *absent}
         absent = {path for path in absent if path.rpartition("/")[0] not in self._opaque}
         _write_layer(self._snapshot, inodes, absent, ground, self._opaque)
+
+
+def is_light(state: State) -> bool:
+    """Whether it is small, with no database and no large file, so that its layers stay small too."""
+    return len(state) <= SMALL_HARNESS and not any(map(_is_heavy, state.values()))
+
+
+def _is_heavy(inode: Inode) -> bool:
+    return isinstance(inode, Database) or (isinstance(inode, File) and inode.content.size > _SMALL_FILE)
 
 
 def _write_layer(

@@ -12,11 +12,15 @@ from evoundo.sandbox.inside.paths import remove
 
 # Waits until the guard and the helper have both let go of its stdin.
 _JANITOR = 'read -r _; chmod -R u+rwx -- "$1"; rm -rf -- "$1" || { sleep 2; rm -rf -- "$1"; }'
+_MEMORY = "/dev/shm"
 
 
 class Workspace:
-    def __init__(self, harness: Path | None, *, overlay: bool) -> None:
-        parents = [os.path.realpath(parent) for parent in (tempfile.gettempdir(), "/var/tmp", "/tmp")]
+    def __init__(self, harness: Path | None, *, overlay: bool, memory_mb: int | None = None) -> None:
+        """With `memory_mb`, it lies in memory if that much is free there: layers come and go faster than on a disk."""
+        in_memory = memory_mb and "TMPDIR" not in os.environ and _has_room(_MEMORY, memory_mb)
+        choices = (*[_MEMORY] * bool(in_memory), tempfile.gettempdir(), "/var/tmp", "/tmp")
+        parents = [os.path.realpath(parent) for parent in choices]
         parents = [parent for parent in parents if not (harness and Path(parent).is_relative_to(harness))]
         parent = next((parent for parent in parents if not overlay or _keeps_attributes(parent)), None)
         if parent is None:
@@ -42,6 +46,13 @@ class Workspace:
         finally:
             os.close(self.lifeline)
         self._janitor.wait()
+
+
+def _has_room(folder: str, megabytes: int) -> bool:
+    with suppress(OSError):
+        status = os.statvfs(folder)
+        return status.f_bavail * status.f_frsize >= megabytes << 20 and not status.f_flag & os.ST_NOEXEC
+    return False
 
 
 def _keeps_attributes(folder: str) -> bool:

@@ -42,7 +42,8 @@ def expect(descriptor, text):
     seen = b""
     while text.encode() not in seen:
         assert select.select([descriptor], [], [], 30)[0], seen
-        assert (byte := os.read(descriptor, 1)), seen
+        byte = os.read(descriptor, 1)
+        assert byte, seen
         seen += byte
 
 
@@ -65,7 +66,8 @@ def test_the_agent_has_the_keys_the_window_and_ctrl_c(backend, home_folder):
 
 
 def test_pipes_stay_apart_and_a_signal_to_the_guard_goes_to_the_agent(backend, home_folder):
-    text = "cat > piped; trap 'printf yes > saved; exit 0' TERM; echo err > /dev/stderr; echo out; sleep 20 & wait"
+    text = """cat > piped; echo err > /dev/stderr; exec 2> /dev/null
+    trap 'printf yes > saved; exit 0' TERM; echo out; while :; do sleep 0.05; done"""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with guard(backend, home_folder, text, **pipes) as process:
         process.stdin.write(b"text")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import os
 import struct
+from collections.abc import Callable
+from functools import cache, partial
 
 # Each row has x86-64's number, then arm64's. arm64 lacks the calls that an `...at` form replaced.
 TABLE: dict[str, tuple[int, int | None]] = {
@@ -100,10 +102,11 @@ def prctl(option: int, value: int) -> None:
     call("prctl", option, value, 0, 0, 0)
 
 
-def drop_privileges() -> None:
-    """For good: nothing that this process executes gets them back."""
+@cache
+def privilege_dropper() -> Callable[[], object]:
+    """For a child to call. From now on, nothing that a child executes can give it privileges back."""
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
     header, sets = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
     call("capget", header, sets)
     kept = struct.unpack_from("II", sets)[1] & _KEPT_CAPABILITIES
-    call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
-    prctl(PR_SET_NO_NEW_PRIVS, 1)
+    return partial(call, "capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fcntl
 import os
-import signal
 import socket
 import termios
 from contextlib import suppress
@@ -17,18 +16,15 @@ if TYPE_CHECKING:
 
     from .protocol import Request
 
-# A terminal sends these to a whole process group. They are for the command; the helper ends when the guard does.
-IGNORED_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ)
-
-
 def launch(request: Request, streams: list[int], restrict: Callable[[], None], program: bytes) -> tuple[int, int]:
-    """Returns the shell's pid and the filter's listener."""
+    """Returns the shell's pid and the listener. The child does little: each page that it touches is copied."""
     environment = {"PATH": os.environ.get("PATH", os.defpath), **request["environment"]}
     ours, theirs = socket.socketpair()
+    drop_privileges = kernel.privilege_dropper()
     if not (pid := os.fork()):
         try:
             _become_command(request, streams)
-            kernel.drop_privileges()
+            drop_privileges()
             restrict()
             seccomp.install(program, theirs)
             os.execve("/bin/sh", ["sh", "-c", request["text"]], environment)
@@ -50,10 +46,6 @@ def _become_command(request: Request, streams: list[int]) -> None:
         os.setsid()
     if isinstance(request["terminal"], bytes):
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    for number in IGNORED_SIGNALS:
-        signal.signal(number, signal.SIG_DFL)
-    with suppress(OSError):  # if the machine runs out of memory before the limit is noticed, the command goes first
-        os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
     if request["user"]:
         uid, gid, umask = request["user"]
         for number in (1, 2):

@@ -8,7 +8,6 @@ import signal
 from contextlib import suppress
 
 from .landlock import Landlock
-from .launch import IGNORED_SIGNALS
 from .loop import GuardGone, Loop
 from .namespaces import Namespaces
 from .supervisor import Supervisor
@@ -18,16 +17,20 @@ if TYPE_CHECKING:
     from .protocol import Request
 
 _CONFINEMENTS: dict[str, type[Namespaces | Landlock]] = {"namespaces": Namespaces, "landlock": Landlock}
+# A terminal sends some of these to a whole job. They are for the command; the helper ends when the guard does.
+_SURVIVED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ)
 
 
 def main(confinement: str, workspace: str, *kept: str) -> None:
     """`kept` are descriptors that the helper holds for as long as it lives, and keeps from commands."""
-    for number in IGNORED_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+    for number in _SURVIVED:
+        signal.signal(number, lambda *_: None)  # unlike an ignored signal, a handler does not pass to the command
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for descriptor in kept:
         os.set_inheritable(int(descriptor), False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would count as part of the mutation
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("500")  # if the machine runs out of memory before the limit is noticed, a command goes first
     loop = Loop()
     with suppress(GuardGone):
         try:

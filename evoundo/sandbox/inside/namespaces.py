@@ -75,7 +75,7 @@ class Namespaces:
             return f"/proc/self/fd/{descriptor}"
 
         for path, role, _ in request["places"]:
-            if role == "outside":
+            if role == "outside" and request["user"] and not path.startswith(self._workspace):
                 os.makedirs(path, exist_ok=True)  # a container lacks the home folder
         places = [(self._mount_point(place), place[1], [*map(held, place[2])]) for place in request["places"]]
         size = min(request["limits"]["write_mb"], request["limits"]["memory_mb"]) + 1

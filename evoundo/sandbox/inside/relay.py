@@ -6,6 +6,7 @@ import errno
 import os
 import select
 import socket
+import stat
 from contextlib import ExitStack, suppress
 from itertools import count
 
@@ -69,8 +70,9 @@ class Stream:
                 del self._queued[: os.write(self.descriptor, self._queued)]
             if self._writing and self._ending and not self._queued:
                 self._writing = False
-                with socket.fromfd(self.descriptor, socket.AF_INET, socket.SOCK_STREAM) as connection:
-                    connection.shutdown(socket.SHUT_WR)
+                if stat.S_ISSOCK(os.fstat(self.descriptor).st_mode):  # a pipe ends by being closed
+                    with socket.fromfd(self.descriptor, socket.AF_INET, socket.SOCK_STREAM) as connection:
+                        connection.shutdown(socket.SHUT_WR)
         except BlockingIOError:
             pass
         except OSError:
