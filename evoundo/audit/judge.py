@@ -141,7 +141,7 @@ def _in_the_way(
         outcome = planner.revert(planner.plan(change) if plan is None else plan, change, later)
     return outcome.conflicts or tuple(
         Obstacle(finding.address, f"would be broken by the undo: {finding.message}", now=finding.actual)
-        for finding in regressions(Change(later, outcome.state), policy=policy, sandbox=sandbox)[0]
+        for finding in regressions(Change(later, outcome.state), policy=policy, sandbox=sandbox, scored=False)[0]
     )
 
 

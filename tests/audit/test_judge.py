@@ -45,6 +45,11 @@ def test_an_undo_that_would_now_fail_a_check_is_a_conflict():
     assert judged(edit("a", policy=policy, later={"needs-five": ""})).verdict.later == "conflict"
 
 
+def test_an_undo_that_only_gives_up_a_better_score_is_no_conflict():
+    policy = probe("sed -n s/retries/score/p config.yaml", keep_score=True)
+    assert judged(edit("a", policy=policy, later={"other": ""})).verdict.later == "clean"
+
+
 def test_a_record_cannot_open_the_sandbox(harness):
     policy = f'[sandbox]\nbackend = "copy"\nallow_writes = [{json.dumps(str(harness.outside))}]\n'
     result = judged({"id": "a", "before": BEFORE, "policy": policy, "run": f"touch {harness.outside}/x; :"})
