@@ -1,8 +1,11 @@
 from stores import files_opened, in_child
 
+from evoundo.sandbox.overlay import SMALL_HARNESS
+
 
 def test_a_one_line_change_reads_no_unchanged_file(harness):
-    files = {f"skills/s{number // 10}/note-{number}.md": f"- Step {number}.\n" for number in range(200)}
+    """A small harness is copied for the sandbox, so this one is just above that size."""
+    files = {f"skills/s{number // 10}/note-{number}.md": f"- Step {number}.\n" for number in range(SMALL_HARNESS)}
     files |= {".venv/pyvenv.cfg": "", ".venv/lib/note-tool.py": "x = 1\n", "config.yaml": "retries: 3\n"}
     guard = harness.guard(files, "[verify]\nstates = 8\n")
     guard.propose(run="sed -i s/3/4/ config.yaml")  # by its end, every file is older than a scan
