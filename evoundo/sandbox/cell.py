@@ -113,7 +113,7 @@ class Cell:
     def _request(self, command: Command, harness: tuple[str, ...]) -> Request:
         live = self.volatile.places if self.volatile else []
         request: Request = {
-            "text": command.text,
+            "text": terminal.without_shell(command.text) if command.wrapped else command.text,
             "folder": self.layout.harness,
             "environment": self.layout.environment(witness=command.witness is not None),
             "places": [(self.layout.harness, "harness", harness), *self.layout.places, *live],

@@ -146,10 +146,11 @@ def is_database(path: str) -> bool:
 
 
 def is_same(old: Inode, new: Inode | None) -> bool:
-    if isinstance(old, Database) and isinstance(new, Database) and old.content and new.content and old != new:
+    if isinstance(old, Database) and isinstance(new, Database) and old.content and new.content:
         from evoundo.planner.database import same
 
-        return old.mode == new.mode and same(old.content, new.content)
+        is_copy = old.content.size <= Content.KEPT and old == new  # hashing a large one costs as much as comparing it
+        return is_copy or (old.mode == new.mode and same(old.content, new.content))
     return old == new
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import select
+import shlex
 import signal
 import termios
 import threading
@@ -13,6 +14,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from evoundo.sandbox.line import Line
+
+
+def without_shell(text: str) -> str:
+    """A lone program replaces its shell, which would otherwise die of a signal that the agent takes in its stride."""
+    with suppress(ValueError):
+        if (words := shlex.split(text)) and shlex.join(words) == text and "=" not in words[0]:
+            return f"exec {text}"
+    return text
 
 
 def is_interactive() -> bool:
@@ -31,6 +40,8 @@ def handed_over(line: Line, *, relayed: bool) -> Iterator[None]:
     with ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP):
             _handle(stack, number, forward)
+        if _is_in_foreground():
+            stack.callback(_take_foreground)
         yield
 
 
@@ -77,6 +88,17 @@ def _handle(stack: ExitStack, number: int, handler: Callable[[int], None]) -> No
 def _send_soon(line: Line, *message: object) -> None:
     """From another thread, since a signal may have interrupted this one halfway through a message."""
     threading.Thread(target=line.send, args=message, daemon=True).start()
+
+
+def _take_foreground() -> None:
+    """An agent with job control cannot give the terminal back to a process group that it cannot see."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTOU])
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        try:
+            os.killpg(os.tcgetpgrp(terminal.fileno()), 0)
+        except ProcessLookupError:
+            os.tcsetpgrp(terminal.fileno(), os.getpgrp())
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _is_in_foreground() -> bool:

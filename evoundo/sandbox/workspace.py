@@ -40,11 +40,10 @@ class Workspace:
         os.mkdir(self.path, 0o700)
 
     def close(self) -> None:
-        try:
+        with suppress(OSError, RecursionError):  # a tree that is too deep is left to the janitor
             remove(self.path)
             self._janitor.kill()  # a forked worker may hold the lifeline for a long time yet
-        finally:
-            os.close(self.lifeline)
+        os.close(self.lifeline)
         self._janitor.wait()
 
 

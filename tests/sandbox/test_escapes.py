@@ -118,7 +118,7 @@ multiprocessing.get_context('spawn').Lock()
 echo a > /dev/null; echo b > /dev/stdout; echo c > /dev/stderr; mkdir -p {bench.outside}
 mkdir /tmp/{name}; echo d > /tmp/{name}/f; echo e > /dev/shm/{name}; cat /tmp/{name}/f /dev/shm/{name}
 cache=${{XDG_CACHE_HOME:-~/.cache}}/{name}; mkdir -p $cache; echo f > $cache/f
-sleep 30 & kill $!; sleep 0.01 &
+for n in 1 2 3 4 5 6; do sleep 30 & pids="$pids $!"; done; kill $pids; sleep 0.01 &
 t=$(mktemp); echo note > $t; mv $t note"""
     for _ in range(2):
         run = bench.quiet(text)

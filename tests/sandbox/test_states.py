@@ -102,10 +102,18 @@ def test_the_harness_stands_at_its_own_path_except_in_a_copy(bench):
         assert (changed(run), run.escapes) == ({"notes.md": b"one\ntwo\n"}, ())
 
 
+def test_a_command_that_removes_the_whole_harness_empties_only_its_view(bench):
+    bench.open(SKILL)
+    assert bench.run('mv "$PWD" /tmp/moved$$ 2>/dev/null; rm -rf "$PWD"').after == State()
+    assert bench.quiet("cat notes.md").output == "one\n"
+
+
 def test_a_harness_in_the_temporary_folder_works(backend, tmp_path):
     with Bench(tmp_path, backend) as bench:
         bench.open(SKILL)
         assert changed(bench.quiet("echo two > notes.md")) == {"notes.md": b"two\n"}
+        (bench.root / ".evoundo/mark").write_text("in the store")
+        assert bench.run(f"cat '{bench.root}/.evoundo/mark' 2>/dev/null").output == ""
         bench.run(f"rm -rf '{bench.root}/.evoundo' '{bench.root}/skills'")
         assert bench.read("notes.md") == "one\n" and (bench.root / ".evoundo/objects").exists()
         assert (bench.root / "skills/a/SKILL.md").exists()

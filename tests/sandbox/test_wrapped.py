@@ -3,6 +3,7 @@
 import fcntl
 import os
 import select
+import shlex
 import signal
 import sqlite3
 import struct
@@ -66,8 +67,9 @@ def test_the_agent_has_the_keys_the_window_and_ctrl_c(backend, home_folder):
 
 
 def test_pipes_stay_apart_and_a_signal_to_the_guard_goes_to_the_agent(backend, home_folder):
-    text = """cat > piped; echo err > /dev/stderr; exec 2> /dev/null
+    agent = """cat > piped; echo err > /dev/stderr; exec 2> /dev/null
     trap 'printf yes > saved; exit 0' TERM; echo out; while :; do sleep 0.05; done"""
+    text = shlex.join(["sh", "-c", agent])
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with guard(backend, home_folder, text, **pipes) as process:
         process.stdin.write(b"text")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from .protocol import Request
 
+
 def launch(request: Request, streams: list[int], restrict: Callable[[], None], program: bytes) -> tuple[int, int]:
     """Returns the shell's pid and the listener. The child does little: each page that it touches is copied."""
     environment = {"PATH": os.environ.get("PATH", os.defpath), **request["environment"]}

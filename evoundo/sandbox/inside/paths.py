@@ -45,7 +45,7 @@ def real(path: str, follow: bool) -> tuple[str, bool]:
     """The path without links, and whether something stands there. `follow` is about its last name only."""
     try:
         descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW * (not follow))
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
         folder, name = os.path.split(path.rstrip("/"))
         path = os.path.normpath(os.path.join(real(folder, True)[0], name))
         return os.path.realpath(path) if follow and os.path.islink(path) else path, False

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import errno
 import os
+import select
 import signal
 import time
 from contextlib import suppress
+
+from . import kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
     from .seccomp import Notice
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
+_ENDING = (signal.SIGTERM, signal.SIGKILL, signal.SIGHUP)
 
 
 class Process:
@@ -50,11 +54,15 @@ class Processes:
 
     def observe(self, notice: Notice) -> None:
         target = notice.integer(0) if notice.name == "kill" else int(notice.about_descriptor(0).get("Pid", 0))
-        if not notice.integer(1) or not target or not self._is_outside(target):
+        number = notice.integer(1)
+        if number and target and self._is_outside(target):
+            self._loop.send("blocked", "signal", f"process {target}" if target > 0 else f"process group {-target}")
+            notice.finish(errno.EPERM)
+        elif number in _ENDING and target > 0 and _parent_of(target) == notice.pid:
+            _end_child(target, number)
+            notice.finish()
+        else:
             notice.proceed()
-            return
-        self._loop.send("blocked", "signal", f"process {target}" if target > 0 else f"process group {-target}")
-        notice.finish(errno.EPERM)
 
     def reap(self) -> bool:
         """Collects the children that have ended. Returns whether any are left."""
@@ -83,6 +91,24 @@ class Processes:
             return True
         aimed = {one.pid for one in _all() if target in (one.pid, -one.group) and one.state != b"Z"}
         return bool(aimed - {process.pid for process in self.alive()}) and any(map(_is_alive, aimed))
+
+
+def _end_child(pid: int, number: int) -> None:
+    """Waits a moment for its end. Otherwise its SIGCHLD could interrupt the second call of a shell's `kill A B`."""
+    process = kernel.call("pidfd_open", pid, 0)
+    try:
+        os.kill(pid, number)
+        (ending := select.poll()).register(process)
+        ending.poll(100)
+    finally:
+        os.close(process)
+
+
+def _parent_of(pid: int) -> int | None:
+    try:
+        return Process(pid).parent
+    except IndexError:
+        return None
 
 
 def _is_alive(pid: int) -> bool:

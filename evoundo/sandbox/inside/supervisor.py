@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from .protocol import Request
 
 _TICK = 0.02  # seconds between looks at the limits
-# Some processes end by themselves just after their parent. One that is busy, not waiting, gets longer.
-_GRACE, _BUSY_GRACE = 0.25, 2.0
+# Some processes end by themselves just after their parent. A busy one, or a wrapped agent's, gets longer.
+_GRACE, _LONG_GRACE = 0.25, 2.0
 
 
 @cache
@@ -80,7 +80,7 @@ class Supervisor:
             watch(output, lambda _: self._read_output(output))
             cleanup.callback(self._read_output, output)
         try:
-            program = _program(self._request["report_reads"])
+            program = _program(self._writes.sees_reads)
             self._processes.shell, listener = launch(self._request, streams, self._confinement.restrict, program)
         finally:
             for stream in set(streams):
@@ -126,7 +126,7 @@ class Supervisor:
             left = self._processes.alive()
             self._limit = self._limit or self._passed_limit(left)
             busy = any(process.state in b"RD" for process in left)
-            if time.monotonic() - ended > (_BUSY_GRACE if busy else _GRACE):
+            if time.monotonic() - ended > (_LONG_GRACE if busy or self._request["terminal"] else _GRACE):
                 for process in left:
                     self._loop.send("blocked", "process", process.command_line())
                 return

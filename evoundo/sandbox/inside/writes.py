@@ -49,6 +49,11 @@ class Writes:
     def __init__(self, request: Request, loop: Loop, *, isolated: bool) -> None:
         self._request, self._loop, self._isolated = request, loop, isolated
         self._places = sorted(((path + "/", role) for path, role, _ in request["places"]), reverse=True)
+        # Landlock cannot hide a path inside a folder that it allows, so there the observer must see reads too.
+        hidden = [] if isolated else [f"{path}/" for path in request["unreadable"]]
+        wide = [path + "/" for path, role, sources in request["places"] if sources or role != "outside"]
+        self._unreadable = tuple(path for path in hidden if path.startswith(tuple(wide)))
+        self.sees_reads = request["report_reads"] or bool(self._unreadable)
         self._reported: set[tuple[str, str]] = set()
         self._first_sizes: dict[str, int] = {}
         self._litter: set[str] = set()  # what the command made in scratch folders that the machine shares
@@ -78,7 +83,7 @@ class Writes:
         if role == "allowed":
             self._report("allowed", place[:-1])
         elif role == "harness":
-            self._report("wrote", path.removeprefix(place))
+            self._report("wrote", path[len(place) :])
             _drop_bytecode(path)
         if path not in self._first_sizes:
             self._first_sizes[path] = _size(path)
@@ -100,7 +105,8 @@ class Writes:
         path, exists = paths.real(path, follow or is_descriptor)
         if is_descriptor and _is_harmless(path):
             return 0
-        return self.refusal(path, exists, action)
+        is_removal = notice.name in ("rmdir", "unlinkat")
+        return self.refusal(path, exists, action) or errno.EBUSY * (is_removal and self._holds_a_place(path))
 
     def _open(self, notice: Notice) -> int:
         folder, name = (None, 0) if notice.name == "open" else (0, 1)
@@ -113,8 +119,8 @@ class Writes:
         if not flags & WRITING or flags & os.O_PATH or (exists and not flags & WRITING & ~os.O_CREAT):
             place, role = self._place_of(path)
             if role == "harness" and not flags & (os.O_DIRECTORY | os.O_PATH):
-                self._report("opened", path.removeprefix(place))
-            return 0
+                self._report("opened", path[len(place) :])
+            return errno.EACCES if f"{path}/".startswith(self._unreadable) else 0
         if _is_harmless(path) or spelled in (f"/proc/{notice.pid}/fd/1", f"/proc/{notice.pid}/fd/2"):
             return 0
         if flags & os.O_TMPFILE == os.O_TMPFILE:
@@ -141,8 +147,7 @@ class Writes:
         flags = notice.arguments[4] if notice.name == "renameat2" else 0
         error = self.refusal(source, found, "alter") or (not found and errno.ENOENT)
         error = error or self.refusal(target, exists, "create" if flags == _RENAME_NOREPLACE else "write")
-        if any(role == "live" and place.startswith(f"{source}/") for place, role in self._places):
-            error = errno.EBUSY  # a move by copying would empty the live folder that is mounted there
+        error = error or errno.EBUSY * self._holds_a_place(source)
         if error:
             notice.finish(error)
         elif flags > _RENAME_NOREPLACE or (self._place_of(source) == self._place_of(target) and os.path.isfile(source)):
@@ -160,6 +165,10 @@ class Writes:
         path += "/"
         return next((place for place in self._places if path.startswith(place[0])), ("/", "outside"))
 
+    def _holds_a_place(self, path: str) -> bool:
+        """Like a mount point, such a folder stays put: moving it could take live files along."""
+        return os.path.isdir(path) and any(place.startswith(f"{path}/") for place, _ in self._places)
+
     def _may_litter(self, path: str, exists: bool, action: Action) -> bool:
         """Without mounts, scratch is the machine's own: new entries are let through, and removed afterwards."""
         if self._isolated:
@@ -172,7 +181,7 @@ class Writes:
         return bool(above) or not exists
 
     def _report(self, kind: str, path: str) -> None:
-        if (kind, path) not in self._reported:
+        if path and (kind, path) not in self._reported:
             self._reported.add((kind, path))
             self._loop.send(kind, path)
 
