@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 
 from evoundo.guard.commit import settle
@@ -13,7 +14,8 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.text import shorten
 from evoundo.model.verdict import Verdict
-from evoundo.verify import Judgement, verify
+from evoundo.sandbox import Sandbox
+from evoundo.verify import Judgement, Options, verify
 
 DRY_RUN = "dry-run"  # the id of a verdict that is not in the journal
 _HISTORY = 5
@@ -47,27 +49,34 @@ def judge(
     seed: int | None = None,
     replay: str | None = None,
     echo: Echo | None = None,
+    sandbox: Sandbox | None = None,
+    options: Options | None = None,
 ) -> Judgement:
     """Holds no lock, so a slow command blocks nobody. Each judgement draws fresh states unless `seed` is given."""
     state = observed.before if observed else scan.state
     if echo and proposal.run:
         echo = _masking(echo, harness.secrets(state).mask)
-    with harness.sandbox(scan) as sandbox:
+    with nullcontext(sandbox) if sandbox else harness.sandbox(scan) as opened:
         judgement = verify(
             proposal,
             state,
             policy=harness.policy,
-            sandbox=sandbox,
+            sandbox=opened,
             history=() if observed else harness.store.history(state, _HISTORY),
-            seed=random.SystemRandom().randrange(1 << 31) if seed is None else seed,
+            seed=seed_or_new(seed),
             observed=observed,
             echo=echo,
             replay=replay,
+            options=options,
         )
     if not scan.unread:
         return judgement
     unread = f"what cannot be read: {shorten(', '.join(sorted(scan.unread)))}"
     return replace(judgement, verdict=replace(judgement.verdict, not_checked=(*judgement.verdict.not_checked, unread)))
+
+
+def seed_or_new(seed: int | None) -> int:
+    return random.SystemRandom().randrange(1 << 31) if seed is None else seed
 
 
 def unrecorded(harness: Harness, scan: Scan, judgement: Judgement, id: str = DRY_RUN) -> Verdict:

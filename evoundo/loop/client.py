@@ -14,6 +14,7 @@ from typing import Any, Self
 
 import httpx
 
+from evoundo.loop.budget import estimate
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.secrets import MASK, Secrets
 from evoundo.model.text import plural, shorten
@@ -117,7 +118,7 @@ class Client:
         """None if the server refused an optional field, which the next request leaves out."""
         names = {name: _OPTIONAL[name] if name in self._refused else name for name in fields}
         body = {sent: fields[name] for name, sent in names.items() if sent and fields[name] is not None}
-        prompt = sum(_estimate(message["content"]) for message in body["messages"])
+        prompt = sum(estimate(message["content"]) for message in body["messages"])
         reserved, used = prompt + self.endpoint.answer_tokens, 0
         self._reserve(reserved)
         try:
@@ -125,7 +126,7 @@ class Client:
             if response.is_success:
                 used = reserved  # a reply that cannot be read was paid for all the same
                 answer, counted = _completion(text)
-                used = counted or prompt + _estimate(answer)
+                used = counted or prompt + estimate(answer)
                 return answer
         except (httpx.ReadTimeout, TimeoutError):
             used = reserved
@@ -225,7 +226,3 @@ def _seconds(retry_after: str) -> float | None:
         with suppress(ValueError):
             return max(0.0, read(retry_after))
     return None
-
-
-def _estimate(text: str) -> int:
-    return len(text.encode(errors="replace")) // 3 + 1

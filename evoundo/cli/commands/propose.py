@@ -4,10 +4,14 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
+from evoundo.cli.model_options import model_options, required
 from evoundo.cli.options import TAKES_COMMAND, as_json, examples, message, open_harness, shell_text
 
 if TYPE_CHECKING:
+    from evoundo.loop.client import Endpoint
     from evoundo.model.proposal import Proposal
+
+_REPAIR_SETTINGS = ("feedback", "language", "rounds", "feedback_tokens")
 
 
 @click.command(
@@ -17,6 +21,7 @@ if TYPE_CHECKING:
         "evoundo propose -m 'raise retries' -- sed -i 's/retries: 3/retries: 5/' config.yaml",
         "git diff | evoundo propose --patch -",
         "evoundo propose --dry-run --file proposal.json",
+        "evoundo propose --repair --model-url http://127.0.0.1:8080/v1 --model NAME -- ./migrate.sh",
     ),
 )
 @message
@@ -28,9 +33,23 @@ if TYPE_CHECKING:
 @click.option("--dry-run", is_flag=True, help="Give the verdict, but commit and journal nothing.")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Draw the same states as the verdict with this seed.")
 @click.option("--replay", metavar="TOKEN", help="Try only the state that a finding names. Implies --dry-run.")
+@click.option("--repair", is_flag=True, help="If it is rejected, ask a model for a plan, an undo or `touches`.")
+@click.option("--feedback", type=click.Choice(["exact", "coarse", "none"]), help="What it is told.  [default: exact]")
+@click.option("--language", type=click.Choice(["L0", "L1", "shell"]), help="What it may write.  [default: shell]")
+@click.option("--rounds", type=click.IntRange(1), metavar="N", help="How many answers it may give.  [default: 4]")
+@click.option("--feedback-tokens", type=click.IntRange(1), metavar="N", help="For one message.  [default: 1500]")
+@model_options
 @as_json
 @click.argument("words", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
-def command(dry_run: bool, seed: int | None, replay: str | None, as_json: bool, **given: Any) -> None:
+def command(
+    dry_run: bool,
+    seed: int | None,
+    replay: str | None,
+    repair: bool,
+    endpoint: Endpoint | None,
+    as_json: bool,
+    **given: Any,
+) -> None:
     """Verify one change in the sandbox, and commit it if its undo works.
 
     The change is a command, a patch or a proposal file. Exit status 1 means that it was rejected or held.
@@ -42,16 +61,39 @@ def command(dry_run: bool, seed: int | None, replay: str | None, as_json: bool, 
     def echo(text: str) -> None:
         say(text.removesuffix("\n").replace("\r\n", "\n"), err=True)
 
-    proposal = _proposal(**given)
-    verdict = propose(open_harness(), proposal, dry_run=dry_run, seed=seed, replay=replay, echo=echo)
+    settings = {name: value for name in _REPAIR_SETTINGS if (value := given.pop(name))}
+    if (settings and not repair) or (repair and replay):
+        raise click.UsageError("--repair goes with --feedback, --language, --rounds and the like, but not --replay.")
+    proposal, repaired = _proposal(**given), None
+    if repair:
+        from evoundo.cli.repair_views import print_repair, print_round
+        from evoundo.loop.repair.prompt import Settings
+        from evoundo.loop.repair.propose import propose_with_repair
+
+        verdict, repaired = propose_with_repair(
+            open_harness(),
+            proposal,
+            required(endpoint, "--repair"),
+            Settings(**settings),
+            dry_run=dry_run,
+            seed=seed,
+            echo=echo,
+            on_round=print_round,
+        )
+    else:
+        verdict = propose(open_harness(), proposal, dry_run=dry_run, seed=seed, replay=replay, echo=echo)
     if as_json:
-        say_json(verdict.to_json())
+        say_json(verdict.to_json() | ({"repair": repaired.to_json()} if repaired else {}))
     else:
         print_verdict(verdict)
+        if repaired:
+            print_repair(repaired)
         if dry_run or replay:
             say("This was a dry run. Nothing was changed.")
         else:
             print_next_step(verdict)
+    if repaired and repaired.error:
+        raise repaired.error
     raise SystemExit(verdict.decision != "accepted")
 
 

@@ -1,0 +1,137 @@
+"""A proposal that may be repaired before it is committed or kept aside."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
+
+from evoundo import planner
+from evoundo.guard.commit import settle
+from evoundo.guard.harness import Harness
+from evoundo.guard.propose import Echo, judge, seed_or_new, unrecorded
+from evoundo.loop.client import BudgetSpent, Client, Endpoint, ModelError, Usage
+from evoundo.loop.repair.amendment import FIELDS, fields_of
+from evoundo.loop.repair.examiner import Examiner, beyond_repair
+from evoundo.loop.repair.frozen import FrozenSandbox
+from evoundo.loop.repair.prompt import Prompt, Settings
+from evoundo.loop.repair.rounds import Outcome, Round, rounds
+from evoundo.model.proposal import Proposal
+from evoundo.model.secrets import Secrets
+from evoundo.model.state import State
+from evoundo.model.text import plural
+from evoundo.model.verdict import Finding, Verdict
+from evoundo.verify import Judgement, Options
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One round as it is reported. `fields` are those of the proposal that differ from what was first proposed."""
+
+    number: int
+    outcome: Outcome
+    fields: dict[str, Any]
+    problem: str = ""
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass
+class Repair:
+    """What a repair did. All of its text is masked."""
+
+    outcome: Literal["not-needed", "beyond-repair", "repaired", "not-repaired"]
+    reason: str = ""
+    rounds: list[Attempt] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    error: ModelError | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        rounds = [asdict(attempt) for attempt in self.rounds]
+        return {"outcome": self.outcome, "reason": self.reason, "rounds": rounds} | asdict(self.usage)
+
+
+def propose_with_repair(
+    harness: Harness,
+    proposal: Proposal,
+    endpoint: Endpoint,
+    settings: Settings,
+    *,
+    dry_run: bool = False,
+    seed: int | None = None,
+    echo: Echo | None = None,
+    on_round: Callable[[Attempt], None] = lambda attempt: None,
+) -> tuple[Verdict, Repair]:
+    """One entry is journalled: the repaired proposal, or else the first one with its first verdict."""
+    scan, seed, withheld = harness.look(), seed_or_new(seed), _secret_variables(endpoint.key_variable)
+    with (
+        Client(endpoint) as client,
+        FrozenSandbox(proposal, scan.state, harness.policy.sandbox, harness.scope, scan, withheld) as sandbox,
+    ):
+
+        def judged(proposal: Proposal, seed: int, options: Options) -> Judgement:
+            return judge(harness, scan, proposal, seed=seed, sandbox=sandbox, options=options)
+
+        judgement = judge(harness, scan, proposal, seed=seed, sandbox=sandbox, echo=echo)
+        secrets = harness.secrets(scan.state, judgement.change).learn(_as_secret_file(withheld))
+        if judgement.verdict.decision != "rejected":
+            repair = Repair("not-needed", "The proposal was not rejected, so it has a way back that works.")
+        elif finding := beyond_repair(judgement.verdict):
+            repair = Repair("beyond-repair", secrets.mask(f"No undo can mend this: {finding}"))
+        else:
+            # A planner that has failed in the first states must not pass by luck in the fresh ones.
+            examiner = Examiner(judged, seed, Options(stand_in=_planner_passed(judgement)))
+            repair, last = _repair(client, examiner, Prompt(proposal, secrets, settings), judgement, on_round)
+            if last and last.exam and last.exam.passed and last.exam.fresh:
+                proposal, judgement = last.proposal, _credited(last.exam.fresh, repair, endpoint.model)
+    judgement = replace(judgement, verdict=secrets.masked(judgement.verdict)) if repair.rounds else judgement
+    verdict = unrecorded(harness, scan, judgement) if dry_run else settle(harness, scan, proposal, [judgement])[0]
+    return verdict, repair
+
+
+def _repair(
+    client: Client, examiner: Examiner, prompt: Prompt, failed: Judgement, on_round: Callable[[Attempt], None]
+) -> tuple[Repair, Round | None]:
+    repair, last = Repair("not-repaired", f"No answer passed in {plural(prompt.settings.rounds, 'round')}."), None
+    first = fields_of(prompt.proposal)
+    try:
+        for number, last in enumerate(rounds(client, examiner, prompt, failed), 1):
+            fields = {name: value for name, value in fields_of(last.proposal).items() if value != first.get(name)}
+            findings = last.exam.findings if last.exam and not last.exam.passed else ()
+            attempt = Attempt(number, last.outcome, fields if last.exam else {}, last.problem, findings)
+            repair.rounds.append(prompt.secrets.masked(attempt))
+            on_round(repair.rounds[-1])
+    except BudgetSpent as error:
+        repair.reason = error.message
+    except ModelError as error:
+        repair.reason, repair.error = error.message, error
+    if last and last.outcome == "passed":
+        repair.outcome, repair.reason = "repaired", ""
+    elif last and last.outcome == "escaped":
+        repair.outcome, repair.reason = "beyond-repair", "In another state the mutation tried to leave the harness."
+    repair.usage = client.usage
+    return repair, last
+
+
+def _planner_passed(judgement: Judgement) -> bool:
+    return judgement.verdict.recoverability == "recoverable" and judgement.plan == planner.plan(judgement.change)
+
+
+def _credited(judgement: Judgement, repair: Repair, model: str) -> Judgement:
+    """The journal must show that a person did not write these."""
+    written = " and ".join(f"`{name}`" for name in FIELDS if name in repair.rounds[-1].fields) or "last answer"
+    note = f"The model {model} wrote the proposal's {written} in a repair, and nobody has read that."
+    return replace(judgement, verdict=replace(judgement.verdict, not_checked=(*judgement.verdict.not_checked, note)))
+
+
+def _secret_variables(key_variable: str) -> dict[str, str]:
+    secrets = Secrets()
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name == key_variable or secrets.mask_at(f"environment#/{name}", value) != value
+    }
+
+
+def _as_secret_file(variables: dict[str, str]) -> State:
+    return State.of({".env": b"".join(b"SECRET=" + os.fsencode(value) + b"\n" for value in variables.values())})
