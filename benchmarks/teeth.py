@@ -8,6 +8,7 @@ The real planner should pass nearly everywhere, and the snapshot should be caugh
 import argparse
 import time
 from collections import Counter
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -23,12 +24,20 @@ from evoundo.verify import Options, verify
 
 
 class SnapshotPlanner:
-    """Puts back the old bytes of the changed files only, which is the hardest snapshot to catch."""
+    """Puts back the old bytes of the changed files and keeps all else, which is the hardest snapshot to catch."""
 
     plan = staticmethod(planner.plan)
 
     def revert(self, plan, change, current):
-        return Outcome(current.edit({path: change.before.get(path) for path in change.paths}))
+        later = set(change.after.differing(current))
+        edits = {}
+        for path in change.paths:
+            old, now = change.before.get(path), current.get(path)
+            if isinstance(old, File) and isinstance(now, File) and now.mode != change.after[path].mode:
+                edits[path] = replace(old, mode=now.mode)
+            elif not any(other.startswith(f"{path}/") for other in later):
+                edits[path] = old
+        return Outcome(current.edit(edits))
 
 
 def judge(record, seed, options):
@@ -44,13 +53,6 @@ def judge(record, seed, options):
             observed=observed,
             options=options,
         )
-
-
-def caught_inside_a_file(judgement):
-    """A later change of mode would catch any snapshot, so that alone does not count."""
-    return any(
-        f.kind == "not-restored" and not (f.expected or "").startswith("mode ") for f in judgement.verdict.findings
-    )
 
 
 def main():
@@ -73,7 +75,8 @@ def main():
             print(f"{record.id}: {verdict.recoverability}: {verdict.findings[0]} ({verdict.findings[0].drift})")
         if any(isinstance(change.before.get(p), File) and isinstance(change.after.get(p), File) for p in change.paths):
             total["modifying"] += 1
-            total["caught"] += caught_inside_a_file(judge(record, args.seed, Options(planner=SnapshotPlanner())))
+            snapshot = judge(record, args.seed, Options(planner=SnapshotPlanner()))
+            total["caught"] += snapshot.verdict.recoverability == "irreversible"
 
     drawn = max(total["tried"] + total["refused"], 1)
     for kind, count in sorted(kinds.items()):

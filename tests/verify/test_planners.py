@@ -32,7 +32,7 @@ def does_nothing(plan, change, current):
 
 def restores_the_snapshot(plan, change, current):
     inodes = {path: (change.before.get(path), current.get(path)) for path in change.paths}
-    return current.edit({path: replace(old, mode=now.mode) for path, (old, now) in inodes.items()})
+    return current.edit({path: old and replace(old, mode=now.mode) for path, (old, now) in inodes.items()})
 
 
 def removes_by_index(plan, change, current):
@@ -102,6 +102,10 @@ FORMATS = {
     "SKILL.md": ("---\nname: a\nmodel: s\n---\n# A\n", "---\nname: a\nmodel: l\n---\n# A\n"),
     "A.md": ("# A\n\n1. Read\n2. Write\n", "# A\n\n1. Read\n2. Plan\n3. Write\n\n## B\n\n- b\n"),
     "windows.md": ("\ufeff- a\r\n- b\r\n- c", "\ufeff- a\r\n- c"),
+    "headless.md": ("---\nname: a\n---\n\n# A\n\nText.\n", "# A\n\nText.\n"),
+    "compacted.md": ("# A\n\n## B\n\n- b\n- c\n\n## D\n\n- d\n", "# A\n\nDo b, c and d.\n"),
+    "empty.yaml": ("# nothing yet\n", "# nothing yet\na: 1\n"),
+    "mac.env": ("A=1\rB=x\r", "A=1\rB=y\r"),
     "one-line.txt": ("Be brief.", "Be exact."),
     "empty.txt": ("", "Be exact.\n"),
     "wide.txt": ("a\nb\n".encode("utf-16"), "a\nc\n".encode("utf-16")),

@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from evoundo.model import address
 from evoundo.model.content import Content
-from evoundo.model.state import File
+from evoundo.model.state import File, Inode
 from evoundo.verify.drift.aim import Aim, Edit
 from evoundo.verify.drift.dialects import dialect_of
 from evoundo.verify.drift.draw import Draw
@@ -33,11 +33,11 @@ _NEW_FILES = {
 
 def content_aims(path: str, before: File, after: File) -> Iterator[Aim]:
     """For a file that the mutation modified."""
-    old, new = text_of(before), text_of(after)
+    old, new = _side(before), _side(after)
     if not (old and new):
         yield _whole(path, before, after)
         return
-    sides, form = Sides(path, Side(before, old), Side(after, new)), format_of(path)
+    sides, form = Sides(path, old, new), format_of(path)
     dialect = dialect_of(path)
     one, other = (dialect.read(old.text), dialect.read(new.text)) if dialect else (None, None)
     lines = cache(partial(Lines, sides))
@@ -66,8 +66,8 @@ def _by_line(aim: Aim, lines: Callable[[], Lines], draw: Draw) -> Edit | None:
 
     def also() -> Iterator[bytes]:
         yield from edit.also()
-        if mutated := text_of(edit.mutated):
-            yield from map(lines().sides.before.decoded.encode, lines().orders(mutated.text))
+        if mutated := _side(edit.mutated):
+            yield from map(lines().sides.before.encode, lines().orders(mutated.text))
 
     return replace(edit, also=also)
 
@@ -78,10 +78,10 @@ class Growth:
     def __init__(self, path: str, file: File) -> None:
         self._file = file
         self._add = None
-        if decoded := text_of(file):
-            sides = Sides(path, Side(file, decoded), Side(file, decoded))
+        if side := _side(file):
+            sides = Sides(path, side, side)
             dialect = dialect_of(path) if format_of(path) != "markdown" else None
-            if dialect and (root := dialect.read(decoded.text)):
+            if dialect and (root := dialect.read(side.text)):
                 container = Container(replace(sides, accepts=dialect.accepts), dialect, Twins(root, root))
                 self._add = partial(container.add, (len(root.children),) * 2, True) if root.nests else _never
             else:
@@ -97,6 +97,11 @@ class Growth:
 
 def new_file(path: str, draw: Draw) -> File:
     return File(Content(_NEW_FILES.get(format_of(path), "# {}\n").format(draw.word()).encode()))
+
+
+def _side(inode: Inode | None) -> Side | None:
+    decoded = text_of(inode)
+    return Side(inode, decoded) if decoded and isinstance(inode, File) else None
 
 
 def _never(draw: Draw) -> None:

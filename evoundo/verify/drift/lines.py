@@ -164,8 +164,10 @@ class Lines:
         """An added line rightly stands on either side of what comes back, or wherever it keeps a neighbour."""
         for old, other in self.hunks:
             if other.start <= new <= other.stop:
-                # Which old line a rewritten one stands for is anyone's guess. Deleted lines come back in one piece.
-                yield from range(old.start, old.stop + 1) if other else (old.start, old.stop)
+                # Which old line a rewritten one stands for is anyone's guess. Deleted text comes back in one piece.
+                worded = [] if other else [line for line in old if self.before.lines[line].strip()]
+                inside = range(worded[0] + 1, worded[-1] + 1) if worded else range(0)
+                yield from (gap for gap in range(old.start, old.stop + 1) if gap not in inside)
         first = max((old + 1 for old, other in self.anchors if other < new), default=0)
         last = min((old for old, other in self.anchors if other >= new), default=len(self.old))
         edge = -1

@@ -12,17 +12,19 @@ from evoundo.verify.drift.aim import Edit
 from evoundo.verify.equivalence.encoding import Decoded
 
 
-@dataclass(frozen=True, slots=True)
 class Side:
-    file: File
-    decoded: Decoded
+    """`text` ends its lines with a line feed, even where the file has only carriage returns."""
 
-    @property
-    def text(self) -> str:
-        return self.decoded.text
+    def __init__(self, file: File, decoded: Decoded) -> None:
+        self.file, self._decoded = file, decoded
+        self._eol = "\r" if "\r" in decoded.text and "\n" not in decoded.text else "\n"
+        self.text = decoded.text.replace(self._eol, "\n")
+
+    def encode(self, text: str) -> bytes:
+        return self._decoded.encode(text.replace("\n", self._eol))
 
     def holding(self, text: str) -> File:
-        return File(Content(self.decoded.encode(text)), self.file.mode)
+        return File(Content(self.encode(text)), self.file.mode)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,7 @@ class Sides:
             files = self.before.holding(without), self.after.holding(mutated)
         except UnicodeEncodeError:
             return None
-        return Edit(words, self.path, *files, lambda: map(self.before.decoded.encode, also()))
+        return Edit(words, self.path, *files, lambda: map(self.before.encode, also()))
 
 
 def line_end(text: str) -> str:
