@@ -12,8 +12,11 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from evoundo.model import address
+from evoundo.model.change import Change
 from evoundo.model.errors import InputError, unknown_name
 from evoundo.model.policy import POLICY_FILE, Probe
+from evoundo.model.state import Database, File, State
 
 # Shell words, best first. Ours starts quickly and can read YAML; only the agent's has the agent's packages.
 _OURS = f"{shlex.quote(sys.executable)} python3 python"
@@ -24,9 +27,11 @@ class ReadyMade(NamedTuple):
     module: str  # in this folder; its `main(args)` returns the exit status
     role: str = "check"
     interpreters: str = _OURS
+    compares: bool = False  # it needs the files as they were before the mutation
 
 
 READY_MADE = {
+    "compaction": ReadyMade("compaction", compares=True),
     "python-imports": ReadyMade("python_imports", interpreters=_AGENTS),
     "references": ReadyMade("references"),
     "remember": ReadyMade("remember", role="workload"),
@@ -63,6 +68,14 @@ def command_for(probe: Probe) -> str:
         f'exec "$python" -B -c {shlex.join([_program(ready.module), *probe.args])}; done\n'
         f"echo 'The probe {probe.use} needs Python, and the sandbox has none.' >&2; exit 127"
     )
+
+
+def witness_for(probe: Probe, change: Change) -> State | None:
+    """For a probe that compares, its folder $EVOUNDO_WITNESS: the old version of each file that changed."""
+    if not (probe.use in READY_MADE and READY_MADE[probe.use].compares):
+        return None
+    old = {path: change.before.get(path) for path in change.paths if not address.bundle_of(path, change.before)}
+    return State().edit({p: inode for p, inode in old.items() if isinstance(inode, File | Database) and inode.content})
 
 
 @cache

@@ -14,7 +14,7 @@ from evoundo.model.change import Change
 from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Run
 from evoundo.model.verdict import Finding, Score
-from evoundo.probes import command_for, new_faults
+from evoundo.probes import command_for, new_faults, witness_for
 from evoundo.verify.runner import Runner, last_lines
 
 if TYPE_CHECKING:
@@ -59,14 +59,14 @@ def run_checks(change: Change, policy: Policy, runner: Runner, *, scored: bool =
         if probe.role != "check":
             continue
         command = command_for(probe)
-        after = runner.run(command, change.after)
+        after = runner.run(command, change.after, witness=witness_for(probe, change) if scored else None)
         if after.escapes:
             checked.not_checked.append(f"The check {probe.name!r} was kept from leaving the harness.")
-        wants_score = scored and (probe.keep_score or _score(after) is not None)
+        wants_score = scored and (probe.keep_score or score_of(after) is not None)
         if _passed(after) and not wants_score:
             continue
         before = runner.run(command, change.before)
-        score = Score(probe.name, _score(before), _score(after))
+        score = Score(probe.name, score_of(before), score_of(after))
         if scored and (score.before, score.after) != (None, None):
             checked.scores.append(score)
         if not _passed(after):
@@ -80,7 +80,7 @@ def _passed(run: Run) -> bool:
     return not (run.exit_code or run.stopped)
 
 
-def _score(run: Run) -> float | None:
+def score_of(run: Run) -> float | None:
     scores = _SCORE.findall(run.output)
     return float(scores[-1]) if scores and math.isfinite(float(scores[-1])) else None
 
