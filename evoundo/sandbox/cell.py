@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import shlex
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evoundo.model.policy import SandboxSettings
@@ -31,12 +33,14 @@ if TYPE_CHECKING:
     from evoundo.sandbox.inside.protocol import Request
 
 _LIMITS = ("memory_mb", "processes", "output_mb", "write_mb")
+_LONGEST_ARGUMENT = 100_000  # Linux passes 128 kB at most, and a command may carry a whole file
 
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
     report: Report
     changes: Changes
+    allowances: tuple[str, ...]
     started: int  # by the clock of file times
 
 
@@ -92,7 +96,8 @@ class Cell:
                 stack.enter_context(terminal.relayed_input(self._line))
                 listeners.stream = terminal.write_stream
             report = exchange(self._line, hosts, listeners)
-        return Attempt(report, self.view.changes(), started)
+        allowances = (*hosts.used, *(self.layout.allowed[folder] for folder in report.allowed))
+        return Attempt(report, self.view.changes(), allowances, started)
 
     def witness(self) -> State:
         folder = f"{self.layout.private}/witness"
@@ -110,10 +115,16 @@ class Cell:
         root = self._ground.root.resolve() if self._ground else None
         return start_container(workspace, self._settings.image, root, [*self.layout.allowed, *shared])
 
+    def _text(self, command: Command) -> str:
+        if len(data := os.fsencode(command.text)) <= _LONGEST_ARGUMENT:
+            return terminal.without_shell(command.text) if command.wrapped else command.text
+        (script := Path(self.layout.private, "command")).write_bytes(data)
+        return f". {shlex.quote(str(script))}"
+
     def _request(self, command: Command, harness: tuple[str, ...]) -> Request:
         live = self.volatile.places if self.volatile else []
         request: Request = {
-            "text": terminal.without_shell(command.text) if command.wrapped else command.text,
+            "text": self._text(command),
             "folder": self.layout.harness,
             "environment": self.layout.environment(witness=command.witness is not None),
             "places": [(self.layout.harness, "harness", harness), *self.layout.places, *live],

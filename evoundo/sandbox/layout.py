@@ -28,7 +28,7 @@ class Layout:
     """`stage` is a made-up machine in the workspace, for a harness that cannot stand at its own path."""
 
     def __init__(self, workspace: str, root: Path | None, design: Design, settings: SandboxSettings) -> None:
-        self._workspace, self._design, self._root = workspace, design, root and os.path.realpath(root)
+        self._workspace, self._design, self._root = workspace, design, os.path.realpath(root) if root else None
         self._stage = f"{workspace}/machine"
         self.copy = self._stage + (self._root or "/srv/agents/harness")
         self.harness = self._root if self._root and design.mounts else self.copy

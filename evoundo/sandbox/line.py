@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,7 +28,7 @@ def helper_arguments(source: Path | str, *arguments: object) -> list[str]:
     return ["-I", "-S", "-X", "utf8", "-c", start, str(source), *map(str, arguments)]
 
 
-class Line:
+class Line(ABC):
     """Any thread may send; one receives."""
 
     def __init__(self, connection: socket.socket) -> None:
@@ -55,7 +56,7 @@ class Line:
         return self._received.popleft() if self._received else None
 
     def close(self) -> None:
-        """Returns once the helper has ended, and every process of the command with it."""
+        """The helper then ends, and every process of the command with it."""
         with suppress(OSError):
             self._connection.shutdown(socket.SHUT_RDWR)
         self._connection.close()
@@ -63,8 +64,9 @@ class Line:
     def _payload(self, data: bytes) -> bytes:
         return data
 
+    @abstractmethod
     def _last_words(self) -> str:
-        raise NotImplementedError
+        """What the helper wrote to stderr."""
 
 
 class LocalLine(Line):

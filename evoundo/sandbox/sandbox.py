@@ -12,14 +12,15 @@ from evoundo.model.errors import InputError, MachineError
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import Command, Ground, Run
 from evoundo.model.scope import Scope
-from evoundo.model.state import Inode, State
+from evoundo.model.state import State
 from evoundo.sandbox import findings
 from evoundo.sandbox.backends import DESIGNS, Unusable, candidates
-from evoundo.sandbox.cell import Cell
+from evoundo.sandbox.cell import Attempt, Cell
 from evoundo.sandbox.exchange import HelperFailed
-from evoundo.sandbox.folders import is_same, read_changes
+from evoundo.sandbox.folders import Untracked, is_same, read_changes
 from evoundo.sandbox.pinning import Pinning, lacks_image
 from evoundo.sandbox.untracked import really_changed
+from evoundo.sandbox.views import Pins
 
 _MOST_MOVES = 5  # times that a command is run again because the live folder moved beneath it
 _WITHOUT_A_SANDBOX = "Patches, new file contents and undo need no sandbox. `evoundo doctor` tries each backend."
@@ -95,35 +96,35 @@ class Sandbox:
         while True:
             pins = pinning.pins(state)
             attempt = cell.attempt(command, state, pins, partial(lacks_image, state, pins))
-            report = attempt.report
-            allowances = (*report.hosts.used, *(cell.layout.allowed[folder] for folder in report.allowed))
-            may_repeat = not (command.wrapped or allowances)
+            may_repeat = not (command.wrapped or attempt.allowances)
             # An agent that only read a file which has changed since has done what it would do unguarded.
-            seen = {*attempt.changes, *(report.touched if may_repeat else ())}
+            seen = {*attempt.changes, *(attempt.report.touched if may_repeat else ())}
             if may_repeat and pinning.add_images(seen, state, pins, attempt.changes, cell.view.folder):
                 continue
             moved = pinning.add_moved(seen, state, cell.view)
             if not (moved and may_repeat and moves < _MOST_MOVES):
                 break
             moves += 1
-        before = pinning.with_images(state, {*attempt.changes, *report.touched})
-        stopped = findings.stop(report.limit, command.timeout, self._settings)
-        after, untracked = before, dict[str, Inode | None]()
-        if report.limit != "write_mb":
-            after, untracked = read_changes(cell.view.folder, attempt.changes, before, self._scope)
-        if self._ground:
-            untracked = {
-                path: new for path, new in untracked.items() if not ((old := pins.get(path)) and is_same(old, new))
-            }
-            untracked = really_changed(untracked, attempt.changes, self._ground, self._scope, attempt.started)
+        before = pinning.with_images(state, {*attempt.changes, *attempt.report.touched})
+        after, untracked = self._read(cell, attempt, before, pins)
+        stale = findings.stale(moved[0]) if moved else None
         return Run(
             before,
             after,
-            exit_code=report.exit_code,
-            output=report.output.decode(errors="replace"),
+            exit_code=attempt.report.exit_code,
+            output=attempt.report.output.decode(errors="replace"),
             witness=cell.witness(),
             untracked=cell.volatile.finish(untracked, after, cell.view.folder) if cell.volatile else untracked,
-            escapes=findings.escapes(report, cell.layout),
-            stopped=stopped or (findings.stale(moved[0]) if moved else None),
-            allowances=allowances,
+            escapes=findings.escapes(attempt.report, cell.layout),
+            stopped=findings.stop(attempt.report.limit, command.timeout, self._settings) or stale,
+            allowances=attempt.allowances,
         )
+
+    def _read(self, cell: Cell, attempt: Attempt, before: State, pins: Pins) -> tuple[State, Untracked]:
+        if attempt.report.limit == "write_mb":
+            return before, {}  # keeping it would fill the store in place of the sandbox
+        after, untracked = read_changes(cell.view.folder, attempt.changes, before, self._scope)
+        if not self._ground:
+            return after, untracked
+        written = {path: new for path, new in untracked.items() if not ((old := pins.get(path)) and is_same(old, new))}
+        return after, really_changed(written, attempt.changes, self._ground, self._scope, attempt.started)

@@ -40,7 +40,7 @@ class Workspace:
         os.mkdir(self.path, 0o700)
 
     def close(self) -> None:
-        with suppress(OSError, RecursionError):  # a tree that is too deep is left to the janitor
+        with suppress(OSError):  # a tree that is too deep is left to the janitor
             remove(self.path)
             self._janitor.kill()  # a forked worker may hold the lifeline for a long time yet
         os.close(self.lifeline)

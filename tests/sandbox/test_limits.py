@@ -37,6 +37,12 @@ def test_a_large_file_that_was_there_counts_only_for_what_it_gains(bench):
     assert bench.quiet("echo >> d/big; mv d/big d/moved").after["d/moved"].content.size == 3_000_001
 
 
+def test_an_endless_nest_of_folders_fails_and_the_next_command_may_be_long(bench):
+    run = bench.run(bench.python("import os\nfor _ in range(100): os.mkdir('d' * 50); os.chdir('d' * 50)"))
+    assert run.exit_code == 1 and "File name too long" in run.output and len(changed(run)) == 58
+    assert changed(bench.quiet(f"printf {'x' * 200_000} > a")) == {"a": b"x" * 200_000}
+
+
 GUARD = """
 import sys
 from pathlib import Path

@@ -78,15 +78,18 @@ def rename(source: str, target: str) -> None:
 
 def remove(path: str) -> None:
     """Removes whatever stands there, also a folder that its owner may not enter."""
-    with suppress(FileNotFoundError, NotADirectoryError):
-        if not stat.S_ISDIR(mode := os.lstat(path).st_mode):
-            os.unlink(path)
-            return
-        if mode & 0o700 != 0o700:
-            os.chmod(path, 0o700)
-        for name in os.listdir(path):
-            remove(f"{path}/{name}")
-        os.rmdir(path)
+    pending, folders = [path], []
+    while pending:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if not stat.S_ISDIR(mode := os.lstat(path := pending.pop()).st_mode):
+                os.unlink(path)
+                continue
+            if mode & 0o700 != 0o700:
+                os.chmod(path, 0o700)
+            pending += [f"{path}/{name}" for name in os.listdir(path)]
+            folders.append(path)
+    for folder in reversed(folders):
+        os.rmdir(folder)
 
 
 def _is_folder(path: str) -> bool:

@@ -158,6 +158,8 @@ class Supervisor:
             if isinstance(error, PermissionError) and str(error.filename).startswith("/proc/"):
                 self._loop.send("blocked", "unseen", Process(notice.pid).command_line())
             notice.finish(error.errno or errno.EIO)
+        except RecursionError:
+            notice.finish(errno.ENAMETOOLONG)
 
     def _read_output(self, output: int) -> None:
         with suppress(BlockingIOError):

@@ -40,6 +40,7 @@ _ONE_PATH: dict[str, tuple[int | None, int | None, Action, bool | int]] = {
     **dict.fromkeys(("fchmodat2", "utimensat"), (0, 1, "alter", 3)),
     **dict.fromkeys(("fchownat", "file_setattr"), (0, 1, "alter", 4)),
 }
+_LONGEST_PATH = 3000  # bytes below a place, which leaves the guard room to read it under another name
 _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW, _RENAME_NOREPLACE = 0x100, 0x400, 1
 
 
@@ -75,6 +76,8 @@ class Writes:
         if exists and action == "create":
             return errno.EEXIST
         place, role = self._place_of(path)
+        if len(os.fsencode(path)) > len(place) + _LONGEST_PATH:
+            return errno.ENAMETOOLONG
         if role in ("outside", "hidden") or (role == "scratch" and not self._may_litter(path, exists, action)):
             if not exists and action == "alter" and not self._request["foreign"]:
                 return errno.ENOENT
