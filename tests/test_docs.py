@@ -1,0 +1,60 @@
+"""The README and the tutorial are run as they are printed."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ID = re.compile(r"\b(?=[a-z]+\d)[a-z][a-z1-9]{7}\b")
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", (ROOT / page).read_text())
+
+
+def pattern_of(expected, ids):
+    """`...` stands for any text. An id matches any id the first time, and that same one afterwards."""
+
+    def id_pattern(match):
+        return ids.get(match[0]) or f"(?P<{match[0]}>[a-z1-9]{{8}})"
+
+    text = ID.sub(id_pattern, re.escape(expected))
+    return text.replace(re.escape("...\n"), "(?:.*\n)?").replace(re.escape("..."), ".*?")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_each_command_prints_what_the_page_shows(page, home_folder):
+    steps = re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")))
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    folder, ids = home_folder, {}
+    assert steps
+    for command, expected in steps:
+        # The tests already run in the environment that `uv run` gives.
+        script = f"exec 3>&2 2>&1\n{ID.sub(lambda match: ids[match[0]], command.removeprefix('uv run '))}\npwd >&3"
+        done = subprocess.run(["sh", "-c", script], cwd=folder, env=environment, capture_output=True, text=True)
+        match = re.fullmatch(pattern_of(expected, ids), done.stdout, re.DOTALL)
+        assert match, f"$ {command}\n{done.stdout}"
+        folder = done.stderr.strip()
+        ids.update(match.groupdict())
+
+
+def test_the_python_examples_run(home_folder):
+    subprocess.run([sys.executable, "-c", "".join(blocks("docs/python-api.md", "python"))], cwd=home_folder, check=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []

@@ -1,0 +1,71 @@
+"""What programs rely on. A name may be added to these lists, but none may go or change."""
+
+import dataclasses
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import evoundo
+from evoundo.model import change, entry, policy, verdict
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+SIGNATURES = {
+    "__init__": "root",
+    "init": "root",
+    "propose": "* run patch after message touches undo capture plan dry_run seed",
+    "transaction": "message",
+    "tool": "function",
+    "undo": "id * cascade keep_later force dry_run",
+    "log": "",
+    "show": "id",
+    "review": "",
+    "approve": "id * force",
+    "reject": "id",
+}
+FIELDS = {
+    verdict.Verdict: "id decision recoverability message effects findings states supplied_undo not_checked scores seed",
+    change.Effect: "address change source",
+    verdict.Finding: "kind address message expected actual hint law drift replay evidence",
+    verdict.States: "tried passed refused kinds",
+    verdict.Score: "probe before after",
+    verdict.Undone: "id outcome undoes effects conflicts warnings diff",
+    change.Obstacle: "address reason before after now by",
+    entry.Entry: "id kind time decision message effects undoes resolves",
+}
+
+
+def parameters(function):
+    found = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    named = [p.name for p in found if p.kind is p.KEYWORD_ONLY]
+    return " ".join([p.name for p in found if p.name not in named] + ["*"] * bool(named) + named)
+
+
+def test_the_package_exports_what_the_docs_describe():
+    names = ["Conflict", "EvoUndoError", "Guard", "InputError", "MachineError", "Refused", "Verdict", "recover"]
+    page = (DOCS / "python-api.md").read_text()
+    assert [name for name in evoundo.__all__ if getattr(evoundo, name) and f"`{name}" in page] == names
+    assert (Path(evoundo.__file__).parent / "py.typed").exists()
+
+
+def test_signatures():
+    public = [name for name in vars(evoundo.Guard) if name == "__init__" or not name.startswith("_")]
+    assert {name: parameters(getattr(evoundo.Guard, name)) for name in public} == SIGNATURES
+    assert parameters(evoundo.recover) == "before after current on_conflict"
+
+
+@pytest.mark.parametrize("record", FIELDS)
+def test_json_fields_are_there_and_documented(record):
+    names = FIELDS[record].split()
+    blank = record(**{field.name: () for field in dataclasses.fields(record)})
+    assert set(names) <= set(blank.to_json() if hasattr(blank, "to_json") else dataclasses.asdict(blank))
+    assert ", ".join(f"`{name}`" for name in names) in (DOCS / "commands.md").read_text()
+
+
+def test_the_policy_page_has_every_key_and_its_example_parses():
+    page = (DOCS / "policy.md").read_text()
+    sections = (policy.HarnessSettings, policy.VerifySettings, policy.SandboxSettings, policy.Probe)
+    assert re.findall(r"(?m)^\| `(\w+)` \|", page) == [f.name for s in sections for f in dataclasses.fields(s)]
+    assert policy.parse_policy(page.split("```")[1].removeprefix("toml")).probes[0].name == "starts"
