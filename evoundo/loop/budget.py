@@ -11,17 +11,20 @@ from dataclasses import dataclass
 _LEAST = 24  # no part is cut to less content than this many Latin letters hold
 _HEAD = 2 / 3  # the rest is taken from the end, where a command's output says what went wrong
 _JOINER = "\u200d"
-# Tokens for each character of a run. They err on the high side for vocabularies made for English.
+# Tokens for each character of a run, on the high side for a vocabulary made for English.
 _RATES = {
     r"[A-Za-z]+": 1 / 5,
     r"[ \t]{2,}": 1 / 8,
     r"[\x00-\x1f!-@\[-`{-\x7f]+": 1.0,
-    r"[\u0400-\u052f]+": 0.6,
-    r"[\x80-\u03ff\u0530-\u07ff]+": 1.0,
-    r"[\u0800-\uffff]+": 2.0,
+    r"[\u0400-\u052f]+": 0.9,
+    r"[\x80-\u07ff]+": 1.0,
+    r"[\uac00-\ud7ff]+": 3.0,
+    r"[\u0800-\uabff\ud800-\uffff]+": 2.0,
     r"[\U00010000-\U0010ffff]+": 3.0,
 }
-_RUN, _RATE = re.compile("|".join(f"({run})" for run in _RATES)), tuple(_RATES.values())
+_RUN = re.compile("|".join(f"({run})" for run in _RATES))
+# Words of other languages in Latin letters break into smaller pieces. Accents give such a text away.
+_ACCENT, _ACCENTED_RATE = re.compile(r"[\xc0-\u024f\u1e00-\u1eff]"), 1 / 3
 # Where a cut reads best, best first. Chinese and Japanese put no spaces between words or sentences.
 _BREAKS = tuple(map(re.compile, (r"\n", r"[.!?]\s|[。！？।؟]", r"\s|[，、；：]")))
 
@@ -37,7 +40,10 @@ class Part:
 
 def estimate(text: str) -> int:
     """About how many tokens a model needs for this text, without its tokenizer."""
-    return sum(math.ceil(len(run[0]) * _RATE[(run.lastindex or 1) - 1]) for run in _RUN.finditer(text))
+    rates = list(_RATES.values())
+    if len(_ACCENT.findall(text)) > len(text) / 1000:
+        rates[0] = _ACCENTED_RATE
+    return sum(math.ceil(len(run[0]) * rates[(run.lastindex or 1) - 1]) for run in _RUN.finditer(text))
 
 
 def fit(parts: Sequence[Part], tokens: int, count: Callable[[str], int] = estimate) -> str:

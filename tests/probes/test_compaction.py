@@ -10,14 +10,9 @@ from driver import FEW_STATES, python
 from evoundo.model.policy import Probe
 from evoundo.probes import command_for
 
-ENGLISH = [
-    f"The user wants report number {word} on Mondays." for word in ["one", "two", "three", "four", "five", "six"]
-]
-CHINESE = [f"用户希望在每周一收到第{word}份报告。" for word in "一二三四五六"]
-RUSSIAN = [
-    f"Пользователь ждёт отчёт номер {word} по понедельникам."
-    for word in ["один", "два", "три", "четыре", "пять", "шесть"]
-]
+ENGLISH = [f"The user wants report number {number} on Mondays." for number in range(6)]
+CHINESE = [f"用户希望在每周一收到第{number}份报告。" for number in "一二三四五六"]
+RUSSIAN = [f"Пользователь ждёт отчёт номер {number} по понедельникам." for number in range(6)]
 
 
 def page(*groups):
@@ -59,7 +54,7 @@ def test_a_file_and_each_of_its_scripts(harness, new, fault):
 def test_a_file_that_loses_far_more_than_the_others(harness):
     old = {"memory/en.md": page(ENGLISH), "memory/zh.md": page(CHINESE)}
     new = {"memory/en.md": page(ENGLISH[:5]), "memory/zh.md": page(CHINESE[:1])}
-    assert faults(harness, old, new) == ["memory/zh.md: keeps 17%, and the other files that shrank 84%"]
+    assert faults(harness, old, new) == ["memory/zh.md: keeps 17%, and the other files that shrank 83%"]
     assert faults(harness, old, new, "--gap=0.1") == []
 
 
