@@ -26,11 +26,11 @@ _MAX_POLICY = 1 << 20
 class Harness:
     """The policy is read once, so one use case sees one policy. Make a new one for each."""
 
-    def __init__(self, root: Path, live: Live | None = None) -> None:
+    def __init__(self, root: Path, live: Live | None = None, *, policy: Policy | None = None) -> None:
         self.root = root
         self.live = live or open_live(root)
         self.store = self.live.store
-        self.policy = read_policy(root)
+        self.policy = policy or read_policy(root)
         self.scope = Scope(self.policy.harness)
 
     def look(self, note: str = "") -> Scan:

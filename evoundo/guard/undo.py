@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from evoundo import planner
@@ -21,8 +22,16 @@ from evoundo.store import Stored
 
 
 def undo(
-    harness: Harness, id: str, *, cascade: bool = False, on_conflict: OnConflict = "raise", dry_run: bool = False
+    harness: Harness,
+    id: str,
+    *,
+    cascade: bool = False,
+    on_conflict: OnConflict = "raise",
+    dry_run: bool = False,
+    permit: Callable[[Change], None] | None = None,
 ) -> Undone:
+    """`permit` sees the change under the lock, and raises if the caller may not make it."""
+
     def attempt(scan: Scan) -> Undone:
         target, later = _standing_for(harness, id)
         with harness.sandbox(scan) as sandbox:
@@ -35,6 +44,8 @@ def undo(
         secrets = harness.secrets(scan.state, change, *(reversal.load(entry.id).change for entry in entries))
         if outcome.conflicts and on_conflict == "raise":
             raise _conflict(target, outcome.conflicts, secrets)
+        if permit:
+            permit(change)
         broken = _rehearse(harness, scan, change)
         if broken and not (on_conflict == "force" and _may_force(broken, reversal.load(target.id).change, change)):
             raise _conflict(target, broken, secrets)

@@ -8,17 +8,42 @@ from evoundo.cli.options import as_json, examples, given_folder
 def command(as_json: bool) -> None:
     """Start guarding a folder.
 
-    Writes a commented evoundo.toml, unless one is there, and takes a first snapshot into .evoundo/.
+    Writes a commented evoundo.toml, unless one is there, and takes a first snapshot into .evoundo/. The policy is
+    fitted to the folders of Hermes, OpenClaw, Claude Code and Codex.
     """
+    import os
+    from dataclasses import asdict
+
+    from rich.filesize import decimal
+
     from evoundo.cli.commands.status import describe_size
     from evoundo.cli.terminal import say, say_json
     from evoundo.guard.guard import Guard
     from evoundo.guard.harness import Harness
     from evoundo.guard.overview import status
+    from evoundo.guard.starter.layouts import UNKNOWN, detect
+    from evoundo.guard.starter.sizes import largest_parts
+    from evoundo.model.policy import POLICY_FILE
+    from evoundo.model.text import plural
 
-    found = status(Harness(Guard.init(given_folder() or ".").root))
+    folder = given_folder() or "."
+    kept = os.path.lexists(os.path.join(folder, POLICY_FILE))
+    harness = Harness(Guard.init(folder).root)
+    found, layout, parts = status(harness), detect(harness.root), largest_parts(harness.look().state)
     if as_json:
-        say_json(found.to_json())
+        agent = None if layout is UNKNOWN else layout.name
+        say_json(found.to_json() | {"agent": agent, "largest": [asdict(part) for part in parts]})
         return
     say(f"Guarding {found.root}: {describe_size(found)}.")
-    say("The policy is evoundo.toml. Next: `evoundo propose -- COMMAND`, `evoundo wrap -- AGENT` or `evoundo watch`.")
+    for part in parts:
+        say(f"  {decimal(part.bytes):>9}  {part.path}", f" ({plural(part.files, 'file')})" * part.path.endswith("/"))
+    say(f"Kept the {POLICY_FILE} that was there." if kept else f"Wrote {POLICY_FILE} for {layout.name}.")
+    policy = harness.policy
+    for label, names in {
+        "Held for review": policy.harness.review,
+        "Probes": [probe.name for probe in policy.probes],
+        "Hosts allowed": policy.sandbox.allow_hosts,
+    }.items():
+        if names:
+            say(f"  {label}: {', '.join(names)}")
+    say(f"Next: {layout.next_step}")

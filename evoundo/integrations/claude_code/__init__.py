@@ -1,0 +1,1 @@
+"""Claude Code: the hook that judges each tool call, and its place in the settings."""

@@ -1,0 +1,120 @@
+"""Guards an agent whose own tools write to the live harness: judge a call beforehand if it can be, else afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from evoundo.guard import journal
+from evoundo.guard.commit import settle
+from evoundo.guard.harness import Harness
+from evoundo.guard.propose import judge, unrecorded
+from evoundo.guard.undo import undo
+from evoundo.integrations.mark import Mark, stamps_of
+from evoundo.live import Scan
+from evoundo.model.change import Change
+from evoundo.model.entry import Entry
+from evoundo.model.policy import POLICY_FILE, parse_policy
+from evoundo.model.proposal import Proposal
+from evoundo.model.run import Run
+from evoundo.model.state import Database
+from evoundo.model.text import decode, shorten
+from evoundo.model.verdict import Finding, Verdict
+from evoundo.verify import Judgement
+
+# The files in which a change switches the integration off.
+Disarms = Callable[[Change], Sequence[str]]
+
+_TAKEN_BACK = frozenset({"protected", "review", "syntax", "check"})
+
+
+class Gate:
+    """One step of one call. With `mark`, the policy is the one from before the call, whatever the call did to it."""
+
+    def __init__(self, root: str, disarms: Disarms, mark: Mark | None = None) -> None:
+        self._root, self._disarms, self._mark = root, disarms, mark
+        self._harness = Harness(Path(root), policy=parse_policy(mark.policy) if mark else None)
+
+    def look(self, note: str = "") -> Mark:
+        """Journals what has changed, without judging it."""
+        return self._marked(self._harness.look(self._message(note)))
+
+    def foresee(self, files: Mapping[str, bytes | None], note: str, *, asks: bool = False) -> Verdict | None:
+        """Why these contents may not be written, or None. The refusal is journalled, so that a person can overrule it.
+
+        An agent that `asks` its user about a held change gets that verdict unrecorded.
+        """
+        scope = self._harness.scope
+        files = {p: new for p, new in files.items() if scope.tracked(p) or scope.protected(p) or scope.under_review(p)}
+        self._marked(scan := self._harness.look())
+        if not files:
+            return None
+        proposal = Proposal(after=files, message=self._message(note))
+        judgement = self._judge(scan, proposal)
+        if judgement.verdict.decision == "accepted":
+            return None
+        if asks and judgement.verdict.decision == "held":
+            return unrecorded(self._harness, scan, judgement)
+        return settle(self._harness, scan, proposal, [judgement])[0]
+
+    def enforce(self, note: str) -> list[Verdict]:
+        """Journals what a call changed, and takes back what the policy forbids or holds, or what broke something."""
+        scan = self._harness.look(message := self._message(note))
+        # From the journal, not the scan: `watch` or another call may have seen the change first.
+        fresh = journal.since(self._harness.store, self._mark.entry) if self._mark else [*filter(None, [scan.outside])]
+        undone = journal.undone_by(fresh)
+        standing = [e for e in fresh if e.decision == "accepted" and e.kind != "undo" and e.id not in undone]
+        refusals = [verdict for entry in standing if (verdict := self._take_back(scan, entry, message))]
+        self._marked(self._harness.look() if refusals else scan)
+        return refusals
+
+    def _take_back(self, scan: Scan, entry: Entry, message: str) -> Verdict | None:
+        change = self._harness.store.load(entry.id).change
+        if entry.kind != "outside" and (entry.resolves or not self._disarms(change)):
+            return None
+        proposal = Proposal(message=message)
+        judgement = self._judge(scan, proposal, Run(change.before, change.after))
+        if judgement.verdict.decision == "accepted" or _TAKEN_BACK.isdisjoint(
+            finding.kind for finding in judgement.verdict.findings
+        ):
+            return None
+        undo(self._harness, entry.id, on_conflict="force")
+        return settle(self._harness, scan, proposal, [judgement])[0]
+
+    def _judge(self, scan: Scan, proposal: Proposal, observed: Run | None = None) -> Judgement:
+        judgement = judge(self._harness, scan, proposal, observed=observed)
+        if not (findings := [switched_off(path) for path in self._disarms(judgement.change)]):
+            return judgement
+        verdict = replace(judgement.verdict, decision="rejected", findings=(*findings, *judgement.verdict.findings))
+        return replace(judgement, verdict=verdict)
+
+    def _message(self, note: str) -> str:
+        return note and shorten(
+            " ".join(self._harness.secrets(self._harness.store.snapshot().state).mask(note).split())
+        )
+
+    def _marked(self, scan: Scan) -> Mark:
+        state = scan.state
+        databases = [path for path, inode in state.items() if isinstance(inode, Database)]
+        mark = Mark(
+            next((entry.id for entry in self._harness.store.entries()), None),
+            decode((self._harness.root / POLICY_FILE).read_bytes(), POLICY_FILE),
+            bool(self._harness.policy.harness.protect),
+            stamps_of(self._root, state, databases, scan.time),
+        )
+        # A person may have changed the policy meanwhile; this scan says nothing about what the new one tracks.
+        if parse_policy(mark.policy) != self._harness.policy:
+            return Gate(self._root, self._disarms).look()
+        mark.save(self._root)
+        return mark
+
+
+def switched_off(path: str) -> Finding:
+    return Finding("protected", path, "This would switch EvoUndo off.", hint="Keep its entry. Only a person may do so.")
+
+
+def taken_back(refusals: Sequence[Verdict]) -> str:
+    """What the agent is told after `enforce`."""
+    opening = "The call ran, but what it changed in the agent's own files was taken back."
+    return "\n".join([opening, *(verdict.explain() for verdict in refusals)])

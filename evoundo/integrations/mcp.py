@@ -1,0 +1,112 @@
+"""An MCP server with the guard's tools for an agent. It has no way to force, to approve or to change the policy."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ParamSpec
+
+from evoundo import planner
+from evoundo.formats.encoding import printable
+from evoundo.guard import undo as undoing
+from evoundo.guard.guard import Guard
+from evoundo.guard.harness import Harness
+from evoundo.integrations.extras import needs
+from evoundo.model.change import Change, OnConflict
+from evoundo.model.errors import Conflict, EvoUndoError, InputError
+from evoundo.model.secrets import Secrets
+from evoundo.verify.contract import Contract
+
+with needs("mcp"):
+    from mcp.server import MCPServer
+    from mcp.types import CallToolResult, TextContent, ToolAnnotations
+
+_P = ParamSpec("_P")
+_INSTRUCTIONS = (
+    "Change your own prompts, skills, tools and config with `propose`. A change lands only if it can be undone and "
+    "breaks nothing; a refusal says what to try instead. Paths are relative to the guarded folder."
+)
+
+
+def server_for(root: Path) -> MCPServer:
+    """The docstrings below are what the agent reads."""
+    guard = Guard(root)
+
+    def propose(
+        message: str,
+        after: dict[str, str | None] | None = None,
+        patch: str = "",
+        run: str = "",
+        touches: list[str] | None = None,
+        dry_run: bool = False,
+    ) -> CallToolResult:
+        """Verify a change, and apply it if it is accepted. Say in `message` what it is for.
+
+        Give one of: `after` (path to the file's new text; null deletes it), `patch` (a unified diff), `run` (a shell
+        command, run in a sandbox). `touches` lists the paths or globs that the change must keep to.
+        """
+        verdict = guard.propose(
+            after=after, patch=patch or None, run=run or None, message=message, touches=touches, dry_run=dry_run
+        )
+        return _result(verdict.to_json(), verdict.explain(), refused=verdict.decision != "accepted")
+
+    def undo(id: str, cascade: bool = False, keep_later: bool = False, dry_run: bool = False) -> CallToolResult:
+        """Take back one entry of the log, and keep all that happened since.
+
+        If later work is in the way, `cascade` undoes that too, and `keep_later` undoes only the rest.
+        """
+        if cascade and keep_later:
+            raise InputError("cascade and keep_later are two different ways on.", "Choose one of them.")
+        harness = Harness(root)
+        on_conflict: OnConflict = "keep-later" if keep_later else "raise"
+        permit = functools.partial(_permit, harness)
+        try:
+            undone = undoing.undo(harness, id, cascade=cascade, on_conflict=on_conflict, dry_run=dry_run, permit=permit)
+        except Conflict as conflict:
+            hint = "Nothing was changed. Try `cascade` or `keep_later`, or propose the state that you want."
+            raise EvoUndoError("\n".join([conflict.message, *map(str, conflict.conflicts[1:10])]), hint) from None
+        return _result(undone.to_json())
+
+    def log(limit: int = 20) -> CallToolResult:
+        """The latest entries of the journal, oldest first: proposals, undos and edits made outside the guard."""
+        return _result({"entries": [entry.to_json() for entry in guard.log()[-max(limit, 1) :]]})
+
+    def show(id: str) -> CallToolResult:
+        """One entry in full: its verdict, its diff, and the plan that undoes it."""
+        return _result(guard.show(id).to_json())
+
+    server = MCPServer("evoundo", instructions=_INSTRUCTIONS, log_level="WARNING")
+    tools: dict[Callable[..., CallToolResult], bool] = {propose: False, undo: False, log: True, show: True}
+    for tool, reads in tools.items():
+        server.tool(annotations=ToolAnnotations(read_only_hint=reads))(_explaining(tool))
+    return server
+
+
+def _permit(harness: Harness, change: Change) -> None:
+    """An undo is a change like any other, so an agent's must keep to the policy."""
+    contract = Contract(change, planner.effects(change), {}, harness.scope)
+    if findings := [*contract.breaches(None), *contract.holds()]:
+        reasons = harness.secrets(change.before, change).mask(" ".join(map(str, findings[:10])))
+        raise EvoUndoError(f"Only a person may make this undo: {reasons}", "Nothing was changed. Ask the user for it.")
+
+
+def _explaining(tool: Callable[_P, CallToolResult]) -> Callable[_P, CallToolResult]:
+    """The SDK hides the text of an exception that it does not know."""
+
+    @functools.wraps(tool)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> CallToolResult:
+        try:
+            return tool(*args, **kwargs)
+        except EvoUndoError as error:
+            return _result(None, Secrets().mask(str(error)), refused=True)
+
+    return call
+
+
+def _result(data: dict[str, Any] | None, text: str = "", *, refused: bool = False) -> CallToolResult:
+    # A file's name may hold bytes that are no characters, which the SDK cannot send.
+    spelled = printable(json.dumps(data, ensure_ascii=False))
+    content = TextContent(type="text", text=printable(text) or spelled)
+    return CallToolResult(content=[content], structured_content=json.loads(spelled), is_error=refused)
