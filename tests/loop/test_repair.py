@@ -165,7 +165,7 @@ def test_secrets_reach_neither_the_model_nor_the_terminal(harness):
     files = {".env": f"DB={secrets[0]}\n", "config.yaml": f"password: {secrets[1]}\nretries: 3\n"}
     harness.guard(AGENT | files, REMEMBERS)
     environment = os.environ | {"SOME_TOKEN": secrets[2], "EVOUNDO_MODEL_KEY": secrets[3]}
-    run = f"{MOVE['run']} && sed -i 's/retries: 3/retries: 4/' config.yaml && : {' '.join(secrets)}"
+    run = f"{MOVE['run']} && sed -i 's/retries: 3/retries: 4/' config.yaml && echo {' '.join(secrets)}"
     shows = {"undo": 'cat .env config.yaml; echo "[$SOME_TOKEN$EVOUNDO_MODEL_KEY]"; base64 .env; exit 1'}
     with ModelServer(shows, Raw(f"bad key {secrets[3]}", 401)) as server:
         done = harness.cli("propose", "--repair", "--json", *server.options, "--", run, env=environment)

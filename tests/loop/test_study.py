@@ -93,6 +93,12 @@ def test_the_rules_need_addresses_for_a_nested_key_in_l0():
     assert repaired == [True, False]
 
 
+def test_a_contract_that_is_too_narrow_is_a_failure_too():
+    with trials.subject(parse_record(RESIZE | {"touches": ["notes.txt"]}), 0) as subject:
+        assert subject.screen().stratum == "L0"
+        assert subject.repair(Rules(), Settings("exact", "L0")).rounds == ("passed",)
+
+
 def test_a_whole_study_by_rules(study, tmp_path):
     done = study("--rules", "--json", "--jobs", "2", ids=[*RECORDS, "key"])
     report, cells = json.loads(done.stdout), counts(done)

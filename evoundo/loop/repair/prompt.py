@@ -30,7 +30,7 @@ _RULES = """\
 A mutation changed an agent's files. The mutation is frozen. Write its undo. The undo must work whatever the old \
 values were, and must keep other edits, earlier or later.
 Answer with one JSON object, such as {"plan":[{"op":"restore","address":"app.yaml#/cache/size"}]}
-An address is a path, then maybe # and a place: a JSON Pointer, a Python name, a Markdown heading or table/row.
+An address is a relative path, then maybe # and a place: a JSON Pointer, a Python name, a heading or table/row.
 Ops: restore (put back what stood there, or nothing), remove, set (with "value").
 """
 _L1 = 'L1: any address will do, and move (with "to") takes a path back.'

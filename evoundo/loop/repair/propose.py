@@ -64,6 +64,7 @@ def propose_with_repair(
 ) -> tuple[Verdict, Repair]:
     """One entry is journalled: the repaired proposal, or else the first one with its first verdict."""
     scan, seed, withheld = harness.look(), seed_or_new(seed), _secret_variables(endpoint.key_variable)
+    secrets = harness.secrets(scan.state).learn(_as_secret_file(withheld))
     with (
         Client(endpoint) as client,
         FrozenSandbox(proposal, scan.state, harness.policy.sandbox, harness.scope, scan, withheld) as sandbox,
@@ -72,8 +73,9 @@ def propose_with_repair(
         def judged(proposal: Proposal, seed: int, options: Options) -> Judgement:
             return judge(harness, scan, proposal, seed=seed, sandbox=sandbox, options=options)
 
-        judgement = judge(harness, scan, proposal, seed=seed, sandbox=sandbox, echo=echo)
-        secrets = harness.secrets(scan.state, judgement.change).learn(_as_secret_file(withheld))
+        masked_echo = echo and (lambda text: echo(secrets.mask(text)))
+        judgement = judge(harness, scan, proposal, seed=seed, sandbox=sandbox, echo=masked_echo)
+        secrets.learn_from(judgement.change)
         if judgement.verdict.decision != "rejected":
             repair = Repair("not-needed", "The proposal was not rejected, so it has a way back that works.")
         elif finding := beyond_repair(judgement.verdict):
@@ -84,7 +86,7 @@ def propose_with_repair(
             repair, last = _repair(client, examiner, Prompt(proposal, secrets, settings), judgement, on_round)
             if last and last.exam and last.exam.passed and last.exam.fresh:
                 proposal, judgement = last.proposal, _credited(last.exam.fresh, repair, endpoint.model)
-    judgement = replace(judgement, verdict=secrets.masked(judgement.verdict)) if repair.rounds else judgement
+    judgement = replace(judgement, verdict=secrets.masked(judgement.verdict))
     verdict = unrecorded(harness, scan, judgement) if dry_run else settle(harness, scan, proposal, [judgement])[0]
     return verdict, repair
 

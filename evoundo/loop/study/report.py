@@ -69,7 +69,7 @@ class Report:
         table = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows]
         screened = self._study.screened
         found = "; ".join(f"{screened[name]} {words}" for name, words in _SCREENED.items() if screened[name])
-        head = [f"Repairer: {self.label}", "", f"Of {plural(screened.total(), 'record')}: {found}.", ""]
+        head = [f"Repairer: {self.label}", "", f"Of {plural(screened.total(), 'record')}: {found or 'no failure'}.", ""]
         return "\n".join([*head, *table, "", *(f"- {note}" for note in self._notes()), ""])
 
     def _notes(self) -> Iterator[str]:

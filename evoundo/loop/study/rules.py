@@ -27,7 +27,8 @@ class Rules:
     def ask(self, messages: Sequence[Message], *, schema: Mapping[str, Any] | None, seed: int | None) -> str:
         """The most exact plan that it has not given yet."""
         told, given = ([m["content"] for m in messages if m["role"] == role] for role in ("user", "assistant"))
-        answers = [compact({"plan": plan}) for plan in _plans(told[0], "\n".join(told)) if plan]
+        touches = {"touches": ["*"]} if "\nIts touches:" in told[0] else {}
+        answers = [compact({"plan": plan} | touches) for plan in _plans(told[0], "\n".join(told)) if plan]
         return next((answer for answer in answers if answer not in given), "No rule is left.")
 
 
