@@ -148,7 +148,10 @@ def _write_layer(
 
 
 def _white_out(path: str) -> None:
-    os.mknod(path, stat.S_IFCHR | 0o600, 0)
+    try:
+        os.mknod(path, stat.S_IFCHR | 0o600, 0)
+    except PermissionError:
+        raise OSError("the temporary folder cannot hold an overlay; set TMPDIR to one on an ordinary disk") from None
 
 
 def _is_opaque(folder: str) -> bool:

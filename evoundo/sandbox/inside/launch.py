@@ -24,8 +24,8 @@ def launch(request: Request, streams: list[int], restrict: Callable[[], None], p
     drop_privileges = kernel.privilege_dropper()
     if not (pid := os.fork()):
         try:
+            drop_privileges()  # first, while it is still root: a change of user would leave it nothing to keep
             _become_command(request, streams)
-            drop_privileges()
             restrict()
             seccomp.install(program, theirs)
             os.execve("/bin/sh", ["sh", "-c", request["text"]], environment)
