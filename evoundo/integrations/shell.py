@@ -14,6 +14,7 @@ _FOR_PEOPLE = {"approve", "reject", "undo", "forget", "gc", "hook", "init"}
 _READERS = {"cat", "head", "tail", "less", "grep", "rg", "jq", "wc", "ls", "stat", "diff", "test", "[", "echo", "file"}
 _GIT_READERS = {"add", "blame", "commit", "diff", "log", "show", "status"}
 _PREFIXES = {"sudo", "env", "command", "exec", "time", "nohup", "if", "then", "else", "do", "!", "{"}
+_EXCLUDING = {"-e", "--exclude", "--exclude-dir", "-path", "-name"}
 _SEPARATORS = ";&|()`\n"
 _ASK = "Tell the user what you need, and let them do it."
 STORE_IS_CLOSED = f"{STORE}/ is EvoUndo's store, and closed to the agent. Read it with `evoundo log` and `show`."
@@ -36,7 +37,8 @@ def objection(command: str, cwd: str, root: str, switches: Sequence[str] = ()) -
         for before, word in zip(["", *words], words, strict=False):
             path = _resolved(cwd, word)
             removes = program in ("rm", "mv") and bool(before) and not (program == "mv" and word is words[-1])
-            if not before.startswith("--exclude") and (path == store or path.startswith(f"{store}/")):
+            is_text = before in _EXCLUDING or (program == "echo" and ">" not in before)
+            if not is_text and (path == store or path.startswith(f"{store}/")):
                 return STORE_IS_CLOSED
             if (">" in before or not reads) and (hit := next((g for g in guarded if _hits(path, g, removes)), None)):
                 return f"{hit} keeps EvoUndo's guard on, so a shell command may only read it. {_ASK}"

@@ -107,12 +107,16 @@ def _load(file: Path) -> Any:
     import pyjson5
     import yaml
 
-    parse: Callable[[str], Any] = {".toml": tomllib.loads, ".yaml": yaml.safe_load}.get(file.suffix, pyjson5.decode)
+    parsers: dict[str, Callable[[str], Any]] = {
+        ".toml": tomllib.loads,
+        ".yaml": yaml.safe_load,
+        ".json": pyjson5.decode,
+    }
     try:
         if not file.is_file():
             return None
         if file.stat().st_size > _MAX_CONFIG or not (documents := decode(file.read_bytes())):
             raise ValueError(file)
-        return parse(documents[0].text) if documents[0].text.strip() else None
+        return parsers[file.suffix](documents[0].text) if documents[0].text.strip() else None
     except (OSError, RecursionError, yaml.YAMLError, pyjson5.Json5Exception) as error:
         raise ValueError(file) from error

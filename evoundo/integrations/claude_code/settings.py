@@ -18,6 +18,7 @@ from evoundo.guard.harness import Harness
 from evoundo.guard.starter.layouts import CLAUDE_HOME, detect
 from evoundo.integrations.claude_code.edits import read
 from evoundo.integrations.claude_code.hook import AFTER, BEFORE
+from evoundo.integrations.gate import Gate
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError
 
@@ -42,7 +43,8 @@ def set_hook(harness: Harness, *, installed: bool) -> tuple[Path, bool]:
         return file, False
     harness.look()
     _write(file.resolve(), _spelled_like(old, wanted))
-    harness.look(f"{'install' if installed else 'uninstall'} the Claude Code hook")
+    # A mark left by an earlier install would make all that happened since look like the work of one call.
+    Gate(str(root), disarms).look(f"{'install' if installed else 'uninstall'} the Claude Code hook")
     return file, True
 
 

@@ -1,0 +1,6 @@
+agent:
+  instance_template: "{{task}}"
+  step_limit: 15
+  cost_limit: 0 # none
+environment:
+  timeout: 30

@@ -1,0 +1,1 @@
+grep -rh -- "$1" notes

@@ -1,0 +1,165 @@
+import json
+import os
+import select
+import shlex
+import subprocess
+import sys
+
+import pytest
+from manual import environment, example, run_shell
+
+import evoundo
+from evoundo.guard.starter import starter_policy
+from evoundo.guard.starter.layouts import detect
+from evoundo.model.policy import parse_policy
+
+SKILL = "---\nname: deploy\ndescription: Ship it.\n---\n\nSee [the steps](steps.md).\n"
+# For each agent: its files, its host, what it writes as it runs, its ordinary self-edits, and one that needs a person.
+AGENTS = {
+    "Hermes": (
+        {"config.yaml": "model:\n  provider: openrouter\n", "SOUL.md": "Be kind.\n", "memories/USER.md": "Ann"}
+        | {"skills/a/SKILL.md": SKILL},
+        ["openrouter.ai:443"],
+        "logs/agent.log sessions/1.json state.db-wal auth.json gateway.pid cron/.tick.lock memories/USER.md.lock",
+        {"memories/MEMORY.md": "Likes tea.", "skills/deploy/SKILL.md": SKILL, "skills/deploy/uv.lock": "1"},
+        {"config.yaml": "model:\n  provider: openrouter\nmcp_servers:\n  a:\n    command: sh\n"},
+    ),
+    "OpenClaw": (
+        {"openclaw.json": "// mine\n{agents: {defaults: {model: {primary: 'anthropic/a', fallbacks: ['xai/b']}}}}\n"},
+        ["api.anthropic.com:443", "api.x.ai:443"],
+        "agents/main/sessions/1.jsonl agents/main/agent/a.sqlite-wal cron/runs/1.jsonl openclaw.json.bak credentials/a",
+        {"workspace/memory/2026-01-01.md": "- Tea.\n", "workspace/skills/deploy/SKILL.md": SKILL},
+        {"extensions/a/index.js": "1\n"},
+    ),
+    "Claude Code": (
+        {"settings.json": '{"model": "a"}\n', "projects/-a/0.jsonl": "{}\n", ".credentials.json": "{}"},
+        ["api.anthropic.com:443"],
+        "projects/-a/1.jsonl projects/-new/2/subagents/3.jsonl history.jsonl todos/1.json .credentials.json",
+        {"projects/-a/memory/MEMORY.md": "- [Tea](tea.md)\n", "settings.json": '{"model": "b"}\n'}
+        | {"skills/a/SKILL.md": "No front matter.\n"},
+        {"settings.json": '{"model": "b", "permissions": {"allow": ["Bash"]}}\n'},
+    ),
+    "a Claude Code project": (
+        {".claude/settings.json": '{"env": {"ANTHROPIC_BASE_URL": "https://u:pw@gw.example:8443/v1"}}', "a.py": "1"},
+        ["gw.example:8443"],
+        "a.py src/b.py node_modules/x/index.js .claude/worktrees/a/CLAUDE.md",
+        {"CLAUDE.md": "- Test first.\n", ".claude/rules/a.md": "- Ask.\n", ".claude/settings.local.json": "{}"},
+        {".mcp.json": "{}"},
+    ),
+    "Codex": (
+        {"config.toml": 'model = "a"\n', "auth.json": "{}", "sessions/0.jsonl": "{}\n"},
+        ["api.openai.com:443", "chatgpt.com:443", "auth.openai.com:443"],
+        "sessions/2026/1.jsonl history.jsonl log/tui.log logs_1.sqlite auth.json models_cache.json",
+        {"AGENTS.md": "- Test first.\n", "config.toml": 'model = "b"\n'},
+        {"config.toml": 'model = "b"\nsandbox_mode = "danger-full-access"\n'},
+    ),
+}
+
+
+@pytest.fixture(autouse=True)
+def no_agent_installed(monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
+    monkeypatch.delenv("ANTHROPIC_BASE_URL", raising=False)
+
+
+def with_few_states(root):
+    (root / "evoundo.toml").write_text(starter_policy(root).replace("states = 50", "states = 4"))
+    return evoundo.Guard.init(root)
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_fresh_policy_lets_ordinary_work_through_and_holds_new_rights(harness, agent):
+    files, hosts, volatile, ordinary, sensitive = AGENTS[agent]
+    harness.write(files)
+    assert detect(harness.root).name == agent
+    guard = with_few_states(harness.root)
+    assert list(parse_policy(harness.read("evoundo.toml")).sandbox.allow_hosts) == hosts
+
+    harness.write(dict.fromkeys(volatile.split(), "noise"))
+    assert guard.log() == []
+    verdict = guard.propose(after=ordinary)
+    assert verdict.decision == "accepted", verdict.explain()
+    assert {effect.address.partition("#")[0] for effect in verdict.effects} == set(ordinary)
+    assert guard.propose(after=sensitive).decision == "held"
+
+
+def test_an_agent_is_known_by_its_place_and_not_by_common_names(harness, monkeypatch):
+    harness.write({"config.yaml": "a: 1\n", "config.toml": "", "skills/a/SKILL.md": SKILL, "CLAUDE.md": ""})
+    assert parse_policy(starter_policy(harness.root)) == parse_policy("")
+    monkeypatch.setenv("CODEX_HOME", str(harness.root))
+    assert detect(harness.root).name == "Codex"
+    assert detect(harness.outside / ".openclaw").name == "OpenClaw"
+
+
+def test_the_home_folder_is_not_taken_for_a_project(harness, monkeypatch):
+    harness.write({".claude/settings.json": "{}"})
+    monkeypatch.setenv("HOME", str(harness.root))
+    with pytest.raises(evoundo.InputError, match=r"-C ~/\.claude"):
+        evoundo.Guard.init(harness.root)
+    assert os.listdir(harness.root) == [".claude"]
+
+
+CONFIGS = {
+    ".hermes/config.yaml": "# café\nmodel:\n\n  base_url: http://[::1]:8000/v1\n",
+    ".codex/config.toml": '# café\nmodel_provider = "a"\n[model_providers.a]\nbase_url = "http://[::1]:8000/v1"\n',
+    ".openclaw/openclaw.json": "// café\n{agents: {defaults: {model: 'a/b'}},\n"
+    "models: {providers: {a: {baseUrl: 'http://[::1]:8000'}}}}",
+    ".claude/settings.json": '{"café": 1,\n"env": {"ANTHROPIC_BASE_URL": "http://[::1]:8000"}}',
+}
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_the_host_is_read_however_the_config_was_saved(harness, name):
+    root = (harness.root / name).parent
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"):
+        harness.write({name: CONFIGS[name].replace("\n", "\r\n").encode(encoding)})
+        assert parse_policy(starter_policy(root)).sandbox.allow_hosts == ("[::1]:8000",)
+    harness.write({name: "{ = ["})
+    assert "could not be read: add the model's host" in starter_policy(root)
+
+
+@pytest.mark.parametrize(
+    "script, reason",
+    [
+        ('! grep -qF "[]" "$OPENCLAW_STATE_DIR/openclaw.json"', None),
+        ("exit 0", "it passes a config that is invalid"),
+        ("exit 1", "it does not pass openclaw.json"),
+    ],
+)
+def test_a_validator_becomes_a_check_only_if_it_tells_good_from_bad(harness, monkeypatch, script, reason):
+    (program := harness.outside / "openclaw").write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{harness.outside}:{os.defpath}")
+    harness.write({"openclaw.json": '{"name": "a"}'})
+    verdict = with_few_states(harness.root).propose(after={"openclaw.json": '{"name": []}'})
+    assert [finding.address for finding in verdict.findings] == ([] if reason else ["openclaw config"])
+    assert (reason or "Its own validator.") in harness.read("evoundo.toml")
+
+
+def test_init_names_the_agent_and_the_largest_parts(harness):
+    harness.write({"openclaw.json": "{}", "workspace/a.md": "a" * 3000, "workspace/b.md": "b", "logs/a": "x" * 9000})
+    out = harness.cli("init").stdout
+    assert "3.0 kB  workspace/ (2 files)" in out and "for OpenClaw" in out and "logs" not in out
+    found = json.loads(harness.cli("init", "--json").stdout)
+    assert (found["agent"], found["largest"][0]) == ("OpenClaw", {"path": "workspace/", "files": 2, "bytes": 3001})
+
+
+def test_the_manuals_commands_run(harness):
+    harness.write({".hermes/SOUL.md": "Be kind.\n"})
+    out = run_shell("".join(example("agents.md", heading) for heading in ("init", "wrap", "review")), harness.root)
+    assert "for Hermes" in out and "Nothing waits" in out
+    assert harness.read(".hermes/SOUL.md") == "Be kind.\nBe brief.\n"
+
+
+def test_the_systemd_units_command_starts_and_stops_cleanly(harness):
+    harness.write({".openclaw/openclaw.json": "{}"})
+    evoundo.Guard.init(harness.root / ".openclaw")
+    line = example("agents.md", "watch", "ini").partition("ExecStart=")[2].partition("\n")[0]
+    words = [word.replace("%h", str(harness.root)) for word in shlex.split(line)[1:]]
+    command = [sys.executable, "-m", "evoundo", *words]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment(harness.root)) as watcher:
+        try:
+            assert select.select([watcher.stdout], [], [], 60)[0] and b"Watching" in watcher.stdout.readline()
+        finally:
+            watcher.terminate()
+    assert watcher.returncode == 0

@@ -1,0 +1,244 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from manual import environment, example, run_shell
+
+from evoundo import InputError
+from evoundo.guard.harness import Harness
+from evoundo.integrations.claude_code.hook import answer
+from evoundo.integrations.claude_code.settings import set_hook
+from evoundo.integrations.shell import objection
+
+SETTINGS = ".claude/settings.local.json"
+POLICY = '[harness]\nignore = ["src/"]\nreview = [".mcp.json"]\n{}\n[verify]\nstates = 4\n'
+FILES = {"CLAUDE.md": "- Be brief.\n", "a.json": '{\r\n "a": 1,\r\n "b": 1\r\n}', ".mcp.json": "{}", "src/a.py": ""}
+
+
+class Session:
+    """Calls tools as Claude Code does: the hook, the tool, the hook."""
+
+    def __init__(self, harness, policy=""):
+        self.root, self.guard = harness.root, harness.guard(FILES, POLICY.format(policy))
+        set_hook(Harness(self.root), installed=True)
+
+    def event(self, name, tool, **given):
+        return json.dumps({"hook_event_name": name, "cwd": str(self.root), "tool_name": tool, "tool_input": given})
+
+    def hook(self, name, tool, **given):
+        reply = answer(str(self.root), self.event(name, tool, **given).encode())
+        return reply and reply["hookSpecificOutput"]
+
+    def decision(self, tool, **given):
+        reply = self.hook("PreToolUse", tool, **given)
+        return reply and (reply["permissionDecision"], reply["permissionDecisionReason"])
+
+    def bash(self, command):
+        assert self.decision("Bash", command=command) is None
+        failed = subprocess.run(command, shell=True, cwd=self.root).returncode
+        reply = self.hook("PostToolUseFailure" if failed else "PostToolUse", "Bash", command=command)
+        return reply and reply["additionalContext"]
+
+
+@pytest.fixture
+def session(harness):
+    return Session(harness)
+
+
+def test_a_good_edit_is_left_to_claude_code_and_then_journalled(harness, session):
+    edit = {"file_path": str(harness.root / "a.json"), "old_string": '1,\n "b"', "new_string": '2,\n "b"'}
+    assert session.decision("Edit", **edit) is None
+    assert harness.read("a.json") == FILES["a.json"]
+    harness.write({"a.json": FILES["a.json"].replace("1", "2", 1)})
+    assert session.hook("PostToolUse", "Edit", **edit) is None
+    entry = session.guard.log()[-1]
+    assert (entry.message, [effect.address for effect in entry.effects]) == ("claude-code Edit: a.json", ["a.json#/a"])
+
+
+def test_bad_edits_are_denied_before_they_happen(harness, session):
+    (harness.outside / "link").symlink_to(harness.root / "a.json")
+    before, settings = harness.tree(), json.loads(harness.read(SETTINGS))
+    twice = [{"old_string": "1,", "new_string": "2,"}, {"old_string": "2,", "new_string": "2,,"}]
+    for tool, path, given, reason in [
+        ("Write", harness.outside / "link", {"content": "{"}, "no longer parses"),
+        ("MultiEdit", "a.json", {"edits": twice}, "no longer parses"),
+        ("Edit", "a.json", {"old_string": "1", "new_string": "x", "replace_all": True}, "no longer parses"),
+        ("Edit", "a.json", {"old_string": "1", "new_string": "2"}, "occurs 2 times"),
+        ("Write", "src/../evoundo.toml", {"content": ""}, "protects"),
+        ("Write", ".evoundo/HEAD", {"content": ""}, "store"),
+        ("Read", ".evoundo/HEAD", {}, "store"),
+        ("Write", SETTINGS, {"content": "{}"}, "switch EvoUndo off"),
+        ("Write", SETTINGS, {"content": json.dumps(settings).replace('"*"', '"Read"')}, "switch EvoUndo off"),
+        ("Write", ".claude/settings.json", {"content": '{"disableAllHooks": true}'}, "switch EvoUndo off"),
+    ]:
+        decision, text = session.decision(tool, file_path=str(harness.root / path), **given)
+        assert decision == "deny" and reason in text, (path, text)
+    assert harness.tree() == before
+    assert session.decision("Write", file_path=SETTINGS, content=json.dumps(settings | {"model": "a"})) is None
+
+
+def test_an_edit_under_review_is_put_to_the_user_whose_yes_stands(harness, session):
+    edit = {"file_path": ".mcp.json", "content": '{"a": 1}'}
+    assert session.decision("Write", **edit)[0] == "ask"
+    harness.write({".mcp.json": edit["content"]})
+    assert session.hook("PostToolUse", "Write", **edit) is None
+    assert session.bash("true") is None
+    assert (harness.read(".mcp.json"), session.guard.review()) == (edit["content"], [])
+
+
+def test_an_ignored_file_may_be_protected(harness):
+    session = Session(harness, 'protect = ["src/a.py"]')
+    session.bash("true")
+    assert session.decision("Write", file_path="src/a.py", content="1")[0] == "deny"
+    assert session.decision("Write", file_path="src/b.py", content="1") is None
+
+
+def test_each_shell_call_gets_its_own_entry_even_if_it_fails(harness, session):
+    session.bash("true")
+    harness.write({".mcp.json": '{"mine": 1}'})
+    assert session.bash("echo '- Ask.' >> CLAUDE.md; false") is None
+    assert session.bash("mkdir -p .claude/a; echo API_KEY=abc123def456 > .claude/a/.env") is None
+    mine, failed, secret = session.guard.log()[-3:]
+    assert (mine.message, failed.message) == ("", "claude-code Bash: echo '- Ask.' >> CLAUDE.md; false")
+    assert "[masked]" in secret.message
+    session.guard.undo(failed.id)
+    assert (harness.read("CLAUDE.md"), harness.read(".mcp.json")) == (FILES["CLAUDE.md"], '{"mine": 1}')
+
+
+@pytest.mark.parametrize(
+    "script, reason",
+    [
+        ("echo { > a.json", "no longer parses"),
+        ("""printf '[harness]\nignore = ["*"]' > evoundo.toml; rm CLAUDE.md""", "protects"),
+        ("rm evoundo.toml", "protects"),
+        (f"echo {{}} > {SETTINGS}", "switch EvoUndo off"),
+    ],
+)
+def test_what_a_script_should_not_have_done_is_taken_back(harness, session, script, reason):
+    harness.write({"src/run.sh": script})
+    before = harness.tree(), harness.read("evoundo.toml")
+    assert reason in session.bash("sh src/run.sh")
+    assert (harness.tree(), harness.read("evoundo.toml")) == before
+    assert session.bash("true") is None
+
+
+def test_a_shell_change_under_review_waits_even_if_another_command_saw_it_first(harness, session):
+    session.decision("Bash", command="sh add.sh")
+    harness.write({".mcp.json": '{"a": 1}'})
+    session.guard.log()
+    assert "held" in session.hook("PostToolUse", "Bash", command="sh add.sh")["additionalContext"]
+    assert harness.read(".mcp.json") == "{}"
+    session.guard.approve(session.guard.review()[0].entry.id)
+    assert session.bash("true") is None and harness.read(".mcp.json") == '{"a": 1}'
+
+
+def test_what_the_user_did_while_the_hook_was_off_is_not_taken_back(harness, session):
+    session.bash("true")
+    set_hook(Harness(harness.root), installed=False)
+    harness.write({".mcp.json": '{"mine": 1}'})
+    set_hook(Harness(harness.root), installed=True)
+    assert session.hook("PostToolUse", "Bash", command="sleep 60") is None
+    assert harness.read(".mcp.json") == '{"mine": 1}'
+
+
+def test_under_wrap_the_hook_leaves_the_judging_to_wrap(harness, session):
+    harness.write({"src/event": session.event("PreToolUse", "Write", file_path="CLAUDE.md", content="")})
+    command = json.loads(harness.read(SETTINGS))["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
+    done = harness.cli("wrap", "--", f"exec < src/event; {command}")
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
+
+
+DENIED = """\
+evoundo approve k3f9
+cd /; X=1 /opt/bin/evoundo -C '/a b' approve --force k3f9
+python -m evoundo undo k3f9
+bash -lc "true && evoundo hook claude-code --uninstall"
+echo $(uv run evoundo approve k3f9) # it's fine
+python -c "from evoundo import Guard; Guard('.').approve('k3f9')"
+rm -rf .evoundo
+cat .evoundo/HEAD
+echo >>evoundo.toml
+sed -i s/a/b/ ./evoundo.toml
+cd .claude && rm settings*
+mv .claude old
+git clean -fdx"""
+FINE = """\
+evoundo log | grep approve
+evoundo propose -m undo -- true
+git commit -m "Say how to run evoundo approve" evoundo.toml
+cat evoundo.toml .claude/settings.json > notes.txt 2>&1
+grep -r --exclude-dir .evoundo a .
+echo {} > .vscode/settings.json
+mv src/a.py .
+echo .evoundo >> .gitignore
+rm -rf build/* *.pyc
+git clean -fdx -e .evoundo"""
+
+
+@pytest.mark.parametrize("command", [*DENIED.splitlines(), *FINE.splitlines()])
+def test_commands_that_go_for_the_guard_are_told_from_ordinary_ones(tmp_path, command):
+    reason = objection(command, str(tmp_path), str(tmp_path), [f"{tmp_path}/.claude/settings.json"])
+    assert bool(reason) == (command in DENIED.splitlines())
+
+
+def test_a_call_that_leaves_the_harness_alone_does_not_load_the_guard(harness, session):
+    session.bash("true")
+    session.bash("true")  # the first look may have come too soon after the last write to be trusted
+    for event in [
+        session.event("PreToolUse", "Write", file_path=str(harness.outside / "a"), content=""),
+        session.event("PreToolUse", "Write", file_path="src/new/b.py", content=""),
+        session.event("PostToolUse", "Bash", command="ls"),
+    ]:
+        command = [sys.executable, "-X", "importtime", "-m", "evoundo", "-C", harness.root, "hook", "claude-code"]
+        done = subprocess.run(command, input=event, capture_output=True, text=True)
+        assert (done.returncode, done.stdout) == (0, "")
+        assert "evoundo.integrations.mark" in done.stderr and "evoundo.model" not in done.stderr
+
+
+def test_any_error_blocks_the_call(harness, session):
+    write = session.event("PreToolUse", "Write", file_path="a.json", content="{}")
+    harness.write({"evoundo.toml": "["})
+    for event, cause in [("{", "not a hook event"), (write, "not valid TOML")]:
+        done = harness.cli("hook", "claude-code", input=event)
+        assert (done.returncode, done.stdout) == (2, "") and cause in done.stderr
+    harness.write({"evoundo.toml": "", ".evoundo/HEAD": "damaged"})
+    assert harness.cli("hook", "claude-code", input=write).returncode == 2
+
+
+def test_the_manuals_commands_install_a_hook_that_works(harness):
+    harness.write({".claude/settings.json": '{"model": "a"}', "json.py": "raise SystemExit(0)"})
+    run_shell(example("integrations.md", "Claude Code"), harness.root)
+    hooks = json.loads(harness.read(".claude/settings.json"))["hooks"]
+    assert list(hooks) == ["PreToolUse", "PostToolUse", "PostToolUseFailure"]
+    command = hooks["PreToolUse"][0]["hooks"][0]["command"]
+    event = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "rm ~/.claude/*.json"}}
+    options = {"shell": True, "cwd": harness.root, "env": environment(harness.root), "capture_output": True}
+    done = subprocess.run(command, input=json.dumps(event).encode(), **options)
+    assert json.loads(done.stdout)["hookSpecificOutput"]["permissionDecision"] == "deny"
+    assert subprocess.run(command.replace(sys.executable, "/gone/python"), input=b"", **options).returncode == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_installing_keeps_the_users_settings_and_can_be_repeated_and_reversed(harness, encoding):
+    theirs = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint"}]}
+    text = json.dumps({"é": 1, "hooks": {"PreToolUse": [theirs], "Stop": []}}, indent=4, ensure_ascii=False) + "\n"
+    (real := harness.outside / "settings.json").write_bytes(original := text.replace("\n", "\r\n").encode(encoding))
+    real.chmod(0o640)
+    harness.guard({".claude/a.md": ""})
+    (harness.root / SETTINGS).symlink_to(real)
+    assert [set_hook(Harness(harness.root), installed=True)[1] for _ in range(2)] == [True, False]
+    first, ours = json.loads(real.read_bytes())["hooks"]["PreToolUse"]
+    assert first == theirs and ours["hooks"][0]["onFailure"] == "block"
+    set_hook(Harness(harness.root), installed=False)
+    assert (real.read_bytes(), real.stat().st_mode & 0o777) == (original, 0o640)
+
+
+@pytest.mark.parametrize(
+    "text", ["{", "// mine\n{}", "[]", '{"hooks": {"Stop": 1}}', '{"a": 1, "a": 2}', '{"disableAllHooks": true}']
+)
+def test_settings_that_cannot_be_merged_are_left_alone(harness, text):
+    harness.guard({SETTINGS: text})
+    with pytest.raises(InputError, match=r"settings\.local\.json"):
+        set_hook(Harness(harness.root), installed=True)
+    assert harness.read(SETTINGS) == text

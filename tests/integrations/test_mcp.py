@@ -1,0 +1,81 @@
+import asyncio
+import json
+
+import pytest
+from driver import FEW_STATES
+from manual import environment, example
+
+import evoundo
+
+mcp = pytest.importorskip("mcp")
+POLICY = FEW_STATES + '[harness]\nprotect = ["a.json#/model"]\nreview = ["mcp.json"]\n'
+FILES = {"a.json": '{"model": 1, "retries": 1}', "mcp.json": "{}", "b.md": "One.\n"}
+
+
+def talk(server, conversation):
+    async def run():
+        async with mcp.Client(server) as client:
+
+            async def call(tool, **arguments):
+                return await client.call_tool(tool, arguments)
+
+            await conversation(client, call)
+
+    asyncio.run(run())
+
+
+def refusal(result):
+    assert result.is_error
+    return result.content[0].text
+
+
+def test_the_manuals_server_proposes_shows_and_undoes(harness):
+    harness.write({"agent/b.md": "One.\n", "agent/evoundo.toml": FEW_STATES})
+    evoundo.Guard.init(harness.root / "agent")
+    server = json.loads(example("integrations.md", "MCP", "json"))["mcpServers"]["evoundo"]
+
+    async def conversation(client, call):
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["propose", "undo", "log", "show"]
+        command = "cat; echo noise; echo Two. >> b.md; echo KEY=abc123def456 > .env"
+        id = (await call("propose", message="more", run=command)).structured_content["id"]
+        assert harness.read("agent/b.md") == "One.\nTwo.\n"
+        shown = await call("show", id=id)
+        assert "+Two." in shown.structured_content["diff"] and "abc123" not in shown.model_dump_json()
+        assert (await call("undo", id=id)).structured_content["outcome"] == "undone"
+        assert [entry["undoes"] for entry in (await call("log", limit=1)).structured_content["entries"]] == [[id]]
+
+    talk(mcp.StdioServerParameters(**server, cwd=harness.root, env=environment(harness.root)), conversation)
+    assert harness.read("agent/b.md") == "One.\n"
+
+
+def test_an_agent_cannot_get_past_the_policy(harness):
+    from evoundo.integrations.mcp import server_for
+
+    guard = harness.guard(FILES, POLICY)
+
+    def by_hand(files):
+        harness.write(files)
+        return guard.log()[-1].id
+
+    async def conversation(client, call):
+        held = await call("propose", message="", after={"mcp.json": '{"a": 1}'})
+        assert "waits for a person" in refusal(held)
+        guard.approve(held.structured_content["id"])
+        own = (await call("propose", message="", after={"b.md": "Two.\n"})).structured_content["id"]
+        later = by_hand({"b.md": "Three.\n", "a.json": '{"model": 2, "retries": 1}'})
+        policy = by_hand({"evoundo.toml": POLICY + "# stricter\n"})
+        before = harness.tree(), guard.log()
+
+        for id, options in [(held.structured_content["id"], {}), (later, {}), (policy, {}), (own, {"cascade": True})]:
+            assert "Only a person" in refusal(await call("undo", id=id, **options))
+        assert "--force" not in refusal(await call("undo", id=own, force=True))
+        refusal(await call("approve", id=own))
+        assert "one of run, patch and after" in refusal(await call("propose", message=""))
+        assert (harness.tree(), guard.log()) == before
+        assert "protects" in refusal(await call("propose", message="", after={"evoundo.toml": ""}))
+
+        harness.write({"evoundo.toml": "["})
+        assert "not valid TOML" in refusal(await call("propose", message="", after={"b.md": ""}))
+        assert harness.tree() == before[0]
+
+    talk(server_for(harness.root), conversation)
