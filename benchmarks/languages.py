@@ -20,7 +20,8 @@ from statistics import mean
 
 from rapidfuzz.distance import Indel, LCSseq
 
-from evoundo.loop.budget import Part, estimate, fit
+from evoundo.loop.budget import Part, counter_in, estimate, fit
+from evoundo.model.errors import InputError
 
 DOMAINS = ("apt", "bash", "coreutils", "diffutils", "dpkg", "findutils", "git", "grep", "make", "sed", "tar", "wget")
 LANGUAGES = ("de", "es", "vi", "ru", "ko", "ja", "zh_CN")
@@ -121,15 +122,12 @@ def survival_rows(contexts, cut, budgets, count, translated):
 
 
 def counter(name):
-    from tokenizers import Tokenizer
+    from huggingface_hub import hf_hub_download
 
     try:
-        tokenizer = Tokenizer.from_file(name) if os.path.isfile(name) else Tokenizer.from_pretrained(name)
-    except Exception as error:  # the library raises nothing narrower
-        sys.exit(f"Cannot load the tokenizer {name}: {error}\nGive a Hugging Face name, or a tokenizer.json.")
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
+        return counter_in(name if os.path.isfile(name) else hf_hub_download(name, "tokenizer.json"))
+    except (OSError, ValueError, InputError) as error:
+        sys.exit(f"Cannot load {name}: {error}\nGive a name on Hugging Face, or a tokenizer.json.")
 
 
 def main():
@@ -159,7 +157,7 @@ def main():
         print_table("Token premium, after translation", [*head, "Likeness to the English text"], rows)
 
     cutters = {
-        "Our cutter, counting by its estimate": lambda parts, budget, _: fit(parts, budget),
+        "Our cutter, counting by its estimate": lambda parts, budget, _: fit(parts, budget, estimate),
         "Our cutter, counting with the tokenizer": lambda parts, budget, _: fit(parts, budget, count),
         **{f"`{command}`": partial(compressed, command) for command in args.compressor},
     }

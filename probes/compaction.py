@@ -39,6 +39,7 @@ def main(args: list[str]) -> int:
 
     now, faults = watched(), unmatched([*options.paths, *options.facts])
     facts = [*options.fact, *_listed(options.facts)]
+    faults += [(path, "lists no fact") for path in options.facts if os.path.isfile(path) and not _listed([path])]
     if not (now or options.paths):
         faults.append((".", "has no prompt or memory that is known by its name; name the files in args"))
     # The guard puts the old version of each file that the mutation changed there.
@@ -107,9 +108,10 @@ def _lines(path: str) -> list[str]:
     if start.startswith(b"SQLite format 3\0"):
         texts = _cells(path)
     elif b"\0" in start and json.detect_encoding(start).startswith("utf-8"):
+        print(f"not checked: {path} is binary")
         texts = []
     else:
-        texts = _values(path, read(path))
+        texts = _values(path.lower(), read(path))
     lines = (line.strip("-*+ \t") for text in texts for line in unicodedata.normalize("NFKC", text).splitlines())
     return list(filter(None, lines))
 

@@ -8,10 +8,11 @@ from collections.abc import Callable
 import click
 
 from evoundo.cli.terminal import say, say_json
-from evoundo.guard.erase import HARNESS, Consent, Erasure
+from evoundo.guard.erase import HARNESS, RUN_FILE, Consent, Erasure
 from evoundo.model.text import plural
 
 _SHOWN = 10
+_NO_ENTRY = "Erased only what no entry needs."
 
 
 def run_erasure(erase: Callable[[Consent], Erasure], *, dry_run: bool, yes: bool, as_json: bool) -> None:
@@ -24,7 +25,8 @@ def run_erasure(erase: Callable[[Consent], Erasure], *, dry_run: bool, yes: bool
     if as_json:
         say_json(erasure.to_json())
     elif erasure.erased:
-        say(f"Erased the content of {plural(len(erasure.entries), 'entry')}. Freed {erasure.freed / 1e6:,.1f} MB.")
+        lost = f"Erased the content of {plural(len(erasure.entries), 'entry')}." if erasure.entries else _NO_ENTRY
+        say(f"{lost} Freed {erasure.freed / 1e6:,.1f} MB.")
     else:
         say("Nothing was erased.")
     if not (erasure.erased or dry_run):
@@ -39,7 +41,10 @@ def _list(erasure: Erasure, *, err: bool) -> None:
             for entry in entries:
                 say(f"  {entry.time[:10]}  {entry.kind:8}  {entry.title}", err=err)
     for name in erasure.files:
-        say(f"{name} may quote this content, and is deleted too. `evoundo audit` makes it again.", err=err)
+        after = (
+            "`evoundo evolve` then starts a new run" if name.endswith(RUN_FILE) else "`evoundo audit` makes it again"
+        )
+        say(f"{name} may quote this content, and is deleted too. {after}.", err=err)
     for each in erasure.stays[:_SHOWN]:
         way = "Edit or delete the file, then" if each.needed_by == HARNESS else "To erase that too,"
         say(f"A copy stays: {each.needed_by} has it at {each.path}. {way} run `evoundo forget` on that path.", err=err)

@@ -27,6 +27,7 @@ from evoundo.store.records import Records, blobs_in
 
 HARNESS = "the harness"
 _AUDIT_FILES = "audit.duckdb*"  # an audit of the journal quotes its diffs
+RUN_FILE = "evolve.json"  # a saved run quotes its evaluator's output
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,17 +61,20 @@ class Erasure:
 Consent = Callable[[Erasure], bool]
 
 
-def gc(harness: Harness, consent: Consent, older_than: timedelta | None = None) -> Erasure:
-    """Erases what no entry needs and the changes that were refused; with `older_than`, also older accepted ones."""
+def gc(harness: Harness, consent: Consent, older_than: timedelta | None = None, *, rejected: bool = False) -> Erasure:
+    """Erases what no entry needs. Only on request does it give up rejected changes, or any of a certain age."""
     scan = harness.look()
     entries = list(harness.store.entries())
     waiting = {entry.id for entry in journal.waiting(entries)}
+    approved = {entry.resolves for entry in entries if entry.decision == "accepted"}
     now = datetime.now(UTC)
 
     def is_spent(page: Page) -> bool:
-        if page.entry.decision != "accepted":
-            return page.entry.id not in waiting and any(page.delta.parts())
-        return older_than is not None and now - datetime.fromisoformat(page.entry.time) >= older_than
+        entry = page.entry
+        is_old = older_than is not None and now - datetime.fromisoformat(entry.time) >= older_than
+        if entry.decision == "accepted" or entry.id in approved:
+            return is_old
+        return (rejected or is_old) and entry.id not in waiting and any(page.delta.parts())
 
     pages = [page for page in harness.store.pages(scan.snapshot) if not page.entry.erased and is_spent(page)]
     return _erase(harness, pages, (), consent, forgetting=False)
@@ -151,9 +155,10 @@ def _erase(
 ) -> Erasure:
     secrets = Secrets(harness.scope)
     with suppress(MachineError):  # erasing must work on damaged content: it is the way to be rid of that
-        secrets.learn(harness.store.snapshot().state)
-    gives_up = forgetting or any(page.entry.decision == "accepted" for page in pages)
-    files = sorted(path for path in harness.store.folder.glob(_AUDIT_FILES) if gives_up and path.is_file())
+        secrets = harness.past_secrets(harness.store.snapshot().state)
+    files = sorted(harness.store.folder.glob(_AUDIT_FILES)) if forgetting or pages else []
+    files = [path for path in files if path.is_file()]
+    files += harness.store.folder.glob(RUN_FILE) if forgetting else ()
     names = tuple(str(path.relative_to(harness.root)) for path in files)
     erasure = secrets.masked(Erasure(tuple(page.entry for page in reversed(pages)), stays, names))
     if not consent(erasure):
@@ -162,13 +167,13 @@ def _erase(
         size = sweep.size_of(harness.store)
         for path in files:
             path.unlink(missing_ok=True)
-        sweep.erase(harness.store, {page.entry.id: _remnant(page.entry, forgetting) for page in pages})
+        sweep.erase(harness.store, {page.entry.id: _remnant(page.entry, forgetting, secrets) for page in pages})
         return replace(erasure, erased=True, freed=max(0, size - sweep.size_of(harness.store)))
 
 
-def _remnant(entry: Entry, forgetting: bool) -> Entry:
+def _remnant(entry: Entry, forgetting: bool, secrets: Secrets) -> Entry:
     """The journal still says who changed which files when. Commands, findings and places in files may quote content."""
-    message = "(forgotten)" if forgetting else entry.message
+    message = "(forgotten)" if forgetting else secrets.mask(entry.message)
     effects = dict.fromkeys(
         Effect(journal.file_of(effect.address), "modified") if "#" in effect.address else effect
         for effect in entry.effects

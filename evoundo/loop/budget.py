@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
+from evoundo.formats.encoding import printable
+from evoundo.model.errors import InputError
+
+_TOKENIZER = "EVOUNDO_TOKENIZER"
 _LEAST = 24  # no part is cut to less content than this many Latin letters hold
 _HEAD = 2 / 3  # the rest is taken from the end, where a command's output says what went wrong
 _JOINER = "\u200d"
@@ -46,12 +52,15 @@ def estimate(text: str) -> int:
     return sum(math.ceil(len(run[0]) * rates[(run.lastindex or 1) - 1]) for run in _RUN.finditer(text))
 
 
-def fit(parts: Sequence[Part], tokens: int, count: Callable[[str], int] = estimate) -> str:
+def fit(parts: Sequence[Part], tokens: int, count: Callable[[str], int] | None = None) -> str:
     """The parts in order, as "label: text", with the middle of the longest ones cut out and marked.
 
     Each part that is cut keeps the same amount of content, not of tokens, so a costly language does not pay for the
     others. The result passes the budget only if the labels, the kept parts and a few words of each other part do.
+    Unless `count` is given, the tokenizer in $EVOUNDO_TOKENIZER counts, or else the estimate.
     """
+    if count is None:
+        count = counter_in(path) if (path := os.environ.get(_TOKENIZER)) else estimate
 
     def at(level: float) -> str:
         return "\n".join(_labelled(part.label, part.text if part.keep else _cut(part.text, level)) for part in parts)
@@ -66,6 +75,21 @@ def fit(parts: Sequence[Part], tokens: int, count: Callable[[str], int] = estima
         middle = (fits + too_much) // 2
         fits, too_much = (middle, too_much) if count(at(middle)) <= tokens else (fits, middle)
     return at(fits)
+
+
+@cache
+def counter_in(path: str) -> Callable[[str], int]:
+    """Counts with the tokenizer that is saved in this file."""
+    try:
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_file(path)
+    except Exception as error:  # the library raises nothing narrower
+        hint = f"${_TOKENIZER} takes the path of a tokenizer.json, and needs the package `tokenizers`."
+        raise InputError(f"The tokenizer {path} cannot be used: {error}.", hint) from None
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return lambda text: len(tokenizer.encode(printable(text), add_special_tokens=False))
 
 
 def _labelled(label: str, text: str) -> str:

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evoundo.loop.budget import Part, estimate, fit
+from evoundo.model.errors import InputError
 
 MARK = re.compile(r"\[… (\d+) characters cut …\]")
 SENTENCES = {
@@ -54,8 +55,18 @@ def test_a_letter_is_not_parted_from_its_marks(cluster):
         assert not unicodedata.combining(tail[0])
 
 
-def test_a_tokenizer_may_do_the_counting():
-    assert 90 < len(fit([Part("", "x" * 500)], 100, count=len)) <= 100
+def test_the_users_tokenizer_does_the_counting(tmp_path, monkeypatch):
+    tokenizers = pytest.importorskip("tokenizers")
+    text, tokenizer = SENTENCES["Chinese"] * 200, tokenizers.ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator([text], show_progress=False)
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    estimated = fit([Part("", text)], 100)
+    monkeypatch.setenv("EVOUNDO_TOKENIZER", str(tmp_path / "tokenizer.json"))
+    counted = fit([Part("", text)], 100)
+    assert 90 < len(tokenizer.encode(counted)) <= 100 and len(counted) > 5 * len(estimated)
+    monkeypatch.setenv("EVOUNDO_TOKENIZER", str(tmp_path))
+    with pytest.raises(InputError, match="EVOUNDO_TOKENIZER"):
+        fit([Part("", text)], 100)
 
 
 @given(st.text(min_size=1).filter(str.strip), st.integers(1, 300), st.integers(0, 400))

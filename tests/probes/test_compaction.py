@@ -87,6 +87,7 @@ def test_facts(harness):
 def test_a_check_that_sees_nothing_fails(harness):
     assert "name the files in args" in faults(harness, {}, {"a.md": "text"})[0]
     assert "no file matches" in faults(harness, {}, {}, "a.md", "--facts=none.txt")[0]
+    assert faults(harness, {}, {"none.txt": "\n"}, "a.md", "--facts=none.txt") == ["none.txt: lists no fact"]
 
 
 def test_the_guard_gives_the_probe_the_old_file_and_lets_an_undo_take_a_language_back(harness):

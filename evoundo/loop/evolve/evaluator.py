@@ -17,7 +17,7 @@ _SAVED_TOKENS, _LINE_TOKENS, _MOST_FAILING = 4000, 150, 8
 _FAILING_VALUE = re.compile(r"(?i)^fault: |\b(expected|actual)\b|^E {3}")
 
 
-def measure(harness: Harness, id: str, evaluator: str, timeout: float) -> Measurement:
+def measure(harness: Harness, id: str, evaluator: str, timeout: float, secrets: Secrets) -> Measurement:
     with harness.live.locked(harness.scope) as scan:
         state = state_of(harness.store)
     commands = [("the evaluator", Command(evaluator, timeout))]
@@ -26,7 +26,7 @@ def measure(harness: Harness, id: str, evaluator: str, timeout: float) -> Measur
         for probe in harness.policy.probes
         if probe.role == "check"
     ]
-    secrets = harness.secrets(scan.state)
+    secrets.learn(scan.state)
     with harness.sandbox(scan) as sandbox:
         first, *checks = (_reading(name, sandbox.run(command, scan.state), secrets) for name, command in commands)
     return Measurement(id, state, first, tuple(checks))

@@ -9,6 +9,7 @@ from functools import cached_property
 from evoundo.guard import journal
 from evoundo.guard.harness import Harness
 from evoundo.loop.budget import Part, fit
+from evoundo.loop.environment import as_secret_file
 from evoundo.loop.evolve.orders import ACTIONS, Instruction, Order
 from evoundo.loop.evolve.progress import Limits, Measurement, Progress, Reading, Step
 from evoundo.model.entry import Entry
@@ -30,10 +31,13 @@ class Packet:
     secrets: Secrets
 
     @classmethod
-    def gather(cls, harness: Harness, goal: str, limits: Limits, progress: Progress) -> Packet:
+    def gather(
+        cls, harness: Harness, goal: str, limits: Limits, progress: Progress, withheld: dict[str, str]
+    ) -> Packet:
         with harness.live.locked(harness.scope) as scan:
             entries, state = journal.since(harness.store, progress.since), state_of(harness.store)
-        return cls(goal, limits, tuple(progress.steps), tuple(reversed(entries)), state, harness.secrets(scan.state))
+        secrets = harness.secrets(scan.state).learn(as_secret_file(withheld))
+        return cls(goal, limits, tuple(progress.steps), tuple(reversed(entries)), state, secrets)
 
     @cached_property
     def measurements(self) -> list[Measurement]:
@@ -52,7 +56,8 @@ class Packet:
     def undoable(self) -> list[str]:
         """The worker's changes that still stand. What a person did meanwhile is not the controller's to take back."""
         own = {step.entry for step in self.steps if step.action == "advance"}
-        return [e.id for e in self.entries if e.id in own and e.decision == "accepted" and e.id not in self.undone]
+        standing = (e for e in self.entries if e.decision == "accepted" and not (e.erased or e.id in self.undone))
+        return [entry.id for entry in standing if entry.id in own]
 
     @property
     def rounds_left(self) -> int:

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
+from evoundo.guard.erase import RUN_FILE
 from evoundo.guard.harness import Harness
 from evoundo.loop.client import Usage
 from evoundo.loop.evolve.orders import Order
@@ -20,7 +21,6 @@ from evoundo.model.proposal import MAX_COMMAND
 from evoundo.store import disk
 
 FORMAT_VERSION = 1
-FILE = "evolve.json"
 _RESTART = "Add --restart to start a new run. The journal keeps what the old one changed."
 
 
@@ -118,12 +118,12 @@ def only_run(harness: Harness) -> Iterator[None]:
 def save(harness: Harness, progress: Progress) -> None:
     """Under the store's lock, since whoever takes that clears away unfinished drafts."""
     data = json.dumps({"version": FORMAT_VERSION, **asdict(progress)}).encode()
-    harness.write(lambda _: disk.replace_file(harness.store.folder / FILE, data))
+    harness.write(lambda _: disk.replace_file(harness.store.folder / RUN_FILE, data))
 
 
 def resumable(harness: Harness, task: Task) -> Progress | None:
     """The saved run, if it is of this task. An unfinished run of another task is never dropped unasked."""
-    path = harness.store.folder / FILE
+    path = harness.store.folder / RUN_FILE
     try:
         data = json.loads(path.read_bytes())
         if (version := data.pop("version")) != FORMAT_VERSION:

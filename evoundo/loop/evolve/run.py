@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from evoundo.guard.commit import settle
 from evoundo.guard.harness import Harness
 from evoundo.guard.propose import judge
 from evoundo.guard.undo import undo
-from evoundo.loop.client import BudgetSpent, Client, Endpoint
+from evoundo.loop.client import KEY_VARIABLE, BudgetSpent, Client, Endpoint
+from evoundo.loop.environment import secret_variables
 from evoundo.loop.evolve import workers
 from evoundo.loop.evolve.controllers import Controller, by_model, by_rules, uncontrolled
 from evoundo.loop.evolve.evaluator import measure
@@ -146,7 +148,7 @@ class _Loop:
             work = workers.run_command(harness, scan, self.task.worker, brief, round, self.limits.timeout)
         else:
             assert self.client, "a task without a worker's command needs an endpoint"
-            work = workers.ask_model(harness, scan, self.client, brief, self.limits.packet_tokens)
+            work = workers.ask_model(harness, scan, self.client, brief, packet, self._withheld)
         self.progress.claims_done = work.claims_done
         if work.proposal is None:
             outcome = f"The worker's answer cannot be used. {work.fault}" if work.fault else "Nothing was changed."
@@ -157,7 +159,8 @@ class _Loop:
         return Step(self._number, order, f"The guard {verdict.decision} {verdict.id}.", entry=verdict.id)
 
     def _verify(self, order: Order) -> Step:
-        measurement = measure(self.harness, f"v{self._number}", self.task.evaluator, self.limits.timeout)
+        secrets = self._packet().secrets
+        measurement = measure(self.harness, f"v{self._number}", self.task.evaluator, self.limits.timeout, secrets)
         return Step(self._number, order, f"{result_of(measurement.evaluator).capitalize()}.", measurement=measurement)
 
     def _undo(self, order: Order) -> Step:
@@ -195,7 +198,11 @@ class _Loop:
         settings = harness.policy.harness
         settings = replace(settings, protect=(*settings.protect, *self.progress.protected))
         harness.policy, harness.scope = replace(harness.policy, harness=settings), Scope(settings)
-        return Packet.gather(harness, self.task.goal, self.limits, self.progress)
+        return Packet.gather(harness, self.task.goal, self.limits, self.progress, self._withheld)
+
+    @cached_property
+    def _withheld(self) -> dict[str, str]:
+        return secret_variables(self.client.endpoint.key_variable if self.client else KEY_VARIABLE)
 
     @property
     def _number(self) -> int:

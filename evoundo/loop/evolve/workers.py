@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from evoundo.live import Scan
 from evoundo.loop.answers import json_object
 from evoundo.loop.budget import Part, fit
 from evoundo.loop.client import Client
+from evoundo.loop.evolve.packet import Packet
 from evoundo.model import address
 from evoundo.model.errors import InputError
 from evoundo.model.proposal import Proposal
@@ -54,15 +55,18 @@ def run_command(harness: Harness, scan: Scan, command: str, brief: str, round: i
     return Work(Proposal(run=command), replace(run, witness=State()), claims_done)
 
 
-def ask_model(harness: Harness, scan: Scan, client: Client, brief: str, tokens: int) -> Work:
-    secrets = harness.secrets(scan.state)
-    files = fit(list(_files(harness, scan.state, brief, secrets)), _FILE_BUDGETS * tokens)
+def ask_model(
+    harness: Harness, scan: Scan, client: Client, brief: str, packet: Packet, withheld: Iterable[str]
+) -> Work:
+    """`withheld` are the environment's variables that a command of the model must not get."""
+    secrets = packet.secrets
+    files = fit(list(_files(harness, scan.state, brief, secrets)), _FILE_BUDGETS * packet.limits.packet_tokens)
     messages = [{"role": "system", "content": _RULES}, {"role": "user", "content": f"{files}\n\n{brief}"}]
     answer = json_object(client.ask(messages, schema={"type": "object", "properties": _FIELDS}), _FIELDS)
     if answer is None:
         return Work(fault="It holds no JSON object with edits, run or done.")
     try:
-        return Work(_proposal(answer, scan.state, secrets), claims_done=answer.get("done") is True)
+        return Work(_proposal(answer, scan.state, secrets, withheld), claims_done=answer.get("done") is True)
     except InputError as error:
         return Work(fault=secrets.mask(f"{error.message} {error.hint}"))
 
@@ -86,7 +90,7 @@ def _files(harness: Harness, state: State, brief: str, secrets: Secrets) -> Iter
         yield Part(f"[… {len(paths) - _MOST_FILES} more files cut …]", "")
 
 
-def _proposal(answer: dict[str, Any], state: State, secrets: Secrets) -> Proposal | None:
+def _proposal(answer: dict[str, Any], state: State, secrets: Secrets, withheld: Iterable[str]) -> Proposal | None:
     after: dict[str, bytes] = {}
     edits = answer.get("edits") or []
     for edit in edits if isinstance(edits, list) else [edits]:
@@ -98,10 +102,12 @@ def _proposal(answer: dict[str, Any], state: State, secrets: Secrets) -> Proposa
             case _:
                 raise InputError("An edit needs path, old and new, each as text.")
     after = {path: data for path, data in after.items() if data != state.read(path)}
-    if not (after or answer.get("run")):
+    if not ((run := answer.get("run") or None) or after):
         return None
+    if isinstance(run, str) and (names := [name for name in withheld if name.isascii() and name.isidentifier()]):
+        run = f"unset {' '.join(names)}\n{run}"
     message = shorten(secrets.mask(str(answer.get("message") or "")), 200)
-    return Proposal.from_json({"after": after or None, "run": answer.get("run") or None, "message": message})
+    return Proposal.from_json({"after": after or None, "run": run, "message": message})
 
 
 def _edited(path: str, data: bytes, old: str, new: str) -> bytes:

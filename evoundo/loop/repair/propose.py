@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
@@ -12,14 +11,13 @@ from evoundo.guard.commit import settle
 from evoundo.guard.harness import Harness
 from evoundo.guard.propose import Echo, judge, seed_or_new, unrecorded
 from evoundo.loop.client import BudgetSpent, Client, Endpoint, ModelError, Usage
+from evoundo.loop.environment import as_secret_file, secret_variables
 from evoundo.loop.repair.amendment import FIELDS, fields_of
 from evoundo.loop.repair.examiner import Examiner, beyond_repair
 from evoundo.loop.repair.frozen import FrozenSandbox
 from evoundo.loop.repair.prompt import Prompt, Settings
 from evoundo.loop.repair.rounds import Outcome, Round, rounds
 from evoundo.model.proposal import Proposal
-from evoundo.model.secrets import Secrets
-from evoundo.model.state import State
 from evoundo.model.text import plural
 from evoundo.model.verdict import Finding, Verdict
 from evoundo.verify import Judgement, Options
@@ -63,8 +61,8 @@ def propose_with_repair(
     on_round: Callable[[Attempt], None] = lambda attempt: None,
 ) -> tuple[Verdict, Repair]:
     """One entry is journalled: the repaired proposal, or else the first one with its first verdict."""
-    scan, seed, withheld = harness.look(), seed_or_new(seed), _secret_variables(endpoint.key_variable)
-    secrets = harness.secrets(scan.state).learn(_as_secret_file(withheld))
+    scan, seed, withheld = harness.look(), seed_or_new(seed), secret_variables(endpoint.key_variable)
+    secrets = harness.secrets(scan.state).learn(as_secret_file(withheld))
     with (
         Client(endpoint) as client,
         FrozenSandbox(proposal, scan.state, harness.policy.sandbox, harness.scope, scan, withheld) as sandbox,
@@ -124,16 +122,3 @@ def _credited(judgement: Judgement, repair: Repair, model: str) -> Judgement:
     written = " and ".join(f"`{name}`" for name in FIELDS if name in repair.rounds[-1].fields) or "last answer"
     note = f"The model {model} wrote the proposal's {written} in a repair, and nobody has read that."
     return replace(judgement, verdict=replace(judgement.verdict, not_checked=(*judgement.verdict.not_checked, note)))
-
-
-def _secret_variables(key_variable: str) -> dict[str, str]:
-    secrets = Secrets()
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name == key_variable or secrets.mask_at(f"environment#/{name}", value) != value
-    }
-
-
-def _as_secret_file(variables: dict[str, str]) -> State:
-    return State.of({".env": b"".join(b"SECRET=" + os.fsencode(value) + b"\n" for value in variables.values())})

@@ -97,3 +97,12 @@ def test_a_models_edit_keeps_the_encoding_and_never_writes_a_mask(agent, encodin
         agent.evolve(endpoint=Endpoint(server.url, "scripted"), limits=Limits(3))
     assert "café\napi_key: [masked]" in server.said(0) and "X=1" not in agent.harness.read(".env")
     assert (agent.harness.root / "a.md").read_bytes() == text.replace("café", "thé\r\nlait").encode(encoding)
+
+
+def test_a_secret_in_the_environment_reaches_neither_the_model_nor_its_command(agent, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "Quokka77-lantern")
+    agent.evaluator = 'echo "saw $SHOP_TOKEN"; false'
+    with ModelServer({"run": 'echo "got $SHOP_TOKEN" > got.txt'}) as server:
+        agent.evolve(endpoint=Endpoint(server.url, "scripted"), limits=Limits(1))
+    assert "saw [masked]" in server.said(0) and agent.harness.read("got.txt") == "got \n"
+    assert "Quokka77" not in agent.harness.read(".evoundo/evolve.json")

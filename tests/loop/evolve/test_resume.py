@@ -91,3 +91,11 @@ def test_a_saved_run_that_cannot_be_read(agent, saved, error):
         agent.evolve("true")
     agent.evolve("true", restart=True)
     assert os.stat(agent.harness.root / ".evoundo/evolve.json").st_mode & 0o077 == 0
+
+
+def test_forgetting_a_file_drops_the_saved_output_that_quotes_it(agent):
+    agent.evaluator = "cat steps.txt; false"
+    agent.evolve("echo private >> steps.txt")
+    assert "private" in agent.harness.read(".evoundo/evolve.json")
+    assert "starts a new run" in agent.harness.cli("forget", "steps.txt").stdout
+    assert not (agent.harness.root / ".evoundo/evolve.json").exists()

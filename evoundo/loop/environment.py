@@ -1,0 +1,22 @@
+"""The secrets in the environment, which a model's command does not get and a model is not told."""
+
+from __future__ import annotations
+
+import os
+
+from evoundo.model.secrets import Secrets
+from evoundo.model.state import State
+
+
+def secret_variables(key_variable: str) -> dict[str, str]:
+    secrets = Secrets()
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name == key_variable or secrets.mask_at(f"environment#/{name}", value) != value
+    }
+
+
+def as_secret_file(variables: dict[str, str]) -> State:
+    """For `Secrets.learn`."""
+    return State.of({".env": b"".join(b"SECRET=" + os.fsencode(value) + b"\n" for value in variables.values())})
