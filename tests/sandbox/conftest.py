@@ -1,21 +1,31 @@
 import os
+from functools import cache
 
 import pytest
 from sandboxes import Bench
 
-from evoundo.sandbox import overlay
+from evoundo.model.policy import SandboxSettings
+from evoundo.sandbox import chosen, overlay
+
+
+@cache
+def why_not(name):
+    if name != "docker":
+        return None if chosen(SandboxSettings(name)) else f"this machine has no {name} backend: see `evoundo doctor`"
+    if not os.environ.get("EVOUNDO_TEST_IMAGE"):
+        return "needs a Docker engine: set EVOUNDO_TEST_IMAGE to an image that has Python, or see .ci/docker-engine"
+    return None
 
 
 @pytest.fixture(params=["namespaces", "copy", "docker"])
 def backend(request, monkeypatch):
     monkeypatch.delenv("EVOUNDO_BACKEND", raising=False)
-    if request.param.endswith("large"):  # a large harness gets no snapshot
+    name, _, large = request.param.partition(",")
+    if reason := why_not(name):
+        pytest.skip(reason)
+    if large:  # a large harness gets no snapshot
         monkeypatch.setattr(overlay, "SMALL_HARNESS", 0)
-    if request.param == "docker" and not os.environ.get("EVOUNDO_TEST_IMAGE"):
-        pytest.skip(
-            "needs a Docker engine: set EVOUNDO_TEST_IMAGE to an image that has Python, or see .ci/docker-engine"
-        )
-    return request.param.partition(",")[0]
+    return name
 
 
 @pytest.fixture

@@ -81,7 +81,7 @@ def test_an_unknown_backend_or_a_bad_allowance_is_named(home_folder, monkeypatch
         open_sandbox(SandboxSettings(), Scope())
 
 
-@pytest.mark.parametrize("backend", ["namespaces", "copy"])
+@pytest.mark.parametrize("backend", ["namespaces", "copy"], indirect=True)
 def test_an_ordinary_user_needs_no_privilege_and_gains_none(backend):
     import_all("evoundo.sandbox")
 

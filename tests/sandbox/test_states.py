@@ -173,13 +173,13 @@ def test_a_command_sees_the_scan_although_the_live_folder_has_moved(bench):
     assert (run.output, changed(run)) == ("oldold", {"written": b"old+", "created": b"mine"})
 
 
-def test_a_large_harness_has_no_unchanged_file_read(home_folder, monkeypatch):
-    with Bench(home_folder, "namespaces") as bench:
-        bench.open({f"f{number}": str(number) for number in range(overlay.SMALL_HARNESS + 1)})
-        opened, plain = [], Content.open
-        monkeypatch.setattr(Content, "open", lambda content: opened.append(content) or plain(content))
-        run = bench.quiet("cat f7; echo >> f8", bench.scan.state.with_files({"f9": b"drifted"}))
-        assert run.output == "7" and len(opened) <= 3
+@pytest.mark.parametrize("backend", ["namespaces"], indirect=True)
+def test_a_large_harness_has_no_unchanged_file_read(bench, monkeypatch):
+    bench.open({f"f{number}": str(number) for number in range(overlay.SMALL_HARNESS + 1)})
+    opened, plain = [], Content.open
+    monkeypatch.setattr(Content, "open", lambda content: opened.append(content) or plain(content))
+    run = bench.quiet("cat f7; echo >> f8", bench.scan.state.with_files({"f9": b"drifted"}))
+    assert run.output == "7" and len(opened) <= 3
 
 
 def rows(inode, tmp_path):
