@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -89,9 +90,11 @@ def print_undone(undone: Undone, *, forced: bool = False) -> None:
         say(f"Would undo {ids}. Nothing was changed.")
     elif undone.effects:
         say(coloured("undone"), " ", (ids, "bold"), f", as entry {undone.id}")
+    else:
+        say("Nothing was changed.")
     print_effects(undone.effects)
     if undone.conflicts:
-        say("Overridden:" if forced else "Kept as it is now:")
+        say("Forced past these conflicts:" if forced else "Kept as it is now:")
     for obstacle in undone.conflicts:
         _print_obstacle(obstacle, err=False)
     for warning in undone.warnings:
@@ -104,9 +107,10 @@ def print_entry(entry: Entry, note: str = "") -> None:
     what = coloured(entry.decision, 8) if entry.kind == "mutation" else f"{entry.kind:8}"
     places = ", ".join(effect.address for effect in entry.effects[:2])
     places += f" and {len(entry.effects) - 2} more" if len(entry.effects) > 2 else ""
-    text = f"{one_line(entry.message)}  " if entry.message else ""
+    text, places = (f"  {part}" if part else "" for part in (one_line(entry.message), one_line(places, 100)))
     time = entry.time[:16].replace("T", " ")
-    say((entry.id, "bold"), f"  {time}  ", what, f"  {text}", (one_line(places, 100), "dim"), (note, "yellow"))
+    note += "  (erased)" if entry.erased else ""
+    say((entry.id, "bold"), f"  {time}  ", what, text, (places, "dim"), (note, "yellow"))
 
 
 def print_details(details: Details) -> None:
@@ -120,7 +124,7 @@ def print_details(details: Details) -> None:
     facts = {
         "time": entry.time,
         "command": entry.proposal and entry.proposal.run,
-        "states": ", ".join(f"{count} {kind}" for kind, count in kinds.items()),
+        "states": textwrap.fill(", ".join(f"{count} {kind}" for kind, count in kinds.items()), 100),
         "seed": entry.verdict and str(entry.verdict.seed),
         "undoes": ", ".join(entry.undoes),
         "answers": entry.resolves,

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evoundo import planner
-from evoundo.guard.harness import Harness, timestamp, with_rows
+from evoundo.guard.harness import Harness, with_rows
 from evoundo.live import Scan
-from evoundo.model.change import Change, Obstacle
-from evoundo.model.entry import Entry
+from evoundo.model.change import Change, Obstacle, OnConflict
+from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import Database, Folder, State
@@ -31,7 +31,7 @@ def settle(harness: Harness, judged: Scan, proposal: Proposal, judgements: Seque
         secrets = harness.secrets(scan.state, *(part.change for part in parts))
         verdicts = [secrets.masked(replace(part.verdict, id=harness.store.new_id())) for part in parts]
         records = [
-            Stored(entry_of(verdict, proposal, part), part.change, part.witness, part.untracked)
+            Stored(entry_of(verdict, proposal, part), part.change, part.witness, part.untracked, judged.time)
             for verdict, part in zip(verdicts, parts, strict=True)
         ]
         untracked = parts[-1].untracked if verdicts[0].decision == "accepted" else {}
@@ -42,13 +42,14 @@ def settle(harness: Harness, judged: Scan, proposal: Proposal, judgements: Seque
 
 
 def entry_of(verdict: Verdict, proposal: Proposal | None, judgement: Judgement) -> Entry:
+    """`verdict` is masked. The effects are not: conflicts and `blame` are traced by their addresses."""
     return Entry(
         verdict.id,
         "mutation",
         timestamp(),
         verdict.decision,
         verdict.message,
-        verdict.effects,
+        judgement.verdict.effects,
         verdict,
         proposal,
         judgement.plan,
@@ -56,12 +57,19 @@ def entry_of(verdict: Verdict, proposal: Proposal | None, judgement: Judgement) 
     )
 
 
-def rebased(harness: Harness, scan: Scan, judgement: Judgement, proposal: Proposal | None, state: State) -> Judgement:
+def rebased(
+    harness: Harness,
+    scan: Scan,
+    judgement: Judgement,
+    proposal: Proposal | None,
+    state: State,
+    on_conflict: OnConflict = "raise",
+) -> Judgement:
     """The same effect on `state`, with addresses and plan as they are there. Raises Conflict."""
     old = judgement.change
     state = with_rows(scan, state, old.paths)
-    outcome = planner.carry(old, state)
-    if outcome.conflicts:
+    outcome = planner.carry(old, state, on_conflict)
+    if outcome.conflicts and (on_conflict == "raise" or outcome.state == state):
         raise Conflict(outcome.conflicts)
     change = Change(state, outcome.state)
     if old.paths and not change.paths:
@@ -74,15 +82,15 @@ def rebased(harness: Harness, scan: Scan, judgement: Judgement, proposal: Propos
             raise Conflict([Obstacle(path, "is where the changed file lives now, and the policy guards it")])
     supplied = judgement.plan is None or (proposal is not None and judgement.plan == proposal.plan)
     plan = judgement.plan if supplied and effects == judgement.verdict.effects else None
-    if judgement.plan is not None and plan is None:
+    if plan is None and (judgement.plan is not None or outcome.conflicts):
         plan = planner.plan(change)
     return replace(judgement, change=change, plan=plan, verdict=replace(judgement.verdict, effects=effects))
 
 
-def broken_by(harness: Harness, scan: Scan, change: Change, *, scored: bool = True) -> list[Finding]:
+def broken_by(harness: Harness, scan: Scan, change: Change) -> list[Finding]:
     """The files that stop parsing and the checks that stop passing."""
     with harness.sandbox(scan) as sandbox:
-        return regressions(change, policy=harness.policy, sandbox=sandbox, scored=scored)[0]
+        return regressions(change, policy=harness.policy, sandbox=sandbox)[0]
 
 
 def _has_moved(judged: Scan, scan: Scan, parts: Sequence[Judgement]) -> bool:

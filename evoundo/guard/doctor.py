@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evoundo.guard.harness import Harness
+from evoundo.live import Scan
 from evoundo.model.errors import MachineError
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import Command
@@ -29,14 +30,17 @@ def diagnose(root: Path | None) -> Diagnosis:
         if root:
             harness = Harness(root)
             settings, problems = harness.policy.sandbox, harness.store.problems()
-            failing = _failing_probes(harness) if chosen(settings) and not problems else []
+            if not problems:
+                scan = harness.look()
+                failing = _failing_probes(harness, scan) if chosen(settings) else []
     except MachineError as error:
         problems = [str(error)]
-    return Diagnosis(chosen(settings), tuple(survey(settings)), root and str(root), tuple(problems), tuple(failing))
+    folder = str(root) if root else None
+    return Diagnosis(chosen(settings), tuple(survey(settings)), folder, tuple(problems), tuple(failing))
 
 
-def _failing_probes(harness: Harness) -> list[str]:
-    scan, failing = harness.look(), []
+def _failing_probes(harness: Harness, scan: Scan) -> list[str]:
+    failing = []
     with harness.sandbox(scan) as sandbox:
         for probe in harness.policy.probes:
             run = sandbox.run(Command(command_for(probe), harness.policy.verify.timeout), scan.state)

@@ -76,7 +76,7 @@ class Guard:
     def tool(self, function: Callable[Concatenate[Path, _P], _R]) -> Callable[_P, _R]:
         """Decorates a self-editing tool, plain or async, so that each call is a transaction.
 
-        The first parameter gets the private copy's path. A call that is not accepted raises Refused.
+        The first parameter, after `self`, gets the copy's path. A call that is not accepted raises Refused.
         """
         return guarded(function, self.transaction)
 
@@ -100,9 +100,15 @@ class Guard:
         """The held changes that wait for a person, oldest first."""
         return overview.review(self._harness())
 
-    def approve(self, id: str, *, force: bool = False) -> Verdict:
-        """Applies a held change, or with `force` a rejected one, to the harness as it is now. May raise Conflict."""
-        return review.approve(self._harness(), id, force=force)
+    def approve(self, id: str, *, force: bool = False, keep_later: bool = False, overwrite: bool = False) -> Verdict:
+        """Applies a held change, or with `force` a rejected one, to the harness as it is now.
+
+        Later work in the way raises Conflict, unless `keep_later` or `overwrite` says which side wins there.
+        """
+        if keep_later and overwrite:
+            raise InputError("Keep-later and overwrite are two different ways on.", "Choose one of them.")
+        on_conflict: OnConflict = "force" if overwrite else "keep-later" if keep_later else "raise"
+        return review.approve(self._harness(), id, force=force, on_conflict=on_conflict)
 
     def reject(self, id: str) -> Entry:
         return review.reject(self._harness(), id)

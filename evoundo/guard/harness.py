@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
-from datetime import UTC, datetime
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from evoundo.live import Live, Moved, Scan
+from evoundo.live.places import place_of
+from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
 from evoundo.model.scope import Scope
-from evoundo.model.secrets import Secrets
-from evoundo.model.state import Database, State
+from evoundo.model.secrets import MAX_FILE, Secrets
+from evoundo.model.state import Database, File, State
 from evoundo.sandbox import Sandbox, open_sandbox
+from evoundo.store.records import inodes_of
 
 _T = TypeVar("_T")
 _ATTEMPTS = 8
@@ -55,10 +57,28 @@ class Harness:
         return open_sandbox(self.policy.sandbox, self.scope, scan)
 
     def secrets(self, state: State, *changes: Change) -> Secrets:
-        """Knows the secrets of `state`, and those that the changes wrote or removed."""
-        secrets = Secrets(self.scope).learn(state)
+        """Knows the secrets of `state`, those that the changes wrote or removed, and those that a command can read
+        besides: in the environment, and in ignored files at the top, where agents keep their rotating tokens."""
+        paths = (path for change in changes for path in change.paths)
+        secrets = Secrets(self.scope).learn(state, paths).learn_variables(os.environ)
         for change in changes:
             secrets.learn_from(change)
+        for name in os.listdir(self.root):
+            if name not in state and secrets.holds_secrets(name):
+                with suppress(OSError), place_of(self.root, name) as place:
+                    secrets.learn_file(name, place.read(MAX_FILE) or b"", state)
+        return secrets
+
+    def past_secrets(self, state: State, *changes: Change) -> Secrets:
+        """Also those that have been rotated, which an old message or command may quote. It walks the journal."""
+        secrets = self.secrets(state, *changes)
+        for page in self.store.pages():
+            paths = {address.split(e.address)[0] for e in page.entry.effects if secrets.is_secret(e.address)}
+            for side in (page.delta.before, page.delta.after) if paths else ():
+                for path, inode in inodes_of({path: side.get(path) for path in paths}, self.store.objects).items():
+                    if isinstance(inode, File) and inode.content.size <= MAX_FILE:
+                        with suppress(MachineError):  # one damaged version must not hide the whole journal
+                            secrets.learn_file(path, inode.content.read(), state)
         return secrets
 
 
@@ -92,7 +112,3 @@ def with_rows(scan: Scan, state: State, paths: Iterable[str]) -> State:
     """`state` with an image of each live database among `paths`."""
     unread = [path for path in paths if isinstance(inode := state.get(path), Database) and inode.content is None]
     return state.edit({path: scan.read_database(path) for path in unread})
-
-
-def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

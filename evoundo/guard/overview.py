@@ -50,7 +50,7 @@ class Details:
 
 def log(harness: Harness) -> list[Entry]:
     state = harness.look().state
-    return harness.secrets(state).masked(list(harness.store.entries())[::-1])
+    return harness.past_secrets(state).masked(list(harness.store.entries())[::-1])
 
 
 def status(harness: Harness) -> Status:
@@ -60,7 +60,7 @@ def status(harness: Harness) -> Status:
     sizes = [inode.content.size for inode in state.values() if isinstance(inode, File)]
     databases = sum(isinstance(inode, Database) for inode in state.values())
     waiting = tuple(entry.id for entry in journal.waiting(entries))
-    latest = harness.secrets(state).masked(tuple(entries[:5][::-1]))
+    latest = harness.past_secrets(state).masked(tuple(entries[:5][::-1]))
     unread = tuple(sorted(scan.unread))
     return Status(str(harness.root), len(sizes), sum(sizes), databases, len(entries), waiting, latest, unread)
 
@@ -80,9 +80,9 @@ def _details(harness: Harness, state: State, entry: Entry) -> Details:
     try:
         change = harness.store.load(entry.id).change
         # The harness of that day may have held secrets that have been rotated since.
-        secrets = harness.secrets(state, change).learn(change.before)
+        secrets = harness.past_secrets(state, change).learn(change.before)
         diff = planner.diff(change, secrets)
     except MachineError as error:
-        secrets, diff = harness.secrets(state), f"No diff: {error.message}"
+        secrets, diff = harness.past_secrets(state), f"No diff: {error.message}"
     answer = next((other.id for other in later if other.resolves == entry.id), None)
     return Details(secrets.masked(entry), diff, journal.undone_by(later).get(entry.id), answer)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -14,29 +16,30 @@ from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
-from evoundo.model.state import Database, State
-from evoundo.sandbox import Sandbox
-from evoundo.verify import run_supplied_undo
+from evoundo.model.state import Database, Folder, State
+from evoundo.model.verdict import Finding
+from evoundo.sandbox import Sandbox, chosen
+from evoundo.verify import regressions, run_supplied_undo
 
 _UNVERIFIED = "Its own undo command could not be used, so only its files were put back. Later data may be left behind."
+_UNCHECKED = "No sandbox works here, so the checks were not run on the result. `evoundo doctor` says why."
 
 
 class Reversal:
-    """`later` is the journal after the oldest entry that will be undone, newest first."""
+    """`later` is the journal after the target, newest first."""
 
-    def __init__(self, harness: Harness, scan: Scan, sandbox: Sandbox, later: Sequence[Entry]) -> None:
-        self._harness, self._scan, self._sandbox = harness, scan, sandbox
+    def __init__(self, harness: Harness, scan: Scan, sandbox: Sandbox, target: Entry, later: Sequence[Entry]) -> None:
+        self._harness, self._scan, self._sandbox, self.target = harness, scan, sandbox, target
+        self._later = [entry for entry in later if entry.decision == "accepted"]
         self.load = cache(harness.store.load)
         self._obstacles_in = cache(self._obstacles_in_past)
         self._age = {entry.id: age for age, entry in enumerate(later)}
-        # An entry and its undo cancel out, so neither is to blame for anything.
-        undone = journal.undone_by(later)
+        # An entry and its undo cancel out, so neither is to blame, unless the undo left a part.
+        self._undone = undone = journal.undone_by(later)
         self._standing = [
             entry
-            for entry in later
-            if entry.decision == "accepted"
-            and entry.id not in undone
-            and not (entry.undoes and self._age.keys() >= set(entry.undoes))
+            for entry in self._later
+            if entry.id not in undone and not (entry.undoes and self._age.keys() >= set(entry.undoes))
         ]
 
     def revert_all(self, entries: Sequence[Entry], on_conflict: OnConflict = "raise") -> tuple[Change, Outcome]:
@@ -45,48 +48,95 @@ class Reversal:
         total = Outcome(start)
         for entry in entries:
             step = self._revert(entry, total.state, on_conflict)
-            suspects = [e for e in self._standing if self._older(entry, e) and e not in entries]
-            conflicts = [replace(found, by=self._responsible(entry, found, suspects)) for found in step.conflicts]
+            conflicts = self.beyond_reach(entry)
+            taken = {_path(found) for found in conflicts}
+            conflicts += [
+                replace(found, by=self._responsible(entry, found, entries))
+                for found in step.conflicts
+                if _path(found) not in taken
+            ]
             total = Outcome(step.state, (*total.conflicts, *conflicts), (*total.warnings, *step.warnings))
             if conflicts and on_conflict == "raise":
                 break
         return Change(start, total.state), total
 
-    def in_the_way_of(self, target: Entry) -> list[Entry]:
-        """The target and the later entries that must go with it, newest first. No entry goes without need."""
-        entries = [target]
+    def in_the_way_of(self, needed: Sequence[Entry]) -> list[Entry]:
+        """The `needed` entries and the later ones that must go with them, newest first. No entry goes without need."""
+        entries = self._in_order({entry.id for entry in needed})
         while conflicts := self.revert_all(entries)[1].conflicts:
             if not (blockers := {obstacle.by for obstacle in conflicts if obstacle.by}):
                 return entries
-            entries = [*(entry for entry in self._standing if entry in entries or entry.id in blockers), target]
-        for spared in entries[:-1]:
+            entries = self._in_order({*blockers, *(entry.id for entry in entries)})
+        for spared in [entry for entry in entries if entry not in needed]:
             fewer = [entry for entry in entries if entry is not spared]
             if not self.revert_all(fewer)[1].conflicts:
                 entries = fewer
         return entries
 
-    def left_part(self, target: Entry, undo: str) -> bool:
-        """Whether that undo kept later work in place of some of the target, which may therefore be undone again."""
-        return bool(not target.undone_by_command and self._obstacles_in(target.id, undo, True))
+    def broken_by(self, change: Change) -> tuple[list[Finding], tuple[str, ...]]:
+        """The files that stop parsing and the checks that stop passing, and a warning if no check could run."""
+        policy = self._harness.policy
+        try:
+            return regressions(change, policy=policy, sandbox=self._sandbox, scored=False)[0], ()
+        except MachineError:
+            if chosen(policy.sandbox):
+                raise
+        return regressions(change, policy=replace(policy, probes=()), sandbox=self._sandbox)[0], (_UNCHECKED,)
+
+    def first_to_depend_on(self, entries: Sequence[Entry]) -> Entry | None:
+        """The entry since which undoing these breaks something. A check names no place, so the past is bisected."""
+
+        def breaks_after(moment: Entry) -> bool:
+            change = self.load(moment.id).change
+            rows = [path for path in change.paths if isinstance(change.after.get(path), Database)]
+            state = then = change.after.edit({path: self._scan.state.get(path) for path in rows})
+            for entry in entries:
+                state = state if self._older(moment, entry) else self._by_plan(entry.id, state).state
+            return bool(self.broken_by(Change(then, state))[0])
+
+        moments = [self.target, *(e for e in reversed(self._standing) if e not in entries)]
+        try:
+            first = bisect_left(moments, True, key=breaks_after)
+        except MachineError:  # a moment was erased, or its database is gone
+            return None
+        return moments[first] if 0 < first < len(moments) else None
+
+    def beyond_reach(self, entry: Entry) -> list[Obstacle]:
+        """What no undo can put back, and what only looks gone because the scan leaves it out."""
+        stored = self.load(entry.id)
+        lost = [Obstacle(place, "was a database, of which no copy is kept") for place in entry.lost]
+        return lost + [
+            Obstacle(address.join(path), "is ignored now, so the guard leaves it alone")
+            for path in stored.change.paths
+            if not isinstance(stored.change.after.get(path), Folder | None) and self._harness.scope.ignored(path)
+            if os.path.lexists(self._harness.root / path)
+        ]
+
+    def left_part(self, entry: Entry, undo: str) -> bool:
+        """Whether that undo kept later work in place of some of the entry, which may therefore be undone again."""
+        return bool(not entry.undone_by_command and self._obstacles_in(entry.id, undo, True))
+
+    def _in_order(self, ids: set[str]) -> list[Entry]:
+        return [entry for entry in (*self._later, self.target) if entry.id in ids]
 
     def _older(self, entry: Entry, other: Entry) -> bool:
-        return self._age.get(entry.id, len(self._age)) > self._age[other.id]
+        return self._age.get(entry.id, len(self._age)) > self._age.get(other.id, len(self._age))
 
     def _revert(self, entry: Entry, state: State, on_conflict: OnConflict) -> Outcome:
         stored = self.load(entry.id)
         if not (entry.undone_by_command and entry.proposal):
             return self._by_plan(entry.id, state, on_conflict)
-        outcome = run_supplied_undo(
-            entry.proposal,
-            stored.change,
-            stored.witness,
-            entry.carries,
-            state,
-            policy=self._harness.policy,
-            sandbox=self._sandbox,
-        )
-        if not outcome.conflicts or on_conflict == "raise":
-            return outcome
+        given = entry.proposal, stored.change, stored.witness, entry.carries, state
+        try:
+            outcome = run_supplied_undo(*given, policy=self._harness.policy, sandbox=self._sandbox)
+            if not outcome.conflicts or on_conflict == "raise":
+                return outcome
+        except MachineError as error:
+            if chosen(self._harness.policy.sandbox):
+                raise
+            if on_conflict == "raise":
+                hint = "Run `evoundo doctor`, or add --keep-later to put only its files back."
+                raise MachineError(f"{entry.id} is undone by its own command. {error.message}", hint) from None
         outcome = self._by_plan(entry.id, state, on_conflict)
         return replace(outcome, warnings=(_UNVERIFIED, *outcome.warnings))
 
@@ -95,14 +145,21 @@ class Reversal:
         plan = planner.plan(stored.change) if stored.entry.plan is None else stored.entry.plan
         return planner.revert(plan, stored.change, state, on_conflict)
 
-    def _responsible(self, entry: Entry, obstacle: Obstacle, suspects: Sequence[Entry]) -> str | None:
-        """The newest entry that made the obstacle what it is.
+    def _responsible(self, entry: Entry, obstacle: Obstacle, going: Sequence[Entry]) -> str | None:
+        """The newest entry that made the obstacle what it is, among those that are not `going` already.
 
         Addresses shift as lists grow and files move, so the undo is tried just before and just after each suspect.
         The journal has no past rows of a database; there, and where that trial names nobody, the address decides.
         """
         files = {journal.file_of(place) for place in (obstacle.address, *journal.addresses(entry))}
-        near = [suspect for suspect in suspects if any(journal.touches(suspect, file) for file in files)]
+        standing = {suspect.id for suspect in self._standing}
+        near = [
+            suspect
+            for suspect in self._later
+            if self._older(entry, suspect) and suspect not in going
+            if any(journal.touches(suspect, file) for file in files)
+            if suspect.id in standing or ((undo := self._undone.get(suspect.id)) and self.left_part(suspect, undo))
+        ]
         if not isinstance(self._scan.state.get(address.split(obstacle.address)[0]), Database):
             for suspect in near:
                 before, after = (self._obstacles_in(entry.id, suspect.id, side) for side in (False, True))

@@ -7,19 +7,27 @@ from dataclasses import replace
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.commit import broken_by, entry_of, rebased
-from evoundo.guard.harness import Harness, timestamp
+from evoundo.guard.harness import Harness, with_rows
 from evoundo.live import Scan
-from evoundo.model.change import Change, Obstacle
-from evoundo.model.entry import Entry
+from evoundo.model.change import Change, Obstacle, OnConflict
+from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, InputError
 from evoundo.model.scope import is_reserved
+from evoundo.model.secrets import Secrets
 from evoundo.model.verdict import Verdict
 from evoundo.store import Stored
 from evoundo.verify import Judgement
 
+_AFRESH = "Propose it again on the harness as it is now."
+_WAYS_ON = {
+    "raise": "Add --keep-later to apply only the rest, or --overwrite to put it over the later work.",
+    "keep-later": f"No part of it is left to apply. {_AFRESH}",
+    "force": _AFRESH,
+}
 
-def approve(harness: Harness, id: str, *, force: bool = False) -> Verdict:
-    """`force` overrides the verdict and the checks, never later work: a merge that conflicts raises Conflict."""
+
+def approve(harness: Harness, id: str, *, force: bool = False, on_conflict: OnConflict = "raise") -> Verdict:
+    """`force` overrides the verdict and the checks. It overrides later work only where the verdict named that work."""
 
     def attempt(scan: Scan) -> Verdict:
         entry, verdict, is_waiting = _refused(harness, id)
@@ -36,17 +44,19 @@ def approve(harness: Harness, id: str, *, force: bool = False) -> Verdict:
             raise InputError(f"{entry.title} changed no file, so there is nothing to apply.", "Propose it afresh.")
         plan = entry.plan if entry.plan is not None or entry.undone_by_command else planner.plan(stored.change)
         judgement = Judgement(verdict, stored.change, plan, untracked, entry.carries, stored.witness)
+        how = "force" if on_conflict == "raise" and force and _was_named(scan, judgement, secrets) else on_conflict
         try:
-            judgement = rebased(harness, scan, judgement, entry.proposal, scan.state)
-            if not force and (broken := broken_by(harness, scan, judgement.change)):
-                raise Conflict(Obstacle(found.address, f"would be broken: {found.message}") for found in broken)
+            judgement = rebased(harness, scan, judgement, entry.proposal, scan.state, how)
         except Conflict as conflict:
-            obstacles = secrets.masked(conflict.conflicts)
-            hint = "Nothing was changed. Propose it again on the harness as it is now."
-            raise Conflict(obstacles, f"Cannot approve {entry.title}: {obstacles[0]}.", hint) from None
+            raise _conflict(entry, conflict.conflicts, _WAYS_ON[how], secrets) from None
+        if not force and (broken := broken_by(harness, scan, judgement.change)):
+            obstacles = tuple(Obstacle(found.address, f"would be broken: {found.message}") for found in broken)
+            raise _conflict(entry, obstacles, "Add --force to apply it all the same.", secrets)
         verdict = secrets.masked(replace(judgement.verdict, id=harness.store.new_id(), decision="accepted"))
         approval = replace(entry_of(verdict, entry.proposal, judgement), resolves=entry.id)
-        harness.live.commit(scan, [Stored(approval, judgement.change, stored.witness)], untracked)
+        # No undo brings back an ignored file, so one that was written while the change waited is left alone.
+        judged = replace(scan, time=stored.scanned, images={})
+        harness.live.commit(scan, [Stored(approval, judgement.change, stored.witness)], untracked, judged=judged)
         return verdict
 
     return harness.write(attempt)
@@ -60,9 +70,22 @@ def reject(harness: Harness, id: str) -> Entry:
         message = f"reject {entry.id} {entry.message}".rstrip()
         answer = Entry(harness.store.new_id(), "mutation", timestamp(), "rejected", message, resolves=entry.id)
         harness.live.commit(scan, [Stored(answer, Change(scan.state, scan.state))])
-        return answer
+        return harness.secrets(scan.state).masked(answer)
 
     return harness.write(attempt)
+
+
+def _was_named(scan: Scan, judgement: Judgement, secrets: Secrets) -> bool:
+    """Whether the change was rejected as stale, and all that is in its way is as the verdict showed it."""
+    if not (named := {(found.address, found.actual) for found in judgement.verdict.findings if found.kind == "stale"}):
+        return False
+    conflicts = planner.carry(judgement.change, with_rows(scan, scan.state, judgement.change.paths)).conflicts
+    return all((obstacle.address, obstacle.now) in named for obstacle in secrets.masked(conflicts))
+
+
+def _conflict(entry: Entry, obstacles: tuple[Obstacle, ...], way_on: str, secrets: Secrets) -> Conflict:
+    obstacles, entry = secrets.masked((obstacles, entry))
+    return Conflict(obstacles, f"Cannot approve {entry.title}: {obstacles[0]}.", f"Nothing was changed. {way_on}")
 
 
 def _refused(harness: Harness, id: str) -> tuple[Entry, Verdict, bool]:

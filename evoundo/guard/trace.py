@@ -31,6 +31,7 @@ def blame(harness: Harness, place: str) -> Iterator[Blame]:
     path, inner = address.split(place)
     place = address.join(path := address.checked_path(path), inner)
     state, found = harness.look().state, False
+    secrets = harness.past_secrets(state)
     for entry in harness.store.entries():
         if not journal.touches(entry, journal.file_of(place)):
             continue
@@ -42,7 +43,7 @@ def blame(harness: Harness, place: str) -> Iterator[Blame]:
         by_value = inner and any(isinstance(side.get(path), File) for side in sides)
         if before != after if by_value else journal.touches(entry, place):
             found = True
-            yield harness.secrets(state, change).masked(Blame(entry, place, before, after))
+            yield secrets.learn_from(change).masked(Blame(entry, place, before, after))
     exists = path in state and (not inner or isinstance(state[path], Database) or planner.value_at(state, place))
     if not (found or exists):
         raise InputError(
@@ -57,7 +58,7 @@ def bisect(harness: Harness, text: str, report: Callable[[Entry | None, bool], N
     `report` hears of each trial: the entry after which it ran (None: before the first), and whether it passed.
     """
     scan = harness.look()
-    secrets = harness.secrets(scan.state)
+    secrets = harness.past_secrets(scan.state)
     changed = (entry for entry in harness.store.entries() if entry.decision == "accepted" and entry.effects)
     entries = list(takewhile(lambda entry: not entry.erased, changed))
 

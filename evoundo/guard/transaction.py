@@ -64,24 +64,29 @@ class Transaction:
 def guarded(function: Callable[..., Any], begin: Callable[[str], Transaction]) -> Callable[..., Any]:
     """`function` with its first parameter bound to a transaction's view, and hidden from its signature."""
     signature = inspect.signature(function)
-    if not signature.parameters:
-        raise InputError(f"{function.__name__} has no parameter for the harness.", "Its first one gets that Path.")
-    view, *rest = signature.parameters.values()
+    name = getattr(function, "__name__", "tool")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InputError(f"{name} is a generator, so it would edit after its transaction has ended.", "Return a list.")
+    parameters = list(signature.parameters.values())
+    bound = int(bool(parameters) and parameters[0].name in ("self", "cls"))
+    if len(parameters) <= bound:
+        raise InputError(f"{name} has no parameter for the harness.", "Its first one, after `self`, gets that Path.")
+    view = parameters.pop(bound)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        with begin(function.__name__) as transaction:
-            result = function(transaction.path, *args, **kwargs)
+        with begin(name) as transaction:
+            result = function(*args[:bound], transaction.path, *args[bound:], **kwargs)
         return _if_accepted(transaction, result)
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        async with begin(function.__name__) as transaction:
-            result = await function(transaction.path, *args, **kwargs)
+        async with begin(name) as transaction:
+            result = await function(*args[:bound], transaction.path, *args[bound:], **kwargs)
         return _if_accepted(transaction, result)
 
     # Agent frameworks build a tool's schema from these two.
     tool: Any = functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
-    tool.__signature__ = signature.replace(parameters=rest)
-    tool.__annotations__ = {name: kind for name, kind in function.__annotations__.items() if name != view.name}
+    tool.__signature__ = signature.replace(parameters=parameters)
+    tool.__annotations__ = {key: kind for key, kind in inspect.get_annotations(function).items() if key != view.name}
     return tool  # type: ignore[no-any-return]
 
 

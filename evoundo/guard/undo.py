@@ -8,13 +8,13 @@ from dataclasses import replace
 from evoundo import planner
 from evoundo.formats import syntax_error
 from evoundo.guard import journal
-from evoundo.guard.commit import broken_by
-from evoundo.guard.harness import Harness, timestamp
+from evoundo.guard.harness import Harness
+from evoundo.guard.propose import opaque_databases
 from evoundo.guard.reversal import Reversal
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
-from evoundo.model.entry import Entry
+from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, InputError
 from evoundo.model.secrets import Secrets
 from evoundo.model.verdict import Undone
@@ -35,29 +35,54 @@ def undo(
     def attempt(scan: Scan) -> Undone:
         target, later = _standing_for(harness, id)
         with harness.sandbox(scan) as sandbox:
-            reversal = Reversal(harness, scan, sandbox, later)
+            reversal = Reversal(harness, scan, sandbox, target, later)
             by = journal.undone_by(later).get(target.id)
             if by and not reversal.left_part(target, by):
                 return Undone(by, "undone", (target.id,), warnings=(f"{target.id} was already undone by {by}.",))
-            entries = reversal.in_the_way_of(target) if cascade else [target]
-            change, outcome = reversal.revert_all(entries, on_conflict)
+            entries, change, outcome, broken = _rehearsed(reversal, cascade, on_conflict, permit)
         secrets = harness.secrets(scan.state, change, *(reversal.load(entry.id).change for entry in entries))
+        secrets.learn(scan.state, (address.split(obstacle.address)[0] for obstacle in outcome.conflicts))
+        if target.lost and not reversal.load(target.id).change.paths:
+            raise _conflict(target, outcome.conflicts, [], secrets, "Restore it from a backup of your own.")
         if outcome.conflicts and on_conflict == "raise":
-            raise _conflict(target, outcome.conflicts, secrets)
-        if permit:
-            permit(change)
-        broken = _rehearse(harness, scan, change)
-        if broken and not (on_conflict == "force" and _may_force(broken, reversal.load(target.id).change, change)):
-            raise _conflict(target, broken, secrets)
-        result = secrets.masked(_result(entries, change, replace(outcome, conflicts=(*outcome.conflicts, *broken))))
+            ways = ["--keep-later to undo only the rest"]
+            ways += ["--force to put the old state back"] * (outcome.conflicts[0] not in reversal.beyond_reach(target))
+            raise _conflict(target, outcome.conflicts, ways, secrets)
+        may_force = _may_force(broken, reversal.load(target.id).change, change)
+        if broken and not (on_conflict == "force" and may_force):
+            by_hand = f"Edit the file yourself: `evoundo show {target.id}` has the diff."
+            raise _conflict(target, broken, ["--force to undo it all the same"] * may_force, secrets, by_hand)
+        result = _result(entries, change, replace(outcome, conflicts=(*outcome.conflicts, *broken)))
         if dry_run:
-            return replace(result, diff=planner.diff(change, secrets))
+            return replace(secrets.masked(result), diff=planner.diff(change, secrets))
         message = f"undo {target.id} {target.message}".rstrip()
         entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, result.effects)
         harness.live.commit(scan, [Stored(replace(entry, plan=planner.plan(change), undoes=result.undoes), change)])
-        return replace(result, id=entry.id)
+        return secrets.masked(replace(result, id=entry.id))
 
     return harness.write(attempt)
+
+
+def _rehearsed(
+    reversal: Reversal, cascade: bool, on_conflict: OnConflict, permit: Callable[[Change], None] | None
+) -> tuple[list[Entry], Change, Outcome, tuple[Obstacle, ...]]:
+    """The entries to undo, what that gives, and what it would break."""
+    needed = [reversal.target]
+    while True:
+        entries = reversal.in_the_way_of(needed) if cascade else needed
+        change, outcome = reversal.revert_all(entries, on_conflict)
+        if outcome.conflicts and on_conflict == "raise":
+            return entries, change, outcome, ()
+        if permit:
+            permit(change)
+        findings, warnings = reversal.broken_by(change)
+        dependent = reversal.first_to_depend_on(entries) if findings and on_conflict == "raise" else None
+        if not (cascade and dependent):
+            break
+        needed = [dependent, *needed]
+    by = dependent.id if dependent else None
+    broken = (Obstacle(f.address, f"would be broken by the undo: {f.message}", now=f.actual, by=by) for f in findings)
+    return entries, change, replace(outcome, warnings=(*outcome.warnings, *warnings)), tuple(broken)
 
 
 def _standing_for(harness: Harness, id: str) -> tuple[Entry, list[Entry]]:
@@ -74,14 +99,7 @@ def _standing_for(harness: Harness, id: str) -> tuple[Entry, list[Entry]]:
     )
 
 
-def _rehearse(harness: Harness, scan: Scan, change: Change) -> list[Obstacle]:
-    return [
-        Obstacle(finding.address, f"would be broken by the undo: {finding.message}", now=finding.actual)
-        for finding in broken_by(harness, scan, change, scored=False)
-    ]
-
-
-def _may_force(broken: list[Obstacle], original: Change, change: Change) -> bool:
+def _may_force(broken: tuple[Obstacle, ...], original: Change, change: Change) -> bool:
     """Force overrides a failing check. It leaves a file unparsable only if that is how the entry found it."""
     for path in {address.split(obstacle.address)[0] for obstacle in broken}.intersection(change.paths):
         old, new = original.before.read(path), change.after.read(path)
@@ -93,12 +111,16 @@ def _may_force(broken: list[Obstacle], original: Change, change: Change) -> bool
 def _result(entries: list[Entry], change: Change, outcome: Outcome) -> Undone:
     idle = () if change.paths or outcome.conflicts else ("All of it had been put back already.",)
     ids = tuple(entry.id for entry in entries)
-    return Undone(None, "undone", ids, planner.effects(change), outcome.conflicts, (*outcome.warnings, *idle))
+    warnings = (*outcome.warnings, *opaque_databases(change), *idle)
+    return Undone(None, "undone", ids, planner.effects(change), outcome.conflicts, warnings)
 
 
-def _conflict(target: Entry, obstacles: tuple[Obstacle, ...] | list[Obstacle], secrets: Secrets) -> Conflict:
-    first = (obstacles := secrets.masked(tuple(obstacles)))[0]
-    blockers = ", ".join(dict.fromkeys(obstacle.by for obstacle in obstacles if obstacle.by))
-    ways = [f"--cascade to undo {blockers} too"] if blockers else []
-    ways += ["--keep-later to undo only the rest", "or --force to put the old state back"]
-    return Conflict(obstacles, f"Cannot undo {target.title}: {first}.", f"Nothing was changed. Add {', '.join(ways)}.")
+def _conflict(
+    target: Entry, obstacles: tuple[Obstacle, ...], ways: list[str], secrets: Secrets, otherwise: str = ""
+) -> Conflict:
+    obstacles, target = secrets.masked((obstacles, target))
+    if blockers := ", ".join(dict.fromkeys(obstacle.by for obstacle in obstacles if obstacle.by)):
+        ways = [f"--cascade to undo {blockers} too", *ways]
+    ways = [*ways[:-1], f"or {ways[-1]}"] if len(ways) > 1 else ways
+    way_on = f"Add {', '.join(ways)}." if ways else otherwise
+    return Conflict(obstacles, f"Cannot undo {target.title}: {obstacles[0]}.", f"Nothing was changed. {way_on}")

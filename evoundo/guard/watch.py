@@ -9,19 +9,22 @@ from dataclasses import dataclass, replace
 from threading import Event
 
 from evoundo.guard import journal
+from evoundo.guard.commit import broken_by
 from evoundo.guard.harness import Harness
-from evoundo.guard.propose import judge, unrecorded
+from evoundo.guard.propose import judge
 from evoundo.guard.undo import undo
 from evoundo.live import Scan
+from evoundo.model.change import Change
 from evoundo.model.entry import Entry
-from evoundo.model.errors import EvoUndoError
+from evoundo.model.errors import Conflict, EvoUndoError
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.scope import SIDECARS
 from evoundo.model.state import Database
-from evoundo.model.verdict import Verdict
+from evoundo.model.verdict import Finding, Verdict
 
 _BROKEN = frozenset({"syntax", "check"})
+_LOST = "This database is gone, and the guard has no copy of it."
 _LONGEST_WAIT = 60  # seconds; a file that is never quiet must not keep the others out of the journal
 _TICK_MS = 100
 
@@ -38,7 +41,8 @@ class Watcher:
     def __init__(self, harness: Harness, *, undo_broken: bool = False, settle: float = 1.0) -> None:
         self._harness, self._undo_broken, self._settle = harness, undo_broken, settle
         self._scan = harness.look()
-        self._last = next((entry.id for entry in harness.store.entries()), None)
+        # What was edited while nobody watched is judged too, or a restart would let it through.
+        self._last = next((entry.id for entry in harness.store.entries() if entry != self._scan.outside), None)
 
     def events(self, stop: Event | None = None) -> Iterator[Seen | EvoUndoError | None]:
         """None first, once no edit can be missed; then each entry, and each error that the watch outlived."""
@@ -52,6 +56,7 @@ class Watcher:
             rust_timeout=_TICK_MS,
             yield_on_timeout=True,
             stop_event=stop,
+            ignore_permission_denied=True,
         )
         for tick, changes in enumerate(ticks):
             now = time.monotonic()
@@ -78,7 +83,11 @@ class Watcher:
             self._harness = Harness(self._harness.root, self._harness.live)
         except EvoUndoError as error:  # the last policy that could be read stays in force
             yield error
-        self._scan = scan = self._harness.look()
+        try:
+            self._scan = scan = self._harness.look()
+        except EvoUndoError as error:  # a full disk, say: the next scan journals what this one could not
+            yield error
+            return
         while fresh := journal.since(self._harness.store, self._last):
             for entry in reversed(fresh):
                 self._last = entry.id
@@ -92,10 +101,24 @@ class Watcher:
             yield Seen(self._harness.secrets(scan.state).masked(entry))
             return
         change = self._harness.store.load(entry.id).change
-        judgement = judge(
-            self._harness, scan, Proposal(message=entry.message), observed=Run(change.before, change.after)
-        )
-        verdict = unrecorded(self._harness, scan, judgement, entry.id)
-        yield Seen(replace(entry, effects=verdict.effects), verdict)
+        run = Run(change.before, change.after)
+        verdict = judge(self._harness, scan, Proposal(message=entry.message), observed=run).verdict
+        if lost := [Finding("not-restored", place, _LOST) for place in entry.lost]:
+            findings = (*lost, *verdict.findings)
+            verdict = replace(verdict, decision="rejected", recoverability="irreversible", findings=findings)
+        yield self._harness.secrets(scan.state, change).masked(Seen(entry, replace(verdict, id=entry.id)))
         if self._undo_broken and any(finding.kind in _BROKEN for finding in verdict.findings):
-            undo(self._harness, entry.id)
+            self._take_back(entry, change)
+
+    def _take_back(self, entry: Entry, change: Change) -> None:
+        """The agent has gone on meanwhile. It may have mended the fault, or written over it with another."""
+        scan = self._harness.look()
+        without = scan.state.edit({path: change.before.get(path) for path in change.paths})
+        faults = {finding.kind for finding in broken_by(self._harness, scan, Change(without, scan.state))}
+        try:
+            if faults & _BROKEN:
+                undo(self._harness, entry.id)
+        except Conflict:
+            if "syntax" not in faults:
+                raise
+            undo(self._harness, entry.id, on_conflict="force")

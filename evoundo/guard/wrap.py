@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from evoundo import planner
+from evoundo.guard import journal
 from evoundo.guard.commit import settle
 from evoundo.guard.harness import Harness
-from evoundo.guard.propose import judge, unrecorded
+from evoundo.guard.propose import judge, seed_or_new, unrecorded
 from evoundo.live import Scan
+from evoundo.model.change import Change
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Command, Run
-from evoundo.model.verdict import Verdict
+from evoundo.model.verdict import Finding, Recoverability, Verdict
 from evoundo.verify import Judgement
 
 _MAX_PARTS = 32  # each part is verified on its own, so a run that touched more lands as one entry
@@ -23,7 +25,28 @@ def wrap(harness: Harness, agent: str, *, message: str = "", all_hosts: bool = F
     scan = harness.look()
     with harness.sandbox(scan) as sandbox:
         run = sandbox.run(Command(agent, None, wrapped=True, all_hosts=all_hosts), scan.state)
-    whole = judge(harness, scan, proposal, observed=run)
+    newest, seed = next((entry.id for entry in harness.store.entries()), None), seed_or_new(None)
+    try:
+        return _settled(harness, scan, proposal, run, seed)
+    except (Exception, KeyboardInterrupt) as error:
+        # The run may be hours of work, and the view that held it is gone. Its seed tells if it was journalled already.
+        seeds = {entry.verdict.seed for entry in journal.since(harness.store, newest) if entry.verdict}
+        if run.before == run.after or seed in seeds:
+            raise
+        return settle(harness, scan, proposal, [_unjudged(proposal, run, error)])
+
+
+def _unjudged(proposal: Proposal, run: Run, error: BaseException) -> Judgement:
+    cause = "It was interrupted." if isinstance(error, KeyboardInterrupt) else str(error) or repr(error)
+    change = Change(run.before, run.after)
+    findings = (*run.escapes, Finding("missing-evidence", "", f"The run could not be verified and committed. {cause}"))
+    recoverability: Recoverability = "irreversible" if run.escapes else "unknown"
+    verdict = Verdict("", "rejected", recoverability, proposal.message, planner.effects(change), findings)
+    return Judgement(verdict, change, None, run.untracked)
+
+
+def _settled(harness: Harness, scan: Scan, proposal: Proposal, run: Run, seed: int) -> list[Verdict]:
+    whole = judge(harness, scan, proposal, observed=run, seed=seed)
     if whole.verdict.decision != "accepted":
         return settle(harness, scan, proposal, [whole])
     if not (whole.change.paths or whole.untracked):
@@ -40,7 +63,7 @@ def _parts(harness: Harness, scan: Scan, proposal: Proposal, run: Run, whole: Ju
     for change in changes:
         untracked = run.untracked if change is changes[-1] else {}
         alone = replace(run, before=change.before, after=change.after, untracked=untracked)
-        parts.append(judge(harness, scan, proposal, observed=alone))
+        parts.append(judge(harness, scan, proposal, observed=alone, seed=whole.verdict.seed))
         if parts[-1].verdict.decision != "accepted":
             return [whole]
     return parts

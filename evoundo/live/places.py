@@ -41,6 +41,14 @@ class Place(NamedTuple):
         except FileNotFoundError:
             return None
 
+    def read(self, limit: int) -> bytes | None:
+        """The bytes of a regular file that has at most this many."""
+        seen = self.stat()
+        if not (seen and stat.S_ISREG(seen.st_mode) and seen.st_size <= limit):
+            return None
+        with reading.opened(*self, seen) as fd:
+            return os.pread(fd, limit, 0)
+
     def beside(self, suffix: str) -> Place:
         return Place(self.folder, self.name + suffix)
 

@@ -7,14 +7,14 @@ import stat
 import threading
 from collections.abc import Set
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from evoundo.live import reading
 from evoundo.live.places import Moved, place_of
 from evoundo.live.walk import Walk, read_stamps, stamp_of, write_stamps
-from evoundo.model.change import Change
-from evoundo.model.entry import Entry
+from evoundo.model import address
+from evoundo.model.change import Change, Effect
+from evoundo.model.entry import Entry, timestamp
 from evoundo.model.policy import HarnessSettings
 from evoundo.model.scope import Scope
 from evoundo.model.state import Database, State, parents
@@ -94,9 +94,10 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
     if edits or (old.ignore, set(old.unread)) != (scope.settings.ignore, walk.unread):
         new = _seen(old, edits, walk, scope)
         before, after = _worth_an_entry(old, edits, walk, scope)
+        lost = _lost_databases(old, edits, scope)
         with store.objects.writing() as writer:
-            if before:
-                entry = _entry(store, new.state, before, after, note)
+            if before or lost:
+                entry = _entry(store, new.state, before, after, lost, note)
                 new = replace(new, journal=write_page(writer, old.journal, entry, Delta(before, after)))
             # No entry keeps the other new contents alive, so the snapshot's own tree must.
             head = new.write(writer, whole=any(kind_of(edits[path]) == "f" for path in edits.keys() - after.keys()))
@@ -119,7 +120,7 @@ def _differences(old: dict[str, str], new: dict[str, str]) -> Records:
 
 def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> tuple[Records, Records]:
     """Both sides of the edits that someone made. What merely came into view or left it is none: undoing that would
-    delete a file that nobody created. Nor is anything about a database, whose content is not kept."""
+    delete a file that nobody created. A database has no sides, since its content is not kept."""
     old_scope = Scope(HarnessSettings(ignore=old.ignore))
     unread = set(old.unread)
     sides: dict[str, tuple[str | None, str | None]] = {}
@@ -140,14 +141,21 @@ def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> 
     return {path: sides[path][0] for path in paths}, {path: sides[path][1] for path in paths}
 
 
+def _lost_databases(old: Snapshot, edits: Records, scope: Scope) -> tuple[str, ...]:
+    gone = (path for path, after in edits.items() if kind_of(old.records.get(path)) == "s" != kind_of(after))
+    return tuple(address.join(path) for path in sorted(gone) if not _left_out(scope, path, "s"))
+
+
 def _left_out(scope: Scope, path: str, record: str | None) -> bool:
     return scope.ignored(path, kind_of(record) == "d") or any(scope.ignored(above, True) for above in parents(path))
 
 
-def _entry(store: Store, now: State, before: Records, after: Records, note: str) -> Entry:
+def _entry(store: Store, now: State, before: Records, after: Records, lost: tuple[str, ...], note: str) -> Entry:
     from evoundo import planner
 
     start = now.edit(inodes_of(before, store.objects))
     change = Change(start, start.edit(inodes_of(after, store.objects)))
-    time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    return Entry(store.new_id(), "outside", time, "accepted", note, planner.effects(change), plan=planner.plan(change))
+    effects = (*(Effect(place, "deleted") for place in lost), *planner.effects(change))
+    message = f"a database is gone, and the guard has no copy; {note}".rstrip("; ") if lost else note
+    plan = planner.plan(change)
+    return Entry(store.new_id(), "outside", timestamp(), "accepted", message, effects, plan=plan, lost=lost)

@@ -92,7 +92,7 @@ class Swap:
         untouched = _holds(spare, self.before)
         with suppress(EvoUndoError):
             base = inode_of(self.after or "", objects)
-            old, record, current = _small_file(spare), live.look(), _small_file(live)
+            old, record, current = spare.read(_MERGEABLE), live.look(), live.read(_MERGEABLE)
             if isinstance(base, File) and old is not None and current is not None and (seen := live.stat()):
                 merged, conflicts = content.merge(
                     self.path, base.content.read(), old, current, "raise", forward=not untouched
@@ -185,11 +185,3 @@ def _is_occupied(folder: Place) -> bool:
         return not all(map(is_noise, os.listdir(fd)))
     finally:
         os.close(fd)
-
-
-def _small_file(place: Place) -> bytes | None:
-    seen = place.stat()
-    if not (seen and stat.S_ISREG(seen.st_mode) and seen.st_size <= _MERGEABLE):
-        return None
-    with reading.opened(*place, seen) as fd:
-        return os.pread(fd, _MERGEABLE, 0)

@@ -54,7 +54,10 @@ class Obstacle:
     by: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.address} {self.reason}{f' by {self.by}' if self.by else ''}"
+        reason = self.reason.removesuffix(".")
+        if not self.by:
+            return f"{self.address} {reason}"
+        return f"{self.address} {reason}{', because of' if ': ' in reason else ' by'} {self.by}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from evoundo.model.change import Effect
@@ -28,6 +29,7 @@ class Entry:
     carries: tuple[str, ...] = ()  # where that command was seen to carry later writes back
     undoes: tuple[str, ...] = ()
     resolves: str | None = None  # the held or rejected entry that this one approves or drops
+    lost: tuple[str, ...] = ()  # addresses of databases that an outside edit deleted; the store never had their rows
     erased: bool = False  # `gc` or `forget` took its content, so it cannot be loaded, undone or approved
 
     @property
@@ -54,3 +56,7 @@ class Entry:
             "resolves": self.resolves,
             "erased": self.erased,
         }
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -15,7 +15,7 @@ from evoundo.model.state import File, State
 
 MASK = "[masked]"
 _T = TypeVar("_T")
-_MAX_FILE = 1 << 20
+MAX_FILE = 1 << 20  # a larger file is not searched for secrets
 _SHORTEST = 6  # a shorter value would mask ordinary words wherever it occurs
 
 _SECRET_FILE = re.compile(
@@ -24,18 +24,26 @@ _SECRET_FILE = re.compile(
 )
 _NAME = (
     r"(?:(?:api|access|secret|private|auth|signing|license)[_-]?keys?|[_-]key|token|secret|passw(?:or)?d|passphrase"
-    r"|credentials?|authorization|cookie)"
+    r"|[_-](?:pass|pwd)|credentials?|authorization|cookie)"
 )
 _SECRET_NAME = re.compile(rf"(?i){_NAME}(?:/\d+)?$")
 _VALUE = r"""(?:"((?:[^"\\\n]|\\.){1,8000})"|'([^'\n]{1,8000})'|((?:(?:Bearer|Basic) )?[^\s"',;&{}()\[\]]+))"""
+_ASSIGNED = rf"""{_NAME}["']?[ \t]*[:=][ \t]*"""
 _NAMED_VALUE = re.compile(
-    rf"""(?i)(?:{_NAME}["']?[ \t]*[:=][ \t]*|--[\w-]{{0,30}}?{_NAME}(?:[ \t]+|["'],\s*)){_VALUE}"""
+    rf"""(?i)(?:{_ASSIGNED}|[?&]key=|--[\w-]{{0,30}}?{_NAME}(?:[ \t]+|["'],\s*)"""
+    rf"""|{_NAME}["']?,?\s{{1,80}}["']?value["']?:[ \t]*){_VALUE}"""
 )
+# A list in brackets, or the lines below the key that are not keys themselves.
+_NAMED_BLOCK = re.compile(
+    rf"(?im){_ASSIGNED}(\[[^\]]{{1,8000}}\]|(?:[|>][+-]?)?(?:\r?\n(?:[ \t]*- |[ \t]+)[^\s:]+(?=\r?$))+)"
+)
+_SETTING = re.compile(rf"(?im)^([ \t-]{{0,80}}[\w.-]{{0,60}}?{_NAME}[ \t]*[:=][ \t]*)([^\s\"'\[{{#][^\r\n]*)")
 _ANY_VALUE = re.compile(rf"[:=][ \t]*{_VALUE}")
 _SHAPES = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"
     r"|\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|AIza|npm_|pypi-)(?=[\w-]*[\dA-Z])[\w-]{16,}"
     r"|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\beyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]*|(?<=Bearer )[\w.~+/=-]{16,}"
+    r"|(?<!\d)\d{8,10}:AA[\w-]{30,}|(?<=hooks\.slack\.com/services/)[\w/]+|(?<=/api/webhooks/)\d+/[\w-]+"
 )
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/@]{1,500}(?=@)")
 _HARMLESS = re.compile(r"(?i)\$.*|<.*>|\*+|true|false|null|none|[|>][+-]?|os\.environ.*|os\.getenv.*")
@@ -61,11 +69,25 @@ class Secrets:
     def _read(self, state: State, paths: Iterable[str]) -> Secrets:
         for path in paths:
             inode = state.get(path)
-            if isinstance(inode, File) and inode.content.size <= _MAX_FILE and not address.bundle_of(path, state):
-                data = inode.content.read()
-                text = data.decode(json.detect_encoding(data), "replace")
-                self._values.update(_values_in(text, whole=self.holds_secrets(path)))
+            if isinstance(inode, File) and inode.content.size <= MAX_FILE and not address.bundle_of(path, state):
+                self.learn_file(path, inode.content.read(), state)
         return self
+
+    def learn_file(self, path: str, data: bytes, state: State) -> None:
+        """Any value in a secret file may be a secret, but for a path of `state`: addresses must stay readable."""
+        text = data.decode(json.detect_encoding(data), "replace")
+        whole = self.holds_secrets(path)
+        self._values.update(_named_values(text, whole=whole))
+        if whole:
+            self._values.update(v for v in _all_values(text) if v.removeprefix("./").rstrip("/") not in state)
+
+    def learn_variables(self, environment: Mapping[str, str]) -> Secrets:
+        self._values.update(v for name, v in environment.items() if _SECRET_NAME.search(name) and _looks_secret(v))
+        return self
+
+    def is_secret(self, place: str) -> bool:
+        path, inner = address.split(place)
+        return self.holds_secrets(path) or bool(_SECRET_NAME.search(inner))
 
     def holds_secrets(self, path: str) -> bool:
         return bool(_SECRET_FILE.search(path)) or self._scope.secret(path)
@@ -82,7 +104,8 @@ class Secrets:
         if _SECRET_NAME.search(inner) and not _HARMLESS.fullmatch(text.strip("\"'")):
             return MASK
         if not self.holds_secrets(path):
-            return self.mask(text)
+            # Here "password: open sesame" is no prose.
+            return self.mask(_SETTING.sub(_hide_setting, text) if _is_config(path) else text)
         return MASK if inner else self.mask("\n".join(map(_mask_line, text.split("\n"))))
 
     def masked(self, record: _T) -> _T:
@@ -128,14 +151,22 @@ def _looks_secret(value: str) -> bool:
     return len(value) >= _SHORTEST and not plain and not _HARMLESS.fullmatch(value)
 
 
-def _values_in(text: str, *, whole: bool) -> Iterator[str]:
+def _named_values(text: str, *, whole: bool) -> Iterator[str]:
     for match in _NAMED_VALUE.finditer(text):
         value = _value_of(match)
         if _looks_secret(value) or (whole and len(value) >= _SHORTEST and not _HARMLESS.fullmatch(value)):
             yield value
-    if whole:
-        yield from filter(_looks_secret, map(_value_of, _ANY_VALUE.finditer(text)))
-        yield from (line for line in map(str.strip, text.splitlines()) if re.fullmatch(r"[\w+/.-]{12,}=*", line))
+    for block in _NAMED_BLOCK.findall(text):
+        yield from filter(_looks_secret, re.findall(r"""[^\s"',\[\]]+""", block))
+
+
+def _all_values(text: str) -> Iterator[str]:
+    yield from filter(_looks_secret, map(_value_of, _ANY_VALUE.finditer(text)))
+    yield from (line for line in map(str.strip, text.splitlines()) if re.fullmatch(r"[\w+/.-]{12,}=*", line))
+
+
+def _hide_setting(match: re.Match[str]) -> str:
+    return match[0] if _HARMLESS.fullmatch(match[2].strip()) else match[1] + MASK
 
 
 def _hide_value(match: re.Match[str]) -> str:

@@ -27,6 +27,7 @@ class Stored:
     change: Change
     witness: State = field(default_factory=State)
     untracked: Mapping[str, Inode | None] = field(default_factory=dict)
+    scanned: int = 0  # the `Scan.time` on which `untracked` was written
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,7 @@ class Delta:
     after: Records = field(default_factory=dict)
     witness: Records = field(default_factory=dict)
     untracked: Records = field(default_factory=dict)
+    scanned: int = 0
 
     def parts(self) -> tuple[Records, ...]:
         return self.before, self.after, self.witness, self.untracked
@@ -67,11 +69,13 @@ def write_delta(writer: Writer, stored: Stored) -> Delta:
     for inode in (inode for part in parts for inode in part.values()):
         if isinstance(inode, File | Database) and inode.content is not None and not writer.has(inode.content.id):
             writer.add_content(inode.content)
-    return Delta(*({path: record_of(inode) for path, inode in part.items()} for part in parts))
+    before, after, witness, untracked = ({path: record_of(inode) for path, inode in part.items()} for part in parts)
+    return Delta(before, after, witness, untracked, stored.scanned)
 
 
 def write_page(writer: Writer, parent: str | None, entry: Entry, delta: Delta) -> str:
-    lines = [json.dumps(data, separators=(",", ":")).encode() for data in (_entry_to(entry), delta.parts())]
+    halves = _entry_to(entry), [*delta.parts(), delta.scanned]
+    lines = [json.dumps(half, separators=(",", ":")).encode() for half in halves]
     return write_commit(writer, f"{entry.kind} {entry.id}", Commit(write_tree(writer, delta.blobs()), parent, lines))
 
 

@@ -133,9 +133,8 @@ class Store:
         delta = page.delta
         before = self._edited(around, delta.before)
         change = Change(before, self._edited(before, delta.after))
-        return Stored(
-            page.entry, change, self._edited(State(), delta.witness), inodes_of(delta.untracked, self.objects)
-        )
+        witness, untracked = self._edited(State(), delta.witness), inodes_of(delta.untracked, self.objects)
+        return Stored(page.entry, change, witness, untracked, delta.scanned)
 
     def history(self, state: State, count: int) -> list[State]:
         """Up to `count` earlier states, newest first, as edits of `state`. Its databases stay as they are."""

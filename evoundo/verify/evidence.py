@@ -41,7 +41,8 @@ class Evidence:
 
 
 def without_sandbox(what: str, error: MachineError) -> Finding:
-    return Finding("missing-evidence", "", f"No sandbox could run {what}. {error.message}", hint=error.hint)
+    hint = "`evoundo doctor` says what this machine lacks. A policy without probes needs no sandbox for files."
+    return Finding("missing-evidence", "", f"No sandbox could run {what}. {error.message}", hint=hint)
 
 
 class Inquiry:
@@ -77,7 +78,7 @@ class Inquiry:
         return replace(evidence, not_checked=self._notes)
 
     def _gathered(self, history: Sequence[State], replay: Token | None) -> Evidence:
-        fault = failure(self._run, "The command", "Nothing of it was kept. Correct it and propose it again.")
+        fault = failure(self._run, "The command", "Correct it and run it again.")
         if self._run.escapes:
             return self._escaped([*self._run.escapes, *filter(None, [fault])])
         if gaps := [fault] if fault else list(_unreadable(self._change)):

@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from driver import FEW_STATES, probe
@@ -88,3 +90,27 @@ def test_an_ignored_file_rewritten_meanwhile_is_kept(harness):
     harness.guard({"token": "old\n"}, FEW_STATES + '[harness]\nignore = ["token"]\n')
     verdict = propose_while(harness, {"token": "mine\n", "a.md": "x\n"}, lambda: harness.write({"token": "rotated\n"}))
     assert (verdict.decision, harness.read("token"), harness.read("a.md")) == ("accepted", "rotated\n", "x\n")
+
+
+def test_force_applies_a_stale_change_only_over_what_its_verdict_showed(harness):
+    guard = harness.guard({"a.yaml": "runs: 1\n"})
+    verdict = propose_while(harness, {"a.yaml": "runs: 2\n"}, lambda: harness.write({"a.yaml": "runs: 9\n"}))
+    harness.write({"a.yaml": "runs: 10\n"})
+    with pytest.raises(evoundo.Conflict, match="--overwrite"):
+        guard.approve(verdict.id, force=True)
+    harness.write({"a.yaml": "runs: 9\n"})
+    guard.approve(verdict.id, force=True)
+    assert harness.read("a.yaml") == "runs: 2\n"
+
+
+@pytest.mark.parametrize("name", ["data/memory.db", "data"])
+def test_a_database_deleted_by_new_contents_comes_back(harness, name):
+    (harness.root / "data").mkdir()
+    with closing(sqlite3.connect(path := harness.root / "data/memory.db")) as db:
+        db.executescript("CREATE TABLE notes (body); INSERT INTO notes VALUES ('tea')")
+    guard = harness.guard({})
+    verdict = guard.propose(after={name: None})
+    assert (verdict.decision, path.exists()) == ("accepted", False)
+    guard.undo(verdict.id)
+    with closing(sqlite3.connect(path)) as db:
+        assert db.execute("SELECT body FROM notes").fetchall() == [("tea",)]

@@ -66,3 +66,23 @@ def test_a_sandboxed_agent_cannot_approve_its_own_change(harness, held, prefix):
     guard, id = held
     harness.cli("wrap", "--", prefix + shlex.join([*EVOUNDO, "-C", str(harness.root), "approve", id]))
     assert (harness.read("servers.yaml"), guard.review()[0].entry.id) == ("web: 1\ndb: 1\n", id)
+
+
+@pytest.mark.parametrize("way, web", [("keep_later", 9), ("overwrite", 2)])
+def test_a_person_can_say_which_side_of_a_conflict_wins(harness, way, web):
+    guard = harness.guard({"servers.yaml": "web: 1\ndb: 1\n"}, POLICY)
+    id = guard.propose(after={"servers.yaml": "web: 2\ndb: 2\n"}).id
+    harness.write({"servers.yaml": "web: 9\ndb: 1\n"})
+    guard.approve(id, **{way: True})
+    assert harness.read("servers.yaml") == f"web: {web}\ndb: 2\n"
+    guard.undo(id)
+    assert harness.read("servers.yaml") == "web: 9\ndb: 1\n"
+
+
+def test_a_late_approval_keeps_ignored_files_that_were_written_meanwhile(harness):
+    files = {"sessions/1.log": "old\n", "token": "old\n"}
+    guard = harness.guard(files, FEW_STATES + '[harness]\nignore = ["sessions/", "token"]\n')
+    verdict = guard.propose(run="rm -r sessions; echo stale > token")
+    harness.write({"sessions/2.log": "new\n", "token": "rotated\n"})
+    guard.approve(verdict.id)
+    assert (set(harness.tree()), harness.read("token")) == ({"sessions", "sessions/2.log", "token"}, "rotated\n")

@@ -61,3 +61,20 @@ def test_async_tools_run_side_by_side(harness):
 
     asyncio.run(both())
     assert sorted(harness.read("memory.md").split()[1::2]) == ["first", "jazz", "tea"]
+
+
+def test_a_method_can_be_a_tool_and_a_generator_cannot(harness):
+    guard = harness.guard({"memory.md": "- first\n"})
+
+    class Agent:
+        @guard.tool
+        def learn(self, root, fact):
+            remember(root, fact)
+
+    def stream(root):
+        yield
+
+    Agent().learn("tea")
+    assert harness.read("memory.md") == "- first\n- tea\n"
+    with pytest.raises(evoundo.InputError, match="generator"):
+        guard.tool(stream)

@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from driver import FEW_STATES, probe
@@ -83,7 +85,7 @@ def test_what_keep_later_left_can_still_be_forced(harness):
 def test_an_undo_that_would_fail_a_check_is_a_conflict_until_forced(harness):
     check = probe("! grep -q cache: c.yaml || grep -q 'size: 2' c.yaml")
     guard, ids = steps(harness, "c.yaml", "size: 1\n", "size: 2\n", "size: 2\ncache: on\n", policy=FEW_STATES + check)
-    for how in ({}, {"keep_later": True}, {"cascade": True}):
+    for how in ({}, {"keep_later": True}):
         assert "would be broken" in conflicts(guard, ids[0], **how)[0].reason
     guard.undo(ids[0], force=True)
     assert harness.read("c.yaml") == "size: 1\ncache: on\n"
@@ -111,3 +113,54 @@ def test_a_rejected_entry_has_nothing_to_undo(harness):
 def test_two_ways_on_at_once_are_refused(harness):
     with pytest.raises(evoundo.InputError, match="Choose one"):
         harness.guard({}).undo("abcd", force=True, cascade=True)
+
+
+def test_cascade_takes_the_entry_that_a_check_ties_to_the_target(harness):
+    guard = harness.guard({"c.yaml": "size: 1\n"}, FEW_STATES + probe("! test -e cache || grep -q 'size: 2' c.yaml"))
+    files = [{"c.yaml": "size: 2\n"}, {"a.md": "a\n"}, {"cache": "on\n"}, {"b.md": "b\n"}]
+    target, _, dependent, _ = (guard.propose(after=after).id for after in files)
+    assert [obstacle.by for obstacle in conflicts(guard, target)] == [dependent]
+    assert guard.undo(target, cascade=True).undoes == (dependent, target)
+    assert (harness.read("c.yaml"), set(harness.tree())) == ("size: 1\n", {"c.yaml", "a.md", "b.md"})
+
+
+def test_nobody_is_blamed_where_the_target_itself_mended_the_check(harness):
+    guard, (repair,) = steps(harness, "c.yaml", "on: 0\n", "on: 1\n", policy=FEW_STATES + probe("grep -q 1 c.yaml"))
+    guard.propose(after={"a.md": "a\n"})
+    with pytest.raises(evoundo.Conflict, match=r"Add --force to undo it all the same\.$") as raised:
+        guard.undo(repair, cascade=True)
+    assert [obstacle.by for obstacle in raised.value.conflicts] == [None]
+
+
+def test_cascade_takes_what_keep_later_left_of_a_later_entry(harness):
+    guard, ids = steps(harness, "c.yaml", *(f"x: {x}\n" for x in (1, 2, 3, 4)))
+    guard.undo(ids[1], keep_later=True)
+    assert guard.undo(ids[0], cascade=True).undoes == tuple(reversed(ids))
+    assert harness.read("c.yaml") == "x: 1\n"
+
+
+def test_a_file_that_is_ignored_now_does_not_count_as_put_back(harness):
+    guard = harness.guard({})
+    id = guard.propose(after={"notes.md": "a\n", "b.md": "b\n"}).id
+    harness.write({"evoundo.toml": '[harness]\nignore = ["notes.md"]\n'})
+    assert [obstacle.address for obstacle in conflicts(guard, id)] == ["notes.md"]
+    guard.undo(id, keep_later=True)
+    assert set(harness.tree()) == {"notes.md"}
+
+
+def test_a_database_deleted_outside_is_journalled_and_never_claimed_to_be_back(harness):
+    with closing(sqlite3.connect(harness.root / "memory.db")) as db:
+        db.execute("CREATE TABLE notes (body)")
+    guard = harness.guard({"a.md": "a\n"})
+    harness.write({"memory.db": None, "a.md": None})
+    (entry,) = guard.log()
+    assert "no copy" in entry.message and {effect.address for effect in entry.effects} == {"memory.db", "a.md"}
+    assert [obstacle.address for obstacle in conflicts(guard, entry.id)] == ["memory.db"]
+    assert [obstacle.address for obstacle in guard.undo(entry.id, keep_later=True).conflicts] == ["memory.db"]
+    assert set(harness.tree()) == {"a.md"}
+
+
+def test_an_encrypted_database_is_replaced_with_a_warning(harness):
+    guard = harness.guard({"memory.db": bytes(range(256))})
+    verdict = guard.propose(after={"memory.db": bytes(range(255))})
+    assert "replaced whole" in verdict.not_checked[-1] and "replaced whole" in guard.undo(verdict.id).warnings[0]

@@ -2,9 +2,14 @@ import json
 import queue
 import subprocess
 import threading
+from itertools import islice
 
 import pytest
 from driver import EVOUNDO, FEW_STATES, probe
+
+import evoundo
+from evoundo.guard.harness import Harness
+from evoundo.guard.watch import Watcher
 
 
 @pytest.fixture
@@ -36,8 +41,6 @@ def test_good_edits_stay_and_broken_ones_are_taken_back(harness, next_line):
 
 
 def test_an_edit_that_another_command_journalled_first_is_still_judged(harness, next_line):
-    import evoundo
-
     guard = evoundo.Guard(harness.root)
     harness.write({"c.json": "{"})
     guard.log()
@@ -49,3 +52,32 @@ def test_the_watch_outlives_a_broken_policy_and_mends_it(harness, next_line):
     harness.write({"evoundo.toml": "[harness"})
     assert [next_line()["kind"] for _ in range(2)] == ["outside", "undo"]
     assert harness.read("evoundo.toml") == policy
+
+
+def watched_after(harness, *edits):
+    """The kinds of entry that a watch reports when it comes to edits that were journalled while it was busy."""
+    guard = harness.guard({"c.json": '{"x": 1}', "a.md": "a\n"})
+    events = Watcher(Harness(harness.root), undo_broken=True, settle=0).events(stop := threading.Event())
+    for files in edits:
+        harness.write(files)
+        guard.log()
+    assert next(events) is None
+    stop.set()
+    return [seen.entry.kind for seen in events]
+
+
+def test_a_fault_that_the_agent_has_mended_is_not_taken_back(harness):
+    kinds = watched_after(harness, {"c.json": '{"x": ', "a.md": "b\n"}, {"c.json": '{"x": 1}'})
+    assert (kinds, harness.read("a.md")) == (["outside", "outside"], "b\n")
+
+
+def test_a_file_that_was_broken_twice_is_still_put_back(harness):
+    kinds = watched_after(harness, {"c.json": '{"x": '}, {"c.json": '{"y'})
+    assert (kinds, harness.read("c.json")) == (["outside", "outside", "undo"], '{"x": 1}')
+
+
+def test_an_edit_made_before_the_watch_started_is_judged(harness):
+    harness.guard({"c.json": "{}"})
+    harness.write({"c.json": "{"})
+    events = Watcher(Harness(harness.root), undo_broken=True, settle=0).events()
+    assert [seen and seen.entry.kind for seen in islice(events, 3)] == [None, "outside", "undo"]

@@ -1,9 +1,12 @@
 import json
 import os
 import pty
+import signal
 import socket
 import subprocess
+from functools import partial
 
+import pytest
 from driver import EVOUNDO, FEW_STATES, probe, python
 
 
@@ -60,3 +63,31 @@ def test_an_interactive_agent_keeps_its_terminal(harness):
     os.close(keyboard)
     os.close(terminal)
     assert harness.read("memory.md") == "- likes maps\n"
+
+
+@pytest.mark.parametrize("ending", ["exit 4", "kill -INT $$"])
+def test_the_work_of_an_agent_that_ends_badly_is_saved_and_says_how_to_keep_it(harness, ending):
+    guard = harness.guard({"a.md": "one\n"})
+    done = harness.cli("wrap", "--", f"echo two >> a.md; {ending}")
+    (entry,) = guard.log()
+    assert done.returncode == 1 and f"To keep them:  evoundo approve {entry.id} --force" in done.stderr
+    assert harness.cli("gc").returncode == 0
+    guard.approve(entry.id, force=True)
+    assert harness.read("a.md") == "one\ntwo\n"
+
+
+def test_ctrl_c_during_the_verification_does_not_lose_the_run(harness):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        host, port = server.getsockname()
+        check = python(f"import socket; socket.create_connection({(host, port)}).recv(1)")
+        guard = harness.guard({"a.md": "one\n"}, f'[sandbox]\nallow_hosts = ["{host}:{port}"]\n' + probe(check))
+        command = [*EVOUNDO, "-C", harness.root, "wrap", "--", "echo two >> a.md"]
+        interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        server.settimeout(120)
+        with subprocess.Popen(command, preexec_fn=interruptible) as process, server.accept()[0]:
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 1
+    (entry,) = guard.log()
+    assert (entry.verdict.recoverability, harness.read("a.md")) == ("unknown", "one\n")
+    guard.approve(entry.id, force=True)
+    assert harness.read("a.md") == "one\ntwo\n"

@@ -114,19 +114,21 @@ def test_forgetting_an_entry_erases_what_it_wrote_and_spares_the_entries_before(
     assert harness.read("notes.md") == "one\nthree\n"
 
 
-def test_plain_gc_takes_rejected_changes_and_no_undo_or_waiting_change(harness):
+def test_gc_takes_rejected_changes_only_on_request_and_never_a_waiting_one(harness):
     guard = harness.guard(MANY | {"a.md": "a\n"}, POLICY)
     change = accepted(guard, a_md="b\n")
     rejected = guard.propose(after={"locked.md": SECRET}).id
     held = guard.propose(after={"mcp.json": "{}"}).id
-    erasure = erase.gc(Harness(harness.root), agree)
-    assert ids(erasure) == [rejected] and erasure.freed > 0
+    plain = erase.gc(Harness(harness.root), agree)
+    assert ids(plain) == [] and plain.freed > 0 and SECRET.decode() in guard.show(rejected).diff
+    assert ids(erase.gc(Harness(harness.root), agree, rejected=True)) == [rejected]
     assert SECRET not in store_bytes(harness.root)
     assert [entry.id for entry in guard.log()] == [change, rejected, held]
-    assert ids(erase.gc(Harness(harness.root), agree)) == []
+    assert [line.endswith("(erased)") for line in harness.cli("log").stdout.splitlines()] == [False, True, False]
     with pytest.raises(MachineError, match="erased"):
         guard.approve(rejected, force=True)
     guard.approve(held)
+    assert ids(erase.gc(Harness(harness.root), agree, rejected=True)) == []
     guard.undo(change)
     assert (harness.read("a.md"), harness.read("mcp.json")) == ("a\n", "{}")
 

@@ -6,8 +6,10 @@ from evoundo.cli.options import as_json, entry_id, examples, open_guard
 @click.command("approve", epilog=examples("evoundo approve k3f9"))
 @entry_id
 @click.option("--force", is_flag=True, help="Apply a rejected change, or one that now fails a check.")
+@click.option("--keep-later", is_flag=True, help="On a conflict, apply only the parts that do not conflict.")
+@click.option("--overwrite", is_flag=True, help="On a conflict, put this change over the later work.")
 @as_json
-def command(id: str, force: bool, as_json: bool) -> None:
+def command(id: str, as_json: bool, **how: bool) -> None:
     """Apply a held change to the harness as it is now.
 
     If later work is in the way, nothing is changed and the exit status is 1.
@@ -19,7 +21,7 @@ def command(id: str, force: bool, as_json: bool) -> None:
     from evoundo.model.errors import Conflict
 
     try:
-        verdict = open_guard().approve(id, force=force)
+        verdict = open_guard().approve(id, **how)
     except Conflict as conflict:
         if as_json:
             say_json({"id": None, "decision": "rejected", "conflicts": [asdict(found) for found in conflict.conflicts]})

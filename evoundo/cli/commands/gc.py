@@ -15,16 +15,17 @@ def _hours(ctx: click.Context, param: click.Parameter, text: str | None) -> int 
     return int(match[1]) * _HOURS[match[2]]
 
 
-@click.command("gc", epilog=examples("evoundo gc", "evoundo gc --older-than 90d --dry-run"))
-@click.option("--older-than", "hours", metavar="AGE", callback=_hours, help="Also give up older undos: 12h, 90d, 8w.")
+@click.command("gc", epilog=examples("evoundo gc", "evoundo gc --rejected", "evoundo gc --older-than 90d --dry-run"))
+@click.option("--rejected", is_flag=True, help="Also erase rejected changes, which `approve --force` could apply.")
+@click.option("--older-than", "hours", metavar="AGE", callback=_hours, help="Also give up older entries: 12h, 90d, 8w.")
 @click.option("--dry-run", is_flag=True, help="List what would be given up, and erase nothing.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask. Without a terminal it never does.")
 @as_json
-def command(hours: int | None, **how: bool) -> None:
+def command(hours: int | None, rejected: bool, **how: bool) -> None:
     """Shrink the store.
 
-    Erases the content of rejected changes and whatever no entry needs. Every accepted change can still be undone,
-    unless --older-than says otherwise, and held changes go on waiting.
+    Packs it, and erases what no entry needs. Without an option, every change can still be undone or approved. Held
+    changes always go on waiting.
     """
     from datetime import timedelta
 
@@ -32,4 +33,4 @@ def command(hours: int | None, **how: bool) -> None:
     from evoundo.guard.erase import gc
 
     age = None if hours is None else timedelta(hours=hours)
-    run_erasure(lambda consent: gc(open_harness(), consent, age), **how)
+    run_erasure(lambda consent: gc(open_harness(), consent, age, rejected=rejected), **how)

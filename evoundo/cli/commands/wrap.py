@@ -19,15 +19,22 @@ def command(words: tuple[str, ...], message: str, all_hosts: bool, as_json: bool
     entries. A run that is refused is kept for `approve --force`, and the exit status is 1. The verdicts go to stderr;
     with --json they are the last line of stdout.
     """
-    from evoundo.cli.terminal import say_json
+    from evoundo.cli.terminal import say, say_json
     from evoundo.cli.views import print_next_step, print_verdict
     from evoundo.guard.wrap import wrap
 
     verdicts = wrap(open_harness(), shell_text(words), message=message, all_hosts=all_hosts)
     if as_json:
         say_json({"verdicts": [verdict.to_json() for verdict in verdicts]})
-    else:
-        for verdict in verdicts:
+    for verdict in verdicts:
+        if not as_json:
             print_verdict(verdict, err=True)
+        if verdict.decision == "rejected" and verdict.effects:
+            unfinished = any(finding.kind == "failed" for finding in verdict.findings)
+            cause = "The agent was interrupted or failed, so its" if unfinished else "The agent's"
+            say(f"{cause} changes were not applied. They are saved as {verdict.id}.", err=True)
+            say(f"  To read them:  evoundo show {verdict.id}", err=True)
+            say(f"  To keep them:  evoundo approve {verdict.id} --force", err=True)
+        elif not as_json:
             print_next_step(verdict, err=True)
     raise SystemExit(any(verdict.decision != "accepted" for verdict in verdicts))
