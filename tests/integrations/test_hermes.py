@@ -97,6 +97,11 @@ def test_hermes_works_under_the_plugin_and_is_refused_what_it_may_not_do(harness
 
     (home / "off").rename(policy)
     guard = evoundo.Guard(home)
+    # Of all that Hermes writes as it runs, only what makes it the agent that it is may reach the journal.
+    touched = {effect.address.partition("#")[0] for entry in guard.log() for effect in entry.effects}
+    assert {path for path in touched if (home / path).is_file()} == {
+        *("SOUL.md", "config.yaml", "evoundo.toml", "memories/MEMORY.md", "skills/deploy/SKILL.md")
+    }
     (held,) = guard.review()
     assert held.entry.effects[0].address.startswith("plugins/a") and not (home / "plugins/a").exists()
     (skill,) = (entry for entry in guard.log() if entry.message == "hermes skill_manage create deploy")

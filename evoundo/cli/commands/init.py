@@ -42,7 +42,7 @@ def command(as_json: bool) -> None:
     for label, names in {
         "Held for review": policy.harness.review,
         "Probes": [probe.name for probe in policy.probes],
-        "Hosts allowed": policy.sandbox.allow_hosts,
+        "Hosts allowed": policy.sandbox.allow_hosts or [f"none (see allow_hosts in {POLICY_FILE})"],
     }.items():
         if names:
             say(f"  {label}: {', '.join(names)}")

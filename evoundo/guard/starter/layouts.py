@@ -36,7 +36,7 @@ _CLAUDE_NEXT = "`evoundo hook claude-code --install`."
 UNKNOWN = Layout("this folder", "`evoundo propose -- COMMAND`, `evoundo wrap -- AGENT` or `evoundo watch`.")
 HERMES = Layout(
     "Hermes",
-    "`hermes plugins enable evoundo`, `evoundo wrap -- hermes` or `evoundo watch`.",
+    "`hermes plugins enable evoundo`, or `evoundo watch`.",
     home=".hermes",
     variable="HERMES_HOME",
     signs=("config.yaml SOUL.md memories", "config.yaml hermes-agent"),
