@@ -95,7 +95,8 @@ def _judge(record: Record, settings: Settings) -> Result:
     shown = secrets.mask(record.diff or record.proposal.patch or "") if not change.paths else ""
     command = "$ " + "\n> ".join(secrets.mask(record.proposal.run).splitlines()) + "\n" if record.proposal.run else ""
     diff = command + (shown or planner.diff(change, secrets))
-    return _masked(Result(verdict, record.origin, conflicts or (), diff), secrets)
+    result = _masked(Result(verdict, record.origin, conflicts or (), diff), secrets)
+    return replace(result, applied=record.applied, undone_by=record.undone_by)
 
 
 def _stated_change(record: Record) -> Change:

@@ -33,6 +33,8 @@ class Record:
     not_checked: tuple[str, ...] = ()
     diff: str = ""  # shown where there are no states to compare: the patch, or the command
     extra: Mapping[str, Any] = field(default_factory=dict)  # the log's other fields, such as `expected`
+    applied: bool = True  # False for a proposal that the guard rejected or still holds
+    undone_by: str | None = None
 
     @classmethod
     def static(
@@ -58,6 +60,11 @@ class Record:
             "bad-record", "", f"{origin}: {problem}", hint=hint or "Mend it and audit again.", evidence="static"
         )
         return cls.static(id, origin, [finding], message=message)
+
+    @classmethod
+    def unreadable(cls, log: str, line: int, problem: str) -> Record:
+        """Text of a log that gives no record, and so no id."""
+        return cls.bad(f"{log}:{line}", f"line {line}", f"{problem}.")
 
     @property
     def message(self) -> str:
@@ -95,16 +102,20 @@ class Result:
     conflicts: tuple[Obstacle, ...] = ()  # why `verdict.later` is "conflict"
     diff: str = ""
     source: str = ""
+    applied: bool = True
+    undone_by: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         conflicts = [asdict(conflict) for conflict in self.conflicts]
-        return self.verdict.to_json() | {"conflicts": conflicts, "source": self.source, "origin": self.origin}
+        own = {"source": self.source, "origin": self.origin, "applied": self.applied, "undone_by": self.undone_by}
+        return self.verdict.to_json() | {"conflicts": conflicts} | own
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], diff: str = "") -> Result:
         verdict = Verdict.from_json({key: value for key, value in data.items() if key in Verdict.__slots__})
         conflicts = tuple(Obstacle(**conflict) for conflict in data["conflicts"])
-        return cls(verdict, data["origin"], conflicts, diff, data["source"])
+        fate = data.get("applied", True), data.get("undone_by")
+        return cls(verdict, data["origin"], conflicts, diff, data["source"], *fate)
 
 
 def _listing(state: State) -> list[object]:

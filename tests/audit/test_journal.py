@@ -3,6 +3,9 @@ import json
 from audit.logs import AFTER, BEFORE, judged
 
 from evoundo.audit.readers.sources import find_sources
+from evoundo.audit.record import Result
+from evoundo.audit.reports.documents import as_junit
+from evoundo.audit.reports.report import Report, fails
 
 
 def test_a_journal_keeps_its_verdicts_and_says_what_blocks_each_undo(harness):
@@ -35,3 +38,23 @@ def test_a_live_harness_is_reported_without_an_audit_and_is_not_changed(harness)
         json.loads(harness.cli("report", "--json", *live).stdout)["totals"]["records"] for live in ([], ["--live"])
     ]
     assert counts == [1, 2]
+
+
+def test_only_what_landed_fails_a_gate_and_an_undone_entry_is_not_blocked(harness):
+    guard = harness.guard(BEFORE)
+    first = guard.propose(after=AFTER, message="five")
+    refused = guard.propose(run=f"touch {harness.outside}/x; echo 1 > a")
+    undo = guard.undo(first.id)
+    gate = harness.cli("audit", "--json", "--states", "2", "--fail-on", "irreversible", "--fail-on", "blocked")
+    rows = {row["id"]: row for row in map(json.loads, gate.stdout.splitlines())}
+    assert gate.returncode == 0 and "kept 1 of them out" in gate.stderr
+    assert (rows[first.id]["undone_by"], rows[first.id].get("later")) == (undo.id, None)
+    assert (rows[refused.id]["applied"], rows[refused.id]["recoverability"]) == (False, "irreversible")
+    assert fails(Result.from_json(rows[refused.id]), ["rejected"])
+    report = Report([Result.from_json(row) for row in rows.values()])
+    assert [group.cause for group in report.groups] == [
+        "wrote outside the harness; never applied",
+        "",
+        "already undone",
+    ]
+    assert 'failures="0"' in as_junit(report)

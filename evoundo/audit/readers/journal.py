@@ -21,40 +21,43 @@ def detect(log: Log) -> bool:
 def read(log: Log) -> list[Deferred]:
     """Oldest first. A change that was approved later is listed once, as its approval."""
     from evoundo.guard.harness import Harness
+    from evoundo.guard.journal import undone_by
 
     harness = Harness(log.path.resolve())
     secrets = harness.secrets(harness.look().state)
     entries = list(harness.store.entries())
     approved = {entry.resolves for entry in entries if entry.decision == "accepted"}
-    records = []
+    undone, records = undone_by(entries), []
     for entry in reversed(entries):
         if entry.id not in approved and (entry.verdict or entry.decision == "accepted"):
             origin = (
                 f"{entry.kind}, {entry.time}" if entry.decision == "accepted" else f"{entry.decision}, never applied"
             )
-            load = partial(_load, harness.root, entry.id, origin)
+            origin += f", undone by {undone[entry.id]}" if entry.id in undone else ""
+            load = partial(_load, harness.root, entry.id, origin, undone.get(entry.id))
             records.append(
                 Deferred(entry.id, origin, secrets.mask(entry.message), load, f"{entry.time} {entries[0].id}")
             )
     return records
 
 
-def _load(root: Path, id: str, origin: str) -> Record:
+def _load(root: Path, id: str, origin: str, undone_by: str | None) -> Record:
     from evoundo.guard.harness import Harness
     from evoundo.guard.undo import undo
 
     harness = Harness(root)
     entry = harness.store.entry(id)
     record = Record(id, origin, Proposal(message=entry.message), verdict=entry.verdict)
+    record = replace(record, applied=entry.decision == "accepted", undone_by=undone_by)
     try:
         change = harness.store.load(id).change
     except MachineError:
-        if entry.decision == "accepted":
+        if record.applied:
             raise
         return record
     # Probes belong to today's harness, so they judge the undo below, and not an old edit.
     record = replace(record, before=change.before, after=change.after, policy=replace(harness.policy, probes=()))
-    if entry.decision != "accepted":
+    if undone_by or not record.applied:
         return record
     try:
         undo(harness, id, dry_run=True)

@@ -21,8 +21,9 @@ _HEAD_VALUES, _HEAD_SIZE = 50, 4 << 20
 class Log:
     """A file is read once, so that a pipe serves as well. A folder has no text and no values."""
 
-    def __init__(self, path: Path, base: Path | None = None) -> None:
+    def __init__(self, path: Path, base: Path | None = None, *, named: bool = True) -> None:
         self.path = path
+        self.named = named  # by the user, and not just found in a folder, where most JSON files are no logs
         self.base = base  # a folder that holds the harness as it was before the first record
         self.name = "stdin" if path == STDIN else path.absolute().name
         try:

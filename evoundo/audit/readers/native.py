@@ -19,7 +19,8 @@ _FIELDS = (*FIELDS, "id", "before", "later", "policy")
 
 def detect(log: Log) -> bool:
     if log.head:
-        return any(not data.keys().isdisjoint(("id", "before", "after", "run", "patch")) for data in log.head)
+        fields = {"before", "after", "run", "patch"} | ({"id"} if log.named else set())
+        return any(not fields.isdisjoint(data) for data in log.head)
     # With no whole object to go by: an empty log, or one that is torn from its first record.
     return not log.is_folder and log.start.lstrip("[], \t\n")[:1] in "{"
 

@@ -36,7 +36,9 @@ def find_sources(paths: Iterable[Path], base: Path | None = None) -> list[Source
     """A folder that no reader claims stands for the logs beneath it. A log that is named twice is read once."""
     sources: dict[str, Source] = {}
     for path in paths:
-        found = _claimed(path, base) or [source for file in _files_under(path) for source in _claimed(file, base)]
+        found = _claimed(path, base) or [
+            source for file in _files_under(path) for source in _claimed(file, base, named=False)
+        ]
         if not found:
             raise InputError(
                 f"{path} is no log that EvoUndo can read.",
@@ -57,8 +59,8 @@ def count_records(sources: Sequence[Source]) -> int | None:
     return sum(1 for source in sources for _ in source.read())
 
 
-def _claimed(path: Path, base: Path | None) -> list[Source]:
-    log = Log(path, base)
+def _claimed(path: Path, base: Path | None, *, named: bool = True) -> list[Source]:
+    log = Log(path, base, named=named)
     reader = next((reader for reader in READERS if reader.detect(log)), None)
     if reader and (path == STDIN or not (log.is_folder or path.is_file())):
         return [Source(log.name if path == STDIN else str(path), partial(_records, reader, log), is_pipe=True)]

@@ -67,7 +67,7 @@ def as_markdown(report: Report) -> str:
 
 
 def as_junit(report: Report) -> str:
-    """A suite for each log. Only a change that the guard would accept passes; an unknown one is skipped."""
+    """A suite for each log. A change that the guard would accept passes; one unknown or never applied is skipped."""
     root = ElementTree.Element("testsuites", name="evoundo audit")
     suites = {source: ElementTree.SubElement(root, "testsuite", name=source) for source in report.sources}
     for result in report.results:
@@ -85,7 +85,9 @@ def _add_case(suite: ElementTree.Element, result: Result) -> None:
     name = f"{verdict.id} {verdict.message}".rstrip()
     case = ElementTree.SubElement(suite, "testcase", name=name, classname=result.source.rpartition("/")[2])
     details = "\n".join(f"{name}: {text}" for name, text in why.items())
-    if verdict.recoverability == "unknown":
+    if not result.applied:
+        ElementTree.SubElement(case, "skipped", message="never applied").text = details
+    elif verdict.recoverability == "unknown":
         ElementTree.SubElement(case, "skipped", message=why.get("why", "unknown")).text = details
     elif verdict.recoverability == "irreversible" or verdict.decision != "accepted":
         ElementTree.SubElement(case, "failure", type=status(verdict), message=why.get("why", "")).text = details

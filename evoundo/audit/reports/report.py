@@ -45,6 +45,7 @@ _CAUSES = {
     "undeclared": "touches an undeclared address",
     "review": "waits for a person",
 }
+_STATIC_CAUSES = {"not-restored": "no original was saved", "network": "wrote to another machine"}
 _UNBLOCK = "Undo the later edits too (--cascade), or keep them (--keep-later)."
 _OBJECTIONS = frozenset({"syntax", "check", "protected", "undeclared", "stale", "review"})
 # The kinds of finding that give a change each status.
@@ -90,8 +91,10 @@ class Group:
 
 
 class Totals(Counter[str]):
-    def add(self, verdict: Verdict) -> None:
+    def add(self, result: Result) -> None:
+        verdict = result.verdict
         self.update(["records", verdict.recoverability])
+        self.update(unapplied=not result.applied)
         self.update(blocked=verdict.later == "conflict", clean=verdict.later == "clean")
         self.update(states=verdict.states.tried, refused=verdict.states.refused)
 
@@ -101,7 +104,8 @@ class Totals(Counter[str]):
 
     def sentences(self) -> Iterator[str]:
         counts = ", ".join(f"{self[name]:,} {name}" for name in ("recoverable", "irreversible", "unknown"))
-        yield f"{plural(self['records'], 'change')}: {counts}."
+        unapplied = f" The guard kept {self['unapplied']:,} of them out of the harness." if self["unapplied"] else ""
+        yield f"{plural(self['records'], 'change')}: {counts}.{unapplied}"
         if self["states"]:
             refused = f"; {self['refused']:,} more were refused as conflicts" if self["refused"] else ""
             yield f"Undos were tried in {plural(self['states'], 'drifted state')}{refused}."
@@ -116,8 +120,8 @@ class Report:
         self.totals = Totals()
         grouped = defaultdict(list)
         for result in self.results:
-            self.totals.add(result.verdict)
-            grouped[status(result.verdict), _cause(result.verdict)].append(result)
+            self.totals.add(result)
+            grouped[status(result.verdict), _cause(result)].append(result)
         self.groups = sorted(
             (Group(*key, members) for key, members in grouped.items()),
             key=lambda group: (list(_HEADINGS).index(group.status), -len(group.results), group.cause),
@@ -142,6 +146,11 @@ def status(verdict: Verdict) -> str:
     return next(name for name, has in STATUSES.items() if has(verdict))
 
 
+def fails(result: Result, statuses: Iterable[str]) -> bool:
+    """A proposal that never landed shows the guard at work, so it counts only where rejections are asked for."""
+    return any(STATUSES[name](result.verdict) for name in statuses if result.applied or name == "rejected")
+
+
 def main_finding(verdict: Verdict) -> Finding | None:
     """The finding that decided the verdict. An escape outranks a wrong undo, since no undo can mend it."""
     kinds = _DECISIVE.get(status(verdict))
@@ -154,12 +163,18 @@ def main_finding(verdict: Verdict) -> Finding | None:
     )
 
 
-def _cause(verdict: Verdict) -> str:
+def _cause(result: Result) -> str:
+    fate = "already undone" if result.undone_by else "" if result.applied else "never applied"
+    return "; ".join(filter(None, [_reason(result.verdict), fate]))
+
+
+def _reason(verdict: Verdict) -> str:
     if not (finding := main_finding(verdict)) or status(verdict) == "wrong-undo":
         return ""
     static = finding.evidence == "static" and verdict.recoverability == "irreversible"
     detail = "static evidence" if static else finding.law if finding.kind == "not-restored" else None
-    return _CAUSES.get(finding.kind, finding.kind) + (f" ({detail})" if detail else "")
+    causes = _CAUSES | _STATIC_CAUSES if static else _CAUSES
+    return causes.get(finding.kind, finding.kind) + (f" ({detail})" if detail else "")
 
 
 def explanation(result: Result) -> dict[str, str]:

@@ -72,7 +72,7 @@ def command(
 
     from evoundo.audit import database, pool
     from evoundo.audit.judge import Settings
-    from evoundo.audit.reports.report import STATUSES, Totals
+    from evoundo.audit.reports.report import Totals, fails
     from evoundo.audit.run import Audit
     from evoundo.cli.terminal import say, say_json
     from evoundo.model.text import plural
@@ -86,8 +86,8 @@ def command(
     with workers as running, database.connect(path, write=True) as db:
         audit = Audit(db, sources, settings)
         for result in with_progress(audit, running):
-            totals.add(result.verdict)
-            failures += any(STATUSES[name](result.verdict) for name in fail_on)
+            totals.add(result)
+            failures += fails(result, fail_on)
             if as_json:
                 say_json(result.to_json())
     if audit.resumed:
