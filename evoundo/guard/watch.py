@@ -22,6 +22,7 @@ from evoundo.model.run import Run
 from evoundo.model.scope import SIDECARS
 from evoundo.model.state import Database
 from evoundo.model.verdict import Finding, Verdict
+from evoundo.verify.checks import syntax_findings
 
 _BROKEN = frozenset({"syntax", "check"})
 _LOST = "This database is gone, and the guard has no copy of it."
@@ -107,14 +108,16 @@ class Watcher:
             findings = (*lost, *verdict.findings)
             verdict = replace(verdict, decision="rejected", recoverability="irreversible", findings=findings)
         yield self._harness.secrets(scan.state, change).masked(Seen(entry, replace(verdict, id=entry.id)))
-        if self._undo_broken and any(finding.kind in _BROKEN for finding in verdict.findings):
-            self._take_back(entry, change)
+        if self._undo_broken and (kinds := _BROKEN.intersection(finding.kind for finding in verdict.findings)):
+            self._take_back(entry, change, kinds)
 
-    def _take_back(self, entry: Entry, change: Change) -> None:
+    def _take_back(self, entry: Entry, change: Change, kinds: frozenset[str]) -> None:
         """The agent has gone on meanwhile. It may have mended the fault, or written over it with another."""
         scan = self._harness.look()
         without = scan.state.edit({path: change.before.get(path) for path in change.paths})
-        faults = {finding.kind for finding in broken_by(self._harness, scan, Change(without, scan.state))}
+        now = Change(without, scan.state)
+        findings = broken_by(self._harness, scan, now) if "check" in kinds else syntax_findings(now)
+        faults = {finding.kind for finding in findings}
         try:
             if faults & _BROKEN:
                 undo(self._harness, entry.id)

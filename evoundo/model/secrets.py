@@ -31,7 +31,7 @@ _VALUE = r"""(?:"((?:[^"\\\n]|\\.){1,8000})"|'([^'\n]{1,8000})'|((?:(?:Bearer|Ba
 _ASSIGNED = rf"""{_NAME}["']?[ \t]*[:=][ \t]*"""
 _NAMED_VALUE = re.compile(
     rf"""(?i)(?:{_ASSIGNED}|[?&]key=|--[\w-]{{0,30}}?{_NAME}(?:[ \t]+|["'],\s*)"""
-    rf"""|{_NAME}["']?,?\s{{1,80}}["']?value["']?:[ \t]*){_VALUE}"""
+    rf"""|{_NAME}["']?,?\s{{1,80}}["']?value["']?[ \t]*[:=][ \t]*){_VALUE}"""
 )
 # A list in brackets, or the lines below the key that are not keys themselves.
 _NAMED_BLOCK = re.compile(

@@ -76,7 +76,8 @@ def test_the_work_of_an_agent_that_ends_badly_is_saved_and_says_how_to_keep_it(h
     assert harness.read("a.md") == "one\ntwo\n"
 
 
-def test_ctrl_c_during_the_verification_does_not_lose_the_run(harness):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_during_the_verification_does_not_lose_the_run(harness, number):
     with socket.create_server(("127.0.0.1", 0)) as server:
         host, port = server.getsockname()
         check = python(f"import socket; socket.create_connection({(host, port)}).recv(1)")
@@ -85,7 +86,7 @@ def test_ctrl_c_during_the_verification_does_not_lose_the_run(harness):
         interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
         server.settimeout(120)
         with subprocess.Popen(command, preexec_fn=interruptible) as process, server.accept()[0]:
-            process.send_signal(signal.SIGINT)
+            process.send_signal(number)
             assert process.wait(60) == 1
     (entry,) = guard.log()
     assert (entry.verdict.recoverability, harness.read("a.md")) == ("unknown", "one\n")

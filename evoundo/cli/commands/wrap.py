@@ -19,10 +19,22 @@ def command(words: tuple[str, ...], message: str, all_hosts: bool, as_json: bool
     entries. A run that is refused is kept for `approve --force`, and the exit status is 1. The verdicts go to stderr;
     with --json they are the last line of stdout.
     """
+    import signal
+
     from evoundo.cli.terminal import say, say_json
     from evoundo.cli.views import print_next_step, print_verdict
     from evoundo.guard.wrap import wrap
 
+    endings = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
+
+    def interrupt_once(*_: object) -> None:
+        """A run whose verification is cut short is still saved, and a second signal must not stop that."""
+        for number in endings:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in endings:
+        signal.signal(number, interrupt_once)
     verdicts = wrap(open_harness(), shell_text(words), message=message, all_hosts=all_hosts)
     if as_json:
         say_json({"verdicts": [verdict.to_json() for verdict in verdicts]})
