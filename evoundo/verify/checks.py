@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING
 
-from evoundo import formats
+from evoundo import formats, planner
 from evoundo.model import address
-from evoundo.model.change import Change
+from evoundo.model.change import Change, Effect
 from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Run
 from evoundo.model.verdict import Finding, Score
@@ -42,14 +43,27 @@ def regressions(
 
 
 def syntax_findings(change: Change) -> Iterator[Finding]:
+    deletes = any(path not in change.after for path in change.paths)
+    moves = cache(lambda: [effect for effect in planner.effects(change) if effect.source])
     for path in change.paths:
         if address.bundle_of(path, change.before, change.after):
             continue
         old, new = change.before.read(path), change.after.read(path)
-        if old is None or new is None or old == new:
+        if new is None or old == new or (old is None and not deletes):
             continue
-        if (error := formats.syntax_error(path, new, was=old)) and not formats.syntax_error(path, old):
+        if not (error := formats.syntax_error(path, new, was=old)):
+            continue
+        # Under another suffix, the old bytes are held to the new format, so a mere renaming breaks nothing.
+        old = change.before.read(_old_path(path, moves())) if old is None else old
+        if old is not None and not formats.syntax_error(path, old):
             yield Finding("syntax", address.join(path), f"It no longer parses: {error}", hint="Correct the syntax.")
+
+
+def _old_path(path: str, moves: Sequence[Effect]) -> str:
+    for move in sorted(moves, key=lambda move: -len(move.address)):
+        if move.source and address.within(address.join(path), move.address):
+            return address.split(move.source + address.join(path).removeprefix(move.address))[0]
+    return path
 
 
 def run_checks(change: Change, policy: Policy, runner: Runner, *, scored: bool = True) -> Checked:

@@ -33,7 +33,7 @@ def not_restored(undo: Undo, law: str, found: Iterable[Mismatch], expected: Stat
 
 def blocked(undo: Undo, conflicts: Iterable[Obstacle], hint: str = _PLANNER_HINT) -> list[Finding]:
     return [
-        Finding("not-restored", c.address, f"{undo.name} meets a conflict: it {c.reason}.", c.before, c.now, hint)
+        Finding("not-restored", c.address, f"{undo.name} cannot go ahead: this {c.reason}.", c.before, c.now, hint)
         for c in islice(conflicts, MAX_FINDINGS)
     ]
 
@@ -51,5 +51,5 @@ def located(found: Iterable[Mismatch], expected: State, actual: State) -> Iterat
 
 def _what(mismatch: Mismatch) -> str:
     if mismatch.expected is None:
-        return "leaves something that should not be there"
-    return "loses what should be there" if mismatch.actual is None else "leaves it different"
+        return "leaves something behind here"
+    return "loses what belongs here" if mismatch.actual is None else "leaves the wrong value here"

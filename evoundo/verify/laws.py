@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -16,7 +16,7 @@ from evoundo.model.text import plural
 from evoundo.model.verdict import Finding, States
 from evoundo.verify.carries import strays
 from evoundo.verify.cases import Case, Cases, Token
-from evoundo.verify.drift.aim import POSITIONAL, Edit
+from evoundo.verify.drift.aim import POSITIONAL, Aim, Edit
 from evoundo.verify.equivalence.states import mismatches
 from evoundo.verify.findings import MAX_FINDINGS, blocked, not_restored
 from evoundo.verify.mutation import Reruns
@@ -70,6 +70,7 @@ class Trial:
         self.undo, self._change, self._cases, self._reruns, self._seed = undo, change, cases, reruns, seed
         self.armed = undo.arm(change)
         self.tally = Tally()
+        self._struck: set[Aim] = set()  # the aims of the states that have passed
 
     def run(self, laws: frozenset[str], workloads: Sequence[Workload], wanted: int, *, exhaustive: bool) -> None:
         tally = self.tally
@@ -82,8 +83,10 @@ class Trial:
         for number, workload in enumerate(workloads):
             if not settled():
                 tally.add("workload", self.workload(number, workload))
-        for case in () if settled() or len(workloads) >= wanted else self._cases:
-            tally.add(case.kind, self.case(case, shrink=not tally.findings))
+        for case in () if settled() or len(workloads) >= wanted else self._untried_first():
+            tally.add(case.kind, result := self.case(case, shrink=not tally.findings))
+            if result.status == "passed" and case.drift and case.law == DRIFT_BEFORE:
+                self._struck.update(case.drift.aims)
             if settled() or tally.states.tried >= wanted or tally.statuses.total() >= _DRAWS_PER_STATE * wanted:
                 break
         if not tally.findings and tally.states.tried < wanted:
@@ -121,18 +124,36 @@ class Trial:
             case, result = _shrunk(case, result, lambda smaller: self._try(smaller, rerun))
         return result.described(case.law, case.words, replace(case.token, rerun=rerun))
 
+    def _untried_first(self) -> Iterator[Case]:
+        """An address that has passed together with others waits, so that the reruns go to those that have not."""
+        waiting: deque[Case] = deque()
+        for case in self._cases:
+            if case.drift and case.drift.own and self._struck.issuperset(case.drift.aims):
+                waiting.append(case)
+                continue
+            yield case
+            if waiting and case.law == DRIFT_BEFORE and case.drift and not case.drift.own:
+                yield waiting.popleft()
+        yield from waiting
+
     @cached_property
     def _armed_for_samples(self) -> Armed:
         return self.armed if self._cases.change is self._change else self.undo.arm(self._cases.change)
 
     def _try(self, case: Case, rerun: bool) -> Result:
-        if not self._judges(case, rerun):
+        if rerun and not self._reruns.available(replace(case.token, rerun=False)):
+            return Result("unfit")
+        # A state that cannot judge this undo may still provoke an escape.
+        judges = self._judges(case, rerun)
+        if not (judges or (rerun and case.drift and case.drift.own)):
             return Result("unfit")
         worlds = Change(case.past, case.past) if case.past is not None and rerun else self._cases.worlds(case)
         if worlds and rerun:
             run = self._reruns.run(replace(case.token, rerun=False), worlds.before)
             if run.escapes:
                 return Result("escaped", run.escapes)
+            if not judges:
+                return Result("unfit")
             worlds = None if failure(run, "It") else Change(run.before, run.after)
         elif worlds and not worlds.paths and case.law == DRIFT_BEFORE:
             return Result("unfit")  # applied by address, the effect has nothing left to do here
@@ -148,9 +169,7 @@ class Trial:
         drift, is_command = case.drift, isinstance(self.undo, CommandUndo)
         if is_command and drift and any(aim.plans_only for aim in drift.aims):
             return False
-        if rerun:
-            return self._reruns.available(replace(case.token, rerun=False))
-        if not self.undo.supplied or case.law == DRIFT_AFTER:
+        if rerun or not self.undo.supplied or case.law == DRIFT_AFTER:
             return True
         # Only a real run shows what the command does at its own addresses, or in a list that has shifted.
         return bool(drift and not drift.own and not (is_command and drift.kind in POSITIONAL))

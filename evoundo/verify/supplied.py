@@ -14,8 +14,9 @@ from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import Database, File, Inode, State
 from evoundo.verify.carries import is_carried, strays
+from evoundo.verify.equivalence.documents import document
 from evoundo.verify.equivalence.gains import holdings
-from evoundo.verify.equivalence.states import inode_mismatches
+from evoundo.verify.equivalence.states import inode_mismatches, text_of
 from evoundo.verify.runner import Runner
 from evoundo.verify.undos import CommandUndo
 
@@ -73,8 +74,14 @@ def _losses(change: Change, carries: Sequence[str], current: State, result: Stat
             then, now, left = (
                 holdings(path, s.get(path)).get(place, Counter()) for s in (change.after, current, result)
             )
-            if now - then - left:
+            said, says, kept = (_comments(path, state) for state in (change.after, current, result))
+            if now - then - left or says - said - kept:
                 yield Obstacle(place, "was edited since, and the supplied undo would lose that edit")
+
+
+def _comments(path: str, state: State) -> Counter[str]:
+    parsed = document(path, text.text) if (text := text_of(state.get(path))) else None
+    return Counter(parsed.comments if parsed else ())
 
 
 def _with_later_modes(change: Change, current: State, result: State) -> State:

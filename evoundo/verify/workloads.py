@@ -99,17 +99,14 @@ class Workload:
 
     def _starved(self, start: State, expected: State, result: State) -> list[str]:
         """The innermost places that gain something without the mutation, and have gained nothing with it undone."""
-        gained = set(gains(start, result))
-        places = [place for place in gains(start, expected) if place not in gained]
-        # A new file whose name changes from run to run is no place. Its folder is.
-        places = [place for place in places if self._lasts(address.split(place)[0], start)]
+        if starved := gains(start, expected) - gains(start, result):
+            # A file, key or table whose name changes from run to run is no place. What holds it is.
+            starved &= gains(start, with_images(self.second_control.after, self._change.before, start))
+        places = sorted({place for place, _ in starved})
         return [p for p in places if not any(p != other and (p == TOP or address.within(other, p)) for other in places)]
 
-    def _lasts(self, path: str, start: State) -> bool:
-        return path == TOP or path in start or path in self.second_control.after
-
     def _stranded(self, undo: Undo, place: str) -> Finding:
-        message = f"{undo.name} strands what the agent wrote: without the mutation it lands here, and nothing has."
+        message = f"{undo.name} strands what the agent writes later. It belongs here, and none of it arrives."
         return Finding("not-restored", place, message, hint=CARRY_HINT)
 
 
@@ -142,7 +139,9 @@ def _one_line(mismatch: Mismatch) -> bool:
 
 
 def _holder(place: str) -> str:
-    return next(parents(place), "")
+    """The folder, map or table that holds it. A table's is its database."""
+    path, inner = address.split(place)
+    return address.join(path, inner.rpartition("/")[0]) if inner else next(parents(place), "")
 
 
 def _sort_of(escape: Finding) -> tuple[str, str]:

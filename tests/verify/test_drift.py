@@ -119,4 +119,4 @@ def test_a_secret_is_not_copied_to_a_made_up_key():
 def test_a_function_gets_a_function_as_its_neighbour():
     before = "def read():\n    return 1\n"
     texts = [mutated for _, _, mutated in drifts("t.py", before, f"{before}\n\ndef find():\n    return 2\n", 10)]
-    assert any("return 2\n\n\ndef drift" in text for text in texts)
+    assert any("return 2\n\n\ndef drift_" in text for text in texts)

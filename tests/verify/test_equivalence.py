@@ -9,6 +9,7 @@ from evoundo.verify.equivalence.states import mismatches
 SAME = [
     ("a.json", '{"a": 1, "b": "é"}', '{\n  "b": "\\u00e9",\n  "a": 1\n}\n'),
     ("a.json", "{a: 1, // why\n}", '{\n  // why\n  "a": 1\n}'),
+    ("a.json", '\ufeff{"a": 1}', '{"a": 1}'),
     ("a.json", '{"a": NaN}', '{"a":NaN}'),
     ("a.yaml", "a: [1, x]  # why\nb: 2\n", "b: 2\r\n# why\r\na:\r\n- 1\r\n- 'x'\r\n"),
     ("a.yaml", "a: &x !Ref {k: 1}\nb: *x\n", "a: &x !Ref\n  k: 1\nb: *x\n"),
@@ -24,7 +25,8 @@ DIFFERENT = [
     ("a.json", '{"a": 1}', '{"a": 2, "a": 1}', "a.json#/a"),
     ("a.json", '{"a": 1} // why', '{"a": 1}', "a.json"),
     ("a.json", '{"a": 1}', '{"a": 1', "a.json"),
-    ("a.json", '\ufeff{"a": 1}', '{"a": 1}', "a.json"),
+    ("a.json", '{"a": 1}', '\ufeff{"a": 1}', "a.json"),
+    ("a.md", "\ufeffa\n", "a\n", "a.md"),
     ("a.json", "[" * 5000 + "]" * 5000, "[" * 5000 + "1" + "]" * 5000, "a.json"),
     ("a.yaml", "a: 1\n", "a: '1'\n", "a.yaml#/a"),
     ("a.yaml", "a: 1\n", "a: 2\na: 1\n", "a.yaml#/a"),

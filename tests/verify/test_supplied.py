@@ -1,8 +1,11 @@
 """Supplied undos and plans face the same laws: the subtly wrong ones fail, and the right ones pass."""
 
+import gzip
 import json
 import shlex
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -17,9 +20,29 @@ W = '"$EVOUNDO_WITNESS"'
 
 
 def edit_json(statement):
-    source = f"import json; c = json.load(open('a.json')); {statement}; json.dump(c, open('a.json', 'w'))"
+    source = f"import json, os; c = json.load(open('a.json', 'rb')); {statement}; json.dump(c, open('a.json', 'w'))"
     return shlex.join([sys.executable, "-IS", "-c", source])
 
+
+def keyed(change, undo):
+    """A proposal and its undo, which has the captured file as `old`."""
+    load = "old = json.load(open(os.environ['EVOUNDO_WITNESS'] + '/old', 'rb'))"
+    return {"run": edit_json(change), "capture": f"cp a.json {W}/old"}, edit_json(f"{load}; {undo}")
+
+
+def sql(statement):
+    attach = "db.execute('ATTACH ? AS old', [os.environ['EVOUNDO_WITNESS'] + '/old']); " * ("old." in statement)
+    source = f"import os, sqlite3; db = sqlite3.connect('m.db'); {attach}db.execute({statement!r}); db.commit()"
+    return shlex.join([sys.executable, "-IS", "-c", source])
+
+
+def database(script):
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(script)
+        return db.serialize()
+
+
+NOTES_DATABASE = database("CREATE TABLE notes (id INTEGER PRIMARY KEY, a, b, c); INSERT INTO notes VALUES (1, 5, 6, 7)")
 
 CONFIG = {"c.yaml": "# limits\nretries: 3\ntimeout: 30\n"}
 RAISE = {"run": "sed -i 's/^retries: .*/retries: 5/' c.yaml", "capture": f"cp c.yaml {W}/old"}
@@ -63,8 +86,56 @@ WRONG = {
     "glob": (CONFIG, {"run": "set -C; echo x > n.txt"}, "rm *.txt", "drift"),
     "fails": (CONFIG, RAISE, f"{put_back('retries')}; exit 1", "round trip"),
     "rewrites another file": ({**CONFIG, **CHAIN}, RAISE, f"{put_back('retries')}; echo >> a.json", "round trip"),
+    "zero taken for absent": (
+        CHAIN,
+        *keyed("c['n'] = 9", "del c['n']; old.get('n') and c.update(n=old['n'])"),
+        "drift",
+    ),
+    "section that may have existed": (
+        CHAIN,
+        *keyed("c.setdefault('s', {})['n'] = 9", "c['s'].update(old['s']) if 'n' in old.get('s', {}) else c.pop('s')"),
+        "drift before",
+    ),
+    "one value of a section hard-coded": (
+        {"a.json": '{"s": {"a": 1, "b": 2, "c": 3, "d": 4}}'},
+        *keyed("del c['s']", "c['s'] = old['s'] | {'c': 3}"),
+        "drift before",
+    ),
+    "a distant key too": (
+        {"a.json": json.dumps({f"k{n}": n for n in range(12)})},
+        *keyed("c['k0'] += 1", "c['k0'] -= 1; c['k11'] = old['k11']"),
+        "drift after",
+    ),
+    "mode that may have been set": (CONFIG, {"run": "chmod +x c.yaml"}, "chmod -x c.yaml", "drift before"),
+    "archive with later files": (
+        {"skills/a/SKILL.md": "# A\n"},
+        {"run": "mkdir old && mv skills/a old/"},
+        "mv old/a skills/ && rm -r old",
+        "drift after",
+    ),
+    "one cell of a row hard-coded": (
+        {"m.db": NOTES_DATABASE},
+        {"run": sql("DELETE FROM notes WHERE id = 1"), "capture": f"cp m.db {W}/old"},
+        sql("INSERT INTO notes SELECT id, a, b, 7 FROM old.notes WHERE id = 1"),
+        "drift before",
+    ),
 }
 RIGHT = {
+    "saved without its BOM": ({"a.json": '\ufeff{"n": 1}\r\n'}, *keyed("c['n'] += 1", "c['n'] -= 1")),
+    "dump of a file without comments": (
+        {"c.yaml": "retries: 3\ntimeout: 30\n"},
+        RAISE,
+        f"{put_back('retries')}; sed -i '/#/d' c.yaml",
+    ),
+    "script kept in the harness": (
+        {**CONFIG, "down.sed": "/^new:/d\n", "down.gz": gzip.compress(b"down.sed", mtime=0)},
+        {"run": "! grep -q new c.yaml && echo 'new: 1' >> c.yaml"},
+        "name=$(gunzip < down.gz) && sed -i -f $name c.yaml",
+    ),
+    "reads a path from the settings": (
+        {"a.json": '{"n": 1, "file": "x.txt"}', "x.txt": ""},
+        *keyed("c['n'] += 1", "open(c['file']); c['n'] -= 1"),
+    ),
     "key from its witness": (CONFIG, RAISE, put_back("retries")),
     "through a temporary file": (CONFIG, RAISE, put_back("retries", "c.yaml > t && mv t c.yaml")),
     "line unless it was there": (NOTES, ADD_NOTE, f"grep -qx -- '- new' {W}/old || sed -i '/^- new$/d' notes.md"),
@@ -155,6 +226,7 @@ def test_for_real_an_undo_keeps_a_later_key_and_mode(undo_later):
         (put_back("retries"), b"retries: 8\n", "c.yaml#/retries"),
         (f"cp {W}/old c.yaml", b"retries: 5\ntimeout: 9\n", "c.yaml"),
         (put_back("retries") + "; touch stray", b"retries: 5\n", "stray"),
+        (put_back("retries") + "; sed -i /why/d c.yaml", b"retries: 5\n# why\ntimeout: 30\n", "c.yaml"),
         ("exit 1", b"retries: 5\n", "c.yaml"),
     ],
 )

@@ -244,3 +244,36 @@ def test_a_kept_score_does_not_block_the_undo_of_an_improvement(harness):
 def test_an_escape_where_the_file_is_missing_is_found(judge, home_folder):
     verdict = judge(CONFIG, {"run": f"test -e c.yaml || touch {home_folder}/x; {RAISE}"}).verdict
     assert (verdict.recoverability, verdict.findings[0].drift) == ("irreversible", "c.yaml is absent")
+
+
+def test_a_supplied_undo_does_not_use_up_the_search_for_an_escape(judge, home_folder):
+    run = f"test -e c.yaml || touch {home_folder}/x; sed -i 's/^retries: /&1/' c.yaml"
+    verdict = judge(CONFIG, {"run": run, "undo": "sed -i 's/^retries: 1/retries: /' c.yaml"}).verdict
+    assert (verdict.recoverability, verdict.findings[0].drift) == ("irreversible", "c.yaml is absent")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_key_that_the_command_needs_does_not_hide_an_escape_at_another(judge, home_folder, seed):
+    files = {"c.yaml": "a: 1\nb: 2\nc: 3\nd: 4\n"}
+    run = f"grep -q a c.yaml || exit 1; grep -q c c.yaml || touch {home_folder}/x; sed -i 's/$/0/' c.yaml"
+    assert judge(files, {"run": run}, seed=seed).verdict.recoverability == "irreversible"
+
+
+@pytest.mark.parametrize(
+    "path, before, after",
+    [
+        ("a.csv", "a,b\n1,2\n3,4", "a,b\n3,4\n"),
+        (".env", "A=1\nB=2", "A=3\nB=2\n"),
+        ("a.md", "---\nname: a\n---\n# T\n\nText.\n", ""),
+        ("a.jsonl", '{"a":1}\n{"a":2}\n', ""),
+    ],
+)
+def test_a_harmless_edit_passes_whatever_the_seed(judge, path, before, after):
+    assert not [
+        f for seed in range(3) for f in judge({path: before}, {"after": {path: after}}, seed=seed).verdict.findings
+    ]
+
+
+def test_a_private_folder_is_as_recoverable_as_any(judge):
+    verdict = judge(CONFIG, {"run": "umask 077; mkdir -p s/t; echo a > s/t/a.md"}).verdict
+    assert verdict.findings == () and verdict.states.kinds["after: file in new folder"]

@@ -17,6 +17,10 @@ MIGRATE_BACK = "tr A-Z a-z < memory.log > memory.txt && rm memory.log && sed -i 
 NEW_PROMPT = {"after": {"prompt.md": "Be exact.\n"}}
 
 
+def edit_memory(statement):
+    return python(f"import json, os; m = json.load(open('m.json')); {statement}; json.dump(m, open('m.json', 'w'))")
+
+
 def addresses(verdict, kind):
     return [finding.address for finding in verdict.findings if finding.kind == kind]
 
@@ -36,12 +40,23 @@ def test_one_setting_strands_later_writes(judge, files):
 
 
 def test_writes_stranded_in_another_list_of_the_same_file_are_found(judge):
-    remember = python(
-        "import json; m = json.load(open('m.json')); m[m['to']].append('x'); json.dump(m, open('m.json', 'w'))"
-    )
+    remember = edit_memory("m[m['to']].append('x')")
     before, after = (f'{{"to": "{to}", "notes": [], "spare": []}}' for to in ("notes", "spare"))
     verdict = judge({"m.json": before}, {"after": {"m.json": after}}, FEW + probe(remember, "workload")).verdict
     assert addresses(verdict, "not-restored") == ["m.json#/notes"]
+
+
+def test_writes_stranded_in_a_list_of_another_item_are_found(judge):
+    files = {"m.json": '{"users": [{"notes": []}, {"notes": []}]}', "to": "0"}
+    remember = edit_memory("m['users'][int(open('to').read())]['notes'].append('x')")
+    verdict = judge(files, {"after": {"to": "1"}}, FEW + probe(remember, "workload")).verdict
+    assert addresses(verdict, "not-restored") == ["m.json#/users/0/notes"]
+
+
+def test_writes_stranded_in_a_subfolder_are_found(judge):
+    policy = FEW + probe("mkdir -p $(cat to); echo x > $(cat to)/$(date +%s%N)", "workload")
+    verdict = judge({"to": "notes", "notes/1": "a"}, {"after": {"to": "notes/v2"}}, policy).verdict
+    assert addresses(verdict, "not-restored") == ["notes"]
 
 
 def test_writes_stranded_in_another_table_are_found(judge):
@@ -81,9 +96,20 @@ def test_other_differences_are_residue_unless_exact(judge, exact, decision, kind
     )
 
 
-@pytest.mark.parametrize("command", ["date +%s%N >> memory.txt", "mkdir -p runs; echo x > runs/$(date +%s%N)"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "date +%s%N >> memory.txt",
+        "mkdir -p runs; echo x > runs/$(date +%s%N)",
+        edit_memory("m[os.urandom(8).hex()] = {'notes': ['x']}"),
+        python(
+            "import os, sqlite3; sqlite3.connect('m.db').execute(f'CREATE TABLE t{os.urandom(8).hex()} AS SELECT 1')"
+        ),
+    ],
+    ids=["clock", "file", "key", "table"],
+)
 def test_clocks_and_random_names_do_not_fail_an_exact_workload(judge, command):
-    verdict = judge(AGENT, NEW_PROMPT, FEW + probe(command, "workload", exact=True)).verdict
+    verdict = judge({**AGENT, "m.json": "{}"}, NEW_PROMPT, FEW + probe(command, "workload", exact=True)).verdict
     assert (verdict.decision, verdict.findings) == ("accepted", ())
 
 

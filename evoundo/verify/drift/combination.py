@@ -10,7 +10,7 @@ from rapidfuzz.distance import Postfix, Prefix
 
 from evoundo.model.change import Change
 from evoundo.model.content import Content
-from evoundo.model.state import File, Inode, State, parents
+from evoundo.model.state import File, Folder, Inode, State, parents
 from evoundo.verify.drift.aim import Edit
 from evoundo.verify.drift.dialects import dialect_of
 from evoundo.verify.equivalence.states import text_of
@@ -33,7 +33,11 @@ def drifted(change: Change, edits: Sequence[Edit]) -> Change | None:
     """The two worlds after these edits."""
     without = _edited(change.before, [(edit.path, edit.without) for edit in edits])
     mutated = _edited(change.after, [(edit.path, edit.mutated) for edit in edits])
-    return None if without is None or mutated is None else Change(without, mutated)
+    if without is None or mutated is None:
+        return None
+    # A folder that an edit needs, and that the mutation made, is made alike in both worlds.
+    needed = {folder for edit in edits if edit.without for folder in parents(edit.path) if folder not in change.before}
+    return Change(without.edit({f: made for f in needed if isinstance(made := change.after.get(f), Folder)}), mutated)
 
 
 def _edited(state: State, edits: list[tuple[str, Inode | None]]) -> State | None:

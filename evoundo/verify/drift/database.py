@@ -17,6 +17,8 @@ from evoundo.verify.equivalence.tables import IN_MEMORY, Table, place, quoted
 if TYPE_CHECKING:
     from evoundo.verify.drift.draw import Draw
 
+_MAX_COLUMNS, _MAX_ROWS = 6, 16
+
 
 def aims(path: str, before: Database | None, after: Database | None) -> Iterator[Aim]:
     """None stands for a database that the mutation created or deleted. One that cannot be read gets no drift."""
@@ -84,7 +86,11 @@ class _Drifts:
         created = [row for row in come if not any(row is made for _, made in modified)]
         dropped = [column for column in table.columns if column not in shared]
         if changed := gone or (sides[0] if dropped else []):
-            yield self._aim("other value", "own", self._other_value, table, changed, later, dropped)
+            pairs = [(row, later.get(_key(row, table.key), {})) for row in changed]
+            rewritten = [c for c in shared if any(c in made and repr(row[c]) != repr(made[c]) for row, made in pairs)]
+            partly = all(made for _, made in pairs) or not gone
+            for column in self._free(table, rewritten + dropped if partly else table.columns)[:_MAX_COLUMNS]:
+                yield self._aim("other value", "own", self._other_value, table, changed, column)
             yield self._aim("absent", "own", self._absent, table, changed)
         if created:
             yield self._aim("exists already", "own", self._exists, table, shared, created)
@@ -190,17 +196,14 @@ class _Drifts:
         words = f"{self._at(table, old)} has another {column}"
         return self._both(words, update(table, old, cells), update(theirs, new, cells))
 
-    def _other_value(
-        self, table: Table, changed: list[Cells], later: dict[Any, Cells], dropped: list[str], draw: Draw
-    ) -> Edit | None:
-        row = draw.pick(changed)
-        made = later.get(_key(row, table.key), {})
-        columns = [c for c in made if c in row and repr(row[c]) != repr(made[c])] + dropped
-        if not (free := self._free(table, columns or table.columns)):
-            return None
-        column = draw.pick(free)
-        words = f"{self._at(table, row)} has another {column}"
-        return self._own(words, update(table, row, {column: self._fresh(draw, table, column)}))
+    def _other_value(self, table: Table, changed: list[Cells], column: str, draw: Draw) -> Edit | None:
+        """In all the changed rows, so that none is left to chance; in one, should a constraint refuse that."""
+        rows = changed[:_MAX_ROWS]
+        updates = [update(table, row, {column: self._fresh(draw, table, column)}) for row in rows]
+        if len(rows) > 1 and (edit := self._own(f"rows of {self._at(table)} have another {column}", *updates)):
+            return edit
+        index = draw.number(0, len(rows) - 1)
+        return self._own(f"{self._at(table, rows[index])} has another {column}", updates[index])
 
     def _absent(self, table: Table, changed: list[Cells], draw: Draw) -> Edit | None:
         row = draw.pick(changed)

@@ -1,7 +1,8 @@
 """The choices that make one divergent state, drawn by Hypothesis.
 
 This drives Hypothesis's choice sequence directly. `@given` would cost a millisecond a state, reseed the process-wide
-`random`, write `.hypothesis/`, and refuse to run inside a user's own property test.
+`random`, write `.hypothesis/`, and refuse to run inside a user's own property test. The choice sequence is not public,
+so pyproject.toml allows only the versions between two that were tested.
 """
 
 from __future__ import annotations
@@ -15,7 +16,10 @@ from hypothesis.internal.conjecture.providers import HypothesisProvider
 
 _T = TypeVar("_T")
 # No quote, slash or space: a drift tests an undo's logic, and must be valid wherever it lands.
-_LETTERS = str.maketrans("0123456789", "aeioulnrst")
+_WORDS = (
+    *("alder", "aspen", "birch", "cedar", "cypress", "elm", "fern", "fir", "hazel", "holly", "ivy", "juniper"),
+    *("larch", "laurel", "linden", "maple", "myrtle", "oak", "olive", "poplar", "rowan", "spruce", "willow", "yew"),
+)
 
 
 class _SeedOnly(HypothesisProvider):
@@ -40,16 +44,12 @@ class Draw:
         return options[self.number(0, len(options) - 1)]
 
     def word(self) -> str:
-        """An identifier that no other call gives."""
+        """An identifier that no other call gives, such as `drift_maple_7`."""
         self._words += 1
-        return f"drift{self._number}{self._letters()}{self._words if self._words > 1 else ''}"
+        return f"drift_{self.pick(_WORDS)}_{self._number}" + f"_{self._words}" * (self._words > 1)
 
     def sentence(self) -> str:
-        return " ".join([self.word().capitalize(), *(self._letters() for _ in range(self.number(1, 3)))]) + "."
+        return " ".join([self.word().capitalize(), *(self.pick(_WORDS) for _ in range(self.number(1, 3)))]) + "."
 
     def binary(self) -> bytes:
         return b"\0\xff" + self._data.draw_bytes(1, 16)
-
-    def _letters(self) -> str:
-        """One choice for a whole word. Hypothesis makes two for each letter of a string."""
-        return str(self.number(100, 999_999)).translate(_LETTERS)

@@ -17,6 +17,7 @@ from evoundo.model.state import Database, File, Folder, Inode, Link, parents
 from evoundo.verify.drift.aim import Aim, Edit
 from evoundo.verify.drift.contents import Growth, content_aims, new_file
 from evoundo.verify.drift.draw import Draw
+from evoundo.verify.equivalence.states import text_of
 
 _MAX_PATHS = 32  # of a larger change, a sample is aimed at; the round trip covers all of it
 _MAX_LISTED = 200  # other files are chosen among so many, so that the cost does not grow with the harness
@@ -66,18 +67,23 @@ class Files:
         elif before is None and isinstance(after, Folder):
             yield Aim("exists already", path, partial(self._file_in, path), "own")
             # In a folder that was renamed, a later file could as well follow it back.
-            if not self._deletes_a_folder:
+            if not self._deleted_folders or self._takes_in_a_folder(path):
                 yield Aim("file in new folder", path, partial(self._file_in, path))
         if isinstance(before, File | Folder) and isinstance(after, type(before)) and before.mode != after.mode:
             modes = [mode for mode in _MODES if mode not in (before.mode, after.mode)]
             usable = [mode | 0o100 * isinstance(before, Folder) for mode in modes]
             yield own("other value", "has another mode", lambda draw: replace(before, mode=draw.pick(usable)))
+            yield own("already made", "has the new mode already", lambda draw: replace(before, mode=after.mode))
 
     @cached_property
-    def _deletes_a_folder(self) -> bool:
-        return any(
-            isinstance(self._change.before.get(p), Folder) and p not in self._change.after for p in self._change.paths
-        )
+    def _deleted_folders(self) -> list[str]:
+        before, after = self._change.before, self._change.after
+        return [path for path in self._change.paths if isinstance(before.get(path), Folder) and path not in after]
+
+    def _takes_in_a_folder(self, new: str) -> bool:
+        """Such as a new `archive`, which is then no old folder under another name."""
+        after, splits = self._change.after, (path.rpartition("/") for path in self._deleted_folders)
+        return any(f"{new}/{name}" in after and (not home or home in after) for home, _, name in splits)
 
     @cached_property
     def _others(self) -> list[tuple[str, File]]:
@@ -104,7 +110,8 @@ class Files:
 
     def _grow_other(self, draw: Draw) -> Edit | None:
         path, file = draw.pick(self._others)
-        return self._grow_both(path, file, file, draw)
+        # An undo may unpack or run it, and bytes added to a binary file would damage it.
+        return self._grow_both(path, file, file, draw) if text_of(file) else None
 
     def _file_in(self, folder: str, draw: Draw, *, mutated: bool = True) -> Edit | None:
         path = f"{folder}/{draw.word()}.md"

@@ -25,9 +25,18 @@ _MAX_PAIRS = 1 << 28
 _MARKER = re.compile(r"[ \t>]*(?:[-*+] (?:\[.\] )?|\d+[.)] )?")
 _HEADING = re.compile(r"#{1,6} ")
 _UNDERLINE = re.compile(r"[ \t|:]*[-=]{3}[-=|: \t]*")
-_COMMENTS = dict.fromkeys((".sh", ".bash", ".zsh", ".rb", ".py", ".yaml", ".yml", ".toml"), "# ") | dict.fromkeys(
-    (".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".go", ".rs"), "// "
-)
+# In code, only a comment is sure to be valid.
+_COMMENTS = {
+    f".{suffix}": form
+    for form, suffixes in {
+        "# {}": "sh bash zsh fish ps1 rb pl r awk sed jq mk py yaml yml toml tf conf properties",
+        "// {}": "js mjs cjs jsx ts mts cts tsx go rs c h cpp java kt cs swift",
+        "-- {}": "sql lua",
+        "/* {} */": "css",
+        "<!-- {} -->": "xml html svg plist",
+    }.items()
+    for suffix in suffixes.split()
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +51,7 @@ class _Text:
         eol = line_end(text)
         closed = not text or text.endswith(eol)
         head = FRONT_MATTER.match(text) if format_of(path) == "markdown" else None
-        start = head[0].rstrip().count("\n") + 1 if head else int(text.startswith("#!"))
+        start = head[0].rstrip().count("\n") + 1 if head else int(text.startswith(("#!", "<?xml")))
         return cls(text.split(eol)[: -1 if closed else None], eol, closed, start)
 
     def spliced(self, start: int, end: int, *new: str) -> str:
@@ -56,7 +65,7 @@ class Lines:
     def __init__(self, sides: Sides) -> None:
         self.sides = sides
         self.before, self.after = _Text.of(sides.path, sides.before.text), _Text.of(sides.path, sides.after.text)
-        self.comment = _COMMENTS.get(splitext(sides.path)[1], "# " * sides.before.text.startswith("#!"))
+        self.comment = _COMMENTS.get(splitext(sides.path)[1], "# {}" * sides.before.text.startswith("#!"))
         ids: dict[str, int] = {}
         self.old, self.new = (
             [
@@ -125,7 +134,7 @@ class Lines:
 
     def _line_like(self, model: str, draw: Draw, *, heading: bool) -> str:
         if self.comment:
-            return self.comment + draw.sentence()
+            return self.comment.format(draw.sentence())
         if heading and (match := _HEADING.match(model)):
             return match[0] + draw.word().capitalize()
         if model.startswith("|"):
@@ -136,7 +145,7 @@ class Lines:
 
     def _with_word(self, line: str, word: str) -> str:
         body = line.rstrip(" \t\r|")
-        return f"{body} {self.comment}{word}{line[len(body) :]}"
+        return f"{body} {(self.comment or '{}').format(word)}{line[len(body) :]}"
 
     def _add(self, old: int, new: int, line: str, where: str) -> Edit | None:
         return self.sides.both(
@@ -156,18 +165,17 @@ class Lines:
 
     def _placements(self, new: int, lines: list[str]) -> Iterator[str]:
         for gap in self._gaps_for(new):
-            yield (text := self.before.spliced(gap, gap, *lines))
-            if gap == len(self.old) and self.before.closed != self.after.closed:
-                yield text.removesuffix(self.before.eol) if self.before.closed else text + self.before.eol
+            yield self.before.spliced(gap, gap, *lines)
 
     def _gaps_for(self, new: int) -> Iterator[int]:
         """An added line rightly stands on either side of what comes back, or wherever it keeps a neighbour."""
+        top = self.before.start  # front matter that comes back must stay in front
         for old, other in self.hunks:
             if other.start <= new <= other.stop:
                 # Which old line a rewritten one stands for is anyone's guess. Deleted text comes back in one piece.
                 worded = [] if other else [line for line in old if self.before.lines[line].strip()]
                 inside = range(worded[0] + 1, worded[-1] + 1) if worded else range(0)
-                yield from (gap for gap in range(old.start, old.stop + 1) if gap not in inside)
+                yield from (gap for gap in range(old.start, old.stop + 1) if gap not in inside or gap == top)
         first = max((old + 1 for old, other in self.anchors if other < new), default=0)
         last = min((old for old, other in self.anchors if other >= new), default=len(self.old))
         edge = -1

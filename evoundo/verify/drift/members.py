@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -15,10 +16,12 @@ from evoundo.verify.drift.draw import Draw
 from evoundo.verify.drift.newcomers import newcomer
 from evoundo.verify.drift.outlines.node import Node
 from evoundo.verify.drift.sides import Sides
-from evoundo.verify.drift.splices import Member
+from evoundo.verify.drift.splices import Member, Splice
 from evoundo.verify.drift.twins import Twins
 
 _MAX_CONTAINERS = 40
+_MAX_SCALARS = 48
+_PATH = re.compile(r"""["']?[\w./~-]*(?:/|\.[a-z]\w{0,5})["']?""")
 _NEAREST = 4  # siblings whose value drifts, in each container
 
 
@@ -45,12 +48,18 @@ class Container:
         for old in [*rewritten, *twins.deleted]:
             yield aim("other value", self._other_value, old)
             yield aim("absent", self._absent, old)
+            if splices.empty_value(twins.before.children[old]):
+                yield aim("empty value", self._empty, old)
         for old in rewritten:
             yield aim("already made", self._already_rewritten, old)
         for new in twins.created:
-            if twins.after.children[new].key is not None:
-                yield aim("exists already", self._exists, new, True)
-            yield aim("already made", self._exists, new, False)
+            if (node := twins.after.children[new]).key is not None:
+                yield aim("exists already", self._exists, new, ", with another value", partial(_other_values, node))
+                for inner in islice(_maps_down_from(node), 2):
+                    yield aim("exists already", self._exists, new, ", with other keys", partial(_other_keys, inner))
+                if splices.empty_value(node):
+                    yield aim("empty value", self._exists, new, ", with an empty value", partial(_emptied, node))
+            yield aim("already made", self._exists, new, "", lambda draw: [])
         if self._is_function:
             yield aim("other value", self._other_body)
 
@@ -68,12 +77,17 @@ class Container:
         if is_list:
             return
         if self.dialect.comment:
-            yield aim("comment", self._comment, nearest[:2])
+            # A command may load and dump a file that has no comment to lose.
+            bare = not re.search(rf"(?m)(?:^|\s){self.dialect.comment}", self.sides.before.text)
+            yield aim("comment", self._comment, nearest[:2], plans_only=bare or self._is_function)
         kept = set(twins.kept)
         for old in [old for old in nearest if old in kept][:_NEAREST]:
-            yield aim("sibling value", self._change_sibling, old, plans_only=twins.in_item or self._is_function)
+            needed = twins.in_item or self._is_function or _names_a_file(twins.before.children[old])
+            yield aim("sibling value", self._change_sibling, old, plans_only=needed)
             if twins.before.children[old].key_span and len(twins.matches) > 1 and not twins.reordered:
                 yield aim("sibling removed", self._remove_sibling, old, plans_only=True)
+        if len(kept) > 1:
+            yield aim("sibling values", self._change_siblings, plans_only=twins.in_item or self._is_function)
         for old in [old for old in twins.changed if twins.counterpart(old).kind in ("text", "atom")][:_NEAREST]:
             yield aim("same value beside", self._add_same_value, old)
 
@@ -163,6 +177,19 @@ class Container:
             splices.replaced(self.sides.after.text, [(other.value_start, other.end, value)]),
         )
 
+    def _change_siblings(self, draw: Draw) -> Edit | None:
+        """Every plain value that the mutation left alone here, since an undo may reset any one of them."""
+        pairs = ((self.twins.before.children[old], self.twins.counterpart(old)) for old in self.twins.kept)
+        plain = [(a, b) for a, b in pairs if a.kind in ("text", "atom") and a.free and b.free and not _names_a_file(a)]
+        parts = [(splices.other_value(one, draw), other) for one, other in plain[:_MAX_SCALARS]]
+        if len(parts) < 2:
+            return None
+        return self.sides.both(
+            f"the other keys of {self.sides.address(*self.twins.keys)} hold other values",
+            splices.replaced(self.sides.before.text, [part for part, _ in parts]),
+            splices.replaced(self.sides.after.text, [(other.value_start, other.end, part[2]) for part, other in parts]),
+        )
+
     def _remove_sibling(self, old: int, draw: Draw) -> Edit | None:
         twins = self.twins
         return self.sides.both(
@@ -172,10 +199,14 @@ class Container:
         )
 
     def _other_value(self, old: int, draw: Draw) -> Edit | None:
-        parts = _one_other_value(self.twins.before.children[old], draw)
+        parts = _other_values(self.twins.before.children[old], draw)
         return self.sides.own(
             f"{self._address(old)} holds another value", splices.replaced(self.sides.before.text, parts)
         )
+
+    def _empty(self, old: int, draw: Draw) -> Edit | None:
+        text = splices.replaced(self.sides.before.text, _emptied(self.twins.before.children[old], draw))
+        return self.sides.own(f"{self._address(old)} holds an empty value", text)
 
     def _other_body(self, draw: Draw) -> Edit | None:
         body = self.twins.before
@@ -195,19 +226,41 @@ class Container:
         text = splices.replaced(self.sides.before.text, [(one.value_start, one.end, other.raw)])
         return self.sides.own(f"{self._address(old)} holds the new value already", text)
 
-    def _exists(self, new: int, differently: bool, draw: Draw) -> Edit | None:
+    def _exists(self, new: int, how: str, altered: Callable[[Draw], list[Splice]], draw: Draw) -> Edit | None:
         twins, node = self.twins, self.twins.after.children[new]
         if twins.before.commas != twins.after.commas or twins.before.leads or not node.free:
             return None
-        member = splices.lifted(self.sides.after.text, node, _one_other_value(node, draw) if differently else ())
+        member = splices.lifted(self.sides.after.text, node, altered(draw))
         gap = twins.gaps_for(new)[-1 if node.table else 0]
         place = self.sides.address(*twins.keys_of(twins.after, new))
         return self.sides.own(
-            f"{place} exists already{', with another value' * differently}",
+            f"{place} exists already{how}",
             splices.inserted(self.sides.before.text, twins.before, gap, Member(member, node.spacing), behind=True),
         )
 
 
-def _one_other_value(node: Node, draw: Draw) -> list[tuple[int, int, str]]:
-    scalars = list(node.scalars())
-    return [splices.other_value(draw.pick(scalars), draw)] if scalars else []
+def _names_a_file(node: Node) -> bool:
+    """An undo may read such a setting, and no real harness changes it without moving the file."""
+    return any(scalar.kind == "text" and _PATH.fullmatch(scalar.raw) for scalar in islice(node.scalars(), _MAX_SCALARS))
+
+
+def _other_values(node: Node, draw: Draw) -> list[Splice]:
+    """All of them, so that none is left to chance. An item keeps its name, or a command would no longer find it."""
+    scalars = list(islice(node.scalars(), _MAX_SCALARS))
+    name = next((s for s in scalars if s.kind == "text"), None) if node.key is None and len(scalars) > 1 else None
+    return [splices.other_value(scalar, draw) for scalar in scalars if scalar is not name]
+
+
+def _emptied(node: Node, draw: Draw) -> list[Splice]:
+    return [(node.value_start, node.end, splices.empty_value(node))]
+
+
+def _maps_down_from(node: Node) -> Iterator[Node]:
+    """The maps that a command may have made only on its way to a key."""
+    if node.kind == "map" and node.children and not node.raw:
+        yield node
+        yield from _maps_down_from(node.children[0])
+
+
+def _other_keys(node: Node, draw: Draw) -> list[Splice]:
+    return [(*child.key_span, draw.word()) for child in node.children[:_MAX_SCALARS] if child.key_span]

@@ -11,6 +11,7 @@ from evoundo.verify.drift.splices import Member
 from evoundo.verify.drift.twins import Twins
 
 _MAX_COPY = 600  # a longer sibling is no model for a new member
+_MAX_COMPARED = 200
 
 
 def newcomer(
@@ -47,5 +48,8 @@ def _copy_of_a_sibling(sides: Sides, twins: Twins, table: bool, draw: Draw) -> s
     parts = [splices.other_value(scalar, draw) for scalar in model.scalars()]
     if model.key is not None:
         return splices.lifted(text, model, [*parts, (*model.key_span, draw.word())]) if model.key_span else None
-    # The opposite of one boolean may well be in the list already.
-    return splices.lifted(text, model, parts) if parts and model.raw.lower() not in ("true", "false") else None
+    # One that is in the list already, such as the opposite of a boolean, would be taken for that item.
+    copy = splices.lifted(text, model, parts)
+    lists = (sides.before.text, twins.before), (sides.after.text, twins.after)
+    taken = any(copy == splices.lifted(source, item) for source, of in lists for item in of.children[:_MAX_COMPARED])
+    return None if taken else copy

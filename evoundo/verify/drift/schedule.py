@@ -18,6 +18,7 @@ from evoundo.verify.drift.files import Files
 
 _T = TypeVar("_T")
 _MAX_AT_ONCE = 48
+_OWN_FIRST = 20  # aims at the effect's own addresses that go ahead of those beside it
 _MAX_BARREN = 200  # draws in a row that give nothing new, after which the drifts have run out
 
 
@@ -49,7 +50,9 @@ class Schedule:
         """Each kind starts with all of its aims at once, since few states can afford to run the command again."""
         random = Random(f"{self._seed}/before")
         at_once = [aims[:_MAX_AT_ONCE] for aims in _grouped(self._own, lambda aim: aim.kind) if len(aims) > 1]
-        alone = ([aim] for aim in alternating([_fairly(self._own, random), _fairly(self._paired, random)], first=4))
+        # A command most often reads the keys beside those that it writes.
+        paired = sorted(_fairly(self._paired, random), key=lambda aim: aim.kind != "sibling values")
+        alone = ([aim] for aim in _alternating([_fairly(self._own, random), paired], first=_OWN_FIRST))
         return self._drawn(chain(at_once, alone, self._mixed(random)), count(1, 2))
 
     def after(self) -> Iterator[Drift]:
@@ -80,7 +83,7 @@ class Schedule:
                 return
 
 
-def alternating(sequences: Sequence[Sequence[_T]], first: int = 0) -> list[_T]:
+def _alternating(sequences: Sequence[Sequence[_T]], first: int = 0) -> list[_T]:
     """One of each in turn, after a head start for the first."""
     head, *others = sequences or [[]]
     return [*head[:first], *(item for row in zip_longest(head[first:], *others) for item in row if item is not None)]
@@ -96,4 +99,4 @@ def _grouped(aims: Iterable[Aim], by: Callable[[Aim], str]) -> list[list[Aim]]:
 def _fairly(aims: list[Aim], random: Random) -> list[Aim]:
     """Each aim once: the kinds take turns, and within a kind the files do."""
     kinds = (random.sample(group, len(group)) for group in _grouped(aims, lambda aim: aim.kind))
-    return alternating([alternating(_grouped(group, lambda aim: aim.path)) for group in kinds])
+    return _alternating([_alternating(_grouped(group, lambda aim: aim.path)) for group in kinds])

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from evoundo.model import address
 from evoundo.model.content import Content
@@ -55,7 +56,17 @@ class Sides:
             files = self.before.holding(without), self.after.holding(mutated)
         except UnicodeEncodeError:
             return None
-        return Edit(words, self.path, *files, lambda: map(self.before.encode, also()))
+        return Edit(words, self.path, *files, lambda: map(self.before.encode, self._endings(without, also())))
+
+    def _endings(self, without: str, others: Iterable[str]) -> Iterator[str]:
+        """A final line end that the mutation added or took may stay so, with an edit that the last line has had."""
+        eol = line_end(self.before.text)
+        differs = self.before.text.endswith("\n") != self.after.text.endswith("\n")
+        last = self.before.text.rstrip("\r\n").rpartition("\n")[2]
+        for text in chain([without], others):
+            yield text
+            if differs and text.rstrip("\r\n").rpartition("\n")[2] != last:
+                yield text.removesuffix(eol) if text.endswith(eol) else text + eol
 
 
 def line_end(text: str) -> str:

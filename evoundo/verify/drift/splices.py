@@ -10,6 +10,7 @@ from evoundo.verify.drift.draw import Draw
 from evoundo.verify.drift.outlines.node import Node
 from evoundo.verify.drift.sides import line_end
 
+Splice = tuple[int, int, str]
 _OPPOSITE = {"true": "false", "false": "true", "True": "False", "False": "True"}
 
 
@@ -36,24 +37,33 @@ def _end_of_line(text: str, at: int) -> int:
     return len(text) if end < 0 else end - (text[end - 1] == "\r")
 
 
-def replaced(text: str, parts: Iterable[tuple[int, int, str]]) -> str:
+def replaced(text: str, parts: Iterable[Splice]) -> str:
     for start, end, new in sorted(parts, reverse=True):
         text = text[:start] + new + text[end:]
     return text
 
 
-def other_value(node: Node, draw: Draw) -> tuple[int, int, str]:
+def other_value(node: Node, draw: Draw) -> Splice:
     """A replacement for a scalar, of the same type and in the same quotes."""
     if node.kind == "text":
         quote = node.raw[0] if node.raw.startswith(("'", '"')) else ""
         value = f"{quote}{draw.word()}{quote}"
     elif not (value := _OPPOSITE.get(node.raw, "")):
         old = int(node.raw) if re.fullmatch(r"[0-9]{1,18}", node.raw) else 100
-        value = f"{old + draw.number(1, 900)}{'.5' * ('.' in node.raw)}"
+        value = f"{old + draw.number(101, 900)}{'.5' * ('.' in node.raw)}"
     return node.value_start, node.end, value
 
 
-def lifted(text: str, node: Node, parts: Iterable[tuple[int, int, str]] = ()) -> str:
+def empty_value(node: Node) -> str:
+    """The text of a value of this type that careless code takes for none: `0` or `""`. Empty if there is no such."""
+    if node.pinned or node.nests:
+        return ""
+    if node.kind == "text":
+        return node.raw[0] * 2 if re.fullmatch(r"""(["'])[^"'].*\1""", node.raw) else ""
+    return "0" if re.fullmatch(r"[1-9][0-9]*", node.raw) else ""
+
+
+def lifted(text: str, node: Node, parts: Iterable[Splice] = ()) -> str:
     """A member's text with these replacements, free of its indentation and line ends, to be put somewhere else."""
     member = replaced(text[node.start : node.end], [(s - node.start, e - node.start, new) for s, e, new in parts])
     first, *others = re.split(r"\r?\n", member)

@@ -8,7 +8,7 @@ from typing import Any
 
 from evoundo.model import address
 from evoundo.model.content import Content
-from evoundo.model.state import Database, File, Inode, Link, State
+from evoundo.model.state import Database, File, Folder, Inode, Link, State
 from evoundo.verify.equivalence.documents import document
 from evoundo.verify.equivalence.states import text_of
 from evoundo.verify.equivalence.text import unnumbered
@@ -18,19 +18,25 @@ Holdings = dict[str, Counter[Hashable]]
 TOP = "."  # the address of the harness's own folder
 
 
-def gains(start: State, end: State) -> list[str]:
-    """The address of every place that gained something, outer ones first."""
-    places: dict[str, None] = {}
+def gains(start: State, end: State) -> set[tuple[str, bool]]:
+    """The address of every place that gained something, and whether that was a folder.
+
+    The two are told apart, since notes that went to a new subfolder have not reached the folder itself.
+    """
+    places = set()
     for path in start.differing(end):
         if path in end and path not in start:
-            places[address.join(path.rpartition("/")[0]) or TOP] = None
+            places.add((address.join(path.rpartition("/")[0]) or TOP, isinstance(end[path], Folder)))
         old = holdings(path, start.get(path))
-        places |= {p: None for p, held in holdings(path, end.get(path)).items() if held - old.get(p, Counter())}
-    return list(places)
+        places |= {(p, False) for p, held in holdings(path, end.get(path), old).items() if held - old.get(p, Counter())}
+    return places
 
 
-def holdings(path: str, inode: Inode | None) -> Holdings:
-    """What the file holds, and each list, map or table in it, by address."""
+def holdings(path: str, inode: Inode | None, earlier: Holdings | None = None) -> Holdings:
+    """What the file holds, and each list, map or table in it, by address.
+
+    Items keep their index only while their list keeps its `earlier` length. Otherwise they are no places.
+    """
     match inode:
         case Database(Content() as content):
             from evoundo.verify.equivalence import database
@@ -43,21 +49,27 @@ def holdings(path: str, inode: Inode | None) -> Holdings:
                 return {address.join(path): Counter([content.id])}
             if not (parsed := document(path, decoded.text)):
                 return {address.join(path): Counter(filter(None, map(str.strip, unnumbered(decoded.text).split("\n"))))}
-            return dict(_containers(path, (), parsed.value)) | {address.join(path): Counter(_leaves((), parsed.value))}
+            inner = dict(_containers(path, (), parsed.value, earlier))
+            return inner | {address.join(path): Counter(_leaves((), parsed.value))}
     return {}
 
 
-def _containers(path: str, keys: tuple[Any, ...], value: Any) -> Iterator[tuple[str, Counter[Hashable]]]:
-    """Items have no lasting index, so whatever is inside one counts towards its list."""
+def _containers(
+    path: str, keys: tuple[Any, ...], value: Any, earlier: Holdings | None
+) -> Iterator[tuple[str, Counter[Hashable]]]:
     place = address.join(path, address.pointer(*keys))
     if isinstance(value, Tagged):
-        yield from _containers(path, keys, value.value)
+        yield from _containers(path, keys, value.value, earlier)
     elif isinstance(value, list):
         yield place, Counter(map(frozen, value))
+        # What the whole file holds is counted by leaf, so the length of a list at its top is not known.
+        if keys and (earlier is None or earlier.get(place, Counter()).total() == len(value)):
+            for index, item in enumerate(value):
+                yield from _containers(path, (*keys, index), item, earlier)
     elif isinstance(value, dict):
         yield place, Counter(value.keys())
         for key, item in value.items():
-            yield from _containers(path, (*keys, key), item)
+            yield from _containers(path, (*keys, key), item, earlier)
 
 
 def _leaves(keys: tuple[Any, ...], value: Any) -> Iterator[Hashable]:

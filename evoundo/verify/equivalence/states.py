@@ -56,11 +56,13 @@ def _file_mismatches(path: str, expected: Inode, actual: Inode, exact: bool) -> 
     if not (wanted and found):
         yield Mismatch(address.join(path), _described(expected), f"{_described(actual)}, with other bytes")
         return
-    if (wanted.mark, wanted.codec) != (found.mark, found.codec):
-        encodings = [side.codec + " with a BOM" * bool(side.mark) for side in (wanted, found)]
-        yield Mismatch(address.join(path), encodings[0], encodings[1])
-    elif not exact and (one := document(path, wanted.text)) and (other := document(path, found.text)):
+    saved = [side.codec + " with a BOM" * bool(side.mark) for side in (wanted, found)]
+    # Any reader of these formats takes plain UTF-8, which is how a program saves them.
+    by_value = not exact and saved[1] in (saved[0], "utf-8")
+    if by_value and (one := document(path, wanted.text)) and (other := document(path, found.text)):
         yield from document_mismatches(path, one, other)
+    elif saved[0] != saved[1]:
+        yield Mismatch(address.join(path), saved[0], saved[1])
     else:
         yield from text_mismatches(path, wanted.text, found.text, exact=exact)
 
