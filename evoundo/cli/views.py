@@ -33,7 +33,9 @@ def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = _F
     print_effects(verdict.effects, err=err, limit=limit)
     if not verdict.effects:
         say("  No tracked file changed.", err=err)
-    if (states := verdict.states).tried:
+    if (states := verdict.states).passed < states.tried:
+        say(f"  Verification stopped at drifted state {states.tried}, which failed.", err=err)
+    elif states.tried:
         refused = f", and was refused as a conflict in {states.refused} more" if states.refused else ""
         say(f"  The undo worked in {states.passed} of {plural(states.tried, 'drifted state')}{refused}.", err=err)
     if verdict.supplied_undo != "none":
