@@ -4,8 +4,10 @@ import os
 import shutil
 import signal
 import sqlite3
+import tempfile
 from contextlib import closing
 from itertools import count
+from pathlib import Path
 
 import pytest
 from driver import Harness, python
@@ -19,9 +21,13 @@ from evoundo.guard.harness import Harness as Internals
 POLICY = "[verify]\nstates = 1\nreruns = 0\n[harness]\nreview = [%s]\n"
 REFUSED = b"content that gc is to erase"
 ROWS = "UPDATE notes SET body = 'coffee'; INSERT INTO notes VALUES (2, 'cats')"
-MUTATION = "sed -i s/one/ONE/ a.md; mkdir new; echo b > new/b.md; rm old.md; " + python(
-    f"import sqlite3; sqlite3.connect('memory.db').executescript({ROWS!r})"
-)
+FILES = {"after": {"a.md": "ONE\n\ntwo\n", "new/b.md": "b\n", "old.md": None}}
+FILES_AND_ROWS = {
+    "run": "sed -i s/one/ONE/ a.md; mkdir new; echo b > new/b.md; rm old.md; "
+    + python(f"import sqlite3; sqlite3.connect('memory.db').executescript({ROWS!r})")
+}
+# A database costs a process for each read and write. All commands commit it by one path, so one of them carries it.
+SCENES = {name: (name, FILES) for name in ("propose", "undo", "approve", "gc")} | {"rows": ("approve", FILES_AND_ROWS)}
 
 
 def write_rows(path, rows):
@@ -33,38 +39,41 @@ def write_rows(path, rows):
 
 def picture(harness):
     """The files and rows. Reading them also lets SQLite end a transaction that was cut short."""
-    with closing(sqlite3.connect(harness.root / "memory.db")) as db:
-        rows = db.execute("SELECT * FROM notes").fetchall()
+    rows = None
+    if (harness.root / "memory.db").exists():
+        with closing(sqlite3.connect(harness.root / "memory.db")) as db:
+            rows = db.execute("SELECT * FROM notes").fetchall()
     return {name: node for name, node in harness.tree().items() if not name.startswith("memory.db")} | {"rows": rows}
 
 
 class Scene:
-    """A harness that is ready for one command, which rewrites, creates and deletes files and changes rows."""
+    """A harness that is ready for one command, which rewrites, creates and deletes files, and may change rows."""
 
-    def __init__(self, folder, command):
-        self.command, self.template, self._copies = command, Harness(folder), count()
-        write_rows(self.template.root / "memory.db", [(1, "tea")])
+    def __init__(self, folder, scratch, command, proposal):
+        self.command, self.proposal, self.template, self._scratch = command, proposal, Harness(folder), scratch
+        if "run" in proposal:
+            write_rows(self.template.root / "memory.db", [(1, "tea")])
         policy = POLICY % ('"a.md"' if command == "approve" else "")
         guard = self.template.guard({"a.md": "one\n\ntwo\n", "old.md": "old\n"}, policy)
-        self.id = None if command == "propose" else guard.propose(run=MUTATION).id
+        self.id = None if command == "propose" else guard.propose(**proposal).id
         if command == "gc":
             guard.propose(after={"evoundo.toml": REFUSED})
         self.old, self.old_log = picture(self.template), self.log(self.template)
         done = self.copy()
         self.run(done)
         self.new, self.new_log = picture(done), self.log(done)
-        assert self.old_log != self.new_log and (command == "gc" or self.old["rows"] != self.new["rows"])
+        assert self.old_log != self.new_log and (self.old["rows"] != self.new["rows"]) == ("run" in proposal)
 
     def copy(self, source=None):
-        (parent := self.template.outside / str(next(self._copies))).mkdir()
+        parent = Path(tempfile.mkdtemp(dir=self._scratch))
         shutil.copytree((source or self.template).root, (harness := Harness(parent)).root, dirs_exist_ok=True)
         return harness
 
     def run(self, harness):
         if self.command == "gc":
-            erase.gc(Internals(harness.root), lambda erasure: True)
+            erase.gc(Internals(harness.root), lambda erasure: True, rejected=True)
         elif self.command == "propose":
-            Guard(harness.root).propose(run=MUTATION)
+            Guard(harness.root).propose(**self.proposal)
         else:
             getattr(Guard(harness.root), self.command)(self.id)
 
@@ -83,13 +92,18 @@ class Scene:
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):
     import_all("evoundo.live", "evoundo.store")
-    return {name: Scene(tmp_path_factory.mktemp(name), name) for name in ("propose", "undo", "approve", "gc")}
+    # A killed process loses no unsynced write, so a real disk would only add the cost of syncing.
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as scratch:
+        yield {name: Scene(tmp_path_factory.mktemp(name), scratch, *scene) for name, scene in SCENES.items()}
 
 
 def injured(harness, action, fault, point):
     """How `action` ended: "killed", "interrupted", "failed", "done" despite the fault, or "untouched" by it."""
 
+    reader, writer = os.pipe()
+
     def child():
+        os.dup2(writer, 2)
         injection = Injection(harness.root, fault, point)
         try:
             action(harness)
@@ -100,13 +114,18 @@ def injured(harness, action, fault, point):
         return "done" if len(injection.calls) >= point else "untouched"
 
     status, ending = in_child(child)
-    assert status in (0, -signal.SIGKILL), ending
+    os.close(writer)
+    with open(reader, "rb") as errors:  # it ends once the process that held a database for the killed one has too
+        assert (errors.read(), status in (0, -signal.SIGKILL)) == (b"", True), ending
     return ending or "killed"
 
 
 def sweep(scene, fault, source=None, action=None):
-    """Yields a fresh copy of the harness after the fault at each point."""
-    for point in count(1):
+    """Yields a fresh copy of the harness after the fault at each point. With rows, from when they are prepared."""
+    first = 1
+    if "run" in scene.proposal and not action:
+        first = calls_of(scene, fault).index(("fsync", "."))
+    for point in count(first):
         harness = scene.copy(source)
         ending = injured(harness, action or scene.run, fault, point)
         if ending == "untouched":
@@ -115,41 +134,32 @@ def sweep(scene, fault, source=None, action=None):
         shutil.rmtree(harness.root)
 
 
-def calls_of(scene):
+def calls_of(scene, fault="none"):
     harness = scene.copy()
 
     def record():
-        injection = Injection(harness.root, "none", float("inf"))
+        injection = Injection(harness.root, fault, float("inf"))
         scene.run(harness)
         return injection.calls
 
     return in_child(record)[1]
 
 
-@pytest.mark.parametrize("command", ["propose", "undo", "approve", "gc"])
-def test_a_kill_at_any_point_leaves_all_old_or_all_new(scenes, command):
-    scene, landed = scenes[command], []
-    for harness, ending in sweep(scene, "kill"):
-        assert ending == "killed"
-        landed.append(scene.check(harness))
-        if command == "gc":
-            assert not (landed[-1] and REFUSED in store_bytes(harness.root))
-    print(f"\nkill, {command}: {len(landed)} points")
-    assert landed == sorted(landed) and len(set(landed)) == 2
-
-
-@pytest.mark.parametrize(
-    "command, fault", [("approve", "interrupt"), ("undo", "full disk"), ("approve", "read-only"), ("gc", "full disk")]
-)
-def test_an_error_at_any_point_leaves_all_old_or_all_new(scenes, command, fault):
-    scene, endings = scenes[command], []
+@pytest.mark.parametrize("fault", ["kill", "interrupt", "full disk", "read-only"])
+@pytest.mark.parametrize("name", SCENES)
+def test_a_fault_at_any_point_leaves_all_old_or_all_new(scenes, name, fault):
+    scene, landed = scenes[name], []
+    endings = {"kill": {"killed"}, "interrupt": {"interrupted"}}.get(fault, {"failed", "done"})
     for harness, ending in sweep(scene, fault):
-        endings.append(ending)
+        assert ending in endings
         if fault == "interrupt":  # it cleans up after itself, without waiting for the next command
-            assert ending == "interrupted" and picture(harness) in (scene.old, scene.new)
-        assert scene.check(harness) or ending != "done"
-    print(f"\n{fault}, {command}: {len(endings)} points")
-    assert len(endings) > 20
+            assert picture(harness) in (scene.old, scene.new)
+        landed.append(scene.check(harness))
+        assert landed[-1] or ending != "done"
+        if name == "gc" and landed[-1] and ending != "failed":
+            assert REFUSED not in store_bytes(harness.root)
+    print(f"\n{fault}, {name}: {len(landed)} points")
+    assert landed == sorted(landed) and len(set(landed)) == 2
 
 
 def crash_points(scene):
@@ -162,7 +172,7 @@ def crash_points(scene):
 
 
 def test_a_kill_during_the_recovery_changes_nothing_about_its_end(scenes):
-    scene, points = scenes["approve"], 0
+    scene, points = scenes["rows"], 0
     gc_head = calls_of(scenes["gc"]).index(("replace", ".evoundo/HEAD")) + 2
     for crashing, point in [*((scene, point) for point in crash_points(scene)[1:]), (scenes["gc"], gc_head)]:
         crashed = crashing.copy()
@@ -176,7 +186,7 @@ def test_a_kill_during_the_recovery_changes_nothing_about_its_end(scenes):
 
 
 def test_edits_between_the_crash_and_the_recovery_are_kept(scenes):
-    scene = scenes["approve"]
+    scene = scenes["rows"]
     points = crash_points(scene)
     for point in range(points[0] - 4, points[-1] + 2):
         harness = scene.copy()
@@ -193,7 +203,7 @@ def test_edits_between_the_crash_and_the_recovery_are_kept(scenes):
 def test_the_order_of_syncs_would_survive_a_power_cut(scenes):
     """A kill loses nothing that was written; a power cut loses whatever was not synced."""
     unsynced, milestones = set(), []
-    for name, path in calls_of(scenes["undo"]):
+    for name, path in calls_of(scenes["rows"]):
         folder = os.path.dirname(path) or "."
         if path.startswith(".evoundo/") and os.path.basename(path) in ("swapping", "decided", "HEAD"):
             milestones.append(os.path.basename(path))
