@@ -116,6 +116,11 @@ def unfinished(db: Connection, run: int | None = None) -> list[int]:
     return [number for (number,) in db.execute(sql).fetchall()]
 
 
+def sources(db: Connection) -> list[str]:
+    """The logs of all runs."""
+    return [source for (source,) in db.execute("SELECT DISTINCT unnest(sources) FROM runs").fetchall()]
+
+
 def runs(db: Connection) -> Table:
     return query(
         db,

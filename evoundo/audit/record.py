@@ -107,8 +107,10 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         conflicts = [asdict(conflict) for conflict in self.conflicts]
-        own = {"source": self.source, "origin": self.origin, "applied": self.applied, "undone_by": self.undone_by}
-        return self.verdict.to_json() | {"conflicts": conflicts} | own
+        data = self.verdict.to_json() | {"conflicts": conflicts, "source": self.source, "origin": self.origin}
+        if self.undone_by or not self.applied:
+            data |= {"applied": self.applied, "undone_by": self.undone_by}
+        return data
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], diff: str = "") -> Result:

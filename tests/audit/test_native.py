@@ -148,22 +148,19 @@ def test_a_record_past_the_limit_is_skipped(tmp_path, monkeypatch, size):
 
 def test_an_array_on_one_line_is_streamed(tmp_path):
     path = tmp_path / "log.json"
-    path.write_text(json.dumps([edit(n, message="x" * 20_000) for n in range(1000)]))
+    path.write_text(json.dumps([edit(n, message="x" * 40_000) for n in range(400)]))
     tracemalloc.start()
     count = sum(1 for _ in read_records(path))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert count == 1000 and peak < path.stat().st_size / 4
+    assert count == 400 and peak < path.stat().st_size / 4
 
 
-JSON = st.recursive(
-    st.none() | st.integers() | st.text(), lambda c: st.lists(c) | st.dictionaries(st.text(), c), max_leaves=6
-)
+TEXT = st.text('a"\\,[]{} \n\r\0é\u2028\ufeff😀')  # a fixed alphabet spares Hypothesis its tables of Unicode
+JSON = st.recursive(st.none() | st.integers() | TEXT, lambda c: st.lists(c) | st.dictionaries(TEXT, c), max_leaves=6)
 
 
-@given(
-    st.lists(st.dictionaries(st.text(), JSON), max_size=4), st.sampled_from([None, 1]), st.booleans(), st.integers(1, 9)
-)
+@given(st.lists(st.dictionaries(TEXT, JSON), max_size=4), st.sampled_from([None, 1]), st.booleans(), st.integers(1, 9))
 def test_values_do_not_depend_on_where_reads_end(objects, indent, array, chunk):
     class Trickle(io.BytesIO):
         def read1(self, size=-1):

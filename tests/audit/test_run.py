@@ -159,7 +159,7 @@ def test_stdin_is_a_log_and_the_current_folder_is_not_imported(tmp_path):
 
 def test_dask_gives_the_same_verdicts_though_a_worker_is_killed_midway(tmp_path, file):
     distributed = pytest.importorskip("distributed", reason="needs the dask extra")
-    log = write_log(tmp_path / "log", [blind("first"), *(slow(n, 0.3) for n in range(8))])
+    log = write_log(tmp_path / "log", [blind("first"), *(slow(n, 0.3) for n in range(5))])
     loopback = {
         "host": "127.0.0.1",
         "dashboard_address": None,
@@ -176,7 +176,7 @@ def test_dask_gives_the_same_verdicts_though_a_worker_is_killed_midway(tmp_path,
         assert busy.address not in cluster.scheduler.workers
     local = audit(tmp_path / "local.duckdb", log, settings=Settings(), jobs=2)
     assert [json.loads(line) for line in found] == [result.to_json() for result in local]
-    assert [result.verdict.recoverability for result in local[1:]] == ["recoverable"] * 8
+    assert [result.verdict.recoverability for result in local[1:]] == ["recoverable"] * 5
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):

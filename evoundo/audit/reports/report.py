@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from evoundo.audit.database import Table
 from evoundo.audit.record import Result
 from evoundo.model import address
-from evoundo.model.errors import InputError
+from evoundo.model.errors import InputError, unknown_name
 from evoundo.model.text import plural
 from evoundo.model.verdict import ESCAPES, Finding, Verdict
 
@@ -115,6 +115,11 @@ class Totals(Counter[str]):
 
 class Report:
     def __init__(self, results: Sequence[Result], only: Filter | None = None, unfinished: Iterable[int] = ()) -> None:
+        kinds = {*_CAUSES, *_OBJECTIONS, "limit", "residue"}
+        kinds.update(finding.kind for result in results for finding in result.verdict.findings)
+        for kind in only.kinds if only else ():
+            if kind not in kinds:  # an empty report would read as good news
+                raise unknown_name("kind of finding", kind, kinds)
         self.results = [result for result in results if only is None or only.matches(result)]
         self.sources = list(dict.fromkeys(result.source for result in self.results))
         self.totals = Totals()
@@ -137,7 +142,8 @@ def with_ids(results: Sequence[Result], ids: Sequence[str]) -> list[Result]:
     for id in dict.fromkeys(ids):
         exact = [result for result in results if result.verdict.id == id]
         if not (matches := exact or [result for result in results if result.verdict.id.startswith(id)]):
-            raise InputError(f"No audited change has the id {id!r}.", "`evoundo report --all` lists them.")
+            hint = "`evoundo report --all` lists them. A log is read with `evoundo audit LOG`."
+            raise InputError(f"No audited change has the id {id!r}.", hint)
         found += matches
     return found
 

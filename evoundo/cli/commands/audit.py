@@ -99,6 +99,9 @@ def command(
     if failures:
         say((f"Failed: {plural(failures, 'change')} met --fail-on {' or '.join(fail_on)}.", "red"), err=True)
         raise click.exceptions.Exit(1)
+    if "irreversible" in fail_on and "unknown" not in fail_on and totals["unknown"]:
+        unjudged = plural(totals["unknown"], "unknown change")
+        say((f"Passed, but {unjudged} may be irreversible. Add --fail-on unknown to fail then.", "yellow"), err=True)
 
 
 def guarded_root() -> Path | None:

@@ -74,11 +74,11 @@ def command(
     whole_database = [runs, sql is not None, parquet]
     if sum(map(bool, [*whole_database, run, compare])) > 1 or (any(whole_database) and any([ids, *filters.values()])):
         raise click.UsageError("Give one of --run, --compare, --runs, --sql and --parquet; the last three unfiltered.")
-    form = "json" if as_json else form or _SUFFIXES.get(Path(output or "").suffix[1:].lower(), "text")
+    form = "json" if as_json else form or _format_of(Path(output or ""))
     only = report.Filter(**filters)
     with _database(file, live) as path, database.connect(path) as db:
-        if output and Path(output).exists() and path.samefile(output):
-            raise click.UsageError("-o names the database itself.")
+        if output:
+            _check_output(Path(output), path, database.sources(db))
         if parquet:
             for exported in database.export_parquet(db, Path(parquet)):
                 say(f"Wrote {exported}")
@@ -99,6 +99,23 @@ def command(
                     print_result(result)
             else:
                 _write_screen(found, output, everything)
+
+
+def _format_of(output: Path) -> str:
+    suffix = output.suffix[1:].lower() or "txt"
+    if not (form := _SUFFIXES.get("html" if suffix == "htm" else suffix)):
+        way_on = "Use --parquet DIR." if suffix == "parquet" else f"Add --format, or use .{', .'.join(_SUFFIXES)}."
+        raise click.UsageError(f"No report format ends in .{suffix}. {way_on}")
+    return form
+
+
+def _check_output(output: Path, database: Path, logs: list[str]) -> None:
+    if not output.parent.is_dir():
+        raise click.UsageError(f"-o names a file in {output.parent}, and there is no such folder.")
+    if output.exists() and database.samefile(output):
+        raise click.UsageError("-o names the database itself.")
+    if output.is_file() and str(output.resolve()) in logs:
+        raise click.UsageError("-o names a log that was audited, which the report would overwrite.")
 
 
 @contextmanager

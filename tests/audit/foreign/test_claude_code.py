@@ -24,8 +24,9 @@ def edit(id="e", old="3", new="5", path="/me/agent/config.yaml", **details):
     return call(id, "Edit", {"file_path": path, "old_string": old, "new_string": "as the model asked"}, details)
 
 
-def write(kind, original=None, path="/me/agent/a.txt"):
-    details = {"type": kind, "filePath": path, "content": "new\n", "originalFile": original, "structuredPatch": []}
+def write(kind, original=None, path="/me/agent/a.txt", patch=()):
+    details = {"type": kind, "filePath": path, "content": "new\n", "originalFile": original}
+    details["structuredPatch"] = [{"lines": patch}] if patch else []
     return call("w", "Write", {"file_path": path, "content": "new\n"}, details)
 
 
@@ -50,7 +51,8 @@ CASES = {
     "new file": (write("create"), [("recoverable", "created a.txt")]),
     "overwrite": (write("update", "old\n"), [("recoverable", "modified a.txt#L1")]),
     "overwrite of a large file": (write("update"), [("irreversible", "modified a.txt")]),
-    "the same with a backup": ([BACKUP, *write("update")], [("unknown", "modified a.txt")]),
+    "original that belies the patch": (write("update", "", patch=["-old", "+new"]), [("unknown", "modified a.txt")]),
+    "large file with a backup": ([BACKUP, *write("update")], [("unknown", "modified a.txt")]),
     "failed edit": (call("e", "Edit", {"file_path": "a"}, "Error", "String not found", error=True), []),
     "denied": (bash("rm a; rm b", output="The user doesn't want to proceed with this tool use.", error=True), []),
     "failed halfway": (bash("rm a && pytest", output="Exit code 1", error=True), [("unknown", "deleted a")]),

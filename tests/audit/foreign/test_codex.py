@@ -42,7 +42,15 @@ CASES = {
         shell("mkdir e; mv x.d e/d") + patch("*** Add File: e/d/a\n+x"),
         [("unknown", "created e", "moved e/d"), ("unknown", "created e/d/a")],
     ),
+    "add after a mkdir that may have failed": (
+        shell("mkdir d || true") + patch(ADD),
+        [("unknown", "created d"), ("unknown", "created d/a.txt")],
+    ),
     "add between snapshots": (snapshot() + patch(ADD) + snapshot("d/a.txt"), [("recoverable", "created d/a.txt")]),
+    "the same after mkdir -p": (
+        snapshot() + shell("mkdir -p d") + patch(ADD) + snapshot("d/a.txt"),
+        MADE_GIVES,
+    ),
     "add of an untracked file": (
         snapshot("d/a.txt") + patch(ADD) + snapshot("d/a.txt"),
         [("unknown", "created d/a.txt")],

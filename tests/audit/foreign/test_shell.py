@@ -135,6 +135,6 @@ def test_a_failed_call_changed_nothing_unless_it_may_have_got_halfway():
 WORDS = sorted({word for command in (*LOST, *READS) for word in command.split(" ")})
 
 
-@given(st.lists(st.sampled_from(WORDS) | st.text(max_size=3), max_size=12).map(" ".join))
+@given(st.lists(st.sampled_from(WORDS) | st.text('a \n"$(){}<>|;\\\0é', max_size=3), max_size=12).map(" ".join))
 def test_no_command_is_ever_recoverable(command):
     assert {verdict.recoverability for verdict in verdicts(command)} <= {"irreversible", "unknown"}

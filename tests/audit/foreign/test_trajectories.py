@@ -66,6 +66,7 @@ ATIF = {
     "XML": ([step(message='<keystrokes duration="1">rm a\n</keystrokes>')], [("irreversible", "deleted a")]),
     "keystrokes as calls": ([tool("bash_command", keystrokes="git push\n")], [("irreversible",)]),
     "not the agent's own": ([typed("rm a\n", is_copied_context=True), typed("rm a\n", source="user")], []),
+    "another name for the agent": ([typed("rm a\n", source="Assistant")], [("irreversible", "deleted a")]),
     "not parsed": ([typed("rm a\n", output="Previous response had parsing errors:")], []),
     "editor": (
         [

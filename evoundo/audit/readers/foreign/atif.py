@@ -37,10 +37,10 @@ def read(log: Log) -> Iterator[Record]:
 def _records(name: str, trajectory: dict[str, Any]) -> Iterator[Record]:
     session, folder = Session(), ""
     for number, step in enumerate(objects(trajectory, "steps"), 1):
-        if step.get("source") == "user":
+        if (source := text(step, "source").strip().lower()) == "user":
             session.known.doubt()
         # A continued trajectory starts with copies of steps that another file holds.
-        if step.get("source") == "agent" and not step.get("is_copied_context"):
+        if source not in ("user", "system") and not step.get("is_copied_context"):
             for call, typed in _calls(f"{name}:{number}", f"step {number}", step):
                 yield from session.records(replace(call, folder=posixpath.join(folder, call.folder)))
                 if typed and call.ending == "done":

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from evoundo.audit.readers.foreign.calls import Act, Call
-from evoundo.audit.readers.foreign.fields import field, first_text, objects, prose, strings, text
+from evoundo.audit.readers.foreign.fields import embedded, field, first_text, objects, prose, strings, text
 from evoundo.audit.readers.foreign.session import Session
 from evoundo.audit.readers.foreign.tools import answered, tool_call
 from evoundo.audit.readers.log import Log
@@ -82,7 +82,9 @@ def _act(path: str, details: object, asked: Act) -> Act:
     new = first_text(details, "content", "updated_file")
     if text(details, "type") == "create":
         return Act("create", path, new=new, exact=True)
-    if old is not None and (new := _edited(old, details) if new is None else new) is not None:
+    if old is not None and new is None:
+        new = _edited(old, details)
+    if old is not None and new is not None and _agree(old, new, details):
         is_new = not old and field(details, "oldString") == ""
         return Act("create" if is_new else "overwrite", path, old=old, new=new, exact=True)
     # No original is logged for a large file. Its patch, if there is one, has the lines that went.
@@ -92,20 +94,23 @@ def _act(path: str, details: object, asked: Act) -> Act:
 
 
 def _edited(content: str, details: object) -> str | None:
-    """`structuredPatch` turns tabs into spaces, so it cannot be applied, but it does say how many lines were gained."""
-    signs = [line[:1] for hunk in objects(details, "structuredPatch") for line in strings(hunk, "lines")]
-    lines = _line_count(content) + signs.count("+") - signs.count("-")
     for takes_newline in (False, True):  # an edit that empties a line removes the line
         result = content
-        for edit in objects(details, "edits") or [details]:
+        for edit in objects(details, "edits") or [embedded(details)]:
             old, new = first_text(edit, "oldString", "old_string"), first_text(edit, "newString", "new_string")
             if old is None or new is None or old not in result:
                 return None
             old += "\n" if takes_newline and not new and f"{old}\n" in result else ""
             result = result.replace(old, new, -1 if field(edit, "replaceAll") or field(edit, "replace_all") else 1)
-        if not signs or _line_count(result) == lines:
+        if _agree(content, result, details):
             return result
     return None
+
+
+def _agree(old: str, new: str, details: object) -> bool:
+    """`structuredPatch` turns tabs into spaces, so it cannot be applied, but it does say how many lines were gained."""
+    signs = [line[:1] for hunk in objects(details, "structuredPatch") for line in strings(hunk, "lines")]
+    return not signs or _line_count(new) - _line_count(old) == signs.count("+") - signs.count("-")
 
 
 def _line_count(content: str) -> int:

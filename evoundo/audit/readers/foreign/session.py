@@ -59,10 +59,12 @@ class Session:
         if call.ending == "refused" or (call.ending == "failed" and call.is_atomic):
             return
         steps = [step for act in call.acts if (step := self._step(act, call))]
+        # A script may succeed though one of its commands did not, and a terminal gives no exit status.
+        if steps and (call.ending != "done" or not call.is_atomic or "File exists" in call.output):
+            self.known.doubt()
         if call.ending == "done":
             self._learn(call)
-        elif steps:
-            self.known.doubt()
+        else:
             steps = [_Step(step.effect, _gap(step.finding.address, _DOUBTS[call.ending])) for step in steps]
         if not steps:
             return
@@ -107,13 +109,21 @@ class Session:
             return None
         if act.verb in ("copy", "move"):
             return self._transfer(act, self.path(act.source, call.folder), path)
-        return self._edit(act, path) if act.verb in ("edit", "make") else self._replace(act, path)
+        if act.verb == "make":
+            return self._make(path)
+        return self._edit(act, path) if act.verb == "edit" else self._replace(act, path)
+
+    def _make(self, path: str) -> _Step:
+        place = self._address(path)
+        effect = Effect(place, "modified" if path in self.known.present else "created")
+        self.known.present.add(path)
+        self.known.absent.discard(path)
+        return _Step(effect, _gap(place, "The log does not show whether it was there before."))
 
     def _edit(self, act: Act, path: str) -> _Step:
         old, place = self.known.contents.get(path), self._address(path)
         new = with_hunks(old, act.hunks) if act.exact else None
-        is_new = path not in self.known.present if act.verb == "make" else self.known.is_absent(path) and not act.hunks
-        effect = Effect(place, "created" if is_new else "modified")
+        effect = Effect(place, "created" if self.known.is_absent(path) and not act.hunks else "modified")
         self.known.written(path, new)
         held = "only the lines that changed, not the whole file" if act.hunks else "nothing of how it stood before"
         return _Step(effect, _gap(place, f"The log holds {held}."), None if new is None else {path: (old, new)})

@@ -91,7 +91,7 @@ def answered(call: Call, output: str, ending: Ending | None = None) -> Call:
     if ending != "done" and _REFUSED.match(output):
         ending = "refused"
     elif ending is None and (status := _STATUS.search(output)):
-        ending = ending_of(int(status[status.lastindex or 0][:9]))
+        ending = "done" if status[status.lastindex or 0] == "0" else "failed"
     elif ending is None:  # what a command prints says nothing of how it ended
         ending = "failed" if not call.shown.startswith("$ ") and _FAILED.match(output) else "done"
     acts = call.acts
@@ -117,12 +117,13 @@ def _write(path: str, arguments: Mapping[str, Any]) -> Act:
 
 
 def _edit(path: str, arguments: Mapping[str, Any]) -> Act:
+    edits = objects(arguments, "edits") or [dict(arguments)]
     hunks = tuple(
         (
             first_text(edit, "old_string", "oldString", "old_str") or "",
             first_text(edit, "new_string", "newString", "new_str", "new_source") or "",
         )
-        for edit in objects(arguments, "edits") or [arguments]
+        for edit in edits
     )
     return Act("edit", path, hunks=hunks, exact=not field(arguments, "notebook_path"))
 

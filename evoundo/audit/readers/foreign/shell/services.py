@@ -81,7 +81,7 @@ def _subcommand(patterns: dict[str, Verb | None], words: list[str]) -> list[Act]
     rest = Arguments(words[1:], _GLOBAL_OPTIONS.get(words[0], ""), options_first=True).operands
     line = " ".join(rest)
     matching = (verb for pattern, verb in patterns.items() if re.match(rf"(?:{pattern})(?!\S)", line))
-    verb = next(matching, "run")
+    verb: Verb | None = next(matching, "run")
     return [Act(verb, " ".join([words[0], *rest[:1]]))] if verb else []
 
 
