@@ -22,7 +22,7 @@ SIGNATURES = {
     "log": "",
     "show": "id",
     "review": "",
-    "approve": "id * force",
+    "approve": "id * force keep_later overwrite",
     "reject": "id",
 }
 FIELDS = {
