@@ -153,7 +153,7 @@ class Bench:
         def cycle():
             (root / "config.yaml").write_text(f"{text}drift: {next(NUMBERS)}\n")
             git("commit", "-am", "drift")
-            git("revert", "--no-commit", change)
+            git("revert", "--no-edit", change)
             git("diff", f"{change}~")
 
         return cycle

@@ -20,8 +20,12 @@ def blocks(page, language):
 def pattern_of(expected, ids):
     """`...` stands for any text. An id matches any id the first time, and that same one afterwards."""
 
+    seen = dict(ids)
+
     def id_pattern(match):
-        return ids.get(match[0]) or f"(?P<{match[0]}>[a-z1-9]{{8}})"
+        pattern = seen.get(match[0], f"(?P<{match[0]}>[a-z1-9]{{8}})")
+        seen.setdefault(match[0], f"(?P={match[0]})")
+        return pattern
 
     text = ID.sub(id_pattern, re.escape(expected))
     return text.replace(re.escape("...\n"), "(?:.*\n)?").replace(re.escape("..."), ".*?")
