@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from importlib import import_module
 
-from evoundo.formats import markdown, text
+from evoundo.formats import markdown, memory, text
 from evoundo.formats.encoding import decode
 from evoundo.formats.node import Frame, Malformed, Node
 
@@ -39,14 +39,16 @@ class Format:
         return str(import_module(f"{__name__}.{self.speller or self.module}").spell_entry(node, frame))
 
 
-JSON, ENV = Format("json"), Format("ini", "read_env", spaced=True)
+JSON, JSON_LINES = Format("json"), Format("json", "read_lines")
+ENV = Format("ini", "read_env", spaced=True)
 TEXT = Format("text", prose=True)
 MARKDOWN = Format("markdown", speller="yaml", outline=markdown.outline, prose=True)
+MEMORY = Format("memory", speller="yaml", outline=markdown.outline)
 _SUFFIXES = {
     suffix: format
     for suffixes, format in {
         "json jsonc json5": JSON,
-        "jsonl ndjson": Format("json", "read_lines"),
+        "jsonl ndjson": JSON_LINES,
         "yaml yml": Format("yaml"),
         "toml": Format("toml"),
         "env": ENV,
@@ -59,10 +61,12 @@ _SUFFIXES = {
 }
 
 
-def format_of(path: str) -> Format:
+def format_of(path: str, *texts: str) -> Format:
+    """The name decides, except that only `texts`, some versions of the file, can show prose to be a memory."""
     name = path.rpartition("/")[2].lower()
     _, dot, suffix = name.rpartition(".")
-    return _SUFFIXES.get(suffix if dot else "", ENV if name.startswith(".env.") else TEXT)
+    format = _SUFFIXES.get(suffix if dot else "", ENV if name.startswith(".env.") else TEXT)
+    return MEMORY if format.prose and memory.holds_entries(path, texts) else format
 
 
 def syntax_error(path: str, data: bytes, *, was: bytes | None = None) -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from evoundo.formats.node import Frame, Node, quote, segment, take
+from evoundo.formats.node import Frame, Node, quote, segment, string, take
 from evoundo.formats.trivia import HASH, Trivia, entry
 
 _INI = Trivia(r"[#;][^\r\n]*+")
@@ -58,7 +58,10 @@ def _settings(text: str, at: int) -> list[Node]:
             end = more.end()
         if end > setting.end:
             setting.body += text[setting.end : end]
-            setting.value, setting.verbatim = setting.text, True
+            setting.value, setting.string = (
+                (setting.body, None) if setting.verbatim else (quote(setting.body), setting.body)
+            )
+        setting.key = setting.key and setting.key.lower()  # to most readers, `A` is `a` defined again
         settings.append(setting)
         at = end
     return settings
@@ -66,7 +69,7 @@ def _settings(text: str, at: int) -> list[Node]:
 
 def _setting(text: str, at: int, pattern: re.Pattern[str]) -> Node:
     if found := pattern.match(text, at):
-        value = Node("", found["value"], quote(found["value"]), start=found.start("value"))
+        value = string(found["value"], found["value"], found.start("value"))
         return entry(text, at, value, found["key"], segment(found["key"]))
     line = take(_LINE, text, at)
     return Node("", line, line, start=at, verbatim=True)

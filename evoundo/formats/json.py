@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from functools import partial
+from contextlib import suppress
+from functools import lru_cache, partial
 from itertools import accumulate
 
 from evoundo.formats.node import MAX_DEPTH, Frame, Malformed, Node, TooDeep, indent_at, quote, segment, string, take
@@ -17,6 +18,8 @@ _ATOM = re.compile(r"[\w.+-]++")
 _PLAIN = re.compile(r"true|false|null|0|-?[1-9][0-9]*")
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")
 _BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*"|([][{}])')
+_COMMENT = re.compile(rf"({_STRING.pattern})|//[^\r\n]*+|/\*(?s:.*?)(?:\*/|\Z)")
+_CACHED_LINE = 1000
 _DECODE = json.JSONDecoder().raw_decode
 _SORTED = json.JSONEncoder(ensure_ascii=False, sort_keys=True).encode
 
@@ -32,18 +35,13 @@ def read(text: str) -> Node:
 def read_lines(text: str) -> Node:
     records = []
     for index, line in enumerate(_LINE.finditer(text)):
+        written, start = line[0], line.start()
         try:
-            record = _plain(text, line.start())
+            value, content = (_cached_record if len(written) <= _CACHED_LINE else _record)(written)
         except ValueError:
-            record = None
-        except RecursionError:
-            raise TooDeep from None
-        if not record or record.end != line.end():
-            raise Malformed.at(text, line.start(), "this is not one JSON value")
-        if _too_deep(line[0]):
-            raise TooDeep
-        record.label = f"/{index}"
-        records.append(record)
+            raise Malformed.at(text, start, "this is not one JSON value") from None
+        record = Node("", written, value, label=f"/{index}", start=start, string=content)
+        records.append(record.deferred(partial(_container, text, start, None)) if written[0] in "[{" else record)
     return _TRIVIA.container(text, "list", records, start=0, inside=0, end=len(text))
 
 
@@ -58,17 +56,39 @@ def strict_error(text: str) -> str | None:
     return None
 
 
+def in_dialect_of(base: str, target: str, current: str) -> list[str]:
+    """The three versions of a merge. If later work turned JSON5 into plain JSON, what returns must be plain too."""
+    if strict_error(target) and not strict_error(current) and strict_error(_COMMENT.sub(r"\1", base)):
+        import pyjson5
+
+        with suppress(pyjson5.Json5Exception, ValueError):
+            values = [pyjson5.decode(text, MAX_DEPTH) for text in (base, target)]
+            base, target = (json.dumps(value, ensure_ascii=False, indent=2) + "\n" for value in values)
+    return [base, target, current]
+
+
 def spell(node: Node) -> str:
     """A value on one line. YAML reads it too."""
     if not node.frame:
         return node.value
-    assert node.frame
     parts = ", ".join(spell_entry(child, node.frame) for child in node.children if not child.verbatim)
     return node.frame.mark + (f"{{{parts}}}" if node.frame.kind == "map" else f"[{parts}]")
 
 
 def spell_entry(node: Node, frame: Frame) -> str:
     return spell(node) if node.key is None else f"{quote(node.key)}: {spell(node)}"
+
+
+def _record(line: str) -> tuple[str, str | None]:
+    """What a line means, and the text that it stands for if it is a string."""
+    if _too_deep(line):
+        raise TooDeep
+    value = json.loads(line)
+    return _SORTED(value), value if isinstance(value, str) else None
+
+
+# Versions of one memory share nearly all their lines.
+_cached_record = lru_cache(maxsize=1 << 15)(_record)
 
 
 def _is_plain(text: str) -> bool:

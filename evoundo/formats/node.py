@@ -40,6 +40,7 @@ class Frame:
     mark: str = ""  # the part of `open` that has a meaning: a YAML anchor or tag
     empty: str = ""  # the whole body when there is no child, if `open + close` will not do
     joined: bool = False  # the children end their own lines, so nothing stands between them
+    between: str = ""  # what always stands between two children
 
 
 @dataclass(slots=True, eq=False)

@@ -24,6 +24,8 @@ def read(text: str) -> Node:
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(source)
+            # Only the compiler sees a parameter given twice, or `await` in a function that is not `async`.
+            compile(source, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except SyntaxError as error:
         raise Malformed(f"line {error.lineno or 1}: {error.msg}") from None
     except ValueError as error:

@@ -93,9 +93,10 @@ class _Reader:
     def spread(self, kind: Literal["map", "list"], entries: list[Node]) -> Node:
         """The only document takes in the comments around it, so that a new first or last key does not move them."""
         empty = "[]" if kind == "list" else ""
-        inner = HASH.container(self.text, kind, entries, start=0, inside=0, end=len(self.text), empty=empty)
+        end = max([len(self.text.removesuffix("\n").removesuffix("\r")), *(last.end for last in entries[-1:])])
+        inner = HASH.container(self.text, kind, entries, start=0, inside=0, end=end, empty=empty)
         inner.label = ""
-        return Node("", self.text, f"[{inner.value}]", frame=Frame("list"), children=[inner])
+        return Node("", self.text, f"[{inner.value}]", frame=Frame("list", close=self.text[end:]), children=[inner])
 
     def value(self, event: Any, start: int, depth: int) -> Node:
         """The node that `event` begins. Its body takes in everything from `start`."""

@@ -1,4 +1,4 @@
-"""Finds the later Python code that an undo would break, by taking away a name or a module that it uses."""
+"""Finds the later Python code that an undo would break, and the code that it would bring back broken."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from evoundo.model.state import File, State
 from evoundo.planner import content
 from evoundo.planner.moves import Moves, inverse, moved, with_folders
 from evoundo.planner.resolution import Lookup, module_at
-from evoundo.planner.symbols import Chain, Use
+from evoundo.planner.symbols import AWAIT, Chain, Use
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,16 +26,27 @@ class Dependent:
     name: str
     provider: str
     line: str
+    returns: bool = False  # the undo brings the code back, and it is later work that took the name away
+
+    @property
+    def cause(self) -> str:
+        """The place that must stay as it is now."""
+        return self.user if self.returns else self.provider
 
     def obstacle(self) -> Obstacle:
         path, place = address.split(self.provider)
+        if self.returns:
+            return Obstacle(self.user, f"needs {self.provider}, which was changed or removed since", before=self.line)
+        if self.name == AWAIT or self.name.startswith("("):
+            return Obstacle(self.user, f"calls {self.provider} in a way that would no longer work", now=self.line)
         lost = self.provider if not place or place.endswith(self.name) else f"{self.name} of {self.provider}"
         reason = f"uses {lost}, which would be gone" if place else f"imports {path}, which would be gone"
         return Obstacle(self.user, reason, now=self.line)
 
 
 def broken(edit: Change, target: State, moves: Moves) -> list[Dependent]:
-    """The uses that work in `edit.before` and fail in `edit.after`, unless they fail in `target` too.
+    """The uses that work in `edit.before` and fail in `edit.after`, unless they fail in `target` too; and those that
+    the edit brings in, which work in `target` and fail in `edit.after`.
 
     `target` is the result with no later work in it, so only the files that differ from it are read.
     """
@@ -56,6 +67,8 @@ def broken(edit: Change, target: State, moves: Moves) -> list[Dependent]:
             roots = sorted({dirname(provider) for provider in providers}) if b"sys.path" in source else []
             for dependent in _dependents(path, moved(path, back), edit, target, roots):
                 found[dependent.user, dependent.provider] = dependent
+    for path in providers:
+        found |= {(each.user, each.provider): each for each in _stranded(path, moved(path, back), edit, target)}
     return list(found.values())
 
 
@@ -63,7 +76,7 @@ def keep(edit: Change, target: State, moves: Moves) -> State:
     """The result of the edit with what later code needs left in: definitions if possible, else whole files."""
     now, state = edit.before, edit.after
     tried: set[str] = set()
-    while needed := {dependent.provider for dependent in broken(Change(now, state), target, moves)}:
+    while needed := {dependent.cause for dependent in broken(Change(now, state), target, moves)}:
         if needed <= tried:
             needed = {address.join(address.split(place)[0]) for place in needed}
             if needed <= tried:
@@ -76,7 +89,7 @@ def keep(edit: Change, target: State, moves: Moves) -> State:
 
 def _put_back(place: str, now: State, state: State) -> State:
     path, inner = address.split(place)
-    old, new = now[path], state.get(path)
+    old, new = now.get(path), state.get(path)
     if not (inner and isinstance(old, File) and isinstance(new, File)):
         return with_folders(state, {path: old}, now)
     witness, data = old.content.read(), new.content.read()
@@ -107,6 +120,22 @@ def _uses(state: State, path: str) -> dict[tuple[str, Chain], Use]:
     return {(use.place, use.reference.chain): use for use in reversed(module.uses)} if module else {}
 
 
+def _stranded(path: str, origin: str, edit: Change, target: State) -> Iterator[Dependent]:
+    current, wanted = _uses(edit.before, origin), _uses(target, path)
+    for key, use in _uses(edit.after, path).items():
+        name = key in wanted and key not in current and Lookup(edit.after, path, use.reference, ()).missing
+        if not name:
+            continue
+        working = Lookup(target, path, wanted[key].reference, ())
+        if name in working.found and working.missing != name:
+            line = _line(edit.after, path, use)
+            yield Dependent(address.join(path, use.place), name, working.found[name], line, returns=True)
+
+
+def _line(state: State, path: str, use: Use) -> str:
+    return (state.read(path) or b"").splitlines()[use.line - 1].decode(errors="replace").strip()
+
+
 def _dependents(path: str, origin: str, edit: Change, target: State, roots: list[str]) -> Iterator[Dependent]:
     current, earlier = _uses(edit.before, origin), _uses(target, path)
     for key, use in _uses(edit.after, path).items():
@@ -117,6 +146,5 @@ def _dependents(path: str, origin: str, edit: Change, target: State, roots: list
         if name not in working.found or working.missing == name:
             continue
         if key not in earlier or Lookup(target, path, earlier[key].reference, roots).missing != name:
-            line = (edit.before.read(origin) or b"").splitlines()[current[key].line - 1]
-            user = address.join(origin, use.place)
-            yield Dependent(user, name, working.found[name], line.decode(errors="replace").strip())
+            line = _line(edit.before, origin, current[key])
+            yield Dependent(address.join(origin, use.place), name, working.found[name], line)

@@ -9,7 +9,7 @@ from functools import cached_property
 from evoundo.model.address import bundle_of
 from evoundo.model.change import Change
 from evoundo.model.state import Database, File, Inode, State
-from evoundo.planner.likeness import Text, is_distinctive, lines_of
+from evoundo.planner.likeness import is_distinctive, lines_of, phrases_of, prose_of
 from evoundo.planner.moves import inverse, moved
 from evoundo.planner.tracking import Tracker, identity_of
 
@@ -28,7 +28,7 @@ class Heirs:
         if isinstance(inode, Database):
             fresh = (new for new, old in self._origins.items() if old not in self._later.before)
             return [new for new in fresh if isinstance(self._later.after[new], Database)]
-        phrases = Text.of(inode).phrases
+        phrases = phrases_of(inode)
         return sorted({*self._holding([identity_of(inode)], 1), *self._holding(phrases, max(2, _TRACE * len(phrases)))})
 
     def of_text(self, old: Inode, without: Inode, here: str) -> str | None:
@@ -38,8 +38,10 @@ class Heirs:
             return None
         lines, left = lines_of(old), lines_of(now)
         for wanted in (lines - lines_of(without), lines):
-            if wanted.isdisjoint(left) and is_distinctive(wanted) and (found := self._holding(wanted, len(wanted))):
-                return found[0]
+            if wanted.isdisjoint(left) and is_distinctive(wanted):
+                heirs = (path for path in sorted(self._origins) if self._gained_lines(path, wanted))
+                if heir := next(heirs, None):
+                    return heir
         return None
 
     def _holding(self, marks: Iterable[Hashable], least: float) -> list[str]:
@@ -59,11 +61,20 @@ class Heirs:
 
     @cached_property
     def _gains(self) -> dict[Hashable, list[str]]:
-        """For each line, phrase and whole content, the paths that gained it."""
+        """For each phrase and whole content, the paths that gained it."""
         gains = defaultdict(list)
-        for path, origin in self._origins.items():
-            now = self._later.after[path]
-            text = Text.of(now) - Text.of(self._later.before.get(origin)) - Text.of(self._target.get(path))
-            for mark in filter(None, (identity_of(now), *text.lines, *text.phrases)):
+        for path in self._origins:
+            now, *earlier = self._versions(path)
+            for mark in filter(None, (identity_of(now), *phrases_of(now).difference(*map(phrases_of, earlier)))):
                 gains[mark].append(path)
         return gains
+
+    def _versions(self, path: str) -> tuple[Inode, Inode | None, Inode | None]:
+        return self._later.after[path], self._later.before.get(self._origins[path]), self._target.get(path)
+
+    def _gained_lines(self, path: str, wanted: frozenset[str]) -> bool:
+        now, *earlier = self._versions(path)
+        # Looking for one line in the raw text is far cheaper than taking each later file apart.
+        if max(wanted, key=len) not in prose_of(now):
+            return False
+        return wanted <= lines_of(now).difference(*map(lines_of, earlier))

@@ -28,7 +28,11 @@ def patched(path: str, data: bytes, hunks: Iterable[Hunk]) -> bytes:
         # A patch that does not mention the BOM leaves it in place.
         mentioned = any(line.startswith(_BOM) for _, signed in changes for _, line in signed)
         bom = _BOM if text.startswith(_BOM) and not mentioned else ""
-        result = _apply(path, re.findall(r"[^\n]*\n|[^\n]+", text.removeprefix(bom)), changes)
+        # git takes a file of bare CRs for one line. Other tools give its lines, with the patch's own line ends.
+        by_lines = not any("\r" in _bare(line) for _, signed in changes for _, line in signed)
+        end = "\r" if by_lines and "\r" in text and "\n" not in text else "\n"
+        lines = re.findall(r"[^\n]*\n|[^\n]+", text.removeprefix(bom).replace(end, "\n"))
+        result = _apply(path, lines, changes).replace("\n", end)
         return (bom + result).encode(encoding, "surrogateescape") if result else b""
     except UnicodeError:
         raise InputError(f"{path} or its patch is not valid {encoding}.", "Give its contents with `after`.") from None

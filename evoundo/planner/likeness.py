@@ -19,17 +19,16 @@ _SHARED = 0.5  # of the two files together, so that a short file is not found in
 
 @dataclass(frozen=True, slots=True)
 class Text:
-    """The lines that hold a word, and the pairs of neighbouring words, which survive a new layout."""
+    """The lines of a file that hold a word."""
 
     lines: frozenset[str]
-    phrases: frozenset[tuple[str, str]]
 
     @classmethod
     def of(cls, inode: Inode | None) -> Text:
-        return cls(lines_of(inode), frozenset(pairwise(_WORD.findall(text_of(inode, _LARGEST) or ""))))
+        return cls(lines_of(inode))
 
     def __sub__(self, other: Text) -> Text:
-        return Text(self.lines - other.lines, self.phrases - other.phrases)
+        return Text(self.lines - other.lines)
 
     def became(self, other: Text) -> bool:
         """Most of each is in the other. Under a new title, which a template's twin has too, all the rest must be."""
@@ -40,8 +39,17 @@ class Text:
         return shared >= _KEPT * _weight(self.lines) and 2 * shared >= _SHARED * _weight([*self.lines, *other.lines])
 
 
+def prose_of(inode: Inode | None) -> str:
+    return text_of(inode, _LARGEST) or ""
+
+
+def phrases_of(inode: Inode | None) -> frozenset[tuple[str, str]]:
+    """The pairs of neighbouring words, which survive a new layout."""
+    return frozenset(pairwise(_WORD.findall(prose_of(inode))))
+
+
 def lines_of(inode: Inode | None) -> frozenset[str]:
-    lines = (line.strip().rstrip(",") for line in (text_of(inode, _LARGEST) or "").splitlines())
+    lines = (line.strip().rstrip(",") for line in prose_of(inode).splitlines())
     return frozenset(filter(_WORD.search, lines))
 
 

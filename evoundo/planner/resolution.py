@@ -9,7 +9,7 @@ from posixpath import dirname, join
 
 from evoundo.model import address
 from evoundo.model.state import File, Folder, State, parents
-from evoundo.planner.symbols import IMPORT, Module, Namespace, Reference, read_module
+from evoundo.planner.symbols import AWAIT, IMPORT, Module, Namespace, Reference, read_module
 
 _MAX_HOPS = 100  # modules may import each other in a circle
 
@@ -73,6 +73,8 @@ class Lookup:
 
     def _member(self, owner: _Value, name: str) -> _Value | None:
         space = owner.space
+        if name == AWAIT or name.startswith("("):
+            return self._called(owner, name)
         if space and space.kind == "function":
             return self._of_function(owner.path, space, name)
         if space and space.kind == "class" and name.endswith("="):
@@ -101,6 +103,17 @@ class Lookup:
         if owner.folder is not None:
             return self._submodule(owner.folder, name)
         raise _Missing(name)
+
+    def _called(self, owner: _Value, call: str) -> _Value | None:
+        space = owner.space
+        if space and space.kind == "class" and "__init__" in space.names and call != AWAIT:
+            owner = self._member(owner, "__init__") or owner
+            space = owner.space
+        if space and space.signature:
+            if not space.signature.accepts(call):
+                raise _Missing(call)
+            self.found[call] = address.join(owner.path, space.place)
+        return None
 
     def _of_function(self, path: str, function: Namespace, name: str) -> _Value | None:
         if not name.endswith("="):

@@ -13,8 +13,10 @@ from evoundo.model.content import Content
 
 # The way to a value: a name, then attributes, keys as `[key]` and keyword arguments as `key=`. Calls are left out, so
 # a class stands for its instances. It may start at a module instead of a name, written `import ..package.module`.
+# It may end in how a function is called: `await`, or the arguments, as `(_, _, key=)`.
 Chain = tuple[str, ...]
 IMPORT = "import "
+AWAIT = "await"
 _LARGEST = 2 << 20
 
 
@@ -22,6 +24,24 @@ _LARGEST = 2 << 20
 class Reference:
     chain: Chain
     scope: Namespace
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """What a call must give, leaving out `self`."""
+
+    positional: tuple[str, ...]
+    required: frozenset[str]
+    variadic: bool
+    awaited: bool
+
+    def accepts(self, call: str) -> bool:
+        if call == AWAIT:
+            return self.awaited
+        arguments = call.strip("()").replace(",", "").split()
+        count = arguments.count("_")
+        given = {*self.positional[:count], *(argument.removesuffix("=") for argument in arguments[count:])}
+        return (self.variadic or count <= len(self.positional)) and self.required <= given
 
 
 @dataclass(eq=False, slots=True)
@@ -36,6 +56,7 @@ class Namespace:
     fallbacks: list[Reference] = field(default_factory=list)
     # The keyword arguments that a function takes, or None if it takes any.
     keywords: frozenset[str] | None = None
+    signature: Signature | None = None
     shared: set[str] = field(default_factory=set)  # declared global or nonlocal
 
 
@@ -60,6 +81,8 @@ class Module:
                 yield from ((f"{space.place} {source.chain}", "*") for source in space.fallbacks)
             elif space.keywords is None:
                 yield space.place, "*"
+            if space.signature:
+                yield from ((f"{space.place} {space.signature}", name) for name in space.place.split("."))
 
 
 @lru_cache(maxsize=256)
@@ -96,6 +119,13 @@ def _annotated(node: ast.expr | None) -> Chain:
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         return tuple(node.value.split("."))
     return chain_of(node.value if isinstance(node, ast.Subscript) else node)
+
+
+def _signature(node: ast.FunctionDef | ast.AsyncFunctionDef, positional: list[str]) -> Signature:
+    arguments = node.args
+    named = (each.arg for each, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if not default)
+    required = frozenset([*positional[: max(0, len(positional) - len(arguments.defaults))], *named])
+    return Signature(tuple(positional), required, bool(arguments.vararg), isinstance(node, ast.AsyncFunctionDef))
 
 
 class _Reader(ast.NodeVisitor):
@@ -147,6 +177,15 @@ class _Reader(ast.NodeVisitor):
         for keyword in node.keywords:
             if callee and keyword.arg:
                 self.use((*callee, f"{keyword.arg}="), node)
+        spread = any(isinstance(each, ast.Starred) for each in node.args) or not all(k.arg for k in node.keywords)
+        if callee and not spread and not isinstance(node.func, ast.Call):
+            arguments = ["_"] * len(node.args) + [f"{keyword.arg}=" for keyword in node.keywords]
+            self.use((*callee, f"({', '.join(arguments)})"), node)
+        self.generic_visit(node)
+
+    def visit_Await(self, node: ast.Await) -> None:
+        if isinstance(node.value, ast.Call) and (callee := chain_of(node.value.func)):
+            self.use((*callee, AWAIT), node)
         self.generic_visit(node)
 
     def assign(self, target: ast.expr, value: Namespace | Reference | None) -> None:
@@ -216,8 +255,9 @@ class _Reader(ast.NodeVisitor):
         scope.fallbacks += filter(None, [self.refer(_annotated(node.returns))])
         positional = [*node.args.posonlyargs, *node.args.args]
         if self.scope.kind == "class" and positional and ("staticmethod",) not in map(chain_of, node.decorator_list):
-            scope.names[positional[0].arg] = self.scope
+            scope.names[positional.pop(0).arg] = self.scope
             scope.names["super"] = next(iter(self.scope.fallbacks), None)
+        scope.signature = _signature(node, [argument.arg for argument in positional])
         self.read(node.body, scope)
 
     visit_AsyncFunctionDef = visit_FunctionDef

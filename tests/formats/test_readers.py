@@ -19,6 +19,7 @@ SAMPLES = {
     ".env": '# top\nexport A="x\ny" # c\nB=\nno setting\n',
     "a.ini": "k=v\n; c\n[s]\na b : 1\n  more\n\nflag\n",
     "a.md": "---\nname: a\n---\nTitle\n=====\n\n## B\n1. é\n   - b\n\n```\n# no\n```\n| a |\n|---|\n",
+    "memories/USER.md": "a\n§\nb\n- c\n§\nd\n",
     "a.txt": "a\n  b\n\nc\n",
     "a.py": 'from a import (b,\n  c)\nimport d\n\n@e\nclass F(G):  # c\n    h = {"é": [i(j, k=1)]}\n\n    def l(self): pass\nm; n\nif o:\n    p = (q), r\n',
 }  # fmt: skip
@@ -52,7 +53,7 @@ def damaged(text, generator):
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_tree_holds_every_character_once(path, newline):
     text = SAMPLES[path].replace("\n", newline)
-    assert spelled(format_of(path).read(text)) == text
+    assert spelled(format_of(path, text).read(text)) == text
 
 
 @pytest.mark.parametrize("path", SAMPLES)

@@ -57,6 +57,7 @@ def users(before, after, later):
             "#A.go",
         ),
         ("from pkg.tools import read\nread('a', encoding='utf-8')", ""),
+        ("from pkg.tools import read\nread('a', 'utf-8')", ""),
         ("import extra", ""),
         ("from plugins import web", ""),
         ("import importlib\nimportlib.import_module('plugins.web')", ""),
@@ -94,6 +95,34 @@ def test_a_look_alike_is_no_conflict(source):
 def test_a_use_in_the_same_file_counts_and_so_does_an_import_that_it_needs():
     before, after = "def a():\n    pass\n", "import os\n\n\ndef a():\n    pass\n"
     assert users({"t.py": before}, {"t.py": after}, {"t.py": after + "\n\ndef b():\n    return os.sep\n"}) == {"t.py#b"}
+
+
+@pytest.mark.parametrize(
+    "old, new, broken, working",
+    [
+        ("def f(a, b)", "def f(a)", "f(1)", "f(*[1, 2])"),
+        ("def f(*, a)", "def f(*, a=1)", "f()", "f(a=2)"),
+        ("def f()", "async def f()", "await f()", "f"),
+        ("class f:\n  def __init__(self, a)", "class f:\n  def __init__(self, a, b=1)", "f(1, 2)", "f(1)"),
+        ("class f:\n  def run(self, a)", "class f:\n  def run(self, a=1)", "f().run()", "f().run(1)"),
+    ],
+)
+def test_a_later_call_must_fit_the_signature_that_returns(old, new, broken, working):
+    before, after = ({"t.py": f"{signature}: pass\n"} for signature in (old, new))
+    caller = "from t import f\nasync def main():\n    {}\n"
+    assert users(before, after, {"u.py": caller.format(broken)}) == {"u.py#main"}
+    assert not users(before, after, {"u.py": caller.format(working)})
+
+
+@pytest.mark.parametrize(
+    "later", [{"t.py": "import u\n\nN = 2\n"}, {"u.py": "def renamed():\n    pass\n"}], ids=["import", "function"]
+)
+def test_code_does_not_return_if_what_it_needs_is_gone(later):
+    after = {"t.py": "import re\nimport u\n\nN = 2\n", "u.py": "def helper():\n    pass\n"}
+    before = {**after, "t.py": "import re\nimport u\n\nN = 1\n\n\ndef f():\n    return re.I, u.helper()\n"}
+    assert users(before, after, later) == {"t.py#f"}
+    kept = recover(before, after, later, on_conflict="keep-later")["t.py"]
+    assert kept == {**after, **later}["t.py"].replace("N = 2", "N = 1").encode()
 
 
 def test_a_key_of_a_registry_counts():

@@ -66,7 +66,7 @@ rename to new name.md
 """
 
 
-@pytest.mark.parametrize("saved", [GIT, "\ufeff" + GIT, GIT.replace("\n", "\r\n")])
+@pytest.mark.parametrize("saved", [GIT, "\ufeff" + GIT, GIT.replace("\n", "\r\n"), GIT.replace("\n", "\r")])
 def test_a_git_patch(saved):
     state = State.of({"a.md": TEXT, "d/gone": b"x\n", "run.sh": b"make\n", "left": b"l", "right": b"r"})
     files = {"café menu.md": b"tea", "empty": b"", "new name.md": b"one\n2\nthree\n", "left": b"r", "right": b"l"}
@@ -92,7 +92,7 @@ def test_gits_names_may_hold_spaces_and_look_like_prefixes(old, new, path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
     "patch",
     [EDIT, EDIT.replace("\n", "\r\n"), EDIT.replace("e\n", "e\r\n").replace("o\n", "o\r\n").replace("2\n", "2\r\n")],
@@ -100,6 +100,12 @@ def test_gits_names_may_hold_spaces_and_look_like_prefixes(old, new, path):
 def test_a_file_keeps_its_encoding_and_line_ends(encoding, end, patch):
     before, after = (f"one{end}{word}{end}three{end}".encode(encoding) for word in ("two", "2"))
     assert planner.apply_patch(State.of({"a.md": before}), patch).read("a.md") == after
+
+
+def test_git_takes_a_file_of_bare_carriage_returns_for_one_line():
+    unended = "\n\\ No newline at end of file\n"
+    patch = f"--- a/a.md\n+++ b/a.md\n@@ -1 +1 @@\n-one\rtwo\r{unended}+one\r2\r{unended}"
+    assert planner.apply_patch(State.of({"a.md": b"one\rtwo\r"}), patch).read("a.md") == b"one\r2\r"
 
 
 @pytest.mark.parametrize(

@@ -56,16 +56,21 @@ def is_whole(state):
 
 @MANY
 @given(changes())
-def test_round_trip_both_ways(change):
+def test_the_laws_of_one_change(change):
+    """Drawing a change costs more than checking it, so each is put to all three laws."""
+    round_trip_both_ways(change)
+    an_undo_that_is_done_already_changes_nothing(change)
+    parts_are_chained_and_each_is_undone_alone(change)
+
+
+def round_trip_both_ways(change):
     back, forth = undo(change, change.after), planner.carry(change, change.before)
     assert (back.conflicts, dict(back.state)) == ((), dict(change.before))
     assert (forth.conflicts, dict(forth.state)) == ((), dict(change.after))
     assert bool(planner.effects(change)) == bool(planner.diff(change, Secrets())) == bool(change.paths)
 
 
-@MANY
-@given(changes())
-def test_an_undo_that_is_done_already_changes_nothing(change):
+def an_undo_that_is_done_already_changes_nothing(change):
     outcome = undo(change, change.before)
     assert (outcome.conflicts, dict(outcome.state)) == ((), dict(change.before))
 
@@ -93,9 +98,7 @@ def test_later_work_is_never_lost_without_force(change, data):
     assert strict.conflicts or forced.state == kept.state
 
 
-@MANY
-@given(changes())
-def test_parts_are_chained_and_each_is_undone_alone(change):
+def parts_are_chained_and_each_is_undone_alone(change):
     parts = planner.split(change)
     states = [change.before, *(part.after for part in parts)]
     assert [part.before for part in parts] == states[:-1] and dict(states[-1]) == dict(change.after)

@@ -174,6 +174,12 @@ CONFLICTS = {
     "created row edited": (NOTES, ADD, "UPDATE notes SET n = 1", "notes/9"),
     "created row has a later column": (NOTES, ADD, "ALTER TABLE notes ADD x; UPDATE notes SET x = 1", "notes/9"),
     "key reused": (NOTES, "DELETE FROM notes WHERE id = 2", "INSERT INTO notes (body) VALUES ('new')", "notes/2"),
+    "created row replaced by its UNIQUE value": (
+        "CREATE TABLE facts (id INTEGER PRIMARY KEY, name UNIQUE, value);",
+        "INSERT INTO facts VALUES (1, 'city', 'Oslo')",
+        "REPLACE INTO facts VALUES (2, 'city', 'Rome')",
+        "facts/1",
+    ),
     "UNIQUE value taken": (USERS, "DELETE FROM users WHERE id = 1", "INSERT INTO users VALUES (3, 'a')", "users/1"),
     "UNIQUE value taken, update": (
         USERS.replace("UNIQUE", "UNIQUE ON CONFLICT REPLACE"),

@@ -67,6 +67,13 @@ def test_keep_later_keeps_and_force_puts_back(name, sql, kept, forced):
     assert [[value for (value,) in query(result, sql)] for result in results] == [kept, forced]
 
 
+def test_a_replaced_row_that_was_put_back_is_skipped():
+    before = run("CREATE TABLE facts (id INTEGER PRIMARY KEY, name UNIQUE); INSERT INTO facts VALUES (5, 'city')")
+    after = run("REPLACE INTO facts VALUES (2, 'city')", before)
+    result, conflicts = undo(before, after, run("REPLACE INTO facts VALUES (5, 'city'), (9, 'pet')", after))
+    assert (query(result, "SELECT id FROM facts ORDER BY id"), conflicts) == ([(5,), (9,)], [])
+
+
 def test_a_conflict_shows_the_three_values():
     before = run(NOTES)
     after = run("UPDATE notes SET n = 5 WHERE id = 1", before)

@@ -17,6 +17,7 @@ RECREATED = "exists again, in another form or place"
 LIVES_ON = "lives on in another place or under another name"
 DISPLACED = "has lost its place: what stood around it was changed since"
 COLUMNS = "would leave a table with rows of different widths"
+TWO_ROWS = "would leave a table with two rows for one thing"
 NUMBERING = "would leave a gap or a repeat in the numbering"
 
 

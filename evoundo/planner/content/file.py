@@ -26,7 +26,9 @@ def differences(path: str, before: bytes, after: bytes) -> list[Effect]:
     """The places that differ. Where none can be named, as for a change of layout alone, the file itself."""
     if before == after:
         return []
-    return list((_cached if len(before) + len(after) <= _CACHED_SIZE else _differences)(path, before, after))
+    size = len(before) + len(after)
+    find = _cached if size <= _CACHED_SIZE else _cached_large if size <= MAX_SIZE else _differences
+    return list(find(path, before, after))
 
 
 def value_at(path: str, data: bytes, place: str) -> str | None:
@@ -74,14 +76,15 @@ def _differences(path: str, before: bytes, after: bytes) -> tuple[Effect, ...]:
     )
 
 
-_cached = lru_cache(maxsize=32)(_differences)
+# The verifier asks about one change in many states.
+_cached, _cached_large = (lru_cache(maxsize=count)(_differences) for count in (32, 3))
 
 
 def _read(path: str, *versions: bytes) -> tuple[Format, Sequence[Document], list[Node]] | None:
     """The trees of some versions of a file, as plain text unless all parse. None for binary or outsize content."""
     if max(map(len, versions)) > MAX_SIZE or not (documents := decode(*versions)):
         return None
-    format = format_of(path)
+    format = format_of(path, *(document.text for document in documents))
     with suppress(Malformed):
         return format, documents, [format.read(document.text) for document in documents]
     return TEXT, documents, [TEXT.read(document.text) for document in documents]

@@ -11,6 +11,7 @@ from evoundo.planner.content.align import TELLING, Hunk, alike_pairs, common, wo
 from evoundo.planner.content.sides import Lines, Origin, Side
 
 _NEARLY_SAME = 0.7
+_MOST_COMPARED = 1000
 _RUNS_ON = re.compile(r".{40}[^\W\d_],?\s*$")  # a full line that stops in the middle of a sentence
 _GOES_ON = re.compile(r"\s*[a-z]+[ ,.]")
 _TABLE = re.compile(r"\n[ \t]*+\|.*(?:\n[ \t]*+\|.*)+")
@@ -39,6 +40,22 @@ def moves(mine: Side, theirs: Side) -> Iterator[Hazard]:
         yield from _doubles(mine, theirs)
 
 
+def rewordings(mine: Side, theirs: Side) -> Iterator[Hazard]:
+    """What is to go is gone already, but for most of its lines later work has a new one that says much the same."""
+    for hunk in mine.hunks:
+        lost = []
+        for later in filter(hunk.overlaps, theirs.touching(hunk)):
+            staying = _long_words([*mine.written(hunk), *theirs.written(later)])
+            lines = mine.base.keys[max(hunk.start, later.start) : min(hunk.end, later.end)]
+            lost += [gone for line in lines if len(gone := _long_words([line]) - staying) >= TELLING]
+        if lost:
+            fresh = (theirs.text.keys[index] for _, index in theirs.new_lines[:_MOST_COMPARED])
+            gains = [_long_words([line]) for line in fresh if line not in mine.all_keys]
+            found = [any(2 * len(gone & gain) >= len(gone) for gain in gains) for gone in lost[:_MOST_COMPARED]]
+            if 2 * sum(found) >= len(found):
+                yield hunk, clash.LIVES_ON
+
+
 def torn_sentences(mine: Side, theirs: Side) -> Iterator[Hazard]:
     """A later line that carries on a sentence which is about to go."""
     inserts = {hunk.start: hunk for hunk in theirs.hunks if hunk.start == hunk.end}
@@ -51,7 +68,7 @@ def torn_sentences(mine: Side, theirs: Side) -> Iterator[Hazard]:
 
 def new_flaw(merged: str, *sources: str) -> str | None:
     """Why a text as a whole reads worse than each of those that it was merged from."""
-    for count, reason in ((numbering.gaps, clash.NUMBERING), (_ragged_rows, clash.COLUMNS)):
+    for count, reason in ((numbering.gaps, clash.NUMBERING), (_ragged_rows, clash.COLUMNS), (_repeats, clash.TWO_ROWS)):
         if (flaws := count(merged)) and all(flaws > count(source) for source in sources):
             return reason
     return None
@@ -131,6 +148,16 @@ def _doubles(mine: Side, theirs: Side) -> Iterator[Hazard]:
 def _ragged_rows(text: str) -> int:
     tables = ([len(_BORDER.findall(row)) for row in table.split("\n")[1:]] for table in _TABLE.findall("\n" + text))
     return sum(width != widths[0] for widths in tables for width in widths)
+
+
+def _repeats(text: str) -> int:
+    """The number of tables in which the first cell does not tell the rows apart."""
+    tables = ([row.split("|")[1].strip() for row in table.split("\n")[1:]] for table in _TABLE.findall("\n" + text))
+    return sum(len(set(cells)) < len(cells) for cells in tables)
+
+
+def _long_words(lines: Sequence[str]) -> frozenset[str]:
+    return frozenset(word for line in lines for word in words(line) if len(word) > 3 or not word.isascii())
 
 
 def _any_nearly_same(one: Sequence[str], other: Sequence[str]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 
@@ -11,6 +12,7 @@ from evoundo.planner.content.align import Hunk, best_pairs, common, hunks, incre
 # Fields that say which item of a list a record is, and then those that only say what kind of item.
 _IDENTIFYING = ("id", "uuid", "name", "key", "slug", "title")
 _NAMING = (*_IDENTIFYING, "path", "url", "matcher", "role", "type", "command")
+_OPTION = re.compile(r"""["']--?[A-Za-z][\w-]*["']""")
 
 
 class Match:
@@ -23,7 +25,7 @@ class Match:
         if (keys := [node.key for node in old]) == [node.key for node in new] and len({None, *keys}) > len(keys):
             self._add([(i, i) for i in range(len(old))])
         else:
-            self._by_key_and_value()
+            self._by_key_and_value(guess)
         if len(self.pairs) < min(len(old), len(new)):
             self._by_name()
             if guess:
@@ -41,14 +43,18 @@ class Match:
         self.pairs.update(pairs)
         self.back.update((j, i) for i, j in pairs)
 
-    def _by_key_and_value(self) -> None:
+    def _by_key_and_value(self, guess: bool) -> None:
         counts = [Counter(node.key for node in nodes) for nodes in (self.old, self.new)]
         repeated = {None} | {key for count in counts for key, times in count.items() if times > 1}
         old, new = (
             [(node.group, node.key, node.value if node.key in repeated else "") for node in nodes]
             for nodes in (self.old, self.new)
         )
-        self._add(common(old, new))
+        if guess and (options := _repeated_options(self.old) | _repeated_options(self.new)):
+            self._add(common(*(_with_arguments(nodes, options) for nodes in (self.old, self.new))))
+            self._by_place(old, new)
+        else:
+            self._add(common(old, new))
         if len(self.pairs) == min(len(old), len(new)):
             return
         moved: dict[object, deque[int]] = defaultdict(deque)
@@ -56,6 +62,11 @@ class Match:
             if j not in self.back:
                 moved[identity].append(j)
         self._add([(i, moved[name].popleft()) for i, name in enumerate(old) if i not in self.pairs and moved.get(name)])
+
+    def _by_place(self, old: Sequence[object], new: Sequence[object]) -> None:
+        """Pairs the equal children of each gap."""
+        for start, end, first, last in self.gaps():
+            self._add([(start + i, first + j) for i, j in common(old[start:end], new[first:last])])
 
     def _by_name(self) -> None:
         old, new = self.old, self.new
@@ -81,6 +92,24 @@ class Match:
             gone, fresh = self.unpaired(gap)
             if len(gone) == len(fresh) == 1 and _replaces(old[gone[0]], new[fresh[0]]):
                 self._add([(gone[0], fresh[0])])
+
+
+def argument_of(nodes: Sequence[Node], index: int) -> str | None:
+    """For an option in a command's list of arguments, such as `-e`, the value behind it."""
+    option, *rest = nodes[index : index + 2]
+    if option.key is None and _OPTION.fullmatch(option.value) and rest and not _OPTION.fullmatch(rest[0].value):
+        return rest[0].value
+    return None
+
+
+def _repeated_options(nodes: Sequence[Node]) -> set[str]:
+    counts = Counter(node.value for node in nodes if node.key is None and _OPTION.fullmatch(node.value))
+    return {option for option, times in counts.items() if times > 1}
+
+
+def _with_arguments(nodes: Sequence[Node], options: set[str]) -> list[tuple[str, str | None]]:
+    """An option that is given several times is known by its value."""
+    return [(node.value, argument_of(nodes, i) if node.value in options else None) for i, node in enumerate(nodes)]
 
 
 def _name(node: Node) -> tuple[str, str, str] | None:

@@ -93,7 +93,9 @@ def filled(shell: Node, frame: Frame, children: Sequence[Child], format: Format)
     commented = _ends_in_comment(frame.open)
     for index, (node, child) in enumerate(zip(nodes, children, strict=True)):
         space = _usual_space(shell, frame, node, index) if child.space is None else child.space
-        if "\n" not in space and not frame.joined and (commented or (index and not frame.flow)):
+        if frame.between:
+            space = frame.between if index else ""
+        elif "\n" not in space and not frame.joined and (commented or (index and not frame.flow)):
             space = newline + node.indent
         comma = (
             frame.flow

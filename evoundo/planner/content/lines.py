@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from itertools import takewhile
 
 from evoundo.formats.text import Outline
 from evoundo.planner.content import clash, hazards, numbering
@@ -36,7 +37,9 @@ class _Weave:
 
     def run(self) -> str:
         mine, theirs = self.mine, self.theirs
-        self.refuse([*hazards.moves(mine, theirs), *hazards.torn_sentences(mine, theirs)])
+        self.refuse(
+            [*hazards.moves(mine, theirs), *hazards.rewordings(mine, theirs), *hazards.torn_sentences(mine, theirs)]
+        )
         merged, origins = self.woven()
         if self.clashes and self.mode.gives_up:
             return merged.text
@@ -57,7 +60,9 @@ class _Weave:
         merged: list[Line] = []
         at = 0
         wanted = [hunk for hunk in self.mine.hunks if self.mode.force or hunk not in self.refused]
-        for own, others in regions(wanted, self.theirs.hunks):
+        wanted = [hunk for hunk in wanted if not self.closes_up(hunk, self.theirs.hunks)]
+        later = [hunk for hunk in self.theirs.hunks if not self.closes_up(hunk, wanted)]
+        for own, others in regions(wanted, later):
             side, hunk = (self.mine, widened(own, others)) if own else (self.theirs, widened(others, own))
             merged += zip(kept[at : hunk.start], range(at, hunk.start), strict=True)
             merged += self.contested(own, others) if own and others else _lines(side, hunk)
@@ -67,6 +72,19 @@ class _Weave:
             return self.theirs.text, self.theirs.origins
         text = "".join([line + "\n" for line, _ in merged])
         return lines_of(text, self.base.outline), [origin for _, origin in merged]
+
+    def closes_up(self, hunk: Hunk, others: Sequence[Hunk]) -> bool:
+        """Whether a hunk only removes blank lines, and the other side removes the rest of them. Each meant to keep
+        some."""
+        lines = self.base.lines
+        if hunk.first < hunk.last or any(map(str.strip, lines[hunk.start : hunk.end])):
+            return False
+        start = next((i + 1 for i in range(hunk.start - 1, -1, -1) if lines[i].strip()), 0)
+        end = next((i for i in range(hunk.end, len(lines)) if lines[i].strip()), len(lines))
+        near = others[bisect_left(others, start, key=lambda other: other.end) :]
+        near = list(takewhile(lambda other: other.start < end, near))
+        taken = sum(min(other.end, end) - max(other.start, start) for other in near)
+        return 0 < taken == end - start - (hunk.end - hunk.start) and not any(map(hunk.overlaps, near))
 
     def contested(self, own: list[Hunk], others: list[Hunk]) -> list[Line]:
         """A region that both sides edited."""
@@ -81,6 +99,8 @@ class _Weave:
         elif all(hunk.first == hunk.last for hunk in own + others):
             survivors = {origin for _, origin in my_lines}
             return [line for line in their_lines if line[1] in survivors]
+        elif not wanted and _only_respaced(self.base.keys[mine.start : mine.end], found):
+            return []
         elif (merged := self.by_words(mine, theirs)) is not None:
             return merged
         reason = clash.RECREATED if mine.start == mine.end else clash.CHANGED if wanted else clash.EDITED
@@ -127,7 +147,7 @@ class _Weave:
         lines += [~i for i in range(first, last) if self.mine.text.lines[i].strip()]
         firm = (
             not lines
-            or reason in (clash.NUMBERING, clash.COLUMNS, clash.ADDED_TO)
+            or reason in (clash.NUMBERING, clash.COLUMNS, clash.TWO_ROWS, clash.ADDED_TO)
             or not all(map(self.only_moved, own))
         )
         self.clashes.setdefault(own[0], Clash("", reason, target, base, current, firm, lines[0] if lines else start))
@@ -135,15 +155,17 @@ class _Weave:
     def only_moved(self, hunk: Hunk) -> bool:
         """Whether later work still has the lines of a hunk, or the neighbours of an insert, somewhere."""
         start, end = (hunk.start, hunk.end) if hunk.start < hunk.end else (max(hunk.start - 1, 0), hunk.end + 1)
-        return all(line in self.later_lines for line in self.base.keys[start:end] if line.strip())
-
-    @cached_property
-    def later_lines(self) -> set[str]:
-        return set(self.theirs.text.keys)
+        return all(line in self.theirs.all_keys for line in self.base.keys[start:end] if line.strip())
 
 
 def _lines(side: Side, hunk: Hunk) -> list[Line]:
     return list(zip(side.text.lines[hunk.first : hunk.last], side.origins[hunk.first : hunk.last], strict=True))
+
+
+def _only_respaced(old: Sequence[str], new: Sequence[str]) -> bool:
+    """Whether lines were only padded, trimmed or wrapped anew, as a formatter does. Indentation has a meaning."""
+    one, other = "\n".join(old), "\n".join(new)
+    return one.split() == other.split() and len(one) - len(one.lstrip()) == len(other) - len(other.lstrip())
 
 
 def _contains(found: Sequence[str], wanted: Sequence[str]) -> bool:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from evoundo.formats import MAX_SIZE, Format, format_of
-from evoundo.formats.encoding import Document, decode, printable
+from evoundo.formats import JSON, MAX_SIZE, Format, format_of
+from evoundo.formats.encoding import decode, printable
+from evoundo.formats.json import in_dialect_of
 from evoundo.formats.node import Malformed, Node, TooDeep, duplicates
-from evoundo.formats.text import split_lines
 from evoundo.model import address
 from evoundo.model.change import Obstacle, OnConflict
 from evoundo.planner.content import clash
 from evoundo.planner.content.align import pick
 from evoundo.planner.content.clash import Clash, Mode
+from evoundo.planner.content.folding import fold
 from evoundo.planner.content.layout import whole_text
 from evoundo.planner.content.lines import merge_text
+from evoundo.planner.content.saving import saved, with_line_feeds
 from evoundo.planner.content.tree import TreeMerge
 
 
@@ -28,26 +30,35 @@ def merge(
     if current in (base, target) or base == target:
         return target if current == base else current, []
     mode = Mode(on_conflict, forward)
-    merged, clashes = _merge_bytes(format_of(path), base, target, current, mode)
+    merged, clashes = _merge_bytes(path, base, target, current, mode)
     if merged is None or (clashes and on_conflict == "raise"):
         merged = target if mode.force else current
     return merged, list(dict.fromkeys(_obstacle(path, found, forward) for found in clashes))
 
 
-def _merge_bytes(
-    format: Format, base: bytes, target: bytes, current: bytes, mode: Mode
-) -> tuple[bytes | None, list[Clash]]:
+def _merge_bytes(path: str, base: bytes, target: bytes, current: bytes, mode: Mode) -> tuple[bytes | None, list[Clash]]:
     if max(len(base), len(target), len(current)) > MAX_SIZE:
         return None, [Clash("", f"{clash.CHANGED}, and files over {MAX_SIZE >> 20} MB are not merged")]
     if not (documents := decode(base, target, current)):
         return None, [Clash("", f"{clash.CHANGED}, and binary files are not merged")]
-    text, clashes = _merge_texts(format, [document.text for document in documents], mode)
+    texts = [with_line_feeds(document) for document in documents]
+    format = format_of(path, *texts)
+    text, clashes = _merge_folded(format, in_dialect_of(*texts) if format is JSON else texts, mode)
     if text is None:
         return None, clashes
     try:
-        return _saved_as(text, *documents).encode(), clashes
+        return saved(text, *documents), clashes
     except UnicodeEncodeError:
         return None, [Clash("", "is now in an encoding that cannot hold the old text")]
+
+
+def _merge_folded(format: Format, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[Clash]]:
+    """A clash is looked for again in the whole texts, which have its true address."""
+    if folded := fold(format, texts):
+        text, clashes = _merge_texts(format, folded.texts, mode)
+        if text is not None and not clashes:
+            return folded.unfold(text), []
+    return _merge_texts(format, texts, mode)
 
 
 def _merge_texts(format: Format, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[Clash]]:
@@ -87,14 +98,15 @@ def _respaced(format: Format, text: str, roots: tuple[Node, Node, Node], mode: M
     """The merge of lines in place of the tree's, if it has the same lines and means the same."""
     base, target, current = roots
     other, clashes = merge_text(base.text, target.text, current.text, format.outline, mode)
-    if clashes or other == text or _solid_lines(other) != _solid_lines(text):
+    order = list if base.verbatim else sorted  # in code, the order of lines has a meaning
+    if clashes or other == text or order(_solid_lines(other)) != order(_solid_lines(text)):
         return text
     value = None if base.verbatim else format.read(text).value
     return text if _flaw(format, other, target, current, value) else other
 
 
 def _solid_lines(text: str) -> list[str]:
-    return sorted(line for line in text.split("\n") if line.strip())
+    return [line for line in text.split("\n") if line.strip()]
 
 
 def _flaw(format: Format, text: str, target: Node, current: Node, value: str | None = None) -> Clash | None:
@@ -114,21 +126,6 @@ def _parsed(format: Format, text: str) -> Node | Malformed:
         return format.read(text)
     except Malformed as error:
         return error
-
-
-def _saved_as(text: str, base: Document, target: Document, current: Document) -> Document:
-    """A last line that later work wrote keeps its own line end, or its lack of one."""
-    old, now, new = (split_lines(version[-2000:])[-1:] for version in (base.text, current.text, text))
-    terminated = (
-        current.terminated if new == now != old else pick(base.terminated, target.terminated, current.terminated)
-    )
-    return Document(
-        text,
-        pick(base.encoding, target.encoding, current.encoding) or current.encoding or target.encoding,
-        pick(base.bom, target.bom, current.bom),
-        pick(base.newline, target.newline, current.newline) or current.newline or target.newline,
-        terminated,
-    )
 
 
 def _obstacle(path: str, found: Clash, forward: bool) -> Obstacle:

@@ -1,4 +1,4 @@
-"""Why a child that one version of its container lacks cannot simply go, come back or stay away."""
+"""Why a child of a container cannot simply go, come back, stay away or be merged on its own."""
 
 from __future__ import annotations
 
@@ -67,8 +67,13 @@ class Objections:
 
     def to(self, identity: Identity) -> str | None:
         match self.siblings.versions[identity]:
+            case Node() as base, Node() as target, Node():
+                if base.key != target.key and identity in self.extended:
+                    return clash.ADDED_TO
+                overridden = base.value != target.value and not base.verbatim and base.key in self.defined_again
+                return clash.CHANGED if overridden else None
             case Node() as base, None, Node() as current:
-                if (base.key, base.value) != (current.key, current.value) or _comments(current) - _comments(base):
+                if _substance(base) != _substance(current) or _comments(current) - _comments(base):
                     return clash.EDITED
                 return clash.ADDED_TO if identity in self.extended else None
             case Node() as base, Node() as target, None:
@@ -83,6 +88,8 @@ class Objections:
             case None, Node() as target, Node() as current:
                 return clash.RECREATED if target.value != current.value else None
             case None, Node() as target, None:
+                if not target.verbatim and (self.vacated or self.lost_tables.intersection(parents(target.label or ""))):
+                    return clash.DISPLACED
                 return clash.RECREATED if identity in self.rivalled or self.whereabouts.came_back(target) else None
         return None
 
@@ -91,19 +98,50 @@ class Objections:
         """The base children that may have given way to another, on either side."""
         siblings = self.siblings
         found: set[Identity] = set()
+        succeeded: Counter[Identity] = Counter()
         for match, ids in ((siblings.mine, siblings.ids[1]), (siblings.theirs, siblings.ids[2])):
+            fresh = {j for j in range(len(ids)) if j not in match.back and None in siblings.versions[ids[j]][1:]}
+            keys = [match.new[j] for j in sorted(fresh) if not match.new[j].verbatim and match.new[j].key]
             for gap in match.gaps():
-                gone, fresh = match.unpaired(gap)
-                rivals = [match.new[j] for j in fresh if None in siblings.versions[ids[j]][1:]][:_MOST_RIVALS]
+                gone, came = match.unpaired(gap)
+                near = [match.new[j] for j in came if j in fresh][:_MOST_RIVALS]
+                rivals = near + keys[:_MOST_RIVALS]  # a map may have been sorted since
                 found.update(i for i in gone if any(_may_replace(match.old[i], rival) for rival in rivals))
-        return found
+                succeeded.update(gone if any(rival.group != COMMENT for rival in near) else ())
+        return found | {identity for identity, sides in succeeded.items() if sides == 2}
+
+    @cached_property
+    def defined_again(self) -> set[str | None]:
+        """The keys that later work gave once more, further down, instead of editing them."""
+        base, _, current = (Counter(child.key for child in each.children) for each in self.siblings.containers)
+        return {key for key, times in current.items() if key and times > max(base[key], 1)}
+
+    @cached_property
+    def vacated(self) -> bool:
+        """Whether later work moved all the keys of this map into a new one inside it."""
+        versions = self.siblings.versions.values()
+        old = [(base, now) for base, _, now in versions if base and base.key]
+        if any(now for _, now in old):
+            return False
+        inner = {_mark(node) for _, _, now in versions if now for node in now.children}
+        return bool(old) and all(_mark(base) in inner for base, _ in old)
+
+    @cached_property
+    def lost_tables(self) -> set[str | None]:
+        """The tables that later work removed or renamed. In TOML, those below one stand beside it."""
+        versions = self.siblings.versions.values()
+        return {base.label for base, _, now in versions if base and base.rank == 1 and (not now or now.key != base.key)}
 
     @cached_property
     def extended(self) -> set[Identity]:
         """The children about to go that later work built on: with a table below one, or a line between two."""
         versions = self.siblings.versions
-        going = {identity: base for identity, (base, target, _) in versions.items() if base and not target}
-        tables = {node.label: identity for identity, node in going.items() if node.rank == 1 and not node.verbatim}
+        going = {identity for identity, (base, target, _) in versions.items() if base and not target}
+        tables = {
+            base.label: identity
+            for identity, (base, target, _) in versions.items()
+            if base and base.rank == 1 and not base.verbatim and (not target or target.key != base.key)
+        }
         found: set[Identity] = set()
         above: Identity | None = None
         between: list[Node] = []
@@ -142,6 +180,11 @@ def _mark(node: Node) -> Mark:
     """The last part of its key, since TOML can write `a.b` as `b` in a table `a`, and its value."""
     name = node.key or ""
     return name.rpartition("/")[2] if node.label == f"/{name}" else name, node.value.strip()
+
+
+def _substance(node: Node) -> tuple[str | None, list[str]]:
+    """An editor that trims the ends of lines has not edited them."""
+    return node.key, [line.rstrip() for line in node.value.split("\n")] if node.verbatim else [node.value]
 
 
 def _comments(node: Node) -> set[str]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from evoundo.formats.node import Node
-from evoundo.planner.content.identity import Match
+from evoundo.planner.content.identity import Match, argument_of
 
 # A child's index in the base; for a new child, the side that added it and its index there.
 Identity = int | tuple[str, int]
@@ -31,8 +32,8 @@ class Siblings:
         added = [j for j in range(len(wanted)) if j not in self.mine.back]
         later = [j for j in range(len(found)) if j not in self.theirs.back]
         if added and later:
-            for i, j in Match([wanted[j] for j in added], [found[j] for j in later], guess=False).pairs.items():
-                their_ids[later[j]] = my_ids[added[i]]
+            for i, j in _added_by_both(base, wanted, found, added, later):
+                their_ids[j] = my_ids[i]
         base_ids: list[Identity] = list(range(len(base.children)))
         self.ids = base_ids, my_ids, their_ids
         old, mine, theirs = (
@@ -42,3 +43,23 @@ class Siblings:
         self.versions = {
             each: Versions(old.get(each), mine.get(each), theirs.get(each)) for each in old | mine | theirs
         }
+
+
+def _added_by_both(
+    base: Node, wanted: Sequence[Node], found: Sequence[Node], added: list[int], later: list[int]
+) -> Iterator[tuple[int, int]]:
+    """The new children of the target that later work has put back, as indices. In a list, an equal item may instead
+    be part of something else: the second `-e` of a command, or one more call of `log()`."""
+    match = Match([wanted[i] for i in added], [found[j] for j in later], guess=False)
+    pairs = {added[i]: later[j] for i, j in match.pairs.items()}
+    only_mine, only_theirs = set(added).difference(pairs), set(later).difference(pairs.values())
+    repeatable = {child.value for child in base.children if child.key is None}
+    for i, j in pairs.items():
+        in_other_company = only_mine & {i - 1, i + 1} and only_theirs & {j - 1, j + 1}
+        if wanted[i].key is None and in_other_company and wanted[i].value in repeatable:
+            continue
+        if i - 1 in only_mine and j - 1 in only_theirs and argument_of(wanted, i - 1) and argument_of(found, j - 1):
+            continue
+        yield i, j
+        if i + 1 in only_mine and j + 1 in only_theirs and argument_of(wanted, i) and argument_of(found, j):
+            yield i + 1, j + 1  # one option with two values, which is a conflict

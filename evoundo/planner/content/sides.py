@@ -61,6 +61,10 @@ class Side:
         return self.hunks[first : bisect_right(self.hunks, hunk.end, key=lambda own: own.start)]
 
     @cached_property
+    def all_keys(self) -> set[str]:
+        return set(self.text.keys)
+
+    @cached_property
     def origins(self) -> list[Origin]:
         found: list[Origin] = []
         at = 0

@@ -63,7 +63,7 @@ class TreeMerge:
     def string(self, base: Node, target: Node, current: Node, place: str) -> Node | None:
         """A prompt inside a config file is merged like one in a file of its own. A short string is one value."""
         old, wanted, found = base.string or "", target.string or "", current.string or ""
-        has_lines = all("\n" in text.strip() for text in (old, wanted, found))
+        has_lines = "\n" in old or ("\n" in wanted and "\n" in found)
         if not has_lines and not is_sentence(old):
             return None
         text, clashes = merge_text(old, wanted, found, markdown.outline, self.mode)
@@ -125,11 +125,11 @@ class TreeMerge:
         merged: dict[Identity, Node | None] = {}
         for identity, versions in siblings.versions.items():
             old, mine, theirs = versions
-            if old and mine and theirs:
-                merged[identity] = self.entry(old, mine, theirs, place + versions.label)
-            elif reason := objections.to(identity):
+            if reason := objections.to(identity):
                 self.note(place + versions.label, reason, versions)
                 merged[identity] = mine if self.mode.force else theirs
+            elif old and mine and theirs:
+                merged[identity] = self.entry(old, mine, theirs, place + versions.label)
             else:
                 merged[identity] = None if old else theirs or mine
         order, disputed = merged_order(*siblings.ids, self.mode)
@@ -184,7 +184,11 @@ class TreeMerge:
     def note(self, place: str, reason: str, versions: Versions) -> None:
         keys = {node.key for node in versions if node}
         base, target, current = ((n.text.strip() if len(keys) > 1 else n.shown) if n else None for n in versions)
-        self.clashes.append(Clash(place, reason, target, base, current, firm=keys != {None}))
+        # Lines cannot see what went to another container, so their word does not count against that.
+        firm = keys != {None} or (
+            reason == clash.LIVES_ON and any(map(self.whereabouts.lives_on, filter(None, versions)))
+        )
+        self.clashes.append(Clash(place, reason, target, base, current, firm))
 
 
 def _written(node: Node) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import cached_property
 
 from evoundo.planner.database import places
 from evoundo.planner.database.attempt import Attempt, Retry
@@ -52,7 +53,8 @@ class RowMerge:
     def _keyed(self, change: RowChange, now: Row | None) -> None:
         attempt, place, old, new = self.attempt, change.place, change.old, change.new
         if now is None and new is None:
-            attempt.already(place)
+            assert old
+            self._gone(place, old)
         elif now is None:
             assert new
             if old is None or attempt.meet(place, "was removed since", new, old, None):
@@ -71,6 +73,19 @@ class RowMerge:
             self._insert(change, new)
         else:
             attempt.displaced.setdefault(self.pair.name, []).append(new)
+
+    def _gone(self, place: str, old: Row) -> None:
+        """A row that is to go has gone, unless it lives on under another key."""
+        heir = self.rows.successor(old)
+        if not heir or digest(pick(heir, self.pair.key).values()) in self._wanted_keys:
+            self.attempt.already(place)
+        elif self.attempt.meet(place, "lives on under another key", None, old, heir):
+            self.rows.delete(heir)
+            self.attempt.made += 1
+
+    @cached_property
+    def _wanted_keys(self) -> set[bytes]:
+        return {digest(pick(c.new, self.pair.key).values()) for c in self.pair.changes() if c.new and c.keyed}
 
     def _holds(self, now: Row, old: Row) -> bool:
         """Whether the row is untouched, in columns that were added since too."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import count
+from itertools import count, groupby
 from typing import NamedTuple
 
 from evoundo.planner.database.schema import Table
@@ -69,6 +69,19 @@ class Rows:
         """The rows that hold exactly these values."""
         found = self.select(_condition(cells, "IS" if None in cells.values() else "="), list(cells.values()))
         return [row for row in found if all(identical(row.cells[name], value) for name, value in cells.items())]
+
+    def successor(self, row: Row) -> Row | None:
+        """The row that holds one of its UNIQUE values now, as after `INSERT OR REPLACE`."""
+        found = self.db.execute(
+            "SELECT l.name, i.name FROM pragma_index_list(?, 'main') l, pragma_index_info(l.name, 'main') i"
+            ' WHERE l."unique" AND NOT l.partial ORDER BY l.name',
+            [self.table.name],
+        ).fetchall()
+        for _, columns in groupby(found, key=lambda column: column[0]):
+            cells = {name: row.cells.get(name) for _, name in columns}
+            if None not in cells.values() and (holders := self.matching(cells)):
+                return holders[0]
+        return None
 
     def at(self, rowid: int | None) -> Row | None:
         return next(iter(list(self.select(f"{self.table.rowid} = ?", [rowid]))), None) if self.table.rowid else None

@@ -40,6 +40,7 @@ WRITERS = {
     "sections.md": lines("## {key}\n\n- {key} is {key}{value}\n", "\n"),
     "steps.md": numbered,
     "front.md": lambda model: "---\n" + lines("{key}: {key}{value}\n")(model) + "---\n# Skill\n",
+    "memories/MEMORY.md": lines("{key} is {key}{value}", "\n§\n"),
     "notes.txt": lines("{key} is {key}{value}\n"),
     "tools.py": lines("def {key}():\n    return {key}{value}\n", "\n\n"),
     "registry.py": lambda model: "TOOLS = {" + lines('"{key}": {key}{value}', ", ")(model) + "}\n",

@@ -2,6 +2,8 @@
 
 # ruff: noqa: E501  (one row a line keeps the tables readable)
 
+import json
+
 import pytest
 
 from evoundo.formats import syntax_error
@@ -85,6 +87,21 @@ MERGES = {
     "tuple left with one item": ("t.py", "T = (a, x)\n", "T = (a, x, b)\n", "T = (a, b)\n", "T = (a,)\n"),
     "set left empty": ("t.py", "T = {a}\n", "T = {a, b}\n", "T = {b}\n", "T = set()\n"),
     "decorators": ("t.py", A, f"@x\n{A}", f"@y\n@x\n{A}", f"@y\n{A}"),
+    "repeated option returns": ("a.json", '["-v", "a", "-v", "b"]', '["-v", "a"]', '["-v", "a", "-v", "c"]', '["-v", "a", "-v", "b", "-v", "c"]'),
+    "repeated option goes": ("a.json", '["run"]', '["run", "-e", "A"]', '["run", "-e", "B", "-e", "A"]', '["run", "-e", "B"]'),
+    "options with one value": ("a.json", '["--a", "1", "--b", "1"]', '["--a", "1"]', '["--a", "1", "--c", "1"]', '["--a", "1", "--b", "1", "--c", "1"]'),
+    "JSON5 value into plain JSON": ("a.json", "{\n  a: 'x',\n  b: 1,\n}\n", "{\n  a: 'y',\n  b: 1,\n}\n", '{\n  "a": "y",\n  "b": 1\n}\n', '{\n  "a": "x",\n  "b": 1\n}\n'),
+    "JSON5 key into plain JSON": ("a.json", "{\n  a: 'x', // c\n  b: 1,\n}\n", "{\n  b: 1,\n}\n", '{\n  "b": 1\n}\n', '{\n  "a": "x",\n  "b": 1\n}\n'),
+    "block text of one line": ("c.yaml", "p: |\n  One.\n", "p: |\n  One.\n  Two.\n", "p: |\n  One.\n  Two.\n  Three.\n", "p: |\n  One.\n  Three.\n"),
+    "document after document": ("c.yaml", "a: 1\n", "a: 1\n---\nb: 1\n", "a: 1\n---\nb: 1\n---\nc: 1\n", "a: 1\n---\nc: 1\n"),
+    "string of one line in TOML": ("c.toml", 'p = """\nOne.\n"""\n', 'p = """\nOne.\nTwo.\n"""\n', 'p = """\nOne.\nTwo.\nThree.\n"""\n', 'p = """\nOne.\nThree.\n"""\n'),
+    "value continued in INI": ("a.ini", "[a]\nd = p\n", "[a]\nd = p\n  q\n", "[a]\nd = p\n  q\n  r\n", "[a]\nd = p\n  r\n"),
+    "row of a table padded since": ("A.md", "| k | v |\n|---|---|\n| a | 1 |\n", "| k | v |\n|---|---|\n| a | 1 |\n| b | 2 |\n", "| k      | v |\n|--------|---|\n| a      | 1 |\n| b      | 2 |\n| longer | 3 |\n", "| k      | v |\n|--------|---|\n| a      | 1 |\n| longer | 3 |\n"),
+    "blank line removed by both": ("A.md", "a\n\nb\n", "a\n\n\nb\n", "a\n\nb\nc\n", "a\n\nb\nc\n"),
+    "blank line removed beside a rewrite": ("A.md", "a\nx one\n\nb\n", "a\ny\n\nz\n\n\nb\n", "a\ny\n\nz\n\nb\n", "a\nx one\n\nb\n"),
+    "repeated statement returns": ("t.py", "def a():\n    x()\n    log()\n    y()\n    log()\n", "def a():\n    x()\n    log()\n", "def a():\n    x()\n    log()\n    z()\n    log()\n", "def a():\n    x()\n    log()\n    y()\n    log()\n    z()\n    log()\n"),
+    "statement returns below what it needs": ("t.py", "A = 1\nB = A\nC = 2\n", "A = 1\nC = 2\n", "C = 2\nA = 1\n", "C = 2\nA = 1\nB = A\n"),
+    "created comment trimmed since": ("c.yaml", "a: 1\n", "# why \na: 1\n", "# why\na: 2\n", "a: 2\n"),
 }  # fmt: skip
 
 CONFLICTS = {
@@ -108,6 +125,19 @@ CONFLICTS = {
     "numbered headings": ("p.md", "## Step 1\n", "## Step 1\n## Step 2\n", "## Step 1\n## Step 2\n## Step 3\n", "p.md#Step 2"),
     "created function decorated": ("t.py", A, f"{B}\n\n{A}", f"@tool\n{B}\n\n{A}", "t.py#b"),
     "function defined again": ("t.py", f"{A}\n\n{B}", B, f"{B}\n\n{FUNCTION.format('a', 9)}", "t.py#a"),
+    "one option with two values": ("a.json", '["run", "--port", "80"]', '["run"]', '["run", "--port", "90"]', "a.json#/2"),
+    "created key renamed and sorted": ("a.json", '{"a": 1, "z": 0}', '{"a": 1, "z": 0, "timeout": 30}', '{"delay": 30, "a": 1, "z": 0}', "a.json#/timeout"),
+    "key replaced twice": ("a.json", '{"old": 1}', '{"mid": 2}', '{"new": 3}', "a.json#/mid"),
+    "map wrapped in another": ("a.json", '{"a": 1, "b": 2}', '{"a": 1}', '{"v": {"a": 1}}', "a.json#/b"),
+    "table below a renamed one": ("c.toml", "[a]\nx = 1\n", "[b]\nx = 1\n", "[b]\nx = 1\n[b.env]\ny = 1\n", "c.toml#/b"),
+    "table above a returning one removed": ("c.toml", "k = 1\n[a]\nx = 1\n[a.env]\ny = 1\n", "k = 1\n[a]\nx = 1\n", "k = 1\n", "c.toml#/a/env"),
+    "table above a returning one renamed": ("c.toml", "[a]\nx = 1\n[a.env]\ny = 1\n", "[a]\nx = 1\n", "[b]\nx = 1\n", "c.toml#/a/env"),
+    "variable set again below": (".env", "A=1\nB=1\n", "A=2\nB=1\n", "A=2\nB=1\nA=3\n", ".env#/A"),
+    "key added again in capitals": ("a.ini", "[a]\nx = 1\nk = 1\n", "[a]\nk = 1\n", "[a]\nk = 1\nX = 2\n", "a.ini#/a/x"),
+    "row added again": ("A.md", "| k | v |\n|---|---|\n| a | 1 |\n| b | 1 |\n", "| k | v |\n|---|---|\n| b | 1 |\n", "| k | v |\n|---|---|\n| b | 1 |\n| a | 2 |\n", "A.md#L1"),
+    "created item moved to another section": ("A.md", "# A\n- a\n# B\n- b\n", "# A\n- a\n- never push to main\n# B\n- b\n", "# A\n- a\n# B\n- b\n- never push to main\n", "A.md#A/L3"),
+    "created item moved and reworded": ("A.md", "- a\n- b\n", "- a\n- Never push to the main branch\n- b\n", "- a\n- b\n- Do not ever push to main\n", "A.md#L2"),
+    "await in a function that was not async": ("t.py", "def a():\n    x = 1\n    return x\n", "async def a():\n    x = 1\n    return x\n", "async def a():\n    x = 1\n    return await x\n", "t.py"),
     "binary": ("a.bin", "\0\1a", "\0\1b", "\0\1c", "a.bin"),
 }  # fmt: skip
 
@@ -164,6 +194,47 @@ def test_the_ways_on_differ_only_at_the_conflict(path, template, on_conflict, ex
 def test_a_legacy_encoding_is_kept(path, template, encoding):
     *case, expected = edits(template, ("ü", "ö"), ("x", "y"))
     assert undo(path, *case, save=lambda text: text.encode(encoding)) == (expected.encode(encoding), [])
+
+
+@pytest.mark.parametrize(("path", "a", "b", "c"), [("p.md", "- a", "- b", "- c"), ("c.yaml", "a: 1", "b: 1", "c: 1")])
+def test_each_line_keeps_its_own_end(path, a, b, c):
+    assert undo(path, f"{a}\r\n", f"{a}\r\n{b}\n", f"{a}\r\n{b}\n{c}\n") == (f"{a}\r\n{c}\n".encode(), [])
+    assert undo(path, f"{a}\r\n{b}\r\n", f"{a}\r\n", f"{a}\r\n{c}\n") == (f"{a}\r\n{b}\r\n{c}\n".encode(), [])
+    assert undo(path, f"{a}\r\n", f"{a}\r\n{b}\n", f"{a}\n{b}\n{c}") == (f"{a}\n{c}".encode(), [])
+
+
+@pytest.mark.parametrize(
+    "versions",
+    ["_ t tc c", "_ tc tcv v", "t tc cv v", "t tc c _", "t _ c tc", "tc t _ c", "tc t tv tcv", "t tcv tcov to", "t th thv tv"],
+)  # fmt: skip
+def test_a_memory_is_merged_by_entry(versions):
+    entries = {"t": "Likes tea.", "c": "Has a cat.", "v": "Prefers vim", "o": "In Oslo\nsince May", "h": "# Work\n- a"}
+    *case, expected = ("\n§\n".join(entries[name] for name in names.strip("_")) for names in versions.split())
+    assert undo("memories/MEMORY.md", *case) == (expected.encode(), [])
+
+
+def test_a_line_added_to_a_created_entry_is_a_conflict():
+    after = "Likes tea.\n§\nHas a cat."
+    (obstacle,) = undo("notes.md", "Likes tea.", after, after + "\nIt is nine.")[1]
+    assert obstacle.address == "notes.md#L3"
+
+
+@pytest.mark.parametrize(
+    ("path", "write", "place"),
+    [
+        ("m.jsonl", lambda records: "".join(json.dumps(record) + "\n" for record in records), "/1000/n"),
+        ("m.json", lambda records: json.dumps({"all": records}, indent=2), "/all/1000/n"),
+    ],
+)
+def test_a_large_memory_merges_like_a_small_one(path, write, place):
+    def memory(*, first=0, last=2000, n=1):
+        return write([{"id": i, "n": n if i == 1000 else 0, "tags": [{"a": 1}, {"b": 2}]} for i in range(first, last)])
+
+    assert undo(path, memory(), memory(n=2), memory(n=2, first=1, last=2001)) == (
+        memory(first=1, last=2001).encode(),
+        [],
+    )
+    assert undo(path, memory(), memory(n=2), memory(n=3))[1][0].address == f"{path}#{place}"
 
 
 def test_line_ends_converted_since_stay_converted():
