@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from evoundo.formats.encoding import printable
-from evoundo.model.errors import InputError
+from evoundo.model.errors import InputError, MachineError
 
 _TOKENIZER = "EVOUNDO_TOKENIZER"
 _LEAST = 24  # no part is cut to less content than this many Latin letters hold
@@ -57,10 +57,8 @@ def fit(parts: Sequence[Part], tokens: int, count: Callable[[str], int] | None =
 
     Each part that is cut keeps the same amount of content, not of tokens, so a costly language does not pay for the
     others. The result passes the budget only if the labels, the kept parts and a few words of each other part do.
-    Unless `count` is given, the tokenizer in $EVOUNDO_TOKENIZER counts, or else the estimate.
     """
-    if count is None:
-        count = counter_in(path) if (path := os.environ.get(_TOKENIZER)) else estimate
+    count = count or counter()
 
     def at(level: float) -> str:
         return "\n".join(_labelled(part.label, part.text if part.keep else _cut(part.text, level)) for part in parts)
@@ -71,10 +69,23 @@ def fit(parts: Sequence[Part], tokens: int, count: Callable[[str], int] | None =
         if text == whole:
             return whole
         fits, too_much = too_much, 2 * too_much
+    # A mark can cost more than the little that it replaces.
+    if len(whole) <= 2 * len(text) and count(whole) <= tokens:
+        return whole
     while too_much - fits > 1:
         middle = (fits + too_much) // 2
         fits, too_much = (middle, too_much) if count(at(middle)) <= tokens else (fits, middle)
     return at(fits)
+
+
+def omitted(count: int, things: str) -> str:
+    """The mark of a cut."""
+    return f"[… {count} {things} cut …]"
+
+
+def counter() -> Callable[[str], int]:
+    """The tokenizer in $EVOUNDO_TOKENIZER, or else the estimate."""
+    return counter_in(path) if (path := os.environ.get(_TOKENIZER)) else estimate
 
 
 @cache
@@ -82,10 +93,13 @@ def counter_in(path: str) -> Callable[[str], int]:
     """Counts with the tokenizer that is saved in this file."""
     try:
         from tokenizers import Tokenizer
-
+    except ImportError as error:
+        hint = "Unset it, or run `pip install '.[tokenizers]'` in EvoUndo's source folder."
+        raise MachineError(f"${_TOKENIZER} needs the extra `tokenizers`: {error}.", hint) from None
+    try:
         tokenizer = Tokenizer.from_file(path)
     except Exception as error:  # the library raises nothing narrower
-        hint = f"${_TOKENIZER} takes the path of a tokenizer.json, and needs the package `tokenizers`."
+        hint = f"${_TOKENIZER} takes the path of a tokenizer.json."
         raise InputError(f"The tokenizer {path} cannot be used: {error}.", hint) from None
     tokenizer.no_truncation()
     tokenizer.no_padding()
@@ -105,7 +119,7 @@ def _cut(text: str, level: float) -> str:
     if start >= end:
         return text if len(text) - len(body) <= level else body
     start, end = _boundary(body, start, start * 2 // 3), _boundary(body, end, end + (len(body) - end) // 3)
-    mark = f"[… {end - start} characters cut …]"
+    mark = omitted(end - start, "characters")
     return text if end - start <= len(mark) // 2 else f"{body[:start]}{mark}{body[end:]}"
 
 

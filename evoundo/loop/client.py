@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from typing import Any, Self
 
 import httpx
 
-from evoundo.loop.budget import estimate
+from evoundo.loop.budget import counter
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.secrets import MASK, Secrets
 from evoundo.model.text import plural, shorten
@@ -24,10 +25,12 @@ Message = Mapping[str, str]  # "role" and "content"
 
 _MAX_REPLY = 8 << 20
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 60
-_PASSING = frozenset({408, 409, 425, 429, 500, 502, 503, 504, 529})
+_PASSING = frozenset({408, 409, 425, 429, *range(500, 600)}) - {501, 505}
+_CHECK_ADDRESS = "Check --model, and --model-url, which usually ends in /v1."
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Fields that some servers refuse by name, each with what may take its place.
 _OPTIONAL = {"response_format": None, "seed": None, "temperature": None, "max_tokens": "max_completion_tokens"}
+_SCHEMA_FAULT = re.compile(r"(?i)response_format|json.schema|grammar")
 
 
 class ModelError(MachineError):
@@ -73,6 +76,8 @@ class Client:
     def __init__(self, endpoint: Endpoint, spent: Usage | None = None) -> None:
         self.endpoint, self.usage = endpoint, spent or Usage()
         self._url, self._key = _chat_url(endpoint.url), _read_key(endpoint.key_variable)
+        self.cut_short = 0  # answers that the server ended at `answer_tokens`
+        self._count = counter()
         self._refused: set[str] = set()
         self._lock = threading.Lock()
         self._http = httpx.Client(
@@ -114,19 +119,25 @@ class Client:
                     raise self._error(f"{fault} ({plural(failures, 'attempt')})", hint) from None
                 sleep(wait)
 
+    @property
+    def advice(self) -> str:
+        """For the report of work that came to nothing."""
+        cut = f"{plural(self.cut_short, 'answer')} broke off at {plural(self.endpoint.answer_tokens, 'token')}"
+        return f"{cut}: raise --answer-tokens." if self.cut_short else ""
+
     def _request(self, fields: Mapping[str, Any]) -> str | None:
         """None if the server refused an optional field, which the next request leaves out."""
         names = {name: _OPTIONAL[name] if name in self._refused else name for name in fields}
         body = {sent: fields[name] for name, sent in names.items() if sent and fields[name] is not None}
-        prompt = sum(estimate(message["content"]) for message in body["messages"])
-        reserved, used = prompt + self.endpoint.answer_tokens, 0
+        prompt = sum(self._count(message["content"]) for message in body["messages"])
+        reserved, used, cut = prompt + self.endpoint.answer_tokens, 0, False
         self._reserve(reserved)
         try:
             response, text = self._post(body)
             if response.is_success:
                 used = reserved  # a reply that cannot be read was paid for all the same
-                answer, counted = _completion(text)
-                used = counted or prompt + estimate(answer)
+                answer, counted, cut = _completion(text)
+                used = counted or prompt + self._count(answer)
                 return answer
         except (httpx.ReadTimeout, TimeoutError):
             used = reserved
@@ -136,6 +147,7 @@ class Client:
         finally:
             with self._lock:
                 self.usage = replace(self.usage, tokens=self.usage.tokens - reserved + used)
+                self.cut_short += cut
         self._on_refusal(response, text, body)
         return None
 
@@ -165,6 +177,10 @@ class Client:
     def _on_refusal(self, response: httpx.Response, text: str, body: Mapping[str, Any]) -> None:
         status = response.status_code
         reason = f"answered {status} {shorten(' '.join(self._masked(text).split()), 200)}".rstrip()
+        # Some servers crash on a schema instead of refusing it.
+        if status >= 500 and "response_format" in body and _SCHEMA_FAULT.search(text):
+            self._refused.add("response_format")
+            return
         if status in _PASSING:
             raise _Passing(reason, _seconds(response.headers.get("Retry-After", "")))
         # Servers have many words for a schema that they cannot use, so that is given up even when it is not named.
@@ -174,7 +190,7 @@ class Client:
             self._refused.add(suspects[0])
             return
         key_hint = f"Put a valid key in ${self.endpoint.key_variable}."
-        raise self._error(reason, key_hint if status in (401, 403) else "Check --model-url and --model.")
+        raise self._error(reason, key_hint if status in (401, 403) else _CHECK_ADDRESS)
 
     def _error(self, what: str, hint: str) -> ModelError:
         where = self._url.copy_with(userinfo=b"", query=None)
@@ -207,18 +223,19 @@ def _read_key(variable: str) -> str:
     return key
 
 
-def _completion(text: str) -> tuple[str, int | None]:
-    """The answer in a reply, and the tokens that the server counted."""
+def _completion(text: str) -> tuple[str, int | None, bool]:
+    """The answer in a reply, the tokens that the server counted, and whether it cut the answer short."""
     try:
         data = json.loads(text)
-        content = data["choices"][0]["message"].get("content") or ""
+        choice = data["choices"][0]
+        content, cut = choice["message"].get("content") or "", choice.get("finish_reason") == "length"
         answer = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise _Passing("sent a reply that is no chat completion" if text.strip() else "sent an empty reply") from None
     match data.get("usage"):
         case {"total_tokens": int(total)} if total > 0:
-            return answer, total
-    return answer, None
+            return answer, total, cut
+    return answer, None, cut
 
 
 def _seconds(retry_after: str) -> float | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import State
@@ -15,6 +16,12 @@ def secret_variables(key_variable: str) -> dict[str, str]:
         for name, value in os.environ.items()
         if name == key_variable or secrets.mask_at(f"environment#/{name}", value) != value
     }
+
+
+def without(variables: Iterable[str], command: str) -> str:
+    """The command, after these variables are unset. It keeps its line numbers, which errors quote."""
+    names = " ".join(name for name in variables if name.isascii() and name.isidentifier())
+    return f"unset {names}; {command}" if names else command
 
 
 def as_secret_file(variables: dict[str, str]) -> State:

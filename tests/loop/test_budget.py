@@ -1,4 +1,5 @@
 import re
+import sys
 import unicodedata
 
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evoundo.loop.budget import Part, estimate, fit
-from evoundo.model.errors import InputError
+from evoundo.model.errors import InputError, MachineError
 
 MARK = re.compile(r"\[… (\d+) characters cut …\]")
 SENTENCES = {
@@ -22,6 +23,19 @@ SENTENCES = {
 def test_what_fits_is_left_alone():
     parts = [Part("a.json#/x", "differs"), Part("Diff", "-1\n+2\n"), Part("", "bare"), Part("Only a label", "")]
     assert fit(parts, 1000) == "a.json#/x: differs\nDiff:\n-1\n+2\n\nbare\nOnly a label"
+
+
+@pytest.mark.parametrize("sentence", [*SENTENCES.values(), "Think about every small point twice "])
+def test_what_just_fits_is_left_alone(sentence):
+    for times in range(1, 40):
+        assert fit([Part("", sentence * times)], estimate(sentence * times)) == sentence * times
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    monkeypatch.setenv("EVOUNDO_TOKENIZER", "tokenizer.json")
+    with pytest.raises(MachineError, match=r"pip install '\.\[tokenizers\]'"):
+        fit([Part("", "text")], 100)
 
 
 @pytest.mark.parametrize("language", SENTENCES)

@@ -55,6 +55,7 @@ FAULTS = {
     "a number for text": (completion(7), "no chat completion"),
     "hung up": (Raw(hang_up=True), "cannot be reached"),
     "overloaded": (Raw("busy", 503), "503 busy"),
+    "a proxy's own error": (Raw("no origin", 522), "522 no origin"),
     "rate-limited": (rate_limited(), "429 .*Slow down"),
     "slow": (completion("late", delay=30), "no whole reply in 0.5 s"),
     "trickling": (completion("late", drip=0.1), "no whole reply in 0.5 s"),
@@ -171,6 +172,8 @@ TEXT = json.dumps(ANSWER)
         f'First I tried {{"undo": "true"}}, but this is better: {TEXT}',
         f'<think>{{"undo": "true"}}</think>{TEXT}',
         f'{{"answer": {TEXT}}}',
+        f"{{ // the way back\n{TEXT[1:]}",
+        json.dumps({"undo": "a draft", "steps": [{"op": "restore"}] * 300}) + TEXT,
         TEXT.replace("\\n", "\n"),
         TEXT.replace('"undo"', "undo").replace('"}', '",}'),
     ],
@@ -184,6 +187,21 @@ def test_an_object_inside_the_answer_is_not_the_answer():
     assert json_object("{plan: [{value: {plan: 1}}]}", ["plan"]) == {"plan": [{"value": {"plan": 1}}]}
 
 
-@pytest.mark.parametrize("said", ["", "I cannot.", TEXT[:-5], '{"other": 1}', f"<think>{TEXT}", '{"a":' * 5000])
+@pytest.mark.parametrize(
+    "said", ["", "I cannot.", TEXT[:-5], '{"other": 1}', f"<think>{TEXT}", f"<think>{TEXT}</think>No.", '{"a":' * 5000]
+)
 def test_no_answer_is_made_up(said):
     assert json_object(said, ["undo"]) is None
+
+
+@pytest.mark.parametrize("thoughts", ["", '<think>{"undo": "a draft"}</think>'])
+def test_an_answer_may_quote_the_tags_of_thoughts(thoughts):
+    answer = {"undo": "echo 'Reason inside <think></think>.' >> prompt.md"}
+    assert json_object(thoughts + json.dumps(answer), ["undo"]) == answer
+
+
+def test_a_server_that_crashes_on_a_schema_is_asked_without_one():
+    with ModelServer(
+        lambda request: Raw("failed to parse grammar", 500) if "response_format" in request else "hi"
+    ) as s:
+        assert ask(s, schema={"type": "object"}, retries=0) == ("hi", Usage(2, 100))

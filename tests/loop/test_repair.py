@@ -2,6 +2,7 @@ import base64
 import json
 import os
 import re
+from dataclasses import replace
 
 import pytest
 from driver import FEW_STATES, probe
@@ -9,9 +10,12 @@ from model_server import ModelServer, Raw, rate_limited
 
 from evoundo.guard.harness import Harness
 from evoundo.loop.client import Endpoint
-from evoundo.loop.repair.prompt import Settings
+from evoundo.loop.repair.examiner import Examiner
+from evoundo.loop.repair.prompt import Prompt, Settings
 from evoundo.loop.repair.propose import propose_with_repair
 from evoundo.model.proposal import Proposal
+from evoundo.model.secrets import Secrets
+from evoundo.model.verdict import Finding
 
 # The agent's notes move to a new file, so what it writes later is stranded unless the undo carries it back.
 AGENT = {"store.txt": "notes.txt\n", "notes.txt": "first\n", "config.yaml": "retries: 3\nname: a\n"}
@@ -72,7 +76,41 @@ def test_without_a_repair_the_first_verdict_stands(harness):
 def test_the_budget_ends_a_repair(harness):
     harness.guard(AGENT, REMEMBERS)
     verdict, done, server = repair(harness, MOVE, "no", "no", CARRIES, endpoint={"max_calls": 2})
-    assert (verdict.decision, done.reason, len(server.requests)) == ("rejected", "The budget of 2 calls is spent.", 2)
+    assert (verdict.decision, len(server.requests)) == ("rejected", 2)
+    assert done.reason == "The budget of 2 calls is spent. Raise --max-calls."
+
+
+def test_an_answer_that_breaks_off_or_holds_no_json_number_is_explained(harness):
+    harness.guard(AGENT)
+    torn = Raw(json.dumps({"choices": [{"message": {"content": '{"touches": ["con'}, "finish_reason": "length"}]}))
+    nan = '{"plan": [{"op": "set", "address": "config.yaml#/retries", "value": NaN}]}'
+    _, done, _ = repair(harness, UNDECLARED, torn, nan, rounds=2)
+    assert "1 answer broke off at 1,024 tokens: raise --answer-tokens" in done.reason
+    assert "no NaN" in done.rounds[1].problem
+    json.dumps(done.to_json(), allow_nan=False)
+
+
+def test_an_escape_that_a_repair_brings_to_light_is_in_the_verdict(harness, monkeypatch):
+    guard, escape = harness.guard(AGENT), Finding("network", "127.0.0.1:9", "It tried to connect.")
+
+    def escapes_in_a_fresh_state(self, proposal, seed, options, development):
+        return replace(development, verdict=replace(development.verdict, decision="rejected", findings=(escape,)))
+
+    monkeypatch.setattr(Examiner, "judge_afresh", escapes_in_a_fresh_state)
+    verdict, done, _ = repair(harness, UNDECLARED, ANYTHING)
+    assert (done.outcome, verdict.decision, verdict.recoverability) == ("beyond-repair", "rejected", "irreversible")
+    assert [finding.kind for finding in guard.log()[0].verdict.findings] == ["network", "undeclared"]
+
+
+@pytest.mark.parametrize("feedback", ["exact", "coarse"])
+def test_findings_that_are_left_out_are_counted(feedback):
+    findings = [Finding("undeclared", f"{number}.md", "It changed.") for number in range(11)]
+    assert Prompt(Proposal(), Secrets(), Settings(feedback)).failure(findings).endswith("[… 3 more findings cut …]")
+
+
+def test_a_commands_output_keeps_its_words_and_a_long_non_word_is_no_hang():
+    finding = Finding("failed", "", "It failed.", actual=f"JSONDecodeError: {'a' * 200}12")
+    assert "actual: JSONDecodeError: [masked]" in Prompt(Proposal(), Secrets(), Settings()).failure([finding], "said")
 
 
 def test_the_mutation_is_frozen_even_if_it_varies(harness):
@@ -151,8 +189,9 @@ def test_fresh_states_decide_and_are_never_quoted(harness):
 
     def learn_by_heart(request):
         """Is right only in states whose generated words feedback has quoted."""
-        known = "|".join(["-", *re.findall(r"[Dd]rift\d[a-z0-9]", json.dumps(request))])
-        unknown = f"{{ find .; grep -rha . .; }} | grep -aoE '[Dd]rift[0-9][a-z0-9]' | grep -vxE -e '{known}'"
+        word = "[Dd]rift_[a-z0-9_]+"
+        known = "|".join(["-", *re.findall(word, json.dumps(request))])
+        unknown = f"{{ find .; grep -rha . .; }} | grep -aoE '{word}' | grep -vxE -e '{known}'"
         return CARRIES | {"undo": f"if {unknown}; then exit 1; fi\n{CARRIES['undo']}"}
 
     verdict, done, server = repair(harness, MOVE, learn_by_heart, rounds=7)

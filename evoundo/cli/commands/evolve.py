@@ -50,6 +50,7 @@ def command(
     if the evaluator passes at the end.
     """
     from evoundo.cli.terminal import say, say_json
+    from evoundo.cli.views import one_line
     from evoundo.loop.evolve.progress import Limits, Task
     from evoundo.loop.evolve.run import evolve
 
@@ -65,5 +66,7 @@ def command(
     if as_json:
         say_json(result.to_json())
     else:
+        for line in () if result.success else result.reading.failing or result.reading.output.splitlines()[-3:]:
+            say(f"  | {one_line(line, 300)}")
         say((result.summary, "green" if result.success else "red"))
     raise SystemExit(not result.success)

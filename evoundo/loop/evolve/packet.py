@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from evoundo.guard import journal
 from evoundo.guard.harness import Harness
-from evoundo.loop.budget import Part, fit
+from evoundo.loop.budget import Part, fit, omitted
 from evoundo.loop.environment import as_secret_file
 from evoundo.loop.evolve.orders import ACTIONS, Instruction, Order
 from evoundo.loop.evolve.progress import Limits, Measurement, Progress, Reading, Step
 from evoundo.model.entry import Entry
 from evoundo.model.secrets import Secrets
 from evoundo.model.text import shorten
-from evoundo.model.verdict import Finding
+from evoundo.model.verdict import Finding, Verdict
 from evoundo.store import Store
 
 _RECENT, _LISTED, _LONGEST_VALUE = 6, 8, 300
@@ -82,9 +82,9 @@ class Packet:
         parts = [Part("Goal", self.goal), Part("Rounds left", str(self.rounds_left), keep=True)]
         recent = self.steps[-_RECENT:]
         own = {step.entry for step in self.steps}
-        others = [entry for entry in self.entries if entry.id not in own][-_RECENT:]
+        others = [entry for entry in self.entries if entry.id not in own]
         if earlier := self.steps[:-_RECENT]:
-            parts.append(Part(f"[… {len(earlier)} earlier steps cut …]", ""))
+            parts.append(Part(omitted(len(earlier), "earlier steps"), ""))
             scored = [step.measurement for step in earlier if step.measurement]
             if best := max(scored, key=lambda measurement: measurement.evaluator.score or 0, default=None):
                 parts += self._measurement(best)
@@ -92,7 +92,9 @@ class Packet:
             parts.append(Part(f"Step {step.number}, {step.action}", step.outcome))
             parts += (part for entry in self.entries if entry.id == step.entry for part in self._entry(entry))
             parts += self._measurement(step.measurement) if step.measurement else ()
-        parts += (part for entry in others for part in self._entry(entry))
+        if len(others) > _RECENT:
+            parts.append(Part(omitted(len(others) - _RECENT, "earlier entries of others"), ""))
+        parts += (part for entry in others[-_RECENT:] for part in self._entry(entry))
         parts.append(Part("Fresh evidence", self.fresh.id if self.fresh else "none", keep=True))
         parts.append(Part("Can be undone", _listed(self.undoable[::-1]), keep=True))
         return self._fitted(parts)
@@ -128,7 +130,7 @@ class Packet:
             for finding in entry.verdict.findings[:3]:
                 yield from self._finding(self.secrets.masked(finding))
             if (more := len(entry.verdict.findings) - 3) > 0:
-                yield Part(f"  [… {more} more findings cut …]", "")
+                yield Part(f"  {omitted(more, 'more findings')}", "")
 
     def _finding(self, finding: Finding) -> Iterator[Part]:
         place = f" at {_one_line(finding.address)}" if finding.address else ""
@@ -162,13 +164,19 @@ def state_of(store: Store) -> str | None:
     return next((entry.id for entry in store.entries() if entry.decision == "accepted"), None)
 
 
+def outcome_of(verdict: Entry | Verdict, findings: Iterable[Finding]) -> str:
+    """With the kinds of finding that stood in the way, which are the guard's own words."""
+    kinds = "" if verdict.decision == "accepted" else ", ".join(dict.fromkeys(f.kind for f in findings))
+    return f"The guard {verdict.decision} {verdict.id}{f' ({kinds})' if kinds else ''}."
+
+
 def result_of(reading: Reading) -> str:
     score = "" if reading.score is None else f", score {reading.score:.10g}"
     return f"{reading.probe} {'passes' if reading.passed else 'fails'}{score}"
 
 
 def _listed(items: list[str]) -> str:
-    more = [f"[… {len(items) - _LISTED} more cut …]"] if len(items) > _LISTED else []
+    more = [omitted(len(items) - _LISTED, "more")] if len(items) > _LISTED else []
     return ", ".join([*items[:_LISTED], *more]) or "none"
 
 

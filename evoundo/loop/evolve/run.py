@@ -18,8 +18,8 @@ from evoundo.loop.evolve import workers
 from evoundo.loop.evolve.controllers import Controller, by_model, by_rules, uncontrolled
 from evoundo.loop.evolve.evaluator import measure
 from evoundo.loop.evolve.orders import Order
-from evoundo.loop.evolve.packet import Packet, result_of
-from evoundo.loop.evolve.progress import Limits, Progress, Step, Task, only_run, resumable, save
+from evoundo.loop.evolve.packet import Packet, outcome_of, result_of
+from evoundo.loop.evolve.progress import Limits, Measurement, Progress, Reading, Step, Task, only_run, resumable, save
 from evoundo.loop.evolve.protection import evaluator_files
 from evoundo.model.errors import Conflict, InputError
 from evoundo.model.scope import Scope
@@ -39,9 +39,14 @@ _WAYS_ON = {
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    success: bool  # the evaluator passes on the harness as the run left it
+    reading: Reading  # of the evaluator, on the harness as the run left it
     ending: Ending
     progress: Progress
+    advice: str = ""
+
+    @property
+    def success(self) -> bool:
+        return self.reading.passed
 
     @property
     def cost(self) -> dict[str, int]:
@@ -53,8 +58,9 @@ class Result:
     @property
     def summary(self) -> str:
         costs = ", ".join(plural(self.cost[f"{noun}s"], noun) for noun in ("round", "evaluation", "undo", "token"))
-        verdict = "The goal is met" if self.success else "The goal is not met"
-        return f"{verdict}: {self.ending} after {costs}.{'' if self.success else f' {_WAYS_ON[self.ending]}'}"
+        if self.success:
+            return f"The goal is met: {self.ending} after {costs}."
+        return f"The goal is not met: {self.ending} after {costs}. {_WAYS_ON[self.ending]} {self.advice}".rstrip()
 
     def to_json(self) -> dict[str, Any]:
         steps = [{"action": step.action, **asdict(step)} for step in self.progress.steps]
@@ -98,6 +104,7 @@ class _Loop:
     on_step: Callable[[Step], None]
 
     def run(self) -> Result:
+        inherited = len(self.progress.steps)
         try:
             ending = self._steer()
         except BudgetSpent:
@@ -107,9 +114,12 @@ class _Loop:
                 self._save()
         if not (fresh := self._packet().fresh):
             # An order that could not be paid for stays pending, for the run that resumes.
-            self._record(step := self._verify(Order("verify", "The run ends.")), pending=self.progress.pending)
-            fresh = step.measurement
-        return Result(bool(fresh and fresh.evaluator.passed), ending, self.progress)
+            step = self._measured(Order("verify", "The run ends."), fresh := self._measure())
+            self._record(step, pending=self.progress.pending)
+        elif not any(step.measurement is fresh for step in self.progress.steps[inherited:]):
+            # Since it was saved, a database, an ignored file or an evaluator outside may have moved with no entry.
+            fresh = self._measure()
+        return Result(fresh.evaluator, ending, self.progress, self.client.advice if self.client else "")
 
     def _steer(self) -> Ending:
         progress, idle = self.progress, 0
@@ -140,7 +150,8 @@ class _Loop:
         tag = f"evolve {self.progress.id} round {self.progress.count('advance') + 1}"
         landed = next((entry for entry in packet.entries if entry.message.partition(":")[0] == tag), None)
         if landed:
-            return Step(self._number, order, f"The guard {landed.decision} {landed.id}.", entry=landed.id)
+            findings = landed.verdict.findings if landed.verdict else ()
+            return Step(self._number, order, outcome_of(landed, findings), entry=landed.id)
         harness, brief = self.harness, packet.for_worker(order.instruction)
         scan = harness.look()
         if self.task.worker is not None:
@@ -156,11 +167,16 @@ class _Loop:
         self._save()
         proposal = replace(work.proposal, message=f"{tag}: {work.proposal.message}".removesuffix(": "))
         verdict = settle(harness, scan, proposal, [judge(harness, scan, proposal, observed=work.observed)])[0]
-        return Step(self._number, order, f"The guard {verdict.decision} {verdict.id}.", entry=verdict.id)
+        return Step(self._number, order, outcome_of(verdict, verdict.findings), entry=verdict.id)
 
     def _verify(self, order: Order) -> Step:
+        return self._measured(order, self._measure())
+
+    def _measure(self) -> Measurement:
         secrets = self._packet().secrets
-        measurement = measure(self.harness, f"v{self._number}", self.task.evaluator, self.limits.timeout, secrets)
+        return measure(self.harness, f"v{self._number}", self.task.evaluator, self.limits.timeout, secrets)
+
+    def _measured(self, order: Order, measurement: Measurement) -> Step:
         return Step(self._number, order, f"{result_of(measurement.evaluator).capitalize()}.", measurement=measurement)
 
     def _undo(self, order: Order) -> Step:

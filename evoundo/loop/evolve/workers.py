@@ -11,15 +11,16 @@ from evoundo.formats.encoding import decode, printable
 from evoundo.guard.harness import Harness
 from evoundo.live import Scan
 from evoundo.loop.answers import json_object
-from evoundo.loop.budget import Part, fit
+from evoundo.loop.budget import Part, fit, omitted
 from evoundo.loop.client import Client
+from evoundo.loop.environment import without
 from evoundo.loop.evolve.packet import Packet
 from evoundo.model import address
 from evoundo.model.errors import InputError
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Command, Run
 from evoundo.model.secrets import MASK, Secrets
-from evoundo.model.state import File, State
+from evoundo.model.state import File, Folder, State, parents
 from evoundo.model.text import shorten
 
 _PRELUDE = 'export EVOUNDO_BRIEF="$EVOUNDO_WITNESS/brief.txt" EVOUNDO_ROUND={round}\nexec <"$EVOUNDO_BRIEF"\n'
@@ -87,7 +88,7 @@ def _files(harness: Harness, state: State, brief: str, secrets: Secrets) -> Iter
             secrets.mask(f"File {path}"), secrets.mask(printable(documents[0].text)) if documents else "(binary)"
         )
     if len(paths) > _MOST_FILES:
-        yield Part(f"[… {len(paths) - _MOST_FILES} more files cut …]", "")
+        yield Part(omitted(len(paths) - _MOST_FILES, "more files"), "")
 
 
 def _proposal(answer: dict[str, Any], state: State, secrets: Secrets, withheld: Iterable[str]) -> Proposal | None:
@@ -98,16 +99,26 @@ def _proposal(answer: dict[str, Any], state: State, secrets: Secrets, withheld: 
             case {"path": str(given), "new": str(new)} if isinstance(old := edit.get("old") or "", str):
                 if secrets.holds_secrets(path := address.checked_path(given)):
                     raise InputError(f"{path} holds secrets.", "Leave it as it is.")
+                _check_editable(path, state)
                 after[path] = _edited(path, after.get(path, state.read(path) or b""), old, new)
             case _:
                 raise InputError("An edit needs path, old and new, each as text.")
     after = {path: data for path, data in after.items() if data != state.read(path)}
     if not ((run := answer.get("run") or None) or after):
         return None
-    if isinstance(run, str) and (names := [name for name in withheld if name.isascii() and name.isidentifier()]):
-        run = f"unset {' '.join(names)}\n{run}"
+    if isinstance(run, str):
+        run = without(withheld, run)
     message = shorten(secrets.mask(str(answer.get("message") or "")), 200)
     return Proposal.from_json({"after": after or None, "run": run, "message": message})
+
+
+def _check_editable(path: str, state: State) -> None:
+    """New contents would replace a folder with all that it holds, or a link, or a file that stands in the way."""
+    if not isinstance(state.get(path), File | None):
+        raise InputError(f"{path} is no ordinary file.", "Edit a file.")
+    for parent in parents(path):
+        if not isinstance(state.get(parent), Folder | None):
+            raise InputError(f"{parent} is no folder.", "Choose another path.")
 
 
 def _edited(path: str, data: bytes, old: str, new: str) -> bytes:

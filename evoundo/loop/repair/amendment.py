@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -44,6 +45,10 @@ def amended(proposal: Proposal, answer: str, language: Language, change: Change)
         raise InputError(f"{frozen}The answer has no JSON object with any of {', '.join(FIELDS)}.")
     if language != "shell" and given.keys() & {"undo", "capture"}:
         raise InputError(f"{language} has no commands.", "Answer with a plan.")
+    try:
+        json.dumps(given, allow_nan=False)
+    except ValueError:
+        raise InputError("JSON has no NaN or Infinity.", "Use restore to put back such a value.") from None
     parsed = Proposal.from_json({"run": "", **given})
     if parsed.plan and language == "L0" and (reasons := planner.beyond_l0(parsed.plan, change)):
         raise InputError(" ".join(reasons[:3]))

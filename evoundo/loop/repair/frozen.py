@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
+from evoundo.loop.environment import without
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Command, Ground, Run
@@ -37,7 +37,7 @@ class FrozenSandbox(Sandbox):
         self._proposal, self._state = proposal, state
         self._runs: dict[Hashable, Run] = {}
         self._closed = open_sandbox(replace(settings, allow_hosts=(), allow_writes=()), scope, ground)
-        self._unset = "".join(f"unset {name}; " for name in withheld if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
+        self._withheld = tuple(withheld)
 
     def __exit__(self, *_: object) -> None:
         self._closed.__exit__()
@@ -48,7 +48,7 @@ class FrozenSandbox(Sandbox):
             return self._mutated(command, state)
         if command.witness is None or command.text in (self._proposal.undo, self._proposal.capture):
             return super().run(command, state)
-        return self._closed.run(replace(command, text=self._unset + command.text), state)
+        return self._closed.run(replace(command, text=without(self._withheld, command.text)), state)
 
     def _mutated(self, command: Command, state: State) -> Run:
         key = tuple((path, state.get(path)) for path in self._state.differing(state))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evoundo import planner
-from evoundo.loop.budget import Part, fit
+from evoundo.loop.budget import Part, fit, omitted
 from evoundo.loop.repair.amendment import Language, fields_of
 from evoundo.model import address
 from evoundo.model.proposal import Proposal
@@ -23,7 +23,7 @@ Feedback = Literal["exact", "coarse", "none"]
 _MOST_EFFECTS, _MOST_FINDINGS, _LONGEST_VALUE = 40, 8, 600
 _NO_FAILURES = ("review", "residue")
 _WORD = re.compile(r"[A-Za-z0-9+]{8,}")
-_READABLE = re.compile(r"(?:[A-Z]{0,3}[a-z]{2,})+\d?|[A-Z]+")
+_READABLE = re.compile(r"(?:[A-Z]{0,3}[a-z]{2,}+)+\d?|[A-Z]+|(?:JSON|TOML|YAML)(?:[A-Z][a-z]{2,}+)+")
 
 # What every request shares comes first, so that a server can keep it in its prompt cache.
 _RULES = """\
@@ -82,15 +82,19 @@ class Prompt:
         return self._fitted(list(self._failures(findings, said)))
 
     def _failures(self, findings: Sequence[Finding], said: str | None = None) -> Iterator[Part]:
-        failures = [self.secrets.masked(f) for f in findings if f.kind not in _NO_FAILURES][:_MOST_FINDINGS]
+        every = [finding for finding in findings if finding.kind not in _NO_FAILURES]
+        failures = self.secrets.masked(every[:_MOST_FINDINGS])
         if self.settings.feedback == "none" or not failures:
             yield Part("Failed", "verification", keep=True)
-        elif self.settings.feedback == "coarse":
+            return
+        if self.settings.feedback == "coarse":
             kinds = (_heading(f, " in ", address.split(f.address)[0]) for f in failures)
             yield Part("Failed", _legible("\n".join(dict.fromkeys(kinds)), said), keep=True)
         else:
             for finding in failures:
                 yield from _exactly(finding, said)
+        if more := len(every) - len(failures):
+            yield Part("", omitted(more, "more findings"), keep=True)
 
     def _fitted(self, parts: Sequence[Part]) -> str:
         return fit([part for part in parts if part.text], self.settings.feedback_tokens)

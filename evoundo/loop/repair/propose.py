@@ -13,7 +13,7 @@ from evoundo.guard.propose import Echo, judge, seed_or_new, unrecorded
 from evoundo.loop.client import BudgetSpent, Client, Endpoint, ModelError, Usage
 from evoundo.loop.environment import as_secret_file, secret_variables
 from evoundo.loop.repair.amendment import FIELDS, fields_of
-from evoundo.loop.repair.examiner import Examiner, beyond_repair
+from evoundo.loop.repair.examiner import Examiner, beyond_repair, escape_of
 from evoundo.loop.repair.frozen import FrozenSandbox
 from evoundo.loop.repair.prompt import Prompt, Settings
 from evoundo.loop.repair.rounds import Outcome, Round, rounds
@@ -84,6 +84,8 @@ def propose_with_repair(
             repair, last = _repair(client, examiner, Prompt(proposal, secrets, settings), judgement, on_round)
             if last and last.exam and last.exam.passed and last.exam.fresh:
                 proposal, judgement = last.proposal, _credited(last.exam.fresh, repair, endpoint.model)
+            elif last and last.exam and (escape := escape_of(last.exam.findings)):
+                judgement = _escaping(judgement, escape)
     judgement = replace(judgement, verdict=secrets.masked(judgement.verdict))
     verdict = unrecorded(harness, scan, judgement) if dry_run else settle(harness, scan, proposal, [judgement])[0]
     return verdict, repair
@@ -102,13 +104,15 @@ def _repair(
             repair.rounds.append(prompt.secrets.masked(attempt))
             on_round(repair.rounds[-1])
     except BudgetSpent as error:
-        repair.reason = error.message
+        repair.reason = f"{error.message} {error.hint}"
     except ModelError as error:
         repair.reason, repair.error = error.message, error
     if last and last.outcome == "passed":
         repair.outcome, repair.reason = "repaired", ""
     elif last and last.outcome == "escaped":
         repair.outcome, repair.reason = "beyond-repair", "In another state the mutation tried to leave the harness."
+    else:
+        repair.reason = f"{repair.reason} {client.advice}".rstrip()
     repair.usage = client.usage
     return repair, last
 
@@ -117,8 +121,15 @@ def _planner_passed(judgement: Judgement) -> bool:
     return judgement.verdict.recoverability == "recoverable" and judgement.plan == planner.plan(judgement.change)
 
 
+def _escaping(judgement: Judgement, escape: Finding) -> Judgement:
+    """The first verdict may call the mutation recoverable, which is now known to be wrong."""
+    findings = (escape, *judgement.verdict.findings)
+    return replace(judgement, verdict=replace(judgement.verdict, recoverability="irreversible", findings=findings))
+
+
 def _credited(judgement: Judgement, repair: Repair, model: str) -> Judgement:
     """The journal must show that a person did not write these."""
-    written = " and ".join(f"`{name}`" for name in FIELDS if name in repair.rounds[-1].fields) or "last answer"
+    *others, last = [f"`{name}`" for name in FIELDS if name in repair.rounds[-1].fields] or ["last answer"]
+    written = f"{', '.join(others)} and {last}" if others else last
     note = f"The model {model} wrote the proposal's {written} in a repair, and nobody has read that."
     return replace(judgement, verdict=replace(judgement.verdict, not_checked=(*judgement.verdict.not_checked, note)))

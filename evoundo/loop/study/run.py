@@ -15,7 +15,7 @@ from evoundo.audit.record import Record
 from evoundo.loop.repair.prompt import Settings
 from evoundo.loop.repair.rounds import Repairer
 from evoundo.loop.study import trials
-from evoundo.loop.study.design import ARMS, STRATA
+from evoundo.loop.study.design import ARMS
 from evoundo.loop.study.results import Results, Screening, Trial
 from evoundo.model.secrets import Secrets
 
@@ -24,12 +24,12 @@ from evoundo.model.secrets import Secrets
 class Design:
     label: str  # names the repairer wherever its results are shown
     repairer: Mapping[str, Any]  # all that decides its answers
-    arms: tuple[str, ...] = tuple(ARMS)
-    strata: tuple[str, ...] = tuple(STRATA)
-    per_stratum: int | None = None
-    rounds: int = 3
-    feedback_tokens: int = 1500
-    seed: int = 0
+    arms: tuple[str, ...]
+    strata: tuple[str, ...]
+    per_stratum: int | None
+    rounds: int
+    feedback_tokens: int
+    seed: int
 
 
 @dataclass(frozen=True, slots=True)

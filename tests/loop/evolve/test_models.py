@@ -106,3 +106,12 @@ def test_a_secret_in_the_environment_reaches_neither_the_model_nor_its_command(a
         agent.evolve(endpoint=Endpoint(server.url, "scripted"), limits=Limits(1))
     assert "saw [masked]" in server.said(0) and agent.harness.read("got.txt") == "got \n"
     assert "Quokka77" not in agent.harness.read(".evoundo/evolve.json")
+
+
+def test_an_edit_replaces_no_folder_or_link_and_a_bad_path_does_not_end_the_run(agent):
+    agent.harness.write({"skills/a.md": "a\n"})
+    (agent.harness.root / "link.txt").symlink_to("steps.txt")
+    before, paths = agent.harness.tree(), ("skills", "link.txt", "steps.txt/x", ".evoundo/x", "x" * 300)
+    with ModelServer(*(edit("", "x", path) for path in paths)) as server:
+        result = agent.evolve(endpoint=Endpoint(server.url, "scripted"), limits=Limits(len(paths)))
+    assert (result.ending, agent.harness.tree()) == ("out of rounds", before)

@@ -70,6 +70,14 @@ def test_an_ended_run_is_not_run_again_but_its_pass_is_not_trusted_for_ever(agen
     assert not agent.evolve(*ROUNDS).success
 
 
+def test_a_saved_pass_is_measured_again_since_an_evaluator_outside_may_have_changed(agent):
+    (script := agent.harness.outside / "evaluate.sh").write_text("true")
+    agent.evaluator = f"sh {script}"
+    assert agent.evolve("true").success
+    script.write_text("false")
+    assert not agent.evolve("true").success
+
+
 def test_an_unfinished_run_gives_way_to_another_only_when_asked(agent):
     agent.evolve("true")
     with pytest.raises(InputError, match="--restart"):

@@ -162,6 +162,12 @@ def test_the_command_reports_and_goes_on_with_more_rounds(agent):
     assert (second.returncode, result["ending"], result["rounds"]) == (0, "stopped", 2)
 
 
+def test_a_run_that_comes_to_nothing_says_why(agent):
+    agent.evaluator = "no-such-evaluator"
+    done = agent.harness.cli(*agent.arguments("--worker", "no-such-worker", "--rounds", 1))
+    assert "no-such-evaluator" in done.stdout and "(failed)." in done.stderr
+
+
 def test_bad_calls(agent):
     done = agent.harness.cli(*agent.arguments())
     assert done.returncode == 2 and "no default host" in done.stderr
