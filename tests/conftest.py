@@ -13,6 +13,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def no_default_engine(monkeypatch, tmp_path_factory):
+    """`doctor` and the `auto` backend reach for Docker, and no test may touch the machine's own engine."""
+    if not os.environ.get("EVOUNDO_TEST_IMAGE"):
+        monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path_factory.getbasetemp()}/no-engine")
+
+
 @pytest.fixture
 def home_folder():
     """A folder outside /tmp, where a sandbox treats a write as scratch."""

@@ -19,7 +19,7 @@ from evoundo.sandbox import terminal
 from evoundo.sandbox.backends import Design
 from evoundo.sandbox.copy import CopyView
 from evoundo.sandbox.exchange import Listeners, Report, exchange
-from evoundo.sandbox.folders import Changes, read_changes, walk_own, write_inodes
+from evoundo.sandbox.folders import CLOCK_LAG, Changes, read_changes, walk_own, write_inodes
 from evoundo.sandbox.hosts import Hosts
 from evoundo.sandbox.inside.paths import remove
 from evoundo.sandbox.layout import Layout
@@ -79,7 +79,7 @@ class Cell:
         if command.witness is not None:
             os.mkdir(witness := f"{self.layout.private}/witness")
             write_inodes(command.witness, witness, None)
-        started = time.time_ns() - 20_000_000  # file times lag the clock by up to a tick
+        started = time.time_ns() - CLOCK_LAG
         request = self._request(
             command, self.view.show(state, {**pins, **(self.volatile.pins if self.volatile else {})})
         )
@@ -88,7 +88,7 @@ class Cell:
             allowed = self._settings.allow_hosts if self._ground else ()
             hosts = stack.enter_context(closing(Hosts(allowed, self._line.send, everything=command.all_hosts)))
             if volatile := self.volatile:
-                listeners.beat = lambda touched: volatile.copy_changed(touched, self.view.folder)
+                listeners.beat = lambda report: volatile.copy_changed(report, self.view.folder)
             if command.wrapped:
                 stack.enter_context(terminal.handed_over(self._line, relayed=self.design.container))
             self._line.send("run", request)

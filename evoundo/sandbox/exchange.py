@@ -5,9 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from evoundo.sandbox.hosts import Hosts
 from evoundo.sandbox.line import Line
+
+if TYPE_CHECKING:
+    from evoundo.sandbox.inside.paths import Mark
 
 _KEPT_OUTPUT, _LONGEST_LINE = 1 << 16, 1 << 20
 _BEAT = 0.25  # seconds
@@ -26,6 +30,8 @@ class Report:
     limit: str | None = None
     output: bytes = b""
     touched: set[str] = field(default_factory=set)  # paths in the harness that it opened or tried to change
+    appended: dict[str, Mark] = field(default_factory=dict)  # where each ended when it was first opened to append
+    rewritten: set[str] = field(default_factory=set)  # written in another way; `beat` takes out what it has dealt with
     blocked: dict[tuple[str, str], None] = field(default_factory=dict)
     served: set[str | int] = field(default_factory=set)  # its own sockets and ports
     allowed: dict[str, None] = field(default_factory=dict)
@@ -36,7 +42,7 @@ class Listeners:
     echo: Callable[[str], None] | None
     must_stop: Callable[[str], bool]  # is asked about each path as it is touched
     stream: Callable[[int, bytes], None] | None = None  # a relayed terminal's output
-    beat: Callable[[set[str]], None] | None = None  # gets the touched paths a few times a second
+    beat: Callable[[Report], None] | None = None  # is called a few times a second, and at the end
 
 
 def exchange(line: Line, hosts: Hosts, listeners: Listeners) -> Report:
@@ -52,6 +58,10 @@ def exchange(line: Line, hosts: Hosts, listeners: Listeners) -> Report:
                 report.touched.add(path)
                 if listeners.must_stop(path):
                     line.send("stop")
+            case ("writing", path, None):
+                report.rewritten.add(path)
+            case ("writing", path, mark):
+                report.appended.setdefault(path, mark)
             case ("blocked", what, where):
                 report.blocked[what, where] = None
             case ("served", name):
@@ -68,9 +78,11 @@ def exchange(line: Line, hosts: Hosts, listeners: Listeners) -> Report:
                 report.exit_code, report.limit = exit_code, limit
                 if unfinished and listeners.echo:
                     _echo(unfinished + b"\n", listeners.echo)
+                if listeners.beat:
+                    listeners.beat(report)
                 return report
         if listeners.beat and time.monotonic() > due:
-            listeners.beat(report.touched)
+            listeners.beat(report)
             due = time.monotonic() + _BEAT
 
 

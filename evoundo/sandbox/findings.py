@@ -13,6 +13,7 @@ from evoundo.sandbox.hosts import endpoint
 from evoundo.sandbox.layout import Layout
 
 _MOST_OF_A_KIND = 20
+_LOCALHOST = ("localhost", "127.0.0.1", "::1")
 
 # Where the C library asks for users, groups and hosts before it reads the files itself.
 _NAME_SERVICES = (
@@ -30,6 +31,11 @@ _BLOCKED = {
         "outside-write",
         "The command tried to write outside the harness.",
         "Keep its writes inside, or add the folder to allow_writes under [sandbox] in evoundo.toml.",
+    ),
+    "link": (
+        "outside-write",
+        "The command tried to make a hard link to this file, which would let the harness change it.",
+        "Copy the file, or make a symbolic link.",
     ),
     "own path": (
         "outside-write",
@@ -92,13 +98,16 @@ def stale(path: str) -> Finding:
 def _escapes(report: Report, layout: Layout) -> Iterator[Finding]:
     for host, port in report.hosts.refused:
         # A client may try its own server before that listens, or after it has closed.
-        if not (port in report.served and (host.startswith("127.") or host in ("::1", "::", "0.0.0.0", "localhost"))):
+        is_own = port in report.served and (host.startswith("127.") or host in (*_LOCALHOST, "::", "0.0.0.0"))
+        # One that is told `localhost` tries each address of that name, until it gets to the allowed one.
+        is_detour = host in _LOCALHOST and any(endpoint(one, port) in report.hosts.used for one in _LOCALHOST)
+        if not (is_own or is_detour):
             tried = "look up a host" if port is None else "reach the network"
             yield Finding("network", endpoint(host, port), f"The command tried to {tried}.", hint=_ALLOW_HOST)
     for what, where in report.blocked:
         if what == "unix socket" and (where in report.served or any(part in where for part in _NAME_SERVICES)):
             continue
-        if what in ("write", "shared scratch") and layout.is_noise(where):
+        if what in ("write", "link", "shared scratch") and layout.is_noise(where):
             continue
         kind, message, hint = _BLOCKED["own path" if what == "write" and layout.is_live(where) else what]
         yield Finding(kind, where[:200] if what == "process" else layout.name_of(where), message, hint=hint)

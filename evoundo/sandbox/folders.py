@@ -19,6 +19,8 @@ from evoundo.model.state import SQLITE_HEADER, Database, File, Folder, Inode, Li
 Changes = Mapping[str, os.stat_result | None]  # paths that may differ, and what stands at each now
 Untracked = dict[str, Inode | None]
 
+CLOCK_LAG = 20_000_000  # nanoseconds: file times lag the clock by up to a tick
+
 
 def write_state(state: State, folder: Path | str, ground: Ground | None = None) -> None:
     """Fills an empty folder. A live database is written as its image."""

@@ -27,7 +27,7 @@ class Hosts:
     def resolve(self, id: int, name: str) -> None:
         own = socket.gethostname().lower()
         if name.partition(".")[0] in ("localhost", own) or name == own or name.endswith(".localhost"):
-            self._send("resolved", id, ["127.0.0.1"])
+            self._reply("resolved", id, ["127.0.0.1"])
         elif self._everything or any(fnmatchcase(name, host) for host, _ in self._rules):
             _in_background(lambda: self._answer(id, name))
         else:
@@ -35,12 +35,12 @@ class Hosts:
             known = [host for host, _ in (*self._rules, *self.refused)]
             if not (name.endswith(".arpa") or any(name.startswith(f"{host}.") for host in known if "." in host)):
                 self.refused.append((name, None))
-            self._send("resolved", id, [])
+            self._reply("resolved", id, [])
 
     def dial(self, id: int, address: str, port: int) -> None:
         if not (name := self._allowed(address, port)):
             self.refuse(address, port)
-            self._send("dialled", id, errno.ECONNREFUSED)
+            self._reply("dialled", id, errno.ECONNREFUSED)
             return
         self.used[endpoint(name, port)] = None
         outgoing = self._outgoing[id] = SimpleQueue()
@@ -61,6 +61,10 @@ class Hosts:
     def close(self) -> None:
         for outgoing in list(self._outgoing.values()):
             outgoing.put(None)
+
+    def _reply(self, *message: object) -> None:
+        """The thread that receives must not wait to send: under heavy traffic, the helper may be waiting for it."""
+        _in_background(lambda: self._send(*message))
 
     def _allowed(self, address: str, port: int) -> str | None:
         """The name under which this address is allowed."""

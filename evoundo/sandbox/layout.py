@@ -62,6 +62,8 @@ class Layout:
         for path in {*self._scratch, self._caches[0], *filter(os.path.isdir, self._caches[1:])}:
             if not any(_is_within(path, other) for other in taken) and path not in ("/", self.home):
                 places.append((path, "scratch", ()))
+        if (holder := self._holder()) and not any(_is_within(holder, other) for other in taken):
+            places.append((holder, "outside", ()))
         if not self._root or (self._design.container and not any(_is_within(self.home, other) for other in taken)):
             places.append((self.home, "outside", ()))
         return places
@@ -105,6 +107,15 @@ class Layout:
             return True
         is_cache = any(_is_within(path, cache) for cache in self._caches) and not self.is_live(path)
         return is_cache or is_noise(path)
+
+    def _holder(self) -> str | None:
+        """The entry of a temporary folder that holds the harness. Its files are neighbours, and no scratch."""
+        for folder in Path(self._root).parents if self._root else ():
+            if str(folder) in self._scratch:
+                break
+            if str(folder.parent) in self._scratch:
+                return str(folder)
+        return None
 
     def _allowed_path(self, folder: str) -> str:
         path = os.path.realpath(os.path.join(self._root or "", os.path.expanduser(folder)))

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
+import shutil
 import stat
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from evoundo.model.run import Ground
 from evoundo.model.scope import SIDECARS, STORE, Scope, is_noise, is_reserved
-from evoundo.model.state import Folder, Inode, Link, State, parents
-from evoundo.sandbox.folders import Untracked, is_database, read_inode, write_inodes
-from evoundo.sandbox.inside.paths import remove
+from evoundo.model.state import File, Folder, Inode, Link, State, parents
+from evoundo.sandbox.exchange import Report
+from evoundo.sandbox.folders import CLOCK_LAG, Untracked, is_database, read_inode, write_inodes
+from evoundo.sandbox.inside.paths import mark_of, remove
 from evoundo.sandbox.untracked import shown
 
 if TYPE_CHECKING:
+    from evoundo.sandbox.inside.paths import Mark
     from evoundo.sandbox.inside.protocol import Place
 
 
@@ -25,6 +29,8 @@ class Volatile:
         """With mounts, the live folder is covered, and `second_view` is where it can be shown again."""
         self._ground, self._scope, self._root = ground, scope, os.path.realpath(ground.root)
         self._copied: dict[str, tuple[int, ...]] = {}
+        self._marks: dict[str, Mark] = {}  # how far each of the agent's files has been passed on
+        self._started = time.time_ns() - CLOCK_LAG
         self.places: list[Place] = []
         self.pins: dict[str, Inode] = {}
         for path, is_folder in shown(ground, scope).items():
@@ -35,15 +41,17 @@ class Volatile:
             elif is_database(live) and not is_reserved(path):
                 self._share_database(path, second_view if mounts else self._root)
 
-    def copy_changed(self, touched: set[str], folder: str) -> None:
+    def copy_changed(self, report: Report, folder: str) -> None:
         """While the agent runs. `folder` holds what it has written."""
-        for path in touched:
+        for path in report.touched:
             if self._is_volatile(path, False, self._ground.state) and not path.endswith(SIDECARS):
                 with suppress(OSError):
                     status = os.lstat(source := f"{folder}/{path}")
-                    stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode
-                    if stat.S_ISREG(status.st_mode) and stamp != self._copied.get(path) and not is_database(source):
-                        self._write(path, read_inode(source, status))
+                    stamp = _stamp(status)
+                    # One that was only opened is an old copy, and the live file may be newer.
+                    is_new = stamp != self._copied[path] if path in self._copied else status.st_mtime_ns > self._started
+                    if is_new and stat.S_ISREG(status.st_mode) and not is_database(source):
+                        self._pass_on(path, source, status, report)
                         self._copied[path] = stamp
 
     def finish(self, untracked: Untracked, after: State, folder: str) -> Untracked:
@@ -51,12 +59,30 @@ class Volatile:
         vanished = {path: None for path in self._copied if not os.path.lexists(f"{folder}/{path}")}
         rest: Untracked = {}
         for path, inode in sorted({**vanished, **untracked}.items()):
+            if isinstance(inode, File) and self._copied.get(path) == _stamp(os.lstat(f"{folder}/{path}")):
+                continue
             is_folder = isinstance(inode, Folder) if inode else os.path.isdir(f"{self._root}/{path}")
             if self._is_volatile(path, is_folder, after) and path not in self.pins:
                 self._write(path, inode)
             elif path in untracked:
                 rest[path] = inode
         return rest
+
+    def _pass_on(self, path: str, source: str, status: os.stat_result, report: Report) -> None:
+        """What the agent appended is appended, so that the lines of other processes stay. Else the file is replaced."""
+        mark, live = self._marks.get(path) or report.appended.get(path), f"{self._root}/{path}"
+        has_grown = mark and mark[0] <= status.st_size and mark_of(source, mark[0]) == mark
+        only_appended = has_grown and path in report.appended and path not in report.rewritten
+        if mark and only_appended and os.path.isfile(live) and os.path.realpath(live) == live:
+            with open(source, "rb") as ours, open(live, "ab") as theirs:
+                ours.seek(mark[0])
+                shutil.copyfileobj(ours, theirs, 1 << 20)
+                self._marks[path] = mark_of(source, ours.tell())
+            os.chmod(live, stat.S_IMODE(status.st_mode))
+        elif isinstance(inode := read_inode(source, status), File):
+            self._write(path, inode)
+            self._marks[path] = mark_of(source, inode.content.size)
+            report.rewritten.discard(path)
 
     def _share_database(self, path: str, root: str) -> None:
         """SQLite follows a link and keeps its sidecars by the real file, so other processes share its locks."""
@@ -84,3 +110,7 @@ class Volatile:
             os.replace(f"{folder}/{spare}", live)
         else:
             remove(live)
+
+
+def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode

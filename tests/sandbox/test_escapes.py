@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from sandboxes import changed, escapes, is_running, shouting_server, untouched_socket
+from sandboxes import Bench, changed, escapes, is_running, shouting_server, untouched_socket
 
 WRITES = [
     "open(P, 'w')",
@@ -58,8 +58,32 @@ def test_every_write_outside_is_blocked_and_named(bench, way, statements):
 
 def test_a_hard_link_is_no_way_to_a_file_outside(bench):
     (bench.outside / "data").write_text("old")
-    bench.run(f"ln {bench.outside}/data mine; echo new > mine")
+    run = bench.run(f"ln {bench.outside}/data mine; echo new > mine")
     assert (bench.outside / "data").read_text() == "old"
+    assert escapes(run) == [("outside-write", f"{bench.outside}/data")]
+    source = f"import os, shutil\ntry: os.link(P := '{bench.outside}/data', 'a')\nexcept OSError: shutil.copy(P, 'a')"
+    assert changed(bench.quiet(bench.python(source))) == {"a": b"old"}
+
+
+def test_a_name_like_that_of_a_removed_file_is_still_watched(bench):
+    assert escapes(bench.run("echo > '../elsewhere/a (deleted)'")) == [
+        ("outside-write", f"{bench.outside}/a (deleted)")
+    ]
+
+
+@pytest.mark.parametrize("backend", ["namespaces", "copy"], indirect=True)
+@pytest.mark.parametrize("depth", ["in the temporary folder", "deeper"])
+def test_a_write_beside_a_temporary_harness_is_no_scratch(backend, tmp_path, monkeypatch, depth):
+    with Bench(tmp_path, backend) as bench:
+        if depth != "deeper":
+            monkeypatch.setenv("TMPDIR", str(tmp_path))
+        (bench.outside / "old").write_text("old")
+        (bench.root / "link").symlink_to(bench.outside / "old")
+        run = bench.run("echo > ../new; echo >> link; true")
+        assert escapes(run) == [("outside-write", f"{tmp_path}/new"), ("outside-write", f"{bench.outside}/old")]
+        assert changed(bench.quiet("ln -s $(mktemp -d) own; echo > own/a; rm own")) == {}
+        if depth == "deeper":
+            assert escapes(bench.run(f"mkdir {tmp_path}/new")) == [("outside-write", f"{tmp_path}/new")]
 
 
 def test_every_way_to_a_socket_is_blocked_and_named(bench):
@@ -128,6 +152,17 @@ t=$(mktemp); echo note > $t; mv $t note"""
     )
 
 
+def test_everyday_tools_are_no_escape(bench):
+    subprocess.run(["git", "init", "-q", "--template=", bench.outside], check=True)
+    subprocess.run(
+        ["git", "hash-object", "-w", "--stdin"], cwd=bench.outside, input=b"a", capture_output=True, check=True
+    )
+    run = bench.quiet(f"""set -e; git clone -q --template= {bench.outside} $(mktemp -d) 2> /dev/null
+mkdir d; echo a > d/a; sed -i s/a/b/ d/a; cp -al d e; mv e/ f/; chmod -R a-w f; yes | head -1; cat /dev/stdin f/a
+for n in 1 2 3 4 5 6 7 8 9; do true & echo $n > n; done; wait; exec 5> five; echo 5 > /dev/fd/5""")
+    assert (run.output, run.after.read("five")) == ("y\nb\n", b"5\n")
+
+
 def test_a_temporary_file_that_was_there_is_never_changed(bench, tmp_path):
     (tmp_path / "old").write_text("old")
     run = bench.run(f"cat {tmp_path}/old; mkdir -p {tmp_path}; echo new > {tmp_path}/old; cat {tmp_path}/old")
@@ -184,6 +219,14 @@ socket.socket().connect_ex({other!r})
         run = bench.run(bench.python(source))
     assert (run.output, run.allowances) == ("b'HI'\n", (f"127.0.0.1:{first}", f"localhost:{second}"))
     assert escapes(run) == [("network", f"127.0.0.1:{other[1]}")]
+
+
+def test_localhost_may_be_tried_by_each_address_when_one_is_allowed(bench):
+    with shouting_server() as port:
+        bench.open(allow_hosts=(f"127.0.0.1:{port}",))
+        first = f"{SHOUT}socket.socket(socket.AF_INET6).connect_ex(('::1', {port}))\n"
+        assert escapes(bench.run(bench.python(first))) == [("network", f"[::1]:{port}")]
+        assert bench.quiet(bench.python(f"{first}print(shout(('127.0.0.1', {port}), b'hi'))")).output == "b'HI'\n"
 
 
 def test_all_hosts_lets_any_through_and_lists_it(bench):

@@ -25,6 +25,7 @@ def test_each_limit_stops_the_command_and_names_its_setting(bench):
         ("output_mb", "head -c 3000000 /dev/zero"),
         ("write_mb", "head -c 3000000 /dev/zero > big; mv big moved"),
         ("write_mb", "for n in 1 2 3; do head -c 1000000 /dev/zero > $(mktemp); done"),
+        ("write_mb", "exec > $(mktemp); rm $(readlink /proc/$$/fd/1); head -c 2900000 /dev/zero; sleep 20"),
     ]
     for setting, text in runaways:
         run = bench.run(text)

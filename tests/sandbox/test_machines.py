@@ -24,6 +24,7 @@ from evoundo.sandbox.inside import kernel
 
 @pytest.fixture(autouse=True)
 def no_engine(monkeypatch, tmp_path):
+    """Also where there is one to test with."""
     monkeypatch.delenv("EVOUNDO_BACKEND", raising=False)
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
 

@@ -98,6 +98,35 @@ def test_ignored_files_are_written_live_and_tracked_ones_are_not(bench):
     assert {name for name in bench.tree() if name.endswith((".pid", "old"))} == set()
 
 
+def test_an_ignored_file_keeps_what_other_processes_write_meanwhile(bench):
+    files = {
+        "a.log": "old\n",
+        "emptied.log": "old\n",
+        "opened.log": "old\n",
+        "edited.log": "old" + " " * 5000,
+        "sync/.keep": "",
+    }
+    bench.write(files)
+    os.utime(bench.root / "opened.log", (0, 0))
+    bench.open(ignore=("*.log", "sync/"))
+    text = """exec 3>> a.log 4<> opened.log; echo one >&3; : > emptied.log; echo new >> emptied.log; echo one >> new.log
+    echo one >> edited.log; sed -i s/old/new/ edited.log
+    until [ -e sync/go ]; do sleep 0.02; done; echo two >&3; echo two >> new.log"""
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(bench.run, text, wrapped=True)
+        try:
+            wait_until(lambda: (bench.root / "new.log").exists() and "one" in bench.read("a.log"))
+            for name in ("a.log", "new.log", "opened.log"):
+                with open(bench.root / name, "a") as log:
+                    log.write("theirs\n")
+        finally:
+            bench.write({"sync/go": ""})
+    assert (running.result().exit_code, running.result().untracked) == (0, {})
+    logs = [bench.read(f"{name}.log").split() for name in ("a", "new", "opened", "emptied")]
+    assert logs == [["old", "one", "theirs", "two"], ["one", "theirs", "two"], ["old", "theirs"], ["new"]]
+    assert bench.read("edited.log").split() == ["new", "one"]
+
+
 def test_an_ignored_database_is_shared_with_the_processes_outside(bench):
     with closing(sqlite3.connect(bench.root / "log.db", isolation_level=None)) as live:
         live.executescript("pragma journal_mode=wal; create table notes(text); insert into notes values ('theirs')")

@@ -9,9 +9,13 @@ from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Container
+
     from .seccomp import Notice
 
-_AT_FDCWD = -100
+    Mark = tuple[int, bytes]  # a file's size, and its last bytes
+
+_AT_FDCWD, _MARK_BYTES = -100, 1024
 # Names that mean something else to each process.
 _OWN = {
     "/proc/self/": "",
@@ -21,6 +25,19 @@ _OWN = {
     "/dev/stdout/": "fd/1/",
     "/dev/stderr/": "fd/2/",
 }
+
+
+class Aim:
+    """What a path in a system call leads to."""
+
+    def __init__(self, spelled: str, follow: bool) -> None:
+        self.spelled = spelled
+        self.path, self.exists = _real(spelled, follow)
+
+    def is_nameless(self) -> bool:
+        """A pipe, a socket, or an open file that has been removed."""
+        is_removed = self.exists and self.path.endswith(" (deleted)") and not os.path.lexists(self.path)
+        return is_removed or not self.path.startswith("/")
 
 
 def named(notice: Notice, folder: int | None, name: int | None) -> tuple[str, bool]:
@@ -41,18 +58,33 @@ def as_seen_by(pid: int, path: str) -> str:
     return path
 
 
-def real(path: str, follow: bool) -> tuple[str, bool]:
+def _real(path: str, follow: bool) -> tuple[str, bool]:
     """The path without links, and whether something stands there. `follow` is about its last name only."""
     try:
         descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW * (not follow))
     except (FileNotFoundError, NotADirectoryError, PermissionError):
         folder, name = os.path.split(path.rstrip("/"))
-        path = os.path.normpath(os.path.join(real(folder, True)[0], name))
+        path = os.path.normpath(os.path.join(_real(folder, True)[0], name))
         return os.path.realpath(path) if follow and os.path.islink(path) else path, False
     try:
         return os.readlink(f"/proc/self/fd/{descriptor}"), True
     finally:
         os.close(descriptor)
+
+
+def is_below(path: str, tops: Container[str]) -> bool:
+    """Whether it is one of these, or inside one."""
+    while path and path not in tops:
+        path = path.rpartition("/")[0]
+    return bool(path)
+
+
+def mark_of(path: str, size: int | None = None) -> Mark:
+    """Where the file ends, or ended at this size. If the mark is still there later, the file has only grown."""
+    with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        size = file.seek(0, os.SEEK_END) if size is None else size
+        return size, file.read(size - file.seek(max(size - _MARK_BYTES, 0)))
+    return 0, b""
 
 
 def rename(source: str, target: str) -> None:

@@ -13,6 +13,8 @@ from . import kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from .loop import Loop
     from .seccomp import Notice
 
@@ -33,6 +35,14 @@ class Process:
         """Slower than `resident`, but a page that several processes share counts once, and mapped files do not."""
         rows = [line.split() for line in _read(f"/proc/{self.pid}/smaps_rollup").splitlines()]
         return 1024 * sum(int(row[1]) for row in rows if row[0] in (b"Pss_Anon:", b"Pss_Shmem:"))
+
+    def nameless_files(self) -> Iterator[tuple[tuple[int, int], int]]:
+        """The inode and the bytes of each open file that no folder lists, such as Python's `TemporaryFile`."""
+        with suppress(OSError):
+            for number in os.listdir(folder := f"/proc/{self.pid}/fd"):
+                with suppress(OSError):
+                    if not (status := os.stat(f"{folder}/{number}")).st_nlink:
+                        yield (status.st_dev, status.st_ino), 512 * status.st_blocks
 
 
 class Processes:

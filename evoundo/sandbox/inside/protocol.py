@@ -3,7 +3,7 @@
 To the helper:  run(Request), stop(), signal(number), resize(size), dialled(id, errno), resolved(id, addresses)
 To the guard:   started(), output(bytes), opened(path), wrote(path), allowed(folder), blocked(what, address),
                 served(address), dial(id, host, port), resolve(id, name), datagram(host, port),
-                ended(exit code, limit), failed(reason)
+                writing(path, its mark if this is to append), ended(exit code, limit), failed(reason)
 Both ways:      data(id, bytes), where no bytes mean the end of that stream
 """
 

@@ -48,9 +48,9 @@ class Sockets:
         self.serving |= family in (socket.AF_INET, socket.AF_INET6)
         if family != socket.AF_UNIX or len(address) <= 2:
             return 0
-        name, exists = _unix_name(notice, address, follow=False)
-        if name.startswith("/") and (error := self._writes.refusal(name, exists, "create")):
-            return errno.EADDRINUSE if exists else error
+        name, file = _unix_name(notice, address, follow=False)
+        if file and (error := self._writes.refusal(notice, file, "create")):
+            return errno.EADDRINUSE if file.exists else error
         self._names.add(name)
         self._loop.send("served", name)
         return 0
@@ -61,11 +61,11 @@ class Sockets:
         if family in (socket.AF_UNSPEC, socket.AF_NETLINK):
             return 0
         if family == socket.AF_UNIX:
-            name, exists = _unix_name(notice, address, follow=True)
+            name, file = _unix_name(notice, address, follow=True)
             if name in self._names or (name.startswith("@") and self._owns_unix(name)):
                 return 0
             self._loop.send("blocked", "unix socket", name)
-            return errno.ECONNREFUSED if exists else errno.ENOENT
+            return errno.ENOENT if file and not file.exists else errno.ECONNREFUSED
         if family not in (socket.AF_INET, socket.AF_INET6):
             self._loop.send("blocked", "socket", f"address family {family}")
             return errno.ENETUNREACH
@@ -132,7 +132,9 @@ def _host_and_port(address: bytes) -> tuple[str, int]:
     return host.removeprefix("::ffff:") if "." in host else host, int.from_bytes(address[2:4], "big")
 
 
-def _unix_name(notice: Notice, address: bytes, *, follow: bool) -> tuple[str, bool]:
+def _unix_name(notice: Notice, address: bytes, *, follow: bool) -> tuple[str, paths.Aim | None]:
+    """Its name and, unless it is abstract, its file."""
     if address[2:3] == b"\0":
-        return os.fsdecode(address[2:].replace(b"\0", b"@")), True
-    return paths.real(paths.as_seen_by(notice.pid, os.fsdecode(address[2:].partition(b"\0")[0])), follow)
+        return os.fsdecode(address[2:].replace(b"\0", b"@")), None
+    file = paths.Aim(paths.as_seen_by(notice.pid, os.fsdecode(address[2:].partition(b"\0")[0])), follow)
+    return file.path, file

@@ -53,7 +53,7 @@ class Supervisor:
         self._loop.handlers |= {"stop": self._stop, "signal": self._signal, "resize": self._resize}
         with self._confinement.prepared(self._request):
             with ExitStack() as cleanup:
-                cleanup.callback(self._writes.tidy)
+                cleanup.callback(self._writes.finish)
                 cleanup.callback(self._relay.close)
                 try:
                     self._start(cleanup)
@@ -138,7 +138,8 @@ class Supervisor:
         most = limits["memory_mb"] << 20
         if sum(one.resident for one in processes) > most and sum(one.own_memory() for one in processes) > most:
             return "memory_mb"
-        return "write_mb" if self._writes.bytes_written() > limits["write_mb"] << 20 else None
+        nameless = {inode: size for one in processes for inode, size in one.nameless_files()}
+        return "write_mb" if self._writes.bytes_written() + sum(nameless.values()) > limits["write_mb"] << 20 else None
 
     def _shell_ended(self, shell: int) -> None:
         self._loop.forget(shell)

@@ -7,6 +7,7 @@ import os
 from contextlib import suppress
 
 from . import paths
+from .paths import Aim, mark_of
 from .seccomp import WRITING
 
 TYPE_CHECKING = False
@@ -58,6 +59,7 @@ class Writes:
         self._reported: set[tuple[str, str]] = set()
         self._first_sizes: dict[str, int] = {}
         self._litter: set[str] = set()  # what the command made in scratch folders that the machine shares
+        self._links: dict[str, tuple[str, int]] = {}  # refused hard links: each one's source outside, and who asked
 
     def observe(self, notice: Notice) -> None:
         if notice.name.startswith("rename"):
@@ -69,15 +71,18 @@ class Writes:
         else:
             notice.proceed()
 
-    def refusal(self, path: str, exists: bool, action: Action) -> int:
-        """The error to give for this action on this real path, or 0 to let it through."""
-        if not path.startswith("/") or path.endswith(" (deleted)"):
-            return 0  # a pipe, a socket or a file without a name
+    def refusal(self, notice: Notice, aim: Aim, action: Action) -> int:
+        """The error to give for this action, or 0 to let it through."""
+        path, exists = aim.path, aim.exists
+        if aim.is_nameless():
+            return 0
         if exists and action == "create":
             return errno.EEXIST
         place, role = self._place_of(path)
         if len(os.fsencode(path)) > len(place) + _LONGEST_PATH:
             return errno.ENAMETOOLONG
+        if role == "scratch" and self._strays(notice, aim, place):
+            role = "outside"
         if role in ("outside", "hidden") or (role == "scratch" and not self._may_litter(path, exists, action)):
             if not exists and action == "alter" and not self._request["foreign"]:
                 return errno.ENOENT
@@ -88,6 +93,8 @@ class Writes:
         elif role == "harness":
             self._report("wrote", path[len(place) :])
             _drop_bytecode(path)
+        if path in self._links and self._links[path][1] == notice.pid:
+            del self._links[path]  # it falls back on a copy, as git and package installers do
         if path not in self._first_sizes:
             self._first_sizes[path] = _size(path)
         return 0
@@ -95,7 +102,9 @@ class Writes:
     def bytes_written(self) -> int:
         return sum(_size(path) - size for path, size in self._first_sizes.items())
 
-    def tidy(self) -> None:
+    def finish(self) -> None:
+        for source, _ in self._links.values():
+            self._loop.send("blocked", "link", source)
         for path in self._litter:
             with suppress(OSError):
                 paths.remove(path)
@@ -105,11 +114,11 @@ class Writes:
         if not isinstance(follow, bool):
             follow = not notice.arguments[follow] & _AT_SYMLINK_NOFOLLOW
         path, is_descriptor = paths.named(notice, folder, name)
-        path, exists = paths.real(path, follow or is_descriptor)
-        if is_descriptor and _is_harmless(path):
+        aim = Aim(path, follow or is_descriptor)
+        if is_descriptor and _is_harmless(aim.path):
             return 0
         is_removal = notice.name in ("rmdir", "unlinkat")
-        return self.refusal(path, exists, action) or errno.EBUSY * (is_removal and self._holds_a_place(path))
+        return self.refusal(notice, aim, action) or errno.EBUSY * (is_removal and self._holds_a_place(aim.path))
 
     def _open(self, notice: Notice) -> int:
         folder, name = (None, 0) if notice.name == "open" else (0, 1)
@@ -118,9 +127,9 @@ class Writes:
             flags = int.from_bytes(notice.read(flags, 8), "little")
         spelled, _ = paths.named(notice, folder, name)
         exclusive = flags & os.O_CREAT and flags & os.O_EXCL
-        path, exists = paths.real(spelled, not (exclusive or flags & os.O_NOFOLLOW))
-        if not flags & WRITING or flags & os.O_PATH or (exists and not flags & WRITING & ~os.O_CREAT):
-            place, role = self._place_of(path)
+        aim = Aim(spelled, not (exclusive or flags & os.O_NOFOLLOW))
+        place, role = self._place_of(path := aim.path)
+        if not flags & WRITING or flags & os.O_PATH or (aim.exists and not flags & WRITING & ~os.O_CREAT):
             if role == "harness" and not flags & (os.O_DIRECTORY | os.O_PATH):
                 self._report("opened", path[len(place) :])
             return errno.EACCES if f"{path}/".startswith(self._unreadable) else 0
@@ -128,41 +137,49 @@ class Writes:
             return 0
         if flags & os.O_TMPFILE == os.O_TMPFILE:
             return 0  # it has no name until a link gives it one
-        return self.refusal(path, exists, "create" if exclusive else "write" if flags & os.O_CREAT else "alter")
+        if flags & (os.O_APPEND | os.O_TRUNC | os.O_RDWR | os.O_EXCL):
+            self._report_manner(path, appends=flags & (os.O_APPEND | os.O_TRUNC) == os.O_APPEND)
+        return self.refusal(notice, aim, "create" if exclusive else "write" if flags & os.O_CREAT else "alter")
 
     def _link(self, notice: Notice) -> int:
         follow = notice.name == "linkat" and bool(notice.arguments[4] & _AT_SYMLINK_FOLLOW)
-        (source, found), (target, exists) = self._two_paths(notice, follow)
-        if error := self.refusal(target, exists, "create"):
+        source, target = _two_paths(notice, follow)
+        if error := self.refusal(notice, target, "create"):
             return error
-        if found and not source.endswith(" (deleted)"):
-            # A second name would be a way to write to a file that is not the command's.
-            place, role = self._place_of(source)
-            if place != self._place_of(target)[0] or (
-                role == "scratch" and not self._may_litter(source, True, "alter")
-            ):
-                return errno.EXDEV
-            return self.refusal(source, True, "alter")
-        return 0
+        if not source.exists or source.is_nameless():
+            return 0
+        # A second name would be a way to write to a file that is not the command's.
+        place, role = self._place_of(source.path)
+        if role == "outside":
+            self._links[target.path] = source.path, notice.pid
+        is_shared = role == "scratch" and not self._may_litter(source.path, True, "alter")
+        if is_shared or place != self._place_of(target.path)[0]:
+            return errno.EXDEV
+        return self.refusal(notice, source, "alter")
 
     def _rename(self, notice: Notice) -> None:
-        (source, found), (target, exists) = self._two_paths(notice, False)
+        source, target = _two_paths(notice, False)
         flags = notice.arguments[4] if notice.name == "renameat2" else 0
-        error = self.refusal(source, found, "alter") or (not found and errno.ENOENT)
-        error = error or self.refusal(target, exists, "create" if flags == _RENAME_NOREPLACE else "write")
-        error = error or errno.EBUSY * self._holds_a_place(source)
+        error = self.refusal(notice, source, "alter") or (not source.exists and errno.ENOENT)
+        error = error or self.refusal(notice, target, "create" if flags == _RENAME_NOREPLACE else "write")
+        error = error or errno.EBUSY * self._holds_a_place(source.path)
+        self._report_manner(target.path, appends=False)
+        stays = self._place_of(source.path) == self._place_of(target.path)
         if error:
             notice.finish(error)
-        elif flags > _RENAME_NOREPLACE or (self._place_of(source) == self._place_of(target) and os.path.isfile(source)):
+        elif flags > _RENAME_NOREPLACE or (stays and os.path.isfile(source.path)):
             notice.proceed()
         else:
-            paths.rename(source, target)  # the kernel would answer EXDEV, which most programs do not expect
+            paths.rename(source.path, target.path)  # the kernel would answer EXDEV, which most programs do not expect
             notice.finish()
 
-    def _two_paths(self, notice: Notice, follow: bool) -> tuple[tuple[str, bool], tuple[str, bool]]:
-        first, second = ((0, 1), (2, 3)) if "at" in notice.name else ((None, 0), (None, 1))
-        source, is_descriptor = paths.named(notice, *first)
-        return paths.real(source, follow or is_descriptor), paths.real(paths.named(notice, *second)[0], False)
+    def _strays(self, notice: Notice, aim: Aim, scratch: str) -> bool:
+        """Whether `..` or a link leads from a harness in this scratch folder to what the command did not make."""
+        if not any(store.startswith(scratch) for store in self._request["unreadable"]):
+            return False
+        cwd = f"/proc/{notice.pid}/cwd"
+        start = os.readlink(cwd) if aim.spelled.startswith(cwd) else aim.spelled
+        return self._place_of(start)[1] == "harness" and not paths.is_below(aim.path, self._first_sizes)
 
     def _place_of(self, path: str) -> tuple[str, Role]:
         path += "/"
@@ -176,17 +193,27 @@ class Writes:
         """Without mounts, scratch is the machine's own: new entries are let through, and removed afterwards."""
         if self._isolated:
             return True
-        above = path
-        while above and above not in self._litter:
-            above = above.rpartition("/")[0]
-        if not above and not exists and action != "alter" and os.path.isdir(os.path.dirname(path)):
+        is_own = paths.is_below(path, self._litter)
+        if not is_own and not exists and action != "alter" and os.path.isdir(os.path.dirname(path)):
             self._litter.add(path)
-        return bool(above) or not exists
+        return is_own or not exists
+
+    def _report_manner(self, path: str, *, appends: bool) -> None:
+        """The guard passes a wrapped agent's ignored files on to the live harness, and must know how."""
+        place, role = self._place_of(path)
+        if role == "harness" and self._request["terminal"]:
+            self._loop.send("writing", path[len(place) :], mark_of(path) if appends else None)
 
     def _report(self, kind: str, path: str) -> None:
         if path and (kind, path) not in self._reported:
             self._reported.add((kind, path))
             self._loop.send(kind, path)
+
+
+def _two_paths(notice: Notice, follow: bool) -> tuple[Aim, Aim]:
+    first, second = ((0, 1), (2, 3)) if "at" in notice.name else ((None, 0), (None, 1))
+    source, is_descriptor = paths.named(notice, *first)
+    return Aim(source, follow or is_descriptor), Aim(paths.named(notice, *second)[0], False)
 
 
 def _is_harmless(path: str) -> bool:
