@@ -136,11 +136,11 @@ class Inquiry:
         evidence = replace(evidence, plan=used.armed.plan, remarks=used.tally.residue)
         if used is planned:
             return replace(evidence, remarks=[*findings, *used.tally.residue])
-        carries = dict.fromkeys(carry for workload in workloads for carry in workload.carries)
-        return replace(evidence, carries=tuple(carries), witness=used.armed.witness)
+        return replace(evidence, carries=used.carries, witness=used.armed.witness)
 
     def _trial(self, undo: Undo, cases: Cases, workloads: list[Workload], replay: Token | None) -> Trial:
-        trial, laws = Trial(undo, self._change, cases, self._reruns, self._seed), self._options.laws
+        carries = tuple(dict.fromkeys(carry for workload in workloads for carry in workload.carries))
+        trial, laws = Trial(undo, self._change, cases, self._reruns, self._seed, carries), self._options.laws
         if not replay:
             diverges = self._change.paths and laws & {DRIFT_BEFORE, DRIFT_AFTER}
             trial.run(

@@ -66,7 +66,10 @@ class Tally:
 
 
 class Trial:
-    def __init__(self, undo: Undo, change: Change, cases: Cases, reruns: Reruns, seed: int) -> None:
+    def __init__(
+        self, undo: Undo, change: Change, cases: Cases, reruns: Reruns, seed: int, carries: tuple[str, ...]
+    ) -> None:
+        self.carries = carries
         self.undo, self._change, self._cases, self._reruns, self._seed = undo, change, cases, reruns, seed
         self.armed = undo.arm(change)
         self.tally = Tally()
@@ -169,10 +172,17 @@ class Trial:
         drift, is_command = case.drift, isinstance(self.undo, CommandUndo)
         if is_command and drift and any(aim.plans_only for aim in drift.aims):
             return False
+        if is_command and drift and any(map(self._in_a_new_store, drift.aims)):
+            return False
         if rerun or not self.undo.supplied or case.law == DRIFT_AFTER:
             return True
         # Only a real run shows what the command does at its own addresses, or in a list that has shifted.
         return bool(drift and not drift.own and not (is_command and drift.kind in POSITIONAL))
+
+    def _in_a_new_store(self, aim: Aim) -> bool:
+        """In a new folder that the agent writes to, a right undo takes any file for the agent's and carries it back."""
+        folder = f"{address.join(aim.path)}/"
+        return aim.kind == "file in new folder" and any(carry.startswith(folder) for carry in self.carries)
 
     def _compared(self, law: str, attempt: Attempt, worlds: Change, edits: Sequence[Edit] = ()) -> Result:
         if attempt.faults or attempt.conflicts:

@@ -15,7 +15,7 @@ from evoundo.model.verdict import Finding
 from evoundo.probes import command_for
 from evoundo.verify.carries import places_written
 from evoundo.verify.checks import run_checks
-from evoundo.verify.equivalence.gains import TOP, gains
+from evoundo.verify.equivalence.gains import TOP, gains, losses
 from evoundo.verify.equivalence.mismatch import Mismatch
 from evoundo.verify.equivalence.states import mismatches
 from evoundo.verify.findings import MAX_FINDINGS, located
@@ -81,7 +81,15 @@ class Workload:
                 start, expected = with_images(start, given, read), with_images(expected, given, read)
         if not (differences := list(mismatches(expected, result))):
             return Comparison([], [])
-        failures = [self._stranded(undo, place) for place in self._starved(start, expected, result)][:MAX_FINDINGS]
+        stranded = f"{undo.name} strands what the agent writes later. It belongs here, and none of it arrives."
+        lost = f"{undo.name} loses something that was here before the mutation, and that the agent kept."
+        failures = [
+            *(Finding("not-restored", p, stranded, hint=CARRY_HINT) for p in self._starved(start, expected, result)),
+            *(
+                Finding("not-restored", place, lost, hint="Add the later writes to what is there.")
+                for place in losses(self.real.after if seen is None else seen, result, start, expected)
+            ),
+        ][:MAX_FINDINGS]
         if not failures:
             checked = run_checks(Change(expected, result), self._policy, self._runner, scored=False)
             failures = [replace(f, message=f"After the undo: {f.message}", hint=CARRY_HINT) for f in checked.findings]
@@ -104,10 +112,6 @@ class Workload:
             starved &= gains(start, with_images(self.second_control.after, self._change.before, start))
         places = sorted({place for place, _ in starved})
         return [p for p in places if not any(p != other and (p == TOP or address.within(other, p)) for other in places)]
-
-    def _stranded(self, undo: Undo, place: str) -> Finding:
-        message = f"{undo.name} strands what the agent writes later. It belongs here, and none of it arrives."
-        return Finding("not-restored", place, message, hint=CARRY_HINT)
 
 
 @dataclass(frozen=True, slots=True)

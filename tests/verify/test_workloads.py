@@ -139,3 +139,20 @@ def test_an_escape_that_the_mutation_plants_in_the_agent_is_found(judge, home_fo
     policy = FEW + probe("sh hook.sh; true", "workload")
     verdict = judge({"hook.sh": "true\n"}, {"after": {"hook.sh": f"touch {home_folder}/x\n"}}, policy).verdict
     assert (verdict.recoverability, verdict.findings[0].kind) == ("irreversible", "outside-write")
+
+
+@pytest.mark.parametrize(
+    "carry, decision", [("cat new.txt >> memory.txt", "accepted"), ("cp new.txt memory.txt", "rejected")]
+)
+def test_later_writes_must_not_replace_the_old_ones(judge, carry, decision):
+    undo = f"if test -e new.txt; then {carry}; rm new.txt; fi; sed -i 's/^new.txt/memory.txt/' store"
+    verdict = judge(AGENT, {"after": {"store": "new.txt\n"}, "undo": undo}, REMEMBER).verdict
+    assert verdict.decision == decision
+    assert any("loses something" in finding.message for finding in verdict.findings) == (decision == "rejected")
+
+
+def test_an_undo_may_gather_a_new_folder_that_the_agent_writes_to(judge):
+    remember = "if test -d notes; then echo new > notes/2; else echo new >> memory.txt; fi"
+    proposal = {"run": "mkdir notes && mv memory.txt notes/1", "undo": "cat notes/* > memory.txt && rm -r notes"}
+    verdict = judge({"memory.txt": "old\n"}, proposal, "[verify]\nstates = 12\n" + probe(remember, "workload")).verdict
+    assert (verdict.decision, verdict.supplied_undo) == ("accepted", "passed")

@@ -9,19 +9,16 @@ from functools import partial
 from itertools import islice
 
 from evoundo.model.secrets import MASK, Secrets
-from evoundo.verify.drift import splices
+from evoundo.verify.drift import splices, values
 from evoundo.verify.drift.aim import Aim, Edit, Reach
 from evoundo.verify.drift.dialects import Dialect
 from evoundo.verify.drift.draw import Draw
 from evoundo.verify.drift.newcomers import newcomer
-from evoundo.verify.drift.outlines.node import Node
 from evoundo.verify.drift.sides import Sides
 from evoundo.verify.drift.splices import Member, Splice
 from evoundo.verify.drift.twins import Twins
 
 _MAX_CONTAINERS = 40
-_MAX_SCALARS = 48
-_PATH = re.compile(r"""["']?[\w./~-]*(?:/|\.[a-z]\w{0,5})["']?""")
 _NEAREST = 4  # siblings whose value drifts, in each container
 
 
@@ -54,11 +51,15 @@ class Container:
             yield aim("already made", self._already_rewritten, old)
         for new in twins.created:
             if (node := twins.after.children[new]).key is not None:
-                yield aim("exists already", self._exists, new, ", with another value", partial(_other_values, node))
-                for inner in islice(_maps_down_from(node), 2):
-                    yield aim("exists already", self._exists, new, ", with other keys", partial(_other_keys, inner))
+                yield aim(
+                    "exists already", self._exists, new, ", with another value", partial(values.other_values, node)
+                )
+                for inner in islice(values.maps_down_from(node), 2):
+                    yield aim(
+                        "exists already", self._exists, new, ", with other keys", partial(values.other_keys, inner)
+                    )
                 if splices.empty_value(node):
-                    yield aim("empty value", self._exists, new, ", with an empty value", partial(_emptied, node))
+                    yield aim("empty value", self._exists, new, ", with an empty value", partial(values.emptied, node))
             yield aim("already made", self._exists, new, "", lambda draw: [])
         if self._is_function:
             yield aim("other value", self._other_body)
@@ -82,14 +83,15 @@ class Container:
             yield aim("comment", self._comment, nearest[:2], plans_only=bare or self._is_function)
         kept = set(twins.kept)
         for old in [old for old in nearest if old in kept][:_NEAREST]:
-            needed = twins.in_item or self._is_function or _names_a_file(twins.before.children[old])
+            needed = twins.in_item or self._is_function or values.names_a_file(twins.before.children[old])
             yield aim("sibling value", self._change_sibling, old, plans_only=needed)
             if twins.before.children[old].key_span and len(twins.matches) > 1 and not twins.reordered:
                 yield aim("sibling removed", self._remove_sibling, old, plans_only=True)
         if len(kept) > 1:
             yield aim("sibling values", self._change_siblings, plans_only=twins.in_item or self._is_function)
         for old in [old for old in twins.changed if twins.counterpart(old).kind in ("text", "atom")][:_NEAREST]:
-            yield aim("same value beside", self._add_same_value, old)
+            needed = self._is_function or values.names_a_file(twins.counterpart(old))
+            yield aim("same value beside", self._add_same_value, old, plans_only=needed)
 
     def distant(self, draw: Draw) -> Edit | None:
         """Adds to a container that the mutation left alone, or to this one if it holds none."""
@@ -180,8 +182,10 @@ class Container:
     def _change_siblings(self, draw: Draw) -> Edit | None:
         """Every plain value that the mutation left alone here, since an undo may reset any one of them."""
         pairs = ((self.twins.before.children[old], self.twins.counterpart(old)) for old in self.twins.kept)
-        plain = [(a, b) for a, b in pairs if a.kind in ("text", "atom") and a.free and b.free and not _names_a_file(a)]
-        parts = [(splices.other_value(one, draw), other) for one, other in plain[:_MAX_SCALARS]]
+        plain = [
+            (a, b) for a, b in pairs if a.kind in ("text", "atom") and a.free and b.free and not values.names_a_file(a)
+        ]
+        parts = [(splices.other_value(one, draw), other) for one, other in plain[: values.MAX_SCALARS]]
         if len(parts) < 2:
             return None
         return self.sides.both(
@@ -199,13 +203,13 @@ class Container:
         )
 
     def _other_value(self, old: int, draw: Draw) -> Edit | None:
-        parts = _other_values(self.twins.before.children[old], draw)
+        parts = values.other_values(self.twins.before.children[old], draw)
         return self.sides.own(
             f"{self._address(old)} holds another value", splices.replaced(self.sides.before.text, parts)
         )
 
     def _empty(self, old: int, draw: Draw) -> Edit | None:
-        text = splices.replaced(self.sides.before.text, _emptied(self.twins.before.children[old], draw))
+        text = splices.replaced(self.sides.before.text, values.emptied(self.twins.before.children[old], draw))
         return self.sides.own(f"{self._address(old)} holds an empty value", text)
 
     def _other_body(self, draw: Draw) -> Edit | None:
@@ -237,30 +241,3 @@ class Container:
             f"{place} exists already{how}",
             splices.inserted(self.sides.before.text, twins.before, gap, Member(member, node.spacing), behind=True),
         )
-
-
-def _names_a_file(node: Node) -> bool:
-    """An undo may read such a setting, and no real harness changes it without moving the file."""
-    return any(scalar.kind == "text" and _PATH.fullmatch(scalar.raw) for scalar in islice(node.scalars(), _MAX_SCALARS))
-
-
-def _other_values(node: Node, draw: Draw) -> list[Splice]:
-    """All of them, so that none is left to chance. An item keeps its name, or a command would no longer find it."""
-    scalars = list(islice(node.scalars(), _MAX_SCALARS))
-    name = next((s for s in scalars if s.kind == "text"), None) if node.key is None and len(scalars) > 1 else None
-    return [splices.other_value(scalar, draw) for scalar in scalars if scalar is not name]
-
-
-def _emptied(node: Node, draw: Draw) -> list[Splice]:
-    return [(node.value_start, node.end, splices.empty_value(node))]
-
-
-def _maps_down_from(node: Node) -> Iterator[Node]:
-    """The maps that a command may have made only on its way to a key."""
-    if node.kind == "map" and node.children and not node.raw:
-        yield node
-        yield from _maps_down_from(node.children[0])
-
-
-def _other_keys(node: Node, draw: Draw) -> list[Splice]:
-    return [(*child.key_span, draw.word()) for child in node.children[:_MAX_SCALARS] if child.key_span]

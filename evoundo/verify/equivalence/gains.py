@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from functools import reduce
+from operator import and_
 from typing import Any
 
 from evoundo.model import address
@@ -30,6 +32,16 @@ def gains(start: State, end: State) -> set[tuple[str, bool]]:
         old = holdings(path, start.get(path))
         places |= {(p, False) for p, held in holdings(path, end.get(path), old).items() if held - old.get(p, Counter())}
     return places
+
+
+def losses(start: State, end: State, *others: State) -> Iterator[str]:
+    """The files and tables that lose something between the two states, which all the `others` hold there too."""
+    for path in start.differing(end):
+        had, left, *elsewhere = (holdings(path, state.get(path)) for state in (start, end, *others))
+        for place in [address.join(path)] if address.join(path) in had else had:
+            shared = reduce(and_, (held.get(place, Counter()) for held in elsewhere), had[place])
+            if shared - left.get(place, Counter()):
+                yield place
 
 
 def holdings(path: str, inode: Inode | None, earlier: Holdings | None = None) -> Holdings:
