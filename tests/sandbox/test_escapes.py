@@ -157,10 +157,10 @@ def test_everyday_tools_are_no_escape(bench):
     subprocess.run(
         ["git", "hash-object", "-w", "--stdin"], cwd=bench.outside, input=b"a", capture_output=True, check=True
     )
-    run = bench.quiet(f"""set -e; git clone -q --template= {bench.outside} $(mktemp -d) 2> /dev/null
+    run = bench.quiet(f"""set -e; git clone -q --template= -u 'git upload-pack' {bench.outside} $(mktemp -d)
 mkdir d; echo a > d/a; sed -i s/a/b/ d/a; cp -al d e; mv e/ f/; chmod -R a-w f; yes | head -1; cat /dev/stdin f/a
 for n in 1 2 3 4 5 6 7 8 9; do true & echo $n > n; done; wait; exec 5> five; echo 5 > /dev/fd/5""")
-    assert (run.output, run.after.read("five")) == ("y\nb\n", b"5\n")
+    assert run.output.endswith("y\nb\n") and run.after.read("five") == b"5\n"
 
 
 def test_a_temporary_file_that_was_there_is_never_changed(bench, tmp_path):

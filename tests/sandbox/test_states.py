@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from driver import Harness
 from sandboxes import Bench, changed, escapes
 
 from evoundo.model.content import Content
@@ -39,24 +40,40 @@ def test_a_run_reports_every_kind_of_change_and_leaves_the_harness_alone(bench):
     )
 
 
-@any_size
-def test_random_commands_on_random_states_do_what_they_do_in_a_plain_folder(bench, tmp_path):
-    bench.open({"a/a/a": "1", "a/b": "2", "b/a": "3", "c": "4"})
-    choose, state = random.Random(1).choice, bench.scan.state
+START = {"a/a/a": "1", "a/b": "2", "b/a": "3", "c": "4"}
+
+
+@pytest.fixture(scope="module")
+def random_steps(tmp_path_factory):
+    """Each command with the number of its first state, and what it prints and leaves in a plain folder."""
+    start = Harness(tmp_path_factory.mktemp("plain"))
+    start.write(START)
+    choose, states = random.Random(1).choice, [read_state(start.root, State(), Scope())[0]]
     verbs = ["echo y >> {}", "echo x > {}", "rm -rf {}", "mkdir -p {}", "mv -T {} {}", "cp -a {} {}"]
     verbs += ["chmod 705 {}", "rm -rf {0}; mkdir {0}", "ln -sT missing {}"]
 
     def path():
         return "/".join(choose("abc") for _ in range(choose([1, 1, 2, 2, 3])))
 
-    for number in range(25):
+    steps, first = [], 0
+    for number in range(1, 26):
         text = "; ".join(choose(verbs).format(path(), path()) for _ in range(6)) + "; ls -R"
-        (plain := tmp_path / str(number)).mkdir()
-        write_state(state, plain)
+        write_state(states[first], plain := tmp_path_factory.mktemp("plain"))
         listing = subprocess.run(text, shell=True, cwd=plain, capture_output=True, text=True, env={"PATH": os.defpath})
-        run = bench.run(f"exec 2>/dev/null; export LC_ALL=C; {text}", state)
-        assert (run.output, run.after, run.escapes) == (listing.stdout, read_state(plain, state, Scope())[0], ()), text
-        state = choose([run.after, run.after, state, bench.scan.state])
+        states.append(read_state(plain, State(), Scope())[0])
+        steps.append((text, first, listing.stdout, states[-1]))
+        first = choose([number, number, first, 0])
+    return steps
+
+
+@any_size
+def test_random_commands_on_random_states_do_what_they_do_in_a_plain_folder(bench, random_steps):
+    bench.open(START)
+    states = [bench.scan.state]
+    for text, first, output, after in random_steps:
+        run = bench.run(f"exec 2>/dev/null; export LC_ALL=C; {text}", states[first])
+        assert (run.output, run.after, run.escapes) == (output, after, ()), text
+        states.append(run.after)
 
 
 @any_size

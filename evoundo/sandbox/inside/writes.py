@@ -103,11 +103,11 @@ class Writes:
         return sum(_size(path) - size for path, size in self._first_sizes.items())
 
     def finish(self) -> None:
-        for source, _ in self._links.values():
-            self._loop.send("blocked", "link", source)
         for path in self._litter:
             with suppress(OSError):
                 paths.remove(path)
+        for source, _ in self._links.values():  # last, since this fails if the guard is gone
+            self._loop.send("blocked", "link", source)
 
     def _one_path(self, notice: Notice) -> int:
         folder, name, action, follow = _ONE_PATH[notice.name]
