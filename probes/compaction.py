@@ -14,7 +14,7 @@ from contextlib import closing
 from functools import cache
 from urllib.parse import quote
 
-from evoundo.probes.faults import Fault, files, read, report, unmatched
+from evoundo.probes.faults import IF_PRESENT, Fault, files, read, report, unmatched
 
 _DEFAULT = re.compile(r"(?i)memor(y|ies)|prompt|(^|/)(agents|claude|gemini|soul|user)\.md$")
 _CODE = (".py", ".js", ".ts", ".sh", "-wal", "-shm", "-journal")
@@ -31,16 +31,17 @@ def main(args: list[str]) -> int:
     parser.add_argument("--facts", action="append", default=[], type=os.path.normpath)
     parser.add_argument("--least", type=_share, default=0.1)
     parser.add_argument("--gap", type=_share, default=0.4)
+    parser.add_argument(IF_PRESENT, action="store_true")
     options = parser.parse_intermixed_args(args)
 
     def watched() -> dict[str, list[str]]:
         paths = (p for p in files(options.paths) if options.paths or (_DEFAULT.search(p) and not p.endswith(_CODE)))
         return {path: _lines(path) for path in paths if path not in options.facts}
 
-    now, faults = watched(), unmatched([*options.paths, *options.facts])
+    now, faults = watched(), unmatched([*(() if options.if_present else options.paths), *options.facts])
     facts = [*options.fact, *_listed(options.facts)]
     faults += [(path, "lists no fact") for path in options.facts if os.path.isfile(path) and not _listed([path])]
-    if not (now or options.paths):
+    if not (now or options.paths or options.if_present):
         faults.append((".", "has no prompt or memory that is known by its name; name the files in args"))
     # The guard puts the old version of each file that the mutation changed there.
     if old_files := os.environ.get("EVOUNDO_WITNESS"):

@@ -11,16 +11,20 @@ from fnmatch import fnmatchcase
 
 Fault = tuple[str, str]  # where (a path, perhaps with `:LINE` or `#place`), and what is wrong there
 
+IF_PRESENT = "--if-present"  # among the args: they may name what the agent has yet to make, or has removed
 _NOT_THE_AGENTS = {".git", ".evoundo", "node_modules", "__pycache__", "site-packages"}
 
 
 def files(patterns: Sequence[str] = ()) -> Iterator[str]:
     """The harness's own files, in a fixed order. With patterns, those that one names, matches or holds."""
+    patterns = [os.path.normpath(pattern) for pattern in patterns if pattern != IF_PRESENT]
     for folder, folders, names in os.walk("."):
         folders[:] = sorted(
             name
             for name in folders
-            if name not in _NOT_THE_AGENTS and not os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
+            if name not in _NOT_THE_AGENTS
+            and (not patterns or any(_may_hold(os.path.join(folder, name)[2:], pattern) for pattern in patterns))
+            and not os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
         )
         for name in sorted(names):
             path = os.path.join(folder, name)[2:]
@@ -28,15 +32,21 @@ def files(patterns: Sequence[str] = ()) -> Iterator[str]:
                 yield path
 
 
+def _may_hold(folder: str, pattern: str) -> bool:
+    """Keeps the walk out of the rest, which may be a whole project or years of transcripts."""
+    fixed = re.split(r"[*?\[]", pattern)[0]
+    return pattern == "." or folder.startswith(fixed) or pattern.startswith(f"{folder}/")
+
+
 def _matches(path: str, pattern: str) -> bool:
-    pattern = os.path.normpath(pattern)
     globs = {pattern, pattern.replace("**/", "")}
     return pattern in (".", path) or any(fnmatchcase(path, glob + rest) for glob in globs for rest in ("", "/*"))
 
 
 def unmatched(patterns: Sequence[str]) -> list[Fault]:
     """A mistyped argument must not make a check that cannot fail."""
-    return [(pattern, "is named in args, but no file matches it") for pattern in patterns if not any(files([pattern]))]
+    required = () if IF_PRESENT in patterns else patterns
+    return [(pattern, "is named in args, but no file matches it") for pattern in required if not any(files([pattern]))]
 
 
 def read(path: str) -> str:

@@ -8,7 +8,7 @@ import re
 import sqlite3
 from contextlib import closing
 
-from evoundo.probes.faults import files, read
+from evoundo.probes.faults import IF_PRESENT, files, read
 
 NOTE = "A note written after the change."
 _MEMORY_FILE = re.compile(r"(?i)memor(y|ies)\.(md|txt|jsonl?|db|sqlite3?)")
@@ -16,7 +16,8 @@ _MEMORY_TABLE = re.compile(r"(?i)memor(y|ies)|notes?|facts?")
 
 
 def main(args: list[str]) -> int:
-    paths = [path for path in files(args) if args or _MEMORY_FILE.fullmatch(os.path.basename(path))]
+    named = [arg for arg in args if arg != IF_PRESENT]
+    paths = [path for path in files(named) if named or _MEMORY_FILE.fullmatch(os.path.basename(path))]
     for path in paths:
         with open(path, "rb") as file:
             data = file.read(16)
@@ -26,9 +27,9 @@ def main(args: list[str]) -> int:
             print(f"fault: {path}: cannot add a note: {error}")
             return 1
         print(f"remembered in {path}")
-    if not paths:
+    if missing := not paths and IF_PRESENT not in args:
         print(f"fault: {', '.join(args) or 'memory.*'}: no such file; name the agent's memory in args")
-    return int(not paths)
+    return int(missing)
 
 
 def _add_text(path: str) -> None:

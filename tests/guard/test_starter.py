@@ -83,6 +83,13 @@ def test_a_fresh_policy_lets_ordinary_work_through_and_holds_new_rights(harness,
     assert guard.propose(after=sensitive).decision == "held"
 
 
+def test_the_checks_cover_a_first_skill_and_let_the_last_one_go(harness):
+    harness.write({"openclaw.json": "{}"})
+    guard = with_few_states(harness.root)
+    decisions = [guard.propose(after={"skills/a/SKILL.md": text}).decision for text in ("No name.\n", SKILL, None)]
+    assert decisions == ["rejected", "accepted", "accepted"]
+
+
 def test_an_agent_is_known_by_its_place_and_not_by_common_names(harness, monkeypatch):
     harness.write({"config.yaml": "a: 1\n", "config.toml": "", "skills/a/SKILL.md": SKILL, "CLAUDE.md": ""})
     assert parse_policy(starter_policy(harness.root)) == parse_policy("")
@@ -138,16 +145,24 @@ def test_a_validator_becomes_a_check_only_if_it_tells_good_from_bad(harness, mon
 
 def test_init_names_the_agent_and_the_largest_parts(harness):
     harness.write({"openclaw.json": "{}", "workspace/a.md": "a" * 3000, "workspace/b.md": "b", "logs/a": "x" * 9000})
+    (harness.root / "skills").symlink_to(harness.outside)
     out = harness.cli("init").stdout
+    assert "links that leave the folder: skills" in out
     assert "3.0 kB  workspace/ (2 files)" in out and "for OpenClaw" in out and "logs" not in out
     found = json.loads(harness.cli("init", "--json").stdout)
     assert (found["agent"], found["largest"][0]) == ("OpenClaw", {"path": "workspace/", "files": 2, "bytes": 3001})
+
+
+def test_init_says_that_a_config_could_not_be_read(harness):
+    harness.write({"config.toml": "a = [", "auth.json": "{}"})
+    assert "config.toml could not be read" in harness.cli("init").stdout
 
 
 def test_the_manuals_commands_run(harness):
     harness.write({".hermes/SOUL.md": "Be kind.\n"})
     out = run_shell("".join(example("agents.md", heading) for heading in ("init", "wrap", "review")), harness.root)
     assert "for Hermes" in out and "Nothing waits" in out
+    assert f"`evoundo -C {shlex.quote(f'{harness.root}/.hermes')} watch`" in out
     assert harness.read(".hermes/SOUL.md") == "Be kind.\nBe brief.\n"
 
 

@@ -64,6 +64,19 @@ def test_a_mistyped_argument_is_a_fault_and_stays_text(harness, use):
     assert harness.tree() == {}
 
 
+@pytest.mark.parametrize("use", READY_MADE)
+def test_what_is_only_wanted_if_present_may_be_missing(harness, use):
+    harness.write({"a.txt": "a"})
+    assert [run(harness, use, *args, "--if-present").returncode for args in ([], ["none/"])] == [0, 0]
+    assert harness.read("a.txt") == "a"
+
+
+@pytest.mark.parametrize("pattern", ["a", "./a/", "a/b[1]/c", "a/*/c", "**/c/", "?/b*", "."])
+def test_each_way_to_name_a_folder_reaches_its_files(harness, pattern):
+    (fault,) = faults(harness, "skills", {"a/b[1]/c/SKILL.md": "", "ab/a.md": ""}, pattern.replace("[", "[[]"))
+    assert fault.startswith("a/b[1]/c/SKILL.md:1")
+
+
 def test_a_probe_needs_neither_evoundo_nor_its_packages(harness):
     harness.write({"json.py": "raise SystemExit(9)", "a/SKILL.md": SKILL, "b/SKILL.md": "---\nname: b\n---\n"})
     bare = command_for(Probe(use="skills")).replace(sys.executable, "/absent/python").replace(" -B ", " -B -S ")

@@ -12,6 +12,7 @@ def command(as_json: bool) -> None:
     fitted to the folders of Hermes, OpenClaw, Claude Code and Codex.
     """
     import os
+    import shlex
     from dataclasses import asdict
 
     from rich.filesize import decimal
@@ -21,22 +22,26 @@ def command(as_json: bool) -> None:
     from evoundo.guard.guard import Guard
     from evoundo.guard.harness import Harness
     from evoundo.guard.overview import status
+    from evoundo.guard.starter.hosts import model_hosts
     from evoundo.guard.starter.layouts import UNKNOWN, detect
-    from evoundo.guard.starter.sizes import largest_parts
+    from evoundo.guard.starter.sizes import largest_parts, links_out
     from evoundo.model.policy import POLICY_FILE
-    from evoundo.model.text import plural
+    from evoundo.model.text import plural, shorten
 
     folder = given_folder() or "."
     kept = os.path.lexists(os.path.join(folder, POLICY_FILE))
     harness = Harness(Guard.init(folder).root)
-    found, layout, parts = status(harness), detect(harness.root), largest_parts(harness.look().state)
+    found, layout, state = status(harness), detect(harness.root), harness.look().state
+    parts, links = largest_parts(state), links_out(harness.root, state)
     if as_json:
         agent = None if layout is UNKNOWN else layout.name
-        say_json(found.to_json() | {"agent": agent, "largest": [asdict(part) for part in parts]})
+        say_json(found.to_json() | {"agent": agent, "largest": [asdict(part) for part in parts], "links_out": links})
         return
     say(f"Guarding {found.root}: {describe_size(found)}.")
     for part in parts:
         say(f"  {decimal(part.bytes):>9}  {part.path}", f" ({plural(part.files, 'file')})" * part.path.endswith("/"))
+    if links:
+        say(f"  Not guarded, being behind links that leave the folder: {shorten(', '.join(links))}")
     say(f"Kept the {POLICY_FILE} that was there." if kept else f"Wrote {POLICY_FILE} for {layout.name}.")
     policy = harness.policy
     for label, names in {
@@ -46,4 +51,8 @@ def command(as_json: bool) -> None:
     }.items():
         if names:
             say(f"  {label}: {', '.join(names)}")
-    say(f"Next: {layout.next_step}")
+    hosts, origin = model_hosts(harness.root, layout)
+    if not kept and layout is not UNKNOWN and (advice := layout.other_hosts if hosts else origin):
+        say(f"  {advice}")
+    evoundo = "evoundo" if harness.root.samefile(".") else f"evoundo -C {shlex.quote(str(harness.root))}"
+    say(f"Next: {layout.next_step.format(evoundo=evoundo)}")

@@ -10,6 +10,7 @@ from evoundo.guard.starter.hosts import model_hosts
 from evoundo.guard.starter.layouts import CLAUDE_PROJECT, Layout, detect
 from evoundo.guard.starter.validators import trial
 from evoundo.model.errors import InputError
+from evoundo.probes.faults import IF_PRESENT
 
 _POLICY = """\
 # EvoUndo's policy for {name}. No mutation can change it.
@@ -52,17 +53,15 @@ def starter_policy(root: Path) -> str:
         ignore=f"ignore = [\n{groups}]" if groups else "ignore = []",
         secrets=_array(layout.secrets.split()),
         review=_array(layout.review.split()),
-        origin=origin,
+        origin=f"{origin}\n# {layout.other_hosts}" if layout.other_hosts else origin,
         hosts=_array(hosts),
         probes="".join(f"{probe}\n\n" for probe in _probes(root, layout)),
     )
 
 
 def _probes(root: Path, layout: Layout) -> Iterator[str]:
-    """A ready-made check gets only the paths that exist, since it counts any other as a fault."""
     for use, paths in layout.probes.items():
-        if present := [path for path in paths.split() if (root / path).exists()]:
-            yield f'[[probes]]\nuse = "{use}"\nargs = {_array(present)}'
+        yield f'[[probes]]\nuse = "{use}"\nargs = {_array([*paths.split(), IF_PRESENT])}'
     if validator := layout.validator:
         command, fault = trial(root, validator)
         table = f'[[probes]]\nname = "{validator.program} config"\nrun = {json.dumps(command, ensure_ascii=False)}'

@@ -13,7 +13,7 @@ from evoundo.guard.starter import validators
 @dataclass(frozen=True, slots=True)
 class Layout:
     name: str
-    next_step: str
+    next_step: str  # {evoundo} is the command, with the folder where that is needed
     home: str = ""  # the folder's usual name
     variable: str = ""  # the environment variable that moves it
     signs: tuple[str, ...] = ()  # elsewhere, it is known by having all the paths of one of these
@@ -23,6 +23,7 @@ class Layout:
     review: str = ""  # only what runs code or widens the agent's rights: it edits all else as a matter of course
     probes: Mapping[str, str] = field(default_factory=dict)  # a ready-made check, and the paths that it looks at
     validator: validators.Validator | None = None
+    other_hosts: str = ""  # what it calls besides its model
 
 
 def _places(file: str, keys: str) -> str:
@@ -31,15 +32,15 @@ def _places(file: str, keys: str) -> str:
 
 _RUNNING = "/*.lock .*.lock *.json.lock *.md.lock *.pid *.sock *.tmp *.log .DS_Store"  # uv.lock is no such lock
 _CLAUDE_RIGHTS = "hooks permissions env apiKeyHelper"
-_CLAUDE_NEXT = "`evoundo hook claude-code --install`."
+_CLAUDE_NEXT = "`{evoundo} hook claude-code --install`."
 
-UNKNOWN = Layout("this folder", "`evoundo propose -- COMMAND`, `evoundo wrap -- AGENT` or `evoundo watch`.")
+UNKNOWN = Layout("this folder", "`{evoundo} propose -- COMMAND`, `{evoundo} wrap -- AGENT` or `{evoundo} watch`.")
 HERMES = Layout(
     "Hermes",
-    "`hermes plugins enable evoundo`, or `evoundo watch`.",
+    "`hermes plugins enable evoundo`, or `{evoundo} watch`.",
     home=".hermes",
     variable="HERMES_HOME",
-    signs=("config.yaml SOUL.md memories", "config.yaml hermes-agent"),
+    signs=("SOUL.md memories", "config.yaml SOUL.md state.db", "config.yaml hermes-agent"),
     configs="config.yaml",
     ignore={
         "transcripts and logs": "/sessions/ /logs/ /state.db* /response_store.db* /verification_evidence.db* /pastes/"
@@ -47,7 +48,7 @@ HERMES = Layout(
         "caches and its own backups": "/cache/ /.cache/ /*_cache/ /*_cache.* /.skills_prompt_snapshot.json"
         " /checkpoints/ /backups/ /state-snapshots/ /skills/.curator_backups/ /skills/.hub/index-cache/",
         "the state of its processes": f"{_RUNNING} /gateway_state.json /processes.json /channel_directory.json"
-        " /.update_* /.restart_* /.clean_shutdown /cron/ticker_* /sandboxes/ /skills/.usage.json"
+        " /.update_* /.restart_* /.tirith-* /.clean_shutdown /cron/ticker_* /sandboxes/ /skills/.usage.json"
         " /skills/.curator_state /skills/.curator_ledger.jsonl",
         "tokens that rotate: an undo would bring back a dead one": "/auth.json /.anthropic_oauth.json /mcp-tokens/"
         " /whatsapp/",
@@ -58,10 +59,11 @@ HERMES = Layout(
     review=f"/plugins/* /hooks/* {_places('config.yaml', 'mcp_servers plugins hooks approvals security')}",
     probes={"skills": "skills", "references": "config.yaml"},
     validator=validators.HERMES,
+    other_hosts="Hermes also fetches updates and lists of models. A first `wrap --all-hosts` names the hosts to add.",
 )
 OPENCLAW = Layout(
     "OpenClaw",
-    "`evoundo watch --undo-broken`.",
+    "`{evoundo} watch --undo-broken`.",
     home=".openclaw",
     variable="OPENCLAW_STATE_DIR",
     signs=("openclaw.json",),
@@ -84,7 +86,12 @@ CLAUDE_HOME = Layout(
     _CLAUDE_NEXT,
     home=".claude",
     variable="CLAUDE_CONFIG_DIR",
-    signs=("projects shell-snapshots", "projects .credentials.json", "projects settings.json CLAUDE.md"),
+    signs=(
+        "projects shell-snapshots",
+        "projects .credentials.json",
+        "settings.json .credentials.json",
+        "projects settings.json CLAUDE.md",
+    ),
     configs="settings.json",
     ignore={
         "transcripts, but not the memory beside them": "/projects/*/* !/projects/*/memory/ /history.jsonl",
@@ -114,10 +121,10 @@ CLAUDE_PROJECT = Layout(
 )
 CODEX = Layout(
     "Codex",
-    "`evoundo wrap -- codex` or `evoundo watch`.",
+    "`{evoundo} wrap -- codex` or `{evoundo} watch`.",
     home=".codex",
     variable="CODEX_HOME",
-    signs=("config.toml auth.json sessions", "config.toml history.jsonl sessions"),
+    signs=("config.toml auth.json", "config.toml history.jsonl sessions"),
     configs="config.toml",
     ignore={
         "transcripts and logs": "/sessions/ /archived_sessions/ /history.jsonl /session_index.jsonl /log/ /*.sqlite*",

@@ -1,12 +1,14 @@
-"""Where the bulk of a harness is, so that its owner sees what else to ignore."""
+"""What a harness holds, so that its owner sees what else to ignore, and what is out of reach."""
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 from evoundo.model.policy import POLICY_FILE
-from evoundo.model.state import File, State
+from evoundo.model.state import File, Link, State
 
 _SHOWN = 5
 
@@ -27,3 +29,9 @@ def largest_parts(state: State) -> list[Part]:
             files[top] += 1
             sizes[top] += inode.content.size
     return [Part(top, files[top], size) for top, size in sizes.most_common(_SHOWN)]
+
+
+def links_out(root: Path, state: State) -> list[str]:
+    """The links that leave the harness: each is tracked, but not what is behind it."""
+    links = (path for path, inode in state.items() if isinstance(inode, Link))
+    return sorted(path for path in links if not Path(os.path.realpath(root / path)).is_relative_to(root))
