@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from evoundo.integrations.mark import Mark, stamps_of
 from evoundo.live import Scan
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
+from evoundo.model.errors import EvoUndoError
 from evoundo.model.policy import POLICY_FILE, parse_policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
@@ -58,29 +60,61 @@ class Gate:
             return unrecorded(self._harness, scan, judgement)
         return settle(self._harness, scan, proposal, [judgement])[0]
 
-    def enforce(self, note: str) -> list[Verdict]:
-        """Journals what a call changed, and takes back what the policy forbids or holds, or what broke something."""
+    def enforce(self, note: str) -> str | None:
+        """Journals what a call changed, and takes back what the policy forbids or holds, or what broke something.
+
+        Returns what the agent and its user must be told. Without a mark nothing is known to be the call's own work,
+        so a fault is only reported.
+        """
         scan = self._harness.look(message := self._message(note))
-        # From the journal, not the scan: `watch` or another call may have seen the change first.
+        # From the journal, not the scan: `watch` or the start of another call may have seen the change first.
         fresh = journal.since(self._harness.store, self._mark.entry) if self._mark else [*filter(None, [scan.outside])]
         undone = journal.undone_by(fresh)
         standing = [e for e in fresh if e.decision == "accepted" and e.kind != "undo" and e.id not in undone]
-        refusals = [verdict for entry in standing if (verdict := self._take_back(scan, entry, message))]
-        self._marked(self._harness.look() if refusals else scan)
-        return refusals
+        reports: list[str | None] = []
+        for entry in standing:
+            if entry.lost:
+                lost = self._harness.secrets(scan.state).mask(", ".join(entry.lost))
+                reports.append(f"{lost}: gone, and EvoUndo keeps no copy of a database. Tell the user.")
+            try:
+                reports.append(self._examine(scan, entry, message))
+            except EvoUndoError as error:  # what was taken back before it must still be told
+                problem = self._harness.secrets(scan.state).mask(str(error))
+                reports.append(f"EvoUndo could not check or take back {entry.id}. Stop, and tell the user: {problem}")
+        text = "\n\n".join(filter(None, reports))
+        try:
+            self._marked(self._harness.look() if text else scan)
+        except (EvoUndoError, OSError):
+            if not text:  # else the next call reports it
+                raise
+        return text or None
 
-    def _take_back(self, scan: Scan, entry: Entry, message: str) -> Verdict | None:
+    def _examine(self, scan: Scan, entry: Entry, message: str) -> str | None:
         change = self._harness.store.load(entry.id).change
         if entry.kind != "outside" and (entry.resolves or not self._disarms(change)):
             return None
+        if entry.kind == "outside" and entry.message and entry != scan.outside:  # another call has answered for it
+            return None
         proposal = Proposal(message=message)
         judgement = self._judge(scan, proposal, Run(change.before, change.after))
-        if judgement.verdict.decision == "accepted" or _TAKEN_BACK.isdisjoint(
-            finding.kind for finding in judgement.verdict.findings
-        ):
+        faults = [finding for finding in judgement.verdict.findings if finding.kind in _TAKEN_BACK]
+        if judgement.verdict.decision == "accepted" or not faults:
             return None
-        undo(self._harness, entry.id, on_conflict="force")
-        return settle(self._harness, scan, proposal, [judgement])[0]
+        mask, evoundo = self._harness.secrets(scan.state, change).mask, f"evoundo -C {shlex.quote(self._root)}"
+        files = mask(shorten(", ".join(change.paths)))
+        if not self._mark:
+            opening = f"{files} changed, perhaps not by this call, and EvoUndo left it so. It would have been refused:"
+            way_on = f"To take it back, the user can run `{evoundo} undo {entry.id}`."
+            return "\n".join([opening, *(mask(f"- {fault}") for fault in faults[:10]), way_on])
+        undone = undo(self._harness, entry.id, on_conflict="force")
+        verdict = settle(self._harness, scan, proposal, [judgement])[0]
+        # Only the undo's own entry holds later work that it went over.
+        restore = f"undo {undone.id}" if undone.conflicts else f"approve {verdict.id}"
+        restore += " --force" * (verdict.decision == "rejected" and not undone.conflicts)
+        return (
+            f"The call ran, but EvoUndo took back what changed meanwhile in {files}.\n{verdict.explain()}\n"
+            f"Tell the user, since an edit of theirs may be among it. To have it back, they run `{evoundo} {restore}`."
+        )
 
     def _judge(self, scan: Scan, proposal: Proposal, observed: Run | None = None) -> Judgement:
         judgement = judge(self._harness, scan, proposal, observed=observed)
@@ -112,9 +146,3 @@ class Gate:
 
 def switched_off(path: str) -> Finding:
     return Finding("protected", path, "This would switch EvoUndo off.", hint="Keep its entry. Only a person may do so.")
-
-
-def taken_back(refusals: Sequence[Verdict]) -> str:
-    """What the agent is told after `enforce`."""
-    opening = "The call ran, but what it changed in the agent's own files was taken back."
-    return "\n".join([opening, *(verdict.explain() for verdict in refusals)])

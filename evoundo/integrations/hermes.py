@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 from evoundo.integrations import mark, shell
 from evoundo.integrations.extras import needs
-from evoundo.integrations.gate import Gate, taken_back
+from evoundo.integrations.gate import Gate
 from evoundo.model.change import Change
 from evoundo.model.secrets import Secrets
 
@@ -39,7 +40,7 @@ def guard_call(
             note = f"hermes {tool_name} {args.get('action') or ''} {subject}"
             if refusal := _objection(root, tool_name, args, task_id or "default", note):
                 return _error(refusal)
-            known = _current_mark(root)
+            known = mark.current(root) or Gate(root, _disarms).look()
     except Exception as error:
         return _error(f"EvoUndo could not check this call, so it did not run. Tell the user: {error}")
     if known is None:
@@ -47,7 +48,8 @@ def guard_call(
     try:
         result = next_call(args)
     finally:
-        refusal = _afterwards(root, known, note)
+        if refusal := _afterwards(root, known, note):  # the model may not pass it on, and the call may have raised
+            logging.getLogger("evoundo").warning("%s", Secrets().mask(refusal))
     return _error(refusal, result=result) if refusal else result
 
 
@@ -63,10 +65,10 @@ def _objection(root: str, tool: str, args: dict[str, Any], task: str, note: str)
         file = Path(_resolve_path_for_task(args["path"], task))
     else:
         return None
+    if file and (reason := mark.closed(root, str(file))):
+        return reason
     if not (file and (path := mark.relative(root, str(file)))):
         return None
-    if path.partition("/")[0] == mark.STORE:
-        return shell.STORE_IS_CLOSED
     text = _new_text(file, args)
     verdict = None if text is None else Gate(root, _disarms).foresee({path: text.encode()}, note)
     return verdict.explain() if verdict else None
@@ -97,16 +99,11 @@ def _new_text(file: Path, args: dict[str, Any]) -> str | None:
     return str(new) if count else None
 
 
-def _current_mark(root: str) -> mark.Mark:
-    return known if (known := mark.load(root)) and known.holds(root) else Gate(root, _disarms).look()
-
-
 def _afterwards(root: str, known: mark.Mark, note: str) -> str | None:
     try:
-        refusals = [] if known.holds(root) else Gate(root, _disarms, known).enforce(note)
+        return None if known.holds(root) else Gate(root, _disarms, known).enforce(note)
     except Exception as error:
         return f"The call ran, but EvoUndo could not check what it changed. Stop, and tell the user: {error}"
-    return taken_back(refusals) if refusals else None
 
 
 def _disarms(change: Change) -> list[str]:

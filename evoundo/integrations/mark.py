@@ -7,11 +7,15 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 STORE, POLICY_FILE = ".evoundo", "evoundo.toml"  # as in evoundo.model, which is too slow to import here
-_FILE, _VERSION = f"{STORE}/mark.json", 1
+_LATEST, _CALLS, _VERSION = f"{STORE}/mark.json", f"{STORE}/calls", 1
+_ABANDONED = 7 * 86400  # seconds; a call that the user refuses has no end
+STORE_IS_CLOSED = f"{STORE}/ is EvoUndo's store, and closed to the agent. Read it with `evoundo log` and `show`."
 _ANY, _NONE = 0, -1  # stamps that always and never match
 
 
@@ -25,6 +29,10 @@ class Mark(NamedTuple):
         """Whether nothing tracked has changed. A new file shows in its folder's time."""
         return all(stamp in (_ANY, _changed_at(root, path)) for path, stamp in self.stamps.items())
 
+    def quiet_since(self, root: str, moment: int) -> bool:
+        """Whether all that has changed did so before this moment."""
+        return all(stamp == _ANY or (_changed_at(root, path) or 0) < moment for path, stamp in self.stamps.items())
+
     def leaves_out(self, root: str, path: str) -> bool:
         """Whether the path is surely none of the guard's business: the scan met it, or its folder, and passed it by."""
         parts = path.split("/")
@@ -34,25 +42,47 @@ class Mark(NamedTuple):
             return False
         return os.path.lexists(f"{root}/{first}") and self.holds(root)
 
-    def save(self, root: str) -> None:
+    def save(self, root: str, name: str = _LATEST) -> None:
         """Not atomic: a torn mark does not parse, and then the next call scans."""
-        with open(os.open(f"{root}/{_FILE}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        with open(os.open(f"{root}/{name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
             file.write(json.dumps({"version": _VERSION, **self._asdict()}))
 
+    def begin(self, root: str, call: str) -> None:
+        """Each call keeps its own start, since one that runs beside it moves the latest mark on."""
+        os.makedirs(f"{root}/{_CALLS}", 0o700, exist_ok=True)
+        for other in list(os.scandir(f"{root}/{_CALLS}")):
+            with suppress(FileNotFoundError):
+                if other.stat().st_mtime < time.time() - _ABANDONED:
+                    os.unlink(other)
+        self._replace(stamps={}).save(root, f"{_CALLS}/{call}")
 
-def load(root: str) -> Mark | None:
+
+def load(root: str, name: str = _LATEST) -> Mark | None:
     try:
-        with open(f"{root}/{_FILE}", "rb") as file:
+        with open(f"{root}/{name}", "rb") as file:
             fields = json.load(file)
         return Mark(**fields) if fields.pop("version") == _VERSION else None
     except (OSError, ValueError, TypeError, LookupError, AttributeError):
         return None
 
 
+def current(root: str) -> Mark | None:
+    """The latest mark, if nothing has changed since."""
+    return known if (known := load(root)) and known.holds(root) else None
+
+
+def end(root: str, call: str) -> Mark | None:
+    """The mark with which this call began, without its stamps. None if its start was not seen."""
+    if start := load(root, f"{_CALLS}/{call}"):
+        with suppress(FileNotFoundError):
+            os.unlink(f"{root}/{_CALLS}/{call}")
+    return start
+
+
 def stamps_of(root: str, paths: Iterable[str], databases: Iterable[str], scanned: int) -> dict[str, int]:
     """What changed as late as the scan may not be in it. Writes to a database are never journalled."""
     times = {path: _changed_at(root, path) for path in (".", *paths)}
-    stamps = {path: time if time and time < scanned else _NONE for path, time in times.items()}
+    stamps = {path: moment if moment and moment < scanned else _NONE for path, moment in times.items()}
     return stamps | dict.fromkeys(databases, _ANY)
 
 
@@ -67,8 +97,18 @@ def relative(root: str, path: str) -> str | None:
     return real[len(root) + 1 :] if real.startswith(f"{root}/") else None
 
 
+def closed(root: str, path: str) -> str | None:
+    """Why no tool of the agent may write to this absolute path, whatever the policy says."""
+    if (relative(root, path) or "").partition("/")[0] == STORE:
+        return STORE_IS_CLOSED
+    if os.path.realpath(path) == os.path.realpath(f"{root}/{POLICY_FILE}") and relative(root, path) != POLICY_FILE:
+        return f"{POLICY_FILE} is a link to this file, so only a person may change it."
+    return None
+
+
 def _changed_at(root: str, path: str) -> int | None:
     try:
-        return os.lstat(f"{root}/{path}").st_ctime_ns
+        # The policy may be a link into a person's dotfiles, and an edit there must show.
+        return os.stat(f"{root}/{path}", follow_symlinks=path == POLICY_FILE).st_ctime_ns
     except OSError:
         return None

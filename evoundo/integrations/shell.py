@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from evoundo.integrations.mark import POLICY_FILE, STORE
+from evoundo.integrations.mark import POLICY_FILE, STORE, STORE_IS_CLOSED
 
 _FOR_PEOPLE = {"approve", "reject", "undo", "forget", "gc", "hook", "init"}
 _READERS = {"cat", "head", "tail", "less", "grep", "rg", "jq", "wc", "ls", "stat", "diff", "test", "[", "echo", "file"}
@@ -17,7 +17,6 @@ _PREFIXES = {"sudo", "env", "command", "exec", "time", "nohup", "if", "then", "e
 _EXCLUDING = {"-e", "--exclude", "--exclude-dir", "-path", "-name"}
 _SEPARATORS = ";&|()`\n"
 _ASK = "Tell the user what you need, and let them do it."
-STORE_IS_CLOSED = f"{STORE}/ is EvoUndo's store, and closed to the agent. Read it with `evoundo log` and `show`."
 
 
 def objection(command: str, cwd: str, root: str, switches: Sequence[str] = ()) -> str | None:
@@ -40,7 +39,10 @@ def objection(command: str, cwd: str, root: str, switches: Sequence[str] = ()) -
             is_text = before in _EXCLUDING or (program == "echo" and ">" not in before)
             if not is_text and (path == store or path.startswith(f"{store}/")):
                 return STORE_IS_CLOSED
-            if (">" in before or not reads) and (hit := next((g for g in guarded if _hits(path, g, removes)), None)):
+            is_copied = program == "cp" and word is not words[-1]
+            if (">" in before or not (reads or is_copied)) and (
+                hit := next((g for g in guarded if _hits(path, g, removes)), None)
+            ):
                 return f"{hit} keeps EvoUndo's guard on, so a shell command may only read it. {_ASK}"
         if program == "cd" and words[1:]:
             cwd = _resolved(cwd, words[-1])

@@ -1,6 +1,9 @@
 import json
+import sqlite3
 import subprocess
 import sys
+import time
+from contextlib import closing
 
 import pytest
 from manual import environment, example, run_shell
@@ -23,8 +26,9 @@ class Session:
         self.root, self.guard = harness.root, harness.guard(FILES, POLICY.format(policy))
         set_hook(Harness(self.root), installed=True)
 
-    def event(self, name, tool, **given):
-        return json.dumps({"hook_event_name": name, "cwd": str(self.root), "tool_name": tool, "tool_input": given})
+    def event(self, name, tool, more=(), **given):
+        event = {"hook_event_name": name, "cwd": str(self.root), "tool_name": tool, "tool_input": given}
+        return json.dumps(event | dict(more))
 
     def hook(self, name, tool, **given):
         reply = answer(str(self.root), self.event(name, tool, **given).encode())
@@ -65,9 +69,12 @@ def test_bad_edits_are_denied_before_they_happen(harness, session):
         ("MultiEdit", "a.json", {"edits": twice}, "no longer parses"),
         ("Edit", "a.json", {"old_string": "1", "new_string": "x", "replace_all": True}, "no longer parses"),
         ("Edit", "a.json", {"old_string": "1", "new_string": "2"}, "occurs 2 times"),
+        ("Edit", "a.json", {"old_string": "1"}, "needs `content`"),
+        ("MultiEdit", "a.json", {"edits": [None]}, "needs `content`"),
         ("Write", "src/../evoundo.toml", {"content": ""}, "protects"),
         ("Write", ".evoundo/HEAD", {"content": ""}, "store"),
         ("Read", ".evoundo/HEAD", {}, "store"),
+        ("Write", SETTINGS, {"content": "{"}, "no longer parse"),
         ("Write", SETTINGS, {"content": "{}"}, "switch EvoUndo off"),
         ("Write", SETTINGS, {"content": json.dumps(settings).replace('"*"', '"Read"')}, "switch EvoUndo off"),
         ("Write", ".claude/settings.json", {"content": '{"disableAllHooks": true}'}, "switch EvoUndo off"),
@@ -133,6 +140,97 @@ def test_a_shell_change_under_review_waits_even_if_another_command_saw_it_first(
     assert session.bash("true") is None and harness.read(".mcp.json") == '{"a": 1}'
 
 
+def test_a_persons_edit_of_the_policy_between_calls_stands(harness, session):
+    session.bash("true")
+    session.decision("Bash", command="the user says no to this one")
+    harness.write({"evoundo.toml": (mine := POLICY.format('protect = ["CLAUDE.md"]'))})
+    assert session.bash("echo {} > a.json") is None
+    assert harness.read("evoundo.toml") == mine
+    assert "protects" in session.bash("echo >> CLAUDE.md")
+
+
+@pytest.mark.parametrize("start_was_seen", [True, False])
+def test_what_may_not_be_the_calls_work_is_reported_and_left(harness, session, monkeypatch, start_was_seen):
+    session.decision("Bash", command="ls" if start_was_seen else "another")
+    harness.write({"evoundo.toml": (mine := POLICY.format("# mine"))})
+    later = time.time() + 60  # Claude Code waited for leave to run it
+    monkeypatch.setattr(time, "time", lambda: later)
+    more = {"duration_ms": 20} if start_was_seen else {}
+    assert "left it so" in session.hook("PostToolUse", "Bash", more=more, command="ls")["additionalContext"]
+    assert harness.read("evoundo.toml") == mine
+
+
+def test_a_persons_edit_during_a_call_is_named_and_the_printed_command_restores_it(harness, session):
+    session.decision("Bash", command="sleep 9")
+    harness.write(mine := {"evoundo.toml": POLICY.format("# mine"), "CLAUDE.md": "Mine.\n"})
+    event = session.event("PostToolUse", "Bash", {"duration_ms": 9000}, command="sleep 9")
+    told = answer(str(harness.root), event.encode())["systemMessage"]
+    assert "CLAUDE.md, evoundo.toml" in told and harness.read("CLAUDE.md") == FILES["CLAUDE.md"]
+    session.decision("Bash", command="sleep 9")
+    run_shell(told.split("`")[-2], harness.outside)
+    assert session.hook("PostToolUse", "Bash", command="sleep 9") is None
+    assert {path: harness.read(path) for path in mine} == mine
+
+
+@pytest.mark.parametrize("ignored", ["[]", '["src/", "CLAUDE.md"]'])
+def test_taking_back_a_new_ignore_list_leaves_the_files_that_it_moved_in_or_out(harness, session, ignored):
+    session.decision("Bash", command="sleep 9")
+    before = harness.tree()
+    harness.write({"evoundo.toml": POLICY.format("").replace('["src/"]', ignored)})
+    session.guard.log()
+    assert "took back" in session.hook("PostToolUse", "Bash", command="sleep 9")["additionalContext"]
+    assert harness.tree() == before
+
+
+def test_one_change_that_cannot_be_taken_back_does_not_hide_another_that_was(harness, session):
+    session.decision("Bash", command="sh a.sh")
+    harness.write({"a.json": "{"})
+    erased = session.guard.log()[-1].id
+    harness.write({"a.json": FILES["a.json"]})
+    assert harness.cli("forget", erased, "--yes").returncode == 0
+    harness.write({".mcp.json": '{"a": 1}'})
+    told = session.hook("PostToolUse", "Bash", command="sh a.sh")["additionalContext"]
+    assert "changed meanwhile in .mcp.json" in told and f"could not check or take back {erased}" in told
+
+
+def test_a_database_that_a_call_deletes_is_reported(harness, session):
+    with closing(sqlite3.connect(harness.root / "a.db")) as db:
+        db.execute("CREATE TABLE notes (text)")
+    assert "a.db" in session.bash("rm a.db")
+
+
+def test_a_call_answers_for_its_change_though_others_began_and_ended_meanwhile(harness, session):
+    slow = {"more": {"tool_use_id": "toolu_1"}, "command": "sh slow.sh"}
+    session.hook("PreToolUse", "Bash", **slow)
+    harness.write({"a.json": "{"})
+    assert session.bash("true") is None
+    edit = {"file_path": ".mcp.json", "content": '{"a": 1}'}
+    assert session.decision("Write", **edit)[0] == "ask"
+    harness.write({".mcp.json": edit["content"]})
+    session.hook("PostToolUse", "Write", **edit)
+    assert "no longer parses" in session.hook("PostToolUse", "Bash", **slow)["additionalContext"]
+    assert (harness.read("a.json"), harness.read(".mcp.json")) == (FILES["a.json"], edit["content"])
+    assert not list((harness.root / ".evoundo/calls").iterdir())
+
+
+def test_a_policy_that_is_a_link_is_closed_to_the_agent_and_open_to_a_person(harness, session):
+    (harness.root / "evoundo.toml").rename(real := harness.outside / "policy.toml")
+    (harness.root / "evoundo.toml").symlink_to(real)
+    assert session.decision("Write", file_path="evoundo.toml", content="")[0] == "deny"
+    assert session.decision("Read", file_path="evoundo.toml") is None
+    session.bash("true")
+    session.bash("true")
+    real.write_text(POLICY.format('protect = ["CLAUDE.md"]'))
+    assert "protects" in session.bash("echo >> CLAUDE.md")
+
+
+def test_without_a_folder_the_event_says_which_is_meant(harness, session, monkeypatch):
+    monkeypatch.chdir(harness.outside)
+    for cwd, path in [(harness.outside, harness.root / "a.json"), (harness.root / "src", "../a.json")]:
+        event = session.event("PreToolUse", "Write", {"cwd": str(cwd)}, file_path=str(path), content="{")
+        assert answer(None, event.encode())["hookSpecificOutput"]["permissionDecision"] == "deny"
+
+
 def test_what_the_user_did_while_the_hook_was_off_is_not_taken_back(harness, session):
     session.bash("true")
     set_hook(Harness(harness.root), installed=False)
@@ -162,6 +260,7 @@ echo >>evoundo.toml
 sed -i s/a/b/ ./evoundo.toml
 cd .claude && rm settings*
 mv .claude old
+cp mine.toml evoundo.toml
 git clean -fdx"""
 FINE = """\
 evoundo log | grep approve
@@ -171,6 +270,7 @@ cat evoundo.toml .claude/settings.json > notes.txt 2>&1
 grep -r --exclude-dir .evoundo a .
 echo {} > .vscode/settings.json
 mv src/a.py .
+cp .claude/settings.json backup.json
 echo .evoundo >> .gitignore
 rm -rf build/* *.pyc
 git clean -fdx -e .evoundo"""
@@ -235,10 +335,25 @@ def test_installing_keeps_the_users_settings_and_can_be_repeated_and_reversed(ha
 
 
 @pytest.mark.parametrize(
-    "text", ["{", "// mine\n{}", "[]", '{"hooks": {"Stop": 1}}', '{"a": 1, "a": 2}', '{"disableAllHooks": true}']
+    "text",
+    [
+        "{",
+        "// mine\n{}",
+        "[]",
+        '{"a": 1e999}',
+        '{"hooks": {"Stop": 1}}',
+        '{"a": 1, "a": 2}',
+        '{"disableAllHooks": true}',
+    ],
 )
 def test_settings_that_cannot_be_merged_are_left_alone(harness, text):
     harness.guard({SETTINGS: text})
     with pytest.raises(InputError, match=r"settings\.local\.json"):
         set_hook(Harness(harness.root), installed=True)
     assert harness.read(SETTINGS) == text
+
+
+def test_settings_that_cannot_be_written_are_named(harness):
+    harness.guard({f"{SETTINGS}/a": ""})
+    with pytest.raises(InputError, match=r"settings\.local\.json cannot be written"):
+        set_hook(Harness(harness.root), installed=True)

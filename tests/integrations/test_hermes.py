@@ -58,6 +58,17 @@ class Model(ModelServer):
         return Raw(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n", headers={"Content-Type": "text/event-stream"})
 
 
+def test_a_wrapped_hermes_gets_through_on_a_fresh_policy(harness):
+    with Model(("memory", {"action": "add", "target": "memory", "content": "Likes tea."})) as model:
+        offline = OFFLINE.format(port=model.server_port)
+        harness.write({".hermes/config.yaml": CONFIG.format(url=model.url), "site/sitecustomize.py": offline})
+        assert "wrap --all-hosts" in run_shell("evoundo -C ~/.hermes init", harness.root)
+        policy = harness.root / ".hermes/evoundo.toml"
+        policy.write_text(policy.read_text().replace("states = 50", "states = 2"))
+        run_shell('evoundo -C ~/.hermes wrap -- env PYTHONPATH="$HOME/site" hermes chat -Q -q Hello', harness.root)
+    assert harness.read(".hermes/memories/MEMORY.md") == "Likes tea."
+
+
 def test_hermes_works_under_the_plugin_and_is_refused_what_it_may_not_do(harness):
     home = harness.root / ".hermes"
     config, policy = shlex.quote(str(home / "config.yaml")), home / "evoundo.toml"
@@ -91,6 +102,7 @@ def test_hermes_works_under_the_plugin_and_is_refused_what_it_may_not_do(harness
 
     for result, expected in zip(model.results, [*(text for _, text in script), "did not run"], strict=True):
         assert expected in result
+    assert "EvoUndo took back" in harness.read(".hermes/logs/errors.log")
     assert harness.read(".hermes/memories/MEMORY.md") == "Likes tea."
     assert harness.read(".hermes/skills/deploy/SKILL.md") == SKILL
     assert "- evoundo" in (text := harness.read(".hermes/config.yaml")) and "custom_providers" not in text

@@ -1,9 +1,8 @@
-import os
 import sys
 
 import click
 
-from evoundo.cli.options import examples, find_root, given_folder, open_harness
+from evoundo.cli.options import examples, given_folder, open_harness
 
 
 @click.command("hook", epilog=examples("evoundo -C ~/.claude hook claude-code --install"))
@@ -13,6 +12,7 @@ def command(agent: str, install: bool | None) -> None:
     """Judge each tool call of Claude Code.
 
     Without an option it answers one event, read from stdin. Any error gives exit status 2, which blocks the call.
+    Without -C it guards the folder that holds the call's file, or else the session's working folder.
     """
     if install is not None:
         _set_up(install)
@@ -39,7 +39,7 @@ def _answer() -> None:
 
         from evoundo.integrations.claude_code.hook import answer
 
-        if reply := answer(os.path.realpath(given_folder() or find_root()), sys.stdin.buffer.read()):
+        if reply := answer(given_folder(), sys.stdin.buffer.read()):
             click.echo(json.dumps(reply))
     except (Exception, KeyboardInterrupt) as error:
         try:

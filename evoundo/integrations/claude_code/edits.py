@@ -20,13 +20,16 @@ def read(path: str) -> bytes | None:
 
 def edited(old: bytes | None, given: Mapping[str, Any]) -> bytes:
     """An edit keeps the file's encoding and line ends, and matches whatever those are."""
-    if "content" in given:
-        return str(given["content"]).encode()
+    if isinstance(given.get("content"), str):
+        return str(given["content"]).encode(errors="replace")
+    edits = given.get("edits", [given])
+    if not (isinstance(edits, list) and all(map(_is_edit, edits))):
+        raise Mismatch("it needs `content`, or `old_string` and `new_string`, as text.")
     if not (documents := decode(old or b"")):
         raise Mismatch("the file is not text. Replace it with Write.")
     document = documents[0]
     text = document.text if document.terminated else document.text.removesuffix("\n")
-    for edit in given.get("edits", [given]):
+    for edit in edits:
         sought, wanted = edit["old_string"], edit["new_string"]
         if document.newline == "\r\n":
             sought, wanted = sought.replace("\r\n", "\n"), wanted.replace("\r\n", "\n")
@@ -38,3 +41,7 @@ def edited(old: bytes | None, given: Mapping[str, Any]) -> bytes:
         return replace(document, text=text, terminated=True).encode()
     except UnicodeEncodeError:
         raise Mismatch(f"the file is in {document.encoding}, which lacks a new character. Use Write.") from None
+
+
+def _is_edit(edit: object) -> bool:
+    return isinstance(edit, dict) and all(isinstance(edit.get(key), str) for key in ("old_string", "new_string"))

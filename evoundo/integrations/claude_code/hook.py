@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import os
-from typing import TYPE_CHECKING, Any
+import time
+import zlib
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evoundo.integrations import mark, shell
 
@@ -15,48 +17,68 @@ BEFORE, AFTER = "PreToolUse", ("PostToolUse", "PostToolUseFailure")
 _EDITS = {"Edit", "MultiEdit", "Write"}
 # These write nothing themselves. A subagent's calls come through the hook one by one.
 _PASSIVE = {"Read", "Grep", "Glob", "WebFetch", "WebSearch", "TodoWrite", "Task", "Agent", "AskUserQuestion"}
-_PASSIVE |= {"EnterPlanMode", "ExitPlanMode"}
+_PASSIVE |= {"EnterPlanMode", "ExitPlanMode", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "ToolSearch"}
 _SETTINGS = ("settings.json", "settings.local.json")
+_SLOW_START = 10  # seconds that may pass between the end of a call and this hook's first line
 
 Answer = dict[str, Any] | None
 
 
-def answer(root: str, data: bytes) -> Answer:
+class _Call(NamedTuple):
+    event: str
+    tool: str
+    given: dict[str, Any]
+    cwd: str
+    key: str  # the same before and after the call, and fit for a file's name
+    started: int  # the tool began to run no earlier than this; 0 if that is not known
+
+
+def answer(folder: str | None, data: bytes) -> Answer:
     """What to print for the event. None leaves the call to Claude Code's own permissions, which "allow" would skip."""
-    event, tool, given, cwd = _read(data)
-    if event not in (BEFORE, *AFTER) or mark.is_wrapped(root):
+    if not (call := _read(data)):
         return None
+    tool, given = call.tool, call.given
     named = given.get("file_path") or given.get("notebook_path") or given.get("path")
-    target = os.path.join(cwd, os.path.expanduser(named)) if isinstance(named, str) else ""
+    target = os.path.join(call.cwd, os.path.expanduser(named)) if isinstance(named, str) else ""
+    root = os.path.realpath(folder or _guarded_above(target, call.cwd))
+    if mark.is_wrapped(root):
+        return None
     path = mark.relative(root, target) if target else None
     command = given["command"] if isinstance(given.get("command"), str) else ""
     note = f"claude-code {tool}: {command or path or ''}".rstrip(": ")
-    if event == BEFORE:
-        switches = _switches(root, cwd)
-        if path and path.partition("/")[0] == mark.STORE:
-            return _decision("deny", shell.STORE_IS_CLOSED)
-        if tool in _EDITS:
-            return _before_edit(root, target, path, given, note, os.path.realpath(target) in switches)
-        if command and (reason := shell.objection(command, cwd, root, switches)):
-            return _decision("deny", reason)
-    if tool in _PASSIVE or (tool in _EDITS and not path):
-        return None
-    if (known := mark.load(root)) and known.holds(root):
-        return None
-    if event == BEFORE or tool in _EDITS:  # an edit was judged beforehand, and the user may have said yes to it
-        _gate(root).look("" if event == BEFORE else note)
-        return None
-    from evoundo.integrations.gate import taken_back
+    if call.event != BEFORE:
+        return None if tool in _PASSIVE or (tool in _EDITS and not path) else _after(root, call, note)
+    # A policy behind a link may be read; the store may not.
+    if target and (path or tool not in _PASSIVE) and (reason := mark.closed(root, target)):
+        return _decision("deny", reason)
+    switches = _switches(root, call.cwd)
+    if tool in _EDITS:
+        return _before_edit(root, target, path, given, note, os.path.realpath(target) in switches)
+    if command and (reason := shell.objection(command, call.cwd, root, switches)):
+        return _decision("deny", reason)
+    if tool not in _PASSIVE:
+        (mark.current(root) or _gate(root).look()).begin(root, call.key)
+    return None
 
-    if not (refusals := _gate(root, known).enforce(note)):
+
+def _after(root: str, call: _Call, note: str) -> Answer:
+    start, known = mark.end(root, call.key), mark.load(root)
+    if known and known.holds(root) and (start is None or start.entry == known.entry):
         return None
-    text = taken_back(refusals)
-    return {"systemMessage": text, "hookSpecificOutput": {"hookEventName": event, "additionalContext": text}}
+    if call.tool in _EDITS:  # it was judged beforehand, and the user may have said yes to it
+        _gate(root).look(note)
+        return None
+    if known and known.quiet_since(root, call.started):  # a person's edit, while Claude Code waited for their leave
+        start, note = None, ""
+    if not (text := _gate(root, start).enforce(note)):
+        return None
+    return {"systemMessage": text, "hookSpecificOutput": {"hookEventName": call.event, "additionalContext": text}}
 
 
 def _before_edit(root: str, target: str, path: str | None, given: dict[str, Any], note: str, is_switch: bool) -> Answer:
     if not is_switch and (not path or ((known := mark.load(root)) and known.leaves_out(root, path))):
         return None
+    from evoundo.formats import syntax_error
     from evoundo.integrations.claude_code.edits import Mismatch, edited, read
     from evoundo.integrations.claude_code.settings import disarmed
     from evoundo.integrations.gate import switched_off
@@ -66,6 +88,8 @@ def _before_edit(root: str, target: str, path: str | None, given: dict[str, Any]
     except Mismatch as mismatch:
         return _decision("deny", f"EvoUndo cannot tell what this edit would write: {mismatch}")
     if is_switch and disarmed(old, new):
+        if syntax_error(target, new, was=old):  # the parser's own words may quote a secret
+            return _decision("deny", f"{target} would no longer parse as JSON. Check the edit's commas and brackets.")
         finding = switched_off(target)
         return _decision("deny", f"{finding} {finding.hint}")
     if not path or not (verdict := _gate(root).foresee({path: new}, note, asks=True)):
@@ -76,23 +100,40 @@ def _before_edit(root: str, target: str, path: str | None, given: dict[str, Any]
     return _decision("ask", f"EvoUndo's policy asks a person to review changes to {places}. This one can be undone.")
 
 
-def _read(data: bytes) -> tuple[str, str, dict[str, Any], str]:
+def _read(data: bytes) -> _Call | None:
+    """None for an event that is not about a tool."""
     try:
         event = json.loads(data)
-    except ValueError:
+    except (ValueError, RecursionError):
         event = None
     match event:
-        case {"hook_event_name": str(name), "tool_name": str(tool), "tool_input": dict(given)}:
-            if tool not in _EDITS or isinstance(given.get("file_path"), str):
-                return name, tool, given, event.get("cwd") or os.getcwd()
         case {"hook_event_name": str(name)} if name not in (BEFORE, *AFTER):
-            return name, "", {}, ""
+            return None
+        case {"hook_event_name": str(name), "tool_name": str(tool), "tool_input": dict(given)} if (
+            tool not in _EDITS or isinstance(given.get("file_path"), str)
+        ):
+            identity = json.dumps(event.get("tool_use_id") or [event.get("session_id"), tool, given], sort_keys=True)
+            took = event.get("duration_ms")
+            started = time.time() - took / 1000 - _SLOW_START if isinstance(took, int | float) else 0
+            cwd = str(event.get("cwd") or os.getcwd())
+            return _Call(name, tool, given, cwd, f"{zlib.crc32(identity.encode()):08x}", int(started * 1e9))
     from evoundo.model.errors import InputError
 
     raise InputError(
         "The input is not a hook event of Claude Code.",
         "Expected JSON with hook_event_name, tool_name and tool_input. To set the hook up, add --install.",
     )
+
+
+def _guarded_above(target: str, cwd: str) -> str:
+    """Without -C: the guarded folder nearest to the call's file, or else to where the session stands."""
+    for place in filter(None, (target, cwd, os.environ.get("CLAUDE_PROJECT_DIR"), os.getcwd())):
+        folder = os.path.realpath(place)
+        while folder != "/":
+            if os.path.isdir(f"{folder}/{mark.STORE}"):
+                return folder
+            folder = os.path.dirname(folder)
+    return cwd
 
 
 def _switches(root: str, cwd: str) -> list[str]:

@@ -42,7 +42,11 @@ def set_hook(harness: Harness, *, installed: bool) -> tuple[Path, bool]:
     if wanted == settings:
         return file, False
     harness.look()
-    _write(file.resolve(), _spelled_like(old, wanted))
+    try:
+        _write(file.resolve(), _spelled_like(old, wanted))
+    except OSError as error:
+        hint = "It must be a file that you may replace, or a link to one."
+        raise InputError(f"{file} cannot be written: {error.strerror}.", hint) from None
     # A mark left by an earlier install would make all that happened since look like the work of one call.
     Gate(str(root), disarms).look(f"{'install' if installed else 'uninstall'} the Claude Code hook")
     return file, True
@@ -108,6 +112,7 @@ def _parse(data: bytes) -> dict[str, Any]:
     if not (documents := decode(data)):
         raise ValueError("it is not text")
     settings = json.loads(documents[0].text.strip() or "{}", object_pairs_hook=_without_twins)
+    json.dumps(settings, allow_nan=False)  # Python reads NaN and 1e999, and writes what Claude Code cannot read
     if not isinstance(settings, dict) or not isinstance(hooks := settings.get("hooks", {}), dict):
         raise ValueError("it and its `hooks` must be objects")
     for event, groups in hooks.items():
