@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from evoundo.planner.content import clash, numbering
 from evoundo.planner.content.align import TELLING, Hunk, alike_pairs, common, words
@@ -47,7 +48,7 @@ def rewordings(mine: Side, theirs: Side) -> Iterator[Hazard]:
         for later in filter(hunk.overlaps, theirs.touching(hunk)):
             staying = _long_words([*mine.written(hunk), *theirs.written(later)])
             lines = mine.base.keys[max(hunk.start, later.start) : min(hunk.end, later.end)]
-            lost += [gone for line in lines if len(gone := _long_words([line]) - staying) >= TELLING]
+            lost += [gone for line in lines if len(gone := _long_words([line]) - staying) > TELLING]
         if lost:
             fresh = (theirs.text.keys[index] for _, index in theirs.new_lines[:_MOST_COMPARED])
             gains = [_long_words([line]) for line in fresh if line not in mine.all_keys]
@@ -76,7 +77,7 @@ def new_flaw(merged: str, *sources: str) -> str | None:
 
 def shuffled(*texts: str) -> bool:
     """For base, target, current and merged text: whether the merged one is further from a side than the other
-    side's edit accounts for."""
+    side's edit accounts for, or has parted a later line from both its neighbours."""
     base, target, current, merged = (text.split("\n") for text in texts)
 
     def distance(one: Sequence[str], other: Sequence[str]) -> int:
@@ -85,7 +86,17 @@ def shuffled(*texts: str) -> bool:
     own, later = distance(base, target), distance(base, current)
     # A block that later work moved, or put back elsewhere, may rightly take the target's edit along.
     only_added = later == len(current) - len(base) and not (set(target) & set(current)) - set(base)
-    return distance(target, merged) > later + (0 if only_added else 2 * own)
+    return distance(target, merged) > later + (0 if only_added else 2 * own) or _adrift(base, current, merged)
+
+
+def _adrift(base: Sequence[str], current: Sequence[str], merged: Sequence[str]) -> bool:
+    now, result = (["", *filter(str.strip, lines), ""] for lines in (current, merged))
+    old, kept, beside = {"", *base}, set(result), set(pairwise(result))
+    return any(
+        line not in old and line in kept and (above in kept or below in kept)
+        for above, line, below in zip(now, now[1:], now[2:], strict=False)
+        if (above, line) not in beside and (line, below) not in beside
+    )
 
 
 def strays(mine: Side, theirs: Side, merged: Lines, origins: Sequence[Origin]) -> Iterator[Hazard]:

@@ -78,7 +78,7 @@ class Objections:
                 return clash.ADDED_TO if identity in self.extended else None
             case Node() as base, Node() as target, None:
                 # It may have gone since if all that the target wants is to take things out of it.
-                found = list(changes(target, base, "")) if base.value != target.value else []
+                found = list(changes(target, base, ""))
                 lost = any(old or not new or self.whereabouts.lives_on(new) for _, old, new in found)
                 return (
                     clash.REMOVED if lost or base.key != target.key or (found and identity in self.replaced) else None

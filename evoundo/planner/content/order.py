@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from evoundo.formats.node import COMMENT
 from evoundo.planner.content.align import common
 from evoundo.planner.content.clash import Mode
-from evoundo.planner.content.siblings import Identity
+from evoundo.planner.content.siblings import Identity, Siblings
 
 _MOST_COMPARED = 500
 
@@ -26,6 +27,23 @@ def merged_order(base: Order, target: Order, current: Order, mode: Mode) -> tupl
     if theirs == old or (moved.isdisjoint(_moved(old, theirs)) and _agrees(combined, old, mine, theirs)):
         return combined, False
     return woven(target, current, base, first=mode.forward) if mode.force else later_order, True
+
+
+def with_comments(order: Order, siblings: Siblings) -> Order:
+    """A comment that later work wrote right above an entry goes wherever the entry does."""
+    above: dict[Identity, list[Identity]] = {}
+    run: list[Identity] = []
+    for identity, node in zip(siblings.ids[2], siblings.containers[2].children, strict=True):
+        if node.space.count("\n") > 1:
+            run = []
+        base, target, _ = siblings.versions[identity]
+        if node.group == COMMENT and not base and not target:
+            run.append(identity)
+        elif run:
+            above |= {identity: run} if base and target else {}
+            run = []
+    attached = {comment for run in above.values() for comment in run}
+    return [each for identity in order if identity not in attached for each in (*above.get(identity, ()), identity)]
 
 
 def _moved(old: Order, new: Order) -> set[Identity]:

@@ -13,7 +13,7 @@ from evoundo.planner.content.effects import divisible, line_places
 from evoundo.planner.content.layout import filled, placed, reindented, style
 from evoundo.planner.content.lines import merge_text
 from evoundo.planner.content.objections import Objections, Whereabouts
-from evoundo.planner.content.order import merged_order
+from evoundo.planner.content.order import merged_order, with_comments
 from evoundo.planner.content.siblings import Identity, Siblings, Versions
 
 
@@ -135,7 +135,7 @@ class TreeMerge:
         order, disputed = merged_order(*siblings.ids, self.mode)
         if disputed and _frame(base).kind == "list":
             self.note(place, clash.REORDERED, Versions(base, target, current))
-        kept = {identity: node for identity in order if (node := merged[identity])}
+        kept = {identity: node for identity in with_comments(order, siblings) if (node := merged[identity])}
         if not kept and (empty := next((node for node in (target, current) if not node.children), None)):
             return empty
         # The target's layout comes back only if later work kept the one that replaced it.

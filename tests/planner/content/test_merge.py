@@ -46,6 +46,7 @@ MERGES = {
     "first key of an item": ("c.yaml", "- a: 1\n  b: 2\n", "- b: 2\n", "- b: 2\n  c: 3\n", "- a: 1\n  b: 2\n  c: 3\n"),
     "comment of a last key": ("c.yaml", "m:\n  a: 1\n", "m:\n  a: 2  # new\n", "m:\n  a: 2  # new\n  b: 1\n", "m:\n  a: 1\n  b: 1\n"),
     "comment stays when a key moves back": ("c.yaml", "b: 1\nc: 1\na: 1\n", "a: 1\nb: 1\nc: 1\n", "a: 1\n# of b\nb: 1\nc: 1\n", "# of b\nb: 1\nc: 1\na: 1\n"),
+    "comment follows a section that moves back": ("a.ini", "[a]\nx = 1\n\n[b]\ny = 1\n\n[c]\n", "[b]\ny = 1\n\n[c]\n\n[a]\nx = 1\n", "[b]\ny = 1\n\n[c]\n\n# of a\n[a]\nx = 1\n", "# of a\n[a]\nx = 1\n\n[b]\ny = 1\n\n[c]\n"),
     "first key of a file": ("c.yaml", "# top\n", "# top\na: 1\n", "# top\na: 1\nb: 2\n", "# top\nb: 2\n"),
     "list left empty": ("c.yaml", "l:\n- a\n", "l:\n- a\n- b\n", "l:\n- b\n", "l: []\n"),
     "prompt in block text": ("c.yaml", *edits(PROMPT, ("briefly", "fully"), ("once", "twice"))),
@@ -138,6 +139,7 @@ CONFLICTS = {
     "created item moved to another section": ("A.md", "# A\n- a\n# B\n- b\n", "# A\n- a\n- never push to main\n# B\n- b\n", "# A\n- a\n# B\n- b\n- never push to main\n", "A.md#A/L3"),
     "created item moved and reworded": ("A.md", "- a\n- b\n", "- a\n- Never push to the main branch\n- b\n", "- a\n- b\n- Do not ever push to main\n", "A.md#L2"),
     "await in a function that was not async": ("t.py", "def a():\n    x = 1\n    return x\n", "async def a():\n    x = 1\n    return x\n", "async def a():\n    x = 1\n    return await x\n", "t.py"),
+    "comment moved out of a section that went": ("a.ini", "[a]\nx = 1\n[b]\n# why\ny = 1\n", "[a]\n# why\nx = 1\n[b]\ny = 1\n", "[a]\n# why\nx = 1\n", "a.ini#/b"),
     "binary": ("a.bin", "\0\1a", "\0\1b", "\0\1c", "a.bin"),
 }  # fmt: skip
 
@@ -251,6 +253,12 @@ def test_a_later_line_never_lands_in_the_middle_of_what_returns():
     before, after = "# A\nKeep the service up.\n\n## B\n- b\n", "# A\nKeep the service up. Be brief.\n"
     merged, obstacles = undo("p.md", before, after, after + "later\n")
     assert obstacles or merged.decode() == before + "later\n"
+
+
+def test_a_later_line_is_never_parted_from_both_its_neighbours():
+    before, after = "1. Show:\n\n   ---\nDone\n", "1. Show:\n\n---\nDone\n"
+    merged, obstacles = undo("p.md", before, after, after.replace(":\n", ":\n2. Ask\n"))
+    assert obstacles or merged.decode() == before.replace(":\n", ":\n2. Ask\n")
 
 
 def test_lines_that_nobody_touched_keep_their_order():
