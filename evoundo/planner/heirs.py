@@ -28,7 +28,7 @@ class Heirs:
         if isinstance(inode, Database):
             fresh = (new for new, old in self._origins.items() if old not in self._later.before)
             return [new for new in fresh if isinstance(self._later.after[new], Database)]
-        phrases = phrases_of(inode)
+        phrases = set(phrases_of(inode))
         return sorted({*self._holding([identity_of(inode)], 1), *self._holding(phrases, max(2, _TRACE * len(phrases)))})
 
     def of_text(self, old: Inode, without: Inode, here: str) -> str | None:
@@ -61,11 +61,17 @@ class Heirs:
 
     @cached_property
     def _gains(self) -> dict[Hashable, list[str]]:
-        """For each phrase and whole content, the paths that gained it."""
+        """For each whole content, and each phrase of an edited file that is gone, the paths that gained it."""
+        before, after = self._later.before, self._later.after
+        gone = (path for path in before.differing(self._target) if not isinstance(after.get(path), File))
+        sought = {phrase for path in gone for phrase in phrases_of(before.get(path))}
         gains = defaultdict(list)
         for path in self._origins:
             now, *earlier = self._versions(path)
-            for mark in filter(None, (identity_of(now), *phrases_of(now).difference(*map(phrases_of, earlier)))):
+            found = sought.intersection(phrases_of(now))
+            for inode in earlier:
+                found.difference_update(phrases_of(inode) if found else ())
+            for mark in filter(None, (identity_of(now), *found)):
                 gains[mark].append(path)
         return gains
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -43,9 +43,9 @@ def prose_of(inode: Inode | None) -> str:
     return text_of(inode, _LARGEST) or ""
 
 
-def phrases_of(inode: Inode | None) -> frozenset[tuple[str, str]]:
+def phrases_of(inode: Inode | None) -> Iterator[tuple[str, str]]:
     """The pairs of neighbouring words, which survive a new layout."""
-    return frozenset(pairwise(_WORD.findall(prose_of(inode))))
+    return pairwise(_WORD.findall(prose_of(inode)))
 
 
 def lines_of(inode: Inode | None) -> frozenset[str]:
