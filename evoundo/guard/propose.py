@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -55,7 +54,7 @@ def judge(
     sandbox: Sandbox | None = None,
     options: Options | None = None,
 ) -> Judgement:
-    """Holds no lock, so a slow command blocks nobody. Each judgement draws fresh states unless `seed` is given."""
+    """Holds no lock, so a slow command blocks nobody. The seed is fixed, so asking again wins no luckier draw."""
     state = observed.before if observed else with_rows(scan, scan.state, _replaced(proposal, scan.state))
     if echo and proposal.run:
         echo = _masking(echo, harness.secrets(state).mask)
@@ -66,7 +65,7 @@ def judge(
             policy=harness.policy,
             sandbox=opened,
             history=() if observed else harness.store.history(state, _HISTORY),
-            seed=seed_or_new(seed),
+            seed=seed or 0,
             observed=observed,
             echo=echo,
             replay=replay,
@@ -98,10 +97,6 @@ def _is_binary(inode: Inode | None) -> bool:
         return False
     with inode.content.open() as stream:
         return b"\0" in stream.read(1 << 13)
-
-
-def seed_or_new(seed: int | None) -> int:
-    return random.SystemRandom().randrange(1 << 31) if seed is None else seed
 
 
 def unrecorded(harness: Harness, scan: Scan, judgement: Judgement, id: str = DRY_RUN) -> Verdict:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from random import SystemRandom
 
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.commit import settle
 from evoundo.guard.harness import Harness
-from evoundo.guard.propose import judge, seed_or_new, unrecorded
+from evoundo.guard.propose import judge, unrecorded
 from evoundo.live import Scan
 from evoundo.model.change import Change
 from evoundo.model.proposal import Proposal
@@ -25,7 +26,7 @@ def wrap(harness: Harness, agent: str, *, message: str = "", all_hosts: bool = F
     scan = harness.look()
     with harness.sandbox(scan) as sandbox:
         run = sandbox.run(Command(agent, None, wrapped=True, all_hosts=all_hosts), scan.state)
-    newest, seed = next((entry.id for entry in harness.store.entries()), None), seed_or_new(None)
+    newest, seed = next((entry.id for entry in harness.store.entries()), None), SystemRandom().randrange(1, 1 << 31)
     try:
         return _settled(harness, scan, proposal, run, seed)
     except (Exception, KeyboardInterrupt) as error:

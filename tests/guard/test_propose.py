@@ -35,9 +35,10 @@ def test_a_dry_run_leaves_no_entry(harness):
     assert (harness.read("a.md"), guard.log()) == ("one\n", [])
 
 
-def test_the_same_seed_gives_the_same_verdict(harness):
+@pytest.mark.parametrize("seed", [None, 7])
+def test_asking_again_gives_the_same_verdict(harness, seed):
     guard = harness.guard({"a.json": '{"x": [1, 2]}'})
-    first, second = (guard.propose(after={"a.json": '{"x": [1]}'}, dry_run=True, seed=7) for _ in range(2))
+    first, second = (guard.propose(after={"a.json": '{"x": [1]}'}, dry_run=True, seed=seed) for _ in range(2))
     assert first == second
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
+from random import SystemRandom
 from typing import Any, Literal
 
 from evoundo import planner
 from evoundo.guard.commit import settle
 from evoundo.guard.harness import Harness
-from evoundo.guard.propose import Echo, judge, seed_or_new, unrecorded
+from evoundo.guard.propose import Echo, judge, unrecorded
 from evoundo.loop.client import BudgetSpent, Client, Endpoint, ModelError, Usage
 from evoundo.loop.environment import as_secret_file, secret_variables
 from evoundo.loop.repair.amendment import FIELDS, fields_of
@@ -61,7 +62,9 @@ def propose_with_repair(
     on_round: Callable[[Attempt], None] = lambda attempt: None,
 ) -> tuple[Verdict, Repair]:
     """One entry is journalled: the repaired proposal, or else the first one with its first verdict."""
-    scan, seed, withheld = harness.look(), seed_or_new(seed), secret_variables(endpoint.key_variable)
+    scan, withheld = harness.look(), secret_variables(endpoint.key_variable)
+    # The guard's usual seed would give hidden states that an earlier run had already decided on.
+    seed = SystemRandom().randrange(1 << 31) if seed is None else seed
     secrets = harness.secrets(scan.state).learn(as_secret_file(withheld))
     with (
         Client(endpoint) as client,
