@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -76,6 +77,7 @@ def cli(ctx: click.Context, folder: str | None) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # most of a short command is imports, which make many objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
