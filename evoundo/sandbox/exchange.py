@@ -48,7 +48,8 @@ class Listeners:
 def exchange(line: Line, hosts: Hosts, listeners: Listeners) -> Report:
     report, started, unfinished, due = Report(hosts), False, b"", time.monotonic() + _BEAT
     while True:
-        match line.receive(_BEAT if listeners.beat else None):
+        # Never waits for good: a signal that lands in a relay thread is handled only once this one wakes.
+        match line.receive(_BEAT):
             case ("started",):
                 started = True
             case ("output", data):
