@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import sys
@@ -77,7 +78,9 @@ def cli(ctx: click.Context, folder: str | None) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # most of a short command is imports, which make many objects and no garbage
+    # Most of a short command is imports. They make many objects and no garbage, so collect seldom, and not at the end.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from evoundo.planner import database as database
     from evoundo.planner.display import diff as diff
     from evoundo.planner.inodes import value_at as value_at
     from evoundo.planner.language import beyond_l0 as beyond_l0
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from evoundo.planner.recovery import recover as recover
     from evoundo.planner.recovery import revert as revert
 
-# Loaded on first use, so that a process which needs only `planner.database` starts quickly.
+# Loaded on first use: some processes need only `planner.database`, and most never need it.
 _HOMES = {
     **dict.fromkeys(("beyond_l0", "level_needed", "plan", "plan_schema"), "language"),
     **dict.fromkeys(("carry", "recover", "revert"), "recovery"),
@@ -31,6 +32,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name):
+        if name == "database":
+            return import_module("evoundo.planner.database")
         if name not in _HOMES:
             raise AttributeError(f"module 'evoundo.planner' has no attribute {name!r}")
         return getattr(import_module(f"evoundo.planner.{_HOMES[name]}"), name)

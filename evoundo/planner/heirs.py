@@ -24,6 +24,8 @@ class Heirs:
 
     def of_file(self, path: str) -> list[str]:
         """The paths at which a file that is gone may live on, though no move can be told for sure."""
+        if not self._origins:
+            return []
         inode = self._later.before[path]
         if isinstance(inode, Database):
             fresh = (new for new, old in self._origins.items() if old not in self._later.before)
