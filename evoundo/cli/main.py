@@ -6,6 +6,7 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
 
@@ -19,19 +20,42 @@ SECTIONS = {
     "Upkeep": ("demo", "doctor", "gc", "forget", "completion"),
 }
 COMMANDS = [name for names in SECTIONS.values() for name in names]
+_NARROW = 60  # columns
+
+
+class _Formatter(click.HelpFormatter):
+    """click takes every terminal to be at least 50 columns wide, and may give 34 of those to an option's name."""
+
+    def __init__(self, **settings: Any) -> None:
+        from shutil import get_terminal_size
+
+        super().__init__(**settings)
+        self.width = min(self.width, max(get_terminal_size().columns, 30))
+
+    def write_dl(self, rows: Iterable[tuple[str, str]], col_max: int = 30, col_spacing: int = 2) -> None:
+        super().write_dl(list(rows), 10 if self.width < _NARROW else col_max, col_spacing)
+
+
+class _Context(click.Context):
+    formatter_class = _Formatter
 
 
 class _Commands(click.Group):
+    context_class = _Context
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
             command: click.Command = import_module(f"evoundo.cli.commands.{cmd_name}").command
+            command.context_class = _Context
             return command
         if not (ctx.resilient_parsing or cmd_name.startswith("-")):
             from evoundo.model.errors import unknown_name
 
+            if cmd_name == "help":
+                ctx.fail("Help is an option: `evoundo --help`, or `evoundo COMMAND --help`.")
             ctx.fail(str(unknown_name("command", cmd_name, COMMANDS)))
         return None
 
@@ -44,6 +68,10 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            if error.option_name == "-C":
+                ctx.fail(f"-C goes before the command: `evoundo -C DIR {ctx.invoked_subcommand}`.")
+            raise
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except KeyboardInterrupt:
@@ -81,7 +109,17 @@ def main() -> None:
     # Most of a short command is imports. They make many objects and no garbage, so collect seldom, and not at the end.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # A service may be started with one closed. In this order, each gets its own descriptor, which no other file may.
+    for name, mode in {"stdin": "r", "stdout": "w", "stderr": "w"}.items():
+        if getattr(sys, name) is None:
+            setattr(sys, name, null := open(os.devnull, mode))  # noqa: SIM115
+            os.set_inheritable(null.fileno(), True)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
-    cli(prog_name="evoundo")
+    try:
+        cli(prog_name="evoundo")
+    except OSError as error:  # --help and --version print before any command is invoked
+        from evoundo.cli.terminal import report_error
+
+        sys.exit(report_error(error))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from evoundo.cli.options import NumberRange
 
 if TYPE_CHECKING:
     from evoundo.loop.client import Endpoint
@@ -29,7 +30,7 @@ _OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "timeout": (
         "--model-timeout",
         "How long one reply may take.  [default: 120]",
-        {"type": click.FloatRange(0, 86_400, min_open=True), "metavar": "SECONDS"},
+        {"type": NumberRange(0, 86_400, min_open=True), "metavar": "SECONDS"},
     ),
     "retries": (
         "--model-retries",
@@ -39,7 +40,7 @@ _OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "max_calls": ("--max-calls", "The budget of requests, retries included.", _COUNT),
     "max_tokens": ("--max-tokens", "The budget of tokens, sent and received.", _COUNT),
     "answer_tokens": ("--answer-tokens", "The longest answer.  [default: 1024]", _COUNT),
-    "temperature": ("--temperature", "[default: 0.2]", {"type": click.FloatRange(0, 2), "metavar": "T"}),
+    "temperature": ("--temperature", "[default: 0.2]", {"type": NumberRange(0, 2), "metavar": "T"}),
 }
 
 
@@ -67,9 +68,6 @@ def required(endpoint: Endpoint | None, what: str) -> Endpoint:
 def _endpoint(fields: dict[str, Any]) -> Endpoint | None:
     if not (fields.get("url") and fields.get("model")):
         return None
-    for name, value in fields.items():
-        if isinstance(value, float) and math.isnan(value):
-            raise click.BadParameter("nan is not a number.", param_hint=_OPTIONS[name][0])
     from evoundo.loop.client import Endpoint
 
     return Endpoint(**fields)

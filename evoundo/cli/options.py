@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -31,6 +31,16 @@ def _complete_id(ctx: click.Context, param: click.Parameter, prefix: str) -> lis
 
 
 entry_id = click.argument("id", shell_complete=_complete_id)
+
+
+class NumberRange(click.FloatRange):
+    """click's own lets `nan` through, since it is beyond neither end."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number: float = super().convert(value, param, ctx)
+        if number != number:
+            self.fail("nan is not a number.", param, ctx)
+        return number
 
 
 def examples(*lines: str) -> str:
@@ -70,6 +80,8 @@ def shell_text(words: tuple[str, ...]) -> str:
     """One word is shell text, unless it names a file. From a folder inside the harness, the command runs there."""
     import shlex
 
+    if not words[0].strip():
+        raise click.UsageError("The command is empty. If a shell variable was to hold it, check that it is set.")
     root = find_root()
     inside = "." if given_folder() else os.path.relpath(os.getcwd(), root)
     is_text = len(words) == 1 and not os.path.isfile(root / inside / words[0])

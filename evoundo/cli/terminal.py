@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from evoundo.model.errors import EvoUndoError
+from evoundo.model.errors import EvoUndoError, InputError
 from evoundo.model.secrets import Secrets
 
 Part = str | tuple[str, str]  # text, or text with a rich style
@@ -67,7 +68,9 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
 
 def report_error(error: Exception) -> int:
     """Prints the cause and the way on, and returns the exit status."""
-    if isinstance(error, OSError):
+    if isinstance(error, FileNotFoundError) and _working_folder_is_gone():
+        error = InputError("The current folder has been deleted.", "`cd` to one that exists, and try again.")
+    elif isinstance(error, OSError):
         where = f": {error.filename}" if error.filename else ""
         error = EvoUndoError(f"{error.strerror or error}{where}.", "Put that right and run the command again.")
     elif not isinstance(error, EvoUndoError):
@@ -78,3 +81,11 @@ def report_error(error: Exception) -> int:
     if error.hint:
         say(secrets.mask(error.hint), err=True)
     return error.exit_status
+
+
+def _working_folder_is_gone() -> bool:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return True
+    return False

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from driver import run_evoundo
+from driver import EVOUNDO, run_evoundo
 
 from evoundo.cli.main import COMMANDS, cli
 
@@ -31,12 +31,42 @@ def test_help_imports_nothing_heavy():
         (["propose", "--file", "a.md"], "not valid JSON"),
         (["propose", "--patch", "a.md"], "diff"),
         (["blame", "../a.md"], "not a path inside"),
+        (["help", "undo"], "evoundo COMMAND --help"),
+        (["status", "-C", "."], "evoundo -C DIR status"),
+        (["propose", "--", ""], "is empty"),
+        (["wrap", "--", " "], "is empty"),
+        (["watch", "--settle", "nan"], "not a number"),
     ],
 )
 def test_a_mistake_gets_status_2_and_its_cause(harness, args, hint):
     harness.guard({"a.md": "one\n"})
     done = run_evoundo(*args, cwd=harness.root)
     assert (done.returncode, done.stdout) == (2, "") and hint in done.stderr
+
+
+@pytest.mark.parametrize(
+    "script, status, said",
+    [
+        ('"$@" propose touch b.md <&- >&- 2>&- && ls b.md >&2', 0, "b.md"),
+        ('"$@" propose --patch - <&-', 2, "not a unified diff"),
+        ('"$@" suite | head -1', 0, ""),
+        ('"$@" --help > /dev/full', 3, "No space left"),
+        ('mkdir gone && cd gone && rmdir ../gone && "$@" status', 2, "has been deleted"),
+    ],
+)
+def test_a_missing_stream_or_folder_is_no_crash(harness, script, status, said):
+    harness.guard({})
+    done = subprocess.run(["sh", "-c", script, "sh", *EVOUNDO], cwd=harness.root, capture_output=True, text=True)
+    assert done.returncode == status and said in done.stderr
+    assert "Traceback" not in done.stderr and "This is a bug" not in done.stderr
+
+
+@pytest.mark.parametrize("args", [[], ["propose"], ["report"]])
+def test_help_fits_a_narrow_terminal(args):
+    shown = run_evoundo(*args, "--help", env=os.environ | {"COLUMNS": "40"}).stdout
+    # An example, or an option with its choices, is one piece.
+    lines = [line for line in shown.partition("Example")[0].splitlines() if "|" not in line]
+    assert max(map(len, lines)) <= 40
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])

@@ -30,4 +30,5 @@ def command(places: tuple[str, ...], count: int | None, as_json: bool) -> None:
         else:
             print_entry(entry, f"  (undone by {undone[entry.id]})" if entry.id in undone else "")
     if not (shown or as_json):
-        say("No entry touched that." if entries else "The journal is empty.", err=True)
+        nothing = "No entry touched that. An address starts at the top of the harness."
+        say(nothing if entries else "The journal is empty.", err=True)

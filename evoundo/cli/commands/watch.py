@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evoundo.cli.options import as_json, examples, open_harness
+from evoundo.cli.options import NumberRange, as_json, examples, open_harness
 
 if TYPE_CHECKING:
     from evoundo.guard.watch import Seen
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @click.option("--undo-broken", is_flag=True, help="Take back a change that breaks a file's syntax or a check.")
 @click.option(
     "--settle",
-    type=click.FloatRange(0, 60),
+    type=NumberRange(0, 60),
     default=1.0,
     metavar="SECONDS",
     show_default=True,
