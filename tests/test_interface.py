@@ -33,7 +33,7 @@ FIELDS = {
     verdict.Score: "probe before after",
     verdict.Undone: "id outcome undoes effects conflicts warnings diff",
     change.Obstacle: "address reason before after now by",
-    entry.Entry: "id kind time decision message effects undoes resolves",
+    entry.Entry: "id kind time decision message effects undoes resolves erased",
 }
 
 
