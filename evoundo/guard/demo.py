@@ -67,7 +67,7 @@ def scenes() -> Generator[Scene, None, None]:
             (root / name).write_bytes(data)
         guard, ids = Guard.init(root), []
         for caption, decision, proposal in _PROPOSALS:
-            verdict = guard.propose(**proposal, seed=0)
+            verdict = guard.propose(**proposal)
             yield Scene(caption, verdict)
             if verdict.decision != decision:
                 raise MachineError(

@@ -175,7 +175,7 @@ def _remnant(entry: Entry, forgetting: bool, secrets: Secrets) -> Entry:
     """The journal still says who changed which files when. Commands, findings and places in files may quote content."""
     message = "(forgotten)" if forgetting else secrets.mask(entry.message)
     effects = dict.fromkeys(
-        Effect(journal.file_of(effect.address), "modified") if "#" in effect.address else effect
+        Effect(journal.file_address(effect.address), "modified") if "#" in effect.address else effect
         for effect in entry.effects
     )
     decision = "rejected" if entry.decision == "held" else entry.decision

@@ -47,6 +47,6 @@ def touches(entry: Entry, place: str) -> bool:
     return entry.decision == "accepted" and any(address.overlap(own, place) for own in addresses(entry))
 
 
-def file_of(place: str) -> str:
+def file_address(place: str) -> str:
     """The address of the file that holds a place."""
     return place.partition("#")[0]

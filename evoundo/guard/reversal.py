@@ -151,7 +151,7 @@ class Reversal:
         Addresses shift as lists grow and files move, so the undo is tried just before and just after each suspect.
         The journal has no past rows of a database; there, and where that trial names nobody, the address decides.
         """
-        files = {journal.file_of(place) for place in (obstacle.address, *journal.addresses(entry))}
+        files = {journal.file_address(place) for place in (obstacle.address, *journal.addresses(entry))}
         standing = {suspect.id for suspect in self._standing}
         near = [
             suspect

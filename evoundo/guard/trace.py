@@ -33,7 +33,7 @@ def blame(harness: Harness, place: str) -> Iterator[Blame]:
     state, found = harness.look().state, False
     secrets = harness.past_secrets(state)
     for entry in harness.store.entries():
-        if not journal.touches(entry, journal.file_of(place)):
+        if not journal.touches(entry, journal.file_address(place)):
             continue
         # Of an erased entry only the addresses are left.
         change = Change(State(), State()) if entry.erased else harness.store.load(entry.id).change

@@ -65,8 +65,6 @@ class Watcher:
                 yield None
             if changes or tick == 0:
                 first, latest = first or now, now
-            elif not (first and latest):
-                continue
             if first and latest and (now - latest >= self._settle or now - first >= _LONGEST_WAIT):
                 first = latest = None
                 yield from self._catch_up()

@@ -129,7 +129,7 @@ class _Noise:
     def explains(self, mismatch: Mismatch) -> bool:
         for spot in self._spots:
             # A line with a clock in it excuses that line, not a longer stretch that starts there.
-            same_lines = spot.line == mismatch.line and (_one_line(mismatch) or not _one_line(spot))
+            same_lines = spot.line == mismatch.line and (_is_one_line(mismatch) or not _is_one_line(spot))
             if address.within(mismatch.address, spot.address) and (spot.line is None or same_lines):
                 return True
         # A random name: the thing stands on one side only, and the controls differ by such names in the same holder.
@@ -138,7 +138,7 @@ class _Noise:
         return mismatch.expected is None and any(_holder(spot.address) == holder for spot in named)
 
 
-def _one_line(mismatch: Mismatch) -> bool:
+def _is_one_line(mismatch: Mismatch) -> bool:
     return all(text is not None and "\n" not in text for text in (mismatch.expected, mismatch.actual))
 
 
