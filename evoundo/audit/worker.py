@@ -74,7 +74,7 @@ class Worker:
             if not self._closed and not self._process:
                 # -P: the current folder may be a harness, whose json.py must not be imported. With a session of its
                 # own, the worker leaves Ctrl-C to its parent.
-                command = [sys.executable, "-P", "-m", __name__]
+                command = [sys.executable, "-P", "-X", "utf8", "-m", __name__]
                 pipe = subprocess.PIPE
                 self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
             return None if self._closed else self._process

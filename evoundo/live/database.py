@@ -29,7 +29,7 @@ class _Child:
     def __init__(self, job: str, live: Path, *files: str) -> None:
         self._live, self._verb = live, "read" if job == "image" else "write"
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-S", _CHILD, job, live.absolute(), str(BUSY_SECONDS), *files],
+            [sys.executable, "-P", "-S", "-X", "utf8", _CHILD, job, live.absolute(), str(BUSY_SECONDS), *files],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, "PYTHONPATH": os.pathsep.join([str(_CHILD.parents[2]), *filter(None, sys.path)])},

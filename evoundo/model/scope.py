@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 
 from evoundo.model import address
@@ -74,3 +75,5 @@ def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
         ).match_file
     except ValueError as error:
         raise InputError(f"{POLICY_FILE} has a bad pattern: {error}", "Patterns follow gitignore syntax.") from None
+    except re.error as error:
+        raise InputError(f"{POLICY_FILE} has a bad pattern: {error.msg}", "A range goes upwards: [a-z].") from None

@@ -61,6 +61,26 @@ def test_a_missing_stream_or_folder_is_no_crash(harness, script, status, said):
     assert "Traceback" not in done.stderr and "This is a bug" not in done.stderr
 
 
+@pytest.mark.parametrize("pattern", ["!", "[z-a]"])
+def test_a_bad_pattern_is_a_mistake_in_the_policy(harness, pattern):
+    harness.guard({})
+    harness.write({"evoundo.toml": f'[harness]\nignore = ["{pattern}"]\n'})
+    done = harness.cli("status")
+    assert done.returncode == 2 and "bad pattern" in done.stderr
+
+
+def test_a_locale_that_is_not_utf8_changes_no_name(harness):
+    harness.guard({"né.md": "one\n"})
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    verdict = json.loads(harness.cli("propose", "--json", "--", "mv né.md café.md", env=env).stdout)
+    assert verdict["effects"] == [{"address": "café.md", "change": "moved", "source": "né.md"}]
+    assert harness.cli("undo", verdict["id"], env=env).returncode == 0
+    assert list(harness.tree()) == ["né.md"]
+    record = json.dumps({"before": {"é": "a"}, "run": "echo b > é"})
+    audit = harness.cli("audit", "-", "--states", "2", "--json", input=record, env=env)
+    assert json.loads(audit.stdout)["recoverability"] == "recoverable"
+
+
 @pytest.mark.parametrize("args", [[], ["propose"], ["report"]])
 def test_help_fits_a_narrow_terminal(args):
     shown = run_evoundo(*args, "--help", env=os.environ | {"COLUMNS": "40"}).stdout
