@@ -41,7 +41,7 @@ def _faults(path: str) -> Iterator[Fault]:
 
 
 def _faults_inside(path: str, db: sqlite3.Connection) -> Iterator[Fault]:
-    questions = [(path, "SELECT * FROM pragma_integrity_check(10) WHERE integrity_check != 'ok'")]
+    questions = [(path, "SELECT * FROM pragma_integrity_check WHERE integrity_check != 'ok' LIMIT 10")]
     for kind, name, sql in db.execute("SELECT type, name, coalesce(sql, '') FROM sqlite_master").fetchall():
         table, text = '"{}"'.format(name.replace('"', '""')), "'{}'".format(name.replace("'", "''"))
         if kind == "view":
