@@ -16,7 +16,7 @@ from evoundo.model.errors import InputError, MachineError
 from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
 from evoundo.model.scope import Scope
 from evoundo.model.secrets import MAX_FILE, Secrets
-from evoundo.model.state import Database, File, State
+from evoundo.model.state import File, State, is_marker
 from evoundo.sandbox import Sandbox, open_sandbox
 from evoundo.store.records import inodes_of
 
@@ -110,5 +110,5 @@ def read_policy(root: Path) -> Policy:
 
 def with_rows(scan: Scan, state: State, paths: Iterable[str]) -> State:
     """`state` with an image of each live database among `paths`."""
-    unread = [path for path in paths if isinstance(inode := state.get(path), Database) and inode.content is None]
+    unread = [path for path in paths if is_marker(state.get(path))]
     return state.edit({path: scan.read_database(path) for path in unread})

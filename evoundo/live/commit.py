@@ -14,7 +14,7 @@ from evoundo.model.change import Change, Obstacle
 from evoundo.model.content import Content
 from evoundo.model.errors import Conflict, MachineError
 from evoundo.model.policy import POLICY_FILE
-from evoundo.model.state import Database, Folder, Inode, parents
+from evoundo.model.state import Database, Folder, Inode, is_marker, parents
 from evoundo.store import Store, Stored
 from evoundo.store.page import write_delta, write_page
 
@@ -57,11 +57,11 @@ def _with_images(scan: Scan, change: Change) -> Change:
     before, after = {}, {}
     for path in change.paths:
         old, new = change.before.get(path), change.after.get(path)
-        if isinstance(old, Database) and isinstance(new, Database) and new.content is None:
+        if isinstance(old, Database) and is_marker(new):
             before[path] = replace(old, content=None)
-        elif isinstance(old, Database) and old.content is None and isinstance(scan.state.get(path), Database):
+        elif is_marker(old) and isinstance(scan.state.get(path), Database):
             before[path] = replace(old, content=scan.read_database(path).content)
-        elif isinstance(new, Database) and new.content is None:
+        elif is_marker(new):
             after[path] = scan.read_database(path)
     return Change(change.before.edit(before), change.after.edit(after)) if before or after else change
 

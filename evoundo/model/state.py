@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from evoundo.model.content import Content
 
@@ -35,6 +36,11 @@ class Database:
 
 
 Inode = File | Link | Folder | Database
+
+
+def is_marker(inode: Inode | None) -> TypeGuard[Database]:
+    """Whether this stands for a live database whose rows nobody has read."""
+    return isinstance(inode, Database) and inode.content is None
 
 
 def file_of(data: bytes, like: Inode | None = None) -> File | Database:

@@ -9,12 +9,11 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeGuard
 
 from evoundo.model.content import Content
 from evoundo.model.run import Ground
 from evoundo.model.scope import SIDECARS, Scope, is_noise
-from evoundo.model.state import SQLITE_HEADER, Database, File, Folder, Inode, Link, State
+from evoundo.model.state import SQLITE_HEADER, Database, File, Folder, Inode, Link, State, is_marker
 
 Changes = Mapping[str, os.stat_result | None]  # paths that may differ, and what stands at each now
 Untracked = dict[str, Inode | None]
@@ -35,10 +34,6 @@ def read_state(folder: Path | str, like: State, scope: Scope) -> tuple[State, Un
     """What the folder holds, as an edit of `like`, which has an image for each database; and its untracked files."""
     found = dict(walk(str(folder)))
     return read_changes(str(folder), {**dict.fromkeys(like), **found}, like, scope)
-
-
-def is_marker(inode: Inode | None) -> TypeGuard[Database]:
-    return isinstance(inode, Database) and inode.content is None
 
 
 def write_inodes(inodes: Mapping[str, Inode], folder: str, ground: Ground | None, *, share: bool = False) -> None:

@@ -13,8 +13,8 @@ from contextlib import suppress
 from evoundo.model.errors import MachineError
 from evoundo.model.run import Ground
 from evoundo.model.scope import SIDECARS, Scope
-from evoundo.model.state import Database, Folder, Inode, State
-from evoundo.sandbox.folders import Changes, is_database, is_marker
+from evoundo.model.state import Database, Folder, Inode, State, is_marker
+from evoundo.sandbox.folders import Changes, is_database
 from evoundo.sandbox.views import Pins, View
 
 
