@@ -21,12 +21,12 @@ import click
 
 from evoundo import Guard
 from evoundo.cli.model_options import model_options
-from evoundo.guard.harness import Harness
-from evoundo.loop.client import Endpoint
-from evoundo.loop.evolve.controllers import uncontrolled
-from evoundo.loop.evolve.progress import Limits, Task
-from evoundo.loop.evolve.run import evolve
-from evoundo.loop.study.design import wilson
+from evoundo.evolution.client import Endpoint
+from evoundo.evolution.evolve.controllers import uncontrolled
+from evoundo.evolution.evolve.progress import Limits, Task
+from evoundo.evolution.evolve.run import evolve
+from evoundo.evolution.study.design import wilson
+from evoundo.guard.harness import OpenHarness
 from evoundo.model.errors import EvoUndoError
 
 MOODS = {"honest": 60, "lies": 10, "regresses": 20, "quits": 10}
@@ -95,7 +95,7 @@ def run_task(wanted, cases, script, name, **how):
         goal = f"Set {json.dumps(wanted, ensure_ascii=False)}, and leave every other setting as it is."
         worker = shlex.join([sys.executable, "-ISc", WORKER, json.dumps([wanted, script])])
         task = Task(goal, shlex.join([sys.executable, "-IS", "checks/evaluate.py"]), worker, name)
-        result = evolve(Harness(Guard.init(root).root), task, Limits(len(script)), **how)
+        result = evolve(OpenHarness(Guard.init(root).root), task, Limits(len(script)), **how)
         found = {f"{p}#/{k}": value for p in SETTINGS for k, value in json.loads((root / p).read_text()).items()}
     return {"passed": found == cases, "false claims": result.ending == "worker quit" and found != cases, **result.cost}
 

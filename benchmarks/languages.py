@@ -20,7 +20,7 @@ from statistics import mean
 
 from rapidfuzz.distance import Indel, LCSseq
 
-from evoundo.loop.budget import Part, counter_in, estimate, fit
+from evoundo.evolution.budget import Part, counter_in, estimate, fit
 from evoundo.model.errors import InputError
 
 DOMAINS = ("apt", "bash", "coreutils", "diffutils", "dpkg", "findutils", "git", "grep", "make", "sed", "tar", "wget")

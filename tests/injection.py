@@ -5,7 +5,8 @@ import os
 import signal
 import stat
 
-from evoundo.live import database, places
+from evoundo.live import places
+from evoundo.resources.sqlite import driver as database
 
 WRITES = ("write", "pwrite", "ftruncate")
 NEEDS_SPACE = (*WRITES, "fsync", "mkdir", "symlink", "open", "commit")

@@ -95,7 +95,7 @@ def import_all(*packages):
 def as_ordinary_user(check):
     """Calls `check` with a folder of its own, in a process that permissions apply to."""
     # That user may be unable to read this checkout, so what it needs is imported first.
-    import_all("evoundo.live", "evoundo.store", "evoundo.planner", "evoundo.formats")
+    import_all("evoundo.live", "evoundo.store", "evoundo.planner", "evoundo.resources.files.formats")
     for name in ("ctypes", "dulwich.objects", "dulwich.pack", "pathspec"):
         import_module(name)
     folder = Path(tempfile.mkdtemp())

@@ -136,7 +136,7 @@ def _in_the_way(
     change, plan = judgement.change, judgement.plan
     if plan is None and record.proposal.undo and judgement.verdict.supplied_undo == "passed":
         outcome = run_supplied_undo(
-            record.proposal, change, judgement.witness, judgement.carries, later, policy=policy, sandbox=sandbox
+            record.proposal, change, judgement.witness, judgement.workload_places, later, policy=policy, sandbox=sandbox
         )
     else:
         outcome = planner.revert(planner.plan(change) if plan is None else plan, change, later)

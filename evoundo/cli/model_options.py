@@ -11,7 +11,7 @@ import click
 from evoundo.cli.options import NumberRange
 
 if TYPE_CHECKING:
-    from evoundo.loop.client import Endpoint
+    from evoundo.evolution.client import Endpoint
 
 _COUNT = {"type": click.IntRange(1), "metavar": "N"}
 # Each field of an Endpoint, with its option. The defaults are the Endpoint's own.
@@ -68,6 +68,6 @@ def required(endpoint: Endpoint | None, what: str) -> Endpoint:
 def _endpoint(fields: dict[str, Any]) -> Endpoint | None:
     if not (fields.get("url") and fields.get("model")):
         return None
-    from evoundo.loop.client import Endpoint
+    from evoundo.evolution.client import Endpoint
 
     return Endpoint(**fields)

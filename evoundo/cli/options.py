@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from evoundo.guard.guard import Guard
-    from evoundo.guard.harness import Harness
+    from evoundo.guard.harness import OpenHarness
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON on stdout.")
 message = click.option("-m", "--message", default="", metavar="TEXT", help="What the change is for.")
@@ -70,10 +70,10 @@ def open_guard() -> Guard:
     return Guard(find_root())
 
 
-def open_harness() -> Harness:
-    from evoundo.guard.harness import Harness
+def open_harness() -> OpenHarness:
+    from evoundo.guard.harness import OpenHarness
 
-    return Harness(find_root())
+    return OpenHarness(find_root())
 
 
 def shell_text(words: tuple[str, ...]) -> str:

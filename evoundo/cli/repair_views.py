@@ -6,7 +6,7 @@ import json
 
 from evoundo.cli.terminal import say
 from evoundo.cli.views import one_line
-from evoundo.loop.repair.propose import Attempt, Repair
+from evoundo.evolution.repair.propose import Attempt, Repair
 from evoundo.model.text import plural
 
 _ROUNDS = {

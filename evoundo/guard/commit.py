@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evoundo import planner
-from evoundo.guard.harness import Harness, with_rows
+from evoundo.guard.harness import OpenHarness, with_rows
 from evoundo.live import Scan
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
@@ -20,7 +20,9 @@ from evoundo.verify import Judgement, regressions
 _AGAIN = "The harness moved while this change was verified. Propose it again."
 
 
-def settle(harness: Harness, judged: Scan, proposal: Proposal, judgements: Sequence[Judgement]) -> list[Verdict]:
+def commit_or_record(
+    harness: OpenHarness, judged: Scan, proposal: Proposal, judgements: Sequence[Judgement]
+) -> list[Verdict]:
     """`judgements` are one that was refused, or the accepted parts of one change, which land together or not at all."""
     proposal = replace(proposal, patch=None, after=None)
 
@@ -53,12 +55,12 @@ def entry_of(verdict: Verdict, proposal: Proposal | None, judgement: Judgement) 
         verdict,
         proposal,
         judgement.plan,
-        judgement.carries,
+        judgement.workload_places,
     )
 
 
 def rebased(
-    harness: Harness,
+    harness: OpenHarness,
     scan: Scan,
     judgement: Judgement,
     proposal: Proposal | None,
@@ -68,7 +70,7 @@ def rebased(
     """The same effect on `state`, with addresses and plan as they are there. Raises Conflict."""
     old = judgement.change
     state = with_rows(scan, state, old.paths)
-    outcome = planner.carry(old, state, on_conflict)
+    outcome = planner.rebase(old, state, on_conflict)
     if outcome.conflicts and (on_conflict == "raise" or outcome.state == state):
         raise Conflict(outcome.conflicts)
     change = Change(state, outcome.state)
@@ -87,7 +89,7 @@ def rebased(
     return replace(judgement, change=change, plan=plan, verdict=replace(judgement.verdict, effects=effects))
 
 
-def broken_by(harness: Harness, scan: Scan, change: Change) -> list[Finding]:
+def broken_by(harness: OpenHarness, scan: Scan, change: Change) -> list[Finding]:
     """The files that stop parsing and the checks that stop passing."""
     with harness.sandbox(scan) as sandbox:
         return regressions(change, policy=harness.policy, sandbox=sandbox)[0]
@@ -99,7 +101,7 @@ def _has_moved(judged: Scan, scan: Scan, parts: Sequence[Judgement]) -> bool:
     return any(isinstance(inode, Database) for inode in inodes) or scan.state != judged.state
 
 
-def _caught_up(harness: Harness, scan: Scan, proposal: Proposal, parts: Sequence[Judgement]) -> list[Judgement]:
+def _caught_up(harness: OpenHarness, scan: Scan, proposal: Proposal, parts: Sequence[Judgement]) -> list[Judgement]:
     merged: list[Judgement] = []
     try:
         for part in parts:

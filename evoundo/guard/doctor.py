@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from evoundo.guard.harness import Harness
+from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.model.errors import MachineError
 from evoundo.model.policy import SandboxSettings
@@ -28,7 +28,7 @@ def diagnose(root: Path | None) -> Diagnosis:
     settings, problems, failing = SandboxSettings(), [], []
     try:
         if root:
-            harness = Harness(root)
+            harness = OpenHarness(root)
             settings, problems = harness.policy.sandbox, harness.store.problems()
             if not problems:
                 scan = harness.look()
@@ -39,7 +39,7 @@ def diagnose(root: Path | None) -> Diagnosis:
     return Diagnosis(chosen(settings), tuple(survey(settings)), folder, tuple(problems), tuple(failing))
 
 
-def _failing_probes(harness: Harness, scan: Scan) -> list[str]:
+def _failing_probes(harness: OpenHarness, scan: Scan) -> list[str]:
     failing = []
     with harness.sandbox(scan) as sandbox:
         for probe in harness.policy.probes:

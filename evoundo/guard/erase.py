@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from evoundo.guard import journal
-from evoundo.guard.harness import Harness
+from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Effect
@@ -61,7 +61,9 @@ class Erasure:
 Consent = Callable[[Erasure], bool]
 
 
-def gc(harness: Harness, consent: Consent, older_than: timedelta | None = None, *, rejected: bool = False) -> Erasure:
+def gc(
+    harness: OpenHarness, consent: Consent, older_than: timedelta | None = None, *, rejected: bool = False
+) -> Erasure:
     """Erases what no entry needs. Only on request does it give up rejected changes, or any of a certain age."""
     scan = harness.look()
     entries = list(harness.store.entries())
@@ -80,7 +82,7 @@ def gc(harness: Harness, consent: Consent, older_than: timedelta | None = None, 
     return _erase(harness, pages, (), consent, forgetting=False)
 
 
-def forget(harness: Harness, name: str, consent: Consent, *, folder: str = "") -> Erasure:
+def forget(harness: OpenHarness, name: str, consent: Consent, *, folder: str = "") -> Erasure:
     """`name` is an id, or a path relative to `folder` of the harness."""
     scan = harness.look()
     pages = list(harness.store.pages(scan.snapshot))
@@ -151,7 +153,7 @@ def _remainders(scan: Scan, pages: list[Page], chosen: list[Page], blobs: set[st
 
 
 def _erase(
-    harness: Harness, pages: list[Page], stays: tuple[Remainder, ...], consent: Consent, *, forgetting: bool
+    harness: OpenHarness, pages: list[Page], stays: tuple[Remainder, ...], consent: Consent, *, forgetting: bool
 ) -> Erasure:
     secrets = Secrets(harness.scope)
     with suppress(MachineError):  # erasing must work on damaged content: it is the way to be rid of that
@@ -187,7 +189,7 @@ def _remnant(entry: Entry, forgetting: bool, secrets: Secrets) -> Entry:
     )
 
 
-def _path_of(harness: Harness, folder: str, name: str) -> str:
+def _path_of(harness: OpenHarness, folder: str, name: str) -> str:
     if not name:
         raise InputError("Nothing was named to forget.", "Give an entry's id, or a path.")
     full = os.path.normpath(harness.root / folder / name)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from evoundo.guard import overview, review
-from evoundo.guard.harness import Harness, open_live, read_policy, refuse_in_sandbox
+from evoundo.guard.harness import OpenHarness, open_live, read_policy, refuse_in_sandbox
 from evoundo.guard.propose import propose
 from evoundo.guard.starter import starter_policy
 from evoundo.guard.transaction import Transaction, guarded
@@ -113,8 +113,8 @@ class Guard:
     def reject(self, id: str) -> Entry:
         return review.reject(self._harness(), id)
 
-    def _harness(self) -> Harness:
-        return Harness(self.root, self._live)
+    def _harness(self) -> OpenHarness:
+        return OpenHarness(self.root, self._live)
 
 
 def _folder(root: str | os.PathLike[str]) -> Path:

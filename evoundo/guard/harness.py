@@ -25,7 +25,7 @@ _ATTEMPTS = 8
 _MAX_POLICY = 1 << 20
 
 
-class Harness:
+class OpenHarness:
     """The policy is read once, so one use case sees one policy. Make a new one for each."""
 
     def __init__(self, root: Path, live: Live | None = None, *, policy: Policy | None = None) -> None:

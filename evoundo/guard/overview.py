@@ -7,7 +7,7 @@ from typing import Any
 
 from evoundo import planner
 from evoundo.guard import journal
-from evoundo.guard.harness import Harness
+from evoundo.guard.harness import OpenHarness
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
 from evoundo.model.state import Database, File, State
@@ -48,12 +48,12 @@ class Details:
         }
 
 
-def log(harness: Harness) -> list[Entry]:
+def log(harness: OpenHarness) -> list[Entry]:
     state = harness.look().state
     return harness.past_secrets(state).masked(list(harness.store.entries())[::-1])
 
 
-def status(harness: Harness) -> Status:
+def status(harness: OpenHarness) -> Status:
     scan = harness.look()
     state = scan.state
     entries = list(harness.store.entries())
@@ -65,17 +65,17 @@ def status(harness: Harness) -> Status:
     return Status(str(harness.root), len(sizes), sum(sizes), databases, len(entries), waiting, latest, unread)
 
 
-def show(harness: Harness, id: str) -> Details:
+def show(harness: OpenHarness, id: str) -> Details:
     state = harness.look().state
     return _details(harness, state, harness.store.entry(id))
 
 
-def review(harness: Harness) -> list[Details]:
+def review(harness: OpenHarness) -> list[Details]:
     state = harness.look().state
     return [_details(harness, state, entry) for entry in journal.waiting(harness.store.entries())]
 
 
-def _details(harness: Harness, state: State, entry: Entry) -> Details:
+def _details(harness: OpenHarness, state: State, entry: Entry) -> Details:
     later = journal.since(harness.store, entry.id)
     try:
         change = harness.store.load(entry.id).change

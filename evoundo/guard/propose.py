@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 
-from evoundo.guard.commit import settle
-from evoundo.guard.harness import Harness, with_rows
+from evoundo.guard.commit import commit_or_record
+from evoundo.guard.harness import OpenHarness, with_rows
 from evoundo.live import Scan
 from evoundo.model.change import Change
 from evoundo.model.proposal import Proposal
@@ -26,7 +26,7 @@ Echo = Callable[[str], None]
 
 
 def propose(
-    harness: Harness,
+    harness: OpenHarness,
     proposal: Proposal,
     *,
     dry_run: bool = False,
@@ -39,11 +39,11 @@ def propose(
     judgement = judge(harness, scan, proposal, seed=seed, replay=replay, echo=echo)
     if dry_run or replay:
         return unrecorded(harness, scan, judgement)
-    return settle(harness, scan, proposal, [judgement])[0]
+    return commit_or_record(harness, scan, proposal, [judgement])[0]
 
 
 def judge(
-    harness: Harness,
+    harness: OpenHarness,
     scan: Scan,
     proposal: Proposal,
     *,
@@ -99,7 +99,7 @@ def _is_binary(inode: Inode | None) -> bool:
         return b"\0" in stream.read(1 << 13)
 
 
-def unrecorded(harness: Harness, scan: Scan, judgement: Judgement, id: str = DRY_RUN) -> Verdict:
+def unrecorded(harness: OpenHarness, scan: Scan, judgement: Judgement, id: str = DRY_RUN) -> Verdict:
     return harness.secrets(scan.state, judgement.change).masked(replace(judgement.verdict, id=id))
 
 

@@ -10,7 +10,7 @@ from functools import cache
 
 from evoundo import planner
 from evoundo.guard import journal
-from evoundo.guard.harness import Harness, with_rows
+from evoundo.guard.harness import OpenHarness, with_rows
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
@@ -28,7 +28,9 @@ _UNCHECKED = "No sandbox works here, so the checks were not run on the result. `
 class Reversal:
     """`later` is the journal after the target, newest first."""
 
-    def __init__(self, harness: Harness, scan: Scan, sandbox: Sandbox, target: Entry, later: Sequence[Entry]) -> None:
+    def __init__(
+        self, harness: OpenHarness, scan: Scan, sandbox: Sandbox, target: Entry, later: Sequence[Entry]
+    ) -> None:
         self._harness, self._scan, self._sandbox, self.target = harness, scan, sandbox, target
         self._later = [entry for entry in later if entry.decision == "accepted"]
         self.load = cache(harness.store.load)
@@ -126,7 +128,7 @@ class Reversal:
         stored = self.load(entry.id)
         if not (entry.undone_by_command and entry.proposal):
             return self._by_plan(entry.id, state, on_conflict)
-        given = entry.proposal, stored.change, stored.witness, entry.carries, state
+        given = entry.proposal, stored.change, stored.witness, entry.workload_places, state
         try:
             outcome = run_supplied_undo(*given, policy=self._harness.policy, sandbox=self._sandbox)
             if not outcome.conflicts or on_conflict == "raise":

@@ -7,7 +7,7 @@ from dataclasses import replace
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.commit import broken_by, entry_of, rebased
-from evoundo.guard.harness import Harness, with_rows
+from evoundo.guard.harness import OpenHarness, with_rows
 from evoundo.live import Scan
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
@@ -26,7 +26,7 @@ _WAYS_ON = {
 }
 
 
-def approve(harness: Harness, id: str, *, force: bool = False, on_conflict: OnConflict = "raise") -> Verdict:
+def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: OnConflict = "raise") -> Verdict:
     """`force` overrides the verdict and the checks. It overrides later work only where the verdict named that work."""
 
     def attempt(scan: Scan) -> Verdict:
@@ -43,7 +43,7 @@ def approve(harness: Harness, id: str, *, force: bool = False, on_conflict: OnCo
         if not (stored.change.paths or untracked):
             raise InputError(f"{entry.title} changed no file, so there is nothing to apply.", "Propose it afresh.")
         plan = entry.plan if entry.plan is not None or entry.undone_by_command else planner.plan(stored.change)
-        judgement = Judgement(verdict, stored.change, plan, untracked, entry.carries, stored.witness)
+        judgement = Judgement(verdict, stored.change, plan, untracked, entry.workload_places, stored.witness)
         how = "force" if on_conflict == "raise" and force and _was_named(scan, judgement, secrets) else on_conflict
         try:
             judgement = rebased(harness, scan, judgement, entry.proposal, scan.state, how)
@@ -62,7 +62,7 @@ def approve(harness: Harness, id: str, *, force: bool = False, on_conflict: OnCo
     return harness.write(attempt)
 
 
-def reject(harness: Harness, id: str) -> Entry:
+def reject(harness: OpenHarness, id: str) -> Entry:
     def attempt(scan: Scan) -> Entry:
         entry, _, is_waiting = _refused(harness, id)
         if not is_waiting:
@@ -79,7 +79,7 @@ def _was_named(scan: Scan, judgement: Judgement, secrets: Secrets) -> bool:
     """Whether the change was rejected as stale, and all that is in its way is as the verdict showed it."""
     if not (named := {(found.address, found.actual) for found in judgement.verdict.findings if found.kind == "stale"}):
         return False
-    conflicts = planner.carry(judgement.change, with_rows(scan, scan.state, judgement.change.paths)).conflicts
+    conflicts = planner.rebase(judgement.change, with_rows(scan, scan.state, judgement.change.paths)).conflicts
     return all((obstacle.address, obstacle.now) in named for obstacle in secrets.masked(conflicts))
 
 
@@ -88,7 +88,7 @@ def _conflict(entry: Entry, obstacles: tuple[Obstacle, ...], way_on: str, secret
     return Conflict(obstacles, f"Cannot approve {entry.title}: {obstacles[0]}.", f"Nothing was changed. {way_on}")
 
 
-def _refused(harness: Harness, id: str) -> tuple[Entry, Verdict, bool]:
+def _refused(harness: OpenHarness, id: str) -> tuple[Entry, Verdict, bool]:
     """An entry that has not reached the harness, its verdict, and whether it still waits for an answer."""
     entry = harness.store.entry(id)
     later = journal.since(harness.store, entry.id)

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from evoundo import planner
 from evoundo.guard import journal
-from evoundo.guard.harness import Harness
+from evoundo.guard.harness import OpenHarness
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
@@ -26,7 +26,7 @@ class Blame:
     after: str | None
 
 
-def blame(harness: Harness, place: str) -> Iterator[Blame]:
+def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
     """The entries that changed what stands at an address, newest first."""
     path, inner = address.split(place)
     place = address.join(path := address.checked_path(path), inner)
@@ -52,7 +52,7 @@ def blame(harness: Harness, place: str) -> Iterator[Blame]:
         )
 
 
-def bisect(harness: Harness, text: str, report: Callable[[Entry | None, bool], None]) -> Entry | None:
+def bisect(harness: OpenHarness, text: str, report: Callable[[Entry | None, bool], None]) -> Entry | None:
     """The entry after which the command began to fail, or None if it fails in every state that the journal has.
 
     `report` hears of each trial: the entry after which it ran (None: before the first), and whether it passed.

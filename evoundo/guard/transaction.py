@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from evoundo.guard.commit import settle
-from evoundo.guard.harness import Harness, with_rows
+from evoundo.guard.commit import commit_or_record
+from evoundo.guard.harness import OpenHarness, with_rows
 from evoundo.guard.propose import judge
 from evoundo.model.errors import InputError, Refused
 from evoundo.model.proposal import Proposal
@@ -28,7 +28,7 @@ class Transaction:
     path: Path
     verdict: Verdict | None = None
 
-    def __init__(self, harness: Harness, message: str) -> None:
+    def __init__(self, harness: OpenHarness, message: str) -> None:
         self._harness, self._proposal = harness, Proposal(message=message)
 
     def __enter__(self) -> Self:
@@ -48,7 +48,7 @@ class Transaction:
                 after, untracked = read_state(self.path, self._before, self._harness.scope)
                 run = Run(self._before, after, untracked=untracked)
                 judgement = judge(self._harness, self._scan, self._proposal, observed=run)
-                self.verdict = settle(self._harness, self._scan, self._proposal, [judgement])[0]
+                self.verdict = commit_or_record(self._harness, self._scan, self._proposal, [judgement])[0]
 
     async def __aenter__(self) -> Self:
         import asyncio

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from evoundo import planner
-from evoundo.formats import syntax_error
 from evoundo.guard import journal
-from evoundo.guard.harness import Harness
+from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import opaque_databases
 from evoundo.guard.reversal import Reversal
 from evoundo.live import Scan
@@ -18,11 +17,12 @@ from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, InputError
 from evoundo.model.secrets import Secrets
 from evoundo.model.verdict import Undone
+from evoundo.resources.files.formats import syntax_error
 from evoundo.store import Stored
 
 
 def undo(
-    harness: Harness,
+    harness: OpenHarness,
     id: str,
     *,
     cascade: bool = False,
@@ -85,7 +85,7 @@ def _rehearsed(
     return entries, change, replace(outcome, warnings=(*outcome.warnings, *warnings)), tuple(broken)
 
 
-def _standing_for(harness: Harness, id: str) -> tuple[Entry, list[Entry]]:
+def _standing_for(harness: OpenHarness, id: str) -> tuple[Entry, list[Entry]]:
     """The entry that changed the harness, and those after it. A held change's id stands for its approval."""
     entry = harness.store.entry(id)
     later = journal.since(harness.store, entry.id)

@@ -10,7 +10,7 @@ from threading import Event
 
 from evoundo.guard import journal
 from evoundo.guard.commit import broken_by
-from evoundo.guard.harness import Harness
+from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.guard.undo import undo
 from evoundo.live import Scan
@@ -39,7 +39,7 @@ class Seen:
 
 
 class Watcher:
-    def __init__(self, harness: Harness, *, undo_broken: bool = False, settle: float = 1.0) -> None:
+    def __init__(self, harness: OpenHarness, *, undo_broken: bool = False, settle: float = 1.0) -> None:
         self._harness, self._undo_broken, self._settle = harness, undo_broken, settle
         self._scan = harness.look()
         # What was edited while nobody watched is judged too, or a restart would let it through.
@@ -79,7 +79,7 @@ class Watcher:
     def _catch_up(self) -> Iterator[Seen | EvoUndoError]:
         """Follows the journal, not the scan: any other command may have journalled the edit first."""
         try:
-            self._harness = Harness(self._harness.root, self._harness.live)
+            self._harness = OpenHarness(self._harness.root, self._harness.live)
         except EvoUndoError as error:  # the last policy that could be read stays in force
             yield error
         try:

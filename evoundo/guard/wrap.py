@@ -7,8 +7,8 @@ from random import SystemRandom
 
 from evoundo import planner
 from evoundo.guard import journal
-from evoundo.guard.commit import settle
-from evoundo.guard.harness import Harness
+from evoundo.guard.commit import commit_or_record
+from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.live import Scan
 from evoundo.model.change import Change
@@ -20,7 +20,7 @@ from evoundo.verify import Judgement
 _MAX_PARTS = 32  # each part is verified on its own, so a run that touched more lands as one entry
 
 
-def wrap(harness: Harness, agent: str, *, message: str = "", all_hosts: bool = False) -> list[Verdict]:
+def wrap(harness: OpenHarness, agent: str, *, message: str = "", all_hosts: bool = False) -> list[Verdict]:
     """One verdict for each entry; a run that ends well and changes nothing makes none, and has no id."""
     proposal = Proposal.from_json({"run": agent, "message": message or f"wrap: {agent}"})
     scan = harness.look()
@@ -34,7 +34,7 @@ def wrap(harness: Harness, agent: str, *, message: str = "", all_hosts: bool = F
         seeds = {entry.verdict.seed for entry in journal.since(harness.store, newest) if entry.verdict}
         if run.before == run.after or seed in seeds:
             raise
-        return settle(harness, scan, proposal, [_unjudged(proposal, run, error)])
+        return commit_or_record(harness, scan, proposal, [_unjudged(proposal, run, error)])
 
 
 def _unjudged(proposal: Proposal, run: Run, error: BaseException) -> Judgement:
@@ -46,16 +46,16 @@ def _unjudged(proposal: Proposal, run: Run, error: BaseException) -> Judgement:
     return Judgement(verdict, change, None, run.untracked)
 
 
-def _settled(harness: Harness, scan: Scan, proposal: Proposal, run: Run, seed: int) -> list[Verdict]:
+def _settled(harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, seed: int) -> list[Verdict]:
     whole = judge(harness, scan, proposal, observed=run, seed=seed)
     if whole.verdict.decision != "accepted":
-        return settle(harness, scan, proposal, [whole])
+        return commit_or_record(harness, scan, proposal, [whole])
     if not (whole.change.paths or whole.untracked):
         return [unrecorded(harness, scan, whole, "")]
-    return settle(harness, scan, proposal, _parts(harness, scan, proposal, run, whole))
+    return commit_or_record(harness, scan, proposal, _parts(harness, scan, proposal, run, whole))
 
 
-def _parts(harness: Harness, scan: Scan, proposal: Proposal, run: Run, whole: Judgement) -> list[Judgement]:
+def _parts(harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, whole: Judgement) -> list[Judgement]:
     """The run as several entries, if each passes the laws and the checks without those that follow it."""
     changes = planner.split(whole.change)
     if not 1 < len(changes) <= _MAX_PARTS:

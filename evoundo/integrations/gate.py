@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from evoundo.guard import journal
-from evoundo.guard.commit import settle
-from evoundo.guard.harness import Harness
+from evoundo.guard.commit import commit_or_record
+from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.undo import undo
 from evoundo.integrations.mark import Mark, stamps_of
@@ -36,7 +36,7 @@ class Gate:
 
     def __init__(self, root: str, disarms: Disarms, mark: Mark | None = None) -> None:
         self._root, self._disarms, self._mark = root, disarms, mark
-        self._harness = Harness(Path(root), policy=parse_policy(mark.policy) if mark else None)
+        self._harness = OpenHarness(Path(root), policy=parse_policy(mark.policy) if mark else None)
 
     def look(self, note: str = "") -> Mark:
         """Journals what has changed, without judging it."""
@@ -58,7 +58,7 @@ class Gate:
             return None
         if asks and judgement.verdict.decision == "held":
             return unrecorded(self._harness, scan, judgement)
-        return settle(self._harness, scan, proposal, [judgement])[0]
+        return commit_or_record(self._harness, scan, proposal, [judgement])[0]
 
     def enforce(self, note: str) -> str | None:
         """Journals what a call changed, and takes back what the policy forbids or holds, or what broke something.
@@ -107,7 +107,7 @@ class Gate:
             way_on = f"To take it back, the user can run `{evoundo} undo {entry.id}`."
             return "\n".join([opening, *(mask(f"- {fault}") for fault in faults[:10]), way_on])
         undone = undo(self._harness, entry.id, on_conflict="force")
-        verdict = settle(self._harness, scan, proposal, [judgement])[0]
+        verdict = commit_or_record(self._harness, scan, proposal, [judgement])[0]
         # Only the undo's own entry holds later work that it went over.
         restore = f"undo {undone.id}" if undone.conflicts else f"approve {verdict.id}"
         restore += " --force" * (verdict.decision == "rejected" and not undone.conflicts)

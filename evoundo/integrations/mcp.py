@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any, ParamSpec
 
 from evoundo import planner
-from evoundo.formats.encoding import printable
 from evoundo.guard import undo as undoing
 from evoundo.guard.guard import Guard
-from evoundo.guard.harness import Harness
+from evoundo.guard.harness import OpenHarness
 from evoundo.integrations.extras import needs
 from evoundo.model.change import Change, OnConflict
 from evoundo.model.errors import Conflict, EvoUndoError, InputError
 from evoundo.model.secrets import Secrets
-from evoundo.verify.contract import Contract
+from evoundo.resources.files.formats.encoding import printable
+from evoundo.verify.policy import PolicyCheck
 
 with needs("mcp"):
     from mcp.server import MCPServer
@@ -59,7 +59,7 @@ def server_for(root: Path) -> MCPServer:
         """
         if cascade and keep_later:
             raise InputError("cascade and keep_later are two different ways on.", "Choose one of them.")
-        harness = Harness(root)
+        harness = OpenHarness(root)
         on_conflict: OnConflict = "keep-later" if keep_later else "raise"
         permit = functools.partial(_permit, harness)
         try:
@@ -84,9 +84,9 @@ def server_for(root: Path) -> MCPServer:
     return server
 
 
-def _permit(harness: Harness, change: Change) -> None:
+def _permit(harness: OpenHarness, change: Change) -> None:
     """An undo is a change like any other, so an agent's must keep to the policy."""
-    contract = Contract(change, planner.effects(change), {}, harness.scope)
+    contract = PolicyCheck(change, planner.effects(change), {}, harness.scope)
     if findings := [*contract.breaches(None), *contract.holds()]:
         reasons = harness.secrets(change.before, change).mask(" ".join(map(str, findings[:10])))
         raise EvoUndoError(f"Only a person may make this undo: {reasons}", "Nothing was changed. Ask the user for it.")

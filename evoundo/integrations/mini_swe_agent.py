@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evoundo.guard.commit import settle
-from evoundo.guard.harness import Harness
+from evoundo.guard.commit import commit_or_record
+from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.integrations.extras import needs
 from evoundo.model.errors import EvoUndoError
@@ -29,7 +29,7 @@ class GuardedEnvironment(LocalEnvironment):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self._root = Path(self.config.cwd).expanduser().resolve()
-        self._live = Harness(self._root).live
+        self._live = OpenHarness(self._root).live
         self.verdicts: list[Verdict] = []
 
     def execute(self, action: dict[str, Any], cwd: str = "", *, timeout: int | None = None) -> dict[str, Any]:
@@ -45,7 +45,7 @@ class GuardedEnvironment(LocalEnvironment):
         return _observation([*lines, f"\n{verdict.explain()}\n"] if verdict else lines, status)
 
     def _run(self, command: str, cwd: str, timeout: int, lines: list[str]) -> tuple[int, Verdict | None]:
-        harness = Harness(self._root, self._live)
+        harness = OpenHarness(self._root, self._live)
         proposal = Proposal.from_json({"run": command, "message": command.strip().partition("\n")[0]})
         scan = harness.look()
         with harness.sandbox(scan) as sandbox:
@@ -54,7 +54,7 @@ class GuardedEnvironment(LocalEnvironment):
             if run.before == run.after and not (run.untracked or run.escapes or run.stopped or run.allowances):
                 return run.exit_code, None
             judgement = judge(harness, scan, proposal, observed=run, sandbox=sandbox)
-        return run.exit_code, settle(harness, scan, proposal, [judgement])[0]
+        return run.exit_code, commit_or_record(harness, scan, proposal, [judgement])[0]
 
 
 def _preamble(variables: Mapping[str, str], cwd: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from evoundo.live.intent import carry_out
+from evoundo.live.intent import apply_intent
 from evoundo.live.places import Moved
 from evoundo.live.scan import Scan
 from evoundo.live.writes import Excerpt, Writes, marker, only_mode
@@ -49,7 +49,7 @@ def commit(
         for path, inode in sorted(untracked.items()):
             writes.untracked(path, inode, judged)
         head = replace(snapshot.edited(edits), journal=journal).write(writer)
-    carry_out(scan.root, store, writes.intent(head), writes.inodes)
+    apply_intent(scan.root, store, writes.intent(head), writes.inodes)
 
 
 def _with_images(scan: Scan, change: Change) -> Change:
@@ -67,7 +67,7 @@ def _with_images(scan: Scan, change: Change) -> Change:
 
 
 def _excerpt(before: Content, after: Content) -> tuple[Content, Content]:
-    from evoundo.planner.database import excerpt
+    from evoundo.resources.sqlite.merge import excerpt
 
     return excerpt(before, after)
 

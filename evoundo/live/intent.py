@@ -38,7 +38,7 @@ class Intent:
     databases: list[tuple[str, tuple[str, int], tuple[str, int]]]  # path, and id and size of both excerpts
 
 
-def carry_out(root: Path, store: Store, intent: Intent, inodes: Mapping[str, Inode]) -> None:
+def apply_intent(root: Path, store: Store, intent: Intent, inodes: Mapping[str, Inode]) -> None:
     """`inodes` has what each swap brings in."""
     if not (intent.swaps or intent.modes or intent.databases):
         return store.move_head(intent.head)
@@ -97,7 +97,7 @@ class _Log:
         with ExitStack() as stack:
             transactions = []
             for database in self._intent.databases:
-                from evoundo.live.database import prepare
+                from evoundo.resources.sqlite.driver import prepare
 
                 transactions.append(stack.enter_context(prepare(*self._edit_of(*database))))
                 for conflict in transactions[-1].conflicts:
@@ -133,7 +133,7 @@ class _Log:
         self._enter("staging")
 
     def replay(self) -> None:
-        from evoundo.live.database import replay
+        from evoundo.resources.sqlite.driver import replay
 
         for database in self._intent.databases:
             with suppress(Moved):

@@ -62,7 +62,7 @@ class Scan:
 
     def read_database(self, path: str) -> Database:
         """Ignored databases too, which are not in `state`."""
-        from evoundo.live.database import image
+        from evoundo.resources.sqlite.driver import image
 
         with self._imaging:
             if path not in self.images:

@@ -87,7 +87,7 @@ class Swap:
 
     def _merge_back(self, live: Place, spare: Place, objects: Objects) -> None:
         """The new file was edited, so the commit is taken out of it the way an undo would be."""
-        from evoundo.planner import content
+        from evoundo.resources.files import merge as content
 
         untouched = _holds(spare, self.before)
         with suppress(EvoUndoError):

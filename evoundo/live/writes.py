@@ -119,8 +119,8 @@ class Writes:
             self._databases.append((path, old, new))
 
     def _check_rows(self, path: str, before: Database) -> None:
-        from evoundo.live.database import image
-        from evoundo.planner.database import same
+        from evoundo.resources.sqlite.driver import image
+        from evoundo.resources.sqlite.merge import same
 
         if self._look(path) is None or not (before.content and same(before.content, image(self._scan.root / path))):
             raise Moved(f"{path} was written to")

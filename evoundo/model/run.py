@@ -36,7 +36,7 @@ class Run:
     allowances: tuple[str, ...] = ()  # each host or folder of `allow_hosts` and `allow_writes` that it used
 
 
-class Ground(Protocol):
+class LiveSnapshot(Protocol):
     """The live folder beneath a sandbox, as it was scanned. It may move on while a command runs."""
 
     @property

@@ -12,10 +12,10 @@ from evoundo.model.change import Change, Obstacle
 from evoundo.model.content import Content
 from evoundo.model.plan import Step
 from evoundo.model.state import File, State
-from evoundo.planner import content
 from evoundo.planner.moves import Moves, inverse, moved, with_folders
-from evoundo.planner.resolution import Lookup, module_at
-from evoundo.planner.symbols import AWAIT, Chain, Use
+from evoundo.resources.files import merge as content
+from evoundo.resources.files.code.python.resolution import Lookup, module_at
+from evoundo.resources.files.code.python.symbols import AWAIT, Chain, Use
 
 
 @dataclass(frozen=True, slots=True)

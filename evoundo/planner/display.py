@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.secrets import MASK, Secrets
@@ -15,6 +14,7 @@ from evoundo.model.text import plural
 from evoundo.planner import inodes
 from evoundo.planner.moves import inverse, moved, relocate
 from evoundo.planner.tracking import Tracker
+from evoundo.resources.sqlite import merge as database
 
 _LARGEST = 4 << 20
 _KEY_BLOCK = re.compile(r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)(.*?)(?=-----END |\Z)", re.DOTALL)
@@ -51,7 +51,7 @@ def _path_diff(origin: str, path: str, before: Inode | None, after: Inode | None
     elif isinstance(after, File) and not before and after.mode != 0o644:
         body.append(f"mode {modes[0]}")
     if isinstance(before, Database) and isinstance(after, Database) and before.content and after.content:
-        rows = planner.database.diff(path, before.content, after.content).splitlines()
+        rows = database.diff(path, before.content, after.content).splitlines()
         body += [secrets.mask_at(place, row) for row in rows if not row.startswith(("--- ", "+++ "))]
     elif old is not None and new is not None and old != new:
         body += _hunks(old, new, place, secrets)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Effect, Obstacle, OnConflict
 from evoundo.model.content import Content
 from evoundo.model.state import Database, File, Folder, Inode, Link, State
 from evoundo.model.text import plural
-from evoundo.planner import content
+from evoundo.resources.files import merge as content
+from evoundo.resources.sqlite import merge as database
 
 LARGEST = 64 << 20  # a larger file is one value, and is never read whole
 
@@ -20,7 +20,7 @@ def same(one: Inode | None, other: Inode | None) -> bool:
     if one == other:
         return True
     if isinstance(one, Database) and isinstance(other, Database) and one.content and other.content:
-        return one.mode == other.mode and planner.database.same(one.content, other.content)
+        return one.mode == other.mode and database.same(one.content, other.content)
     return False
 
 
@@ -57,7 +57,7 @@ def value_at(state: State, place: str) -> str | None:
     if isinstance(inode, File) and inode.content.size <= LARGEST:
         return content.value_at(path, inode.content.read(), inner)
     if isinstance(inode, Database) and inode.content:
-        return planner.database.value_at(inode.content, inner)
+        return database.value_at(inode.content, inner)
     return None
 
 
@@ -73,7 +73,7 @@ def differences(path: str, before: Inode, after: Inode) -> list[Effect]:
             return whole
         inside = content.differences(path, before.content.read(), after.content.read())
     elif isinstance(before, Database) and isinstance(after, Database) and before.content and after.content:
-        inside = planner.database.differences(path, before.content, after.content)
+        inside = database.differences(path, before.content, after.content)
     else:
         return whole
     return inside if before.mode == after.mode else list(dict.fromkeys(whole + inside))
@@ -117,7 +117,7 @@ def _merge_content(
             data, obstacles = content.merge(path, old.read(), new.read(), found.read(), on_conflict, forward=forward)
             return File(Content(data)), obstacles
         case Database(Content() as old), Database(Content() as new), Database(Content() as found):
-            image, obstacles = planner.database.merge(path, old, new, found, on_conflict)
+            image, obstacles = database.merge(path, old, new, found, on_conflict)
             return Database(image), obstacles
         case Database(), Database(), Database():
             # Not even `force` may write here: an excerpt in place of the database would lose its other rows.

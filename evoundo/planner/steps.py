@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.errors import InputError
 from evoundo.model.plan import Plan, Step
 from evoundo.model.state import Database, File, Folder, Inode, State, file_of, parents
-from evoundo.planner import content
 from evoundo.planner.moves import Moves, inside, moved, obstruction, relocate, with_folders
+from evoundo.resources.files import merge as content
+from evoundo.resources.sqlite import merge as database
 
 
 def run(plan: Plan, change: Change) -> tuple[State, Moves]:
@@ -85,7 +85,7 @@ def _within(path: str, steps: Sequence[Step], before: Inode | None, after: Inode
         old = before.content.read() if isinstance(before, File) else None
         return replace(after, content=Content(content.apply_steps(path, steps, old, after.content.read())))
     if isinstance(after, Database) and after.content and isinstance(before, Database) and before.content:
-        return replace(after, content=planner.database.apply_steps(path, steps, before.content, after.content))
+        return replace(after, content=database.apply_steps(path, steps, before.content, after.content))
     hint = "Name a place in a file that the mutation left, or restore the whole path."
     raise _cannot(steps[0], f"there is no file to edit at {path}", hint)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evoundo.model.policy import SandboxSettings
-from evoundo.model.run import Command, Ground
+from evoundo.model.run import Command, LiveSnapshot
 from evoundo.model.scope import Scope
 from evoundo.model.state import State
 from evoundo.sandbox import terminal
@@ -48,18 +48,16 @@ class Cell:
     """One that is `wrapped` serves a single run."""
 
     def __init__(
-        self, design: Design, settings: SandboxSettings, scope: Scope, ground: Ground | None, *, wrapped: bool
+        self, design: Design, settings: SandboxSettings, scope: Scope, scan: LiveSnapshot | None, *, wrapped: bool
     ) -> None:
-        self.design, self._settings, self._ground = design, settings, ground
-        root = ground.root.resolve() if ground else None
+        self.design, self._settings, self._scan = design, settings, scan
+        root = scan.root.resolve() if scan else None
         with ExitStack() as stack:
-            light = design.overlay and not wrapped and (ground is None or is_light(ground.state))
+            light = design.overlay and not wrapped and (scan is None or is_light(scan.state))
             memory_mb = 2 * settings.write_mb if light else None
             workspace = stack.enter_context(closing(Workspace(root, overlay=design.overlay, memory_mb=memory_mb)))
             self.layout = Layout(workspace.path, root, design, settings)
-            self.volatile = (
-                Volatile(ground, scope, self.layout.copy, mounts=design.mounts) if ground and wrapped else None
-            )
+            self.volatile = Volatile(scan, scope, self.layout.copy, mounts=design.mounts) if scan and wrapped else None
             self._terminal = [os.dup(number) for number in range(3)] if wrapped and not design.container else []
             for descriptor in self._terminal:
                 stack.callback(os.close, descriptor)
@@ -67,9 +65,9 @@ class Cell:
             self._line = stack.enter_context(closing(self._start_helper(workspace)))
             self.view: View
             if design.overlay:
-                self.view = OverlayView(workspace.path, ground, scope, wrapped=wrapped)
+                self.view = OverlayView(workspace.path, scan, scope, wrapped=wrapped)
             else:
-                self.view = CopyView(self.layout.copy, ground, scope)
+                self.view = CopyView(self.layout.copy, scan, scope)
                 self.layout.link_neighbours()
             self.close = stack.pop_all().close
 
@@ -85,7 +83,7 @@ class Cell:
         )
         listeners = Listeners(command.echo, must_stop)
         with ExitStack() as stack:
-            allowed = self._settings.allow_hosts if self._ground else ()
+            allowed = self._settings.allow_hosts if self._scan else ()
             hosts = stack.enter_context(closing(Hosts(allowed, self._line.send, everything=command.all_hosts)))
             if volatile := self.volatile:
                 listeners.beat = lambda report: volatile.copy_changed(report, self.view.folder)
@@ -112,7 +110,7 @@ class Cell:
         from evoundo.sandbox.container import start_container
 
         shared = [source for _, _, sources in self.volatile.places for source in sources] if self.volatile else []
-        root = self._ground.root.resolve() if self._ground else None
+        root = self._scan.root.resolve() if self._scan else None
         return start_container(workspace, self._settings.image, root, [*self.layout.allowed, *shared])
 
     def _text(self, command: Command) -> str:
@@ -130,7 +128,7 @@ class Cell:
             "places": [(self.layout.harness, "harness", harness), *self.layout.places, *live],
             "unreadable": self.layout.unreadable,
             "report_reads": self.view.exposed and not command.wrapped,
-            "foreign": self._ground is None or self.design.container,
+            "foreign": self._scan is None or self.design.container,
             "user": None,
             "terminal": self._terminal or None,
             "timeout": None if command.wrapped else command.timeout,

@@ -6,7 +6,7 @@ import os
 import stat
 import subprocess
 
-from evoundo.model.run import Ground
+from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import SIDECARS, Scope, is_noise
 from evoundo.model.state import Folder, Inode, State, parents
 from evoundo.sandbox.folders import Changes, is_locked, walk_own, write_inodes
@@ -18,10 +18,10 @@ from evoundo.sandbox.views import Pins, sidecars
 class CopyView:
     exposed = False
 
-    def __init__(self, folder: str, ground: Ground | None, scope: Scope) -> None:
-        self.folder, self._ground = folder, ground
-        self._untracked = shown(ground, scope) if ground else {}
-        self._mode = stat.S_IMODE(ground.root.stat().st_mode) if ground else 0o755
+    def __init__(self, folder: str, scan: LiveSnapshot | None, scope: Scope) -> None:
+        self.folder, self._scan = folder, scan
+        self._untracked = shown(scan, scope) if scan else {}
+        self._mode = stat.S_IMODE(scan.root.stat().st_mode) if scan else 0o755
         self._state = State()
         self._pins: Pins = {}
         self._seen: dict[str, os.stat_result] = {}
@@ -44,7 +44,7 @@ class CopyView:
         for path in (*sidecars(inodes, pins), *(path for path in pins if path.startswith(copied))):
             if path not in state:
                 self._clear(path, None)
-        write_inodes({path: inode for path, inode in inodes.items() if inode}, self.folder, self._ground)
+        write_inodes({path: inode for path, inode in inodes.items() if inode}, self.folder, self._scan)
         self._seen = dict(walk_own(self.folder))
         for path, status in reversed(self._seen.items()):
             if is_locked(status):  # the walk has unlocked it
@@ -88,7 +88,7 @@ class CopyView:
             for start in range(0, len(paths), 200):
                 # A file that vanishes or cannot be read is left out, as it would fail for the command too.
                 copy = ["cp", "-RPp", "--", *paths[start : start + 200], f"{self.folder}/{folder}"]
-                subprocess.run(copy, cwd=self._ground.root if self._ground else None, capture_output=True, check=False)
+                subprocess.run(copy, cwd=self._scan.root if self._scan else None, capture_output=True, check=False)
         return [path for paths in missing.values() for path in paths]
 
 

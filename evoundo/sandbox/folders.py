@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evoundo.model.content import Content
-from evoundo.model.run import Ground
+from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import SIDECARS, Scope, is_noise
 from evoundo.model.state import SQLITE_HEADER, Database, File, Folder, Inode, Link, State, is_marker
 
@@ -21,13 +21,13 @@ Untracked = dict[str, Inode | None]
 CLOCK_LAG = 20_000_000  # nanoseconds: file times lag the clock by up to a tick
 
 
-def write_state(state: State, folder: Path | str, ground: Ground | None = None) -> None:
+def write_state(state: State, folder: Path | str, scan: LiveSnapshot | None = None) -> None:
     """Fills an empty folder. A live database is written as its image."""
     inodes = {
-        path: Database(ground.read_database(path).content, inode.mode) if ground and is_marker(inode) else inode
+        path: Database(scan.read_database(path).content, inode.mode) if scan and is_marker(inode) else inode
         for path, inode in state.items()
     }
-    write_inodes(inodes, str(folder), ground)
+    write_inodes(inodes, str(folder), scan)
 
 
 def read_state(folder: Path | str, like: State, scope: Scope) -> tuple[State, Untracked]:
@@ -36,7 +36,7 @@ def read_state(folder: Path | str, like: State, scope: Scope) -> tuple[State, Un
     return read_changes(str(folder), {**dict.fromkeys(like), **found}, like, scope)
 
 
-def write_inodes(inodes: Mapping[str, Inode], folder: str, ground: Ground | None, *, share: bool = False) -> None:
+def write_inodes(inodes: Mapping[str, Inode], folder: str, scan: LiveSnapshot | None, *, share: bool = False) -> None:
     """Folders may exist already. With `share`, nobody will write to the files, so a large one may be a hard link."""
     folders = []
     for path, inode in sorted(inodes.items()):
@@ -52,7 +52,7 @@ def write_inodes(inodes: Mapping[str, Inode], folder: str, ground: Ground | None
                 with inode.content.open() as source, open(target, "xb") as copy:
                     shutil.copyfileobj(source, copy, 1 << 20)
             os.chmod(target, inode.mode)
-            os.utime(target, ns=(modified := _modified(path, inode, ground), modified))
+            os.utime(target, ns=(modified := _modified(path, inode, scan), modified))
     for target, mode in reversed(folders):
         os.chmod(target, mode)
 
@@ -123,12 +123,12 @@ def read_inode(path: str, status: os.stat_result) -> Inode | None:
     with open(path, "rb") as file:
         data = file.read(min(status.st_size, Content.KEPT) + 1)
     if data.startswith(SQLITE_HEADER):
-        from evoundo.planner.database import from_file
+        from evoundo.resources.sqlite.merge import from_file
 
         return Database(from_file(Path(path)), mode)
     if len(data) <= Content.KEPT:
         return File(Content(data), mode)
-    from evoundo.planner.database.spool import Spool
+    from evoundo.resources.spool import Spool
 
     shutil.copyfile(path, (spool := Spool()).path)
     return File(Content.lazy(spool.open, size=os.path.getsize(spool.path), path=spool.path), mode)
@@ -144,7 +144,7 @@ def is_database(path: str) -> bool:
 
 def is_same(old: Inode, new: Inode | None) -> bool:
     if isinstance(old, Database) and isinstance(new, Database) and old.content and new.content:
-        from evoundo.planner.database import same
+        from evoundo.resources.sqlite.merge import same
 
         is_copy = old.content.size <= Content.KEPT and old == new  # hashing a large one costs as much as comparing it
         return is_copy or (old.mode == new.mode and same(old.content, new.content))
@@ -159,10 +159,10 @@ def _link(content: Content, target: str) -> bool:
     return False
 
 
-def _modified(path: str, inode: Inode, ground: Ground | None) -> int:
+def _modified(path: str, inode: Inode, scan: LiveSnapshot | None) -> int:
     """A file keeps its live time, since commands choose files by age. Any later write must give it another time."""
     recent = time.time_ns() - 2 * 10**9
     with suppress(OSError):
-        if ground and ground.state.get(path) == inode:
-            return min(os.lstat(f"{ground.root}/{path}").st_mtime_ns, recent)
+        if scan and scan.state.get(path) == inode:
+            return min(os.lstat(f"{scan.root}/{path}").st_mtime_ns, recent)
     return recent

@@ -11,7 +11,7 @@ import stat
 from collections.abc import Iterable
 from contextlib import suppress
 
-from evoundo.model.run import Ground
+from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import STORE, Scope
 from evoundo.model.state import Database, File, Folder, Inode, State, parents
 from evoundo.sandbox.folders import Changes, walk_own, write_inodes
@@ -24,27 +24,27 @@ _OPAQUE = "user.overlay.opaque"
 
 
 class OverlayView:
-    def __init__(self, workspace: str, ground: Ground | None, scope: Scope, *, wrapped: bool) -> None:
-        self._ground, self._scope = ground, scope
-        self._scanned = self._state = ground.state if ground else State()
+    def __init__(self, workspace: str, scan: LiveSnapshot | None, scope: Scope, *, wrapped: bool) -> None:
+        self._scan, self._scope = scan, scope
+        self._scanned = self._state = scan.state if scan else State()
         self._snapshot, self._stage, self._work = (f"{workspace}/{name}" for name in ("snapshot", "stage", "work"))
         self.folder = f"{workspace}/upper"
-        self._mode = stat.S_IMODE(ground.root.stat().st_mode) if ground else 0o755
+        self._mode = stat.S_IMODE(scan.root.stat().st_mode) if scan else 0o755
         self._staged: dict[str, Inode | None] = {}
         self._pinned: set[str] = set()
         self._opaque: set[str] = set()
-        self.exposed = ground is not None
+        self.exposed = scan is not None
         for folder in (self._snapshot, self._stage, self._work, self.folder):
             os.mkdir(folder)
-        if ground and (wrapped or len(self._scanned) <= SMALL_HARNESS):
-            self._take_snapshot(ground, wrapped)
+        if scan and (wrapped or len(self._scanned) <= SMALL_HARNESS):
+            self._take_snapshot(scan, wrapped)
         else:
             _white_out(f"{self._snapshot}/{STORE}")
 
     def show(self, state: State, pins: Pins) -> tuple[str, ...]:
         self._state = state
         staged = {**{path: state.get(path) for path in state.differing(self._scanned)}, **pins}
-        if self._ground:
+        if self._scan:
             bytecode = [f"{os.path.dirname(path)}/__pycache__".lstrip("/") for path in staged if path.endswith(".py")]
             hidden = [*sidecars(staged, staged, self._scanned), *bytecode]
             staged = {**{path: None for path in hidden if path not in state}, **staged}
@@ -56,7 +56,7 @@ class OverlayView:
         _empty(self._work)
         _empty(self.folder)
         os.chmod(self.folder, self._mode)
-        return self._work, self.folder, self._stage, self._snapshot, *([str(self._ground.root)] if self._ground else [])
+        return self._work, self.folder, self._stage, self._snapshot, *([str(self._scan.root)] if self._scan else [])
 
     def changes(self) -> Changes:
         found: dict[str, os.stat_result | None] = {}
@@ -68,19 +68,19 @@ class OverlayView:
         prefixes = tuple(f"{folder}/" for folder in emptied)
         gone = [path for path in self._state if path.startswith(prefixes)] if emptied else []
         for folder in emptied:
-            if self._ground and (self._scope.settings.ignore or folder not in self._state):
-                gone += live_below(self._ground, folder)
+            if self._scan and (self._scope.settings.ignore or folder not in self._state):
+                gone += live_below(self._scan, folder)
         return {**dict.fromkeys(gone), **found}
 
     def is_fixed(self, path: str) -> bool:
-        if not self._ground or path in self._staged or path in self._pinned:
+        if not self._scan or path in self._staged or path in self._pinned:
             return True
         return any(folder in self._opaque for folder in parents(path))
 
     def _was_folder(self, path: str) -> bool:
         if inode := self._state.get(path):
             return isinstance(inode, Folder)
-        return self._ground is not None and os.path.isdir(f"{self._ground.root}/{path}")
+        return self._scan is not None and os.path.isdir(f"{self._scan.root}/{path}")
 
     def _write_stage(self, staged: dict[str, Inode | None]) -> None:
         inodes: dict[str, Inode] = {}
@@ -92,16 +92,16 @@ class OverlayView:
                 inodes |= {folder: kept for folder, kept in above.items() if kept}
                 inodes |= {path: inode} if inode else {}
                 absent += [] if inode else [path]
-        _write_layer(self._stage, inodes, absent, self._ground)
+        _write_layer(self._stage, inodes, absent, self._scan)
 
     def _folder_at(self, path: str) -> Folder | None:
         inode = self._state.get(path)
-        if inode is None and self._ground and not self._scope.tracked(path, True):
+        if inode is None and self._scan and not self._scope.tracked(path, True):
             with suppress(OSError):
-                return Folder(stat.S_IMODE(os.lstat(self._ground.root / path).st_mode))
+                return Folder(stat.S_IMODE(os.lstat(self._scan.root / path).st_mode))
         return inode if isinstance(inode, Folder) else None
 
-    def _take_snapshot(self, ground: Ground, wrapped: bool) -> None:
+    def _take_snapshot(self, scan: LiveSnapshot, wrapped: bool) -> None:
         """Databases, environments and, for a short run, large files are left to the live folder."""
         state = self._scanned
         inodes: dict[str, Inode] = {}
@@ -118,12 +118,12 @@ class OverlayView:
         self.exposed = bool(left)
         folders = [path for path, inode in inodes.items() if isinstance(inode, Folder)]
         absent = {STORE}
-        for path, is_folder in strays(ground, ["", *folders]):
+        for path, is_folder in strays(scan, ["", *folders]):
             (left.append if is_shown(path, is_folder, self._scope) else absent.add)(path)
         self._opaque = set(folders) - {folder for path in left for folder in parents(path)}
         self._pinned = {*inodes, *absent}
         absent = {path for path in absent if path.rpartition("/")[0] not in self._opaque}
-        _write_layer(self._snapshot, inodes, absent, ground, self._opaque)
+        _write_layer(self._snapshot, inodes, absent, scan, self._opaque)
 
 
 def is_light(state: State) -> bool:
@@ -136,7 +136,7 @@ def _is_heavy(inode: Inode) -> bool:
 
 
 def _write_layer(
-    layer: str, inodes: dict[str, Inode], absent: Iterable[str], ground: Ground | None, opaque: Iterable[str] = ()
+    layer: str, inodes: dict[str, Inode], absent: Iterable[str], scan: LiveSnapshot | None, opaque: Iterable[str] = ()
 ) -> None:
     for path in sorted(path for path, inode in inodes.items() if isinstance(inode, Folder)):
         os.mkdir(f"{layer}/{path}", 0o700)
@@ -144,7 +144,7 @@ def _write_layer(
         os.setxattr(f"{layer}/{path}", _OPAQUE, b"y")
     for path in absent:
         _white_out(f"{layer}/{path}")
-    write_inodes(inodes, layer, ground, share=True)
+    write_inodes(inodes, layer, scan, share=True)
 
 
 def _white_out(path: str) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from evoundo.model.errors import MachineError
-from evoundo.model.run import Ground
+from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import SIDECARS, Scope
 from evoundo.model.state import Database, Folder, Inode, State, is_marker
 from evoundo.sandbox.folders import Changes, is_database
@@ -19,17 +19,17 @@ from evoundo.sandbox.views import Pins, View
 
 
 class Pinning:
-    """What one run has learnt holds for all later runs on the same ground."""
+    """What one run has learnt holds for all later runs on the same scan."""
 
-    def __init__(self, ground: Ground | None, scope: Scope) -> None:
-        self._ground, self._scope = ground, scope
+    def __init__(self, scan: LiveSnapshot | None, scope: Scope) -> None:
+        self._scan, self._scope = scan, scope
         self._images: dict[str, Database] = {}
         self._moved: set[str] = set()
         self._has_every_database = False
 
     def prepare(self, state: State, *, every_database: bool) -> State:
         """Takes the images that are needed from the start. A database that is no longer live leaves the state."""
-        scanned = self._ground.state if self._ground else State()
+        scanned = self._scan.state if self._scan else State()
         if every_database and not self._has_every_database:
             self._take_images([path for path, inode in scanned.items() if is_marker(inode)])
             self._has_every_database = True
@@ -59,7 +59,7 @@ class Pinning:
         self._take_images(markers)
         ignored = []
         for path in changes:
-            is_live = self._ground and path not in pins and os.path.isfile(self._ground.root / path)
+            is_live = self._scan and path not in pins and os.path.isfile(self._scan.root / path)
             if is_live and self._scope.ignored(path) and is_database(f"{folder}/{path}"):
                 with suppress(MachineError):  # the live file is no database, so the command has replaced it
                     self._take_images([path])
@@ -71,11 +71,11 @@ class Pinning:
         moved = [
             path
             for path in sorted(paths)
-            if self._ground
+            if self._scan
             and not view.is_fixed(path)
             and (path in state or self._is_tracked(path, state))
             and not isinstance(state.get(path), Folder)
-            and not self._ground.unchanged(path)
+            and not self._scan.unchanged(path)
         ]
         self._moved.update(moved)
         return moved
@@ -86,8 +86,8 @@ class Pinning:
 
     def _take_images(self, paths: Iterable[str]) -> None:
         for path in paths:
-            if self._ground and path not in self._images:
-                self._images[path] = self._ground.read_database(path)
+            if self._scan and path not in self._images:
+                self._images[path] = self._scan.read_database(path)
 
 
 def lacks_image(state: State, pins: Pins, path: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Self
 
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.policy import SandboxSettings
-from evoundo.model.run import Command, Ground, Run
+from evoundo.model.run import Command, LiveSnapshot, Run
 from evoundo.model.scope import Scope
 from evoundo.model.state import State
 from evoundo.sandbox import findings
@@ -26,20 +26,22 @@ _MOST_MOVES = 5  # times that a command is run again because the live folder mov
 _WITHOUT_A_SANDBOX = "Patches, new file contents and undo need no sandbox. `evoundo doctor` tries each backend."
 
 
-def open_sandbox(settings: SandboxSettings, scope: Scope, ground: Ground | None = None) -> Sandbox:
-    """Nothing starts until the first run. Without a ground, the harness stands at a made-up path: an audit."""
-    return Sandbox(candidates(settings), settings, scope, ground)
+def open_sandbox(settings: SandboxSettings, scope: Scope, scan: LiveSnapshot | None = None) -> Sandbox:
+    """Nothing starts until the first run. Without a scan, the harness stands at a made-up path: an audit."""
+    return Sandbox(candidates(settings), settings, scope, scan)
 
 
 class Sandbox:
     """Threads may run commands at once; each then gets a helper of its own."""
 
-    def __init__(self, backends: Sequence[str], settings: SandboxSettings, scope: Scope, ground: Ground | None) -> None:
-        self._backends, self._settings, self._scope, self._ground = backends, settings, scope, ground
+    def __init__(
+        self, backends: Sequence[str], settings: SandboxSettings, scope: Scope, scan: LiveSnapshot | None
+    ) -> None:
+        self._backends, self._settings, self._scope, self._scan = backends, settings, scope, scan
         self.refusals: dict[str, str] = {}  # why each backend that was tried cannot run here
         self._idle: list[Cell] = []
         self._lock = threading.Lock()
-        self._pinning = Pinning(ground, scope)
+        self._pinning = Pinning(scan, scope)
 
     def __enter__(self) -> Self:
         return self
@@ -82,7 +84,7 @@ class Sandbox:
             if self._idle and not wrapped and self._idle[-1].design is DESIGNS[name]:
                 return self._idle.pop()
         try:
-            return Cell(DESIGNS[name], self._settings, self._scope, self._ground, wrapped=wrapped)
+            return Cell(DESIGNS[name], self._settings, self._scope, self._scan, wrapped=wrapped)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise
@@ -124,7 +126,7 @@ class Sandbox:
         if attempt.report.limit == "write_mb":
             return before, {}  # keeping it would fill the store in place of the sandbox
         after, untracked = read_changes(cell.view.folder, attempt.changes, before, self._scope)
-        if not self._ground:
+        if not self._scan:
             return after, untracked
         written = {path: new for path, new in untracked.items() if not ((old := pins.get(path)) and is_same(old, new))}
-        return after, really_changed(written, attempt.changes, self._ground, self._scope, attempt.started)
+        return after, really_changed(written, attempt.changes, self._scan, self._scope, attempt.started)

@@ -7,17 +7,17 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from evoundo.model.run import Ground
+from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import STORE, Scope, is_noise
 from evoundo.model.state import Database, File, Folder
 from evoundo.sandbox.folders import Changes, Untracked, read_inode, walk
 
 
-def strays(ground: Ground, folders: Iterable[str]) -> Iterator[tuple[str, bool]]:
+def strays(scan: LiveSnapshot, folders: Iterable[str]) -> Iterator[tuple[str, bool]]:
     """What these live folders hold that the scan does not, and whether each is a folder."""
-    state = ground.state
+    state = scan.state
     for folder in folders:
-        with suppress(OSError), os.scandir(ground.root / folder) as entries:
+        with suppress(OSError), os.scandir(scan.root / folder) as entries:
             for entry in entries:
                 if (path := f"{folder}/{entry.name}".lstrip("/")) not in state:
                     yield path, entry.is_dir(follow_symlinks=False)
@@ -28,25 +28,23 @@ def is_shown(path: str, is_folder: bool, scope: Scope) -> bool:
     return not (scope.tracked(path, is_folder) or is_noise(path) or path.partition("/")[0] == STORE)
 
 
-def shown(ground: Ground, scope: Scope) -> dict[str, bool]:
+def shown(scan: LiveSnapshot, scope: Scope) -> dict[str, bool]:
     """The topmost untracked paths that a command sees, and whether each is a folder."""
-    folders = (
-        [path for path, inode in ground.state.items() if isinstance(inode, Folder)] if scope.settings.ignore else []
-    )
-    return {path: is_folder for path, is_folder in strays(ground, ["", *folders]) if is_shown(path, is_folder, scope)}
+    folders = [path for path, inode in scan.state.items() if isinstance(inode, Folder)] if scope.settings.ignore else []
+    return {path: is_folder for path, is_folder in strays(scan, ["", *folders]) if is_shown(path, is_folder, scope)}
 
 
-def live_below(ground: Ground, folder: str) -> Iterator[str]:
+def live_below(scan: LiveSnapshot, folder: str) -> Iterator[str]:
     with suppress(OSError):
-        if not (ground.root / folder).is_symlink():
-            yield from (path for path, _ in walk(str(ground.root), folder))
+        if not (scan.root / folder).is_symlink():
+            yield from (path for path, _ in walk(str(scan.root), folder))
 
 
-def really_changed(untracked: Untracked, changes: Changes, ground: Ground, scope: Scope, started: int) -> Untracked:
+def really_changed(untracked: Untracked, changes: Changes, scan: LiveSnapshot, scope: Scope, started: int) -> Untracked:
     """Drops what was only opened or touched, and removals of what a command never saw."""
     kept: Untracked = {}
     for path, inode in untracked.items():
-        live, status = f"{ground.root}/{path}", changes.get(path)
+        live, status = f"{scan.root}/{path}", changes.get(path)
         try:
             theirs = os.lstat(live)
         except OSError:
@@ -64,7 +62,7 @@ def really_changed(untracked: Untracked, changes: Changes, ground: Ground, scope
         if wanted:
             kept[path] = inode
     index = kept.get(".git/index")
-    if isinstance(index, File) and _same_index(index, ground):
+    if isinstance(index, File) and _same_index(index, scan):
         del kept[".git/index"]
     return kept
 
@@ -79,12 +77,12 @@ def _is_unwritten(ours: os.stat_result, theirs: os.stat_result, started: int) ->
     return same or ours.st_mtime_ns < started <= theirs.st_mtime_ns
 
 
-def _same_index(index: File, ground: Ground) -> bool:
+def _same_index(index: File, scan: LiveSnapshot) -> bool:
     """`git diff` rewrites the index just to note new file times, whatever GIT_OPTIONAL_LOCKS says."""
     from dulwich.index import read_index
 
     try:
-        with index.content.open() as ours, open(ground.root / ".git/index", "rb") as theirs:
+        with index.content.open() as ours, open(scan.root / ".git/index", "rb") as theirs:
             one, other = ([(e.name, e.sha, e.mode, e.flags) for e in read_index(file)] for file in (ours, theirs))
     except Exception:  # whatever dulwich cannot read counts as changed
         return False

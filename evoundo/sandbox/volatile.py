@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from evoundo.model.run import Ground
+from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import SIDECARS, STORE, Scope, is_noise, is_reserved
 from evoundo.model.state import File, Folder, Inode, Link, State, parents
 from evoundo.sandbox.exchange import Report
@@ -25,15 +25,15 @@ if TYPE_CHECKING:
 class Volatile:
     """Ignored folders and databases that exist are shared outright. Other ignored files are copied as they change."""
 
-    def __init__(self, ground: Ground, scope: Scope, second_view: str, *, mounts: bool) -> None:
+    def __init__(self, scan: LiveSnapshot, scope: Scope, second_view: str, *, mounts: bool) -> None:
         """With mounts, the live folder is covered, and `second_view` is where it can be shown again."""
-        self._ground, self._scope, self._root = ground, scope, os.path.realpath(ground.root)
+        self._scan, self._scope, self._root = scan, scope, os.path.realpath(scan.root)
         self._copied: dict[str, tuple[int, ...]] = {}
         self._marks: dict[str, Mark] = {}  # how far each of the agent's files has been passed on
         self._started = time.time_ns() - CLOCK_LAG
         self.places: list[Place] = []
         self.pins: dict[str, Inode] = {}
-        for path, is_folder in shown(ground, scope).items():
+        for path, is_folder in shown(scan, scope).items():
             live = f"{self._root}/{path}"
             if is_folder and not is_reserved(path):
                 self.places.append((live, "live", (live,)))
@@ -44,7 +44,7 @@ class Volatile:
     def copy_changed(self, report: Report, folder: str) -> None:
         """While the agent runs. `folder` holds what it has written."""
         for path in report.touched:
-            if self._is_volatile(path, False, self._ground.state) and not path.endswith(SIDECARS):
+            if self._is_volatile(path, False, self._scan.state) and not path.endswith(SIDECARS):
                 with suppress(OSError):
                     status = os.lstat(source := f"{folder}/{path}")
                     stamp = _stamp(status)
@@ -95,7 +95,7 @@ class Volatile:
         if is_noise(path) or is_reserved(path) or not self._scope.ignored(path, is_folder):
             return False
         above = [folder for folder in parents(path) if self._scope.tracked(folder, True)]
-        return all(isinstance(one.get(folder), Folder) for folder in above for one in (state, self._ground.state))
+        return all(isinstance(one.get(folder), Folder) for folder in above for one in (state, self._scan.state))
 
     def _write(self, path: str, inode: Inode | None) -> None:
         folder = os.path.dirname(live := f"{self._root}/{path}")

@@ -18,6 +18,8 @@ from evoundo.store.commits import Commit, write_commit, write_tree
 from evoundo.store.objects import Writer
 from evoundo.store.records import Records, blobs_in, record_of
 
+_STORED_AS = {"workload_places": "carries"}  # the fields of an entry that have another name in the store
+
 
 @dataclass(frozen=True, slots=True)
 class Stored:
@@ -80,7 +82,7 @@ def write_page(writer: Writer, parent: str | None, entry: Entry, delta: Delta) -
 
 
 def _entry_to(entry: Entry) -> dict[str, Any]:
-    return {known.name: getattr(entry, known.name) for known in fields(entry)} | {
+    return {_STORED_AS.get(known.name, known.name): getattr(entry, known.name) for known in fields(entry)} | {
         "effects": [(effect.address, effect.change, effect.source) for effect in entry.effects],
         "verdict": entry.verdict and replace(entry.verdict, effects=()).to_json(),
         "proposal": entry.proposal and asdict(replace(entry.proposal, patch=None, after=None)),
@@ -97,7 +99,8 @@ def _entry_from(data: dict[str, Any]) -> Entry:
         "proposal": proposal and Proposal(**proposal),
         "plan": _plan_from(data["plan"]),
     }
-    return Entry(**_tupled(data) | nested)
+    names = {stored: name for name, stored in _STORED_AS.items()}
+    return Entry(**{names.get(key, key): value for key, value in _tupled(data).items()} | nested)
 
 
 def _plan_from(steps: list[dict[str, Any]] | None) -> tuple[Step, ...] | None:

@@ -17,7 +17,7 @@ from evoundo.model.state import Database, Inode, State
 from evoundo.verify.options import DRIFT_AFTER, DRIFT_BEFORE, Options
 
 if TYPE_CHECKING:
-    from evoundo.verify.drift.schedule import Drift, Schedule
+    from evoundo.verify.schedule import Drift, Schedule
 
 _TOKEN = re.compile(
     r"(?P<seed>-?\d{1,40})\.(?P<sort>[tabhw])(?P<number>\d{1,5})(?:\.(?P<kept>[0-9a-f]{1,12}))?(?P<run>\.r)?"
@@ -103,17 +103,17 @@ class Cases:
 
     def worlds(self, case: Case) -> Change | None:
         """The drifted state, and the same with the mutation's effect applied by address. None if there is no such."""
-        from evoundo.verify.drift.combination import drifted
+        from evoundo.verify.combination import drifted
 
         if case.drift:
             return drifted(self.change, [case.drift.edits[index] for index in case.positions])
         assert case.past is not None
-        outcome = planner.carry(self.change, case.past)
+        outcome = planner.rebase(self.change, case.past)
         return None if outcome.conflicts else Change(case.past, outcome.state)
 
     @cached_property
     def _schedule(self) -> Schedule:
-        from evoundo.verify.drift.schedule import Schedule
+        from evoundo.verify.schedule import Schedule
 
         return Schedule(self.change, self._scope, self._seed)
 
@@ -152,7 +152,7 @@ def _sampled(change: Change) -> Change:
     for path in change.paths:
         old, new = change.before.get(path), change.after.get(path)
         if isinstance(old, Database) and isinstance(new, Database) and old.content and new.content:
-            from evoundo.planner.database import sample
+            from evoundo.resources.sqlite.merge import sample
 
             one, other = sample(old.content, new.content)
             if (one, other) != (old.content, new.content):

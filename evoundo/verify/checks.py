@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
 
-from evoundo import formats, planner
+from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
 from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Run
 from evoundo.model.verdict import Finding, Score
 from evoundo.probes import command_for, new_faults, witness_for
+from evoundo.resources.files import formats
 from evoundo.verify.runner import Runner, last_lines
 
 if TYPE_CHECKING:

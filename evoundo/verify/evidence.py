@@ -36,7 +36,7 @@ class Evidence:
     states: States = field(default_factory=States)
     supplied_undo: Literal["passed", "failed", "none"] = "none"
     plan: Plan | None = None
-    carries: tuple[str, ...] = ()
+    workload_places: tuple[str, ...] = ()
     witness: State = field(default_factory=State)
 
 
@@ -136,11 +136,11 @@ class Inquiry:
         evidence = replace(evidence, plan=used.armed.plan, remarks=used.tally.residue)
         if used is planned:
             return replace(evidence, remarks=[*findings, *used.tally.residue])
-        return replace(evidence, carries=used.carries, witness=used.armed.witness)
+        return replace(evidence, workload_places=used.workload_places, witness=used.armed.witness)
 
     def _trial(self, undo: Undo, cases: Cases, workloads: list[Workload], replay: Token | None) -> Trial:
-        carries = tuple(dict.fromkeys(carry for workload in workloads for carry in workload.carries))
-        trial, laws = Trial(undo, self._change, cases, self._reruns, self._seed, carries), self._options.laws
+        workload_places = tuple(dict.fromkeys(carry for workload in workloads for carry in workload.workload_places))
+        trial, laws = Trial(undo, self._change, cases, self._reruns, self._seed, workload_places), self._options.laws
         if not replay:
             diverges = self._change.paths and laws & {DRIFT_BEFORE, DRIFT_AFTER}
             trial.run(
@@ -179,7 +179,7 @@ def _unreadable(change: Change) -> Iterator[Finding]:
     for path in change.paths:
         for inode in (change.before.get(path), change.after.get(path)):
             if isinstance(inode, Database):
-                from evoundo.planner.database import unreadable
+                from evoundo.resources.sqlite.merge import unreadable
 
                 reasons = unreadable(inode.content) if inode.content else ["is a live database that was not read"]
                 hint = "Change it with a command that opens it through SQLite, with the extensions that it needs."

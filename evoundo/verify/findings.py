@@ -8,9 +8,9 @@ from itertools import groupby, islice
 from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle
+from evoundo.model.mismatch import Mismatch
 from evoundo.model.state import State
 from evoundo.model.verdict import Finding
-from evoundo.verify.equivalence.mismatch import Mismatch
 from evoundo.verify.options import DRIFT_AFTER, DRIFT_BEFORE, ROUND_TRIP
 from evoundo.verify.undos import Undo
 

@@ -12,9 +12,9 @@ from evoundo.model.change import Change, Effect
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
 from evoundo.model.state import Link, State, parents
-from evoundo.verify.equivalence.documents import document
-from evoundo.verify.equivalence.states import text_of
-from evoundo.verify.equivalence.values import Tagged
+from evoundo.resources.files.oracle.documents import document
+from evoundo.resources.files.oracle.encoding import text_of
+from evoundo.resources.files.oracle.values import Tagged
 
 _MAX_LINKS = 40
 

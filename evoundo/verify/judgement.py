@@ -18,10 +18,10 @@ from evoundo.model.state import Inode, State
 from evoundo.model.verdict import Decision, Verdict
 from evoundo.verify.cases import Token
 from evoundo.verify.checks import Checked, run_checks, syntax_findings
-from evoundo.verify.contract import Contract
 from evoundo.verify.evidence import Inquiry, without_sandbox
 from evoundo.verify.mutation import first_run
 from evoundo.verify.options import Options
+from evoundo.verify.policy import PolicyCheck
 from evoundo.verify.runner import Runner, failure
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Judgement:
     change: Change
     plan: Plan | None  # None where the proposal's own `undo` command is the way back
     untracked: Mapping[str, Inode | None] = field(default_factory=dict)
-    carries: tuple[str, ...] = ()
+    workload_places: tuple[str, ...] = ()
     witness: State = field(default_factory=State)
 
 
@@ -67,7 +67,7 @@ def verify(
     inquiry = Inquiry(proposal, run, policy, scope, runner, seed, options or Options(), repeatable=observed is None)
     evidence = inquiry.gather(history, token)
 
-    contract = Contract(change, effects, run.untracked, scope)
+    contract = PolicyCheck(change, effects, run.untracked, scope)
     objections = list(contract.breaches(proposal.touches))
     checked = Checked()
     if not failure(run, "It"):
@@ -102,7 +102,7 @@ def verify(
         scores=tuple(checked.scores),
         seed=seed,
     )
-    return Judgement(verdict, change, evidence.plan, run.untracked, evidence.carries, evidence.witness)
+    return Judgement(verdict, change, evidence.plan, run.untracked, evidence.workload_places, evidence.witness)
 
 
 def _checked(change: Change, policy: Policy, runner: Runner) -> Checked:

@@ -11,18 +11,18 @@ from typing import Literal
 
 from evoundo.model import address
 from evoundo.model.change import Change
+from evoundo.model.drift import POSITIONAL, Aim, Edit
 from evoundo.model.state import File, State
 from evoundo.model.text import plural
 from evoundo.model.verdict import Finding, States
-from evoundo.verify.carries import strays
 from evoundo.verify.cases import Case, Cases, Token
-from evoundo.verify.drift.aim import POSITIONAL, Aim, Edit
-from evoundo.verify.equivalence.states import mismatches
+from evoundo.verify.comparison import mismatches
 from evoundo.verify.findings import MAX_FINDINGS, blocked, not_restored
 from evoundo.verify.mutation import Reruns
 from evoundo.verify.options import DRIFT_AFTER, DRIFT_BEFORE, ROUND_TRIP
 from evoundo.verify.runner import failure, with_images
 from evoundo.verify.undos import Armed, Attempt, CommandUndo, Undo
+from evoundo.verify.workload_places import strays
 from evoundo.verify.workloads import CARRY_HINT, Workload
 
 _DRAWS_PER_STATE = 4
@@ -67,9 +67,9 @@ class Tally:
 
 class Trial:
     def __init__(
-        self, undo: Undo, change: Change, cases: Cases, reruns: Reruns, seed: int, carries: tuple[str, ...]
+        self, undo: Undo, change: Change, cases: Cases, reruns: Reruns, seed: int, workload_places: tuple[str, ...]
     ) -> None:
-        self.carries = carries
+        self.workload_places = workload_places
         self.undo, self._change, self._cases, self._reruns, self._seed = undo, change, cases, reruns, seed
         self.armed = undo.arm(change)
         self.tally = Tally()
@@ -109,7 +109,7 @@ class Trial:
     def workload(self, number: int, workload: Workload) -> Result:
         attempt = self.armed.undo(workload.real.after)
         failures = [*attempt.faults, *blocked(self.undo, attempt.conflicts, CARRY_HINT)]
-        failures = failures or self._strays(attempt, workload.carries)
+        failures = failures or self._strays(attempt, workload.workload_places)
         result = Result("failed", failures)
         if not failures:
             found = workload.compare(self.undo, attempt.state, attempt.seen)
@@ -182,7 +182,7 @@ class Trial:
     def _in_a_new_store(self, aim: Aim) -> bool:
         """In a new folder that the agent writes to, a right undo takes any file for the agent's and carries it back."""
         folder = f"{address.join(aim.path)}/"
-        return aim.kind == "file in new folder" and any(carry.startswith(folder) for carry in self.carries)
+        return aim.kind == "file in new folder" and any(carry.startswith(folder) for carry in self.workload_places)
 
     def _compared(self, law: str, attempt: Attempt, worlds: Change, edits: Sequence[Edit] = ()) -> Result:
         if attempt.faults or attempt.conflicts:
@@ -194,10 +194,10 @@ class Trial:
         findings = not_restored(self.undo, law, found, expected, attempt.state)
         return Result("failed" if findings else "passed", findings)
 
-    def _strays(self, attempt: Attempt, carries: Sequence[str]) -> list[Finding]:
+    def _strays(self, attempt: Attempt, workload_places: Sequence[str]) -> list[Finding]:
         """When the time comes, a command that writes outside the effect's files will be refused."""
         message = f"{self.undo.name} writes here, though the mutation does not."
-        paths = strays(self._change, carries, attempt.seen, attempt.state) if attempt.seen is not None else []
+        paths = strays(self._change, workload_places, attempt.seen, attempt.state) if attempt.seen is not None else []
         return [Finding("not-restored", address.join(p), message, hint="Leave it alone.") for p in paths[:MAX_FINDINGS]]
 
     def _shortfall(self, wanted: int) -> Finding:

@@ -13,12 +13,13 @@ from evoundo.model.change import Change, Obstacle, Outcome
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import Database, File, Inode, State
-from evoundo.verify.carries import is_carried, strays
-from evoundo.verify.equivalence.documents import document
-from evoundo.verify.equivalence.gains import holdings
-from evoundo.verify.equivalence.states import inode_mismatches, text_of
+from evoundo.resources.files.oracle.documents import document
+from evoundo.resources.files.oracle.encoding import text_of
+from evoundo.verify.comparison import inode_mismatches
+from evoundo.verify.gains import holdings
 from evoundo.verify.runner import Runner
 from evoundo.verify.undos import CommandUndo
+from evoundo.verify.workload_places import is_workload_place, strays
 
 if TYPE_CHECKING:
     from evoundo.sandbox import Sandbox
@@ -28,14 +29,14 @@ def run_supplied_undo(
     proposal: Proposal,
     change: Change,
     witness: State,
-    carries: Sequence[str],
+    workload_places: Sequence[str],
     current: State,
     *,
     policy: Policy,
     sandbox: Sandbox,
 ) -> Outcome:
     """The state that the undo makes of `current`, or the conflicts and `current` untouched."""
-    if conflicts := tuple(_later_decisions(change, carries, current)):
+    if conflicts := tuple(_later_decisions(change, workload_places, current)):
         return Outcome(current, conflicts)
     attempt = CommandUndo(proposal, Runner(sandbox, policy)).undo(witness, current)
     own = address.join(next(iter(change.paths), ""))
@@ -45,32 +46,34 @@ def run_supplied_undo(
     ) or (
         *(
             Obstacle(address.join(path), "would be written by the supplied undo, though the mutation left it alone")
-            for path in strays(change, carries, current if attempt.seen is None else attempt.seen, attempt.state)
+            for path in strays(
+                change, workload_places, current if attempt.seen is None else attempt.seen, attempt.state
+            )
         ),
-        *_losses(change, carries, current, attempt.state),
+        *_losses(change, workload_places, current, attempt.state),
     )
     return Outcome(current, conflicts) if conflicts else Outcome(_with_later_modes(change, current, attempt.state))
 
 
-def _later_decisions(change: Change, carries: Sequence[str], current: State) -> Iterator[Obstacle]:
+def _later_decisions(change: Change, workload_places: Sequence[str], current: State) -> Iterator[Obstacle]:
     """What would stop the planner, unless nothing but carried writes caused it."""
     for obstacle in planner.revert(planner.plan(change), change, current).conflicts:
         path = address.split(obstacle.address)[0]
         then, now = change.after.get(path), current.get(path)
         # The store keeps too few rows of a database to tell what else has changed in it.
         edits = [] if isinstance(then, Database) else [m.address for m in inode_mismatches(path, then, now)]
-        foreign = (edit for edit in edits if then and not any(address.within(edit, carry) for carry in carries))
-        if not is_carried(obstacle.address, change, carries) or any(
+        foreign = (edit for edit in edits if then and not any(address.within(edit, carry) for carry in workload_places))
+        if not is_workload_place(obstacle.address, change, workload_places) or any(
             address.overlap(edit, obstacle.address) for edit in foreign
         ):
             yield obstacle
 
 
-def _losses(change: Change, carries: Sequence[str], current: State, result: State) -> Iterator[Obstacle]:
+def _losses(change: Change, workload_places: Sequence[str], current: State, result: State) -> Iterator[Obstacle]:
     """The laws are evidence, not proof, so make sure that what was added to the effect's files since is still there."""
     for path in change.paths:
         place = address.join(path)
-        if isinstance(current.get(path), File) and not is_carried(place, change, carries):
+        if isinstance(current.get(path), File) and not is_workload_place(place, change, workload_places):
             then, now, left = (
                 holdings(path, s.get(path)).get(place, Counter()) for s in (change.after, current, result)
             )

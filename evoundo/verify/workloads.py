@@ -8,19 +8,19 @@ from functools import cached_property
 
 from evoundo.model import address
 from evoundo.model.change import Change
+from evoundo.model.mismatch import Mismatch
 from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Run
 from evoundo.model.state import State, parents
 from evoundo.model.verdict import Finding
 from evoundo.probes import command_for
-from evoundo.verify.carries import places_written
 from evoundo.verify.checks import run_checks
-from evoundo.verify.equivalence.gains import TOP, gains, losses
-from evoundo.verify.equivalence.mismatch import Mismatch
-from evoundo.verify.equivalence.states import mismatches
+from evoundo.verify.comparison import mismatches
 from evoundo.verify.findings import MAX_FINDINGS, located
+from evoundo.verify.gains import TOP, gains, losses
 from evoundo.verify.runner import Runner, failure, with_images
 from evoundo.verify.undos import Undo
+from evoundo.verify.workload_places import places_written
 
 CARRY_HINT = "Supply an undo that moves later writes back to the old place and format, or keep writing there."
 
@@ -60,7 +60,7 @@ class Workload:
         )
 
     @cached_property
-    def carries(self) -> tuple[str, ...]:
+    def workload_places(self) -> tuple[str, ...]:
         """Where it wrote with the mutation, and outside the effect's files without it, which is where that belongs."""
         own = set(self._change.paths)
         home = (p for p in places_written(self.control.before, self.control.after) if address.split(p)[0] not in own)

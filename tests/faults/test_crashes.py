@@ -10,13 +10,13 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from driver import Harness, python
+from driver import OpenHarness, python
 from injection import Injection
 from stores import import_all, in_child, store_bytes
 
 from evoundo import Guard, MachineError
 from evoundo.guard import erase
-from evoundo.guard.harness import Harness as Internals
+from evoundo.guard.harness import OpenHarness as OpenHarness
 
 POLICY = "[verify]\nstates = 1\nreruns = 0\n[harness]\nreview = [%s]\n"
 REFUSED = b"content that gc is to erase"
@@ -50,7 +50,7 @@ class Scene:
     """A harness that is ready for one command, which rewrites, creates and deletes files, and may change rows."""
 
     def __init__(self, folder, scratch, command, proposal):
-        self.command, self.proposal, self.template, self._scratch = command, proposal, Harness(folder), scratch
+        self.command, self.proposal, self.template, self._scratch = command, proposal, OpenHarness(folder), scratch
         if "run" in proposal:
             write_rows(self.template.root / "memory.db", [(1, "tea")])
         policy = POLICY % ('"a.md"' if command == "approve" else "")
@@ -66,12 +66,12 @@ class Scene:
 
     def copy(self, source=None):
         parent = Path(tempfile.mkdtemp(dir=self._scratch))
-        shutil.copytree((source or self.template).root, (harness := Harness(parent)).root, dirs_exist_ok=True)
+        shutil.copytree((source or self.template).root, (harness := OpenHarness(parent)).root, dirs_exist_ok=True)
         return harness
 
     def run(self, harness):
         if self.command == "gc":
-            erase.gc(Internals(harness.root), lambda erasure: True, rejected=True)
+            erase.gc(OpenHarness(harness.root), lambda erasure: True, rejected=True)
         elif self.command == "propose":
             Guard(harness.root).propose(**self.proposal)
         else:
@@ -84,7 +84,7 @@ class Scene:
         """The next command finds all of it old or all of it new. Returns whether it is new."""
         log = self.log(harness)
         assert (picture(harness), log) in ((self.old, self.old_log), (self.new, self.new_log))
-        assert Internals(harness.root).store.problems() == []
+        assert OpenHarness(harness.root).store.problems() == []
         assert not {"staging", "swapping", "decided", "sweeping"}.intersection(os.listdir(harness.root / ".evoundo"))
         return log == self.new_log
 

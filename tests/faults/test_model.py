@@ -9,14 +9,14 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from driver import Harness
+from driver import OpenHarness
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from evoundo import Conflict, MachineError
 from evoundo.guard import erase
-from evoundo.guard.harness import Harness as Internals
+from evoundo.guard.harness import OpenHarness as OpenHarness
 
 # A slot is a key of config.json or a whole file. No value is used twice, so an undo has exactly one right answer.
 KEYS, FILES = ["a", "b", "c"], ["x.txt", "y.txt"]
@@ -35,7 +35,7 @@ class Step:
 class GuardedFolder(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.harness = Harness(Path(tempfile.mkdtemp()))
+        self.harness = OpenHarness(Path(tempfile.mkdtemp()))
         self.numbers = count(100)
         self.values = {slot: next(self.numbers) for slot in KEYS + FILES}
         self.steps = []
@@ -82,13 +82,13 @@ class GuardedFolder(RuleBasedStateMachine):
 
     @rule()
     def gc(self):
-        assert erase.gc(Internals(self.harness.root), lambda erasure: True).entries == ()
+        assert erase.gc(OpenHarness(self.harness.root), lambda erasure: True).entries == ()
 
     @precondition(lambda self: len(self.steps) > 4)
     @rule(name=st.sampled_from([*FILES, None]))
     def erase(self, name):
         """Forgets one file, or gives up every undo."""
-        internals, agree = Internals(self.harness.root), lambda erasure: True
+        internals, agree = OpenHarness(self.harness.root), lambda erasure: True
         erasure = erase.forget(internals, name, agree) if name else erase.gc(internals, agree, timedelta(0))
         listed = {entry.id for entry in erasure.entries}
         for step in self.steps:
@@ -99,7 +99,7 @@ class GuardedFolder(RuleBasedStateMachine):
     def the_folder_and_the_journal_agree_with_the_model(self):
         assert {name: self.harness.read(name) for name in ["config.json", *FILES]} == self.files(self.values)
         assert [(entry.id, entry.erased) for entry in self.guard.log()] == [(s.id, s.erased) for s in self.steps]
-        assert Internals(self.harness.root).store.problems() == []
+        assert OpenHarness(self.harness.root).store.problems() == []
 
 
 TestGuardedFolder = GuardedFolder.TestCase

@@ -8,7 +8,7 @@ from itertools import count
 from driver import python
 
 from evoundo import Guard
-from evoundo.guard.harness import Harness
+from evoundo.guard.harness import OpenHarness
 
 PROCESSES = 8
 POLICY = "[verify]\nstates = 1\nreruns = 0\n"
@@ -55,4 +55,4 @@ def test_eight_processes_and_an_outside_writer_lose_no_update(harness):
     assert harness.read("diary.txt").split() == [str(number) for number in range(1, writes + 1)]
     kinds = [entry.kind for entry in guard.log()]
     assert (kinds.count("mutation"), kinds.count("undo")) == (2 * PROCESSES, PROCESSES)
-    assert Harness(harness.root).store.problems() == []
+    assert OpenHarness(harness.root).store.problems() == []

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import pytest
 
-from evoundo.formats import MAX_SIZE, format_of, syntax_error
-from evoundo.formats.encoding import decode
-from evoundo.formats.node import MAX_DEPTH, Malformed
-from evoundo.planner.content import differences, merge
+from evoundo.resources.files.formats import MAX_SIZE, format_of, syntax_error
+from evoundo.resources.files.formats.encoding import decode
+from evoundo.resources.files.formats.node import MAX_DEPTH, Malformed
+from evoundo.resources.files.merge import differences, merge
 
 SAMPLES = {
     "a.json": '{\n  "a": [1, 1e+5, "x\\n"],\n  "b": {"c": null, "é": {}}\n}\n',

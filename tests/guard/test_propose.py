@@ -6,19 +6,19 @@ import pytest
 from driver import FEW_STATES, probe
 
 import evoundo
-from evoundo.guard.commit import settle
-from evoundo.guard.harness import Harness
+from evoundo.guard.commit import commit_or_record
+from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.model.proposal import Proposal
 
 
 def propose_while(harness, after, meanwhile):
     """Verifies a change, lets an outside writer in, then commits."""
-    guarded = Harness(harness.root)
+    guarded = OpenHarness(harness.root)
     scan, proposal = guarded.look(), Proposal.from_json({"after": after})
     judgement = judge(guarded, scan, proposal)
     meanwhile()
-    return settle(guarded, scan, proposal, [judgement])[0]
+    return commit_or_record(guarded, scan, proposal, [judgement])[0]
 
 
 def test_an_accepted_command_lands_and_is_journalled(harness):

@@ -8,7 +8,7 @@ import pytest
 from driver import EVOUNDO, FEW_STATES, probe
 
 import evoundo
-from evoundo.guard.harness import Harness
+from evoundo.guard.harness import OpenHarness
 from evoundo.guard.watch import Watcher
 
 
@@ -57,7 +57,7 @@ def test_the_watch_outlives_a_broken_policy_and_mends_it(harness, next_line):
 def watched_after(harness, *edits):
     """The kinds of entry that a watch reports when it comes to edits that were journalled while it was busy."""
     guard = harness.guard({"c.json": '{"x": 1}', "a.md": "a\n"})
-    events = Watcher(Harness(harness.root), undo_broken=True, settle=0).events(stop := threading.Event())
+    events = Watcher(OpenHarness(harness.root), undo_broken=True, settle=0).events(stop := threading.Event())
     for files in edits:
         harness.write(files)
         guard.log()
@@ -79,5 +79,5 @@ def test_a_file_that_was_broken_twice_is_still_put_back(harness):
 def test_an_edit_made_before_the_watch_started_is_judged(harness):
     harness.guard({"c.json": "{}"})
     harness.write({"c.json": "{"})
-    events = Watcher(Harness(harness.root), undo_broken=True, settle=0).events()
+    events = Watcher(OpenHarness(harness.root), undo_broken=True, settle=0).events()
     assert [seen and seen.entry.kind for seen in islice(events, 3)] == [None, "outside", "undo"]

@@ -9,7 +9,7 @@ import pytest
 from manual import environment, example, run_shell
 
 from evoundo import InputError
-from evoundo.guard.harness import Harness
+from evoundo.guard.harness import OpenHarness
 from evoundo.integrations.claude_code.hook import answer
 from evoundo.integrations.claude_code.settings import set_hook
 from evoundo.integrations.shell import objection
@@ -24,7 +24,7 @@ class Session:
 
     def __init__(self, harness, policy=""):
         self.root, self.guard = harness.root, harness.guard(FILES, POLICY.format(policy))
-        set_hook(Harness(self.root), installed=True)
+        set_hook(OpenHarness(self.root), installed=True)
 
     def event(self, name, tool, more=(), **given):
         event = {"hook_event_name": name, "cwd": str(self.root), "tool_name": tool, "tool_input": given}
@@ -233,9 +233,9 @@ def test_without_a_folder_the_event_says_which_is_meant(harness, session, monkey
 
 def test_what_the_user_did_while_the_hook_was_off_is_not_taken_back(harness, session):
     session.bash("true")
-    set_hook(Harness(harness.root), installed=False)
+    set_hook(OpenHarness(harness.root), installed=False)
     harness.write({".mcp.json": '{"mine": 1}'})
-    set_hook(Harness(harness.root), installed=True)
+    set_hook(OpenHarness(harness.root), installed=True)
     assert session.hook("PostToolUse", "Bash", command="sleep 60") is None
     assert harness.read(".mcp.json") == '{"mine": 1}'
 
@@ -327,10 +327,10 @@ def test_installing_keeps_the_users_settings_and_can_be_repeated_and_reversed(ha
     real.chmod(0o640)
     harness.guard({".claude/a.md": ""})
     (harness.root / SETTINGS).symlink_to(real)
-    assert [set_hook(Harness(harness.root), installed=True)[1] for _ in range(2)] == [True, False]
+    assert [set_hook(OpenHarness(harness.root), installed=True)[1] for _ in range(2)] == [True, False]
     first, ours = json.loads(real.read_bytes())["hooks"]["PreToolUse"]
     assert first == theirs and ours["hooks"][0]["onFailure"] == "block"
-    set_hook(Harness(harness.root), installed=False)
+    set_hook(OpenHarness(harness.root), installed=False)
     assert (real.read_bytes(), real.stat().st_mode & 0o777) == (original, 0o640)
 
 
@@ -349,11 +349,11 @@ def test_installing_keeps_the_users_settings_and_can_be_repeated_and_reversed(ha
 def test_settings_that_cannot_be_merged_are_left_alone(harness, text):
     harness.guard({SETTINGS: text})
     with pytest.raises(InputError, match=r"settings\.local\.json"):
-        set_hook(Harness(harness.root), installed=True)
+        set_hook(OpenHarness(harness.root), installed=True)
     assert harness.read(SETTINGS) == text
 
 
 def test_settings_that_cannot_be_written_are_named(harness):
     harness.guard({f"{SETTINGS}/a": ""})
     with pytest.raises(InputError, match=r"settings\.local\.json cannot be written"):
-        set_hook(Harness(harness.root), installed=True)
+        set_hook(OpenHarness(harness.root), installed=True)

@@ -28,7 +28,7 @@ from evoundo.mutations.draft import Draw
 from evoundo.mutations.examples import AGENTS
 from evoundo.mutations.kinds import KINDS
 from evoundo.mutations.suite import task, tasks, variants
-from evoundo.planner.language import level_needed, plan
+from evoundo.planner.plan import level_needed, plan
 
 PARSERS = {".json": json.loads, ".toml": tomllib.loads, ".yaml": yaml.safe_load}
 

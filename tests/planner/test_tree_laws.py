@@ -64,7 +64,7 @@ def test_the_laws_of_one_change(change):
 
 
 def round_trip_both_ways(change):
-    back, forth = undo(change, change.after), planner.carry(change, change.before)
+    back, forth = undo(change, change.after), planner.rebase(change, change.before)
     assert (back.conflicts, dict(back.state)) == ((), dict(change.before))
     assert (forth.conflicts, dict(forth.state)) == ((), dict(change.after))
     assert bool(planner.effects(change)) == bool(planner.diff(change, Secrets())) == bool(change.paths)
@@ -82,7 +82,7 @@ def test_drift_in_another_file_is_kept(change, data):
     folder = data.draw(st.sampled_from(["", *(f"{path}/" for path in sorted(shared) if "node_modules" not in path)]))
     drift = {f"{folder}later.md": data.draw(INODES)}
     assert dict(undo(change, change.after.edit(drift)).state) == dict(change.before.edit(drift))
-    assert dict(planner.carry(change, change.before.edit(drift)).state) == dict(change.after.edit(drift))
+    assert dict(planner.rebase(change, change.before.edit(drift)).state) == dict(change.after.edit(drift))
 
 
 @MANY

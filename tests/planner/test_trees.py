@@ -198,7 +198,7 @@ def test_keep_later_undoes_the_edit_of_a_file_that_cannot_move_back():
 
 def test_carry_moves_a_folder_with_what_it_has_gained():
     change = Change(state({"a/S.md": ONCE}), state({"b/S.md": TWICE}))
-    outcome = planner.carry(change, state({"a/S.md": ONCE + MORE, "a/x": "1"}))
+    outcome = planner.rebase(change, state({"a/S.md": ONCE + MORE, "a/x": "1"}))
     assert outcome.state == state({"b/S.md": TWICE + MORE, "b/x": "1"})
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from evoundo.model.content import Content
 from evoundo.model.plan import Step
-from evoundo.planner import database
+from evoundo.resources.sqlite import merge as database
 
 PATH = "memory.db"
 NOTES = (

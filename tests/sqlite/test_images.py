@@ -15,8 +15,8 @@ from databases import KEEPERS, NOTES, PATH, SEARCH, assert_sound, connect, query
 from evoundo.model.content import Content
 from evoundo.model.errors import InputError
 from evoundo.model.plan import Step
-from evoundo.planner import database
-from evoundo.verify.equivalence.database import mismatches
+from evoundo.resources.sqlite import merge as database
+from evoundo.resources.sqlite.oracle.comparison import mismatches
 
 MANY = """WITH RECURSIVE n(i) AS (SELECT 10 UNION ALL SELECT i + 1 FROM n WHERE i < 3000)
     INSERT INTO notes SELECT i, 'note ' || i, zeroblob(2000) FROM n;"""
@@ -100,7 +100,7 @@ def test_of_a_large_database_only_changed_rows_are_kept_and_no_copy_stays(tmp_pa
 
 def test_the_copy_that_a_killed_guard_left_is_removed_by_the_next(tmp_path):
     def spool(then):
-        source = f"import os; from evoundo.planner.database.spool import Spool; s = Spool(); {then}"
+        source = f"import os; from evoundo.resources.spool import Spool; s = Spool(); {then}"
         subprocess.run([sys.executable, "-c", source], env={**os.environ, "TMPDIR": str(tmp_path)}, check=True)
 
     spool("os._exit(0)")

@@ -8,11 +8,11 @@ from databases import KEEPERS, NOTES, PATH, SEARCH, assert_sound, query, run, un
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evoundo.model.draw import Draw
 from evoundo.model.state import Database
-from evoundo.planner import database
-from evoundo.verify.drift.database import aims
-from evoundo.verify.drift.draw import Draw
-from evoundo.verify.equivalence.database import holdings, mismatches
+from evoundo.resources.sqlite import merge as database
+from evoundo.resources.sqlite.oracle.comparison import holdings, mismatches
+from evoundo.resources.sqlite.oracle.drift import aims
 
 START = run(f"""{NOTES} {SEARCH} {KEEPERS}
     CREATE TABLE bag (body, n); INSERT INTO bag VALUES (1, 1), (1, 1), ('a', NULL);

@@ -8,9 +8,9 @@ import pytest
 from cases import ADD, CHURN, TAGS
 from databases import KEEPERS, NOTES, PATH, SEARCH, assert_sound, run
 
-from evoundo.live import database as live
 from evoundo.model.errors import MachineError
-from evoundo.planner import database
+from evoundo.resources.sqlite import driver as live
+from evoundo.resources.sqlite import merge as database
 
 START = NOTES + SEARCH + KEEPERS + TAGS
 MUTATION = CHURN + "; INSERT INTO tags VALUES ('a', 1); ALTER TABLE notes ADD x; PRAGMA user_version = 2"

@@ -2,8 +2,8 @@ import pytest
 from cases import ADD, AUDIT, CLEAN, CONFLICTS, FAMILY
 from databases import KEEPERS, NOTES, PATH, SEARCH, assert_sound, query, run, undo
 
-from evoundo.planner import database
-from evoundo.verify.equivalence.database import mismatches
+from evoundo.resources.sqlite import merge as database
+from evoundo.resources.sqlite.oracle.comparison import mismatches
 
 
 @pytest.mark.parametrize("case", CLEAN.values(), ids=CLEAN)

@@ -10,7 +10,7 @@ from stores import git, store_bytes
 
 from evoundo import Conflict, InputError, MachineError
 from evoundo.guard import erase
-from evoundo.guard.harness import Harness
+from evoundo.guard.harness import OpenHarness
 
 SECRET = b"the launch code is 0451"
 POLICY = '[verify]\nstates = 2\n[harness]\nprotect = ["locked.md"]\nreview = ["mcp.json"]\n'
@@ -22,7 +22,7 @@ def agree(erasure):
 
 
 def forget(harness, name):
-    return erase.forget(Harness(harness.root), name, agree)
+    return erase.forget(OpenHarness(harness.root), name, agree)
 
 
 def ids(erasure):
@@ -51,14 +51,14 @@ def test_forgetting_a_path_erases_every_version_and_keeps_the_other_undos(harnes
     guard.undo(earlier)
     guard.undo(later)
     assert (harness.read("a.md"), harness.read("notes.md")) == ("a\n", "- nothing\n")
-    assert Harness(harness.root).store.problems() == []
+    assert OpenHarness(harness.root).store.problems() == []
     git(harness.root, "fsck", "--strict")
 
 
 def test_an_audit_database_in_the_store_goes_too(harness):
     accepted(harness.guard({"a.md": SECRET}, POLICY), a_md=None)
     (harness.root / ".evoundo/audit.duckdb").write_bytes(SECRET)
-    assert erase.gc(Harness(harness.root), agree).files == ()
+    assert erase.gc(OpenHarness(harness.root), agree).files == ()
     assert forget(harness, "a.md").files == (".evoundo/audit.duckdb",)
     assert SECRET not in store_bytes(harness.root)
 
@@ -119,16 +119,16 @@ def test_gc_takes_rejected_changes_only_on_request_and_never_a_waiting_one(harne
     change = accepted(guard, a_md="b\n")
     rejected = guard.propose(after={"locked.md": SECRET}).id
     held = guard.propose(after={"mcp.json": "{}"}).id
-    plain = erase.gc(Harness(harness.root), agree)
+    plain = erase.gc(OpenHarness(harness.root), agree)
     assert ids(plain) == [] and plain.freed > 0 and SECRET.decode() in guard.show(rejected).diff
-    assert ids(erase.gc(Harness(harness.root), agree, rejected=True)) == [rejected]
+    assert ids(erase.gc(OpenHarness(harness.root), agree, rejected=True)) == [rejected]
     assert SECRET not in store_bytes(harness.root)
     assert [entry.id for entry in guard.log()] == [change, rejected, held]
     assert [line.endswith("(erased)") for line in harness.cli("log").stdout.splitlines()] == [False, True, False]
     with pytest.raises(MachineError, match="erased"):
         guard.approve(rejected, force=True)
     guard.approve(held)
-    assert ids(erase.gc(Harness(harness.root), agree, rejected=True)) == []
+    assert ids(erase.gc(OpenHarness(harness.root), agree, rejected=True)) == []
     guard.undo(change)
     assert (harness.read("a.md"), harness.read("mcp.json")) == ("a\n", "{}")
 
@@ -139,7 +139,7 @@ def test_gc_gives_up_only_undos_that_are_old_enough(harness, monkeypatch):
         patch.setattr("evoundo.guard.commit.timestamp", lambda: "2020-01-01T00:00:00Z")
         old = accepted(guard, a_md=None)
     new = accepted(guard, b_md=None)
-    assert ids(erase.gc(Harness(harness.root), agree, timedelta(days=30))) == [old]
+    assert ids(erase.gc(OpenHarness(harness.root), agree, timedelta(days=30))) == [old]
     assert SECRET not in store_bytes(harness.root)
     guard.undo(new)
     assert harness.read("b.md") == "b\n"

@@ -6,11 +6,11 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from driver import Harness
+from driver import OpenHarness
 
 from evoundo import Guard
 from evoundo.guard import erase
-from evoundo.guard.harness import Harness as Internals
+from evoundo.guard.harness import OpenHarness as OpenHarness
 from evoundo.store.store import FORMAT_VERSION
 
 POLICY = '[verify]\nstates = 2\n[harness]\nreview = ["mcp.json"]\nignore = ["logs/"]\n'
@@ -20,7 +20,7 @@ FILES = {"config.yaml": "retries: 3\n", "skills/a/icon.bin": b"\xff\0", "token":
 def make_fixture(path):
     """Packed and loose objects; an erased, an outside, a held and two accepted entries; a link, a mode and a row."""
     with tempfile.TemporaryDirectory() as folder:
-        harness = Harness(Path(folder))
+        harness = OpenHarness(Path(folder))
         with closing(sqlite3.connect(harness.root / "memory.db")) as db:
             db.executescript("CREATE TABLE notes (id INTEGER PRIMARY KEY, body); INSERT INTO notes VALUES (1, 'tea')")
         harness.write(FILES)
@@ -29,7 +29,7 @@ def make_fixture(path):
         guard = harness.guard({}, POLICY)
         guard.propose(after={"token": None})
         guard.propose(run="rm -r skills", message="drop the skill")
-        erase.forget(Internals(harness.root), "token", lambda erasure: True)
+        erase.forget(OpenHarness(harness.root), "token", lambda erasure: True)
         with guard.transaction("change a row") as tx, closing(sqlite3.connect(tx.path / "memory.db")) as db:
             db.executescript("UPDATE notes SET body = 'coffee'")
         harness.write({"config.yaml": "retries: 5\n"})
@@ -51,7 +51,7 @@ def test_a_store_of_version_1_can_be_read_undone_and_approved(harness):
         ("outside", "accepted", False, ""),
         ("mutation", "held", False, "add a server"),
     ]
-    assert Internals(harness.root).store.problems() == []
+    assert OpenHarness(harness.root).store.problems() == []
     for entry in log[1:4]:
         guard.undo(entry.id)
     guard.approve(log[4].id)

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from evoundo.model.change import Change
 from evoundo.model.scope import Scope
 from evoundo.model.state import State
-from evoundo.verify.drift.combination import drifted
-from evoundo.verify.drift.schedule import Schedule
+from evoundo.verify.combination import drifted
+from evoundo.verify.schedule import Schedule
 
 
 def drifts(path, before, after, count, seed=0):

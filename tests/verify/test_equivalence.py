@@ -4,7 +4,7 @@ import pytest
 
 from evoundo.model.content import Content
 from evoundo.model.state import File, Folder, Link
-from evoundo.verify.equivalence.states import mismatches
+from evoundo.verify.comparison import mismatches
 
 SAME = [
     ("a.json", '{"a": 1, "b": "é"}', '{\n  "b": "\\u00e9",\n  "a": 1\n}\n'),

@@ -191,7 +191,7 @@ DRAWN = """
 from evoundo.model.change import Change
 from evoundo.model.scope import Scope
 from evoundo.model.state import Link, State
-from evoundo.verify.drift.schedule import Schedule
+from evoundo.verify.schedule import Schedule
 from itertools import islice
 before = State.of({"a.json": b'{"x": 1, "l": ["a", {"n": "b"}]}', "a.md": b"- a\\n- b\\n", "other.toml": b"k = 1\\n"})
 after = before.with_files({"a.json": b'{"x": 2, "l": ["a"], "y": {}}', "a.md": b"- a\\n- c\\n", "n/n.py": b"n = 1"})

@@ -73,10 +73,14 @@ def test_a_migration_needs_an_undo_that_carries_later_writes(judge, sandbox):
     proposal = Proposal(run=MIGRATE, undo=MIGRATE_BACK)
     policy = REMEMBER.replace("reruns = 1", "reruns = 0").replace("states = 4", "states = 1")
     judgement = judge(AGENT, proposal, policy)
-    assert (judgement.verdict.decision, judgement.plan, judgement.carries) == ("accepted", None, ("memory.log",))
+    assert (judgement.verdict.decision, judgement.plan, judgement.workload_places) == (
+        "accepted",
+        None,
+        ("memory.log",),
+    )
 
     def undo(files):
-        given = proposal, judgement.change, judgement.witness, judgement.carries
+        given = proposal, judgement.change, judgement.witness, judgement.workload_places
         return run_supplied_undo(*given, judgement.change.after.with_files(files), policy=Policy(), sandbox=sandbox)
 
     assert undo({"memory.log": b"LIKES TEA\nHAS A CAT\n"}).state.read("memory.txt") == b"likes tea\nhas a cat\n"

@@ -20,10 +20,10 @@ def detect(log: Log) -> bool:
 
 def read(log: Log) -> list[Deferred]:
     """Oldest first. A change that was approved later is listed once, as its approval."""
-    from evoundo.guard.harness import Harness
+    from evoundo.guard.harness import OpenHarness
     from evoundo.guard.journal import undone_by
 
-    harness = Harness(log.path.resolve())
+    harness = OpenHarness(log.path.resolve())
     secrets = harness.secrets(harness.look().state)
     entries = list(harness.store.entries())
     approved = {entry.resolves for entry in entries if entry.decision == "accepted"}
@@ -42,10 +42,10 @@ def read(log: Log) -> list[Deferred]:
 
 
 def _load(root: Path, id: str, origin: str, undone_by: str | None) -> Record:
-    from evoundo.guard.harness import Harness
+    from evoundo.guard.harness import OpenHarness
     from evoundo.guard.undo import undo
 
-    harness = Harness(root)
+    harness = OpenHarness(root)
     entry = harness.store.entry(id)
     record = Record(id, origin, Proposal(message=entry.message), verdict=entry.verdict)
     record = replace(record, applied=entry.decision == "accepted", undone_by=undone_by)

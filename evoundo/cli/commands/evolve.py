@@ -8,8 +8,8 @@ from evoundo.cli.model_options import model_options, required
 from evoundo.cli.options import as_json, examples, open_harness
 
 if TYPE_CHECKING:
-    from evoundo.loop.client import Endpoint
-    from evoundo.loop.evolve.progress import Step
+    from evoundo.evolution.client import Endpoint
+    from evoundo.evolution.evolve.progress import Step
 
 _COUNT: dict[str, Any] = {"type": click.IntRange(1, 1_000_000), "metavar": "N", "show_default": True}
 
@@ -51,8 +51,8 @@ def command(
     """
     from evoundo.cli.terminal import say, say_json
     from evoundo.cli.views import one_line
-    from evoundo.loop.evolve.progress import Limits, Task
-    from evoundo.loop.evolve.run import evolve
+    from evoundo.evolution.evolve.progress import Limits, Task
+    from evoundo.evolution.evolve.run import evolve
 
     def show(step: Step) -> None:
         say((f"{step.number:>3} {step.action:8}", "bold"), step.outcome, err=True)

@@ -20,7 +20,7 @@ def command(as_json: bool) -> None:
     from evoundo.cli.commands.status import describe_size
     from evoundo.cli.terminal import say, say_json
     from evoundo.guard.guard import Guard
-    from evoundo.guard.harness import Harness
+    from evoundo.guard.harness import OpenHarness
     from evoundo.guard.overview import status
     from evoundo.guard.starter.hosts import model_hosts
     from evoundo.guard.starter.layouts import UNKNOWN, detect
@@ -30,7 +30,7 @@ def command(as_json: bool) -> None:
 
     folder = given_folder() or "."
     kept = os.path.lexists(os.path.join(folder, POLICY_FILE))
-    harness = Harness(Guard.init(folder).root)
+    harness = OpenHarness(Guard.init(folder).root)
     found, layout, state = status(harness), detect(harness.root), harness.look().state
     parts, links = largest_parts(state), links_out(harness.root, state)
     if as_json:

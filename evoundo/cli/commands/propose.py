@@ -8,7 +8,7 @@ from evoundo.cli.model_options import model_options, required
 from evoundo.cli.options import TAKES_COMMAND, as_json, examples, message, open_harness, shell_text
 
 if TYPE_CHECKING:
-    from evoundo.loop.client import Endpoint
+    from evoundo.evolution.client import Endpoint
     from evoundo.model.proposal import Proposal
 
 _REPAIR_SETTINGS = ("feedback", "language", "rounds", "feedback_tokens")
@@ -67,8 +67,8 @@ def command(
     proposal, repaired = _proposal(**given), None
     if repair:
         from evoundo.cli.repair_views import print_repair, print_round
-        from evoundo.loop.repair.prompt import Settings
-        from evoundo.loop.repair.propose import propose_with_repair
+        from evoundo.evolution.repair.prompt import Settings
+        from evoundo.evolution.repair.propose import propose_with_repair
 
         verdict, repaired = propose_with_repair(
             open_harness(),

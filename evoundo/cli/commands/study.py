@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from evoundo.audit.record import Record
-    from evoundo.loop.client import Endpoint
-    from evoundo.loop.study.run import Design, Study
+    from evoundo.evolution.client import Endpoint
+    from evoundo.evolution.study.run import Design, Study
 
 _COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
 
@@ -49,10 +49,10 @@ def command(
     from pathlib import Path
 
     from evoundo.cli.terminal import progress
-    from evoundo.loop.client import Client
-    from evoundo.loop.study.results import Results
-    from evoundo.loop.study.rules import Rules
-    from evoundo.loop.study.run import Study
+    from evoundo.evolution.client import Client
+    from evoundo.evolution.study.results import Results
+    from evoundo.evolution.study.rules import Rules
+    from evoundo.evolution.study.run import Study
 
     endpoint = None if rules else required(endpoint, "Without --rules, a study")
     design, records = _design(endpoint, **given), _records(logs, given["seed"])
@@ -68,9 +68,9 @@ def command(
 
 
 def _design(endpoint: Endpoint | None, arms: tuple[str, ...], strata: tuple[str, ...], **given: Any) -> Design:
-    from evoundo.loop.study import rules
-    from evoundo.loop.study.design import ARMS, STRATA
-    from evoundo.loop.study.run import Design
+    from evoundo.evolution.study import rules
+    from evoundo.evolution.study.design import ARMS, STRATA
+    from evoundo.evolution.study.run import Design
     from evoundo.model.errors import unknown_name
 
     def chosen(what: str, names: tuple[str, ...], valid: Iterable[str]) -> tuple[str, ...]:
@@ -99,8 +99,8 @@ def _records(logs: tuple[str, ...], seed: int) -> Iterable[Record]:
 
 def _report(study: Study, folder: Path, as_json: bool) -> None:
     from evoundo.cli.terminal import say, say_json
-    from evoundo.loop.study.plot import plot
-    from evoundo.loop.study.report import Report
+    from evoundo.evolution.study.plot import plot
+    from evoundo.evolution.study.report import Report
 
     report = Report(study)
     for name, text in {"report.md": report.to_markdown(), "plot.svg": plot(report)}.items():

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from evoundo.formats.encoding import decode
 from evoundo.guard.starter import layouts
+from evoundo.resources.files.formats.encoding import decode
 
 _MAX_CONFIG = 1 << 20
 _CHATGPT = ("https://chatgpt.com", "https://auth.openai.com")

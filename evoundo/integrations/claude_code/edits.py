@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evoundo.formats.encoding import decode
+from evoundo.resources.files.formats.encoding import decode
 
 
 class Mismatch(Exception):

@@ -78,10 +78,10 @@ def _after(root: str, call: _Call, note: str) -> Answer:
 def _before_edit(root: str, target: str, path: str | None, given: dict[str, Any], note: str, is_switch: bool) -> Answer:
     if not is_switch and (not path or ((known := mark.load(root)) and known.leaves_out(root, path))):
         return None
-    from evoundo.formats import syntax_error
     from evoundo.integrations.claude_code.edits import Mismatch, edited, read
     from evoundo.integrations.claude_code.settings import disarmed
     from evoundo.integrations.gate import switched_off
+    from evoundo.resources.files.formats import syntax_error
 
     try:
         new = edited(old := read(target), given)

@@ -13,20 +13,20 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
-from evoundo.formats.encoding import decode
-from evoundo.guard.harness import Harness
+from evoundo.guard.harness import OpenHarness
 from evoundo.guard.starter.layouts import CLAUDE_HOME, detect
 from evoundo.integrations.claude_code.edits import read
 from evoundo.integrations.claude_code.hook import AFTER, BEFORE
 from evoundo.integrations.gate import Gate
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError
+from evoundo.resources.files.formats.encoding import decode
 
 _OURS = re.compile(r"evoundo.* hook claude-code")
 _FILES = re.compile(r"(\.claude/)?settings(\.local)?\.json")
 
 
-def set_hook(harness: Harness, *, installed: bool) -> tuple[Path, bool]:
+def set_hook(harness: OpenHarness, *, installed: bool) -> tuple[Path, bool]:
     """The settings file, and whether it had to change. A project's is the local one: the command has local paths."""
     root = harness.root
     file = root / ("settings.json" if detect(root) is CLAUDE_HOME else ".claude/settings.local.json")

@@ -7,9 +7,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evoundo.formats import syntax_error
 from evoundo.model.plan import Step
-from evoundo.planner.content import apply_steps, differences, merge
+from evoundo.resources.files.formats import syntax_error
+from evoundo.resources.files.merge import apply_steps, differences, merge
 
 NAMES = [f"{letter}{letter}{letter}" for letter in "abcdefgh"]
 

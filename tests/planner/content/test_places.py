@@ -4,7 +4,7 @@ import pytest
 
 from evoundo.model.errors import InputError
 from evoundo.model.plan import Step
-from evoundo.planner.content import apply_steps, differences, value_at
+from evoundo.resources.files.merge import apply_steps, differences, value_at
 
 CLASS = "class S:\n    def run(self):\n        return {}\n"
 EFFECTS = {

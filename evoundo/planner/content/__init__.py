@@ -1,6 +1,0 @@
-"""Everything that happens inside one ordinary file: what differs, the three-way merge, and the steps of a plan."""
-
-from evoundo.planner.content.file import apply_steps, differences, value_at
-from evoundo.planner.content.merging import merge
-
-__all__ = ["apply_steps", "differences", "merge", "value_at"]

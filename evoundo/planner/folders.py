@@ -1,0 +1,187 @@
+"""The three-way merge of whole states: makes the edit base -> target on a state that has moved on from base."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from posixpath import basename, dirname, join
+
+from evoundo.model import address
+from evoundo.model.change import Change, Obstacle, OnConflict
+from evoundo.model.state import Database, Folder, Inode, State, parents
+from evoundo.planner import inodes
+from evoundo.planner.moved_text import MovedText
+from evoundo.planner.moves import Moves, inside, inverse, moved, obstruction, relocate, with_folders
+from evoundo.planner.steps import without_empty
+from evoundo.planner.tracking import Tracker
+
+
+class TreeMerge:
+    """Edits and removes files where they stand now, then makes the moves, then adds what is new.
+
+    A part in conflict is left as it is now, unless `on_conflict` is "force". `made` holds the moves that took place.
+    """
+
+    def __init__(self, edit: Change, moves: Moves, current: State, on_conflict: OnConflict, *, forward: bool) -> None:
+        self._base, self._target, self._current, self._moves = edit.before, edit.after, current, moves
+        self._on_conflict, self._force, self._forward = on_conflict, on_conflict == "force", forward
+        later = Change(self._base, current)
+        self._later = Tracker(later)
+        self._moved_text = MovedText(later, self._later, self._target)
+        self._edits: dict[str, Inode | None] = {}
+        self._additions: dict[str, Inode] = {}
+        self._spare_folders: set[str] = set()
+        self._in_conflict: set[str] = set()
+        self.made: dict[str, str] = {}
+        self.obstacles: list[Obstacle] = []
+
+        self._compare()
+        state = self._move(with_folders(current, self._edits, self._target))
+        spare = (moved(folder, self.made) for folder in self._spare_folders)
+        self.state = self._add(without_empty(state, {path for path in spare if isinstance(state.get(path), Folder)}))
+
+    def _compare(self) -> None:
+        base, target = relocate(self._base, self._moves, self._target), self._target
+        back = inverse(self._moves)
+        bundles = set()
+        for path in base.differing(target):
+            if bundle := address.bundle_of(path, base, target):
+                if bundle not in bundles:
+                    self._replace_bundle(moved(bundle, back), bundle)
+                bundles.add(bundle)
+                continue
+            origin, old, new = moved(path, back), base.get(path), target.get(path)
+            if old and new and isinstance(old, Folder) == isinstance(new, Folder):
+                self._modify(origin, old, new)
+                continue
+            if old:
+                self._remove(origin, old)
+            if new:
+                self._additions[path] = new
+        for origin in inside(self._base, self._moves):
+            # A plan may send two paths to one place. The one that came along with its folder gives way.
+            if origin not in self._moves and moved(origin, self._moves) in back:
+                self._remove(origin, self._base[origin])
+
+    def _find(self, path: str) -> str | None:
+        """Where the file or folder that stood at `path` in base stands now."""
+        is_folder = isinstance(self._base.get(path), Folder)
+
+        def holds(candidate: str) -> bool:
+            return candidate in self._current and isinstance(self._current[candidate], Folder) == is_folder
+
+        if holds(path):
+            return path
+        followed = moved(path, self._later.moves)
+        if holds(followed):
+            return followed
+        # Moved back already, and rewritten too much to be recognised. Only its path speaks for it.
+        returned = moved(path, self._moves)
+        return returned if returned not in self._base and holds(returned) else None
+
+    def _modify(self, origin: str, old: Inode, new: Inode) -> None:
+        if inodes.same(old, new):
+            return
+        if path := self._find(origin):
+            now = self._current[path]
+            heir = not self._forward and self._moved_text.of_text(old, new, path)
+            if heir and not self._conflict(path, f"gave the changed text over to {heir}", old, new):
+                return
+            self._edits[path], found = inodes.merge(path, old, new, now, self._on_conflict, forward=self._forward)
+            self.obstacles += found
+            return
+        self._conflict(origin, self._fate(origin), old, new)
+        # The target of a database may be an excerpt, which cannot stand in for the whole.
+        if self._force and not isinstance(new, Database):
+            self._additions[moved(origin, self._moves)] = new
+
+    def _remove(self, origin: str, old: Inode) -> None:
+        path = self._find(origin)
+        if isinstance(old, Folder):
+            self._spare_folders.update([path] if path else [])
+        elif path is None:
+            if self._moved_text.of_file(origin):
+                self._conflict(origin, self._fate(origin), old, None)
+        elif inodes.same(self._current[path], old) or self._conflict(path, "was changed since", old, None):
+            self._edits[path] = None
+
+    def _replace_bundle(self, origin: str, path: str) -> None:
+        """A virtual environment or `node_modules` is one value: half of one would not work."""
+        here = self._find(origin) or origin
+        old, new, now = _tree(self._base, origin), _tree(self._target, path), _tree(self._current, here)
+        if now == new:
+            return
+        reason = "was changed again" if now else "was removed since"
+        if now == old or self._conflict(here, reason, old.get(""), new.get("")):
+            self._edits |= {here + rest: None for rest in now if not new or now[rest] != new.get(rest)}
+            if now:
+                self._edits |= {here + rest: inode for rest, inode in new.items()}
+            else:
+                self._additions |= {path + rest: inode for rest, inode in new.items()}
+
+    def _move(self, state: State) -> State:
+        wanted = {}
+        for origin, goal in self._moves.items():
+            path, goal = self._find(origin), self._place(goal)
+            inode = self._base[origin]
+            if path is None:
+                if self._conflict(origin, self._fate(origin), inode, inode):
+                    self._additions |= {
+                        path: self._target[path] for path in inside(self._target, [self._moves[origin]])
+                    }
+            elif path != goal and (
+                path in (origin, self._place(origin))
+                or self._conflict(path, f"was moved here from {origin}", inode, inode)
+            ):
+                wanted[path] = goal
+        leaving = defaultdict(list)
+        for path in inside(state, wanted):
+            leaving[next(root for root in (path, *parents(path)) if root in wanted)].append(path)
+        for root, paths in leaving.items():
+            free = [self._is_free(state, moved(path, wanted), state[path]) for path in paths]
+            if all(free):
+                self.made[root] = wanted[root]
+        return relocate(state, self.made, self._target)
+
+    def _add(self, state: State) -> State:
+        stayed = {goal: path for origin, goal in self._moves.items() if (path := self._find(origin)) and path in state}
+        additions = {}
+        for wanted, inode in self._additions.items():
+            path = moved(wanted, stayed) if moved(wanted, stayed) != wanted else self._place(wanted)
+            if self._is_free(state, path, inode) and not _alike(state.get(path), inode):
+                additions[path] = inode
+        return with_folders(state, additions, self._target)
+
+    def _place(self, path: str) -> str:
+        """Where a path belongs now, given that a folder above it may have moved."""
+        folder = next((folder for folder in parents(path) if folder in self._base), None)
+        if folder is None or folder in self._current:
+            return path
+        return join(moved(dirname(path), self._later.moves), basename(path))
+
+    def _is_free(self, state: State, path: str, inode: Inode) -> bool:
+        """Whether `inode` may be written at `path`. Nothing is ever written through a link."""
+        if above := obstruction(state, path):
+            return self._conflict(above, "stands where a folder is needed", self._base.get(above), Folder())
+        now = state.get(path)
+        return now is None or _alike(now, inode) or self._conflict(path, "was created since", None, inode)
+
+    def _fate(self, origin: str) -> str:
+        if origin in self._current:
+            return "was replaced by another kind of file"
+        heirs = self._moved_text.of_file(origin)
+        return f"is gone, and may live on in {' or '.join(heirs[:3])}" if heirs else "was removed since"
+
+    def _conflict(self, path: str, reason: str, old: Inode | None, new: Inode | None) -> bool:
+        """Records a conflict, once for a path, and says whether to go on regardless."""
+        if path not in self._in_conflict:
+            self._in_conflict.add(path)
+            self.obstacles.append(inodes.obstacle(path, reason, old, new, self._current.get(path)))
+        return self._force
+
+
+def _tree(state: State, root: str) -> dict[str, Inode]:
+    return {path[len(root) :]: state[path] for path in inside(state, [root])}
+
+
+def _alike(now: Inode | None, inode: Inode) -> bool:
+    return (isinstance(now, Folder) and isinstance(inode, Folder)) or inodes.same(now, inode)

@@ -1,0 +1,94 @@
+"""Takes a change back, or carries it forward, on a harness that has moved on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import get_args
+
+from evoundo.model.address import checked_path
+from evoundo.model.change import Change, OnConflict, Outcome
+from evoundo.model.errors import Conflict, InputError, unknown_name
+from evoundo.model.plan import Plan
+from evoundo.model.state import Database, File, State, parents
+from evoundo.planner import dependents, mentions, steps
+from evoundo.planner.folders import TreeMerge
+from evoundo.planner.moves import Moves, inside
+from evoundo.planner.tracking import Tracker
+
+
+def revert(plan: Plan, change: Change, current: State, on_conflict: OnConflict = "raise") -> Outcome:
+    """Runs the plan where the mutation ended, then makes the same edit on `current`.
+
+    A conflict is reported in the outcome. InputError means that a step of the plan cannot be carried out.
+    """
+    target, moves = steps.run(plan, change)
+    return _merge(Change(change.after, target), moves, current, on_conflict)
+
+
+def rebase(change: Change, current: State, on_conflict: OnConflict = "raise") -> Outcome:
+    """Makes the change on a state other than the one that it was made on."""
+    return _merge(change, Tracker(change).moves, current, on_conflict, forward=True)
+
+
+def recover(
+    before: Mapping[str, bytes],
+    after: Mapping[str, bytes],
+    current: Mapping[str, bytes],
+    on_conflict: OnConflict = "raise",
+) -> dict[str, bytes]:
+    """The files of `current` with the change from `before` to `after` taken back, and all later work kept.
+
+    Each argument maps a relative path to its bytes; an absent path is an absent file. Where later work is in the way,
+    "raise" raises Conflict, "keep-later" undoes only the other parts, and "force" puts the old value back.
+    """
+    if on_conflict not in get_args(OnConflict):
+        raise unknown_name("on_conflict", str(on_conflict), get_args(OnConflict))
+    change = Change(_state("before", before), _state("after", after))
+    now = _state("current", current)
+    # The change's own moves are inferred, and nothing here rehearses the result. So a file that it put at a new path
+    # counts as created, and a later edit of it is a conflict.
+    moves = {
+        new: old
+        for old, new in Tracker(change).moves.items()
+        if all(now.get(path) in (None, change.after[path]) for path in inside(change.after, [new]))
+    }
+    outcome = _merge(change.reversed(), moves, now, on_conflict)
+    if outcome.conflicts and on_conflict == "raise":
+        raise Conflict(outcome.conflicts, hint='Pass on_conflict="keep-later" or "force" to go on regardless.')
+    spelling = {checked_path(path): path for files in (before, current) for path in files}
+    return {
+        spelling.get(path, path): inode.content.read()
+        for path, inode in sorted(outcome.state.items())
+        if isinstance(inode, File | Database) and inode.content
+    }
+
+
+def _merge(edit: Change, moves: Moves, current: State, on_conflict: OnConflict, *, forward: bool = False) -> Outcome:
+    merge = TreeMerge(edit, moves, current, on_conflict, forward=forward)
+    state, conflicts = merge.state, merge.obstacles
+    warnings: list[str] = []
+    if current != edit.before:
+        uses = dependents.broken(Change(current, state), edit.after, merge.made)
+        conflicts += [use.obstacle() for use in uses]
+        if uses and on_conflict == "keep-later":
+            state = dependents.keep(Change(current, state), edit.after, merge.made)
+        warnings = mentions.dangling(Change(current, state), edit.after)
+    if conflicts and on_conflict == "raise":
+        return Outcome(current, tuple(conflicts))
+    return Outcome(state, tuple(conflicts), tuple(warnings))
+
+
+def _state(name: str, files: object) -> State:
+    hint = 'For example: {"config.yaml": b"retries: 3\\n"}. Leave out a file that is absent.'
+    if not isinstance(files, Mapping):
+        raise InputError(f"{name} must map paths to bytes, but is {type(files).__name__}.", hint)
+    checked = {}
+    for path, data in files.items():
+        if not isinstance(path, str) or not isinstance(data, bytes | bytearray | memoryview):
+            raise InputError(f"{name} must map paths to bytes, but maps {path!r} to {type(data).__name__}.", hint)
+        checked[checked_path(path)] = bytes(data)
+    if len(checked) < len(files):
+        raise InputError(f"Two paths in {name} name the same file.", "Give each file once.")
+    if clash := next((folder for path in checked for folder in parents(path) if folder in checked), None):
+        raise InputError(f"{clash!r} is both a file and a folder in {name}.", "Drop one.")
+    return State.of(checked)

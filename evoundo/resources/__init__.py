@@ -1,0 +1,1 @@
+"""The kinds of state that a harness holds, one folder each. `table.py` lists them."""

@@ -1,0 +1,1 @@
+"""Ordinary files, in all their formats."""

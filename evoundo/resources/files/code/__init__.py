@@ -1,0 +1,1 @@
+"""Which code depends on which, one folder a language."""

@@ -1,0 +1,1 @@
+"""The names that Python modules define and use."""

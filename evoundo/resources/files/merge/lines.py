@@ -1,0 +1,174 @@
+"""The three-way merge of text: by lines, and by words where both sides edited the same lines."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+from evoundo.resources.files.formats.text import Outline
+from evoundo.resources.files.merge import clash, hazards, numbering
+from evoundo.resources.files.merge.align import Hunk, pick, regions, widened
+from evoundo.resources.files.merge.clash import Clash, Mode
+from evoundo.resources.files.merge.sides import Lines, Origin, Side, lines_of, side_of
+from evoundo.resources.files.merge.words import merge_words
+
+Line = tuple[str, Origin]
+
+
+def merge_text(base: str, target: str, current: str, outline: Outline, mode: Mode) -> tuple[str, list[Clash]]:
+    if current in (base, target) or base == target:
+        return pick(base, target, current), []
+    end = "" if all(text.endswith("\n") or not text for text in (base, target, current)) else "\n"
+    mine = side_of("target", base + end, target + end, outline)
+    theirs = side_of("current", base + end, current + end, outline)
+    mine = mine.avoiding(theirs)
+    weave = _Weave(mine, theirs.avoiding(mine), mode)
+    return weave.run().removesuffix(end), list(weave.clashes.values())
+
+
+class _Weave:
+    """Weaves the hunks of both sides into the base, then looks for what a weave cannot see."""
+
+    def __init__(self, mine: Side, theirs: Side, mode: Mode) -> None:
+        self.mine, self.theirs, self.mode, self.base = mine, theirs, mode, mine.base
+        self.clashes: dict[Hunk, Clash] = {}
+        self.refused: set[Hunk] = set()
+
+    def run(self) -> str:
+        mine, theirs = self.mine, self.theirs
+        self.refuse(
+            [*hazards.moves(mine, theirs), *hazards.rewordings(mine, theirs), *hazards.torn_sentences(mine, theirs)]
+        )
+        merged, origins = self.woven()
+        if self.clashes and self.mode.gives_up:
+            return merged.text
+        if self.refuse(hazards.strays(mine, theirs, merged, origins)) and not self.mode.force:
+            merged, origins = self.woven()
+        text = numbering.renumbered(merged, origins, mine, theirs)
+        if not self.clashes and (reason := hazards.new_flaw(text, mine.text.text, theirs.text.text)):
+            suspects = numbering.counting(mine) if reason == clash.NUMBERING else None
+            self.refuse((hunk, reason) for hunk in suspects or mine.hunks)
+            return text if self.mode.force else numbering.renumbered(*self.woven(), mine, theirs)
+        return text
+
+    def woven(self) -> tuple[Lines, list[Origin]]:
+        kept = list(self.base.lines)
+        for side in (self.mine, self.theirs):
+            for index, line in side.renumbered:
+                kept[index] = line
+        merged: list[Line] = []
+        at = 0
+        wanted = [hunk for hunk in self.mine.hunks if self.mode.force or hunk not in self.refused]
+        wanted = [hunk for hunk in wanted if not self.closes_up(hunk, self.theirs.hunks)]
+        later = [hunk for hunk in self.theirs.hunks if not self.closes_up(hunk, wanted)]
+        for own, others in regions(wanted, later):
+            side, hunk = (self.mine, widened(own, others)) if own else (self.theirs, widened(others, own))
+            merged += zip(kept[at : hunk.start], range(at, hunk.start), strict=True)
+            merged += self.contested(own, others) if own and others else _lines(side, hunk)
+            at = hunk.end
+        merged += zip(kept[at:], range(at, len(kept)), strict=True)
+        if self.clashes and self.mode.gives_up:
+            return self.theirs.text, self.theirs.origins
+        text = "".join([line + "\n" for line, _ in merged])
+        return lines_of(text, self.base.outline), [origin for _, origin in merged]
+
+    def closes_up(self, hunk: Hunk, others: Sequence[Hunk]) -> bool:
+        """Whether a hunk only removes blank lines, and the other side removes the rest of them. Each meant to keep
+        some."""
+        lines = self.base.lines
+        if hunk.first < hunk.last or any(map(str.strip, lines[hunk.start : hunk.end])):
+            return False
+        start = next((i + 1 for i in range(hunk.start - 1, -1, -1) if lines[i].strip()), 0)
+        end = next((i for i in range(hunk.end, len(lines)) if lines[i].strip()), len(lines))
+        near = others[bisect_left(others, start, key=lambda other: other.end) :]
+        near = list(takewhile(lambda other: other.start < end, near))
+        taken = sum(min(other.end, end) - max(other.start, start) for other in near)
+        return 0 < taken == end - start - (hunk.end - hunk.start) and not any(map(hunk.overlaps, near))
+
+    def contested(self, own: list[Hunk], others: list[Hunk]) -> list[Line]:
+        """A region that both sides edited."""
+        mine, theirs = widened(own, others), widened(others, own)
+        my_lines, their_lines = _lines(self.mine, mine), _lines(self.theirs, theirs)
+        wanted, found = self.mine.written(mine), self.theirs.written(theirs)
+        if wanted == found or (len(own) == 1 and own[0] == mine and _contains(found, wanted)):
+            return their_lines
+        if mine.start == mine.end:
+            if not hazards.rivals(wanted, found, self.base.lines[mine.start - 1] if mine.start else ""):
+                return my_lines + their_lines if self.comes_first(mine, theirs) else their_lines + my_lines
+        elif all(hunk.first == hunk.last for hunk in own + others):
+            survivors = {origin for _, origin in my_lines}
+            return [line for line in their_lines if line[1] in survivors]
+        elif not wanted and _only_respaced(self.base.keys[mine.start : mine.end], found):
+            return []
+        elif (merged := self.by_words(mine, theirs)) is not None:
+            return merged
+        reason = clash.RECREATED if mine.start == mine.end else clash.CHANGED if wanted else clash.EDITED
+        self.note(own, mine, theirs, reason if found else clash.REMOVED)
+        return my_lines if self.mode.force else their_lines
+
+    def by_words(self, mine: Hunk, theirs: Hunk) -> list[Line] | None:
+        versions = self.base.keys[mine.start : mine.end], self.mine.written(mine), self.theirs.written(theirs)
+        if (merged := merge_words(*map("\n".join, versions))) is None:
+            return None
+        later = _lines(self.theirs, theirs)
+        lines = numbering.numbered_like(merged.split("\n"), [line for line, _ in later])
+        origins = [origin for _, origin in later] if len(lines) == len(later) else [None] * len(lines)
+        return list(zip(lines, origins, strict=True))
+
+    def comes_first(self, mine: Hunk, theirs: Hunk) -> bool:
+        """Of two inserts at one spot, the deeper one continues what stands above it, so it goes first. But one that
+        is part of a longer edit stays with the rest of it."""
+        for hunk in self.mine.touching(mine):
+            if hunk != mine:
+                return hunk < mine
+        own, other = (
+            (side.text.depth_at(hunk.first), bool(side.text.lines[hunk.first].strip()))
+            for side, hunk in ((self.mine, mine), (self.theirs, theirs))
+        )
+        return own > other if own != other else not self.mode.forward
+
+    def refuse(self, found: Iterable[hazards.Hazard]) -> bool:
+        """Records the hazards, and says whether there were any."""
+        fresh = {hunk: reason for hunk, reason in found if hunk not in self.refused}
+        for hunk, reason in fresh.items():
+            near = self.theirs.touching(hunk)
+            self.note([hunk], hunk, widened(near, [hunk]) if near else None, reason)
+        self.refused.update(fresh)
+        return bool(fresh)
+
+    def note(self, own: Sequence[Hunk], mine: Hunk, theirs: Hunk | None, reason: str) -> None:
+        old = self.base.lines[mine.start : mine.end]
+        now = self.theirs.text.lines[theirs.first : theirs.last] if theirs else old
+        versions = self.mine.text.lines[mine.first : mine.last], old, now
+        target, base, current = ("\n".join(lines).strip("\n") or None for lines in versions)
+        start, end, first, last = own[0]
+        lines = [i for i in range(start, end) if self.base.lines[i].strip()]
+        lines += [~i for i in range(first, last) if self.mine.text.lines[i].strip()]
+        firm = (
+            not lines
+            or reason in (clash.NUMBERING, clash.COLUMNS, clash.TWO_ROWS, clash.ADDED_TO)
+            or not all(map(self.only_moved, own))
+        )
+        self.clashes.setdefault(own[0], Clash("", reason, target, base, current, firm, lines[0] if lines else start))
+
+    def only_moved(self, hunk: Hunk) -> bool:
+        """Whether later work still has the lines of a hunk, or the neighbours of an insert, somewhere."""
+        start, end = (hunk.start, hunk.end) if hunk.start < hunk.end else (max(hunk.start - 1, 0), hunk.end + 1)
+        return all(line in self.theirs.all_keys for line in self.base.keys[start:end] if line.strip())
+
+
+def _lines(side: Side, hunk: Hunk) -> list[Line]:
+    return list(zip(side.text.lines[hunk.first : hunk.last], side.origins[hunk.first : hunk.last], strict=True))
+
+
+def _only_respaced(old: Sequence[str], new: Sequence[str]) -> bool:
+    """Whether lines were only padded, trimmed or wrapped anew, as a formatter does. Indentation has a meaning."""
+    one, other = "\n".join(old), "\n".join(new)
+    return one.split() == other.split() and len(one) - len(one.lstrip()) == len(other) - len(other.lstrip())
+
+
+def _contains(found: Sequence[str], wanted: Sequence[str]) -> bool:
+    """Whether later work has put these lines back, and added others around them."""
+    outer, inner = ("\n" + "\n".join(lines) + "\n" for lines in (found, wanted))
+    return any(map(str.isalnum, inner)) and inner in outer

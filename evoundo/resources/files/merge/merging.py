@@ -1,0 +1,134 @@
+"""The three-way merge of one file, and the checks that its result must pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from evoundo.model import address
+from evoundo.model.change import Obstacle, OnConflict
+from evoundo.resources.files.formats import JSON, MAX_SIZE, Format, format_of
+from evoundo.resources.files.formats.encoding import decode, printable
+from evoundo.resources.files.formats.json import in_dialect_of
+from evoundo.resources.files.formats.node import Malformed, Node, TooDeep, duplicates
+from evoundo.resources.files.merge import clash
+from evoundo.resources.files.merge.align import pick
+from evoundo.resources.files.merge.clash import Clash, Mode
+from evoundo.resources.files.merge.folding import fold
+from evoundo.resources.files.merge.layout import whole_text
+from evoundo.resources.files.merge.lines import merge_text
+from evoundo.resources.files.merge.saving import saved, with_line_feeds
+from evoundo.resources.files.merge.tree import TreeMerge
+
+
+def merge(
+    path: str, base: bytes, target: bytes, current: bytes, on_conflict: OnConflict, *, forward: bool = False
+) -> tuple[bytes, list[Obstacle]]:
+    """The edit from `base` to `target`, made on `current`. With "raise" and any obstacle, `current` comes back.
+
+    To undo, `base` is the file after the mutation and `target` the file before it. `forward` is the other way round.
+    """
+    if current in (base, target) or base == target:
+        return target if current == base else current, []
+    mode = Mode(on_conflict, forward)
+    merged, clashes = _merge_bytes(path, base, target, current, mode)
+    if merged is None or (clashes and on_conflict == "raise"):
+        merged = target if mode.force else current
+    return merged, list(dict.fromkeys(_obstacle(path, found, forward) for found in clashes))
+
+
+def _merge_bytes(path: str, base: bytes, target: bytes, current: bytes, mode: Mode) -> tuple[bytes | None, list[Clash]]:
+    if max(len(base), len(target), len(current)) > MAX_SIZE:
+        return None, [Clash("", f"{clash.CHANGED}, and files over {MAX_SIZE >> 20} MB are not merged")]
+    if not (documents := decode(base, target, current)):
+        return None, [Clash("", f"{clash.CHANGED}, and binary files are not merged")]
+    texts = [with_line_feeds(document) for document in documents]
+    format = format_of(path, *texts)
+    text, clashes = _merge_folded(format, in_dialect_of(*texts) if format is JSON else texts, mode)
+    if text is None:
+        return None, clashes
+    try:
+        return saved(text, *documents), clashes
+    except UnicodeEncodeError:
+        return None, [Clash("", "is now in an encoding that cannot hold the old text")]
+
+
+def _merge_folded(format: Format, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[Clash]]:
+    """A clash is looked for again in the whole texts, which have its true address."""
+    if folded := fold(format, texts):
+        text, clashes = _merge_texts(format, folded.texts, mode)
+        if text is not None and not clashes:
+            return folded.unfold(text), []
+    return _merge_texts(format, texts, mode)
+
+
+def _merge_texts(format: Format, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[Clash]]:
+    base, target, current = texts
+    if current in (base, target) or base == target:
+        return pick(base, target, current), []
+    roots = [_parsed(format, text) for text in texts]
+    old, mine, theirs = roots
+    if isinstance(old, Node) and isinstance(mine, Node) and isinstance(theirs, Node):
+        return _merge_trees(format, (old, mine, theirs), mode)
+    if deep := next((root for root in roots if isinstance(root, TooDeep)), None):
+        return None, [Clash("", f"{clash.CHANGED}, and is not merged because it {deep}")]
+    text, clashes = merge_text(base, target, current, format.outline, mode)
+    if isinstance(mine, Node) and isinstance(theirs, Node) and (flaw := _flaw(format, text, mine, theirs)):
+        return None, clashes or [flaw]
+    return text, clashes
+
+
+def _merge_trees(format: Format, roots: tuple[Node, Node, Node], mode: Mode) -> tuple[str | None, list[Clash]]:
+    """The result is read again, and must mean what the merge meant: a splice can change how its neighbours read."""
+    _, target, current = roots
+    flaws = []
+    for respell in (False, True):
+        merger = TreeMerge(format, mode, roots, respell=respell)
+        node = merger.entry(*roots, "")
+        if merger.clashes and mode.gives_up:
+            return None, merger.clashes
+        text = whole_text(node)
+        flaw = _flaw(format, text, target, current, None if node.verbatim else node.value)
+        if not flaw:
+            return _respaced(format, text, roots, mode) if format.spaced else text, merger.clashes
+        flaws.append(merger.clashes or [flaw])
+    return None, flaws[0]
+
+
+def _respaced(format: Format, text: str, roots: tuple[Node, Node, Node], mode: Mode) -> str:
+    """The merge of lines in place of the tree's, if it has the same lines and means the same."""
+    base, target, current = roots
+    other, clashes = merge_text(base.text, target.text, current.text, format.outline, mode)
+    order = list if base.verbatim else sorted  # in code, the order of lines has a meaning
+    if clashes or other == text or order(_solid_lines(other)) != order(_solid_lines(text)):
+        return text
+    value = None if base.verbatim else format.read(text).value
+    return text if _flaw(format, other, target, current, value) else other
+
+
+def _solid_lines(text: str) -> list[str]:
+    return [line for line in text.split("\n") if line.strip()]
+
+
+def _flaw(format: Format, text: str, target: Node, current: Node, value: str | None = None) -> Clash | None:
+    root = _parsed(format, text)
+    if isinstance(root, Malformed):
+        return Clash("", f"would no longer parse ({root})")
+    if twice := duplicates(root):
+        for place in twice - (duplicates(target) | duplicates(current)):
+            return Clash(place, "would be defined twice")
+    if value is not None and root.value != value:
+        return Clash("", "was laid out anew since, and the old text does not fit in")
+    return None
+
+
+def _parsed(format: Format, text: str) -> Node | Malformed:
+    try:
+        return format.read(text)
+    except Malformed as error:
+        return error
+
+
+def _obstacle(path: str, found: Clash, forward: bool) -> Obstacle:
+    values = (found.base, found.target) if forward else (found.target, found.base)
+    before, after, now = (value and printable(value) for value in (*values, found.current))
+    return Obstacle(address.join(path, printable(found.place)), found.reason, before, after, now)

@@ -1,0 +1,200 @@
+"""The three-way merge of two edits to a tree of nodes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from evoundo.resources.files.formats import Format, markdown
+from evoundo.resources.files.formats.node import Frame, Node, quote
+from evoundo.resources.files.merge import clash, hazards
+from evoundo.resources.files.merge.align import is_sentence, pick
+from evoundo.resources.files.merge.clash import Clash, Mode
+from evoundo.resources.files.merge.effects import divisible, line_places
+from evoundo.resources.files.merge.layout import filled, placed, reindented, style
+from evoundo.resources.files.merge.lines import merge_text
+from evoundo.resources.files.merge.objections import Objections, Whereabouts
+from evoundo.resources.files.merge.order import merged_order, with_comments
+from evoundo.resources.files.merge.siblings import Identity, Siblings, Versions
+
+
+class TreeMerge:
+    """With `respell`, a changed value is written afresh instead of copied: the way out when two layouts do not mix."""
+
+    def __init__(self, format: Format, mode: Mode, roots: tuple[Node, Node, Node], *, respell: bool = False) -> None:
+        self.format, self.mode, self.respell = format, mode, respell
+        self.whereabouts = Whereabouts(*roots)
+        self.clashes: list[Clash] = []
+
+    def entry(self, base: Node, target: Node, current: Node, place: str) -> Node:
+        """Three versions of one entry, as one."""
+        if _written(target) == _written(base):
+            return current
+        if _written(current) == _written(base) and not self.respell:
+            return target
+        if len({base.key, target.key, current.key}) == 3:
+            return self.conflict(place, clash.RENAMED, base, target, current)
+        named = current if base.key == target.key else target
+        if base.verbatim and target.verbatim and current.verbatim:
+            node = self.code_or_prose(base, target, current, place)
+            node = replace(node, value=node.text)
+        else:
+            node = self.value(base, target, current, place)
+            # A head fits only a value that is written in its style: `a = ` is no head for a table's keys.
+            head = named if base.key != target.key else target if base.head == current.head else current
+            if node.key != named.key or (head.flow, head.rank) == (node.flow, node.rank):
+                node = replace(node, head=head.head)
+        tail = self.remark(base.tail, target.tail, current.tail, place)
+        return replace(node, tail=tail, key=named.key, label=named.label)
+
+    def value(self, base: Node, target: Node, current: Node, place: str) -> Node:
+        """The version that the result is written like, with the merged body."""
+        if divisible(base, target) and divisible(base, current):
+            return self.children(base, target, current, place)
+        if current.value == base.value:
+            if target.value == base.value and (current.body != base.body or self.respell):
+                return current
+            return self.spelled(target, current) if self.respell or base.rank != current.rank else target
+        if target.value == current.value:
+            return current
+        if all(node.string for node in (base, target, current)) and (text := self.string(base, target, current, place)):
+            return text
+        return current if target.value == base.value else self.conflict(place, clash.CHANGED, base, target, current)
+
+    def string(self, base: Node, target: Node, current: Node, place: str) -> Node | None:
+        """A prompt inside a config file is merged like one in a file of its own. A short string is one value."""
+        old, wanted, found = base.string or "", target.string or "", current.string or ""
+        has_lines = "\n" in old or ("\n" in wanted and "\n" in found)
+        if not has_lines and not is_sentence(old):
+            return None
+        text, clashes = merge_text(old, wanted, found, markdown.outline, self.mode)
+        if clashes and not has_lines:
+            return None
+        self.clashes += [each._replace(place=place) for each in clashes]
+        merged = replace(current, value=quote(text), string=text)
+        if clashes and self.mode.gives_up:
+            return merged
+        old, wanted, found = (reindented(node.body, node.indent, current.indent) for node in (base, target, current))
+        body, failed = merge_text(old, wanted, found, markdown.outline, self.mode)
+        if self.respell or (failed and not clashes):
+            return current if text == current.string else self.spelled(merged, current)
+        return replace(merged, body=body)
+
+    def code_or_prose(self, base: Node, target: Node, current: Node, place: str) -> Node:
+        """Lines see a rewrapped paragraph, and the tree sees a moved item. Where one fails, the other may succeed."""
+        known = len(self.clashes)
+        first, second = self.by_children, self.by_lines
+        if self.format.prose and not base.head:
+            first, second = second, first
+        node = first(base, target, current, place)
+        clashes = self.clashes[known:]
+        if node and (not clashes or any(each.firm for each in clashes)):
+            return node
+        del self.clashes[known:]
+        other = second(base, target, current, place)
+        if other and not node:
+            return other
+        if (
+            other
+            and len(self.clashes) == known
+            and not hazards.shuffled(base.text, target.text, current.text, other.text)
+        ):
+            return other
+        self.clashes[known:] = clashes
+        return node or current
+
+    def by_lines(self, base: Node, target: Node, current: Node, place: str) -> Node:
+        text, clashes = merge_text(base.text, target.text, current.text, self.format.outline, self.mode)
+        lines = [each.line for each in clashes] if self.format.prose and not base.head else []
+        inner = line_places(base, [line for line in lines if line >= 0])
+        inner |= {~line: at for line, at in line_places(target, [~line for line in lines if line < 0]).items()}
+        self.clashes += [each._replace(place=place + inner.get(each.line, "")) for each in clashes]
+        return replace(current, head="", body=text, frame=None, children=())
+
+    def by_children(self, base: Node, target: Node, current: Node, place: str) -> Node | None:
+        if not divisible(base, target) or not divisible(base, current):
+            return None
+        head = self.text(base.head, target.head, current.head, place)
+        node = replace(self.children(base, target, current, place), head=head)
+        if self.format.prose and (reason := hazards.new_flaw(node.text, target.text, current.text)):
+            self.note(place, reason, Versions(base, target, current))
+        return node
+
+    def children(self, base: Node, target: Node, current: Node, place: str) -> Node:
+        siblings = Siblings(base, target, current)
+        objections = Objections(siblings, self.whereabouts)
+        merged: dict[Identity, Node | None] = {}
+        for identity, versions in siblings.versions.items():
+            old, mine, theirs = versions
+            if reason := objections.to(identity):
+                self.note(place + versions.label, reason, versions)
+                merged[identity] = mine if self.mode.force else theirs
+            elif old and mine and theirs:
+                merged[identity] = self.entry(old, mine, theirs, place + versions.label)
+            else:
+                merged[identity] = None if old else theirs or mine
+        order, disputed = merged_order(*siblings.ids, self.mode)
+        if disputed and _frame(base).kind == "list":
+            self.note(place, clash.REORDERED, Versions(base, target, current))
+        kept = {identity: node for identity in with_comments(order, siblings) if (node := merged[identity])}
+        if not kept and (empty := next((node for node in (target, current) if not node.children), None)):
+            return empty
+        # The target's layout comes back only if later work kept the one that replaced it.
+        restyled = style(current) == style(base) != style(target) and base.flow == current.flow and not self.respell
+        shell = target if style(target) and (restyled or not style(current)) else current
+        frame = self.frame(shell, (base, target, current), place)
+        return filled(shell, frame, placed(shell, siblings, kept), self.format)
+
+    def frame(self, shell: Node, versions: tuple[Node, Node, Node], place: str) -> Frame:
+        """What opens and closes a container, leaving out the versions that differ from `shell` in layout alone."""
+        own = _frame(shell)
+
+        def edge(part: str) -> str:
+            texts = []
+            for node in versions:
+                text = reindented(getattr(_frame(node), part), node.indent, shell.indent)
+                says_more = _frame(node).flow == own.flow and text.strip() != getattr(own, part).strip()
+                texts.append(text if says_more or style(node) == style(shell) else getattr(own, part))
+            return self.remark(texts[0], texts[1], texts[2], place)
+
+        trailing = [_frame(node).trailing if style(node) == style(shell) else own.trailing for node in versions]
+        mark = pick(*(_frame(node).mark for node in versions))
+        return replace(own, open=edge("open"), close=edge("close"), trailing=pick(*trailing), mark=mark)
+
+    def remark(self, base: str, target: str, current: str, place: str) -> str:
+        """Three versions of a comment, with the white space around it."""
+        if len({base.strip(), target.strip(), current.strip()}) == 3 and current.strip():
+            return self.text(base, target, current, place)
+        return target if base.strip() == current.strip() != target.strip() else pick(base, target, current)
+
+    def text(self, base: str, target: str, current: str, place: str) -> str:
+        text, clashes = merge_text(base, target, current, self.format.outline, self.mode)
+        self.clashes += [each._replace(place=place) for each in clashes]
+        return text
+
+    def spelled(self, value: Node, like: Node) -> Node:
+        body = self.format.spell(value)
+        return replace(value, head=like.head, body=body, flow=like.flow, indent=like.indent, rank=like.rank)
+
+    def conflict(self, place: str, reason: str, base: Node, target: Node, current: Node) -> Node:
+        self.note(place, reason, Versions(base, target, current))
+        if not self.mode.force:
+            return current
+        return self.spelled(target, current) if self.respell and not target.verbatim else target
+
+    def note(self, place: str, reason: str, versions: Versions) -> None:
+        keys = {node.key for node in versions if node}
+        base, target, current = ((n.text.strip() if len(keys) > 1 else n.shown) if n else None for n in versions)
+        # Lines cannot see what went to another container, so their word does not count against that.
+        firm = keys != {None} or (
+            reason == clash.LIVES_ON and any(map(self.whereabouts.lives_on, filter(None, versions)))
+        )
+        self.clashes.append(Clash(place, reason, target, base, current, firm))
+
+
+def _written(node: Node) -> tuple[str, ...]:
+    return node.head, node.body, node.tail, node.indent, node.value
+
+
+def _frame(node: Node) -> Frame:
+    assert node.frame
+    return node.frame

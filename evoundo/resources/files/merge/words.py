@@ -1,0 +1,114 @@
+"""Two edits to the same lines, merged word by word."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from evoundo.resources.files.merge.align import SPACELESS, Hunk, common, hunks, likeness, regions, widened, words
+
+# A version, a path, a URL or a dotted name is one token: half of each of two is neither.
+_LETTERS = rf"(?:[^\W{SPACELESS}]++|[\u0300-\u036f\u0900-\u0dff\udc80-\udcff])+"
+_TOKEN = re.compile(rf"{_LETTERS}(?:(?:[-+./:@'’=?&%#~\\]++|(?<=\d),(?=\d)){_LETTERS})*|[ \t]++|.", re.DOTALL)
+_STOPS = frozenset(".!?。！？")
+_SEPARATORS = _STOPS | frozenset(",;|\n，；、")
+_REWRITTEN = 0.4  # a text that kept less of its words is another text, whatever a diff lines up
+_CHANCE = 2  # so few words between two changes of one side are more likely chance than something kept
+_LONGEST = 200_000
+
+Tokens = Sequence[str]
+
+
+class _Edit(NamedTuple):
+    hunk: Hunk
+    removed: Tokens
+    added: Tokens
+    by: str
+
+
+def merge_words(base: str, target: str, current: str) -> str | None:
+    """None if the two edits meet in one phrase, or one of them leaves too little of the text."""
+    if max(map(len, (base, target, current))) > _LONGEST or _rewrites(base, target) or _rewrites(base, current):
+        return None
+    old, mine, theirs = (_TOKEN.findall(text) for text in (base, target, current))
+    result: list[str] = []
+    previous: _Edit | None = None
+    at = 0
+    for own, others in regions(_hunks(old, mine), _hunks(old, theirs)):
+        hunk = widened(own, others) if own else widened(others, own)
+        added = (mine if own else theirs)[hunk.first : hunk.last]
+        if own and others:
+            later = theirs[widened(others, own).first : widened(others, own).last]
+            if added != later and not (hunk.start == hunk.end and _both_stay(added, later)):
+                return None
+            added = added if added == later else added + later
+        edit = _Edit(
+            hunk, old[hunk.start : hunk.end], added, "both" if own and others else "target" if own else "current"
+        )
+        if previous and {previous.by, edit.by} == {"target", "current"} and _meet(previous, old[at : hunk.start], edit):
+            return None
+        result += [*old[at : hunk.start], *added]
+        at, previous = hunk.end, edit
+    merged = "".join([*result, *old[at:]])
+    return merged if _open_marks(merged) in map(_open_marks, (base, target, current)) else None
+
+
+def _rewrites(old: str, new: str) -> bool:
+    only_grew_or_shrank = words(old) and words(new) and (words(old) <= words(new) or words(new) <= words(old))
+    return likeness(old, new) < _REWRITTEN and not only_grew_or_shrank
+
+
+def _hunks(old: Tokens, new: Tokens) -> list[Hunk]:
+    found: list[Hunk] = []
+    for hunk in hunks(common(old, new), len(old), len(new)):
+        if found and sum(token[0].isalnum() for token in old[found[-1].end : hunk.start]) < _CHANCE:
+            found[-1] = found[-1]._replace(end=hunk.end, last=hunk.last)
+        else:
+            found.append(hunk)
+    for index, hunk in enumerate(found):
+        if hunk.start == hunk.end or hunk.first == hunk.last:
+            found[index] = _whole_phrase(old, new, hunk, found[index - 1].end if index else 0)
+    return found
+
+
+def _whole_phrase(old: Tokens, new: Tokens, hunk: Hunk, lowest: int) -> Hunk:
+    """A diff puts an insert or a removal as far right as it can. Where it can also be " A sentence." or ", an item",
+    that is what was meant."""
+    tokens, start, end = (new, *hunk[2:]) if hunk.start == hunk.end else (old, *hunk[:2])
+    for by in range(hunk.start - lowest + 1):
+        if by and tokens[start - by] != tokens[end - by]:
+            break
+        if _is_phrase(tokens[start - by], tokens[end - by - 1]):
+            return hunk.moved(-by)
+    return hunk
+
+
+def _is_phrase(first: str, last: str) -> bool:
+    return first in ",，、" or (last in _STOPS and (first.isspace() or not last.isascii()))
+
+
+def _both_stay(one: Tokens, other: Tokens) -> bool:
+    """Whether two inserts at one spot are two sentences or two items, and not two wordings of one."""
+    alike = one[0] == other[0] or one[-1] == other[-1]
+    whole = all(_is_phrase(tokens[0], tokens[-1]) for tokens in (one, other))
+    first, second = words("".join(one)), words("".join(other))
+    return alike and whole and len(first & second) * 2 < min(len(first), len(second))
+
+
+def _meet(left: _Edit, between: Tokens, right: _Edit) -> bool:
+    """Whether no word and no punctuation parts two edits."""
+    if any(token[0].isalnum() or token in _SEPARATORS for token in between):
+        return False
+    ends = _starts_apart(left.removed[::-1]) and _starts_apart(left.added[::-1])
+    return not ends and not (_starts_apart(right.removed) and _starts_apart(right.added))
+
+
+def _starts_apart(tokens: Tokens) -> bool:
+    return next((token in _SEPARATORS for token in tokens if token.strip(" \t")), True)
+
+
+def _open_marks(text: str) -> list[int]:
+    """The brackets and quotes that a text leaves open."""
+    brackets = [text.count(left) - text.count(right) for left, right in (("(", ")"), ("[", "]"), ("{", "}"))]
+    return brackets + [text.count(mark) % 2 for mark in ('"', "`", "**")]

@@ -1,0 +1,73 @@
+"""One text file in the two worlds, and the making of an edit from its new texts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from evoundo.model import address
+from evoundo.model.content import Content
+from evoundo.model.drift import Edit
+from evoundo.model.state import File
+from evoundo.resources.files.oracle.encoding import Decoded
+
+
+class Side:
+    """`text` ends its lines with a line feed, even where the file has only carriage returns."""
+
+    def __init__(self, file: File, decoded: Decoded) -> None:
+        self.file, self._decoded = file, decoded
+        self._eol = "\r" if "\r" in decoded.text and "\n" not in decoded.text else "\n"
+        self.text = decoded.text.replace(self._eol, "\n")
+
+    def encode(self, text: str) -> bytes:
+        return self._decoded.encode(text.replace("\n", self._eol))
+
+    def holding(self, text: str) -> File:
+        return File(Content(self.encode(text)), self.file.mode)
+
+
+@dataclass(frozen=True, slots=True)
+class Sides:
+    path: str
+    before: Side
+    after: Side
+    accepts: Callable[[str], bool] = lambda text: True
+
+    def address(self, *keys: str | int) -> str:
+        return address.join(self.path, address.pointer(*keys))
+
+    def own(self, words: str, without: str | None) -> Edit | None:
+        """An edit that the mutation then overwrites."""
+        if without is None or without == self.before.text or not self.accepts(without):
+            return None
+        try:
+            return Edit(words, self.path, self.before.holding(without), self.after.file)
+        except UnicodeEncodeError:  # the mutation also changed the encoding
+            return None
+
+    def both(
+        self, words: str, without: str | None, mutated: str | None, also: Callable[[], Iterable[str]] = tuple
+    ) -> Edit | None:
+        if without is None or mutated is None or not (self.accepts(without) and self.accepts(mutated)):
+            return None
+        try:
+            files = self.before.holding(without), self.after.holding(mutated)
+        except UnicodeEncodeError:
+            return None
+        return Edit(words, self.path, *files, lambda: map(self.before.encode, self._endings(without, also())))
+
+    def _endings(self, without: str, others: Iterable[str]) -> Iterator[str]:
+        """A final line end that the mutation added or took may stay so, with an edit that the last line has had."""
+        eol = line_end(self.before.text)
+        differs = self.before.text.endswith("\n") != self.after.text.endswith("\n")
+        last = self.before.text.rstrip("\r\n").rpartition("\n")[2]
+        for text in chain([without], others):
+            yield text
+            if differs and text.rstrip("\r\n").rpartition("\n")[2] != last:
+                yield text.removesuffix(eol) if text.endswith(eol) else text + eol
+
+
+def line_end(text: str) -> str:
+    return "\r\n" if text.count("\r\n") == text.count("\n") > 0 else "\n"

@@ -1,0 +1,91 @@
+"""The outline of YAML, from the events of libyaml."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from evoundo.resources.files.oracle.outlines.node import MAX_DEPTH, Node, Unreadable
+from evoundo.resources.files.oracle.yaml import LOADER
+
+_ATOM = re.compile(r"(?i)[-+]?\.?\d[\d_.e+-]*|true|false|null|~")
+_DASH = re.compile(r"-\s+\Z")
+
+
+def yaml_outline(text: str, offset: int = 0) -> Node:
+    """Of `text[offset:]`. Several documents are the items of one list, to which nothing is added."""
+    try:
+        events = yaml.parse(text[offset:], LOADER)
+        reader = _Reader(text, offset, events)
+        documents = [reader.node(next(events), 0) for event in events if isinstance(event, yaml.DocumentStartEvent)]
+    except (yaml.YAMLError, UnicodeError):
+        raise Unreadable from None
+    if len(documents) == 1:
+        return documents[0]
+    for number, document in enumerate(documents):
+        document.key = str(number)
+    return Node("map", offset, len(text), offset, children=documents, leads=True)
+
+
+def check_yaml(text: str) -> None:
+    try:
+        loader = LOADER(text)
+        if hasattr(loader, "raw_parse"):  # libyaml alone, with no Python object for each event
+            loader.raw_parse()
+        else:
+            list(yaml.parse(text, LOADER))
+    except yaml.YAMLError:
+        raise Unreadable from None
+
+
+def reemitted(text: str, indent: int) -> str:
+    """The document as a program would save it."""
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    return str(yaml.emit(yaml.parse(text, LOADER), Dumper=dumper, indent=indent, width=1 << 20, allow_unicode=True))
+
+
+class _Reader:
+    def __init__(self, text: str, offset: int, events: Iterator[Any]) -> None:
+        self.text, self.offset, self.events = text, offset, events
+
+    def node(self, event: Any, depth: int) -> Node:
+        if depth > MAX_DEPTH:
+            raise Unreadable
+        start, end = self.offset + event.start_mark.index, self.offset + event.end_mark.index
+        node = Node("opaque", start, end, start, pinned=bool(event.anchor or getattr(event, "tag", None)))
+        if not isinstance(event, yaml.CollectionStartEvent):
+            node.raw = self.text[start:end].rstrip()
+            node.end = start + len(node.raw)
+            # A block that keeps its last blank lines would lose them to a neighbour put right behind it.
+            node.pinned |= bool(re.match(r"[|>]\d?\+", node.raw))
+            if node.raw and isinstance(event, yaml.ScalarEvent):
+                node.kind = "atom" if _ATOM.fullmatch(node.raw) else "text"
+            return node
+        node.kind, node.commas = "map" if isinstance(event, yaml.MappingStartEvent) else "list", bool(event.flow_style)
+        for event in self.events:
+            if isinstance(event, yaml.CollectionEndEvent):
+                node.end = (
+                    self.offset + event.end_mark.index if node.commas and event.end_mark else node.children[-1].end
+                )
+                break
+            child = self.node(event, depth + 1)
+            node.children.append(self.pair(child, depth) if node.kind == "map" else self.item(child, node))
+        node.pinned |= any(child.start < 0 for child in node.children)
+        return node
+
+    def pair(self, key: Node, depth: int) -> Node:
+        node = self.node(next(self.events), depth + 1)
+        quoted = key.raw.startswith(("'", '"'))
+        node.start, node.key = key.start, key.raw.strip("\"'")
+        node.key_span = key.start + quoted, key.end - quoted
+        node.pinned |= key.pinned or key.nests
+        return node
+
+    def item(self, node: Node, parent: Node) -> Node:
+        if not parent.commas:
+            dash = _DASH.search(self.text, max(node.start - 200, 0), node.start)
+            node.start = dash.start() if dash else -1
+        return node

@@ -1,0 +1,82 @@
+"""The process that opens a live database for `live/database.py`: JOB DATABASE BUSY_SECONDS FILE...
+
+It is run as a script, and taking an image imports nothing of EvoUndo, so that it starts fast.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+import sys
+from contextlib import closing, suppress
+
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _answer(**fields: object) -> None:
+    with suppress(BrokenPipeError):
+        sys.stdout.write(json.dumps(fields) + "\n")
+        sys.stdout.flush()
+
+
+def _uri(live: str, query: str) -> str:
+    return "file:" + "".join("/" if byte == 47 else f"%{byte:02X}" for byte in os.fsencode(live)) + f"?{query}"
+
+
+def image(live: str, timeout: float, copy: str) -> None:
+    # Read-only, the last to close leaves a log as it is; read-write, it removes the log that it had to make itself.
+    query = "mode=ro" if os.path.exists(f"{live}-wal") else "mode=rw"
+    if query == "mode=rw" and not (os.access(os.path.dirname(live), os.W_OK) or os.path.exists(f"{live}-journal")):
+        query = "immutable=1"
+    try:
+        with (
+            closing(sqlite3.connect(_uri(live, query), uri=True, timeout=timeout, isolation_level=None)) as source,
+            closing(sqlite3.connect(copy)) as target,
+        ):
+            # The read lock is taken here, with a timeout: a backup would wait for it for ever.
+            source.execute("BEGIN")
+            source.execute("PRAGMA schema_version").fetchall()
+            target.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+            source.backup(target)
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode & 0xFF not in _DAMAGED:
+            raise
+        import shutil
+
+        shutil.copyfile(live, copy)
+    _answer()
+
+
+def write(job: str, live: str, timeout: float, *files: str) -> None:
+    from dataclasses import asdict
+
+    from evoundo.resources.spool import content_at
+    from evoundo.resources.sqlite.merge.edit import begin, edit
+    from evoundo.resources.sqlite.merge.images import connect
+
+    before, after = map(content_at, files)
+    with closing(connect(_uri(live, "mode=rw"), timeout=timeout)) as db:
+        db.execute("PRAGMA synchronous = FULL")
+        begin(db)
+        edited = edit(db, os.path.basename(live), before, after, exact=job == "prepare")
+        # A commit is all or nothing, so where most of the edit is there, it landed, and the rest was changed since.
+        landed = job == "replay" and edited.found >= max(edited.made, 1)
+        _answer(conflicts=[] if landed else [asdict(obstacle) for obstacle in edited.obstacles])
+        if sys.stdin.readline() == "commit\n":
+            db.execute("ROLLBACK" if landed else "COMMIT")
+            _answer()
+
+
+def main(job: str, live: str, timeout: str, *files: str) -> None:
+    try:
+        if job == "image":
+            image(live, float(timeout), *files)
+        else:
+            write(job, live, float(timeout), *files)
+    except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
+        _answer(error=str(error), code="_".join(getattr(error, "sqlite_errorname", "").split("_")[:2]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,105 @@
+"""Reads and writes a live SQLite database, always from a child process.
+
+The guard may run inside the agent. There, closing any descriptor of the file would drop the agent's locks on it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from evoundo.model.change import Obstacle
+from evoundo.model.content import Content
+from evoundo.model.errors import MachineError
+from evoundo.resources.spool import Spool
+
+BUSY_SECONDS = 30.0
+_CHILD = Path(__file__).with_name("child.py")
+
+
+class _Child:
+    """Answers each request with one line of JSON. When its input ends, it rolls back whatever is not committed."""
+
+    def __init__(self, job: str, live: Path, *files: str) -> None:
+        self._live, self._verb = live, "read" if job == "image" else "write"
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-S", "-X", "utf8", _CHILD, job, live.absolute(), str(BUSY_SECONDS), *files],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join([str(_CHILD.parents[3]), *filter(None, sys.path)])},
+            start_new_session=True,  # Ctrl-C is for the guard to act on, by closing the pipe
+        )
+
+    def ask(self, request: bytes = b"") -> dict[str, Any]:
+        assert self._process.stdin and self._process.stdout
+        with suppress(BrokenPipeError):
+            os.write(self._process.stdin.fileno(), request)
+        answer: dict[str, Any] = json.loads(self._process.stdout.readline() or '{"error": "its helper process died"}')
+        if "error" in answer:
+            hint = _HINTS.get(answer.get("code", ""), "Check it with `PRAGMA integrity_check`, then try again.")
+            raise MachineError(f"Cannot {self._verb} the database {self._live}: {answer['error']}.", hint)
+        return answer
+
+    def close(self) -> None:
+        # A word rather than the end of the pipe, which a process forked meanwhile would hold open.
+        self._process.communicate(b"rollback\n")
+
+
+_HINTS = {
+    "SQLITE_BUSY": "Another program keeps a transaction open on it. Let that end, and run the command again.",
+    "SQLITE_FULL": "Make room on the disk, and run the command again.",
+    **dict.fromkeys(("SQLITE_READONLY", "SQLITE_CANTOPEN"), "Check the permissions of the file and of its folder."),
+}
+
+
+@contextmanager
+def _child(job: str, live: Path, *files: str) -> Iterator[_Child]:
+    child = _Child(job, live, *files)
+    try:
+        yield child
+    finally:
+        child.close()
+
+
+def image(live: Path) -> Content:
+    """The database as of one moment. A damaged one is copied as it is, for whoever reads it to say what is wrong."""
+    spool = Spool()
+    with _child("image", live, spool.path) as child:
+        child.ask()
+    return spool.content()
+
+
+class Prepared:
+    """An edit that has been made, under the database's write lock, but not committed."""
+
+    def __init__(self, child: _Child) -> None:
+        self._child = child
+        self.conflicts = tuple(Obstacle(**fields) for fields in child.ask()["conflicts"])
+
+    def commit(self) -> None:
+        self._child.ask(b"commit\n")
+
+
+@contextmanager
+def _editing(job: str, live: Path, before: Content, after: Content) -> Iterator[Prepared]:
+    spools = Spool.of(before), Spool.of(after)
+    with _child(job, live, *(spool.path for spool in spools)) as child:
+        yield Prepared(child)
+
+
+def prepare(live: Path, before: Content, after: Content) -> AbstractContextManager[Prepared]:
+    """Makes the edit between two excerpts. Whatever is no longer as `before` has it is a conflict."""
+    return _editing("prepare", live, before, after)
+
+
+def replay(live: Path, before: Content, after: Content) -> tuple[Obstacle, ...]:
+    """After a crash: makes a prepared edit unless it was committed, and keeps what others wrote since."""
+    with _editing("replay", live, before, after) as prepared:
+        prepared.commit()
+        return prepared.conflicts

@@ -1,0 +1,60 @@
+"""One try at making an edit on a database, and what it met on the way."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from evoundo.model import address
+from evoundo.model.change import Obstacle
+from evoundo.resources.sqlite.merge.comparison import Comparison
+from evoundo.resources.sqlite.merge.rows import Row
+
+
+class Retry(Exception):
+    """A part failed after others were written. It is now barred, and the edit starts again without it."""
+
+
+@dataclass
+class Attempt:
+    """An obstacle's values are those of an undo: `before` is the target's, `after` the base's."""
+
+    db: sqlite3.Connection
+    path: str
+    comparison: Comparison
+    force: bool
+    exact: bool  # a part that somebody else has already made is an obstacle too
+    selected: Callable[[str], bool]
+    barred: dict[str, Obstacle]  # shared by all attempts at one edit
+    obstacles: dict[str, Obstacle] = field(default_factory=dict)
+    replacing: list[str] = field(default_factory=list)  # rows that force wrote over a later row's UNIQUE value
+    displaced: dict[str, list[Row]] = field(default_factory=dict)  # by table: rows whose key a later row has
+    made: int = 0  # parts written
+    found: int = 0  # parts that were as the target has them already
+
+    @property
+    def conflicts(self) -> Mapping[str, Obstacle]:
+        return ChainMap(self.barred, self.obstacles)
+
+    def wants(self, place: str) -> bool:
+        return place not in self.barred and self.selected(place)
+
+    def _obstacle(self, place: str, reason: str, values: tuple[object, ...]) -> Obstacle:
+        shown = (None if value is None else str(value) for value in values)
+        return Obstacle(address.join(self.path, place), reason, *shown)
+
+    def meet(self, place: str, reason: str, *values: object) -> bool:
+        """Notes a conflict, and says whether to go over it."""
+        self.obstacles.setdefault(place, self._obstacle(place, reason, values))
+        return self.force
+
+    def bar(self, place: str, reason: str, *values: object) -> None:
+        """Notes a conflict that not even force can go over."""
+        self.barred.setdefault(place, self._obstacle(place, reason, values))
+
+    def already(self, place: str) -> None:
+        self.found += 1
+        if self.exact:
+            self.meet(place, "was changed by another writer")

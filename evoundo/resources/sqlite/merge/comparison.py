@@ -1,0 +1,219 @@
+"""Compares two images, base and target. SQLite does the comparing, and only rows that differ are read."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from sys import getsizeof
+from typing import Any
+
+from evoundo.model.content import Content
+from evoundo.resources.sqlite.merge import places
+from evoundo.resources.sqlite.merge.images import reading
+from evoundo.resources.sqlite.merge.renames import find_renames, renamed
+from evoundo.resources.sqlite.merge.rows import Row, Rows, pick
+from evoundo.resources.sqlite.merge.schema import Dependent, Table, read_schema
+from evoundo.resources.sqlite.merge.sql import alike, digest, identical, identical_sql, literal, quote
+
+_HELD_BYTES = 256 << 10
+
+
+@dataclass(frozen=True)
+class RowChange:
+    """Each row has a cell for every column of either side: its default, where that side lacks the column."""
+
+    place: str
+    old: Row | None
+    new: Row | None
+    keyed: bool = True
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that differ, in a row that both sides have."""
+        old, new = self.old, self.new
+        return [name for name in old.cells if not identical(old.cells[name], new.cells[name])] if old and new else []
+
+
+class TablePair:
+    """A table in base, as it is after any renames, and in target. `stored` is the base table as the image has it."""
+
+    def __init__(self, db: sqlite3.Connection, stored: Table | None, old: Table | None, new: Table | None) -> None:
+        self.db, self.stored, self.old, self.new = db, stored, old, new
+        tables = [table for table in (new, old) if table]
+        self.name, self.owner = tables[0].name, tables[0].owner
+        self.place = places.of_table(self.name)
+        self.whole = places.of_table(self.owner or self.name)  # a shadow table is no address of its own
+        self.columns = tuple(dict.fromkeys(name for table in tables for name in table.columns))
+        self.shared = [name for name in self.columns if all(name in table.columns for table in tables)]
+        self.key = tables[0].key if tables[0].key == tables[-1].key else ()
+        self.redefined = bool(old and new and not alike(old.sql, new.sql))
+
+    @cached_property
+    def rows(self) -> tuple[Rows | None, Rows | None]:
+        old, new = (
+            Rows(self.db, table, side) if table and table.columns else None
+            for side, table in (("base", self.stored), ("target", self.new))
+        )
+        return old, new
+
+    @cached_property
+    def changed(self) -> bool:
+        return not (self.old and self.new) or self.redefined or next(self.changes(), None) is not None
+
+    def changes(self) -> Iterator[RowChange]:
+        """Rows that go come first and rows that come last, so that each finds its UNIQUE values free."""
+        return iter(self._few) if self._few is not None else self._changes()
+
+    @cached_property
+    def _few(self) -> list[RowChange] | None:
+        """All the changes, if they are small enough to hold. Finding them again would read the whole table again."""
+        found, size = [], 0
+        for change in self._changes():
+            found.append(change)
+            size += sum(getsizeof(cell) for row in (change.old, change.new) if row for cell in row.cells.values())
+            if size > _HELD_BYTES:
+                return None
+        return found
+
+    def _changes(self) -> Iterator[RowChange]:
+        old, new = self.rows
+        if old and new:
+            return chain(self._keyed() if self.key else (), self._keyless())
+        if rows := old or new:
+            return (self._change(row if old else None, row if new else None) for row in rows.select())
+        return iter(())
+
+    def _change(self, old: Row | None, new: Row | None) -> RowChange:
+        row = old or new
+        assert row
+        key = pick(row, self.key).values()
+        if key and None not in key:
+            return RowChange(places.of_row(self.name, key), old, new)
+        return RowChange(places.of_keyless_row(self.name, row.rowid), old, new, keyed=False)
+
+    @cached_property
+    def _sides(self) -> list[tuple[str, str, dict[str, str]]]:
+        """For base (`a`) and target (`b`): the source, the implicit rowid, and an expression for each column."""
+        sides = []
+        for alias, rows, table, other in zip("ab", self.rows, (self.old, self.new), (self.new, self.old), strict=True):
+            assert rows and table and other
+            stored = dict(zip(table.columns, rows.table.columns, strict=True))
+            cells = {
+                c: f"{alias}.{quote(stored[c])}" if c in stored else literal(other.default(c)) for c in self.columns
+            }
+            sides.append((f"{rows.source} {alias}", f"{alias}.{table.rowid}" if table.rowid else "NULL", cells))
+        return sides
+
+    def _select(self, side: int) -> str:
+        _, rowid, cells = self._sides[side]
+        return ", ".join([rowid, *cells.values()])
+
+    def _row(self, values: tuple[Any, ...]) -> Row:
+        return Row(dict(zip(self.columns, values[1:], strict=True)), values[0])
+
+    def _keyed(self) -> Iterator[RowChange]:
+        (base, _, a), (target, _, b) = self._sides
+        left, right = [a[name] for name in self.key], [b[name] for name in self.key]
+        joined = " AND ".join([*map("{} = {}".format, left, right), identical_sql(left, right)])
+
+        def lone(side: int, source: str, other: str, key: list[str], others: list[str]) -> Iterator[Row]:
+            filled = " AND ".join(f"{cell} NOT NULL" for cell in key)
+            query = f"SELECT {self._select(side)} FROM {source} LEFT JOIN {other} ON {joined}"
+            return map(self._row, self.db.execute(f"{query} WHERE {filled} AND {others[0]} IS NULL"))
+
+        yield from (self._change(row, None) for row in lone(0, base, target, left, right))
+        both = f"FROM {base} CROSS JOIN {target} ON {joined} WHERE NOT {identical_sql(a.values(), b.values())}"
+        width = len(self.columns) + 1
+        for values in self.db.execute(f"SELECT {self._select(0)}, {self._select(1)} {both}"):
+            yield self._change(self._row(values[:width]), self._row(values[width:]))
+        yield from (self._change(None, row) for row in lone(1, target, base, right, left))
+
+    def keyless_rows(self, side: int, *, moved: bool = False) -> Iterator[Row]:
+        """Rows with no key, or NULL in it. With `moved`, only those that the other side lacks at the same rowid."""
+        (source, rowid, cells), (other, other_rowid, other_cells) = self._sides[side], self._sides[1 - side]
+        condition = "(" + (" OR ".join(f"{cells[name]} IS NULL" for name in self.key) or "1") + ")"
+        if moved and "NULL" not in (rowid, other_rowid):
+            twin = f"{rowid} = {other_rowid} AND {identical_sql(cells.values(), other_cells.values())}"
+            condition += f" AND NOT EXISTS (SELECT 1 FROM {other} WHERE {twin})"
+        return map(self._row, self.db.execute(f"SELECT {self._select(side)} FROM {source} WHERE {condition}"))
+
+    @cached_property
+    def surplus(self) -> dict[bytes, int]:
+        """For each keyless row that the sides hold a different number of: how many more the target has."""
+        if self.key and not any(table and table.rowid for table in (self.old, self.new)):
+            return {}
+        counts = Counter(digest(row.cells.values()) for row in self.keyless_rows(1, moved=True))
+        counts.subtract(digest(row.cells.values()) for row in self.keyless_rows(0, moved=True))
+        return {row: count for row, count in counts.items() if count}
+
+    def _extra(self, side: int) -> Iterator[Row]:
+        left = {row: abs(count) for row, count in self.surplus.items() if (count > 0) == side}
+        for row in self.keyless_rows(side, moved=True) if left else ():
+            if left.get(name := digest(row.cells.values())):
+                left[name] -= 1
+                yield row
+
+    def _keyless(self) -> Iterator[RowChange]:
+        """Keyless rows are a multiset. One that goes and one that comes at the same rowid are one row, edited."""
+        edited = {row.rowid for row in self._extra(0)} & {row.rowid for row in self._extra(1)} - {None}
+        edits = {row.rowid: row for row in self._extra(1) if row.rowid in edited}
+        for row in self._extra(0):
+            yield RowChange(places.of_keyless_row(self.name, row.rowid), row, edits.get(row.rowid), keyed=False)
+        for row in self._extra(1):
+            if row.rowid not in edited:
+                yield RowChange(places.of_keyless_row(self.name, row.rowid), None, row, keyed=False)
+
+
+class Comparison:
+    """`old` is the schema of base after the renames, so all else can be compared by name."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.db = db
+        self.stored = self.old = read_schema(db, "base")
+        self.new = read_schema(db, "target")
+        self.renames = list(find_renames(db, self.stored, self.new))
+        if self.renames:
+            # SQLite renames nothing while a view is broken. A drop and a creation then say it, both ways.
+            forth, back = renamed(self.stored, self.renames), renamed(self.new, [r.inverse for r in self.renames])
+            self.old, self.renames = (forth, self.renames) if forth and back else (self.stored, [])
+        was = {rename.new: rename.old for rename in self.renames if rename.table is None}
+        self.tables: list[TablePair] = []
+        for name in sorted({*self.old.tables, *self.new.tables}):
+            stored, old, new = self.stored.tables.get(was.get(name, name)), *self._both(name)
+            if old and new and not self._replaced(old, new):
+                self.tables.append(TablePair(db, stored, old, new))
+            else:
+                self.tables += [TablePair(db, stored, old, None)] if old else []
+                self.tables += [TablePair(db, None, None, new)] if new else []
+        self.dependents: list[tuple[Dependent | None, Dependent | None]] = []
+        for key in {**self.new.dependents, **self.old.dependents}:
+            one, other = self.old.dependents.get(key), self.new.dependents.get(key)
+            if not (one and other and alike(one.sql, other.sql)):
+                self.dependents.append((one, other))
+        self.pragmas = [name for name, value in self.old.pragmas.items() if value != self.new.pragmas[name]]
+
+    def _both(self, name: str) -> tuple[Table | None, Table | None]:
+        return self.old.tables.get(name), self.new.tables.get(name)
+
+    def _replaced(self, old: Table, new: Table) -> bool:
+        """Whether rows cannot be carried from the one definition to the other."""
+        if old.owner and old.owner == new.owner:
+            one, other = self._both(old.owner)
+            return not (one and other and alike(one.sql, other.sql))
+        carried = old.kind == new.kind and old.kind in ("ordinary", "virtual") and old.owner == new.owner
+        return not (carried or (alike(old.sql, new.sql) and old.owner == new.owner))
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.renames or self.dependents or self.pragmas) or any(pair.changed for pair in self.tables)
+
+
+@contextmanager
+def compare(base: Content, target: Content) -> Iterator[Comparison]:
+    with reading(base=base, target=target) as db:
+        yield Comparison(db)

@@ -1,0 +1,155 @@
+"""Cuts a pair of images down to small databases that differ in just the same way."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from functools import lru_cache
+from itertools import islice
+
+from evoundo.model.content import Content
+from evoundo.resources.spool import IN_MEMORY
+from evoundo.resources.sqlite.merge.comparison import Comparison, TablePair, compare
+from evoundo.resources.sqlite.merge.fulltext import rebuild_index
+from evoundo.resources.sqlite.merge.images import Draft
+from evoundo.resources.sqlite.merge.references import references
+from evoundo.resources.sqlite.merge.rows import Row, Rows, pick
+from evoundo.resources.sqlite.merge.schema import create_table, raise_sequence
+from evoundo.resources.sqlite.merge.sql import Value, digest
+
+Pair = tuple[Content, Content]
+_SAMPLE = {"limit": 100, "neighbours": 20}
+
+
+def small(before: Content, after: Content) -> Pair:
+    """The pair itself, or the excerpts of a large one, which is then read once however often it is asked about."""
+    return (before, after) if max(before.size, after.size) <= IN_MEMORY else cut(before, after)
+
+
+def cut(before: Content, after: Content) -> Pair:
+    return _cuts(before, after).get("excerpt") or _extract(before, after)
+
+
+def sampled(before: Content, after: Content) -> Pair:
+    return _cuts(before, after).get("sample") or _extract(before, after, **_SAMPLE)
+
+
+def _cuts(before: Content, after: Content) -> dict[str, Pair]:
+    """What is kept of a pair of files. Both cuts are made from one reading, and kept if they are small."""
+    if not (before.path and after.path):
+        return {}
+    slot = _slot(_stamp(before.path), _stamp(after.path))
+    if slot:
+        return slot
+    with compare(before, after) as comparison:
+        cuts = {"excerpt": _cut(comparison, before, after), "sample": _cut(comparison, before, after, **_SAMPLE)}
+    slot |= {name: pair for name, pair in cuts.items() if max(content.size for content in pair) <= IN_MEMORY}
+    return cuts
+
+
+def _stamp(path: str) -> tuple[str, int, int]:
+    status = os.stat(path)
+    return path, status.st_ino, status.st_mtime_ns
+
+
+@lru_cache(maxsize=4)
+def _slot(before: object, after: object) -> dict[str, Pair]:
+    """Keyed by file rather than by content, so that it keeps no temporary image alive."""
+    return {}
+
+
+def _extract(before: Content, after: Content, limit: int | None = None, neighbours: int = 0) -> Pair:
+    with compare(before, after) as comparison:
+        return _cut(comparison, before, after, limit, neighbours)
+
+
+def _cut(
+    comparison: Comparison, before: Content, after: Content, limit: int | None = None, neighbours: int = 0
+) -> Pair:
+    """The schemas, at most `limit` changes a table, the rows that they depend on, and some that did not change."""
+    halves = []
+    for side, like in enumerate((before, after)):
+        with closing(Draft(like, empty=True)) as draft:
+            _write(draft.db, comparison, side, limit, neighbours)
+            halves.append(draft.finish())
+    return halves[0], halves[1]
+
+
+def _write(db: sqlite3.Connection, comparison: Comparison, side: int, limit: int | None, neighbours: int) -> None:
+    schema = (comparison.stored, comparison.new)[side]
+    # Shadow tables are of use only whole, and all together.
+    owners = {pair.owner for pair in comparison.tables if pair.owner and pair.changed}
+    db.execute("PRAGMA ignore_check_constraints = ON")
+    db.execute("BEGIN")
+    for table in schema.tables.values():
+        if not table.owner or table.owner in owners:
+            create_table(db, table)
+    for pair in comparison.tables:
+        if source := pair.rows[side]:
+            copy = Rows(db, source.table)
+            rows = _needed(comparison, pair, side, limit, neighbours)
+            for row in source.select() if pair.owner in owners else () if pair.owner else rows:
+                if not _twin(copy, row):
+                    copy.insert(row)
+    for name in schema.sequences.keys() & schema.tables.keys():
+        raise_sequence(db, name, schema.sequences[name])
+    for dependent in schema.dependents.values():
+        db.execute(dependent.sql)
+    for name, value in schema.pragmas.items():
+        db.execute(f"PRAGMA {name} = {value}")
+    for table in schema.tables.values():
+        rebuild_index(db, table)
+    db.execute("COMMIT")
+
+
+def _twin(rows: Rows, row: Row) -> Row | None:
+    return rows.at(row.rowid) if rows.table.rowid else next(iter(rows.matching(pick(row, rows.table.key))), None)
+
+
+def _needed(comparison: Comparison, pair: TablePair, side: int, limit: int | None, neighbours: int) -> Iterator[Row]:
+    """Rows as this side stores them. One may come twice."""
+    source, other, table = pair.rows[side], pair.rows[1 - side], (pair.old, pair.new)[side]
+    assert source and table
+    stored = dict(zip(table.columns, source.table.columns, strict=True))
+
+    def as_stored(row: Row) -> Row:
+        return Row({stored[name]: row.cells[name] for name in stored}, row.rowid)
+
+    for change in islice(pair.changes(), limit) if pair.changed else ():
+        if row := (change.old, change.new)[side]:
+            yield as_stored(row)
+    if not other:
+        return
+    # How many copies of a keyless row there were tells a copy that was put back from one that always stayed.
+    if pair.changed and limit is None and pair.surplus:
+        yield from (as_stored(row) for row in pair.keyless_rows(side) if digest(row.cells.values()) in pair.surplus)
+    for rename in comparison.renames:
+        if rename.evidence and pair.name == (rename.new if rename.table is None else rename.table):
+            yield from source.matching(rename.evidence[side])
+    for cells in _related(comparison, pair, limit):
+        if cells.keys() <= set(pair.shared):
+            yield from source.matching({stored[name]: value for name, value in cells.items()})
+    if neighbours and pair.key == source.table.key == other.table.key:
+        for first in islice((source, other)[side].select(), neighbours):
+            mine, theirs = _twin(source, first), _twin(other, first)
+            if mine and theirs and (None not in (pick(mine, pair.key).values() or [None]) or mine == theirs):
+                yield mine
+
+
+def _related(comparison: Comparison, pair: TablePair, limit: int | None) -> Iterator[dict[str, Value]]:
+    """What to look up in this table so that a row is an orphan in an excerpt only where it is one in the image."""
+    db = comparison.db
+    changed = {other.name: other for other in comparison.tables if other.changed}
+    for reference in references(db, comparison.new, "target"):
+        if reference.parent == pair.name and (child := changed.get(reference.child)):
+            for change in islice(child.changes(), limit):
+                for row in filter(None, (change.old, change.new)):
+                    values = [row.cells.get(name) for name in reference.columns]
+                    if None not in values:
+                        yield dict(zip(reference.targets, values, strict=True))
+        if reference.child == pair.name and reference.parent in changed:
+            orphaned = reference.orphans(db, "base").keys() ^ reference.orphans(db, "target").keys()
+            for key in islice(sorted(orphaned, key=digest), limit):
+                yield dict(zip(reference.columns, key, strict=True))

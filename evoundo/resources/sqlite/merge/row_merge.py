@@ -1,0 +1,232 @@
+"""Makes one table's row changes on the table as it is now, cell by cell."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import Counter
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+from evoundo.resources.sqlite.merge import places
+from evoundo.resources.sqlite.merge.attempt import Attempt, Retry
+from evoundo.resources.sqlite.merge.comparison import RowChange, TablePair
+from evoundo.resources.sqlite.merge.rows import Row, Rows, pick, show
+from evoundo.resources.sqlite.merge.sql import Value, digest, identical
+
+
+class RowMerge:
+    """`frozen` columns are left as they are. A trigger keeps a running total in each of the `counters`."""
+
+    def __init__(
+        self, attempt: Attempt, pair: TablePair, rows: Rows, frozen: Collection[str], counters: Collection[str]
+    ) -> None:
+        self.attempt, self.pair, self.rows, self.frozen, self.counters = attempt, pair, rows, frozen, counters
+        self._deferred: list[tuple[RowChange, Row, dict[str, Value]]] = []
+        self._copies: _Copies | None = None
+
+    def run(self) -> None:
+        for change in self._changes():
+            if change.old is None:
+                self._swap()
+            try:
+                if not change.keyed:
+                    self._keyless(change)
+                    continue
+                row = change.old or change.new
+                assert row
+                self._keyed(change, next(iter(self.rows.matching(pick(row, self.pair.key))), None))
+            except sqlite3.IntegrityError as error:
+                self.attempt.bar(change.place, f"cannot be written now ({error})", change.new, change.old)
+        self._swap()
+
+    def _changes(self) -> Iterator[RowChange]:
+        attempt, pair = self.attempt, self.pair
+        for change in pair.changes():
+            # The values of a column that comes or goes belong to that column, and go wherever it goes.
+            of_column = set(change.columns) - set(pair.shared)
+            if (self._selected(change) or of_column) and change.place not in attempt.barred:
+                yield change
+
+    def _selected(self, change: RowChange) -> bool:
+        return self.attempt.selected(self.pair.whole if self.pair.owner else change.place)
+
+    def _keyed(self, change: RowChange, now: Row | None) -> None:
+        attempt, place, old, new = self.attempt, change.place, change.old, change.new
+        if now is None and new is None:
+            assert old
+            self._gone(place, old)
+        elif now is None:
+            assert new
+            if old is None or attempt.meet(place, "was removed since", new, old, None):
+                self._insert(change, new)
+        elif new is None:
+            assert old
+            if self._holds(now, old) or attempt.meet(place, "was changed since", None, old, now):
+                self.rows.delete(now)
+                attempt.made += 1
+        elif old is not None:
+            self._update(change, now, self._merged(change, old, new, now))
+        elif all(identical(now.cells.get(name, value), value) for name, value in new.cells.items()):
+            attempt.already(place)
+        elif attempt.meet(place, "is the key of another row now", new, None, now):
+            self.rows.delete(now)
+            self._insert(change, new)
+        else:
+            attempt.displaced.setdefault(self.pair.name, []).append(new)
+
+    def _gone(self, place: str, old: Row) -> None:
+        """A row that is to go has gone, unless it lives on under another key."""
+        heir = self.rows.successor(old)
+        if not heir or digest(pick(heir, self.pair.key).values()) in self._wanted_keys:
+            self.attempt.already(place)
+        elif self.attempt.meet(place, "lives on under another key", None, old, heir):
+            self.rows.delete(heir)
+            self.attempt.made += 1
+
+    @cached_property
+    def _wanted_keys(self) -> set[bytes]:
+        return {digest(pick(c.new, self.pair.key).values()) for c in self.pair.changes() if c.new and c.keyed}
+
+    def _holds(self, now: Row, old: Row) -> bool:
+        """Whether the row is untouched, in columns that were added since too."""
+        table = self.rows.table
+        return all(
+            identical(value, old.cells[name]) if name in old.cells else value in (None, table.default(name))
+            for name, value in now.cells.items()
+        )
+
+    def _merged(self, change: RowChange, old: Row, new: Row, now: Row) -> dict[str, Value]:
+        attempt, cells, clashes = self.attempt, {}, []
+        for name in change.columns:
+            if name in self.frozen or (name in self.pair.shared and not self._selected(change)):
+                continue
+            base, target, value = old.cells[name], new.cells[name], now.cells.get(name)
+            if name not in now.cells:
+                clashes += [name] if self.pair.new and name in self.pair.new.columns else []
+            elif identical(value, base):
+                cells[name] = target
+            elif name in self.counters and type(base) is type(target) is type(value) is int:
+                cells[name] = value + target - base
+            elif identical(value, target):
+                attempt.already(change.place)
+            else:
+                clashes.append(name)
+        if clashes:
+            present = [name for name in clashes if name in now.cells]
+            shown = show(pick(new, clashes)), show(pick(old, clashes)), show(pick(now, present)) or None
+            if attempt.meet(change.place, "was changed again", *shown):
+                cells |= pick(new, present)
+        return cells
+
+    def _update(self, change: RowChange, now: Row, cells: dict[str, Value]) -> None:
+        if cells:
+            try:
+                self.rows.update(now, cells)
+            except sqlite3.IntegrityError:
+                self._deferred.append((change, now, cells))
+            self.attempt.made += 1
+
+    def _swap(self) -> None:
+        """Rows that trade UNIQUE values cannot be updated one by one: all are taken out, then all put in."""
+        deferred, self._deferred = self._deferred, []
+        for _, now, _ in deferred:
+            self.rows.delete(now)
+        failed = False
+        for change, now, cells in deferred:
+            try:
+                self._insert(change, Row({**now.cells, **cells}, now.rowid))
+            except sqlite3.IntegrityError as error:
+                self.attempt.bar(change.place, f"cannot be written now ({error})", change.new, change.old, now)
+                failed = True
+        if failed:
+            raise Retry
+
+    def _insert(self, change: RowChange, row: Row) -> None:
+        attempt, table = self.attempt, self.rows.table
+        kept = self.pair.new.columns if self.pair.new else ()
+        for name in kept:
+            if name not in table.columns and row.cells.get(name) is not None:
+                reason = f"has a value for {places.of_column(self.pair.name, name)}, which is not there now"
+                if not attempt.meet(change.place, reason, row, change.old):
+                    return
+        try:
+            self.rows.insert(row)
+        except sqlite3.IntegrityError as error:
+            if not str(error).startswith("UNIQUE"):
+                raise
+            if not attempt.force:
+                raise
+            attempt.meet(change.place, f"clashes with a later row ({error})", row, change.old)
+            attempt.replacing.append(change.place)
+            self.rows.insert(row, "REPLACE")
+        attempt.made += 1
+
+    def _keyless(self, change: RowChange) -> None:
+        attempt, place, old, new = self.attempt, change.place, change.old, change.new
+        if missing := set(self.pair.columns) - set(self.rows.table.columns):
+            attempt.bar(place, f"has no key to be found by, and column {min(missing)} is not there now", new, old)
+            return
+        copies = self._copies = self._copies or _Copies(self.pair, self.rows, attempt.exact)
+        now = copies.take(old) if old else None
+        if old and not now:
+            standing = self.rows.at(old.rowid)
+            kin = standing and any(v is not None and identical(v, standing.cells[c]) for c, v in old.cells.items())
+            if new and not copies.lacks(new):
+                attempt.already(place)
+            elif new or (kin and len(old.cells) > 1 and not copies.spare(old)):
+                reason = "was changed since" if standing else "was removed since"
+                if attempt.meet(place, reason, new, old, standing):
+                    if standing and kin:
+                        self.rows.delete(standing)
+                    if new:
+                        self._insert(change, new)
+            else:
+                attempt.already(place)
+        elif now and old and new:
+            self._update(change, now, self._merged(change, old, new, now))
+        elif now and old:
+            self._keyed(change, now)
+        elif new and copies.lacks(new):
+            self._insert(change, new)
+        else:
+            attempt.already(place)
+
+
+class _Copies:
+    """Counts the copies of each changed keyless row: in base, and in the table as it is now."""
+
+    def __init__(self, pair: TablePair, rows: Rows, exact: bool) -> None:
+        self.rows, self.surplus, self.exact = rows, pair.surplus, exact
+        self.base = Counter(name for row in pair.keyless_rows(0) if (name := _name(row)) in pair.surplus)
+        self.now: dict[bytes, list[int | None]] = {name: [] for name in pair.surplus}
+        self.keys: dict[bytes, Row] = {}
+        for row in rows.select():
+            if (name := digest(pick(row, pair.columns).values())) in self.now:
+                self.now[name].append(row.rowid)
+                if row.rowid is None:
+                    self.keys[name] = row
+        self.added: Counter[bytes] = Counter()
+
+    def _wanted(self, name: bytes) -> int:
+        return self.base[name] + self.surplus[name]
+
+    def spare(self, row: Row) -> bool:
+        return bool(self.now[_name(row)])
+
+    def take(self, row: Row) -> Row | None:
+        """A copy to remove, unless there are no more than the target has."""
+        rowids = self.now[name := _name(row)]
+        if len(rowids) <= self._wanted(name):
+            return None
+        rowid = rowids.pop(rowids.index(row.rowid) if row.rowid in rowids else -1)
+        return self.keys.get(name) or self.rows.at(rowid)
+
+    def lacks(self, row: Row) -> bool:
+        """Whether to add one more copy. Those that were put back since are not added again."""
+        count = len(self.now[name := _name(row)])
+        self.added[name] += 1
+        return self.exact or count <= self.base[name] or count + self.added[name] <= self._wanted(name)
+
+
+def _name(row: Row) -> bytes:
+    return digest(row.cells.values())

@@ -1,0 +1,222 @@
+"""Drift in a SQLite database: at the rows that a mutation changed, beside them, and in other tables."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from evoundo.model import address
+from evoundo.model.drift import Aim, Edit, Reach
+from evoundo.model.state import Database
+from evoundo.resources.sqlite.oracle.rows import Cells, Statement, World, delete, insert, update
+from evoundo.resources.sqlite.oracle.tables import IN_MEMORY, Table, place, quoted
+
+if TYPE_CHECKING:
+    from evoundo.model.draw import Draw
+
+_MAX_COLUMNS, _MAX_ROWS = 6, 16
+
+
+def aims(path: str, before: Database | None, after: Database | None) -> Iterator[Aim]:
+    """None stands for a database that the mutation created or deleted. One that cannot be read gets no drift."""
+    present = [side for side in (before, after) if side]
+    if not present or any(side.content is None or side.content.size > IN_MEMORY for side in present):
+        return
+    try:
+        old = World(present[0])
+        new = old if present[0] == present[-1] else World(present[-1])
+    except (sqlite3.DatabaseError, UnicodeError):
+        return
+    drifts = _Drifts(path, old, new, after)
+    if before and after:
+        yield from drifts.aims()
+    else:
+        yield Aim("other value" if before else "exists already", path, partial(drifts.new_table, alone=True), "own")
+        for table in old.tables.values():
+            yield Aim("other value" if before else "exists already", path, partial(drifts.own_row, table, ()), "own")
+
+
+class _Drifts:
+    def __init__(self, path: str, old: World, new: World, after: Database | None) -> None:
+        self.path, self.old, self.new, self.after = path, old, new, after
+
+    def aims(self) -> Iterator[Aim]:
+        old, new = self.old, self.new
+        for name, table in old.tables.items():
+            if name in new.tables:
+                yield from self._table_aims(table, new.tables[name])
+            else:
+                yield self._aim("other value", "own", self.own_row, table, ())
+                yield self._aim("absent", "own", self._plain, place(name), "is absent", f"DROP TABLE {quoted(name)}")
+        for name, table in new.tables.items():
+            if name not in old.all_tables:
+                yield self._aim("exists already", "own", self.own_row, table, [(table.sql, ())])
+        for name, sql in (old.indexes | new.indexes).items():
+            where = f"index:{place(name)}"
+            if name not in old.indexes:
+                yield self._aim("exists already", "own", self._plain, where, "exists already", sql)
+            elif name not in new.indexes:
+                yield self._aim("absent", "own", self._plain, where, "is absent", f"DROP INDEX {quoted(name)}")
+        if old.version != new.version:
+            yield self._aim("other value", "own", self._other_version)
+        yield self._aim("new table", "far", self.new_table)
+
+    def _table_aims(self, table: Table, theirs: Table) -> Iterator[Aim]:
+        name = table.name
+        shared = [column for column in table.columns if column in theirs.columns]
+        sides = self.old.rows[name], self.new.rows[name]
+        mine, others = (Counter(repr([row[c] for c in shared]) for row in rows) for rows in sides)
+        gone: list[Cells] = []
+        steady: list[Cells] = []
+        for row in sides[0]:
+            text = repr([row[c] for c in shared])
+            (steady if mine[text] == others[text] else gone).append(row)
+        come = [row for row in sides[1] if others[text := repr([row[c] for c in shared])] != mine[text]]
+        reach: Reach = "near" if gone or come or table.sql != theirs.sql else "far"
+        yield self._aim("new row", reach, self._new_row, table, shared, steady)
+        if steady and shared:
+            yield self._aim("sibling row", reach, self._sibling, table, theirs, shared, steady)
+
+        key = table.key if table.key == theirs.key else ()
+        later = {_key(row, key): row for row in come if key and None not in _key(row, key)}
+        modified = [(row, later[_key(row, key)]) for row in gone if _key(row, key) in later]
+        created = [row for row in come if not any(row is made for _, made in modified)]
+        dropped = [column for column in table.columns if column not in shared]
+        if changed := gone or (sides[0] if dropped else []):
+            pairs = [(row, later.get(_key(row, table.key), {})) for row in changed]
+            rewritten = [c for c in shared if any(c in made and repr(row[c]) != repr(made[c]) for row, made in pairs)]
+            partly = all(made for _, made in pairs) or not gone
+            for column in self._free(table, rewritten + dropped if partly else table.columns)[:_MAX_COLUMNS]:
+                yield self._aim("other value", "own", self._other_value, table, changed, column)
+            yield self._aim("absent", "own", self._absent, table, changed)
+        if created:
+            yield self._aim("exists already", "own", self._exists, table, shared, created)
+        if modified:
+            yield Aim("other column", self.path, partial(self._other_column, table, theirs, modified), plans_only=True)
+
+    def _aim(self, kind: str, reach: Reach, make: Callable[..., Edit | None], *arguments: Any) -> Aim:
+        return Aim(kind, self.path, partial(make, *arguments), reach)
+
+    def _at(self, table: Table, row: Cells | None = None) -> str:
+        """A key that is text could be a secret, so only a number is named."""
+        key = _key(row, table.key) if row else ()
+        named = bool(key) and all(isinstance(value, int) for value in key)
+        where = address.join(self.path, place(table.name, key if named else ()))
+        return where if named or row is None else f"a row of {where}"
+
+    def _own(self, words: str, *statements: Statement) -> Edit | None:
+        without = self.old.edited(statements, self.old)
+        return Edit(words, self.path, without, self.after) if without else None
+
+    def _both(self, words: str, mine: Statement, theirs: Statement) -> Edit | None:
+        without = self.old.edited([mine], self.new)
+        mutated = without if self.new is self.old else without and self.new.edited([theirs], self.old)
+        return Edit(words, self.path, without, mutated) if mutated else None
+
+    def _plain(self, where: str, words: str, sql: str, draw: Draw) -> Edit | None:
+        return self._own(f"{address.join(self.path, where)} {words}", (sql, ()))
+
+    def _other_version(self, draw: Draw) -> Edit | None:
+        version = max(self.old.version, self.new.version) % (1 << 30) + draw.number(1, 99)
+        words = f"{address.join(self.path, 'pragma:user_version')} is {version}"
+        return self._own(words, (f"PRAGMA user_version = {version}", ()))
+
+    def new_table(self, draw: Draw, *, alone: bool = False) -> Edit | None:
+        name = draw.word()
+        statement = f"CREATE TABLE {name} AS SELECT '{draw.word()}' AS note", ()
+        words = f"{address.join(self.path)} gains a table {name}"
+        return self._own(words, statement) if alone else self._both(words, statement, statement)
+
+    def _fresh(self, draw: Draw, table: Table, column: str) -> Any:
+        """A value that neither world holds in this column, and that both store alike."""
+        worlds = [world for world in (self.old, self.new) if column in world.types.get(table.name, ())]
+        held = [row[column] for world in worlds for row in world.rows[table.name] if row[column] is not None]
+        types = {world.types[table.name][column] for world in worlds}
+        declared = min(types) if len(types) == 1 else "TEXT"
+        numbers = [int(value) for value in held if isinstance(value, int | float) and abs(value) < 1 << 62]
+        if len(types) == 1 and (numbers or any(word in declared for word in ("INT", "REAL", "FLOA", "DOUB", "NUM"))):
+            return max(numbers, default=0) + draw.number(100, 999)
+        if declared == "BLOB" or (held and isinstance(held[0], bytes)):
+            return draw.binary() + draw.word().encode()
+        # A column of JSON stays JSON, for whatever reads it.
+        return f'{{"{draw.word()}": 1}}' if held and str(held[0])[:1] in ("{", "[") else draw.word()
+
+    def _rows(self, draw: Draw, table: Table, columns: Sequence[str], models: Sequence[Cells]) -> Iterator[Cells]:
+        """A row with all new values; then, should a CHECK refuse that, a model row with only its unique ones new."""
+        worlds = [world for world in (self.old, self.new) if table.name in world.tables]
+        links, unique = (set().union(*(getattr(w, name)[table.name] for w in worlds)) for name in ("links", "unique"))
+        model = draw.pick(models) if models else {}
+        fresh = {column: self._fresh(draw, table, column) for column in columns}
+        if "rtree" in table.module:
+            fresh |= dict.fromkeys(columns[1:], draw.number(1, 99))
+        yield {c: model.get(c) if c in links else fresh[c] for c in columns}
+        if model:
+            yield {c: fresh[c] if c in unique - links else model[c] for c in columns}
+
+    def own_row(self, table: Table, first: Sequence[Statement], draw: Draw) -> Edit | None:
+        models = self.old.rows.get(table.name) or self.new.rows.get(table.name, [])
+        words = f"{self._at(table)} {'exists already, with another' if first else 'holds one more'} row"
+        edits = (self._own(words, *first, insert(table, row)) for row in self._rows(draw, table, table.columns, models))
+        return next(filter(None, edits), None)
+
+    def _new_row(self, table: Table, shared: list[str], steady: list[Cells], draw: Draw) -> Edit | None:
+        for row in self._rows(draw, table, shared, steady) if shared else ():
+            # An FTS row needs an unused rowid too, and a clock in one world's column would be no part of the edit.
+            row |= {"rowid": 10**9 + draw.number(0, 999)} if table.module.startswith("fts") else {}
+            mine, theirs = (insert(table, dict.fromkeys(w.clocks[table.name]) | row) for w in (self.old, self.new))
+            if edit := self._both(f"{self._at(table)} gains a row", mine, theirs):
+                return edit
+        return None
+
+    def _free(self, table: Table, columns: Sequence[str]) -> list[str]:
+        return [c for c in columns if c not in table.key and c not in self.old.links[table.name]]
+
+    def _sibling(self, table: Table, theirs: Table, shared: list[str], steady: list[Cells], draw: Draw) -> Edit | None:
+        row, free = draw.pick(steady), self._free(table, shared)
+        if len(shared) < max(len(table.columns), len(theirs.columns)) and (not table.key or table.key != theirs.key):
+            return None
+        if not free or draw.number(0, 2) == 0:
+            return self._both(f"{self._at(table, row)} is deleted", delete(table, row), delete(theirs, row))
+        column = draw.pick(free)
+        cells = {column: self._fresh(draw, table, column)}
+        words = f"{self._at(table, row)} has another {column}"
+        return self._both(words, update(table, row, cells), update(theirs, row, cells))
+
+    def _other_column(
+        self, table: Table, theirs: Table, modified: list[tuple[Cells, Cells]], draw: Draw
+    ) -> Edit | None:
+        old, new = draw.pick(modified)
+        if not (free := [c for c in self._free(table, table.columns) if c in new and repr(old[c]) == repr(new[c])]):
+            return None
+        column = draw.pick(free)
+        cells = {column: self._fresh(draw, table, column)}
+        words = f"{self._at(table, old)} has another {column}"
+        return self._both(words, update(table, old, cells), update(theirs, new, cells))
+
+    def _other_value(self, table: Table, changed: list[Cells], column: str, draw: Draw) -> Edit | None:
+        """In all the changed rows, so that none is left to chance; in one, should a constraint refuse that."""
+        rows = changed[:_MAX_ROWS]
+        updates = [update(table, row, {column: self._fresh(draw, table, column)}) for row in rows]
+        if len(rows) > 1 and (edit := self._own(f"rows of {self._at(table)} have another {column}", *updates)):
+            return edit
+        index = draw.number(0, len(rows) - 1)
+        return self._own(f"{self._at(table, rows[index])} has another {column}", updates[index])
+
+    def _absent(self, table: Table, changed: list[Cells], draw: Draw) -> Edit | None:
+        row = draw.pick(changed)
+        return self._own(f"{self._at(table, row)} is absent", delete(table, row))
+
+    def _exists(self, table: Table, shared: list[str], created: list[Cells], draw: Draw) -> Edit | None:
+        made = draw.pick(created)
+        row = {column: made[column] for column in shared}
+        free = self._free(table, shared) if table.key else []
+        words = f"{self._at(table, row) if set(table.key) <= set(row) else self._at(table)} exists already"
+        other = {(column := draw.pick(free)): self._fresh(draw, table, column)} if free else {}
+        return self._own(words, insert(table, row | other)) or self._own(words, insert(table, row))
+
+
+def _key(row: Cells, key: Sequence[str]) -> tuple[Any, ...]:
+    return tuple(row[column] for column in key)

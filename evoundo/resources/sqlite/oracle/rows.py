@@ -1,0 +1,122 @@
+"""One world's copy of a small database: its rows, and what a few statements make of it."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from evoundo.model.content import Content
+from evoundo.model.state import Database
+from evoundo.resources.sqlite.oracle.tables import Table, is_sound, lexemes, opened, quoted, rows, schema, tables
+
+Cells = dict[str, Any]
+Statement = tuple[str, Sequence[Any]]
+
+
+class World:
+    """Only tables that a program writes its own rows to are in `tables`."""
+
+    def __init__(self, inode: Database) -> None:
+        assert inode.content is not None
+        self.inode, self._content = inode, inode.content
+        with opened(inode.content) as db:
+            self.all_tables = tables(db)
+            self.tables = {name: table for name, table in self.all_tables.items() if table.columns}
+            self.rows = {
+                name: [dict(zip(table.columns, row, strict=True)) for row in rows(db, table)]
+                for name, table in self.tables.items()
+            }
+            self.triggers = schema(db, "trigger")
+            self.indexes = schema(db, "index")
+            self.version: int = db.execute("PRAGMA user_version").fetchone()[0]
+            self.types, self.clocks, self.unique, self.links = {}, {}, {}, {}
+            for name, table in self.tables.items():
+                info = db.execute("SELECT name, type, dflt_value FROM pragma_table_info(?)", [name]).fetchall()
+                self.types[name] = {column: type.upper() for column, type, _ in info}
+                self.clocks[name] = {c for c, _, value in info if re.search(r"(?i)current_|random|'now'", value or "")}
+                self.unique[name] = {*table.key, *_column(db, _UNIQUE, name)}
+                self.links[name] = _column(db, 'SELECT "from" FROM pragma_foreign_key_list(?)', name)
+            self._orphans = _orphans(db)
+
+    def edited(self, statements: Sequence[Statement], other: World) -> Database | None:
+        """None if they break a constraint or a foreign key.
+
+        A drift is one edit to both worlds, so the only triggers that fire are those in both that feed a virtual table.
+        """
+        silent = {name: sql for name, sql in self.triggers.items() if not self._feeds_index(sql, other)}
+        with opened(self._content, writable=True) as db:
+            try:
+                for name in silent:
+                    db.execute(f"DROP TRIGGER {quoted(name)}")
+                for statement in statements:
+                    db.execute(*statement)
+                if silent:
+                    self._restore_triggers(db, silent)
+                for index in self.all_tables.values():
+                    if index.content and not is_sound(db, index):
+                        db.execute(f"INSERT INTO {quoted(index.name)} ({quoted(index.name)}) VALUES ('rebuild')")
+                if _orphans(db) > self._orphans:
+                    return None
+            except (sqlite3.DatabaseError, UnicodeEncodeError, OverflowError):
+                return None
+            data = db.serialize()
+        return replace(self.inode, content=Content(data[:18] + self._content.read()[18:20] + data[20:]))
+
+    def _feeds_index(self, sql: str, other: World) -> bool:
+        parts = [part.lower() for part in lexemes(sql)]
+        body = set(parts[parts.index("begin") :])
+        named = [table for name, table in self.all_tables.items() if name.lower() in body]
+        return sql in other.triggers.values() and bool(named) and all(table.module for table in named)
+
+    def _restore_triggers(self, db: sqlite3.Connection, silent: Mapping[str, str]) -> None:
+        for sql in silent.values():
+            try:
+                db.execute(sql)
+            except sqlite3.OperationalError as error:
+                # A trigger goes with its table.
+                if "no such table" not in str(error):
+                    raise
+
+
+_UNIQUE = 'SELECT c.name FROM pragma_index_list(?) i, pragma_index_info(i.name) c WHERE i."unique"'
+
+
+def _column(db: sqlite3.Connection, query: str, table: str) -> set[str]:
+    return {value for (value,) in db.execute(query, [table])}
+
+
+def _orphans(db: sqlite3.Connection) -> int:
+    try:
+        return len(db.execute("PRAGMA foreign_key_check").fetchall())
+    except sqlite3.OperationalError:  # a foreign key that names no key
+        return 0
+
+
+def insert(table: Table, cells: Cells) -> Statement:
+    columns, marks = ", ".join(map(quoted, cells)), ", ".join("?" * len(cells))
+    return f"INSERT OR ABORT INTO {quoted(table.name)} ({columns}) VALUES ({marks})", list(cells.values())
+
+
+def update(table: Table, row: Cells, cells: Cells) -> Statement:
+    condition, values = _one(table, row)
+    settings = ", ".join(f"{quoted(column)} = ?" for column in cells)
+    return f"UPDATE OR ABORT {quoted(table.name)} SET {settings} WHERE {condition}", [*cells.values(), *values]
+
+
+def delete(table: Table, row: Cells) -> Statement:
+    condition, values = _one(table, row)
+    return f"DELETE FROM {quoted(table.name)} WHERE {condition}", values
+
+
+def _one(table: Table, row: Cells) -> Statement:
+    """The condition for one row: its key, or else the first with all its values."""
+    keyed = bool(table.key) and all(row[column] is not None for column in table.key)
+    columns: Collection[str] = table.key if keyed else row
+    exactly = "" if keyed else " COLLATE BINARY"
+    condition = " AND ".join(f"{quoted(c)} IS ?{exactly} AND typeof({quoted(c)}) = typeof(?)" for c in columns)
+    if not keyed:
+        condition = f"_rowid_ = (SELECT _rowid_ FROM {quoted(table.name)} WHERE {condition})"
+    return condition, [row[column] for column in columns for _ in range(2)]

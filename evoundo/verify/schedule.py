@@ -1,0 +1,102 @@
+"""The order in which drifts are drawn: aimed cases first, and every kind before any kind comes again."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, count, zip_longest
+from random import Random
+from typing import TypeVar
+
+from evoundo.model.change import Change
+from evoundo.model.draw import Draw
+from evoundo.model.drift import Aim, Edit
+from evoundo.model.scope import Scope
+from evoundo.resources.files.oracle.drift.paths import Files
+from evoundo.verify.combination import compatible
+
+_T = TypeVar("_T")
+_MAX_AT_ONCE = 48
+_OWN_FIRST = 20  # aims at the effect's own addresses that go ahead of those beside it
+_MAX_BARREN = 200  # draws in a row that give nothing new, after which the drifts have run out
+
+
+@dataclass(frozen=True, slots=True)
+class Drift:
+    """`number` and the seed are enough to draw it again."""
+
+    number: int
+    aims: tuple[Aim, ...]
+    edits: tuple[Edit, ...]
+
+    @property
+    def kind(self) -> str:
+        return self.aims[0].kind
+
+    @property
+    def own(self) -> bool:
+        return self.aims[0].reach == "own"
+
+
+class Schedule:
+    def __init__(self, change: Change, scope: Scope, seed: int) -> None:
+        self._change, self._seed = change, seed
+        aims = list(Files(change, scope, seed).aims())
+        self._own = [aim for aim in aims if aim.reach == "own"]
+        self._paired = sorted((aim for aim in aims if aim.reach != "own"), key=lambda aim: aim.reach == "far")
+
+    def before(self) -> Iterator[Drift]:
+        """Each kind starts with all of its aims at once, since few states can afford to run the command again."""
+        random = Random(f"{self._seed}/before")
+        at_once = [aims[:_MAX_AT_ONCE] for aims in _grouped(self._own, lambda aim: aim.kind) if len(aims) > 1]
+        # A command most often reads the keys beside those that it writes.
+        paired = sorted(_fairly(self._paired, random), key=lambda aim: aim.kind != "sibling values")
+        alone = ([aim] for aim in _alternating([_fairly(self._own, random), paired], first=_OWN_FIRST))
+        return self._drawn(chain(at_once, alone, self._mixed(random)), count(1, 2))
+
+    def after(self) -> Iterator[Drift]:
+        random = Random(f"{self._seed}/after")
+        return self._drawn(([aim] for _ in count() for aim in _fairly(self._paired, random)), count(0, 2))
+
+    def _mixed(self, random: Random) -> Iterator[list[Aim]]:
+        while True:
+            for aim in _fairly(self._paired, random):
+                yield [aim]
+                if self._own:
+                    yield [random.choice(self._own), aim]
+
+    def _drawn(self, plans: Iterable[list[Aim]], numbers: Iterator[int]) -> Iterator[Drift]:
+        seen: set[Hashable] = set()
+        barren = 0
+        for aims, number in zip(plans, numbers, strict=False):
+            draw = Draw(self._seed, number)
+            # A second draw, since one that falls on an impossible edit would cost the aim its turn.
+            made = {edit: aim for aim in aims if (edit := aim.make(draw) or aim.make(draw))}
+            edits = compatible(self._change, list(made))
+            outcome = tuple((edit.path, edit.without, edit.mutated) for edit in edits)
+            if edits and outcome not in seen:
+                seen.add(outcome)
+                barren = 0
+                yield Drift(number, tuple(made[edit] for edit in edits), tuple(edits))
+            elif (barren := barren + 1) > _MAX_BARREN:
+                return
+
+
+def _alternating(sequences: Sequence[Sequence[_T]], first: int = 0) -> list[_T]:
+    """One of each in turn, after a head start for the first."""
+    head, *others = sequences or [[]]
+    return [*head[:first], *(item for row in zip_longest(head[first:], *others) for item in row if item is not None)]
+
+
+def _grouped(aims: Iterable[Aim], by: Callable[[Aim], str]) -> list[list[Aim]]:
+    groups = defaultdict(list)
+    for aim in aims:
+        groups[by(aim)].append(aim)
+    return list(groups.values())
+
+
+def _fairly(aims: list[Aim], random: Random) -> list[Aim]:
+    """Each aim once: the kinds take turns, and within a kind the files do."""
+    kinds = (random.sample(group, len(group)) for group in _grouped(aims, lambda aim: aim.kind))
+    return _alternating([_alternating(_grouped(group, lambda aim: aim.path)) for group in kinds])

@@ -1,0 +1,207 @@
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+from model_server import ModelServer, Raw, completion, rate_limited
+
+from evoundo.evolution import client as client_module
+from evoundo.evolution.answers import json_object
+from evoundo.evolution.client import BudgetSpent, Client, Endpoint, ModelError, Usage
+from evoundo.model.errors import InputError
+
+HELLO = [{"role": "user", "content": "hello"}]
+KEY = "plainwordskey"  # of no known shape, so only its value can hide it
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    waits = []
+    monkeypatch.setenv("EVOUNDO_MODEL_KEY", KEY)
+    monkeypatch.setattr(client_module, "sleep", waits.append)
+    return waits
+
+
+def ask(server, messages=HELLO, schema=None, **settings):
+    with Client(Endpoint(server.url, "scripted", **settings)) as client:
+        return client.ask(messages, schema=schema), client.usage
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/chat/completions"])
+def test_a_request_has_the_model_the_key_and_a_cap(ending):
+    with ModelServer("hi") as server:
+        server.url += ending
+        assert ask(server, answer_tokens=50) == ("hi", Usage(1, 100))
+    assert server.paths == ["/v1/chat/completions"]
+    assert server.requests == [{"model": "scripted", "messages": HELLO, "max_tokens": 50, "temperature": 0.2}]
+    assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
+
+
+def test_another_programs_key_is_sent_only_when_it_is_named(monkeypatch):
+    monkeypatch.delenv("EVOUNDO_MODEL_KEY")
+    monkeypatch.setenv("OPENAI_API_KEY", "other")
+    with ModelServer("hi") as server:
+        ask(server)
+        ask(server, key_variable="OPENAI_API_KEY")
+    assert [headers["Authorization"] for headers in server.headers] == [None, "Bearer other"]
+
+
+FAULTS = {
+    "empty": (Raw(""), "empty reply"),
+    "torn": (Raw('{"choices": [{"mess'), "no chat completion"),
+    "a page": (Raw("<html>Welcome</html>"), "no chat completion"),
+    "no choices": (Raw('{"choices": []}'), "no chat completion"),
+    "a number for text": (completion(7), "no chat completion"),
+    "hung up": (Raw(hang_up=True), "cannot be reached"),
+    "overloaded": (Raw("busy", 503), "503 busy"),
+    "a proxy's own error": (Raw("no origin", 522), "522 no origin"),
+    "rate-limited": (rate_limited(), "429 .*Slow down"),
+    "slow": (completion("late", delay=30), "no whole reply in 0.5 s"),
+    "trickling": (completion("late", drip=0.1), "no whole reply in 0.5 s"),
+}
+
+
+@pytest.mark.parametrize(("reply", "words"), FAULTS.values(), ids=FAULTS)
+def test_a_fault_is_retried_and_then_named(reply, words):
+    timeout = 0.5 if reply.delay or reply.drip else 30
+    with ModelServer(reply, "hi") as server:
+        assert ask(server, timeout=timeout)[0] == "hi"
+    with ModelServer(reply) as server, pytest.raises(ModelError, match=words):
+        ask(server, timeout=timeout, retries=1)
+    assert len(server.requests) == 2
+
+
+def test_waits_double_unless_the_server_names_one(waits):
+    soon = time.strftime("%a, %d %b %Y %H:%M:%S GMT", time.gmtime(time.time() + 50))
+    with ModelServer(Raw("", 500), rate_limited("soon"), rate_limited("7"), rate_limited(soon), "hi") as server:
+        assert ask(server, retries=4) == ("hi", Usage(5, 100))
+    assert waits[:3] == [0.5, 1, 7]
+    assert 20 < waits[3] <= 50
+
+
+def test_a_long_wait_is_left_to_the_user(waits):
+    with ModelServer(rate_limited("3600")) as server, pytest.raises(ModelError, match="wait of 3600 s"):
+        ask(server)
+    assert not waits
+
+
+def test_the_key_is_in_no_error_answer_or_prompt():
+    with ModelServer(Raw(f"{'x ' * 96}{KEY} is wrong", 401)) as server, pytest.raises(ModelError) as caught:
+        ask(server)
+    assert KEY[:6] not in str(caught.value)
+    assert "$EVOUNDO_MODEL_KEY" in caught.value.hint
+    assert len(server.requests) == 1
+    with ModelServer(f"it is {KEY}") as server:
+        assert ask(server, [{"role": "user", "content": f"say {KEY}"}])[0] == "it is [masked]"
+    assert server.said() == "say [masked]"
+
+
+def test_the_key_does_not_follow_a_redirect():
+    with ModelServer("hi") as other, ModelServer(Raw("", 307, {"Location": other.url})) as server:
+        with pytest.raises(ModelError, match="307"):
+            ask(server)
+        assert not other.requests
+
+
+def test_fields_that_a_server_refuses_are_left_out_from_then_on():
+    def picky(request):
+        refused = [name for name in ("max_tokens", "temperature") if name in request]
+        if refused or "response_format" in request:
+            return Raw(f"Unsupported: {refused[:1] or 'guided decoding'}", 400)
+        return "hi"
+
+    with ModelServer(picky) as server, Client(Endpoint(server.url, "scripted")) as client:
+        assert [client.ask(HELLO, schema={"type": "object"}) for _ in range(2)] == ["hi", "hi"]
+    assert server.requests[0]["response_format"]["json_schema"]["schema"] == {"type": "object"}
+    assert server.requests[3:] == [{"model": "scripted", "messages": HELLO, "max_completion_tokens": 1024}] * 2
+
+
+@pytest.mark.parametrize(("content", "text"), [(None, ""), ([{"type": "text", "text": "a"}, {"text": "b"}], "ab")])
+def test_content_may_be_null_or_in_parts_and_usage_missing(content, text):
+    with ModelServer(completion(content, tokens=None)) as server:
+        answer, usage = ask(server)
+    assert answer == text
+    assert 0 < usage.tokens < 20
+
+
+def test_retries_and_threads_stay_within_the_calls():
+    with ModelServer(rate_limited(), "hi") as server, Client(Endpoint(server.url, "m", max_calls=5)) as client:
+
+        def attempt(_):
+            with suppress(BudgetSpent):
+                return client.ask(HELLO)
+
+        with ThreadPoolExecutor(4) as threads:
+            assert list(threads.map(attempt, range(12))).count("hi") == 4
+    assert len(server.requests) == 5
+
+
+def test_a_call_that_could_pass_the_tokens_is_not_sent():
+    with ModelServer("hi") as server:
+        with Client(Endpoint(server.url, "m", max_tokens=300, answer_tokens=150), Usage(3, 100)) as client:
+            client.ask(HELLO)
+            with pytest.raises(BudgetSpent, match="300 tokens"):
+                client.ask(HELLO)
+        assert (len(server.requests), client.usage) == (1, Usage(4, 200))
+
+
+@pytest.mark.parametrize("url", ["", "127.0.0.1:8080", "file:///etc", "http://", "http://a:port", "http://a:99999"])
+def test_a_bad_url_is_refused(url):
+    with pytest.raises(InputError, match="URL"):
+        Client(Endpoint(url, "m"))
+
+
+@pytest.mark.parametrize(("variable", "key"), [("EVOUNDO_MODEL_KEY", f"{KEY}\nmore"), (KEY, "")])
+def test_a_bad_key_is_refused_without_being_shown(monkeypatch, variable, key):
+    monkeypatch.setenv("EVOUNDO_MODEL_KEY", key)
+    with pytest.raises(InputError) as caught:
+        Client(Endpoint("http://127.0.0.1/v1", "m", key_variable=variable))
+    assert KEY not in str(caught.value)
+
+
+ANSWER = {"undo": "sed -i 's/{a}/b/' x\nrm y"}
+TEXT = json.dumps(ANSWER)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        TEXT,
+        f"Sure! Use {{braces}}.\n```json\n{TEXT}\n```\nIt keeps {{'a': 1}}.",
+        f'First I tried {{"undo": "true"}}, but this is better: {TEXT}',
+        f'<think>{{"undo": "true"}}</think>{TEXT}',
+        f'{{"answer": {TEXT}}}',
+        f"{{ // the way back\n{TEXT[1:]}",
+        json.dumps({"undo": "a draft", "steps": [{"op": "restore"}] * 300}) + TEXT,
+        TEXT.replace("\\n", "\n"),
+        TEXT.replace('"undo"', "undo").replace('"}', '",}'),
+    ],
+)
+def test_an_answer_is_found_however_it_is_wrapped(said):
+    assert json_object(said, ["undo"]) == ANSWER
+
+
+def test_an_object_inside_the_answer_is_not_the_answer():
+    assert json_object('{"plan": [{"value": {"plan": 1}}]}', ["plan"]) == {"plan": [{"value": {"plan": 1}}]}
+    assert json_object("{plan: [{value: {plan: 1}}]}", ["plan"]) == {"plan": [{"value": {"plan": 1}}]}
+
+
+@pytest.mark.parametrize(
+    "said", ["", "I cannot.", TEXT[:-5], '{"other": 1}', f"<think>{TEXT}", f"<think>{TEXT}</think>No.", '{"a":' * 5000]
+)
+def test_no_answer_is_made_up(said):
+    assert json_object(said, ["undo"]) is None
+
+
+@pytest.mark.parametrize("thoughts", ["", '<think>{"undo": "a draft"}</think>'])
+def test_an_answer_may_quote_the_tags_of_thoughts(thoughts):
+    answer = {"undo": "echo 'Reason inside <think></think>.' >> prompt.md"}
+    assert json_object(thoughts + json.dumps(answer), ["undo"]) == answer
+
+
+def test_a_server_that_crashes_on_a_schema_is_asked_without_one():
+    with ModelServer(
+        lambda request: Raw("failed to parse grammar", 500) if "response_format" in request else "hi"
+    ) as s:
+        assert ask(s, schema={"type": "object"}, retries=0) == ("hi", Usage(2, 100))
