@@ -9,14 +9,14 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from driver import OpenHarness
+from driver import Harness
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from evoundo import Conflict, MachineError
 from evoundo.guard import erase
-from evoundo.guard.harness import OpenHarness as OpenHarness
+from evoundo.guard.harness import OpenHarness
 
 # A slot is a key of config.json or a whole file. No value is used twice, so an undo has exactly one right answer.
 KEYS, FILES = ["a", "b", "c"], ["x.txt", "y.txt"]
@@ -35,7 +35,7 @@ class Step:
 class GuardedFolder(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.harness = OpenHarness(Path(tempfile.mkdtemp()))
+        self.harness = Harness(Path(tempfile.mkdtemp()))
         self.numbers = count(100)
         self.values = {slot: next(self.numbers) for slot in KEYS + FILES}
         self.steps = []

@@ -6,11 +6,11 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from driver import OpenHarness
+from driver import Harness
 
 from evoundo import Guard
 from evoundo.guard import erase
-from evoundo.guard.harness import OpenHarness as OpenHarness
+from evoundo.guard.harness import OpenHarness
 from evoundo.store.store import FORMAT_VERSION
 
 POLICY = '[verify]\nstates = 2\n[harness]\nreview = ["mcp.json"]\nignore = ["logs/"]\n'
@@ -20,7 +20,7 @@ FILES = {"config.yaml": "retries: 3\n", "skills/a/icon.bin": b"\xff\0", "token":
 def make_fixture(path):
     """Packed and loose objects; an erased, an outside, a held and two accepted entries; a link, a mode and a row."""
     with tempfile.TemporaryDirectory() as folder:
-        harness = OpenHarness(Path(folder))
+        harness = Harness(Path(folder))
         with closing(sqlite3.connect(harness.root / "memory.db")) as db:
             db.executescript("CREATE TABLE notes (id INTEGER PRIMARY KEY, body); INSERT INTO notes VALUES (1, 'tea')")
         harness.write(FILES)
