@@ -9,11 +9,12 @@ import struct
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from sandboxes import Bench, changed, escapes, untouched_socket
-from stores import as_ordinary_user, import_all, in_child
+from stores import NOBODY, as_ordinary_user, import_all, in_child
 
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.policy import SandboxSettings
@@ -82,13 +83,25 @@ def test_an_unknown_backend_or_a_bad_allowance_is_named(home_folder, monkeypatch
         open_sandbox(SandboxSettings(), Scope())
 
 
+def python_for_an_ordinary_user():
+    """Root's own interpreter may lie in a folder that is closed to others. The system's then stands in."""
+    user = {"user": NOBODY, "group": NOBODY} if os.geteuid() == 0 else {}
+    usable = "import ctypes, sys; sys.exit(sys.version_info < (3, 11))"
+    for python in (os.path.realpath(sys.executable), shutil.which("python3", path=f"/usr/local/bin:{os.defpath}")):
+        with suppress(OSError):
+            if python and not subprocess.run([python, "-I", "-S", "-c", usable], cwd="/", **user).returncode:
+                return python
+    pytest.skip("only root can run this Python, and the system has no Python 3.11 or newer")
+
+
 @pytest.mark.parametrize("backend", ["namespaces", "copy"], indirect=True)
 def test_an_ordinary_user_needs_no_privilege_and_gains_none(backend):
     import_all("evoundo.sandbox")
+    python = python_for_an_ordinary_user()
 
     def check(folder):
         # That user may be unable to read this checkout, or to enter the home that it inherits.
-        line.__file__, sys.executable = f"{source}/line.py", os.path.realpath(sys.executable)
+        line.__file__, sys.executable = f"{source}/line.py", python
         os.environ["HOME"] = str(folder)
         kernel.prctl(kernel.PR_SET_DUMPABLE, 1)
         with Bench(folder, backend) as bench, untouched_socket() as address:
@@ -102,7 +115,7 @@ def test_an_ordinary_user_needs_no_privilege_and_gains_none(backend):
 
     with tempfile.TemporaryDirectory() as source:
         shutil.copytree(Path(line.__file__).with_name("inside"), f"{source}/inside")
-        os.chmod(source, 0o755)
+        subprocess.run(["chmod", "-R", "a+rX", source], check=True)
         as_ordinary_user(check)
 
 
