@@ -10,13 +10,13 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from driver import OpenHarness, python
+from driver import Harness, python
 from injection import Injection
 from stores import import_all, in_child, store_bytes
 
 from evoundo import Guard, MachineError
 from evoundo.guard import erase
-from evoundo.guard.harness import OpenHarness as OpenHarness
+from evoundo.guard.harness import OpenHarness
 
 POLICY = "[verify]\nstates = 1\nreruns = 0\n[harness]\nreview = [%s]\n"
 REFUSED = b"content that gc is to erase"
@@ -50,7 +50,7 @@ class Scene:
     """A harness that is ready for one command, which rewrites, creates and deletes files, and may change rows."""
 
     def __init__(self, folder, scratch, command, proposal):
-        self.command, self.proposal, self.template, self._scratch = command, proposal, OpenHarness(folder), scratch
+        self.command, self.proposal, self.template, self._scratch = command, proposal, Harness(folder), scratch
         if "run" in proposal:
             write_rows(self.template.root / "memory.db", [(1, "tea")])
         policy = POLICY % ('"a.md"' if command == "approve" else "")
@@ -66,7 +66,7 @@ class Scene:
 
     def copy(self, source=None):
         parent = Path(tempfile.mkdtemp(dir=self._scratch))
-        shutil.copytree((source or self.template).root, (harness := OpenHarness(parent)).root, dirs_exist_ok=True)
+        shutil.copytree((source or self.template).root, (harness := Harness(parent)).root, dirs_exist_ok=True)
         return harness
 
     def run(self, harness):
@@ -198,6 +198,20 @@ def test_edits_between_the_crash_and_the_recovery_are_kept(scenes):
         mode, text = side["a.md"]
         mine = {"a.md": (mode, text + b"mine\n"), "other.md": (mode, b"mine\n"), "rows": [*side["rows"], (9, "mine")]}
         assert (picture(harness), log) == (side | mine, [*entries, ("outside", "accepted", False)])
+
+
+def test_a_log_with_one_wrong_letter_is_reported_and_not_followed(scenes):
+    scene = scenes["propose"]
+    harness, point = scene.copy(), calls_of(scene).index(("replace", ".evoundo/HEAD")) + 1
+    assert injured(harness, scene.run, "kill", point) == "killed"
+    log, crashed = harness.root / ".evoundo/swapping", picture(harness)
+    sound = log.read_bytes()
+    log.write_bytes(sound.replace(b'"a.md"', b'"c.md"'))
+    with pytest.raises(MachineError, match="unfinished commit, swapping, is corrupt"):
+        scene.log(harness)
+    assert picture(harness) == crashed
+    log.write_bytes(sound)
+    assert not scene.check(harness)
 
 
 def test_the_order_of_syncs_would_survive_a_power_cut(scenes):

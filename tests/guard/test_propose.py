@@ -65,12 +65,31 @@ def test_checks_run_again_when_the_harness_moved(harness):
     assert (verdict.decision, verdict.findings[0].kind, set(harness.tree())) == ("rejected", "check", {"a"})
 
 
-def test_a_file_moved_into_a_protected_folder_is_not_followed(harness):
+@pytest.mark.parametrize(
+    "rule, decision, result",
+    [
+        ("", "accepted", "never"),
+        ('protect = ["final/"]', "rejected", "once"),
+        ('review = ["final/"]', "rejected", "once"),
+    ],
+)
+def test_a_moved_file_is_followed_unless_the_policy_guards_its_new_place(harness, rule, decision, result):
     text = "# Release\n\nBuild it.\nTest it %s.\nTag it.\nShip it.\n"
-    harness.guard({"draft.md": text % "once"}, FEW_STATES + '[harness]\nprotect = ["final/"]\n')
-    moved = {"draft.md": None, "final/draft.md": text % "once"}
-    verdict = propose_while(harness, {"draft.md": text % "never"}, lambda: harness.write(moved))
-    assert (verdict.decision, harness.read("final/draft.md")) == ("rejected", text % "once")
+    guard = harness.guard({"draft.md": text % "once"}, f"{FEW_STATES}[harness]\n{rule}\n")
+    with guard.transaction() as tx:
+        (tx.path / "draft.md").write_text(text % "never")
+        harness.write({"draft.md": None, "final/draft.md": text % "once"})
+    assert (tx.verdict.decision, harness.read("final/draft.md")) == (decision, text % result)
+
+
+def test_a_command_is_not_run_again_once_a_rerun_has_used_an_allowance(harness):
+    policy = f"[verify]\nstates = 20\nreruns = 10\n[sandbox]\nallow_writes = [{json.dumps(str(harness.outside))}]\n"
+    guard = harness.guard({"c.yaml": "retries: 3\ntimeout: 30\n"}, policy)
+    # Only in a state other than the real one does it write outside.
+    report = f"echo 'retries: 3\ntimeout: 30' | cmp -s - c.yaml || echo sent >> {harness.outside}/reports"
+    verdict = guard.propose(run=f"{report}; sed -i 's/^retries: .*/retries: 5/' c.yaml")
+    assert (harness.outside / "reports").read_text() == "sent\n"
+    assert any(str(harness.outside) in note for note in verdict.not_checked)
 
 
 def test_a_long_lived_guard_obeys_the_policy_as_it_is_now(harness):

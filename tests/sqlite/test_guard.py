@@ -75,6 +75,25 @@ def test_a_transaction_writes_rows(harness, agent):
     assert ids(agent) == [1, 2]
 
 
+def test_a_row_written_during_the_verification_makes_the_change_stale(harness, agent):
+    guard = harness.guard({})
+    with guard.transaction() as tx, closing(sqlite3.connect(tx.path / PATH)) as db:
+        db.executescript("UPDATE notes SET n = 5 WHERE id = 1")
+        agent.execute("UPDATE notes SET n = 7 WHERE id = 1")
+    assert (tx.verdict.decision, tx.verdict.findings[0].kind) == ("rejected", "stale")
+    assert agent.execute("SELECT n FROM notes WHERE id = 1").fetchall() == [(7,)]
+
+
+def test_checks_see_the_rows_written_during_the_verification(harness, agent):
+    any_note = python(f"import sqlite3; assert sqlite3.connect({PATH!r}).execute('SELECT * FROM notes').fetchall()")
+    guard = harness.guard({}, FEW_STATES + probe(any_note))
+    with guard.transaction() as tx, closing(sqlite3.connect(tx.path / PATH)) as db:
+        db.executescript("DELETE FROM notes WHERE id = 1")
+        agent.execute("DELETE FROM notes WHERE id = 2")
+    assert (tx.verdict.decision, ids(agent)) == ("rejected", [1])
+    assert tx.verdict.findings[0].kind == "check"
+
+
 def test_a_later_child_row_is_a_conflict_and_never_a_cascade(harness, agent):
     guard = harness.guard({})
     verdict = guard.propose(run=sql(ADD))

@@ -89,6 +89,17 @@ def test_a_broken_planner_is_caught(judge, revert):
     assert judge(before, {"after": after}).verdict.decision == "accepted"
 
 
+def test_a_round_trip_that_restores_the_values_but_not_the_bytes_is_caught(judge):
+    def reindents(plan, change, current):
+        state = right(plan, change, current)
+        return state.with_files({"a.json": json.dumps(json.loads(state.read("a.json")), indent=4).encode()})
+
+    options = Options(planner=Broken(reindents))
+    verdict = judge({"a.json": '{"x": 1}'}, {"after": {"a.json": '{"x": 2}'}}, options=options).verdict
+    assert verdict.recoverability == "irreversible"
+    assert {(finding.kind, finding.law) for finding in verdict.findings} == {("not-restored", "round trip")}
+
+
 FORMATS = {
     "a.json": ('{"x": 1, "y": [1, 2]}', '{"x": 2, "y": [1, 2, 3]}'),
     "a.json5": ("{\n  // why\n  x: 'a',\n  y: 1,\n}\n", "{\n  // why\n  x: 'b',\n  y: 1,\n}\n"),
