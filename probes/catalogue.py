@@ -16,7 +16,7 @@ from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError, unknown_name
 from evoundo.model.policy import POLICY_FILE, Probe
-from evoundo.model.state import Database, File, State
+from evoundo.model.state import File, Image, State
 
 # Shell words, best first. Ours starts quickly and can read YAML; only the agent's has the agent's packages.
 _OURS = f"{shlex.quote(sys.executable)} python3 python"
@@ -75,7 +75,7 @@ def witness_for(probe: Probe, change: Change) -> State | None:
     if not (probe.use in READY_MADE and READY_MADE[probe.use].compares):
         return None
     old = {path: change.before.get(path) for path in change.paths if not address.bundle_of(path, change.before)}
-    return State().edit({p: inode for p, inode in old.items() if isinstance(inode, File | Database) and inode.content})
+    return State().edit({p: inode for p, inode in old.items() if isinstance(inode, File | Image)})
 
 
 @cache

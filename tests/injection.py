@@ -13,7 +13,7 @@ NEEDS_SPACE = (*WRITES, "fsync", "mkdir", "symlink", "open", "commit")
 CALLS = {
     os: (*WRITES, "fsync", "mkdir", "symlink", "open", "rename", "replace", "unlink", "rmdir", "chmod", "fchmod"),
     places: ("_renamed", "sync_all"),  # renameat2 and syncfs
-    database.Prepared: ("commit",),  # tells the child that holds the transaction to end it
+    database._Transaction: ("commit",),  # tells the child that holds the transaction to end it
 }
 
 

@@ -19,6 +19,7 @@ from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.policy import HarnessSettings
 from evoundo.model.scope import Scope
+from evoundo.resources.inodes import with_files
 from evoundo.store import Stored
 
 NOBODY = 65534
@@ -45,7 +46,7 @@ class Guarded(Harness):
     def commit(self, edit, decision="accepted", **options):
         """`edit` is a map of files, or a function from the scanned state to the new one."""
         with self.live.locked(self.scope) as scan:
-            after = edit(scan.state) if callable(edit) else scan.state.with_files(edit)
+            after = edit(scan.state) if callable(edit) else with_files(scan.state, edit)
             record = self.record(Change(scan.state, after), decision)
             self.live.commit(scan, [record], **options)
         return record.entry.id

@@ -17,6 +17,7 @@ from evoundo.model.secrets import Secrets
 from evoundo.model.state import State
 from evoundo.model.text import shorten
 from evoundo.model.verdict import Finding, Verdict
+from evoundo.resources.inodes import state_of, with_files
 
 if TYPE_CHECKING:
     from evoundo.sandbox import Sandbox
@@ -121,7 +122,7 @@ def _verify(record: Record, before: State, settings: Settings) -> tuple[Verdict,
             observed=observed,
             replay=settings.replay,
         )
-        later = record.later if record.later_files is None else judgement.change.after.with_files(record.later_files)
+        later = record.later if record.later_files is None else with_files(judgement.change.after, record.later_files)
         conflicts = record.conflicts if later is None else _in_the_way(record, judgement, later, policy, sandbox)
     return judgement.verdict, judgement.change, conflicts
 
@@ -150,12 +151,12 @@ def _secrets(record: Record, change: Change) -> Secrets:
     secrets = Secrets(Scope(record.policy.harness)).learn(change.before).learn_from(change)
     for files in (record.proposal.after, record.later_files):
         if files:
-            secrets.learn(State().with_files(files), files)
+            secrets.learn(state_of(files), files)
     # With no files to learn from, a patch or a command that names a secret file is read as if it were one.
     text = "" if change.paths else record.diff or record.proposal.patch or record.proposal.run or ""
     effects = record.verdict.effects if record.verdict else ()
     if any(map(secrets.holds_secrets, {*_PATH.findall(text), *(split(effect.address)[0] for effect in effects)})):
-        secrets.learn(State.of({".env": text.encode(errors="replace")}))
+        secrets.learn(state_of({".env": text.encode(errors="replace")}))
     return secrets if record.later is None else secrets.learn(record.later, change.paths)
 
 

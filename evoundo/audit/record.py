@@ -11,7 +11,7 @@ from typing import Any, Literal
 from evoundo.model.change import Effect, Obstacle
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
-from evoundo.model.state import Database, File, State
+from evoundo.model.state import Readable, State
 from evoundo.model.verdict import Finding, Verdict
 
 
@@ -122,7 +122,7 @@ class Result:
 
 def _listing(state: State) -> list[object]:
     return [
-        (path, inode.mode, inode.content and inode.content.id) if isinstance(inode, File | Database) else (path, inode)
+        (path, inode.mode, inode.content.id) if isinstance(inode, Readable) else (path, inode)
         for path, inode in sorted(state.items())
     ]
 

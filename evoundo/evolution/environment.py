@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import State
+from evoundo.resources.inodes import state_of
 
 
 def secret_variables(key_variable: str) -> dict[str, str]:
@@ -26,4 +27,4 @@ def without(variables: Iterable[str], command: str) -> str:
 
 def as_secret_file(variables: dict[str, str]) -> State:
     """For `Secrets.learn`."""
-    return State.of({".env": b"".join(b"SECRET=" + os.fsencode(value) + b"\n" for value in variables.values())})
+    return state_of({".env": b"".join(b"SECRET=" + os.fsencode(value) + b"\n" for value in variables.values())})

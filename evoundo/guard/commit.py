@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evoundo import planner
-from evoundo.guard.harness import OpenHarness, with_rows
+from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict
 from evoundo.model.proposal import Proposal
-from evoundo.model.state import Database, Folder, State
+from evoundo.model.state import Dataset, Folder, State
 from evoundo.model.verdict import Finding, Verdict
 from evoundo.store import Stored
 from evoundo.verify import Judgement, regressions
@@ -69,7 +69,7 @@ def rebased(
 ) -> Judgement:
     """The same effect on `state`, with addresses and plan as they are there. Raises Conflict."""
     old = judgement.change
-    state = with_rows(scan, state, old.paths)
+    state = state.load(old.paths, scan.read_image)
     outcome = planner.rebase(old, state, on_conflict)
     if outcome.conflicts and (on_conflict == "raise" or outcome.state == state):
         raise Conflict(outcome.conflicts)
@@ -96,9 +96,9 @@ def broken_by(harness: OpenHarness, scan: Scan, change: Change) -> list[Finding]
 
 
 def _has_moved(judged: Scan, scan: Scan, parts: Sequence[Judgement]) -> bool:
-    """Writes to a database are not journalled, so one that the change touches may always have moved."""
+    """Writes to a dataset are not journalled, so one that the change touches may always have moved."""
     inodes = (part.change.before.get(path) for part in parts for path in part.change.paths)
-    return any(isinstance(inode, Database) for inode in inodes) or scan.state != judged.state
+    return any(isinstance(inode, Dataset) for inode in inodes) or scan.state != judged.state
 
 
 def _caught_up(harness: OpenHarness, scan: Scan, proposal: Proposal, parts: Sequence[Judgement]) -> list[Judgement]:
@@ -119,6 +119,6 @@ def _caught_up(harness: OpenHarness, scan: Scan, proposal: Proposal, parts: Sequ
 
 
 def _whole(parts: Sequence[Judgement]) -> Change:
-    """A part may have read a database that the first had not, so each path's witness comes from its first part."""
+    """A part may have read a dataset that the first had not, so each path's witness comes from its first part."""
     witnesses = {path: part.change.before.get(path) for part in reversed(parts) for path in part.change.paths}
     return Change(parts[0].change.before.edit(witnesses), parts[-1].change.after)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -16,7 +16,7 @@ from evoundo.model.errors import InputError, MachineError
 from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
 from evoundo.model.scope import Scope
 from evoundo.model.secrets import MAX_FILE, Secrets
-from evoundo.model.state import File, State, is_marker
+from evoundo.model.state import File, State
 from evoundo.sandbox import Sandbox, open_sandbox
 from evoundo.store.records import inodes_of
 
@@ -106,9 +106,3 @@ def read_policy(root: Path) -> Policy:
     if len(source) > _MAX_POLICY:
         raise InputError(f"{POLICY_FILE} is larger than 1 MB.", "Shorten it: one pattern can cover a whole folder.")
     return parse_policy(source)
-
-
-def with_rows(scan: Scan, state: State, paths: Iterable[str]) -> State:
-    """`state` with an image of each live database among `paths`."""
-    unread = [path for path in paths if is_marker(state.get(path))]
-    return state.edit({path: scan.read_database(path) for path in unread})

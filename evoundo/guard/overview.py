@@ -10,7 +10,7 @@ from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
-from evoundo.model.state import Database, File, State
+from evoundo.model.state import Dataset, File, State
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ def status(harness: OpenHarness) -> Status:
     state = scan.state
     entries = list(harness.store.entries())
     sizes = [inode.content.size for inode in state.values() if isinstance(inode, File)]
-    databases = sum(isinstance(inode, Database) for inode in state.values())
+    databases = sum(isinstance(inode, Dataset) for inode in state.values())
     waiting = tuple(entry.id for entry in journal.waiting(entries))
     latest = harness.past_secrets(state).masked(tuple(entries[:5][::-1]))
     unread = tuple(sorted(scan.unread))

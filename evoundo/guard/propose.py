@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from evoundo.guard.commit import commit_or_record
-from evoundo.guard.harness import OpenHarness, with_rows
+from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.model.change import Change
 from evoundo.model.proposal import Proposal
@@ -15,12 +15,13 @@ from evoundo.model.run import Run
 from evoundo.model.state import File, Folder, Inode, State
 from evoundo.model.text import shorten
 from evoundo.model.verdict import Verdict
+from evoundo.resources.table import DATASETS
 from evoundo.sandbox import Sandbox
 from evoundo.verify import Judgement, Options, verify
 
 DRY_RUN = "dry-run"  # the id of a verdict that is not in the journal
 _HISTORY = 5
-_DATABASE_NAMES = (".db", ".db3", ".sqlite", ".sqlite3", ".sqlcipher", ".duckdb")
+
 
 Echo = Callable[[str], None]
 
@@ -55,7 +56,7 @@ def judge(
     options: Options | None = None,
 ) -> Judgement:
     """Holds no lock, so a slow command blocks nobody. The seed is fixed, so asking again wins no luckier draw."""
-    state = observed.before if observed else with_rows(scan, scan.state, _replaced(proposal, scan.state))
+    state = observed.before if observed else scan.state.load(_replaced(proposal, scan.state), scan.read_image)
     if echo and proposal.run:
         echo = _masking(echo, harness.secrets(state).mask)
     with nullcontext(sandbox) if sandbox else harness.sandbox(scan) as opened:
@@ -72,23 +73,25 @@ def judge(
             options=options,
         )
     unread = [f"What cannot be read: {shorten(', '.join(scan.unread))}"] if scan.unread else []
-    not_checked = (*judgement.verdict.not_checked, *unread, *opaque_databases(judgement.change))
+    not_checked = (*judgement.verdict.not_checked, *unread, *replaced_whole(judgement.change))
     return replace(judgement, verdict=replace(judgement.verdict, not_checked=not_checked))
 
 
 def _replaced(proposal: Proposal, state: State) -> list[str]:
-    """The paths that new file contents overwrite or delete. The undo needs the rows of a database among them."""
+    """The paths that new file contents overwrite or delete. The undo needs an image of each dataset among them."""
     paths = list(proposal.after or ())
     folders = tuple(f"{path}/" for path in paths if isinstance(state.get(path), Folder))
     return [*paths, *(path for path in state if path.startswith(folders))] if folders else paths
 
 
-def opaque_databases(change: Change) -> list[str]:
-    """A warning for each binary file that is named like a database and is rewritten, but cannot be read as one."""
+def replaced_whole(change: Change) -> list[str]:
+    """A warning for each binary file that is named like a dataset and is rewritten, but cannot be read as one."""
     return [
-        f"{path} is encrypted or no SQLite database, so it is replaced whole. Restart any program that has it open."
+        f"{path} is encrypted or no {resource.title}, so it is replaced whole. Restart any program that has it open."
         for path in change.paths
-        if path.endswith(_DATABASE_NAMES) and all(_is_binary(side.get(path)) for side in (change.before, change.after))
+        for resource in DATASETS.values()
+        if path.endswith(resource.suffixes)
+        and all(_is_binary(side.get(path)) for side in (change.before, change.after))
     ]
 
 

@@ -10,13 +10,13 @@ from functools import cache
 
 from evoundo import planner
 from evoundo.guard import journal
-from evoundo.guard.harness import OpenHarness, with_rows
+from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
-from evoundo.model.state import Database, Folder, State
+from evoundo.model.state import Dataset, Folder, State
 from evoundo.model.verdict import Finding
 from evoundo.sandbox import Sandbox, chosen
 from evoundo.verify import regressions, run_supplied_undo
@@ -46,7 +46,7 @@ class Reversal:
 
     def revert_all(self, entries: Sequence[Entry], on_conflict: OnConflict = "raise") -> tuple[Change, Outcome]:
         """Undoes the entries in this order. With "raise" it stops at the first one that conflicts."""
-        start = with_rows(self._scan, self._scan.state, {p for e in entries for p in self.load(e.id).change.paths})
+        start = self._scan.state.load({p for e in entries for p in self.load(e.id).change.paths}, self._scan.read_image)
         total = Outcome(start)
         for entry in entries:
             step = self._revert(entry, total.state, on_conflict)
@@ -90,8 +90,8 @@ class Reversal:
 
         def breaks_after(moment: Entry) -> bool:
             change = self.load(moment.id).change
-            rows = [path for path in change.paths if isinstance(change.after.get(path), Database)]
-            state = then = change.after.edit({path: self._scan.state.get(path) for path in rows})
+            datasets = [path for path in change.paths if isinstance(change.after.get(path), Dataset)]
+            state = then = change.after.edit({path: self._scan.state.get(path) for path in datasets})
             for entry in entries:
                 state = state if self._older(moment, entry) else self._by_plan(entry.id, state).state
             return bool(self.broken_by(Change(then, state))[0])
@@ -99,7 +99,7 @@ class Reversal:
         moments = [self.target, *(e for e in reversed(self._standing) if e not in entries)]
         try:
             first = bisect_left(moments, True, key=breaks_after)
-        except MachineError:  # a moment was erased, or its database is gone
+        except MachineError:  # a moment was erased, or its dataset is gone
             return None
         return moments[first] if 0 < first < len(moments) else None
 
@@ -151,7 +151,7 @@ class Reversal:
         """The newest entry that made the obstacle what it is, among those that are not `going` already.
 
         Addresses shift as lists grow and files move, so the undo is tried just before and just after each suspect.
-        The journal has no past rows of a database; there, and where that trial names nobody, the address decides.
+        The journal has no past states of a dataset; there, and where that trial names nobody, the address decides.
         """
         files = {journal.file_address(place) for place in (obstacle.address, *journal.addresses(entry))}
         standing = {suspect.id for suspect in self._standing}
@@ -162,7 +162,7 @@ class Reversal:
             if any(journal.touches(suspect, file) for file in files)
             if suspect.id in standing or ((undo := self._undone.get(suspect.id)) and self.left_part(suspect, undo))
         ]
-        if not isinstance(self._scan.state.get(address.split(obstacle.address)[0]), Database):
+        if not isinstance(self._scan.state.get(address.split(obstacle.address)[0]), Dataset):
             for suspect in near:
                 before, after = (self._obstacles_in(entry.id, suspect.id, side) for side in (False, True))
                 if _values(obstacle) in after - before:
@@ -176,7 +176,7 @@ class Reversal:
             conflicts = self._by_plan(id, state).conflicts
         except MachineError:  # that moment was erased by `forget` or `gc`
             return set()
-        return {_values(found) for found in conflicts if not isinstance(state.get(_path(found)), Database)}
+        return {_values(found) for found in conflicts if not isinstance(state.get(_path(found)), Dataset)}
 
 
 def _path(obstacle: Obstacle) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.commit import broken_by, entry_of, rebased
-from evoundo.guard.harness import OpenHarness, with_rows
+from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
@@ -79,7 +79,7 @@ def _was_named(scan: Scan, judgement: Judgement, secrets: Secrets) -> bool:
     """Whether the change was rejected as stale, and all that is in its way is as the verdict showed it."""
     if not (named := {(found.address, found.actual) for found in judgement.verdict.findings if found.kind == "stale"}):
         return False
-    conflicts = planner.rebase(judgement.change, with_rows(scan, scan.state, judgement.change.paths)).conflicts
+    conflicts = planner.rebase(judgement.change, scan.state.load(judgement.change.paths, scan.read_image)).conflicts
     return all((obstacle.address, obstacle.now) in named for obstacle in secrets.masked(conflicts))
 
 

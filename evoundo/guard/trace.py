@@ -15,7 +15,7 @@ from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
 from evoundo.model.run import Command, Run
-from evoundo.model.state import Database, File, State
+from evoundo.model.state import Dataset, File, State
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
         if before != after if by_value else journal.touches(entry, place):
             found = True
             yield secrets.learn_from(change).masked(Blame(entry, place, before, after))
-    exists = path in state and (not inner or isinstance(state[path], Database) or planner.value_at(state, place))
+    exists = path in state and (not inner or isinstance(state[path], Dataset) or planner.value_at(state, place))
     if not (found or exists):
         raise InputError(
             f"Nothing stands at {place}, and no entry changed it.",
@@ -68,7 +68,7 @@ def bisect(harness: OpenHarness, text: str, report: Callable[[Entry | None, bool
         def passes(undone: int) -> bool:
             """On the harness as it was before the newest `undone` entries."""
             past = harness.store.load(entries[undone - 1].id).change.before if undone else scan.state
-            run = sandbox.run(Command(text, harness.policy.verify.timeout), _with_live_databases(past, scan.state))
+            run = sandbox.run(Command(text, harness.policy.verify.timeout), _with_live_datasets(past, scan.state))
             report(secrets.masked(entries[undone]) if undone < len(entries) else None, _ok(run))
             return _ok(run)
 
@@ -90,7 +90,7 @@ def _ok(run: Run) -> bool:
     return run.exit_code == 0 and run.stopped is None
 
 
-def _with_live_databases(past: State, now: State) -> State:
-    """The store keeps changed rows only, so every past state gets the databases as they are now."""
+def _with_live_datasets(past: State, now: State) -> State:
+    """The store keeps excerpts only, so every past state gets the datasets as they are now."""
     paths = now.differing(past)
-    return now.edit({path: past.get(path) for path in paths if not isinstance(past.get(path), Database)})
+    return now.edit({path: past.get(path) for path in paths if not isinstance(past.get(path), Dataset)})

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from evoundo.guard.commit import commit_or_record
-from evoundo.guard.harness import OpenHarness, with_rows
+from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.model.errors import InputError, Refused
 from evoundo.model.proposal import Proposal
@@ -35,7 +35,7 @@ class Transaction:
         if hasattr(self, "path"):
             raise InputError("This transaction was used already.", "Call guard.transaction() for a new one.")
         self._scan = scan = self._harness.look()
-        self._before = with_rows(scan, scan.state, scan.state)
+        self._before = scan.state.load(scan.state, scan.read_image)
         self._folder = tempfile.TemporaryDirectory(prefix="evoundo-view-")
         self.path = Path(self._folder.name, self._harness.root.name or "harness")
         self.path.mkdir()

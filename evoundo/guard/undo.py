@@ -8,7 +8,7 @@ from dataclasses import replace
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.propose import opaque_databases
+from evoundo.guard.propose import replaced_whole
 from evoundo.guard.reversal import Reversal
 from evoundo.live import Scan
 from evoundo.model import address
@@ -111,7 +111,7 @@ def _may_force(broken: tuple[Obstacle, ...], original: Change, change: Change) -
 def _result(entries: list[Entry], change: Change, outcome: Outcome) -> Undone:
     idle = () if change.paths or outcome.conflicts else ("All of it had been put back already.",)
     ids = tuple(entry.id for entry in entries)
-    warnings = (*outcome.warnings, *opaque_databases(change), *idle)
+    warnings = (*outcome.warnings, *replaced_whole(change), *idle)
     return Undone(None, "undone", ids, planner.effects(change), outcome.conflicts, warnings)
 
 

@@ -19,9 +19,9 @@ from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict, EvoUndoError
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
-from evoundo.model.scope import SIDECARS
-from evoundo.model.state import Database
+from evoundo.model.state import Dataset
 from evoundo.model.verdict import Finding, Verdict
+from evoundo.resources.table import is_companion
 from evoundo.verify.checks import syntax_findings
 
 _BROKEN = frozenset({"syntax", "check"})
@@ -71,10 +71,9 @@ class Watcher:
 
     def _counts(self, absolute: str) -> bool:
         path = os.path.relpath(absolute, self._harness.root)
-        stems = (path, *(path.removesuffix(suffix) for suffix in SIDECARS))
-        is_database = os.path.exists(absolute) and isinstance(self._scan.state.get(path), Database)
-        is_sidecar = any(stem != path and isinstance(self._scan.state.get(stem), Database) for stem in stems)
-        return self._harness.scope.tracked(path, os.path.isdir(absolute)) and not (is_database or is_sidecar)
+        is_dataset = os.path.exists(absolute) and isinstance(self._scan.state.get(path), Dataset)
+        is_tracked = self._harness.scope.tracked(path, os.path.isdir(absolute))
+        return is_tracked and not (is_dataset or is_companion(path, self._scan.state))
 
     def _catch_up(self) -> Iterator[Seen | EvoUndoError]:
         """Follows the journal, not the scan: any other command may have journalled the edit first."""

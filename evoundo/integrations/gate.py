@@ -20,7 +20,7 @@ from evoundo.model.errors import EvoUndoError
 from evoundo.model.policy import POLICY_FILE, parse_policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
-from evoundo.model.state import Database
+from evoundo.model.state import Dataset
 from evoundo.model.text import decode, shorten
 from evoundo.model.verdict import Finding, Verdict
 from evoundo.verify import Judgement
@@ -130,12 +130,12 @@ class Gate:
 
     def _marked(self, scan: Scan) -> Mark:
         state = scan.state
-        databases = [path for path, inode in state.items() if isinstance(inode, Database)]
+        datasets = [path for path, inode in state.items() if isinstance(inode, Dataset)]
         mark = Mark(
             next((entry.id for entry in self._harness.store.entries()), None),
             decode((self._harness.root / POLICY_FILE).read_bytes(), POLICY_FILE),
             bool(self._harness.policy.harness.protect),
-            stamps_of(self._root, state, databases, scan.time),
+            stamps_of(self._root, state, datasets, scan.time),
         )
         # A person may have changed the policy meanwhile; this scan says nothing about what the new one tracks.
         if parse_policy(mark.policy) != self._harness.policy:

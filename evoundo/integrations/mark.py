@@ -79,11 +79,11 @@ def end(root: str, call: str) -> Mark | None:
     return start
 
 
-def stamps_of(root: str, paths: Iterable[str], databases: Iterable[str], scanned: int) -> dict[str, int]:
-    """What changed as late as the scan may not be in it. Writes to a database are never journalled."""
+def stamps_of(root: str, paths: Iterable[str], datasets: Iterable[str], scanned: int) -> dict[str, int]:
+    """What changed as late as the scan may not be in it. Writes to a dataset are never journalled."""
     times = {path: _changed_at(root, path) for path in (".", *paths)}
     stamps = {path: moment if moment and moment < scanned else _NONE for path, moment in times.items()}
-    return stamps | dict.fromkeys(databases, _ANY)
+    return stamps | dict.fromkeys(datasets, _ANY)
 
 
 def is_wrapped(root: str) -> bool:

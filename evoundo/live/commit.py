@@ -9,12 +9,13 @@ from functools import cache
 from evoundo.live.intent import apply_intent
 from evoundo.live.places import Moved
 from evoundo.live.scan import Scan
-from evoundo.live.writes import Excerpt, Writes, marker, only_mode
+from evoundo.live.writes import Writes, only_mode, snapshot_record_of
 from evoundo.model.change import Change, Obstacle
 from evoundo.model.content import Content
 from evoundo.model.errors import Conflict, MachineError
 from evoundo.model.policy import POLICY_FILE
-from evoundo.model.state import Database, Folder, Inode, is_marker, parents
+from evoundo.model.state import Dataset, Excerpt, Folder, Image, Inode, Unread, parents
+from evoundo.resources.table import DATASETS
 from evoundo.store import Store, Stored
 from evoundo.store.page import write_delta, write_page
 
@@ -30,19 +31,21 @@ def commit(
     with store.objects.writing() as writer:
         journal = snapshot.journal
         for stored in records:
-            change = _with_images(scan, stored.change)
+            change = _loaded(scan, stored.change)
             for path in change.paths if stored.entry.decision == "accepted" else ():
                 before = change.before.get(path)
                 first, current = sides.get(path) or (before, snapshot.state.get(path))
-                if marker(before) != marker(current):
+                if snapshot_record_of(before) != snapshot_record_of(current):
                     raise Moved(f"{path} was edited")
                 sides[path] = first, change.after.get(path)
             # Untracked writes are kept only until they are approved: they are never undone.
             waiting = {} if stored.entry.decision == "accepted" else stored.untracked
-            delta = write_delta(writer, replace(stored, change=_excerpted(change, excerpt), untracked=waiting))
+            delta = write_delta(
+                writer, replace(stored, change=change.with_datasets(Excerpt, excerpt), untracked=waiting)
+            )
             journal = write_page(writer, journal, stored.entry, delta)
         _check_reach(scan, sides)
-        edits = {path: marker(after) for path, (_, after) in sides.items()}
+        edits = {path: snapshot_record_of(after) for path, (_, after) in sides.items()}
         writes = Writes(scan, writer, excerpt)
         for path, (before, after) in sides.items():
             writes.tracked(path, before, after)
@@ -52,34 +55,26 @@ def commit(
     apply_intent(scan.root, store, writes.intent(head), writes.inodes)
 
 
-def _with_images(scan: Scan, change: Change) -> Change:
-    """The same change, with the rows of each database that it alters or removes, and without those it only read."""
-    before, after = {}, {}
+def _loaded(scan: Scan, change: Change) -> Change:
+    """The same change, with an image of each dataset that it alters or removes, and without those that it only read."""
+    only_read: dict[str, Inode] = {}
+    replaced, moved_in = [], []
     for path in change.paths:
         old, new = change.before.get(path), change.after.get(path)
-        if isinstance(old, Database) and is_marker(new):
-            before[path] = replace(old, content=None)
-        elif is_marker(old) and isinstance(scan.state.get(path), Database):
-            before[path] = replace(old, content=scan.read_database(path).content)
-        elif is_marker(new):
-            after[path] = scan.read_database(path)
-    return Change(change.before.edit(before), change.after.edit(after)) if before or after else change
+        if isinstance(old, Unread | Image) and isinstance(new, Unread):
+            only_read[path] = Unread(old.kind, old.mode)
+        elif isinstance(new, Unread):
+            moved_in.append(path)
+        elif isinstance(old, Unread) and isinstance(scan.state.get(path), Dataset):
+            replaced.append(path)
+    if not (only_read or replaced or moved_in):
+        return change
+    before = change.before.edit(only_read).load(replaced, scan.read_image)
+    return Change(before, change.after.load(moved_in, scan.read_image))
 
 
-def _excerpt(before: Content, after: Content) -> tuple[Content, Content]:
-    from evoundo.resources.sqlite.merge import excerpt
-
-    return excerpt(before, after)
-
-
-def _excerpted(change: Change, excerpt: Excerpt) -> Change:
-    before, after = {}, {}
-    for path in change.paths:
-        old, new = change.before.get(path), change.after.get(path)
-        if isinstance(old, Database) and isinstance(new, Database) and old.content and new.content:
-            pair = excerpt(old.content, new.content)
-            before[path], after[path] = replace(old, content=pair[0]), replace(new, content=pair[1])
-    return Change(change.before.edit(before), change.after.edit(after)) if before else change
+def _excerpt(kind: str, before: Content, after: Content) -> tuple[Content, Content]:
+    return DATASETS[kind].merger.excerpt(before, after)
 
 
 def _check_reach(scan: Scan, sides: _Sides) -> None:
@@ -92,5 +87,6 @@ def _check_reach(scan: Scan, sides: _Sides) -> None:
                 f"{path} is ignored now, so the guard leaves it alone. Nothing was changed.",
                 f"Take it out of `ignore` in {POLICY_FILE} to go on.",
             )
-        if unread.intersection(parents(path)) or (path in unread and not only_mode(*map(marker, (before, after)))):
+        is_mode = only_mode(snapshot_record_of(before), snapshot_record_of(after))
+        if unread.intersection(parents(path)) or (path in unread and not is_mode):
             raise MachineError(f"{path} cannot be read, so it is not overwritten.", "Make it readable and try again.")

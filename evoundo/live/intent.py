@@ -1,10 +1,10 @@
-"""The one log that makes a commit to files and databases all or nothing. The name of its file is the phase:
+"""The one log that makes a commit to files and datasets all or nothing. The name of its file is the phase:
 
 staging    Spares are being made or removed; the harness is untouched. Recovery removes them.
-swapping   Files are being swapped in, while each database holds its edit uncommitted. Recovery swaps them back.
-decided    Every file is in, and the databases commit. Recovery replays them and moves HEAD.
+swapping   Files are being swapped in, while each dataset holds its edit uncommitted. Recovery swaps them back.
+decided    Every file is in, and the datasets commit. Recovery replays them and moves HEAD.
 
-Without a database, moving HEAD is itself the decision.
+Without a dataset, moving HEAD is itself the decision.
 """
 
 from __future__ import annotations
@@ -17,17 +17,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from evoundo.live import places
 from evoundo.live.places import Moved, place_of
 from evoundo.live.swap import Swap, deadline
 from evoundo.model.content import Content
 from evoundo.model.errors import MachineError
-from evoundo.model.state import Inode
+from evoundo.model.state import Writable
+from evoundo.resources.table import DATASETS
 from evoundo.store import Store, disk
 
 # With more swaps than this, one sync of the file system replaces an fsync for each. It waits for others' writes too.
 _FEW = 200
+
+
+class DatasetEdit(NamedTuple):
+    path: str
+    before: tuple[str, int]  # the id and the size of an excerpt
+    after: tuple[str, int]
+    kind: str = "sqlite"  # a log of the first release names none
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,12 +44,12 @@ class Intent:
     head: str
     swaps: list[Swap]  # in the order of doing
     modes: list[tuple[str, int | None, int | None]]  # path, before, after; a folder precedes what it holds
-    databases: list[tuple[str, tuple[str, int], tuple[str, int]]]  # path, and id and size of both excerpts
+    edits: list[DatasetEdit]
 
 
-def apply_intent(root: Path, store: Store, intent: Intent, inodes: Mapping[str, Inode]) -> None:
+def apply_intent(root: Path, store: Store, intent: Intent, inodes: Mapping[str, Writable]) -> None:
     """`inodes` has what each swap brings in."""
-    if not (intent.swaps or intent.modes or intent.databases):
+    if not (intent.swaps or intent.modes or intent.edits):
         return store.move_head(intent.head)
     log = _Log(root, store, intent)
     try:
@@ -72,8 +81,9 @@ def recover(root: Path, store: Store) -> bool:
     data = (store.folder / phase).read_bytes()
     if data[:8] != b"%08x" % zlib.crc32(data[8:]):
         raise disk.damaged(f"the log of an unfinished commit, {phase}, is corrupt")
-    head, swaps, modes, databases = json.loads(data[8:])
-    log = _Log(root, store, Intent(head, [Swap(*swap) for swap in swaps], modes, databases), phase)
+    head, swaps, modes, edits = json.loads(data[8:])
+    intent = Intent(head, [Swap(*swap) for swap in swaps], modes, [DatasetEdit(*edit) for edit in edits])
+    log = _Log(root, store, intent, phase)
     if phase == "decided" and store.head() != head:
         log.replay()
     landed = bool(store.head() == head)
@@ -87,7 +97,7 @@ class _Log:
     def __init__(self, root: Path, store: Store, intent: Intent, phase: str = "staging") -> None:
         self._root, self._store, self._intent, self._phase = root, store, intent, phase
 
-    def forward(self, inodes: Mapping[str, Inode]) -> None:
+    def forward(self, inodes: Mapping[str, Writable]) -> None:
         root, swaps = self._root, self._intent.swaps
         for swap in swaps:
             with _naming(swap.path):
@@ -96,10 +106,8 @@ class _Log:
         self._sync()
         with ExitStack() as stack:
             transactions = []
-            for database in self._intent.databases:
-                from evoundo.resources.sqlite.driver import prepare
-
-                transactions.append(stack.enter_context(prepare(*self._edit_of(*database))))
+            for edit in self._intent.edits:
+                transactions.append(stack.enter_context(DATASETS[edit.kind].driver.prepare(*self._arguments(edit))))
                 for conflict in transactions[-1].conflicts:
                     raise Moved(f"{conflict.address} {conflict.reason}")
             self._enter("swapping")
@@ -133,11 +141,9 @@ class _Log:
         self._enter("staging")
 
     def replay(self) -> None:
-        from evoundo.resources.sqlite.driver import replay
-
-        for database in self._intent.databases:
+        for edit in self._intent.edits:
             with suppress(Moved):
-                replay(*self._edit_of(*database))
+                DATASETS[edit.kind].driver.replay(*self._arguments(edit))
         self._store.move_head(self._intent.head)
 
     def clear(self, *, landed: bool) -> None:
@@ -152,7 +158,8 @@ class _Log:
         self._phase = phase
         disk.sync_folder(self._store.folder)
 
-    def _edit_of(self, path: str, before: tuple[str, int], after: tuple[str, int]) -> tuple[Path, Content, Content]:
+    def _arguments(self, edit: DatasetEdit) -> tuple[Path, Content, Content]:
+        path, before, after, _ = edit
         with place_of(self._root, path) as place:
             if (seen := place.stat()) is None or not stat.S_ISREG(seen.st_mode):
                 raise Moved(f"{path} is gone")

@@ -96,7 +96,7 @@ def mend_exchange(spare: Place, live: Place) -> None:
 
 
 def set_mode(place: Place, mode: int) -> None:
-    """Without opening the file, which would drop locks on a database."""
+    """Without opening the file, which would drop locks on a dataset."""
     try:
         os.chmod(place.name, mode, dir_fd=place.folder, follow_symlinks=False)
     except (NotImplementedError, ValueError):  # it is a link, or this C library cannot tell

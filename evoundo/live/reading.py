@@ -1,7 +1,7 @@
 """Reads live files without harm to the agent, in whose process the guard may run.
 
 Closing any descriptor of a file drops every POSIX lock that the process holds on it. So a descriptor that turns out to
-belong to SQLite is kept, one for each inode, for as long as anything could hold a lock on it.
+belong to a dataset is kept, one for each inode, for as long as anything could hold a lock on it.
 """
 
 from __future__ import annotations
@@ -12,11 +12,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from evoundo.model.state import SQLITE_HEADER
+from evoundo.model.resource import DatasetResource
+from evoundo.resources.table import DATASETS, HEADER_SIZE, dataset_in
 from evoundo.store.disk import read_range
 from evoundo.store.objects import digest_of
 
 _EMPTY = digest_of(b"blob", 0, [])
+_LOCKED = tuple(ending for resource in DATASETS.values() for ending in resource.lock_companions)
 _MAX_KEPT = 128
 _kept: dict[tuple[int, int], int] = {}
 _reading = threading.RLock()
@@ -42,24 +44,22 @@ def opened(folder: int, name: str, seen: os.stat_result) -> Iterator[int]:
                 raise Changed
             yield fd
         finally:
-            if stat.S_ISREG(now.st_mode) and _belongs_to_sqlite(fd, folder, name):
+            if stat.S_ISREG(now.st_mode) and _may_be_locked(fd, folder, name):
                 _kept[now.st_dev, now.st_ino] = fd
             else:
                 os.close(fd)
 
 
-def is_database(folder: int, name: str, seen: os.stat_result) -> bool:
-    """An empty file is never opened: it may be a database in its first transaction."""
+def dataset_at(folder: int, name: str, seen: os.stat_result) -> DatasetResource | None:
+    """An empty file is never opened: it may be a dataset in its first transaction."""
     if not (stat.S_ISREG(seen.st_mode) and seen.st_size):
-        return False
+        return None
     with opened(folder, name, seen) as fd:
-        return holds_database(fd, folder, name)
+        return dataset_behind(fd, folder, name)
 
 
-def holds_database(fd: int, folder: int, name: str) -> bool:
-    """A large first transaction writes later pages while the header is still a hole."""
-    header = os.pread(fd, len(SQLITE_HEADER), 0)
-    return header == SQLITE_HEADER or (not any(header) and os.access(f"{name}-journal", os.F_OK, dir_fd=folder))
+def dataset_behind(fd: int, folder: int, name: str) -> DatasetResource | None:
+    return dataset_in(os.pread(fd, HEADER_SIZE, 0), lambda ending: os.access(name + ending, os.F_OK, dir_fd=folder))
 
 
 def exactly(fd: int, size: int) -> Iterator[bytes]:
@@ -73,7 +73,7 @@ def exactly(fd: int, size: int) -> Iterator[bytes]:
 
 
 def look(folder: int, name: str) -> str | None:
-    """The record of what stands there now. A database is read as plain bytes, and a socket or pipe is `x`."""
+    """The record of what stands there now. A dataset is read as plain bytes, and a socket or pipe is `x`."""
     try:
         seen = os.lstat(name, dir_fd=folder)
         mode = stat.S_IMODE(seen.st_mode)
@@ -93,14 +93,14 @@ def look(folder: int, name: str) -> str | None:
 
 
 def release_deleted() -> None:
-    """Gives back the disk space of databases that are gone."""
+    """Gives back the disk space of datasets that are gone."""
     with _reading:
         _release(only_deleted=True)
 
 
-def _belongs_to_sqlite(fd: int, folder: int, name: str) -> bool:
+def _may_be_locked(fd: int, folder: int, name: str) -> bool:
     try:
-        return name.endswith("-shm") or holds_database(fd, folder, name)
+        return name.endswith(_LOCKED) or bool(dataset_behind(fd, folder, name))
     except OSError:
         return False
 

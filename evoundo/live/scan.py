@@ -17,10 +17,10 @@ from evoundo.model.change import Change, Effect
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.policy import HarnessSettings
 from evoundo.model.scope import Scope
-from evoundo.model.state import Database, State, parents
+from evoundo.model.state import Image, State, Unread, parents
 from evoundo.store import Store
 from evoundo.store.page import Delta, write_page
-from evoundo.store.records import Listing, Records, inodes_of, kind_of
+from evoundo.store.records import Listing, Records, inodes_of, is_dataset, letter_of
 from evoundo.store.snapshot import Snapshot
 
 
@@ -34,7 +34,7 @@ class Scan:
     stamps: Set[int]
     outside: Entry | None
     time: int  # by the file system's clock, in nanoseconds
-    images: dict[str, Database] = field(default_factory=dict)
+    images: dict[str, Image] = field(default_factory=dict)
     _imaging: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -52,26 +52,25 @@ class Scan:
             with place_of(self.root, path) as place:
                 if (seen := place.stat()) is None or record is None:
                     return seen is None and record is None
-                if record[0] == "s":
-                    return record == f"s{stat.S_IMODE(seen.st_mode):o}" and reading.is_database(*place, seen)
+                if is_dataset(record):
+                    resource = reading.dataset_at(*place, seen)
+                    return resource is not None and record == f"{resource.letter}{stat.S_IMODE(seen.st_mode):o}"
                 return (record[0] == "f" and stamp_of(seen, record) in self.stamps) or place.look() == record
         except Moved:
             return record is None
         except OSError:
             return False
 
-    def read_database(self, path: str) -> Database:
-        """Ignored databases too, which are not in `state`."""
-        from evoundo.resources.sqlite.driver import image
-
+    def read_image(self, path: str) -> Image:
+        """Of an ignored dataset too, which is not in `state`."""
         with self._imaging:
             if path not in self.images:
                 with place_of(self.root, path) as place:
-                    if not ((seen := place.stat()) and reading.is_database(*place, seen)):
-                        raise Moved(f"{path} is no longer a database", "Run the command again.")
+                    if not ((seen := place.stat()) and (resource := reading.dataset_at(*place, seen))):
+                        raise Moved(f"{path} was removed or replaced meanwhile.", "Run the command again.")
                 known = self.state.get(path)
-                mode = known.mode if isinstance(known, Database) else stat.S_IMODE(seen.st_mode)
-                self.images[path] = Database(image(self.root / path), mode)
+                mode = known.mode if isinstance(known, Unread) else stat.S_IMODE(seen.st_mode)
+                self.images[path] = Image(resource.kind, resource.driver.read(self.root / path), mode)
             return self.images[path]
 
 
@@ -94,13 +93,13 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
     if edits or (old.ignore, set(old.unread)) != (scope.settings.ignore, walk.unread):
         new = _seen(old, edits, walk, scope)
         before, after = _worth_an_entry(old, edits, walk, scope)
-        lost = _lost_databases(old, edits, scope)
+        lost = _lost_datasets(old, edits, scope)
         with store.objects.writing() as writer:
             if before or lost:
                 entry = _entry(store, new.state, before, after, lost, note)
                 new = replace(new, journal=write_page(writer, old.journal, entry, Delta(before, after)))
             # No entry keeps the other new contents alive, so the snapshot's own tree must.
-            head = new.write(writer, whole=any(kind_of(edits[path]) == "f" for path in edits.keys() - after.keys()))
+            head = new.write(writer, whole=any(letter_of(edits[path]) == "f" for path in edits.keys() - after.keys()))
         store.move_head(head)
     if walk.stamps != trusted:
         write_stamps(store.folder, walk.stamps)
@@ -120,7 +119,7 @@ def _differences(old: dict[str, str], new: dict[str, str]) -> Records:
 
 def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> tuple[Records, Records]:
     """Both sides of the edits that someone made. What merely came into view or left it is none: undoing that would
-    delete a file that nobody created. A database has no sides, since its content is not kept."""
+    delete a file that nobody created. A dataset has no sides, since its content is not kept."""
     old_scope = Scope(HarnessSettings(ignore=old.ignore))
     unread = set(old.unread)
     sides: dict[str, tuple[str | None, str | None]] = {}
@@ -129,8 +128,8 @@ def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> 
         if before is None:
             hidden = _left_out(old_scope, path, after) or not unread.isdisjoint([path, *parents(path)])
         else:
-            hidden = _left_out(scope, path, before) if after is None else after[0] == "s" and " 0 " in before
-        before, after = (None if kind_of(record) == "s" else record for record in (before, after))
+            hidden = _left_out(scope, path, before) if after is None else is_dataset(after) and " 0 " in before
+        before, after = (None if is_dataset(record) else record for record in (before, after))
         if not hidden and before != after:
             sides[path] = before, after
     # A new folder that only holds what is not journalled, such as today's logs, is no news either.
@@ -141,13 +140,13 @@ def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> 
     return {path: sides[path][0] for path in paths}, {path: sides[path][1] for path in paths}
 
 
-def _lost_databases(old: Snapshot, edits: Records, scope: Scope) -> tuple[str, ...]:
-    gone = (path for path, after in edits.items() if kind_of(old.records.get(path)) == "s" != kind_of(after))
-    return tuple(address.join(path) for path in sorted(gone) if not _left_out(scope, path, "s"))
+def _lost_datasets(old: Snapshot, edits: Records, scope: Scope) -> tuple[str, ...]:
+    gone = (path for path, after in edits.items() if is_dataset(old.records.get(path)) and not is_dataset(after))
+    return tuple(address.join(path) for path in sorted(gone) if not _left_out(scope, path, old.records[path]))
 
 
 def _left_out(scope: Scope, path: str, record: str | None) -> bool:
-    return scope.ignored(path, kind_of(record) == "d") or any(scope.ignored(above, True) for above in parents(path))
+    return scope.ignored(path, letter_of(record) == "d") or any(scope.ignored(above, True) for above in parents(path))
 
 
 def _entry(store: Store, now: State, before: Records, after: Records, lost: tuple[str, ...], note: str) -> Entry:

@@ -9,12 +9,12 @@ from contextlib import suppress
 
 from evoundo.live import reading
 from evoundo.live.places import Place
-from evoundo.model.state import Folder, Inode, Link
+from evoundo.model.state import Folder, Link, Writable
 from evoundo.store.disk import write_all
 from evoundo.store.objects import chunks_of
 
 
-def make(spare: Place, inode: Inode, like: tuple[Place, os.stat_result] | None, *, sync: bool) -> None:
+def make(spare: Place, inode: Writable, like: tuple[Place, os.stat_result] | None, *, sync: bool) -> None:
     """The new inode gets the owner of the one that it replaces, or else of its folder."""
     if isinstance(inode, Link):
         os.symlink(inode.target, spare.name, dir_fd=spare.folder)
@@ -22,7 +22,7 @@ def make(spare: Place, inode: Inode, like: tuple[Place, os.stat_result] | None, 
     elif isinstance(inode, Folder):
         os.mkdir(spare.name, 0o700, dir_fd=spare.folder)
         _own(spare, like)
-    elif inode.content is not None:
+    else:
         fd = os.open(spare.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=spare.folder)
         try:
             _own(spare, like)

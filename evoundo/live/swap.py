@@ -19,9 +19,10 @@ from evoundo.live.places import Moved, Place, place_of
 from evoundo.model.content import Content
 from evoundo.model.errors import EvoUndoError
 from evoundo.model.scope import is_noise
-from evoundo.model.state import File, Inode
+from evoundo.model.state import File, Writable
+from evoundo.resources.table import FILES
 from evoundo.store.objects import Objects, chunks_of, digest_of
-from evoundo.store.records import inode_of, kind_of, mode_of, with_mode
+from evoundo.store.records import inode_of, letter_of, mode_of, with_mode
 
 _PATIENCE = 0.2  # seconds that a writer who opened the old file just before the swap gets to finish
 _MERGEABLE = 16 << 20
@@ -41,7 +42,7 @@ class Swap:
         with place_of(root, self.path) as live, place_of(root, self.spare) as spare:
             yield live, spare
 
-    def stage(self, root: Path, inode: Inode, *, sync: bool) -> None:
+    def stage(self, root: Path, inode: Writable, *, sync: bool) -> None:
         with place_of(root, self.spare) as spare:
             try:
                 with place_of(root, self.path) as live:
@@ -54,7 +55,7 @@ class Swap:
         with self._places(root) as (live, spare):
             if not _holds(live, self.before):
                 raise Moved(f"{self.path} was edited")
-            if kind_of(self.before) == "d" and _is_occupied(live):
+            if letter_of(self.before) == "d" and _is_occupied(live):
                 if self.after is None:
                     return  # it shelters ignored files or a newcomer, and stays for them
                 raise Moved(f"{self.path} holds files that are not tracked")
@@ -77,7 +78,7 @@ class Swap:
             swapped = spare.stat() is None if self.before is None else spare.stat() and not _holds(spare, self.after)
             if not swapped:
                 return
-            if _holds(live, self.after) and not (kind_of(self.after) == "d" and _is_occupied(live)):
+            if _holds(live, self.after) and not (letter_of(self.after) == "d" and _is_occupied(live)):
                 _swap(live, spare, self.after, self.before)
                 if _settles_as(spare, self.after, deadline()):
                     return
@@ -87,15 +88,13 @@ class Swap:
 
     def _merge_back(self, live: Place, spare: Place, objects: Objects) -> None:
         """The new file was edited, so the commit is taken out of it the way an undo would be."""
-        from evoundo.resources.files import merge as content
-
         untouched = _holds(spare, self.before)
         with suppress(EvoUndoError):
             base = inode_of(self.after or "", objects)
             old, record, current = spare.read(_MERGEABLE), live.look(), live.read(_MERGEABLE)
             if isinstance(base, File) and old is not None and current is not None and (seen := live.stat()):
-                merged, conflicts = content.merge(
-                    self.path, base.content.read(), old, current, "raise", forward=not untouched
+                merged, conflicts = FILES.merger.merge(
+                    self.path, base.content, Content(old), Content(current), "raise", forward=not untouched
                 )
                 if not conflicts:
                     self._replace(live, spare.beside("+"), merged, record, seen)
@@ -104,13 +103,13 @@ class Swap:
         if not untouched:  # two edits that do not merge, and the store has neither
             places.move(spare, live.beside(f".conflict-{os.urandom(2).hex()}"))
 
-    def _replace(self, live: Place, draft: Place, data: bytes, record: str | None, seen: os.stat_result) -> None:
+    def _replace(self, live: Place, draft: Place, content: Content, record: str | None, seen: os.stat_result) -> None:
         mode = stat.S_IMODE(seen.st_mode)
         if self.before and self.after and mode == mode_of(self.after):
             mode = mode_of(self.before)
         places.mend_exchange(draft, live)
         spares.remove(draft)
-        spares.make(draft, File(Content(data), mode), (live, seen), sync=True)
+        spares.make(draft, File(content, mode), (live, seen), sync=True)
         places.exchange(draft, live)
         if not _settles_as(draft, record, deadline()):
             places.exchange(draft, live)
@@ -127,7 +126,7 @@ class Swap:
             if not (seen and seen.st_nlink == 1 and isinstance(old, File) and isinstance(new, File)):
                 return
             size = old.content.size
-            if not (is_open or seen.st_size > size) or reading.is_database(*spare, seen):
+            if not (is_open or seen.st_size > size) or reading.dataset_at(*spare, seen):
                 return
             if not (_holds(live, self.after) and objects.intact(new.content.id)):
                 return
@@ -176,7 +175,7 @@ def _holds(place: Place, record: str | None) -> bool:
 def _settles_as(spare: Place, record: str | None, deadline: float) -> bool:
     while places.has_writer(spare) and time.monotonic() < deadline:
         time.sleep(0.005)
-    return _holds(spare, record) and not (kind_of(record) == "d" and _is_occupied(spare))
+    return _holds(spare, record) and not (letter_of(record) == "d" and _is_occupied(spare))
 
 
 def _is_occupied(folder: Place) -> bool:

@@ -13,11 +13,12 @@ from pathlib import Path
 
 from evoundo.live import reading
 from evoundo.live.places import FOLDER, SPARE
-from evoundo.model.scope import SIDECARS, STORE, Scope, is_noise
+from evoundo.model.scope import STORE, Scope, is_noise
 from evoundo.model.state import parents
+from evoundo.resources.table import owner_of
 from evoundo.store.disk import CHUNK, STAMPS, replace_file
 from evoundo.store.objects import Writer, digest_of
-from evoundo.store.records import kind_of, with_mode
+from evoundo.store.records import is_dataset, letter_of, with_mode
 
 _TRIES = 5
 _COARSEST_CLOCK = 2_000_000_000  # of another file system that is mounted inside the harness, in nanoseconds
@@ -101,7 +102,7 @@ class Walk:
                 if (
                     kind not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
                     or self._scope.ignored(path, kind == stat.S_IFDIR)
-                    or (kind == stat.S_IFREG and is_sidecar(fd, name))
+                    or (kind == stat.S_IFREG and is_live_companion(fd, name))
                 ):
                     self.sheltering.add(folder)
                 elif kind == stat.S_IFLNK:
@@ -114,7 +115,7 @@ class Walk:
                 return
             except OSError as error:
                 if error.errno in _DENIED and error.filename == name:
-                    if kind_of(record := self._known.get(path, "")) in ("f", "s"):
+                    if letter_of(record := self._known.get(path, "")) == "f" or is_dataset(record):
                         self.records[path] = with_mode(record, stat.S_IMODE(seen.st_mode))
                     break
                 if not (isinstance(error, reading.Changed) or error.errno in (*_GONE, errno.EINVAL, errno.EAGAIN)):
@@ -128,8 +129,8 @@ class Walk:
             id = self._writer.add(b"")
         else:
             with reading.opened(folder, name, seen) as fd:
-                if reading.holds_database(fd, folder, name):
-                    self.records[path] = f"s{mode:o}"
+                if resource := reading.dataset_behind(fd, folder, name):
+                    self.records[path] = f"{resource.letter}{mode:o}"
                     return
                 if size <= CHUNK:
                     data = os.pread(fd, size + 1, 0)
@@ -150,14 +151,13 @@ class Walk:
                 self.records[path] = record
 
 
-def is_sidecar(folder: int, name: str) -> bool:
-    """Whether this is the `-wal`, `-shm` or `-journal` of a database, or of an empty file that is becoming one."""
-    if not name.endswith(SIDECARS):
+def is_live_companion(folder: int, name: str) -> bool:
+    """Whether this file belongs to a dataset, or to an empty file that is becoming one."""
+    if not (stem := owner_of(name)):
         return False
-    stem = name.rpartition("-")[0]
     try:
         seen = os.lstat(stem, dir_fd=folder)
-        return stat.S_ISREG(seen.st_mode) and (not seen.st_size or reading.is_database(folder, stem, seen))
+        return stat.S_ISREG(seen.st_mode) and (not seen.st_size or bool(reading.dataset_at(folder, stem, seen)))
     except (PermissionError, reading.Changed):
         return True
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""What a commit has to do at each path: swap an inode, set a mode, or edit rows."""
+"""What a commit has to do at each path: swap an inode, set a mode, or edit a dataset in place."""
 
 from __future__ import annotations
 
@@ -6,26 +6,27 @@ import os
 import stat
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 from evoundo.live import reading
-from evoundo.live.intent import Intent
+from evoundo.live.intent import DatasetEdit, Intent
 from evoundo.live.places import SPARE, Moved, place_of
 from evoundo.live.scan import Scan
 from evoundo.live.swap import Swap
-from evoundo.live.walk import is_sidecar
+from evoundo.live.walk import is_live_companion
 from evoundo.model.content import Content
-from evoundo.model.scope import SIDECARS, STORE
-from evoundo.model.state import Database, File, Folder, Inode, parents
+from evoundo.model.scope import STORE
+from evoundo.model.state import Dataset, File, Folder, Image, Inode, Unread, Writable, parents, writable
+from evoundo.resources.inodes import same
+from evoundo.resources.table import DATASETS, companions_of
 from evoundo.store.objects import Writer
-from evoundo.store.records import kind_of, marker_of, mode_of, record_of, with_mode
+from evoundo.store.records import is_dataset, letter_of, mode_of, record_of, with_mode
 
-Excerpt = Callable[[Content, Content], tuple[Content, Content]]
+Cut = Callable[[str, Content, Content], tuple[Content, Content]]
 
 
-def marker(inode: Inode | None) -> str | None:
+def snapshot_record_of(inode: Inode | None) -> str | None:
     """The record that a snapshot has of this inode."""
-    return marker_of(record_of(replace(inode, content=None) if isinstance(inode, Database) else inode))
+    return record_of(Unread(inode.kind, inode.mode) if isinstance(inode, Dataset) else inode)
 
 
 def only_mode(before: str | None, after: str | None) -> bool:
@@ -35,27 +36,26 @@ def only_mode(before: str | None, after: str | None) -> bool:
 class Writes:
     """Collects what is to be done at each path."""
 
-    def __init__(self, scan: Scan, writer: Writer, excerpt: Excerpt) -> None:
+    def __init__(self, scan: Scan, writer: Writer, excerpt: Cut) -> None:
         self._scan, self._writer, self._excerpt = scan, writer, excerpt
         self._swaps: dict[str, tuple[str | None, str | None]] = {}
         self._modes: dict[str, tuple[int | None, int | None]] = {}
-        self._databases: list[tuple[str, tuple[str, int], tuple[str, int]]] = []
-        self.inodes: dict[str, Inode] = {}
+        self._edits: list[DatasetEdit] = []
+        self.inodes: dict[str, Writable] = {}
 
     def tracked(self, path: str, before: Inode | None, after: Inode | None) -> None:
-        if isinstance(before, Database) and isinstance(after, Database):
-            self._rows(path, before, after)
-            self._write(path, marker(before), after)
-        elif isinstance(before, Database):
-            self._check_rows(path, before)
-            self._write(path, self._look(path), after)
-        else:
-            self._write(path, record_of(before), after)
-        if isinstance(before, Database) != isinstance(after, Database):
-            # SQLite would apply a stale log to whichever database stands there next.
-            for sidecar in (path + suffix for suffix in SIDECARS):
-                if sidecar not in self._swaps and kind_of(found := self._look(sidecar)) == "f":
-                    self._write(sidecar, found, None)
+        if isinstance(before, Dataset) and isinstance(after, Dataset) and before.kind == after.kind:
+            if not isinstance(after, Unread):
+                self._edit_in_place(path, before, after)
+            self._write(path, snapshot_record_of(before), after)
+            return
+        if isinstance(before, Dataset):
+            self._check_unchanged(path, before)
+        self._write(path, self._look(path) if isinstance(before, Dataset) else record_of(before), after)
+        # A log that was left behind would be applied to whichever dataset stands there next.
+        for companion in (*companions_of(path, before), *companions_of(path, after)):
+            if companion not in self._swaps and letter_of(found := self._look(companion)) == "f":
+                self._write(companion, found, None)
 
     def untracked(self, path: str, after: Inode | None, judged: Scan) -> None:
         """The store has no earlier version of these to merge with, so a write since `judged` wins."""
@@ -63,18 +63,18 @@ class Writes:
             return
         with suppress(Moved), place_of(self._scan.root, path) as place:
             seen = place.stat()
-            if seen and reading.is_database(*place, seen):
-                if isinstance(after, Database):
+            if seen and reading.dataset_at(*place, seen):
+                if isinstance(after, Dataset):
                     if before := judged.images.get(path):
                         self.tracked(path, before, after)
                     return
                 if seen.st_ctime_ns <= judged.time:
-                    self.tracked(path, self._scan.read_database(path), after)
+                    self.tracked(path, self._scan.read_image(path), after)
                 return
             if seen and stat.S_ISDIR(seen.st_mode):
                 for name in () if isinstance(after, Folder) else os.listdir(self._scan.root / path):
                     self.untracked(f"{path}/{name}", None, judged)
-            elif is_sidecar(*place) or (seen and seen.st_ctime_ns > judged.time):
+            elif is_live_companion(*place) or (seen and seen.st_ctime_ns > judged.time):
                 return
         for folder in parents(path) if after else ():
             if folder in self._swaps and self._swaps[folder][1] is None:
@@ -93,10 +93,10 @@ class Writes:
             # The nearest folder that stays is on the same file system, since a mount point cannot be swapped.
             home = next((f"{above}/" for above in parents(path) if above not in self._swaps), "")
             swaps.append(Swap(path, *self._swaps[path], f"{home}{token}-{number}"))
-        return Intent(head, swaps, [(path, *self._modes[path]) for path in sorted(self._modes)], self._databases)
+        return Intent(head, swaps, [(path, *self._modes[path]) for path in sorted(self._modes)], self._edits)
 
     def _write(self, path: str, before: str | None, after: Inode | None) -> None:
-        wanted = marker(after) if kind_of(before) == "s" else record_of(_as_file(after))
+        wanted = snapshot_record_of(after) if is_dataset(before) else record_of(_as_file(after))
         if before == wanted:
             return
         if before and wanted and only_mode(before, wanted):
@@ -106,23 +106,22 @@ class Writes:
             return
         self._swaps[path] = before, wanted
         if after is not None:
-            self.inodes[path] = after
+            self.inodes[path] = writable(after)
         old, new = (mode_of(record) if record and record[0] == "d" else None for record in (before, wanted))
         if old is not None or new is not None:
             self._modes[path] = old, new
 
-    def _rows(self, path: str, before: Database, after: Database) -> None:
-        if after.content is not None and before.content != after.content:
-            whole = before.content or self._scan.read_database(path).content
-            assert whole is not None
-            old, new = ((self._writer.add_content(side), side.size) for side in self._excerpt(whole, after.content))
-            self._databases.append((path, old, new))
+    def _edit_in_place(self, path: str, before: Dataset, after: Dataset) -> None:
+        old = self._scan.read_image(path) if isinstance(before, Unread) else before
+        if isinstance(new := writable(after), Image) and old.content != new.content:
+            excerpts = self._excerpt(new.kind, old.content, new.content)
+            one, other = ((self._writer.add_content(side), side.size) for side in excerpts)
+            self._edits.append(DatasetEdit(path, one, other, after.kind))
 
-    def _check_rows(self, path: str, before: Database) -> None:
-        from evoundo.resources.sqlite.driver import image
-        from evoundo.resources.sqlite.merge import same
-
-        if self._look(path) is None or not (before.content and same(before.content, image(self._scan.root / path))):
+    def _check_unchanged(self, path: str, before: Dataset) -> None:
+        resource, live = DATASETS[before.kind], self._scan.root / path
+        is_there = isinstance(before, Image) and self._look(path) is not None
+        if not (is_there and same(before, Image(before.kind, resource.driver.read(live), before.mode))):
             raise Moved(f"{path} was written to")
 
     def _look(self, path: str) -> str | None:
@@ -132,5 +131,5 @@ class Writes:
 
 
 def _as_file(inode: Inode | None) -> Inode | None:
-    """A database that comes or goes whole is swapped like any file."""
-    return File(inode.content, inode.mode) if isinstance(inode, Database) and inode.content else inode
+    """A dataset that comes or goes whole is swapped like any file."""
+    return File(inode.content, inode.mode) if isinstance(inode, Image) else inode

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from evoundo.model.state import State
+from evoundo.model.content import Content
+from evoundo.model.state import Excerpt, Image, State
 
 OnConflict = Literal["raise", "keep-later", "force"]
 
@@ -15,8 +17,7 @@ OnConflict = Literal["raise", "keep-later", "force"]
 class Change:
     """The harness just before and just after a mutation. `before` holds the witnesses.
 
-    A database that changed has an image on both sides. Read from the store, the two are excerpts: the schema and the
-    rows that differ.
+    A dataset that changed has an image on both sides or, read from the store, an excerpt.
     """
 
     before: State
@@ -28,6 +29,19 @@ class Change:
 
     def reversed(self) -> Change:
         return Change(self.after, self.before)
+
+    def with_datasets(
+        self, form: type[Image | Excerpt], cut: Callable[[str, Content, Content], tuple[Content, Content]]
+    ) -> Change:
+        """The change with each edited dataset in this form, holding what `cut` makes of its kind and its two images."""
+        before, after = {}, {}
+        for path in self.paths:
+            old, new = self.before.get(path), self.after.get(path)
+            if isinstance(old, Image) and isinstance(new, Image) and old.kind == new.kind:
+                one, other = cut(old.kind, old.content, new.content)
+                if (form, one, other) != (Image, old.content, new.content):
+                    before[path], after[path] = form(old.kind, one, old.mode), form(new.kind, other, new.mode)
+        return Change(self.before.edit(before), self.after.edit(after)) if before else self
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +72,14 @@ class Obstacle:
         if not self.by:
             return f"{self.address} {reason}"
         return f"{self.address} {reason}{', because of' if ': ' in reason else ' by'} {self.by}"
+
+
+@dataclass(frozen=True, slots=True)
+class Dependent:
+    """Code that an undo would break, and the address that must stay as it is now for that code to work."""
+
+    obstacle: Obstacle
+    cause: str
 
 
 @dataclass(frozen=True, slots=True)

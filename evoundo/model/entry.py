@@ -29,7 +29,7 @@ class Entry:
     workload_places: tuple[str, ...] = ()  # where that command was seen to carry later writes back
     undoes: tuple[str, ...] = ()
     resolves: str | None = None  # the held or rejected entry that this one approves or drops
-    lost: tuple[str, ...] = ()  # addresses of databases that an outside edit deleted; the store never had their rows
+    lost: tuple[str, ...] = ()  # addresses of datasets that an outside edit deleted; the store never had them
     erased: bool = False  # `gc` or `forget` took its content, so it cannot be loaded, undone or approved
 
     @property

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from evoundo.model.state import Database, Inode, State
+from evoundo.model.state import Image, Inode, State
 from evoundo.model.verdict import Finding
 
 
@@ -25,8 +25,8 @@ class Command:
 class Run:
     """What one command did. Nothing of it has reached the live harness."""
 
-    before: State  # the state that it was given, with an image for each database that it opened
-    after: State  # tracked paths only; a database whose rows and schema are the same is unchanged
+    before: State  # the state that it was given, with an image for each dataset that it opened
+    after: State  # tracked paths only; a dataset that only lies differently on disk is unchanged
     exit_code: int = 0
     output: str = ""  # the end of stdout and stderr together
     witness: State = field(default_factory=State)
@@ -48,5 +48,5 @@ class LiveSnapshot(Protocol):
     def unchanged(self, path: str) -> bool:
         """Whether the live path still is as `state` has it (absent, if it is not in `state`)."""
 
-    def read_database(self, path: str) -> Database:
-        """A consistent image of a live database, taken once and then kept for the life of this scan."""
+    def read_image(self, path: str) -> Image:
+        """A consistent image of a live dataset, taken once and then kept for the life of this scan."""

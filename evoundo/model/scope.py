@@ -10,7 +10,6 @@ from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE, HarnessSettings
 
 STORE = ".evoundo"
-SIDECARS = ("-wal", "-shm", "-journal")  # of a SQLite database; never addresses
 _CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
 
 

@@ -2,51 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import TypeGuard
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from evoundo.model.content import Content
-
-SQLITE_HEADER = b"SQLite format 3\0"
 
 
 @dataclass(frozen=True, slots=True)
 class File:
+    kind: ClassVar[str] = "file"
     content: Content
     mode: int = 0o644
 
 
 @dataclass(frozen=True, slots=True)
 class Link:
+    kind: ClassVar[str] = "link"
     target: str
 
 
 @dataclass(frozen=True, slots=True)
 class Folder:
+    kind: ClassVar[str] = "folder"
     mode: int = 0o755
 
 
 @dataclass(frozen=True, slots=True)
-class Database:
-    """A SQLite database. `content` is a consistent image of it, or None for a live one that nobody has read."""
+class Unread:
+    """A live dataset that nobody has read. `kind` names its resource."""
 
-    content: Content | None
+    kind: str
     mode: int = 0o644
 
 
-Inode = File | Link | Folder | Database
+@dataclass(frozen=True, slots=True)
+class Image:
+    """All of a dataset, as of one moment."""
+
+    kind: str
+    content: Content
+    mode: int = 0o644
 
 
-def is_marker(inode: Inode | None) -> TypeGuard[Database]:
-    """Whether this stands for a live database whose rows nobody has read."""
-    return isinstance(inode, Database) and inode.content is None
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """The part of a dataset that one change touched, which is all that the store keeps."""
+
+    kind: str
+    content: Content
+    mode: int = 0o644
 
 
-def file_of(data: bytes, like: Inode | None = None) -> File | Database:
-    """The inode that holds these bytes, with the mode of the file that it replaces."""
-    mode = like.mode if isinstance(like, File | Database) else 0o644
-    return (Database if data.startswith(SQLITE_HEADER) else File)(Content(data), mode)
+# State that its own program holds open, so that it is read and edited through a driver, in place.
+Dataset = Unread | Image | Excerpt
+Readable = File | Image | Excerpt
+Writable = File | Link | Folder | Image
+Inode = File | Link | Folder | Dataset
+
+
+def content_of(inode: Inode | None) -> Content | None:
+    return inode.content if isinstance(inode, Readable) else None
+
+
+def writable(inode: Inode) -> Writable:
+    """Everything that reaches a disk passes here, since a part written in place of the whole would lose the rest."""
+    if isinstance(inode, Unread | Excerpt):
+        raise TypeError(f"{type(inode).__name__} cannot be written")
+    return inode
 
 
 def parents(path: str) -> Iterator[str]:
@@ -68,10 +91,6 @@ class State(Mapping[str, Inode]):
         self._base: Mapping[str, Inode] = {} if base is None else base
         self._edits: dict[str, Inode | None] = {}
 
-    @classmethod
-    def of(cls, files: Mapping[str, bytes]) -> State:
-        return cls(dict(cls().with_files(files)))
-
     def edit(self, edits: Mapping[str, Inode | None]) -> State:
         """This state with these paths set or removed (None). Folders above are made; what was inside one goes."""
         state = State(self._base)
@@ -91,9 +110,14 @@ class State(Mapping[str, Inode]):
                 merged[folder] = Folder()
         return state
 
-    def with_files(self, files: Mapping[str, bytes | None]) -> State:
-        """Like `edit`, for plain bytes. A file that is replaced keeps its mode."""
-        return self.edit({p: None if data is None else file_of(data, self.get(p)) for p, data in files.items()})
+    def load(self, paths: Iterable[str], read: Callable[[str], Inode | None]) -> State:
+        """This state with what `read` gives in place of each unread dataset among `paths`. Its mode stays."""
+        loaded = {}
+        for path in paths:
+            if isinstance(unread := self.get(path), Unread):
+                image = read(path)
+                loaded[path] = replace(image, mode=unread.mode) if isinstance(image, Image) else image
+        return self.edit(loaded) if loaded else self
 
     def read(self, path: str) -> bytes | None:
         """The bytes of the ordinary file at `path`, or None where there is none."""

@@ -9,12 +9,12 @@ from difflib import SequenceMatcher
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.secrets import MASK, Secrets
-from evoundo.model.state import Database, File, Folder, Inode, Link, parents
+from evoundo.model.state import Dataset, Excerpt, File, Folder, Image, Inode, Link, content_of, parents
 from evoundo.model.text import plural
 from evoundo.planner import inodes
 from evoundo.planner.moves import inverse, moved, relocate
 from evoundo.planner.tracking import Tracker
-from evoundo.resources.sqlite import merge as database
+from evoundo.resources.table import DATASETS
 
 _LARGEST = 4 << 20
 _KEY_BLOCK = re.compile(r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)(.*?)(?=-----END |\Z)", re.DOTALL)
@@ -44,14 +44,14 @@ def _path_diff(origin: str, path: str, before: Inode | None, after: Inode | None
     head = [f"--- a/{origin}" if before else "--- /dev/null", f"+++ b/{path}" if after else "+++ /dev/null"]
     place = address.join(origin if secrets.holds_secrets(origin) else path)
     old, new = (inodes.text_of(inode, _LARGEST) if inode else "" for inode in (before, after))
-    modes = [f"{inode.mode:o}" for inode in (before, after) if isinstance(inode, File | Folder | Database)]
+    modes = [f"{inode.mode:o}" for inode in (before, after) if isinstance(inode, File | Folder | Dataset)]
     body = []
     if len(set(modes)) == 2:
         body.append(f"mode {modes[0]} -> {modes[1]}")
     elif isinstance(after, File) and not before and after.mode != 0o644:
         body.append(f"mode {modes[0]}")
-    if isinstance(before, Database) and isinstance(after, Database) and before.content and after.content:
-        rows = database.diff(path, before.content, after.content).splitlines()
+    if isinstance(before, Image | Excerpt) and isinstance(after, Image | Excerpt) and before.kind == after.kind:
+        rows = DATASETS[after.kind].merger.diff(path, before.content, after.content).splitlines()
         body += [secrets.mask_at(place, row) for row in rows if not row.startswith(("--- ", "+++ "))]
     elif old is not None and new is not None and old != new:
         body += _hunks(old, new, place, secrets)
@@ -61,7 +61,7 @@ def _path_diff(origin: str, path: str, before: Inode | None, after: Inode | None
 
 
 def _payload(inode: Inode | None) -> object:
-    return inode.content if isinstance(inode, File | Database) else inode if isinstance(inode, Link) else None
+    return inode if isinstance(inode, Link) else content_of(inode)
 
 
 def _summary(inode: Inode) -> str:

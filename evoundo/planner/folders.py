@@ -7,12 +7,13 @@ from posixpath import basename, dirname, join
 
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict
-from evoundo.model.state import Database, Folder, Inode, State, parents
+from evoundo.model.state import Folder, Inode, State, Writable, parents
 from evoundo.planner import inodes
 from evoundo.planner.moved_text import MovedText
 from evoundo.planner.moves import Moves, inside, inverse, moved, obstruction, relocate, with_folders
 from evoundo.planner.steps import without_empty
 from evoundo.planner.tracking import Tracker
+from evoundo.resources.inodes import same
 
 
 class TreeMerge:
@@ -79,19 +80,18 @@ class TreeMerge:
         return returned if returned not in self._base and holds(returned) else None
 
     def _modify(self, origin: str, old: Inode, new: Inode) -> None:
-        if inodes.same(old, new):
+        if same(old, new):
             return
         if path := self._find(origin):
             now = self._current[path]
-            heir = not self._forward and self._moved_text.of_text(old, new, path)
-            if heir and not self._conflict(path, f"gave the changed text over to {heir}", old, new):
+            new_home = not self._forward and self._moved_text.of_text(old, new, path)
+            if new_home and not self._conflict(path, f"gave the changed text over to {new_home}", old, new):
                 return
             self._edits[path], found = inodes.merge(path, old, new, now, self._on_conflict, forward=self._forward)
             self.obstacles += found
             return
         self._conflict(origin, self._fate(origin), old, new)
-        # The target of a database may be an excerpt, which cannot stand in for the whole.
-        if self._force and not isinstance(new, Database):
+        if self._force:
             self._additions[moved(origin, self._moves)] = new
 
     def _remove(self, origin: str, old: Inode) -> None:
@@ -101,7 +101,7 @@ class TreeMerge:
         elif path is None:
             if self._moved_text.of_file(origin):
                 self._conflict(origin, self._fate(origin), old, None)
-        elif inodes.same(self._current[path], old) or self._conflict(path, "was changed since", old, None):
+        elif same(self._current[path], old) or self._conflict(path, "was changed since", old, None):
             self._edits[path] = None
 
     def _replace_bundle(self, origin: str, path: str) -> None:
@@ -146,6 +146,8 @@ class TreeMerge:
         stayed = {goal: path for origin, goal in self._moves.items() if (path := self._find(origin)) and path in state}
         additions = {}
         for wanted, inode in self._additions.items():
+            if not isinstance(inode, Writable):  # not even force brings a dataset back from an excerpt
+                continue
             path = moved(wanted, stayed) if moved(wanted, stayed) != wanted else self._place(wanted)
             if self._is_free(state, path, inode) and not _alike(state.get(path), inode):
                 additions[path] = inode
@@ -168,8 +170,8 @@ class TreeMerge:
     def _fate(self, origin: str) -> str:
         if origin in self._current:
             return "was replaced by another kind of file"
-        heirs = self._moved_text.of_file(origin)
-        return f"is gone, and may live on in {' or '.join(heirs[:3])}" if heirs else "was removed since"
+        new_homes = self._moved_text.of_file(origin)
+        return f"is gone, and may live on in {' or '.join(new_homes[:3])}" if new_homes else "was removed since"
 
     def _conflict(self, path: str, reason: str, old: Inode | None, new: Inode | None) -> bool:
         """Records a conflict, once for a path, and says whether to go on regardless."""
@@ -184,4 +186,4 @@ def _tree(state: State, root: str) -> dict[str, Inode]:
 
 
 def _alike(now: Inode | None, inode: Inode) -> bool:
-    return (isinstance(now, Folder) and isinstance(inode, Folder)) or inodes.same(now, inode)
+    return (isinstance(now, Folder) and isinstance(inode, Folder)) or same(now, inode)

@@ -1,4 +1,4 @@
-"""What stands at one path: compares, shows and merges it, handing the inside of a file to the code for its kind."""
+"""What stands at one path: compares, shows and merges it, handing its inside to the merger of its resource."""
 
 from __future__ import annotations
 
@@ -7,24 +7,14 @@ from dataclasses import replace
 from evoundo.model import address
 from evoundo.model.change import Effect, Obstacle, OnConflict
 from evoundo.model.content import Content
-from evoundo.model.state import Database, File, Folder, Inode, Link, State
+from evoundo.model.resource import Merger
+from evoundo.model.state import File, Folder, Inode, Link, Readable, State, Writable, content_of
 from evoundo.model.text import plural
-from evoundo.resources.files import merge as content
-from evoundo.resources.sqlite import merge as database
-
-LARGEST = 64 << 20  # a larger file is one value, and is never read whole
+from evoundo.resources.inodes import same
+from evoundo.resources.table import DATASETS, RESOURCES
 
 
-def same(one: Inode | None, other: Inode | None) -> bool:
-    """Databases are the same when their rows are. An unread one is the same only as another unread one."""
-    if one == other:
-        return True
-    if isinstance(one, Database) and isinstance(other, Database) and one.content and other.content:
-        return one.mode == other.mode and database.same(one.content, other.content)
-    return False
-
-
-def text_of(inode: Inode | None, limit: int = LARGEST) -> str | None:
+def text_of(inode: Inode | None, limit: int) -> str | None:
     """The text of an ordinary file, or None if it is binary or over the limit."""
     if not isinstance(inode, File) or inode.content.size > limit:
         return None
@@ -43,9 +33,7 @@ def describe(inode: Inode | None) -> str | None:
             return f"a link to {inode.target}"
         case Folder():
             return "a folder"
-        case Database():
-            return "a SQLite database"
-    return None
+    return f"a {DATASETS[inode.kind].title}" if inode else None
 
 
 def value_at(state: State, place: str) -> str | None:
@@ -54,11 +42,10 @@ def value_at(state: State, place: str) -> str | None:
     inode = state.get(path)
     if not inner:
         return describe(inode)
-    if isinstance(inode, File) and inode.content.size <= LARGEST:
-        return content.value_at(path, inode.content.read(), inner)
-    if isinstance(inode, Database) and inode.content:
-        return database.value_at(inode.content, inner)
-    return None
+    if not (inside := _inside(inode)):
+        return None
+    merger, (content,) = inside
+    return merger.value_at(path, content, inner)
 
 
 def obstacle(path: str, reason: str, base: Inode | None, target: Inode | None, now: Inode | None) -> Obstacle:
@@ -68,15 +55,11 @@ def obstacle(path: str, reason: str, base: Inode | None, target: Inode | None, n
 def differences(path: str, before: Inode, after: Inode) -> list[Effect]:
     """A new mode, link target or type is an effect at the path itself."""
     whole = [Effect(address.join(path), "modified")]
-    if isinstance(before, File) and isinstance(after, File):
-        if before.content == after.content or max(before.content.size, after.content.size) > LARGEST:
-            return whole
-        inside = content.differences(path, before.content.read(), after.content.read())
-    elif isinstance(before, Database) and isinstance(after, Database) and before.content and after.content:
-        inside = database.differences(path, before.content, after.content)
-    else:
+    if not (inside := _inside(before, after)):
         return whole
-    return inside if before.mode == after.mode else list(dict.fromkeys(whole + inside))
+    merger, contents = inside
+    found = merger.differences(path, *contents)
+    return found if _mode(before) == _mode(after) else list(dict.fromkeys(whole + found))
 
 
 def merge(
@@ -89,7 +72,7 @@ def merge(
         return target, []
     if isinstance(base, Link) or isinstance(target, Link) or isinstance(now, Link):
         return _whole(path, base, target, now, on_conflict)
-    if not type(base) is type(target) is type(now):
+    if not base.kind == target.kind == now.kind:
         return _whole(path, base, target, now, on_conflict)
     merged, found = _merge_content(path, base, target, now, on_conflict, forward)
     mode = now.mode
@@ -105,28 +88,37 @@ def merge(
 def _merge_content(
     path: str, base: Inode, target: Inode, now: Inode, on_conflict: OnConflict, forward: bool
 ) -> tuple[Inode, list[Obstacle]]:
-    match base, target, now:
-        case (File(old), File(new), File(found)) | (Database(old), Database(new), Database(found)) if new in (
-            old,
-            found,
-        ):
-            return now, []
-        case (File(old), _, File(found)) | (Database(old), _, Database(found)) if found == old:
-            return target, []
-        case File(old), File(new), File(found) if max(old.size, new.size, found.size) <= LARGEST:
-            data, obstacles = content.merge(path, old.read(), new.read(), found.read(), on_conflict, forward=forward)
-            return File(Content(data)), obstacles
-        case Database(Content() as old), Database(Content() as new), Database(Content() as found):
-            image, obstacles = database.merge(path, old, new, found, on_conflict)
-            return Database(image), obstacles
-        case Database(), Database(), Database():
-            # Not even `force` may write here: an excerpt in place of the database would lose its other rows.
-            return now, [Obstacle(address.join(path), "is a database whose rows have not been read")]
-    return _whole(path, base, target, now, on_conflict)
+    if isinstance(now, Folder):
+        return _whole(path, base, target, now, on_conflict)
+    old, new, found = map(content_of, (base, target, now))
+    if new in (old, found):
+        return now, []
+    if found == old:
+        return replace(now, content=new) if new and isinstance(now, Readable) else target, []
+    if not (old and new and found and isinstance(now, Readable)):
+        return now, [Obstacle(address.join(path), f"is a {DATASETS[now.kind].noun} that has not been read")]
+    if not (inside := _inside(base, target, now)):
+        return _whole(path, base, target, now, on_conflict)
+    content, obstacles = inside[0].merge(path, old, new, found, on_conflict, forward=forward)
+    return replace(now, content=content), obstacles
 
 
 def _whole(path: str, base: Inode, target: Inode, now: Inode, on_conflict: OnConflict) -> tuple[Inode, list[Obstacle]]:
     if same(now, base) or same(now, target):
         return target, []
-    reason = "was changed again" if type(now) is type(base) else "was replaced by another kind of file"
-    return target if on_conflict == "force" else now, [obstacle(path, reason, base, target, now)]
+    reason = "was changed again" if now.kind == base.kind else "was replaced by another kind of file"
+    forced = on_conflict == "force" and isinstance(target, Writable)
+    return target if forced else now, [obstacle(path, reason, base, target, now)]
+
+
+def _inside(*inodes: Inode | None) -> tuple[Merger, list[Content]] | None:
+    """The merger that can look into all of these, if there is one, and what they hold."""
+    readable = [inode for inode in inodes if isinstance(inode, Readable)]
+    if len(readable) < len(inodes) or len({inode.kind for inode in readable}) > 1:
+        return None
+    resource, contents = RESOURCES[readable[0].kind], [inode.content for inode in readable]
+    return (resource.merger, contents) if all(content.size <= resource.largest for content in contents) else None
+
+
+def _mode(inode: Inode) -> int | None:
+    return None if isinstance(inode, Link) else inode.mode

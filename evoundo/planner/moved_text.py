@@ -8,12 +8,12 @@ from functools import cached_property
 
 from evoundo.model.address import bundle_of
 from evoundo.model.change import Change
-from evoundo.model.state import Database, File, Inode, State
+from evoundo.model.state import Dataset, File, Inode, State
 from evoundo.planner.likeness import is_distinctive, lines_of, phrases_of, prose_of
 from evoundo.planner.moves import inverse, moved
 from evoundo.planner.tracking import Tracker, identity_of
 
-_TRACE = 0.5  # the share of a text's phrases that makes another file a possible heir
+_TRACE = 0.5  # the share of a text's phrases that makes another file its possible new home
 
 
 class MovedText:
@@ -27,9 +27,9 @@ class MovedText:
         if not self._origins:
             return []
         inode = self._later.before[path]
-        if isinstance(inode, Database):
+        if isinstance(inode, Dataset):
             fresh = (new for new, old in self._origins.items() if old not in self._later.before)
-            return [new for new in fresh if isinstance(self._later.after[new], Database)]
+            return [new for new in fresh if self._later.after[new].kind == inode.kind]
         phrases = set(phrases_of(inode))
         return sorted({*self._holding([identity_of(inode)], 1), *self._holding(phrases, max(2, _TRACE * len(phrases)))})
 
@@ -41,9 +41,9 @@ class MovedText:
         lines, left = lines_of(old), lines_of(now)
         for wanted in (lines - lines_of(without), lines):
             if wanted.isdisjoint(left) and is_distinctive(wanted):
-                heirs = (path for path in sorted(self._origins) if self._gained_lines(path, wanted))
-                if heir := next(heirs, None):
-                    return heir
+                holders = (path for path in sorted(self._origins) if self._gained_lines(path, wanted))
+                if holder := next(holders, None):
+                    return holder
         return None
 
     def _holding(self, marks: Iterable[Hashable], least: float) -> list[str]:

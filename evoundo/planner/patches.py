@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from evoundo.model import address
 from evoundo.model.change import Obstacle
 from evoundo.model.errors import Conflict, InputError
-from evoundo.model.state import File, Inode, Link, State, file_of, parents
+from evoundo.model.state import File, Inode, Link, State, parents
 from evoundo.planner.hunks import patched
 from evoundo.planner.moves import obstruction, with_folders
 from evoundo.planner.patch_headers import read_patch
 from evoundo.planner.steps import without_empty
+from evoundo.resources.inodes import inode_holding
 
 _LINK = "120000"
 
@@ -51,14 +54,12 @@ def _inode(data: bytes, old: Inode | None, mode: str | None) -> Inode:
         if not data or b"\0" in data:
             raise InputError("The patch makes a link with no usable target.", "Give the path that it points to.")
         return Link(data.decode(errors="surrogateescape"))
-    inode = file_of(data, old)
+    inode = inode_holding(data, old)
     if mode is None:
         return inode
     # git knows only whether a file is executable, so a private file stays private.
     plain = inode.mode & ~0o111
-    return (
-        File(inode.content, plain | (plain & 0o444) >> 2 if mode.endswith("755") else plain) if inode.content else inode
-    )
+    return replace(inode, mode=plain | (plain & 0o444) >> 2 if mode.endswith("755") else plain)
 
 
 def _conflict(path: str, reason: str) -> Conflict:

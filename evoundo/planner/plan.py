@@ -10,11 +10,12 @@ from typing import Any
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.plan import Level, Plan, Step
-from evoundo.model.state import Database, File, State, parents
+from evoundo.model.state import Dataset, File, State, parents
 from evoundo.planner import inodes
 from evoundo.planner.effects import in_place
 from evoundo.planner.moves import inverse, relocate
 from evoundo.planner.tracking import Tracker
+from evoundo.resources.table import DATASETS
 
 _CONFIG = re.compile(r"(?i)(\.(json[c5]?|ya?ml|toml|ini|cfg|conf|env|properties)|(^|/)\.env(\.[^/]*)?)$")
 _PROMPT = re.compile(r"(?i)\.(md|mdc|mdx|markdown|prompt)$|prompt.*\.(txt|j2|jinja2?)$")
@@ -65,8 +66,8 @@ def _beyond_l0(step: Step, change: Change) -> str | None:
     sides = [inode for state in (change.before, change.after) if (inode := state.get(path))]
     if step.op == "move":
         return "moves a file or a folder"
-    if any(isinstance(inode, Database) for inode in sides):
-        return "changes a database"
+    if dataset := next((inode for inode in sides if isinstance(inode, Dataset)), None):
+        return f"changes a {DATASETS[dataset.kind].noun}"
     if not all(isinstance(inode, File) for inode in sides) or address.bundle_of(path, change.before, change.after):
         return "changes a folder or a link"
     if _PROMPT.search(path):

@@ -1,4 +1,4 @@
-"""Takes a change back, or carries it forward, on a harness that has moved on."""
+"""Takes a change back, or makes it anew, on a harness that has moved on."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from evoundo.model.address import checked_path
 from evoundo.model.change import Change, OnConflict, Outcome
 from evoundo.model.errors import Conflict, InputError, unknown_name
 from evoundo.model.plan import Plan
-from evoundo.model.state import Database, File, State, parents
+from evoundo.model.state import Readable, State, parents
 from evoundo.planner import dependents, mentions, steps
 from evoundo.planner.folders import TreeMerge
 from evoundo.planner.moves import Moves, inside
 from evoundo.planner.tracking import Tracker
+from evoundo.resources.inodes import state_of
 
 
 def revert(plan: Plan, change: Change, current: State, on_conflict: OnConflict = "raise") -> Outcome:
@@ -59,7 +60,7 @@ def recover(
     return {
         spelling.get(path, path): inode.content.read()
         for path, inode in sorted(outcome.state.items())
-        if isinstance(inode, File | Database) and inode.content
+        if isinstance(inode, Readable)
     }
 
 
@@ -69,7 +70,7 @@ def _merge(edit: Change, moves: Moves, current: State, on_conflict: OnConflict, 
     warnings: list[str] = []
     if current != edit.before:
         uses = dependents.broken(Change(current, state), edit.after, merge.made)
-        conflicts += [use.obstacle() for use in uses]
+        conflicts += [use.obstacle for use in uses]
         if uses and on_conflict == "keep-later":
             state = dependents.keep(Change(current, state), edit.after, merge.made)
         warnings = mentions.dangling(Change(current, state), edit.after)
@@ -91,4 +92,4 @@ def _state(name: str, files: object) -> State:
         raise InputError(f"Two paths in {name} name the same file.", "Give each file once.")
     if clash := next((folder for path in checked for folder in parents(path) if folder in checked), None):
         raise InputError(f"{clash!r} is both a file and a folder in {name}.", "Drop one.")
-    return State.of(checked)
+    return state_of(checked)

@@ -9,13 +9,12 @@ from itertools import groupby
 
 from evoundo.model import address
 from evoundo.model.change import Change
-from evoundo.model.content import Content
 from evoundo.model.errors import InputError
 from evoundo.model.plan import Plan, Step
-from evoundo.model.state import Database, File, Folder, Inode, State, file_of, parents
+from evoundo.model.state import Folder, Inode, Readable, State, Unread, content_of, parents
 from evoundo.planner.moves import Moves, inside, moved, obstruction, relocate, with_folders
-from evoundo.resources.files import merge as content
-from evoundo.resources.sqlite import merge as database
+from evoundo.resources.inodes import inode_holding
+from evoundo.resources.table import RESOURCES
 
 
 def run(plan: Plan, change: Change) -> tuple[State, Moves]:
@@ -69,7 +68,7 @@ def _set(steps: Sequence[Step], state: State, witness: State) -> State:
             data = step.value.encode()
         except UnicodeEncodeError:
             raise _cannot(step, "its text holds half of a surrogate pair", "Give whole characters.") from None
-        state = with_folders(state, {path: file_of(data, state.get(path) or witness.get(path))}, witness)
+        state = with_folders(state, {path: inode_holding(data, state.get(path) or witness.get(path))}, witness)
     return state
 
 
@@ -81,11 +80,9 @@ def _within_files(steps: Sequence[Step], state: State, witness: State) -> State:
 
 
 def _within(path: str, steps: Sequence[Step], before: Inode | None, after: Inode | None) -> Inode:
-    if isinstance(after, File):
-        old = before.content.read() if isinstance(before, File) else None
-        return replace(after, content=Content(content.apply_steps(path, steps, old, after.content.read())))
-    if isinstance(after, Database) and after.content and isinstance(before, Database) and before.content:
-        return replace(after, content=database.apply_steps(path, steps, before.content, after.content))
+    if isinstance(after, Readable) and not isinstance(before, Unread):
+        witness = content_of(before) if before and before.kind == after.kind else None
+        return replace(after, content=RESOURCES[after.kind].merger.run_steps(path, steps, witness, after.content))
     hint = "Name a place in a file that the mutation left, or restore the whole path."
     raise _cannot(steps[0], f"there is no file to edit at {path}", hint)
 

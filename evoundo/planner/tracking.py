@@ -10,7 +10,7 @@ from posixpath import basename, dirname, splitext
 
 from evoundo.model.address import bundle_of
 from evoundo.model.change import Change
-from evoundo.model.state import Database, File, Folder, Inode, Link, State, parents
+from evoundo.model.state import Folder, Inode, Link, Readable, State, parents
 from evoundo.planner.likeness import Text
 from evoundo.planner.moves import Moves, moved, obstruction
 
@@ -139,13 +139,13 @@ def _family(path: str) -> tuple[str, str]:
 def _size(inode: Inode) -> int:
     if isinstance(inode, Link):
         return len(inode.target)
-    return inode.content.size if isinstance(inode, File | Database) and inode.content else 0
+    return inode.content.size if isinstance(inode, Readable) else 0
 
 
 def identity_of(inode: Inode) -> Hashable:
     """What a move leaves as it was. None for a file that says too little to be told from another, such as `{}`."""
     if isinstance(inode, Link):
         return inode
-    if isinstance(inode, Folder) or inode.content is None:
+    if not isinstance(inode, Readable):
         return None
     return inode.content if inode.content.size > 16 or inode.content.read().strip(b"{}[] \t\r\n") else None

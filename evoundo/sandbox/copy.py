@@ -7,12 +7,13 @@ import stat
 import subprocess
 
 from evoundo.model.run import LiveSnapshot
-from evoundo.model.scope import SIDECARS, Scope, is_noise
+from evoundo.model.scope import Scope, is_noise
 from evoundo.model.state import Folder, Inode, State, parents
+from evoundo.resources.table import owner_of
 from evoundo.sandbox.folders import Changes, is_locked, walk_own, write_inodes
 from evoundo.sandbox.inside.paths import remove
 from evoundo.sandbox.untracked import shown
-from evoundo.sandbox.views import Pins, sidecars
+from evoundo.sandbox.views import Pins, companions
 
 
 class CopyView:
@@ -41,7 +42,7 @@ class CopyView:
         write_inodes(dict.fromkeys(folders, Folder(0o700)), self.folder, None)
         copied = tuple(f"{path}/" for path in self._copy_untracked())
         inodes |= {path: inode for path, inode in pins.items() if path.startswith(copied)}
-        for path in (*sidecars(inodes, pins), *(path for path in pins if path.startswith(copied))):
+        for path in (*companions(inodes, pins), *(path for path in pins if path.startswith(copied))):
             if path not in state:
                 self._clear(path, None)
         write_inodes({path: inode for path, inode in inodes.items() if inode}, self.folder, self._scan)
@@ -57,9 +58,8 @@ class CopyView:
         changes = {
             path: now.get(path) for path in {*now, *self._seen} if _stamp(now.get(path)) != _stamp(self._seen.get(path))
         }
-        # A commit that was not checkpointed has changed only the `-wal`.
-        databases = {path.removesuffix(suffix) for path in changes for suffix in SIDECARS}
-        changes |= {path: now[path] for path in databases if path in now}
+        # A write to a dataset may have reached only its log so far.
+        changes |= {owner: now[owner] for owner in map(owner_of, changes) if owner in now}
         self._dirty = {*changes, *(path for path, status in now.items() if is_locked(status) or is_noise(path))}
         return changes
 
@@ -75,7 +75,7 @@ class CopyView:
             remove(target)
 
     def _copy_untracked(self) -> list[str]:
-        """Another process copies, because closing a live database here would drop this process's locks on it."""
+        """Another process copies, because closing a live dataset here would drop this process's locks on it."""
         missing: dict[str, list[str]] = {}
         for path in self._untracked:
             folder = path.rpartition("/")[0]

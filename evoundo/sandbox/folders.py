@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-import shutil
 import stat
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from evoundo.model.content import Content
+from evoundo.model.resource import DatasetResource
 from evoundo.model.run import LiveSnapshot
-from evoundo.model.scope import SIDECARS, Scope, is_noise
-from evoundo.model.state import SQLITE_HEADER, Database, File, Folder, Inode, Link, State, is_marker
+from evoundo.model.scope import Scope, is_noise
+from evoundo.model.state import File, Folder, Image, Inode, Link, State, Unread, writable
+from evoundo.resources.inodes import same
+from evoundo.resources.table import FILES, HEADER_SIZE, RESOURCES, dataset_in, is_companion
 
 Changes = Mapping[str, os.stat_result | None]  # paths that may differ, and what stands at each now
 Untracked = dict[str, Inode | None]
@@ -22,16 +23,12 @@ CLOCK_LAG = 20_000_000  # nanoseconds: file times lag the clock by up to a tick
 
 
 def write_state(state: State, folder: Path | str, scan: LiveSnapshot | None = None) -> None:
-    """Fills an empty folder. A live database is written as its image."""
-    inodes = {
-        path: Database(scan.read_database(path).content, inode.mode) if scan and is_marker(inode) else inode
-        for path, inode in state.items()
-    }
-    write_inodes(inodes, str(folder), scan)
+    """Fills an empty folder. A live dataset is written as its image."""
+    write_inodes(state.load(state, scan.read_image) if scan else state, str(folder), scan)
 
 
 def read_state(folder: Path | str, like: State, scope: Scope) -> tuple[State, Untracked]:
-    """What the folder holds, as an edit of `like`, which has an image for each database; and its untracked files."""
+    """What the folder holds, as an edit of `like`, which has an image for each dataset; and its untracked files."""
     found = dict(walk(str(folder)))
     return read_changes(str(folder), {**dict.fromkeys(like), **found}, like, scope)
 
@@ -39,18 +36,18 @@ def read_state(folder: Path | str, like: State, scope: Scope) -> tuple[State, Un
 def write_inodes(inodes: Mapping[str, Inode], folder: str, scan: LiveSnapshot | None, *, share: bool = False) -> None:
     """Folders may exist already. With `share`, nobody will write to the files, so a large one may be a hard link."""
     folders = []
-    for path, inode in sorted(inodes.items()):
-        target = f"{folder}/{path}"
+    for path, given in sorted(inodes.items()):
+        if isinstance(given, Unread):
+            continue
+        target, inode = f"{folder}/{path}", writable(given)
         if isinstance(inode, Folder):
             with suppress(FileExistsError):
                 os.mkdir(target, 0o700)
             folders.append((target, inode.mode))
         elif isinstance(inode, Link):
             os.symlink(inode.target, target)
-        elif inode.content:
-            if not (share and _link(inode.content, target)):
-                with inode.content.open() as source, open(target, "xb") as copy:
-                    shutil.copyfileobj(source, copy, 1 << 20)
+        else:
+            RESOURCES[inode.kind].driver.expose(inode.content, target, share=share)
             os.chmod(target, inode.mode)
             os.utime(target, ns=(modified := _modified(path, inode, scan), modified))
     for target, mode in reversed(folders):
@@ -84,19 +81,16 @@ def is_locked(status: os.stat_result) -> bool:
 
 
 def read_changes(folder: str, changes: Changes, before: State, scope: Scope) -> tuple[State, Untracked]:
-    """The state that these changes make of `before`, and those at untracked paths. Caches and sidecars are dropped."""
+    """The state that these changes make of `before`, and those at untracked paths, less caches and companions."""
     edits: dict[str, Inode | None] = {}
     untracked: Untracked = {}
     read: dict[str, Inode | None] = {}
     for path in sorted(changes):
         status, old = changes[path], before.get(path)
-        database = next((path.removesuffix(suffix) for suffix in SIDECARS if path.endswith(suffix)), None)
-        if is_noise(path) or (
-            database and not old and Database in map(type, (read.get(database), before.get(database)))
-        ):
+        if is_noise(path) or (not old and is_companion(path, read, before)):
             continue
         new = read[path] = read_inode(f"{folder}/{path}", status) if status else None
-        if old and is_same(old, new):
+        if old and same(old, new):
             continue
         if (
             scope.tracked(path, isinstance(new, Folder))
@@ -120,43 +114,20 @@ def read_inode(path: str, status: os.stat_result) -> Inode | None:
         return Link(os.readlink(path))
     if not stat.S_ISREG(status.st_mode):
         return None
+    if resource := _dataset_in(path):
+        return Image(resource.kind, resource.driver.collect(path), mode)
+    return File(FILES.driver.collect(path), mode)
+
+
+def holds_dataset(path: str) -> bool:
+    with suppress(OSError):
+        return stat.S_ISREG(os.lstat(path).st_mode) and _dataset_in(path) is not None
+    return False
+
+
+def _dataset_in(path: str) -> DatasetResource | None:
     with open(path, "rb") as file:
-        data = file.read(min(status.st_size, Content.KEPT) + 1)
-    if data.startswith(SQLITE_HEADER):
-        from evoundo.resources.sqlite.merge import from_file
-
-        return Database(from_file(Path(path)), mode)
-    if len(data) <= Content.KEPT:
-        return File(Content(data), mode)
-    from evoundo.resources.spool import Spool
-
-    shutil.copyfile(path, (spool := Spool()).path)
-    return File(Content.lazy(spool.open, size=os.path.getsize(spool.path), path=spool.path), mode)
-
-
-def is_database(path: str) -> bool:
-    with suppress(OSError):
-        if stat.S_ISREG(os.lstat(path).st_mode):
-            with open(path, "rb") as file:
-                return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
-    return False
-
-
-def is_same(old: Inode, new: Inode | None) -> bool:
-    if isinstance(old, Database) and isinstance(new, Database) and old.content and new.content:
-        from evoundo.resources.sqlite.merge import same
-
-        is_copy = old.content.size <= Content.KEPT and old == new  # hashing a large one costs as much as comparing it
-        return is_copy or (old.mode == new.mode and same(old.content, new.content))
-    return old == new
-
-
-def _link(content: Content, target: str) -> bool:
-    with suppress(OSError):
-        if content.path:
-            os.link(content.path, target)
-            return True
-    return False
+        return dataset_in(file.read(HEADER_SIZE))
 
 
 def _modified(path: str, inode: Inode, scan: LiveSnapshot | None) -> int:

@@ -13,11 +13,11 @@ from contextlib import suppress
 
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import STORE, Scope
-from evoundo.model.state import Database, File, Folder, Inode, State, parents
+from evoundo.model.state import Dataset, File, Folder, Inode, State, parents
 from evoundo.sandbox.folders import Changes, walk_own, write_inodes
 from evoundo.sandbox.inside.paths import remove
 from evoundo.sandbox.untracked import is_shown, live_below, strays
-from evoundo.sandbox.views import Pins, sidecars
+from evoundo.sandbox.views import Pins, companions
 
 SMALL_HARNESS, _SMALL_FILE = 500, 1 << 20  # paths, bytes
 _OPAQUE = "user.overlay.opaque"
@@ -46,7 +46,7 @@ class OverlayView:
         staged = {**{path: state.get(path) for path in state.differing(self._scanned)}, **pins}
         if self._scan:
             bytecode = [f"{os.path.dirname(path)}/__pycache__".lstrip("/") for path in staged if path.endswith(".py")]
-            hidden = [*sidecars(staged, staged, self._scanned), *bytecode]
+            hidden = [*companions(staged, staged, self._scanned), *bytecode]
             staged = {**{path: None for path in hidden if path not in state}, **staged}
         if staged != self._staged:
             self._staged = {}
@@ -102,7 +102,7 @@ class OverlayView:
         return inode if isinstance(inode, Folder) else None
 
     def _take_snapshot(self, scan: LiveSnapshot, wrapped: bool) -> None:
-        """Databases, environments and, for a short run, large files are left to the live folder."""
+        """Datasets, environments and, for a short run, large files are left to the live folder."""
         state = self._scanned
         inodes: dict[str, Inode] = {}
         left = []
@@ -111,7 +111,7 @@ class OverlayView:
                 continue
             inode = state[path]
             is_bundle = path.rpartition("/")[2] == "node_modules" or f"{path}/pyvenv.cfg" in state
-            if is_bundle or (isinstance(inode, Database) if wrapped else _is_heavy(inode)):
+            if is_bundle or (isinstance(inode, Dataset) if wrapped else _is_heavy(inode)):
                 left.append(path)
             else:
                 inodes[path] = inode
@@ -127,12 +127,12 @@ class OverlayView:
 
 
 def is_light(state: State) -> bool:
-    """Whether it is small, with no database and no large file, so that its layers stay small too."""
+    """Whether it is small, with no dataset and no large file, so that its layers stay small too."""
     return len(state) <= SMALL_HARNESS and not any(map(_is_heavy, state.values()))
 
 
 def _is_heavy(inode: Inode) -> bool:
-    return isinstance(inode, Database) or (isinstance(inode, File) and inode.content.size > _SMALL_FILE)
+    return isinstance(inode, Dataset) or (isinstance(inode, File) and inode.content.size > _SMALL_FILE)
 
 
 def _write_layer(

@@ -1,6 +1,6 @@
 """Keeps the live folder's movements out of a run.
 
-A command may see a tracked file straight from the live folder. If that file has moved since the scan, or is a database,
+A command may see a tracked file straight from the live folder. If that file has moved since the scan, or is a dataset,
 it is pinned (laid above the live one as the scan has it, or as a consistent image) and the command is run again.
 """
 
@@ -9,12 +9,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from evoundo.model.errors import MachineError
 from evoundo.model.run import LiveSnapshot
-from evoundo.model.scope import SIDECARS, Scope
-from evoundo.model.state import Database, Folder, Inode, State, is_marker
-from evoundo.sandbox.folders import Changes, is_database
+from evoundo.model.scope import Scope
+from evoundo.model.state import Folder, Image, Inode, State, Unread
+from evoundo.resources.table import is_companion
+from evoundo.sandbox.folders import Changes, holds_dataset
 from evoundo.sandbox.views import Pins, View
 
 
@@ -23,48 +25,47 @@ class Pinning:
 
     def __init__(self, scan: LiveSnapshot | None, scope: Scope) -> None:
         self._scan, self._scope = scan, scope
-        self._images: dict[str, Database] = {}
+        self._images: dict[str, Image] = {}
         self._moved: set[str] = set()
-        self._has_every_database = False
+        self._has_every_dataset = False
 
-    def prepare(self, state: State, *, every_database: bool) -> State:
-        """Takes the images that are needed from the start. A database that is no longer live leaves the state."""
+    def prepare(self, state: State, *, every_dataset: bool) -> State:
+        """Takes the images that are needed from the start. A dataset that is no longer live leaves the state."""
         scanned = self._scan.state if self._scan else State()
-        if every_database and not self._has_every_database:
-            self._take_images([path for path, inode in scanned.items() if is_marker(inode)])
-            self._has_every_database = True
-        markers = [path for path in state.differing(scanned) if is_marker(state.get(path))]
-        self._take_images([path for path in markers if is_marker(scanned.get(path))])
-        gone = [path for path in markers if path not in self._images]
+        if every_dataset and not self._has_every_dataset:
+            self._take_images([path for path, inode in scanned.items() if isinstance(inode, Unread)])
+            self._has_every_dataset = True
+        unread = [path for path in state.differing(scanned) if isinstance(state.get(path), Unread)]
+        self._take_images([path for path in unread if isinstance(scanned.get(path), Unread)])
+        gone = [path for path in unread if path not in self._images]
         return state.edit(dict.fromkeys(gone)) if gone else state
 
     def pins(self, state: State) -> dict[str, Inode | None]:
         pins = {path: state.get(path) for path in list(self._moved)}
         for path, image in list(self._images.items()):
             inode = state.get(path)
-            if is_marker(inode):
-                pins[path] = image if inode.mode == image.mode else Database(image.content, inode.mode)
+            if isinstance(inode, Unread):
+                pins[path] = image if inode.mode == image.mode else replace(image, mode=inode.mode)
             elif inode is None and not self._scope.tracked(path):
                 pins[path] = image
         return pins
 
-    def with_images(self, state: State, paths: Iterable[str]) -> State:
-        pins = self.pins(state)
-        images = {path: pins[path] for path in paths if path in pins and is_marker(state.get(path))}
-        return state.edit(images) if images else state
+    def loaded(self, state: State, paths: Iterable[str]) -> State:
+        """The state with the images that were taken of these paths."""
+        return state.load(self._images.keys() & paths, self._images.get)
 
     def add_images(self, paths: Iterable[str], state: State, pins: Pins, changes: Changes, folder: str) -> bool:
-        """Whether the run met a live database that it should have seen as an image."""
-        markers = [path for path in paths if lacks_image(state, pins, path)]
-        self._take_images(markers)
+        """Whether the run met a live dataset that it should have seen as an image."""
+        unread = [path for path in paths if lacks_image(state, pins, path)]
+        self._take_images(unread)
         ignored = []
         for path in changes:
             is_live = self._scan and path not in pins and os.path.isfile(self._scan.root / path)
-            if is_live and self._scope.ignored(path) and is_database(f"{folder}/{path}"):
-                with suppress(MachineError):  # the live file is no database, so the command has replaced it
+            if is_live and self._scope.ignored(path) and holds_dataset(f"{folder}/{path}"):
+                with suppress(MachineError):  # the live file is no dataset, so the command has replaced it
                     self._take_images([path])
                     ignored.append(path)
-        return bool(markers or ignored)
+        return bool(unread or ignored)
 
     def add_moved(self, paths: Iterable[str], state: State, view: View) -> list[str]:
         """Those that the run may have seen other than as the state has them."""
@@ -81,14 +82,13 @@ class Pinning:
         return moved
 
     def _is_tracked(self, path: str, state: State) -> bool:
-        is_sidecar = any(path.endswith(end) and isinstance(state.get(path[: -len(end)]), Database) for end in SIDECARS)
-        return not is_sidecar and self._scope.tracked(path) and self._scope.tracked(path, True)
+        return not is_companion(path, state) and self._scope.tracked(path) and self._scope.tracked(path, True)
 
     def _take_images(self, paths: Iterable[str]) -> None:
         for path in paths:
             if self._scan and path not in self._images:
-                self._images[path] = self._scan.read_database(path)
+                self._images[path] = self._scan.read_image(path)
 
 
 def lacks_image(state: State, pins: Pins, path: str) -> bool:
-    return is_marker(state.get(path)) and not isinstance(pins.get(path), Database)
+    return isinstance(state.get(path), Unread) and not isinstance(pins.get(path), Image)

@@ -13,11 +13,12 @@ from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import Command, LiveSnapshot, Run
 from evoundo.model.scope import Scope
 from evoundo.model.state import State
+from evoundo.resources.inodes import same
 from evoundo.sandbox import findings
 from evoundo.sandbox.backends import DESIGNS, Unusable, candidates
 from evoundo.sandbox.cell import Attempt, Cell
 from evoundo.sandbox.exchange import HelperFailed
-from evoundo.sandbox.folders import Untracked, is_same, read_changes
+from evoundo.sandbox.folders import Untracked, read_changes
 from evoundo.sandbox.pinning import Pinning, lacks_image
 from evoundo.sandbox.untracked import really_changed
 from evoundo.sandbox.views import Pins
@@ -91,10 +92,10 @@ class Sandbox:
             raise Unusable(str(error)) from None
 
     def _run(self, cell: Cell, command: Command, state: State) -> Run:
-        # What has reached the outside must not be run twice, so it gets every database before it starts.
+        # What has reached the outside must not be run twice, so it gets every dataset before it starts.
         once = command.wrapped or command.all_hosts or bool(self._settings.allow_hosts or self._settings.allow_writes)
         pinning, moves = self._pinning, 0
-        state = pinning.prepare(state, every_database=once or not cell.design.overlay)
+        state = pinning.prepare(state, every_dataset=once or not cell.design.overlay)
         while True:
             pins = pinning.pins(state)
             attempt = cell.attempt(command, state, pins, partial(lacks_image, state, pins))
@@ -107,7 +108,7 @@ class Sandbox:
             if not (moved and may_repeat and moves < _MOST_MOVES):
                 break
             moves += 1
-        before = pinning.with_images(state, {*attempt.changes, *attempt.report.touched})
+        before = pinning.loaded(state, {*attempt.changes, *attempt.report.touched})
         after, untracked = self._read(cell, attempt, before, pins)
         stale = findings.stale(moved[0]) if moved else None
         return Run(
@@ -128,5 +129,5 @@ class Sandbox:
         after, untracked = read_changes(cell.view.folder, attempt.changes, before, self._scope)
         if not self._scan:
             return after, untracked
-        written = {path: new for path, new in untracked.items() if not ((old := pins.get(path)) and is_same(old, new))}
+        written = {path: new for path, new in untracked.items() if not ((old := pins.get(path)) and same(old, new))}
         return after, really_changed(written, attempt.changes, self._scan, self._scope, attempt.started)

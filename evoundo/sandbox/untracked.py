@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import STORE, Scope, is_noise
-from evoundo.model.state import Database, File, Folder
+from evoundo.model.state import File, Folder, Image
 from evoundo.sandbox.folders import Changes, Untracked, read_inode, walk
 
 
@@ -53,9 +53,9 @@ def really_changed(untracked: Untracked, changes: Changes, scan: LiveSnapshot, s
             wanted = theirs is not None and is_shown(path, stat.S_ISDIR(theirs.st_mode), scope) and _is_kept(theirs)
         elif theirs is None or theirs.st_mode != status.st_mode or path.partition("/")[0] == STORE:
             wanted = True
-        elif isinstance(inode, File | Database) and _is_unwritten(status, theirs, started):
+        elif isinstance(inode, File | Image) and _is_unwritten(status, theirs, started):
             wanted = False
-        elif isinstance(inode, Database) or (isinstance(inode, File) and theirs.st_size != status.st_size):
+        elif isinstance(inode, Image) or (isinstance(inode, File) and theirs.st_size != status.st_size):
             wanted = True
         else:
             wanted = read_inode(live, theirs) != inode

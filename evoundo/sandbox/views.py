@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
-from evoundo.model.scope import SIDECARS
-from evoundo.model.state import Database, Inode, State
+from evoundo.model.state import Inode, State
+from evoundo.resources.table import companions_of
 from evoundo.sandbox.folders import Changes
 
-# What must stand at these paths, whatever the state or the live folder has there: mostly images of databases.
+# What must stand at these paths, whatever the state or the live folder has there: mostly images of datasets.
 Pins = Mapping[str, Inode | None]
 
 
@@ -30,8 +30,6 @@ class View(Protocol):
         """Whether the run saw this path as the state has it, however the live folder moved."""
 
 
-def sidecars(paths: Iterable[str], *states: Mapping[str, Inode | None]) -> Iterator[str]:
-    """Those of each path that is a database in one of the states. A live `-wal` must never meet another image."""
-    for path in paths:
-        if any(isinstance(state.get(path), Database) for state in states):
-            yield from (path + suffix for suffix in SIDECARS)
+def companions(paths: Iterable[str], *states: Mapping[str, Inode | None]) -> list[str]:
+    """Those of each path that is a dataset in one of the states. A live log must never meet another image."""
+    return [companion for path in paths for state in states for companion in companions_of(path, state.get(path))]

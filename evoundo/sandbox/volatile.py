@@ -10,10 +10,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from evoundo.model.run import LiveSnapshot
-from evoundo.model.scope import SIDECARS, STORE, Scope, is_noise, is_reserved
+from evoundo.model.scope import STORE, Scope, is_noise, is_reserved
 from evoundo.model.state import File, Folder, Inode, Link, State, parents
+from evoundo.resources.table import COMPANIONS
 from evoundo.sandbox.exchange import Report
-from evoundo.sandbox.folders import CLOCK_LAG, Untracked, is_database, read_inode, write_inodes
+from evoundo.sandbox.folders import CLOCK_LAG, Untracked, holds_dataset, read_inode, write_inodes
 from evoundo.sandbox.inside.paths import mark_of, remove
 from evoundo.sandbox.untracked import shown
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Volatile:
-    """Ignored folders and databases that exist are shared outright. Other ignored files are copied as they change."""
+    """Ignored folders and datasets that exist are shared outright. Other ignored files are copied as they change."""
 
     def __init__(self, scan: LiveSnapshot, scope: Scope, second_view: str, *, mounts: bool) -> None:
         """With mounts, the live folder is covered, and `second_view` is where it can be shown again."""
@@ -38,19 +39,19 @@ class Volatile:
             if is_folder and not is_reserved(path):
                 self.places.append((live, "live", (live,)))
                 self.pins[path] = Folder() if mounts else Link(live)
-            elif is_database(live) and not is_reserved(path):
-                self._share_database(path, second_view if mounts else self._root)
+            elif holds_dataset(live) and not is_reserved(path):
+                self._share_dataset(path, second_view if mounts else self._root)
 
     def copy_changed(self, report: Report, folder: str) -> None:
         """While the agent runs. `folder` holds what it has written."""
         for path in report.touched:
-            if self._is_volatile(path, False, self._scan.state) and not path.endswith(SIDECARS):
+            if self._is_volatile(path, False, self._scan.state) and not path.endswith(COMPANIONS):
                 with suppress(OSError):
                     status = os.lstat(source := f"{folder}/{path}")
                     stamp = _stamp(status)
                     # One that was only opened is an old copy, and the live file may be newer.
                     is_new = stamp != self._copied[path] if path in self._copied else status.st_mtime_ns > self._started
-                    if is_new and stat.S_ISREG(status.st_mode) and not is_database(source):
+                    if is_new and stat.S_ISREG(status.st_mode) and not holds_dataset(source):
                         self._pass_on(path, source, status, report)
                         self._copied[path] = stamp
 
@@ -84,11 +85,11 @@ class Volatile:
             self._marks[path] = mark_of(source, inode.content.size)
             report.rewritten.discard(path)
 
-    def _share_database(self, path: str, root: str) -> None:
-        """SQLite follows a link and keeps its sidecars by the real file, so other processes share its locks."""
+    def _share_dataset(self, path: str, root: str) -> None:
+        """Its program follows a link and keeps the companions by the real file, so other processes share its locks."""
         if not any(place[0] == root for place in self.places):
             self.places += [(root, "outside", (self._root,)), (f"{root}/{STORE}", "hidden", ())]
-        self.places += [(f"{root}/{path}{suffix}", "live", ()) for suffix in ("", *SIDECARS)]
+        self.places += [(f"{root}/{path}{suffix}", "live", ()) for suffix in ("", *COMPANIONS)]
         self.pins[path] = Link(f"{root}/{path}")
 
     def _is_volatile(self, path: str, is_folder: bool, state: State) -> bool:

@@ -12,7 +12,7 @@ from evoundo.model.change import Change, Effect
 from evoundo.model.entry import Entry
 from evoundo.model.plan import Step
 from evoundo.model.proposal import Proposal
-from evoundo.model.state import Database, File, Inode, State
+from evoundo.model.state import Inode, Readable, State
 from evoundo.model.verdict import Verdict
 from evoundo.store.commits import Commit, write_commit, write_tree
 from evoundo.store.objects import Writer
@@ -69,7 +69,7 @@ def write_delta(writer: Writer, stored: Stored) -> Delta:
     sides = [{path: side.get(path) for path in change.paths} for side in (change.before, change.after)]
     parts: list[Mapping[str, Inode | None]] = [*sides, stored.witness, stored.untracked]
     for inode in (inode for part in parts for inode in part.values()):
-        if isinstance(inode, File | Database) and inode.content is not None and not writer.has(inode.content.id):
+        if isinstance(inode, Readable) and not writer.has(inode.content.id):
             writer.add_content(inode.content)
     before, after, witness, untracked = ({path: record_of(inode) for path, inode in part.items()} for part in parts)
     return Delta(before, after, witness, untracked, stored.scanned)

@@ -1,6 +1,7 @@
 """An inode as one short text, so that a large harness loads and compares without an object for each path.
 
-`f644 SIZE ID` is a file, `d755` a folder, `lTARGET` a link, `s644 SIZE ID` a SQLite image and `s644` a live database.
+`f644 SIZE ID` is a file, `d755` a folder and `lTARGET` a link. A dataset starts with the letter of its resource:
+`s644 SIZE ID` has content, and `s644` is unread.
 """
 
 from __future__ import annotations
@@ -8,8 +9,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 
-from evoundo.model.state import Database, File, Folder, Inode, Link
+from evoundo.model.state import File, Folder, Image, Inode, Link, Unread, content_of
+from evoundo.resources.table import DATASETS, RESOURCES
 from evoundo.store.objects import Objects
+
+_DATASET_KINDS = {resource.letter: kind for kind, resource in DATASETS.items()}
 
 Records = Mapping[str, str | None]  # None: nothing stands there
 
@@ -22,25 +26,31 @@ def record_of(inode: Inode | None) -> str | None:
             return f"l{target}"
         case Folder(mode):
             return f"d{mode:o}"
-    body = "" if inode.content is None else f" {inode.content.size} {inode.content.id}"
-    return f"{'f' if isinstance(inode, File) else 's'}{inode.mode:o}{body}"
+    body = f" {content.size} {content.id}" if (content := content_of(inode)) else ""
+    return f"{RESOURCES[inode.kind].letter}{inode.mode:o}{body}"
 
 
 def inode_of(record: str, objects: Objects) -> Inode:
     if record[0] == "l":
         return Link(record[1:])
     mode, *body = record[1:].split(" ")
+    kind = _DATASET_KINDS.get(record[0])
     if not body:
-        return Folder(int(mode, 8)) if record[0] == "d" else Database(None, int(mode, 8))
-    return (File if record[0] == "f" else Database)(objects.content(body[1], int(body[0])), int(mode, 8))
+        return Unread(kind, int(mode, 8)) if kind else Folder(int(mode, 8))
+    content = objects.content(body[1], int(body[0]))
+    return Image(kind, content, int(mode, 8)) if kind else File(content, int(mode, 8))
 
 
 def inodes_of(records: Records, objects: Objects) -> dict[str, Inode | None]:
     return {path: inode_of(record, objects) if record else None for path, record in records.items()}
 
 
-def kind_of(record: str | None) -> str:
+def letter_of(record: str | None) -> str:
     return record[0] if record else ""
+
+
+def is_dataset(record: str | None) -> bool:
+    return letter_of(record) in _DATASET_KINDS
 
 
 def mode_of(record: str) -> int:
@@ -51,9 +61,9 @@ def with_mode(record: str, mode: int) -> str:
     return record if record[0] == "l" else f"{record[0]}{mode:o}{''.join(record.partition(' ')[1:])}"
 
 
-def marker_of(record: str | None) -> str | None:
-    """The record as a snapshot has it: of a database it holds only that one is there."""
-    return record.partition(" ")[0] if record and record[0] == "s" else record
+def snapshot_record(record: str | None) -> str | None:
+    """The record as a snapshot has it: of a dataset it holds only that one is there."""
+    return record.partition(" ")[0] if record and is_dataset(record) else record
 
 
 def blobs_in(records: Iterable[str | None]) -> set[str]:

@@ -13,12 +13,12 @@ from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.policy import HarnessSettings
 from evoundo.model.scope import Scope
-from evoundo.model.state import Database, Folder, State
+from evoundo.model.state import Dataset, Excerpt, Folder, State
 from evoundo.store import disk
 from evoundo.store.commits import read_commit
 from evoundo.store.objects import Objects
 from evoundo.store.page import Page, Stored
-from evoundo.store.records import Records, blobs_in, inodes_of, kind_of, marker_of
+from evoundo.store.records import Records, blobs_in, inodes_of, is_dataset, letter_of, snapshot_record
 from evoundo.store.snapshot import Snapshot
 
 FORMAT_VERSION = 1
@@ -129,15 +129,16 @@ class Store:
                 f"The content of {id} was erased by `evoundo gc` or `evoundo forget`.",
                 "It can no longer be shown, undone or approved.",
             )
-        around = self._edited(snapshot.state, {path: marker_of(record) for path, record in earlier.items()})
+        around = self._edited(snapshot.state, {path: snapshot_record(record) for path, record in earlier.items()})
         delta = page.delta
         before = self._edited(around, delta.before)
         change = Change(before, self._edited(before, delta.after))
+        change = change.with_datasets(Excerpt, lambda kind, old, new: (old, new))  # they were cut when they were stored
         witness, untracked = self._edited(State(), delta.witness), inodes_of(delta.untracked, self.objects)
         return Stored(page.entry, change, witness, untracked, delta.scanned)
 
     def history(self, state: State, count: int) -> list[State]:
-        """Up to `count` earlier states, newest first, as edits of `state`. Its databases stay as they are."""
+        """Up to `count` earlier states, newest first, as edits of `state`. Its datasets stay as they are."""
         snapshot = self.snapshot()
         states: list[State] = []
         scope = Scope(HarnessSettings(ignore=snapshot.ignore))
@@ -149,8 +150,8 @@ class Store:
             edits = {
                 path: record
                 for path, record in page.delta.before.items()
-                if kind_of(record) != "s" and not isinstance(state.get(path), Database)
-                if scope.tracked(path, kind_of(record) == "d" or isinstance(state.get(path), Folder))
+                if not is_dataset(record) and not isinstance(state.get(path), Dataset)
+                if scope.tracked(path, letter_of(record) == "d" or isinstance(state.get(path), Folder))
             }
             if edits:
                 states.append(state := self._edited(state, edits))

@@ -13,7 +13,8 @@ from evoundo import planner
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError
 from evoundo.model.scope import Scope
-from evoundo.model.state import Database, Inode, State
+from evoundo.model.state import Dataset, Image, State
+from evoundo.resources.table import DATASETS
 from evoundo.verify.options import DRIFT_AFTER, DRIFT_BEFORE, Options
 
 if TYPE_CHECKING:
@@ -84,9 +85,9 @@ class Cases:
 
     def __init__(self, change: Change, history: Sequence[State], scope: Scope, seed: int, options: Options) -> None:
         self._scope, self._seed, self._laws = scope, seed, options.laws
-        self.change = _sampled(change)
-        # The journal keeps no past rows, so a database that the mutation changes stands there as it does now.
-        images = {p: inode for p in change.paths if isinstance(inode := self.change.before.get(p), Database)}
+        self.change = change.with_datasets(Image, lambda kind, old, new: DATASETS[kind].oracle.sample(old, new))
+        # The journal keeps no past datasets, so one that the mutation changes stands there as it does now.
+        images = {p: inode for p in change.paths if isinstance(inode := self.change.before.get(p), Dataset)}
         self._history = [past for past in (state.edit(images) for state in history) if past != self.change.before]
         self._stream = options.select(self._in_order())
 
@@ -143,18 +144,3 @@ class Cases:
 
 def _fits(token: Token, drift: Drift) -> bool:
     return drift.number == token.number and not token.kept >> len(drift.edits)
-
-
-def _sampled(change: Change) -> Change:
-    """With small stand-ins for large databases, which each state would otherwise copy."""
-    before: dict[str, Inode] = {}
-    after: dict[str, Inode] = {}
-    for path in change.paths:
-        old, new = change.before.get(path), change.after.get(path)
-        if isinstance(old, Database) and isinstance(new, Database) and old.content and new.content:
-            from evoundo.resources.sqlite.merge import sample
-
-            one, other = sample(old.content, new.content)
-            if (one, other) != (old.content, new.content):
-                before[path], after[path] = replace(old, content=one), replace(new, content=other)
-    return Change(change.before.edit(before), change.after.edit(after)) if before else change

@@ -12,8 +12,7 @@ from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.drift import Edit
 from evoundo.model.state import File, Folder, Inode, State, parents
-from evoundo.resources.files.oracle.drift.dialects import dialect_of
-from evoundo.resources.files.oracle.encoding import text_of
+from evoundo.resources.table import FILES
 
 _Splice = tuple[int, int, bytes]
 
@@ -53,14 +52,9 @@ def _edited(state: State, edits: list[tuple[str, Inode | None]]) -> State | None
             for start, end, new in sorted(filter(None, (_splice(original, inode) for inode in inodes)), reverse=True):
                 data = data[:start] + new + data[end:]
             result[path] = joined = replace(original, content=Content(data))
-            if _parses(path, original) and not _parses(path, joined):
+            if FILES.oracle.is_valid(path, original.content) and not FILES.oracle.is_valid(path, joined.content):
                 return None
     return state.edit(result)
-
-
-def _parses(path: str, file: File) -> bool:
-    dialect, decoded = dialect_of(path), text_of(file)
-    return bool(dialect and decoded and dialect.accepts(decoded.text))
 
 
 def _meet(change: Change, one: Edit, other: Edit) -> bool:

@@ -1,18 +1,14 @@
-"""Compares two states."""
+"""The `≈` of the laws: compares two states, each path by the oracle of its resource."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from evoundo.model import address
-from evoundo.model.content import Content
 from evoundo.model.mismatch import Mismatch
-from evoundo.model.state import Database, File, Folder, Inode, Link, State, parents
+from evoundo.model.state import File, Folder, Inode, Link, State, content_of, parents
 from evoundo.model.text import plural
-from evoundo.resources.files.oracle.documents import document
-from evoundo.resources.files.oracle.encoding import text_of
-from evoundo.resources.files.oracle.text import text_mismatches
-from evoundo.resources.files.oracle.values import document_mismatches
+from evoundo.resources.table import DATASETS, RESOURCES
 
 
 def mismatches(expected: State, actual: State, *, exact: bool = False) -> Iterator[Mismatch]:
@@ -21,7 +17,7 @@ def mismatches(expected: State, actual: State, *, exact: bool = False) -> Iterat
     for path in expected.differing(actual):
         if whole.isdisjoint(parents(path)):
             wanted, found = expected.get(path), actual.get(path)
-            if type(wanted) is not type(found):
+            if not (wanted and found and wanted.kind == found.kind):
                 whole.add(path)
             yield from inode_mismatches(path, wanted, found, exact=exact)
 
@@ -29,36 +25,15 @@ def mismatches(expected: State, actual: State, *, exact: bool = False) -> Iterat
 def inode_mismatches(
     path: str, expected: Inode | None, actual: Inode | None, *, exact: bool = False
 ) -> Iterator[Mismatch]:
-    if expected is None or actual is None or isinstance(expected, Link) or type(actual) is not type(expected):
+    if expected is None or actual is None or isinstance(expected, Link) or actual.kind != expected.kind:
         if expected != actual:
             yield Mismatch(address.join(path), _described(expected), _described(actual))
         return
     assert not isinstance(actual, Link)
     if expected.mode != actual.mode:
         yield Mismatch(address.join(path), f"mode {expected.mode:o}", f"mode {actual.mode:o}")
-    match expected, actual:
-        case File(wanted), File(found) if wanted != found:
-            yield from _file_mismatches(path, expected, actual, exact)
-        case Database(Content() as wanted), Database(Content() as found) if wanted != found:
-            from evoundo.resources.sqlite.oracle import comparison as database
-
-            yield from database.mismatches(path, wanted, found)
-
-
-def _file_mismatches(path: str, expected: Inode, actual: Inode, exact: bool) -> Iterator[Mismatch]:
-    wanted, found = text_of(expected), text_of(actual)
-    if not (wanted and found):
-        yield Mismatch(address.join(path), _described(expected), f"{_described(actual)}, with other bytes")
-        return
-    saved = [side.codec + " with a BOM" * bool(side.mark) for side in (wanted, found)]
-    # Any reader of these formats takes plain UTF-8, which is how a program saves them.
-    by_value = not exact and saved[1] in (saved[0], "utf-8")
-    if by_value and (one := document(path, wanted.text)) and (other := document(path, found.text)):
-        yield from document_mismatches(path, one, other)
-    elif saved[0] != saved[1]:
-        yield Mismatch(address.join(path), saved[0], saved[1])
-    else:
-        yield from text_mismatches(path, wanted.text, found.text, exact=exact)
+    if (wanted := content_of(expected)) and (found := content_of(actual)) and wanted != found:
+        yield from RESOURCES[expected.kind].oracle.mismatches(path, wanted, found, exact=exact)
 
 
 def _described(inode: Inode | None) -> str | None:
@@ -67,6 +42,6 @@ def _described(inode: Inode | None) -> str | None:
             return f"a file of {plural(content.size, 'byte')}"
         case Link(target):
             return f"a link to {target}"
-        case Folder() | Database():
-            return f"a {type(inode).__name__.lower()}"
-    return None
+        case Folder():
+            return "a folder"
+    return f"a {DATASETS[inode.kind].noun}" if inode else None

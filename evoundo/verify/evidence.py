@@ -14,8 +14,9 @@ from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.scope import Scope
-from evoundo.model.state import Database, State
+from evoundo.model.state import Dataset, State, content_of
 from evoundo.model.verdict import Finding, Recoverability, States
+from evoundo.resources.table import DATASETS
 from evoundo.verify.cases import Cases, Token
 from evoundo.verify.laws import Trial
 from evoundo.verify.mutation import Reruns
@@ -178,9 +179,8 @@ class Inquiry:
 def _unreadable(change: Change) -> Iterator[Finding]:
     for path in change.paths:
         for inode in (change.before.get(path), change.after.get(path)):
-            if isinstance(inode, Database):
-                from evoundo.resources.sqlite.merge import unreadable
-
-                reasons = unreadable(inode.content) if inode.content else ["is a live database that was not read"]
-                hint = "Change it with a command that opens it through SQLite, with the extensions that it needs."
+            if isinstance(inode, Dataset):
+                resource, content = DATASETS[inode.kind], content_of(inode)
+                reasons = resource.oracle.gaps(content) if content else [f"is a live {resource.noun} that was not read"]
+                hint = f"Change it with a command that opens it as a {resource.title}, with the extensions it needs."
                 yield from (Finding("missing-evidence", address.join(path), f"It {why}.", hint=hint) for why in reasons)

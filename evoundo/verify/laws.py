@@ -15,12 +15,13 @@ from evoundo.model.drift import POSITIONAL, Aim, Edit
 from evoundo.model.state import File, State
 from evoundo.model.text import plural
 from evoundo.model.verdict import Finding, States
+from evoundo.resources.inodes import with_files
 from evoundo.verify.cases import Case, Cases, Token
 from evoundo.verify.comparison import mismatches
 from evoundo.verify.findings import MAX_FINDINGS, blocked, not_restored
 from evoundo.verify.mutation import Reruns
 from evoundo.verify.options import DRIFT_AFTER, DRIFT_BEFORE, ROUND_TRIP
-from evoundo.verify.runner import failure, with_images
+from evoundo.verify.runner import failure
 from evoundo.verify.undos import Armed, Attempt, CommandUndo, Undo
 from evoundo.verify.workload_places import strays
 from evoundo.verify.workloads import CARRY_HINT, Workload
@@ -187,7 +188,9 @@ class Trial:
     def _compared(self, law: str, attempt: Attempt, worlds: Change, edits: Sequence[Edit] = ()) -> Result:
         if attempt.faults or attempt.conflicts:
             return Result("failed", attempt.faults) if attempt.faults else Result("refused")
-        expected = with_images(worlds.before, worlds.after, attempt.seen) if attempt.seen is not None else worlds.before
+        expected = worlds.before
+        if attempt.seen is not None:
+            expected = expected.load(worlds.after.differing(attempt.seen), attempt.seen.get)
         for edit in edits:
             expected = _either_order(expected, attempt.state, edit)
         found = mismatches(expected, attempt.state, exact=law != DRIFT_AFTER and not self.undo.supplied)
@@ -218,7 +221,7 @@ def _either_order(expected: State, actual: State, edit: Edit) -> State:
     if data in islice(edit.also(), _MAX_ORDERS):
         return one_file
     orders = dict.fromkeys([wanted.content.read(), *islice(edit.also(), _MAX_ORDERS_PARSED)])
-    states = (expected.with_files({edit.path: order}) for order in orders)
+    states = (with_files(expected, {edit.path: order}) for order in orders)
     return one_file if any(not any(mismatches(state, one_file)) for state in states) else expected
 
 

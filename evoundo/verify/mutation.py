@@ -13,6 +13,7 @@ from evoundo.model.run import Run
 from evoundo.model.scope import Scope, is_noise
 from evoundo.model.state import Folder, State, parents
 from evoundo.model.verdict import Finding
+from evoundo.resources.inodes import with_files
 from evoundo.verify.runner import Runner
 
 
@@ -24,7 +25,7 @@ def first_run(
     if obstacle := next(_not_folders(proposal.after or {}, state), None):
         return Run(state, state, stopped=obstacle)
     try:
-        after = state.with_files(proposal.after or {})
+        after = with_files(state, proposal.after or {})
         after = after if proposal.patch is None else planner.apply_patch(state, proposal.patch)
     except Conflict as conflict:
         first = conflict.conflicts[0]

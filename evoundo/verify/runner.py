@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from evoundo.model.policy import Policy
 from evoundo.model.run import Command, Run
 from evoundo.model.secrets import Secrets
-from evoundo.model.state import State, is_marker
+from evoundo.model.state import State
 from evoundo.model.verdict import Finding
 
 if TYPE_CHECKING:
@@ -40,9 +40,3 @@ def failure(run: Run, subject: str, hint: str = "") -> Finding | None:
 def last_lines(run: Run) -> str | None:
     """Masked before the cut, since half of a private key would no longer be recognised."""
     return "\n".join(Secrets().mask(run.output).strip().splitlines()[-_SHOWN_LINES:]) or None
-
-
-def with_images(state: State, given: State, seen: State) -> State:
-    """`state`, with the image of each live database that a command read when it was `given` a state and `seen` this."""
-    unread = (path for path in given.differing(seen) if is_marker(state.get(path)))
-    return state.edit({path: seen.get(path) for path in unread})

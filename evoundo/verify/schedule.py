@@ -9,14 +9,16 @@ from itertools import chain, count, zip_longest
 from random import Random
 from typing import TypeVar
 
+from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.draw import Draw
 from evoundo.model.drift import Aim, Edit
 from evoundo.model.scope import Scope
-from evoundo.resources.files.oracle.drift.paths import Files
+from evoundo.resources.table import FILES, RESOURCES
 from evoundo.verify.combination import compatible
 
 _T = TypeVar("_T")
+_MAX_PATHS = 32  # of a larger change, a sample is aimed at; the round trip covers all of it
 _MAX_AT_ONCE = 48
 _OWN_FIRST = 20  # aims at the effect's own addresses that go ahead of those beside it
 _MAX_BARREN = 200  # draws in a row that give nothing new, after which the drifts have run out
@@ -42,7 +44,11 @@ class Drift:
 class Schedule:
     def __init__(self, change: Change, scope: Scope, seed: int) -> None:
         self._change, self._seed = change, seed
-        aims = list(Files(change, scope, seed).aims())
+        paths = [path for path in change.paths if not address.bundle_of(path, change.before, change.after)]
+        paths = paths if len(paths) <= _MAX_PATHS else sorted(Random(seed).sample(paths, _MAX_PATHS))
+        kinds = {inode.kind for path in paths for side in (change.before, change.after) if (inode := side.get(path))}
+        oracles = (resource.oracle for kind, resource in RESOURCES.items() if kind in kinds or resource is FILES)
+        aims = [aim for oracle in oracles for aim in oracle.aims(change, paths, scope)]
         self._own = [aim for aim in aims if aim.reach == "own"]
         self._paired = sorted((aim for aim in aims if aim.reach != "own"), key=lambda aim: aim.reach == "far")
 

@@ -12,7 +12,7 @@ from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, Outcome
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
-from evoundo.model.state import Database, File, Inode, State
+from evoundo.model.state import Dataset, File, Inode, State
 from evoundo.resources.files.oracle.documents import document
 from evoundo.resources.files.oracle.encoding import text_of
 from evoundo.verify.comparison import inode_mismatches
@@ -60,8 +60,8 @@ def _later_decisions(change: Change, workload_places: Sequence[str], current: St
     for obstacle in planner.revert(planner.plan(change), change, current).conflicts:
         path = address.split(obstacle.address)[0]
         then, now = change.after.get(path), current.get(path)
-        # The store keeps too few rows of a database to tell what else has changed in it.
-        edits = [] if isinstance(then, Database) else [m.address for m in inode_mismatches(path, then, now)]
+        # The store keeps too little of a dataset to tell what else has changed in it.
+        edits = [] if isinstance(then, Dataset) else [m.address for m in inode_mismatches(path, then, now)]
         foreign = (edit for edit in edits if then and not any(address.within(edit, carry) for carry in workload_places))
         if not is_workload_place(obstacle.address, change, workload_places) or any(
             address.overlap(edit, obstacle.address) for edit in foreign

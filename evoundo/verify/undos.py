@@ -24,7 +24,7 @@ class Attempt:
     state: State
     conflicts: tuple[Obstacle, ...] = ()
     faults: tuple[Finding, ...] = ()  # it failed or escaped, so `state` means nothing
-    seen: State | None = None  # what a command started from, with an image of each database that it opened
+    seen: State | None = None  # what a command started from, with an image of each dataset that it opened
 
 
 @dataclass(frozen=True, slots=True)

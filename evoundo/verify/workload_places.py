@@ -1,6 +1,6 @@
-"""The places where workloads wrote, from which a supplied undo may carry later writes back.
+"""The places where workloads wrote, from which a supplied undo may take later writes back.
 
-A carry is an address, or a folder with a `/` at its end, which stands for the files that are made in it later.
+Such a place is an address, or a folder with a `/` at its end, which stands for the files that are made in it later.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from evoundo.model import address
 from evoundo.model.change import Change
-from evoundo.model.state import Database, Folder, State
+from evoundo.model.state import Dataset, Folder, State
 from evoundo.verify.comparison import inode_mismatches
 
 
@@ -21,16 +21,16 @@ def places_written(start: State, end: State) -> Iterator[str]:
             yield address.join(path.rpartition("/")[0]) + "/"
         for mismatch in inode_mismatches(path, old, new):
             place = address.split(mismatch.address)[1]
-            if isinstance(new, Database):
+            if isinstance(new, Dataset):
                 place = place.partition("/")[0]
             elif mismatch.expected is None or mismatch.actual is None:
                 place = place.rpartition("/")[0]
-            # The next write will go to another row, key or item, so the carry is what holds them.
+            # The next write will go to another row, key or item, so the place is what holds them.
             yield address.join(path, re.split(r"/\d+(?:/|$)", place)[0])
 
 
 def is_workload_place(place: str, change: Change, workload_places: Iterable[str]) -> bool:
-    """Whether this address is in a carry or, if it is a whole file or folder, holds one."""
+    """Whether this address is in such a place or, if it is a whole file or folder, holds one."""
     path = address.split(place)[0]
     later_file = path not in change.before and path not in change.after
     return any(

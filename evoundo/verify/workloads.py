@@ -18,7 +18,7 @@ from evoundo.verify.checks import run_checks
 from evoundo.verify.comparison import mismatches
 from evoundo.verify.findings import MAX_FINDINGS, located
 from evoundo.verify.gains import TOP, gains, losses
-from evoundo.verify.runner import Runner, failure, with_images
+from evoundo.verify.runner import Runner, failure
 from evoundo.verify.undos import Undo
 from evoundo.verify.workload_places import places_written
 
@@ -75,10 +75,10 @@ class Workload:
     def compare(self, undo: Undo, result: State, seen: State | None) -> Comparison:
         """`result` is what the undo made of the real run's state, and `seen` is how it read that state."""
         start, expected = self.control.before, self.control.after
-        result = with_images(result, self._change.before, start)
+        result = result.load(self._change.before.differing(start), start.get)
         for given, read in ((self._change.after, self.real.before), (self.real.after, seen)):
             if read is not None:
-                start, expected = with_images(start, given, read), with_images(expected, given, read)
+                start, expected = (state.load(given.differing(read), read.get) for state in (start, expected))
         if not (differences := list(mismatches(expected, result))):
             return Comparison([], [])
         stranded = f"{undo.name} strands what the agent writes later. It belongs here, and none of it arrives."
@@ -95,7 +95,7 @@ class Workload:
             failures = [replace(f, message=f"After the undo: {f.message}", hint=CARRY_HINT) for f in checked.findings]
         if failures:
             return Comparison(failures, [])
-        noise = _Noise(expected, with_images(self.second_control.after, self._change.before, start))
+        noise = _Noise(expected, self.second_control.after.load(self._change.before.differing(start), start.get))
         kind, message = "residue", "After the undo it differs from the world without the mutation."
         if self.probe.exact:
             kind, message = "not-restored", f"{undo.name} leaves it different, and the workload is `exact`."
@@ -109,7 +109,7 @@ class Workload:
         """The innermost places that gain something without the mutation, and have gained nothing with it undone."""
         if starved := gains(start, expected) - gains(start, result):
             # A file, key or table whose name changes from run to run is no place. What holds it is.
-            starved &= gains(start, with_images(self.second_control.after, self._change.before, start))
+            starved &= gains(start, self.second_control.after.load(self._change.before.differing(start), start.get))
         places = sorted({place for place, _ in starved})
         return [p for p in places if not any(p != other and (p == TOP or address.within(other, p)) for other in places)]
 
@@ -143,7 +143,7 @@ def _is_one_line(mismatch: Mismatch) -> bool:
 
 
 def _holder(place: str) -> str:
-    """The folder, map or table that holds it. A table's is its database."""
+    """The folder, map or table that holds it. A table's is its dataset."""
     path, inner = address.split(place)
     return address.join(path, inner.rpartition("/")[0]) if inner else next(parents(place), "")
 

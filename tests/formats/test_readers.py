@@ -8,7 +8,8 @@ import pytest
 from evoundo.resources.files.formats import MAX_SIZE, format_of, syntax_error
 from evoundo.resources.files.formats.encoding import decode
 from evoundo.resources.files.formats.node import MAX_DEPTH, Malformed
-from evoundo.resources.files.merge import differences, merge
+from evoundo.resources.files.merge.file import differences
+from evoundo.resources.files.merge.merging import merge
 
 SAMPLES = {
     "a.json": '{\n  "a": [1, 1e+5, "x\\n"],\n  "b": {"c": null, "é": {}}\n}\n',

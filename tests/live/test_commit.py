@@ -12,6 +12,7 @@ from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.errors import Conflict, MachineError
 from evoundo.model.state import File, Folder, Link
+from evoundo.resources.inodes import with_files
 
 NAMES = st.lists(st.sampled_from(["a", "b", "a b", "\udcff"]), min_size=1, max_size=3).map("/".join)
 INODES = st.one_of(
@@ -66,7 +67,7 @@ def test_an_edit_since_the_scan_stops_the_whole_commit(tmp_path, renames):
     with guarded.live.locked(guarded.scope) as scan, pytest.raises(Moved, match=r"b\.md"):
         guarded.write({"b.md": "mine\n"})
         tree = guarded.tree()
-        after = scan.state.with_files({"a.md": b"A\n", "a/new.md": b"", "b.md": b"B\n", "gone": None})
+        after = with_files(scan.state, {"a.md": b"A\n", "a/new.md": b"", "b.md": b"B\n", "gone": None})
         guarded.live.commit(scan, [guarded.record(Change(scan.state, after))])
     assert guarded.tree() == tree
     assert list(guarded.store.entries()) == []
@@ -112,7 +113,7 @@ def test_a_file_that_appeared_since_the_scan_is_not_replaced(tmp_path, renames):
 
     def create(state):
         guarded.write({"new.md": "mine\n"})
-        return state.with_files({"new.md": b"guard's\n"})
+        return with_files(state, {"new.md": b"guard's\n"})
 
     with pytest.raises(Moved):
         guarded.commit(create)
@@ -126,7 +127,7 @@ def test_nothing_is_written_through_a_link(tmp_path, linked):
     def relink(state):
         os.rename(guarded.root / linked, tmp_path / "moved")
         os.symlink(tmp_path / "moved", guarded.root / linked)
-        return state.with_files({"skills/a.md": b"A\n"})
+        return with_files(state, {"skills/a.md": b"A\n"})
 
     with pytest.raises(Moved):
         guarded.commit(relink)

@@ -6,7 +6,8 @@ from stores import Guarded
 
 from evoundo.live import Moved
 from evoundo.model.change import Change
-from evoundo.model.state import Database, file_of
+from evoundo.model.state import Unread
+from evoundo.resources.inodes import inode_holding, with_files
 
 SCHEMA = "CREATE TABLE notes (id INTEGER PRIMARY KEY, body); INSERT INTO notes VALUES (1, 'tea'), (2, 'untouched');"
 
@@ -35,13 +36,13 @@ def agent(guarded):
 @pytest.fixture
 def edited(tmp_path):
     connect(tmp_path / "edited.db", SCHEMA + "UPDATE notes SET body = 'coffee' WHERE id = 1").close()
-    return file_of((tmp_path / "edited.db").read_bytes())
+    return inode_holding((tmp_path / "edited.db").read_bytes())
 
 
 def commit_after(guarded, edits, meanwhile):
     with guarded.live.locked(guarded.scope) as scan:
-        before = scan.state.edit({"memory.db": scan.read_database("memory.db")})
-        record = guarded.record(Change(before, before.edit(edits).with_files({"a.md": b"A"})))
+        before = scan.state.edit({"memory.db": scan.read_image("memory.db")})
+        record = guarded.record(Change(before, with_files(before.edit(edits), {"a.md": b"A"})))
         meanwhile()
         guarded.live.commit(scan, [record])
     return record.entry.id
@@ -51,7 +52,7 @@ def test_rows_change_in_place_and_only_they_are_stored(guarded, agent, edited):
     commit_after(guarded, {"memory.db": edited}, lambda: agent.execute("INSERT INTO notes VALUES (3, 'mine')"))
     assert (rows(agent), guarded.read("a.md")) == ({1: "coffee", 2: "untouched", 3: "mine"}, "A")
     assert b"coffee" in guarded.store_bytes() and b"untouched" not in guarded.store_bytes()
-    assert guarded.scan().state["memory.db"] == Database(None)
+    assert guarded.scan().state["memory.db"] == Unread("sqlite")
 
 
 @pytest.mark.parametrize("deleting", [False, True])
@@ -74,7 +75,7 @@ def test_a_deleted_database_takes_its_log_along_and_comes_back_with_the_rows_in_
 
 def test_an_ignored_database_is_written_through_sqlite_too(guarded, agent, edited):
     guarded.ignore("memory.db")
-    (judged := guarded.scan()).read_database("memory.db")
+    (judged := guarded.scan()).read_image("memory.db")
     agent.execute("INSERT INTO notes VALUES (3, 'mine')")
     guarded.commit({}, untracked={"memory.db": edited}, judged=judged)
     assert rows(agent) == {1: "coffee", 2: "untouched", 3: "mine"}

@@ -11,7 +11,8 @@ from stores import Guarded, as_ordinary_user, files_opened, in_child, settle
 from evoundo.live import Live, reading
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.scope import Scope
-from evoundo.model.state import Database, Folder, Link
+from evoundo.model.state import Folder, Link, Unread
+from evoundo.resources.inodes import with_files
 
 
 def changes(entry):
@@ -139,7 +140,7 @@ def test_a_scan_inside_the_agent_keeps_its_locks_and_journals_no_rows(tmp_path, 
     db.executescript("BEGIN IMMEDIATE; INSERT INTO notes VALUES ('a')")
     scans = [guarded.scan(), guarded.scan()]
     assert scans[0].unchanged("data/memory") and is_locked(path)
-    assert dict(scans[1].state) == {"data": Folder(), "data/memory": Database(None)}
+    assert dict(scans[1].state) == {"data": Folder(), "data/memory": Unread("sqlite")}
     assert [scan.outside for scan in scans] == [None, None]
     db.close()
 
@@ -150,7 +151,7 @@ def test_a_database_whose_header_is_not_written_yet_keeps_its_lock(tmp_path):
     db.executescript("PRAGMA cache_size = 1; BEGIN; CREATE TABLE notes AS SELECT randomblob(200000)")
     assert subprocess.check_output(["head", "-c", "16", path]) == bytes(16)
     scan = guarded.scan()
-    assert (dict(scan.state), scan.outside) == ({"new.db": Database(None)}, None) and is_locked(path)
+    assert (dict(scan.state), scan.outside) == ({"new.db": Unread("sqlite")}, None) and is_locked(path)
     db.close()
 
 
@@ -171,7 +172,7 @@ def test_threads_take_turns(tmp_path):
 
     def count():
         for _ in range(5):
-            guarded.commit(lambda state: state.with_files({"count": state.read("count") + b"|"}))
+            guarded.commit(lambda state: with_files(state, {"count": state.read("count") + b"|"}))
 
     threads = [threading.Thread(target=count) for _ in range(4)]
     for thread in threads:

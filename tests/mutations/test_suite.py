@@ -23,12 +23,13 @@ from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.policy import parse_policy
 from evoundo.model.proposal import FIELDS, Proposal, parse_files
-from evoundo.model.state import File, State, file_of
+from evoundo.model.state import File, State
 from evoundo.mutations.draft import Draw
 from evoundo.mutations.examples import AGENTS
 from evoundo.mutations.kinds import KINDS
 from evoundo.mutations.suite import task, tasks, variants
 from evoundo.planner.plan import level_needed, plan
+from evoundo.resources.inodes import inode_holding
 
 PARSERS = {".json": json.loads, ".toml": tomllib.loads, ".yaml": yaml.safe_load}
 
@@ -71,7 +72,7 @@ class World:
     def inodes(self):
         paths = {str(path.relative_to(self.root)): path for path in self.root.rglob("*") if path.is_file()}
         modes = {name: File(Content(b""), path.stat().st_mode & 0o777) for name, path in paths.items()}
-        return State().edit({name: file_of(path.read_bytes(), modes[name]) for name, path in paths.items()})
+        return State().edit({name: inode_holding(path.read_bytes(), modes[name]) for name, path in paths.items()})
 
     def state(self):
         """Every address with its value, layout aside."""

@@ -11,12 +11,12 @@ import evoundo
 from evoundo import planner
 from evoundo.model.change import Change
 from evoundo.model.plan import MAX_STEPS, OPERATIONS, parse_plan
-from evoundo.model.state import State
+from evoundo.resources.inodes import state_of
 
 NOTES = b"Likes tea.\nHas a cat.\n"
 BEFORE = {"c.json": b'{"n": 1, "chain": ["a"]}', "AGENTS.md": b"Be brief.\n", "notes.txt": NOTES, "old.bin": b"\0"}
 AFTER = {"c.json": b'{"n": 2, "chain": ["a", "b"]}', "AGENTS.md": b"Be full.\n", "m/notes.txt": NOTES, "s/new.sh": b"x"}
-CHANGE = Change(State.of(BEFORE), State.of(AFTER))
+CHANGE = Change(state_of(BEFORE), state_of(AFTER))
 VALIDATOR = jsonschema.Draft202012Validator(planner.plan_schema())
 
 
@@ -35,12 +35,12 @@ def test_l0_says_keys_and_prompts_and_no_more():
     plan = planner.plan(CHANGE, "L0")
     assert planner.level_needed(plan, CHANGE) == "L0"
     result = planner.revert(plan, CHANGE, CHANGE.after).state
-    assert result == State.of({**AFTER, "c.json": b'{"n": 1, "chain": ["a", "b"]}', "AGENTS.md": b"Be brief.\n"})
+    assert result == state_of({**AFTER, "c.json": b'{"n": 1, "chain": ["a", "b"]}', "AGENTS.md": b"Be brief.\n"})
 
 
 def test_a_new_tool_is_within_l0():
     change = Change(
-        State.of({"t.py": b"def a():\n    pass\n"}), State.of({"t.py": b"def a():\n    pass\n\n\ndef b():\n    pass\n"})
+        state_of({"t.py": b"def a():\n    pass\n"}), state_of({"t.py": b"def a():\n    pass\n\n\ndef b():\n    pass\n"})
     )
     assert planner.revert(planner.plan(change, "L0"), change, change.after).state == change.before
 
@@ -69,7 +69,7 @@ def test_a_supplied_plan_does_what_it_says_in_order():
         {"op": "remove", "address": "s/new.sh"},
         {"op": "remove", "address": "AGENTS.md"},
     )
-    assert result == State.of({"c.json": b'{"n": 9}', "m/notes.txt": NOTES})
+    assert result == state_of({"c.json": b'{"n": 9}', "m/notes.txt": NOTES})
 
 
 @pytest.mark.parametrize(

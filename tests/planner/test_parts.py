@@ -2,7 +2,7 @@ import pytest
 
 from evoundo import planner
 from evoundo.model.change import Change
-from evoundo.model.state import State
+from evoundo.resources.inodes import state_of
 
 TEXT = "Build the image.\nRun the tests.\n"
 ROWS = {
@@ -40,6 +40,6 @@ ROWS = {
 @pytest.mark.parametrize("row", ROWS)
 def test_split(row):
     *sides, expected = ROWS[row]
-    change = Change(*(State.of({path: text.encode() for path, text in side.items()}) for side in sides))
+    change = Change(*(state_of({path: text.encode() for path, text in side.items()}) for side in sides))
     files = {*sides[0], *sides[1]}
     assert sorted(" ".join(p for p in part.paths if p in files) for part in planner.split(change)) == expected

@@ -10,6 +10,7 @@ from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import File, Folder, Link, State
+from evoundo.resources.inodes import state_of
 
 EDIT = "--- a/a.md\n+++ b/a.md\n@@ -1,3 +1,3 @@\n one\n-two\n+2\n three\n"
 TEXT = b"one\ntwo\nthree\n"
@@ -68,9 +69,9 @@ rename to new name.md
 
 @pytest.mark.parametrize("saved", [GIT, "\ufeff" + GIT, GIT.replace("\n", "\r\n"), GIT.replace("\n", "\r")])
 def test_a_git_patch(saved):
-    state = State.of({"a.md": TEXT, "d/gone": b"x\n", "run.sh": b"make\n", "left": b"l", "right": b"r"})
+    state = state_of({"a.md": TEXT, "d/gone": b"x\n", "run.sh": b"make\n", "left": b"l", "right": b"r"})
     files = {"café menu.md": b"tea", "empty": b"", "new name.md": b"one\n2\nthree\n", "left": b"r", "right": b"l"}
-    expected = State.of(files).edit({"run.sh": File(Content(b"make\n"), 0o755), "link": Link("run.sh")})
+    expected = state_of(files).edit({"run.sh": File(Content(b"make\n"), 0o755), "link": Link("run.sh")})
     assert dict(planner.apply_patch(state, saved)) == dict(expected)
 
 
@@ -79,7 +80,7 @@ def test_a_git_patch(saved):
 )
 def test_a_plain_diff_at_an_offset(old, new):
     patch = EDIT.replace("a/a.md", f"{old}\t2026-01-01 10:00:00").replace("b/a.md", new).rstrip("\n")
-    assert planner.apply_patch(State.of({"a.md": b"0\n" + TEXT}), patch) == State.of({"a.md": b"0\none\n2\nthree\n"})
+    assert planner.apply_patch(state_of({"a.md": b"0\n" + TEXT}), patch) == state_of({"a.md": b"0\none\n2\nthree\n"})
 
 
 @pytest.mark.parametrize("old, new", [("a/", "b/"), ("", ""), ("i/", "w/")])
@@ -87,8 +88,8 @@ def test_a_plain_diff_at_an_offset(old, new):
 def test_gits_names_may_hold_spaces_and_look_like_prefixes(old, new, path):
     head = f"diff --git {old}{path} {new}{path}\n"
     patch = head + EDIT.replace("a/a.md\n+++ b/a.md", f"{old}{path}\t\n+++ {new}{path}\t")
-    assert planner.apply_patch(State.of({path: TEXT}), patch) == State.of({path: b"one\n2\nthree\n"})
-    assert planner.apply_patch(State(), head + "new file mode 100644\n") == State.of({path: b""})
+    assert planner.apply_patch(state_of({path: TEXT}), patch) == state_of({path: b"one\n2\nthree\n"})
+    assert planner.apply_patch(State(), head + "new file mode 100644\n") == state_of({path: b""})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -99,22 +100,22 @@ def test_gits_names_may_hold_spaces_and_look_like_prefixes(old, new, path):
 )
 def test_a_file_keeps_its_encoding_and_line_ends(encoding, end, patch):
     before, after = (f"one{end}{word}{end}three{end}".encode(encoding) for word in ("two", "2"))
-    assert planner.apply_patch(State.of({"a.md": before}), patch).read("a.md") == after
+    assert planner.apply_patch(state_of({"a.md": before}), patch).read("a.md") == after
 
 
 def test_git_takes_a_file_of_bare_carriage_returns_for_one_line():
     unended = "\n\\ No newline at end of file\n"
     patch = f"--- a/a.md\n+++ b/a.md\n@@ -1 +1 @@\n-one\rtwo\r{unended}+one\r2\r{unended}"
-    assert planner.apply_patch(State.of({"a.md": b"one\rtwo\r"}), patch).read("a.md") == b"one\r2\r"
+    assert planner.apply_patch(state_of({"a.md": b"one\rtwo\r"}), patch).read("a.md") == b"one\r2\r"
 
 
 @pytest.mark.parametrize(
     "state, patch",
     [
         (State(), EDIT),
-        (State.of({"a.md": b"ONE\ntwo\nthree\n"}), EDIT),
-        (State.of({"a.md": TEXT}), "--- /dev/null\n+++ b/a.md\n@@ -0,0 +1 @@\n+x\n"),
-        (State.of({"a.md": TEXT}), "--- a/a.md\n+++ /dev/null\n@@ -1 +0,0 @@\n-one\n"),
+        (state_of({"a.md": b"ONE\ntwo\nthree\n"}), EDIT),
+        (state_of({"a.md": TEXT}), "--- /dev/null\n+++ b/a.md\n@@ -0,0 +1 @@\n+x\n"),
+        (state_of({"a.md": TEXT}), "--- a/a.md\n+++ /dev/null\n@@ -1 +0,0 @@\n-one\n"),
         (State({"d": Link("/outside")}), "--- /dev/null\n+++ b/d/x\n@@ -0,0 +1 @@\n+x\n"),
         (State({"a.md": Link("one")}), "--- a/a.md\n+++ b/a.md\n@@ -1 +1 @@\n-one\n+two\n"),
     ],
@@ -143,7 +144,7 @@ def test_a_patch_that_does_not_apply_is_a_conflict(state, patch):
 )
 def test_bad_input_is_refused(patch, cause):
     with pytest.raises(evoundo.InputError, match=cause):
-        planner.apply_patch(State.of({"a.md": TEXT}), patch)
+        planner.apply_patch(state_of({"a.md": TEXT}), patch)
 
 
 LINES = st.lists(st.sampled_from(["a\n", "b\n", "\n", "-- x\n", "++ y\n", "é\x0c\n"]), max_size=14)
@@ -153,19 +154,19 @@ LINES = st.lists(st.sampled_from(["a\n", "b\n", "\n", "-- x\n", "++ y\n", "é\x0
 def test_difflibs_patches_apply(old, new, context):
     assume(old != new)
     patch = "".join(difflib.unified_diff(old, new, "a/f", "b/f", n=context))
-    assert planner.apply_patch(State.of({"f": "".join(old).encode()}), patch).read("f") == "".join(new).encode()
+    assert planner.apply_patch(state_of({"f": "".join(old).encode()}), patch).read("f") == "".join(new).encode()
 
 
 @given(LINES, LINES, st.sampled_from(["", "end"]), st.sampled_from(["", "end"]))
 def test_a_diff_of_text_applies(old, new, old_end, new_end):
-    change = Change(*(State.of({"f": "".join(lines).encode()}) for lines in ([*old, old_end], [*new, new_end])))
+    change = Change(*(state_of({"f": "".join(lines).encode()}) for lines in ([*old, old_end], [*new, new_end])))
     assume(change.paths)
     assert planner.apply_patch(change.before, planner.diff(change, Secrets())) == change.after
 
 
 def test_a_diff_shows_what_is_not_text():
-    before = State.of({"old.md": TEXT, "run": b"x\n", "p.bin": b"\0"})
-    after = State.of({"new.md": TEXT, "p.bin": b"\0\0", "node_modules/a": b""}).edit(
+    before = state_of({"old.md": TEXT, "run": b"x\n", "p.bin": b"\0"})
+    after = state_of({"new.md": TEXT, "p.bin": b"\0\0", "node_modules/a": b""}).edit(
         {"run": File(Content(b"x\n"), 0o755), "l": Link("run"), "d": Folder()}
     )
     assert set(planner.diff(Change(before, after), Secrets()).splitlines()) >= {
@@ -186,6 +187,6 @@ def test_a_diff_shows_that_a_secret_changed_but_not_the_secret():
     )
     before = {".env": b"DB=hunter2old\n", "notes.md": key.encode()}
     after = {".env": b"DB=hunter2new\n", "notes.md": key.replace("E5", "EX").encode() + b"use hunter2new\n"}
-    text = planner.diff(Change(State.of(before), State.of(after)), Secrets())
+    text = planner.diff(Change(state_of(before), state_of(after)), Secrets())
     assert "-DB=[masked]\n+DB=[masked]\n" in text
     assert "hunter2" not in text and "MIIE" not in text

@@ -8,7 +8,8 @@ import pytest
 from evoundo import Conflict, planner
 from evoundo.model.change import Change
 from evoundo.model.content import Content
-from evoundo.model.state import Database, File, Folder, Link, State
+from evoundo.model.state import File, Folder, Image, Link, State, Unread
+from evoundo.resources.inodes import with_files
 
 
 def state(files):
@@ -248,7 +249,7 @@ def database(*rows):
     db.commit()
     image = db.serialize()
     db.close()
-    return Database(Content(image))
+    return Image("sqlite", Content(image))
 
 
 def test_a_row_is_taken_back_and_a_later_one_stays():
@@ -276,7 +277,7 @@ def test_recover_takes_a_rename_back_only_if_the_file_is_as_it_was_left():
 
 
 def test_an_unread_database_is_left_alone():
-    marker = {"m.db": Database(None)}
+    marker = {"m.db": Unread("sqlite")}
     assert undo(marker, {**marker, "a": "1"}, {**marker, "a": "1"}).state == state(marker)
     forced = undo({"m.db": database(1)}, {"m.db": database(2)}, marker, "force")
     assert forced.conflicts and forced.state == state(marker)
@@ -287,7 +288,7 @@ def test_files_that_nobody_changed_are_not_read():
         raise AssertionError("read")
 
     base = State({f"m{n}.py": File(Content.lazy(refuse, size=9, id=str(n))) for n in range(5)})
-    before = base.with_files({"tools.py": b"a = 1\n"})
-    change = Change(before, before.with_files({"tools.py": b"a = 1\nb = 2\n", "new.md": b"x"}))
-    outcome = planner.revert(planner.plan(change), change, change.after.with_files({"later.py": b"b = 3\n"}))
+    before = with_files(base, {"tools.py": b"a = 1\n"})
+    change = Change(before, with_files(before, {"tools.py": b"a = 1\nb = 2\n", "new.md": b"x"}))
+    outcome = planner.revert(planner.plan(change), change, with_files(change.after, {"later.py": b"b = 3\n"}))
     assert before.differing(outcome.state) == ["later.py"]

@@ -14,7 +14,8 @@ from sandboxes import Bench, changed, escapes
 from evoundo.model.content import Content
 from evoundo.model.run import Command
 from evoundo.model.scope import Scope
-from evoundo.model.state import Database, File, Folder, Link, State
+from evoundo.model.state import File, Folder, Image, Link, State
+from evoundo.resources.inodes import state_of, with_files
 from evoundo.sandbox import open_sandbox, overlay
 from evoundo.sandbox.folders import read_state, write_state
 
@@ -176,7 +177,7 @@ def test_stale_bytecode_hides_no_edit(bench):
     subprocess.run(use, shell=True, cwd=bench.root, check=True, capture_output=True)
     assert (bench.root / "tool.py").with_name("__pycache__").is_dir()
     bench.open()
-    assert bench.quiet(use, bench.scan.state.with_files({"tool.py": b"print(2)\n"})).output == "2\n"
+    assert bench.quiet(use, with_files(bench.scan.state, {"tool.py": b"print(2)\n"})).output == "2\n"
     run = bench.quiet(f"{use}; cp -p tool.py was; echo 'print(3)' > tool.py; touch -r was tool.py; rm was; {use}")
     assert (run.output, list(changed(run))) == ("1\n3\n", ["tool.py"])
 
@@ -195,7 +196,7 @@ def test_a_large_harness_has_no_unchanged_file_read(bench, monkeypatch):
     bench.open({f"f{number}": str(number) for number in range(overlay.SMALL_HARNESS + 1)})
     opened, plain = [], Content.open
     monkeypatch.setattr(Content, "open", lambda content: opened.append(content) or plain(content))
-    run = bench.quiet("cat f7; echo >> f8", bench.scan.state.with_files({"f9": b"drifted"}))
+    run = bench.quiet("cat f7; echo >> f8", with_files(bench.scan.state, {"f9": b"drifted"}))
     assert run.output == "7" and len(opened) <= 3
 
 
@@ -234,7 +235,7 @@ def test_querying_an_ignored_database_does_not_replace_it(bench):
         source = "import sqlite3; db = sqlite3.connect('log.db'); db.execute({!r}); db.commit(); db.close()"
         assert bench.quiet(bench.python(source.format("select * from notes"))).untracked == {}
         written = bench.quiet(bench.python(source.format("delete from notes"))).untracked
-        assert {path: type(inode) for path, inode in written.items()} == {"log.db": Database}
+        assert {path: type(inode) for path, inode in written.items()} == {"log.db": Image}
 
 
 def test_large_content_outlives_the_sandbox(bench):
@@ -246,7 +247,7 @@ def test_large_content_outlives_the_sandbox(bench):
 
 def test_the_witness_goes_in_and_comes_out(bench):
     text = 'cd "$EVOUNDO_WITNESS"; cat old; mkdir .git; printf new > .git/new'
-    run = bench.quiet(text, witness=State.of({"old": b"old"}))
+    run = bench.quiet(text, witness=state_of({"old": b"old"}))
     assert (run.output, run.witness.read("old"), run.witness.read(".git/new")) == ("old", b"old", b"new")
     assert bench.quiet('echo "${EVOUNDO_WITNESS-unset} $EVOUNDO_SANDBOX"').output == "unset 1\n"
 
@@ -255,14 +256,14 @@ def test_an_audit_gets_a_made_up_machine(bench, monkeypatch):
     monkeypatch.setenv("A_TOKEN", "secret")
     with open_sandbox(bench.settings(allow_writes=(str(bench.outside),)), Scope()) as sandbox:
         text = f"echo $A_TOKEN > a; touch ~/.cache/x; touch ../up; echo >> ~/.profile; rm -f {bench.outside}/x"
-        run = sandbox.run(Command(text, 60), State.of({"a": b"a"}))
+        run = sandbox.run(Command(text, 60), state_of({"a": b"a"}))
     assert changed(run) == {"a": b"\n"} and "cache" not in run.output
     assert escapes(run) == [("outside-write", path) for path in ("../up", "~/.profile", f"{bench.outside}/x")]
 
 
 def test_threads_run_at_once_without_meeting(bench):
     bench.open()
-    states = [bench.scan.state.with_files({"n": b"%d" % number}) for number in range(6)]
+    states = [with_files(bench.scan.state, {"n": b"%d" % number}) for number in range(6)]
     with ThreadPoolExecutor(2) as pool:
         runs = list(pool.map(lambda state: bench.quiet("sleep 0.05; cp n copy", state), states))
     assert [changed(run) for run in runs] == [{"copy": b"%d" % number} for number in range(6)]

@@ -57,5 +57,5 @@ def undo(before, after, current, on_conflict="raise"):
     old, new = database.excerpt(before, after)
     effects = database.differences(PATH, before, after)
     assert database.differences(PATH, old, new) == effects
-    target = database.apply_steps(PATH, [Step("restore", effect.address) for effect in effects], old, new)
-    return database.merge(PATH, new, target, current, on_conflict)
+    target = database.run_steps(PATH, [Step("restore", effect.address) for effect in effects], old, new)
+    return database.merge(PATH, new, target, current, on_conflict, forward=False)

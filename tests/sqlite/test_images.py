@@ -15,6 +15,7 @@ from databases import KEEPERS, NOTES, PATH, SEARCH, assert_sound, connect, query
 from evoundo.model.content import Content
 from evoundo.model.errors import InputError
 from evoundo.model.plan import Step
+from evoundo.resources.sqlite import driver, oracle
 from evoundo.resources.sqlite import merge as database
 from evoundo.resources.sqlite.oracle.comparison import mismatches
 
@@ -46,8 +47,8 @@ def test_effects_have_exact_addresses_at_which_values_can_be_read(start, mutatio
     assert {effect.address.removeprefix(f"{PATH}#"): effect.change for effect in found} == effects
     assert database.same(before, after) == (not effects)
     for place, change in effects.items():
-        assert (database.value_at(before, place) is None) == (change == "created")
-        assert (database.value_at(after, place) is None) == (change == "deleted")
+        assert (database.value_at(PATH, before, place) is None) == (change == "created")
+        assert (database.value_at(PATH, after, place) is None) == (change == "deleted")
 
 
 def test_diff_shows_the_cells_that_changed():
@@ -66,9 +67,9 @@ def test_a_plan_changes_only_the_places_that_it_names():
         Step("set", f"{PATH}#pragma:user_version", 2),
         *(Step("remove", f"{PATH}#{place}") for place in ("t", "notes/.x", "notes/77")),
     ]
-    result = database.apply_steps(PATH, steps, before, after)
+    result = database.run_steps(PATH, steps, before, after)
     assert query(result, "SELECT * FROM notes") == [(1, "tea", 1), (2, "owl", 2), (3, "fish", 3), (8, "bee", None)]
-    assert [database.value_at(result, place) for place in ("t", "pragma:user_version")] == [None, "2"]
+    assert [database.value_at(PATH, result, place) for place in ("t", "pragma:user_version")] == [None, "2"]
     assert_sound(result)
 
 
@@ -77,7 +78,7 @@ def test_a_plan_changes_only_the_places_that_it_names():
 )
 def test_a_step_that_cannot_be_carried_out_is_bad_input(place, value):
     with pytest.raises(InputError, match=r"memory\.db"):
-        database.apply_steps(PATH, [Step("set", f"{PATH}#{place}", value)], run(NOTES), run(NOTES))
+        database.run_steps(PATH, [Step("set", f"{PATH}#{place}", value)], run(NOTES), run(NOTES))
 
 
 def test_of_a_large_database_only_changed_rows_are_kept_and_no_copy_stays(tmp_path, monkeypatch):
@@ -86,7 +87,7 @@ def test_of_a_large_database_only_changed_rows_are_kept_and_no_copy_stays(tmp_pa
     after = run("DELETE FROM notes WHERE id = 500", before)
     old, new = database.excerpt(before, after)
     assert (query(old, "SELECT id FROM notes"), query(new, "SELECT id FROM notes")) == ([(500,)], [])
-    samples = database.sample(before, after)
+    samples = oracle.sample(before, after)
     assert database.differences(PATH, *samples) == database.differences(PATH, before, after)
     assert samples[0].size < before.size / 20 and len(query(samples[1], "SELECT id FROM notes")) > 1
 
@@ -113,13 +114,13 @@ def test_the_copy_that_a_killed_guard_left_is_removed_by_the_next(tmp_path):
 def test_a_private_file_is_read_with_its_log(tmp_path):
     db = sqlite3.connect(tmp_path / PATH, isolation_level=None)
     db.executescript("PRAGMA journal_mode = WAL;" + NOTES)
-    assert database.same(database.from_file(tmp_path / PATH), run(NOTES))
+    assert database.same(driver.collect(str(tmp_path / PATH)), run(NOTES))
     db.close()
 
 
 def test_a_virtual_table_without_its_module_is_reported_and_its_shadow_rows_still_come_back():
     before = run(NOTES + WITHOUT_MODULE)
-    assert database.unreadable(before) == ["has a virtual table v that cannot be opened (no such module: vec0)"]
+    assert oracle.gaps(before) == ["has a virtual table v that cannot be opened (no such module: vec0)"]
     after = run("INSERT INTO v_chunks VALUES (1, x'00')", before)
     result, conflicts = undo(before, after, run(ADD, after))
     assert conflicts == [] and database.same(result, run(ADD, before))
@@ -129,29 +130,29 @@ def test_a_collation_that_only_the_agent_has_is_reported():
     db = connect()
     db.create_collation("mine", lambda a, b: 0)
     db.executescript("CREATE TABLE t (k TEXT COLLATE mine PRIMARY KEY)")
-    (reason,) = database.unreadable(Content(db.serialize()))
+    (reason,) = oracle.gaps(Content(db.serialize()))
     assert "no such collation sequence: mine" in reason
 
 
 def test_damage_anywhere_gets_an_answer_and_never_a_crash():
     before = run(NOTES + TAGS + SEARCH + KEEPERS)
     after, chance, noticed = run(CHURN, before), random.Random(1), 0
-    assert database.unreadable(after) == []
+    assert oracle.gaps(after) == []
     for _ in range(40):
         data = bytearray(after.read())
         page = chance.randrange(len(data) // 4096) * 4096
         at = page + chance.choice([chance.randrange(16, 120), chance.randrange(3000, 4090)])
         data[at : at + 6] = chance.randbytes(6)
         damaged = Content(bytes(data[: chance.choice([len(data), len(data), page + 100])]))
-        noticed += bool(database.unreadable(damaged))
+        noticed += bool(oracle.gaps(damaged))
         assert database.differences(PATH, before, damaged)
         assert list(mismatches(PATH, before, damaged))
         database.excerpt(before, damaged)
-        result, conflicts = database.merge(PATH, after, before, damaged)
+        result, conflicts = database.merge(PATH, after, before, damaged, "raise", forward=True)
         assert not conflicts or result is damaged
     assert noticed > 10
 
 
 def test_an_encrypted_database_is_reported():
     encrypted = Content(b"SQLite format 3\0" + random.Random(0).randbytes(4080))
-    assert database.unreadable(encrypted) == ["is damaged or encrypted (file is not a database)"]
+    assert oracle.gaps(encrypted) == ["is damaged or encrypted (file is not a database)"]

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evoundo.model.draw import Draw
-from evoundo.model.state import Database
+from evoundo.model.state import Image
 from evoundo.resources.sqlite import merge as database
 from evoundo.resources.sqlite.oracle.comparison import holdings, mismatches
-from evoundo.resources.sqlite.oracle.drift import aims
+from evoundo.resources.sqlite.oracle.drift import aims_at
 
 START = run(f"""{NOTES} {SEARCH} {KEEPERS}
     CREATE TABLE bag (body, n); INSERT INTO bag VALUES (1, 1), (1, 1), ('a', NULL);
@@ -74,7 +74,7 @@ def test_round_trip_in_both_directions(earlier, mutation):
     result, conflicts = undo(before, after, after)
     assert conflicts == []
     assert_equivalent(before, result)
-    result, conflicts = database.merge(PATH, *database.excerpt(before, after), before)
+    result, conflicts = database.merge(PATH, *database.excerpt(before, after), before, "raise", forward=True)
     assert conflicts == []
     assert_equivalent(after, result)
 
@@ -103,7 +103,7 @@ def test_generated_drift_raises_no_false_alarm(case):
     before = run(case[0])
     after = run(case[1], before)
     kept = 0
-    for number, aim in enumerate(aims(PATH, Database(before), Database(after))):
+    for number, aim in enumerate(aims_at(PATH, Image("sqlite", before), Image("sqlite", after))):
         if edit := aim.make(Draw(0, number)):
             without, mutated = edit.without.content, edit.mutated.content
             assert list(mismatches(PATH, before, without)), edit.words
@@ -128,7 +128,7 @@ def test_generated_drift_catches_an_undo_that_passes_the_round_trip(mutation, ba
     before = run(NOTES)
     after = run(mutation, before)
     assert_equivalent(before, run(bad_undo, after))
-    (aim,) = (aim for aim in aims(PATH, Database(before), Database(after)) if aim.kind == kind)
+    (aim,) = (aim for aim in aims_at(PATH, Image("sqlite", before), Image("sqlite", after)) if aim.kind == kind)
     edit = aim.make(Draw(0, 0))
     mutated = run(mutation, edit.without.content) if aim.reach == "own" else edit.mutated.content
     assert list(mismatches(PATH, edit.without.content, run(bad_undo, mutated)))
@@ -141,7 +141,11 @@ def test_drift_after_stays_out_of_what_the_mutation_created_and_names_no_stored_
         CREATE TRIGGER t AFTER INSERT ON keys BEGIN INSERT INTO log VALUES (1); END""",
         before,
     )
-    made = [(aim, aim.make(Draw(1, n))) for aim in aims(PATH, Database(before), Database(after)) for n in range(5)]
+    made = [
+        (aim, aim.make(Draw(1, n)))
+        for aim in aims_at(PATH, Image("sqlite", before), Image("sqlite", after))
+        for n in range(5)
+    ]
     assert {aim.kind for aim, edit in made if edit} == {"new row", "sibling row", "new table", "exists already"}
     for _, edit in made:
         assert "hunter2" not in edit.words

@@ -11,6 +11,7 @@ from databases import KEEPERS, NOTES, PATH, SEARCH, assert_sound, run
 from evoundo.model.errors import MachineError
 from evoundo.resources.sqlite import driver as live
 from evoundo.resources.sqlite import merge as database
+from evoundo.resources.sqlite import oracle
 
 START = NOTES + SEARCH + KEEPERS + TAGS
 MUTATION = CHURN + "; INSERT INTO tags VALUES ('a', 1); ALTER TABLE notes ADD x; PRAGMA user_version = 2"
@@ -38,7 +39,7 @@ def pair():
 
 
 def assert_holds(path, script):
-    image = live.image(path)
+    image = live.read(path)
     assert database.differences(PATH, run(script), image) == []
     assert_sound(image)
 
@@ -94,6 +95,6 @@ def test_a_write_waits_for_the_agents_transaction_but_not_for_ever(path, agent, 
 
 def test_a_damaged_database_is_named(tmp_path, pair):
     (path := tmp_path / PATH).write_bytes(b"SQLite format 3\0" + b"\7" * 999)
-    assert database.unreadable(live.image(path)) == ["is damaged or encrypted (file is not a database)"]
+    assert oracle.gaps(live.read(path)) == ["is damaged or encrypted (file is not a database)"]
     with pytest.raises(MachineError, match=r"Cannot write the database .*: file is not a database"):
         live.replay(path, *pair)

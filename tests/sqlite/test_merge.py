@@ -23,7 +23,7 @@ def test_an_undo_gives_the_world_without_the_mutation(case):
 def test_excerpts_carry_the_mutation_forward(case):
     before = run(case[0])
     after = run(case[1], before)
-    result, conflicts = database.merge(PATH, *database.excerpt(before, after), before)
+    result, conflicts = database.merge(PATH, *database.excerpt(before, after), before, "raise", forward=True)
     assert conflicts == []
     assert list(mismatches(PATH, after, result)) == []
     assert database.same(after, result)
@@ -94,8 +94,8 @@ def test_orphans_that_the_harness_had_are_no_conflict():
     before = run(FAMILY + "INSERT INTO links VALUES (1, 9), (2, 1);")
     after = run(ADD + "; DELETE FROM notes WHERE id = 1", before)
     for base, target in (database.excerpt(before, after), database.excerpt(after, before)):
-        current = before if database.value_at(base, "notes/1") else after
-        assert database.merge(PATH, base, target, current)[1] == []
+        current = before if database.value_at(PATH, base, "notes/1") else after
+        assert database.merge(PATH, base, target, current, "raise", forward=True)[1] == []
 
 
 def test_triggers_keep_their_order_and_still_fire():

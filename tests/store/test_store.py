@@ -14,6 +14,7 @@ from evoundo.model.plan import Step
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import File, State
 from evoundo.model.verdict import Finding, Score, States, Verdict
+from evoundo.resources.inodes import state_of, with_files
 from evoundo.store import Store, Stored, sweep
 
 MANY = {f"skills/{number}.md": f"skill {number}\n" for number in range(40)}
@@ -33,8 +34,8 @@ def test_an_entry_comes_back_whole(tmp_path):
     proposal = Proposal(run="true", touches=("a.md",), plan=plan)
     entry = Entry("k3f9", "mutation", "now", "held", "é\n\nx", effects, verdict, proposal, plan, ("c",), ("u",), "r")
     with guarded.live.locked(guarded.scope) as scan:
-        change = Change(scan.state, scan.state.with_files({"a.md": None, "b\udcff.md": b"a"}))
-        stored = Stored(entry, change, State.of({"old/a": b"w"}), {"x.log": File(Content(b"log")), "y.log": None})
+        change = Change(scan.state, with_files(scan.state, {"a.md": None, "b\udcff.md": b"a"}))
+        stored = Stored(entry, change, state_of({"old/a": b"w"}), {"x.log": File(Content(b"log")), "y.log": None})
         guarded.live.commit(scan, [stored])
     assert Store(guarded.store.folder).load("k3") == stored
 
@@ -58,7 +59,7 @@ def test_the_history_brings_back_nothing_that_is_ignored_now(tmp_path):
     guarded = Guarded(tmp_path, {"a.md": "1", "run.log": "1"})
     guarded.commit({"a.md": b"2", "run.log": b"2"})
     guarded.ignore("*.log")
-    assert guarded.store.history(guarded.scan().state, 5) == [State.of({"a.md": b"1"})]
+    assert guarded.store.history(guarded.scan().state, 5) == [state_of({"a.md": b"1"})]
 
 
 def test_a_commit_reads_no_more_of_a_long_journal_than_of_a_short_one(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 from evoundo.model.policy import parse_policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.scope import Scope
-from evoundo.model.state import State
+from evoundo.resources import inodes
 from evoundo.sandbox import open_sandbox
 from evoundo.verify import verify
 
@@ -21,7 +21,7 @@ def state_of():
 
     def build(files):
         plain = {p: c.encode() if isinstance(c, str) else c for p, c in files.items() if isinstance(c, str | bytes)}
-        return State.of(plain).edit({path: inode for path, inode in files.items() if path not in plain})
+        return inodes.state_of(plain).edit({path: inode for path, inode in files.items() if path not in plain})
 
     return build
 

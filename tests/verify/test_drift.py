@@ -14,15 +14,15 @@ from hypothesis import strategies as st
 
 from evoundo.model.change import Change
 from evoundo.model.scope import Scope
-from evoundo.model.state import State
+from evoundo.resources.inodes import state_of, with_files
 from evoundo.verify.combination import drifted
 from evoundo.verify.schedule import Schedule
 
 
 def drifts(path, before, after, count, seed=0):
     """Each drift that touches the file, with the file's text in the two worlds."""
-    state = State.of({path: before.encode()})
-    change = Change(state, state.with_files({path: after.encode()}))
+    state = state_of({path: before.encode()})
+    change = Change(state, with_files(state, {path: after.encode()}))
     schedule = Schedule(change, Scope(), seed)
     for drift in [*islice(schedule.before(), count), *islice(schedule.after(), count)]:
         worlds = drifted(change, drift.edits)
@@ -102,8 +102,8 @@ def test_drift_after_never_enters_what_the_mutation_created():
 
 
 def test_there_is_no_drift_inside_a_bundle():
-    before = State.of({"node_modules/a/a.json": b'{"v": 1}', "node_modules/a/b.json": b"{}"})
-    schedule = Schedule(Change(before, before.with_files({"node_modules/a/a.json": b'{"v": 2}'})), Scope(), 0)
+    before = state_of({"node_modules/a/a.json": b'{"v": 1}', "node_modules/a/b.json": b"{}"})
+    schedule = Schedule(Change(before, with_files(before, {"node_modules/a/a.json": b'{"v": 2}'})), Scope(), 0)
     paths = [
         edit.path for stream in (schedule.before(), schedule.after()) for d in islice(stream, 20) for edit in d.edits
     ]

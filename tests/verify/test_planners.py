@@ -12,6 +12,7 @@ from evoundo.model.errors import InputError
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.state import File, Link
+from evoundo.resources.inodes import with_files
 from evoundo.verify import Options
 
 
@@ -40,7 +41,7 @@ def removes_by_index(plan, change, current):
         return change.before
     data = json.loads(current.read("a.json"))
     del data["chain"][1]
-    return current.with_files({"a.json": json.dumps(data).encode()})
+    return with_files(current, {"a.json": json.dumps(data).encode()})
 
 
 def forgets_a_mode(plan, change, current):
@@ -54,7 +55,7 @@ def skips_a_file(plan, change, current):
 
 def drops_comments(plan, change, current):
     state = right(plan, change, current)
-    return state.with_files({"a.yaml": b"".join(x for x in state.read("a.yaml").splitlines(True) if b"#" not in x)})
+    return with_files(state, {"a.yaml": b"".join(x for x in state.read("a.yaml").splitlines(True) if b"#" not in x)})
 
 
 def restores_other_files(plan, change, current):
@@ -92,7 +93,7 @@ def test_a_broken_planner_is_caught(judge, revert):
 def test_a_round_trip_that_restores_the_values_but_not_the_bytes_is_caught(judge):
     def reindents(plan, change, current):
         state = right(plan, change, current)
-        return state.with_files({"a.json": json.dumps(json.loads(state.read("a.json")), indent=4).encode()})
+        return with_files(state, {"a.json": json.dumps(json.loads(state.read("a.json")), indent=4).encode()})
 
     options = Options(planner=Broken(reindents))
     verdict = judge({"a.json": '{"x": 1}'}, {"after": {"a.json": '{"x": 2}'}}, options=options).verdict
@@ -179,7 +180,7 @@ def test_a_planner_that_only_refuses_gives_no_evidence(judge):
 def test_a_failure_is_shrunk_to_one_edit_and_replays(judge):
     def assumes_k7(plan, change, current):
         state = right(plan, change, current)
-        return state.with_files({"a.json": json.dumps(json.loads(state.read("a.json")) | {"k7": 0}).encode()})
+        return with_files(state, {"a.json": json.dumps(json.loads(state.read("a.json")) | {"k7": 0}).encode()})
 
     before, after = ({"a.json": json.dumps({f"k{n}": value for n in range(12)})} for value in (0, 1))
     options = Options(planner=Broken(assumes_k7))

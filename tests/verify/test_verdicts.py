@@ -16,6 +16,7 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.state import Link, State
 from evoundo.model.verdict import Score
+from evoundo.resources.inodes import state_of, with_files
 from evoundo.verify import verify
 
 FEW = "[verify]\nstates = 6\nreruns = 3\n"
@@ -51,7 +52,7 @@ def test_a_command_is_run_again_in_at_most_reruns_states(judge, sandbox):
 @pytest.mark.parametrize("allowances", [(), ("example.test:443",)])
 def test_an_observed_run_is_not_run_again(judge, state_of, allowances):
     state = state_of(CONFIG)
-    run = Run(state, state.with_files({"c.yaml": b"retries: 5\n"}), allowances=allowances)
+    run = Run(state, with_files(state, {"c.yaml": b"retries: 5\n"}), allowances=allowances)
     verdict = judge(CONFIG, {"run": "agent"}, FEW, observed=run, sandbox=Missing()).verdict
     notes = " ".join(verdict.not_checked)
     assert verdict.decision == "accepted" and "ran once" in notes and ("example.test:443" in notes) == bool(allowances)
@@ -180,7 +181,7 @@ def test_the_cost_of_a_state_does_not_grow_with_the_harness():
             return super().get(path)
 
     def reads(size):
-        base = Watched(State.of({"c.yaml": b"retries: 3\n"} | {f"s/{n}.md": b"Text.\n" for n in range(size)}))
+        base = Watched(state_of({"c.yaml": b"retries: 3\n"} | {f"s/{n}.md": b"Text.\n" for n in range(size)}))
         verify(Proposal(after={"c.yaml": b"retries: 5\n"}), State(base), policy=parse_policy(""), sandbox=Missing())
         return base.reads
 
@@ -189,12 +190,13 @@ def test_the_cost_of_a_state_does_not_grow_with_the_harness():
 
 DRAWN = """
 from evoundo.model.change import Change
-from evoundo.model.scope import Scope
 from evoundo.model.state import Link, State
+from evoundo.model.scope import Scope
+from evoundo.resources.inodes import state_of, with_files
 from evoundo.verify.schedule import Schedule
 from itertools import islice
-before = State.of({"a.json": b'{"x": 1, "l": ["a", {"n": "b"}]}', "a.md": b"- a\\n- b\\n", "other.toml": b"k = 1\\n"})
-after = before.with_files({"a.json": b'{"x": 2, "l": ["a"], "y": {}}', "a.md": b"- a\\n- c\\n", "n/n.py": b"n = 1"})
+before = state_of({"a.json": b'{"x": 1, "l": ["a", {"n": "b"}]}', "a.md": b"- a\\n- b\\n", "other.toml": b"k = 1\\n"})
+after = with_files(before, {"a.json": b'{"x": 2, "l": ["a"], "y": {}}', "a.md": b"- a\\n- c\\n", "n/n.py": b"n = 1"})
 schedule = Schedule(Change(before, after), Scope(), 7)
 for drift in [*islice(schedule.before(), 80), *islice(schedule.after(), 80)]:
     print([(edit.words, hasattr(edit.without, "content") and edit.without.content.read()) for edit in drift.edits])

@@ -7,6 +7,7 @@ from driver import probe, python
 
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
+from evoundo.resources.inodes import with_files
 from evoundo.verify import run_supplied_undo
 
 FEW = "[verify]\nstates = 4\nreruns = 1\n"
@@ -81,7 +82,7 @@ def test_a_migration_needs_an_undo_that_carries_later_writes(judge, sandbox):
 
     def undo(files):
         given = proposal, judgement.change, judgement.witness, judgement.workload_places
-        return run_supplied_undo(*given, judgement.change.after.with_files(files), policy=Policy(), sandbox=sandbox)
+        return run_supplied_undo(*given, with_files(judgement.change.after, files), policy=Policy(), sandbox=sandbox)
 
     assert undo({"memory.log": b"LIKES TEA\nHAS A CAT\n"}).state.read("memory.txt") == b"likes tea\nhas a cat\n"
     assert undo({"store": b"newest.log\n"}).conflicts

@@ -18,9 +18,11 @@ from evoundo.model import address
 from evoundo.model.content import Content
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.proposal import Proposal
+from evoundo.model.resource import DatasetResource
 from evoundo.model.scope import Scope
-from evoundo.model.state import SQLITE_HEADER, Database, File, Folder, Inode, Link, State, parents
+from evoundo.model.state import File, Folder, Image, Inode, Link, State, parents
 from evoundo.model.verdict import Finding
+from evoundo.resources.table import HEADER_SIZE, dataset_in
 
 if TYPE_CHECKING:
     from dulwich.repo import Repo
@@ -199,16 +201,17 @@ class _Tree(Mapping[str, Inode]):
 def _inode(repository: str, mode: int, id: bytes) -> Inode:
     if stat.S_ISLNK(mode):
         return Link(os.fsdecode(_object(repository, id).data))
-    size, is_database = _measure(repository, id)
+    size, dataset = _measure(repository, id)
     blob_id = id.decode() if len(id) == 40 else None  # a SHA-256 repository names its blobs another way
     content = Content.lazy(lambda: io.BytesIO(_object(repository, id).data), size=size, id=blob_id)
-    return (Database if is_database else File)(content, 0o755 if mode & 0o100 else 0o644)
+    permissions = 0o755 if mode & 0o100 else 0o644
+    return Image(dataset.kind, content, permissions) if dataset else File(content, permissions)
 
 
 @lru_cache(maxsize=1 << 16)
-def _measure(repository: str, id: bytes) -> tuple[int, bool]:
+def _measure(repository: str, id: bytes) -> tuple[int, DatasetResource | None]:
     data = _object(repository, id).data
-    return len(data), data.startswith(SQLITE_HEADER)
+    return len(data), dataset_in(data[:HEADER_SIZE])
 
 
 def _object(repository: str, id: Any) -> Any:

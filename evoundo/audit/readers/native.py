@@ -11,7 +11,7 @@ from evoundo.audit.record import Record
 from evoundo.model.errors import InputError
 from evoundo.model.policy import Policy, parse_policy
 from evoundo.model.proposal import FIELDS, Proposal, parse_files
-from evoundo.model.state import State
+from evoundo.resources.inodes import state_of
 
 MAX_DEPTH = 100
 _FIELDS = (*FIELDS, "id", "before", "later", "policy")
@@ -47,7 +47,7 @@ def parse_record(data: dict[str, Any], origin: str = "the record", unnamed: str 
             id,
             origin,
             Proposal.from_json({name: data[name] for name in FIELDS if name in data}),
-            before=None if before is None else State.of({p: text for p, text in before.items() if text is not None}),
+            before=None if before is None else state_of({p: text for p, text in before.items() if text is not None}),
             later_files=_files(data, "later"),
             policy=_policy(data.get("policy")),
             not_checked=tuple(

@@ -127,7 +127,7 @@ class _Loop:
             step = self._measured(Order("verify", "The run ends."), fresh := self._measure())
             self._record(step, pending=self.progress.pending)
         elif not any(step.measurement is fresh for step in self.progress.steps[inherited:]):
-            # Since it was saved, a database, an ignored file or an evaluator outside may have moved with no entry.
+            # Since it was saved, a dataset, an ignored file or an evaluator outside may have moved with no entry.
             fresh = self._measure()
         return Result(fresh.evaluator, ending, self.progress, self.client.advice if self.client else "")
 
@@ -199,7 +199,7 @@ class _Loop:
         return Step(self._number, order, f"{order.entry} is undone.", entry=undone.id)
 
     def _stop(self, order: Order) -> Step:
-        """The pass must repeat: the evaluator may be flaky, and databases and ignored files move with no entry."""
+        """The pass must repeat: the evaluator may be flaky, and datasets and ignored files move with no entry."""
         step = self._verify(order)
         if step.measurement and step.measurement.evaluator.passed and step.measurement.state == self._packet().state:
             return step

@@ -22,6 +22,7 @@ from evoundo.model.secrets import MASK, Secrets
 from evoundo.model.state import File, Folder, State, parents
 from evoundo.model.text import shorten
 from evoundo.resources.files.formats.encoding import decode, printable
+from evoundo.resources.inodes import state_of
 
 _PRELUDE = 'export EVOUNDO_BRIEF="$EVOUNDO_WITNESS/brief.txt" EVOUNDO_ROUND={round}\nexec <"$EVOUNDO_BRIEF"\n'
 _MOST_FILES, _LARGEST_FILE, _FILE_BUDGETS = 60, 1 << 20, 3
@@ -47,7 +48,7 @@ class Work:
 
 def run_command(harness: OpenHarness, scan: Scan, command: str, brief: str, round: int, timeout: float) -> Work:
     """An agent does not do the same thing twice, so it runs once, and what it did is judged as under `wrap`."""
-    witness = State.of({"brief.txt": f"{brief}\n".encode(errors="replace")})
+    witness = state_of({"brief.txt": f"{brief}\n".encode(errors="replace")})
     with harness.sandbox(scan) as sandbox:
         run = sandbox.run(Command(_PRELUDE.format(round=round) + command, timeout, witness), scan.state)
     claims_done = run.output.strip().rpartition("\n")[2].strip() == "DONE"

@@ -11,7 +11,7 @@ from evoundo.model.errors import MachineError
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import Command
 from evoundo.model.scope import Scope
-from evoundo.model.state import State
+from evoundo.resources.inodes import state_of
 from evoundo.sandbox import open_sandbox
 
 _TIMEOUT = 30
@@ -51,7 +51,7 @@ def trial(root: Path, validator: Validator) -> tuple[str, str | None]:
     try:
         configs = (root / validator.config).read_bytes(), validator.invalid
         with open_sandbox(SandboxSettings(), Scope()) as sandbox:
-            own, invalid = (sandbox.run(Command(command, _TIMEOUT), State.of({validator.config: c})) for c in configs)
+            own, invalid = (sandbox.run(Command(command, _TIMEOUT), state_of({validator.config: c})) for c in configs)
     except OSError:
         return command, f"{validator.config} cannot be read"
     except MachineError:

@@ -1,4 +1,4 @@
-"""Reads and writes a live SQLite database, always from a child process.
+"""The driver of SQLite. A live database is read and written only from a child process.
 
 The guard may run inside the agent. There, closing any descriptor of the file would drop the agent's locks on it.
 """
@@ -7,17 +7,24 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
+import sqlite3
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from evoundo.model.change import Obstacle
 from evoundo.model.content import Content
 from evoundo.model.errors import MachineError
+from evoundo.model.resource import Prepared
+from evoundo.resources.files.driver import expose
 from evoundo.resources.spool import Spool
+from evoundo.resources.sqlite.errors import blame_machine
+
+__all__ = ["collect", "expose", "prepare", "read", "replay"]
 
 BUSY_SECONDS = 30.0
 _CHILD = Path(__file__).with_name("child.py")
@@ -67,7 +74,23 @@ def _child(job: str, live: Path, *files: str) -> Iterator[_Child]:
         child.close()
 
 
-def image(live: Path) -> Content:
+def collect(path: str) -> Content:
+    """The image of a database file that nobody has open, with its `-wal` or `-journal` folded in."""
+    spool = Spool()
+    companions = [suffix for suffix in ("-wal", "-journal") if os.path.isfile(f"{path}{suffix}")]
+    for suffix in ("", *companions):
+        shutil.copyfile(f"{path}{suffix}", spool.path + suffix)
+    if companions:
+        try:
+            with closing(sqlite3.connect(spool.path)) as db:
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        except sqlite3.Error as error:
+            # A damaged file is its own image: whoever reads that says what is wrong.
+            blame_machine(error)
+    return spool.content()
+
+
+def read(live: Path) -> Content:
     """The database as of one moment. A damaged one is copied as it is, for whoever reads it to say what is wrong."""
     spool = Spool()
     with _child("image", live, spool.path) as child:
@@ -75,7 +98,7 @@ def image(live: Path) -> Content:
     return spool.content()
 
 
-class Prepared:
+class _Transaction:
     """An edit that has been made, under the database's write lock, but not committed."""
 
     def __init__(self, child: _Child) -> None:
@@ -87,19 +110,17 @@ class Prepared:
 
 
 @contextmanager
-def _editing(job: str, live: Path, before: Content, after: Content) -> Iterator[Prepared]:
+def _editing(job: str, live: Path, before: Content, after: Content) -> Iterator[_Transaction]:
     spools = Spool.of(before), Spool.of(after)
     with _child(job, live, *(spool.path for spool in spools)) as child:
-        yield Prepared(child)
+        yield _Transaction(child)
 
 
 def prepare(live: Path, before: Content, after: Content) -> AbstractContextManager[Prepared]:
-    """Makes the edit between two excerpts. Whatever is no longer as `before` has it is a conflict."""
     return _editing("prepare", live, before, after)
 
 
 def replay(live: Path, before: Content, after: Content) -> tuple[Obstacle, ...]:
-    """After a crash: makes a prepared edit unless it was committed, and keeps what others wrote since."""
     with _editing("replay", live, before, after) as prepared:
         prepared.commit()
         return prepared.conflicts

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from evoundo.model.plan import Step
 from evoundo.resources.files.formats import syntax_error
-from evoundo.resources.files.merge import apply_steps, differences, merge
+from evoundo.resources.files.merge.file import differences, run_steps
+from evoundo.resources.files.merge.merging import merge
 
 NAMES = [f"{letter}{letter}{letter}" for letter in "abcdefgh"]
 
@@ -101,4 +102,4 @@ def test_any_two_edits_end_in_a_file_that_parses(path, model, mutation, drift):
     effects = differences(path, before, after)
     assert bool(effects) == (before != after)
     for effect in effects:
-        assert apply_steps(path, [Step("restore", effect.address)], before, after) != after
+        assert run_steps(path, [Step("restore", effect.address)], before, after) != after

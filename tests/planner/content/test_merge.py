@@ -7,7 +7,7 @@ import json
 import pytest
 
 from evoundo.resources.files.formats import syntax_error
-from evoundo.resources.files.merge import merge
+from evoundo.resources.files.merge.merging import merge
 
 FUNCTION = "def {0}():\n    return {1}\n"
 A, B, C = (FUNCTION.format(name, number) for number, name in enumerate("abc"))

@@ -4,7 +4,7 @@ import pytest
 
 from evoundo.model.errors import InputError
 from evoundo.model.plan import Step
-from evoundo.resources.files.merge import apply_steps, differences, value_at
+from evoundo.resources.files.merge.file import differences, run_steps, value_at
 
 CLASS = "class S:\n    def run(self):\n        return {}\n"
 EFFECTS = {
@@ -30,7 +30,7 @@ def test_effects_have_exact_addresses_and_restoring_them_gives_the_old_bytes(row
     effects = differences(path, before.encode(), after.encode())
     assert {effect.address.partition("#")[2]: effect.change for effect in effects} == expected
     steps = [Step("restore", effect.address) for effect in effects]
-    assert apply_steps(path, steps, before.encode(), after.encode()) == before.encode()
+    assert run_steps(path, steps, before.encode(), after.encode()) == before.encode()
 
 
 @pytest.mark.parametrize(
@@ -47,13 +47,13 @@ def test_effects_have_exact_addresses_and_restoring_them_gives_the_old_bytes(row
     ids=str,
 )
 def test_a_step_changes_only_its_own_place(step, expected):
-    assert apply_steps("c.yaml", [step], b"a: 1\nl:\n- x\n- y\n", b"a: 2\nl:\n- x\nn: 5\n").decode() == expected
+    assert run_steps("c.yaml", [step], b"a: 1\nl:\n- x\n- y\n", b"a: 2\nl:\n- x\nn: 5\n").decode() == expected
 
 
 @pytest.mark.parametrize("step", [Step("set", "c.toml#/x/y", 1), Step("set", "c.toml#/a", None)], ids=str)
 def test_a_step_that_cannot_be_carried_out_is_refused(step):
     with pytest.raises(InputError):
-        apply_steps("c.toml", [step], b"", b"a = 1\n")
+        run_steps("c.toml", [step], b"", b"a = 1\n")
 
 
 def test_the_value_at_a_place():

@@ -15,8 +15,8 @@ from evoundo.model import address
 from evoundo.model.change import Effect
 from evoundo.model.errors import InputError
 from evoundo.model.proposal import Proposal
-from evoundo.model.state import State
 from evoundo.model.verdict import Finding
+from evoundo.resources.inodes import state_of
 
 _BLOBS = ".curator_backups/blobs"
 _MAKES_A_SKILL = ("create", "restore", "rollback")
@@ -75,7 +75,7 @@ def _records(id: str, origin: str, entry: dict[str, Any], home: Path) -> Iterato
             ],
         )
     elif changed:
-        before, after = (State.of({p: blobs[d] for p, d in side.items() if d in blobs}) for side in (old, new))
+        before, after = (state_of({p: blobs[d] for p, d in side.items() if d in blobs}) for side in (old, new))
         is_live = all(text(file, "path").startswith(f"{home}/") for side in listed for file in side)
         later = {path: _bytes(home / path) for path in old | new} if is_live else None
         yield Record(

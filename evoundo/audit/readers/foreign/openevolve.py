@@ -13,8 +13,8 @@ from evoundo.audit.record import Record
 from evoundo.model.change import Effect
 from evoundo.model.errors import InputError
 from evoundo.model.proposal import Proposal
-from evoundo.model.state import State
 from evoundo.model.verdict import Finding
+from evoundo.resources.inodes import state_of
 
 # From the programs folder, a checkpoint, the folder of checkpoints and a run's output folder.
 _PROGRAMS = ("../programs/*.json", "programs/*.json", "checkpoint_*/programs/*.json", "checkpoints/*/programs/*.json")
@@ -54,7 +54,7 @@ def _records(program: dict[str, Any], file: Path, files: dict[str, Path]) -> Ite
         finding = Finding("missing-evidence", path, problem, hint=_EVICTED, evidence="static")
         yield Record.static(id, origin, [finding], message=message, effects=[Effect(path, "modified")])
     elif parent["code"] != program["code"]:
-        before, after = (State.of({path: encoded(side["code"])}) for side in (parent, program))
+        before, after = (state_of({path: encoded(side["code"])}) for side in (parent, program))
         yield Record(id, origin, Proposal(message=message), before, after, not_checked=(_NOT_RUN,))
 
 

@@ -16,8 +16,8 @@ from evoundo.model.change import Effect
 from evoundo.model.errors import InputError
 from evoundo.model.proposal import Proposal, parse_files
 from evoundo.model.scope import is_noise
-from evoundo.model.state import State
 from evoundo.model.verdict import Finding
+from evoundo.resources.inodes import state_of
 
 _GUARD = "Run the agent under `evoundo wrap` or a hook, which keeps what each change replaces."
 _RESTORE = "Restore it from a backup or from version control, if either has it. `evoundo wrap` keeps originals."
@@ -96,7 +96,7 @@ class Session:
             )
         except InputError as error:
             return Record.bad(call.id, call.origin, error.message, message=call.title)
-        states = State().with_files(before), State().with_files(after)
+        states = state_of(before), state_of(after)
         return Record(call.id, call.origin, Proposal(message=call.title), *states, not_checked=(_ONLY_THESE,))
 
     def _step(self, act: Act, call: Call) -> _Step | None:

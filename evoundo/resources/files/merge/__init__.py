@@ -1,6 +1,40 @@
-"""Everything that happens inside one ordinary file: what differs, the three-way merge, and the steps of a plan."""
+"""The merger of files: what differs inside one, the three-way merge, and the steps of a plan."""
 
-from evoundo.resources.files.merge.file import apply_steps, differences, value_at
-from evoundo.resources.files.merge.merging import merge
+from __future__ import annotations
 
-__all__ = ["apply_steps", "differences", "merge", "value_at"]
+from collections.abc import Callable, Sequence
+
+from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
+from evoundo.model.content import Content
+from evoundo.model.plan import Step
+from evoundo.model.state import State
+from evoundo.resources.files.merge import file, merging
+
+
+def same(one: Content, other: Content) -> bool:
+    return one == other
+
+
+def differences(path: str, before: Content, after: Content) -> list[Effect]:
+    return file.differences(path, before.read(), after.read())
+
+
+def value_at(path: str, content: Content, place: str) -> str | None:
+    return file.value_at(path, content.read(), place)
+
+
+def run_steps(path: str, steps: Sequence[Step], before: Content | None, after: Content) -> Content:
+    return Content(file.run_steps(path, steps, before.read() if before else None, after.read()))
+
+
+def merge(
+    path: str, base: Content, target: Content, current: Content, on_conflict: OnConflict, *, forward: bool
+) -> tuple[Content, list[Obstacle]]:
+    data, obstacles = merging.merge(path, base.read(), target.read(), current.read(), on_conflict, forward=forward)
+    return Content(data), obstacles
+
+
+def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) -> list[Dependent]:
+    from evoundo.resources.files.code.python import dependents
+
+    return dependents.broken_uses(edit, target, origin_of)

@@ -39,7 +39,7 @@ def value_at(path: str, data: bytes, place: str) -> str | None:
     return printable(trail[-1 if place else 0].shown) if trail else None
 
 
-def apply_steps(path: str, steps: Sequence[Step], before: bytes | None, after: bytes) -> bytes:
+def run_steps(path: str, steps: Sequence[Step], before: bytes | None, after: bytes) -> bytes:
     """What the steps make of `after`. Restoring every effect gives `before`, with its layout too."""
     wanted = {step.address for step in steps if step.op == "restore"}
     data = after

@@ -1,41 +1,24 @@
-"""SQLite databases, compared and merged by schema and rows. Everything here takes images or excerpts of them."""
+"""The merger of SQLite: databases compared and merged by schema and rows. It takes images or excerpts of them."""
 
 from __future__ import annotations
 
-import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import groupby
 
 from evoundo.model import address
-from evoundo.model.change import Effect, Obstacle, OnConflict
+from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
 from evoundo.model.content import Content
 from evoundo.model.errors import InputError
 from evoundo.model.plan import Step
+from evoundo.model.state import State
+from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.merge.comparison import compare
 from evoundo.resources.sqlite.merge.describe import Difference, describe, text_at
 from evoundo.resources.sqlite.merge.edit import begin, edit
-from evoundo.resources.sqlite.merge.excerpts import Pair, cut, sampled, small
-from evoundo.resources.sqlite.merge.images import Draft, blame_machine, connect, from_file, reading
-from evoundo.resources.sqlite.merge.schema import clone_schema, read_schema
+from evoundo.resources.sqlite.merge.excerpts import Pair, cut, small
+from evoundo.resources.sqlite.merge.images import Draft, reading
 from evoundo.resources.sqlite.merge.steps import covering, write
-
-__all__ = [
-    "apply_steps",
-    "diff",
-    "differences",
-    "excerpt",
-    "from_file",
-    "merge",
-    "same",
-    "sample",
-    "unreadable",
-    "value_at",
-]
-
-# SQLite's message for a damaged schema quotes the damage, which Python may then fail to decode.
-DAMAGE = (sqlite3.DatabaseError, UnicodeDecodeError)
-_SAMPLED_ABOVE = 256 << 10
 
 
 def same(one: Content, other: Content) -> bool:
@@ -58,7 +41,6 @@ def differences(path: str, before: Content, after: Content) -> list[Effect]:
 
 
 def diff(path: str, before: Content, after: Content) -> str:
-    """The differences for people, as hunks headed by their addresses. Not masked."""
     lines = []
     for difference in _described(before, after):
         lines.append(f"@@ {address.join(path, difference.place)} @@\n")
@@ -78,9 +60,8 @@ def _described(before: Content, after: Content) -> list[Difference]:
 
 
 def merge(
-    path: str, base: Content, target: Content, current: Content, on_conflict: OnConflict = "raise"
+    path: str, base: Content, target: Content, current: Content, on_conflict: OnConflict, *, forward: bool
 ) -> tuple[Content, list[Obstacle]]:
-    """Makes the edit from `base` to `target` on `current`. With "raise" and a conflict, `current` comes back."""
     if current is base:
         return target, []
     try:
@@ -99,8 +80,7 @@ def merge(
         return current, [Obstacle(address.join(path), f"cannot be merged row by row: {error}")]
 
 
-def apply_steps(path: str, steps: Sequence[Step], before: Content | None, after: Content) -> Content:
-    """What these steps make of `after`, with `before` as witness."""
+def run_steps(path: str, steps: Sequence[Step], before: Content | None, after: Content) -> Content:
     try:
         result = after
         for restoring, group in groupby(steps, key=lambda step: step.op == "restore"):
@@ -122,7 +102,7 @@ def apply_steps(path: str, steps: Sequence[Step], before: Content | None, after:
         ) from None
 
 
-def value_at(content: Content, place: str) -> str | None:
+def value_at(path: str, content: Content, place: str) -> str | None:
     try:
         with reading(image=content) as db:
             return text_at(db, "image", place)
@@ -140,33 +120,6 @@ def excerpt(before: Content, after: Content) -> Pair:
         return before, after
 
 
-def sample(before: Content, after: Content) -> Pair:
-    """Stand-ins for a large pair: its schemas, and some of each table's changed and unchanged rows."""
-    if max(before.size, after.size) <= _SAMPLED_ABOVE:
-        return before, after
-    try:
-        return sampled(before, after)
-    except DAMAGE as error:
-        blame_machine(error)
-        return before, after
-
-
-def unreadable(content: Content) -> list[str]:
-    """Why this database cannot be judged. Each reason completes a sentence that starts with its path."""
-    try:
-        with reading(image=content) as db:
-            schema = read_schema(db, "image")
-            missing = [table for table in schema.tables.values() if table.kind == "missing"]
-            if missing:
-                return [f"has a virtual table {t.name} that cannot be opened ({t.options['error']})" for t in missing]
-            with closing(connect()) as clone:
-                try:
-                    clone_schema(clone, schema)
-                except sqlite3.OperationalError as error:
-                    return [f"needs something that only its own program supplies ({error})"]
-            db.execute("PRAGMA ignore_check_constraints = ON")
-            (verdict,) = db.execute("PRAGMA image.quick_check(1)").fetchone()
-            return [] if verdict == "ok" else [f"is damaged ({' '.join(str(verdict).splitlines()[-1:])})"]
-    except DAMAGE as error:
-        blame_machine(error)
-        return [f"is damaged or encrypted ({error})"]
+def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) -> list[Dependent]:
+    """Views, triggers and foreign keys reach no other file, so `merge` has seen to them."""
+    return []

@@ -7,7 +7,6 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache
-from itertools import islice
 
 from evoundo.model.content import Content
 from evoundo.resources.spool import IN_MEMORY
@@ -20,7 +19,6 @@ from evoundo.resources.sqlite.merge.schema import create_table, raise_sequence
 from evoundo.resources.sqlite.merge.sql import Value, digest
 
 Pair = tuple[Content, Content]
-_SAMPLE = {"limit": 100, "neighbours": 20}
 
 
 def small(before: Content, after: Content) -> Pair:
@@ -29,24 +27,15 @@ def small(before: Content, after: Content) -> Pair:
 
 
 def cut(before: Content, after: Content) -> Pair:
-    return _cuts(before, after).get("excerpt") or _extract(before, after)
-
-
-def sampled(before: Content, after: Content) -> Pair:
-    return _cuts(before, after).get("sample") or _extract(before, after, **_SAMPLE)
-
-
-def _cuts(before: Content, after: Content) -> dict[str, Pair]:
-    """What is kept of a pair of files. Both cuts are made from one reading, and kept if they are small."""
-    if not (before.path and after.path):
-        return {}
-    slot = _slot(_stamp(before.path), _stamp(after.path))
+    """The excerpts of a pair of files are kept, if they are small."""
+    slot = _slot(_stamp(before.path), _stamp(after.path)) if before.path and after.path else []
     if slot:
-        return slot
+        return slot[0]
     with compare(before, after) as comparison:
-        cuts = {"excerpt": _cut(comparison, before, after), "sample": _cut(comparison, before, after, **_SAMPLE)}
-    slot |= {name: pair for name, pair in cuts.items() if max(content.size for content in pair) <= IN_MEMORY}
-    return cuts
+        pair = _half(comparison, 0, before), _half(comparison, 1, after)
+    if max(content.size for content in pair) <= IN_MEMORY:
+        slot.append(pair)
+    return pair
 
 
 def _stamp(path: str) -> tuple[str, int, int]:
@@ -55,29 +44,19 @@ def _stamp(path: str) -> tuple[str, int, int]:
 
 
 @lru_cache(maxsize=4)
-def _slot(before: object, after: object) -> dict[str, Pair]:
+def _slot(before: object, after: object) -> list[Pair]:
     """Keyed by file rather than by content, so that it keeps no temporary image alive."""
-    return {}
+    return []
 
 
-def _extract(before: Content, after: Content, limit: int | None = None, neighbours: int = 0) -> Pair:
-    with compare(before, after) as comparison:
-        return _cut(comparison, before, after, limit, neighbours)
+def _half(comparison: Comparison, side: int, like: Content) -> Content:
+    """One side's schema, its changed rows, and the rows that those depend on."""
+    with closing(Draft(like, empty=True)) as draft:
+        _write(draft.db, comparison, side)
+        return draft.finish()
 
 
-def _cut(
-    comparison: Comparison, before: Content, after: Content, limit: int | None = None, neighbours: int = 0
-) -> Pair:
-    """The schemas, at most `limit` changes a table, the rows that they depend on, and some that did not change."""
-    halves = []
-    for side, like in enumerate((before, after)):
-        with closing(Draft(like, empty=True)) as draft:
-            _write(draft.db, comparison, side, limit, neighbours)
-            halves.append(draft.finish())
-    return halves[0], halves[1]
-
-
-def _write(db: sqlite3.Connection, comparison: Comparison, side: int, limit: int | None, neighbours: int) -> None:
+def _write(db: sqlite3.Connection, comparison: Comparison, side: int) -> None:
     schema = (comparison.stored, comparison.new)[side]
     # Shadow tables are of use only whole, and all together.
     owners = {pair.owner for pair in comparison.tables if pair.owner and pair.changed}
@@ -89,9 +68,9 @@ def _write(db: sqlite3.Connection, comparison: Comparison, side: int, limit: int
     for pair in comparison.tables:
         if source := pair.rows[side]:
             copy = Rows(db, source.table)
-            rows = _needed(comparison, pair, side, limit, neighbours)
+            rows = _needed(comparison, pair, side)
             for row in source.select() if pair.owner in owners else () if pair.owner else rows:
-                if not _twin(copy, row):
+                if not _stored_already(copy, row):
                     copy.insert(row)
     for name in schema.sequences.keys() & schema.tables.keys():
         raise_sequence(db, name, schema.sequences[name])
@@ -104,11 +83,11 @@ def _write(db: sqlite3.Connection, comparison: Comparison, side: int, limit: int
     db.execute("COMMIT")
 
 
-def _twin(rows: Rows, row: Row) -> Row | None:
+def _stored_already(rows: Rows, row: Row) -> Row | None:
     return rows.at(row.rowid) if rows.table.rowid else next(iter(rows.matching(pick(row, rows.table.key))), None)
 
 
-def _needed(comparison: Comparison, pair: TablePair, side: int, limit: int | None, neighbours: int) -> Iterator[Row]:
+def _needed(comparison: Comparison, pair: TablePair, side: int) -> Iterator[Row]:
     """Rows as this side stores them. One may come twice."""
     source, other, table = pair.rows[side], pair.rows[1 - side], (pair.old, pair.new)[side]
     assert source and table
@@ -117,39 +96,34 @@ def _needed(comparison: Comparison, pair: TablePair, side: int, limit: int | Non
     def as_stored(row: Row) -> Row:
         return Row({stored[name]: row.cells[name] for name in stored}, row.rowid)
 
-    for change in islice(pair.changes(), limit) if pair.changed else ():
+    for change in pair.changes() if pair.changed else ():
         if row := (change.old, change.new)[side]:
             yield as_stored(row)
     if not other:
         return
     # How many copies of a keyless row there were tells a copy that was put back from one that always stayed.
-    if pair.changed and limit is None and pair.surplus:
+    if pair.changed and pair.surplus:
         yield from (as_stored(row) for row in pair.keyless_rows(side) if digest(row.cells.values()) in pair.surplus)
     for rename in comparison.renames:
         if rename.evidence and pair.name == (rename.new if rename.table is None else rename.table):
             yield from source.matching(rename.evidence[side])
-    for cells in _related(comparison, pair, limit):
+    for cells in _related(comparison, pair):
         if cells.keys() <= set(pair.shared):
             yield from source.matching({stored[name]: value for name, value in cells.items()})
-    if neighbours and pair.key == source.table.key == other.table.key:
-        for first in islice((source, other)[side].select(), neighbours):
-            mine, theirs = _twin(source, first), _twin(other, first)
-            if mine and theirs and (None not in (pick(mine, pair.key).values() or [None]) or mine == theirs):
-                yield mine
 
 
-def _related(comparison: Comparison, pair: TablePair, limit: int | None) -> Iterator[dict[str, Value]]:
+def _related(comparison: Comparison, pair: TablePair) -> Iterator[dict[str, Value]]:
     """What to look up in this table so that a row is an orphan in an excerpt only where it is one in the image."""
     db = comparison.db
     changed = {other.name: other for other in comparison.tables if other.changed}
     for reference in references(db, comparison.new, "target"):
         if reference.parent == pair.name and (child := changed.get(reference.child)):
-            for change in islice(child.changes(), limit):
+            for change in child.changes():
                 for row in filter(None, (change.old, change.new)):
                     values = [row.cells.get(name) for name in reference.columns]
                     if None not in values:
                         yield dict(zip(reference.targets, values, strict=True))
         if reference.child == pair.name and reference.parent in changed:
             orphaned = reference.orphans(db, "base").keys() ^ reference.orphans(db, "target").keys()
-            for key in islice(sorted(orphaned, key=digest), limit):
+            for key in sorted(orphaned, key=digest):
                 yield dict(zip(reference.columns, key, strict=True))

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 import sqlite3
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from evoundo.model.content import Content
-from evoundo.model.errors import MachineError
 from evoundo.resources.spool import IN_MEMORY, Spool
 from evoundo.resources.sqlite.merge.sql import read_text
 
 _ENCODINGS = {2: "UTF-16le", 3: "UTF-16be"}
-_MACHINE_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 
 
 def connect(target: str = ":memory:", *, encoding: str | None = None, timeout: float = 5) -> sqlite3.Connection:
@@ -84,28 +79,3 @@ class Draft:
             self.db.execute("PRAGMA journal_mode = WAL").fetchall()
         self.close()
         return self._spool.content()
-
-
-def from_file(path: Path) -> Content:
-    """The image of a database file that nobody has open, with its `-wal` or `-journal` folded in."""
-    spool = Spool()
-    sidecars = [suffix for suffix in ("-wal", "-journal") if os.path.isfile(f"{path}{suffix}")]
-    for suffix in ("", *sidecars):
-        shutil.copyfile(f"{path}{suffix}", spool.path + suffix)
-    if sidecars:
-        try:
-            with closing(connect(spool.path)) as db:
-                db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        except sqlite3.Error as error:
-            # A damaged file is its own image: whoever reads that says what is wrong.
-            blame_machine(error)
-    return spool.content()
-
-
-def blame_machine(error: Exception) -> None:
-    """Raises where the fault lies with the disk, so that it never passes for a damaged database or a conflict."""
-    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _MACHINE_FAULTS:
-        raise MachineError(
-            f"SQLite cannot work on a copy of a database: {error}.",
-            f"Make room in {tempfile.gettempdir()}, or set TMPDIR to a folder that has room for two copies.",
-        ) from error

@@ -5,13 +5,14 @@ from __future__ import annotations
 import marshal
 import sqlite3
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import islice, zip_longest
 
 from evoundo.model import address
 from evoundo.model.content import Content
 from evoundo.model.mismatch import Mismatch
+from evoundo.model.resource import Holdings
 from evoundo.resources.sqlite.oracle.tables import Table, Values, is_sound, lexemes, opened, place, rows, schema, tables
 
 # Rows are summed into buckets by their hash, so that a table of any size takes little memory.
@@ -20,7 +21,8 @@ _REPORTED = 200  # differing buckets of one table
 _Found = tuple[str, str | None, str | None]
 
 
-def mismatches(path: str, expected: Content, actual: Content) -> Iterator[Mismatch]:
+def mismatches(path: str, expected: Content, actual: Content, *, exact: bool = False) -> Iterator[Mismatch]:
+    """Row for row is as exact as a database gets."""
     try:
         with opened(expected) as one, opened(actual) as other:
             found = [*_in_schema(one, other), *_in_rows(one, other)]
@@ -31,7 +33,7 @@ def mismatches(path: str, expected: Content, actual: Content) -> Iterator[Mismat
     return (Mismatch(address.join(path, inner), wanted, got) for inner, wanted, got in found)
 
 
-def holdings(path: str, content: Content) -> dict[str, Counter[Hashable]]:
+def holdings(path: str, content: Content, earlier: Holdings | None = None) -> Holdings:
     """For each table, how many of its rows fall in each bucket: a row that it gains raises one of the counts."""
     try:
         with opened(content) as db:
@@ -73,7 +75,7 @@ def _hash(row: Values) -> int:
     return int.from_bytes(blake2b(_exact(row), digest_size=12).digest())
 
 
-def _in_step(one: Iterator[Values], other: Iterator[Values]) -> bool:
+def in_step(one: Iterator[Values], other: Iterator[Values]) -> bool:
     """Whether the same rows come in the same order. They mostly do, and this is far quicker than hashing them."""
     while True:
         first, second = list(islice(one, 64)), list(islice(other, 64))
@@ -94,7 +96,7 @@ def _in_rows(expected: sqlite3.Connection, actual: sqlite3.Connection) -> Iterat
         if (other := theirs.get(name)) is None or len(other.columns) != len(table.columns):
             continue
         sides = (expected, table), (actual, other)
-        if _in_step(*(rows(*side) for side in sides)):
+        if in_step(*(rows(*side) for side in sides)):
             continue
         first, second = (_sums(*side) for side in sides)
         differing = set(islice((n for n in first.keys() | second.keys() if first[n] != second[n]), _REPORTED))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from evoundo.model import address
 from evoundo.model.drift import Aim, Edit, Reach
-from evoundo.model.state import Database
+from evoundo.model.state import Excerpt, Image
 from evoundo.resources.sqlite.oracle.rows import Cells, Statement, World, delete, insert, update
 from evoundo.resources.sqlite.oracle.tables import IN_MEMORY, Table, place, quoted
 
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 _MAX_COLUMNS, _MAX_ROWS = 6, 16
 
 
-def aims(path: str, before: Database | None, after: Database | None) -> Iterator[Aim]:
+def aims_at(path: str, before: Image | Excerpt | None, after: Image | Excerpt | None) -> Iterator[Aim]:
     """None stands for a database that the mutation created or deleted. One that cannot be read gets no drift."""
     present = [side for side in (before, after) if side]
-    if not present or any(side.content is None or side.content.size > IN_MEMORY for side in present):
+    if not present or any(side.content.size > IN_MEMORY for side in present):
         return
     try:
         old = World(present[0])
@@ -40,7 +40,7 @@ def aims(path: str, before: Database | None, after: Database | None) -> Iterator
 
 
 class _Drifts:
-    def __init__(self, path: str, old: World, new: World, after: Database | None) -> None:
+    def __init__(self, path: str, old: World, new: World, after: Image | Excerpt | None) -> None:
         self.path, self.old, self.new, self.after = path, old, new, after
 
     def aims(self) -> Iterator[Aim]:

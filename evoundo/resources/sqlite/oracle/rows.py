@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from evoundo.model.content import Content
-from evoundo.model.state import Database
+from evoundo.model.state import Excerpt, Image
 from evoundo.resources.sqlite.oracle.tables import Table, is_sound, lexemes, opened, quoted, rows, schema, tables
 
 Cells = dict[str, Any]
@@ -19,8 +19,7 @@ Statement = tuple[str, Sequence[Any]]
 class World:
     """Only tables that a program writes its own rows to are in `tables`."""
 
-    def __init__(self, inode: Database) -> None:
-        assert inode.content is not None
+    def __init__(self, inode: Image | Excerpt) -> None:
         self.inode, self._content = inode, inode.content
         with opened(inode.content) as db:
             self.all_tables = tables(db)
@@ -41,7 +40,7 @@ class World:
                 self.links[name] = _column(db, 'SELECT "from" FROM pragma_foreign_key_list(?)', name)
             self._orphans = _orphans(db)
 
-    def edited(self, statements: Sequence[Statement], other: World) -> Database | None:
+    def edited(self, statements: Sequence[Statement], other: World) -> Image | Excerpt | None:
         """None if they break a constraint or a foreign key.
 
         A drift is one edit to both worlds, so the only triggers that fire are those in both that feed a virtual table.

@@ -1,4 +1,4 @@
-"""Reads a SQLite image for the right side of a law. It shares no code with the planner, so that it can disagree."""
+"""Reads a SQLite image for the right side of a law."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ class Table:
     key: tuple[str, ...]
     module: str  # of a virtual table
     content: str | None  # of a full-text index that keeps no text itself: the table that does, or ""
+    error: str = ""  # why it cannot be opened
 
 
 def quoted(name: str) -> str:
@@ -41,21 +42,38 @@ def lexemes(sql: str) -> list[str]:
 
 
 @contextmanager
-def opened(content: Content, *, writable: bool = False) -> Iterator[sqlite3.Connection]:
-    """Never the image itself for writing. Text that is not UTF-8 is read with surrogate escapes."""
+def opened(content: Content, *, writable: bool = False, other: Content | None = None) -> Iterator[sqlite3.Connection]:
+    """Never the image itself for writing. A second image may be attached, as the schema `other`."""
     with ExitStack() as stack:
-        target = ":memory:"
-        if content.size > IN_MEMORY and content.path and not writable:
-            target = f"{Path(content.path).absolute().as_uri()}?immutable=1"
-        elif content.size > IN_MEMORY:
-            target = f"{stack.enter_context(tempfile.TemporaryDirectory(prefix='evoundo-'))}/image"
-            with content.open() as source, open(target, "wb") as copy:
-                shutil.copyfileobj(source, copy)
-        db = stack.enter_context(closing(sqlite3.connect(target, uri=True, isolation_level=None)))
-        db.text_factory = lambda data: data.decode(errors="surrogateescape")
-        if target == ":memory:" and (data := content.read()):
-            db.deserialize(data[:18] + b"\1\1" + data[20:])  # in memory there is no WAL mode
+        db = stack.enter_context(closing(connect(_location(stack, content, writable))))
+        _fill(db, "main", content)
+        if other:
+            db.execute("ATTACH ? AS other", [_location(stack, other, writable)])
+            _fill(db, "other", other)
         yield db
+
+
+def connect(target: str = ":memory:") -> sqlite3.Connection:
+    """Text that is not UTF-8 is read with surrogate escapes."""
+    db = sqlite3.connect(target, uri=True, isolation_level=None)
+    db.text_factory = lambda data: data.decode(errors="surrogateescape")
+    return db
+
+
+def _location(stack: ExitStack, content: Content, writable: bool) -> str:
+    if content.size <= IN_MEMORY:
+        return ":memory:"
+    if content.path and not writable:
+        return f"{Path(content.path).absolute().as_uri()}?immutable=1"
+    target = f"{stack.enter_context(tempfile.TemporaryDirectory(prefix='evoundo-'))}/image"
+    with content.open() as source, open(target, "wb") as copy:
+        shutil.copyfileobj(source, copy)
+    return target
+
+
+def _fill(db: sqlite3.Connection, name: str, content: Content) -> None:
+    if content.size <= IN_MEMORY and (data := content.read()):
+        db.deserialize(data[:18] + b"\1\1" + data[20:], name=name)  # in memory there is no WAL mode
 
 
 def schema(db: sqlite3.Connection, type: str) -> dict[str, str]:
@@ -73,11 +91,20 @@ def tables(db: sqlite3.Connection) -> dict[str, Table]:
     return {name: table for name, table in found.items() if not is_shadow(name)}
 
 
+def definitions(db: sqlite3.Connection, *types: str) -> Iterator[str]:
+    """The statements that make these parts of the schema. A virtual table may read another, so it comes after."""
+    for type in types:
+        if type == "table":
+            yield from (table.sql for table in sorted(tables(db).values(), key=lambda table: bool(table.module)))
+        else:
+            yield from schema(db, type).values()
+
+
 def _table(db: sqlite3.Connection, name: str, sql: str) -> Table:
     try:
         info = db.execute("SELECT name, pk FROM pragma_table_xinfo(?) WHERE NOT hidden", [name]).fetchall()
-    except sqlite3.OperationalError:
-        return Table(name, sql, (), (), "missing", None)
+    except sqlite3.OperationalError as error:
+        return Table(name, sql, (), (), "missing", None, str(error))
     columns = tuple(column for column, _ in info)
     if not sql.startswith("CREATE VIRTUAL"):
         return Table(name, sql, columns, tuple(c for c, pk in sorted(info, key=lambda c: c[1]) if pk), "", None)

@@ -1,13 +1,12 @@
-"""Drift of whole files, folders, links and modes, and the gathering of every aim of a change."""
+"""Drift of whole files, folders, links and modes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import islice
 from os.path import splitext
-from random import Random
 
 from evoundo.model import address
 from evoundo.model.change import Change
@@ -15,21 +14,18 @@ from evoundo.model.draw import Draw
 from evoundo.model.drift import Aim, Edit
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
-from evoundo.model.state import Database, File, Folder, Inode, Link, parents
+from evoundo.model.state import File, Folder, Inode, Link, parents
 from evoundo.resources.files.oracle.drift.contents import Growth, content_aims, new_file
 from evoundo.resources.files.oracle.encoding import text_of
 
-_MAX_PATHS = 32  # of a larger change, a sample is aimed at; the round trip covers all of it
 _MAX_LISTED = 200  # other files are chosen among so many, so that the cost does not grow with the harness
 _MAX_OTHER = 32 << 10
 _MODES = (0o600, 0o640, 0o700, 0o750)
 
 
 class Files:
-    def __init__(self, change: Change, scope: Scope, seed: int) -> None:
-        self._change, self._scope = change, scope
-        paths = [path for path in change.paths if not address.bundle_of(path, change.before, change.after)]
-        self._paths = paths if len(paths) <= _MAX_PATHS else sorted(Random(seed).sample(paths, _MAX_PATHS))
+    def __init__(self, change: Change, paths: Sequence[str], scope: Scope) -> None:
+        self._change, self._paths, self._scope = change, paths, scope
         self._growth = cache(Growth)
 
     def aims(self) -> Iterator[Aim]:
@@ -43,11 +39,7 @@ class Files:
         def own(kind: str, words: str, make: Callable[[Draw], Inode | None]) -> Aim:
             return Aim(kind, path, lambda draw: Edit(f"{address.join(path)} {words}", path, make(draw), after), "own")
 
-        if isinstance(before, Database | None) and isinstance(after, Database | None):
-            from evoundo.resources.sqlite.oracle import drift as database
-
-            yield from database.aims(path, before, after)
-        elif isinstance(before, File) and isinstance(after, File):
+        if isinstance(before, File) and isinstance(after, File):
             if before.content != after.content:
                 yield from content_aims(path, before, after)
             # For the escapes that it may provoke. An undo need not know whether the mutation made the file.

@@ -1,0 +1,143 @@
+"""The one seam between the guard and a kind of state. `resources/table.py` lists the kinds.
+
+A resource has three roles, so that the checker stays independent of what it checks:
+
+Merger   finds changes and takes them back. The planner uses it. Pure.
+Oracle   makes drift, and compares. The laws use it. Pure, and takes nothing from a merger.
+Driver   reads and writes the real thing. The sandbox and the commit use it.
+
+A file is replaced whole. A dataset is held open by its program and may be large, so each role has more to do for it.
+A module can play a role: mypy checks its functions against the protocol. These protocols are not public.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+    from contextlib import AbstractContextManager
+    from pathlib import Path
+
+    from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
+    from evoundo.model.content import Content
+    from evoundo.model.drift import Aim
+    from evoundo.model.mismatch import Mismatch
+    from evoundo.model.plan import Step
+    from evoundo.model.scope import Scope
+    from evoundo.model.state import State
+
+Holdings = dict[str, Counter[Hashable]]  # for each address of a list, map or table: what it holds, and how often
+
+
+class Merger(Protocol):
+    def same(self, one: Content, other: Content) -> bool:
+        """Whether there is nothing to take back between the two."""
+
+    def differences(self, path: str, before: Content, after: Content) -> list[Effect]: ...
+
+    def value_at(self, path: str, content: Content, place: str) -> str | None:
+        """What stands at a place, as text for people."""
+
+    def run_steps(self, path: str, steps: Sequence[Step], before: Content | None, after: Content) -> Content:
+        """What the steps of a plan make of `after`, with `before` as witness. InputError if one cannot run."""
+
+    def merge(
+        self, path: str, base: Content, target: Content, current: Content, on_conflict: OnConflict, *, forward: bool
+    ) -> tuple[Content, list[Obstacle]]:
+        """Makes the edit from `base` to `target` on `current`. With "raise" and an obstacle, `current` comes back."""
+
+    def broken_uses(self, edit: Change, target: State, origin_of: Callable[[str], str]) -> list[Dependent]:
+        """What an edit breaks in other paths, and `target`, the result with no later work in it, does not."""
+
+
+class Oracle(Protocol):
+    def aims(self, change: Change, paths: Sequence[str], scope: Scope) -> Iterator[Aim]:
+        """Where drift can strike, for those of these changed paths that are of this resource."""
+
+    def mismatches(self, path: str, expected: Content, actual: Content, *, exact: bool) -> Iterator[Mismatch]:
+        """Nothing if the two are equivalent. `exact` allows no difference that a merger could have avoided."""
+
+    def holdings(self, path: str, content: Content, earlier: Holdings | None) -> Holdings:
+        """What each place holds, to tell which ones a workload wrote to. `earlier` is what they held before."""
+
+    def is_valid(self, path: str, content: Content) -> bool:
+        """Whether it is known to be well formed. Drift keeps it so."""
+
+
+class Driver(Protocol):
+    def expose(self, content: Content, target: str, *, share: bool) -> None:
+        """Makes a private copy for a command. With `share`, nothing will write to it."""
+
+    def collect(self, path: str) -> Content:
+        """What a private copy holds after its command has ended. The content outlives the copy."""
+
+
+class Resource(Protocol):
+    """The roles are properties, so that a command loads only those that it uses."""
+
+    kind: str  # as its inodes have it
+    letter: str  # stands for it in the store, and so never changes
+    largest: int  # in bytes; anything larger is one value to the planner, and is never read whole
+
+    @property
+    def merger(self) -> Merger: ...
+    @property
+    def oracle(self) -> Oracle: ...
+    @property
+    def driver(self) -> Driver: ...
+
+
+class DatasetMerger(Merger, Protocol):
+    def excerpt(self, before: Content, after: Content) -> tuple[Content, Content]:
+        """Two small contents that differ just as these do. The other methods take them in place of the whole."""
+
+    def diff(self, path: str, before: Content, after: Content) -> str:
+        """The differences for people, as hunks headed by their addresses. Not masked."""
+
+
+class DatasetOracle(Oracle, Protocol):
+    def sample(self, before: Content, after: Content) -> tuple[Content, Content]:
+        """Small stand-ins for a large pair, which each drifted state would otherwise copy."""
+
+    def gaps(self, content: Content) -> list[str]:
+        """Why it cannot be judged. Each reason completes a sentence that starts with its path."""
+
+
+class Prepared(Protocol):
+    """An edit that has been made under the dataset's own lock. Unless it is committed, it is rolled back."""
+
+    conflicts: tuple[Obstacle, ...]
+
+    def commit(self) -> None: ...
+
+
+class DatasetDriver(Driver, Protocol):
+    def read(self, live: Path) -> Content:
+        """A consistent image, taken while its program goes on writing."""
+
+    def prepare(self, live: Path, before: Content, after: Content) -> AbstractContextManager[Prepared]:
+        """Makes the edit between two excerpts. Whatever is no longer as `before` has it is a conflict."""
+
+    def replay(self, live: Path, before: Content, after: Content) -> tuple[Obstacle, ...]:
+        """After a crash: makes a prepared edit unless it was committed, and keeps what others wrote since."""
+
+
+class DatasetResource(Resource, Protocol):
+    noun: str  # for messages
+    title: str  # the same, with its maker's name
+    suffixes: tuple[str, ...]  # of files that look like one by their name
+    companions: tuple[str, ...]  # endings of the files that its program keeps beside it. They are never addresses.
+    lock_companions: tuple[str, ...]  # those on which its program holds locks
+
+    def recognises(self, header: bytes, has_companion: Callable[[str], bool]) -> bool:
+        """Whether a file that starts with these bytes is one."""
+
+    @property
+    def merger(self) -> DatasetMerger: ...
+    @property
+    def oracle(self) -> DatasetOracle: ...
+    @property
+    def driver(self) -> DatasetDriver: ...

@@ -1,0 +1,132 @@
+"""Small stand-ins for a large pair of databases: both schemas, and the same choice of rows from each."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import groupby
+
+from evoundo.model.content import Content
+from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
+from evoundo.resources.sqlite.oracle.comparison import in_step
+from evoundo.resources.sqlite.oracle.tables import Table, Values, connect, definitions, opened, quoted, rows, tables
+
+_SAMPLED_ABOVE = 256 << 10
+_CHANGED, _FIRST = 100, 20  # rows of each table
+_PARENTS = 2000  # rows in all that are taken because a foreign key leads to them
+
+_Choice = dict[str, dict[Values, None]]  # for each table, the keys of its rows, in order
+
+
+def sample(before: Content, after: Content) -> tuple[Content, Content]:
+    """A pair that cannot be copied row by row is kept whole."""
+    if max(before.size, after.size) <= _SAMPLED_ABOVE:
+        return before, after
+    try:
+        with opened(before, other=after) as old_db, opened(after, other=before) as new_db:
+            old, new = _Source(old_db), _Source(new_db)
+            if old.contentless_index_differs(new):
+                return before, after
+            choice: _Choice = defaultdict(dict)
+            for one, other in ((old, new), (new, old)):
+                for name, table in one.with_rows.items():
+                    choice[name] |= dict.fromkeys(one.keys_of_note(table, other.with_rows.get(name)))
+            _add_parents(choice, (old, new))
+            return old.copy(choice), new.copy(choice)
+    except (*DAMAGE, UnicodeEncodeError) as error:
+        blame_machine(error)
+        return before, after
+
+
+def _add_parents(choice: _Choice, sources: Sequence[_Source]) -> None:
+    """Without them a row would be an orphan, which no undo may bring back."""
+    pending, added = deque((name, key) for name, keys in choice.items() for key in keys), 0
+    while pending and added < _PARENTS:
+        child = pending.popleft()
+        for name, key in [parent for source in sources for parent in source.parents_of(*child)]:
+            if key not in choice[name]:
+                choice[name][key], added = None, added + 1
+                pending.append((name, key))
+
+
+class _Source:
+    """One of the pair. The other is attached to its connection."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db, self._tables = db, tables(db)
+        self.with_rows = {name: table for name, table in self._tables.items() if table.columns}
+
+    def contentless_index_differs(self, other: _Source) -> bool:
+        """Such an index has no rows that could be copied."""
+        pairs = ((table, other._tables.get(name)) for name, table in self._tables.items() if table.content == "")
+        return any(theirs and not in_step(rows(self._db, own), rows(other._db, theirs)) for own, theirs in pairs)
+
+    def keys_of_note(self, table: Table, theirs: Table | None) -> Iterator[Values]:
+        """Those of its first rows, and of rows that the other side lacks or has with other values."""
+        select = f"SELECT {_listed(_key(table))} FROM main.{quoted(table.name)} AS own"
+        if theirs is None or len(_key(theirs)) != len(_key(table)):
+            yield from self._db.execute(f"{select} LIMIT {_CHANGED}")
+            return
+        yield from self._db.execute(f"{select} LIMIT {_FIRST}")
+        shared = [quoted(column) for column in table.columns if column in theirs.columns]
+        equal = [f"their.{quoted(b)} IS own.{quoted(a)}" for a, b in zip(_key(table), _key(theirs), strict=True)]
+        equal += [f"+their.{c} IS +own.{c} COLLATE BINARY AND typeof(their.{c}) = typeof(own.{c})" for c in shared]
+        differs = [f"NOT EXISTS (SELECT 1 FROM other.{quoted(table.name)} AS their WHERE {' AND '.join(equal)})"]
+        differs += [f"{quoted(column)} IS NOT NULL" for column in table.columns if column not in theirs.columns]
+        for condition in differs:
+            yield from self._db.execute(f"{select} WHERE {condition} LIMIT {_CHANGED}")
+
+    def parents_of(self, name: str, key: Values) -> Iterator[tuple[str, Values]]:
+        query = """SELECT id, lower("table"), "from", "to" FROM pragma_foreign_key_list(?, 'main') ORDER BY id, seq"""
+        links = self._db.execute(query, [name]).fetchall() if name in self.with_rows else []
+        for (_, parent_name), group in groupby(links, lambda link: link[:2]):
+            _, _, sources, targets = zip(*group, strict=True)
+            for parent in (table for table in self.with_rows.values() if table.name.lower() == parent_name):
+                for values in self._select(self.with_rows[name], sources, _key(self.with_rows[name]), key):
+                    found = self._select(parent, _key(parent), _key(parent) if None in targets else targets, values)
+                    yield from ((parent.name, parent_key) for parent_key in found if None not in values)
+
+    def copy(self, choice: _Choice) -> Content:
+        with closing(connect()) as db:
+            db.execute("PRAGMA ignore_check_constraints = ON")
+            for name in ("encoding", "user_version", "application_id"):
+                db.execute(f"PRAGMA {name} = '{self._db.execute(f'PRAGMA {name}').fetchone()[0]}'")
+            for sql in definitions(self._db, "table"):
+                db.execute(sql)
+            for name, table in self.with_rows.items():
+                self._copy_rows(db, table, choice[name])
+            if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_sequence'").fetchone():
+                db.execute("DELETE FROM sqlite_sequence")
+                sequences = self._db.execute("SELECT name, seq FROM main.sqlite_sequence")
+                db.executemany("INSERT INTO sqlite_sequence VALUES (?, ?)", sequences)
+            # Triggers come last, so that the copying fires none.
+            for sql in definitions(self._db, "index", "view", "trigger"):
+                db.execute(sql)
+            for index in (quoted(name) for name, table in self._tables.items() if table.content):
+                db.execute(f"INSERT INTO {index} ({index}) VALUES ('rebuild')")
+            return Content(db.serialize())
+
+    def _copy_rows(self, db: sqlite3.Connection, table: Table, keys: dict[Values, None]) -> None:
+        columns = list(dict.fromkeys([*_key(table), *table.columns]))
+        insert = (
+            f"INSERT OR IGNORE INTO {quoted(table.name)} ({_listed(columns)}) VALUES ({', '.join('?' * len(columns))})"
+        )
+        for key in keys:
+            db.executemany(insert, self._select(table, columns, _key(table), key))
+
+    def _select(self, table: Table, columns: Sequence[str], by: Sequence[str], values: Values) -> list[Values]:
+        if len(by) != len(values):  # a key of the other side's
+            return []
+        where = " AND ".join(f"{quoted(column)} IS ?" for column in by)
+        query = f"SELECT {_listed(columns)} FROM main.{quoted(table.name)} WHERE {where} LIMIT {_CHANGED}"
+        return self._db.execute(query, values).fetchall()
+
+
+def _key(table: Table) -> tuple[str, ...]:
+    return table.key or ("_rowid_",)
+
+
+def _listed(columns: Sequence[str]) -> str:
+    return ", ".join(map(quoted, columns))

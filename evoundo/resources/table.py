@@ -1,0 +1,41 @@
+"""The kinds of state. A new one is a folder beside this file, and a row here. No other module imports that folder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from evoundo.model.resource import DatasetResource, Resource
+from evoundo.model.state import Dataset, Inode
+from evoundo.resources.files.resource import FileResource
+from evoundo.resources.sqlite.resource import SqliteResource
+
+_ROWS: list[DatasetResource] = [
+    SqliteResource(),
+]
+
+FILES: Resource = FileResource()
+DATASETS = {row.kind: row for row in _ROWS}
+RESOURCES: dict[str, Resource] = {FILES.kind: FILES, **DATASETS}
+
+HEADER_SIZE = 64
+COMPANIONS = tuple(ending for row in _ROWS for ending in row.companions)
+
+
+def dataset_in(header: bytes, has_companion: Callable[[str], bool] = lambda ending: False) -> DatasetResource | None:
+    """The resource of a file that starts with these bytes. None for an ordinary file."""
+    return next((row for row in _ROWS if row.recognises(header, has_companion)), None)
+
+
+def companions_of(path: str, inode: Inode | None) -> list[str]:
+    return [path + ending for ending in DATASETS[inode.kind].companions] if isinstance(inode, Dataset) else []
+
+
+def owner_of(path: str) -> str | None:
+    """The path at which a dataset would have this one as a companion."""
+    return next((path.removesuffix(ending) for ending in COMPANIONS if path.endswith(ending)), None)
+
+
+def is_companion(path: str, *states: Mapping[str, Inode | None]) -> bool:
+    """Whether this path belongs to a dataset that one of the states has."""
+    owner = owner_of(path)
+    return owner is not None and any(path in companions_of(owner, state.get(owner)) for state in states)
