@@ -63,11 +63,17 @@ class Guard:
         plan: Sequence[Mapping[str, Any]] | None = None,
         dry_run: bool = False,
         seed: int | None = None,
+        replay: str | None = None,
+        echo: Callable[[str], None] | None = None,
+        deep: bool = False,
     ) -> Verdict:
-        """Verifies one of `run`, `patch` and `after`, and commits it if it is accepted. A refusal does not raise."""
+        """Verifies one of `run`, `patch` and `after`, and commits it if it is accepted. A refusal does not raise.
+
+        `replay` is a finding's token, and implies `dry_run`. `echo` gets the command's output, with secrets masked.
+        """
         change = {"run": run, "patch": patch, "after": after, "message": message, "touches": touches}
         proposal = Proposal.from_json(change | {"undo": undo, "capture": capture, "plan": plan})
-        return propose(self._harness(), proposal, dry_run=dry_run, seed=seed)
+        return propose(self._harness(), proposal, dry_run=dry_run, seed=seed, replay=replay, echo=echo, deep=deep)
 
     def transaction(self, message: str = "") -> Transaction:
         """For `with` or `async with`: edit under `.path`, a private copy, and read `.verdict` afterwards."""

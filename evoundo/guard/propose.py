@@ -34,10 +34,11 @@ def propose(
     seed: int | None = None,
     replay: str | None = None,
     echo: Echo | None = None,
+    deep: bool = False,
 ) -> Verdict:
     """A replay tries one state only, which is too little to commit on, so it is always a dry run."""
     scan = harness.look()
-    judgement = judge(harness, scan, proposal, seed=seed, replay=replay, echo=echo)
+    judgement = judge(harness, scan, proposal, seed=seed, replay=replay, echo=echo, deep=deep)
     if dry_run or replay:
         return unrecorded(harness, scan, judgement)
     return commit_or_record(harness, scan, proposal, [judgement])[0]
@@ -54,6 +55,7 @@ def judge(
     echo: Echo | None = None,
     sandbox: Sandbox | None = None,
     options: Options | None = None,
+    deep: bool = False,
 ) -> Judgement:
     """Holds no lock, so a slow command blocks nobody. The seed is fixed, so asking again wins no luckier draw."""
     state = observed.before if observed else scan.state.load(_replaced(proposal, scan.state), scan.read_image)
@@ -71,6 +73,7 @@ def judge(
             echo=echo,
             replay=replay,
             options=options,
+            deep=deep,
         )
     unread = [f"What cannot be read: {shorten(', '.join(scan.unread))}"] if scan.unread else []
     not_checked = (*judgement.verdict.not_checked, *unread, *replaced_whole(judgement.change))

@@ -52,6 +52,7 @@ def verify(
     echo: Callable[[str], None] | None = None,
     replay: str | None = None,
     options: Options | None = None,
+    deep: bool = False,
 ) -> Judgement:
     """Judges a mutation of `state`. The same arguments give the same verdict, as long as the commands do the same.
 

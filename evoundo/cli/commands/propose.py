@@ -33,6 +33,12 @@ _REPAIR_SETTINGS = ("feedback", "language", "rounds", "feedback_tokens")
 @click.option("--dry-run", is_flag=True, help="Give the verdict, but commit and journal nothing.")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Draw the same states as the verdict with this seed.")
 @click.option("--replay", metavar="TOKEN", help="Try only the state that a finding names. Implies --dry-run.")
+@click.option(
+    "--deep",
+    is_flag=True,
+    help="Also try drifts of several edits at once, composed by Hypothesis. "
+    "A command or a supplied undo always gets some.",
+)
 @click.option("--repair", is_flag=True, help="If it is rejected, ask a model for a plan, an undo or `touches`.")
 @click.option("--feedback", type=click.Choice(["exact", "coarse", "none"]), help="What it is told.  [default: exact]")
 @click.option("--language", type=click.Choice(["L0", "L1", "shell"]), help="What it may write.  [default: shell]")
@@ -45,6 +51,7 @@ def command(
     dry_run: bool,
     seed: int | None,
     replay: str | None,
+    deep: bool,
     repair: bool,
     endpoint: Endpoint | None,
     as_json: bool,
@@ -78,10 +85,11 @@ def command(
             dry_run=dry_run,
             seed=seed,
             echo=echo,
+            deep=deep,
             on_round=print_round,
         )
     else:
-        verdict = propose(open_harness(), proposal, dry_run=dry_run, seed=seed, replay=replay, echo=echo)
+        verdict = propose(open_harness(), proposal, dry_run=dry_run, seed=seed, replay=replay, echo=echo, deep=deep)
     if as_json:
         say_json(verdict.to_json() | ({"repair": repaired.to_json()} if repaired else {}))
     else:

@@ -59,6 +59,7 @@ def propose_with_repair(
     dry_run: bool = False,
     seed: int | None = None,
     echo: Echo | None = None,
+    deep: bool = False,
     on_round: Callable[[Attempt], None] = lambda attempt: None,
 ) -> tuple[Verdict, Repair]:
     """One entry is journalled: the repaired proposal, or else the first one with its first verdict."""
@@ -72,10 +73,10 @@ def propose_with_repair(
     ):
 
         def judged(proposal: Proposal, seed: int, options: Options) -> Judgement:
-            return judge(harness, scan, proposal, seed=seed, sandbox=sandbox, options=options)
+            return judge(harness, scan, proposal, seed=seed, sandbox=sandbox, options=options, deep=deep)
 
         masked_echo = echo and (lambda text: echo(secrets.mask(text)))
-        judgement = judge(harness, scan, proposal, seed=seed, sandbox=sandbox, echo=masked_echo)
+        judgement = judge(harness, scan, proposal, seed=seed, sandbox=sandbox, echo=masked_echo, deep=deep)
         secrets.learn_from(judgement.change)
         if judgement.verdict.decision != "rejected":
             repair = Repair("not-needed", "The proposal was not rejected, so it has a way back that works.")
