@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -94,3 +95,13 @@ def read_range(fd: int, start: int, end: int, step: int = CHUNK) -> Iterator[byt
     while start < end and (chunk := os.pread(fd, min(step, end - start), start)):
         start += len(chunk)
         yield chunk
+
+
+def inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    inflater = zlib.decompressobj()
+    while not inflater.eof:
+        chunk = inflater.unconsumed_tail or next(chunks, b"")
+        if piece := inflater.decompress(chunk, CHUNK):
+            yield piece
+        elif not chunk:
+            return

@@ -5,19 +5,23 @@ from __future__ import annotations
 import hashlib
 import io
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from evoundo.model.content import Content
 from evoundo.model.errors import MachineError
-from evoundo.store.disk import CHUNK, Draft, damaged, hand_over, sync_folder
-from evoundo.store.pack import Pack, PackDraft
+from evoundo.store.disk import CHUNK, Draft, damaged, hand_over, inflated, sync_folder
 
+if TYPE_CHECKING:
+    from evoundo.store.pack import Pack, PackDraft
+
+_HEADER = re.compile(rb"([a-z]+) (\d{1,20})\0")
 _FEW = 24  # up to this many objects are written loose, with an fsync each; more make a pack
 
 
@@ -47,12 +51,19 @@ class Objects:
 
     def read(self, id: str) -> tuple[bytes, bytes]:
         """The kind of an object and its body."""
-        header, _, body = b"".join(self._checked(id)).partition(b"\0")
-        return header.partition(b" ")[0], body
+        kind, _, chunks = self.stream(id)
+        return kind, b"".join(chunks)
+
+    def stream(self, id: str) -> tuple[bytes, int, Iterator[bytes]]:
+        """The kind of an object, its size, and its body in pieces. Damage may show only at the last piece."""
+        pieces = self._checked(id)
+        if not (header := _HEADER.match(first := next(pieces))):
+            raise damaged(f"object {id} is corrupt")
+        return header[1], int(header[2]), chain([first[header.end() :]], pieces)
 
     def holds(self, id: str) -> bool:
         """Whether there is a copy, sound or not, among the loose objects and the packs that were last listed."""
-        return os.access(f"{self.folder}/{id[:2]}/{id[2:]}", os.F_OK) or _find(self._packs, id) is not None
+        return os.access(f"{self.folder}/{id[:2]}/{id[2:]}", os.F_OK) or _holder(self._packs, id) is not None
 
     def intact(self, id: str) -> bool:
         try:
@@ -69,6 +80,8 @@ class Objects:
         """The readable packs as they are now, by the path of their index."""
         packs = {}
         for index in sorted((self.folder / "pack").glob("*.idx")):
+            from evoundo.store.pack import Pack
+
             with suppress(FileNotFoundError, ValueError):
                 packs[index] = self._packs.get(index) or Pack(index)
         self._packs = packs
@@ -84,13 +97,12 @@ class Objects:
             writer.finish()
 
     def _open(self, id: str) -> BinaryIO:
-        pieces = self._checked(id)
-        return io.BufferedReader(_Stream(chain([next(pieces).partition(b"\0")[2]], pieces)))
+        return io.BufferedReader(_Stream(self.stream(id)[2]))
 
     def _checked(self, id: str) -> Iterator[bytes]:
         """Header and body. The last piece is held back until the whole has been checked."""
         digest, held = hashlib.sha1(usedforsecurity=False), b""
-        with suppress(zlib.error):
+        with suppress(zlib.error, ValueError):
             for piece in self._pieces(id):
                 digest.update(piece)
                 if len(held) >= CHUNK:
@@ -98,16 +110,15 @@ class Objects:
                     held = b""
                 held += piece
         if digest.hexdigest() != id:
-            raise damaged(f"object {id} is {'corrupt' if held else 'missing or empty'}")
+            raise damaged(f"object {id} is {'corrupt' if held or _holder(self._packs, id) else 'missing or empty'}")
         yield held
 
     def _pieces(self, id: str) -> Iterator[bytes]:
         with suppress(FileNotFoundError), open(f"{self.folder}/{id[:2]}/{id[2:]}", "rb", buffering=0) as file:
-            yield from _inflated(iter(partial(file.read, 1 << 16), b""))
+            yield from inflated(iter(partial(file.read, 1 << 16), b""))
             return
-        if found := _find(self._packs, id) or _find(self.packs(), id):
-            yield found[0]
-            yield from _inflated(found[1])
+        if pack := _holder(self._packs, id) or _holder(self.packs(), id):
+            yield from pack.pieces(id)
 
 
 class Writer:
@@ -136,6 +147,8 @@ class Writer:
         self._seen.add(id)
         self._waiting.append((id, kind, data))
         if self._pack or len(self._waiting) > _FEW:
+            from evoundo.store.pack import PackDraft
+
             self._pack = self._pack or self._stack.enter_context(PackDraft(self._objects.store))
             while self._waiting:
                 self._pack.add(*self._waiting.pop())
@@ -197,15 +210,5 @@ class _Stream(io.RawIOBase):
         return b"".join([rest, *self._pieces])
 
 
-def _find(packs: dict[Path, Pack], id: str) -> tuple[bytes, Iterator[bytes]] | None:
-    return next(filter(None, (pack.find(id) for pack in packs.values())), None)
-
-
-def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    inflater = zlib.decompressobj()
-    while not inflater.eof:
-        chunk = inflater.unconsumed_tail or next(chunks, b"")
-        if piece := inflater.decompress(chunk, CHUNK):
-            yield piece
-        elif not chunk:
-            return
+def _holder(packs: dict[Path, Pack], id: str) -> Pack | None:
+    return next((pack for pack in packs.values() if id in pack), None)

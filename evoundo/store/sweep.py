@@ -59,17 +59,21 @@ def _sweep(store: Store) -> None:
     _remove([path for id, path in loose.items() if id not in needed])
     small = {id for id in needed.intersection(loose) if _is_small(loose[id])}
     packed = needed.intersection(id for pack in objects.packs().values() for id in pack.ids())
-    sound = set()
-    with PackDraft(store.folder) as draft:
+    repacked, large = set(), set()
+    with PackDraft(store.folder) as draft, objects.writing() as writer:
         for id in sorted(small | packed):
             with suppress(MachineError):
-                draft.add(id, *objects.read(id))
-                sound.add(id)
+                kind, size, chunks = objects.stream(id)
+                if size > disk.CHUNK:  # git packs these too
+                    large.add(writer.add_stream(size, chunks, kind))
+                else:
+                    draft.add(id, kind, b"".join(chunks))
+                    repacked.add(id)
         # A damaged pack may be all that is left of these, and could yet be mended.
-        if lost := len(needed - sound - loose.keys()):
+        if lost := len(needed - repacked - large - loose.keys()):
             raise disk.damaged(f"{plural(lost, 'object')} cannot be read, so erased content may remain in its packs")
         index = draft.finish()
-    _remove([loose[id] for id in sound.intersection(loose)])
+    _remove([loose[id] for id in repacked.intersection(loose)])
     # Indexes first: a pack without one counts for nothing.
     _remove(sorted(path for path in index.parent.iterdir() if path.stem != index.stem))
 
@@ -82,5 +86,4 @@ def _remove(paths: list[Path]) -> None:
 
 
 def _is_small(loose: Path) -> bool:
-    """Deflate shrinks at most a thousandfold, so these fit in memory."""
     return loose.stat().st_size <= 16 << 10
