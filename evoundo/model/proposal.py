@@ -12,7 +12,7 @@ from evoundo.model.address import checked_path
 from evoundo.model.errors import InputError, unknown_name
 from evoundo.model.plan import Plan, parse_plan
 from evoundo.model.state import parents
-from evoundo.model.text import decode
+from evoundo.model.text import decode, lossless_decoder
 
 _TEXT = ("run", "patch", "message", "undo", "capture")
 FIELDS = (*_TEXT, "after", "touches", "plan")
@@ -81,9 +81,10 @@ def read_proposal(stream: BinaryIO) -> dict[str, Any]:
 def read_patch(stream: BinaryIO) -> str:
     """A diff holds its files' own bytes, in any encoding, so they are kept as they are unless all of it is UTF-16."""
     data = _read(stream)
-    if json.detect_encoding(data).startswith("utf-8"):
-        return data.decode("utf-8-sig", "surrogateescape")
-    return decode(data, "The patch")
+    try:
+        return lossless_decoder(data).decode(data, final=True)
+    except UnicodeDecodeError as error:
+        raise InputError(f"The patch is not valid {error.encoding}.", "Save it as UTF-8.") from None
 
 
 def _read(stream: BinaryIO) -> bytes:

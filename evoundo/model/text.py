@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
+import codecs
 import json
+import math
 import re
 
 from evoundo.model.errors import InputError
 
-# Windows' "ANSI" is taken for Western text only: there, accents stand nearly alone. Other code pages give long runs of
-# high bytes, and a valid UTF-8 pair means a torn or mixed file.
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2-\xdf][\x80-\xbf]|[\x81-\x83\x86-\x90\x98\x9a\x9b\x9d-\x9f]")
-
 
 def decode(data: bytes, name: str) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a BOM, or Windows-1252. What could be misread is refused."""
-    encoding = json.detect_encoding(data)
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding == "utf-8" and not _NOT_WESTERN.search(data):
-            return data.decode("cp1252")
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{name} is not valid {encoding} at line {line}.", "Save it as UTF-8.") from None
+    """UTF-8, UTF-16 or UTF-32, with or without a BOM, or else Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    # Only whether the bytes are valid counts. The library's statistics, which the last four arguments switch off,
+    # refuse short Western files and take some valid UTF-8 for Windows-1252.
+    encodings = [json.detect_encoding(data).removesuffix("-sig"), "cp1252"]
+    found = from_bytes(
+        data, cp_isolation=encodings, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False
+    ).best()
+    if found is None:
+        raise InputError(f"{name} is not valid {encodings[0]}.", "Save it as UTF-8.")
+    return str(found)
+
+
+def lossless_decoder(start: bytes) -> codecs.IncrementalDecoder:
+    """For a patch or a stream that starts so. What is no character, such as a byte of a torn line, is kept as it is."""
+    encoding = json.detect_encoding(start)
+    return codecs.getincrementaldecoder(encoding)("surrogateescape" if "utf-8" in encoding else "surrogatepass")
 
 
 def shorten(text: str, limit: int = 300) -> str:

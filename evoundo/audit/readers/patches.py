@@ -23,6 +23,7 @@ from evoundo.model.policy import HarnessSettings
 from evoundo.model.proposal import Proposal, read_patch
 from evoundo.model.scope import Scope
 from evoundo.model.state import State
+from evoundo.model.text import lossless_decoder
 from evoundo.model.verdict import Finding
 
 _SUFFIXES = (".patch", ".diff")
@@ -134,9 +135,9 @@ def _is_patch(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             start = file.read(1024)
-    except OSError:
+        return bool(_START.match(lossless_decoder(start).decode(start)))
+    except (OSError, UnicodeDecodeError):
         return False
-    return bool(_START.match(start.decode(json.detect_encoding(start), "replace")))
 
 
 def _text(path: Path) -> str:

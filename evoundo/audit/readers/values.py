@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
 import json
@@ -13,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evoundo.model.errors import InputError
-from evoundo.model.text import decode
+from evoundo.model.text import decode, lossless_decoder
 
 MAX_VALUE = 64 << 20  # characters
 _CHUNK = 1 << 18
@@ -40,7 +39,7 @@ class Text:
     def __init__(self, stream: io.BufferedIOBase) -> None:
         self.buffer, self.at, self.line = "", 0, 1
         self.damage = ""  # why the stream ended early
-        self.encoding = "utf-8"
+        self.keeps_bytes = True  # whether a lone surrogate stands for a byte that is not UTF-8
         self._chunks = self._decoded(stream)
 
     def extend(self, count: int) -> bool:
@@ -79,17 +78,17 @@ class Text:
             if start.startswith(b"\x1f\x8b"):
                 stream = gzip.GzipFile(fileobj=_Rewound(start, stream))
                 start = stream.read(4)
-            self.encoding = json.detect_encoding(start)
-            errors = "surrogateescape" if self.encoding.startswith("utf-8") else "surrogatepass"
-            decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.encoding)(errors), translate=True)
+            characters = lossless_decoder(start)
+            self.keeps_bytes = characters.errors == "surrogateescape"
+            decoder = io.IncrementalNewlineDecoder(characters, translate=True)
             yield decoder.decode(start)
             while chunk := stream.read1(_CHUNK):
                 yield decoder.decode(chunk)
             yield decoder.decode(b"", final=True)
         except (EOFError, gzip.BadGzipFile, zlib.error):
             self.damage = "the gzip stream is cut short or damaged here, and what followed is lost"
-        except UnicodeDecodeError:
-            self.damage = f"the file stops being valid {self.encoding} here, and what followed was not read"
+        except UnicodeDecodeError as error:
+            self.damage = f"the file stops being valid {error.encoding} here, and what followed was not read"
 
 
 class _Rewound(io.BytesIO):
@@ -156,7 +155,7 @@ def _value(text: Text) -> Value:
     text.move_to(end)
     if len(raw) > MAX_VALUE:
         return _too_large(line, len(raw))
-    if not raw.isascii() and text.encoding.startswith("utf-8") and _RAW_BYTE.search(raw):
+    if not raw.isascii() and text.keeps_bytes and _RAW_BYTE.search(raw):
         try:
             data = json.loads(decode(raw.encode(errors="surrogateescape"), "the log"))
         except InputError:
