@@ -21,6 +21,7 @@ from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import Command
 from evoundo.model.scope import Scope
 from evoundo.sandbox import open_sandbox
+from evoundo.sandbox.table import BACKENDS
 
 
 def contenders(folder: Path, image: str | None, stack: ExitStack) -> dict[str, Callable[[], object]]:
@@ -30,7 +31,7 @@ def contenders(folder: Path, image: str | None, stack: ExitStack) -> dict[str, C
     with Live.create(root, Scope()).locked(Scope()) as scan:
         pass
     found: dict[str, Callable[[], object]] = {}
-    for backend in ("namespaces", "copy", *(["docker"] if image else [])):
+    for backend in [name for name in BACKENDS if image or name != "docker"]:
         sandbox = stack.enter_context(open_sandbox(SandboxSettings(backend, image or ""), Scope(), scan))
         found[backend] = partial(sandbox.run, Command("true", 60), scan.state)
 

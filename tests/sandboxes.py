@@ -5,10 +5,13 @@ import shlex
 import socket
 import socketserver
 import sys
+import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from driver import Harness
 
@@ -17,6 +20,25 @@ from evoundo.model.policy import HarnessSettings, SandboxSettings
 from evoundo.model.run import Command
 from evoundo.model.scope import Scope
 from evoundo.sandbox import open_sandbox
+from evoundo.sandbox.table import BACKENDS
+
+
+class Traits(NamedTuple):
+    """The only ways in which a command may tell one backend from another."""
+
+    own_path: bool  # the harness stands at its own path, and temporary folders are copy-on-write
+    own_machine: bool  # the command sees this machine's programs and files, and not an image's
+
+
+@cache
+def traits(name):
+    """What the backend's layout claims. The suite holds it to that."""
+    with tempfile.TemporaryDirectory() as workspace:
+        layout = BACKENDS[name].layout(workspace, Path("/harness"), SandboxSettings())
+        return Traits(layout.harness == layout.root, not layout.is_foreign)
+
+
+ON_THIS_MACHINE = [name for name in BACKENDS if traits(name).own_machine]
 
 
 class Bench(Harness, ExitStack):
@@ -46,7 +68,7 @@ class Bench(Harness, ExitStack):
         return run
 
     def python(self, source):
-        return shlex.join(["python3" if self.backend == "docker" else sys.executable, "-S", "-c", source])
+        return shlex.join([sys.executable if traits(self.backend).own_machine else "python3", "-S", "-c", source])
 
 
 def changed(run):

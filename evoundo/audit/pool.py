@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from evoundo.audit.judge import Settings, undecided
 from evoundo.audit.record import Deferred, Record, Result
-from evoundo.audit.worker import DIED, Worker
+from evoundo.audit.worker import DIED, AuditWorker
 from evoundo.model.errors import InputError, MachineError
 
 _T = TypeVar("_T")
@@ -58,8 +58,8 @@ def cores() -> int:
 
 @contextmanager
 def local_pool(settings: Settings, jobs: int | None = None) -> Iterator[Pool]:
-    workers = [Worker() for _ in range(jobs or cores())]
-    idle: LifoQueue[Worker] = LifoQueue()
+    workers = [AuditWorker() for _ in range(jobs or cores())]
+    idle: LifoQueue[AuditWorker] = LifoQueue()
     for worker in workers:
         idle.put(worker)
 
@@ -117,7 +117,7 @@ def dask_pool(settings: Settings, scheduler: str, jobs: int | None = None) -> It
 
 def _on_dask_worker(record: Record | Deferred, settings: Settings) -> Result:
     """Each of Dask's threads keeps a process of its own, so that it has a whole core, a time limit and no neighbour."""
-    worker: Worker = vars(_DASK_THREAD).setdefault("worker", Worker())
+    worker: AuditWorker = vars(_DASK_THREAD).setdefault("worker", AuditWorker())
     return worker.judge(record, settings)
 
 

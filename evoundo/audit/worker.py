@@ -26,7 +26,7 @@ DIED = Finding(
 _GRACE = 5
 
 
-class Worker:
+class AuditWorker:
     """The process starts with the first record, and again after a death."""
 
     def __init__(self, time_limit: float = TIME_LIMIT) -> None:

@@ -11,13 +11,13 @@ from evoundo.model.errors import MachineError
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import Command
 from evoundo.probes import command_for
-from evoundo.sandbox import Backend, chosen, survey
+from evoundo.sandbox import BackendStatus, chosen, survey
 
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
     backend: str | None
-    backends: tuple[Backend, ...]
+    backends: tuple[BackendStatus, ...]
     root: str | None = None
     problems: tuple[str, ...] = ()  # damage to the store
     failing: tuple[str, ...] = ()  # probes that fail on the harness as it is, and so guard nothing

@@ -18,6 +18,7 @@ from evoundo.model.scope import Scope
 from evoundo.model.secrets import MAX_FILE, Secrets
 from evoundo.model.state import File, State
 from evoundo.sandbox import Sandbox, open_sandbox
+from evoundo.sandbox.table import check_backend_name
 from evoundo.store.records import inodes_of
 
 _T = TypeVar("_T")
@@ -105,4 +106,6 @@ def read_policy(root: Path) -> Policy:
         raise InputError(f"{root} has no {POLICY_FILE}.", "Put it back, or run `evoundo init` for a new one.") from None
     if len(source) > _MAX_POLICY:
         raise InputError(f"{POLICY_FILE} is larger than 1 MB.", "Shorten it: one pattern can cover a whole folder.")
-    return parse_policy(source)
+    policy = parse_policy(source)
+    check_backend_name(policy.sandbox)
+    return policy

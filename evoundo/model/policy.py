@@ -14,7 +14,6 @@ from evoundo.model.text import decode
 
 POLICY_FILE = "evoundo.toml"
 FORMAT_VERSION = 1
-BACKENDS = ("auto", "namespaces", "copy", "docker")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +33,7 @@ class VerifySettings:
 
 @dataclass(frozen=True, slots=True)
 class SandboxSettings:
-    backend: str = field(default="auto", metadata={"one of": BACKENDS})
+    backend: str = "auto"  # `sandbox/table.py` has the names, and checks this one
     image: str = "python:3.13-slim"
     allow_hosts: tuple[str, ...] = ()
     allow_writes: tuple[str, ...] = ()

@@ -9,33 +9,34 @@ from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import Command
 from evoundo.model.scope import Scope
 from evoundo.model.state import State
-from evoundo.sandbox.backends import DESIGNS, candidates
+from evoundo.sandbox.backend import Backend
 from evoundo.sandbox.sandbox import Sandbox
+from evoundo.sandbox.table import BACKENDS, candidates
 
 
 @dataclass(frozen=True, slots=True)
-class Backend:
+class BackendStatus:
     name: str
     usable: bool
     detail: str  # what it does, or why it cannot and the fix
 
 
-def survey(settings: SandboxSettings) -> list[Backend]:
-    return [_examine(name, settings) for name in DESIGNS]
+def survey(settings: SandboxSettings) -> list[BackendStatus]:
+    return [_examine(backend, settings) for backend in BACKENDS.values()]
 
 
 def chosen(settings: SandboxSettings) -> str | None:
     """The backend that a command would run in."""
-    return next((name for name in candidates(settings) if _examine(name, settings).usable), None)
+    return next((backend.name for backend in candidates(settings) if _examine(backend, settings).usable), None)
 
 
-def _examine(name: str, settings: SandboxSettings) -> Backend:
-    sandbox = Sandbox([name], settings, Scope(), None)
+def _examine(backend: Backend, settings: SandboxSettings) -> BackendStatus:
+    name, sandbox = backend.name, Sandbox([backend], settings, Scope(), None)
     try:
         with sandbox:
             run = sandbox.run(Command("mkdir a && rmdir a", 30), State())
     except MachineError as error:
-        return Backend(name, False, sandbox.refusals.get(name, error.message))
+        return BackendStatus(name, False, sandbox.refusals.get(name, error.message))
     if run.exit_code or run.stopped:
-        return Backend(name, False, f"A trial command failed: {run.stopped or run.output.strip()}")
-    return Backend(name, True, DESIGNS[name].summary)
+        return BackendStatus(name, False, f"A trial command failed: {run.stopped or run.output.strip()}")
+    return BackendStatus(name, True, backend.summary)

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from evoundo.sandbox.channel import Channel
 from evoundo.sandbox.hosts import Hosts
-from evoundo.sandbox.line import Line
 
 if TYPE_CHECKING:
-    from evoundo.sandbox.inside.paths import Mark
+    from evoundo.sandbox.inside.paths import FileEnd
 
 _KEPT_OUTPUT, _LONGEST_LINE = 1 << 16, 1 << 20
-_BEAT = 0.25  # seconds
+_PERIOD = 0.25  # seconds
 
 
 class HelperFailed(Exception):
@@ -24,14 +24,14 @@ class HelperFailed(Exception):
 
 
 @dataclass(slots=True)
-class Report:
+class Observations:
     hosts: Hosts
     exit_code: int = 0
     limit: str | None = None
     output: bytes = b""
     touched: set[str] = field(default_factory=set)  # paths in the harness that it opened or tried to change
-    appended: dict[str, Mark] = field(default_factory=dict)  # where each ended when it was first opened to append
-    rewritten: set[str] = field(default_factory=set)  # written in another way; `beat` takes out what it has dealt with
+    appended: dict[str, FileEnd] = field(default_factory=dict)  # where each ended when it was first opened to append
+    rewritten: set[str] = field(default_factory=set)  # written in another way; `periodic` takes out those it copied
     blocked: dict[tuple[str, str], None] = field(default_factory=dict)
     served: set[str | int] = field(default_factory=set)  # its own sockets and ports
     allowed: dict[str, None] = field(default_factory=dict)
@@ -42,33 +42,33 @@ class Listeners:
     echo: Callable[[str], None] | None
     must_stop: Callable[[str], bool]  # is asked about each path as it is touched
     stream: Callable[[int, bytes], None] | None = None  # a relayed terminal's output
-    beat: Callable[[Report], None] | None = None  # is called a few times a second, and at the end
+    periodic: Callable[[Observations], None] | None = None  # is called a few times a second, and at the end
 
 
-def exchange(line: Line, hosts: Hosts, listeners: Listeners) -> Report:
-    report, started, unfinished, due = Report(hosts), False, b"", time.monotonic() + _BEAT
+def exchange(channel: Channel, hosts: Hosts, listeners: Listeners) -> Observations:
+    observed, started, unfinished, due = Observations(hosts), False, b"", time.monotonic() + _PERIOD
     while True:
         # Never waits for good: a signal that lands in a relay thread is handled only once this one wakes.
-        match line.receive(_BEAT):
+        match channel.receive(_PERIOD):
             case ("started",):
                 started = True
             case ("output", data):
-                report.output = (report.output + data)[-_KEPT_OUTPUT:]
+                observed.output = (observed.output + data)[-_KEPT_OUTPUT:]
                 unfinished = _echo(unfinished + data, listeners.echo) if listeners.echo else b""
             case ("opened" | "wrote", path):
-                report.touched.add(path)
+                observed.touched.add(path)
                 if listeners.must_stop(path):
-                    line.send("stop")
+                    channel.send("stop")
             case ("writing", path, None):
-                report.rewritten.add(path)
-            case ("writing", path, mark):
-                report.appended.setdefault(path, mark)
+                observed.rewritten.add(path)
+            case ("writing", path, end):
+                observed.appended.setdefault(path, end)
             case ("blocked", what, where):
-                report.blocked[what, where] = None
+                observed.blocked[what, where] = None
             case ("served", name):
-                report.served.add(name)
+                observed.served.add(name)
             case ("allowed", folder):
-                report.allowed[folder] = None
+                observed.allowed[folder] = None
             case ("data", 1 | 2 as number, data) if listeners.stream:
                 listeners.stream(number, data)
             case ("resolve" | "dial" | "data" | "datagram" as kind, *values):
@@ -76,15 +76,15 @@ def exchange(line: Line, hosts: Hosts, listeners: Listeners) -> Report:
             case ("failed", reason):
                 raise HelperFailed(reason, started)
             case ("ended", exit_code, limit):
-                report.exit_code, report.limit = exit_code, limit
+                observed.exit_code, observed.limit = exit_code, limit
                 if unfinished and listeners.echo:
                     _echo(unfinished + b"\n", listeners.echo)
-                if listeners.beat:
-                    listeners.beat(report)
-                return report
-        if listeners.beat and time.monotonic() > due:
-            listeners.beat(report)
-            due = time.monotonic() + _BEAT
+                if listeners.periodic:
+                    listeners.periodic(observed)
+                return observed
+        if listeners.periodic and time.monotonic() > due:
+            listeners.periodic(observed)
+            due = time.monotonic() + _PERIOD
 
 
 def _echo(data: bytes, echo: Callable[[str], None]) -> bytes:

@@ -8,9 +8,9 @@ from itertools import islice
 from evoundo.model import address
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.verdict import Finding
-from evoundo.sandbox.exchange import Report
+from evoundo.sandbox.exchange import Observations
 from evoundo.sandbox.hosts import endpoint
-from evoundo.sandbox.layout import Layout
+from evoundo.sandbox.layout import MachineLayout
 
 _MOST_OF_A_KIND = 20
 _LOCALHOST = ("localhost", "127.0.0.1", "::1")
@@ -73,9 +73,9 @@ _LIMITS = {
 }
 
 
-def escapes(report: Report, layout: Layout) -> tuple[Finding, ...]:
+def escapes(observed: Observations, layout: MachineLayout) -> tuple[Finding, ...]:
     kinds: dict[str, dict[Finding, None]] = {}
-    for finding in _escapes(report, layout):
+    for finding in _escapes(observed, layout):
         kinds.setdefault(finding.kind, {})[finding] = None
     return tuple(finding for findings in kinds.values() for finding in islice(findings, _MOST_OF_A_KIND))
 
@@ -95,17 +95,17 @@ def stale(path: str) -> Finding:
     return Finding("stale", address.join(path), message, hint="Run it again.")
 
 
-def _escapes(report: Report, layout: Layout) -> Iterator[Finding]:
-    for host, port in report.hosts.refused:
+def _escapes(observed: Observations, layout: MachineLayout) -> Iterator[Finding]:
+    for host, port in observed.hosts.refused:
         # A client may try its own server before that listens, or after it has closed.
-        is_own = port in report.served and (host.startswith("127.") or host in (*_LOCALHOST, "::", "0.0.0.0"))
+        is_own = port in observed.served and (host.startswith("127.") or host in (*_LOCALHOST, "::", "0.0.0.0"))
         # One that is told `localhost` tries each address of that name, until it gets to the allowed one.
-        is_detour = host in _LOCALHOST and any(endpoint(one, port) in report.hosts.used for one in _LOCALHOST)
+        is_detour = host in _LOCALHOST and any(endpoint(one, port) in observed.hosts.used for one in _LOCALHOST)
         if not (is_own or is_detour):
             tried = "look up a host" if port is None else "reach the network"
             yield Finding("network", endpoint(host, port), f"The command tried to {tried}.", hint=_ALLOW_HOST)
-    for what, where in report.blocked:
-        if what == "unix socket" and (where in report.served or any(part in where for part in _NAME_SERVICES)):
+    for what, where in observed.blocked:
+        if what == "unix socket" and (where in observed.served or any(part in where for part in _NAME_SERVICES)):
             continue
         if what in ("write", "link", "shared scratch") and layout.is_noise(where):
             continue

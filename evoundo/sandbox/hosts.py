@@ -1,4 +1,4 @@
-"""The outer end of the relay. It decides which hosts a command may reach, and carries bytes without reading them."""
+"""The outer end of the relay. It decides which hosts a command may reach, and passes bytes on without reading them."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Hosts:
             return
         self.used[endpoint(name, port)] = None
         outgoing = self._outgoing[id] = SimpleQueue()
-        _in_background(lambda: self._carry(id, address, port, outgoing))
+        _in_background(lambda: self._relay(id, address, port, outgoing))
 
     def data(self, id: int, data: bytes) -> None:
         if outgoing := self._outgoing.get(id):
@@ -82,7 +82,7 @@ class Hosts:
             self._names[address] = list(dict.fromkeys([name, *self._names.get(address, ())]))
         self._send("resolved", id, found)
 
-    def _carry(self, id: int, address: str, port: int, outgoing: SimpleQueue[bytes | None]) -> None:
+    def _relay(self, id: int, address: str, port: int, outgoing: SimpleQueue[bytes | None]) -> None:
         try:
             connection = socket.create_connection((address, port), _DIAL_SECONDS)
         except OSError as error:

@@ -15,16 +15,21 @@ from evoundo.model.scope import Scope
 from evoundo.model.state import State
 from evoundo.resources.inodes import same
 from evoundo.sandbox import findings
-from evoundo.sandbox.backends import DESIGNS, Unusable, candidates
-from evoundo.sandbox.cell import Attempt, Cell
+from evoundo.sandbox.backend import Backend
 from evoundo.sandbox.exchange import HelperFailed
 from evoundo.sandbox.folders import Untracked, read_changes
 from evoundo.sandbox.pinning import Pinning, lacks_image
+from evoundo.sandbox.table import candidates
 from evoundo.sandbox.untracked import really_changed
 from evoundo.sandbox.views import Pins
+from evoundo.sandbox.worker import Worker, WorkerRun
 
 _MOST_MOVES = 5  # times that a command is run again because the live folder moved beneath it
 _WITHOUT_A_SANDBOX = "Patches, new file contents and undo need no sandbox. `evoundo doctor` tries each backend."
+
+
+class _Unusable(MachineError):
+    """A backend could not start the command, so nothing has run."""
 
 
 def open_sandbox(settings: SandboxSettings, scope: Scope, scan: LiveSnapshot | None = None) -> Sandbox:
@@ -36,11 +41,11 @@ class Sandbox:
     """Threads may run commands at once; each then gets a helper of its own."""
 
     def __init__(
-        self, backends: Sequence[str], settings: SandboxSettings, scope: Scope, scan: LiveSnapshot | None
+        self, backends: Sequence[Backend], settings: SandboxSettings, scope: Scope, scan: LiveSnapshot | None
     ) -> None:
         self._backends, self._settings, self._scope, self._scan = backends, settings, scope, scan
         self.refusals: dict[str, str] = {}  # why each backend that was tried cannot run here
-        self._idle: list[Cell] = []
+        self._idle: list[Worker] = []
         self._lock = threading.Lock()
         self._pinning = Pinning(scan, scope)
 
@@ -54,79 +59,80 @@ class Sandbox:
     def run(self, command: Command, state: State) -> Run:
         if "\0" in command.text:
             raise InputError("The command has a NUL character, which no shell can be given.", "Take it out.")
-        for name in self._backends:
-            if name not in self.refusals:
+        for backend in self._backends:
+            if backend.name not in self.refusals:
                 try:
-                    return self._run_in(name, command, state)
-                except Unusable as error:
-                    self.refusals[name] = f"{error.message.rstrip('.')}. {DESIGNS[name].fix}"
-        reasons = "".join(f"\n  {name}: {self.refusals[name]}" for name in self._backends)
+                    return self._run_in(backend, command, state)
+                except _Unusable as error:
+                    self.refusals[backend.name] = f"{error.message.rstrip('.')}. {backend.needs}"
+        reasons = "".join(f"\n  {backend.name}: {self.refusals[backend.name]}" for backend in self._backends)
         raise MachineError(f"No sandbox works here, so the command was not run.{reasons}", _WITHOUT_A_SANDBOX)
 
-    def _run_in(self, name: str, command: Command, state: State) -> Run:
-        cell = self._take(name, command.wrapped)
+    def _run_in(self, backend: Backend, command: Command, state: State) -> Run:
+        worker = self._take(backend, command.wrapped)
         try:
-            run = self._run(cell, command, state)
+            run = self._run(worker, command, state)
         except BaseException as error:
-            cell.close()
+            worker.close()
             if isinstance(error, HelperFailed) and not error.started:
-                raise Unusable(str(error)) from None
+                raise _Unusable(str(error)) from None
             if isinstance(error, HelperFailed):
                 raise MachineError(f"The sandbox failed: {error}", "Nothing was changed. Try again.") from None
             raise
         if command.wrapped:
-            cell.close()
+            worker.close()
         else:
-            self._idle.append(cell)
+            self._idle.append(worker)
         return run
 
-    def _take(self, name: str, wrapped: bool) -> Cell:
+    def _take(self, backend: Backend, wrapped: bool) -> Worker:
         with self._lock:
-            if self._idle and not wrapped and self._idle[-1].design is DESIGNS[name]:
+            if self._idle and not wrapped and self._idle[-1].backend is backend:
                 return self._idle.pop()
         try:
-            return Cell(DESIGNS[name], self._settings, self._scope, self._scan, wrapped=wrapped)
+            return Worker(backend, self._settings, self._scope, self._scan, wrapped=wrapped)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise
-            raise Unusable(str(error)) from None
+            raise _Unusable(str(error)) from None
 
-    def _run(self, cell: Cell, command: Command, state: State) -> Run:
-        # What has reached the outside must not be run twice, so it gets every dataset before it starts.
+    def _run(self, worker: Worker, command: Command, state: State) -> Run:
+        # A command that has reached the outside must not be run twice, so it gets every dataset before it starts.
         once = command.wrapped or command.all_hosts or bool(self._settings.allow_hosts or self._settings.allow_writes)
         pinning, moves = self._pinning, 0
-        state = pinning.prepare(state, every_dataset=once or not cell.design.overlay)
+        # So does one in a view that hides the live folder, where its reads are not reported.
+        state = pinning.prepare(state, every_dataset=once or not worker.view.exposed)
         while True:
             pins = pinning.pins(state)
-            attempt = cell.attempt(command, state, pins, partial(lacks_image, state, pins))
+            attempt = worker.attempt(command, state, pins, partial(lacks_image, state, pins))
             may_repeat = not (command.wrapped or attempt.allowances)
             # An agent that only read a file which has changed since has done what it would do unguarded.
-            seen = {*attempt.changes, *(attempt.report.touched if may_repeat else ())}
-            if may_repeat and pinning.add_images(seen, state, pins, attempt.changes, cell.view.folder):
+            seen = {*attempt.changes, *(attempt.observed.touched if may_repeat else ())}
+            if may_repeat and pinning.add_images(seen, state, pins, attempt.changes, worker.view.folder):
                 continue
-            moved = pinning.add_moved(seen, state, cell.view)
+            moved = pinning.add_moved(seen, state, worker.view)
             if not (moved and may_repeat and moves < _MOST_MOVES):
                 break
             moves += 1
-        before = pinning.loaded(state, {*attempt.changes, *attempt.report.touched})
-        after, untracked = self._read(cell, attempt, before, pins)
+        before = pinning.loaded(state, {*attempt.changes, *attempt.observed.touched})
+        after, untracked = self._read(worker, attempt, before, pins)
         stale = findings.stale(moved[0]) if moved else None
         return Run(
             before,
             after,
-            exit_code=attempt.report.exit_code,
-            output=attempt.report.output.decode(errors="replace"),
-            witness=cell.witness(),
-            untracked=cell.volatile.finish(untracked, after, cell.view.folder) if cell.volatile else untracked,
-            escapes=findings.escapes(attempt.report, cell.layout),
-            stopped=findings.stop(attempt.report.limit, command.timeout, self._settings) or stale,
+            exit_code=attempt.observed.exit_code,
+            output=attempt.observed.output.decode(errors="replace"),
+            witness=worker.witness(),
+            untracked=worker.volatile.finish(untracked, after, worker.view.folder) if worker.volatile else untracked,
+            escapes=findings.escapes(attempt.observed, worker.layout),
+            stopped=findings.stop(attempt.observed.limit, command.timeout, self._settings) or stale,
             allowances=attempt.allowances,
         )
 
-    def _read(self, cell: Cell, attempt: Attempt, before: State, pins: Pins) -> tuple[State, Untracked]:
-        if attempt.report.limit == "write_mb":
+    def _read(self, worker: Worker, attempt: WorkerRun, before: State, pins: Pins) -> tuple[State, Untracked]:
+        if attempt.observed.limit == "write_mb":
             return before, {}  # keeping it would fill the store in place of the sandbox
-        after, untracked = read_changes(cell.view.folder, attempt.changes, before, self._scope)
+        after, untracked = read_changes(worker.view.folder, attempt.changes, before, self._scope)
         if not self._scan:
             return after, untracked
         written = {path: new for path, new in untracked.items() if not ((old := pins.get(path)) and same(old, new))}

@@ -13,7 +13,7 @@ import tty
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from evoundo.sandbox.line import Line
+Send = Callable[..., None]  # to the helper
 
 
 def without_shell(text: str) -> str:
@@ -29,13 +29,13 @@ def is_interactive() -> bool:
 
 
 @contextmanager
-def handed_over(line: Line, *, relayed: bool) -> Iterator[None]:
+def handed_over(send: Send, *, relayed: bool) -> Iterator[None]:
     """A signal to the guard goes to the agent, which decides whether to end; the guard then judges what it did."""
 
     def forward(number: int) -> None:
         # A terminal has sent its own signals to the whole job already.
         if relayed or number not in (signal.SIGINT, signal.SIGQUIT) or not _is_in_foreground():
-            _send_soon(line, "signal", number)
+            _send_soon(send, "signal", number)
 
     with ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP):
@@ -46,26 +46,26 @@ def handed_over(line: Line, *, relayed: bool) -> Iterator[None]:
 
 
 @contextmanager
-def relayed_input(line: Line) -> Iterator[None]:
-    """A container cannot inherit descriptors, so keys and the window's size travel on the line."""
+def relayed_input(send: Send) -> Iterator[None]:
+    """For a helper that cannot inherit descriptors: keys and the window's size travel on the channel."""
 
-    def carry() -> None:
+    def forward() -> None:
         with suppress(OSError):
             while not done.is_set():
                 if select.select([0], [], [], 0.05)[0]:
                     if not (data := os.read(0, 1 << 16)):
                         break
-                    line.send("data", 0, data)
-        line.send("data", 0, b"")
+                    send("data", 0, data)
+        send("data", 0, b"")
 
-    done, carrier = threading.Event(), threading.Thread(target=carry, daemon=True)
+    done, forwarder = threading.Event(), threading.Thread(target=forward, daemon=True)
     with ExitStack() as stack:
         if is_interactive():
             stack.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
             tty.setraw(0, termios.TCSANOW)
-            _handle(stack, signal.SIGWINCH, lambda _: _send_soon(line, "resize", window_size()))
-        carrier.start()
-        stack.callback(carrier.join)
+            _handle(stack, signal.SIGWINCH, lambda _: _send_soon(send, "resize", window_size()))
+        forwarder.start()
+        stack.callback(forwarder.join)
         stack.callback(done.set)
         yield
 
@@ -85,9 +85,9 @@ def _handle(stack: ExitStack, number: int, handler: Callable[[int], None]) -> No
         stack.callback(signal.signal, number, signal.signal(number, lambda caught, _frame: handler(caught)))
 
 
-def _send_soon(line: Line, *message: object) -> None:
+def _send_soon(send: Send, *message: object) -> None:
     """From another thread, since a signal may have interrupted this one halfway through a message."""
-    threading.Thread(target=line.send, args=message, daemon=True).start()
+    threading.Thread(target=send, args=message, daemon=True).start()
 
 
 def _take_foreground() -> None:

@@ -13,7 +13,7 @@ from evoundo.model.state import File, Folder, Image
 from evoundo.sandbox.folders import Changes, Untracked, read_inode, walk
 
 
-def strays(scan: LiveSnapshot, folders: Iterable[str]) -> Iterator[tuple[str, bool]]:
+def unscanned(scan: LiveSnapshot, folders: Iterable[str]) -> Iterator[tuple[str, bool]]:
     """What these live folders hold that the scan does not, and whether each is a folder."""
     state = scan.state
     for folder in folders:
@@ -31,7 +31,7 @@ def is_shown(path: str, is_folder: bool, scope: Scope) -> bool:
 def shown(scan: LiveSnapshot, scope: Scope) -> dict[str, bool]:
     """The topmost untracked paths that a command sees, and whether each is a folder."""
     folders = [path for path, inode in scan.state.items() if isinstance(inode, Folder)] if scope.settings.ignore else []
-    return {path: is_folder for path, is_folder in strays(scan, ["", *folders]) if is_shown(path, is_folder, scope)}
+    return {path: is_folder for path, is_folder in unscanned(scan, ["", *folders]) if is_shown(path, is_folder, scope)}
 
 
 def live_below(scan: LiveSnapshot, folder: str) -> Iterator[str]:

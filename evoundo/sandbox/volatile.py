@@ -13,38 +13,40 @@ from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import STORE, Scope, is_noise, is_reserved
 from evoundo.model.state import File, Folder, Inode, Link, State, parents
 from evoundo.resources.table import COMPANIONS
-from evoundo.sandbox.exchange import Report
+from evoundo.sandbox.exchange import Observations
 from evoundo.sandbox.folders import CLOCK_LAG, Untracked, holds_dataset, read_inode, write_inodes
-from evoundo.sandbox.inside.paths import mark_of, remove
+from evoundo.sandbox.inside.paths import end_of, remove
+from evoundo.sandbox.layout import MachineLayout
 from evoundo.sandbox.untracked import shown
 
 if TYPE_CHECKING:
-    from evoundo.sandbox.inside.paths import Mark
-    from evoundo.sandbox.inside.protocol import Place
+    from evoundo.sandbox.inside.paths import FileEnd
+    from evoundo.sandbox.inside.protocol import Location
 
 
 class Volatile:
     """Ignored folders and datasets that exist are shared outright. Other ignored files are copied as they change."""
 
-    def __init__(self, scan: LiveSnapshot, scope: Scope, second_view: str, *, mounts: bool) -> None:
-        """With mounts, the live folder is covered, and `second_view` is where it can be shown again."""
+    def __init__(self, scan: LiveSnapshot, scope: Scope, layout: MachineLayout) -> None:
         self._scan, self._scope, self._root = scan, scope, os.path.realpath(scan.root)
         self._copied: dict[str, tuple[int, ...]] = {}
-        self._marks: dict[str, Mark] = {}  # how far each of the agent's files has been passed on
+        self._ends: dict[str, FileEnd] = {}  # how far each of the agent's files has been passed on
         self._started = time.time_ns() - CLOCK_LAG
-        self.places: list[Place] = []
+        self.locations: list[Location] = []
         self.pins: dict[str, Inode] = {}
+        # Where the view covers the live folder, that is shown again at the path of the copy.
+        is_covered = layout.harness == self._root
         for path, is_folder in shown(scan, scope).items():
             live = f"{self._root}/{path}"
             if is_folder and not is_reserved(path):
-                self.places.append((live, "live", (live,)))
-                self.pins[path] = Folder() if mounts else Link(live)
+                self.locations.append((live, "live", (live,)))
+                self.pins[path] = Folder() if is_covered else Link(live)
             elif holds_dataset(live) and not is_reserved(path):
-                self._share_dataset(path, second_view if mounts else self._root)
+                self._share_dataset(path, layout.copy if is_covered else self._root)
 
-    def copy_changed(self, report: Report, folder: str) -> None:
+    def copy_changed(self, observed: Observations, folder: str) -> None:
         """While the agent runs. `folder` holds what it has written."""
-        for path in report.touched:
+        for path in observed.touched:
             if self._is_volatile(path, False, self._scan.state) and not path.endswith(COMPANIONS):
                 with suppress(OSError):
                     status = os.lstat(source := f"{folder}/{path}")
@@ -52,7 +54,7 @@ class Volatile:
                     # One that was only opened is an old copy, and the live file may be newer.
                     is_new = stamp != self._copied[path] if path in self._copied else status.st_mtime_ns > self._started
                     if is_new and stat.S_ISREG(status.st_mode) and not holds_dataset(source):
-                        self._pass_on(path, source, status, report)
+                        self._pass_on(path, source, status, observed)
                         self._copied[path] = stamp
 
     def finish(self, untracked: Untracked, after: State, folder: str) -> Untracked:
@@ -69,27 +71,27 @@ class Volatile:
                 rest[path] = inode
         return rest
 
-    def _pass_on(self, path: str, source: str, status: os.stat_result, report: Report) -> None:
+    def _pass_on(self, path: str, source: str, status: os.stat_result, observed: Observations) -> None:
         """What the agent appended is appended, so that the lines of other processes stay. Else the file is replaced."""
-        mark, live = self._marks.get(path) or report.appended.get(path), f"{self._root}/{path}"
-        has_grown = mark and mark[0] <= status.st_size and mark_of(source, mark[0]) == mark
-        only_appended = has_grown and path in report.appended and path not in report.rewritten
-        if mark and only_appended and os.path.isfile(live) and os.path.realpath(live) == live:
+        end, live = self._ends.get(path) or observed.appended.get(path), f"{self._root}/{path}"
+        has_grown = end and end[0] <= status.st_size and end_of(source, end[0]) == end
+        only_appended = has_grown and path in observed.appended and path not in observed.rewritten
+        if end and only_appended and os.path.isfile(live) and os.path.realpath(live) == live:
             with open(source, "rb") as ours, open(live, "ab") as theirs:
-                ours.seek(mark[0])
+                ours.seek(end[0])
                 shutil.copyfileobj(ours, theirs, 1 << 20)
-                self._marks[path] = mark_of(source, ours.tell())
+                self._ends[path] = end_of(source, ours.tell())
             os.chmod(live, stat.S_IMODE(status.st_mode))
         elif isinstance(inode := read_inode(source, status), File):
             self._write(path, inode)
-            self._marks[path] = mark_of(source, inode.content.size)
-            report.rewritten.discard(path)
+            self._ends[path] = end_of(source, inode.content.size)
+            observed.rewritten.discard(path)
 
     def _share_dataset(self, path: str, root: str) -> None:
         """Its program follows a link and keeps the companions by the real file, so other processes share its locks."""
-        if not any(place[0] == root for place in self.places):
-            self.places += [(root, "outside", (self._root,)), (f"{root}/{STORE}", "hidden", ())]
-        self.places += [(f"{root}/{path}{suffix}", "live", ()) for suffix in ("", *COMPANIONS)]
+        if not any(location[0] == root for location in self.locations):
+            self.locations += [(root, "outside", (self._root,)), (f"{root}/{STORE}", "hidden", ())]
+        self.locations += [(f"{root}/{path}{suffix}", "live", ()) for suffix in ("", *COMPANIONS)]
         self.pins[path] = Link(f"{root}/{path}")
 
     def _is_volatile(self, path: str, is_folder: bool, state: State) -> bool:

@@ -18,7 +18,7 @@ from evoundo.audit.readers.native import parse_record
 from evoundo.audit.readers.sources import find_sources
 from evoundo.audit.record import Deferred
 from evoundo.audit.run import Audit
-from evoundo.audit.worker import Worker
+from evoundo.audit.worker import AuditWorker
 from evoundo.model.errors import MachineError
 
 ONE_RUN = "[verify]\nstates = 2\nreruns = 0\n"
@@ -126,7 +126,7 @@ def test_the_record_of_a_killed_worker_is_judged_again(tmp_path, file):
 
 @pytest.mark.parametrize(("load", "kind"), [(partial(os._exit, 9), "failed"), (partial(time.sleep, 60), "timeout")])
 def test_a_record_that_kills_or_hangs_its_worker_is_unknown(load, kind):
-    worker = Worker(time_limit=1 if kind == "timeout" else 60)
+    worker = AuditWorker(time_limit=1 if kind == "timeout" else 60)
     try:
         result = worker.judge(Deferred("poison", "line 1", "why", load, ""), QUICK)
     finally:

@@ -1,6 +1,6 @@
 from stores import files_opened, in_child
 
-from evoundo.sandbox.overlay import SMALL_HARNESS
+from evoundo.sandbox.overlay_view import SMALL_HARNESS
 
 
 def test_a_one_line_change_reads_no_unchanged_file(harness):

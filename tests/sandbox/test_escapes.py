@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from sandboxes import Bench, changed, escapes, is_running, shouting_server, untouched_socket
+from sandboxes import ON_THIS_MACHINE, Bench, changed, escapes, is_running, shouting_server, traits, untouched_socket
 
 WRITES = [
     "open(P, 'w')",
@@ -71,7 +71,7 @@ def test_a_name_like_that_of_a_removed_file_is_still_watched(bench):
     ]
 
 
-@pytest.mark.parametrize("backend", ["namespaces", "copy"], indirect=True)
+@pytest.mark.parametrize("backend", ON_THIS_MACHINE, indirect=True)
 @pytest.mark.parametrize("depth", ["in the temporary folder", "deeper"])
 def test_a_write_beside_a_temporary_harness_is_no_scratch(backend, tmp_path, monkeypatch, depth):
     with Bench(tmp_path, backend) as bench:
@@ -167,10 +167,11 @@ def test_a_temporary_file_that_was_there_is_never_changed(bench, tmp_path):
     (tmp_path / "old").write_text("old")
     run = bench.run(f"cat {tmp_path}/old; mkdir -p {tmp_path}; echo new > {tmp_path}/old; cat {tmp_path}/old")
     assert (tmp_path / "old").read_text() == "old"
-    if bench.backend == "copy":
-        assert escapes(run) == [("outside-write", f"{tmp_path}/old")]
+    own_path, own_machine = traits(bench.backend)
+    if own_path:
+        assert run.escapes == () and run.output.endswith("oldnew\n" if own_machine else "new\n")
     else:
-        assert run.escapes == () and run.output.endswith("oldnew\n" if bench.backend == "namespaces" else "new\n")
+        assert escapes(run) == [("outside-write", f"{tmp_path}/old")]
 
 
 def test_sockets_that_the_command_serves_itself_are_no_escape(bench):

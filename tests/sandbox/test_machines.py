@@ -13,14 +13,16 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from sandboxes import Bench, changed, escapes, untouched_socket
+from sandboxes import ON_THIS_MACHINE, Bench, changed, escapes, traits, untouched_socket
 from stores import NOBODY, as_ordinary_user, import_all, in_child
 
+from evoundo import Guard
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.scope import Scope
-from evoundo.sandbox import chosen, line, open_sandbox, survey
+from evoundo.sandbox import channel, chosen, open_sandbox, survey
 from evoundo.sandbox.inside import kernel
+from evoundo.sandbox.table import BACKENDS
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +30,12 @@ def no_engine(monkeypatch, tmp_path):
     """Also where there is one to test with."""
     monkeypatch.delenv("EVOUNDO_BACKEND", raising=False)
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+
+
+def test_the_documented_backends_keep_their_order_and_their_traits():
+    """The suite asks of a backend what its layout claims, so a claim must not weaken unnoticed."""
+    documented = {"namespaces": (True, True), "copy": (False, True), "docker": (True, False)}
+    assert [(name, traits(name)) for name in BACKENDS if name in documented] == list(documented.items())
 
 
 def forbidding(calls, check):
@@ -63,7 +71,7 @@ def test_copy_is_chosen_where_namespaces_are_forbidden(home_folder, call):
 def test_without_a_backend_nothing_runs_and_the_error_has_each_fix(home_folder, calls):
     def check():
         assert chosen(SandboxSettings()) is None
-        assert [backend.usable for backend in survey(SandboxSettings())] == [False] * 3
+        assert [backend.usable for backend in survey(SandboxSettings())] == [False] * len(BACKENDS)
         with Bench(home_folder, "auto") as bench, pytest.raises(MachineError) as raised:
             bench.run("touch ran ../elsewhere/ran")
         assert re.search(r"(?s)user namespaces.*Landlock enabled.*running Docker engine", str(raised.value))
@@ -83,6 +91,16 @@ def test_an_unknown_backend_or_a_bad_allowance_is_named(home_folder, monkeypatch
         open_sandbox(SandboxSettings(), Scope())
 
 
+@pytest.mark.parametrize("chosen_instead", ["", "copy"])
+def test_an_unknown_backend_in_the_policy_is_named_before_a_sandbox_is_needed(harness, monkeypatch, chosen_instead):
+    monkeypatch.setenv("EVOUNDO_BACKEND", chosen_instead)
+    harness.write({"evoundo.toml": '[sandbox]\nbackend = "chroot"\n'})
+    for use in (lambda: Guard.init(harness.root), lambda: open_sandbox(SandboxSettings("chroot"), Scope())):
+        with pytest.raises(InputError, match=r"evoundo.toml: \[sandbox\] has backend='chroot'") as raised:
+            use()
+        assert raised.value.hint == f"Expected one of auto, {', '.join(BACKENDS)}."
+
+
 def python_for_an_ordinary_user():
     """Root's own interpreter may lie in a folder that is closed to others. The system's then stands in."""
     user = {"user": NOBODY, "group": NOBODY} if os.geteuid() == 0 else {}
@@ -94,14 +112,14 @@ def python_for_an_ordinary_user():
     pytest.skip("only root can run this Python, and the system has no Python 3.11 or newer")
 
 
-@pytest.mark.parametrize("backend", ["namespaces", "copy"], indirect=True)
+@pytest.mark.parametrize("backend", ON_THIS_MACHINE, indirect=True)
 def test_an_ordinary_user_needs_no_privilege_and_gains_none(backend):
     import_all("evoundo.sandbox")
     python = python_for_an_ordinary_user()
 
     def check(folder):
         # That user may be unable to read this checkout, or to enter the home that it inherits.
-        line.__file__, sys.executable = f"{source}/line.py", python
+        channel.__file__, sys.executable = f"{source}/channel.py", python
         os.environ["HOME"] = str(folder)
         kernel.prctl(kernel.PR_SET_DUMPABLE, 1)
         with Bench(folder, backend) as bench, untouched_socket() as address:
@@ -114,7 +132,7 @@ def test_an_ordinary_user_needs_no_privilege_and_gains_none(backend):
             assert bench.quiet("stat -c %a e", run.after).output == "0\n"
 
     with tempfile.TemporaryDirectory() as source:
-        shutil.copytree(Path(line.__file__).with_name("inside"), f"{source}/inside")
+        shutil.copytree(Path(channel.__file__).with_name("inside"), f"{source}/inside")
         subprocess.run(["chmod", "-R", "a+rX", source], check=True)
         as_ordinary_user(check)
 

@@ -9,18 +9,19 @@ from contextlib import closing
 
 import pytest
 from driver import Harness
-from sandboxes import Bench, changed, escapes
+from sandboxes import Bench, changed, escapes, traits
 
 from evoundo.model.content import Content
 from evoundo.model.run import Command
 from evoundo.model.scope import Scope
 from evoundo.model.state import File, Folder, Image, Link, State
 from evoundo.resources.inodes import state_of, with_files
-from evoundo.sandbox import open_sandbox, overlay
+from evoundo.sandbox import open_sandbox, overlay_view
 from evoundo.sandbox.folders import read_state, write_state
+from evoundo.sandbox.table import BACKENDS
 
 SKILL = {"skills/a/SKILL.md": "# A\n", "skills/a/references/r.md": "notes\n", "notes.md": "one\n"}
-any_size = pytest.mark.parametrize("backend", ["namespaces", "namespaces, large", "copy", "docker"], indirect=True)
+any_size = pytest.mark.parametrize("backend", [*BACKENDS, *(f"{name}, large" for name in BACKENDS)], indirect=True)
 
 
 def test_a_run_reports_every_kind_of_change_and_leaves_the_harness_alone(bench):
@@ -110,14 +111,14 @@ def test_locked_files_and_odd_names_come_back_and_can_be_shown_again(bench):
     assert bench.quiet("ls").output == ""
 
 
-def test_the_harness_stands_at_its_own_path_except_in_a_copy(bench):
+def test_the_harness_stands_at_its_own_path_or_a_write_there_is_an_escape(bench):
     bench.open(SKILL)
     run = bench.run(f"echo two >> '{bench.root}/notes.md'")
     assert bench.read("notes.md") == "one\n"
-    if bench.backend == "copy":
-        assert escapes(run) == [("outside-write", f"{bench.root}/notes.md")]
-    else:
+    if traits(bench.backend).own_path:
         assert (changed(run), run.escapes) == ({"notes.md": b"one\ntwo\n"}, ())
+    else:
+        assert escapes(run) == [("outside-write", f"{bench.root}/notes.md")]
 
 
 def test_a_command_that_removes_the_whole_harness_empties_only_its_view(bench):
@@ -193,7 +194,7 @@ def test_a_command_sees_the_scan_although_the_live_folder_has_moved(bench):
 
 @pytest.mark.parametrize("backend", ["namespaces"], indirect=True)
 def test_a_large_harness_has_no_unchanged_file_read(bench, monkeypatch):
-    bench.open({f"f{number}": str(number) for number in range(overlay.SMALL_HARNESS + 1)})
+    bench.open({f"f{number}": str(number) for number in range(overlay_view.SMALL_HARNESS + 1)})
     opened, plain = [], Content.open
     monkeypatch.setattr(Content, "open", lambda content: opened.append(content) or plain(content))
     run = bench.quiet("cat f7; echo >> f8", with_files(bench.scan.state, {"f9": b"drifted"}))

@@ -13,7 +13,7 @@ from evoundo.model.scope import Scope
 from evoundo.model.state import State
 from evoundo.model.verdict import Finding
 from evoundo.sandbox import Sandbox, open_sandbox
-from evoundo.sandbox.backends import candidates
+from evoundo.sandbox.table import candidates
 
 _NOT_AGAIN = Finding("limit", "", "It had used an allowance in an earlier state.")
 

@@ -47,7 +47,7 @@ class Landlock:
             streams = request["terminal"] if isinstance(request["terminal"], list) else []
             for path in (*DEVICES, "/dev/pts", *(os.path.realpath(f"/proc/self/fd/{n}") for n in streams)):
                 self._allow(path, self._on_files)
-            for path, role, sources in request["places"]:
+            for path, role, sources in request["locations"]:
                 if sources or role not in ("outside", "hidden"):
                     self._allow(path, everything)
             yield

@@ -1,4 +1,4 @@
-"""The helper's line to the guard, and its wait for whatever happens next."""
+"""The helper's channel to the guard, and its wait for whatever happens next."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 
 class GuardGone(BaseException):
-    """The guard has closed the line, or died."""
+    """The guard has closed the channel, or died."""
 
 
 class Loop:
-    """The line is stdin and stdout. A message without a handler is late, for a run that has ended, and is dropped."""
+    """The channel is stdin and stdout. A message without a handler is for a run that has ended, and is dropped."""
 
     def __init__(self) -> None:
         self._incoming, self._outgoing = os.dup(0), os.dup(1)

@@ -1,4 +1,4 @@
-"""The helper's life: confine itself once, then supervise one run after another until the guard closes the line."""
+"""The helper's life: confine itself once, then supervise one run after another until the guard closes the channel."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .protocol import Place, Request
+    from .protocol import Location, Request
 
 RESOLVER = ("127.0.0.53", 53)
 
@@ -60,7 +60,7 @@ class Namespaces:
         kernel.call("unshare", _MOUNTS)
         try:
             with ExitStack() as descriptors:
-                self._mount_places(request, descriptors)
+                self._mount_locations(request, descriptors)
             yield
         finally:
             kernel.call("setns", self._plain_mounts, _MOUNTS)
@@ -68,20 +68,22 @@ class Namespaces:
     def restrict(self) -> None:
         """The command has nothing more to do: it inherits the namespaces."""
 
-    def _mount_places(self, request: Request, descriptors: ExitStack) -> None:
+    def _mount_locations(self, request: Request, descriptors: ExitStack) -> None:
         def held(path: str) -> str:
             """A name that outlasts mounts over the path, and has no comma or colon to spoil an option."""
             descriptors.callback(os.close, descriptor := os.open(path, os.O_PATH))
             return f"/proc/self/fd/{descriptor}"
 
-        for path, role, _ in request["places"]:
+        for path, role, _ in request["locations"]:
             if role == "outside" and request["user"] and not path.startswith(self._workspace):
                 os.makedirs(path, exist_ok=True)  # a container lacks the home folder
-        places = [(self._mount_point(place), place[1], [*map(held, place[2])]) for place in request["places"]]
+        locations = [
+            (self._mount_point(location), location[1], [*map(held, location[2])]) for location in request["locations"]
+        ]
         size = min(request["limits"]["write_mb"], request["limits"]["memory_mb"]) + 1
         _mount("tmpfs", self._workspace, "tmpfs", _NO_SUID_OR_DEVICES, f"size={size}m")
         memory, writable = held(self._workspace), ["/proc", "/dev/pts"]
-        for number, (path, role, sources) in enumerate(sorted(places)):
+        for number, (path, role, sources) in enumerate(sorted(locations)):
             if not path:
                 continue
             if role != "live" and not os.path.lexists(path):
@@ -102,12 +104,12 @@ class Namespaces:
             writable.append(path)
         _set_read_only("/", True)
         for path in writable:
-            with suppress(OSError):  # it was read-only to begin with, or another place covers it
+            with suppress(OSError):  # it was read-only to begin with, or another location covers it
                 _set_read_only(path, False)
 
-    def _mount_point(self, place: Place) -> str:
+    def _mount_point(self, location: Location) -> str:
         """A scratch folder that the command has yet to make is made in a copy-on-write view of the one above."""
-        path, role, _ = place
+        path, role, _ = location
         if role != "scratch" or path.startswith(f"{self._workspace}/") or os.path.isdir(path):
             return path
         above = os.path.dirname(path)

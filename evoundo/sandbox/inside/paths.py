@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
     from .seccomp import Notice
 
-    Mark = tuple[int, bytes]  # a file's size, and its last bytes
+    FileEnd = tuple[int, bytes]  # a file's size, and its last bytes
 
-_AT_FDCWD, _MARK_BYTES = -100, 1024
+_AT_FDCWD, _END_BYTES = -100, 1024
 # Names that mean something else to each process.
 _OWN = {
     "/proc/self/": "",
@@ -27,7 +27,7 @@ _OWN = {
 }
 
 
-class Aim:
+class ResolvedPath:
     """What a path in a system call leads to."""
 
     def __init__(self, spelled: str, follow: bool) -> None:
@@ -79,11 +79,11 @@ def is_below(path: str, tops: Container[str]) -> bool:
     return bool(path)
 
 
-def mark_of(path: str, size: int | None = None) -> Mark:
-    """Where the file ends, or ended at this size. If the mark is still there later, the file has only grown."""
+def end_of(path: str, size: int | None = None) -> FileEnd:
+    """Where the file ends, or ended at this size. If that end is still there later, the file has only grown."""
     with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
         size = file.seek(0, os.SEEK_END) if size is None else size
-        return size, file.read(size - file.seek(max(size - _MARK_BYTES, 0)))
+        return size, file.read(size - file.seek(max(size - _END_BYTES, 0)))
     return 0, b""
 
 

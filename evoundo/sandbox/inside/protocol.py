@@ -3,7 +3,7 @@
 To the helper:  run(Request), stop(), signal(number), resize(size), dialled(id, errno), resolved(id, addresses)
 To the guard:   started(), output(bytes), opened(path), wrote(path), allowed(folder), blocked(what, address),
                 served(address), dial(id, host, port), resolve(id, name), datagram(host, port),
-                writing(path, its mark if this is to append), ended(exit code, limit), failed(reason)
+                writing(path, its end if this is to append), ended(exit code, limit), failed(reason)
 Both ways:      data(id, bytes), where no bytes mean the end of that stream
 """
 
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
     Role = Literal["harness", "private", "live", "allowed", "scratch", "hidden", "outside"]
 
     # A path, its role, and what to mount there: nothing, one source, or an overlay's work folder and layers, top first.
-    Place = tuple[str, Role, tuple[str, ...]]
+    Location = tuple[str, Role, tuple[str, ...]]
 
     class Request(TypedDict):
         text: str
         folder: str
         environment: dict[str, str]
-        places: list[Place]
+        locations: list[Location]
         unreadable: list[str]  # what Landlock hides, where no mount can
         report_reads: bool
         foreign: bool  # this is not the command's own machine, so a path that is absent here proves nothing

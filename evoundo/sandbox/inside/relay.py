@@ -24,7 +24,7 @@ _ids = count(3)  # 0 to 2 are a relayed terminal's streams
 
 
 class Stream:
-    """Carries bytes between a descriptor, which it owns, and the guard. It never blocks."""
+    """Passes bytes between a descriptor, which it owns, and the guard. It never blocks."""
 
     def __init__(self, loop: Loop, id: int, descriptor: int, *, reads: bool = True, writes: bool = True) -> None:
         self._loop, self._id, self.descriptor = loop, id, descriptor

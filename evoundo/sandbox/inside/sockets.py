@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .loop import Loop
     from .relay import Relay
     from .seccomp import Notice
-    from .writes import Writes
+    from .writes import WriteObserver
 
 _MESSAGE_SIZE, _MOST_MESSAGES, _LISTENING = 64, 1024, "0A"
 
@@ -23,7 +23,7 @@ _MESSAGE_SIZE, _MOST_MESSAGES, _LISTENING = 64, 1024, "0A"
 class Sockets:
     CALLS = ("bind", "listen", "connect", "sendto", "sendmsg", "sendmmsg")
 
-    def __init__(self, loop: Loop, writes: Writes, relay: Relay, *, isolated: bool) -> None:
+    def __init__(self, loop: Loop, writes: WriteObserver, relay: Relay, *, isolated: bool) -> None:
         self._loop, self._writes, self._relay, self._isolated = loop, writes, relay, isolated
         self._inodes: set[str] = set()
         self._names: set[str] = set()
@@ -132,9 +132,9 @@ def _host_and_port(address: bytes) -> tuple[str, int]:
     return host.removeprefix("::ffff:") if "." in host else host, int.from_bytes(address[2:4], "big")
 
 
-def _unix_name(notice: Notice, address: bytes, *, follow: bool) -> tuple[str, paths.Aim | None]:
+def _unix_name(notice: Notice, address: bytes, *, follow: bool) -> tuple[str, paths.ResolvedPath | None]:
     """Its name and, unless it is abstract, its file."""
     if address[2:3] == b"\0":
         return os.fsdecode(address[2:].replace(b"\0", b"@")), None
-    file = paths.Aim(paths.as_seen_by(notice.pid, os.fsdecode(address[2:].partition(b"\0")[0])), follow)
+    file = paths.ResolvedPath(paths.as_seen_by(notice.pid, os.fsdecode(address[2:].partition(b"\0")[0])), follow)
     return file.path, file

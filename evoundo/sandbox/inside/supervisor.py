@@ -16,7 +16,7 @@ from .launch import launch
 from .processes import Process, Processes
 from .relay import Relay, Stream
 from .sockets import Sockets
-from .writes import Writes
+from .writes import WriteObserver
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,13 +34,13 @@ _GRACE, _LONG_GRACE = 0.25, 2.0
 
 @cache
 def _program(reads: bool) -> bytes:
-    return seccomp.program((*Writes.CALLS, *Sockets.CALLS, *Processes.CALLS), reads=reads)
+    return seccomp.program((*WriteObserver.CALLS, *Sockets.CALLS, *Processes.CALLS), reads=reads)
 
 
 class Supervisor:
     def __init__(self, request: Request, loop: Loop, confinement: Namespaces | Landlock) -> None:
         self._request, self._loop, self._confinement = request, loop, confinement
-        self._writes = Writes(request, loop, isolated=confinement.isolated)
+        self._writes = WriteObserver(request, loop, isolated=confinement.isolated)
         self._relay = Relay(loop)
         self._sockets = Sockets(loop, self._writes, self._relay, isolated=confinement.isolated)
         self._processes = Processes(loop, isolated=confinement.isolated)

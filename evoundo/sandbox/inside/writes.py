@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 
 from . import paths
-from .paths import Aim, mark_of
+from .paths import ResolvedPath, end_of
 from .seccomp import WRITING
 
 TYPE_CHECKING = False
@@ -41,19 +41,19 @@ _ONE_PATH: dict[str, tuple[int | None, int | None, Action, bool | int]] = {
     **dict.fromkeys(("fchmodat2", "utimensat"), (0, 1, "alter", 3)),
     **dict.fromkeys(("fchownat", "file_setattr"), (0, 1, "alter", 4)),
 }
-_LONGEST_PATH = 3000  # bytes below a place, which leaves the guard room to read it under another name
+_LONGEST_PATH = 3000  # bytes below a location, which leaves the guard room to read it under another name
 _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW, _RENAME_NOREPLACE = 0x100, 0x400, 1
 
 
-class Writes:
+class WriteObserver:
     CALLS = (*_ONE_PATH, "open", "openat", "openat2", "rename", "renameat", "renameat2", "link", "linkat")
 
     def __init__(self, request: Request, loop: Loop, *, isolated: bool) -> None:
         self._request, self._loop, self._isolated = request, loop, isolated
-        self._places = sorted(((path + "/", role) for path, role, _ in request["places"]), reverse=True)
+        self._locations = sorted(((path + "/", role) for path, role, _ in request["locations"]), reverse=True)
         # Landlock cannot hide a path inside a folder that it allows, so there the observer must see reads too.
         hidden = [] if isolated else [f"{path}/" for path in request["unreadable"]]
-        wide = [path + "/" for path, role, sources in request["places"] if sources or role != "outside"]
+        wide = [path + "/" for path, role, sources in request["locations"] if sources or role != "outside"]
         self._unreadable = tuple(path for path in hidden if path.startswith(tuple(wide)))
         self.sees_reads = request["report_reads"] or bool(self._unreadable)
         self._reported: set[tuple[str, str]] = set()
@@ -71,17 +71,17 @@ class Writes:
         else:
             notice.proceed()
 
-    def refusal(self, notice: Notice, aim: Aim, action: Action) -> int:
+    def refusal(self, notice: Notice, resolved: ResolvedPath, action: Action) -> int:
         """The error to give for this action, or 0 to let it through."""
-        path, exists = aim.path, aim.exists
-        if aim.is_nameless():
+        path, exists = resolved.path, resolved.exists
+        if resolved.is_nameless():
             return 0
         if exists and action == "create":
             return errno.EEXIST
-        place, role = self._place_of(path)
-        if len(os.fsencode(path)) > len(place) + _LONGEST_PATH:
+        location, role = self._location_of(path)
+        if len(os.fsencode(path)) > len(location) + _LONGEST_PATH:
             return errno.ENAMETOOLONG
-        if role == "scratch" and self._strays(notice, aim, place):
+        if role == "scratch" and self._leaves_harness(notice, resolved, location):
             role = "outside"
         if role in ("outside", "hidden") or (role == "scratch" and not self._may_litter(path, exists, action)):
             if not exists and action == "alter" and not self._request["foreign"]:
@@ -89,9 +89,9 @@ class Writes:
             self._loop.send("blocked", "shared scratch" if role == "scratch" else "write", path)
             return errno.EROFS
         if role == "allowed":
-            self._report("allowed", place[:-1])
+            self._report("allowed", location[:-1])
         elif role == "harness":
-            self._report("wrote", path[len(place) :])
+            self._report("wrote", path[len(location) :])
             _drop_bytecode(path)
         if path in self._links and self._links[path][1] == notice.pid:
             del self._links[path]  # it falls back on a copy, as git and package installers do
@@ -114,11 +114,13 @@ class Writes:
         if not isinstance(follow, bool):
             follow = not notice.arguments[follow] & _AT_SYMLINK_NOFOLLOW
         path, is_descriptor = paths.named(notice, folder, name)
-        aim = Aim(path, follow or is_descriptor)
-        if is_descriptor and _is_harmless(aim.path):
+        resolved = ResolvedPath(path, follow or is_descriptor)
+        if is_descriptor and _is_harmless(resolved.path):
             return 0
         is_removal = notice.name in ("rmdir", "unlinkat")
-        return self.refusal(notice, aim, action) or errno.EBUSY * (is_removal and self._holds_a_place(aim.path))
+        return self.refusal(notice, resolved, action) or errno.EBUSY * (
+            is_removal and self._holds_a_place(resolved.path)
+        )
 
     def _open(self, notice: Notice) -> int:
         folder, name = (None, 0) if notice.name == "open" else (0, 1)
@@ -127,11 +129,11 @@ class Writes:
             flags = int.from_bytes(notice.read(flags, 8), "little")
         spelled, _ = paths.named(notice, folder, name)
         exclusive = flags & os.O_CREAT and flags & os.O_EXCL
-        aim = Aim(spelled, not (exclusive or flags & os.O_NOFOLLOW))
-        place, role = self._place_of(path := aim.path)
-        if not flags & WRITING or flags & os.O_PATH or (aim.exists and not flags & WRITING & ~os.O_CREAT):
+        resolved = ResolvedPath(spelled, not (exclusive or flags & os.O_NOFOLLOW))
+        location, role = self._location_of(path := resolved.path)
+        if not flags & WRITING or flags & os.O_PATH or (resolved.exists and not flags & WRITING & ~os.O_CREAT):
             if role == "harness" and not flags & (os.O_DIRECTORY | os.O_PATH):
-                self._report("opened", path[len(place) :])
+                self._report("opened", path[len(location) :])
             return errno.EACCES if f"{path}/".startswith(self._unreadable) else 0
         if _is_harmless(path) or spelled in (f"/proc/{notice.pid}/fd/1", f"/proc/{notice.pid}/fd/2"):
             return 0
@@ -139,7 +141,7 @@ class Writes:
             return 0  # it has no name until a link gives it one
         if flags & (os.O_APPEND | os.O_TRUNC | os.O_RDWR | os.O_EXCL):
             self._report_manner(path, appends=flags & (os.O_APPEND | os.O_TRUNC) == os.O_APPEND)
-        return self.refusal(notice, aim, "create" if exclusive else "write" if flags & os.O_CREAT else "alter")
+        return self.refusal(notice, resolved, "create" if exclusive else "write" if flags & os.O_CREAT else "alter")
 
     def _link(self, notice: Notice) -> int:
         follow = notice.name == "linkat" and bool(notice.arguments[4] & _AT_SYMLINK_FOLLOW)
@@ -149,11 +151,11 @@ class Writes:
         if not source.exists or source.is_nameless():
             return 0
         # A second name would be a way to write to a file that is not the command's.
-        place, role = self._place_of(source.path)
+        location, role = self._location_of(source.path)
         if role == "outside":
             self._links[target.path] = source.path, notice.pid
         is_shared = role == "scratch" and not self._may_litter(source.path, True, "alter")
-        if is_shared or place != self._place_of(target.path)[0]:
+        if is_shared or location != self._location_of(target.path)[0]:
             return errno.EXDEV
         return self.refusal(notice, source, "alter")
 
@@ -164,7 +166,7 @@ class Writes:
         error = error or self.refusal(notice, target, "create" if flags == _RENAME_NOREPLACE else "write")
         error = error or errno.EBUSY * self._holds_a_place(source.path)
         self._report_manner(target.path, appends=False)
-        stays = self._place_of(source.path) == self._place_of(target.path)
+        stays = self._location_of(source.path) == self._location_of(target.path)
         if error:
             notice.finish(error)
         elif flags > _RENAME_NOREPLACE or (stays and os.path.isfile(source.path)):
@@ -173,21 +175,21 @@ class Writes:
             paths.rename(source.path, target.path)  # the kernel would answer EXDEV, which most programs do not expect
             notice.finish()
 
-    def _strays(self, notice: Notice, aim: Aim, scratch: str) -> bool:
+    def _leaves_harness(self, notice: Notice, resolved: ResolvedPath, scratch: str) -> bool:
         """Whether `..` or a link leads from a harness in this scratch folder to what the command did not make."""
         if not any(store.startswith(scratch) for store in self._request["unreadable"]):
             return False
         cwd = f"/proc/{notice.pid}/cwd"
-        start = os.readlink(cwd) if aim.spelled.startswith(cwd) else aim.spelled
-        return self._place_of(start)[1] == "harness" and not paths.is_below(aim.path, self._first_sizes)
+        start = os.readlink(cwd) if resolved.spelled.startswith(cwd) else resolved.spelled
+        return self._location_of(start)[1] == "harness" and not paths.is_below(resolved.path, self._first_sizes)
 
-    def _place_of(self, path: str) -> tuple[str, Role]:
+    def _location_of(self, path: str) -> tuple[str, Role]:
         path += "/"
-        return next((place for place in self._places if path.startswith(place[0])), ("/", "outside"))
+        return next((location for location in self._locations if path.startswith(location[0])), ("/", "outside"))
 
     def _holds_a_place(self, path: str) -> bool:
         """Like a mount point, such a folder stays put: moving it could take live files along."""
-        return os.path.isdir(path) and any(place.startswith(f"{path}/") for place, _ in self._places)
+        return os.path.isdir(path) and any(location.startswith(f"{path}/") for location, _ in self._locations)
 
     def _may_litter(self, path: str, exists: bool, action: Action) -> bool:
         """Without mounts, scratch is the machine's own: new entries are let through, and removed afterwards."""
@@ -200,9 +202,9 @@ class Writes:
 
     def _report_manner(self, path: str, *, appends: bool) -> None:
         """The guard passes a wrapped agent's ignored files on to the live harness, and must know how."""
-        place, role = self._place_of(path)
+        location, role = self._location_of(path)
         if role == "harness" and self._request["terminal"]:
-            self._loop.send("writing", path[len(place) :], mark_of(path) if appends else None)
+            self._loop.send("writing", path[len(location) :], end_of(path) if appends else None)
 
     def _report(self, kind: str, path: str) -> None:
         if path and (kind, path) not in self._reported:
@@ -210,10 +212,10 @@ class Writes:
             self._loop.send(kind, path)
 
 
-def _two_paths(notice: Notice, follow: bool) -> tuple[Aim, Aim]:
+def _two_paths(notice: Notice, follow: bool) -> tuple[ResolvedPath, ResolvedPath]:
     first, second = ((0, 1), (2, 3)) if "at" in notice.name else ((None, 0), (None, 1))
     source, is_descriptor = paths.named(notice, *first)
-    return Aim(source, follow or is_descriptor), Aim(paths.named(notice, *second)[0], False)
+    return ResolvedPath(source, follow or is_descriptor), ResolvedPath(paths.named(notice, *second)[0], False)
 
 
 def _is_harmless(path: str) -> bool:

@@ -4,32 +4,35 @@ from __future__ import annotations
 
 import shutil
 import socket
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evoundo.sandbox.line import Line, helper_arguments
+from evoundo.sandbox import terminal
+from evoundo.sandbox.channel import Channel, helper_arguments
 from evoundo.sandbox.workspace import Workspace
 
 if TYPE_CHECKING:
     from docker import DockerClient
+
+    from evoundo.sandbox.inside.protocol import Request
 
 LABEL = "evoundo.sandbox"
 # The image's own, which a folder of this machine must not cover.
 _SYSTEM = ("bin", "dev", "etc", "lib", "lib64", "proc", "run", "sbin", "sys", "usr")
 
 
-def start_container(workspace: Workspace, image: str, root: Path | None, writable: Sequence[str]) -> Line:
+def start_container(workspace: Workspace, image: str, root: Path | None, writable: Sequence[str]) -> Channel:
     import docker
     from docker.errors import DockerException
 
-    shutil.copytree(Path(__file__).with_name("inside"), f"{workspace.path}/helper/inside")
+    shutil.copytree(Path(__file__).parents[1] / "inside", f"{workspace.path}/helper/inside")
     # With the harness's neighbours in sight, `..` means what it means here. The harness itself is covered in each run.
     neighbours = root and root.parent.parts[1:2] and root.parts[1] not in _SYSTEM and str(root.parent) != "/var"
     shared = {str(root.parent): True} if root and neighbours else {}
     try:
-        return ContainerLine(
+        return ContainerChannel(
             docker.from_env(), workspace, image, shared | dict.fromkeys([workspace.path, *writable], False)
         )
     except DockerException as error:
@@ -37,8 +40,8 @@ def start_container(workspace: Workspace, image: str, root: Path | None, writabl
         raise OSError(reason) from error
 
 
-class ContainerLine(Line):
-    """The line is the container's stdin. When that closes, also by a kill of the guard, the engine removes it."""
+class ContainerChannel(Channel):
+    """The channel is the container's stdin. When that closes, also by a kill of the guard, the engine removes it."""
 
     def __init__(self, client: DockerClient, workspace: Workspace, image: str, read_only: dict[str, bool]) -> None:
         from docker.errors import ImageNotFound
@@ -86,6 +89,14 @@ class ContainerLine(Line):
         self._attachment.close()
         self._remove()
 
+    @contextmanager
+    def run_on_terminal(self, request: Request) -> Iterator[None]:
+        streams = terminal.window_size() if terminal.is_interactive() else "pipes"
+        with terminal.handed_over(self.send, relayed=True):
+            self.send("run", {**request, "terminal": streams})
+            with terminal.relayed_input(self.send):  # after the request: the helper drops keys that come before it
+                yield
+
     def _remove(self) -> None:
         from docker.errors import DockerException
 
@@ -104,5 +115,5 @@ class ContainerLine(Line):
             del frames[:end]
         return bytes(payload)
 
-    def _last_words(self) -> str:
+    def _stderr(self) -> str:
         return self._errors.decode(errors="replace")

@@ -16,7 +16,7 @@ from evoundo.model.scope import STORE, Scope
 from evoundo.model.state import Dataset, File, Folder, Inode, State, parents
 from evoundo.sandbox.folders import Changes, walk_own, write_inodes
 from evoundo.sandbox.inside.paths import remove
-from evoundo.sandbox.untracked import is_shown, live_below, strays
+from evoundo.sandbox.untracked import is_shown, live_below, unscanned
 from evoundo.sandbox.views import Pins, companions
 
 SMALL_HARNESS, _SMALL_FILE = 500, 1 << 20  # paths, bytes
@@ -118,7 +118,7 @@ class OverlayView:
         self.exposed = bool(left)
         folders = [path for path, inode in inodes.items() if isinstance(inode, Folder)]
         absent = {STORE}
-        for path, is_folder in strays(scan, ["", *folders]):
+        for path, is_folder in unscanned(scan, ["", *folders]):
             (left.append if is_shown(path, is_folder, self._scope) else absent.add)(path)
         self._opaque = set(folders) - {folder for path in left for folder in parents(path)}
         self._pinned = {*inodes, *absent}

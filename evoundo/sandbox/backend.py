@@ -1,0 +1,54 @@
+"""The one seam between the guard and a way to confine commands. `table.py` lists the backends.
+
+A backend chooses four parts for a worker: a workspace, a layout, a view and a channel to the helper. The helper
+(`inside/`), which confines and observes each run, is the same for all. Together the parts must guarantee that:
+
+- a command sees exactly the state that it is given, and cannot read the store;
+- nothing outside the view changes, except at the locations that the layout and `shared` make writable;
+- no process, mount or file is left behind, even if the guard is killed.
+
+A part that cannot work on this machine raises OSError, in words for the user, and the next backend is tried. It never
+falls back on less confinement. `tests/sandbox` holds every row of the table to this. The protocol is not public.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from pathlib import Path
+
+    from evoundo.model.policy import SandboxSettings
+    from evoundo.model.run import LiveSnapshot
+    from evoundo.model.scope import Scope
+    from evoundo.sandbox.channel import Channel
+    from evoundo.sandbox.layout import MachineLayout
+    from evoundo.sandbox.views import View
+    from evoundo.sandbox.workspace import Workspace
+
+
+class Backend(Protocol):
+    """Keeps no state, since threads share it, and is cheap to import, since every command loads the table.
+
+    `scan` and `root` are None in an audit, which has no live harness. A `wrapped` worker serves one run of an agent.
+    """
+
+    name: str  # as policies have it, and so never changes
+    summary: str  # a sentence for `doctor`, where it works
+    needs: str  # a sentence for where it does not
+
+    def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
+        """A private folder outside the harness, on a file system that can hold the view."""
+
+    def layout(self, workspace: str, root: Path | None, settings: SandboxSettings) -> MachineLayout:
+        """Where the command finds the harness, and what else it may write to. Starts nothing."""
+
+    def start(self, workspace: Workspace, layout: MachineLayout, shared: Sequence[str], *, wrapped: bool) -> Channel:
+        """Starts the helper, without waiting for it. It must end when the channel closes or the guard dies.
+
+        It must find the workspace, `layout.allowed` and the live paths in `shared` at the paths that they have here.
+        """
+
+    def view(self, layout: MachineLayout, scan: LiveSnapshot | None, scope: Scope, *, wrapped: bool) -> View:
+        """Shows states to commands, and never writes to the live harness."""

@@ -1,0 +1,1 @@
+"""The backends that run the helper on this machine."""

@@ -1,0 +1,34 @@
+"""An overlay on the live folder, mounted over that folder in namespaces of the helper's own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from evoundo.model.policy import SandboxSettings
+from evoundo.model.run import LiveSnapshot
+from evoundo.model.scope import Scope
+from evoundo.sandbox.channel import Channel, LocalChannel
+from evoundo.sandbox.layout import MachineLayout
+from evoundo.sandbox.overlay_view import OverlayView, is_light
+from evoundo.sandbox.views import View
+from evoundo.sandbox.workspace import Workspace
+
+
+class NamespacesBackend:
+    name = "namespaces"
+    summary = "Copy-on-write at the harness's own path, in private namespaces."
+    needs = "It needs Linux 5.12 or newer, with unprivileged user namespaces allowed."
+
+    def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
+        light = not wrapped and (scan is None or is_light(scan.state))
+        return Workspace(scan, attributes=True, memory_mb=2 * settings.write_mb if light else None)
+
+    def layout(self, workspace: str, root: Path | None, settings: SandboxSettings) -> MachineLayout:
+        return MachineLayout(workspace, root, settings)
+
+    def start(self, workspace: Workspace, layout: MachineLayout, shared: Sequence[str], *, wrapped: bool) -> Channel:
+        return LocalChannel(workspace, "namespaces", wrapped=wrapped)
+
+    def view(self, layout: MachineLayout, scan: LiveSnapshot | None, scope: Scope, *, wrapped: bool) -> View:
+        return OverlayView(layout.workspace, scan, scope, wrapped=wrapped)

@@ -1,0 +1,110 @@
+"""One helper with its workspace and its view. It runs one command at a time."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evoundo.model.policy import SandboxSettings
+from evoundo.model.run import Command, LiveSnapshot
+from evoundo.model.scope import Scope
+from evoundo.model.state import State
+from evoundo.sandbox import terminal
+from evoundo.sandbox.backend import Backend
+from evoundo.sandbox.exchange import Listeners, Observations, exchange
+from evoundo.sandbox.folders import CLOCK_LAG, Changes, read_changes, walk_own, write_inodes
+from evoundo.sandbox.hosts import Hosts
+from evoundo.sandbox.inside.paths import remove
+from evoundo.sandbox.views import Pins
+from evoundo.sandbox.volatile import Volatile
+
+if TYPE_CHECKING:
+    from evoundo.sandbox.inside.protocol import Request
+
+_LIMITS = ("memory_mb", "processes", "output_mb", "write_mb")
+_LONGEST_ARGUMENT = 100_000  # Linux passes 128 kB at most, and a command may hold a whole file
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerRun:
+    observed: Observations
+    changes: Changes
+    allowances: tuple[str, ...]
+    started: int  # by the clock of file times
+
+
+class Worker:
+    """One that is `wrapped` serves a single run."""
+
+    def __init__(
+        self, backend: Backend, settings: SandboxSettings, scope: Scope, scan: LiveSnapshot | None, *, wrapped: bool
+    ) -> None:
+        self.backend, self._settings, self._scan = backend, settings, scan
+        with ExitStack() as stack:
+            workspace = stack.enter_context(closing(backend.workspace(scan, settings, wrapped=wrapped)))
+            self.layout = backend.layout(workspace.path, scan.root if scan else None, settings)
+            self.volatile = Volatile(scan, scope, self.layout) if scan and wrapped else None
+            self._live = self.volatile.locations if self.volatile else []
+            shared = [source for _, _, sources in self._live for source in sources]
+            # The helper starts first, so that it loads while the view is written.
+            self._channel = stack.enter_context(closing(backend.start(workspace, self.layout, shared, wrapped=wrapped)))
+            self.view = backend.view(self.layout, scan, scope, wrapped=wrapped)
+            self.close = stack.pop_all().close
+
+    def attempt(self, command: Command, state: State, pins: Pins, must_stop: Callable[[str], bool]) -> WorkerRun:
+        for name in os.listdir(self.layout.private):
+            remove(f"{self.layout.private}/{name}")
+        if command.witness is not None:
+            os.mkdir(witness := f"{self.layout.private}/witness")
+            write_inodes(command.witness, witness, None)
+        started = time.time_ns() - CLOCK_LAG
+        request = self._request(
+            command, self.view.show(state, {**pins, **(self.volatile.pins if self.volatile else {})})
+        )
+        listeners = Listeners(command.echo, must_stop, terminal.write_stream if command.wrapped else None)
+        with ExitStack() as stack:
+            allowed = self._settings.allow_hosts if self._scan else ()
+            hosts = stack.enter_context(closing(Hosts(allowed, self._channel.send, everything=command.all_hosts)))
+            if volatile := self.volatile:
+                listeners.periodic = lambda observed: volatile.copy_changed(observed, self.view.folder)
+            if command.wrapped:
+                stack.enter_context(self._channel.run_on_terminal(request))
+            else:
+                self._channel.send("run", request)
+            observed = exchange(self._channel, hosts, listeners)
+        allowances = (*hosts.used, *(self.layout.allowed[folder] for folder in observed.allowed))
+        return WorkerRun(observed, self.view.changes(), allowances, started)
+
+    def witness(self) -> State:
+        folder = f"{self.layout.private}/witness"
+        if os.path.islink(folder) or not os.path.isdir(folder):
+            return State()
+        after, untracked = read_changes(folder, dict(walk_own(folder)), State(), Scope())
+        return after.edit(untracked)
+
+    def _text(self, command: Command) -> str:
+        if len(data := os.fsencode(command.text)) <= _LONGEST_ARGUMENT:
+            return terminal.without_shell(command.text) if command.wrapped else command.text
+        (script := Path(self.layout.private, "command")).write_bytes(data)
+        return f". {shlex.quote(str(script))}"
+
+    def _request(self, command: Command, harness: tuple[str, ...]) -> Request:
+        return {
+            "text": self._text(command),
+            "folder": self.layout.harness,
+            "environment": self.layout.environment(witness=command.witness is not None),
+            "locations": [(self.layout.harness, "harness", harness), *self.layout.locations, *self._live],
+            "unreadable": self.layout.unreadable,
+            "report_reads": self.view.exposed and not command.wrapped,
+            "foreign": self.layout.is_foreign,
+            "user": self.layout.user(),
+            "terminal": None,
+            "timeout": None if command.wrapped else command.timeout,
+            "limits": {name: getattr(self._settings, name) for name in _LIMITS},
+        }
