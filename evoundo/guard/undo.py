@@ -17,7 +17,7 @@ from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, InputError
 from evoundo.model.secrets import Secrets
 from evoundo.model.verdict import Undone
-from evoundo.resources.files.formats import syntax_error
+from evoundo.resources.files.formats.syntax import syntax_error
 from evoundo.store import Stored
 
 

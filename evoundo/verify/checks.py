@@ -16,7 +16,7 @@ from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Run
 from evoundo.model.verdict import Finding, Score
 from evoundo.probes import command_for, new_faults, witness_for
-from evoundo.resources.files import formats
+from evoundo.resources.files.formats.syntax import syntax_error
 from evoundo.verify.runner import Runner, last_lines
 
 if TYPE_CHECKING:
@@ -52,11 +52,11 @@ def syntax_findings(change: Change) -> Iterator[Finding]:
         old, new = change.before.read(path), change.after.read(path)
         if new is None or old == new or (old is None and not deletes):
             continue
-        if not (error := formats.syntax_error(path, new, was=old)):
+        if not (error := syntax_error(path, new, was=old)):
             continue
         # Under another suffix, the old bytes are held to the new format, so a mere renaming breaks nothing.
         old = change.before.read(_old_path(path, moves())) if old is None else old
-        if old is not None and not formats.syntax_error(path, old):
+        if old is not None and not syntax_error(path, old):
             yield Finding("syntax", address.join(path), f"It no longer parses: {error}", hint="Correct the syntax.")
 
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import pytest
 
-from evoundo.resources.files.formats import MAX_SIZE, format_of, syntax_error
 from evoundo.resources.files.formats.encoding import decode
 from evoundo.resources.files.formats.node import MAX_DEPTH, Malformed
+from evoundo.resources.files.formats.syntax import MAX_SIZE, reader_of, syntax_error
 from evoundo.resources.files.merge.file import differences
 from evoundo.resources.files.merge.merging import merge
 
@@ -54,7 +54,7 @@ def damaged(text, generator):
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_tree_holds_every_character_once(path, newline):
     text = SAMPLES[path].replace("\n", newline)
-    assert spelled(format_of(path, text).read(text)) == text
+    assert spelled(reader_of(path, text).read(text)) == text
 
 
 @pytest.mark.parametrize("path", SAMPLES)
@@ -64,7 +64,7 @@ def test_damaged_files_are_read_whole_or_refused_and_merge_without_a_crash(path)
     for _ in range(300):
         one, other = damaged(sample, generator), damaged(sample, generator)
         with suppress(Malformed):
-            assert spelled(format_of(path).read(one + "\n")) == one + "\n"
+            assert spelled(reader_of(path).read(one + "\n")) == one + "\n"
         base, target, current = sample.encode(), one.encode(), other.encode()
         assert bool(differences(path, base, target)) == (base != target)
         merged, _ = merge(path, base, target, current, generator.choice(["keep-later", "force"]))

@@ -81,7 +81,7 @@ def _before_edit(root: str, target: str, path: str | None, given: dict[str, Any]
     from evoundo.integrations.claude_code.edits import Mismatch, edited, read
     from evoundo.integrations.claude_code.settings import disarmed
     from evoundo.integrations.gate import switched_off
-    from evoundo.resources.files.formats import syntax_error
+    from evoundo.resources.files.formats.syntax import syntax_error
 
     try:
         new = edited(old := read(target), given)

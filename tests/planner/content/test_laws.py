@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evoundo.model.plan import Step
-from evoundo.resources.files.formats import syntax_error
+from evoundo.resources.files.formats.syntax import syntax_error
 from evoundo.resources.files.merge.file import differences, run_steps
 from evoundo.resources.files.merge.merging import merge
 

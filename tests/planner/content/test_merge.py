@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from evoundo.resources.files.formats import syntax_error
+from evoundo.resources.files.formats.syntax import syntax_error
 from evoundo.resources.files.merge.merging import merge
 
 FUNCTION = "def {0}():\n    return {1}\n"

@@ -8,6 +8,7 @@ from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
 from evoundo.model.content import Content
 from evoundo.model.plan import Step
 from evoundo.model.state import State
+from evoundo.resources.files.formats.table import format_of
 from evoundo.resources.files.merge import file, merging
 
 
@@ -35,6 +36,5 @@ def merge(
 
 
 def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) -> list[Dependent]:
-    from evoundo.resources.files.code.python import dependents
-
-    return dependents.broken_uses(edit, target, origin_of)
+    finders = dict.fromkeys(format_of(path).dependents for path in edit.paths)
+    return [dependent for find in finders if find for dependent in find(edit, target, origin_of)]

@@ -11,9 +11,11 @@ from evoundo.model import address
 from evoundo.model.change import Effect
 from evoundo.model.errors import InputError
 from evoundo.model.plan import Step
-from evoundo.resources.files.formats import MAX_SIZE, TEXT, Format, format_of
 from evoundo.resources.files.formats.encoding import Document, decode, printable
 from evoundo.resources.files.formats.node import COMMENT, Malformed, Node
+from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.syntax import MAX_SIZE, reader_of
+from evoundo.resources.files.formats.text import reader as plain
 from evoundo.resources.files.merge import steps as edits
 from evoundo.resources.files.merge.effects import changes
 from evoundo.resources.files.merge.layout import whole_text
@@ -80,23 +82,23 @@ def _differences(path: str, before: bytes, after: bytes) -> tuple[Effect, ...]:
 _cached, _cached_large = (lru_cache(maxsize=count)(_differences) for count in (32, 3))
 
 
-def _read(path: str, *versions: bytes) -> tuple[Format, Sequence[Document], list[Node]] | None:
+def _read(path: str, *versions: bytes) -> tuple[Reader, Sequence[Document], list[Node]] | None:
     """The trees of some versions of a file, as plain text unless all parse. None for binary or outsize content."""
     if max(map(len, versions)) > MAX_SIZE or not (documents := decode(*versions)):
         return None
-    format = format_of(path, *(document.text for document in documents))
+    reader = reader_of(path, *(document.text for document in documents))
     with suppress(Malformed):
-        return format, documents, [format.read(document.text) for document in documents]
-    return TEXT, documents, [TEXT.read(document.text) for document in documents]
+        return reader, documents, [reader.read(document.text) for document in documents]
+    return plain.READER, documents, [plain.READER.read(document.text) for document in documents]
 
 
 def _restore(path: str, places: Sequence[str], before: bytes, after: bytes) -> bytes:
     read = _read(path, before, after)
     assert read  # the file has places, or a step could not cover only some of them
-    format, documents, (old, new) = read
+    reader, documents, (old, new) = read
     wanted = set(places)
-    node = edits.restored(old, new, lambda place: printable(place) in wanted, format)
-    return _written(f"restore {address.join(path, min(places))}", format, documents[1], node)
+    node = edits.restored(old, new, lambda place: printable(place) in wanted, reader)
+    return _written(f"restore {address.join(path, min(places))}", reader, documents[1], node)
 
 
 def _carry_out(path: str, step: Step, data: bytes) -> bytes:
@@ -104,21 +106,21 @@ def _carry_out(path: str, step: Step, data: bytes) -> bytes:
         raise InputError(
             f"Cannot {step}: this works only on the whole file.", f"Give the address {address.join(path)}."
         )
-    format, (document,), (root,) = read
+    reader, (document,), (root,) = read
     place = address.split(step.address)[1]
     try:
         node = (
-            edits.assigned(root, place, step.value, format) if step.op == "set" else edits.removed(root, place, format)
+            edits.assigned(root, place, step.value, reader) if step.op == "set" else edits.removed(root, place, reader)
         )
     except Malformed as error:
         raise InputError(f"Cannot {step.op} {step.address}: the value {error}.") from None
-    return _written(f"{step.op} {step.address}", format, document, node)
+    return _written(f"{step.op} {step.address}", reader, document, node)
 
 
-def _written(action: str, format: Format, document: Document, root: Node) -> bytes:
+def _written(action: str, reader: Reader, document: Document, root: Node) -> bytes:
     text = whole_text(root)
     try:
-        format.read(text)
+        reader.read(text)
         return replace(document, text=text).encode()
     except (Malformed, UnicodeEncodeError) as error:
         raise InputError(f"Cannot {action}: the file would be broken ({error}).", "Name a larger place.") from None

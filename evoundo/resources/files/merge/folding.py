@@ -8,8 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 from uuid import uuid4
 
-from evoundo.resources.files.formats import JSON, JSON_LINES, Format
-from evoundo.resources.files.formats.json import strict_error
+from evoundo.resources.files.formats.reader import Reader
 from evoundo.resources.files.merge.align import common
 
 _SMALLEST = 64 << 10
@@ -24,15 +23,14 @@ class Folded(NamedTuple):
         return re.sub("|".join(self.runs), lambda found: self.runs[found[0]], text)
 
 
-def fold(format: Format, texts: Sequence[str]) -> Folded | None:
+def fold(reader: Reader, texts: Sequence[str]) -> Folded | None:
     """The base, the target and the current text with their common runs folded; None if there is nothing to gain."""
-    if format not in (JSON, JSON_LINES) or len(texts[0]) < _SMALLEST:
+    if not reader.whole_records or len(texts[0]) < _SMALLEST:
         return None
     versions = [text.split("\n") for text in texts]
     base, runs = versions[0], {}
     for start, end, shifts in reversed(list(_common_runs(*versions))):
-        if format is JSON:
-            start, end = _whole_records(base, start, end)
+        start, end = reader.whole_records(base, start, end)
         if start < end:
             text, name = "\n".join(base[start:end]), f'"{uuid4().hex}"'
             runs[name] = text.strip().removesuffix(",")
@@ -52,12 +50,3 @@ def _common_runs(base: list[str], *sides: list[str]) -> Iterator[tuple[int, int,
         if shift and end - start > 3 * _CONTEXT:
             yield start + _CONTEXT, end - _CONTEXT, shift
         start = end
-
-
-def _whole_records(lines: list[str], start: int, end: int) -> tuple[int, int]:
-    """The part of a stretch of JSON that is items of one list, each with its comma. It may be empty."""
-    items = [i for i in range(start, end) if lines[i].lstrip().startswith("{") and lines[i - 1].endswith(",")]
-    margin = min((lines[i].index("{") for i in items), default=0)
-    outermost = [i for i in items if lines[i].index("{") == margin] or [start]
-    first, last = outermost[0], outermost[-1]
-    return (start, start) if strict_error("[" + "\n".join(lines[first:last]) + "0]") else (first, last)

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from evoundo.resources.files.formats import Format
 from evoundo.resources.files.formats.node import COMMENT, Frame, Node, meaning
+from evoundo.resources.files.formats.reader import Reader
 from evoundo.resources.files.merge.align import pick
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
@@ -82,10 +82,10 @@ def _picked(sides: Sequence[Mapping[Key, str]], key: Key) -> str | None:
     return target if current is None else current if target is None else pick(base, target, current)
 
 
-def filled(shell: Node, frame: Frame, children: Sequence[Child], format: Format) -> Node:
+def filled(shell: Node, frame: Frame, children: Sequence[Child], reader: Reader) -> Node:
     """`shell` around these children. Its own children show how a newcomer is written."""
     usual = (_first_entry(shell) or shell).indent
-    nodes = [_fitted(node, frame, usual if indent is None else indent, format) for node, _, indent in children]
+    nodes = [_fitted(node, frame, usual if indent is None else indent, reader) for node, _, indent in children]
     last = max((index for index, node in enumerate(nodes) if node.group != COMMENT), default=-1)
     entries = sum(node.group != COMMENT for node in nodes)
     newline = "\r\n" if "\r\n" in shell.body[:2000] else "\n"
@@ -121,9 +121,9 @@ def _first_entry(container: Node) -> Node | None:
     return next((child for child in container.children if child.group != COMMENT), None)
 
 
-def _fitted(node: Node, frame: Frame, indent: str, format: Format) -> Node:
+def _fitted(node: Node, frame: Frame, indent: str, reader: Reader) -> Node:
     if node.flow != frame.flow and node.group != COMMENT:
-        return replace(node, head="", body=format.spell_entry(node, frame), indent=indent, flow=frame.flow, gap="")
+        return replace(node, head="", body=reader.spell_entry(node, frame), indent=indent, flow=frame.flow, gap="")
     if node.indent == indent:
         return node
     return replace(node, body=reindented(node.body, node.indent, indent, scale=node.flow), indent=indent)

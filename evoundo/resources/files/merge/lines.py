@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
-from evoundo.resources.files.formats.text import Outline
+from evoundo.resources.files.formats.reader import Outline
 from evoundo.resources.files.merge import clash, hazards, numbering
 from evoundo.resources.files.merge.align import Hunk, pick, regions, widened
 from evoundo.resources.files.merge.clash import Clash, Mode

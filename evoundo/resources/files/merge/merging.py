@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from evoundo.model import address
 from evoundo.model.change import Obstacle, OnConflict
-from evoundo.resources.files.formats import JSON, MAX_SIZE, Format, format_of
 from evoundo.resources.files.formats.encoding import decode, printable
-from evoundo.resources.files.formats.json import in_dialect_of
 from evoundo.resources.files.formats.node import Malformed, Node, TooDeep, duplicates
+from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.syntax import MAX_SIZE, reader_of
 from evoundo.resources.files.merge import clash
 from evoundo.resources.files.merge.align import pick
 from evoundo.resources.files.merge.clash import Clash, Mode
@@ -42,8 +42,8 @@ def _merge_bytes(path: str, base: bytes, target: bytes, current: bytes, mode: Mo
     if not (documents := decode(base, target, current)):
         return None, [Clash("", f"{clash.CHANGED}, and binary files are not merged")]
     texts = [with_line_feeds(document) for document in documents]
-    format = format_of(path, *texts)
-    text, clashes = _merge_folded(format, in_dialect_of(*texts) if format is JSON else texts, mode)
+    reader = reader_of(path, *texts)
+    text, clashes = _merge_folded(reader, reader.in_one_dialect(texts), mode)
     if text is None:
         return None, clashes
     try:
@@ -52,65 +52,65 @@ def _merge_bytes(path: str, base: bytes, target: bytes, current: bytes, mode: Mo
         return None, [Clash("", "is now in an encoding that cannot hold the old text")]
 
 
-def _merge_folded(format: Format, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[Clash]]:
+def _merge_folded(reader: Reader, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[Clash]]:
     """A clash is looked for again in the whole texts, which have its true address."""
-    if folded := fold(format, texts):
-        text, clashes = _merge_texts(format, folded.texts, mode)
+    if folded := fold(reader, texts):
+        text, clashes = _merge_texts(reader, folded.texts, mode)
         if text is not None and not clashes:
             return folded.unfold(text), []
-    return _merge_texts(format, texts, mode)
+    return _merge_texts(reader, texts, mode)
 
 
-def _merge_texts(format: Format, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[Clash]]:
+def _merge_texts(reader: Reader, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[Clash]]:
     base, target, current = texts
     if current in (base, target) or base == target:
         return pick(base, target, current), []
-    roots = [_parsed(format, text) for text in texts]
+    roots = [_parsed(reader, text) for text in texts]
     old, mine, theirs = roots
     if isinstance(old, Node) and isinstance(mine, Node) and isinstance(theirs, Node):
-        return _merge_trees(format, (old, mine, theirs), mode)
+        return _merge_trees(reader, (old, mine, theirs), mode)
     if deep := next((root for root in roots if isinstance(root, TooDeep)), None):
         return None, [Clash("", f"{clash.CHANGED}, and is not merged because it {deep}")]
-    text, clashes = merge_text(base, target, current, format.outline, mode)
-    if isinstance(mine, Node) and isinstance(theirs, Node) and (flaw := _flaw(format, text, mine, theirs)):
+    text, clashes = merge_text(base, target, current, reader.outline, mode)
+    if isinstance(mine, Node) and isinstance(theirs, Node) and (flaw := _flaw(reader, text, mine, theirs)):
         return None, clashes or [flaw]
     return text, clashes
 
 
-def _merge_trees(format: Format, roots: tuple[Node, Node, Node], mode: Mode) -> tuple[str | None, list[Clash]]:
+def _merge_trees(reader: Reader, roots: tuple[Node, Node, Node], mode: Mode) -> tuple[str | None, list[Clash]]:
     """The result is read again, and must mean what the merge meant: a splice can change how its neighbours read."""
     _, target, current = roots
     flaws = []
     for respell in (False, True):
-        merger = TreeMerge(format, mode, roots, respell=respell)
+        merger = TreeMerge(reader, mode, roots, respell=respell)
         node = merger.entry(*roots, "")
         if merger.clashes and mode.gives_up:
             return None, merger.clashes
         text = whole_text(node)
-        flaw = _flaw(format, text, target, current, None if node.verbatim else node.value)
+        flaw = _flaw(reader, text, target, current, None if node.verbatim else node.value)
         if not flaw:
-            return _respaced(format, text, roots, mode) if format.spaced else text, merger.clashes
+            return _respaced(reader, text, roots, mode) if reader.spaced else text, merger.clashes
         flaws.append(merger.clashes or [flaw])
     return None, flaws[0]
 
 
-def _respaced(format: Format, text: str, roots: tuple[Node, Node, Node], mode: Mode) -> str:
+def _respaced(reader: Reader, text: str, roots: tuple[Node, Node, Node], mode: Mode) -> str:
     """The merge of lines in place of the tree's, if it has the same lines and means the same."""
     base, target, current = roots
-    other, clashes = merge_text(base.text, target.text, current.text, format.outline, mode)
+    other, clashes = merge_text(base.text, target.text, current.text, reader.outline, mode)
     order = list if base.verbatim else sorted  # in code, the order of lines has a meaning
     if clashes or other == text or order(_solid_lines(other)) != order(_solid_lines(text)):
         return text
-    value = None if base.verbatim else format.read(text).value
-    return text if _flaw(format, other, target, current, value) else other
+    value = None if base.verbatim else reader.read(text).value
+    return text if _flaw(reader, other, target, current, value) else other
 
 
 def _solid_lines(text: str) -> list[str]:
     return [line for line in text.split("\n") if line.strip()]
 
 
-def _flaw(format: Format, text: str, target: Node, current: Node, value: str | None = None) -> Clash | None:
-    root = _parsed(format, text)
+def _flaw(reader: Reader, text: str, target: Node, current: Node, value: str | None = None) -> Clash | None:
+    root = _parsed(reader, text)
     if isinstance(root, Malformed):
         return Clash("", f"would no longer parse ({root})")
     if twice := duplicates(root):
@@ -121,9 +121,9 @@ def _flaw(format: Format, text: str, target: Node, current: Node, value: str | N
     return None
 
 
-def _parsed(format: Format, text: str) -> Node | Malformed:
+def _parsed(reader: Reader, text: str) -> Node | Malformed:
     try:
-        return format.read(text)
+        return reader.read(text)
     except Malformed as error:
         return error
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from evoundo.model.state import parents
 from evoundo.resources.files.formats.node import COMMENT, Node
-from evoundo.resources.files.formats.text import ITEM
+from evoundo.resources.files.formats.text.reader import ITEM
 from evoundo.resources.files.merge import clash
 from evoundo.resources.files.merge.align import TELLING, alike_pairs, likeness, words
 from evoundo.resources.files.merge.effects import changes

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from evoundo.resources.files.formats.encoding import Document
-from evoundo.resources.files.formats.text import split_lines
+from evoundo.resources.files.formats.text.reader import split_lines
 from evoundo.resources.files.merge.align import common, pick
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from evoundo.resources.files.formats.text import BLANK, Outline, parents, split_lines
+from evoundo.resources.files.formats.reader import BLANK, Outline
+from evoundo.resources.files.formats.text.reader import parents, split_lines
 from evoundo.resources.files.merge.align import Hunk, alike_pairs, common, hunks, increasing
 
 _NUMBER = re.compile(r"(\n[ \t>]*+)\d{1,9}(?=[.)] )")

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from evoundo.model.errors import InputError
-from evoundo.resources.files.formats import JSON, Format
+from evoundo.resources.files.formats.json import reader as json_reader
 from evoundo.resources.files.formats.node import COMMENT, Node, segment
+from evoundo.resources.files.formats.reader import Reader
 from evoundo.resources.files.merge.effects import divisible
 from evoundo.resources.files.merge.layout import Child, filled, placed
 from evoundo.resources.files.merge.order import woven
@@ -20,7 +21,7 @@ def find(root: Node, place: str) -> list[Node]:
     return max(_trails([root], "", place), key=len, default=[])
 
 
-def restored(old: Node, new: Node, wanted: Callable[[str], bool], format: Format, place: str = "") -> Node:
+def restored(old: Node, new: Node, wanted: Callable[[str], bool], reader: Reader, place: str = "") -> Node:
     """`new`, with what `old` has, or lacks, at the wanted places."""
     if old.text == new.text or not divisible(old, new):
         return new
@@ -34,7 +35,7 @@ def restored(old: Node, new: Node, wanted: Callable[[str], bool], format: Format
             chosen[identity] = then
             taken.add(identity)
         else:
-            chosen[identity] = restored(then, now, wanted, format, place + versions.label) if now and then else now
+            chosen[identity] = restored(then, now, wanted, reader, place + versions.label) if now and then else now
     if not taken and all(chosen[index] is child for index, child in enumerate(new.children)):
         return new
     if not any(chosen.values()) and not old.children:
@@ -44,27 +45,27 @@ def restored(old: Node, new: Node, wanted: Callable[[str], bool], format: Format
     shell = new if new.children else old
     assert shell.frame
     kept = {identity: node for identity in order if (node := chosen[identity])}
-    return filled(shell, shell.frame, placed(shell, siblings, kept), format)
+    return filled(shell, shell.frame, placed(shell, siblings, kept), reader)
 
 
-def removed(root: Node, place: str, format: Format) -> Node:
+def removed(root: Node, place: str, reader: Reader) -> Node:
     trail = find(root, place)
-    return _rewritten(trail, None, format) if trail[1:] else root
+    return _rewritten(trail, None, reader) if trail[1:] else root
 
 
-def assigned(root: Node, place: str, value: object, format: Format) -> Node:
+def assigned(root: Node, place: str, value: object, reader: Reader) -> Node:
     """`value` is data, or for code and prose the whole text of the place."""
     if not (trail := find(root, place)):
-        return _added(root, place, value, format)
+        return _added(root, place, value, reader)
     if not trail[-1].verbatim:
-        body = format.spell(_node(value))
-        return _rewritten(trail, replace(trail[-1], body=body, frame=None, children=()), format)
+        body = reader.spell(_node(value))
+        return _rewritten(trail, replace(trail[-1], body=body, frame=None, children=()), reader)
     if not isinstance(value, str):
         raise InputError(f"The place {place} holds text, so its value must be a string.")
-    return _rewritten(trail, replace(trail[-1], head="", body=value.removesuffix("\n")), format)
+    return _rewritten(trail, replace(trail[-1], head="", body=value.removesuffix("\n")), reader)
 
 
-def _added(root: Node, place: str, value: object, format: Format) -> Node:
+def _added(root: Node, place: str, value: object, reader: Reader) -> Node:
     outer, _, name = place.rpartition("/")
     trail = find(root, outer)
     if not place.startswith("/") or not trail or trail[-1].verbatim or not (frame := trail[-1].frame):
@@ -78,11 +79,11 @@ def _added(root: Node, place: str, value: object, format: Format) -> Node:
     if position == 0 and children:
         children[0] = Child(children[0].node)
     children.insert(position, Child(entry))
-    return _rewritten(trail, filled(trail[-1], frame, children, format), format)
+    return _rewritten(trail, filled(trail[-1], frame, children, reader), reader)
 
 
 def _node(value: object) -> Node:
-    return JSON.read(json.dumps(value, ensure_ascii=False)).children[0]
+    return json_reader.READER.read(json.dumps(value, ensure_ascii=False)).children[0]
 
 
 def _trails(trail: list[Node], at: str, place: str) -> Iterator[list[Node]]:
@@ -93,7 +94,7 @@ def _trails(trail: list[Node], at: str, place: str) -> Iterator[list[Node]]:
             yield from _trails([*trail, child], at + child.label, place)
 
 
-def _rewritten(trail: list[Node], new: Node | None, format: Format) -> Node:
+def _rewritten(trail: list[Node], new: Node | None, reader: Reader) -> Node:
     """The root, with the last node of a trail replaced or taken out."""
     for parent, old in zip(trail[-2::-1], trail[:0:-1], strict=True):
         children = [
@@ -104,6 +105,6 @@ def _rewritten(trail: list[Node], new: Node | None, format: Format) -> Node:
         if children:
             children[0] = children[0]._replace(space=parent.children[0].space)
         assert parent.frame
-        new = filled(parent, parent.frame, children, format)
+        new = filled(parent, parent.frame, children, reader)
     assert new
     return new

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from evoundo.resources.files.formats import Format, markdown
+from evoundo.resources.files.formats.markdown import reader as markdown
 from evoundo.resources.files.formats.node import Frame, Node, quote
+from evoundo.resources.files.formats.reader import Reader
 from evoundo.resources.files.merge import clash, hazards
 from evoundo.resources.files.merge.align import is_sentence, pick
 from evoundo.resources.files.merge.clash import Clash, Mode
@@ -20,8 +21,8 @@ from evoundo.resources.files.merge.siblings import Identity, Siblings, Versions
 class TreeMerge:
     """With `respell`, a changed value is written afresh instead of copied: the way out when two layouts do not mix."""
 
-    def __init__(self, format: Format, mode: Mode, roots: tuple[Node, Node, Node], *, respell: bool = False) -> None:
-        self.format, self.mode, self.respell = format, mode, respell
+    def __init__(self, reader: Reader, mode: Mode, roots: tuple[Node, Node, Node], *, respell: bool = False) -> None:
+        self.reader, self.mode, self.respell = reader, mode, respell
         self.whereabouts = Whereabouts(*roots)
         self.clashes: list[Clash] = []
 
@@ -83,7 +84,7 @@ class TreeMerge:
         """Lines see a rewrapped paragraph, and the tree sees a moved item. Where one fails, the other may succeed."""
         known = len(self.clashes)
         first, second = self.by_children, self.by_lines
-        if self.format.prose and not base.head:
+        if self.reader.prose and not base.head:
             first, second = second, first
         node = first(base, target, current, place)
         clashes = self.clashes[known:]
@@ -103,8 +104,8 @@ class TreeMerge:
         return node or current
 
     def by_lines(self, base: Node, target: Node, current: Node, place: str) -> Node:
-        text, clashes = merge_text(base.text, target.text, current.text, self.format.outline, self.mode)
-        lines = [each.line for each in clashes] if self.format.prose and not base.head else []
+        text, clashes = merge_text(base.text, target.text, current.text, self.reader.outline, self.mode)
+        lines = [each.line for each in clashes] if self.reader.prose and not base.head else []
         inner = line_places(base, [line for line in lines if line >= 0])
         inner |= {~line: at for line, at in line_places(target, [~line for line in lines if line < 0]).items()}
         self.clashes += [each._replace(place=place + inner.get(each.line, "")) for each in clashes]
@@ -115,7 +116,7 @@ class TreeMerge:
             return None
         head = self.text(base.head, target.head, current.head, place)
         node = replace(self.children(base, target, current, place), head=head)
-        if self.format.prose and (reason := hazards.new_flaw(node.text, target.text, current.text)):
+        if self.reader.prose and (reason := hazards.new_flaw(node.text, target.text, current.text)):
             self.note(place, reason, Versions(base, target, current))
         return node
 
@@ -142,7 +143,7 @@ class TreeMerge:
         restyled = style(current) == style(base) != style(target) and base.flow == current.flow and not self.respell
         shell = target if style(target) and (restyled or not style(current)) else current
         frame = self.frame(shell, (base, target, current), place)
-        return filled(shell, frame, placed(shell, siblings, kept), self.format)
+        return filled(shell, frame, placed(shell, siblings, kept), self.reader)
 
     def frame(self, shell: Node, versions: tuple[Node, Node, Node], place: str) -> Frame:
         """What opens and closes a container, leaving out the versions that differ from `shell` in layout alone."""
@@ -167,12 +168,12 @@ class TreeMerge:
         return target if base.strip() == current.strip() != target.strip() else pick(base, target, current)
 
     def text(self, base: str, target: str, current: str, place: str) -> str:
-        text, clashes = merge_text(base, target, current, self.format.outline, self.mode)
+        text, clashes = merge_text(base, target, current, self.reader.outline, self.mode)
         self.clashes += [each._replace(place=place) for each in clashes]
         return text
 
     def spelled(self, value: Node, like: Node) -> Node:
-        body = self.format.spell(value)
+        body = self.reader.spell(value)
         return replace(value, head=like.head, body=body, flow=like.flow, indent=like.indent, rank=like.rank)
 
     def conflict(self, place: str, reason: str, base: Node, target: Node, current: Node) -> Node:

@@ -12,9 +12,9 @@ from evoundo.model.mismatch import Mismatch
 from evoundo.model.scope import Scope
 from evoundo.model.state import File
 from evoundo.model.text import plural
+from evoundo.resources.files.formats.table import format_of
 from evoundo.resources.files.oracle.contents import holdings
 from evoundo.resources.files.oracle.documents import document
-from evoundo.resources.files.oracle.drift.dialects import dialect_of
 from evoundo.resources.files.oracle.drift.paths import Files
 from evoundo.resources.files.oracle.encoding import text_of
 from evoundo.resources.files.oracle.text import text_mismatches
@@ -47,5 +47,5 @@ def mismatches(path: str, expected: Content, actual: Content, *, exact: bool) ->
 
 
 def is_valid(path: str, content: Content) -> bool:
-    dialect, decoded = dialect_of(path), text_of(File(content))
+    dialect, decoded = format_of(path).oracle.dialect, text_of(File(content))
     return bool(dialect and decoded and dialect.accepts(decoded.text))

@@ -1,9 +1,8 @@
-"""A file's bytes as text, and the format that its name promises."""
+"""A file's bytes as text."""
 
 from __future__ import annotations
 
 import codecs
-import re
 from dataclasses import dataclass
 
 from evoundo.model.state import File, Inode
@@ -16,16 +15,6 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
     (codecs.BOM_UTF8, "utf-8"),
 )
-_FORMATS = re.compile(
-    r"(?i)(?:(?P<json>\.json[5c]?)|(?P<jsonl>\.(?:jsonl|ndjson))|(?P<yaml>\.ya?ml)|(?P<toml>\.toml)"
-    r"|(?P<ini>\.(?:ini|cfg))|(?P<python>\.pyi?)|(?P<markdown>\.(?:md[cx]?|markdown))"
-    r"|(?P<env>\.env|(?:^|/)\.env\.[^/]*))\Z"
-)
-
-
-def format_of(path: str) -> str:
-    match = _FORMATS.search(path)
-    return (match and match.lastgroup) or "text"
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
-import tomllib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -13,11 +11,7 @@ from typing import Any
 from evoundo.model import address
 from evoundo.model.mismatch import Mismatch
 
-_QUOTED = r""""(?:[^"\\]|\\[\s\S])*+\""""
-_JSON_COMMENT = re.compile(rf"""{_QUOTED}|'(?:[^'\\]|\\[\s\S])*+'|(//[^\r\n]*|/\*[\s\S]*?\*/)""")
-_TOML_COMMENT = re.compile(
-    rf""""{{3}}(?:[^\\]|\\[\s\S])*?"{{3,5}}|'{{3}}[\s\S]*?'{{3,5}}|{_QUOTED}|'[^']*+'|(#[^\r\n]*)"""
-)
+QUOTED = r""""(?:[^"\\]|\\[\s\S])*+\""""
 _ABSENT = object()
 
 
@@ -41,21 +35,6 @@ def unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     for key, value in pairs:
         values[key] = Tagged("repeated", [values[key], value]) if key in values else value
     return values
-
-
-def read_json(text: str) -> Document:
-    try:
-        return Document(json.loads(text, object_pairs_hook=unique), [])
-    except ValueError:
-        import pyjson5
-    try:
-        return Document(pyjson5.decode(text, maxdepth=200), list(filter(None, _JSON_COMMENT.findall(text))))
-    except pyjson5.Json5Exception as error:
-        raise ValueError from error
-
-
-def read_toml(text: str) -> Document:
-    return Document(tomllib.loads(text), list(filter(None, _TOML_COMMENT.findall(text))))
 
 
 def frozen(value: Any) -> Hashable:

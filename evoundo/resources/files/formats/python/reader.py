@@ -10,8 +10,10 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
+from evoundo.resources.files.formats.ini import reader as ini
 from evoundo.resources.files.formats.node import MAX_DEPTH, Malformed, Node, TooDeep, segment
-from evoundo.resources.files.formats.text import ITEM
+from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.text.reader import ITEM
 from evoundo.resources.files.formats.trivia import HASH, entry
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)")
@@ -158,3 +160,6 @@ class _Reader:
     def offset(self, number: int, column: int) -> int:
         line = self.lines[number - 1]
         return self.starts[number - 1] + (column if line.isascii() else len(line.encode()[:column].decode()))
+
+
+READER = Reader(read, ini.spell, ini.spell_entry, spaced=True)  # a keyword argument is spelled like a setting

@@ -11,23 +11,13 @@ from evoundo.model.content import Content
 from evoundo.model.draw import Draw
 from evoundo.model.drift import Aim, Edit
 from evoundo.model.state import File, Inode
-from evoundo.resources.files.oracle.drift.dialects import dialect_of
-from evoundo.resources.files.oracle.drift.layout import is_strict_json, reformat
+from evoundo.resources.files.formats.table import format_of
+from evoundo.resources.files.oracle.drift.layout import reformat
 from evoundo.resources.files.oracle.drift.lines import Lines
 from evoundo.resources.files.oracle.drift.matching import Matched
 from evoundo.resources.files.oracle.drift.members import Container, member_aims
 from evoundo.resources.files.oracle.drift.sides import Side, Sides
-from evoundo.resources.files.oracle.encoding import MAX_TEXT, format_of, text_of
-
-_NEW_FILES = {
-    "json": '{{"{}": 1}}\n',
-    "jsonl": '{{"{}": 1}}\n',
-    "yaml": "{}: 1\n",
-    "toml": "{} = 1\n",
-    "python": "{} = 1\n",
-    "env": "{}=1\n",
-    "ini": "[{}]\n",
-}
+from evoundo.resources.files.oracle.encoding import MAX_TEXT, text_of
 
 
 def content_aims(path: str, before: File, after: File) -> Iterator[Aim]:
@@ -36,22 +26,22 @@ def content_aims(path: str, before: File, after: File) -> Iterator[Aim]:
     if not (old and new):
         yield _whole(path, before, after)
         return
-    sides, form = Sides(path, old, new), format_of(path)
-    dialect = dialect_of(path)
+    sides, oracle = Sides(path, old, new), format_of(path).oracle
+    dialect = oracle.dialect
     one, other = (dialect.read(old.text), dialect.read(new.text)) if dialect else (None, None)
     lines = cache(partial(Lines, sides))
-    if form == "markdown" or not (one or other):
+    if oracle.front_matter or not (one or other):
         yield from lines().aims()
     if not (dialect and one and other and one.nests and one.kind == other.kind and one.leads == other.leads):
-        if form != "markdown" and (one or other):  # rewritten beyond recognition, or no longer parsing
+        if not oracle.front_matter and (one or other):  # rewritten beyond recognition, or no longer parsing
             yield _whole(path, before, after)
-        if form == "yaml" and one and other:  # such as one that was empty. A comment at the end suits any YAML.
+        if dialect and dialect.comment_at_end and one and other:  # such as one that was empty
             yield Aim("last line", path, lines().append)
         return
-    if form == "json" and not path.endswith(("5", "c")) and (is_strict_json(old.text) or is_strict_json(new.text)):
+    if not dialect.takes_comments(path, [old.text, new.text]):
         dialect = replace(dialect, comment="")
     sides, root = replace(sides, accepts=dialect.accepts), Matched(one, other)
-    if form in ("json", "yaml", "toml"):
+    if oracle.values:
         yield from member_aims(sides, dialect, root)
         yield Aim("reformat", path, partial(reformat, sides, root))
     else:
@@ -78,8 +68,8 @@ class Growth:
         self._file = file
         self._add = None
         if side := _side(file):
-            sides = Sides(path, side, side)
-            dialect = dialect_of(path) if format_of(path) != "markdown" else None
+            sides, oracle = Sides(path, side, side), format_of(path).oracle
+            dialect = None if oracle.front_matter else oracle.dialect
             if dialect and (root := dialect.read(side.text)):
                 container = Container(replace(sides, accepts=dialect.accepts), dialect, Matched(root, root))
                 self._add = partial(container.add, (len(root.children),) * 2, True) if root.nests else _never
@@ -95,7 +85,7 @@ class Growth:
 
 
 def new_file(path: str, draw: Draw) -> File:
-    return File(Content(_NEW_FILES.get(format_of(path), "# {}\n").format(draw.word()).encode()))
+    return File(Content(format_of(path).oracle.new_file.format(draw.word()).encode()))
 
 
 def _side(inode: Inode | None) -> Side | None:

@@ -15,9 +15,8 @@ from rapidfuzz.distance import LCSseq, Levenshtein, Postfix, Prefix
 
 from evoundo.model.draw import Draw
 from evoundo.model.drift import Aim, Edit, Reach
-from evoundo.resources.files.oracle.drift.dialects import FRONT_MATTER
+from evoundo.resources.files.formats.table import format_of
 from evoundo.resources.files.oracle.drift.sides import Sides, line_end
-from evoundo.resources.files.oracle.encoding import format_of
 from evoundo.resources.files.oracle.text import unnumbered
 
 _MAX_HUNKS = 40
@@ -25,11 +24,11 @@ _MAX_PAIRS = 1 << 28
 _MARKER = re.compile(r"[ \t>]*(?:[-*+] (?:\[.\] )?|\d+[.)] )?")
 _HEADING = re.compile(r"#{1,6} ")
 _UNDERLINE = re.compile(r"[ \t|:]*[-=]{3}[-=|: \t]*")
-# In code, only a comment is sure to be valid.
+# In code, only a comment is sure to be valid. These languages have no row among the formats.
 _COMMENTS = {
     f".{suffix}": form
     for form, suffixes in {
-        "# {}": "sh bash zsh fish ps1 rb pl r awk sed jq mk py yaml yml toml tf conf properties",
+        "# {}": "sh bash zsh fish ps1 rb pl r awk sed jq mk tf conf properties",
         "// {}": "js mjs cjs jsx ts mts cts tsx go rs c h cpp java kt cs swift",
         "-- {}": "sql lua",
         "/* {} */": "css",
@@ -50,7 +49,8 @@ class _Text:
     def of(cls, path: str, text: str) -> _Text:
         eol = line_end(text)
         closed = not text or text.endswith(eol)
-        head = FRONT_MATTER.match(text) if format_of(path) == "markdown" else None
+        front_matter = format_of(path).oracle.front_matter
+        head = front_matter and front_matter.match(text)
         start = head[0].rstrip().count("\n") + 1 if head else int(text.startswith(("#!", "<?xml")))
         return cls(text.split(eol)[: -1 if closed else None], eol, closed, start)
 
@@ -65,7 +65,8 @@ class Lines:
     def __init__(self, sides: Sides) -> None:
         self.sides = sides
         self.before, self.after = _Text.of(sides.path, sides.before.text), _Text.of(sides.path, sides.after.text)
-        self.comment = _COMMENTS.get(splitext(sides.path)[1], "# {}" * sides.before.text.startswith("#!"))
+        guessed = _COMMENTS.get(splitext(sides.path)[1], "# {}" * sides.before.text.startswith("#!"))
+        self.comment = format_of(sides.path).oracle.comment_line or guessed
         ids: dict[str, int] = {}
         self.old, self.new = (
             [

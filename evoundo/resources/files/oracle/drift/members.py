@@ -12,11 +12,11 @@ from evoundo.model.draw import Draw
 from evoundo.model.drift import Aim, Edit, Reach
 from evoundo.model.secrets import MASK, Secrets
 from evoundo.resources.files.oracle.drift import splices, values
-from evoundo.resources.files.oracle.drift.dialects import Dialect
 from evoundo.resources.files.oracle.drift.matching import Matched
 from evoundo.resources.files.oracle.drift.new_members import new_member
 from evoundo.resources.files.oracle.drift.sides import Sides
 from evoundo.resources.files.oracle.drift.splices import Member, Splice
+from evoundo.resources.files.oracle.format import Dialect
 
 _MAX_CONTAINERS = 40
 _NEAREST = 4  # siblings whose value drifts, in each container

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from evoundo.model.draw import Draw
 from evoundo.resources.files.oracle.drift import splices
-from evoundo.resources.files.oracle.drift.dialects import Dialect
 from evoundo.resources.files.oracle.drift.matching import Matched
 from evoundo.resources.files.oracle.drift.sides import Sides
 from evoundo.resources.files.oracle.drift.splices import Member
+from evoundo.resources.files.oracle.format import Dialect
 from evoundo.resources.files.oracle.outlines.node import Node
 
 _MAX_COPY = 600  # a longer sibling is no model for a new member

@@ -6,9 +6,11 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
-from evoundo.resources.files.formats import text as plain
 from evoundo.resources.files.formats.node import Frame, Malformed, Node, TooDeep, meaning
-from evoundo.resources.files.formats.text import BLANK, split_lines
+from evoundo.resources.files.formats.reader import BLANK, Reader
+from evoundo.resources.files.formats.table import FORMATS
+from evoundo.resources.files.formats.text import reader as plain
+from evoundo.resources.files.formats.text.reader import split_lines
 
 _FRONT_MATTER = re.compile(r"(---[ \t]*\r?\n)(?=(?:[ \t]*(?:#[^\n]*)?\r?\n)*[\"']?[\w-][^\n:]*:|\{)")
 _FRONT_MATTER_END = re.compile(r"^(?:---|\.\.\.)[ \t]*\r?\n", re.MULTILINE)
@@ -75,12 +77,15 @@ def _underlines(lines: Sequence[str], index: int) -> bool:
     return alone and bool(_UNDERLINE.fullmatch(lines[index])) and not _ITEM.match(lines[index - 1])
 
 
+def _yaml() -> Reader:
+    """PyYAML is loaded only for a file that has front matter."""
+    return FORMATS["yaml"].reader
+
+
 @lru_cache(maxsize=16)
 def _front_matter(opening: str, inner: str, closing: str) -> Node:
-    from evoundo.resources.files.formats import yaml
-
     try:
-        document = yaml.read(inner)
+        document = _yaml().parse(inner)
     except TooDeep:
         raise
     except Malformed as error:
@@ -99,3 +104,12 @@ def _tree(body: str, first_line: int) -> Node:
         return (lines[index].strip().strip("#").strip() or None) if depths[index] < BODY else None
 
     return plain.tree(body, depths, title, first_line)
+
+
+READER = Reader(
+    read,
+    lambda node: _yaml().spell(node),
+    lambda node, frame: _yaml().spell_entry(node, frame),
+    outline=outline,
+    prose=True,
+)

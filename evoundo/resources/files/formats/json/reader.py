@@ -1,11 +1,12 @@
-"""JSON, JSONC and JSON5, whatever the file is called, and JSON Lines."""
+"""JSON, JSONC and JSON5, whatever the file is called."""
 
 from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from itertools import accumulate
 
 from evoundo.resources.files.formats.node import (
@@ -20,43 +21,29 @@ from evoundo.resources.files.formats.node import (
     string,
     take,
 )
+from evoundo.resources.files.formats.reader import Reader
 from evoundo.resources.files.formats.trivia import Trivia, entry
 
-_TRIVIA = Trivia(r"//[^\r\n]*+|/\*(?s:.*?)\*/")
+TRIVIA = Trivia(r"//[^\r\n]*+|/\*(?s:.*?)\*/")
 _STRING = re.compile(r""""(?:[^"\\\n]++|\\\r?[\s\S])*"|'(?:[^'\\\n]++|\\\r?[\s\S])*'""")
 _NAME = re.compile(r"(?:[^\W\d]|\$)[\w$]*+")
 _ATOM = re.compile(r"[\w.+-]++")
 _PLAIN = re.compile(r"true|false|null|0|-?[1-9][0-9]*")
-_LINE = re.compile(r"\S(?:[^\n]*\S)?")
 _BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*"|([][{}])')
 _COMMENT = re.compile(rf"({_STRING.pattern})|//[^\r\n]*+|/\*(?s:.*?)(?:\*/|\Z)")
-_CACHED_LINE = 1000
 _DECODE = json.JSONDecoder().raw_decode
-_SORTED = json.JSONEncoder(ensure_ascii=False, sort_keys=True).encode
+meaning_of = json.JSONEncoder(ensure_ascii=False, sort_keys=True).encode
 
 
 def read(text: str) -> Node:
-    start = _TRIVIA.skip(text, 0)
+    start = TRIVIA.skip(text, 0)
     value = _plain(text, start) if _is_plain(text) else _value(text, start, 0)
-    if (rest := _TRIVIA.skip(text, value.end)) < len(text):
+    if (rest := TRIVIA.skip(text, value.end)) < len(text):
         raise Malformed.at(text, rest, "more follows the value")
-    return _TRIVIA.container(text, "map", [entry(text, start, value, "", "")], start=0, inside=0, end=len(text))
+    return TRIVIA.container(text, "map", [entry(text, start, value, "", "")], start=0, inside=0, end=len(text))
 
 
-def read_lines(text: str) -> Node:
-    records = []
-    for index, line in enumerate(_LINE.finditer(text)):
-        written, start = line[0], line.start()
-        try:
-            value, content = (_cached_record if len(written) <= _CACHED_LINE else _record)(written)
-        except ValueError:
-            raise Malformed.at(text, start, "this is not one JSON value") from None
-        record = Node("", written, value, label=f"/{index}", start=start, string=content)
-        records.append(record.deferred(partial(_container, text, start, None)) if written[0] in "[{" else record)
-    return _TRIVIA.container(text, "list", records, start=0, inside=0, end=len(text))
-
-
-def strict_error(text: str) -> str | None:
+def _strict_error(text: str) -> str | None:
     """Why a reader of plain JSON would refuse the text."""
     try:
         json.loads(text)
@@ -67,9 +54,24 @@ def strict_error(text: str) -> str | None:
     return None
 
 
-def in_dialect_of(base: str, target: str, current: str) -> list[str]:
-    """The three versions of a merge. If later work turned JSON5 into plain JSON, what returns must be plain too."""
-    if strict_error(target) and not strict_error(current) and strict_error(_COMMENT.sub(r"\1", base)):
+def _dialect_error(path: str, was: str, text: str) -> str | None:
+    """A `.json` file may hold comments or JSON5, but not if it was plain JSON: its program may know nothing else."""
+    return _strict_error(text) if path.lower().endswith(".json") and not _strict_error(was) else None
+
+
+def _whole_records(lines: list[str], start: int, end: int) -> tuple[int, int]:
+    """The part of a stretch of JSON that is items of one list, each with its comma. It may be empty."""
+    items = [i for i in range(start, end) if lines[i].lstrip().startswith("{") and lines[i - 1].endswith(",")]
+    margin = min((lines[i].index("{") for i in items), default=0)
+    outermost = [i for i in items if lines[i].index("{") == margin] or [start]
+    first, last = outermost[0], outermost[-1]
+    return (start, start) if _strict_error("[" + "\n".join(lines[first:last]) + "0]") else (first, last)
+
+
+def _in_one_dialect(texts: Sequence[str]) -> list[str]:
+    """If later work turned JSON5 into plain JSON, what returns must be plain too."""
+    base, target, current = texts
+    if _strict_error(target) and not _strict_error(current) and _strict_error(_COMMENT.sub(r"\1", base)):
         import pyjson5
 
         with suppress(pyjson5.Json5Exception, ValueError):
@@ -90,18 +92,6 @@ def spell_entry(node: Node, frame: Frame) -> str:
     return spell(node) if node.key is None else f"{quote(node.key)}: {spell(node)}"
 
 
-def _record(line: str) -> tuple[str, str | None]:
-    """What a line means, and the text that it stands for if it is a string."""
-    if _too_deep(line):
-        raise TooDeep
-    value = json.loads(line)
-    return _SORTED(value), value if isinstance(value, str) else None
-
-
-# Versions of one memory share nearly all their lines.
-_cached_record = lru_cache(maxsize=1 << 15)(_record)
-
-
 def _is_plain(text: str) -> bool:
     """Whether the standard library's reader, which is far faster, sees all that there is to see."""
 
@@ -113,10 +103,10 @@ def _is_plain(text: str) -> bool:
         json.loads(text, object_pairs_hook=unique)
     except (ValueError, RecursionError):
         return False
-    return not _too_deep(text)
+    return not too_deep(text)
 
 
-def _too_deep(plain: str) -> bool:
+def too_deep(plain: str) -> bool:
     if plain.count("[") + plain.count("{") <= MAX_DEPTH:
         return False
     steps = (1 if bracket in "[{" else -1 for bracket in _BRACKET.findall(plain) if bracket)
@@ -128,8 +118,8 @@ def _plain(text: str, at: int) -> Node:
     value, end = _DECODE(text, at)
     if isinstance(value, str):
         return string(value, text[at:end], at)
-    node = Node("", text[at:end], _SORTED(value), start=at)
-    return node.deferred(partial(_container, text, at, None)) if isinstance(value, dict | list) else node
+    node = Node("", text[at:end], meaning_of(value), start=at)
+    return node.deferred(partial(container, text, at, None)) if isinstance(value, dict | list) else node
 
 
 def _value(text: str, at: int, depth: int | None) -> Node:
@@ -137,30 +127,30 @@ def _value(text: str, at: int, depth: int | None) -> Node:
     if depth is None:
         return _plain(text, at)
     if text.startswith(("{", "["), at):
-        return _container(text, at, depth + 1)
+        return container(text, at, depth + 1)
     if written := take(_STRING, text, at):
         return string(_unquoted(text, at, written), written, at)
     written = take(_ATOM, text, at)
-    return Node("", written, written if _PLAIN.fullmatch(written) else _SORTED(_scalar(text, at, written)), start=at)
+    return Node("", written, written if _PLAIN.fullmatch(written) else meaning_of(_scalar(text, at, written)), start=at)
 
 
-def _container(text: str, start: int, depth: int | None) -> Node:
+def container(text: str, start: int, depth: int | None) -> Node:
     if depth and depth > MAX_DEPTH:
         raise TooDeep
     closer = "}" if text[start] == "{" else "]"
     entries: list[Node] = []
-    at = _TRIVIA.skip(text, start + 1)
+    at = TRIVIA.skip(text, start + 1)
     while not text.startswith(closer, at):
         key, value_at = _key(text, at) if closer == "}" else (None, at)
         label = f"/{len(entries)}" if key is None else segment(key)
         entries.append(entry(text, at, _value(text, value_at, depth), key, label, indent_at(text, at)))
-        at = _TRIVIA.skip(text, entries[-1].end)
+        at = TRIVIA.skip(text, entries[-1].end)
         if text.startswith(",", at):
-            at = _TRIVIA.skip(text, at + 1)
+            at = TRIVIA.skip(text, at + 1)
         elif not text.startswith(closer, at):
             raise Malformed.at(text, at, f"expected , or {closer}")
-    inside = _TRIVIA.line_end(text, start + 1)
-    return _TRIVIA.container(
+    inside = TRIVIA.line_end(text, start + 1)
+    return TRIVIA.container(
         text, "map" if closer == "}" else "list", entries, start=start, inside=inside, end=at + 1, flow=True
     )
 
@@ -168,10 +158,10 @@ def _container(text: str, start: int, depth: int | None) -> Node:
 def _key(text: str, at: int) -> tuple[str, int]:
     """The key at an offset, and where its value starts."""
     written = take(_STRING, text, at) or take(_NAME, text, at)
-    colon = _TRIVIA.skip(text, at + len(written))
+    colon = TRIVIA.skip(text, at + len(written))
     if not written or not text.startswith(":", colon):
         raise Malformed.at(text, colon, "expected a key and a colon")
-    return _unquoted(text, at, written) if written[0] in "\"'" else written, _TRIVIA.skip(text, colon + 1)
+    return _unquoted(text, at, written) if written[0] in "\"'" else written, TRIVIA.skip(text, colon + 1)
 
 
 def _unquoted(text: str, at: int, written: str) -> str:
@@ -188,3 +178,8 @@ def _scalar(text: str, at: int, written: str) -> object:
         return pyjson5.decode(written)
     except (pyjson5.Json5Exception, ValueError):
         raise Malformed.at(text, at, "expected a value") from None
+
+
+READER = Reader(
+    read, spell, spell_entry, dialect_error=_dialect_error, in_one_dialect=_in_one_dialect, whole_records=_whole_records
+)

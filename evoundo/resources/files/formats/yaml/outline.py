@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
+from evoundo.resources.files.formats.yaml.values import LOADER
 from evoundo.resources.files.oracle.outlines.node import MAX_DEPTH, Node, Unreadable
-from evoundo.resources.files.oracle.yaml import LOADER
 
 _ATOM = re.compile(r"(?i)[-+]?\.?\d[\d_.e+-]*|true|false|null|~")
 _DASH = re.compile(r"-\s+\Z")
@@ -19,7 +19,7 @@ def yaml_outline(text: str, offset: int = 0) -> Node:
     """Of `text[offset:]`. Several documents are the items of one list, to which nothing is added."""
     try:
         events = yaml.parse(text[offset:], LOADER)
-        reader = _Reader(text, offset, events)
+        reader = _YamlOutline(text, offset, events)
         documents = [reader.node(next(events), 0) for event in events if isinstance(event, yaml.DocumentStartEvent)]
     except (yaml.YAMLError, UnicodeError):
         raise Unreadable from None
@@ -41,13 +41,7 @@ def check_yaml(text: str) -> None:
         raise Unreadable from None
 
 
-def reemitted(text: str, indent: int) -> str:
-    """The document as a program would save it."""
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    return str(yaml.emit(yaml.parse(text, LOADER), Dumper=dumper, indent=indent, width=1 << 20, allow_unicode=True))
-
-
-class _Reader:
+class _YamlOutline:
     def __init__(self, text: str, offset: int, events: Iterator[Any]) -> None:
         self.text, self.offset, self.events = text, offset, events
 

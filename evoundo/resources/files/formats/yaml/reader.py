@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import yaml
 
-from evoundo.resources.files.formats import json
+from evoundo.resources.files.formats.json import reader as json
 from evoundo.resources.files.formats.node import (
     COMMENT,
     MAX_DEPTH,
@@ -23,6 +23,7 @@ from evoundo.resources.files.formats.node import (
     string,
     take,
 )
+from evoundo.resources.files.formats.reader import Reader
 from evoundo.resources.files.formats.trivia import HASH, entry
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -41,7 +42,7 @@ _LEGACY = re.compile("[\udc80-\udcff]")
 
 def read(text: str) -> Node:
     try:
-        return _Reader(text).stream()
+        return _YamlTree(text).stream()
     except yaml.MarkedYAMLError as error:
         raise Malformed.at(text, error.problem_mark.index if error.problem_mark else 0, str(error.problem)) from None
     except (yaml.YAMLError, UnicodeError) as error:
@@ -59,7 +60,7 @@ def spell_entry(node: Node, frame: Frame) -> str:
     return f"{node.key if plain else quote(node.key)}:{spell(node)}"
 
 
-class _Reader:
+class _YamlTree:
     def __init__(self, text: str) -> None:
         self.text = text
         self.legacy = not text.isascii() and bool(_LEGACY.search(text))
@@ -188,3 +189,6 @@ def _resolved(plain: str) -> str | None:
     except ValueError:
         return plain
     return yaml.representer.SafeRepresenter().represent_data(value).value  # type: ignore[no-any-return]
+
+
+READER = Reader(read, spell, spell_entry)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
+from evoundo.resources.files.formats.markdown import reader as markdown
 from evoundo.resources.files.formats.node import Frame, Node, meaning
-from evoundo.resources.files.formats.text import ITEM
+from evoundo.resources.files.formats.text.reader import ITEM
 
 _BETWEEN = "\n§\n"
 _NAME = re.compile(r"(?:^|/)memories/(?:MEMORY|USER)\.md$")
@@ -28,3 +30,6 @@ def read(text: str) -> Node:
         start, line = start + len(entry + _BETWEEN), line + entry.count("\n") + 2
     frame = Frame("list", close="\n" if text else "", between=_BETWEEN)
     return Node("", text, meaning(frame, children), frame=frame, children=children)
+
+
+READER = replace(markdown.READER, parse=read, prose=False)

@@ -8,10 +8,8 @@ from functools import partial
 from itertools import accumulate
 
 from evoundo.resources.files.formats.node import MAX_DEPTH, Frame, Node, segment
+from evoundo.resources.files.formats.reader import BLANK, Reader, by_indent
 
-# The depth of each line. A blank line belongs to nothing, and has BLANK.
-Outline = Callable[[Sequence[str]], list[int]]
-BLANK = 1 << 30
 ITEM = "item"  # the group of list items and table rows
 _ITEM = re.compile(r"\s*+(?:[-*+] |\d+[.)] |\|)")
 
@@ -19,10 +17,6 @@ _ITEM = re.compile(r"\s*+(?:[-*+] |\d+[.)] |\|)")
 def split_lines(text: str) -> list[str]:
     """Lines without their line feeds. Unlike `splitlines`, no other character ends one."""
     return text.removesuffix("\n").split("\n") if text else []
-
-
-def outline(lines: Sequence[str]) -> list[int]:
-    return [len(line) - len(rest) if (rest := line.lstrip()) else BLANK for line in lines]
 
 
 def parents(depths: Sequence[int]) -> list[int]:
@@ -44,7 +38,7 @@ def read(text: str) -> Node:
 
 
 def _tree(text: str) -> Node:
-    return tree(text, outline(split_lines(text)), lambda index: None)
+    return tree(text, by_indent(split_lines(text)), lambda index: None)
 
 
 def tree(text: str, depths: Sequence[int], title: Callable[[int], str | None], first_line: int = 1) -> Node:
@@ -74,3 +68,6 @@ def tree(text: str, depths: Sequence[int], title: Callable[[int], str | None], f
         return Node("", "", "", frame=Frame("list", close=text[at:] if owner < 0 else ""), children=children)
 
     return holding(-1, [index for index, depth in enumerate(depths) if depth != BLANK], 1, True)
+
+
+READER = Reader(read, lambda node: node.body, lambda node, frame: node.text, has_syntax=False, prose=True)

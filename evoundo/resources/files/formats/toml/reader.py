@@ -18,6 +18,7 @@ from evoundo.resources.files.formats.node import (
     string,
     take,
 )
+from evoundo.resources.files.formats.reader import Reader
 from evoundo.resources.files.formats.trivia import HASH, entry
 
 _BASIC, _LITERAL = r'"(?:[^"\\\n]++|\\.)*"', r"'[^'\n]*+'"
@@ -128,3 +129,6 @@ def _value(text: str, start: int, depth: int) -> Node:
 
 def _load(written: str) -> Any:
     return tomllib.loads(f"v = {written}")["v"]
+
+
+READER = Reader(read, spell, spell_entry)

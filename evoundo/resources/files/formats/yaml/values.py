@@ -20,7 +20,7 @@ _MAX_DEPTH = 200
 
 def read_yaml(text: str) -> Document:
     try:
-        reader = _Reader(text)
+        reader = _YamlValues(text)
         values = [reader.value(next(reader.events), 0) for e in reader.events if isinstance(e, yaml.DocumentStartEvent)]
     except yaml.YAMLError as error:
         raise ValueError from error
@@ -28,7 +28,7 @@ def read_yaml(text: str) -> Document:
     return Document(values[0] if len(values) == 1 else values or None, reader.comments)
 
 
-class _Reader:
+class _YamlValues:
     def __init__(self, text: str) -> None:
         self.text = text
         self.events: Iterator[Any] = yaml.parse(text, LOADER)

@@ -1,31 +1,19 @@
-"""`.env` and INI files. Both have many dialects, so nothing is refused: a line that is no setting stays as it is."""
+"""INI files. They have many dialects, so nothing is refused: a line that is no setting stays as it is."""
 
 from __future__ import annotations
 
 import re
 
 from evoundo.resources.files.formats.node import Frame, Node, quote, segment, string, take
-from evoundo.resources.files.formats.trivia import HASH, Trivia, entry
+from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.trivia import Trivia, entry
 
 _INI = Trivia(r"[#;][^\r\n]*+")
 _REST = r"[^\r\n]*+"
-_VARIABLE = re.compile(
-    r"""(?:export[ \t]++)?(?P<key>[\w.-]++)[ \t]*+=[ \t]*+"""
-    r"""(?P<value>(?:"(?:[^"\\]++|\\[\s\S])*"|'[^']*+')?(?:[^\s]++|[ \t]++(?=[^\s#]))*)"""
-)
 _SETTING = re.compile(rf"(?P<key>[^=:\s](?:[^=:\s]++|[ \t]++(?![=:]))*)[ \t]*+[=:][ \t]*+(?P<value>{_REST})")
 _SECTION = re.compile(r"\[([^\]\r\n]++)\](?=[ \t]*+(?:[#;]|\r?\n))")
 _CONTINUATION = re.compile(rf"(?:\r?\n)+([ \t]++)\S{_REST}")
 _LINE = re.compile(rf"[\s\S]{_REST}")
-
-
-def read_env(text: str) -> Node:
-    entries: list[Node] = []
-    at = 0
-    while (at := HASH.skip(text, at)) < len(text):
-        entries.append(_setting(text, at, _VARIABLE))
-        at = entries[-1].end
-    return HASH.container(text, "map", entries, start=0, inside=0, end=len(text))
 
 
 def read(text: str) -> Node:
@@ -52,7 +40,7 @@ def spell_entry(node: Node, frame: Frame) -> str:
 def _settings(text: str, at: int) -> list[Node]:
     settings: list[Node] = []
     while (at := _INI.skip(text, at)) < len(text) and not _SECTION.match(text, at):
-        setting = _setting(text, at, _SETTING)
+        setting = setting_at(text, at, _SETTING)
         column, end = at - text.rfind("\n", 0, at) - 1, setting.end
         while (more := _CONTINUATION.match(text, end)) and len(more[1]) > column:
             end = more.end()
@@ -67,9 +55,12 @@ def _settings(text: str, at: int) -> list[Node]:
     return settings
 
 
-def _setting(text: str, at: int, pattern: re.Pattern[str]) -> Node:
+def setting_at(text: str, at: int, pattern: re.Pattern[str]) -> Node:
     if found := pattern.match(text, at):
         value = string(found["value"], found["value"], found.start("value"))
         return entry(text, at, value, found["key"], segment(found["key"]))
     line = take(_LINE, text, at)
     return Node("", line, line, start=at, verbatim=True)
+
+
+READER = Reader(read, spell, spell_entry, has_syntax=False, spaced=True)

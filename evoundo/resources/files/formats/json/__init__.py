@@ -1,0 +1,1 @@
+"""JSON, JSONC and JSON5."""

@@ -1,0 +1,1 @@
+"""Prompts and rules, which are written like Markdown but not named so."""

@@ -1,0 +1,45 @@
+"""What the merger needs to know of a format."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from evoundo.resources.files.formats.node import Frame, Node
+
+_CACHED_SIZE = 256 << 10
+
+# The depth of each line. A blank line belongs to nothing, and has BLANK.
+Outline = Callable[[Sequence[str]], list[int]]
+BLANK = 1 << 30
+
+
+def by_indent(lines: Sequence[str]) -> list[int]:
+    return [len(line) - len(rest) if (rest := line.lstrip()) else BLANK for line in lines]
+
+
+@dataclass(frozen=True, slots=True)
+class Reader:
+    parse: Callable[[str], Node]  # raises Malformed. The text is empty or ends in a line feed.
+    spell: Callable[[Node], str]  # a body that means what the node does
+    spell_entry: Callable[[Node, Frame], str]  # the same with its head, for a container in another style than its own
+    has_syntax: bool = True  # False if `parse` refuses nothing
+    outline: Outline = by_indent  # for merging its lines
+    prose: bool = False  # lines say more than its tree does, so they are merged first
+    spaced: bool = False  # its blank lines count as content, and a merge of lines keeps them best
+    # For a path, an earlier text and one that parses: why a program that read the first may refuse the second.
+    dialect_error: Callable[[str, str, str], str | None] | None = None
+    # The base, the target and the current text of a merge, in a dialect that the result may have.
+    in_one_dialect: Callable[[Sequence[str]], Sequence[str]] = list
+    # The part of a stretch of lines that is whole records, for which one JSON string can stand during a merge.
+    whole_records: Callable[[list[str], int, int], tuple[int, int]] | None = None
+
+    def read(self, text: str) -> Node:
+        """Raises Malformed."""
+        return _cached(self.parse, text) if len(text) <= _CACHED_SIZE else self.parse(text)
+
+
+@lru_cache(maxsize=48)
+def _cached(parse: Callable[[str], Node], text: str) -> Node:
+    return parse(text)

@@ -1,0 +1,1 @@
+"""Any text that has no format of its own."""

@@ -1,0 +1,60 @@
+"""TOML drifts by table, key and item, and is compared by value."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+
+from evoundo.resources.files.oracle.brackets import BracketScanner, named
+from evoundo.resources.files.oracle.format import Dialect, FormatOracle
+from evoundo.resources.files.oracle.outlines.node import Node
+from evoundo.resources.files.oracle.values import QUOTED, Document
+
+_STRING = r"""(?:"{3}(?:[^\\]|\\[\s\S])*?"{3,5}|'{3}[\s\S]*?'{3,5}|"(?:[^"\\]|\\.)*+"|'[^']*+')"""
+_NAME = r"""(?:[\w-]+|"(?:[^"\\]|\\.)*+"|'[^']*+')"""
+_KEY = rf"(?P<key>(?:{_NAME}[ \t]*\.[ \t]*)*(?P<name>{_NAME}))"
+_HEADER = re.compile(rf"(\[\[?)[ \t]*{_KEY}[ \t]*\]\]?")
+_COMMENT = re.compile(rf""""{{3}}(?:[^\\]|\\[\s\S])*?"{{3,5}}|'{{3}}[\s\S]*?'{{3,5}}|{QUOTED}|'[^']*+'|(#[^\r\n]*)""")
+
+
+def _values(text: str) -> Document:
+    return Document(tomllib.loads(text), list(filter(None, _COMMENT.findall(text))))
+
+
+class _TomlScanner(BracketScanner):
+    blank = re.compile(r"(?:\s+|#[^\r\n]*)*+")
+    key = re.compile(rf"{_KEY}[ \t]*=")
+    scalar = re.compile(rf"({_STRING})|[^\s,\]}}#]+(?: \d\d:[^\s,\]}}#]+)?")
+
+
+def _outline(text: str) -> Node:
+    """Tables hang from the root under their dotted names. A run of `[[name]]` is one list."""
+    scanner = _TomlScanner(text)
+    root = table = Node("map", 0, len(text), 0)
+    at = scanner.skip(0)
+    while at < len(text):
+        if header := _HEADER.match(text, at):
+            table = named(Node("map", at, header.end(), header.end(), table=True, spacing=1), header)
+            if header[1] == "[[":
+                if not root.children or root.children[-1].key != table.key:
+                    root.children.append(Node("list", at, at, at, key=table.key, table=True, spacing=1))
+                table.key = table.key_span = None
+            (root.children[-1] if header[1] == "[[" else root).children.append(table)
+            end = header.end()
+        else:
+            table.children.append(scanner.pair(at))
+            end = table.end = table.children[-1].end
+        root.children[-1].end = end
+        at = scanner.skip(end)
+    for child, following in zip(root.children, root.children[1:], strict=False):
+        # `[name.part]` belongs to the last `[[name]]` above it, and would change hands if that were copied or moved.
+        child.pinned = child.kind == "list" and child.table and str(following.key).startswith(f"{child.key}.")
+    return root
+
+
+ORACLE = FormatOracle(
+    dialect=Dialect(tomllib.loads, _outline, "{} = {}", "{} = {}"),
+    values=_values,
+    new_file="{} = 1\n",
+    comment_line="# {}",
+)
