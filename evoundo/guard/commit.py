@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from evoundo import planner
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.writing import Prepared, check_and_commit
 from evoundo.live import Scan
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
@@ -26,12 +28,12 @@ def commit_or_record(
     """`judgements` are one that was refused, or the accepted parts of one change, which land together or not at all."""
     proposal = replace(proposal, patch=None, after=None)
 
-    def attempt(scan: Scan) -> list[Verdict]:
-        parts = judgements
-        if parts[0].verdict.decision == "accepted" and _has_moved(judged, scan, parts):
-            parts = _caught_up(harness, scan, proposal, parts)
+    def record(parts: Sequence[Judgement], scan: Scan, notes: tuple[str, ...] = ()) -> list[Verdict]:
         secrets = harness.secrets(scan.state, *(part.change for part in parts))
-        verdicts = [secrets.masked(replace(part.verdict, id=harness.store.new_id())) for part in parts]
+        verdicts = [
+            secrets.masked(replace(verdict, id=harness.store.new_id(), not_checked=(*verdict.not_checked, *notes)))
+            for verdict in (part.verdict for part in parts)
+        ]
         records = [
             Stored(entry_of(verdict, proposal, part), part.change, part.witness, part.untracked, judged.time)
             for verdict, part in zip(verdicts, parts, strict=True)
@@ -40,7 +42,25 @@ def commit_or_record(
         harness.live.commit(scan, records, untracked, judged=judged)
         return verdicts
 
-    return harness.write(attempt)
+    def refuse(parts: Sequence[Judgement]) -> list[Verdict]:
+        """It writes only the journal, so it needs no turn, and it does not matter what has moved."""
+        with harness.live.locked(harness.scope) as scan:
+            return record(parts, scan)
+
+    def prepare(scan: Scan) -> Prepared[list[Verdict]] | list[Verdict]:
+        has_moved = touches_dataset or scan.state != judged.state
+        parts = _checked_again(harness, scan, proposal, judgements) if has_moved else judgements
+        if parts[0].verdict.decision != "accepted":
+            return refuse(parts)
+        paths = [path for part in parts for path in part.change.paths]
+        return Prepared(partial(record, parts), paths, ran_commands=harness.has_checks and bool(paths))
+
+    if judgements[0].verdict.decision != "accepted":
+        return refuse(judgements)
+    # Writes to a dataset are not journalled, so one that the change touches may always have moved.
+    changes = (part.change for part in judgements)
+    touches_dataset = any(isinstance(change.before.get(path), Dataset) for change in changes for path in change.paths)
+    return check_and_commit(harness, prepare, None if touches_dataset else judged)
 
 
 def entry_of(verdict: Verdict, proposal: Proposal | None, judgement: Judgement) -> Entry:
@@ -95,13 +115,7 @@ def broken_by(harness: OpenHarness, scan: Scan, change: Change) -> list[Finding]
         return regressions(change, policy=harness.policy, sandbox=sandbox)[0]
 
 
-def _has_moved(judged: Scan, scan: Scan, parts: Sequence[Judgement]) -> bool:
-    """Writes to a dataset are not journalled, so one that the change touches may always have moved."""
-    inodes = (part.change.before.get(path) for part in parts for path in part.change.paths)
-    return any(isinstance(inode, Dataset) for inode in inodes) or scan.state != judged.state
-
-
-def _caught_up(harness: OpenHarness, scan: Scan, proposal: Proposal, parts: Sequence[Judgement]) -> list[Judgement]:
+def _checked_again(harness: OpenHarness, scan: Scan, proposal: Proposal, parts: Sequence[Judgement]) -> list[Judgement]:
     merged: list[Judgement] = []
     try:
         for part in parts:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import TypeVar
 
-from evoundo.live import Live, Moved, Scan
+from evoundo.live import Live, Scan
 from evoundo.live.places import place_of
 from evoundo.model import address
 from evoundo.model.change import Change
@@ -21,8 +19,6 @@ from evoundo.sandbox import Sandbox, open_sandbox
 from evoundo.sandbox.table import check_backend_name
 from evoundo.store.records import inodes_of
 
-_T = TypeVar("_T")
-_ATTEMPTS = 8
 _MAX_POLICY = 1 << 20
 
 
@@ -41,21 +37,14 @@ class OpenHarness:
         with self.live.locked(self.scope, note=note) as scan:
             return scan
 
-    def write(self, attempt: Callable[[Scan], _T]) -> _T:
-        """Runs `attempt` under the lock, and again on a fresh scan if an outside writer beat its commit."""
-        for _ in range(_ATTEMPTS):
-            try:
-                with self.live.locked(self.scope) as scan:
-                    return attempt(scan)
-            except Moved as moved:
-                last = moved
-        raise MachineError(
-            f"Another program keeps rewriting what this change touches ({last}). Nothing was changed.",
-            f"Try again when it is quiet, or list the file under `ignore` in {POLICY_FILE}.",
-        )
-
     def sandbox(self, scan: Scan) -> AbstractContextManager[Sandbox]:
+        if self.live.is_locked_by_this_thread():
+            raise RuntimeError("No command may run while the store is locked.")
         return open_sandbox(self.policy.sandbox, self.scope, scan)
+
+    @property
+    def has_checks(self) -> bool:
+        return any(probe.role == "check" for probe in self.policy.probes)
 
     def secrets(self, state: State, *changes: Change) -> Secrets:
         """Knows the secrets of `state`, those that the changes wrote or removed, and those that a command can read
@@ -83,9 +72,9 @@ class OpenHarness:
         return secrets
 
 
-def open_live(root: Path) -> Live:
+def open_live(root: Path, holder: str = "") -> Live:
     refuse_in_sandbox(root)
-    return Live(root)
+    return Live(root, holder)
 
 
 def refuse_in_sandbox(root: Path) -> None:

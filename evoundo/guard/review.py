@@ -8,6 +8,7 @@ from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.commit import broken_by, entry_of, rebased
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.writing import Prepared, check_and_commit
 from evoundo.live import Scan
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
@@ -29,7 +30,7 @@ _WAYS_ON = {
 def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: OnConflict = "raise") -> Verdict:
     """`force` overrides the verdict and the checks. It overrides later work only where the verdict named that work."""
 
-    def attempt(scan: Scan) -> Verdict:
+    def prepare(scan: Scan) -> Prepared[Verdict] | Verdict:
         entry, verdict, is_waiting = _refused(harness, id)
         if not (is_waiting or force):
             raise InputError(
@@ -52,18 +53,23 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
         if not force and (broken := broken_by(harness, scan, judgement.change)):
             obstacles = tuple(Obstacle(found.address, f"would be broken: {found.message}") for found in broken)
             raise _conflict(entry, obstacles, "Add --force to apply it all the same.", secrets)
-        verdict = secrets.masked(replace(judgement.verdict, id=harness.store.new_id(), decision="accepted"))
-        approval = replace(entry_of(verdict, entry.proposal, judgement), resolves=entry.id)
-        # No undo brings back an ignored file, so one that was written while the change waited is left alone.
-        judged = replace(scan, time=stored.scanned, images={})
-        harness.live.commit(scan, [Stored(approval, judgement.change, stored.witness)], untracked, judged=judged)
-        return verdict
 
-    return harness.write(attempt)
+        def commit(now: Scan, notes: tuple[str, ...]) -> Verdict:
+            accepted = replace(judgement.verdict, id=harness.store.new_id(), decision="accepted")
+            accepted = secrets.masked(replace(accepted, not_checked=(*accepted.not_checked, *notes)))
+            approval = replace(entry_of(accepted, entry.proposal, judgement), resolves=entry.id)
+            # No undo brings back an ignored file, so one that was written while the change waited is left alone.
+            judged = replace(now, time=stored.scanned, images={})
+            harness.live.commit(now, [Stored(approval, judgement.change, stored.witness)], untracked, judged=judged)
+            return accepted
+
+        return Prepared(commit, judgement.change.paths, [entry.id], ran_commands=harness.has_checks and not force)
+
+    return check_and_commit(harness, prepare)
 
 
 def reject(harness: OpenHarness, id: str) -> Entry:
-    def attempt(scan: Scan) -> Entry:
+    with harness.live.locked(harness.scope) as scan:
         entry, _, is_waiting = _refused(harness, id)
         if not is_waiting:
             raise InputError(f"{entry.title} was rejected already.", "`evoundo review` lists what waits.")
@@ -71,8 +77,6 @@ def reject(harness: OpenHarness, id: str) -> Entry:
         answer = Entry(harness.store.new_id(), "mutation", timestamp(), "rejected", message, resolves=entry.id)
         harness.live.commit(scan, [Stored(answer, Change(scan.state, scan.state))])
         return harness.secrets(scan.state).masked(answer)
-
-    return harness.write(attempt)
 
 
 def _was_named(scan: Scan, judgement: Judgement, secrets: Secrets) -> bool:

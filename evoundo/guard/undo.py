@@ -10,6 +10,7 @@ from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import replaced_whole
 from evoundo.guard.reversal import Reversal
+from evoundo.guard.writing import Prepared, check_and_commit
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
@@ -30,9 +31,9 @@ def undo(
     dry_run: bool = False,
     permit: Callable[[Change], None] | None = None,
 ) -> Undone:
-    """`permit` sees the change under the lock, and raises if the caller may not make it."""
+    """`permit` sees the change before any check runs, and raises if the caller may not make it."""
 
-    def attempt(scan: Scan) -> Undone:
+    def prepare(scan: Scan) -> Prepared[Undone] | Undone:
         target, later = _standing_for(harness, id)
         with harness.sandbox(scan) as sandbox:
             reversal = Reversal(harness, scan, sandbox, target, later)
@@ -56,11 +57,18 @@ def undo(
         if dry_run:
             return replace(secrets.masked(result), diff=planner.diff(change, secrets))
         message = f"undo {target.id} {target.message}".rstrip()
-        entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, result.effects)
-        harness.live.commit(scan, [Stored(replace(entry, plan=planner.plan(change), undoes=result.undoes), change)])
-        return secrets.masked(replace(result, id=entry.id))
+        plan = planner.plan(change)
 
-    return harness.write(attempt)
+        def commit(now: Scan, notes: tuple[str, ...]) -> Undone:
+            entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, result.effects)
+            harness.live.commit(now, [Stored(replace(entry, plan=plan, undoes=result.undoes), change)])
+            return secrets.masked(replace(result, id=entry.id, warnings=(*result.warnings, *notes)))
+
+        by_command, allowed = any(entry.undone_by_command for entry in entries), harness.policy.sandbox
+        repeatable = not (by_command and (allowed.allow_hosts or allowed.allow_writes))
+        return Prepared(commit, change.paths, result.undoes, harness.has_checks or by_command, repeatable)
+
+    return check_and_commit(harness, prepare, dry_run=dry_run)
 
 
 def _rehearsed(

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
+import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from evoundo.live import reading
+from evoundo.live import lock, reading
 from evoundo.live.scan import Scan, first_scan, scan
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.scope import STORE, Scope
@@ -17,20 +17,22 @@ from evoundo.store import Store, Stored, disk
 
 _CREATING = "creating"  # stands until there is a HEAD: without it, a missing HEAD is damage
 _UNFINISHED = frozenset({"staging", "swapping", "decided"})
+_this_thread = threading.local()
 
 
 class Live:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, holder: str = "") -> None:
+        """`holder` is the name under which others see it while they wait. By default it is the program's."""
+        self.root, self._holder = root, holder or lock.program_name()
         self.store = Store(root / STORE)
         if not self.store.folder.is_dir() or self._is_new():
             raise InputError(f"{root} is not guarded.", "Run `evoundo init` there, or name the harness with -C DIR.")
 
     @classmethod
-    def create(cls, root: Path, scope: Scope) -> Live:
+    def create(cls, root: Path, scope: Scope, holder: str = "") -> Live:
         """Keeps a store that is there. The first scan is no journal entry."""
         live = cls.__new__(cls)
-        live.root, live.store = root, Store(folder := root / STORE)
+        live.root, live.store, live._holder = root, Store(folder := root / STORE), holder or lock.program_name()
         folder.mkdir(0o700, exist_ok=True)
         folder.chmod(0o700)
         with live._lock() as clock:
@@ -53,6 +55,19 @@ class Live:
             if reread:
                 (self.store.folder / disk.STAMPS).unlink(missing_ok=True)
             yield scan(self.root, self.store, scope, clock, note)
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Writers take turns, so that none makes another's check useless. Readers go on. Take it before `locked`."""
+        with ExitStack() as stack:
+            # It only saves work, so a store that has no room for the file does without.
+            with suppress(OSError):
+                stack.enter_context(lock.holding(self.store.folder / "turn", self._holder, "is making a change first"))
+            yield
+
+    @staticmethod
+    def is_locked_by_this_thread() -> bool:
+        return getattr(_this_thread, "has_lock", False)
 
     def commit(
         self,
@@ -77,26 +92,23 @@ class Live:
 
     @contextmanager
     def _lock(self) -> Iterator[os.stat_result]:
-        """Yields the file system's own time. An flock belongs to its descriptor, so threads exclude each other too."""
-        path = self.store.folder / "lock"
-        try:
-            fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        except OSError as error:
-            raise MachineError(
-                f"Cannot lock the store {self.store.folder}: {error.strerror}.",
-                "Run the command as the store's owner, on a file system that can be written.",
-            ) from None
-        try:
-            disk.hand_over(path, self.store.folder)
-            fcntl.flock(fd, fcntl.LOCK_EX)
-            os.utime(fd)
-            yield os.fstat(fd)
-        except OSError as error:
-            where = f": {error.filename}" if error.filename else ""
-            raise MachineError(f"{error.strerror or error}{where}.", "Put that right and try again.") from error
-        finally:
-            fcntl.flock(fd, fcntl.LOCK_UN)  # a child that was forked meanwhile shares the descriptor
-            os.close(fd)
+        """Yields the file system's own time."""
+        with ExitStack() as stack:
+            try:
+                fd = stack.enter_context(lock.holding(self.store.folder / "lock", self._holder, "has the store"))
+            except OSError as error:
+                raise MachineError(
+                    f"Cannot lock the store {self.store.folder}: {error.strerror}.",
+                    "Run the command as the store's owner, on a file system that can be written.",
+                ) from None
+            try:
+                _this_thread.has_lock = True
+                os.utime(fd)
+                yield os.fstat(fd)
+            except OSError as error:
+                raise machine_error(error) from error
+            finally:
+                _this_thread.has_lock = False
 
     def _recover(self) -> None:
         self.store.head()
@@ -115,3 +127,8 @@ class Live:
             from evoundo.store.sweep import sweep
 
             sweep(self.store)
+
+
+def machine_error(error: OSError) -> MachineError:
+    where = f": {error.filename}" if error.filename else ""
+    return MachineError(f"{error.strerror or error}{where}.", "Put that right and try again.")

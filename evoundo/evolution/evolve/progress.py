@@ -118,7 +118,8 @@ def only_run(harness: OpenHarness) -> Iterator[None]:
 def save(harness: OpenHarness, progress: Progress) -> None:
     """Under the store's lock, since whoever takes that clears away unfinished drafts."""
     data = json.dumps({"version": FORMAT_VERSION, **asdict(progress)}).encode()
-    harness.write(lambda _: disk.replace_file(harness.store.folder / RUN_FILE, data))
+    with harness.live.locked(harness.scope):
+        disk.replace_file(harness.store.folder / RUN_FILE, data)
 
 
 def resumable(harness: OpenHarness, task: Task) -> Progress | None:

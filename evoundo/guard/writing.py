@@ -1,0 +1,94 @@
+"""How every change reaches the harness: work it out and check it with no lock, then commit if that still holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Set
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+from evoundo.guard.harness import OpenHarness
+from evoundo.live import Moved, Scan
+from evoundo.live.live import machine_error
+from evoundo.model.errors import MachineError
+from evoundo.model.policy import POLICY_FILE
+from evoundo.model.state import parents
+
+_T = TypeVar("_T")
+_ROUNDS, _NAMED = 8, 5
+_STRICT_ROUNDS = 3  # after these, edits at other paths no longer hold a change up
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared(Generic[_T]):
+    """What was worked out and checked on one scan."""
+
+    commit: Callable[[Scan, tuple[str, ...]], _T]  # runs under the lock, and is told what was not checked
+    paths: Collection[str] = ()  # those that it writes
+    answers: Collection[str] = ()  # the entries that it undoes or approves, which may happen only once
+    ran_commands: bool = False  # a check or a supplied undo, which may have read any file
+    repeatable: bool = True  # not if preparing it may have reached the outside
+
+
+def check_and_commit(
+    harness: OpenHarness,
+    prepare: Callable[[Scan], Prepared[_T] | _T],
+    scan: Scan | None = None,
+    *,
+    dry_run: bool = False,
+) -> _T:
+    """Starts from `scan`, or from a new one. `prepare` returns the result itself if there is nothing to commit, as in
+    a `dry_run`, which waits for no other writer.
+
+    An agent may never stop writing. So once only files that it wrote in an earlier round have moved, and the change
+    leaves those alone, it is committed with a note. A dataset's rows are in no scan: the commit compares those that
+    it replaces, and raises Moved.
+    """
+    moved_earlier: set[str] = set()
+    with nullcontext() if dry_run else harness.live.turn():
+        for round in range(1, _ROUNDS + 1):
+            try:
+                scan = scan or harness.look()
+                if not isinstance(prepared := prepare(scan), Prepared):
+                    return prepared
+                with harness.live.locked(harness.scope) as now:
+                    moved = set(scan.state.differing(now.state))
+                    obstacle = _overlap(prepared.paths, moved) or _answered(harness, prepared.answers, scan, now)
+                    if not obstacle and (moved <= moved_earlier or round >= _STRICT_ROUNDS or not prepared.repeatable):
+                        notes = (_note(moved),) if moved and prepared.ran_commands else ()
+                        # Rows are edited by the difference from the image that the work was done on.
+                        return prepared.commit(replace(now, images=scan.images), notes)
+                scan, moved_earlier = now, moved_earlier | moved
+            except Moved as error:
+                scan, obstacle = None, str(error)
+            except OSError as error:
+                raise machine_error(error) from error
+    raise MachineError(
+        f"Another program keeps rewriting what this change touches ({obstacle}). Nothing was changed.",
+        f"Try again when it is quiet, or list the file under `ignore` in {POLICY_FILE}.",
+    )
+
+
+def _overlap(paths: Collection[str], moved: Set[str]) -> str | None:
+    """Says which moved path is one of `paths`, lies inside one, or holds one."""
+    own = set(paths)
+    above = {folder for path in own for folder in parents(path)}
+    hits = (path for path in sorted(moved) if path in above or not own.isdisjoint([path, *parents(path)]))
+    return next((f"{path} was edited" for path in hits), None)
+
+
+def _answered(harness: OpenHarness, ids: Collection[str], scan: Scan, now: Scan) -> str | None:
+    """Says what has undone, answered or perhaps erased one of these entries between the two scans."""
+    if not ids:
+        return None
+    for page in harness.store.pages(now.snapshot):
+        if page.id == scan.snapshot.journal:
+            return None
+        if any(id in ids for id in (*page.entry.undoes, page.entry.resolves)):
+            return f"{page.entry.id} came first"
+    return "the journal was rewritten"
+
+
+def _note(moved: Set[str]) -> str:
+    names = ", ".join(sorted(moved)[:_NAMED]) + f" and {len(moved) - _NAMED} more" * (len(moved) > _NAMED)
+    return f"The latest edits to {names} came after the checks had started. This change leaves those files alone."
