@@ -8,7 +8,7 @@ from collections.abc import Callable
 import click
 
 from evoundo.cli.terminal import say, say_json
-from evoundo.guard.erase import HARNESS, RUN_FILE, Consent, Erasure
+from evoundo.guard.results import HARNESS, RUN_FILE, Consent, Erasure
 from evoundo.model.text import plural
 
 _SHOWN = 10

@@ -10,8 +10,7 @@ import click
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from evoundo.guard.guard import Guard
-    from evoundo.guard.harness import OpenHarness
+    from evoundo.guard.full import FullGuard
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON on stdout.")
 message = click.option("-m", "--message", default="", metavar="TEXT", help="What the change is for.")
@@ -25,7 +24,7 @@ def _complete_id(ctx: click.Context, param: click.Parameter, prefix: str) -> lis
     try:
         ctx.find_root().obj = ctx.find_root().params.get("folder")
         with ctx.scope(cleanup=False):
-            return [entry.id for entry in open_harness().store.entries() if entry.id.startswith(prefix)]
+            return open_guard().ids(prefix)
     except (EvoUndoError, OSError):
         return []
 
@@ -64,16 +63,20 @@ def find_root() -> Path:
     return next((above for above in (here, *here.parents) if os.path.isdir(above / ".evoundo")), here)
 
 
-def open_guard() -> Guard:
-    from evoundo.guard.guard import Guard
+def command_name() -> str:
+    """What another process is told while it waits for this one."""
+    return f"evoundo {click.get_current_context().info_name}"
 
-    return Guard(find_root())
+
+def open_guard() -> FullGuard:
+    from evoundo.guard.full import FullGuard
+
+    return FullGuard(find_root(), command_name())
 
 
-def open_harness() -> OpenHarness:
-    from evoundo.guard.harness import OpenHarness
-
-    return OpenHarness(find_root())
+def folder_inside(root: Path) -> str:
+    """Where in the harness a command or a path is meant: at the top with -C, else in the current folder."""
+    return "." if given_folder() else os.path.relpath(os.getcwd(), root)
 
 
 def shell_text(words: tuple[str, ...]) -> str:
@@ -83,7 +86,7 @@ def shell_text(words: tuple[str, ...]) -> str:
     if not words[0].strip():
         raise click.UsageError("The command is empty. If a shell variable was to hold it, check that it is set.")
     root = find_root()
-    inside = "." if given_folder() else os.path.relpath(os.getcwd(), root)
+    inside = folder_inside(root)
     is_text = len(words) == 1 and not os.path.isfile(root / inside / words[0])
     text = words[0] if is_text else shlex.join(words)
     return text if inside == "." else f"cd {shlex.quote(f'./{inside}')} || exit\n{text}"

@@ -14,7 +14,7 @@ from evoundo.model.text import plural, shorten
 from evoundo.model.verdict import Finding, Undone, Verdict
 
 if TYPE_CHECKING:
-    from evoundo.guard.overview import Details
+    from evoundo.guard.results import Details
 
 _FEW = 8
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}

@@ -2,41 +2,35 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 
-from evoundo.guard.harness import OpenHarness
+from evoundo.guard.harness import OpenHarness, open_live
+from evoundo.guard.results import Diagnosis
 from evoundo.live import Scan
 from evoundo.model.errors import MachineError
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import Command
+from evoundo.model.scope import STORE
 from evoundo.probes import command_for
-from evoundo.sandbox import BackendStatus, chosen, survey
+from evoundo.sandbox import chosen, survey
 
 
-@dataclass(frozen=True, slots=True)
-class Diagnosis:
-    backend: str | None
-    backends: tuple[BackendStatus, ...]
-    root: str | None = None
-    problems: tuple[str, ...] = ()  # damage to the store
-    failing: tuple[str, ...] = ()  # probes that fail on the harness as it is, and so guard nothing
-
-
-def diagnose(root: Path | None) -> Diagnosis:
-    """Without a root, only the machine is examined."""
+def diagnose(folder: Path, holder: str) -> Diagnosis:
+    """If the folder is not guarded, only the machine is examined."""
+    root = folder if (folder / STORE).exists() else None
     settings, problems, failing = SandboxSettings(), [], []
     try:
         if root:
-            harness = OpenHarness(root)
+            harness = OpenHarness(root, open_live(root, holder))
             settings, problems = harness.policy.sandbox, harness.store.problems()
             if not problems:
                 scan = harness.look()
                 failing = _failing_probes(harness, scan) if chosen(settings) else []
     except MachineError as error:
         problems = [str(error)]
-    folder = str(root) if root else None
-    return Diagnosis(chosen(settings), tuple(survey(settings)), folder, tuple(problems), tuple(failing))
+    return Diagnosis(
+        chosen(settings), tuple(survey(settings)), str(root) if root else None, tuple(problems), tuple(failing)
+    )
 
 
 def _failing_probes(harness: OpenHarness, scan: Scan) -> list[str]:

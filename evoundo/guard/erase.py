@@ -6,14 +6,14 @@ An entry keeps all of its content or none, so an undo that is not listed never l
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.results import HARNESS, RUN_FILE, Consent, Erasure, Remainder
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Effect
@@ -25,40 +25,7 @@ from evoundo.store import sweep
 from evoundo.store.page import Page
 from evoundo.store.records import Records, blobs_in
 
-HARNESS = "the harness"
 _AUDIT_FILES = "audit.duckdb*"  # an audit of the journal quotes its diffs
-RUN_FILE = "evolve.json"  # a saved run quotes its evaluator's output
-
-
-@dataclass(frozen=True, slots=True)
-class Remainder:
-    """Content that was to be forgotten, and stays because `needed_by`, an entry's id or the harness, has it too."""
-
-    path: str
-    needed_by: str
-
-
-@dataclass(frozen=True, slots=True)
-class Erasure:
-    entries: tuple[Entry, ...]  # oldest first, masked, as they were before
-    stays: tuple[Remainder, ...] = ()
-    files: tuple[str, ...] = ()  # of the store, that go whole
-    erased: bool = False
-    freed: int = 0  # bytes
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "erased": self.erased,
-            "entries": [entry.to_json() for entry in self.entries],
-            "undos_given_up": [entry.id for entry in self.entries if entry.decision == "accepted"],
-            "stays": [{"path": each.path, "needed_by": each.needed_by} for each in self.stays],
-            "files": list(self.files),
-            "freed_bytes": self.freed,
-        }
-
-
-# Is shown what would be erased, while no lock is held, and says whether to go on.
-Consent = Callable[[Erasure], bool]
 
 
 def gc(

@@ -1,26 +1,23 @@
-"""The Python interface. Everything that it returns has its secrets masked."""
+"""The Python interface. Everything that it returns has its secrets masked.
+
+Each method imports its use case, so that `log` does not pay for loading the checker.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from evoundo.guard import overview, review
-from evoundo.guard.harness import OpenHarness, open_live, read_policy, refuse_in_sandbox
-from evoundo.guard.propose import propose
-from evoundo.guard.starter import starter_policy
-from evoundo.guard.transaction import Transaction, guarded
-from evoundo.guard.undo import undo
-from evoundo.live import Live
+from evoundo.guard import overview
+from evoundo.guard.harness import OpenHarness, open_live
 from evoundo.model.errors import InputError
-from evoundo.model.policy import POLICY_FILE
 from evoundo.model.proposal import Proposal
-from evoundo.model.scope import Scope
 
 if TYPE_CHECKING:
+    from evoundo.guard.results import Details
+    from evoundo.guard.transaction import Transaction
     from evoundo.model.change import OnConflict
     from evoundo.model.entry import Entry
     from evoundo.model.verdict import Undone, Verdict
@@ -36,18 +33,15 @@ class Guard:
     """
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.root = _folder(root)
+        self.root = existing_folder(root)
         self._live = open_live(self.root)
 
     @classmethod
     def init(cls, root: str | os.PathLike[str]) -> Guard:
         """Starts guarding a folder. A policy or a store that is there is kept."""
-        refuse_in_sandbox(folder := _folder(root))
-        if not os.path.lexists(folder / POLICY_FILE):
-            text = starter_policy(folder)
-            with suppress(FileExistsError), (folder / POLICY_FILE).open("x", encoding="utf-8") as file:
-                file.write(text)
-        Live.create(folder, Scope(read_policy(folder).harness))
+        from evoundo.guard.setup import set_up
+
+        set_up(folder := existing_folder(root))
         return cls(folder)
 
     def propose(
@@ -71,12 +65,16 @@ class Guard:
 
         `replay` is a finding's token, and implies `dry_run`. `echo` gets the command's output, with secrets masked.
         """
+        from evoundo.guard.propose import propose
+
         change = {"run": run, "patch": patch, "after": after, "message": message, "touches": touches}
         proposal = Proposal.from_json(change | {"undo": undo, "capture": capture, "plan": plan})
         return propose(self._harness(), proposal, dry_run=dry_run, seed=seed, replay=replay, echo=echo, deep=deep)
 
     def transaction(self, message: str = "") -> Transaction:
         """For `with` or `async with`: edit under `.path`, a private copy, and read `.verdict` afterwards."""
+        from evoundo.guard.transaction import Transaction
+
         return Transaction(self._harness(), message)
 
     def tool(self, function: Callable[Concatenate[Path, _P], _R]) -> Callable[_P, _R]:
@@ -84,12 +82,16 @@ class Guard:
 
         The first parameter, after `self`, gets the copy's path. A call that is not accepted raises Refused.
         """
+        from evoundo.guard.transaction import guarded
+
         return guarded(function, self.transaction)
 
     def undo(
         self, id: str, *, cascade: bool = False, keep_later: bool = False, force: bool = False, dry_run: bool = False
     ) -> Undone:
         """Takes back one entry and keeps all else, or raises Conflict and changes nothing."""
+        from evoundo.guard.undo import undo
+
         if cascade + keep_later + force > 1:
             raise InputError("Cascade, keep-later and force are three different ways on.", "Choose one of them.")
         on_conflict: OnConflict = "force" if force else "keep-later" if keep_later else "raise"
@@ -99,10 +101,10 @@ class Guard:
         """The journal, oldest first."""
         return overview.log(self._harness())
 
-    def show(self, id: str) -> overview.Details:
+    def show(self, id: str) -> Details:
         return overview.show(self._harness(), id)
 
-    def review(self) -> list[overview.Details]:
+    def review(self) -> list[Details]:
         """The held changes that wait for a person, oldest first."""
         return overview.review(self._harness())
 
@@ -111,19 +113,23 @@ class Guard:
 
         Later work in the way raises Conflict, unless `keep_later` or `overwrite` says which side wins there.
         """
+        from evoundo.guard.review import approve
+
         if keep_later and overwrite:
             raise InputError("Keep-later and overwrite are two different ways on.", "Choose one of them.")
         on_conflict: OnConflict = "force" if overwrite else "keep-later" if keep_later else "raise"
-        return review.approve(self._harness(), id, force=force, on_conflict=on_conflict)
+        return approve(self._harness(), id, force=force, on_conflict=on_conflict)
 
     def reject(self, id: str) -> Entry:
-        return review.reject(self._harness(), id)
+        from evoundo.guard.review import reject
+
+        return reject(self._harness(), id)
 
     def _harness(self) -> OpenHarness:
         return OpenHarness(self.root, self._live)
 
 
-def _folder(root: str | os.PathLike[str]) -> Path:
+def existing_folder(root: str | os.PathLike[str]) -> Path:
     if not (folder := Path(root).expanduser().resolve()).is_dir():
         raise InputError(f"{folder} is not a folder.", "Give the folder that holds the agent's prompts and config.")
     return folder

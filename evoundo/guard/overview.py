@@ -2,55 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Sequence
 
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.results import Details, LogLine, Status
+from evoundo.model.address import covers, within
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
 from evoundo.model.state import Dataset, File, State
 
 
-@dataclass(frozen=True, slots=True)
-class Status:
-    root: str
-    files: int
-    bytes: int
-    databases: int
-    entries: int
-    waiting: tuple[str, ...]
-    latest: tuple[Entry, ...]  # oldest first
-    unread: tuple[str, ...]  # paths that this user cannot read, and that are therefore not guarded
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"latest": [entry.to_json() for entry in self.latest]}
-
-
-@dataclass(frozen=True, slots=True)
-class Details:
-    entry: Entry
-    diff: str
-    undone_by: str | None = None
-    resolved_by: str | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        entry = self.entry
-        return {
-            **(entry.verdict.to_json() if entry.verdict else {}),
-            **entry.to_json(),
-            "proposal": entry.proposal.to_json() if entry.proposal else None,
-            "plan": None if entry.plan is None else [step.to_json() for step in entry.plan],
-            "undone_by": self.undone_by,
-            "resolved_by": self.resolved_by,
-            "diff": self.diff,
-        }
-
-
 def log(harness: OpenHarness) -> list[Entry]:
     state = harness.look().state
     return harness.past_secrets(state).masked(list(harness.store.entries())[::-1])
+
+
+def log_lines(harness: OpenHarness, places: Sequence[str]) -> list[LogLine]:
+    """Oldest first. With addresses or globs, only the entries that touched them."""
+    entries = log(harness)
+    undone = journal.undone_by(reversed(entries))
+    return [
+        LogLine(entry, undone.get(entry.id))
+        for entry in entries
+        if not places or any(covers(p, own) or within(p, own) for p in places for own in journal.addresses(entry))
+    ]
 
 
 def status(harness: OpenHarness) -> Status:

@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
 
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.results import Blame
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
 from evoundo.model.run import Command, Run
 from evoundo.model.state import Dataset, File, State
-
-
-@dataclass(frozen=True, slots=True)
-class Blame:
-    entry: Entry
-    address: str
-    before: str | None
-    after: str | None
 
 
 def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:

@@ -15,11 +15,12 @@ from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry, timestamp
-from evoundo.model.errors import Conflict, InputError
+from evoundo.model.errors import Conflict, EvoUndoError, InputError
 from evoundo.model.secrets import Secrets
 from evoundo.model.verdict import Undone
 from evoundo.resources.files.formats.syntax import syntax_error
 from evoundo.store import Stored
+from evoundo.verify.policy import PolicyCheck
 
 
 def undo(
@@ -69,6 +70,22 @@ def undo(
         return Prepared(commit, change.paths, result.undoes, harness.has_checks or by_command, repeatable)
 
     return check_and_commit(harness, prepare, dry_run=dry_run)
+
+
+def undo_as_agent(harness: OpenHarness, id: str, *, cascade: bool, keep_later: bool, dry_run: bool) -> Undone:
+    """An undo is a change like any other, so an agent's must keep to the policy, and cannot be forced."""
+
+    def permit(change: Change) -> None:
+        check = PolicyCheck(change, planner.effects(change), {}, harness.scope)
+        if findings := [*check.breaches(None), *check.holds()]:
+            reasons = harness.secrets(change.before, change).mask(" ".join(map(str, findings[:10])))
+            hint = "Nothing was changed. Ask the user for it."
+            raise EvoUndoError(f"Only a person may make this undo: {reasons}", hint)
+
+    if cascade and keep_later:
+        raise InputError("cascade and keep_later are two different ways on.", "Choose one of them.")
+    on_conflict: OnConflict = "keep-later" if keep_later else "raise"
+    return undo(harness, id, cascade=cascade, on_conflict=on_conflict, dry_run=dry_run, permit=permit)
 
 
 def _rehearsed(

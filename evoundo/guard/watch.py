@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from threading import Event
 
 from evoundo.guard import journal
 from evoundo.guard.commit import broken_by
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
+from evoundo.guard.results import Seen
 from evoundo.guard.undo import undo
 from evoundo.live import Scan
 from evoundo.model.change import Change
@@ -20,7 +21,7 @@ from evoundo.model.errors import Conflict, EvoUndoError
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.state import Dataset
-from evoundo.model.verdict import Finding, Verdict
+from evoundo.model.verdict import Finding
 from evoundo.resources.table import is_companion
 from evoundo.verify.checks import syntax_findings
 
@@ -28,14 +29,6 @@ _BROKEN = frozenset({"syntax", "check"})
 _LOST = "This database is gone, and the guard has no copy of it."
 _LONGEST_WAIT = 60  # seconds; a file that is never quiet must not keep the others out of the journal
 _TICK_MS = 100
-
-
-@dataclass(frozen=True, slots=True)
-class Seen:
-    """A new entry. One made outside the guard has the verdict that it would have got as a proposal."""
-
-    entry: Entry
-    verdict: Verdict | None = None
 
 
 class Watcher:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from evoundo.guard import journal
 from evoundo.guard.commit import commit_or_record
-from evoundo.guard.harness import OpenHarness
+from evoundo.guard.harness import OpenHarness, open_live
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.undo import undo
 from evoundo.integrations.mark import Mark, stamps_of
@@ -34,9 +34,10 @@ _TAKEN_BACK = frozenset({"protected", "review", "syntax", "check"})
 class Gate:
     """One step of one call. With `mark`, the policy is the one from before the call, whatever the call did to it."""
 
-    def __init__(self, root: str, disarms: Disarms, mark: Mark | None = None) -> None:
-        self._root, self._disarms, self._mark = root, disarms, mark
-        self._harness = OpenHarness(Path(root), policy=parse_policy(mark.policy) if mark else None)
+    def __init__(self, root: str, disarms: Disarms, mark: Mark | None = None, holder: str = "") -> None:
+        self._root, self._disarms, self._mark, self._holder = root, disarms, mark, holder
+        live = open_live(Path(root), holder)
+        self._harness = OpenHarness(Path(root), live, policy=parse_policy(mark.policy) if mark else None)
 
     def look(self, note: str = "") -> Mark:
         """Journals what has changed, without judging it."""
@@ -139,7 +140,7 @@ class Gate:
         )
         # A person may have changed the policy meanwhile; this scan says nothing about what the new one tracks.
         if parse_policy(mark.policy) != self._harness.policy:
-            return Gate(self._root, self._disarms).look()
+            return Gate(self._root, self._disarms, holder=self._holder).look()
         mark.save(self._root)
         return mark
 

@@ -8,16 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ParamSpec
 
-from evoundo import planner
-from evoundo.guard import undo as undoing
-from evoundo.guard.guard import Guard
-from evoundo.guard.harness import OpenHarness
+from evoundo.guard.full import FullGuard
 from evoundo.integrations.extras import needs
-from evoundo.model.change import Change, OnConflict
-from evoundo.model.errors import Conflict, EvoUndoError, InputError
+from evoundo.model.errors import Conflict, EvoUndoError
 from evoundo.model.secrets import Secrets
 from evoundo.resources.files.formats.encoding import printable
-from evoundo.verify.policy import PolicyCheck
 
 with needs("mcp"):
     from mcp.server import MCPServer
@@ -32,7 +27,7 @@ _INSTRUCTIONS = (
 
 def server_for(root: Path) -> MCPServer:
     """The docstrings below are what the agent reads."""
-    guard = Guard(root)
+    guard = FullGuard(root, "evoundo mcp")
 
     def propose(
         message: str,
@@ -57,13 +52,8 @@ def server_for(root: Path) -> MCPServer:
 
         If later work is in the way, `cascade` undoes that too, and `keep_later` undoes only the rest.
         """
-        if cascade and keep_later:
-            raise InputError("cascade and keep_later are two different ways on.", "Choose one of them.")
-        harness = OpenHarness(root)
-        on_conflict: OnConflict = "keep-later" if keep_later else "raise"
-        permit = functools.partial(_permit, harness)
         try:
-            undone = undoing.undo(harness, id, cascade=cascade, on_conflict=on_conflict, dry_run=dry_run, permit=permit)
+            undone = guard.undo_as_agent(id, cascade=cascade, keep_later=keep_later, dry_run=dry_run)
         except Conflict as conflict:
             hint = "Nothing was changed. Try `cascade` or `keep_later`, or propose the state that you want."
             raise EvoUndoError("\n".join([conflict.message, *map(str, conflict.conflicts[1:10])]), hint) from None
@@ -82,14 +72,6 @@ def server_for(root: Path) -> MCPServer:
     for tool, reads in tools.items():
         server.tool(annotations=ToolAnnotations(read_only_hint=reads))(_explaining(tool))
     return server
-
-
-def _permit(harness: OpenHarness, change: Change) -> None:
-    """An undo is a change like any other, so an agent's must keep to the policy."""
-    contract = PolicyCheck(change, planner.effects(change), {}, harness.scope)
-    if findings := [*contract.breaches(None), *contract.holds()]:
-        reasons = harness.secrets(change.before, change).mask(" ".join(map(str, findings[:10])))
-        raise EvoUndoError(f"Only a person may make this undo: {reasons}", "Nothing was changed. Ask the user for it.")
 
 
 def _explaining(tool: Callable[_P, CallToolResult]) -> Callable[_P, CallToolResult]:

@@ -6,12 +6,16 @@ import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evoundo.audit.readers.log import Log
 from evoundo.audit.record import Deferred, Record
 from evoundo.model.errors import Conflict, MachineError
 from evoundo.model.proposal import Proposal
 from evoundo.model.scope import STORE
+
+if TYPE_CHECKING:
+    from evoundo.guard.harness import OpenHarness
 
 
 def detect(log: Log) -> bool:
@@ -20,10 +24,9 @@ def detect(log: Log) -> bool:
 
 def read(log: Log) -> list[Deferred]:
     """Oldest first. A change that was approved later is listed once, as its approval."""
-    from evoundo.guard.harness import OpenHarness
     from evoundo.guard.journal import undone_by
 
-    harness = OpenHarness(log.path.resolve())
+    harness = _opened(log.path.resolve())
     secrets = harness.secrets(harness.look().state)
     entries = list(harness.store.entries())
     approved = {entry.resolves for entry in entries if entry.decision == "accepted"}
@@ -41,11 +44,16 @@ def read(log: Log) -> list[Deferred]:
     return records
 
 
+def _opened(root: Path) -> OpenHarness:
+    from evoundo.guard.harness import OpenHarness, open_live
+
+    return OpenHarness(root, open_live(root, "evoundo audit"))
+
+
 def _load(root: Path, id: str, origin: str, undone_by: str | None) -> Record:
-    from evoundo.guard.harness import OpenHarness
     from evoundo.guard.undo import undo
 
-    harness = OpenHarness(root)
+    harness = _opened(root)
     entry = harness.store.entry(id)
     record = Record(id, origin, Proposal(message=entry.message), verdict=entry.verdict)
     record = replace(record, applied=entry.decision == "accepted", undone_by=undone_by)

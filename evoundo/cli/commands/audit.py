@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from pathlib import Path
 
-    from evoundo.audit.pool import Pool
     from evoundo.audit.readers.sources import Source
     from evoundo.audit.record import Result
     from evoundo.audit.run import Audit
@@ -69,11 +68,12 @@ def command(
     resumes when it is run again.
     """
     import shlex
+    from pathlib import Path
 
-    from evoundo.audit import database, pool
+    from evoundo.audit.database import default_path
     from evoundo.audit.judge import Settings
     from evoundo.audit.reports.report import Totals, fails
-    from evoundo.audit.run import Audit
+    from evoundo.audit.use_cases import auditing
     from evoundo.cli.terminal import say, say_json
     from evoundo.model.text import plural
 
@@ -81,11 +81,9 @@ def command(
     if replay:
         _replay(sources, *replay, as_json)
         return
-    workers = pool.dask_pool(settings, scheduler, jobs) if scheduler else pool.local_pool(settings, jobs)
-    totals, failures, path = Totals(), 0, database_path(file)
-    with workers as running, database.connect(path, write=True) as db:
-        audit = Audit(db, sources, settings)
-        for result in with_progress(audit, running):
+    totals, failures, path = Totals(), 0, Path(file) if file else default_path(guarded_root())
+    with auditing(sources, settings, path, jobs, scheduler) as (audit, results):
+        for result in with_progress(audit, results):
             totals.add(result)
             failures += fails(result, fail_on)
             if as_json:
@@ -109,22 +107,14 @@ def guarded_root() -> Path | None:
     return root if (root / ".evoundo").is_dir() else None
 
 
-def database_path(file: str | None) -> Path:
-    from pathlib import Path
-
-    from evoundo.audit.database import default_path
-
-    return Path(file) if file else default_path(guarded_root())
-
-
-def with_progress(audit: Audit, pool: Pool) -> Iterator[Result]:
+def with_progress(audit: Audit, results: Iterator[Result]) -> Iterator[Result]:
     import sys
 
     from evoundo.audit.readers.sources import count_records
     from evoundo.cli.terminal import progress
 
     with progress("Auditing", count_records(audit.sources) if sys.stderr.isatty() else None) as advance:
-        for done, result in enumerate(audit.results(pool), 1):
+        for done, result in enumerate(results, 1):
             advance(done)
             yield result
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evoundo.cli.options import TAKES_COMMAND, as_json, examples, open_harness, shell_text
+from evoundo.cli.options import TAKES_COMMAND, as_json, examples, open_guard, shell_text
 
 if TYPE_CHECKING:
     from evoundo.model.entry import Entry
@@ -21,13 +21,12 @@ def command(words: tuple[str, ...], as_json: bool) -> None:
     """
     from evoundo.cli.terminal import coloured, say, say_json
     from evoundo.cli.views import print_entry
-    from evoundo.guard.trace import bisect
 
     def report(entry: Entry | None, passed: bool) -> None:
         when = f"after {entry.title}" if entry else "before the first entry"
         say(coloured("passed" if passed else "failed"), f" {when}", err=True)
 
-    culprit = bisect(open_harness(), shell_text(words), report)
+    culprit = open_guard().bisect(shell_text(words), report)
     if as_json:
         say_json(culprit.to_json() if culprit else {"id": None})
     elif culprit:

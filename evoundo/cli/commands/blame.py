@@ -1,6 +1,6 @@
 import click
 
-from evoundo.cli.options import as_json, examples, open_harness
+from evoundo.cli.options import as_json, examples, open_guard
 
 
 @click.command("blame", epilog=examples("evoundo blame 'config.yaml#/retries'", "evoundo blame --all skills/deploy"))
@@ -12,15 +12,12 @@ def command(address: str, everything: bool, as_json: bool) -> None:
 
     ADDRESS is a folder, a file or a place in one, from the top of the harness.
     """
-    from itertools import islice
-
     from evoundo.cli.terminal import say, say_json
     from evoundo.cli.views import print_entry, print_values
-    from evoundo.guard.trace import blame
 
-    found = list(islice(blame(open_harness(), address), None if everything else 1))
+    found = open_guard().blame(address, None if everything else 1)
     if as_json:
-        changes = [change.entry.to_json() | {"before": change.before, "after": change.after} for change in found]
+        changes = [change.to_json() for change in found]
         say_json({"address": address, "id": found[0].entry.id if found else None, "entries": changes})
         return
     for change in found:

@@ -1,6 +1,6 @@
 import click
 
-from evoundo.cli.options import as_json, examples, find_root
+from evoundo.cli.options import as_json, command_name, examples, find_root
 
 
 @click.command("doctor", epilog=examples("evoundo doctor"))
@@ -13,11 +13,9 @@ def command(as_json: bool) -> None:
     from dataclasses import asdict
 
     from evoundo.cli.terminal import say, say_json
-    from evoundo.guard.doctor import diagnose
-    from evoundo.model.scope import STORE
+    from evoundo.guard.full import FullGuard
 
-    root = find_root()
-    found = diagnose(root if (root / STORE).exists() else None)
+    found = FullGuard.diagnose(find_root(), command_name())
     if as_json:
         say_json(asdict(found))
         raise SystemExit(3 if found.problems else 0)

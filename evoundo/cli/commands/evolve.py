@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evoundo.cli.model_options import model_options, required
-from evoundo.cli.options import as_json, examples, open_harness
+from evoundo.cli.options import as_json, examples, open_guard
 
 if TYPE_CHECKING:
     from evoundo.evolution.client import Endpoint
@@ -62,7 +62,7 @@ def command(
     if task["worker"] is None:
         required(endpoint, "Without --worker, a run")
     limits = Limits(rounds, packet_tokens, timeout)
-    result = evolve(open_harness(), Task(**task), limits, endpoint=endpoint, restart=restart, on_step=show)
+    result = evolve(open_guard().opened(), Task(**task), limits, endpoint=endpoint, restart=restart, on_step=show)
     if as_json:
         say_json(result.to_json())
     else:

@@ -1,6 +1,6 @@
 import click
 
-from evoundo.cli.options import as_json, examples, given_folder, open_harness
+from evoundo.cli.options import as_json, examples, folder_inside, open_guard
 
 
 @click.command("forget", epilog=examples("evoundo forget .env --dry-run", "evoundo forget k3f9"))
@@ -14,11 +14,7 @@ def command(name: str, **how: bool) -> None:
     The undos that need this content are listed, then given up. The harness itself is not changed: to be rid of a
     secret, take it out of the file first, then forget the file's path.
     """
-    import os
-
     from evoundo.cli.erasing import run_erasure
-    from evoundo.guard.erase import forget
 
-    harness = open_harness()
-    folder = "" if given_folder() else os.path.relpath(os.getcwd(), harness.root)
-    run_erasure(lambda consent: forget(harness, name, consent, folder=folder), **how)
+    guard = open_guard()
+    run_erasure(lambda consent: guard.forget(name, consent, folder=folder_inside(guard.root)), **how)

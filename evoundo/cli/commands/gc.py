@@ -1,6 +1,6 @@
 import click
 
-from evoundo.cli.options import as_json, examples, open_harness
+from evoundo.cli.options import as_json, examples, open_guard
 
 _HOURS = {"h": 1, "d": 24, "w": 24 * 7, "": 24}
 
@@ -30,7 +30,6 @@ def command(hours: int | None, rejected: bool, **how: bool) -> None:
     from datetime import timedelta
 
     from evoundo.cli.erasing import run_erasure
-    from evoundo.guard.erase import gc
 
     age = None if hours is None else timedelta(hours=hours)
-    run_erasure(lambda consent: gc(open_harness(), consent, age, rejected=rejected), **how)
+    run_erasure(lambda consent: open_guard().gc(consent, age, rejected=rejected), **how)

@@ -2,7 +2,7 @@ import sys
 
 import click
 
-from evoundo.cli.options import examples, given_folder, open_harness
+from evoundo.cli.options import examples, given_folder, open_guard
 
 
 @click.command("hook", epilog=examples("evoundo -C ~/.claude hook claude-code --install"))
@@ -26,7 +26,7 @@ def _set_up(install: bool) -> None:
     from evoundo.cli.terminal import say
     from evoundo.integrations.claude_code.settings import set_hook
 
-    file, changed = set_hook(open_harness(), installed=install)
+    file, changed = set_hook(open_guard().opened(), installed=install)
     if changed:
         say(f"{'Added the hook to' if install else 'Removed the hook from'} {file}. Restart Claude Code.")
     else:

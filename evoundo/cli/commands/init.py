@@ -1,6 +1,6 @@
 import click
 
-from evoundo.cli.options import as_json, examples, given_folder
+from evoundo.cli.options import as_json, command_name, examples, given_folder
 
 
 @click.command("init", epilog=examples("evoundo -C ~/.hermes init"))
@@ -13,37 +13,30 @@ def command(as_json: bool) -> None:
     """
     import os
     import shlex
-    from dataclasses import asdict
 
     from rich.filesize import decimal
 
     from evoundo.cli.commands.status import describe_size
     from evoundo.cli.terminal import say, say_json
-    from evoundo.guard.guard import Guard
-    from evoundo.guard.harness import OpenHarness
-    from evoundo.guard.overview import status
-    from evoundo.guard.starter.hosts import model_hosts
-    from evoundo.guard.starter.layouts import UNKNOWN, detect
-    from evoundo.guard.starter.sizes import largest_parts, links_out
+    from evoundo.guard.full import FullGuard
     from evoundo.model.policy import POLICY_FILE
     from evoundo.model.text import plural, shorten
 
-    folder = given_folder() or "."
-    kept = os.path.lexists(os.path.join(folder, POLICY_FILE))
-    harness = OpenHarness(Guard.init(folder).root)
-    found, layout, state = status(harness), detect(harness.root), harness.look().state
-    parts, links = largest_parts(state), links_out(harness.root, state)
+    setup = FullGuard.set_up(given_folder() or ".", command_name())
     if as_json:
-        agent = None if layout is UNKNOWN else layout.name
-        say_json(found.to_json() | {"agent": agent, "largest": [asdict(part) for part in parts], "links_out": links})
+        say_json(setup.to_json())
         return
-    say(f"Guarding {found.root}: {describe_size(found)}.")
-    for part in parts:
+    root, policy = setup.status.root, setup.policy
+    say(f"Guarding {root}: {describe_size(setup.status)}.")
+    for part in setup.largest:
         say(f"  {decimal(part.bytes):>9}  {part.path}", f" ({plural(part.files, 'file')})" * part.path.endswith("/"))
-    if links:
-        say(f"  Not guarded, being behind links that leave the folder: {shorten(', '.join(links))}")
-    say(f"Kept the {POLICY_FILE} that was there." if kept else f"Wrote {POLICY_FILE} for {layout.name}.")
-    policy = harness.policy
+    if setup.links_out:
+        say(f"  Not guarded, being behind links that leave the folder: {shorten(', '.join(setup.links_out))}")
+    say(
+        f"Wrote {POLICY_FILE} for {setup.policy_for}."
+        if setup.policy_for
+        else f"Kept the {POLICY_FILE} that was there."
+    )
     for label, names in {
         "Held for review": policy.harness.review,
         "Probes": [probe.name for probe in policy.probes],
@@ -51,8 +44,7 @@ def command(as_json: bool) -> None:
     }.items():
         if names:
             say(f"  {label}: {', '.join(names)}")
-    hosts, origin = model_hosts(harness.root, layout)
-    if not kept and layout is not UNKNOWN and (advice := layout.other_hosts if hosts else origin):
-        say(f"  {advice}")
-    evoundo = "evoundo" if harness.root.samefile(".") else f"evoundo -C {shlex.quote(str(harness.root))}"
-    say(f"Next: {layout.next_step.format(evoundo=evoundo)}")
+    if setup.advice:
+        say(f"  {setup.advice}")
+    evoundo = "evoundo" if os.path.samefile(root, ".") else f"evoundo -C {shlex.quote(root)}"
+    say(f"Next: {setup.next_step.format(evoundo=evoundo)}")

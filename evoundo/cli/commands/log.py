@@ -14,21 +14,14 @@ def command(places: tuple[str, ...], count: int | None, as_json: bool) -> None:
     """
     from evoundo.cli.terminal import say, say_json
     from evoundo.cli.views import print_entry
-    from evoundo.guard import journal
-    from evoundo.model.address import covers, within
 
-    entries = open_guard().log()
-    undone = journal.undone_by(reversed(entries))
-    shown = [
-        entry
-        for entry in entries
-        if not places or any(covers(p, own) or within(p, own) for p in places for own in journal.addresses(entry))
-    ]
-    for entry in shown[-(count or 0) :]:
+    guard = open_guard()
+    lines = guard.log_lines(places, count)
+    for line in lines:
         if as_json:
-            say_json(entry.to_json() | {"undone_by": undone.get(entry.id)})
+            say_json(line.to_json())
         else:
-            print_entry(entry, f"  (undone by {undone[entry.id]})" if entry.id in undone else "")
-    if not (shown or as_json):
+            print_entry(line.entry, f"  (undone by {line.undone_by})" if line.undone_by else "")
+    if not (lines or as_json):
         nothing = "No entry touched that. An address starts at the top of the harness."
-        say(nothing if entries else "The journal is empty.", err=True)
+        say(nothing if guard.ids() else "The journal is empty.", err=True)

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from evoundo.cli.model_options import model_options, required
-from evoundo.cli.options import TAKES_COMMAND, as_json, examples, message, open_harness, shell_text
+from evoundo.cli.options import TAKES_COMMAND, as_json, examples, message, open_guard, shell_text
 
 if TYPE_CHECKING:
     from evoundo.evolution.client import Endpoint
-    from evoundo.model.proposal import Proposal
 
 _REPAIR_SETTINGS = ("feedback", "language", "rounds", "feedback_tokens")
 
@@ -63,7 +62,7 @@ def command(
     """
     from evoundo.cli.terminal import say, say_json
     from evoundo.cli.views import print_next_step, print_verdict
-    from evoundo.guard.propose import propose
+    from evoundo.model.proposal import Proposal
 
     def echo(text: str) -> None:
         say(text.removesuffix("\n").replace("\r\n", "\n"), err=True)
@@ -71,14 +70,15 @@ def command(
     settings = {name: value for name in _REPAIR_SETTINGS if (value := given.pop(name))}
     if (settings and not repair) or (repair and replay):
         raise click.UsageError("--repair goes with --feedback, --language, --rounds and the like, but not --replay.")
-    proposal, repaired = _proposal(**given), None
+    fields, repaired = _fields(**given), None
+    proposal = Proposal.from_json(fields)  # first, so that a file cannot name another keyword of `propose`
     if repair:
         from evoundo.cli.repair_views import print_repair, print_round
         from evoundo.evolution.repair.prompt import Settings
         from evoundo.evolution.repair.propose import propose_with_repair
 
         verdict, repaired = propose_with_repair(
-            open_harness(),
+            open_guard().opened(),
             proposal,
             required(endpoint, "--repair"),
             Settings(**settings),
@@ -89,7 +89,7 @@ def command(
             on_round=print_round,
         )
     else:
-        verdict = propose(open_harness(), proposal, dry_run=dry_run, seed=seed, replay=replay, echo=echo, deep=deep)
+        verdict = open_guard().propose(**fields, dry_run=dry_run, seed=seed, replay=replay, echo=echo, deep=deep)
     if as_json:
         say_json(verdict.to_json() | ({"repair": repaired.to_json()} if repaired else {}))
     else:
@@ -105,10 +105,10 @@ def command(
     raise SystemExit(verdict.decision != "accepted")
 
 
-def _proposal(words: tuple[str, ...], patch: BinaryIO | None, file: BinaryIO | None, **fields: Any) -> Proposal:
-    from evoundo.model.proposal import Proposal, read_patch, read_proposal
+def _fields(words: tuple[str, ...], patch: BinaryIO | None, file: BinaryIO | None, **flags: Any) -> dict[str, Any]:
+    from evoundo.model.proposal import read_patch, read_proposal
 
     if bool(words) + bool(patch) + bool(file) != 1:
         raise click.UsageError("Give one change: a command after --, or --patch FILE, or --file PROPOSAL.json.")
     data = read_proposal(file) if file else {"patch": read_patch(patch)} if patch else {"run": shell_text(words)}
-    return Proposal.from_json(data | {name: value for name, value in fields.items() if value})
+    return data | {name: value for name, value in flags.items() if value}

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from evoundo.cli import options
-from evoundo.cli.commands.audit import STATUS, database_file, database_path, guarded_root, print_result, with_progress
+from evoundo.cli.commands.audit import STATUS, database_file, guarded_root, print_result, with_progress
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from pathlib import Path
 
     from evoundo.audit.database import Table
     from evoundo.audit.reports.report import Report
+    from evoundo.audit.use_cases import Reports
 
 _SUFFIXES = {"txt": "text", "json": "json", "csv": "csv", "md": "markdown", "xml": "junit", "html": "html"}
 _PAGE = (120, 40)  # the screen that a pipe or a file is taken to have
@@ -67,31 +66,29 @@ def command(
     """
     from pathlib import Path
 
-    from evoundo.audit import database
     from evoundo.audit.reports import documents, report
+    from evoundo.audit.use_cases import open_reports
     from evoundo.cli.terminal import say
 
     whole_database = [runs, sql is not None, parquet]
     if sum(map(bool, [*whole_database, run, compare])) > 1 or (any(whole_database) and any([ids, *filters.values()])):
         raise click.UsageError("Give one of --run, --compare, --runs, --sql and --parquet; the last three unfiltered.")
     form = "json" if as_json else form or _format_of(Path(output or ""))
-    only = report.Filter(**filters)
-    with _database(file, live) as path, database.connect(path) as db:
+    only, root = report.Filter(**filters), guarded_root()
+    if live and (file or not root):
+        raise click.UsageError("--live needs a guarded harness, and takes no --db.")
+    with open_reports(Path(file) if file else None, root, live, with_progress) as reports:
         if output:
-            _check_output(Path(output), path, database.sources(db))
+            _check_output(Path(output), reports)
         if parquet:
-            for exported in database.export_parquet(db, Path(parquet)):
+            for exported in reports.export_parquet(Path(parquet)):
                 say(f"Wrote {exported}")
         elif compare:
-            old, new = (database.results(db, number) for number in compare)
-            _write_table(report.compare(old, new, only), form, output)
+            _write_table(reports.compare(*compare, only), form, output)
         elif runs or sql is not None:
-            _write_table(database.runs(db) if sql is None else database.query(db, sql), form, output)
+            _write_table(reports.runs() if sql is None else reports.query(sql), form, output)
         else:
-            results = database.results(db, run, diffs=form == "html" or bool(ids))
-            found = report.Report(report.with_ids(results, ids) if ids else results, only, database.unfinished(db, run))
-            if path == database_path(None) and str(guarded_root()) in found.sources:
-                found.notes.append("This is the harness as it was last audited. Add --live for how it stands now.")
+            found = reports.report(ids, only, run, diffs=form == "html")
             if form != "text":
                 _write(documents.FORMATS[form](found), output)
             elif ids and not output:
@@ -109,36 +106,11 @@ def _format_of(output: Path) -> str:
     return form
 
 
-def _check_output(output: Path, database: Path, logs: list[str]) -> None:
+def _check_output(output: Path, reports: Reports) -> None:
     if not output.parent.is_dir():
         raise click.UsageError(f"-o names a file in {output.parent}, and there is no such folder.")
-    if output.exists() and database.samefile(output):
-        raise click.UsageError("-o names the database itself.")
-    if output.is_file() and str(output.resolve()) in logs:
-        raise click.UsageError("-o names a log that was audited, which the report would overwrite.")
-
-
-@contextmanager
-def _database(file: str | None, live: bool) -> Iterator[Path]:
-    """A live harness is audited into a database that lasts as long as the report."""
-    from pathlib import Path
-    from tempfile import TemporaryDirectory
-
-    from evoundo.audit import database, judge, pool, run
-    from evoundo.audit.readers.sources import find_sources
-
-    path, root = database_path(file), guarded_root()
-    if live and (file or not root):
-        raise click.UsageError("--live needs a guarded harness, and takes no --db.")
-    if file or not root or (path.exists() and not live):
-        yield path
-        return
-    with TemporaryDirectory(prefix="evoundo-report-") as folder:
-        path, settings = Path(folder, "live.duckdb"), judge.Settings()
-        with pool.local_pool(settings) as workers, database.connect(path, write=True) as db:
-            for _ in with_progress(run.Audit(db, find_sources([root]), settings), workers):
-                pass
-        yield path
+    if loss := reports.loss_at(output):
+        raise click.UsageError(f"-o names {loss}.")
 
 
 def _write_screen(report: Report, output: str | None, everything: bool) -> None:

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evoundo.cli.options import as_json, examples, open_harness
+from evoundo.cli.options import as_json, examples, open_guard
 
 if TYPE_CHECKING:
-    from evoundo.guard.overview import Status
+    from evoundo.guard.results import Status
 
 
 @click.command("status", epilog=examples("evoundo status"))
@@ -16,10 +16,9 @@ def command(as_json: bool) -> None:
     """Say what is tracked, what waits for review, and what happened last."""
     from evoundo.cli.terminal import say, say_json
     from evoundo.cli.views import print_entry
-    from evoundo.guard.overview import status
     from evoundo.model.text import plural
 
-    found = status(open_harness())
+    found = open_guard().status()
     if as_json:
         say_json(found.to_json())
         return

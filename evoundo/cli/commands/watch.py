@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evoundo.cli.options import NumberRange, as_json, examples, open_harness
+from evoundo.cli.options import NumberRange, as_json, examples, open_guard
 
 if TYPE_CHECKING:
-    from evoundo.guard.watch import Seen
+    from evoundo.guard.results import Seen
 
 
 @click.command("watch", epilog=examples("evoundo -C ~/.openclaw watch --undo-broken"))
@@ -30,20 +30,19 @@ def command(undo_broken: bool, settle: float, as_json: bool) -> None:
     from threading import Event
 
     from evoundo.cli.terminal import report_error, say, say_json
-    from evoundo.guard.watch import Watcher
 
-    harness, stop = open_harness(), Event()
+    guard, stop = open_guard(), Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    for event in Watcher(harness, undo_broken=undo_broken, settle=settle).events(stop):
+    for event in guard.watch(stop, undo_broken=undo_broken, settle=settle):
         if isinstance(event, Exception):
             report_error(event)
         elif event is None and as_json:
-            say_json({"watching": str(harness.root)})
+            say_json({"watching": str(guard.root)})
         elif event is None:
-            say(f"Watching {harness.root}")
+            say(f"Watching {guard.root}")
         elif as_json:
-            say_json((event.verdict.to_json() if event.verdict else {}) | event.entry.to_json())
+            say_json(event.to_json())
         else:
             _print(event)
 

@@ -1,6 +1,6 @@
 import click
 
-from evoundo.cli.options import TAKES_COMMAND, as_json, examples, message, open_harness, shell_text
+from evoundo.cli.options import TAKES_COMMAND, as_json, examples, message, open_guard, shell_text
 
 
 @click.command(
@@ -23,7 +23,6 @@ def command(words: tuple[str, ...], message: str, all_hosts: bool, as_json: bool
 
     from evoundo.cli.terminal import say, say_json
     from evoundo.cli.views import print_next_step, print_verdict
-    from evoundo.guard.wrap import wrap
 
     endings = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
 
@@ -35,7 +34,7 @@ def command(words: tuple[str, ...], message: str, all_hosts: bool, as_json: bool
 
     for number in endings:
         signal.signal(number, interrupt_once)
-    verdicts = wrap(open_harness(), shell_text(words), message=message, all_hosts=all_hosts)
+    verdicts = open_guard().wrap(shell_text(words), message=message, all_hosts=all_hosts)
     if as_json:
         say_json({"verdicts": [verdict.to_json() for verdict in verdicts]})
     for verdict in verdicts:

@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 
 from evoundo.evolution.client import Usage
 from evoundo.evolution.evolve.orders import Order
-from evoundo.guard.erase import RUN_FILE
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.results import RUN_FILE
 from evoundo.model.errors import InputError
 from evoundo.model.proposal import MAX_COMMAND
 from evoundo.store import disk

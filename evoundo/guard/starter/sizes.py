@@ -4,20 +4,13 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 
+from evoundo.guard.results import Part
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import File, Link, State
 
 _SHOWN = 5
-
-
-@dataclass(frozen=True, slots=True)
-class Part:
-    path: str  # a file or, with a final slash, a folder at the top of the harness
-    files: int
-    bytes: int
 
 
 def largest_parts(state: State) -> list[Part]:

@@ -148,7 +148,7 @@ def _gate(root: str, known: mark.Mark | None = None) -> Gate:
     from evoundo.integrations.claude_code.settings import disarms
     from evoundo.integrations.gate import Gate
 
-    return Gate(root, disarms, known)
+    return Gate(root, disarms, known, "evoundo hook")
 
 
 def _decision(decision: str, reason: str) -> Answer:

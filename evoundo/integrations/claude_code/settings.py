@@ -48,7 +48,9 @@ def set_hook(harness: OpenHarness, *, installed: bool) -> tuple[Path, bool]:
         hint = "It must be a file that you may replace, or a link to one."
         raise InputError(f"{file} cannot be written: {error.strerror}.", hint) from None
     # A mark left by an earlier install would make all that happened since look like the work of one call.
-    Gate(str(root), disarms).look(f"{'install' if installed else 'uninstall'} the Claude Code hook")
+    Gate(str(root), disarms, holder="evoundo hook").look(
+        f"{'install' if installed else 'uninstall'} the Claude Code hook"
+    )
     return file, True
 
 

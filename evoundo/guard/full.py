@@ -1,0 +1,97 @@
+"""The one object through which the command line and the MCP server reach a harness.
+
+What is added to `Guard` here is not public, so it may change with them.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evoundo.guard import overview
+from evoundo.guard.guard import Guard, existing_folder
+from evoundo.guard.harness import OpenHarness, open_live
+
+if TYPE_CHECKING:
+    from datetime import timedelta
+    from threading import Event
+
+    from evoundo.guard.results import Blame, Consent, Diagnosis, Erasure, LogLine, Seen, Setup, Status
+    from evoundo.model.entry import Entry
+    from evoundo.model.errors import EvoUndoError
+    from evoundo.model.verdict import Undone, Verdict
+
+
+class FullGuard(Guard):
+    """`holder` is the name under which others see this process while they wait for it: "evoundo undo"."""
+
+    def __init__(self, root: str | os.PathLike[str], holder: str = "") -> None:
+        self.root = existing_folder(root)
+        self._live = open_live(self.root, holder)
+
+    @classmethod
+    def set_up(cls, root: str | os.PathLike[str], holder: str = "") -> Setup:
+        """`Guard.init`, with a description of what it found."""
+        from evoundo.guard.setup import describe, set_up
+
+        wrote_policy = set_up(folder := existing_folder(root), holder)
+        return describe(cls(folder, holder)._harness(), wrote_policy)
+
+    @staticmethod
+    def diagnose(folder: Path, holder: str = "") -> Diagnosis:
+        """It needs no instance, since it also answers for a folder that is damaged or not guarded."""
+        from evoundo.guard.doctor import diagnose
+
+        return diagnose(folder, holder)
+
+    def status(self) -> Status:
+        return overview.status(self._harness())
+
+    def log_lines(self, places: Sequence[str] = (), count: int | None = None) -> list[LogLine]:
+        return overview.log_lines(self._harness(), places)[-(count or 0) :]
+
+    def ids(self, prefix: str = "") -> list[str]:
+        """Newest first. It does not scan, and waits for nobody."""
+        return [entry.id for entry in self._live.store.entries() if entry.id.startswith(prefix)]
+
+    def blame(self, address: str, count: int | None = None) -> list[Blame]:
+        from evoundo.guard.trace import blame
+
+        return list(islice(blame(self._harness(), address), count))
+
+    def bisect(self, command: str, report: Callable[[Entry | None, bool], None]) -> Entry | None:
+        from evoundo.guard.trace import bisect
+
+        return bisect(self._harness(), command, report)
+
+    def undo_as_agent(self, id: str, *, cascade: bool, keep_later: bool, dry_run: bool) -> Undone:
+        from evoundo.guard.undo import undo_as_agent
+
+        return undo_as_agent(self._harness(), id, cascade=cascade, keep_later=keep_later, dry_run=dry_run)
+
+    def wrap(self, agent: str, *, message: str = "", all_hosts: bool = False) -> list[Verdict]:
+        from evoundo.guard.wrap import wrap
+
+        return wrap(self._harness(), agent, message=message, all_hosts=all_hosts)
+
+    def watch(self, stop: Event, *, undo_broken: bool, settle: float) -> Iterator[Seen | EvoUndoError | None]:
+        from evoundo.guard.watch import Watcher
+
+        return Watcher(self._harness(), undo_broken=undo_broken, settle=settle).events(stop)
+
+    def gc(self, consent: Consent, older_than: timedelta | None = None, *, rejected: bool = False) -> Erasure:
+        from evoundo.guard.erase import gc
+
+        return gc(self._harness(), consent, older_than, rejected=rejected)
+
+    def forget(self, name: str, consent: Consent, *, folder: str = "") -> Erasure:
+        from evoundo.guard.erase import forget
+
+        return forget(self._harness(), name, consent, folder=folder)
+
+    def opened(self) -> OpenHarness:
+        """To hand to a use case of `evolution` or `integrations`, which this package may not import."""
+        return self._harness()

@@ -1,0 +1,148 @@
+"""What the use cases return, for a front end to print. Their text is masked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+from evoundo.model.entry import Entry
+from evoundo.model.policy import Policy
+from evoundo.model.verdict import Verdict
+
+if TYPE_CHECKING:
+    from evoundo.sandbox import BackendStatus
+
+HARNESS = "the harness"
+RUN_FILE = "evolve.json"  # a saved run quotes its evaluator's output
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    root: str
+    files: int
+    bytes: int
+    databases: int
+    entries: int
+    waiting: tuple[str, ...]
+    latest: tuple[Entry, ...]  # oldest first
+    unread: tuple[str, ...]  # paths that this user cannot read, and that are therefore not guarded
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"latest": [entry.to_json() for entry in self.latest]}
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    entry: Entry
+    diff: str
+    undone_by: str | None = None
+    resolved_by: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        entry = self.entry
+        return {
+            **(entry.verdict.to_json() if entry.verdict else {}),
+            **entry.to_json(),
+            "proposal": entry.proposal.to_json() if entry.proposal else None,
+            "plan": None if entry.plan is None else [step.to_json() for step in entry.plan],
+            "undone_by": self.undone_by,
+            "resolved_by": self.resolved_by,
+            "diff": self.diff,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class LogLine:
+    entry: Entry
+    undone_by: str | None
+
+    def to_json(self) -> dict[str, Any]:
+        return self.entry.to_json() | {"undone_by": self.undone_by}
+
+
+@dataclass(frozen=True, slots=True)
+class Blame:
+    entry: Entry
+    address: str
+    before: str | None
+    after: str | None
+
+    def to_json(self) -> dict[str, Any]:
+        return self.entry.to_json() | {"before": self.before, "after": self.after}
+
+
+@dataclass(frozen=True, slots=True)
+class Seen:
+    """A new entry. One made outside the guard has the verdict that it would have got as a proposal."""
+
+    entry: Entry
+    verdict: Verdict | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return (self.verdict.to_json() if self.verdict else {}) | self.entry.to_json()
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    path: str  # a file or, with a final slash, a folder at the top of the harness
+    files: int
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """A harness as `init` leaves it."""
+
+    status: Status
+    largest: list[Part]
+    links_out: list[str]
+    agent: str | None  # None if the folder is that of no known agent
+    policy: Policy
+    policy_for: str | None  # what the policy was written for; None if one was there, and was kept
+    advice: str  # on the hosts that the new policy allows
+    next_step: str  # {evoundo} stands for the command
+
+    def to_json(self) -> dict[str, Any]:
+        largest = [asdict(part) for part in self.largest]
+        return self.status.to_json() | {"agent": self.agent, "largest": largest, "links_out": self.links_out}
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    backend: str | None
+    backends: tuple[BackendStatus, ...]
+    root: str | None = None
+    problems: tuple[str, ...] = ()  # damage to the store
+    failing: tuple[str, ...] = ()  # probes that fail on the harness as it is, and so guard nothing
+
+
+@dataclass(frozen=True, slots=True)
+class Remainder:
+    """Content that was to be forgotten, and stays because `needed_by`, an entry's id or the harness, has it too."""
+
+    path: str
+    needed_by: str
+
+
+@dataclass(frozen=True, slots=True)
+class Erasure:
+    entries: tuple[Entry, ...]  # oldest first, masked, as they were before
+    stays: tuple[Remainder, ...] = ()
+    files: tuple[str, ...] = ()  # of the store, that go whole
+    erased: bool = False
+    freed: int = 0  # bytes
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "erased": self.erased,
+            "entries": [entry.to_json() for entry in self.entries],
+            "undos_given_up": [entry.id for entry in self.entries if entry.decision == "accepted"],
+            "stays": [{"path": each.path, "needed_by": each.needed_by} for each in self.stays],
+            "files": list(self.files),
+            "freed_bytes": self.freed,
+        }
+
+
+# Is shown what would be erased, while no lock is held, and says whether to go on.
+Consent = Callable[[Erasure], bool]
