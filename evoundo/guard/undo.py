@@ -65,9 +65,8 @@ def undo(
             harness.live.commit(now, [Stored(replace(entry, plan=plan, undoes=result.undoes), change)])
             return secrets.masked(replace(result, id=entry.id, warnings=(*result.warnings, *notes)))
 
-        by_command, allowed = any(entry.undone_by_command for entry in entries), harness.policy.sandbox
-        repeatable = not (by_command and (allowed.allow_hosts or allowed.allow_writes))
-        return Prepared(commit, change.paths, result.undoes, harness.has_checks or by_command, repeatable)
+        ran_commands = harness.has_checks or any(entry.undone_by_command for entry in entries)
+        return Prepared(commit, change.paths, result.undoes, ran_commands)
 
     return check_and_commit(harness, prepare, dry_run=dry_run)
 

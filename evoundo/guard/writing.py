@@ -27,7 +27,6 @@ class Prepared(Generic[_T]):
     paths: Collection[str] = ()  # those that it writes
     answers: Collection[str] = ()  # the entries that it undoes or approves, which may happen only once
     ran_commands: bool = False  # a check or a supplied undo, which may have read any file
-    repeatable: bool = True  # not if preparing it may have reached the outside
 
 
 def check_and_commit(
@@ -54,7 +53,7 @@ def check_and_commit(
                 with harness.live.locked(harness.scope) as now:
                     moved = set(scan.state.differing(now.state))
                     obstacle = _overlap(prepared.paths, moved) or _answered(harness, prepared.answers, scan, now)
-                    if not obstacle and (moved <= moved_earlier or round >= _STRICT_ROUNDS or not prepared.repeatable):
+                    if not obstacle and (moved <= moved_earlier or round >= _STRICT_ROUNDS):
                         notes = (_note(moved),) if moved and prepared.ran_commands else ()
                         # Rows are edited by the difference from the image that the work was done on.
                         return prepared.commit(replace(now, images=scan.images), notes)

@@ -160,15 +160,18 @@ def test_a_row_written_during_the_check_is_kept(harness):
         assert db.execute("SELECT * FROM t").fetchall() == [(1,)]
 
 
-def test_an_undo_command_that_may_reach_the_outside_runs_once_and_without_the_lock(harness):
-    policy = f"[verify]\nstates = 1\n[sandbox]\nallow_writes = [{json.dumps(str(harness.outside))}]\n"
-    guard = harness.guard(FILES, policy)
-    capture = 'test ! -e new || touch "$EVOUNDO_WITNESS/had"'
-    undo = f'{pause(harness)}; test -e "$EVOUNDO_WITNESS/had" || rm new'
-    verdict = guard.propose(run="touch new", capture=capture, undo=undo)
-    assert verdict.supplied_undo == "passed", verdict.explain()
-    undone, runs = during(harness, lambda: guard.undo(verdict.id), lambda run: harness.write({"diary": str(run)}))
-    assert (runs, "diary" in undone.warnings[-1], "new" in harness.tree()) == (1, True, False)
+def test_an_undo_command_converts_what_was_written_during_the_check_too(harness):
+    policy = f"[verify]\nstates = 1\nreruns = 0\n[sandbox]\nallow_writes = [{json.dumps(str(harness.outside))}]\n"
+    policy += probe('echo "lives in Oslo" >> "$(head -1 store)"', "workload") + probe(pause(harness))
+    guard = harness.guard({"store": "memory.txt\n", "memory.txt": "likes tea\n"}, policy)
+    id = guard.propose(
+        run="tr a-z A-Z < memory.txt > memory.log && rm memory.txt && sed -i 1s/txt/log/ store",
+        undo="tr A-Z a-z < memory.log > memory.txt && rm memory.log && sed -i 1s/log/txt/ store",
+    ).id
+    _, runs = during(
+        harness, lambda: guard.undo(id), lambda run: harness.write({"memory.log": "LIKES TEA\nAND CATS\n"})
+    )
+    assert (runs, harness.read("memory.txt")) == (2, "likes tea\nand cats\n")
 
 
 def test_no_sandbox_opens_under_the_lock(harness):
