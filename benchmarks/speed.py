@@ -23,7 +23,7 @@ from pathlib import Path
 import sandbox
 
 import evoundo
-from evoundo.audit.judge import Settings, judge
+from evoundo.audit.judge import AuditSettings, judge
 from evoundo.audit.readers.log import Log
 from evoundo.audit.readers.sources import read_records
 from evoundo.model.proposal import parse_files
@@ -68,7 +68,7 @@ class Bench:
         ours = theirs = states = records = 0
         for record in read_records(self.log):
             start = time.perf_counter()
-            states += judge(record, Settings()).verdict.states.tried
+            states += judge(record, AuditSettings()).verdict.states.tried
             ours += time.perf_counter() - start
             theirs += seconds(self._git_cycle)
             records += 1

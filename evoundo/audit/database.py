@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evoundo.audit.record import Result
+from evoundo.audit.record import AuditResult
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.scope import STORE
 
@@ -28,7 +28,7 @@ _FRUGAL = {"threads": 1, "checkpoint_threshold": "4MB", "max_vacuum_tasks": 0}
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class QueryRows:
     columns: list[str]
     rows: list[tuple[Any, ...]]
 
@@ -100,13 +100,13 @@ def scalar(db: Connection, sql: str, *parameters: object) -> Any:
     return rows[0][0] if rows else None
 
 
-def results(db: Connection, run: int | None = None, *, diffs: bool = False) -> list[Result]:
+def results(db: Connection, run: int | None = None, *, diffs: bool = False) -> list[AuditResult]:
     """The verdicts of one run, or the latest verdict of every record."""
     if run is not None and not scalar(db, "SELECT count(*) FROM runs WHERE run = ?", run):
         raise InputError(f"There is no run {run}.", "`evoundo report --runs` lists them.")
     rows = "verdicts" if run is None else f"all_verdicts WHERE run = {run:d}"
     db.execute(f"SELECT verdict, {'diff' if diffs else 'NULL'} FROM {rows} ORDER BY run, position")
-    return [Result.from_json(json.loads(verdict), diff or "") for verdict, diff in db.fetchall()]
+    return [AuditResult.from_json(json.loads(verdict), diff or "") for verdict, diff in db.fetchall()]
 
 
 def unfinished(db: Connection, run: int | None = None) -> list[int]:
@@ -121,7 +121,7 @@ def sources(db: Connection) -> list[str]:
     return [source for (source,) in db.execute("SELECT DISTINCT unnest(sources) FROM runs").fetchall()]
 
 
-def runs(db: Connection) -> Table:
+def runs(db: Connection) -> QueryRows:
     return query(
         db,
         """SELECT run, started, finished, seed, count(id) AS records,
@@ -131,7 +131,7 @@ def runs(db: Connection) -> Table:
     )
 
 
-def query(db: Connection, sql: str) -> Table:
+def query(db: Connection, sql: str) -> QueryRows:
     """One statement that only reads. From here on the connection can reach no other file."""
     import duckdb
 
@@ -141,7 +141,7 @@ def query(db: Connection, sql: str) -> Table:
             raise InputError("--sql takes one query that only reads.", "Start it with SELECT, FROM, WITH or DESCRIBE.")
         db.execute("SET enable_external_access = false")
         db.execute(statements[0])
-        return Table([column[0] for column in db.description], db.fetchall())
+        return QueryRows([column[0] for column in db.description], db.fetchall())
     except duckdb.Error as error:
         raise InputError(f"The query failed. {error}", "--sql 'SHOW TABLES' and 'DESCRIBE verdicts' help.") from None
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import astuple, dataclass, replace
 from typing import TYPE_CHECKING
 
-from evoundo.audit.record import Deferred, Record, Result
+from evoundo.audit.record import AuditResult, Deferred, Record
 from evoundo.model.address import split
 from evoundo.model.change import Change, Obstacle
 from evoundo.model.errors import EvoUndoError
@@ -36,7 +36,7 @@ _NO_PRE_IMAGE = Finding(
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class AuditSettings:
     """All that decides a verdict besides the record."""
 
     seed: int = 0
@@ -50,7 +50,7 @@ def capped(policy: Policy, states: int | None = None) -> Policy:
     return replace(policy, verify=replace(verify, states=states or verify.states), sandbox=SandboxSettings())
 
 
-def judge(given: Record | Deferred, settings: Settings) -> Result:
+def judge(given: Record | Deferred, settings: AuditSettings) -> AuditResult:
     """Never raises: whatever goes wrong with one record makes that record `unknown`."""
     try:
         given = given.load()
@@ -62,7 +62,7 @@ def judge(given: Record | Deferred, settings: Settings) -> Result:
         return undecided(given, Finding("failed", "", message, hint="This is a bug in EvoUndo. Please report it."))
 
 
-def undecided(record: Record | Deferred, reason: Finding) -> Result:
+def undecided(record: Record | Deferred, reason: Finding) -> AuditResult:
     verdict = Verdict(record.id, "rejected", "unknown", record.message, findings=(reason,))
     secrets = Secrets()
     if isinstance(record, Record) and record.before is not None:
@@ -70,10 +70,10 @@ def undecided(record: Record | Deferred, reason: Finding) -> Result:
             secrets = _secrets(record, Change(record.before, record.before))
         except EvoUndoError:
             verdict = replace(verdict, message="")
-    return _masked(Result(verdict, record.origin), secrets)
+    return _masked(AuditResult(verdict, record.origin), secrets)
 
 
-def _judge(record: Record, settings: Settings) -> Result:
+def _judge(record: Record, settings: AuditSettings) -> AuditResult:
     from evoundo import planner
 
     conflicts = record.conflicts
@@ -96,7 +96,7 @@ def _judge(record: Record, settings: Settings) -> Result:
     shown = secrets.mask(record.diff or record.proposal.patch or "") if not change.paths else ""
     command = "$ " + "\n> ".join(secrets.mask(record.proposal.run).splitlines()) + "\n" if record.proposal.run else ""
     diff = command + (shown or planner.diff(change, secrets))
-    result = _masked(Result(verdict, record.origin, conflicts or (), diff), secrets)
+    result = _masked(AuditResult(verdict, record.origin, conflicts or (), diff), secrets)
     return replace(result, applied=record.applied, undone_by=record.undone_by)
 
 
@@ -106,7 +106,9 @@ def _stated_change(record: Record) -> Change:
     return Change(State(), State())
 
 
-def _verify(record: Record, before: State, settings: Settings) -> tuple[Verdict, Change, tuple[Obstacle, ...] | None]:
+def _verify(
+    record: Record, before: State, settings: AuditSettings
+) -> tuple[Verdict, Change, tuple[Obstacle, ...] | None]:
     from evoundo.sandbox import open_sandbox
     from evoundo.verify import verify
 
@@ -160,9 +162,9 @@ def _secrets(record: Record, change: Change) -> Secrets:
     return secrets if record.later is None else secrets.learn(record.later, change.paths)
 
 
-def _masked(result: Result, secrets: Secrets) -> Result:
+def _masked(result: AuditResult, secrets: Secrets) -> AuditResult:
     verdict = secrets.masked(result.verdict)
     verdict = replace(verdict, id=Secrets().mask(verdict.id), message=shorten(verdict.message, MAX_MESSAGE))
-    return Result(
+    return AuditResult(
         verdict, secrets.mask(result.origin), secrets.masked(result.conflicts), shorten(result.diff, MAX_DIFF)
     )

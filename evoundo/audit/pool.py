@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from queue import LifoQueue
 from typing import Any, TypeVar
 
-from evoundo.audit.judge import Settings, undecided
-from evoundo.audit.record import Deferred, Record, Result
+from evoundo.audit.judge import AuditSettings, undecided
+from evoundo.audit.record import AuditResult, Deferred, Record
 from evoundo.audit.worker import DIED, AuditWorker
 from evoundo.model.errors import InputError, MachineError
 
@@ -27,13 +27,13 @@ _DASK_THREAD = threading.local()
 
 @dataclass(frozen=True, slots=True)
 class Pool:
-    submit: Callable[[Record | Deferred], Future[Result]]
+    submit: Callable[[Record | Deferred], Future[AuditResult]]
     size: int  # how many records it judges at once
 
-    def judge_all(self, jobs: Iterable[tuple[_T, Record | Deferred]]) -> Iterator[list[tuple[_T, Result]]]:
+    def judge_all(self, jobs: Iterable[tuple[_T, Record | Deferred]]) -> Iterator[list[tuple[_T, AuditResult]]]:
         """Batches of results, each with the tag that its record came with. Reads only a little ahead of the work."""
-        queue: deque[tuple[_T, Future[Result]]] = deque()
-        running: set[Future[Result]] = set()
+        queue: deque[tuple[_T, Future[AuditResult]]] = deque()
+        running: set[Future[AuditResult]] = set()
         pending = iter(jobs)
         last_batch, more = time.monotonic(), True
         while more or queue:
@@ -57,13 +57,13 @@ def cores() -> int:
 
 
 @contextmanager
-def local_pool(settings: Settings, jobs: int | None = None) -> Iterator[Pool]:
+def local_pool(settings: AuditSettings, jobs: int | None = None) -> Iterator[Pool]:
     workers = [AuditWorker() for _ in range(jobs or cores())]
     idle: LifoQueue[AuditWorker] = LifoQueue()
     for worker in workers:
         idle.put(worker)
 
-    def on_idle_worker(record: Record | Deferred) -> Result:
+    def on_idle_worker(record: Record | Deferred) -> AuditResult:
         worker = idle.get()
         try:
             return worker.judge(record, settings)
@@ -82,7 +82,7 @@ def local_pool(settings: Settings, jobs: int | None = None) -> Iterator[Pool]:
 
 
 @contextmanager
-def dask_pool(settings: Settings, scheduler: str, jobs: int | None = None) -> Iterator[Pool]:
+def dask_pool(settings: AuditSettings, scheduler: str, jobs: int | None = None) -> Iterator[Pool]:
     """Dask itself moves the work of a dead worker to another one."""
     try:
         from distributed import Client, KilledWorker
@@ -95,9 +95,9 @@ def dask_pool(settings: Settings, scheduler: str, jobs: int | None = None) -> It
     except OSError:
         raise MachineError(f"No Dask scheduler answers at {scheduler}.", "Start one, or check the address.") from None
 
-    def on_cluster(record: Record | Deferred) -> Result:
+    def on_cluster(record: Record | Deferred) -> AuditResult:
         try:
-            result: Result = client.submit(_on_dask_worker, record, settings, pure=False).result()
+            result: AuditResult = client.submit(_on_dask_worker, record, settings, pure=False).result()
         except KilledWorker:
             return undecided(record, DIED)
         except Exception as error:
@@ -115,7 +115,7 @@ def dask_pool(settings: Settings, scheduler: str, jobs: int | None = None) -> It
             threads.shutdown(wait=False, cancel_futures=True)
 
 
-def _on_dask_worker(record: Record | Deferred, settings: Settings) -> Result:
+def _on_dask_worker(record: Record | Deferred, settings: AuditSettings) -> AuditResult:
     """Each of Dask's threads keeps a process of its own, so that it has a whole core, a time limit and no neighbour."""
     worker: AuditWorker = vars(_DASK_THREAD).setdefault("worker", AuditWorker())
     return worker.judge(record, settings)

@@ -94,7 +94,7 @@ class Deferred:
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class AuditResult:
     """A judged record. All of its text is masked."""
 
     verdict: Verdict
@@ -113,7 +113,7 @@ class Result:
         return data
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any], diff: str = "") -> Result:
+    def from_json(cls, data: Mapping[str, Any], diff: str = "") -> AuditResult:
         verdict = Verdict.from_json({key: value for key, value in data.items() if key in Verdict.__slots__})
         conflicts = tuple(Obstacle(**conflict) for conflict in data["conflicts"])
         fate = data.get("applied", True), data.get("undone_by")

@@ -10,10 +10,10 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evoundo.audit.database import DETAILS, release_memory, scalar
-from evoundo.audit.judge import Settings, judge
+from evoundo.audit.judge import AuditSettings, judge
 from evoundo.audit.pool import Pool
 from evoundo.audit.readers.sources import Source
-from evoundo.audit.record import Deferred, Record, Result
+from evoundo.audit.record import AuditResult, Deferred, Record
 from evoundo.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,9 +29,9 @@ class _Place(NamedTuple):
 
 
 class Audit:
-    """Carries on with the last run of these sources if that was cut short and had the same settings."""
+    """Resumes the last run of these sources if that was cut short and had the same settings."""
 
-    def __init__(self, db: Connection, sources: Sequence[Source], settings: Settings) -> None:
+    def __init__(self, db: Connection, sources: Sequence[Source], settings: AuditSettings) -> None:
         self._db, self.sources = db, sources
         self._names = [_storable(source.name) for source in sources]
         self.resumed = 0  # how many verdicts came from the run that was cut short
@@ -51,7 +51,7 @@ class Audit:
             for table in ("verdicts", *DETAILS)
         }
 
-    def results(self, pool: Pool) -> Iterator[Result]:
+    def results(self, pool: Pool) -> Iterator[AuditResult]:
         """Each result is on disk before it is given."""
         jobs = self._jobs()
         for job in jobs:
@@ -77,12 +77,12 @@ class Audit:
         for position, (name, record) in enumerate(records, 1):
             yield _Place(position, name, record.fingerprint()), record
 
-    def _stored(self, place: _Place) -> Result | None:
+    def _stored(self, place: _Place) -> AuditResult | None:
         sql = "SELECT verdict FROM verdicts WHERE run = ? AND position = ? AND source = ? AND fingerprint = ?"
         found = scalar(self._db, sql, self.run, *place)
-        return Result.from_json(json.loads(found)) if found else None
+        return AuditResult.from_json(json.loads(found)) if found else None
 
-    def _store(self, batch: list[tuple[_Place, Result]]) -> list[Result]:
+    def _store(self, batch: list[tuple[_Place, AuditResult]]) -> list[AuditResult]:
         rows: dict[str, list[dict[str, Any]]] = {table: [] for table in self._shapes}
         for place, result in batch:
             data = _storable(result.to_json()) | {"source": place.source}
@@ -105,7 +105,7 @@ class Audit:
         )
         self._db.commit()
         release_memory(self._db)
-        return [Result.from_json(row["verdict"], row["diff"]) for row in rows["verdicts"]]
+        return [AuditResult.from_json(row["verdict"], row["diff"]) for row in rows["verdicts"]]
 
     def _replace(self, condition: str, parameter: object) -> None:
         """Moves other runs' verdicts that meet the condition out of `verdicts`."""
@@ -119,12 +119,12 @@ class Audit:
             self._db.execute(f"DELETE {rows}", parameters)
 
 
-def replay(sources: Sequence[Source], id: str, token: str) -> list[Result]:
+def replay(sources: Sequence[Source], id: str, token: str) -> list[AuditResult]:
     """Judges each record with this id in the one state that a finding's token names."""
     records = [(source, record) for source in sources for record in source.read() if record.id == id]
     if not records:
         raise InputError(f"No record has the id {id!r}.", "Give the log that the report names, and the whole id.")
-    return [replace(judge(record, Settings(replay=token)), source=source.name) for source, record in records]
+    return [replace(judge(record, AuditSettings(replay=token)), source=source.name) for source, record in records]
 
 
 def _storable(value: Any) -> Any:

@@ -9,21 +9,25 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from evoundo.audit import database
-from evoundo.audit.record import Result
-from evoundo.audit.reports.report import Filter, Report, compare, with_ids
+from evoundo.audit.record import AuditResult
+from evoundo.audit.reports.report import AuditReport, Filter, compare, with_ids
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
-    from evoundo.audit.judge import Settings
+    from evoundo.audit.judge import AuditSettings
     from evoundo.audit.readers.sources import Source
     from evoundo.audit.run import Audit
 
 
 @contextmanager
 def auditing(
-    sources: Sequence[Source], settings: Settings, path: Path, jobs: int | None = None, scheduler: str | None = None
-) -> Iterator[tuple[Audit, Iterator[Result]]]:
+    sources: Sequence[Source],
+    settings: AuditSettings,
+    path: Path,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Iterator[tuple[Audit, Iterator[AuditResult]]]:
     """The audit, and its results as they come. Each is in the database at `path` by then."""
     from evoundo.audit import pool
     from evoundo.audit.run import Audit
@@ -40,21 +44,21 @@ class Reports:
     def __init__(self, db: Connection, path: Path, harness: Path | None) -> None:
         self._db, self._path, self._harness = db, path, harness
 
-    def report(self, ids: Sequence[str], only: Filter, run: int | None, *, diffs: bool) -> Report:
+    def report(self, ids: Sequence[str], only: Filter, run: int | None, *, diffs: bool) -> AuditReport:
         results = database.results(self._db, run, diffs=diffs or bool(ids))
         results = with_ids(results, ids) if ids else results
-        found = Report(results, only, database.unfinished(self._db, run))
+        found = AuditReport(results, only, database.unfinished(self._db, run))
         if self._path == database.default_path(self._harness) and str(self._harness) in found.sources:
             found.notes.append("This is the harness as it was last audited. Add --live for how it stands now.")
         return found
 
-    def compare(self, old: int, new: int, only: Filter) -> database.Table:
+    def compare(self, old: int, new: int, only: Filter) -> database.QueryRows:
         return compare(database.results(self._db, old), database.results(self._db, new), only)
 
-    def runs(self) -> database.Table:
+    def runs(self) -> database.QueryRows:
         return database.runs(self._db)
 
-    def query(self, sql: str) -> database.Table:
+    def query(self, sql: str) -> database.QueryRows:
         return database.query(self._db, sql)
 
     def export_parquet(self, folder: Path) -> Iterator[Path]:
@@ -71,7 +75,10 @@ class Reports:
 
 @contextmanager
 def open_reports(
-    file: Path | None, harness: Path | None, live: bool, follow: Callable[[Audit, Iterator[Result]], Iterator[Result]]
+    file: Path | None,
+    harness: Path | None,
+    live: bool,
+    follow: Callable[[Audit, Iterator[AuditResult]], Iterator[AuditResult]],
 ) -> Iterator[Reports]:
     """With `live`, or without a database, the harness is audited now, into one that lasts as long as the block.
 
@@ -80,11 +87,11 @@ def open_reports(
     path = file or database.default_path(harness)
     with ExitStack() as stack:
         if harness and not file and (live or not path.exists()):
-            from evoundo.audit.judge import Settings
+            from evoundo.audit.judge import AuditSettings
             from evoundo.audit.readers.sources import find_sources
 
             path = Path(stack.enter_context(TemporaryDirectory(prefix="evoundo-report-")), "live.duckdb")
-            with auditing(find_sources([harness]), Settings(), path) as (audit, results):
+            with auditing(find_sources([harness]), AuditSettings(), path) as (audit, results):
                 for _ in follow(audit, results):
                     pass
         yield Reports(stack.enter_context(database.connect(path)), path, harness)

@@ -11,8 +11,8 @@ import sys
 import threading
 from contextlib import suppress
 
-from evoundo.audit.judge import Settings, judge, undecided
-from evoundo.audit.record import Deferred, Record, Result
+from evoundo.audit.judge import AuditSettings, judge, undecided
+from evoundo.audit.record import AuditResult, Deferred, Record
 from evoundo.model.verdict import Finding
 
 TIME_LIMIT = 1800  # seconds for one record
@@ -35,7 +35,7 @@ class AuditWorker:
         self._lock = threading.Lock()
         self._closed = False
 
-    def judge(self, record: Record | Deferred, settings: Settings) -> Result:
+    def judge(self, record: Record | Deferred, settings: AuditSettings) -> AuditResult:
         for _ in range(ATTEMPTS):
             if not (process := self._running()):
                 break
@@ -47,7 +47,7 @@ class AuditWorker:
                     self.stop()
                     message = f"The record was not judged within {self._time_limit:g} seconds."
                     return undecided(record, Finding("timeout", "", message, hint="Lower its [verify] settings."))
-                result: Result = pickle.load(process.stdout)
+                result: AuditResult = pickle.load(process.stdout)
                 return result
             self.stop()
         return undecided(record, DIED)

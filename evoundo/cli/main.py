@@ -106,7 +106,7 @@ def cli(ctx: click.Context, folder: str | None) -> None:
 
 
 def main() -> None:
-    # The store and the sandbox read file names as UTF-8, whatever the locale. Python settles that when it starts.
+    # The store and the sandbox read file names as UTF-8, whatever the locale. Python decides that when it starts.
     if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # Most of a short command is imports. They make many objects and no garbage, so collect seldom, and not at the end.

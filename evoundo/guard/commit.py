@@ -8,7 +8,7 @@ from functools import partial
 
 from evoundo import planner
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.writing import Prepared, check_and_commit
+from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
@@ -47,13 +47,13 @@ def commit_or_record(
         with harness.live.locked(harness.scope) as scan:
             return record(parts, scan)
 
-    def prepare(scan: Scan) -> Prepared[list[Verdict]] | list[Verdict]:
+    def prepare(scan: Scan) -> PreparedCommit[list[Verdict]] | list[Verdict]:
         has_moved = touches_dataset or scan.state != judged.state
         parts = _checked_again(harness, scan, proposal, judgements) if has_moved else judgements
         if parts[0].verdict.decision != "accepted":
             return refuse(parts)
         paths = [path for part in parts for path in part.change.paths]
-        return Prepared(partial(record, parts), paths, ran_commands=harness.has_checks and bool(paths))
+        return PreparedCommit(partial(record, parts), paths, ran_commands=harness.has_checks and bool(paths))
 
     if judgements[0].verdict.decision != "accepted":
         return refuse(judgements)

@@ -52,13 +52,13 @@ _PROPOSALS: list[tuple[str, str, dict[str, Any]]] = [
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class DemoStep:
     caption: str
     result: Verdict | Undone
     settings: tuple[str, ...] = ()  # after the undo: the lines of the config that the tour touched
 
 
-def scenes() -> Generator[Scene, None, None]:
+def demo_steps() -> Generator[DemoStep, None, None]:
     """Each comes as soon as it has happened. The agent's folder is removed when the iterator ends or is closed."""
     with TemporaryDirectory(prefix="evoundo-demo-") as folder:
         root = Path(folder)
@@ -68,7 +68,7 @@ def scenes() -> Generator[Scene, None, None]:
         guard, ids = Guard.init(root), []
         for caption, decision, proposal in _PROPOSALS:
             verdict = guard.propose(**proposal)
-            yield Scene(caption, verdict)
+            yield DemoStep(caption, verdict)
             if verdict.decision != decision:
                 raise MachineError(
                     f"The demo cannot go on: this change should have been {decision}.",
@@ -80,4 +80,4 @@ def scenes() -> Generator[Scene, None, None]:
         undone = guard.undo(ids[0])
         lines = config.read_text("utf-8").splitlines()
         settings = tuple(line for line in lines if line.startswith(("retries", "timeout", "author")))
-        yield Scene("You edit the same file by hand, then take back the first change alone.", undone, settings)
+        yield DemoStep("You edit the same file by hand, then take back the first change alone.", undone, settings)

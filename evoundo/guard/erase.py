@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.results import HARNESS, RUN_FILE, Consent, Erasure, Remainder
+from evoundo.guard.results import HARNESS, RUN_FILE, Consent, Erasure, RemainingCopy
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Effect
@@ -38,14 +38,14 @@ def gc(
     approved = {entry.resolves for entry in entries if entry.decision == "accepted"}
     now = datetime.now(UTC)
 
-    def is_spent(page: Page) -> bool:
+    def is_given_up(page: Page) -> bool:
         entry = page.entry
         is_old = older_than is not None and now - datetime.fromisoformat(entry.time) >= older_than
         if entry.decision == "accepted" or entry.id in approved:
             return is_old
         return (rejected or is_old) and entry.id not in waiting and any(page.delta.parts())
 
-    pages = [page for page in harness.store.pages(scan.snapshot) if not page.entry.erased and is_spent(page)]
+    pages = [page for page in harness.store.pages(scan.snapshot) if not page.entry.erased and is_given_up(page)]
     return _erase(harness, pages, (), consent, forgetting=False)
 
 
@@ -64,7 +64,7 @@ def forget(harness: OpenHarness, name: str, consent: Consent, *, folder: str = "
             "`evoundo log` lists both. `evoundo gc` erases whatever no entry needs.",
         )
     chosen, blobs = _of_entry(scan, pages, harness.store.entry(name).id) if ids else _of_path(scan, pages, path)
-    return _erase(harness, chosen, _remainders(scan, pages, chosen, blobs), consent, forgetting=True)
+    return _erase(harness, chosen, _remaining_copies(scan, pages, chosen, blobs), consent, forgetting=True)
 
 
 def _of_path(scan: Scan, pages: list[Page], path: str) -> tuple[list[Page], set[str]]:
@@ -77,7 +77,7 @@ def _of_path(scan: Scan, pages: list[Page], path: str) -> tuple[list[Page], set[
         or (page.entry.verdict and any(_is_at(_file(f.address), names) for f in page.entry.verdict.findings))
     ]
     parts = [scan.snapshot.records, *(part for page in found for part in page.delta.parts())]
-    return _with_sequels(found, pages), _blobs_at(names, parts)
+    return _with_answers(found, pages), _blobs_at(names, parts)
 
 
 def _of_entry(scan: Scan, pages: list[Page], id: str) -> tuple[list[Page], set[str]]:
@@ -86,18 +86,18 @@ def _of_entry(scan: Scan, pages: list[Page], id: str) -> tuple[list[Page], set[s
     before, after = page.delta.before, page.delta.after
     own = {path: after[path] or before[path] for path in after if page.entry.decision == "accepted" or after[path]}
     names = _names_of(set(own), pages)
-    doomed = blobs_in(own.values()) - blobs_in(scan.snapshot.records.values())
+    only_its_own = blobs_in(own.values()) - blobs_in(scan.snapshot.records.values())
     found = [
         other
         for other in pages
         if other is page
         or other.entry.id == page.entry.resolves
-        or (page.entry.decision == "accepted" and doomed & _blobs_at(names, other.delta.parts()))
+        or (page.entry.decision == "accepted" and only_its_own & _blobs_at(names, other.delta.parts()))
     ]
-    return _with_sequels(found, pages), page.delta.blobs()
+    return _with_answers(found, pages), page.delta.blobs()
 
 
-def _with_sequels(found: list[Page], pages: list[Page]) -> list[Page]:
+def _with_answers(found: list[Page], pages: list[Page]) -> list[Page]:
     """An entry's undo, approval or rejection repeats its content and its message."""
     ids = {page.entry.id for page in found}
     for page in reversed(pages):
@@ -106,12 +106,12 @@ def _with_sequels(found: list[Page], pages: list[Page]) -> list[Page]:
     return [page for page in pages if page.entry.id in ids]
 
 
-def _remainders(scan: Scan, pages: list[Page], chosen: list[Page], blobs: set[str]) -> tuple[Remainder, ...]:
+def _remaining_copies(scan: Scan, pages: list[Page], chosen: list[Page], blobs: set[str]) -> tuple[RemainingCopy, ...]:
     gone = {page.id for page in chosen}
     holders: list[tuple[str, Records]] = [(HARNESS, scan.snapshot.records)]
     holders += [(page.entry.id, part) for page in pages if page.id not in gone for part in page.delta.parts()]
     found = (
-        Remainder(path, holder)
+        RemainingCopy(path, holder)
         for holder, part in holders
         for path, record in part.items()
         if record and " 0 " not in record and blobs_in([record]) & blobs
@@ -120,7 +120,7 @@ def _remainders(scan: Scan, pages: list[Page], chosen: list[Page], blobs: set[st
 
 
 def _erase(
-    harness: OpenHarness, pages: list[Page], stays: tuple[Remainder, ...], consent: Consent, *, forgetting: bool
+    harness: OpenHarness, pages: list[Page], stays: tuple[RemainingCopy, ...], consent: Consent, *, forgetting: bool
 ) -> Erasure:
     secrets = Secrets(harness.scope)
     with suppress(MachineError):  # erasing must work on damaged content: it is the way to be rid of that
@@ -136,11 +136,11 @@ def _erase(
         size = sweep.size_of(harness.store)
         for path in files:
             path.unlink(missing_ok=True)
-        sweep.erase(harness.store, {page.entry.id: _remnant(page.entry, forgetting, secrets) for page in pages})
+        sweep.erase(harness.store, {page.entry.id: _without_content(page.entry, forgetting, secrets) for page in pages})
         return replace(erasure, erased=True, freed=max(0, size - sweep.size_of(harness.store)))
 
 
-def _remnant(entry: Entry, forgetting: bool, secrets: Secrets) -> Entry:
+def _without_content(entry: Entry, forgetting: bool, secrets: Secrets) -> Entry:
     """The journal still says who changed which files when. Commands, findings and places in files may quote content."""
     message = "(forgotten)" if forgetting else secrets.mask(entry.message)
     effects = dict.fromkeys(

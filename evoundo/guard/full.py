@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from datetime import timedelta
     from threading import Event
 
-    from evoundo.guard.results import Blame, Consent, Diagnosis, Erasure, LogLine, Seen, Setup, Status
+    from evoundo.guard.results import Blame, Consent, Diagnosis, Erasure, LogLine, Setup, Status, WatchedEntry
     from evoundo.model.entry import Entry
     from evoundo.model.errors import EvoUndoError
     from evoundo.model.verdict import Undone, Verdict
@@ -77,7 +77,7 @@ class FullGuard(Guard):
 
         return wrap(self._harness(), agent, message=message, all_hosts=all_hosts)
 
-    def watch(self, stop: Event, *, undo_broken: bool, settle: float) -> Iterator[Seen | EvoUndoError | None]:
+    def watch(self, stop: Event, *, undo_broken: bool, settle: float) -> Iterator[WatchedEntry | EvoUndoError | None]:
         from evoundo.guard.watch import Watcher
 
         return Watcher(self._harness(), undo_broken=undo_broken, settle=settle).events(stop)

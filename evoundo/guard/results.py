@@ -73,7 +73,7 @@ class Blame:
 
 
 @dataclass(frozen=True, slots=True)
-class Seen:
+class WatchedEntry:
     """A new entry. One made outside the guard has the verdict that it would have got as a proposal."""
 
     entry: Entry
@@ -84,7 +84,7 @@ class Seen:
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class PathSize:
     path: str  # a file or, with a final slash, a folder at the top of the harness
     files: int
     bytes: int
@@ -95,7 +95,7 @@ class Setup:
     """A harness as `init` leaves it."""
 
     status: Status
-    largest: list[Part]
+    largest: list[PathSize]
     links_out: list[str]
     agent: str | None  # None if the folder is that of no known agent
     policy: Policy
@@ -118,7 +118,7 @@ class Diagnosis:
 
 
 @dataclass(frozen=True, slots=True)
-class Remainder:
+class RemainingCopy:
     """Content that was to be forgotten, and stays because `needed_by`, an entry's id or the harness, has it too."""
 
     path: str
@@ -128,7 +128,7 @@ class Remainder:
 @dataclass(frozen=True, slots=True)
 class Erasure:
     entries: tuple[Entry, ...]  # oldest first, masked, as they were before
-    stays: tuple[Remainder, ...] = ()
+    stays: tuple[RemainingCopy, ...] = ()
     files: tuple[str, ...] = ()  # of the store, that go whole
     erased: bool = False
     freed: int = 0  # bytes

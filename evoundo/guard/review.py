@@ -8,7 +8,7 @@ from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.commit import broken_by, entry_of, rebased
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.writing import Prepared, check_and_commit
+from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
@@ -30,7 +30,7 @@ _WAYS_ON = {
 def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: OnConflict = "raise") -> Verdict:
     """`force` overrides the verdict and the checks. It overrides later work only where the verdict named that work."""
 
-    def prepare(scan: Scan) -> Prepared[Verdict] | Verdict:
+    def prepare(scan: Scan) -> PreparedCommit[Verdict] | Verdict:
         entry, verdict, is_waiting = _refused(harness, id)
         if not (is_waiting or force):
             raise InputError(
@@ -63,7 +63,7 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
             harness.live.commit(now, [Stored(approval, judgement.change, stored.witness)], untracked, judged=judged)
             return accepted
 
-        return Prepared(commit, judgement.change.paths, [entry.id], ran_commands=harness.has_checks and not force)
+        return PreparedCommit(commit, judgement.change.paths, [entry.id], ran_commands=harness.has_checks and not force)
 
     return check_and_commit(harness, prepare)
 

@@ -10,8 +10,8 @@ from evoundo.guard.harness import OpenHarness, read_policy, refuse_in_sandbox
 from evoundo.guard.overview import status
 from evoundo.guard.results import Setup
 from evoundo.guard.starter import starter_policy
+from evoundo.guard.starter.agents import UNKNOWN, detect
 from evoundo.guard.starter.hosts import model_hosts
-from evoundo.guard.starter.layouts import UNKNOWN, detect
 from evoundo.guard.starter.sizes import largest_parts, links_out
 from evoundo.live import Live
 from evoundo.model.policy import POLICY_FILE
@@ -30,11 +30,11 @@ def set_up(root: Path, holder: str = "") -> bool:
 
 
 def describe(harness: OpenHarness, wrote_policy: bool) -> Setup:
-    found, layout, state = status(harness), detect(harness.root), harness.look().state
-    agent, advice = None if layout is UNKNOWN else layout.name, ""
-    if wrote_policy and agent:
-        hosts, origin = model_hosts(harness.root, layout)
-        advice = layout.other_hosts if hosts else origin
+    found, agent, state = status(harness), detect(harness.root), harness.look().state
+    name, advice = None if agent is UNKNOWN else agent.name, ""
+    if wrote_policy and name:
+        hosts, origin = model_hosts(harness.root, agent)
+        advice = agent.other_hosts if hosts else origin
     largest, links = largest_parts(state), links_out(harness.root, state)
-    policy_for = layout.name if wrote_policy else None
-    return Setup(found, largest, links, agent, harness.policy, policy_for, advice, layout.next_step)
+    policy_for = agent.name if wrote_policy else None
+    return Setup(found, largest, links, name, harness.policy, policy_for, advice, agent.next_step)

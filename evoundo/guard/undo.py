@@ -9,8 +9,8 @@ from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import replaced_whole
-from evoundo.guard.reversal import Reversal
-from evoundo.guard.writing import Prepared, check_and_commit
+from evoundo.guard.undo_preview import UndoPreview
+from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
@@ -34,23 +34,23 @@ def undo(
 ) -> Undone:
     """`permit` sees the change before any check runs, and raises if the caller may not make it."""
 
-    def prepare(scan: Scan) -> Prepared[Undone] | Undone:
+    def prepare(scan: Scan) -> PreparedCommit[Undone] | Undone:
         target, later = _standing_for(harness, id)
         with harness.sandbox(scan) as sandbox:
-            reversal = Reversal(harness, scan, sandbox, target, later)
+            preview = UndoPreview(harness, scan, sandbox, target, later)
             by = journal.undone_by(later).get(target.id)
-            if by and not reversal.left_part(target, by):
+            if by and not preview.left_part(target, by):
                 return Undone(by, "undone", (target.id,), warnings=(f"{target.id} was already undone by {by}.",))
-            entries, change, outcome, broken = _rehearsed(reversal, cascade, on_conflict, permit)
-        secrets = harness.secrets(scan.state, change, *(reversal.load(entry.id).change for entry in entries))
+            entries, change, outcome, broken = _worked_out(preview, cascade, on_conflict, permit)
+        secrets = harness.secrets(scan.state, change, *(preview.load(entry.id).change for entry in entries))
         secrets.learn(scan.state, (address.split(obstacle.address)[0] for obstacle in outcome.conflicts))
-        if target.lost and not reversal.load(target.id).change.paths:
+        if target.lost and not preview.load(target.id).change.paths:
             raise _conflict(target, outcome.conflicts, [], secrets, "Restore it from a backup of your own.")
         if outcome.conflicts and on_conflict == "raise":
             ways = ["--keep-later to undo only the rest"]
-            ways += ["--force to put the old state back"] * (outcome.conflicts[0] not in reversal.beyond_reach(target))
+            ways += ["--force to put the old state back"] * (outcome.conflicts[0] not in preview.beyond_reach(target))
             raise _conflict(target, outcome.conflicts, ways, secrets)
-        may_force = _may_force(broken, reversal.load(target.id).change, change)
+        may_force = _may_force(broken, preview.load(target.id).change, change)
         if broken and not (on_conflict == "force" and may_force):
             by_hand = f"Edit the file yourself: `evoundo show {target.id}` has the diff."
             raise _conflict(target, broken, ["--force to undo it all the same"] * may_force, secrets, by_hand)
@@ -66,7 +66,7 @@ def undo(
             return secrets.masked(replace(result, id=entry.id, warnings=(*result.warnings, *notes)))
 
         ran_commands = harness.has_checks or any(entry.undone_by_command for entry in entries)
-        return Prepared(commit, change.paths, result.undoes, ran_commands)
+        return PreparedCommit(commit, change.paths, result.undoes, ran_commands)
 
     return check_and_commit(harness, prepare, dry_run=dry_run)
 
@@ -87,20 +87,20 @@ def undo_as_agent(harness: OpenHarness, id: str, *, cascade: bool, keep_later: b
     return undo(harness, id, cascade=cascade, on_conflict=on_conflict, dry_run=dry_run, permit=permit)
 
 
-def _rehearsed(
-    reversal: Reversal, cascade: bool, on_conflict: OnConflict, permit: Callable[[Change], None] | None
+def _worked_out(
+    preview: UndoPreview, cascade: bool, on_conflict: OnConflict, permit: Callable[[Change], None] | None
 ) -> tuple[list[Entry], Change, Outcome, tuple[Obstacle, ...]]:
     """The entries to undo, what that gives, and what it would break."""
-    needed = [reversal.target]
+    needed = [preview.target]
     while True:
-        entries = reversal.in_the_way_of(needed) if cascade else needed
-        change, outcome = reversal.revert_all(entries, on_conflict)
+        entries = preview.in_the_way_of(needed) if cascade else needed
+        change, outcome = preview.revert_all(entries, on_conflict)
         if outcome.conflicts and on_conflict == "raise":
             return entries, change, outcome, ()
         if permit:
             permit(change)
-        findings, warnings = reversal.broken_by(change)
-        dependent = reversal.first_to_depend_on(entries) if findings and on_conflict == "raise" else None
+        findings, warnings = preview.broken_by(change)
+        dependent = preview.first_to_depend_on(entries) if findings and on_conflict == "raise" else None
         if not (cascade and dependent):
             break
         needed = [dependent, *needed]

@@ -12,7 +12,7 @@ from evoundo.guard import journal
 from evoundo.guard.commit import broken_by
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
-from evoundo.guard.results import Seen
+from evoundo.guard.results import WatchedEntry
 from evoundo.guard.undo import undo
 from evoundo.live import Scan
 from evoundo.model.change import Change
@@ -38,7 +38,7 @@ class Watcher:
         # What was edited while nobody watched is judged too, or a restart would let it through.
         self._last = next((entry.id for entry in harness.store.entries() if entry != self._scan.outside), None)
 
-    def events(self, stop: Event | None = None) -> Iterator[Seen | EvoUndoError | None]:
+    def events(self, stop: Event | None = None) -> Iterator[WatchedEntry | EvoUndoError | None]:
         """None first, once no edit can be missed; then each entry, and each error that the watch outlived."""
         import watchfiles
 
@@ -68,7 +68,7 @@ class Watcher:
         is_tracked = self._harness.scope.tracked(path, os.path.isdir(absolute))
         return is_tracked and not (is_dataset or is_companion(path, self._scan.state))
 
-    def _catch_up(self) -> Iterator[Seen | EvoUndoError]:
+    def _catch_up(self) -> Iterator[WatchedEntry | EvoUndoError]:
         """Follows the journal, not the scan: any other command may have journalled the edit first."""
         try:
             self._harness = OpenHarness(self._harness.root, self._harness.live)
@@ -87,9 +87,9 @@ class Watcher:
                 except EvoUndoError as error:
                     yield error
 
-    def _examine(self, scan: Scan, entry: Entry) -> Iterator[Seen]:
+    def _examine(self, scan: Scan, entry: Entry) -> Iterator[WatchedEntry]:
         if entry.kind != "outside":
-            yield Seen(self._harness.secrets(scan.state).masked(entry))
+            yield WatchedEntry(self._harness.secrets(scan.state).masked(entry))
             return
         change = self._harness.store.load(entry.id).change
         run = Run(change.before, change.after)
@@ -97,7 +97,7 @@ class Watcher:
         if lost := [Finding("not-restored", place, _LOST) for place in entry.lost]:
             findings = (*lost, *verdict.findings)
             verdict = replace(verdict, decision="rejected", recoverability="irreversible", findings=findings)
-        yield self._harness.secrets(scan.state, change).masked(Seen(entry, replace(verdict, id=entry.id)))
+        yield self._harness.secrets(scan.state, change).masked(WatchedEntry(entry, replace(verdict, id=entry.id)))
         if self._undo_broken and (kinds := _BROKEN.intersection(finding.kind for finding in verdict.findings)):
             self._take_back(entry, change, kinds)
 

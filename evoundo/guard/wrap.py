@@ -28,7 +28,7 @@ def wrap(harness: OpenHarness, agent: str, *, message: str = "", all_hosts: bool
         run = sandbox.run(Command(agent, None, wrapped=True, all_hosts=all_hosts), scan.state)
     newest, seed = next((entry.id for entry in harness.store.entries()), None), SystemRandom().randrange(1, 1 << 31)
     try:
-        return _settled(harness, scan, proposal, run, seed)
+        return _judge_and_commit(harness, scan, proposal, run, seed)
     except (Exception, KeyboardInterrupt) as error:
         # The run may be hours of work, and the view that held it is gone. Its seed tells if it was journalled already.
         seeds = {entry.verdict.seed for entry in journal.since(harness.store, newest) if entry.verdict}
@@ -46,7 +46,7 @@ def _unjudged(proposal: Proposal, run: Run, error: BaseException) -> Judgement:
     return Judgement(verdict, change, None, run.untracked)
 
 
-def _settled(harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, seed: int) -> list[Verdict]:
+def _judge_and_commit(harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, seed: int) -> list[Verdict]:
     whole = judge(harness, scan, proposal, observed=run, seed=seed)
     if whole.verdict.decision != "accepted":
         return commit_or_record(harness, scan, proposal, [whole])

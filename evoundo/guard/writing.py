@@ -20,7 +20,7 @@ _STRICT_ROUNDS = 3  # after these, edits at other paths no longer hold a change 
 
 
 @dataclass(frozen=True, slots=True)
-class Prepared(Generic[_T]):
+class PreparedCommit(Generic[_T]):
     """What was worked out and checked on one scan."""
 
     commit: Callable[[Scan, tuple[str, ...]], _T]  # runs under the lock, and is told what was not checked
@@ -31,7 +31,7 @@ class Prepared(Generic[_T]):
 
 def check_and_commit(
     harness: OpenHarness,
-    prepare: Callable[[Scan], Prepared[_T] | _T],
+    prepare: Callable[[Scan], PreparedCommit[_T] | _T],
     scan: Scan | None = None,
     *,
     dry_run: bool = False,
@@ -48,7 +48,7 @@ def check_and_commit(
         for round in range(1, _ROUNDS + 1):
             try:
                 scan = scan or harness.look()
-                if not isinstance(prepared := prepare(scan), Prepared):
+                if not isinstance(prepared := prepare(scan), PreparedCommit):
                     return prepared
                 with harness.live.locked(harness.scope) as now:
                     moved = set(scan.state.differing(now.state))

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from evoundo.integrations import mark, shell
+from evoundo.integrations import baseline, shell
 from evoundo.integrations.extras import needs
-from evoundo.integrations.gate import Gate
+from evoundo.integrations.tool_calls import ToolCallGuard
 from evoundo.model.change import Change
 from evoundo.model.secrets import Secrets
 
@@ -35,12 +35,12 @@ def guard_call(
     try:
         root = os.path.realpath(get_hermes_home())
         known = None
-        if not (tool_name in _PASSIVE or mark.is_wrapped(root)):
+        if not (tool_name in _PASSIVE or baseline.is_wrapped(root)):
             subject = next((args[key] for key in ("command", "path", "name", "target") if args.get(key)), "")
             note = f"hermes {tool_name} {args.get('action') or ''} {subject}"
-            if refusal := _objection(root, tool_name, args, task_id or "default", note):
+            if refusal := _why_refused(root, tool_name, args, task_id or "default", note):
                 return _error(refusal)
-            known = mark.current(root) or Gate(root, _disarms).look()
+            known = baseline.current(root) or ToolCallGuard(root, _disabling_files).look()
     except Exception as error:
         return _error(f"EvoUndo could not check this call, so it did not run. Tell the user: {error}")
     if known is None:
@@ -53,24 +53,24 @@ def guard_call(
     return _error(refusal, result=result) if refusal else result
 
 
-def _objection(root: str, tool: str, args: dict[str, Any], task: str, note: str) -> str | None:
+def _why_refused(root: str, tool: str, args: dict[str, Any], task: str, note: str) -> str | None:
     from tools.file_tools import _resolve_path_for_task
 
     if tool == "terminal":
         cwd = str(_resolve_path_for_task(args.get("workdir") or ".", task))
-        return shell.objection(args.get("command") or "", cwd, root)
+        return shell.why_refused(args.get("command") or "", cwd, root)
     if tool == "skill_manage":
         file = _skill_file(root, args)
     elif tool in ("write_file", "patch") and args.get("path"):
         file = Path(_resolve_path_for_task(args["path"], task))
     else:
         return None
-    if file and (reason := mark.closed(root, str(file))):
+    if file and (reason := baseline.why_closed(root, str(file))):
         return reason
-    if not (file and (path := mark.relative(root, str(file)))):
+    if not (file and (path := baseline.relative(root, str(file)))):
         return None
     text = _new_text(file, args)
-    verdict = None if text is None else Gate(root, _disarms).foresee({path: text.encode()}, note)
+    verdict = None if text is None else ToolCallGuard(root, _disabling_files).judge_before({path: text.encode()}, note)
     return verdict.explain() if verdict else None
 
 
@@ -99,14 +99,14 @@ def _new_text(file: Path, args: dict[str, Any]) -> str | None:
     return str(new) if count else None
 
 
-def _afterwards(root: str, known: mark.Mark, note: str) -> str | None:
+def _afterwards(root: str, known: baseline.Baseline, note: str) -> str | None:
     try:
-        return None if known.holds(root) else Gate(root, _disarms, known).enforce(note)
+        return None if known.holds(root) else ToolCallGuard(root, _disabling_files, known).judge_after(note)
     except Exception as error:
         return f"The call ran, but EvoUndo could not check what it changed. Stop, and tell the user: {error}"
 
 
-def _disarms(change: Change) -> list[str]:
+def _disabling_files(change: Change) -> list[str]:
     lost = (
         _CONFIG in change.paths and _enables(change.before.read(_CONFIG)) and not _enables(change.after.read(_CONFIG))
     )

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from evoundo.integrations.mark import POLICY_FILE, STORE, STORE_IS_CLOSED
+from evoundo.integrations.baseline import POLICY_FILE, STORE, STORE_IS_CLOSED
 
 _FOR_PEOPLE = {"approve", "reject", "undo", "forget", "gc", "hook", "init"}
 _READERS = {"cat", "head", "tail", "less", "grep", "rg", "jq", "wc", "ls", "stat", "diff", "test", "[", "echo", "file"}
@@ -19,12 +19,12 @@ _SEPARATORS = ";&|()`\n"
 _ASK = "Tell the user what you need, and let them do it."
 
 
-def objection(command: str, cwd: str, root: str, switches: Sequence[str] = ()) -> str | None:
-    """Why the agent may not run this. `switches` are the files that keep the guard on, as absolute paths."""
+def why_refused(command: str, cwd: str, root: str, settings_files: Sequence[str] = ()) -> str | None:
+    """Why the agent may not run this. `settings_files` are the files that keep the guard on, as absolute paths."""
     if "evoundo" in command and re.search(r"\bGuard\b.*\.(approve|reject|undo)\(", command, re.DOTALL):
         return f"Only a person may approve, reject or undo through EvoUndo's Python interface. {_ASK}"
     store = f"{root}/{STORE}"
-    guarded = [os.path.realpath(path) for path in (f"{root}/{POLICY_FILE}", *switches)]
+    guarded = [os.path.realpath(path) for path in (f"{root}/{POLICY_FILE}", *settings_files)]
     for words in _simple_commands(command):
         if (verb := _subcommand(words)) in _FOR_PEOPLE:
             return f"Only a person may run `evoundo {verb}`. {_ASK}"

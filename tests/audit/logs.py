@@ -3,13 +3,13 @@
 import json
 
 from evoundo.audit import database
-from evoundo.audit.judge import Settings, judge
+from evoundo.audit.judge import AuditSettings, judge
 from evoundo.audit.pool import local_pool
 from evoundo.audit.readers.native import parse_record
 from evoundo.audit.readers.sources import find_sources
 from evoundo.audit.run import Audit
 
-QUICK = Settings(states=6)
+QUICK = AuditSettings(states=6)
 BEFORE = {"config.yaml": "retries: 3\ntimeout: 30\n"}
 AFTER = {"config.yaml": "retries: 5\ntimeout: 30\n"}
 

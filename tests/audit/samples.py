@@ -1,6 +1,6 @@
 """Results of every status, for the reports."""
 
-from evoundo.audit.record import Result
+from evoundo.audit.record import AuditResult
 from evoundo.model.change import Effect, Obstacle
 from evoundo.model.verdict import Finding, States, Verdict
 
@@ -30,7 +30,7 @@ def result(id, message, recoverability="recoverable", *findings, conflicts=(), a
         later="conflict" if conflicts else None,
     )
     diff = f"--- a/config.yaml\n+++ b/config.yaml\n@@ -1 +1 @@\n-retries: 3\n+retries: 5 # {id}-only {message}\n"
-    return Result(verdict, "line 1", conflicts, diff, "/logs/changes.jsonl")
+    return AuditResult(verdict, "line 1", conflicts, diff, "/logs/changes.jsonl")
 
 
 RESULTS = [

@@ -4,8 +4,8 @@ import pytest
 from audit.logs import audit, lines, write_log
 from click.testing import CliRunner
 
-from evoundo.audit.record import Result
-from evoundo.audit.reports.report import Filter, Report
+from evoundo.audit.record import AuditResult
+from evoundo.audit.reports.report import AuditReport, Filter
 from evoundo.cli.commands import audit as audit_command
 from evoundo.cli.commands import report
 from evoundo.model.errors import InputError
@@ -40,10 +40,10 @@ def test_htm_is_html(audited):
 
 
 def test_a_misspelt_kind_does_not_give_an_empty_report():
-    results = [Result(Verdict("a", "accepted", "recoverable"), "line 1")]
-    assert Report(results, Filter(kinds=["network"])).results == []
+    results = [AuditResult(Verdict("a", "accepted", "recoverable"), "line 1")]
+    assert AuditReport(results, Filter(kinds=["network"])).results == []
     with pytest.raises(InputError, match="Did you mean 'network'"):
-        Report(results, Filter(kinds=["netwrk"]))
+        AuditReport(results, Filter(kinds=["netwrk"]))
 
 
 def test_a_gate_that_passes_says_what_it_could_not_judge(audited):

@@ -3,9 +3,9 @@ import json
 from audit.logs import AFTER, BEFORE, judged
 
 from evoundo.audit.readers.sources import find_sources
-from evoundo.audit.record import Result
+from evoundo.audit.record import AuditResult
 from evoundo.audit.reports.documents import as_junit
-from evoundo.audit.reports.report import Report, fails
+from evoundo.audit.reports.report import AuditReport, fails
 
 
 def test_a_journal_keeps_its_verdicts_and_says_what_blocks_each_undo(harness):
@@ -50,8 +50,8 @@ def test_only_what_landed_fails_a_gate_and_an_undone_entry_is_not_blocked(harnes
     assert gate.returncode == 0 and "kept 1 of them out" in gate.stderr
     assert (rows[first.id]["undone_by"], rows[first.id].get("later")) == (undo.id, None)
     assert (rows[refused.id]["applied"], rows[refused.id]["recoverability"]) == (False, "irreversible")
-    assert fails(Result.from_json(rows[refused.id]), ["rejected"])
-    report = Report([Result.from_json(row) for row in rows.values()])
+    assert fails(AuditResult.from_json(rows[refused.id]), ["rejected"])
+    report = AuditReport([AuditResult.from_json(row) for row in rows.values()])
     assert [group.cause for group in report.groups] == [
         "wrote outside the harness; never applied",
         "",

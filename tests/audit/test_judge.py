@@ -4,7 +4,7 @@ import pytest
 from audit.logs import AFTER, BEFORE, edit, judged, kinds
 from driver import probe
 
-from evoundo.audit.judge import Settings, capped
+from evoundo.audit.judge import AuditSettings, capped
 from evoundo.model.policy import SandboxSettings, VerifySettings, parse_policy
 
 PATCH = "--- a/config.yaml\n+++ b/config.yaml\n@@ -1,2 +1,2 @@\n-retries: 3\n+retries: 5\n timeout: 30\n"
@@ -61,7 +61,7 @@ def test_a_record_may_ask_for_less_work_but_not_for_more():
     policy = parse_policy("[verify]\nstates = 9999\nreruns = 2\ntimeout = 1e9\n[sandbox]\nmemory_mb = 99999")
     assert (capped(policy).verify, capped(policy).sandbox) == (VerifySettings(reruns=2), SandboxSettings())
     assert capped(policy, 80).verify.states == 80
-    assert judged(edit("a", policy="[verify]\nstates = 4"), Settings()).verdict.states.tried == 4
+    assert judged(edit("a", policy="[verify]\nstates = 4"), AuditSettings()).verdict.states.tried == 4
 
 
 @pytest.mark.parametrize("before", [{".env": "DB=hunter2hunter2\n"}, None])

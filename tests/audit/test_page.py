@@ -4,7 +4,7 @@ import pytest
 from audit.samples import HOSTILE, RESULTS
 
 from evoundo.audit.reports import page as html
-from evoundo.audit.reports.report import Report
+from evoundo.audit.reports.report import AuditReport
 
 playwright = pytest.importorskip("playwright.sync_api", reason="needs the `browser` dependency group")
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -24,7 +24,7 @@ def browser():
 def page(browser, tmp_path):
     """The open page. It must ask for nothing else, and nothing in it may fail or open a dialog."""
     file = tmp_path / "report.html"
-    file.write_text(html.render(Report(RESULTS)), encoding="utf-8")
+    file.write_text(html.render(AuditReport(RESULTS)), encoding="utf-8")
     page, events = browser.new_page(), []
     page.on("request", lambda request: events.append(request.url))
     for event in ("console", "pageerror", "dialog"):

@@ -16,16 +16,16 @@ from click.testing import CliRunner
 from driver import EVOUNDO
 from markdown_it import MarkdownIt
 
-from evoundo.audit.database import Table
+from evoundo.audit.database import QueryRows
 from evoundo.audit.reports import documents, screen, tables
-from evoundo.audit.reports.report import STATUSES, Filter, Report, compare, with_ids
+from evoundo.audit.reports.report import STATUSES, AuditReport, Filter, compare, with_ids
 from evoundo.cli.commands.audit import STATUS
 from evoundo.cli.main import cli
 from evoundo.model.change import Obstacle
 from evoundo.model.errors import InputError
 from evoundo.model.verdict import Finding
 
-REPORT = Report(RESULTS)
+REPORT = AuditReport(RESULTS)
 
 
 def on_screen(report, rows=None, columns=None):
@@ -38,7 +38,7 @@ def test_every_format_shows_each_id_and_message_and_copes_with_none(form):
     text = render(REPORT)
     for verdict in (one.verdict for one in RESULTS):
         assert verdict.id in text and verdict.message.partition(" <")[0] in text
-    assert render(Report([]))
+    assert render(AuditReport([]))
 
 
 def test_the_text_leads_from_totals_to_causes_with_counterexample_and_fix():
@@ -64,7 +64,7 @@ def test_the_text_leads_from_totals_to_causes_with_counterexample_and_fix():
 @pytest.mark.parametrize(("rows", "columns"), [(10, 40), (22, 80), (60, 200)])
 def test_the_text_fits_the_screen(rows, columns):
     wide = result("wide", "日本語" * 80, "irreversible", Finding("process", "a/" * 200, "x" * 500))
-    text = on_screen(Report([wide, *RESULTS * 100]), rows, columns)
+    text = on_screen(AuditReport([wide, *RESULTS * 100]), rows, columns)
     assert rows - 2 <= len(text) <= rows and not any("\n" in line for line in text)
     assert max(len(line) + len(re.findall("[日本語]", line)) for line in text) <= columns
     assert any(line.startswith("Irreversible") for line in text)
@@ -72,13 +72,13 @@ def test_the_text_fits_the_screen(rows, columns):
 
 def test_a_long_address_makes_room_for_the_reason():
     place = "plugins/" * 12 + "SKILL.md#" + "Heading/" * 12 + "L7"
-    text = on_screen(Report([result("a", "", conflicts=(Obstacle(place, "was removed"),))]), 22, 80)
+    text = on_screen(AuditReport([result("a", "", conflicts=(Obstacle(place, "was removed"),))]), 22, 80)
     assert any(re.fullmatch(r" +…SKILL.md#Head.*….*/L7 was removed", line) for line in text)
 
 
 def test_csv_cells_are_never_formulas():
     risky = ["=1", "+1", "-1", "@a", "\t=1", "  =1", "a;=1"]
-    rows = list(csv.reader(io.StringIO(tables.as_csv(Table(["=name"], [(text,) for text in [*risky, -1]])))))
+    rows = list(csv.reader(io.StringIO(tables.as_csv(QueryRows(["=name"], [(text,) for text in [*risky, -1]])))))
     assert [cell for (cell,) in rows] == ["'=name", *(f"'{text}" for text in risky[:-1]), "a;=1", "-1"]
     row = list(csv.DictReader(io.StringIO(documents.as_csv(REPORT))))[1]
     assert (row["id"], row["message"], row["kind"], row["fix"]) == ("escapes", f"'{HOSTILE}", "network", "Stay in.")
@@ -89,7 +89,7 @@ def test_markdown_shows_text_as_text():
     tokens = (
         MarkdownIt("commonmark")
         .enable(["table", "strikethrough"])
-        .parse(documents.as_markdown(Report([result("a", message)])))
+        .parse(documents.as_markdown(AuditReport([result("a", message)])))
     )
     inline = [child for token in tokens for child in token.children or ()]
     assert {child.type for child in inline} == {"text"} and message in [child.content for child in inline]
@@ -112,7 +112,7 @@ def test_junit_is_well_formed_and_counts_failures():
     ],
 )
 def test_filters(only, ids):
-    report = Report(RESULTS, only)
+    report = AuditReport(RESULTS, only)
     assert [one.verdict.id for one in report.results] == ids
     assert report.notes == [f"The filters leave out {6 - len(ids)} changes."]
     assert list(STATUS.choices) == list(STATUSES)
@@ -162,7 +162,7 @@ def test_a_wrong_undo_is_listed_apart_and_its_counterexample_can_be_replayed(tmp
     monkeypatch.chdir(tmp_path)
     undo = "printf 'retries: 3\\ntimeout: 30\\n' > config.yaml"
     (found,) = audit(tmp_path / "evoundo-audit.duckdb", write_log(tmp_path / "log", [edit("a b", undo=undo)]))
-    assert [group.status for group in Report([found]).groups] == ["wrong-undo"]
+    assert [group.status for group in AuditReport([found]).groups] == ["wrong-undo"]
     flags = shlex.split(re.search("add (--replay .*)", CliRunner().invoke(cli, ["report", "a"]).stdout)[1])
     again = json.loads(CliRunner().invoke(cli, ["audit", "log", "--json", *flags]).stdout)
     assert again["findings"][0]["drift"] == found.verdict.findings[0].drift is not None

@@ -13,7 +13,7 @@ from audit.logs import BEFORE, QUICK, audit, edit, kinds, lines, rows, write_log
 from driver import EVOUNDO, run_evoundo
 
 from evoundo.audit import database, pool
-from evoundo.audit.judge import Settings
+from evoundo.audit.judge import AuditSettings
 from evoundo.audit.readers.native import parse_record
 from evoundo.audit.readers.sources import find_sources
 from evoundo.audit.record import Deferred
@@ -74,7 +74,7 @@ def test_a_second_audit_replaces_the_first_and_both_can_be_read(tmp_path, file):
     count = "SELECT (SELECT count(*) FROM verdicts), (SELECT count(*) FROM findings)"
     log = write_log(tmp_path / "log", [blind("a"), blind("a"), blind("b")])
     audit(file, log)
-    audit(file, log.rename(tmp_path / "moved"), settings=Settings(seed=7))
+    audit(file, log.rename(tmp_path / "moved"), settings=AuditSettings(seed=7))
     assert rows(file, count) == [(3, 3)]
     audit(file, write_log(tmp_path / "moved", [blind("a", message="new")]))
     audit(file, write_log(tmp_path / "other", [blind("a", message="another log's")]))
@@ -110,7 +110,7 @@ def test_a_run_resumes_only_as_far_as_nothing_has_changed(tmp_path, file, second
         results = Audit(db, find_sources([log]), QUICK).results(workers)
         assert [next(results).verdict.id for _ in "abc"] == list("abc")
         write_log(log, map(blind, ["a", second, "c"]))
-        again = Audit(db, find_sources([log]), Settings(seed, QUICK.states))
+        again = Audit(db, find_sources([log]), AuditSettings(seed, QUICK.states))
         assert len(list(again.results(workers))) == 3 and again.resumed == resumed
     assert rows(file, "SELECT id FROM verdicts ORDER BY position") == [("a",), (second,), ("c",)]
 
@@ -174,7 +174,7 @@ def test_dask_gives_the_same_verdicts_though_a_worker_is_killed_midway(tmp_path,
         os.kill(cluster.workers[busy.name].pid, signal.SIGKILL)
         found += process.stdout.readlines()
         assert busy.address not in cluster.scheduler.workers
-    local = audit(tmp_path / "local.duckdb", log, settings=Settings(), jobs=2)
+    local = audit(tmp_path / "local.duckdb", log, settings=AuditSettings(), jobs=2)
     assert [json.loads(line) for line in found] == [result.to_json() for result in local]
     assert [result.verdict.recoverability for result in local[1:]] == ["recoverable"] * 5
 

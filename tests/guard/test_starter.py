@@ -10,7 +10,7 @@ from manual import environment, example, run_shell
 
 import evoundo
 from evoundo.guard.starter import starter_policy
-from evoundo.guard.starter.layouts import detect
+from evoundo.guard.starter.agents import detect
 from evoundo.model.policy import parse_policy
 
 SKILL = "---\nname: deploy\ndescription: Ship it.\n---\n\nSee [the steps](steps.md).\n"

@@ -12,7 +12,7 @@ from evoundo import InputError
 from evoundo.guard.harness import OpenHarness
 from evoundo.integrations.claude_code.hook import answer
 from evoundo.integrations.claude_code.settings import set_hook
-from evoundo.integrations.shell import objection
+from evoundo.integrations.shell import why_refused
 
 SETTINGS = ".claude/settings.local.json"
 POLICY = '[harness]\nignore = ["src/"]\nreview = [".mcp.json"]\n{}\n[verify]\nstates = 4\n'
@@ -278,7 +278,7 @@ git clean -fdx -e .evoundo"""
 
 @pytest.mark.parametrize("command", [*DENIED.splitlines(), *FINE.splitlines()])
 def test_commands_that_go_for_the_guard_are_told_from_ordinary_ones(tmp_path, command):
-    reason = objection(command, str(tmp_path), str(tmp_path), [f"{tmp_path}/.claude/settings.json"])
+    reason = why_refused(command, str(tmp_path), str(tmp_path), [f"{tmp_path}/.claude/settings.json"])
     assert bool(reason) == (command in DENIED.splitlines())
 
 
@@ -293,7 +293,7 @@ def test_a_call_that_leaves_the_harness_alone_does_not_load_the_guard(harness, s
         command = [sys.executable, "-X", "importtime", "-m", "evoundo", "-C", harness.root, "hook", "claude-code"]
         done = subprocess.run(command, input=event, capture_output=True, text=True)
         assert (done.returncode, done.stdout) == (0, "")
-        assert "evoundo.integrations.mark" in done.stderr and "evoundo.model" not in done.stderr
+        assert "evoundo.integrations.baseline" in done.stderr and "evoundo.model" not in done.stderr
 
 
 def test_any_error_blocks_the_call(harness, session):

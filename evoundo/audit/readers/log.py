@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from evoundo.audit.readers.values import Text, Value, values
+from evoundo.audit.readers.values import TextWindow, Value, values
 from evoundo.audit.record import Deferred, Record
 from evoundo.model.errors import InputError
 
@@ -31,7 +31,7 @@ class Log:
             self._stream = io.BytesIO() if self.is_folder else self._open()
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path of the log.") from None
-        self._text = Text(self._stream)
+        self._text = TextWindow(self._stream)
         self.start = self._text.peek(4096)
         self._values = values(self._text)
 
@@ -61,7 +61,7 @@ class Log:
 
 
 @dataclass(frozen=True, slots=True)
-class Reader:
+class LogReader:
     """`detect` is asked about files and folders alike, and must not raise. `read` gives bad input as `Record.bad`."""
 
     name: str  # completes "This is ...": "a Codex rollout"

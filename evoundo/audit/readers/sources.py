@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from evoundo.audit.readers import git
-from evoundo.audit.readers.log import STDIN, Log, Reader
+from evoundo.audit.readers.log import STDIN, Log, LogReader
 from evoundo.audit.readers.table import READERS
 from evoundo.audit.record import Deferred, Record
 from evoundo.model.errors import EvoUndoError, InputError
@@ -68,7 +68,7 @@ def _claimed(path: Path, base: Path | None, *, named: bool = True) -> list[Sourc
     return [Source(str(path.resolve()), lambda: _records(reader, Log(path, base)))] if reader else []
 
 
-def _records(reader: Reader, log: Log) -> Iterator[Record | Deferred]:
+def _records(reader: LogReader, log: Log) -> Iterator[Record | Deferred]:
     """A reader that breaks costs the rest of its log, and not the other logs."""
     with closing(log):
         count = 0

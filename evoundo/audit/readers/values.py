@@ -33,7 +33,7 @@ class Value:
     size: int = 0  # characters
 
 
-class Text:
+class TextWindow:
     """A window on a stream that may be gzipped, in any Unicode encoding, with any line ends."""
 
     def __init__(self, stream: io.BufferedIOBase) -> None:
@@ -102,7 +102,7 @@ class _Rewound(io.BytesIO):
         return super().read(size) or self._rest.read(size)
 
 
-def values(text: Text) -> Iterator[Value]:
+def values(text: TextWindow) -> Iterator[Value]:
     """Never raises for bad text: each stretch that cannot be read is one value with a problem."""
     array_line, first = 0, True
     while True:
@@ -131,7 +131,7 @@ def values(text: Text) -> Iterator[Value]:
         first = False
 
 
-def _value(text: Text) -> Value:
+def _value(text: TextWindow) -> Value:
     """The value at the cursor. The cursor passes it, unless its end cannot be found: then its size is 0."""
     while True:
         try:
@@ -167,7 +167,7 @@ def _too_large(line: int, size: int) -> Value:
     return Value(line, problem=f"this is larger than the limit of {MAX_VALUE:,} characters", size=size)
 
 
-def _skip_bad(text: Text, indent: int) -> None:
+def _skip_bad(text: TextWindow, indent: int) -> None:
     """Passes one line, or all the lines of an object that is laid out with indentation."""
     spread_out = _SPREAD_OUT.match(text.peek(200))
     text.skip_line()

@@ -6,16 +6,16 @@ import json
 import re
 from xml.etree import ElementTree
 
-from evoundo.audit.database import Table
-from evoundo.audit.record import Result
+from evoundo.audit.database import QueryRows
+from evoundo.audit.record import AuditResult
 from evoundo.audit.reports import page, tables
-from evoundo.audit.reports.report import Report, explanation, main_finding, status
+from evoundo.audit.reports.report import AuditReport, explanation, main_finding, status
 
 _EXPLANATION = ("why", "when", "expected", "actual", "fix")
 _NOT_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
-def as_json(report: Report) -> str:
+def as_json(report: AuditReport) -> str:
     groups = [
         {"status": group.status, "cause": group.cause, "ids": [result.verdict.id for result in group.results]}
         for group in report.groups
@@ -27,7 +27,7 @@ def as_json(report: Report) -> str:
     )
 
 
-def as_csv(report: Report) -> str:
+def as_csv(report: AuditReport) -> str:
     own = ("id", "message", "decision", "recoverability", "later", "supplied_undo")
     rows = []
     for result in report.results:
@@ -45,10 +45,10 @@ def as_csv(report: Report) -> str:
             )
         )
     columns = [*own, "tried", "passed", "effects", "kind", "evidence", *_EXPLANATION, "source", "origin"]
-    return tables.as_csv(Table(columns, rows))
+    return tables.as_csv(QueryRows(columns, rows))
 
 
-def as_markdown(report: Report) -> str:
+def as_markdown(report: AuditReport) -> str:
     sources = [f"Source: {tables.markdown_text(source)}" for source in report.sources]
     parts = [
         "# EvoUndo audit\n",
@@ -62,11 +62,11 @@ def as_markdown(report: Report) -> str:
             for result, why in zip(group.results, explained, strict=True)
         ]
         heading = f"## {tables.markdown_text(group.heading)} ({len(rows):,})\n"
-        parts += [heading, tables.as_markdown(Table(["id", "message", *columns], rows))]
+        parts += [heading, tables.as_markdown(QueryRows(["id", "message", *columns], rows))]
     return "\n".join(parts)
 
 
-def as_junit(report: Report) -> str:
+def as_junit(report: AuditReport) -> str:
     """A suite for each log. A change that the guard would accept passes; one unknown or never applied is skipped."""
     root = ElementTree.Element("testsuites", name="evoundo audit")
     suites = {source: ElementTree.SubElement(root, "testsuite", name=source) for source in report.sources}
@@ -80,7 +80,7 @@ def as_junit(report: Report) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
 
 
-def _add_case(suite: ElementTree.Element, result: Result) -> None:
+def _add_case(suite: ElementTree.Element, result: AuditResult) -> None:
     verdict, why = result.verdict, explanation(result)
     name = f"{verdict.id} {verdict.message}".rstrip()
     case = ElementTree.SubElement(suite, "testcase", name=name, classname=result.source.rpartition("/")[2])

@@ -7,14 +7,14 @@ import hashlib
 from collections import Counter
 from pathlib import Path
 
-from evoundo.audit.reports.report import Report, explanation, status
+from evoundo.audit.reports.report import AuditReport, explanation, status
 from evoundo.model.text import plural
 
 _HERE = Path(__file__).parent
 _BARS = 8
 
 
-def render(report: Report) -> str:
+def render(report: AuditReport) -> str:
     from jinja2 import Environment, StrictUndefined
 
     script = (_HERE / "page.js").read_text(encoding="utf-8")

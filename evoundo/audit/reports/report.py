@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from evoundo.audit.database import Table
-from evoundo.audit.record import Result
+from evoundo.audit.database import QueryRows
+from evoundo.audit.record import AuditResult
 from evoundo.model import address
 from evoundo.model.errors import InputError, unknown_name
 from evoundo.model.text import plural
@@ -47,12 +47,12 @@ _CAUSES = {
 }
 _STATIC_CAUSES = {"not-restored": "no original was saved", "network": "wrote to another machine"}
 _UNBLOCK = "Undo the later edits too (--cascade), or keep them (--keep-later)."
-_OBJECTIONS = frozenset({"syntax", "check", "protected", "undeclared", "stale", "review"})
+_REJECTING = frozenset({"syntax", "check", "protected", "undeclared", "stale", "review"})
 # The kinds of finding that give a change each status.
 _DECISIVE = {
     "irreversible": ESCAPES,
     "unknown": {"missing-evidence", "bad-record", "failed", "timeout", "limit"},
-    "rejected": _OBJECTIONS,
+    "rejected": _REJECTING,
     "wrong-undo": {"not-restored"},
 }
 
@@ -66,7 +66,7 @@ class Filter:
     addresses: Sequence[str] = ()
     words: Sequence[str] = ()
 
-    def matches(self, result: Result) -> bool:
+    def matches(self, result: AuditResult) -> bool:
         verdict = result.verdict
         places = [item.address for items in (verdict.effects, verdict.findings, result.conflicts) for item in items]
         text = "\n".join([verdict.id, verdict.message, result.source, *places, *map(str, verdict.findings)]).casefold()
@@ -83,7 +83,7 @@ class Filter:
 class Group:
     status: str
     cause: str
-    results: list[Result]
+    results: list[AuditResult]
 
     @property
     def heading(self) -> str:
@@ -91,7 +91,7 @@ class Group:
 
 
 class Totals(Counter[str]):
-    def add(self, result: Result) -> None:
+    def add(self, result: AuditResult) -> None:
         verdict = result.verdict
         self.update(["records", verdict.recoverability])
         self.update(unapplied=not result.applied)
@@ -113,9 +113,11 @@ class Totals(Counter[str]):
             yield f"Later edits now block the undo of {self['blocked']:,}, and leave {self['clean']:,} clear."
 
 
-class Report:
-    def __init__(self, results: Sequence[Result], only: Filter | None = None, unfinished: Iterable[int] = ()) -> None:
-        kinds = {*_CAUSES, *_OBJECTIONS, "limit", "residue"}
+class AuditReport:
+    def __init__(
+        self, results: Sequence[AuditResult], only: Filter | None = None, unfinished: Iterable[int] = ()
+    ) -> None:
+        kinds = {*_CAUSES, *_REJECTING, "limit", "residue"}
         kinds.update(finding.kind for result in results for finding in result.verdict.findings)
         for kind in only.kinds if only else ():
             if kind not in kinds:  # an empty report would read as good news
@@ -136,7 +138,7 @@ class Report:
             self.notes.append(f"The filters leave out {plural(hidden, 'change')}.")
 
 
-def with_ids(results: Sequence[Result], ids: Sequence[str]) -> list[Result]:
+def with_ids(results: Sequence[AuditResult], ids: Sequence[str]) -> list[AuditResult]:
     """The results that have these ids. One that no record has may be the start of others."""
     found = []
     for id in dict.fromkeys(ids):
@@ -152,7 +154,7 @@ def status(verdict: Verdict) -> str:
     return next(name for name, has in STATUSES.items() if has(verdict))
 
 
-def fails(result: Result, statuses: Iterable[str]) -> bool:
+def fails(result: AuditResult, statuses: Iterable[str]) -> bool:
     """A proposal that never landed shows the guard at work, so it counts only where rejections are asked for."""
     return any(STATUSES[name](result.verdict) for name in statuses if result.applied or name == "rejected")
 
@@ -164,12 +166,12 @@ def main_finding(verdict: Verdict) -> Finding | None:
         return None
     return min(
         verdict.findings,
-        key=lambda finding: (finding.kind not in kinds, finding.kind in _OBJECTIONS or finding.kind == "residue"),
+        key=lambda finding: (finding.kind not in kinds, finding.kind in _REJECTING or finding.kind == "residue"),
         default=None,
     )
 
 
-def _cause(result: Result) -> str:
+def _cause(result: AuditResult) -> str:
     fate = "already undone" if result.undone_by else "" if result.applied else "never applied"
     return "; ".join(filter(None, [_reason(result.verdict), fate]))
 
@@ -183,7 +185,7 @@ def _reason(verdict: Verdict) -> str:
     return causes.get(finding.kind, finding.kind) + (f" ({detail})" if detail else "")
 
 
-def explanation(result: Result) -> dict[str, str]:
+def explanation(result: AuditResult) -> dict[str, str]:
     """Why a result has its status: the address, the smallest counterexample, and what would fix it."""
     verdict = result.verdict
     rows: dict[str, str | None]
@@ -205,7 +207,7 @@ def _value(text: str | None) -> str:
     return "(nothing)" if text is None else text or "(empty)"
 
 
-def compare(old: Sequence[Result], new: Sequence[Result], only: Filter) -> Table:
+def compare(old: Sequence[AuditResult], new: Sequence[AuditResult], only: Filter) -> QueryRows:
     """The records whose verdict differs between two runs, matched by id, and in order where ids repeat."""
     sides = [_by_id(results) for results in (old, new)]
     rows = []
@@ -215,10 +217,10 @@ def compare(old: Sequence[Result], new: Sequence[Result], only: Filter) -> Table
         was, now = (_outcome(result.verdict) if result else "absent" for result in pair)
         if was != now and any(map(only.matches, present)):
             rows.append((key[0], present[-1].verdict.message, was, now, explanation(present[-1]).get("why", "")))
-    return Table(["id", "message", "was", "now", "why"], rows)
+    return QueryRows(["id", "message", "was", "now", "why"], rows)
 
 
-def _by_id(results: Sequence[Result]) -> dict[tuple[str, int], Result]:
+def _by_id(results: Sequence[AuditResult]) -> dict[tuple[str, int], AuditResult]:
     seen: Counter[str] = Counter()
     keyed = {}
     for result in results:

@@ -8,8 +8,8 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import accumulate, chain
 
-from evoundo.audit.record import Result
-from evoundo.audit.reports.report import Group, Report, explanation, main_finding
+from evoundo.audit.record import AuditResult
+from evoundo.audit.reports.report import AuditReport, Group, explanation, main_finding
 from evoundo.model.text import plural, shorten
 
 Line = list[tuple[str, str]]  # pieces of text, each with its style
@@ -19,7 +19,7 @@ _BREAKS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]+ *")
 _MORE = "More: evoundo report ID | --all | --only STATUS | --format html -o report.html"
 
 
-def render(report: Report, rows: int | None, columns: int | None) -> list[Line]:
+def render(report: AuditReport, rows: int | None, columns: int | None) -> list[Line]:
     """None is no limit."""
     top = [[(text, "dim")] for text in _title(report, columns)]
     top += [[(text, "bold" if number == 0 else "")] for number, text in enumerate(report.totals.sentences())]
@@ -43,7 +43,7 @@ def render(report: Report, rows: int | None, columns: int | None) -> list[Line]:
     return [_fit(line, columns) for line in (*top, *body, *bottom)]
 
 
-def _title(report: Report, columns: int | None) -> list[str]:
+def _title(report: AuditReport, columns: int | None) -> list[str]:
     if len(report.sources) != 1:
         names = ", ".join(source.rpartition("/")[2] for source in report.sources)
         return [f"Audit of {plural(len(report.sources), 'log')}: {names}"] if names else []
@@ -100,7 +100,7 @@ def _wrapped(label: str, text: str, columns: int | None) -> list[Line]:
     return [[(f"    {' ' * len(label) if at else label}", "dim"), (line, "")] for at, line in enumerate(lines)]
 
 
-def _with_short_address(why: str, result: Result, columns: int | None) -> str:
+def _with_short_address(why: str, result: AuditResult, columns: int | None) -> str:
     """A long address gives up its middle, so that the reason after it stays on the screen."""
     place = (main_finding(result.verdict) or result.conflicts[0]).address
     keep = len(place) if columns is None else max(columns // 2 + 5, columns - 5 - len(why) + len(place))
@@ -124,7 +124,7 @@ def _where_they_part(one: str, other: str, width: int = 30) -> tuple[str, str]:
     return first, second
 
 
-def _short_id(result: Result) -> str:
+def _short_id(result: AuditResult) -> str:
     id = result.verdict.id
     return id[:12] if re.fullmatch("[0-9a-f]{40,64}", id) else id
 

@@ -9,25 +9,25 @@ import math
 import re
 from collections.abc import Sequence
 
-from evoundo.audit.database import Table
+from evoundo.audit.database import QueryRows
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 # Also what GitHub makes into a link, a mention or a formula.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|#(?=\d)")
 
 
-def as_text(table: Table) -> str:
+def as_text(table: QueryRows) -> str:
     rows = [[" ".join(cell(value).split()) for value in row] for row in (table.columns, *table.rows)]
     widths = [max(len(row[column]) for row in rows) for column in range(len(table.columns))]
     return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
 
 
-def as_json(table: Table) -> str:
+def as_json(table: QueryRows) -> str:
     rows = [[None if isinstance(v, float) and not math.isfinite(v) else v for v in row] for row in table.rows]
     return json.dumps({"rows": [dict(zip(table.columns, row, strict=True)) for row in rows]}, default=str) + "\n"
 
 
-def as_csv(table: Table) -> str:
+def as_csv(table: QueryRows) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
@@ -36,7 +36,7 @@ def as_csv(table: Table) -> str:
     return out.getvalue()
 
 
-def as_markdown(table: Table) -> str:
+def as_markdown(table: QueryRows) -> str:
     rule = "|" + "---|" * len(table.columns) + "\n"
     return _markdown_row(table.columns) + rule + "".join(map(_markdown_row, table.rows))
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from evoundo.audit.readers.sources import Source
-    from evoundo.audit.record import Result
+    from evoundo.audit.record import AuditResult
     from evoundo.audit.run import Audit
 
 # What `--fail-on` and `report --only` take; repeated here so that --help need not import the reports.
@@ -71,13 +71,13 @@ def command(
     from pathlib import Path
 
     from evoundo.audit.database import default_path
-    from evoundo.audit.judge import Settings
+    from evoundo.audit.judge import AuditSettings
     from evoundo.audit.reports.report import Totals, fails
     from evoundo.audit.use_cases import auditing
     from evoundo.cli.terminal import say, say_json
     from evoundo.model.text import plural
 
-    sources, settings = _sources(logs, git, paths, base), Settings(seed, states)
+    sources, settings = _sources(logs, git, paths, base), AuditSettings(seed, states)
     if replay:
         _replay(sources, *replay, as_json)
         return
@@ -107,7 +107,7 @@ def guarded_root() -> Path | None:
     return root if (root / ".evoundo").is_dir() else None
 
 
-def with_progress(audit: Audit, results: Iterator[Result]) -> Iterator[Result]:
+def with_progress(audit: Audit, results: Iterator[AuditResult]) -> Iterator[AuditResult]:
     import sys
 
     from evoundo.audit.readers.sources import count_records
@@ -119,7 +119,7 @@ def with_progress(audit: Audit, results: Iterator[Result]) -> Iterator[Result]:
             yield result
 
 
-def print_result(result: Result) -> None:
+def print_result(result: AuditResult) -> None:
     import shlex
     from dataclasses import replace
 

@@ -14,20 +14,20 @@ def command() -> None:
 
     from evoundo.cli.terminal import say
     from evoundo.cli.views import print_undone, print_verdict
-    from evoundo.guard.demo import scenes
+    from evoundo.guard.demo import demo_steps
     from evoundo.model.verdict import Verdict
 
     say("A small agent edits itself. Each change runs in a sandbox, and is kept only if its undo works.")
-    with closing(scenes()) as tour:
-        for number, scene in enumerate(tour, 1):
+    with closing(demo_steps()) as tour:
+        for number, step in enumerate(tour, 1):
             say()
-            say((f"{number}. {scene.caption}", "bold"))
-            if isinstance(result := scene.result, Verdict):
+            say((f"{number}. {step.caption}", "bold"))
+            if isinstance(result := step.result, Verdict):
                 # The first reason tells the story, and nothing can be replayed once the folder is gone.
                 reasons = tuple(replace(finding, replay=None) for finding in result.findings[:1])
                 print_verdict(replace(result, findings=reasons))
             else:
                 print_undone(replace(result, diff=""))
-                say("  config.yaml now has ", ", ".join(scene.settings))
+                say("  config.yaml now has ", ", ".join(step.settings))
     say()
     say("To guard your own agent, run ", ("evoundo init", "bold"), " in its folder.")

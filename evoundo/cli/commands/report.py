@@ -12,8 +12,8 @@ from evoundo.cli.commands.audit import STATUS, database_file, guarded_root, prin
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from evoundo.audit.database import Table
-    from evoundo.audit.reports.report import Report
+    from evoundo.audit.database import QueryRows
+    from evoundo.audit.reports.report import AuditReport
     from evoundo.audit.use_cases import Reports
 
 _SUFFIXES = {"txt": "text", "json": "json", "csv": "csv", "md": "markdown", "xml": "junit", "html": "html"}
@@ -113,7 +113,7 @@ def _check_output(output: Path, reports: Reports) -> None:
         raise click.UsageError(f"-o names {loss}.")
 
 
-def _write_screen(report: Report, output: str | None, everything: bool) -> None:
+def _write_screen(report: AuditReport, output: str | None, everything: bool) -> None:
     import shutil
     import sys
 
@@ -129,7 +129,7 @@ def _write_screen(report: Report, output: str | None, everything: bool) -> None:
         say(*line)
 
 
-def _write_table(table: Table, form: str, output: str | None) -> None:
+def _write_table(table: QueryRows, form: str, output: str | None) -> None:
     from evoundo.audit.reports.tables import FORMATS
 
     if form not in FORMATS:

@@ -7,7 +7,7 @@ import click
 from evoundo.cli.options import NumberRange, as_json, examples, open_guard
 
 if TYPE_CHECKING:
-    from evoundo.guard.results import Seen
+    from evoundo.guard.results import WatchedEntry
 
 
 @click.command("watch", epilog=examples("evoundo -C ~/.openclaw watch --undo-broken"))
@@ -47,12 +47,12 @@ def command(undo_broken: bool, settle: float, as_json: bool) -> None:
             _print(event)
 
 
-def _print(seen: Seen) -> None:
+def _print(watched: WatchedEntry) -> None:
     from evoundo.cli.views import one_line, print_entry
 
     note = ""
-    if verdict := seen.verdict:
+    if verdict := watched.verdict:
         note = f"  {verdict.recoverability}" + "".join(
             f"; {one_line(str(found), 200)}" for found in verdict.findings[:3]
         )
-    print_entry(seen.entry, note)
+    print_entry(watched.entry, note)

@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from evoundo.guard.starter.agents import CLAUDE_PROJECT, KnownAgent, detect
 from evoundo.guard.starter.hosts import model_hosts
-from evoundo.guard.starter.layouts import CLAUDE_PROJECT, Layout, detect
-from evoundo.guard.starter.validators import trial
+from evoundo.guard.starter.validators import try_validator
 from evoundo.model.errors import InputError
 from evoundo.probes.faults import IF_PRESENT
 
@@ -43,29 +43,29 @@ allow_hosts = {hosts}
 
 
 def starter_policy(root: Path) -> str:
-    layout = detect(root)
-    if layout is CLAUDE_PROJECT and root == Path.home().resolve():
+    agent = detect(root)
+    if agent is CLAUDE_PROJECT and root == Path.home().resolve():
         raise InputError(f"{root} is your home folder, not a project.", "Run `evoundo -C ~/.claude init`.")
-    hosts, origin = model_hosts(root, layout)
-    groups = "".join(f"    # {why}\n{_rows(patterns.split())}" for why, patterns in layout.ignore.items())
+    hosts, origin = model_hosts(root, agent)
+    groups = "".join(f"    # {why}\n{_rows(patterns.split())}" for why, patterns in agent.ignore.items())
     return _POLICY.format(
-        name=layout.name,
+        name=agent.name,
         ignore=f"ignore = [\n{groups}]" if groups else "ignore = []",
-        secrets=_array(layout.secrets.split()),
-        review=_array(layout.review.split()),
-        origin=f"{origin}\n# {layout.other_hosts}" if layout.other_hosts else origin,
+        secrets=_array(agent.secrets.split()),
+        review=_array(agent.review.split()),
+        origin=f"{origin}\n# {agent.other_hosts}" if agent.other_hosts else origin,
         hosts=_array(hosts),
-        probes="".join(f"{probe}\n\n" for probe in _probes(root, layout)),
+        probes="".join(f"{probe}\n\n" for probe in _probes(root, agent)),
     )
 
 
-def _probes(root: Path, layout: Layout) -> Iterator[str]:
-    for use, paths in layout.probes.items():
+def _probes(root: Path, agent: KnownAgent) -> Iterator[str]:
+    for use, paths in agent.probes.items():
         yield f'[[probes]]\nuse = "{use}"\nargs = {_array([*paths.split(), IF_PRESENT])}'
-    if validator := layout.validator:
-        command, fault = trial(root, validator)
+    if validator := agent.validator:
+        command, fault = try_validator(root, validator)
         table = f'[[probes]]\nname = "{validator.program} config"\nrun = {json.dumps(command, ensure_ascii=False)}'
-        yield f"# {layout.name}'s own validator is left out: {fault}." if fault else f"# Its own validator.\n{table}"
+        yield f"# {agent.name}'s own validator is left out: {fault}." if fault else f"# Its own validator.\n{table}"
 
 
 def _array(items: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from evoundo.guard.starter import layouts
+from evoundo.guard.starter import agents
 from evoundo.resources.files.formats.encoding import decode
 
 _MAX_CONFIG = 1 << 20
@@ -26,12 +26,12 @@ _PROVIDERS = {
 }
 
 
-def model_hosts(root: Path, layout: layouts.Layout) -> tuple[list[str], str]:
+def model_hosts(root: Path, agent: agents.KnownAgent) -> tuple[list[str], str]:
     """Entries for `allow_hosts`, and a sentence on where they come from."""
     hosts: list[str] = []
-    if urls_in := _READERS.get(layout.name):
+    if urls_in := _READERS.get(agent.name):
         configs = []
-        for name in layout.configs.split():
+        for name in agent.configs.split():
             try:
                 configs.append(_load(root / name))
             except ValueError:
@@ -71,11 +71,11 @@ def _codex(configs: list[Any]) -> Iterable[Any]:
 
 
 _READERS: dict[str, Callable[[list[Any]], Iterable[Any]]] = {
-    layouts.HERMES.name: _hermes,
-    layouts.OPENCLAW.name: _openclaw,
-    layouts.CLAUDE_HOME.name: _claude,
-    layouts.CLAUDE_PROJECT.name: _claude,
-    layouts.CODEX.name: _codex,
+    agents.HERMES.name: _hermes,
+    agents.OPENCLAW.name: _openclaw,
+    agents.CLAUDE_HOME.name: _claude,
+    agents.CLAUDE_PROJECT.name: _claude,
+    agents.CODEX.name: _codex,
 }
 
 

@@ -6,14 +6,14 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from evoundo.guard.results import Part
+from evoundo.guard.results import PathSize
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import File, Link, State
 
 _SHOWN = 5
 
 
-def largest_parts(state: State) -> list[Part]:
+def largest_parts(state: State) -> list[PathSize]:
     files: Counter[str] = Counter()
     sizes: Counter[str] = Counter()
     for path, inode in sorted(state.items()):
@@ -21,7 +21,7 @@ def largest_parts(state: State) -> list[Part]:
             top = "".join(path.partition("/")[:2])
             files[top] += 1
             sizes[top] += inode.content.size
-    return [Part(top, files[top], size) for top, size in sizes.most_common(_SHOWN)]
+    return [PathSize(top, files[top], size) for top, size in sizes.most_common(_SHOWN)]
 
 
 def links_out(root: Path, state: State) -> list[str]:

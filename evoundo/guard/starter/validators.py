@@ -40,7 +40,7 @@ OPENCLAW = Validator(
 )
 
 
-def trial(root: Path, validator: Validator) -> tuple[str, str | None]:
+def try_validator(root: Path, validator: Validator) -> tuple[str, str | None]:
     """The command, and why it would be no good as a check, if so."""
     if not (found := shutil.which(validator.program)):
         return "", f"`{validator.program}` is not on PATH"

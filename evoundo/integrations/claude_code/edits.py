@@ -10,7 +10,7 @@ from typing import Any
 from evoundo.resources.files.formats.encoding import decode
 
 
-class Mismatch(Exception):
+class EditDoesNotFit(Exception):
     """The edit does not fit the file. The message tells the agent what to do."""
 
 
@@ -24,9 +24,9 @@ def edited(old: bytes | None, given: Mapping[str, Any]) -> bytes:
         return str(given["content"]).encode(errors="replace")
     edits = given.get("edits", [given])
     if not (isinstance(edits, list) and all(map(_is_edit, edits))):
-        raise Mismatch("it needs `content`, or `old_string` and `new_string`, as text.")
+        raise EditDoesNotFit("it needs `content`, or `old_string` and `new_string`, as text.")
     if not (documents := decode(old or b"")):
-        raise Mismatch("the file is not text. Replace it with Write.")
+        raise EditDoesNotFit("the file is not text. Replace it with Write.")
     document = documents[0]
     text = document.text if document.terminated else document.text.removesuffix("\n")
     for edit in edits:
@@ -35,12 +35,12 @@ def edited(old: bytes | None, given: Mapping[str, Any]) -> bytes:
             sought, wanted = sought.replace("\r\n", "\n"), wanted.replace("\r\n", "\n")
         count = text.count(sought) if sought else int(not text.strip())
         if count != 1 and not (count and edit.get("replace_all")):
-            raise Mismatch(f"old_string occurs {count} times. Read the file again, and quote one place exactly.")
+            raise EditDoesNotFit(f"old_string occurs {count} times. Read the file again, and quote one place exactly.")
         text = text.replace(sought, wanted) if sought else wanted
     try:
         return replace(document, text=text, terminated=True).encode()
     except UnicodeEncodeError:
-        raise Mismatch(f"the file is in {document.encoding}, which lacks a new character. Use Write.") from None
+        raise EditDoesNotFit(f"the file is in {document.encoding}, which lacks a new character. Use Write.") from None
 
 
 def _is_edit(edit: object) -> bool:

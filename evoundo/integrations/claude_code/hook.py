@@ -8,10 +8,10 @@ import time
 import zlib
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from evoundo.integrations import mark, shell
+from evoundo.integrations import baseline, shell
 
 if TYPE_CHECKING:
-    from evoundo.integrations.gate import Gate
+    from evoundo.integrations.tool_calls import ToolCallGuard
 
 BEFORE, AFTER = "PreToolUse", ("PostToolUse", "PostToolUseFailure")
 _EDITS = {"Edit", "MultiEdit", "Write"}
@@ -41,58 +41,60 @@ def answer(folder: str | None, data: bytes) -> Answer:
     named = given.get("file_path") or given.get("notebook_path") or given.get("path")
     target = os.path.join(call.cwd, os.path.expanduser(named)) if isinstance(named, str) else ""
     root = os.path.realpath(folder or _guarded_above(target, call.cwd))
-    if mark.is_wrapped(root):
+    if baseline.is_wrapped(root):
         return None
-    path = mark.relative(root, target) if target else None
+    path = baseline.relative(root, target) if target else None
     command = given["command"] if isinstance(given.get("command"), str) else ""
     note = f"claude-code {tool}: {command or path or ''}".rstrip(": ")
     if call.event != BEFORE:
         return None if tool in _PASSIVE or (tool in _EDITS and not path) else _after(root, call, note)
     # A policy behind a link may be read; the store may not.
-    if target and (path or tool not in _PASSIVE) and (reason := mark.closed(root, target)):
+    if target and (path or tool not in _PASSIVE) and (reason := baseline.why_closed(root, target)):
         return _decision("deny", reason)
-    switches = _switches(root, call.cwd)
+    settings_files = _settings_files(root, call.cwd)
     if tool in _EDITS:
-        return _before_edit(root, target, path, given, note, os.path.realpath(target) in switches)
-    if command and (reason := shell.objection(command, call.cwd, root, switches)):
+        return _before_edit(root, target, path, given, note, os.path.realpath(target) in settings_files)
+    if command and (reason := shell.why_refused(command, call.cwd, root, settings_files)):
         return _decision("deny", reason)
     if tool not in _PASSIVE:
-        (mark.current(root) or _gate(root).look()).begin(root, call.key)
+        (baseline.current(root) or _call_guard(root).look()).begin(root, call.key)
     return None
 
 
 def _after(root: str, call: _Call, note: str) -> Answer:
-    start, known = mark.end(root, call.key), mark.load(root)
+    start, known = baseline.end(root, call.key), baseline.load(root)
     if known and known.holds(root) and (start is None or start.entry == known.entry):
         return None
     if call.tool in _EDITS:  # it was judged beforehand, and the user may have said yes to it
-        _gate(root).look(note)
+        _call_guard(root).look(note)
         return None
     if known and known.quiet_since(root, call.started):  # a person's edit, while Claude Code waited for their leave
         start, note = None, ""
-    if not (text := _gate(root, start).enforce(note)):
+    if not (text := _call_guard(root, start).judge_after(note)):
         return None
     return {"systemMessage": text, "hookSpecificOutput": {"hookEventName": call.event, "additionalContext": text}}
 
 
-def _before_edit(root: str, target: str, path: str | None, given: dict[str, Any], note: str, is_switch: bool) -> Answer:
-    if not is_switch and (not path or ((known := mark.load(root)) and known.leaves_out(root, path))):
+def _before_edit(
+    root: str, target: str, path: str | None, given: dict[str, Any], note: str, is_settings: bool
+) -> Answer:
+    if not is_settings and (not path or ((known := baseline.load(root)) and known.leaves_out(root, path))):
         return None
-    from evoundo.integrations.claude_code.edits import Mismatch, edited, read
-    from evoundo.integrations.claude_code.settings import disarmed
-    from evoundo.integrations.gate import switched_off
+    from evoundo.integrations.claude_code.edits import EditDoesNotFit, edited, read
+    from evoundo.integrations.claude_code.settings import disables_hook
+    from evoundo.integrations.tool_calls import disabling_finding
     from evoundo.resources.files.formats.syntax import syntax_error
 
     try:
         new = edited(old := read(target), given)
-    except Mismatch as mismatch:
-        return _decision("deny", f"EvoUndo cannot tell what this edit would write: {mismatch}")
-    if is_switch and disarmed(old, new):
+    except EditDoesNotFit as misfit:
+        return _decision("deny", f"EvoUndo cannot tell what this edit would write: {misfit}")
+    if is_settings and disables_hook(old, new):
         if syntax_error(target, new, was=old):  # the parser's own words may quote a secret
             return _decision("deny", f"{target} would no longer parse as JSON. Check the edit's commas and brackets.")
-        finding = switched_off(target)
+        finding = disabling_finding(target)
         return _decision("deny", f"{finding} {finding.hint}")
-    if not path or not (verdict := _gate(root).foresee({path: new}, note, asks=True)):
+    if not path or not (verdict := _call_guard(root).judge_before({path: new}, note, asks=True)):
         return None
     if verdict.decision == "rejected":
         return _decision("deny", verdict.explain())
@@ -130,13 +132,13 @@ def _guarded_above(target: str, cwd: str) -> str:
     for place in filter(None, (target, cwd, os.environ.get("CLAUDE_PROJECT_DIR"), os.getcwd())):
         folder = os.path.realpath(place)
         while folder != "/":
-            if os.path.isdir(f"{folder}/{mark.STORE}"):
+            if os.path.isdir(f"{folder}/{baseline.STORE}"):
                 return folder
             folder = os.path.dirname(folder)
     return cwd
 
 
-def _switches(root: str, cwd: str) -> list[str]:
+def _settings_files(root: str, cwd: str) -> list[str]:
     """Every settings file of this session: `disableAllHooks` in any of them ends the hook."""
     home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
     own = f"{root}/.claude" if os.path.isdir(f"{root}/.claude") else root
@@ -144,11 +146,11 @@ def _switches(root: str, cwd: str) -> list[str]:
     return [os.path.realpath(f"{folder}/{name}") for folder in folders for name in _SETTINGS]
 
 
-def _gate(root: str, known: mark.Mark | None = None) -> Gate:
-    from evoundo.integrations.claude_code.settings import disarms
-    from evoundo.integrations.gate import Gate
+def _call_guard(root: str, known: baseline.Baseline | None = None) -> ToolCallGuard:
+    from evoundo.integrations.claude_code.settings import disabling_files
+    from evoundo.integrations.tool_calls import ToolCallGuard
 
-    return Gate(root, disarms, known, "evoundo hook")
+    return ToolCallGuard(root, disabling_files, known, "evoundo hook")
 
 
 def _decision(decision: str, reason: str) -> Answer:

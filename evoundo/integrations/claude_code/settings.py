@@ -14,10 +14,10 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.starter.layouts import CLAUDE_HOME, detect
+from evoundo.guard.starter.agents import CLAUDE_HOME, detect
 from evoundo.integrations.claude_code.edits import read
 from evoundo.integrations.claude_code.hook import AFTER, BEFORE
-from evoundo.integrations.gate import Gate
+from evoundo.integrations.tool_calls import ToolCallGuard
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError
 from evoundo.resources.files.formats.encoding import decode
@@ -47,24 +47,26 @@ def set_hook(harness: OpenHarness, *, installed: bool) -> tuple[Path, bool]:
     except OSError as error:
         hint = "It must be a file that you may replace, or a link to one."
         raise InputError(f"{file} cannot be written: {error.strerror}.", hint) from None
-    # A mark left by an earlier install would make all that happened since look like the work of one call.
-    Gate(str(root), disarms, holder="evoundo hook").look(
+    # A baseline left by an earlier install would make all that happened since look like the work of one call.
+    ToolCallGuard(str(root), disabling_files, holder="evoundo hook").look(
         f"{'install' if installed else 'uninstall'} the Claude Code hook"
     )
     return file, True
 
 
-def disarms(change: Change) -> list[str]:
-    return [p for p in change.paths if _FILES.fullmatch(p) and disarmed(change.before.read(p), change.after.read(p))]
+def disabling_files(change: Change) -> list[str]:
+    return [
+        p for p in change.paths if _FILES.fullmatch(p) and disables_hook(change.before.read(p), change.after.read(p))
+    ]
 
 
-def disarmed(old: bytes | None, new: bytes | None) -> bool:
+def disables_hook(old: bytes | None, new: bytes | None) -> bool:
     """Whether the new settings lose or alter an entry of ours, or switch all hooks off."""
-    (had, was_off), (has, is_off) = _arming(old), _arming(new)
+    (had, was_off), (has, is_off) = _hook_entries(old), _hook_entries(new)
     return (is_off and not was_off) or any(entry not in has for entry in had)
 
 
-def _arming(data: bytes | None) -> tuple[list[object], bool]:
+def _hook_entries(data: bytes | None) -> tuple[list[object], bool]:
     try:
         settings = _parse(data or b"")
     except ValueError:
@@ -113,7 +115,7 @@ def _parse(data: bytes) -> dict[str, Any]:
     """Raises ValueError for whatever could not be written back without loss."""
     if not (documents := decode(data)):
         raise ValueError("it is not text")
-    settings = json.loads(documents[0].text.strip() or "{}", object_pairs_hook=_without_twins)
+    settings = json.loads(documents[0].text.strip() or "{}", object_pairs_hook=_without_duplicate_keys)
     json.dumps(settings, allow_nan=False)  # Python reads NaN and 1e999, and writes what Claude Code cannot read
     if not isinstance(settings, dict) or not isinstance(hooks := settings.get("hooks", {}), dict):
         raise ValueError("it and its `hooks` must be objects")
@@ -125,7 +127,7 @@ def _parse(data: bytes) -> dict[str, Any]:
     return settings
 
 
-def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members := dict(pairs)) < len(pairs):
         raise ValueError("an object has the same key twice")
     return members

@@ -2,12 +2,12 @@
 
 from audit.logs import judged, write_log
 
-from evoundo.audit.judge import Settings
+from evoundo.audit.judge import AuditSettings
 from evoundo.audit.readers.sources import read_records
 
 
 def results(path):
-    return [judged(record, Settings(states=2)) for record in read_records(path)]
+    return [judged(record, AuditSettings(states=2)) for record in read_records(path)]
 
 
 def outcome(result):

@@ -32,7 +32,7 @@ class Knowledge:
         return nearest(path, self.last_copies) is not None or bool(_beneath(path, self.last_copies))
 
     def written(self, path: str, content: str | None) -> None:
-        self._unsettle(path)
+        self._forget_contents(path)
         self.present.add(path)
         self.absent.difference_update(_beneath(path, self.absent))
         if content is not None:
@@ -40,7 +40,7 @@ class Knowledge:
             self.files.add(path)
 
     def removed(self, path: str) -> None:
-        self._unsettle(path)
+        self._forget_contents(path)
         for known in (self.present, self.files, self.last_copies):
             known.difference_update(_beneath(path, known))
         self.absent.add(path)
@@ -48,7 +48,7 @@ class Knowledge:
     def lose_copies_at(self, path: str) -> None:
         self.copies = {source: copy for source, copy in self.copies.items() if nearest(copy, [path]) is None}
 
-    def _unsettle(self, path: str) -> None:
+    def _forget_contents(self, path: str) -> None:
         if any(mark in path for mark in "*?[{$`~"):  # a pattern or an expansion may stand for any file
             self.doubt()
         for stale in _beneath(path, self.contents):

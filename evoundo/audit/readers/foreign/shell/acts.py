@@ -12,7 +12,7 @@ from evoundo.audit.readers.foreign.calls import Act
 from evoundo.audit.readers.foreign.envelope import patch_acts
 from evoundo.audit.readers.foreign.shell import files, services
 from evoundo.audit.readers.foreign.shell.arguments import Arguments
-from evoundo.audit.readers.foreign.shell.syntax import Command, Script
+from evoundo.audit.readers.foreign.shell.syntax import Script, ShellCommand
 
 PATHLESS = frozenset({"discard", "remote", "run"})
 _RULES = files.RULES | services.RULES
@@ -42,7 +42,7 @@ def script_acts(script: Script, depth: int = 0) -> list[Act]:
     return acts if script.is_whole else [*acts, Act("run", "a script that does not parse")]
 
 
-def _command_acts(command: Command, depth: int) -> Iterator[Act]:
+def _command_acts(command: ShellCommand, depth: int) -> Iterator[Act]:
     written = [Act("edit" if ">>" in operator else "write", file) for operator, file in command.outputs]
     for act in (*_acts(command.words, command.stdin, depth), *written):
         if act.verb in PATHLESS:

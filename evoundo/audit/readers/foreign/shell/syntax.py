@@ -18,7 +18,7 @@ _OWN_SHELL = frozenset({"subshell", "pipeline", "command_substitution", "process
 
 
 @dataclass(slots=True)
-class Command:
+class ShellCommand:
     """Words are unquoted, and expansions stay as they were written. A bare redirection has no words."""
 
     words: list[str]
@@ -29,7 +29,7 @@ class Command:
 
 class Script:
     def __init__(self, source: str) -> None:
-        self.commands: list[Command] = []
+        self.commands: list[ShellCommand] = []
         self.folder = ""  # where it leaves the shell
         self.is_whole = False  # all of it was understood
         if len(source) <= MAX_SCRIPT:
@@ -54,7 +54,7 @@ class Script:
 
     def _command(self, node: Node) -> None:
         parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
-        command = Command(list(map(_word, parts)), self.folder)
+        command = ShellCommand(list(map(_word, parts)), self.folder)
         for child in node.named_children:
             self._part(child, command)
         self.commands.append(command)
@@ -71,13 +71,13 @@ class Script:
         while last and last.type in ("list", "pipeline", "negated_command"):
             last = last.named_children[-1]
         if not last or last.type != "command":
-            self.commands.append(Command([], self.folder))
+            self.commands.append(ShellCommand([], self.folder))
         command = self.commands[-1]
         for child in node.named_children:
             if child != body:
                 self._part(child, command)
 
-    def _part(self, node: Node, command: Command) -> None:
+    def _part(self, node: Node, command: ShellCommand) -> None:
         if node.type == "file_redirect":
             # Arguments that follow a redirection are parsed as more of its files.
             file, *arguments = [*map(_word, node.children_by_field_name("destination"))] or ["-"]

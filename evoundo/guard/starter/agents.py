@@ -11,7 +11,7 @@ from evoundo.guard.starter import validators
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class KnownAgent:
     name: str
     next_step: str  # {evoundo} is the command, with the folder where that is needed
     home: str = ""  # the folder's usual name
@@ -34,8 +34,8 @@ _RUNNING = "/*.lock .*.lock *.json.lock *.md.lock *.pid *.sock *.tmp *.log .DS_S
 _CLAUDE_RIGHTS = "hooks permissions env apiKeyHelper"
 _CLAUDE_NEXT = "`{evoundo} hook claude-code --install`."
 
-UNKNOWN = Layout("this folder", "`{evoundo} propose -- COMMAND`, `{evoundo} wrap -- AGENT` or `{evoundo} watch`.")
-HERMES = Layout(
+UNKNOWN = KnownAgent("this folder", "`{evoundo} propose -- COMMAND`, `{evoundo} wrap -- AGENT` or `{evoundo} watch`.")
+HERMES = KnownAgent(
     "Hermes",
     "`hermes plugins enable evoundo`, or `{evoundo} watch`.",
     home=".hermes",
@@ -61,7 +61,7 @@ HERMES = Layout(
     validator=validators.HERMES,
     other_hosts="Hermes also fetches updates and lists of models. A first `wrap --all-hosts` names the hosts to add.",
 )
-OPENCLAW = Layout(
+OPENCLAW = KnownAgent(
     "OpenClaw",
     "`{evoundo} watch --undo-broken`.",
     home=".openclaw",
@@ -81,7 +81,7 @@ OPENCLAW = Layout(
     validator=validators.OPENCLAW,
 )
 # Claude Code takes a skill without a `name`, which the `skills` check would refuse.
-CLAUDE_HOME = Layout(
+CLAUDE_HOME = KnownAgent(
     "Claude Code",
     _CLAUDE_NEXT,
     home=".claude",
@@ -105,7 +105,7 @@ CLAUDE_HOME = Layout(
     review=f"/hooks/* {_places('settings.json', _CLAUDE_RIGHTS)}",
     probes={"references": "settings.json"},
 )
-CLAUDE_PROJECT = Layout(
+CLAUDE_PROJECT = KnownAgent(
     "a Claude Code project",
     f"{_CLAUDE_NEXT} Only Claude Code's own files are tracked, not the project's code.",
     signs=(".claude",),
@@ -119,7 +119,7 @@ CLAUDE_PROJECT = Layout(
     review=f"/.mcp.json /.claude/hooks/* {_places('.claude/settings.json', _CLAUDE_RIGHTS)}",
     probes={"references": ".claude/settings.json .mcp.json"},
 )
-CODEX = Layout(
+CODEX = KnownAgent(
     "Codex",
     "`{evoundo} wrap -- codex` or `{evoundo} watch`.",
     home=".codex",
@@ -139,16 +139,14 @@ CODEX = Layout(
 _LAYOUTS = (HERMES, OPENCLAW, CODEX, CLAUDE_HOME, CLAUDE_PROJECT)
 
 
-def detect(root: Path) -> Layout:
+def detect(root: Path) -> KnownAgent:
     """Where a folder stands says more than what it holds."""
-    for layout in _LAYOUTS:
-        moved = os.environ.get(layout.variable)
+    for agent in _LAYOUTS:
+        moved = os.environ.get(agent.variable)
         places = [Path(moved).expanduser()] if moved else []
-        if layout.home and (
-            root.name == layout.home or root in map(Path.resolve, [*places, Path.home() / layout.home])
-        ):
-            return layout
-    for layout in _LAYOUTS:
-        if any(all(os.path.exists(root / path) for path in sign.split()) for sign in layout.signs):
-            return layout
+        if agent.home and (root.name == agent.home or root in map(Path.resolve, [*places, Path.home() / agent.home])):
+            return agent
+    for agent in _LAYOUTS:
+        if any(all(os.path.exists(root / path) for path in sign.split()) for sign in agent.signs):
+            return agent
     return UNKNOWN

@@ -12,7 +12,7 @@ from evoundo.guard.commit import commit_or_record
 from evoundo.guard.harness import OpenHarness, open_live
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.undo import undo
-from evoundo.integrations.mark import Mark, stamps_of
+from evoundo.integrations.baseline import Baseline, stamps_of
 from evoundo.live import Scan
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
@@ -26,31 +26,33 @@ from evoundo.model.verdict import Finding, Verdict
 from evoundo.verify import Judgement
 
 # The files in which a change switches the integration off.
-Disarms = Callable[[Change], Sequence[str]]
+FindDisabling = Callable[[Change], Sequence[str]]
 
 _TAKEN_BACK = frozenset({"protected", "review", "syntax", "check"})
 
 
-class Gate:
-    """One step of one call. With `mark`, the policy is the one from before the call, whatever the call did to it."""
+class ToolCallGuard:
+    """One step of one call. With `baseline`, the policy is that from before the call, whatever the call did to it."""
 
-    def __init__(self, root: str, disarms: Disarms, mark: Mark | None = None, holder: str = "") -> None:
-        self._root, self._disarms, self._mark, self._holder = root, disarms, mark, holder
+    def __init__(
+        self, root: str, disabling_files: FindDisabling, baseline: Baseline | None = None, holder: str = ""
+    ) -> None:
+        self._root, self._disabling_files, self._start, self._holder = root, disabling_files, baseline, holder
         live = open_live(Path(root), holder)
-        self._harness = OpenHarness(Path(root), live, policy=parse_policy(mark.policy) if mark else None)
+        self._harness = OpenHarness(Path(root), live, policy=parse_policy(baseline.policy) if baseline else None)
 
-    def look(self, note: str = "") -> Mark:
+    def look(self, note: str = "") -> Baseline:
         """Journals what has changed, without judging it."""
-        return self._marked(self._harness.look(self._message(note)))
+        return self._saved_baseline(self._harness.look(self._message(note)))
 
-    def foresee(self, files: Mapping[str, bytes | None], note: str, *, asks: bool = False) -> Verdict | None:
+    def judge_before(self, files: Mapping[str, bytes | None], note: str, *, asks: bool = False) -> Verdict | None:
         """Why these contents may not be written, or None. The refusal is journalled, so that a person can overrule it.
 
         An agent that `asks` its user about a held change gets that verdict unrecorded.
         """
         scope = self._harness.scope
         files = {p: new for p, new in files.items() if scope.tracked(p) or scope.protected(p) or scope.under_review(p)}
-        self._marked(scan := self._harness.look())
+        self._saved_baseline(scan := self._harness.look())
         if not files:
             return None
         proposal = Proposal(after=files, message=self._message(note))
@@ -61,7 +63,7 @@ class Gate:
             return unrecorded(self._harness, scan, judgement)
         return commit_or_record(self._harness, scan, proposal, [judgement])[0]
 
-    def enforce(self, note: str) -> str | None:
+    def judge_after(self, note: str) -> str | None:
         """Journals what a call changed, and takes back what the policy forbids or holds, or what broke something.
 
         Returns what the agent and its user must be told. Without a mark nothing is known to be the call's own work,
@@ -69,7 +71,9 @@ class Gate:
         """
         scan = self._harness.look(message := self._message(note))
         # From the journal, not the scan: `watch` or the start of another call may have seen the change first.
-        fresh = journal.since(self._harness.store, self._mark.entry) if self._mark else [*filter(None, [scan.outside])]
+        fresh = (
+            journal.since(self._harness.store, self._start.entry) if self._start else [*filter(None, [scan.outside])]
+        )
         undone = journal.undone_by(fresh)
         standing = [e for e in fresh if e.decision == "accepted" and e.kind != "undo" and e.id not in undone]
         reports: list[str | None] = []
@@ -84,7 +88,7 @@ class Gate:
                 reports.append(f"EvoUndo could not check or take back {entry.id}. Stop, and tell the user: {problem}")
         text = "\n\n".join(filter(None, reports))
         try:
-            self._marked(self._harness.look() if text else scan)
+            self._saved_baseline(self._harness.look() if text else scan)
         except (EvoUndoError, OSError):
             if not text:  # else the next call reports it
                 raise
@@ -92,7 +96,7 @@ class Gate:
 
     def _examine(self, scan: Scan, entry: Entry, message: str) -> str | None:
         change = self._harness.store.load(entry.id).change
-        if entry.kind != "outside" and (entry.resolves or not self._disarms(change)):
+        if entry.kind != "outside" and (entry.resolves or not self._disabling_files(change)):
             return None
         if entry.kind == "outside" and entry.message and entry != scan.outside:  # another call has answered for it
             return None
@@ -103,7 +107,7 @@ class Gate:
             return None
         mask, evoundo = self._harness.secrets(scan.state, change).mask, f"evoundo -C {shlex.quote(self._root)}"
         files = mask(shorten(", ".join(change.paths)))
-        if not self._mark:
+        if not self._start:
             opening = f"{files} changed, perhaps not by this call, and EvoUndo left it so. It would have been refused:"
             way_on = f"To take it back, the user can run `{evoundo} undo {entry.id}`."
             return "\n".join([opening, *(mask(f"- {fault}") for fault in faults[:10]), way_on])
@@ -119,7 +123,7 @@ class Gate:
 
     def _judge(self, scan: Scan, proposal: Proposal, observed: Run | None = None) -> Judgement:
         judgement = judge(self._harness, scan, proposal, observed=observed)
-        if not (findings := [switched_off(path) for path in self._disarms(judgement.change)]):
+        if not (findings := [disabling_finding(path) for path in self._disabling_files(judgement.change)]):
             return judgement
         verdict = replace(judgement.verdict, decision="rejected", findings=(*findings, *judgement.verdict.findings))
         return replace(judgement, verdict=verdict)
@@ -129,21 +133,21 @@ class Gate:
             " ".join(self._harness.secrets(self._harness.store.snapshot().state).mask(note).split())
         )
 
-    def _marked(self, scan: Scan) -> Mark:
+    def _saved_baseline(self, scan: Scan) -> Baseline:
         state = scan.state
         datasets = [path for path, inode in state.items() if isinstance(inode, Dataset)]
-        mark = Mark(
+        baseline = Baseline(
             next((entry.id for entry in self._harness.store.entries()), None),
             decode((self._harness.root / POLICY_FILE).read_bytes(), POLICY_FILE),
             bool(self._harness.policy.harness.protect),
             stamps_of(self._root, state, datasets, scan.time),
         )
         # A person may have changed the policy meanwhile; this scan says nothing about what the new one tracks.
-        if parse_policy(mark.policy) != self._harness.policy:
-            return Gate(self._root, self._disarms, holder=self._holder).look()
-        mark.save(self._root)
-        return mark
+        if parse_policy(baseline.policy) != self._harness.policy:
+            return ToolCallGuard(self._root, self._disabling_files, holder=self._holder).look()
+        baseline.save(self._root)
+        return baseline
 
 
-def switched_off(path: str) -> Finding:
+def disabling_finding(path: str) -> Finding:
     return Finding("protected", path, "This would switch EvoUndo off.", hint="Keep its entry. Only a person may do so.")

@@ -13,13 +13,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 STORE, POLICY_FILE = ".evoundo", "evoundo.toml"  # as in evoundo.model, which is too slow to import here
+# The first release named the file, and its hooks may still be at work.
 _LATEST, _CALLS, _VERSION = f"{STORE}/mark.json", f"{STORE}/calls", 1
 _ABANDONED = 7 * 86400  # seconds; a call that the user refuses has no end
 STORE_IS_CLOSED = f"{STORE}/ is EvoUndo's store, and closed to the agent. Read it with `evoundo log` and `show`."
 _ANY, _NONE = 0, -1  # stamps that always and never match
 
 
-class Mark(NamedTuple):
+class Baseline(NamedTuple):
     entry: str | None  # the newest entry of the journal
     policy: str  # the policy's text: a call is judged by the policy that it found
     protects: bool  # whether the policy has a `protect` list, which also covers ignored files
@@ -43,12 +44,12 @@ class Mark(NamedTuple):
         return os.path.lexists(f"{root}/{first}") and self.holds(root)
 
     def save(self, root: str, name: str = _LATEST) -> None:
-        """Not atomic: a torn mark does not parse, and then the next call scans."""
+        """Not atomic: a torn baseline does not parse, and then the next call scans."""
         with open(os.open(f"{root}/{name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
             file.write(json.dumps({"version": _VERSION, **self._asdict()}))
 
     def begin(self, root: str, call: str) -> None:
-        """Each call keeps its own start, since one that runs beside it moves the latest mark on."""
+        """Each call keeps its own start, since one that runs beside it moves the latest baseline on."""
         os.makedirs(f"{root}/{_CALLS}", 0o700, exist_ok=True)
         for other in list(os.scandir(f"{root}/{_CALLS}")):
             with suppress(FileNotFoundError):
@@ -57,22 +58,22 @@ class Mark(NamedTuple):
         self._replace(stamps={}).save(root, f"{_CALLS}/{call}")
 
 
-def load(root: str, name: str = _LATEST) -> Mark | None:
+def load(root: str, name: str = _LATEST) -> Baseline | None:
     try:
         with open(f"{root}/{name}", "rb") as file:
             fields = json.load(file)
-        return Mark(**fields) if fields.pop("version") == _VERSION else None
+        return Baseline(**fields) if fields.pop("version") == _VERSION else None
     except (OSError, ValueError, TypeError, LookupError, AttributeError):
         return None
 
 
-def current(root: str) -> Mark | None:
-    """The latest mark, if nothing has changed since."""
+def current(root: str) -> Baseline | None:
+    """The latest baseline, if nothing has changed since."""
     return known if (known := load(root)) and known.holds(root) else None
 
 
-def end(root: str, call: str) -> Mark | None:
-    """The mark with which this call began, without its stamps. None if its start was not seen."""
+def end(root: str, call: str) -> Baseline | None:
+    """The baseline with which this call began, without its stamps. None if its start was not seen."""
     if start := load(root, f"{_CALLS}/{call}"):
         with suppress(FileNotFoundError):
             os.unlink(f"{root}/{_CALLS}/{call}")
@@ -97,7 +98,7 @@ def relative(root: str, path: str) -> str | None:
     return real[len(root) + 1 :] if real.startswith(f"{root}/") else None
 
 
-def closed(root: str, path: str) -> str | None:
+def why_closed(root: str, path: str) -> str | None:
     """Why no tool of the agent may write to this absolute path, whatever the policy says."""
     if (relative(root, path) or "").partition("/")[0] == STORE:
         return STORE_IS_CLOSED

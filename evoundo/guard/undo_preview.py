@@ -25,7 +25,7 @@ _UNVERIFIED = "Its own undo command could not be used, so only its files were pu
 _UNCHECKED = "No sandbox works here, so the checks were not run on the result. `evoundo doctor` says why."
 
 
-class Reversal:
+class UndoPreview:
     """`later` is the journal after the target, newest first."""
 
     def __init__(
