@@ -110,6 +110,21 @@ def test_a_file_put_late_into_a_folder_that_goes_is_not_taken_for_an_edit_elsewh
     assert (runs, harness.read("made/mine"), "made/a" in harness.tree()) == (4, "mine\n", False)
 
 
+def test_nor_is_the_late_removal_of_the_folder_that_a_file_goes_into(harness):
+    guard = guarded(harness)
+    id = guard.propose(after={"d/x": None}).id
+    edits = {1: (harness.root / "new1").touch, 2: (harness.root / "new2").touch, 3: (harness.root / "d").rmdir}
+    _, runs = during(harness, lambda: guard.undo(id), lambda run: edits.get(run, bool)())
+    assert (runs, harness.read("d/x")) == (4, "")
+
+
+def test_a_dry_run_waits_for_no_writer(harness):
+    guard = harness.guard(FILES)
+    id = guard.propose(after={"a.md": "two\n"}).id
+    with Live(harness.root).turn():
+        assert harness.cli("undo", id, "--dry-run").stdout.startswith("Would undo")
+
+
 def test_a_file_of_the_change_that_never_rests_ends_in_an_error(harness):
     guard = guarded(harness)
     id = guard.propose(after={"a.md": "two\n"}).id
@@ -158,6 +173,24 @@ def test_a_row_written_during_the_check_is_kept(harness):
         ).id
         during(harness, lambda: guard.undo(id), lambda run: db.execute("INSERT INTO t VALUES (?)", [run]))
         assert db.execute("SELECT * FROM t").fetchall() == [(1,)]
+
+
+def test_a_row_written_during_the_check_is_kept_in_a_database_that_only_the_undo_command_edits(harness):
+    def sql(script):
+        return python(
+            f"import sqlite3; to = open('to').read().strip(); sqlite3.connect('m.db').executescript(f{script!r})"
+        )
+
+    with closing(sqlite3.connect(harness.root / "m.db", isolation_level=None)) as db:
+        db.executescript("CREATE TABLE notes (body); CREATE TABLE spare (body); CREATE TABLE other (body)")
+        policy = f"[verify]\nstates = 1\nreruns = 0\n[sandbox]\nallow_writes = [{json.dumps(str(harness.outside))}]\n"
+        policy += probe(sql("INSERT INTO {to} VALUES (1)"), "workload") + probe(pause(harness))
+        guard = harness.guard({"to": "notes\n"}, policy)
+        back = sql("INSERT INTO notes SELECT * FROM spare; DELETE FROM spare")
+        id = guard.propose(run="sed -i 1s/notes/spare/ to", undo=f"{back}; sed -i 1s/spare/notes/ to").id
+        db.execute("INSERT INTO spare VALUES ('tea')")
+        during(harness, lambda: guard.undo(id), lambda run: db.execute("INSERT INTO other VALUES ('late')"))
+        assert db.execute("SELECT * FROM notes, other").fetchall() == [("tea", "late")]
 
 
 def test_an_undo_command_converts_what_was_written_during_the_check_too(harness):
