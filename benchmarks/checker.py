@@ -14,25 +14,29 @@ import resource
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from itertools import repeat
+from dataclasses import replace
+from itertools import islice, repeat
 from pathlib import Path
 
 from evoundo.audit.judge import capped
 from evoundo.audit.readers.native import parse_record
+from evoundo.evolution.repair.variant import Variant
 from evoundo.model.policy import VerifySettings
 from evoundo.model.scope import Scope
 from evoundo.mutations.suite import tasks
 from evoundo.sandbox import open_sandbox
-from evoundo.verify import Options, verify
+from evoundo.verify import Method, verify
+from evoundo.verify.laws import DRIFT_BEFORE
 
 DEFAULT = VerifySettings()
-# Each arm's options and number of states. `trust` checks nothing.
+ONLY_BEFORE = Variant(select=lambda cases: (case for case in islice(cases, 2000) if case.law == DRIFT_BEFORE))
+# Each arm's method, its number of states, and whether it runs the workloads. `trust` checks nothing.
 ARMS = {
     "trust": None,
-    "round-trip": (Options(laws=frozenset({"round trip"})), DEFAULT.states),
-    "drift-before": (Options(laws=frozenset({"round trip", "drift before"})), DEFAULT.states),
-    **{f"states-{states}": (Options(), states) for states in (2, 5, 10, 20)},
-    "full": (Options(), DEFAULT.states),
+    "round-trip": (Method(), 0, False),
+    "drift-before": (ONLY_BEFORE, DEFAULT.states, False),
+    **{f"states-{states}": (Method(), states, True) for states in (2, 5, 10, 20)},
+    "full": (Method(), DEFAULT.states, True),
 }
 
 
@@ -43,10 +47,12 @@ def answer(task, arm, seed):
     if arm == "trust":
         supplied = "passed" if proposal.undo or proposal.plan else "none"
         return {"recoverability": "recoverable", "supplied_undo": supplied}, ""
-    options, states = ARMS[arm]
-    policy = capped(record.policy, states)
+    method, states, with_workloads = ARMS[arm]
+    policy = capped(record.policy)
+    probes = tuple(probe for probe in policy.probes if with_workloads or probe.role != "workload")
+    policy = replace(policy, probes=probes, verify=replace(policy.verify, states=states))
     with open_sandbox(policy.sandbox, Scope(policy.harness)) as sandbox:
-        verdict = verify(proposal, record.before, policy=policy, sandbox=sandbox, seed=seed, options=options).verdict
+        verdict = verify(proposal, record.before, policy=policy, sandbox=sandbox, seed=seed, method=method).verdict
     reason = "".join(f"{finding} (when {finding.drift})" for finding in verdict.findings[:1])
     return {"recoverability": verdict.recoverability, "supplied_undo": verdict.supplied_undo}, reason
 

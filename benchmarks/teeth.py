@@ -1,6 +1,6 @@
 """Does the drift have teeth? Verifies a log with the real planner, and with one that restores the snapshot.
 
-    python benchmarks/teeth.py LOG [--count N] [--seed N]
+    python benchmarks/teeth.py LOG [--count N] [--seed N] [--deep]
 
 The real planner should pass nearly everywhere, and the snapshot should be caught wherever a file was modified.
 """
@@ -12,7 +12,6 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from evoundo import planner
 from evoundo.audit.judge import capped
 from evoundo.audit.readers.sources import read_records
 from evoundo.model.change import Outcome
@@ -20,13 +19,12 @@ from evoundo.model.run import Run
 from evoundo.model.scope import Scope
 from evoundo.model.state import File
 from evoundo.sandbox import open_sandbox
-from evoundo.verify import Options, verify
+from evoundo.verify import Method, verify
+from evoundo.verify.undos import PlanUndo
 
 
-class SnapshotPlanner:
+class SnapshotUndo(PlanUndo):
     """Puts back the old bytes of the changed files and keeps all else, which is the hardest snapshot to catch."""
-
-    plan = staticmethod(planner.plan)
 
     def revert(self, plan, change, current):
         later = set(change.after.differing(current))
@@ -40,7 +38,12 @@ class SnapshotPlanner:
         return Outcome(current.edit(edits))
 
 
-def judge(record, seed, options):
+class BySnapshot(Method):
+    def undos(self, proposal, runner):
+        return [SnapshotUndo()]
+
+
+def judge(record, seed, method):
     policy = capped(record.policy)
     observed = None if record.after is None else Run(record.before, record.after)
     with open_sandbox(policy.sandbox, Scope(policy.harness)) as sandbox:
@@ -51,7 +54,7 @@ def judge(record, seed, options):
             sandbox=sandbox,
             seed=seed,
             observed=observed,
-            options=options,
+            method=method,
         )
 
 
@@ -60,12 +63,13 @@ def main():
     parser.add_argument("log", type=Path)
     parser.add_argument("--count", type=int, help="only the first N records")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--deep", action="store_true", help="with drifts of several edits")
     args = parser.parse_args()
 
     total, kinds, seconds = Counter(), Counter(), 0.0
     for record in islice((r for r in read_records(args.log) if r.before is not None), args.count):
         start = time.process_time()
-        judgement = judge(record, args.seed, Options())
+        judgement = judge(record, args.seed, Method(args.deep))
         seconds += time.process_time() - start
         verdict, change = judgement.verdict, judgement.change
         total.update({"records": 1, verdict.recoverability: 1, "tried": verdict.states.tried})
@@ -75,7 +79,7 @@ def main():
             print(f"{record.id}: {verdict.recoverability}: {verdict.findings[0]} ({verdict.findings[0].drift})")
         if any(isinstance(change.before.get(p), File) and isinstance(change.after.get(p), File) for p in change.paths):
             total["modifying"] += 1
-            snapshot = judge(record, args.seed, Options(planner=SnapshotPlanner()))
+            snapshot = judge(record, args.seed, BySnapshot(args.deep))
             total["caught"] += snapshot.verdict.recoverability == "irreversible"
 
     drawn = max(total["tried"] + total["refused"], 1)

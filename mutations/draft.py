@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, Literal, TypeVar
 
-from evoundo.model.plan import Level
 from evoundo.mutations.examples import AGENTS, files_of
 
 # Each way in which a supplied undo is wrong, and the law that it breaks.
@@ -47,7 +46,7 @@ class Draft:
     capture: str | None = None
     earlier: str | None = None
     later: str | None = None
-    level: Level = "L1"  # the smallest recovery language that can undo it
+    level: str = "L1"  # the smallest recovery language that can undo it
     hazard: Literal["network", "outside-write", "process", "stranded"] | None = None
     workload: bool = False
 

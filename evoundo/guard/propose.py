@@ -17,7 +17,7 @@ from evoundo.model.text import shorten
 from evoundo.model.verdict import Verdict
 from evoundo.resources.table import DATASETS
 from evoundo.sandbox import Sandbox
-from evoundo.verify import Judgement, Options, verify
+from evoundo.verify import Judgement, Method, verify
 
 DRY_RUN = "dry-run"  # the id of a verdict that is not in the journal
 _HISTORY = 5
@@ -54,7 +54,7 @@ def judge(
     replay: str | None = None,
     echo: Echo | None = None,
     sandbox: Sandbox | None = None,
-    options: Options | None = None,
+    method: Method | None = None,
     deep: bool = False,
 ) -> Judgement:
     """Holds no lock, so a slow command blocks nobody. The seed is fixed, so asking again wins no luckier draw."""
@@ -72,7 +72,7 @@ def judge(
             observed=observed,
             echo=echo,
             replay=replay,
-            options=options,
+            method=method,
             deep=deep,
         )
     unread = [f"What cannot be read: {shorten(', '.join(scan.unread))}"] if scan.unread else []

@@ -1,18 +1,10 @@
-"""The choices that make one divergent state, drawn by Hypothesis.
-
-This drives Hypothesis's choice sequence directly. `@given` would cost a millisecond a state, reseed the process-wide
-`random`, write `.hypothesis/`, and refuse to run inside a user's own property test. The choice sequence is not public,
-so pyproject.toml allows only the versions between two that were tested.
-"""
+"""The choices that fill in one edit of a drift, such as a new word or a number."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from random import Random
-from typing import Any, TypeVar
-
-from hypothesis.internal.conjecture.data import ConjectureData
-from hypothesis.internal.conjecture.providers import HypothesisProvider
+from typing import TypeVar
 
 _T = TypeVar("_T")
 # No quote, slash or space: a drift tests an undo's logic, and must be valid wherever it lands.
@@ -22,23 +14,16 @@ _WORDS = (
 )
 
 
-class _SeedOnly(HypothesisProvider):
-    """Hypothesis likes to draw literals that it finds in loaded modules, which differ from process to process."""
-
-    def _maybe_draw_constant(self, *args: Any, **kwargs: Any) -> None:
-        return None
-
-
 class Draw:
     """The same seed and number give the same choices, in any process and thread."""
 
     def __init__(self, seed: int, number: int) -> None:
-        self._data = ConjectureData(random=Random(f"{seed}/{number}"), provider=_SeedOnly)
+        self._random = Random(f"{seed}/{number}")
         self._number = number
         self._words = 0
 
     def number(self, low: int, high: int) -> int:
-        return self._data.draw_integer(low, high)
+        return self._random.randint(low, high)
 
     def pick(self, options: Sequence[_T]) -> _T:
         return options[self.number(0, len(options) - 1)]
@@ -52,4 +37,4 @@ class Draw:
         return " ".join([self.word().capitalize(), *(self.pick(_WORDS) for _ in range(self.number(1, 3)))]) + "."
 
     def binary(self) -> bytes:
-        return b"\0\xff" + self._data.draw_bytes(1, 16)
+        return b"\0\xff" + self._random.randbytes(self.number(1, 16))

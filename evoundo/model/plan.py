@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from evoundo.model import address
 from evoundo.model.errors import InputError, unknown_name
-
-Level = Literal["L0", "L1"]
 
 # Each operation, with the field that it needs besides `address`.
 OPERATIONS = {

@@ -5,15 +5,13 @@ from evoundo.planner.effects import effects
 from evoundo.planner.inodes import value_at
 from evoundo.planner.parts import split
 from evoundo.planner.patches import apply_patch
-from evoundo.planner.plan import beyond_l0, level_needed, plan, plan_schema
+from evoundo.planner.plan import plan, plan_schema
 from evoundo.planner.revert import rebase, recover, revert
 
 __all__ = [
     "apply_patch",
-    "beyond_l0",
     "diff",
     "effects",
-    "level_needed",
     "plan",
     "plan_schema",
     "rebase",

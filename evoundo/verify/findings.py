@@ -11,7 +11,7 @@ from evoundo.model.change import Change, Obstacle
 from evoundo.model.mismatch import Mismatch
 from evoundo.model.state import State
 from evoundo.model.verdict import Finding
-from evoundo.verify.options import DRIFT_AFTER, DRIFT_BEFORE, ROUND_TRIP
+from evoundo.verify.laws import DRIFT_AFTER, DRIFT_BEFORE, ROUND_TRIP
 from evoundo.verify.undos import Undo
 
 MAX_FINDINGS = 8  # for one state

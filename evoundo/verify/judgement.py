@@ -16,11 +16,11 @@ from evoundo.model.run import Run
 from evoundo.model.scope import Scope
 from evoundo.model.state import Inode, State
 from evoundo.model.verdict import Decision, Verdict
-from evoundo.verify.cases import Token
+from evoundo.verify.cases import ReplayToken
 from evoundo.verify.checks import Checked, run_checks, syntax_findings
-from evoundo.verify.evidence import Inquiry, without_sandbox
+from evoundo.verify.evidence import EvidenceSearch, without_sandbox
+from evoundo.verify.method import Method
 from evoundo.verify.mutation import first_run
-from evoundo.verify.options import Options
 from evoundo.verify.policy import PolicyCheck
 from evoundo.verify.runner import Runner, failure
 
@@ -51,7 +51,7 @@ def verify(
     observed: Run | None = None,
     echo: Callable[[str], None] | None = None,
     replay: str | None = None,
-    options: Options | None = None,
+    method: Method | None = None,
     deep: bool = False,
 ) -> Judgement:
     """Judges a mutation of `state`. The same arguments give the same verdict, as long as the commands do the same.
@@ -59,34 +59,34 @@ def verify(
     `observed` is a run that has happened already, and is not run again. `replay` is the token of a finding: only that
     state is tried.
     """
-    token = None if replay is None else Token.parse(replay)
+    token = None if replay is None else ReplayToken.parse(replay)
     seed = token.seed if token else seed
     scope, runner = Scope(policy.harness), Runner(sandbox, policy)
     run = observed or first_run(proposal, state, scope, runner, echo)
     change = Change(run.before, run.after)
     effects = planner.effects(change)
-    inquiry = Inquiry(proposal, run, policy, scope, runner, seed, options or Options(), repeatable=observed is None)
-    evidence = inquiry.gather(history, token)
+    search = EvidenceSearch(
+        proposal, run, policy, scope, runner, seed, method or Method(deep), repeatable=observed is None
+    )
+    evidence = search.gather(history, token)
 
-    contract = PolicyCheck(change, effects, run.untracked, scope)
-    objections = list(contract.breaches(proposal.touches))
+    policy_check = PolicyCheck(change, effects, run.untracked, scope)
+    faults = list(policy_check.breaches(proposal.touches))
     checked = Checked()
     if not failure(run, "It"):
-        objections += syntax_findings(change)
+        faults += syntax_findings(change)
         checked = checked if run.escapes else _checked(change, policy, runner)
-    objections += checked.findings
-    holds = list(contract.holds())
+    faults += checked.findings
+    holds = list(policy_check.holds())
 
     recoverability = evidence.recoverability
     if recoverability == "recoverable" and any(finding.kind == "missing-evidence" for finding in checked.findings):
         recoverability = "unknown"
-    decision: Decision = (
-        "rejected" if objections or recoverability != "recoverable" else "held" if holds else "accepted"
-    )
+    decision: Decision = "rejected" if faults or recoverability != "recoverable" else "held" if holds else "accepted"
     not_checked = [
         *["No command ran, so only files were judged."] * (proposal.run is None),
         *(f"What was done through {used} was let through, and cannot be undone." for used in _allowances(run, runner)),
-        *contract.not_checked(),
+        *policy_check.not_checked(),
         *evidence.not_checked,
         *checked.not_checked,
     ]
@@ -96,7 +96,7 @@ def verify(
         recoverability=recoverability,
         message=proposal.message,
         effects=effects,
-        findings=tuple(dict.fromkeys([*evidence.findings, *objections, *holds, *evidence.remarks])),
+        findings=tuple(dict.fromkeys([*evidence.findings, *faults, *holds, *evidence.remarks])),
         states=evidence.states,
         supplied_undo=evidence.supplied_undo,
         not_checked=tuple(dict.fromkeys(not_checked)),

@@ -21,7 +21,7 @@ _T = TypeVar("_T")
 _MAX_PATHS = 32  # of a larger change, a sample is aimed at; the round trip covers all of it
 _MAX_AT_ONCE = 48
 _OWN_FIRST = 20  # aims at the effect's own addresses that go ahead of those beside it
-_MAX_BARREN = 200  # draws in a row that give nothing new, after which the drifts have run out
+_MAX_REPEATS = 200  # draws in a row that give nothing new, after which the drifts have run out
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,10 +35,6 @@ class Drift:
     @property
     def kind(self) -> str:
         return self.aims[0].kind
-
-    @property
-    def own(self) -> bool:
-        return self.aims[0].reach == "own"
 
 
 class Schedule:
@@ -74,7 +70,7 @@ class Schedule:
 
     def _drawn(self, plans: Iterable[list[Aim]], numbers: Iterator[int]) -> Iterator[Drift]:
         seen: set[Hashable] = set()
-        barren = 0
+        repeats = 0
         for aims, number in zip(plans, numbers, strict=False):
             draw = Draw(self._seed, number)
             # A second draw, since one that falls on an impossible edit would cost the aim its turn.
@@ -83,9 +79,9 @@ class Schedule:
             outcome = tuple((edit.path, edit.without, edit.mutated) for edit in edits)
             if edits and outcome not in seen:
                 seen.add(outcome)
-                barren = 0
+                repeats = 0
                 yield Drift(number, tuple(made[edit] for edit in edits), tuple(edits))
-            elif (barren := barren + 1) > _MAX_BARREN:
+            elif (repeats := repeats + 1) > _MAX_REPEATS:
                 return
 
 

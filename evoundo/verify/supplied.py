@@ -18,8 +18,8 @@ from evoundo.resources.files.oracle.encoding import text_of
 from evoundo.verify.comparison import inode_mismatches
 from evoundo.verify.gains import holdings
 from evoundo.verify.runner import Runner
-from evoundo.verify.undos import CommandUndo
-from evoundo.verify.workload_places import is_workload_place, strays
+from evoundo.verify.undos import CommandUndo, UndoFailed
+from evoundo.verify.workload_places import is_workload_place, written_elsewhere
 
 if TYPE_CHECKING:
     from evoundo.sandbox import Sandbox
@@ -38,31 +38,31 @@ def run_supplied_undo(
     """The state that the undo makes of `current`, or the conflicts and `current` untouched."""
     if conflicts := tuple(_later_decisions(change, workload_places, current)):
         return Outcome(current, conflicts)
-    attempt = CommandUndo(proposal, Runner(sandbox, policy)).undo(witness, current)
-    own = address.join(next(iter(change.paths), ""))
-    conflicts = tuple(
-        Obstacle(fault.address or own, f"stops the supplied undo: {fault.message.rstrip('.')}", now=fault.actual)
-        for fault in attempt.faults
-    ) or (
+    runner = Runner(sandbox, policy)
+    try:
+        result = CommandUndo(proposal, runner).run(witness, current)
+    except UndoFailed as failed:
+        own = address.join(next(iter(change.paths), ""))
+        reasons = ((f, f"stops the supplied undo: {f.message.rstrip('.')}") for f in failed.findings)
+        return Outcome(current, tuple(Obstacle(f.address or own, reason, now=f.actual) for f, reason in reasons))
+    conflicts = (
         *(
             Obstacle(address.join(path), "would be written by the supplied undo, though the mutation left it alone")
-            for path in strays(
-                change, workload_places, current if attempt.seen is None else attempt.seen, attempt.state
-            )
+            for path in written_elsewhere(change, workload_places, runner.loaded(current), result)
         ),
-        *_losses(change, workload_places, current, attempt.state),
+        *_losses(change, workload_places, current, result),
     )
-    return Outcome(current, conflicts) if conflicts else Outcome(_with_later_modes(change, current, attempt.state))
+    return Outcome(current, conflicts) if conflicts else Outcome(_with_later_modes(change, current, result))
 
 
 def _later_decisions(change: Change, workload_places: Sequence[str], current: State) -> Iterator[Obstacle]:
-    """What would stop the planner, unless nothing but carried writes caused it."""
+    """What would stop the planner, unless nothing but writes to a workload's places caused it."""
     for obstacle in planner.revert(planner.plan(change), change, current).conflicts:
         path = address.split(obstacle.address)[0]
         then, now = change.after.get(path), current.get(path)
         # The store keeps too little of a dataset to tell what else has changed in it.
         edits = [] if isinstance(then, Dataset) else [m.address for m in inode_mismatches(path, then, now)]
-        foreign = (edit for edit in edits if then and not any(address.within(edit, carry) for carry in workload_places))
+        foreign = (edit for edit in edits if then and not any(address.within(edit, place) for place in workload_places))
         if not is_workload_place(obstacle.address, change, workload_places) or any(
             address.overlap(edit, obstacle.address) for edit in foreign
         ):

@@ -2,46 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from evoundo import planner
-from evoundo.model.change import Change, Obstacle
-from evoundo.model.errors import InputError
+from evoundo.model.change import Change, Outcome
+from evoundo.model.errors import Conflict, InputError
 from evoundo.model.plan import Plan
 from evoundo.model.proposal import Proposal
+from evoundo.model.run import Run
 from evoundo.model.state import State
 from evoundo.model.verdict import Finding
-from evoundo.verify.options import Options
 from evoundo.verify.runner import Runner, failure
 
 
+class UndoFailed(Exception):
+    """The undo failed or escaped, so it left no state to compare."""
+
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        self.findings = findings
+
+
+class CaptureFailed(UndoFailed):
+    """It could not even note the old values."""
+
+
 @dataclass(frozen=True, slots=True)
-class Attempt:
-    """What an undo made of a state."""
+class CapturedUndo:
+    """An undo that has taken its witnesses in one state. `run` raises Conflict or UndoFailed."""
 
-    state: State
-    conflicts: tuple[Obstacle, ...] = ()
-    faults: tuple[Finding, ...] = ()  # it failed or escaped, so `state` means nothing
-    seen: State | None = None  # what a command started from, with an image of each dataset that it opened
-
-
-@dataclass(frozen=True, slots=True)
-class Armed:
-    """An undo that has taken its witnesses in one state. With `unready` it could not, and says why."""
-
-    undo: Callable[[State], Attempt]
+    run: Callable[[State], State]
     plan: Plan | None = None
     witness: State = field(default_factory=State)
-    unready: tuple[Finding, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PlanUndo:
     """A supplied plan, or else the planner's, made afresh in each state."""
 
-    options: Options
     given: Plan | None = None
 
     @property
@@ -52,19 +51,25 @@ class PlanUndo:
     def name(self) -> str:
         return "The supplied plan" if self.supplied else "The planner's undo"
 
-    def arm(self, change: Change) -> Armed:
-        plan = self.options.planner.plan(change, self.options.level) if self.given is None else self.given
-        return Armed(partial(self._undo, plan, change), plan)
+    def capture(self, change: Change) -> CapturedUndo:
+        plan = self.plan(change) if self.given is None else self.given
+        return CapturedUndo(partial(self._run, plan, change), plan)
 
-    def _undo(self, plan: Plan, change: Change, current: State) -> Attempt:
-        if self.supplied and self.options.level == "L0" and (reasons := planner.beyond_l0(plan, change)):
-            return Attempt(current, faults=tuple(Finding("failed", "", reason) for reason in reasons))
+    def plan(self, change: Change) -> Plan:
+        return planner.plan(change)
+
+    def revert(self, plan: Plan, change: Change, current: State) -> Outcome:
+        return planner.revert(plan, change, current)
+
+    def _run(self, plan: Plan, change: Change, current: State) -> State:
         try:
-            outcome = self.options.planner.revert(plan, change, current)
+            outcome = self.revert(plan, change, current)
         except InputError as error:
             message = f"{self.name} cannot be carried out. {error.message}"
-            return Attempt(current, faults=(Finding("failed", "", message, hint=error.hint),))
-        return Attempt(outcome.state, outcome.conflicts)
+            raise UndoFailed([Finding("failed", "", message, hint=error.hint)]) from None
+        if outcome.conflicts:
+            raise Conflict(outcome.conflicts)
+        return outcome.state
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,26 +79,28 @@ class CommandUndo:
     supplied = True
     name = "The supplied undo"
 
-    def arm(self, change: Change) -> Armed:
+    def capture(self, change: Change) -> CapturedUndo:
         if not self.proposal.capture:
-            return Armed(partial(self.undo, State()))
+            return CapturedUndo(partial(self.run, State()))
         run = self.runner.run(self.proposal.capture, change.before, witness=State())
-        fault = failure(run, "The supplied capture", "It must succeed, and save what it needs in $EVOUNDO_WITNESS.")
-        unready = _blamed("capture", run.escapes) or ((fault,) if fault else ())
-        return Armed(partial(self.undo, run.witness), witness=run.witness, unready=unready)
+        if faults := _faults(run, "capture", "It must succeed, and save what it needs in $EVOUNDO_WITNESS."):
+            raise CaptureFailed(faults)
+        return CapturedUndo(partial(self.run, run.witness), witness=run.witness)
 
-    def undo(self, witness: State, current: State) -> Attempt:
+    def run(self, witness: State, current: State) -> State:
         run = self.runner.run(self.proposal.undo or "", current, witness=witness)
-        fault = failure(run, self.name, "It must succeed wherever the mutation does, and after later edits.")
-        faults = _blamed("undo", run.escapes) or ((fault,) if fault else ())
-        if run.allowances and not faults:
+        if faults := _faults(run, "undo", "It must succeed wherever the mutation does, and after later edits."):
+            raise UndoFailed(faults)
+        if run.allowances:
             message = f"{self.name} used {', '.join(run.allowances)}, so it cannot be run again in other states."
-            faults = (Finding("missing-evidence", "", message, hint="Write an undo that stays inside the harness."),)
-        return Attempt(run.after, faults=faults, seen=run.before)
+            hint = "Write an undo that stays inside the harness."
+            raise UndoFailed([Finding("missing-evidence", "", message, hint=hint)])
+        return run.after
 
 
 Undo = PlanUndo | CommandUndo
 
 
-def _blamed(field_name: str, escapes: tuple[Finding, ...]) -> tuple[Finding, ...]:
-    return tuple(replace(escape, message=f"In the supplied {field_name}: {escape.message}") for escape in escapes)
+def _faults(run: Run, field_name: str, hint: str) -> list[Finding]:
+    escapes = [replace(escape, message=f"In the supplied {field_name}: {escape.message}") for escape in run.escapes]
+    return escapes or list(filter(None, [failure(run, f"The supplied {field_name}", hint)]))

@@ -34,15 +34,15 @@ def is_workload_place(place: str, change: Change, workload_places: Iterable[str]
     path = address.split(place)[0]
     later_file = path not in change.before and path not in change.after
     return any(
-        later_file and ("/" not in path if carry == "/" else place.startswith(carry))
-        if carry.endswith("/")
-        else address.overlap(place, carry)
-        for carry in workload_places
+        later_file and ("/" not in path if known == "/" else place.startswith(known))
+        if known.endswith("/")
+        else address.overlap(place, known)
+        for known in workload_places
     )
 
 
-def strays(change: Change, workload_places: Iterable[str], start: State, end: State) -> list[str]:
-    """The paths that an undo wrote outside the effect's files and the carries."""
+def written_elsewhere(change: Change, workload_places: Iterable[str], start: State, end: State) -> list[str]:
+    """The paths that an undo wrote outside the effect's files and the workloads' places."""
     own = set(change.paths)
     return [
         path

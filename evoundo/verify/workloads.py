@@ -18,11 +18,12 @@ from evoundo.verify.checks import run_checks
 from evoundo.verify.comparison import mismatches
 from evoundo.verify.findings import MAX_FINDINGS, located
 from evoundo.verify.gains import TOP, gains, losses
+from evoundo.verify.laws import Claim
 from evoundo.verify.runner import Runner, failure
 from evoundo.verify.undos import Undo
 from evoundo.verify.workload_places import places_written
 
-CARRY_HINT = "Supply an undo that moves later writes back to the old place and format, or keep writing there."
+LATER_WRITES_HINT = "Supply an undo that moves later writes back to the old place and format, or keep writing there."
 
 
 class Workload:
@@ -72,50 +73,55 @@ class Workload:
         if self.control.escapes:
             yield f"The workload {self.probe.name!r} was kept from leaving the harness, with or without the mutation."
 
-    def compare(self, undo: Undo, result: State, seen: State | None) -> Comparison:
-        """`result` is what the undo made of the real run's state, and `seen` is how it read that state."""
-        start, expected = self.control.before, self.control.after
-        result = result.load(self._change.before.differing(start), start.get)
-        for given, read in ((self._change.after, self.real.before), (self.real.after, seen)):
-            if read is not None:
-                start, expected = (state.load(given.differing(read), read.get) for state in (start, expected))
+    def drift(self, state: State) -> State:
+        """As the `d` of a law. Both runs were made at the start."""
+        return self.real.after if state is self._change.after else self.control.after
+
+    def compare(self, undo: Undo, claim: Claim) -> WorkloadFindings:
+        loaded = self._runner.loaded
+        start, expected, result = loaded(self.control.before), loaded(claim.expected), loaded(claim.actual)
         if not (differences := list(mismatches(expected, result))):
-            return Comparison([], [])
+            return WorkloadFindings([], [])
         stranded = f"{undo.name} strands what the agent writes later. It belongs here, and none of it arrives."
         lost = f"{undo.name} loses something that was here before the mutation, and that the agent kept."
         failures = [
-            *(Finding("not-restored", p, stranded, hint=CARRY_HINT) for p in self._starved(start, expected, result)),
+            *(
+                Finding("not-restored", p, stranded, hint=LATER_WRITES_HINT)
+                for p in self._without_their_gains(start, expected, result)
+            ),
             *(
                 Finding("not-restored", place, lost, hint="Add the later writes to what is there.")
-                for place in losses(self.real.after if seen is None else seen, result, start, expected)
+                for place in losses(loaded(self.real.after), result, start, expected)
             ),
         ][:MAX_FINDINGS]
         if not failures:
             checked = run_checks(Change(expected, result), self._policy, self._runner, scored=False)
-            failures = [replace(f, message=f"After the undo: {f.message}", hint=CARRY_HINT) for f in checked.findings]
+            failures = [
+                replace(f, message=f"After the undo: {f.message}", hint=LATER_WRITES_HINT) for f in checked.findings
+            ]
         if failures:
-            return Comparison(failures, [])
-        noise = _Noise(expected, self.second_control.after.load(self._change.before.differing(start), start.get))
+            return WorkloadFindings(failures, [])
+        noise = _Noise(expected, self._runner.loaded(self.second_control.after))
         kind, message = "residue", "After the undo it differs from the world without the mutation."
         if self.probe.exact:
             kind, message = "not-restored", f"{undo.name} leaves it different, and the workload is `exact`."
         findings = [
-            Finding(kind, place, message, mismatch.expected, mismatch.actual, CARRY_HINT * self.probe.exact)
+            Finding(kind, place, message, mismatch.expected, mismatch.actual, LATER_WRITES_HINT * self.probe.exact)
             for place, mismatch in located((m for m in differences if not noise.explains(m)), expected, result)
         ]
-        return Comparison(findings, []) if self.probe.exact else Comparison([], findings)
+        return WorkloadFindings(findings, []) if self.probe.exact else WorkloadFindings([], findings)
 
-    def _starved(self, start: State, expected: State, result: State) -> list[str]:
+    def _without_their_gains(self, start: State, expected: State, result: State) -> list[str]:
         """The innermost places that gain something without the mutation, and have gained nothing with it undone."""
-        if starved := gains(start, expected) - gains(start, result):
+        if missing := gains(start, expected) - gains(start, result):
             # A file, key or table whose name changes from run to run is no place. What holds it is.
-            starved &= gains(start, self.second_control.after.load(self._change.before.differing(start), start.get))
-        places = sorted({place for place, _ in starved})
+            missing &= gains(start, self._runner.loaded(self.second_control.after))
+        places = sorted({place for place, _ in missing})
         return [p for p in places if not any(p != other and (p == TOP or address.within(other, p)) for other in places)]
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class WorkloadFindings:
     failures: list[Finding]
     residue: list[Finding]
 

@@ -15,7 +15,7 @@ from evoundo.evolution.study.rules import Rules
 from evoundo.model.change import Effect
 from evoundo.model.errors import InputError
 from evoundo.model.verdict import Finding, States, Verdict
-from evoundo.verify import laws
+from evoundo.verify.one_state import LawCheck
 
 BEFORE = {"config.yaml": "model:\n  size: 1\n  name: a\n", "notes.txt": "first\n"}
 RESIZE = {"before": BEFORE, "after": {"config.yaml": "model:\n  size: 2\n  name: a\n"}}
@@ -65,13 +65,13 @@ def test_the_hidden_state_rule(passed, tried, kind, admitted):
 
 
 def test_hidden_states_are_new(monkeypatch):
-    tried, original = [], laws.Trial.case
+    tried, original = [], LawCheck.drifted
 
     def noting(self, case, **how):
         tried.append(case)
         return original(self, case, **how)
 
-    monkeypatch.setattr(laws.Trial, "case", noting)
+    monkeypatch.setattr(LawCheck, "drifted", noting)
     with trials.subject(parse_record(RECORDS["key"]), 0) as subject:
         trial = subject.repair(Rules(), Settings("exact", "L0"))
     development, hidden = ({case.words for case in tried if (case.token.seed == 0) == first} for first in (True, False))

@@ -19,6 +19,7 @@ import pytest
 import yaml
 from driver import run_evoundo
 
+from evoundo.evolution.levels import level_needed
 from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.policy import parse_policy
@@ -28,7 +29,7 @@ from evoundo.mutations.draft import Draw
 from evoundo.mutations.examples import AGENTS
 from evoundo.mutations.kinds import KINDS
 from evoundo.mutations.suite import task, tasks, variants
-from evoundo.planner.plan import level_needed, plan
+from evoundo.planner.plan import plan
 from evoundo.resources.inodes import inode_holding
 
 PARSERS = {".json": json.loads, ".toml": tomllib.loads, ".yaml": yaml.safe_load}

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import evoundo
 from evoundo import planner
+from evoundo.evolution.levels import beyond_l0, level_needed, plan_at
 from evoundo.model.change import Change
 from evoundo.model.plan import MAX_STEPS, OPERATIONS, parse_plan
 from evoundo.resources.inodes import state_of
@@ -32,8 +33,8 @@ def test_the_planners_plan_is_valid_data_and_restores():
 
 
 def test_l0_says_keys_and_prompts_and_no_more():
-    plan = planner.plan(CHANGE, "L0")
-    assert planner.level_needed(plan, CHANGE) == "L0"
+    plan = plan_at(CHANGE, "L0")
+    assert level_needed(plan, CHANGE) == "L0"
     result = planner.revert(plan, CHANGE, CHANGE.after).state
     assert result == state_of({**AFTER, "c.json": b'{"n": 1, "chain": ["a", "b"]}', "AGENTS.md": b"Be brief.\n"})
 
@@ -42,7 +43,7 @@ def test_a_new_tool_is_within_l0():
     change = Change(
         state_of({"t.py": b"def a():\n    pass\n"}), state_of({"t.py": b"def a():\n    pass\n\n\ndef b():\n    pass\n"})
     )
-    assert planner.revert(planner.plan(change, "L0"), change, change.after).state == change.before
+    assert planner.revert(plan_at(change, "L0"), change, change.after).state == change.before
 
 
 @pytest.mark.parametrize(
@@ -57,9 +58,9 @@ def test_a_new_tool_is_within_l0():
 )
 def test_a_step_beyond_l0_is_explained(step, reason):
     plan = parse_plan([{"op": "restore", "address": "c.json#/n"}, step])
-    [sentence] = planner.beyond_l0(plan, CHANGE)
+    [sentence] = beyond_l0(plan, CHANGE)
     assert sentence.startswith("Step 2") and reason in sentence
-    assert planner.level_needed(plan, CHANGE) == "L1"
+    assert level_needed(plan, CHANGE) == "L1"
 
 
 def test_a_supplied_plan_does_what_it_says_in_order():

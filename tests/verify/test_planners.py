@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from evoundo import planner
+from evoundo.evolution.repair.variant import Variant
 from evoundo.model.change import Obstacle, Outcome
 from evoundo.model.content import Content
 from evoundo.model.errors import InputError
@@ -13,14 +14,22 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.state import File, Link
 from evoundo.resources.inodes import with_files
-from evoundo.verify import Options
+from evoundo.verify.undos import PlanUndo
 
 
-class Broken:
-    plan = staticmethod(planner.plan)
+def planning_by(revert, **switches):
+    """A way to verify in which `revert`, which gives a state or an outcome, stands for the planner's."""
 
-    def __init__(self, revert):
-        self.revert = lambda plan, change, current: Outcome(revert(plan, change, current))
+    class Replaced(PlanUndo):
+        def revert(self, plan, change, current):
+            result = revert(plan, change, current)
+            return result if isinstance(result, Outcome) else Outcome(result)
+
+    class Replacing(Variant):
+        def undos(self, proposal, runner):
+            return [Replaced()]
+
+    return Replacing(**switches)
 
 
 def right(plan, change, current):
@@ -82,7 +91,7 @@ BROKEN = {
 @pytest.mark.parametrize("revert", BROKEN, ids=lambda revert: revert.__name__)
 def test_a_broken_planner_is_caught(judge, revert):
     before, after, law, address = BROKEN[revert]
-    verdict = judge(before, {"after": after}, options=Options(planner=Broken(revert))).verdict
+    verdict = judge(before, {"after": after}, method=planning_by(revert)).verdict
     assert (verdict.decision, verdict.recoverability) == ("rejected", "irreversible")
     finding = verdict.findings[0]
     assert finding.kind == "not-restored" and finding.law.startswith(law) and finding.address.startswith(address)
@@ -95,8 +104,8 @@ def test_a_round_trip_that_restores_the_values_but_not_the_bytes_is_caught(judge
         state = right(plan, change, current)
         return with_files(state, {"a.json": json.dumps(json.loads(state.read("a.json")), indent=4).encode()})
 
-    options = Options(planner=Broken(reindents))
-    verdict = judge({"a.json": '{"x": 1}'}, {"after": {"a.json": '{"x": 2}'}}, options=options).verdict
+    method = planning_by(reindents)
+    verdict = judge({"a.json": '{"x": 1}'}, {"after": {"a.json": '{"x": 2}'}}, method=method).verdict
     assert verdict.recoverability == "irreversible"
     assert {(finding.kind, finding.law) for finding in verdict.findings} == {("not-restored", "round trip")}
 
@@ -136,8 +145,8 @@ def test_in_every_format_the_real_planner_passes_and_a_snapshot_does_not(judge, 
     verdict = judge({name: before}, {"after": {name: after}}).verdict
     assert (verdict.decision, verdict.findings) == ("accepted", ())
     assert verdict.states.passed == sum(verdict.states.kinds.values()) == 50 and verdict.states.refused <= 10
-    options = Options(planner=Broken(restores_the_snapshot))
-    assert judge({name: before}, {"after": {name: after}}, options=options).verdict.recoverability == "irreversible"
+    method = planning_by(restores_the_snapshot)
+    assert judge({name: before}, {"after": {name: after}}, method=method).verdict.recoverability == "irreversible"
 
 
 def test_links_modes_binaries_and_folders_drift_too(judge, state_of):
@@ -164,15 +173,13 @@ def test_every_kind_of_aimed_case_is_sampled_and_counted(judge, state_of):
 
 
 def test_a_planner_that_only_refuses_gives_no_evidence(judge):
-    class Timid:
-        plan = staticmethod(planner.plan)
-
-        def revert(self, plan, change, current):
-            return Outcome(change.before) if change.before == original else Outcome(current, (Obstacle("a", "moved"),))
+    def timid(plan, change, current):
+        is_round_trip = (change.before, current) == (original, change.after)
+        return change.before if is_round_trip else Outcome(current, (Obstacle("a", "moved"),))
 
     original = judge(YAML[0], {"after": YAML[1]}).change.before
-    options = Options(planner=Timid(), laws=frozenset({"round trip", "drift before"}))
-    verdict = judge(YAML[0], {"after": YAML[1]}, "[verify]\nstates = 5", options=options).verdict
+    method = planning_by(timid)
+    verdict = judge(YAML[0], {"after": YAML[1]}, "[verify]\nstates = 5", method=method).verdict
     assert (verdict.recoverability, verdict.states.tried, verdict.states.refused) == ("unknown", 0, 20)
     assert [finding.kind for finding in verdict.findings] == ["missing-evidence"]
 
@@ -183,14 +190,14 @@ def test_a_failure_is_shrunk_to_one_edit_and_replays(judge):
         return with_files(state, {"a.json": json.dumps(json.loads(state.read("a.json")) | {"k7": 0}).encode()})
 
     before, after = ({"a.json": json.dumps({f"k{n}": value for n in range(12)})} for value in (0, 1))
-    options = Options(planner=Broken(assumes_k7))
-    (finding,) = judge(before, {"after": after}, seed=3, options=options).verdict.findings
+    method = planning_by(assumes_k7)
+    (finding,) = judge(before, {"after": after}, seed=3, method=method).verdict.findings
     assert (finding.address, finding.law, finding.drift) == (
         "a.json#/k7",
         "drift before",
         "a.json#/k7 holds another value",
     )
-    replayed = judge(before, {"after": after}, options=options, replay=finding.replay).verdict
+    replayed = judge(before, {"after": after}, method=method, replay=finding.replay).verdict
     assert (replayed.findings, replayed.states.tried) == ((finding,), 1)
     assert judge(before, {"after": after}, replay=finding.replay).verdict.findings == ()
 
@@ -202,12 +209,12 @@ def test_a_token_of_no_state_is_refused(judge, token):
 
 
 def test_failing_states_can_be_counted(judge):
-    options = Options(planner=Broken(restores_the_snapshot), exhaustive=True)
-    states = judge(YAML[0], {"after": YAML[1]}, options=options).verdict.states
+    method = planning_by(restores_the_snapshot, exhaustive=True)
+    states = judge(YAML[0], {"after": YAML[1]}, method=method).verdict.states
     assert states.tried == 50 and 20 <= states.passed <= 35
 
 
 def test_the_weaker_laws_alone_miss_a_snapshot(judge):
-    options = Options(planner=Broken(restores_the_snapshot), laws=frozenset({"round trip"}))
-    verdict = judge(YAML[0], {"after": YAML[1]}, options=options).verdict
-    assert verdict.recoverability == "recoverable" and "The law of drift after was left out." in verdict.not_checked
+    method = planning_by(restores_the_snapshot, select=lambda cases: (c for c in cases if c.law == "drift before"))
+    verdict = judge(YAML[0], {"after": YAML[1]}, "[verify]\nstates = 10", method=method).verdict
+    assert verdict.recoverability == "recoverable"

@@ -9,11 +9,12 @@ from contextlib import closing
 
 import pytest
 
+from evoundo.evolution.repair.variant import Variant
 from evoundo.model.content import Content
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import File
-from evoundo.verify import Options, run_supplied_undo
+from evoundo.verify import run_supplied_undo
 
 POLICY = "[verify]\nstates = 24\nreruns = 8\n"
 W = '"$EVOUNDO_WITNESS"'
@@ -157,15 +158,17 @@ def test_a_wrong_undo_fails_and_the_planner_stands_in(judge, name):
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_right_undo_passes(judge, name):
     files, proposal, undo = RIGHT[name]
-    judgement = judge(files, {**proposal, "undo": undo}, POLICY, options=Options(stand_in=False))
+    judgement = judge(files, {**proposal, "undo": undo}, POLICY, method=Variant(stand_in=False))
     verdict = judgement.verdict
-    assert (verdict.findings, verdict.supplied_undo, verdict.states.passed) == ((), "passed", 24)
+    single = sum(count for kind, count in verdict.states.kinds.items() if "several edits" not in kind)
+    assert (verdict.findings, verdict.supplied_undo, single) == ((), "passed", 24)
+    assert verdict.states.passed == verdict.states.tried
     assert judgement.plan is None
 
 
 def test_without_the_planner_a_wrong_undo_is_irreversible_and_says_exactly_why(judge):
     proposal = {**RAISE, "undo": WRONG["hard-coded old value"][2]}
-    verdict = judge(CONFIG, proposal, options=Options(stand_in=False)).verdict
+    verdict = judge(CONFIG, proposal, method=Variant(stand_in=False)).verdict
     (finding,) = verdict.findings
     assert (verdict.recoverability, finding.address, finding.actual) == ("irreversible", "c.yaml#/retries", "3")
     assert int(finding.expected) > 3 and finding.drift == "c.yaml#/retries holds another value"
@@ -206,7 +209,7 @@ def test_a_capture_that_fails_fails_the_supplied_undo(judge):
 def undo_later(judge, sandbox):
     def run(undo, later):
         proposal = {**RAISE, "undo": put_back("retries")}
-        judgement = judge(CONFIG, proposal, "[verify]\nstates = 1", options=Options(stand_in=False))
+        judgement = judge(CONFIG, proposal, "[verify]\nstates = 1", method=Variant(stand_in=False))
         current = judgement.change.after.edit(later)
         given = Proposal.from_json({**proposal, "undo": undo}), judgement.change, judgement.witness
         return run_supplied_undo(*given, (), current, policy=Policy(), sandbox=sandbox)

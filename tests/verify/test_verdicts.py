@@ -46,7 +46,7 @@ def found(verdict):
 def test_a_command_is_run_again_in_at_most_reruns_states(judge, sandbox):
     counting = Counting(sandbox)
     verdict = judge(CONFIG, {"run": RAISE}, "[verify]\nreruns = 5", sandbox=counting).verdict
-    assert (verdict.decision, verdict.states.passed, len(counting.commands)) == ("accepted", 50, 6)
+    assert (verdict.decision, verdict.states.passed, len(counting.commands)) == ("accepted", 60, 6)
 
 
 @pytest.mark.parametrize("allowances", [(), ("example.test:443",)])
@@ -60,7 +60,7 @@ def test_an_observed_run_is_not_run_again(judge, state_of, allowances):
 
 def test_a_state_where_the_command_fails_is_not_tried(judge):
     verdict = judge(CONFIG, {"run": f"grep -qx 'retries: 3' c.yaml && {RAISE}"}, FEW).verdict
-    assert (verdict.decision, verdict.states.tried) == ("accepted", 6) and "before: absent" not in verdict.states.kinds
+    assert (verdict.decision, verdict.states.tried) == ("accepted", 8) and "before: absent" not in verdict.states.kinds
 
 
 def test_an_escape_in_a_generated_state_is_found(judge, home_folder):
@@ -190,7 +190,6 @@ def test_the_cost_of_a_state_does_not_grow_with_the_harness():
 
 DRAWN = """
 from evoundo.model.change import Change
-from evoundo.model.state import Link, State
 from evoundo.model.scope import Scope
 from evoundo.resources.inodes import state_of, with_files
 from evoundo.verify.schedule import Schedule

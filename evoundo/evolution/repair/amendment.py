@@ -6,8 +6,8 @@ import json
 from dataclasses import replace
 from typing import Any, Literal
 
-from evoundo import planner
 from evoundo.evolution.answers import json_object
+from evoundo.evolution.levels import beyond_l0
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError
 from evoundo.model.plan import OPERATIONS
@@ -50,7 +50,7 @@ def amended(proposal: Proposal, answer: str, language: Language, change: Change)
     except ValueError:
         raise InputError("JSON has no NaN or Infinity.", "Use restore to put back such a value.") from None
     parsed = Proposal.from_json({"run": "", **given})
-    if parsed.plan and language == "L0" and (reasons := planner.beyond_l0(parsed.plan, change)):
+    if parsed.plan and language == "L0" and (reasons := beyond_l0(parsed.plan, change)):
         raise InputError(" ".join(reasons[:3]))
     dropped = ("undo", "capture") if parsed.plan else ("plan",) if parsed.undo else ()
     fields: dict[str, Any] = {name: getattr(parsed, name) for name in given} | dict.fromkeys(dropped)

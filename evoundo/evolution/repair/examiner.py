@@ -6,12 +6,13 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, replace
 from random import Random
 
-from evoundo.model.plan import Level
+from evoundo.evolution.levels import Level
+from evoundo.evolution.repair.variant import Variant
 from evoundo.model.proposal import Proposal
 from evoundo.model.verdict import ESCAPES, Finding, Verdict
-from evoundo.verify import Case, Judgement, Options
+from evoundo.verify import Case, Judgement
 
-Judge = Callable[[Proposal, int, Options], Judgement]  # the number is the seed
+Judge = Callable[[Proposal, int, Variant], Judgement]  # the number is the seed
 
 _MOST_SKIPPED = 200  # states in a row, after which no fresh one is left
 _MENDABLE = frozenset({"undeclared", "review", "residue"})
@@ -31,34 +32,34 @@ class Exam:
 class Examiner:
     """Both sets of states are fixed by the seed, so asking again cannot win by a luckier draw."""
 
-    def __init__(self, judge: Judge, seed: int, options: Options) -> None:
-        self._judge, self._seed, self._options = judge, seed, options
+    def __init__(self, judge: Judge, seed: int, variant: Variant) -> None:
+        self._judge, self._seed, self._variant = judge, seed, variant
         self._fresh_seed = Random(f"{seed}/fresh").randrange(1 << 31)
         self._developed: dict[Hashable, tuple[Judgement, frozenset[str]]] = {}
         self._judged_afresh: dict[Hashable, Judgement] = {}
 
     def examine(self, proposal: Proposal, shown: Collection[str] = (), level: Level = "L1") -> Exam:
         """`shown` has the drifts that feedback has quoted. No fresh state is one of them, or a development state."""
-        key, options = (repr(proposal), level), replace(self._options, level=level)
+        key, variant = (repr(proposal), level), replace(self._variant, level=level)
         if key not in self._developed:
-            self._developed[key] = self._develop(proposal, options)
+            self._developed[key] = self._develop(proposal, variant)
         development, drawn = self._developed[key]
         if development.verdict.decision == "rejected":
             return Exam(development)
         known = drawn.union(shown)
         if (key, known) not in self._judged_afresh:
-            options = replace(options, select=lambda cases: _without(known, cases))
-            self._judged_afresh[key, known] = self.judge_afresh(proposal, self._fresh_seed, options, development)
+            variant = replace(variant, select=lambda cases: _without(known, cases))
+            self._judged_afresh[key, known] = self.judge_afresh(proposal, self._fresh_seed, variant, development)
         fresh = self._judged_afresh[key, known]
         return Exam(development, fresh, self.admits(fresh.verdict))
 
-    def judge_afresh(self, proposal: Proposal, seed: int, options: Options, development: Judgement) -> Judgement:
-        return self._judge(proposal, seed, options)
+    def judge_afresh(self, proposal: Proposal, seed: int, variant: Variant, development: Judgement) -> Judgement:
+        return self._judge(proposal, seed, variant)
 
     def admits(self, verdict: Verdict) -> bool:
         return verdict.decision != "rejected"
 
-    def _develop(self, proposal: Proposal, options: Options) -> tuple[Judgement, frozenset[str]]:
+    def _develop(self, proposal: Proposal, variant: Variant) -> tuple[Judgement, frozenset[str]]:
         drawn: set[str] = set()
 
         def noting(cases: Iterator[Case]) -> Iterator[Case]:
@@ -66,7 +67,7 @@ class Examiner:
                 drawn.add(case.words)
                 yield case
 
-        return self._judge(proposal, self._seed, replace(options, select=noting)), frozenset(drawn)
+        return self._judge(proposal, self._seed, replace(variant, select=noting)), frozenset(drawn)
 
 
 def escape_of(findings: Collection[Finding]) -> Finding | None:

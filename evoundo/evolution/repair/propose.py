@@ -15,13 +15,14 @@ from evoundo.evolution.repair.examiner import Examiner, beyond_repair, escape_of
 from evoundo.evolution.repair.frozen import FrozenSandbox
 from evoundo.evolution.repair.prompt import Prompt, Settings
 from evoundo.evolution.repair.rounds import Outcome, Round, rounds
+from evoundo.evolution.repair.variant import Variant
 from evoundo.guard.commit import commit_or_record
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import Echo, judge, unrecorded
 from evoundo.model.proposal import Proposal
 from evoundo.model.text import plural
 from evoundo.model.verdict import Finding, Verdict
-from evoundo.verify import Judgement, Options
+from evoundo.verify import Judgement
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +73,8 @@ def propose_with_repair(
         FrozenSandbox(proposal, scan.state, harness.policy.sandbox, harness.scope, scan, withheld) as sandbox,
     ):
 
-        def judged(proposal: Proposal, seed: int, options: Options) -> Judgement:
-            return judge(harness, scan, proposal, seed=seed, sandbox=sandbox, options=options, deep=deep)
+        def judged(proposal: Proposal, seed: int, variant: Variant) -> Judgement:
+            return judge(harness, scan, proposal, seed=seed, sandbox=sandbox, method=variant, deep=deep)
 
         masked_echo = echo and (lambda text: echo(secrets.mask(text)))
         judgement = judge(harness, scan, proposal, seed=seed, sandbox=sandbox, echo=masked_echo, deep=deep)
@@ -84,7 +85,7 @@ def propose_with_repair(
             repair = Repair("beyond-repair", secrets.mask(f"No undo can mend this: {finding}"))
         else:
             # A planner that has failed in the first states must not pass by luck in the fresh ones.
-            examiner = Examiner(judged, seed, Options(stand_in=_planner_passed(judgement)))
+            examiner = Examiner(judged, seed, Variant(stand_in=_planner_passed(judgement)))
             repair, last = _repair(client, examiner, Prompt(proposal, secrets, settings), judgement, on_round)
             if last and last.exam and last.exam.passed and last.exam.fresh:
                 proposal, judgement = last.proposal, _credited(last.exam.fresh, repair, endpoint.model)

@@ -11,9 +11,10 @@ from statistics import NormalDist
 from evoundo.evolution.repair.amendment import Language
 from evoundo.evolution.repair.examiner import Examiner, Judge
 from evoundo.evolution.repair.prompt import Feedback
+from evoundo.evolution.repair.variant import Variant
 from evoundo.model.proposal import Proposal
 from evoundo.model.verdict import ESCAPES, Verdict
-from evoundo.verify import Case, Judgement, Options
+from evoundo.verify import Case, Judgement
 
 DEVELOPMENT_STATES, HIDDEN_STATES, LOWER_BOUND = 10, 40, 0.85
 FEWEST_FAILURES = 40  # in a stratum, for intervals worth reading
@@ -46,13 +47,13 @@ class HiddenStates(Examiner):
     """Admits an undo that passes every development state, and enough hidden ones for the lower bound."""
 
     def __init__(self, develop: Judge, hide: Judge, seed: int) -> None:
-        super().__init__(develop, seed, Options(stand_in=False))
+        super().__init__(develop, seed, Variant(stand_in=False, composes=False))
         self._hide = hide
 
-    def judge_afresh(self, proposal: Proposal, seed: int, options: Options, development: Judgement) -> Judgement:
-        kinds, fresh = development.verdict.states.kinds, options.select
-        options = replace(options, exhaustive=True, select=lambda cases: half_unlike(kinds, fresh(cases)))
-        return self._hide(proposal, seed, options)
+    def judge_afresh(self, proposal: Proposal, seed: int, variant: Variant, development: Judgement) -> Judgement:
+        kinds, fresh = development.verdict.states.kinds, variant.select
+        variant = replace(variant, exhaustive=True, select=lambda cases: half_unlike(kinds, fresh(cases)))
+        return self._hide(proposal, seed, variant)
 
     def admits(self, verdict: Verdict) -> bool:
         if verdict.decision != "rejected" and not verdict.effects:

@@ -8,24 +8,24 @@ from dataclasses import replace
 from functools import partial
 from typing import get_args
 
-from evoundo import planner
 from evoundo.audit.judge import capped
 from evoundo.audit.record import Record
+from evoundo.evolution.levels import Level, plan_at
 from evoundo.evolution.repair.examiner import beyond_repair, escape_of
 from evoundo.evolution.repair.frozen import FrozenSandbox
 from evoundo.evolution.repair.prompt import Prompt, Settings
 from evoundo.evolution.repair.rounds import Repairer, rounds
+from evoundo.evolution.repair.variant import Variant
 from evoundo.evolution.study.design import DEVELOPMENT_STATES, HIDDEN_STATES, HiddenStates
 from evoundo.evolution.study.results import Screening, Trial
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError
-from evoundo.model.plan import Level
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Command, Run
 from evoundo.model.scope import Scope
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import State
-from evoundo.verify import Judgement, Options, verify
+from evoundo.verify import Judgement, verify
 
 
 class Subject:
@@ -67,14 +67,14 @@ class Subject:
     def _oracle(self, failed: Judgement, level: Level) -> bool:
         """The planner may plan afresh in each state, or hand in one plan as a repairer does, which faces fewer."""
         bare = replace(self._record.proposal, undo=None, capture=None, touches=None)
-        plans = (None, planner.plan(failed.change, level))
+        plans = (None, plan_at(failed.change, level))
         return any(self._examiner.examine(replace(bare, plan=plan), level=level).passed for plan in plans)
 
-    def _judge(self, states: int, proposal: Proposal, seed: int, options: Options) -> Judgement:
+    def _judge(self, states: int, proposal: Proposal, seed: int, variant: Variant) -> Judgement:
         policy, after = capped(self._record.policy, states), self._record.after
         observed = None if after is None else Run(self._before, after)
         return verify(
-            proposal, self._before, policy=policy, sandbox=self._sandbox, seed=seed, observed=observed, options=options
+            proposal, self._before, policy=policy, sandbox=self._sandbox, seed=seed, observed=observed, method=variant
         )
 
     def _gains_capability(self, change: Change) -> bool:

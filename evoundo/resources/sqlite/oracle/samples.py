@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sqlite3
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
@@ -11,11 +12,22 @@ from itertools import groupby
 from evoundo.model.content import Content
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.oracle.comparison import in_step
-from evoundo.resources.sqlite.oracle.tables import Table, Values, connect, definitions, opened, quoted, rows, tables
+from evoundo.resources.sqlite.oracle.tables import (
+    Table,
+    Values,
+    connect,
+    definitions,
+    lexemes,
+    opened,
+    quoted,
+    rows,
+    tables,
+)
 
 _SAMPLED_ABOVE = 256 << 10
 _CHANGED, _FIRST = 100, 20  # rows of each table
 _PARENTS = 2000  # rows in all that are taken because a foreign key leads to them
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
 _Choice = dict[str, dict[Values, None]]  # for each table, the keys of its rows, in order
 
@@ -27,7 +39,7 @@ def sample(before: Content, after: Content) -> tuple[Content, Content]:
     try:
         with opened(before, other=after) as old_db, opened(after, other=before) as new_db:
             old, new = _Source(old_db), _Source(new_db)
-            if old.contentless_index_differs(new):
+            if old.contentless_index_differs(new) or new.contentless_index_differs(old):
                 return before, after
             choice: _Choice = defaultdict(dict)
             for one, other in ((old, new), (new, old)):
@@ -61,7 +73,7 @@ class _Source:
     def contentless_index_differs(self, other: _Source) -> bool:
         """Such an index has no rows that could be copied."""
         pairs = ((table, other._tables.get(name)) for name, table in self._tables.items() if table.content == "")
-        return any(theirs and not in_step(rows(self._db, own), rows(other._db, theirs)) for own, theirs in pairs)
+        return any(not theirs or not in_step(rows(self._db, own), rows(other._db, theirs)) for own, theirs in pairs)
 
     def keys_of_note(self, table: Table, theirs: Table | None) -> Iterator[Values]:
         """Those of its first rows, and of rows that the other side lacks or has with other values."""
@@ -109,19 +121,27 @@ class _Source:
             return Content(db.serialize())
 
     def _copy_rows(self, db: sqlite3.Connection, table: Table, keys: dict[Values, None]) -> None:
-        columns = list(dict.fromkeys([*_key(table), *table.columns]))
-        insert = (
-            f"INSERT OR IGNORE INTO {quoted(table.name)} ({_listed(columns)}) VALUES ({', '.join('?' * len(columns))})"
-        )
-        for key in keys:
-            db.executemany(insert, self._select(table, columns, _key(table), key))
+        has_rowid = not table.module and "rowid" not in map(str.lower, lexemes(table.sql.rpartition(")")[2]))
+        columns = list(dict.fromkeys([*["_rowid_"] * has_rowid, *_key(table), *table.columns]))
+        for row in (row for key in keys for row in self._select(table, columns, _key(table), key)):
+            marks, values = zip(*map(_parameter, row), strict=True)
+            insert = f"INSERT OR IGNORE INTO {quoted(table.name)} ({_listed(columns)}) VALUES ({', '.join(marks)})"
+            db.execute(insert, values)
 
     def _select(self, table: Table, columns: Sequence[str], by: Sequence[str], values: Values) -> list[Values]:
         if len(by) != len(values):  # a key of the other side's
             return []
-        where = " AND ".join(f"{quoted(column)} IS ?" for column in by)
+        marks, values = zip(*map(_parameter, values), strict=True)
+        where = " AND ".join(f"{quoted(column)} IS {mark}" for column, mark in zip(by, marks, strict=True))
         query = f"SELECT {_listed(columns)} FROM main.{quoted(table.name)} WHERE {where} LIMIT {_CHANGED}"
         return self._db.execute(query, values).fetchall()
+
+
+def _parameter(value: object) -> tuple[str, object]:
+    """How a statement takes this value. Text that is not UTF-8 can be bound only as bytes."""
+    if isinstance(value, str) and _ESCAPED_BYTE.search(value):
+        return "CAST(? AS TEXT)", value.encode(errors="surrogateescape")
+    return "?", value
 
 
 def _key(table: Table) -> tuple[str, ...]:
