@@ -112,5 +112,5 @@ def test_a_query_can_only_read_the_database(tmp_path, file, sql):
 def test_parquet_holds_every_table(tmp_path, file):
     assert run_evoundo("report", "--db", file, "--parquet", tmp_path / "it's here").returncode == 0
     for table in ("runs", "verdicts", "replaced_verdicts", *database.DETAILS):
-        exported = duckdb.connect().read_parquet(str(tmp_path / f"it's here/{table}.parquet"))
+        exported = duckdb.read_parquet(str(tmp_path / f"it's here/{table}.parquet"))
         assert exported.fetchall() == rows(file, f"FROM {table}")
