@@ -51,7 +51,7 @@ def test_a_step_changes_only_its_own_place(step, expected):
 
 
 @pytest.mark.parametrize("step", [Step("set", "c.toml#/x/y", 1), Step("set", "c.toml#/a", None)], ids=str)
-def test_a_step_that_cannot_be_carried_out_is_refused(step):
+def test_a_step_that_cannot_run_is_refused(step):
     with pytest.raises(InputError):
         run_steps("c.toml", [step], b"", b"a = 1\n")
 

@@ -20,7 +20,7 @@ def by_indent(lines: Sequence[str]) -> list[int]:
 
 
 @dataclass(frozen=True, slots=True)
-class Reader:
+class FormatReader:
     parse: Callable[[str], Node]  # raises Malformed. The text is empty or ends in a line feed.
     spell: Callable[[Node], str]  # a body that means what the node does
     spell_entry: Callable[[Node, Frame], str]  # the same with its head, for a container in another style than its own

@@ -5,13 +5,13 @@ from __future__ import annotations
 from evoundo.resources.files.formats.encoding import decode
 from evoundo.resources.files.formats.markdown import memory
 from evoundo.resources.files.formats.node import Malformed
-from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.table import format_of
 
 MAX_SIZE = 16 << 20
 
 
-def reader_of(path: str, *texts: str) -> Reader:
+def reader_of(path: str, *texts: str) -> FormatReader:
     """The name decides, except that only `texts`, some versions of the file, can show prose to be a memory."""
     reader = format_of(path).reader
     return memory.READER if reader.prose and memory.holds_entries(path, texts) else reader

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, cast
 if TYPE_CHECKING:
     from evoundo.model.change import Change, Dependent
     from evoundo.model.state import State
-    from evoundo.resources.files.formats.reader import Reader
+    from evoundo.resources.files.formats.reader import FormatReader
     from evoundo.resources.files.oracle.format import FormatOracle
 
 
@@ -27,8 +27,8 @@ class Format:
     dependents: Callable[[Change, State, Callable[[str], str]], list[Dependent]] | None  # see `Merger.broken_uses`
 
     @cached_property
-    def reader(self) -> Reader:
-        return cast("Reader", import_module(f".{self.reader_module}", __package__).READER)
+    def reader(self) -> FormatReader:
+        return cast("FormatReader", import_module(f".{self.reader_module}", __package__).READER)
 
     @cached_property
     def oracle(self) -> FormatOracle:

@@ -15,30 +15,30 @@ from evoundo.resources.files.merge.identity import Match
 _REMARK = re.compile(r"(?:[#;]|/[/*]).*")
 
 
-class Difference(NamedTuple):
+class NodeDifference(NamedTuple):
     place: str
     old: Node | None
     new: Node | None
 
 
-def changes(old: Node, new: Node, place: str) -> Iterator[Difference]:
+def changes(old: Node, new: Node, place: str) -> Iterator[NodeDifference]:
     """Changes of value and of comments, and in code and prose of any character. Layout is no change."""
     if (old.text, old.tail) == (new.text, new.tail):
         return
     if not divisible(old, new):
         if _said(old) != _said(new):
-            yield Difference(place, old, new)
+            yield NodeDifference(place, old, new)
         return
     assert old.frame and new.frame
     match = Match(old.children, new.children)
     in_order = dict(increasing(sorted(match.pairs.items())))
-    found = [Difference(place, old, new)] if _own_words(old) != _own_words(new) else []
+    found = [NodeDifference(place, old, new)] if _own_words(old) != _own_words(new) else []
     for i, child in enumerate(old.children):
         other = new.children[match.pairs[i]] if i in match.pairs else None
         if other is None or other.key != child.key:
             found += _whole(place, child, None) + (_whole(place, None, other) if other else [])
         elif i not in in_order and old.frame.kind == "list" and child.group != COMMENT:
-            found.append(Difference(place + (other.label or ""), child, other))
+            found.append(NodeDifference(place + (other.label or ""), child, other))
         else:
             found += changes(child, other, place + (other.label or ""))
     for j, child in enumerate(new.children):
@@ -68,13 +68,13 @@ def line_places(root: Node, lines: Collection[int]) -> dict[int, str]:
     return places
 
 
-def _whole(place: str, old: Node | None, new: Node | None) -> list[Difference]:
+def _whole(place: str, old: Node | None, new: Node | None) -> list[NodeDifference]:
     """A node that came or went. One that only wraps others, as front matter does, stands for them."""
     node = old or new
     assert node
     if node.label == "" and node.children:
         return [found for child in node.children for found in _whole(place, old and child, new and child)]
-    return [Difference(place + (node.label or ""), old, new)]
+    return [NodeDifference(place + (node.label or ""), old, new)]
 
 
 def _said(node: Node) -> tuple[str, str]:

@@ -13,7 +13,7 @@ from evoundo.model.errors import InputError
 from evoundo.model.plan import Step
 from evoundo.resources.files.formats.encoding import Document, decode, printable
 from evoundo.resources.files.formats.node import COMMENT, Malformed, Node
-from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.syntax import MAX_SIZE, reader_of
 from evoundo.resources.files.formats.text import reader as plain
 from evoundo.resources.files.merge import steps as edits
@@ -54,7 +54,7 @@ def run_steps(path: str, steps: Sequence[Step], before: bytes | None, after: byt
             data = _restore(path, [address.split(place)[1] for place in wanted], before, after)
     for step in steps:
         if step.op != "restore" or before is None:
-            data = _carry_out(path, step, data)
+            data = _run_step(path, step, data)
     return data
 
 
@@ -82,7 +82,7 @@ def _differences(path: str, before: bytes, after: bytes) -> tuple[Effect, ...]:
 _cached, _cached_large = (lru_cache(maxsize=count)(_differences) for count in (32, 3))
 
 
-def _read(path: str, *versions: bytes) -> tuple[Reader, Sequence[Document], list[Node]] | None:
+def _read(path: str, *versions: bytes) -> tuple[FormatReader, Sequence[Document], list[Node]] | None:
     """The trees of some versions of a file, as plain text unless all parse. None for binary or outsize content."""
     if max(map(len, versions)) > MAX_SIZE or not (documents := decode(*versions)):
         return None
@@ -101,7 +101,7 @@ def _restore(path: str, places: Sequence[str], before: bytes, after: bytes) -> b
     return _written(f"restore {address.join(path, min(places))}", reader, documents[1], node)
 
 
-def _carry_out(path: str, step: Step, data: bytes) -> bytes:
+def _run_step(path: str, step: Step, data: bytes) -> bytes:
     if step.op == "move" or not (read := _read(path, data)):
         raise InputError(
             f"Cannot {step}: this works only on the whole file.", f"Give the address {address.join(path)}."
@@ -117,7 +117,7 @@ def _carry_out(path: str, step: Step, data: bytes) -> bytes:
     return _written(f"{step.op} {step.address}", reader, document, node)
 
 
-def _written(action: str, reader: Reader, document: Document, root: Node) -> bytes:
+def _written(action: str, reader: FormatReader, document: Document, root: Node) -> bytes:
     text = whole_text(root)
     try:
         reader.read(text)

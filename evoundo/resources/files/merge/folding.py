@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 from uuid import uuid4
 
-from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.merge.align import common
 
 _SMALLEST = 64 << 10
@@ -23,7 +23,7 @@ class Folded(NamedTuple):
         return re.sub("|".join(self.runs), lambda found: self.runs[found[0]], text)
 
 
-def fold(reader: Reader, texts: Sequence[str]) -> Folded | None:
+def fold(reader: FormatReader, texts: Sequence[str]) -> Folded | None:
     """The base, the target and the current text with their common runs folded; None if there is nothing to gain."""
     if not reader.whole_records or len(texts[0]) < _SMALLEST:
         return None

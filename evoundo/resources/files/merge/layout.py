@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from evoundo.resources.files.formats.node import COMMENT, Frame, Node, meaning
-from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.merge.align import pick
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
@@ -82,8 +82,8 @@ def _picked(sides: Sequence[Mapping[Key, str]], key: Key) -> str | None:
     return target if current is None else current if target is None else pick(base, target, current)
 
 
-def filled(shell: Node, frame: Frame, children: Sequence[Child], reader: Reader) -> Node:
-    """`shell` around these children. Its own children show how a newcomer is written."""
+def filled(shell: Node, frame: Frame, children: Sequence[Child], reader: FormatReader) -> Node:
+    """`shell` around these children. Its own children show how a new one is written."""
     usual = (_first_entry(shell) or shell).indent
     nodes = [_fitted(node, frame, usual if indent is None else indent, reader) for node, _, indent in children]
     last = max((index for index, node in enumerate(nodes) if node.group != COMMENT), default=-1)
@@ -121,7 +121,7 @@ def _first_entry(container: Node) -> Node | None:
     return next((child for child in container.children if child.group != COMMENT), None)
 
 
-def _fitted(node: Node, frame: Frame, indent: str, reader: Reader) -> Node:
+def _fitted(node: Node, frame: Frame, indent: str, reader: FormatReader) -> Node:
     if node.flow != frame.flow and node.group != COMMENT:
         return replace(node, head="", body=reader.spell_entry(node, frame), indent=indent, flow=frame.flow, gap="")
     if node.indent == indent:

@@ -7,52 +7,56 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from evoundo.resources.files.formats.reader import Outline
-from evoundo.resources.files.merge import clash, hazards, numbering
+from evoundo.resources.files.merge import conflict, line_conflicts, numbering
 from evoundo.resources.files.merge.align import Hunk, pick, regions, widened
-from evoundo.resources.files.merge.clash import Clash, Mode
-from evoundo.resources.files.merge.sides import Lines, Origin, Side, lines_of, side_of
+from evoundo.resources.files.merge.conflict import Mode, PlaceConflict
+from evoundo.resources.files.merge.sides import KeyedLines, Origin, Side, lines_of, side_of
 from evoundo.resources.files.merge.words import merge_words
 
 Line = tuple[str, Origin]
 
 
-def merge_text(base: str, target: str, current: str, outline: Outline, mode: Mode) -> tuple[str, list[Clash]]:
+def merge_text(base: str, target: str, current: str, outline: Outline, mode: Mode) -> tuple[str, list[PlaceConflict]]:
     if current in (base, target) or base == target:
         return pick(base, target, current), []
     end = "" if all(text.endswith("\n") or not text for text in (base, target, current)) else "\n"
     mine = side_of("target", base + end, target + end, outline)
     theirs = side_of("current", base + end, current + end, outline)
     mine = mine.avoiding(theirs)
-    weave = _Weave(mine, theirs.avoiding(mine), mode)
-    return weave.run().removesuffix(end), list(weave.clashes.values())
+    merge = _LineMerge(mine, theirs.avoiding(mine), mode)
+    return merge.run().removesuffix(end), list(merge.conflicts.values())
 
 
-class _Weave:
-    """Weaves the hunks of both sides into the base, then looks for what a weave cannot see."""
+class _LineMerge:
+    """Makes the edits of both sides to the base, then looks for conflicts between hunks that do not overlap."""
 
     def __init__(self, mine: Side, theirs: Side, mode: Mode) -> None:
         self.mine, self.theirs, self.mode, self.base = mine, theirs, mode, mine.base
-        self.clashes: dict[Hunk, Clash] = {}
+        self.conflicts: dict[Hunk, PlaceConflict] = {}
         self.refused: set[Hunk] = set()
 
     def run(self) -> str:
         mine, theirs = self.mine, self.theirs
         self.refuse(
-            [*hazards.moves(mine, theirs), *hazards.rewordings(mine, theirs), *hazards.torn_sentences(mine, theirs)]
+            [
+                *line_conflicts.moves(mine, theirs),
+                *line_conflicts.rewordings(mine, theirs),
+                *line_conflicts.split_sentences(mine, theirs),
+            ]
         )
-        merged, origins = self.woven()
-        if self.clashes and self.mode.gives_up:
+        merged, origins = self.combined()
+        if self.conflicts and self.mode.gives_up:
             return merged.text
-        if self.refuse(hazards.strays(mine, theirs, merged, origins)) and not self.mode.force:
-            merged, origins = self.woven()
+        if self.refuse(line_conflicts.misplaced(mine, theirs, merged, origins)) and not self.mode.force:
+            merged, origins = self.combined()
         text = numbering.renumbered(merged, origins, mine, theirs)
-        if not self.clashes and (reason := hazards.new_flaw(text, mine.text.text, theirs.text.text)):
-            suspects = numbering.counting(mine) if reason == clash.NUMBERING else None
+        if not self.conflicts and (reason := line_conflicts.new_flaw(text, mine.text.text, theirs.text.text)):
+            suspects = numbering.counting(mine) if reason == conflict.NUMBERING else None
             self.refuse((hunk, reason) for hunk in suspects or mine.hunks)
-            return text if self.mode.force else numbering.renumbered(*self.woven(), mine, theirs)
+            return text if self.mode.force else numbering.renumbered(*self.combined(), mine, theirs)
         return text
 
-    def woven(self) -> tuple[Lines, list[Origin]]:
+    def combined(self) -> tuple[KeyedLines, list[Origin]]:
         kept = list(self.base.lines)
         for side in (self.mine, self.theirs):
             for index, line in side.renumbered:
@@ -68,7 +72,7 @@ class _Weave:
             merged += self.contested(own, others) if own and others else _lines(side, hunk)
             at = hunk.end
         merged += zip(kept[at:], range(at, len(kept)), strict=True)
-        if self.clashes and self.mode.gives_up:
+        if self.conflicts and self.mode.gives_up:
             return self.theirs.text, self.theirs.origins
         text = "".join([line + "\n" for line, _ in merged])
         return lines_of(text, self.base.outline), [origin for _, origin in merged]
@@ -94,7 +98,7 @@ class _Weave:
         if wanted == found or (len(own) == 1 and own[0] == mine and _contains(found, wanted)):
             return their_lines
         if mine.start == mine.end:
-            if not hazards.rivals(wanted, found, self.base.lines[mine.start - 1] if mine.start else ""):
+            if not line_conflicts.incompatible(wanted, found, self.base.lines[mine.start - 1] if mine.start else ""):
                 return my_lines + their_lines if self.comes_first(mine, theirs) else their_lines + my_lines
         elif all(hunk.first == hunk.last for hunk in own + others):
             survivors = {origin for _, origin in my_lines}
@@ -103,8 +107,8 @@ class _Weave:
             return []
         elif (merged := self.by_words(mine, theirs)) is not None:
             return merged
-        reason = clash.RECREATED if mine.start == mine.end else clash.CHANGED if wanted else clash.EDITED
-        self.note(own, mine, theirs, reason if found else clash.REMOVED)
+        reason = conflict.RECREATED if mine.start == mine.end else conflict.CHANGED if wanted else conflict.EDITED
+        self.note(own, mine, theirs, reason if found else conflict.REMOVED)
         return my_lines if self.mode.force else their_lines
 
     def by_words(self, mine: Hunk, theirs: Hunk) -> list[Line] | None:
@@ -128,8 +132,8 @@ class _Weave:
         )
         return own > other if own != other else not self.mode.forward
 
-    def refuse(self, found: Iterable[hazards.Hazard]) -> bool:
-        """Records the hazards, and says whether there were any."""
+    def refuse(self, found: Iterable[line_conflicts.LineConflict]) -> bool:
+        """Records the conflicts, and says whether there were any."""
         fresh = {hunk: reason for hunk, reason in found if hunk not in self.refused}
         for hunk, reason in fresh.items():
             near = self.theirs.touching(hunk)
@@ -147,10 +151,12 @@ class _Weave:
         lines += [~i for i in range(first, last) if self.mine.text.lines[i].strip()]
         firm = (
             not lines
-            or reason in (clash.NUMBERING, clash.COLUMNS, clash.TWO_ROWS, clash.ADDED_TO)
+            or reason in (conflict.NUMBERING, conflict.COLUMNS, conflict.TWO_ROWS, conflict.ADDED_TO)
             or not all(map(self.only_moved, own))
         )
-        self.clashes.setdefault(own[0], Clash("", reason, target, base, current, firm, lines[0] if lines else start))
+        self.conflicts.setdefault(
+            own[0], PlaceConflict("", reason, target, base, current, firm, lines[0] if lines else start)
+        )
 
     def only_moved(self, hunk: Hunk) -> bool:
         """Whether later work still has the lines of a hunk, or the neighbours of an insert, somewhere."""

@@ -8,16 +8,16 @@ from evoundo.model import address
 from evoundo.model.change import Obstacle, OnConflict
 from evoundo.resources.files.formats.encoding import decode, printable
 from evoundo.resources.files.formats.node import Malformed, Node, TooDeep, duplicates
-from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.syntax import MAX_SIZE, reader_of
-from evoundo.resources.files.merge import clash
+from evoundo.resources.files.merge import conflict
 from evoundo.resources.files.merge.align import pick
-from evoundo.resources.files.merge.clash import Clash, Mode
+from evoundo.resources.files.merge.conflict import Mode, PlaceConflict
 from evoundo.resources.files.merge.folding import fold
 from evoundo.resources.files.merge.layout import whole_text
 from evoundo.resources.files.merge.lines import merge_text
 from evoundo.resources.files.merge.saving import saved, with_line_feeds
-from evoundo.resources.files.merge.tree import TreeMerge
+from evoundo.resources.files.merge.tree import NodeMerge
 
 
 def merge(
@@ -30,38 +30,40 @@ def merge(
     if current in (base, target) or base == target:
         return target if current == base else current, []
     mode = Mode(on_conflict, forward)
-    merged, clashes = _merge_bytes(path, base, target, current, mode)
-    if merged is None or (clashes and on_conflict == "raise"):
+    merged, conflicts = _merge_bytes(path, base, target, current, mode)
+    if merged is None or (conflicts and on_conflict == "raise"):
         merged = target if mode.force else current
-    return merged, list(dict.fromkeys(_obstacle(path, found, forward) for found in clashes))
+    return merged, list(dict.fromkeys(_obstacle(path, found, forward) for found in conflicts))
 
 
-def _merge_bytes(path: str, base: bytes, target: bytes, current: bytes, mode: Mode) -> tuple[bytes | None, list[Clash]]:
+def _merge_bytes(
+    path: str, base: bytes, target: bytes, current: bytes, mode: Mode
+) -> tuple[bytes | None, list[PlaceConflict]]:
     if max(len(base), len(target), len(current)) > MAX_SIZE:
-        return None, [Clash("", f"{clash.CHANGED}, and files over {MAX_SIZE >> 20} MB are not merged")]
+        return None, [PlaceConflict("", f"{conflict.CHANGED}, and files over {MAX_SIZE >> 20} MB are not merged")]
     if not (documents := decode(base, target, current)):
-        return None, [Clash("", f"{clash.CHANGED}, and binary files are not merged")]
+        return None, [PlaceConflict("", f"{conflict.CHANGED}, and binary files are not merged")]
     texts = [with_line_feeds(document) for document in documents]
     reader = reader_of(path, *texts)
-    text, clashes = _merge_folded(reader, reader.in_one_dialect(texts), mode)
+    text, conflicts = _merge_folded(reader, reader.in_one_dialect(texts), mode)
     if text is None:
-        return None, clashes
+        return None, conflicts
     try:
-        return saved(text, *documents), clashes
+        return saved(text, *documents), conflicts
     except UnicodeEncodeError:
-        return None, [Clash("", "is now in an encoding that cannot hold the old text")]
+        return None, [PlaceConflict("", "is now in an encoding that cannot hold the old text")]
 
 
-def _merge_folded(reader: Reader, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[Clash]]:
-    """A clash is looked for again in the whole texts, which have its true address."""
+def _merge_folded(reader: FormatReader, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[PlaceConflict]]:
+    """A conflict is looked for again in the whole texts, which have its true address."""
     if folded := fold(reader, texts):
-        text, clashes = _merge_texts(reader, folded.texts, mode)
-        if text is not None and not clashes:
+        text, conflicts = _merge_texts(reader, folded.texts, mode)
+        if text is not None and not conflicts:
             return folded.unfold(text), []
     return _merge_texts(reader, texts, mode)
 
 
-def _merge_texts(reader: Reader, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[Clash]]:
+def _merge_texts(reader: FormatReader, texts: Sequence[str], mode: Mode) -> tuple[str | None, list[PlaceConflict]]:
     base, target, current = texts
     if current in (base, target) or base == target:
         return pick(base, target, current), []
@@ -70,36 +72,38 @@ def _merge_texts(reader: Reader, texts: Sequence[str], mode: Mode) -> tuple[str 
     if isinstance(old, Node) and isinstance(mine, Node) and isinstance(theirs, Node):
         return _merge_trees(reader, (old, mine, theirs), mode)
     if deep := next((root for root in roots if isinstance(root, TooDeep)), None):
-        return None, [Clash("", f"{clash.CHANGED}, and is not merged because it {deep}")]
-    text, clashes = merge_text(base, target, current, reader.outline, mode)
+        return None, [PlaceConflict("", f"{conflict.CHANGED}, and is not merged because it {deep}")]
+    text, conflicts = merge_text(base, target, current, reader.outline, mode)
     if isinstance(mine, Node) and isinstance(theirs, Node) and (flaw := _flaw(reader, text, mine, theirs)):
-        return None, clashes or [flaw]
-    return text, clashes
+        return None, conflicts or [flaw]
+    return text, conflicts
 
 
-def _merge_trees(reader: Reader, roots: tuple[Node, Node, Node], mode: Mode) -> tuple[str | None, list[Clash]]:
+def _merge_trees(
+    reader: FormatReader, roots: tuple[Node, Node, Node], mode: Mode
+) -> tuple[str | None, list[PlaceConflict]]:
     """The result is read again, and must mean what the merge meant: a splice can change how its neighbours read."""
     _, target, current = roots
     flaws = []
     for respell in (False, True):
-        merger = TreeMerge(reader, mode, roots, respell=respell)
+        merger = NodeMerge(reader, mode, roots, respell=respell)
         node = merger.entry(*roots, "")
-        if merger.clashes and mode.gives_up:
-            return None, merger.clashes
+        if merger.conflicts and mode.gives_up:
+            return None, merger.conflicts
         text = whole_text(node)
         flaw = _flaw(reader, text, target, current, None if node.verbatim else node.value)
         if not flaw:
-            return _respaced(reader, text, roots, mode) if reader.spaced else text, merger.clashes
-        flaws.append(merger.clashes or [flaw])
+            return _respaced(reader, text, roots, mode) if reader.spaced else text, merger.conflicts
+        flaws.append(merger.conflicts or [flaw])
     return None, flaws[0]
 
 
-def _respaced(reader: Reader, text: str, roots: tuple[Node, Node, Node], mode: Mode) -> str:
+def _respaced(reader: FormatReader, text: str, roots: tuple[Node, Node, Node], mode: Mode) -> str:
     """The merge of lines in place of the tree's, if it has the same lines and means the same."""
     base, target, current = roots
-    other, clashes = merge_text(base.text, target.text, current.text, reader.outline, mode)
+    other, conflicts = merge_text(base.text, target.text, current.text, reader.outline, mode)
     order = list if base.verbatim else sorted  # in code, the order of lines has a meaning
-    if clashes or other == text or order(_solid_lines(other)) != order(_solid_lines(text)):
+    if conflicts or other == text or order(_solid_lines(other)) != order(_solid_lines(text)):
         return text
     value = None if base.verbatim else reader.read(text).value
     return text if _flaw(reader, other, target, current, value) else other
@@ -109,26 +113,28 @@ def _solid_lines(text: str) -> list[str]:
     return [line for line in text.split("\n") if line.strip()]
 
 
-def _flaw(reader: Reader, text: str, target: Node, current: Node, value: str | None = None) -> Clash | None:
+def _flaw(
+    reader: FormatReader, text: str, target: Node, current: Node, value: str | None = None
+) -> PlaceConflict | None:
     root = _parsed(reader, text)
     if isinstance(root, Malformed):
-        return Clash("", f"would no longer parse ({root})")
+        return PlaceConflict("", f"would no longer parse ({root})")
     if twice := duplicates(root):
         for place in twice - (duplicates(target) | duplicates(current)):
-            return Clash(place, "would be defined twice")
+            return PlaceConflict(place, "would be defined twice")
     if value is not None and root.value != value:
-        return Clash("", "was laid out anew since, and the old text does not fit in")
+        return PlaceConflict("", "was laid out anew since, and the old text does not fit in")
     return None
 
 
-def _parsed(reader: Reader, text: str) -> Node | Malformed:
+def _parsed(reader: FormatReader, text: str) -> Node | Malformed:
     try:
         return reader.read(text)
     except Malformed as error:
         return error
 
 
-def _obstacle(path: str, found: Clash, forward: bool) -> Obstacle:
+def _obstacle(path: str, found: PlaceConflict, forward: bool) -> Obstacle:
     values = (found.base, found.target) if forward else (found.target, found.base)
     before, after, now = (value and printable(value) for value in (*values, found.current))
     return Obstacle(address.join(path, printable(found.place)), found.reason, before, after, now)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from evoundo.resources.files.merge.align import Hunk
-from evoundo.resources.files.merge.sides import Lines, Origin, Side
+from evoundo.resources.files.merge.sides import KeyedLines, Origin, Side
 
 _NUMBER = re.compile(r"([ \t>]*+)(\d{1,9})(?=[.)] )")
 # Items, and headings such as "## Step 3", which other text may refer to and which are therefore never renumbered.
@@ -16,7 +16,7 @@ _COUNTED = re.compile(r"\n(?:([ \t]*+)(\d{1,9})[.)] |(#{1,6} \**+(?:[^\W\d]++ )?
 Lists = dict[Origin, list[int]]  # for each item, the numbers of its whole list
 
 
-def renumbered(merged: Lines, origins: Sequence[Origin], mine: Side, theirs: Side) -> str:
+def renumbered(merged: KeyedLines, origins: Sequence[Origin], mine: Side, theirs: Side) -> str:
     """The merged text. A list is renumbered only where it counts worse than the lists that it came from."""
     if not merged.numbered or _counts(merged.text) in (_counts(theirs.text.text), _counts(mine.text.text)):
         return merged.text
@@ -77,7 +77,7 @@ def _breaks(numbers: Sequence[int]) -> int:
     return sum(second != first + 1 for first, second in pairwise(numbers)) if set(numbers) != {1} else 0
 
 
-def _items(text: Lines) -> list[tuple[int, int, bool]]:
+def _items(text: KeyedLines) -> list[tuple[int, int, bool]]:
     """Each numbered line, the one before it under the same parent (or -1), and whether nothing stands between them."""
     found = []
     numbered: dict[int, int] = {}
@@ -101,7 +101,7 @@ def _lists(side: Side) -> Lists:
     return lists
 
 
-def _runs(text: Lines, origins: Sequence[Origin], sources: Sequence[Lists]) -> list[list[int]]:
+def _runs(text: KeyedLines, origins: Sequence[Origin], sources: Sequence[Lists]) -> list[list[int]]:
     """The lists of the merged text. Items with other text between them are one list if they were before."""
     runs: list[list[int]] = []
     run_of: dict[int, list[int]] = {}

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from evoundo.resources.files.formats.node import COMMENT
 from evoundo.resources.files.merge.align import common
-from evoundo.resources.files.merge.clash import Mode
+from evoundo.resources.files.merge.conflict import Mode
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
 _MOST_COMPARED = 500
@@ -19,14 +19,14 @@ def merged_order(base: Order, target: Order, current: Order, mode: Mode) -> tupl
     """All the children of `target` and `current`, and whether the two moved them in ways that do not combine."""
     shared = set(base) & set(target) & set(current)
     old, mine, theirs = ([child for child in side if child in shared] for side in (base, target, current))
-    later_order = woven(current, target, base, first=not mode.forward)
+    later_order = interleaved(current, target, base, first=not mode.forward)
     if mine in (old, theirs):
         return later_order, False
     moved = _moved(old, mine)
-    combined = woven([child for child in current if child not in moved], target, base, first=not mode.forward)
+    combined = interleaved([child for child in current if child not in moved], target, base, first=not mode.forward)
     if theirs == old or (moved.isdisjoint(_moved(old, theirs)) and _agrees(combined, old, mine, theirs)):
         return combined, False
-    return woven(target, current, base, first=mode.forward) if mode.force else later_order, True
+    return interleaved(target, current, base, first=mode.forward) if mode.force else later_order, True
 
 
 def with_comments(order: Order, siblings: Siblings) -> Order:
@@ -58,8 +58,8 @@ def _agrees(order: Order, old: Order, mine: Order, theirs: Order) -> bool:
     )
 
 
-def woven(frame: Order, other: Order, base: Order, *, first: bool) -> list[Identity]:
-    """`frame`, with each child that only `other` has behind its neighbour there. Where `frame` has newcomers at the
+def interleaved(frame: Order, other: Order, base: Order, *, first: bool) -> list[Identity]:
+    """`frame`, with each child that only `other` has behind its neighbour there. Where `frame` has new children at the
     same spot, `first` puts it before them."""
     framed, known = set(frame), {*base, *other}
     stand_ins = _stand_ins(base, set(other), framed)

@@ -21,7 +21,7 @@ _CACHED_SIZE = 256 << 10
 Origin = int | tuple[str, int] | None
 
 
-class Lines:
+class KeyedLines:
     """`keys` are the lines with each list number made zero: an item stays itself when its list is renumbered."""
 
     def __init__(self, text: str, outline: Outline) -> None:
@@ -48,8 +48,8 @@ class Side:
     """`hunks` turn the base into `text`. A line that was only reworded has a hunk to itself, listed in `reworded`."""
 
     name: str
-    base: Lines
-    text: Lines
+    base: KeyedLines
+    text: KeyedLines
     hunks: Sequence[Hunk]
     reworded: frozenset[Hunk]
 
@@ -106,20 +106,20 @@ class Side:
 def side_of(name: str, base: str, text: str, outline: Outline) -> Side:
     """The verifier merges one change into many states, so recent sides are kept."""
     if len(base) + len(text) > _CACHED_SIZE:
-        return _side(name, Lines(base, outline), Lines(text, outline))
+        return _side(name, KeyedLines(base, outline), KeyedLines(text, outline))
     return _cached_side(name, lines_of(base, outline), lines_of(text, outline))
 
 
-def lines_of(text: str, outline: Outline) -> Lines:
-    return (Lines if len(text) > _CACHED_SIZE else _cached_lines)(text, outline)
+def lines_of(text: str, outline: Outline) -> KeyedLines:
+    return (KeyedLines if len(text) > _CACHED_SIZE else _cached_lines)(text, outline)
 
 
-def _side(name: str, base: Lines, text: Lines) -> Side:
+def _side(name: str, base: KeyedLines, text: KeyedLines) -> Side:
     found = hunks(common(base.keys, text.keys), len(base.keys), len(text.keys))
     parts: list[Hunk] = []
     reworded: list[Hunk] = []
     for index in range(len(found)):
-        start, end, first, last = found[index] = _settled(base, text, found, index)
+        start, end, first, last = found[index] = _best_placed(base, text, found, index)
         pairs = increasing(alike_pairs(base.keys[start:end], text.keys[first:last], _ALIKE))
         reworded += [Hunk(start + i, start + i + 1, first + j, first + j + 1) for i, j in pairs]
         rest = hunks(pairs, end - start, last - first)
@@ -127,11 +127,11 @@ def _side(name: str, base: Lines, text: Lines) -> Side:
     return Side(name, base, text, sorted(parts + reworded), frozenset(reworded))
 
 
-_cached_lines = lru_cache(maxsize=32)(Lines)
+_cached_lines = lru_cache(maxsize=32)(KeyedLines)
 _cached_side = lru_cache(maxsize=16)(_side)
 
 
-def _settled(base: Lines, text: Lines, found: Sequence[Hunk], index: int) -> Hunk:
+def _best_placed(base: KeyedLines, text: KeyedLines, found: Sequence[Hunk], index: int) -> Hunk:
     """Among equal ways to add or remove a block, the one that cuts the outline nearest to its top; then the lowest."""
     hunk = found[index]
     if not (options := list(_slides(base, text, found, index, blank=False))):
@@ -146,7 +146,7 @@ def _settled(base: Lines, text: Lines, found: Sequence[Hunk], index: int) -> Hun
     return min(hunk, *options, key=cost)
 
 
-def _slides(base: Lines, text: Lines, found: Sequence[Hunk], index: int, *, blank: bool) -> Iterator[Hunk]:
+def _slides(base: KeyedLines, text: KeyedLines, found: Sequence[Hunk], index: int, *, blank: bool) -> Iterator[Hunk]:
     """The other places of a hunk that only adds or only removes. With `blank`, those that blank lines alone allow."""
     hunk = found[index]
     if hunk.start < hunk.end and hunk.first < hunk.last:

@@ -1,4 +1,4 @@
-"""Carrying out the steps of a plan on the tree of one file."""
+"""Running the steps of a plan on the tree of one file."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from dataclasses import replace
 from evoundo.model.errors import InputError
 from evoundo.resources.files.formats.json import reader as json_reader
 from evoundo.resources.files.formats.node import COMMENT, Node, segment
-from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.merge.effects import divisible
 from evoundo.resources.files.merge.layout import Child, filled, placed
-from evoundo.resources.files.merge.order import woven
+from evoundo.resources.files.merge.order import interleaved
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
 
@@ -21,7 +21,7 @@ def find(root: Node, place: str) -> list[Node]:
     return max(_trails([root], "", place), key=len, default=[])
 
 
-def restored(old: Node, new: Node, wanted: Callable[[str], bool], reader: Reader, place: str = "") -> Node:
+def restored(old: Node, new: Node, wanted: Callable[[str], bool], reader: FormatReader, place: str = "") -> Node:
     """`new`, with what `old` has, or lacks, at the wanted places."""
     if old.text == new.text or not divisible(old, new):
         return new
@@ -41,19 +41,21 @@ def restored(old: Node, new: Node, wanted: Callable[[str], bool], reader: Reader
     if not any(chosen.values()) and not old.children:
         return old
     # Only what is restored goes back to its old position.
-    order = woven([identity for identity in siblings.ids[0] if identity not in taken], siblings.ids[1], (), first=True)
+    order = interleaved(
+        [identity for identity in siblings.ids[0] if identity not in taken], siblings.ids[1], (), first=True
+    )
     shell = new if new.children else old
     assert shell.frame
     kept = {identity: node for identity in order if (node := chosen[identity])}
     return filled(shell, shell.frame, placed(shell, siblings, kept), reader)
 
 
-def removed(root: Node, place: str, reader: Reader) -> Node:
+def removed(root: Node, place: str, reader: FormatReader) -> Node:
     trail = find(root, place)
     return _rewritten(trail, None, reader) if trail[1:] else root
 
 
-def assigned(root: Node, place: str, value: object, reader: Reader) -> Node:
+def assigned(root: Node, place: str, value: object, reader: FormatReader) -> Node:
     """`value` is data, or for code and prose the whole text of the place."""
     if not (trail := find(root, place)):
         return _added(root, place, value, reader)
@@ -65,7 +67,7 @@ def assigned(root: Node, place: str, value: object, reader: Reader) -> Node:
     return _rewritten(trail, replace(trail[-1], head="", body=value.removesuffix("\n")), reader)
 
 
-def _added(root: Node, place: str, value: object, reader: Reader) -> Node:
+def _added(root: Node, place: str, value: object, reader: FormatReader) -> Node:
     outer, _, name = place.rpartition("/")
     trail = find(root, outer)
     if not place.startswith("/") or not trail or trail[-1].verbatim or not (frame := trail[-1].frame):
@@ -94,7 +96,7 @@ def _trails(trail: list[Node], at: str, place: str) -> Iterator[list[Node]]:
             yield from _trails([*trail, child], at + child.label, place)
 
 
-def _rewritten(trail: list[Node], new: Node | None, reader: Reader) -> Node:
+def _rewritten(trail: list[Node], new: Node | None, reader: FormatReader) -> Node:
     """The root, with the last node of a trail replaced or taken out."""
     for parent, old in zip(trail[-2::-1], trail[:0:-1], strict=True):
         children = [

@@ -6,25 +6,27 @@ from dataclasses import replace
 
 from evoundo.resources.files.formats.markdown import reader as markdown
 from evoundo.resources.files.formats.node import Frame, Node, quote
-from evoundo.resources.files.formats.reader import Reader
-from evoundo.resources.files.merge import clash, hazards
+from evoundo.resources.files.formats.reader import FormatReader
+from evoundo.resources.files.merge import conflict, line_conflicts
 from evoundo.resources.files.merge.align import is_sentence, pick
-from evoundo.resources.files.merge.clash import Clash, Mode
+from evoundo.resources.files.merge.conflict import Mode, PlaceConflict
 from evoundo.resources.files.merge.effects import divisible, line_places
 from evoundo.resources.files.merge.layout import filled, placed, reindented, style
 from evoundo.resources.files.merge.lines import merge_text
-from evoundo.resources.files.merge.objections import Objections, Whereabouts
+from evoundo.resources.files.merge.node_conflicts import MovedNodes, NodeConflicts
 from evoundo.resources.files.merge.order import merged_order, with_comments
 from evoundo.resources.files.merge.siblings import Identity, Siblings, Versions
 
 
-class TreeMerge:
+class NodeMerge:
     """With `respell`, a changed value is written afresh instead of copied: the way out when two layouts do not mix."""
 
-    def __init__(self, reader: Reader, mode: Mode, roots: tuple[Node, Node, Node], *, respell: bool = False) -> None:
+    def __init__(
+        self, reader: FormatReader, mode: Mode, roots: tuple[Node, Node, Node], *, respell: bool = False
+    ) -> None:
         self.reader, self.mode, self.respell = reader, mode, respell
-        self.whereabouts = Whereabouts(*roots)
-        self.clashes: list[Clash] = []
+        self.moved_nodes = MovedNodes(*roots)
+        self.conflicts: list[PlaceConflict] = []
 
     def entry(self, base: Node, target: Node, current: Node, place: str) -> Node:
         """Three versions of one entry, as one."""
@@ -33,7 +35,7 @@ class TreeMerge:
         if _written(current) == _written(base) and not self.respell:
             return target
         if len({base.key, target.key, current.key}) == 3:
-            return self.conflict(place, clash.RENAMED, base, target, current)
+            return self.conflict(place, conflict.RENAMED, base, target, current)
         named = current if base.key == target.key else target
         if base.verbatim and target.verbatim and current.verbatim:
             node = self.code_or_prose(base, target, current, place)
@@ -59,7 +61,7 @@ class TreeMerge:
             return current
         if all(node.string for node in (base, target, current)) and (text := self.string(base, target, current, place)):
             return text
-        return current if target.value == base.value else self.conflict(place, clash.CHANGED, base, target, current)
+        return current if target.value == base.value else self.conflict(place, conflict.CHANGED, base, target, current)
 
     def string(self, base: Node, target: Node, current: Node, place: str) -> Node | None:
         """A prompt inside a config file is merged like one in a file of its own. A short string is one value."""
@@ -67,48 +69,48 @@ class TreeMerge:
         has_lines = "\n" in old or ("\n" in wanted and "\n" in found)
         if not has_lines and not is_sentence(old):
             return None
-        text, clashes = merge_text(old, wanted, found, markdown.outline, self.mode)
-        if clashes and not has_lines:
+        text, conflicts = merge_text(old, wanted, found, markdown.outline, self.mode)
+        if conflicts and not has_lines:
             return None
-        self.clashes += [each._replace(place=place) for each in clashes]
+        self.conflicts += [each._replace(place=place) for each in conflicts]
         merged = replace(current, value=quote(text), string=text)
-        if clashes and self.mode.gives_up:
+        if conflicts and self.mode.gives_up:
             return merged
         old, wanted, found = (reindented(node.body, node.indent, current.indent) for node in (base, target, current))
         body, failed = merge_text(old, wanted, found, markdown.outline, self.mode)
-        if self.respell or (failed and not clashes):
+        if self.respell or (failed and not conflicts):
             return current if text == current.string else self.spelled(merged, current)
         return replace(merged, body=body)
 
     def code_or_prose(self, base: Node, target: Node, current: Node, place: str) -> Node:
         """Lines see a rewrapped paragraph, and the tree sees a moved item. Where one fails, the other may succeed."""
-        known = len(self.clashes)
+        known = len(self.conflicts)
         first, second = self.by_children, self.by_lines
         if self.reader.prose and not base.head:
             first, second = second, first
         node = first(base, target, current, place)
-        clashes = self.clashes[known:]
-        if node and (not clashes or any(each.firm for each in clashes)):
+        conflicts = self.conflicts[known:]
+        if node and (not conflicts or any(each.firm for each in conflicts)):
             return node
-        del self.clashes[known:]
+        del self.conflicts[known:]
         other = second(base, target, current, place)
         if other and not node:
             return other
         if (
             other
-            and len(self.clashes) == known
-            and not hazards.shuffled(base.text, target.text, current.text, other.text)
+            and len(self.conflicts) == known
+            and not line_conflicts.shuffled(base.text, target.text, current.text, other.text)
         ):
             return other
-        self.clashes[known:] = clashes
+        self.conflicts[known:] = conflicts
         return node or current
 
     def by_lines(self, base: Node, target: Node, current: Node, place: str) -> Node:
-        text, clashes = merge_text(base.text, target.text, current.text, self.reader.outline, self.mode)
-        lines = [each.line for each in clashes] if self.reader.prose and not base.head else []
+        text, conflicts = merge_text(base.text, target.text, current.text, self.reader.outline, self.mode)
+        lines = [each.line for each in conflicts] if self.reader.prose and not base.head else []
         inner = line_places(base, [line for line in lines if line >= 0])
         inner |= {~line: at for line, at in line_places(target, [~line for line in lines if line < 0]).items()}
-        self.clashes += [each._replace(place=place + inner.get(each.line, "")) for each in clashes]
+        self.conflicts += [each._replace(place=place + inner.get(each.line, "")) for each in conflicts]
         return replace(current, head="", body=text, frame=None, children=())
 
     def by_children(self, base: Node, target: Node, current: Node, place: str) -> Node | None:
@@ -116,17 +118,17 @@ class TreeMerge:
             return None
         head = self.text(base.head, target.head, current.head, place)
         node = replace(self.children(base, target, current, place), head=head)
-        if self.reader.prose and (reason := hazards.new_flaw(node.text, target.text, current.text)):
+        if self.reader.prose and (reason := line_conflicts.new_flaw(node.text, target.text, current.text)):
             self.note(place, reason, Versions(base, target, current))
         return node
 
     def children(self, base: Node, target: Node, current: Node, place: str) -> Node:
         siblings = Siblings(base, target, current)
-        objections = Objections(siblings, self.whereabouts)
+        node_conflicts = NodeConflicts(siblings, self.moved_nodes)
         merged: dict[Identity, Node | None] = {}
         for identity, versions in siblings.versions.items():
             old, mine, theirs = versions
-            if reason := objections.to(identity):
+            if reason := node_conflicts.reason(identity):
                 self.note(place + versions.label, reason, versions)
                 merged[identity] = mine if self.mode.force else theirs
             elif old and mine and theirs:
@@ -135,7 +137,7 @@ class TreeMerge:
                 merged[identity] = None if old else theirs or mine
         order, disputed = merged_order(*siblings.ids, self.mode)
         if disputed and _frame(base).kind == "list":
-            self.note(place, clash.REORDERED, Versions(base, target, current))
+            self.note(place, conflict.REORDERED, Versions(base, target, current))
         kept = {identity: node for identity in with_comments(order, siblings) if (node := merged[identity])}
         if not kept and (empty := next((node for node in (target, current) if not node.children), None)):
             return empty
@@ -168,8 +170,8 @@ class TreeMerge:
         return target if base.strip() == current.strip() != target.strip() else pick(base, target, current)
 
     def text(self, base: str, target: str, current: str, place: str) -> str:
-        text, clashes = merge_text(base, target, current, self.reader.outline, self.mode)
-        self.clashes += [each._replace(place=place) for each in clashes]
+        text, conflicts = merge_text(base, target, current, self.reader.outline, self.mode)
+        self.conflicts += [each._replace(place=place) for each in conflicts]
         return text
 
     def spelled(self, value: Node, like: Node) -> Node:
@@ -187,9 +189,9 @@ class TreeMerge:
         base, target, current = ((n.text.strip() if len(keys) > 1 else n.shown) if n else None for n in versions)
         # Lines cannot see what went to another container, so their word does not count against that.
         firm = keys != {None} or (
-            reason == clash.LIVES_ON and any(map(self.whereabouts.lives_on, filter(None, versions)))
+            reason == conflict.LIVES_ON and any(map(self.moved_nodes.lives_on, filter(None, versions)))
         )
-        self.clashes.append(Clash(place, reason, target, base, current, firm))
+        self.conflicts.append(PlaceConflict(place, reason, target, base, current, firm))
 
 
 def _written(node: Node) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ _LONGEST = 200_000
 Tokens = Sequence[str]
 
 
-class _Edit(NamedTuple):
+class _WordEdit(NamedTuple):
     hunk: Hunk
     removed: Tokens
     added: Tokens
@@ -33,7 +33,7 @@ def merge_words(base: str, target: str, current: str) -> str | None:
         return None
     old, mine, theirs = (_TOKEN.findall(text) for text in (base, target, current))
     result: list[str] = []
-    previous: _Edit | None = None
+    previous: _WordEdit | None = None
     at = 0
     for own, others in regions(_hunks(old, mine), _hunks(old, theirs)):
         hunk = widened(own, others) if own else widened(others, own)
@@ -43,7 +43,7 @@ def merge_words(base: str, target: str, current: str) -> str | None:
             if added != later and not (hunk.start == hunk.end and _both_stay(added, later)):
                 return None
             added = added if added == later else added + later
-        edit = _Edit(
+        edit = _WordEdit(
             hunk, old[hunk.start : hunk.end], added, "both" if own and others else "target" if own else "current"
         )
         if previous and {previous.by, edit.by} == {"target", "current"} and _meet(previous, old[at : hunk.start], edit):
@@ -96,7 +96,7 @@ def _both_stay(one: Tokens, other: Tokens) -> bool:
     return alike and whole and len(first & second) * 2 < min(len(first), len(second))
 
 
-def _meet(left: _Edit, between: Tokens, right: _Edit) -> bool:
+def _meet(left: _WordEdit, between: Tokens, right: _WordEdit) -> bool:
     """Whether no word and no punctuation parts two edits."""
     if any(token[0].isalnum() or token in _SEPARATORS for token in between):
         return False

@@ -15,7 +15,7 @@ from evoundo.model.text import plural
 from evoundo.resources.files.formats.table import format_of
 from evoundo.resources.files.oracle.contents import holdings
 from evoundo.resources.files.oracle.documents import document
-from evoundo.resources.files.oracle.drift.paths import Files
+from evoundo.resources.files.oracle.drift.paths import PathDrift
 from evoundo.resources.files.oracle.encoding import text_of
 from evoundo.resources.files.oracle.text import text_mismatches
 from evoundo.resources.files.oracle.values import document_mismatches
@@ -25,7 +25,7 @@ __all__ = ["aims", "holdings", "is_valid", "mismatches"]
 
 def aims(change: Change, paths: Sequence[str], scope: Scope) -> Iterator[Aim]:
     """Folders and links are this oracle's too."""
-    return Files(change, paths, scope).aims()
+    return PathDrift(change, paths, scope).aims()
 
 
 def mismatches(path: str, expected: Content, actual: Content, *, exact: bool) -> Iterator[Mismatch]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from evoundo.model.draw import Draw
 from evoundo.resources.files.oracle.outlines.node import Node, Unreadable
-from evoundo.resources.files.oracle.values import Document
+from evoundo.resources.files.oracle.values import ParsedValues
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,9 @@ class Dialect:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FormatOracle:
     dialect: Dialect | None  # None: it drifts by line only
-    values: Callable[[str], Document] | None  # raises ValueError. None: it is compared as text, and never reformatted.
+    values: (
+        Callable[[str], ParsedValues] | None
+    )  # raises ValueError. None: it is compared as text, and never reformatted.
     new_file: str  # a valid file, with `{}` for a name
     front_matter: re.Pattern[str] | None = None  # the dialect is of this part only, and the rest drifts by line
     comment_line: str = ""  # what drift by line must add, with `{}` for the words, where prose would be invalid

@@ -16,7 +16,7 @@ _ABSENT = object()
 
 
 @dataclass(frozen=True, slots=True)
-class Document:
+class ParsedValues:
     value: Any
     comments: list[str]
 
@@ -46,7 +46,7 @@ def frozen(value: Any) -> Hashable:
     return tuple(map(frozen, value)) if isinstance(value, list) else repr(value)
 
 
-def document_mismatches(path: str, expected: Document, actual: Document) -> Iterator[Mismatch]:
+def document_mismatches(path: str, expected: ParsedValues, actual: ParsedValues) -> Iterator[Mismatch]:
     yield from _mismatches(path, (), expected.value, actual.value)
     wanted, found = (Counter(" ".join(text.split()) for text in side.comments) for side in (expected, actual))
     if wanted != found:

@@ -6,7 +6,7 @@ import re
 
 from evoundo.resources.files.formats.ini.reader import setting_at, spell, spell_entry
 from evoundo.resources.files.formats.node import Node
-from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.trivia import HASH
 
 _VARIABLE = re.compile(
@@ -24,4 +24,4 @@ def read(text: str) -> Node:
     return HASH.container(text, "map", entries, start=0, inside=0, end=len(text))
 
 
-READER = Reader(read, spell, spell_entry, has_syntax=False, spaced=True)
+READER = FormatReader(read, spell, spell_entry, has_syntax=False, spaced=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from evoundo.resources.files.formats.node import Frame, Node, quote, segment, string, take
-from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.trivia import Trivia, entry
 
 _INI = Trivia(r"[#;][^\r\n]*+")
@@ -63,4 +63,4 @@ def setting_at(text: str, at: int, pattern: re.Pattern[str]) -> Node:
     return Node("", line, line, start=at, verbatim=True)
 
 
-READER = Reader(read, spell, spell_entry, has_syntax=False, spaced=True)
+READER = FormatReader(read, spell, spell_entry, has_syntax=False, spaced=True)

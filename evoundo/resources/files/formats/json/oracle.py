@@ -9,18 +9,18 @@ from evoundo.model.draw import Draw
 from evoundo.resources.files.oracle.brackets import BracketScanner
 from evoundo.resources.files.oracle.format import Dialect, FormatOracle
 from evoundo.resources.files.oracle.outlines.node import Node
-from evoundo.resources.files.oracle.values import QUOTED, Document, unique
+from evoundo.resources.files.oracle.values import QUOTED, ParsedValues, unique
 
 _COMMENT = re.compile(rf"""{QUOTED}|'(?:[^'\\]|\\[\s\S])*+'|(//[^\r\n]*|/\*[\s\S]*?\*/)""")
 
 
-def _values(text: str) -> Document:
+def _values(text: str) -> ParsedValues:
     try:
-        return Document(json.loads(text, object_pairs_hook=unique), [])
+        return ParsedValues(json.loads(text, object_pairs_hook=unique), [])
     except ValueError:
         import pyjson5
     try:
-        return Document(pyjson5.decode(text, maxdepth=200), list(filter(None, _COMMENT.findall(text))))
+        return ParsedValues(pyjson5.decode(text, maxdepth=200), list(filter(None, _COMMENT.findall(text))))
     except pyjson5.Json5Exception as error:
         raise ValueError from error
 

@@ -21,7 +21,7 @@ from evoundo.resources.files.formats.node import (
     string,
     take,
 )
-from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.trivia import Trivia, entry
 
 TRIVIA = Trivia(r"//[^\r\n]*+|/\*(?s:.*?)\*/")
@@ -180,6 +180,6 @@ def _scalar(text: str, at: int, written: str) -> object:
         raise Malformed.at(text, at, "expected a value") from None
 
 
-READER = Reader(
+READER = FormatReader(
     read, spell, spell_entry, dialect_error=_dialect_error, in_one_dialect=_in_one_dialect, whole_records=_whole_records
 )

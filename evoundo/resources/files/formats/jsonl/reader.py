@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 
 from evoundo.resources.files.formats.json.reader import TRIVIA, container, meaning_of, spell, spell_entry, too_deep
 from evoundo.resources.files.formats.node import Malformed, Node, TooDeep
-from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.reader import FormatReader
 
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")
 _CACHED_LINE = 1000
@@ -38,4 +38,4 @@ def _record(line: str) -> tuple[str, str | None]:
 # Versions of one memory share nearly all their lines.
 _cached_record = lru_cache(maxsize=1 << 15)(_record)
 
-READER = Reader(read, spell, spell_entry, whole_records=lambda lines, start, end: (start, end))
+READER = FormatReader(read, spell, spell_entry, whole_records=lambda lines, start, end: (start, end))

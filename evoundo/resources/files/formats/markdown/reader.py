@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from evoundo.resources.files.formats.node import Frame, Malformed, Node, TooDeep, meaning
-from evoundo.resources.files.formats.reader import BLANK, Reader
+from evoundo.resources.files.formats.reader import BLANK, FormatReader
 from evoundo.resources.files.formats.table import FORMATS
 from evoundo.resources.files.formats.text import reader as plain
 from evoundo.resources.files.formats.text.reader import split_lines
@@ -77,7 +77,7 @@ def _underlines(lines: Sequence[str], index: int) -> bool:
     return alone and bool(_UNDERLINE.fullmatch(lines[index])) and not _ITEM.match(lines[index - 1])
 
 
-def _yaml() -> Reader:
+def _yaml() -> FormatReader:
     """PyYAML is loaded only for a file that has front matter."""
     return FORMATS["yaml"].reader
 
@@ -106,7 +106,7 @@ def _tree(body: str, first_line: int) -> Node:
     return plain.tree(body, depths, title, first_line)
 
 
-READER = Reader(
+READER = FormatReader(
     read,
     lambda node: _yaml().spell(node),
     lambda node, frame: _yaml().spell_entry(node, frame),

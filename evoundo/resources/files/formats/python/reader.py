@@ -12,7 +12,7 @@ from typing import Any
 
 from evoundo.resources.files.formats.ini import reader as ini
 from evoundo.resources.files.formats.node import MAX_DEPTH, Malformed, Node, TooDeep, segment
-from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.text.reader import ITEM
 from evoundo.resources.files.formats.trivia import HASH, entry
 
@@ -162,4 +162,4 @@ class _Reader:
         return self.starts[number - 1] + (column if line.isascii() else len(line.encode()[:column].decode()))
 
 
-READER = Reader(read, ini.spell, ini.spell_entry, spaced=True)  # a keyword argument is spelled like a setting
+READER = FormatReader(read, ini.spell, ini.spell_entry, spaced=True)  # a keyword argument is spelled like a setting

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import accumulate
 
 from evoundo.resources.files.formats.node import MAX_DEPTH, Frame, Node, segment
-from evoundo.resources.files.formats.reader import BLANK, Reader, by_indent
+from evoundo.resources.files.formats.reader import BLANK, FormatReader, by_indent
 
 ITEM = "item"  # the group of list items and table rows
 _ITEM = re.compile(r"\s*+(?:[-*+] |\d+[.)] |\|)")
@@ -70,4 +70,4 @@ def tree(text: str, depths: Sequence[int], title: Callable[[int], str | None], f
     return holding(-1, [index for index, depth in enumerate(depths) if depth != BLANK], 1, True)
 
 
-READER = Reader(read, lambda node: node.body, lambda node, frame: node.text, has_syntax=False, prose=True)
+READER = FormatReader(read, lambda node: node.body, lambda node, frame: node.text, has_syntax=False, prose=True)

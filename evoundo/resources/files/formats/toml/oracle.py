@@ -8,7 +8,7 @@ import tomllib
 from evoundo.resources.files.oracle.brackets import BracketScanner, named
 from evoundo.resources.files.oracle.format import Dialect, FormatOracle
 from evoundo.resources.files.oracle.outlines.node import Node
-from evoundo.resources.files.oracle.values import QUOTED, Document
+from evoundo.resources.files.oracle.values import QUOTED, ParsedValues
 
 _STRING = r"""(?:"{3}(?:[^\\]|\\[\s\S])*?"{3,5}|'{3}[\s\S]*?'{3,5}|"(?:[^"\\]|\\.)*+"|'[^']*+')"""
 _NAME = r"""(?:[\w-]+|"(?:[^"\\]|\\.)*+"|'[^']*+')"""
@@ -17,8 +17,8 @@ _HEADER = re.compile(rf"(\[\[?)[ \t]*{_KEY}[ \t]*\]\]?")
 _COMMENT = re.compile(rf""""{{3}}(?:[^\\]|\\[\s\S])*?"{{3,5}}|'{{3}}[\s\S]*?'{{3,5}}|{QUOTED}|'[^']*+'|(#[^\r\n]*)""")
 
 
-def _values(text: str) -> Document:
-    return Document(tomllib.loads(text), list(filter(None, _COMMENT.findall(text))))
+def _values(text: str) -> ParsedValues:
+    return ParsedValues(tomllib.loads(text), list(filter(None, _COMMENT.findall(text))))
 
 
 class _TomlScanner(BracketScanner):

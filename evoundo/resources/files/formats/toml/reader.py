@@ -18,7 +18,7 @@ from evoundo.resources.files.formats.node import (
     string,
     take,
 )
-from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.trivia import HASH, entry
 
 _BASIC, _LITERAL = r'"(?:[^"\\\n]++|\\.)*"', r"'[^'\n]*+'"
@@ -131,4 +131,4 @@ def _load(written: str) -> Any:
     return tomllib.loads(f"v = {written}")["v"]
 
 
-READER = Reader(read, spell, spell_entry)
+READER = FormatReader(read, spell, spell_entry)

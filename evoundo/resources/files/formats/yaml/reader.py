@@ -23,7 +23,7 @@ from evoundo.resources.files.formats.node import (
     string,
     take,
 )
-from evoundo.resources.files.formats.reader import Reader
+from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.trivia import HASH, entry
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -191,4 +191,4 @@ def _resolved(plain: str) -> str | None:
     return yaml.representer.SafeRepresenter().represent_data(value).value  # type: ignore[no-any-return]
 
 
-READER = Reader(read, spell, spell_entry)
+READER = FormatReader(read, spell, spell_entry)

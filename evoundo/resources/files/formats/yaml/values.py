@@ -11,21 +11,21 @@ from typing import Any
 
 import yaml
 
-from evoundo.resources.files.oracle.values import Document, Tagged, unique
+from evoundo.resources.files.oracle.values import ParsedValues, Tagged, unique
 
 LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _COMMENT = re.compile(r"#[^\r\n]*")
 _MAX_DEPTH = 200
 
 
-def read_yaml(text: str) -> Document:
+def read_yaml(text: str) -> ParsedValues:
     try:
         reader = _YamlValues(text)
         values = [reader.value(next(reader.events), 0) for e in reader.events if isinstance(e, yaml.DocumentStartEvent)]
     except yaml.YAMLError as error:
         raise ValueError from error
     reader.comments_up_to(len(text))
-    return Document(values[0] if len(values) == 1 else values or None, reader.comments)
+    return ParsedValues(values[0] if len(values) == 1 else values or None, reader.comments)
 
 
 class _YamlValues:

@@ -13,10 +13,10 @@ from evoundo.model.drift import Aim, Edit
 from evoundo.model.state import File, Inode
 from evoundo.resources.files.formats.table import format_of
 from evoundo.resources.files.oracle.drift.layout import reformat
-from evoundo.resources.files.oracle.drift.lines import Lines
+from evoundo.resources.files.oracle.drift.lines import LineDrift
 from evoundo.resources.files.oracle.drift.matching import Matched
 from evoundo.resources.files.oracle.drift.members import Container, member_aims
-from evoundo.resources.files.oracle.drift.sides import Side, Sides
+from evoundo.resources.files.oracle.drift.sides import Sides, SideText
 from evoundo.resources.files.oracle.encoding import MAX_TEXT, text_of
 
 
@@ -29,7 +29,7 @@ def content_aims(path: str, before: File, after: File) -> Iterator[Aim]:
     sides, oracle = Sides(path, old, new), format_of(path).oracle
     dialect = oracle.dialect
     one, other = (dialect.read(old.text), dialect.read(new.text)) if dialect else (None, None)
-    lines = cache(partial(Lines, sides))
+    lines = cache(partial(LineDrift, sides))
     if oracle.front_matter or not (one or other):
         yield from lines().aims()
     if not (dialect and one and other and one.nests and one.kind == other.kind and one.leads == other.leads):
@@ -48,7 +48,7 @@ def content_aims(path: str, before: File, after: File) -> Iterator[Aim]:
         yield from (replace(aim, make=partial(_by_line, aim, lines)) for aim in member_aims(sides, dialect, root))
 
 
-def _by_line(aim: Aim, lines: Callable[[], Lines], draw: Draw) -> Edit | None:
+def _by_line(aim: Aim, lines: Callable[[], LineDrift], draw: Draw) -> Edit | None:
     """Where bytes are compared, a new member may also stand elsewhere among the blank lines and comments nearby."""
     if not (edit := aim.make(draw)):
         return None
@@ -74,7 +74,7 @@ class Growth:
                 container = Container(replace(sides, accepts=dialect.accepts), dialect, Matched(root, root))
                 self._add = partial(container.add, (len(root.children),) * 2, True) if root.nests else _never
             else:
-                self._add = partial(Lines(sides).append)
+                self._add = partial(LineDrift(sides).append)
 
     def __call__(self, draw: Draw) -> File | None:
         if self._add:
@@ -88,9 +88,9 @@ def new_file(path: str, draw: Draw) -> File:
     return File(Content(format_of(path).oracle.new_file.format(draw.word()).encode()))
 
 
-def _side(inode: Inode | None) -> Side | None:
+def _side(inode: Inode | None) -> SideText | None:
     decoded = text_of(inode)
-    return Side(inode, decoded) if decoded and isinstance(inode, File) else None
+    return SideText(inode, decoded) if decoded and isinstance(inode, File) else None
 
 
 def _never(draw: Draw) -> None:

@@ -39,14 +39,14 @@ _COMMENTS = {
 
 
 @dataclass(frozen=True, slots=True)
-class _Text:
+class _SplitText:
     lines: list[str]
     eol: str
     closed: bool  # the last line has its line end
     start: int  # the first line that may drift: below any front matter or `#!`
 
     @classmethod
-    def of(cls, path: str, text: str) -> _Text:
+    def of(cls, path: str, text: str) -> _SplitText:
         eol = line_end(text)
         closed = not text or text.endswith(eol)
         front_matter = format_of(path).oracle.front_matter
@@ -59,12 +59,15 @@ class _Text:
         return self.eol.join(lines) + self.eol * (self.closed and bool(lines))
 
 
-class Lines:
+class LineDrift:
     """An anchor is a line with words that stands once in each world, and that the mutation left where it was."""
 
     def __init__(self, sides: Sides) -> None:
         self.sides = sides
-        self.before, self.after = _Text.of(sides.path, sides.before.text), _Text.of(sides.path, sides.after.text)
+        self.before, self.after = (
+            _SplitText.of(sides.path, sides.before.text),
+            _SplitText.of(sides.path, sides.after.text),
+        )
         guessed = _COMMENTS.get(splitext(sides.path)[1], "# {}" * sides.before.text.startswith("#!"))
         self.comment = format_of(sides.path).oracle.comment_line or guessed
         ids: dict[str, int] = {}
@@ -158,7 +161,7 @@ class Lines:
 
     def orders(self, mutated: str) -> Iterator[str]:
         """The right results for an edit that made this text of the mutated one, if it only put in whole lines."""
-        old, new = self.after.lines, _Text.of(self.sides.path, mutated).lines
+        old, new = self.after.lines, _SplitText.of(self.sides.path, mutated).lines
         added = len(new) - len(old)
         # A block that starts or ends with a line like its neighbour can be said to stand at several places.
         for at in range(len(old) - Postfix.similarity(old, new), Prefix.similarity(old, new) + 1) if added > 0 else ():

@@ -59,7 +59,7 @@ class Matched:
         return *self.keys, index if key is None else key
 
     def inner(self, old: int) -> Matched | None:
-        """The twins that a matched member holds, if it is the same sort of container on both sides."""
+        """What a matched member holds, if it is the same sort of container on both sides."""
         one, other = self.before.children[old], self.counterpart(old)
         if one.nests and (one.kind, one.table) == (other.kind, other.table) and not (one.pinned or other.pinned):
             return Matched(one, other, self.keys_of(self.before, old))

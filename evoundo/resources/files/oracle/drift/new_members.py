@@ -15,32 +15,32 @@ _MAX_COMPARED = 200
 
 
 def new_member(
-    sides: Sides, dialect: Dialect, twins: Matched, neighbours: list[Node], value: str | None, draw: Draw
+    sides: Sides, dialect: Dialect, matched: Matched, neighbours: list[Node], value: str | None, draw: Draw
 ) -> list[Member] | None:
     """As each side would write it. `value` is the text of the value that a new key must have."""
-    is_list, table = twins.before.kind == "list", any(node.table for node in neighbours)
+    is_list, table = matched.before.kind == "list", any(node.table for node in neighbours)
     spacing = max((node.spacing for node in neighbours), default=0)
     if spacing and not table and value is None:
         return [Member(f"def {draw.word()}(*args):\n    return None", spacing)] * 2
-    if value is None and (copy := _copy_of_a_sibling(sides, twins, table, draw)):
+    if value is None and (copy := _copy_of_a_sibling(sides, matched, table, draw)):
         return [Member(copy, spacing)] * 2
     key, value = draw.word(), value or f'"{draw.word()}"'
     if table:
         return None if is_list else [Member(f"[{key}]\n{dialect.pair.format(key, value)}", spacing)] * 2
     if is_list:
-        return [Member(value if parent.commas else dialect.dash + value) for parent in (twins.before, twins.after)]
-    forms = (dialect.inline_pair if parent.commas else dialect.pair for parent in (twins.before, twins.after))
+        return [Member(value if parent.commas else dialect.dash + value) for parent in (matched.before, matched.after)]
+    forms = (dialect.inline_pair if parent.commas else dialect.pair for parent in (matched.before, matched.after))
     return [Member(form.format(key, value)) for form in forms]
 
 
-def _copy_of_a_sibling(sides: Sides, twins: Matched, table: bool, draw: Draw) -> str | None:
+def _copy_of_a_sibling(sides: Sides, matched: Matched, table: bool, draw: Draw) -> str | None:
     """The smallest one, under a new key and with new values, so that the two cannot be taken for each other."""
-    models = [(sides.before.text, twins.before.children[old]) for old in twins.matches]
-    if twins.before.kind == "list":
-        models += [(sides.before.text, twins.before.children[old]) for old in twins.deleted]
-        models += [(sides.after.text, twins.after.children[new]) for new in twins.created]
+    models = [(sides.before.text, matched.before.children[old]) for old in matched.matches]
+    if matched.before.kind == "list":
+        models += [(sides.before.text, matched.before.children[old]) for old in matched.deleted]
+        models += [(sides.after.text, matched.after.children[new]) for new in matched.created]
     models = [(text, node) for text, node in models if node.table == table and node.free and node.kind != "opaque"]
-    if not models or twins.before.commas != twins.after.commas:
+    if not models or matched.before.commas != matched.after.commas:
         return None
     text, model = min(models, key=lambda pair: (pair[1].nests, pair[1].end - pair[1].start))
     if model.end - model.start > _MAX_COPY:
@@ -50,6 +50,6 @@ def _copy_of_a_sibling(sides: Sides, twins: Matched, table: bool, draw: Draw) ->
         return splices.lifted(text, model, [*parts, (*model.key_span, draw.word())]) if model.key_span else None
     # One that is in the list already, such as the opposite of a boolean, would be taken for that item.
     copy = splices.lifted(text, model, parts)
-    lists = (sides.before.text, twins.before), (sides.after.text, twins.after)
+    lists = (sides.before.text, matched.before), (sides.after.text, matched.after)
     taken = any(copy == splices.lifted(source, item) for source, of in lists for item in of.children[:_MAX_COMPARED])
     return None if taken else copy

@@ -23,7 +23,7 @@ _MAX_OTHER = 32 << 10
 _MODES = (0o600, 0o640, 0o700, 0o750)
 
 
-class Files:
+class PathDrift:
     def __init__(self, change: Change, paths: Sequence[str], scope: Scope) -> None:
         self._change, self._paths, self._scope = change, paths, scope
         self._growth = cache(Growth)

@@ -13,7 +13,7 @@ from evoundo.model.state import File
 from evoundo.resources.files.oracle.encoding import Decoded
 
 
-class Side:
+class SideText:
     """`text` ends its lines with a line feed, even where the file has only carriage returns."""
 
     def __init__(self, file: File, decoded: Decoded) -> None:
@@ -31,8 +31,8 @@ class Side:
 @dataclass(frozen=True, slots=True)
 class Sides:
     path: str
-    before: Side
-    after: Side
+    before: SideText
+    after: SideText
     accepts: Callable[[str], bool] = lambda text: True
 
     def address(self, *keys: str | int) -> str:

@@ -9,48 +9,50 @@ from functools import cached_property
 from evoundo.model.state import parents
 from evoundo.resources.files.formats.node import COMMENT, Node
 from evoundo.resources.files.formats.text.reader import ITEM
-from evoundo.resources.files.merge import clash
+from evoundo.resources.files.merge import conflict
 from evoundo.resources.files.merge.align import TELLING, alike_pairs, likeness, words
 from evoundo.resources.files.merge.effects import changes
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
 _NEARLY_SAME = 0.8
 _EDITED = 0.75
-_MOST_RIVALS = 100
+_MOST_DUPLICATES = 100
 _MOST_COMPARED = 1000
 
-Mark = tuple[str, str]
+Fingerprint = tuple[str, str]
 
 
-class Whereabouts:
+class MovedNodes:
     """Tells what was removed from what only moved, by looking through all three versions of the file."""
 
     def __init__(self, base: Node, target: Node, current: Node) -> None:
         self.roots = base, target, current
 
     @cached_property
-    def marks(self) -> list[Counter[Mark]]:
-        return [Counter(_mark(node) for node in _inside(root) if node.label != "") for root in self.roots]
+    def fingerprints(self) -> list[Counter[Fingerprint]]:
+        return [Counter(_fingerprint(node) for node in _inside(root) if node.label != "") for root in self.roots]
 
     @cached_property
     def names(self) -> list[Counter[str]]:
-        return [Counter(name for name, _ in marks.elements()) for marks in self.marks]
+        return [Counter(name for name, _ in fingerprints.elements()) for fingerprints in self.fingerprints]
 
     @cached_property
-    def newcomers(self) -> list[str]:
+    def added_values(self) -> list[str]:
         """The values that only one side added. What both added has simply been put back."""
-        base, target, current = self.marks
+        base, target, current = self.fingerprints
         return [value for _, value in (target - base).keys() ^ (current - base).keys()]
 
     def lives_on(self, node: Node) -> bool:
         """For a node of the base that is gone from its place: whether a side has it, or its like, elsewhere."""
-        name, value = mark = _mark(node)
-        if any(marks[mark] >= self.marks[0][mark] for marks in self.marks[1:]):
+        name, value = fingerprint = _fingerprint(node)
+        if any(
+            fingerprints[fingerprint] >= self.fingerprints[0][fingerprint] for fingerprints in self.fingerprints[1:]
+        ):
             return True
         if name and any(names[name] >= self.names[0][name] for names in self.names[1:]):
             return True
-        too_many = len(self.newcomers) > _MOST_COMPARED  # to look through, so it may be among them
-        alike = (likeness(value, other) >= _EDITED for other in self.newcomers)
+        too_many = len(self.added_values) > _MOST_COMPARED  # to look through, so it may be among them
+        alike = (likeness(value, other) >= _EDITED for other in self.added_values)
         return len(words(value)) >= TELLING and (too_many or any(alike))
 
     def came_back(self, node: Node) -> bool:
@@ -58,39 +60,45 @@ class Whereabouts:
         text = node.value.strip()
         if not node.verbatim or node.flow or not words(text) or text not in self.roots[2].body:
             return False
-        return [marks[_mark(node)] for marks in self.marks] == [0, 1, 1]
+        return [fingerprints[_fingerprint(node)] for fingerprints in self.fingerprints] == [0, 1, 1]
 
 
-class Objections:
-    def __init__(self, siblings: Siblings, whereabouts: Whereabouts) -> None:
-        self.siblings, self.whereabouts = siblings, whereabouts
+class NodeConflicts:
+    def __init__(self, siblings: Siblings, moved_nodes: MovedNodes) -> None:
+        self.siblings, self.moved_nodes = siblings, moved_nodes
 
-    def to(self, identity: Identity) -> str | None:
+    def reason(self, identity: Identity) -> str | None:
         match self.siblings.versions[identity]:
             case Node() as base, Node() as target, Node():
                 if base.key != target.key and identity in self.extended:
-                    return clash.ADDED_TO
+                    return conflict.ADDED_TO
                 overridden = base.value != target.value and not base.verbatim and base.key in self.defined_again
-                return clash.CHANGED if overridden else None
+                return conflict.CHANGED if overridden else None
             case Node() as base, None, Node() as current:
                 if _substance(base) != _substance(current) or _comments(current) - _comments(base):
-                    return clash.EDITED
-                return clash.ADDED_TO if identity in self.extended else None
+                    return conflict.EDITED
+                return conflict.ADDED_TO if identity in self.extended else None
             case Node() as base, Node() as target, None:
                 # It may have gone since if all that the target wants is to take things out of it.
                 found = list(changes(target, base, ""))
-                lost = any(old or not new or self.whereabouts.lives_on(new) for _, old, new in found)
+                lost = any(old or not new or self.moved_nodes.lives_on(new) for _, old, new in found)
                 return (
-                    clash.REMOVED if lost or base.key != target.key or (found and identity in self.replaced) else None
+                    conflict.REMOVED
+                    if lost or base.key != target.key or (found and identity in self.replaced)
+                    else None
                 )
             case Node() as base, None, None:
-                return clash.LIVES_ON if identity in self.replaced or self.whereabouts.lives_on(base) else None
+                return conflict.LIVES_ON if identity in self.replaced or self.moved_nodes.lives_on(base) else None
             case None, Node() as target, Node() as current:
-                return clash.RECREATED if target.value != current.value else None
+                return conflict.RECREATED if target.value != current.value else None
             case None, Node() as target, None:
                 if not target.verbatim and (self.vacated or self.lost_tables.intersection(parents(target.label or ""))):
-                    return clash.DISPLACED
-                return clash.RECREATED if identity in self.rivalled or self.whereabouts.came_back(target) else None
+                    return conflict.DISPLACED
+                return (
+                    conflict.RECREATED
+                    if identity in self.near_duplicates or self.moved_nodes.came_back(target)
+                    else None
+                )
         return None
 
     @cached_property
@@ -104,10 +112,10 @@ class Objections:
             keys = [match.new[j] for j in sorted(fresh) if not match.new[j].verbatim and match.new[j].key]
             for gap in match.gaps():
                 gone, came = match.unpaired(gap)
-                near = [match.new[j] for j in came if j in fresh][:_MOST_RIVALS]
-                rivals = near + keys[:_MOST_RIVALS]  # a map may have been sorted since
-                found.update(i for i in gone if any(_may_replace(match.old[i], rival) for rival in rivals))
-                succeeded.update(gone if any(rival.group != COMMENT for rival in near) else ())
+                near = [match.new[j] for j in came if j in fresh][:_MOST_DUPLICATES]
+                candidates = near + keys[:_MOST_DUPLICATES]  # a map may have been sorted since
+                found.update(i for i in gone if any(_may_replace(match.old[i], other) for other in candidates))
+                succeeded.update(gone if any(other.group != COMMENT for other in near) else ())
         return found | {identity for identity, sides in succeeded.items() if sides == 2}
 
     @cached_property
@@ -123,8 +131,8 @@ class Objections:
         old = [(base, now) for base, _, now in versions if base and base.key]
         if any(now for _, now in old):
             return False
-        inner = {_mark(node) for _, _, now in versions if now for node in now.children}
-        return bool(old) and all(_mark(base) in inner for base, _ in old)
+        inner = {_fingerprint(node) for _, _, now in versions if now for node in now.children}
+        return bool(old) and all(_fingerprint(base) in inner for base, _ in old)
 
     @cached_property
     def lost_tables(self) -> set[str | None]:
@@ -156,7 +164,7 @@ class Objections:
         return found
 
     @cached_property
-    def rivalled(self) -> set[Identity]:
+    def near_duplicates(self) -> set[Identity]:
         """The sentences that only the target has, of which later work has added a near copy."""
         added, later = (
             {
@@ -176,7 +184,7 @@ def _inside(node: Node) -> Iterator[Node]:
         yield from _inside(child)
 
 
-def _mark(node: Node) -> Mark:
+def _fingerprint(node: Node) -> Fingerprint:
     """The last part of its key, since TOML can write `a.b` as `b` in a table `a`, and its value."""
     name = node.key or ""
     return name.rpartition("/")[2] if node.label == f"/{name}" else name, node.value.strip()

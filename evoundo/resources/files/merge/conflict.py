@@ -21,7 +21,7 @@ TWO_ROWS = "would leave a table with two rows for one thing"
 NUMBERING = "would leave a gap or a repeat in the numbering"
 
 
-class Clash(NamedTuple):
+class PlaceConflict(NamedTuple):
     place: str
     reason: str
     target: str | None = None
@@ -38,10 +38,10 @@ class Mode:
 
     @property
     def force(self) -> bool:
-        """Whether the target wins at a clash. Otherwise the current text stays."""
+        """Whether the target wins at a conflict. Otherwise the current text stays."""
         return self.on_conflict == "force"
 
     @property
     def gives_up(self) -> bool:
-        """Whether text that was merged despite a clash is of no use."""
+        """Whether text that was merged despite a conflict is of no use."""
         return self.on_conflict == "raise"

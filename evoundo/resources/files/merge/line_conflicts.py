@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from evoundo.resources.files.merge import clash, numbering
+from evoundo.resources.files.merge import conflict, numbering
 from evoundo.resources.files.merge.align import TELLING, Hunk, alike_pairs, common, words
-from evoundo.resources.files.merge.sides import Lines, Origin, Side
+from evoundo.resources.files.merge.sides import KeyedLines, Origin, Side
 
 _NEARLY_SAME = 0.7
 _MOST_COMPARED = 1000
@@ -18,16 +18,16 @@ _GOES_ON = re.compile(r"\s*[a-z]+[ ,.]")
 _TABLE = re.compile(r"\n[ \t]*+\|.*(?:\n[ \t]*+\|.*)+")
 _BORDER = re.compile(r"(?<!\\)\|")
 
-Hazard = tuple[Hunk, str]  # a hunk of the target, and the reason
+LineConflict = tuple[Hunk, str]  # a hunk of the target, and the reason
 
 
-def rivals(wanted: Sequence[str], found: Sequence[str], above: str) -> bool:
+def incompatible(wanted: Sequence[str], found: Sequence[str], above: str) -> bool:
     """Whether two inserts at one spot cannot both stay: they say nearly the same, or each ends a list with commas."""
     last = (lines[-1].rstrip().endswith(tuple("\"'}])")) for lines in (wanted, found))
     return (above.rstrip().endswith(",") and all(last)) or _any_nearly_same(wanted, found)
 
 
-def moves(mine: Side, theirs: Side) -> Iterator[Hazard]:
+def moves(mine: Side, theirs: Side) -> Iterator[LineConflict]:
     """A diff shows a moved line as removed and added, which would lose an edit to it or bring it back twice."""
     my_new, their_new = ([side.text.keys[index].strip() for _, index in side.new_lines] for side in (mine, theirs))
     agreed = set(my_new) & set(their_new)
@@ -36,12 +36,12 @@ def moves(mine: Side, theirs: Side) -> Iterator[Hazard]:
     for hunk in mine.hunks:
         gone = [mine.base.keys[index].strip() for index in range(hunk.start, hunk.end) if index not in kept]
         if gone and (any(map(words, set(gone).intersection(elsewhere))) or _any_nearly_same(gone, elsewhere)):
-            yield hunk, clash.LIVES_ON
+            yield hunk, conflict.LIVES_ON
     if agreed:
         yield from _doubles(mine, theirs)
 
 
-def rewordings(mine: Side, theirs: Side) -> Iterator[Hazard]:
+def rewordings(mine: Side, theirs: Side) -> Iterator[LineConflict]:
     """What is to go is gone already, but for most of its lines later work has a new one that says much the same."""
     for hunk in mine.hunks:
         lost = []
@@ -54,22 +54,26 @@ def rewordings(mine: Side, theirs: Side) -> Iterator[Hazard]:
             gains = [_long_words([line]) for line in fresh if line not in mine.all_keys]
             found = [any(2 * len(gone & gain) >= len(gone) for gain in gains) for gone in lost[:_MOST_COMPARED]]
             if 2 * sum(found) >= len(found):
-                yield hunk, clash.LIVES_ON
+                yield hunk, conflict.LIVES_ON
 
 
-def torn_sentences(mine: Side, theirs: Side) -> Iterator[Hazard]:
-    """A later line that carries on a sentence which is about to go."""
+def split_sentences(mine: Side, theirs: Side) -> Iterator[LineConflict]:
+    """A later line that continues a sentence which is about to go."""
     inserts = {hunk.start: hunk for hunk in theirs.hunks if hunk.start == hunk.end}
     for hunk in mine.hunks:
         if hunk.start < hunk.end and hunk.first == hunk.last and (later := inserts.get(hunk.end)):
             last, following = mine.base.lines[hunk.end - 1], theirs.text.lines[later.first]
             if _RUNS_ON.search(last[-80:]) and _GOES_ON.match(following) and not _GOES_ON.match(last):
-                yield hunk, clash.ADDED_TO
+                yield hunk, conflict.ADDED_TO
 
 
 def new_flaw(merged: str, *sources: str) -> str | None:
     """Why a text as a whole reads worse than each of those that it was merged from."""
-    for count, reason in ((numbering.gaps, clash.NUMBERING), (_ragged_rows, clash.COLUMNS), (_repeats, clash.TWO_ROWS)):
+    for count, reason in (
+        (numbering.gaps, conflict.NUMBERING),
+        (_ragged_rows, conflict.COLUMNS),
+        (_repeats, conflict.TWO_ROWS),
+    ):
         if (flaws := count(merged)) and all(flaws > count(source) for source in sources):
             return reason
     return None
@@ -86,10 +90,10 @@ def shuffled(*texts: str) -> bool:
     own, later = distance(base, target), distance(base, current)
     # A block that later work moved, or put back elsewhere, may rightly take the target's edit along.
     only_added = later == len(current) - len(base) and not (set(target) & set(current)) - set(base)
-    return distance(target, merged) > later + (0 if only_added else 2 * own) or _adrift(base, current, merged)
+    return distance(target, merged) > later + (0 if only_added else 2 * own) or _parted(base, current, merged)
 
 
-def _adrift(base: Sequence[str], current: Sequence[str], merged: Sequence[str]) -> bool:
+def _parted(base: Sequence[str], current: Sequence[str], merged: Sequence[str]) -> bool:
     now, result = (["", *filter(str.strip, lines), ""] for lines in (current, merged))
     old, kept, beside = {"", *base}, set(result), set(pairwise(result))
     return any(
@@ -99,7 +103,7 @@ def _adrift(base: Sequence[str], current: Sequence[str], merged: Sequence[str]) 
     )
 
 
-def strays(mine: Side, theirs: Side, merged: Lines, origins: Sequence[Origin]) -> Iterator[Hazard]:
+def misplaced(mine: Side, theirs: Side, merged: KeyedLines, origins: Sequence[Origin]) -> Iterator[LineConflict]:
     """A new line must not land under another heading, item or key, except along with its old neighbours."""
     if not mine.new_lines and not theirs.new_lines:
         return
@@ -115,15 +119,15 @@ def strays(mine: Side, theirs: Side, merged: Lines, origins: Sequence[Origin]) -
             if verdicts[was, now]:
                 continue
             if side is mine:
-                yield hunk, clash.DISPLACED
+                yield hunk, conflict.DISPLACED
             else:
                 parents = side.origins[was] if was >= 0 else None, origins[now] if now >= 0 else None
                 causes = [own for own in mine.hunks if any(_holds(mine, own, parent) for parent in parents)]
-                yield from ((own, clash.ADDED_TO) for own in causes or mine.hunks)
+                yield from ((own, conflict.ADDED_TO) for own in causes or mine.hunks)
 
 
 def _belongs(
-    side: Side, was: int, merged: Lines, origins: Sequence[Origin], now: int, landed: dict[Origin, int]
+    side: Side, was: int, merged: KeyedLines, origins: Sequence[Origin], now: int, landed: dict[Origin, int]
 ) -> bool:
     """Whether what stood under line `was` of its side may stand under line `now` of the result."""
     if was < 0 or now < 0:
@@ -143,7 +147,7 @@ def _holds(side: Side, hunk: Hunk, origin: Origin) -> bool:
     return origin is not None and hunk.start <= origin < hunk.end
 
 
-def _doubles(mine: Side, theirs: Side) -> Iterator[Hazard]:
+def _doubles(mine: Side, theirs: Side) -> Iterator[LineConflict]:
     """Lines that later work has put back at another spot."""
     put_back = {theirs.text.keys[index]: hunk for hunk, index in theirs.new_lines}
     wanted, found = Counter(mine.text.keys), Counter(theirs.text.keys)
@@ -153,7 +157,7 @@ def _doubles(mine: Side, theirs: Side) -> Iterator[Hazard]:
         if other and other[:2] != hunk[:2] and not other.overlaps(hunk) and wanted[line] == found[line] == 1:
             telling = len(words(line)) >= TELLING or line.startswith("#")
             if telling or (words(line) and all(own in put_back for own in mine.written(hunk) if own.strip())):
-                yield hunk, clash.RECREATED
+                yield hunk, conflict.RECREATED
 
 
 def _ragged_rows(text: str) -> int:
