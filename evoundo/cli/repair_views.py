@@ -6,7 +6,7 @@ import json
 
 from evoundo.cli.terminal import say
 from evoundo.cli.views import one_line
-from evoundo.evolution.repair.propose import Attempt, Repair
+from evoundo.evolution.repair.propose import Repair, ReportedRound
 from evoundo.model.text import plural
 
 _ROUNDS = {
@@ -18,7 +18,7 @@ _ROUNDS = {
 }
 
 
-def print_round(attempt: Attempt) -> None:
+def print_round(attempt: ReportedRound) -> None:
     why = attempt.problem or "".join(map(str, attempt.findings[:1]))
     say(f"Repair: answer {attempt.number} {_ROUNDS[attempt.outcome]}.", f" {one_line(why, 300)}" * bool(why), err=True)
 

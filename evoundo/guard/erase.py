@@ -22,7 +22,7 @@ from evoundo.model.errors import InputError, MachineError
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import parents
 from evoundo.store import sweep
-from evoundo.store.page import Page
+from evoundo.store.commit import JournalCommit
 from evoundo.store.records import Records, blobs_in
 
 _AUDIT_FILES = "audit.duckdb*"  # an audit of the journal quotes its diffs
@@ -38,24 +38,28 @@ def gc(
     approved = {entry.resolves for entry in entries if entry.decision == "accepted"}
     now = datetime.now(UTC)
 
-    def is_given_up(page: Page) -> bool:
-        entry = page.entry
+    def is_given_up(commit: JournalCommit) -> bool:
+        entry = commit.entry
         is_old = older_than is not None and now - datetime.fromisoformat(entry.time) >= older_than
         if entry.decision == "accepted" or entry.id in approved:
             return is_old
-        return (rejected or is_old) and entry.id not in waiting and any(page.delta.parts())
+        return (rejected or is_old) and entry.id not in waiting and any(commit.delta.parts())
 
-    pages = [page for page in harness.store.pages(scan.snapshot) if not page.entry.erased and is_given_up(page)]
-    return _erase(harness, pages, (), consent, forgetting=False)
+    commits = [
+        commit for commit in harness.store.commits(scan.snapshot) if not commit.entry.erased and is_given_up(commit)
+    ]
+    return _erase(harness, commits, (), consent, forgetting=False)
 
 
 def forget(harness: OpenHarness, name: str, consent: Consent, *, folder: str = "") -> Erasure:
     """`name` is an id, or a path relative to `folder` of the harness."""
     scan = harness.look()
-    pages = list(harness.store.pages(scan.snapshot))
+    commits = list(harness.store.commits(scan.snapshot))
     path = _path_of(harness, folder, name)
-    is_path = any(_is_at(known, {path}) for known in _known_paths(scan, pages)) or os.path.lexists(harness.root / path)
-    ids = [page.entry.id for page in pages if page.entry.id.startswith(name)]
+    is_path = any(_is_at(known, {path}) for known in _known_paths(scan, commits)) or os.path.lexists(
+        harness.root / path
+    )
+    ids = [commit.entry.id for commit in commits if commit.entry.id.startswith(name)]
     if is_path and ids and name not in ids:
         raise InputError(f"{name!r} is both a path and the start of an id.", f"Give ./{name}, or the whole id.")
     if not (is_path or ids):
@@ -63,53 +67,55 @@ def forget(harness: OpenHarness, name: str, consent: Consent, *, folder: str = "
             f"{name!r} is neither an entry nor a path that the journal knows.",
             "`evoundo log` lists both. `evoundo gc` erases whatever no entry needs.",
         )
-    chosen, blobs = _of_entry(scan, pages, harness.store.entry(name).id) if ids else _of_path(scan, pages, path)
-    return _erase(harness, chosen, _remaining_copies(scan, pages, chosen, blobs), consent, forgetting=True)
+    chosen, blobs = _of_entry(scan, commits, harness.store.entry(name).id) if ids else _of_path(scan, commits, path)
+    return _erase(harness, chosen, _remaining_copies(scan, commits, chosen, blobs), consent, forgetting=True)
 
 
-def _of_path(scan: Scan, pages: list[Page], path: str) -> tuple[list[Page], set[str]]:
+def _of_path(scan: Scan, commits: list[JournalCommit], path: str) -> tuple[list[JournalCommit], set[str]]:
     """Every entry that holds or quotes a version of the path, under any name that it has had."""
-    names = _names_of({path}, pages)
+    names = _names_of({path}, commits)
     found = [
-        page
-        for page in pages
-        if any(_is_at(held, names) for held in _paths_in(page))
-        or (page.entry.verdict and any(_is_at(_file(f.address), names) for f in page.entry.verdict.findings))
+        commit
+        for commit in commits
+        if any(_is_at(held, names) for held in _paths_in(commit))
+        or (commit.entry.verdict and any(_is_at(_file(f.address), names) for f in commit.entry.verdict.findings))
     ]
-    parts = [scan.snapshot.records, *(part for page in found for part in page.delta.parts())]
-    return _with_answers(found, pages), _blobs_at(names, parts)
+    parts = [scan.snapshot.records, *(part for commit in found for part in commit.delta.parts())]
+    return _with_answers(found, commits), _blobs_at(names, parts)
 
 
-def _of_entry(scan: Scan, pages: list[Page], id: str) -> tuple[list[Page], set[str]]:
+def _of_entry(scan: Scan, commits: list[JournalCommit], id: str) -> tuple[list[JournalCommit], set[str]]:
     """The entry, and the others that hold what it wrote or deleted. What it only replaced belongs to earlier ones."""
-    page = next(page for page in pages if page.entry.id == id)
-    before, after = page.delta.before, page.delta.after
-    own = {path: after[path] or before[path] for path in after if page.entry.decision == "accepted" or after[path]}
-    names = _names_of(set(own), pages)
+    commit = next(commit for commit in commits if commit.entry.id == id)
+    before, after = commit.delta.before, commit.delta.after
+    own = {path: after[path] or before[path] for path in after if commit.entry.decision == "accepted" or after[path]}
+    names = _names_of(set(own), commits)
     only_its_own = blobs_in(own.values()) - blobs_in(scan.snapshot.records.values())
     found = [
         other
-        for other in pages
-        if other is page
-        or other.entry.id == page.entry.resolves
-        or (page.entry.decision == "accepted" and only_its_own & _blobs_at(names, other.delta.parts()))
+        for other in commits
+        if other is commit
+        or other.entry.id == commit.entry.resolves
+        or (commit.entry.decision == "accepted" and only_its_own & _blobs_at(names, other.delta.parts()))
     ]
-    return _with_answers(found, pages), page.delta.blobs()
+    return _with_answers(found, commits), commit.delta.blobs()
 
 
-def _with_answers(found: list[Page], pages: list[Page]) -> list[Page]:
+def _with_answers(found: list[JournalCommit], commits: list[JournalCommit]) -> list[JournalCommit]:
     """An entry's undo, approval or rejection repeats its content and its message."""
-    ids = {page.entry.id for page in found}
-    for page in reversed(pages):
-        if ids.intersection([*page.entry.undoes, page.entry.resolves]):
-            ids.add(page.entry.id)
-    return [page for page in pages if page.entry.id in ids]
+    ids = {commit.entry.id for commit in found}
+    for commit in reversed(commits):
+        if ids.intersection([*commit.entry.undoes, commit.entry.resolves]):
+            ids.add(commit.entry.id)
+    return [commit for commit in commits if commit.entry.id in ids]
 
 
-def _remaining_copies(scan: Scan, pages: list[Page], chosen: list[Page], blobs: set[str]) -> tuple[RemainingCopy, ...]:
-    gone = {page.id for page in chosen}
+def _remaining_copies(
+    scan: Scan, commits: list[JournalCommit], chosen: list[JournalCommit], blobs: set[str]
+) -> tuple[RemainingCopy, ...]:
+    gone = {commit.id for commit in chosen}
     holders: list[tuple[str, Records]] = [(HARNESS, scan.snapshot.records)]
-    holders += [(page.entry.id, part) for page in pages if page.id not in gone for part in page.delta.parts()]
+    holders += [(commit.entry.id, part) for commit in commits if commit.id not in gone for part in commit.delta.parts()]
     found = (
         RemainingCopy(path, holder)
         for holder, part in holders
@@ -120,23 +126,30 @@ def _remaining_copies(scan: Scan, pages: list[Page], chosen: list[Page], blobs: 
 
 
 def _erase(
-    harness: OpenHarness, pages: list[Page], stays: tuple[RemainingCopy, ...], consent: Consent, *, forgetting: bool
+    harness: OpenHarness,
+    commits: list[JournalCommit],
+    stays: tuple[RemainingCopy, ...],
+    consent: Consent,
+    *,
+    forgetting: bool,
 ) -> Erasure:
     secrets = Secrets(harness.scope)
     with suppress(MachineError):  # erasing must work on damaged content: it is the way to be rid of that
         secrets = harness.past_secrets(harness.store.snapshot().state)
-    files = sorted(harness.store.folder.glob(_AUDIT_FILES)) if forgetting or pages else []
+    files = sorted(harness.store.folder.glob(_AUDIT_FILES)) if forgetting or commits else []
     files = [path for path in files if path.is_file()]
     files += harness.store.folder.glob(RUN_FILE) if forgetting else ()
     names = tuple(str(path.relative_to(harness.root)) for path in files)
-    erasure = secrets.masked(Erasure(tuple(page.entry for page in reversed(pages)), stays, names))
+    erasure = secrets.masked(Erasure(tuple(commit.entry for commit in reversed(commits)), stays, names))
     if not consent(erasure):
         return erasure
     with harness.live.locked(harness.scope, reread=not forgetting):
         size = sweep.size_of(harness.store)
         for path in files:
             path.unlink(missing_ok=True)
-        sweep.erase(harness.store, {page.entry.id: _without_content(page.entry, forgetting, secrets) for page in pages})
+        sweep.erase(
+            harness.store, {commit.entry.id: _without_content(commit.entry, forgetting, secrets) for commit in commits}
+        )
         return replace(erasure, erased=True, freed=max(0, size - sweep.size_of(harness.store)))
 
 
@@ -165,9 +178,9 @@ def _path_of(harness: OpenHarness, folder: str, name: str) -> str:
     return address.checked_path(os.path.relpath(full, harness.root))
 
 
-def _names_of(paths: set[str], pages: list[Page]) -> set[str]:
+def _names_of(paths: set[str], commits: list[JournalCommit]) -> set[str]:
     """These paths, and those that they were moved from or to."""
-    moves = [(_file(e.source), _file(e.address)) for page in pages for e in page.entry.effects if e.source]
+    moves = [(_file(e.source), _file(e.address)) for commit in commits for e in commit.entry.effects if e.source]
     names = set(paths)
     # Each direction in the order of time, so that a folder moved into itself cannot make names without end.
     for old, new in [*reversed(moves), *(move[::-1] for move in moves)]:
@@ -176,15 +189,15 @@ def _names_of(paths: set[str], pages: list[Page]) -> set[str]:
     return names
 
 
-def _known_paths(scan: Scan, pages: list[Page]) -> Iterator[str]:
+def _known_paths(scan: Scan, commits: list[JournalCommit]) -> Iterator[str]:
     yield from scan.snapshot.listing
-    for page in pages:
-        yield from _paths_in(page)
+    for commit in commits:
+        yield from _paths_in(commit)
 
 
-def _paths_in(page: Page) -> list[str]:
+def _paths_in(commit: JournalCommit) -> list[str]:
     """An erased entry has only its effects left."""
-    return [*page.delta.before, *page.delta.untracked, *map(_file, journal.addresses(page.entry))]
+    return [*commit.delta.before, *commit.delta.untracked, *map(_file, journal.addresses(commit.entry))]
 
 
 def _blobs_at(names: set[str], parts: Iterable[Records]) -> set[str]:

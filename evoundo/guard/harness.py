@@ -62,9 +62,9 @@ class OpenHarness:
     def past_secrets(self, state: State, *changes: Change) -> Secrets:
         """Also those that have been rotated, which an old message or command may quote. It walks the journal."""
         secrets = self.secrets(state, *changes)
-        for page in self.store.pages():
-            paths = {address.split(e.address)[0] for e in page.entry.effects if secrets.is_secret(e.address)}
-            for side in (page.delta.before, page.delta.after) if paths else ():
+        for commit in self.store.commits():
+            paths = {address.split(e.address)[0] for e in commit.entry.effects if secrets.is_secret(e.address)}
+            for side in (commit.delta.before, commit.delta.after) if paths else ():
                 for path, inode in inodes_of({path: side.get(path) for path in paths}, self.store.objects).items():
                     if isinstance(inode, File) and inode.content.size <= MAX_FILE:
                         with suppress(MachineError):  # one damaged version must not hide the whole journal

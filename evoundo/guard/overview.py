@@ -38,7 +38,7 @@ def status(harness: OpenHarness) -> Status:
     databases = sum(isinstance(inode, Dataset) for inode in state.values())
     waiting = tuple(entry.id for entry in journal.waiting(entries))
     latest = harness.past_secrets(state).masked(tuple(entries[:5][::-1]))
-    unread = tuple(sorted(scan.unread))
+    unread = tuple(sorted(scan.unreadable))
     return Status(str(harness.root), len(sizes), sum(sizes), databases, len(entries), waiting, latest, unread)
 
 

@@ -75,7 +75,7 @@ def judge(
             method=method,
             deep=deep,
         )
-    unread = [f"What cannot be read: {shorten(', '.join(scan.unread))}"] if scan.unread else []
+    unread = [f"What cannot be read: {shorten(', '.join(scan.unreadable))}"] if scan.unreadable else []
     not_checked = (*judgement.verdict.not_checked, *unread, *replaced_whole(judgement.change))
     return replace(judgement, verdict=replace(judgement.verdict, not_checked=not_checked))
 

@@ -80,10 +80,10 @@ def _answered(harness: OpenHarness, ids: Collection[str], scan: Scan, now: Scan)
     """Says what has undone, answered or perhaps erased one of these entries between the two scans."""
     if not ids:
         return None
-    for page in harness.store.pages(now.snapshot):
-        if page.id == scan.snapshot.journal:
+    for commit in harness.store.commits(now.snapshot):
+        if commit.id == scan.snapshot.journal:
             return None
-        if any(id in ids for id in (*page.entry.undoes, page.entry.resolves)):
+        if any(id in ids for id in (*commit.entry.undoes, commit.entry.resolves)):
             return f"{page.entry.id} came first"
     return "the journal was rewritten"
 

@@ -17,7 +17,7 @@ from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import Dataset, Excerpt, Folder, Image, Inode, Unread, parents
 from evoundo.resources.table import DATASETS
 from evoundo.store import Store, Stored
-from evoundo.store.page import write_delta, write_page
+from evoundo.store.commit import write_delta, write_entry
 
 _Sides = dict[str, tuple[Inode | None, Inode | None]]
 
@@ -43,7 +43,7 @@ def commit(
             delta = write_delta(
                 writer, replace(stored, change=change.with_datasets(Excerpt, excerpt), untracked=waiting)
             )
-            journal = write_page(writer, journal, stored.entry, delta)
+            journal = write_entry(writer, journal, stored.entry, delta)
         _check_reach(scan, sides)
         edits = {path: snapshot_record_of(after) for path, (_, after) in sides.items()}
         writes = Writes(scan, writer, excerpt)
@@ -79,7 +79,7 @@ def _excerpt(kind: str, before: Content, after: Content) -> tuple[Content, Conte
 
 def _check_reach(scan: Scan, sides: _Sides) -> None:
     """The scan has nothing to say about these paths, so nobody knows what a write there would destroy."""
-    unread = set(scan.unread)
+    unreadable = set(scan.unreadable)
     for path, (before, after) in sides.items():
         if after is not None and not scan.scope.tracked(path, isinstance(after, Folder)):
             raise Conflict(
@@ -88,5 +88,5 @@ def _check_reach(scan: Scan, sides: _Sides) -> None:
                 f"Take it out of `ignore` in {POLICY_FILE} to go on.",
             )
         is_mode = only_mode(snapshot_record_of(before), snapshot_record_of(after))
-        if unread.intersection(parents(path)) or (path in unread and not is_mode):
+        if unreadable.intersection(parents(path)) or (path in unreadable and not is_mode):
             raise MachineError(f"{path} cannot be read, so it is not overwritten.", "Make it readable and try again.")

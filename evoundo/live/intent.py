@@ -1,6 +1,6 @@
 """The one log that makes a commit to files and datasets all or nothing. The name of its file is the phase:
 
-staging    Spares are being made or removed; the harness is untouched. Recovery removes them.
+staging    Temporary files are being made or removed; the harness is untouched. Recovery removes them.
 swapping   Files are being swapped in, while each dataset holds its edit uncommitted. Recovery swaps them back.
 decided    Every file is in, and the datasets commit. Recovery replays them and moves HEAD.
 
@@ -186,7 +186,7 @@ class _Log:
     def _sync(self) -> None:
         swaps = self._intent.swaps
         whole = len(swaps) > _FEW
-        paths = [path for swap in swaps for path in (swap.path, swap.spare)]
+        paths = [path for swap in swaps for path in (swap.path, swap.temporary)]
         paths += [inside for path, _, _ in self._intent.modes for inside in (path, f"{path}/.")]
         synced = set()
         for path in {path.rpartition("/")[0]: path for path in paths}.values():
@@ -200,7 +200,7 @@ class _Log:
 
 @contextmanager
 def _naming(path: str) -> Iterator[None]:
-    """An error names the path in the harness, not a spare or a bare name."""
+    """An error names the path in the harness, not a temporary or a bare name."""
     try:
         yield
     except OSError as error:

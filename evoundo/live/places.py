@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from evoundo.live import reading
 from evoundo.model.errors import MachineError
 
-SPARE = ".evoundo-spare-"  # how the names of a commit's temporary files start; they are never tracked
+TEMPORARY = ".evoundo-spare-"  # how the names of a commit's temporary files start; they are never tracked
 FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # The call that renames with flags, and its flags for "exchange" and "do not replace".
 _RENAME, _EXCHANGE, _NO_REPLACE = ("renameatx_np", 2, 4) if sys.platform == "darwin" else ("renameat2", 2, 1)
@@ -80,19 +80,19 @@ def move(source: Place, target: Place) -> None:
         _rename(source, target)
 
 
-def exchange(spare: Place, live: Place) -> None:
+def exchange(temporary: Place, live: Place) -> None:
     """Atomic where the file system can do it. Elsewhere `live` is absent for a moment."""
-    if not _renamed(spare, live, _EXCHANGE):
-        _rename(live, spare.beside("~"))
-        _rename(spare, live)
-        _rename(spare.beside("~"), spare)
+    if not _renamed(temporary, live, _EXCHANGE):
+        _rename(live, temporary.beside("~"))
+        _rename(temporary, live)
+        _rename(temporary.beside("~"), temporary)
 
 
-def mend_exchange(spare: Place, live: Place) -> None:
+def mend_exchange(temporary: Place, live: Place) -> None:
     """Ends an exchange by three renames that was cut short, one way or the other."""
-    if spare.beside("~").stat():
+    if temporary.beside("~").stat():
         with suppress(FileExistsError):
-            move(spare.beside("~"), live if spare.stat() else spare)
+            move(temporary.beside("~"), live if temporary.stat() else temporary)
 
 
 def set_mode(place: Place, mode: int) -> None:

@@ -19,7 +19,7 @@ from evoundo.model.policy import HarnessSettings
 from evoundo.model.scope import Scope
 from evoundo.model.state import Image, State, Unread, parents
 from evoundo.store import Store
-from evoundo.store.page import Delta, write_page
+from evoundo.store.commit import Delta, write_entry
 from evoundo.store.records import Listing, Records, inodes_of, is_dataset, letter_of
 from evoundo.store.snapshot import Snapshot
 
@@ -42,9 +42,9 @@ class Scan:
         return self.snapshot.state
 
     @property
-    def unread(self) -> tuple[str, ...]:
+    def unreadable(self) -> tuple[str, ...]:
         """The paths that could not be read. `state` has them as they were last seen."""
-        return self.snapshot.unread
+        return self.snapshot.unreadable
 
     def unchanged(self, path: str) -> bool:
         record = self.snapshot.records.get(path)
@@ -90,14 +90,14 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
         walk = Walk(root, scope, old.records, trusted, clock, writer)
     entry = None
     edits = {} if walk.records == old.records else _differences(old.records, walk.records)
-    if edits or (old.ignore, set(old.unread)) != (scope.settings.ignore, walk.unread):
+    if edits or (old.ignore, set(old.unreadable)) != (scope.settings.ignore, walk.unreadable):
         new = _seen(old, edits, walk, scope)
         before, after = _worth_an_entry(old, edits, walk, scope)
         lost = _lost_datasets(old, edits, scope)
         with store.objects.writing() as writer:
             if before or lost:
                 entry = _entry(store, new.state, before, after, lost, note)
-                new = replace(new, journal=write_page(writer, old.journal, entry, Delta(before, after)))
+                new = replace(new, journal=write_entry(writer, old.journal, entry, Delta(before, after)))
             # No entry keeps the other new contents alive, so the snapshot's own tree must.
             head = new.write(writer, whole=any(letter_of(edits[path]) == "f" for path in edits.keys() - after.keys()))
         store.move_head(head)
@@ -107,7 +107,7 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
 
 
 def _seen(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> Snapshot:
-    return replace(old.edited(edits), ignore=scope.settings.ignore, unread=tuple(sorted(walk.unread)))
+    return replace(old.edited(edits), ignore=scope.settings.ignore, unreadable=tuple(sorted(walk.unreadable)))
 
 
 def _differences(old: dict[str, str], new: dict[str, str]) -> Records:
@@ -121,12 +121,12 @@ def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> 
     """Both sides of the edits that someone made. What merely came into view or left it is none: undoing that would
     delete a file that nobody created. A dataset has no sides, since its content is not kept."""
     old_scope = Scope(HarnessSettings(ignore=old.ignore))
-    unread = set(old.unread)
+    unreadable = set(old.unreadable)
     sides: dict[str, tuple[str | None, str | None]] = {}
     for path, after in edits.items():
         before = old.records.get(path)
         if before is None:
-            hidden = _left_out(old_scope, path, after) or not unread.isdisjoint([path, *parents(path)])
+            hidden = _left_out(old_scope, path, after) or not unreadable.isdisjoint([path, *parents(path)])
         else:
             hidden = _left_out(scope, path, before) if after is None else is_dataset(after) and " 0 " in before
         before, after = (None if is_dataset(record) else record for record in (before, after))
@@ -134,7 +134,7 @@ def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> 
             sides[path] = before, after
     # A new folder that only holds what is not journalled, such as today's logs, is no news either.
     quiet = {folder for path in edits.keys() - sides.keys() if edits[path] for folder in parents(path)}
-    quiet.update(folder for path in walk.sheltering for folder in (path, *parents(path)))
+    quiet.update(folder for path in walk.holding_untracked for folder in (path, *parents(path)))
     quiet.difference_update(folder for path in sides.keys() - quiet for folder in parents(path))
     paths = sorted(path for path, (before, _) in sides.items() if before or path not in quiet)
     return {path: sides[path][0] for path in paths}, {path: sides[path][1] for path in paths}

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evoundo.live import reading
-from evoundo.live.places import FOLDER, SPARE
+from evoundo.live.places import FOLDER, TEMPORARY
 from evoundo.model.scope import STORE, Scope, is_noise
 from evoundo.model.state import parents
 from evoundo.resources.table import owner_of
@@ -50,12 +50,12 @@ class Walk:
         self._scope, self._known, self._trusted, self._clock, self._writer = scope, known, trusted, clock, writer
         self.records: dict[str, str] = {}
         self.stamps: set[int] = set()
-        self.unread: set[str] = set()
-        self.sheltering: set[str] = set()  # folders that hold something untracked, other than caches
+        self.unreadable: set[str] = set()
+        self.holding_untracked: set[str] = set()  # folders that hold something untracked, other than caches
         self._folders = [""]
         while self._folders:
             self._enter(root, self._folders.pop())
-        if self.unread:
+        if self.unreadable:
             self._keep_last_known()
 
     def _enter(self, root: Path, folder: str) -> None:
@@ -65,7 +65,7 @@ class Walk:
             if not folder or error.errno not in _GONE + _DENIED:
                 raise
             if error.errno in _DENIED:
-                self.unread.add(folder)
+                self.unreadable.add(folder)
             else:
                 del self.records[folder]
             return
@@ -85,14 +85,14 @@ class Walk:
                 if (record := known.get(path)) and record[0] == "f" and (stamp := stamp_of(seen, record)) in trusted:
                     records[path] = record
                     stamps.add(stamp)
-                elif not (is_noise(name) or name.startswith(SPARE) or path in (STORE, ".git")):
+                elif not (is_noise(name) or name.startswith(TEMPORARY) or path in (STORE, ".git")):
                     self._visit(fd, folder, name, seen)
             except FileNotFoundError:
                 continue
             except OSError as error:
                 if error.errno not in _DENIED or error.filename != name:  # or it is the store that cannot be written
                     raise OSError(error.errno, error.strerror, path) from error
-                self.unread.add(path)
+                self.unreadable.add(path)
 
     def _visit(self, fd: int, folder: str, name: str, seen: os.stat_result) -> None:
         path = f"{folder}/{name}" if folder else name
@@ -104,7 +104,7 @@ class Walk:
                     or self._scope.ignored(path, kind == stat.S_IFDIR)
                     or (kind == stat.S_IFREG and is_live_companion(fd, name))
                 ):
-                    self.sheltering.add(folder)
+                    self.holding_untracked.add(folder)
                 elif kind == stat.S_IFLNK:
                     self.records[path] = f"l{os.readlink(name, dir_fd=fd)}"
                 elif kind == stat.S_IFDIR:
@@ -121,7 +121,7 @@ class Walk:
                 if not (isinstance(error, reading.Changed) or error.errno in (*_GONE, errno.EINVAL, errno.EAGAIN)):
                     raise
             seen = os.lstat(name, dir_fd=fd)
-        self.unread.add(path)
+        self.unreadable.add(path)
 
     def _read(self, folder: int, name: str, path: str, seen: os.stat_result) -> None:
         mode, size = stat.S_IMODE(seen.st_mode), seen.st_size
@@ -147,7 +147,7 @@ class Walk:
     def _keep_last_known(self) -> None:
         """What cannot be read is not gone."""
         for path, record in self._known.items():
-            if path not in self.records and not self.unread.isdisjoint([path, *parents(path)]):
+            if path not in self.records and not self.unreadable.isdisjoint([path, *parents(path)]):
                 self.records[path] = record
 
 

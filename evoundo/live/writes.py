@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from evoundo.live import reading
 from evoundo.live.intent import DatasetEdit, Intent
-from evoundo.live.places import SPARE, Moved, place_of
+from evoundo.live.places import TEMPORARY, Moved, place_of
 from evoundo.live.scan import Scan
 from evoundo.live.swap import Swap
 from evoundo.live.walk import is_live_companion
@@ -87,7 +87,7 @@ class Writes:
     def intent(self, head: str) -> Intent:
         """What goes comes first, from the leaves up; then what comes, from the top down."""
         going = sorted((path for path, (_, after) in self._swaps.items() if after is None), reverse=True)
-        token = SPARE + os.urandom(4).hex()
+        token = TEMPORARY + os.urandom(4).hex()
         swaps = []
         for number, path in enumerate([*going, *sorted(self._swaps.keys() - set(going))]):
             # The nearest folder that stays is on the same file system, since a mount point cannot be swapped.
@@ -100,7 +100,7 @@ class Writes:
         if before == wanted:
             return
         if before and wanted and only_mode(before, wanted):
-            if path not in self._scan.unread and path in self._scan.state and not self._scan.unchanged(path):
+            if path not in self._scan.unreadable and path in self._scan.state and not self._scan.unchanged(path):
                 raise Moved(f"{path} was edited")
             self._modes[path] = mode_of(before), mode_of(wanted)
             return

@@ -26,7 +26,7 @@ class Entry:
     verdict: Verdict | None = None
     proposal: Proposal | None = None  # without `patch` and `after`: the stored change holds that content
     plan: Plan | None = None  # the way back; None where the proposal's own `undo` command is the way back
-    workload_places: tuple[str, ...] = ()  # where that command was seen to carry later writes back
+    workload_places: tuple[str, ...] = ()  # where that command was seen to take later writes back
     undoes: tuple[str, ...] = ()
     resolves: str | None = None  # the held or rejected entry that this one approves or drops
     lost: tuple[str, ...] = ()  # addresses of datasets that an outside edit deleted; the store never had them

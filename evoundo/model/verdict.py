@@ -36,7 +36,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class States:
-    """How many divergent states gave evidence. `kinds` counts the tried ones by kind of drift."""
+    """How many drifted states gave evidence. `kinds` counts the tried ones by kind of drift."""
 
     tried: int = 0
     passed: int = 0

@@ -30,15 +30,15 @@ class TreeMerge:
         self._moved_text = MovedText(later, self._later, self._target)
         self._edits: dict[str, Inode | None] = {}
         self._additions: dict[str, Inode] = {}
-        self._spare_folders: set[str] = set()
+        self._folders_to_remove: set[str] = set()
         self._in_conflict: set[str] = set()
         self.made: dict[str, str] = {}
         self.obstacles: list[Obstacle] = []
 
         self._compare()
         state = self._move(with_folders(current, self._edits, self._target))
-        spare = (moved(folder, self.made) for folder in self._spare_folders)
-        self.state = self._add(without_empty(state, {path for path in spare if isinstance(state.get(path), Folder)}))
+        unwanted = (moved(folder, self.made) for folder in self._folders_to_remove)
+        self.state = self._add(without_empty(state, {path for path in unwanted if isinstance(state.get(path), Folder)}))
 
     def _compare(self) -> None:
         base, target = relocate(self._base, self._moves, self._target), self._target
@@ -97,7 +97,7 @@ class TreeMerge:
     def _remove(self, origin: str, old: Inode) -> None:
         path = self._find(origin)
         if isinstance(old, Folder):
-            self._spare_folders.update([path] if path else [])
+            self._folders_to_remove.update([path] if path else [])
         elif path is None:
             if self._moved_text.of_file(origin):
                 self._conflict(origin, self._fate(origin), old, None)

@@ -108,9 +108,9 @@ class Volatile:
             os.makedirs(live, inode.mode, exist_ok=True)
         elif inode:
             os.makedirs(folder, exist_ok=True)
-            spare = f".evoundo-spare-{os.urandom(6).hex()}"
-            write_inodes({spare: inode}, folder, None)
-            os.replace(f"{folder}/{spare}", live)
+            temporary = f".evoundo-spare-{os.urandom(6).hex()}"
+            write_inodes({temporary: inode}, folder, None)
+            os.replace(f"{folder}/{temporary}", live)
         else:
             remove(live)
 

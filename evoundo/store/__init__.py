@@ -1,6 +1,6 @@
 """The snapshot of a harness and its journal, as git objects."""
 
-from evoundo.store.page import Stored
+from evoundo.store.journal import Stored
 from evoundo.store.store import Store
 
 __all__ = ["Store", "Stored"]

@@ -24,7 +24,7 @@ class Snapshot:
     journal: str | None = None
     edits: Records = field(default_factory=dict)
     ignore: tuple[str, ...] = ()  # the patterns that the scan left out
-    unread: tuple[str, ...] = ()  # paths that it could not read; their records are the last ones known
+    unreadable: tuple[str, ...] = ()  # paths that it could not read; their records are the last ones known
 
     @cached_property
     def records(self) -> dict[str, str]:
@@ -48,7 +48,7 @@ class Snapshot:
         if whole or not listing or len(edits) > _MAX_EDITS:
             listing, edits = writer.add(Listing.encode(self.records)), {}
             tree = write_tree(writer, {listing, *blobs_in(self.records.values())})
-        data = {"listing": listing, "edits": edits, "ignore": self.ignore, "unread": self.unread}
+        data = {"listing": listing, "edits": edits, "ignore": self.ignore, "unread": self.unreadable}
         return write_commit(writer, "snapshot", Commit(tree, self.journal, [json.dumps(data).encode()]))
 
     @classmethod
@@ -57,5 +57,5 @@ class Snapshot:
         data = json.loads(commit.lines[0])
         id = data["listing"]
         listing = like.listing if like and like.listing_id == id else Listing(objects.read(id)[1], objects)
-        ignore, unread = tuple(data["ignore"]), tuple(data["unread"])
-        return cls(objects, listing, id, commit.tree, commit.parent, data["edits"], ignore, unread)
+        ignore, unreadable = tuple(data["ignore"]), tuple(data["unread"])
+        return cls(objects, listing, id, commit.tree, commit.parent, data["edits"], ignore, unreadable)

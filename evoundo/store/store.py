@@ -15,9 +15,9 @@ from evoundo.model.policy import HarnessSettings
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Excerpt, Folder, State
 from evoundo.store import disk
+from evoundo.store.commit import JournalCommit, Stored
 from evoundo.store.commits import read_commit
 from evoundo.store.objects import Objects
-from evoundo.store.page import Page, Stored
 from evoundo.store.records import Records, blobs_in, inodes_of, is_dataset, letter_of, snapshot_record
 from evoundo.store.snapshot import Snapshot
 
@@ -38,7 +38,7 @@ class Store:
         self.folder = folder
         self.objects = Objects(folder)
         self._snapshot: tuple[str, Snapshot] | None = None
-        self._pages: dict[str, Page] = {}
+        self._pages: dict[str, JournalCommit] = {}
 
     def lay_out(self) -> None:
         """Makes all but HEAD, which comes with the first snapshot."""
@@ -73,23 +73,25 @@ class Store:
             known = self._snapshot = head, snapshot
         return known[1]
 
-    def pages(self, snapshot: Snapshot | None = None) -> Iterator[Page]:
+    def commits(self, snapshot: Snapshot | None = None) -> Iterator[JournalCommit]:
         """Newest first. If a `gc` rewrites the journal meanwhile, it goes on at the same entry in the new one."""
         snapshot, last = snapshot or self.snapshot(), None
         id = snapshot.journal
         while id:
             try:
-                page = self._pages.get(id) or self._pages.setdefault(id, Page(id, read_commit(self.objects, id)))
+                commit = self._pages.get(id) or self._pages.setdefault(
+                    id, JournalCommit(id, read_commit(self.objects, id))
+                )
             except MachineError:
                 if self.snapshot().journal == snapshot.journal:
                     raise
-                rest = self.pages()
+                rest = self.commits()
                 while last and next(rest).entry.id != last.entry.id:
                     pass
                 yield from rest
                 return
-            yield page
-            id, last = page.commit.parent, page
+            yield commit
+            id, last = commit.git.parent, commit
 
     def new_id(self) -> str:
         """Forty random bits: enough that the journal need not be searched for a twin."""
@@ -98,7 +100,7 @@ class Store:
 
     def entries(self) -> Iterator[Entry]:
         """Newest first."""
-        return (page.entry for page in self.pages())
+        return (commit.entry for commit in self.commits())
 
     def entry(self, id: str) -> Entry:
         """The entry with this id, or the only one whose id starts so."""
@@ -119,37 +121,37 @@ class Store:
         """Whole states. At a path that only an erased entry changed since, they show what came later."""
         id, snapshot = self.entry(id).id, self.snapshot()
         earlier: dict[str, str | None] = {}
-        for page in self.pages(snapshot):
-            if page.entry.id == id:
+        for commit in self.commits(snapshot):
+            if commit.entry.id == id:
                 break
-            if page.entry.decision == "accepted":
-                earlier.update(page.delta.before)
-        if page.entry.erased:
+            if commit.entry.decision == "accepted":
+                earlier.update(commit.delta.before)
+        if commit.entry.erased:
             raise MachineError(
                 f"The content of {id} was erased by `evoundo gc` or `evoundo forget`.",
                 "It can no longer be shown, undone or approved.",
             )
         around = self._edited(snapshot.state, {path: snapshot_record(record) for path, record in earlier.items()})
-        delta = page.delta
+        delta = commit.delta
         before = self._edited(around, delta.before)
         change = Change(before, self._edited(before, delta.after))
         change = change.with_datasets(Excerpt, lambda kind, old, new: (old, new))  # they were cut when they were stored
         witness, untracked = self._edited(State(), delta.witness), inodes_of(delta.untracked, self.objects)
-        return Stored(page.entry, change, witness, untracked, delta.scanned)
+        return Stored(commit.entry, change, witness, untracked, delta.scanned)
 
     def history(self, state: State, count: int) -> list[State]:
         """Up to `count` earlier states, newest first, as edits of `state`. Its datasets stay as they are."""
         snapshot = self.snapshot()
         states: list[State] = []
         scope = Scope(HarnessSettings(ignore=snapshot.ignore))
-        for page in islice(self.pages(snapshot), 4 * count):
-            if page.entry.decision != "accepted":
+        for commit in islice(self.commits(snapshot), 4 * count):
+            if commit.entry.decision != "accepted":
                 continue
-            if len(states) == count or page.entry.erased or len(page.delta.before) > _HISTORY_PATHS:
+            if len(states) == count or commit.entry.erased or len(commit.delta.before) > _HISTORY_PATHS:
                 break
             edits = {
                 path: record
-                for path, record in page.delta.before.items()
+                for path, record in commit.delta.before.items()
                 if not is_dataset(record) and not isinstance(state.get(path), Dataset)
                 if scope.tracked(path, letter_of(record) == "d" or isinstance(state.get(path), Folder))
             }
@@ -173,8 +175,8 @@ class Store:
         try:
             snapshot = (afresh := Store(self.folder)).snapshot()
             check("the snapshot", snapshot.tree, snapshot.records)
-            for page in afresh.pages(snapshot):
-                check(f"entry {page.entry.id}", page.commit.tree, *page.delta.parts())
+            for commit in afresh.commits(snapshot):
+                check(f"entry {page.entry.id}", commit.git.tree, *commit.delta.parts())
         except MachineError as error:
             found.append(error.message)
         return found

@@ -12,8 +12,8 @@ from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
 from evoundo.model.text import plural
 from evoundo.store import disk
+from evoundo.store.commit import Delta, write_entry
 from evoundo.store.pack import PackDraft
-from evoundo.store.page import Delta, write_page
 from evoundo.store.records import blobs_in
 from evoundo.store.store import Store
 
@@ -22,11 +22,15 @@ def erase(store: Store, remains: Mapping[str, Entry]) -> None:
     """Under the lock: puts each of `remains` in the place of the entry with its id, with no content, and sweeps."""
     snapshot, parent = store.snapshot(), None
     with store.objects.writing() as writer:
-        for page in reversed(list(store.pages(snapshot))):
-            if remnant := remains.get(page.entry.id):
-                parent = write_page(writer, parent, replace(remnant, erased=True), Delta())
+        for commit in reversed(list(store.commits(snapshot))):
+            if remnant := remains.get(commit.entry.id):
+                parent = write_entry(writer, parent, replace(remnant, erased=True), Delta())
             else:
-                parent = page.id if parent == page.commit.parent else write_page(writer, parent, page.entry, page.delta)
+                parent = (
+                    commit.id
+                    if parent == commit.git.parent
+                    else write_entry(writer, parent, commit.entry, commit.delta)
+                )
         head = replace(snapshot, journal=parent).write(writer, whole=True)
     disk.replace_file(store.folder / disk.SWEEPING, b"")  # if this process dies, the next command ends the sweep
     store.move_head(head)
@@ -53,8 +57,8 @@ def _sweep(store: Store) -> None:
     objects, snapshot = store.objects, store.snapshot()
     needed = {store.head(), snapshot.tree, snapshot.listing_id}
     needed |= blobs_in([*snapshot.records.values(), *snapshot.listing.records.values()])
-    for page in store.pages(snapshot):
-        needed |= {page.id, page.commit.tree, *page.delta.blobs()}
+    for commit in store.commits(snapshot):
+        needed |= {commit.id, commit.git.tree, *commit.delta.blobs()}
     loose = objects.loose()
     _remove([path for id, path in loose.items() if id not in needed])
     small = {id for id in needed.intersection(loose) if _is_small(loose[id])}

@@ -10,7 +10,7 @@ from evoundo.audit.readers.native import parse_record
 from evoundo.evolution.repair.prompt import Settings
 from evoundo.evolution.study import trials
 from evoundo.evolution.study.design import HiddenStates, half_unlike, wilson
-from evoundo.evolution.study.results import Results, Screening, Trial
+from evoundo.evolution.study.results import ArmResult, Results, Screening
 from evoundo.evolution.study.rules import Rules
 from evoundo.model.change import Effect
 from evoundo.model.errors import InputError
@@ -142,9 +142,9 @@ def test_screening_stops_when_the_strata_are_full(study):
 
 def test_results_are_kept_apart_by_what_they_depend_on(tmp_path):
     path = tmp_path / "results.jsonl"
-    Results(path).ensure(Trial, {"repairer": "a"}, lambda: Trial(("passed",), 40, 40))
-    assert Results(path).find(Trial, {"repairer": "a"}) == Trial(("passed",), 40, 40)
-    assert Results(path).find(Trial, {"repairer": "b"}) is None
+    Results(path).ensure(ArmResult, {"repairer": "a"}, lambda: ArmResult(("passed",), 40, 40))
+    assert Results(path).find(ArmResult, {"repairer": "a"}) == ArmResult(("passed",), 40, 40)
+    assert Results(path).find(ArmResult, {"repairer": "b"}) is None
     with pytest.raises(InputError, match="damaged"):
         Results(path).find(Screening, {"repairer": "a"})
     path.write_text('{"version": 2, "of": {}, "result": {}}\n')

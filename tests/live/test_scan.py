@@ -114,7 +114,7 @@ def test_what_cannot_be_read_is_not_taken_for_absent():
         for name in ("a.md", "closed", "unseen.md"):
             (guarded.root / name).chmod(0)
         scan = guarded.scan()
-        assert scan.unread == ("a.md", "closed", "unseen.md")
+        assert scan.unreadable == ("a.md", "closed", "unseen.md")
         assert changes(scan.outside) == {"a.md": "modified", "closed": "modified"}
         assert (scan.state.read("a.md"), scan.state.read("closed/b.md")) == (b"a", b"b")
         for name in ("a.md", "closed/b.md", "unseen.md"):

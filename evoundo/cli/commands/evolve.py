@@ -9,7 +9,7 @@ from evoundo.cli.options import as_json, examples, open_guard
 
 if TYPE_CHECKING:
     from evoundo.evolution.client import Endpoint
-    from evoundo.evolution.evolve.progress import Step
+    from evoundo.evolution.evolve.progress import SavedRound
 
 _COUNT: dict[str, Any] = {"type": click.IntRange(1, 1_000_000), "metavar": "N", "show_default": True}
 
@@ -54,7 +54,7 @@ def command(
     from evoundo.evolution.evolve.progress import Limits, Task
     from evoundo.evolution.evolve.run import evolve
 
-    def show(step: Step) -> None:
+    def show(step: SavedRound) -> None:
         say((f"{step.number:>3} {step.action:8}", "bold"), step.outcome, err=True)
 
     if task["controller"] == "model":

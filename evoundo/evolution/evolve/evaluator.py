@@ -6,7 +6,7 @@ import re
 
 from evoundo.evolution.budget import Part, fit
 from evoundo.evolution.evolve.packet import state_of
-from evoundo.evolution.evolve.progress import Measurement, Reading
+from evoundo.evolution.evolve.progress import Evaluation, Measurement
 from evoundo.guard.harness import OpenHarness
 from evoundo.model.run import Command, Run
 from evoundo.model.secrets import Secrets
@@ -32,10 +32,10 @@ def measure(harness: OpenHarness, id: str, evaluator: str, timeout: float, secre
     return Measurement(id, state, first, tuple(checks))
 
 
-def _reading(name: str, run: Run, secrets: Secrets) -> Reading:
+def _reading(name: str, run: Run, secrets: Secrets) -> Evaluation:
     remarks = [f"EvoUndo: {finding}" for finding in (*run.escapes[:3], run.stopped) if finding]
     lines = list(filter(str.strip, secrets.mask("\n".join([run.output, *remarks])).splitlines()))
     failing = list(dict.fromkeys(filter(_FAILING_VALUE.search, lines)))[:_MOST_FAILING]
     rest = fit([Part("", "\n".join(line for line in lines if line not in failing))], _SAVED_TOKENS)
     passed, score = not (run.exit_code or run.stopped), None if run.stopped else score_of(run)
-    return Reading(name, passed, score, tuple(fit([Part("", line)], _LINE_TOKENS) for line in failing), rest)
+    return Evaluation(name, passed, score, tuple(fit([Part("", line)], _LINE_TOKENS) for line in failing), rest)

@@ -9,7 +9,7 @@ from functools import cached_property
 from evoundo.evolution.budget import Part, fit, omitted
 from evoundo.evolution.environment import as_secret_file
 from evoundo.evolution.evolve.orders import ACTIONS, Instruction, Order
-from evoundo.evolution.evolve.progress import Limits, Measurement, Progress, Reading, Step
+from evoundo.evolution.evolve.progress import Evaluation, Limits, Measurement, Progress, SavedRound
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
 from evoundo.model.entry import Entry
@@ -25,7 +25,7 @@ _RECENT, _LISTED, _LONGEST_VALUE = 6, 8, 300
 class Packet:
     goal: str
     limits: Limits
-    steps: tuple[Step, ...]
+    steps: tuple[SavedRound, ...]
     entries: tuple[Entry, ...]  # since the run began, oldest first
     state: str | None
     secrets: Secrets
@@ -152,7 +152,7 @@ class Packet:
                 yield Part("", f"  {result_of(check)}", keep=True)
                 yield from () if check.passed else self._output(check)
 
-    def _output(self, reading: Reading) -> Iterator[Part]:
+    def _output(self, reading: Evaluation) -> Iterator[Part]:
         """Each line is quoted, so that none can pass for a line of the packet."""
         yield from (Part("", f"  | {line}", keep=True) for line in reading.failing)
         if reading.output:
@@ -170,7 +170,7 @@ def outcome_of(verdict: Entry | Verdict, findings: Iterable[Finding]) -> str:
     return f"The guard {verdict.decision} {verdict.id}{f' ({kinds})' if kinds else ''}."
 
 
-def result_of(reading: Reading) -> str:
+def result_of(reading: Evaluation) -> str:
     score = "" if reading.score is None else f", score {reading.score:.10g}"
     return f"{reading.probe} {'passes' if reading.passed else 'fails'}{score}"
 

@@ -53,7 +53,7 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class Evaluation:
     """One run of the evaluator or of a check. The output is masked."""
 
     probe: str
@@ -67,12 +67,12 @@ class Reading:
 class Measurement:
     id: str
     state: str | None  # the newest entry that had changed the harness by then
-    evaluator: Reading
-    checks: tuple[Reading, ...] = ()
+    evaluator: Evaluation
+    checks: tuple[Evaluation, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class SavedRound:
     number: int
     order: Order
     outcome: str  # in the guard's words, never the worker's
@@ -91,7 +91,7 @@ class Progress:
     since: str | None  # the last entry before the run
     protected: list[str]  # the evaluator's files, found before the worker could move any
     id: str = field(default_factory=lambda: os.urandom(4).hex())
-    steps: list[Step] = field(default_factory=list)
+    steps: list[SavedRound] = field(default_factory=list)
     pending: Order | None = None  # decided, and perhaps carried out, but not yet a step
     claims_done: bool = False  # only a run without a controller looks at this
     usage: Usage = field(default_factory=Usage)
@@ -146,12 +146,14 @@ def resumable(harness: OpenHarness, task: Task) -> Progress | None:
     return progress if progress.task == task.digest else None
 
 
-def _step(data: dict[str, Any]) -> Step:
+def _step(data: dict[str, Any]) -> SavedRound:
     if found := data["measurement"]:
         evaluator, *checks = (
-            Reading(reading["probe"], reading["passed"], reading["score"], tuple(reading["failing"]), reading["output"])
+            Evaluation(
+                reading["probe"], reading["passed"], reading["score"], tuple(reading["failing"]), reading["output"]
+            )
             for reading in (found["evaluator"], *found["checks"])
         )
         found = Measurement(found["id"], found["state"], evaluator, tuple(checks))
     nested: dict[str, Any] = {"order": Order.from_json(data["order"]), "measurement": found}
-    return Step(**data | nested)
+    return SavedRound(**data | nested)

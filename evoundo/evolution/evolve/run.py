@@ -16,11 +16,11 @@ from evoundo.evolution.evolve.evaluator import measure
 from evoundo.evolution.evolve.orders import Order
 from evoundo.evolution.evolve.packet import Packet, outcome_of, result_of
 from evoundo.evolution.evolve.progress import (
+    Evaluation,
     Limits,
     Measurement,
     Progress,
-    Reading,
-    Step,
+    SavedRound,
     Task,
     only_run,
     resumable,
@@ -49,7 +49,7 @@ _WAYS_ON = {
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    reading: Reading  # of the evaluator, on the harness as the run left it
+    reading: Evaluation  # of the evaluator, on the harness as the run left it
     ending: Ending
     progress: Progress
     advice: str = ""
@@ -84,7 +84,7 @@ def evolve(
     *,
     endpoint: Endpoint | None = None,
     restart: bool = False,
-    on_step: Callable[[Step], None] = lambda step: None,
+    on_step: Callable[[SavedRound], None] = lambda step: None,
     controller: Controller | None = None,
 ) -> Result:
     """Starts the task, or resumes it. `controller` takes the place of the one that the task names."""
@@ -111,7 +111,7 @@ class _Loop:
     progress: Progress
     controller: Controller
     client: Client | None
-    on_step: Callable[[Step], None]
+    on_step: Callable[[SavedRound], None]
 
     def run(self) -> Result:
         inherited = len(self.progress.steps)
@@ -140,7 +140,7 @@ class _Loop:
                     return "stalled"
                 order = packet.secrets.masked(self.controller(packet))
                 if objection := packet.objection(order):
-                    self._record(Step(self._number, order, objection, refused=True))
+                    self._record(SavedRound(self._number, order, objection, refused=True))
                     idle += 1
                     continue
                 if order.action == "advance" and not packet.rounds_left:
@@ -148,20 +148,20 @@ class _Loop:
                 progress.pending = order
                 self._save()
             idle = 0 if progress.pending.action == "advance" else idle + 1
-            self._record(self._carry_out(progress.pending, packet))
+            self._record(self._execute(progress.pending, packet))
         return "worker quit" if self.task.controller == "none" else "stopped"
 
-    def _carry_out(self, order: Order, packet: Packet) -> Step:
+    def _execute(self, order: Order, packet: Packet) -> SavedRound:
         if order.action == "advance":
             return self._advance(order, packet)
         return {"verify": self._verify, "undo": self._undo, "stop": self._stop}[order.action](order)
 
-    def _advance(self, order: Order, packet: Packet) -> Step:
+    def _advance(self, order: Order, packet: Packet) -> SavedRound:
         tag = f"evolve {self.progress.id} round {self.progress.count('advance') + 1}"
         landed = next((entry for entry in packet.entries if entry.message.partition(":")[0] == tag), None)
         if landed:
             findings = landed.verdict.findings if landed.verdict else ()
-            return Step(self._number, order, outcome_of(landed, findings), entry=landed.id)
+            return SavedRound(self._number, order, outcome_of(landed, findings), entry=landed.id)
         harness, brief = self.harness, packet.for_worker(order.instruction)
         scan = harness.look()
         if self.task.worker is not None:
@@ -173,39 +173,41 @@ class _Loop:
         self.progress.claims_done = work.claims_done
         if work.proposal is None:
             outcome = f"The worker's answer cannot be used. {work.fault}" if work.fault else "Nothing was changed."
-            return Step(self._number, order, outcome)
+            return SavedRound(self._number, order, outcome)
         self._save()
         proposal = replace(work.proposal, message=f"{tag}: {work.proposal.message}".removesuffix(": "))
         verdict = commit_or_record(harness, scan, proposal, [judge(harness, scan, proposal, observed=work.observed)])[0]
-        return Step(self._number, order, outcome_of(verdict, verdict.findings), entry=verdict.id)
+        return SavedRound(self._number, order, outcome_of(verdict, verdict.findings), entry=verdict.id)
 
-    def _verify(self, order: Order) -> Step:
+    def _verify(self, order: Order) -> SavedRound:
         return self._measured(order, self._measure())
 
     def _measure(self) -> Measurement:
         secrets = self._packet().secrets
         return measure(self.harness, f"v{self._number}", self.task.evaluator, self.limits.timeout, secrets)
 
-    def _measured(self, order: Order, measurement: Measurement) -> Step:
-        return Step(self._number, order, f"{result_of(measurement.evaluator).capitalize()}.", measurement=measurement)
+    def _measured(self, order: Order, measurement: Measurement) -> SavedRound:
+        return SavedRound(
+            self._number, order, f"{result_of(measurement.evaluator).capitalize()}.", measurement=measurement
+        )
 
-    def _undo(self, order: Order) -> Step:
+    def _undo(self, order: Order) -> SavedRound:
         """Undoing an entry again changes nothing, and names the undo that there is."""
         try:
             undone = undo(self.harness, order.entry)
         except (Conflict, InputError) as error:
             obstacles = "; ".join(map(str, error.conflicts[:3])) if isinstance(error, Conflict) else error.message
-            return Step(self._number, order, f"{order.entry} cannot be undone: {obstacles}.", refused=True)
-        return Step(self._number, order, f"{order.entry} is undone.", entry=undone.id)
+            return SavedRound(self._number, order, f"{order.entry} cannot be undone: {obstacles}.", refused=True)
+        return SavedRound(self._number, order, f"{order.entry} is undone.", entry=undone.id)
 
-    def _stop(self, order: Order) -> Step:
+    def _stop(self, order: Order) -> SavedRound:
         """The pass must repeat: the evaluator may be flaky, and datasets and ignored files move with no entry."""
         step = self._verify(order)
         if step.measurement and step.measurement.evaluator.passed and step.measurement.state == self._packet().state:
             return step
         return replace(step, outcome="The pass did not hold when the evaluator was run again.", refused=True)
 
-    def _record(self, step: Step, pending: Order | None = None) -> None:
+    def _record(self, step: SavedRound, pending: Order | None = None) -> None:
         progress = self.progress
         progress.steps.append(step)
         progress.pending = pending

@@ -26,7 +26,7 @@ from evoundo.verify import Judgement
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class ReportedRound:
     """One round as it is reported. `fields` are those of the proposal that differ from what was first proposed."""
 
     number: int
@@ -42,7 +42,7 @@ class Repair:
 
     outcome: Literal["not-needed", "beyond-repair", "repaired", "not-repaired"]
     reason: str = ""
-    rounds: list[Attempt] = field(default_factory=list)
+    rounds: list[ReportedRound] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     error: ModelError | None = None
 
@@ -61,7 +61,7 @@ def propose_with_repair(
     seed: int | None = None,
     echo: Echo | None = None,
     deep: bool = False,
-    on_round: Callable[[Attempt], None] = lambda attempt: None,
+    on_round: Callable[[ReportedRound], None] = lambda attempt: None,
 ) -> tuple[Verdict, Repair]:
     """One entry is journalled: the repaired proposal, or else the first one with its first verdict."""
     scan, withheld = harness.look(), secret_variables(endpoint.key_variable)
@@ -99,7 +99,7 @@ def propose_with_repair(
 
 
 def _repair(
-    client: Client, examiner: Examiner, prompt: Prompt, failed: Judgement, on_round: Callable[[Attempt], None]
+    client: Client, examiner: Examiner, prompt: Prompt, failed: Judgement, on_round: Callable[[ReportedRound], None]
 ) -> tuple[Repair, Round | None]:
     repair, last = Repair("not-repaired", f"No answer passed in {plural(prompt.settings.rounds, 'round')}."), None
     first = fields_of(prompt.proposal)
@@ -107,7 +107,7 @@ def _repair(
         for number, last in enumerate(rounds(client, examiner, prompt, failed), 1):
             fields = {name: value for name, value in fields_of(last.proposal).items() if value != first.get(name)}
             findings = last.exam.findings if last.exam and not last.exam.passed else ()
-            attempt = Attempt(number, last.outcome, fields if last.exam else {}, last.problem, findings)
+            attempt = ReportedRound(number, last.outcome, fields if last.exam else {}, last.problem, findings)
             repair.rounds.append(prompt.secrets.masked(attempt))
             on_round(repair.rounds[-1])
     except BudgetSpent as error:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from html import escape
 
 from evoundo.evolution.study.design import STRATA
-from evoundo.evolution.study.report import ORACLES, Cell, Report
+from evoundo.evolution.study.report import ORACLES, RepairRate, Report
 from evoundo.model.text import plural, shorten
 
 _LEFT, _TOP, _ROW, _AXIS, _PANEL = 110, 96, 28, 180, 270
@@ -37,7 +37,7 @@ def plot(report: Report) -> str:
     return "\n".join([head, "<title>Failures repaired, by arm and stratum</title>", *shapes, "</svg>\n"])
 
 
-def _mark(cell: Cell, left: int, y: int, colour: str) -> Iterator[str]:
+def _mark(cell: RepairRate, left: int, y: int, colour: str) -> Iterator[str]:
     if cell.failures:
         low, high, x = (left + _AXIS * share for share in (*cell.interval, cell.repaired / cell.failures))
         yield f'<path d="M{low:.1f} {y}H{high:.1f}" stroke="{colour}" stroke-width="2"/>'

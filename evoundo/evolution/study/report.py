@@ -31,7 +31,7 @@ _SCREENED = {
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
+class RepairRate:
     repaired: int
     failures: int
     answers: int = 0
@@ -104,8 +104,8 @@ class Report:
             yield f"Unfinished, with {plural(left, 'trial')} to go. Run the same command again to resume."
 
 
-def _cell(arm: str, failures: list[Failure]) -> Cell:
+def _cell(arm: str, failures: list[Failure]) -> RepairRate:
     if arm in ORACLES:
-        return Cell(sum(ORACLES[arm] in failure.screening.oracle for failure in failures), len(failures))
+        return RepairRate(sum(ORACLES[arm] in failure.screening.oracle for failure in failures), len(failures))
     trials = [failure.trials[arm] for failure in failures if arm in failure.trials]
-    return Cell(sum(trial.repaired for trial in trials), len(trials), sum(len(trial.rounds) for trial in trials))
+    return RepairRate(sum(trial.repaired for trial in trials), len(trials), sum(len(trial.rounds) for trial in trials))

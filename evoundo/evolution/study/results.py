@@ -26,7 +26,7 @@ class Screening:
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class ArmResult:
     """One arm on one failure. The numbers count hidden states."""
 
     rounds: tuple[str, ...] = ()  # the outcome of each answer
@@ -39,7 +39,7 @@ class Trial:
         return "passed" in self.rounds
 
 
-_Result = TypeVar("_Result", Screening, Trial)
+_Result = TypeVar("_Result", Screening, ArmResult)
 
 
 class Results:

@@ -16,7 +16,7 @@ from evoundo.evolution.repair.prompt import Settings
 from evoundo.evolution.repair.rounds import Repairer
 from evoundo.evolution.study import trials
 from evoundo.evolution.study.design import ARMS
-from evoundo.evolution.study.results import Results, Screening, Trial
+from evoundo.evolution.study.results import ArmResult, Results, Screening
 from evoundo.model.secrets import Secrets
 
 
@@ -36,7 +36,7 @@ class Design:
 class Failure:
     record: Record
     screening: Screening
-    trials: dict[str, Trial] = field(default_factory=dict)  # by arm, as far as the study has come
+    trials: dict[str, ArmResult] = field(default_factory=dict)  # by arm, as far as the study has come
 
 
 class Study:
@@ -81,11 +81,13 @@ class Study:
                 # No answer can take back an escape, so it counts as not repaired and costs no call.
                 escaped = failure.screening.outcome == "escaped"
                 failure.trials[arm] = self._results.ensure(
-                    Trial, self._of(failure.record, arm), Trial if escaped else work
+                    ArmResult, self._of(failure.record, arm), ArmResult if escaped else work
                 )
 
-    def _stored(self, record: Record) -> dict[str, Trial]:
-        return {arm: trial for arm in self.design.arms if (trial := self._results.find(Trial, self._of(record, arm)))}
+    def _stored(self, record: Record) -> dict[str, ArmResult]:
+        return {
+            arm: trial for arm in self.design.arms if (trial := self._results.find(ArmResult, self._of(record, arm)))
+        }
 
     def _of(self, record: Record, arm: str | None = None) -> dict[str, Any]:
         design = self.design

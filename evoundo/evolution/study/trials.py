@@ -17,7 +17,7 @@ from evoundo.evolution.repair.prompt import Prompt, Settings
 from evoundo.evolution.repair.rounds import Repairer, rounds
 from evoundo.evolution.repair.variant import Variant
 from evoundo.evolution.study.design import DEVELOPMENT_STATES, HIDDEN_STATES, HiddenStates
-from evoundo.evolution.study.results import Screening, Trial
+from evoundo.evolution.study.results import ArmResult, Screening
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError
 from evoundo.model.proposal import Proposal
@@ -28,7 +28,7 @@ from evoundo.model.state import State
 from evoundo.verify import Judgement, verify
 
 
-class Subject:
+class StudiedRecord:
     """One record under study. The planner never stands in for an undo that fails."""
 
     def __init__(self, record: Record, before: State, sandbox: FrozenSandbox, seed: int) -> None:
@@ -51,7 +51,7 @@ class Subject:
             return Screening("escaped")
         return Screening("failed", tuple(level for level in get_args(Level) if self._oracle(exam.development, level)))
 
-    def repair(self, repairer: Repairer, settings: Settings) -> Trial:
+    def repair(self, repairer: Repairer, settings: Settings) -> ArmResult:
         """The hidden states judge once: the first answer that passes development ends the trial."""
         failed = self._examiner.examine(self._record.proposal).development
         secrets = Secrets(Scope(self._record.policy.harness)).learn(self._before).learn_from(failed.change)
@@ -61,8 +61,8 @@ class Subject:
             if round.exam and round.exam.fresh:
                 hidden, known = round.exam.fresh.verdict.states, round.exam.development.verdict.states.kinds
                 unlike = sum(count for kind, count in hidden.kinds.items() if kind not in known)
-                return Trial(outcomes, hidden.tried, hidden.passed, unlike)
-        return Trial(outcomes)
+                return ArmResult(outcomes, hidden.tried, hidden.passed, unlike)
+        return ArmResult(outcomes)
 
     def _oracle(self, failed: Judgement, level: Level) -> bool:
         """The planner may plan afresh in each state, or hand in one plan as a repairer does, which faces fewer."""
@@ -87,13 +87,13 @@ class Subject:
 
 
 @contextmanager
-def subject(record: Record, seed: int) -> Iterator[Subject]:
+def subject(record: Record, seed: int) -> Iterator[StudiedRecord]:
     """A log is not trusted, so it gets the sandbox of an audit."""
     if record.verdict or record.gaps or record.before is None:
         raise InputError(f"{record.origin} does not show a whole change.")
     settings, scope = capped(record.policy).sandbox, Scope(record.policy.harness)
     with FrozenSandbox(record.proposal, record.before, settings, scope) as sandbox:
-        yield Subject(record, record.before, sandbox, seed)
+        yield StudiedRecord(record, record.before, sandbox, seed)
 
 
 def screen(record: Record, seed: int) -> Screening:

@@ -14,10 +14,10 @@ from evoundo.model.plan import Step
 from evoundo.model.state import State
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.merge.comparison import compare
-from evoundo.resources.sqlite.merge.describe import Difference, describe, text_at
+from evoundo.resources.sqlite.merge.describe import DescribedChange, describe, text_at
 from evoundo.resources.sqlite.merge.edit import begin, edit
 from evoundo.resources.sqlite.merge.excerpts import Pair, cut, small
-from evoundo.resources.sqlite.merge.images import Draft, reading
+from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
 from evoundo.resources.sqlite.merge.steps import covering, write
 
 
@@ -49,14 +49,14 @@ def diff(path: str, before: Content, after: Content) -> str:
     return "".join(lines)
 
 
-def _described(before: Content, after: Content) -> list[Difference]:
+def _described(before: Content, after: Content) -> list[DescribedChange]:
     try:
         with compare(*small(before, after)) as comparison:
             return list(describe(comparison))
     except DAMAGE as error:
         blame_machine(error)
         sizes = f"a database of {before.size:,} bytes", f"a database of {after.size:,} bytes ({error})"
-        return [] if before == after else [Difference("", *sizes)]
+        return [] if before == after else [DescribedChange("", *sizes)]
 
 
 def merge(
@@ -66,13 +66,13 @@ def merge(
         return target, []
     try:
         pair = small(base, target)
-        with closing(Draft(current)) as draft:
-            begin(draft.db)
-            edited = edit(draft.db, path, *pair, force=on_conflict == "force")
+        with closing(WorkingCopy(current)) as copy:
+            begin(copy.db)
+            edited = edit(copy.db, path, *pair, force=on_conflict == "force")
             if not edited.made or (edited.obstacles and on_conflict == "raise"):
                 return current, edited.obstacles
-            draft.db.execute("COMMIT")
-            return draft.finish(), edited.obstacles
+            copy.db.execute("COMMIT")
+            return copy.finish(), edited.obstacles
     except DAMAGE as error:
         blame_machine(error)
         if current in (base, target):
@@ -85,15 +85,15 @@ def run_steps(path: str, steps: Sequence[Step], before: Content | None, after: C
         result = after
         for restoring, group in groupby(steps, key=lambda step: step.op == "restore"):
             pair = small(result, before or Content(b"")) if restoring else None
-            with closing(Draft(result)) as draft:
-                begin(draft.db)
+            with closing(WorkingCopy(result)) as copy:
+                begin(copy.db)
                 # A step that would leave the database unsound is left out, which the laws then show.
                 if pair:
-                    edit(draft.db, path, *pair, selected=covering(group))
+                    edit(copy.db, path, *pair, selected=covering(group))
                 for step in () if pair else group:
-                    write(draft.db, step)
-                draft.db.execute("COMMIT")
-                result = draft.finish()
+                    write(copy.db, step)
+                copy.db.execute("COMMIT")
+                result = copy.finish()
         return result
     except (*DAMAGE, OverflowError, UnicodeEncodeError) as error:
         blame_machine(error)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from evoundo.model import address
 from evoundo.model.change import Obstacle
-from evoundo.resources.sqlite.merge.comparison import Comparison
+from evoundo.resources.sqlite.merge.comparison import ImageComparison
 from evoundo.resources.sqlite.merge.rows import Row
 
 
@@ -18,12 +18,12 @@ class Retry(Exception):
 
 
 @dataclass
-class Attempt:
+class EditAttempt:
     """An obstacle's values are those of an undo: `before` is the target's, `after` the base's."""
 
     db: sqlite3.Connection
     path: str
-    comparison: Comparison
+    comparison: ImageComparison
     force: bool
     exact: bool  # a part that somebody else has already made is an obstacle too
     selected: Callable[[str], bool]

@@ -17,7 +17,7 @@ from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.images import reading
 from evoundo.resources.sqlite.merge.renames import find_renames, renamed
 from evoundo.resources.sqlite.merge.rows import Row, Rows, pick
-from evoundo.resources.sqlite.merge.schema import Dependent, Table, read_schema
+from evoundo.resources.sqlite.merge.schema import SchemaObject, Table, read_schema
 from evoundo.resources.sqlite.merge.sql import alike, digest, identical, identical_sql, literal, quote
 
 _HELD_BYTES = 256 << 10
@@ -169,7 +169,7 @@ class TablePair:
                 yield RowChange(places.of_keyless_row(self.name, row.rowid), None, row, keyed=False)
 
 
-class Comparison:
+class ImageComparison:
     """`old` is the schema of base after the renames, so all else can be compared by name."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
@@ -190,7 +190,7 @@ class Comparison:
             else:
                 self.tables += [TablePair(db, stored, old, None)] if old else []
                 self.tables += [TablePair(db, None, None, new)] if new else []
-        self.dependents: list[tuple[Dependent | None, Dependent | None]] = []
+        self.dependents: list[tuple[SchemaObject | None, SchemaObject | None]] = []
         for key in {**self.new.dependents, **self.old.dependents}:
             one, other = self.old.dependents.get(key), self.new.dependents.get(key)
             if not (one and other and alike(one.sql, other.sql)):
@@ -201,12 +201,12 @@ class Comparison:
         return self.old.tables.get(name), self.new.tables.get(name)
 
     def _replaced(self, old: Table, new: Table) -> bool:
-        """Whether rows cannot be carried from the one definition to the other."""
+        """Whether rows cannot be copied from the one definition to the other."""
         if old.owner and old.owner == new.owner:
             one, other = self._both(old.owner)
             return not (one and other and alike(one.sql, other.sql))
-        carried = old.kind == new.kind and old.kind in ("ordinary", "virtual") and old.owner == new.owner
-        return not (carried or (alike(old.sql, new.sql) and old.owner == new.owner))
+        keeps_rows = old.kind == new.kind and old.kind in ("ordinary", "virtual") and old.owner == new.owner
+        return not (keeps_rows or (alike(old.sql, new.sql) and old.owner == new.owner))
 
     @property
     def differs(self) -> bool:
@@ -214,6 +214,6 @@ class Comparison:
 
 
 @contextmanager
-def compare(base: Content, target: Content) -> Iterator[Comparison]:
+def compare(base: Content, target: Content) -> Iterator[ImageComparison]:
     with reading(base=base, target=target) as db:
-        yield Comparison(db)
+        yield ImageComparison(db)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from evoundo.resources.sqlite.merge import places
-from evoundo.resources.sqlite.merge.attempt import Attempt
+from evoundo.resources.sqlite.merge.attempt import EditAttempt
 from evoundo.resources.sqlite.merge.rows import Rows, scratch_name
 from evoundo.resources.sqlite.merge.schema import Table, raise_sequence, read_schema
 from evoundo.resources.sqlite.merge.sql import alike, exists, literal, names, quote, split_list, words
@@ -35,7 +35,7 @@ def changed_parts(old: Table, new: Table) -> list[str | None]:
     return [*changed, _CONSTRAINTS] if reordered and _CONSTRAINTS not in changed else changed
 
 
-def merged_definition(attempt: Attempt, old: Table, new: Table, now: Table, in_use: Callable[[str], bool]) -> str:
+def merged_definition(attempt: EditAttempt, old: Table, new: Table, now: Table, in_use: Callable[[str], bool]) -> str:
     """`in_use` says whether something later holds on to a column that would go."""
     base, target, merged = parts_of(old), parts_of(new), parts_of(now)
     order = list(merged)

@@ -7,28 +7,28 @@ from collections.abc import Collection
 from itertools import pairwise
 
 from evoundo.resources.sqlite.merge import definitions, places
-from evoundo.resources.sqlite.merge.attempt import Attempt, Retry
-from evoundo.resources.sqlite.merge.schema import Dependent, Schema, Table, read_schema, sql_of
+from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
+from evoundo.resources.sqlite.merge.schema import Schema, SchemaObject, Table, read_schema, sql_of
 from evoundo.resources.sqlite.merge.sql import alike, quote, words
 
 
-def place_of(dependent: Dependent) -> str:
+def place_of(dependent: SchemaObject) -> str:
     return places.of_named(dependent.type, dependent.name)
 
 
-def drop(db: sqlite3.Connection, dependent: Dependent) -> None:
+def drop(db: sqlite3.Connection, dependent: SchemaObject) -> None:
     db.execute(f"DROP {dependent.type} IF EXISTS {quote(dependent.name)}")
 
 
-def _uses(dependent: Dependent, table: str, column: str | None = None) -> bool:
+def _uses(dependent: SchemaObject, table: str, column: str | None = None) -> bool:
     used = {dependent.table.lower()} if dependent.type == "index" else set(words(dependent.sql)[3:])
     return table.lower() in used and (column is None or column.lower() in words(dependent.sql)[3:])
 
 
-class Dependents:
+class SchemaObjectMerge:
     """Decides first and writes last, because tables change in between."""
 
-    def __init__(self, attempt: Attempt, now: Schema) -> None:
+    def __init__(self, attempt: EditAttempt, now: Schema) -> None:
         self.attempt, self.now = attempt, now
         self.final = dict(now.dependents)
         self.dropped: set[str] = set()  # tables that go, whose own references do not count
@@ -39,7 +39,7 @@ class Dependents:
                 self.keep(name)
                 self.final[type, name] = view
 
-    def _decide(self, old: Dependent | None, new: Dependent | None) -> None:
+    def _decide(self, old: SchemaObject | None, new: SchemaObject | None) -> None:
         one = old or new
         assert one
         attempt, key, place = self.attempt, (one.type, one.name), place_of(one)

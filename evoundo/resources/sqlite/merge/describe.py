@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from evoundo.resources.sqlite.merge import definitions, dependents, places
-from evoundo.resources.sqlite.merge.comparison import Comparison, TablePair
+from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair
 from evoundo.resources.sqlite.merge.rows import Row, Rows, pick, show
 from evoundo.resources.sqlite.merge.schema import read_schema, sql_of
 
@@ -17,7 +17,7 @@ MAX_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Difference:
+class DescribedChange:
     """The two sides as text, None where nothing stands. A `detail` is shown in a diff, but is no effect of its own."""
 
     place: str
@@ -26,17 +26,19 @@ class Difference:
     detail: bool = False
 
 
-def describe(comparison: Comparison) -> Iterator[Difference]:
+def describe(comparison: ImageComparison) -> Iterator[DescribedChange]:
     renamed = set()
     for rename in comparison.renames:
         if rename.table is None:
             renamed.add(rename.new)
-            yield Difference(places.of_table(rename.old), f"table {rename.old}", None)
-            yield Difference(places.of_table(rename.new), None, f"table {rename.new}, with the rows of {rename.old}")
+            yield DescribedChange(places.of_table(rename.old), f"table {rename.old}", None)
+            yield DescribedChange(
+                places.of_table(rename.new), None, f"table {rename.new}, with the rows of {rename.old}"
+            )
         else:
-            yield Difference(places.of_column(rename.table, rename.old), f"column {rename.old}", None)
-            carried = f"column {rename.new}, with the values of {rename.old}"
-            yield Difference(places.of_column(rename.table, rename.new), None, carried)
+            yield DescribedChange(places.of_column(rename.table, rename.old), f"column {rename.old}", None)
+            renamed_column = f"column {rename.new}, with the values of {rename.old}"
+            yield DescribedChange(places.of_column(rename.table, rename.new), None, renamed_column)
     whole: set[str] = set()
     for pair in (pair for pair in comparison.tables if pair.changed):
         name = pair.owner or pair.name
@@ -46,28 +48,28 @@ def describe(comparison: Comparison) -> Iterator[Difference]:
         as_one = opaque or crowded or not (pair.old and pair.new) or pair.owner is not None
         if as_one and name not in whole | renamed:
             whole.add(name)
-            yield Difference(places.of_table(name), sql_of(old), sql_of(new))
+            yield DescribedChange(places.of_table(name), sql_of(old), sql_of(new))
         if not pair.owner or (pair.old and pair.new and not opaque):
             yield from _inside(pair, detail=as_one or name in renamed)
     for one, other in comparison.dependents:
         either = one or other
         assert either
-        yield Difference(dependents.place_of(either), sql_of(one), sql_of(other))
+        yield DescribedChange(dependents.place_of(either), sql_of(one), sql_of(other))
     for name in comparison.pragmas:
         values = str(comparison.old.pragmas[name]), str(comparison.new.pragmas[name])
-        yield Difference(places.of_named("pragma", name), *values)
+        yield DescribedChange(places.of_named("pragma", name), *values)
 
 
-def _inside(pair: TablePair, *, detail: bool) -> Iterator[Difference]:
+def _inside(pair: TablePair, *, detail: bool) -> Iterator[DescribedChange]:
     if pair.old and pair.new and pair.redefined:
         base, target = definitions.parts_of(pair.old), definitions.parts_of(pair.new)
         for part in definitions.changed_parts(pair.old, pair.new):
             texts = (pair.old.sql, pair.new.sql) if part is None else (base.get(part), target.get(part))
-            yield Difference(definitions.place_of(pair.name, part), *texts, detail)
+            yield DescribedChange(definitions.place_of(pair.name, part), *texts, detail)
     for change in islice(pair.changes(), MAX_ROWS):
         old, new = (row and show(pick(row, change.columns or row.cells)) for row in (change.old, change.new))
         of_column = bool(change.columns) and not set(change.columns) & set(pair.shared)
-        yield Difference(change.place, old, new, detail or of_column)
+        yield DescribedChange(change.place, old, new, detail or of_column)
 
 
 def rows_at(rows: Rows, name: str) -> list[Row]:

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from evoundo.model.change import Obstacle
 from evoundo.model.content import Content
 from evoundo.resources.sqlite.merge import fulltext, places, table_merge, triggers
-from evoundo.resources.sqlite.merge.attempt import Attempt, Retry
+from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
 from evoundo.resources.sqlite.merge.comparison import TablePair, compare
-from evoundo.resources.sqlite.merge.dependents import Dependents, drop
+from evoundo.resources.sqlite.merge.dependents import SchemaObjectMerge, drop
 from evoundo.resources.sqlite.merge.orphans import bar_adoption, bar_orphaning, new_orphans
 from evoundo.resources.sqlite.merge.schema import Schema, Table, drop_table, read_schema, sql_of
 
@@ -44,7 +44,7 @@ def edit(
     barred: dict[str, Obstacle] = {}
     with compare(base, target) as comparison:
         while True:
-            attempt, known = Attempt(db, path, comparison, force, exact, selected, barred), len(barred)
+            attempt, known = EditAttempt(db, path, comparison, force, exact, selected, barred), len(barred)
             db.execute("SAVEPOINT attempt")
             try:
                 _make(attempt)
@@ -61,12 +61,12 @@ def edit(
                 if bar_orphaning(attempt, orphans):
                     continue
                 # They were orphans before, so the same attempt stands.
-                _make(attempt := Attempt(db, path, comparison, force, exact, selected, barred))
+                _make(attempt := EditAttempt(db, path, comparison, force, exact, selected, barred))
             return Edited(list(attempt.conflicts.values()), attempt.made, attempt.found)
 
 
 @contextmanager
-def _part(attempt: Attempt, place: str) -> Iterator[None]:
+def _part(attempt: EditAttempt, place: str) -> Iterator[None]:
     """What SQLite refuses is a conflict at this place."""
     try:
         yield
@@ -81,12 +81,12 @@ def _part(attempt: Attempt, place: str) -> Iterator[None]:
         raise Retry from error
 
 
-def _make(attempt: Attempt) -> None:
+def _make(attempt: EditAttempt) -> None:
     db, comparison = attempt.db, attempt.comparison
     _rename(attempt)
     now = read_schema(db)
     pairs = [pair for pair in comparison.tables if pair.changed and _wanted(attempt, pair)]
-    dependents = Dependents(attempt, now)
+    dependents = SchemaObjectMerge(attempt, now)
     gone = _to_drop(attempt, pairs, now, dependents)
     dependents.clear({pair.name.lower() for pair in pairs})
     for name in gone:
@@ -120,7 +120,11 @@ def _make(attempt: Attempt) -> None:
 
 
 def _write(
-    attempt: Attempt, pair: TablePair, table: Table | None, dependents: Dependents, counters: Collection[str]
+    attempt: EditAttempt,
+    pair: TablePair,
+    table: Table | None,
+    dependents: SchemaObjectMerge,
+    counters: Collection[str],
 ) -> None:
     known = len(attempt.conflicts)
     if not pair.old:
@@ -134,13 +138,13 @@ def _write(
         raise Retry
 
 
-def _wanted(attempt: Attempt, pair: TablePair) -> bool:
+def _wanted(attempt: EditAttempt, pair: TablePair) -> bool:
     if {pair.place, pair.whole} & attempt.barred.keys():
         return False
     return bool(pair.old and pair.new) or attempt.selected(pair.whole)
 
 
-def _rename(attempt: Attempt) -> None:
+def _rename(attempt: EditAttempt) -> None:
     for rename in attempt.comparison.renames:
         table, tables = rename.table, read_schema(attempt.db).tables
         if table is None:
@@ -160,7 +164,7 @@ def _rename(attempt: Attempt) -> None:
             attempt.made += 1
 
 
-def _to_drop(attempt: Attempt, pairs: list[TablePair], now: Schema, dependents: Dependents) -> list[str]:
+def _to_drop(attempt: EditAttempt, pairs: list[TablePair], now: Schema, dependents: SchemaObjectMerge) -> list[str]:
     leaving = [pair for pair in pairs if not pair.new]
     dependents.dropped = {pair.name for pair in leaving}
     gone = []
@@ -178,7 +182,7 @@ def _to_drop(attempt: Attempt, pairs: list[TablePair], now: Schema, dependents: 
     return gone
 
 
-def _set_pragmas(attempt: Attempt, now: Schema) -> None:
+def _set_pragmas(attempt: EditAttempt, now: Schema) -> None:
     for name in attempt.comparison.pragmas:
         place = places.of_named("pragma", name)
         target, base, mine = (schema.pragmas[name] for schema in (attempt.comparison.new, attempt.comparison.old, now))

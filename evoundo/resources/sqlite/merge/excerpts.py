@@ -10,9 +10,9 @@ from functools import lru_cache
 
 from evoundo.model.content import Content
 from evoundo.resources.spool import IN_MEMORY
-from evoundo.resources.sqlite.merge.comparison import Comparison, TablePair, compare
+from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair, compare
 from evoundo.resources.sqlite.merge.fulltext import rebuild_index
-from evoundo.resources.sqlite.merge.images import Draft
+from evoundo.resources.sqlite.merge.images import WorkingCopy
 from evoundo.resources.sqlite.merge.references import references
 from evoundo.resources.sqlite.merge.rows import Row, Rows, pick
 from evoundo.resources.sqlite.merge.schema import create_table, raise_sequence
@@ -49,14 +49,14 @@ def _slot(before: object, after: object) -> list[Pair]:
     return []
 
 
-def _half(comparison: Comparison, side: int, like: Content) -> Content:
+def _half(comparison: ImageComparison, side: int, like: Content) -> Content:
     """One side's schema, its changed rows, and the rows that those depend on."""
-    with closing(Draft(like, empty=True)) as draft:
-        _write(draft.db, comparison, side)
-        return draft.finish()
+    with closing(WorkingCopy(like, empty=True)) as copy:
+        _write(copy.db, comparison, side)
+        return copy.finish()
 
 
-def _write(db: sqlite3.Connection, comparison: Comparison, side: int) -> None:
+def _write(db: sqlite3.Connection, comparison: ImageComparison, side: int) -> None:
     schema = (comparison.stored, comparison.new)[side]
     # Shadow tables are of use only whole, and all together.
     owners = {pair.owner for pair in comparison.tables if pair.owner and pair.changed}
@@ -87,7 +87,7 @@ def _stored_already(rows: Rows, row: Row) -> Row | None:
     return rows.at(row.rowid) if rows.table.rowid else next(iter(rows.matching(pick(row, rows.table.key))), None)
 
 
-def _needed(comparison: Comparison, pair: TablePair, side: int) -> Iterator[Row]:
+def _needed(comparison: ImageComparison, pair: TablePair, side: int) -> Iterator[Row]:
     """Rows as this side stores them. One may come twice."""
     source, other, table = pair.rows[side], pair.rows[1 - side], (pair.old, pair.new)[side]
     assert source and table
@@ -112,7 +112,7 @@ def _needed(comparison: Comparison, pair: TablePair, side: int) -> Iterator[Row]
             yield from source.matching({stored[name]: value for name, value in cells.items()})
 
 
-def _related(comparison: Comparison, pair: TablePair) -> Iterator[dict[str, Value]]:
+def _related(comparison: ImageComparison, pair: TablePair) -> Iterator[dict[str, Value]]:
     """What to look up in this table so that a row is an orphan in an excerpt only where it is one in the image."""
     db = comparison.db
     changed = {other.name: other for other in comparison.tables if other.changed}

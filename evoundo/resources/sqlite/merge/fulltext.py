@@ -6,8 +6,8 @@ import sqlite3
 from collections.abc import Iterator
 
 from evoundo.resources.sqlite.merge import triggers
-from evoundo.resources.sqlite.merge.comparison import Comparison, TablePair
-from evoundo.resources.sqlite.merge.schema import Dependent, Schema, Table
+from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair
+from evoundo.resources.sqlite.merge.schema import Schema, SchemaObject, Table
 from evoundo.resources.sqlite.merge.sql import quote, words
 
 
@@ -30,7 +30,7 @@ def indexes_of(schema: Schema, table: str) -> Iterator[Table]:
     return (t for t in schema.tables.values() if t.kind == "external" and t.options["content"].lower() in feeds)
 
 
-def upkeep(comparison: Comparison, pair: TablePair, now: Schema) -> tuple[list[Dependent], set[str]]:
+def upkeep(comparison: ImageComparison, pair: TablePair, now: Schema) -> tuple[list[SchemaObject], set[str]]:
     """The triggers to leave running while this table's rows are written, and the indexes to rebuild instead.
 
     The table's own triggers know what the application indexes, and cost only the rows that change. They serve if they

@@ -55,7 +55,7 @@ def reading(**images: Content) -> Iterator[sqlite3.Connection]:
         yield db
 
 
-class Draft:
+class WorkingCopy:
     """A private database to write to, which starts as a copy of an image or, with `empty`, only like one."""
 
     def __init__(self, like: Content, *, empty: bool = False) -> None:

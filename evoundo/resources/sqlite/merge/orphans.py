@@ -6,18 +6,18 @@ from collections import Counter
 from collections.abc import Iterator
 
 from evoundo.resources.sqlite.merge import places
-from evoundo.resources.sqlite.merge.attempt import Attempt
+from evoundo.resources.sqlite.merge.attempt import EditAttempt
 from evoundo.resources.sqlite.merge.comparison import RowChange
-from evoundo.resources.sqlite.merge.references import Reference, references
+from evoundo.resources.sqlite.merge.references import ForeignKey, references
 from evoundo.resources.sqlite.merge.rows import pick
 from evoundo.resources.sqlite.merge.schema import read_schema
 from evoundo.resources.sqlite.merge.sql import Value
 
 Key = tuple[Value, ...]
-Orphans = dict[Reference, Counter[Key]]
+Orphans = dict[ForeignKey, Counter[Key]]
 
 
-def new_orphans(attempt: Attempt) -> Orphans:
+def new_orphans(attempt: EditAttempt) -> Orphans:
     """Those that the database has now and the target has not. Many programs leave foreign keys unenforced."""
     comparison = attempt.comparison
     found: Orphans = {}
@@ -29,7 +29,7 @@ def new_orphans(attempt: Attempt) -> Orphans:
     return found
 
 
-def bar_orphaning(attempt: Attempt, orphans: Orphans) -> bool:
+def bar_orphaning(attempt: EditAttempt, orphans: Orphans) -> bool:
     """With the edit rolled back, bars what made orphans. False if they all were orphans before."""
     known = len(attempt.barred)
     for reference, counts in orphans.items():
@@ -46,7 +46,7 @@ def bar_orphaning(attempt: Attempt, orphans: Orphans) -> bool:
     return len(attempt.barred) > known
 
 
-def bar_adoption(attempt: Attempt) -> bool:
+def bar_adoption(attempt: EditAttempt) -> bool:
     """Bars the children of a row that stays away, which would else belong to the later row that has its key."""
     known = len(attempt.barred)
     for reference in references(attempt.comparison.db, attempt.comparison.new, "target") if attempt.displaced else ():
@@ -57,7 +57,9 @@ def bar_adoption(attempt: Attempt) -> bool:
     return len(attempt.barred) > known
 
 
-def _moving(attempt: Attempt, table: str, columns: tuple[str, ...], keys: set[Key], side: int) -> Iterator[RowChange]:
+def _moving(
+    attempt: EditAttempt, table: str, columns: tuple[str, ...], keys: set[Key], side: int
+) -> Iterator[RowChange]:
     """The changes that take one of these keys away (side 0) or bring one (side 1)."""
     # SQLite matches '7' in a child with 7 in its parent, and 'A' with 'a' under NOCASE.
     loose = {str(tuple(map(str, key))).lower() for key in keys}

@@ -13,7 +13,7 @@ from evoundo.resources.sqlite.merge.sql import Value, quote
 
 
 @dataclass(frozen=True)
-class Reference:
+class ForeignKey:
     child: str
     columns: tuple[str, ...]
     parent: str
@@ -35,7 +35,7 @@ class Reference:
             return Counter()
 
 
-def references(db: sqlite3.Connection, schema: Schema, side: str = "main") -> Iterator[Reference]:
+def references(db: sqlite3.Connection, schema: Schema, side: str = "main") -> Iterator[ForeignKey]:
     """The foreign keys whose two ends exist, with each name as its table spells it."""
     tables = {name.lower(): table for name, table in schema.tables.items()}
     for child in schema.tables.values():
@@ -50,4 +50,4 @@ def references(db: sqlite3.Connection, schema: Schema, side: str = "main") -> It
                 targets = named if parts[0][4] else parent.key
                 columns = tuple(part[3] for part in parts if part[3] in child.columns)
                 if len(columns) == len(targets) == len(parts):
-                    yield Reference(child.name, columns, parent.name, targets)
+                    yield ForeignKey(child.name, columns, parent.name, targets)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from evoundo.resources.sqlite.merge import places
-from evoundo.resources.sqlite.merge.attempt import Attempt, Retry
+from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
 from evoundo.resources.sqlite.merge.comparison import RowChange, TablePair
 from evoundo.resources.sqlite.merge.rows import Row, Rows, pick, show
 from evoundo.resources.sqlite.merge.sql import Value, digest, identical
@@ -18,7 +18,7 @@ class RowMerge:
     """`frozen` columns are left as they are. A trigger keeps a running total in each of the `counters`."""
 
     def __init__(
-        self, attempt: Attempt, pair: TablePair, rows: Rows, frozen: Collection[str], counters: Collection[str]
+        self, attempt: EditAttempt, pair: TablePair, rows: Rows, frozen: Collection[str], counters: Collection[str]
     ) -> None:
         self.attempt, self.pair, self.rows, self.frozen, self.counters = attempt, pair, rows, frozen, counters
         self._deferred: list[tuple[RowChange, Row, dict[str, Value]]] = []

@@ -50,7 +50,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Dependent:
+class SchemaObject:
     """An index, a view or a trigger."""
 
     type: str
@@ -62,12 +62,12 @@ class Dependent:
 @dataclass(frozen=True)
 class Schema:
     tables: Mapping[str, Table]
-    dependents: dict[tuple[str, str], Dependent]  # by type and name, oldest first
+    dependents: dict[tuple[str, str], SchemaObject]  # by type and name, oldest first
     pragmas: dict[str, int]
     sequences: dict[str, int]  # the highest key that each AUTOINCREMENT table has given out
 
 
-def sql_of(defined: Table | Dependent | None) -> str | None:
+def sql_of(defined: Table | SchemaObject | None) -> str | None:
     return defined.sql if defined else None
 
 
@@ -82,7 +82,7 @@ def read_schema(db: sqlite3.Connection, side: str = "main") -> Schema:
     counted = "sqlite_sequence" in statements
     return Schema(
         known[0],
-        {(entry[0], entry[1]): Dependent(*entry) for entry in listed if entry[0] != "table"},
+        {(entry[0], entry[1]): SchemaObject(*entry) for entry in listed if entry[0] != "table"},
         {name: db.execute(f"PRAGMA {side}.{name}").fetchone()[0] for name in PRAGMAS},
         dict(db.execute(f"SELECT name, seq FROM {side}.sqlite_sequence")) if counted else {},
     )
@@ -90,7 +90,7 @@ def read_schema(db: sqlite3.Connection, side: str = "main") -> Schema:
 
 @lru_cache(maxsize=32)
 def _tables_of(statements: tuple[tuple[str, str], ...]) -> list[Mapping[str, Table]]:
-    """Where the tables that these statements make are kept, since every divergent state asks for the same ones."""
+    """Where the tables that these statements make are kept, since every drifted state asks for the same ones."""
     return []
 
 

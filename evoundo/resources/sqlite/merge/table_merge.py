@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import Collection
 
 from evoundo.resources.sqlite.merge import places
-from evoundo.resources.sqlite.merge.attempt import Attempt, Retry
+from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
 from evoundo.resources.sqlite.merge.comparison import TablePair
 from evoundo.resources.sqlite.merge.definitions import Staging, append_columns, merged_definition
-from evoundo.resources.sqlite.merge.dependents import Dependents
+from evoundo.resources.sqlite.merge.dependents import SchemaObjectMerge
 from evoundo.resources.sqlite.merge.row_merge import RowMerge
 from evoundo.resources.sqlite.merge.rows import Row, Rows
 from evoundo.resources.sqlite.merge.schema import Schema, Table, create_table, raise_sequence, read_schema
 from evoundo.resources.sqlite.merge.sql import alike, digest, split_list, words
 
 
-def may_drop(attempt: Attempt, pair: TablePair, now: Schema, dependents: Dependents) -> bool:
+def may_drop(attempt: EditAttempt, pair: TablePair, now: Schema, dependents: SchemaObjectMerge) -> bool:
     """Whether the table is there and holds nothing later, or force overrules what it holds."""
     old, table, base = pair.old, now.tables.get(pair.name), attempt.comparison.old
     assert old
@@ -39,7 +39,7 @@ def may_drop(attempt: Attempt, pair: TablePair, now: Schema, dependents: Depende
     return bool(stays) or not dependents.in_use(pair.place, pair.name)
 
 
-def _later_row(attempt: Attempt, pair: TablePair, table: Table) -> Row | None:
+def _later_row(attempt: EditAttempt, pair: TablePair, table: Table) -> Row | None:
     if not (source := pair.rows[0]):
         return None
     rows = Rows(attempt.db, table).select()
@@ -53,7 +53,7 @@ def _later_row(attempt: Attempt, pair: TablePair, table: Table) -> Row | None:
     return None
 
 
-def create(attempt: Attempt, pair: TablePair, table: Table | None) -> None:
+def create(attempt: EditAttempt, pair: TablePair, table: Table | None) -> None:
     """`table` is what has the name now. With the same definition it takes the rows; with another it is in the way."""
     new = pair.new
     assert new
@@ -77,7 +77,9 @@ def create(attempt: Attempt, pair: TablePair, table: Table | None) -> None:
         raise_sequence(attempt.db, new.name, attempt.comparison.new.sequences.get(new.name))
 
 
-def change(attempt: Attempt, pair: TablePair, table: Table, dependents: Dependents, counters: Collection[str]) -> None:
+def change(
+    attempt: EditAttempt, pair: TablePair, table: Table, dependents: SchemaObjectMerge, counters: Collection[str]
+) -> None:
     old, new, db = pair.old, pair.new, attempt.db
     assert old and new
     if not set(pair.key) <= set(table.columns):

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from evoundo.resources.sqlite.merge.schema import Dependent, Schema
+from evoundo.resources.sqlite.merge.schema import Schema, SchemaObject
 from evoundo.resources.sqlite.merge.sql import words
 
 
-def on(schema: Schema, table: str) -> list[Dependent]:
+def on(schema: Schema, table: str) -> list[SchemaObject]:
     return [d for d in schema.dependents.values() if d.type == "trigger" and d.table.lower() == table.lower()]
 
 
-def event_of(trigger: Dependent) -> str:
+def event_of(trigger: SchemaObject) -> str:
     return next(word for word in words(trigger.sql)[3:] if word in ("insert", "update", "delete"))
 
 
-def written_by(trigger: Dependent) -> set[str]:
+def written_by(trigger: SchemaObject) -> set[str]:
     """The tables that a trigger writes to, in lower case."""
     body = words(trigger.sql)
     body = body[body.index("begin") :]

@@ -13,7 +13,17 @@ from evoundo.model import address
 from evoundo.model.content import Content
 from evoundo.model.mismatch import Mismatch
 from evoundo.model.resource import Holdings
-from evoundo.resources.sqlite.oracle.tables import Table, Values, is_sound, lexemes, opened, place, rows, schema, tables
+from evoundo.resources.sqlite.oracle.tables import (
+    StoredTable,
+    Values,
+    is_sound,
+    lexemes,
+    opened,
+    place,
+    rows,
+    schema,
+    tables,
+)
 
 # Rows are summed into buckets by their hash, so that a table of any size takes little memory.
 _BUCKETS = 1 << 17
@@ -83,7 +93,7 @@ def in_step(one: Iterator[Values], other: Iterator[Values]) -> bool:
             return not (first or second)
 
 
-def _sums(db: sqlite3.Connection, table: Table) -> Counter[int]:
+def _sums(db: sqlite3.Connection, table: StoredTable) -> Counter[int]:
     sums: Counter[int] = Counter()
     for number in map(_hash, rows(db, table)):
         sums[number % _BUCKETS] += number
@@ -111,7 +121,7 @@ def _in_rows(expected: sqlite3.Connection, actual: sqlite3.Connection) -> Iterat
                 yield place(name, key), one, another
 
 
-def _by_key(table: Table, counted: Counter[tuple[str, Values]]) -> dict[Values, list[str]]:
+def _by_key(table: StoredTable, counted: Counter[tuple[str, Values]]) -> dict[Values, list[str]]:
     shown: dict[Values, list[str]] = {}
     for _, row in counted:
         cells = dict(zip(table.columns or ("term", "row", "column", "offset"), row, strict=False))
@@ -120,7 +130,7 @@ def _by_key(table: Table, counted: Counter[tuple[str, Values]]) -> dict[Values, 
     return shown
 
 
-def _in_indexes(indexes: list[Table], expected: Content, actual: Content) -> Iterator[_Found]:
+def _in_indexes(indexes: list[StoredTable], expected: Content, actual: Content) -> Iterator[_Found]:
     """An index that fails its check counts only where the expected one passes."""
     if not indexes:
         return

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from evoundo.model import address
 from evoundo.model.drift import Aim, Edit, Reach
 from evoundo.model.state import Excerpt, Image
-from evoundo.resources.sqlite.oracle.rows import Cells, Statement, World, delete, insert, update
-from evoundo.resources.sqlite.oracle.tables import IN_MEMORY, Table, place, quoted
+from evoundo.resources.sqlite.oracle.rows import Cells, DatabaseRows, Statement, delete, insert, update
+from evoundo.resources.sqlite.oracle.tables import IN_MEMORY, StoredTable, place, quoted
 
 if TYPE_CHECKING:
     from evoundo.model.draw import Draw
@@ -26,8 +26,8 @@ def aims_at(path: str, before: Image | Excerpt | None, after: Image | Excerpt | 
     if not present or any(side.content.size > IN_MEMORY for side in present):
         return
     try:
-        old = World(present[0])
-        new = old if present[0] == present[-1] else World(present[-1])
+        old = DatabaseRows(present[0])
+        new = old if present[0] == present[-1] else DatabaseRows(present[-1])
     except (sqlite3.DatabaseError, UnicodeError):
         return
     drifts = _Drifts(path, old, new, after)
@@ -40,7 +40,7 @@ def aims_at(path: str, before: Image | Excerpt | None, after: Image | Excerpt | 
 
 
 class _Drifts:
-    def __init__(self, path: str, old: World, new: World, after: Image | Excerpt | None) -> None:
+    def __init__(self, path: str, old: DatabaseRows, new: DatabaseRows, after: Image | Excerpt | None) -> None:
         self.path, self.old, self.new, self.after = path, old, new, after
 
     def aims(self) -> Iterator[Aim]:
@@ -64,7 +64,7 @@ class _Drifts:
             yield self._aim("other value", "own", self._other_version)
         yield self._aim("new table", "far", self.new_table)
 
-    def _table_aims(self, table: Table, theirs: Table) -> Iterator[Aim]:
+    def _table_aims(self, table: StoredTable, theirs: StoredTable) -> Iterator[Aim]:
         name = table.name
         shared = [column for column in table.columns if column in theirs.columns]
         sides = self.old.rows[name], self.new.rows[name]
@@ -100,7 +100,7 @@ class _Drifts:
     def _aim(self, kind: str, reach: Reach, make: Callable[..., Edit | None], *arguments: Any) -> Aim:
         return Aim(kind, self.path, partial(make, *arguments), reach)
 
-    def _at(self, table: Table, row: Cells | None = None) -> str:
+    def _at(self, table: StoredTable, row: Cells | None = None) -> str:
         """A key that is text could be a secret, so only a number is named."""
         key = _key(row, table.key) if row else ()
         named = bool(key) and all(isinstance(value, int) for value in key)
@@ -130,7 +130,7 @@ class _Drifts:
         words = f"{address.join(self.path)} gains a table {name}"
         return self._own(words, statement) if alone else self._both(words, statement, statement)
 
-    def _fresh(self, draw: Draw, table: Table, column: str) -> Any:
+    def _fresh(self, draw: Draw, table: StoredTable, column: str) -> Any:
         """A value that neither world holds in this column, and that both store alike."""
         worlds = [world for world in (self.old, self.new) if column in world.types.get(table.name, ())]
         held = [row[column] for world in worlds for row in world.rows[table.name] if row[column] is not None]
@@ -144,7 +144,7 @@ class _Drifts:
         # A column of JSON stays JSON, for whatever reads it.
         return f'{{"{draw.word()}": 1}}' if held and str(held[0])[:1] in ("{", "[") else draw.word()
 
-    def _rows(self, draw: Draw, table: Table, columns: Sequence[str], models: Sequence[Cells]) -> Iterator[Cells]:
+    def _rows(self, draw: Draw, table: StoredTable, columns: Sequence[str], models: Sequence[Cells]) -> Iterator[Cells]:
         """A row with all new values; then, should a CHECK refuse that, a model row with only its unique ones new."""
         worlds = [world for world in (self.old, self.new) if table.name in world.tables]
         links, unique = (set().union(*(getattr(w, name)[table.name] for w in worlds)) for name in ("links", "unique"))
@@ -156,13 +156,13 @@ class _Drifts:
         if model:
             yield {c: fresh[c] if c in unique - links else model[c] for c in columns}
 
-    def own_row(self, table: Table, first: Sequence[Statement], draw: Draw) -> Edit | None:
+    def own_row(self, table: StoredTable, first: Sequence[Statement], draw: Draw) -> Edit | None:
         models = self.old.rows.get(table.name) or self.new.rows.get(table.name, [])
         words = f"{self._at(table)} {'exists already, with another' if first else 'holds one more'} row"
         edits = (self._own(words, *first, insert(table, row)) for row in self._rows(draw, table, table.columns, models))
         return next(filter(None, edits), None)
 
-    def _new_row(self, table: Table, shared: list[str], steady: list[Cells], draw: Draw) -> Edit | None:
+    def _new_row(self, table: StoredTable, shared: list[str], steady: list[Cells], draw: Draw) -> Edit | None:
         for row in self._rows(draw, table, shared, steady) if shared else ():
             # An FTS row needs an unused rowid too, and a clock in one world's column would be no part of the edit.
             row |= {"rowid": 10**9 + draw.number(0, 999)} if table.module.startswith("fts") else {}
@@ -171,10 +171,12 @@ class _Drifts:
                 return edit
         return None
 
-    def _free(self, table: Table, columns: Sequence[str]) -> list[str]:
+    def _free(self, table: StoredTable, columns: Sequence[str]) -> list[str]:
         return [c for c in columns if c not in table.key and c not in self.old.links[table.name]]
 
-    def _sibling(self, table: Table, theirs: Table, shared: list[str], steady: list[Cells], draw: Draw) -> Edit | None:
+    def _sibling(
+        self, table: StoredTable, theirs: StoredTable, shared: list[str], steady: list[Cells], draw: Draw
+    ) -> Edit | None:
         row, free = draw.pick(steady), self._free(table, shared)
         if len(shared) < max(len(table.columns), len(theirs.columns)) and (not table.key or table.key != theirs.key):
             return None
@@ -186,7 +188,7 @@ class _Drifts:
         return self._both(words, update(table, row, cells), update(theirs, row, cells))
 
     def _other_column(
-        self, table: Table, theirs: Table, modified: list[tuple[Cells, Cells]], draw: Draw
+        self, table: StoredTable, theirs: StoredTable, modified: list[tuple[Cells, Cells]], draw: Draw
     ) -> Edit | None:
         old, new = draw.pick(modified)
         if not (free := [c for c in self._free(table, table.columns) if c in new and repr(old[c]) == repr(new[c])]):
@@ -196,7 +198,7 @@ class _Drifts:
         words = f"{self._at(table, old)} has another {column}"
         return self._both(words, update(table, old, cells), update(theirs, new, cells))
 
-    def _other_value(self, table: Table, changed: list[Cells], column: str, draw: Draw) -> Edit | None:
+    def _other_value(self, table: StoredTable, changed: list[Cells], column: str, draw: Draw) -> Edit | None:
         """In all the changed rows, so that none is left to chance; in one, should a constraint refuse that."""
         rows = changed[:_MAX_ROWS]
         updates = [update(table, row, {column: self._fresh(draw, table, column)}) for row in rows]
@@ -205,11 +207,11 @@ class _Drifts:
         index = draw.number(0, len(rows) - 1)
         return self._own(f"{self._at(table, rows[index])} has another {column}", updates[index])
 
-    def _absent(self, table: Table, changed: list[Cells], draw: Draw) -> Edit | None:
+    def _absent(self, table: StoredTable, changed: list[Cells], draw: Draw) -> Edit | None:
         row = draw.pick(changed)
         return self._own(f"{self._at(table, row)} is absent", delete(table, row))
 
-    def _exists(self, table: Table, shared: list[str], created: list[Cells], draw: Draw) -> Edit | None:
+    def _exists(self, table: StoredTable, shared: list[str], created: list[Cells], draw: Draw) -> Edit | None:
         made = draw.pick(created)
         row = {column: made[column] for column in shared}
         free = self._free(table, shared) if table.key else []

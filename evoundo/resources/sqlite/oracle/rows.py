@@ -10,13 +10,13 @@ from typing import Any
 
 from evoundo.model.content import Content
 from evoundo.model.state import Excerpt, Image
-from evoundo.resources.sqlite.oracle.tables import Table, is_sound, lexemes, opened, quoted, rows, schema, tables
+from evoundo.resources.sqlite.oracle.tables import StoredTable, is_sound, lexemes, opened, quoted, rows, schema, tables
 
 Cells = dict[str, Any]
 Statement = tuple[str, Sequence[Any]]
 
 
-class World:
+class DatabaseRows:
     """Only tables that a program writes its own rows to are in `tables`."""
 
     def __init__(self, inode: Image | Excerpt) -> None:
@@ -40,7 +40,7 @@ class World:
                 self.links[name] = _column(db, 'SELECT "from" FROM pragma_foreign_key_list(?)', name)
             self._orphans = _orphans(db)
 
-    def edited(self, statements: Sequence[Statement], other: World) -> Image | Excerpt | None:
+    def edited(self, statements: Sequence[Statement], other: DatabaseRows) -> Image | Excerpt | None:
         """None if they break a constraint or a foreign key.
 
         A drift is one edit to both worlds, so the only triggers that fire are those in both that feed a virtual table.
@@ -64,7 +64,7 @@ class World:
             data = db.serialize()
         return replace(self.inode, content=Content(data[:18] + self._content.read()[18:20] + data[20:]))
 
-    def _feeds_index(self, sql: str, other: World) -> bool:
+    def _feeds_index(self, sql: str, other: DatabaseRows) -> bool:
         parts = [part.lower() for part in lexemes(sql)]
         body = set(parts[parts.index("begin") :])
         named = [table for name, table in self.all_tables.items() if name.lower() in body]
@@ -94,23 +94,23 @@ def _orphans(db: sqlite3.Connection) -> int:
         return 0
 
 
-def insert(table: Table, cells: Cells) -> Statement:
+def insert(table: StoredTable, cells: Cells) -> Statement:
     columns, marks = ", ".join(map(quoted, cells)), ", ".join("?" * len(cells))
     return f"INSERT OR ABORT INTO {quoted(table.name)} ({columns}) VALUES ({marks})", list(cells.values())
 
 
-def update(table: Table, row: Cells, cells: Cells) -> Statement:
+def update(table: StoredTable, row: Cells, cells: Cells) -> Statement:
     condition, values = _one(table, row)
     settings = ", ".join(f"{quoted(column)} = ?" for column in cells)
     return f"UPDATE OR ABORT {quoted(table.name)} SET {settings} WHERE {condition}", [*cells.values(), *values]
 
 
-def delete(table: Table, row: Cells) -> Statement:
+def delete(table: StoredTable, row: Cells) -> Statement:
     condition, values = _one(table, row)
     return f"DELETE FROM {quoted(table.name)} WHERE {condition}", values
 
 
-def _one(table: Table, row: Cells) -> Statement:
+def _one(table: StoredTable, row: Cells) -> Statement:
     """The condition for one row: its key, or else the first with all its values."""
     keyed = bool(table.key) and all(row[column] is not None for column in table.key)
     columns: Collection[str] = table.key if keyed else row

@@ -13,7 +13,7 @@ from evoundo.model.content import Content
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.oracle.comparison import in_step
 from evoundo.resources.sqlite.oracle.tables import (
-    Table,
+    StoredTable,
     Values,
     connect,
     definitions,
@@ -75,7 +75,7 @@ class _Source:
         pairs = ((table, other._tables.get(name)) for name, table in self._tables.items() if table.content == "")
         return any(not theirs or not in_step(rows(self._db, own), rows(other._db, theirs)) for own, theirs in pairs)
 
-    def keys_of_note(self, table: Table, theirs: Table | None) -> Iterator[Values]:
+    def keys_of_note(self, table: StoredTable, theirs: StoredTable | None) -> Iterator[Values]:
         """Those of its first rows, and of rows that the other side lacks or has with other values."""
         select = f"SELECT {_listed(_key(table))} FROM main.{quoted(table.name)} AS own"
         if theirs is None or len(_key(theirs)) != len(_key(table)):
@@ -120,7 +120,7 @@ class _Source:
                 db.execute(f"INSERT INTO {index} ({index}) VALUES ('rebuild')")
             return Content(db.serialize())
 
-    def _copy_rows(self, db: sqlite3.Connection, table: Table, keys: dict[Values, None]) -> None:
+    def _copy_rows(self, db: sqlite3.Connection, table: StoredTable, keys: dict[Values, None]) -> None:
         has_rowid = not table.module and "rowid" not in map(str.lower, lexemes(table.sql.rpartition(")")[2]))
         columns = list(dict.fromkeys([*["_rowid_"] * has_rowid, *_key(table), *table.columns]))
         for row in (row for key in keys for row in self._select(table, columns, _key(table), key)):
@@ -128,7 +128,7 @@ class _Source:
             insert = f"INSERT OR IGNORE INTO {quoted(table.name)} ({_listed(columns)}) VALUES ({', '.join(marks)})"
             db.execute(insert, values)
 
-    def _select(self, table: Table, columns: Sequence[str], by: Sequence[str], values: Values) -> list[Values]:
+    def _select(self, table: StoredTable, columns: Sequence[str], by: Sequence[str], values: Values) -> list[Values]:
         if len(by) != len(values):  # a key of the other side's
             return []
         marks, values = zip(*map(_parameter, values), strict=True)
@@ -144,7 +144,7 @@ def _parameter(value: object) -> tuple[str, object]:
     return "?", value
 
 
-def _key(table: Table) -> tuple[str, ...]:
+def _key(table: StoredTable) -> tuple[str, ...]:
     return table.key or ("_rowid_",)
 
 

@@ -22,7 +22,7 @@ _SHADOW = re.compile(r"(.*)_(data|idx|content|docsize|config|segments|segdir|sta
 
 
 @dataclass(frozen=True)
-class Table:
+class StoredTable:
     name: str
     sql: str
     columns: tuple[str, ...]  # none where the rows cannot be selected
@@ -81,7 +81,7 @@ def schema(db: sqlite3.Connection, type: str) -> dict[str, str]:
     return dict(db.execute(query, [type]))
 
 
-def tables(db: sqlite3.Connection) -> dict[str, Table]:
+def tables(db: sqlite3.Connection) -> dict[str, StoredTable]:
     found = {name: _table(db, name, sql) for name, sql in schema(db, "table").items()}
 
     def is_shadow(name: str) -> bool:
@@ -100,23 +100,23 @@ def definitions(db: sqlite3.Connection, *types: str) -> Iterator[str]:
             yield from schema(db, type).values()
 
 
-def _table(db: sqlite3.Connection, name: str, sql: str) -> Table:
+def _table(db: sqlite3.Connection, name: str, sql: str) -> StoredTable:
     try:
         info = db.execute("SELECT name, pk FROM pragma_table_xinfo(?) WHERE NOT hidden", [name]).fetchall()
     except sqlite3.OperationalError as error:
-        return Table(name, sql, (), (), "missing", None, str(error))
+        return StoredTable(name, sql, (), (), "missing", None, str(error))
     columns = tuple(column for column, _ in info)
     if not sql.startswith("CREATE VIRTUAL"):
-        return Table(name, sql, columns, tuple(c for c, pk in sorted(info, key=lambda c: c[1]) if pk), "", None)
+        return StoredTable(name, sql, columns, tuple(c for c, pk in sorted(info, key=lambda c: c[1]) if pk), "", None)
     parts = lexemes(sql)
     module = parts[[part.lower() for part in parts].index("using", 4) + 1].lower()
     option = re.search(r"""(?i)[(,]\s*content\s*=\s*('(?:''|[^'])*'|"(?:""|[^"])*"|[^\s,)]*)""", sql)
     content = option[1].strip("'\"`[]") if option else None
     stored = content is None and module in ("fts3", "fts4", "fts5", "rtree", "rtree_i32", "geopoly")
-    return Table(name, sql, columns if stored else (), columns[:1] if "rtree" in module else (), module, content)
+    return StoredTable(name, sql, columns if stored else (), columns[:1] if "rtree" in module else (), module, content)
 
 
-def rows(db: sqlite3.Connection, table: Table) -> Iterator[Values]:
+def rows(db: sqlite3.Connection, table: StoredTable) -> Iterator[Values]:
     """Those of a contentless index are its terms, each with where it stands."""
     if table.columns:
         return db.execute(f"SELECT {', '.join(map(quoted, table.columns))} FROM {quoted(table.name)}")
@@ -128,7 +128,7 @@ def rows(db: sqlite3.Connection, table: Table) -> Iterator[Values]:
     return db.execute(f"SELECT * FROM temp.{terms}")
 
 
-def is_sound(db: sqlite3.Connection, table: Table) -> bool:
+def is_sound(db: sqlite3.Connection, table: StoredTable) -> bool:
     """Whether a full-text index passes its own check, against its content table too. It needs a writable copy."""
     name = quoted(table.name)
     columns, values = (

@@ -1,4 +1,4 @@
-"""Makes an inode under a spare name, ready to take the place of another, and removes what is left over."""
+"""Makes an inode under a temporary name, ready to take the place of another, and removes what is left over."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ from evoundo.store.disk import write_all
 from evoundo.store.objects import chunks_of
 
 
-def make(spare: Place, inode: Writable, like: tuple[Place, os.stat_result] | None, *, sync: bool) -> None:
+def make(temporary: Place, inode: Writable, like: tuple[Place, os.stat_result] | None, *, sync: bool) -> None:
     """The new inode gets the owner of the one that it replaces, or else of its folder."""
     if isinstance(inode, Link):
-        os.symlink(inode.target, spare.name, dir_fd=spare.folder)
-        _own(spare, like)
+        os.symlink(inode.target, temporary.name, dir_fd=temporary.folder)
+        _own(temporary, like)
     elif isinstance(inode, Folder):
-        os.mkdir(spare.name, 0o700, dir_fd=spare.folder)
-        _own(spare, like)
+        os.mkdir(temporary.name, 0o700, dir_fd=temporary.folder)
+        _own(temporary, like)
     else:
-        fd = os.open(spare.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=spare.folder)
+        fd = os.open(temporary.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=temporary.folder)
         try:
-            _own(spare, like)
+            _own(temporary, like)
             if like and stat.S_ISREG(like[1].st_mode):
                 _copy_attributes(*like, fd)
             fill(fd, chunks_of(inode.content), inode.mode, sync=sync)
@@ -41,13 +41,13 @@ def fill(fd: int, chunks: Iterable[bytes], mode: int, *, sync: bool) -> None:
         os.fsync(fd)
 
 
-def _own(spare: Place, like: tuple[Place, os.stat_result] | None) -> None:
+def _own(temporary: Place, like: tuple[Place, os.stat_result] | None) -> None:
     if like is None and os.geteuid() != 0:
         return
-    owner = like[1] if like else os.fstat(spare.folder)
+    owner = like[1] if like else os.fstat(temporary.folder)
     for user in (owner.st_uid, -1):  # only root may give a file away; others can still keep its group
         with suppress(OSError):
-            os.chown(spare.name, user, owner.st_gid, dir_fd=spare.folder, follow_symlinks=False)
+            os.chown(temporary.name, user, owner.st_gid, dir_fd=temporary.folder, follow_symlinks=False)
             return
 
 
@@ -61,10 +61,10 @@ def _copy_attributes(live: Place, seen: os.stat_result, fd: int) -> None:
                 os.setxattr(fd, name, os.getxattr(old, name))
 
 
-def remove(spare: Place) -> None:
-    if (seen := spare.stat()) and stat.S_ISDIR(seen.st_mode):
+def remove(temporary: Place) -> None:
+    if (seen := temporary.stat()) and stat.S_ISDIR(seen.st_mode):
         import shutil
 
-        shutil.rmtree(spare.name, dir_fd=spare.folder, ignore_errors=True)
+        shutil.rmtree(temporary.name, dir_fd=temporary.folder, ignore_errors=True)
     elif seen:
-        os.unlink(spare.name, dir_fd=spare.folder)
+        os.unlink(temporary.name, dir_fd=temporary.folder)

@@ -47,20 +47,20 @@ class Delta:
         return blobs_in(record for part in self.parts() for record in part.values())
 
 
-class Page:
+class JournalCommit:
     """Each half is parsed when it is asked for: `log` needs no delta, and stepping back needs no verdict."""
 
-    def __init__(self, id: str, commit: Commit) -> None:
+    def __init__(self, id: str, git: Commit) -> None:
         self.id = id
-        self.commit = commit
+        self.git = git
 
     @cached_property
     def entry(self) -> Entry:
-        return _entry_from(json.loads(self.commit.lines[0]))
+        return _entry_from(json.loads(self.git.lines[0]))
 
     @cached_property
     def delta(self) -> Delta:
-        return Delta(*json.loads(self.commit.lines[1]))
+        return Delta(*json.loads(self.git.lines[1]))
 
 
 def write_delta(writer: Writer, stored: Stored) -> Delta:
@@ -75,7 +75,7 @@ def write_delta(writer: Writer, stored: Stored) -> Delta:
     return Delta(before, after, witness, untracked, stored.scanned)
 
 
-def write_page(writer: Writer, parent: str | None, entry: Entry, delta: Delta) -> str:
+def write_entry(writer: Writer, parent: str | None, entry: Entry, delta: Delta) -> str:
     halves = _entry_to(entry), [*delta.parts(), delta.scanned]
     lines = [json.dumps(half, separators=(",", ":")).encode() for half in halves]
     return write_commit(writer, f"{entry.kind} {entry.id}", Commit(write_tree(writer, delta.blobs()), parent, lines))
