@@ -22,7 +22,7 @@ from evoundo.model.errors import InputError, MachineError
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import parents
 from evoundo.store import sweep
-from evoundo.store.commit import JournalCommit
+from evoundo.store.journal import JournalCommit
 from evoundo.store.records import Records, blobs_in
 
 _AUDIT_FILES = "audit.duckdb*"  # an audit of the journal quotes its diffs

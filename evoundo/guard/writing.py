@@ -84,7 +84,7 @@ def _answered(harness: OpenHarness, ids: Collection[str], scan: Scan, now: Scan)
         if commit.id == scan.snapshot.journal:
             return None
         if any(id in ids for id in (*commit.entry.undoes, commit.entry.resolves)):
-            return f"{page.entry.id} came first"
+            return f"{commit.entry.id} came first"
     return "the journal was rewritten"
 
 

@@ -17,7 +17,7 @@ from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import Dataset, Excerpt, Folder, Image, Inode, Unread, parents
 from evoundo.resources.table import DATASETS
 from evoundo.store import Store, Stored
-from evoundo.store.commit import write_delta, write_entry
+from evoundo.store.journal import write_delta, write_entry
 
 _Sides = dict[str, tuple[Inode | None, Inode | None]]
 

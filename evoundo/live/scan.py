@@ -19,7 +19,7 @@ from evoundo.model.policy import HarnessSettings
 from evoundo.model.scope import Scope
 from evoundo.model.state import Image, State, Unread, parents
 from evoundo.store import Store
-from evoundo.store.commit import Delta, write_entry
+from evoundo.store.journal import Delta, write_entry
 from evoundo.store.records import Listing, Records, inodes_of, is_dataset, letter_of
 from evoundo.store.snapshot import Snapshot
 

@@ -1,4 +1,4 @@
-"""One path of a commit. The new inode is made under a temporary name and swapped in; the old one takes the temporary name.
+"""One path of a commit. The new inode is made under a temporary name and swapped in; the old one takes that name.
 
 So what was displaced can be checked after the swap, when no writer can slip in any more, and going back is one more
 swap, which needs no disk space. Whether a swap happened can be read off what has that name.

@@ -15,8 +15,8 @@ from evoundo.model.policy import HarnessSettings
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Excerpt, Folder, State
 from evoundo.store import disk
-from evoundo.store.commit import JournalCommit, Stored
 from evoundo.store.commits import read_commit
+from evoundo.store.journal import JournalCommit, Stored
 from evoundo.store.objects import Objects
 from evoundo.store.records import Records, blobs_in, inodes_of, is_dataset, letter_of, snapshot_record
 from evoundo.store.snapshot import Snapshot
@@ -176,7 +176,7 @@ class Store:
             snapshot = (afresh := Store(self.folder)).snapshot()
             check("the snapshot", snapshot.tree, snapshot.records)
             for commit in afresh.commits(snapshot):
-                check(f"entry {page.entry.id}", commit.git.tree, *commit.delta.parts())
+                check(f"entry {commit.entry.id}", commit.git.tree, *commit.delta.parts())
         except MachineError as error:
             found.append(error.message)
         return found

@@ -12,7 +12,7 @@ from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
 from evoundo.model.text import plural
 from evoundo.store import disk
-from evoundo.store.commit import Delta, write_entry
+from evoundo.store.journal import Delta, write_entry
 from evoundo.store.pack import PackDraft
 from evoundo.store.records import blobs_in
 from evoundo.store.store import Store
