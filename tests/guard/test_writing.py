@@ -110,10 +110,11 @@ def test_a_file_put_late_into_a_folder_that_goes_is_not_taken_for_an_edit_elsewh
     assert (runs, harness.read("made/mine"), "made/a" in harness.tree()) == (4, "mine\n", False)
 
 
-def test_nor_is_the_late_removal_of_the_folder_that_a_file_goes_into(harness):
+def test_nor_is_a_late_change_of_the_folder_that_a_file_goes_into(harness):
     guard = guarded(harness)
     id = guard.propose(after={"d/x": None}).id
-    edits = {1: (harness.root / "new1").touch, 2: (harness.root / "new2").touch, 3: (harness.root / "d").rmdir}
+    root = harness.root
+    edits = {1: (root / "new1").touch, 2: (root / "new2").touch, 3: lambda: (root / "d").chmod(0o700)}
     _, runs = during(harness, lambda: guard.undo(id), lambda run: edits.get(run, bool)())
     assert (runs, harness.read("d/x")) == (4, "")
 
