@@ -167,7 +167,7 @@ def test_values_do_not_depend_on_where_reads_end(objects, indent, array, chunk):
             return self.read(chunk)
 
     text = "\n".join(json.dumps(item, indent=indent, ensure_ascii=False) for item in ([objects] if array else objects))
-    assert [value.data for value in reading.values(reading.Text(Trickle(text.encode())))] == objects
+    assert [value.data for value in reading.values(reading.TextWindow(Trickle(text.encode())))] == objects
 
 
 @pytest.mark.parametrize("content", ["# Notes\n", "PK\3\4", '{"name": "package"}'])

@@ -98,7 +98,7 @@ def test_content_that_a_kept_undo_or_the_harness_needs_stays_and_is_named(harnes
     first, second = accepted(guard, a_md=None), accepted(guard, b_md=None)
     erasure = forget(harness, "a.md")
     assert ids(erasure) == [first]
-    assert erasure.stays == (erase.Remainder("c.md", "the harness"), erase.Remainder("b.md", second))
+    assert erasure.stays == (erase.RemainingCopy("c.md", "the harness"), erase.RemainingCopy("b.md", second))
     guard.undo(second)
     assert harness.read("b.md") == SECRET.decode()
 
