@@ -31,9 +31,12 @@ def test_western_text_is_read_however_little_of_it_there_is(words, padding):
     assert decode(text.encode("cp1252"), "It") == text
 
 
-def test_bytes_that_fit_no_encoding_are_refused():
+@pytest.mark.parametrize(
+    "data", ["日本語。".encode("shift_jis"), "правила".encode("cp1251"), "café ".encode() + "é".encode()[:1]]
+)
+def test_what_could_be_misread_is_refused(data):
     with pytest.raises(InputError, match="It is not valid utf-8"):
-        decode("# 日本語。\n".encode("shift_jis"), "It")
+        decode(b"# " + data + b"\n", "It")
 
 
 def test_a_patch_keeps_the_bytes_of_its_files():

@@ -9,9 +9,13 @@ import re
 
 from evoundo.model.errors import InputError
 
+# In Western text accents stand nearly alone. Other code pages give long runs of high bytes, and a valid UTF-8 pair
+# means a torn or mixed file. Misread as Windows-1252, a pattern in the policy would silently protect nothing.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2-\xdf][\x80-\xbf]|[\x81-\x83\x86-\x90\x98\x9a\x9b\x9d-\x9f]")
+
 
 def decode(data: bytes, name: str) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a BOM, or else Windows-1252."""
+    """UTF-8, UTF-16 or UTF-32, with or without a BOM, or Windows-1252. What could be misread is refused."""
     from charset_normalizer import from_bytes
 
     # Only whether the bytes are valid counts. The library's statistics, which the last four arguments switch off,
@@ -20,7 +24,7 @@ def decode(data: bytes, name: str) -> str:
     found = from_bytes(
         data, cp_isolation=encodings, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False
     ).best()
-    if found is None:
+    if found is None or (found.encoding == "cp1252" and _NOT_WESTERN.search(data)):
         raise InputError(f"{name} is not valid {encodings[0]}.", "Save it as UTF-8.")
     return str(found)
 

@@ -50,9 +50,9 @@ def test_a_log_reads_the_same_however_it_was_saved(tmp_path, form):
     assert [r.fingerprint() for r in records] == [r.fingerprint() for r in read(tmp_path, lines(RECORDS))]
 
 
-def test_western_text_is_read_and_what_windows_1252_cannot_hold_is_refused(tmp_path):
-    western, japanese = (json.dumps(edit("a", message=m), ensure_ascii=False) + "\n" for m in ("café", "日本語。"))
-    first, second, third = read(tmp_path, western.encode("cp1252") + japanese.encode("shift_jis") + western.encode())
+def test_western_text_is_read_and_other_code_pages_are_refused(tmp_path):
+    western, russian = (json.dumps(edit("a", message=m), ensure_ascii=False) + "\n" for m in ("café", "привет"))
+    first, second, third = read(tmp_path, western.encode("cp1252") + russian.encode("cp1251") + western.encode())
     assert (first.message, third.message) == ("café", "café")
     assert outline([second]) == ["line 2: this is not valid UTF-8."]
 
