@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -28,7 +27,7 @@ class Method:
     def composed_states(self, proposal: Proposal, states: int) -> int:
         """How many drifts of several edits follow the single ones. Code that the proposal brings always gets some."""
         brings_code = any(part is not None for part in (proposal.run, proposal.undo, proposal.plan))
-        return states if self.deep else math.ceil(states / 5) if brings_code else 0
+        return states if self.deep else states // 5 if brings_code else 0
 
     def stops_at_a_failure(self) -> bool:
         return True

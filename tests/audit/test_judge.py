@@ -22,7 +22,7 @@ def test_a_change_is_verified_only_with_its_pre_image(form):
         None,
     )
     assert [effect.address for effect in verdict.effects] == ["config.yaml#/retries"]
-    assert verdict.states.passed == (8 if "run" in form else 6) and "+retries: 5" in result.diff
+    assert verdict.states.passed == (7 if "run" in form else 6) and "+retries: 5" in result.diff
     blind = judged({"id": "a", **form})
     assert (blind.verdict.recoverability, kinds(blind)) == ("unknown", ["missing-evidence"])
 

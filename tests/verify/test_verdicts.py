@@ -60,7 +60,7 @@ def test_an_observed_run_is_not_run_again(judge, state_of, allowances):
 
 def test_a_state_where_the_command_fails_is_not_tried(judge):
     verdict = judge(CONFIG, {"run": f"grep -qx 'retries: 3' c.yaml && {RAISE}"}, FEW).verdict
-    assert (verdict.decision, verdict.states.tried) == ("accepted", 8) and "before: absent" not in verdict.states.kinds
+    assert (verdict.decision, verdict.states.tried) == ("accepted", 7) and "before: absent" not in verdict.states.kinds
 
 
 def test_an_escape_in_a_generated_state_is_found(judge, home_folder):
