@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import json
 import os
+import re
 import signal
 import sys
 import traceback
@@ -17,6 +18,7 @@ from evoundo.probes.faults import Fault, files, report, unmatched
 _SECONDS = 20  # for one file
 _RUN_BY_OTHER_TOOLS = ("test_*.py", "*_test.py", "conftest.py", "setup.py", "noxfile.py")
 _INPUTS = {"argv", "stdin", "input", "parse_args", "parse_known_args", "environ", "exit", "SystemExit"}
+_WANTED_PYTHON = re.compile(rb"^# requires-python *=.*?(?:>=?|~=|==) *3\.(\d+)", re.MULTILINE)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -79,8 +81,11 @@ def _load(top: str, path: str) -> None:
     sys.argv, location = [path], os.path.abspath(path)
     with open(path, "rb") as file:
         source = file.read()
+    inline = b"# /// script" in source  # its runner installs what it imports, and the Python that it asks for (PEP 723)
+    if inline and (wanted := _WANTED_PYTHON.search(source)) and (3, int(wanted[1])) > sys.version_info:
+        return
     compile(source, location, "exec", dont_inherit=True)
-    if b"# /// script" in source:  # its runner installs what it imports (PEP 723)
+    if inline:
         return
     tree = ast.parse(source)
     # A file outside any package can have relative imports only as part of a namespace package under the root.
@@ -128,7 +133,7 @@ def _describe(error: BaseException, path: str, root: str) -> Fault:
     message = str(error)
     if isinstance(error, SyntaxError):
         places.append((error.filename or "", error.lineno))
-        message = error.msg
+        message = f"{error.msg} (for Python 3.{sys.version_info.minor})"
     own = [f"{name}:{line}" for name, line in places if name.startswith(root + "/") and "site-packages" not in name]
     where = own[-1] if own else path
     return where.replace(root + "/", ""), f"{type(error).__name__}: {message}".replace(root + "/", "")

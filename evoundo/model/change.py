@@ -76,10 +76,10 @@ class Obstacle:
 
 @dataclass(frozen=True, slots=True)
 class Dependent:
-    """Code that an undo would break, and the address that must stay as it is now for that code to work."""
+    """Code that an undo would break, and the addresses that must stay as they are now for that code to work."""
 
     obstacle: Obstacle
-    cause: str
+    needs: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)

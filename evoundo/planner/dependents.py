@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from functools import partial
 
 from evoundo.model import address
 from evoundo.model.change import Change, Dependent
 from evoundo.model.plan import Step
 from evoundo.model.state import File, State
-from evoundo.planner.inodes import value_at
 from evoundo.planner.moves import Moves, inverse, moved, with_folders
 from evoundo.resources.table import RESOURCES
 
@@ -26,7 +24,7 @@ def keep(edit: Change, target: State, moves: Moves) -> State:
     """The result of the edit with what later code needs left in: definitions if possible, else whole files."""
     now, state = edit.before, edit.after
     tried: set[str] = set()
-    while needed := {dependent.cause for dependent in broken(Change(now, state), target, moves)}:
+    while needed := {place for dependent in broken(Change(now, state), target, moves) for place in dependent.needs}:
         if needed <= tried:
             needed = {address.join(address.split(place)[0]) for place in needed}
             if needed <= tried:
@@ -46,12 +44,6 @@ def _put_back(place: str, now: State, state: State) -> State:
     steps = [
         Step("restore", effect.address)
         for effect in merger.differences(path, old.content, new.content)
-        if address.overlap(effect.address, place) or _imports(now, effect.address, inner)
+        if address.overlap(effect.address, place)
     ]
     return state.edit({path: File(merger.run_steps(path, steps, old.content, new.content), new.mode)})
-
-
-def _imports(state: State, place: str, name: str) -> bool:
-    """An import is addressed by its module, not by the name that it binds."""
-    is_import = address.split(place)[1].startswith(("import ", "from "))
-    return is_import and name in re.findall(r"\w+", value_at(state, place) or "")

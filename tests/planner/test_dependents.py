@@ -59,6 +59,20 @@ def users(before, after, later):
         ("from pkg.tools import read\nread('a', encoding='utf-8')", ""),
         ("from pkg.tools import read\nread('a', 'utf-8')", ""),
         ("import extra", ""),
+        ("from pkg.tools import *\nclass A:\n    search = 1\n    def go(self):\n        search()", "#A.go"),
+        ("from pkg.tools import *\ndef main():\n    global LIMIT\n    LIMIT = LIMIT + 1", "#main"),
+        ("from pkg.tools import *\nLIMIT += 1", ""),
+        ("from pkg.tools import *\ndef main(search=search): pass", ""),
+        ("from pkg import tools; x = 1; tools.search", ""),
+        ("from pkg import tools\ndef first[T](items: list[T]):\n    return tools.search(1)", "#first"),
+        ("from pkg import tools\nclass Box[T]:\n    def get[U](self):\n        tools.search(1)", "#Box.get"),
+        ("from pkg import tools\nclass Box[T: tools.search]: pass", ""),
+        ("from pkg import tools\nclass Box[T = list[tools.search]]: pass", ""),
+        ("from pkg import tools\ntype Found = list[tools.search]", ""),
+        ("from pkg import tools\ntype T = tools.Tool\ndef main(tool: T):\n    tool.retry()", "#main"),
+        ('from pkg import tools\nx = f"{tools.search("a")}"', ""),
+        ('from pkg import tools\nx = t"{tools.search(1)}"', ""),
+        ("from pkg import tools\ntry: pass\nexcept OSError, tools.search: pass", ""),
         ("from plugins import web", ""),
         ("import importlib\nimportlib.import_module('plugins.web')", ""),
         ("import sys\nsys.path.append('plugins')\nimport web", ""),
@@ -85,7 +99,15 @@ def test_a_later_use_is_a_conflict_that_names_the_user(source, place):
         "class Other:\n    def retry(self):\n        self.retry()",
         "import tools\ntools.search(1)",
         "from pkg.tools import never_there, read  # search",
-        "def broken(: search",
+        "def broken(: research, json",
+        "def search(:",
+        "from pkg.tools import *\ndef main[search](x: search):\n    return search",
+        "from pkg.tools import *\ntype search[LIMIT] = list[LIMIT]\nx: search",
+        "from pkg.tools import *\ndef main(x):\n    match x:\n        case [search, {**LIMIT}]: search(LIMIT)",
+        "from pkg.tools import *\nmatch 1:\n    case int(search=1): pass",
+        "from pkg.tools import *\nclass A:\n    search = 1\n    other = search",
+        "from pkg.tools import *\ndef a(search):\n    def b():\n        nonlocal search\n        search += 1",
+        "from pkg.tools import *\ndict(search=1).search",
     ],
 )
 def test_a_look_alike_is_no_conflict(source):
@@ -153,3 +175,57 @@ def test_keep_later_keeps_what_is_used_and_what_that_needs():
     assert names["search"]("a") == '"a"'
     assert "LIMIT" not in names and "extra.py" not in result
     assert recover(BEFORE, AFTER, later, on_conflict="force") == encoded({**BEFORE, **later})
+
+
+@pytest.mark.parametrize("statement", ["import os.path", "from os import sep as os"])
+def test_keep_later_keeps_the_import_that_binds_a_name(statement):
+    rest, use = "\n\ndef a():\n    pass\n", "\n\ndef b():\n    return os\n"
+    after = f"import sys\n{statement}\nimport re\n{rest}"
+    kept = recover({"t.py": f"import sys\n{rest}"}, {"t.py": after}, {"t.py": after + use}, on_conflict="keep-later")
+    assert kept["t.py"].decode().split() == f"import sys\n{statement}\n{rest}{use}".split()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def broken(:\n    search(1)",
+        "print 'old'\nimport extra",
+        "x = " + "(" * 5000 + "search" + ")" * 5000,
+        "x = search" + " or search" * 20000,
+        "x: '" + "f(" * 5000 + "search" + ")" * 5000 + "'",
+        'x = f"{' + "f(" * 5000 + 'search("")' + ")" * 5000 + '}"',
+        "x = [" + "search, " * 40000 + "]",
+    ],
+    ids=["broken", "python-2", "brackets", "operators", "annotation", "f-string", "huge"],
+)
+def test_code_that_cannot_be_read_is_a_conflict_if_it_names_what_goes(source):
+    with pytest.raises(evoundo.Conflict, match=r"agent.py cannot be read as Python, and may use (pkg/tools|extra).py"):
+        recover(BEFORE, AFTER, {"agent.py": source})
+    kept = recover(BEFORE, AFTER, {"agent.py": source}, on_conflict="keep-later")
+    assert "extra.py" in kept if "extra" in source else b"def search" in kept["pkg/tools.py"]
+
+
+def test_a_file_that_later_work_broke_keeps_its_own_function():
+    before, after = "A = 1\n", "def search():\n    pass\n\n\nA = 1\n"
+    assert users({"t.py": before}, {"t.py": after}, {"t.py": after + "B = search(\n"}) == {"t.py"}
+    assert not users({"t.py": before}, {"t.py": after}, {"t.py": after + "B = other(\n"})
+
+
+def test_a_mention_in_unreadable_code_that_is_older_than_the_change_is_no_conflict():
+    old = {"old.py": "print 'search'\n"}
+    assert not users(BEFORE | old, AFTER | old, {"old.py": "print 'search'\nprint 1\n"})
+
+
+def test_a_definition_too_deep_to_read_still_has_its_name():
+    after = {"t.py": "A = 1\nB = A" + " or A" * 300 + "\n"}
+    assert users({"t.py": "A = 1\n"}, after, {"u.py": "from t import B"}) == {"u.py"}
+
+
+def test_a_key_that_a_function_registers_counts():
+    before = "TOOLS = {}\n"
+    after = before + "\n\ndef register():\n    TOOLS['b'] = 1\n"
+    assert users({"t.py": before}, {"t.py": after}, {"u.py": "from t import TOOLS\nTOOLS['b']"}) == {"u.py"}
+
+
+def test_an_empty_module_is_read():
+    assert users({"t.py": ""}, {"t.py": "f = 1\n"}, {"u.py": "from t import f"}) == {"u.py"}

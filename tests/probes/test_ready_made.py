@@ -178,6 +178,12 @@ def test_python_imports_starts_no_script_and_accepts_every_usual_layout(harness)
     assert faults(harness, "python-imports", {}) == [] and harness.tree() == before
 
 
+def test_python_imports_leaves_a_script_for_a_newer_python_to_its_runner(harness):
+    script = '# /// script\n# requires-python = ">=3.{}"\n# ///\nsyntax of the future\n'
+    (fault,) = faults(harness, "python-imports", {"new.py": script.format(99), "old.py": script.format(9)})
+    assert fault.startswith("old.py:4: SyntaxError") and "(for Python 3." in fault
+
+
 def test_python_imports_uses_the_agents_own_environment(harness):
     harness.write({".venv/pyvenv.cfg": "", ".venv/lib/only_here.py": "", "a.py": "import only_here\n"})
     harness.write({".venv/bin/python": f'#!/bin/sh\nPYTHONPATH=.venv/lib exec {sys.executable} "$@"\n'})

@@ -8,8 +8,9 @@ from itertools import chain
 from posixpath import dirname, join
 
 from evoundo.model import address
-from evoundo.model.state import File, Folder, State, parents
-from evoundo.resources.files.code.python.symbols import AWAIT, IMPORT, Module, Namespace, Reference, read_module
+from evoundo.model.state import Folder, State, parents
+from evoundo.resources.files.code.python.modules import PythonModule, module_at
+from evoundo.resources.files.code.python.symbols import AWAIT, IMPORT, NameReference, Namespace
 
 _MAX_HOPS = 100  # modules may import each other in a circle
 
@@ -27,18 +28,13 @@ class _Missing(Exception):
     """A name is not where it is looked for."""
 
 
-def module_at(state: State, path: str) -> Module | None:
-    inode = state.get(path)
-    return read_module(inode.content) if path.endswith(".py") and isinstance(inode, File) else None
-
-
 class Lookup:
     """`missing` is the name at which the way ended, if one did; `found` has the address of each name on the way.
 
     A way that leads to a value that cannot be told ends with nothing missing. `roots` are extra import paths.
     """
 
-    def __init__(self, state: State, path: str, reference: Reference, roots: Sequence[str]) -> None:
+    def __init__(self, state: State, path: str, reference: NameReference, roots: Sequence[str]) -> None:
         self._state, self._roots, self._hops = state, roots, 0
         self.found: dict[str, str] = {}
         self.missing: str | None = None
@@ -47,7 +43,7 @@ class Lookup:
         except _Missing as error:
             self.missing = error.args[0]
 
-    def _follow(self, path: str, reference: Reference) -> _Value | None:
+    def _follow(self, path: str, reference: NameReference) -> _Value | None:
         self._hops += 1
         if self._hops > _MAX_HOPS:
             return None
@@ -55,11 +51,10 @@ class Lookup:
         if first.startswith(IMPORT):
             value = self._import(path, first.removeprefix(IMPORT))
         else:
-            scope = reference.scope
-            # The names of a class are not visible in the scopes inside it.
-            while scope.parent and (first not in scope.names or (scope.kind == "class" and scope != reference.scope)):
-                scope = scope.parent
-            value = self._bound(path, scope, first) if scope.parent else self._member(_top(path, scope), first)
+            module = self._module(path)
+            scope = module.whole(reference.scope)
+            is_local = scope is not module.top and first in scope.names
+            value = self._bound(path, scope, first) if is_local else self._member(_top(path, module.top), first)
         for link in links:
             value = value and self._member(value, link)
         return value
@@ -67,9 +62,14 @@ class Lookup:
     def _bound(self, path: str, space: Namespace, name: str) -> _Value | None:
         self.found[name] = address.join(path, _place(space, name))
         value = space.names[name]
-        if isinstance(value, Reference):
+        if isinstance(value, NameReference):
             return self._follow(path, value)
-        return _Value(path, value) if value else None
+        return _Value(path, self._module(path).whole(value)) if value else None
+
+    def _module(self, path: str) -> PythonModule:
+        module = module_at(self._state, path)
+        assert module  # a name was read from it
+        return module
 
     def _member(self, owner: _Value, name: str) -> _Value | None:
         space = owner.space
@@ -86,7 +86,7 @@ class Lookup:
         bound = space.names.get(name) if space else None
         if (
             owner.folder is not None
-            and isinstance(bound, Reference)
+            and isinstance(bound, NameReference)
             and bound.chain[0].startswith(IMPORT)
             and bound.chain[1:] == (name,)
             and self._import(owner.path, bound.chain[0].removeprefix(IMPORT)) == owner

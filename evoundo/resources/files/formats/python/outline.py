@@ -8,19 +8,31 @@ import warnings
 from collections.abc import Iterator
 from itertools import accumulate
 
+from evoundo.resources.files.formats.python.blanks import blank_newer_syntax
 from evoundo.resources.files.oracle.outlines.node import Node, Unreadable
+
+_ALIAS = re.compile(r"type\s+(\w+)\s*[\[=]")
 
 
 def parse_python(text: str) -> ast.Module:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise Unreadable from None
+    return _parsed(text)[0]
 
 
 def python_outline(text: str) -> Node:
-    return Node("map", 0, len(text), 0, children=_Reader(text).body(parse_python(text).body))
+    module, parsed = _parsed(text)
+    return Node("map", 0, len(text), 0, children=_Outliner(text, parsed).body(module.body))
+
+
+def _parsed(text: str) -> tuple[ast.Module, str]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                return ast.parse(text), text
+            except SyntaxError:
+                text = blank_newer_syntax(text)
+                return ast.parse(text), text
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise Unreadable from None
 
 
 def _constants(source: ast.AST) -> Iterator[ast.Constant]:
@@ -32,10 +44,10 @@ def _constants(source: ast.AST) -> Iterator[ast.Constant]:
             pending += ast.iter_child_nodes(node)
 
 
-class _Reader:
-    def __init__(self, text: str) -> None:
+class _Outliner:
+    def __init__(self, text: str, parsed: str) -> None:
         self.text = text
-        self.lines = re.split(r"(?<=\n)|(?<=\r)(?!\n)", text)
+        self.lines = re.split(r"(?<=\n)|(?<=\r)(?!\n)", parsed)
         self.starts = [0, *accumulate(map(len, self.lines))]
 
     def offset(self, line: int, column: int) -> int:
@@ -66,6 +78,8 @@ class _Reader:
                 node.start, node.key = statement.start, name
             case ast.Expr(ast.Constant()) | ast.ImportFrom("__future__"):
                 node.leads = True
+            case _ if alias := _ALIAS.match(node.raw):
+                node.key = alias[1]
         if node.kind == "opaque":
             node.children = [self.literal(constant) for constant in _constants(source)]
         return node

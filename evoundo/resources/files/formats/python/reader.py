@@ -12,6 +12,7 @@ from typing import Any
 
 from evoundo.resources.files.formats.ini import reader as ini
 from evoundo.resources.files.formats.node import MAX_DEPTH, Malformed, Node, TooDeep, segment
+from evoundo.resources.files.formats.python.parsing import parse
 from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.text.reader import ITEM
 from evoundo.resources.files.formats.trivia import HASH, entry
@@ -24,8 +25,8 @@ _SIGNATURE_END = re.compile(r":(?=(?:\s|#[^\n]*+)*\Z)")
 def read(text: str) -> Node:
     source = text.encode(errors="replace").decode()  # a byte of a legacy encoding keeps its one column
     try:
+        module, source = parse(source)
         with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(source)
             # Only the compiler sees a parameter given twice, or `await` in a function that is not `async`.
             compile(source, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except SyntaxError as error:
@@ -34,10 +35,10 @@ def read(text: str) -> Node:
         raise Malformed(str(error)) from None
     except (RecursionError, MemoryError):
         raise TooDeep from None
-    return _Reader(text, source).module(module)
+    return _StatementReader(text, source).module(module)
 
 
-class _Reader:
+class _StatementReader:
     """What cannot be taken apart, such as `a; b` or `(a), b`, stays one node and is merged as text."""
 
     def __init__(self, text: str, source: str) -> None:
@@ -87,7 +88,8 @@ class _Reader:
                 return f"import {first.name}"
             case ast.ImportFrom(module=module, level=level):
                 return f"from {'.' * level}{module or ''}"
-        return None
+        alias = getattr(statement, "name", None)  # `type A = B`, from Python 3.12 on
+        return alias.id if isinstance(alias, ast.Name) else None
 
     def block(self, start: int, statements: list[Node]) -> Node:
         signature = _SIGNATURE_END.search(self.text, start, statements[0].start)
