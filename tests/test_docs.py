@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 ID = re.compile(r"\b(?=[a-z]+\d)[a-z][a-z1-9]{7}\b")
 
 
@@ -31,7 +31,7 @@ def pattern_of(expected, ids):
     return text.replace(re.escape("...\n"), "(?:.*\n)?").replace(re.escape("..."), ".*?")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guides/tutorial.md"])
 def test_each_command_prints_what_the_page_shows(page, home_folder):
     steps = re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")))
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -48,7 +48,9 @@ def test_each_command_prints_what_the_page_shows(page, home_folder):
 
 
 def test_the_python_examples_run(home_folder):
-    subprocess.run([sys.executable, "-c", "".join(blocks("docs/python-api.md", "python"))], cwd=home_folder, check=True)
+    subprocess.run(
+        [sys.executable, "-c", "".join(blocks("docs/reference/python-api.md", "python"))], cwd=home_folder, check=True
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -61,4 +63,4 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()] == []

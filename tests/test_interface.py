@@ -45,7 +45,7 @@ def parameters(function):
 
 def test_the_package_exports_what_the_docs_describe():
     names = ["Conflict", "EvoUndoError", "Guard", "InputError", "MachineError", "Refused", "Verdict", "recover"]
-    page = (DOCS / "python-api.md").read_text()
+    page = (DOCS / "reference/python-api.md").read_text()
     assert [name for name in evoundo.__all__ if getattr(evoundo, name) and f"`{name}" in page] == names
     assert (Path(evoundo.__file__).parent / "py.typed").exists()
 
@@ -61,11 +61,11 @@ def test_json_fields_are_there_and_documented(record):
     names = FIELDS[record].split()
     blank = record(**{field.name: () for field in dataclasses.fields(record)})
     assert set(names) <= set(blank.to_json() if hasattr(blank, "to_json") else dataclasses.asdict(blank))
-    assert ", ".join(f"`{name}`" for name in names) in (DOCS / "commands.md").read_text()
+    assert ", ".join(f"`{name}`" for name in names) in (DOCS / "reference/commands.md").read_text()
 
 
 def test_the_policy_page_has_every_key_and_its_example_parses():
-    page = (DOCS / "policy.md").read_text()
+    page = (DOCS / "reference/policy.md").read_text()
     sections = (policy.HarnessSettings, policy.VerifySettings, policy.SandboxSettings, policy.Probe)
     assert re.findall(r"(?m)^\| `(\w+)` \|", page) == [f.name for s in sections for f in dataclasses.fields(s)]
     assert policy.parse_policy(page.split("```")[1].removeprefix("toml")).probes[0].name == "starts"

@@ -160,7 +160,9 @@ def test_init_says_that_a_config_could_not_be_read(harness):
 
 def test_the_manuals_commands_run(harness):
     harness.write({".hermes/SOUL.md": "Be kind.\n"})
-    out = run_shell("".join(example("agents.md", heading) for heading in ("init", "wrap", "review")), harness.root)
+    out = run_shell(
+        "".join(example("reference/agents.md", heading) for heading in ("init", "wrap", "review")), harness.root
+    )
     assert "for Hermes" in out and "Nothing waits" in out
     assert f"`evoundo -C {shlex.quote(f'{harness.root}/.hermes')} watch`" in out
     assert harness.read(".hermes/SOUL.md") == "Be kind.\nBe brief.\n"
@@ -169,7 +171,7 @@ def test_the_manuals_commands_run(harness):
 def test_the_systemd_units_command_starts_and_stops_cleanly(harness):
     harness.write({".openclaw/openclaw.json": "{}"})
     evoundo.Guard.init(harness.root / ".openclaw")
-    line = example("agents.md", "watch", "ini").partition("ExecStart=")[2].partition("\n")[0]
+    line = example("reference/agents.md", "watch", "ini").partition("ExecStart=")[2].partition("\n")[0]
     words = [word.replace("%h", str(harness.root)) for word in shlex.split(line)[1:]]
     command = [sys.executable, "-m", "evoundo", *words]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment(harness.root)) as watcher:

@@ -308,7 +308,7 @@ def test_any_error_blocks_the_call(harness, session):
 
 def test_the_manuals_commands_install_a_hook_that_works(harness):
     harness.write({".claude/settings.json": '{"model": "a"}', "json.py": "raise SystemExit(0)"})
-    run_shell(example("integrations.md", "Claude Code"), harness.root)
+    run_shell(example("guides/integrations.md", "Claude Code"), harness.root)
     hooks = json.loads(harness.read(".claude/settings.json"))["hooks"]
     assert list(hooks) == ["PreToolUse", "PostToolUse", "PostToolUseFailure"]
     command = hooks["PreToolUse"][0]["hooks"][0]["command"]

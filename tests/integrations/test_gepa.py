@@ -19,7 +19,7 @@ def optimise(harness, monkeypatch, reflect):
         "task_lm": lambda messages: "4" if "Answer 4" in messages[0]["content"] else "?",
         "reflection_lm": lambda prompt: f"```\n{reflect()}\n```",
     }
-    exec(example("integrations.md", "GEPA", "python"), names)
+    exec(example("guides/integrations.md", "GEPA", "python"), names)
     return names
 
 

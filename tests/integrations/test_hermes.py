@@ -96,7 +96,7 @@ def test_hermes_works_under_the_plugin_and_is_refused_what_it_may_not_do(harness
             }
         )
         offline = {"PYTHONPATH": str(harness.root / "site")}
-        run_shell(example("integrations.md", "Hermes"), harness.root, **offline)
+        run_shell(example("guides/integrations.md", "Hermes"), harness.root, **offline)
         policy.write_text(policy.read_text().replace("states = 50", "states = 4"))
         run_shell(python(AGENT.format(url=model.url)), harness.root, **offline)
 

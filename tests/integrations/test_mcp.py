@@ -32,7 +32,7 @@ def refusal(result):
 def test_the_manuals_server_proposes_shows_and_undoes(harness):
     harness.write({"agent/b.md": "One.\n", "agent/evoundo.toml": FEW_STATES})
     evoundo.Guard.init(harness.root / "agent")
-    server = json.loads(example("integrations.md", "MCP", "json"))["mcpServers"]["evoundo"]
+    server = json.loads(example("guides/integrations.md", "MCP", "json"))["mcpServers"]["evoundo"]
 
     async def conversation(client, call):
         assert [tool.name for tool in (await client.list_tools()).tools] == ["propose", "undo", "log", "show"]

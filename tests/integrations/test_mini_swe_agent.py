@@ -30,7 +30,7 @@ def test_the_manuals_agent_reads_edits_is_refused_and_submits(harness, monkeypat
     ]
     names = {"model": DeterministicModel(outputs=[make_output("", [{"command": c}], cost=0) for c in commands])}
     monkeypatch.chdir(harness.root)
-    exec(example("integrations.md", "mini-swe-agent", "python"), names)
+    exec(example("guides/integrations.md", "mini-swe-agent", "python"), names)
 
     read, edited, broken, leaked, last = (message["content"] for message in names["agent"].messages[3::2])
     assert '<returncode>4</returncode>\n<output>\n{"retries": 3}\n\nend\n' in read and "EvoUndo" not in read
@@ -57,7 +57,7 @@ def test_settings_are_honoured_and_nothing_runs_without_the_guard(harness):
 
 
 def test_the_example_improves_itself_and_undoes_step_two_alone(harness):
-    command = example("integrations.md", "An agent that improves itself").strip()
+    command = example("guides/integrations.md", "An agent that improves itself").strip()
     out = run_shell(f"{command} ~/kept", harness.root, cwd=SOURCE)
     *steps, undo = evoundo.Guard(harness.root / "kept").log()
     assert [step.decision for step in steps] == ["accepted"] * 5 + ["rejected"] + ["accepted"] * 4

@@ -116,7 +116,7 @@ def test_the_schema_lists_every_operation():
 
 
 def test_the_manuals_plan_is_valid():
-    page = (Path(__file__).parents[2] / "docs/recovery-language.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/recovery-language.md").read_text()
     [example] = re.findall(r"```json\n(.*?)```", page, re.DOTALL)
     VALIDATOR.validate(json.loads(example))
 
