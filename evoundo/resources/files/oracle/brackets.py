@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from evoundo.resources.files.oracle.outlines.node import MAX_DEPTH, Node, Unreadable
+from evoundo.resources.files.oracle.outline import MAX_DEPTH, OutlineNode, Unreadable
 
 _QUOTED = r"""(?:"(?:[^"\\]|\\[\s\S])*+"|'(?:[^'\\]|\\[\s\S])*+')"""
 
@@ -27,13 +27,13 @@ class BracketScanner:
             raise Unreadable
         return match
 
-    def value(self, start: int, depth: int = 0) -> Node:
+    def value(self, start: int, depth: int = 0) -> OutlineNode:
         if depth > MAX_DEPTH:
             raise Unreadable
         if not (closer := {"{": "}", "[": "]"}.get(self.text[start : start + 1])):
             match = self.expect(self.scalar, start)
-            return Node("text" if match[1] else "atom", start, match.end(), start, match[0])
-        node = Node("map" if closer == "}" else "list", start, start, start, commas=True)
+            return OutlineNode("text" if match[1] else "atom", start, match.end(), start, match[0])
+        node = OutlineNode("map" if closer == "}" else "list", start, start, start, commas=True)
         at = self.skip(start + 1)
         while not self.text.startswith(closer, at):
             node.children.append((self.pair if closer == "}" else self.value)(at, depth + 1))
@@ -42,12 +42,12 @@ class BracketScanner:
         node.end = at + 1
         return node
 
-    def pair(self, start: int, depth: int = 0) -> Node:
+    def pair(self, start: int, depth: int = 0) -> OutlineNode:
         match = self.expect(self.key, start)
         return named(self.value(self.skip(match.end()), depth), match)
 
 
-def named(node: Node, match: re.Match[str]) -> Node:
+def named(node: OutlineNode, match: re.Match[str]) -> OutlineNode:
     quoted = match["name"][0] in "\"'"
     node.start, node.key = match.start(), match["key"].strip("\"'")
     node.key_span = match.start("name") + quoted, match.end("name") - quoted

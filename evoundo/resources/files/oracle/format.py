@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from evoundo.model.draw import Draw
-from evoundo.resources.files.oracle.outlines.node import Node, Unreadable
+from evoundo.resources.files.oracle.outline import OutlineNode, Unreadable
 from evoundo.resources.files.oracle.values import ParsedValues
 
 
@@ -16,7 +16,7 @@ class Dialect:
     """How to find the members of a structured file, and to write new ones."""
 
     check: Callable[[str], object]  # raises ValueError for text that does not parse
-    outline: Callable[[str], Node]
+    outline: Callable[[str], OutlineNode]
     pair: str  # a key and its value on a line of their own
     inline_pair: str  # ... and between braces
     dash: str = ""  # leads an item on a line of its own
@@ -31,7 +31,7 @@ class Dialect:
             return False
         return True
 
-    def read(self, text: str) -> Node | None:
+    def read(self, text: str) -> OutlineNode | None:
         try:
             return self.outline(text) if self.accepts(text) else None
         except (Unreadable, RecursionError):

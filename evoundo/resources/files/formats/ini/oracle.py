@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from evoundo.resources.files.oracle.format import Dialect, FormatOracle
-from evoundo.resources.files.oracle.outlines.node import Node
+from evoundo.resources.files.oracle.outline import OutlineNode
 
 # A value goes on over the indented lines under it.
 _INI = re.compile(
@@ -13,11 +13,11 @@ _INI = re.compile(
 )
 
 
-def _outline(text: str) -> Node:
-    root = section = Node("map", 0, len(text), 0)
+def _outline(text: str) -> OutlineNode:
+    root = section = OutlineNode("map", 0, len(text), 0)
     for match in _INI.finditer(text):
         if name := match["section"]:
-            section = Node("map", *match.span(), match.end(), key=name, key_span=match.span("section"))
+            section = OutlineNode("map", *match.span(), match.end(), key=name, key_span=match.span("section"))
             section.table, section.spacing = True, 1
             root.children.append(section)
         else:
@@ -26,9 +26,9 @@ def _outline(text: str) -> Node:
     return root
 
 
-def setting(match: re.Match[str]) -> Node:
+def setting(match: re.Match[str]) -> OutlineNode:
     kind = "atom" if re.fullmatch(r"(?i)\d+|true|false", match["value"]) else "text"
-    return Node(kind, *match.span(), match.start("value"), match["value"], match["key"], match.span("key"))  # type: ignore[arg-type]
+    return OutlineNode(kind, *match.span(), match.start("value"), match["value"], match["key"], match.span("key"))  # type: ignore[arg-type]
 
 
 ORACLE = FormatOracle(dialect=Dialect(str, _outline, "{} = {}", ""), values=None, new_file="[{}]\n")

@@ -8,7 +8,7 @@ import re
 from evoundo.model.draw import Draw
 from evoundo.resources.files.oracle.brackets import BracketScanner
 from evoundo.resources.files.oracle.format import Dialect, FormatOracle
-from evoundo.resources.files.oracle.outlines.node import Node
+from evoundo.resources.files.oracle.outline import OutlineNode
 from evoundo.resources.files.oracle.values import QUOTED, ParsedValues, unique
 
 _COMMENT = re.compile(rf"""{QUOTED}|'(?:[^'\\]|\\[\s\S])*+'|(//[^\r\n]*|/\*[\s\S]*?\*/)""")
@@ -25,7 +25,7 @@ def _values(text: str) -> ParsedValues:
         raise ValueError from error
 
 
-def _outline(text: str) -> Node:
+def _outline(text: str) -> OutlineNode:
     scanner = BracketScanner(text)
     return scanner.value(scanner.skip(0))
 

@@ -7,7 +7,7 @@ import re
 
 from evoundo.resources.files.oracle.brackets import BracketScanner
 from evoundo.resources.files.oracle.format import Dialect, FormatOracle
-from evoundo.resources.files.oracle.outlines.node import Node, Unreadable
+from evoundo.resources.files.oracle.outline import OutlineNode, Unreadable
 
 
 def _check(text: str) -> None:
@@ -17,10 +17,10 @@ def _check(text: str) -> None:
         raise Unreadable
 
 
-def _outline(text: str) -> Node:
+def _outline(text: str) -> OutlineNode:
     scanner = BracketScanner(text)
     records = [scanner.value(line.start()) for line in re.finditer(r"\S[^\n]*", text)]
-    return Node("list", 0, len(text), 0, children=records)
+    return OutlineNode("list", 0, len(text), 0, children=records)
 
 
 ORACLE = FormatOracle(

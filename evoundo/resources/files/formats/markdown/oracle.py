@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from evoundo.resources.files.oracle.format import Dialect, FormatOracle
-from evoundo.resources.files.oracle.outlines.node import Node, Unreadable
+from evoundo.resources.files.oracle.outline import OutlineNode, Unreadable
 
 _FRONT_MATTER = re.compile(r"(---[ \t]*\r?\n)((?:.*\n)*?)---[ \t]*(?:\r?\n|\Z)")
 
@@ -23,7 +23,7 @@ def _check(text: str) -> None:
     check_yaml(inner)
 
 
-def _outline(text: str) -> Node:
+def _outline(text: str) -> OutlineNode:
     from evoundo.resources.files.formats.yaml.outline import yaml_outline
 
     start, end = _front_matter(text).span(2)

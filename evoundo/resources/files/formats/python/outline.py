@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from evoundo.resources.files.formats.python.blanks import blank_newer_syntax
-from evoundo.resources.files.oracle.outlines.node import Node, Unreadable
+from evoundo.resources.files.oracle.outline import OutlineNode, Unreadable
 
 _ALIAS = re.compile(r"type\s+(\w+)\s*[\[=]")
 
@@ -18,9 +18,9 @@ def parse_python(text: str) -> ast.Module:
     return _parsed(text)[0]
 
 
-def python_outline(text: str) -> Node:
+def python_outline(text: str) -> OutlineNode:
     module, parsed = _parsed(text)
-    return Node("map", 0, len(text), 0, children=_Outliner(text, parsed).body(module.body))
+    return OutlineNode("map", 0, len(text), 0, children=_Outliner(text, parsed).body(module.body))
 
 
 def _parsed(text: str) -> tuple[ast.Module, str]:
@@ -54,15 +54,15 @@ class _Outliner:
         """`ast` counts columns in bytes."""
         return self.starts[line - 1] + len(self.lines[line - 1].encode()[:column].decode())
 
-    def opaque(self, source: ast.stmt | ast.expr) -> Node:
+    def opaque(self, source: ast.stmt | ast.expr) -> OutlineNode:
         start = self.offset(source.lineno, source.col_offset)
         end = self.offset(source.end_lineno or 0, source.end_col_offset or 0)
-        return Node("opaque", start, end, start, self.text[start:end])
+        return OutlineNode("opaque", start, end, start, self.text[start:end])
 
-    def body(self, statements: list[ast.stmt]) -> list[Node]:
+    def body(self, statements: list[ast.stmt]) -> list[OutlineNode]:
         return [self.statement(statement) for statement in statements]
 
-    def statement(self, source: ast.stmt) -> Node:
+    def statement(self, source: ast.stmt) -> OutlineNode:
         node = self.opaque(source)
         match source:
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
@@ -84,7 +84,7 @@ class _Outliner:
             node.children = [self.literal(constant) for constant in _constants(source)]
         return node
 
-    def literal(self, source: ast.expr) -> Node:
+    def literal(self, source: ast.expr) -> OutlineNode:
         node = self.opaque(source)
         match source:
             case ast.Constant(str()) if node.raw[0] in "\"'":
@@ -98,7 +98,7 @@ class _Outliner:
                 node.kind, node.commas, node.children = "map", True, pairs
         return node
 
-    def pair(self, key: ast.expr, value: ast.expr) -> Node:
+    def pair(self, key: ast.expr, value: ast.expr) -> OutlineNode:
         name, node = self.literal(key), self.literal(value)
         node.start, node.key = name.start, name.raw.strip("\"'")
         node.key_span = (name.start + 1, name.end - 1) if name.kind == "text" else None

@@ -7,7 +7,7 @@ import tomllib
 
 from evoundo.resources.files.oracle.brackets import BracketScanner, named
 from evoundo.resources.files.oracle.format import Dialect, FormatOracle
-from evoundo.resources.files.oracle.outlines.node import Node
+from evoundo.resources.files.oracle.outline import OutlineNode
 from evoundo.resources.files.oracle.values import QUOTED, ParsedValues
 
 _STRING = r"""(?:"{3}(?:[^\\]|\\[\s\S])*?"{3,5}|'{3}[\s\S]*?'{3,5}|"(?:[^"\\]|\\.)*+"|'[^']*+')"""
@@ -27,17 +27,17 @@ class _TomlScanner(BracketScanner):
     scalar = re.compile(rf"({_STRING})|[^\s,\]}}#]+(?: \d\d:[^\s,\]}}#]+)?")
 
 
-def _outline(text: str) -> Node:
+def _outline(text: str) -> OutlineNode:
     """Tables hang from the root under their dotted names. A run of `[[name]]` is one list."""
     scanner = _TomlScanner(text)
-    root = table = Node("map", 0, len(text), 0)
+    root = table = OutlineNode("map", 0, len(text), 0)
     at = scanner.skip(0)
     while at < len(text):
         if header := _HEADER.match(text, at):
-            table = named(Node("map", at, header.end(), header.end(), table=True, spacing=1), header)
+            table = named(OutlineNode("map", at, header.end(), header.end(), table=True, spacing=1), header)
             if header[1] == "[[":
                 if not root.children or root.children[-1].key != table.key:
-                    root.children.append(Node("list", at, at, at, key=table.key, table=True, spacing=1))
+                    root.children.append(OutlineNode("list", at, at, at, key=table.key, table=True, spacing=1))
                 table.key = table.key_span = None
             (root.children[-1] if header[1] == "[[" else root).children.append(table)
             end = header.end()

@@ -9,13 +9,13 @@ from typing import Any
 import yaml
 
 from evoundo.resources.files.formats.yaml.values import LOADER
-from evoundo.resources.files.oracle.outlines.node import MAX_DEPTH, Node, Unreadable
+from evoundo.resources.files.oracle.outline import MAX_DEPTH, OutlineNode, Unreadable
 
 _ATOM = re.compile(r"(?i)[-+]?\.?\d[\d_.e+-]*|true|false|null|~")
 _DASH = re.compile(r"-\s+\Z")
 
 
-def yaml_outline(text: str, offset: int = 0) -> Node:
+def yaml_outline(text: str, offset: int = 0) -> OutlineNode:
     """Of `text[offset:]`. Several documents are the items of one list, to which nothing is added."""
     try:
         events = yaml.parse(text[offset:], LOADER)
@@ -27,7 +27,7 @@ def yaml_outline(text: str, offset: int = 0) -> Node:
         return documents[0]
     for number, document in enumerate(documents):
         document.key = str(number)
-    return Node("map", offset, len(text), offset, children=documents, leads=True)
+    return OutlineNode("map", offset, len(text), offset, children=documents, leads=True)
 
 
 def check_yaml(text: str) -> None:
@@ -45,11 +45,11 @@ class _YamlOutline:
     def __init__(self, text: str, offset: int, events: Iterator[Any]) -> None:
         self.text, self.offset, self.events = text, offset, events
 
-    def node(self, event: Any, depth: int) -> Node:
+    def node(self, event: Any, depth: int) -> OutlineNode:
         if depth > MAX_DEPTH:
             raise Unreadable
         start, end = self.offset + event.start_mark.index, self.offset + event.end_mark.index
-        node = Node("opaque", start, end, start, pinned=bool(event.anchor or getattr(event, "tag", None)))
+        node = OutlineNode("opaque", start, end, start, pinned=bool(event.anchor or getattr(event, "tag", None)))
         if not isinstance(event, yaml.CollectionStartEvent):
             node.raw = self.text[start:end].rstrip()
             node.end = start + len(node.raw)
@@ -70,7 +70,7 @@ class _YamlOutline:
         node.pinned |= any(child.start < 0 for child in node.children)
         return node
 
-    def pair(self, key: Node, depth: int) -> Node:
+    def pair(self, key: OutlineNode, depth: int) -> OutlineNode:
         node = self.node(next(self.events), depth + 1)
         quoted = key.raw.startswith(("'", '"'))
         node.start, node.key = key.start, key.raw.strip("\"'")
@@ -78,7 +78,7 @@ class _YamlOutline:
         node.pinned |= key.pinned or key.nests
         return node
 
-    def item(self, node: Node, parent: Node) -> Node:
+    def item(self, node: OutlineNode, parent: OutlineNode) -> OutlineNode:
         if not parent.commas:
             dash = _DASH.search(self.text, max(node.start - 200, 0), node.start)
             node.start = dash.start() if dash else -1

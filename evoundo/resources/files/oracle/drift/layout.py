@@ -8,7 +8,7 @@ from evoundo.resources.files.formats.table import format_of
 from evoundo.resources.files.oracle.drift import splices
 from evoundo.resources.files.oracle.drift.matching import Matched
 from evoundo.resources.files.oracle.drift.sides import Sides, line_end
-from evoundo.resources.files.oracle.outlines.node import Node
+from evoundo.resources.files.oracle.outline import OutlineNode
 
 
 def reformat(sides: Sides, root: Matched, draw: Draw) -> Edit | None:
@@ -19,7 +19,7 @@ def reformat(sides: Sides, root: Matched, draw: Draw) -> Edit | None:
     return None if new == texts else sides.both(f"{sides.address()} is saved in another layout", new[0], new[1])
 
 
-def _spread(text: str, root: Node) -> str:
+def _spread(text: str, root: OutlineNode) -> str:
     """Puts a blank line above each member."""
     margins = ((child.start, splices.margin(text, child)) for child in root.children[1:])
     starts = [start - len(margin) for start, margin in margins if not margin.strip()]

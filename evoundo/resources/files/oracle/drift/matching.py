@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from evoundo.resources.files.oracle.outlines.node import Node
+from evoundo.resources.files.oracle.outline import OutlineNode
 
 
 @dataclass(frozen=True)
 class Matched:
-    before: Node
-    after: Node
+    before: OutlineNode
+    after: OutlineNode
     keys: tuple[str | int, ...] = ()
 
     @cached_property
@@ -51,10 +51,10 @@ class Matched:
         """Inside a list item, any value may be what the item is known by."""
         return any(isinstance(key, int) for key in self.keys)
 
-    def counterpart(self, old: int) -> Node:
+    def counterpart(self, old: int) -> OutlineNode:
         return self.after.children[self.matches[old]]
 
-    def keys_of(self, parent: Node, index: int) -> tuple[str | int, ...]:
+    def keys_of(self, parent: OutlineNode, index: int) -> tuple[str | int, ...]:
         key = parent.children[index].key
         return *self.keys, index if key is None else key
 
@@ -81,23 +81,25 @@ class Matched:
         return range(first, last + 1)
 
 
-def _identity(node: Node) -> Hashable:
+def _identity(node: OutlineNode) -> Hashable:
     return node.value if node.key is None else node.key
 
 
-def _name(node: Node) -> Hashable:
+def _name(node: OutlineNode) -> Hashable:
     """An item that is a map goes by its first text, such as `name: retry`."""
     texts = ((child.key, child.value) for child in node.children if child.kind == "text" and node.kind == "map")
     return next(texts, id(node))
 
 
-def _matched(old: dict[int, Node], new: dict[int, Node], by: Callable[[Node], Hashable]) -> dict[int, int]:
+def _matched(
+    old: dict[int, OutlineNode], new: dict[int, OutlineNode], by: Callable[[OutlineNode], Hashable]
+) -> dict[int, int]:
     left, right = ({index: by(node) for index, node in side.items()} for side in (old, new))
     counts = Counter([*left.values(), *right.values()])
     where = {identity: index for index, identity in right.items()}
     return {index: where[identity] for index, identity in left.items() if identity in where and counts[identity] == 2}
 
 
-def _without_like(parent: Node, other: Node, matched: set[int]) -> list[int]:
+def _without_like(parent: OutlineNode, other: OutlineNode, matched: set[int]) -> list[int]:
     known = set(map(_identity, other.children))
     return [i for i, node in enumerate(parent.children) if i not in matched and _identity(node) not in known]

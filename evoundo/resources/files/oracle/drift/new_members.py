@@ -8,14 +8,14 @@ from evoundo.resources.files.oracle.drift.matching import Matched
 from evoundo.resources.files.oracle.drift.sides import Sides
 from evoundo.resources.files.oracle.drift.splices import Member
 from evoundo.resources.files.oracle.format import Dialect
-from evoundo.resources.files.oracle.outlines.node import Node
+from evoundo.resources.files.oracle.outline import OutlineNode
 
 _MAX_COPY = 600  # a longer sibling is no model for a new member
 _MAX_COMPARED = 200
 
 
 def new_member(
-    sides: Sides, dialect: Dialect, matched: Matched, neighbours: list[Node], value: str | None, draw: Draw
+    sides: Sides, dialect: Dialect, matched: Matched, neighbours: list[OutlineNode], value: str | None, draw: Draw
 ) -> list[Member] | None:
     """As each side would write it. `value` is the text of the value that a new key must have."""
     is_list, table = matched.before.kind == "list", any(node.table for node in neighbours)

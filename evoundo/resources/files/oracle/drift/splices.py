@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from evoundo.model.draw import Draw
 from evoundo.resources.files.oracle.drift.sides import line_end
-from evoundo.resources.files.oracle.outlines.node import Node
+from evoundo.resources.files.oracle.outline import OutlineNode
 
 Splice = tuple[int, int, str]
 _OPPOSITE = {"true": "false", "false": "true", "True": "False", "False": "True"}
@@ -23,12 +23,12 @@ class Member:
         return re.sub(r"\n(?=[^\n])", "\n" + indent, self.text).replace("\n", eol)
 
 
-def margin(text: str, node: Node) -> str:
+def margin(text: str, node: OutlineNode) -> str:
     """What stands before a member on its line."""
     return text[text.rfind("\n", 0, node.start) + 1 : node.start]
 
 
-def _indent(text: str, node: Node) -> str:
+def _indent(text: str, node: OutlineNode) -> str:
     return re.sub(r"\S", " ", margin(text, node))
 
 
@@ -43,7 +43,7 @@ def replaced(text: str, parts: Iterable[Splice]) -> str:
     return text
 
 
-def other_value(node: Node, draw: Draw) -> Splice:
+def other_value(node: OutlineNode, draw: Draw) -> Splice:
     """A replacement for a scalar, of the same type and in the same quotes."""
     if node.kind == "text":
         quote = node.raw[0] if node.raw.startswith(("'", '"')) else ""
@@ -54,7 +54,7 @@ def other_value(node: Node, draw: Draw) -> Splice:
     return node.value_start, node.end, value
 
 
-def empty_value(node: Node) -> str:
+def empty_value(node: OutlineNode) -> str:
     """The text of a value of this type that careless code takes for none: `0` or `""`. Empty if there is no such."""
     if node.pinned or node.nests:
         return ""
@@ -63,14 +63,14 @@ def empty_value(node: Node) -> str:
     return "0" if re.fullmatch(r"[1-9][0-9]*", node.raw) else ""
 
 
-def lifted(text: str, node: Node, parts: Iterable[Splice] = ()) -> str:
+def lifted(text: str, node: OutlineNode, parts: Iterable[Splice] = ()) -> str:
     """A member's text with these replacements, free of its indentation and line ends, to be put somewhere else."""
     member = replaced(text[node.start : node.end], [(s - node.start, e - node.start, new) for s, e, new in parts])
     first, *others = re.split(r"\r?\n", member)
     return "\n".join([first, *(line.removeprefix(_indent(text, node)) for line in others)])
 
 
-def inserted(text: str, parent: Node, gap: int, member: Member, *, behind: bool) -> str | None:
+def inserted(text: str, parent: OutlineNode, gap: int, member: Member, *, behind: bool) -> str | None:
     """`gap` counts the children in front. The member clings to the child that it is `behind`, else to the next one."""
     eol = line_end(text)
     if not parent.children:
@@ -92,13 +92,13 @@ def inserted(text: str, parent: Node, gap: int, member: Member, *, behind: bool)
     return replaced(text, [(at, at, between + laid)])
 
 
-def insertions(text: str, parent: Node, gaps: range, member: Member) -> Iterator[str]:
+def insertions(text: str, parent: OutlineNode, gaps: range, member: Member) -> Iterator[str]:
     """Every way for the member to stand in one of these gaps."""
     results = (inserted(text, parent, gap, member, behind=behind) for gap in gaps for behind in (True, False))
     return (result for result in results if result is not None)
 
 
-def removed(text: str, parent: Node, child: Node) -> str | None:
+def removed(text: str, parent: OutlineNode, child: OutlineNode) -> str | None:
     if not child.free or parent.leads:
         return None
     siblings, index = parent.children, parent.children.index(child)
@@ -115,6 +115,6 @@ def removed(text: str, parent: Node, child: Node) -> str | None:
     return text[:start] + text[end:]
 
 
-def commented(text: str, child: Node, comment: str) -> str | None:
+def commented(text: str, child: OutlineNode, comment: str) -> str | None:
     indent = margin(text, child)
     return None if indent.strip() else replaced(text, [(child.start, child.start, comment + line_end(text) + indent)])

@@ -15,7 +15,7 @@ class Unreadable(ValueError):
 
 
 @dataclass(eq=False)
-class Node:
+class OutlineNode:
     """A member spans `start:end`, from its key or dash to the end of its value, which begins at `value_start`."""
 
     kind: Literal["map", "list", "text", "atom", "opaque"]  # an atom is a number, a boolean or a null
@@ -25,7 +25,7 @@ class Node:
     raw: str = ""  # its value's text; of a map, only the head of a Python definition
     key: str | None = None
     key_span: tuple[int, int] | None = None  # the bare name, inside any quotes
-    children: list[Node] = field(default_factory=list)
+    children: list[OutlineNode] = field(default_factory=list)
     commas: bool = False  # its children stand in brackets between commas, not on lines of their own
     pinned: bool = False  # other text depends on it, so it is never changed, copied or removed
     leads: bool = False  # nothing may be put in front of it, or into it
@@ -49,7 +49,7 @@ class Node:
     def free(self) -> bool:
         return not self.pinned and all(child.free for child in self.children)
 
-    def scalars(self) -> Iterator[Node]:
+    def scalars(self) -> Iterator[OutlineNode]:
         if self.kind in ("text", "atom") and not self.pinned:
             yield self
         for child in () if self.pinned else self.children:

@@ -1,1 +1,0 @@
-"""Readers that find where each key, item and statement stands, one for each family of formats."""
