@@ -56,6 +56,12 @@ def during(harness, action, meanwhile):
     return job.result(), runs
 
 
+def accepted(guard, **proposal):
+    verdict = guard.propose(**proposal)
+    assert verdict.decision == "accepted", verdict.explain()
+    return verdict.id
+
+
 def use_case(name, guard):
     """A call that ends in a commit which changes a.md or held.md, and a function that finds the notes on its result."""
     if name == "propose":
@@ -188,7 +194,7 @@ def test_a_row_written_during_the_check_is_kept_in_a_database_that_only_the_undo
         policy += probe(sql("INSERT INTO {to} VALUES (1)"), "workload") + probe(pause(harness))
         guard = harness.guard({"to": "notes\n"}, policy)
         back = sql("INSERT INTO notes SELECT * FROM spare; DELETE FROM spare")
-        id = guard.propose(run="sed -i 1s/notes/spare/ to", undo=f"{back}; sed -i 1s/spare/notes/ to").id
+        id = accepted(guard, run="sed -i 1s/notes/spare/ to", undo=f"{back}; sed -i 1s/spare/notes/ to")
         db.execute("INSERT INTO spare VALUES ('tea')")
         during(harness, lambda: guard.undo(id), lambda run: db.execute("INSERT INTO other VALUES ('late')"))
         assert db.execute("SELECT * FROM notes, other").fetchall() == [("tea", "late")]
@@ -198,10 +204,11 @@ def test_an_undo_command_converts_what_was_written_during_the_check_too(harness)
     policy = f"[verify]\nstates = 1\nreruns = 0\n[sandbox]\nallow_writes = [{json.dumps(str(harness.outside))}]\n"
     policy += probe('echo "lives in Oslo" >> "$(head -1 store)"', "workload") + probe(pause(harness))
     guard = harness.guard({"store": "memory.txt\n", "memory.txt": "likes tea\n"}, policy)
-    id = guard.propose(
+    id = accepted(
+        guard,
         run="tr a-z A-Z < memory.txt > memory.log && rm memory.txt && sed -i 1s/txt/log/ store",
         undo="tr A-Z a-z < memory.log > memory.txt && rm memory.log && sed -i 1s/log/txt/ store",
-    ).id
+    )
     _, runs = during(
         harness, lambda: guard.undo(id), lambda run: harness.write({"memory.log": "LIKES TEA\nAND CATS\n"})
     )
