@@ -28,8 +28,6 @@ from evoundo.resources.inodes import state_of
 WRITERS = {path: write for sample in SAMPLES.values() for path, write in sample.writers.items()}
 AWKWARD = {path: text for sample in SAMPLES.values() for path, text in sample.awkward.items()}
 NOISE = ["", *"[]{}:,#'\"\\\n\r\t -&*!|>?=.@()é\u2028\x85", "---\n", "\n  ", "//", "/*", "'''"]
-# A known fault: between commas, this drift also takes the comment behind the member, which the worlds need not share.
-UNEVEN_DRIFT = ("commented.json", "sibling removed")
 
 each_row = pytest.mark.parametrize("name", FORMATS)
 each_writer = pytest.mark.parametrize("path", WRITERS)
@@ -168,7 +166,7 @@ def test_drift_is_valid_and_the_merger_keeps_the_laws_under_it(path, model, muta
         assert syntax_error(path, without, was=before) is syntax_error(path, mutated, was=after) is None, edit.words
         steps = [Step("restore", effect.address) for effect in differences(path, without, mutated)]
         assert run_steps(path, steps, without, mutated) == without, edit.words
-        if aim.reach != "own" and (path, aim.kind) != UNEVEN_DRIFT:
+        if aim.reach != "own":
             undone, obstacles = merge(path, after, before, mutated, "raise")
             refusals.append(bool(obstacles))
             allowed = [mutated] if obstacles else [without, *edit.also()]

@@ -102,10 +102,15 @@ def removed(text: str, parent: OutlineNode, child: OutlineNode) -> str | None:
     if not child.free or parent.leads:
         return None
     siblings, index = parent.children, parent.children.index(child)
-    if parent.commas and index + 1 < len(siblings):
-        start, end = child.start, siblings[index + 1].start
-    elif parent.commas:
-        start, end = (siblings[index - 1].end, child.end) if index else (parent.value_start + 1, parent.end - 1)
+    if parent.commas and len(siblings) > 1:
+        one, other = siblings[index : index + 2] if index + 1 < len(siblings) else siblings[-2:]
+        if not (between := re.fullmatch(r"(?s)\s*,(.*)", text[one.end : other.start])):
+            return None
+        # A comment between the two stays, since the other world may have another neighbour there.
+        start, end = (one.start, other.start) if child is one else (one.end, other.end)
+        return text[:start] + (between[1] if between[1].strip() else "") + text[end:]
+    if parent.commas:
+        start, end = parent.value_start + 1, parent.end - 1
     elif not margin(text, child).strip():
         start, end = child.start - len(margin(text, child)), text.find("\n", child.end) + 1 or len(text)
     elif index + 1 < len(siblings):  # the first key on the line of a dash
