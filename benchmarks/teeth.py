@@ -69,9 +69,9 @@ def main():
     total, kinds, seconds = Counter(), Counter(), 0.0
     for record in islice((r for r in read_records(args.log) if r.before is not None), args.count):
         start = time.process_time()
-        judgement = judge(record, args.seed, Method(args.deep))
+        verification = judge(record, args.seed, Method(args.deep))
         seconds += time.process_time() - start
-        verdict, change = judgement.verdict, judgement.change
+        verdict, change = verification.verdict, verification.change
         total.update({"records": 1, verdict.recoverability: 1, "tried": verdict.states.tried})
         total["refused"] += verdict.states.refused
         kinds.update(verdict.states.kinds)

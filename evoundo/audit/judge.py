@@ -21,7 +21,7 @@ from evoundo.resources.inodes import state_of, with_files
 
 if TYPE_CHECKING:
     from evoundo.sandbox import Sandbox
-    from evoundo.verify import Judgement
+    from evoundo.verify import Verification
 
 MAX_DIFF = 40_000  # characters kept for reports
 MAX_MESSAGE = 2_000
@@ -115,7 +115,7 @@ def _verify(
     policy = capped(record.policy, settings.states)
     observed = None if record.after is None else Run(before, record.after)
     with open_sandbox(policy.sandbox, Scope(policy.harness)) as sandbox:
-        judgement = verify(
+        verification = verify(
             record.proposal,
             before,
             policy=policy,
@@ -124,22 +124,30 @@ def _verify(
             observed=observed,
             replay=settings.replay,
         )
-        later = record.later if record.later_files is None else with_files(judgement.change.after, record.later_files)
-        conflicts = record.conflicts if later is None else _in_the_way(record, judgement, later, policy, sandbox)
-    return judgement.verdict, judgement.change, conflicts
+        later = (
+            record.later if record.later_files is None else with_files(verification.change.after, record.later_files)
+        )
+        conflicts = record.conflicts if later is None else _in_the_way(record, verification, later, policy, sandbox)
+    return verification.verdict, verification.change, conflicts
 
 
 def _in_the_way(
-    record: Record, judgement: Judgement, later: State, policy: Policy, sandbox: Sandbox
+    record: Record, verification: Verification, later: State, policy: Policy, sandbox: Sandbox
 ) -> tuple[Obstacle, ...]:
     """What `evoundo undo` would answer on the harness as it stands now."""
     from evoundo import planner
     from evoundo.verify import regressions, run_supplied_undo
 
-    change, plan = judgement.change, judgement.plan
-    if plan is None and record.proposal.undo and judgement.verdict.supplied_undo == "passed":
+    change, plan = verification.change, verification.plan
+    if plan is None and record.proposal.undo and verification.verdict.supplied_undo == "passed":
         outcome = run_supplied_undo(
-            record.proposal, change, judgement.witness, judgement.workload_places, later, policy=policy, sandbox=sandbox
+            record.proposal,
+            change,
+            verification.witness,
+            verification.workload_places,
+            later,
+            policy=policy,
+            sandbox=sandbox,
         )
     else:
         outcome = planner.revert(planner.plan(change) if plan is None else plan, change, later)

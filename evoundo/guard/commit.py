@@ -17,18 +17,18 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.state import Dataset, Folder, State
 from evoundo.model.verdict import Finding, Verdict
 from evoundo.store import Stored
-from evoundo.verify import Judgement, regressions
+from evoundo.verify import Verification, regressions
 
 _AGAIN = "The harness moved while this change was verified. Propose it again."
 
 
 def commit_or_record(
-    harness: OpenHarness, judged: Scan, proposal: Proposal, judgements: Sequence[Judgement]
+    harness: OpenHarness, judged: Scan, proposal: Proposal, verifications: Sequence[Verification]
 ) -> list[Verdict]:
-    """`judgements` are one that was refused, or the accepted parts of one change, which land together or not at all."""
+    """`verifications` are one that was refused, or the accepted parts of one change, which land together or not at all."""
     proposal = replace(proposal, patch=None, after=None)
 
-    def record(parts: Sequence[Judgement], scan: Scan, notes: tuple[str, ...] = ()) -> list[Verdict]:
+    def record(parts: Sequence[Verification], scan: Scan, notes: tuple[str, ...] = ()) -> list[Verdict]:
         secrets = harness.secrets(scan.state, *(part.change for part in parts))
         verdicts = [
             secrets.masked(replace(verdict, id=harness.store.new_id(), not_checked=(*verdict.not_checked, *notes)))
@@ -42,28 +42,28 @@ def commit_or_record(
         harness.live.commit(scan, records, untracked, judged=judged)
         return verdicts
 
-    def refuse(parts: Sequence[Judgement]) -> list[Verdict]:
+    def refuse(parts: Sequence[Verification]) -> list[Verdict]:
         """It writes only the journal, so it needs no turn, and it does not matter what has moved."""
         with harness.live.locked(harness.scope) as scan:
             return record(parts, scan)
 
     def prepare(scan: Scan) -> PreparedCommit[list[Verdict]] | list[Verdict]:
         has_moved = touches_dataset or scan.state != judged.state
-        parts = _checked_again(harness, scan, proposal, judgements) if has_moved else judgements
+        parts = _checked_again(harness, scan, proposal, verifications) if has_moved else verifications
         if parts[0].verdict.decision != "accepted":
             return refuse(parts)
         paths = [path for part in parts for path in part.change.paths]
         return PreparedCommit(partial(record, parts), paths, ran_commands=harness.has_checks and bool(paths))
 
-    if judgements[0].verdict.decision != "accepted":
-        return refuse(judgements)
+    if verifications[0].verdict.decision != "accepted":
+        return refuse(verifications)
     # Writes to a dataset are not journalled, so one that the change touches may always have moved.
-    changes = (part.change for part in judgements)
+    changes = (part.change for part in verifications)
     touches_dataset = any(isinstance(change.before.get(path), Dataset) for change in changes for path in change.paths)
     return check_and_commit(harness, prepare, None if touches_dataset else judged)
 
 
-def entry_of(verdict: Verdict, proposal: Proposal | None, judgement: Judgement) -> Entry:
+def entry_of(verdict: Verdict, proposal: Proposal | None, verification: Verification) -> Entry:
     """`verdict` is masked. The effects are not: conflicts and `blame` are traced by their addresses."""
     return Entry(
         verdict.id,
@@ -71,42 +71,42 @@ def entry_of(verdict: Verdict, proposal: Proposal | None, judgement: Judgement) 
         timestamp(),
         verdict.decision,
         verdict.message,
-        judgement.verdict.effects,
+        verification.verdict.effects,
         verdict,
         proposal,
-        judgement.plan,
-        judgement.workload_places,
+        verification.plan,
+        verification.workload_places,
     )
 
 
 def rebased(
     harness: OpenHarness,
     scan: Scan,
-    judgement: Judgement,
+    verification: Verification,
     proposal: Proposal | None,
     state: State,
     on_conflict: OnConflict = "raise",
-) -> Judgement:
+) -> Verification:
     """The same effect on `state`, with addresses and plan as they are there. Raises Conflict."""
-    old = judgement.change
+    old = verification.change
     state = state.load(old.paths, scan.read_image)
     outcome = planner.rebase(old, state, on_conflict)
     if outcome.conflicts and (on_conflict == "raise" or outcome.state == state):
         raise Conflict(outcome.conflicts)
     change = Change(state, outcome.state)
     if old.paths and not change.paths:
-        raise Conflict([Obstacle(judgement.verdict.effects[0].address, "was given this same change meanwhile")])
+        raise Conflict([Obstacle(verification.verdict.effects[0].address, "was given this same change meanwhile")])
     effects = planner.effects(change)
     # Following a moved file must not lead into a place that the policy guards.
     for path in set(change.paths).difference(old.paths):
         is_folder = isinstance(change.after.get(path), Folder)
         if harness.scope.protected(path, is_folder) or harness.scope.under_review(path, is_folder):
             raise Conflict([Obstacle(path, "is where the changed file lives now, and the policy guards it")])
-    supplied = judgement.plan is None or (proposal is not None and judgement.plan == proposal.plan)
-    plan = judgement.plan if supplied and effects == judgement.verdict.effects else None
-    if plan is None and (judgement.plan is not None or outcome.conflicts):
+    supplied = verification.plan is None or (proposal is not None and verification.plan == proposal.plan)
+    plan = verification.plan if supplied and effects == verification.verdict.effects else None
+    if plan is None and (verification.plan is not None or outcome.conflicts):
         plan = planner.plan(change)
-    return replace(judgement, change=change, plan=plan, verdict=replace(judgement.verdict, effects=effects))
+    return replace(verification, change=change, plan=plan, verdict=replace(verification.verdict, effects=effects))
 
 
 def broken_by(harness: OpenHarness, scan: Scan, change: Change) -> list[Finding]:
@@ -115,8 +115,10 @@ def broken_by(harness: OpenHarness, scan: Scan, change: Change) -> list[Finding]
         return regressions(change, policy=harness.policy, sandbox=sandbox)[0]
 
 
-def _checked_again(harness: OpenHarness, scan: Scan, proposal: Proposal, parts: Sequence[Judgement]) -> list[Judgement]:
-    merged: list[Judgement] = []
+def _checked_again(
+    harness: OpenHarness, scan: Scan, proposal: Proposal, parts: Sequence[Verification]
+) -> list[Verification]:
+    merged: list[Verification] = []
     try:
         for part in parts:
             merged.append(rebased(harness, scan, part, proposal, merged[-1].change.after if merged else scan.state))
@@ -132,7 +134,7 @@ def _checked_again(harness: OpenHarness, scan: Scan, proposal: Proposal, parts: 
     return [replace(last, verdict=verdict, change=change, plan=planner.plan(change) if len(parts) > 1 else last.plan)]
 
 
-def _whole(parts: Sequence[Judgement]) -> Change:
+def _whole(parts: Sequence[Verification]) -> Change:
     """A part may have read a dataset that the first had not, so each path's witness comes from its first part."""
     witnesses = {path: part.change.before.get(path) for part in reversed(parts) for path in part.change.paths}
     return Change(parts[0].change.before.edit(witnesses), parts[-1].change.after)

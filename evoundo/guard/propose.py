@@ -17,7 +17,7 @@ from evoundo.model.text import shorten
 from evoundo.model.verdict import Verdict
 from evoundo.resources.table import DATASETS
 from evoundo.sandbox import Sandbox
-from evoundo.verify import Judgement, Method, verify
+from evoundo.verify import Method, Verification, verify
 
 DRY_RUN = "dry-run"  # the id of a verdict that is not in the journal
 _HISTORY = 5
@@ -38,10 +38,10 @@ def propose(
 ) -> Verdict:
     """A replay tries one state only, which is too little to commit on, so it is always a dry run."""
     scan = harness.look()
-    judgement = judge(harness, scan, proposal, seed=seed, replay=replay, echo=echo, deep=deep)
+    verification = judge(harness, scan, proposal, seed=seed, replay=replay, echo=echo, deep=deep)
     if dry_run or replay:
-        return unrecorded(harness, scan, judgement)
-    return commit_or_record(harness, scan, proposal, [judgement])[0]
+        return unrecorded(harness, scan, verification)
+    return commit_or_record(harness, scan, proposal, [verification])[0]
 
 
 def judge(
@@ -56,13 +56,13 @@ def judge(
     sandbox: Sandbox | None = None,
     method: Method | None = None,
     deep: bool = False,
-) -> Judgement:
+) -> Verification:
     """Holds no lock, so a slow command blocks nobody. The seed is fixed, so asking again wins no luckier draw."""
     state = observed.before if observed else scan.state.load(_replaced(proposal, scan.state), scan.read_image)
     if echo and proposal.run:
         echo = _masking(echo, harness.secrets(state).mask)
     with nullcontext(sandbox) if sandbox else harness.sandbox(scan) as opened:
-        judgement = verify(
+        verification = verify(
             proposal,
             state,
             policy=harness.policy,
@@ -76,8 +76,8 @@ def judge(
             deep=deep,
         )
     unread = [f"What cannot be read: {shorten(', '.join(scan.unreadable))}"] if scan.unreadable else []
-    not_checked = (*judgement.verdict.not_checked, *unread, *replaced_whole(judgement.change))
-    return replace(judgement, verdict=replace(judgement.verdict, not_checked=not_checked))
+    not_checked = (*verification.verdict.not_checked, *unread, *replaced_whole(verification.change))
+    return replace(verification, verdict=replace(verification.verdict, not_checked=not_checked))
 
 
 def _replaced(proposal: Proposal, state: State) -> list[str]:
@@ -105,8 +105,8 @@ def _is_binary(inode: Inode | None) -> bool:
         return b"\0" in stream.read(1 << 13)
 
 
-def unrecorded(harness: OpenHarness, scan: Scan, judgement: Judgement, id: str = DRY_RUN) -> Verdict:
-    return harness.secrets(scan.state, judgement.change).masked(replace(judgement.verdict, id=id))
+def unrecorded(harness: OpenHarness, scan: Scan, verification: Verification, id: str = DRY_RUN) -> Verdict:
+    return harness.secrets(scan.state, verification.change).masked(replace(verification.verdict, id=id))
 
 
 def _masking(echo: Echo, mask: Callable[[str], str]) -> Echo:

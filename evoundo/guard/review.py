@@ -17,7 +17,7 @@ from evoundo.model.scope import is_reserved
 from evoundo.model.secrets import Secrets
 from evoundo.model.verdict import Verdict
 from evoundo.store import Stored
-from evoundo.verify import Judgement
+from evoundo.verify import Verification
 
 _AFRESH = "Propose it again on the harness as it is now."
 _WAYS_ON = {
@@ -44,26 +44,28 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
         if not (stored.change.paths or untracked):
             raise InputError(f"{entry.title} changed no file, so there is nothing to apply.", "Propose it afresh.")
         plan = entry.plan if entry.plan is not None or entry.undone_by_command else planner.plan(stored.change)
-        judgement = Judgement(verdict, stored.change, plan, untracked, entry.workload_places, stored.witness)
-        how = "force" if on_conflict == "raise" and force and _was_named(scan, judgement, secrets) else on_conflict
+        verification = Verification(verdict, stored.change, plan, untracked, entry.workload_places, stored.witness)
+        how = "force" if on_conflict == "raise" and force and _was_named(scan, verification, secrets) else on_conflict
         try:
-            judgement = rebased(harness, scan, judgement, entry.proposal, scan.state, how)
+            verification = rebased(harness, scan, verification, entry.proposal, scan.state, how)
         except Conflict as conflict:
             raise _conflict(entry, conflict.conflicts, _WAYS_ON[how], secrets) from None
-        if not force and (broken := broken_by(harness, scan, judgement.change)):
+        if not force and (broken := broken_by(harness, scan, verification.change)):
             obstacles = tuple(Obstacle(found.address, f"would be broken: {found.message}") for found in broken)
             raise _conflict(entry, obstacles, "Add --force to apply it all the same.", secrets)
 
         def commit(now: Scan, notes: tuple[str, ...]) -> Verdict:
-            accepted = replace(judgement.verdict, id=harness.store.new_id(), decision="accepted")
+            accepted = replace(verification.verdict, id=harness.store.new_id(), decision="accepted")
             accepted = secrets.masked(replace(accepted, not_checked=(*accepted.not_checked, *notes)))
-            approval = replace(entry_of(accepted, entry.proposal, judgement), resolves=entry.id)
+            approval = replace(entry_of(accepted, entry.proposal, verification), resolves=entry.id)
             # No undo brings back an ignored file, so one that was written while the change waited is left alone.
             judged = replace(now, time=stored.scanned, images={})
-            harness.live.commit(now, [Stored(approval, judgement.change, stored.witness)], untracked, judged=judged)
+            harness.live.commit(now, [Stored(approval, verification.change, stored.witness)], untracked, judged=judged)
             return accepted
 
-        return PreparedCommit(commit, judgement.change.paths, [entry.id], ran_commands=harness.has_checks and not force)
+        return PreparedCommit(
+            commit, verification.change.paths, [entry.id], ran_commands=harness.has_checks and not force
+        )
 
     return check_and_commit(harness, prepare)
 
@@ -79,11 +81,15 @@ def reject(harness: OpenHarness, id: str) -> Entry:
         return harness.secrets(scan.state).masked(answer)
 
 
-def _was_named(scan: Scan, judgement: Judgement, secrets: Secrets) -> bool:
+def _was_named(scan: Scan, verification: Verification, secrets: Secrets) -> bool:
     """Whether the change was rejected as stale, and all that is in its way is as the verdict showed it."""
-    if not (named := {(found.address, found.actual) for found in judgement.verdict.findings if found.kind == "stale"}):
+    if not (
+        named := {(found.address, found.actual) for found in verification.verdict.findings if found.kind == "stale"}
+    ):
         return False
-    conflicts = planner.rebase(judgement.change, scan.state.load(judgement.change.paths, scan.read_image)).conflicts
+    conflicts = planner.rebase(
+        verification.change, scan.state.load(verification.change.paths, scan.read_image)
+    ).conflicts
     return all((obstacle.address, obstacle.now) in named for obstacle in secrets.masked(conflicts))
 
 

@@ -47,8 +47,8 @@ class Transaction:
             if kind is None:
                 after, untracked = read_state(self.path, self._before, self._harness.scope)
                 run = Run(self._before, after, untracked=untracked)
-                judgement = judge(self._harness, self._scan, self._proposal, observed=run)
-                self.verdict = commit_or_record(self._harness, self._scan, self._proposal, [judgement])[0]
+                verification = judge(self._harness, self._scan, self._proposal, observed=run)
+                self.verdict = commit_or_record(self._harness, self._scan, self._proposal, [verification])[0]
 
     async def __aenter__(self) -> Self:
         import asyncio

@@ -15,7 +15,7 @@ from evoundo.model.change import Change
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Command, Run
 from evoundo.model.verdict import Finding, Recoverability, Verdict
-from evoundo.verify import Judgement
+from evoundo.verify import Verification
 
 _MAX_PARTS = 32  # each part is verified on its own, so a run that touched more lands as one entry
 
@@ -37,13 +37,13 @@ def wrap(harness: OpenHarness, agent: str, *, message: str = "", all_hosts: bool
         return commit_or_record(harness, scan, proposal, [_unjudged(proposal, run, error)])
 
 
-def _unjudged(proposal: Proposal, run: Run, error: BaseException) -> Judgement:
+def _unjudged(proposal: Proposal, run: Run, error: BaseException) -> Verification:
     cause = "It was interrupted." if isinstance(error, KeyboardInterrupt) else str(error) or repr(error)
     change = Change(run.before, run.after)
     findings = (*run.escapes, Finding("missing-evidence", "", f"The run could not be verified and committed. {cause}"))
     recoverability: Recoverability = "irreversible" if run.escapes else "unknown"
     verdict = Verdict("", "rejected", recoverability, proposal.message, planner.effects(change), findings)
-    return Judgement(verdict, change, None, run.untracked)
+    return Verification(verdict, change, None, run.untracked)
 
 
 def _judge_and_commit(harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, seed: int) -> list[Verdict]:
@@ -55,7 +55,7 @@ def _judge_and_commit(harness: OpenHarness, scan: Scan, proposal: Proposal, run:
     return commit_or_record(harness, scan, proposal, _parts(harness, scan, proposal, run, whole))
 
 
-def _parts(harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, whole: Judgement) -> list[Judgement]:
+def _parts(harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, whole: Verification) -> list[Verification]:
     """The run as several entries, if each passes the laws and the checks without those that follow it."""
     changes = planner.split(whole.change)
     if not 1 < len(changes) <= _MAX_PARTS:

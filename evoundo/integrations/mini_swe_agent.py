@@ -53,8 +53,8 @@ class GuardedEnvironment(LocalEnvironment):
             run = sandbox.run(Command(text, timeout, echo=lines.append), scan.state)
             if run.before == run.after and not (run.untracked or run.escapes or run.stopped or run.allowances):
                 return run.exit_code, None
-            judgement = judge(harness, scan, proposal, observed=run, sandbox=sandbox)
-        return run.exit_code, commit_or_record(harness, scan, proposal, [judgement])[0]
+            verification = judge(harness, scan, proposal, observed=run, sandbox=sandbox)
+        return run.exit_code, commit_or_record(harness, scan, proposal, [verification])[0]
 
 
 def _preamble(variables: Mapping[str, str], cwd: str) -> str:

@@ -23,7 +23,7 @@ from evoundo.model.run import Run
 from evoundo.model.state import Dataset
 from evoundo.model.text import decode, shorten
 from evoundo.model.verdict import Finding, Verdict
-from evoundo.verify import Judgement
+from evoundo.verify import Verification
 
 # The files in which a change switches the integration off.
 FindDisabling = Callable[[Change], Sequence[str]]
@@ -56,12 +56,12 @@ class ToolCallGuard:
         if not files:
             return None
         proposal = Proposal(after=files, message=self._message(note))
-        judgement = self._judge(scan, proposal)
-        if judgement.verdict.decision == "accepted":
+        verification = self._judge(scan, proposal)
+        if verification.verdict.decision == "accepted":
             return None
-        if asks and judgement.verdict.decision == "held":
-            return unrecorded(self._harness, scan, judgement)
-        return commit_or_record(self._harness, scan, proposal, [judgement])[0]
+        if asks and verification.verdict.decision == "held":
+            return unrecorded(self._harness, scan, verification)
+        return commit_or_record(self._harness, scan, proposal, [verification])[0]
 
     def judge_after(self, note: str) -> str | None:
         """Journals what a call changed, and takes back what the policy forbids or holds, or what broke something.
@@ -101,9 +101,9 @@ class ToolCallGuard:
         if entry.kind == "outside" and entry.message and entry != scan.outside:  # another call has answered for it
             return None
         proposal = Proposal(message=message)
-        judgement = self._judge(scan, proposal, Run(change.before, change.after))
-        faults = [finding for finding in judgement.verdict.findings if finding.kind in _TAKEN_BACK]
-        if judgement.verdict.decision == "accepted" or not faults:
+        verification = self._judge(scan, proposal, Run(change.before, change.after))
+        faults = [finding for finding in verification.verdict.findings if finding.kind in _TAKEN_BACK]
+        if verification.verdict.decision == "accepted" or not faults:
             return None
         mask, evoundo = self._harness.secrets(scan.state, change).mask, f"evoundo -C {shlex.quote(self._root)}"
         files = mask(shorten(", ".join(change.paths)))
@@ -112,7 +112,7 @@ class ToolCallGuard:
             way_on = f"To take it back, the user can run `{evoundo} undo {entry.id}`."
             return "\n".join([opening, *(mask(f"- {fault}") for fault in faults[:10]), way_on])
         undone = undo(self._harness, entry.id, on_conflict="force")
-        verdict = commit_or_record(self._harness, scan, proposal, [judgement])[0]
+        verdict = commit_or_record(self._harness, scan, proposal, [verification])[0]
         # Only the undo's own entry holds later work that it went over.
         restore = f"undo {undone.id}" if undone.conflicts else f"approve {verdict.id}"
         restore += " --force" * (verdict.decision == "rejected" and not undone.conflicts)
@@ -121,12 +121,14 @@ class ToolCallGuard:
             f"Tell the user, since an edit of theirs may be among it. To have it back, they run `{evoundo} {restore}`."
         )
 
-    def _judge(self, scan: Scan, proposal: Proposal, observed: Run | None = None) -> Judgement:
-        judgement = judge(self._harness, scan, proposal, observed=observed)
-        if not (findings := [disabling_finding(path) for path in self._disabling_files(judgement.change)]):
-            return judgement
-        verdict = replace(judgement.verdict, decision="rejected", findings=(*findings, *judgement.verdict.findings))
-        return replace(judgement, verdict=verdict)
+    def _judge(self, scan: Scan, proposal: Proposal, observed: Run | None = None) -> Verification:
+        verification = judge(self._harness, scan, proposal, observed=observed)
+        if not (findings := [disabling_finding(path) for path in self._disabling_files(verification.change)]):
+            return verification
+        verdict = replace(
+            verification.verdict, decision="rejected", findings=(*findings, *verification.verdict.findings)
+        )
+        return replace(verification, verdict=verdict)
 
     def _message(self, note: str) -> str:
         return note and shorten(

@@ -2,8 +2,8 @@
 
 from evoundo.verify.cases import Case
 from evoundo.verify.checks import regressions
-from evoundo.verify.judgement import Judgement, verify
 from evoundo.verify.method import Method
 from evoundo.verify.supplied import run_supplied_undo
+from evoundo.verify.verification import Verification, verify
 
-__all__ = ["Case", "Judgement", "Method", "regressions", "run_supplied_undo", "verify"]
+__all__ = ["Case", "Verification", "Method", "regressions", "run_supplied_undo", "verify"]

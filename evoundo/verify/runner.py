@@ -1,4 +1,4 @@
-"""Runs the commands of one judgement in the sandbox, and says why a run is no good."""
+"""Runs the commands of one verification in the sandbox, and says why a run is no good."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The whole judgement of one proposal."""
+"""The whole verification of one proposal."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class Judgement:
+class Verification:
     """The verdict has no id yet, and nothing in it is masked."""
 
     verdict: Verdict
@@ -53,7 +53,7 @@ def verify(
     replay: str | None = None,
     method: Method | None = None,
     deep: bool = False,
-) -> Judgement:
+) -> Verification:
     """Judges a mutation of `state`. The same arguments give the same verdict, as long as the commands do the same.
 
     `observed` is a run that has happened already, and is not run again. `replay` is the token of a finding: only that
@@ -103,7 +103,7 @@ def verify(
         scores=tuple(checked.scores),
         seed=seed,
     )
-    return Judgement(verdict, change, evidence.plan, run.untracked, evidence.workload_places, evidence.witness)
+    return Verification(verdict, change, evidence.plan, run.untracked, evidence.workload_places, evidence.witness)
 
 
 def _checked(change: Change, policy: Policy, runner: Runner) -> Checked:

@@ -16,9 +16,9 @@ def propose_while(harness, after, meanwhile):
     """Verifies a change, lets an outside writer in, then commits."""
     guarded = OpenHarness(harness.root)
     scan, proposal = guarded.look(), Proposal.from_json({"after": after})
-    judgement = judge(guarded, scan, proposal)
+    verification = judge(guarded, scan, proposal)
     meanwhile()
-    return commit_or_record(guarded, scan, proposal, [judgement])[0]
+    return commit_or_record(guarded, scan, proposal, [verification])[0]
 
 
 def test_an_accepted_command_lands_and_is_journalled(harness):

@@ -28,7 +28,7 @@ def state_of():
 
 @pytest.fixture
 def judge(sandbox, state_of):
-    """The judgement of a proposal, given as its JSON fields, on these files."""
+    """The verification of a proposal, given as its JSON fields, on these files."""
 
     def run(files, proposal, policy="", **keywords):
         proposal = proposal if isinstance(proposal, Proposal) else Proposal.from_json(proposal)

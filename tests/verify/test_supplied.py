@@ -149,21 +149,21 @@ RIGHT = {
 @pytest.mark.parametrize("name", WRONG)
 def test_a_wrong_undo_fails_and_the_planner_stands_in(judge, name):
     files, proposal, undo, law = WRONG[name]
-    judgement = judge(files, {**proposal, "undo": undo}, POLICY)
-    verdict = judgement.verdict
-    assert (verdict.supplied_undo, verdict.decision) == ("failed", "accepted") and judgement.plan
+    verification = judge(files, {**proposal, "undo": undo}, POLICY)
+    verdict = verification.verdict
+    assert (verdict.supplied_undo, verdict.decision) == ("failed", "accepted") and verification.plan
     assert verdict.findings[0].law.startswith(law) and ";" not in (verdict.findings[0].drift or "")
 
 
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_right_undo_passes(judge, name):
     files, proposal, undo = RIGHT[name]
-    judgement = judge(files, {**proposal, "undo": undo}, POLICY, method=Variant(stand_in=False))
-    verdict = judgement.verdict
+    verification = judge(files, {**proposal, "undo": undo}, POLICY, method=Variant(stand_in=False))
+    verdict = verification.verdict
     single = sum(count for kind, count in verdict.states.kinds.items() if "several edits" not in kind)
     assert (verdict.findings, verdict.supplied_undo, single) == ((), "passed", 24)
     assert verdict.states.passed == verdict.states.tried
-    assert judgement.plan is None
+    assert verification.plan is None
 
 
 def test_without_the_planner_a_wrong_undo_is_irreversible_and_says_exactly_why(judge):
@@ -209,9 +209,9 @@ def test_a_capture_that_fails_fails_the_supplied_undo(judge):
 def undo_later(judge, sandbox):
     def run(undo, later):
         proposal = {**RAISE, "undo": put_back("retries")}
-        judgement = judge(CONFIG, proposal, "[verify]\nstates = 1", method=Variant(stand_in=False))
-        current = judgement.change.after.edit(later)
-        given = Proposal.from_json({**proposal, "undo": undo}), judgement.change, judgement.witness
+        verification = judge(CONFIG, proposal, "[verify]\nstates = 1", method=Variant(stand_in=False))
+        current = verification.change.after.edit(later)
+        given = Proposal.from_json({**proposal, "undo": undo}), verification.change, verification.witness
         return run_supplied_undo(*given, (), current, policy=Policy(), sandbox=sandbox)
 
     return run

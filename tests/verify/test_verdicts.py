@@ -161,9 +161,9 @@ def test_the_policy_protects_reviews_and_ignores(judge, rules, after, decision, 
 
 
 def test_ignored_writes_are_carried_over_and_listed(judge):
-    judgement = judge(CONFIG, {"after": {"run.log": "x"}}, '[harness]\nignore = ["*.log"]')
-    assert (judgement.change.paths, list(judgement.untracked)) == ([], ["run.log"])
-    assert any("run.log" in note for note in judgement.verdict.not_checked)
+    verification = judge(CONFIG, {"after": {"run.log": "x"}}, '[harness]\nignore = ["*.log"]')
+    assert (verification.change.paths, list(verification.untracked)) == ([], ["run.log"])
+    assert any("run.log" in note for note in verification.verdict.not_checked)
 
 
 def test_touches_must_cover_the_effect(judge):
@@ -231,9 +231,9 @@ def test_threads_and_a_users_own_property_test_get_the_same_verdict(state_of):
 
 
 def test_new_contents_below_a_link_do_not_replace_the_link(judge):
-    judgement = judge({"shared": Link("../elsewhere")}, {"after": {"shared/data": "x"}})
-    assert (judgement.verdict.decision, found(judgement.verdict)) == ("rejected", [("failed", "shared/data")])
-    assert not judgement.change.paths
+    verification = judge({"shared": Link("../elsewhere")}, {"after": {"shared/data": "x"}})
+    assert (verification.verdict.decision, found(verification.verdict)) == ("rejected", [("failed", "shared/data")])
+    assert not verification.change.paths
 
 
 def test_a_kept_score_does_not_block_the_undo_of_an_improvement(harness):

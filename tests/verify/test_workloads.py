@@ -73,16 +73,16 @@ def test_a_migration_needs_an_undo_that_carries_later_writes(judge, sandbox):
     assert judge(AGENT, {"run": MIGRATE}, REMEMBER).verdict.recoverability == "irreversible"
     proposal = Proposal(run=MIGRATE, undo=MIGRATE_BACK)
     policy = REMEMBER.replace("reruns = 1", "reruns = 0").replace("states = 4", "states = 1")
-    judgement = judge(AGENT, proposal, policy)
-    assert (judgement.verdict.decision, judgement.plan, judgement.workload_places) == (
+    verification = judge(AGENT, proposal, policy)
+    assert (verification.verdict.decision, verification.plan, verification.workload_places) == (
         "accepted",
         None,
         ("memory.log",),
     )
 
     def undo(files):
-        given = proposal, judgement.change, judgement.witness, judgement.workload_places
-        return run_supplied_undo(*given, with_files(judgement.change.after, files), policy=Policy(), sandbox=sandbox)
+        given = proposal, verification.change, verification.witness, verification.workload_places
+        return run_supplied_undo(*given, with_files(verification.change.after, files), policy=Policy(), sandbox=sandbox)
 
     assert undo({"memory.log": b"LIKES TEA\nHAS A CAT\n"}).state.read("memory.txt") == b"likes tea\nhas a cat\n"
     assert undo({"store": b"newest.log\n"}).conflicts

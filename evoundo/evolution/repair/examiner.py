@@ -10,9 +10,9 @@ from evoundo.evolution.levels import Level
 from evoundo.evolution.repair.variant import Variant
 from evoundo.model.proposal import Proposal
 from evoundo.model.verdict import ESCAPES, Finding, Verdict
-from evoundo.verify import Case, Judgement
+from evoundo.verify import Case, Verification
 
-Judge = Callable[[Proposal, int, Variant], Judgement]  # the number is the seed
+Judge = Callable[[Proposal, int, Variant], Verification]  # the number is the seed
 
 _MOST_SKIPPED = 200  # states in a row, after which no fresh one is left
 _MENDABLE = frozenset({"undeclared", "review", "residue"})
@@ -20,8 +20,8 @@ _MENDABLE = frozenset({"undeclared", "review", "residue"})
 
 @dataclass(frozen=True, slots=True)
 class Exam:
-    development: Judgement
-    fresh: Judgement | None = None  # None unless the development states were passed
+    development: Verification
+    fresh: Verification | None = None  # None unless the development states were passed
     passed: bool = False
 
     @property
@@ -35,8 +35,8 @@ class Examiner:
     def __init__(self, judge: Judge, seed: int, variant: Variant) -> None:
         self._judge, self._seed, self._variant = judge, seed, variant
         self._fresh_seed = Random(f"{seed}/fresh").randrange(1 << 31)
-        self._developed: dict[Hashable, tuple[Judgement, frozenset[str]]] = {}
-        self._judged_afresh: dict[Hashable, Judgement] = {}
+        self._developed: dict[Hashable, tuple[Verification, frozenset[str]]] = {}
+        self._judged_afresh: dict[Hashable, Verification] = {}
 
     def examine(self, proposal: Proposal, shown: Collection[str] = (), level: Level = "L1") -> Exam:
         """`shown` has the drifts that feedback has quoted. No fresh state is one of them, or a development state."""
@@ -53,13 +53,13 @@ class Examiner:
         fresh = self._judged_afresh[key, known]
         return Exam(development, fresh, self.admits(fresh.verdict))
 
-    def judge_afresh(self, proposal: Proposal, seed: int, variant: Variant, development: Judgement) -> Judgement:
+    def judge_afresh(self, proposal: Proposal, seed: int, variant: Variant, development: Verification) -> Verification:
         return self._judge(proposal, seed, variant)
 
     def admits(self, verdict: Verdict) -> bool:
         return verdict.decision != "rejected"
 
-    def _develop(self, proposal: Proposal, variant: Variant) -> tuple[Judgement, frozenset[str]]:
+    def _develop(self, proposal: Proposal, variant: Variant) -> tuple[Verification, frozenset[str]]:
         drawn: set[str] = set()
 
         def noting(cases: Iterator[Case]) -> Iterator[Case]:

@@ -16,7 +16,7 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.secrets import MASK, Secrets
 from evoundo.model.text import shorten
 from evoundo.model.verdict import Finding
-from evoundo.verify import Judgement
+from evoundo.verify import Verification
 
 Feedback = Literal["exact", "coarse", "none"]
 
@@ -62,7 +62,7 @@ class Prompt:
     def rules(self) -> str:
         return _RULES + _LANGUAGES[self.settings.language] + _TOUCHES * (self.proposal.touches is not None)
 
-    def task(self, failed: Judgement) -> str:
+    def task(self, failed: Verification) -> str:
         proposal, mask, exact = self.proposal, self.secrets.mask, self.settings.feedback == "exact"
         parts = [Part("Mutation", mask(proposal.run))] if proposal.run else []
         if exact or not proposal.run:

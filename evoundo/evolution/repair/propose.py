@@ -22,7 +22,7 @@ from evoundo.guard.propose import Echo, judge, unrecorded
 from evoundo.model.proposal import Proposal
 from evoundo.model.text import plural
 from evoundo.model.verdict import Finding, Verdict
-from evoundo.verify import Judgement
+from evoundo.verify import Verification
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,33 +73,35 @@ def propose_with_repair(
         FrozenSandbox(proposal, scan.state, harness.policy.sandbox, harness.scope, scan, withheld) as sandbox,
     ):
 
-        def judged(proposal: Proposal, seed: int, variant: Variant) -> Judgement:
+        def judged(proposal: Proposal, seed: int, variant: Variant) -> Verification:
             return judge(harness, scan, proposal, seed=seed, sandbox=sandbox, method=variant, deep=deep)
 
         masked_echo = echo and (lambda text: echo(secrets.mask(text)))
-        judgement = judge(harness, scan, proposal, seed=seed, sandbox=sandbox, echo=masked_echo, deep=deep)
-        secrets.learn_from(judgement.change)
-        if judgement.verdict.decision != "rejected":
+        verification = judge(harness, scan, proposal, seed=seed, sandbox=sandbox, echo=masked_echo, deep=deep)
+        secrets.learn_from(verification.change)
+        if verification.verdict.decision != "rejected":
             repair = Repair("not-needed", "The proposal was not rejected, so it has a way back that works.")
-        elif finding := beyond_repair(judgement.verdict):
+        elif finding := beyond_repair(verification.verdict):
             repair = Repair("beyond-repair", secrets.mask(f"No undo can mend this: {finding}"))
         else:
             # A planner that has failed in the first states must not pass by luck in the fresh ones.
-            examiner = Examiner(judged, seed, Variant(stand_in=_planner_passed(judgement)))
-            repair, last = _repair(client, examiner, Prompt(proposal, secrets, settings), judgement, on_round)
+            examiner = Examiner(judged, seed, Variant(stand_in=_planner_passed(verification)))
+            repair, last = _repair(client, examiner, Prompt(proposal, secrets, settings), verification, on_round)
             if last and last.exam and last.exam.passed and last.exam.fresh:
-                proposal, judgement = last.proposal, _credited(last.exam.fresh, repair, endpoint.model)
+                proposal, verification = last.proposal, _credited(last.exam.fresh, repair, endpoint.model)
             elif last and last.exam and (escape := escape_of(last.exam.findings)):
-                judgement = _escaping(judgement, escape)
-    judgement = replace(judgement, verdict=secrets.masked(judgement.verdict))
+                verification = _escaping(verification, escape)
+    verification = replace(verification, verdict=secrets.masked(verification.verdict))
     verdict = (
-        unrecorded(harness, scan, judgement) if dry_run else commit_or_record(harness, scan, proposal, [judgement])[0]
+        unrecorded(harness, scan, verification)
+        if dry_run
+        else commit_or_record(harness, scan, proposal, [verification])[0]
     )
     return verdict, repair
 
 
 def _repair(
-    client: Client, examiner: Examiner, prompt: Prompt, failed: Judgement, on_round: Callable[[ReportedRound], None]
+    client: Client, examiner: Examiner, prompt: Prompt, failed: Verification, on_round: Callable[[ReportedRound], None]
 ) -> tuple[Repair, Round | None]:
     repair, last = Repair("not-repaired", f"No answer passed in {plural(prompt.settings.rounds, 'round')}."), None
     first = fields_of(prompt.proposal)
@@ -124,19 +126,25 @@ def _repair(
     return repair, last
 
 
-def _planner_passed(judgement: Judgement) -> bool:
-    return judgement.verdict.recoverability == "recoverable" and judgement.plan == planner.plan(judgement.change)
+def _planner_passed(verification: Verification) -> bool:
+    return verification.verdict.recoverability == "recoverable" and verification.plan == planner.plan(
+        verification.change
+    )
 
 
-def _escaping(judgement: Judgement, escape: Finding) -> Judgement:
+def _escaping(verification: Verification, escape: Finding) -> Verification:
     """The first verdict may call the mutation recoverable, which is now known to be wrong."""
-    findings = (escape, *judgement.verdict.findings)
-    return replace(judgement, verdict=replace(judgement.verdict, recoverability="irreversible", findings=findings))
+    findings = (escape, *verification.verdict.findings)
+    return replace(
+        verification, verdict=replace(verification.verdict, recoverability="irreversible", findings=findings)
+    )
 
 
-def _credited(judgement: Judgement, repair: Repair, model: str) -> Judgement:
+def _credited(verification: Verification, repair: Repair, model: str) -> Verification:
     """The journal must show that a person did not write these."""
     *others, last = [f"`{name}`" for name in FIELDS if name in repair.rounds[-1].fields] or ["last answer"]
     written = f"{', '.join(others)} and {last}" if others else last
     note = f"The model {model} wrote the proposal's {written} in a repair, and nobody has read that."
-    return replace(judgement, verdict=replace(judgement.verdict, not_checked=(*judgement.verdict.not_checked, note)))
+    return replace(
+        verification, verdict=replace(verification.verdict, not_checked=(*verification.verdict.not_checked, note))
+    )

@@ -13,7 +13,7 @@ from evoundo.evolution.repair.prompt import Prompt, compact
 from evoundo.model.errors import InputError
 from evoundo.model.proposal import Proposal
 from evoundo.model.text import shorten
-from evoundo.verify import Judgement
+from evoundo.verify import Verification
 
 Outcome = Literal["unusable", "failed", "failed-fresh", "escaped", "passed"]
 
@@ -36,7 +36,7 @@ class Round:
     problem: str = ""
 
 
-def rounds(repairer: Repairer, examiner: Examiner, prompt: Prompt, failed: Judgement) -> Iterator[Round]:
+def rounds(repairer: Repairer, examiner: Examiner, prompt: Prompt, failed: Verification) -> Iterator[Round]:
     """`failed` comes from the development states. Ends with a pass, an escape of the mutation, or the last round."""
     proposal, language = prompt.proposal, prompt.settings.language
     messages = [{"role": "system", "content": prompt.rules()}, {"role": "user", "content": prompt.task(failed)}]
@@ -67,5 +67,5 @@ def _outcome(exam: Exam) -> Outcome:
     return "passed" if exam.passed else "failed-fresh" if exam.fresh else "failed"
 
 
-def _drifts(judgement: Judgement) -> set[str]:
-    return {finding.drift for finding in judgement.verdict.findings if finding.drift}
+def _drifts(verification: Verification) -> set[str]:
+    return {finding.drift for finding in verification.verdict.findings if finding.drift}

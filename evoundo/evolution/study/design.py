@@ -14,7 +14,7 @@ from evoundo.evolution.repair.prompt import Feedback
 from evoundo.evolution.repair.variant import Variant
 from evoundo.model.proposal import Proposal
 from evoundo.model.verdict import ESCAPES, Verdict
-from evoundo.verify import Case, Judgement
+from evoundo.verify import Case, Verification
 
 DEVELOPMENT_STATES, HIDDEN_STATES, LOWER_BOUND = 10, 40, 0.85
 FEWEST_FAILURES = 40  # in a stratum, for intervals worth reading
@@ -50,7 +50,7 @@ class HiddenStates(Examiner):
         super().__init__(develop, seed, Variant(stand_in=False, composes=False))
         self._hide = hide
 
-    def judge_afresh(self, proposal: Proposal, seed: int, variant: Variant, development: Judgement) -> Judgement:
+    def judge_afresh(self, proposal: Proposal, seed: int, variant: Variant, development: Verification) -> Verification:
         kinds, fresh = development.verdict.states.kinds, variant.select
         variant = replace(variant, exhaustive=True, select=lambda cases: half_unlike(kinds, fresh(cases)))
         return self._hide(proposal, seed, variant)

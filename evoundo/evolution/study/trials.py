@@ -25,7 +25,7 @@ from evoundo.model.run import Command, Run
 from evoundo.model.scope import Scope
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import State
-from evoundo.verify import Judgement, verify
+from evoundo.verify import Verification, verify
 
 
 class StudiedRecord:
@@ -64,13 +64,13 @@ class StudiedRecord:
                 return ArmResult(outcomes, hidden.tried, hidden.passed, unlike)
         return ArmResult(outcomes)
 
-    def _oracle(self, failed: Judgement, level: Level) -> bool:
+    def _oracle(self, failed: Verification, level: Level) -> bool:
         """The planner may plan afresh in each state, or hand in one plan as a repairer does, which faces fewer."""
         bare = replace(self._record.proposal, undo=None, capture=None, touches=None)
         plans = (None, plan_at(failed.change, level))
         return any(self._examiner.examine(replace(bare, plan=plan), level=level).passed for plan in plans)
 
-    def _judge(self, states: int, proposal: Proposal, seed: int, variant: Variant) -> Judgement:
+    def _judge(self, states: int, proposal: Proposal, seed: int, variant: Variant) -> Verification:
         policy, after = capped(self._record.policy, states), self._record.after
         observed = None if after is None else Run(self._before, after)
         return verify(

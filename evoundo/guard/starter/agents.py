@@ -136,17 +136,17 @@ CODEX = KnownAgent(
     review=f"/hooks.json {_places('config.toml', 'mcp_servers approval_policy sandbox_mode')}",
     probes={"skills": "skills", "references": "config.toml hooks.json"},
 )
-_LAYOUTS = (HERMES, OPENCLAW, CODEX, CLAUDE_HOME, CLAUDE_PROJECT)
+_KNOWN_AGENTS = (HERMES, OPENCLAW, CODEX, CLAUDE_HOME, CLAUDE_PROJECT)
 
 
 def detect(root: Path) -> KnownAgent:
     """Where a folder stands says more than what it holds."""
-    for agent in _LAYOUTS:
+    for agent in _KNOWN_AGENTS:
         moved = os.environ.get(agent.variable)
         places = [Path(moved).expanduser()] if moved else []
         if agent.home and (root.name == agent.home or root in map(Path.resolve, [*places, Path.home() / agent.home])):
             return agent
-    for agent in _LAYOUTS:
+    for agent in _KNOWN_AGENTS:
         if any(all(os.path.exists(root / path) for path in sign.split()) for sign in agent.signs):
             return agent
     return UNKNOWN
