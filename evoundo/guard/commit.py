@@ -25,7 +25,7 @@ _AGAIN = "The harness moved while this change was verified. Propose it again."
 def commit_or_record(
     harness: OpenHarness, judged: Scan, proposal: Proposal, verifications: Sequence[Verification]
 ) -> list[Verdict]:
-    """`verifications` are one that was refused, or the accepted parts of one change, which land together or not at all."""
+    """`verifications` are a refused one, or the accepted parts of one change, which land together or not at all."""
     proposal = replace(proposal, patch=None, after=None)
 
     def record(parts: Sequence[Verification], scan: Scan, notes: tuple[str, ...] = ()) -> list[Verdict]:

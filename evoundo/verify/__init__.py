@@ -6,4 +6,4 @@ from evoundo.verify.method import Method
 from evoundo.verify.supplied import run_supplied_undo
 from evoundo.verify.verification import Verification, verify
 
-__all__ = ["Case", "Verification", "Method", "regressions", "run_supplied_undo", "verify"]
+__all__ = ["Case", "Method", "Verification", "regressions", "run_supplied_undo", "verify"]
