@@ -25,11 +25,9 @@ class Source:
     is_pipe: bool = False  # it can be read only once
 
 
-def read_records(path: Path | str) -> Iterator[Record]:
-    """The records of a log of any kind, one at a time."""
-    for source in find_sources([Path(path)]):
-        for record in source.read():
-            yield record.load()
+def read_records(*paths: Path | str) -> Iterator[Record]:
+    """The records of logs of any kind, one at a time. A path that is no log raises at once."""
+    return (record.load() for source in find_sources(map(Path, paths)) for record in source.read())
 
 
 def find_sources(paths: Iterable[Path], base: Path | None = None) -> list[Source]:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -8,12 +9,7 @@ from evoundo.cli.model_options import model_options, required
 from evoundo.cli.options import as_json, examples
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-    from pathlib import Path
-
-    from evoundo.audit.record import Record
     from evoundo.evolution.client import Endpoint
-    from evoundo.evolution.study.run import Design, Study
 
 _COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
 
@@ -45,17 +41,17 @@ def command(
     It finds the failures in the logs, or in the task suite, and gives each to every arm. It writes report.md and
     plot.svg, and resumes from results.jsonl. --arm and --stratum may be repeated; the default is all.
     """
-    from contextlib import nullcontext
     from pathlib import Path
 
-    from evoundo.cli.terminal import progress
+    from evoundo.cli.terminal import progress, say, say_json
     from evoundo.evolution.client import Client
+    from evoundo.evolution.study.output import write_report
     from evoundo.evolution.study.results import Results
     from evoundo.evolution.study.rules import Rules
-    from evoundo.evolution.study.run import Study
+    from evoundo.evolution.study.run import Design, Study, records_of
 
     endpoint = None if rules else required(endpoint, "Without --rules, a study")
-    design, records = _design(endpoint, **given), _records(logs, given["seed"])
+    design, records = Design.of(endpoint, **given), records_of(logs, given["seed"])
     with Client(endpoint) if endpoint else nullcontext(Rules()) as repairer:
         study = Study(design, Results(Path(out, "results.jsonl")), jobs)
         with progress("Finding failures") as done:
@@ -64,49 +60,9 @@ def command(
             with progress("Repairing", len(study.failures)) as done:
                 study.repair(repairer, done)
         finally:
-            _report(study, Path(out), as_json)
-
-
-def _design(endpoint: Endpoint | None, arms: tuple[str, ...], strata: tuple[str, ...], **given: Any) -> Design:
-    from evoundo.evolution.study import rules
-    from evoundo.evolution.study.design import ARMS, STRATA
-    from evoundo.evolution.study.run import Design
-    from evoundo.model.errors import unknown_name
-
-    def chosen(what: str, names: tuple[str, ...], valid: Iterable[str]) -> tuple[str, ...]:
-        for name in set(names).difference(valid):
-            raise unknown_name(what, name, valid)
-        return tuple(name for name in valid if name in names or not names)
-
-    given |= {"arms": chosen("arm", arms, ARMS), "strata": chosen("stratum", strata, STRATA)}
-    if endpoint is None:
-        return Design(rules.LABEL, {"rules": rules.VERSION}, **given)
-    settings = {name: getattr(endpoint, name) for name in ("model", "temperature", "answer_tokens")}
-    return Design(f"the model {endpoint.model}", settings, **given)
-
-
-def _records(logs: tuple[str, ...], seed: int) -> Iterable[Record]:
-    from pathlib import Path
-
-    from evoundo.audit.readers.native import parse_record
-    from evoundo.audit.readers.sources import find_sources
-    from evoundo.mutations.suite import tasks
-
-    if not logs:
-        return map(parse_record, tasks(seed))
-    return (record.load() for source in find_sources(map(Path, logs)) for record in source.read())
-
-
-def _report(study: Study, folder: Path, as_json: bool) -> None:
-    from evoundo.cli.terminal import say, say_json
-    from evoundo.evolution.study.plot import plot
-    from evoundo.evolution.study.report import Report
-
-    report = Report(study)
-    for name, text in {"report.md": report.to_markdown(), "plot.svg": plot(report)}.items():
-        (folder / name).write_text(text, "utf-8", "backslashreplace")
-    if as_json:
-        say_json(report.to_json())
-    else:
-        say(report.to_markdown())
-    say(f"Wrote report.md, plot.svg and results.jsonl in {folder}.", err=True)
+            report = write_report(study, Path(out))
+            if as_json:
+                say_json(report.to_json())
+            else:
+                say(report.to_markdown())
+            say(f"Wrote report.md, plot.svg and results.jsonl in {Path(out)}.", err=True)

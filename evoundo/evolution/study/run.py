@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import Any
 
+from evoundo.audit.readers.native import parse_record
+from evoundo.audit.readers.sources import read_records
 from evoundo.audit.record import Record
+from evoundo.evolution.client import Endpoint
 from evoundo.evolution.repair.prompt import Settings
 from evoundo.evolution.repair.rounds import Repairer
-from evoundo.evolution.study import trials
-from evoundo.evolution.study.design import ARMS
+from evoundo.evolution.study import rules, trials
+from evoundo.evolution.study.design import ARMS, STRATA
 from evoundo.evolution.study.results import ArmResult, Results, Screening
+from evoundo.model.errors import unknown_name
 from evoundo.model.secrets import Secrets
+from evoundo.mutations.suite import tasks
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +35,15 @@ class Design:
     rounds: int
     feedback_tokens: int
     seed: int
+
+    @classmethod
+    def of(cls, endpoint: Endpoint | None, arms: Sequence[str], strata: Sequence[str], **given: Any) -> Design:
+        """Without an endpoint, the fixed rules repair. To name no arm or stratum is to take them all."""
+        given |= {"arms": _chosen("arm", arms, ARMS), "strata": _chosen("stratum", strata, STRATA)}
+        if endpoint is None:
+            return cls(rules.LABEL, {"rules": rules.VERSION}, **given)
+        settings = {name: getattr(endpoint, name) for name in ("model", "temperature", "answer_tokens")}
+        return cls(f"the model {endpoint.model}", settings, **given)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +109,17 @@ class Study:
         of = {"id": Secrets().mask(record.id), "record": digest[:16], "seed": design.seed}
         how = {"arm": arm, "repairer": design.repairer, "rounds": design.rounds, "tokens": design.feedback_tokens}
         return of | how if arm else of
+
+
+def records_of(logs: Sequence[str], seed: int) -> Iterator[Record]:
+    """Without logs, those of the task suite."""
+    return read_records(*logs) if logs else map(parse_record, tasks(seed))
+
+
+def _chosen(what: str, names: Sequence[str], valid: Iterable[str]) -> tuple[str, ...]:
+    for name in set(names).difference(valid):
+        raise unknown_name(what, name, valid)
+    return tuple(name for name in valid if name in names or not names)
 
 
 def _distinct(records: Iterable[Record]) -> Iterator[Record]:
