@@ -9,7 +9,7 @@ from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.plan import Plan, Step
-from evoundo.model.state import Dataset, File, State
+from evoundo.model.state import Dataset, File
 from evoundo.planner.effects import in_place
 from evoundo.resources.table import DATASETS
 
@@ -29,13 +29,8 @@ def plan_at(change: Change, level: Level) -> Plan:
     return tuple(step for step in steps if not _beyond_l0(step, change))
 
 
-def level_needed(plan: Plan, change: Change | None = None) -> Level:
-    return "L1" if beyond_l0(plan, change) else "L0"
-
-
-def beyond_l0(plan: Plan, change: Change | None = None) -> list[str]:
-    """One sentence for each step that L0 cannot say. Without the change, only the addresses are judged."""
-    change = change or Change(State(), State())
+def beyond_l0(plan: Plan, change: Change) -> list[str]:
+    """One sentence for each step that L0 cannot say."""
     return [
         f"Step {number} ({step.op} {step.address}) needs L1: it {reason}."
         for number, step in enumerate(plan, 1)

@@ -5,18 +5,7 @@ from evoundo.planner.effects import effects
 from evoundo.planner.inodes import value_at
 from evoundo.planner.parts import split
 from evoundo.planner.patches import apply_patch
-from evoundo.planner.plan import plan, plan_schema
+from evoundo.planner.plan import plan
 from evoundo.planner.revert import rebase, recover, revert
 
-__all__ = [
-    "apply_patch",
-    "diff",
-    "effects",
-    "plan",
-    "plan_schema",
-    "rebase",
-    "recover",
-    "revert",
-    "split",
-    "value_at",
-]
+__all__ = ["apply_patch", "diff", "effects", "plan", "rebase", "recover", "revert", "split", "value_at"]

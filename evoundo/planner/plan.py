@@ -1,10 +1,6 @@
-"""Writes plans in the recovery language."""
+"""Writes plans in the recovery language. `plan.schema.json` describes it for other programs."""
 
 from __future__ import annotations
-
-import json
-from pathlib import Path
-from typing import Any
 
 from evoundo.model import address
 from evoundo.model.change import Change
@@ -23,12 +19,6 @@ def plan(change: Change) -> Plan:
     steps = [Step("move", address.join(new), to=address.join(old)) for new, old in sorted(back.items())]
     steps += [Step("restore", place) for place in places]
     return tuple(step for step in steps if step.op == "move" or places.keys().isdisjoint(_holders(step.address)))
-
-
-def plan_schema() -> dict[str, Any]:
-    """The JSON Schema of a plan."""
-    schema: dict[str, Any] = json.loads(Path(__file__).with_name("plan.schema.json").read_bytes())
-    return schema
 
 
 def _holders(place: str) -> list[str]:

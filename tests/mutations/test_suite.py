@@ -19,7 +19,7 @@ import pytest
 import yaml
 from driver import run_evoundo
 
-from evoundo.evolution.levels import level_needed
+from evoundo.evolution.levels import beyond_l0
 from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.policy import parse_policy
@@ -142,7 +142,7 @@ def test_a_task_adds_its_capability_and_each_undo_is_as_right_as_it_says(tmp_pat
     before, start = world.state(), world.inodes()
     world.mutate()
     after, change = world.state(), Change(start, world.inodes())
-    assert draft.hazard or level_needed(plan(change), change) == draft.level
+    assert draft.hazard or ("L1" if beyond_l0(plan(change), change) else "L0") == draft.level
     changed = [address for address in before | after if before.get(address) != after.get(address)]
     world.run(f"{AGENTS[kind.harness]} recall && {plain['capability']}")
     assert not world.escaped()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import evoundo
 from evoundo import planner
-from evoundo.evolution.levels import beyond_l0, level_needed, plan_at
+from evoundo.evolution.levels import beyond_l0, plan_at
 from evoundo.model.change import Change
 from evoundo.model.plan import MAX_STEPS, OPERATIONS, parse_plan
 from evoundo.resources.inodes import state_of
@@ -18,7 +18,8 @@ NOTES = b"Likes tea.\nHas a cat.\n"
 BEFORE = {"c.json": b'{"n": 1, "chain": ["a"]}', "AGENTS.md": b"Be brief.\n", "notes.txt": NOTES, "old.bin": b"\0"}
 AFTER = {"c.json": b'{"n": 2, "chain": ["a", "b"]}', "AGENTS.md": b"Be full.\n", "m/notes.txt": NOTES, "s/new.sh": b"x"}
 CHANGE = Change(state_of(BEFORE), state_of(AFTER))
-VALIDATOR = jsonschema.Draft202012Validator(planner.plan_schema())
+SCHEMA = json.loads(Path(planner.__file__).with_name("plan.schema.json").read_bytes())
+VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 
 
 def run(*steps):
@@ -34,7 +35,7 @@ def test_the_planners_plan_is_valid_data_and_restores():
 
 def test_l0_says_keys_and_prompts_and_no_more():
     plan = plan_at(CHANGE, "L0")
-    assert level_needed(plan, CHANGE) == "L0"
+    assert beyond_l0(plan, CHANGE) == []
     result = planner.revert(plan, CHANGE, CHANGE.after).state
     assert result == state_of({**AFTER, "c.json": b'{"n": 1, "chain": ["a", "b"]}', "AGENTS.md": b"Be brief.\n"})
 
@@ -60,7 +61,6 @@ def test_a_step_beyond_l0_is_explained(step, reason):
     plan = parse_plan([{"op": "restore", "address": "c.json#/n"}, step])
     [sentence] = beyond_l0(plan, CHANGE)
     assert sentence.startswith("Step 2") and reason in sentence
-    assert level_needed(plan, CHANGE) == "L1"
 
 
 def test_a_supplied_plan_does_what_it_says_in_order():
@@ -108,11 +108,10 @@ def test_the_schema_accepts_what_the_parser_does(step):
 
 
 def test_the_schema_lists_every_operation():
-    schema = planner.plan_schema()
-    VALIDATOR.check_schema(schema)
-    fields = {form["properties"]["op"]["const"]: form["required"][2:] for form in schema["items"]["oneOf"]}
+    VALIDATOR.check_schema(SCHEMA)
+    fields = {form["properties"]["op"]["const"]: form["required"][2:] for form in SCHEMA["items"]["oneOf"]}
     assert fields == {op: [field] if field else [] for op, field in OPERATIONS.items()}
-    assert schema["maxItems"] == MAX_STEPS
+    assert SCHEMA["maxItems"] == MAX_STEPS
 
 
 def test_the_manuals_plan_is_valid():

@@ -65,15 +65,6 @@ _HINTS = {
 }
 
 
-@contextmanager
-def _child(job: str, live: Path, *files: str) -> Iterator[_Child]:
-    child = _Child(job, live, *files)
-    try:
-        yield child
-    finally:
-        child.close()
-
-
 def collect(path: str) -> Content:
     """The image of a database file that nobody has open, with its `-wal` or `-journal` folded in."""
     spool = Spool()
@@ -93,7 +84,7 @@ def collect(path: str) -> Content:
 def read(live: Path) -> Content:
     """The database as of one moment. A damaged one is copied as it is, for whoever reads it to say what is wrong."""
     spool = Spool()
-    with _child("image", live, spool.path) as child:
+    with closing(_Child("image", live, spool.path)) as child:
         child.ask()
     return spool.content()
 
@@ -112,7 +103,7 @@ class _Transaction:
 @contextmanager
 def _editing(job: str, live: Path, before: Content, after: Content) -> Iterator[_Transaction]:
     spools = Spool.of(before), Spool.of(after)
-    with _child(job, live, *(spool.path for spool in spools)) as child:
+    with closing(_Child(job, live, *(spool.path for spool in spools))) as child:
         yield _Transaction(child)
 
 

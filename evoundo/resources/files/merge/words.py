@@ -21,7 +21,6 @@ Tokens = Sequence[str]
 
 
 class _WordEdit(NamedTuple):
-    hunk: Hunk
     removed: Tokens
     added: Tokens
     by: str
@@ -44,7 +43,7 @@ def merge_words(base: str, target: str, current: str) -> str | None:
                 return None
             added = added if added == later else added + later
         edit = _WordEdit(
-            hunk, old[hunk.start : hunk.end], added, "both" if own and others else "target" if own else "current"
+            old[hunk.start : hunk.end], added, "both" if own and others else "target" if own else "current"
         )
         if previous and {previous.by, edit.by} == {"target", "current"} and _meet(previous, old[at : hunk.start], edit):
             return None
