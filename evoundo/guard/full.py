@@ -7,22 +7,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from threading import Event
 
 from evoundo.guard import overview
 from evoundo.guard.guard import Guard, existing_folder
 from evoundo.guard.harness import OpenHarness, open_live
-
-if TYPE_CHECKING:
-    from datetime import timedelta
-    from threading import Event
-
-    from evoundo.guard.results import Blame, Consent, Diagnosis, Erasure, LogLine, Setup, Status, WatchedEntry
-    from evoundo.model.entry import Entry
-    from evoundo.model.errors import EvoUndoError
-    from evoundo.model.verdict import Undone, Verdict
+from evoundo.guard.results import Blame, Consent, Diagnosis, Erasure, LogLine, Setup, Status, WatchedEntry
+from evoundo.model.entry import Entry
+from evoundo.model.errors import EvoUndoError
+from evoundo.model.verdict import Undone, Verdict
 
 
 class FullGuard(Guard):

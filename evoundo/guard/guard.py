@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from evoundo.guard import overview
 from evoundo.guard.harness import OpenHarness, open_live
+from evoundo.guard.results import Details
+from evoundo.model.change import OnConflict
+from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
 from evoundo.model.proposal import Proposal
+from evoundo.model.verdict import Undone, Verdict
 
 if TYPE_CHECKING:
-    from evoundo.guard.results import Details
     from evoundo.guard.transaction import Transaction
-    from evoundo.model.change import OnConflict
-    from evoundo.model.entry import Entry
-    from evoundo.model.verdict import Undone, Verdict
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

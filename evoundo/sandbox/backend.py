@@ -13,19 +13,17 @@ falls back on less confinement. `tests/sandbox` holds every row of the table to 
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
 
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from pathlib import Path
-
-    from evoundo.model.policy import SandboxSettings
-    from evoundo.model.run import LiveSnapshot
-    from evoundo.model.scope import Scope
-    from evoundo.sandbox.channel import Channel
-    from evoundo.sandbox.layout import MachineLayout
-    from evoundo.sandbox.views import View
-    from evoundo.sandbox.workspace import Workspace
+from evoundo.model.policy import SandboxSettings
+from evoundo.model.run import LiveSnapshot
+from evoundo.model.scope import Scope
+from evoundo.sandbox.channel import Channel
+from evoundo.sandbox.layout import MachineLayout
+from evoundo.sandbox.views import View
+from evoundo.sandbox.workspace import Workspace
 
 
 class Backend(Protocol):

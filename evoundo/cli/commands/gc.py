@@ -1,3 +1,6 @@
+import re
+from datetime import timedelta
+
 import click
 
 from evoundo.cli.options import as_json, examples, open_guard
@@ -6,8 +9,6 @@ _HOURS = {"h": 1, "d": 24, "w": 24 * 7, "": 24}
 
 
 def _hours(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
-    import re
-
     if text is None:
         return None
     if not (match := re.fullmatch(r"([0-9]{1,6})([hdw]?)", text)):
@@ -27,8 +28,6 @@ def command(hours: int | None, rejected: bool, **how: bool) -> None:
     Packs it, and erases what no entry needs. Without an option, every change can still be undone or approved. Held
     changes always go on waiting.
     """
-    from datetime import timedelta
-
     from evoundo.cli.erasing import run_erasure
 
     age = None if hours is None else timedelta(hours=hours)

@@ -1,4 +1,7 @@
-"""The helper in a container. It is root there, to mount and to observe; a command keeps none of that."""
+"""The helper in a container. It is root there, to mount and to observe; a command keeps none of that.
+
+`docker` is slow to import, so this module is imported only when a container starts.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +12,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from docker import DockerClient, from_env
+from docker.errors import DockerException, ImageNotFound
+from docker.types import LogConfig, Mount
+
 from evoundo.sandbox import terminal
 from evoundo.sandbox.channel import Channel, helper_arguments
 from evoundo.sandbox.workspace import Workspace
 
 if TYPE_CHECKING:
-    from docker import DockerClient
-
     from evoundo.sandbox.inside.protocol import Request
 
 LABEL = "evoundo.sandbox"
@@ -24,16 +29,13 @@ _SYSTEM = ("bin", "dev", "etc", "lib", "lib64", "proc", "run", "sbin", "sys", "u
 
 
 def start_container(workspace: Workspace, image: str, root: Path | None, writable: Sequence[str]) -> Channel:
-    import docker
-    from docker.errors import DockerException
-
     shutil.copytree(Path(__file__).parents[1] / "inside", f"{workspace.path}/helper/inside")
     # With the harness's neighbours in sight, `..` means what it means here. The harness itself is covered in each run.
     neighbours = root and root.parent.parts[1:2] and root.parts[1] not in _SYSTEM and str(root.parent) != "/var"
     shared = {str(root.parent): True} if root and neighbours else {}
     try:
         return ContainerChannel(
-            docker.from_env(), workspace, image, shared | dict.fromkeys([workspace.path, *writable], False)
+            from_env(), workspace, image, shared | dict.fromkeys([workspace.path, *writable], False)
         )
     except DockerException as error:
         reason = getattr(error, "explanation", None) or "no Docker engine answers"
@@ -44,9 +46,6 @@ class ContainerChannel(Channel):
     """The channel is the container's stdin. When that closes, also by a kill of the guard, the engine removes it."""
 
     def __init__(self, client: DockerClient, workspace: Workspace, image: str, read_only: dict[str, bool]) -> None:
-        from docker.errors import ImageNotFound
-        from docker.types import LogConfig, Mount
-
         try:
             client.images.get(image)
         except ImageNotFound:
@@ -98,8 +97,6 @@ class ContainerChannel(Channel):
                 yield
 
     def _remove(self) -> None:
-        from docker.errors import DockerException
-
         with suppress(DockerException, OSError):  # the engine may be removing it already
             self._client.api.remove_container(self._id, force=True)
         with suppress(DockerException, OSError):
