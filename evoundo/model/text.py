@@ -11,7 +11,7 @@ from evoundo.model.errors import InputError
 
 # In Western text accents stand nearly alone. Other code pages give long runs of high bytes, and a valid UTF-8 pair
 # means a torn or mixed file. Misread as Windows-1252, a pattern in the policy would silently protect nothing.
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2-\xdf][\x80-\xbf]|[\x81-\x83\x86-\x90\x98\x9a\x9b\x9d-\x9f]")
+NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2-\xdf][\x80-\xbf]|[\x81-\x83\x86-\x90\x98\x9a\x9b\x9d-\x9f]")
 
 
 def decode(data: bytes, name: str) -> str:
@@ -24,7 +24,7 @@ def decode(data: bytes, name: str) -> str:
     found = from_bytes(
         data, cp_isolation=encodings, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False
     ).best()
-    if found is None or (found.encoding == "cp1252" and _NOT_WESTERN.search(data)):
+    if found is None or (found.encoding == "cp1252" and NOT_WESTERN.search(data)):
         raise InputError(f"{name} is not valid {encodings[0]}.", "Save it as UTF-8.")
     return str(found)
 

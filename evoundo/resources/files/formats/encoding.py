@@ -7,12 +7,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from evoundo.model.text import NOT_WESTERN
+
 BOM = "\ufeff"
 _RAW = "raw"  # UTF-8 where it is valid; any other byte is carried as it is
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
-# Windows' "ANSI" is taken for Western text only: there, accents stand nearly alone. Other code pages give long runs of
-# high bytes, and a valid UTF-8 pair means a torn or mixed file.
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2-\xdf][\x80-\xbf]|[\x81-\x83\x86-\x90\x98\x9a\x9b\x9d-\x9f]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +77,7 @@ def _encoding(data: bytes) -> str | None:
     try:
         data.decode()
     except UnicodeDecodeError:
-        return "cp1252" if name == "utf-8" and not _NOT_WESTERN.search(data) else _RAW
+        return "cp1252" if name == "utf-8" and not NOT_WESTERN.search(data) else _RAW
     return "utf-8"
 
 
