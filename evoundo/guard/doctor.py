@@ -38,7 +38,7 @@ def _failing_probes(harness: OpenHarness, scan: Scan) -> list[str]:
     with harness.sandbox(scan) as sandbox:
         for probe in harness.policy.probes:
             run = sandbox.run(Command(command_for(probe), harness.policy.verify.timeout), scan.state)
-            if run.stopped or run.exit_code:
+            if not run.succeeded:
                 last_line = run.output.strip().rpartition("\n")[2]
                 failing.append(f"{probe.name}: {run.stopped or last_line or f'exit status {run.exit_code}'}")
     return harness.secrets(scan.state).masked(failing)

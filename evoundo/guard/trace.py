@@ -14,7 +14,7 @@ from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
-from evoundo.model.run import Command, Run
+from evoundo.model.run import Command
 from evoundo.model.state import Dataset, File, State
 
 
@@ -61,8 +61,8 @@ def bisect(harness: OpenHarness, text: str, report: Callable[[Entry | None, bool
             """On the harness as it was before the newest `undone` entries."""
             past = harness.store.load(entries[undone - 1].id).change.before if undone else scan.state
             run = sandbox.run(Command(text, harness.policy.verify.timeout), _with_live_datasets(past, scan.state))
-            report(secrets.masked(entries[undone]) if undone < len(entries) else None, _ok(run))
-            return _ok(run)
+            report(secrets.masked(entries[undone]) if undone < len(entries) else None, run.succeeded)
+            return run.succeeded
 
         if passes(0):
             raise InputError("The command passes on the harness as it is now.", "Give one that fails now.")
@@ -76,10 +76,6 @@ def bisect(harness: OpenHarness, text: str, report: Callable[[Entry | None, bool
             middle = (good + bad) // 2
             good, bad = (middle, bad) if passes(middle) else (good, middle)
     return secrets.masked(entries[bad])
-
-
-def _ok(run: Run) -> bool:
-    return run.exit_code == 0 and run.stopped is None
 
 
 def _with_live_datasets(past: State, now: State) -> State:

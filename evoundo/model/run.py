@@ -35,6 +35,11 @@ class Run:
     stopped: Finding | None = None  # timeout, limit or stale: the run is no evidence
     allowances: tuple[str, ...] = ()  # each host or folder of `allow_hosts` and `allow_writes` that it used
 
+    @property
+    def succeeded(self) -> bool:
+        """It ended by itself, with status 0. It may have escaped all the same."""
+        return not (self.exit_code or self.stopped)
+
 
 class LiveSnapshot(Protocol):
     """The live folder beneath a sandbox, as it was scanned. It may move on while a command runs."""

@@ -37,6 +37,6 @@ def _examine(backend: Backend, settings: SandboxSettings) -> BackendStatus:
             run = sandbox.run(Command("mkdir a && rmdir a", 30), State())
     except MachineError as error:
         return BackendStatus(name, False, sandbox.refusals.get(name, error.message))
-    if run.exit_code or run.stopped:
+    if not run.succeeded:
         return BackendStatus(name, False, f"A trial command failed: {run.stopped or run.output.strip()}")
     return BackendStatus(name, True, backend.summary)

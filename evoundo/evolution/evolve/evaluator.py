@@ -37,5 +37,5 @@ def _reading(name: str, run: Run, secrets: Secrets) -> Evaluation:
     lines = list(filter(str.strip, secrets.mask("\n".join([run.output, *remarks])).splitlines()))
     failing = list(dict.fromkeys(filter(_FAILING_VALUE.search, lines)))[:_MOST_FAILING]
     rest = fit([Part("", "\n".join(line for line in lines if line not in failing))], _SAVED_TOKENS)
-    passed, score = not (run.exit_code or run.stopped), None if run.stopped else score_of(run)
-    return Evaluation(name, passed, score, tuple(fit([Part("", line)], _LINE_TOKENS) for line in failing), rest)
+    score = None if run.stopped else score_of(run)
+    return Evaluation(name, run.succeeded, score, tuple(fit([Part("", line)], _LINE_TOKENS) for line in failing), rest)

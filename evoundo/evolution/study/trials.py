@@ -83,7 +83,7 @@ class StudiedRecord:
             return True
         command = Command(text, capped(self._record.policy).verify.timeout)
         runs = (self._sandbox.run(command, state) for state in (change.before, change.after))
-        return [not (run.exit_code or run.stopped) for run in runs] == [False, True]
+        return [run.succeeded for run in runs] == [False, True]
 
 
 @contextmanager

@@ -58,7 +58,7 @@ def try_validator(root: Path, validator: Validator) -> tuple[str, str | None]:
         return command, "this machine has no sandbox (see `evoundo doctor`)"
     faults = {
         "it tries to leave the sandbox": own.escapes,
-        f"in the sandbox it does not pass {validator.config} as it is": own.exit_code or own.stopped,
+        f"in the sandbox it does not pass {validator.config} as it is": not own.succeeded,
         "it passes a config that is invalid": not invalid.exit_code,
     }
     return command, next((fault for fault, is_found in faults.items() if is_found), None)
