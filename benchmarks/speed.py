@@ -1,4 +1,4 @@
-"""Every speed target, each as a ratio to something else measured in the same run.
+"""The guard's speed, each figure as a ratio to something else measured in the same run.
 
     python benchmarks/speed.py LOG [--rows state recover ...] [--image IMAGE]
 
@@ -49,11 +49,11 @@ def in_turns(rounds, *actions):
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
-def row(work, against, ours, theirs, most, unit="ms"):
+def row(work, against, ours, theirs, unit="ms"):
     ratio = ours / theirs
     scale = {"ms": 1000, "s": 1, "MB": 1 / 1024}[unit]
     cells = [f"{work}: {ours * scale:,.1f} {unit}", f"{against}: {theirs * scale:,.1f} {unit}", f"{ratio:.3g}"]
-    print(f"| {' | '.join(cells)} | {most:.3g} | {'met' if ratio <= most else 'missed'} |", flush=True)
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 class Bench:
@@ -72,7 +72,7 @@ class Bench:
             ours += time.perf_counter() - start
             theirs += seconds(self._git_cycle)
             records += 1
-        row("One divergent state", "the git cycle", ours / states, theirs / records, 1 / 5)
+        row("One drifted state", "the git cycle", ours / states, theirs / records)
 
     def recover(self):
         ours = theirs = 0
@@ -81,13 +81,13 @@ class Bench:
             sides = [{path: data for path, data in files.items() if data is not None} for files in sides]
             theirs += seconds(partial(self._merge_with_git, *sides))
             ours += seconds(partial(self._recover, *sides))
-        row("`recover` over the log", "`git merge-file`", ours, theirs, 1)
+        row("`recover` over the log", "`git merge-file`", ours, theirs)
 
     def sandbox(self):
         medians = sandbox.measure(15, self.image)
-        for name, most in {"bubblewrap": 1, "docker run": 1 / 30}.items():
+        for name in ("bubblewrap", "docker run"):
             if name in medians:
-                row("One sandboxed `true`", name, medians["namespaces"], medians[name], most)
+                row("One sandboxed `true`", name, medians["namespaces"], medians[name])
 
     def propose(self):
         def fifty_cycles():
@@ -95,11 +95,11 @@ class Bench:
                 self._git_cycle()
 
         propose = partial(self._propose, self._harness("plain", 10))
-        row("`propose` of a `sed`", "50 git cycles", *in_turns(9, propose, fifty_cycles), 1 / 2)
+        row("`propose` of a `sed`", "50 git cycles", *in_turns(9, propose, fifty_cycles))
 
     def files(self):
         large, small = (partial(self._propose, self._harness(f"of-{size}", size)) for size in (10_000, 100))
-        row("`propose` on 10,000 files", "on 100", *in_turns(9, large, small), 2)
+        row("`propose` on 10,000 files", "on 100", *in_turns(9, large, small))
 
     def journal(self):
         late, early = self._harness("late", 100), self._harness("early", 100)
@@ -111,15 +111,15 @@ class Bench:
                 guard.propose(after={f"skills/{number % 10}/{number % 100}.md": f"# Skill\n\n- version {number}\n"})
             (root / "evoundo.toml").write_text(policy)
         times = in_turns(9, partial(self._propose, late), partial(self._propose, early))
-        row("Proposal 1,000", "proposal 45", *times, 1.3)
+        row("Proposal 1,000", "proposal 45", *times)
 
     def jobs(self):
-        row("Audit with two jobs", "one job", self._audit(1, 2)[0], self._audit(1, 1)[0], 1 / 1.7, "s")
+        row("Audit with two jobs", "one job", self._audit(1, 2)[0], self._audit(1, 1)[0], "s")
 
     def records(self):
         (long, long_peak), (short, short_peak) = self._audit(10, 2), self._audit(1, 2)
-        row("Audit of the log ten times", "once", long, short, 11, "s")
-        row("Its largest process", "once", long_peak, short_peak, 1.5, "MB")
+        row("Audit of the log ten times", "once", long, short, "s")
+        row("Its largest process", "once", long_peak, short_peak, "MB")
 
     def start(self):
         root = self._harness("hooked", 10)
@@ -131,14 +131,14 @@ class Bench:
             partial(run, EVOUNDO, "--help"),
             partial(run, EVOUNDO, "-C", root, "hook", "claude-code", input=json.dumps(call).encode()),
         )
-        row("`evoundo --help`", "`import click`", help, click, 2)
-        row("The hook, on a call elsewhere", "`import click`", hook, click, 2)
+        row("`evoundo --help`", "`import click`", help, click)
+        row("The hook, on a call elsewhere", "`import click`", hook, click)
 
     def _records(self):
         return (value.data for value in Log(self.log).values())
 
     def _repository(self):
-        """The git cycle, which tries one divergent state: write a drift, commit, revert the change, diff."""
+        """The git cycle, which tries one drifted state: write a drift, commit, revert the change, diff."""
         (root := self.folder / "repository").mkdir()
         git = partial(
             run, "git", "-c", "user.name=bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0", cwd=root
@@ -220,7 +220,7 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="evoundo-speed-", dir=Path.home()))
     try:
         bench = Bench(folder, args.log, args.image)
-        print("| Work | Against | Ratio | At most | Target |\n|---|---|---|---|---|")
+        print("| Work | Against | Ratio |\n|---|---|---|")
         for name in args.rows:
             getattr(bench, name)()
     finally:

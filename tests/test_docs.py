@@ -1,15 +1,17 @@
-"""The README and the tutorial are run as they are printed."""
+"""The README and the guides are run as they are printed."""
 
-import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from manual import environment
+
+from evoundo.model.policy import parse_policy
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 ID = re.compile(r"\b(?=[a-z]+\d)[a-z][a-z1-9]{7}\b")
 
 
@@ -31,20 +33,27 @@ def pattern_of(expected, ids):
     return text.replace(re.escape("...\n"), "(?:.*\n)?").replace(re.escape("..."), ".*?")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guides/tutorial.md"])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name)
 def test_each_command_prints_what_the_page_shows(page, home_folder):
     steps = re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")))
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
     folder, ids = home_folder, {}
     assert steps
     for command, expected in steps:
         # The tests already run in the environment that `uv run` gives.
         script = f"exec 3>&2 2>&1\n{ID.sub(lambda match: ids[match[0]], command.removeprefix('uv run '))}\npwd >&3"
-        done = subprocess.run(["sh", "-c", script], cwd=folder, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            ["sh", "-c", script], cwd=folder, env=environment(home_folder), capture_output=True, text=True
+        )
         match = re.fullmatch(pattern_of(expected, ids), done.stdout, re.DOTALL)
         assert match, f"$ {command}\n{done.stdout}"
         folder = done.stderr.strip()
         ids.update(match.groupdict())
+
+
+def test_the_example_policies_parse():
+    policies = [parse_policy(text) for page in PAGES for text in blocks(page, "toml")]
+    assert any(policy.probes for policy in policies)
 
 
 def test_the_python_examples_run(home_folder):

@@ -1,4 +1,4 @@
--- Version 1 of the audit database. docs/reference/audit-database.md describes it.
+-- Version 1 of the audit database. docs/reference/audit.md describes it.
 CREATE TABLE evoundo (schema_version INTEGER NOT NULL);
 INSERT INTO evoundo VALUES (1);
 

@@ -171,7 +171,11 @@ def test_the_manuals_commands_run(harness):
 def test_the_systemd_units_command_starts_and_stops_cleanly(harness):
     harness.write({".openclaw/openclaw.json": "{}"})
     evoundo.Guard.init(harness.root / ".openclaw")
-    line = example("reference/agents.md", "watch", "ini").partition("ExecStart=")[2].partition("\n")[0]
+    line = (
+        example("guides/guard-an-agent.md", "An agent that never stops", "ini")
+        .partition("ExecStart=")[2]
+        .partition("\n")[0]
+    )
     words = [word.replace("%h", str(harness.root)) for word in shlex.split(line)[1:]]
     command = [sys.executable, "-m", "evoundo", *words]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment(harness.root)) as watcher:
