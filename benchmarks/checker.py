@@ -78,7 +78,7 @@ def cpu_seconds():
 
 
 def measure(arm, work, jobs):
-    """Prints the arm's row of the table, and returns whether it meets the target."""
+    """Prints the arm's row of the table, and returns whether it made few enough errors."""
     start, counts, missed = cpu_seconds(), Counter(), Counter()
     records, seeds = zip(*work, strict=True)
     with ProcessPoolExecutor(jobs) as pool:
