@@ -1,10 +1,13 @@
 """The oracle's small stand-ins for a large database."""
 
+import sys
+
 import pytest
 from cases import CLEAN
 from databases import KEEPERS, NOTES, PATH, SEARCH, assert_sound, query, run, undo
 
 from evoundo.resources.sqlite import merge, oracle
+from evoundo.resources.sqlite.oracle.tables import connect
 
 BULK = """
     CREATE TABLE bulk (id INTEGER PRIMARY KEY, body);
@@ -18,6 +21,10 @@ LARGE = {
     "new row": ("", "INSERT INTO bulk VALUES (9000, 'x')"),
     "value in a new column": ("", "ALTER TABLE bulk ADD tag; UPDATE bulk SET tag = 1 WHERE id = 2000"),
     "row whose parent is far": (CHILDREN, "DELETE FROM child"),
+    "key with a collation of its own": (
+        "CREATE TABLE t (k TEXT, v, PRIMARY KEY (k COLLATE NOCASE)); INSERT INTO t SELECT id, 0 FROM bulk;",
+        "UPDATE t SET v = 1 WHERE k = '999'",
+    ),
     "keyless row": (KEYLESS, "DELETE FROM bag WHERE rowid = 2000"),
     "indexed text": (NOTES + SEARCH + KEEPERS, "DELETE FROM notes WHERE id = 1"),
     "renamed table": ("", "ALTER TABLE bulk RENAME TO notes"),
@@ -56,3 +63,20 @@ def test_a_change_of_every_row_is_sampled_too():
     before = run(BULK)
     old, new = oracle.sample(before, run("UPDATE bulk SET body = 'x'", before))
     assert query(old, "SELECT id FROM bulk") == query(new, "SELECT id FROM bulk") == [(n,) for n in range(1, 101)]
+
+
+def test_the_work_grows_with_the_rows_and_not_with_their_square(monkeypatch):
+    def steps(count):
+        setup, change = LARGE["key with a collation of its own"]
+        before, counted = run(BULK.replace("3000", str(count)) + setup), []
+        after = run(change, before)
+
+        def counting(target):
+            (db := connect(target)).set_progress_handler(lambda: counted.append(1), 1000)
+            return db
+
+        monkeypatch.setattr(sys.modules[connect.__module__], "connect", counting)
+        oracle.sample(before, after)
+        return len(counted)
+
+    assert 0 < steps(4000) < 2.5 * steps(2000)

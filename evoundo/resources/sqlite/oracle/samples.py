@@ -82,13 +82,24 @@ class _Source:
             yield from self._db.execute(f"{select} LIMIT {_CHANGED}")
             return
         yield from self._db.execute(f"{select} LIMIT {_FIRST}")
-        shared = [quoted(column) for column in table.columns if column in theirs.columns]
-        equal = [f"their.{quoted(b)} IS own.{quoted(a)}" for a, b in zip(_key(table), _key(theirs), strict=True)]
+        yield from self._db.execute(f"{self._differing(select, table, theirs)} LIMIT {_CHANGED}")
+        for column in (quoted(column) for column in table.columns if column not in theirs.columns):
+            yield from self._db.execute(f"{select} WHERE {column} IS NOT NULL LIMIT {_CHANGED}")
+
+    def _differing(self, select: str, table: StoredTable, theirs: StoredTable) -> str:
+        """Each row is looked up by its key. Where no index serves that, both tables are sorted instead."""
+        name, shared = quoted(table.name), [quoted(column) for column in table.columns if column in theirs.columns]
+        keys = [[quoted(column) for column in _key(side)] for side in (table, theirs)]
+        equal = [f"their.{b} IS own.{a}" for a, b in zip(*keys, strict=True)]
         equal += [f"+their.{c} IS +own.{c} COLLATE BINARY AND typeof(their.{c}) = typeof(own.{c})" for c in shared]
-        differs = [f"NOT EXISTS (SELECT 1 FROM other.{quoted(table.name)} AS their WHERE {' AND '.join(equal)})"]
-        differs += [f"{quoted(column)} IS NOT NULL" for column in table.columns if column not in theirs.columns]
-        for condition in differs:
-            yield from self._db.execute(f"{select} WHERE {condition} LIMIT {_CHANGED}")
+        lookup = f"{select} WHERE NOT EXISTS (SELECT 1 FROM other.{name} AS their WHERE {' AND '.join(equal)})"
+        plan = [step[-1] for step in self._db.execute(f"EXPLAIN QUERY PLAN {lookup}")]
+        if table.module or not any(step.startswith("SCAN their") for step in plan):
+            return lookup
+        values = "".join(f", {c} COLLATE BINARY, typeof({c})" for c in shared)
+        own, other = (", ".join(f"{column} AS k{n}" for n, column in enumerate(key)) + values for key in keys)
+        wanted = ", ".join(f"k{n}" for n in range(len(keys[0])))
+        return f"SELECT {wanted} FROM (SELECT {own} FROM main.{name} EXCEPT SELECT {other} FROM other.{name})"
 
     def parents_of(self, name: str, key: Values) -> Iterator[tuple[str, Values]]:
         query = """SELECT id, lower("table"), "from", "to" FROM pragma_foreign_key_list(?, 'main') ORDER BY id, seq"""
