@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 from conformance.format_samples import SAMPLES
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from evoundo import planner
@@ -155,6 +155,7 @@ def test_a_round_trip_is_byte_for_byte(path, model, key, newline, encoding):
 @each_writer
 @settings(max_examples=5)
 @given(model=models, mutation=edits, seed=st.integers(0, 99))
+@example(model={"ccc": 0, "ddd": 0}, mutation={"ddd": None, "aaa": 0, "ccc": 1}, seed=0)
 def test_drift_is_valid_and_the_merger_keeps_the_laws_under_it(path, model, mutation, seed):
     before, after = written(path, model), written(path, model, mutation)
     assume(before != after)

@@ -185,9 +185,12 @@ class LineDrift:
         edge = -1
         neighbours, padded = [edge, *self.new, edge][new : new + 2], [edge, *self.old, edge]
         for gap in range(len(self.old) + 1):
-            kept = [line for line, found in zip(neighbours, padded[gap : gap + 2], strict=True) if line == found]
+            pairs = list(zip(neighbours, padded[gap : gap + 2], strict=True))
+            kept = [line for line, found in pairs if line == found]
+            # A separator that many entries share can part a rewritten neighbour from its old version.
+            rewritten = any(edge not in (a, b) and not (self.counts[0][a] or self.counts[1][b]) for a, b in pairs)
             # Beyond the two nearest anchors, it has followed a line that the mutation moved.
-            if any(first <= gap <= last or self.counts[0][line] == 1 for line in kept):
+            if ((kept or rewritten) and first <= gap <= last) or any(self.counts[0][line] == 1 for line in kept):
                 yield gap
 
     def _prepend(self, draw: Draw) -> Edit | None:
