@@ -17,6 +17,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 POOL = 32  # the single edits of one law that are chosen from
+_CHOICE = "choice: "
 _MOST_EDITS = 6
 _MOST_ATTEMPTS = 60  # at a smaller choice
 
@@ -54,22 +55,26 @@ def shrink(seed: int, count: int, failing: Choice, fails: Callable[[Choice], boo
 
 def _search(seed: int, count: int, fails: Callable[[Choice], bool]) -> None:
     environment = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "HYPOTHESIS_NO_PLUGINS": "1"}
-    with (
-        tempfile.TemporaryDirectory(prefix="evoundo-") as folder,
-        subprocess.Popen(
-            [sys.executable, "-P", __file__, str(seed), str(count)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            cwd=folder,
-            env=os.environ | environment | {"HYPOTHESIS_STORAGE_DIRECTORY": folder},
-        ) as child,
-    ):
-        assert child.stdin and child.stdout
-        for line in child.stdout:
-            is_before, positions = json.loads(line)
-            child.stdin.write(b"fails\n" if fails((is_before, tuple(positions))) else b"passes\n")
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="evoundo-") as folder,
+            subprocess.Popen(
+                [sys.executable, "-P", __file__, str(seed), str(count)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+                cwd=folder,
+                env=os.environ | environment | {"HYPOTHESIS_STORAGE_DIRECTORY": folder},
+            ) as child,
+        ):
+            assert child.stdin and child.stdout
+            for line in child.stdout:
+                if choice := line.partition(_CHOICE.encode())[2]:  # the user's `sitecustomize` may print too
+                    is_before, positions = json.loads(choice)
+                    child.stdin.write(b"fails\n" if fails((is_before, tuple(positions))) else b"passes\n")
+    except OSError as error:
+        raise HypothesisFailed(f"Hypothesis could not be run: {error.strerror}.") from None
     if child.returncode:
         raise HypothesisFailed(f"Hypothesis ended with status {child.returncode}.")
 
@@ -82,7 +87,7 @@ def _propose(seed: int, count: int) -> None:
     from hypothesis.errors import NoSuchExample
 
     def fails(choice: tuple[bool, set[int]]) -> bool:
-        sys.stdout.write(json.dumps([choice[0], sorted(choice[1])]) + "\n")
+        sys.stdout.write(_CHOICE + json.dumps([choice[0], sorted(choice[1])]) + "\n")
         sys.stdout.flush()
         return input() == "fails"
 

@@ -73,9 +73,18 @@ def test_the_seed_alone_decides_and_the_caller_is_left_alone(tmp_path, monkeypat
     assert random.getstate() == state and list(tmp_path.iterdir()) == []
 
 
-def test_the_verdict_says_so_when_hypothesis_cannot_run(judge, tmp_path, monkeypatch):
+def test_what_the_interpreter_prints_at_its_start_is_passed_over(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('hello'); print('more', end='')")
+    quiet = composition.choices.__wrapped__(4, 30)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert composition.choices.__wrapped__(4, 30) == quiet
+
+
+@pytest.mark.parametrize("interpreter", [sys.executable, "/no/such/python"], ids=["broken library", "no interpreter"])
+def test_the_verdict_says_so_when_hypothesis_cannot_run(judge, tmp_path, monkeypatch, interpreter):
     (tmp_path / "hypothesis.py").write_text("raise ImportError")
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "executable", interpreter)
     verdict = judge(BEFORE, RAISED, FEW, deep=True, seed=987).verdict
     assert (verdict.decision, verdict.states.tried) == ("accepted", 20)
     assert any("No drift of several edits was tried" in line for line in verdict.not_checked)
