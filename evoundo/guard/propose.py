@@ -75,8 +75,8 @@ def judge(
             method=method,
             deep=deep,
         )
-    unread = [f"What cannot be read: {shorten(', '.join(scan.unreadable))}"] if scan.unreadable else []
-    not_checked = (*verification.verdict.not_checked, *unread, *replaced_whole(verification.change))
+    unreadable = [f"What cannot be read: {shorten(', '.join(scan.unreadable))}"] if scan.unreadable else []
+    not_checked = (*verification.verdict.not_checked, *unreadable, *replaced_whole(verification.change))
     return replace(verification, verdict=replace(verification.verdict, not_checked=not_checked))
 
 

@@ -38,7 +38,7 @@ class Store:
         self.folder = folder
         self.objects = Objects(folder)
         self._snapshot: tuple[str, Snapshot] | None = None
-        self._pages: dict[str, JournalCommit] = {}
+        self._commits: dict[str, JournalCommit] = {}
 
     def lay_out(self) -> None:
         """Makes all but HEAD, which comes with the first snapshot."""
@@ -79,7 +79,7 @@ class Store:
         id = snapshot.journal
         while id:
             try:
-                commit = self._pages.get(id) or self._pages.setdefault(
+                commit = self._commits.get(id) or self._commits.setdefault(
                     id, JournalCommit(id, read_commit(self.objects, id))
                 )
             except MachineError:

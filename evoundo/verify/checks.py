@@ -78,21 +78,17 @@ def run_checks(change: Change, policy: Policy, runner: Runner, *, scored: bool =
         if after.escapes:
             checked.not_checked.append(f"The check {probe.name!r} was kept from leaving the harness.")
         wants_score = scored and (probe.keep_score or score_of(after) is not None)
-        if _passed(after) and not wants_score:
+        if after.succeeded and not wants_score:
             continue
         before = runner.run(command, change.before)
         score = Score(probe.name, score_of(before), score_of(after))
         if scored and (score.before, score.after) != (None, None):
             checked.scores.append(score)
-        if not _passed(after):
+        if not after.succeeded:
             _failing(checked, probe, before, after)
-        if scored and probe.keep_score and (_passed(after) or not _passed(before)):
+        if scored and probe.keep_score and (after.succeeded or not before.succeeded):
             _keep_score(checked, score)
     return checked
-
-
-def _passed(run: Run) -> bool:
-    return not (run.exit_code or run.stopped)
 
 
 def score_of(run: Run) -> float | None:
@@ -102,7 +98,7 @@ def score_of(run: Run) -> float | None:
 
 def _failing(checked: Checked, probe: Probe, before: Run, after: Run) -> None:
     hint = "Change the proposal so that the check passes."
-    if _passed(before):
+    if before.succeeded:
         how = after.stopped.message if after.stopped else f"It exited with status {after.exit_code}."
         message = f"The check passes without the change and fails with it. {how}"
         checked.findings.append(Finding("check", probe.name, message, actual=last_lines(after), hint=hint))

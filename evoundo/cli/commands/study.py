@@ -48,10 +48,10 @@ def command(
     from evoundo.evolution.study.output import write_report
     from evoundo.evolution.study.results import Results
     from evoundo.evolution.study.rules import Rules
-    from evoundo.evolution.study.run import Design, Study, records_of
+    from evoundo.evolution.study.run import Study, StudySettings, records_of
 
     endpoint = None if rules else required(endpoint, "Without --rules, a study")
-    design, records = Design.of(endpoint, **given), records_of(logs, given["seed"])
+    design, records = StudySettings.of(endpoint, **given), records_of(logs, given["seed"])
     with Client(endpoint) if endpoint else nullcontext(Rules()) as repairer:
         study = Study(design, Results(Path(out, "results.jsonl")), jobs)
         with progress("Finding failures") as done:

@@ -26,7 +26,7 @@ from evoundo.mutations.suite import tasks
 
 
 @dataclass(frozen=True, slots=True)
-class Design:
+class StudySettings:
     label: str  # names the repairer wherever its results are shown
     repairer: Mapping[str, Any]  # all that decides its answers
     arms: tuple[str, ...]
@@ -37,7 +37,7 @@ class Design:
     seed: int
 
     @classmethod
-    def of(cls, endpoint: Endpoint | None, arms: Sequence[str], strata: Sequence[str], **given: Any) -> Design:
+    def of(cls, endpoint: Endpoint | None, arms: Sequence[str], strata: Sequence[str], **given: Any) -> StudySettings:
         """Without an endpoint, the fixed rules repair. To name no arm or stratum is to take them all."""
         given |= {"arms": _chosen("arm", arms, ARMS), "strata": _chosen("stratum", strata, STRATA)}
         if endpoint is None:
@@ -56,7 +56,7 @@ class Failure:
 class Study:
     """If a step raises, what was found until then is here and in the results."""
 
-    def __init__(self, design: Design, results: Results, jobs: int = 1) -> None:
+    def __init__(self, design: StudySettings, results: Results, jobs: int = 1) -> None:
         self.design, self._results, self._jobs = design, results, jobs
         self.screened: Counter[str] = Counter()
         self.failures: list[Failure] = []
