@@ -3,6 +3,7 @@
 import pytest
 
 import evoundo
+from evoundo.resources.files.code.python import modules, scopes
 
 OLD = "def read(path):\n    return path\n\n\nclass Tool:\n    def run(self):\n        return 1\n"
 NEW = (
@@ -192,11 +193,10 @@ def test_keep_later_keeps_the_import_that_binds_a_name(statement):
         "print 'old'\nimport extra",
         "x = " + "(" * 5000 + "search" + ")" * 5000,
         "x = search" + " or search" * 20000,
-        "x: '" + "f(" * 5000 + "search" + ")" * 5000 + "'",
         'x = f"{' + "f(" * 5000 + 'search("")' + ")" * 5000 + '}"',
         "x = [" + "search, " * 40000 + "]",
     ],
-    ids=["broken", "python-2", "brackets", "operators", "annotation", "f-string", "huge"],
+    ids=["broken", "python-2", "brackets", "operators", "f-string", "huge"],
 )
 def test_code_that_cannot_be_read_is_a_conflict_if_it_names_what_goes(source):
     with pytest.raises(evoundo.Conflict, match=r"agent.py cannot be read as Python, and may use (pkg/tools|extra).py"):
@@ -229,3 +229,88 @@ def test_a_key_that_a_function_registers_counts():
 
 def test_an_empty_module_is_read():
     assert users({"t.py": ""}, {"t.py": "f = 1\n"}, {"u.py": "from t import f"}) == {"u.py"}
+
+
+PROSE = "- Do a search first, and do not guess (see docs/rules.md).\n" * 400
+LONG = {
+    "prompt": f'    print("""é\n{PROSE}""")\n',
+    "f-string": f'    print(f"""{{x!r:>{{x}}}}\n{PROSE}""")\n',
+    "literals": "    print(\n" + "        'search'\n" * 400 + "        f'{x}'\n    )\n",
+    "branches": "    if x:\n        pass\n" + "    elif x == 1:\n        pass\n" * 300,
+    "comments": "    # search\n" * 30000 + "    pass\n",
+    "annotation": "    y: '" + "f(" * 5000 + "search" + ")" * 5000 + "'\n",
+}
+UNREADABLE = {"deep": "    x" + " or x" * 300 + "\n", "refused": "    (y): int = 1\n"}
+# The module before and after the change, and a use of what the change adds.
+LOSSES = {
+    "import": ("", "import json\n", "t.json"),
+    "tuple": ("", "A, B = 1, 2\n", "t.B"),
+    "conditional": ("", "if 1:\n    A = 1\n", "t.A"),
+    "keyword": ("def f(a):\n    pass\n", "def f(a, b=1):\n    pass\n", "t.f(1, b=2)"),
+    "positional": ("def f(a):\n    pass\n", "def f(a, b=1):\n    pass\n", "t.f(1, 2)"),
+    "any keyword": ("def f(a):\n    pass\n", "def f(a, **b):\n    pass\n", "t.f(1, c=2)"),
+    "key": ("D = {}\n", "D = {'k': 1}\n", "t.D['k']"),
+    "attribute": (
+        "class A:\n    def f(self):\n        pass\n",
+        "class A:\n    def f(self):\n        self.b = 1\n",
+        "t.A().b",
+    ),
+    "base": ("class A:\n    b = 1\nclass C:\n    pass\n", "class A:\n    b = 1\nclass C(A):\n    pass\n", "t.C.b"),
+}
+
+
+@pytest.mark.parametrize("body", LONG)
+def test_long_code_is_read(body):
+    start = "from pkg import tools\ndef main(x):\n" + LONG[body]
+    assert not users(BEFORE, AFTER, {"agent.py": start})
+    with pytest.raises(evoundo.Conflict) as raised:
+        recover(BEFORE, AFTER, {"agent.py": start + "    return tools.json\n"})
+    assert [(each.address, each.now) for each in raised.value.conflicts] == [("agent.py#main", "return tools.json")]
+
+
+def test_a_field_of_a_long_string_is_a_use():
+    source = f'from pkg import tools\nx = f"""{PROSE}{{1:>{{tools.LIMIT}}}}"""\n'
+    assert users(BEFORE, AFTER, {"agent.py": source}) == {"agent.py"}
+
+
+@pytest.mark.parametrize("body", [*UNREADABLE.values(), "    print 'old'\n"], ids=[*UNREADABLE, "broken"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_use_that_cannot_be_read_is_a_conflict_for_every_kind_of_name(loss, body):
+    before, after, use = LOSSES[loss]
+    assert users({"t.py": before}, {"t.py": after}, {"u.py": f"import t\ndef main(x):\n    {use}\n{body}"}) == {"u.py"}
+
+
+@pytest.mark.parametrize("body", UNREADABLE)
+def test_prose_in_a_statement_that_cannot_be_read_is_no_use(body):
+    assert not users(BEFORE, AFTER, {"u.py": "def main(x):\n    # search\n" + LONG["prompt"] + UNREADABLE[body]})
+
+
+@pytest.mark.parametrize("body", UNREADABLE)
+def test_a_change_to_a_function_that_cannot_be_read_may_break_its_later_callers(body):
+    before, after = ({"t.py": f"def f({parameters}):\n{UNREADABLE[body]}"} for parameters in ("x", "x, y=1"))
+    assert users(before, after, {"u.py": "import t\nt.f(1, 2)\n"}) == {"u.py"}
+    assert not users(before, after, {"u.py": "import t\nt.other(1, 2)\n"})
+
+
+def test_a_decorator_may_start_on_the_line_after_its_sign():
+    source = "from pkg import tools\nclass A:\n    @(\n        tools.search\n    )\n    def f(self): pass\n"
+    assert users(BEFORE, AFTER, {"u.py": source}) == {"u.py#A"}
+
+
+@pytest.mark.parametrize("loss, call", [("positional", "g(1, 2)"), ("any keyword", "g(1, c=2)")])
+def test_an_older_call_breaks_through_a_later_alias(loss, call):
+    before, after, _ = LOSSES[loss]
+    user = f"from other import h\ng = h\ndef main():\n    {call}\n"
+    later = {"u.py": user.replace("other import h", "t import f as h")}
+    assert users({"t.py": before, "u.py": user}, {"t.py": after, "u.py": user}, later) == {"u.py#main"}
+
+
+def test_libcst_reads_only_the_statements_that_the_question_needs(monkeypatch):
+    rest = "class A:\n    def one(self):\n        print(self)\n\n\ndef two(s):\n    return s\n"
+    before = {"t.py": rest, "u.py": f"import t\n{rest}"}
+    after = {**before, "t.py": rest + "\n\ndef parse(s):\n    return s\n"}
+    read, read_symbols = [], scopes.read_symbols
+    monkeypatch.setattr(scopes, "read_symbols", lambda *texts: read.append(texts[0]) or read_symbols(*texts))
+    modules.symbols_of.cache_clear()
+    assert users(before, after, {"u.py": before["u.py"] + "def later(s):\n    print(t.parse(s))\n"}) == {"u.py#later"}
+    assert sorted(text.split("\n")[0] for text in read) == ["def later(s):", "def parse(s):", "import t"]

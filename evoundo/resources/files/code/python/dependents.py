@@ -10,13 +10,16 @@ from posixpath import dirname
 from evoundo.model import address
 from evoundo.model.change import Change, Dependent, Obstacle
 from evoundo.model.state import State
-from evoundo.resources.files.code.python.modules import apparent_names, module_at, source_at, symbols_of
+from evoundo.resources.files.code.python.losses import lost_definitions, statements_at, text_at
+from evoundo.resources.files.code.python.modules import PythonModule, fresh_modules, module_at
 from evoundo.resources.files.code.python.resolution import Lookup
-from evoundo.resources.files.code.python.statements import Statement, lone_function, statements_of
-from evoundo.resources.files.code.python.symbols import AWAIT, Chain, Use
-from evoundo.resources.files.formats.encoding import decode
+from evoundo.resources.files.code.python.statements import Statement, bound_by, code_of, lines_with
+from evoundo.resources.files.code.python.symbols import AWAIT, IMPORT, Definition, Use
 from evoundo.resources.files.formats.node import Malformed
 from evoundo.resources.files.formats.table import format_of
+
+# The words by which code may reach what goes, each with the path and the definition.
+_Names = dict[str, tuple[str, Definition]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +31,8 @@ class _BrokenUse:
     provider: str
     line: str
     returns: bool = False  # the undo brings the code back, and it is later work that took the name away
-    unread: bool = False  # the code does not parse, so all that is known is that it has the name in it
+    unread: bool = False  # the code cannot be read, so all that is known is that it has the name in it
+    unsure: bool = False  # the same, where it is the definition that cannot be read
 
     def obstacle(self) -> Obstacle:
         path, place = address.split(self.provider)
@@ -37,6 +41,10 @@ class _BrokenUse:
         if self.unread:
             reason = f"cannot be read as Python, and may use {self.provider}, which would be gone"
             return Obstacle(self.user, reason, now=self.line)
+        if self.unsure:
+            return Obstacle(
+                self.user, f"may use {self.provider}, which changes and cannot be read as Python", now=self.line
+            )
         if self.name == AWAIT or self.name.startswith("("):
             return Obstacle(self.user, f"calls {self.provider} in a way that would no longer work", now=self.line)
         lost = self.provider if not place or place.endswith(self.name) else f"{self.name} of {self.provider}"
@@ -44,6 +52,7 @@ class _BrokenUse:
         return Obstacle(self.user, reason, now=self.line)
 
 
+@fresh_modules()
 def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) -> list[Dependent]:
     """The uses that work in `edit.before` and fail in `edit.after`, unless they fail in `target` too; and those that
     the edit brings in, which work in `target` and fail in `edit.after`.
@@ -57,16 +66,18 @@ def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) ->
     users = [path for path in target.differing(result) if path.endswith(".py") and not address.bundle_of(path, result)]
     if not users:
         return []
-    lost = {name for path in providers for name in _lost_names(edit, path)}
+    lost = [(path, each) for path in providers for each in sorted(lost_definitions(edit, path), key=repr)]
     found = {}
     for path in users:
-        source = _text(result, path)
-        if "*" in lost or any(_line_with(re.sub(r"^\[|[\]=]$", "", name), source) for name in lost):
+        source, origin = text_at(result, path), origin_of(path)
+        visible = [(provider, each) for provider, each in lost if each.kind != "function" or provider in (path, origin)]
+        if any(each.name == "*" or any(lines_with(each.name, source)) for _, each in visible):
             roots = sorted({dirname(provider) for provider in providers}) if "sys.path" in source else []
-            origin = origin_of(path)
+            names = {_word(provider, each): (provider, each) for provider, each in visible}
+            suspects = _suspects(module_at(result, path), statements_at(target, path) or set(), names)
             for use in (
-                *_dependents(path, origin, edit, target, roots),
-                *_unread(path, origin, edit, target, providers),
+                *_unread(path, origin, result, target, names),
+                *_dependents(path, origin, suspects, edit, target, roots),
             ):
                 found[use.user, use.provider] = use
     for path in providers:
@@ -78,98 +89,114 @@ def _needs(state: State, definition: str) -> tuple[str, ...]:
     """The addresses that define a name. That of an import is its module, not the name that it binds."""
     path, name = address.split(definition)
     try:
-        statements = format_of(path).reader.read(_text(state, path)).children if name else ()
+        statements = format_of(path).reader.read(text_at(state, path)).children if name else ()
     except Malformed:
         statements = ()
-    labels = (each.label or "" for each in statements if _line_with(name, each.text))
+    labels = (each.label or "" for each in statements if any(lines_with(name, each.text)))
     return definition, *(address.join(path, label) for label in labels if label.startswith(("import ", "from ")))
 
 
-def _text(state: State, path: str) -> str:
-    documents = decode(state.read(path) or b"")
-    return documents[0].text if documents else ""
+def _word(provider: str, lost: Definition) -> str:
+    """Names that came from elsewhere cannot be listed, so what held them stands for them."""
+    if lost.name != "*":
+        return lost.name
+    return lost.owner.removesuffix(".__init__").rpartition(".")[2] or _module_name(provider)
 
 
-def _line_with(word: str, text: str) -> str | None:
-    found = re.search(rf"(?<!\w){re.escape(word)}(?!\w).*", text) if word in text else None
-    return text[text.rfind("\n", 0, found.start()) + 1 : found.end()].strip() if found else None
+def _module_name(path: str) -> str:
+    return path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
 
 
-def _statements(state: State, path: str) -> set[Statement] | None:
-    source = source_at(state, path)
-    statements = statements_of(source) if source else ()
-    return None if statements is None else set(statements)
+def _is_look_alike(name: str, provider: str, lost: Definition, source: str) -> bool:
+    """A file that never names the provider has its own imports, and its own function or class of the same name."""
+    if any(lines_with(_module_name(provider), source)) or f".{name}" in source:
+        return False
+    return lost.detail == IMPORT or bool(
+        re.search(rf"^(?:async def|def|class) +{re.escape(name)}\b", source, re.MULTILINE)
+    )
 
 
-def _definitions(statements: Iterable[Statement]) -> Iterator[tuple[str, str]]:
-    for statement in statements:
-        symbols = symbols_of(statement)
-        yield from symbols.definitions() if symbols else (("", name) for name in apparent_names(statement.source))
+def _suspects(module: PythonModule | None, earlier: set[Statement], names: _Names) -> list[Statement]:
+    """The statements that later work wrote, and those that mention one of the names. Adds their aliases to `names`."""
+    if not module:
+        return []
+    suspects = {statement for statement in module.statements if statement not in earlier}
+    reached = {name for name, (_, lost) in names.items() if lost.kind != "function"}
+    if any(lost.name == "*" for _, lost in names.values()):  # an older use may reach them through any later code
+        reached.update(*map(bound_by, suspects))
+    while True:
+        suspects |= {each for each in module.statements if any(map(each.mentions, reached))}
+        aliases = {
+            alias: names[word]
+            for statement in module.statements
+            if statement in suspects and (symbols := module.read(statement))
+            for alias, chain in symbols.aliases()
+            for word in (*chain, *re.findall(r"\w+", chain[0]))
+            if word in names and alias not in names
+        }
+        if not aliases:
+            return [statement for statement in module.statements if statement in suspects]
+        names |= aliases
+        reached = set(aliases)
 
 
-def _lost_names(edit: Change, path: str) -> set[str]:
-    """Code with none of these in it is not harmed. Only the statements that differ are read."""
-    if path not in edit.before:
-        return set()
-    lost = set(() if path in edit.after else path.removesuffix(".py").split("/"))
-    old, new = _statements(edit.before, path), _statements(edit.after, path)
-    if old is None or new is None:
-        return lost | _removed_names(edit, path)
-    gone, left = set(), _text(edit.after, path)
-    for statement in old - new:
-        if (name := lone_function(statement)) and not _line_with(name, left):
-            lost.add(name)
-        else:
-            gone.add(statement)
-    come = (new - old) | (new & {Statement("", statement.header) for statement in gone}) if gone else ()
-    return lost | {name for _, name in set(_definitions(gone)).difference(_definitions(come))}
+def _unread(path: str, origin: str, result: State, target: State, names: _Names) -> Iterator[_BrokenUse]:
+    """Where scopes cannot be told, in the use or in the definition, any mention by later work may be a use."""
+    source = text_at(result, path)
+    if module := module_at(result, path):
+        earlier = statements_at(target, path) or set()
+        later = [(each, not module.read(each)) for each in module.statements if each not in earlier]
+        unsure = any(lost.kind == "unread" for _, lost in names.values())
+        texts = [(code_of(each), each.source, unread) for each, unread in later if unread or unsure]
+    else:
+        lines = set(text_at(target, path).splitlines())
+        text = "\n".join(line for line in source.splitlines() if line not in lines)
+        texts = [(text, text, True)]
+    for code, text, unread in texts:
+        for name, (provider, lost) in names.items():
+            if lost.kind == "folder" or not (unread or lost.kind == "unread") or not any(lines_with(name, code)):
+                continue
+            if provider in (path, origin) or not _is_look_alike(name, provider, lost, source):
+                place, line = address.join(provider, lost.place), next(lines_with(name, text), "")
+                yield _BrokenUse(address.join(origin), name, place, line, unread=unread, unsure=not unread)
 
 
-def _removed_names(edit: Change, path: str) -> set[str]:
-    return apparent_names(_text(edit.before, path)) - apparent_names(_text(edit.after, path))
-
-
-def _unread(path: str, origin: str, edit: Change, target: State, providers: list[str]) -> Iterator[_BrokenUse]:
-    """Where scopes cannot be told, any mention by later work of a name that goes may be a use."""
-    module = module_at(edit.after, path)
-    if not (text := module.unread if module else _text(edit.after, path)):
-        return
-    earlier, own = _text(target, path), apparent_names(text)
-    for provider in providers:
-        lost = {name: address.join(provider, name) for name in sorted(_removed_names(edit, provider) - own)}
-        if provider not in edit.after:
-            lost[provider.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]] = address.join(provider)
-        for name, place in lost.items():
-            if (line := _line_with(name, text)) and not _line_with(name, earlier):
-                yield _BrokenUse(address.join(origin), name, place, line, unread=True)
-
-
-def _uses(state: State, path: str) -> dict[tuple[str, Chain], Use]:
+def _failing(
+    state: State, path: str, statements: Iterable[Statement], roots: list[str]
+) -> Iterator[tuple[Statement, Use, str]]:
+    """The uses in those statements that end at a missing name, last first, each with that name."""
     module = module_at(state, path)
-    return {(use.place, use.reference.chain): use for use in reversed(module.uses)} if module else {}
+    uses = [(statement, use) for statement in statements for use in module.uses(statement)] if module else []
+    for statement, use in {(use.place, use.reference.chain): (each, use) for each, use in reversed(uses)}.values():
+        if name := Lookup(state, path, use.reference, roots).missing:
+            yield statement, use, name
+
+
+def _counterpart(state: State, path: str, use: Use, statement: Statement) -> Use | None:
+    module = module_at(state, path)
+    return module.counterpart(use, statement) if module else None
 
 
 def _stranded(path: str, origin: str, edit: Change, target: State) -> Iterator[_BrokenUse]:
-    if (_statements(edit.after, path) or set()) <= (_statements(edit.before, origin) or set()):
-        return
-    current, wanted = _uses(edit.before, origin), _uses(target, path)
-    for key, use in _uses(edit.after, path).items():
-        name = key in wanted and key not in current and Lookup(edit.after, path, use.reference, ()).missing
-        if not name:
+    module, current = module_at(edit.after, path), statements_at(edit.before, origin) or set()
+    returning = [each for each in module.statements if each not in current] if module else []
+    for statement, use, name in _failing(edit.after, path, returning, []):
+        if not (wanted := _counterpart(target, path, use, statement)):
             continue
-        working = Lookup(target, path, wanted[key].reference, ())
-        if name in working.found and working.missing != name:
+        working = Lookup(target, path, wanted.reference, ())
+        if name in working.found and working.missing != name and not _counterpart(edit.before, origin, use, statement):
             yield _BrokenUse(address.join(path, use.place), name, working.found[name], use.line, returns=True)
 
 
-def _dependents(path: str, origin: str, edit: Change, target: State, roots: list[str]) -> Iterator[_BrokenUse]:
-    current, earlier = _uses(edit.before, origin), _uses(target, path)
-    for key, use in _uses(edit.after, path).items():
-        name = key in current and Lookup(edit.after, path, use.reference, roots).missing
-        if not name:
+def _dependents(
+    path: str, origin: str, suspects: list[Statement], edit: Change, target: State, roots: list[str]
+) -> Iterator[_BrokenUse]:
+    for statement, use, name in _failing(edit.after, path, suspects, roots):
+        if not (current := _counterpart(edit.before, origin, use, statement)):
             continue
-        working = Lookup(edit.before, origin, current[key].reference, roots)
+        working = Lookup(edit.before, origin, current.reference, roots)
         if name not in working.found or working.missing == name:
             continue
-        if key not in earlier or Lookup(target, path, earlier[key].reference, roots).missing != name:
-            yield _BrokenUse(address.join(origin, use.place), name, working.found[name], current[key].line)
+        earlier = _counterpart(target, path, use, statement)
+        if not earlier or Lookup(target, path, earlier.reference, roots).missing != name:
+            yield _BrokenUse(address.join(origin, use.place), name, working.found[name], current.line)

@@ -53,7 +53,7 @@ class Lookup:
         else:
             module = self._module(path)
             scope = module.whole(reference.scope)
-            is_local = scope is not module.top and first in scope.names
+            is_local = scope is not module.top and module.has(scope, first)
             value = self._bound(path, scope, first) if is_local else self._member(_top(path, module.top), first)
         for link in links:
             value = value and self._member(value, link)
@@ -71,6 +71,9 @@ class Lookup:
         assert module  # a name was read from it
         return module
 
+    def _has(self, owner: _Value, name: str) -> bool:
+        return bool(owner.space and self._module(owner.path).has(owner.space, name))
+
     def _member(self, owner: _Value, name: str) -> _Value | None:
         space = owner.space
         if name == AWAIT or name.startswith("("):
@@ -78,12 +81,12 @@ class Lookup:
         if space and space.kind == "function":
             return self._of_function(owner.path, space, name)
         if space and space.kind == "class" and name.endswith("="):
-            if "__init__" not in space.names:
+            if not self._has(owner, "__init__"):
                 return self._member(owner, name.removesuffix("="))  # a field of a dataclass
             initialiser = self._member(owner, "__init__")
             return initialiser and self._member(initialiser, name)
         # `from . import x` in a package's own __init__.py binds x to the submodule.
-        bound = space.names.get(name) if space else None
+        bound = space.names[name] if space and self._has(owner, name) else None
         if (
             owner.folder is not None
             and isinstance(bound, NameReference)
@@ -106,7 +109,7 @@ class Lookup:
 
     def _called(self, owner: _Value, call: str) -> _Value | None:
         space = owner.space
-        if space and space.kind == "class" and "__init__" in space.names and call != AWAIT:
+        if space and space.kind == "class" and call != AWAIT and self._has(owner, "__init__"):
             owner = self._member(owner, "__init__") or owner
             space = owner.space
         if space and space.signature:
@@ -125,7 +128,7 @@ class Lookup:
         return None
 
     def _fallbacks(self, owner: _Value) -> Iterator[_Value]:
-        for reference in owner.space.fallbacks if owner.space else ():
+        for reference in self._module(owner.path).fallbacks(owner.space) if owner.space else ():
             try:
                 source = self._follow(owner.path, reference)
             except _Missing:

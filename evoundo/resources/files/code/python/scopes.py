@@ -25,8 +25,9 @@ from evoundo.resources.files.code.python.symbols import (
 _CONSTANTS = ("None", "True", "False")  # names to libcst
 
 
-def read_symbols(source: str) -> Symbols | None:
-    visitor = _SymbolVisitor(source)
+def read_symbols(source: str, written: str) -> Symbols | None:
+    """Uses quote their lines from `written`, of which `source` is the simplified form."""
+    visitor = _SymbolVisitor(written)
     try:
         with warnings.catch_warnings(action="ignore"):
             metadata.MetadataWrapper(cst.parse_module(source), unsafe_skip_copy=True).visit(visitor)

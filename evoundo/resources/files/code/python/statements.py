@@ -1,8 +1,9 @@
-"""Cuts a module into statements, so that libcst, which is slow, reads each once for all versions of the file."""
+"""Cuts a module into statements, so that libcst, which is slow, reads only those that a question needs."""
 
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,11 +11,9 @@ from importlib.util import decode_source
 from itertools import zip_longest
 
 from evoundo.model.content import Content
-from evoundo.resources.files.formats.python.parsing import MAX_NESTING, nesting, parse
+from evoundo.resources.files.formats.python.parsing import parse
 
 _LARGEST_FILE = 2 << 20
-_LARGEST_STATEMENT = 256 << 10
-_DEEPEST = 250  # libcst's visitors take three of Python's 1,000 frames for each level
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +26,20 @@ class Statement:
     @property
     def source(self) -> str:
         return self.header + (self.text or " pass\n")
+
+    @property
+    def is_member(self) -> bool:
+        return bool(self.header and self.text)
+
+    def mentions(self, name: str) -> bool:
+        return any(lines_with(name, self.text or self.header))
+
+
+def lines_with(name: str, text: str) -> Iterator[str]:
+    """The lines that have the name as a word. It may be written as in a chain: `[key]` or `keyword=`."""
+    word = re.sub(r"^\[|[\]=]$", "", name)
+    for found in re.finditer(rf"(?<!\w){re.escape(word)}(?!\w).*", text) if word in text else ():
+        yield text[text.rfind("\n", 0, found.start()) + 1 : found.end()].strip()
 
 
 @lru_cache(maxsize=256)
@@ -61,30 +74,70 @@ def _joined(lines: list[str]) -> str:
 
 def _first_line(node: ast.stmt, lines: list[str]) -> int | None:
     """None unless the statement is the first thing on that line."""
-    first = getattr(node, "decorator_list", None) or [node]
-    return first[0].lineno if lines[first[0].lineno - 1][: node.col_offset].isspace() else None
+    decorators = getattr(node, "decorator_list", None)
+    line: int = decorators[0].lineno if decorators else node.lineno
+    while decorators and not lines[line - 1].lstrip().startswith("@"):  # `@(` may end its line
+        line -= 1
+    return line if lines[line - 1][: node.col_offset].isspace() else None
+
+
+@lru_cache(maxsize=64)
+def tree_of(statement: Statement) -> tuple[ast.Module, str] | None:
+    """As `parse` gives it. None for the rare statement that does not parse apart from its file."""
+    try:
+        return parse(statement.source)
+    except (SyntaxError, RecursionError, MemoryError):
+        return None
+
+
+@lru_cache(maxsize=1 << 14)
+def bound_by(statement: Statement) -> frozenset[str]:
+    """The names that it may bind outside its functions. A star import binds `*`."""
+    if not (parsed := tree_of(statement)):
+        return frozenset(re.findall(r"\w+|\*", statement.source))
+    names = set()
+    pending: list[ast.AST] = [parsed[0]]
+    while pending:
+        match node := pending.pop():
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                names.add(node.name)
+                pending += [node.args, *node.decorator_list]
+                continue
+            case ast.alias():
+                names.add(node.asname or node.name.partition(".")[0])
+            case ast.Name(id=name, ctx=ast.Store()) | ast.MatchMapping(rest=str(name)):
+                names.add(name)
+            case _ if isinstance(label := getattr(node, "name", None), str):  # a class, `except as`, a pattern
+                names.add(label)
+        pending += ast.iter_child_nodes(node)
+    return frozenset(names)
+
+
+@lru_cache(maxsize=1 << 14)
+def stored_by(statement: Statement) -> frozenset[str]:
+    """The attributes and keys that it assigns anywhere, as `self.a = 1` and `TOOLS["a"] = 1` do."""
+    names = set()
+    for node in ast.walk(parsed[0]) if (parsed := tree_of(statement)) else ():
+        match node:
+            case ast.Attribute(attr=name, ctx=ast.Store()):
+                names.add(name)
+            case ast.Subscript(slice=ast.Constant(value=str(key)), ctx=ast.Store()):
+                names.add(f"[{key}]")
+    return frozenset(names)
+
+
+def code_of(statement: Statement) -> str:
+    """Its names and one-word strings, without comments and prose. All of its text, if the tree hides newer syntax."""
+    parsed = tree_of(statement)
+    if not parsed or parsed[1] != statement.source:
+        return statement.source
+    values = (value for node in ast.walk(parsed[0]) for _, value in ast.iter_fields(node))
+    return " ".join(value for value in values if isinstance(value, str) and len(value.split()) == 1)
 
 
 def lone_function(statement: Statement) -> str | None:
-    """The name of a function of the module that defines nothing else, as `TOOLS["a"] = 1` in it would."""
-    match parse(statement.source)[0].body:
-        case [ast.FunctionDef() | ast.AsyncFunctionDef() as function]:
-            targets = (node for node in ast.walk(function) if isinstance(node, ast.Attribute | ast.Subscript))
-            return None if any(isinstance(node.ctx, ast.Store) for node in targets) else function.name
+    """The name of a function of the module that defines nothing else."""
+    match tree_of(statement):
+        case ast.Module(body=[ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name)]), _:
+            return None if stored_by(statement) else name
     return None
-
-
-def safe_for_libcst(source: str) -> bool:
-    """Whether it is small and shallow enough: libcst takes minutes over huge input, and deep input ends the process."""
-    if len(source) > _LARGEST_STATEMENT:
-        return False
-    pending: list[tuple[ast.AST, int]] = [(parse(source)[0], 0)]
-    while pending:
-        node, depth = pending.pop()
-        # Flat here, these are nested in libcst, which also parses a string that may be an annotation.
-        depth += 1 + len(node.values if isinstance(node, ast.BoolOp) else getattr(node, "generators", ()))
-        if depth > _DEEPEST or (isinstance(node, ast.Constant) and nesting(str(node.value)) > MAX_NESTING):
-            return False
-        prose = isinstance(node, ast.Expr | ast.Assign | ast.Return | ast.JoinedStr | ast.Dict)
-        pending += [(each, depth) for each in ast.iter_child_nodes(node) if not (prose and type(each) is ast.Constant)]
-    return True

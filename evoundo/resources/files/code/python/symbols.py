@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 # The way to a value: a name, then attributes, keys as `[key]` and keyword arguments as `key=`. Calls are left out, so
 # a class stands for its instances. It may start at a module instead of a name, written `import ..package.module`.
@@ -68,6 +68,24 @@ class Use:
     line: str
 
 
+class Definition(NamedTuple):
+    """A name that the code at `owner` offers. `*` stands for names that come from elsewhere.
+
+    The kind is that of the namespace, or one of `addition`, `call` (a keyword), `signature`, `file`, `folder` and
+    `unread` (a name in code that cannot be read). `detail` tells two definitions of one name apart.
+    """
+
+    owner: str
+    name: str
+    kind: str
+    detail: object = None
+
+    @property
+    def place(self) -> str:
+        is_member = self.kind in ("module", "class", "unread") and self.name.isidentifier()
+        return f"{self.owner}.{self.name}".lstrip(".") if is_member else self.owner
+
+
 @dataclass(slots=True)
 class Symbols:
     """Those of one statement. The first namespace is the module's."""
@@ -77,14 +95,25 @@ class Symbols:
     # `self.a = 1` and `TOOLS["a"] = 1` add to a class or a dict that another statement may define.
     additions: list[tuple[NameReference, Value]] = field(default_factory=list)
 
-    def definitions(self) -> Iterator[tuple[str, str]]:
-        """Each name with the place that holds it. `*` stands for the names that come from elsewhere."""
-        yield from ((f"{target.scope.place} {target.chain[0]}", target.chain[1]) for target, _ in self.additions)
+    def definitions(self) -> Iterator[Definition]:
+        for target, _ in self.additions:
+            yield Definition(target.scope.place, target.chain[1], "addition", target.chain[0])
         for space in self.namespaces:
-            yield from ((space.place, name) for name in (*space.names, *(space.keywords or ())))
+            for name, value in space.names.items():
+                imported = isinstance(value, NameReference) and value.chain[0].startswith(IMPORT)
+                yield Definition(space.place, name, space.kind, IMPORT if imported else None)
             if space.kind != "function":
-                yield from ((f"{space.place} {source.chain}", "*") for source in space.fallbacks)
-            elif space.keywords is None:
-                yield space.place, "*"
+                yield from (Definition(space.place, "*", space.kind, source.chain) for source in space.fallbacks)
+                continue
+            keywords = ("*",) if space.keywords is None else space.keywords
+            yield from (Definition(space.place, keyword, "call") for keyword in keywords)
             if space.signature:
-                yield from ((f"{space.place} {space.signature}", name) for name in space.place.split("."))
+                for name in {each.rpartition(".")[2] for each in (space.place, space.place.removesuffix(".__init__"))}:
+                    yield Definition(space.place, name, "signature", space.signature)
+
+    def aliases(self) -> Iterator[tuple[str, Chain]]:
+        """The names by which other statements reach a value that is defined elsewhere, each with the way to it."""
+        bound = [each for space in self.namespaces if space.kind != "function" for each in space.names.items()]
+        for name, value in (*bound, *((target.chain[1], value) for target, value in self.additions)):
+            if isinstance(value, NameReference):
+                yield name, value.chain
