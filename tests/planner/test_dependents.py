@@ -249,7 +249,7 @@ LOSSES = {
     "keyword": ("def f(a):\n    pass\n", "def f(a, b=1):\n    pass\n", "t.f(1, b=2)"),
     "positional": ("def f(a):\n    pass\n", "def f(a, b=1):\n    pass\n", "t.f(1, 2)"),
     "any keyword": ("def f(a):\n    pass\n", "def f(a, **b):\n    pass\n", "t.f(1, c=2)"),
-    "key": ("D = {}\n", "D = {'k': 1}\n", "t.D['k']"),
+    "key": ("D = {}\n", "D = {'a key': 1}\n", "t.D['a key']"),
     "attribute": (
         "class A:\n    def f(self):\n        pass\n",
         "class A:\n    def f(self):\n        self.b = 1\n",
@@ -306,7 +306,7 @@ def test_an_older_call_breaks_through_a_later_alias(loss, call):
 
 
 def test_libcst_reads_only_the_statements_that_the_question_needs(monkeypatch):
-    rest = "class A:\n    def one(self):\n        print(self)\n\n\ndef two(s):\n    return s\n"
+    rest = "class A:\n    def one(self):\n        print(self)\n\n\ndef two(s):\n    return s  # parse\n"
     before = {"t.py": rest, "u.py": f"import t\n{rest}"}
     after = {**before, "t.py": rest + "\n\ndef parse(s):\n    return s\n"}
     read, read_symbols = [], scopes.read_symbols
@@ -314,3 +314,25 @@ def test_libcst_reads_only_the_statements_that_the_question_needs(monkeypatch):
     modules.symbols_of.cache_clear()
     assert users(before, after, {"u.py": before["u.py"] + "def later(s):\n    print(t.parse(s))\n"}) == {"u.py#later"}
     assert sorted(text.split("\n")[0] for text in read) == ["def later(s):", "def parse(s):", "import t"]
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_each_kind_of_name_is_found_in_code_that_can_be_read(loss):
+    before, after, use = LOSSES[loss]
+    later = {"u.py": f"import t\ndef main():\n    {use}\n"}
+    assert users({"t.py": before}, {"t.py": after}, later) == {"u.py#main"}
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_module_that_does_not_parse_still_has_its_names(loss):
+    before, after, use = LOSSES[loss]
+    before, after = ({"t.py": "print 'old'\n" + text} for text in (before, after))
+    assert users(before, after, {"u.py": f"import t\n{use}\n"}) == {"u.py"}
+    assert not users(before, after, {"u.py": "import t\nt.other\n"})
+
+
+def test_an_older_use_that_later_work_left_to_a_star_import_counts():
+    own, rest = "def f():\n    pass\n\n\n", "A = 1\n\n\ndef main():\n    f()\n"
+    before = {"lib.py": own, "t.py": f"import os\n\nB = 1\n\n\n{own}{rest}"}
+    after = {**before, "t.py": "from lib import *\n" + before["t.py"]}
+    assert users(before, after, {"t.py": after["t.py"].replace(own, "")}) == {"t.py#main"}

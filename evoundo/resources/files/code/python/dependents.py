@@ -13,7 +13,7 @@ from evoundo.model.state import State
 from evoundo.resources.files.code.python.losses import lost_definitions, statements_at, text_at
 from evoundo.resources.files.code.python.modules import PythonModule, fresh_modules, module_at
 from evoundo.resources.files.code.python.resolution import Lookup
-from evoundo.resources.files.code.python.statements import Statement, bound_by, code_of, lines_with
+from evoundo.resources.files.code.python.statements import Statement, lines_with
 from evoundo.resources.files.code.python.symbols import AWAIT, IMPORT, Definition, Use
 from evoundo.resources.files.formats.node import Malformed
 from evoundo.resources.files.formats.table import format_of
@@ -73,6 +73,14 @@ def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) ->
         visible = [(provider, each) for provider, each in lost if each.kind != "function" or provider in (path, origin)]
         if any(each.name == "*" or any(lines_with(each.name, source)) for _, each in visible):
             roots = sorted({dirname(provider) for provider in providers}) if "sys.path" in source else []
+            # Of two with one name, the one that reaches further must stay.
+            visible.sort(
+                key=lambda pair: (
+                    pair[1].name == "*",
+                    pair[1].kind == "unread",
+                    pair[1].kind not in ("function", "folder"),
+                )
+            )
             names = {_word(provider, each): (provider, each) for provider, each in visible}
             suspects = _suspects(module_at(result, path), statements_at(target, path) or set(), names)
             for use in (
@@ -120,10 +128,12 @@ def _suspects(module: PythonModule | None, earlier: set[Statement], names: _Name
     """The statements that later work wrote, and those that mention one of the names. Adds their aliases to `names`."""
     if not module:
         return []
+    if any(lost.name == "*" for _, lost in names.values()):  # any name may have come from there
+        return list(module.statements)
+    if not any(each.mentions(name) for each in module.statements for name in names):
+        return []
     suspects = {statement for statement in module.statements if statement not in earlier}
     reached = {name for name, (_, lost) in names.items() if lost.kind != "function"}
-    if any(lost.name == "*" for _, lost in names.values()):  # an older use may reach them through any later code
-        reached.update(*map(bound_by, suspects))
     while True:
         suspects |= {each for each in module.statements if any(map(each.mentions, reached))}
         aliases = {
@@ -142,22 +152,20 @@ def _suspects(module: PythonModule | None, earlier: set[Statement], names: _Name
 
 def _unread(path: str, origin: str, result: State, target: State, names: _Names) -> Iterator[_BrokenUse]:
     """Where scopes cannot be told, in the use or in the definition, any mention by later work may be a use."""
-    source = text_at(result, path)
-    if module := module_at(result, path):
-        earlier = statements_at(target, path) or set()
-        later = [(each, not module.read(each)) for each in module.statements if each not in earlier]
-        unsure = any(lost.kind == "unread" for _, lost in names.values())
-        texts = [(code_of(each), each.source, unread) for each, unread in later if unread or unsure]
-    else:
-        lines = set(text_at(target, path).splitlines())
-        text = "\n".join(line for line in source.splitlines() if line not in lines)
-        texts = [(text, text, True)]
-    for code, text, unread in texts:
-        for name, (provider, lost) in names.items():
-            if lost.kind == "folder" or not (unread or lost.kind == "unread") or not any(lines_with(name, code)):
-                continue
-            if provider in (path, origin) or not _is_look_alike(name, provider, lost, source):
-                place, line = address.join(provider, lost.place), next(lines_with(name, text), "")
+    source, module, earlier = text_at(result, path), module_at(result, path), statements_at(target, path) or set()
+    lines = set(text_at(target, path).splitlines())
+    written = "\n".join(line for line in source.splitlines() if line not in lines)
+    for name, (provider, lost) in names.items():
+        if lost.kind == "folder" or (provider not in (path, origin) and _is_look_alike(name, provider, lost, source)):
+            continue
+        if module:
+            later = (each for each in module.statements if each not in earlier and each.mentions(name))
+            texts = [(each.source, not module.read(each)) for each in later]
+        else:
+            texts = [(written, True)]
+        for text, unread in texts:
+            if (unread or lost.kind == "unread") and (line := next(lines_with(name, text), None)):
+                place = address.join(provider, lost.place)
                 yield _BrokenUse(address.join(origin), name, place, line, unread=unread, unsure=not unread)
 
 

@@ -19,9 +19,11 @@ from evoundo.resources.files.code.python.statements import (
 from evoundo.resources.files.code.python.symbols import Definition
 from evoundo.resources.files.formats.encoding import decode
 
+_HEADER = r"\b(?:def|class)\ +((\w+)[^(:\n]*(?:\((?:[^()]|\([^()]*\))*)?)"
 _BINDING = re.compile(
-    r"""\bdef\ +(\w+[^(\n]*\((?:[^()]|\([^()]*\))*) | \bclass\ +(\w+) | \bimport\b\ *(\([^)]*|.*)
-    | (?:^|[:;])([\w\ \t,.*()]+)(?::[^=\n]*)?=(?!=) | \b(?:as|for)\ +(\w+) | ["'](\w+)["']\ *(?::|\]\ *=)""",
+    _HEADER
+    + r"""| \bimport\b\ *(\([^)]*|.*) | \b(?:as|for)\ +(\w+)
+    | (?:^|[:;])([\w\ \t,.*()]+)(?::[^=\n]*)?=(?!=) | ["']([\w\ ./-]+)["']\ *(?::|\]\ *=)""",
     re.MULTILINE | re.VERBOSE,
 )
 
@@ -45,7 +47,9 @@ def lost_definitions(edit: Change, path: str) -> set[Definition]:
     lost = {Definition("", name, "file" if name == folders[-1] else "folder") for name in folders}
     old, new, left = statements_at(edit.before, path), statements_at(edit.after, path), text_at(edit.after, path)
     if old is None or new is None:
-        names = _apparent_names(text_at(edit.before, path)) - _apparent_names(left)
+        text = text_at(edit.before, path)
+        names = _apparent_names(text) - _apparent_names(left)
+        names |= {name for _, name in set(re.findall(_HEADER, text)) - set(re.findall(_HEADER, left))}
         return lost | {Definition("", name, "unread") for name in names}
     gone = set()
     for statement in old - new:
@@ -57,9 +61,10 @@ def lost_definitions(edit: Change, path: str) -> set[Definition]:
     had, has = set(_definitions(gone)), set(_definitions(come))
     names = {each.name for each in had}
     lost |= (had - has) | {each for each in has if each.kind == "unread" and each.name in names}
-    # The keywords and local names of a function that goes add nothing to its name.
+    # The keywords, local names and bases of something that goes add nothing to its name.
     holders = tuple(f"{each.place}." for each in lost if each.kind in ("module", "class") and each.name != "*")
-    return {each for each in lost if each.kind not in ("function", "call") or not f"{each.owner}.".startswith(holders)}
+    inner = (each for each in lost if each.kind in ("function", "call") or each.name == "*")
+    return lost - {each for each in inner if f"{each.owner}.".startswith(holders)}
 
 
 def _definitions(statements: Iterable[Statement]) -> Iterator[Definition]:

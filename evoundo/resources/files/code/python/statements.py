@@ -32,7 +32,7 @@ class Statement:
         return bool(self.header and self.text)
 
     def mentions(self, name: str) -> bool:
-        return any(lines_with(name, self.text or self.header))
+        return any(lines_with(name, self.text or self.header)) and any(lines_with(name, _code_of(self)))
 
 
 def lines_with(name: str, text: str) -> Iterator[str]:
@@ -126,13 +126,16 @@ def stored_by(statement: Statement) -> frozenset[str]:
     return frozenset(names)
 
 
-def code_of(statement: Statement) -> str:
-    """Its names and one-word strings, without comments and prose. All of its text, if the tree hides newer syntax."""
+@lru_cache(maxsize=1 << 14)
+def _code_of(statement: Statement) -> str:
+    """Its names, keys and one-word strings, without comments and prose. All of it, if the tree hides newer syntax."""
     parsed = tree_of(statement)
     if not parsed or parsed[1] != statement.source:
         return statement.source
-    values = (value for node in ast.walk(parsed[0]) for _, value in ast.iter_fields(node))
-    return " ".join(value for value in values if isinstance(value, str) and len(value.split()) == 1)
+    nodes = list(ast.walk(parsed[0]))
+    keys = {node.slice for node in nodes if isinstance(node, ast.Subscript)}
+    strings = ((node, value) for node in nodes for _, value in ast.iter_fields(node) if isinstance(value, str))
+    return " ".join(value for node, value in strings if node in keys or len(value.split()) == 1)
 
 
 def lone_function(statement: Statement) -> str | None:
