@@ -336,3 +336,10 @@ def test_an_older_use_that_later_work_left_to_a_star_import_counts():
     before = {"lib.py": own, "t.py": f"import os\n\nB = 1\n\n\n{own}{rest}"}
     after = {**before, "t.py": "from lib import *\n" + before["t.py"]}
     assert users(before, after, {"t.py": after["t.py"].replace(own, "")}) == {"t.py#main"}
+
+
+@pytest.mark.parametrize("loss, call", [("positional", "g(1, 2)"), ("any keyword", "g(1, c=2)")])
+def test_code_that_cannot_be_read_is_a_conflict_if_it_names_an_alias(loss, call):
+    before, after, _ = LOSSES[loss]
+    later = {"u.py": f"from t import f as g\ndef main(x):\n    {call}\n" + UNREADABLE["deep"]}
+    assert users({"t.py": before}, {"t.py": after}, later) == {"u.py"}

@@ -129,8 +129,8 @@ def _suspects(module: PythonModule | None, earlier: set[Statement], names: _Name
     if not module:
         return []
     if any(lost.name == "*" for _, lost in names.values()):  # any name may have come from there
-        return list(module.statements)
-    if not any(each.mentions(name) for each in module.statements for name in names):
+        earlier = set()
+    elif not any(each.mentions(name) for each in module.statements for name in names):
         return []
     suspects = {statement for statement in module.statements if statement not in earlier}
     reached = {name for name, (_, lost) in names.items() if lost.kind != "function"}
