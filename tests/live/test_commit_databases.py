@@ -1,13 +1,15 @@
 import sqlite3
 from contextlib import closing
+from dataclasses import astuple
 
 import pytest
 from stores import Guarded
 
-from evoundo.live import Moved
+from evoundo.live import Moved, intent
 from evoundo.model.change import Change
 from evoundo.model.state import Unread
 from evoundo.resources.inodes import inode_holding, with_files
+from evoundo.resources.sqlite import driver
 
 SCHEMA = "CREATE TABLE notes (id INTEGER PRIMARY KEY, body); INSERT INTO notes VALUES (1, 'tea'), (2, 'untouched');"
 
@@ -80,3 +82,21 @@ def test_an_ignored_database_is_written_through_sqlite_too(guarded, agent, edite
     guarded.commit({}, untracked={"memory.db": edited}, judged=judged)
     assert rows(agent) == {1: "coffee", 2: "untouched", 3: "mine"}
     assert set(guarded.scan().state) == {"a.md"}
+
+
+def test_a_commit_that_the_first_release_left_unfinished_is_finished(guarded, agent, edited, monkeypatch):
+    """Its log names no resource for an edit."""
+
+    def as_released(written):
+        *rest, edits = astuple(written)
+        return *rest, [edit[:3] for edit in edits]
+
+    def interrupted(transaction):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(intent, "astuple", as_released)
+    monkeypatch.setattr(driver._Transaction, "commit", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        commit_after(guarded, {"memory.db": edited}, lambda: None)
+    assert (rows(agent), guarded.read("a.md")) == ({1: "coffee", 2: "untouched"}, "A")
