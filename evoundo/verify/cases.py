@@ -137,8 +137,7 @@ class Cases:
             return next((Case(token, past=past) for past in self._history[token.number :]), None)
         if token.sort in "AB":
             return self._picked(token) if token.kept else None
-        drifts = self._schedule.after() if token.sort == "a" else self._schedule.before()
-        drawn = takewhile(lambda drift: drift.number <= token.number, drifts)
+        drawn = takewhile(lambda drift: drift.number <= token.number, self._drifts(token.sort))
         return next((Case(token, drift) for drift in drawn if _fits(token, drift)), None)
 
     def worlds(self, case: Case) -> Change | None:
@@ -162,14 +161,20 @@ class Cases:
         return case
 
     @cached_property
-    def _schedule(self) -> Schedule:
-        return Schedule(self.change, self._scope, self._seed)
+    def _drawn(self) -> dict[str, Iterator[Drift]]:
+        schedule = Schedule(self.change, self._scope, self._seed)
+        return {"a": schedule.after(), "b": schedule.before()}
+
+    def _drifts(self, sort: str) -> Iterator[Drift]:
+        """Those after (a) or before (b), from the first. Each is drawn once, whoever asks."""
+        self._drawn[sort], copy = tee(self._drawn[sort])
+        return copy
 
     def _singles(self) -> Iterator[Case]:
         """Two states before to three after, which have more places to aim at."""
         streams = {
             DRIFT_BEFORE: self._before(),
-            DRIFT_AFTER: (Case(ReplayToken(self._seed, "a", drift.number), drift) for drift in self._schedule.after()),
+            DRIFT_AFTER: (Case(ReplayToken(self._seed, "a", drift.number), drift) for drift in self._drifts("a")),
         }
         running = set(streams)
         for law in cycle([DRIFT_BEFORE, DRIFT_AFTER, DRIFT_AFTER, DRIFT_BEFORE, DRIFT_AFTER]):
@@ -181,7 +186,7 @@ class Cases:
                 running -= {law}
 
     def _before(self) -> Iterator[Case]:
-        generated = (Case(ReplayToken(self._seed, "b", drift.number), drift) for drift in self._schedule.before())
+        generated = (Case(ReplayToken(self._seed, "b", drift.number), drift) for drift in self._drifts("b"))
         for number, past in enumerate(self._history):
             yield from chain(
                 islice(generated, _HISTORY_EVERY - (not number)),
@@ -219,7 +224,7 @@ class Cases:
     def _pool(self, sort: str) -> Drift:
         """The first single edits of a law, as one drift."""
         if sort not in self._pools:
-            drifts = self._schedule.after() if sort == "A" else self._schedule.before()
+            drifts = self._drifts(sort.lower())
             singles = list(islice((drift for drift in drifts if len(drift.edits) == 1), composition.POOL))
             self._pools[sort] = Drift(0, tuple(d.aims[0] for d in singles), tuple(d.edits[0] for d in singles))
         return self._pools[sort]
