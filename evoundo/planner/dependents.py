@@ -9,14 +9,13 @@ from evoundo.model.change import Change, Dependent
 from evoundo.model.plan import Step
 from evoundo.model.state import File, State
 from evoundo.planner.moves import Moves, inverse, moved, with_folders
-from evoundo.resources.table import RESOURCES
+from evoundo.resources.table import RESOURCES, resources_at
 
 
 def broken(edit: Change, target: State, moves: Moves) -> list[Dependent]:
     """`target` is the result with no later work in it. What fails there too is not the edit's doing."""
-    kinds = {inode.kind for path in edit.paths for side in (edit.before, edit.after) if (inode := side.get(path))}
     origin_of = partial(moved, moves=inverse(moves))
-    mergers = (resource.merger for kind, resource in RESOURCES.items() if kind in kinds)
+    mergers = (resource.merger for resource in resources_at(edit, edit.paths))
     return [dependent for merger in mergers for dependent in merger.broken_uses(edit, target, origin_of)]
 
 

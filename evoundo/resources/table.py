@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
+from evoundo.model.change import Change
 from evoundo.model.resource import DatasetResource, Resource
 from evoundo.model.state import Dataset, Inode
 from evoundo.resources.files.resource import FileResource
@@ -24,6 +25,12 @@ COMPANIONS = tuple(ending for row in _ROWS for ending in row.companions)
 def dataset_in(header: bytes, has_companion: Callable[[str], bool] = lambda ending: False) -> DatasetResource | None:
     """The resource of a file that starts with these bytes. None for an ordinary file."""
     return next((row for row in _ROWS if row.recognises(header, has_companion)), None)
+
+
+def resources_at(change: Change, paths: Iterable[str]) -> list[Resource]:
+    """Those that stand at these paths, before or after. A caller then loads the roles of no others."""
+    kinds = {inode.kind for path in paths for side in (change.before, change.after) if (inode := side.get(path))}
+    return [resource for kind, resource in RESOURCES.items() if kind in kinds]
 
 
 def companions_of(path: str, inode: Inode | None) -> list[str]:

@@ -14,7 +14,7 @@ from evoundo.model.change import Change
 from evoundo.model.draw import Draw
 from evoundo.model.drift import Aim, Edit
 from evoundo.model.scope import Scope
-from evoundo.resources.table import FILES, RESOURCES
+from evoundo.resources.table import FILES, resources_at
 from evoundo.verify.combination import compatible
 
 _T = TypeVar("_T")
@@ -42,8 +42,8 @@ class Schedule:
         self._change, self._seed = change, seed
         paths = [path for path in change.paths if not address.bundle_of(path, change.before, change.after)]
         paths = paths if len(paths) <= _MAX_PATHS else sorted(Random(seed).sample(paths, _MAX_PATHS))
-        kinds = {inode.kind for path in paths for side in (change.before, change.after) if (inode := side.get(path))}
-        oracles = (resource.oracle for kind, resource in RESOURCES.items() if kind in kinds or resource is FILES)
+        # The oracle of files also drifts the folders and files around a change.
+        oracles = (resource.oracle for resource in dict.fromkeys([FILES, *resources_at(change, paths)]))
         aims = [aim for oracle in oracles for aim in oracle.aims(change, paths, scope)]
         self._own = [aim for aim in aims if aim.reach == "own"]
         self._paired = sorted((aim for aim in aims if aim.reach != "own"), key=lambda aim: aim.reach == "far")
