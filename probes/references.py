@@ -9,6 +9,7 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 from urllib.parse import unquote
 
@@ -19,7 +20,7 @@ _PARSERS = {
     ".json": ("pyjson5", "loads"),
     ".json5": ("pyjson5", "loads"),
     ".jsonc": ("pyjson5", "loads"),
-    ".toml": ("tomllib", "loads"),
+    ".toml": ("tomli" if find_spec("tomli") else "tomllib", "loads"),  # only the first reads TOML 1.1
     ".yaml": ("yaml", "safe_load"),
     ".yml": ("yaml", "safe_load"),
 }

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, TypeVar
+
+import tomli
 
 from evoundo.model.errors import InputError, unknown_name
 from evoundo.model.text import decode
@@ -71,7 +72,7 @@ _Section = TypeVar("_Section", HarnessSettings, VerifySettings, SandboxSettings,
 def parse_policy(source: str | bytes) -> Policy:
     text = decode(source, POLICY_FILE) if isinstance(source, bytes) else source.removeprefix("\ufeff")
     try:
-        data = tomllib.loads(re.sub(r"\r\n?", "\n", text))
+        data = tomli.loads(re.sub(r"\r\n?", "\n", text))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{POLICY_FILE} is not valid TOML: {error}", "Correct it and try again.") from None
     if (version := data.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:

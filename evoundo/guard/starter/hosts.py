@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import tomllib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+
+import tomli
 
 from evoundo.guard.starter import agents
 from evoundo.resources.files.formats.encoding import decode
@@ -108,7 +109,7 @@ def _load(file: Path) -> Any:
     import yaml
 
     parsers: dict[str, Callable[[str], Any]] = {
-        ".toml": tomllib.loads,
+        ".toml": tomli.loads,
         ".yaml": yaml.safe_load,
         ".json": pyjson5.decode,
     }

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-import tomllib
+
+import tomli
 
 from evoundo.resources.files.oracle.brackets import BracketScanner, named
 from evoundo.resources.files.oracle.format import Dialect, FormatOracle
@@ -18,7 +19,7 @@ _COMMENT = re.compile(rf""""{{3}}(?:[^\\]|\\[\s\S])*?"{{3,5}}|'{{3}}[\s\S]*?'{{3
 
 
 def _values(text: str) -> ParsedValues:
-    return ParsedValues(tomllib.loads(text), list(filter(None, _COMMENT.findall(text))))
+    return ParsedValues(tomli.loads(text), list(filter(None, _COMMENT.findall(text))))
 
 
 class _TomlScanner(BracketScanner):
@@ -53,7 +54,7 @@ def _outline(text: str) -> OutlineNode:
 
 
 ORACLE = FormatOracle(
-    dialect=Dialect(tomllib.loads, _outline, "{} = {}", "{} = {}"),
+    dialect=Dialect(tomli.loads, _outline, "{} = {}", "{} = {}"),
     values=_values,
     new_file="{} = 1\n",
     comment_line="# {}",

@@ -1,11 +1,12 @@
-"""TOML. `tomllib` judges the syntax; this finds where each key and table stands."""
+"""TOML. `tomli` judges the syntax; this finds where each key and table stands."""
 
 from __future__ import annotations
 
 import re
-import tomllib
 from collections import Counter
 from typing import Any
+
+import tomli
 
 from evoundo.resources.files.formats.node import (
     MAX_DEPTH,
@@ -34,10 +35,10 @@ _LONG_KEY = re.compile(rf"(?m)^[ \t\[]*+(?:(?:{_PART.pattern})[ \t]*+\.[ \t]*+){
 
 
 def read(text: str) -> Node:
-    if _LONG_KEY.search(text):  # tomllib needs quadratic memory for these
+    if _LONG_KEY.search(text):  # tomli needs quadratic memory for these
         raise TooDeep
     try:
-        tomllib.loads(text)
+        tomli.loads(text)
     except ValueError as error:
         raise Malformed(str(error)) from None
     except RecursionError:
@@ -128,7 +129,7 @@ def _value(text: str, start: int, depth: int) -> Node:
 
 
 def _load(written: str) -> Any:
-    return tomllib.loads(f"v = {written}")["v"]
+    return tomli.loads(f"v = {written}")["v"]
 
 
 READER = FormatReader(read, spell, spell_entry)
