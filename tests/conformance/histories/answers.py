@@ -1,0 +1,135 @@
+"""The right undos of a change: what later work did in sum, replayed by identity on the document before the change.
+
+There can be several, since the order of two inserts at one spot is open. There can be none, as when a name would stand
+twice: then only a conflict is right.
+"""
+
+from itertools import combinations, product
+
+from conformance.histories.document import ROOT, ancestors, has_clashing_names, subtree
+
+
+def right_undos(before, after, now):
+    must, may = _taken_over(before, after, now)
+    for size in range(len(may) + 1):
+        for chosen in combinations(may, size):
+            kept = {each for top in (*must, *chosen) for each in subtree(now, top)}
+            yield from _arranged(_replayed(before, after, now, kept), before, after, now, kept)
+
+
+def _taken_over(before, after, now):
+    """The nodes that must stay whole as they are now, and those that may, since later work made them its own."""
+    must, may = set(), set()
+    for each, node in now.items():
+        then = after.get(each)
+        if then is None:
+            continue
+        if each not in before:
+            made = [each, *(above for above in ancestors(now, each) if above in after and above not in before)]
+            edited = (node.words, node.off) != (then.words, then.off) or node.comment not in (then.comment, None)
+            if edited or not set(node.children) <= set(then.children):
+                must.update(made)
+            elif (node.parent, node.comment) != (then.parent, then.comment):
+                may.add(each)
+        elif node.off and not then.off and any(after[x] != before.get(x) for x in subtree(after, each)):
+            may.add(each)
+    return must, sorted(may)
+
+
+def _fields(node):
+    return (*node.words, node.comment, node.off)
+
+
+def _replayed(before, after, now, kept):
+    nodes = {}
+    for each in {**before, **now}:
+        was, then, node = before.get(each), after.get(each), now.get(each)
+        if each in kept or (node and not then):
+            nodes[each] = node
+        elif was and node:
+            sides = [(*_fields(side), side.parent) for side in (was, then, node)]
+            *words, comment, off, parent = (a if b == c else c for a, b, c in zip(*sides, strict=True))
+            nodes[each] = node._replace(words=tuple(words), comment=comment, off=off, parent=parent)
+        elif was and not _was_deleted(each, before, after, now):
+            nodes[each] = was
+    return nodes
+
+
+def _was_deleted(identity, before, after, now):
+    """Whether later work deleted this node, other than with a parent into which only the change had put it."""
+    if identity not in after:
+        parent = before[identity].parent
+        return parent in now and parent not in after  # it was left out of something that was put back
+    parent = after[identity].parent
+    if parent in now:
+        return True
+    if parent not in before:
+        return after[parent].kind.wraps and after[parent].parent == before[identity].parent
+    return parent == before[identity].parent and _was_deleted(parent, before, after, now)
+
+
+def _arranged(nodes, before, after, now, kept):
+    below = {}
+    for each, node in nodes.items():
+        below.setdefault(node.parent, []).append(each)
+    reached = [ROOT]
+    for each in reached:
+        reached.extend(below.get(each, ()))
+    if any(each not in reached and (each not in after or nodes[each].parent in nodes) for each in nodes if each in now):
+        return  # later work would be lost with its parent
+    orders = [
+        [now[each].children] if each in kept else _orders(each, below.get(each, ()), before, after, now)
+        for each in reached
+    ]
+    for choice in product(*orders):
+        document = {each: nodes[each]._replace(children=order) for each, order in zip(reached, choice, strict=True)}
+        if not has_clashing_names(document):
+            yield document
+
+
+def is_reordered(old, new, parent):
+    if parent not in old or parent not in new:
+        return False
+    one, other = old[parent].children, new[parent].children
+    return [each for each in one if each in other] != [each for each in other if each in one]
+
+
+def _orders(parent, members, before, after, now):
+    """The side that reordered the children gives their order. The other side's own go beside a neighbour they had."""
+    if not members:
+        return [()]
+    was, is_now = ([each for each in _in_text_order(side, parent) if each in members] for side in (before, now))
+    fixed, other, place = is_now, was, _beside_a_neighbour
+    if is_reordered(before, after, parent):
+        fixed, other = was, is_now
+        if not set(after[parent].children) <= set(members):
+            place = _anywhere  # a later node may belong with a neighbour that is gone
+    orders = [tuple(fixed)]
+    for each in other:
+        if each not in fixed:
+            orders = [placed for order in orders for placed in place(each, order, other)]
+    return orders
+
+
+def _in_text_order(document, identity):
+    """All below a node. A child that one side wrapped in a block still has its place among the others."""
+    for child in document[identity].children if identity in document else ():
+        yield child
+        yield from _in_text_order(document, child)
+
+
+def _anywhere(identity, order, guide):
+    return [(*order[:at], identity, *order[at:]) for at in range(len(order) + 1)]
+
+
+def _beside_a_neighbour(identity, order, guide):
+    def neighbours(sequence):
+        shared = [None, *(each for each in sequence if each == identity or (each in guide and each in order)), None]
+        at = shared.index(identity)
+        return shared[at - 1], shared[at + 1]
+
+    front, back = neighbours(guide)
+    for placed in _anywhere(identity, order, guide):
+        found = neighbours(placed)
+        if found[0] == front or found[1] == back:
+            yield placed

@@ -1,0 +1,148 @@
+"""Which histories are fair to ask about.
+
+An undo sees three texts, and any three texts have many histories. Where two of them are equally plain and their right
+undos differ, both stay in the model, so that only a conflict passes. A history is kept out only where the texts have a
+plainer reading, which any person would take. These rules say when, and never look at an undo's result.
+"""
+
+from collections import Counter
+
+from conformance.histories.answers import is_reordered
+from conformance.histories.document import content, subtree
+from rapidfuzz.distance import LCSseq
+
+# A container that goes, and one that comes with so many of the same nodes inside, are one container to any reader.
+SAME_CONTAINER = 3
+
+
+def is_knowable(before, after, now):
+    return (
+        reads_as_it_happened(before, after)
+        and reads_as_it_happened(after, now)
+        and not seems_put_back(before, after, now)
+        and not came_back_unrecognisable(before, after, now)
+        and not seems_edited_in_place(before, after, now)
+        # Of two nodes that swapped places, the text does not tell which moved, so two reorders have no one sum.
+        and not any(is_reordered(before, after, each) and is_reordered(after, now, each) for each in after)
+    )
+
+
+def reads_as_it_happened(old, new):
+    return not (
+        any(siblings_match_better(old, new, each) for each in old if each in new and old[each].children)
+        or seems_moved(old, new)
+        or comment_seems_kept(old, new)
+    )
+
+
+def siblings_match_better(old, new, parent):
+    """What goes from a parent and comes again is one node: a key by its name, and a statement by its text.
+
+    And where siblings repeat, nobody assumes more edits than the shortest diff shows.
+    """
+    views = [_label, _words, content] if old[parent].kind.repeats else [_label]
+    for view in views:
+        seen = [[view(side, each) for each in side[parent].children] for side in (old, new)]
+        if seen[0] == seen[1] and old[parent].children == new[parent].children:
+            continue
+        true = [
+            list(zip(side[parent].children, shown, strict=True)) for side, shown in zip((old, new), seen, strict=True)
+        ]
+        if _in_order(*seen) > _in_order(*true):
+            return True
+        if (view is not _label or not old[parent].kind.repeats) and _in_common(*seen) > _in_common(*true):
+            return True
+    return False
+
+
+def seems_moved(old, new):
+    """Whether a node left, and another came that any reader would take for it, renamed, moved or wrapped."""
+    left = [each for each in old if _has_left(old, new, each)]
+    came = [each for each in new if _has_left(new, old, each)]
+    for one, other in ((one, other) for one in left for other in came if one != other):
+        was, now = old[one], new[other]
+        if was.kind.holds and now.kind.holds and not (was.kind.record and was.label != now.label):
+            inside = [[_words(side, each) for each in subtree(side, top)] for side, top in ((old, one), (new, other))]
+            needed = SAME_CONTAINER - (was.label == now.label)
+            if (one not in new or other not in old) and _in_common(inside[0][1:], inside[1][1:]) >= needed:
+                return True
+        if was.words == now.words and (
+            was.kind.sentence
+            or (now.parent not in old and new[now.parent].parent == was.parent)
+            or (was.parent not in new and old[was.parent].parent == now.parent)
+        ):
+            return True
+    return False
+
+
+def comment_seems_kept(old, new):
+    """A comment that goes from one node and comes to another is one comment."""
+    true = [[(each, node.comment) for each, node in side.items() if node.comment] for side in (old, new)]
+    return _in_common(*([comment for _, comment in side] for side in true)) > _in_common(*true)
+
+
+def seems_put_back(before, after, now):
+    """Whether later work added a node that any reader would take for one that the change removed from that parent.
+
+    In code that needs the same place. The edit `put_back` makes these cases, with the identity that they seem to have.
+    """
+    for parent in before.keys() & after.keys() & now.keys():
+        was, then, is_now = (side[parent].children for side in (before, after, now))
+        removed = {before[each].label for each in was if each not in then and each not in is_now}
+        if removed & {now[each].label for each in is_now if each not in was}:
+            seen = [before[each].label for each in was], [now[each].label for each in is_now]
+            if not before[parent].kind.repeats or _in_order(*seen) > _in_order(was, is_now):
+                return True
+    return False
+
+
+def came_back_unrecognisable(before, after, now):
+    """A node that was put back and then renamed or moved is a new node to any reader."""
+    return any(
+        _has_left(before, now, each) or (now[node.parent].kind.repeats and is_reordered(before, now, node.parent))
+        for each, node in now.items()
+        if each in before and each not in after
+    )
+
+
+def seems_edited_in_place(before, after, now):
+    """Whether the change put one node where another stood, and later work only moved or annotated the new one.
+
+    No value then passes from one to the other, and any reader puts the old text where the new one stands now.
+    """
+    for each, node in after.items():
+        if each in before or each not in now or node.parent not in before or now[each].words != node.words:
+            continue
+        was, then = before[node.parent].children, after[node.parent].children
+        if any(old not in after and _gap(old, was, then) == _gap(each, then, was) for old in was) and (
+            (now[each].parent, now[each].comment) != (node.parent, node.comment)
+            or is_reordered(after, now, node.parent)
+        ):
+            return True
+    return False
+
+
+def _gap(identity, siblings, others):
+    return sum(each in others for each in siblings[: siblings.index(identity)])
+
+
+def _has_left(old, new, identity):
+    node = old[identity]
+    return identity not in new or (new[identity].parent, new[identity].label) != (node.parent, node.label)
+
+
+def _label(document, identity):
+    return document[identity].label
+
+
+def _words(document, identity):
+    return document[identity].words
+
+
+def _in_common(one, other):
+    return (Counter(one) & Counter(other)).total()
+
+
+def _in_order(one, other):
+    numbers = {}
+    return LCSseq.similarity(*([numbers.setdefault(each, len(numbers)) for each in side] for side in (one, other)))
