@@ -1,12 +1,12 @@
 """The right undos of a change: what later work did in sum, replayed by identity on the document before the change.
 
-There can be several, since the order of two inserts at one spot is open. There can be none, as when a name would stand
-twice: then only a conflict is right.
+There can be several, since the order of two inserts at one spot is open. There can be none, as when later work would
+be lost with its parent: then only a conflict is right.
 """
 
 from itertools import combinations, product
 
-from conformance.histories.document import ROOT, ancestors, has_clashing_names, subtree
+from conformance.histories.document import ROOT, ancestors, subtree
 
 
 def right_undos(before, after, now):
@@ -82,9 +82,7 @@ def _arranged(nodes, before, after, now, kept):
         for each in reached
     ]
     for choice in product(*orders):
-        document = {each: nodes[each]._replace(children=order) for each, order in zip(reached, choice, strict=True)}
-        if not has_clashing_names(document):
-            yield document
+        yield {each: nodes[each]._replace(children=order) for each, order in zip(reached, choice, strict=True)}
 
 
 def is_reordered(old, new, parent):

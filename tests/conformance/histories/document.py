@@ -40,6 +40,7 @@ class Model:
     root: Kind  # its words are the document's layout, so that an edit of them is a reformat
     write: Callable  # from a document to its text
     read: Callable  # from a text to all that matters in it
+    has_names: bool = True  # if not, as in prose, an undo may leave two siblings with one name
 
 
 def children(document, node):

@@ -20,6 +20,7 @@ def is_knowable(before, after, now):
         reads_as_it_happened(before, after)
         and reads_as_it_happened(after, now)
         and not seems_put_back(before, after, now)
+        and not seems_taken_out(before, after, now)
         and not came_back_unrecognisable(before, after, now)
         and not seems_edited_in_place(before, after, now)
         # Of two nodes that swapped places, the text does not tell which moved, so two reorders have no one sum.
@@ -92,6 +93,18 @@ def seems_put_back(before, after, now):
         if removed & {now[each].label for each in is_now if each not in was}:
             seen = [before[each].label for each in was], [now[each].label for each in is_now]
             if not before[parent].kind.repeats or _in_order(*seen) > _in_order(was, is_now):
+                return True
+    return False
+
+
+def seems_taken_out(before, after, now):
+    """Whether later work deleted the twin of a node that the change added. Any reader takes it for the added one."""
+    for parent in before.keys() & after.keys() & now.keys():
+        was, then, is_now = (side[parent].children for side in (before, after, now))
+        deleted = {before[each].words for each in was if each in then and each not in is_now}
+        if deleted & {now[each].words for each in is_now if each in then and each not in was}:
+            seen = [before[each].words for each in was], [now[each].words for each in is_now]
+            if _in_order(*seen) > _in_order(was, is_now):
                 return True
     return False
 

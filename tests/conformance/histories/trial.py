@@ -4,7 +4,7 @@ from random import Random
 from typing import NamedTuple
 
 from conformance.histories.answers import right_undos
-from conformance.histories.document import ROOT
+from conformance.histories.document import ROOT, has_clashing_names
 from conformance.histories.edits import Edit, applied, delete, draw
 from conformance.histories.knowable import is_knowable
 
@@ -44,7 +44,8 @@ def _is_fair(model, history):
 def attempt(model, history, undo=recover):
     documents = history.documents()
     texts = [model.write(document) for document in documents]
-    answers = list(dict.fromkeys(model.write(document) for document in right_undos(*documents)))
+    right = [each for each in right_undos(*documents) if not (model.has_names and has_clashing_names(each))]
+    answers = list(dict.fromkeys(map(model.write, right)))
     result = undo(model.path, *texts)
     return Trial(_judge(model, result, answers), texts, result, answers)
 

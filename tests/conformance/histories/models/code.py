@@ -73,5 +73,5 @@ SHELL = _module(
 MODELS = {
     "python": Model("python", "tools.py", PYTHON, _writer("#", 4, 2, ["pass"]), filled_lines),
     "typescript": Model("typescript", "tools.ts", TYPESCRIPT, _writer("//", 2, 1), filled_lines),
-    "shell": Model("text", "run.sh", SHELL, _writer("#", 2, 1), filled_lines),
+    "shell": Model("text", "run.sh", SHELL, _writer("#", 2, 1), filled_lines, has_names=False),
 }

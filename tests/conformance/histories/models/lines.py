@@ -36,8 +36,8 @@ def beyond_values(text):
         if comment and comment[0].strip() in COMMENTS:
             comments.append((_words(comment[0]), _words(entry.strip() or below)[:1]))
         elif comment:
-            comments.append((_words(line), []))
-    return sorted(each for each in comments if each[0]), sorted(_words(text))
+            comments += [([word], []) for word in _words(comment[0])]
+    return sorted(comments), sorted(_words(text))
 
 
 def _words(text):

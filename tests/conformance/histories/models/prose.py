@@ -84,8 +84,12 @@ def write_prompt(document):
     return text_of(apart([_line(group), *map(_line, children(document, group))] for group in groups))
 
 
+def _model(format, path, holds, write, read):
+    return Model(format, path, Kind("file", holds=holds), write, read, has_names=False)
+
+
 MODELS = {
-    "markdown": Model("markdown", "AGENTS.md", Kind("page", holds=(*SECTIONS, CHAPTER)), write_markdown, read_markdown),
-    "memories": Model("markdown", "MEMORY.md", Kind("entries", holds=LINES), write_memories, read_memories),
-    "prompt": Model("prompt", "system.txt", Kind("prompt", holds=(GROUP,)), write_prompt, filled_lines),
+    "markdown": _model("markdown", "AGENTS.md", (*SECTIONS, CHAPTER), write_markdown, read_markdown),
+    "memories": _model("markdown", "MEMORY.md", LINES, write_memories, read_memories),
+    "prompt": _model("prompt", "system.txt", (GROUP,), write_prompt, filled_lines),
 }
