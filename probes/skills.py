@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -46,11 +47,21 @@ def _fields(text: str) -> object:
         print("not checked: YAML syntax, because this Python has no PyYAML")
         pairs = re.findall(r"""(?m)^["']?([\w-]+)["']?[ \t]*:(.*(?:\n+[ \t]+.*)*)""", text)
         return {key: value.strip().strip("\"'|>-") for key, value in pairs}
-    try:
-        # The base loader keeps every scalar as text, so a skill may be named `2048` or `no`.
-        return yaml.load(text, yaml.BaseLoader) or {}
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise SyntaxError(f"{error.problem} (quote a value that holds `: `)", ("", line, 0, "")) from None
-    except (yaml.YAMLError, RecursionError) as error:
-        raise SyntaxError(str(error).partition("\n")[0]) from None
+    lines = text.split("\n")
+    while True:
+        try:
+            # The base loader keeps every scalar as text, so a skill may be named `2048` or `no`.
+            return yaml.load("\n".join(lines), yaml.BaseLoader) or {}
+        except yaml.MarkedYAMLError as error:
+            line = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+            if not (quoted := _quoted(lines[line])):
+                raise SyntaxError(str(error.problem), ("", line + 1, 0, "")) from None
+            lines[line] = quoted
+        except (yaml.YAMLError, RecursionError) as error:
+            raise SyntaxError(str(error).partition("\n")[0]) from None
+
+
+def _quoted(line: str) -> str | None:
+    """Agents load a value that is no valid YAML as plain text. One with quotes at both ends is left as it is."""
+    pair = re.fullmatch(r"""( *\w[\w.-]*:)[ \t]+(?!(["']).*\2\s*$)(.*\S)\s*""", line)
+    return pair and f"{pair[1]} {json.dumps(pair[3])}"

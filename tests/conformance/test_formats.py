@@ -18,7 +18,7 @@ from evoundo.model.draw import Draw
 from evoundo.model.plan import Step
 from evoundo.model.scope import Scope
 from evoundo.resources.files import oracle
-from evoundo.resources.files.formats.node import COMMENT, Malformed
+from evoundo.resources.files.formats.node import Malformed
 from evoundo.resources.files.formats.syntax import reader_of, syntax_error
 from evoundo.resources.files.formats.table import FORMATS, format_of
 from evoundo.resources.files.merge.file import differences, run_steps, value_at
@@ -59,9 +59,7 @@ def spelled(node):
     """The text of a node, put together from its smallest parts."""
     if not node.frame:
         return node.text
-    entries = [child for child in node.children if child.group != COMMENT]
-    commas = entries[: None if node.frame.trailing else -1] if node.frame.flow else []
-    parts = [child.space + spelled(child) + child.gap + "," * (child in commas) + child.tail for child in node.children]
+    parts = [child.space + spelled(child) + child.gap + "," * child.comma + child.tail for child in node.children]
     return node.head + node.frame.open + "".join(parts) + node.frame.close
 
 

@@ -120,7 +120,7 @@ def test_skills_names_each_fault(harness):
     pages = {
         "# No front matter\n": ":1: has no front matter",
         "---\nname: a\n": ":1: the front matter is never closed",
-        "---\nname: a\ndescription: Use when: asked\n---\n": ":3: the front matter is not valid YAML",
+        "---\nname: a\ndescription: 'it's'\n---\n": ":3: the front matter is not valid YAML",
         "---\n- a\n---\n": ":2: the front matter must be lines",
         "---\nname: [a]\ndescription: b\n---\n": "#/name: must be text",
         "---\nname: 2048\ndescription: ''\n---\n": "#/description: is missing",

@@ -16,10 +16,14 @@ COMMENT = "#"  # the group of comments that stand on a line of their own
 class Malformed(Exception):
     """The text does not follow its format."""
 
+    offset: int | None = None
+
     @classmethod
     def at(cls, text: str, offset: int, problem: str) -> Malformed:
         line = text.count("\n", 0, offset) + 1
-        return cls(f"line {line}: {problem}")
+        error = cls(f"line {line}: {problem}")
+        error.offset = offset
+        return error
 
 
 class TooDeep(Malformed):
@@ -55,7 +59,8 @@ class Node:
     group: str = ""  # only nodes of one group can be versions of each other
     start: int = 0
     space: str = ""
-    gap: str = ""
+    gap: str = ""  # blanks before its comma
+    comma: bool = False  # a comma behind a comment or a line break is not its own, but part of the next `space`
     tail: str = ""  # a comment on its last line
     indent: str = ""
     flow: bool = False  # it stands in a container with commas

@@ -14,7 +14,7 @@ class Trivia:
     def __init__(self, comment: str) -> None:
         self._blank = re.compile(rf"(?:\s++|{comment})*")
         self._tail = re.compile(rf"(?:[ \t]*+(?:{comment}))*(?:[ \t]++(?=[\r\n]))?")
-        self._comment = re.compile(rf"(\s*+)({comment})")
+        self._comment = re.compile(rf"(\s*+(?:,\s*+)?)({comment})")
 
     def skip(self, text: str, offset: int) -> int:
         """The offset of the next thing that is neither white space nor a comment."""
@@ -40,21 +40,24 @@ class Trivia:
     ) -> Node:
         """The node for `text[start:end]`, whose opening ends at `inside`. Each comment line becomes a child."""
         children: list[Node] = []
-        at, comma = inside, False
+        at, comma, late = inside, False, -1  # `late` is the offset of a comma that does not follow its entry at once
         for index, entry in enumerate(entries):
             if text[at : entry.start].strip():
                 at = self._comments(text, at, entry.start, entry, children)
-                if text[at : entry.start].strip():
+                if text[at : entry.start].strip() != "," * (late >= at):
                     raise Malformed.at(text, self.skip(text, at), "this belongs to no entry")
             entry.space, entry.flow = text[at : entry.start], flow
             children.append(entry)
             at = entry.end
             if flow:
                 stop = at if text.startswith(",", at) else self.skip(text, at)
-                if comma := stop < end and text[stop] == ",":
-                    entry.gap, at = text[at:stop], stop + 1
-                elif index + 1 < len(entries):
+                comma = stop < end and text[stop] == ","
+                if not comma and index + 1 < len(entries):
                     raise Malformed.at(text, stop, "a comma is missing")
+                if comma and text[at:stop].strip(" \t"):
+                    late = stop
+                elif comma:
+                    entry.gap, entry.comma, at = text[at:stop], True, stop + 1
             if at < end and text[at] != "\n":
                 entry.tail = text[at : min(end, self.line_end(text, at))]
                 at += len(entry.tail)

@@ -13,6 +13,7 @@ from evoundo.resources.files.merge.align import pick
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
 _INDENT = re.compile(r"\n([ \t]*+)(?![\r\n])")
+_LATE_COMMA = re.compile(r"\A(\s*+),[ \t]*+")
 _LAST_LINE = re.compile(r"\r?\n[ \t]*+\Z")
 
 Key = TypeVar("Key")
@@ -86,10 +87,9 @@ def filled(shell: Node, frame: Frame, children: Sequence[Child], reader: FormatR
     """`shell` around these children. Its own children show how a new one is written."""
     usual = (_first_entry(shell) or shell).indent
     nodes = [_fitted(node, frame, usual if indent is None else indent, reader) for node, _, indent in children]
-    last = max((index for index, node in enumerate(nodes) if node.group != COMMENT), default=-1)
-    entries = sum(node.group != COMMENT for node in nodes)
+    entries = [index for index, node in enumerate(nodes) if node.group != COMMENT]
     newline = "\r\n" if "\r\n" in shell.body[:2000] else "\n"
-    parts: list[str] = []
+    spaces: list[str] = []
     commented = _ends_in_comment(frame.open)
     for index, (node, child) in enumerate(zip(nodes, children, strict=True)):
         space = _usual_space(shell, frame, node, index) if child.space is None else child.space
@@ -97,16 +97,15 @@ def filled(shell: Node, frame: Frame, children: Sequence[Child], reader: FormatR
             space = frame.between if index else ""
         elif "\n" not in space and not frame.joined and (commented or (index and not frame.flow)):
             space = newline + node.indent
-        comma = (
-            frame.flow
-            and node.group != COMMENT
-            and (index != last or frame.trailing or (frame.lone_comma and entries == 1))
-        )
-        parts += [space, node.head, node.body, node.gap if comma or node.gap.strip() else "", "," * comma, node.tail]
+        spaces.append(space)
         commented = _ends_in_comment(node.body if node.group == COMMENT else node.tail)
-    if commented and frame.flow and "\n" not in frame.close:
-        parts.append(newline + shell.indent)
-    body = "".join([frame.empty, *parts] if last < 0 and frame.empty else [frame.open, *parts, frame.close])
+    spaces.append((newline + shell.indent) * (commented and frame.flow and "\n" not in frame.close) + frame.close)
+    commas, (*spaces, close) = _commas(frame, entries, spaces)
+    parts = [
+        space + node.text + (node.gap + ",") * (index in commas) + node.tail
+        for index, (space, node) in enumerate(zip(spaces, nodes, strict=True))
+    ]
+    body = "".join([frame.empty, *parts] if not entries and frame.empty else [frame.open, *parts, close])
     value = shell.head + body if shell.verbatim else meaning(frame, nodes)
     return replace(shell, body=body, value=value, frame=frame, children=nodes)
 
@@ -115,6 +114,21 @@ def whole_text(root: Node) -> str:
     """The text of a file whose last entry may have gone, or whose first may have come."""
     text = root.text if root.verbatim or root.text.strip() else ""
     return text if not text or text.endswith("\n") else text + "\n"
+
+
+def _commas(frame: Frame, entries: list[int], spaces: list[str]) -> tuple[set[int], list[str]]:
+    """The entries that take a comma, and the spaces without those that part nothing. A space may bring its own."""
+    if not frame.flow:
+        return set(), spaces
+    fitted = [_LATE_COMMA.sub(r"\1", space) if "," in space else space for space in spaces]
+    stops = entries[1:] + [len(spaces) - 1] * (frame.trailing or (frame.lone_comma and len(entries) == 1))
+    commas = set()
+    for entry, stop in zip(entries, stops, strict=False):
+        if late := next((index for index in range(entry + 1, stop + 1) if fitted[index] != spaces[index]), None):
+            fitted[late] = spaces[late]
+        else:
+            commas.add(entry)
+    return commas, fitted
 
 
 def _first_entry(container: Node) -> Node | None:

@@ -13,7 +13,7 @@ class BracketScanner:
     """Finds spans in text that a real parser has accepted."""
 
     blank = re.compile(r"(?:\s+|//[^\r\n]*|/\*[\s\S]*?\*/)*+")
-    key = re.compile(rf"(?P<key>(?P<name>{_QUOTED}|[^\s:/]+))\s*:")
+    key = re.compile(rf"(?P<key>(?P<name>{_QUOTED}|[^\s:/]+))(?:\s|//[^\r\n]*\n|/\*[\s\S]*?\*/)*:")
     scalar = re.compile(rf"({_QUOTED})|[^\s,\]}}/]+")
 
     def __init__(self, text: str) -> None:

@@ -26,8 +26,8 @@ from evoundo.resources.files.formats.trivia import Trivia, entry
 
 TRIVIA = Trivia(r"//[^\r\n]*+|/\*(?s:.*?)\*/")
 _STRING = re.compile(r""""(?:[^"\\\n]++|\\\r?[\s\S])*"|'(?:[^'\\\n]++|\\\r?[\s\S])*'""")
-_NAME = re.compile(r"(?:[^\W\d]|\$)[\w$]*+")
-_ATOM = re.compile(r"[\w.+-]++")
+_NAME = re.compile(r"(?:[\w$\\]|[^\x00-\x7f\s\ufeff])++")
+_ATOM = re.compile(r"[-+]?(?:0[xX]\w++|[\d.]++(?:[eE][-+]?\d++)?|[A-Za-z]++)")
 _PLAIN = re.compile(r"true|false|null|0|-?[1-9][0-9]*")
 _BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*"|([][{}])')
 _COMMENT = re.compile(rf"({_STRING.pattern})|//[^\r\n]*+|/\*(?s:.*?)(?:\*/|\Z)")
@@ -161,7 +161,19 @@ def _key(text: str, at: int) -> tuple[str, int]:
     colon = TRIVIA.skip(text, at + len(written))
     if not written or not text.startswith(":", colon):
         raise Malformed.at(text, colon, "expected a key and a colon")
-    return _unquoted(text, at, written) if written[0] in "\"'" else written, TRIVIA.skip(text, colon + 1)
+    return (_unquoted if written[0] in "\"'" else _identifier)(text, at, written), TRIVIA.skip(text, colon + 1)
+
+
+def _identifier(text: str, at: int, written: str) -> str:
+    """A key without quotes. It may hold escapes, and letters and marks of any script."""
+    if written.isascii() and written.replace("$", "_").isidentifier():
+        return written
+    import pyjson5
+
+    try:
+        return str(next(iter(pyjson5.decode(f"{{{written}: 0}}"))))
+    except (pyjson5.Json5Exception, ValueError):
+        raise Malformed.at(text, at, "this key needs quotes") from None
 
 
 def _unquoted(text: str, at: int, written: str) -> str:

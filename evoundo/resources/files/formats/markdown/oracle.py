@@ -8,6 +8,9 @@ from evoundo.resources.files.oracle.format import Dialect, FormatOracle
 from evoundo.resources.files.oracle.outline import OutlineNode, Unreadable
 
 _FRONT_MATTER = re.compile(r"(---[ \t]*\r?\n)((?:.*\n)*?)---[ \t]*(?:\r?\n|\Z)")
+_PAIR = re.compile(r"(?m)^( *\w[\w.-]*:[ \t]+)(\S.*\S|\S)")
+_STRING = re.compile(r"""(["'])(?:.*\1|(?:(?!\1).)*)""")  # quoted at both ends, or never closed
+_GLOB = re.compile(r":[ \t]+\*\W")  # to a parser of YAML 1.2 it is an alias
 
 
 def _front_matter(text: str) -> re.Match[str]:
@@ -16,18 +19,34 @@ def _front_matter(text: str) -> re.Match[str]:
     return match
 
 
-def _check(text: str) -> None:
-    inner = _front_matter(text)[2]
-    from evoundo.resources.files.formats.yaml.outline import check_yaml
+def _is_yaml(text: str) -> bool:
+    from evoundo.resources.files.formats.yaml.oracle import ORACLE
 
-    check_yaml(inner)
+    return bool(ORACLE.dialect and ORACLE.dialect.accepts(text))
+
+
+def _as_agents_read_it(inner: str) -> str:
+    """The same length of YAML, with letters for each value that an agent takes as text because it is no YAML."""
+
+    def lettered(pair: re.Match[str]) -> str:
+        key, value = pair.groups()
+        unclosed = value[0] in "[{" and len(re.findall(r"[\[{]", value)) > len(re.findall(r"[\]}]", value))
+        left = unclosed or _STRING.fullmatch(value) or (value[0] != "*" and _is_yaml(f"k: {value}"))
+        return pair[0] if left or (key[0] == " " and value.endswith(",")) else key + "x" * len(value)
+
+    return inner if _is_yaml(inner) and not _GLOB.search(inner) else _PAIR.sub(lettered, inner)
+
+
+def _check(text: str) -> None:
+    if not _is_yaml(_as_agents_read_it(_front_matter(text)[2])):
+        raise Unreadable
 
 
 def _outline(text: str) -> OutlineNode:
     from evoundo.resources.files.formats.yaml.outline import yaml_outline
 
-    start, end = _front_matter(text).span(2)
-    return yaml_outline(text[:end], start)
+    match = _front_matter(text)
+    return yaml_outline(text[: match.end(2)], match.start(2), _as_agents_read_it(match[2]))
 
 
 ORACLE = FormatOracle(

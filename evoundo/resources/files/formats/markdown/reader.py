@@ -84,12 +84,17 @@ def _yaml() -> FormatReader:
 
 @lru_cache(maxsize=16)
 def _front_matter(opening: str, inner: str, closing: str) -> Node:
+    from evoundo.resources.files.formats.yaml.front_matter import read_front_matter
+
     try:
-        document = _yaml().parse(inner)
+        document = read_front_matter(inner)
     except TooDeep:
         raise
     except Malformed as error:
-        raise Malformed(f"front matter, {error}") from None
+        problem = str(error).partition(": ")[2] or str(error)
+        raise Malformed.at(
+            opening + inner, len(opening) + (error.offset or 0), f"in the front matter, {problem}"
+        ) from None
     document.key, document.label, document.group = "front matter", "", "front matter"
     frame = Frame("map", opening, closing, joined=True)
     body = opening + inner + closing

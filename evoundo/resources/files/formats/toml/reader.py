@@ -73,7 +73,7 @@ def _entries(text: str, at: int, array: str | None, depth: int) -> list[Node]:
             if array is None or not path.startswith(array + "/"):
                 break
             table = _table(text, key_end + brackets, path if brackets == 2 else None, depth + 1)
-            path = path.removeprefix(array)
+            path = _in_last_items(path.removeprefix(array), counts)
             if brackets == 2:
                 table.group = path
                 entries.append(entry(text, at, table, None, f"{path}/{counts[path]}"))
@@ -82,6 +82,14 @@ def _entries(text: str, at: int, array: str | None, depth: int) -> list[Node]:
                 entries.append(entry(text, at, table, path[1:], path))
         at = entries[-1].end
     return entries
+
+
+def _in_last_items(path: str, counts: Counter[str]) -> str:
+    """`[a.b]` belongs to the last `[[a]]` above it, even if other tables stand between the two."""
+    found = ""
+    for name in path.split("/")[1:]:
+        found += f"/{counts[found] - 1}/{name}" if found in counts else f"/{name}"
+    return found
 
 
 def _table(text: str, start: int, array: str | None, depth: int) -> Node:

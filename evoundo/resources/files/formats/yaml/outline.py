@@ -1,4 +1,4 @@
-"""The outline of YAML, from the events of libyaml."""
+"""The outline of YAML, from the events of a parser."""
 
 from __future__ import annotations
 
@@ -8,21 +8,19 @@ from typing import Any
 
 import yaml
 
-from evoundo.resources.files.formats.yaml.values import LOADER
-from evoundo.resources.files.oracle.outline import MAX_DEPTH, OutlineNode, Unreadable
+from evoundo.resources.files.formats.yaml.parsers import events_of
+from evoundo.resources.files.oracle.outline import OutlineNode
 
 _ATOM = re.compile(r"(?i)[-+]?\.?\d[\d_.e+-]*|true|false|null|~")
+_QUESTION_MARK = re.compile(r"(?<![^\s,\[{])\?\s+(?:#.*\s+)*\Z")
 _DASH = re.compile(r"-\s+\Z")
 
 
-def yaml_outline(text: str, offset: int = 0) -> OutlineNode:
-    """Of `text[offset:]`. Several documents are the items of one list, to which nothing is added."""
-    try:
-        events = yaml.parse(text[offset:], LOADER)
-        reader = _YamlOutline(text, offset, events)
-        documents = [reader.node(next(events), 0) for event in events if isinstance(event, yaml.DocumentStartEvent)]
-    except (yaml.YAMLError, UnicodeError):
-        raise Unreadable from None
+def yaml_outline(text: str, offset: int = 0, source: str | None = None) -> OutlineNode:
+    """`source` is parsed in place of `text[offset:]`. Several documents are one map, to which nothing is added."""
+    events = iter(events_of(text[offset:] if source is None else source))
+    reader = _YamlOutline(text, offset, events)
+    documents = [reader.node(next(events)) for event in events if isinstance(event, yaml.DocumentStartEvent)]
     if len(documents) == 1:
         return documents[0]
     for number, document in enumerate(documents):
@@ -30,24 +28,11 @@ def yaml_outline(text: str, offset: int = 0) -> OutlineNode:
     return OutlineNode("map", offset, len(text), offset, children=documents, leads=True)
 
 
-def check_yaml(text: str) -> None:
-    try:
-        loader = LOADER(text)
-        if hasattr(loader, "raw_parse"):  # libyaml alone, with no Python object for each event
-            loader.raw_parse()
-        else:
-            list(yaml.parse(text, LOADER))
-    except yaml.YAMLError:
-        raise Unreadable from None
-
-
 class _YamlOutline:
     def __init__(self, text: str, offset: int, events: Iterator[Any]) -> None:
         self.text, self.offset, self.events = text, offset, events
 
-    def node(self, event: Any, depth: int) -> OutlineNode:
-        if depth > MAX_DEPTH:
-            raise Unreadable
+    def node(self, event: Any) -> OutlineNode:
         start, end = self.offset + event.start_mark.index, self.offset + event.end_mark.index
         node = OutlineNode("opaque", start, end, start, pinned=bool(event.anchor or getattr(event, "tag", None)))
         if not isinstance(event, yaml.CollectionStartEvent):
@@ -65,17 +50,19 @@ class _YamlOutline:
                     self.offset + event.end_mark.index if node.commas and event.end_mark else node.children[-1].end
                 )
                 break
-            child = self.node(event, depth + 1)
-            node.children.append(self.pair(child, depth) if node.kind == "map" else self.item(child, node))
+            child = self.node(event)
+            node.children.append(self.pair(child) if node.kind == "map" else self.item(child, node))
         node.pinned |= any(child.start < 0 for child in node.children)
         return node
 
-    def pair(self, key: OutlineNode, depth: int) -> OutlineNode:
-        node = self.node(next(self.events), depth + 1)
+    def pair(self, key: OutlineNode) -> OutlineNode:
+        node = self.node(next(self.events))
         quoted = key.raw.startswith(("'", '"'))
         node.start, node.key = key.start, key.raw.strip("\"'")
         node.key_span = key.start + quoted, key.end - quoted
-        node.pinned |= key.pinned or key.nests
+        # The `?` of an explicit key stands outside the pair, and would be left behind.
+        explicit = _QUESTION_MARK.search(self.text, max(key.start - 200, 0), key.start)
+        node.pinned |= key.pinned or key.nests or not key.raw or bool(explicit)
         return node
 
     def item(self, node: OutlineNode, parent: OutlineNode) -> OutlineNode:

@@ -1,10 +1,12 @@
-"""YAML, from the events of libyaml. Anchors, aliases and tags count as part of a value and are never expanded."""
+"""YAML, from the events of a parser. Anchors, aliases and tags count as part of a value and are never expanded."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from string import punctuation
 from typing import Any, Literal
 
 import yaml
@@ -25,46 +27,68 @@ from evoundo.resources.files.formats.node import (
 )
 from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.trivia import HASH, entry
+from evoundo.resources.files.formats.yaml import events
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _ENDS: tuple[type, ...] = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 _RESOLVER = yaml.resolver.Resolver()
 _PROPERTIES = re.compile(r"(?:(?:\s|#[^\n]*+)*[&!][^\s\[\]{}]*+)*")
 _EXPLICIT_KEY = re.compile(r"\?\s")
-_MARKER = re.compile(r"(?:%[^\n]*\n(?:\s|#[^\n]*+)*)*---(?=\s)")
+_MARKER = re.compile(r"(?:\.\.\.\s(?:\s|#[^\n]*+)*)*(?:(?:%[^\n]*\n(?:\s|#[^\n]*+)*)*---(?=\s))?")
 _DOCUMENT_END = re.compile(r"\.\.\.(?=\s)")
+# A number to only one of YAML 1.1 and 1.2, and a string to the other.
+_DISPUTED = re.compile(r"[-+]?(?:0o[0-7]+|0\d*[89]\d*|\d+(?::[0-5]?\d)+|\d+[eE][-+]?\d+|\d*\.\d+[eE]\d+)")
 _PLAIN_KEY = re.compile(r"[A-Za-z_][\w.-]*")
 # libyaml refuses the bytes of a legacy encoding, so they pass through it as private-use characters.
 _HIDE = {0xDC00 + byte: 0x10FE00 + byte for byte in range(128, 256)}
-_SHOW = {hidden: byte for byte, hidden in _HIDE.items()}
+_PUNCTUATION = {ord(mark): 0x10FE00 + ord(mark) for mark in punctuation}
+_SHOW = {hidden: shown for shown, hidden in (_HIDE | _PUNCTUATION).items()}
+_MAX_SLOW = 1 << 20  # a larger file is left to libyaml
 _LEGACY = re.compile("[\udc80-\udcff]")
 
 
-def read(text: str) -> Node:
+def read(text: str, source: str | None = None) -> Node:
+    """`source` is what the parser is given: the text, with stand-ins for some of its characters."""
+    source = source or text
+    if not source.isascii() and _LEGACY.search(source):
+        source = source.translate(_HIDE)
     try:
-        return _YamlTree(text).stream()
-    except yaml.MarkedYAMLError as error:
-        raise Malformed.at(text, error.problem_mark.index if error.problem_mark else 0, str(error.problem)) from None
-    except (yaml.YAMLError, UnicodeError) as error:
-        raise Malformed(str(error).splitlines()[0]) from None
+        return _YamlTree(text, _LOADER(source).get_event, stand_ins=source != text).stream()
+    except yaml.YAMLError as error:
+        if len(text) > _MAX_SLOW:
+            if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+                raise Malformed.at(text, error.problem_mark.index, str(error.problem)) from None
+            raise Malformed(str(error).splitlines()[0]) from None
+    return _YamlTree(text, iter(events.parse(source)).__next__, stand_ins=source != text).stream()
+
+
+def as_plain_text(value: str) -> str:
+    """For a `source`: the value with stand-ins for all that YAML could take as syntax."""
+    return value.translate(_PUNCTUATION)
 
 
 def spell(node: Node) -> str:
-    return " " + json.spell(node)
+    return " " + json.spell(_as_written(node))
 
 
 def spell_entry(node: Node, frame: Frame) -> str:
     if node.key is None:
-        return json.spell(node) if frame.flow else "-" + spell(node)
+        return spell(node)[1:] if frame.flow else "-" + spell(node)
     plain = _PLAIN_KEY.fullmatch(node.key) and _typed(node.key) is None
     return f"{node.key if plain else quote(node.key)}:{spell(node)}"
 
 
+def _as_written(node: Node) -> Node:
+    """`no` and `010` keep their spelling, because YAML 1.1 and 1.2 disagree on what they mean."""
+    if node.frame:
+        return replace(node, children=list(map(_as_written, node.children)))
+    written = node.body.strip()
+    return replace(node, value=written) if node.string is None and _typed(written) == node.value and written else node
+
+
 class _YamlTree:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.legacy = not text.isascii() and bool(_LEGACY.search(text))
-        self.next: Any = _LOADER(text.translate(_HIDE) if self.legacy else text).get_event
+    def __init__(self, text: str, next_event: Callable[[], Any], *, stand_ins: bool) -> None:
+        self.text, self.next, self.stand_ins = text, next_event, stand_ins
         self.anchors: set[str] = set()
 
     def stream(self) -> Node:
@@ -122,7 +146,7 @@ class _YamlTree:
             last = written.find("\n", len(written.rstrip()))
             written = written if last < 0 else written[:last].removesuffix("\r")
         typed = None if event.style else _typed(event.value)
-        value = event.value.translate(_SHOW) if self.legacy else event.value
+        value = event.value.translate(_SHOW) if self.stand_ins else event.value
         if typed or mark:
             return Node("", written, mark + (typed or quote(value)), start=start)
         return string(value, written, start)
@@ -180,6 +204,8 @@ def _typed(plain: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _resolved(plain: str) -> str | None:
+    if _DISPUTED.fullmatch(plain):
+        return plain
     tag = _RESOLVER.resolve(yaml.ScalarNode, plain, (True, False))  # type: ignore[no-untyped-call]
     kind = tag.rpartition(":")[2]
     if kind not in ("null", "bool", "int", "float"):

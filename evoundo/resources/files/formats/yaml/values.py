@@ -1,4 +1,4 @@
-"""The values and comments of YAML, built from libyaml's events.
+"""The values and comments of YAML, built from a parser's events.
 
 PyYAML's own composer would crash the process on deep nesting, refuse unknown tags, and hide a key that stands twice.
 """
@@ -11,19 +11,15 @@ from typing import Any
 
 import yaml
 
+from evoundo.resources.files.formats.yaml.parsers import events_of
 from evoundo.resources.files.oracle.values import ParsedValues, Tagged, unique
 
-LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _COMMENT = re.compile(r"#[^\r\n]*")
-_MAX_DEPTH = 200
 
 
 def read_yaml(text: str) -> ParsedValues:
-    try:
-        reader = _YamlValues(text)
-        values = [reader.value(next(reader.events), 0) for e in reader.events if isinstance(e, yaml.DocumentStartEvent)]
-    except yaml.YAMLError as error:
-        raise ValueError from error
+    reader = _YamlValues(text)
+    values = [reader.value(next(reader.events)) for e in reader.events if isinstance(e, yaml.DocumentStartEvent)]
     reader.comments_up_to(len(text))
     return ParsedValues(values[0] if len(values) == 1 else values or None, reader.comments)
 
@@ -31,7 +27,7 @@ def read_yaml(text: str) -> ParsedValues:
 class _YamlValues:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.events: Iterator[Any] = yaml.parse(text, LOADER)
+        self.events: Iterator[Any] = iter(events_of(text))
         self.comments: list[str] = []
         self._seen = 0
         self._scalars = yaml.SafeLoader("")
@@ -39,9 +35,7 @@ class _YamlValues:
     def comments_up_to(self, end: int) -> None:
         self.comments += _COMMENT.findall(self.text, self._seen, end)
 
-    def value(self, event: Any, depth: int) -> Any:
-        if depth > _MAX_DEPTH:
-            raise ValueError
+    def value(self, event: Any) -> Any:
         # An alias is compared by name and an anchor where it is set, so nothing is ever expanded.
         if isinstance(event, yaml.AliasEvent):
             return Tagged(f"*{event.anchor}", None)
@@ -50,7 +44,7 @@ class _YamlValues:
         else:
             value = []
             while not isinstance(inner := next(self.events), yaml.CollectionEndEvent):
-                value.append(self.value(inner, depth + 1))
+                value.append(self.value(inner))
             if isinstance(event, yaml.MappingStartEvent):
                 keys = (repr(key) if isinstance(key, list | dict | Tagged) else key for key in value[::2])
                 value = unique(zip(keys, value[1::2], strict=True))
