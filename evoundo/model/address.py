@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 from evoundo.model.errors import InputError
 from evoundo.model.state import State, parents
 
+_CODE = (".py", ".pyi", ".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
+
 
 def join(path: str, place: str = "") -> str:
     """A `#` in the file's own name is written `%23`, so that the first `#` of an address always ends the path."""
@@ -29,9 +31,9 @@ def within(inner: str, outer: str) -> bool:
     """Whether `inner` is `outer` or lies inside it."""
     if not inner.startswith(outer):
         return False
-    # A dot nests Python symbols; in a path or a pointer it is part of a name.
+    # A dot nests the symbols of code; in a path or a pointer it is part of a name.
     path, place = split(outer)
-    separators = "/." if place and path.endswith((".py", ".pyi")) else "/" if place else "/#"
+    separators = "/." if place and path.lower().endswith(_CODE) else "/" if place else "/#"
     return inner == outer or inner[len(outer)] in separators
 
 

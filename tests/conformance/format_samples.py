@@ -75,6 +75,19 @@ SAMPLES = {
         invalid="a = 1\ndef\n",
         use=({"tools.py": "def search():\n    return 1\n"}, {"main.py": "from tools import search\n\nsearch()\n"}),
     ),
+    "typescript": Sample(
+        {
+            "tools.ts": lines("export function {key}() {{\n  return {key}{value};\n}}\n", "\n"),
+            "registry.js": lambda model: "const TOOLS = {" + lines("{key}: {key}{value}", ", ")(model) + "};\n",
+            "agent.mts": lambda model: "class Agent {\n" + lines("  {key} = {key}{value};\n")(model) + "}\n",
+        },
+        {
+            "a.ts": 'import a, { b,\n  type C } from "./d.js" // c\n\n/** e */\n@f\nexport class G<in T> { // c\n  h = { "é": [i(j, <K>1)] }\n  @l\n  m(): void {}\n}\nn; o\ntry {\n  p\n} catch {\n  switch (q) {\n    case 1:\n      r`${s}`\n  }\n}\n',
+            "a.jsx": "#!/usr/bin/env node\nmodule.exports = () => {\n  if (a) b(/[/*]/)\n  else return <c d='//'>it's</c>\n}\n",
+        },
+        invalid="const a = 1\nfunction b( {\n",
+        use=({"tools.ts": "export const limit = 1\n"}, {"main.ts": 'import { limit } from "./tools.js"\n'}),
+    ),
     "markdown": Sample(
         {
             "front.md": lambda model: "---\n" + lines("{key}: {key}{value}\n")(model) + "---\n# Skill\n",

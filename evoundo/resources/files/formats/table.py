@@ -49,6 +49,7 @@ FORMATS = {
     "env": Format("env", "env.reader", "env.oracle", dependents=None),
     "ini": Format("ini cfg", "ini.reader", "ini.oracle", dependents=None),
     "python": Format("py pyi", "python.reader", "python.oracle", dependents=_python_dependents),
+    "typescript": Format("ts tsx mts cts js jsx mjs cjs", "typescript.reader", "typescript.oracle", dependents=None),
     "markdown": Format("md markdown mdc mdx", "markdown.reader", "markdown.oracle", dependents=None),
     "prompt": Format(
         "txt prompt cursorrules clinerules windsurfrules", "prompt.reader", "text.oracle", dependents=None

@@ -22,7 +22,7 @@ class OutlineNode:
     start: int
     end: int
     value_start: int
-    raw: str = ""  # its value's text; of a map, only the head of a Python definition
+    raw: str = ""  # its value's text; of a map, only the head of a definition
     key: str | None = None
     key_span: tuple[int, int] | None = None  # the bare name, inside any quotes
     children: list[OutlineNode] = field(default_factory=list)
@@ -31,6 +31,8 @@ class OutlineNode:
     leads: bool = False  # nothing may be put in front of it, or into it
     table: bool = False  # it starts with a header, and takes in whatever follows until the next one
     spacing: int = 0  # blank lines that by custom set it off from its siblings
+    pair: str = ""  # how a key and its value are written in it, if not as the dialect says
+    is_function: bool = False  # it is one address, though it has statements
 
     @cached_property
     def value(self) -> Hashable:

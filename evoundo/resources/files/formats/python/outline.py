@@ -67,6 +67,7 @@ class _Outliner:
         match source:
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 node.kind, node.key, node.children = "map", source.name, self.body(source.body)
+                node.is_function = not isinstance(source, ast.ClassDef)
                 node.spacing = 1 if source.col_offset else 2
                 if source.decorator_list:
                     node.start = self.text.rindex("@", 0, self.opaque(source.decorator_list[0]).start)

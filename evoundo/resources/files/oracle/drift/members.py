@@ -121,8 +121,7 @@ class Container:
 
     @property
     def _is_function(self) -> bool:
-        """A function is one address, though it has statements."""
-        return "def " in self.matched.before.raw
+        return self.matched.before.is_function
 
     def _aim(
         self,
@@ -218,9 +217,8 @@ class Container:
 
     def _other_body(self, draw: Draw) -> Edit | None:
         body = self.matched.before
-        text = splices.inserted(
-            self.sides.before.text, body, len(body.children), Member(f"{draw.word()} = 1"), behind=True
-        )
+        statement = Member(self.dialect.pair.format(draw.word(), 1))
+        text = splices.inserted(self.sides.before.text, body, len(body.children), statement, behind=True)
         return self.sides.own(f"{self.sides.address(*self.matched.keys)} has another body", text)
 
     def _absent(self, old: int, draw: Draw) -> Edit | None:

@@ -29,7 +29,8 @@ def new_member(
         return None if is_list else [Member(f"[{key}]\n{dialect.pair.format(key, value)}", spacing)] * 2
     if is_list:
         return [Member(value if parent.commas else dialect.dash + value) for parent in (matched.before, matched.after)]
-    forms = (dialect.inline_pair if parent.commas else dialect.pair for parent in (matched.before, matched.after))
+    parents = matched.before, matched.after
+    forms = (dialect.inline_pair if parent.commas else parent.pair or dialect.pair for parent in parents)
     return [Member(form.format(key, value)) for form in forms]
 
 

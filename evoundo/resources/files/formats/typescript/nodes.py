@@ -1,0 +1,61 @@
+"""Small questions about a node of tree-sitter's tree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+FUNCTIONS = {
+    *("function_declaration", "generator_function_declaration", "function_expression", "generator_function"),
+    *("arrow_function", "method_definition"),
+}
+CLASSES = {"class_declaration", "abstract_class_declaration", "class"}
+VARIABLES = {"lexical_declaration", "variable_declaration"}
+NAMESPACES = {"internal_module", "module"}
+_PARTS_OF_PATTERNS = {
+    "pair_pattern": "value",
+    "assignment_pattern": "left",
+    "object_assignment_pattern": "left",
+    "required_parameter": "pattern",
+    "optional_parameter": "pattern",
+    "variable_declarator": "name",
+}
+
+
+def text_of(node: Node, text: str) -> str:
+    return text[node.start_byte : node.end_byte]
+
+
+def parts_of(node: Node) -> list[Node]:
+    """Its children, without punctuation and comments."""
+    return [child for child in node.named_children if not child.is_extra]
+
+
+def end_of(node: Node) -> int:
+    """Where its last token ends. The grammars count a comment behind a missing semicolon to the statement."""
+    while last := next((c for c in reversed(node.children) if not c.is_extra and c.end_byte > c.start_byte), None):
+        node = last
+    return node.end_byte
+
+
+def declaration_of(statement: Node) -> Node:
+    """The statement without `export` and `declare`."""
+    if statement.type == "export_statement":
+        statement = statement.child_by_field_name("declaration") or statement
+    if statement.type in ("ambient_declaration", "expression_statement") and (parts := parts_of(statement)):
+        return parts[0] if statement.type == "ambient_declaration" or parts[0].type in NAMESPACES else statement
+    return statement
+
+
+def declared_by(declaration: Node) -> Iterator[Node]:
+    """The names that a declaration or a pattern binds."""
+    pending = [declaration]
+    while pending:
+        node = pending.pop()
+        if node.type in ("identifier", "type_identifier", "shorthand_property_identifier_pattern"):
+            yield node
+        elif node.type in (*VARIABLES, "object_pattern", "array_pattern", "rest_pattern", "formal_parameters"):
+            pending += reversed(node.named_children)
+        elif part := node.child_by_field_name(_PARTS_OF_PATTERNS.get(node.type, "name")):
+            pending.append(part)

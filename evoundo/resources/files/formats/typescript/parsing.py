@@ -1,0 +1,132 @@
+"""Parses TypeScript and JavaScript with tree-sitter.
+
+The parser is given ASCII of the same length as the text, so its offsets are the text's. Names are read from the text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cache, lru_cache
+
+import tree_sitter_javascript
+import tree_sitter_typescript
+from tree_sitter import Language, Node, Parser
+
+from evoundo.resources.files.formats.node import Malformed, take
+from evoundo.resources.files.formats.typescript.early_errors import early_error
+
+MAX_CODE = 1 << 20  # a larger file is a bundle, and would take a second to read in each of a proposal's states
+_GRAMMARS = {
+    "TypeScript": tree_sitter_typescript.language_typescript,
+    "TSX": tree_sitter_typescript.language_tsx,
+    "JavaScript": tree_sitter_javascript.language,
+}
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_BLANK = r"(?>(?:\s+|#!.*|//.*|/\*[\s\S]*?\*/)*)"
+_FLOW = re.compile(r"@(?:no)?flow\b")
+_MODULE = r"""import\(\s*+(?:"[^"\n]*+"|'[^'\n]*+')(?:\s*+,\s*+\{[^()]{0,200}\})?\s*+\)"""
+# Valid syntax that the grammars lack. Group 1 gives way to the stand-in, which is filled up with its last character.
+_NEWER = [
+    (re.compile(rf"\btypeof\s++({_MODULE})"), "_"),
+    (re.compile(rf"\b({_MODULE})(?=\s*+\.)"), "_"),
+    (re.compile(r"\bexport\s++(type)(?=\s*+\*)"), " "),
+    (re.compile(r"\bimport\s++(defer(?=\s*+\*)|source(?=\s++\w++\s++from\b))"), " "),
+    (re.compile(r"""\bfrom\s*+["'][^"'\n]*+["'][ \t]*+((?:assert|with)\s*+\{[^{}]*+\})"""), " "),
+    (re.compile(r"(?:[<,]|\*/|\n)[ \t]*+(?:const )?(in out|in|out)(?= \w++\s*+(?:[,>=]|extends\b))"), " "),
+    (re.compile(r"(?m)^[ \t]++(global)(?= \{)"), " "),
+    (re.compile(r"\bexport (default function)(?=\s*+[(<])"), "function _"),
+    (re.compile(r"\bfor \(((?:await )?using)(?= \w++ of\b)"), "const "),
+    (re.compile(r"(?<=[^&] )(&)(?= [^&])|(?<=\w)&(?=\w++=)"), "|"),  # in the text of JSX
+    (re.compile(r"\w(<(?:[^`()<>]|<[^`()<>]{1,99}>){1,400}>)`"), " "),  # the type arguments of a tagged template
+    (re.compile(r"(\\[\\`])"), "_"),  # an escape in the type of a template
+    (re.compile(r"\bas (null|true|false)(?=\s*+[,}])"), "_"),
+]
+# A call signature such as `<T>(value: T): T` below a member that has no semicolon.
+_GENERIC_SIGNATURE = re.compile(rf"""(?<=[\w>)\]}}"'])(?<!=>)(\r?\n)(?={_BLANK}<\s*+[A-Za-z])""")
+
+
+class Unread(Malformed):
+    """The text may well be valid, but is of a kind that is not read."""
+
+
+@lru_cache(maxsize=32)
+def parse(text: str) -> Node:
+    """The root of the first dialect that reads the text. Raises Malformed."""
+    if len(text) > MAX_CODE:
+        raise Unread(f"is larger than {MAX_CODE >> 20} MB, and such code is not read")
+    if _FLOW.search(take(re.compile(_BLANK), text, 0)):
+        raise Unread("is Flow, which is not read")
+    failed = []
+    for root in _attempts(_ascii(text)):
+        if not root.has_error:
+            if error := early_error(root, text):
+                raise Malformed.at(text, *error)
+            return root
+        failed.append(_first_error(root))
+    raise _malformed(text, max(failed, key=lambda node: node.start_byte))
+
+
+def dialect_error(path: str, earlier: str, text: str) -> str | None:
+    """Types in a JavaScript file, or JSX in a `.ts` file, unless the earlier version had them too."""
+    suffix = path.lower().rpartition(".")[2]
+    if suffix == "tsx":
+        return None
+    grammar = "JavaScript" if "js" in suffix else "TypeScript"
+    root, *others = (_tree(grammar, each) for each in _spellings(_ascii(text), grammar))
+    if not all(each.has_error for each in (root, *others)) or _tree(grammar, _ascii(earlier)).has_error:
+        return None
+    return f"{_malformed(text, _first_error(root))} in {grammar}"
+
+
+def _attempts(source: str) -> Iterator[Node]:
+    for grammar in _GRAMMARS:
+        for spelling in _spellings(source, grammar):
+            yield _tree(grammar, spelling)
+
+
+def _spellings(source: str, grammar: str) -> Iterator[str]:
+    """The source, and then the same with stand-ins."""
+    yield source
+    older = source
+    for pattern, stand_in in _NEWER:
+        older = _replaced(pattern, stand_in, older)
+    if grammar == "TypeScript":
+        older = _replaced(_GENERIC_SIGNATURE, "; ", older)
+    if older != source:
+        yield older
+
+
+def _replaced(pattern: re.Pattern[str], stand_in: str, source: str) -> str:
+    def replacement(found: re.Match[str]) -> str:
+        start, end = found.span(1) if found[1] else found.span()
+        filled = stand_in.ljust(end - start, stand_in[-1])[: end - start]
+        return source[found.start() : start] + filled + source[end : found.end()]
+
+    return pattern.sub(replacement, source)
+
+
+def _ascii(text: str) -> str:
+    def stand_in(found: re.Match[str]) -> str:
+        return " " if found[0].isspace() or found[0] == "\ufeff" else "_" if f"a{found[0]}".isidentifier() else "\x7f"
+
+    return _NOT_ASCII.sub(stand_in, text)
+
+
+def _tree(grammar: str, source: str) -> Node:
+    return Parser(_language(grammar)).parse(source.encode()).root_node
+
+
+@cache
+def _language(grammar: str) -> Language:
+    return Language(_GRAMMARS[grammar]())
+
+
+def _first_error(node: Node) -> Node:
+    while inner := next((child for child in node.children if child.has_error), None):
+        node = inner
+    return node
+
+
+def _malformed(text: str, error: Node) -> Malformed:
+    return Malformed.at(text, error.start_byte, f"{error.type} is missing" if error.is_missing else "invalid syntax")
