@@ -33,6 +33,8 @@ def _taken_over(before, after, now):
                 may.add(each)
         elif node.off and not then.off and any(after[x] != before.get(x) for x in subtree(after, each)):
             may.add(each)
+        elif then.parent != before[each].parent and is_reordered(after, now, then.parent):
+            may.add(each)  # the change moved it here, and it may be the one that was moved again
     return must, sorted(may)
 
 
@@ -51,8 +53,21 @@ def _replayed(before, after, now, kept):
             *words, comment, off, parent = (a if b == c else c for a, b, c in zip(*sides, strict=True))
             nodes[each] = node._replace(words=tuple(words), comment=comment, off=off, parent=parent)
         elif was and not _was_deleted(each, before, after, now):
-            nodes[each] = was
+            nodes[each] = was._replace(parent=_parent_on_return(each, before, after, now))
     return nodes
+
+
+def _parent_on_return(identity, before, after, now):
+    """A node that comes back goes with its neighbours: out of a block that was opened, into one put around them."""
+    parent = before[identity].parent
+    siblings, outer = before[parent].children, before[parent].parent
+    at = siblings.index(identity)
+    front, back = ([now[each].parent for each in side if each in now] for side in (siblings[:at], siblings[at + 1 :]))
+    if before[parent].kind.wraps and parent in after and parent not in now and outer in front + back:
+        return outer
+    if front and back and (block := front[-1]) == back[0] and block not in after:
+        return block if now[block].kind.repeats and parent in ancestors(now, block) else parent
+    return parent
 
 
 def _was_deleted(identity, before, after, now):
@@ -78,7 +93,11 @@ def _arranged(nodes, before, after, now, kept):
     if any(each not in reached and (each not in after or nodes[each].parent in nodes) for each in nodes if each in now):
         return  # later work would be lost with its parent
     orders = [
-        [now[each].children] if each in kept else _orders(each, below.get(each, ()), before, after, now)
+        [now[each].children]
+        if each in kept
+        else _orders(each, below[each], nodes, before, after, now)
+        if each in below
+        else [()]
         for each in reached
     ]
     for choice in product(*orders):
@@ -86,34 +105,48 @@ def _arranged(nodes, before, after, now, kept):
 
 
 def is_reordered(old, new, parent):
-    if parent not in old or parent not in new:
-        return False
-    one, other = old[parent].children, new[parent].children
+    return parent in old and parent in new and _differ_in_order(old[parent].children, new[parent].children)
+
+
+def _differ_in_order(one, other):
     return [each for each in one if each in other] != [each for each in other if each in one]
 
 
-def _orders(parent, members, before, after, now):
+def _orders(parent, members, nodes, before, after, now):
     """The side that reordered the children gives their order. The other side's own go beside a neighbour they had."""
-    if not members:
-        return [()]
-    was, is_now = ([each for each in _in_text_order(side, parent) if each in members] for side in (before, now))
-    fixed, other, place = is_now, was, _beside_a_neighbour
-    if is_reordered(before, after, parent):
-        fixed, other = was, is_now
-        if not set(after[parent].children) <= set(members):
-            place = _anywhere  # a later node may belong with a neighbour that is gone
+    was, then, is_now = (_order_in(side, parent, members, nodes) for side in (before, after, now))
+    if not (_differ_in_order(was, then) or is_reordered(before, after, parent)):
+        return _filled(is_now, was, members)
+    if _differ_in_order(then, is_now):
+        return _filled(was, is_now, members) + _filled(is_now, was, members)
+    # A later node may belong with a neighbour that is gone, and then has no known place.
+    lost_a_neighbour = parent in after and not set(after[parent].children) <= set(members)
+    return _filled(was, [] if lost_a_neighbour else is_now, members)
+
+
+def _filled(fixed, guide, members):
     orders = [tuple(fixed)]
-    for each in other:
+    for each in dict.fromkeys([*guide, *members]):
         if each not in fixed:
-            orders = [placed for order in orders for placed in place(each, order, other)]
+            place = _beside_a_neighbour if each in guide else _anywhere
+            orders = [placed for order in orders for placed in place(each, order, guide)]
     return orders
 
 
-def _in_text_order(document, identity):
-    """All below a node. A child that one side wrapped in a block still has its place among the others."""
-    for child in document[identity].children if identity in document else ():
-        yield child
-        yield from _in_text_order(document, child)
+def _order_in(side, parent, members, nodes):
+    """The order of `members` in one version, which may lack a block around some of them, or have one more."""
+    while parent not in side and parent in nodes and nodes[parent].kind.wraps:
+        parent = nodes[parent].parent
+    order, waiting = {}, list(side[parent].children) if parent in side else []
+    while waiting:
+        each = waiting.pop(0)
+        if each not in nodes:
+            waiting[:0] = side[each].children
+        elif each in members:
+            order[each] = None
+        elif (block := nodes[each].parent) in members and block not in side and nodes[block].kind.wraps:
+            order[block] = None
+    return list(order)
 
 
 def _anywhere(identity, order, guide):

@@ -23,8 +23,7 @@ def is_knowable(before, after, now):
         and not seems_taken_out(before, after, now)
         and not came_back_unrecognisable(before, after, now)
         and not seems_edited_in_place(before, after, now)
-        # Of two nodes that swapped places, the text does not tell which moved, so two reorders have no one sum.
-        and not any(is_reordered(before, after, each) and is_reordered(after, now, each) for each in after)
+        and not rearranged_twice(before, after, now)
     )
 
 
@@ -110,12 +109,16 @@ def seems_taken_out(before, after, now):
 
 
 def came_back_unrecognisable(before, after, now):
-    """A node that was put back and then renamed or moved is a new node to any reader."""
-    return any(
-        _has_left(before, now, each) or (now[node.parent].kind.repeats and is_reordered(before, now, node.parent))
-        for each, node in now.items()
-        if each in before and each not in after
-    )
+    """A node that was put back and then renamed or moved is a new node to any reader. One that was wrapped is not."""
+    for each in before.keys() & now.keys() - after.keys():
+        parent = now[each].parent
+        if parent not in before and now[parent].kind.wraps and now[parent].kind.repeats:
+            parent = now[parent].parent
+        if (parent, now[each].label) != (before[each].parent, before[each].label):
+            return True
+        if now[parent].kind.repeats and is_reordered(before, now, parent):
+            return True
+    return False
 
 
 def seems_edited_in_place(before, after, now):
@@ -133,6 +136,18 @@ def seems_edited_in_place(before, after, now):
         ):
             return True
     return False
+
+
+def rearranged_twice(before, after, now):
+    """Two reorders of one list have no one sum, since the text does not tell which of two swapped nodes moved.
+
+    Nor is it known which block is the outer one, if later work regroups what the change took out of a block.
+    """
+    return any(is_reordered(before, after, each) and is_reordered(after, now, each) for each in after) or any(
+        node.parent not in after and node.parent is not None and now[each].parent != after[each].parent
+        for each, node in before.items()
+        if each in after and each in now
+    )
 
 
 def _gap(identity, siblings, others):

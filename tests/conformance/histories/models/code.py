@@ -10,68 +10,87 @@ FUNCTIONS = ("load", "store", "publish", "archive", "refresh", "migrate", "expor
 CLASSES = ("Search", "Memory", "Planner", "Mailer")
 CONSTANTS = (("RETRIES", "TIMEOUT", "LIMIT", "WORKERS"), ("3", "5", "30"))
 CALLS = (("log", "check", "wait", "send"), ("1", "3", "job"), ("db", "job"))
-BARE_CALLS = (("commit", "flush", "lock"),)
+BARE_CALLS = ("commit", "flush", "lock")
 ASSIGNMENTS = (("rows", "total", "state"), ("0", "1", "job"))
 CONDITIONS = (("ready", "dirty", "urgent"),)
+MODULES = ("json", "time", "shutil", "random", "socket")
+TOOLS = ("search", "deploy", "backup", "browser", "shell")
 
 
-def _body(call, bare_call, assignment, *blocks):
-    """The kinds that a function holds: statements, and blocks two deep."""
-    statements = tuple(
-        Kind(template, words, renamed=True, commented=True)
-        for template, words in ((call, CALLS), (call, CALLS), (bare_call, BARE_CALLS), (assignment, ASSIGNMENTS))
-    )
-    body = statements
+def _kind(template, *words, **more):
+    return Kind(template, words, renamed=True, commented=True, **more)
+
+
+def _body(call, bare_call, forms, assignment, *blocks):
+    """The kinds that a function holds: statements, and blocks two deep. A bare call stands in one of its forms."""
+    calls = _kind(call, *CALLS)
+    body = statements = (calls, calls, _kind(bare_call, BARE_CALLS, ("", "", *forms)), _kind(assignment, *ASSIGNMENTS))
     for template in blocks:
-        body = (*statements, Kind(template, CONDITIONS, body, repeats=True, renamed=True, commented=True, wraps=True))
+        body = (*statements, _kind(template, *CONDITIONS, holds=body, repeats=True, wraps=True))
     return body
 
 
-def _definition(template, names, holds, **more):
-    return Kind(template, (names,), holds, renamed=True, commented=True, **more)
+def _module(body, function, method, klass, others):
+    functions = _kind(function, FUNCTIONS, holds=body, repeats=True)
+    classes = _kind(klass, CLASSES, holds=(_kind(method, FUNCTIONS, holds=body, repeats=True),))
+    return Kind("module", holds=(*[functions] * 5, classes, classes, *others))
 
 
-def _module(body, constant, function, method=None, klass=None):
-    holds = [Kind(constant, CONSTANTS, renamed=True, commented=True)]
-    holds += [_definition(function, FUNCTIONS, body, repeats=True)] * 3
-    if klass:
-        holds.append(_definition(klass, CLASSES, (_definition(method, FUNCTIONS, body, repeats=True),)))
-    return Kind("module", holds=tuple(holds))
+def _collections(list_template, map_template, entry):
+    """A list of names and a map of numbers, as a registry of tools is written."""
+    return (
+        _kind(list_template, ("TOOLS", "ALLOWED", "BLOCKED"), holds=(Kind('"{}",', (TOOLS,), commented=True),)),
+        _kind(map_template, ("QUOTAS", "DELAYS", "COSTS"), holds=(_kind(entry, TOOLS, ("3", "30")),)),
+    )
 
 
-def _writer(mark, width, gap, empty=()):
+def _writer(mark, width, gap, filler=()):
+    """`filler` stands in a block that has no statement left."""
+
     def lines(document, node):
         opening, *closing = node.kind.name.format(*node.words).split("\n")
-        members = [lines(document, each) for each in children(document, node)]
-        body = apart(members, 0 if node.kind.repeats else 1)
-        if node.kind.holds and all(each.off for each in children(document, node)):
-            body += empty
+        members = children(document, node)
+        body = apart((lines(document, each) for each in members), int(any(_is_function(each) for each in members)))
+        if node.kind.holds and not closing and all(each.off for each in members):
+            body += filler
         return with_comments(node, [opening, *indented(body, width), *closing], mark)
 
     return lambda document: text_of(apart((lines(document, each) for each in children(document, document[ROOT])), gap))
 
 
+def _is_function(node):
+    return node.label in FUNCTIONS
+
+
 PYTHON = _module(
-    _body("{}({}, {})", "db.{}()", "{} = {}", "if job.{}:", "with db.{}:"),
-    "{} = {}",
+    _body("{}({}, {})", "{1}db.{0}()", ("done = ", "assert "), "{} = {}", "if job.{}:", "with db.{}:"),
     "def {}(db, job):",
     "def {}(self, db, job):",
     "class {}:",
+    (
+        _kind("{} = {}", *CONSTANTS),
+        _kind("import {}", MODULES),
+        *_collections("{} = [\n]", "{} = {{\n}}", '"{}": {},'),
+    ),
 )
 TYPESCRIPT = _module(
-    _body("{}({}, {});", "db.{}();", "job.{} = {};", "if (job.{}) {{\n}}", "while (db.{}) {{\n}}"),
-    "const {} = {};",
+    _body("{}({}, {});", "db.{}(){};", (".catch(log)",), "job.{} = {};", "if (job.{}) {{\n}}", "while (db.{}) {{\n}}"),
     "export function {}(db: Db, job: Job) {{\n}}",
     "{}(db: Db, job: Job) {{\n}}",
     "export class {} {{\n}}",
+    (
+        _kind("const {} = {};", *CONSTANTS),
+        _kind('import {0} from "./{0}";', MODULES),
+        *_collections("const {} = [\n];", "const {} = {{\n}};", "{}: {},"),
+    ),
 )
-SHELL = _module(
-    _body("{} {} {}", "db {}", "{}={}", "if is_{}; then\nfi", "while is_{}; do\ndone"), "{}={}", "{}() {{\n}}"
-)
+_COMMANDS = _body("{} {} {}", "db {}{}", (" || true",), "{}={}", "if is_{}; then\nfi", "while is_{}; do\ndone")
+_SHELL_FUNCTION = _kind("{}() {{\n}}", FUNCTIONS, holds=_COMMANDS, repeats=True)
+SHELL = Kind("script", holds=(*_COMMANDS, *[_SHELL_FUNCTION] * 3), repeats=True)
 
 # In code the place of each line is its meaning, so only blank lines may differ from the right text.
 MODELS = {
     "python": Model("python", "tools.py", PYTHON, _writer("#", 4, 2, ["pass"]), filled_lines),
     "typescript": Model("typescript", "tools.ts", TYPESCRIPT, _writer("//", 2, 1), filled_lines),
-    "shell": Model("text", "run.sh", SHELL, _writer("#", 2, 1), filled_lines, has_names=False),
+    "shell": Model("text", "run.sh", SHELL, _writer("#", 2, 0), filled_lines, has_names=False),
 }

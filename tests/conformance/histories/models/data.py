@@ -12,6 +12,7 @@ from conformance.histories.models.lines import apart, beyond_values, indented, t
 NAMES = ("search", "fetch", "deploy", "backup", "notify", "browser", "shell", "calendar")
 KEYS = ("telemetry", "sandbox", "timeout", "retries", "verbose", "limit", "mode", "cache")
 VALUES = ("true", "false", "true", "false", "3", "30", '"auto"')
+# The indent, and how lists are spelled. In TOML, an indent of 4 also spells the innermost tables as dotted keys.
 LAYOUTS = ((None,), (2, 2, 4), ("block", "block", "inline"))
 
 
@@ -115,7 +116,13 @@ def write_toml(document):
         lines, below = list(header), []
         for member in _members(document, node):
             name = path + member.label
-            if member.kind.name == "map":
+            if member.kind.wraps and member.children and width == 4 and not member.comment:
+                entries = [
+                    each._replace(words=(f"{member.label}.{each.label}", *each.words[1:]))
+                    for each in children(document, member)
+                ]
+                lines += with_comments(member, [line for each in entries for line in with_comments(each, pair(each))])
+            elif member.kind.name == "map":
                 below.append(with_comments(member, table(member, f"{name}.", [f"[{name}]"])))
             elif member.kind.name == "records":
                 records = [table(record, f"{name}.", [f"[[{name}]]"]) for record in children(document, member)]

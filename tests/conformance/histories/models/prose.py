@@ -30,6 +30,7 @@ def _section(name, holds):
 
 BULLETS, PARAGRAPHS = _section("bullets", (*LINES, GROUP)), _section("paragraphs", LINES)
 SECTIONS = (BULLETS, BULLETS, PARAGRAPHS, _section("numbered", LINES), _section("table", (ROW,)))
+FIELD = Kind("field", (("hidden", "beta", "sandbox", "cache"), ("true", "false")), renamed=True)
 CHAPTER = _section("chapter", SECTIONS)
 
 
@@ -67,6 +68,19 @@ def write_markdown(document):
     )
 
 
+def write_skill(document):
+    """Front matter, then sections."""
+    members = children(document, document[ROOT])
+    fields = [": ".join(each.words) for each in members if each.kind is FIELD]
+    sections = [_markdown_section(document, each, 2) for each in members if each.kind is not FIELD]
+    return text_of(apart([["---", "name: triage", *fields, "---"], *sections]))
+
+
+def read_skill(text):
+    _, front_matter, body = text.split("---\n", 2)
+    return sorted(filled_lines(front_matter)), read_markdown(body)
+
+
 def read_markdown(text):
     return [(token.type, token.tag, token.info, token.content) for token in MarkdownIt().enable("table").parse(text)]
 
@@ -90,6 +104,7 @@ def _model(format, path, holds, write, read):
 
 MODELS = {
     "markdown": _model("markdown", "AGENTS.md", (*SECTIONS, CHAPTER), write_markdown, read_markdown),
+    "skill": _model("markdown", "SKILL.md", (FIELD, FIELD, BULLETS, PARAGRAPHS), write_skill, read_skill),
     "memories": _model("markdown", "MEMORY.md", LINES, write_memories, read_memories),
     "prompt": _model("prompt", "system.txt", (GROUP,), write_prompt, filled_lines),
 }
