@@ -23,8 +23,9 @@ def _taken_over(before, after, now):
     for each, node in now.items():
         then = after.get(each)
         if then is None:
-            continue
-        if each not in before:
+            if each in before and node.children and node.parent in after:
+                may.add(each)  # it was put back, perhaps without some of what it held
+        elif each not in before:
             made = [each, *(above for above in ancestors(now, each) if above in after and above not in before)]
             edited = (node.words, node.off) != (then.words, then.off) or node.comment not in (then.comment, None)
             if edited or not set(node.children) <= set(then.children):
@@ -33,8 +34,10 @@ def _taken_over(before, after, now):
                 may.add(each)
         elif node.off and not then.off and any(after[x] != before.get(x) for x in subtree(after, each)):
             may.add(each)
-        elif then.parent != before[each].parent and is_reordered(after, now, then.parent):
-            may.add(each)  # the change moved it here, and it may be the one that was moved again
+        elif then.parent != (home := before[each].parent) and (
+            is_reordered(after, now, then.parent) or (home in after and home not in now)
+        ):
+            may.add(each)  # the change moved it here, and it was moved again or has nowhere to return to
     return must, sorted(may)
 
 
@@ -46,8 +49,10 @@ def _replayed(before, after, now, kept):
     nodes = {}
     for each in {**before, **now}:
         was, then, node = before.get(each), after.get(each), now.get(each)
-        if each in kept or (node and not then):
+        if each in kept:
             nodes[each] = node
+        elif node and not then:
+            nodes[each] = node._replace(parent=_parent_of_newcomer(each, before, after, now))
         elif was and node:
             sides = [(*_fields(side), side.parent) for side in (was, then, node)]
             *words, comment, off, parent = (a if b == c else c for a, b, c in zip(*sides, strict=True))
@@ -60,21 +65,35 @@ def _replayed(before, after, now, kept):
 def _parent_on_return(identity, before, after, now):
     """A node that comes back goes with its neighbours: out of a block that was opened, into one put around them."""
     parent = before[identity].parent
-    siblings, outer = before[parent].children, before[parent].parent
+    front, back = _homes_of_neighbours(identity, before, now)
+    if before[parent].kind.wraps and parent in after and parent not in now and before[parent].parent in (front, back):
+        return before[parent].parent
+    return front if front == back and _is_block_within(front, parent, now, after) else parent
+
+
+def _parent_of_newcomer(identity, before, after, now):
+    """A later statement between two that return to their block goes with them."""
+    parent = now[identity].parent
+    front, back = _homes_of_neighbours(identity, now, before)
+    return front if front == back and _is_block_within(front, parent, before, after) else parent
+
+
+def _homes_of_neighbours(identity, side, other):
+    """The parents that the nearest siblings in front and behind have in the other version."""
+    siblings = side[side[identity].parent].children
     at = siblings.index(identity)
-    front, back = ([now[each].parent for each in side if each in now] for side in (siblings[:at], siblings[at + 1 :]))
-    if before[parent].kind.wraps and parent in after and parent not in now and outer in front + back:
-        return outer
-    if front and back and (block := front[-1]) == back[0] and block not in after:
-        return block if now[block].kind.repeats and parent in ancestors(now, block) else parent
-    return parent
+    runs = reversed(siblings[:at]), siblings[at + 1 :]
+    return [next((other[each].parent for each in run if each in other), None) for run in runs]
+
+
+def _is_block_within(block, parent, side, after):
+    return block in side and block not in after and side[block].kind.repeats and parent in ancestors(side, block)
 
 
 def _was_deleted(identity, before, after, now):
     """Whether later work deleted this node, other than with a parent into which only the change had put it."""
     if identity not in after:
-        parent = before[identity].parent
-        return parent in now and parent not in after  # it was left out of something that was put back
+        return False
     parent = after[identity].parent
     if parent in now:
         return True

@@ -18,6 +18,7 @@ class Kind:
     wraps: bool = False  # it may be put around a run of siblings
     record: bool = False  # its first word is a field that tells it from siblings of the same shape
     sentence: bool = False  # its words are enough to recognise it under another parent
+    unwritten: bool = False  # it has no line of its own, like an array of tables in TOML
 
 
 class Node(NamedTuple):

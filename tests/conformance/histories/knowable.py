@@ -21,6 +21,8 @@ def is_knowable(before, after, now):
         and reads_as_it_happened(after, now)
         and not seems_put_back(before, after, now)
         and not seems_taken_out(before, after, now)
+        and not comment_seems_kept(before, now)
+        and not rests_on_an_unwritten_parent(before, after, now)
         and not came_back_unrecognisable(before, after, now)
         and not seems_edited_in_place(before, after, now)
         and not rearranged_twice(before, after, now)
@@ -108,6 +110,17 @@ def seems_taken_out(before, after, now):
     return False
 
 
+def rests_on_an_unwritten_parent(before, after, now):
+    """A parent that has no line of its own is never seen to be made or deleted: only its children are."""
+    return any(
+        not set(now[each].children) <= set(node.children)
+        if each in now and each not in before
+        else each in before and each not in now and not set(before[each].children) <= set(node.children)
+        for each, node in after.items()
+        if node.kind.unwritten
+    )
+
+
 def came_back_unrecognisable(before, after, now):
     """A node that was put back and then renamed or moved is a new node to any reader. One that was wrapped is not."""
     for each in before.keys() & now.keys() - after.keys():
@@ -141,12 +154,12 @@ def seems_edited_in_place(before, after, now):
 def rearranged_twice(before, after, now):
     """Two reorders of one list have no one sum, since the text does not tell which of two swapped nodes moved.
 
-    Nor is it known which block is the outer one, if later work regroups what the change took out of a block.
+    Nor is it known which block is the outer one, if later work moves what the change took out of a block.
     """
     return any(is_reordered(before, after, each) and is_reordered(after, now, each) for each in after) or any(
-        node.parent not in after and node.parent is not None and now[each].parent != after[each].parent
+        now[each].parent != after[each].parent or is_reordered(after, now, after[each].parent)
         for each, node in before.items()
-        if each in after and each in now
+        if each in after and each in now and node.parent is not None and node.parent not in after
     )
 
 

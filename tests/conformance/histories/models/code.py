@@ -3,6 +3,8 @@
 The name of a kind is its template. Where that has two lines, the children stand between them.
 """
 
+import ast
+
 from conformance.histories.document import ROOT, Kind, Model, children
 from conformance.histories.models.lines import apart, filled_lines, indented, text_of, with_comments
 
@@ -88,9 +90,18 @@ _COMMANDS = _body("{} {} {}", "db {}{}", (" || true",), "{}={}", "if is_{}; then
 _SHELL_FUNCTION = _kind("{}() {{\n}}", FUNCTIONS, holds=_COMMANDS, repeats=True)
 SHELL = Kind("script", holds=(*_COMMANDS, *[_SHELL_FUNCTION] * 3), repeats=True)
 
-# In code the place of each line is its meaning, so only blank lines may differ from the right text.
+
+def read_lines(text):
+    """In code the place of each line is its meaning, so only the space around lines may differ from the right text."""
+    return [line.strip() for line in filled_lines(text)]
+
+
+def read_python(text):
+    return read_lines(text), ast.dump(ast.parse(text))
+
+
 MODELS = {
-    "python": Model("python", "tools.py", PYTHON, _writer("#", 4, 2, ["pass"]), filled_lines),
-    "typescript": Model("typescript", "tools.ts", TYPESCRIPT, _writer("//", 2, 1), filled_lines),
-    "shell": Model("text", "run.sh", SHELL, _writer("#", 2, 0), filled_lines, has_names=False),
+    "python": Model("python", "tools.py", PYTHON, _writer("#", 4, 2, ["pass"]), read_python),
+    "typescript": Model("typescript", "tools.ts", TYPESCRIPT, _writer("//", 2, 1), read_lines),
+    "shell": Model("text", "run.sh", SHELL, _writer("#", 2, 0), read_lines, has_names=False),
 }

@@ -7,7 +7,7 @@ import tomllib
 import pyjson5
 import yaml
 from conformance.histories.document import ROOT, Kind, Model, children
-from conformance.histories.models.lines import apart, beyond_values, indented, text_of, with_comments
+from conformance.histories.models.lines import apart, comments_in, indented, text_of, with_comments
 
 NAMES = ("search", "fetch", "deploy", "backup", "notify", "browser", "shell", "calendar")
 KEYS = ("telemetry", "sandbox", "timeout", "retries", "verbose", "limit", "mode", "cache")
@@ -16,7 +16,7 @@ VALUES = ("true", "false", "true", "false", "3", "30", '"auto"')
 LAYOUTS = ((None,), (2, 2, 4), ("block", "block", "inline"))
 
 
-def _kinds(commented):
+def _kinds(*, commented, unwritten=False):
     """The kinds of a document and of a record."""
 
     def named(name, holds, **more):
@@ -25,11 +25,11 @@ def _kinds(commented):
     entry = Kind("entry", (KEYS, VALUES), renamed=True, commented=commented)
     names = named("list", (Kind("item", (tuple(f'"{name}"' for name in NAMES),)),))
     numbers = named("list", (Kind("item", (("1", "2", "5", "10"),)),), repeats=True)
-    inner = named("map", (entry,), wraps=True)
+    inner = named("map", (entry,), wraps=True, unwritten=unwritten)
     table = named("map", (entry, entry, entry, entry, names, inner))
     records = [Kind(field, (NAMES,), (entry,), renamed=True, record=True) for field in ("name", "command")]
     one_key = Kind("one key", (KEYS, VALUES))
-    lists = [named("records", (kind,)) for kind in (*records, one_key)]
+    lists = [named("records", (kind,), unwritten=unwritten) for kind in (*records, one_key)]
     root = Kind("map", LAYOUTS, (entry, entry, entry, table, table, inner, names, numbers, *lists))
     return root, records[0]
 
@@ -135,8 +135,12 @@ def write_toml(document):
 
 
 def _reader(parse):
-    # Through JSON, since `True == 1` in Python.
-    return lambda text: (json.dumps(parse(text), sort_keys=True), beyond_values(text))
+    """Values go through JSON, since `True == 1` in Python. The words show a key given twice, which parsers hide."""
+    return lambda text: (json.dumps(parse(text), sort_keys=True), comments_in(text), sorted(re.findall(r"\w+", text)))
+
+
+def read_toml(text):
+    return json.dumps(tomllib.loads(text), sort_keys=True), comments_in(text)
 
 
 def _parse_jsonl(text):
@@ -145,6 +149,7 @@ def _parse_jsonl(text):
 
 _PLAIN, _RECORD = _kinds(commented=False)
 _COMMENTED, _ = _kinds(commented=True)
+_TABLES, _ = _kinds(commented=True, unwritten=True)
 
 MODELS = {
     "json": Model("json", "config.json", _PLAIN, write_json, _reader(json.loads)),
@@ -152,5 +157,5 @@ MODELS = {
     "json5": Model("json", "config.json5", _COMMENTED, lambda d: write_json(d, json5=True), _reader(pyjson5.loads)),
     "jsonl": Model("jsonl", "tools.jsonl", Kind("lines", holds=(_RECORD,)), write_jsonl, _reader(_parse_jsonl)),
     "yaml": Model("yaml", "config.yaml", _COMMENTED, write_yaml, _reader(yaml.safe_load)),
-    "toml": Model("toml", "config.toml", _COMMENTED, write_toml, _reader(tomllib.loads)),
+    "toml": Model("toml", "config.toml", _TABLES, write_toml, read_toml),
 }

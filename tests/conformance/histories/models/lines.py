@@ -28,17 +28,13 @@ def filled_lines(text):
     return [line.rstrip() for line in text.splitlines() if line.strip()]
 
 
-def beyond_values(text):
-    """What a parser drops: each comment with the entry that it is about, commented-out lines, and a key given twice."""
+def comments_in(text):
+    """Each comment with the key that it is about, and the words of what is commented out."""
     lines, comments = filled_lines(text), []
     for line, below in zip(lines, [*lines[1:], ""], strict=True):
-        entry, *comment = re.split("#|//", line, maxsplit=1)
-        if comment and comment[0].strip() in COMMENTS:
-            comments.append((_words(comment[0]), _words(entry.strip() or below)[:1]))
-        elif comment:
-            comments += [([word], []) for word in _words(comment[0])]
-    return sorted(comments), sorted(_words(text))
-
-
-def _words(text):
-    return re.findall(r"[\w.]+", text)
+        entry, *rest = map(str.strip, re.split("#|//", line, maxsplit=1))
+        if rest and rest[0] in COMMENTS:
+            comments.append((rest[0], re.findall(r"(\w+)(?![\w.])", entry or below)[:1]))
+        elif rest:
+            comments += [(word, []) for word in re.findall(r"\w+", rest[0])]
+    return sorted(comments)

@@ -1,5 +1,7 @@
 """Markdown, memories and prompts: facts about different people and rules for different tools, in the same words."""
 
+import re
+
 from conformance.histories.document import ROOT, Kind, Model, children
 from conformance.histories.models.lines import apart, filled_lines, indented, text_of
 from markdown_it import MarkdownIt
@@ -77,8 +79,9 @@ def write_skill(document):
 
 
 def read_skill(text):
+    """The order of sections is left to the other model: here it is mixed with that of the fields."""
     _, front_matter, body = text.split("---\n", 2)
-    return sorted(filled_lines(front_matter)), read_markdown(body)
+    return sorted(filled_lines(front_matter)), sorted(map(read_markdown, re.split("(?m)^(?=## )", body)))
 
 
 def read_markdown(text):

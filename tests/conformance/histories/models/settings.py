@@ -4,7 +4,7 @@ from configparser import ConfigParser
 
 from conformance.histories.document import ROOT, Kind, Model, children
 from conformance.histories.models.data import KEYS, NAMES
-from conformance.histories.models.lines import apart, beyond_values, filled_lines, text_of, with_comments
+from conformance.histories.models.lines import apart, comments_in, filled_lines, text_of, with_comments
 
 VALUES = ("true", "false", "30", "auto")
 VARIABLE = Kind("variable", (tuple(key.upper() for key in KEYS + NAMES), VALUES), renamed=True, commented=True)
@@ -21,7 +21,7 @@ def write_env(document):
 
 
 def read_env(text):
-    return sorted(filled_lines(text)), beyond_values(text)
+    return sorted(filled_lines(text)), comments_in(text)
 
 
 def write_ini(document):
@@ -32,7 +32,7 @@ def write_ini(document):
 def read_ini(text):
     parser = ConfigParser()
     parser.read_string(text)
-    return {name: dict(section) for name, section in parser.items()}, beyond_values(text)
+    return {name: dict(section) for name, section in parser.items()}, comments_in(text)
 
 
 MODELS = {
