@@ -6,7 +6,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from evoundo.model.errors import EvoUndoError, InputError
@@ -44,6 +44,11 @@ def say(*parts: Part, err: bool = False) -> None:
     else:
         stream.write("".join(text for text, _ in styled) + "\n")
         stream.flush()
+
+
+def warn(warnings: Iterable[str], *, err: bool = False) -> None:
+    for warning in warnings:
+        say(("Warning: ", "yellow"), warning, err=err)
 
 
 def say_json(data: object) -> None:

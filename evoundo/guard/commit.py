@@ -7,17 +7,20 @@ from dataclasses import replace
 from functools import partial
 
 from evoundo import planner
+from evoundo.guard.clashes import name_clashes
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
-from evoundo.model.change import Change, Obstacle, OnConflict
+from evoundo.model import address
+from evoundo.model.change import Change, Effect, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict
 from evoundo.model.proposal import Proposal
-from evoundo.model.state import Dataset, Folder, State
+from evoundo.model.state import Dataset, State
 from evoundo.model.verdict import Finding, Verdict
 from evoundo.store import Stored
 from evoundo.verify import Verification, regressions
+from evoundo.verify.policy import PolicyCheck
 
 _AGAIN = "The harness moved while this change was verified. Propose it again."
 
@@ -96,17 +99,26 @@ def rebased(
     change = Change(state, outcome.state)
     if old.paths and not change.paths:
         raise Conflict([Obstacle(verification.verdict.effects[0].address, "was given this same change meanwhile")])
+    if clashes := name_clashes(harness, change, verification.untracked):
+        raise Conflict([Obstacle(place, reason) for place, reason in clashes.items()])
     effects = planner.effects(change)
-    # Following a moved file must not lead into a place that the policy guards.
-    for path in set(change.paths).difference(old.paths):
-        is_folder = isinstance(change.after.get(path), Folder)
-        if harness.scope.protected(path, is_folder) or harness.scope.under_review(path, is_folder):
-            raise Conflict([Obstacle(path, "is where the changed file lives now, and the policy guards it")])
+    # Following a moved file or key must not lead into a place that the policy guards.
+    if guarded := _guarded(harness, change, effects):
+        judged = _guarded(harness, old, verification.verdict.effects)
+        reason = "is touched by this change on the harness as it is now, and the policy guards it"
+        if obstacles := [Obstacle(found.address, reason) for key, found in guarded.items() if key not in judged]:
+            raise Conflict(obstacles)
     supplied = verification.plan is None or (proposal is not None and verification.plan == proposal.plan)
     plan = verification.plan if supplied and effects == verification.verdict.effects else None
     if plan is None and (verification.plan is not None or outcome.conflicts):
         plan = planner.plan(change)
     return replace(verification, change=change, plan=plan, verdict=replace(verification.verdict, effects=effects))
+
+
+def _guarded(harness: OpenHarness, change: Change, effects: Sequence[Effect]) -> dict[tuple[str, str], Finding]:
+    """A finding of the policy for each kind and path. The place in a file is left out, since its number may shift."""
+    check = PolicyCheck(change, effects, {}, harness.scope)
+    return {(found.kind, address.split(found.address)[0]): found for found in (*check.breaches(None), *check.holds())}
 
 
 def broken_by(harness: OpenHarness, scan: Scan, change: Change) -> list[Finding]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from evoundo.guard.harness import OpenHarness, open_live
+from evoundo.guard.overview import pattern_warnings
 from evoundo.guard.results import Diagnosis
 from evoundo.live import Scan
 from evoundo.model.errors import MachineError
@@ -19,17 +20,24 @@ def diagnose(folder: Path, holder: str) -> Diagnosis:
     """If the folder is not guarded, only the machine is examined."""
     root = folder if (folder / STORE).exists() else None
     settings, problems, failing = SandboxSettings(), [], []
+    warnings: tuple[str, ...] = ()
     try:
         if root:
             harness = OpenHarness(root, open_live(root, holder))
             settings, problems = harness.policy.sandbox, harness.store.problems()
             if not problems:
                 scan = harness.look()
+                warnings = pattern_warnings(harness, scan.state)
                 failing = _failing_probes(harness, scan) if chosen(settings) else []
     except MachineError as error:
         problems = [str(error)]
     return Diagnosis(
-        chosen(settings), tuple(survey(settings)), str(root) if root else None, tuple(problems), tuple(failing)
+        chosen(settings),
+        tuple(survey(settings)),
+        str(root) if root else None,
+        tuple(problems),
+        tuple(failing),
+        warnings,
     )
 
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from pathlib import Path
 
+from evoundo.guard.spelling import ignores_case, real_path
 from evoundo.live import Live, Scan
 from evoundo.live.places import place_of
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError, MachineError
-from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
-from evoundo.model.scope import Scope
+from evoundo.model.policy import POLICY_FILE, Location, Policy, parse_policy
+from evoundo.model.scope import STORE, Scope
 from evoundo.model.secrets import MAX_FILE, Secrets
 from evoundo.model.state import File, State
 from evoundo.sandbox import Sandbox, open_sandbox
@@ -29,7 +31,7 @@ class OpenHarness:
         self.root = root
         self.live = live or open_live(root)
         self.store = self.live.store
-        self.policy = policy or read_policy(root)
+        self.policy = _located(policy or read_policy(root), str(root))
         self.scope = Scope(self.policy.harness)
 
     def look(self, note: str = "") -> Scan:
@@ -70,6 +72,29 @@ class OpenHarness:
                         with suppress(MachineError):  # one damaged version must not hide the whole journal
                             secrets.learn_file(path, inode.content.read(), state)
         return secrets
+
+
+def _located(policy: Policy, root: str) -> Policy:
+    settings, root = policy.harness, real_path(root)
+    patterns = (*settings.protect, *settings.review, *settings.ignore, *settings.secrets)
+    inside = {pattern: path for pattern in patterns if (path := _from_outside(pattern.partition("#")[0], root))}
+    location = Location(ignores_case(root, (POLICY_FILE, STORE)), inside)
+    return replace(policy, harness=replace(settings, location=location))
+
+
+def _from_outside(pattern: str, root: str) -> str | None:
+    """For a path that starts outside the harness and leads into it: the same from the top of the harness."""
+    path = os.path.expanduser(os.path.expandvars(pattern.strip().replace("\0", "")))
+    if not path.startswith(("/", "../")):
+        return None
+    names = path.split("/")
+    for end in range(2, len(names) + 1):
+        if not os.path.exists(start := os.path.join(root, "/".join(names[:end]))):
+            break
+        if f"{(start := real_path(start))}/".startswith(f"{root}/"):
+            rest = "/".join([start.removeprefix(root), *names[end:]])
+            return rest if rest.strip("/") else "/*"
+    return None
 
 
 def open_live(root: Path, holder: str = "") -> Live:

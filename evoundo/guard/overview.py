@@ -39,7 +39,15 @@ def status(harness: OpenHarness) -> Status:
     waiting = tuple(entry.id for entry in journal.waiting(entries))
     latest = harness.past_secrets(state).masked(tuple(entries[:5][::-1]))
     unread = tuple(sorted(scan.unreadable))
-    return Status(str(harness.root), len(sizes), sum(sizes), databases, len(entries), waiting, latest, unread)
+    warnings = pattern_warnings(harness, state)
+    return Status(str(harness.root), len(sizes), sum(sizes), databases, len(entries), waiting, latest, unread, warnings)
+
+
+def pattern_warnings(harness: OpenHarness, state: State) -> tuple[str, ...]:
+    from evoundo.verify.dead_patterns import policy_warnings
+
+    found = tuple(policy_warnings(harness.scope, state))
+    return harness.secrets(state).masked(found) if found else ()
 
 
 def show(harness: OpenHarness, id: str) -> Details:

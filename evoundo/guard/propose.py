@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 
+from evoundo.guard.clashes import name_clashes
 from evoundo.guard.commit import commit_or_record
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
@@ -14,7 +15,7 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.state import File, Folder, Inode, State
 from evoundo.model.text import shorten
-from evoundo.model.verdict import Verdict
+from evoundo.model.verdict import Finding, Verdict
 from evoundo.resources.table import DATASETS
 from evoundo.sandbox import Sandbox
 from evoundo.verify import Method, Verification, verify
@@ -75,6 +76,12 @@ def judge(
             method=method,
             deep=deep,
         )
+    if clashes := name_clashes(harness, verification.change, verification.untracked):
+        hint = "Spell it as the name that is there, or choose another."
+        findings = (Finding("failed", place, f"It {reason}.", hint=hint) for place, reason in clashes.items())
+        verdict = verification.verdict
+        verdict = replace(verdict, decision="rejected", findings=(*verdict.findings, *findings))
+        verification = replace(verification, verdict=verdict)
     unreadable = [f"What cannot be read: {shorten(', '.join(scan.unreadable))}"] if scan.unreadable else []
     not_checked = (*verification.verdict.not_checked, *unreadable, *replaced_whole(verification.change))
     return replace(verification, verdict=replace(verification.verdict, not_checked=not_checked))

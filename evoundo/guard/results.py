@@ -27,6 +27,7 @@ class Status:
     waiting: tuple[str, ...]
     latest: tuple[Entry, ...]  # oldest first
     unread: tuple[str, ...]  # paths that this user cannot read, and that are therefore not guarded
+    warnings: tuple[str, ...]  # about patterns of the policy
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"latest": [entry.to_json() for entry in self.latest]}
@@ -115,6 +116,7 @@ class Diagnosis:
     root: str | None = None
     problems: tuple[str, ...] = ()  # damage to the store
     failing: tuple[str, ...] = ()  # probes that fail on the harness as it is, and so guard nothing
+    warnings: tuple[str, ...] = ()  # about patterns of the policy
 
 
 @dataclass(frozen=True, slots=True)

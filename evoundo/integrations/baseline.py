@@ -12,6 +12,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from evoundo.guard.spelling import real_path
+
 STORE, POLICY_FILE = ".evoundo", "evoundo.toml"  # as in evoundo.model, which is too slow to import here
 # The first release named the file, and its hooks may still be at work.
 _LATEST, _CALLS, _VERSION = f"{STORE}/mark.json", f"{STORE}/calls", 1
@@ -23,7 +25,7 @@ _ANY, _NONE = 0, -1  # stamps that always and never match
 class Baseline(NamedTuple):
     entry: str | None  # the newest entry of the journal
     policy: str  # the policy's text: a call is judged by the policy that it found
-    protects: bool  # whether the policy has a `protect` list, which also covers ignored files
+    protects: bool  # whether a rule of the policy may cover ignored files
     stamps: dict[str, int]  # each tracked path, and when its inode last changed
 
     def holds(self, root: str) -> bool:
@@ -94,7 +96,7 @@ def is_wrapped(root: str) -> bool:
 
 def relative(root: str, path: str) -> str | None:
     """Where a write to this absolute path lands in the harness, if it does."""
-    real = os.path.realpath(path)
+    real = real_path(path)
     return real[len(root) + 1 :] if real.startswith(f"{root}/") else None
 
 
@@ -102,7 +104,7 @@ def why_closed(root: str, path: str) -> str | None:
     """Why no tool of the agent may write to this absolute path, whatever the policy says."""
     if (relative(root, path) or "").partition("/")[0] == STORE:
         return STORE_IS_CLOSED
-    if os.path.realpath(path) == os.path.realpath(f"{root}/{POLICY_FILE}") and relative(root, path) != POLICY_FILE:
+    if real_path(path) == real_path(f"{root}/{POLICY_FILE}") and relative(root, path) != POLICY_FILE:
         return f"{POLICY_FILE} is a link to this file, so only a person may change it."
     return None
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import logging
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from evoundo.guard.spelling import real_path
 from evoundo.integrations import baseline, shell
 from evoundo.integrations.extras import needs
 from evoundo.integrations.tool_calls import ToolCallGuard
@@ -33,7 +33,7 @@ def guard_call(
 ) -> Any:
     """Hermes runs the tool unguarded if this raises, so every error of the guard's becomes a refusal."""
     try:
-        root = os.path.realpath(get_hermes_home())
+        root = real_path(get_hermes_home())
         known = None
         if not (tool_name in _PASSIVE or baseline.is_wrapped(root)):
             subject = next((args[key] for key in ("command", "path", "name", "target") if args.get(key)), "")

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from evoundo.guard.spelling import real_path
 from evoundo.integrations.baseline import POLICY_FILE, STORE, STORE_IS_CLOSED
 
 _FOR_PEOPLE = {"approve", "reject", "undo", "forget", "gc", "hook", "init"}
@@ -24,14 +25,14 @@ def why_refused(command: str, cwd: str, root: str, settings_files: Sequence[str]
     if "evoundo" in command and re.search(r"\bGuard\b.*\.(approve|reject|undo)\(", command, re.DOTALL):
         return f"Only a person may approve, reject or undo through EvoUndo's Python interface. {_ASK}"
     store = f"{root}/{STORE}"
-    guarded = [os.path.realpath(path) for path in (f"{root}/{POLICY_FILE}", *settings_files)]
+    guarded = [real_path(path) for path in (f"{root}/{POLICY_FILE}", *settings_files)]
     for words in _simple_commands(command):
         if (verb := _subcommand(words)) in _FOR_PEOPLE:
             return f"Only a person may run `evoundo {verb}`. {_ASK}"
         program = os.path.basename(words[0])
         reads = program in _READERS or (program == "git" and not _GIT_READERS.isdisjoint(words[1:2]))
         reads = reads or (program == "sed" and not any(re.match(r"-\w*i|--in-place", word) for word in words))
-        if words[:2] == ["git", "clean"] and _cleans_ignored(words) and os.path.realpath(cwd) == root:
+        if words[:2] == ["git", "clean"] and _cleans_ignored(words) and real_path(cwd) == root:
             return f"That would delete EvoUndo's store. Add `-e {STORE}`, with `-x`."
         for before, word in zip(["", *words], words, strict=False):
             path = _resolved(cwd, word)
@@ -82,7 +83,7 @@ def _cleans_ignored(words: list[str]) -> bool:
 
 
 def _resolved(cwd: str, word: str) -> str:
-    return os.path.realpath(os.path.join(cwd, os.path.expanduser(os.path.expandvars(word.replace("\0", "")))))
+    return real_path(os.path.join(cwd, os.path.expanduser(os.path.expandvars(word.replace("\0", "")))))
 
 
 def _hits(path: str, guarded: str, removes: bool) -> bool:

@@ -17,6 +17,7 @@ from evoundo.live import Scan
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError
+from evoundo.model.patterns import GLOB
 from evoundo.model.policy import POLICY_FILE, parse_policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
@@ -51,7 +52,7 @@ class ToolCallGuard:
         An agent that `asks` its user about a held change gets that verdict unrecorded.
         """
         scope = self._harness.scope
-        files = {p: new for p, new in files.items() if scope.tracked(p) or scope.protected(p) or scope.under_review(p)}
+        files = {p: new for p, new in files.items() if scope.tracked(p) or scope.guarded(p)}
         self._saved_baseline(scan := self._harness.look())
         if not files:
             return None
@@ -135,13 +136,19 @@ class ToolCallGuard:
             " ".join(self._harness.secrets(self._harness.store.snapshot().state).mask(note).split())
         )
 
+    def _guards_ignored(self) -> bool:
+        """Whether a rule may name an ignored file. Most policies have a `review` list, and few of those do."""
+        scope = self._harness.scope
+        stems = (rule.stem for rule in scope.review.rules)
+        return bool(scope.protect.rules) or any(GLOB.match(stem) or scope.ignored(stem, True) for stem in stems)
+
     def _saved_baseline(self, scan: Scan) -> Baseline:
         state = scan.state
         datasets = [path for path, inode in state.items() if isinstance(inode, Dataset)]
         baseline = Baseline(
             next((entry.id for entry in self._harness.store.entries()), None),
             decode((self._harness.root / POLICY_FILE).read_bytes(), POLICY_FILE),
-            bool(self._harness.policy.harness.protect),
+            self._guards_ignored(),
             stamps_of(self._root, state, datasets, scan.time),
         )
         # A person may have changed the policy meanwhile; this scan says nothing about what the new one tracks.

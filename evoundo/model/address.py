@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from fnmatch import fnmatchcase
 
 from evoundo.model.errors import InputError
@@ -48,6 +49,11 @@ def covers(pattern: str, address: str) -> bool:
         return True
     globs = {pattern, pattern.replace("**/", "")}
     return any(fnmatchcase(address, glob + rest) for glob in globs for rest in ("", "/*", "#*"))
+
+
+def normal_name(name: str, *, ignore_case: bool) -> str:
+    """Equal for names that look the same, as an accent typed and one that macOS has taken apart do."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold() if ignore_case else name)
 
 
 def bundle_of(path: str, *states: State) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, Field, dataclass, field, fields
 from typing import Any, TypeVar
 
 import tomli
@@ -18,11 +18,21 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, slots=True)
+class Location:
+    """What only the live folder can say about the patterns. The policy of a log record has no such folder."""
+
+    ignores_case: bool = False
+    # For each pattern that reaches the harness from outside, as an absolute path does: its path from the top.
+    inside: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
 class HarnessSettings:
     ignore: tuple[str, ...] = ()
     protect: tuple[str, ...] = ()
     review: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
+    location: Location = field(default_factory=Location, compare=False, repr=False)  # no key of the file
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +94,7 @@ def parse_policy(source: str | bytes) -> Policy:
         raise InputError(f"{POLICY_FILE}: probes must be a list of tables.", "Start each one with [[probes]].")
     for name in data.keys() - _SECTIONS.keys():
         for section, kind in _SECTIONS.items():
-            if name in kind.__slots__:
+            if name in _keys(kind):
                 raise InputError(f"{POLICY_FILE} has {name!r} outside any section.", f"Put it under [{section}].")
         raise unknown_name(f"section in {POLICY_FILE}", name, [*_SECTIONS, "probes"])
     sections = {name: _section(kind, f"[{name}]", data.get(name, {})) for name, kind in _SECTIONS.items()}
@@ -104,10 +114,14 @@ def _probe(number: int, data: object) -> Probe:
     return probe
 
 
+def _keys(kind: type[_Section]) -> dict[str, Field[Any]]:
+    return {key.name: key for key in fields(kind) if key.default is not MISSING}
+
+
 def _section(kind: type[_Section], where: str, data: object) -> _Section:
     if not isinstance(data, dict):
         raise InputError(f"{POLICY_FILE}: {where} must be a table.", f"Put its keys on the lines under {where}.")
-    known = {known.name: known for known in fields(kind) if known.default is not MISSING}
+    known = _keys(kind)
     values: dict[str, Any] = {}
     for key, value in data.items():
         if key not in known:

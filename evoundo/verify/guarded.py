@@ -1,37 +1,40 @@
-"""What `protect` and `review` reach besides the addresses that they spell: link targets, and keys inside a value."""
+"""What `protect` and `review` reach besides the paths that they spell: link targets, and places inside a file."""
 
 from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
+from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
+from evoundo.model.patterns import GLOB, PlacePattern, Rule
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
-from evoundo.model.state import Link, State, parents
-from evoundo.resources.files.oracle.documents import document
-from evoundo.resources.files.oracle.encoding import text_of
-from evoundo.resources.files.oracle.values import Tagged
+from evoundo.model.state import Dataset, File, Inode, Link, State, parents
+from evoundo.planner.inodes import differences
+from evoundo.resources.files.lookup import KeyedFile, NotByKey
 
 _MAX_LINKS = 40
 
 
-def through_links(scope: Scope, state: State) -> Scope:
+def through_links(scope: Scope, change: Change) -> Scope:
     """A write through a link is observed at its target, so a pattern that names a link must guard that too."""
-    settings = scope.settings
-    protect, review = (tuple(_targets(p, state)) for p in ((POLICY_FILE, *settings.protect), settings.review))
+    protect, review = (
+        tuple(target for state in (change.before, change.after) for target in _targets(rules, state))
+        for rules in ([Rule(POLICY_FILE, POLICY_FILE), *scope.protect.rules], scope.review.rules)
+    )
     if not (protect or review):
         return scope
+    settings = scope.settings
     return Scope(replace(settings, protect=settings.protect + protect, review=settings.review + review))
 
 
-def _targets(patterns: Iterable[str], state: State) -> Iterator[str]:
+def _targets(rules: Iterable[Rule], state: State) -> Iterator[str]:
     """Each link on the way, and where it leads in the harness."""
-    for pattern in patterns:
-        path, mark, place = pattern.removeprefix("./").strip("/").partition("#")
+    for rule in rules:
+        path = rule.stem
         for _ in range(_MAX_LINKS):
             steps = ((step, state.get(step)) for step in [path, *parents(path)])
             if not (found := next(((step, link) for step, link in steps if isinstance(link, Link)), None)):
@@ -41,21 +44,90 @@ def _targets(patterns: Iterable[str], state: State) -> Iterator[str]:
             yield f"/{step}"
             if path.partition("/")[0] in ("", ".", ".."):
                 break
-            yield f"{path}#{place}" if mark else f"/{path}"
+            yield address.join(f"/{path}", rule.place)
 
 
-def keys_inside(change: Change, effects: Sequence[Effect]) -> Iterator[str]:
-    """The address of every key and item inside a value that came, went or was replaced as a whole."""
-    for state, unseen in ((change.before, "created"), (change.after, "deleted")):
-        places = {effect.address for effect in effects if effect.change != unseen and "#/" in effect.address}
-        for path in sorted({address.split(place)[0] for place in places}):
-            if (text := text_of(state.get(path))) and (parsed := document(path, text.text)):
-                yield from _below(places, address.join(path) + "#", parsed.value, inside=False)
+def places_touched(change: Change, path: str, rules: Sequence[Rule]) -> dict[str, str]:
+    """The addresses at which the change of one file touches these rules. Each has a reason, unless that is evident.
+
+    The effects do not show all: a value also changes with its alias, or when its list shifts. So what stands at each
+    guarded place is compared too, and if that cannot be read, the whole file counts.
+    """
+    old, new = change.before.get(path), change.after.get(path)
+    try:
+        if isinstance(old, File) and isinstance(new, File) and old.mode == new.mode:
+            places = dict(_in_file(path, old, new, rules))
+        elif isinstance(old, Dataset) and isinstance(new, Dataset):
+            places = dict(_in_dataset(change, path, rules))
+        else:
+            raise NotByKey(_what_became_of(old, new))
+    except NotByKey as error:
+        return whole_file(path, str(error), rules)
+    return {address.join(path, place): why for place, why in places.items()}
 
 
-def _below(places: set[str], place: str, value: Any, *, inside: bool) -> Iterator[str]:
-    if inside:
-        yield place
-    value = value.value if isinstance(value, Tagged) else value
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        yield from _below(places, place + address.pointer(key), item, inside=inside or place in places)
+def whole_file(path: str, cause: str, rules: Sequence[Rule]) -> dict[str, str]:
+    names = ", ".join(dict.fromkeys(address.join(path, rule.place) for rule in rules))
+    return {address.join(path): f"It {cause}, so the change counts as touching {names}."}
+
+
+def _what_became_of(old: Inode | None, new: Inode | None) -> str:
+    if old is None or new is None:
+        return "was created or moved here" if new else "was deleted or moved away"
+    if old.kind != new.kind:
+        return f"was replaced by a {new.kind}"
+    return "leads elsewhere now" if isinstance(new, Link) else "had its mode changed"
+
+
+def _in_file(path: str, old: File, new: File, rules: Sequence[Rule]) -> Iterator[tuple[str, str]]:
+    before, after = KeyedFile(path, old.content), KeyedFile(path, new.content)
+    values = [(before.values(rule.place), after.values(rule.place)) for rule in rules]
+    effects = [] if before.meaning == after.meaning else differences(path, old, new)
+    places = _places(effects)
+    for rule, (was, now) in zip(rules, values, strict=True):
+        pattern = before.pattern(rule.place)
+        named = [place for place in places if pattern.covers(place) or pattern.lies_in(place)]
+        moved = [place for place in was | now if was.get(place) != now.get(place)]
+        # An effect above the guarded place says less than the place does.
+        named = [place for place in named if not any(inner.startswith(f"{place}/") for inner in moved)]
+        yield from ((place, "") for place in named)
+        for place in moved:
+            if not any(_overlap(path, place, other) for other in named):
+                is_evident = any(_overlap(path, place, other) for other in places)
+                yield place, "" if is_evident else "An edit elsewhere in the file changes what stands here."
+
+
+def _in_dataset(change: Change, path: str, rules: Sequence[Rule]) -> Iterator[tuple[str, str]]:
+    effects = differences(path, change.before[path], change.after[path])
+    places = _places(effects)
+    for rule in rules:
+        pattern = PlacePattern(rule.place, dots_nest=True, ignore_case=True)
+        if named := [place for place in places if pattern.covers(place) or pattern.lies_in(place)]:
+            yield from ((place, "") for place in named)
+            continue
+        table, _, part = rule.place.removeprefix("/").partition("/")
+        in_table = PlacePattern(table, ignore_case=True).covers
+        for place, effect in zip(places, effects, strict=True):
+            if not in_table(place):
+                continue
+            # Rows and columns cross, and an effect names only one of the two.
+            if part.startswith(".") and "/." not in place and effect.change == "modified":
+                yield place, f"The row was edited, which counts as touching {address.join(path, rule.place)}."
+            elif not part.startswith(".") and "/." in place and _row_differs(change, path, f"{table}/{part}"):
+                yield place, f"The column is part of {address.join(path, rule.place)}."
+
+
+def _row_differs(change: Change, path: str, row: str) -> bool:
+    old, new = (planner.value_at(state, address.join(path, row)) for state in (change.before, change.after))
+    return old != new or old is None or bool(GLOB.search(row))
+
+
+def _places(effects: Sequence[Effect]) -> list[str]:
+    places = [address.split(effect.address)[1] for effect in effects]
+    if not all(places):
+        raise NotByKey("changed in a way that has no finer address than the file")
+    return places
+
+
+def _overlap(path: str, one: str, other: str) -> bool:
+    return address.overlap(address.join(path, one), address.join(path, other))

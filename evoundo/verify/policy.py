@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
+from evoundo.model.patterns import RuleSet
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope, is_reserved
 from evoundo.model.state import Folder, Inode, Link, parents
 from evoundo.model.text import plural
 from evoundo.model.verdict import Finding
-from evoundo.verify.guarded import keys_inside, through_links
+from evoundo.verify.dead_patterns import rule_warnings
+from evoundo.verify.guarded import places_touched, through_links, whole_file
 
 _LISTED = 5
 
@@ -20,20 +22,19 @@ class PolicyCheck:
     def __init__(
         self, change: Change, effects: Sequence[Effect], untracked: Mapping[str, Inode | None], scope: Scope
     ) -> None:
-        self._change, self._untracked, self._scope = change, untracked, through_links(scope, change.before)
+        self._change, self._untracked, self._scope = change, untracked, through_links(scope, change)
+        self._as_written = scope
         self._addresses = list(dict.fromkeys(place for e in effects for place in (e.address, e.source) if place))
         # One effect stands for a whole bundle or a moved folder, and the policy may name something inside it.
         named = {address.split(place)[0] for place in self._addresses}
         holders = {folder for path in change.paths for folder in parents(path)}
         self._inner = [address.join(path) for path in change.paths if path not in named and path not in holders]
         self._touched = [*self._addresses, *self._inner, *map(address.join, untracked)]
-        if any("#" in pattern for pattern in (*scope.settings.protect, *scope.settings.review)):
-            self._touched += keys_inside(change, effects)
 
     def breaches(self, touches: Sequence[str] | None) -> Iterator[Finding]:
         hint = f"Leave it as it is. Only a person may change it, or `protect` in {POLICY_FILE}."
-        for place in _outermost([p for p in self._touched if self._scope.protected(p, self._is_folder(p))]):
-            yield Finding("protected", place, "The policy protects it.", hint=hint)
+        for place, why in self._hits(self._scope.protected, self._scope.protect):
+            yield Finding("protected", place, why or "The policy protects it.", hint=hint)
         for place in self._addresses if touches is not None else ():
             if not self._is_declared(place, touches or ()):
                 hint = "Leave it as it is, or add it to `touches`."
@@ -43,8 +44,8 @@ class PolicyCheck:
 
     def holds(self) -> Iterator[Finding]:
         hint = "A person must approve or reject it: see `evoundo review`."
-        for place in _outermost([p for p in self._touched if self._scope.under_review(p, self._is_folder(p))]):
-            yield Finding("review", place, "The policy asks for a review of changes to it.", hint=hint)
+        for place, why in self._hits(self._scope.review.cover, self._scope.review):
+            yield Finding("review", place, why or "The policy asks for a review of changes to it.", hint=hint)
         gone = [
             address.join(path) for path, inode in self._untracked.items() if inode is None and not is_reserved(path)
         ]
@@ -52,10 +53,25 @@ class PolicyCheck:
             yield Finding("review", place, "It is ignored, so once deleted it could not be brought back.", hint=hint)
 
     def not_checked(self) -> Iterator[str]:
+        yield from rule_warnings(self._as_written, self._change.before, self._change.paths)
         written = sorted(p for p, inode in self._untracked.items() if not (isinstance(inode, Folder) or is_reserved(p)))
         if written:
             more = f" and {plural(len(written) - _LISTED, 'other')}" if len(written) > _LISTED else ""
             yield f"Ignored paths are carried over and never undone: {', '.join(written[:_LISTED])}{more}."
+
+    def _hits(self, covers: Callable[[str, bool], bool], rules: RuleSet) -> Iterator[tuple[str, str]]:
+        """The guarded addresses that the change touches. Each has a reason, unless that is evident."""
+        hits = dict.fromkeys((p for p in self._touched if covers(address.split(p)[0], self._is_folder(p))), "")
+        for path in (*self._change.paths, *self._untracked):
+            inodes = self._change.before.get(path), self._change.after.get(path), self._untracked.get(path)
+            is_folder = any(inodes) and all(isinstance(inode, Folder | None) for inode in inodes)
+            if is_folder or not (inside := rules.inside(path)) or covers(path, self._is_folder(address.join(path))):
+                continue
+            if path in self._untracked:
+                hits |= whole_file(path, "is ignored, and what it held is not known", inside)
+            else:
+                hits |= places_touched(self._change, path, inside)
+        return ((place, hits[place]) for place in _outermost(list(hits)))
 
     def _is_declared(self, place: str, touches: Sequence[str]) -> bool:
         """A folder that stands for all in it is declared if all that is."""

@@ -9,9 +9,13 @@ import pytest
 from manual import environment, example, run_shell
 
 import evoundo
+from evoundo.guard.full import FullGuard
 from evoundo.guard.starter import starter_policy
 from evoundo.guard.starter.agents import detect
 from evoundo.model.policy import parse_policy
+from evoundo.model.scope import Scope
+from evoundo.model.state import State
+from evoundo.verify.dead_patterns import policy_warnings
 
 SKILL = "---\nname: deploy\ndescription: Ship it.\n---\n\nSee [the steps](steps.md).\n"
 # For each agent: its files, its host, what it writes as it runs, its ordinary self-edits, and one that needs a person.
@@ -81,6 +85,8 @@ def test_a_fresh_policy_lets_ordinary_work_through_and_holds_new_rights(harness,
     assert verdict.decision == "accepted", verdict.explain()
     assert {effect.address.partition("#")[0] for effect in verdict.effects} == set(ordinary)
     assert guard.propose(after=sensitive).decision == "held"
+    assert not FullGuard(harness.root).status().warnings
+    assert not policy_warnings(Scope(parse_policy(harness.read("evoundo.toml")).harness), State())
 
 
 def test_the_checks_cover_a_first_skill_and_let_the_last_one_go(harness):

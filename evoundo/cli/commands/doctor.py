@@ -8,11 +8,12 @@ from evoundo.cli.options import as_json, command_name, examples, find_root
 def command(as_json: bool) -> None:
     """Say which sandboxes work here, and verify every object in the store.
 
-    Also names the policy's probes that fail now. The exit status is 3 if the store is damaged.
+    Also names the policy's probes that fail now, and its patterns that match nothing. The exit status is 3 if
+    the store is damaged.
     """
     from dataclasses import asdict
 
-    from evoundo.cli.terminal import say, say_json
+    from evoundo.cli.terminal import say, say_json, warn
     from evoundo.guard.full import FullGuard
 
     found = FullGuard.diagnose(find_root(), command_name())
@@ -32,4 +33,5 @@ def command(as_json: bool) -> None:
         say(("Damaged: ", "red"), problem)
     for probe in found.failing:
         say(("This probe fails now: ", "yellow"), probe)
+    warn(found.warnings)
     raise SystemExit(3 if found.problems else 0)

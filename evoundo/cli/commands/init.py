@@ -17,7 +17,7 @@ def command(as_json: bool) -> None:
     from rich.filesize import decimal
 
     from evoundo.cli.commands.status import describe_size
-    from evoundo.cli.terminal import say, say_json
+    from evoundo.cli.terminal import say, say_json, warn
     from evoundo.guard.full import FullGuard
     from evoundo.model.policy import POLICY_FILE
     from evoundo.model.text import plural, shorten
@@ -46,5 +46,6 @@ def command(as_json: bool) -> None:
             say(f"  {label}: {', '.join(names)}")
     if setup.advice:
         say(f"  {setup.advice}")
+    warn(setup.status.warnings)
     evoundo = "evoundo" if os.path.samefile(root, ".") else f"evoundo -C {shlex.quote(root)}"
     say(f"Next: {setup.next_step.format(evoundo=evoundo)}")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @as_json
 def command(as_json: bool) -> None:
     """Say what is tracked, what waits for review, and what happened last."""
-    from evoundo.cli.terminal import say, say_json
+    from evoundo.cli.terminal import say, say_json, warn
     from evoundo.cli.views import print_entry
     from evoundo.model.text import plural
 
@@ -25,6 +25,7 @@ def command(as_json: bool) -> None:
     say(f"Guarding {found.root}: {describe_size(found)}.")
     if found.unread:
         say((f"Not guarded, because they cannot be read: {', '.join(found.unread[:10])}", "yellow"))
+    warn(found.warnings)
     if found.waiting:
         say((f"{plural(len(found.waiting), 'change')} held for `evoundo review`: {', '.join(found.waiting)}", "yellow"))
     say(f"The journal has {plural(found.entries, 'entry')}{'. The latest:' if found.entries else '.'}")

@@ -79,7 +79,7 @@ def _files(harness: OpenHarness, state: State, brief: str, secrets: Secrets) -> 
         path
         for path, inode in state.items()
         if isinstance(inode, File) and inode.content.size <= _LARGEST_FILE and not address.bundle_of(path, state)
-        if not (secrets.holds_secrets(path) or harness.scope.protected(address.join(path)))
+        if not (secrets.holds_secrets(path) or harness.scope.protected(path) or harness.scope.protect.inside(path))
     ]
     paths.sort(key=lambda path: (path not in brief, path.count("/"), path))
     secrets.learn(state, paths[:_MOST_FILES])

@@ -8,6 +8,7 @@ import time
 import zlib
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from evoundo.guard.spelling import real_path
 from evoundo.integrations import baseline, shell
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def answer(folder: str | None, data: bytes) -> Answer:
     tool, given = call.tool, call.given
     named = given.get("file_path") or given.get("notebook_path") or given.get("path")
     target = os.path.join(call.cwd, os.path.expanduser(named)) if isinstance(named, str) else ""
-    root = os.path.realpath(folder or _guarded_above(target, call.cwd))
+    root = real_path(folder or _guarded_above(target, call.cwd))
     if baseline.is_wrapped(root):
         return None
     path = baseline.relative(root, target) if target else None
@@ -53,7 +54,9 @@ def answer(folder: str | None, data: bytes) -> Answer:
         return _decision("deny", reason)
     settings_files = _settings_files(root, call.cwd)
     if tool in _EDITS:
-        return _before_edit(root, target, path, given, note, os.path.realpath(target) in settings_files)
+        # One that is not there yet has no spelling of its own, and the folder may ignore case.
+        is_settings = real_path(target).lower() in map(str.lower, settings_files)
+        return _before_edit(root, target, path, given, note, is_settings)
     if command and (reason := shell.why_refused(command, call.cwd, root, settings_files)):
         return _decision("deny", reason)
     if tool not in _PASSIVE:
@@ -130,7 +133,7 @@ def _read(data: bytes) -> _Call | None:
 def _guarded_above(target: str, cwd: str) -> str:
     """Without -C: the guarded folder nearest to the call's file, or else to where the session stands."""
     for place in filter(None, (target, cwd, os.environ.get("CLAUDE_PROJECT_DIR"), os.getcwd())):
-        folder = os.path.realpath(place)
+        folder = real_path(place)
         while folder != "/":
             if os.path.isdir(f"{folder}/{baseline.STORE}"):
                 return folder
@@ -143,7 +146,7 @@ def _settings_files(root: str, cwd: str) -> list[str]:
     home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
     own = f"{root}/.claude" if os.path.isdir(f"{root}/.claude") else root
     folders = {home, own, f"{os.environ.get('CLAUDE_PROJECT_DIR') or cwd}/.claude"}
-    return [os.path.realpath(f"{folder}/{name}") for folder in folders for name in _SETTINGS]
+    return [real_path(f"{folder}/{name}") for folder in folders for name in _SETTINGS]
 
 
 def _call_guard(root: str, known: baseline.Baseline | None = None) -> ToolCallGuard:

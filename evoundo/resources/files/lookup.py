@@ -1,0 +1,164 @@
+"""What a program that loads a file finds at a place in it, also where the text takes that from elsewhere."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from evoundo.model.content import Content
+from evoundo.model.patterns import PlacePattern
+from evoundo.resources.files.formats.encoding import decode, printable
+from evoundo.resources.files.formats.node import COMMENT, MAX_DEPTH, Malformed, Node
+from evoundo.resources.files.formats.syntax import MAX_SIZE, reader_of
+from evoundo.resources.files.formats.table import FORMATS, format_of
+
+LINE = re.compile(r"L([1-9]\d{0,8})")
+_ANCHOR, _ALIAS = re.compile(r"&(\S+) "), re.compile(r"\*(\S+) ")
+_MARKED_KEY = re.compile(r"(?:\?\s+)?[*&!]")
+# How a value of each format names another one.
+_REFERENCES = {
+    "yaml": _ALIAS,
+    "markdown": _ALIAS,
+    "env": re.compile(r"\$\{?(\w+)"),
+    "ini": re.compile(r"(?:%\(|\$\{(?:[^}:]*:)?)([^)}]+)"),
+}
+_MOST_BORROWED = 100_000  # places that aliases add: a few lines of them can make billions
+
+
+class NotByKey(Exception):
+    """The file cannot be read by key. The text completes a sentence that starts with "It"."""
+
+
+class KeyedFile:
+    """One version of a file. Raises NotByKey, and so do its methods."""
+
+    def __init__(self, path: str, content: Content) -> None:
+        if content.size > MAX_SIZE:
+            raise NotByKey(f"is larger than {MAX_SIZE >> 20} MB")
+        if not (documents := decode(content.read())):
+            raise NotByKey("is not text")
+        self._text = documents[0].text
+        if printable(self._text) != self._text:
+            raise NotByKey("is in an unknown encoding")
+        self._format = next(name for name, row in FORMATS.items() if row is format_of(path))
+        try:
+            self._root = reader_of(path, self._text).read(self._text)
+        except Malformed:  # the parser's own words may quote a secret
+            raise NotByKey("does not parse, or is nested too deeply") from None
+        # Equal for two versions that differ in layout and comments alone.
+        self.meaning = self._root.value, documents[0].encoding or "utf-8", documents[0].bom
+        self.has_keys = self._format not in ("text", "prompt")
+        self._is_yaml = self._format in ("yaml", "markdown")  # front matter is YAML
+        self.is_code = format_of(path).dependents is not None
+
+    def pattern(self, written: str) -> PlacePattern:
+        return PlacePattern(written, dots_nest=self.is_code, ignore_case=self._format == "ini")
+
+    def values(self, written: str) -> dict[str, list[str]]:
+        """For each outermost place that the pattern names: its values, then those that they refer to."""
+        found: dict[str, list[str]] = defaultdict(list)
+        if line := LINE.fullmatch(written):
+            found[written] = self._text.split("\n")[int(line[1]) - 1 : int(line[1])]
+        elif not self.has_keys:
+            raise NotByKey("has a format with no keys")
+        for place, node in self.walk(pattern := self.pattern(written)):
+            if place and pattern.covers(place):
+                # A line of prose stays the same line when its number changes.
+                place = re.sub(r"(?:^|/)L\d+$", "", place) if node.verbatim and not line else place
+                found[printable(place)] += [node.value, *self._referred_to(node)]
+        return found
+
+    def walk(self, pattern: PlacePattern) -> Iterator[tuple[str, Node]]:
+        """The entries of each container on the way to what the pattern names, in the file's order."""
+        pending, borrowed = [("", self._root, 0, False)], 0
+        while pending:
+            place, node, depth, is_borrowed = pending.pop()
+            if (borrowed := borrowed + is_borrowed) > _MOST_BORROWED or depth > 2 * MAX_DEPTH:
+                raise NotByKey("has aliases that expand too far")
+            yield place, node
+            if (place and pattern.covers(place)) or not pattern.may_lie_in(place):
+                continue
+            own = [(place + label, child) for label, child in self._entries(self._resolved(node))]
+            self._check_keys(own, pattern)
+            lent = [(place + label, child) for label, child in self._inherited(place, node)]
+            pending += [(inner, child, depth + 1, True) for inner, child in reversed(lent)]
+            is_borrowed = is_borrowed or self._resolved(node) is not node
+            pending += [(inner, child, depth + 1, is_borrowed) for inner, child in reversed(own)]
+
+    def headings_and_symbols(self) -> list[str]:
+        """The places of prose and of code. Unlike a key, people name one without those that hold it."""
+        places = (place for place, node in self.walk(PlacePattern("**/\0")) if node.verbatim and node.key)
+        return [place for place in places if place]
+
+    def _entries(self, node: Node) -> Iterator[tuple[str, Node]]:
+        for child in node.children:
+            if child.label is None or child.group == COMMENT:
+                continue
+            yield child.label, child
+            if self._format == "yaml" and node is self._root and child.label:
+                yield "", child  # one of several documents, which a program may lay over each other
+            if self._format == "python" and child.label.startswith(("import ", "from ")):
+                yield from ((name.key, child) for name in child.children if name.key)
+
+    def _check_keys(self, entries: list[tuple[str, Node]], pattern: PlacePattern) -> None:
+        """Programs disagree on what these mean."""
+        keyed = [(place, node) for place, node in entries if node.key and not node.verbatim]
+        for place, times in Counter(pattern.plain(place) for place, _ in keyed).items():
+            if times > 1 and (pattern.covers(place) or pattern.may_lie_in(place)):
+                raise NotByKey(f"defines {printable(place)} more than once")
+        if self._is_yaml and any(_MARKED_KEY.match(node.head) for _, node in keyed):
+            raise NotByKey("has a key with an anchor, an alias or a tag")
+
+    def _inherited(self, place: str, node: Node) -> Iterator[tuple[str, Node]]:
+        """The entries that YAML's `<<` or INI's DEFAULT section add to a map."""
+        node = self._resolved(node)
+        taken, seen, pending = {child.key for child in node.children}, {node}, self._merged_into(node)
+        if self._format == "ini" and place:
+            pending = [section for section in self._root.children if section.key == "DEFAULT" and node.frame]
+        while pending:
+            if (source := self._resolved(pending.pop(0))) not in seen:
+                seen.add(source)
+                yield from ((label, child) for label, child in self._entries(source) if child.key not in taken)
+                taken.update(child.key for child in source.children)
+                pending[:0] = self._merged_into(source)
+
+    def _merged_into(self, node: Node) -> list[Node]:
+        merges = [self._resolved(child) for child in node.children if self._is_yaml and child.key == "<<"]
+        return [
+            source
+            for merge in merges
+            for source in (merge.children if merge.frame and merge.frame.kind == "list" else [merge])
+        ]
+
+    def _resolved(self, node: Node) -> Node:
+        alias = self._is_yaml and not node.verbatim and _ALIAS.fullmatch(node.value)
+        return self._defined_as(alias[1])[0] if alias else node
+
+    def _referred_to(self, node: Node) -> Iterator[str]:
+        reference, seen, pending = _REFERENCES.get(self._format), set(), [node]
+        while reference and pending and not node.verbatim:
+            for name in reference.findall(pending.pop().value):
+                if name not in seen:
+                    seen.add(name)
+                    pending += (targets := self._defined_as(name))
+                    yield from (target.value for target in targets)
+
+    def _defined_as(self, name: str) -> list[Node]:
+        nodes = self._definitions.get(name.lower() if self._format == "ini" else name, [])
+        if self._is_yaml and len(nodes) != 1 and f"&{name}" in self._text:
+            raise NotByKey(f"sets the anchor &{name} more than once, or on a key")
+        return nodes
+
+    @cached_property
+    def _definitions(self) -> dict[str, list[Node]]:
+        """What a reference can name: anchors in YAML, and keys elsewhere."""
+        found, pending = defaultdict(list), [self._root]
+        while pending:
+            node = pending.pop()
+            anchor = _ANCHOR.match(node.value)
+            if name := (anchor and anchor[1]) if self._is_yaml else node.key:
+                found[name].append(node)
+            pending += [child for child in node.children if not child.verbatim]
+        return found

@@ -1,0 +1,205 @@
+"""Finds the patterns of a policy that cannot match what their writer meant.
+
+Each is a warning and no error, because a harness whose policy does not open cannot even be undone. A file or key that
+is simply not there yet gets none.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import takewhile
+from operator import eq
+from typing import NamedTuple
+
+from evoundo.model import address
+from evoundo.model.patterns import GLOB, PlacePattern, Rule, RuleSet
+from evoundo.model.policy import POLICY_FILE
+from evoundo.model.scope import Scope
+from evoundo.model.state import File, Folder, State, parents
+from evoundo.resources.files.lookup import LINE, KeyedFile, NotByKey
+
+# `/checks/` is at the top of the harness. Only these folders show that a path starts at the top of the machine.
+_ABSOLUTE = re.compile(r"/(?:home|Users|root|etc|usr|opt|srv|mnt|Volumes|(?:tmp|var|private)/[^/]+)/.")
+_OUTSIDE = re.compile(r"(?:~[\w.-]*|\$\{?\w+\}?|%\w+%|[A-Za-z]:|/?\.\.)/")
+_PLACE_AFTER_FILE = re.compile(r"(.+?\.\w+)(?:::?|[/. ])(.+)")
+_SEVERAL = re.compile(r"\{[^}]*,[^}]*\}|\.\w+[,;] ?\S|/[,;] ?\S")
+_FILES_READ = 20  # of those that one glob names
+
+
+class _Fault(NamedTuple):
+    problem: str  # completes a sentence about the pattern
+    likely: str = ""
+
+
+def policy_warnings(scope: Scope, state: State) -> list[str]:
+    """For every pattern of the policy."""
+    found = list(rule_warnings(scope, state, list(state), all_of_them=True))
+    for key, patterns in (("ignore", scope.settings.ignore), ("secrets", scope.settings.secrets)):
+        for written in patterns:
+            if fault := _of_plain_pattern(written, scope, state):
+                found.append(_warning(key, written, fault))
+    return found
+
+
+def rule_warnings(scope: Scope, state: State, paths: Collection[str], *, all_of_them: bool = False) -> Iterator[str]:
+    """For the patterns of `protect` and `review` that seem to mean one of these paths."""
+    settings = scope.settings
+    for key, patterns, rules in ("protect", settings.protect, scope.protect), ("review", settings.review, scope.review):
+        for written in patterns:
+            rule = Rule.parse(written.removeprefix("!"), settings.location)
+            if written.startswith("!"):
+                fault = _Fault("makes no exception, since `!` takes only paths") if rule.place else None
+            else:
+                fault = _of_path(rule, rules, scope, state, paths) or _of_place(rule, rules, state, paths)
+            meant = fault and (fault.likely or rule.path).partition("#")[0].strip("/")
+            if fault and (all_of_them or (meant and any(address.covers(meant, path) for path in paths))):
+                yield _warning(key, written, fault)
+
+
+def _warning(key: str, written: str, fault: _Fault) -> str:
+    likely = f' Did you mean "{fault.likely}"?' if fault.likely else ""
+    return f'"{written}" under `{key}` in {POLICY_FILE} {fault.problem}.{likely}'
+
+
+def _of_plain_pattern(written: str, scope: Scope, state: State) -> _Fault | None:
+    """`ignore` and `secrets` are taken as written: a guess would stop tracking files whose changes can be undone."""
+    rule = Rule.parse(written.removeprefix("!"), scope.settings.location)
+    if written.startswith("#") or written.strip("!/") in state:
+        return None
+    if rule.place and (rule.stem in state or rule.place.startswith("/") or "." in rule.stem):
+        return _Fault("matches nothing, since this list takes only whole files", rule.path)
+    if fault := _leads_outside(rule, state):
+        return fault
+    if "#" in written or rule.path.lstrip("/") == written.removeprefix("!").removeprefix("./").lstrip("/").rstrip(" "):
+        return None
+    return _Fault("matches nothing as it is spelled", "!" * written.startswith("!") + rule.path)
+
+
+def _leads_outside(rule: Rule, state: State) -> _Fault | None:
+    names = rule.stem.split("/")
+    if names[0] in state or not (_ABSOLUTE.match(rule.path) or _OUTSIDE.match(rule.path)):
+        return None
+    ends = ["/".join(names[start:]) for start in range(1, len(names))]
+    likely = next((address.join(end, rule.place) for end in ends if end in state), "")
+    return _Fault("matches nothing, since it lies outside the harness", likely)
+
+
+def _of_path(rule: Rule, rules: RuleSet, scope: Scope, state: State, paths: Collection[str]) -> _Fault | None:
+    stem, inode = rule.stem, state.get(rule.stem)
+    if not stem:
+        return _Fault("names no file") if rule.place or not rule.written.startswith("#") else None
+    if fault := _leads_outside(rule, state):
+        return fault
+    if isinstance(inode, File) and rule.path.endswith("/") and not rule.place:
+        return _Fault("matches only a folder, and that is a file", rule.path.rstrip("/"))
+    if inode or rule.written.lstrip("/") in state:
+        return None
+    if _SEVERAL.search(stem):
+        return _Fault("is taken as one name; give each pattern its own pair of quotes")
+    if likely := _with_hash(stem, state):
+        return _Fault("matches nothing, since a place in a file follows a `#`", likely)
+    if _is_ignored(rule, scope, state):
+        return _Fault("is ignored too, so only proposals and an agent's edit tools are held to it")
+    for path in () if GLOB.search(stem) else paths:
+        if _seems_to_mean(rule, path, state) and not _has_own_rule(path, rule.place, rules, state):
+            return _Fault("matches nothing", address.join(path, rule.place) + "/" * rule.path.endswith("/"))
+    return None
+
+
+def _with_hash(stem: str, state: State) -> str | None:
+    """For `c.yaml:model` or `c.yaml/model`. After a dot it must be a real key, since `c.yaml.bak` is a file."""
+    if not ((parts := _PLACE_AFTER_FILE.fullmatch(stem)) and isinstance(state.get(file := parts[1]), File)):
+        return None
+    return f"{file}#{parts[2]}" if stem[len(file)] != "." or _has_place(state, file, parts[2]) else None
+
+
+def _is_ignored(rule: Rule, scope: Scope, state: State) -> bool:
+    """A bare name also matches further down, where it may be tracked."""
+    stem = rule.stem
+    is_ignored = scope.ignored(stem, rule.path.endswith("/")) or any(scope.ignored(up, True) for up in parents(stem))
+    return is_ignored and not GLOB.match(stem) and not any(path.endswith(f"/{stem}") for path in state)
+
+
+def _has_own_rule(path: str, place: str, rules: RuleSet, state: State) -> bool:
+    is_folder = isinstance(state.get(path), Folder)
+    return rules.cover(path, is_folder) or any(rule.place == place for rule in rules.inside(path))
+
+
+def _seems_to_mean(rule: Rule, path: str, state: State) -> bool:
+    if rule.place and path.endswith(f"/{rule.stem}"):
+        return _has_place(state, path, rule.place)
+    if path not in state or rule.stem.startswith(".") != path.startswith("."):
+        return False
+    if path.casefold().replace(".yml", ".yaml") == rule.stem.casefold().replace(".yml", ".yaml"):
+        return True
+    # Lists that a program wrote, of names to keep free, are anchored. Their near misses are no slips.
+    return not rule.path.startswith("/") and len(path) > 5 and _is_slip(rule.stem, path)
+
+
+def _has_place(state: State, path: str, place: str) -> bool:
+    with suppress(NotByKey):
+        if isinstance(inode := state.get(path), File):
+            return bool(KeyedFile(path, inode.content).values(place))
+    return False
+
+
+def _of_place(rule: Rule, rules: RuleSet, state: State, paths: Collection[str]) -> _Fault | None:
+    """A glob of files is in order if one of them has the place."""
+    if not rule.place or LINE.fullmatch(rule.place):
+        return None
+    fault = None
+    for path in [path for path in paths if rule in rules.inside(path)][:_FILES_READ]:
+        with suppress(NotByKey):
+            if isinstance(inode := state.get(path), File):
+                if not (file := KeyedFile(path, inode.content)).has_keys:
+                    fault = fault or _Fault(f"guards all of {path}, whose format has no keys", path)
+                elif file.values(rule.place):
+                    return None
+                elif (place := _likely_place(file, rule.place)) and not _is_guarded(file, place, rules.inside(path)):
+                    fault = fault or _Fault("matches nothing", f"{rule.path}#{place}")
+    return fault
+
+
+def _is_guarded(file: KeyedFile, place: str, rules: Iterable[Rule]) -> bool:
+    return any(file.pattern(rule.place).covers(place) for rule in rules)
+
+
+def _likely_place(file: KeyedFile, written: str) -> str | None:
+    """The real place that differs from the written one by a slip at one step, or by steps left out."""
+    pattern = file.pattern(written)
+    met = [place for place, _ in file.walk(pattern) if place]
+    for wanted in (spelling.split("/") for spelling in pattern.spellings):
+        for place in met:
+            names, top = pattern.plain(place).split("/"), "/" * place.startswith("/")
+            step = next((i for i, pair in enumerate(zip(wanted, names, strict=False)) if not _fits(*pair)), None)
+            if step is None or any(_passes(other, pattern, step) for other in met):
+                continue
+            if _is_slip(wanted[step], names[step]):
+                return top + ("." if file.is_code else "/").join([*names[: step + 1], *wanted[step + 1 :]])
+            if top and step and names[step] == "0" and not wanted[step].isdigit():  # a list's items have numbers
+                return top + "/".join([*names[:step], "*"])
+    last = pattern.spellings[0].rpartition("/")[2]
+    nested = (place for place in file.headings_and_symbols() if _is_slip(last, re.split(r"[/.]", place)[-1]))
+    return next(nested, None)
+
+
+def _fits(wanted: str, name: str) -> bool:
+    return wanted == name or bool(GLOB.search(wanted))
+
+
+def _passes(place: str, pattern: PlacePattern, step: int) -> bool:
+    """Whether the pattern gets past this step through this place, so that it is a later step which is missing."""
+    return pattern.lies_in(place) and pattern.plain(place).count("/") >= step
+
+
+def _is_slip(written: str, real: str) -> bool:
+    """Whether the two differ only in case and punctuation, or by one slip of the finger. Numbers tell names apart."""
+    one, other = (re.sub(r"[\s_#-]", "", name).casefold() for name in (written, real))
+    typed, meant = one, other
+    for _ in ("from the start", "from the end"):
+        shared = len(list(takewhile(bool, map(eq, typed, meant))))
+        typed, meant = typed[shared:][::-1], meant[shared:][::-1]
+    is_near = max(len(typed), len(meant)) <= 1 or (len(typed) == 2 and typed == meant[::-1])
+    return one == other or (is_near and max(len(one), len(other)) > 3 and not re.search(r"\d", typed + meant))
