@@ -12,6 +12,8 @@ from typing import Any
 
 import click
 
+from evoundo.cli.streams import open_streams, stdout_error
+
 SECTIONS = {
     "Guard an agent": ("init", "propose", "wrap", "watch", "review", "approve", "reject", "hook", "mcp"),
     "Take a change back": ("undo", "status", "log", "show", "blame", "bisect"),
@@ -20,6 +22,7 @@ SECTIONS = {
     "Upkeep": ("demo", "doctor", "gc", "forget", "completion"),
 }
 COMMANDS = [name for names in SECTIONS.values() for name in names]
+_CHANGING = ("init", "propose", "wrap", "watch", "approve", "reject", "hook", "undo", "evolve", "gc", "forget")
 _NARROW = 60  # columns
 
 
@@ -42,6 +45,7 @@ class _Context(click.Context):
 
 class _Commands(click.Group):
     context_class = _Context
+    invoked: str | None = None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return COMMANDS
@@ -72,7 +76,7 @@ class _Commands(click.Group):
             if error.option_name == "-C":
                 ctx.fail(f"-C goes before the command: `evoundo -C DIR {ctx.invoked_subcommand}`.")
             raise
-        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
@@ -102,7 +106,7 @@ class _Commands(click.Group):
 @click.pass_context
 def cli(ctx: click.Context, folder: str | None) -> None:
     """Accept an agent's change to itself only after its undo has worked, and take it back weeks later."""
-    ctx.obj = folder
+    ctx.obj, _Commands.invoked = folder, ctx.invoked_subcommand
 
 
 def main() -> None:
@@ -112,17 +116,17 @@ def main() -> None:
     # Most of a short command is imports. They make many objects and no garbage, so collect seldom, and not at the end.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    # A service may be started with one closed. In this order, each gets its own descriptor, which no other file may.
-    for name, mode in {"stdin": "r", "stdout": "w", "stderr": "w"}.items():
-        if getattr(sys, name) is None:
-            setattr(sys, name, null := open(os.devnull, mode))  # noqa: SIM115
-            os.set_inheritable(null.fileno(), True)
-    for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
+    open_streams()
     try:
         cli(prog_name="evoundo")
-    except OSError as error:  # --help and --version print before any command is invoked
-        from evoundo.cli.terminal import report_error
+    except SystemExit as ending:
+        sys.exit(_with_lost_output(ending.code))
 
-        sys.exit(report_error(error))
+
+def _with_lost_output(status: str | int | None) -> str | int | None:
+    """The status says what was done. So lost output alters it only where printing was all there was to do."""
+    error = stdout_error()
+    if not error or isinstance(error, BrokenPipeError):  # the reader has had what it wanted
+        return status
+    click.echo(f"The output could not be written: {error.strerror}.", err=True)
+    return status or (0 if _Commands.invoked in _CHANGING else 3)

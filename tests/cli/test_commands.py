@@ -61,6 +61,26 @@ def test_a_missing_stream_or_folder_is_no_crash(harness, script, status, said):
     assert "Traceback" not in done.stderr and "This is a bug" not in done.stderr
 
 
+@pytest.mark.parametrize("broken", ["closed", "full"])
+def test_the_status_says_what_was_done_when_nothing_can_be_printed(harness, broken):
+    guard = harness.guard({"c.yaml": "a: 1\n"})
+
+    def status(*words, **options):
+        reader, writer = os.pipe()
+        os.close(reader)
+        with open(writer, "wb") as pipe, open("/dev/full", "wb") as full:
+            stream = pipe if broken == "closed" else full
+            command = [*EVOUNDO, "-C", harness.root, *words]
+            return subprocess.run(command, stdout=stream, stderr=stream, **options).returncode
+
+    assert (status("propose", "echo noise; echo 'a: 2' > c.yaml"), harness.read("c.yaml")) == (0, "a: 2\n")
+    assert (status("undo", guard.log()[-1].id, "--json"), harness.read("c.yaml")) == (0, "a: 1\n")
+    assert [status("propose", "rm evoundo.toml"), status("undo", "nothing"), status("--no-such")] == [1, 2, 2]
+    assert status("log") == (0 if broken == "closed" else 3)
+    write = {"hook_event_name": "PreToolUse", "tool_name": "Write", "tool_input": {"file_path": ".evoundo/a"}}
+    assert status("hook", "claude-code", input=json.dumps(write).encode(), cwd=harness.root) == 2
+
+
 @pytest.mark.parametrize("pattern", ["!", "[z-a]"])
 def test_a_bad_pattern_is_a_mistake_in_the_policy(harness, pattern):
     harness.guard({})

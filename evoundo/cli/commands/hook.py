@@ -3,6 +3,7 @@ import sys
 import click
 
 from evoundo.cli.options import examples, given_folder, open_guard
+from evoundo.cli.streams import stdout_error
 
 
 @click.command("hook", epilog=examples("evoundo -C ~/.claude hook claude-code --install"))
@@ -41,6 +42,8 @@ def _answer() -> None:
 
         if reply := answer(given_folder(), sys.stdin.buffer.read()):
             click.echo(json.dumps(reply))
+            if lost := stdout_error():  # silence would let the call through
+                raise lost
     except (Exception, KeyboardInterrupt) as error:
         try:
             from evoundo.cli.terminal import report_error, say
