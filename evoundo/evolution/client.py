@@ -9,13 +9,13 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from email.utils import parsedate_to_datetime
-from time import monotonic, sleep, time
+from time import monotonic, sleep
 from typing import Any, Self
 
 import httpx
 
 from evoundo.evolution.budget import counter
+from evoundo.evolution.refusals import ErrorReply
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.secrets import MASK, Secrets
 from evoundo.model.text import plural, shorten
@@ -25,8 +25,7 @@ Message = Mapping[str, str]  # "role" and "content"
 
 _MAX_REPLY = 8 << 20
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 60
-_PASSING = frozenset({408, 409, 425, 429, *range(500, 600)}) - {501, 505}
-_CHECK_ADDRESS = "Check --model, and --model-url, which usually ends in /v1."
+_LOADING_WAIT = 10  # the longest, between two questions to a server that is loading its model
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Fields that some servers refuse by name, each with what may take its place.
 _OPTIONAL = {"response_format": None, "seed": None, "temperature": None, "max_tokens": "max_completion_tokens"}
@@ -46,9 +45,10 @@ class BudgetSpent(EvoUndoError):
 class _Passing(Exception):
     """A fault that may be gone after a wait."""
 
-    def __init__(self, reason: str, wait: float | None = None) -> None:
+    def __init__(self, reason: str, wait: float | None = None, *, hint: str = "", is_loading: bool = False) -> None:
         super().__init__(reason)
-        self.wait = wait
+        self.wait, self.is_loading = wait, is_loading
+        self.hint = hint or "Try again later, or raise --model-retries."
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,20 +104,31 @@ class Client:
             "seed": seed,
             "response_format": schema and {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}},
         }
-        failures = 0
+        failures, loading = 0, 0.0  # the seconds spent on waiting for the model to load
         while True:
             try:
                 if (answer := self._request(fields)) is not None:
                     return self._without_key(answer)
             except _Passing as fault:
-                wait = min(_FIRST_WAIT * 2**failures, _LONGEST_WAIT) if fault.wait is None else fault.wait
-                failures += 1
-                if wait > _LONGEST_WAIT:
-                    raise self._error(f"{fault}, and asks for a wait of {wait:.0f} s", "Try again then.") from None
-                if failures > self.endpoint.retries:
-                    hint = "Check the server, or raise --model-timeout or --model-retries."
-                    raise self._error(f"{fault} ({plural(failures, 'attempt')})", hint) from None
+                if fault.is_loading:
+                    loading += (wait := self._wait_for_loading(fault, loading))
+                else:
+                    wait, failures = self._wait_for_retry(fault, failures), failures + 1
                 sleep(wait)
+
+    def _wait_for_loading(self, fault: _Passing, waited: float) -> float:
+        """Loading is no failure, so it uses up no retry. It gets as long as a reply does."""
+        if (left := self.endpoint.timeout - waited) <= 0:
+            raise self._error(f"is still loading after {waited:g} s. It {fault}", "Wait, or raise --model-timeout.")
+        return min(max(min(waited, _LOADING_WAIT), fault.wait or 0, _FIRST_WAIT), left)
+
+    def _wait_for_retry(self, fault: _Passing, failures: int) -> float:
+        wait: float = min(_FIRST_WAIT * 2**failures, _LONGEST_WAIT) if fault.wait is None else fault.wait
+        if wait > _LONGEST_WAIT:
+            raise self._error(f"{str(fault).rstrip('.')}, and asks for a wait of {wait:.0f} s", "Try again then.")
+        if failures >= self.endpoint.retries:
+            raise self._error(f"{fault} ({plural(failures + 1, 'attempt')})", fault.hint)
+        return wait
 
     @property
     def advice(self) -> str:
@@ -134,21 +145,24 @@ class Client:
         self._reserve(reserved)
         try:
             response, text = self._post(body)
-            if response.is_success:
+            if not (refusal := ErrorReply.within(response.status_code, text, response.headers)):
                 used = reserved  # a reply that cannot be read was paid for all the same
                 answer, counted, cut = _completion(text)
                 used = counted or prompt + self._count(answer)
                 return answer
         except (httpx.ReadTimeout, TimeoutError):
             used = reserved
-            raise _Passing(f"gave no whole reply in {self.endpoint.timeout:g} s") from None
+            raise _Passing(
+                f"gave no whole reply in {self.endpoint.timeout:g} s", hint="Raise --model-timeout."
+            ) from None
         except httpx.HTTPError as error:
-            raise _Passing(f"cannot be reached: {error or type(error).__name__}") from None
+            hint = "Check --model-url, and that the server is up. Some listen only once their model has loaded."
+            raise _Passing(f"cannot be reached: {str(error) or type(error).__name__}", hint=hint) from None
         finally:
             with self._lock:
                 self.usage = replace(self.usage, tokens=self.usage.tokens - reserved + used)
                 self.cut_short += cut
-        self._on_refusal(response, text, body)
+        self._on_refusal(refusal, body)
         return None
 
     def _reserve(self, tokens: int) -> None:
@@ -174,23 +188,23 @@ class Client:
                     raise self._error(f"sent more than {_MAX_REPLY >> 20} MB", "Check --model-url.")
         return response, data.decode("utf-8-sig", "replace")
 
-    def _on_refusal(self, response: httpx.Response, text: str, body: Mapping[str, Any]) -> None:
-        status = response.status_code
-        reason = f"answered {status} {shorten(' '.join(self._masked(text).split()), 200)}".rstrip()
+    def _on_refusal(self, reply: ErrorReply, body: Mapping[str, Any]) -> None:
+        status, text = reply.status, reply.text
+        answer = f"{status} {shorten(' '.join(self._masked(reply.message).split()), 300)}".rstrip()
+        if cause := reply.cause:
+            raise self._error(f"{cause.what}. It answered {answer}", cause.hint.format(key=self.endpoint.key_variable))
         # Some servers crash on a schema instead of refusing it.
         if status >= 500 and "response_format" in body and _SCHEMA_FAULT.search(text):
             self._refused.add("response_format")
             return
-        if status in _PASSING:
-            raise _Passing(reason, _seconds(response.headers.get("Retry-After", "")))
+        if reply.is_passing:
+            raise _Passing(f"answered {answer}", reply.wait, is_loading=reply.is_loading)
         # Servers have many words for a schema that they cannot use, so that is given up even when it is not named.
         sent = [name for name in _OPTIONAL if name in body]
         suspects = [name for name in sent if name in text] or [name for name in sent if name == "response_format"]
-        if status in (400, 422) and suspects:
-            self._refused.add(suspects[0])
-            return
-        key_hint = f"Put a valid key in ${self.endpoint.key_variable}."
-        raise self._error(reason, key_hint if status in (401, 403) else _CHECK_ADDRESS)
+        if status not in (400, 422) or not suspects:
+            raise self._error(f"answered {answer}", "Look that up in the server's log or its documentation.")
+        self._refused.add(suspects[0])
 
     def _error(self, what: str, hint: str) -> ModelError:
         where = self._url.copy_with(userinfo=b"", query=None)
@@ -231,15 +245,9 @@ def _completion(text: str) -> tuple[str, int | None, bool]:
         content, cut = choice["message"].get("content") or "", choice.get("finish_reason") == "length"
         answer = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise _Passing("sent a reply that is no chat completion" if text.strip() else "sent an empty reply") from None
+        reason = "sent a reply that is no chat completion" if text.strip() else "sent an empty reply"
+        raise _Passing(reason, hint="Check the server, and that --model-url is its OpenAI-compatible one.") from None
     match data.get("usage"):
         case {"total_tokens": int(total)} if total > 0:
             return answer, total, cut
     return answer, None, cut
-
-
-def _seconds(retry_after: str) -> float | None:
-    for read in (float, lambda date: parsedate_to_datetime(date).timestamp() - time()):
-        with suppress(ValueError):
-            return max(0.0, read(retry_after))
-    return None

@@ -86,6 +86,84 @@ def test_a_long_wait_is_left_to_the_user(waits):
     assert not waits
 
 
+def error(status, message, **fields):
+    return Raw(json.dumps({"error": {"message": message, **fields}}), status)
+
+
+SPENT = "You exceeded your current quota, please check your plan and billing details."
+TOO_LONG, QUOTA, NO_MODEL = ("prompt too long", "larger context"), ("is spent", "Add credit"), ("not know", "--model.")
+# In the shapes and words of each server.
+FINAL = {
+    "OpenAI, long": (error(400, "Too many tokens.", code="context_length_exceeded"), TOO_LONG),
+    "OpenAI, over the rate": (error(429, "Request too large for m on tokens per min (TPM): Limit 30000"), TOO_LONG),
+    "Anthropic, long": (error(400, "prompt is too long: 250000 tokens > 200000 maximum"), TOO_LONG),
+    "llama.cpp, long": (error(400, "request (4390 tokens) exceeds the available context size (4096)"), TOO_LONG),
+    "llama.cpp, long as 500": (error(500, "Context size has been exceeded.", type="server_error"), TOO_LONG),
+    "vLLM, long": (error(400, "'max_tokens' is too large: 9. This model's maximum context length is 8"), TOO_LONG),
+    "a proxy, long": (Raw("<h1>413</h1>", 413), TOO_LONG),
+    "OpenRouter, long in a 200": (error(200, "This endpoint's maximum context length is 8", code=400), TOO_LONG),
+    "vLLM, answer": (error(400, "'max_completion_tokens' is too large: 9."), ("so long an answer", "--answer-tokens")),
+    "OpenAI, quota": (error(429, SPENT, code="insufficient_quota"), QUOTA),
+    "Anthropic, credit": (error(400, "Your credit balance is too low to access the Anthropic API."), QUOTA),
+    "Anthropic, limit": (error(400, "You have reached your specified API usage limits."), QUOTA),
+    "OpenRouter, credit": (error(402, "This request requires more credits, or fewer max_tokens."), QUOTA),
+    "OpenRouter, daily": (error(429, "Rate limit exceeded: free-models-per-day."), QUOTA),
+    "OpenRouter, model": (error(400, "a/b is not a valid model ID"), NO_MODEL),
+    "OpenRouter, flagged": (error(403, "Your input was flagged"), ("forbids", "content filter")),
+    "Ollama, model": (Raw(json.dumps({"error": "model 'a' not found, try pulling it first"}), 404), NO_MODEL),
+    "vLLM, model": (Raw(json.dumps({"message": "The model `a` does not exist."}), 404), NO_MODEL),
+    "Anthropic, model": (error(404, "model: a", type="not_found_error"), NO_MODEL),
+    "a wrong path": (Raw("404 page not found", 404), ("no chat endpoint", "ends in /v1")),
+}
+
+
+@pytest.mark.parametrize(("reply", "words"), FINAL.values(), ids=FINAL)
+def test_what_no_retry_mends_is_named_at_once(reply, words, waits):
+    with ModelServer(reply) as server, pytest.raises(ModelError) as caught:
+        ask(server, schema={"type": "object"})
+    assert words[0] in caught.value.message and words[1] in caught.value.hint
+    assert (len(server.requests), waits) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("reply", "wait"),
+    [
+        (error(429, "Rate limit reached on tokens per min (TPM). Please try again in 644ms."), 0.644),
+        (error(429, f"{SPENT} Please retry in 23.5s."), 23.5),
+        (error(429, "Please reduce the prompt length or the maximum tokens requested, or try again later."), 0.5),
+        (Raw("", 429, {"Retry-After": "2", "retry-after-ms": "1500"}), 1.5),
+        (error(200, "Provider returned error", code=502), 0.5),
+        (error(529, "Overloaded"), 0.5),
+    ],
+)
+def test_a_rate_limit_or_an_overload_is_waited_out(reply, wait, waits):
+    with ModelServer(reply, "hi") as server:
+        assert ask(server) == ("hi", Usage(2, 100))
+    assert waits == [wait]
+
+
+def test_a_loading_model_gets_as_long_as_a_reply_does(waits):
+    loading = error(503, "Loading model", type="unavailable_error")
+    with ModelServer(*[loading] * 12, "hi") as server:
+        assert ask(server, retries=0)[0] == "hi"
+    assert sum(waits) > 60 and max(waits) == 10
+    waits.clear()
+    with ModelServer(loading) as server, pytest.raises(ModelError, match="still loading after 30 s"):
+        ask(server, timeout=30)
+    assert sum(waits) == 30
+    with ModelServer(error(500, "error loading model")) as server, pytest.raises(ModelError, match="4 attempts"):
+        ask(server)
+
+
+def test_an_unknown_refusal_is_not_blamed_on_the_url():
+    with (
+        ModelServer(error(400, "Roles must alternate.")) as server,
+        pytest.raises(ModelError, match="alternate") as caught,
+    ):
+        ask(server, schema={"type": "object"})
+    assert "--model" not in caught.value.hint
+
+
 def test_the_key_is_in_no_error_answer_or_prompt():
     with ModelServer(Raw(f"{'x ' * 96}{KEY} is wrong", 401)) as server, pytest.raises(ModelError) as caught:
         ask(server)
