@@ -44,7 +44,7 @@ def status(harness: OpenHarness) -> Status:
 
 
 def pattern_warnings(harness: OpenHarness, state: State) -> tuple[str, ...]:
-    from evoundo.verify.dead_patterns import policy_warnings
+    from evoundo.resources.files.dead_patterns import policy_warnings
 
     found = tuple(policy_warnings(harness.scope, state))
     return harness.secrets(state).masked(found) if found else ()

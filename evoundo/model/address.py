@@ -28,13 +28,17 @@ def pointer(*keys: str | int) -> str:
     return "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in keys)
 
 
+def is_code(path: str) -> bool:
+    return path.lower().endswith(_CODE)
+
+
 def within(inner: str, outer: str) -> bool:
     """Whether `inner` is `outer` or lies inside it."""
     if not inner.startswith(outer):
         return False
     # A dot nests the symbols of code; in a path or a pointer it is part of a name.
     path, place = split(outer)
-    separators = "/." if place and path.lower().endswith(_CODE) else "/" if place else "/#"
+    separators = "/." if place and is_code(path) else "/" if place else "/#"
     return inner == outer or inner[len(outer)] in separators
 
 

@@ -5,19 +5,21 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cached_property, partial
 
 from evoundo.model import address
 from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE, Location
 
 GLOB = re.compile(r"[*?\[]")
+_HASH = re.compile(r"(?<!\\)#+")
 _WINDOWS_SEPARATOR = re.compile(r"(?<!\\)\\(?![\\ \[\]#!?])")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Rule:
     """One pattern, put right. `place` is empty for one that names whole files."""
 
@@ -27,7 +29,7 @@ class Rule:
 
     @classmethod
     def parse(cls, written: str, location: Location) -> Rule:
-        path, _, place = written.partition("#")
+        path, place = [*_HASH.split(written, 1), ""][:2]
         path = _WINDOWS_SEPARATOR.sub("/", location.inside.get(written, path).strip())
         if path:
             normal = re.sub("^/+", "/", posixpath.normpath(path))
@@ -36,7 +38,7 @@ class Rule:
             path = "/*" if normal in (".", "/") else top + normal + "/" * path.endswith("/")
         return cls(written, path, place.strip().rstrip("/"))
 
-    @property
+    @cached_property
     def stem(self) -> str:
         """The path from the top of the harness. It may hold a glob."""
         return address.split(self.path.strip("/"))[0]
@@ -49,12 +51,14 @@ class RuleSet:
         self._spelled = partial(address.normal_name, ignore_case=location.ignores_case)
         lines, self.rules = [], []
         for written in patterns:
-            lines += [written] if "#" not in written else []
+            lines += [] if _HASH.search(written) else [written]
             # An exception is taken only as it is written: a guess there would guard less.
-            if not written.startswith("!") and (rule := Rule.parse(written, location)).path:
+            if not written.lstrip().startswith("!") and (rule := Rule.parse(written, location)).path:
                 self.rules.append(rule)
-                is_valid = not (rule.place or rule.path == written or rule.path.endswith("\\"))
-                lines += [rule.path] if is_valid else []
+                if not rule.place and rule.path != written:
+                    with suppress(InputError):  # a guess must not make a policy invalid
+                        path_matcher([rule.path])
+                        lines.append(rule.path)
         self._whole = path_matcher(map(self._spelled, lines))
         self._keyed = [rule for rule in self.rules if "#" in rule.written]
 
@@ -76,7 +80,8 @@ class PlacePattern:
 
     def __init__(self, written: str, *, dots_nest: bool = False, ignore_case: bool = False) -> None:
         self._dots_nest, self._ignore_case = dots_nest, ignore_case
-        dotted = re.sub(r"\[(\d+|\*)\]", r"/\1", written.removeprefix("$").removeprefix(".")).replace(".", "/")
+        dotted = re.sub(r"\[(\d+|\*)\]", r"/\1", written.removeprefix("$")).replace(".", "/")
+        dotted = re.sub("/+", "/", dotted)
         self.spellings = list(dict.fromkeys(map(self.plain, (written, dotted))))
         self._globs = {glob for each in self.spellings if GLOB.search(each) for glob in (each, each.replace("**/", ""))}
 

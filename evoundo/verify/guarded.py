@@ -9,10 +9,10 @@ from dataclasses import replace
 from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
-from evoundo.model.patterns import GLOB, PlacePattern, Rule
+from evoundo.model.patterns import GLOB, PlacePattern, Rule, RuleSet
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
-from evoundo.model.state import Dataset, File, Inode, Link, State, parents
+from evoundo.model.state import Dataset, File, Folder, Inode, Link, State, parents
 from evoundo.planner.inodes import differences
 from evoundo.resources.files.lookup import KeyedFile, NotByKey
 
@@ -23,12 +23,24 @@ def through_links(scope: Scope, change: Change) -> Scope:
     """A write through a link is observed at its target, so a pattern that names a link must guard that too."""
     protect, review = (
         tuple(target for state in (change.before, change.after) for target in _targets(rules, state))
-        for rules in ([Rule(POLICY_FILE, POLICY_FILE), *scope.protect.rules], scope.review.rules)
+        for rules in (
+            [Rule(POLICY_FILE, POLICY_FILE), *_with_inner_links(scope.protect, change.before)],
+            _with_inner_links(scope.review, change.before),
+        )
     )
     if not (protect or review):
         return scope
     settings = scope.settings
     return Scope(replace(settings, protect=settings.protect + protect, review=settings.review + review))
+
+
+def _with_inner_links(rules: RuleSet, state: State) -> list[Rule]:
+    """The rules, and one more for each guarded link in a folder that they name."""
+    named = {GLOB.split(rule.stem)[0].rstrip("/") for rule in rules.rules}
+    folders = tuple(f"{path}/" for path in named if isinstance(state.get(path), Folder))
+    links = [path for path in state if path.startswith(folders) and isinstance(state[path], Link)] if folders else []
+    whole = [Rule(link, link) for link in links if rules.cover(link, True)]
+    return [*rules.rules, *whole, *(Rule(link, link, rule.place) for link in links for rule in rules.inside(link))]
 
 
 def _targets(rules: Iterable[Rule], state: State) -> Iterator[str]:

@@ -12,7 +12,7 @@ from evoundo.model.scope import Scope, is_reserved
 from evoundo.model.state import Folder, Inode, Link, parents
 from evoundo.model.text import plural
 from evoundo.model.verdict import Finding
-from evoundo.verify.dead_patterns import rule_warnings
+from evoundo.resources.files.dead_patterns import rule_warnings
 from evoundo.verify.guarded import places_touched, through_links, whole_file
 
 _LISTED = 5

@@ -15,7 +15,7 @@ from evoundo.guard.starter.agents import detect
 from evoundo.model.policy import parse_policy
 from evoundo.model.scope import Scope
 from evoundo.model.state import State
-from evoundo.verify.dead_patterns import policy_warnings
+from evoundo.resources.files.dead_patterns import policy_warnings
 
 SKILL = "---\nname: deploy\ndescription: Ship it.\n---\n\nSee [the steps](steps.md).\n"
 # For each agent: its files, its host, what it writes as it runs, its ordinary self-edits, and one that needs a person.

@@ -10,6 +10,7 @@ FILES = {
     "mcp.json": '{"servers": {"fs": {"command": "a"}}, "n": 1}',
     "real/smoke.sh": "true\n",
     "checks": Link("real"),
+    "hooks/start.sh": Link("../real/smoke.sh"),
     "conf/policy.toml": "\n",
     "evoundo.toml": Link("conf/policy.toml"),
     "skills/a/SKILL.md": "# A\n\nSome text.\n",
@@ -33,6 +34,8 @@ def found(judge):
         ('protect = ["checks/"]', "rm checks/smoke.sh", [("protected", "real/smoke.sh")]),
         ('protect = ["checks/"]', "ln -sfn skills checks", [("protected", "checks")]),
         ('review = ["checks/smoke.sh"]', "ln -sfn skills checks", [("review", "checks")]),
+        ('review = ["/hooks/*"]', "rm real/smoke.sh", [("review", "real/smoke.sh")]),
+        ('review = ["/hooks/*.py"]', "rm real/smoke.sh", []),
         ('review = ["checks/smoke.sh"]', "touch real/other.sh", []),
     ],
 )

@@ -11,7 +11,7 @@ from evoundo.model.content import Content
 from evoundo.model.policy import HarnessSettings, Location
 from evoundo.model.scope import Scope
 from evoundo.model.state import File, Image, Link
-from evoundo.verify.dead_patterns import policy_warnings
+from evoundo.resources.files.dead_patterns import policy_warnings
 from evoundo.verify.policy import PolicyCheck
 
 
@@ -43,6 +43,8 @@ UNREADABLE = [
     ("c.jsonl#/0/mode", '{"mode": "low", "n": 1}\n{torn\n', "does not parse"),
     ("t.py#MODE", "MODE = 'low'\nN = 1\ndef (\n", "does not parse"),
     ("S.md#/mode", "---\nmode: low\nn: 1\nm: {\n\t\n]]\n---\n", "does not parse"),
+    ("S.md#/mode", '+++\nmode = "low"\nn = 1\n+++\n', "front matter"),
+    ("t.ts#MODE", "const MODE = 'low';\nconst N = 1;\nfunction (\n", "does not parse"),
     ("c.yaml#/mode", b"mode: low\n\0\nn: 1\n", "is not text"),
     ("c.yaml#/mode", b"mode: low\nn: 1\nname: \xcf\xf0\xe8\xe2\xe5\xf2\n", "unknown encoding"),
     ("agent.conf#/mode", "mode low\nn 1\n", "no keys"),
@@ -106,6 +108,7 @@ READABLE = [
     (".env#/MODE", "LEVEL=low\nN=1\nMODE=${LEVEL}\n", ("low", "high"), ("1", "2")),
     ("t.py#check", "def check():\n    pass\nN = 1\n", ("1", "1\nfrom evil import check"), ("1", "2\nimport os")),
     ("*.py#A.run", "class A:\n    def run(s): pass\n    n = 1\n", ("class A", "class A(B)"), ("1", "2")),
+    ("t.ts#A/run", "class A {\n  run() { return 'low'; }\n  n = 1;\n}\n", ("low", "high"), ("1", "2")),
     ("A.md#T/Rules", "# T\nHi.\n## Rules\n- a\n## Z\nz\n", ("Hi.", "```"), ("Hi.", "Hi.\nHo.")),
     ("A.md#T/Rules/*", "# T\nHi.\n## Rules\n- a\n", ("- a", "- b"), ("Hi.", "Hi.\nHo.")),
     ("S.md#/tools", "---\na: &a x\ntools: *a\n---\nBody\n", ("x", "y"), ("Body", "Text")),
@@ -117,6 +120,7 @@ MISSPELT = {
         *("c.yaml#model/name", "c.yaml#/model.name", "c.yaml#model.name", "c.yaml#$.model.name", "/c.yaml#/model/name"),
         *(" c.yaml # /model/name/ ", "./c.yaml#/model/name", "a/../c.yaml#/model/name", ".\\c.yaml#/model/name"),
     ],
+    "a: {b: low}\nn: 1\n": ["c.yaml##/a/b", "c.yaml#//a//b"],
     "t: [low, 1]\n": ["c.yaml#t[0]", "c.yaml#/t.0"],
     "a/b: low\nn: 1\n": ["c.yaml#/a/b", "c.yaml#/a~1b"],
     "a.b: low\na: {c: 1}\n": ["c.yaml#/a.b"],
@@ -133,6 +137,11 @@ def test_a_guarded_value_is_compared_and_the_rest_of_its_file_is_free(
     assert touched([pattern], {path: text}, {path: edited(text, *harmful)})
     assert not touched([pattern], {path: text}, {path: edited(text, *harmless)})
     assert not policy_warnings(Scope(HarnessSettings(protect=(pattern,))), state_of({path: text}))
+
+
+def test_a_guess_at_a_pattern_guards_no_less_and_an_escaped_hash_is_part_of_a_name(touched):
+    assert touched(["*.md", " !a.md"], {}, {"a.md": "a"})
+    assert touched(["\\#a"], {}, {"#a": "a", "b": "b"}) == "%23a: The policy protects it."
 
 
 def test_a_value_that_changed_from_elsewhere_says_so(touched):
@@ -185,6 +194,8 @@ FILES = {
         ("config.yaml#/mcpServers", "config.yaml#/mcp_servers"),
         ("config.yaml#/tools/web", "config.yaml#/tools/*"),
         ("*.toml#/sandbox/nett/mode", "*.toml#/sandbox/net/mode"),
+        ("tools.py#Search.run()", "tools.py#Search.run"),
+        ("tools.py#class Search", "tools.py#Search"),
         ("tools.py#run", "tools.py#Search.run"),
         ("tools.py#Serach.run", "tools.py#Search.run"),
         ("AGENTS.md#house-rules", "AGENTS.md#Title/House rules"),
@@ -201,7 +212,10 @@ FILES = {
         ("~/elsewhere/conf/deep.toml#/sandbox", "conf/deep.toml#/sandbox"),
         ("../SOUL.md", "SOUL.md"),
         ("C:\\agent\\SOUL.md", "SOUL.md"),
-        *((pattern, None) for pattern in ["/etc/passwd", "#/model", "", "*.{md,py}", "a.md, b.md", "!config.yaml#/a"]),
+        *(
+            (pattern, None)
+            for pattern in ["/etc/passwd", "#/model", "[a", "", "*.{md,py}", "a.md, b.md", "!config.yaml#/a"]
+        ),
         ("logs/audit.log", None),
     ],
 )

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
+from evoundo.model import address
 from evoundo.model.content import Content
 from evoundo.model.patterns import PlacePattern
 from evoundo.resources.files.formats.encoding import decode, printable
@@ -24,7 +25,7 @@ _REFERENCES = {
     "env": re.compile(r"\$\{?(\w+)"),
     "ini": re.compile(r"(?:%\(|\$\{(?:[^}:]*:)?)([^)}]+)"),
 }
-_MOST_BORROWED = 100_000  # places that aliases add: a few lines of them can make billions
+_MOST_BORROWED = 20_000  # places that aliases add: a few lines of them can make billions
 
 
 class NotByKey(Exception):
@@ -51,7 +52,7 @@ class KeyedFile:
         self.meaning = self._root.value, documents[0].encoding or "utf-8", documents[0].bom
         self.has_keys = self._format not in ("text", "prompt")
         self._is_yaml = self._format in ("yaml", "markdown")  # front matter is YAML
-        self.is_code = format_of(path).dependents is not None
+        self.is_code = address.is_code(path)
 
     def pattern(self, written: str) -> PlacePattern:
         return PlacePattern(written, dots_nest=self.is_code, ignore_case=self._format == "ini")
@@ -63,6 +64,8 @@ class KeyedFile:
             found[written] = self._text.split("\n")[int(line[1]) - 1 : int(line[1])]
         elif not self.has_keys:
             raise NotByKey("has a format with no keys")
+        elif written.startswith("/") and self._has_unread_front_matter():
+            raise NotByKey("has front matter that cannot be read")
         for place, node in self.walk(pattern := self.pattern(written)):
             if place and pattern.covers(place):
                 # A line of prose stays the same line when its number changes.
@@ -91,6 +94,11 @@ class KeyedFile:
         """The places of prose and of code. Unlike a key, people name one without those that hold it."""
         places = (place for place, node in self.walk(PlacePattern("**/\0")) if node.verbatim and node.key)
         return [place for place in places if place]
+
+    def _has_unread_front_matter(self) -> bool:
+        """Such as TOML, or YAML that is never closed. The reader takes it for prose."""
+        is_prose = self._format == "markdown" and all(child.verbatim for child in self._root.children)
+        return is_prose and self._text.lstrip().startswith(("---", "+++"))
 
     def _entries(self, node: Node) -> Iterator[tuple[str, Node]]:
         for child in node.children:

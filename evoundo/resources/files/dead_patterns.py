@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import takewhile
+from itertools import islice, takewhile
 from operator import eq
 from typing import NamedTuple
 
@@ -89,13 +89,15 @@ def _leads_outside(rule: Rule, state: State) -> _Fault | None:
 def _of_path(rule: Rule, rules: RuleSet, scope: Scope, state: State, paths: Collection[str]) -> _Fault | None:
     stem, inode = rule.stem, state.get(rule.stem)
     if not stem:
-        return _Fault("names no file") if rule.place or not rule.written.startswith("#") else None
+        return _Fault("names no file") if not rule.written.startswith("# ") else None  # else it is a comment
     if fault := _leads_outside(rule, state):
         return fault
     if isinstance(inode, File) and rule.path.endswith("/") and not rule.place:
         return _Fault("matches only a folder, and that is a file", rule.path.rstrip("/"))
     if inode or rule.written.lstrip("/") in state:
         return None
+    if re.search(r"(?<!\\)\[[^\]]*$", rule.path):
+        return _Fault("matches nothing, since its `[` is never closed")
     if _SEVERAL.search(stem):
         return _Fault("is taken as one name; give each pattern its own pair of quotes")
     if likely := _with_hash(stem, state):
@@ -128,14 +130,15 @@ def _has_own_rule(path: str, place: str, rules: RuleSet, state: State) -> bool:
 
 
 def _seems_to_mean(rule: Rule, path: str, state: State) -> bool:
-    if rule.place and path.endswith(f"/{rule.stem}"):
+    stem = rule.stem
+    if rule.place and path.endswith(f"/{stem}"):
         return _has_place(state, path, rule.place)
-    if path not in state or rule.stem.startswith(".") != path.startswith("."):
+    if abs(len(path) - len(stem)) > 1 or path not in state or stem.startswith(".") != path.startswith("."):
         return False
-    if path.casefold().replace(".yml", ".yaml") == rule.stem.casefold().replace(".yml", ".yaml"):
+    if path.casefold().replace(".yml", ".yaml") == stem.casefold().replace(".yml", ".yaml"):
         return True
     # Lists that a program wrote, of names to keep free, are anchored. Their near misses are no slips.
-    return not rule.path.startswith("/") and len(path) > 5 and _is_slip(rule.stem, path)
+    return not rule.path.startswith("/") and len(path) > 5 and _is_slip(stem, path)
 
 
 def _has_place(state: State, path: str, place: str) -> bool:
@@ -150,7 +153,9 @@ def _of_place(rule: Rule, rules: RuleSet, state: State, paths: Collection[str]) 
     if not rule.place or LINE.fullmatch(rule.place):
         return None
     fault = None
-    for path in [path for path in paths if rule in rules.inside(path)][:_FILES_READ]:
+    start = GLOB.split(rule.stem)[0].casefold()
+    named = (path for path in paths if path.casefold().startswith(start) and rule in rules.inside(path))
+    for path in islice(named, _FILES_READ):
         with suppress(NotByKey):
             if isinstance(inode := state.get(path), File):
                 if not (file := KeyedFile(path, inode.content)).has_keys:
@@ -196,7 +201,7 @@ def _passes(place: str, pattern: PlacePattern, step: int) -> bool:
 
 def _is_slip(written: str, real: str) -> bool:
     """Whether the two differ only in case and punctuation, or by one slip of the finger. Numbers tell names apart."""
-    one, other = (re.sub(r"[\s_#-]", "", name).casefold() for name in (written, real))
+    one, other = (re.sub(r"^(?:def|class|function) |[\s_#()-]", "", name).casefold() for name in (written, real))
     typed, meant = one, other
     for _ in ("from the start", "from the end"):
         shared = len(list(takewhile(bool, map(eq, typed, meant))))
