@@ -41,6 +41,12 @@ def _python_dependents(edit: Change, target: State, origin_of: Callable[[str], s
     return broken_uses(edit, target, origin_of)
 
 
+def _typescript_dependents(edit: Change, target: State, origin_of: Callable[[str], str]) -> list[Dependent]:
+    from evoundo.resources.files.code.typescript.dependents import broken_uses
+
+    return broken_uses(edit, target, origin_of)
+
+
 FORMATS = {
     "json": Format("json jsonc json5", "json.reader", "json.oracle", dependents=None),
     "jsonl": Format("jsonl ndjson", "jsonl.reader", "jsonl.oracle", dependents=None),
@@ -49,7 +55,9 @@ FORMATS = {
     "env": Format("env", "env.reader", "env.oracle", dependents=None),
     "ini": Format("ini cfg", "ini.reader", "ini.oracle", dependents=None),
     "python": Format("py pyi", "python.reader", "python.oracle", dependents=_python_dependents),
-    "typescript": Format("ts tsx mts cts js jsx mjs cjs", "typescript.reader", "typescript.oracle", dependents=None),
+    "typescript": Format(
+        "ts tsx mts cts js jsx mjs cjs", "typescript.reader", "typescript.oracle", dependents=_typescript_dependents
+    ),
     "markdown": Format("md markdown mdc mdx", "markdown.reader", "markdown.oracle", dependents=None),
     "prompt": Format(
         "txt prompt cursorrules clinerules windsurfrules", "prompt.reader", "text.oracle", dependents=None

@@ -36,5 +36,7 @@ def merge(
 
 
 def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) -> list[Dependent]:
-    finders = dict.fromkeys(format_of(path).dependents for path in edit.paths)
+    # Later code can import a file of any format.
+    later = target.differing(edit.after) if any(path not in edit.after for path in edit.paths) else ()
+    finders = dict.fromkeys(format_of(path).dependents for path in (*edit.paths, *later))
     return [dependent for find in finders if find for dependent in find(edit, target, origin_of)]

@@ -4,52 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from posixpath import dirname
 
 from evoundo.model import address
-from evoundo.model.change import Change, Dependent, Obstacle
+from evoundo.model.change import Change, Dependent
 from evoundo.model.state import State
-from evoundo.resources.files.code.python.losses import lost_definitions, statements_at, text_at
+from evoundo.resources.files.code.broken_use import BrokenUse, Fault, text_at
+from evoundo.resources.files.code.python.losses import lost_definitions, statements_at
 from evoundo.resources.files.code.python.modules import PythonModule, fresh_modules, module_at
 from evoundo.resources.files.code.python.resolution import Lookup
 from evoundo.resources.files.code.python.statements import Statement, lines_with
 from evoundo.resources.files.code.python.symbols import AWAIT, IMPORT, Definition, Use
-from evoundo.resources.files.formats.node import Malformed
-from evoundo.resources.files.formats.table import format_of
 
 # The words by which code may reach what goes, each with the path and the definition.
 _Names = dict[str, tuple[str, Definition]]
-
-
-@dataclass(frozen=True, slots=True)
-class _BrokenUse:
-    """The code at the address `user` needs `name`, which is defined at the address `provider`."""
-
-    user: str
-    name: str
-    provider: str
-    line: str
-    returns: bool = False  # the undo brings the code back, and it is later work that took the name away
-    unread: bool = False  # the code cannot be read, so all that is known is that it has the name in it
-    unsure: bool = False  # the same, where it is the definition that cannot be read
-
-    def obstacle(self) -> Obstacle:
-        path, place = address.split(self.provider)
-        if self.returns:
-            return Obstacle(self.user, f"needs {self.provider}, which was changed or removed since", before=self.line)
-        if self.unread:
-            reason = f"cannot be read as Python, and may use {self.provider}, which would be gone"
-            return Obstacle(self.user, reason, now=self.line)
-        if self.unsure:
-            return Obstacle(
-                self.user, f"may use {self.provider}, which changes and cannot be read as Python", now=self.line
-            )
-        if self.name == AWAIT or self.name.startswith("("):
-            return Obstacle(self.user, f"calls {self.provider} in a way that would no longer work", now=self.line)
-        lost = self.provider if not place or place.endswith(self.name) else f"{self.name} of {self.provider}"
-        reason = f"uses {lost}, which would be gone" if place else f"imports {path}, which would be gone"
-        return Obstacle(self.user, reason, now=self.line)
 
 
 @fresh_modules()
@@ -90,18 +58,7 @@ def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) ->
                 found[use.user, use.provider] = use
     for path in providers:
         found |= {(each.user, each.provider): each for each in _stranded(path, origin_of(path), edit, target)}
-    return [Dependent(use.obstacle(), _needs(now, use.user if use.returns else use.provider)) for use in found.values()]
-
-
-def _needs(state: State, definition: str) -> tuple[str, ...]:
-    """The addresses that define a name. That of an import is its module, not the name that it binds."""
-    path, name = address.split(definition)
-    try:
-        statements = format_of(path).reader.read(text_at(state, path)).children if name else ()
-    except Malformed:
-        statements = ()
-    labels = (each.label or "" for each in statements if any(lines_with(name, each.text)))
-    return definition, *(address.join(path, label) for label in labels if label.startswith(("import ", "from ")))
+    return [use.dependent(now, "Python") for use in found.values()]
 
 
 def _word(provider: str, lost: Definition) -> str:
@@ -150,7 +107,7 @@ def _suspects(module: PythonModule | None, earlier: set[Statement], names: _Name
         reached = set(aliases)
 
 
-def _unread(path: str, origin: str, result: State, target: State, names: _Names) -> Iterator[_BrokenUse]:
+def _unread(path: str, origin: str, result: State, target: State, names: _Names) -> Iterator[BrokenUse]:
     """Where scopes cannot be told, in the use or in the definition, any mention by later work may be a use."""
     source, module, earlier = text_at(result, path), module_at(result, path), statements_at(target, path) or set()
     lines = set(text_at(target, path).splitlines())
@@ -166,7 +123,7 @@ def _unread(path: str, origin: str, result: State, target: State, names: _Names)
         for text, unread in texts:
             if (unread or lost.kind == "unread") and (line := next(lines_with(name, text), None)):
                 place = address.join(provider, lost.place)
-                yield _BrokenUse(address.join(origin), name, place, line, unread=unread, unsure=not unread)
+                yield BrokenUse(address.join(origin), name, place, line, "unread user" if unread else "unread provider")
 
 
 def _failing(
@@ -185,7 +142,7 @@ def _counterpart(state: State, path: str, use: Use, statement: Statement) -> Use
     return module.counterpart(use, statement) if module else None
 
 
-def _stranded(path: str, origin: str, edit: Change, target: State) -> Iterator[_BrokenUse]:
+def _stranded(path: str, origin: str, edit: Change, target: State) -> Iterator[BrokenUse]:
     module, current = module_at(edit.after, path), statements_at(edit.before, origin) or set()
     returning = [each for each in module.statements if each not in current] if module else []
     for statement, use, name in _failing(edit.after, path, returning, []):
@@ -193,12 +150,13 @@ def _stranded(path: str, origin: str, edit: Change, target: State) -> Iterator[_
             continue
         working = Lookup(target, path, wanted.reference, ())
         if name in working.found and working.missing != name and not _counterpart(edit.before, origin, use, statement):
-            yield _BrokenUse(address.join(path, use.place), name, working.found[name], use.line, returns=True)
+            needed = "" if _is_call(name) else name
+            yield BrokenUse(address.join(path, use.place), needed, working.found[name], use.line, "returns")
 
 
 def _dependents(
     path: str, origin: str, suspects: list[Statement], edit: Change, target: State, roots: list[str]
-) -> Iterator[_BrokenUse]:
+) -> Iterator[BrokenUse]:
     for statement, use, name in _failing(edit.after, path, suspects, roots):
         if not (current := _counterpart(edit.before, origin, use, statement)):
             continue
@@ -207,4 +165,9 @@ def _dependents(
             continue
         earlier = _counterpart(target, path, use, statement)
         if not earlier or Lookup(target, path, earlier.reference, roots).missing != name:
-            yield _BrokenUse(address.join(origin, use.place), name, working.found[name], current.line)
+            fault: Fault = "call" if _is_call(name) else "gone"
+            yield BrokenUse(address.join(origin, use.place), name, working.found[name], current.line, fault)
+
+
+def _is_call(name: str) -> bool:
+    return name == AWAIT or name.startswith("(")

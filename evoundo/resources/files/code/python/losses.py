@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from evoundo.model.change import Change
 from evoundo.model.state import State
+from evoundo.resources.files.code.broken_use import text_at
 from evoundo.resources.files.code.python.modules import source_at, symbols_of
 from evoundo.resources.files.code.python.statements import (
     Statement,
@@ -17,7 +18,6 @@ from evoundo.resources.files.code.python.statements import (
     stored_by,
 )
 from evoundo.resources.files.code.python.symbols import Definition
-from evoundo.resources.files.formats.encoding import decode
 
 _HEADER = r"\b(?:def|class)\ +((\w+)[^(:\n]*(?:\((?:[^()]|\([^()]*\))*)?)"
 _BINDING = re.compile(
@@ -26,11 +26,6 @@ _BINDING = re.compile(
     | (?:^|[:;])([\w\ \t,.*()]+)(?::[^=\n]*)?=(?!=) | ["']([\w\ ./-]+)["']\ *(?::|\]\ *=)""",
     re.MULTILINE | re.VERBOSE,
 )
-
-
-def text_at(state: State, path: str) -> str:
-    documents = decode(state.read(path) or b"")
-    return documents[0].text if documents else ""
 
 
 def statements_at(state: State, path: str) -> set[Statement] | None:

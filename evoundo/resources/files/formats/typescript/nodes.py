@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
@@ -13,6 +14,7 @@ FUNCTIONS = {
 CLASSES = {"class_declaration", "abstract_class_declaration", "class"}
 VARIABLES = {"lexical_declaration", "variable_declaration"}
 NAMESPACES = {"internal_module", "module"}
+_DEFAULT = re.compile(r"\s+default\b")
 _PARTS_OF_PATTERNS = {
     "pair_pattern": "value",
     "assignment_pattern": "left",
@@ -37,6 +39,11 @@ def end_of(node: Node) -> int:
     while last := next((c for c in reversed(node.children) if not c.is_extra and c.end_byte > c.start_byte), None):
         node = last
     return node.end_byte
+
+
+def is_default_export(statement: Node, text: str) -> bool:
+    """The text is asked, since the parser may have been given a stand-in."""
+    return any(child.type == "export" and _DEFAULT.match(text, child.end_byte) for child in statement.children)
 
 
 def declaration_of(statement: Node) -> Node:

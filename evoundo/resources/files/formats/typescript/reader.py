@@ -17,6 +17,7 @@ from evoundo.resources.files.formats.typescript.nodes import (
     VARIABLES,
     declaration_of,
     end_of,
+    is_default_export,
     parts_of,
     text_of,
 )
@@ -35,7 +36,6 @@ _AS_LAST = (
 _HOLDING_FIELDS = ("declaration", "body", "value", "consequence", "arguments")
 _SIGNATURES = ("function_signature", "method_signature", "variable_declaration")  # these may be repeated
 _EXPORTS = re.compile(r"(?:module\.exports|exports)(?:\.[\w$]+)?(?=\s*=[^=])")
-_DEFAULT = re.compile(r"export\s+default\b")
 
 
 def read(text: str) -> Node:
@@ -102,7 +102,7 @@ class _StatementReader:
         if name and name.type.endswith(("identifier", "string")):
             return text_of(name, self.text).strip("\"'")
         if declaration.type == "export_statement":
-            return "default" if _DEFAULT.match(self.text, declaration.start_byte) else "export"
+            return "default" if is_default_export(declaration, self.text) else "export"
         exported = _EXPORTS.match(self.text, declaration.start_byte)
         return exported[0] if exported else None
 

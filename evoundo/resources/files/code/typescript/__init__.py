@@ -1,0 +1,1 @@
+"""Which TypeScript or JavaScript code depends on which name."""

@@ -1,0 +1,205 @@
+"""Finds the later TypeScript or JavaScript that an undo would break, and the code that it would bring back broken.
+
+Each file is resolved in three states: as it is now, as the undo leaves it, and in the target, which has no later work.
+A name that the result lacks is the undo's doing if one of the other two has it, and neither lacks it as often.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from posixpath import basename
+from typing import NamedTuple
+
+from evoundo.model import address
+from evoundo.model.change import Change, Dependent
+from evoundo.model.state import File, State
+from evoundo.resources.files.code.broken_use import BrokenUse, Fault, text_at
+from evoundo.resources.files.code.typescript.modules import is_script, script_at
+from evoundo.resources.files.code.typescript.resolution import Resolver
+from evoundo.resources.files.code.typescript.symbols import ASSIGN, Call, Import, Step
+
+_LANGUAGE = "TypeScript or JavaScript"
+_WORD = re.compile(r"[\w$]+")
+_COMMENT = re.compile(r"(?m)^\s*(?://|/?\*).*")
+# What stands where a name is declared, for a file that cannot be read.
+_DECLARED = re.compile(
+    r"""\b(?:function\*?|class|const|let|var|type|interface|enum|namespace|import|as)\ +([\w$]+)
+    | \b(?:import|export|const|let|var)\ +(?:type\ +|[\w$]+,\ *)?\{([^{}]{0,2000})\}
+    | \bexports\.([\w$]+)\ *=
+    | ^[\ \t]+(?:(?:static|async|private|public|protected)\ )*([\w$]+)\([^()]{0,400}\).{0,200}\{$""",
+    re.MULTILINE | re.VERBOSE,
+)
+
+_Words = tuple[Step | Import, ...]
+
+
+class _Answer(NamedTuple):
+    """How one reference, up to one of its words, fares in one state."""
+
+    place: str
+    line: str
+    provider: str | None
+    declarations: int
+
+
+_Answers = dict[_Words, list[_Answer]]
+
+
+def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) -> list[Dependent]:
+    """Only the files that the edit changes, and those that differ from `target`, are looked at."""
+    now, result = edit.before, edit.after
+    edited = [path for path in edit.paths if is_script(path, now, result)]
+    later = [path for path in target.differing(result) if is_script(path, result, target)]
+    lost = {path: _lost_names(edit, path) for path in edit.paths if not address.bundle_of(path, now, result)}
+    names = set().union(*lost.values())
+    ambient = [path for path in {*edited, *later} if re.search(r"\.d\.[cm]?ts$", path)]
+    resolvers = [Resolver(state, sorted(ambient)) for state in (now, result, target)]
+    found: list[BrokenUse] = []
+    for path in sorted({*edited, *later}):
+        if not isinstance(result.get(path), File):
+            continue
+        if path in edited or "*" in names or (names and not names.isdisjoint(_WORD.findall(text_at(result, path)))):
+            origin = origin_of(path)
+            found += _unread(path, origin, edit, target, lost)
+            found += _doubled(path, origin, edit, target)
+            found += _unresolved(path, origin, *resolvers)
+    return [
+        use.dependent(now, _LANGUAGE) for use in {(use.user, use.provider, use.name): use for use in found}.values()
+    ]
+
+
+def _lost_names(edit: Change, path: str) -> set[str]:
+    """Another file is harmed only if it has one of these words. With `*` among them, any file may be."""
+    if not isinstance(edit.before.get(path), File):
+        return set()
+    gone = set() if path in edit.after else {"*"}
+    if not is_script(path):
+        return gone
+    old, new = script_at(edit.before, path), script_at(edit.after, path)
+    if old and (new or gone):
+        steps = {step for step, *_ in old.surface - (new.surface if new else set())}
+        return gone | {step if isinstance(step, str) and _is_word(step) else "*" for step in steps}
+    return gone | (_apparent_names(text_at(edit.before, path)) - _apparent_names(text_at(edit.after, path)))
+
+
+def _is_word(name: str) -> bool:
+    return name != "default" and bool(_WORD.fullmatch(name))
+
+
+def _apparent_names(text: str) -> set[str]:
+    found = " ".join(part for parts in _DECLARED.findall(_COMMENT.sub("", text)) for part in parts)
+    return set(_WORD.findall(found)) - {"if", "for", "while", "switch", "catch", "function", "type", "as", "const"}
+
+
+def _unread(path: str, origin: str, edit: Change, target: State, lost: dict[str, set[str]]) -> Iterator[BrokenUse]:
+    """Where scopes cannot be told, in the use or in the definition, any mention may be a use."""
+    now, result = edit.before, edit.after
+    readable = bool(script_at(now, origin) and script_at(result, path))
+    text = text_at(result, path)
+    for provider, names in lost.items():
+        module = basename(provider).partition(".")[0]
+        if not names or (provider not in (path, origin) and module != "index" and module not in text):
+            continue
+        if provider not in result:
+            names = names | {module}
+        if not readable or (provider in result and not (script_at(now, provider) and script_at(result, provider))):
+            own = set() if provider in (path, origin) or readable else _own_names(text)
+            for name, line in _mentions(names - own, text, text_at(target, path)):
+                fault: Fault = "unread provider" if readable else "unread user"
+                yield BrokenUse(
+                    address.join(origin), name, address.join(provider, name * (name != module)), line, fault
+                )
+    if path in edit.paths and not (script_at(target, path) and script_at(result, path)):
+        gone = _apparent_names(text_at(target, path)) - _apparent_names(text)
+        for name, line in _mentions(gone, text, text_at(now, origin)):
+            yield BrokenUse(address.join(path), name, address.join(path, name), line, "returns")
+
+
+def _own_names(text: str) -> set[str]:
+    return set(re.findall(r"\b(?:function|class)\ +([\w$]+)", text))
+
+
+def _mentions(names: set[str], text: str, other: str) -> Iterator[tuple[str, str]]:
+    """The names in the lines that only `text` has."""
+    known = set(other.splitlines())
+    for line in _COMMENT.sub("", text).splitlines() if names else ():
+        if line not in known:
+            yield from ((name, line.strip()[:200]) for name in sorted(names.intersection(_WORD.findall(line))))
+
+
+def _doubled(path: str, origin: str, edit: Change, target: State) -> Iterator[BrokenUse]:
+    result, others = script_at(edit.after, path), (script_at(edit.before, origin), script_at(target, path))
+    for (place, name), line in result.doubles.items() if result else ():
+        if not any(other and (place, name) in other.doubles for other in others):
+            yield BrokenUse(address.join(path, place), name, address.join(origin, place), line, "doubled")
+
+
+def _answers(resolver: Resolver, path: str) -> _Answers:
+    answers: _Answers = defaultdict(list)
+    script = resolver.script(path)
+    for reference, place, offset, line in script.usages if script else ():
+        trail, words = resolver.follow(path, reference, reference.meaning, offset), reference.words
+        for length, provider in enumerate([*trail.found, *[None] * trail.missing], 1):
+            answers[words[:length]].append(_Answer(place, line, provider, trail.declarations if length == 1 else 0))
+    return answers
+
+
+def _unresolved(path: str, origin: str, now: Resolver, result: Resolver, target: Resolver) -> Iterator[BrokenUse]:
+    current, wanted = _answers(now, origin), _answers(target, path)
+    for words, answers in _answers(result, path).items():
+        sides = current.get(words, []), wanted.get(words, [])
+        name, fault = _said(words[-1])
+        for gap in _new_gaps(answers, *sides):
+            if working := _working(gap, *sides):
+                provider, returns = working
+                user = address.join(path if returns else origin, gap.place)
+                yield BrokenUse(user, name, provider, gap.line, "returns" if returns else fault)
+        for answer, other, returns in _rebound(answers, *sides):
+            user = address.join(path if returns else origin, answer.place)
+            yield BrokenUse(user, name, other.provider or user, answer.line, "returns" if returns else "rebound")
+
+
+def _said(word: Step | Import) -> tuple[str, Fault]:
+    if isinstance(word, Call | Import):
+        return "", "call" if isinstance(word, Call) else "gone"
+    return word, "constant" if word == ASSIGN else "gone"
+
+
+def _new_gaps(answers: list[_Answer], current: list[_Answer], wanted: list[_Answer]) -> list[_Answer]:
+    """The answers without a provider, in the places that have more of them than either side."""
+    gaps, *sides = ([each for each in side if not each.provider] for side in (answers, current, wanted))
+    more = Counter(gap.place for gap in gaps)
+    for side in sides:
+        more -= Counter(gap.place for gap in side)
+    old = {(gap.place, gap.line) for side in sides for gap in side}
+    fresh = {gap.place: gap for gap in sorted(gaps, key=lambda gap: (gap.place, gap.line) not in old)}
+    return [fresh[place] for place in more]
+
+
+def _working(gap: _Answer, current: list[_Answer], wanted: list[_Answer]) -> tuple[str, bool] | None:
+    """What provides the name where the same code works, and whether that is only in the target."""
+    both = [(each, False) for each in current] + [(each, True) for each in wanted]
+    here = [pair for pair in both if pair[0].place == gap.place]
+    # Its symbol may have been renamed, or the line may have been merged from the two.
+    for same in ([pair for pair in here if pair[0].line == gap.line], here, both):
+        providers = [(each.provider, returns) for each, returns in same if each.provider]
+        if same and (same is not both or len(providers) == len(same)):
+            return next(iter(providers), None)
+    return None
+
+
+def _rebound(
+    answers: list[_Answer], current: list[_Answer], wanted: list[_Answer]
+) -> Iterator[tuple[_Answer, _Answer, bool]]:
+    """The lines of one side in which the name would mean another thing, as an inner declaration goes or returns."""
+    sides: list[dict[tuple[str, str], dict[int, _Answer]]] = [defaultdict(dict), defaultdict(dict)]
+    for lines, side in zip(sides, (current, wanted), strict=True):
+        for each in side:
+            lines[each.place, each.line][each.declarations] = each
+    for answer in answers:
+        later, old = (lines.get((answer.place, answer.line), {}) for lines in sides)
+        counts = later or old
+        if answer.provider and bool(later) != bool(old) and not {0, answer.declarations} & counts.keys():
+            yield answer, next(iter(counts.values())), not later

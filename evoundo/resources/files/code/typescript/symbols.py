@@ -1,0 +1,94 @@
+"""What a module defines and uses. Nothing changes these records once `scopes.py` has returned them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Flag, auto
+from typing import NamedTuple
+
+
+class Meaning(Flag):
+    """One name can stand for a value and for a type."""
+
+    VALUE = auto()
+    TYPE = auto()
+    ANY = VALUE | TYPE
+
+
+class Call(NamedTuple):
+    new: bool
+    arguments: int | None = None  # None if they cannot be counted
+
+
+class Import(NamedTuple):
+    specifier: str
+
+
+INSTANCE, RESULT = Call(new=True), Call(new=False)
+ASSIGN = "="
+Step = str | Call  # the name of a member, a call, or ASSIGN
+
+
+@dataclass(eq=False, slots=True)
+class Shape:
+    """Anything that has members: a module's exports, a class, an instance, an interface, an object, a function."""
+
+    place: str
+    members: dict[Step, list[Binding]] = field(default_factory=dict)  # what a call gives is a member too
+    bases: list[Reference] = field(default_factory=list)  # where its other members come from
+    signatures: list[range] = field(default_factory=list)  # how many arguments each takes
+
+
+@dataclass(eq=False, slots=True)
+class Scope:
+    parent: Scope | None
+    this: Reference | None = None
+    is_function: bool = False  # its code runs at another time than the code around it
+    prefix: str | None = None  # leads the address of its names. None where they have none.
+    exports: Shape | None = None
+    names: dict[Step, list[Binding]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """An expression such as `new tools.Search().run`: where it starts, and the steps from there."""
+
+    root: str | Import | Shape
+    steps: tuple[Step, ...] = ()
+    scope: Scope | None = None
+    meaning: Meaning = Meaning.ANY  # of its last name
+
+    def then(self, *steps: Step) -> Reference:
+        return Reference(self.root, (*self.steps, *steps), self.scope, self.meaning)
+
+    @property
+    def words(self) -> tuple[Step | Import, ...]:
+        """The same in each version of a file that has the expression."""
+        return "this" if isinstance(self.root, Shape) else self.root, *self.steps
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    place: str
+    value: Reference | None = None
+    meaning: Meaning = Meaning.ANY
+    repeatable: bool = False  # as `var`, an overload or an interface is
+    constant: bool = False
+    ready_at: int = 0  # the offset before which `let` or `const` has not run
+
+
+class Usage(NamedTuple):
+    reference: Reference
+    place: str
+    offset: int
+    line: str
+
+
+@dataclass(eq=False, slots=True)
+class Script:
+    exports: Shape
+    globals: Shape  # what it declares for all other files
+    usages: list[Usage] = field(default_factory=list)
+    doubles: dict[tuple[str, str], str] = field(default_factory=dict)  # for each place and name, the second line
+    # Each name that other files may reach, with its place and with what it stands for.
+    surface: set[tuple[Step, str, object]] = field(default_factory=set)
