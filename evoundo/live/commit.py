@@ -8,13 +8,12 @@ from functools import cache
 
 from evoundo.live.intent import apply_intent
 from evoundo.live.places import Moved
+from evoundo.live.reach import check_reach
 from evoundo.live.scan import Scan
-from evoundo.live.writes import Writes, only_mode, snapshot_record_of
-from evoundo.model.change import Change, Obstacle
+from evoundo.live.writes import Writes, snapshot_record_of
+from evoundo.model.change import Change
 from evoundo.model.content import Content
-from evoundo.model.errors import Conflict, MachineError
-from evoundo.model.policy import POLICY_FILE
-from evoundo.model.state import Dataset, Excerpt, Folder, Image, Inode, Unread, parents
+from evoundo.model.state import Dataset, Excerpt, Image, Inode, Unread
 from evoundo.resources.table import DATASETS
 from evoundo.store import Store, Stored
 from evoundo.store.journal import write_delta, write_entry
@@ -44,7 +43,8 @@ def commit(
                 writer, replace(stored, change=change.with_datasets(Excerpt, excerpt), untracked=waiting)
             )
             journal = write_entry(writer, journal, stored.entry, delta)
-        _check_reach(scan, sides)
+        old, new = (scan.state.edit({path: both[side] for path, both in sides.items()}) for side in (0, 1))
+        check_reach(scan, Change(old, new), untracked)
         edits = {path: snapshot_record_of(after) for path, (_, after) in sides.items()}
         writes = Writes(scan, writer, excerpt)
         for path, (before, after) in sides.items():
@@ -75,18 +75,3 @@ def _loaded(scan: Scan, change: Change) -> Change:
 
 def _excerpt(kind: str, before: Content, after: Content) -> tuple[Content, Content]:
     return DATASETS[kind].merger.excerpt(before, after)
-
-
-def _check_reach(scan: Scan, sides: _Sides) -> None:
-    """The scan has nothing to say about these paths, so nobody knows what a write there would destroy."""
-    unreadable = set(scan.unreadable)
-    for path, (before, after) in sides.items():
-        if after is not None and not scan.scope.tracked(path, isinstance(after, Folder)):
-            raise Conflict(
-                [Obstacle(path, "is ignored now")],
-                f"{path} is ignored now, so the guard leaves it alone. Nothing was changed.",
-                f"Take it out of `ignore` in {POLICY_FILE} to go on.",
-            )
-        is_mode = only_mode(snapshot_record_of(before), snapshot_record_of(after))
-        if unreadable.intersection(parents(path)) or (path in unreadable and not is_mode):
-            raise MachineError(f"{path} cannot be read, so it is not overwritten.", "Make it readable and try again.")

@@ -13,7 +13,7 @@ import json
 import os
 import stat
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -99,6 +99,7 @@ class _Log:
 
     def forward(self, inodes: Mapping[str, Writable]) -> None:
         root, swaps = self._root, self._intent.swaps
+        self._open_folders(must=True)
         for swap in swaps:
             with _naming(swap.path):
                 if swap.after:
@@ -120,7 +121,6 @@ class _Log:
         self.clear(landed=True)
 
     def _swap_in(self) -> None:
-        self._open_folders()
         for swap in self._intent.swaps:
             with _naming(swap.path):
                 swap.apply(self._root)
@@ -128,7 +128,7 @@ class _Log:
         for swap in self._intent.swaps:
             if not swap.displaced_intact(self._root, until):
                 raise Moved(f"{swap.path} was edited")
-        self._set_modes(self._intent.modes)
+        self._set_modes(landed=True, last=False)
         self._sync()
 
     def backward(self) -> None:
@@ -136,7 +136,7 @@ class _Log:
         for swap in reversed(self._intent.swaps):
             with _naming(swap.path):
                 swap.take_back(self._root, self._store.objects)
-        self._set_modes([(path, after, before) for path, before, after in self._intent.modes])
+        self._set_modes(landed=False, last=False)
         self._sync()
         self._enter("staging")
 
@@ -147,10 +147,13 @@ class _Log:
         self._store.move_head(self._intent.head)
 
     def clear(self, *, landed: bool) -> None:
+        self._open_folders()
         for swap in self._intent.swaps:
             if landed:
                 swap.rejoin_writer(self._root, self._store.objects)
             swap.clear(self._root)
+        if self._set_modes(landed=landed, last=True):
+            self._sync()
         os.unlink(self._store.folder / self._phase)
 
     def _enter(self, phase: str) -> None:
@@ -165,23 +168,39 @@ class _Log:
                 raise Moved(f"{path} is gone")
         return self._root / path, self._store.objects.content(*before), self._store.objects.content(*after)
 
-    def _open_folders(self) -> None:
-        """A folder that the commit itself makes, removes or changes may be read-only on either side."""
-        for path, _, _ in self._intent.modes:
-            with suppress(Moved), _naming(path), place_of(self._root, path) as place:
-                if (seen := place.stat()) and stat.S_ISDIR(seen.st_mode) and seen.st_mode & 0o700 != 0o700:
+    def _open_folders(self, *, must: bool = False) -> None:
+        """A folder that the commit itself makes, removes or changes may be closed to its owner on either side.
+
+        It stays open to the end, for the temporary files and journals in it. With `must`, a folder whose mode this
+        user may not set stops the commit, which at the end would be too late.
+        """
+        passed_over = (Moved,) if must else (Moved, PermissionError)
+        for path in (path for path, *modes in self._intent.modes if _is_closed(*modes)):
+            with suppress(*passed_over), _naming(path), place_of(self._root, path) as place:
+                if (seen := place.stat()) and stat.S_ISDIR(seen.st_mode):
                     places.set_mode(place, stat.S_IMODE(seen.st_mode) | 0o700)
 
-    def _set_modes(self, modes: Sequence[tuple[str, int | None, int | None]]) -> None:
-        """From the leaves up. A file that was swapped in has its mode already, and one that someone set is kept."""
-        for path, old, new in reversed(modes):
-            with suppress(Moved), _naming(path), place_of(self._root, path) as place:
+    def _set_modes(self, *, landed: bool, last: bool) -> bool:
+        """From the leaves up; the folders that were opened come `last`. Says whether it set any.
+
+        A file that was swapped in has its mode already, and one that someone set is kept.
+        """
+        has_set = False
+        for path, before, after in reversed(self._intent.modes):
+            old, new = (before, after) if landed else (after, before)
+            if last and not _is_closed(old, new):
+                continue
+            passed_over = (Moved, PermissionError) if last else (Moved,)
+            with suppress(*passed_over), _naming(path), place_of(self._root, path) as place:
                 if (seen := place.stat()) is None:
                     continue
                 now, wanted = stat.S_IMODE(seen.st_mode), old if new is None else new
-                meant = stat.S_ISDIR(seen.st_mode) or (stat.S_ISREG(seen.st_mode) and now == old)
-                if meant and wanted is not None and now != wanted:
+                is_folder = stat.S_ISDIR(seen.st_mode)
+                meant = is_folder or (stat.S_ISREG(seen.st_mode) and now == old)
+                if meant and wanted is not None and now != wanted and last == (is_folder and _is_closed(old, new)):
                     places.set_mode(place, wanted)
+                    has_set = True
+        return has_set
 
     def _sync(self) -> None:
         swaps = self._intent.swaps
@@ -205,6 +224,10 @@ def _naming(path: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise OSError(error.errno, error.strerror, path) from error
+
+
+def _is_closed(*modes: int | None) -> bool:
+    return any(mode is not None and mode & 0o700 != 0o700 for mode in modes)
 
 
 def _reason(error: OSError | MachineError) -> str:

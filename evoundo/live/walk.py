@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evoundo.live import reading
-from evoundo.live.places import FOLDER, TEMPORARY
+from evoundo.live.places import FOLDER, TEMPORARY, place_of
 from evoundo.model.scope import STORE, Scope, is_noise
 from evoundo.model.state import parents
 from evoundo.resources.table import owner_of
@@ -60,7 +60,7 @@ class Walk:
 
     def _enter(self, root: Path, folder: str) -> None:
         try:
-            fd = os.open(f"{root}/{folder}", FOLDER)
+            fd = _open_folder(root, folder)
         except OSError as error:
             if not folder or error.errno not in _GONE + _DENIED:
                 raise
@@ -149,6 +149,16 @@ class Walk:
         for path, record in self._known.items():
             if path not in self.records and not self.unreadable.isdisjoint([path, *parents(path)]):
                 self.records[path] = record
+
+
+def _open_folder(root: Path, folder: str) -> int:
+    try:
+        return os.open(f"{root}/{folder}", FOLDER)
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG:
+            raise
+    with place_of(root, folder) as place:
+        return os.open(place.name, FOLDER, dir_fd=place.folder)
 
 
 def is_live_companion(folder: int, name: str) -> bool:

@@ -75,9 +75,9 @@ def walk_own(folder: str) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def is_locked(status: os.stat_result) -> bool:
-    """Whether its owner, unless that is root, cannot read this file or change this folder."""
+    """Whether its owner may not read this file or change this folder. In some containers that holds for root."""
     needed = 0o700 if stat.S_ISDIR(status.st_mode) else 0o400 * stat.S_ISREG(status.st_mode)
-    return status.st_mode & needed != needed and os.geteuid() != 0
+    return status.st_mode & needed != needed
 
 
 def read_changes(folder: str, changes: Changes, before: State, scope: Scope) -> tuple[State, Untracked]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from evoundo import planner
+from evoundo.live.reach import out_of_an_undos_reach
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.errors import MachineError
@@ -19,6 +20,7 @@ from evoundo.model.state import Dataset, State, content_of
 from evoundo.model.verdict import Finding, Recoverability, States
 from evoundo.resources.table import DATASETS
 from evoundo.verify.cases import Cases, ReplayToken
+from evoundo.verify.findings import never_written
 from evoundo.verify.laws import DRIFT_AFTER
 from evoundo.verify.method import Method
 from evoundo.verify.mutation import Reruns
@@ -79,10 +81,13 @@ class EvidenceSearch:
     def _gathered(self, history: Sequence[State], replay: ReplayToken | None) -> Evidence:
         fault = failure(self._run, "The command", "Correct it and run it again.")
         if self._run.escapes:
-            return self._escaped([*self._run.escapes, *filter(None, [fault])])
+            return self._irreversible([*self._run.escapes, *filter(None, [fault])])
         if gaps := [fault] if fault else list(_unreadable(self._change)):
             self._notes.append("No undo was tried.")
             return Evidence("unknown", gaps)
+        if out_of_reach := out_of_an_undos_reach(self._change, self._run.untracked, self._scope):
+            self._notes.append("No undo was tried.")
+            return self._irreversible(never_written(out_of_reach))
         try:
             workloads = self._workloads()
         except MachineError as error:
@@ -91,7 +96,9 @@ class EvidenceSearch:
         for number, workload in enumerate(workloads):
             if escapes := workload.new_escapes:
                 token = str(ReplayToken(self._seed, "w", number))
-                return self._escaped([replace(e, law=DRIFT_AFTER, drift=workload.words, replay=token) for e in escapes])
+                return self._irreversible(
+                    [replace(e, law=DRIFT_AFTER, drift=workload.words, replay=token) for e in escapes]
+                )
             self._notes += workload.not_checked()
             gaps += filter(None, [workload.fault])
         evidence = self._tried(history, [] if gaps else workloads, replay)
@@ -134,7 +141,7 @@ class EvidenceSearch:
     def _concluded(self, searches: list[LawSearch]) -> Evidence:
         """The first undo that passed is the way back. The planner's stands first."""
         if escaped := next((search for search in searches if search.escaped), None):
-            return replace(self._escaped(escaped.findings), states=escaped.states)
+            return replace(self._irreversible(escaped.findings), states=escaped.states)
         findings = [finding for search in searches for finding in search.findings]
         used = next((search for search in searches if not search.findings), None)
         evidence = Evidence("recoverable", states=(used or searches[0]).states)
@@ -148,8 +155,8 @@ class EvidenceSearch:
             return replace(evidence, remarks=[*findings, *used.residue])
         return replace(evidence, workload_places=used.check.workload_places, witness=captured.witness)
 
-    def _escaped(self, findings: list[Finding]) -> Evidence:
-        """No undo can take back what left the harness."""
+    def _irreversible(self, findings: list[Finding]) -> Evidence:
+        """Whatever the undo: none takes back what left the harness, or what it cannot write to."""
         return Evidence("irreversible", findings, supplied_undo="failed" if self._is_supplied else "none")
 
     def _limits(self, replay: ReplayToken | None) -> Iterator[str]:

@@ -38,6 +38,14 @@ def blocked(undo: Undo, conflicts: Iterable[Obstacle], hint: str = _PLANNER_HINT
     ]
 
 
+def never_written(obstacles: Iterable[Obstacle]) -> list[Finding]:
+    hint = "Leave what the change touches readable and writable for its owner, under a name that is tracked."
+    return [
+        Finding("not-restored", o.address, f"No undo could write here: after the change it {o.reason}.", hint=hint)
+        for o in islice(obstacles, MAX_FINDINGS)
+    ]
+
+
 def located(found: Iterable[Mismatch], expected: State, actual: State) -> Iterator[tuple[str, Mismatch]]:
     """Each mismatch with its address. A line is named as the planner names it, so that a plan can speak of it."""
     for (place, in_text), group in groupby(islice(found, MAX_FINDINGS), lambda m: (m.address, m.line is not None)):

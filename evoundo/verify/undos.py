@@ -12,8 +12,9 @@ from evoundo.model.errors import Conflict, InputError
 from evoundo.model.plan import Plan
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
-from evoundo.model.state import State
+from evoundo.model.state import Excerpt, State
 from evoundo.model.verdict import Finding
+from evoundo.resources.table import DATASETS
 from evoundo.verify.runner import Runner, failure
 
 
@@ -53,7 +54,9 @@ class PlanUndo:
 
     def capture(self, change: Change) -> CapturedUndo:
         plan = self.plan(change) if self.given is None else self.given
-        return CapturedUndo(partial(self._run, plan, change), plan)
+        # The undo that runs later has only what the store keeps of a dataset.
+        stored = change.with_datasets(Excerpt, lambda kind, old, new: DATASETS[kind].merger.excerpt(old, new))
+        return CapturedUndo(partial(self._run, plan, stored), plan)
 
     def plan(self, change: Change) -> Plan:
         return planner.plan(change)

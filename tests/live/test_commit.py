@@ -210,7 +210,7 @@ def test_a_read_only_folder_is_named_and_nothing_changes():
         (guarded.root / "z").chmod(0o555)
         guarded.scan()
         tree = guarded.tree()
-        with pytest.raises(MachineError, match=r"Permission denied \(z/b\.md\)"):
+        with pytest.raises(MachineError, match=r"z/b\.md lies in a read-only folder"):
             guarded.commit({"a.md": b"A", "z/b.md": b"B"})
         assert guarded.tree() == tree
 
