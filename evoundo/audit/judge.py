@@ -136,7 +136,7 @@ def _in_the_way(
 ) -> tuple[Obstacle, ...]:
     """What `evoundo undo` would answer on the harness as it stands now."""
     from evoundo import planner
-    from evoundo.verify import regressions, run_supplied_undo
+    from evoundo.verify import rehearse, run_supplied_undo
 
     change, plan = verification.change, verification.plan
     if plan is None and record.proposal.undo and verification.verdict.supplied_undo == "passed":
@@ -151,10 +151,8 @@ def _in_the_way(
         )
     else:
         outcome = planner.revert(planner.plan(change) if plan is None else plan, change, later)
-    return outcome.conflicts or tuple(
-        Obstacle(finding.address, f"would be broken by the undo: {finding.message}", now=finding.actual)
-        for finding in regressions(Change(later, outcome.state), policy=policy, sandbox=sandbox, scored=False)[0]
-    )
+    undo, mended = Change(later, outcome.state), verification.verdict.mended_checks
+    return outcome.conflicts or tuple(rehearse(undo, [change], mended, policy=policy, sandbox=sandbox).obstacles)
 
 
 def _secrets(record: Record, change: Change) -> Secrets:

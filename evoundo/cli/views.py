@@ -96,7 +96,7 @@ def print_undone(undone: Undone, *, forced: bool = False) -> None:
         say("Nothing was changed.")
     print_effects(undone.effects)
     if undone.conflicts:
-        say("Forced past these conflicts:" if forced else "Kept as it is now:")
+        say("These were in the way:" if forced else "Kept as it is now:")
     for obstacle in undone.conflicts:
         _print_obstacle(obstacle, err=False)
     for warning in undone.warnings:
@@ -162,7 +162,10 @@ def one_line(text: str, limit: int = 72) -> str:
 def _print_obstacle(obstacle: Obstacle, *, err: bool, named: bool = True) -> None:
     if named:
         say(f"  {obstacle}.", err=err)
-    print_values({"before": obstacle.before, "after": obstacle.after, "now": obstacle.now}, err=err)
+    if obstacle.before is None and obstacle.after is None:
+        _print_rows({"": obstacle.now}, err, indent=2)
+    else:
+        print_values({"before": obstacle.before, "after": obstacle.after, "now": obstacle.now}, err=err)
 
 
 def _print_rows(rows: dict[str, str | None], err: bool, indent: int = 4) -> None:

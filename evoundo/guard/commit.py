@@ -124,7 +124,7 @@ def _guarded(harness: OpenHarness, change: Change, effects: Sequence[Effect]) ->
 def broken_by(harness: OpenHarness, scan: Scan, change: Change) -> list[Finding]:
     """The files that stop parsing and the checks that stop passing."""
     with harness.sandbox(scan) as sandbox:
-        return regressions(change, policy=harness.policy, sandbox=sandbox)[0]
+        return regressions(change, policy=harness.policy, sandbox=sandbox)
 
 
 def _checked_again(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from evoundo import planner
 from evoundo.guard import journal
@@ -12,15 +12,32 @@ from evoundo.guard.propose import replaced_whole
 from evoundo.guard.undo_preview import UndoPreview
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
+from evoundo.live.reach import check_reach
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, EvoUndoError, InputError
 from evoundo.model.secrets import Secrets
 from evoundo.model.verdict import Undone
-from evoundo.resources.files.formats.syntax import syntax_error
 from evoundo.store import Stored
+from evoundo.verify import Rehearsal
 from evoundo.verify.policy import PolicyCheck
+
+_WAYS_PAST: dict[OnConflict, str] = {
+    "keep-later": "--keep-later to undo only the rest",
+    "force": "--force to put the old state back",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Work:
+    """An undo that has been worked out."""
+
+    entries: list[Entry]  # newest first
+    change: Change
+    outcome: Outcome
+    rehearsal: Rehearsal
+    left: Sequence[Obstacle]  # the conflicts at which nothing is put back
 
 
 def undo(
@@ -41,20 +58,13 @@ def undo(
             by = journal.undone_by(later).get(target.id)
             if by and not preview.left_part(target, by):
                 return Undone(by, "undone", (target.id,), warnings=(f"{target.id} was already undone by {by}.",))
-            entries, change, outcome, broken = _worked_out(preview, cascade, on_conflict, permit)
-        secrets = harness.secrets(scan.state, change, *(preview.load(entry.id).change for entry in entries))
-        secrets.learn(scan.state, (address.split(obstacle.address)[0] for obstacle in outcome.conflicts))
-        if target.lost and not preview.load(target.id).change.paths:
-            raise _conflict(target, outcome.conflicts, [], secrets, "Restore it from a backup of your own.")
-        if outcome.conflicts and on_conflict == "raise":
-            ways = ["--keep-later to undo only the rest"]
-            ways += ["--force to put the old state back"] * (outcome.conflicts[0] not in preview.beyond_reach(target))
-            raise _conflict(target, outcome.conflicts, ways, secrets)
-        may_force = _may_force(broken, preview.load(target.id).change, change)
-        if broken and not (on_conflict == "force" and may_force):
-            by_hand = f"Edit the file yourself: `evoundo show {target.id}` has the diff."
-            raise _conflict(target, broken, ["--force to undo it all the same"] * may_force, secrets, by_hand)
-        result = _result(entries, change, replace(outcome, conflicts=(*outcome.conflicts, *broken)))
+            work = _worked_out(preview, cascade, on_conflict, permit)
+            entries, change = work.entries, work.change
+            secrets = harness.secrets(scan.state, change, *(preview.load(entry.id).change for entry in entries))
+            secrets.learn(scan.state, (address.split(obstacle.address)[0] for obstacle in work.outcome.conflicts))
+            _stop_at_a_conflict(preview, work, on_conflict, secrets)
+        check_reach(scan, change)
+        result = _result(work, on_conflict)
         if dry_run:
             return replace(secrets.masked(result), diff=planner.diff(change, secrets))
         message = f"undo {target.id} {target.message}".rstrip()
@@ -62,7 +72,8 @@ def undo(
 
         def commit(now: Scan, notes: tuple[str, ...]) -> Undone:
             entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, result.effects)
-            harness.live.commit(now, [Stored(replace(entry, plan=plan, undoes=result.undoes), change)])
+            left = tuple(obstacle.address for obstacle in work.left)
+            harness.live.commit(now, [Stored(replace(entry, plan=plan, undoes=result.undoes, left=left), change)])
             return secrets.masked(replace(result, id=entry.id, warnings=(*result.warnings, *notes)))
 
         ran_commands = harness.has_checks or any(entry.undone_by_command for entry in entries)
@@ -89,24 +100,59 @@ def undo_as_agent(harness: OpenHarness, id: str, *, cascade: bool, keep_later: b
 
 def _worked_out(
     preview: UndoPreview, cascade: bool, on_conflict: OnConflict, permit: Callable[[Change], None] | None
-) -> tuple[list[Entry], Change, Outcome, tuple[Obstacle, ...]]:
-    """The entries to undo, what that gives, and what it would break."""
+) -> _Work:
     needed = [preview.target]
+    mended = preview.target.verdict.mended_checks if preview.target.verdict else ()
     while True:
         entries = preview.in_the_way_of(needed) if cascade else needed
         change, outcome = preview.revert_all(entries, on_conflict)
         if outcome.conflicts and on_conflict == "raise":
-            return entries, change, outcome, ()
+            return _Work(entries, change, outcome, Rehearsal(), outcome.conflicts)
         if permit:
             permit(change)
-        findings, warnings = preview.broken_by(change)
-        dependent = preview.first_to_depend_on(entries) if findings and on_conflict == "raise" else None
+        rehearsal = preview.rehearsal(change, entries, mended)
+        dependent = preview.first_to_depend_on(entries) if rehearsal.obstacles and on_conflict == "raise" else None
         if not (cascade and dependent):
             break
         needed = [dependent, *needed]
-    by = dependent.id if dependent else None
-    broken = (Obstacle(f.address, f"would be broken by the undo: {f.message}", now=f.actual, by=by) for f in findings)
-    return entries, change, replace(outcome, warnings=(*outcome.warnings, *warnings)), tuple(broken)
+    rehearsal.obstacles = [
+        replace(obstacle, by=dependent.id if dependent else None) for obstacle in rehearsal.obstacles
+    ]
+    left = preview.beyond_force(entries, outcome) if on_conflict == "force" else outcome.conflicts
+    return _Work(entries, change, outcome, rehearsal, left)
+
+
+def _stop_at_a_conflict(preview: UndoPreview, work: _Work, on_conflict: OnConflict, secrets: Secrets) -> None:
+    """Raises Conflict, with only those ways on that were tried and lead somewhere."""
+    target, conflicts, broken = preview.target, work.outcome.conflicts, tuple(work.rehearsal.obstacles)
+    by_hand = f"Put it back yourself: `evoundo show {target.id}` has the diff."
+    if conflicts and (on_conflict == "raise" or not work.change.paths):
+        ways = [words for how, words in _WAYS_PAST.items() if _changes_something(preview, how)]
+        if on_conflict == "raise":
+            ways = [*_cascade(preview, conflicts), *ways]
+        # With no way past it, no later work is being kept: the part is out of reach, and nothing is undone.
+        if on_conflict == "raise" or (work.left and not ways):
+            is_lost = target.lost and not preview.load(target.id).change.paths
+            raise _conflict(
+                target, conflicts, ways, secrets, "Restore it from a backup of your own." if is_lost else by_hand
+            )
+    if broken and not (on_conflict == "force" and work.rehearsal.may_force):
+        ways = [*_cascade(preview, broken), *["--force to undo it all the same"] * work.rehearsal.may_force]
+        raise _conflict(target, broken, ways, secrets, by_hand)
+
+
+def _changes_something(preview: UndoPreview, on_conflict: OnConflict) -> bool:
+    """The checks are left out: they may be slow, and force overrides them."""
+    change, _ = preview.revert_all([preview.target], on_conflict)
+    rehearsal = preview.rehearsal(change, [preview.target], checks=False)
+    return bool(change.paths) and (rehearsal.may_force if on_conflict == "force" else not rehearsal.obstacles)
+
+
+def _cascade(preview: UndoPreview, obstacles: Sequence[Obstacle]) -> list[str]:
+    """The advice to cascade, if that would clear the way."""
+    if not (others := preview.cascade_past(obstacles)):
+        return []
+    return [f"--cascade to undo {', '.join(entry.id for entry in others)} too"]
 
 
 def _standing_for(harness: OpenHarness, id: str) -> tuple[Entry, list[Entry]]:
@@ -123,28 +169,22 @@ def _standing_for(harness: OpenHarness, id: str) -> tuple[Entry, list[Entry]]:
     )
 
 
-def _may_force(broken: tuple[Obstacle, ...], original: Change, change: Change) -> bool:
-    """Force overrides a failing check. It leaves a file unparsable only if that is how the entry found it."""
-    for path in {address.split(obstacle.address)[0] for obstacle in broken}.intersection(change.paths):
-        old, new = original.before.read(path), change.after.read(path)
-        if new is not None and syntax_error(path, new) and not (old is not None and syntax_error(path, old)):
-            return False
-    return True
-
-
-def _result(entries: list[Entry], change: Change, outcome: Outcome) -> Undone:
-    idle = () if change.paths or outcome.conflicts else ("All of it had been put back already.",)
-    ids = tuple(entry.id for entry in entries)
-    warnings = (*outcome.warnings, *replaced_whole(change), *idle)
-    return Undone(None, "undone", ids, planner.effects(change), outcome.conflicts, warnings)
+def _result(work: _Work, on_conflict: OnConflict) -> Undone:
+    change, outcome = work.change, work.outcome
+    warnings = [*outcome.warnings, *work.rehearsal.warnings, *replaced_whole(change)]
+    if on_conflict == "force":
+        warnings += [f"{obstacle.address} is left as it is: not even --force can undo it." for obstacle in work.left]
+    if not (change.paths or outcome.conflicts):
+        had_effects = any(entry.effects for entry in work.entries)
+        warnings.append("Nothing of it was left to take back." if had_effects else "It had changed no tracked file.")
+    ids, conflicts = tuple(entry.id for entry in work.entries), (*outcome.conflicts, *work.rehearsal.obstacles)
+    return Undone(None, "undone", ids, planner.effects(change), conflicts, tuple(warnings))
 
 
 def _conflict(
-    target: Entry, obstacles: tuple[Obstacle, ...], ways: list[str], secrets: Secrets, otherwise: str = ""
+    target: Entry, obstacles: tuple[Obstacle, ...], ways: list[str], secrets: Secrets, otherwise: str
 ) -> Conflict:
     obstacles, target = secrets.masked((obstacles, target))
-    if blockers := ", ".join(dict.fromkeys(obstacle.by for obstacle in obstacles if obstacle.by)):
-        ways = [f"--cascade to undo {blockers} too", *ways]
     ways = [*ways[:-1], f"or {ways[-1]}"] if len(ways) > 1 else ways
     way_on = f"Add {', '.join(ways)}." if ways else otherwise
     return Conflict(obstacles, f"Cannot undo {target.title}: {obstacles[0]}.", f"Nothing was changed. {way_on}")

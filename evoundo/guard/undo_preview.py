@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -17,9 +17,8 @@ from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
 from evoundo.model.state import Dataset, Folder, State
-from evoundo.model.verdict import Finding
 from evoundo.sandbox import Sandbox, chosen
-from evoundo.verify import regressions, run_supplied_undo
+from evoundo.verify import Rehearsal, rehearse, run_supplied_undo
 
 _UNVERIFIED = "Its own undo command could not be used, so only its files were put back. Later data may be left behind."
 _UNCHECKED = "No sandbox works here, so the checks were not run on the result. `evoundo doctor` says why."
@@ -75,15 +74,43 @@ class UndoPreview:
                 entries = fewer
         return entries
 
-    def broken_by(self, change: Change) -> tuple[list[Finding], tuple[str, ...]]:
-        """The files that stop parsing and the checks that stop passing, and a warning if no check could run."""
-        policy = self._harness.policy
+    def cascade_past(self, obstacles: Sequence[Obstacle]) -> list[Entry]:
+        """The later entries that a cascade would undo to clear these away. None if it would end in a conflict too."""
+        if not (blockers := {obstacle.by for obstacle in obstacles if obstacle.by}):
+            return []
+        # A conflict of the merge shows again, and names its entries. One of the rehearsal does not.
+        rehearsed = not self.revert_all([self.target])[1].conflicts
         try:
-            return regressions(change, policy=policy, sandbox=self._sandbox, scored=False)[0], ()
+            entries = self.in_the_way_of(self._in_order({self.target.id, *(blockers if rehearsed else ())}))
+            return [] if self.revert_all(entries)[1].conflicts else entries[:-1]
+        except MachineError:  # one of them was erased
+            return []
+
+    def rehearsal(
+        self, change: Change, entries: Sequence[Entry], mended: Collection[str] = (), *, checks: bool = True
+    ) -> Rehearsal:
+        """The files that stop parsing and the checks that stop passing, if undoing these entries makes this change."""
+        policy, undone = self._harness.policy, [self.load(entry.id).change for entry in entries]
+        probes = policy.probes if checks else ()
+        try:
+            return rehearse(change, undone, mended, policy=replace(policy, probes=probes), sandbox=self._sandbox)
         except MachineError:
-            if chosen(policy.sandbox):
+            if not checks or chosen(policy.sandbox):
                 raise
-        return regressions(change, policy=replace(policy, probes=()), sandbox=self._sandbox)[0], (_UNCHECKED,)
+        rehearsal = self.rehearsal(change, entries, checks=False)
+        return replace(rehearsal, warnings=[*rehearsal.warnings, _UNCHECKED])
+
+    def beyond_force(self, entries: Sequence[Entry], forced: Outcome) -> list[Obstacle]:
+        """The conflicts that still stand. A file can always be overwritten, but a dataset keeps its constraints."""
+        standing = {obstacle.address for entry in entries for obstacle in self.beyond_reach(entry)}
+        paths = {_path(obstacle) for obstacle in forced.conflicts}
+        for entry in entries:
+            change = self.load(entry.id).change
+            datasets = {p for p in paths.intersection(change.paths) if isinstance(change.before.get(p), Dataset)}
+            if datasets:
+                again = self._by_plan(entry.id, forced.state).conflicts
+                standing.update(obstacle.address for obstacle in again if _path(obstacle) in datasets)
+        return [obstacle for obstacle in forced.conflicts if obstacle.address in standing]
 
     def first_to_depend_on(self, entries: Sequence[Entry]) -> Entry | None:
         """The entry since which undoing these breaks something. A check names no place, so the past is bisected."""
@@ -94,7 +121,7 @@ class UndoPreview:
             state = then = change.after.edit({path: self._scan.state.get(path) for path in datasets})
             for entry in entries:
                 state = state if self._older(moment, entry) else self._by_plan(entry.id, state).state
-            return bool(self.broken_by(Change(then, state))[0])
+            return bool(self.rehearsal(Change(then, state), entries).obstacles)
 
         moments = [self.target, *(e for e in reversed(self._standing) if e not in entries)]
         try:
@@ -116,6 +143,9 @@ class UndoPreview:
 
     def left_part(self, entry: Entry, undo: str) -> bool:
         """Whether that undo kept later work in place of some of the entry, which may therefore be undone again."""
+        left = {address.split(place)[0] for later in self._later if later.id == undo for place in later.left}
+        if any(isinstance(self.load(entry.id).change.before.get(path), Dataset) for path in left):
+            return True  # the journal has no past state of a dataset in which to try it
         return bool(not entry.undone_by_command and self._obstacles_in(entry.id, undo, True))
 
     def _in_order(self, ids: set[str]) -> list[Entry]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,8 @@ from evoundo.model.content import Content
 from evoundo.model.state import Excerpt, Image, State
 
 OnConflict = Literal["raise", "keep-later", "force"]
+
+_DEED = re.compile(r"was \w+(?: to)? (?:again|since)(?=,|$)")  # the start of a reason that "by ID" can follow
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Obstacle:
     """One reason for a conflict. The values are text for people, None where nothing stands.
 
     `reason` completes a sentence that starts with the address: "was changed again". `by` is the entry responsible.
+    With neither `before` nor `after`, `now` is what shows the fault: a line of code, or the output of a check.
     """
 
     address: str
@@ -71,7 +75,9 @@ class Obstacle:
         reason = self.reason.removesuffix(".")
         if not self.by:
             return f"{self.address} {reason}"
-        return f"{self.address} {reason}{', because of' if ': ' in reason else ' by'} {self.by}"
+        if deed := _DEED.match(reason):
+            return f"{self.address} {deed[0]} by {self.by}{reason[deed.end() :]}"
+        return f"{self.address} {reason}. The entry in the way is {self.by}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,7 @@ class Entry:
     plan: Plan | None = None  # the way back; None where the proposal's own `undo` command is the way back
     workload_places: tuple[str, ...] = ()  # where that command was seen to take later writes back
     undoes: tuple[str, ...] = ()
+    left: tuple[str, ...] = ()  # addresses at which this undo left a part of them standing
     resolves: str | None = None  # the held or rejected entry that this one approves or drops
     lost: tuple[str, ...] = ()  # addresses of datasets that an outside edit deleted; the store never had them
     erased: bool = False  # `gc` or `forget` took its content, so it cannot be loaded, undone or approved

@@ -67,11 +67,14 @@ class Verdict:
     scores: tuple[Score, ...] = ()
     seed: int = 0
     later: Literal["clean", "conflict"] | None = None  # only in an audit, for a record that has "later"
+    mended_checks: tuple[str, ...] = ()  # they fail without the change, or fail worse, and so will after its undo
 
     def to_json(self) -> dict[str, Any]:
         data = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
         if self.later is None:
             del data["later"]
+        if not self.mended_checks:
+            del data["mended_checks"]
         return data
 
     @classmethod
@@ -82,6 +85,7 @@ class Verdict:
             "scores": tuple(Score(**score) for score in data["scores"]),
             "states": States(**data["states"]),
             "not_checked": tuple(data["not_checked"]),
+            "mended_checks": tuple(data.get("mended_checks", ())),
         }
         return cls(**{**data, **nested})
 

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from evoundo import planner
 from evoundo.model import address
-from evoundo.model.change import Change, Effect
-from evoundo.model.policy import Policy, Probe
+from evoundo.model.change import Change, Effect, Obstacle
+from evoundo.model.policy import Policy
 from evoundo.model.run import Run
 from evoundo.model.verdict import Finding, Score
 from evoundo.probes import command_for, new_faults, witness_for
@@ -25,25 +25,58 @@ if TYPE_CHECKING:
 _SCORE = re.compile(r"(?m)^[ \t]*score:[ \t]*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)[ \t\r]*$")
 
 
+# For each way in which a check can fail: what a verdict says, and what an undo says after the check's name.
+_WORDS = {
+    "fails": (
+        "The check passes without the change and fails with it.",
+        "is a check that passes now and would fail after the undo.",
+    ),
+    "no answer": ("The check gave no answer.", "is a check that gave no answer."),
+    "new fault": (
+        "The check was failing already, and finds a new fault.",
+        "is a check that fails now, and would find a new fault after the undo.",
+    ),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class CheckFault:
+    probe: str
+    how: Literal["fails", "no answer", "new fault"]
+    detail: str = ""
+    output: str | None = None
+    hint: str = "Change the proposal so that the check passes."
+
+    def finding(self) -> Finding:
+        kind = "missing-evidence" if self.how == "no answer" else "check"
+        message = f"{_WORDS[self.how][0]} {self.detail}".rstrip()
+        return Finding(kind, self.probe, message, actual=self.output, hint=self.hint)
+
+    def obstacle(self, remark: str = "") -> Obstacle:
+        return Obstacle(self.probe, " ".join(filter(None, [_WORDS[self.how][1], self.detail, remark])), now=self.output)
+
+
 @dataclass
 class Checked:
     findings: list[Finding] = field(default_factory=list)
     scores: list[Score] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
+    faults: list[CheckFault] = field(default_factory=list)  # those of the findings that are not about a score
+    mended: list[str] = field(default_factory=list)  # the checks that an undo would make fail, or fail worse
 
 
-def regressions(
-    change: Change, *, policy: Policy, sandbox: Sandbox, scored: bool = True
-) -> tuple[list[Finding], list[Score]]:
-    """What works before the change and does not after it. What was broken already is no regression.
-
-    An undo is not `scored`: taking back an improvement must lower the score.
-    """
-    checked = run_checks(change, policy, Runner(sandbox, policy), scored=scored)
-    return [*syntax_findings(change), *checked.findings], checked.scores
+def regressions(change: Change, *, policy: Policy, sandbox: Sandbox) -> list[Finding]:
+    """What works before the change and does not after it. What was broken already is no regression."""
+    return [*syntax_findings(change), *run_checks(change, policy, Runner(sandbox, policy)).findings]
 
 
 def syntax_findings(change: Change) -> Iterator[Finding]:
+    for path, error in unparsable(change):
+        yield Finding("syntax", address.join(path), f"It no longer parses: {error}", hint="Correct the syntax.")
+
+
+def unparsable(change: Change) -> Iterator[tuple[str, str]]:
+    """Each file that parsed and no longer does, with the reason."""
     deletes = any(path not in change.after for path in change.paths)
     moves = cache(lambda: [effect for effect in planner.effects(change) if effect.source])
     for path in change.paths:
@@ -57,7 +90,7 @@ def syntax_findings(change: Change) -> Iterator[Finding]:
         # Under another suffix, the old bytes are held to the new format, so a mere renaming breaks nothing.
         old = change.before.read(_old_path(path, moves())) if old is None else old
         if old is not None and not syntax_error(path, old):
-            yield Finding("syntax", address.join(path), f"It no longer parses: {error}", hint="Correct the syntax.")
+            yield path, error
 
 
 def _old_path(path: str, moves: Sequence[Effect]) -> str:
@@ -67,8 +100,14 @@ def _old_path(path: str, moves: Sequence[Effect]) -> str:
     return path
 
 
-def run_checks(change: Change, policy: Policy, runner: Runner, *, scored: bool = True) -> Checked:
-    """A check runs on the old state only where its result there matters."""
+def run_checks(
+    change: Change, policy: Policy, runner: Runner, *, scored: bool = True, both_ways: bool = False
+) -> Checked:
+    """A check runs on the old state only where its result there matters. With `both_ways` it always does, since
+    that is where an undo will run it.
+
+    An undo is not `scored`: taking back an improvement must lower the score.
+    """
     checked = Checked()
     for probe in policy.probes if change.paths else ():
         if probe.role != "check":
@@ -78,14 +117,20 @@ def run_checks(change: Change, policy: Policy, runner: Runner, *, scored: bool =
         if after.escapes:
             checked.not_checked.append(f"The check {probe.name!r} was kept from leaving the harness.")
         wants_score = scored and (probe.keep_score or score_of(after) is not None)
-        if after.succeeded and not wants_score:
+        if after.succeeded and not (wants_score or both_ways):
             continue
         before = runner.run(command, change.before)
         score = Score(probe.name, score_of(before), score_of(after))
-        if scored and (score.before, score.after) != (None, None):
+        if (wants_score or (scored and not after.succeeded)) and (score.before, score.after) != (None, None):
             checked.scores.append(score)
         if not after.succeeded:
-            _failing(checked, probe, before, after)
+            faults = list(_faults(probe.name, before, after))
+            checked.faults += faults
+            checked.findings += [fault.finding() for fault in faults]
+            if not (before.succeeded or before.stopped or after.stopped):
+                checked.not_checked.append(f"The check {probe.name!r} fails without the change too.")
+        if not before.succeeded and any(_faults(probe.name, after, before)):
+            checked.mended.append(probe.name)
         if scored and probe.keep_score and (after.succeeded or not before.succeeded):
             _keep_score(checked, score)
     return checked
@@ -96,20 +141,15 @@ def score_of(run: Run) -> float | None:
     return float(scores[-1]) if scores and math.isfinite(float(scores[-1])) else None
 
 
-def _failing(checked: Checked, probe: Probe, before: Run, after: Run) -> None:
-    hint = "Change the proposal so that the check passes."
+def _faults(probe: str, before: Run, after: Run) -> Iterator[CheckFault]:
+    """For a check that did not succeed `after`."""
     if before.succeeded:
-        how = after.stopped.message if after.stopped else f"It exited with status {after.exit_code}."
-        message = f"The check passes without the change and fails with it. {how}"
-        checked.findings.append(Finding("check", probe.name, message, actual=last_lines(after), hint=hint))
+        detail = after.stopped.message if after.stopped else f"It exited with status {after.exit_code}."
+        yield CheckFault(probe, "fails", detail, last_lines(after))
     elif stopped := after.stopped or before.stopped:
-        message = f"The check gave no answer. {stopped.message}"
-        checked.findings.append(Finding("missing-evidence", probe.name, message, hint=stopped.hint))
+        yield CheckFault(probe, "no answer", stopped.message, hint=stopped.hint)
     else:
-        message = "The check was failing already, and finds a new fault."
-        faults = new_faults(before.output, after.output)
-        checked.findings += [Finding("check", probe.name, message, actual=fault, hint=hint) for fault in faults]
-        checked.not_checked.append(f"The check {probe.name!r} fails without the change too.")
+        yield from (CheckFault(probe, "new fault", output=fault) for fault in new_faults(before.output, after.output))
 
 
 def _keep_score(checked: Checked, score: Score) -> None:

@@ -89,6 +89,7 @@ def verify(
         *policy_check.not_checked(),
         *evidence.not_checked,
         *checked.not_checked,
+        *(f"An undo fails the check {name!r} again, and after later edits needs --force." for name in checked.mended),
     ]
     verdict = Verdict(
         id="",
@@ -102,13 +103,14 @@ def verify(
         not_checked=tuple(dict.fromkeys(not_checked)),
         scores=tuple(checked.scores),
         seed=seed,
+        mended_checks=tuple(checked.mended),
     )
     return Verification(verdict, change, evidence.plan, run.untracked, evidence.workload_places, evidence.witness)
 
 
 def _checked(change: Change, policy: Policy, runner: Runner) -> Checked:
     try:
-        return run_checks(change, policy, runner)
+        return run_checks(change, policy, runner, both_ways=True)
     except MachineError as error:
         return Checked([without_sandbox("the checks", error)], [], ["The checks were not run."])
 

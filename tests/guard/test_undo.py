@@ -3,9 +3,10 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from driver import FEW_STATES, probe
+from driver import FEW_STATES, probe, python
 
 import evoundo
+from evoundo.model.change import Obstacle
 
 
 def steps(harness, name, first, *rest, policy=FEW_STATES):
@@ -86,16 +87,48 @@ def test_an_undo_that_would_fail_a_check_is_a_conflict_until_forced(harness):
     check = probe("! grep -q cache: c.yaml || grep -q 'size: 2' c.yaml")
     guard, ids = steps(harness, "c.yaml", "size: 1\n", "size: 2\n", "size: 2\ncache: on\n", policy=FEW_STATES + check)
     for how in ({}, {"keep_later": True}):
-        assert "would be broken" in conflicts(guard, ids[0], **how)[0].reason
+        assert "passes now and would fail after the undo" in conflicts(guard, ids[0], **how)[0].reason
     guard.undo(ids[0], force=True)
     assert harness.read("c.yaml") == "size: 1\ncache: on\n"
 
 
-def test_only_force_brings_back_a_file_that_was_broken(harness):
+def test_a_repair_is_undone_with_a_warning(harness):
     guard, (repair,) = steps(harness, "c.json", '{"x": ', '{"x": 1}')
-    assert conflicts(guard, repair)
-    guard.undo(repair, force=True)
+    guard.propose(after={"a.md": "a\n"})
+    assert "c.json does not parse" in guard.undo(repair).warnings[0]
     assert harness.read("c.json") == '{"x": '
+
+
+def test_only_force_breaks_a_repaired_file_that_was_edited_since(harness):
+    broken, mended = "a = (\n\n\n\nb = {}\n", "a = 1\n\n\n\nb = {}\n"
+    guard, (repair, _) = steps(harness, "c.toml", broken.format(1), mended.format(1), mended.format(2))
+    assert conflicts(guard, repair)[0].reason.startswith("would no longer parse after the undo")
+    guard.undo(repair, force=True)
+    assert harness.read("c.toml") == broken.format(2)
+
+
+@pytest.mark.parametrize("home", ["c.json", "moved.json"])
+def test_comments_come_back_to_a_file_that_was_made_plain_json(harness, home):
+    commented, plain = '{\n  // quiet at night\n  "emoji": false,\n%s}\n', '{\n  "emoji": true,\n%s}\n'
+    rest = "".join(f'  "setting number {n}": {n},\n' for n in range(4)) + '  "last": %d\n'
+    guard, (rewrite,) = steps(harness, "c.json", commented % rest % 1, plain % rest % 1)
+    harness.write({"c.json": None} | {home: plain % rest % 2})
+    assert guard.undo(rewrite).warnings == ()
+    assert harness.read(home) == commented % rest % 2
+
+
+def test_the_verdict_names_a_check_that_the_undo_will_fail_again(harness):
+    guard = harness.guard({"c.yaml": "on: 0\n"}, FEW_STATES + probe("grep -q 1 c.yaml"))
+    verdict = guard.propose(after={"c.yaml": "on: 1\n"})
+    assert "An undo fails the check 'check' again" in verdict.not_checked[-1]
+    assert guard.undo(verdict.id).warnings == ("The check 'check' fails again, as it did before the change.",)
+
+
+def test_a_check_that_later_ignored_data_makes_fail_is_no_repair(harness):
+    policy = '[harness]\nignore = ["data"]\n' + FEW_STATES + probe("! test -e data || grep -q 1 c.yaml")
+    guard, (first,) = steps(harness, "c.yaml", "on: 0\n", "on: 1\n", policy=policy)
+    harness.write({"data": "new format"})
+    assert [obstacle.address for obstacle in conflicts(guard, first)] == ["check"]
 
 
 def test_a_dry_run_gives_the_diff_and_changes_nothing(harness):
@@ -164,3 +197,73 @@ def test_an_encrypted_database_is_replaced_with_a_warning(harness):
     guard = harness.guard({"memory.db": bytes(range(256))})
     verdict = guard.propose(after={"memory.db": bytes(range(255))})
     assert "replaced whole" in verdict.not_checked[-1] and "replaced whole" in guard.undo(verdict.id).warnings[0]
+
+
+def with_notes(harness, *more):
+    """A guard, and an entry that edits a row of its database and runs these commands."""
+    with closing(sqlite3.connect(harness.root / "memory.db")) as db:
+        db.executescript("CREATE TABLE notes (id INTEGER PRIMARY KEY, body); INSERT INTO notes VALUES (1, 'tea')")
+    guard = harness.guard({})
+    return guard, guard.propose(run=" && ".join([sql("UPDATE notes SET body = 'milk'"), *more])).id
+
+
+def sql(script):
+    return python(f"import sqlite3; sqlite3.connect('memory.db').executescript({script!r})")
+
+
+def notes(harness):
+    with closing(sqlite3.connect(harness.root / "memory.db")) as db:
+        return db.execute("SELECT body FROM notes").fetchall()
+
+
+@pytest.mark.parametrize("how", [{}, {"force": True}, {"keep_later": True}, {"cascade": True}])
+def test_no_way_on_is_offered_or_taken_for_a_database_that_is_gone(harness, how):
+    guard, id = with_notes(harness)
+    harness.write({"memory.db": None})
+    with pytest.raises(evoundo.Conflict) as raised:
+        guard.undo(id, **how)
+    assert "--" not in raised.value.hint and not any(entry.undoes for entry in guard.log())
+
+
+def test_force_says_what_it_left_and_can_finish_later(harness):
+    guard, id = with_notes(harness, "touch a.md")
+    (harness.root / "memory.db").rename(harness.outside / "memory.db")
+    assert guard.undo(id, force=True).warnings == ("memory.db is left as it is: not even --force can undo it.",)
+    (harness.outside / "memory.db").rename(harness.root / "memory.db")
+    guard.undo(id)
+    assert (notes(harness), set(harness.tree())) == ([("tea",)], {"memory.db"})
+
+
+def test_a_row_that_keep_later_left_can_still_be_forced(harness):
+    guard, id = with_notes(harness, "touch a.md")
+    guard.propose(run=sql("UPDATE notes SET body = 'cocoa'"))
+    guard.undo(id, keep_later=True)
+    assert (guard.undo(id, force=True).warnings, notes(harness)) == ((), [("tea",)])
+
+
+def test_only_the_ways_on_that_lead_somewhere_are_offered(harness):
+    guard, ids = steps(harness, "c.yaml", *(f"x: {x}\ny: {y}\n" for x, y in [(1, 1), (2, 1), (3, 2), (3, 3)]))
+    with pytest.raises(evoundo.Conflict) as raised:
+        guard.undo(ids[0])
+    ways = f"--cascade to undo {ids[2]}, {ids[1]} too, or --force to put the old state back"
+    assert raised.value.hint == f"Nothing was changed. Add {ways}."
+
+
+@pytest.mark.parametrize(
+    "reason, sentence",
+    [
+        ("was changed again", "a was changed again by p8c1"),
+        ("was changed again, and is binary", "a was changed again by p8c1, and is binary"),
+        ("uses f, which would be gone", "a uses f, which would be gone. The entry in the way is p8c1"),
+    ],
+)
+def test_an_entry_is_said_to_have_done_only_what_it_did(reason, sentence):
+    assert str(Obstacle("a", reason, by="p8c1")) == sentence
+
+
+def test_a_dependent_is_shown_without_empty_values(harness):
+    guard = harness.guard({"lib.py": "A = 1\n"})
+    added = guard.propose(after={"lib.py": "A = 1\nB = 2\n"}).id
+    harness.write({"main.py": "from lib import B\n"})
+    shown = harness.cli("undo", added).stderr
+    assert "from lib import B" in shown and "(nothing)" not in shown

@@ -30,10 +30,10 @@ def pause(harness):
     return f"if test -e {paused}.on; then touch {paused}; while test -e {paused}; do sleep 0.01; done; fi"
 
 
-def guarded(harness, check="true"):
+def guarded(harness, check="true", pauses_if="true"):
     policy = '[verify]\nstates = 1\nreruns = 0\n[harness]\nreview = ["held.md"]\n'
     policy += f"[sandbox]\nallow_writes = [{json.dumps(str(harness.outside))}]\n"
-    return harness.guard(FILES, policy + probe(f"{pause(harness)}; {check}"))
+    return harness.guard(FILES, policy + probe(f"if {pauses_if}; then {pause(harness)}; fi; {check}"))
 
 
 def during(harness, action, meanwhile):
@@ -90,7 +90,8 @@ def as_the_first_release(monkeypatch):
     ids=["one edit", "a busy file", "two edits", "ever new files"],
 )
 def test_log_answers_during_each_check_and_a_busy_agent_stops_no_commit(harness, name, edit, runs, named):
-    guard = guarded(harness)
+    # A proposal's check also runs once without the change, which is no round of the commit.
+    guard = guarded(harness, pauses_if="grep -q two a.md" if name == "propose" else "true")
     action, notes = use_case(name, guard)
     result, ran = during(harness, action, lambda run: (harness.write(edit(run)), guard.log()))
     last = guard.log()[-1]
@@ -103,7 +104,7 @@ def test_log_answers_during_each_check_and_a_busy_agent_stops_no_commit(harness,
 def test_an_edit_during_the_check_that_makes_it_fail_stops_the_commit(harness, name):
     path, text = ("a.md", "one") if name == "undo" else ("held.md", "two")
     action, _ = use_case(name, guarded(harness, f"test ! -s other || ! grep -q {text} {path}"))
-    with pytest.raises(evoundo.Conflict, match="would be broken"):
+    with pytest.raises(evoundo.Conflict, match="would fail" if name == "undo" else "would be broken"):
         during(harness, action, lambda run: harness.write({"other": "now it matters"}))
     assert harness.read(path) != f"{text}\n"
 
