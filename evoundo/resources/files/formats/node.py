@@ -120,6 +120,11 @@ def segment(key: str) -> str:
     return "/" + key.replace("~", "~0").replace("/", "~1")
 
 
+def names_in(label: str) -> list[str]:
+    """The keys that a row of segments stands for."""
+    return [name.replace("~1", "/").replace("~0", "~") for name in label.split("/")[1:]]
+
+
 def duplicates(root: Node) -> Counter[str]:
     """How often each place is defined once more, outside the parts that are read on demand."""
     found: Counter[str] = Counter()

@@ -50,7 +50,7 @@ def changes(old: Node, new: Node, place: str) -> Iterator[NodeDifference]:
 def divisible(old: Node, new: Node) -> bool:
     """Whether two versions of a node can be compared child by child."""
     one, other = old.frame, new.frame
-    return one is not None and other is not None and one.kind == other.kind
+    return one is not None and other is not None and (one.kind == other.kind or is_void(old) or is_void(new))
 
 
 def line_places(root: Node, lines: Collection[int]) -> dict[int, str]:
@@ -66,6 +66,11 @@ def line_places(root: Node, lines: Collection[int]) -> dict[int, str]:
             place += node.label
         places[line] = place
     return places
+
+
+def is_void(node: Node) -> bool:
+    """A YAML file without a key or an item, which is neither a map nor a list yet."""
+    return node.label == "" and node.value == "{}" and bool(node.frame and not node.frame.flow)
 
 
 def _whole(place: str, old: Node | None, new: Node | None) -> list[NodeDifference]:

@@ -63,14 +63,21 @@ def placed(shell: Node, siblings: Siblings, merged: Mapping[Identity, Node]) -> 
         for container, ids in zip(siblings.containers, siblings.ids, strict=True)
     ]
     before = [{identity: space for (above, identity), space in side.items() if above is not None} for side in spaces]
-    behind = [{above: space for (above, _), space in side.items()} for side in spaces]
+    # The blank line above a table says nothing of a key in its place, nor the other way round.
+    kinds = {
+        identity: 0 if shell.verbatim else next(filter(None, versions)).rank
+        for identity, versions in siblings.versions.items()
+    }
+    behind = [{(above, kinds[identity]): space for (above, identity), space in side.items()} for side in spaces]
     home = 2 if shell is siblings.containers[2] else 1
     children = []
     for above, identity in zip([None, *order], order, strict=False):
         # White space lies between two children. If these never met, it comes with the one that is new here.
         space = _picked(spaces, (above, identity)) if above is not None else None
+        if space is None and above is not None and kinds[identity]:  # a table keeps what sets it off
+            space = _picked(before, identity)
         if space is None and (above is None or (isinstance(identity, int) and not isinstance(above, int))):
-            space = _picked(behind, above)
+            space = _picked(behind, (above, kinds[identity]))
         if space is None and above is not None:
             space = _picked(before, identity)
         at_home = siblings.versions[identity][home]

@@ -16,7 +16,7 @@ from evoundo.resources.files.merge.conflict import Mode, PlaceConflict
 from evoundo.resources.files.merge.folding import fold
 from evoundo.resources.files.merge.layout import whole_text
 from evoundo.resources.files.merge.lines import merge_text
-from evoundo.resources.files.merge.saving import saved, with_line_feeds
+from evoundo.resources.files.merge.saving import saved, texts_to_merge
 from evoundo.resources.files.merge.tree import NodeMerge
 
 
@@ -43,7 +43,7 @@ def _merge_bytes(
         return None, [PlaceConflict("", f"{conflict.CHANGED}, and files over {MAX_SIZE >> 20} MB are not merged")]
     if not (documents := decode(base, target, current)):
         return None, [PlaceConflict("", f"{conflict.CHANGED}, and binary files are not merged")]
-    texts = [with_line_feeds(document) for document in documents]
+    texts = texts_to_merge(*documents)
     reader = reader_of(path, *texts)
     text, conflicts = _merge_folded(reader, reader.in_one_dialect(texts), mode)
     if text is None:

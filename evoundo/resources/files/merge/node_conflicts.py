@@ -9,7 +9,7 @@ from functools import cached_property
 from evoundo.model.state import parents
 from evoundo.resources.files.formats.node import COMMENT, Node
 from evoundo.resources.files.formats.text.reader import ITEM
-from evoundo.resources.files.merge import conflict
+from evoundo.resources.files.merge import conflict, tables
 from evoundo.resources.files.merge.align import TELLING, alike_pairs, likeness, words
 from evoundo.resources.files.merge.effects import changes
 from evoundo.resources.files.merge.siblings import Identity, Siblings
@@ -138,25 +138,30 @@ class NodeConflicts:
     def lost_tables(self) -> set[str | None]:
         """The tables that later work removed or renamed. In TOML, those below one stand beside it."""
         versions = self.siblings.versions.values()
-        return {base.label for base, _, now in versions if base and base.rank == 1 and (not now or now.key != base.key)}
+        lost = {base.label for base, _, now in versions if base and base.rank == 1 and (not now or now.key != base.key)}
+        old, _, new = self.siblings.containers
+        return (lost - tables.implied(new)) | tables.renamed(old, new)
 
     @cached_property
     def extended(self) -> set[Identity]:
         """The children about to go that later work built on: with a table below one, or a line between two."""
         versions = self.siblings.versions
         going = {identity for identity, (base, target, _) in versions.items() if base and not target}
-        tables = {
+        leaving = {
             base.label: identity
             for identity, (base, target, _) in versions.items()
             if base and base.rank == 1 and not base.verbatim and (not target or target.key != base.key)
         }
+        renamed = tables.renamed(*self.siblings.containers[:2])
         found: set[Identity] = set()
         above: Identity | None = None
         between: list[Node] = []
         for identity, node in zip(self.siblings.ids[2], self.siblings.containers[2].children, strict=True):
             if versions[identity][:2] == (None, None):
                 between.append(node)
-                found.update(tables[outer] for outer in parents(node.label or "") if outer in tables)
+                outers = set(parents(node.label or ""))
+                found.update(leaving[outer] for outer in outers if outer in leaving)
+                found.update(tables.members(self.siblings.containers[0], outers & renamed))
                 continue
             if between and above in going and identity in going and not all(map(_stands_alone, [*between, node])):
                 found.update([above, identity])

@@ -9,7 +9,15 @@ from evoundo.resources.files.formats.text.reader import split_lines
 from evoundo.resources.files.merge.align import common, pick
 
 
-def with_line_feeds(document: Document) -> str:
+def texts_to_merge(base: Document, target: Document, current: Document) -> list[str]:
+    """The blank line that `echo > file` leaves is the change's own, and goes with it whatever was added since."""
+    old, wanted, found = map(_with_line_feeds, (base, target, current))
+    if old.isspace() and old != wanted and found.startswith(old):
+        return ["", wanted, found.removeprefix(old)]
+    return [old, wanted, found]
+
+
+def _with_line_feeds(document: Document) -> str:
     """Its text with one kind of line end, even if the file mixes them."""
     return document.text.replace("\r\n", "\n")
 
@@ -17,7 +25,7 @@ def with_line_feeds(document: Document) -> str:
 def saved(text: str, base: Document, target: Document, current: Document) -> bytes:
     """Raises UnicodeEncodeError for a character that the encoding lacks."""
     # A last line that later work wrote keeps its own line end, or its lack of one.
-    old, now, new = (split_lines(version[-2000:])[-1:] for version in (*map(with_line_feeds, (base, current)), text))
+    old, now, new = (split_lines(version[-2000:])[-1:] for version in (*map(_with_line_feeds, (base, current)), text))
     later = current.terminated if current.text else base.terminated
     document = Document(
         text,

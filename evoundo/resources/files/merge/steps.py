@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from evoundo.model.errors import InputError
 from evoundo.resources.files.formats.json import reader as json_reader
-from evoundo.resources.files.formats.node import COMMENT, Node, segment
+from evoundo.resources.files.formats.node import COMMENT, Node, names_in, segment
 from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.merge.effects import divisible
 from evoundo.resources.files.merge.layout import Child, filled, placed
@@ -72,7 +72,7 @@ def _added(root: Node, place: str, value: object, reader: FormatReader) -> Node:
     trail = find(root, outer)
     if not place.startswith("/") or not trail or trail[-1].verbatim or not (frame := trail[-1].frame):
         raise InputError(f"Nothing at {outer or place} can hold a value.", "Set the place above it instead.")
-    key = name.replace("~1", "/").replace("~0", "~") if frame.kind == "map" else None
+    key = names_in(place)[-1] if frame.kind == "map" else None
     # Marked as written in the other style, the entry is spelled afresh for its container.
     entry = replace(_node(value), key=key, label=segment(key or ""), flow=not frame.flow, space="\n" * (not frame.flow))
     children = [Child(child, child.space, child.indent) for child in trail[-1].children]

@@ -10,12 +10,13 @@ from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.merge import conflict, line_conflicts
 from evoundo.resources.files.merge.align import is_sentence, pick
 from evoundo.resources.files.merge.conflict import Mode, PlaceConflict
-from evoundo.resources.files.merge.effects import divisible, line_places
+from evoundo.resources.files.merge.effects import divisible, is_void, line_places
 from evoundo.resources.files.merge.layout import filled, placed, reindented, style
 from evoundo.resources.files.merge.lines import merge_text
 from evoundo.resources.files.merge.node_conflicts import MovedNodes, NodeConflicts
 from evoundo.resources.files.merge.order import merged_order, with_comments
 from evoundo.resources.files.merge.siblings import Identity, Siblings, Versions
+from evoundo.resources.files.merge.tables import with_arrays_in_order
 
 
 class NodeMerge:
@@ -136,7 +137,9 @@ class NodeMerge:
             else:
                 merged[identity] = None if old else theirs or mine
         order, disputed = merged_order(*siblings.ids, self.mode)
-        if disputed and _frame(base).kind == "list":
+        if _frame(base).kind == "map":
+            order, disputed = with_arrays_in_order(order, siblings, self.mode)
+        if disputed:
             self.note(place, conflict.REORDERED, Versions(base, target, current))
         kept = {identity: node for identity in with_comments(order, siblings) if (node := merged[identity])}
         if not kept and (empty := next((node for node in (target, current) if not node.children), None)):
@@ -144,6 +147,7 @@ class NodeMerge:
         # The target's layout comes back only if later work kept the one that replaced it.
         restyled = style(current) == style(base) != style(target) and base.flow == current.flow and not self.respell
         shell = target if style(target) and (restyled or not style(current)) else current
+        shell = target if is_void(target) and all(node.verbatim for node in kept.values()) else shell
         frame = self.frame(shell, (base, target, current), place)
         return filled(shell, frame, placed(shell, siblings, kept), self.reader)
 

@@ -38,4 +38,4 @@ def _record(line: str) -> tuple[str, str | None]:
 # Versions of one memory share nearly all their lines.
 _cached_record = lru_cache(maxsize=1 << 15)(_record)
 
-READER = FormatReader(read, spell, spell_entry, whole_records=lambda lines, start, end: (start, end))
+READER = FormatReader(read, spell, spell_entry, spaced=True, whole_records=lambda lines, start, end: (start, end))

@@ -17,7 +17,8 @@ _NAME = re.compile(r"(?:^|/)memories/(?:MEMORY|USER)\.md$")
 def holds_entries(path: str, texts: Sequence[str]) -> bool:
     """Whether these versions of a file are such a memory. One with a single line shows it only by its name."""
     if not any(_BETWEEN in text for text in texts):
-        return bool(_NAME.search(path)) and "" in texts and all(text.count("\n") <= 1 for text in texts)
+        short = all(text.count("\n") <= 1 and not text.isspace() for text in texts)
+        return bool(_NAME.search(path)) and "" in texts and short
     return all(entry.strip() for text in texts if text for entry in f"\n{text}".split(_BETWEEN))
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
-from evoundo.resources.files.formats.node import Frame, Malformed, Node, TooDeep, meaning
+from evoundo.resources.files.formats.node import MAX_DEPTH, Frame, Malformed, Node, TooDeep, meaning
 from evoundo.resources.files.formats.reader import BLANK, FormatReader
 from evoundo.resources.files.formats.table import FORMATS
 from evoundo.resources.files.formats.text import reader as plain
@@ -17,6 +18,7 @@ _FRONT_MATTER_END = re.compile(r"^(?:---|\.\.\.)[ \t]*\r?\n", re.MULTILINE)
 _HEADING = re.compile(r"(#{1,6})[ \t]+(\S.*)")
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
 _ITEM = re.compile(r"(?:[-*+]|\d{1,9}[.)])(?:\s|$)")
+_FAR_INDENTED = re.compile(rf"\n[ \t]{{{MAX_DEPTH}}}")
 _UNDERLINE = re.compile(r"(?:={3,}|-{3,})\s*")
 BODY = 8  # the depth of a line at the margin; headings have 1 to 6
 _STEP = 4  # a column of indentation leaves room for a label, its table and the table's rows
@@ -30,6 +32,8 @@ def read(text: str) -> Node:
         children.append(_front_matter(opening[1], text[opening.end() : closing.start()], closing[0]))
     start = closing.end() if closing else 0
     body = text[start:]
+    if _FAR_INDENTED.search(body) and _list_depth(body) > MAX_DEPTH:
+        raise TooDeep
     expand = partial(_tree, body, text.count("\n", 0, start) + 1)
     children.append(Node("", body, body, "body", "", "body", start, rank=1, verbatim=True).deferred(expand))
     frame = Frame("map", joined=True)
@@ -69,6 +73,17 @@ def outline(lines: Sequence[str]) -> list[int]:
             label = depth if rest.rstrip().endswith((":", "：", "**")) else -1
         depths.append(depth)
     return depths
+
+
+def _list_depth(body: str) -> int:
+    margins: list[int] = []  # of the items that are open
+    deepest = 0
+    for line in split_lines(body):
+        if _ITEM.match(rest := line.lstrip()):
+            margin = len(line) - len(rest)
+            margins[bisect_left(margins, margin) :] = [margin]
+            deepest = max(deepest, len(margins))
+    return deepest
 
 
 def _underlines(lines: Sequence[str], index: int) -> bool:

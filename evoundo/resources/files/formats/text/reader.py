@@ -11,6 +11,8 @@ from evoundo.resources.files.formats.node import MAX_DEPTH, Frame, Node, segment
 from evoundo.resources.files.formats.reader import BLANK, FormatReader, by_indent
 
 ITEM = "item"  # the group of list items and table rows
+# Each level holds a copy of its text, so a large part is not taken apart all the way down.
+_LARGE, _LEVELS_OF_LARGE = 16 << 10, 8
 _ITEM = re.compile(r"\s*+(?:[-*+] |\d+[.)] |\|)")
 
 
@@ -61,7 +63,7 @@ def tree(text: str, depths: Sequence[int], title: Callable[[int], str | None], f
             if addressed:
                 label = segment(name or f"L{index + first_line}")
                 node.label = label[1:] if owner < 0 else label
-            if level < MAX_DEPTH:
+            if level < (MAX_DEPTH if end - start < _LARGE else _LEVELS_OF_LARGE):
                 node.deferred(partial(holding, index, below[first + 1 : stop], level + 1, name is not None))
             children.append(node)
             at, first = end, stop

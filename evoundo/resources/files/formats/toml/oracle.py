@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 import tomli
 
 from evoundo.resources.files.oracle.brackets import BracketScanner, named
 from evoundo.resources.files.oracle.format import Dialect, FormatOracle
-from evoundo.resources.files.oracle.outline import OutlineNode
+from evoundo.resources.files.oracle.outline import MAX_DEPTH, OutlineNode, Unreadable
 from evoundo.resources.files.oracle.values import QUOTED, ParsedValues
 
 _STRING = r"""(?:"{3}(?:[^\\]|\\[\s\S])*?"{3,5}|'{3}[\s\S]*?'{3,5}|"(?:[^"\\]|\\.)*+"|'[^']*+')"""
 _NAME = r"""(?:[\w-]+|"(?:[^"\\]|\\.)*+"|'[^']*+')"""
 _KEY = rf"(?P<key>(?:{_NAME}[ \t]*\.[ \t]*)*(?P<name>{_NAME}))"
 _HEADER = re.compile(rf"(\[\[?)[ \t]*{_KEY}[ \t]*\]\]?")
+_LONG_HEADER = re.compile(rf"(?m)^[ \t]*\[\[?(?:[ \t]*{_NAME}[ \t]*\.){{{MAX_DEPTH}}}")
 _COMMENT = re.compile(rf""""{{3}}(?:[^\\]|\\[\s\S])*?"{{3,5}}|'{{3}}[\s\S]*?'{{3,5}}|{QUOTED}|'[^']*+'|(#[^\r\n]*)""")
 
 
+def _load(text: str) -> dict[str, Any]:
+    if _LONG_HEADER.search(text):  # the time of parsing them grows by the square of their length
+        raise Unreadable
+    return tomli.loads(text)
+
+
 def _values(text: str) -> ParsedValues:
-    return ParsedValues(tomli.loads(text), list(filter(None, _COMMENT.findall(text))))
+    return ParsedValues(_load(text), list(filter(None, _COMMENT.findall(text))))
 
 
 class _TomlScanner(BracketScanner):
@@ -54,7 +62,7 @@ def _outline(text: str) -> OutlineNode:
 
 
 ORACLE = FormatOracle(
-    dialect=Dialect(tomli.loads, _outline, "{} = {}", "{} = {}"),
+    dialect=Dialect(_load, _outline, "{} = {}", "{} = {}"),
     values=_values,
     new_file="{} = 1\n",
     comment_line="# {}",

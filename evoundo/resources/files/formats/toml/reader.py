@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import tomli
@@ -14,12 +15,13 @@ from evoundo.resources.files.formats.node import (
     Malformed,
     Node,
     TooDeep,
-    quote,
+    names_in,
     segment,
     string,
     take,
 )
 from evoundo.resources.files.formats.reader import FormatReader
+from evoundo.resources.files.formats.toml.spelling import dotted, spelled_alike
 from evoundo.resources.files.formats.trivia import HASH, entry
 
 _BASIC, _LITERAL = r'"(?:[^"\\\n]++|\\.)*"', r"'[^'\n]*+'"
@@ -30,7 +32,6 @@ _SCALAR = re.compile(
     rf'"""(?:[^"\\]++|\\[\s\S]|"(?!""))*"{{3,5}}|\'\'\'[\s\S]*?\'{{3,5}}'
     rf"|{_BASIC}|{_LITERAL}|[\w:.+-]++(?: \d[\w:.+-]*+)?"
 )
-_BARE = re.compile(r"[A-Za-z0-9_-]+")
 _LONG_KEY = re.compile(rf"(?m)^[ \t\[]*+(?:(?:{_PART.pattern})[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}")
 
 
@@ -56,8 +57,14 @@ def spell(node: Node) -> str:
 def spell_entry(node: Node, frame: Frame) -> str:
     if node.key is None:
         return spell(node)
-    names = [name.replace("~1", "/").replace("~0", "~") for name in (node.label or "").split("/")[1:]]
-    return f"{'.'.join(name if _BARE.fullmatch(name) else quote(name) for name in names)} = {spell(node)}"
+    return f"{dotted(names_in(node.label or ''))} = {spell(node)}"
+
+
+def _in_one_spelling(texts: Sequence[str]) -> Sequence[str]:
+    try:
+        return spelled_alike([READER.read(text) for text in texts])
+    except Malformed:
+        return texts
 
 
 def _entries(text: str, at: int, array: str | None, depth: int) -> list[Node]:
@@ -140,4 +147,4 @@ def _load(written: str) -> Any:
     return tomli.loads(f"v = {written}")["v"]
 
 
-READER = FormatReader(read, spell, spell_entry)
+READER = FormatReader(read, spell, spell_entry, in_one_dialect=_in_one_spelling)

@@ -22,7 +22,7 @@ from evoundo.resources.files.oracle.encoding import MAX_TEXT, text_of
 
 def content_aims(path: str, before: File, after: File) -> Iterator[Aim]:
     """For a file that the mutation modified."""
-    old, new = _side(before), _side(after)
+    old, new = _side(before, after), _side(after, before)
     if not (old and new):
         yield _whole(path, before, after)
         return
@@ -88,9 +88,9 @@ def new_file(path: str, draw: Draw) -> File:
     return File(Content(format_of(path).oracle.new_file.format(draw.word()).encode()))
 
 
-def _side(inode: Inode | None) -> SideText | None:
+def _side(inode: Inode | None, other: Inode | None = None) -> SideText | None:
     decoded = text_of(inode)
-    return SideText(inode, decoded) if decoded and isinstance(inode, File) else None
+    return SideText(inode, decoded, text_of(other)) if decoded and isinstance(inode, File) else None
 
 
 def _never(draw: Draw) -> None:

@@ -7,7 +7,7 @@ from evoundo.model.drift import Edit
 from evoundo.resources.files.formats.table import format_of
 from evoundo.resources.files.oracle.drift import splices
 from evoundo.resources.files.oracle.drift.matching import Matched
-from evoundo.resources.files.oracle.drift.sides import Sides, line_end
+from evoundo.resources.files.oracle.drift.sides import Sides
 from evoundo.resources.files.oracle.outline import OutlineNode
 
 
@@ -23,4 +23,4 @@ def _spread(text: str, root: OutlineNode) -> str:
     """Puts a blank line above each member."""
     margins = ((child.start, splices.margin(text, child)) for child in root.children[1:])
     starts = [start - len(margin) for start, margin in margins if not margin.strip()]
-    return line_end(text).join(text[start:end] for start, end in zip([0, *starts], [*starts, None], strict=True))
+    return "\n".join(text[start:end] for start, end in zip([0, *starts], [*starts, None], strict=True))

@@ -16,12 +16,13 @@ from rapidfuzz.distance import LCSseq, Levenshtein, Postfix, Prefix
 from evoundo.model.draw import Draw
 from evoundo.model.drift import Aim, Edit, Reach
 from evoundo.resources.files.formats.table import format_of
-from evoundo.resources.files.oracle.drift.sides import Sides, line_end
+from evoundo.resources.files.oracle.drift.sides import Sides, is_closed
 from evoundo.resources.files.oracle.text import unnumbered
 
 _MAX_HUNKS = 40
 _MAX_PAIRS = 1 << 28
 _MARKER = re.compile(r"[ \t>]*(?:[-*+] (?:\[.\] )?|\d+[.)] )?")
+_MEMORY = re.compile(r"(?:^|/)memories/(?:MEMORY|USER)\.md$")
 _HEADING = re.compile(r"#{1,6} ")
 _UNDERLINE = re.compile(r"[ \t|:]*[-=]{3}[-=|: \t]*")
 # In code, only a comment is sure to be valid. These languages have no row among the formats.
@@ -41,22 +42,20 @@ _COMMENTS = {
 @dataclass(frozen=True, slots=True)
 class _SplitText:
     lines: list[str]
-    eol: str
     closed: bool  # the last line has its line end
     start: int  # the first line that may drift: below any front matter or `#!`
 
     @classmethod
     def of(cls, path: str, text: str) -> _SplitText:
-        eol = line_end(text)
-        closed = not text or text.endswith(eol)
+        closed = is_closed(text)
         front_matter = format_of(path).oracle.front_matter
         head = front_matter and front_matter.match(text)
         start = head[0].rstrip().count("\n") + 1 if head else int(text.startswith(("#!", "<?xml")))
-        return cls(text.split(eol)[: -1 if closed else None], eol, closed, start)
+        return cls(text.split("\n")[: -1 if closed else None], closed, start)
 
     def spliced(self, start: int, end: int, *new: str) -> str:
         lines = [*self.lines[:start], *new, *self.lines[end:]]
-        return self.eol.join(lines) + self.eol * (self.closed and bool(lines))
+        return "\n".join(lines) + "\n" * (self.closed and bool(lines))
 
 
 class LineDrift:
@@ -136,6 +135,12 @@ class LineDrift:
             and not any(map(_UNDERLINE.fullmatch, self.before.lines[old + 1 : old + 2]))
         )
 
+    @property
+    def _has_entries(self) -> bool:
+        """Whether it was a memory with `§` between its entries. One with a single line shows that only by its name."""
+        lines = self.before.lines
+        return "§" in lines or (len(lines) == 1 and bool(lines[0].strip() and _MEMORY.search(self.sides.path)))
+
     def _line_like(self, model: str, draw: Draw, *, heading: bool) -> str:
         if self.comment:
             return self.comment.format(draw.sentence())
@@ -152,6 +157,15 @@ class LineDrift:
         return f"{body} {(self.comment or '{}').format(word)}{line[len(body) :]}"
 
     def _add(self, old: int, new: int, line: str, where: str) -> Edit | None:
+        if not self.sides.after.text.strip() and self._has_entries:
+            front, behind = (
+                self.before.spliced(0, 0, line, "§"),
+                self.before.spliced(len(self.old), len(self.old), "§", line),
+            )
+            words = f"{self.sides.address()} has one more entry"
+            return self.sides.both(
+                words, behind, self.after.spliced(len(self.new), len(self.new), line), lambda: [front]
+            )
         return self.sides.both(
             f"{self.sides.address()} has one more line, {where}",
             self.before.spliced(old, old, line),

@@ -22,6 +22,7 @@ def new_member(
     spacing = max((node.spacing for node in neighbours), default=0)
     if spacing and not table and value is None:
         return [Member(f"def {draw.word()}(*args):\n    return None", spacing)] * 2
+    spacing *= bool(matched.before.children and matched.after.children)  # or only one world would get the blank lines
     if value is None and (copy := _copy_of_a_sibling(sides, matched, table, draw)):
         return [Member(copy, spacing)] * 2
     key, value = draw.word(), value or f'"{draw.word()}"'

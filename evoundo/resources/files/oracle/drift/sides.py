@@ -14,11 +14,14 @@ from evoundo.resources.files.oracle.encoding import Decoded
 
 
 class SideText:
-    """`text` ends its lines with a line feed, even where the file has only carriage returns."""
+    """`text` ends its lines with a line feed, unless the file mixes its line ends.
 
-    def __init__(self, file: File, decoded: Decoded) -> None:
+    A file that has no line end yet gets those of the `other` world, as it would from whoever writes to both.
+    """
+
+    def __init__(self, file: File, decoded: Decoded, other: Decoded | None = None) -> None:
         self.file, self._decoded = file, decoded
-        self._eol = "\r" if "\r" in decoded.text and "\n" not in decoded.text else "\n"
+        self._eol = _line_end(decoded.text) or (other and _line_end(other.text)) or "\n"
         self.text = decoded.text.replace(self._eol, "\n")
 
     def encode(self, text: str) -> bytes:
@@ -60,14 +63,20 @@ class Sides:
 
     def _endings(self, without: str, others: Iterable[str]) -> Iterator[str]:
         """A final line end that the mutation added or took may stay so, with an edit that the last line has had."""
-        eol = line_end(self.before.text)
-        differs = self.before.text.endswith("\n") != self.after.text.endswith("\n")
+        differs = is_closed(self.before.text) != is_closed(self.after.text)
         last = self.before.text.rstrip("\r\n").rpartition("\n")[2]
         for text in chain([without], others):
             yield text
             if differs and text.rstrip("\r\n").rpartition("\n")[2] != last:
-                yield text.removesuffix(eol) if text.endswith(eol) else text + eol
+                yield text.removesuffix("\n") if text.endswith("\n") else text + "\n"
 
 
-def line_end(text: str) -> str:
-    return "\r\n" if text.count("\r\n") == text.count("\n") > 0 else "\n"
+def is_closed(text: str) -> bool:
+    """Whether no line lacks its line end."""
+    return not text or text.endswith("\n")
+
+
+def _line_end(text: str) -> str | None:
+    if "\n" not in text:
+        return "\r" if "\r" in text else None
+    return "\r\n" if text.count("\r\n") == text.count("\n") else "\n"

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from evoundo.model.draw import Draw
-from evoundo.resources.files.oracle.drift.sides import line_end
 from evoundo.resources.files.oracle.outline import OutlineNode
 
 Splice = tuple[int, int, str]
@@ -19,8 +18,8 @@ class Member:
     text: str  # unindented, with plain line ends
     spacing: int = 0  # blank lines between it and its neighbour
 
-    def laid(self, indent: str, eol: str) -> str:
-        return re.sub(r"\n(?=[^\n])", "\n" + indent, self.text).replace("\n", eol)
+    def laid(self, indent: str) -> str:
+        return re.sub(r"\n(?=[^\n])", "\n" + indent, self.text)
 
 
 def margin(text: str, node: OutlineNode) -> str:
@@ -72,20 +71,19 @@ def lifted(text: str, node: OutlineNode, parts: Iterable[Splice] = ()) -> str:
 
 def inserted(text: str, parent: OutlineNode, gap: int, member: Member, *, behind: bool) -> str | None:
     """`gap` counts the children in front. The member clings to the child that it is `behind`, else to the next one."""
-    eol = line_end(text)
     if not parent.children:
         at = parent.end - 1 if parent.commas else _end_of_line(text, parent.end)
-        on_a_line = "{}" if parent.commas else "{}" + eol if text[at - 1 : at] in "\n" else eol + "{}"
-        return replaced(text, [(at, at, on_a_line.format(member.laid("", eol)))])
+        on_a_line = "{}" if parent.commas else "{}\n" if text[at - 1 : at] in "\n" else "\n{}"
+        return replaced(text, [(at, at, on_a_line.format(member.text))])
     if any(following.leads for following in parent.children[gap : gap + 1]):
         return None
     behind = gap == len(parent.children) or (behind and gap > 0)
     child = parent.children[gap - behind]
     if parent.commas and margin(text, child).strip():
-        laid, between = member.laid("", eol), ", "
+        laid, between = member.text, ", "
     else:
         indent = _indent(text, child)
-        laid, between = member.laid(indent, eol), "," * parent.commas + eol * (1 + member.spacing) + indent
+        laid, between = member.laid(indent), "," * parent.commas + "\n" * (1 + member.spacing) + indent
     if not behind:
         return replaced(text, [(child.start, child.start, laid + between)])
     at = child.end if parent.commas else _end_of_line(text, child.end)
@@ -122,4 +120,4 @@ def removed(text: str, parent: OutlineNode, child: OutlineNode) -> str | None:
 
 def commented(text: str, child: OutlineNode, comment: str) -> str | None:
     indent = margin(text, child)
-    return None if indent.strip() else replaced(text, [(child.start, child.start, comment + line_end(text) + indent)])
+    return None if indent.strip() else replaced(text, [(child.start, child.start, f"{comment}\n{indent}")])
