@@ -139,8 +139,7 @@ class ToolCallGuard:
     def _guards_ignored(self) -> bool:
         """Whether a rule may name an ignored file. Most policies have a `review` list, and few of those do."""
         scope = self._harness.scope
-        stems = (rule.stem for rule in scope.review.rules)
-        return bool(scope.protect.rules) or any(GLOB.match(stem) or scope.ignored(stem, True) for stem in stems)
+        return bool(scope.protect.rules or scope.ignored_rules) or any(GLOB.match(r.stem) for r in scope.review.rules)
 
     def _saved_baseline(self, scan: Scan) -> Baseline:
         state = scan.state

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from evoundo.model import address
-from evoundo.model.patterns import RuleSet, path_matcher
+from evoundo.model.patterns import Rule, RuleSet, path_matcher
 from evoundo.model.policy import POLICY_FILE, HarnessSettings
+from evoundo.model.state import parents
 
 STORE = ".evoundo"
 _CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
@@ -39,6 +42,21 @@ class Scope:
         """Whether a file, or a place in it, is protected or under review."""
         is_whole = self.protected(path) or self.review.cover(path)
         return is_whole or bool(self.protect.inside(path) or self.review.inside(path))
+
+    @cached_property
+    def ignored_rules(self) -> list[Rule]:
+        """The rules that themselves name something ignored. One for a folder that merely has a log in it does not."""
+        return [
+            rule
+            for rule in (*self.protect.rules, *self.review.rules)
+            if self.ignored(rule.stem, rule.path.endswith("/"))
+            or any(self.ignored(up, True) for up in parents(rule.stem))
+        ]
+
+    def guarded_though_ignored(self, path: str) -> bool:
+        """Whether such a rule names this path or something in it, so that no write there may skip the verdict."""
+        stems = (rule.stem for rule in self.ignored_rules)
+        return any(address.covers(stem, path) or address.within(stem, path) for stem in stems)
 
 
 def is_noise(path: str) -> bool:

@@ -38,7 +38,7 @@ class Volatile:
         is_covered = layout.harness == self._root
         for path, is_folder in shown(scan, scope).items():
             live = f"{self._root}/{path}"
-            if is_folder and not is_reserved(path):
+            if is_folder and not (is_reserved(path) or scope.guarded_though_ignored(path)):
                 self.locations.append((live, "live", (live,)))
                 self.pins[path] = Folder() if is_covered else Link(live)
             elif holds_dataset(live) and not is_reserved(path):
@@ -58,7 +58,7 @@ class Volatile:
                         self._copied[path] = stamp
 
     def finish(self, untracked: Untracked, after: State, folder: str) -> Untracked:
-        """Writes the rest. Returns what depends on the verdict: `.git`, and what lies in a new or removed folder."""
+        """Writes the rest. Returns what waits for the verdict: what is guarded, or lies in a new or removed folder."""
         vanished = {path: None for path in self._copied if not os.path.lexists(f"{folder}/{path}")}
         rest: Untracked = {}
         for path, inode in sorted({**vanished, **untracked}.items()):
@@ -96,6 +96,8 @@ class Volatile:
 
     def _is_volatile(self, path: str, is_folder: bool, state: State) -> bool:
         if is_noise(path) or is_reserved(path) or not self._scope.ignored(path, is_folder):
+            return False
+        if self._scope.guarded_though_ignored(path):
             return False
         above = [folder for folder in parents(path) if self._scope.tracked(folder, True)]
         return all(isinstance(one.get(folder), Folder) for folder in above for one in (state, self._scan.state))

@@ -112,6 +112,22 @@ def test_the_hook_asks_about_an_ignored_file_that_is_under_review(harness):
     assert [write_decision(harness, path) for path in ("src/a.py", "src/b.py")] == ["ask", None]
 
 
+@pytest.mark.parametrize("backend", ["auto", "copy"])
+@pytest.mark.parametrize("path", ["auth.json", "logs/audit.log", "keys/a"])
+def test_wrap_writes_no_guarded_file_live_though_it_is_ignored(harness, monkeypatch, backend, path):
+    monkeypatch.setenv("EVOUNDO_BACKEND", backend)
+    rules = policy(ignore=["auth.json", "logs/", "keys/"], protect=["auth.json", "logs/audit.log", "keys/"])
+    harness.guard({path: "old\n", "logs/run.log": "a\n"}, rules)
+    (verdict,) = FullGuard(harness.root).wrap(f"echo new > {path}; echo b >> logs/run.log")
+    assert (kinds(verdict), harness.read(path), harness.read("logs/run.log")) == (["protected"], "old\n", "a\nb\n")
+
+
+def test_a_log_in_a_guarded_folder_does_not_hold_a_wrapped_run(harness):
+    harness.guard({"hooks/a.sh": ""}, policy(ignore=["*.log"], review=["/hooks/*"]))
+    (verdict,) = FullGuard(harness.root).wrap("echo a > hooks/a.log")
+    assert (verdict.decision, harness.read("hooks/a.log")) == ("accepted", "a\n")
+
+
 @pytest.fixture
 def ignoring_case(harness, monkeypatch):
     """Few machines can make a folder that ignores case, so the one call that tells is answered as it would be."""

@@ -17,7 +17,7 @@ from evoundo.model import address
 from evoundo.model.patterns import GLOB, PlacePattern, Rule, RuleSet
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
-from evoundo.model.state import File, Folder, State, parents
+from evoundo.model.state import File, Folder, State
 from evoundo.resources.files.lookup import LINE, KeyedFile, NotByKey
 
 # `/checks/` is at the top of the harness. Only these folders show that a path starts at the top of the machine.
@@ -103,7 +103,7 @@ def _of_path(rule: Rule, rules: RuleSet, scope: Scope, state: State, paths: Coll
     if likely := _with_hash(stem, state):
         return _Fault("matches nothing, since a place in a file follows a `#`", likely)
     if _is_ignored(rule, scope, state):
-        return _Fault("is ignored too, so only proposals and an agent's edit tools are held to it")
+        return _Fault("is ignored too, so `watch` and the hooks do not see what a command writes there")
     for path in () if GLOB.search(stem) else paths:
         if _seems_to_mean(rule, path, state) and not _has_own_rule(path, rule.place, rules, state):
             return _Fault("matches nothing", address.join(path, rule.place) + "/" * rule.path.endswith("/"))
@@ -120,8 +120,7 @@ def _with_hash(stem: str, state: State) -> str | None:
 def _is_ignored(rule: Rule, scope: Scope, state: State) -> bool:
     """A bare name also matches further down, where it may be tracked."""
     stem = rule.stem
-    is_ignored = scope.ignored(stem, rule.path.endswith("/")) or any(scope.ignored(up, True) for up in parents(stem))
-    return is_ignored and not GLOB.match(stem) and not any(path.endswith(f"/{stem}") for path in state)
+    return rule in scope.ignored_rules and not GLOB.match(stem) and not any(path.endswith(f"/{stem}") for path in state)
 
 
 def _has_own_rule(path: str, place: str, rules: RuleSet, state: State) -> bool:
