@@ -12,6 +12,7 @@ from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.scope import Scope
 from evoundo.model.state import File, State
+from evoundo.model.suffixes import holds_settings
 
 MASK = "[masked]"
 _T = TypeVar("_T")
@@ -59,7 +60,7 @@ class Secrets:
 
     def learn(self, state: State, paths: Iterable[str] = ()) -> Secrets:
         """Reads the secrets in the state's secret files and in `paths`, so that they are masked wherever they show."""
-        likely = (path for path in state if self.holds_secrets(path) or (path.count("/") == 0 and _is_config(path)))
+        likely = (path for path in state if self.holds_secrets(path) or (path.count("/") == 0 and holds_settings(path)))
         return self._read(state, {*paths, *likely})
 
     def learn_from(self, change: Change) -> Secrets:
@@ -105,7 +106,7 @@ class Secrets:
             return MASK
         if not self.holds_secrets(path):
             # Here "password: open sesame" is no prose.
-            return self.mask(_SETTING.sub(_hide_setting, text) if _is_config(path) else text)
+            return self.mask(_SETTING.sub(_hide_setting, text) if holds_settings(path) else text)
         return MASK if inner else self.mask("\n".join(map(_mask_line, text.split("\n"))))
 
     def masked(self, record: _T) -> _T:
@@ -135,10 +136,6 @@ _VOCABULARY = frozenset(
     {"id", "kind", "decision", "recoverability", "change", "supplied_undo", "later", "outcome", "op", "by", "undoes"}
     | {"resolves", "law", "replay", "evidence", "time"}
 )
-
-
-def _is_config(path: str) -> bool:
-    return path.endswith((".json", ".json5", ".jsonc", ".yaml", ".yml", ".toml", ".ini"))
 
 
 def _value_of(match: re.Match[str]) -> str:

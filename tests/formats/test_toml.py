@@ -8,6 +8,7 @@ import pytest
 import tomli
 
 import evoundo
+from evoundo.resources.files.merge.file import differences
 
 MODEL = {
     "model": "m1",
@@ -85,9 +86,9 @@ def written(model, spelling, gap):
     return "".join(pairs + tables)
 
 
-def undo(before, after, now, **options):
+def undo(before, after, now):
     files = ({"c.toml": text.encode()} for text in (before, after, now))
-    return evoundo.recover(*files, **options)["c.toml"].decode()
+    return evoundo.recover(*files)["c.toml"].decode()
 
 
 def spellings(seed):
@@ -127,3 +128,42 @@ def test_an_undo_adds_no_blank_line_and_drops_none(gap):
         )
         undone = undo(before, after, now)
         assert sorted(undone.split("\n")) == sorted(expected.split("\n")), (mutation, drift)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "now"),
+    [
+        ("[[a]]\nn = 1\n[[a]]\nn = 2\n", "[[a]]\nn = 1\n", "[[b]]\nn = 1\n"),
+        ("[a.x]\nn = 1\n[a.y]\nn = 2\n", "[a.x]\nn = 1\n", "[b.x]\nn = 3\n"),
+        ("[a]\nn = 1\n[a.y]\nn = 2\n", "[a]\nn = 1\n", "[b]\nn = 1\n"),
+        ("[t]\na.m = 1\na.n = 2\n", "[t]\na.m = 1\n", "[t]\nb.m = 1\n"),
+        ("[[a]]\nn = 1\n[[a]]\nn = 2\n[t]\n", "[[a]]\nn = 1\n[t]\n", "[t]\nb = [{ n = 1 }]\n"),
+        ("[[a]]\nn = 1\n", "[[b]]\nn = 1\n", "[[b]]\nn = 1\n[[b]]\nn = 2\n"),
+    ],
+)
+def test_an_undo_never_leaves_one_table_under_two_names(before, after, now):
+    with pytest.raises(evoundo.Conflict):
+        undo(before, after, now)
+
+
+def test_a_member_returns_to_a_table_whose_other_members_were_only_removed():
+    assert undo("[a.x]\nn = 1\n[a.y]\nn = 2\n", "[a.x]\nn = 1\n", "# none\n").count("[a.y]\nn = 2\n") == 1
+
+
+def test_the_items_of_an_array_keep_their_order_when_the_tables_were_sorted():
+    before, after = "[t]\nk = 1\n[[a]]\nn = 1\n[[a]]\nn = 2\n", "[t]\nk = 1\n[[a]]\nn = 2\n"
+    assert undo(before, after, "[[a]]\nn = 2\n[t]\nk = 1\n") == "[[a]]\nn = 1\n[[a]]\nn = 2\n[t]\nk = 1\n"
+
+
+def test_no_blank_line_comes_between_a_restored_key_and_a_later_one():
+    tail = "\n[t]\nx = 1\n"
+    assert undo("a = 1\nb = 2\n" + tail, "a = 1\n" + tail, "a = 1\nc = 3\n" + tail) == "a = 1\nb = 2\nc = 3\n" + tail
+
+
+def test_a_comment_returns_above_a_table_that_is_now_on_one_line():
+    assert undo("[a]\n# why\nx = 1\ny = 2\n", "[a]\ny = 2\n", "a = {y = 4}\n") == "# why\na = {x = 1, y = 4}\n"
+
+
+def test_a_table_belongs_to_the_last_item_above_it_across_other_tables():
+    before, after = (f"[[a]]\n[[a]]\n[t]\n[a.b]\nn = {n}\n".encode() for n in (1, 2))
+    assert [effect.address for effect in differences("c.toml", before, after)] == ["c.toml#/a/1/b/n"]

@@ -131,6 +131,11 @@ def test_skills_names_each_fault(harness):
         assert fault.startswith(path + expected)
 
 
+def test_skills_takes_a_value_as_text_where_the_agents_do(harness):
+    page = "---\nname: a\ndescription: Use when: asked\nargument-hint: [a] [b]\nglobs: *.ts\n---\n"
+    assert faults(harness, "skills", {"a/SKILL.md": page, "b/SKILL.md": "---\nname: [b\n---\n"})[0].startswith("b/")
+
+
 def test_python_imports_names_each_fault_once(harness):
     files = {
         "a.py": "import b\n",

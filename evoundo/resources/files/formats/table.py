@@ -12,6 +12,8 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
+from evoundo.model import suffixes
+
 if TYPE_CHECKING:
     from evoundo.model.change import Change, Dependent
     from evoundo.model.state import State
@@ -48,12 +50,12 @@ def _typescript_dependents(edit: Change, target: State, origin_of: Callable[[str
 
 
 FORMATS = {
-    "json": Format("json jsonc json5", "json.reader", "json.oracle", dependents=None),
+    "json": Format(suffixes.JSON, "json.reader", "json.oracle", dependents=None),
     "jsonl": Format("jsonl ndjson", "jsonl.reader", "jsonl.oracle", dependents=None),
-    "yaml": Format("yaml yml", "yaml.reader", "yaml.oracle", dependents=None),
-    "toml": Format("toml", "toml.reader", "toml.oracle", dependents=None),
+    "yaml": Format(suffixes.YAML, "yaml.reader", "yaml.oracle", dependents=None),
+    "toml": Format(suffixes.TOML, "toml.reader", "toml.oracle", dependents=None),
     "env": Format("env", "env.reader", "env.oracle", dependents=None),
-    "ini": Format("ini cfg", "ini.reader", "ini.oracle", dependents=None),
+    "ini": Format(suffixes.INI, "ini.reader", "ini.oracle", dependents=None),
     "python": Format("py pyi", "python.reader", "python.oracle", dependents=_python_dependents),
     "typescript": Format(
         "ts tsx mts cts js jsx mjs cjs", "typescript.reader", "typescript.oracle", dependents=_typescript_dependents

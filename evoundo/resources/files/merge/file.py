@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
@@ -12,7 +11,7 @@ from evoundo.model.change import Effect
 from evoundo.model.errors import InputError
 from evoundo.model.plan import Step
 from evoundo.resources.files.formats.encoding import Document, decode, printable
-from evoundo.resources.files.formats.node import COMMENT, Malformed, Node
+from evoundo.resources.files.formats.node import COMMENT, Malformed, Node, TooDeep
 from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.syntax import MAX_SIZE, reader_of
 from evoundo.resources.files.formats.text import reader as plain
@@ -83,13 +82,16 @@ _cached, _cached_large = (lru_cache(maxsize=count)(_differences) for count in (3
 
 
 def _read(path: str, *versions: bytes) -> tuple[FormatReader, Sequence[Document], list[Node]] | None:
-    """The trees of some versions of a file, as plain text unless all parse. None for binary or outsize content."""
+    """The trees of some versions of a file, as plain text unless all parse. None if binary, too large or too deep."""
     if max(map(len, versions)) > MAX_SIZE or not (documents := decode(*versions)):
         return None
     reader = reader_of(path, *(document.text for document in documents))
-    with suppress(Malformed):
+    try:
         return reader, documents, [reader.read(document.text) for document in documents]
-    return plain.READER, documents, [plain.READER.read(document.text) for document in documents]
+    except TooDeep:
+        return None
+    except Malformed:
+        return plain.READER, documents, [plain.READER.read(document.text) for document in documents]
 
 
 def _restore(path: str, places: Sequence[str], before: bytes, after: bytes) -> bytes:

@@ -10,6 +10,7 @@ from evoundo.model.draw import Draw
 from evoundo.resources.files.oracle.outline import OutlineNode
 
 Splice = tuple[int, int, str]
+_REMARK = re.compile(r"([ \t]*,)?(?:[ \t]*(?:/\*[\s\S]*?\*/|(?://|#)[^\r\n]*))+(?![ \t]*,)")
 _OPPOSITE = {"true": "false", "false": "true", "True": "False", "False": "True"}
 
 
@@ -86,6 +87,10 @@ def inserted(text: str, parent: OutlineNode, gap: int, member: Member, *, behind
         laid, between = member.laid(indent), "," * parent.commas + "\n" * (1 + member.spacing) + indent
     if not behind:
         return replaced(text, [(child.start, child.start, laid + between)])
+    if parent.commas and (remark := _REMARK.match(text, child.end)):  # it stays beside the child
+        comma = "," * bool(remark[1])
+        own_line = f"\n{_indent(text, child)}{laid}{comma}"
+        return replaced(text, [(child.end, remark.end(), "," * (not comma) + remark[0] + own_line)])
     at = child.end if parent.commas else _end_of_line(text, child.end)
     return replaced(text, [(at, at, between + laid)])
 
