@@ -13,6 +13,7 @@ from evoundo.live.live import machine_error
 from evoundo.model.errors import MachineError
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import parents
+from evoundo.model.text import listed
 
 _T = TypeVar("_T")
 _ROUNDS, _NAMED = 8, 5
@@ -89,5 +90,5 @@ def _answered(harness: OpenHarness, ids: Collection[str], scan: Scan, now: Scan)
 
 
 def _note(moved: Set[str]) -> str:
-    names = ", ".join(sorted(moved)[:_NAMED]) + f" and {len(moved) - _NAMED} more" * (len(moved) > _NAMED)
+    names = listed(sorted(moved), _NAMED)
     return f"The latest edits to {names} came after the checks had started. This change leaves those files alone."

@@ -11,7 +11,7 @@ from evoundo.model.state import Inode
 if TYPE_CHECKING:
     from evoundo.model.draw import Draw
 
-Reach = Literal["own", "near", "far"]
+Reach = Literal["own", "near", "far", "mutated"]
 # Kinds that shift what a command may find by its position, such as the last item.
 POSITIONAL = frozenset(
     {"item in front", "item behind", "item beside", "first line", "last line", "next line", "new row"}
@@ -39,6 +39,8 @@ class Aim:
 
     An "own" aim strikes an address of the effect. It comes before the mutation, which then overwrites it, so it leaves
     the mutated world as it is. The others make one edit to both worlds, beside the effect ("near") or away from it.
+    A "mutated" aim makes a write that has no match in the world without the mutation, such as a row of a new shape.
+    It can show only whether the undo meets a conflict.
     """
 
     kind: str
@@ -47,3 +49,8 @@ class Aim:
     reach: Reach = "near"
     # It asks more than a command can be held to, such as keeping other words on the line that it puts back.
     plans_only: bool = False
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether it is an everyday write away from the effect, which an undo must not always refuse."""
+        return self.reach == "far" or self.kind == "new row"

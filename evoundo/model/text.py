@@ -6,6 +6,7 @@ import codecs
 import json
 import math
 import re
+from collections.abc import Sequence
 
 from evoundo.model.errors import InputError
 
@@ -38,6 +39,10 @@ def lossless_decoder(start: bytes) -> codecs.IncrementalDecoder:
 def shorten(text: str, limit: int = 300) -> str:
     """Text cut for a message. Mask secrets first: half of one is no longer recognised."""
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def listed(names: Sequence[str], limit: int = 20) -> str:
+    return ", ".join(names[:limit]) + f" and {len(names) - limit:,} more" * (len(names) > limit)
 
 
 def plural(count: int, noun: str) -> str:

@@ -22,14 +22,15 @@ from evoundo.verify.laws import DRIFT_AFTER, DRIFT_BEFORE
 from evoundo.verify.schedule import Drift, Schedule
 
 _TOKEN = re.compile(
-    r"(?P<seed>-?\d{1,40})\.(?P<sort>[tabhwAB])(?P<number>\d{1,5})(?:\.(?P<kept>[0-9a-f]{1,12}))?(?P<run>\.r)?"
+    r"(?P<seed>-?\d{1,40})\.(?P<sort>[tabhowAB])(?P<number>\d{1,5})(?:\.(?P<kept>[0-9a-f]{1,12}))?(?P<run>\.r)?"
 )
 _HISTORY_EVERY = 3  # generated states before, between two from history
 
 
 @dataclass(frozen=True, slots=True)
 class ReplayToken:
-    """Names one state: the round trip (t), drift before (b) or after (a), history (h) or a workload (w).
+    """Names one state: the round trip (t), drift before (b) or after (a), history (h), an ordinary write (o)
+    or a workload (w).
 
     A and B are composed of the single edits that `kept` picks, so they can be replayed without Hypothesis.
     """
@@ -161,9 +162,12 @@ class Cases:
         return case
 
     @cached_property
+    def schedule(self) -> Schedule:
+        return Schedule(self.change, self._scope, self._seed)
+
+    @cached_property
     def _drawn(self) -> dict[str, Iterator[Drift]]:
-        schedule = Schedule(self.change, self._scope, self._seed)
-        return {"a": schedule.after(), "b": schedule.before()}
+        return {"a": self.schedule.after(), "b": self.schedule.before()}
 
     def _drifts(self, sort: str) -> Iterator[Drift]:
         """Those after (a) or before (b), from the first. Each is drawn once, whoever asks."""

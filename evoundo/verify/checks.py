@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,9 +15,11 @@ from evoundo.model import address
 from evoundo.model.change import Change, Effect, Obstacle
 from evoundo.model.policy import Policy
 from evoundo.model.run import Run
+from evoundo.model.state import File, content_of
+from evoundo.model.text import listed
 from evoundo.model.verdict import Finding, Score
 from evoundo.probes import command_for, new_faults, witness_for
-from evoundo.resources.files.formats.syntax import syntax_error
+from evoundo.resources.files.formats.syntax import MAX_SIZE, syntax_error, why_unread
 from evoundo.verify.runner import Runner, last_lines
 
 if TYPE_CHECKING:
@@ -91,6 +94,26 @@ def unparsable(change: Change) -> Iterator[tuple[str, str]]:
         old = change.before.read(_old_path(path, moves())) if old is None else old
         if old is not None and not syntax_error(path, old):
             yield path, error
+
+
+def unread_syntax(change: Change) -> Iterator[str]:
+    """For `not_checked`: the files whose new text was not held to its syntax, by reason."""
+    broken, by_reason = cache(lambda: dict(unparsable(change))), defaultdict(list)
+    moved = {content_of(change.before[path]) for path in change.paths if path not in change.after}
+    for path in change.paths:
+        old, new = change.before.get(path), change.after.get(path)
+        if not isinstance(new, File) or new.content == content_of(old) or new.content in moved:
+            continue
+        if address.bundle_of(path, change.before, change.after):
+            continue
+        if reason := why_unread(path, new.content):
+            by_reason[reason].append(address.join(path))
+        elif new.content.size <= MAX_SIZE and (error := syntax_error(path, new.content.read())):
+            if path in broken():  # that is a finding
+                continue
+            reason = "did not parse before either" if isinstance(old, File) else "new, and could not be parsed"
+            by_reason[reason].append(f"{address.join(path)} ({error})")
+    return (f"Syntax was not checked in {listed(paths, 8)}: {reason}." for reason, paths in by_reason.items())
 
 
 def _old_path(path: str, moves: Sequence[Effect]) -> str:

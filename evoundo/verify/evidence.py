@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -16,7 +16,8 @@ from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.scope import Scope
-from evoundo.model.state import Dataset, State, content_of
+from evoundo.model.state import Dataset, State, content_of, parents
+from evoundo.model.text import listed
 from evoundo.model.verdict import Finding, Recoverability, States
 from evoundo.resources.table import DATASETS
 from evoundo.verify.cases import Cases, ReplayToken
@@ -136,6 +137,8 @@ class EvidenceSearch:
             if search.escaped:
                 break
         self._notes += [*self._limits(replay), *cases.not_checked]
+        if wanted and not replay and (used := next((search for search in searches if not search.findings), None)):
+            self._notes += _not_aimed_at(self._change, used.aimed_at, cases.schedule.opaque)
         return self._concluded(searches)
 
     def _concluded(self, searches: list[LawSearch]) -> Evidence:
@@ -170,6 +173,17 @@ class EvidenceSearch:
             yield f"In one other state the command was stopped, and it was not run again. {stopped.message}"
         if self._is_supplied and self._change.paths and not (self._command and self._policy.verify.reruns):
             yield "The supplied undo was not tried with other old values, since no command ran in other states."
+
+
+def _not_aimed_at(change: Change, aimed_at: Set[str], opaque: Set[str]) -> Iterator[str]:
+    """A folder that came or went is covered by what it holds, and a bundle is one path."""
+    holders = {folder for path in change.paths for folder in parents(path)}
+    paths = (address.bundle_of(p, change.before, change.after) or p for p in change.paths if p not in holders)
+    if missed := [address.join(path) for path in dict.fromkeys(paths) if path not in aimed_at]:
+        yield f"No drifted state aimed at {listed(missed)}."
+    sides = ((p, content_of(change.before.get(p)), content_of(change.after.get(p))) for p in sorted(opaque & aimed_at))
+    if whole := [address.join(path) for path, old, new in sides if old and new and old != new]:
+        yield f"No drifted state made a later edit inside {listed(whole)}."
 
 
 def _unreadable(change: Change) -> Iterator[Finding]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from evoundo.model import address
-from evoundo.model.change import Change
-from evoundo.model.drift import POSITIONAL, Aim
+from evoundo.model.change import Change, Obstacle
+from evoundo.model.drift import POSITIONAL, Aim, Edit
 from evoundo.model.errors import Conflict
 from evoundo.model.state import State
 from evoundo.model.verdict import Finding
@@ -21,9 +22,12 @@ from evoundo.verify.findings import MAX_FINDINGS, blocked, not_restored
 from evoundo.verify.laws import DRIFT_AFTER, ROUND_TRIP, Claim
 from evoundo.verify.mutation import Reruns
 from evoundo.verify.runner import Runner, failure
+from evoundo.verify.supplied import later_decisions
 from evoundo.verify.undos import CapturedUndo, CaptureFailed, CommandUndo, Undo, UndoFailed
 from evoundo.verify.workload_places import written_elsewhere
 from evoundo.verify.workloads import LATER_WRITES_HINT, Workload
+
+_ALWAYS_HINT = "Every such write blocks the undo. Make the change in a way that leaves room for later writes."
 
 Status = Literal[
     "passed",
@@ -83,6 +87,28 @@ class LawCheck:
             return StateResult("failed", findings)
         found = workload.compare(self.undo, claim)
         return StateResult("failed", found.failures) if found.failures else StateResult("passed", found.residue)
+
+    def ordinary_writes(self, edits: Iterable[Edit]) -> StateResult:
+        """It fails if each of these later writes, taken alone, makes the undo a conflict."""
+        refusals = []
+        for edit in edits:
+            if not (conflicts := self._conflicts(self._cases.change.after.edit({edit.path: edit.mutated}))):
+                return StateResult("not applicable")
+            refusals.append(conflicts)
+        if len(refusals) < 2:
+            return StateResult("not applicable")
+        return StateResult("failed", blocked(self.undo, refusals[0], _ALWAYS_HINT))
+
+    def _conflicts(self, state: State) -> Sequence[Obstacle]:
+        """Those that `evoundo undo` would name. A command is refused before it runs."""
+        if isinstance(self.undo, CommandUndo):
+            return list(later_decisions(self._cases.change, self.workload_places, state))
+        try:
+            with suppress(UndoFailed):  # a matter for the laws
+                self._capture(self._cases.change)(state)
+        except Conflict as conflict:
+            return conflict.conflicts
+        return ()
 
     def drifted(self, case: Case, *, rerun: bool) -> StateResult:
         """With `rerun`, the mutation's command runs again. Otherwise its effect is applied by address."""

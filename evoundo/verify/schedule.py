@@ -20,6 +20,8 @@ from evoundo.verify.combination import compatible
 _T = TypeVar("_T")
 _MAX_PATHS = 32  # of a larger change, a sample is aimed at; the round trip covers all of it
 _MAX_AT_ONCE = 48
+_MAX_FAR = 12  # ordinary writes far from the effect that are tried for a conflict
+_ORDINARY_DRAWS = 8
 _OWN_FIRST = 20  # aims at the effect's own addresses that go ahead of those beside it
 _MAX_REPEATS = 200  # draws in a row that give nothing new, after which the drifts have run out
 
@@ -46,7 +48,16 @@ class Schedule:
         oracles = (resource.oracle for resource in dict.fromkeys([FILES, *resources_at(change, paths)]))
         aims = [aim for oracle in oracles for aim in oracle.aims(change, paths, scope)]
         self._own = [aim for aim in aims if aim.reach == "own"]
-        self._paired = sorted((aim for aim in aims if aim.reach != "own"), key=lambda aim: aim.reach == "far")
+        self._paired = sorted((aim for aim in aims if aim.reach in ("near", "far")), key=lambda aim: aim.reach == "far")
+        ordinary = [aim for aim in aims if aim.is_ordinary]
+        far = _fairly([aim for aim in ordinary if aim.reach == "far"], Random(seed))
+        self.ordinary = [*(aim for aim in ordinary if aim.reach != "far"), *far[:_MAX_FAR]]
+        # Those that drift can only replace whole, such as a binary file.
+        self.opaque = set(paths) - {aim.path for aim in aims if aim.reach != "own" and aim.kind != "mode"}
+
+    def edits_of(self, aim: Aim) -> Iterator[Edit]:
+        """Enough of them that an undo which refuses every one does so by no accident."""
+        return filter(None, (aim.make(Draw(self._seed, number)) for number in range(_ORDINARY_DRAWS)))
 
     def before(self) -> Iterator[Drift]:
         """Each kind starts with all of its aims at once, since few states can afford to run the command again."""

@@ -28,6 +28,7 @@ class LawSearch:
         self.findings: list[Finding] = []
         self.residue: list[Finding] = []
         self.escaped = False
+        self.aimed_at: set[str] = set()  # the paths that drift struck in a state that passed
         self._statuses: Counter[str] = Counter()
         self._kinds: Counter[str] = Counter()
         self._passed_aims: set[Aim] = set()
@@ -37,7 +38,8 @@ class LawSearch:
         return States(self._kinds.total(), self._statuses["passed"], self._statuses["refused"], dict(self._kinds))
 
     def run(self, wanted: int, method: Method) -> None:
-        """The round trip, the workloads, single drifts until `wanted` states give evidence, then composed ones."""
+        """The round trip, the workloads, ordinary writes, single drifts until `wanted` states give evidence, and then
+        composed ones."""
 
         def is_over() -> bool:
             return self.escaped or bool(self.check.capture_faults or (self.findings and method.stops_at_a_failure()))
@@ -46,6 +48,9 @@ class LawSearch:
         for number in range(len(self._workloads)):
             if not is_over():
                 self._workload(number)
+        for number in range(len(self._cases.schedule.ordinary) if wanted else 0):
+            if not (self.findings or is_over()):
+                self._ordinary_write(number)
         for case in () if is_over() or len(self._workloads) >= wanted else self._untried_first():
             self._next_state(case)
             if is_over() or self.states.tried >= wanted or self._statuses.total() >= _DRAWS_PER_STATE * wanted:
@@ -64,7 +69,9 @@ class LawSearch:
             self._round_trip()
         elif token.sort == "w" and token.number < len(self._workloads):
             self._workload(token.number)
-        elif token.sort != "w" and (case := self._cases.find(replace(token, rerun=False))):
+        elif token.sort == "o" and token.number < len(self._cases.schedule.ordinary):
+            self._ordinary_write(token.number)
+        elif token.sort not in "ow" and (case := self._cases.find(replace(token, rerun=False))):
             self._drifted(case, token.rerun, shrink=False)
         else:
             hint = "Replay a token with the proposal and the harness that gave it."
@@ -77,14 +84,22 @@ class LawSearch:
         workload, token = self._workloads[number], ReplayToken(self._seed, "w", number)
         self._record("workload", self.check.workload(workload), DRIFT_AFTER, workload.words, token)
 
+    def _ordinary_write(self, number: int) -> None:
+        aim, token = self._cases.schedule.ordinary[number], ReplayToken(self._seed, "o", number)
+        result = self.check.ordinary_writes(self._cases.schedule.edits_of(aim))
+        if result.status == "failed":
+            words = next(self._cases.schedule.edits_of(aim)).words
+            self._record(f"after: {aim.kind}", result, DRIFT_AFTER, words, token)
+
     def _next_state(self, case: Case) -> None:
         """The command runs again in a state before for as long as the budget lasts."""
         self._drifted(case, case.law == DRIFT_BEFORE and self._reruns.available(case.token), shrink=not self.findings)
 
     def _drifted(self, case: Case, rerun: bool, *, shrink: bool) -> None:
         kind, result = case.kind, self.check.drifted(case, rerun=rerun)
-        if result.status == "passed" and case.law == DRIFT_BEFORE:
-            self._passed_aims.update(case.aims)
+        if result.status == "passed":
+            self.aimed_at.update(aim.path for aim in case.aims)
+            self._passed_aims.update(case.aims if case.law == DRIFT_BEFORE else ())
         elif shrink and result.status in ("failed", "escaped"):
             results = {case.token: result}
 

@@ -36,7 +36,7 @@ def run_supplied_undo(
     sandbox: Sandbox,
 ) -> Outcome:
     """The state that the undo makes of `current`, or the conflicts and `current` untouched."""
-    if conflicts := tuple(_later_decisions(change, workload_places, current)):
+    if conflicts := tuple(later_decisions(change, workload_places, current)):
         return Outcome(current, conflicts)
     runner = Runner(sandbox, policy)
     try:
@@ -55,7 +55,7 @@ def run_supplied_undo(
     return Outcome(current, conflicts) if conflicts else Outcome(_with_later_modes(change, current, result))
 
 
-def _later_decisions(change: Change, workload_places: Sequence[str], current: State) -> Iterator[Obstacle]:
+def later_decisions(change: Change, workload_places: Sequence[str], current: State) -> Iterator[Obstacle]:
     """What would stop the planner, unless nothing but writes to a workload's places caused it."""
     for obstacle in planner.revert(planner.plan(change), change, current).conflicts:
         path = address.split(obstacle.address)[0]

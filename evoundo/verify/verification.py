@@ -17,7 +17,7 @@ from evoundo.model.scope import Scope
 from evoundo.model.state import Inode, State
 from evoundo.model.verdict import Decision, Verdict
 from evoundo.verify.cases import ReplayToken
-from evoundo.verify.checks import Checked, run_checks, syntax_findings
+from evoundo.verify.checks import Checked, run_checks, syntax_findings, unread_syntax
 from evoundo.verify.evidence import EvidenceSearch, without_sandbox
 from evoundo.verify.method import Method
 from evoundo.verify.mutation import first_run
@@ -88,6 +88,7 @@ def verify(
         *(f"What was done through {used} was let through, and cannot be undone." for used in _allowances(run, runner)),
         *policy_check.not_checked(),
         *evidence.not_checked,
+        *(() if failure(run, "It") else unread_syntax(change)),
         *checked.not_checked,
         *(f"An undo fails the check {name!r} again, and after later edits needs --force." for name in checked.mended),
     ]

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from posixpath import basename, splitext
+
+from evoundo.model.content import Content
 from evoundo.resources.files.formats.encoding import decode
 from evoundo.resources.files.formats.markdown import memory
 from evoundo.resources.files.formats.node import Malformed
 from evoundo.resources.files.formats.reader import FormatReader
-from evoundo.resources.files.formats.table import format_of
+from evoundo.resources.files.formats.table import FORMATS, format_of
 
 MAX_SIZE = 16 << 20
+# Suffixes of text that no program parses, or that any text satisfies.
+_FREE_FORM = frozenset({"", ".text", ".rst", ".adoc", ".org", ".log", ".csv", ".tsv", ".bak", ".orig", ".old"})
+_CODE_NAMES = frozenset({"Makefile", "Dockerfile", "Justfile", "justfile", "Gemfile", "Rakefile", "crontab"})
 
 
 def reader_of(path: str, *texts: str) -> FormatReader:
@@ -34,3 +40,15 @@ def syntax_error(path: str, data: bytes, *, was: bytes | None = None) -> str | N
     if reader.dialect_error and was is not None and (earlier := decode(was)):
         return reader.dialect_error(path, earlier[0].text, documents[0].text)
     return None
+
+
+def why_unread(path: str, content: Content) -> str | None:
+    """Why `syntax_error` is silent on a file that may well have a syntax. None for prose and binary files."""
+    if (row := format_of(path)).reader.has_syntax:
+        return f"over {MAX_SIZE >> 20} MB" if content.size > MAX_SIZE else None
+    if row is not FORMATS["text"]:
+        return None
+    with content.open() as stream:
+        start = stream.read(1 << 13)
+    is_code = start.startswith(b"#!") or basename(path) in _CODE_NAMES or splitext(path)[1].lower() not in _FREE_FORM
+    return "no parser for the language" if is_code and start and b"\0" not in start else None

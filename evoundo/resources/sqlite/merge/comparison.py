@@ -179,7 +179,8 @@ class ImageComparison:
         self.renames = list(find_renames(db, self.stored, self.new))
         if self.renames:
             # SQLite renames nothing while a view is broken. A drop and a creation then say it, both ways.
-            forth, back = renamed(self.stored, self.renames), renamed(self.new, [r.inverse for r in self.renames])
+            inverse = [rename.inverse for rename in reversed(self.renames)]
+            forth, back = renamed(self.stored, self.renames), renamed(self.new, inverse)
             self.old, self.renames = (forth, self.renames) if forth and back else (self.stored, [])
         was = {rename.new: rename.old for rename in self.renames if rename.table is None}
         self.tables: list[TablePair] = []

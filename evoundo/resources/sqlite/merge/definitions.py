@@ -110,6 +110,11 @@ class Staging:
         db.execute(sql)
         table = read_schema(db).tables[name]
         table = replace(table, columns=tuple(column for column in table.columns if column in staged.columns))
+        # A required column that comes back may have a default that is no constant, such as the time.
+        query = "SELECT name, dflt_value FROM pragma_table_info(?, 'main') WHERE \"notnull\" AND dflt_value NOT NULL"
+        for column, default in db.execute(query, [name]).fetchall():
+            if column not in self.now.columns:
+                db.execute(f"UPDATE {staged.name} SET {quote(column)} = ({default}) WHERE {quote(column)} IS NULL")
         db.execute(
             f"INSERT OR ABORT INTO {quote(name)} ({f'{table.rowid}, ' * bool(table.rowid)}{names(table.columns)}) "
             f"SELECT {f'{staged.rowid}, ' * bool(table.rowid)}{names(table.columns)} FROM {staged.name}"

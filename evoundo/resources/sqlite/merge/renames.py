@@ -34,15 +34,16 @@ class Rename:
 
 
 def find_renames(db: sqlite3.Connection, base: Schema, target: Schema) -> Iterator[Rename]:
-    free = _only(target, base)
+    free, names_now = _only(target, base), {}
     for old in _only(base, target):
         for new in free:
             if _continues(old, new) and (rename := _backed(db, old, new, None)):
                 free.remove(new)
+                names_now[old.name] = new.name
                 yield rename
                 break
     for name, old in base.tables.items():
-        if (kept := target.tables.get(name)) and old.sql != kept.sql:
+        if (kept := target.tables.get(names_now.get(name, name))) and old.sql != kept.sql:
             for one, other in _column_candidates(old, kept):
                 if rename := _backed(db, old, kept, (one, other)):
                     yield rename
@@ -67,8 +68,10 @@ def _only(schema: Schema, other: Schema) -> list[Table]:
 
 
 def _continues(old: Table, new: Table) -> bool:
-    """The same key and columns, though columns may have been added to one of them as well."""
-    return old.key == new.key and all(a == b for a, b in zip(old.columns, new.columns, strict=False))
+    """The same key and columns, though columns may have been renamed, or added to one of them, as well."""
+    renames = set(_column_candidates(old, new)) if set(old.columns) & set(new.columns) - set(old.key) else set()
+    pairs = zip(old.columns, new.columns, strict=False)
+    return old.key == new.key and all(a == b or (a, b) in renames for a, b in pairs)
 
 
 def _column_candidates(old: Table, new: Table) -> Iterator[tuple[str, str]]:

@@ -54,6 +54,8 @@ class _Drifts:
         for name, table in new.tables.items():
             if name not in old.all_tables:
                 yield self._aim("exists already", "own", self.own_row, table, [(table.sql, ())])
+                if any(self._succeeds(table, other) for other in old.tables.values()):
+                    yield self._aim("new row", "mutated", self._row_of_new_shape, table)
         for name, sql in (old.indexes | new.indexes).items():
             where = f"index:{place(name)}"
             if name not in old.indexes:
@@ -85,6 +87,8 @@ class _Drifts:
         modified = [(row, later[_key(row, key)]) for row in gone if _key(row, key) in later]
         created = [row for row in come if not any(row is made for _, made in modified)]
         dropped = [column for column in table.columns if column not in shared]
+        if dropped and not (self.old.required[name] | self.new.required[name]) <= set(shared):
+            yield self._aim("new row", "mutated", self._row_of_new_shape, theirs)
         if changed := gone or (sides[0] if dropped else []):
             pairs = [(row, later.get(_key(row, table.key), {})) for row in changed]
             rewritten = [c for c in shared if any(c in made and repr(row[c]) != repr(made[c]) for row, made in pairs)]
@@ -96,6 +100,15 @@ class _Drifts:
             yield self._aim("exists already", "own", self._exists, table, shared, created)
         if modified:
             yield Aim("other column", self.path, partial(self._other_column, table, theirs, modified), plans_only=True)
+
+    def _succeeds(self, new: StoredTable, old: StoredTable) -> bool:
+        """Whether a table that is gone lives on in this new one, which will get the rows that it would have got."""
+        shared = [column for column in old.columns if column in new.columns]
+        if old.name in self.new.tables or set(shared) <= set(old.key):
+            return False
+        sides = self.old.rows[old.name], self.new.rows[new.name]
+        one, other = ({repr([row[column] for column in shared]) for row in rows} for rows in sides)
+        return bool(one & other) or (one == other and 2 * len(shared) > min(len(old.columns), len(new.columns)))
 
     def _aim(self, kind: str, reach: Reach, make: Callable[..., Edit | None], *arguments: Any) -> Aim:
         return Aim(kind, self.path, partial(make, *arguments), reach)
@@ -170,6 +183,15 @@ class _Drifts:
             if edit := self._both(f"{self._at(table)} gains a row", mine, theirs):
                 return edit
         return None
+
+    def _row_of_new_shape(self, table: StoredTable, draw: Draw) -> Edit | None:
+        """A row as the mutated harness would write it. The world without the mutation could not take it."""
+        rows = list(self._rows(draw, table, table.columns, self.new.rows[table.name]))
+        # A row like the others is tried first. With none to copy, no made-up one may meet a CHECK or a foreign key.
+        edits = (self.new.edited([insert(table, row)], self.old) for row in reversed(rows))
+        filled = {c: self._fresh(draw, table, c) if value is None else value for c, value in rows[0].items()}
+        mutated = next(filter(None, edits), None) or self.new.edited([insert(table, filled)], self.old, sound=False)
+        return Edit(f"{self._at(table)} gains a row", self.path, self.old.inode, mutated) if mutated else None
 
     def _free(self, table: StoredTable, columns: Sequence[str]) -> list[str]:
         return [c for c in columns if c not in table.key and c not in self.old.links[table.name]]

@@ -31,17 +31,20 @@ class DatabaseRows:
             self.triggers = schema(db, "trigger")
             self.indexes = schema(db, "index")
             self.version: int = db.execute("PRAGMA user_version").fetchone()[0]
-            self.types, self.clocks, self.unique, self.links = {}, {}, {}, {}
+            self.types, self.clocks, self.unique, self.links, self.required = {}, {}, {}, {}, {}
             for name, table in self.tables.items():
                 info = db.execute("SELECT name, type, dflt_value FROM pragma_table_info(?)", [name]).fetchall()
                 self.types[name] = {column: type.upper() for column, type, _ in info}
                 self.clocks[name] = {c for c, _, value in info if re.search(r"(?i)current_|random|'now'", value or "")}
                 self.unique[name] = {*table.key, *_column(db, _UNIQUE, name)}
+                self.required[name] = _column(db, _REQUIRED, name)
                 self.links[name] = _column(db, 'SELECT "from" FROM pragma_foreign_key_list(?)', name)
             self._orphans = _orphans(db)
 
-    def edited(self, statements: Sequence[Statement], other: DatabaseRows) -> Image | Excerpt | None:
-        """None if they break a constraint or a foreign key.
+    def edited(
+        self, statements: Sequence[Statement], other: DatabaseRows, *, sound: bool = True
+    ) -> Image | Excerpt | None:
+        """None if they break a constraint. Where it need not be `sound`, CHECKs and foreign keys do not count.
 
         A drift is one edit to both worlds, so the only triggers that fire are those in both that feed a virtual table.
         """
@@ -50,6 +53,7 @@ class DatabaseRows:
             try:
                 for name in silent:
                     db.execute(f"DROP TRIGGER {quoted(name)}")
+                db.execute(f"PRAGMA ignore_check_constraints = {not sound}")
                 for statement in statements:
                     db.execute(*statement)
                 if silent:
@@ -57,7 +61,7 @@ class DatabaseRows:
                 for index in self.all_tables.values():
                     if index.content and not is_sound(db, index):
                         db.execute(f"INSERT INTO {quoted(index.name)} ({quoted(index.name)}) VALUES ('rebuild')")
-                if _orphans(db) > self._orphans:
+                if sound and _orphans(db) > self._orphans:
                     return None
             except (sqlite3.DatabaseError, UnicodeEncodeError, OverflowError):
                 return None
@@ -80,6 +84,7 @@ class DatabaseRows:
                     raise
 
 
+_REQUIRED = """SELECT name FROM pragma_table_info(?) WHERE "notnull" AND upper(ifnull(dflt_value, 'NULL')) = 'NULL'"""
 _UNIQUE = 'SELECT c.name FROM pragma_index_list(?) i, pragma_index_info(i.name) c WHERE i."unique"'
 
 

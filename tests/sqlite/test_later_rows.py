@@ -1,0 +1,85 @@
+"""A migration is irreversible if every later row would block its undo."""
+
+import pytest
+from databases import PATH, query, run, undo
+
+from evoundo.model.policy import parse_policy
+from evoundo.model.proposal import Proposal
+from evoundo.model.run import Run
+from evoundo.model.scope import Scope
+from evoundo.model.state import Image, State
+from evoundo.sandbox import open_sandbox
+from evoundo.verify import verify
+
+PEOPLE = """
+    CREATE TABLE teams (id INTEGER PRIMARY KEY); INSERT INTO teams VALUES (1);
+    CREATE TABLE people (
+        id INTEGER PRIMARY KEY, first TEXT NOT NULL, last TEXT NOT NULL, mail TEXT NOT NULL UNIQUE, nick TEXT,
+        state TEXT NOT NULL DEFAULT 'new' CHECK (state IN ('new', 'old')), team INTEGER NOT NULL REFERENCES teams,
+        joined TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP, rank INTEGER NOT NULL DEFAULT 0);
+    WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT %d)
+    INSERT INTO people (first, last, mail, nick, team)
+    SELECT 'Ana' || i, 'Li' || i, i || '@example.com', 'A' || i, 1 FROM n;"""
+DROP = "ALTER TABLE people DROP COLUMN {};".format
+
+
+def rebuilt(columns, values, name="people"):
+    made = f"CREATE TABLE new (id INTEGER PRIMARY KEY, {columns}); INSERT INTO new SELECT id, {values} FROM people;"
+    return f"{made} DROP TABLE people; ALTER TABLE new RENAME TO {name};"
+
+
+BLOCKED = {
+    "drop": DROP("last"),
+    "merge": f"UPDATE people SET first = first || ' ' || last; {DROP('last')}",
+    "merge into a new column": rebuilt("name TEXT NOT NULL", "first || ' ' || last"),
+    "split": rebuilt("first, last, user TEXT NOT NULL, host TEXT NOT NULL", "first, last, id, 'example.com'"),
+    "rebuild under another name": rebuilt("first TEXT NOT NULL", "first", "persons"),
+    "drop and add": f"{DROP('last')} ALTER TABLE people ADD COLUMN age INTEGER",
+}
+FREE = {
+    "drop a nullable column": DROP("nick"),
+    "drop a column with a default": DROP("rank"),
+    "drop a column that a clock fills": DROP("joined"),
+    "rename a column": "ALTER TABLE people RENAME COLUMN last TO surname",
+    "rename two columns": "ALTER TABLE people RENAME last TO surname; ALTER TABLE people RENAME mail TO address",
+    "rename the table": "ALTER TABLE people RENAME TO persons",
+    "rename the table and a column": "ALTER TABLE people RENAME TO persons; ALTER TABLE persons RENAME last TO surname",
+    "add a column": "ALTER TABLE people ADD COLUMN age INTEGER NOT NULL DEFAULT 0",
+}
+
+
+def judged(script, rows=2, **keywords):
+    policy, before = parse_policy("[verify]\nstates = 4\n"), run(PEOPLE % rows)
+    old, new = (State({PATH: Image("sqlite", content)}) for content in (before, run(script, before)))
+    with open_sandbox(policy.sandbox, Scope(policy.harness)) as sandbox:
+        return verify(Proposal(), old, policy=policy, sandbox=sandbox, observed=Run(old, new), **keywords).verdict
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+@pytest.mark.parametrize("name", BLOCKED)
+def test_a_required_column_cannot_come_back_to_later_rows(name, rows):
+    verdict = judged(BLOCKED[name], rows)
+    assert (verdict.recoverability, verdict.findings[0].drift[-11:]) == ("irreversible", "gains a row")
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+@pytest.mark.parametrize("name", FREE)
+def test_other_migrations_leave_room_for_later_rows(name, rows):
+    verdict = judged(FREE[name], rows)
+    assert verdict.recoverability == "recoverable", verdict.explain()
+    before = run(PEOPLE % rows)
+    after, table = run(FREE[name], before), "persons" if "persons" in FREE[name] else "people"
+    required = query(after, f"SELECT name FROM pragma_table_info('{table}') WHERE \"notnull\" AND dflt_value IS NULL")
+    later = run(f"INSERT INTO {table} ({', '.join(column for (column,) in required)}) VALUES (1, 1, 1, 1)", after)
+    undone, conflicts = undo(before, after, later)
+    assert (conflicts, query(undone, "SELECT count(last) FROM people")) == ([], [(rows + 1,)])
+
+
+def test_a_large_database_is_judged_alike_on_its_sample():
+    verdicts = [judged(script, 4000) for script in (BLOCKED["drop"], FREE["rename a column"])]
+    assert [verdict.recoverability for verdict in verdicts] == ["irreversible", "recoverable"]
+
+
+def test_the_finding_can_be_replayed():
+    (finding,) = judged(BLOCKED["drop"]).findings
+    assert judged(BLOCKED["drop"], replay=finding.replay).findings == (finding,)
