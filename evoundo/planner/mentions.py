@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from posixpath import basename, dirname, join, normpath
 
 from evoundo.model.address import bundle_of
 from evoundo.model.change import Change
 from evoundo.model.state import Folder, State, parents
 from evoundo.planner.inodes import text_of
+from evoundo.planner.removed_names import still_used
 
 SKILL_FILE = "SKILL.md"
 _LARGEST = 1 << 20
@@ -73,16 +75,14 @@ def dangling(edit: Change, target: State) -> list[str]:
     """Warnings for the references that `edit` leaves pointing at nothing. Those that `target` has too are not news."""
     now, result = edit.before, edit.after
     gone = [p for p in edit.paths if p not in result and not isinstance(now[p], Folder) and not bundle_of(p, now)]
-    if not gone:
-        return []
     names = Names(gone)
     warnings = [
         f"{path} refers to {_called(lost)}, which will be gone."
-        for path in target.differing(result)
+        for path in (target.differing(result) if gone else ())
         if not bundle_of(path, result)
         for lost in sorted(names.in_file(result, path, target))
     ]
-    return warnings[:_MOST_WARNINGS]
+    return list(islice(chain(warnings, still_used(edit, target)), _MOST_WARNINGS))
 
 
 def _called(path: str) -> str:
