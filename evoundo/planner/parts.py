@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from posixpath import basename, dirname
+from posixpath import basename, dirname, join, normpath, splitext
 
 from evoundo.model.address import bundle_of
 from evoundo.model.change import Change
@@ -17,6 +17,7 @@ from evoundo.planner.moves import inverse, moved
 from evoundo.planner.tracking import Tracker
 
 _MODULE_REFERENCE = re.compile(r"\b(?:from [\w. ]{1,200} )?import(?:_module)?\b ?(?:\([^()]*\)|.*)|\b\w+(?:[.:]\w+)+")
+_RELATIVE_IMPORT = re.compile(r"""\b(?:from|import|require) ?\(?["'](\.\.?/[^"'\n]*)""")
 _PACKAGE_FILES = (
     {"package.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "node_modules"},
     {"pyproject.toml", "requirements.txt", "uv.lock", "poetry.lock", "pyvenv.cfg"},
@@ -71,6 +72,7 @@ def _ties(change: Change) -> Iterator[tuple[str, str]]:
     yield from _packages(change)
     yield from _moved_text(change, files)
     yield from _imports(change, [path for path in files if path.endswith(".py")], files)
+    yield from _relative_imports(change, files)
 
 
 def _packages(change: Change) -> Iterator[tuple[str, str]]:
@@ -103,3 +105,16 @@ def _imports(change: Change, modules: list[str], files: list[str]) -> Iterator[t
         text = "\n".join(text_of(state.get(path), 1 << 20) or "" for state in (change.before, change.after))
         for reference in _MODULE_REFERENCE.findall(text):
             yield from ((path, module) for name in re.findall(r"\w+", reference) for module in by_name.get(name, ()))
+
+
+def _relative_imports(change: Change, files: list[str]) -> Iterator[tuple[str, str]]:
+    """TypeScript and JavaScript name a module by its path, with any suffix or none."""
+    modules = defaultdict(list)
+    for path in files:
+        modules[splitext(path)[0].removesuffix("/index")].append(path)
+    for path in files:
+        text = "\n".join(text_of(state.get(path), 1 << 20) or "" for state in (change.before, change.after))
+        for specifier in _RELATIVE_IMPORT.findall(text):
+            stem = normpath(join(dirname(path), specifier))
+            for spelling in (stem, splitext(stem)[0]):
+                yield from ((path, module) for module in modules.get(spelling.removesuffix("/index"), ()))

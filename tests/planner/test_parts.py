@@ -22,6 +22,11 @@ ROWS = {
     "a skill in config": ({}, {"c.yaml": "skills:\n  - web\n", "s/web/SKILL.md": ""}, ["c.yaml s/web/SKILL.md"]),
     "a move": ({"a.md": TEXT}, {"z.md": TEXT, "m": "1"}, ["a.md z.md", "m"]),
     "an importer": ({}, {"a.py": "from p import (\n  t,\n)", "p/t.py": "", "x.py": "t = 1"}, ["a.py p/t.py", "x.py"]),
+    "an importer in TypeScript": (
+        {},
+        {"a.ts": "import './p'\nimport b from './b.js'", "b.ts": "", "p/index.ts": "", "x.ts": "p"},
+        ["a.ts b.ts p/index.ts", "x.ts"],
+    ),
     "a module in config": ({}, {"c.yaml": "hook: tools:run", "tools.py": ""}, ["c.yaml tools.py"]),
     "a package and its lock": (
         {},
