@@ -235,6 +235,16 @@ def test_a_global_is_no_loss_though_another_function_has_a_local_of_its_name():
     assert not in_one_file(body("a(name)", "b()"), body("b()"), body("b()") + other)
 
 
+def test_an_outer_declaration_that_stays_hidden_may_return():
+    after = body("const x = 1", "a()")
+    assert not in_one_file("import x from 'x';\n\n" + after, after, with_use(after, "c(x)"))
+
+
+def test_a_declaration_may_move_back_to_an_outer_scope():
+    after = body("const x = 1", "a()")
+    assert not in_one_file(body("a()", top="const x = 1;\n\n"), after, with_use(after, "c(x)"))
+
+
 def test_a_use_that_was_broken_before_the_change_is_not_later_work():
     assert not in_one_file(body("c(x)"), body("c(x)", top="let x;\n"), body("c(x)", "d()", top="let x;\n"))
 

@@ -41,7 +41,7 @@ class _Answer(NamedTuple):
     place: str
     line: str
     provider: str | None
-    declarations: int
+    depths: tuple[int, ...]
 
 
 _Answers = dict[_Words, list[_Answer]]
@@ -142,7 +142,7 @@ def _answers(resolver: Resolver, path: str) -> _Answers:
     for reference, place, offset, line in script.usages if script else ():
         trail, words = resolver.follow(path, reference, reference.meaning, offset), reference.words
         for length, provider in enumerate([*trail.found, *[None] * trail.missing], 1):
-            answers[words[:length]].append(_Answer(place, line, provider, trail.declarations if length == 1 else 0))
+            answers[words[:length]].append(_Answer(place, line, provider, trail.depths if length == 1 else ()))
     return answers
 
 
@@ -194,12 +194,16 @@ def _rebound(
     answers: list[_Answer], current: list[_Answer], wanted: list[_Answer]
 ) -> Iterator[tuple[_Answer, _Answer, bool]]:
     """The lines of one side in which the name would mean another thing, as an inner declaration goes or returns."""
-    sides: list[dict[tuple[str, str], dict[int, _Answer]]] = [defaultdict(dict), defaultdict(dict)]
+    sides: list[dict[tuple[str, str], list[_Answer]]] = [defaultdict(list), defaultdict(list)]
     for lines, side in zip(sides, (current, wanted), strict=True):
-        for each in side:
-            lines[each.place, each.line][each.declarations] = each
-    for answer in answers:
-        later, old = (lines.get((answer.place, answer.line), {}) for lines in sides)
-        counts = later or old
-        if answer.provider and bool(later) != bool(old) and not {0, answer.declarations} & counts.keys():
-            yield answer, next(iter(counts.values())), not later
+        for each in dict.fromkeys(side):
+            lines[each.place, each.line].append(each)
+    for answer in dict.fromkeys(answers):
+        later, old = (lines.get((answer.place, answer.line), []) for lines in sides)
+        if bool(later) != bool(old) and all(_shadows(answer.depths, each.depths) for each in later or old):
+            yield answer, (later or old)[0], not later
+
+
+def _shadows(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    """Whether one has a declaration more, which is the innermost. One that only moved leaves the number as it is."""
+    return bool(one and other) and len(one) != len(other) and one[0] != other[0]

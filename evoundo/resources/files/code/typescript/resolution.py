@@ -32,7 +32,7 @@ class Trail:
     found: list[str] = field(default_factory=list)
     missing: bool = False  # nothing answers the next word
     shapes: _Shapes = field(default_factory=list)  # what the whole reference stands for
-    declarations: int = 0  # how many scopes around the reference declare its first name
+    depths: tuple[int, ...] = ()  # of the scopes around the reference that declare its first name, innermost first
 
 
 class Resolver:
@@ -60,8 +60,8 @@ class Resolver:
             trail.found, trail.shapes = [address.join(source)], [(source, script.exports)] if script else []
         else:
             wanted = leading if last_name >= 0 else meaning
-            visible = list(self._declarations(path, reference, wanted, offset))
-            bindings, trail.declarations = visible[0] if visible else [], len(visible)
+            visible = dict(self._declarations(path, reference, wanted, offset))
+            bindings, trail.depths = next(iter(visible.values()), []), tuple(visible)
             self._arrive(trail, bindings, wanted)
         for index, step in enumerate(steps):
             if trail.missing or not (trail.shapes or step == ASSIGN):
@@ -77,18 +77,18 @@ class Resolver:
 
     def _declarations(
         self, path: str, reference: Reference, meaning: Meaning, offset: int | None
-    ) -> Iterator[_Bindings]:
-        """Those of each scope, from the innermost. There are none in a scope that has not come to them yet."""
+    ) -> Iterator[tuple[int, _Bindings]]:
+        """Those of each scope, with its depth. There are none in a scope that has not come to them yet."""
         scope, name = reference.scope, str(reference.root)
         at = offset if meaning == Meaning.VALUE else None
         while scope:
             if found := [each for each in scope.names.get(name, ()) if each.meaning & meaning]:
-                yield [(path, each) for each in found if at is None or each.ready_at <= at]
+                yield scope.depth, [(path, each) for each in found if at is None or each.ready_at <= at]
             at = None if scope.is_function else at
             scope = scope.parent
         for other in self.ambient:
             if other != path and (script := self.script(other)) and name in script.globals.members:
-                yield [(other, each) for each in script.globals.members[name]]
+                yield -1, [(other, each) for each in script.globals.members[name]]
 
     def _arrive(self, trail: Trail, bindings: _Bindings, meaning: Meaning) -> None:
         bindings = [(path, each) for path, each in bindings if self._can_mean(path, each.value, meaning)]

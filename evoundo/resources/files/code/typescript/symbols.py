@@ -47,6 +47,10 @@ class Scope:
     prefix: str | None = None  # leads the address of its names. None where they have none.
     exports: Shape | None = None
     names: dict[Step, list[Binding]] = field(default_factory=dict)
+    depth: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.depth = self.parent.depth + 1 if self.parent else 0
 
 
 @dataclass(frozen=True, slots=True)

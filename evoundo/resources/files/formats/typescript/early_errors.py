@@ -35,6 +35,9 @@ def early_error(root: Node, text: str) -> tuple[int, str] | None:
         elif kind in ("arguments", "object"):
             if any(one.type in "({," and other.type == "," for one, other in pairwise(node.children)):
                 return node.start_byte, "a comma follows nothing"
+        elif kind == "lexical_declaration":
+            if node.children[0].type == "const" and any(child.child_count == 1 for child in children):
+                return node.start_byte, "a constant has no value"
         elif kind == "import_statement" and function:
             return node.start_byte, "an import stands in a function"
         for child in children:
@@ -51,11 +54,13 @@ def _takes_any_word(parent: Node) -> bool:
 
 def _declared_twice(statements: list[Node], text: str) -> Iterator[Node]:
     """`var` and `function` may repeat each other. An import may be of a type, which a value's name can repeat."""
-    kinds: dict[str, str] = {}
+    variables: dict[str, str] = {}
+    imports: dict[str, str] = {}
     for declaration in map(declaration_of, statements):
-        if (kind := declaration.type) in _VALUES:
+        if (kind := declaration.type) in (*_VALUES, "import_statement"):
+            kinds = imports if kind == "import_statement" else variables
             for name in declared_by(declaration):
                 earlier = kinds.get(word := text_of(name, text))
-                if earlier and (kind in _ONCE or earlier in _ONCE):
+                if earlier and (kind in _ONCE or earlier in _ONCE or kinds is imports):
                     yield name
                 kinds[word] = kind

@@ -15,14 +15,11 @@ CLASSES = {"class_declaration", "abstract_class_declaration", "class"}
 VARIABLES = {"lexical_declaration", "variable_declaration"}
 NAMESPACES = {"internal_module", "module"}
 _DEFAULT = re.compile(r"\s+default\b")
-_PARTS_OF_PATTERNS = {
-    "pair_pattern": "value",
-    "assignment_pattern": "left",
-    "object_assignment_pattern": "left",
-    "required_parameter": "pattern",
-    "optional_parameter": "pattern",
-    "variable_declarator": "name",
+_LISTS_OF_NAMES = {
+    *(*VARIABLES, "object_pattern", "array_pattern", "rest_pattern"),
+    *("import_statement", "import_clause", "named_imports", "namespace_import"),
 }
+_PARTS = {"pair_pattern": "value", "assignment_pattern": "left", "object_assignment_pattern": "left"}
 
 
 def text_of(node: Node, text: str) -> str:
@@ -62,7 +59,7 @@ def declared_by(declaration: Node) -> Iterator[Node]:
         node = pending.pop()
         if node.type in ("identifier", "type_identifier", "shorthand_property_identifier_pattern"):
             yield node
-        elif node.type in (*VARIABLES, "object_pattern", "array_pattern", "rest_pattern", "formal_parameters"):
+        elif node.type in _LISTS_OF_NAMES:
             pending += reversed(node.named_children)
-        elif part := node.child_by_field_name(_PARTS_OF_PATTERNS.get(node.type, "name")):
+        elif part := node.child_by_field_name("alias") or node.child_by_field_name(_PARTS.get(node.type, "name")):
             pending.append(part)

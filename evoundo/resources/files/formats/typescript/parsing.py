@@ -46,17 +46,13 @@ _NEWER = [
 _GENERIC_SIGNATURE = re.compile(rf"""(?<=[\w>)\]}}"'])(?<!=>)(\r?\n)(?={_BLANK}<\s*+[A-Za-z])""")
 
 
-class Unread(Malformed):
-    """The text may well be valid, but is of a kind that is not read."""
-
-
 @lru_cache(maxsize=32)
 def parse(text: str) -> Node:
     """The root of the first dialect that reads the text. Raises Malformed."""
     if len(text) > MAX_CODE:
-        raise Unread(f"is larger than {MAX_CODE >> 20} MB, and such code is not read")
+        raise Malformed(f"is larger than {MAX_CODE >> 20} MB, and such code is not read")
     if _FLOW.search(take(re.compile(_BLANK), text, 0)):
-        raise Unread("is Flow, which is not read")
+        raise Malformed("is Flow, which is not read")
     failed = []
     for root in _attempts(_ascii(text)):
         if not root.has_error:
@@ -108,7 +104,7 @@ def _replaced(pattern: re.Pattern[str], stand_in: str, source: str) -> str:
 
 def _ascii(text: str) -> str:
     def stand_in(found: re.Match[str]) -> str:
-        return " " if found[0].isspace() or found[0] == "\ufeff" else "_" if f"a{found[0]}".isidentifier() else "\x7f"
+        return " " if found[0].isspace() or found[0] == "\ufeff" else "_" if f"a{found[0]}".isidentifier() else "\x01"
 
     return _NOT_ASCII.sub(stand_in, text)
 
