@@ -165,7 +165,7 @@ NAMES = {
         body("b()", top="import { X } from 'x';\n\n"),
         "new X()",
     ),
-    "variable": (body("const x = 1", "b()"), body("let x = 1", "b()"), "x += 1"),
+    "variable": (body("const x = 1", "b()"), body("let x = 1", "b()"), "x += 7"),
     "shadow": (body("a()", "b()", top="let x;\n"), body("const x = 1", "a()", "b()", top="let x;\n"), "c(x)"),
     "field": (body("run() {}", head="class f"), body("#x = 1", "run() {}", head="class f"), "y = this.#x"),
 }

@@ -100,7 +100,6 @@ MERGES = {
     "row of a table padded since": ("A.md", "| k | v |\n|---|---|\n| a | 1 |\n", "| k | v |\n|---|---|\n| a | 1 |\n| b | 2 |\n", "| k      | v |\n|--------|---|\n| a      | 1 |\n| b      | 2 |\n| longer | 3 |\n", "| k      | v |\n|--------|---|\n| a      | 1 |\n| longer | 3 |\n"),
     "blank line removed by both": ("A.md", "a\n\nb\n", "a\n\n\nb\n", "a\n\nb\nc\n", "a\n\nb\nc\n"),
     "blank line removed beside a rewrite": ("A.md", "a\nx one\n\nb\n", "a\ny\n\nz\n\n\nb\n", "a\ny\n\nz\n\nb\n", "a\nx one\n\nb\n"),
-    "repeated statement returns": ("t.py", "def a():\n    x()\n    log()\n    y()\n    log()\n", "def a():\n    x()\n    log()\n", "def a():\n    x()\n    log()\n    z()\n    log()\n", "def a():\n    x()\n    log()\n    y()\n    log()\n    z()\n    log()\n"),
     "statement returns below what it needs": ("t.py", "A = 1\nB = A\nC = 2\n", "A = 1\nC = 2\n", "C = 2\nA = 1\n", "C = 2\nA = 1\nB = A\n"),
     "created comment trimmed since": ("c.yaml", "a: 1\n", "# why \na: 1\n", "# why\na: 2\n", "a: 2\n"),
 }  # fmt: skip

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,6 +10,9 @@ from functools import lru_cache
 from evoundo.resources.files.formats.node import Frame, Node
 
 _CACHED_SIZE = 256 << 10
+_CLOSER = re.compile(
+    r"[\])}]|</|(?:fi|done|esac|end)\s*(?:$|[;)|<>&#])|(?:else|elif|except|finally)\b.*(?::|then)\s*$|else\s*$"
+)
 
 # The depth of each line. A blank line belongs to nothing, and has BLANK.
 Outline = Callable[[Sequence[str]], list[int]]
@@ -16,7 +20,10 @@ BLANK = 1 << 30
 
 
 def by_indent(lines: Sequence[str]) -> list[int]:
-    return [len(line) - len(rest) if (rest := line.lstrip()) else BLANK for line in lines]
+    """A line that closes a block, such as `}` or `done`, belongs to the line that opened it."""
+    return [
+        2 * (len(line) - len(rest)) + bool(_CLOSER.match(rest)) if (rest := line.lstrip()) else BLANK for line in lines
+    ]
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,12 +14,18 @@ REORDERED = "was reordered again"
 EDITED = "was edited since"
 REMOVED = "was removed since"
 ADDED_TO = "was added to since"
-RECREATED = "exists again, in another form or place"
-LIVES_ON = "lives on in another place or under another name"
+REPLACED = "is gone, and something else stands in its place"
+LOOK_ALIKE = "is gone, or was renamed or moved: something like it is there, but may be another thing"
+RECREATED = "may exist again, in another form or place"
+LIVES_ON = "is gone from its place, and may live on in another or under another name"
+ORPHANED = "is about an entry that is gone"
 DISPLACED = "has lost its place: what stood around it was changed since"
 COLUMNS = "would leave a table with rows of different widths"
 TWO_ROWS = "would leave a table with two rows for one thing"
 NUMBERING = "would leave a gap or a repeat in the numbering"
+
+_OF_A_PART = (RENAMED, REMOVED, REPLACED, LOOK_ALIKE, RECREATED, LIVES_ON, ORPHANED, DISPLACED)
+_LINE = re.compile(r"(?:^|/)L\d+$")
 
 
 class PlaceConflict(NamedTuple):
@@ -29,6 +36,16 @@ class PlaceConflict(NamedTuple):
     current: str | None = None
     firm: bool = True  # False if it may come only from how the versions were lined up, so another way is worth trying
     line: int = 0  # where it is in a text: line `n` of the base, or `~n` for line `n` of the target
+
+    def within(self, place: str, part: str = "a part") -> PlaceConflict:
+        """The same conflict, for a part that has no address of its own. What holds it was not removed."""
+        return self._replace(
+            place=place, reason=f"has {part} that {self.reason}" if self.reason in _OF_A_PART else self.reason
+        )
+
+    def on_line(self, place: str) -> PlaceConflict:
+        """The same for a line, given the innermost place that holds it."""
+        return self._replace(place=place) if _LINE.search(place) else self.within(place)
 
 
 @dataclass(frozen=True, slots=True)

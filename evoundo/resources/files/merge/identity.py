@@ -7,16 +7,19 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 
 from evoundo.resources.files.formats.node import COMMENT, Node
+from evoundo.resources.files.formats.text.reader import ITEM
 from evoundo.resources.files.merge.align import Hunk, best_pairs, common, hunks, increasing, likeness
+from evoundo.resources.files.merge.evidence import extended
 
 # Fields that say which item of a list a record is, and then those that only say what kind of item.
 _IDENTIFYING = ("id", "uuid", "name", "key", "slug", "title")
-_NAMING = (*_IDENTIFYING, "path", "url", "matcher", "role", "type", "command")
+KINDS = ("role", "type")
+_NAMING = (*_IDENTIFYING, "path", "url", "matcher", "command", *KINDS)
 _OPTION = re.compile(r"""["']--?[A-Za-z][\w-]*["']""")
 
 
 class Match:
-    """`pairs` maps the index of each old child that lives on to its new index."""
+    """`pairs` maps the index of each old child that seems to live on to its new index. `doubts.py` says how surely."""
 
     def __init__(self, old: Sequence[Node], new: Sequence[Node], *, guess: bool = True) -> None:
         self.old, self.new = old, new
@@ -72,15 +75,9 @@ class Match:
         old, new = self.old, self.new
         if any(node.key is None and not node.verbatim for node in old):
             gone, fresh = self.unpaired(Hunk(0, len(old), 0, len(new)))
-            names = [{_name(nodes[i]): i for i in indices} for nodes, indices in ((old, gone), (new, fresh))]
-            once = Counter(_name(node) for node in [old[i] for i in gone] + [new[j] for j in fresh])
-            self._add(
-                [
-                    (i, names[1][n])
-                    for n, i in names[0].items()
-                    if n and n[1] in _IDENTIFYING and n in names[1] and once[n] == 2
-                ]
-            )
+            names = [{own_name(nodes[i]): i for i in indices} for nodes, indices in ((old, gone), (new, fresh))]
+            once = Counter(own_name(node) for node in [old[i] for i in gone] + [new[j] for j in fresh])
+            self._add([(i, names[1][n]) for n, i in names[0].items() if n and n in names[1] and once[n] == 2])
 
     def _by_likeness(self) -> None:
         old, new = self.old, self.new
@@ -92,6 +89,26 @@ class Match:
             gone, fresh = self.unpaired(gap)
             if len(gone) == len(fresh) == 1 and _replaces(old[gone[0]], new[fresh[0]]):
                 self._add([(gone[0], fresh[0])])
+
+
+def is_statement(node: Node) -> bool:
+    """Whether its place is part of its meaning, as for a statement or a line of a paragraph, but not a list item."""
+    return node.verbatim and not node.flow and node.key is None and node.group != ITEM and not is_comment(node)
+
+
+def is_comment(node: Node) -> bool:
+    """Plain text has no syntax, but a line that looks like a comment is treated as one."""
+    return node.group == COMMENT or (node.verbatim and not node.group and node.head.lstrip().startswith(("#", "//")))
+
+
+def entry_below(nodes: Sequence[Node], comment: int) -> int | None:
+    """The entry that a comment is about: the next one, unless a blank line parts them."""
+    for index in range(comment + 1, len(nodes)):
+        if nodes[index].space.count("\n") > 1:
+            break
+        if not is_comment(nodes[index]):
+            return index
+    return None
 
 
 def argument_of(nodes: Sequence[Node], index: int) -> str | None:
@@ -112,33 +129,38 @@ def _with_arguments(nodes: Sequence[Node], options: set[str]) -> list[tuple[str,
     return [(node.value, argument_of(nodes, i) if node.value in options else None) for i, node in enumerate(nodes)]
 
 
-def _name(node: Node) -> tuple[str, str, str] | None:
-    """What a record in a list calls itself."""
+def name_of(node: Node) -> tuple[str, str, str] | None:
+    """What a record in a list calls itself, or at least its kind: its group, the field, and the name."""
     if node.key is not None or node.verbatim:
         return None
-    fields = {child.key: child.value for child in node.children}
-    field = next((field for field in _NAMING if field in fields), None)
-    if field:
+    fields = {child.key: child.value for child in node.children if child.group != COMMENT}
+    if field := next((field for field in _NAMING if field in fields), None):
         return node.group, field, fields[field]
-    return (node.group, str(next(iter(fields))), "") if len(fields) == 1 and None not in fields else None
+    return (node.group, "", str(next(iter(fields)))) if len(fields) == 1 and None not in fields else None
+
+
+def own_name(node: Node) -> tuple[str, str, str] | None:
+    """Its name, if that says which record it is. A record with a single key has that key for a name."""
+    name = name_of(node)
+    return name if name and name[1] in ("", *_IDENTIFYING) else None
 
 
 def _score(old: Node, new: Node, *, near: bool) -> float:
-    """How surely `new` is `old` edited or renamed, or zero. Far from its old place, it takes more."""
+    """How likely `new` is `old` edited or renamed, or zero. Far from its old place, it takes more."""
     if old.group != new.group or (old.key is None) != (new.key is None):
         return 0.0
     least = 0.5 if near else 0.8
     if old.key != new.key and old.frame and new.frame:
         score, least = _shared(old, new), 0.6 if near else 1.0
         if old.verbatim and near and len(old.children) > 1:
-            score = max(score, likeness(old.body, new.body) - 0.2)
+            score = max(score, likeness(old.body, new.body) - 0.2, least * extended(old.key or "", new.key or ""))
     elif old.key != new.key:
-        # Many keys hold `true` or `3`, so only its place or a long value shows that a key was renamed.
         score = float(old.value == new.value and (near or len(old.value) > 16))
     elif old.verbatim:
-        score = max(likeness(old.head, new.head), likeness(old.value, new.value))
+        whole = likeness(old.value, new.value)
+        score = max(likeness(old.head, new.head), whole) + whole / 100  # of two equal heads, the closer body wins
     elif old.frame and new.frame:
-        score, one, other = _shared(old, new), _name(old), _name(new)
+        score, one, other = _shared(old, new), name_of(old), name_of(new)
         least += 0.15 if one and other and one != other and likeness(one[2], other[2]) < 0.5 else 0.0
     else:
         score = likeness(old.value, new.value) if old.string and " " in old.string else 0.0
@@ -158,6 +180,8 @@ def _replaces(old: Node, new: Node) -> bool:
     """Whether the only item that came stands for the only one that went."""
     if old.group != new.group or old.key != new.key:
         return False
+    if old.group == COMMENT:
+        return likeness(old.value, new.value) > 0
     if old.label == new.label == "":
         return True
-    return not (old.children and old.verbatim) and (_name(old) == _name(new) or not (_name(old) and _name(new)))
+    return not (old.children and old.verbatim) and (name_of(old) == name_of(new) or not (name_of(old) and name_of(new)))

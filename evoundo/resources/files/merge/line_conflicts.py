@@ -27,6 +27,12 @@ def incompatible(wanted: Sequence[str], found: Sequence[str], above: str) -> boo
     return (above.rstrip().endswith(",") and all(last)) or _any_nearly_same(wanted, found)
 
 
+def reworded_elsewhere(hunk: Hunk, theirs: Side) -> bool:
+    """For lines of the base that later work took out: whether it has written their like in another place."""
+    fresh = [theirs.text.keys[index] for _, index in theirs.new_lines]
+    return bool(alike_pairs(theirs.base.keys[hunk.start : hunk.end], fresh, 0.5))
+
+
 def moves(mine: Side, theirs: Side) -> Iterator[LineConflict]:
     """A diff shows a moved line as removed and added, which would lose an edit to it or bring it back twice."""
     my_new, their_new = ([side.text.keys[index].strip() for _, index in side.new_lines] for side in (mine, theirs))

@@ -108,7 +108,9 @@ class _LineMerge:
         elif (merged := self.by_words(mine, theirs)) is not None:
             return merged
         reason = conflict.RECREATED if mine.start == mine.end else conflict.CHANGED if wanted else conflict.EDITED
-        self.note(own, mine, theirs, reason if found else conflict.REMOVED)
+        if not found:
+            reason = conflict.LIVES_ON if line_conflicts.reworded_elsewhere(mine, self.theirs) else conflict.REMOVED
+        self.note(own, mine, theirs, reason)
         return my_lines if self.mode.force else their_lines
 
     def by_words(self, mine: Hunk, theirs: Hunk) -> list[Line] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from evoundo.model import address
 from evoundo.model.change import Obstacle, OnConflict
@@ -17,7 +18,7 @@ from evoundo.resources.files.merge.folding import fold
 from evoundo.resources.files.merge.layout import whole_text
 from evoundo.resources.files.merge.lines import merge_text
 from evoundo.resources.files.merge.saving import saved, texts_to_merge
-from evoundo.resources.files.merge.tree import NodeMerge
+from evoundo.resources.files.merge.tree import NodeMerge, merge_outlined
 
 
 def merge(
@@ -73,7 +74,7 @@ def _merge_texts(reader: FormatReader, texts: Sequence[str], mode: Mode) -> tupl
         return _merge_trees(reader, (old, mine, theirs), mode)
     if deep := next((root for root in roots if isinstance(root, TooDeep)), None):
         return None, [PlaceConflict("", f"{conflict.CHANGED}, and is not merged because it {deep}")]
-    text, conflicts = merge_text(base, target, current, reader.outline, mode)
+    text, conflicts = merge_outlined(base, target, current, reader.outline, mode)
     if isinstance(mine, Node) and isinstance(theirs, Node) and (flaw := _flaw(reader, text, mine, theirs)):
         return None, conflicts or [flaw]
     return text, conflicts
@@ -102,15 +103,17 @@ def _respaced(reader: FormatReader, text: str, roots: tuple[Node, Node, Node], m
     """The merge of lines in place of the tree's, if it has the same lines and means the same."""
     base, target, current = roots
     other, conflicts = merge_text(base.text, target.text, current.text, reader.outline, mode)
-    order = list if base.verbatim else sorted  # in code, the order of lines has a meaning
-    if conflicts or other == text or order(_solid_lines(other)) != order(_solid_lines(text)):
+    if conflicts or other == text or _solid_lines(other, base.verbatim) != _solid_lines(text, base.verbatim):
         return text
     value = None if base.verbatim else reader.read(text).value
     return text if _flaw(reader, other, target, current, value) else other
 
 
-def _solid_lines(text: str) -> list[str]:
-    return [line for line in text.split("\n") if line.strip()]
+def _solid_lines(text: str, is_code: bool) -> list[str]:
+    """The lines that are not blank. Outside code their order is free, but a comment stays with the line below it."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    pairs = pairwise([*lines, ""])
+    return lines if is_code else sorted(line + below * line.lstrip().startswith(("#", ";")) for line, below in pairs)
 
 
 def _flaw(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from functools import cached_property
 
 from evoundo.model.state import parents
@@ -12,111 +11,160 @@ from evoundo.resources.files.formats.text.reader import ITEM
 from evoundo.resources.files.merge import conflict, tables
 from evoundo.resources.files.merge.align import TELLING, alike_pairs, likeness, words
 from evoundo.resources.files.merge.effects import changes
+from evoundo.resources.files.merge.evidence import is_edit, is_long
+from evoundo.resources.files.merge.identity import KINDS, is_comment, name_of
+from evoundo.resources.files.merge.moved_nodes import CURRENT, TARGET, MovedNodes, comments, fingerprint
+from evoundo.resources.files.merge.placement import Placement
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
 _NEARLY_SAME = 0.8
-_EDITED = 0.75
+_RELATED = 0.3  # a long text leaves this share of its words in whatever it is rewritten to
 _MOST_DUPLICATES = 100
-_MOST_COMPARED = 1000
-
-Fingerprint = tuple[str, str]
-
-
-class MovedNodes:
-    """Tells what was removed from what only moved, by looking through all three versions of the file."""
-
-    def __init__(self, base: Node, target: Node, current: Node) -> None:
-        self.roots = base, target, current
-
-    @cached_property
-    def fingerprints(self) -> list[Counter[Fingerprint]]:
-        return [Counter(_fingerprint(node) for node in _inside(root) if node.label != "") for root in self.roots]
-
-    @cached_property
-    def names(self) -> list[Counter[str]]:
-        return [Counter(name for name, _ in fingerprints.elements()) for fingerprints in self.fingerprints]
-
-    @cached_property
-    def added_values(self) -> list[str]:
-        """The values that only one side added. What both added has simply been put back."""
-        base, target, current = self.fingerprints
-        return [value for _, value in (target - base).keys() ^ (current - base).keys()]
-
-    def lives_on(self, node: Node) -> bool:
-        """For a node of the base that is gone from its place: whether a side has it, or its like, elsewhere."""
-        name, value = fingerprint = _fingerprint(node)
-        if any(
-            fingerprints[fingerprint] >= self.fingerprints[0][fingerprint] for fingerprints in self.fingerprints[1:]
-        ):
-            return True
-        if name and any(names[name] >= self.names[0][name] for names in self.names[1:]):
-            return True
-        too_many = len(self.added_values) > _MOST_COMPARED  # to look through, so it may be among them
-        alike = (likeness(value, other) >= _EDITED for other in self.added_values)
-        return len(words(value)) >= TELLING and (too_many or any(alike))
-
-    def came_back(self, node: Node) -> bool:
-        """For text that only the target has in its place: whether later work has put it back elsewhere."""
-        text = node.value.strip()
-        if not node.verbatim or node.flow or not words(text) or text not in self.roots[2].body:
-            return False
-        return [fingerprints[_fingerprint(node)] for fingerprints in self.fingerprints] == [0, 1, 1]
 
 
 class NodeConflicts:
     def __init__(self, siblings: Siblings, moved_nodes: MovedNodes) -> None:
         self.siblings, self.moved_nodes = siblings, moved_nodes
+        self.placement = Placement(siblings)
 
     def reason(self, identity: Identity) -> str | None:
-        match self.siblings.versions[identity]:
-            case Node() as base, Node() as target, Node():
-                if base.key != target.key and identity in self.extended:
-                    return conflict.ADDED_TO
-                overridden = base.value != target.value and not base.verbatim and base.key in self.defined_again
-                return conflict.CHANGED if overridden else None
-            case Node() as base, None, Node() as current:
-                if _substance(base) != _substance(current) or _comments(current) - _comments(base):
-                    return conflict.EDITED
-                return conflict.ADDED_TO if identity in self.extended else None
-            case Node() as base, Node() as target, None:
-                # It may have gone since if all that the target wants is to take things out of it.
-                found = list(changes(target, base, ""))
-                lost = any(old or not new or self.moved_nodes.lives_on(new) for _, old, new in found)
-                return (
-                    conflict.REMOVED
-                    if lost or base.key != target.key or (found and identity in self.replaced)
-                    else None
-                )
-            case Node() as base, None, None:
-                return conflict.LIVES_ON if identity in self.replaced or self.moved_nodes.lives_on(base) else None
-            case None, Node() as target, Node() as current:
+        match identity, *self.siblings.versions[identity]:
+            case int(index), Node() as base, Node() as target, Node() as current:
+                return self.of_kept(index, base, target, current)
+            case int(index), Node() as base, None, Node() as current:
+                return self.of_going(index, base, current)
+            case int(index), Node() as base, Node() as target, None:
+                return self.of_removed(index, base, target)
+            case int(index), Node() as base, None, None:
+                return self.of_gone(index, base)
+            case _, None, Node() as target, Node() as current:
                 return conflict.RECREATED if target.value != current.value else None
-            case None, Node() as target, None:
-                if not target.verbatim and (self.vacated or self.lost_tables.intersection(parents(target.label or ""))):
-                    return conflict.DISPLACED
-                return (
-                    conflict.RECREATED
-                    if identity in self.near_duplicates or self.moved_nodes.came_back(target)
-                    else None
-                )
+            case (_, int(index)), None, Node() as target, None:
+                return self.of_returning(index, target)
         return None
 
-    @cached_property
-    def replaced(self) -> set[Identity]:
-        """The base children that may have given way to another, on either side."""
+    def of_kept(self, index: int, base: Node, target: Node, current: Node) -> str | None:
+        """For a child that all three versions seem to have."""
         siblings = self.siblings
-        found: set[Identity] = set()
-        succeeded: Counter[Identity] = Counter()
-        for match, ids in ((siblings.mine, siblings.ids[1]), (siblings.theirs, siblings.ids[2])):
+        if (base.text, base.tail) == (target.text, target.tail) or _said(target) == _said(base):
+            return conflict.LOOK_ALIKE if self.twin_was_touched(index) else None
+        if _said(target) != _said(current):
+            if siblings.their_doubts.about(index):
+                return conflict.LOOK_ALIKE
+            if _said(current) != _said(base) and siblings.my_doubts.about(index):
+                return conflict.EDITED
+        if base.key != target.key and index in self.extended:
+            return conflict.ADDED_TO
+        if target.key not in (None, base.key, current.key) and any(
+            now.key == target.key for now in self.later_children
+        ):
+            return conflict.RECREATED
+        if target.value in (base.value, current.value):
+            return None
+        if target.key is None and any(
+            _restores(base, target, later) for later in self.later_children if later is not current
+        ):
+            return conflict.RECREATED
+        if (
+            target.key is None
+            and not target.children
+            and base.value == current.value
+            and not is_edit(base.value, target.value)
+            and self.placement.is_done_again(target)
+        ):
+            return conflict.RECREATED
+        return conflict.CHANGED if not base.verbatim and base.key in self.defined_again else None
+
+    def of_going(self, index: int, base: Node, current: Node) -> str | None:
+        """For a child that the target lacks."""
+        if _substance(base) != _substance(current) or comments(current) - comments(base):
+            return conflict.EDITED
+        if self.siblings.their_doubts.about(index) or self.twin_was_touched(index):
+            return conflict.LOOK_ALIKE
+        return conflict.ADDED_TO if index in self.extended or index in self.placement.commented_since else None
+
+    def of_removed(self, index: int, base: Node, target: Node) -> str | None:
+        """For a child that later work removed. That is no obstacle if the target only takes things out of it."""
+        if index in self.siblings.look_alikes:
+            return conflict.LOOK_ALIKE
+        found = list(changes(target, base, ""))
+        reordered = base.key is None and self.siblings.my_doubts.moved
+        if (found or reordered) and index in self.replaced[CURRENT]:
+            return conflict.REPLACED
+        lives_on = self.moved_nodes.lives_on
+        lost = base.key != target.key or any(
+            old or not new or lives_on(new, TARGET) or lives_on(new, CURRENT) for _, old, new in found
+        )
+        return (conflict.LIVES_ON if lives_on(base, CURRENT) else conflict.REMOVED) if lost else None
+
+    def of_gone(self, index: int, base: Node) -> str | None:
+        """For a child that both sides lack. Either may have it still, in another form."""
+        if is_comment(base) and self.moved_nodes.commented_out(base):
+            return conflict.REMOVED
+        if is_comment(base) and self.moved_nodes.comments_dropped:
+            return None
+        if self.twin_was_touched(index):
+            return conflict.LOOK_ALIKE
+        if self.moved_nodes.lives_on(base, CURRENT):
+            return conflict.LIVES_ON
+        if index in self.replaced[CURRENT]:
+            return conflict.REPLACED
+        return conflict.REMOVED if index in self.replaced[TARGET] or self.moved_nodes.lives_on(base, TARGET) else None
+
+    def of_returning(self, index: int, target: Node) -> str | None:
+        """For a child that only the target has."""
+        if not target.verbatim and (self.vacated or self.lost_tables.intersection(parents(target.label or ""))):
+            return conflict.DISPLACED
+        back = ("target", index) in self.near_duplicates or self.moved_nodes.came_back(target)
+        return conflict.RECREATED if back or name_of(target) in self.later_names else self.placement.of_returning(index)
+
+    @cached_property
+    def replaced(self) -> dict[int, set[int]]:
+        """For each side, the base children that may have given way to another there."""
+        siblings = self.siblings
+        found: dict[int, set[int]] = {TARGET: set(), CURRENT: set()}
+        for side, match in ((TARGET, siblings.mine), (CURRENT, siblings.theirs)):
+            ids = siblings.ids[side]
             fresh = {j for j in range(len(ids)) if j not in match.back and None in siblings.versions[ids[j]][1:]}
             keys = [match.new[j] for j in sorted(fresh) if not match.new[j].verbatim and match.new[j].key]
             for gap in match.gaps():
                 gone, came = match.unpaired(gap)
                 near = [match.new[j] for j in came if j in fresh][:_MOST_DUPLICATES]
                 candidates = near + keys[:_MOST_DUPLICATES]  # a map may have been sorted since
-                found.update(i for i in gone if any(_may_replace(match.old[i], other) for other in candidates))
-                succeeded.update(gone if any(other.group != COMMENT for other in near) else ())
-        return found | {identity for identity, sides in succeeded.items() if sides == 2}
+                found[side].update(i for i in gone if any(_may_replace(match.old[i], other) for other in candidates))
+                if side == TARGET and not all(map(is_comment, near)):
+                    found[side].update(gone)  # one change that does both has most likely rewritten it
+        return found
+
+    @cached_property
+    def later_children(self) -> list[Node]:
+        """The children that later work has added or edited."""
+        return [
+            now for base, _, now in self.siblings.versions.values() if now and not (base and base.value == now.value)
+        ]
+
+    @cached_property
+    def later_names(self) -> set[tuple[str, str, str]]:
+        """The paths, commands and the like by which only later records are known."""
+        known = set(map(name_of, self.siblings.containers[0].children))
+        names = filter(None, map(name_of, self.later_children))
+        return {name for name in names if name not in known and name[1] not in KINDS}
+
+    def twin_was_touched(self, index: int) -> bool:
+        """For a child that goes or moves, and has equals: whether later work told them apart, so that it matters."""
+        siblings = self.siblings
+        theirs = siblings.theirs
+        if index not in siblings.my_doubts.interchangeable and index not in siblings.my_doubts.moved:
+            return False
+        twins = [i for i, node in enumerate(theirs.old) if _substance(node) == _substance(theirs.old[index])]
+        kept = [(i, theirs.pairs[i]) for i in twins if i in theirs.pairs]
+        return len(twins) > 1 and bool(
+            (index in theirs.pairs and len(kept) < len(twins))
+            or any(theirs.old[i].value != theirs.new[j].value for i, j in kept)
+            or len({j - i for i, j in kept}) > 1
+            or (self.replaced[CURRENT] | self.placement.commented_since).intersection(twins)
+            or siblings.their_doubts.moved
+        )
 
     @cached_property
     def defined_again(self) -> set[str | None]:
@@ -131,8 +179,8 @@ class NodeConflicts:
         old = [(base, now) for base, _, now in versions if base and base.key]
         if any(now for _, now in old):
             return False
-        inner = {_fingerprint(node) for _, _, now in versions if now for node in now.children}
-        return bool(old) and all(_fingerprint(base) in inner for base, _ in old)
+        inner = {fingerprint(node) for _, _, now in versions if now for node in now.children}
+        return bool(old) and all(fingerprint(base) in inner for base, _ in old)
 
     @cached_property
     def lost_tables(self) -> set[str | None]:
@@ -183,31 +231,27 @@ class NodeConflicts:
         return {identities[i] for i, _ in alike_pairs(list(added.values()), list(later.values()), _NEARLY_SAME)}
 
 
-def _inside(node: Node) -> Iterator[Node]:
-    for child in node.children:
-        yield child
-        yield from _inside(child)
-
-
-def _fingerprint(node: Node) -> Fingerprint:
-    """The last part of its key, since TOML can write `a.b` as `b` in a table `a`, and its value."""
-    name = node.key or ""
-    return name.rpartition("/")[2] if node.label == f"/{name}" else name, node.value.strip()
+def _said(node: Node) -> tuple[object, ...]:
+    return *_substance(node), comments(node)
 
 
 def _substance(node: Node) -> tuple[str | None, list[str]]:
-    """An editor that trims the ends of lines has not edited them."""
-    return node.key, [line.rstrip() for line in node.value.split("\n")] if node.verbatim else [node.value]
+    """A formatter that pads, trims or wraps lines has not edited them."""
+    return node.key, node.value.split() if node.verbatim else [node.value]
 
 
-def _comments(node: Node) -> set[str]:
-    nodes = [node] if node.verbatim else [node, *_inside(node)]
-    return {(each.body if each.group == COMMENT else each.tail).strip() for each in nodes} - {""}
+def _restores(base: Node, target: Node, later: Node) -> bool:
+    """Whether a later sibling has what the target would put back into a child."""
+    if later.value == target.value:
+        return True
+    wanted = words(target.value) - words(base.value) if target.verbatim or target.string else frozenset()
+    return bool(wanted) and wanted <= words(later.value) and likeness(target.value, later.value) >= 0.5
 
 
 def _may_replace(old: Node, new: Node) -> bool:
     if old.verbatim:
-        return (old.group == COMMENT) == (new.group == COMMENT)
+        unrelated = is_long(words(old.value)) and likeness(old.value, new.value) < _RELATED
+        return is_comment(old) == is_comment(new) and not unrelated
     if old.key is None or new.key is None:
         return old.group == new.group
     alike = bool(old.children and new.children) and likeness(old.value, new.value) >= 0.5

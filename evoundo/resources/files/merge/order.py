@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from evoundo.resources.files.formats.node import COMMENT
 from evoundo.resources.files.merge.align import common
 from evoundo.resources.files.merge.conflict import Mode
+from evoundo.resources.files.merge.identity import entry_below, is_comment
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
 _MOST_COMPARED = 500
@@ -30,20 +30,19 @@ def merged_order(base: Order, target: Order, current: Order, mode: Mode) -> tupl
 
 
 def with_comments(order: Order, siblings: Siblings) -> Order:
-    """A comment that later work wrote right above an entry goes wherever the entry does."""
-    above: dict[Identity, list[Identity]] = {}
-    run: list[Identity] = []
-    for identity, node in zip(siblings.ids[2], siblings.containers[2].children, strict=True):
-        if node.space.count("\n") > 1:
-            run = []
-        base, target, _ = siblings.versions[identity]
-        if node.group == COMMENT and not base and not target:
-            run.append(identity)
-        elif run:
-            above |= {identity: run} if base and target else {}
-            run = []
-    attached = {comment for run in above.values() for comment in run}
-    return [each for identity in order if identity not in attached for each in (*above.get(identity, ()), identity)]
+    """A comment that either side wrote right above an entry goes wherever the entry does."""
+    entries: dict[Identity, Identity] = {}
+    for side in (1, 2):
+        ids, nodes = siblings.ids[side], siblings.containers[side].children
+        below = {ids[i]: ids[k] for i, node in enumerate(nodes) if is_comment(node) and (k := entry_below(nodes, i))}
+        noted = {entry for comment, entry in below.items() if isinstance(comment, tuple)}
+        entries |= {
+            comment: entry for comment, entry in below.items() if entry in noted and all(siblings.versions[entry])
+        }
+    above: dict[Identity, list[Identity]] = defaultdict(list)
+    for comment in filter(entries.__contains__, order):
+        above[entries[comment]].append(comment)
+    return [each for identity in order if identity not in entries for each in (*above.get(identity, ()), identity)]
 
 
 def _moved(old: Order, new: Order) -> set[Identity]:
@@ -61,35 +60,40 @@ def _agrees(order: Order, old: Order, mine: Order, theirs: Order) -> bool:
 def interleaved(frame: Order, other: Order, base: Order, *, first: bool) -> list[Identity]:
     """`frame`, with each child that only `other` has behind its neighbour there. Where `frame` has new children at the
     same spot, `first` puts it before them."""
-    framed, known = set(frame), {*base, *other}
-    stand_ins = _stand_ins(base, set(other), framed)
+    framed, old, known = set(frame), set(base), {*base, *other}
+    stand_ins = _stand_ins(base, set(other), frame)
     behind: dict[Identity | None, list[Identity]] = defaultdict(list)
     anchor: Identity | None = None
+    follow_a_loss, lost = set[Identity](), False  # what stands for a lost neighbour stays in front of them
     for child in other:
         if child in framed:
-            anchor = child
+            anchor, lost = child, False
         else:
+            lost = lost or child in old
+            follow_a_loss.update([child] if lost and child not in old else ())
             behind[stand_ins.get(anchor, anchor)].append(child)
     order: list[Identity] = []
     waiting = behind[None]
     for child in frame:
-        if first or child in known:
-            order += waiting
-            waiting = []
+        ready = [each for each in waiting if child in known or (first and each not in follow_a_loss)]
+        order += ready
+        waiting = waiting[len(ready) :]
         order.append(child)
         waiting += behind.get(child, ())
     return order + waiting
 
 
-def _stand_ins(
-    base: Order, kept: Collection[Identity], framed: Collection[Identity]
-) -> dict[Identity | None, Identity]:
+def _stand_ins(base: Order, kept: Collection[Identity], frame: Order) -> dict[Identity | None, Identity]:
     """For each child, the last of those right behind it that are about to go. What replaces them takes their place."""
-    found: dict[Identity | None, Identity] = {}
-    anchor: Identity | None = None
-    for child in base:
-        if child in framed and child in kept:
-            anchor = child
-        elif child in framed:
-            found[anchor] = child
-    return found
+    shared = set(base).intersection(frame)
+
+    def going(order: Order) -> Iterator[tuple[Identity | None, Identity]]:
+        anchor = None
+        for child in filter(shared.__contains__, order):
+            if child in kept:
+                anchor = child
+            else:
+                yield anchor, child
+
+    still = set(going(frame))
+    return dict(pair for pair in going(base) if pair in still)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from evoundo.resources.files.formats.node import Node
-from evoundo.resources.files.merge.identity import Match, argument_of
+from evoundo.resources.files.merge.doubts import Doubts
+from evoundo.resources.files.merge.identity import Match, argument_of, entry_below, is_comment, is_statement, own_name
 
 # A child's index in the base; for a new child, the side that added it and its index there.
 Identity = int | tuple[str, int]
+Spot = tuple[int, int]  # between which two children of the base; -1 for an end
 
 
 class Versions(NamedTuple):
@@ -27,13 +31,18 @@ class Siblings:
         self.containers = base, target, current
         wanted, found = target.children, current.children
         self.mine, self.theirs = Match(base.children, wanted), Match(base.children, found)
+        self.my_doubts, self.their_doubts = Doubts(self.mine, one_step=True), Doubts(self.theirs, one_step=False)
         my_ids: list[Identity] = [self.mine.back.get(j, ("target", j)) for j in range(len(wanted))]
         their_ids: list[Identity] = [self.theirs.back.get(j, ("current", j)) for j in range(len(found))]
+        self.look_alikes = set(filter(self._has_a_look_alike, self.theirs.pairs))
+        for j in map(self.theirs.pairs.__getitem__, self.look_alikes):
+            their_ids[j] = ("current", j)  # so that not even a forced merge touches it
         added = [j for j in range(len(wanted)) if j not in self.mine.back]
         later = [j for j in range(len(found)) if j not in self.theirs.back]
         if added and later:
             for i, j in _added_by_both(base, wanted, found, added, later):
-                their_ids[j] = my_ids[i]
+                if self._in_one_place(i, j):
+                    their_ids[j] = my_ids[i]
         base_ids: list[Identity] = list(range(len(base.children)))
         self.ids = base_ids, my_ids, their_ids
         old, mine, theirs = (
@@ -43,6 +52,50 @@ class Siblings:
         self.versions = {
             each: Versions(old.get(each), mine.get(each), theirs.get(each)) for each in old | mine | theirs
         }
+
+    def _has_a_look_alike(self, index: int) -> bool:
+        """Whether the target edits a child that seems to have another name by now, without evidence of it."""
+        old, new = self.theirs.old[index], self.theirs.new[self.theirs.pairs[index]]
+        edited = index in self.mine.pairs and self.mine.new[self.mine.pairs[index]].value not in (old.value, new.value)
+        return edited and (old.key, own_name(old)) != (new.key, own_name(new)) and self.their_doubts.about(index)
+
+    def added_beside(self, index: int) -> list[Node]:
+        """What later work has added at the spot of a new child of the target, other than what it put back."""
+        return self._added_since.get(self._spots[0][index], [])
+
+    @cached_property
+    def _spots(self) -> tuple[list[Spot], list[Spot]]:
+        return _spots(self.mine), _spots(self.theirs)
+
+    @cached_property
+    def _added_since(self) -> dict[Spot, list[Node]]:
+        found: dict[Spot, list[Node]] = {}
+        for index, identity in enumerate(self.ids[2]):
+            if isinstance(identity, tuple) and identity[0] == "current":
+                found.setdefault(self._spots[1][index], []).append(self.theirs.new[index])
+        return found
+
+    def _in_one_place(self, i: int, j: int) -> bool:
+        """Whether a new child of the target stands where a new child of the current text does, if that matters."""
+        mine, theirs = self.mine, self.theirs
+        if is_comment(mine.new[i]):
+            below = (entry_below(match.new, index) for match, index in ((mine, i), (theirs, j)))
+            own, other = (
+                match.back.get(-1 if k is None else k) for match, k in zip((mine, theirs), below, strict=True)
+            )
+            return own == other
+        return not is_statement(mine.new[i]) or self._spots[0][i] == self._spots[1][j]
+
+
+def _spots(match: Match) -> list[Spot]:
+    """For each child of the new version, the nearest children of the base above it and below it."""
+
+    def nearest(order: range) -> list[int]:
+        found = accumulate(order, lambda last, index: match.back.get(index, last), initial=-1)
+        return list(found)[:-1]
+
+    count = len(match.new)
+    return list(zip(nearest(range(count)), reversed(nearest(range(count - 1, -1, -1))), strict=True))
 
 
 def _added_by_both(

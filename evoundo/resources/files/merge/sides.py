@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from evoundo.resources.files.formats.reader import BLANK, Outline
-from evoundo.resources.files.formats.text.reader import parents, split_lines
+from evoundo.resources.files.formats.text.reader import parents, split_lines, unnumbered
 from evoundo.resources.files.merge.align import Hunk, alike_pairs, common, hunks, increasing
 
-_NUMBER = re.compile(r"(\n[ \t>]*+)\d{1,9}(?=[.)] )")
 _ALIKE = 0.5  # two lines that share this much are versions of one line
 _FARTHEST_SLIDE = 50
 _CACHED_SIZE = 256 << 10
@@ -22,13 +20,13 @@ Origin = int | tuple[str, int] | None
 
 
 class KeyedLines:
-    """`keys` are the lines with each list number made zero: an item stays itself when its list is renumbered."""
+    """`keys` are the lines without their list numbers."""
 
     def __init__(self, text: str, outline: Outline) -> None:
         self.text, self.outline = text, outline
         self.lines = split_lines(text)
-        unnumbered, self.numbered = _NUMBER.subn(r"\g<1>0", "\n" + text)
-        self.keys = split_lines(unnumbered[1:]) if self.numbered else self.lines
+        self.keys = split_lines(unnumbered(text))
+        self.numbered = self.keys != self.lines
 
     @cached_property
     def depths(self) -> list[int]:

@@ -5,15 +5,17 @@ from __future__ import annotations
 from dataclasses import replace
 
 from evoundo.resources.files.formats.markdown import reader as markdown
-from evoundo.resources.files.formats.node import Frame, Node, quote
-from evoundo.resources.files.formats.reader import FormatReader
-from evoundo.resources.files.merge import conflict, line_conflicts
-from evoundo.resources.files.merge.align import is_sentence, pick
+from evoundo.resources.files.formats.node import COMMENT, Frame, Node, quote
+from evoundo.resources.files.formats.reader import FormatReader, Outline
+from evoundo.resources.files.formats.text import reader as plain
+from evoundo.resources.files.merge import conflict, line_conflicts, second_opinion
+from evoundo.resources.files.merge.align import is_sentence, likeness, pick
 from evoundo.resources.files.merge.conflict import Mode, PlaceConflict
 from evoundo.resources.files.merge.effects import divisible, is_void, line_places
 from evoundo.resources.files.merge.layout import filled, placed, reindented, style
 from evoundo.resources.files.merge.lines import merge_text
-from evoundo.resources.files.merge.node_conflicts import MovedNodes, NodeConflicts
+from evoundo.resources.files.merge.moved_nodes import MovedNodes
+from evoundo.resources.files.merge.node_conflicts import NodeConflicts
 from evoundo.resources.files.merge.order import merged_order, with_comments
 from evoundo.resources.files.merge.siblings import Identity, Siblings, Versions
 from evoundo.resources.files.merge.tables import with_arrays_in_order
@@ -70,10 +72,10 @@ class NodeMerge:
         has_lines = "\n" in old or ("\n" in wanted and "\n" in found)
         if not has_lines and not is_sentence(old):
             return None
-        text, conflicts = merge_text(old, wanted, found, markdown.outline, self.mode)
+        text, conflicts = merge_outlined(old, wanted, found, markdown.outline, self.mode)
         if conflicts and not has_lines:
             return None
-        self.conflicts += [each._replace(place=place) for each in conflicts]
+        self.conflicts += [each.within(place) for each in conflicts]
         merged = replace(current, value=quote(text), string=text)
         if conflicts and self.mode.gives_up:
             return merged
@@ -84,35 +86,38 @@ class NodeMerge:
         return replace(merged, body=body)
 
     def code_or_prose(self, base: Node, target: Node, current: Node, place: str) -> Node:
-        """Lines see a rewrapped paragraph, and the tree sees a moved item. Where one fails, the other may succeed."""
-        known = len(self.conflicts)
-        first, second = self.by_children, self.by_lines
-        if self.reader.prose and not base.head:
-            first, second = second, first
-        node = first(base, target, current, place)
-        conflicts = self.conflicts[known:]
-        if node and (not conflicts or any(each.firm for each in conflicts)):
+        """Code is merged by its tree as far as that goes, since equal lines stand all over it."""
+        if self.reader.prose and not base.head and base.frame:
+            return self.prose(base, target, current, place)
+        if node := self.by_children(base, target, current, place):
             return node
-        del self.conflicts[known:]
-        other = second(base, target, current, place)
-        if other and not node:
-            return other
-        if (
-            other
-            and len(self.conflicts) == known
-            and not line_conflicts.shuffled(base.text, target.text, current.text, other.text)
-        ):
-            return other
-        self.conflicts[known:] = conflicts
-        return node or current
+        merge = merge_text if self.reader.prose else merge_outlined
+        text, conflicts = merge(base.text, target.text, current.text, self.reader.outline, self.mode)
+        self.conflicts += [each.within(place) for each in conflicts]
+        return replace(current, head="", body=text, frame=None, children=())
 
-    def by_lines(self, base: Node, target: Node, current: Node, place: str) -> Node:
-        text, conflicts = merge_text(base.text, target.text, current.text, self.reader.outline, self.mode)
-        lines = [each.line for each in conflicts] if self.reader.prose and not base.head else []
+    def prose(self, base: Node, target: Node, current: Node, place: str) -> Node:
+        """Lines see a rewrapped paragraph, and the tree sees a moved item or a look-alike. Each checks the other."""
+        texts = base.text, target.text, current.text
+        text, of_lines = merge_text(*texts, self.reader.outline, self.mode)
+        by_lines = replace(current, body=text, frame=None, children=())
+        if not any(each.firm for each in of_lines):
+            known = len(self.conflicts)
+            by_tree = self.by_children(base, target, current, place)
+            assert by_tree
+            of_tree, self.conflicts[known:] = self.conflicts[known:], []
+            if of_lines and not of_tree and not line_conflicts.shuffled(*texts, by_tree.text):
+                return by_tree
+            if not of_lines and (
+                vetoes := second_opinion.vetoes(texts, text, by_tree.text, of_tree, self.reader.outline)
+            ):
+                self.conflicts += vetoes
+                return by_tree
+        lines = [each.line for each in of_lines]
         inner = line_places(base, [line for line in lines if line >= 0])
         inner |= {~line: at for line, at in line_places(target, [~line for line in lines if line < 0]).items()}
-        self.conflicts += [each._replace(place=place + inner.get(each.line, "")) for each in conflicts]
-        return replace(current, head="", body=text, frame=None, children=())
+        self.conflicts += [each.on_line(place + inner[each.line]) for each in of_lines]
+        return by_lines
 
     def by_children(self, base: Node, target: Node, current: Node, place: str) -> Node | None:
         if not divisible(base, target) or not divisible(base, current):
@@ -171,11 +176,13 @@ class NodeMerge:
         """Three versions of a comment, with the white space around it."""
         if len({base.strip(), target.strip(), current.strip()}) == 3 and current.strip():
             return self.text(base, target, current, place)
+        if base.strip() and not current.strip() and not likeness(base, target) and self.moved_nodes.comments_dropped:
+            return target  # what went since is not the target's comment, but one that had replaced it
         return target if base.strip() == current.strip() != target.strip() else pick(base, target, current)
 
     def text(self, base: str, target: str, current: str, place: str) -> str:
         text, conflicts = merge_text(base, target, current, self.reader.outline, self.mode)
-        self.conflicts += [each._replace(place=place) for each in conflicts]
+        self.conflicts += [each.within(place) for each in conflicts]
         return text
 
     def spelled(self, value: Node, like: Node) -> Node:
@@ -191,11 +198,22 @@ class NodeMerge:
     def note(self, place: str, reason: str, versions: Versions) -> None:
         keys = {node.key for node in versions if node}
         base, target, current = ((n.text.strip() if len(keys) > 1 else n.shown) if n else None for n in versions)
-        # Lines cannot see what went to another container, so their word does not count against that.
-        firm = keys != {None} or (
-            reason == conflict.LIVES_ON and any(map(self.moved_nodes.lives_on, filter(None, versions)))
-        )
-        self.conflicts.append(PlaceConflict(place, reason, target, base, current, firm))
+        found = PlaceConflict(place, reason, target, base, current)
+        node = next(filter(None, versions))
+        if node.group == COMMENT:
+            found = found.within(place, "a comment")
+        self.conflicts.append(found.within(place) if node.label is None else found)
+
+
+def merge_outlined(
+    base: str, target: str, current: str, outline: Outline, mode: Mode
+) -> tuple[str, list[PlaceConflict]]:
+    """Merges text that has no tree of its own, such as a prompt in a config or a long statement, as a file of prose."""
+    if not any("\n" in text.strip() for text in (base, target, current)):
+        return merge_text(base, target, current, outline, mode)
+    roots = plain.read(base, outline), plain.read(target, outline), plain.read(current, outline)
+    merger = NodeMerge(replace(plain.READER, outline=outline), mode, roots)
+    return merger.entry(*roots, "").text, merger.conflicts
 
 
 def _written(node: Node) -> tuple[str, ...]:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate, product
 from typing import NamedTuple
 
 from evoundo.resources.files.merge.align import SPACELESS, Hunk, common, hunks, likeness, regions, widened, words
+from evoundo.resources.files.merge.evidence import outweighs
 
 # A version, a path, a URL or a dotted name is one token: half of each of two is neither.
 _LETTERS = rf"(?:[^\W{SPACELESS}]++|[\u0300-\u036f\u0900-\u0dff\udc80-\udcff])+"
@@ -26,11 +28,23 @@ class _WordEdit(NamedTuple):
     by: str
 
 
+class _Rewording(NamedTuple):
+    hunk: Hunk
+    first: int  # the sentences that it touches
+    last: int
+    lost: frozenset[str]
+    replaces: bool
+    drops_a_name: bool
+    qualifies: bool  # it only adds words, but no whole sentence or item
+
+
 def merge_words(base: str, target: str, current: str) -> str | None:
-    """None if the two edits meet in one phrase, or one of them leaves too little of the text."""
+    """None if the two edits meet in one phrase, or one of them may have made another text of it."""
     if max(map(len, (base, target, current))) > _LONGEST or _rewrites(base, target) or _rewrites(base, current):
         return None
     old, mine, theirs = (_TOKEN.findall(text) for text in (base, target, current))
+    if _may_be_about_another(old, mine, theirs):
+        return None
     result: list[str] = []
     previous: _WordEdit | None = None
     at = 0
@@ -51,6 +65,53 @@ def merge_words(base: str, target: str, current: str) -> str | None:
         at, previous = hunk.end, edit
     merged = "".join([*result, *old[at:]])
     return merged if _open_marks(merged) in map(_open_marks, (base, target, current)) else None
+
+
+def _may_be_about_another(old: Tokens, mine: Tokens, theirs: Tokens) -> bool:
+    """Whether one side may have made the text say the same of something else, so that the other's edit is misplaced.
+
+    "Alice likes tea" and "Bob likes tea" are two facts. The signs are a name that was replaced before the other edit's
+    sentence ends, and any word that later work replaced, or put in front, within that sentence.
+    """
+    own, later = _rewordings(old, mine), _rewordings(old, theirs)
+    names, reworded, lost = False, False, set[str]()
+    for one, other in product(own, later):
+        if one.hunk[:2] == other.hunk[:2]:
+            continue
+        names |= (one.drops_a_name and one.first <= other.last) or (other.drops_a_name and other.first <= one.last)
+        if one.first <= other.last and other.first <= one.last:
+            reworded |= other.replaces or (other.qualifies and other.hunk < one.hunk)
+            lost |= other.lost
+    said = words("".join(old))
+    return (names or reworded) and not outweighs(said, said - lost, name_replaced=names)
+
+
+def _rewordings(old: Tokens, new: Tokens) -> list[_Rewording]:
+    """The hunks that do more than change marks and spaces."""
+    sentences = [0, *accumulate(map(_ends_sentence, old, [*old[1:], " "]))]
+    found = []
+    for hunk in _hunks(old, new):
+        removed, added = old[hunk.start : hunk.end], new[hunk.first : hunk.last]
+        was, now = words("".join(removed)), words("".join(added))
+        if was == now:
+            continue
+        replaces = bool(was and now)
+        found.append(
+            _Rewording(
+                hunk,
+                first=sentences[hunk.start],
+                last=sentences[max(hunk.start, hunk.end - 1)],
+                lost=was - now if replaces else frozenset(),
+                replaces=replaces,
+                drops_a_name=replaces and any(token[0].isupper() and not words(token) <= now for token in removed),
+                qualifies=not was and not _is_phrase(added[0], added[-1]),
+            )
+        )
+    return found
+
+
+def _ends_sentence(token: str, following: str) -> bool:
+    return token in _STOPS and (following.isspace() or not token.isascii())
 
 
 def _rewrites(old: str, new: str) -> bool:

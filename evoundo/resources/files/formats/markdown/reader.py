@@ -69,8 +69,12 @@ def outline(lines: Sequence[str]) -> list[int]:
             depth += depth == label
         elif first in "=-" and depths[-1:] == [BODY] and _underlines(lines, len(depths)):
             depths[-1] = 1 if first == "=" else 2
-        elif label < 0 or depth <= label:
-            label = depth if rest.rstrip().endswith((":", "：", "**")) else -1
+        elif rest.rstrip().endswith((":", "：", "**")) and (label < 0 or depth <= label):
+            label = depth
+        elif depth == label and depths[-1] != BLANK:
+            depth += 1
+        elif depth <= label:
+            label = -1
         depths.append(depth)
     return depths
 

@@ -8,17 +8,23 @@ from functools import partial
 from itertools import accumulate
 
 from evoundo.resources.files.formats.node import MAX_DEPTH, Frame, Node, segment
-from evoundo.resources.files.formats.reader import BLANK, FormatReader, by_indent
+from evoundo.resources.files.formats.reader import BLANK, FormatReader, Outline, by_indent
 
 ITEM = "item"  # the group of list items and table rows
 # Each level holds a copy of its text, so a large part is not taken apart all the way down.
 _LARGE, _LEVELS_OF_LARGE = 16 << 10, 8
+_NUMBER = re.compile(r"(\n[ \t>]*+)\d{1,9}(?=[.)] )")
 _ITEM = re.compile(r"\s*+(?:[-*+] |\d+[.)] |\|)")
 
 
 def split_lines(text: str) -> list[str]:
     """Lines without their line feeds. Unlike `splitlines`, no other character ends one."""
     return text.removesuffix("\n").split("\n") if text else []
+
+
+def unnumbered(text: str) -> str:
+    """With each list number made zero: an item stays itself when its list is renumbered."""
+    return _NUMBER.sub(r"\g<1>0", "\n" + text)[1:]
 
 
 def parents(depths: Sequence[int]) -> list[int]:
@@ -35,12 +41,12 @@ def parents(depths: Sequence[int]) -> list[int]:
     return found
 
 
-def read(text: str) -> Node:
-    return Node("", text, text, verbatim=True).deferred(partial(_tree, text))
+def read(text: str, outline: Outline = by_indent) -> Node:
+    return Node("", text, text, verbatim=True).deferred(partial(_tree, text, outline))
 
 
-def _tree(text: str) -> Node:
-    return tree(text, by_indent(split_lines(text)), lambda index: None)
+def _tree(text: str, outline: Outline) -> Node:
+    return tree(text, outline(split_lines(text)), lambda index: None)
 
 
 def tree(text: str, depths: Sequence[int], title: Callable[[int], str | None], first_line: int = 1) -> Node:
@@ -57,7 +63,9 @@ def tree(text: str, depths: Sequence[int], title: Callable[[int], str | None], f
             index = below[first]
             stop = next((i for i in range(first + 1, len(below)) if depths[below[i]] <= depths[index]), len(below))
             start, end, name = starts[index], starts[below[stop - 1] + 1] - 1, title(index)
-            node = Node(lines[index], text[starts[index + 1] - 1 : end], text[start:end], name, verbatim=True)
+            node = Node(
+                lines[index], text[starts[index + 1] - 1 : end], unnumbered(text[start:end]), name, verbatim=True
+            )
             node.start, node.space, node.rank = start, text[at:start], -depths[index]
             node.group = "section" if name else ITEM if _ITEM.match(lines[index]) else ""
             if addressed:

@@ -1,0 +1,164 @@
+"""Which of the pairs in a `Match` are only guesses. A guess may order a list, but no edit is carried across one."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+from evoundo.resources.files.formats.node import COMMENT, Node
+from evoundo.resources.files.merge import evidence
+from evoundo.resources.files.merge.align import TELLING, hunks, increasing, words
+from evoundo.resources.files.merge.identity import Match, entry_below, is_comment, is_statement, name_of, own_name
+from evoundo.resources.files.merge.moved_nodes import inside
+
+_SEVERAL = 3
+_SERIAL = ("id", "uuid")  # nobody edits these, so a record with another one is another record
+
+
+class Doubts:
+    """With `one_step`, the two versions are a single change apart."""
+
+    def __init__(self, match: Match, *, one_step: bool) -> None:
+        self.match, self.one_step = match, one_step
+
+    def about(self, index: int) -> bool:
+        """Whether the partner of an old child may be a look-alike."""
+        old, new = self.match.old[index], self.match.new[self.match.pairs[index]]
+        if is_comment(old):
+            return self._strayed(index)
+        if old.key != new.key:
+            return not self._renamed(old.key or "", new.key or "", old, new)
+        if old.key is not None:
+            return old.value != new.value and index in self.interchangeable
+        if is_statement(old) and (index in self.moved or index in self.interchangeable):
+            return True
+        if old.value == new.value or old.label == "":
+            return False
+        return not (self._same_code_or_prose(old, new) if old.verbatim else self._same_record(old, new))
+
+    @cached_property
+    def moved(self) -> set[int]:
+        """The old children that live on, but not in their old order."""
+        return set(self.match.pairs).difference(i for i, _ in increasing(sorted(self.match.pairs.items())))
+
+    @cached_property
+    def interchangeable(self) -> set[int]:
+        """The old children of which an equal one came or went nearby, with nothing between them to tell them apart."""
+        match = self.match
+        old, new = ([node.key or node.value for node in nodes] for nodes in (match.old, match.new))
+        counts = Counter(old), Counter(new)
+        unique = [(i, j) for i, j in sorted(match.pairs.items()) if counts[0][old[i]] == counts[1][new[j]] == 1]
+        found: set[int] = set()
+        for start, end, first, last in hunks(increasing(unique), len(old), len(new)):
+            here, there = Counter(old[start:end]), Counter(new[first:last])
+            found.update(i for i in range(start, end) if 0 < there[old[i]] != here[old[i]])
+        return found
+
+    def _strayed(self, comment: int) -> bool:
+        """Whether a comment has moved without its entry, or stands above one that may have replaced it."""
+        match = self.match
+        was, now = entry_below(match.old, comment), entry_below(match.new, match.pairs[comment])
+        if was is None or now is None or match.pairs.get(was) == now:
+            return comment in self.moved and was not in self.moved
+        return was not in match.pairs or comment in self.moved or comment in self.interchangeable
+
+    def _renamed(self, name: str, other: str, old: Node, new: Node) -> bool:
+        """Many keys hold `true`, `3` or the name of a model, so an equal value is no evidence by itself."""
+        if evidence.respelled(name, other):
+            return True
+        before, now = _entries(old), _entries(new)
+        if evidence.extended(name, other) and len(before & now) >= (1 if old.verbatim else 2):
+            return True
+        if self.one_step and before == now and (old.verbatim or old.key) and _size(old) >= _SEVERAL:
+            return True  # one change altered nothing but the name
+        return self._outweighs(old, new, but=name)
+
+    def _same_record(self, old: Node, new: Node) -> bool:
+        if not old.children or not new.children:
+            return True  # a plain value, whose edits are judged word by word
+        if all(len(node.children) == 1 and node.children[0].frame and not node.children[0].key for node in (old, new)):
+            return True  # only brackets around something that is judged in its turn
+        if (name := own_name(old)) and (new_name := own_name(new)):
+            return name == new_name or (name[1] not in _SERIAL and self._renamed(name[2], new_name[2], old, new))
+        before, now = _entries(old), _entries(new)
+        if before <= now or now <= before:
+            return True
+        opening, other = _opening(old)[1], _opening(new)[1]
+        texts_stay = all((child.key, child.value) in now for child in old.children if child.string)
+        if self._alone_with_its_opening(old, new):
+            # A first field such as `"city": "Berlin"` is in many records, so it takes a second sign.
+            sure = texts_stay or self.one_step or len(words(opening)) > TELLING
+        else:
+            one_field = len(before - now) == 1
+            sure = one_field and (
+                (texts_stay and self.one_step) or (opening != other and evidence.extended(opening, other))
+            )
+        return sure or self._outweighs(old, new)
+
+    def _same_code_or_prose(self, old: Node, new: Node) -> bool:
+        name, other = _title(old), _title(new)
+        if name is None or other is None:
+            return True  # a single line, whose edits are judged word by word
+        if name != other:
+            return self._renamed(name, other, old, new)
+        before, now = _entries(old), _entries(new)
+        if before <= now or now <= before:
+            return True
+        return self._alone_with_its_opening(old, new) or self._outweighs(old, new)
+
+    def _alone_with_its_opening(self, old: Node, new: Node) -> bool:
+        opening = _opening(old)
+        return opening == _opening(new) and all(count[opening] == 1 for count in self._openings)
+
+    @cached_property
+    def _openings(self) -> list[Counter[tuple[str | None, str]]]:
+        return [Counter(map(_opening, nodes)) for nodes in (self.match.old, self.match.new)]
+
+    def _outweighs(self, old: Node, new: Node, but: str = "") -> bool:
+        """What a sibling holds too is a habit of the file, and shows nothing."""
+        before, now = (frozenset(word for text in self._own_texts(node) for word in words(text)) for node in (old, new))
+        return evidence.outweighs(before - words(but), now)
+
+    def _own_texts(self, node: Node) -> Iterator[str]:
+        for child in node.children or [node]:
+            if self._holders[child.key, child.value] <= 1:
+                yield from _texts(child)
+
+    @cached_property
+    def _holders(self) -> Counter[tuple[str | None, str]]:
+        return Counter(entry for node in self.match.old for entry in _entries(node))
+
+
+def _entries(node: Node) -> set[tuple[str | None, str]]:
+    return {(child.key, child.value) for child in node.children if child.group != COMMENT}
+
+
+def _size(node: Node) -> int:
+    """How many keys, statements or lines it holds."""
+    return sum(not (each.verbatim and each.flow) for each in inside(node))
+
+
+def _texts(node: Node) -> Iterator[str]:
+    """Its code, its prose or its strings. Keys, numbers and switches are the same in many look-alikes."""
+    if node.verbatim or node.string:
+        yield from (node.string or node.value).split("\n")
+    else:
+        for child in node.children:
+            yield from _texts(child)
+
+
+def _title(node: Node) -> str | None:
+    """What a statement, an item or an entry opens with, if more follows."""
+    first, _, rest = node.text.strip().partition("\n")
+    return (node.head.strip() if node.head.strip() and node.children else first) if rest or node.children else None
+
+
+def _opening(node: Node) -> tuple[str | None, str]:
+    """What tells it from its siblings, if it has no name: a block's head, a call's first argument, a first field."""
+    if node.verbatim and not (node.frame and node.frame.flow):
+        return None, _title(node) or ""
+    if name := name_of(node):
+        return name[1:]
+    first = next((child for child in node.children if child.group != COMMENT), node)
+    return (node.head.strip(), first.key or first.value) if node.verbatim else (first.key, first.value)

@@ -1,0 +1,97 @@
+"""Tells what was removed from what only moved, by looking through all three versions of a file."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+from evoundo.resources.files.formats.node import COMMENT, Node
+from evoundo.resources.files.merge.align import TELLING, alike_pairs, likeness, words
+
+_EDITED = 0.75
+_MOST_COMPARED = 1000
+_MARKS = ("#", "//", ";")
+TARGET, CURRENT = 1, 2
+
+Fingerprint = tuple[str, str]
+
+
+class MovedNodes:
+    def __init__(self, base: Node, target: Node, current: Node) -> None:
+        self.roots = base, target, current
+
+    def lives_on(self, node: Node, side: int) -> bool:
+        """For a node of the base that is gone from its place on one side: whether it, or its like, is elsewhere."""
+        name, value = own = fingerprint(node)
+        if self._fingerprints[side][own] >= self._fingerprints[0][own]:
+            return True
+        if name and self._names[side][name] >= self._names[0][name]:
+            return True
+        added = self._added_values[side]
+        too_many = len(added) > _MOST_COMPARED  # to look through, so it may be among them
+        return len(words(value)) >= TELLING and (too_many or any(likeness(value, other) >= _EDITED for other in added))
+
+    def came_back(self, node: Node) -> bool:
+        """For a node that only the target has in its place: whether later work has put it back elsewhere, or put it
+        back and then switched it off."""
+        text = node.value.strip()
+        if node.key and not node.verbatim:
+            return node.head.strip() != "" and any(line.startswith(node.head.strip()) for line in self._later_comments)
+        if not node.verbatim or node.flow or not words(text) or text not in self.roots[CURRENT].body:
+            return False
+        return [fingerprints[fingerprint(node)] for fingerprints in self._fingerprints] == [0, 1, 1]
+
+    def commented_out(self, comment: Node) -> bool:
+        """Whether a comment of the base is a line of the target that was switched off."""
+        return bool(alike_pairs([comment.value], self._returning_lines, 0.5))
+
+    @cached_property
+    def _returning_lines(self) -> list[str]:
+        return [line for line in self._new_lines(TARGET) if not line.startswith(_MARKS)]
+
+    @cached_property
+    def _later_comments(self) -> list[str]:
+        return [line.lstrip("#/; ") for line in self._new_lines(CURRENT) if line.startswith(_MARKS)]
+
+    def _new_lines(self, side: int) -> set[str]:
+        base, other = (set(map(str.strip, self.roots[each].text.split("\n"))) for each in (0, side))
+        return other - base
+
+    @cached_property
+    def comments_dropped(self) -> bool:
+        """Whether the file now has no comment at all, as after a program has written it out again."""
+        current = self.roots[CURRENT]
+        return not current.verbatim and not comments(current)
+
+    @cached_property
+    def _fingerprints(self) -> list[Counter[Fingerprint]]:
+        return [Counter(fingerprint(node) for node in inside(root) if node.label != "") for root in self.roots]
+
+    @cached_property
+    def _names(self) -> list[Counter[str]]:
+        return [Counter(name for name, _ in fingerprints.elements()) for fingerprints in self._fingerprints]
+
+    @cached_property
+    def _added_values(self) -> dict[int, list[str]]:
+        """The values that only one side added. What both added has simply been put back."""
+        base, target, current = self._fingerprints
+        mine, theirs = (target - base).keys(), (current - base).keys()
+        return {TARGET: [value for _, value in mine - theirs], CURRENT: [value for _, value in theirs - mine]}
+
+
+def inside(node: Node) -> Iterator[Node]:
+    for child in node.children:
+        yield child
+        yield from inside(child)
+
+
+def fingerprint(node: Node) -> Fingerprint:
+    """The last part of its key, since TOML can write `a.b` as `b` in a table `a`, and its value."""
+    name = node.key or ""
+    return name.rpartition("/")[2] if node.label == f"/{name}" else name, node.value.strip()
+
+
+def comments(node: Node) -> set[str]:
+    nodes = [node] if node.verbatim else [node, *inside(node)]
+    return {(each.body if each.group == COMMENT else each.tail).strip() for each in nodes} - {""}

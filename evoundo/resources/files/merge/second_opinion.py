@@ -1,0 +1,75 @@
+"""A diff of lines takes any equal line for the same one. So a merge of lines stands only if the tree agrees with it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice, takewhile
+
+from evoundo.resources.files.formats.reader import Outline, by_indent
+from evoundo.resources.files.merge import conflict
+from evoundo.resources.files.merge.align import TELLING, words
+from evoundo.resources.files.merge.conflict import PlaceConflict
+from evoundo.resources.files.merge.evidence import is_long
+from evoundo.resources.files.merge.sides import lines_of, side_of
+
+_NEAR = 20  # lines on each side of an edit
+_OF_REWORDING = (conflict.EDITED, conflict.REMOVED, conflict.REPLACED, conflict.LOOK_ALIKE)
+
+
+def vetoes(
+    texts: Sequence[str], by_lines: str, by_tree: str, of_tree: Sequence[PlaceConflict], outline: Outline
+) -> list[PlaceConflict]:
+    """The conflicts that hold against a clean merge of lines. `texts` are the base, the target and the current text."""
+    base, target, current = texts
+    if not of_tree:
+        agree = by_lines == by_tree or _shape(by_lines, base, outline) == _shape(by_tree, base, outline)
+        return [] if agree else [PlaceConflict("", conflict.DISPLACED).within("")]
+    found = [each for each in of_tree if each.reason != conflict.NUMBERING]  # only lines are renumbered
+    if outline is by_indent:  # code, which has no paragraphs and no headings
+        return found
+    found = [each for each in found if not _was_rewrapped(each.base or "", current)]
+    return (
+        []
+        if found and all(_is_of_a_heading(each, target) for each in found) and _is_anchored(texts, outline)
+        else found
+    )
+
+
+def _shape(text: str, base: str, outline: Outline) -> tuple[Counter[tuple[str, str]], list[str]]:
+    """What each line belongs to, and the order of the old lines. That of two new ones at one spot is free."""
+    lines, old = lines_of(text, outline), set(map(str.strip, lines_of(base, outline).keys))
+    keys = [*map(str.strip, lines.keys), ""]
+    owners = Counter((keys[parent], key) for key, parent in zip(keys, lines.parents, strict=False) if key)
+    return owners, [key for key in keys if key and key in old]
+
+
+def _was_rewrapped(line: str, current: str) -> bool:
+    """Whether a line is still there word for word, but now begins or ends inside other lines."""
+    said = " ".join(line.split())
+    if "\n" in line or len(words(said)) < TELLING or said not in " ".join(current.split()):
+        return False
+    return said not in {" ".join(other.split()) for other in current.split("\n")}
+
+
+def _is_of_a_heading(found: PlaceConflict, target: str) -> bool:
+    """Whether the tree may only have lost track of a long section, whose heading came, went or was reworded."""
+    body = [line for line in (found.base or "").split("\n")[1:] if line.strip()]
+    if not found.reason.endswith(_OF_REWORDING) or not is_long(words("\n".join(body))):
+        return False
+    older = set(target.split("\n"))
+    return 2 * sum(line in older for line in body) > len(body)
+
+
+def _is_anchored(texts: Sequence[str], outline: Outline) -> bool:
+    """Whether each edit lies in so long a stretch that later work kept, that no look-alike can have taken its place."""
+    base, target, current = texts
+    mine, theirs = side_of("target", base, target, outline), side_of("current", base, current, outline)
+    lines, kept = mine.base.lines, set(theirs.origins)
+    for hunk in mine.hunks:
+        ways = range(hunk.start - 1, -1, -1), range(hunk.start, len(lines))
+        stretch = (index for way in ways for index in takewhile(kept.__contains__, islice(way, _NEAR)))
+        said = {word for index in stretch for word in words(lines[index])}
+        if not is_long(said):
+            return False
+    return True

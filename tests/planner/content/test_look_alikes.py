@@ -1,0 +1,145 @@
+"""No edit is carried to something that only looks the same. Each row: the file, then its text before, after and now."""
+
+# ruff: noqa: E501  (one row a line keeps the tables readable)
+
+import pytest
+
+from evoundo.resources.files.formats.syntax import syntax_error
+from evoundo.resources.files.merge.merging import merge
+
+PROMPT = "Answer every question about billing from the price list, and never promise refunds without asking support."
+SAVE = "def save(db, row):\n    db.insert(row)\n{}    return row\n".format
+START = "function start() {{\n{}  listen(8080);\n}}\n".format
+STEP = "- name: lint\n  env:\n    LEVEL: strict\n"
+OFF = "# - name: lint\n#   env:\n#     LEVEL: strict\n"
+
+
+def swapped(template, old="false", new="true", first="telemetry", second="sandbox"):
+    """The change edits a value. Later work removes its owner, and adds another with that value."""
+    return template.format(first, old), template.format(first, new), template.format(second, new)
+
+
+def mirrored(template, old="false", new="true", first="telemetry", second="sandbox"):
+    """The change puts a look-alike in an entry's place. Later work edits the look-alike."""
+    return template.format(first, old), template.format(second, old), template.format(second, new)
+
+
+ENTRIES = {
+    "yaml": ("c.yaml", "model: a\n{}: {}\n"),
+    "toml": ("c.toml", "model = 1\n{} = {}\n"),
+    "env": (".env", "MODEL=a\n{}={}\n"),
+    "ini": ("c.ini", "[a]\n{} = {}\n"),
+    "json": ("c.json", '{{"model": 1, "{}": {}}}'),
+    "map": ("c.yaml", "{}:\n  enabled: {}\n  hour: 3\n"),
+    "table": ("c.toml", "[{}]\nenabled = {}\nhour = 3\n"),
+    "named item": ("c.yaml", "- name: {}\n  enabled: {}\n  hour: 3\n"),
+    "item of an array of tables": ("c.toml", '[[jobs]]\nname = "{}"\nenabled = {}\nhour = 3\n'),
+    "record without a name": ("m.jsonl", '{{"about": "{}", "on": {}, "hour": 3}}\n'),
+    "front matter": ("SKILL.md", "---\nname: a\n{}: {}\n---\n"),
+    "section": ("M.md", "## {}\n\n- enabled is {}\n"),
+    "sub-item": ("M.md", "- {}\n  - enabled is {}\n"),
+    "row": ("M.md", "| k | at | on |\n|---|---|---|\n| {} | 3 | {} |\n"),
+    "constant": ("t.py", "{} = {}\n"),
+    "function": ("t.py", "def {}():\n    start()\n    run({})\n"),
+    "call": ("t.py", 'def f():\n    register("{}", 3, on={})\n'),
+    "shell block": ("run.sh", "{}() {{\n  run {}\n}}\n"),
+}
+FACTS = {
+    "item": ("M.md", "- {} is in Berlin and prefers {}.\n"),
+    "two sentences": ("M.md", "{} is a colleague. At meetings they prefer {}.\n"),
+    "memory": ("memories/USER.md", "Has a dog.\n§\n{} is in Berlin and prefers {}."),
+    "string": ("m.json", '{{"note": "{} is in Berlin and prefers {} at noon"}}'),
+}
+
+CONFLICTS = {
+    **{f"{name} swapped since": (path, *swapped(template)) for name, (path, template) in ENTRIES.items()},
+    **{f"{name} swapped by the change": (path, *mirrored(template)) for name, (path, template) in ENTRIES.items() if name != "row"},
+    **{f"fact in {name} swapped since": (path, *swapped(template, "tea", "coffee", "Alice", "Bob")) for name, (path, template) in FACTS.items()},
+    **{f"fact in {name} swapped by the change": (path, *mirrored(template, "tea", "coffee", "Alice", "Bob")) for name, (path, template) in FACTS.items()},
+    "long value under another key": ("c.yaml", *swapped("{}: {}\n", "claude-haiku-4-5-20251001", "claude-sonnet-4-5-20250929", "model", "fallback_model")),
+    "record with another id": ("m.jsonl", *swapped(f'{{{{"id": {{}}, "done": {{}}, "text": "{PROMPT}"}}}}\n', first="1", second="2")),
+    "statement in a later function": ("t.py", SAVE(""), SAVE("    db.commit()\n"), SAVE("    db.commit(sync=True)\n") + "\n\ndef drop(db, row):\n    db.commit()\n    return row\n"),
+    "statement in another branch": ("t.py", *(f"if a:\n    x()\n{one}else:\n    y()\n{other}" for one, other in [("", ""), ("    log()\n", ""), ("", "    log()\n")])),
+    "equal statement further down": ("t.py", "lock()\na()\nb()\n", "a()\nb()\n", "a()\nb()\nlock()\n"),
+    "equal statement in other company": ("t.py", "x()\nlog()\ny()\nlog()\n", "x()\nlog()\n", "x()\nlog()\nz()\nlog()\n"),
+    "created statement moved": ("t.py", "a()\nb()\nc()\n", "log()\na()\nb()\nc()\n", "a()\nb()\nc()\nlog()\n"),
+    "later statement between two equal ones": ("t.py", "send()\n", "send()\nsend()\n", "send()\nwait()\nsend()\n"),
+    "call back in a chain": ("t.ts", START("  warm();\n"), START(""), START("  warm().catch(() => {\n    log();\n  });\n")),
+    "call back in a block": ("t.py", "warm()\nrun()\n", "run()\n", "run()\ntry:\n    warm(True)\nfinally:\n    end()\n"),
+    "name set again": ("run.sh", "WORKERS=30\nrun\n", "run\n", "WORKERS=5\nrun\n"),
+    "neighbour wrapped": ("t.py", "log()\nflush()\n", "log()\n", "with x:\n    log()\n"),
+    "old item came back beside its replacement": ("c.json", '["backup"]', '["shell"]', '["backup", "shell"]'),
+    "record back with more fields": ("c.json", '[{"command": "a", "n": 1}, {"command": "b", "n": 1}]', '[{"command": "a", "n": 1}]', '[{"command": "a", "n": 1}, {"command": "b", "n": 1, "m": 2}]'),
+    "comment on a created key": ("c.yaml", "a: 1\nc: 3\n", "a: 1\nb: 2\nc: 3\n", "a: 1\n# why\nb: 2\nc: 3\n"),
+    "comment of a statement that is gone": ("t.py", "a()\n# why\nb()\nc()\n", "a()\nb()\nc()\n", "a()\nc()\n"),
+    "line added inside a commented block": ("c.yaml", "- a\n" + STEP, "- a\n" + OFF, "- a\n" + OFF.replace("env:\n", "env:\n#     JOBS: 4\n")),
+    "line added to the end of a commented block": ("c.yaml", "- a\n" + STEP, "- a\n" + OFF, "- a\n" + OFF + "#     JOBS: 4\n"),
+    "line added to commented shell": ("run.sh", "if a; then\n  b\nfi\n", "# if a; then\n#   b\n# fi\n", "# if a; then\n#   c\n#   b\n# fi\n"),
+    "commented key deleted since": (".env", "TIMEOUT=30\nA=1\n", "# TIMEOUT=30\nA=1\n", "A=1\n"),
+}  # fmt: skip
+
+MERGES = {
+    "key respelled since": ("c.yaml", *swapped("{}: {}\n", "1", "2", "max_tokens", "maxTokens"), "maxTokens: 1\n"),
+    "name extended since": ("c.yaml", *swapped("{}:\n  on: {}\n  hour: 3\n", first="search", second="web_search"), "web_search:\n  on: false\n  hour: 3\n"),
+    "renamed since, with a text of its own": ("c.yaml", *swapped(f"{{}}:\n  on: {{}}\n  prompt: {PROMPT}\n"), f"sandbox:\n  on: false\n  prompt: {PROMPT}\n"),
+    "heading reworded since, above a text of its own": ("M.md", *swapped(f"## {{}}\n\n{PROMPT}\n\n- on: {{}}\n"), f"## sandbox\n\n{PROMPT}\n\n- on: false\n"),
+    "look-alike that the change did not touch": ("c.yaml", "a: 1\nb: true\n", "a: 2\nb: true\n", "a: 2\nc: true\n", "a: 1\nc: true\n"),
+    "two items with one key each": ("c.yaml", *(f"- a: {a}\n- b: {b}\n" for a, b in ["11", "21", "22", "12"])),
+    "two items with one key each, both edited by both": ("c.yaml", *(f"- a:\n    x: {x}\n- b:\n    x: {x}\n    y: {y}\n" for x, y in ["11", "21", "22", "12"])),
+    "equal statement in a later function": ("t.py", *(SAVE(call) + later for call, later in [("", ""), ("    db.commit()\n", "")]), *(SAVE(call) + "\n\ndef end(db):\n    db.commit()\n" for call in ["    db.commit()\n", ""])),
+    "statement put back in its place": ("t.py", "a()\nlock()\nb()\n", "a()\nb()\n", "a()\nlock()\nb()\nc()\n", "a()\nlock()\nb()\nc()\n"),
+    "comment returns to its statement": ("t.py", "a()\n# why\nb()\n", "a()\nb()\n", "a()\nnew()\nb()\n", "a()\nnew()\n# why\nb()\n"),
+    "block returns with its end": ("run.sh", "while a; do\n  b\ndone\nc\n", "c\n", "c\nfor x in y; do\n  z\ndone\n", "while a; do\n  b\ndone\nc\nfor x in y; do\n  z\ndone\n"),
+    "comments dropped twice": ("c.yaml", "# mine\na: 1\n# spare\nb: 1\n", "# Stock help.\na: 2\nb: 1\n", "a: 2\nb: 1\nc: 1\n", "# mine\na: 1\n# spare\nb: 1\nc: 1\n"),
+    "notes at line ends dropped twice": ("c.yaml", "a: 1  # too slow\n", "a: 1  # Stock help.\n", "a: 1\nc: 1\n", "a: 1  # too slow\nc: 1\n"),
+    "created paragraph wrapped anew": ("M.md", "# A\n", "# A\n\nAnswer all, and never promise\n", "# A\n\nAnswer all,\nand never promise\n", "# A\n"),
+}  # fmt: skip
+
+REASONS = {
+    "key removed": ("c.yaml", "a: 1\nb: 5\n", "a: 2\nb: 5\n", "b: 5\n", "c.yaml#/a was removed since"),
+    "key moved": ("c.yaml", "a: 1\nb:\n  c: 5\n", "a: 2\nb:\n  c: 5\n", "b:\n  c: 5\n  a: 2\n", "c.yaml#/a is gone from its place"),
+    "line of a prompt removed": ("c.yaml", *(f"p: |\n  Be kind.\n{line}" for line in ["  Retry once.\n", "  Retry twice.\n", "  \n"]), "c.yaml#/p has a part that"),
+    "statement removed": ("t.py", SAVE("    wait(1)\n"), SAVE("    wait(2)\n"), SAVE(""), "t.py#save has a part that was removed since"),
+    "comment removed": ("c.yaml", "# see the old docs\na: 1\n", "# see the new docs\na: 1\n", "a: 1\n", "c.yaml#/a has a comment that was removed since"),
+}  # fmt: skip
+
+
+def undo(path, before, after, now, on_conflict="raise"):
+    merged, obstacles = merge(path, after.encode(), before.encode(), now.encode(), on_conflict)
+    return merged.decode(), obstacles
+
+
+@pytest.mark.parametrize("row", CONFLICTS)
+def test_a_guess_is_a_conflict(row):
+    merged, obstacles = undo(*CONFLICTS[row])
+    assert obstacles
+    assert merged == CONFLICTS[row][-1]
+
+
+@pytest.mark.parametrize("on_conflict", ["keep-later", "force"])
+@pytest.mark.parametrize("row", CONFLICTS)
+def test_the_ways_on_end_in_a_file_that_parses(row, on_conflict):
+    merged, _ = undo(*CONFLICTS[row], on_conflict)
+    assert syntax_error(CONFLICTS[row][0], merged.encode()) is None
+
+
+@pytest.mark.parametrize("on_conflict", ["keep-later", "force"])
+@pytest.mark.parametrize("row", ["yaml", "map", "named item", "function"])
+def test_no_way_on_removes_a_later_look_alike(row, on_conflict):
+    path, before, after, now = CONFLICTS[f"{row} swapped since"]
+    merged, _ = undo(path, before, after, now, on_conflict)
+    assert now.removeprefix("model: a\n") in merged
+    assert ("telemetry" in merged) == (on_conflict == "force")
+
+
+@pytest.mark.parametrize("row", MERGES)
+def test_evidence_is_followed(row):
+    *case, expected = MERGES[row]
+    assert undo(*case) == (expected, [])
+
+
+@pytest.mark.parametrize("row", REASONS)
+def test_a_reason_is_true_of_its_address(row):
+    *case, expected = REASONS[row]
+    (obstacle,) = undo(*case)[1]
+    assert f"{obstacle.address} {obstacle.reason}".startswith(expected)
