@@ -112,11 +112,7 @@ def _arranged(nodes, before, after, now, kept):
     if any(each not in reached and (each not in after or nodes[each].parent in nodes) for each in nodes if each in now):
         return  # later work would be lost with its parent
     orders = [
-        [now[each].children]
-        if each in kept
-        else _orders(each, below[each], nodes, before, after, now)
-        if each in below
-        else [()]
+        [now[each].children] if each in kept else _orders(each, below.get(each), nodes, before, after, now)
         for each in reached
     ]
     for choice in product(*orders):
@@ -133,6 +129,8 @@ def _differ_in_order(one, other):
 
 def _orders(parent, members, nodes, before, after, now):
     """The side that reordered the children gives their order. The other side's own go beside a neighbour they had."""
+    if not members:
+        return [()]
     was, then, is_now = (_order_in(side, parent, members, nodes) for side in (before, after, now))
     if not (_differ_in_order(was, then) or is_reordered(before, after, parent)):
         return _filled(is_now, was, members)

@@ -13,6 +13,7 @@ class Kind:
     words: tuple = ((None,),)  # the choices for each of a node's words; the first word says what the node is about
     holds: tuple = ()  # the kinds of its children; naming one twice makes it commoner
     repeats: bool = False  # children may be about the same thing, as statements may and keys may not
+    values: bool = False  # its children are plain values, so one that is back anywhere in it is back
     renamed: bool = False  # its first word may change
     commented: bool = False  # it may have a comment, and may be commented out
     wraps: bool = False  # it may be put around a run of siblings

@@ -93,7 +93,8 @@ def seems_put_back(before, after, now):
         removed = {before[each].label for each in was if each not in then and each not in is_now}
         if removed & {now[each].label for each in is_now if each not in was}:
             seen = [before[each].label for each in was], [now[each].label for each in is_now]
-            if not before[parent].kind.repeats or _in_order(*seen) > _in_order(was, is_now):
+            kind = before[parent].kind
+            if not kind.repeats or kind.values or _in_order(*seen) > _in_order(was, is_now):
                 return True
     return False
 

@@ -24,7 +24,7 @@ def _kinds(*, commented, unwritten=False):
 
     entry = Kind("entry", (KEYS, VALUES), renamed=True, commented=commented)
     names = named("list", (Kind("item", (tuple(f'"{name}"' for name in NAMES),)),))
-    numbers = named("list", (Kind("item", (("1", "2", "5", "10"),)),), repeats=True)
+    numbers = named("list", (Kind("item", (("1", "2", "5", "10"),)),), repeats=True, values=True)
     inner = named("map", (entry,), wraps=True, unwritten=unwritten)
     table = named("map", (entry, entry, entry, entry, names, inner))
     records = [Kind(field, (NAMES,), (entry,), renamed=True, record=True) for field in ("name", "command")]
