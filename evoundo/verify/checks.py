@@ -19,6 +19,7 @@ from evoundo.model.state import File, content_of
 from evoundo.model.text import listed
 from evoundo.model.verdict import Finding, Score
 from evoundo.probes import command_for, new_faults, witness_for
+from evoundo.resources.files.formats.node import TooDeep
 from evoundo.resources.files.formats.syntax import MAX_SIZE, syntax_error, why_unread
 from evoundo.verify.runner import Runner, last_lines
 
@@ -96,8 +97,10 @@ def unparsable(change: Change) -> Iterator[tuple[str, str]]:
             yield path, error
 
 
-def unread_syntax(change: Change) -> Iterator[str]:
-    """For `not_checked`: the files whose new text was not held to its syntax, by reason."""
+def unread_syntax(change: Change) -> Checked:
+    """The files whose new text was not held to its syntax, by reason. One that is nested too deeply is a finding,
+    since no later edit of it could be merged."""
+    checked = Checked()
     broken, by_reason = cache(lambda: dict(unparsable(change))), defaultdict(list)
     moved = {content_of(change.before[path]) for path in change.paths if path not in change.after}
     for path in change.paths:
@@ -111,9 +114,13 @@ def unread_syntax(change: Change) -> Iterator[str]:
         elif new.content.size <= MAX_SIZE and (error := syntax_error(path, new.content.read())):
             if path in broken():  # that is a finding
                 continue
+            if error == str(TooDeep()):
+                checked.findings.append(Finding("syntax", address.join(path), f"It {error}.", hint="Make it flatter."))
+                continue
             reason = "did not parse before either" if isinstance(old, File) else "new, and could not be parsed"
             by_reason[reason].append(f"{address.join(path)} ({error})")
-    return (f"Syntax was not checked in {listed(paths, 8)}: {reason}." for reason, paths in by_reason.items())
+    checked.not_checked += (f"Syntax was not checked in {listed(paths, 8)}: {why}." for why, paths in by_reason.items())
+    return checked
 
 
 def _old_path(path: str, moves: Sequence[Effect]) -> str:

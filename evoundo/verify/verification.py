@@ -72,9 +72,10 @@ def verify(
 
     policy_check = PolicyCheck(change, effects, run.untracked, scope)
     faults = list(policy_check.breaches(proposal.touches))
-    checked = Checked()
+    checked, unread = Checked(), Checked()
     if not failure(run, "It"):
-        faults += syntax_findings(change)
+        unread = unread_syntax(change)
+        faults += [*syntax_findings(change), *unread.findings]
         checked = checked if run.escapes else _checked(change, policy, runner)
     faults += checked.findings
     holds = list(policy_check.holds())
@@ -88,7 +89,7 @@ def verify(
         *(f"What was done through {used} was let through, and cannot be undone." for used in _allowances(run, runner)),
         *policy_check.not_checked(),
         *evidence.not_checked,
-        *(() if failure(run, "It") else unread_syntax(change)),
+        *unread.not_checked,
         *checked.not_checked,
         *(f"An undo fails the check {name!r} again, and after later edits needs --force." for name in checked.mended),
     ]

@@ -132,3 +132,43 @@ def test_the_policy_may_be_toml_1_1():
 @pytest.mark.parametrize("path", ["setup.cfg", "Config.YAML"])
 def test_a_secret_is_masked_in_every_file_that_is_read_as_settings(path):
     assert "sesame" not in Secrets().mask_at(path, "password: open sesame")
+
+
+@pytest.mark.parametrize(
+    ("path", "template"),
+    [
+        ("a.json5", "{\n  a: 1 // %s\n  , b: %d\n}\n"),
+        ("a.json5", "[1 /* %s */, %d]\n"),
+        ("a.json5", "{a: 1\n// %s\n, b: %d}\n"),
+        ("a.json5", "{a: 1 // one\n, // %s\nb: %d // last\n,}\n"),
+        ("a.json5", "{a /* %s */: %d}\n"),
+        ("a.yaml", "a: [1 # %s\n  , %d]\n"),
+        ("a.toml", "a = [1 # %s\n  , %d]\n"),
+    ],
+)
+def test_a_comment_is_taken_back_wherever_it_stands(path, template):
+    before, after, now = template % ("old", 2), template % ("new", 2), template % ("new", 3)
+    assert undo(path, before, after, now).decode() == template % ("old", 3)
+    with pytest.raises(evoundo.Conflict):
+        undo(path, before, after, template % ("third", 2))
+
+
+def test_an_entry_returns_to_a_map_with_leading_commas():
+    texts = "{ a: 1 // x\n, b: 2\n}\n", "{ b: 2\n}\n", "{ b: 2\n, c: 3\n}\n"
+    assert undo("a.json5", *texts) == b"{ a: 1 // x\n, b: 2\n, c: 3\n}\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "texts"),
+    [
+        ("a.json5", ["{a: /* x */ 1}", "{a: /* y */ 1}", '{"a": /* y */ 2}']),
+        ("a.json5", ["{}", "{a: 1}", "{a: /* later */ 1}"]),
+        ("a.json5", ["{a: 1}", "{a: [1]}", "{a: [1 /* later */]}"]),
+        ("a.yaml", ["a: # x\n  1\n", "a: # y\n  1\n", "a: # y\n  2\n"]),
+        ("a.yaml", ["a: |\n  t\n", "a: | # y\n  t\n", "a: | # y\n  u\n"]),
+        ("a.yaml", ["a: 1\n", "a: 2\n", "a: # later\n  2\n"]),
+    ],
+)
+def test_an_edit_of_a_comment_inside_an_entry_is_never_dropped_silently(path, texts):
+    with pytest.raises(evoundo.Conflict):
+        undo(path, *texts)

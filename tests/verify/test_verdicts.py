@@ -288,6 +288,19 @@ def test_a_harmless_edit_passes_whatever_the_seed(judge, path, before, after):
     ]
 
 
+@pytest.mark.parametrize("before", [None, "- a\n", "deep"])
+@pytest.mark.parametrize(
+    ("path", "deep"),
+    [("a.yaml", "[" * 30_000 + "]" * 30_000), ("a.md", "".join(" " * n + "- a\n" for n in range(500)))],
+    ids=["yaml", "markdown"],
+)
+def test_a_file_that_is_nested_too_deeply_is_rejected(judge, path, deep, before):
+    files = {} if before is None else {path: before.replace("deep", deep + "\n")}
+    verdict = judge(files, {"after": {path: deep}}).verdict
+    assert verdict.decision == "rejected"
+    assert [f.address for f in verdict.findings if f.kind == "syntax" and "64 levels" in f.message] == [path]
+
+
 def test_a_private_folder_is_as_recoverable_as_any(judge):
     verdict = judge(CONFIG, {"run": "umask 077; mkdir -p s/t; echo a > s/t/a.md"}).verdict
     assert verdict.findings == () and verdict.states.kinds["after: file in new folder"]

@@ -62,6 +62,7 @@ class Node:
     gap: str = ""  # blanks before its comma
     comma: bool = False  # a comma behind a comment or a line break is not its own, but part of the next `space`
     tail: str = ""  # a comment on its last line
+    aside: str = ""  # the comments, one a line, that `head` or `body` holds in front of its value
     indent: str = ""
     flow: bool = False  # it stands in a container with commas
     rank: int = 0  # siblings must stand in order of rank: in TOML, keys before tables

@@ -82,8 +82,8 @@ def _whole(place: str, old: Node | None, new: Node | None) -> list[NodeDifferenc
     return [NodeDifference(place + (node.label or ""), old, new)]
 
 
-def _said(node: Node) -> tuple[str, str]:
-    return node.value, node.tail.strip()
+def _said(node: Node) -> tuple[str, str, str]:
+    return node.value, node.tail.strip(), node.aside
 
 
 def _own_words(node: Node) -> list[str]:
@@ -92,4 +92,4 @@ def _own_words(node: Node) -> list[str]:
     edges = node.frame.open, node.frame.close, node.tail
     if node.verbatim:
         return [node.head, *(edge.strip() for edge in edges)]
-    return [node.frame.mark, *(remark.strip() for edge in edges for remark in _REMARK.findall(edge))]
+    return [node.frame.mark, node.aside, *(remark.strip() for edge in edges for remark in _REMARK.findall(edge))]

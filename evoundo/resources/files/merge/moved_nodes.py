@@ -94,4 +94,5 @@ def fingerprint(node: Node) -> Fingerprint:
 
 def comments(node: Node) -> set[str]:
     nodes = [node] if node.verbatim else [node, *inside(node)]
-    return {(each.body if each.group == COMMENT else each.tail).strip() for each in nodes} - {""}
+    found = ((each.body,) if each.group == COMMENT else (each.tail, each.aside) for each in nodes)
+    return {comment.strip() for some in found for comment in some} - {""}

@@ -10,6 +10,7 @@ from evoundo.resources.files.formats.reader import FormatReader, Outline
 from evoundo.resources.files.formats.text import reader as plain
 from evoundo.resources.files.merge import conflict, line_conflicts, second_opinion
 from evoundo.resources.files.merge.align import is_sentence, likeness, pick
+from evoundo.resources.files.merge.asides import loses_an_edit
 from evoundo.resources.files.merge.conflict import Mode, PlaceConflict
 from evoundo.resources.files.merge.effects import divisible, is_void, line_places
 from evoundo.resources.files.merge.layout import filled, placed, reindented, style
@@ -49,6 +50,8 @@ class NodeMerge:
             head = named if base.key != target.key else target if base.head == current.head else current
             if node.key != named.key or (head.flow, head.rank) == (node.flow, node.rank):
                 node = replace(node, head=head.head)
+            if loses_an_edit(base, target, current, node):
+                return self.conflict(place, conflict.CHANGED, base, target, current)
         tail = self.remark(base.tail, target.tail, current.tail, place)
         return replace(node, tail=tail, key=named.key, label=named.label)
 

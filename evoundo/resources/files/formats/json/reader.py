@@ -144,6 +144,8 @@ def container(text: str, start: int, depth: int | None) -> Node:
         key, value_at = _key(text, at) if closer == "}" else (None, at)
         label = f"/{len(entries)}" if key is None else segment(key)
         entries.append(entry(text, at, _value(text, value_at, depth), key, label, indent_at(text, at)))
+        if "/" in (head := entries[-1].head):
+            entries[-1].aside = "\n".join(found[0] for found in _COMMENT.finditer(head) if not found[1])
         at = TRIVIA.skip(text, entries[-1].end)
         if text.startswith(",", at):
             at = TRIVIA.skip(text, at + 1)

@@ -33,6 +33,8 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _ENDS: tuple[type, ...] = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 _RESOLVER = yaml.resolver.Resolver()
 _PROPERTIES = re.compile(r"(?:(?:\s|#[^\n]*+)*[&!][^\s\[\]{}]*+)*")
+_LEAD = re.compile(r"(?:\s|#[^\n]*+|[&!]\S*+)*(?:[|>][^\n]*+)?")  # all that stands before a scalar's text
+_COMMENT = re.compile(r"#[^\r\n]*+")
 _EXPLICIT_KEY = re.compile(r"\?\s")
 _MARKER = re.compile(r"(?:\.\.\.\s(?:\s|#[^\n]*+)*)*(?:(?:%[^\n]*\n(?:\s|#[^\n]*+)*)*---(?=\s))?")
 _DOCUMENT_END = re.compile(r"\.\.\.(?=\s)")
@@ -147,9 +149,14 @@ class _YamlTree:
             written = written if last < 0 else written[:last].removesuffix("\r")
         typed = None if event.style else _typed(event.value)
         value = event.value.translate(_SHOW) if self.stand_ins else event.value
-        if typed or mark:
-            return Node("", written, mark + (typed or quote(value)), start=start)
-        return string(value, written, start)
+        node = (
+            Node("", written, mark + (typed or quote(value)), start=start)
+            if typed or mark
+            else string(value, written, start)
+        )
+        if "#" in written:
+            node.aside = "\n".join(_COMMENT.findall(take(_LEAD, written, 0)))
+        return node
 
     def collection(self, event: Any, start: int, mark: str, depth: int) -> Node:
         text, flow, is_map = self.text, bool(event.flow_style), isinstance(event, yaml.MappingStartEvent)
