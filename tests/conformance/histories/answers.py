@@ -83,7 +83,8 @@ def _homes_of_neighbours(identity, side, other):
     siblings = side[side[identity].parent].children
     at = siblings.index(identity)
     runs = reversed(siblings[:at]), siblings[at + 1 :]
-    return [next((other[each].parent for each in run if each in other), None) for run in runs]
+    opened = ([x for each in run for x in (subtree(side, each) if side[each].kind.wraps else [each])] for run in runs)
+    return [next((other[each].parent for each in run if each in other), None) for run in opened]
 
 
 def _is_block_within(block, parent, side, after):
@@ -138,7 +139,8 @@ def _orders(parent, members, nodes, before, after, now):
         return _filled(was, is_now, members) + _filled(is_now, was, members)
     # A later node may belong with a neighbour that is gone, and then has no known place.
     lost_a_neighbour = parent in after and not set(after[parent].children) <= set(members)
-    return _filled(was, [] if lost_a_neighbour else is_now, members)
+    live = [each for each in was if not nodes[each].off]  # what is commented out may stay where it is
+    return [order for fixed in (was, live) for order in _filled(fixed, [] if lost_a_neighbour else is_now, members)]
 
 
 def _filled(fixed, guide, members):

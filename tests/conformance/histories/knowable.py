@@ -112,23 +112,25 @@ def seems_taken_out(before, after, now):
 
 
 def rests_on_an_unwritten_parent(before, after, now):
-    """A parent that has no line of its own is never seen to be made or deleted: only its children are."""
-    return any(
-        not set(now[each].children) <= set(node.children)
-        if each in now and each not in before
-        else each in before and each not in now and not set(before[each].children) <= set(node.children)
-        for each, node in after.items()
-        if node.kind.unwritten
-    )
+    """A parent that has no line of its own is never seen to be made, deleted or commented out: its children are."""
+    for each, node in after.items():
+        if not node.kind.unwritten:
+            continue
+        was, is_now = before.get(each), now.get(each)
+        if not was and is_now and not set(is_now.children) <= set(node.children):
+            return True
+        if was and (not is_now or is_now.off != node.off) and not set(was.children) <= set(node.children):
+            return True
+    return False
 
 
 def came_back_unrecognisable(before, after, now):
-    """A node that was put back and then renamed or moved is a new node to any reader. One that was wrapped is not."""
+    """A node put back and then renamed, moved or commented out is a new one to any reader. A wrapped one is not."""
     for each in before.keys() & now.keys() - after.keys():
         parent = now[each].parent
         if parent not in before and now[parent].kind.wraps and now[parent].kind.repeats:
             parent = now[parent].parent
-        if (parent, now[each].label) != (before[each].parent, before[each].label):
+        if (parent, now[each].label, now[each].off) != (before[each].parent, before[each].label, before[each].off):
             return True
         if now[parent].kind.repeats and is_reordered(before, now, parent):
             return True
