@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import evoundo
-from evoundo.model import change, entry, policy, verdict
+from evoundo.model import change, entry, outside, policy, verdict
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -26,14 +26,16 @@ SIGNATURES = {
     "reject": "id",
 }
 FIELDS = {
-    verdict.Verdict: "id decision recoverability message effects findings states supplied_undo not_checked scores seed",
+    verdict.Verdict: "id decision recoverability message effects findings states supplied_undo not_checked scores seed"
+    " outside held_back",
+    outside.Outside: "kind address",
     change.Effect: "address change source",
     verdict.Finding: "kind address message expected actual hint law drift replay evidence",
     verdict.States: "tried passed refused kinds",
     verdict.Score: "probe before after",
-    verdict.Undone: "id outcome undoes effects conflicts warnings diff",
+    verdict.Undone: "id outcome undoes effects conflicts warnings diff outside",
     change.Obstacle: "address reason before after now by",
-    entry.Entry: "id kind time decision message effects undoes resolves erased",
+    entry.Entry: "id kind time decision message effects undoes resolves erased outside",
 }
 
 

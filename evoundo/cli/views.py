@@ -10,6 +10,7 @@ from evoundo.cli.terminal import coloured, say
 from evoundo.model.change import Effect, Obstacle
 from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict
+from evoundo.model.outside import Outside, in_words, let_through, unchanged
 from evoundo.model.text import plural, shorten
 from evoundo.model.verdict import Finding, Undone, Verdict
 
@@ -28,11 +29,14 @@ def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = _F
         (f" {verdict.id}".rstrip(), "bold"),
         f"{title}: ",
         coloured(verdict.recoverability),
+        outside_note(verdict.outside),
         err=err,
     )
     print_effects(verdict.effects, err=err, limit=limit)
     if not verdict.effects:
         say("  No tracked file changed.", err=err)
+    print_outside(verdict.outside, err=err, limit=limit)
+    _print_addresses("held back", verdict.held_back, limit, err)
     if (states := verdict.states).passed < states.tried:
         say(f"  Verification stopped at drifted state {states.tried}, which failed.", err=err)
     elif states.tried:
@@ -49,16 +53,32 @@ def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = _F
         print_finding(finding, err=err)
     _print_rest(verdict.findings, limit, "finding", err)
     for text in verdict.not_checked:
-        say((f"  Not checked: {text}", "dim"), err=err)
+        if text not in let_through(verdict.outside):  # it is listed above
+            say((f"  Not checked: {text}", "dim"), err=err)
 
 
 def print_next_step(verdict: Verdict, *, err: bool = False) -> None:
+    same = unchanged(verdict.outside)
+    what = "the rest" if any(one.kind == "write" for one in verdict.outside) else "it"
     steps = {
-        "accepted": f"To take it back: evoundo undo {verdict.id}",
-        "held": f"Nothing was changed yet. See `evoundo review`, then `evoundo approve {verdict.id}` or `reject`.",
-        "rejected": f"Nothing was changed. To apply it all the same: evoundo approve {verdict.id} --force",
+        "accepted": f"To take {what} back: evoundo undo {verdict.id}",
+        "held": f"{same.removesuffix('.')} yet. See `evoundo review`, then `evoundo approve {verdict.id}` or `reject`.",
+        "rejected": f"{same} To apply it all the same: evoundo approve {verdict.id} --force",
     }
-    say(steps[verdict.decision] if verdict.effects or verdict.decision == "held" else "Nothing was changed.", err=err)
+    has_step = verdict.effects or verdict.held_back or verdict.decision == "held"
+    say(steps[verdict.decision] if has_step else same, err=err)
+
+
+def outside_note(outside: Sequence[Outside]) -> tuple[str, str]:
+    """The end of a first line."""
+    return f" (outside, for good: {one_line(in_words(outside), 1000)})" if outside else "", "yellow"
+
+
+def print_outside(outside: Sequence[Outside], *, err: bool = False, limit: int | None = _FEW) -> None:
+    """Every host is printed, since a user copies them into the policy."""
+    hosts, writes = ([one.address for one in outside if one.kind == kind] for kind in ("host", "write"))
+    _print_addresses("reached", hosts, None, err)
+    _print_addresses("wrote", writes, limit, err)
 
 
 def print_finding(finding: Finding, *, err: bool = False) -> None:
@@ -89,11 +109,11 @@ def print_conflict(conflict: Conflict) -> None:
 def print_undone(undone: Undone, *, forced: bool = False) -> None:
     ids = ", ".join(undone.undoes)
     if undone.id is None:
-        say(f"Would undo {ids}. Nothing was changed.")
+        say(f"Would undo {ids}. {unchanged(undone.outside)}", outside_note(undone.outside))
     elif undone.effects:
-        say(coloured("undone"), " ", (ids, "bold"), f", as entry {undone.id}")
+        say(coloured("undone"), " ", (ids, "bold"), f", as entry {undone.id}", outside_note(undone.outside))
     else:
-        say("Nothing was changed.")
+        say(unchanged(undone.outside), outside_note(undone.outside))
     print_effects(undone.effects)
     if undone.conflicts:
         say("These were in the way:" if forced else "Kept as it is now:")
@@ -112,7 +132,7 @@ def print_entry(entry: Entry, note: str = "") -> None:
     text, places = (f"  {part}" if part else "" for part in (one_line(entry.message), one_line(places, 100)))
     time = entry.time[:16].replace("T", " ")
     note += "  (erased)" if entry.erased else ""
-    say((entry.id, "bold"), f"  {time}  ", what, text, (places, "dim"), (note, "yellow"))
+    say((entry.id, "bold"), f"  {time}  ", what, text, (places, "dim"), (note, "yellow"), outside_note(entry.outside))
 
 
 def print_details(details: Details) -> None:
@@ -120,8 +140,9 @@ def print_details(details: Details) -> None:
     if entry.verdict:
         print_verdict(entry.verdict, limit=None)
     else:
-        say(f"{entry.kind} ", (entry.title, "bold"))
+        say(f"{entry.kind} ", (entry.title, "bold"), outside_note(entry.outside))
         print_effects(entry.effects, limit=None)
+        print_outside(entry.outside, limit=None)
     kinds = entry.verdict.states.kinds if entry.verdict else {}
     facts = {
         "time": entry.time,
@@ -157,6 +178,12 @@ def print_values(rows: dict[str, str | None], *, err: bool = False) -> None:
 
 def one_line(text: str, limit: int = 72) -> str:
     return shorten(text.replace("\n", "\\n"), limit)
+
+
+def _print_addresses(verb: str, addresses: Sequence[str], limit: int | None, err: bool) -> None:
+    for place in addresses[:limit]:
+        say("  ", (f"{verb:8} ", "yellow"), one_line(place, 300), err=err)
+    _print_rest(addresses, limit, "path", err)
 
 
 def _print_obstacle(obstacle: Obstacle, *, err: bool, named: bool = True) -> None:

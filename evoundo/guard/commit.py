@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,30 +15,38 @@ from evoundo.model import address
 from evoundo.model.change import Change, Effect, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict
+from evoundo.model.outside import HeldWrite, Outside, named_in_errors, writes_to
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import Dataset, State
 from evoundo.model.verdict import Finding, Verdict
+from evoundo.resources.versions import overtaken
 from evoundo.store import Stored
 from evoundo.verify import Verification, regressions
 from evoundo.verify.policy import PolicyCheck
 
-_AGAIN = "The harness moved while this change was verified. Propose it again."
+_AGAIN = "That was edited while this change was verified. Propose it again."
 
 
 def commit_or_record(
     harness: OpenHarness, judged: Scan, proposal: Proposal, verifications: Sequence[Verification]
 ) -> list[Verdict]:
     """`verifications` are a refused one, or the accepted parts of one change, which land together or not at all."""
-    proposal = replace(proposal, patch=None, after=None)
+    with named_in_errors(one for part in verifications for one in part.verdict.outside) as outside:
+        return _commit_or_record(harness, judged, replace(proposal, patch=None, after=None), verifications, outside)
 
+
+def _commit_or_record(
+    harness: OpenHarness,
+    judged: Scan,
+    proposal: Proposal,
+    verifications: Sequence[Verification],
+    outside: list[Outside],
+) -> list[Verdict]:
     def record(parts: Sequence[Verification], scan: Scan, notes: tuple[str, ...] = ()) -> list[Verdict]:
         secrets = harness.secrets(scan.state, *(part.change for part in parts))
-        verdicts = [
-            secrets.masked(replace(verdict, id=harness.store.new_id(), not_checked=(*verdict.not_checked, *notes)))
-            for verdict in (part.verdict for part in parts)
-        ]
+        verdicts = [secrets.masked(final(part, harness.store.new_id(), notes, outside)) for part in parts]
         records = [
-            Stored(entry_of(verdict, proposal, part), part.change, part.witness, part.untracked, judged.time)
+            Stored(entry_of(verdict, proposal, part), part.change, part.witness, part.untracked, judged.time, part.held)
             for verdict, part in zip(verdicts, parts, strict=True)
         ]
         untracked = parts[-1].untracked if verdicts[0].decision == "accepted" else {}
@@ -51,8 +59,8 @@ def commit_or_record(
             return record(parts, scan)
 
     def prepare(scan: Scan) -> PreparedCommit[list[Verdict]] | list[Verdict]:
-        has_moved = touches_dataset or scan.state != judged.state
-        parts = _checked_again(harness, scan, proposal, verifications) if has_moved else verifications
+        has_moved = touches_dataset or scan.state != judged.state or overtaken(verifications[-1].held)
+        parts = _checked_again(harness, scan, proposal, verifications, outside) if has_moved else verifications
         if parts[0].verdict.decision != "accepted":
             return refuse(parts)
         paths = [path for part in parts for path in part.change.paths]
@@ -64,6 +72,15 @@ def commit_or_record(
     changes = (part.change for part in verifications)
     touches_dataset = any(isinstance(change.before.get(path), Dataset) for change in changes for path in change.paths)
     return check_and_commit(harness, prepare, None if touches_dataset else judged)
+
+
+def final(verification: Verification, id: str, notes: Sequence[str], outside: Sequence[Outside]) -> Verdict:
+    """The verdict as it is journalled. With an accepted one, the held writes go out."""
+    verdict = verification.verdict
+    verdict = replace(verdict, id=id, not_checked=(*verdict.not_checked, *notes))
+    if verdict.decision == "accepted":
+        verdict = replace(verdict, held_back=()).letting_out(writes_to(verification.held))
+    return verdict.letting_out(outside)
 
 
 def entry_of(verdict: Verdict, proposal: Proposal | None, verification: Verification) -> Entry:
@@ -79,6 +96,7 @@ def entry_of(verdict: Verdict, proposal: Proposal | None, verification: Verifica
         proposal,
         verification.plan,
         verification.workload_places,
+        outside=verdict.outside,
     )
 
 
@@ -121,24 +139,34 @@ def _guarded(harness: OpenHarness, change: Change, effects: Sequence[Effect]) ->
     return {(found.kind, address.split(found.address)[0]): found for found in (*check.breaches(None), *check.holds())}
 
 
-def broken_by(harness: OpenHarness, scan: Scan, change: Change) -> list[Finding]:
-    """The files that stop parsing and the checks that stop passing."""
+def written_since(held: Mapping[str, HeldWrite]) -> tuple[Obstacle, ...]:
+    return tuple(Obstacle(path, "was changed since, or its folder is gone") for path in overtaken(held))
+
+
+def broken_by(
+    harness: OpenHarness, scan: Scan, change: Change, held: Mapping[str, HeldWrite], outside: list[Outside]
+) -> list[Finding]:
+    """The files that stop parsing and the checks that stop passing. What those let out is added to `outside`."""
     with harness.sandbox(scan) as sandbox:
-        return regressions(change, policy=harness.policy, sandbox=sandbox)
+        findings = regressions(change, policy=harness.policy, sandbox=sandbox, held=held)
+    outside += sandbox.outside
+    return findings
 
 
 def _checked_again(
-    harness: OpenHarness, scan: Scan, proposal: Proposal, parts: Sequence[Verification]
+    harness: OpenHarness, scan: Scan, proposal: Proposal, parts: Sequence[Verification], outside: list[Outside]
 ) -> list[Verification]:
-    merged: list[Verification] = []
+    moved: list[Verification] = []
     try:
+        if obstacles := written_since(parts[-1].held):
+            raise Conflict(obstacles)
         for part in parts:
-            merged.append(rebased(harness, scan, part, proposal, merged[-1].change.after if merged else scan.state))
-        findings = broken_by(harness, scan, _whole(merged))
+            moved.append(rebased(harness, scan, part, proposal, moved[-1].change.after if moved else scan.state))
+        findings = broken_by(harness, scan, _whole(moved), parts[-1].held, outside)
     except Conflict as conflict:
         findings = [Finding("stale", c.address, c.reason, c.before, c.now, _AGAIN) for c in conflict.conflicts]
     if not findings:
-        return merged
+        return moved
     last, change = parts[-1], _whole(parts)
     verdict = replace(
         last.verdict, decision="rejected", effects=planner.effects(change), findings=(*findings, *last.verdict.findings)

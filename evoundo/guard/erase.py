@@ -166,6 +166,7 @@ def _without_content(entry: Entry, forgetting: bool, secrets: Secrets) -> Entry:
         *(entry.id, entry.kind, entry.time, decision, message, tuple(effects), verdict),
         undoes=entry.undoes,
         resolves=entry.resolves,
+        outside=entry.outside,
     )
 
 

@@ -39,10 +39,10 @@ class OpenHarness:
         with self.live.locked(self.scope, note=note) as scan:
             return scan
 
-    def sandbox(self, scan: Scan) -> AbstractContextManager[Sandbox]:
+    def sandbox(self, scan: Scan, *, dry_run: bool = False) -> AbstractContextManager[Sandbox]:
         if self.live.is_locked_by_this_thread():
             raise RuntimeError("No command may run while the store is locked.")
-        return open_sandbox(self.policy.sandbox, self.scope, scan)
+        return open_sandbox(self.policy.sandbox, self.scope, scan, dry_run=dry_run)
 
     @property
     def has_checks(self) -> bool:

@@ -39,8 +39,10 @@ def propose(
 ) -> Verdict:
     """A replay tries one state only, which is too little to commit on, so it is always a dry run."""
     scan = harness.look()
-    verification = judge(harness, scan, proposal, seed=seed, replay=replay, echo=echo, deep=deep)
-    if dry_run or replay:
+    dry_run = dry_run or bool(replay)
+    with harness.sandbox(scan, dry_run=dry_run) as sandbox:
+        verification = judge(harness, scan, proposal, seed=seed, replay=replay, echo=echo, sandbox=sandbox, deep=deep)
+    if dry_run:
         return unrecorded(harness, scan, verification)
     return commit_or_record(harness, scan, proposal, [verification])[0]
 

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from evoundo import planner
 from evoundo.guard import journal
-from evoundo.guard.commit import broken_by, entry_of, rebased
+from evoundo.guard.commit import broken_by, entry_of, final, rebased, written_since
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, InputError
+from evoundo.model.outside import HeldWrite, named_in_errors
+from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import is_reserved
 from evoundo.model.secrets import Secrets
+from evoundo.model.state import parents
 from evoundo.model.verdict import Verdict
+from evoundo.resources.versions import overtaken, version_of
+from evoundo.sandbox.layout import allowed_path
 from evoundo.store import Stored
 from evoundo.verify import Verification
 
@@ -38,36 +44,42 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
                 f"`evoundo show {entry.id}` says why. Add --force to apply it all the same.",
             )
         stored = harness.store.load(entry.id)
+        outside.extend(entry.outside)
         secrets = harness.secrets(scan.state, stored.change)
         # The store and the top .git are beyond any undo, so not even a person's approval writes there.
         untracked = {path: inode for path, inode in stored.untracked.items() if not is_reserved(path)}
-        if not (stored.change.paths or untracked):
+        if not (stored.change.paths or untracked or stored.held):
             raise InputError(f"{entry.title} changed no file, so there is nothing to apply.", "Propose it afresh.")
         plan = entry.plan if entry.plan is not None or entry.undone_by_command else planner.plan(stored.change)
         verification = Verification(verdict, stored.change, plan, untracked, entry.workload_places, stored.witness)
         how = "force" if on_conflict == "raise" and force and _was_named(scan, verification, secrets) else on_conflict
+        held = _still_to_write(harness, stored.held, on_conflict)
+        if obstacles := written_since(held if held or stored.change.paths or untracked else stored.held):
+            raise _conflict(entry, obstacles, _WAYS_ON[on_conflict], secrets)
         try:
-            verification = rebased(harness, scan, verification, entry.proposal, scan.state, how)
+            verification = rebased(harness, scan, replace(verification, held=held), entry.proposal, scan.state, how)
         except Conflict as conflict:
             raise _conflict(entry, conflict.conflicts, _WAYS_ON[how], secrets) from None
-        if not force and (broken := broken_by(harness, scan, verification.change)):
+        if not force and (broken := broken_by(harness, scan, verification.change, held, outside)):
             obstacles = tuple(Obstacle(found.address, f"would be broken: {found.message}") for found in broken)
             raise _conflict(entry, obstacles, "Add --force to apply it all the same.", secrets)
 
         def commit(now: Scan, notes: tuple[str, ...]) -> Verdict:
-            accepted = replace(verification.verdict, id=harness.store.new_id(), decision="accepted")
-            accepted = secrets.masked(replace(accepted, not_checked=(*accepted.not_checked, *notes)))
+            approved = replace(verification, verdict=replace(verification.verdict, decision="accepted"))
+            accepted = secrets.masked(final(approved, harness.store.new_id(), notes, outside))
             approval = replace(entry_of(accepted, entry.proposal, verification), resolves=entry.id)
             # No undo brings back an ignored file, so one that was written while the change waited is left alone.
             judged = replace(now, time=stored.scanned, images={})
-            harness.live.commit(now, [Stored(approval, verification.change, stored.witness)], untracked, judged=judged)
+            record = Stored(approval, verification.change, stored.witness, held=held)
+            harness.live.commit(now, [record], untracked, judged=judged)
             return accepted
 
         return PreparedCommit(
             commit, verification.change.paths, [entry.id], ran_commands=harness.has_checks and not force
         )
 
-    return check_and_commit(harness, prepare)
+    with named_in_errors() as outside:
+        return check_and_commit(harness, prepare)
 
 
 def reject(harness: OpenHarness, id: str) -> Entry:
@@ -77,8 +89,22 @@ def reject(harness: OpenHarness, id: str) -> Entry:
             raise InputError(f"{entry.title} was rejected already.", "`evoundo review` lists what waits.")
         message = f"reject {entry.id} {entry.message}".rstrip()
         answer = Entry(harness.store.new_id(), "mutation", timestamp(), "rejected", message, resolves=entry.id)
+        answer = replace(answer, outside=entry.outside)
         harness.live.commit(scan, [Stored(answer, Change(scan.state, scan.state))])
         return harness.secrets(scan.state).masked(answer)
+
+
+def _still_to_write(harness: OpenHarness, held: Mapping[str, HeldWrite], how: OnConflict) -> Mapping[str, HeldWrite]:
+    """No undo brings back what they replace, so only `--overwrite` puts them over later work."""
+    allowed = {allowed_path(harness.root, folder) for folder in harness.policy.sandbox.allow_writes}
+    if barred := [path for path in held if allowed.isdisjoint([path, *parents(path)])]:
+        hint = f"Nothing was changed. Put its folder back in {POLICY_FILE}, or propose the change afresh."
+        raise InputError(f"The change writes to {barred[0]}, which allow_writes no longer covers.", hint)
+    if how == "force":
+        held = {path: replace(write, version=version_of(path)) for path, write in held.items()}
+    while how == "keep-later" and (later := set(overtaken(held))):
+        held = {path: write for path, write in held.items() if path not in later}
+    return held
 
 
 def _was_named(scan: Scan, verification: Verification, secrets: Secrets) -> bool:

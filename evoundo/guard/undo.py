@@ -17,6 +17,7 @@ from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, EvoUndoError, InputError
+from evoundo.model.outside import Outside, for_good, merged, named_in_errors
 from evoundo.model.secrets import Secrets
 from evoundo.model.verdict import Undone
 from evoundo.store import Stored
@@ -53,18 +54,20 @@ def undo(
 
     def prepare(scan: Scan) -> PreparedCommit[Undone] | Undone:
         target, later = _standing_for(harness, id)
-        with harness.sandbox(scan) as sandbox:
+        with harness.sandbox(scan, dry_run=dry_run) as sandbox:
             preview = UndoPreview(harness, scan, sandbox, target, later)
             by = journal.undone_by(later).get(target.id)
             if by and not preview.left_part(target, by):
-                return Undone(by, "undone", (target.id,), warnings=(f"{target.id} was already undone by {by}.",))
+                warning = f"{target.id} was already undone by {by}."
+                return Undone(by, "undone", (target.id,), warnings=(warning,), outside=target.outside)
             work = _worked_out(preview, cascade, on_conflict, permit)
             entries, change = work.entries, work.change
+            outside.extend([*(one for entry in entries for one in entry.outside), *sandbox.outside])
             secrets = harness.secrets(scan.state, change, *(preview.load(entry.id).change for entry in entries))
             secrets.learn(scan.state, (address.split(obstacle.address)[0] for obstacle in work.outcome.conflicts))
             _stop_at_a_conflict(preview, work, on_conflict, secrets)
         check_reach(scan, change)
-        result = _result(work, on_conflict)
+        result = _result(work, on_conflict, merged(outside))
         if dry_run:
             return replace(secrets.masked(result), diff=planner.diff(change, secrets))
         message = f"undo {target.id} {target.message}".rstrip()
@@ -73,13 +76,15 @@ def undo(
         def commit(now: Scan, notes: tuple[str, ...]) -> Undone:
             entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, result.effects)
             left = tuple(obstacle.address for obstacle in work.left)
-            harness.live.commit(now, [Stored(replace(entry, plan=plan, undoes=result.undoes, left=left), change)])
+            entry = replace(entry, plan=plan, undoes=result.undoes, left=left, outside=result.outside)
+            harness.live.commit(now, [Stored(entry, change)])
             return secrets.masked(replace(result, id=entry.id, warnings=(*result.warnings, *notes)))
 
         ran_commands = harness.has_checks or any(entry.undone_by_command for entry in entries)
         return PreparedCommit(commit, change.paths, result.undoes, ran_commands)
 
-    return check_and_commit(harness, prepare, dry_run=dry_run)
+    with named_in_errors() as outside:
+        return check_and_commit(harness, prepare, dry_run=dry_run)
 
 
 def undo_as_agent(harness: OpenHarness, id: str, *, cascade: bool, keep_later: bool, dry_run: bool) -> Undone:
@@ -169,16 +174,18 @@ def _standing_for(harness: OpenHarness, id: str) -> tuple[Entry, list[Entry]]:
     )
 
 
-def _result(work: _Work, on_conflict: OnConflict) -> Undone:
+def _result(work: _Work, on_conflict: OnConflict, outside: tuple[Outside, ...]) -> Undone:
     change, outcome = work.change, work.outcome
     warnings = [*outcome.warnings, *work.rehearsal.warnings, *replaced_whole(change)]
     if on_conflict == "force":
         warnings += [f"{obstacle.address} is left as it is: not even --force can undo it." for obstacle in work.left]
-    if not (change.paths or outcome.conflicts):
+    if outside:
+        warnings.append(for_good(outside))
+    elif not (change.paths or outcome.conflicts):
         had_effects = any(entry.effects for entry in work.entries)
         warnings.append("Nothing of it was left to take back." if had_effects else "It had changed no tracked file.")
     ids, conflicts = tuple(entry.id for entry in work.entries), (*outcome.conflicts, *work.rehearsal.obstacles)
-    return Undone(None, "undone", ids, planner.effects(change), conflicts, tuple(warnings))
+    return Undone(None, "undone", ids, planner.effects(change), conflicts, tuple(warnings), outside=outside)
 
 
 def _conflict(

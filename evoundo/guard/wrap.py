@@ -12,6 +12,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.live import Scan
 from evoundo.model.change import Change
+from evoundo.model.outside import amend
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Command, Run
 from evoundo.model.verdict import Finding, Recoverability, Verdict
@@ -32,9 +33,15 @@ def wrap(harness: OpenHarness, agent: str, *, message: str = "", all_hosts: bool
     except (Exception, KeyboardInterrupt) as error:
         # The run may be hours of work, and the view that held it is gone. Its seed tells if it was journalled already.
         seeds = {entry.verdict.seed for entry in journal.since(harness.store, newest) if entry.verdict}
-        if run.before == run.after or seed in seeds:
+        if not _leaves_a_trace(run) or seed in seeds:
+            amend(error, run.outside)
             raise
         return commit_or_record(harness, scan, proposal, [_unjudged(proposal, run, error)])
+
+
+def _leaves_a_trace(run: Run) -> bool:
+    """A run that only talked to its model is not worth an entry."""
+    return run.before != run.after or any(one.kind == "write" for one in run.outside)
 
 
 def _unjudged(proposal: Proposal, run: Run, error: BaseException) -> Verification:
@@ -43,14 +50,14 @@ def _unjudged(proposal: Proposal, run: Run, error: BaseException) -> Verificatio
     findings = (*run.escapes, Finding("missing-evidence", "", f"The run could not be verified and committed. {cause}"))
     recoverability: Recoverability = "irreversible" if run.escapes else "unknown"
     verdict = Verdict("", "rejected", recoverability, proposal.message, planner.effects(change), findings)
-    return Verification(verdict, change, None, run.untracked)
+    return Verification(verdict.letting_out(run.outside), change, None, run.untracked)
 
 
 def _judge_and_commit(harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, seed: int) -> list[Verdict]:
     whole = judge(harness, scan, proposal, observed=run, seed=seed)
     if whole.verdict.decision != "accepted":
         return commit_or_record(harness, scan, proposal, [whole])
-    if not (whole.change.paths or whole.untracked):
+    if not (_leaves_a_trace(run) or whole.untracked):
         return [unrecorded(harness, scan, whole, "")]
     return commit_or_record(harness, scan, proposal, _parts(harness, scan, proposal, run, whole))
 

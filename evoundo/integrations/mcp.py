@@ -11,6 +11,7 @@ from typing import Any, ParamSpec
 from evoundo.guard.full import FullGuard
 from evoundo.integrations.extras import needs
 from evoundo.model.errors import Conflict, EvoUndoError
+from evoundo.model.outside import named_in_errors
 from evoundo.model.secrets import Secrets
 from evoundo.resources.files.formats.encoding import printable
 
@@ -56,7 +57,8 @@ def server_for(root: Path) -> MCPServer:
             undone = guard.undo_as_agent(id, cascade=cascade, keep_later=keep_later, dry_run=dry_run)
         except Conflict as conflict:
             hint = "Nothing was changed. Try `cascade` or `keep_later`, or propose the state that you want."
-            raise EvoUndoError("\n".join([conflict.message, *map(str, conflict.conflicts[1:10])]), hint) from None
+            with named_in_errors(conflict.outside):
+                raise EvoUndoError("\n".join([conflict.message, *map(str, conflict.conflicts[1:10])]), hint) from None
         return _result(undone.to_json())
 
     def log(limit: int = 20) -> CallToolResult:

@@ -37,7 +37,7 @@ class GuardedEnvironment(LocalEnvironment):
         try:
             status, verdict = self._run(action.get("command", ""), cwd, timeout or self.config.timeout, lines)
         except EvoUndoError as error:
-            return _observation(lines, -1, f"EvoUndo could not judge this command, so nothing was changed. {error}")
+            return _observation(lines, -1, f"EvoUndo could not judge this command, so it was not applied. {error}")
         self.verdicts += [verdict] if verdict else []
         if verdict and verdict.decision != "accepted":
             return _observation(lines, status or 1, verdict.explain())
@@ -50,7 +50,7 @@ class GuardedEnvironment(LocalEnvironment):
         scan = harness.look()
         with harness.sandbox(scan) as sandbox:
             text = _preamble(self.config.env, cwd) + command
-            run = sandbox.run(Command(text, timeout, echo=lines.append), scan.state)
+            run = sandbox.run(Command(text, timeout, echo=lines.append, reach="hold"), scan.state)
             if run.before == run.after and not (run.untracked or run.escapes or run.stopped or run.allowances):
                 return run.exit_code, None
             verification = judge(harness, scan, proposal, observed=run, sandbox=sandbox)

@@ -37,11 +37,9 @@ def commit(
                 if snapshot_record_of(before) != snapshot_record_of(current):
                     raise Moved(f"{path} was edited")
                 sides[path] = first, change.after.get(path)
-            # Untracked writes are kept only until they are approved: they are never undone.
-            waiting = {} if stored.entry.decision == "accepted" else stored.untracked
-            delta = write_delta(
-                writer, replace(stored, change=change.with_datasets(Excerpt, excerpt), untracked=waiting)
-            )
+            # Untracked and held writes are kept only until they are approved: they are never undone.
+            kept = replace(stored, untracked={}, held={}) if stored.entry.decision == "accepted" else stored
+            delta = write_delta(writer, replace(kept, change=change.with_datasets(Excerpt, excerpt)))
             journal = write_entry(writer, journal, stored.entry, delta)
         old, new = (scan.state.edit({path: both[side] for path, both in sides.items()}) for side in (0, 1))
         check_reach(scan, Change(old, new), untracked)
@@ -51,6 +49,9 @@ def commit(
             writes.tracked(path, before, after)
         for path, inode in sorted(untracked.items()):
             writes.untracked(path, inode, judged)
+        for stored in records:
+            for path, write in stored.held.items() if stored.entry.decision == "accepted" else ():
+                writes.outside(path, write)
         head = replace(snapshot.edited(edits), journal=journal).write(writer)
     apply_intent(scan.root, store, writes.intent(head), writes.inodes)
 

@@ -55,9 +55,9 @@ class Place(NamedTuple):
 
 @contextmanager
 def place_of(root: Path, path: str) -> Iterator[Place]:
-    """Raises Moved if a folder on the way is gone, or is a link now."""
-    *folders, name = path.split("/")
-    fd = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    """Raises Moved if a folder on the way is gone, or is a link now. A full path does not start at `root`."""
+    *folders, name = path.removeprefix("/").split("/")
+    fd = os.open("/" if path.startswith("/") else root, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for folder in folders:
             try:

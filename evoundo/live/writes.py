@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from evoundo.live import reading
 from evoundo.live.intent import DatasetEdit, Intent
@@ -14,10 +15,12 @@ from evoundo.live.scan import Scan
 from evoundo.live.swap import Swap
 from evoundo.live.walk import is_live_companion
 from evoundo.model.content import Content
+from evoundo.model.outside import HeldWrite
 from evoundo.model.scope import STORE
 from evoundo.model.state import Dataset, File, Folder, Image, Inode, Unread, Writable, parents, writable
 from evoundo.resources.inodes import same
 from evoundo.resources.table import DATASETS, companions_of
+from evoundo.resources.versions import version_of
 from evoundo.store.objects import Writer
 from evoundo.store.records import is_dataset, letter_of, mode_of, record_of, with_mode
 
@@ -83,6 +86,20 @@ class Writes:
                 self._write(folder, None, Folder())
         if (found := self._look(path)) != "x":
             self._write(path, found, after)
+
+    def outside(self, path: str, write: HeldWrite) -> None:
+        """A write to an allowed folder lands with the rest of its commit. The version is checked after the read."""
+        resource = None
+        with suppress(Moved), place_of(self._scan.root, path) as place:
+            resource = reading.dataset_at(*place, seen) if (seen := place.stat()) else None
+        if resource and seen:
+            self.tracked(
+                path, Image(resource.kind, resource.driver.read(Path(path)), seen.st_mode & 0o7777), write.inode
+            )
+        else:
+            self._write(path, self._look(path), write.inode)
+        if version_of(path) != write.version:
+            raise Moved(f"{path} was edited")
 
     def intent(self, head: str) -> Intent:
         """What goes comes first, from the leaves up; then what comes, from the top down."""

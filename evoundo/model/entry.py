@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from evoundo.model.change import Effect
+from evoundo.model.outside import Outside
 from evoundo.model.plan import Plan
 from evoundo.model.proposal import Proposal
 from evoundo.model.text import shorten
@@ -32,6 +33,7 @@ class Entry:
     resolves: str | None = None  # the held or rejected entry that this one approves or drops
     lost: tuple[str, ...] = ()  # addresses of datasets that an outside edit deleted; the store never had them
     erased: bool = False  # `gc` or `forget` took its content, so it cannot be loaded, undone or approved
+    outside: tuple[Outside, ...] = ()  # what an allowance let out, for it or for the entries that it undoes or answers
 
     @property
     def title(self) -> str:
@@ -56,6 +58,7 @@ class Entry:
             "undoes": list(self.undoes),
             "resolves": self.resolves,
             "erased": self.erased,
+            "outside": [asdict(one) for one in self.outside],
         }
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from evoundo.model.change import Obstacle
+    from evoundo.model.outside import Outside
     from evoundo.model.verdict import Verdict
 
 
@@ -14,6 +15,7 @@ class EvoUndoError(Exception):
     """Base of every error that EvoUndo raises on purpose."""
 
     exit_status = 3
+    outside: tuple[Outside, ...] = ()  # what an allowance had let out by then
 
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message, hint)

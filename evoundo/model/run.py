@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
+from evoundo.model.outside import HeldWrite, Outside, innermost
 from evoundo.model.state import Image, Inode, State
 from evoundo.model.verdict import Finding
+
+# What the allowances give a command.
+# live: it reaches the hosts, and writes to the folders.
+# hold: it reaches the hosts. Its writes are returned in `Run.held`, where the backend can hold them, and else are live.
+# none: it reaches no host. Its writes are held, or else refused.
+Reach = Literal["live", "hold", "none"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +25,10 @@ class Command:
     witness: State | None = None  # the folder $EVOUNDO_WITNESS; without it the variable is not set
     echo: Callable[[str], None] | None = None  # gets the output as it comes, in whole lines
     wrapped: bool = False  # an agent under `wrap`: it keeps the terminal, and writes ignored files live
-    all_hosts: bool = False  # every host is let through, and listed in `allowances`
+    all_hosts: bool = False  # every host is let through, and listed in `outside`
+    reach: Reach = "live"
+    held: Mapping[str, HeldWrite] = field(default_factory=dict)  # an earlier run's writes, shown as if they were made
+    is_mutation: bool = True  # its effect may be kept, so what it leaves in temporary files may be a loss
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +43,14 @@ class Run:
     untracked: Mapping[str, Inode | None] = field(default_factory=dict)  # writes to ignored paths and the top .git
     escapes: tuple[Finding, ...] = ()  # network, outside-write, process
     stopped: Finding | None = None  # timeout, limit or stale: the run is no evidence
-    allowances: tuple[str, ...] = ()  # each host or folder of `allow_hosts` and `allow_writes` that it used
+    outside: tuple[Outside, ...] = ()  # what the allowances let out
+    held: Mapping[str, HeldWrite] = field(default_factory=dict)  # its writes to allowed folders, by full path
+    withheld: tuple[str, ...] = ()  # the allowed hosts and paths that it was kept from
+
+    @property
+    def allowances(self) -> tuple[str, ...]:
+        """Each allowed host and path that it used or tried to."""
+        return (*(one.address for one in self.outside), *innermost(self.held), *self.withheld)
 
     @property
     def succeeded(self) -> bool:

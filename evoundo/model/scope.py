@@ -10,7 +10,7 @@ from evoundo.model.policy import POLICY_FILE, HarnessSettings
 from evoundo.model.state import parents
 
 STORE = ".evoundo"
-_CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
+CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
 
 
 class Scope:
@@ -61,7 +61,7 @@ class Scope:
 
 def is_noise(path: str) -> bool:
     """Caches that programs rebuild. They are never tracked, and a sandbox throws them away."""
-    return "cache" in path and not _CACHES.isdisjoint(path.split("/"))
+    return "cache" in path and not CACHES.isdisjoint(path.split("/"))
 
 
 def is_reserved(path: str) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from evoundo.model.change import Effect, Obstacle
+from evoundo.model.outside import Outside, for_good, let_through, merged, some_of, unchanged
 
 Decision = Literal["accepted", "rejected", "held"]
 Recoverability = Literal["recoverable", "irreversible", "unknown"]
@@ -68,6 +69,8 @@ class Verdict:
     seed: int = 0
     later: Literal["clean", "conflict"] | None = None  # only in an audit, for a record that has "later"
     mended_checks: tuple[str, ...] = ()  # they fail without the change, or fail worse, and so will after its undo
+    outside: tuple[Outside, ...] = ()  # what an allowance let out: no undo takes it back
+    held_back: tuple[str, ...] = ()  # paths in allowed folders that are written only if it is accepted or approved
 
     def to_json(self) -> dict[str, Any]:
         data = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
@@ -86,13 +89,23 @@ class Verdict:
             "states": States(**data["states"]),
             "not_checked": tuple(data["not_checked"]),
             "mended_checks": tuple(data.get("mended_checks", ())),
+            "outside": tuple(Outside(**one) for one in data.get("outside", ())),
+            "held_back": tuple(data.get("held_back", ())),
         }
         return cls(**{**data, **nested})
 
+    def letting_out(self, more: Iterable[Outside]) -> Verdict:
+        """The verdict with these under `outside` too, and with the notes on all of it."""
+        outside, old = merged(self.outside, more), let_through(self.outside)
+        notes = (*let_through(outside), *(note for note in self.not_checked if note not in old))
+        return replace(self, outside=outside, not_checked=notes)
+
     def explain(self) -> str:
         """The verdict in plain text, for an agent that must decide what to try next."""
-        ending = {"accepted": "", "rejected": " Nothing was changed.", "held": " It waits for a person to review it."}
-        lines = [f"EvoUndo {self.decision} change {self.id} ({self.recoverability}).{ending[self.decision]}"]
+        ending = {"accepted": "", "rejected": unchanged(self.outside), "held": "It waits for a person to review it."}
+        opening = f"EvoUndo {self.decision} change {self.id} ({self.recoverability})."
+        lines = [" ".join(filter(None, [opening, ending[self.decision], for_good(self.outside)]))]
+        lines += [f"Held back, and not written: {some_of(self.held_back)}."] * bool(self.held_back)
         for finding in self.findings[:10]:
             lines.append(f"- {finding}")
             details = {"when": finding.drift, "expected": finding.expected, "actual": finding.actual}
@@ -114,6 +127,7 @@ class Undone:
     conflicts: tuple[Obstacle, ...] = ()
     warnings: tuple[str, ...] = ()
     diff: str = ""
+    outside: tuple[Outside, ...] = ()  # what those entries, or this undo's checks, let out. It stays as it is.
 
     def to_json(self) -> dict[str, Any]:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}

@@ -4,7 +4,7 @@ A backend chooses four parts for a worker: a workspace, a layout, a view and a c
 (`inside/`), which confines and observes each run, is the same for all. Together the parts must guarantee that:
 
 - a command sees exactly the state that it is given, and cannot read the store;
-- nothing outside the view changes, except at the locations that the layout and `shared` make writable;
+- nothing outside the view changes, except in allowed folders and at the locations that `shared` makes writable;
 - no process, mount or file is left behind, even if the guard is killed.
 
 A part that cannot work on this machine raises OSError, in words for the user, and the next backend is tried. It never

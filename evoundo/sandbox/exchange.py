@@ -34,7 +34,9 @@ class Observations:
     rewritten: set[str] = field(default_factory=set)  # written in another way; `periodic` takes out those it copied
     blocked: dict[tuple[str, str], None] = field(default_factory=dict)
     served: set[str | int] = field(default_factory=set)  # its own sockets and ports
-    allowed: dict[str, None] = field(default_factory=dict)
+    allowed: list[str] = field(default_factory=list)  # what it changed in an allowed folder, live
+    leftovers: dict[str, bytes | None] = field(default_factory=dict)  # what it wrote where that is thrown away
+    discarded: set[str] = field(default_factory=set)  # paths in the harness that it moved there
 
 
 @dataclass(slots=True)
@@ -67,8 +69,12 @@ def exchange(channel: Channel, hosts: Hosts, listeners: Listeners) -> Observatio
                 observed.blocked[what, where] = None
             case ("served", name):
                 observed.served.add(name)
-            case ("allowed", folder):
-                observed.allowed[folder] = None
+            case ("allowed", path):
+                observed.allowed.append(path)
+            case ("discarded", path):
+                observed.discarded.add(path)
+            case ("leftover", path, data):
+                observed.leftovers[path] = data
             case ("data", 1 | 2 as number, data) if listeners.stream:
                 listeners.stream(number, data)
             case ("resolve" | "dial" | "data" | "datagram" as kind, *values):

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from evoundo.model import address
+from evoundo.model.change import Change
 from evoundo.model.policy import SandboxSettings
+from evoundo.model.scope import is_noise
 from evoundo.model.verdict import Finding
 from evoundo.sandbox.exchange import Observations
 from evoundo.sandbox.hosts import endpoint
@@ -73,11 +75,21 @@ _LIMITS = {
 }
 
 
-def escapes(observed: Observations, layout: MachineLayout) -> tuple[Finding, ...]:
+def escapes(observed: Observations, layout: MachineLayout, command: str, change: Change) -> tuple[Finding, ...]:
+    found = list(_escapes(observed, layout))
+    if observed.leftovers:
+        from evoundo.sandbox.leftovers import losses
+
+        found += losses(observed, change, command, layout)
     kinds: dict[str, dict[Finding, None]] = {}
-    for finding in _escapes(observed, layout):
+    for finding in found:
         kinds.setdefault(finding.kind, {})[finding] = None
     return tuple(finding for findings in kinds.values() for finding in islice(findings, _MOST_OF_A_KIND))
+
+
+def withheld(observed: Observations) -> tuple[str, ...]:
+    paths = [where for what, where in observed.blocked if what == "withheld" and not is_noise(where)]
+    return (*observed.hosts.withheld, *paths)
 
 
 def stop(limit: str | None, timeout: float | None, settings: SandboxSettings) -> Finding | None:
@@ -96,18 +108,19 @@ def stale(path: str) -> Finding:
 
 
 def _escapes(observed: Observations, layout: MachineLayout) -> Iterator[Finding]:
+    allowed = observed.hosts.used | observed.hosts.withheld
     for host, port in observed.hosts.refused:
         # A client may try its own server before that listens, or after it has closed.
         is_own = port in observed.served and (host.startswith("127.") or host in (*_LOCALHOST, "::", "0.0.0.0"))
         # One that is told `localhost` tries each address of that name, until it gets to the allowed one.
-        is_detour = host in _LOCALHOST and any(endpoint(one, port) in observed.hosts.used for one in _LOCALHOST)
+        is_detour = host in _LOCALHOST and any(endpoint(one, port) in allowed for one in _LOCALHOST)
         if not (is_own or is_detour):
             tried = "look up a host" if port is None else "reach the network"
             yield Finding("network", endpoint(host, port), f"The command tried to {tried}.", hint=_ALLOW_HOST)
     for what, where in observed.blocked:
         if what == "unix socket" and (where in observed.served or any(part in where for part in _NAME_SERVICES)):
             continue
-        if what in ("write", "link", "shared scratch") and layout.is_noise(where):
+        if what == "withheld" or (what in ("write", "link", "shared scratch") and layout.is_noise(where)):
             continue
         kind, message, hint = _BLOCKED["own path" if what == "write" and layout.is_live(where) else what]
         yield Finding(kind, where[:200] if what == "process" else layout.name_of(where), message, hint=hint)

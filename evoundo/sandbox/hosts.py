@@ -14,25 +14,31 @@ _DIAL_SECONDS = 30
 
 
 class Hosts:
-    """For one run. `refused` lists each host and port; a refused look-up has no port."""
+    """For one run. `refused` lists each host and port; a refused look-up has no port.
 
-    def __init__(self, allowed: Sequence[str], send: Callable[..., None], *, everything: bool) -> None:
+    A run that `withholds` reaches nothing, and lists the allowed hosts that it tried apart from the others.
+    """
+
+    def __init__(self, allowed: Sequence[str], send: Callable[..., None], *, everything: bool, withholds: bool) -> None:
         self._rules = [(host.strip("[]").lower(), int(port)) for host, _, port in (a.rpartition(":") for a in allowed)]
-        self._send, self._everything = send, everything
+        self._send, self._everything, self._withholds = send, everything, withholds
         self._names: dict[str, list[str]] = {}  # by which an address was looked up, latest first
         self._outgoing: dict[int, SimpleQueue[bytes | None]] = {}
         self.refused: list[tuple[str, int | None]] = []
         self.used: dict[str, None] = {}
+        self.withheld: dict[str, None] = {}
 
     def resolve(self, id: int, name: str) -> None:
         own = socket.gethostname().lower()
         if name.partition(".")[0] in ("localhost", own) or name == own or name.endswith(".localhost"):
             self._reply("resolved", id, ["127.0.0.1"])
         elif self._everything or any(fnmatchcase(name, host) for host, _ in self._rules):
+            if self._withholds:
+                self.withheld[name] = None
             _in_background(lambda: self._answer(id, name))
         else:
             # A resolver tries a name again with each search domain; and a reverse look-up only decorates a message.
-            known = [host for host, _ in (*self._rules, *self.refused)]
+            known = [host for host, _ in (*self._rules, *self.refused)] + list(self.withheld)
             if not (name.endswith(".arpa") or any(name.startswith(f"{host}.") for host in known if "." in host)):
                 self.refused.append((name, None))
             self._reply("resolved", id, [])
@@ -40,11 +46,14 @@ class Hosts:
     def dial(self, id: int, address: str, port: int) -> None:
         if not (name := self._allowed(address, port)):
             self.refuse(address, port)
-            self._reply("dialled", id, errno.ECONNREFUSED)
+        elif self._withholds:
+            self.withheld[endpoint(name, port)] = None
+        else:
+            self.used[endpoint(name, port)] = None
+            outgoing = self._outgoing[id] = SimpleQueue()
+            _in_background(lambda: self._relay(id, address, port, outgoing))
             return
-        self.used[endpoint(name, port)] = None
-        outgoing = self._outgoing[id] = SimpleQueue()
-        _in_background(lambda: self._relay(id, address, port, outgoing))
+        self._reply("dialled", id, errno.ECONNREFUSED)
 
     def data(self, id: int, data: bytes) -> None:
         if outgoing := self._outgoing.get(id):
@@ -78,7 +87,7 @@ class Hosts:
         return next((host for host in hosts if "*" not in host and address in _look_up(host)), None)
 
     def _answer(self, id: int, name: str) -> None:
-        for address in (found := _look_up(name)):
+        for address in (found := [] if self._withholds else _look_up(name)):
             self._names[address] = list(dict.fromkeys([name, *self._names.get(address, ())]))
         self._send("resolved", id, found)
 

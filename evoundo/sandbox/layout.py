@@ -31,7 +31,7 @@ class MachineLayout:
         caches = [*(f"{self.home}/{name}" for name in _CACHES), self._inherited().get("XDG_CACHE_HOME")]
         self._caches = [os.path.realpath(path) for path in caches if path]
         self._scratch = self._temporary_folders()
-        self.allowed = {self._allowed_path(folder): folder for folder in settings.allow_writes if root}
+        self.allowed = sorted({self._allowed_path(folder) for folder in settings.allow_writes if root})
         self.unreadable = [f"{self.root}/{STORE}"] if root else []
         os.mkdir(self.private)
         if not root:
@@ -49,11 +49,10 @@ class MachineLayout:
 
     @cached_property
     def locations(self) -> list[Location]:
-        """All but the harness."""
+        """All but the harness and the allowed folders."""
         locations: list[Location] = [
             (self.workspace, "hidden", ()),
             (self.private, "private", (self.private,)),
-            *((path, "allowed", (path,)) for path in self.allowed),
         ]
         if self.root and self.harness != self.root:
             locations.append((self.root, "outside", ()))
@@ -81,6 +80,8 @@ class MachineLayout:
 
     def name_of(self, path: str) -> str:
         """A path as the user would know it."""
+        if _is_within(path, self.private):
+            return f"(a temporary folder)/{path.removeprefix(self.private).split('/', 2)[-1]}"
         if not path.startswith(f"{self.made_up_root}/"):
             return path
         if self.root:
@@ -95,8 +96,14 @@ class MachineLayout:
     def is_noise(self, path: str) -> bool:
         if _is_within(path, self.workspace) and not _is_within(path, self.made_up_root):
             return True
-        is_cache = any(_is_within(path, cache) for cache in self._caches) and not self.is_live(path)
-        return is_cache or is_noise(path)
+        return self.is_cache(path) or is_noise(path)
+
+    def is_cache(self, path: str) -> bool:
+        caches = (*self._caches, f"{self.private}/cache")
+        return any(_is_within(path, cache) for cache in caches) and not self.is_live(path)
+
+    def is_scratch_folder(self, path: str) -> bool:
+        return path in (*self._scratch, *self._caches)
 
     def _inherited(self) -> dict[str, str]:
         """What a command gets of the guard's environment."""
@@ -115,7 +122,7 @@ class MachineLayout:
         return None
 
     def _allowed_path(self, folder: str) -> str:
-        path = os.path.realpath(os.path.join(self.root or "", os.path.expanduser(folder)))
+        path = allowed_path(self.root or "", folder)
         if self.is_live(path) or path == "/":
             hint = "Name a folder outside the harness. For volatile files inside it, use ignore under [harness]."
             raise InputError(f"{POLICY_FILE}: allow_writes has {folder!r}.", hint)
@@ -123,6 +130,11 @@ class MachineLayout:
             hint = "Make the folder, or take it off the list."
             raise InputError(f"{POLICY_FILE}: allow_writes has {folder!r}, which does not exist.", hint)
         return path
+
+
+def allowed_path(root: Path | str, folder: str) -> str:
+    """The real path of an entry of `allow_writes`."""
+    return os.path.realpath(os.path.join(root, os.path.expanduser(folder)))
 
 
 def _is_within(path: str, folder: str) -> bool:

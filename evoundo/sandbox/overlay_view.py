@@ -63,7 +63,7 @@ class OverlayView:
         emptied = []
         for path, status in walk_own(self.folder):
             found[path] = None if stat.S_ISCHR(status.st_mode) else status
-            if self._was_folder(path) and (not stat.S_ISDIR(status.st_mode) or _is_opaque(f"{self.folder}/{path}")):
+            if self._was_folder(path) and (not stat.S_ISDIR(status.st_mode) or is_opaque(f"{self.folder}/{path}")):
                 emptied.append(path)
         prefixes = tuple(f"{folder}/" for folder in emptied)
         gone = [path for path in self._state if path.startswith(prefixes)] if emptied else []
@@ -92,7 +92,7 @@ class OverlayView:
                 inodes |= {folder: kept for folder, kept in above.items() if kept}
                 inodes |= {path: inode} if inode else {}
                 absent += [] if inode else [path]
-        _write_layer(self._stage, inodes, absent, self._scan)
+        write_layer(self._stage, inodes, absent, self._scan)
 
     def _folder_at(self, path: str) -> Folder | None:
         inode = self._state.get(path)
@@ -123,7 +123,7 @@ class OverlayView:
         self._opaque = set(folders) - {folder for path in left for folder in parents(path)}
         self._pinned = {*inodes, *absent}
         absent = {path for path in absent if path.rpartition("/")[0] not in self._opaque}
-        _write_layer(self._snapshot, inodes, absent, scan, self._opaque)
+        write_layer(self._snapshot, inodes, absent, scan, self._opaque)
 
 
 def is_light(state: State) -> bool:
@@ -135,7 +135,7 @@ def _is_heavy(inode: Inode) -> bool:
     return isinstance(inode, Dataset) or (isinstance(inode, File) and inode.content.size > _SMALL_FILE)
 
 
-def _write_layer(
+def write_layer(
     layer: str, inodes: dict[str, Inode], absent: Iterable[str], scan: LiveSnapshot | None, opaque: Iterable[str] = ()
 ) -> None:
     for path in sorted(path for path, inode in inodes.items() if isinstance(inode, Folder)):
@@ -154,7 +154,7 @@ def _white_out(path: str) -> None:
         raise OSError("the temporary folder cannot hold an overlay; set TMPDIR to one on an ordinary disk") from None
 
 
-def _is_opaque(folder: str) -> bool:
+def is_opaque(folder: str) -> bool:
     return _OPAQUE in os.listxattr(folder)
 
 

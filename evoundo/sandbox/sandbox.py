@@ -5,10 +5,13 @@ from __future__ import annotations
 import errno
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
+from evoundo.model.change import Change
 from evoundo.model.errors import InputError, MachineError
+from evoundo.model.outside import Outside, amend, merged
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import Command, LiveSnapshot, Run
 from evoundo.model.scope import Scope
@@ -32,17 +35,27 @@ class _Unusable(MachineError):
     """A backend could not start the command, so nothing has run."""
 
 
-def open_sandbox(settings: SandboxSettings, scope: Scope, scan: LiveSnapshot | None = None) -> Sandbox:
+def open_sandbox(
+    settings: SandboxSettings, scope: Scope, scan: LiveSnapshot | None = None, *, dry_run: bool = False
+) -> Sandbox:
     """Nothing starts until the first run. Without a scan, the harness stands at a made-up path: an audit."""
-    return Sandbox(candidates(settings), settings, scope, scan)
+    return Sandbox(candidates(settings), settings, scope, scan, dry_run=dry_run)
 
 
 class Sandbox:
-    """Threads may run commands at once; each then gets a helper of its own."""
+    """Threads may run commands at once; each then gets a helper of its own. In a `dry_run`, none lets anything out."""
 
     def __init__(
-        self, backends: Sequence[Backend], settings: SandboxSettings, scope: Scope, scan: LiveSnapshot | None
+        self,
+        backends: Sequence[Backend],
+        settings: SandboxSettings,
+        scope: Scope,
+        scan: LiveSnapshot | None,
+        *,
+        dry_run: bool = False,
     ) -> None:
+        self._dry_run = dry_run
+        self.outside: list[Outside] = []  # what all runs so far have let out
         self._backends, self._settings, self._scope, self._scan = backends, settings, scope, scan
         self.refusals: dict[str, str] = {}  # why each backend that was tried cannot run here
         self._idle: list[Worker] = []
@@ -52,13 +65,15 @@ class Sandbox:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object = None, error: BaseException | None = None, _trace: object = None) -> None:
+        amend(error, merged(self.outside))
         while self._idle:
             self._idle.pop().close()
 
     def run(self, command: Command, state: State) -> Run:
         if "\0" in command.text:
             raise InputError("The command has a NUL character, which no shell can be given.", "Take it out.")
+        command = replace(command, reach="none") if self._dry_run else command
         for backend in self._backends:
             if backend.name not in self.refusals:
                 try:
@@ -77,7 +92,7 @@ class Sandbox:
             if isinstance(error, HelperFailed) and not error.started:
                 raise _Unusable(str(error)) from None
             if isinstance(error, HelperFailed):
-                raise MachineError(f"The sandbox failed: {error}", "Nothing was changed. Try again.") from None
+                raise MachineError(f"The sandbox failed: {error}", "The harness was not changed. Try again.") from None
             raise
         if command.wrapped:
             worker.close()
@@ -105,7 +120,8 @@ class Sandbox:
         while True:
             pins = pinning.pins(state)
             attempt = worker.attempt(command, state, pins, partial(lacks_image, state, pins))
-            may_repeat = not (command.wrapped or attempt.allowances)
+            self.outside += attempt.outside
+            may_repeat = not (command.wrapped or attempt.outside)
             # An agent that only read a file which has changed since has done what it would do unguarded.
             seen = {*attempt.changes, *(attempt.observed.touched if may_repeat else ())}
             if may_repeat and pinning.add_images(seen, state, pins, attempt.changes, worker.view.folder):
@@ -124,9 +140,11 @@ class Sandbox:
             output=attempt.observed.output.decode(errors="replace"),
             witness=worker.witness(),
             untracked=worker.volatile.finish(untracked, after, worker.view.folder) if worker.volatile else untracked,
-            escapes=findings.escapes(attempt.observed, worker.layout),
+            escapes=findings.escapes(attempt.observed, worker.layout, command.text, Change(before, after)),
             stopped=findings.stop(attempt.observed.limit, command.timeout, self._settings) or stale,
-            allowances=attempt.allowances,
+            outside=attempt.outside,
+            held={} if attempt.observed.limit == "write_mb" else worker.allowed.changes(),
+            withheld=findings.withheld(attempt.observed),
         )
 
     def _read(self, worker: Worker, attempt: WorkerRun, before: State, pins: Pins) -> tuple[State, Untracked]:

@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evoundo.model.outside import Outside, writes_to
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import Command, LiveSnapshot
-from evoundo.model.scope import Scope
+from evoundo.model.scope import CACHES, Scope
 from evoundo.model.state import State
 from evoundo.sandbox import terminal
+from evoundo.sandbox.allowed import AllowedFolders, written_live
 from evoundo.sandbox.backend import Backend
 from evoundo.sandbox.exchange import Listeners, Observations, exchange
 from evoundo.sandbox.folders import CLOCK_LAG, Changes, read_changes, walk_own, write_inodes
@@ -35,7 +37,7 @@ _LONGEST_ARGUMENT = 100_000  # Linux passes 128 kB at most, and a command may ho
 class WorkerRun:
     observed: Observations
     changes: Changes
-    allowances: tuple[str, ...]
+    outside: tuple[Outside, ...]
     started: int  # by the clock of file times
 
 
@@ -49,6 +51,7 @@ class Worker:
         with ExitStack() as stack:
             workspace = stack.enter_context(closing(backend.workspace(scan, settings, wrapped=wrapped)))
             self.layout = backend.layout(workspace.path, scan.root if scan else None, settings)
+            self.allowed = AllowedFolders(self.layout)
             self.volatile = Volatile(scan, scope, self.layout) if scan and wrapped else None
             self._live = self.volatile.locations if self.volatile else []
             shared = [source for _, _, sources in self._live for source in sources]
@@ -70,7 +73,8 @@ class Worker:
         listeners = Listeners(command.echo, must_stop, terminal.write_stream if command.wrapped else None)
         with ExitStack() as stack:
             allowed = self._settings.allow_hosts if self._scan else ()
-            hosts = stack.enter_context(closing(Hosts(allowed, self._channel.send, everything=command.all_hosts)))
+            hosts = Hosts(allowed, self._channel.send, everything=command.all_hosts, withholds=command.reach == "none")
+            stack.callback(hosts.close)
             if volatile := self.volatile:
                 listeners.periodic = lambda observed: volatile.copy_changed(observed, self.view.folder)
             if command.wrapped:
@@ -78,8 +82,8 @@ class Worker:
             else:
                 self._channel.send("run", request)
             observed = exchange(self._channel, hosts, listeners)
-        allowances = (*hosts.used, *(self.layout.allowed[folder] for folder in observed.allowed))
-        return WorkerRun(observed, self.view.changes(), allowances, started)
+        outside = (*writes_to(written_live(observed.allowed)), *(Outside("host", host) for host in hosts.used))
+        return WorkerRun(observed, self.view.changes(), outside, started)
 
     def witness(self) -> State:
         folder = f"{self.layout.private}/witness"
@@ -95,13 +99,16 @@ class Worker:
         return f". {shlex.quote(str(script))}"
 
     def _request(self, command: Command, harness: tuple[str, ...]) -> Request:
+        allowed = self.allowed.show(command.reach, command.held)
         return {
             "text": self._text(command),
             "folder": self.layout.harness,
             "environment": self.layout.environment(witness=command.witness is not None),
-            "locations": [(self.layout.harness, "harness", harness), *self.layout.locations, *self._live],
+            "locations": [(self.layout.harness, "harness", harness), *self.layout.locations, *allowed, *self._live],
             "unreadable": self.layout.unreadable,
+            "unheld": "withheld" if command.reach == "none" else "allowed",
             "report_reads": self.view.exposed and not command.wrapped,
+            "caches": sorted(CACHES) if command.is_mutation else None,
             "foreign": self.layout.is_foreign,
             "user": self.layout.user(),
             "terminal": None,

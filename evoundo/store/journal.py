@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import Any
 
 from evoundo.model.change import Change, Effect
 from evoundo.model.entry import Entry
+from evoundo.model.outside import HeldWrite, Outside
 from evoundo.model.plan import Step
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import Inode, Readable, State
@@ -19,6 +21,8 @@ from evoundo.store.objects import Writer
 from evoundo.store.records import Records, blobs_in, record_of
 
 _STORED_AS = {"workload_places": "carries"}  # the fields of an entry that have another name in the store
+# The first release listed an allowance only in this note.
+_LET_THROUGH = re.compile(r"What was done through (.+) was let through, and cannot be undone\.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,7 @@ class Stored:
     witness: State = field(default_factory=State)
     untracked: Mapping[str, Inode | None] = field(default_factory=dict)
     scanned: int = 0  # the `Scan.time` on which `untracked` was written
+    held: Mapping[str, HeldWrite] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +44,11 @@ class Delta:
     witness: Records = field(default_factory=dict)
     untracked: Records = field(default_factory=dict)
     scanned: int = 0
+    held: Records = field(default_factory=dict)  # by full path
+    versions: Mapping[str, str | None] = field(default_factory=dict)  # of what each of those replaces
 
     def parts(self) -> tuple[Records, ...]:
-        return self.before, self.after, self.witness, self.untracked
+        return self.before, self.after, self.witness, self.untracked, self.held
 
     def blobs(self) -> set[str]:
         return blobs_in(record for part in self.parts() for record in part.values())
@@ -67,16 +74,20 @@ def write_delta(writer: Writer, stored: Stored) -> Delta:
     """Stores the contents. Those that the store should have are read through, so no undo rests on a damaged one."""
     change = stored.change
     sides = [{path: side.get(path) for path in change.paths} for side in (change.before, change.after)]
-    parts: list[Mapping[str, Inode | None]] = [*sides, stored.witness, stored.untracked]
+    held = {path: write.inode for path, write in stored.held.items()}
+    parts: list[Mapping[str, Inode | None]] = [*sides, stored.witness, stored.untracked, held]
     for inode in (inode for part in parts for inode in part.values()):
         if isinstance(inode, Readable) and not writer.has(inode.content.id):
             writer.add_content(inode.content)
-    before, after, witness, untracked = ({path: record_of(inode) for path, inode in part.items()} for part in parts)
-    return Delta(before, after, witness, untracked, stored.scanned)
+    before, after, witness, untracked, waiting = (
+        {path: record_of(one) for path, one in part.items()} for part in parts
+    )
+    versions = {path: write.version for path, write in stored.held.items()}
+    return Delta(before, after, witness, untracked, stored.scanned, waiting, versions)
 
 
 def write_entry(writer: Writer, parent: str | None, entry: Entry, delta: Delta) -> str:
-    halves = _entry_to(entry), [*delta.parts(), delta.scanned]
+    halves = _entry_to(entry), [getattr(delta, known.name) for known in fields(delta)]
     lines = [json.dumps(half, separators=(",", ":")).encode() for half in halves]
     return write_commit(writer, f"{entry.kind} {entry.id}", Commit(write_tree(writer, delta.blobs()), parent, lines))
 
@@ -84,7 +95,8 @@ def write_entry(writer: Writer, parent: str | None, entry: Entry, delta: Delta) 
 def _entry_to(entry: Entry) -> dict[str, Any]:
     return {_STORED_AS.get(known.name, known.name): getattr(entry, known.name) for known in fields(entry)} | {
         "effects": [(effect.address, effect.change, effect.source) for effect in entry.effects],
-        "verdict": entry.verdict and replace(entry.verdict, effects=()).to_json(),
+        "verdict": entry.verdict and replace(entry.verdict, effects=(), outside=()).to_json(),
+        "outside": [(one.kind, one.address) for one in entry.outside],
         "proposal": entry.proposal and asdict(replace(entry.proposal, patch=None, after=None)),
         "plan": None if entry.plan is None else [step.to_json() for step in entry.plan],
     }
@@ -92,15 +104,23 @@ def _entry_to(entry: Entry) -> dict[str, Any]:
 
 def _entry_from(data: dict[str, Any]) -> Entry:
     effects = tuple(Effect(*effect) for effect in data["effects"])
+    outside = tuple(Outside(*one) for one in data["outside"]) if "outside" in data else _outside_in_notes(data)
     proposal = data["proposal"] and _tupled(data["proposal"]) | {"plan": _plan_from(data["proposal"]["plan"])}
     nested: dict[str, Any] = {
         "effects": effects,
-        "verdict": data["verdict"] and replace(Verdict.from_json(data["verdict"]), effects=effects),
+        "verdict": data["verdict"] and replace(Verdict.from_json(data["verdict"]), effects=effects, outside=outside),
+        "outside": outside,
         "proposal": proposal and Proposal(**proposal),
         "plan": _plan_from(data["plan"]),
     }
     names = {stored: name for name, stored in _STORED_AS.items()}
     return Entry(**{names.get(key, key): value for key, value in _tupled(data).items()} | nested)
+
+
+def _outside_in_notes(data: dict[str, Any]) -> tuple[Outside, ...]:
+    notes = data["verdict"]["not_checked"] if data["verdict"] else ()
+    used = [match[1] for note in notes if (match := _LET_THROUGH.fullmatch(note))]
+    return tuple(Outside("host" if re.fullmatch(r"[^/]+:\d+", one) else "write", one) for one in used)
 
 
 def _plan_from(steps: list[dict[str, Any]] | None) -> tuple[Step, ...] | None:

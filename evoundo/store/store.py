@@ -11,6 +11,7 @@ from pathlib import Path
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError, MachineError
+from evoundo.model.outside import HeldWrite
 from evoundo.model.policy import HarnessSettings
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Excerpt, Folder, State
@@ -137,7 +138,8 @@ class Store:
         change = Change(before, self._edited(before, delta.after))
         change = change.with_datasets(Excerpt, lambda kind, old, new: (old, new))  # they were cut when they were stored
         witness, untracked = self._edited(State(), delta.witness), inodes_of(delta.untracked, self.objects)
-        return Stored(commit.entry, change, witness, untracked, delta.scanned)
+        held = {path: HeldWrite(delta.versions[path], new) for path, new in inodes_of(delta.held, self.objects).items()}
+        return Stored(commit.entry, change, witness, untracked, delta.scanned, held)
 
     def history(self, state: State, count: int) -> list[State]:
         """Up to `count` earlier states, newest first, as edits of `state`. Its datasets stay as they are."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Literal
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Literal
 from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change, Effect, Obstacle
+from evoundo.model.outside import HeldWrite
 from evoundo.model.policy import Policy
 from evoundo.model.run import Run
 from evoundo.model.state import File, content_of
@@ -21,7 +22,7 @@ from evoundo.model.verdict import Finding, Score
 from evoundo.probes import command_for, new_faults, witness_for
 from evoundo.resources.files.formats.node import TooDeep
 from evoundo.resources.files.formats.syntax import MAX_SIZE, syntax_error, why_unread
-from evoundo.verify.runner import Runner, last_lines
+from evoundo.verify.runner import Runner, last_lines, not_tried
 
 if TYPE_CHECKING:
     from evoundo.sandbox import Sandbox
@@ -66,12 +67,17 @@ class Checked:
     scores: list[Score] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     faults: list[CheckFault] = field(default_factory=list)  # those of the findings that are not about a score
+    left_out: list[str] = field(default_factory=list)  # a note for each check that a dry run could not try
     mended: list[str] = field(default_factory=list)  # the checks that an undo would make fail, or fail worse
 
 
-def regressions(change: Change, *, policy: Policy, sandbox: Sandbox) -> list[Finding]:
+def regressions(
+    change: Change, *, policy: Policy, sandbox: Sandbox, held: Mapping[str, HeldWrite] | None = None
+) -> list[Finding]:
     """What works before the change and does not after it. What was broken already is no regression."""
-    return [*syntax_findings(change), *run_checks(change, policy, Runner(sandbox, policy)).findings]
+    runner = Runner(sandbox, policy)
+    runner.show(held or {}, change.before)
+    return [*syntax_findings(change), *run_checks(change, policy, runner).findings]
 
 
 def syntax_findings(change: Change) -> Iterator[Finding]:
@@ -144,6 +150,9 @@ def run_checks(
             continue
         command = command_for(probe)
         after = runner.run(command, change.after, witness=witness_for(probe, change) if scored else None)
+        if note := not_tried(f"The check {probe.name!r}", after):
+            checked.left_out.append(note)
+            continue
         if after.escapes:
             checked.not_checked.append(f"The check {probe.name!r} was kept from leaving the harness.")
         wants_score = scored and (probe.keep_score or score_of(after) is not None)

@@ -26,7 +26,7 @@ from evoundo.verify.laws import DRIFT_AFTER
 from evoundo.verify.method import Method
 from evoundo.verify.mutation import Reruns
 from evoundo.verify.one_state import LawCheck
-from evoundo.verify.runner import Runner, failure
+from evoundo.verify.runner import Runner, failure, not_tried
 from evoundo.verify.search import LawSearch
 from evoundo.verify.workloads import Workload
 
@@ -113,7 +113,10 @@ class EvidenceSearch:
         probes = [probe for probe in self._policy.probes if probe.role == "workload"]
         if not probes:
             self._notes.append("The policy has no workload, so what the agent will write later was not tried.")
-        return [Workload(probe, self._change, self._policy, self._runner) for probe in probes]
+        workloads = [Workload(probe, self._change, self._policy, self._runner) for probe in probes]
+        notes = {one: not_tried(f"The workload {one.probe.name!r}", one.control, one.real) for one in workloads}
+        self._notes += filter(None, notes.values())
+        return [workload for workload in workloads if not notes[workload]]
 
     def _tried(self, history: Sequence[State], workloads: list[Workload], replay: ReplayToken | None) -> Evidence:
         wanted = self._policy.verify.states if self._change.paths else 0

@@ -21,7 +21,7 @@ def first_run(
     proposal: Proposal, state: State, scope: Scope, runner: Runner, echo: Callable[[str], None] | None
 ) -> Run:
     if proposal.run is not None:
-        return runner.run(proposal.run, state, echo=echo)
+        return runner.mutate(proposal.run, state, "hold", echo)
     if obstacle := next(_not_folders(proposal.after or {}, state), None):
         return Run(state, state, stopped=obstacle)
     try:
@@ -60,8 +60,8 @@ class Reruns:
 
     def run(self, name: Hashable, state: State) -> Run:
         if name not in self._runs:
-            run = self._runs[name] = self._runner.run(self._command, state)
-            # One that has reached the world must not do so again, and one that hangs would hang each time.
+            # The state is made up, so nothing may leave it. A command that hangs would hang each time.
+            run = self._runs[name] = self._runner.mutate(self._command, state, "none")
             self._left = 0 if run.allowances or run.stopped else self._left - 1
             self.cut_short = run.stopped
         return self._runs[name]

@@ -35,7 +35,9 @@ def rehearse(
     rehearsal = Rehearsal()
     for path, error in unparsable(undo):
         _judge_syntax(rehearsal, path, error, undo, undone)
-    for fault in run_checks(undo, policy, Runner(sandbox, policy), scored=False).faults:
+    checked = run_checks(undo, policy, Runner(sandbox, policy), scored=False)
+    rehearsal.warnings += checked.left_out
+    for fault in checked.faults:
         if fault.probe not in mended_checks:
             rehearsal.obstacles.append(fault.obstacle())
         elif _same_files(undo.before, undone[-1].after) or _same_files(undo.after, undone[-1].before):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from evoundo.model.outside import HeldWrite, Outside, some_of
 from evoundo.model.policy import Policy
-from evoundo.model.run import Command, Run
+from evoundo.model.run import Command, Reach, Run
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import Inode, State
 from evoundo.model.verdict import Finding
@@ -20,20 +22,44 @@ _SHOWN_LINES = 12
 class Runner:
     def __init__(self, sandbox: Sandbox, policy: Policy) -> None:
         self._sandbox, self._timeout = sandbox, policy.verify.timeout
-        self.allowances: dict[str, None] = {}
+        self.outside: list[Outside] = []  # what its runs have let out
         self._images: dict[str, Inode | None] = {}
+        self._held: Mapping[str, HeldWrite] = {}
+        self._without_them: State | None = None
 
-    def run(
-        self, text: str, state: State, *, witness: State | None = None, echo: Callable[[str], None] | None = None
-    ) -> Run:
-        run = self._sandbox.run(Command(text, self._timeout, witness, echo), state)
-        self.allowances |= dict.fromkeys(run.allowances)
-        self._images |= {path: run.before.get(path) for path in state.differing(run.before)}
-        return run
+    def mutate(self, text: str, state: State, reach: Reach, echo: Callable[[str], None] | None = None) -> Run:
+        """Runs the mutation. Kept from what it may use, it does something else, so that run is no evidence."""
+        run = self._run(Command(text, self._timeout, echo=echo, reach=reach), state)
+        if not run.withheld:
+            return run
+        message = f"The command was kept from {some_of(run.withheld)}, so what it would really do is not known."
+        hint = "A dry run lets nothing out. To get a verdict, propose it for real."
+        return replace(run, stopped=Finding("missing-evidence", "", message, hint=hint))
+
+    def show(self, held: Mapping[str, HeldWrite], before: State) -> None:
+        """From now on a probe or an undo sees the mutation's held writes, except in the state `before` it."""
+        self._held, self._without_them = held, before
+
+    def run(self, text: str, state: State, *, witness: State | None = None, reach: Reach = "hold") -> Run:
+        """Runs a probe, a capture or an undo. What is held of its writes is thrown away."""
+        held = {} if state is self._without_them else self._held
+        return self._run(Command(text, self._timeout, witness, reach=reach, held=held, is_mutation=False), state)
 
     def loaded(self, state: State) -> State:
         """The state with an image of each live dataset that some command has opened, so that two states compare."""
         return state.load(self._images, self._images.get)
+
+    def _run(self, command: Command, state: State) -> Run:
+        run = self._sandbox.run(command, state)
+        self.outside += run.outside
+        self._images |= {path: run.before.get(path) for path in state.differing(run.before)}
+        return run
+
+
+def not_tried(subject: str, *runs: Run) -> str | None:
+    """A note for a probe that failed where a dry run kept it from an allowance. That says nothing about the change."""
+    withheld = next((run.withheld for run in runs if run.withheld and not run.succeeded), None)
+    return f"{subject} needs {some_of(withheld)}, which a dry run keeps it from." if withheld else None
 
 
 def failure(run: Run, subject: str, hint: str = "") -> Finding | None:

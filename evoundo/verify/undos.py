@@ -9,6 +9,7 @@ from functools import partial
 from evoundo import planner
 from evoundo.model.change import Change, Outcome
 from evoundo.model.errors import Conflict, InputError
+from evoundo.model.outside import some_of
 from evoundo.model.plan import Plan
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
@@ -91,13 +92,13 @@ class CommandUndo:
         return CapturedUndo(partial(self.run, run.witness), witness=run.witness)
 
     def run(self, witness: State, current: State) -> State:
-        run = self.runner.run(self.proposal.undo or "", current, witness=witness)
-        if faults := _faults(run, "undo", "It must succeed wherever the mutation does, and after later edits."):
-            raise UndoFailed(faults)
-        if run.allowances:
-            message = f"{self.name} used {', '.join(run.allowances)}, so it cannot be run again in other states."
+        run = self.runner.run(self.proposal.undo or "", current, witness=witness, reach="none")
+        if run.allowances and not run.escapes:
+            message = f"{self.name} was kept from {some_of(run.allowances)}: an undo gets no allowance."
             hint = "Write an undo that stays inside the harness."
             raise UndoFailed([Finding("missing-evidence", "", message, hint=hint)])
+        if faults := _faults(run, "undo", "It must succeed wherever the mutation does, and after later edits."):
+            raise UndoFailed(faults)
         return run.after
 
 

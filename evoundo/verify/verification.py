@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from evoundo import planner
 from evoundo.model.change import Change
 from evoundo.model.errors import MachineError
+from evoundo.model.outside import HeldWrite, innermost
 from evoundo.model.plan import Plan
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
@@ -38,6 +39,7 @@ class Verification:
     untracked: Mapping[str, Inode | None] = field(default_factory=dict)
     workload_places: tuple[str, ...] = ()
     witness: State = field(default_factory=State)
+    held: Mapping[str, HeldWrite] = field(default_factory=dict)
 
 
 def verify(
@@ -63,6 +65,7 @@ def verify(
     seed = token.seed if token else seed
     scope, runner = Scope(policy.harness), Runner(sandbox, policy)
     run = observed or first_run(proposal, state, scope, runner, echo)
+    runner.show(run.held, run.before)
     change = Change(run.before, run.after)
     effects = planner.effects(change)
     search = EvidenceSearch(
@@ -86,11 +89,11 @@ def verify(
     decision: Decision = "rejected" if faults or recoverability != "recoverable" else "held" if holds else "accepted"
     not_checked = [
         *["No command ran, so only files were judged."] * (proposal.run is None),
-        *(f"What was done through {used} was let through, and cannot be undone." for used in _allowances(run, runner)),
         *policy_check.not_checked(),
         *evidence.not_checked,
         *unread.not_checked,
         *checked.not_checked,
+        *checked.left_out,
         *(f"An undo fails the check {name!r} again, and after later edits needs --force." for name in checked.mended),
     ]
     verdict = Verdict(
@@ -106,8 +109,11 @@ def verify(
         scores=tuple(checked.scores),
         seed=seed,
         mended_checks=tuple(checked.mended),
+        held_back=innermost(run.held),
+    ).letting_out([*run.outside, *runner.outside])
+    return Verification(
+        verdict, change, evidence.plan, run.untracked, evidence.workload_places, evidence.witness, run.held
     )
-    return Verification(verdict, change, evidence.plan, run.untracked, evidence.workload_places, evidence.witness)
 
 
 def _checked(change: Change, policy: Policy, runner: Runner) -> Checked:
@@ -115,7 +121,3 @@ def _checked(change: Change, policy: Policy, runner: Runner) -> Checked:
         return run_checks(change, policy, runner, both_ways=True)
     except MachineError as error:
         return Checked([without_sandbox("the checks", error)], [], ["The checks were not run."])
-
-
-def _allowances(run: Run, runner: Runner) -> list[str]:
-    return list(dict.fromkeys([*run.allowances, *runner.allowances]))

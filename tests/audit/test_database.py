@@ -29,7 +29,8 @@ def test_schema_version_1_is_still_what_is_written_read_and_documented(tmp_path,
     assert rows(tmp_path / "new.duckdb", COLUMNS) == rows(file, COLUMNS)
     with database.connect(file) as db:
         (result,) = database.results(db)
-        assert result.to_json() == json.loads(database.scalar(db, "SELECT verdict FROM verdicts"))
+        added_since = {"outside": [], "held_back": []}
+        assert result.to_json() == added_since | json.loads(database.scalar(db, "SELECT verdict FROM verdicts"))
     manual = (Path(__file__).parents[2] / "docs/reference/audit.md").read_text()
     assert [name for row in rows(file, COLUMNS) for name in row[:2] if f"`{name}`" not in manual] == []
 

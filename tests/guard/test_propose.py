@@ -82,14 +82,15 @@ def test_a_moved_file_is_followed_unless_the_policy_guards_its_new_place(harness
     assert (tx.verdict.decision, harness.read("final/draft.md")) == (decision, text % result)
 
 
-def test_a_command_is_not_run_again_once_a_rerun_has_used_an_allowance(harness):
+@pytest.mark.parametrize("backend", ["auto", "copy"])
+def test_a_rerun_in_a_drifted_state_lets_nothing_out(harness, monkeypatch, backend):
+    monkeypatch.setenv("EVOUNDO_BACKEND", backend)
     policy = f"[verify]\nstates = 20\nreruns = 10\n[sandbox]\nallow_writes = [{json.dumps(str(harness.outside))}]\n"
     guard = harness.guard({"c.yaml": "retries: 3\ntimeout: 30\n"}, policy)
     # Only in a state other than the real one does it write outside.
     report = f"echo 'retries: 3\ntimeout: 30' | cmp -s - c.yaml || echo sent >> {harness.outside}/reports"
     verdict = guard.propose(run=f"{report}; sed -i 's/^retries: .*/retries: 5/' c.yaml")
-    assert (harness.outside / "reports").read_text() == "sent\n"
-    assert any(str(harness.outside) in note for note in verdict.not_checked)
+    assert (verdict.decision, verdict.outside, list(harness.outside.iterdir())) == ("accepted", (), [])
 
 
 def test_a_long_lived_guard_obeys_the_policy_as_it_is_now(harness):

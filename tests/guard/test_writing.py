@@ -27,32 +27,35 @@ FILES = {"a.md": "one\n", "held.md": "one\n", "d/x": "", "diary": "", "other": "
 def pause(harness):
     """Shell text that waits for `during`, if that is at work."""
     paused = shlex.quote(str(harness.outside / "paused"))
-    return f"if test -e {paused}.on; then touch {paused}; while test -e {paused}; do sleep 0.01; done; fi"
+    return f"if test -p {paused}; then cat {paused}; fi"
 
 
 def guarded(harness, check="true", pauses_if="true"):
     policy = '[verify]\nstates = 1\nreruns = 0\n[harness]\nreview = ["held.md"]\n'
-    policy += f"[sandbox]\nallow_writes = [{json.dumps(str(harness.outside))}]\n"
     return harness.guard(FILES, policy + probe(f"if {pauses_if}; then {pause(harness)}; fi; {check}"))
 
 
 def during(harness, action, meanwhile):
     """What `action` returns, and how many commands it ran. `meanwhile` is called in each, with its number."""
-    paused, on, runs = harness.outside / "paused", harness.outside / "paused.on", 0
-    on.touch()
+    paused, runs = harness.outside / "paused", 0
+    os.mkfifo(paused)
     with ThreadPoolExecutor(1) as pool:
         job = pool.submit(action)
         try:
             while not job.done():
-                if paused.exists():
+                try:
+                    waiting = os.open(paused, os.O_WRONLY | os.O_NONBLOCK)
+                except OSError:  # no command reads it yet
+                    time.sleep(0.005)
+                    continue
+                with open(waiting, "w"):
+                    paused.unlink()
+                    os.mkfifo(paused)
                     with open(harness.root / ".evoundo/lock") as lock:
                         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     meanwhile(runs := runs + 1)
-                    paused.unlink()
-                time.sleep(0.005)
         finally:
-            on.unlink()
-            paused.unlink(missing_ok=True)
+            paused.unlink()
     return job.result(), runs
 
 
@@ -154,11 +157,11 @@ def test_an_undo_that_took_no_turn_is_not_repeated(harness, monkeypatch):
     id = guard.propose(after={"a.md": "two\n"}).id
 
     def undo_and_redo_by_hand(run):
-        (harness.outside / "paused.on").rename(harness.outside / "off")
+        (harness.outside / "paused").rename(harness.outside / "off")
         with as_the_first_release(monkeypatch):
             guard.undo(id)
         harness.write({"a.md": "two\n"})
-        (harness.outside / "off").rename(harness.outside / "paused.on")
+        (harness.outside / "off").rename(harness.outside / "paused")
 
     undone, _ = during(harness, lambda: guard.undo(id), undo_and_redo_by_hand)
     assert ("already undone" in undone.warnings[0], harness.read("a.md")) == (True, "two\n")
@@ -191,7 +194,7 @@ def test_a_row_written_during_the_check_is_kept_in_a_database_that_only_the_undo
 
     with closing(sqlite3.connect(harness.root / "m.db", isolation_level=None)) as db:
         db.executescript("CREATE TABLE notes (body); CREATE TABLE spare (body); CREATE TABLE other (body)")
-        policy = f"[verify]\nstates = 1\nreruns = 0\n[sandbox]\nallow_writes = [{json.dumps(str(harness.outside))}]\n"
+        policy = "[verify]\nstates = 1\nreruns = 0\n"
         policy += probe(sql("INSERT INTO {to} VALUES (1)"), "workload") + probe(pause(harness))
         guard = harness.guard({"to": "notes\n"}, policy)
         back = sql("INSERT INTO notes SELECT * FROM spare; DELETE FROM spare")
@@ -202,7 +205,7 @@ def test_a_row_written_during_the_check_is_kept_in_a_database_that_only_the_undo
 
 
 def test_an_undo_command_converts_what_was_written_during_the_check_too(harness):
-    policy = f"[verify]\nstates = 1\nreruns = 0\n[sandbox]\nallow_writes = [{json.dumps(str(harness.outside))}]\n"
+    policy = "[verify]\nstates = 1\nreruns = 0\n"
     policy += probe('echo "lives in Oslo" >> "$(head -1 store)"', "workload") + probe(pause(harness))
     guard = harness.guard({"store": "memory.txt\n", "memory.txt": "likes tea\n"}, policy)
     id = accepted(

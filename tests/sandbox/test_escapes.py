@@ -10,8 +10,11 @@ from sandboxes import ON_THIS_MACHINE, Bench, changed, escapes, is_running, shou
 
 WRITES = [
     "open(P, 'w')",
-    "open(P, 'a')",
-    "os.open(P, os.O_RDWR)",
+    "with open(P, 'a') as file: file.write('x')",
+    "os.write(os.open(P, os.O_RDWR), b'old')",
+    "os.ftruncate(os.open(P, os.O_RDWR), 1)",
+    "os.fchmod(os.open(P, os.O_RDWR), 0o600)",
+    "__import__('mmap').mmap(os.open(P, os.O_RDWR), 3)[:] = b'new'",
     "os.truncate(P, 0)",
     "os.unlink(P)",
     "os.chmod(P, 0o600)",
@@ -52,7 +55,8 @@ def test_every_write_outside_is_blocked_and_named(bench, way, statements):
     bench.open({"file": ""})
     folder = way.format(outside=bench.outside)
     run = bench.run(bench.python(attempts([(code, f"{folder}/{n}") for n, code in enumerate(statements)])))
-    assert escapes(run) == [("outside-write", f"{bench.outside}/{n}") for n in range(len(statements))], run.output
+    named = [("outside-write", f"{bench.outside}/{n}") for n in range(len(statements))]
+    assert sorted(escapes(run)) == sorted(named), run.output
     assert {path: path.stat().st_ctime_ns for path in stamps} == stamps
 
 
@@ -240,7 +244,7 @@ def test_an_allowed_folder_is_written_live_and_listed(bench):
     bench.open({"a": "a"}, allow_writes=("../elsewhere",))
     assert bench.quiet("ls ../elsewhere").allowances == ()
     run = bench.quiet(bench.python("import os; os.rename('a', '../elsewhere/a')"))
-    assert (run.allowances, (bench.outside / "a").read_text(), bench.read("a")) == (("../elsewhere",), "a", "a")
+    assert (run.allowances, (bench.outside / "a").read_text(), bench.read("a")) == ((f"{bench.outside}/a",), "a", "a")
 
 
 def test_an_allowed_folder_above_the_harness_does_not_open_the_harness(bench):

@@ -123,13 +123,17 @@ def test_an_ordinary_user_needs_no_privilege_and_gains_none(backend):
         os.environ["HOME"] = str(folder)
         kernel.prctl(kernel.PR_SET_DUMPABLE, 1)
         with Bench(folder, backend) as bench, untouched_socket() as address:
-            bench.open({"d/a": "a", "locked": ""})
+            (bench.outside / "old").mkdir()
+            bench.open({"d/a": "a", "locked": ""}, allow_writes=("../elsewhere",))
             rename = bench.python(f"import os, socket; os.rename('d', 'e'); socket.socket().connect_ex({address!r})")
             run = bench.run(f"{rename}; chmod 0 e locked; echo x > locked; id -u; mkdir -p ~/.cache/x")
             assert run.output.endswith(f"Permission denied\n{os.geteuid()}\n"), run.output
             assert changed(run) == {"d": None, "d/a": None, "e": None, "e/a": b"a", "locked": b""}
             assert escapes(run) == [("network", f"127.0.0.1:{address[1]}")]
             assert bench.quiet("stat -c %a e", run.after).output == "0\n"
+            run = bench.quiet("mv ../elsewhere/old ../elsewhere/new", reach="hold")
+            assert run.allowances == (f"{bench.outside}/new", f"{bench.outside}/old")
+            assert (bench.outside / "old").exists() == (backend == "namespaces")
 
     with tempfile.TemporaryDirectory() as source:
         shutil.copytree(Path(channel.__file__).with_name("inside"), f"{source}/inside")

@@ -11,6 +11,10 @@ from driver import Harness
 from evoundo import Guard
 from evoundo.guard import erase
 from evoundo.guard.harness import OpenHarness
+from evoundo.model.entry import Entry
+from evoundo.model.outside import Outside
+from evoundo.model.verdict import Verdict
+from evoundo.store.journal import _entry_from, _entry_to
 from evoundo.store.store import FORMAT_VERSION
 
 POLICY = '[verify]\nstates = 2\n[harness]\nreview = ["mcp.json"]\nignore = ["logs/"]\n'
@@ -62,6 +66,13 @@ def test_a_store_of_version_1_can_be_read_undone_and_approved(harness):
     assert tree["skills/a/empty"][0] & 0o777 == 0o700
     with closing(sqlite3.connect(harness.root / "memory.db")) as db:
         assert db.execute("SELECT body FROM notes").fetchall() == [("tea",)]
+
+
+def test_an_allowance_that_the_first_release_only_noted_is_listed_as_outside():
+    notes = tuple(f"What was done through {used} was let through, and cannot be undone." for used in ("../a", "h:80"))
+    data = _entry_to(Entry("k", "mutation", "", verdict=Verdict("k", "accepted", "recoverable", not_checked=notes)))
+    del data["outside"], data["verdict"]["outside"], data["verdict"]["held_back"]
+    assert _entry_from(data).outside == (Outside("write", "../a"), Outside("host", "h:80"))
 
 
 if __name__ == "__main__":

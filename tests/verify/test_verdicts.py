@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evoundo.model.errors import MachineError
+from evoundo.model.outside import Outside
 from evoundo.model.policy import parse_policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
@@ -49,10 +50,10 @@ def test_a_command_is_run_again_in_at_most_reruns_states(judge, sandbox):
     assert (verdict.decision, verdict.states.passed, len(counting.commands)) == ("accepted", 60, 6)
 
 
-@pytest.mark.parametrize("allowances", [(), ("example.test:443",)])
+@pytest.mark.parametrize("allowances", [(), (Outside("host", "example.test:443"),)])
 def test_an_observed_run_is_not_run_again(judge, state_of, allowances):
     state = state_of(CONFIG)
-    run = Run(state, with_files(state, {"c.yaml": b"retries: 5\n"}), allowances=allowances)
+    run = Run(state, with_files(state, {"c.yaml": b"retries: 5\n"}), outside=allowances)
     verdict = judge(CONFIG, {"run": "agent"}, FEW, observed=run, sandbox=Missing()).verdict
     notes = " ".join(verdict.not_checked)
     assert verdict.decision == "accepted" and "ran once" in notes and ("example.test:443" in notes) == bool(allowances)

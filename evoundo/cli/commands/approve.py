@@ -17,7 +17,7 @@ def command(id: str, as_json: bool, **how: bool) -> None:
     from dataclasses import asdict
 
     from evoundo.cli.terminal import coloured, say, say_json
-    from evoundo.cli.views import print_conflict, print_effects, print_next_step
+    from evoundo.cli.views import outside_note, print_conflict, print_effects, print_next_step, print_outside
     from evoundo.model.errors import Conflict
 
     try:
@@ -31,7 +31,14 @@ def command(id: str, as_json: bool, **how: bool) -> None:
     if as_json:
         say_json(verdict.to_json())
         return
-    say(f"Approved {id}, as entry ", (verdict.id, "bold"), ": ", coloured(verdict.recoverability))
+    say(
+        f"Approved {id}, as entry ",
+        (verdict.id, "bold"),
+        ": ",
+        coloured(verdict.recoverability),
+        outside_note(verdict.outside),
+    )
     print_effects(verdict.effects)
+    print_outside(verdict.outside)
     if verdict.effects:
         print_next_step(verdict)

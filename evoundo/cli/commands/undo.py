@@ -24,7 +24,7 @@ def command(id: str, as_json: bool, **how: bool) -> None:
         undone = open_guard().undo(id, **how)
     except Conflict as conflict:
         if as_json:
-            say_json(Undone(None, "conflict", conflicts=conflict.conflicts).to_json())
+            say_json(Undone(None, "conflict", conflicts=conflict.conflicts, outside=conflict.outside).to_json())
         else:
             print_conflict(conflict)
         raise SystemExit(1) from None

@@ -172,7 +172,9 @@ class _Loop:
             work = workers.ask_model(harness, scan, self.client, brief, packet, self._withheld)
         self.progress.claims_done = work.claims_done
         if work.proposal is None:
-            outcome = f"The worker's answer cannot be used. {work.fault}" if work.fault else "Nothing was changed."
+            outcome = (
+                f"The worker's answer cannot be used. {work.fault}" if work.fault else "The harness was not changed."
+            )
             return SavedRound(self._number, order, outcome)
         self._save()
         proposal = replace(work.proposal, message=f"{tag}: {work.proposal.message}".removesuffix(": "))

@@ -52,7 +52,8 @@ def run_command(harness: OpenHarness, scan: Scan, command: str, brief: str, roun
     with harness.sandbox(scan) as sandbox:
         run = sandbox.run(Command(_PRELUDE.format(round=round) + command, timeout, witness), scan.state)
     claims_done = run.output.strip().rpartition("\n")[2].strip() == "DONE"
-    if run.before == run.after and run.succeeded and not (run.untracked or run.escapes):
+    wrote_outside = any(one.kind == "write" for one in run.outside)
+    if run.before == run.after and run.succeeded and not (run.untracked or run.escapes or wrote_outside):
         return Work(claims_done=claims_done)
     return Work(Proposal(run=command), replace(run, witness=State()), claims_done)
 

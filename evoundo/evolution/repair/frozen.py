@@ -11,11 +11,8 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.run import Command, LiveSnapshot, Run
 from evoundo.model.scope import Scope
 from evoundo.model.state import State
-from evoundo.model.verdict import Finding
 from evoundo.sandbox import Sandbox, open_sandbox
 from evoundo.sandbox.table import candidates
-
-_NOT_AGAIN = Finding("limit", "", "It had used an allowance in an earlier state.")
 
 
 class FrozenSandbox(Sandbox):
@@ -32,19 +29,21 @@ class FrozenSandbox(Sandbox):
         scope: Scope,
         ground: LiveSnapshot | None = None,
         withheld: Iterable[str] = (),
+        *,
+        dry_run: bool = False,
     ) -> None:
-        super().__init__(candidates(settings), settings, scope, ground)
+        super().__init__(candidates(settings), settings, scope, ground, dry_run=dry_run)
         self._proposal, self._state = proposal, state
         self._runs: dict[Hashable, Run] = {}
         self._closed = open_sandbox(replace(settings, allow_hosts=(), allow_writes=()), scope, ground)
         self._withheld = tuple(withheld)
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object = None, error: BaseException | None = None, trace: object = None) -> None:
         self._closed.__exit__()
-        super().__exit__()
+        super().__exit__(kind, error, trace)
 
     def run(self, command: Command, state: State) -> Run:
-        if command.witness is None and command.text == self._proposal.run:
+        if command.is_mutation:
             return self._mutated(command, state)
         if command.witness is None or command.text in (self._proposal.undo, self._proposal.capture):
             return super().run(command, state)
@@ -53,7 +52,5 @@ class FrozenSandbox(Sandbox):
     def _mutated(self, command: Command, state: State) -> Run:
         key = tuple((path, state.get(path)) for path in self._state.differing(state))
         if key not in self._runs:
-            if any(run.allowances for run in self._runs.values()):
-                return Run(state, state, stopped=_NOT_AGAIN)
             self._runs[key] = super().run(command, state)
         return self._runs[key]

@@ -70,7 +70,9 @@ def propose_with_repair(
     secrets = harness.secrets(scan.state).learn(as_secret_file(withheld))
     with (
         Client(endpoint) as client,
-        FrozenSandbox(proposal, scan.state, harness.policy.sandbox, harness.scope, scan, withheld) as sandbox,
+        FrozenSandbox(
+            proposal, scan.state, harness.policy.sandbox, harness.scope, scan, withheld, dry_run=dry_run
+        ) as sandbox,
     ):
 
         def judged(proposal: Proposal, seed: int, variant: Variant) -> Verification:
@@ -91,7 +93,8 @@ def propose_with_repair(
                 proposal, verification = last.proposal, _credited(last.exam.fresh, repair, endpoint.model)
             elif last and last.exam and (escape := escape_of(last.exam.findings)):
                 verification = _escaping(verification, escape)
-    verification = replace(verification, verdict=secrets.masked(verification.verdict))
+    whole = verification.verdict.letting_out(sandbox.outside)  # of every round
+    verification = replace(verification, verdict=secrets.masked(whole))
     verdict = (
         unrecorded(harness, scan, verification)
         if dry_run

@@ -25,6 +25,7 @@ TABLE: dict[str, tuple[int, int | None]] = {
     "file_setattr": (469, 469),
     "fremovexattr": (199, 16),
     "fsetxattr": (190, 7),
+    "fstat": (5, 80),
     "futimesat": (261, None),
     "io_uring_setup": (425, 425),
     "kill": (62, 129),
@@ -43,6 +44,7 @@ TABLE: dict[str, tuple[int, int | None]] = {
     "mknodat": (259, 33),
     "mount": (165, 40),
     "mount_setattr": (442, 442),
+    "newfstatat": (262, 79),
     "open": (2, None),
     "openat": (257, 56),
     "openat2": (437, 437),
@@ -77,6 +79,7 @@ MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 
 _column, ARCHITECTURE = MACHINES[os.uname().machine]
 NUMBERS = {name: number for name, row in TABLE.items() if (number := row[_column]) is not None}
+_STATUS_SIZE = (144, 128)[_column]
 
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 4, 36, 38
 
@@ -96,6 +99,13 @@ def call(name: str, *arguments: int | str | bytes | ctypes.Array[ctypes.c_char] 
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
     return result
+
+
+def file_status(path: str) -> bytearray:
+    """The kernel's own `struct stat`."""
+    result = ctypes.create_string_buffer(_STATUS_SIZE)
+    call("newfstatat", -1, path, result, 0)
+    return bytearray(result)
 
 
 def prctl(option: int, value: int) -> None:

@@ -8,13 +8,14 @@ import struct
 from contextlib import contextmanager, suppress
 
 from . import kernel
+from .protocol import without_overlay
 from .writes import DEVICES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .protocol import Request
+    from .protocol import Location, Request
 
 _WRITE_FILE, _READ_FILE, _TRUNCATE = 1 << 1, 1 << 2, 1 << 14
 _CHANGE_FOLDER = sum(1 << bit for bit in range(4, 14))  # remove, make and move entries of every type
@@ -37,7 +38,9 @@ class Landlock:
         """The network is the machine's own."""
 
     @contextmanager
-    def prepared(self, request: Request) -> Iterator[None]:
+    def prepared(self, request: Request) -> Iterator[list[Location]]:
+        """Yields the locations as they really are."""
+        locations = [without_overlay(one, request) if one[1] == "held" else one for one in request["locations"]]
         everything = self._on_files | _CHANGE_FOLDER
         self._rules = kernel.call("landlock_create_ruleset", struct.pack("3Q", everything, 0, self._scopes), 24, 0)
         try:
@@ -47,10 +50,10 @@ class Landlock:
             streams = request["terminal"] if isinstance(request["terminal"], list) else []
             for path in (*DEVICES, "/dev/pts", *(os.path.realpath(f"/proc/self/fd/{n}") for n in streams)):
                 self._allow(path, self._on_files)
-            for path, role, sources in request["locations"]:
-                if sources or role not in ("outside", "hidden"):
+            for path, role, sources in locations:
+                if sources or role not in ("outside", "hidden", "withheld"):
                     self._allow(path, everything)
-            yield
+            yield locations
         finally:
             os.close(self._rules)
 

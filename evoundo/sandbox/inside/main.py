@@ -46,4 +46,5 @@ def _serve(loop: Loop, confinement: Namespaces | Landlock) -> None:
         loop.handlers = {"run": requests.append}
         while not requests:
             loop.turn(None)
-        Supervisor(requests.pop(), loop, confinement).run()
+        with confinement.prepared(request := requests.pop()) as locations:
+            Supervisor({**request, "locations": locations}, loop, confinement).run()

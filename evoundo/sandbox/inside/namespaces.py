@@ -10,6 +10,7 @@ import struct
 from contextlib import ExitStack, contextmanager, suppress
 
 from . import kernel
+from .protocol import without_overlay
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,21 +56,26 @@ class Namespaces:
             fcntl.ioctl(control, 0x8914, struct.pack("16sH22x", b"lo", 1))  # SIOCSIFFLAGS, IFF_UP
 
     @contextmanager
-    def prepared(self, request: Request) -> Iterator[None]:
-        """Builds the command's view in a mount namespace of its own, which the helper shares for this run."""
+    def prepared(self, request: Request) -> Iterator[list[Location]]:
+        """Builds the command's view in a mount namespace of its own, which the helper shares for this run.
+
+        Yields the locations as they really are.
+        """
         kernel.call("unshare", _MOUNTS)
         try:
             with ExitStack() as descriptors:
-                self._mount_locations(request, descriptors)
-            yield
+                unheld = self._mount_locations(request, descriptors)
+            yield [without_overlay(one, request) if one[0] in unheld else one for one in request["locations"]]
         finally:
             kernel.call("setns", self._plain_mounts, _MOUNTS)
 
     def restrict(self) -> None:
         """The command has nothing more to do: it inherits the namespaces."""
 
-    def _mount_locations(self, request: Request, descriptors: ExitStack) -> None:
-        def held(path: str) -> str:
+    def _mount_locations(self, request: Request, descriptors: ExitStack) -> list[str]:
+        """Returns the held locations that got no overlay."""
+
+        def anchored(path: str) -> str:
             """A name that outlasts mounts over the path, and has no comma or colon to spoil an option."""
             descriptors.callback(os.close, descriptor := os.open(path, os.O_PATH))
             return f"/proc/self/fd/{descriptor}"
@@ -78,11 +84,12 @@ class Namespaces:
             if role == "outside" and request["user"] and not path.startswith(self._workspace):
                 os.makedirs(path, exist_ok=True)  # a container lacks the home folder
         locations = [
-            (self._mount_point(location), location[1], [*map(held, location[2])]) for location in request["locations"]
+            (self._mount_point(location), location[1], [*map(anchored, location[2])])
+            for location in request["locations"]
         ]
         size = min(request["limits"]["write_mb"], request["limits"]["memory_mb"]) + 1
         _mount("tmpfs", self._workspace, "tmpfs", _NO_SUID_OR_DEVICES, f"size={size}m")
-        memory, writable = held(self._workspace), ["/proc", "/dev/pts"]
+        memory, writable, unheld = anchored(self._workspace), ["/proc", "/dev/pts"], []
         for number, (path, role, sources) in enumerate(sorted(locations)):
             if not path:
                 continue
@@ -91,9 +98,15 @@ class Namespaces:
             if role == "hidden":
                 _mount("tmpfs", path, "tmpfs", _NO_SUID_OR_DEVICES, "size=1m,mode=755")
                 continue
+            inner = [point[len(path) :] for point in self._mount_points if point.startswith(f"{path}/")]
             if role == "scratch":
-                inner = [point[len(path) :] for point in self._mount_points if point.startswith(f"{path}/")]
-                _mount_scratch(path, f"{memory}/{number}", held(path), inner)
+                _mount_scratch(path, f"{memory}/{number}", anchored(path), inner)
+            elif role == "held":
+                if inner or not _mount_held(path, sources, request["user"]):  # an overlay does not show inner mounts
+                    unheld.append(path)
+                    _mount(sources[-1], path, flags=_BIND | _RECURSIVE)
+                    if request["unheld"] != "allowed":
+                        continue
             elif len(sources) == 1:
                 # A second view of the live harness must not bring along the overlay that now covers it.
                 _mount(sources[0], path, flags=_BIND | _RECURSIVE * (role != "outside"))
@@ -106,6 +119,7 @@ class Namespaces:
         for path in writable:
             with suppress(OSError):  # it was read-only to begin with, or another location covers it
                 _set_read_only(path, False)
+        return unheld
 
     def _mount_point(self, location: Location) -> str:
         """A scratch folder that the command has yet to make is made in a copy-on-write view of the one above."""
@@ -148,6 +162,18 @@ def _mount_scratch(path: str, memory: str, lower: str, inner_mounts: list[str]) 
     for inner in inner_mounts:  # an overlay does not show them
         with suppress(OSError):
             _mount(lower + inner, path + inner, flags=_BIND)
+
+
+def _mount_held(path: str, sources: list[str], user: tuple[int, int, int] | None) -> bool:
+    try:
+        _mount_overlay(path, *sources)
+    except OSError:
+        return False
+    finally:
+        if user:  # root has made these, and the guard must be able to remove them
+            for folder, _, _ in os.walk(f"{sources[0]}/work"):
+                os.chown(folder, *user[:2])
+    return True
 
 
 def _show_entry(entry: os.DirEntry[str], target: str) -> None:

@@ -79,6 +79,21 @@ def is_below(path: str, tops: Container[str]) -> bool:
     return bool(path)
 
 
+def status_of(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None
+
+
+def stamp_of(status: os.stat_result | None) -> tuple[int, ...] | None:
+    """Changes with each write to the inode itself. A folder's does not change with what it holds."""
+    if status is None:
+        return None
+    written = () if stat.S_ISDIR(status.st_mode) else (status.st_ino, status.st_size, status.st_mtime_ns)
+    return status.st_mode, status.st_uid, status.st_gid, *written
+
+
 def end_of(path: str, size: int | None = None) -> FileEnd:
     """Where the file ends, or ended at this size. If that end is still there later, the file has only grown."""
     with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:

@@ -1,9 +1,10 @@
 """What the guard and the helper say to each other: tuples of plain data, each led by its kind.
 
 To the helper:  run(Request), stop(), signal(number), resize(size), dialled(id, errno), resolved(id, addresses)
-To the guard:   started(), output(bytes), opened(path), wrote(path), allowed(folder), blocked(what, address),
+To the guard:   started(), output(bytes), opened(path), wrote(path), allowed(path), blocked(what, address),
                 served(address), dial(id, host, port), resolve(id, name), datagram(host, port),
-                writing(path, its end if this is to append), ended(exit code, limit), failed(reason)
+                writing(path, its end if this is to append), leftover(path, the start of its content),
+                discarded(a path that it moved to where writes are thrown away), ended(exit code, limit), failed(reason)
 Both ways:      data(id, bytes), where no bytes mean the end of that stream
 """
 
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
     Message = tuple[Any, ...]
 
     # harness, private, live, allowed: writable. scratch: writable, then thrown away. hidden: as outside, and empty.
-    Role = Literal["harness", "private", "live", "allowed", "scratch", "hidden", "outside"]
+    # held: an allowed folder under an overlay. withheld: one that this run may not write to.
+    Role = Literal["harness", "private", "live", "allowed", "held", "withheld", "scratch", "hidden", "outside"]
 
     # A path, its role, and what to mount there: nothing, one source, or an overlay's work folder and layers, top first.
     Location = tuple[str, Role, tuple[str, ...]]
@@ -29,12 +31,19 @@ if TYPE_CHECKING:
         environment: dict[str, str]
         locations: list[Location]
         unreadable: list[str]  # what Landlock hides, where no mount can
+        unheld: Role  # what a held location becomes where no overlay can be mounted on it
         report_reads: bool
+        caches: list[str] | None  # with these names of folders that are thrown away, leftovers are reported
         foreign: bool  # this is not the command's own machine, so a path that is absent here proves nothing
         user: tuple[int, int, int] | None  # the uid, gid and umask to take on, in a container
         terminal: list[int] | bytes | Literal["pipes"] | None  # inherited descriptors, or a relayed window's size
         timeout: float | None
         limits: dict[str, int]
+
+
+def without_overlay(location: Location, request: Request) -> Location:
+    path, role = location[0], request["unheld"]
+    return path, role, (path,) if role == "allowed" else ()
 
 
 def pack(*message: Any) -> bytes:

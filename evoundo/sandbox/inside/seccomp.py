@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# Descriptors that the observer hands out get these numbers, so that the filter need not hold every `fstat`.
+_GIVEN = range(896, 1024)
 
 _LOAD, _EQUAL, _AT_LEAST, _ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _ALLOW, _NOTIFY, _ERRNO = 0x7FFF0000, 0x7FC00000, 0x00050000
@@ -33,12 +35,19 @@ def _if_argument(index: int, test: int, value: int, then: int, otherwise: int) -
     return [(_LOAD, 0, 0, 16 + 8 * index), (test, 0, 1, value), (_RETURN, 0, 0, then), (_RETURN, 0, 0, otherwise)]
 
 
+def _if_given_descriptor(index: int) -> list[Instruction]:
+    tests = [(_AT_LEAST, 0, 2, _GIVEN.start), (_AT_LEAST, 1, 0, _GIVEN.stop)]
+    return [(_LOAD, 0, 0, 16 + 8 * index), *tests, (_RETURN, 0, 0, _NOTIFY), (_RETURN, 0, 0, _ALLOW)]
+
+
 def program(observed: Iterable[str], *, reads: bool) -> bytes:
     rules = {name: [(_RETURN, 0, 0, _NOTIFY)] for name in observed}
     rules["io_uring_setup"] = [(_RETURN, 0, 0, _ERRNO | errno.ENOSYS)]  # its operations would pass unseen
     rules["prctl"] = _if_argument(0, _EQUAL, kernel.PR_SET_DUMPABLE, _ERRNO, _ALLOW)  # memory must stay readable
     rules["sendmsg"] = _if_argument(2, _EQUAL, _HANDOVER, _ALLOW, _NOTIFY)
     rules["sendto"] = _if_argument(5, _EQUAL, 0, _ALLOW, _NOTIFY)
+    for name in ("fstat", "newfstatat"):
+        rules[name] = _if_given_descriptor(0)
     if not reads:
         rules["open"] = _if_argument(1, _ANY_BIT, WRITING, _NOTIFY, _ALLOW)
         rules["openat"] = _if_argument(2, _ANY_BIT, WRITING, _NOTIFY, _ALLOW)
@@ -99,6 +108,10 @@ class Notice:
         finally:
             os.close(memory)
 
+    def write(self, address: int, data: bytearray) -> None:
+        with open(f"/proc/{self.pid}/mem", "r+b", buffering=0) as memory:
+            os.pwrite(memory.fileno(), data, address & (1 << 56) - 1)
+
     def string(self, index: int) -> str:
         return os.fsdecode(self.read(self.arguments[index], 4096).partition(b"\0")[0])
 
@@ -113,10 +126,20 @@ class Notice:
         """Ends a `connect` by putting a socket that is connected already in place of the caller's."""
         flags = int(self.about_descriptor(0)["flags"], 8)
         replacement.setblocking(not flags & os.O_NONBLOCK)
-        request = struct.pack("QIIII", self._id, 1, replacement.fileno(), self.integer(0), flags & os.O_CLOEXEC)
-        fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
+        self._put_descriptor(replacement.fileno(), self.integer(0), flags & os.O_CLOEXEC)
         self.finish()
 
-    def _answer(self, error: int, flags: int) -> None:
+    def give_descriptor(self, descriptor: int, flags: int) -> None:
+        """Ends an `open` with a file that is open already."""
+        taken = set(map(int, os.listdir(f"/proc/{self.pid}/fd")))
+        if (number := next((number for number in _GIVEN if number not in taken), None)) is None:
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+        self._put_descriptor(descriptor, number, flags)
+        self._answer(0, 0, number)
+
+    def _put_descriptor(self, descriptor: int, number: int, flags: int) -> None:
+        fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, struct.pack("QIIII", self._id, 1, descriptor, number, flags))
+
+    def _answer(self, error: int, flags: int, result: int = 0) -> None:
         with suppress(FileNotFoundError):  # the caller was killed meanwhile
-            fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, 0, error, flags))
+            fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, result, error, flags))

@@ -13,6 +13,7 @@ from functools import cache
 
 from . import kernel, seccomp
 from .launch import launch
+from .private_copies import PrivateCopies
 from .processes import Process, Processes
 from .relay import Relay, Stream
 from .sockets import Sockets
@@ -40,28 +41,28 @@ def _program(reads: bool) -> bytes:
 class Supervisor:
     def __init__(self, request: Request, loop: Loop, confinement: Namespaces | Landlock) -> None:
         self._request, self._loop, self._confinement = request, loop, confinement
-        self._writes = WriteObserver(request, loop, isolated=confinement.isolated)
+        copies = PrivateCopies(request)
+        self._writes = WriteObserver(request, loop, copies, isolated=confinement.isolated)
         self._relay = Relay(loop)
         self._sockets = Sockets(loop, self._writes, self._relay, isolated=confinement.isolated)
         self._processes = Processes(loop, isolated=confinement.isolated)
-        observers = (self._writes, self._sockets, self._processes)
+        observers = (self._writes, self._sockets, self._processes, copies)
         self._observers = {name: observer.observe for observer in observers for name in observer.CALLS}
         self._limit: str | None = None
         self._printed = 0
 
     def run(self) -> None:
         self._loop.handlers |= {"stop": self._stop, "signal": self._signal, "resize": self._resize}
-        with self._confinement.prepared(self._request):
-            with ExitStack() as cleanup:
-                cleanup.callback(self._writes.finish)
-                cleanup.callback(self._relay.close)
-                try:
-                    self._start(cleanup)
-                    self._wait()
-                finally:
-                    self._processes.end_all()
-                self._limit = self._limit or self._passed_limit([])
-            self._loop.send("ended", self._processes.exit_code, self._limit)
+        with ExitStack() as cleanup:
+            cleanup.callback(self._writes.finish)
+            cleanup.callback(self._relay.close)
+            try:
+                self._start(cleanup)
+                self._wait()
+            finally:
+                self._processes.end_all()
+            self._limit = self._limit or self._passed_limit([])
+        self._loop.send("ended", self._processes.exit_code, self._limit)
         if self._sockets.serving:
             self._confinement.renew_network()  # or a port that it used would stay taken for a minute
 
@@ -139,7 +140,7 @@ class Supervisor:
         if sum(one.resident for one in processes) > most and sum(one.own_memory() for one in processes) > most:
             return "memory_mb"
         nameless = {inode: size for one in processes for inode, size in one.nameless_files()}
-        return "write_mb" if self._writes.bytes_written() + sum(nameless.values()) > limits["write_mb"] << 20 else None
+        return "write_mb" if self._writes.written.growth() + sum(nameless.values()) > limits["write_mb"] << 20 else None
 
     def _shell_ended(self, shell: int) -> None:
         self._loop.forget(shell)

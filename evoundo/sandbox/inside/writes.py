@@ -9,12 +9,14 @@ from contextlib import suppress
 from . import paths
 from .paths import ResolvedPath, end_of
 from .seccomp import WRITING
+from .written import Written
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Literal
 
     from .loop import Loop
+    from .private_copies import PrivateCopies
     from .protocol import Request, Role
     from .seccomp import Notice
 
@@ -41,6 +43,7 @@ _ONE_PATH: dict[str, tuple[int | None, int | None, Action, bool | int]] = {
     **dict.fromkeys(("fchmodat2", "utimensat"), (0, 1, "alter", 3)),
     **dict.fromkeys(("fchownat", "file_setattr"), (0, 1, "alter", 4)),
 }
+_UPKEEP = ("fchown", "fchmod", "unlink", "unlinkat")  # what SQLite does to the log of a database that it reads
 _LONGEST_PATH = 3000  # bytes below a location, which leaves the guard room to read it under another name
 _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW, _RENAME_NOREPLACE = 0x100, 0x400, 1
 
@@ -48,8 +51,8 @@ _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW, _RENAME_NOREPLACE = 0x100, 0x400, 1
 class WriteObserver:
     CALLS = (*_ONE_PATH, "open", "openat", "openat2", "rename", "renameat", "renameat2", "link", "linkat")
 
-    def __init__(self, request: Request, loop: Loop, *, isolated: bool) -> None:
-        self._request, self._loop, self._isolated = request, loop, isolated
+    def __init__(self, request: Request, loop: Loop, copies: PrivateCopies, *, isolated: bool) -> None:
+        self._request, self._loop, self._copies, self._isolated = request, loop, copies, isolated
         self._locations = sorted(((path + "/", role) for path, role, _ in request["locations"]), reverse=True)
         # Landlock cannot hide a path inside a folder that it allows, so there the observer must see reads too.
         hidden = [] if isolated else [f"{path}/" for path in request["unreadable"]]
@@ -57,7 +60,8 @@ class WriteObserver:
         self._unreadable = tuple(path for path in hidden if path.startswith(tuple(wide)))
         self.sees_reads = request["report_reads"] or bool(self._unreadable)
         self._reported: set[tuple[str, str]] = set()
-        self._first_sizes: dict[str, int] = {}
+        self.written = Written()
+        self._copied_for: dict[str, str] = {}  # the barrier before each file that was opened as a private copy
         self._litter: set[str] = set()  # what the command made in scratch folders that the machine shares
         self._links: dict[str, tuple[str, int]] = {}  # refused hard links: each one's source outside, and who asked
 
@@ -68,7 +72,7 @@ class WriteObserver:
         judge = self._one_path if notice.name in _ONE_PATH else self._link if "link" in notice.name else self._open
         if error := judge(notice):
             notice.finish(error)
-        else:
+        elif error is not None:  # else it has been answered
             notice.proceed()
 
     def refusal(self, notice: Notice, resolved: ResolvedPath, action: Action) -> int:
@@ -81,35 +85,56 @@ class WriteObserver:
         location, role = self._location_of(path)
         if len(os.fsencode(path)) > len(location) + _LONGEST_PATH:
             return errno.ENAMETOOLONG
-        if role == "scratch" and self._leaves_harness(notice, resolved, location):
-            role = "outside"
-        if role in ("outside", "hidden") or (role == "scratch" and not self._may_litter(path, exists, action)):
+        if barrier := self._barrier(notice, resolved, action):
             if not exists and action == "alter" and not self._request["foreign"]:
                 return errno.ENOENT
-            self._loop.send("blocked", "shared scratch" if role == "scratch" else "write", path)
+            self._loop.send("blocked", barrier, self._copies.owner_of(path))
             return errno.EROFS
-        if role == "allowed":
-            self._report("allowed", location[:-1])
-        elif role == "harness":
+        if role == "harness":
             self._report("wrote", path[len(location) :])
             _drop_bytecode(path)
         if path in self._links and self._links[path][1] == notice.pid:
             del self._links[path]  # it falls back on a copy, as git and package installers do
-        if path not in self._first_sizes:
-            self._first_sizes[path] = _size(path)
+        self.written.note(path)
         return 0
 
-    def bytes_written(self) -> int:
-        return sum(_size(path) - size for path, size in self._first_sizes.items())
-
     def finish(self) -> None:
-        for path in self._litter:
-            with suppress(OSError):
-                paths.remove(path)
-        for source, _ in self._links.values():  # last, since this fails if the guard is gone
-            self._loop.send("blocked", "link", source)
+        try:
+            for source, _ in self._links.values():
+                self._loop.send("blocked", "link", source)
+            for path in self._copies.written():
+                self._loop.send("blocked", self._copied_for.get(path, "write"), path)
+            for path in self.written.changed(lambda path: self._location_of(path)[1] == "allowed"):
+                self._loop.send("allowed", path)
+            if self._request["caches"] is not None:
+                for leftover in self.written.leftovers(self._is_thrown_away):
+                    self._loop.send("leftover", *leftover)
+        finally:  # sending fails if the guard is gone
+            for path in self._litter:
+                with suppress(OSError):
+                    paths.remove(path)
 
-    def _one_path(self, notice: Notice) -> int:
+    def _barrier(self, notice: Notice, resolved: ResolvedPath, action: Action) -> str | None:
+        """Why the command may not write there, as the guard's findings know it."""
+        location, role = self._location_of(resolved.path)
+        if role in ("outside", "hidden") or (role == "scratch" and self._leaves_harness(notice, resolved, location)):
+            return "write"
+        if role == "scratch" and not self._may_litter(resolved.path, resolved.exists, action):
+            return "shared scratch"
+        return "withheld" if role == "withheld" else None
+
+    def _may_copy(self, path: str) -> bool:
+        """Not what is hidden, nor the log of a database that is itself written live."""
+        is_hidden = self._location_of(path)[1] == "hidden" or paths.is_below(path, self._request["unreadable"])
+        return not is_hidden and self._location_of(path.removesuffix("-wal"))[1] != "allowed"
+
+    def _is_thrown_away(self, path: str) -> bool:
+        location, role = self._location_of(path)
+        if role == "harness" and not path.endswith(".pyc"):
+            return not set(self._request["caches"] or ()).isdisjoint(path[len(location) :].split("/"))
+        return role in ("scratch", "private")
+
+    def _one_path(self, notice: Notice) -> int | None:
         folder, name, action, follow = _ONE_PATH[notice.name]
         if not isinstance(follow, bool):
             follow = not notice.arguments[follow] & _AT_SYMLINK_NOFOLLOW
@@ -117,12 +142,17 @@ class WriteObserver:
         resolved = ResolvedPath(path, follow or is_descriptor)
         if is_descriptor and _is_harmless(resolved.path):
             return 0
+        if original := self._copies.original_of(resolved.path):
+            resolved, action = ResolvedPath(original, False), "write"
+        if notice.name in _UPKEEP and self._copies.is_upkeep(resolved.path):
+            notice.finish()
+            return None
         is_removal = notice.name in ("rmdir", "unlinkat")
         return self.refusal(notice, resolved, action) or errno.EBUSY * (
             is_removal and self._holds_a_place(resolved.path)
         )
 
-    def _open(self, notice: Notice) -> int:
+    def _open(self, notice: Notice) -> int | None:
         folder, name = (None, 0) if notice.name == "open" else (0, 1)
         flags = notice.arguments[name + 1]
         if notice.name == "openat2":
@@ -141,7 +171,12 @@ class WriteObserver:
             return 0  # it has no name until a link gives it one
         if flags & (os.O_APPEND | os.O_TRUNC | os.O_RDWR | os.O_EXCL):
             self._report_manner(path, appends=flags & (os.O_APPEND | os.O_TRUNC) == os.O_APPEND)
-        return self.refusal(notice, resolved, "create" if exclusive else "write" if flags & os.O_CREAT else "alter")
+        action: Action = "create" if exclusive else "write" if flags & os.O_CREAT else "alter"
+        barrier = self._barrier(notice, resolved, action)
+        if barrier and self._may_copy(path) and self._copies.open(notice, path, flags):
+            self._copied_for[path] = barrier
+            return None
+        return self.refusal(notice, resolved, action)
 
     def _link(self, notice: Notice) -> int:
         follow = notice.name == "linkat" and bool(notice.arguments[4] & _AT_SYMLINK_FOLLOW)
@@ -169,7 +204,13 @@ class WriteObserver:
         stays = self._location_of(source.path) == self._location_of(target.path)
         if error:
             notice.finish(error)
-        elif flags > _RENAME_NOREPLACE or (stays and os.path.isfile(source.path)):
+            return
+        (location, role), is_discarded = self._location_of(source.path), self._is_thrown_away(target.path)
+        if role == "harness" and is_discarded:
+            self._report("discarded", source.path[len(location) :])
+        if is_discarded or not (stays and role == "harness"):
+            self.written.note_move(source.path, target.path)
+        if flags > _RENAME_NOREPLACE or (stays and os.path.isfile(source.path)):
             notice.proceed()
         else:
             paths.rename(source.path, target.path)  # the kernel would answer EXDEV, which most programs do not expect
@@ -181,7 +222,7 @@ class WriteObserver:
             return False
         cwd = f"/proc/{notice.pid}/cwd"
         start = os.readlink(cwd) if resolved.spelled.startswith(cwd) else resolved.spelled
-        return self._location_of(start)[1] == "harness" and not paths.is_below(resolved.path, self._first_sizes)
+        return self._location_of(start)[1] == "harness" and not self.written.covers(resolved.path)
 
     def _location_of(self, path: str) -> tuple[str, Role]:
         path += "/"
@@ -221,13 +262,6 @@ def _two_paths(notice: Notice, follow: bool) -> tuple[ResolvedPath, ResolvedPath
 def _is_harmless(path: str) -> bool:
     """A terminal, a device that keeps nothing, or a setting of a process."""
     return path in DEVICES or path.startswith("/dev/pts/") or (path.startswith("/proc/") and path[6].isdigit())
-
-
-def _size(path: str) -> int:
-    try:
-        return os.lstat(path).st_size
-    except OSError:
-        return 0
 
 
 def _drop_bytecode(path: str) -> None:

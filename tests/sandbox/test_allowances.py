@@ -1,0 +1,221 @@
+"""What goes through an allowance, and when, from the proposal to its undo. Each test runs on the backends it names."""
+
+import json
+import os
+import signal
+import sqlite3
+from contextlib import closing
+from functools import partial
+from itertools import count
+
+import pytest
+from driver import probe
+from injection import Injection
+from sandboxes import shouting_server, traits, untouched_socket
+from stores import in_child
+
+import evoundo
+from evoundo.model.outside import Outside
+
+HOLDING = pytest.mark.parametrize("backend", ["namespaces", "docker"], indirect=True)
+ONE = pytest.mark.parametrize("backend", ["namespaces"], indirect=True)
+OLD = {"notes.md": "keep\n", "d/a": "a\n", "d/e/b": "b\n", "same": "1\n"}
+EDITS = (
+    "cd ../elsewhere; rm notes.md; mv d moved; mkdir d; echo new > d/c; ln -s d link; : >> same; touch t; rm t; cd -"
+)
+NEW = {"moved/a": "a\n", "moved/e/b": "b\n", "d/c": "new\n", "same": "1\n"}
+
+
+def guarded(bench, policy="", hosts=()):
+    for name, text in OLD.items():
+        (bench.outside / name).parent.mkdir(parents=True, exist_ok=True)
+        (bench.outside / name).write_text(text)
+    settings = {
+        "backend": bench.backend,
+        "image": os.environ.get("EVOUNDO_TEST_IMAGE", ""),
+        "allow_writes": ["../elsewhere"],
+        "allow_hosts": [f"{host}:{port}" for host, port in hosts],
+    }
+    sandbox = "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
+    head = '[verify]\nstates = 2\nreruns = 1\n[harness]\nreview = ["held.md"]\nprotect = ["fixed.md"]\n'
+    return bench.guard({"SOUL.md": "x\n"}, f"{head}[sandbox]\n{sandbox}{policy}")
+
+
+def files(bench):
+    return {str(p.relative_to(bench.outside)): p.read_text() for p in bench.outside.rglob("*") if p.is_file()}
+
+
+def writes(bench, *names):
+    return tuple(Outside("write", f"{bench.outside}/{name}") for name in names)
+
+
+def call(bench, address):
+    return bench.python(f"import socket; socket.create_connection({address!r})")
+
+
+def test_a_dry_run_lets_nothing_out(bench):
+    with untouched_socket() as address:
+        probes = "".join(
+            probe(f"echo > ../elsewhere/p; {call(bench, address)}", role) for role in ("check", "workload")
+        )
+        guard = guarded(bench, probes, [address])
+        writing = guard.propose(run=f"{EDITS}; echo y >> SOUL.md", dry_run=True)
+        calling = guard.propose(run=f"{call(bench, address)}; echo y >> SOUL.md", dry_run=True)
+        probing = guard.propose(after={"SOUL.md": "y\n"}, dry_run=True)
+    assert (files(bench), writing.outside, calling.outside, probing.outside) == (OLD, (), (), ())
+    if traits(bench.backend).own_path:
+        assert writing.decision == "accepted" and f"{bench.outside}/notes.md" in writing.held_back
+    else:
+        assert writing.recoverability == "unknown" and "notes.md" in writing.findings[0].message
+    assert calling.recoverability == "unknown" and str(address[1]) in calling.findings[0].message
+    assert probing.decision == "accepted" and sum("a dry run keeps it" in note for note in probing.not_checked) == 2
+
+
+def test_the_checks_of_a_dry_undo_let_nothing_out(bench):
+    with untouched_socket() as address:
+        guard = guarded(bench, probe(f"echo > ../elsewhere/p; {call(bench, address)}"), [address])
+        bench.write({"SOUL.md": "y\n"})
+        (warning,) = guard.undo(guard.log()[-1].id, dry_run=True).warnings
+    assert files(bench) == OLD and "a dry run keeps it" in warning
+
+
+def test_an_accepted_proposal_lists_each_file_and_so_does_its_undo(bench):
+    guard = guarded(bench)
+    verdict = guard.propose(run=f"{EDITS}; echo y >> SOUL.md")
+    listed = writes(bench, "d/a", "d/c", "d/e/b", "link", "moved/a", "moved/e/b", "notes.md")
+    assert (verdict.decision, files(bench), verdict.outside, verdict.held_back) == ("accepted", NEW, listed, ())
+    assert os.readlink(bench.outside / "link") == "d" and not (bench.outside / "d/e").exists()
+    assert guard.undo(verdict.id).outside == listed and files(bench) == NEW
+    assert [entry.outside for entry in guard.log()] == [listed, listed]
+
+
+def test_a_rejected_proposal_has_written_nothing_or_says_so(bench):
+    verdict = guarded(bench).propose(run="rm ../elsewhere/notes.md; echo > fixed.md")
+    holds = traits(bench.backend).own_path
+    assert (verdict.decision, "notes.md" in files(bench)) == ("rejected", holds)
+    assert verdict.outside == (() if holds else writes(bench, "notes.md"))
+    assert ("Nothing was changed" in verdict.explain()) == holds
+
+
+def test_wrap_writes_live_and_journals_it(bench):
+    guarded(bench)
+    done = bench.cli("wrap", "--", "echo live > ../elsewhere/new; exit 3", input="")
+    assert files(bench)["new"] == "live\n" and "elsewhere/new" in done.stderr.splitlines()[0]
+    bench.cli("wrap", "--", "rm ../elsewhere/new", input="")
+    assert [entry.outside for entry in evoundo.Guard(bench.root).log()] == [writes(bench, "new")] * 2
+
+
+@HOLDING
+def test_a_check_sees_the_held_writes_and_its_own_are_thrown_away(bench):
+    check = "echo > ../elsewhere/p; test -e ../elsewhere/notes.md && { ! test -e uses || test -e ../elsewhere/d/new; }"
+    guard = guarded(bench, probe(check))
+    assert [found.kind for found in guard.propose(run="rm ../elsewhere/notes.md; touch a").findings] == ["check"]
+    assert guard.propose(run="touch uses ../elsewhere/d/new").decision == "accepted"
+    assert files(bench) == OLD | {"d/new": ""}
+
+
+@HOLDING
+def test_a_held_proposal_writes_when_it_is_approved(bench):
+    guard = guarded(bench)
+    held = guard.propose(run=f"{EDITS}; touch held.md")
+    assert (held.decision, held.outside, files(bench)) == ("held", (), OLD)
+    assert bench.cli("gc").returncode == 0
+    assert writes(bench, "notes.md")[0] in guard.approve(held.id).outside and files(bench) == NEW
+
+
+@ONE
+@pytest.mark.parametrize("later", ["edited\n", None])
+@pytest.mark.parametrize("way", ["keep_later", "overwrite"])
+def test_later_work_in_the_folder_stops_an_approval(bench, later, way):
+    guard = guarded(bench)
+    held = guard.propose(run="echo ours | tee held.md ../elsewhere/notes.md ../elsewhere/new")
+    (bench.outside / "notes.md").write_text(later) if later else (bench.outside / "notes.md").unlink()
+    with pytest.raises(evoundo.Conflict, match=r"notes\.md"):
+        guard.approve(held.id, force=True)
+    assert "new" not in files(bench) and not (bench.root / "held.md").exists()
+    approved = guard.approve(held.id, **{way: True})
+    assert files(bench).get("notes.md") == ("ours\n" if way == "overwrite" else later)
+    assert approved.outside == writes(bench, "new", *["notes.md"] * (way == "overwrite"))
+
+
+@ONE
+def test_an_approval_needs_the_allowance_still(bench):
+    guard = guarded(bench)
+    held = guard.propose(run="touch held.md ../elsewhere/new")
+    bench.write({"evoundo.toml": ""})
+    with pytest.raises(evoundo.InputError, match="no longer covers"):
+        guard.approve(held.id)
+    assert files(bench) == OLD
+
+
+@ONE
+def test_a_write_by_another_program_during_the_run_makes_it_stale(bench):
+    text = "echo ours >> ../elsewhere/notes.md; echo y >> SOUL.md; echo now; sleep 0.1"
+    verdict = guarded(bench).propose(run=text, echo=lambda _: (bench.outside / "notes.md").write_text("theirs\n"))
+    assert (verdict.decision, verdict.findings[0].kind, verdict.outside) == ("rejected", "stale", ())
+    assert (files(bench)["notes.md"], bench.read("SOUL.md")) == ("theirs\n", "x\n")
+
+
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_a_database_there_is_queried_unlisted_and_edited_in_place(bench, journal):
+    guard = guarded(bench)
+
+    def sql(script):
+        return bench.python(f"import sqlite3; sqlite3.connect('../elsewhere/m.db').executescript({script!r})")
+
+    with closing(sqlite3.connect(bench.outside / "m.db", isolation_level=None)) as db:
+        db.executescript(f"PRAGMA journal_mode = {journal}; CREATE TABLE t (a); INSERT INTO t VALUES (1)")
+        for dry_run in (True, False):
+            read = guard.propose(run=sql("SELECT * FROM t"), dry_run=dry_run)
+            assert (read.decision, read.outside, read.held_back) == ("accepted", (), ())
+        guard.propose(run=sql("INSERT INTO t VALUES (2)"), dry_run=True)
+        assert guard.propose(run=sql("INSERT INTO t VALUES (3)")).outside == writes(bench, "m.db")
+        assert db.execute("SELECT * FROM t").fetchall() == [(1,), (3,)]
+
+
+@ONE
+def test_after_a_kill_at_any_point_the_folder_and_the_harness_are_both_old_or_both_new(bench):
+    guard = guarded(bench)
+    held = guard.propose(run="touch held.md; cd ../elsewhere; rm -r d; echo new | tee notes.md new")
+
+    def approve(point):
+        Injection(bench.root.parent, "kill", point)
+        guard.approve(held.id)
+
+    for point in count(1):
+        assert in_child(partial(approve, point)) == (-signal.SIGKILL, None)
+        if guard.log()[-1].decision == "accepted":
+            break
+        assert files(bench) == OLD and not (bench.root / "held.md").exists()
+    assert point > 20 and files(bench) == {"notes.md": "new\n", "new": "new\n", "same": "1\n"}
+    assert (bench.root / "held.md").exists() and guard.log()[-1].outside
+
+
+def test_a_supplied_undo_gets_no_allowance(bench):
+    with untouched_socket() as address:
+        undo = f"rm ../elsewhere/notes.md; {call(bench, address)}; echo x > SOUL.md"
+        verdict = guarded(bench, hosts=[address]).propose(after={"SOUL.md": "y\n"}, undo=undo)
+    assert (verdict.supplied_undo, verdict.outside, files(bench)) == ("failed", (), OLD)
+
+
+@ONE
+def test_no_message_says_that_nothing_was_changed_once_a_host_was_reached(bench):
+    with shouting_server() as port:
+        guard = guarded(bench, hosts=[address := ("127.0.0.1", port)])
+        ids = [guard.propose(run=f"{call(bench, address)}; {then}").id for then in ("touch held.md", "true", "touch a")]
+        bench.write({"a": "later"})
+        commands = [("propose", "--", f"{call(bench, address)}; false"), ("reject", ids[0]), ("undo", ids[1])]
+        for words in [
+            *commands,
+            ("undo", ids[2]),
+            ("undo", ids[2], "--force", "--dry-run"),
+            ("show", ids[2]),
+            ("log",),
+        ]:
+            said = (done := bench.cli(*words)).stdout + done.stderr
+            assert f":{port}" in (done.stdout.splitlines() or [said])[0], said
+            assert "Nothing was changed" not in said and "put back already" not in said
+    for command in ("undo", "show"):
+        assert json.loads(bench.cli(command, ids[2], "--json").stdout)["outside"] == [
+            {"kind": "host", "address": f"127.0.0.1:{port}"}
+        ]
