@@ -138,10 +138,11 @@ def test_an_undo_adds_no_blank_line_and_drops_none(gap):
         ("[a]\nn = 1\n[a.y]\nn = 2\n", "[a]\nn = 1\n", "[b]\nn = 1\n"),
         ("[t]\na.m = 1\na.n = 2\n", "[t]\na.m = 1\n", "[t]\nb.m = 1\n"),
         ("[[a]]\nn = 1\n[[a]]\nn = 2\n[t]\n", "[[a]]\nn = 1\n[t]\n", "[t]\nb = [{ n = 1 }]\n"),
+        ("[[a]]\nn = 1\n[[a]]\nn = 2\n", "[[b]]\nn = 1\n[[b]]\nn = 2\n", "[[b]]\nn = 2\n[[b]]\nn = 1\n"),
         ("[[a]]\nn = 1\n", "[[b]]\nn = 1\n", "[[b]]\nn = 1\n[[b]]\nn = 2\n"),
     ],
 )
-def test_an_undo_never_leaves_one_table_under_two_names(before, after, now):
+def test_a_table_that_one_side_renamed_and_the_other_gave_other_members_is_a_conflict(before, after, now):
     with pytest.raises(evoundo.Conflict):
         undo(before, after, now)
 

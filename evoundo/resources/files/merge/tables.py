@@ -29,16 +29,25 @@ def with_arrays_in_order(order: list[Identity], siblings: Siblings, mode: Mode) 
     groups = {identity: next(filter(None, versions)).group for identity, versions in siblings.versions.items()}
     order, disputed = list(order), False
     for array in sorted({group for group in groups.values() if group.startswith("/")}):
-        *sides, found = ([item for item in side if groups[item] == array] for side in (*siblings.ids, order))
-        wanted, both_moved = merged_order(sides[0], sides[1], sides[2], mode)
-        disputed |= both_moved
+        base, target, current, found = (
+            [item for item in ids if groups[item] == array] for ids in (*siblings.ids, order)
+        )
+        wanted, both_moved = merged_order(base, target, current, mode)
+        kept = [item for item in current if isinstance(item, int)]
+        # An array that goes may return under its old name, and would then lose the order that later work gave it.
+        disputed |= both_moved or (not target and kept != sorted(kept))
         standing = [item for item in found if siblings.versions[item].current]
-        fixed = [standing[index] for index, _ in common(standing, wanted)]
-        for index, item in enumerate(wanted if fixed and found != wanted else ()):
+        if found == wanted or not (fixed := {standing[index] for index, _ in common(standing, wanted)}):
+            continue
+        for above, item in zip([None, *wanted], wanted, strict=False):
             if item not in fixed:
                 order.remove(item)
-                at = order.index(wanted[index - 1]) + 1 if index else order.index(fixed[0])
-                while not index and at and groups[order[at - 1]] == COMMENT:
+                at = (
+                    next(i for i, each in enumerate(order) if each in fixed)
+                    if above is None
+                    else order.index(above) + 1
+                )
+                while above is None and at and groups[order[at - 1]] == COMMENT:  # it stays with the item below it
                     at -= 1
                 order.insert(at, item)
     return order, disputed
