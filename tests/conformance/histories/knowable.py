@@ -25,6 +25,7 @@ def is_knowable(before, after, now):
         and not rests_on_an_unwritten_parent(before, after, now)
         and not came_back_unrecognisable(before, after, now)
         and not seems_edited_in_place(before, after, now)
+        and not seems_dumped(before, after, now)
         and not rearranged_twice(before, after, now)
     )
 
@@ -164,6 +165,18 @@ def rearranged_twice(before, after, now):
         for each, node in before.items()
         if each in after and each in now and node.parent is not None and node.parent not in after
     )
+
+
+def seems_dumped(before, after, now):
+    """Whether the change swapped a comment for another, and no comment at all is left.
+
+    That is what two writes by a program that drops comments look like, and there the person's comment must return.
+    """
+    swapped = any(
+        node.comment and each in after and after[each].comment not in (None, "", node.comment)
+        for each, node in before.items()
+    )
+    return swapped and not any(node.comment for node in now.values())
 
 
 def _gap(identity, siblings, others):

@@ -90,6 +90,7 @@ MERGES = {
     "statement put back in its place": ("t.py", "a()\nlock()\nb()\n", "a()\nb()\n", "a()\nlock()\nb()\nc()\n", "a()\nlock()\nb()\nc()\n"),
     "comment returns to its statement": ("t.py", "a()\n# why\nb()\n", "a()\nb()\n", "a()\nnew()\nb()\n", "a()\nnew()\n# why\nb()\n"),
     "block returns with its end": ("run.sh", "while a; do\n  b\ndone\nc\n", "c\n", "c\nfor x in y; do\n  z\ndone\n", "while a; do\n  b\ndone\nc\nfor x in y; do\n  z\ndone\n"),
+    "key returns between two that are gone": ("c.yaml", "a: 1\nb: 2\nc: 3\n", "a: 1\nc: 3\n", "n: 4\n", "n: 4\nb: 2\n"),
     "comments dropped twice": ("c.yaml", "# mine\na: 1\n# spare\nb: 1\n", "# Stock help.\na: 2\nb: 1\n", "a: 2\nb: 1\nc: 1\n", "# mine\na: 1\n# spare\nb: 1\nc: 1\n"),
     "notes at line ends dropped twice": ("c.yaml", "a: 1  # too slow\n", "a: 1  # Stock help.\n", "a: 1\nc: 1\n", "a: 1  # too slow\nc: 1\n"),
     "created paragraph wrapped anew": ("M.md", "# A\n", "# A\n\nAnswer all, and never promise\n", "# A\n\nAnswer all,\nand never promise\n", "# A\n"),

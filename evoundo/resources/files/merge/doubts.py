@@ -46,7 +46,7 @@ class Doubts:
     def interchangeable(self) -> set[int]:
         """The old children of which an equal one came or went nearby, with nothing between them to tell them apart."""
         match = self.match
-        old, new = ([node.key or node.value for node in nodes] for nodes in (match.old, match.new))
+        old, new = (list(map(kind_of, nodes)) for nodes in (match.old, match.new))
         counts = Counter(old), Counter(new)
         unique = [(i, j) for i, j in sorted(match.pairs.items()) if counts[0][old[i]] == counts[1][new[j]] == 1]
         found: set[int] = set()
@@ -68,9 +68,11 @@ class Doubts:
         if evidence.respelled(name, other):
             return True
         before, now = _entries(old), _entries(new)
+        if evidence.extended(name, other) and old.verbatim and not (before and now):
+            return True  # a line that gained or lost all that was below it
         if evidence.extended(name, other) and len(before & now) >= (1 if old.verbatim else 2):
             return True
-        if self.one_step and before == now and (old.verbatim or old.key) and _size(old) >= _SEVERAL:
+        if self.one_step and before == now and (old.verbatim or old.key) and _size(old) >= _SEVERAL + old.verbatim:
             return True  # one change altered nothing but the name
         return self._outweighs(old, new, but=name)
 
@@ -98,8 +100,9 @@ class Doubts:
 
     def _same_code_or_prose(self, old: Node, new: Node) -> bool:
         name, other = _title(old), _title(new)
-        if name is None or other is None:
+        if name is None and other is None:
             return True  # a single line, whose edits are judged word by word
+        name, other = name or old.text.strip(), other or new.text.strip()
         if name != other:
             return self._renamed(name, other, old, new)
         before, now = _entries(old), _entries(new)
@@ -130,13 +133,20 @@ class Doubts:
         return Counter(entry for node in self.match.old for entry in _entries(node))
 
 
+def kind_of(node: Node) -> str:
+    """Siblings with the same key, head or value can be told apart only by their places."""
+    is_block = node.verbatim and node.head.strip() and node.children and not node.children[0].flow
+    return node.key or (node.head.strip() if is_block else node.value)
+
+
 def _entries(node: Node) -> set[tuple[str | None, str]]:
     return {(child.key, child.value) for child in node.children if child.group != COMMENT}
 
 
 def _size(node: Node) -> int:
-    """How many keys, statements or lines it holds."""
-    return sum(not (each.verbatim and each.flow) for each in inside(node))
+    """How many plain values, statements or lines it holds."""
+    inner = (each for each in inside(node) if not (each.verbatim and each.flow) and not is_comment(each))
+    return sum(not (each.children and not each.children[0].verbatim) and bool(words(each.value)) for each in inner)
 
 
 def _texts(node: Node) -> Iterator[str]:

@@ -147,7 +147,7 @@ def own_name(node: Node) -> tuple[str, str, str] | None:
 
 def _score(old: Node, new: Node, *, near: bool) -> float:
     """How likely `new` is `old` edited or renamed, or zero. Far from its old place, it takes more."""
-    if old.group != new.group or (old.key is None) != (new.key is None):
+    if old.group != new.group or (old.key is None) != (new.key is None) or is_comment(old) != is_comment(new):
         return 0.0
     least = 0.5 if near else 0.8
     if old.key != new.key and old.frame and new.frame:
@@ -178,10 +178,11 @@ def _shared(old: Node, new: Node) -> float:
 
 def _replaces(old: Node, new: Node) -> bool:
     """Whether the only item that came stands for the only one that went."""
-    if old.group != new.group or old.key != new.key:
+    if old.group != new.group or old.key != new.key or is_comment(old) != is_comment(new):
         return False
-    if old.group == COMMENT:
+    if is_comment(old):
         return likeness(old.value, new.value) > 0
     if old.label == new.label == "":
         return True
-    return not (old.children and old.verbatim) and (name_of(old) == name_of(new) or not (name_of(old) and name_of(new)))
+    one, other = own_name(old), own_name(new)
+    return not (old.children and old.verbatim) and (one == other or not (one and other))

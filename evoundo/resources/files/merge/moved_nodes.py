@@ -8,6 +8,7 @@ from functools import cached_property
 
 from evoundo.resources.files.formats.node import COMMENT, Node
 from evoundo.resources.files.merge.align import TELLING, alike_pairs, likeness, words
+from evoundo.resources.files.merge.identity import is_comment
 
 _EDITED = 0.75
 _MOST_COMPARED = 1000
@@ -32,12 +33,19 @@ class MovedNodes:
         too_many = len(added) > _MOST_COMPARED  # to look through, so it may be among them
         return len(words(value)) >= TELLING and (too_many or any(likeness(value, other) >= _EDITED for other in added))
 
+    def is_in_target(self, node: Node) -> bool:
+        """For a node of the base that the target lacks in its place: whether it, or a value in it, only moved."""
+        base, target, _ = self._fingerprints
+        values = (fingerprint(each) for each in inside(node) if each.key and not each.children)
+        return self.lives_on(node, TARGET) or any(target[each] >= base[each] for each in values)
+
     def came_back(self, node: Node) -> bool:
         """For a node that only the target has in its place: whether later work has put it back elsewhere, or put it
         back and then switched it off."""
+        opening = (node.head.strip() or node.body.strip()).partition("\n")[0]
+        if not is_comment(node) and words(opening) and any(line.startswith(opening) for line in self._later_comments):
+            return True
         text = node.value.strip()
-        if node.key and not node.verbatim:
-            return node.head.strip() != "" and any(line.startswith(node.head.strip()) for line in self._later_comments)
         if not node.verbatim or node.flow or not words(text) or text not in self.roots[CURRENT].body:
             return False
         return [fingerprints[fingerprint(node)] for fingerprints in self._fingerprints] == [0, 1, 1]
@@ -45,6 +53,9 @@ class MovedNodes:
     def commented_out(self, comment: Node) -> bool:
         """Whether a comment of the base is a line of the target that was switched off."""
         return bool(alike_pairs([comment.value], self._returning_lines, 0.5))
+
+    def has_later_like(self, comment: Node) -> bool:
+        return bool(alike_pairs([comment.value], self._later_comments, 0.5))
 
     @cached_property
     def _returning_lines(self) -> list[str]:
@@ -54,8 +65,8 @@ class MovedNodes:
     def _later_comments(self) -> list[str]:
         return [line.lstrip("#/; ") for line in self._new_lines(CURRENT) if line.startswith(_MARKS)]
 
-    def _new_lines(self, side: int) -> set[str]:
-        base, other = (set(map(str.strip, self.roots[each].text.split("\n"))) for each in (0, side))
+    def _new_lines(self, side: int) -> Counter[str]:
+        base, other = (Counter(map(str.strip, self.roots[each].text.split("\n"))) for each in (0, side))
         return other - base
 
     @cached_property
@@ -66,7 +77,7 @@ class MovedNodes:
 
     @cached_property
     def _fingerprints(self) -> list[Counter[Fingerprint]]:
-        return [Counter(fingerprint(node) for node in inside(root) if node.label != "") for root in self.roots]
+        return [Counter(_fingerprints_in(root)) for root in self.roots]
 
     @cached_property
     def _names(self) -> list[Counter[str]]:
@@ -90,6 +101,14 @@ def fingerprint(node: Node) -> Fingerprint:
     """The last part of its key, since TOML can write `a.b` as `b` in a table `a`, and its value."""
     name = node.key or ""
     return name.rpartition("/")[2] if node.label == f"/{name}" else name, node.value.strip()
+
+
+def _fingerprints_in(root: Node) -> Iterator[Fingerprint]:
+    for node in inside(root):
+        if node.label != "":
+            yield fingerprint(node)
+        if tail := node.tail.strip():
+            yield "", tail
 
 
 def comments(node: Node) -> set[str]:

@@ -9,23 +9,24 @@ from evoundo.model.state import parents
 from evoundo.resources.files.formats.node import COMMENT, Node
 from evoundo.resources.files.formats.text.reader import ITEM
 from evoundo.resources.files.merge import conflict, tables
-from evoundo.resources.files.merge.align import TELLING, alike_pairs, likeness, words
+from evoundo.resources.files.merge.align import likeness, words
+from evoundo.resources.files.merge.duplicates import Duplicates
 from evoundo.resources.files.merge.effects import changes
 from evoundo.resources.files.merge.evidence import is_edit, is_long
-from evoundo.resources.files.merge.identity import KINDS, is_comment, name_of
+from evoundo.resources.files.merge.identity import is_comment, is_statement
 from evoundo.resources.files.merge.moved_nodes import CURRENT, TARGET, MovedNodes, comments, fingerprint
 from evoundo.resources.files.merge.placement import Placement
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
-_NEARLY_SAME = 0.8
 _RELATED = 0.3  # a long text leaves this share of its words in whatever it is rewritten to
+_SHORT = 10  # words
 _MOST_DUPLICATES = 100
 
 
 class NodeConflicts:
     def __init__(self, siblings: Siblings, moved_nodes: MovedNodes) -> None:
         self.siblings, self.moved_nodes = siblings, moved_nodes
-        self.placement = Placement(siblings)
+        self.placement, self.duplicates = Placement(siblings), Duplicates(siblings, moved_nodes)
 
     def reason(self, identity: Identity) -> str | None:
         match identity, *self.siblings.versions[identity]:
@@ -37,8 +38,8 @@ class NodeConflicts:
                 return self.of_removed(index, base, target)
             case int(index), Node() as base, None, None:
                 return self.of_gone(index, base)
-            case _, None, Node() as target, Node() as current:
-                return conflict.RECREATED if target.value != current.value else None
+            case (_, int(index)), None, Node() as target, Node() as current:
+                return self.of_put_back(index, target, current)
             case (_, int(index)), None, Node() as target, None:
                 return self.of_returning(index, target)
         return None
@@ -47,51 +48,47 @@ class NodeConflicts:
         """For a child that all three versions seem to have."""
         siblings = self.siblings
         if (base.text, base.tail) == (target.text, target.tail) or _said(target) == _said(base):
-            return conflict.LOOK_ALIKE if self.twin_was_touched(index) else None
+            return conflict.LOOK_ALIKE if self.placement.has_touched_twin(index) else None
         if _said(target) != _said(current):
             if siblings.their_doubts.about(index):
                 return conflict.LOOK_ALIKE
-            if _said(current) != _said(base) and siblings.my_doubts.about(index):
+            if _said(current) != _said(base) and (
+                siblings.my_doubts.about(index) or _is_rewritten(base, target, current)
+            ):
                 return conflict.EDITED
         if base.key != target.key and index in self.extended:
             return conflict.ADDED_TO
-        if target.key not in (None, base.key, current.key) and any(
-            now.key == target.key for now in self.later_children
-        ):
+        if self.duplicates.of_edited(base, target, current):
             return conflict.RECREATED
-        if target.value in (base.value, current.value):
-            return None
-        if target.key is None and any(
-            _restores(base, target, later) for later in self.later_children if later is not current
-        ):
-            return conflict.RECREATED
-        if (
-            target.key is None
-            and not target.children
-            and base.value == current.value
-            and not is_edit(base.value, target.value)
-            and self.placement.is_done_again(target)
-        ):
-            return conflict.RECREATED
-        return conflict.CHANGED if not base.verbatim and base.key in self.defined_again else None
+        overridden = (
+            target.value not in (base.value, current.value) and not base.verbatim and base.key in self.defined_again
+        )
+        return conflict.CHANGED if overridden else None
 
     def of_going(self, index: int, base: Node, current: Node) -> str | None:
         """For a child that the target lacks."""
+        doubts, placement = self.siblings.their_doubts, self.placement
         if _substance(base) != _substance(current) or comments(current) - comments(base):
             return conflict.EDITED
-        if self.siblings.their_doubts.about(index) or self.twin_was_touched(index):
+        if comments(base) != comments(current) and self.moved_nodes.is_in_target(base):
+            return conflict.EDITED  # it only moves, and would take the lost comment along
+        if doubts.about(index) or placement.has_touched_twin(index):
             return conflict.LOOK_ALIKE
-        return conflict.ADDED_TO if index in self.extended or index in self.placement.commented_since else None
+        if doubts.moved and base.key is None and not is_comment(base) and index in self.replaced[TARGET]:
+            return conflict.REORDERED
+        if is_comment(base) and self.moved_nodes.commented_out(base) and self.moved_nodes.has_later_like(base):
+            return conflict.ADDED_TO
+        return conflict.ADDED_TO if index in self.extended or index in placement.commented_since else None
 
     def of_removed(self, index: int, base: Node, target: Node) -> str | None:
         """For a child that later work removed. That is no obstacle if the target only takes things out of it."""
-        if index in self.siblings.look_alikes:
+        siblings, lives_on = self.siblings, self.moved_nodes.lives_on
+        if index in siblings.look_alikes:
             return conflict.LOOK_ALIKE
         found = list(changes(target, base, ""))
-        reordered = base.key is None and self.siblings.my_doubts.moved
-        if (found or reordered) and index in self.replaced[CURRENT]:
+        reordered = siblings.ordered and siblings.my_doubts.moved
+        if (found and index in self.replaced[CURRENT]) or (reordered and index in self.placement.rewritten):
             return conflict.REPLACED
-        lives_on = self.moved_nodes.lives_on
         lost = base.key != target.key or any(
             old or not new or lives_on(new, TARGET) or lives_on(new, CURRENT) for _, old, new in found
         )
@@ -99,24 +96,36 @@ class NodeConflicts:
 
     def of_gone(self, index: int, base: Node) -> str | None:
         """For a child that both sides lack. Either may have it still, in another form."""
-        if is_comment(base) and self.moved_nodes.commented_out(base):
+        moved_nodes = self.moved_nodes
+        if is_comment(base) and moved_nodes.commented_out(base):
             return conflict.REMOVED
-        if is_comment(base) and self.moved_nodes.comments_dropped:
+        if is_comment(base) and moved_nodes.comments_dropped:
             return None
-        if self.twin_was_touched(index):
+        if self.placement.has_touched_twin(index):
             return conflict.LOOK_ALIKE
-        if self.moved_nodes.lives_on(base, CURRENT):
+        if moved_nodes.lives_on(base, CURRENT):
             return conflict.LIVES_ON
         if index in self.replaced[CURRENT]:
             return conflict.REPLACED
-        return conflict.REMOVED if index in self.replaced[TARGET] or self.moved_nodes.lives_on(base, TARGET) else None
+        return conflict.REMOVED if index in self.replaced[TARGET] or moved_nodes.is_in_target(base) else None
+
+    def of_put_back(self, index: int, target: Node, current: Node) -> str | None:
+        """For a child that both sides added. Beside the one that had replaced it, it may be one more instead."""
+        if target.value != current.value:
+            return conflict.RECREATED
+        above, below = self.siblings.spots[0][index]
+        mine, theirs = self.siblings.mine, self.siblings.theirs
+        between = range(above + 1, len(mine.old) if below < 0 else below)
+        beside = any(i not in mine.pairs and i in theirs.pairs for i in between) or (
+            is_statement(target) and not self.siblings.their_doubts.interchangeable.isdisjoint([above, below])
+        )
+        return conflict.RECREATED if beside and target.key is None and not is_comment(target) else None
 
     def of_returning(self, index: int, target: Node) -> str | None:
         """For a child that only the target has."""
         if not target.verbatim and (self.vacated or self.lost_tables.intersection(parents(target.label or ""))):
             return conflict.DISPLACED
-        back = ("target", index) in self.near_duplicates or self.moved_nodes.came_back(target)
-        return conflict.RECREATED if back or name_of(target) in self.later_names else self.placement.of_returning(index)
+        return conflict.RECREATED if self.duplicates.of_returning(index) else self.placement.of_returning(index)
 
     @cached_property
     def replaced(self) -> dict[int, set[int]]:
@@ -135,36 +144,6 @@ class NodeConflicts:
                 if side == TARGET and not all(map(is_comment, near)):
                     found[side].update(gone)  # one change that does both has most likely rewritten it
         return found
-
-    @cached_property
-    def later_children(self) -> list[Node]:
-        """The children that later work has added or edited."""
-        return [
-            now for base, _, now in self.siblings.versions.values() if now and not (base and base.value == now.value)
-        ]
-
-    @cached_property
-    def later_names(self) -> set[tuple[str, str, str]]:
-        """The paths, commands and the like by which only later records are known."""
-        known = set(map(name_of, self.siblings.containers[0].children))
-        names = filter(None, map(name_of, self.later_children))
-        return {name for name in names if name not in known and name[1] not in KINDS}
-
-    def twin_was_touched(self, index: int) -> bool:
-        """For a child that goes or moves, and has equals: whether later work told them apart, so that it matters."""
-        siblings = self.siblings
-        theirs = siblings.theirs
-        if index not in siblings.my_doubts.interchangeable and index not in siblings.my_doubts.moved:
-            return False
-        twins = [i for i, node in enumerate(theirs.old) if _substance(node) == _substance(theirs.old[index])]
-        kept = [(i, theirs.pairs[i]) for i in twins if i in theirs.pairs]
-        return len(twins) > 1 and bool(
-            (index in theirs.pairs and len(kept) < len(twins))
-            or any(theirs.old[i].value != theirs.new[j].value for i, j in kept)
-            or len({j - i for i, j in kept}) > 1
-            or (self.replaced[CURRENT] | self.placement.commented_since).intersection(twins)
-            or siblings.their_doubts.moved
-        )
 
     @cached_property
     def defined_again(self) -> set[str | None]:
@@ -216,20 +195,6 @@ class NodeConflicts:
             above, between = identity, []
         return found
 
-    @cached_property
-    def near_duplicates(self) -> set[Identity]:
-        """The sentences that only the target has, of which later work has added a near copy."""
-        added, later = (
-            {
-                identity: node.value
-                for identity, versions in self.siblings.versions.items()
-                if versions.count(None) == 2 and (node := versions[side]) and _is_sentence(node)
-            }
-            for side in (1, 2)
-        )
-        identities = list(added)
-        return {identities[i] for i, _ in alike_pairs(list(added.values()), list(later.values()), _NEARLY_SAME)}
-
 
 def _said(node: Node) -> tuple[object, ...]:
     return *_substance(node), comments(node)
@@ -240,12 +205,10 @@ def _substance(node: Node) -> tuple[str | None, list[str]]:
     return node.key, node.value.split() if node.verbatim else [node.value]
 
 
-def _restores(base: Node, target: Node, later: Node) -> bool:
-    """Whether a later sibling has what the target would put back into a child."""
-    if later.value == target.value:
-        return True
-    wanted = words(target.value) - words(base.value) if target.verbatim or target.string else frozenset()
-    return bool(wanted) and wanted <= words(later.value) and likeness(target.value, later.value) >= 0.5
+def _is_rewritten(base: Node, *sides: Node) -> bool:
+    """Whether a side made another statement of one that is too short to take apart."""
+    short = is_statement(base) and not base.children and len(words(base.value)) < _SHORT
+    return short and not all(is_edit(base.value, side.value) or is_edit(side.value, base.value) for side in sides)
 
 
 def _may_replace(old: Node, new: Node) -> bool:
@@ -261,7 +224,3 @@ def _may_replace(old: Node, new: Node) -> bool:
 def _stands_alone(node: Node) -> bool:
     """Whether it makes sense without its neighbours, as a key or a list item does, but not a line of a paragraph."""
     return not node.verbatim or node.flow or node.key is not None or node.group in (ITEM, COMMENT)
-
-
-def _is_sentence(node: Node) -> bool:
-    return node.key is None and (node.verbatim or bool(node.string)) and len(words(node.value)) > TELLING

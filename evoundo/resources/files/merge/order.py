@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
 
 from evoundo.resources.files.merge.align import common
@@ -59,28 +59,26 @@ def _agrees(order: Order, old: Order, mine: Order, theirs: Order) -> bool:
 
 def interleaved(frame: Order, other: Order, base: Order, *, first: bool) -> list[Identity]:
     """`frame`, with each child that only `other` has behind its neighbour there. Where `frame` has new children at the
-    same spot, `first` puts it before them."""
+    same spot, `first` puts it before them, unless they may stand for a neighbour that `frame` has lost."""
     framed, old, known = set(frame), set(base), {*base, *other}
     stand_ins = _stand_ins(base, set(other), frame)
-    behind: dict[Identity | None, list[Identity]] = defaultdict(list)
+    behind: dict[Identity | None, list[tuple[Identity, bool]]] = defaultdict(list)
     anchor: Identity | None = None
-    follow_a_loss, lost = set[Identity](), False  # what stands for a lost neighbour stays in front of them
+    early = first
     for child in other:
         if child in framed:
-            anchor, lost = child, False
+            anchor, early = child, first
         else:
-            lost = lost or child in old
-            follow_a_loss.update([child] if lost and child not in old else ())
-            behind[stand_ins.get(anchor, anchor)].append(child)
+            behind[stand_ins.get(anchor, anchor)].append((child, early))
+            early = early and child not in old
     order: list[Identity] = []
-    waiting = behind[None]
+    waiting = deque(behind[None])
     for child in frame:
-        ready = [each for each in waiting if child in known or (first and each not in follow_a_loss)]
-        order += ready
-        waiting = waiting[len(ready) :]
+        while waiting and (child in known or waiting[0][1]):
+            order.append(waiting.popleft()[0])
         order.append(child)
         waiting += behind.get(child, ())
-    return order + waiting
+    return order + [child for child, _ in waiting]
 
 
 def _stand_ins(base: Order, kept: Collection[Identity], frame: Order) -> dict[Identity | None, Identity]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from evoundo.resources.files.formats.node import Node
 from evoundo.resources.files.merge import conflict
-from evoundo.resources.files.merge.evidence import LaterCode, actions, is_edit
+from evoundo.resources.files.merge.doubts import kind_of
+from evoundo.resources.files.merge.evidence import is_edit
 from evoundo.resources.files.merge.identity import entry_below, is_comment, is_statement
-from evoundo.resources.files.merge.moved_nodes import inside
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
 
@@ -19,47 +19,73 @@ class Placement:
         self.siblings = siblings
 
     def of_returning(self, index: int) -> str | None:
-        """Why a child that only the target has cannot come back."""
-        node = self.siblings.mine.new[index]
+        """Why a child that only the target has cannot come back to its place."""
+        siblings = self.siblings
+        node, doubts = siblings.mine.new[index], siblings.their_doubts
         if is_comment(node):
             return self._of_comment(index)
-        if node.key is not None:
+        if not siblings.ordered:
             return None
-        if self.is_done_again(node):
-            return conflict.RECREATED
-        doubts, neighbours = self.siblings.their_doubts, set(self._neighbours(index))
-        if not is_statement(node):
-            return conflict.DISPLACED if neighbours & doubts.interchangeable and self._has_equal_neighbours else None
-        if any(actions(node.value) & actions(later.value) for later in self.siblings.added_beside(index)):
-            return conflict.RECREATED
-        settled = self.siblings.theirs.pairs.keys() - doubts.moved - doubts.interchangeable
-        return None if neighbours <= settled else conflict.DISPLACED
+        neighbours = set(self._neighbours(index))
+        lost, unclear = neighbours - siblings.theirs.pairs.keys(), neighbours & doubts.interchangeable
+        if is_statement(node):
+            displaced = bool(lost or unclear or neighbours & doubts.moved)
+        else:
+            displaced = bool((lost and doubts.moved) or (unclear and self._has_equal_neighbours))
+        return conflict.DISPLACED if displaced else None
 
-    def is_done_again(self, node: Node) -> bool:
-        """For a statement or a line of the target: whether later work may have written it in some form."""
-        return node.verbatim and not node.flow and self._later_code.repeats(node.value)
+    def has_touched_twin(self, index: int) -> bool:
+        """For a child that goes or moves, and has equals: whether later work told them apart, so that it matters."""
+        siblings = self.siblings
+        theirs = siblings.theirs
+        if index not in siblings.my_doubts.interchangeable and index not in siblings.my_doubts.moved:
+            return False
+        twins = [i for i, node in enumerate(theirs.old) if kind_of(node) == kind_of(theirs.old[index])]
+        kept = [(i, theirs.pairs[i]) for i in twins if i in theirs.pairs]
+        return len(twins) > 1 and bool(
+            (index in theirs.pairs and len(kept) < len(twins))
+            or any(theirs.old[i].value != theirs.new[j].value for i, j in kept)
+            or len({j - i for i, j in kept}) > 1
+            or (self.rewritten | self.commented_since).intersection(twins)
+            or siblings.their_doubts.moved
+        )
+
+    @cached_property
+    def rewritten(self) -> set[Identity]:
+        """The children of the base that are gone from where later work wrote something."""
+        theirs = self.siblings.theirs
+        return {i for gap in theirs.gaps() if gap.first < gap.last for i in theirs.unpaired(gap)[0]}
 
     @cached_property
     def commented_since(self) -> set[Identity]:
-        """The children that a later comment is about, or continues."""
+        """The children that a later comment is about, and the comments that it continues or stands between."""
         siblings = self.siblings
-        ids, nodes = siblings.ids[2], siblings.containers[2].children
+        ids, nodes = siblings.ids[2], siblings.theirs.new
         found: set[Identity] = set()
-        for index, node in enumerate(nodes):
-            if is_comment(node) and siblings.versions[ids[index]][:2] == (None, None):
-                if index + 1 < len(nodes) and _right_below(nodes[index + 1]):
-                    found.update([ids[index + 1], ids[entry_below(nodes, index) or index]])
-                if index and is_comment(nodes[index - 1]) and _right_below(node):
-                    found.add(ids[index - 1])
+        later = (
+            is_comment(node) and siblings.versions[each][:2] == (None, None)
+            for each, node in zip(ids, nodes, strict=True)
+        )
+        for is_later, run in groupby(enumerate(later), key=lambda pair: pair[1]):
+            if not is_later:
+                continue
+            indices = [index for index, _ in run]
+            above, below = indices[0] - 1, indices[-1] + 1
+            comments = [index for index in (above, below) if 0 <= index < len(nodes) and is_comment(nodes[index])]
+            touching = [index for index in comments if _right_below(nodes[max(index, above + 1)])]
+            entry = entry_below(nodes, indices[-1])
+            going = [index for index in comments if not siblings.versions[ids[index]].target]
+            found.update(ids[index] for index in (going if len(going) == 2 else touching))
+            found.update([] if entry is None else [ids[entry]])
         return found
 
     def _of_comment(self, index: int) -> str | None:
         siblings = self.siblings
         if (below := entry_below(siblings.mine.new, index)) is None:
             return None
-        if (entry := siblings.ids[1][below]) in self.commented_since:
-            return conflict.RECREATED
-        base, _, current = siblings.versions[entry]
+        base, _, current = siblings.versions[entry := siblings.ids[1][below]]
+        if entry in self.commented_since or (current and not base):
+            return conflict.RECREATED  # later work has said what it wants above that entry
         if not base or not isinstance(entry, int):
             return None
         if not current or siblings.their_doubts.about(entry):
@@ -68,29 +94,13 @@ class Placement:
         return conflict.ORPHANED if replaced and not is_edit(base.value, current.value) else None
 
     def _neighbours(self, index: int) -> Iterator[int]:
-        """The nearest children of the base on each side of one in the target."""
-        ids, base = self.siblings.ids[1], self.siblings.containers[0].children
-        for steps in (range(index - 1, -1, -1), range(index + 1, len(ids))):
-            found = (each for step in steps if isinstance(each := ids[step], int) and not is_comment(base[each]))
-            if (neighbour := next(found, None)) is not None:
-                yield neighbour
+        return (neighbour for neighbour in self.siblings.spots[0][index] if neighbour >= 0)
 
     @cached_property
     def _has_equal_neighbours(self) -> bool:
         versions = self.siblings.theirs.old, self.siblings.theirs.new
         return any(one.value == other.value for nodes in versions for one, other in pairwise(nodes))
 
-    @cached_property
-    def _later_code(self) -> LaterCode:
-        base, _, current = self.siblings.containers
-        return LaterCode(_code(base), _code(current))
-
 
 def _right_below(node: Node) -> bool:
     return node.space.count("\n") <= 1
-
-
-def _code(container: Node) -> list[str]:
-    """Its statements, and those inside them. A block counts by its head."""
-    found = (node for node in inside(container) if node.verbatim and not node.flow and not is_comment(node))
-    return [node.head if node.children and not node.children[0].flow else node.value for node in found]

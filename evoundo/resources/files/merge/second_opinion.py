@@ -67,6 +67,8 @@ def _is_anchored(texts: Sequence[str], outline: Outline) -> bool:
     mine, theirs = side_of("target", base, target, outline), side_of("current", base, current, outline)
     lines, kept = mine.base.lines, set(theirs.origins)
     for hunk in mine.hunks:
+        if theirs.touching(hunk):
+            return False
         ways = range(hunk.start - 1, -1, -1), range(hunk.start, len(lines))
         stretch = (index for way in ways for index in takewhile(kept.__contains__, islice(way, _NEAR)))
         said = {word for index in stretch for word in words(lines[index])}

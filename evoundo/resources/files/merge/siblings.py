@@ -29,6 +29,7 @@ class Versions(NamedTuple):
 class Siblings:
     def __init__(self, base: Node, target: Node, current: Node) -> None:
         self.containers = base, target, current
+        self.ordered = bool(base.frame and base.frame.kind == "list")
         wanted, found = target.children, current.children
         self.mine, self.theirs = Match(base.children, wanted), Match(base.children, found)
         self.my_doubts, self.their_doubts = Doubts(self.mine, one_step=True), Doubts(self.theirs, one_step=False)
@@ -61,10 +62,10 @@ class Siblings:
 
     def added_beside(self, index: int) -> list[Node]:
         """What later work has added at the spot of a new child of the target, other than what it put back."""
-        return self._added_since.get(self._spots[0][index], [])
+        return self._added_since.get(self.spots[0][index], [])
 
     @cached_property
-    def _spots(self) -> tuple[list[Spot], list[Spot]]:
+    def spots(self) -> tuple[list[Spot], list[Spot]]:
         return _spots(self.mine), _spots(self.theirs)
 
     @cached_property
@@ -72,7 +73,7 @@ class Siblings:
         found: dict[Spot, list[Node]] = {}
         for index, identity in enumerate(self.ids[2]):
             if isinstance(identity, tuple) and identity[0] == "current":
-                found.setdefault(self._spots[1][index], []).append(self.theirs.new[index])
+                found.setdefault(self.spots[1][index], []).append(self.theirs.new[index])
         return found
 
     def _in_one_place(self, i: int, j: int) -> bool:
@@ -84,14 +85,18 @@ class Siblings:
                 match.back.get(-1 if k is None else k) for match, k in zip((mine, theirs), below, strict=True)
             )
             return own == other
-        return not is_statement(mine.new[i]) or self._spots[0][i] == self._spots[1][j]
+        node = mine.new[i]
+        is_number = node.key is None and not (node.verbatim or node.string or node.frame)
+        return not (is_statement(node) or is_number) or self.spots[0][i] == self.spots[1][j]
 
 
 def _spots(match: Match) -> list[Spot]:
-    """For each child of the new version, the nearest children of the base above it and below it."""
+    """For each child of the new version, the nearest entries of the base above it and below it."""
 
     def nearest(order: range) -> list[int]:
-        found = accumulate(order, lambda last, index: match.back.get(index, last), initial=-1)
+        found = accumulate(
+            order, lambda last, j: last if is_comment(match.new[j]) else match.back.get(j, last), initial=-1
+        )
         return list(found)[:-1]
 
     count = len(match.new)

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from evoundo.resources.files.formats.markdown import reader as markdown
 from evoundo.resources.files.formats.node import COMMENT, Frame, Node, quote
-from evoundo.resources.files.formats.reader import FormatReader, Outline
+from evoundo.resources.files.formats.reader import FormatReader, Outline, by_indent
 from evoundo.resources.files.formats.text import reader as plain
+from evoundo.resources.files.formats.text.reader import unnumbered
 from evoundo.resources.files.merge import conflict, line_conflicts, second_opinion
 from evoundo.resources.files.merge.align import is_sentence, likeness, pick
 from evoundo.resources.files.merge.asides import loses_an_edit
@@ -111,6 +112,8 @@ class NodeMerge:
             of_tree, self.conflicts[known:] = self.conflicts[known:], []
             if of_lines and not of_tree and not line_conflicts.shuffled(*texts, by_tree.text):
                 return by_tree
+            if not (of_lines or of_tree) and self.reader.outline is by_indent and _solid(text) != _solid(by_tree.text):
+                return by_tree  # in code, the tree knows better which line a comment is about
             if not of_lines and (
                 vetoes := second_opinion.vetoes(texts, text, by_tree.text, of_tree, self.reader.outline)
             ):
@@ -217,6 +220,10 @@ def merge_outlined(
     roots = plain.read(base, outline), plain.read(target, outline), plain.read(current, outline)
     merger = NodeMerge(replace(plain.READER, outline=outline), mode, roots)
     return merger.entry(*roots, "").text, merger.conflicts
+
+
+def _solid(text: str) -> list[str]:
+    return [line for line in unnumbered(text).split("\n") if line.strip()]
 
 
 def _written(node: Node) -> tuple[str, ...]:

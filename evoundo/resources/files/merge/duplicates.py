@@ -1,0 +1,108 @@
+"""What the target would put back may be back already, in another form or place. Both together would say it twice."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from evoundo.resources.files.formats.node import Node
+from evoundo.resources.files.merge.align import TELLING, alike_pairs, likeness, words
+from evoundo.resources.files.merge.evidence import LaterCode, actions, is_edit
+from evoundo.resources.files.merge.identity import KINDS, argument_of, is_comment, is_statement, name_of
+from evoundo.resources.files.merge.moved_nodes import MovedNodes, inside
+from evoundo.resources.files.merge.siblings import Siblings
+
+_NEARLY_SAME = 0.8
+_ALIKE = 0.7
+
+
+class Duplicates:
+    def __init__(self, siblings: Siblings, moved_nodes: MovedNodes) -> None:
+        self.siblings, self.moved_nodes = siblings, moved_nodes
+
+    def of_returning(self, index: int) -> bool:
+        """For a child that only the target has."""
+        node = self.siblings.mine.new[index]
+        if self.moved_nodes.came_back(node):
+            return True
+        if node.key is not None or is_comment(node):
+            return False
+        if index in self._near_copies or name_of(node) in self._later_names or self._is_done_again(node):
+            return True
+        if is_statement(node):
+            return any(actions(node.value) & actions(later.value) for later in self.siblings.added_beside(index))
+        return node.value in self._later_values
+
+    def of_edited(self, base: Node, target: Node, current: Node) -> bool:
+        """For a child to which the target gives back an old name or content."""
+        if target.key is not None:
+            return target.key not in (base.key, current.key) and any(each.key == target.key for each in self._later)
+        if target.value in (base.value, current.value):
+            return False
+        if name_of(target) != name_of(current) and name_of(target) in self._later_names:
+            return True
+        if any(_restores(base, target, later) for later in self._later if later is not current):
+            return True
+        rewritten = not target.children and base.value == current.value and not is_edit(base.value, target.value)
+        return rewritten and self._is_done_again(target)
+
+    def _is_done_again(self, node: Node) -> bool:
+        return node.verbatim and not node.flow and self._later_code.repeats(node.value)
+
+    @cached_property
+    def _later(self) -> list[Node]:
+        """The children that later work has added or edited, other than those that it put back."""
+        versions = self.siblings.versions.values()
+        return [
+            now
+            for base, wanted, now in versions
+            if now and now.value not in (base and base.value, wanted and wanted.value)
+        ]
+
+    @cached_property
+    def _later_values(self) -> set[str]:
+        """None in the arguments of a command, where options and their values may well stand twice."""
+        wanted = self.siblings.mine.new
+        is_command = any(argument_of(wanted, index) for index in range(len(wanted)))
+        return set() if is_command else {node.value for node in self._later}
+
+    @cached_property
+    def _later_names(self) -> set[tuple[str, str, str]]:
+        """The names, paths and commands by which only later records are known."""
+        known = set(map(name_of, self.siblings.mine.old))
+        return {name for name in map(name_of, self._later) if name and name not in known and name[1] not in KINDS}
+
+    @cached_property
+    def _later_code(self) -> LaterCode:
+        base, _, current = self.siblings.containers
+        return LaterCode(_statements(base), _statements(current))
+
+    @cached_property
+    def _near_copies(self) -> set[int]:
+        """The sentences that only the target has, of which later work has added a near copy."""
+        mine = self.siblings.mine
+        added = [index for index, node in enumerate(mine.new) if index not in mine.back and _is_sentence(node)]
+        later = [node.value for node in self._later if _is_sentence(node)]
+        return {added[i] for i, _ in alike_pairs([mine.new[index].value for index in added], later, _NEARLY_SAME)}
+
+
+def _restores(base: Node, target: Node, later: Node) -> bool:
+    """Whether a later sibling has what the target would put back into a child."""
+    if later.value == target.value:
+        return True
+    if not (target.verbatim or target.string):
+        return False
+    wanted, near = words(target.value) - words(base.value), likeness(target.value, later.value)
+    has_the_words = bool(wanted) and wanted <= words(later.value) and near >= 0.5
+    return has_the_words or (
+        near >= _ALIKE and near > max(likeness(base.value, each.value) for each in (later, target))
+    )
+
+
+def _statements(container: Node) -> list[str]:
+    """Its statements, and those inside them. A block counts by its head."""
+    found = (node for node in inside(container) if node.verbatim and not node.flow and not is_comment(node))
+    return [node.head if node.children and not node.children[0].flow else node.value for node in found]
+
+
+def _is_sentence(node: Node) -> bool:
+    return node.key is None and (node.verbatim or bool(node.string)) and len(words(node.value)) > TELLING
