@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from posixpath import basename
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from evoundo.model.state import File, State
 from evoundo.resources.files.code.broken_use import BrokenUse, Fault, text_at
 from evoundo.resources.files.code.typescript.modules import is_script, script_at
 from evoundo.resources.files.code.typescript.resolution import Resolver
-from evoundo.resources.files.code.typescript.symbols import ASSIGN, Call, Import, Step
+from evoundo.resources.files.code.typescript.symbols import ASSIGN, Call, Import, Step, Usage
 
 _LANGUAGE = "TypeScript or JavaScript"
 _WORD = re.compile(r"[\w$]+")
@@ -74,18 +74,21 @@ def _lost_names(edit: Change, path: str) -> set[str]:
     """Another file is harmed only if it has one of these words. With `*` among them, any file may be."""
     if not isinstance(edit.before.get(path), File):
         return set()
-    gone = set() if path in edit.after else {"*"}
+    # An import of an index file may be just `..`.
+    module = set(_WORD.findall(basename(path))[:1]) if not basename(path).startswith("index.") else {"*"}
+    gone = set() if path in edit.after else module
     if not is_script(path):
         return gone
     old, new = script_at(edit.before, path), script_at(edit.after, path)
     if old and (new or gone):
-        steps = {step for step, *_ in old.surface - (new.surface if new else set())}
-        return gone | {step if isinstance(step, str) and _is_word(step) else "*" for step in steps}
+        lost = " ".join(words for words, *_ in old.surface - (new.surface if new else set()))
+        # A default export goes by any name.
+        return (
+            gone
+            | set(re.findall(r"[\w$]+|\*", lost))
+            | (module if lost and "default" in old.exports.members else set())
+        )
     return gone | (_apparent_names(text_at(edit.before, path)) - _apparent_names(text_at(edit.after, path)))
-
-
-def _is_word(name: str) -> bool:
-    return name != "default" and bool(_WORD.fullmatch(name))
 
 
 def _apparent_names(text: str) -> set[str]:
@@ -136,10 +139,9 @@ def _doubled(path: str, origin: str, edit: Change, target: State) -> Iterator[Br
             yield BrokenUse(address.join(path, place), name, address.join(origin, place), line, "doubled")
 
 
-def _answers(resolver: Resolver, path: str) -> _Answers:
+def _answers(resolver: Resolver, path: str, usages: Iterable[Usage]) -> _Answers:
     answers: _Answers = defaultdict(list)
-    script = resolver.script(path)
-    for reference, place, offset, line in script.usages if script else ():
+    for reference, place, offset, line in usages:
         trail, words = resolver.follow(path, reference, reference.meaning, offset), reference.words
         for length, provider in enumerate([*trail.found, *[None] * trail.missing], 1):
             answers[words[:length]].append(_Answer(place, line, provider, trail.depths if length == 1 else ()))
@@ -147,8 +149,22 @@ def _answers(resolver: Resolver, path: str) -> _Answers:
 
 
 def _unresolved(path: str, origin: str, now: Resolver, result: Resolver, target: Resolver) -> Iterator[BrokenUse]:
-    current, wanted = _answers(now, origin), _answers(target, path)
-    for words, answers in _answers(result, path).items():
+    merged, later, old = (
+        script.usages if (script := resolver.script(at)) else []
+        for resolver, at in ((result, path), (now, origin), (target, path))
+    )
+    found = _answers(result, path, merged)
+    # To save time, the sides are asked only about what fails in the result, or stands on a line that one of them lacks.
+    common = {usage.line for usage in later} & {usage.line for usage in old}
+    asked = {words for words, answers in found.items() if not all(each.provider for each in answers)}
+    asked |= {usage.reference.words[:1] for usage in merged if usage.line not in common}
+    starts = {words[:2] for words in asked}
+    current, wanted = (
+        _answers(resolver, at, (each for each in usages if {each.reference.words[:n] for n in (1, 2)} & starts))
+        for resolver, at, usages in ((now, origin, later), (target, path, old))
+    )
+    for words in sorted(asked & found.keys(), key=repr):
+        answers = found[words]
         sides = current.get(words, []), wanted.get(words, [])
         name, fault = _said(words[-1])
         for gap in _new_gaps(answers, *sides):

@@ -124,7 +124,7 @@ class Resolver:
 
     def _can_mean(self, path: str, value: Reference | None, meaning: Meaning) -> bool:
         """An alias of a value is no type. An alias of nothing is reported where it stands, and not at each use."""
-        if not value or value.meaning != Meaning.ANY:
+        if not value or value.meaning != Meaning.ANY or meaning == Meaning.ANY or isinstance(value.root, Shape):
             return True
         return not self._trail(path, value, meaning).missing or self._trail(path, value, Meaning.ANY).missing
 

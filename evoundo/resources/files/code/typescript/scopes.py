@@ -122,19 +122,22 @@ class _Walk:
 
     def member(self, shape: Shape, name: Step, binding: Binding, node: Node) -> None:
         self.define(shape.members, name, binding, node)
-        self.script.surface.add((name, binding.place, (binding.meaning, binding.value and binding.value.words)))
+        self.offer(name if isinstance(name, str) else binding.place, binding)
 
-    def inherit(self, shape: Shape, base: Reference | None) -> None:
+    def inherit(self, shape: Shape, base: Reference | None, word: str = "*") -> None:
         if base:
             shape.bases.append(base)
-            self.script.surface.add(("*", shape.place, base.words))
+            self.offer(word, Binding(shape.place, base))
+
+    def offer(self, word: str, binding: Binding) -> None:
+        self.script.surface.add((word, binding.place, (binding.meaning, binding.value and binding.value.words)))
 
     def declare(self, name: Node, scope: Scope, binding: Binding) -> str:
         """Returns the address of what is declared, or of the symbol around it if it has none."""
         word = text_of(name, self.text)
         if scope.prefix is not None:
             binding = replace(binding, place=scope.prefix + word)
-            self.script.surface.add((word, binding.place, (binding.meaning, binding.value and binding.value.words)))
+            self.offer(word, binding)
         self.define(scope.names, word, binding, name)
         return binding.place
 
@@ -259,7 +262,7 @@ class _Walk:
             self.parameter(parameter, inner, place)
         shape.place = place
         shape.signatures.append(self.signature(listed, body))
-        self.script.surface.add(("*", place, shape.signatures[-1]))
+        self.script.surface.add((place, place, shape.signatures[-1]))
         if result := self.references.instance(node.child_by_field_name("return_type"), inner) or self.made(body, inner):
             self.member(shape, RESULT, Binding(place, result), node)
         self.push(body.named_children if body and body.type == "statement_block" else [body], inner, place)
@@ -327,7 +330,7 @@ class _Walk:
         """One member of a class, an interface or an object."""
         key, value = next(filter(None, map(node.child_by_field_name, ("name", "key", "property"))), None), None
         if node.type == "spread_element":
-            self.inherit(shape, self.references.value(parts_of(node)[0], scope))
+            self.inherit(shape, self.references.value(parts_of(node)[0], scope), place)
         elif node.type in NAMES:
             key, value = node, Reference(text_of(node, self.text), scope=scope)
         elif node.type in _METHODS:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from enum import Flag, auto
+from enum import IntEnum
 from typing import NamedTuple
 
 
-class Meaning(Flag):
-    """One name can stand for a value and for a type."""
+class Meaning(IntEnum):
+    """One name can stand for a value and for a type. Each is a bit."""
 
-    VALUE = auto()
-    TYPE = auto()
-    ANY = VALUE | TYPE
+    VALUE = 1
+    TYPE = 2
+    ANY = 3
 
 
 class Call(NamedTuple):
@@ -94,5 +94,5 @@ class Script:
     globals: Shape  # what it declares for all other files
     usages: list[Usage] = field(default_factory=list)
     doubles: dict[tuple[str, str], str] = field(default_factory=dict)  # for each place and name, the second line
-    # Each name that other files may reach, with its place and with what it stands for.
-    surface: set[tuple[Step, str, object]] = field(default_factory=set)
+    # What other files may rely on: the words by which they would (`*` for any), its place, and what it is.
+    surface: set[tuple[str, str, object]] = field(default_factory=set)
