@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from evoundo.resources.sqlite.merge import places
@@ -45,7 +45,10 @@ def merged_definition(attempt: EditAttempt, old: Table, new: Table, now: Table, 
         if not attempt.wants(place):
             continue
         if alike(mine, target.get(part)) and not alike(mine, base.get(part)):
-            attempt.already(place)
+            if mine is None and (heir := _heir(base[part], now, {*base, *target})):
+                attempt.bar(place, f"is gone, and may live on as {place_of(now.name, heir)}", *values)
+            else:
+                attempt.already(place)
         elif alike(mine, base.get(part)) or attempt.meet(place, "was defined anew since", *values):
             if part in target:
                 merged[part] = target[part]
@@ -57,6 +60,12 @@ def merged_definition(attempt: EditAttempt, old: Table, new: Table, now: Table, 
     items = [merged[part] for part in dict.fromkeys(order) if part is not None and part in merged]
     sql = f"CREATE TABLE {quote(now.name)} ({', '.join(items)}{merged[_CONSTRAINTS]}"
     return next((table.sql for table in (now, new) if alike(sql, table.sql)), sql)
+
+
+def _heir(definition: str, now: Table, known: Collection[str | None]) -> str | None:
+    """A later column that is defined as this one was, but for its name."""
+    later = {name: words(sql) for name, sql in now.definitions.items() if name not in known}
+    return next((name for name, shape in later.items() if shape[1:] == words(definition)[1:]), None)
 
 
 def append_columns(db: sqlite3.Connection, now: Table, sql: str) -> bool:

@@ -6,10 +6,11 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from evoundo.resources.sqlite.merge.images import connect
 from evoundo.resources.sqlite.merge.schema import Schema, Table, clone_schema, read_schema
-from evoundo.resources.sqlite.merge.sql import Value, exists, names, quote, tokens
+from evoundo.resources.sqlite.merge.sql import Value, exists, literal, names, quote, tokens, words
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def find_renames(db: sqlite3.Connection, base: Schema, target: Schema) -> Iterat
     free, names_now = _only(target, base), {}
     for old in _only(base, target):
         for new in free:
-            if _continues(old, new) and (rename := _backed(db, old, new, None)):
+            if _continues(old, new) and (rename := _renamed_table(db, old, new)):
                 free.remove(new)
                 names_now[old.name] = new.name
                 yield rename
@@ -45,7 +46,7 @@ def find_renames(db: sqlite3.Connection, base: Schema, target: Schema) -> Iterat
     for name, old in base.tables.items():
         if (kept := target.tables.get(names_now.get(name, name))) and old.sql != kept.sql:
             for one, other in _column_candidates(old, kept):
-                if rename := _backed(db, old, kept, (one, other)):
+                if rename := _renamed_column(db, old, kept, one, other):
                     yield rename
 
 
@@ -87,17 +88,44 @@ def _column_candidates(old: Table, new: Table) -> Iterator[tuple[str, str]]:
                     break
 
 
-def _backed(db: sqlite3.Connection, old: Table, new: Table, columns: tuple[str, str] | None) -> Rename | None:
-    """The rename, if the two sides share a row, or neither has anything to share."""
+def _renamed_table(db: sqlite3.Connection, old: Table, new: Table) -> Rename | None:
+    """The two share a row. With no rows to share, one must be written as SQLite writes the other when it renames it."""
     shared = [name for name in old.columns if name in new.columns]
-    sides = []
-    for side, table, own in (("base", old, columns and columns[0]), ("target", new, columns and columns[1])):
-        selected = [*shared, own] if own is not None else shared
-        filled = f"{quote(own)} NOT NULL" if own is not None else "1"
-        sides.append((selected, f"SELECT {names(selected)} FROM {side}.{quote(table.name)} WHERE {filled}"))
-    (old_names, old_query), (new_names, new_query) = sides
-    row = db.execute(f"{old_query} INTERSECT {new_query} LIMIT 1").fetchone()
-    if row is None and (exists(db, old_query) or exists(db, new_query) or len(old.columns) != len(new.columns)):
-        return None
-    evidence = row and (dict(zip(old_names, row, strict=True)), dict(zip(new_names, row, strict=True)))
-    return Rename(new.name, *columns, evidence) if columns else Rename(None, old.name, new.name, evidence)
+    queries = [f"SELECT {names(shared)} FROM {side}.{quote(t.name)}" for side, t in (("base", old), ("target", new))]
+    if row := db.execute(f"{' INTERSECT '.join(queries)} LIMIT 1").fetchone():
+        cells = dict(zip(shared, row, strict=True))
+        return Rename(None, old.name, new.name, (cells, cells))
+    is_quoted = any(table.sql.startswith(f"CREATE TABLE {quote(table.name)}") for table in (old, new))
+    if is_quoted and len(old.columns) == len(new.columns) and not any(exists(db, query) for query in queries):
+        return Rename(None, old.name, new.name, None)
+    return None
+
+
+def _renamed_column(db: sqlite3.Connection, old: Table, new: Table, one: str, other: str) -> Rename | None:
+    """A column that is dropped and one that is added look like a rename, so it takes evidence.
+
+    An added column comes last, and cannot be required. So a rename shows in its place, or else in a telling value that
+    both have, where no row speaks against it.
+    """
+    shared = [name for name in old.columns if name in new.columns]
+    index, default = old.columns.index(one), old.default(one)
+    is_required = default is None and ("not", "null") in pairwise(words(old.definitions[one]))
+    is_followed = not set(shared).isdisjoint(old.columns[index + 1 :])
+    in_place = new.columns.index(other) == index and (is_followed or is_required)
+    bland = (None, default) if in_place else (None, default, 0, 1, "")
+
+    def rows(side: str, table: Table, own: str, *, telling: bool) -> str:
+        condition = " AND ".join(f"{quote(own)} IS NOT {literal(value)}" for value in bland)
+        return f"SELECT {names([*shared, own])} FROM {side}.{quote(table.name)} WHERE {condition if telling else 1}"
+
+    queries = rows("base", old, one, telling=True), rows("target", new, other, telling=True)
+    if not (row := db.execute(f"{' INTERSECT '.join(queries)} LIMIT 1").fetchone()):
+        is_blank = in_place and not any(exists(db, query) for query in queries)
+        return Rename(new.name, one, other, None) if is_blank else None
+    if not in_place and shared:
+        unmatched = f"{rows('base', old, one, telling=False)} EXCEPT {rows('target', new, other, telling=False)}"
+        kept = f"SELECT {names(shared)} FROM target.{quote(new.name)}"
+        if exists(db, f"SELECT {names(shared)} FROM ({unmatched}) INTERSECT {kept}"):
+            return None
+    evidence = dict(zip([*shared, one], row, strict=True)), dict(zip([*shared, other], row, strict=True))
+    return Rename(new.name, one, other, evidence)

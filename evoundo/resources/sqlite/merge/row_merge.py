@@ -11,7 +11,9 @@ from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
 from evoundo.resources.sqlite.merge.comparison import RowChange, TablePair
 from evoundo.resources.sqlite.merge.rows import Row, Rows, pick, show
-from evoundo.resources.sqlite.merge.sql import Value, digest, identical
+from evoundo.resources.sqlite.merge.sql import Value, digest, identical, words
+
+_ANOTHER = "differs in all its other columns now, so it may be another row with the same number"
 
 
 class RowMerge:
@@ -28,15 +30,16 @@ class RowMerge:
         for change in self._changes():
             if change.old is None:
                 self._swap()
+            now = None
             try:
                 if not change.keyed:
                     self._keyless(change)
                     continue
                 row = change.old or change.new
                 assert row
-                self._keyed(change, next(iter(self.rows.matching(pick(row, self.pair.key))), None))
+                self._keyed(change, now := next(iter(self.rows.matching(pick(row, self.pair.key))), None))
             except sqlite3.IntegrityError as error:
-                self.attempt.bar(change.place, f"cannot be written now ({error})", change.new, change.old)
+                self.attempt.bar(change.place, f"cannot be written now ({error})", change.new, change.old, now)
         self._swap()
 
     def _changes(self) -> Iterator[RowChange]:
@@ -65,7 +68,9 @@ class RowMerge:
                 self.rows.delete(now)
                 attempt.made += 1
         elif old is not None:
-            self._update(change, now, self._merged(change, old, new, now))
+            cells = self._merged(change, old, new, now)
+            if not (cells and self._may_be_another(change, old, now)) or attempt.meet(place, _ANOTHER, new, old, now):
+                self._update(change, now, cells)
         elif all(identical(now.cells.get(name, value), value) for name, value in new.cells.items()):
             attempt.already(place)
         elif attempt.meet(place, "is the key of another row now", new, None, now):
@@ -73,6 +78,16 @@ class RowMerge:
             self._insert(change, new)
         else:
             attempt.displaced.setdefault(self.pair.name, []).append(new)
+
+    def _may_be_another(self, change: RowChange, old: Row, now: Row) -> bool:
+        """SQLite gives a deleted row's number to the next one. An edit seldom rewrites every other column."""
+        key, table = self.pair.key, self.pair.old
+        is_number = table and len(key) == 1 and type(now.cells[key[0]]) is int and not table.rowid
+        if not (table and is_number) or {"autoincrement", "without"} & set(words(table.sql)):
+            return False
+        others = [name for name in self.pair.shared if name not in (*key, *change.columns) and name in now.cells]
+        telling = [name for name in others if old.cells[name] not in (None, table.default(name))]
+        return len(telling) > 1 and not any(identical(old.cells[name], now.cells[name]) for name in telling)
 
     def _gone(self, place: str, old: Row) -> None:
         """A row that is to go has gone, unless it lives on under another key."""
@@ -164,24 +179,15 @@ class RowMerge:
     def _keyless(self, change: RowChange) -> None:
         attempt, place, old, new = self.attempt, change.place, change.old, change.new
         if missing := set(self.pair.columns) - set(self.rows.table.columns):
-            attempt.bar(place, f"has no key to be found by, and column {min(missing)} is not there now", new, old)
+            attempt.bar(place, f"has no key to be found by, and column {min(missing)} is not there now")
             return
         copies = self._copies = self._copies or _Copies(self.pair, self.rows, attempt.exact)
+        if old and new and old.rowid in copies.put_back and copies.has_gained(new):
+            attempt.already(place)
+            return
         now = copies.take(old) if old else None
         if old and not now:
-            standing = self.rows.at(old.rowid)
-            kin = standing and any(v is not None and identical(v, standing.cells[c]) for c, v in old.cells.items())
-            if new and not copies.lacks(new):
-                attempt.already(place)
-            elif new or (kin and len(old.cells) > 1 and not copies.spare(old)):
-                reason = "was changed since" if standing else "was removed since"
-                if attempt.meet(place, reason, new, old, standing):
-                    if standing and kin:
-                        self.rows.delete(standing)
-                    if new:
-                        self._insert(change, new)
-            else:
-                attempt.already(place)
+            self._keyless_gone(change, old, copies)
         elif now and old and new:
             self._update(change, now, self._merged(change, old, new, now))
         elif now and old:
@@ -190,6 +196,24 @@ class RowMerge:
             self._insert(change, new)
         else:
             attempt.already(place)
+
+    def _keyless_gone(self, change: RowChange, old: Row, copies: _Copies) -> None:
+        """There is no copy of the row to spare: it was put back, removed, or edited."""
+        attempt, new, edited = self.attempt, change.new, copies.edited.get(_name(old))
+        if not (edited or (new and copies.lacks(new))):
+            attempt.already(change.place)
+            return
+        standing = self.rows.at(old.rowid)
+        if edited:
+            reason = "was changed since" if edited.rowid == old.rowid else "has a twin that was changed since"
+        else:
+            reason = "was changed or replaced since" if standing else "was removed since"
+        if attempt.meet(change.place, reason, new, old, edited or standing):
+            if standing and _shares_a_value(old, standing):
+                self.rows.delete(standing)
+                attempt.made += 1
+            if new:
+                self._insert(change, new)
 
 
 class _Copies:
@@ -200,8 +224,19 @@ class _Copies:
         self.base = Counter(name for row in pair.keyless_rows(0) if (name := _name(row)) in pair.surplus)
         self.now: dict[bytes, list[int | None]] = {name: [] for name in pair.surplus}
         self.keys: dict[bytes, Row] = {}
+        # By the values that it had: a row that stands where a copy which is to go stood, and looks like an edit of it.
+        self.edited: dict[bytes, Row] = {}
+        self.put_back: set[int | None] = set()  # the rowids at which the target's row stands in place of such a copy
+        going = {row.rowid: row for row in pair.keyless_rows(0) if pair.surplus.get(_name(row), 0) < 0}
+        going.pop(None, None)
+        coming = {row.rowid: _name(row) for row in pair.keyless_rows(1, moved=True) if row.rowid in going}
         for row in rows.select():
-            if (name := digest(pick(row, pair.columns).values())) in self.now:
+            name, was = digest(pick(row, pair.columns).values()), going.get(row.rowid)
+            if name == coming.get(row.rowid):
+                self.put_back.add(row.rowid)
+            elif was and name != _name(was) and _shares_a_value(was, row):
+                self.edited[_name(was)] = row
+            if name in self.now:
                 self.now[name].append(row.rowid)
                 if row.rowid is None:
                     self.keys[name] = row
@@ -210,8 +245,8 @@ class _Copies:
     def _wanted(self, name: bytes) -> int:
         return self.base[name] + self.surplus[name]
 
-    def spare(self, row: Row) -> bool:
-        return bool(self.now[_name(row)])
+    def has_gained(self, row: Row) -> bool:
+        return len(self.now[name := _name(row)]) > self.base[name]
 
     def take(self, row: Row) -> Row | None:
         """A copy to remove, unless there are no more than the target has."""
@@ -226,6 +261,10 @@ class _Copies:
         count = len(self.now[name := _name(row)])
         self.added[name] += 1
         return self.exact or count <= self.base[name] or count + self.added[name] <= self._wanted(name)
+
+
+def _shares_a_value(old: Row, now: Row) -> bool:
+    return any(value is not None and identical(value, now.cells[name]) for name, value in old.cells.items())
 
 
 def _name(row: Row) -> bytes:

@@ -23,8 +23,9 @@ def may_drop(attempt: EditAttempt, pair: TablePair, now: Schema, dependents: Sch
     if table is None:
         shape = list(map(words, split_list(old.sql)[1]))
         for name, other in now.tables.items():
-            if name not in base.tables and list(map(words, split_list(other.sql)[1])) == shape and not old.owner:
-                attempt.bar(pair.place, f"lives on as {places.of_table(name)}", None, old.sql, other.sql)
+            starts_alike = list(map(words, split_list(other.sql)[1]))[: len(shape)] == shape
+            if name not in base.tables and name not in attempt.comparison.new.tables and starts_alike and not old.owner:
+                attempt.bar(pair.place, f"is gone, and may live on as {places.of_table(name)}", None, old.sql)
                 return False
         attempt.already(pair.place)
         return False
@@ -108,7 +109,7 @@ def change(
         if name in old.columns and name not in new.columns and name not in frozen and staging.holds_values(name):
             place = places.of_column(pair.name, name) if table.kind == "ordinary" else places.of_constraints(pair.name)
             if not attempt.force:
-                attempt.bar(place, "has later values", None, old.definitions.get(name))
+                attempt.bar(place, "has later values")
                 raise Retry
-            attempt.meet(place, "has later values", None, old.definitions.get(name))
+            attempt.meet(place, "has later values")
     staging.finish(sql)

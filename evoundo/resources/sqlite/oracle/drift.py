@@ -108,7 +108,8 @@ class _Drifts:
             return False
         sides = self.old.rows[old.name], self.new.rows[new.name]
         one, other = ({repr([row[column] for column in shared]) for row in rows} for rows in sides)
-        return bool(one & other) or (one == other and 2 * len(shared) > min(len(old.columns), len(new.columns)))
+        is_renamed = new.sql.startswith(f"CREATE TABLE {quoted(new.name)}")  # SQLite quotes the name that it gives
+        return bool(one & other) or (one == other and is_renamed)
 
     def _aim(self, kind: str, reach: Reach, make: Callable[..., Edit | None], *arguments: Any) -> Aim:
         return Aim(kind, self.path, partial(make, *arguments), reach)
