@@ -15,6 +15,7 @@ _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
 _TITLE = re.compile(r"""#\s|["']?(name|title|id|description)["']?\s*[:=]""")
 _KEPT = 0.6  # git follows a rename from 0.5, but a person reviews what git does
 _SHARED = 0.5  # of the two files together, so that a short file is not found in every long one
+_LINES_FOR_A_REWRITE = 20  # a file that keeps so many for each one that was rewritten is too long for a template
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +35,16 @@ class Text:
         """Most of each is in the other. Under a new title, which a template's twin has too, all the rest must be."""
         shared, lost = _weight(self.lines & other.lines), self.lines - other.lines
         titles = set(filter(_TITLE.match, lost))
-        if not shared or (titles and titles != lost):
+        if not shared or (titles and titles != lost) or self.is_filled_in_anew(other):
             return False
         return shared >= _KEPT * _weight(self.lines) and 2 * shared >= _SHARED * _weight([*self.lines, *other.lines])
+
+    def is_filled_in_anew(self, other: Text) -> bool:
+        """Whether several lines gave way to others, as between two files from one template. Titles alone may."""
+        lost, gained = self.lines - other.lines, other.lines - self.lines
+        rewritten = min(len(lost), len(gained))
+        is_long = len(self.lines & other.lines) >= _LINES_FOR_A_REWRITE * rewritten
+        return rewritten > 1 and not is_long and not all(map(_TITLE.match, lost))
 
 
 def prose_of(inode: Inode | None) -> str:

@@ -124,8 +124,15 @@ class Tracker:
         for (old, new), size in sorted(votes.items()):
             overlaps = any(f"{new}/".startswith(f"{p}/") or p.startswith(f"{new}/") for p in folders.values())
             if 2 * size > held[old] and moved(old, folders) == old and not overlaps:
-                folders[old] = new
+                folders |= {} if self._share_only_boilerplate(old, new, pairs) else {old: new}
         return folders
+
+    def _share_only_boilerplate(self, old: str, new: str, pairs: Moves) -> bool:
+        """A licence may outweigh the one file that says what a folder is for. So files are counted too."""
+        twins = {path: moved(path, {old: new}) for path in self._gone if path.startswith(f"{old}/")}
+        agree = sum(pairs.get(path) == twin for path, twin in twins.items())
+        texts = ((self._text(p, False), self._text(twin, True)) for p, twin in twins.items() if p not in pairs)
+        return 2 * sum(one.is_filled_in_anew(other) for one, other in texts) >= agree
 
 
 def _suffix(path: str) -> str:
