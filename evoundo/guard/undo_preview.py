@@ -12,6 +12,7 @@ from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
+from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
@@ -42,6 +43,10 @@ class UndoPreview:
             for entry in self._later
             if entry.id not in undone and not (entry.undoes and self._age.keys() >= set(entry.undoes))
         ]
+        deletions = (
+            address.split(e.address) for entry in self._standing for e in entry.effects if e.change == "deleted"
+        )
+        self._deleted = {path for path, inner in deletions if not inner}
 
     def revert_all(self, entries: Sequence[Entry], on_conflict: OnConflict = "raise") -> tuple[Change, Outcome]:
         """Undoes the entries in this order. With "raise" it stops at the first one that conflicts."""
@@ -59,7 +64,7 @@ class UndoPreview:
             total = Outcome(step.state, (*total.conflicts, *conflicts), (*total.warnings, *step.warnings))
             if conflicts and on_conflict == "raise":
                 break
-        return Change(start, total.state), total
+        return with_staying_folders(self._scan, Change(start, total.state)), total
 
     def in_the_way_of(self, needed: Sequence[Entry]) -> list[Entry]:
         """The `needed` entries and the later ones that must go with them, newest first. No entry goes without need."""
@@ -175,7 +180,7 @@ class UndoPreview:
     def _by_plan(self, id: str, state: State, on_conflict: OnConflict = "raise") -> Outcome:
         stored = self.load(id)
         plan = planner.plan(stored.change) if stored.entry.plan is None else stored.entry.plan
-        return planner.revert(plan, stored.change, state, on_conflict)
+        return planner.revert(plan, stored.change, state, on_conflict, deleted=self._deleted)
 
     def _responsible(self, entry: Entry, obstacle: Obstacle, going: Sequence[Entry]) -> str | None:
         """The newest entry that made the obstacle what it is, among those that are not `going` already.

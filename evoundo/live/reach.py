@@ -40,16 +40,30 @@ def check_reach(scan: Scan, change: Change, untracked: Collection[str] = ()) -> 
     """Raises unless the change can be written now. `untracked` are the ignored paths that go with it."""
 
     def holds_ignored(folder: str) -> bool:
-        found = (f"{top}/{name}" for top, folders, files in os.walk(scan.root / folder) for name in folders + files)
-        inside = ((os.path.relpath(absolute, scan.root), os.path.isdir(absolute)) for absolute in found)
-        is_link = os.path.islink(scan.root / folder)
-        return not is_link and any(path not in untracked and scan.scope.ignored(path, kind) for path, kind in inside)
+        return any(path not in untracked for path in _ignored_inside(scan, folder))
 
     for obstacle in _Reach(scan.scope, set(scan.unreadable).__contains__, holds_ignored).obstacles(change):
         message = f"{obstacle}, so the guard leaves it alone. Nothing was changed."
         if obstacle.reason == _IGNORED:
             raise Conflict([obstacle], message, f"Take it out of `ignore` in {POLICY_FILE} to go on.")
         raise MachineError(message, _WAYS_ON[obstacle.reason])
+
+
+def with_staying_folders(scan: Scan, change: Change) -> Change:
+    """The change as a commit makes it: a folder that holds ignored files is not removed."""
+    gone = {p for p in change.paths if p not in change.after and isinstance(change.before[p], Folder)}
+    outermost = (folder for folder in gone if gone.isdisjoint(parents(folder)))
+    staying = gone.intersection(up for top in outermost for path in _ignored_inside(scan, top) for up in parents(path))
+    # Under a path that becomes a file, nothing can stay.
+    staying = {p for p in staying if all(isinstance(change.after.get(up), Folder | None) for up in parents(p))}
+    return Change(change.before, change.after.edit({p: change.before[p] for p in staying})) if staying else change
+
+
+def _ignored_inside(scan: Scan, folder: str) -> Iterator[str]:
+    if scan.scope.settings.ignore and not os.path.islink(scan.root / folder):
+        for top, folders, files in os.walk(scan.root / folder):
+            paths = {os.path.relpath(f"{top}/{name}", scan.root): name in folders for name in folders + files}
+            yield from (path for path, is_folder in paths.items() if scan.scope.ignored(path, is_folder))
 
 
 def out_of_an_undos_reach(change: Change, untracked: Mapping[str, Inode | None], scope: Scope) -> list[Obstacle]:

@@ -13,7 +13,7 @@ from evoundo.model.state import Excerpt, Image, State
 
 OnConflict = Literal["raise", "keep-later", "force"]
 
-_DEED = re.compile(r"was \w+(?: to)? (?:again|since)(?=,|$)")  # the start of a reason that "by ID" can follow
+_DEED = re.compile(r"was (?:\w+ )+?(?:again|since)(?=,|$)")  # the start of a reason that "by ID" can follow
 
 
 @dataclass(frozen=True)

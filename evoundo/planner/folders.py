@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from posixpath import basename, dirname, join
 
 from evoundo.model import address
@@ -22,11 +23,20 @@ class TreeMerge:
     A part in conflict is left as it is now, unless `on_conflict` is "force". `made` holds the moves that took place.
     """
 
-    def __init__(self, edit: Change, moves: Moves, current: State, on_conflict: OnConflict, *, forward: bool) -> None:
+    def __init__(
+        self,
+        edit: Change,
+        moves: Moves,
+        current: State,
+        on_conflict: OnConflict,
+        *,
+        forward: bool,
+        deleted: Collection[str],
+    ) -> None:
         self._base, self._target, self._current, self._moves = edit.before, edit.after, current, moves
         self._on_conflict, self._force, self._forward = on_conflict, on_conflict == "force", forward
         later = Change(self._base, current)
-        self._later = Tracker(later)
+        self._later = Tracker(later, deleted)
         self._moved_text = MovedText(later, self._later, self._target)
         self._edits: dict[str, Inode | None] = {}
         self._additions: dict[str, Inode] = {}
@@ -85,7 +95,9 @@ class TreeMerge:
         if path := self._find(origin):
             now = self._current[path]
             new_home = not self._forward and self._moved_text.of_text(old, new, path)
-            if new_home and not self._conflict(path, f"gave the changed text over to {new_home}", old, new):
+            if new_home and not self._conflict(
+                path, f"has lost the changed text, which now stands in {new_home}", old, new
+            ):
                 return
             self._edits[path], found = inodes.merge(path, old, new, now, self._on_conflict, forward=self._forward)
             self.obstacles += found
@@ -165,7 +177,11 @@ class TreeMerge:
         if above := obstruction(state, path):
             return self._conflict(above, "stands where a folder is needed", self._base.get(above), Folder())
         now = state.get(path)
-        return now is None or _alike(now, inode) or self._conflict(path, "was created since", None, inode)
+        if now is None or _alike(now, inode):
+            return True
+        if isinstance(now, Folder) and isinstance(old := self._base.get(path), Folder):
+            return self._conflict(path, "is a folder that holds later work", old, inode)
+        return self._conflict(path, "was created since", None, inode)
 
     def _fate(self, origin: str) -> str:
         if origin in self._current:

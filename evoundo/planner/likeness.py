@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -40,11 +40,19 @@ class Text:
         return shared >= _KEPT * _weight(self.lines) and 2 * shared >= _SHARED * _weight([*self.lines, *other.lines])
 
     def is_filled_in_anew(self, other: Text) -> bool:
-        """Whether several lines gave way to others, as between two files from one template. Titles alone may."""
+        """Whether several lines gave way to others, as between two files from one template. A new name may."""
         lost, gained = self.lines - other.lines, other.lines - self.lines
         rewritten = min(len(lost), len(gained))
         is_long = len(self.lines & other.lines) >= _LINES_FOR_A_REWRITE * rewritten
-        return rewritten > 1 and not is_long and not all(map(_TITLE.match, lost))
+        return rewritten > 1 and not is_long and not _is_one_new_name(lost, gained)
+
+
+def _is_one_new_name(lost: Set[str], gained: Set[str]) -> bool:
+    """Whether these lines are all titles, and one word has gone from every one of them."""
+    words = [set(_WORD.findall(line.lower())) for line in lost]
+    return all(map(_TITLE.match, lost)) and bool(
+        set.intersection(*words) - set(_WORD.findall(" ".join(gained).lower()))
+    )
 
 
 def prose_of(inode: Inode | None) -> str:

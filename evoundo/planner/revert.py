@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import get_args
 
 from evoundo.model.address import checked_path
@@ -17,13 +17,16 @@ from evoundo.planner.tracking import Tracker
 from evoundo.resources.inodes import state_of
 
 
-def revert(plan: Plan, change: Change, current: State, on_conflict: OnConflict = "raise") -> Outcome:
+def revert(
+    plan: Plan, change: Change, current: State, on_conflict: OnConflict = "raise", *, deleted: Collection[str] = ()
+) -> Outcome:
     """Runs the plan where the mutation ended, then makes the same edit on `current`.
 
     A conflict is reported in the outcome. InputError means that a step of the plan cannot be carried out.
+    `deleted` are the paths that the journal shows to have been deleted since, which are not taken for moved.
     """
     target, moves = steps.run(plan, change)
-    return _merge(Change(change.after, target), moves, current, on_conflict)
+    return _merge(Change(change.after, target), moves, current, on_conflict, deleted=deleted)
 
 
 def rebase(change: Change, current: State, on_conflict: OnConflict = "raise") -> Outcome:
@@ -64,8 +67,16 @@ def recover(
     }
 
 
-def _merge(edit: Change, moves: Moves, current: State, on_conflict: OnConflict, *, forward: bool = False) -> Outcome:
-    merge = TreeMerge(edit, moves, current, on_conflict, forward=forward)
+def _merge(
+    edit: Change,
+    moves: Moves,
+    current: State,
+    on_conflict: OnConflict,
+    *,
+    forward: bool = False,
+    deleted: Collection[str] = (),
+) -> Outcome:
+    merge = TreeMerge(edit, moves, current, on_conflict, forward=forward, deleted=deleted)
     state, conflicts = merge.state, merge.obstacles
     warnings: list[str] = []
     if current != edit.before:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from functools import cache, cached_property
 from itertools import islice
 from posixpath import basename, dirname, splitext
@@ -21,8 +21,9 @@ _MAX_PEERS = 20
 class Tracker:
     """Pairs the paths that a change removed with those that it added. It pairs only what leaves no doubt."""
 
-    def __init__(self, change: Change) -> None:
-        self._change = change
+    def __init__(self, change: Change, deleted: Collection[str] = ()) -> None:
+        """`deleted` are paths that are known to have been deleted. Only an exact copy can stand for one of those."""
+        self._change, self._deleted = change, deleted
         self._old, self._new = old, new = change.before, change.after
         self._text = cache(lambda path, later: Text.of((new if later else old).get(path)))
 
@@ -79,7 +80,8 @@ class Tracker:
 
     def _edited(self, pairs: Moves) -> dict[str, str]:
         taken = set(pairs.values())
-        gone, fresh = [p for p in self._gone if p not in pairs], [p for p in self._fresh if p not in taken]
+        gone = [path for path in self._gone if path not in pairs and path not in self._deleted]
+        fresh = [path for path in self._fresh if path not in taken]
         kind = _suffix if len(gone) * len(fresh) <= _MAX_PAIRS else basename
         by_kind = defaultdict(list)
         for path in fresh:
@@ -131,8 +133,9 @@ class Tracker:
         """A licence may outweigh the one file that says what a folder is for. So files are counted too."""
         twins = {path: moved(path, {old: new}) for path in self._gone if path.startswith(f"{old}/")}
         agree = sum(pairs.get(path) == twin for path, twin in twins.items())
-        texts = ((self._text(p, False), self._text(twin, True)) for p, twin in twins.items() if p not in pairs)
-        return 2 * sum(one.is_filled_in_anew(other) for one, other in texts) >= agree
+        lone = [(path, twin) for path, twin in twins.items() if path not in pairs and twin in self._new]
+        differ = sum(self._text(path, False).is_filled_in_anew(self._text(twin, True)) for path, twin in lone)
+        return 2 * differ >= agree or any(path in self._deleted for path, _ in lone)
 
 
 def _suffix(path: str) -> str:

@@ -13,6 +13,7 @@ from evoundo.model.change import Change, Obstacle, Outcome
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import Dataset, File, Inode, State
+from evoundo.model.verdict import ESCAPES, Finding
 from evoundo.resources.files.oracle.documents import document
 from evoundo.resources.files.oracle.encoding import text_of
 from evoundo.verify.comparison import inode_mismatches
@@ -43,8 +44,7 @@ def run_supplied_undo(
         result = CommandUndo(proposal, runner).run(witness, current)
     except UndoFailed as failed:
         own = address.join(next(iter(change.paths), ""))
-        reasons = ((f, f"stops the supplied undo: {f.message.rstrip('.')}") for f in failed.findings)
-        return Outcome(current, tuple(Obstacle(f.address or own, reason, now=f.actual) for f, reason in reasons))
+        return Outcome(current, tuple(_failed(finding, own) for finding in failed.findings))
     conflicts = (
         *(
             Obstacle(address.join(path), "would be written by the supplied undo, though the mutation left it alone")
@@ -53,6 +53,13 @@ def run_supplied_undo(
         *_losses(change, workload_places, current, result),
     )
     return Outcome(current, conflicts) if conflicts else Outcome(_with_later_modes(change, current, result))
+
+
+def _failed(finding: Finding, own: str) -> Obstacle:
+    reason = (
+        "is outside what an undo may touch" if finding.kind in ESCAPES and finding.address else "cannot be put back"
+    )
+    return Obstacle(finding.address or own, f"{reason}. {finding.message}", now=finding.actual)
 
 
 def later_decisions(change: Change, workload_places: Sequence[str], current: State) -> Iterator[Obstacle]:

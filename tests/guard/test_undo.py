@@ -267,3 +267,28 @@ def test_a_dependent_is_shown_without_empty_values(harness):
     harness.write({"main.py": "from lib import B\n"})
     shown = harness.cli("undo", added).stderr
     assert "from lib import B" in shown and "(nothing)" not in shown
+
+
+def test_a_file_that_the_journal_shows_deleted_is_not_followed_into_a_later_one(harness):
+    text = "model: the large one\nretries: {}\ntimeout: 30 seconds\nregion: {}\n".format
+    guard, (first,) = steps(harness, "eu.yaml", text(3, "eu"), text(5, "eu"))
+    guard.propose(after={"eu.yaml": None})
+    guard.propose(after={"us.yaml": text(5, "us")})
+    assert conflicts(guard, first)[0].reason == "is gone, and may live on in us.yaml"
+
+
+def test_a_folder_that_stays_for_its_ignored_files_is_not_reported_deleted(harness):
+    guard = harness.guard({}, '[harness]\nignore = ["*.log"]\n' + FEW_STATES)
+    id = guard.propose(run="mkdir -p runs/today; touch a.md").id
+    harness.write({"runs/today/first.log": "line\n"})
+    assert [effect.address for effect in guard.undo(id).effects] == ["a.md"]
+
+
+def test_a_folder_that_cannot_become_a_file_again_says_why(harness):
+    guard = harness.guard({"notes": "tea\n"}, '[harness]\nignore = ["*.log"]\n' + FEW_STATES)
+    id = guard.propose(after={"notes": None, "notes/a.md": "cocoa\n"}).id
+    harness.write({"notes/b.md": "jazz\n"})
+    assert [obstacle.reason for obstacle in conflicts(guard, id)] == ["is a folder that holds later work"]
+    harness.write({"notes/b.md": None, "notes/b.log": "jazz\n"})
+    with pytest.raises(evoundo.MachineError, match="notes holds ignored files"):
+        guard.undo(id, dry_run=True)

@@ -14,6 +14,7 @@ NAMES = ["deploy", "backup", "search", "notify", "triage", "invoice"]
 # Where a thing lies, the lines that are its own, a line of the template, and the line that the mutation changes.
 SHAPES = [
     ("skills/{0}/SKILL.md", ["# {0}", "Use it for {1}."], "- Step {0} is to check the result twice.", "Try {0} times."),
+    ("commands/{0}.md", ["title: {0}", "description: {1}"], "- Step {0} is to check the result.", "Try {0} times."),
     ("agents/{0}/config.yaml", ["role: {0}", "queue: {1}"], "option_{0}: the usual value", "retries: {0}"),
     ("profiles/{0}.toml", ['host = "{1}"', 'user = "u{1}"'], 'option_{0} = "the usual value"', "retries = {0}"),
     ("tools/{0}.py", ['NAME = "{0}"', 'URL = "{1}"'], 'OPTION_{0} = "the usual value"', "RETRIES = {0}"),

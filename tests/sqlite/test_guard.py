@@ -98,7 +98,7 @@ def test_a_later_child_row_is_a_conflict_and_never_a_cascade(harness, agent):
     guard = harness.guard({})
     verdict = guard.propose(run=sql(ADD))
     agent.execute("INSERT INTO links VALUES (1, 9)")
-    with pytest.raises(evoundo.Conflict, match="notes/9 is referred to by a later row of links"):
+    with pytest.raises(evoundo.Conflict, match="notes/9 is referred to by a row of links that was written since"):
         guard.undo(verdict.id)
     assert ids(agent) == [1, 2, 9] and agent.execute("SELECT * FROM links").fetchall() == [(1, 9)]
 

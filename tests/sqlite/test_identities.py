@@ -140,7 +140,7 @@ def test_later_rows_of_a_new_table_never_go_to_an_empty_one_that_was_dropped():
     before = run("CREATE TABLE errors (id, text)")
     after = run("DROP TABLE errors; CREATE TABLE notes (id, text)", before)
     (conflict,) = undo(before, after, run("INSERT INTO notes VALUES (1, 'tea')", after))[1]
-    assert conflict.reason == "has later rows"
+    assert conflict.reason == "has rows that were written since"
 
 
 def test_an_added_column_that_was_renamed_is_not_taken_for_removed():

@@ -106,6 +106,9 @@ def test_generated_drift_raises_no_false_alarm(case):
     for number, aim in enumerate(aims_at(PATH, Image("sqlite", before), Image("sqlite", after))):
         if edit := aim.make(Draw(0, number)):
             without, mutated = edit.without.content, edit.mutated.content
+            if aim.reach == "mutated":
+                assert undo(before, after, mutated)[1] == [], edit.words
+                continue
             assert list(mismatches(PATH, before, without)), edit.words
             result, conflicts = undo(without if aim.reach == "own" else before, after, mutated)
             kept += not conflicts

@@ -74,6 +74,29 @@ def test_a_replaced_row_that_was_put_back_is_skipped():
     assert (query(result, "SELECT id FROM facts ORDER BY id"), conflicts) == ([(5,), (9,)], [])
 
 
+@pytest.mark.parametrize(
+    "mutation, later, reason",
+    [
+        ("UPDATE notes SET n = 7", "ALTER TABLE notes DROP n", "has a value for notes/.n, which is not there now"),
+        ("ALTER TABLE notes DROP n", "ALTER TABLE notes ADD n TEXT", "exists again, with another definition"),
+        ("DROP VIEW v; CREATE VIEW v AS SELECT 2", "DROP VIEW v", "was dropped or renamed since"),
+        ("ALTER TABLE notes RENAME TO facts", "DROP TABLE facts", "facts was dropped or renamed since"),
+        ("CREATE TABLE t AS SELECT 1 AS a", "UPDATE t SET a = 2", "has rows that were written since"),
+    ],
+)
+def test_a_reason_says_what_happened(mutation, later, reason):
+    before = run(NOTES + "CREATE VIEW v AS SELECT 1")
+    after = run(mutation, before)
+    assert undo(before, after, run(later, after))[1][0].reason.endswith(reason)
+
+
+def test_a_row_that_was_deleted_since_does_not_keep_a_column_away():
+    before = run(NOTES)
+    after = run("ALTER TABLE notes DROP body", before)
+    result, conflicts = undo(before, after, run("DELETE FROM notes WHERE id = 1", after))
+    assert (query(result, "SELECT * FROM notes"), conflicts) == ([(2, "cat", 2)], [])
+
+
 def test_a_conflict_shows_the_three_values():
     before = run(NOTES)
     after = run("UPDATE notes SET n = 5 WHERE id = 1", before)

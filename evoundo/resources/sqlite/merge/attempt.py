@@ -17,6 +17,13 @@ class Retry(Exception):
     """A part failed after others were written. It is now barred, and the edit starts again without it."""
 
 
+def fate_of(base: str | None, now: str | None) -> str:
+    """What later work did to a definition, as the reason for a conflict."""
+    if now is None:
+        return "was dropped or renamed since"
+    return "was defined anew since" if base else "exists again, with another definition"
+
+
 @dataclass
 class EditAttempt:
     """An obstacle's values are those of an undo: `before` is the target's, `after` the base's."""

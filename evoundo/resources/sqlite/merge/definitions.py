@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from evoundo.resources.sqlite.merge import places
-from evoundo.resources.sqlite.merge.attempt import EditAttempt
+from evoundo.resources.sqlite.merge.attempt import EditAttempt, fate_of
 from evoundo.resources.sqlite.merge.rows import Rows, scratch_name
 from evoundo.resources.sqlite.merge.schema import Table, raise_sequence, read_schema
 from evoundo.resources.sqlite.merge.sql import alike, exists, literal, names, quote, split_list, words
@@ -49,7 +49,7 @@ def merged_definition(attempt: EditAttempt, old: Table, new: Table, now: Table, 
                 attempt.bar(place, f"is gone, and may live on as {place_of(now.name, heir)}", *values)
             else:
                 attempt.already(place)
-        elif alike(mine, base.get(part)) or attempt.meet(place, "was defined anew since", *values):
+        elif alike(mine, base.get(part)) or attempt.meet(place, fate_of(base.get(part), mine), *values):
             if part in target:
                 merged[part] = target[part]
                 order = [*target, *order] if part is None or part not in order else order

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from itertools import pairwise
 
 from evoundo.resources.sqlite.merge import definitions, places
-from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
+from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry, fate_of
 from evoundo.resources.sqlite.merge.schema import Schema, SchemaObject, Table, read_schema, sql_of
 from evoundo.resources.sqlite.merge.sql import alike, quote, words
 
@@ -48,7 +48,7 @@ class SchemaObjectMerge:
             return
         if alike(mine, target):
             attempt.already(place)
-        elif alike(mine, base) or attempt.meet(place, "was defined anew since", target, base, mine):
+        elif alike(mine, base) or attempt.meet(place, fate_of(base, mine), target, base, mine):
             attempt.made += 1
             if new:
                 self.final[key] = new

@@ -159,6 +159,9 @@ def _rename(attempt: EditAttempt) -> None:
         if rename.new in names and rename.old not in names:
             attempt.already(new)
             continue
+        if rename.old not in names:
+            attempt.bar(whole, f"cannot be renamed as needed: {old} was dropped or renamed since")
+            raise Retry
         with _part(attempt, whole):
             attempt.db.execute(rename.sql)
             attempt.made += 1

@@ -38,9 +38,9 @@ def bar_orphaning(attempt: EditAttempt, orphans: Orphans) -> bool:
         child, parent = places.of_table(reference.child), places.of_table(reference.parent)
         blamed = len(attempt.barred)
         for change in _moving(attempt, reference.parent, reference.targets, keys, 0):
-            attempt.bar(change.place, f"is referred to by a later row of {child}", change.new, change.old, change.old)
+            attempt.bar(change.place, f"is referred to by a row of {child} that was written since")
         for change in _moving(attempt, reference.child, reference.columns, keys, 1):
-            attempt.bar(change.place, f"refers to a row of {parent} that is gone", change.new, change.old, change.old)
+            attempt.bar(change.place, f"would refer to a row of {parent} that is gone", None, None, change.new)
         for place in attempt.replacing if keys and len(attempt.barred) == blamed else ():
             attempt.bar(place, f"clashes with a later row that {child} refers to")
     return len(attempt.barred) > known
@@ -51,9 +51,9 @@ def bar_adoption(attempt: EditAttempt) -> bool:
     known = len(attempt.barred)
     for reference in references(attempt.comparison.db, attempt.comparison.new, "target") if attempt.displaced else ():
         keys = {tuple(pick(row, reference.targets).values()) for row in attempt.displaced.get(reference.parent, ())}
-        reason = f"refers to a row of {places.of_table(reference.parent)} whose key another row has now"
+        reason = f"would refer to a row of {places.of_table(reference.parent)} whose key another row has now"
         for change in _moving(attempt, reference.child, reference.columns, keys, 1):
-            attempt.bar(change.place, reason, change.new, change.old, change.old)
+            attempt.bar(change.place, reason, None, None, change.new)
     return len(attempt.barred) > known
 
 

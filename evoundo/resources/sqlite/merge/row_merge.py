@@ -39,7 +39,8 @@ class RowMerge:
                 assert row
                 self._keyed(change, now := next(iter(self.rows.matching(pick(row, self.pair.key))), None))
             except sqlite3.IntegrityError as error:
-                self.attempt.bar(change.place, f"cannot be written now ({error})", change.new, change.old, now)
+                values = (change.new, change.old, now) if change.keyed else ()
+                self.attempt.bar(change.place, f"cannot be written now ({error})", *values)
         self._swap()
 
     def _changes(self) -> Iterator[RowChange]:
@@ -60,7 +61,9 @@ class RowMerge:
             self._gone(place, old)
         elif now is None:
             assert new
-            if old is None or attempt.meet(place, "was removed since", new, old, None):
+            if old and set(change.columns).isdisjoint(self.pair.shared):
+                attempt.already(place)  # it had only a value in a column that comes or goes, and that went with it
+            elif old is None or attempt.meet(place, "was removed since", new, old, None):
                 self._insert(change, new)
         elif new is None:
             assert old
@@ -94,7 +97,7 @@ class RowMerge:
         heir = self.rows.successor(old)
         if not heir or digest(pick(heir, self.pair.key).values()) in self._wanted_keys:
             self.attempt.already(place)
-        elif self.attempt.meet(place, "lives on under another key", None, old, heir):
+        elif self.attempt.meet(place, "is gone, and another row holds its UNIQUE value", None, old, heir):
             self.rows.delete(heir)
             self.attempt.made += 1
 
@@ -129,9 +132,13 @@ class RowMerge:
         if clashes:
             present = [name for name in clashes if name in now.cells]
             shown = show(pick(new, clashes)), show(pick(old, clashes)), show(pick(now, present)) or None
-            if attempt.meet(change.place, "was changed again", *shown):
+            reason = "was changed again" if present else self._lacks_column(clashes[0])
+            if attempt.meet(change.place, reason, *shown):
                 cells |= pick(new, present)
         return cells
+
+    def _lacks_column(self, name: str) -> str:
+        return f"has a value for {places.of_column(self.pair.name, name)}, which is not there now"
 
     def _update(self, change: RowChange, now: Row, cells: dict[str, Value]) -> None:
         if cells:
@@ -159,11 +166,9 @@ class RowMerge:
     def _insert(self, change: RowChange, row: Row) -> None:
         attempt, table = self.attempt, self.rows.table
         kept = self.pair.new.columns if self.pair.new else ()
-        for name in kept:
-            if name not in table.columns and row.cells.get(name) is not None:
-                reason = f"has a value for {places.of_column(self.pair.name, name)}, which is not there now"
-                if not attempt.meet(change.place, reason, row, change.old):
-                    return
+        lost = next((name for name in kept if name not in table.columns and row.cells.get(name) is not None), None)
+        if lost is not None and not attempt.meet(change.place, self._lacks_column(lost), row, change.old):
+            return
         try:
             self.rows.insert(row)
         except sqlite3.IntegrityError as error:

@@ -33,7 +33,7 @@ def may_drop(attempt: EditAttempt, pair: TablePair, now: Schema, dependents: Sch
         clear = attempt.meet(pair.place, "was defined anew since", None, old.sql, table.sql)
     else:
         row = _later_row(attempt, pair, table)
-        clear = row is None or attempt.meet(pair.whole, "has later rows", None, old.sql, row)
+        clear = row is None or attempt.meet(pair.whole, "has rows that were written since", None, old.sql, row)
     if not clear:
         return False
     stays = pair.owner or pair.name in attempt.comparison.new.tables

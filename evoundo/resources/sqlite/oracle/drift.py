@@ -104,7 +104,7 @@ class _Drifts:
     def _succeeds(self, new: StoredTable, old: StoredTable) -> bool:
         """Whether a table that is gone lives on in this new one, which will get the rows that it would have got."""
         shared = [column for column in old.columns if column in new.columns]
-        if old.name in self.new.tables or set(shared) <= set(old.key):
+        if old.name in self.new.tables or new.module or set(shared) <= set(old.key):
             return False
         sides = self.old.rows[old.name], self.new.rows[new.name]
         one, other = ({repr([row[column] for column in shared]) for row in rows} for rows in sides)
