@@ -119,7 +119,7 @@ def _changes(folder: str, upper: str, started: int) -> Iterator[tuple[str, Inode
 def _was_only_opened(copy: str, ours: os.stat_result, theirs: os.stat_result, started: int) -> bool:
     """An old copy of a file that someone else has written meanwhile. A dataset's writes may be in its log alone."""
     is_old = stat.S_ISREG(ours.st_mode) and ours.st_mode == theirs.st_mode and ours.st_mtime_ns < started
-    return is_old and started < theirs.st_mtime_ns and not _has_companion(copy)
+    return is_old and started < min(theirs.st_mtime_ns, theirs.st_ctime_ns) and not _has_companion(copy)
 
 
 def _stands_at(live: str, theirs: os.stat_result, copy: str, ours: os.stat_result, inode: Inode) -> bool:

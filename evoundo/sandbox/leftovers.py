@@ -11,13 +11,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import islice, pairwise
+from itertools import pairwise
 
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.content import Content
-from evoundo.model.state import File, Inode, Link, content_of, parents
+from evoundo.model.state import File, Image, Inode, Link, content_of, parents
 from evoundo.model.verdict import Finding
+from evoundo.resources.table import DATASETS
 from evoundo.sandbox.exchange import Observations
 from evoundo.sandbox.layout import MachineLayout
 from evoundo.sandbox.unpacking import MOST_BYTES, unpacked
@@ -26,7 +27,7 @@ from evoundo.sandbox.unpacking import MOST_BYTES, unpacked
 _TOOL_CACHES = re.compile(r"/(pip|uv|pypoetry|_cacache|_logs|yarn|pnpm|node-compile-cache|s?ccache|go-build|bazel)/")
 _SETTINGS = re.compile(r"(\.(json[5c]?|ya?ml|toml|ini|cfg|conf|properties|env)|/\.env[^/]*)$")
 _WORD = re.compile(rb"[a-z0-9\x80-\xff]{2,}")
-_ALIKE, _HELD_WHOLE = 0.4, 0.8  # shares of two texts' words that they have in common, and of one's pairs of words
+_MUCH, _MOST, _NEARLY_ALL = 0.4, 0.6, 0.8  # shares of a text's words, or of its pairs of words
 
 _KEEP_INSIDE = "Keep it in the harness, or in a folder of allow_writes."
 _MOVED = "The command moved {} here, out of the harness. Temporary files are thrown away, so it would be lost."
@@ -56,10 +57,13 @@ class _Text:
 
     def copies(self, original: _Text) -> bool:
         """Also in another format, or as a part of more."""
-        shared = len(self.words & original.words)
-        is_alike = shared >= max(2, _ALIKE * len(self.words), _ALIKE * len(original.words))
-        holds = len(self.pairs & original.pairs) >= max(2, _HELD_WHOLE * len(original.pairs))
-        return self.data == original.data or is_alike or holds or bool(shared and self.words == original.words)
+        is_same = self.data == original.data or bool(self.words and self.words == original.words)
+        holds = len(self.pairs & original.pairs) >= max(2, _NEARLY_ALL * len(original.pairs))
+        return is_same or holds or self.consists_of(original, _MUCH)
+
+    def consists_of(self, original: _Text, share: float) -> bool:
+        """Whether it has much of the original, and this share of it is from there."""
+        return len(self.words & original.words) >= max(2, share * len(self.words), _MUCH * len(original.words))
 
 
 class _Contents:
@@ -101,9 +105,9 @@ def _moved(files: Mapping[str, bytes], change: Change, discarded: Set[str], comm
         parts = [_Text(part) for part in unpacked(data) if part not in kept]
         for text in parts:
             yield from (source for source, old in gone.items() if text.copies(old))
-            # A backup holds the lines that stay too.
-            yield from (source for source, lines in cut.items() if text.lines and text.lines <= lines)
-        if _is_unreadable(data):  # it may be encrypted, so only its name can tell
+            # A backup holds what stays too.
+            yield from (source for source, part in cut.items() if text.consists_of(part, _MOST))
+        if _is_unreadable(data):  # it may be encrypted or too large, so only its name can tell
             is_asked_for = os.path.basename(path) in command
             yield from (source for source in gone if is_asked_for or _stem(path) in map(_stem, source.split("/")))
 
@@ -112,10 +116,10 @@ def _moved(files: Mapping[str, bytes], change: Change, discarded: Set[str], comm
             yield path, source
 
 
-def _taken_out(change: Change, discarded: Set[str]) -> tuple[dict[str, _Text], dict[str, set[bytes]]]:
-    """The files that are gone, and the lines of those that only lost some. Not what lives on in another file."""
+def _taken_out(change: Change, discarded: Set[str]) -> tuple[dict[str, _Text], dict[str, _Text]]:
+    """The files that are gone, and the lines or rows of those that only lost some. Not what lives on elsewhere."""
     paths = [path for path in change.paths if not address.bundle_of(path, change.before, change.after)]
-    sides = {path: (_Text(_start(change.before.get(path))), _Text(_start(change.after.get(path)))) for path in paths}
+    sides = {path: _sides(path, change.before.get(path), change.after.get(path)) for path in paths}
     gained = {word for old, new in sides.values() for word in new.words - old.words}
     gone, cut = {}, {}
     for path, (old, new) in sides.items():
@@ -124,11 +128,20 @@ def _taken_out(change: Change, discarded: Set[str]) -> tuple[dict[str, _Text], d
             continue
         is_emptied = not new.data or (old.words and not new.words)
         is_started_afresh = len(lost) > len(old.words) / 2 and not discarded.isdisjoint([path, *parents(path)])
-        if is_emptied or is_started_afresh:
+        if is_started_afresh or (is_emptied and not isinstance(change.after.get(path), Image)):
             gone[path] = old
         elif new.lines < old.lines:
-            cut[path] = old.lines - new.lines
+            cut[path] = _Text(b"\n".join(old.lines - new.lines))
     return gone, cut
+
+
+def _sides(path: str, old: Inode | None, new: Inode | None) -> tuple[_Text, _Text]:
+    """A dataset's bytes may still hold what was deleted, so it stands for what it lost and what it gained."""
+    if not (isinstance(old, Image) and isinstance(new, Image) and old.kind == new.kind):
+        return _Text(_start(old)), _Text(_start(new))
+    lines = DATASETS[old.kind].merger.diff(path, old.content, new.content).encode(errors="replace").splitlines()
+    lost, gained = (b"\n".join(line for line in lines if line.startswith(sign))[:MOST_BYTES] for sign in (b"-", b"+"))
+    return _Text(lost), _Text(gained)
 
 
 def _pointed_at(
@@ -174,10 +187,11 @@ def _is_tool_cache(path: str, layout: MachineLayout) -> bool:
 
 
 def _is_unreadable(data: bytes) -> bool:
-    """Neither text nor a program, nor an archive that can be unpacked."""
+    """Neither text nor a program, nor an archive that can be unpacked to its end."""
     head = data[:4096]
     is_binary = head.decode(errors="replace").count("\ufffd") > len(head) / 8 and not head.startswith(b"\x7fELF")
-    return is_binary and len(list(islice(unpacked(data), 2))) == 1
+    sizes = [len(part) for part in unpacked(data)]
+    return is_binary if len(sizes) == 1 else max(sizes) >= MOST_BYTES
 
 
 def _stem(path: str) -> str:

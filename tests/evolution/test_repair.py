@@ -31,7 +31,7 @@ UNDECLARED = {"run": "sed -i 's/^retries: .*/retries: 5/' config.yaml", "touches
 ANYTHING = {"touches": ["*"]}
 
 
-def repair(harness, proposal, *replies, endpoint=(), **settings):
+def repair(harness, proposal, *replies, endpoint=(), dry_run=False, **settings):
     with ModelServer(*replies) as server:
         verdict, done = propose_with_repair(
             OpenHarness(harness.root),
@@ -39,6 +39,7 @@ def repair(harness, proposal, *replies, endpoint=(), **settings):
             Endpoint(server.url, "scripted", **dict(endpoint)),
             Settings(**settings),
             seed=1,
+            dry_run=dry_run,
         )
     return verdict, done, server
 
@@ -153,6 +154,16 @@ def test_a_supplied_undo_that_escapes_can_be_replaced(harness):
     harness.guard(AGENT, REMEMBERS)
     verdict, done, _ = repair(harness, MOVE | {"undo": "echo x > ../elsewhere/x"}, CARRIES | {"plan": []})
     assert (verdict.decision, verdict.supplied_undo, done.outcome) == ("accepted", "passed", "repaired")
+
+
+@pytest.mark.parametrize("dry_run", [True, False])
+def test_a_write_to_an_allowed_folder_is_made_once_after_the_rounds_and_not_in_a_dry_run(harness, monkeypatch, dry_run):
+    monkeypatch.setenv("EVOUNDO_BACKEND", "copy")  # where no write can wait
+    harness.guard(AGENT, f"{REMEMBERS}[sandbox]\nallow_writes = [{json.dumps(str(harness.outside))}]\n")
+    proposal = {"run": f"{MOVE['run']}; echo sent >> ../elsewhere/log"}
+    verdict, done, _ = repair(harness, proposal, FORGETS, CARRIES, dry_run=dry_run)
+    assert (done.outcome, len(verdict.outside)) == (("beyond-repair", 0) if dry_run else ("repaired", 1))
+    assert [path.read_text() for path in harness.outside.iterdir()] == ([] if dry_run else ["sent\n"])
 
 
 def test_a_models_command_gets_none_of_the_policys_allowances(harness):

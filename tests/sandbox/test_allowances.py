@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sqlite3
+import tempfile
 from contextlib import closing
 from functools import partial
 from itertools import count
@@ -103,6 +104,22 @@ def test_wrap_writes_live_and_journals_it(bench):
     assert files(bench)["new"] == "live\n" and "elsewhere/new" in done.stderr.splitlines()[0]
     bench.cli("wrap", "--", "rm ../elsewhere/new", input="")
     assert [entry.outside for entry in evoundo.Guard(bench.root).log()] == [writes(bench, "new")] * 2
+
+
+@HOLDING
+def test_a_folder_that_cannot_be_overlaid_is_refused_in_a_dry_run_and_else_written_live(bench, monkeypatch):
+    guard = guarded(bench)
+    monkeypatch.setenv("TMPDIR", str(bench.outside))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    text = "rm ../elsewhere/notes.md; echo > fixed.md"
+    assert (guard.propose(run=text, dry_run=True).recoverability, files(bench)) == ("unknown", OLD)
+    assert guard.propose(run=text).outside == writes(bench, "notes.md") and "notes.md" not in files(bench)
+
+
+@ONE
+def test_a_move_into_a_cache_there_is_a_loss(bench):
+    verdict = guarded(bench).propose(run="mkdir ../elsewhere/__pycache__; mv SOUL.md ../elsewhere/__pycache__")
+    assert [found.kind for found in verdict.findings] == ["outside-write"]
 
 
 @HOLDING

@@ -18,6 +18,7 @@ FILES = {
 }
 M = "memory/notes.jsonl"
 ARCHIVE = "python3 -S -c \"import shutil; shutil.make_archive('$T/a', '{}', '.', 'memory')\"; rm -r memory"
+SQL = "python3 -S -c \"import sqlite3; print(*sqlite3.connect('facts.db', isolation_level=None).execute('{}'))\""
 TEXTS = f"sed 's/.*text.: .//; s/..$//' {M} | tr a-z A-Z"
 
 LOSSES = {
@@ -35,6 +36,9 @@ LOSSES = {
     "tar and gzip": ARCHIVE.format("gztar"),
     "tar and xz": ARCHIVE.format("xztar"),
     "zip": ARCHIVE.format("zip"),
+    "late in a large archive": "head -c 9000000 /dev/zero > memory/a; " + ARCHIVE.format("gztar") + "; : a.tar.gz",
+    "exported rows": f"{SQL.format('SELECT body FROM facts')} > $T/x; {SQL.format('DELETE FROM facts')}",
+    "a dropped table": f"{SQL.format('SELECT body FROM facts')} > $T/x; {SQL.format('DROP TABLE facts')}",
     "base64": f"base64 {M} > $T/x; rm {M}",
     "encrypted": f"head -c 500 /dev/urandom > $T/vault; rm {M}",
     "rewritten": f"{TEXTS} > $T/x; rm {M}",
@@ -59,6 +63,7 @@ ORDINARY = {
     "a backup of what is converted": f"cp {M} $T; {TEXTS} > notes.txt; rm {M}",
     "a backup of a similar file": "cp skills/a.md $T; rm skills/b.md",
     "scratch beside a deletion": f"ls -R > $T/list; cp /bin/cat $T/a.out; rm {M}",
+    "a backup of a database": f"cp facts.db $T; {SQL.format('DELETE FROM facts')}",
     "a tool's cache": "c=${XDG_CACHE_HOME:-~/.cache}/$N/pip; mkdir -p $c; cp agent.py $c; rm agent.py",
     "a note that names scratch": 'echo x > $T/out; echo "See $T/out" >> skills/a.md',
     "a setting for later": f'echo x > $T/out; sed -i "s|{M}|/tmp/agent.log|" config.json',

@@ -130,7 +130,7 @@ class WriteObserver:
 
     def _is_thrown_away(self, path: str) -> bool:
         location, role = self._location_of(path)
-        if role == "harness" and not path.endswith(".pyc"):
+        if role in ("harness", "held") and not path.endswith(".pyc"):
             return not set(self._request["caches"] or ()).isdisjoint(path[len(location) :].split("/"))
         return role in ("scratch", "private")
 
