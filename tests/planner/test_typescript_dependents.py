@@ -249,6 +249,11 @@ def test_a_use_that_was_broken_before_the_change_is_not_later_work():
     assert not in_one_file(body("c(x)"), body("c(x)", top="let x;\n"), body("c(x)", "d()", top="let x;\n"))
 
 
+def test_a_default_export_is_found_under_another_name():
+    before, after = ({"t.ts": f"export default function run({each}) {{}}\n"} for each in ("a", "a, b"))
+    assert list(conflicts(before, after, {"u.ts": 'import go from "./t"\ngo(1, 2)\n'})) == ["u.ts"]
+
+
 def test_an_imported_file_of_another_format_does_not_go():
     found = conflicts({}, {"data.json": "{}\n"}, {"a.js": 'const data = require("./data")\n'})
     assert found == {"a.js#data": "imports data.json, which would be gone"}

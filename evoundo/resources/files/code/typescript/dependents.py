@@ -53,14 +53,14 @@ def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) ->
     edited = [path for path in edit.paths if is_script(path, now, result)]
     later = [path for path in target.differing(result) if is_script(path, result, target)]
     lost = {path: _lost_names(edit, path) for path in edit.paths if not address.bundle_of(path, now, result)}
-    names = set().union(*lost.values())
+    words = set().union(*lost.values(), (_module_name(path) for path in lost if lost[path]))
     ambient = [path for path in {*edited, *later} if re.search(r"\.d\.[cm]?ts$", path)]
     resolvers = [Resolver(state, sorted(ambient)) for state in (now, result, target)]
     found: list[BrokenUse] = []
     for path in sorted({*edited, *later}):
         if not isinstance(result.get(path), File):
             continue
-        if path in edited or "*" in names or (names and not names.isdisjoint(_WORD.findall(text_at(result, path)))):
+        if path in edited or "*" in words or (words and not words.isdisjoint(_WORD.findall(text_at(result, path)))):
             origin = origin_of(path)
             found += _unread(path, origin, edit, target, lost)
             found += _doubled(path, origin, edit, target)
@@ -71,24 +71,23 @@ def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) ->
 
 
 def _lost_names(edit: Change, path: str) -> set[str]:
-    """Another file is harmed only if it has one of these words. With `*` among them, any file may be."""
+    """Another file is harmed only if it has one of these words, or imports this one. With `*`, any file may be."""
     if not isinstance(edit.before.get(path), File):
         return set()
-    # An import of an index file may be just `..`.
-    module = set(_WORD.findall(basename(path))[:1]) if not basename(path).startswith("index.") else {"*"}
-    gone = set() if path in edit.after else module
+    gone = set() if path in edit.after else {_module_name(path)}
     if not is_script(path):
         return gone
     old, new = script_at(edit.before, path), script_at(edit.after, path)
     if old and (new or gone):
         lost = " ".join(words for words, *_ in old.surface - (new.surface if new else set()))
-        # A default export goes by any name.
-        return (
-            gone
-            | set(re.findall(r"[\w$]+|\*", lost))
-            | (module if lost and "default" in old.exports.members else set())
-        )
+        return gone | set(re.findall(r"[\w$]+|\*", lost))
     return gone | (_apparent_names(text_at(edit.before, path)) - _apparent_names(text_at(edit.after, path)))
+
+
+def _module_name(path: str) -> str:
+    """A word that each import of the file has. That of an index file may be just `..`."""
+    words = _WORD.findall(basename(path))
+    return words[0] if words and words[0] != "index" else "*"
 
 
 def _apparent_names(text: str) -> set[str]:
@@ -102,11 +101,9 @@ def _unread(path: str, origin: str, edit: Change, target: State, lost: dict[str,
     readable = bool(script_at(now, origin) and script_at(result, path))
     text = text_at(result, path)
     for provider, names in lost.items():
-        module = basename(provider).partition(".")[0]
-        if not names or (provider not in (path, origin) and module != "index" and module not in text):
+        module = _module_name(provider)
+        if provider not in (path, origin) and module != "*" and module not in text:
             continue
-        if provider not in result:
-            names = names | {module}
         if not readable or (provider in result and not (script_at(now, provider) and script_at(result, provider))):
             own = set() if provider in (path, origin) or readable else _own_names(text)
             for name, line in _mentions(names - own, text, text_at(target, path)):
