@@ -34,6 +34,7 @@ def reads_as_it_happened(old, new):
     return not (
         any(siblings_match_better(old, new, each) for each in old if each in new and old[each].children)
         or seems_moved(old, new)
+        or any(seems_replaced(old, new, each) for each in old if each in new)
         or comment_seems_kept(old, new)
     )
 
@@ -78,6 +79,15 @@ def seems_moved(old, new):
     return False
 
 
+def seems_replaced(old, new, identity):
+    """A line that was renamed, and also moved or given other values throughout, is another line to any reader."""
+    was, now = old[identity], new[identity]
+    if was.kind.holds or was.label == now.label:
+        return False
+    moved = was.parent != now.parent or is_reordered(old, new, was.parent)
+    return moved or all(one != other for one, other in zip(was.words, now.words, strict=True))
+
+
 def comment_seems_kept(old, new):
     """A comment that goes from one node and comes to another is one comment."""
     true = [[(each, node.comment) for each, node in side.items() if node.comment] for side in (old, new)]
@@ -92,7 +102,7 @@ def seems_put_back(before, after, now):
     for parent in before.keys() & after.keys() & now.keys():
         was, then, is_now = (side[parent].children for side in (before, after, now))
         removed = {before[each].label for each in was if each not in then and each not in is_now}
-        if removed & {now[each].label for each in is_now if each not in was}:
+        if removed & {now[each].label for each in is_now if each not in was or _has_left(before, now, each)}:
             seen = [before[each].label for each in was], [now[each].label for each in is_now]
             kind = before[parent].kind
             if not kind.repeats or kind.values or _in_order(*seen) > _in_order(was, is_now):
@@ -113,14 +123,15 @@ def seems_taken_out(before, after, now):
 
 
 def rests_on_an_unwritten_parent(before, after, now):
-    """A parent that has no line of its own is never seen to be made, deleted or commented out: its children are."""
+    """A parent that has no line of its own is never seen to be made, moved or taken away: only its children are."""
     for each, node in after.items():
         if not node.kind.unwritten:
             continue
         was, is_now = before.get(each), now.get(each)
         if not was and is_now and not set(is_now.children) <= set(node.children):
             return True
-        if was and (not is_now or is_now.off != node.off) and not set(was.children) <= set(node.children):
+        gone = not is_now or (is_now.off, is_now.parent) != (node.off, node.parent)
+        if was and gone and not set(was.children) <= set(node.children):
             return True
     return False
 

@@ -62,7 +62,7 @@ def write_json(document, *, json5=False):
                 own[0] = (f"{member.label}: " if json5 else f'"{member.label}": ') + own[0]
             if json5 or member.off or any(not each.off for each in members[index + 1 :]):
                 own[-1] += ","
-            if json5 and member.comment and len(own) == 1 and not member.off:
+            if json5 and member.comment and member.kind.name == "entry" and not member.off:
                 lines.append(f"{own[0]} // {member.comment}")
             else:
                 lines += with_comments(member, own, "//")
