@@ -18,7 +18,7 @@ from evoundo.model.state import File, State
 from evoundo.resources.files.code.broken_use import BrokenUse, Fault, text_at
 from evoundo.resources.files.code.typescript.modules import is_script, script_at
 from evoundo.resources.files.code.typescript.resolution import Resolver
-from evoundo.resources.files.code.typescript.symbols import ASSIGN, Call, Import, Step, Usage
+from evoundo.resources.files.code.typescript.symbols import ASSIGN, Import, Invocation, Occurrence, Step
 
 _LANGUAGE = "TypeScript or JavaScript"
 _WORD = re.compile(r"[\w$]+")
@@ -136,7 +136,7 @@ def _doubled(path: str, origin: str, edit: Change, target: State) -> Iterator[Br
             yield BrokenUse(address.join(path, place), name, address.join(origin, place), line, "doubled")
 
 
-def _answers(resolver: Resolver, path: str, usages: Iterable[Usage]) -> _Answers:
+def _answers(resolver: Resolver, path: str, usages: Iterable[Occurrence]) -> _Answers:
     answers: _Answers = defaultdict(list)
     for reference, place, offset, line in usages:
         trail, words = resolver.follow(path, reference, reference.meaning, offset), reference.words
@@ -175,8 +175,8 @@ def _unresolved(path: str, origin: str, now: Resolver, result: Resolver, target:
 
 
 def _said(word: Step | Import) -> tuple[str, Fault]:
-    if isinstance(word, Call | Import):
-        return "", "call" if isinstance(word, Call) else "gone"
+    if isinstance(word, Invocation | Import):
+        return "", "call" if isinstance(word, Invocation) else "gone"
     return word, "constant" if word == ASSIGN else "gone"
 
 

@@ -13,7 +13,7 @@ from evoundo.model import address
 from evoundo.model.content import Content
 from evoundo.model.state import File, State, parents
 from evoundo.resources.files.code.typescript.scopes import read_script
-from evoundo.resources.files.code.typescript.symbols import Script
+from evoundo.resources.files.code.typescript.symbols import ScriptModule
 from evoundo.resources.files.formats.encoding import decode
 from evoundo.resources.files.formats.node import Malformed
 from evoundo.resources.files.formats.table import FORMATS, format_of
@@ -28,7 +28,7 @@ def is_script(path: str, *states: State) -> bool:
     return format_of(path) is FORMATS["typescript"] and not address.bundle_of(path, *states)
 
 
-def script_at(state: State, path: str) -> Script | None:
+def script_at(state: State, path: str) -> ScriptModule | None:
     """None if the file is absent, is no script, or cannot be read."""
     inode = state.get(path)
     typed = "ts" in splitext(path)[1].lower()
@@ -36,7 +36,7 @@ def script_at(state: State, path: str) -> Script | None:
 
 
 @lru_cache(maxsize=512)
-def _script(content: Content, typed: bool) -> Script | None:
+def _script(content: Content, typed: bool) -> ScriptModule | None:
     try:
         return read_script(documents[0].text, typed=typed) if (documents := decode(content.read())) else None
     except Malformed:

@@ -9,11 +9,11 @@ from tree_sitter import Node
 
 from evoundo.resources.files.code.typescript.symbols import (
     INSTANCE,
-    Call,
     Import,
+    Invocation,
     Meaning,
+    NameScope,
     Reference,
-    Scope,
     Shape,
     Step,
 )
@@ -36,7 +36,7 @@ class References:
     def __init__(self, text: str, shape_of: Callable[[Node], Shape]) -> None:
         self.text, self.shape_of = text, shape_of
 
-    def chain(self, node: Node, scope: Scope) -> tuple[Reference | None, list[Node]]:
+    def chain(self, node: Node, scope: NameScope) -> tuple[Reference | None, list[Node]]:
         """The reference, if the expression is one, and the parts of the expression that it does not cover."""
         meaning = Meaning.TYPE if node.type.endswith("type_identifier") else Meaning.VALUE
         steps: list[Step] = []
@@ -46,7 +46,7 @@ class References:
                 return None, [*others, node]
             first, *rest = parts_of(node)
             if node.type in CALLS:
-                steps.append(Call(node.type == "new_expression", _count(node.child_by_field_name("arguments"))))
+                steps.append(Invocation(node.type == "new_expression", _count(node.child_by_field_name("arguments"))))
             elif node.type in MEMBERS:
                 index = node.type == "subscript_expression"
                 key = self.literal(rest[-1]) if index else text_of(rest[-1], self.text)
@@ -58,10 +58,10 @@ class References:
             others.append(node)
         return Reference(root.root, (*root.steps, *reversed(steps)), scope, meaning), others
 
-    def value(self, node: Node | None, scope: Scope) -> Reference | None:
+    def value(self, node: Node | None, scope: NameScope) -> Reference | None:
         return self.chain(node, scope)[0] if node else None
 
-    def instance(self, node: Node | None, scope: Scope) -> Reference | None:
+    def instance(self, node: Node | None, scope: NameScope) -> Reference | None:
         """A value of this type."""
         while node and node.type in (*_WRAPPERS, "union_type"):
             parts = [part for part in parts_of(node) if text_of(part, self.text) not in ("null", "undefined")]
@@ -81,7 +81,7 @@ class References:
     def key(self, node: Node) -> str:
         return self.literal(node) or text_of(node, self.text)
 
-    def _root(self, node: Node, scope: Scope) -> Reference | None:
+    def _root(self, node: Node, scope: NameScope) -> Reference | None:
         if node.type in NAMES:
             imported = _IMPORTED_TYPE.match(name := text_of(node, self.text))
             return Reference(Import(imported[1]) if imported else name)

@@ -12,8 +12,8 @@ from evoundo.resources.files.code.typescript.modules import imported_path, scrip
 from evoundo.resources.files.code.typescript.symbols import (
     ASSIGN,
     Binding,
-    Call,
     Import,
+    Invocation,
     Meaning,
     Reference,
     Shape,
@@ -68,7 +68,7 @@ class Resolver:
                 break
             if step == ASSIGN:
                 self._arrive(trail, [each for each in bindings if not each[1].constant], meaning)
-            elif isinstance(step, Call):
+            elif isinstance(step, Invocation):
                 self._call(trail, step)
             else:
                 wanted = meaning if index == last_name else leading
@@ -96,13 +96,13 @@ class Resolver:
         trail.found += [address.join(path, binding.place) for path, binding in bindings[:1]]
         trail.shapes = [shape for path, binding in bindings for shape in self._shapes(path, binding.value, meaning)]
 
-    def _call(self, trail: Trail, call: Call) -> None:
+    def _call(self, trail: Trail, call: Invocation) -> None:
         callees = next((level for level in self._lineage(trail.shapes) if any(s.signatures for _, s in level)), [])
         signatures = [signature for _, shape in callees for signature in shape.signatures]
         if signatures and call.arguments is not None and not any(call.arguments in each for each in signatures):
             trail.missing, trail.shapes = True, []
             return
-        results = self._members(trail.shapes, Call(call.new), Meaning.ANY)
+        results = self._members(trail.shapes, Invocation(call.new), Meaning.ANY)
         trail.found.append(address.join(callees[0][0], callees[0][1].place) if callees else trail.found[-1])
         trail.shapes = [shape for path, binding in results for shape in self._shapes(path, binding.value, Meaning.ANY)]
 

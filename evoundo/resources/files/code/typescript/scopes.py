@@ -16,12 +16,12 @@ from evoundo.resources.files.code.typescript.symbols import (
     Binding,
     Import,
     Meaning,
+    NameScope,
+    Occurrence,
     Reference,
-    Scope,
-    Script,
+    ScriptModule,
     Shape,
     Step,
-    Usage,
 )
 from evoundo.resources.files.formats.node import segment
 from evoundo.resources.files.formats.typescript.nodes import (
@@ -43,7 +43,7 @@ _FIELDS = {"public_field_definition", "field_definition", "property_signature"}
 _LONGEST_LINE = 200
 
 
-def read_script(text: str, *, typed: bool) -> Script:
+def read_script(text: str, *, typed: bool) -> ScriptModule:
     """In a `typed` file an assignment makes no member. Raises Malformed."""
     return _Walk(text, typed).run(parse(text))
 
@@ -57,11 +57,11 @@ class _Walk:
 
     def __init__(self, text: str, typed: bool) -> None:
         self.text, self.typed = text, typed
-        self.script = Script(Shape(""), Shape(""))
+        self.script = ScriptModule(Shape(""), Shape(""))
         self.shapes: dict[int, Shape] = {}
         self.references = References(text, self.shape_of)
-        self.pending: list[tuple[Node, Scope, str]] = []
-        visitors: list[tuple[Iterable[str], Callable[[Node, Scope, str], object]]] = [
+        self.pending: list[tuple[Node, NameScope, str]] = []
+        visitors: list[tuple[Iterable[str], Callable[[Node, NameScope, str], object]]] = [
             ([*NAMES, *MEMBERS, *CALLS], self.expression),
             (["assignment_expression", "augmented_assignment_expression", "update_expression"], self.assignment),
             (["statement_block", "switch_body", "for_statement", "conditional_type"], self.block),
@@ -82,8 +82,8 @@ class _Walk:
         ]
         self.visitors = {kind: visitor for kinds, visitor in visitors for kind in kinds}
 
-    def run(self, program: Node) -> Script:
-        scope = Scope(None, is_function=True, prefix="", exports=self.script.exports)
+    def run(self, program: Node) -> ScriptModule:
+        scope = NameScope(None, is_function=True, prefix="", exports=self.script.exports)
         if not _has(program, "import_statement", "export_statement"):
             scope.names = self.script.globals.members
         self.push(program.named_children, scope, "")
@@ -95,10 +95,10 @@ class _Walk:
                 self.push(node.named_children, scope, place)
         return self.script
 
-    def push(self, nodes: Iterable[Node | None], scope: Scope, place: str) -> None:
+    def push(self, nodes: Iterable[Node | None], scope: NameScope, place: str) -> None:
         self.pending += reversed([(node, scope, place) for node in nodes if node])
 
-    def push_rest(self, node: Node, scope: Scope, place: str, *done: Node | None) -> None:
+    def push_rest(self, node: Node, scope: NameScope, place: str, *done: Node | None) -> None:
         self.push((child for child in node.named_children if child not in done), scope, place)
 
     def shape_of(self, node: Node) -> Shape:
@@ -112,7 +112,7 @@ class _Walk:
 
     def use(self, reference: Reference | None, node: Node, place: str) -> None:
         if reference:
-            self.script.usages.append(Usage(reference, place, node.start_byte, self.line_at(node)))
+            self.script.usages.append(Occurrence(reference, place, node.start_byte, self.line_at(node)))
 
     def define(self, names: dict[Step, list[Binding]], name: Step, binding: Binding, node: Node) -> None:
         others = names.setdefault(name, [])
@@ -132,7 +132,7 @@ class _Walk:
     def offer(self, word: str, binding: Binding) -> None:
         self.script.surface.add((word, binding.place, (binding.meaning, binding.value and binding.value.words)))
 
-    def declare(self, name: Node, scope: Scope, binding: Binding) -> str:
+    def declare(self, name: Node, scope: NameScope, binding: Binding) -> str:
         """Returns the address of what is declared, or of the symbol around it if it has none."""
         word = text_of(name, self.text)
         if scope.prefix is not None:
@@ -141,7 +141,7 @@ class _Walk:
         self.define(scope.names, word, binding, name)
         return binding.place
 
-    def bind(self, pattern: Node, scope: Scope, into: Scope | None, binding: Binding) -> str:
+    def bind(self, pattern: Node, scope: NameScope, into: NameScope | None, binding: Binding) -> str:
         """Declares the names of a pattern `into` a scope, or without one assigns to them."""
         pending, place = [(pattern, binding.value)], binding.place
         while pending:
@@ -166,23 +166,23 @@ class _Walk:
                 self.push([node], scope, place)
         return place
 
-    def expression(self, node: Node, scope: Scope, place: str) -> None:
+    def expression(self, node: Node, scope: NameScope, place: str) -> None:
         reference, others = self.references.chain(node, scope)
         self.use(reference, node, place)
         self.push(others, scope, place)
 
-    def type_query(self, node: Node, scope: Scope, place: str) -> None:
+    def type_query(self, node: Node, scope: NameScope, place: str) -> None:
         """`typeof x` in a type runs nothing, and may name what `import type` brought."""
         reference, others = self.references.chain(parts_of(node)[0], scope)
         self.use(reference and replace(reference, meaning=Meaning.ANY), node, place)
         self.push(others, scope, place)
 
-    def tag(self, node: Node, scope: Scope, place: str) -> None:
+    def tag(self, node: Node, scope: NameScope, place: str) -> None:
         name = node.child_by_field_name("name")
         is_html = name and name.type == "identifier" and self.text[name.start_byte].islower()
         self.push_rest(node, scope, place, name if is_html or node.type == "jsx_closing_element" else None)
 
-    def assignment(self, node: Node, scope: Scope, place: str) -> None:
+    def assignment(self, node: Node, scope: NameScope, place: str) -> None:
         left, *right = parts_of(node)
         target = self.references.value(left, scope)
         if target and node.type == "assignment_expression" and (owner := self.gainer(target, scope)):
@@ -205,7 +205,7 @@ class _Walk:
             self.push([left], scope, place)
         self.push(right, scope, place)
 
-    def gainer(self, target: Reference, scope: Scope) -> tuple[Shape, tuple[Step, ...]] | None:
+    def gainer(self, target: Reference, scope: NameScope) -> tuple[Shape, tuple[Step, ...]] | None:
         """What gains a member by an assignment, and that member. `module.exports = x` gains all those of `x`."""
         match target.words:
             case ("module", "exports", *steps) | ("exports", *steps) if len(steps) < 2 and target.steps:
@@ -214,11 +214,11 @@ class _Walk:
                 return target.root, target.steps
         return None
 
-    def block(self, node: Node, scope: Scope, place: str) -> None:
-        self.push(node.named_children, Scope(scope, scope.this), place)
+    def block(self, node: Node, scope: NameScope, place: str) -> None:
+        self.push(node.named_children, NameScope(scope, scope.this), place)
 
-    def binding_block(self, node: Node, scope: Scope, place: str) -> None:
-        inner = Scope(scope, scope.this)
+    def binding_block(self, node: Node, scope: NameScope, place: str) -> None:
+        inner = NameScope(scope, scope.this)
         pattern = node.child_by_field_name("left") or node.child_by_field_name("parameter")
         if pattern:
             declares = node.type == "catch_clause" or _has(node, "const", "let", "using")
@@ -226,13 +226,13 @@ class _Walk:
             self.bind(pattern, inner, into, Binding(place, None, Meaning.VALUE, repeatable=True))
         self.push_rest(node, inner, place, pattern)
 
-    def type_variable(self, node: Node, scope: Scope, place: str) -> None:
+    def type_variable(self, node: Node, scope: NameScope, place: str) -> None:
         name = next((part for part in parts_of(node)[:1] if part.type in NAMES), None)
         if name and name.type == "type_identifier":
             self.define(scope.names, text_of(name, self.text), Binding(place, None, Meaning.TYPE, True), name)
         self.push_rest(node, scope, place, name)
 
-    def variables(self, node: Node, scope: Scope, place: str) -> None:
+    def variables(self, node: Node, scope: NameScope, place: str) -> None:
         is_var = node.type == "variable_declaration"
         for declarator in parts_of(node):
             pattern, *others = parts_of(declarator)
@@ -241,21 +241,21 @@ class _Walk:
             into = _function_of(scope) if is_var else scope
             self.push(others, scope, self.bind(pattern, scope, into, binding))
 
-    def held(self, node: Node, scope: Scope) -> Reference | None:
+    def held(self, node: Node, scope: NameScope) -> Reference | None:
         """What a variable, a field or a parameter holds: its type says so, or else its first value."""
         if annotation := node.child_by_field_name("type"):
             return self.references.instance(annotation, scope)
         return self.references.value(node.child_by_field_name("value"), scope)
 
-    def function(self, node: Node, scope: Scope, place: str) -> None:
+    def function(self, node: Node, scope: NameScope, place: str) -> None:
         shape, name = self.shape_of(node), node.child_by_field_name("name")
         body, parameters = node.child_by_field_name("body"), node.child_by_field_name("parameters")
         has_this = node.type in _METHODS or node.type == "arrow_function" or not body
         if name and node.type not in _METHODS:
             if not node.type.endswith(("_declaration", "_signature")):
-                scope = Scope(scope, scope.this)
+                scope = NameScope(scope, scope.this)
             place = self.declare(name, scope, Binding(place, Reference(shape), Meaning.VALUE, repeatable=not body))
-        inner = Scope(scope, scope.this if has_this else None, is_function=True)
+        inner = NameScope(scope, scope.this if has_this else None, is_function=True)
         lone = node.child_by_field_name("parameter")
         listed = parts_of(parameters) if parameters else [lone] if lone else []
         for parameter in listed:
@@ -268,14 +268,14 @@ class _Walk:
         self.push(body.named_children if body and body.type == "statement_block" else [body], inner, place)
         self.push_rest(node, inner, place, name if name and name.type in NAMES else None, parameters, lone, body)
 
-    def made(self, body: Node | None, scope: Scope) -> Reference | None:
+    def made(self, body: Node | None, scope: NameScope) -> Reference | None:
         """What a function returns at its end."""
         last = next(reversed(parts_of(body)), None) if body and body.type == "statement_block" else body
         if last and last.type == "return_statement":
             last = next(iter(parts_of(last)), None)
         return self.references.value(last, scope)
 
-    def parameter(self, node: Node, scope: Scope, place: str) -> None:
+    def parameter(self, node: Node, scope: NameScope, place: str) -> None:
         pattern = node.child_by_field_name("pattern") or node
         value = self.references.instance(node.child_by_field_name("type"), scope)
         self.bind(pattern, scope, scope, Binding(place, value, Meaning.VALUE))
@@ -296,14 +296,14 @@ class _Walk:
         takes_any = not self.typed and body and self.text.find("arguments", body.start_byte, body.end_byte) >= 0
         return range(sys.maxsize) if takes_any else range(least, most + 1)
 
-    def class_(self, node: Node, scope: Scope, place: str) -> None:
+    def class_(self, node: Node, scope: NameScope, place: str) -> None:
         static, name, body = self.shape_of(node), node.child_by_field_name("name"), parts_of(node)[-1]
         if name:
-            into = Scope(scope, scope.this) if node.type == "class" else scope
+            into = NameScope(scope, scope.this) if node.type == "class" else scope
             place, scope = self.declare(name, into, Binding(place, Reference(static), constant=True)), into
         static.place, instance = place, Shape(place)
         self.member(static, INSTANCE, Binding(place, Reference(instance)), node)
-        inner = Scope(scope, scope.this)
+        inner = NameScope(scope, scope.this)
         for heritage in (part for part in parts_of(node) if part.type == "class_heritage"):
             first = parts_of(heritage)[0]
             if base := self.references.value(parts_of(first)[0] if first.type == "extends_clause" else first, inner):
@@ -311,7 +311,7 @@ class _Walk:
                     self.inherit(shape, reference)
                     self.member(shape, "super", Binding(place, reference), node)
         self.push_rest(node, inner, place, name, body)
-        sides = [Scope(inner, Reference(shape), is_function=True) for shape in (instance, static)]
+        sides = [NameScope(inner, Reference(shape), is_function=True) for shape in (instance, static)]
         addressed = scope.prefix is not None
         for part in parts_of(body):
             is_static = _has(part, "static", "static get")
@@ -319,14 +319,14 @@ class _Walk:
             if (key := part.child_by_field_name("name")) and text_of(key, self.text) == "constructor":
                 self.shape_of(part).signatures = static.signatures
 
-    def object(self, node: Node, scope: Scope, place: str) -> None:
+    def object(self, node: Node, scope: NameScope, place: str) -> None:
         shape = self.shape_of(node)
-        shape.place, methods = place, Scope(scope, Reference(shape))
+        shape.place, methods = place, NameScope(scope, Reference(shape))
         dot = "." if node.type != "object" and _function_of(scope).prefix is not None and place else ""
         for part in parts_of(node):
             self.entry(part, shape, methods if part.type in _METHODS else scope, place, dot)
 
-    def entry(self, node: Node, shape: Shape, scope: Scope, place: str, dot: str) -> None:
+    def entry(self, node: Node, shape: Shape, scope: NameScope, place: str, dot: str) -> None:
         """One member of a class, an interface or an object."""
         key, value = next(filter(None, map(node.child_by_field_name, ("name", "key", "property"))), None), None
         if node.type == "spread_element":
@@ -346,9 +346,9 @@ class _Walk:
             self.member(shape, name, Binding(place, value, repeatable=repeatable), node)
         self.push([node], scope, place)
 
-    def type_declaration(self, node: Node, scope: Scope, place: str) -> None:
+    def type_declaration(self, node: Node, scope: NameScope, place: str) -> None:
         name, *others, body = parts_of(node)
-        shape, inner, is_interface = Shape(""), Scope(scope, scope.this), node.type == "interface_declaration"
+        shape, inner, is_interface = Shape(""), NameScope(scope, scope.this), node.type == "interface_declaration"
         place = self.declare(name, scope, Binding(place, Reference(shape), Meaning.TYPE, repeatable=is_interface))
         instance = self.shape_of(body) if is_interface else Shape(place)
         self.member(shape, INSTANCE, Binding(place, Reference(instance)), node)
@@ -361,9 +361,9 @@ class _Walk:
                 self.inherit(instance, self.references.instance(base, inner))
         self.push([*others, body], inner, place)
 
-    def enum(self, node: Node, scope: Scope, place: str) -> None:
+    def enum(self, node: Node, scope: NameScope, place: str) -> None:
         name, body = parts_of(node)
-        shape, inner = Shape(""), Scope(scope)
+        shape, inner = Shape(""), NameScope(scope)
         place = self.declare(name, scope, Binding(place, Reference(shape), repeatable=True))
         inner.names = shape.members
         for part in parts_of(body):
@@ -371,21 +371,21 @@ class _Walk:
             self.member(shape, key, Binding(place + segment(key) if scope.prefix is not None else place), part)
             self.push([part.child_by_field_name("value")], inner, place)
 
-    def namespace(self, node: Node, scope: Scope, place: str) -> None:
+    def namespace(self, node: Node, scope: NameScope, place: str) -> None:
         name, *body = parts_of(node)
         shape = Shape("")
         if name.type == "identifier":
             place = self.declare(name, scope, Binding(place, Reference(shape), repeatable=True))
         prefix = f"{place}." if scope.prefix is not None and place else None
         for block in body:
-            self.push(block.named_children, Scope(scope, None, True, prefix, shape), place)
+            self.push(block.named_children, NameScope(scope, None, True, prefix, shape), place)
 
-    def ambient(self, node: Node, scope: Scope, place: str) -> None:
+    def ambient(self, node: Node, scope: NameScope, place: str) -> None:
         if _has(node, "global"):
-            node, scope = parts_of(node)[0], Scope(scope, None, True, "", names=self.script.globals.members)
+            node, scope = parts_of(node)[0], NameScope(scope, None, True, "", names=self.script.globals.members)
         self.push(node.named_children, scope, place)
 
-    def import_(self, node: Node, scope: Scope, place: str) -> None:
+    def import_(self, node: Node, scope: NameScope, place: str) -> None:
         clause, *others = parts_of(node)
         if node.type == "import_alias":
             self.declare(clause, scope, Binding(place, self.references.value(others[0], scope)))
@@ -403,7 +403,7 @@ class _Walk:
                 self.use(value, each, place)
                 self.declare(names[-1], scope, Binding(place, value, meaning, constant=True))
 
-    def export(self, node: Node, scope: Scope, place: str) -> None:
+    def export(self, node: Node, scope: NameScope, place: str) -> None:
         exports, parts = scope.exports or Shape(""), [part for part in parts_of(node) if part.type != "decorator"]
         source, prefix = node.child_by_field_name("source"), scope.prefix or ""
         module = Reference(Import(self.references.key(source))) if source else None
@@ -437,7 +437,7 @@ class _Walk:
                 self.push(node.named_children, scope, "default")
 
 
-def _function_of(scope: Scope) -> Scope:
+def _function_of(scope: NameScope) -> NameScope:
     while not scope.is_function and scope.parent:
         scope = scope.parent
     return scope

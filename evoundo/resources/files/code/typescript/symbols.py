@@ -15,7 +15,7 @@ class Meaning(IntEnum):
     ANY = 3
 
 
-class Call(NamedTuple):
+class Invocation(NamedTuple):
     new: bool
     arguments: int | None = None  # None if they cannot be counted
 
@@ -24,9 +24,9 @@ class Import(NamedTuple):
     specifier: str
 
 
-INSTANCE, RESULT = Call(new=True), Call(new=False)
+INSTANCE, RESULT = Invocation(new=True), Invocation(new=False)
 ASSIGN = "="
-Step = str | Call  # the name of a member, a call, or ASSIGN
+Step = str | Invocation  # the name of a member, a call, or ASSIGN
 
 
 @dataclass(eq=False, slots=True)
@@ -40,8 +40,8 @@ class Shape:
 
 
 @dataclass(eq=False, slots=True)
-class Scope:
-    parent: Scope | None
+class NameScope:
+    parent: NameScope | None
     this: Reference | None = None
     is_function: bool = False  # its code runs at another time than the code around it
     prefix: str | None = None  # leads the address of its names. None where they have none.
@@ -59,7 +59,7 @@ class Reference:
 
     root: str | Import | Shape
     steps: tuple[Step, ...] = ()
-    scope: Scope | None = None
+    scope: NameScope | None = None
     meaning: Meaning = Meaning.ANY  # of its last name
 
     def then(self, *steps: Step) -> Reference:
@@ -81,7 +81,7 @@ class Binding:
     ready_at: int = 0  # the offset before which `let` or `const` has not run
 
 
-class Usage(NamedTuple):
+class Occurrence(NamedTuple):
     reference: Reference
     place: str
     offset: int
@@ -89,10 +89,10 @@ class Usage(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Script:
+class ScriptModule:
     exports: Shape
     globals: Shape  # what it declares for all other files
-    usages: list[Usage] = field(default_factory=list)
+    usages: list[Occurrence] = field(default_factory=list)
     doubles: dict[tuple[str, str], str] = field(default_factory=dict)  # for each place and name, the second line
     # What other files may rely on: the words by which they would (`*` for any), its place, and what it is.
     surface: set[tuple[str, str, object]] = field(default_factory=set)

@@ -39,14 +39,14 @@ _EXPORTS = re.compile(r"(?:module\.exports|exports)(?:\.[\w$]+)?(?=\s*=[^=])")
 
 
 def read(text: str) -> Node:
-    reader, program = _StatementReader(text), parse(text)
+    reader, program = _ScriptReader(text), parse(text)
     statements = list(reader.statements(program.children, "", 0))
     root = reader.container(statements, 0, 0, len(text), flow=False)
     root.value = text
     return root
 
 
-class _StatementReader:
+class _ScriptReader:
     """What cannot be taken apart, such as `a; b` or a chain of calls, stays one node and is merged as text.
 
     `dot` leads the label of a named statement. It is None inside a function, where nothing has an address.
