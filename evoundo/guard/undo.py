@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from evoundo import planner
@@ -23,11 +23,6 @@ from evoundo.model.verdict import Undone
 from evoundo.store import Stored
 from evoundo.verify import Rehearsal
 from evoundo.verify.policy import PolicyCheck
-
-_WAYS_PAST: dict[OnConflict, str] = {
-    "keep-later": "--keep-later to undo only the rest",
-    "force": "--force to put the old state back",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,33 +126,35 @@ def _stop_at_a_conflict(preview: UndoPreview, work: _Work, on_conflict: OnConfli
     """Raises Conflict, with only those ways on that were tried and lead somewhere."""
     target, conflicts, broken = preview.target, work.outcome.conflicts, tuple(work.rehearsal.obstacles)
     by_hand = f"Put it back yourself: `evoundo show {target.id}` has the diff."
-    if conflicts and (on_conflict == "raise" or not work.change.paths):
-        ways = [words for how, words in _WAYS_PAST.items() if _changes_something(preview, how)]
-        if on_conflict == "raise":
-            ways = [*_cascade(preview, conflicts), *ways]
-        # With no way past it, no later work is being kept: the part is out of reach, and nothing is undone.
-        if on_conflict == "raise" or (work.left and not ways):
-            is_lost = target.lost and not preview.load(target.id).change.paths
-            raise _conflict(
-                target, conflicts, ways, secrets, "Restore it from a backup of your own." if is_lost else by_hand
-            )
+    if target.lost and not preview.load(target.id).change.paths:
+        raise _conflict(target, conflicts, [], secrets, "Restore it from a backup of your own.")
+    if conflicts and on_conflict == "raise":
+        raise _conflict(target, conflicts, [*_cascade(preview, conflicts), *_ways_past(preview)], secrets, by_hand)
+    # Where not even force would change anything, no later work is being kept: the entry is out of reach.
+    if work.left and not work.change.paths and not any(_ways_past(preview)):
+        raise _conflict(target, conflicts, [], secrets, by_hand)
     if broken and not (on_conflict == "force" and work.rehearsal.may_force):
         ways = [*_cascade(preview, broken), *["--force to undo it all the same"] * work.rehearsal.may_force]
         raise _conflict(target, broken, ways, secrets, by_hand)
+    if clashes := preview.name_clashes(work.change):
+        raise _conflict(target, clashes, [], secrets, "Rename or remove the later one, and try again.")
 
 
-def _changes_something(preview: UndoPreview, on_conflict: OnConflict) -> bool:
-    """The checks are left out: they may be slow, and force overrides them."""
-    change, _ = preview.revert_all([preview.target], on_conflict)
-    rehearsal = preview.rehearsal(change, [preview.target], checks=False)
-    return bool(change.paths) and (rehearsal.may_force if on_conflict == "force" else not rehearsal.obstacles)
+def _ways_past(preview: UndoPreview) -> Iterator[str]:
+    """The checks are left out of these trials: they may be slow, and force overrides them."""
+    entries = [preview.target]
+    change, _ = preview.revert_all(entries, "keep-later")
+    if change.paths and not preview.rehearsal(change, entries, checks=False).obstacles:
+        yield "--keep-later to undo only the rest"
+    change, forced = preview.revert_all(entries, "force")
+    overcomes_one = len(preview.beyond_force(entries, forced)) < len(forced.conflicts)
+    if change.paths and overcomes_one and preview.rehearsal(change, entries, checks=False).may_force:
+        yield "--force to put the old state back"
 
 
-def _cascade(preview: UndoPreview, obstacles: Sequence[Obstacle]) -> list[str]:
-    """The advice to cascade, if that would clear the way."""
-    if not (others := preview.cascade_past(obstacles)):
-        return []
-    return [f"--cascade to undo {', '.join(entry.id for entry in others)} too"]
+def _cascade(preview: UndoPreview, obstacles: Sequence[Obstacle]) -> Iterator[str]:
+    if others := preview.cascade_past(obstacles):
+        yield f"--cascade to undo {', '.join(entry.id for entry in others)} too"
 
 
 def _standing_for(harness: OpenHarness, id: str) -> tuple[Entry, list[Entry]]:

@@ -10,6 +10,7 @@ from functools import cache
 
 from evoundo import planner
 from evoundo.guard import journal
+from evoundo.guard.clashes import name_clashes
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
@@ -80,7 +81,7 @@ class UndoPreview:
         return entries
 
     def cascade_past(self, obstacles: Sequence[Obstacle]) -> list[Entry]:
-        """The later entries that a cascade would undo to clear these away. None if it would end in a conflict too."""
+        """The later entries that a cascade would undo to clear these away. Empty if it would end in a conflict too."""
         if not (blockers := {obstacle.by for obstacle in obstacles if obstacle.by}):
             return []
         # A conflict of the merge shows again, and names its entries. One of the rehearsal does not.
@@ -145,6 +146,9 @@ class UndoPreview:
             if not isinstance(stored.change.after.get(path), Folder | None) and self._harness.scope.ignored(path)
             if os.path.lexists(self._harness.root / path)
         ]
+
+    def name_clashes(self, change: Change) -> tuple[Obstacle, ...]:
+        return tuple(Obstacle(*clash) for clash in name_clashes(self._harness, change, {}).items())
 
     def left_part(self, entry: Entry, undo: str) -> bool:
         """Whether that undo kept later work in place of some of the entry, which may therefore be undone again."""

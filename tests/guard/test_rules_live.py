@@ -162,3 +162,10 @@ def test_a_second_spelling_of_a_name_is_never_written(harness, ignoring_case, pa
 
 def test_a_file_may_change_its_case(harness, ignoring_case):
     assert ignoring_case.propose(after={"skills/a.md": None, "skills/A.md": "a\n"}).decision == "accepted"
+
+
+def test_an_undo_does_not_bring_back_a_name_that_another_spelling_has_taken(harness, ignoring_case):
+    id = ignoring_case.propose(after={"skills/a.md": None}).id
+    harness.write({"skills/A.md": "another\n"})
+    with pytest.raises(evoundo.Conflict, match="ignores case"):
+        ignoring_case.undo(id)

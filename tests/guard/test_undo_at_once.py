@@ -45,6 +45,7 @@ EDITS = [
     f"{SQL} data/memory.db 'DELETE FROM notes WHERE rowid = 1; ALTER TABLE notes ADD COLUMN n'",
     "cp data/memory.db skills/copy.db",
     "mv data/memory.db memory.db",
+    "echo more >> data/notes.md; chmod 555 data",
 ]
 TARGETS = ["skills", "skills/*", "skills/*/*", "data", "data/*", "data/memory.db"]
 MODES = ["555", "555", "444", "644", "311", "200", "0", "700"]
