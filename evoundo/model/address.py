@@ -72,12 +72,13 @@ def checked_path(path: str) -> str:
     """The normal form of a path that a proposal or a log gives. One that could leave the harness is refused."""
     parts = [part for part in path.split("/") if part not in ("", ".")]
     try:
-        usable = all(len(part.encode(errors="surrogateescape")) <= 255 for part in parts) and len(path) < 4000
+        sizes = [len(part.encode(errors="surrogateescape")) for part in parts]
+        usable = all(size <= 255 for size in sizes) and sum(sizes) + len(sizes) <= 4000
     except UnicodeEncodeError:
         usable = False
     if path.startswith("/") or ".." in parts or not parts or "\0" in path or not usable:
         raise InputError(
             f"{path[:200]!r} is not a path inside the harness.",
-            "Give it relative to the harness, without `..`, in names of at most 255 bytes.",
+            "Give it relative to the harness, without `..`, in names of at most 255 bytes, and under 4,000 in all.",
         )
     return "/".join(parts)

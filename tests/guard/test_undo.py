@@ -3,7 +3,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from driver import FEW_STATES, probe, python
+from driver import FEW_STATES, Harness, probe, python
 
 import evoundo
 from evoundo.model.change import Obstacle
@@ -294,3 +294,13 @@ def test_a_folder_that_cannot_become_a_file_again_says_why(harness):
     harness.write({"notes/b.md": None, "notes/b.log": "jazz\n"})
     with pytest.raises(evoundo.MachineError, match="notes holds ignored files"):
         guard.undo(id, dry_run=True)
+
+
+def test_the_longest_path_that_is_accepted_can_be_undone(home_folder):
+    (parent := home_folder / ("p" * 200)).mkdir()
+    harness = Harness(parent)
+    guard = harness.guard({})
+    guard.undo(guard.propose(after={"/".join(["a" * 248] * 16) + "/f": "x\n"}).id)
+    assert harness.tree() == {}
+    with pytest.raises(evoundo.InputError, match="4,000"):
+        guard.propose(after={"/".join(["é" * 120] * 20): "x\n"})

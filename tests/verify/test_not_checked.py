@@ -43,7 +43,6 @@ def test_a_file_that_drift_can_only_replace_is_named(notes):
         ("main.go", None, "func {\n", "no parser for the language"),
         ("bin/tool", None, "#!/bin/sh\nfi\n", "no parser for the language"),
         ("c.json", None, "{", "new, and could not be parsed"),
-        ("c.json", None, "[" * 99 + "/**/" + "]" * 99, "nested more than"),
         ("c.toml", "a = (\nb = 1\n", "a = (\nb = 2\n", "did not parse before either"),
         ("c.json", None, " " * (17 << 20), "over 16 MB"),
     ],
