@@ -52,5 +52,8 @@ class Aim:
 
     @property
     def is_ordinary(self) -> bool:
-        """Whether it is an everyday write away from the effect, which an undo must not always refuse."""
-        return self.reach == "far" or self.kind == "new row"
+        """Whether it is an everyday write away from the effect, which an undo must not always refuse.
+
+        A distant line is none: it may well fall into a section that the mutation made.
+        """
+        return self.kind in ("new row", "new table", "distant key", "another file")

@@ -2,6 +2,7 @@
 
 import pytest
 from databases import PATH, query, run, undo
+from driver import python
 
 from evoundo.model.policy import parse_policy
 from evoundo.model.proposal import Proposal
@@ -83,3 +84,16 @@ def test_a_large_database_is_judged_alike_on_its_sample():
 def test_the_finding_can_be_replayed():
     (finding,) = judged(BLOCKED["drop"]).findings
     assert judged(BLOCKED["drop"], replay=finding.replay).findings == (finding,)
+
+
+def test_a_supplied_undo_that_would_be_refused_before_it_runs_is_no_way_back():
+    policy, before = parse_policy("[verify]\nstates = 4\n"), run("CREATE TABLE t (a, b NOT NULL)")
+    drop, add = (
+        python(f"import sqlite3; sqlite3.connect({PATH!r}).execute('ALTER TABLE t {action}')")
+        for action in ("DROP b", "ADD b NOT NULL")
+    )
+    with open_sandbox(policy.sandbox, Scope(policy.harness)) as sandbox:
+        state = State({PATH: Image("sqlite", before)})
+        verdict = verify(Proposal(run=drop, undo=add), state, policy=policy, sandbox=sandbox).verdict
+    assert (verdict.recoverability, verdict.supplied_undo) == ("irreversible", "failed")
+    assert verdict.findings[-1].message.startswith("The supplied undo cannot go ahead")
