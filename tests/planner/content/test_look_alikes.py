@@ -7,7 +7,7 @@ import pytest
 from evoundo.resources.files.formats.syntax import syntax_error
 from evoundo.resources.files.merge.merging import merge
 
-PROMPT = "Answer every question about billing from the price list, and never promise refunds without asking support."
+PROMPT = "Answer every question about billing from the price list, and never promise refunds without asking support. Keep replies short, polite, and free of any jargon that customers would not know."
 SAVE = "def save(db, row):\n    db.insert(row)\n{}    return row\n".format
 START = "function start() {{\n{}  listen(8080);\n}}\n".format
 STEP = "- name: lint\n  env:\n    LEVEL: strict\n"

@@ -11,7 +11,7 @@ def loses_an_edit(base: Node, target: Node, current: Node, merged: Node) -> bool
     """Whether a merged entry lacks what one side did to such a comment, or to any in a value that is replaced whole."""
     later = {current.aside} - {base.aside}
     if not (divisible(base, target) and divisible(base, current)):
-        later = comments(current) - comments(base) - {current.tail.strip()}
+        later = set(comments(current) - comments(base)) - {current.tail.strip()}
     if any(line.strip() not in merged.text for comment in later for line in comment.split("\n")):
         return True
     if target.aside == base.aside or target.aside == current.aside:

@@ -121,7 +121,8 @@ class Doubts:
     def _outweighs(self, old: Node, new: Node, but: str = "") -> bool:
         """What a sibling holds too is a habit of the file, and shows nothing."""
         before, now = (frozenset(word for text in self._own_texts(node) for word in words(text)) for node in (old, new))
-        return evidence.outweighs(before - words(but), now)
+        few = len(_entries(old) & _entries(new)) < _SEVERAL  # one or two lines may be a form that many fill in
+        return evidence.outweighs(before - words(but), now, name_replaced=few and bool(but))
 
     def _own_texts(self, node: Node) -> Iterator[str]:
         for child in node.children or [node]:

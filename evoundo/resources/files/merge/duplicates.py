@@ -7,12 +7,12 @@ from functools import cached_property
 from evoundo.resources.files.formats.node import Node
 from evoundo.resources.files.merge.align import TELLING, alike_pairs, likeness, words
 from evoundo.resources.files.merge.evidence import LaterCode, actions, is_edit
-from evoundo.resources.files.merge.identity import KINDS, argument_of, is_comment, is_statement, name_of
+from evoundo.resources.files.merge.identity import KINDS, is_command, is_comment, is_statement, name_of
 from evoundo.resources.files.merge.moved_nodes import MovedNodes, inside
 from evoundo.resources.files.merge.siblings import Siblings
 
 _NEARLY_SAME = 0.8
-_ALIKE = 0.7
+_ALIKE = 0.6
 
 
 class Duplicates:
@@ -60,10 +60,7 @@ class Duplicates:
 
     @cached_property
     def _later_values(self) -> set[str]:
-        """None in the arguments of a command, where options and their values may well stand twice."""
-        wanted = self.siblings.mine.new
-        is_command = any(argument_of(wanted, index) for index in range(len(wanted)))
-        return set() if is_command else {node.value for node in self._later}
+        return set() if is_command(self.siblings.mine.new) else {node.value for node in self._later}
 
     @cached_property
     def _later_names(self) -> set[tuple[str, str, str]]:
@@ -89,13 +86,11 @@ def _restores(base: Node, target: Node, later: Node) -> bool:
     """Whether a later sibling has what the target would put back into a child."""
     if later.value == target.value:
         return True
-    if not (target.verbatim or target.string):
+    if not (target.verbatim or target.string) or target.children:
         return False
     wanted, near = words(target.value) - words(base.value), likeness(target.value, later.value)
-    has_the_words = bool(wanted) and wanted <= words(later.value) and near >= 0.5
-    return has_the_words or (
-        near >= _ALIKE and near > max(likeness(base.value, each.value) for each in (later, target))
-    )
+    closer = near > likeness(base.value, later.value) or bool(wanted & words(later.value))
+    return near >= _ALIKE and closer
 
 
 def _statements(container: Node) -> list[str]:

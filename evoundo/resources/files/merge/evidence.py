@@ -20,7 +20,7 @@ _MOST_COMPARED = 1000
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _CALLED = re.compile(r"(?<![\w$])[\w$]++(?=\()")
 _SET = re.compile(r"^[ \t]*+(?:\w++[ .])?([\w$]++) ?=(?![=>])", re.MULTILINE)
-_LABEL = re.compile(r"\W*+(\w++(?: \w++){0,2})\**+:\**+ \S")
+_LABEL = re.compile(r"[\W\d]*+(\w++(?: \w++){0,2})\**+:\**+ \S")
 _COMMAND = re.compile(r"\s*+([a-z_][\w./-]*+)(?: |$)")
 
 

@@ -15,6 +15,7 @@ from evoundo.resources.files.merge.evidence import extended
 _IDENTIFYING = ("id", "uuid", "name", "key", "slug", "title")
 KINDS = ("role", "type")
 _NAMING = (*_IDENTIFYING, "path", "url", "matcher", "command", *KINDS)
+_RELATED_HEADS = 0.3
 _OPTION = re.compile(r"""["']--?[A-Za-z][\w-]*["']""")
 
 
@@ -119,6 +120,11 @@ def argument_of(nodes: Sequence[Node], index: int) -> str | None:
     return None
 
 
+def is_command(nodes: Sequence[Node]) -> bool:
+    """Whether these are the arguments of a command, in which options and their values may well stand twice."""
+    return any(argument_of(nodes, index) for index in range(len(nodes)))
+
+
 def _repeated_options(nodes: Sequence[Node]) -> set[str]:
     counts = Counter(node.value for node in nodes if node.key is None and _OPTION.fullmatch(node.value))
     return {option for option, times in counts.items() if times > 1}
@@ -157,8 +163,12 @@ def _score(old: Node, new: Node, *, near: bool) -> float:
     elif old.key != new.key:
         score = float(old.value == new.value and (near or len(old.value) > 16))
     elif old.verbatim:
-        whole = likeness(old.value, new.value)
-        score = max(likeness(old.head, new.head), whole) + whole / 100  # of two equal heads, the closer body wins
+        heads, whole = likeness(old.head, new.head), likeness(old.value, new.value)
+        if is_statement(old) and bool(old.children) != bool(new.children) and heads < _RELATED_HEADS:
+            return 0.0  # a block is not the statement that it wraps
+        score = max(heads, whole)
+        # Of two that score alike, the one with the closer body or the same opening wins.
+        score += (whole + (old.value.split()[:2] == new.value.split()[:2])) / 10 if score >= least else 0.0
     elif old.frame and new.frame:
         score, one, other = _shared(old, new), name_of(old), name_of(new)
         least += 0.15 if one and other and one != other and likeness(one[2], other[2]) < 0.5 else 0.0
@@ -185,4 +195,4 @@ def _replaces(old: Node, new: Node) -> bool:
     if old.label == new.label == "":
         return True
     one, other = own_name(old), own_name(new)
-    return not (old.children and old.verbatim) and (one == other or not (one and other))
+    return not ((old.children or new.children) and old.verbatim) and (one == other or not (one and other))

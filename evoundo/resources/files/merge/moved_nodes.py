@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from evoundo.resources.files.formats.node import COMMENT, Node
@@ -54,8 +55,24 @@ class MovedNodes:
         """Whether a comment of the base is a line of the target that was switched off."""
         return bool(alike_pairs([comment.value], self._returning_lines, 0.5))
 
-    def has_later_like(self, comment: Node) -> bool:
-        return bool(alike_pairs([comment.value], self._later_comments, 0.5))
+    def was_disturbed(self, comment: Node) -> bool:
+        """For a line that was switched off: whether later work wrote one like it, or it now follows other lines."""
+        line = comment.value.strip()
+        base, _, current = ([each.strip() for each in root.text.split("\n") if each.strip()] for root in self.roots)
+        was, now = (
+            [_openings(lines[max(i - 2, 0) : i]) for i, each in enumerate(lines) if each == line]
+            for lines in (base, current)
+        )
+        return was != now or bool(alike_pairs([line], self._later_comments, 0.5))
+
+    def target_has_any(self, remarks: Iterable[str]) -> bool:
+        return any(self._fingerprints[TARGET]["", remark] for remark in remarks)
+
+    def has_left_a_comment(self, node: Node) -> bool:
+        """For a node that is gone: whether a comment that came with it is still in the file."""
+        base, target, current = self._fingerprints
+        remarks = (("", each.value.strip()) for each in inside(node) if is_comment(each))
+        return any(target[each] < base[each] <= current[each] for each in remarks)
 
     @cached_property
     def _returning_lines(self) -> list[str]:
@@ -111,7 +128,11 @@ def _fingerprints_in(root: Node) -> Iterator[Fingerprint]:
             yield "", tail
 
 
-def comments(node: Node) -> set[str]:
+def comments(node: Node) -> Counter[str]:
     nodes = [node] if node.verbatim else [node, *inside(node)]
-    found = ((each.body,) if each.group == COMMENT else (each.tail, each.aside) for each in nodes)
-    return {comment.strip() for some in found for comment in some} - {""}
+    return Counter(filter(None, ((each.body if each.group == COMMENT else each.tail).strip() for each in nodes)))
+
+
+def _openings(lines: list[str]) -> list[str]:
+    """What these lines are about, whatever their values."""
+    return [re.split(r"[:=]", line)[0] for line in lines]

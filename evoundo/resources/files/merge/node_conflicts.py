@@ -28,6 +28,12 @@ class NodeConflicts:
         self.siblings, self.moved_nodes = siblings, moved_nodes
         self.placement, self.duplicates = Placement(siblings), Duplicates(siblings, moved_nodes)
 
+    def of_all(self) -> str | None:
+        """Why the children cannot be merged as a whole."""
+        if self.placement.has_disputed_twins:
+            return conflict.TWINS
+        return conflict.REORDERED if self.placement.has_unclear_order else None
+
     def reason(self, identity: Identity) -> str | None:
         match identity, *self.siblings.versions[identity]:
             case int(index), Node() as base, Node() as target, Node() as current:
@@ -48,7 +54,7 @@ class NodeConflicts:
         """For a child that all three versions seem to have."""
         siblings = self.siblings
         if (base.text, base.tail) == (target.text, target.tail) or _said(target) == _said(base):
-            return conflict.LOOK_ALIKE if self.placement.has_touched_twin(index) else None
+            return None
         if _said(target) != _said(current):
             if siblings.their_doubts.about(index):
                 return conflict.LOOK_ALIKE
@@ -70,13 +76,13 @@ class NodeConflicts:
         doubts, placement = self.siblings.their_doubts, self.placement
         if _substance(base) != _substance(current) or comments(current) - comments(base):
             return conflict.EDITED
-        if comments(base) != comments(current) and self.moved_nodes.is_in_target(base):
-            return conflict.EDITED  # it only moves, and would take the lost comment along
-        if doubts.about(index) or placement.has_touched_twin(index):
+        if self.moved_nodes.target_has_any(comments(base) - comments(current)):
+            return conflict.EDITED  # it has only moved or got a new name, and would take a lost comment along
+        if doubts.about(index):
             return conflict.LOOK_ALIKE
         if doubts.moved and base.key is None and not is_comment(base) and index in self.replaced[TARGET]:
             return conflict.REORDERED
-        if is_comment(base) and self.moved_nodes.commented_out(base) and self.moved_nodes.has_later_like(base):
+        if is_comment(base) and self.moved_nodes.commented_out(base) and self.moved_nodes.was_disturbed(base):
             return conflict.ADDED_TO
         return conflict.ADDED_TO if index in self.extended or index in placement.commented_since else None
 
@@ -86,8 +92,7 @@ class NodeConflicts:
         if index in siblings.look_alikes:
             return conflict.LOOK_ALIKE
         found = list(changes(target, base, ""))
-        reordered = siblings.ordered and siblings.my_doubts.moved
-        if (found and index in self.replaced[CURRENT]) or (reordered and index in self.placement.rewritten):
+        if found and index in self.replaced[CURRENT]:
             return conflict.REPLACED
         lost = base.key != target.key or any(
             old or not new or lives_on(new, TARGET) or lives_on(new, CURRENT) for _, old, new in found
@@ -101,9 +106,7 @@ class NodeConflicts:
             return conflict.REMOVED
         if is_comment(base) and moved_nodes.comments_dropped:
             return None
-        if self.placement.has_touched_twin(index):
-            return conflict.LOOK_ALIKE
-        if moved_nodes.lives_on(base, CURRENT):
+        if moved_nodes.lives_on(base, CURRENT) or moved_nodes.has_left_a_comment(base):
             return conflict.LIVES_ON
         if index in self.replaced[CURRENT]:
             return conflict.REPLACED

@@ -35,9 +35,13 @@ def with_comments(order: Order, siblings: Siblings) -> Order:
     for side in (1, 2):
         ids, nodes = siblings.ids[side], siblings.containers[side].children
         below = {ids[i]: ids[k] for i, node in enumerate(nodes) if is_comment(node) and (k := entry_below(nodes, i))}
-        noted = {entry for comment, entry in below.items() if isinstance(comment, tuple)}
+        noted = {entry for comment, entry in below.items() if tuple in (type(comment), type(entry))}
         entries |= {
-            comment: entry for comment, entry in below.items() if entry in noted and all(siblings.versions[entry])
+            comment: entry
+            for comment, entry in below.items()
+            if entry in noted
+            and siblings.versions[entry].target
+            and (siblings.versions[entry].current or isinstance(entry, tuple))
         }
     above: dict[Identity, list[Identity]] = defaultdict(list)
     for comment in filter(entries.__contains__, order):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import groupby, pairwise
 
 from evoundo.resources.files.formats.node import Node
 from evoundo.resources.files.merge import conflict
-from evoundo.resources.files.merge.doubts import kind_of
+from evoundo.resources.files.merge.align import words
+from evoundo.resources.files.merge.doubts import Doubts
 from evoundo.resources.files.merge.evidence import is_edit
-from evoundo.resources.files.merge.identity import entry_below, is_comment, is_statement
+from evoundo.resources.files.merge.identity import entry_below, is_command, is_comment, is_statement
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
 
@@ -31,23 +33,41 @@ class Placement:
         if is_statement(node):
             displaced = bool(lost or unclear or neighbours & doubts.moved)
         else:
-            displaced = bool((lost and doubts.moved) or (unclear and self._has_equal_neighbours))
+            displaced = bool(
+                (lost and doubts.moved)
+                or len(neighbours & self.rewritten) == 2
+                or (unclear and self._has_equal_neighbours)
+            )
         return conflict.DISPLACED if displaced else None
 
-    def has_touched_twin(self, index: int) -> bool:
-        """For a child that goes or moves, and has equals: whether later work told them apart, so that it matters."""
+    @cached_property
+    def has_disputed_twins(self) -> bool:
+        """Whether both sides did something to children that are equal, so that it matters which is which."""
         siblings = self.siblings
-        theirs = siblings.theirs
-        if index not in siblings.my_doubts.interchangeable and index not in siblings.my_doubts.moved:
+        counts = [Counter(node.value for node in each.children if node.key is None) for each in siblings.containers]
+        twins = {value for count in counts for value, times in count.items() if times > 1 and words(value)}
+        if not twins or any(is_command(each.children) for each in siblings.containers):
             return False
-        twins = [i for i, node in enumerate(theirs.old) if kind_of(node) == kind_of(theirs.old[index])]
-        kept = [(i, theirs.pairs[i]) for i in twins if i in theirs.pairs]
-        return len(twins) > 1 and bool(
-            (index in theirs.pairs and len(kept) < len(twins))
-            or any(theirs.old[i].value != theirs.new[j].value for i, j in kept)
-            or len({j - i for i, j in kept}) > 1
-            or (self.rewritten | self.commented_since).intersection(twins)
-            or siblings.their_doubts.moved
+            return False
+        own, later = _touched(siblings.my_doubts), _touched(siblings.their_doubts)
+        later.update(node.value for each in self.commented_since if (node := siblings.versions[each].current))
+        kept = defaultdict(set)
+        for i, j in siblings.theirs.pairs.items():
+            if i in siblings.my_doubts.interchangeable:
+                kept[siblings.theirs.old[i].value].add(j - i)
+        later.update(value for value, shifts in kept.items() if len(shifts) > 1)  # something came between them
+        same = [node.value for node in siblings.mine.new] == [node.value for node in siblings.theirs.new]
+        return not same and bool(twins & own & (twins if siblings.their_doubts.moved else later))
+
+    @cached_property
+    def has_unclear_order(self) -> bool:
+        """Whether the target reorders a list in which later work replaced, rewrote or put back an item."""
+        siblings = self.siblings
+        if not siblings.ordered or not siblings.my_doubts.moved:
+            return False
+        return bool(self.rewritten) or any(
+            target and now and (not base or (base.key is None and not base.children and base.value != now.value))
+            for base, target, now in siblings.versions.values()
         )
 
     @cached_property
@@ -100,6 +120,18 @@ class Placement:
     def _has_equal_neighbours(self) -> bool:
         versions = self.siblings.theirs.old, self.siblings.theirs.new
         return any(one.value == other.value for nodes in versions for one, other in pairwise(nodes))
+
+
+def _touched(doubts: Doubts) -> set[str]:
+    """The values that one side added, removed, edited or moved. Of two that swapped places, either may have moved."""
+    match = doubts.match
+    still = {i: j for i, j in match.pairs.items() if match.old[i].value == match.new[j].value}
+    if doubts.moved:
+        still = {}
+    kept = set(still.values())
+    return {node.value for i, node in enumerate(match.old) if i not in still} | {
+        node.value for j, node in enumerate(match.new) if j not in kept
+    }
 
 
 def _right_below(node: Node) -> bool:

@@ -22,10 +22,10 @@ def vetoes(
 ) -> list[PlaceConflict]:
     """The conflicts that hold against a clean merge of lines. `texts` are the base, the target and the current text."""
     base, target, current = texts
-    if not of_tree:
+    found = [each for each in of_tree if each.reason != conflict.NUMBERING]  # only lines are renumbered
+    if not found:
         agree = by_lines == by_tree or _shape(by_lines, base, outline) == _shape(by_tree, base, outline)
         return [] if agree else [PlaceConflict("", conflict.DISPLACED).within("")]
-    found = [each for each in of_tree if each.reason != conflict.NUMBERING]  # only lines are renumbered
     if outline is by_indent:  # code, which has no paragraphs and no headings
         return found
     found = [each for each in found if not _was_rewrapped(each.base or "", current)]
@@ -36,11 +36,14 @@ def vetoes(
     )
 
 
-def _shape(text: str, base: str, outline: Outline) -> tuple[Counter[tuple[str, str]], list[str]]:
+def _shape(text: str, base: str, outline: Outline) -> tuple[Counter[str], list[str]]:
     """What each line belongs to, and the order of the old lines. That of two new ones at one spot is free."""
     lines, old = lines_of(text, outline), set(map(str.strip, lines_of(base, outline).keys))
     keys = [*map(str.strip, lines.keys), ""]
-    owners = Counter((keys[parent], key) for key, parent in zip(keys, lines.parents, strict=False) if key)
+    paths = [""] * len(keys)  # the last is that of no line, for those at the top
+    for index, parent in enumerate(lines.parents):
+        paths[index] = keys[index] and f"{hash(paths[parent])} {keys[index]}"
+    owners = Counter(filter(None, paths))
     return owners, [key for key in keys if key and key in old]
 
 

@@ -138,6 +138,7 @@ class NodeMerge:
         siblings = Siblings(base, target, current)
         node_conflicts = NodeConflicts(siblings, self.moved_nodes)
         merged: dict[Identity, Node | None] = {}
+        known = len(self.conflicts)
         for identity, versions in siblings.versions.items():
             old, mine, theirs = versions
             if reason := node_conflicts.reason(identity):
@@ -150,8 +151,8 @@ class NodeMerge:
         order, disputed = merged_order(*siblings.ids, self.mode)
         if _frame(base).kind == "map":
             order, disputed = with_arrays_in_order(order, siblings, self.mode)
-        if disputed:
-            self.note(place, conflict.REORDERED, Versions(base, target, current))
+        if len(self.conflicts) == known and (reason := conflict.REORDERED if disputed else node_conflicts.of_all()):
+            self.note(place, reason, Versions(base, target, current))
         kept = {identity: node for identity in with_comments(order, siblings) if (node := merged[identity])}
         if not kept and (empty := next((node for node in (target, current) if not node.children), None)):
             return empty
