@@ -98,6 +98,12 @@ def in_one_file(before, after, later, path="t.ts"):
         ('const { b } = require("./old.cjs")', ""),
         ('const whole = require("./whole")\nwhole.b()', ""),
         ('import whole from "./whole.js"\nwhole.b()', ""),
+        ('import("./tools.js").then((t) => t.search)', ""),
+        ('import("./tools.js").then(({ search }) => 1)', ""),
+        (TAKE + "const options: Options = { depth: 1, limit: 2 }", "#options"),
+        (TAKE + "function f(a: 1, b: Options) {}\nf(1, { limit: 2 })", ""),
+        (TAKE + "class A {\n  constructor(b: Options) {}\n}\nnew A({ limit })", ""),
+        (TAKE + "const A = (props: Options) => <A limit={1} />", "#A"),
         ('import "./extra"', ""),
         ('export * from "./extra/index.mjs"', ""),
         ("console.log(BUILD)", ""),
@@ -138,6 +144,7 @@ def test_a_later_use_is_a_conflict_that_names_the_user(source, place):
         TAKE + "for (const TOOLS of []) TOOLS.search\ntry {} catch (Mode) { Mode.Slow }",
         TAKE + "function main() {\n  if (1) { var TOOLS }\n  TOOLS.search\n}",
         TAKE + "class Web extends Tool {\n  go() { return function () { this.retry() } }\n}",
+        TAKE + "type A = [Mode: 1]\nfunction f() {\n  using TOOLS = g()\n  TOOLS.search\n}",
         TAKE + "const view = <search search='a'>search</search>",
         "function broken( { research",
         'import "./tools"\nfunction search( {',
@@ -155,6 +162,7 @@ def body(*statements, head="function f()", top=""):
 # Without a name, with it, and a use of it that can stand at the end of the body.
 NAMES = {
     "local": (body("a()", "b()"), body("const x = 1", "a()", "b()"), "c(x)"),
+    "resource": (body("a()", "b()"), body("using x = d()", "a()", "b()"), "c(x)"),
     "pattern": (body("const { y } = o", "b()"), body("const { y, z: [x] } = o", "b()"), "c({ x })"),
     "parameter": (body("a()", "b()"), body("a()", "b()", head="function f(x)"), "c(x)"),
     "type parameter": (body("a()", "b()"), body("a()", "b()", head="function f<X>()"), "c<X>()"),
@@ -228,6 +236,22 @@ def test_a_member_that_javascript_assigns_counts_and_an_assignment_is_no_use():
     before, after = agent(), agent("this.x = 1")
     assert list(in_one_file(before, after, agent("this.x = 1", use="c(this.x)"), "t.js")) == ["t.js#A.go"]
     assert not in_one_file(before, after, agent("this.x = 1", use="this.x = 2"), "t.js")
+
+
+@pytest.mark.parametrize(
+    "old, new, broken, working",
+    [
+        ("const a = {}", "const a = {}\na.b = 1", "c(a.b)", "a.b = 2"),
+        ("function A() {}", "function A() {}\nA.prototype.b = c", "new A().b()", "A.b()"),
+        ("function f({ a }) {}", "function f({ a, b = 1 }) {}", "f({ a, b: 2 })", "f({ a: { b } })"),
+        ("function f(a, b) {}", "function f(a) {}", "f(1)", "f(...a)"),
+        ("function f() {}", "async function f() {}", "f().then(g)", "await f()"),
+    ],
+)
+def test_later_javascript_must_fit_what_returns(old, new, broken, working):
+    before, after = (f"{each}\n\nstart()\n" for each in (old, new))
+    assert list(in_one_file(before, after, f"{after}{broken}\n", "t.js")) == ["t.js"]
+    assert not in_one_file(before, after, f"{after}{working}\n", "t.js")
 
 
 def test_a_global_is_no_loss_though_another_function_has_a_local_of_its_name():

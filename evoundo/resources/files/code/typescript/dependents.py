@@ -18,11 +18,11 @@ from evoundo.model.state import File, State
 from evoundo.resources.files.code.broken_use import BrokenUse, Fault, text_at
 from evoundo.resources.files.code.typescript.modules import is_script, script_at
 from evoundo.resources.files.code.typescript.resolution import Resolver
-from evoundo.resources.files.code.typescript.symbols import ASSIGN, Import, Invocation, Occurrence, Step
+from evoundo.resources.files.code.typescript.symbols import ASSIGN, Import, Occurrence, Step
 
 _LANGUAGE = "TypeScript or JavaScript"
 _WORD = re.compile(r"[\w$]+")
-_COMMENT = re.compile(r"(?m)^\s*(?://|/?\*).*")
+_COMMENT = re.compile(r"(?m)^[ \t]*(?://|/?\*).*")
 # What stands where a name is declared, for a file that cannot be read.
 _DECLARED = re.compile(
     r"""\b(?:function\*?|class|const|let|var|type|interface|enum|namespace|import|as)\ +([\w$]+)
@@ -175,8 +175,8 @@ def _unresolved(path: str, origin: str, now: Resolver, result: Resolver, target:
 
 
 def _said(word: Step | Import) -> tuple[str, Fault]:
-    if isinstance(word, Invocation | Import):
-        return "", "call" if isinstance(word, Invocation) else "gone"
+    if not isinstance(word, str):
+        return "", "gone" if isinstance(word, Import) else "call"
     return word, "constant" if word == ASSIGN else "gone"
 
 

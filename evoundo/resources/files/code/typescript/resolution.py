@@ -21,6 +21,7 @@ from evoundo.resources.files.code.typescript.symbols import (
 )
 
 _MOST_HOPS = 60  # of aliases behind aliases, which keeps within Python's stack
+_OF_PROMISES = ("then", "catch", "finally")
 _Shapes = list[tuple[str, Shape]]  # each with its path
 _Bindings = list[tuple[str, Binding]]
 
@@ -63,13 +64,19 @@ class Resolver:
             visible = dict(self._declarations(path, reference, wanted, offset))
             bindings, trail.depths = next(iter(visible.values()), []), tuple(visible)
             self._arrive(trail, bindings, wanted)
+        callees: _Shapes = []  # of the last step, if it was a call that fits
         for index, step in enumerate(steps):
+            if callees and step in _OF_PROMISES and not self._members(trail.shapes, step, meaning):
+                trail.missing, trail.shapes = not any(shape.is_async for _, shape in callees), []
+                trail.found += [] if trail.missing else trail.found[-1:]
+                break
             if trail.missing or not (trail.shapes or step == ASSIGN):
                 break
+            callees = []
             if step == ASSIGN:
                 self._arrive(trail, [each for each in bindings if not each[1].constant], meaning)
             elif isinstance(step, Invocation):
-                self._call(trail, step)
+                callees = self._call(trail, step)
             else:
                 wanted = meaning if index == last_name else leading
                 self._arrive(trail, self._members(trail.shapes, step, wanted), wanted)
@@ -96,15 +103,16 @@ class Resolver:
         trail.found += [address.join(path, binding.place) for path, binding in bindings[:1]]
         trail.shapes = [shape for path, binding in bindings for shape in self._shapes(path, binding.value, meaning)]
 
-    def _call(self, trail: Trail, call: Invocation) -> None:
+    def _call(self, trail: Trail, call: Invocation) -> _Shapes:
         callees = next((level for level in self._lineage(trail.shapes) if any(s.signatures for _, s in level)), [])
         signatures = [signature for _, shape in callees for signature in shape.signatures]
         if signatures and call.arguments is not None and not any(call.arguments in each for each in signatures):
             trail.missing, trail.shapes = True, []
-            return
+            return []
         results = self._members(trail.shapes, Invocation(call.new), Meaning.ANY)
         trail.found.append(address.join(callees[0][0], callees[0][1].place) if callees else trail.found[-1])
         trail.shapes = [shape for path, binding in results for shape in self._shapes(path, binding.value, Meaning.ANY)]
+        return callees
 
     def _members(self, shapes: _Shapes, name: Step, meaning: Meaning) -> _Bindings:
         for level in self._lineage(shapes):

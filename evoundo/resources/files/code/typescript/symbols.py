@@ -20,13 +20,17 @@ class Invocation(NamedTuple):
     arguments: int | None = None  # None if they cannot be counted
 
 
+class Parameter(NamedTuple):
+    position: int
+
+
 class Import(NamedTuple):
     specifier: str
 
 
 INSTANCE, RESULT = Invocation(new=True), Invocation(new=False)
 ASSIGN = "="
-Step = str | Invocation  # the name of a member, a call, or ASSIGN
+Step = str | Invocation | Parameter  # a string is the name of a member, or ASSIGN
 
 
 @dataclass(eq=False, slots=True)
@@ -34,9 +38,10 @@ class Shape:
     """Anything that has members: a module's exports, a class, an instance, an interface, an object, a function."""
 
     place: str
-    members: dict[Step, list[Binding]] = field(default_factory=dict)  # what a call gives is a member too
+    members: dict[Step, list[Binding]] = field(default_factory=dict)  # also parameters, and what a call gives
     bases: list[Reference] = field(default_factory=list)  # where its other members come from
     signatures: list[range] = field(default_factory=list)  # how many arguments each takes
+    is_async: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -51,6 +56,14 @@ class NameScope:
 
     def __post_init__(self) -> None:
         self.depth = self.parent.depth + 1 if self.parent else 0
+
+    @property
+    def function(self) -> NameScope:
+        """The scope that a `var` in this one belongs to."""
+        scope = self
+        while not scope.is_function and scope.parent:
+            scope = scope.parent
+        return scope
 
 
 @dataclass(frozen=True, slots=True)

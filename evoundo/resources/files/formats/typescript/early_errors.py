@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from tree_sitter import Node
 
-from evoundo.resources.files.formats.typescript.nodes import FUNCTIONS, declaration_of, declared_by, text_of
+from evoundo.resources.files.formats.typescript.nodes import FUNCTIONS, declaration_of, declared_by, has_child, text_of
 
 _RESERVED = {
     *("break", "case", "catch", "class", "const", "continue", "default", "do", "else", "export", "finally"),
@@ -30,7 +30,7 @@ def early_error(root: Node, text: str) -> tuple[int, str] | None:
             if twice := next(_declared_twice(children, text), None):
                 return twice.start_byte, f"{text_of(twice, text)} is declared twice"
         elif kind == "await_expression":
-            if function and not any(child.type == "async" for child in function.children):
+            if function and not has_child(function, "async"):
                 return node.start_byte, "await stands in a function that is not async"
         elif kind in ("arguments", "object"):
             if any(one.type in "({," and other.type == "," for one, other in pairwise(node.children)):

@@ -31,6 +31,10 @@ def parts_of(node: Node) -> list[Node]:
     return [child for child in node.named_children if not child.is_extra]
 
 
+def has_child(node: Node, *kinds: str) -> bool:
+    return any(child.type in kinds for child in node.children)
+
+
 def end_of(node: Node) -> int:
     """Where its last token ends. The grammars count a comment behind a missing semicolon to the statement."""
     while last := next((c for c in reversed(node.children) if not c.is_extra and c.end_byte > c.start_byte), None):
