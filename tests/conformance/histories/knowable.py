@@ -80,10 +80,12 @@ def seems_moved(old, new):
 
 
 def seems_replaced(old, new, identity):
-    """A line that was renamed, and also moved or given other values throughout, is another line to any reader."""
+    """A line of which two of name, values and place have changed is another line to any reader."""
     was, now = old[identity], new[identity]
-    if was.kind.holds or was.label == now.label:
+    if was.kind.holds or was.words == now.words:
         return False
+    if was.label == now.label:
+        return was.parent != now.parent and not was.kind.sentence
     moved = was.parent != now.parent or is_reordered(old, new, was.parent)
     return moved or all(one != other for one, other in zip(was.words, now.words, strict=True))
 
@@ -95,13 +97,17 @@ def comment_seems_kept(old, new):
 
 
 def seems_put_back(before, after, now):
-    """Whether later work added a node that any reader would take for one that the change removed from that parent.
+    """Whether later work added a node that any reader would take for one that the change removed or rewrote.
 
     In code that needs the same place. The edit `put_back` makes these cases, with the identity that they seem to have.
     """
     for parent in before.keys() & after.keys() & now.keys():
         was, then, is_now = (side[parent].children for side in (before, after, now))
-        removed = {before[each].label for each in was if each not in then and each not in is_now}
+        removed = {
+            before[each].label
+            for each in was
+            if each not in is_now and (each not in then or after[each].words != before[each].words)
+        }
         if removed & {now[each].label for each in is_now if each not in was or _has_left(before, now, each)}:
             seen = [before[each].label for each in was], [now[each].label for each in is_now]
             kind = before[parent].kind
@@ -184,8 +190,9 @@ def seems_dumped(before, after, now):
     That is what two writes by a program that drops comments look like, and there the person's comment must return.
     """
     swapped = any(
-        node.comment and each in after and after[each].comment not in (None, "", node.comment)
+        node.comment and after[each].comment not in (None, node.comment)
         for each, node in before.items()
+        if each in after and each in now
     )
     return swapped and not any(node.comment for node in now.values())
 
