@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from dataclasses import replace
 
 import pyjson5
 import yaml
@@ -25,7 +26,7 @@ def _kinds(*, commented, unwritten=False):
     entry = Kind("entry", (KEYS, VALUES), renamed=True, commented=commented)
     names = named("list", (Kind("item", (tuple(f'"{name}"' for name in NAMES),)),))
     numbers = named("list", (Kind("item", (("1", "2", "5", "10"),)),), repeats=True, values=True)
-    inner = named("map", (entry,), wraps=True, unwritten=unwritten)
+    inner = replace(named("map", (entry,)), wraps=True, unwritten=unwritten, commented=commented and not unwritten)
     table = named("map", (entry, entry, entry, entry, names, inner))
     records = [Kind(field, (NAMES,), (entry,), renamed=True, record=True) for field in ("name", "command")]
     one_key = Kind("one key", (KEYS, VALUES))
@@ -116,12 +117,12 @@ def write_toml(document):
         lines, below = list(header), []
         for member in _members(document, node):
             name = path + member.label
-            if member.kind.wraps and member.children and width == 4 and not member.comment:
+            if member.kind.wraps and member.children and width == 4:
                 entries = [
                     each._replace(words=(f"{member.label}.{each.label}", *each.words[1:]))
                     for each in children(document, member)
                 ]
-                lines += with_comments(member, [line for each in entries for line in with_comments(each, pair(each))])
+                lines += [line for each in entries for line in with_comments(each, pair(each))]
             elif member.kind.name == "map":
                 below.append(with_comments(member, table(member, f"{name}.", [f"[{name}]"])))
             elif member.kind.name == "records":
