@@ -21,6 +21,7 @@ LIVES_ON = "is gone from its place, and may live on in another or under another 
 ORPHANED = "is about an entry that is gone"
 DISPLACED = "has lost its place: what stood around it was changed since"
 TWINS = "holds equal parts that were changed again, and nothing tells which is which"
+JOINED = "would run two statements together, since the first has no semicolon"
 COLUMNS = "would leave a table with rows of different widths"
 TWO_ROWS = "would leave a table with two rows for one thing"
 NUMBERING = "would leave a gap or a repeat in the numbering"

@@ -9,7 +9,15 @@ from functools import cached_property
 from evoundo.resources.files.formats.node import COMMENT, Node
 from evoundo.resources.files.merge import evidence
 from evoundo.resources.files.merge.align import TELLING, hunks, increasing, words
-from evoundo.resources.files.merge.identity import Match, entry_below, is_comment, is_statement, name_of, own_name
+from evoundo.resources.files.merge.identity import (
+    Match,
+    entry_below,
+    is_block,
+    is_comment,
+    is_statement,
+    name_of,
+    own_name,
+)
 from evoundo.resources.files.merge.moved_nodes import inside
 
 _SEVERAL = 3
@@ -32,6 +40,8 @@ class Doubts:
         if old.key is not None:
             return old.value != new.value and index in self.interchangeable
         if is_statement(old) and (index in self.moved or index in self.interchangeable):
+            return True
+        if is_block(old) and self.moved and any(count[_opening(old)] > 1 for count in self._openings):
             return True
         if old.value == new.value or old.label == "":
             return False
@@ -104,7 +114,12 @@ class Doubts:
             return True  # a single line, whose edits are judged word by word
         name, other = name or old.text.strip(), other or new.text.strip()
         if name != other:
-            return self._renamed(name, other, old, new)
+            reworded = (
+                self.one_step
+                and evidence.subject(name) == evidence.subject(other)
+                and evidence.is_long(words(name + other))
+            )
+            return reworded or self._renamed(name, other, old, new)
         before, now = _entries(old), _entries(new)
         if before <= now or now <= before:
             return True
@@ -136,8 +151,7 @@ class Doubts:
 
 def kind_of(node: Node) -> str:
     """Siblings with the same key, head or value can be told apart only by their places."""
-    is_block = node.verbatim and node.head.strip() and node.children and not node.children[0].flow
-    return node.key or (node.head.strip() if is_block else node.value)
+    return node.key or (node.head.strip() if is_block(node) else node.value)
 
 
 def _entries(node: Node) -> set[tuple[str | None, str]]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from functools import cached_property
 
 from evoundo.resources.files.formats.node import Node
+from evoundo.resources.files.formats.text.reader import ITEM
 from evoundo.resources.files.merge.align import TELLING, alike_pairs, likeness, words
-from evoundo.resources.files.merge.evidence import LaterCode, actions, is_edit
-from evoundo.resources.files.merge.identity import KINDS, is_command, is_comment, is_statement, name_of
+from evoundo.resources.files.merge.doubts import kind_of
+from evoundo.resources.files.merge.evidence import LaterCode, actions, is_edit, is_long, subject
+from evoundo.resources.files.merge.identity import KINDS, is_block, is_command, is_comment, is_statement, name_of
 from evoundo.resources.files.merge.moved_nodes import MovedNodes, inside
 from evoundo.resources.files.merge.siblings import Siblings
 
@@ -24,8 +26,11 @@ class Duplicates:
         node = self.siblings.mine.new[index]
         if self.moved_nodes.came_back(node):
             return True
-        if node.key is not None or is_comment(node):
+        is_import = node.group == ITEM and node.frame and node.frame.flow
+        if node.key is not None or is_comment(node) or is_import:
             return False
+        if node.verbatim and kind_of(node) in self._later_kinds:
+            return True
         if index in self._near_copies or name_of(node) in self._later_names or self._is_done_again(node):
             return True
         if is_statement(node):
@@ -41,6 +46,13 @@ class Duplicates:
         if name_of(target) != name_of(current) and name_of(target) in self._later_names:
             return True
         if any(_restores(base, target, later) for later in self._later if later is not current):
+            return True
+        if target.verbatim and kind_of(target) != kind_of(current) and kind_of(target) in self._later_kinds:
+            return True
+        restored = (
+            actions(target.value) - actions(base.value) if is_statement(target) and not is_block(target) else set()
+        )
+        if any(restored & actions(later.value) for later in self._later if later is not current):
             return True
         rewritten = not target.children and base.value == current.value and not is_edit(base.value, target.value)
         return rewritten and self._is_done_again(target)
@@ -69,6 +81,11 @@ class Duplicates:
         return {name for name in map(name_of, self._later) if name and name not in known and name[1] not in KINDS}
 
     @cached_property
+    def _later_kinds(self) -> set[str]:
+        """The heads of blocks that only later work has written."""
+        return set(map(kind_of, filter(is_block, self._later))).difference(map(kind_of, self.siblings.mine.old))
+
+    @cached_property
     def _later_code(self) -> LaterCode:
         base, _, current = self.siblings.containers
         return LaterCode(_statements(base), _statements(current))
@@ -78,8 +95,15 @@ class Duplicates:
         """The sentences that only the target has, of which later work has added a near copy."""
         mine = self.siblings.mine
         added = [index for index, node in enumerate(mine.new) if index not in mine.back and _is_sentence(node)]
-        later = [node.value for node in self._later if _is_sentence(node)]
-        return {added[i] for i, _ in alike_pairs([mine.new[index].value for index in added], later, _NEARLY_SAME)}
+        wanted, later = (
+            [mine.new[index].value for index in added],
+            [node.value for node in self._later if _is_sentence(node)],
+        )
+        return {
+            added[i]
+            for i, j in alike_pairs(wanted, later, _NEARLY_SAME)
+            if subject(wanted[i]) == subject(later[j]) or is_long(words(wanted[i]))
+        }
 
 
 def _restores(base: Node, target: Node, later: Node) -> bool:
@@ -90,14 +114,19 @@ def _restores(base: Node, target: Node, later: Node) -> bool:
         return False
     wanted, near = words(target.value) - words(base.value), likeness(target.value, later.value)
     closer = near > likeness(base.value, later.value) or bool(wanted & words(later.value))
-    return near >= _ALIKE and closer
+    return near >= _ALIKE and closer and subject(later.value) == subject(target.value)
 
 
 def _statements(container: Node) -> list[str]:
     """Its statements, and those inside them. A block counts by its head."""
     found = (node for node in inside(container) if node.verbatim and not node.flow and not is_comment(node))
-    return [node.head if node.children and not node.children[0].flow else node.value for node in found]
+    return [node.head if is_block(node) else node.value for node in found]
 
 
 def _is_sentence(node: Node) -> bool:
-    return node.key is None and (node.verbatim or bool(node.string)) and len(words(node.value)) > TELLING
+    return (
+        node.key is None
+        and not (is_statement(node) and node.children)
+        and (node.verbatim or bool(node.string))
+        and len(words(node.value)) > TELLING
+    )

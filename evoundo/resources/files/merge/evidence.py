@@ -17,6 +17,7 @@ _FOR_EACH_LOST = 3
 _LONG = 24  # ... and so many outweigh even another name
 _NEARLY_SAME = 0.7
 _MOST_COMPARED = 1000
+_WORD = re.compile(r"[^\W\d]\w*")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _CALLED = re.compile(r"(?<![\w$])[\w$]++(?=\()")
 _SET = re.compile(r"^[ \t]*+(?:\w++[ .])?([\w$]++) ?=(?![=>])", re.MULTILINE)
@@ -38,6 +39,11 @@ def is_edit(line: str, other: str) -> bool:
     return likeness(line, other) > 0.5 and actions(line) <= actions(other)
 
 
+def subject(line: str) -> list[str]:
+    """Its first two words, which mostly say what it is about."""
+    return _WORD.findall(line[:200].lower())[:2]
+
+
 def respelled(name: str, other: str) -> bool:
     """`max_tokens` and `maxTokens`."""
     return "".join(filter(str.isalnum, name.lower())) == "".join(filter(str.isalnum, other.lower()))
@@ -55,16 +61,16 @@ class LaterCode:
     def __init__(self, base: Sequence[str], current: Sequence[str]) -> None:
         before, now = (Counter(map(str.strip, side)) for side in (base, current))
         self._known, self._done = (set[str]().union(*map(actions, side)) for side in (before, now - before))
-        self._statements = set(map(words, now - before))
+        self._statements = [(words(statement), subject(statement)) for statement in now - before]
 
     def repeats(self, statement: str) -> bool:
         """Whether it may already do what a statement that is to return does, in the same form or in another."""
         missing = actions(statement) - self._known
         if missing and 2 * len(missing & self._done) >= len(missing):
             return True
-        own = words(statement)
+        own, about = words(statement), subject(statement)
         too_many = len(self._statements) > _MOST_COMPARED  # to look through, so it may be among them
-        return bool(own) and (too_many or any(_covers(other, own) for other in self._statements))
+        return bool(own) and (too_many or any(_covers(other, own, its == about) for other, its in self._statements))
 
 
 def actions(statement: str) -> set[str]:
@@ -74,7 +80,7 @@ def actions(statement: str) -> set[str]:
     return found or ({first[1]} if first else set())
 
 
-def _covers(other: Set[str], own: Set[str]) -> bool:
+def _covers(other: Set[str], own: Set[str], same_subject: bool) -> bool:
     shared = len(own & other)
     grown = shared == len(own) and 3 * shared >= len(other)
-    return grown or (shared >= TELLING and 2 * shared >= _NEARLY_SAME * (len(own) + len(other)))
+    return grown or (same_subject and shared >= TELLING and 2 * shared >= _NEARLY_SAME * (len(own) + len(other)))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from evoundo.resources.files.formats.node import COMMENT, Node
 from evoundo.resources.files.formats.text.reader import ITEM
 from evoundo.resources.files.merge.align import Hunk, best_pairs, common, hunks, increasing, likeness
-from evoundo.resources.files.merge.evidence import extended
+from evoundo.resources.files.merge.evidence import extended, subject
 
 # Fields that say which item of a list a record is, and then those that only say what kind of item.
 _IDENTIFYING = ("id", "uuid", "name", "key", "slug", "title")
@@ -97,6 +97,11 @@ def is_statement(node: Node) -> bool:
     return node.verbatim and not node.flow and node.key is None and node.group != ITEM and not is_comment(node)
 
 
+def is_block(node: Node) -> bool:
+    """Whether it is a head with statements or lines below it."""
+    return bool(node.verbatim and node.head.strip() and node.children and not node.children[0].flow)
+
+
 def is_comment(node: Node) -> bool:
     """Plain text has no syntax, but a line that looks like a comment is treated as one."""
     return node.group == COMMENT or (node.verbatim and not node.group and node.head.lstrip().startswith(("#", "//")))
@@ -167,8 +172,8 @@ def _score(old: Node, new: Node, *, near: bool) -> float:
         if is_statement(old) and bool(old.children) != bool(new.children) and heads < _RELATED_HEADS:
             return 0.0  # a block is not the statement that it wraps
         score = max(heads, whole)
-        # Of two that score alike, the one with the closer body or the same opening wins.
-        score += (whole + (old.value.split()[:2] == new.value.split()[:2])) / 10 if score >= least else 0.0
+        # Of two that score alike, the one with the same subject or the closer body wins.
+        score += (whole + 3 * (subject(old.value) == subject(new.value))) / 10 if score >= least else 0.0
     elif old.frame and new.frame:
         score, one, other = _shared(old, new), name_of(old), name_of(new)
         least += 0.15 if one and other and one != other and likeness(one[2], other[2]) < 0.5 else 0.0

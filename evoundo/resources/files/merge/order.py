@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
 
+from evoundo.resources.files.formats.node import Node
 from evoundo.resources.files.merge.align import common
 from evoundo.resources.files.merge.conflict import Mode
 from evoundo.resources.files.merge.identity import entry_below, is_comment
@@ -24,29 +25,36 @@ def merged_order(base: Order, target: Order, current: Order, mode: Mode) -> tupl
         return later_order, False
     moved = _moved(old, mine)
     combined = interleaved([child for child in current if child not in moved], target, base, first=not mode.forward)
-    if theirs == old or (moved.isdisjoint(_moved(old, theirs)) and _agrees(combined, old, mine, theirs)):
+    stranded = any(
+        each not in shared and {above, below} <= moved
+        for above, each, below in zip(current, current[1:], current[2:], strict=False)
+    )
+    if not stranded and (
+        theirs == old or (moved.isdisjoint(_moved(old, theirs)) and _agrees(combined, old, mine, theirs))
+    ):
         return combined, False
     return interleaved(target, current, base, first=mode.forward) if mode.force else later_order, True
 
 
 def with_comments(order: Order, siblings: Siblings) -> Order:
-    """A comment that either side wrote right above an entry goes wherever the entry does."""
-    entries: dict[Identity, Identity] = {}
-    for side in (1, 2):
-        ids, nodes = siblings.ids[side], siblings.containers[side].children
-        below = {ids[i]: ids[k] for i, node in enumerate(nodes) if is_comment(node) and (k := entry_below(nodes, i))}
-        noted = {entry for comment, entry in below.items() if tuple in (type(comment), type(entry))}
-        entries |= {
-            comment: entry
-            for comment, entry in below.items()
-            if entry in noted
-            and siblings.versions[entry].target
-            and (siblings.versions[entry].current or isinstance(entry, tuple))
-        }
+    """A comment right above an entry goes wherever the entry does."""
+    versions = siblings.versions
+    wanted, found = (_comments_in(siblings.ids[side], siblings.containers[side].children) for side in (1, 2))
+    # Later work has the last word on where a comment stands, unless only the target has it or its entry.
+    entries = {
+        comment: entry for comment, entry in wanted.items() if versions[entry].current or not versions[entry].base
+    }
+    entries = {c: e for c, e in entries.items() if found.get(c) == e or not (versions[c].base and versions[e].base)}
+    entries |= {c: e for c, e in found.items() if versions[e].target and (not versions[c].base or wanted.get(c) == e)}
     above: dict[Identity, list[Identity]] = defaultdict(list)
     for comment in filter(entries.__contains__, order):
         above[entries[comment]].append(comment)
     return [each for identity in order if identity not in entries for each in (*above.get(identity, ()), identity)]
+
+
+def _comments_in(ids: Order, nodes: Sequence[Node]) -> dict[Identity, Identity]:
+    """Each comment that is about an entry, with that entry."""
+    return {ids[i]: ids[k] for i, node in enumerate(nodes) if is_comment(node) and (k := entry_below(nodes, i))}
 
 
 def _moved(old: Order, new: Order) -> set[Identity]:

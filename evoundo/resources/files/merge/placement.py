@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby, pairwise
 
@@ -33,11 +33,9 @@ class Placement:
         if is_statement(node):
             displaced = bool(lost or unclear or neighbours & doubts.moved)
         else:
-            displaced = bool(
-                (lost and doubts.moved)
-                or len(neighbours & self.rewritten) == 2
-                or (unclear and self._has_equal_neighbours)
-            )
+            displaced = self._is_between_guesses(neighbours, lost) or bool(unclear and self._has_equal_neighbours)
+        # An indented comment ends the block above it, though a reader may count it among what follows.
+        displaced |= any(is_comment(each) and _margin(each) > _margin(node) for each in siblings.added_beside(index))
         return conflict.DISPLACED if displaced else None
 
     @cached_property
@@ -65,9 +63,14 @@ class Placement:
         siblings = self.siblings
         if not siblings.ordered or not siblings.my_doubts.moved:
             return False
+        kinds = Counter(map(kind_of, siblings.mine.old))
+
+        def is_unclear(base: Node, now: Node) -> bool:
+            return base.key is None and base.value != now.value and (not base.children or kinds[kind_of(base)] > 1)
+
+        versions = siblings.versions.values()
         return bool(self.rewritten) or any(
-            target and now and (not base or (base.key is None and not base.children and base.value != now.value))
-            for base, target, now in siblings.versions.values()
+            not base or is_unclear(base, now) for base, wanted, now in versions if wanted and now
         )
 
     @cached_property
@@ -99,6 +102,16 @@ class Placement:
             found.update([] if entry is None else [ids[entry]])
         return found
 
+    def _is_between_guesses(self, neighbours: set[int], lost: set[int]) -> bool:
+        """Whether too much has happened to the neighbours of an item for either to hold its place."""
+        theirs, moved = self.siblings.theirs, self.siblings.their_doubts.moved
+        edited = {
+            i
+            for i in neighbours - lost
+            if theirs.old[i].key is None and theirs.old[i].value != theirs.new[theirs.pairs[i]].value
+        }
+        return bool((lost and (moved or edited)) or (edited and moved) or len(neighbours & self.rewritten) == 2)
+
     def _of_comment(self, index: int) -> str | None:
         siblings = self.siblings
         if (below := entry_below(siblings.mine.new, index)) is None:
@@ -122,6 +135,16 @@ class Placement:
         return any(one.value == other.value for nodes in versions for one, other in pairwise(nodes))
 
 
+def joins_statements(merged: Sequence[Node], *sources: Node) -> bool:
+    """Whether a line that opens with a bracket would newly follow one that is not closed. JavaScript reads on there."""
+
+    def risky(nodes: Sequence[Node]) -> int:
+        lines = [node.value.strip() for node in nodes if node.verbatim and not node.flow and not is_comment(node)]
+        return sum(below.startswith(("(", "[", "`")) and not above.endswith(";") for above, below in pairwise(lines))
+
+    return bool(found := risky(merged)) and found > max(risky(source.children) for source in sources)
+
+
 def _touched(doubts: Doubts) -> set[str]:
     """The values that one side added, removed, edited or moved. Of two that swapped places, either may have moved."""
     match = doubts.match
@@ -132,6 +155,10 @@ def _touched(doubts: Doubts) -> set[str]:
     return {node.value for i, node in enumerate(match.old) if i not in still} | {
         node.value for j, node in enumerate(match.new) if j not in kept
     }
+
+
+def _margin(node: Node) -> int:
+    return len(node.space.rpartition("\n")[2])
 
 
 def _right_below(node: Node) -> bool:

@@ -19,6 +19,7 @@ from evoundo.resources.files.merge.lines import merge_text
 from evoundo.resources.files.merge.moved_nodes import MovedNodes
 from evoundo.resources.files.merge.node_conflicts import NodeConflicts
 from evoundo.resources.files.merge.order import merged_order, with_comments
+from evoundo.resources.files.merge.placement import joins_statements
 from evoundo.resources.files.merge.siblings import Identity, Siblings, Versions
 from evoundo.resources.files.merge.tables import with_arrays_in_order
 
@@ -128,6 +129,8 @@ class NodeMerge:
     def by_children(self, base: Node, target: Node, current: Node, place: str) -> Node | None:
         if not divisible(base, target) or not divisible(base, current):
             return None
+        if _frame(base).flow and any(side.head != base.head and side.body != base.body for side in (target, current)):
+            return None  # these may be the arguments of another call, as in `f(a)` and `g(f(a))`
         head = self.text(base.head, target.head, current.head, place)
         node = replace(self.children(base, target, current, place), head=head)
         if self.reader.prose and (reason := line_conflicts.new_flaw(node.text, target.text, current.text)):
@@ -154,6 +157,8 @@ class NodeMerge:
         if len(self.conflicts) == known and (reason := conflict.REORDERED if disputed else node_conflicts.of_all()):
             self.note(place, reason, Versions(base, target, current))
         kept = {identity: node for identity in with_comments(order, siblings) if (node := merged[identity])}
+        if not self.reader.prose and joins_statements(list(kept.values()), current, target):
+            self.note(place, conflict.JOINED, Versions(base, target, current))
         if not kept and (empty := next((node for node in (target, current) if not node.children), None)):
             return empty
         # The target's layout comes back only if later work kept the one that replaced it.
