@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 from evoundo.resources.files.formats.node import Node
 from evoundo.resources.files.merge import conflict
 from evoundo.resources.files.merge.align import words
-from evoundo.resources.files.merge.doubts import Doubts
+from evoundo.resources.files.merge.doubts import Doubts, kind_of
 from evoundo.resources.files.merge.evidence import is_edit
 from evoundo.resources.files.merge.identity import entry_below, is_command, is_comment, is_statement
 from evoundo.resources.files.merge.siblings import Identity, Siblings
