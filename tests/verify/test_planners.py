@@ -172,16 +172,31 @@ def test_every_kind_of_aimed_case_is_sampled_and_counted(judge, state_of):
     assert {*own, *(f"after: {kind}" for kind in near), "history"} <= kinds.keys()
 
 
-def test_a_planner_that_only_refuses_gives_no_evidence(judge):
-    def timid(plan, change, current):
-        is_round_trip = (change.before, current) == (original, change.after)
-        return change.before if is_round_trip else Outcome(current, (Obstacle("a", "moved"),))
+def timid(plan, change, current):
+    """It refuses whenever a changed file is not as the mutation left it."""
+    is_untouched = all(current.get(path) == change.after.get(path) for path in change.paths)
+    return right(plan, change, current) if is_untouched else Outcome(current, (Obstacle("a", "moved"),))
 
-    original = judge(YAML[0], {"after": YAML[1]}).change.before
-    method = planning_by(timid)
-    verdict = judge(YAML[0], {"after": YAML[1]}, "[verify]\nstates = 5", method=method).verdict
-    assert (verdict.recoverability, verdict.states.tried, verdict.states.refused) == ("unknown", 0, 20)
+
+def test_a_planner_that_mostly_refuses_gives_too_little_evidence(judge):
+    def more_timid(plan, change, current):
+        return (
+            timid(plan, change, current) if change.before == original else Outcome(current, (Obstacle("a", "moved"),))
+        )
+
+    files, proposal = {"a.txt": "one\ntwo\nthree\n"}, {"after": {"a.txt": "one\n2\nthree\n"}}
+    original = judge(files, proposal).change.before
+    verdict = judge(files, proposal, "[verify]\nstates = 5", method=planning_by(more_timid)).verdict
+    assert (verdict.recoverability, verdict.states.tried + verdict.states.refused) == ("unknown", 20)
     assert [finding.kind for finding in verdict.findings] == ["missing-evidence"]
+
+
+def test_a_planner_that_refuses_every_distant_key_is_no_way_back(judge):
+    files = {"a.yaml": "model:\n  name: a\nother:\n  x: 1\n"}
+    verdict = judge(
+        files, {"after": {"a.yaml": files["a.yaml"].replace(": a", ": b")}}, method=planning_by(timid)
+    ).verdict
+    assert (verdict.recoverability, verdict.states.kinds) == ("irreversible", {"after: distant key": 1})
 
 
 def test_a_failure_is_shrunk_to_one_edit_and_replays(judge):
