@@ -56,6 +56,7 @@ def test_valid_code_parses(source):
         ("const class = 1", "class cannot stand here"),
         ("const a\nb()", "a constant has no value"),
         ("/* a\n * @flow\n */\nlet a", "is Flow"),
+        ("a(\n" + "b\n/*" * 20_000, "line"),
         ("a;" * 600_000, "is larger than 1 MB"),
     ],
     ids=lambda text: text[:30],

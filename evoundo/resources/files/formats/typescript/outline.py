@@ -13,7 +13,7 @@ from tree_sitter import Language, Node, Parser
 
 from evoundo.resources.files.oracle.outline import MAX_DEPTH, OutlineNode, Unreadable
 
-_LARGEST = 1 << 20
+_LARGEST, _MOST_UNCLOSED = 1 << 20, 200
 _LANGUAGES = Language(tree_sitter_typescript.language_typescript()), Language(tree_sitter_typescript.language_tsx())
 # Newer syntax that the grammars lack: a type from another module, which becomes a name, and words that can go.
 _IMPORTED_TYPE = re.compile(r"(?<=typeof )import\([^()]*\)|\bimport\([^()]*\)(?=\.)")
@@ -24,7 +24,8 @@ _BODIES = {"statement_block": "const {} = {};", "class_body": "{} = {};", "inter
 
 @lru_cache(maxsize=8)
 def parse_script(text: str) -> Node:
-    if len(text) <= _LARGEST:
+    # The parser reads to the end once for each comment that is not closed.
+    if len(text) <= _LARGEST and text.rpartition("*/")[2].count("/*") < _MOST_UNCLOSED:
         plain = re.sub(r"[^\x00-\x7f]", lambda found: "_" if found[0].isalnum() else " ", text)
         plain = _IMPORTED_TYPE.sub(lambda found: "_" * len(found[0]), plain)
         source = _NEEDLESS.sub(lambda found: " " * len(found[0]), plain).encode()

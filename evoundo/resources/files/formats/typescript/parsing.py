@@ -17,13 +17,14 @@ from evoundo.resources.files.formats.node import Malformed, take
 from evoundo.resources.files.formats.typescript.early_errors import early_error
 
 MAX_CODE = 1 << 20  # a larger file is a bundle, and would take a second to read in each of a proposal's states
+_CHUNK, _MOST_PASSES = 1024, 8
 _GRAMMARS = {
     "TypeScript": tree_sitter_typescript.language_typescript,
     "TSX": tree_sitter_typescript.language_tsx,
     "JavaScript": tree_sitter_javascript.language,
 }
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
-_BLANK = r"(?>(?:\s+|#!.*|//.*|/\*[\s\S]*?\*/)*)"
+_PREAMBLE = re.compile(r"(?>(?:\s+|#!.*|//.*|/\*[\s\S]*?\*/)*)")
 _FLOW = re.compile(r"@(?:no)?flow\b")
 _MODULE = r"""import\(\s*+(?:"[^"\n]*+"|'[^'\n]*+')(?:\s*+,\s*+\{[^()]{0,200}\})?\s*+\)"""
 # Valid syntax that the grammars lack. Group 1 gives way to the stand-in, which is filled up with its last character.
@@ -43,7 +44,8 @@ _NEWER = [
     (re.compile(r"\bas (null|true|false)(?=\s*+[,}])"), "_"),
 ]
 # A call signature such as `<T>(value: T): T` below a member that has no semicolon.
-_GENERIC_SIGNATURE = re.compile(rf"""(?<=[\w>)\]}}"'])(?<!=>)(\r?\n)(?={_BLANK}<\s*+[A-Za-z])""")
+_COMMENTS = r"(?>(?:\s*(?://.*|/\*[\s\S]{0,9000}?\*/)){0,20})"
+_GENERIC_SIGNATURE = re.compile(rf"""(?<=[\w>)\]}}"'])(?<!=>)(\r?\n)(?={_COMMENTS}\s*+<\s*+[A-Za-z])""")
 
 
 @lru_cache(maxsize=32)
@@ -51,7 +53,7 @@ def parse(text: str) -> Node:
     """The root of the first dialect that reads the text. Raises Malformed."""
     if len(text) > MAX_CODE:
         raise Malformed(f"is larger than {MAX_CODE >> 20} MB, and such code is not read")
-    if _FLOW.search(take(re.compile(_BLANK), text, 0)):
+    if _FLOW.search(take(_PREAMBLE, text, 0)):
         raise Malformed("is Flow, which is not read")
     failed = []
     for root in _attempts(_ascii(text)):
@@ -110,7 +112,16 @@ def _ascii(text: str) -> str:
 
 
 def _tree(grammar: str, source: str) -> Node:
-    return Parser(_language(grammar)).parse(source.encode()).root_node
+    """Recovery from errors reads to the end again for each unclosed comment, so a source that has been read too often
+    seems to end. Valid code is read about once, so the tree has an error by then."""
+    data, left = source.encode(), _MOST_PASSES * (len(source) // _CHUNK + 100)
+
+    def read(offset: int, _: object) -> bytes:
+        nonlocal left
+        left -= 1
+        return data[offset : offset + _CHUNK] if left > 0 else b""
+
+    return Parser(_language(grammar)).parse(read).root_node
 
 
 @cache

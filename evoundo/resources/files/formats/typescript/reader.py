@@ -123,7 +123,7 @@ class _ScriptReader:
         self, value: Syntax, start: int, end: int, depth: int, addressed: bool, declaration: Syntax | None = None
     ) -> Node:
         """The text from `start` to `end`, taken apart if `value`, which stands in it, holds a block or a list."""
-        holder = _holder(value)
+        holder = _holder(value, self.text)
         if not holder or depth >= MAX_DEPTH:
             return self.leaf(start, end)
         children = holder.children
@@ -166,12 +166,12 @@ class _ScriptReader:
         return Node("", self.text[start:end], self.text[start:end], start=start, verbatim=True)
 
 
-def _holder(node: Syntax) -> Syntax | None:
+def _holder(node: Syntax, text: str) -> Syntax | None:
     """The one block or list that a statement or an expression is built around."""
     inner: Syntax | None = node
     while inner and inner.type not in (*_BLOCKS, *_LISTS):
         node, parts = inner, parts_of(inner)
-        if node.type == "call_expression" and b"(" in (parts[0].text or b""):
+        if node.type == "call_expression" and "(" in text_of(parts[0], text):
             return None  # later work may add a link to a chain, whose arguments would be taken for these
         if node.type in _AS_FIRST or (node.type in VARIABLES and len(parts) == 1):
             inner = parts[0]
