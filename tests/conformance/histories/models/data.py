@@ -117,7 +117,7 @@ def write_toml(document):
         lines, below = list(header), []
         for member in _members(document, node):
             name = path + member.label
-            if member.kind.wraps and member.children and width == 4:
+            if member.kind.wraps and width == 4:
                 entries = [
                     each._replace(words=(f"{member.label}.{each.label}", *each.words[1:]))
                     for each in children(document, member)
