@@ -88,6 +88,7 @@ MERGES = {
     "renamed since, with a text of its own": ("c.yaml", *swapped(f"{{}}:\n  on: {{}}\n  prompt: {PROMPT}\n"), f"sandbox:\n  on: false\n  prompt: {PROMPT}\n"),
     "heading reworded since, above a text of its own": ("M.md", *swapped(f"## {{}}\n\n{PROMPT}\n\n- on: {{}}\n"), f"## sandbox\n\n{PROMPT}\n\n- on: false\n"),
     "fact beside a later one about someone else": ("M.md", *(f"- Ann prefers {a} on Monday\n{b}" for a, b in [("tea", ""), ("milk", ""), ("milk", "- Bo prefers tea on Monday\n"), ("tea", "- Bo prefers tea on Monday\n")])),
+    "only step moved down since": ("M.md", "1. Read it once\n", "1. Read it twice\n", "1. Ask\n2. Read it twice\n", "1. Ask\n2. Read it once\n"),
     "look-alike that the change did not touch": ("c.yaml", "a: 1\nb: true\n", "a: 2\nb: true\n", "a: 2\nc: true\n", "a: 1\nc: true\n"),
     "two items with one key each": ("c.yaml", *(f"- a: {a}\n- b: {b}\n" for a, b in ["11", "21", "22", "12"])),
     "two items with one key each, both edited by both": ("c.yaml", *(f"- a:\n    x: {x}\n- b:\n    x: {x}\n    y: {y}\n" for x, y in ["11", "21", "22", "12"])),
@@ -136,6 +137,13 @@ def test_no_way_on_removes_a_later_look_alike(row, on_conflict):
     merged, _ = undo(path, before, after, now, on_conflict)
     assert now.removeprefix("model: a\n") in merged
     assert ("telemetry" in merged) == (on_conflict == "force")
+
+
+def test_keeping_later_work_at_one_conflict_carries_nothing_to_a_look_alike_elsewhere():
+    text = "## Limits\n\n- retry {}\n\n## {}\n\n- prefers {}\n\n## Style\n\n- {}\n".format
+    now = text(3, "Bob", "coffee", "long")
+    merged, _ = undo("M.md", text(1, "Alice", "tea", "short"), text(2, "Alice", "coffee", "long"), now, "keep-later")
+    assert merged == now.replace("long", "short")
 
 
 @pytest.mark.parametrize("row", MERGES)

@@ -27,7 +27,8 @@ def renumbered(merged: KeyedLines, origins: Sequence[Origin], mine: Side, theirs
         homes = [lists[origins[index]] for index in run for lists in sources if origins[index] in lists]
         starts = [home[0] for home in homes]
         allowed = max(map(_breaks, {id(home): home for home in homes}.values()), default=0)
-        if homes and (_breaks(numbers) > allowed or numbers[0] not in starts):
+        all_ones = len(run) > 1 and set(numbers) == {1} and not any(home[:2] == [1, 1] for home in homes)
+        if homes and (_breaks(numbers) > allowed or numbers[0] not in starts or all_ones):
             for number, index in enumerate(run, numbers[0] if numbers[0] in starts else starts[0]):
                 lines[index] = _with_number(lines[index], number)
     return "".join([line + "\n" for line in lines])

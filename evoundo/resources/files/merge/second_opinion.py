@@ -7,20 +7,42 @@ from collections.abc import Sequence
 from itertools import islice, takewhile
 
 from evoundo.resources.files.formats.reader import Outline, by_indent
-from evoundo.resources.files.merge import conflict
+from evoundo.resources.files.formats.text.reader import unnumbered
+from evoundo.resources.files.merge import conflict, line_conflicts
 from evoundo.resources.files.merge.align import TELLING, words
 from evoundo.resources.files.merge.conflict import PlaceConflict
 from evoundo.resources.files.merge.evidence import is_long
 from evoundo.resources.files.merge.sides import lines_of, side_of
 
 _NEAR = 20  # lines on each side of an edit
+_OF_GUESSES = (conflict.LOOK_ALIKE, conflict.RECREATED, conflict.TWINS, conflict.ORPHANED)
 _OF_REWORDING = (conflict.EDITED, conflict.REMOVED, conflict.REPLACED, conflict.LOOK_ALIKE)
 
 
-def vetoes(
+Result = tuple[str, Sequence[PlaceConflict]]
+
+
+def overrules(texts: Sequence[str], lines: Result, tree: Result, outline: Outline) -> list[PlaceConflict] | None:
+    """The conflicts with which the tree's result is taken; None if that of the lines stands. `texts` are the base, the
+    target and the current text."""
+    (by_lines, of_lines), (by_tree, of_tree) = lines, tree
+    if of_lines and of_tree:  # the ways on may use the rest, which must hold no guess
+        return list(of_tree) if any(each.reason.endswith(_OF_GUESSES) for each in of_tree) else None
+    if of_lines:
+        return None if any(each.firm for each in of_lines) or line_conflicts.shuffled(*texts, by_tree) else []
+    if outline is by_indent and not of_tree:  # in code, the tree knows better which line a comment is about
+        return [] if _solid_lines(by_lines) != _solid_lines(by_tree) else None
+    return _vetoes(texts, by_lines, by_tree, of_tree, outline) or None
+
+
+def _solid_lines(text: str) -> list[str]:
+    return [line for line in unnumbered(text).split("\n") if line.strip()]
+
+
+def _vetoes(
     texts: Sequence[str], by_lines: str, by_tree: str, of_tree: Sequence[PlaceConflict], outline: Outline
 ) -> list[PlaceConflict]:
-    """The conflicts that hold against a clean merge of lines. `texts` are the base, the target and the current text."""
+    """The conflicts that hold against a clean merge of lines."""
     base, target, current = texts
     found = [each for each in of_tree if each.reason != conflict.NUMBERING]  # only lines are renumbered
     if not found:

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from evoundo.resources.files.formats.markdown import reader as markdown
 from evoundo.resources.files.formats.node import COMMENT, Frame, Node, quote
-from evoundo.resources.files.formats.reader import FormatReader, Outline, by_indent
+from evoundo.resources.files.formats.reader import FormatReader, Outline
 from evoundo.resources.files.formats.text import reader as plain
-from evoundo.resources.files.formats.text.reader import unnumbered
 from evoundo.resources.files.merge import conflict, line_conflicts, second_opinion
 from evoundo.resources.files.merge.align import is_sentence, likeness, pick
 from evoundo.resources.files.merge.asides import loses_an_edit
@@ -105,26 +104,20 @@ class NodeMerge:
         """Lines see a rewrapped paragraph, and the tree sees a moved item or a look-alike. Each checks the other."""
         texts = base.text, target.text, current.text
         text, of_lines = merge_text(*texts, self.reader.outline, self.mode)
-        by_lines = replace(current, body=text, frame=None, children=())
-        if not any(each.firm for each in of_lines):
+        if self.mode.on_conflict == "keep-later" or not any(each.firm for each in of_lines):
             known = len(self.conflicts)
             by_tree = self.by_children(base, target, current, place)
             assert by_tree
             of_tree, self.conflicts[known:] = self.conflicts[known:], []
-            if of_lines and not of_tree and not line_conflicts.shuffled(*texts, by_tree.text):
-                return by_tree
-            if not (of_lines or of_tree) and self.reader.outline is by_indent and _solid(text) != _solid(by_tree.text):
-                return by_tree  # in code, the tree knows better which line a comment is about
-            if not of_lines and (
-                vetoes := second_opinion.vetoes(texts, text, by_tree.text, of_tree, self.reader.outline)
-            ):
-                self.conflicts += vetoes
+            found = second_opinion.overrules(texts, (text, of_lines), (by_tree.text, of_tree), self.reader.outline)
+            if found is not None:
+                self.conflicts += found
                 return by_tree
         lines = [each.line for each in of_lines]
         inner = line_places(base, [line for line in lines if line >= 0])
         inner |= {~line: at for line, at in line_places(target, [~line for line in lines if line < 0]).items()}
         self.conflicts += [each.on_line(place + inner[each.line]) for each in of_lines]
-        return by_lines
+        return replace(current, body=text, frame=None, children=())
 
     def by_children(self, base: Node, target: Node, current: Node, place: str) -> Node | None:
         if not divisible(base, target) or not divisible(base, current):
@@ -154,7 +147,7 @@ class NodeMerge:
         order, disputed = merged_order(*siblings.ids, self.mode)
         if _frame(base).kind == "map":
             order, disputed = with_arrays_in_order(order, siblings, self.mode)
-        if len(self.conflicts) == known and (reason := conflict.REORDERED if disputed else node_conflicts.of_all()):
+        if reason := conflict.REORDERED if disputed else len(self.conflicts) == known and node_conflicts.of_all():
             self.note(place, reason, Versions(base, target, current))
         kept = {identity: node for identity in with_comments(order, siblings) if (node := merged[identity])}
         if not self.reader.prose and joins_statements(list(kept.values()), current, target):
@@ -226,10 +219,6 @@ def merge_outlined(
     roots = plain.read(base, outline), plain.read(target, outline), plain.read(current, outline)
     merger = NodeMerge(replace(plain.READER, outline=outline), mode, roots)
     return merger.entry(*roots, "").text, merger.conflicts
-
-
-def _solid(text: str) -> list[str]:
-    return [line for line in unnumbered(text).split("\n") if line.strip()]
 
 
 def _written(node: Node) -> tuple[str, ...]:
