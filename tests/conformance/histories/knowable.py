@@ -136,6 +136,8 @@ def rests_on_an_unwritten_parent(before, after, now):
         was, is_now = before.get(each), now.get(each)
         if not was and is_now and not set(is_now.children) <= set(node.children):
             return True
+        if was and is_now and not set(is_now.children) - (set(node.children) - set(was.children)):
+            return True  # the undo leaves it empty, and then it has no text
         gone = not is_now or (is_now.off, is_now.parent) != (node.off, node.parent)
         if was and gone and not set(was.children) <= set(node.children):
             return True

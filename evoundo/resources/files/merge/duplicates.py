@@ -52,7 +52,7 @@ class Duplicates:
         restored = (
             actions(target.value) - actions(base.value) if is_statement(target) and not is_block(target) else set()
         )
-        if any(restored & actions(later.value) for later in self._later if later is not current):
+        if restored & self._later_code.done - actions(current.value):
             return True
         rewritten = not target.children and base.value == current.value and not is_edit(base.value, target.value)
         return rewritten and self._is_done_again(target)

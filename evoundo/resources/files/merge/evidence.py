@@ -60,13 +60,13 @@ class LaterCode:
 
     def __init__(self, base: Sequence[str], current: Sequence[str]) -> None:
         before, now = (Counter(map(str.strip, side)) for side in (base, current))
-        self._known, self._done = (set[str]().union(*map(actions, side)) for side in (before, now - before))
+        self._known, self.done = (set[str]().union(*map(actions, side)) for side in (before, now - before))
         self._statements = [(words(statement), subject(statement)) for statement in now - before]
 
     def repeats(self, statement: str) -> bool:
         """Whether it may already do what a statement that is to return does, in the same form or in another."""
         missing = actions(statement) - self._known
-        if missing and 2 * len(missing & self._done) >= len(missing):
+        if missing and 2 * len(missing & self.done) >= len(missing):
             return True
         own, about = words(statement), subject(statement)
         too_many = len(self._statements) > _MOST_COMPARED  # to look through, so it may be among them

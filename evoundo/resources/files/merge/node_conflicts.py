@@ -110,7 +110,15 @@ class NodeConflicts:
             return conflict.LIVES_ON
         if index in self.replaced[CURRENT]:
             return conflict.REPLACED
-        return conflict.REMOVED if index in self.replaced[TARGET] or moved_nodes.is_in_target(base) else None
+        return conflict.REMOVED if self.may_be_rewritten(base) or moved_nodes.is_in_target(base) else None
+
+    def may_be_rewritten(self, node: Node) -> bool:
+        """For a child that the target lacks: whether it may be one that the target has, rewritten by the change."""
+        mine = self.siblings.mine
+        older = (
+            each for j, each in enumerate(mine.new) if j not in mine.back or self.siblings.my_doubts.about(mine.back[j])
+        )
+        return any(_may_replace(node, each) if node.verbatim else not is_comment(each) for each in older)
 
     def of_put_back(self, index: int, target: Node, current: Node) -> str | None:
         """For a child that both sides added. Beside the one that had replaced it, it may be one more instead."""
@@ -122,7 +130,11 @@ class NodeConflicts:
         beside = any(i not in mine.pairs and i in theirs.pairs for i in between) or (
             is_statement(target) and not self.siblings.their_doubts.interchangeable.isdisjoint([above, below])
         )
-        return conflict.RECREATED if beside and target.key is None and not is_comment(target) else None
+        return (
+            conflict.RECREATED
+            if beside and (target.key is None or target.verbatim) and not is_comment(target)
+            else None
+        )
 
     def of_returning(self, index: int, target: Node) -> str | None:
         """For a child that only the target has."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from evoundo.resources.files.merge.align import Hunk
 from evoundo.resources.files.merge.sides import KeyedLines, Origin, Side
@@ -54,14 +54,15 @@ def _counts(text: str) -> list[tuple[str, str, str, str]]:
 
 
 def gaps(text: str) -> int:
-    """How often a number neither starts a count nor follows the last of its kind."""
+    """How often a number neither starts a count nor follows the last of its kind, or starts one in mid-list."""
     last: dict[str, int] = {}
     found = 0
     for indent, item, heading, step in _counts(text):
         number = int(item or step)
         found += number not in (0, 1, last.get(heading or indent, 0) + 1)
         last[heading or indent] = number
-    return found
+    runs = groupby(map(_NUMBER.match, text.split("\n") if last else ()), key=lambda item: item and item[1])
+    return found + sum(_breaks([int(item[2]) for item in run if item]) for _, run in runs)
 
 
 def _number(line: str) -> int:

@@ -6,12 +6,13 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
 
 from evoundo.resources.files.formats.node import Node
-from evoundo.resources.files.merge.align import common
+from evoundo.resources.files.merge.align import alike_pairs, common
 from evoundo.resources.files.merge.conflict import Mode
 from evoundo.resources.files.merge.identity import entry_below, is_comment
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
 _MOST_COMPARED = 500
+_SWITCHED_OFF = 0.9
 
 Order = Sequence[Identity]
 
@@ -46,6 +47,10 @@ def with_comments(order: Order, siblings: Siblings) -> Order:
     }
     entries = {c: e for c, e in entries.items() if found.get(c) == e or not (versions[c].base and versions[e].base)}
     entries |= {c: e for c, e in found.items() if versions[e].target and (not versions[c].base or wanted.get(c) == e)}
+    lost = [base.text for base, _, now in versions.values() if base and not now and not is_comment(base)]
+    later = [(each, now.value) for each, (base, _, now) in versions.items() if each in entries and now and not base]
+    for index, _ in alike_pairs([text for _, text in later], lost, _SWITCHED_OFF):
+        del entries[later[index][0]]  # an entry that was commented out keeps its own place
     above: dict[Identity, list[Identity]] = defaultdict(list)
     for comment in filter(entries.__contains__, order):
         above[entries[comment]].append(comment)

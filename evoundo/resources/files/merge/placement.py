@@ -55,23 +55,28 @@ class Placement:
                 kept[siblings.theirs.old[i].value].add(j - i)
         later.update(value for value, shifts in kept.items() if len(shifts) > 1)  # something came between them
         same = [node.value for node in siblings.mine.new] == [node.value for node in siblings.theirs.new]
-        return not same and bool(twins & own & (twins if siblings.their_doubts.moved else later))
+        return not same and bool(
+            twins & own & (twins if siblings.their_doubts.moved or (siblings.my_doubts.moved and later) else later)
+        )
 
     @cached_property
     def has_unclear_order(self) -> bool:
         """Whether the target reorders a list in which later work replaced, rewrote or put back an item."""
         siblings = self.siblings
-        if not siblings.ordered or not siblings.my_doubts.moved:
+        if not siblings.my_doubts.moved:
             return False
+        if not siblings.ordered:  # the order of keys is free, but not that of the comments between them
+            return bool(self.rewritten) and any(map(is_comment, siblings.theirs.new))
         kinds = Counter(map(kind_of, siblings.mine.old))
 
-        def is_unclear(base: Node, now: Node) -> bool:
-            return base.key is None and base.value != now.value and (not base.children or kinds[kind_of(base)] > 1)
+        def is_unclear(index: Identity, base: Node | None, now: Node) -> bool:
+            if not base or not isinstance(index, int):
+                return True
+            edited = base.key is None and base.value != now.value
+            return edited and (not base.children or kinds[kind_of(base)] > 1 or siblings.their_doubts.about(index))
 
-        versions = siblings.versions.values()
-        return bool(self.rewritten) or any(
-            not base or is_unclear(base, now) for base, wanted, now in versions if wanted and now
-        )
+        kept = ((index, base, now) for index, (base, wanted, now) in siblings.versions.items() if wanted and now)
+        return bool(self.rewritten) or any(is_unclear(*each) for each in kept)
 
     @cached_property
     def rewritten(self) -> set[Identity]:

@@ -147,8 +147,8 @@ class NodeMerge:
         order, disputed = merged_order(*siblings.ids, self.mode)
         if _frame(base).kind == "map":
             order, disputed = with_arrays_in_order(order, siblings, self.mode)
-        if reason := conflict.REORDERED if disputed else len(self.conflicts) == known and node_conflicts.of_all():
-            self.note(place, reason, Versions(base, target, current))
+        if disputed or (len(self.conflicts) == known and node_conflicts.of_all()):
+            self.note(place, node_conflicts.of_all() or conflict.REORDERED, Versions(base, target, current))
         kept = {identity: node for identity in with_comments(order, siblings) if (node := merged[identity])}
         if not self.reader.prose and joins_statements(list(kept.values()), current, target):
             self.note(place, conflict.JOINED, Versions(base, target, current))
