@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -149,6 +150,22 @@ def alike_pairs(one: Sequence[str], other: Sequence[str], least: float) -> list[
     return best_pairs(
         [i for i, found in enumerate(left) if found], [j for j, found in enumerate(right) if found], score
     )
+
+
+class TextIndex:
+    """Finds the texts that are like a given one, without comparing it with each of them."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._holders: dict[str, list[str]] = {}
+        for text in dict.fromkeys(texts):
+            for word in words(text):
+                self._holders.setdefault(word, []).append(text)
+
+    def like(self, text: str, least: float) -> list[str]:
+        """Those whose likeness is at least `least`. Each must have one of the text's rarer words."""
+        holders = sorted((self._holders.get(word, []) for word in words(text)), key=len)
+        rarer = holders[: len(holders) - int(len(holders) * least / (2 - least)) + 1]
+        return [other for other in dict.fromkeys(chain(*rarer)) if likeness(text, other) >= least]
 
 
 def likeness(one: str, other: str) -> float:

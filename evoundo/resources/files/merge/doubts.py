@@ -11,7 +11,6 @@ from evoundo.resources.files.merge import evidence
 from evoundo.resources.files.merge.align import TELLING, hunks, increasing, words
 from evoundo.resources.files.merge.identity import (
     Match,
-    entry_below,
     is_block,
     is_comment,
     is_statement,
@@ -68,7 +67,7 @@ class Doubts:
     def _strayed(self, comment: int) -> bool:
         """Whether a comment has moved without its entry, or stands above one that may have replaced it."""
         match = self.match
-        was, now = entry_below(match.old, comment), entry_below(match.new, match.pairs[comment])
+        was, now = match.old_below.get(comment), match.new_below.get(match.pairs[comment])
         if was is None or now is None or match.pairs.get(was) == now:
             return comment in self.moved and was not in self.moved
         return was not in match.pairs or comment in self.moved or comment in self.interchangeable

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from evoundo.resources.files.formats.node import Node
 from evoundo.resources.files.formats.text.reader import ITEM
-from evoundo.resources.files.merge.align import TELLING, alike_pairs, likeness, words
+from evoundo.resources.files.merge.align import TELLING, TextIndex, likeness, words
 from evoundo.resources.files.merge.doubts import kind_of
 from evoundo.resources.files.merge.evidence import LaterCode, actions, is_edit, is_long, subject
 from evoundo.resources.files.merge.identity import KINDS, is_block, is_command, is_comment, is_statement, name_of
@@ -15,6 +15,7 @@ from evoundo.resources.files.merge.siblings import Siblings
 
 _NEARLY_SAME = 0.8
 _ALIKE = 0.6
+_MOST_COMPARED = 50
 
 
 class Duplicates:
@@ -24,17 +25,18 @@ class Duplicates:
     def of_returning(self, index: int) -> bool:
         """For a child that only the target has."""
         node = self.siblings.mine.new[index]
-        if self.moved_nodes.came_back(node):
+        if self.moved_nodes.came_back(node) or self.moved_nodes.commented_out.since(node):
             return True
         is_import = node.group == ITEM and node.frame and node.frame.flow
         if node.key is not None or is_comment(node) or is_import:
             return False
         if node.verbatim and kind_of(node) in self._later_kinds:
             return True
-        if index in self._near_copies or name_of(node) in self._later_names or self._is_done_again(node):
+        if self._has_a_near_copy(node) or name_of(node) in self._later_names or self._is_done_again(node):
             return True
         if is_statement(node):
-            return any(actions(node.value) & actions(later.value) for later in self.siblings.added_beside(index))
+            beside = self.siblings.added_beside(index)[:_MOST_COMPARED]
+            return any(actions(node.value) & actions(later.value) for later in beside)
         return node.value in self._later_values
 
     def of_edited(self, base: Node, target: Node, current: Node) -> bool:
@@ -45,7 +47,14 @@ class Duplicates:
             return False
         if name_of(target) != name_of(current) and name_of(target) in self._later_names:
             return True
-        if any(_restores(base, target, later) for later in self._later if later is not current):
+        near = (
+            self._later_texts.like(target.value, _ALIKE)
+            if (target.verbatim or target.string) and not target.children
+            else []
+        )
+        if target.value in self._later_values or any(
+            _restores(base, target, later) for later in near if later != current.value
+        ):
             return True
         if target.verbatim and kind_of(target) != kind_of(current) and kind_of(target) in self._later_kinds:
             return True
@@ -56,6 +65,10 @@ class Duplicates:
             return True
         rewritten = not target.children and base.value == current.value and not is_edit(base.value, target.value)
         return rewritten and self._is_done_again(target)
+
+    def _has_a_near_copy(self, node: Node) -> bool:
+        copies = self._later_texts.like(node.value, _NEARLY_SAME) if _is_sentence(node) else []
+        return any(subject(copy) == subject(node.value) or is_long(words(copy)) for copy in copies)
 
     def _is_done_again(self, node: Node) -> bool:
         return node.verbatim and not node.flow and self._later_code.repeats(node.value)
@@ -69,6 +82,10 @@ class Duplicates:
             for base, wanted, now in versions
             if now and now.value not in (base and base.value, wanted and wanted.value)
         ]
+
+    @cached_property
+    def _later_texts(self) -> TextIndex:
+        return TextIndex(node.value for node in self._later)
 
     @cached_property
     def _later_values(self) -> set[str]:
@@ -90,31 +107,12 @@ class Duplicates:
         base, _, current = self.siblings.containers
         return LaterCode(_statements(base), _statements(current))
 
-    @cached_property
-    def _near_copies(self) -> set[int]:
-        """The sentences that only the target has, of which later work has added a near copy."""
-        mine = self.siblings.mine
-        added = [index for index, node in enumerate(mine.new) if index not in mine.back and _is_sentence(node)]
-        wanted, later = (
-            [mine.new[index].value for index in added],
-            [node.value for node in self._later if _is_sentence(node)],
-        )
-        return {
-            added[i]
-            for i, j in alike_pairs(wanted, later, _NEARLY_SAME)
-            if subject(wanted[i]) == subject(later[j]) or is_long(words(wanted[i]))
-        }
 
-
-def _restores(base: Node, target: Node, later: Node) -> bool:
-    """Whether a later sibling has what the target would put back into a child."""
-    if later.value == target.value:
-        return True
-    if not (target.verbatim or target.string) or target.children:
-        return False
-    wanted, near = words(target.value) - words(base.value), likeness(target.value, later.value)
-    closer = near > likeness(base.value, later.value) or bool(wanted & words(later.value))
-    return near >= _ALIKE and closer and subject(later.value) == subject(target.value)
+def _restores(base: Node, target: Node, later: str) -> bool:
+    """Whether a later sibling that is like the target's child has what the target would put back into it."""
+    wanted = words(target.value) - words(base.value)
+    closer = likeness(target.value, later) > likeness(base.value, later) or bool(wanted & words(later))
+    return closer and subject(later) == subject(target.value)
 
 
 def _statements(container: Node) -> list[str]:
@@ -124,9 +122,5 @@ def _statements(container: Node) -> list[str]:
 
 
 def _is_sentence(node: Node) -> bool:
-    return (
-        node.key is None
-        and not (is_statement(node) and node.children)
-        and (node.verbatim or bool(node.string))
-        and len(words(node.value)) > TELLING
-    )
+    is_text = node.verbatim or bool(node.string)
+    return is_text and not (is_statement(node) and node.children) and len(words(node.value)) > TELLING

@@ -10,13 +10,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence, Set
 
-from evoundo.resources.files.merge.align import TELLING, likeness, words
+from evoundo.resources.files.merge.align import TELLING, TextIndex, likeness, words
 
+RELATED = 0.3  # a text leaves this share of its words in whatever it is rewritten to
 _ENOUGH = 10  # so many different words are rarely in two texts by chance
 _FOR_EACH_LOST = 3
 _LONG = 24  # ... and so many outweigh even another name
 _NEARLY_SAME = 0.7
-_MOST_COMPARED = 1000
 _WORD = re.compile(r"[^\W\d]\w*")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _CALLED = re.compile(r"(?<![\w$])[\w$]++(?=\()")
@@ -61,16 +61,14 @@ class LaterCode:
     def __init__(self, base: Sequence[str], current: Sequence[str]) -> None:
         before, now = (Counter(map(str.strip, side)) for side in (base, current))
         self._known, self.done = (set[str]().union(*map(actions, side)) for side in (before, now - before))
-        self._statements = [(words(statement), subject(statement)) for statement in now - before]
+        self._statements = TextIndex(now - before)
 
     def repeats(self, statement: str) -> bool:
         """Whether it may already do what a statement that is to return does, in the same form or in another."""
         missing = actions(statement) - self._known
         if missing and 2 * len(missing & self.done) >= len(missing):
             return True
-        own, about = words(statement), subject(statement)
-        too_many = len(self._statements) > _MOST_COMPARED  # to look through, so it may be among them
-        return bool(own) and (too_many or any(_covers(other, own, its == about) for other, its in self._statements))
+        return any(_covers(other, statement) for other in self._statements.like(statement, 0.5))
 
 
 def actions(statement: str) -> set[str]:
@@ -80,7 +78,7 @@ def actions(statement: str) -> set[str]:
     return found or ({first[1]} if first else set())
 
 
-def _covers(other: Set[str], own: Set[str], same_subject: bool) -> bool:
-    shared = len(own & other)
-    grown = shared == len(own) and 3 * shared >= len(other)
-    return grown or (same_subject and shared >= TELLING and 2 * shared >= _NEARLY_SAME * (len(own) + len(other)))
+def _covers(later: str, statement: str) -> bool:
+    """Whether a later statement has all its words, or says nearly the same of the same subject."""
+    nearly = len(words(statement)) >= TELLING and likeness(later, statement) >= _NEARLY_SAME
+    return words(statement) <= words(later) or (nearly and subject(later) == subject(statement))

@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
+from functools import cached_property
 
 from evoundo.resources.files.formats.node import COMMENT, Node
 from evoundo.resources.files.formats.text.reader import ITEM
 from evoundo.resources.files.merge.align import Hunk, best_pairs, common, hunks, increasing, likeness
-from evoundo.resources.files.merge.evidence import extended, subject
+from evoundo.resources.files.merge.evidence import RELATED, extended, subject
 
 # Fields that say which item of a list a record is, and then those that only say what kind of item.
 _IDENTIFYING = ("id", "uuid", "name", "key", "slug", "title")
 KINDS = ("role", "type")
 _NAMING = (*_IDENTIFYING, "path", "url", "matcher", "command", *KINDS)
-_RELATED_HEADS = 0.3
 _OPTION = re.compile(r"""["']--?[A-Za-z][\w-]*["']""")
 
 
@@ -34,6 +34,14 @@ class Match:
             self._by_name()
             if guess:
                 self._by_likeness()
+
+    @cached_property
+    def old_below(self) -> dict[int, int]:
+        return entries_below(self.old)
+
+    @cached_property
+    def new_below(self) -> dict[int, int]:
+        return entries_below(self.new)
 
     def gaps(self) -> list[Hunk]:
         """The stretches between the children that kept their order."""
@@ -107,14 +115,18 @@ def is_comment(node: Node) -> bool:
     return node.group == COMMENT or (node.verbatim and not node.group and node.head.lstrip().startswith(("#", "//")))
 
 
-def entry_below(nodes: Sequence[Node], comment: int) -> int | None:
-    """The entry that a comment is about: the next one, unless a blank line parts them."""
-    for index in range(comment + 1, len(nodes)):
-        if nodes[index].space.count("\n") > 1:
-            break
+def entries_below(nodes: Sequence[Node]) -> dict[int, int]:
+    """Each comment with the entry that it is about: the next one, unless a blank line parts them."""
+    found: dict[int, int] = {}
+    entry = None
+    for index in reversed(range(len(nodes))):
         if not is_comment(nodes[index]):
-            return index
-    return None
+            entry = index
+        elif entry is not None:
+            found[index] = entry
+        if nodes[index].space.count("\n") > 1:
+            entry = None
+    return found
 
 
 def argument_of(nodes: Sequence[Node], index: int) -> str | None:
@@ -169,7 +181,7 @@ def _score(old: Node, new: Node, *, near: bool) -> float:
         score = float(old.value == new.value and (near or len(old.value) > 16))
     elif old.verbatim:
         heads, whole = likeness(old.head, new.head), likeness(old.value, new.value)
-        if is_statement(old) and bool(old.children) != bool(new.children) and heads < _RELATED_HEADS:
+        if is_statement(old) and bool(old.children) != bool(new.children) and heads < RELATED:
             return 0.0  # a block is not the statement that it wraps
         score = max(heads, whole)
         # Of two that score alike, the one with the same subject or the closer body wins.
@@ -196,7 +208,7 @@ def _replaces(old: Node, new: Node) -> bool:
     if old.group != new.group or old.key != new.key or is_comment(old) != is_comment(new):
         return False
     if is_comment(old):
-        return likeness(old.value, new.value) > 0
+        return likeness(old.value, new.value) >= RELATED
     if old.label == new.label == "":
         return True
     one, other = own_name(old), own_name(new)

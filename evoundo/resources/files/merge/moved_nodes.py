@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from evoundo.resources.files.formats.node import COMMENT, Node
-from evoundo.resources.files.merge.align import TELLING, alike_pairs, likeness, words
+from evoundo.resources.files.merge.align import TELLING, TextIndex, words
+from evoundo.resources.files.merge.commented_out import CommentedOut
 from evoundo.resources.files.merge.identity import is_comment
 
 _EDITED = 0.75
-_MOST_COMPARED = 1000
-_MARKS = ("#", "//", ";")
 TARGET, CURRENT = 1, 2
 
 Fingerprint = tuple[str, str]
@@ -22,6 +20,7 @@ Fingerprint = tuple[str, str]
 class MovedNodes:
     def __init__(self, base: Node, target: Node, current: Node) -> None:
         self.roots = base, target, current
+        self.commented_out = CommentedOut(base, target, current)
 
     def lives_on(self, node: Node, side: int) -> bool:
         """For a node of the base that is gone from its place on one side: whether it, or its like, is elsewhere."""
@@ -30,9 +29,7 @@ class MovedNodes:
             return True
         if name and self._names[side][name] >= self._names[0][name]:
             return True
-        added = self._added_values[side]
-        too_many = len(added) > _MOST_COMPARED  # to look through, so it may be among them
-        return len(words(value)) >= TELLING and (too_many or any(likeness(value, other) >= _EDITED for other in added))
+        return len(words(value)) >= TELLING and bool(self._added_values[side].like(value, _EDITED))
 
     def is_in_target(self, node: Node) -> bool:
         """For a node of the base that the target lacks in its place: whether it, or a value in it, only moved."""
@@ -41,29 +38,11 @@ class MovedNodes:
         return self.lives_on(node, TARGET) or any(target[each] >= base[each] for each in values)
 
     def came_back(self, node: Node) -> bool:
-        """For a node that only the target has in its place: whether later work has put it back elsewhere, or put it
-        back and then switched it off."""
-        opening = (node.head.strip() or node.body.strip()).partition("\n")[0]
-        if not is_comment(node) and words(opening) and any(line.startswith(opening) for line in self._later_comments):
-            return True
+        """For a node that only the target has in its place: whether later work has put it back elsewhere."""
         text = node.value.strip()
         if not node.verbatim or node.flow or not words(text) or text not in self.roots[CURRENT].body:
             return False
         return [fingerprints[fingerprint(node)] for fingerprints in self._fingerprints] == [0, 1, 1]
-
-    def commented_out(self, comment: Node) -> bool:
-        """Whether a comment of the base is a line of the target that was switched off."""
-        return bool(alike_pairs([comment.value], self._returning_lines, 0.5))
-
-    def was_disturbed(self, comment: Node) -> bool:
-        """For a line that was switched off: whether later work wrote one like it, or it now follows other lines."""
-        line = comment.value.strip()
-        base, _, current = ([each.strip() for each in root.text.split("\n") if each.strip()] for root in self.roots)
-        was, now = (
-            [_openings(lines[max(i - 2, 0) : i]) for i, each in enumerate(lines) if each == line]
-            for lines in (base, current)
-        )
-        return was != now or bool(alike_pairs([line], self._later_comments, 0.5))
 
     def target_has_any(self, remarks: Iterable[str]) -> bool:
         return any(self._fingerprints[TARGET]["", remark] for remark in remarks)
@@ -73,18 +52,6 @@ class MovedNodes:
         base, target, current = self._fingerprints
         remarks = (("", each.value.strip()) for each in inside(node) if is_comment(each))
         return any(target[each] < base[each] <= current[each] for each in remarks)
-
-    @cached_property
-    def _returning_lines(self) -> list[str]:
-        return [line for line in self._new_lines(TARGET) if not line.startswith(_MARKS)]
-
-    @cached_property
-    def _later_comments(self) -> list[str]:
-        return [line.lstrip("#/; ") for line in self._new_lines(CURRENT) if line.startswith(_MARKS)]
-
-    def _new_lines(self, side: int) -> Counter[str]:
-        base, other = (Counter(map(str.strip, self.roots[each].text.split("\n"))) for each in (0, side))
-        return other - base
 
     @cached_property
     def comments_dropped(self) -> bool:
@@ -101,11 +68,14 @@ class MovedNodes:
         return [Counter(name for name, _ in fingerprints.elements()) for fingerprints in self._fingerprints]
 
     @cached_property
-    def _added_values(self) -> dict[int, list[str]]:
+    def _added_values(self) -> dict[int, TextIndex]:
         """The values that only one side added. What both added has simply been put back."""
         base, target, current = self._fingerprints
         mine, theirs = (target - base).keys(), (current - base).keys()
-        return {TARGET: [value for _, value in mine - theirs], CURRENT: [value for _, value in theirs - mine]}
+        return {
+            TARGET: TextIndex(value for _, value in mine - theirs),
+            CURRENT: TextIndex(value for _, value in theirs - mine),
+        }
 
 
 def inside(node: Node) -> Iterator[Node]:
@@ -131,8 +101,3 @@ def _fingerprints_in(root: Node) -> Iterator[Fingerprint]:
 def comments(node: Node) -> Counter[str]:
     nodes = [node] if node.verbatim else [node, *inside(node)]
     return Counter(filter(None, ((each.body if each.group == COMMENT else each.tail).strip() for each in nodes)))
-
-
-def _openings(lines: list[str]) -> list[str]:
-    """What these lines are about, whatever their values."""
-    return [re.split(r"[:=]", line)[0] for line in lines]

@@ -12,13 +12,12 @@ from evoundo.resources.files.merge import conflict, tables
 from evoundo.resources.files.merge.align import likeness, words
 from evoundo.resources.files.merge.duplicates import Duplicates
 from evoundo.resources.files.merge.effects import changes
-from evoundo.resources.files.merge.evidence import is_edit, is_long
+from evoundo.resources.files.merge.evidence import RELATED, is_edit, is_long
 from evoundo.resources.files.merge.identity import is_comment, is_statement
 from evoundo.resources.files.merge.moved_nodes import CURRENT, TARGET, MovedNodes, comments, fingerprint
 from evoundo.resources.files.merge.placement import Placement
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
-_RELATED = 0.3  # a long text leaves this share of its words in whatever it is rewritten to
 _SHORT = 10  # words
 _MOST_DUPLICATES = 100
 
@@ -66,10 +65,8 @@ class NodeConflicts:
             return conflict.ADDED_TO
         if self.duplicates.of_edited(base, target, current):
             return conflict.RECREATED
-        overridden = (
-            target.value not in (base.value, current.value) and not base.verbatim and base.key in self.defined_again
-        )
-        return conflict.CHANGED if overridden else None
+        returns_a_value = target.value not in (base.value, current.value) and not base.verbatim
+        return conflict.CHANGED if returns_a_value and base.key in self.defined_again else None
 
     def of_going(self, index: int, base: Node, current: Node) -> str | None:
         """For a child that the target lacks."""
@@ -82,7 +79,7 @@ class NodeConflicts:
             return conflict.LOOK_ALIKE
         if doubts.moved and base.key is None and not is_comment(base) and index in self.replaced[TARGET]:
             return conflict.REORDERED
-        if is_comment(base) and self.moved_nodes.commented_out(base) and self.moved_nodes.was_disturbed(base):
+        if self.moved_nodes.commented_out.by_the_change(base) and self.moved_nodes.commented_out.was_disturbed(base):
             return conflict.ADDED_TO
         return conflict.ADDED_TO if index in self.extended or index in placement.commented_since else None
 
@@ -102,7 +99,7 @@ class NodeConflicts:
     def of_gone(self, index: int, base: Node) -> str | None:
         """For a child that both sides lack. Either may have it still, in another form."""
         moved_nodes = self.moved_nodes
-        if is_comment(base) and moved_nodes.commented_out(base):
+        if moved_nodes.commented_out.by_the_change(base):
             return conflict.REMOVED
         if is_comment(base) and moved_nodes.comments_dropped:
             return None
@@ -114,11 +111,7 @@ class NodeConflicts:
 
     def may_be_rewritten(self, node: Node) -> bool:
         """For a child that the target lacks: whether it may be one that the target has, rewritten by the change."""
-        mine = self.siblings.mine
-        older = (
-            each for j, each in enumerate(mine.new) if j not in mine.back or self.siblings.my_doubts.about(mine.back[j])
-        )
-        return any(_may_replace(node, each) if node.verbatim else not is_comment(each) for each in older)
+        return any(_may_replace(node, each) if node.verbatim else not is_comment(each) for each in self.older)
 
     def of_put_back(self, index: int, target: Node, current: Node) -> str | None:
         """For a child that both sides added. Beside the one that had replaced it, it may be one more instead."""
@@ -130,17 +123,20 @@ class NodeConflicts:
         beside = any(i not in mine.pairs and i in theirs.pairs for i in between) or (
             is_statement(target) and not self.siblings.their_doubts.interchangeable.isdisjoint([above, below])
         )
-        return (
-            conflict.RECREATED
-            if beside and (target.key is None or target.verbatim) and not is_comment(target)
-            else None
-        )
+        may_repeat = (target.key is None or target.verbatim) and not is_comment(target)
+        return conflict.RECREATED if beside and may_repeat else None
 
     def of_returning(self, index: int, target: Node) -> str | None:
         """For a child that only the target has."""
         if not target.verbatim and (self.vacated or self.lost_tables.intersection(parents(target.label or ""))):
             return conflict.DISPLACED
         return conflict.RECREATED if self.duplicates.of_returning(index) else self.placement.of_returning(index)
+
+    @cached_property
+    def older(self) -> list[Node]:
+        """The children that the change took out, or may have."""
+        mine, doubts = self.siblings.mine, self.siblings.my_doubts
+        return [each for j, each in enumerate(mine.new) if j not in mine.back or doubts.about(mine.back[j])]
 
     @cached_property
     def replaced(self) -> dict[int, set[int]]:
@@ -228,7 +224,7 @@ def _is_rewritten(base: Node, *sides: Node) -> bool:
 
 def _may_replace(old: Node, new: Node) -> bool:
     if old.verbatim:
-        unrelated = is_long(words(old.value)) and likeness(old.value, new.value) < _RELATED
+        unrelated = is_long(words(old.value)) and likeness(old.value, new.value) < RELATED
         return is_comment(old) == is_comment(new) and not unrelated
     if old.key is None or new.key is None:
         return old.group == new.group

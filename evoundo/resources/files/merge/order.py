@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
 
-from evoundo.resources.files.formats.node import Node
-from evoundo.resources.files.merge.align import alike_pairs, common
+from evoundo.resources.files.merge.align import TextIndex, common
 from evoundo.resources.files.merge.conflict import Mode
-from evoundo.resources.files.merge.identity import entry_below, is_comment
+from evoundo.resources.files.merge.identity import is_comment
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
 _MOST_COMPARED = 500
@@ -26,13 +25,10 @@ def merged_order(base: Order, target: Order, current: Order, mode: Mode) -> tupl
         return later_order, False
     moved = _moved(old, mine)
     combined = interleaved([child for child in current if child not in moved], target, base, first=not mode.forward)
-    stranded = any(
-        each not in shared and {above, below} <= moved
-        for above, each, below in zip(current, current[1:], current[2:], strict=False)
-    )
-    if not stranded and (
-        theirs == old or (moved.isdisjoint(_moved(old, theirs)) and _agrees(combined, old, mine, theirs))
-    ):
+    triples = zip(current, current[1:], current[2:], strict=False)
+    stranded = any(each not in shared and {above, below} <= moved for above, each, below in triples)
+    combines = theirs == old or (moved.isdisjoint(_moved(old, theirs)) and _agrees(combined, old, mine, theirs))
+    if combines and not stranded:
         return combined, False
     return interleaved(target, current, base, first=mode.forward) if mode.force else later_order, True
 
@@ -40,26 +36,25 @@ def merged_order(base: Order, target: Order, current: Order, mode: Mode) -> tupl
 def with_comments(order: Order, siblings: Siblings) -> Order:
     """A comment right above an entry goes wherever the entry does."""
     versions = siblings.versions
-    wanted, found = (_comments_in(siblings.ids[side], siblings.containers[side].children) for side in (1, 2))
-    # Later work has the last word on where a comment stands, unless only the target has it or its entry.
-    entries = {
-        comment: entry for comment, entry in wanted.items() if versions[entry].current or not versions[entry].base
-    }
-    entries = {c: e for c, e in entries.items() if found.get(c) == e or not (versions[c].base and versions[e].base)}
-    entries |= {c: e for c, e in found.items() if versions[e].target and (not versions[c].base or wanted.get(c) == e)}
-    lost = [base.text for base, _, now in versions.values() if base and not now and not is_comment(base)]
-    later = [(each, now.value) for each, (base, _, now) in versions.items() if each in entries and now and not base]
-    for index, _ in alike_pairs([text for _, text in later], lost, _SWITCHED_OFF):
-        del entries[later[index][0]]  # an entry that was commented out keeps its own place
+    wanted, found = (
+        {ids[i]: ids[k] for i, k in match.new_below.items()}
+        for ids, match in zip(siblings.ids[1:], (siblings.mine, siblings.theirs), strict=True)
+    )
+    lost = TextIndex(base.text for base, _, now in versions.values() if base and not now and not is_comment(base))
+    entries: dict[Identity, Identity] = {}
+    for comment, entry in wanted.items():
+        stays = versions[entry].current or not versions[entry].base
+        if stays and (found.get(comment) == entry or not (versions[comment].base and versions[entry].base)):
+            entries[comment] = entry
+    for comment, entry in found.items():
+        base, _, now = versions[comment]
+        # An entry that later work commented out is no comment on the next one.
+        if versions[entry].target and now and not base and not lost.like(now.value, _SWITCHED_OFF):
+            entries[comment] = entry
     above: dict[Identity, list[Identity]] = defaultdict(list)
     for comment in filter(entries.__contains__, order):
         above[entries[comment]].append(comment)
     return [each for identity in order if identity not in entries for each in (*above.get(identity, ()), identity)]
-
-
-def _comments_in(ids: Order, nodes: Sequence[Node]) -> dict[Identity, Identity]:
-    """Each comment that is about an entry, with that entry."""
-    return {ids[i]: ids[k] for i, node in enumerate(nodes) if is_comment(node) and (k := entry_below(nodes, i))}
 
 
 def _moved(old: Order, new: Order) -> set[Identity]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import groupby, pairwise
 
@@ -12,7 +12,7 @@ from evoundo.resources.files.merge import conflict
 from evoundo.resources.files.merge.align import words
 from evoundo.resources.files.merge.doubts import Doubts, kind_of
 from evoundo.resources.files.merge.evidence import is_edit
-from evoundo.resources.files.merge.identity import entry_below, is_command, is_comment, is_statement
+from evoundo.resources.files.merge.identity import is_command, is_comment, is_statement
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
 
@@ -28,14 +28,19 @@ class Placement:
             return self._of_comment(index)
         if not siblings.ordered:
             return None
-        neighbours = set(self._neighbours(index))
-        lost, unclear = neighbours - siblings.theirs.pairs.keys(), neighbours & doubts.interchangeable
+        neighbours = set(siblings.spots[0][index]) - {-1}
+        lost, unclear = (
+            {each for each in neighbours if each not in siblings.theirs.pairs},
+            neighbours & doubts.interchangeable,
+        )
         if is_statement(node):
             displaced = bool(lost or unclear or neighbours & doubts.moved)
         else:
             displaced = self._is_between_guesses(neighbours, lost) or bool(unclear and self._has_equal_neighbours)
         # An indented comment ends the block above it, though a reader may count it among what follows.
-        displaced |= any(is_comment(each) and _margin(each) > _margin(node) for each in siblings.added_beside(index))
+        displaced |= any(
+            is_comment(each) and _margin(each) > _margin(node) for each in siblings.added_beside(index)[:1]
+        )
         return conflict.DISPLACED if displaced else None
 
     @cached_property
@@ -46,18 +51,21 @@ class Placement:
         twins = {value for count in counts for value, times in count.items() if times > 1 and words(value)}
         if not twins or any(is_command(each.children) for each in siblings.containers):
             return False
+        if [node.value for node in siblings.mine.new] == [node.value for node in siblings.theirs.new]:
             return False
-        own, later = _touched(siblings.my_doubts), _touched(siblings.their_doubts)
-        later.update(node.value for each in self.commented_since if (node := siblings.versions[each].current))
-        kept = defaultdict(set)
-        for i, j in siblings.theirs.pairs.items():
-            if i in siblings.my_doubts.interchangeable:
-                kept[siblings.theirs.old[i].value].add(j - i)
-        later.update(value for value, shifts in kept.items() if len(shifts) > 1)  # something came between them
-        same = [node.value for node in siblings.mine.new] == [node.value for node in siblings.theirs.new]
-        return not same and bool(
-            twins & own & (twins if siblings.their_doubts.moved or (siblings.my_doubts.moved and later) else later)
-        )
+        later = _touched(siblings.their_doubts) | self._told_apart
+        # Beside a move, any later edit makes it matter which of them moved.
+        return bool(twins & _touched(siblings.my_doubts) & (twins if later and siblings.my_doubts.moved else later))
+
+    @cached_property
+    def _told_apart(self) -> set[str]:
+        """The values of equal children that later work commented on, or put something between."""
+        siblings = self.siblings
+        shifts = defaultdict(set)
+        for i in siblings.my_doubts.interchangeable.intersection(siblings.theirs.pairs):
+            shifts[siblings.theirs.old[i].value].add(siblings.theirs.pairs[i] - i)
+        commented = {node.value for each in self.commented_since if (node := siblings.versions[each].current)}
+        return commented | {value for value, found in shifts.items() if len(found) > 1}
 
     @cached_property
     def has_unclear_order(self) -> bool:
@@ -101,7 +109,7 @@ class Placement:
             above, below = indices[0] - 1, indices[-1] + 1
             comments = [index for index in (above, below) if 0 <= index < len(nodes) and is_comment(nodes[index])]
             touching = [index for index in comments if _right_below(nodes[max(index, above + 1)])]
-            entry = entry_below(nodes, indices[-1])
+            entry = siblings.theirs.new_below.get(indices[-1])
             going = [index for index in comments if not siblings.versions[ids[index]].target]
             found.update(ids[index] for index in (going if len(going) == 2 else touching))
             found.update([] if entry is None else [ids[entry]])
@@ -119,7 +127,7 @@ class Placement:
 
     def _of_comment(self, index: int) -> str | None:
         siblings = self.siblings
-        if (below := entry_below(siblings.mine.new, index)) is None:
+        if (below := siblings.mine.new_below.get(index)) is None:
             return None
         base, _, current = siblings.versions[entry := siblings.ids[1][below]]
         if entry in self.commented_since or (current and not base):
@@ -130,9 +138,6 @@ class Placement:
             return conflict.ORPHANED
         replaced = base.key is None and not base.children and base.value != current.value
         return conflict.ORPHANED if replaced and not is_edit(base.value, current.value) else None
-
-    def _neighbours(self, index: int) -> Iterator[int]:
-        return (neighbour for neighbour in self.siblings.spots[0][index] if neighbour >= 0)
 
     @cached_property
     def _has_equal_neighbours(self) -> bool:
@@ -153,13 +158,10 @@ def joins_statements(merged: Sequence[Node], *sources: Node) -> bool:
 def _touched(doubts: Doubts) -> set[str]:
     """The values that one side added, removed, edited or moved. Of two that swapped places, either may have moved."""
     match = doubts.match
-    still = {i: j for i, j in match.pairs.items() if match.old[i].value == match.new[j].value}
-    if doubts.moved:
-        still = {}
-    kept = set(still.values())
-    return {node.value for i, node in enumerate(match.old) if i not in still} | {
-        node.value for j, node in enumerate(match.new) if j not in kept
-    }
+    pairs = {} if doubts.moved else match.pairs
+    kept = [i for i, j in pairs.items() if match.old[i].value == match.new[j].value]
+    values = Counter(node.value for node in (*match.old, *match.new))
+    return set(values - Counter(match.old[i].value for i in kept * 2))
 
 
 def _margin(node: Node) -> int:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from evoundo.resources.files.formats.node import Node
 from evoundo.resources.files.merge.doubts import Doubts
-from evoundo.resources.files.merge.identity import Match, argument_of, entry_below, is_comment, is_statement, own_name
+from evoundo.resources.files.merge.identity import Match, argument_of, is_comment, is_statement, own_name
 
 # A child's index in the base; for a new child, the side that added it and its index there.
 Identity = int | tuple[str, int]
@@ -80,11 +80,7 @@ class Siblings:
         """Whether a new child of the target stands where a new child of the current text does, if that matters."""
         mine, theirs = self.mine, self.theirs
         if is_comment(mine.new[i]):
-            below = (entry_below(match.new, index) for match, index in ((mine, i), (theirs, j)))
-            own, other = (
-                match.back.get(-1 if k is None else k) for match, k in zip((mine, theirs), below, strict=True)
-            )
-            return own == other
+            return mine.back.get(mine.new_below.get(i, -1)) == theirs.back.get(theirs.new_below.get(j, -1))
         node = mine.new[i]
         is_number = node.key is None and not (node.verbatim or node.string or node.frame)
         return not (is_statement(node) or is_number) or self.spots[0][i] == self.spots[1][j]

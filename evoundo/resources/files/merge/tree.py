@@ -13,6 +13,7 @@ from evoundo.resources.files.merge.align import is_sentence, likeness, pick
 from evoundo.resources.files.merge.asides import loses_an_edit
 from evoundo.resources.files.merge.conflict import Mode, PlaceConflict
 from evoundo.resources.files.merge.effects import divisible, is_void, line_places
+from evoundo.resources.files.merge.evidence import RELATED
 from evoundo.resources.files.merge.layout import filled, placed, reindented, style
 from evoundo.resources.files.merge.lines import merge_text
 from evoundo.resources.files.merge.moved_nodes import MovedNodes
@@ -181,7 +182,12 @@ class NodeMerge:
         """Three versions of a comment, with the white space around it."""
         if len({base.strip(), target.strip(), current.strip()}) == 3 and current.strip():
             return self.text(base, target, current, place)
-        if base.strip() and not current.strip() and not likeness(base, target) and self.moved_nodes.comments_dropped:
+        if (
+            base.strip()
+            and not current.strip()
+            and likeness(base, target) < RELATED
+            and self.moved_nodes.comments_dropped
+        ):
             return target  # what went since is not the target's comment, but one that had replaced it
         return target if base.strip() == current.strip() != target.strip() else pick(base, target, current)
 
