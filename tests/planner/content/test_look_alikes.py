@@ -70,6 +70,17 @@ CONFLICTS = {
     "statements would run together": ("t.ts", "a()\nb();\n", "a()\nx();\nb();\n", "a()\nx();\n[1].map(g);\nb();\n"),
     "statement written above a commented one": ("t.py", "def f():\n    a()\n    b()\n", "def f():\n    a()\n    # b()\n", "def f():\n    a()\n    c()\n    # b()\n"),
     "one of two equal items went": ("c.json", "[1, 2]", "[2, 2]", "[2]"),
+    "later argument would move up": ("t.py", "f(a)\n", "f(a, 5)\n", "f(a, 5, True)\n"),
+    "string gained a prefix and a field": ("t.py", 'P = """\nOne.\nMid.\nTwo.\n"""\n', 'P = f"""\nOne {a}.\nMid.\nTwo.\n"""\n', 'P = f"""\nOne {a}.\nMid.\nTwo.\nSay {b}.\n"""\n'),
+    "return above a later statement": ("t.py", "def f():\n    a()\n    return 2\n", "def f():\n    a()\n", "def f():\n    a()\n    b()\n"),
+    "handler above a later one": ("t.py", *(f"try:\n    a()\n{one}finally:\n    z()\n" for one in ["except Exception:\n    b()\n", "", "except KeyError:\n    c()\n"])),
+    "later case shares a created one": ("t.ts", *(f"switch (x) {{\n{one}  default:\n    d();\n}}\n" for one in ["", "  case 2:\n    break;\n", "  case 3:\n  case 2:\n    break;\n"])),
+    "branches swapped": ("t.py", "if w:\n    a()\nelse:\n    c()\n", "if w:\n    a()\n    log()\nelse:\n    c()\n", "if not w:\n    c()\n    log()\nelse:\n    a()\n    log()\n"),
+    "decorator back with other arguments": ("t.py", *(f"{marks}def f():\n    pass\n" for marks in ["@a\n@retry(3)\n@b\n", "@a\n@b\n", "@retry(5)\n@a\n@b\n"])),
+    "name negated since": ("c.yaml", *swapped("{}:\n  on: {}\n  hour: 3\n  day: 1\n", second="no_telemetry")),
+    "alias would be bound anew": ("c.yaml", "a: &k 1\nm: 0\nb: *k\n", "a: &k 1\nm: 0\n", "z: &k 9\na: 1\nm: 0\n"),
+    "name without capitals": ("M.md", *swapped("- {} lives in the north. she likes {}.\n", "tea", "coffee", "alice", "carol")),
+    "name in a script without spaces": ("M.md", *swapped("- {}在北京的一家软件公司工作，最喜欢的饮料是{}。\n", "茶", "咖啡", "张三", "李四")),
     "name set again": ("run.sh", "WORKERS=30\nrun\n", "run\n", "WORKERS=5\nrun\n"),
     "neighbour wrapped": ("t.py", "log()\nflush()\n", "log()\n", "with x:\n    log()\n"),
     "old item came back beside its replacement": ("c.json", '["backup"]', '["shell"]', '["backup", "shell"]'),
@@ -89,6 +100,12 @@ MERGES = {
     "heading reworded since, above a text of its own": ("M.md", *swapped(f"## {{}}\n\n{PROMPT}\n\n- on: {{}}\n"), f"## sandbox\n\n{PROMPT}\n\n- on: false\n"),
     "fact beside a later one about someone else": ("M.md", *(f"- Ann prefers {a} on Monday\n{b}" for a, b in [("tea", ""), ("milk", ""), ("milk", "- Bo prefers tea on Monday\n"), ("tea", "- Bo prefers tea on Monday\n")])),
     "only step moved down since": ("M.md", "1. Read it once\n", "1. Read it twice\n", "1. Ask\n2. Read it twice\n", "1. Ask\n2. Read it once\n"),
+    "two options of one call": ("t.ts", *(f'fetch(u, {{ method: "{m}", timeout: {t} }});\n' for m, t in [("GET", 5), ("GET", 9), ("PUT", 9), ("PUT", 5)])),
+    "two parameters of one signature": ("t.py", *(f"def load(db, key{k}, limit={n}):\n    pass\n" for k, n in [("", 1), ("", 2), (": str", 2), (": str", 1)])),
+    "title reworded since": ("M.md", *(f"# {t}\n\n## People\n\n- {v}\n\n## Tools\n\n- git\n" for t, v in [("Memory", "a"), ("Memory", "b"), ("Notes", "b"), ("Notes", "a")])),
+    "step with a newer version": ("c.yaml", *(f"- uses: checkout@v{v}\n  depth: {d}\n" for v, d in ["31", "32", "42", "41"])),
+    "tool returns beside a later one": ("t.ts", *("".join(f'server.tool("{name}", run);\n' for name in names.split()) for names in ["read list", "list", "list write", "read list write"])),
+    "dated line returns beside a later one": ("M.md", *("".join(f"- 2030-01-0{day}: backup ran, status ok\n" for day in days) for days in ["123", "13", "134", "1234"])),
     "look-alike that the change did not touch": ("c.yaml", "a: 1\nb: true\n", "a: 2\nb: true\n", "a: 2\nc: true\n", "a: 1\nc: true\n"),
     "two items with one key each": ("c.yaml", *(f"- a: {a}\n- b: {b}\n" for a, b in ["11", "21", "22", "12"])),
     "two items with one key each, both edited by both": ("c.yaml", *(f"- a:\n    x: {x}\n- b:\n    x: {x}\n    y: {y}\n" for x, y in ["11", "21", "22", "12"])),
@@ -144,6 +161,11 @@ def test_keeping_later_work_at_one_conflict_carries_nothing_to_a_look_alike_else
     now = text(3, "Bob", "coffee", "long")
     merged, _ = undo("M.md", text(1, "Alice", "tea", "short"), text(2, "Alice", "coffee", "long"), now, "keep-later")
     assert merged == now.replace("long", "short")
+
+
+def test_keeping_a_block_keeps_out_the_statements_that_it_wraps():
+    wrapped = "with lock:\n    a()\n    b()\n"
+    assert undo("t.py", "a()\nb()\n", wrapped, wrapped + "    c()\n", "keep-later")[0] == wrapped + "    c()\n"
 
 
 @pytest.mark.parametrize("row", MERGES)

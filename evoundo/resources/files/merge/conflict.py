@@ -22,6 +22,8 @@ ORPHANED = "is about an entry that is gone"
 DISPLACED = "has lost its place: what stood around it was changed since"
 TWINS = "holds equal parts that were changed again, and nothing tells which is which"
 JOINED = "would run two statements together, since the first has no semicolon"
+ARGUMENTS = "has a call with a later argument, which would move to another position"
+REBOUND = "has an alias that would stand for another value"
 COLUMNS = "would leave a table with rows of different widths"
 TWO_ROWS = "would leave a table with two rows for one thing"
 NUMBERING = "would leave a gap or a repeat in the numbering"
@@ -54,6 +56,7 @@ class PlaceConflict(NamedTuple):
 class Mode:
     on_conflict: OnConflict = "raise"
     forward: bool = False  # of two inserts at one spot, the current text's comes first
+    identified: bool = False  # the text has a name of its own, as a signature has, so it is no look-alike
 
     @property
     def force(self) -> bool:

@@ -10,6 +10,7 @@ from evoundo.resources.files.formats.node import COMMENT, Node
 from evoundo.resources.files.merge import evidence
 from evoundo.resources.files.merge.align import TELLING, hunks, increasing, words
 from evoundo.resources.files.merge.identity import (
+    IDENTIFYING,
     Match,
     is_block,
     is_comment,
@@ -81,8 +82,15 @@ class Doubts:
             return True  # a line that gained or lost all that was below it
         if evidence.extended(name, other) and len(before & now) >= (1 if old.verbatim else 2):
             return True
-        if self.one_step and before == now and (old.verbatim or old.key) and _size(old) >= _SEVERAL + old.verbatim:
-            return True  # one change altered nothing but the name
+        only_the_name = before <= now if old.verbatim else self.one_step and before == now and bool(old.key)
+        if only_the_name and _size(old) >= _SEVERAL + old.verbatim:
+            return True
+        if (
+            old.group == "section"
+            and len(self.match.old) == len(self.match.new) == 1
+            and any(key for key, _ in before & now)
+        ):
+            return True  # the title of a whole document
         return self._outweighs(old, new, but=name)
 
     def _same_record(self, old: Node, new: Node) -> bool:
@@ -111,7 +119,9 @@ class Doubts:
         name, other = _title(old), _title(new)
         if name is None and other is None:
             return True  # a single line, whose edits are judged word by word
-        name, other = name or old.text.strip(), other or new.text.strip()
+        name, other = (old.text.strip() if name is None else name), (new.text.strip() if other is None else other)
+        if (label := _label(old)) and label != _label(new):
+            return self._renamed(label, _label(new), old, new)
         if name != other:
             reworded = (
                 self.one_step
@@ -172,8 +182,15 @@ def _texts(node: Node) -> Iterator[str]:
             yield from _texts(child)
 
 
+def _label(node: Node) -> str:
+    """The field of a literal or the argument of a call that names it."""
+    return next((child.value for child in node.children if child.flow and child.key in IDENTIFYING), "")
+
+
 def _title(node: Node) -> str | None:
     """What a statement, an item or an entry opens with, if more follows."""
+    if node.frame and node.frame.flow:
+        return node.head.strip()
     first, _, rest = node.text.strip().partition("\n")
     return (node.head.strip() if node.head.strip() and node.children else first) if rest or node.children else None
 

@@ -8,7 +8,7 @@ from evoundo.resources.files.formats.node import Node
 from evoundo.resources.files.formats.text.reader import ITEM
 from evoundo.resources.files.merge.align import TELLING, TextIndex, likeness, words
 from evoundo.resources.files.merge.doubts import kind_of
-from evoundo.resources.files.merge.evidence import LaterCode, actions, is_edit, is_long, subject
+from evoundo.resources.files.merge.evidence import Actions, LaterCode, actions, is_edit, is_long, subject
 from evoundo.resources.files.merge.identity import KINDS, is_block, is_command, is_comment, is_statement, name_of
 from evoundo.resources.files.merge.moved_nodes import MovedNodes, inside
 from evoundo.resources.files.merge.siblings import Siblings
@@ -35,8 +35,8 @@ class Duplicates:
         if self._has_a_near_copy(node) or name_of(node) in self._later_names or self._is_done_again(node):
             return True
         if is_statement(node):
-            beside = self.siblings.added_beside(index)[:_MOST_COMPARED]
-            return any(actions(node.value) & actions(later.value) for later in beside)
+            beside = Actions(later.value for later in self.siblings.added_beside(index)[:_MOST_COMPARED])
+            return any(action in beside for action in actions(node.value))
         return node.value in self._later_values
 
     def of_edited(self, base: Node, target: Node, current: Node) -> bool:
@@ -58,11 +58,10 @@ class Duplicates:
             return True
         if target.verbatim and kind_of(target) != kind_of(current) and kind_of(target) in self._later_kinds:
             return True
-        restored = (
-            actions(target.value) - actions(base.value) if is_statement(target) and not is_block(target) else set()
-        )
-        if restored & self._later_code.done - actions(current.value):
-            return True
+        if is_statement(target) and not is_block(target):
+            here = Actions([base.value, current.value])
+            if any(action in self._later_code.done for action in actions(target.value) if action not in here):
+                return True
         rewritten = not target.children and base.value == current.value and not is_edit(base.value, target.value)
         return rewritten and self._is_done_again(target)
 

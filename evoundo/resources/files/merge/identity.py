@@ -13,9 +13,9 @@ from evoundo.resources.files.merge.align import Hunk, best_pairs, common, hunks,
 from evoundo.resources.files.merge.evidence import RELATED, extended, subject
 
 # Fields that say which item of a list a record is, and then those that only say what kind of item.
-_IDENTIFYING = ("id", "uuid", "name", "key", "slug", "title")
+IDENTIFYING = ("id", "uuid", "name", "key", "slug", "title")
 KINDS = ("role", "type")
-_NAMING = (*_IDENTIFYING, "path", "url", "matcher", "command", *KINDS)
+_NAMING = (*IDENTIFYING, "path", "url", "matcher", "command", *KINDS)
 _OPTION = re.compile(r"""["']--?[A-Za-z][\w-]*["']""")
 
 
@@ -157,6 +157,8 @@ def name_of(node: Node) -> tuple[str, str, str] | None:
     if node.key is not None or node.verbatim:
         return None
     fields = {child.key: child.value for child in node.children if child.group != COMMENT}
+    metadata = (child.children for child in node.children if child.key == "metadata")
+    fields = {each.key: each.value for each in next(metadata, ()) if each.key == "name"} | fields
     if field := next((field for field in _NAMING if field in fields), None):
         return node.group, field, fields[field]
     return (node.group, "", str(next(iter(fields)))) if len(fields) == 1 and None not in fields else None
@@ -165,7 +167,7 @@ def name_of(node: Node) -> tuple[str, str, str] | None:
 def own_name(node: Node) -> tuple[str, str, str] | None:
     """Its name, if that says which record it is. A record with a single key has that key for a name."""
     name = name_of(node)
-    return name if name and name[1] in ("", *_IDENTIFYING) else None
+    return name if name and name[1] in ("", *IDENTIFYING) else None
 
 
 def _score(old: Node, new: Node, *, near: bool) -> float:

@@ -115,7 +115,7 @@ class _LineMerge:
 
     def by_words(self, mine: Hunk, theirs: Hunk) -> list[Line] | None:
         versions = self.base.keys[mine.start : mine.end], self.mine.written(mine), self.theirs.written(theirs)
-        if (merged := merge_words(*map("\n".join, versions))) is None:
+        if (merged := merge_words(*map("\n".join, versions), identified=self.mode.identified)) is None:
             return None
         later = _lines(self.theirs, theirs)
         lines = numbering.numbered_like(merged.split("\n"), [line for line, _ in later])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -19,6 +20,8 @@ from evoundo.resources.files.merge.layout import whole_text
 from evoundo.resources.files.merge.lines import merge_text
 from evoundo.resources.files.merge.saving import saved, texts_to_merge
 from evoundo.resources.files.merge.tree import NodeMerge, merge_outlined
+
+_ANCHOR_OR_ALIAS = re.compile(r"(?m)^[ \t]*+([^\s#\"]*[:-]) ([&*])([\w-]+)")
 
 
 def merge(
@@ -125,9 +128,23 @@ def _flaw(
     if twice := duplicates(root):
         for place in twice - (duplicates(target) | duplicates(current)):
             return PlaceConflict(place, "would be defined twice")
+    if not root.verbatim and _aliases(text) - _aliases(target.text) - _aliases(current.text):
+        return PlaceConflict("", conflict.REBOUND)
     if value is not None and root.value != value:
         return PlaceConflict("", "was laid out anew since, and the old text does not fit in")
     return None
+
+
+def _aliases(text: str) -> set[tuple[str, str]]:
+    """Each alias of YAML with its anchor, both known by what leads up to them on their lines."""
+    anchors: dict[str, str] = {}
+    found = set()
+    for lead, mark, name in _ANCHOR_OR_ALIAS.findall(text) if " &" in text else ():
+        if mark == "&":
+            anchors[name] = lead
+        elif name in anchors:
+            found.add((f"{lead} {name}", anchors[name]))
+    return found
 
 
 def _parsed(reader: FormatReader, text: str) -> Node | Malformed:

@@ -31,6 +31,8 @@ class NodeConflicts:
         """Why the children cannot be merged as a whole."""
         if self.placement.has_disputed_twins:
             return conflict.TWINS
+        if self.placement.shifts_an_argument:
+            return conflict.ARGUMENTS
         return conflict.REORDERED if self.placement.has_unclear_order else None
 
     def reason(self, identity: Identity) -> str | None:
@@ -81,7 +83,8 @@ class NodeConflicts:
             return conflict.REORDERED
         if self.moved_nodes.commented_out.by_the_change(base) and self.moved_nodes.commented_out.was_disturbed(base):
             return conflict.ADDED_TO
-        return conflict.ADDED_TO if index in self.extended or index in placement.commented_since else None
+        built_on = index in self.extended or index in placement.commented_since or placement.has_later_label(index)
+        return conflict.ADDED_TO if built_on else None
 
     def of_removed(self, index: int, base: Node, target: Node) -> str | None:
         """For a child that later work removed. That is no obstacle if the target only takes things out of it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,6 +15,10 @@ from evoundo.resources.files.merge.doubts import Doubts, kind_of
 from evoundo.resources.files.merge.evidence import is_edit
 from evoundo.resources.files.merge.identity import is_command, is_comment, is_statement
 from evoundo.resources.files.merge.siblings import Identity, Siblings
+
+_BRANCH = r"(?:elif|else|except|catch|case|default)\b.*(?:[:{]|then)|else\s*$"
+_BRANCHES = re.compile(rf"\s*(?:{_BRANCH})")
+_ENDS_OR_BRANCHES = re.compile(rf"\s*(?:(?:return|raise|throw|break|continue|exit)\b|{_BRANCH})")
 
 
 class Placement:
@@ -34,7 +39,8 @@ class Placement:
             neighbours & doubts.interchangeable,
         )
         if is_statement(node):
-            displaced = bool(lost or unclear or neighbours & doubts.moved)
+            order_matters = _ENDS_OR_BRANCHES.match(node.value) and siblings.added_beside(index)
+            displaced = bool(lost or unclear or neighbours & doubts.moved or order_matters)
         else:
             displaced = self._is_between_guesses(neighbours, lost) or bool(unclear and self._has_equal_neighbours)
         # An indented comment ends the block above it, though a reader may count it among what follows.
@@ -42,6 +48,31 @@ class Placement:
             is_comment(each) and _margin(each) > _margin(node) for each in siblings.added_beside(index)[:1]
         )
         return conflict.DISPLACED if displaced else None
+
+    def has_later_label(self, index: int) -> bool:
+        """For a branch that goes: whether later work put one right above it that has no body, and so shares its own."""
+        above = self.siblings.theirs.pairs[index] - 1
+        nodes = self.siblings.theirs.new
+        is_later = above >= 0 and above not in self.siblings.theirs.back
+        return is_later and bool(_BRANCHES.match(nodes[above].value)) and nodes[above].value.rstrip().endswith(":")
+
+    @cached_property
+    def shifts_an_argument(self) -> bool:
+        """Whether an argument of a call goes or returns in front of one that later work added."""
+        siblings = self.siblings
+        frame = siblings.containers[0].frame
+        if not (frame and frame.flow and frame.open.startswith("(")) or frame.lone_comma:
+            return False
+        counts = [
+            sum(node.key is None and not is_comment(node) for node in each.children) for each in siblings.containers
+        ]
+        return (
+            counts[0] != counts[1]
+            and counts[2] > counts[0]
+            and any(
+                now and not base and not wanted and now.key is None for base, wanted, now in siblings.versions.values()
+            )
+        )
 
     @cached_property
     def has_disputed_twins(self) -> bool:

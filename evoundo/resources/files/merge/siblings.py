@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -59,6 +59,14 @@ class Siblings:
         old, new = self.theirs.old[index], self.theirs.new[self.theirs.pairs[index]]
         edited = index in self.mine.pairs and self.mine.new[self.mine.pairs[index]].value not in (old.value, new.value)
         return edited and (old.key, own_name(old)) != (new.key, own_name(new)) and self.their_doubts.about(index)
+
+    def replaced_by(self, identities: Iterable[Identity]) -> Iterator[Identity]:
+        """The new children of the target that stand in the gaps of these children of the base."""
+        staying = {each for each in identities if isinstance(each, int)}
+        for gap in self.mine.gaps() if staying else ():
+            gone, came = self.mine.unpaired(gap)
+            if staying.intersection(gone):
+                yield from (self.ids[1][j] for j in came if not self.versions[self.ids[1][j]].current and self.ordered)
 
     def added_beside(self, index: int) -> list[Node]:
         """What later work has added at the spot of a new child of the target, other than what it put back."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from evoundo.resources.files.formats.markdown import reader as markdown
@@ -22,6 +23,8 @@ from evoundo.resources.files.merge.order import merged_order, with_comments
 from evoundo.resources.files.merge.placement import joins_statements
 from evoundo.resources.files.merge.siblings import Identity, Siblings, Versions
 from evoundo.resources.files.merge.tables import with_arrays_in_order
+
+_STRING_PREFIX = re.compile(r"""\b[a-zA-Z]{1,2}(?="{3}|'{3})""")
 
 
 class NodeMerge:
@@ -96,6 +99,11 @@ class NodeMerge:
             return self.prose(base, target, current, place)
         if node := self.by_children(base, target, current, place):
             return node
+        if (
+            len({tuple(_STRING_PREFIX.findall(node.text)) for node in (base, target, current)}) > 1
+            and not self.reader.prose
+        ):
+            return self.conflict(place, conflict.CHANGED, base, target, current)  # its braces may mean something else
         merge = merge_text if self.reader.prose else merge_outlined
         text, conflicts = merge(base.text, target.text, current.text, self.reader.outline, self.mode)
         self.conflicts += [each.within(place) for each in conflicts]
@@ -125,7 +133,9 @@ class NodeMerge:
             return None
         if _frame(base).flow and any(side.head != base.head and side.body != base.body for side in (target, current)):
             return None  # these may be the arguments of another call, as in `f(a)` and `g(f(a))`
-        head = self.text(base.head, target.head, current.head, place)
+        mode = replace(self.mode, identified=base.key is not None and base.key == target.key == current.key)
+        head, conflicts = merge_outlined(base.head, target.head, current.head, self.reader.outline, mode)
+        self.conflicts += [each.within(place) for each in conflicts]
         node = replace(self.children(base, target, current, place), head=head)
         if self.reader.prose and (reason := line_conflicts.new_flaw(node.text, target.text, current.text)):
             self.note(place, reason, Versions(base, target, current))
@@ -145,6 +155,9 @@ class NodeMerge:
                 merged[identity] = self.entry(old, mine, theirs, place + versions.label)
             else:
                 merged[identity] = None if old else theirs or mine
+        if not self.mode.force:  # what a child that stays had replaced cannot come back beside it
+            staying = (each for each, (_, mine, _) in siblings.versions.items() if not mine and merged[each])
+            merged |= dict.fromkeys(siblings.replaced_by(staying))
         order, disputed = merged_order(*siblings.ids, self.mode)
         if _frame(base).kind == "map":
             order, disputed = with_arrays_in_order(order, siblings, self.mode)

@@ -38,12 +38,13 @@ class _Rewording(NamedTuple):
     qualifies: bool  # it only adds words, but no whole sentence or item
 
 
-def merge_words(base: str, target: str, current: str) -> str | None:
-    """None if the two edits meet in one phrase, or one of them may have made another text of it."""
+def merge_words(base: str, target: str, current: str, *, identified: bool) -> str | None:
+    """None if the two edits meet in one phrase, or one of them may have made another text of it. A text that is
+    `identified` by a name of its own stays what it is."""
     if max(map(len, (base, target, current))) > _LONGEST or _rewrites(base, target) or _rewrites(base, current):
         return None
     old, mine, theirs = (_TOKEN.findall(text) for text in (base, target, current))
-    if _may_be_about_another(old, mine, theirs):
+    if not identified and _may_be_about_another(old, mine, theirs):
         return None
     result: list[str] = []
     previous: _WordEdit | None = None
@@ -70,8 +71,8 @@ def merge_words(base: str, target: str, current: str) -> str | None:
 def _may_be_about_another(old: Tokens, mine: Tokens, theirs: Tokens) -> bool:
     """Whether one side may have made the text say the same of something else, so that the other's edit is misplaced.
 
-    "Alice likes tea" and "Bob likes tea" are two facts. The signs are a name that was replaced before the other edit's
-    sentence ends, and any word that later work replaced, or put in front, within that sentence.
+    "Alice likes tea" and "Bob likes tea" are two facts. The signs are a name or a first word that was replaced before
+    the other edit's sentence ends, and any word that later work replaced, or put in front, within that sentence.
     """
     own, later = _rewordings(old, mine), _rewordings(old, theirs)
     names, reworded, lost = False, False, set[str]()
@@ -96,6 +97,7 @@ def _rewordings(old: Tokens, new: Tokens) -> list[_Rewording]:
         if was == now:
             continue
         replaces = bool(was and now)
+        opens = not was <= now and not any(token[0].isalpha() for token in old[: hunk.start])
         found.append(
             _Rewording(
                 hunk,
@@ -103,7 +105,8 @@ def _rewordings(old: Tokens, new: Tokens) -> list[_Rewording]:
                 last=sentences[max(hunk.start, hunk.end - 1)],
                 lost=was - now if replaces else frozenset(),
                 replaces=replaces,
-                drops_a_name=replaces and any(token[0].isupper() and not words(token) <= now for token in removed),
+                drops_a_name=replaces
+                and (opens or any(token[0].isupper() and not words(token) <= now for token in removed)),
                 qualifies=not was and not _is_phrase(added[0], added[-1]),
             )
         )
