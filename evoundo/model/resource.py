@@ -94,6 +94,9 @@ class DatasetMerger(Merger, Protocol):
     def excerpt(self, before: Content, after: Content) -> tuple[Content, Content]:
         """Two small contents that differ just as these do. The other methods take them in place of the whole."""
 
+    def upgraded(self, before: Content, after: Content) -> tuple[Content, Content]:
+        """Excerpts that the first release stored, in a form in which they still mean what they meant."""
+
     def diff(self, path: str, before: Content, after: Content) -> str:
         """The differences for people, as hunks headed by their addresses. Not masked."""
 

@@ -46,6 +46,7 @@ class Delta:
     scanned: int = 0
     held: Records = field(default_factory=dict)  # by full path
     versions: Mapping[str, str | None] = field(default_factory=dict)  # of what each of those replaces
+    has_old_excerpts: bool = True  # the first release, which cut datasets by other rules, did not write this field
 
     def parts(self) -> tuple[Records, ...]:
         return self.before, self.after, self.witness, self.untracked, self.held
@@ -83,7 +84,7 @@ def write_delta(writer: Writer, stored: Stored) -> Delta:
         {path: record_of(one) for path, one in part.items()} for part in parts
     )
     versions = {path: write.version for path, write in stored.held.items()}
-    return Delta(before, after, witness, untracked, stored.scanned, waiting, versions)
+    return Delta(before, after, witness, untracked, stored.scanned, waiting, versions, has_old_excerpts=False)
 
 
 def write_entry(writer: Writer, parent: str | None, entry: Entry, delta: Delta) -> str:

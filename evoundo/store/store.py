@@ -9,12 +9,14 @@ from itertools import islice
 from pathlib import Path
 
 from evoundo.model.change import Change
+from evoundo.model.content import Content
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.outside import HeldWrite
 from evoundo.model.policy import HarnessSettings
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Excerpt, Folder, State
+from evoundo.resources.table import DATASETS
 from evoundo.store import disk
 from evoundo.store.commits import read_commit
 from evoundo.store.journal import JournalCommit, Stored
@@ -136,7 +138,8 @@ class Store:
         delta = commit.delta
         before = self._edited(around, delta.before)
         change = Change(before, self._edited(before, delta.after))
-        change = change.with_datasets(Excerpt, lambda kind, old, new: (old, new))  # they were cut when they were stored
+        # The datasets were cut when they were stored.
+        change = change.with_datasets(Excerpt, _upgraded if delta.has_old_excerpts else lambda _, old, new: (old, new))
         witness, untracked = self._edited(State(), delta.witness), inodes_of(delta.untracked, self.objects)
         held = {path: HeldWrite(delta.versions[path], new) for path, new in inodes_of(delta.held, self.objects).items()}
         return Stored(commit.entry, change, witness, untracked, delta.scanned, held)
@@ -194,3 +197,7 @@ class Store:
         if not re.fullmatch(pattern + r"\r?\n", text):
             raise disk.damaged(f"{name} is missing or corrupt")
         return text.strip()
+
+
+def _upgraded(kind: str, old: Content, new: Content) -> tuple[Content, Content]:
+    return DATASETS[kind].merger.upgraded(old, new)

@@ -136,6 +136,31 @@ def test_later_values_of_an_added_column_never_go_to_a_dropped_one(is_last, kind
     assert [conflict.reason for conflict in undo(before, after, later)[1]] == ["has later values"]
 
 
+@pytest.mark.parametrize(
+    ("columns", "values"),
+    [
+        ("(id INTEGER PRIMARY KEY, done INTEGER DEFAULT 0)", "(1, 0), (2, 1), (3, 1)"),
+        ("(id INTEGER PRIMARY KEY, done INTEGER)", "(1, NULL), (2, 1)"),
+        ("(\n  id INTEGER PRIMARY KEY,\n  done INTEGER DEFAULT 0\n)", "(1, 0)"),
+        ("(\n  id INTEGER PRIMARY KEY,\n  done INTEGER\n)", "(1, NULL)"),
+        ("(id INTEGER PRIMARY KEY, done date)", "(1, 5)"),
+    ],
+)
+def test_later_rows_follow_a_last_column_that_was_renamed(columns, values):
+    before = run(f"CREATE TABLE t {columns}; INSERT INTO t VALUES {values}")
+    after = run("ALTER TABLE t RENAME done TO date", before)
+    content, conflicts = undo(before, after, run("INSERT INTO t VALUES (9, 1)", after))
+    assert not conflicts and query(content, "SELECT id, done FROM t") == [*query(before, "SELECT * FROM t"), (9, 1)]
+
+
+@pytest.mark.parametrize("columns", ["(a, telemetry DEFAULT 0)", "(\n  a,\n  telemetry DEFAULT 0\n)"])
+def test_a_flag_that_is_set_in_every_row_shows_no_rename(columns):
+    before = run(f"CREATE TABLE t {columns}; INSERT INTO t VALUES ('x', 1), ('y', 1)")
+    after = run("ALTER TABLE t DROP telemetry; ALTER TABLE t ADD sandbox DEFAULT 0; UPDATE t SET sandbox = 1", before)
+    (conflict,) = undo(before, after, run("INSERT INTO t VALUES ('z', 1)", after))[1]
+    assert conflict.reason == "has later values"
+
+
 def test_later_rows_of_a_new_table_never_go_to_an_empty_one_that_was_dropped():
     before = run("CREATE TABLE errors (id, text)")
     after = run("DROP TABLE errors; CREATE TABLE notes (id, text)", before)

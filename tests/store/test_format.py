@@ -11,10 +11,13 @@ from driver import Harness
 from evoundo import Guard
 from evoundo.guard import erase
 from evoundo.guard.harness import OpenHarness
+from evoundo.model.content import Content
 from evoundo.model.entry import Entry
 from evoundo.model.outside import Outside
+from evoundo.model.state import Excerpt
 from evoundo.model.verdict import Verdict
-from evoundo.store.journal import _entry_from, _entry_to
+from evoundo.store.journal import Delta, _entry_from, _entry_to, write_entry
+from evoundo.store.records import record_of
 from evoundo.store.store import FORMAT_VERSION
 
 POLICY = '[verify]\nstates = 2\n[harness]\nreview = ["mcp.json"]\nignore = ["logs/"]\n'
@@ -66,6 +69,37 @@ def test_a_store_of_version_1_can_be_read_undone_and_approved(harness):
     assert tree["skills/a/empty"][0] & 0o777 == 0o700
     with closing(sqlite3.connect(harness.root / "memory.db")) as db:
         assert db.execute("SELECT body FROM notes").fetchall() == [("tea",)]
+
+
+def test_a_column_that_the_first_release_took_for_renamed_keeps_its_values(harness, monkeypatch):
+    def execute(folder, script):
+        with closing(sqlite3.connect(folder / "memory.db")) as db:
+            db.executescript(script)
+            return db.execute("SELECT * FROM t").fetchall()
+
+    def write_as_then(writer, parent, entry, delta):
+        """It stored the first row that the sides share and no other, and a delta of five parts."""
+        halves = []
+        for name in ("n", "uses"):
+            with closing(sqlite3.connect(":memory:")) as db:
+                db.executescript(f"CREATE TABLE t (id INTEGER PRIMARY KEY, {name} DEFAULT 0); {first}")
+                halves.append(Content(db.serialize()))
+            writer.add_content(halves[-1])
+        sides = ({"memory.db": record_of(Excerpt("sqlite", half, 0o644))} for half in halves)
+        return write_entry(writer, parent, entry, Delta(*sides, {}, {}, delta.scanned))
+
+    first = "INSERT INTO t VALUES (1, 0)"
+    execute(harness.root, f"CREATE TABLE t (id INTEGER PRIMARY KEY, n DEFAULT 0); {first}, (2, 7)")
+    guard = harness.guard({"token": "old"}, POLICY)
+    guard.propose(after={"token": None})
+    with monkeypatch.context() as patch:
+        patch.setattr("evoundo.live.commit.write_entry", write_as_then)
+        with guard.transaction("rename") as tx:
+            execute(tx.path, "ALTER TABLE t RENAME n TO uses")
+    erase.forget(OpenHarness(harness.root), "token", lambda erasure: True)  # this writes the later entries anew
+    execute(harness.root, "INSERT INTO t VALUES (3, 8)")
+    guard.undo(guard.log()[-1].id)
+    assert execute(harness.root, "UPDATE t SET n = n") == [(1, 0), (2, 7), (3, 8)]
 
 
 def test_an_allowance_that_the_first_release_only_noted_is_listed_as_outside():

@@ -16,7 +16,7 @@ from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.merge.comparison import compare
 from evoundo.resources.sqlite.merge.describe import DescribedChange, describe, text_at
 from evoundo.resources.sqlite.merge.edit import begin, edit
-from evoundo.resources.sqlite.merge.excerpts import Pair, cut, small
+from evoundo.resources.sqlite.merge.excerpts import Pair, cut, marked, small
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
 from evoundo.resources.sqlite.merge.steps import covering, write
 
@@ -113,8 +113,16 @@ def value_at(path: str, content: Content, place: str) -> str | None:
 
 def excerpt(before: Content, after: Content) -> Pair:
     """Two small databases that differ as these do. A pair that cannot be read row by row is kept whole."""
+    return _unless_damaged(cut, before, after)
+
+
+def upgraded(before: Content, after: Content) -> Pair:
+    return _unless_damaged(marked, before, after)
+
+
+def _unless_damaged(make: Callable[[Content, Content], Pair], before: Content, after: Content) -> Pair:
     try:
-        return cut(before, after)
+        return make(before, after)
     except DAMAGE as error:
         blame_machine(error)
         return before, after

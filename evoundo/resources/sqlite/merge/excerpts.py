@@ -12,11 +12,12 @@ from evoundo.model.content import Content
 from evoundo.resources.spool import IN_MEMORY
 from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair, compare
 from evoundo.resources.sqlite.merge.fulltext import rebuild_index
-from evoundo.resources.sqlite.merge.images import WorkingCopy
+from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
 from evoundo.resources.sqlite.merge.references import references
+from evoundo.resources.sqlite.merge.renames import FIRST_RELEASE
 from evoundo.resources.sqlite.merge.rows import Row, Rows, pick
-from evoundo.resources.sqlite.merge.schema import create_table, raise_sequence
-from evoundo.resources.sqlite.merge.sql import Value, digest
+from evoundo.resources.sqlite.merge.schema import create_table, raise_sequence, read_schema
+from evoundo.resources.sqlite.merge.sql import Value, digest, quote
 
 Pair = tuple[Content, Content]
 
@@ -36,6 +37,21 @@ def cut(before: Content, after: Content) -> Pair:
     if max(content.size for content in pair) <= IN_MEMORY:
         slot.append(pair)
     return pair
+
+
+def marked(before: Content, after: Content) -> Pair:
+    """Excerpts of the first release, with the mark by which they are read as it read them."""
+    with reading(base=before, target=after) as db:
+        old, new = (read_schema(db, side).tables for side in ("base", "target"))
+    if all(table.columns == new[name].columns for name, table in old.items() if name in new):
+        return before, after
+    return _with_mark(before), _with_mark(after)
+
+
+def _with_mark(content: Content) -> Content:
+    with closing(WorkingCopy(content)) as copy:
+        copy.db.execute(f"CREATE TABLE {quote(FIRST_RELEASE)} (unused)")
+        return copy.finish()
 
 
 def _stamp(path: str) -> tuple[str, int, int]:
@@ -105,8 +121,8 @@ def _needed(comparison: ImageComparison, pair: TablePair, side: int) -> Iterator
     if pair.changed and pair.surplus:
         yield from (as_stored(row) for row in pair.keyless_rows(side) if digest(row.cells.values()) in pair.surplus)
     for rename in comparison.renames:
-        if rename.evidence and pair.name == (rename.new if rename.table is None else rename.table):
-            yield from source.matching(rename.evidence[side])
+        if pair.name == (rename.new if rename.table is None else rename.table):
+            yield from (row for cells in rename.evidence for row in source.matching(cells[side]))
     for cells in _related(comparison, pair):
         if cells.keys() <= set(pair.shared):
             yield from source.matching({stored[name]: value for name, value in cells.items()})

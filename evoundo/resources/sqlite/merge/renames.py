@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -11,6 +11,10 @@ from itertools import pairwise
 from evoundo.resources.sqlite.merge.images import connect
 from evoundo.resources.sqlite.merge.schema import Schema, Table, clone_schema, read_schema
 from evoundo.resources.sqlite.merge.sql import Value, exists, literal, names, quote, tokens, words
+
+# An empty table of this name marks an excerpt that the first release cut.
+FIRST_RELEASE = "evoundo: cut by the first release"
+_FLAGS = (0, 1, "")
 
 
 @dataclass(frozen=True)
@@ -20,12 +24,12 @@ class Rename:
     table: str | None
     old: str
     new: str
-    # A row that both sides share, as each spells it. It tells a rename from a drop and a creation of the same shape.
-    evidence: tuple[dict[str, Value], dict[str, Value]] | None
+    # Rows that both sides share, as each spells them. They tell a rename from a drop and a creation of the same shape.
+    evidence: tuple[tuple[dict[str, Value], dict[str, Value]], ...] = ()
 
     @property
     def inverse(self) -> Rename:
-        return Rename(self.table, self.new, self.old, None)
+        return Rename(self.table, self.new, self.old)
 
     @property
     def sql(self) -> str:
@@ -46,7 +50,8 @@ def find_renames(db: sqlite3.Connection, base: Schema, target: Schema) -> Iterat
     for name, old in base.tables.items():
         if (kept := target.tables.get(names_now.get(name, name))) and old.sql != kept.sql:
             for one, other in _column_candidates(old, kept):
-                if rename := _renamed_column(db, old, kept, one, other):
+                columns = _ColumnPair(db, old, kept, one, other)
+                if rename := (FIRST_RELEASE in base.tables and columns.as_first_read()) or columns.rename():
                     yield rename
 
 
@@ -80,9 +85,10 @@ def _column_candidates(old: Table, new: Table) -> Iterator[tuple[str, str]]:
     for name in old.columns:
         if name in old.definitions and name not in new.definitions:
             for other in free:
-                shapes = (tokens(old.definitions[name]), name), (tokens(new.definitions[other]), other)
-                first, second = ([token if token != own else None for token in shape] for shape, own in shapes)
-                if first == second:
+                # A CHECK may name the column again. So may its type, as in `date date`, and that stays.
+                first, second = tokens(old.definitions[name]), tokens(new.definitions[other])
+                pairs = zip(first, second, strict=True)
+                if len(first) == len(second) and all(a == b or (a, b) == (name, other) for a, b in pairs):
                     free.remove(other)
                     yield name, other
                     break
@@ -94,38 +100,78 @@ def _renamed_table(db: sqlite3.Connection, old: Table, new: Table) -> Rename | N
     queries = [f"SELECT {names(shared)} FROM {side}.{quote(t.name)}" for side, t in (("base", old), ("target", new))]
     if row := db.execute(f"{' INTERSECT '.join(queries)} LIMIT 1").fetchone():
         cells = dict(zip(shared, row, strict=True))
-        return Rename(None, old.name, new.name, (cells, cells))
+        return Rename(None, old.name, new.name, ((cells, cells),))
     is_quoted = any(table.sql.startswith(f"CREATE TABLE {quote(table.name)}") for table in (old, new))
     if is_quoted and len(old.columns) == len(new.columns) and not any(exists(db, query) for query in queries):
-        return Rename(None, old.name, new.name, None)
+        return Rename(None, old.name, new.name)
     return None
 
 
-def _renamed_column(db: sqlite3.Connection, old: Table, new: Table, one: str, other: str) -> Rename | None:
-    """A column that is dropped and one that is added look like a rename, so it takes evidence.
+@dataclass(frozen=True)
+class _ColumnPair:
+    """The column `one` of the table `old` went, and `other` of `new` came, with the same definition."""
 
-    An added column comes last, and cannot be required. So a rename shows in its place, or else in a telling value that
-    both have, where no row speaks against it.
-    """
-    shared = [name for name in old.columns if name in new.columns]
-    index, default = old.columns.index(one), old.default(one)
-    is_required = default is None and ("not", "null") in pairwise(words(old.definitions[one]))
-    is_followed = not set(shared).isdisjoint(old.columns[index + 1 :])
-    in_place = new.columns.index(other) == index and (is_followed or is_required)
-    bland = (None, default) if in_place else (None, default, 0, 1, "")
+    db: sqlite3.Connection
+    old: Table
+    new: Table
+    one: str
+    other: str
 
-    def rows(side: str, table: Table, own: str, *, telling: bool) -> str:
-        condition = " AND ".join(f"{quote(own)} IS NOT {literal(value)}" for value in bland)
-        return f"SELECT {names([*shared, own])} FROM {side}.{quote(table.name)} WHERE {condition if telling else 1}"
-
-    queries = rows("base", old, one, telling=True), rows("target", new, other, telling=True)
-    if not (row := db.execute(f"{' INTERSECT '.join(queries)} LIMIT 1").fetchone()):
-        is_blank = in_place and not any(exists(db, query) for query in queries)
-        return Rename(new.name, one, other, None) if is_blank else None
-    if not in_place and shared:
-        unmatched = f"{rows('base', old, one, telling=False)} EXCEPT {rows('target', new, other, telling=False)}"
-        kept = f"SELECT {names(shared)} FROM target.{quote(new.name)}"
-        if exists(db, f"SELECT {names(shared)} FROM ({unmatched}) INTERSECT {kept}"):
+    def rename(self) -> Rename | None:
+        """A drop and an addition look the same, so it takes evidence: the column's place, or else its values."""
+        blanks = None, self.old.default(self.one)
+        row = self._shared_row(blanks)
+        if self._keeps_its_place():
+            is_blank = not any(exists(self.db, query) for query in self._queries(blanks))
+            return self._backed_by(row) if row else self._backed_by() if is_blank else None
+        if not row or self._has_a_row_against():
             return None
-    evidence = dict(zip([*shared, one], row, strict=True)), dict(zip([*shared, other], row, strict=True))
-    return Rename(new.name, one, other, evidence)
+        if row[-1] not in _FLAGS:
+            return self._backed_by(row)
+        # A new flag is often set in every row. One that differs between rows, just as the old one did, is no new one.
+        contrast = self._shared_row([row[-1]])
+        return self._backed_by(row, contrast) if contrast else None
+
+    def as_first_read(self) -> Rename | None:
+        """The first release took any shared value for a rename, and then kept no other value of the column.
+
+        Read as a drop and an addition, its undo would lose them all.
+        """
+        return self._backed_by(row) if (row := self._shared_row([None])) else None
+
+    @property
+    def _shared(self) -> list[str]:
+        return [name for name in self.old.columns if name in self.new.columns]
+
+    def _keeps_its_place(self) -> bool:
+        """SQLite adds a column last, after a comma and one space, and never a required one."""
+        old, new, index = self.old, self.new, self.old.columns.index(self.one)
+        was, now = old.definitions[self.one], new.definitions[self.other]
+        is_required = old.default(self.one) is None and ("not", "null") in pairwise(words(was))
+        is_followed = not set(self._shared).isdisjoint(old.columns[index + 1 :])
+        keeps_layout = f", {was}" not in old.sql and old.sql.rpartition(was)[::2] == new.sql.rpartition(now)[::2]
+        return new.columns.index(self.other) == index and (is_followed or is_required or keeps_layout)
+
+    def _has_a_row_against(self) -> bool:
+        """Whether a row that stays has another value in the new column than it had in the old one."""
+        if not (shared := names(self._shared)):
+            return False
+        unmatched, kept = " EXCEPT ".join(self._queries(())), f"SELECT {shared} FROM target.{quote(self.new.name)}"
+        return exists(self.db, f"SELECT {shared} FROM ({unmatched}) INTERSECT {kept}")
+
+    def _shared_row(self, without: Collection[Value]) -> tuple[Value, ...] | None:
+        row: tuple[Value, ...] | None = self.db.execute(
+            f"{' INTERSECT '.join(self._queries(without))} LIMIT 1"
+        ).fetchone()
+        return row
+
+    def _queries(self, without: Collection[Value]) -> Iterator[str]:
+        """For each side, the rows that hold none of these values in its own column, which comes last."""
+        for side, table, own in (("base", self.old, self.one), ("target", self.new, self.other)):
+            condition = " AND ".join(f"{quote(own)} IS NOT {literal(value)}" for value in without) or "1"
+            yield f"SELECT {names([*self._shared, own])} FROM {side}.{quote(table.name)} WHERE {condition}"
+
+    def _backed_by(self, *rows: tuple[Value, ...]) -> Rename:
+        old, new = [*self._shared, self.one], [*self._shared, self.other]
+        evidence = ((dict(zip(old, row, strict=True)), dict(zip(new, row, strict=True))) for row in rows)
+        return Rename(self.new.name, self.one, self.other, tuple(evidence))
