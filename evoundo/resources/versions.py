@@ -7,8 +7,9 @@ import stat
 from collections.abc import Mapping
 
 from evoundo.model.outside import HeldWrite
+from evoundo.model.scope import is_noise
 from evoundo.model.state import Folder
-from evoundo.resources.table import DATASETS
+from evoundo.resources.table import DATASETS, owner_of
 
 _UNKNOWN = "?"  # equals no version
 _LOGS = [one for row in DATASETS.values() for one in row.companions if one not in row.lock_companions]
@@ -31,6 +32,13 @@ def version_of(path: str, *, as_of: int | None = None) -> str | None:
 def overtaken(held: Mapping[str, HeldWrite]) -> list[str]:
     """The writes whose path someone else has written, or whose folder is gone."""
 
+    def replaces_later_files(path: str, write: HeldWrite) -> bool:
+        """A folder that is only removed stays for them."""
+        if write.version != "folder" or isinstance(write.inode, Folder | None):
+            return False
+        inside = (f"{top}/{name}" for top, folders, files in os.walk(path) for name in folders + files)
+        return any(one not in held and not is_noise(one) and owner_of(one) not in held for one in inside)
+
     def has_folder(path: str) -> bool:
         above = held.get(folder := os.path.dirname(path))
         return _is_real_folder(folder) or bool(above and isinstance(above.inode, Folder))
@@ -38,7 +46,9 @@ def overtaken(held: Mapping[str, HeldWrite]) -> list[str]:
     return [
         path
         for path, write in held.items()
-        if version_of(path) != write.version or (write.inode and not has_folder(path))
+        if version_of(path) != write.version
+        or (write.inode and not has_folder(path))
+        or replaces_later_files(path, write)
     ]
 
 

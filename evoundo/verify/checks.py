@@ -168,7 +168,8 @@ def run_checks(
             checked.findings += [fault.finding() for fault in faults]
             if not (before.succeeded or before.stopped or after.stopped):
                 checked.not_checked.append(f"The check {probe.name!r} fails without the change too.")
-        if not before.succeeded and any(_faults(probe.name, after, before)):
+        undone = (both_ways and runner.run_as_undone(command)) or before
+        if not undone.succeeded and any(_faults(probe.name, after, undone)):
             checked.mended.append(probe.name)
         if scored and probe.keep_score and (after.succeeded or not before.succeeded):
             _keep_score(checked, score)

@@ -41,9 +41,9 @@ def rehearse(
         if fault.probe not in mended_checks:
             rehearsal.obstacles.append(fault.obstacle())
         elif _same_files(undo.before, undone[-1].after) or _same_files(undo.after, undone[-1].before):
-            rehearsal.warnings.append(f"The check {fault.probe!r} fails again, as it did before the change.")
+            rehearsal.warnings.append(f"The check {fault.probe!r} fails without the change, as its verdict said.")
         else:  # later work may rest on the repair
-            rehearsal.obstacles.append(fault.obstacle("It failed before the change too."))
+            rehearsal.obstacles.append(fault.obstacle("It failed without the change when that was verified."))
     rehearsal.warnings = list(dict.fromkeys(rehearsal.warnings))
     return rehearsal
 

@@ -45,6 +45,14 @@ class Runner:
         held = {} if state is self._without_them else self._held
         return self._run(Command(text, self._timeout, witness, reach=reach, held=held, is_mutation=False), state)
 
+    def run_as_undone(self, text: str) -> Run | None:
+        """Runs a probe on the old harness with the held writes, which no undo takes back. None if there are none."""
+        if not self._held or self._without_them is None:
+            return None
+        return self._run(
+            Command(text, self._timeout, reach="hold", held=self._held, is_mutation=False), self._without_them
+        )
+
     def loaded(self, state: State) -> State:
         """The state with an image of each live dataset that some command has opened, so that two states compare."""
         return state.load(self._images, self._images.get)

@@ -94,7 +94,7 @@ def verify(
         *unread.not_checked,
         *checked.not_checked,
         *checked.left_out,
-        *(f"An undo fails the check {name!r} again, and after later edits needs --force." for name in checked.mended),
+        *(f"An undo makes the check {name!r} fail, and after later edits needs --force." for name in checked.mended),
     ]
     verdict = Verdict(
         id="",

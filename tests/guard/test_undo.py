@@ -120,8 +120,8 @@ def test_comments_come_back_to_a_file_that_was_made_plain_json(harness, home):
 def test_the_verdict_names_a_check_that_the_undo_will_fail_again(harness):
     guard = harness.guard({"c.yaml": "on: 0\n"}, FEW_STATES + probe("grep -q 1 c.yaml"))
     verdict = guard.propose(after={"c.yaml": "on: 1\n"})
-    assert "An undo fails the check 'check' again" in verdict.not_checked[-1]
-    assert guard.undo(verdict.id).warnings == ("The check 'check' fails again, as it did before the change.",)
+    assert "An undo makes the check 'check' fail" in verdict.not_checked[-1]
+    assert guard.undo(verdict.id).warnings == ("The check 'check' fails without the change, as its verdict said.",)
 
 
 def test_a_check_that_later_ignored_data_makes_fail_is_no_repair(harness):

@@ -131,6 +131,24 @@ def test_a_check_sees_the_held_writes_and_its_own_are_thrown_away(bench):
     assert files(bench) == OLD | {"d/new": ""}
 
 
+def test_a_check_that_rests_on_a_write_there_does_not_block_the_undo(bench):
+    guard = guarded(bench, probe("test -e moved || test -e ../elsewhere/notes.md"))
+    verdict = guard.propose(run="mv ../elsewhere/notes.md ../elsewhere/new.md; touch moved")
+    assert verdict.decision == "accepted" and any("An undo makes the check" in note for note in verdict.not_checked)
+    assert "fails without the change" in guard.undo(verdict.id).warnings[0] and not (bench.root / "moved").exists()
+
+
+@ONE
+def test_a_later_file_in_a_folder_that_is_to_become_a_file_is_a_conflict(bench):
+    guard = guarded(bench)
+    held = guard.propose(run="rm -r ../elsewhere/d; touch held.md ../elsewhere/d")
+    (bench.outside / "d/e/later").write_text("mine")
+    for way in ({}, {"overwrite": True}):
+        with pytest.raises(evoundo.Conflict, match="elsewhere/d was changed since"):
+            guard.approve(held.id, **way)
+    assert files(bench) == OLD | {"d/e/later": "mine"}
+
+
 @HOLDING
 def test_a_held_proposal_writes_when_it_is_approved(bench):
     guard = guarded(bench)
