@@ -18,6 +18,7 @@ from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
+from evoundo.model.plan import Plan
 from evoundo.model.state import Dataset, Folder, State
 from evoundo.sandbox import Sandbox, chosen
 from evoundo.verify import Rehearsal, rehearse, run_supplied_undo
@@ -35,6 +36,7 @@ class UndoPreview:
         self._harness, self._scan, self._sandbox, self.target = harness, scan, sandbox, target
         self._later = [entry for entry in later if entry.decision == "accepted"]
         self.load = cache(harness.store.load)
+        self._plan = cache(self._plan_of)
         self._obstacles_in = cache(self._obstacles_in_past)
         self._age = {entry.id: age for age, entry in enumerate(later)}
         # An entry and its undo cancel out, so neither is to blame, unless the undo left a part.
@@ -182,9 +184,14 @@ class UndoPreview:
         return replace(outcome, warnings=(_UNVERIFIED, *outcome.warnings))
 
     def _by_plan(self, id: str, state: State, on_conflict: OnConflict = "raise") -> Outcome:
-        stored = self.load(id)
-        plan = planner.plan(stored.change) if stored.entry.plan is None else stored.entry.plan
-        return planner.revert(plan, stored.change, state, on_conflict, deleted=self._deleted)
+        return planner.revert(self._plan(id), self.load(id).change, state, on_conflict, deleted=self._deleted)
+
+    def _plan_of(self, id: str) -> Plan:
+        """An earlier release may have read a file by other addresses, at which its plan would now restore nothing."""
+        entry, change = self.load(id).entry, self.load(id).change
+        if entry.plan is not None and planner.effects(change) == entry.effects:
+            return entry.plan
+        return planner.plan(change)
 
     def _responsible(self, entry: Entry, obstacle: Obstacle, going: Sequence[Entry]) -> str | None:
         """The newest entry that made the obstacle what it is, among those that are not `going` already.

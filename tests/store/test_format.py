@@ -4,6 +4,7 @@ import sqlite3
 import tarfile
 import tempfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from driver import Harness
@@ -11,9 +12,11 @@ from driver import Harness
 from evoundo import Guard
 from evoundo.guard import erase
 from evoundo.guard.harness import OpenHarness
+from evoundo.model.change import Effect
 from evoundo.model.content import Content
 from evoundo.model.entry import Entry
 from evoundo.model.outside import Outside
+from evoundo.model.plan import Step
 from evoundo.model.state import Excerpt
 from evoundo.model.verdict import Verdict
 from evoundo.store.journal import Delta, _entry_from, _entry_to, write_entry
@@ -100,6 +103,21 @@ def test_a_column_that_the_first_release_took_for_renamed_keeps_its_values(harne
     execute(harness.root, "INSERT INTO t VALUES (3, 8)")
     guard.undo(guard.log()[-1].id)
     assert execute(harness.root, "UPDATE t SET n = n") == [(1, 0), (2, 7), (3, 8)]
+
+
+def test_an_entry_is_undone_though_its_file_is_read_by_other_addresses_now(harness, monkeypatch):
+    def write_as_then(writer, parent, entry, delta):
+        """TypeScript was plain text."""
+        effects, plan = (Effect("a.ts#L1", "modified"),), (Step("restore", "a.ts#L1"),)
+        return write_entry(writer, parent, replace(entry, effects=effects, plan=plan), delta)
+
+    guard = harness.guard({"a.ts": "const a = 1;\n"}, POLICY)
+    with monkeypatch.context() as patch:
+        patch.setattr("evoundo.live.commit.write_entry", write_as_then)
+        verdict = guard.propose(after={"a.ts": "const a = 2;\n"})
+    harness.write({"a.ts": "const a = 2;\nconst b = 3;\n"})
+    guard.undo(verdict.id)
+    assert (harness.root / "a.ts").read_text() == "const a = 1;\nconst b = 3;\n"
 
 
 def test_an_allowance_that_the_first_release_only_noted_is_listed_as_outside():
