@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,10 +17,12 @@ from evoundo.resources.files.merge.identity import (
     is_comment,
     is_statement,
     name_of,
+    option_of,
     own_name,
 )
 from evoundo.resources.files.merge.moved_nodes import inside
 
+_WORDY = re.compile(r"[^\W\d]{2}")  # unlike a date or a schedule
 _SEVERAL = 3
 _SERIAL = ("id", "uuid")  # nobody edits these, so a record with another one is another record
 
@@ -43,7 +46,9 @@ class Doubts:
             return True
         if is_block(old) and self.moved and any(count[_opening(old)] > 1 for count in self._openings):
             return True
-        if old.value == new.value or old.label == "":
+        if option_of(self.match.old, index) != option_of(self.match.new, self.match.pairs[index]):
+            return True
+        if old.label == "" or old.value == new.value or substance(old) == substance(new):
             return False
         return not (self._same_code_or_prose(old, new) if old.verbatim else self._same_record(old, new))
 
@@ -82,7 +87,7 @@ class Doubts:
             return True  # a line that gained or lost all that was below it
         if evidence.extended(name, other) and len(before & now) >= (1 if old.verbatim else 2):
             return True
-        only_the_name = before <= now if old.verbatim else self.one_step and before == now and bool(old.key)
+        only_the_name = self.one_step and before == now and (old.verbatim or old.key)
         if only_the_name and _size(old) >= _SEVERAL + old.verbatim:
             return True
         if (
@@ -104,14 +109,15 @@ class Doubts:
         if before <= now or now <= before:
             return True
         opening, other = _opening(old)[1], _opening(new)[1]
-        texts_stay = all((child.key, child.value) in now for child in old.children if child.string)
+        texts_stay = all((child.key, child.value) in now for child in old.children if _WORDY.search(child.string or ""))
         if self._alone_with_its_opening(old, new):
             # A first field such as `"city": "Berlin"` is in many records, so it takes a second sign.
             sure = texts_stay or self.one_step or len(words(opening)) > TELLING
         else:
             one_field = len(before - now) == 1
             sure = one_field and (
-                (texts_stay and self.one_step) or (opening != other and evidence.extended(opening, other))
+                (self.one_step and (texts_stay or _is_reworded(opening, other)))
+                or (opening != other and evidence.extended(opening, other))
             )
         return sure or self._outweighs(old, new)
 
@@ -122,12 +128,8 @@ class Doubts:
         name, other = (old.text.strip() if name is None else name), (new.text.strip() if other is None else other)
         if (label := _label(old)) and label != _label(new):
             return self._renamed(label, _label(new), old, new)
-        if name != other:
-            reworded = (
-                self.one_step
-                and evidence.subject(name) == evidence.subject(other)
-                and evidence.is_long(words(name + other))
-            )
+        if evidence.unformatted(name) != evidence.unformatted(other):
+            reworded = self.one_step and _is_reworded(name, other) and evidence.is_long(words(name + other))
             return reworded or self._renamed(name, other, old, new)
         before, now = _entries(old), _entries(new)
         if before <= now or now <= before:
@@ -146,16 +148,21 @@ class Doubts:
         """What a sibling holds too is a habit of the file, and shows nothing."""
         before, now = (frozenset(word for text in self._own_texts(node) for word in words(text)) for node in (old, new))
         few = len(_entries(old) & _entries(new)) < _SEVERAL  # one or two lines may be a form that many fill in
-        return evidence.outweighs(before - words(but), now, name_replaced=few and bool(but))
+        return evidence.outweighs(before - words(but), now, name_replaced=bool(but) and (few or old.verbatim))
 
     def _own_texts(self, node: Node) -> Iterator[str]:
         for child in node.children or [node]:
-            if self._holders[child.key, child.value] <= 1:
+            if self._holders[child.key, substance(child)] <= 1:
                 yield from _texts(child)
 
     @cached_property
     def _holders(self) -> Counter[tuple[str | None, str]]:
         return Counter(entry for node in self.match.old for entry in _entries(node))
+
+
+def substance(node: Node) -> str:
+    """What it says. A formatter has not edited it."""
+    return evidence.unformatted(node.value) if node.verbatim else node.value
 
 
 def kind_of(node: Node) -> str:
@@ -164,7 +171,7 @@ def kind_of(node: Node) -> str:
 
 
 def _entries(node: Node) -> set[tuple[str | None, str]]:
-    return {(child.key, child.value) for child in node.children if child.group != COMMENT}
+    return {(child.key, substance(child)) for child in node.children if child.group != COMMENT}
 
 
 def _size(node: Node) -> int:
@@ -182,9 +189,13 @@ def _texts(node: Node) -> Iterator[str]:
             yield from _texts(child)
 
 
+def _is_reworded(text: str, other: str) -> bool:
+    return len(words(text)) > TELLING and evidence.subject(text) == evidence.subject(other)
+
+
 def _label(node: Node) -> str:
     """The field of a literal or the argument of a call that names it."""
-    return next((child.value for child in node.children if child.flow and child.key in IDENTIFYING), "")
+    return next((substance(child) for child in node.children if child.flow and child.key in IDENTIFYING), "")
 
 
 def _title(node: Node) -> str | None:
@@ -198,8 +209,8 @@ def _title(node: Node) -> str | None:
 def _opening(node: Node) -> tuple[str | None, str]:
     """What tells it from its siblings, if it has no name: a block's head, a call's first argument, a first field."""
     if node.verbatim and not (node.frame and node.frame.flow):
-        return None, _title(node) or ""
+        return None, evidence.unformatted(_title(node) or "")
     if name := name_of(node):
         return name[1:]
     first = next((child for child in node.children if child.group != COMMENT), node)
-    return (node.head.strip(), first.key or first.value) if node.verbatim else (first.key, first.value)
+    return (node.head.strip(), first.key or substance(first)) if node.verbatim else (first.key, first.value)

@@ -14,6 +14,7 @@ from evoundo.resources.files.merge.moved_nodes import MovedNodes, inside
 from evoundo.resources.files.merge.siblings import Siblings
 
 _NEARLY_SAME = 0.8
+_ALIKE_IN_PLACE = 0.7
 _ALIKE = 0.6
 _MOST_COMPARED = 50
 
@@ -32,7 +33,7 @@ class Duplicates:
             return False
         if node.verbatim and kind_of(node) in self._later_kinds:
             return True
-        if self._has_a_near_copy(node) or name_of(node) in self._later_names or self._is_done_again(node):
+        if self._has_a_near_copy(index, node) or name_of(node) in self._later_names or self._is_done_again(node):
             return True
         if is_statement(node):
             beside = Actions(later.value for later in self.siblings.added_beside(index)[:_MOST_COMPARED])
@@ -65,8 +66,13 @@ class Duplicates:
         rewritten = not target.children and base.value == current.value and not is_edit(base.value, target.value)
         return rewritten and self._is_done_again(target)
 
-    def _has_a_near_copy(self, node: Node) -> bool:
-        copies = self._later_texts.like(node.value, _NEARLY_SAME) if _is_sentence(node) else []
+    def _has_a_near_copy(self, index: int, node: Node) -> bool:
+        """In its old place, it takes less likeness than elsewhere."""
+        if not _is_sentence(node):
+            return False
+        beside = (later.value for later in self.siblings.added_beside(index)[:_MOST_COMPARED])
+        copies = [text for text in beside if likeness(text, node.value) >= _ALIKE_IN_PLACE]
+        copies += self._later_texts.like(node.value, _NEARLY_SAME)
         return any(subject(copy) == subject(node.value) or is_long(words(copy)) for copy in copies)
 
     def _is_done_again(self, node: Node) -> bool:
@@ -122,4 +128,4 @@ def _statements(container: Node) -> list[str]:
 
 def _is_sentence(node: Node) -> bool:
     is_text = node.verbatim or bool(node.string)
-    return is_text and not (is_statement(node) and node.children) and len(words(node.value)) > TELLING
+    return is_text and not (is_statement(node) and node.children) and len(words(node.value)) >= TELLING

@@ -10,18 +10,19 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 
-from evoundo.resources.files.merge.align import SPACELESS, TELLING, TextIndex, likeness, words
+from evoundo.resources.files.merge.align import SPACELESS, TextIndex, likeness, words
 
 RELATED = 0.3  # a text leaves this share of its words in whatever it is rewritten to
 _ENOUGH = 10  # so many different words are rarely in two texts by chance
 _FOR_EACH_LOST = 3
 _LONG = 24  # ... and so many outweigh even another name
-_NEARLY_SAME = 0.7
 _NEGATIONS = frozenset({"no", "not", "non", "never", "without", "disable", "disabled", "deny", "skip"})
 _CHARACTER = re.compile(f"[{SPACELESS}]")
 _MARKER = re.compile(r"^\s*+\d+[.)] ")
 _WORD = re.compile(r"\w[\w-]*")
-_VERSION = re.compile(r"@v?\d[\d.]*")
+_COUNT = re.compile(r"@v?\d[\d.]*|\(\d+\)")
+_TOKEN = re.compile(r"\w+|[^\w\s;]")
+_LAST_COMMA = re.compile(r" ,(?= [])}])")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _CALL = re.compile(r"""(?<![\w$])([\w$]++)\((?:\s*+f?["'`]\W*+(\w+))?""")
 _SET = re.compile(r"^[ \t]*+(?:\w++[ .])?([\w$]++) ?=(?![=>])", re.MULTILINE)
@@ -56,6 +57,11 @@ def subject(line: str) -> list[str]:
     return [*_WORD.findall(_MARKER.sub("", line[:200]).lower())[:2], (first[2] or "").lower() if first else ""]
 
 
+def unformatted(text: str) -> str:
+    """Without what a formatter changes: white space, the kind of quotes, semicolons and last commas."""
+    return _LAST_COMMA.sub("", " ".join(_TOKEN.findall(text.replace("'", '"'))))
+
+
 def respelled(name: str, other: str) -> bool:
     """`max_tokens` and `maxTokens`."""
     return "".join(filter(str.isalnum, name.lower())) == "".join(filter(str.isalnum, other.lower()))
@@ -63,7 +69,7 @@ def respelled(name: str, other: str) -> bool:
 
 def extended(name: str, other: str) -> bool:
     """`search` and `webSearch`, in either order, or `checkout@v3` and `checkout@v4`. But not `no_search`."""
-    one, two = (words(_HUMP.sub(" ", _VERSION.sub("", each))) for each in (name, other))
+    one, two = (words(_HUMP.sub(" ", _COUNT.sub("", each))) for each in (name, other))
     same_sense = _NEGATIONS.isdisjoint(one ^ two) and name.count("!") == other.count("!")
     return bool(one and two) and (one <= two or two <= one) and same_sense
 
@@ -81,7 +87,7 @@ class LaterCode:
         missing = [action for action in actions(statement) if action not in self._known]
         if missing and 2 * sum(action in self.done for action in missing) >= len(missing):
             return True
-        return any(_covers(other, statement) for other in self._statements.like(statement, 0.5))
+        return any(words(statement) <= words(other) for other in self._statements.like(statement, 0.5))
 
 
 class Actions:
@@ -103,9 +109,3 @@ def actions(statement: str) -> set[Action]:
     }
     first = _LABEL.match(statement) or _COMMAND.match(statement)
     return found or ({(first[1], "")} if first else set())
-
-
-def _covers(later: str, statement: str) -> bool:
-    """Whether a later statement has all its words, or says nearly the same of the same subject."""
-    nearly = len(words(statement)) >= TELLING and likeness(later, statement) >= _NEARLY_SAME
-    return words(statement) <= words(later) or (nearly and subject(later) == subject(statement))

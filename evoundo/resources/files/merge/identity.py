@@ -137,6 +137,11 @@ def argument_of(nodes: Sequence[Node], index: int) -> str | None:
     return None
 
 
+def option_of(nodes: Sequence[Node], index: int) -> str | None:
+    """For the value of an option in a command's list of arguments, that option."""
+    return nodes[index - 1].value.strip("\"'") if index and argument_of(nodes, index - 1) else None
+
+
 def is_command(nodes: Sequence[Node]) -> bool:
     """Whether these are the arguments of a command, in which options and their values may well stand twice."""
     return any(argument_of(nodes, index) for index in range(len(nodes)))

@@ -10,6 +10,7 @@ from evoundo.resources.files.formats.node import COMMENT, Node
 from evoundo.resources.files.formats.text.reader import ITEM
 from evoundo.resources.files.merge import conflict, tables
 from evoundo.resources.files.merge.align import likeness, words
+from evoundo.resources.files.merge.doubts import substance
 from evoundo.resources.files.merge.duplicates import Duplicates
 from evoundo.resources.files.merge.effects import changes
 from evoundo.resources.files.merge.evidence import RELATED, is_edit, is_long
@@ -214,9 +215,8 @@ def _said(node: Node) -> tuple[object, ...]:
     return *_substance(node), comments(node)
 
 
-def _substance(node: Node) -> tuple[str | None, list[str]]:
-    """A formatter that pads, trims or wraps lines has not edited them."""
-    return node.key, node.value.split() if node.verbatim else [node.value]
+def _substance(node: Node) -> tuple[str | None, str]:
+    return node.key, substance(node)
 
 
 def _is_rewritten(base: Node, *sides: Node) -> bool:

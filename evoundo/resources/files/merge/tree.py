@@ -105,7 +105,8 @@ class NodeMerge:
         ):
             return self.conflict(place, conflict.CHANGED, base, target, current)  # its braces may mean something else
         merge = merge_text if self.reader.prose else merge_outlined
-        text, conflicts = merge(base.text, target.text, current.text, self.reader.outline, self.mode)
+        mode = replace(self.mode, identified=_is_named(base, target, current) and "\n" not in base.text)
+        text, conflicts = merge(base.text, target.text, current.text, self.reader.outline, mode)
         self.conflicts += [each.within(place) for each in conflicts]
         return replace(current, head="", body=text, frame=None, children=())
 
@@ -133,7 +134,7 @@ class NodeMerge:
             return None
         if _frame(base).flow and any(side.head != base.head and side.body != base.body for side in (target, current)):
             return None  # these may be the arguments of another call, as in `f(a)` and `g(f(a))`
-        mode = replace(self.mode, identified=base.key is not None and base.key == target.key == current.key)
+        mode = replace(self.mode, identified=_is_named(base, target, current))
         head, conflicts = merge_outlined(base.head, target.head, current.head, self.reader.outline, mode)
         self.conflicts += [each.within(place) for each in conflicts]
         node = replace(self.children(base, target, current, place), head=head)
@@ -238,6 +239,10 @@ def merge_outlined(
     roots = plain.read(base, outline), plain.read(target, outline), plain.read(current, outline)
     merger = NodeMerge(replace(plain.READER, outline=outline), mode, roots)
     return merger.entry(*roots, "").text, merger.conflicts
+
+
+def _is_named(base: Node, target: Node, current: Node) -> bool:
+    return base.key is not None and base.key == target.key == current.key
 
 
 def _written(node: Node) -> tuple[str, ...]:

@@ -35,7 +35,7 @@ class _Rewording(NamedTuple):
     lost: frozenset[str]
     replaces: bool
     drops_a_name: bool
-    qualifies: bool  # it only adds words, but no whole sentence or item
+    qualifies: bool  # it only adds words, but no whole sentence or item, and does not just tick a box
 
 
 def merge_words(base: str, target: str, current: str, *, identified: bool) -> str | None:
@@ -107,7 +107,7 @@ def _rewordings(old: Tokens, new: Tokens) -> list[_Rewording]:
                 replaces=replaces,
                 drops_a_name=replaces
                 and (opens or any(token[0].isupper() and not words(token) <= now for token in removed)),
-                qualifies=not was and not _is_phrase(added[0], added[-1]),
+                qualifies=not was and now != {"x"} and not _is_phrase(added[0], added[-1]),
             )
         )
     return found
