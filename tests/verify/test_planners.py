@@ -149,6 +149,21 @@ def test_in_every_format_the_real_planner_passes_and_a_snapshot_does_not(judge, 
     assert judge({name: before}, {"after": {name: after}}, method=method).verdict.recoverability == "irreversible"
 
 
+@pytest.mark.parametrize("name", ["a.md", "a.env", "a.py"])
+@pytest.mark.parametrize(
+    "before, after",
+    [
+        ("a=1\r\nb=2\r\n", "a=1\r\nb=2\r\nc=3\n"),
+        ("a=1\nb=2\r\nc=3\n", "a=1\nb=4\r\nc=3\n"),
+        ("a=1\nb=2\r\nc=3\n", "a=1\r\nb=2\r\nc=3\r\n"),
+        ("a=1\nb=2\r\nc=3\n", "b=2"),
+        ("a=1\r\nb=2\nc=3", ""),
+    ],
+)
+def test_mixed_line_ends_are_no_reason_to_reject(judge, name, before, after):
+    assert judge({name: before}, {"after": {name: after}}).verdict.findings == ()
+
+
 def test_links_modes_binaries_and_folders_drift_too(judge, state_of):
     before = {"ln": Link("a"), "run": File(Content(b"true\n")), "icon": b"\0\1", "old/x.md": "Gone.\n"}
     state = state_of(before)

@@ -56,7 +56,7 @@ def _by_line(aim: Aim, lines: Callable[[], LineDrift], draw: Draw) -> Edit | Non
     def also() -> Iterator[bytes]:
         yield from edit.also()
         if mutated := _side(edit.mutated):
-            yield from map(lines().sides.before.encode, lines().orders(mutated.text))
+            yield from lines().sides.right_results(lines().orders(mutated.text))
 
     return replace(edit, also=also)
 
