@@ -301,6 +301,44 @@ def test_code_that_cannot_be_read_is_a_conflict_if_it_names_what_goes(head):
     assert "cannot be read" in found["src/agent.js"]
 
 
+@pytest.mark.parametrize(
+    "path, form",
+    [
+        ("src/App.vue", "<script setup>\n%s\n</script>\n<template>search <b></template>\n"),
+        ("src/a.astro", "---\n%s\n---\n<p>search\n"),
+        ("src/run", "#!/usr/bin/env node\n%s\n"),
+    ],
+)
+def test_a_page_or_a_command_that_imports_what_goes_is_a_conflict(path, form):
+    assert list(conflicts(BEFORE, AFTER, {path: form % 'import { search } from "./tools"'})) == [path]
+    assert not conflicts(BEFORE, AFTER, {path: form % 'import { read } from "./tools"'})
+    assert not conflicts(BEFORE, AFTER, {path: form % "search()"})
+
+
+ALIAS = '{"compilerOptions": {"paths": {"~/*": ["./lib/src/*"]}}}'
+
+
+@pytest.mark.parametrize(
+    "specifier, configs",
+    [
+        ("~/t", {"tsconfig.json": '{"references": [{"path": "./app.json"}]}', "app.json": ALIAS}),
+        ("~/t", {"tsconfig.json": '{"extends": ["./tsconfig", "./b"]}', "b.json": ALIAS}),
+        ("~/t.ts", {"deno.json": '{"imports": {"~/": "./lib/src/"}}'}),
+        ("#lib/t", {"package.json": '{"imports": {"#lib/*": {"import": "./lib/src/*.js"}}}'}),
+        ("../lib", {"lib/package.json": '{"main": "src/t.js"}'}),
+        ("@a/lib", {"lib/package.json": '{"name": "@a/lib", "main": "src/t.ts"}'}),
+        ("lib", {"lib/package.json": '{"name": "lib", "exports": {"default": "./src/t.ts"}}'}),
+        ("lib/x", {"lib/package.json": '{"name": "lib", "exports": {"./x": "./src/t.ts"}}'}),
+        ("lib/t", {"lib/package.json": '{"name": "lib", "exports": {"./*": "./dist/*.js"}}'}),
+    ],
+)
+def test_an_import_is_followed_by_the_configs_of_the_harness(specifier, configs):
+    before, after = {"lib/src/t.ts": OLD}, {"lib/src/t.ts": NEW}
+    later = {"app/u.ts": f'import {{ search }} from "{specifier}"\n'}
+    assert list(conflicts(before | configs, after | configs, later)) == ["app/u.ts"]
+    assert not conflicts(before, after, later)
+
+
 def test_a_module_that_cannot_be_read_still_has_its_names():
     before = {"t.js": "// @flow\nexport const a = 1\n"}
     after = {"t.js": before["t.js"] + "export function b() {}\n"}

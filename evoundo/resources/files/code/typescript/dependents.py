@@ -16,7 +16,7 @@ from evoundo.model import address
 from evoundo.model.change import Change, Dependent
 from evoundo.model.state import File, State
 from evoundo.resources.files.code.broken_use import BrokenUse, Fault, text_at
-from evoundo.resources.files.code.typescript.modules import is_script, script_at
+from evoundo.resources.files.code.typescript.modules import holds_script, is_script, script_at
 from evoundo.resources.files.code.typescript.resolution import Resolver
 from evoundo.resources.files.code.typescript.symbols import ASSIGN, Import, Occurrence, Step
 
@@ -51,7 +51,7 @@ def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) ->
     """Only the files that the edit changes, and those that differ from `target`, are looked at."""
     now, result = edit.before, edit.after
     edited = [path for path in edit.paths if is_script(path, now, result)]
-    later = [path for path in target.differing(result) if is_script(path, result, target)]
+    later = [path for path in target.differing(result) if holds_script(path, result, target)]
     lost = {path: _lost_names(edit, path) for path in edit.paths if not address.bundle_of(path, now, result)}
     words = set().union(*lost.values(), (_module_name(path) for path in lost if lost[path]))
     ambient = [path for path in {*edited, *later} if re.search(r"\.d\.[cm]?ts$", path)]

@@ -8,7 +8,8 @@ from functools import cache, partial
 
 from evoundo.model import address
 from evoundo.model.state import State
-from evoundo.resources.files.code.typescript.modules import imported_path, script_at
+from evoundo.resources.files.code.typescript.modules import is_script, script_at
+from evoundo.resources.files.code.typescript.specifiers import Specifiers
 from evoundo.resources.files.code.typescript.symbols import (
     ASSIGN,
     Binding,
@@ -40,7 +41,7 @@ class Resolver:
     def __init__(self, state: State, ambient: Sequence[str]) -> None:
         """`ambient` are the files whose global declarations count."""
         self.state, self.ambient = state, ambient
-        self.imported = cache(partial(imported_path, state))
+        self.imported = cache(Specifiers(state).path_of)
         self.script = cache(partial(script_at, state))
         self.known: dict[tuple[str, Reference, Meaning], Trail] = {}
         self.hops = 0
@@ -57,7 +58,7 @@ class Resolver:
         elif isinstance(root, Import):
             if not (source := self.imported(path, root.specifier)):
                 return Trail(missing=True)
-            script = self.script(source)
+            script = self.script(source) if is_script(source) else None
             trail.found, trail.shapes = [address.join(source)], [(source, script.exports)] if script else []
         else:
             wanted = leading if last_name >= 0 else meaning
