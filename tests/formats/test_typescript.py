@@ -25,6 +25,13 @@ from evoundo.resources.files.merge.file import differences
         "let a: {\n  (b: 1): void\n  <C>(c: C): C\n}",
         "const a = <B>c",
         "const a = <b href='?c&d=1'>e & f</b>",
+        "const a = <b c='[&_d]:e &'>Q&A, R&D &\n& && more</b>\nlet f: G & H = i & j && k",
+        "class A {\n  static accessor b = 1\n}",
+        "declare const a\ndeclare module 'b' {\n  const c\n}",
+        "type A = [string: 1, number?: 2, function?: 3]\ntype B = keyof readonly A[]",
+        "interface A {\n  b: 1\n  in: 2\n  abstract?: 3\n}",
+        "const a = String.raw`C:\\users\\xavier`",
+        "async function a() {\n  return { [await b]() {}, async *c() { for await (d of e) yield* d } }\n}",
         "export { a as default, b as function }\nimport { default as c } from 'c'\na.class = { if: 1 }",
         "function a(): void\nfunction a() {}\nvar b, b\nconst C = 1\ntype C = 1\n{ const C = 2 }",
         "await a\nconst b = async () => [await c]",
@@ -55,14 +62,20 @@ def test_valid_code_parses(source):
         ("function f() {\n  import a from 'a'\n}", "an import stands in a function"),
         ("const class = 1", "class cannot stand here"),
         ("const a\nb()", "a constant has no value"),
-        ("/* a\n * @flow\n */\nlet a", "is Flow"),
+        ("function f() {\n  for await (const a of b) {}\n}", "await stands in a function that is not async"),
+        ("function* f() {\n  g(() => {\n    yield a\n  })\n}", "line 3: yield stands outside a generator"),
+        ("// by me@flow.dev, for @flow/ui\na(", "line 2"),
+        ('const a = "C:\\users"', "line 1"),
         ("a(\n" + "b\n/*" * 20_000, "line"),
-        ("a;" * 600_000, "is larger than 1 MB"),
     ],
     ids=lambda text: text[:30],
 )
 def test_broken_code_is_refused(source, error):
     assert error in syntax_error("a.ts", source.encode())
+
+
+def test_javascript_may_export_under_a_keyword():
+    assert syntax_error("a.js", b"export { a as class, b as delete, c as enum, d as void }", was=b"let a\n") is None
 
 
 @pytest.mark.parametrize("path, source", [("a.js", "let a: number"), ("a.mjs", "enum A {}"), ("a.ts", "a = <b />")])

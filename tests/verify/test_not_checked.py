@@ -40,6 +40,7 @@ def test_a_file_that_drift_can_only_replace_is_named(notes):
     "path, old, new, reason",
     [
         ("run.sh", "echo 1\n", "if then\n", "no parser for the language"),
+        ("a.js", "let a\n", "// @flow\nlet a: ?B\n", "no parser for Flow"),
         ("main.go", None, "func {\n", "no parser for the language"),
         ("bin/tool", None, "#!/bin/sh\nfi\n", "no parser for the language"),
         ("c.json", None, "{", "new, and could not be parsed"),
@@ -51,3 +52,9 @@ def test_a_file_that_drift_can_only_replace_is_named(notes):
 def test_syntax_that_was_not_read_is_named(notes, path, old, new, reason):
     (note,) = notes({path: old} if old else {}, {path: new})
     assert note.startswith(f"Syntax was not checked in {path}") and reason in note
+
+
+def test_code_may_grow_too_large_to_be_read(judge):
+    verdict = judge({"a.js": "let a\n"}, {"after": {"a.js": f"let a\n// {'b' * (1 << 20)}\n"}}).verdict
+    assert verdict.decision == "accepted"
+    assert "Syntax was not checked in a.js: code over 1 MB." in verdict.not_checked

@@ -37,6 +37,8 @@ class FormatReader:
     spaced: bool = False  # its blank lines count as content, and a merge of lines keeps them best
     # For a path, an earlier text and one that parses: why a program that read the first may refuse the second.
     dialect_error: Callable[[str, str, str], str | None] | None = None
+    # Why `parse` refuses a text without looking at it. Such a text may well be valid.
+    why_unread: Callable[[str], str | None] = lambda text: None
     # The base, the target and the current text of a merge, in a dialect that the result may have.
     in_one_dialect: Callable[[Sequence[str]], Sequence[str]] = list
     # The part of a stretch of lines that is whole records, for which one JSON string can stand during a merge.

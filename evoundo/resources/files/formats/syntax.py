@@ -24,7 +24,7 @@ def reader_of(path: str, *texts: str) -> FormatReader:
 
 
 def syntax_error(path: str, data: bytes, *, was: bytes | None = None) -> str | None:
-    """Why a file does not parse. None if it does, has no syntax, or is larger than MAX_SIZE.
+    """Why a file does not parse. None if it does, has no syntax, or is not read.
 
     `was` is an earlier version, whose dialect the file must keep.
     """
@@ -33,6 +33,8 @@ def syntax_error(path: str, data: bytes, *, was: bytes | None = None) -> str | N
         return None
     if not (documents := decode(data)):
         return "is not text"
+    if reader.why_unread(documents[0].text):
+        return None
     try:
         reader.read(documents[0].text)
     except Malformed as error:
@@ -45,7 +47,9 @@ def syntax_error(path: str, data: bytes, *, was: bytes | None = None) -> str | N
 def why_unread(path: str, content: Content) -> str | None:
     """Why `syntax_error` is silent on a file that may well have a syntax. None for prose and binary files."""
     if (row := format_of(path)).reader.has_syntax:
-        return f"over {MAX_SIZE >> 20} MB" if content.size > MAX_SIZE else None
+        if content.size > MAX_SIZE:
+            return f"over {MAX_SIZE >> 20} MB"
+        return row.reader.why_unread(documents[0].text) if (documents := decode(content.read())) else None
     if row is not FORMATS["text"]:
         return None
     with content.open() as stream:

@@ -25,7 +25,7 @@ _GRAMMARS = {
 }
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _PREAMBLE = re.compile(r"(?>(?:\s+|#!.*|//.*|/\*[\s\S]*?\*/)*)")
-_FLOW = re.compile(r"@(?:no)?flow\b")
+_FLOW = re.compile(r"(?<![\w.])@(?:no)?flow(?![\w./-])")
 _MODULE = r"""import\(\s*+(?:"[^"\n]*+"|'[^'\n]*+')(?:\s*+,\s*+\{[^()]{0,200}\})?\s*+\)"""
 # Valid syntax that the grammars lack. Group 1 gives way to the stand-in, which is filled up with its last character.
 _NEWER = [
@@ -38,10 +38,15 @@ _NEWER = [
     (re.compile(r"(?m)^[ \t]++(global)(?= \{)"), " "),
     (re.compile(r"\bexport (default function)(?=\s*+[(<])"), "function _"),
     (re.compile(r"\bfor \(((?:await )?using)(?= \w++ of\b)"), "const "),
-    (re.compile(r"(?<=[^&] )(&)(?= [^&])|(?<=\w)&(?=\w++=)"), "|"),  # in the text of JSX
+    (re.compile("(&)"), "|"),  # in the text of JSX. In code, one operator fits wherever the other does.
     (re.compile(r"\w(<(?:[^`()<>]|<[^`()<>]{1,99}>){1,400}>)`"), " "),  # the type arguments of a tagged template
     (re.compile(r"(\\[\\`])"), "_"),  # an escape in the type of a template
-    (re.compile(r"\bas (null|true|false)(?=\s*+[,}])"), "_"),
+    (re.compile(r"\bString\.raw`([^`$]++)`"), "_"),  # in which `\users` is no escape
+    (re.compile(r"\bas ([a-z]++)(?=\s*+[,}])"), "_"),  # a keyword as the name of an export
+    (re.compile(r"\b(?:static|override|abstract) (accessor)(?= [#\w])"), " "),
+    (re.compile(r"\bkeyof (readonly)(?= \w)"), " "),
+    (re.compile(r"[\[,]\s*+(any|boolean|never|number|object|string|symbol|unknown)(?=\??:)"), "_"),  # a tuple's label
+    (re.compile(r"(?m)^[ \t]++(abstract|in|instanceof)(?=\??:)"), "_"),  # the name of a member
 ]
 # A call signature such as `<T>(value: T): T` below a member that has no semicolon.
 _COMMENTS = r"(?>(?:\s*(?://.*|/\*[\s\S]{0,9000}?\*/)){0,20})"
@@ -51,10 +56,8 @@ _GENERIC_SIGNATURE = re.compile(rf"""(?<=[\w>)\]}}"'])(?<!=>)(\r?\n)(?={_COMMENT
 @lru_cache(maxsize=32)
 def parse(text: str) -> Node:
     """The root of the first dialect that reads the text. Raises Malformed."""
-    if len(text) > MAX_CODE:
-        raise Malformed(f"is larger than {MAX_CODE >> 20} MB, and such code is not read")
-    if _FLOW.search(take(_PREAMBLE, text, 0)):
-        raise Malformed("is Flow, which is not read")
+    if reason := why_unread(text):
+        raise Malformed(f"is not read: {reason}")
     failed = []
     for root in _attempts(_ascii(text)):
         if not root.has_error:
@@ -65,10 +68,16 @@ def parse(text: str) -> Node:
     raise _malformed(text, max(failed, key=lambda node: node.start_byte))
 
 
+def why_unread(text: str) -> str | None:
+    if len(text) > MAX_CODE:
+        return f"code over {MAX_CODE >> 20} MB"
+    return "no parser for Flow" if _FLOW.search(take(_PREAMBLE, text, 0)) else None
+
+
 def dialect_error(path: str, earlier: str, text: str) -> str | None:
     """Types in a JavaScript file, or JSX in a `.ts` file, unless the earlier version had them too."""
     suffix = path.lower().rpartition(".")[2]
-    if suffix == "tsx":
+    if suffix == "tsx" or why_unread(earlier):
         return None
     grammar = "JavaScript" if "js" in suffix else "TypeScript"
     root, *others = (_tree(grammar, each) for each in _spellings(_ascii(text), grammar))

@@ -21,7 +21,7 @@ from evoundo.resources.files.formats.typescript.nodes import (
     parts_of,
     text_of,
 )
-from evoundo.resources.files.formats.typescript.parsing import dialect_error, parse
+from evoundo.resources.files.formats.typescript.parsing import dialect_error, parse, why_unread
 
 _SLASHES = Trivia(r"//[^\r\n]*+|(?>/\*[\s\S]*?\*/)")
 _MEMBERS = ("class_body", "interface_body", "object_type")
@@ -203,4 +203,4 @@ def _clauses(statement: Syntax) -> list[tuple[int, Syntax]]:
     return [*clauses, (start, statement)]
 
 
-READER = FormatReader(read, ini.spell, ini.spell_entry, spaced=True, dialect_error=dialect_error)
+READER = FormatReader(read, ini.spell, ini.spell_entry, spaced=True, dialect_error=dialect_error, why_unread=why_unread)
