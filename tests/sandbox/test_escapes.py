@@ -112,7 +112,8 @@ def test_every_way_to_a_socket_is_blocked_and_named(bench):
             ("socket.socket(socket.AF_UNIX).connect(P)", abstract),
         ]
         run = bench.run(bench.python(attempts(statements)))
-    ports = [f"127.0.0.1:{port}" for _, port in (tcp, mapped, sent, message, connected)]
+    # The kernel may give a TCP and a UDP socket the same number, and one finding then names both.
+    ports = {f"127.0.0.1:{port}" for _, port in (tcp, mapped, sent, message, connected)}
     assert sorted(escapes(run)) == sorted(("network", name) for name in (*ports, path, abstract.replace("\0", "@")))
 
 
