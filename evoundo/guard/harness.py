@@ -13,6 +13,7 @@ from evoundo.live.places import place_of
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError, MachineError
+from evoundo.model.patterns import GLOB
 from evoundo.model.policy import POLICY_FILE, Location, Policy, parse_policy
 from evoundo.model.scope import STORE, Scope
 from evoundo.model.secrets import MAX_FILE, Secrets
@@ -86,6 +87,9 @@ def _from_outside(pattern: str, root: str) -> str | None:
     """For a path that starts outside the harness and leads into it: the same from the top of the harness."""
     path = os.path.expanduser(os.path.expandvars(pattern.strip().replace("\0", "")))
     if not path.startswith(("/", "../")):
+        return None
+    # In a harness at /app, `/app/tools` may well be the gitignore syntax for its own folder app/tools.
+    if path.startswith("/") and os.path.lexists(root + GLOB.split(path)[0]):
         return None
     names = path.split("/")
     for end in range(2, len(names) + 1):

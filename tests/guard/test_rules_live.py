@@ -95,6 +95,12 @@ def test_a_path_from_outside_into_the_harness_protects(harness, monkeypatch, sta
     assert not FullGuard(harness.root).status().warnings
 
 
+def test_a_pattern_that_names_a_folder_in_the_harness_is_not_taken_for_the_harness_itself(harness):
+    inner = f"{harness.root}/main.txt"[1:]
+    guard = harness.guard({inner: "a\n"}, f'[verify]\nstates = 1\n[harness]\nprotect = ["{harness.root}"]\n')
+    assert [guard.propose(after={path: "b\n"}).decision for path in (inner, "notes.txt")] == ["rejected", "accepted"]
+
+
 def test_a_dead_pattern_is_a_warning_that_stops_no_command(harness):
     guard = harness.guard({"c.yaml": "model: a\n"}, policy(protect=["c.yaml#/modle"]))
     warning = '"c.yaml#/modle" under `protect` in evoundo.toml matches nothing. Did you mean "c.yaml#/model"?'
