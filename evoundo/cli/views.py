@@ -35,8 +35,7 @@ def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = _F
     print_effects(verdict.effects, err=err, limit=limit)
     if not verdict.effects:
         say("  No tracked file changed.", err=err)
-    print_outside(verdict.outside, err=err, limit=limit)
-    _print_addresses("held back", verdict.held_back, limit, err)
+    print_outside(verdict.outside, verdict.held_back, err=err, limit=limit)
     if (states := verdict.states).passed < states.tried:
         say(f"  Verification stopped at drifted state {states.tried}, which failed.", err=err)
     elif states.tried:
@@ -74,11 +73,14 @@ def outside_note(outside: Sequence[Outside]) -> tuple[str, str]:
     return f" (outside, for good: {one_line(in_words(outside), 1000)})" if outside else "", "yellow"
 
 
-def print_outside(outside: Sequence[Outside], *, err: bool = False, limit: int | None = _FEW) -> None:
+def print_outside(
+    outside: Sequence[Outside], held_back: Sequence[str] = (), *, err: bool = False, limit: int | None = _FEW
+) -> None:
     """Every host is printed, since a user copies them into the policy."""
     hosts, writes = ([one.address for one in outside if one.kind == kind] for kind in ("host", "write"))
     _print_addresses("reached", hosts, None, err)
     _print_addresses("wrote", writes, limit, err)
+    _print_addresses("held back", held_back, limit, err)
 
 
 def print_finding(finding: Finding, *, err: bool = False) -> None:

@@ -14,7 +14,7 @@ from evoundo.live import Scan
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, InputError
-from evoundo.model.outside import HeldWrite, named_in_errors
+from evoundo.model.outside import HeldWrite, innermost, named_in_errors
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import is_reserved
 from evoundo.model.secrets import Secrets
@@ -53,7 +53,8 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
         plan = entry.plan if entry.plan is not None or entry.undone_by_command else planner.plan(stored.change)
         verification = Verification(verdict, stored.change, plan, untracked, entry.workload_places, stored.witness)
         how = "force" if on_conflict == "raise" and force and _was_named(scan, verification, secrets) else on_conflict
-        held = _still_to_write(harness, stored.held, on_conflict)
+        _check_allowed(harness, stored.held, secrets)
+        held = _still_to_write(scan, stored, on_conflict)
         if obstacles := written_since(held if held or stored.change.paths or untracked else stored.held):
             raise _conflict(entry, obstacles, _WAYS_ON[on_conflict], secrets)
         try:
@@ -66,7 +67,8 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
 
         def commit(now: Scan, notes: tuple[str, ...]) -> Verdict:
             approved = replace(verification, verdict=replace(verification.verdict, decision="accepted"))
-            accepted = secrets.masked(final(approved, harness.store.new_id(), notes, outside))
+            accepted = final(approved, harness.store.new_id(), notes, outside)
+            accepted = secrets.masked(replace(accepted, held_back=innermost(stored.held.keys() - held.keys())))
             approval = replace(entry_of(accepted, entry.proposal, verification), resolves=entry.id)
             # No undo brings back an ignored file, so one that was written while the change waited is left alone.
             judged = replace(now, time=stored.scanned, images={})
@@ -94,17 +96,28 @@ def reject(harness: OpenHarness, id: str) -> Entry:
         return harness.secrets(scan.state).masked(answer)
 
 
-def _still_to_write(harness: OpenHarness, held: Mapping[str, HeldWrite], how: OnConflict) -> Mapping[str, HeldWrite]:
-    """No undo brings back what they replace, so only `--overwrite` puts them over later work."""
+def _check_allowed(harness: OpenHarness, held: Mapping[str, HeldWrite], secrets: Secrets) -> None:
     allowed = {allowed_path(harness.root, folder) for folder in harness.policy.sandbox.allow_writes}
     if barred := [path for path in held if allowed.isdisjoint([path, *parents(path)])]:
         hint = f"Nothing was changed. Put its folder back in {POLICY_FILE}, or propose the change afresh."
-        raise InputError(f"The change writes to {barred[0]}, which allow_writes no longer covers.", hint)
+        raise InputError(f"The change writes to {secrets.mask(barred[0])}, which allow_writes no longer covers.", hint)
+
+
+def _still_to_write(scan: Scan, stored: Stored, how: OnConflict) -> Mapping[str, HeldWrite]:
+    """No undo brings back what they replace, so only `--overwrite` puts them over later work."""
+    held = stored.held
     if how == "force":
-        held = {path: replace(write, version=version_of(path)) for path, write in held.items()}
-    while how == "keep-later" and (later := set(overtaken(held))):
-        held = {path: write for path, write in held.items() if path not in later}
+        return {path: replace(write, version=version_of(path)) for path, write in held.items()}
+    if how == "keep-later" and held and (overtaken(held) or _in_the_way(scan, stored.change)):
+        # The part that is left out may be where a file was moved to, so nothing may be removed or replaced.
+        held = {path: write for path, write in held.items() if write.version is None}
+        while later := set(overtaken(held)):
+            held = {path: write for path, write in held.items() if path not in later}
     return held
+
+
+def _in_the_way(scan: Scan, change: Change) -> tuple[Obstacle, ...]:
+    return planner.rebase(change, scan.state.load(change.paths, scan.read_image)).conflicts
 
 
 def _was_named(scan: Scan, verification: Verification, secrets: Secrets) -> bool:
@@ -113,10 +126,8 @@ def _was_named(scan: Scan, verification: Verification, secrets: Secrets) -> bool
         named := {(found.address, found.actual) for found in verification.verdict.findings if found.kind == "stale"}
     ):
         return False
-    conflicts = planner.rebase(
-        verification.change, scan.state.load(verification.change.paths, scan.read_image)
-    ).conflicts
-    return all((obstacle.address, obstacle.now) in named for obstacle in secrets.masked(conflicts))
+    conflicts = secrets.masked(_in_the_way(scan, verification.change))
+    return all((obstacle.address, obstacle.now) in named for obstacle in conflicts)
 
 
 def _conflict(entry: Entry, obstacles: tuple[Obstacle, ...], way_on: str, secrets: Secrets) -> Conflict:

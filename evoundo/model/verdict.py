@@ -70,7 +70,7 @@ class Verdict:
     later: Literal["clean", "conflict"] | None = None  # only in an audit, for a record that has "later"
     mended_checks: tuple[str, ...] = ()  # they fail without the change, or fail worse, and so will after its undo
     outside: tuple[Outside, ...] = ()  # what an allowance let out: no undo takes it back
-    held_back: tuple[str, ...] = ()  # paths in allowed folders that are written only if it is accepted or approved
+    held_back: tuple[str, ...] = ()  # its writes to allowed folders that have not been made
 
     def to_json(self) -> dict[str, Any]:
         data = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}

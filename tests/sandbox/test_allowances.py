@@ -174,11 +174,22 @@ def test_later_work_in_the_folder_stops_an_approval(bench, later, way):
 
 
 @ONE
+@pytest.mark.parametrize("target", ["../elsewhere/new.md", "new.md"])
+def test_an_approval_of_a_part_removes_no_file_whose_new_place_is_taken(bench, target):
+    guard = guarded(bench)
+    held = guard.propose(run=f"mv ../elsewhere/notes.md {target}; touch held.md")
+    (bench.root / target).write_text("later\n")
+    approved = guard.approve(held.id, keep_later=True)
+    assert files(bench)["notes.md"] == OLD["notes.md"] and (bench.root / target).read_text() == "later\n"
+    assert approved.outside == () and f"{bench.outside}/notes.md" in approved.held_back
+
+
+@ONE
 def test_an_approval_needs_the_allowance_still(bench):
     guard = guarded(bench)
-    held = guard.propose(run="touch held.md ../elsewhere/new")
-    bench.write({"evoundo.toml": ""})
-    with pytest.raises(evoundo.InputError, match="no longer covers"):
+    held = guard.propose(run="touch held.md ../elsewhere/hunter2hunter2")
+    bench.write({"evoundo.toml": "", ".env": "PASSWORD=hunter2hunter2\n"})
+    with pytest.raises(evoundo.InputError, match=r"elsewhere/\[masked\], which allow_writes no longer covers"):
         guard.approve(held.id)
     assert files(bench) == OLD
 

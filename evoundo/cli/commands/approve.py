@@ -39,6 +39,6 @@ def command(id: str, as_json: bool, **how: bool) -> None:
         outside_note(verdict.outside),
     )
     print_effects(verdict.effects)
-    print_outside(verdict.outside)
+    print_outside(verdict.outside, verdict.held_back)
     if verdict.effects:
         print_next_step(verdict)
