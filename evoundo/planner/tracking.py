@@ -16,6 +16,7 @@ from evoundo.planner.moves import Moves, moved, obstruction
 
 _MAX_PAIRS = 40_000  # past this, only files of one name are compared by their text
 _MAX_PEERS = 20
+_TELLING_SIZE = 100  # bytes
 
 
 class Tracker:
@@ -76,7 +77,12 @@ class Tracker:
             for path in paths:
                 if _size(state[path]) in sizes and (identity := identity_of(state[path])):
                     groups[identity][side].append(path)
-        return {olds[0]: news[0] for olds, news in groups.values() if len(olds) == len(news) == 1}
+        pairs = {olds[0]: news[0] for olds, news in groups.values() if len(olds) == len(news) == 1}
+        return {old: new for old, new in pairs.items() if old not in self._deleted or self._is_a_copy(old, new)}
+
+    def _is_a_copy(self, old: str, new: str) -> bool:
+        """For equal files, of which the first is known to have been deleted. Many hold just `{"enabled": true}`."""
+        return basename(old) == basename(new) or _size(self._old[old]) >= _TELLING_SIZE
 
     def _edited(self, pairs: Moves) -> dict[str, str]:
         taken = set(pairs.values())

@@ -279,6 +279,13 @@ def test_a_file_that_the_journal_shows_deleted_is_not_followed_into_a_later_one(
     assert conflicts(guard, first)[0].reason == "is gone, and may live on in us.yaml"
 
 
+def test_a_small_file_that_was_deleted_is_not_found_again_in_an_equal_one(harness):
+    guard, (entry,) = steps(harness, "telemetry.json", '{"enabled": false}', '{"enabled": true}')
+    guard.propose(after={"telemetry.json": None})
+    guard.propose(after={"sandbox.json": '{"enabled": true}'})
+    assert conflicts(guard, entry)[0].reason == "is gone, and may live on in sandbox.json"
+
+
 def test_a_folder_that_stays_for_its_ignored_files_is_not_reported_deleted(harness):
     guard = harness.guard({}, '[harness]\nignore = ["*.log"]\n' + FEW_STATES)
     id = guard.propose(run="mkdir -p runs/today; touch a.md").id

@@ -8,7 +8,7 @@ plainer reading, which any person would take. These rules say when, and never lo
 from collections import Counter
 
 from conformance.histories.answers import is_reordered
-from conformance.histories.document import content, subtree
+from conformance.histories.document import ROOT, content, subtree
 from rapidfuzz.distance import LCSseq
 
 # A container that goes, and one that comes with so many of the same nodes inside, are one container to any reader.
@@ -26,6 +26,7 @@ def is_knowable(before, after, now):
         and not came_back_unrecognisable(before, after, now)
         and not seems_edited_in_place(before, after, now)
         and not seems_dumped(before, after, now)
+        and not respells_a_comment(before, after, now)
         and not rearranged_twice(before, after, now)
     )
 
@@ -138,10 +139,17 @@ def rests_on_an_unwritten_parent(before, after, now):
             return True
         if was and is_now and not set(is_now.children) - (set(node.children) - set(was.children)):
             return True  # the undo leaves it empty, and then it has no text
+        if was and is_now and was.parent != node.parent and set(is_now.children) != set(node.children):
+            return True
         gone = not is_now or (is_now.off, is_now.parent) != (node.off, node.parent)
         if was and gone and not set(was.children) <= set(node.children):
             return True
     return False
+
+
+def respells_a_comment(before, after, now):
+    """What later work commented out is text by now. Taking back a reformat does not write it in the old style."""
+    return before[ROOT].words != after[ROOT].words and any(node.off for node in now.values())
 
 
 def came_back_unrecognisable(before, after, now):

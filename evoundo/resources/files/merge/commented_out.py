@@ -20,9 +20,9 @@ class CommentedOut:
     def __init__(self, base: Node, target: Node, current: Node) -> None:
         self.roots = base, target, current
 
-    def by_the_change(self, node: Node) -> bool:
-        """Whether a node of the base is a comment that the target has as a live line."""
-        return is_comment(node) and bool(self._returning.like(node.value, _ALIKE))
+    def by_the_change(self, comment: str) -> bool:
+        """Whether a comment of the base is a live line in the target."""
+        return bool(self._returning.like(comment, _ALIKE))
 
     def was_disturbed(self, comment: Node) -> bool:
         """For such a comment: whether later work wrote one like it, or it now follows other lines."""

@@ -16,6 +16,7 @@ from evoundo.resources.files.merge.evidence import RELATED, extended, subject
 IDENTIFYING = ("id", "uuid", "name", "key", "slug", "title")
 KINDS = ("role", "type")
 _NAMING = (*IDENTIFYING, "path", "url", "matcher", "command", *KINDS)
+_HOLDING_A_NAME = ("metadata", "function")  # as in Kubernetes, and in a list of tools for a model
 _OPTION = re.compile(r"""["']--?[A-Za-z][\w-]*["']""")
 
 
@@ -162,8 +163,8 @@ def name_of(node: Node) -> tuple[str, str, str] | None:
     if node.key is not None or node.verbatim:
         return None
     fields = {child.key: child.value for child in node.children if child.group != COMMENT}
-    metadata = (child.children for child in node.children if child.key == "metadata")
-    fields = {each.key: each.value for each in next(metadata, ()) if each.key == "name"} | fields
+    inner = (child.children for child in node.children if child.key in _HOLDING_A_NAME)
+    fields = {each.key: each.value for each in next(inner, ()) if each.key == "name"} | fields
     if field := next((field for field in _NAMING if field in fields), None):
         return node.group, field, fields[field]
     return (node.group, "", str(next(iter(fields)))) if len(fields) == 1 and None not in fields else None

@@ -155,8 +155,9 @@ def _usual_space(shell: Node, frame: Frame, node: Node, index: int) -> str:
         return (shell.children[0] if shell.children else node).space
     model = shell.children[-1]
     if line := _LAST_LINE.search(model.space):
-        # Blank lines set functions and tables apart, and say nothing about a key.
-        return model.space if node.rank == 1 or (node.verbatim and node.key) else line[0]
+        # Blank lines set functions, tables and paragraphs apart, and say nothing about a key.
+        is_paragraph = node.verbatim and not (node.flow or node.group or model.group)
+        return model.space if node.rank == 1 or (node.verbatim and node.key) or is_paragraph else line[0]
     if model is not shell.children[0]:
         return model.space
     return " " if frame.flow and not (model.head or shell.head).endswith('":') else ""

@@ -9,7 +9,7 @@ from functools import cached_property
 from evoundo.resources.files.formats.node import COMMENT, Node
 from evoundo.resources.files.merge.align import TELLING, TextIndex, words
 from evoundo.resources.files.merge.commented_out import CommentedOut
-from evoundo.resources.files.merge.identity import is_comment
+from evoundo.resources.files.merge.identity import is_block, is_comment, is_statement
 
 _EDITED = 0.75
 TARGET, CURRENT = 1, 2
@@ -34,7 +34,9 @@ class MovedNodes:
     def is_in_target(self, node: Node) -> bool:
         """For a node of the base that the target lacks in its place: whether it, or a value in it, only moved."""
         base, target, _ = self._fingerprints
-        values = (fingerprint(each) for each in inside(node) if each.key and not each.children)
+        values = (
+            fingerprint(each) for each in inside(node) if (each.key and not each.children) or _is_plain_statement(each)
+        )
         return self.lives_on(node, TARGET) or any(target[each] >= base[each] for each in values)
 
     def came_back(self, node: Node) -> bool:
@@ -45,7 +47,8 @@ class MovedNodes:
         return [fingerprints[fingerprint(node)] for fingerprints in self._fingerprints] == [0, 1, 1]
 
     def target_has_any(self, remarks: Iterable[str]) -> bool:
-        return any(self._fingerprints[TARGET]["", remark] for remark in remarks)
+        """Whether the target has one of these comments, as a comment or as a live line."""
+        return any(self._fingerprints[TARGET]["", each] or self.commented_out.by_the_change(each) for each in remarks)
 
     def has_left_a_comment(self, node: Node) -> bool:
         """For a node that is gone: whether a comment that came with it is still in the file."""
@@ -90,6 +93,10 @@ def fingerprint(node: Node) -> Fingerprint:
     return name.rpartition("/")[2] if node.label == f"/{name}" else name, node.value.strip()
 
 
+def _is_plain_statement(node: Node) -> bool:
+    return is_statement(node) and not is_block(node) and len(words(node.value)) > 1
+
+
 def _fingerprints_in(root: Node) -> Iterator[Fingerprint]:
     for node in inside(root):
         if node.label != "":
@@ -100,4 +107,5 @@ def _fingerprints_in(root: Node) -> Iterator[Fingerprint]:
 
 def comments(node: Node) -> Counter[str]:
     nodes = [node] if node.verbatim else [node, *inside(node)]
-    return Counter(filter(None, ((each.body if each.group == COMMENT else each.tail).strip() for each in nodes)))
+    found = ((each.body,) if each.group == COMMENT else (each.tail, each.aside) for each in nodes)
+    return Counter(filter(None, (comment.strip() for some in found for comment in some)))

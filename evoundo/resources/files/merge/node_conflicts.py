@@ -80,9 +80,15 @@ class NodeConflicts:
             return conflict.EDITED  # it has only moved or got a new name, and would take a lost comment along
         if doubts.about(index):
             return conflict.LOOK_ALIKE
-        if doubts.moved and base.key is None and not is_comment(base) and index in self.replaced[TARGET]:
+        if (
+            doubts.moved
+            and (base.key is None or self.siblings.ordered)
+            and not is_comment(base)
+            and index in self.replaced[TARGET]
+        ):
             return conflict.REORDERED
-        if self.moved_nodes.commented_out.by_the_change(base) and self.moved_nodes.commented_out.was_disturbed(base):
+        commented_out = self.moved_nodes.commented_out
+        if is_comment(base) and commented_out.by_the_change(base.value) and commented_out.was_disturbed(base):
             return conflict.ADDED_TO
         built_on = index in self.extended or index in placement.commented_since or placement.has_later_label(index)
         return conflict.ADDED_TO if built_on else None
@@ -103,7 +109,7 @@ class NodeConflicts:
     def of_gone(self, index: int, base: Node) -> str | None:
         """For a child that both sides lack. Either may have it still, in another form."""
         moved_nodes = self.moved_nodes
-        if moved_nodes.commented_out.by_the_change(base):
+        if is_comment(base) and moved_nodes.commented_out.by_the_change(base.value):
             return conflict.REMOVED
         if is_comment(base) and moved_nodes.comments_dropped:
             return None
@@ -115,7 +121,12 @@ class NodeConflicts:
 
     def may_be_rewritten(self, node: Node) -> bool:
         """For a child that the target lacks: whether it may be one that the target has, rewritten by the change."""
-        return any(_may_replace(node, each) if node.verbatim else not is_comment(each) for each in self.older)
+        return any(
+            _may_replace(node, each)
+            if node.verbatim and not is_comment(node)
+            else is_comment(node) or not is_comment(each)
+            for each in self.older
+        )
 
     def of_put_back(self, index: int, target: Node, current: Node) -> str | None:
         """For a child that both sides added. Beside the one that had replaced it, it may be one more instead."""

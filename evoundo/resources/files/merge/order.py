@@ -40,17 +40,21 @@ def with_comments(order: Order, siblings: Siblings) -> Order:
         {ids[i]: ids[k] for i, k in match.new_below.items()}
         for ids, match in zip(siblings.ids[1:], (siblings.mine, siblings.theirs), strict=True)
     )
-    lost = TextIndex(base.text for base, _, now in versions.values() if base and not now and not is_comment(base))
+    lost = (base for base, _, now in versions.values() if base and not now and not is_comment(base))
+    openings = TextIndex(node.text.strip().partition("\n")[0] for node in lost)
+    # Comments that hold an entry which later work commented out are not about the next one, and stay where they are.
+    later = ((versions[comment], entry) for comment, entry in found.items())
+    passed = {entry for (_, _, now), entry in later if now and openings.like(now.value, _SWITCHED_OFF)}
     entries: dict[Identity, Identity] = {}
-    for comment, entry in wanted.items():
-        stays = versions[entry].current or not versions[entry].base
-        if stays and (found.get(comment) == entry or not (versions[comment].base and versions[entry].base)):
-            entries[comment] = entry
     for comment, entry in found.items():
-        base, _, now = versions[comment]
-        # An entry that later work commented out is no comment on the next one.
-        if versions[entry].target and now and not base and not lost.like(now.value, _SWITCHED_OFF):
+        if versions[entry].target and entry not in passed:
             entries[comment] = entry
+    for comment, entry in wanted.items():
+        returns = not versions[entry].base or (versions[entry].current and not versions[comment].base)
+        if returns and found.get(comment) not in passed:
+            entries[comment] = entry
+        elif versions[entry].current and entries.get(comment) != entry:
+            entries.pop(comment, None)  # the two sides disagree, so its merged place stands
     above: dict[Identity, list[Identity]] = defaultdict(list)
     for comment in filter(entries.__contains__, order):
         above[entries[comment]].append(comment)
@@ -81,7 +85,7 @@ def interleaved(frame: Order, other: Order, base: Order, *, first: bool) -> list
         if child in framed:
             anchor, early = child, first
         else:
-            behind[stand_ins.get(anchor, anchor)].append((child, early))
+            behind[stand_ins.get(anchor, anchor)].append((child, early or (first and anchor in stand_ins)))
             early = early and child not in old
     order: list[Identity] = []
     waiting = deque(behind[None])

@@ -96,7 +96,11 @@ class Placement:
         for i in siblings.my_doubts.interchangeable.intersection(siblings.theirs.pairs):
             shifts[siblings.theirs.old[i].value].add(siblings.theirs.pairs[i] - i)
         commented = {node.value for each in self.commented_since if (node := siblings.versions[each].current)}
-        return commented | {value for value, found in shifts.items() if len(found) > 1}
+        runs = {
+            one.value for one, other in pairwise(siblings.mine.new) if is_statement(one) and one.value == other.value
+        }
+        added = any(now and not base and not wanted for base, wanted, now in siblings.versions.values())
+        return commented | (runs if added else set()) | {value for value, found in shifts.items() if len(found) > 1}
 
     @cached_property
     def has_unclear_order(self) -> bool:
@@ -104,8 +108,9 @@ class Placement:
         siblings = self.siblings
         if not siblings.my_doubts.moved:
             return False
-        if not siblings.ordered:  # the order of keys is free, but not that of the comments between them
-            return bool(self.rewritten) and any(map(is_comment, siblings.theirs.new))
+        if not siblings.ordered:  # the order of keys is free, but not that of comments, or of the items of a TOML array
+            items = (siblings.mine.old[index].key is None for index in siblings.my_doubts.moved)
+            return bool(self.rewritten) and (any(items) or any(map(is_comment, siblings.theirs.new)))
         kinds = Counter(map(kind_of, siblings.mine.old))
 
         def is_unclear(index: Identity, base: Node | None, now: Node) -> bool:

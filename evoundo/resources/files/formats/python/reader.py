@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import Any
 
 from evoundo.resources.files.formats.ini import reader as ini
-from evoundo.resources.files.formats.node import MAX_DEPTH, Malformed, Node, TooDeep, segment
+from evoundo.resources.files.formats.node import MAX_DEPTH, Malformed, Node, TooDeep, indent_at, segment
 from evoundo.resources.files.formats.python.parsing import parse
 from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.text.reader import ITEM
@@ -19,6 +19,7 @@ from evoundo.resources.files.formats.trivia import HASH, entry
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_COMMENT_LINE = re.compile(r"(?:[ \t]*+\r?\n)+([ \t]*+)#[^\r\n]*+")
 _SIGNATURE_END = re.compile(r":(?=(?:\s|#[^\n]*+)*\Z)")
 
 
@@ -94,6 +95,9 @@ class _StatementReader:
     def block(self, start: int, statements: list[Node]) -> Node:
         signature = _SIGNATURE_END.search(self.text, start, statements[0].start)
         end = HASH.line_end(self.text, statements[-1].end)
+        indent = indent_at(self.text, statements[0].start)
+        while indent and (comment := _COMMENT_LINE.match(self.text, end)) and comment[1].startswith(indent):
+            end = comment.end()  # a comment that is indented like the block's statements is its last line
         if not signature or "\n" not in self.text[signature.end() : statements[0].start]:
             return self.leaf(start, statements[-1].end)
         return self.container(statements, signature.end(), HASH.line_end(self.text, signature.end()), end, flow=False)
