@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from evoundo.model.change import Change
 from evoundo.model.scope import Scope
+from evoundo.resources.files.formats.table import FORMATS
 from evoundo.resources.inodes import state_of, with_files
 from evoundo.verify.combination import drifted
 from evoundo.verify.schedule import Schedule
@@ -114,6 +115,11 @@ def test_a_secret_is_not_copied_to_a_made_up_key():
     before, after = (f"password: {value}\nmodel: {value}x\n" for value in ("old", "hunter"))
     copies = [mutated for drift, _, mutated in drifts("a.yaml", before, after, 40) if drift.kind == "same value beside"]
     assert copies and all(mutated.count(": hunter\n") == 1 for mutated in copies)
+
+
+def test_jsx_with_an_ampersand_drifts_by_member():
+    text = "const a = <b>Q&A</b>\nconst c = 1\n"
+    assert FORMATS["typescript"].oracle.dialect.read(text).children[1].key == "c"
 
 
 def test_a_function_gets_a_function_as_its_neighbour():

@@ -27,7 +27,7 @@ def parse_script(text: str) -> Node:
     # The parser reads to the end once for each comment that is not closed.
     if len(text) <= _LARGEST and text.rpartition("*/")[2].count("/*") < _MOST_UNCLOSED:
         plain = re.sub(r"[^\x00-\x7f]", lambda found: "_" if found[0].isalnum() else " ", text)
-        plain = _IMPORTED_TYPE.sub(lambda found: "_" * len(found[0]), plain)
+        plain = _IMPORTED_TYPE.sub(lambda found: "_" * len(found[0]), plain).replace("&", "|")  # for JSX
         source = _NEEDLESS.sub(lambda found: " " * len(found[0]), plain).encode()
         for language in _LANGUAGES:
             if not (root := Parser(language).parse(source).root_node).has_error:

@@ -21,7 +21,12 @@ def new_member(
     is_list, table = matched.before.kind == "list", any(node.table for node in neighbours)
     spacing = max((node.spacing for node in neighbours), default=0)
     if spacing and not table and value is None:
-        return [Member(f"def {draw.word()}(*args):\n    return None", spacing)] * 2
+        # If the mutation indented the block anew, a second line would have no one right margin after the undo.
+        margins = {
+            splices.margin(side.text, node) for side, node in zip((sides.before, sides.after), neighbours, strict=False)
+        }
+        between = " " if len(margins) > 1 else "\n    "
+        return [Member(f"def {draw.word()}(*args):{between}return None", spacing)] * 2
     spacing *= bool(matched.before.children and matched.after.children)  # or only one world would get the blank lines
     if value is None and (copy := _copy_of_a_sibling(sides, matched, table, draw)):
         return [Member(copy, spacing)] * 2
