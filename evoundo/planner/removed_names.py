@@ -20,6 +20,7 @@ _LANGUAGES = (
     *(_SHELL, "c h cc cpp cxx hh hpp m mm cu", "java kt kts scala groovy gradle", "rb rake", "pl pm", "ex exs"),
     *("ps1 psm1", "clj cljs", "el lisp scm rkt", "vue svelte astro", "ml mli", "fs fsx", "erl hrl"),
     *("go", "rs", "cs", "swift", "php", "lua", "dart", "zig", "nim", "jl", "r", "hs", "cr", "sol", "awk", "tcl", "vim"),
+    *("nu", "gd", "elm", "coffee", "d", "pas", "proto", "graphql gql"),
 )
 _LANGUAGE_OF = {f".{suffix}": language for language in _LANGUAGES for suffix in language.split()}
 _INTERPRETER = re.compile(r"#!\s*\S*?(?:env\s+(?:-\S+\s+)*)?([a-z]+)[\d.]*(?:\s|$)")
@@ -34,12 +35,18 @@ _DEFINITION = re.compile(
     rf"""\b(?:func|fn|fun|function|def|defp|defn|defun|defmodule|sub|proc|class|module|trait|interface|type|alias)
         \ +(?:\([^()]*\)\ *|\w+[.:])?{_NAME}
     | \b(?:struct|enum|union)\ +{_NAME}\ *[{{<(:;]
-    | \#define\ +{_NAME}
+    | (?:\#define|\bmacro_rules!)\ +{_NAME}
+    | \b(?:mod|static(?:\ mut)?|typedef(?:\ \w+)+)\ +\**{_NAME}\ *[{{:;]
     | ^\ *{_NAME}\ *\(\)\ *[{{(]
     | ^[\ \t]*(?!return|else|new|throw)(?:[\w:<>,\[\]]+[\ *&]+){{1,6}}{_NAME}\([^;()]*\)[\w\ ,]*(?:\{{|\n\ *\{{)
     | ^(?:import|use)\ +["\w:./-]*?{_NAME}"?;?$""",
     re.MULTILINE | re.VERBOSE,
 )
+_SHELL_FUNCTION = re.compile(r"\s*(?:(?:function|alias) +([\w:.-]+)|([\w:.-]+) *\(\))")
+# What stands before the name of a command: an operator, a keyword or the pattern of a case, and then settings.
+_COMMAND = r"(?:^|[;&|({`!]|^[^()]*\)|\b(?:if|elif|then|do|else|while|until|time|trap|export -f))\s*(?:\w+=\S*\s+)*"
+# Several declarations under one keyword: `import (...)` in Go, and `use a::{...}` in Rust.
+_GROUP = re.compile(r"^(import|const|var|type) \(\n([^()]*)\)|^(use) [\w:]*\{([^{}]*)\};", re.MULTILINE)
 # A variable: after a keyword, or before the first `=` of its line.
 _VARIABLE = re.compile(
     rf"""\b(?:let|var|val|const|local|my|our)\ +(?:mut\ +)?[$@%]?{_NAME}\b(?!\ +[\w*]+\ *=|\()
@@ -114,6 +121,11 @@ def _lines_of_code(text: str, is_shell: bool) -> tuple[str, ...]:
             return found[0] if is_import else '"{}"'.format(" ".join(_FIELD.findall(found[0])))
         return ""
 
+    def ungrouped(found: re.Match[str]) -> str:
+        parts = found[2].split("\n") if found[1] else found[4].split(",")
+        return "\n".join(f"{found[1] or found[3]} {part.strip()}" for part in parts)
+
+    text = re.sub(r"""\btrap +(["'])(.*?)\1""", r"trap \2", text) if is_shell else _GROUP.sub(ungrouped, text)
     pattern = re.compile(rf"{_STRING}|(?<!\S)#.*") if is_shell else _NO_CODE
     return tuple(line.rstrip()[:500] for line in pattern.sub(code, text).splitlines() if line.strip())
 
@@ -121,12 +133,14 @@ def _lines_of_code(text: str, is_shell: bool) -> tuple[str, ...]:
 @lru_cache(maxsize=64)
 def _shared_names(lines: tuple[str, ...], language: str | None) -> set[str]:
     """Those that other blocks can use: definitions, constants, unindented variables, and a shell's variables."""
-    names = _defined("\n".join(lines))
+    names = set() if language == _SHELL else _defined("\n".join(lines))
     for line in lines:
         found = _variables(line)
         if language == _SHELL:
             found += re.findall(r"\bfor (\w+) in\b", line) + re.findall(r"\w+", line.partition("read ")[2])
             names.update(f"${name}" for name in found)
+            if command := _SHELL_FUNCTION.match(line):
+                names.add(command[1] or command[2])
         else:
             names.update(name for name in found if not line[0].isspace() or name[0].isupper())
     return names
@@ -139,9 +153,10 @@ def _variables(line: str) -> list[str]:
 
 def _use_of(name: str, definitions: tuple[str, ...], language: str | None) -> re.Pattern[str]:
     if name.startswith("$"):
-        return re.compile(rf"\$\{{?{name[1:]}\b(?!:?[-=+])")  # `${name:-default}` does without
+        # `${name:-default}` does without, and arithmetic needs no dollar sign.
+        return re.compile(rf"\$(?:\{{[#!]?)?{name[1:]}\b(?!:?[-=+])|\(\([^()]*\b{name[1:]}\b")
     if language == _SHELL:
-        return re.compile(rf"(?:^|[;&|({{`!]|\b(?:if|then|do|else|while|trap))\s*{name}(?![\w=./-])")
+        return re.compile(rf"{_COMMAND}{re.escape(name)}(?![\w=./:-])")
     # After a dot, the name is another thing's, unless it is defined as a method or to be exported.
     method = re.compile(rf"(?:^\s.*|[).:] ?|^pub .*)\b{name}\b")
     is_member = name[0].isupper() or any(
