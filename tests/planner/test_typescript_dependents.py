@@ -121,6 +121,7 @@ def in_one_file(before, after, later, path="t.ts"):
         (TAKE + "const text = `${TOOLS.search}`", "#text"),
         (TAKE + "read('a', 'utf-8')", ""),
         (TAKE + "let a: Schema", "#a"),
+        ('const [a, { search }] = await Promise.all([import("a"), import("./tools")])', ""),
         ('import * as t from "./tools"\nconst view = <t.search a="b" />', "#view"),
         ('\ufeffconst é = "😀"\r\nimport { search } from "./tools"\r\n', ""),
     ],
@@ -271,6 +272,14 @@ def test_a_declaration_may_move_back_to_an_outer_scope():
 
 def test_a_use_that_was_broken_before_the_change_is_not_later_work():
     assert not in_one_file(body("c(x)"), body("c(x)", top="let x;\n"), body("c(x)", "d()", top="let x;\n"))
+
+
+@pytest.mark.parametrize("use", ["let k: %s", "type A = %s[]", "type A = %s<1>", "function f(a: %s) {}", "a as %s"])
+def test_a_type_may_be_imported_where_it_is_used(use):
+    before = {"t.ts": "export type Old = 1\n"}
+    after = {"t.ts": before["t.ts"] + "export type New = 2\n"}
+    assert conflicts(before, after, {"u.ts": use % 'import("./t").New'})
+    assert not conflicts(before, after, {"u.ts": use % 'import("./t").Old'})
 
 
 def test_a_default_export_is_found_under_another_name():

@@ -56,6 +56,8 @@ class References:
             others += rest
         if node.type in _LITERALS:
             others.append(node)
+        if _is_imported_type(node, self.text):
+            meaning = Meaning.ANY
         return Reference(root.root, (*root.steps, *reversed(steps)), scope, meaning), others
 
     def value(self, node: Node | None, scope: NameScope) -> Reference | None:
@@ -95,6 +97,11 @@ class References:
             if not callee.named_child_count and first and (specifier := self.literal(first)):
                 return Reference(Import(specifier))
         return None
+
+
+def _is_imported_type(root: Node, text: str) -> bool:
+    """The grammars read `import("./a").B` as an expression even where it is a type."""
+    return text.startswith("import(", root.start_byte) and bool(root.parent and root.parent.type == "member_expression")
 
 
 def _count(arguments: Node | None) -> int | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from tree_sitter import Node
 
@@ -77,10 +78,31 @@ def _variables(walk: ScriptWalk, node: Node, scope: NameScope, place: str) -> No
             place, walk.held(declarator, scope), Meaning.VALUE, is_var, has_child(node, "const"), ready_at
         )
         into = scope.function if is_var else scope
+        if awaited := _awaited_together(walk, pattern, declarator.child_by_field_name("value")):
+            for part, promise in awaited:
+                walk.bind(part, scope, into, replace(binding, value=walk.references.value(promise, scope)))
+            walk.push(others, scope, place)
+            continue
         own = walk.bind(pattern, scope, into, binding)
         if declarator.child_by_field_name("type"):
             expressions.use_keys(walk, declarator.child_by_field_name("value"), binding.value, own)
         walk.push(others, scope, own)
+
+
+def _awaited_together(walk: ScriptWalk, pattern: Node, value: Node | None) -> list[tuple[Node, Node]]:
+    """Each part of `[a, b] = await Promise.all([c, d])` with what it gets, as when several modules load at once."""
+    if pattern.type != "array_pattern" or not value or value.type != "await_expression":
+        return []
+    call = parts_of(value)[0]
+    callee, arguments = call.child_by_field_name("function"), call.child_by_field_name("arguments")
+    if not (callee and arguments and text_of(callee, walk.text) == "Promise.all"):
+        return []
+    parts = parts_of(pattern)
+    promises = [each for array in parts_of(arguments) if array.type == "array" for each in parts_of(array)]
+    is_plain = len(parts) == len(promises) and not any(
+        each.type in ("rest_pattern", "spread_element") for each in (*parts, *promises)
+    )
+    return list(zip(parts, promises, strict=True)) if is_plain else []
 
 
 def _namespace(walk: ScriptWalk, node: Node, scope: NameScope, place: str) -> None:
