@@ -164,6 +164,18 @@ def test_mixed_line_ends_are_no_reason_to_reject(judge, name, before, after):
     assert judge({name: before}, {"after": {name: after}}).verdict.findings == ()
 
 
+@pytest.mark.parametrize(
+    "name, before",
+    [
+        ("a.py", "class A:\n  a = 1\n\n  def b(self):\n    c(1)\n    d(2)\n"),
+        ("a.ts", "class A {\n  a = 1\n\n  b() {\n    c(1)\n  }\n}\n\nconst T = {\n  a: 1,\n  b: 2,\n}\n"),
+    ],
+)
+@pytest.mark.parametrize("step", ["\t", "    "])
+def test_code_may_be_indented_anew(judge, name, before, step):
+    assert judge({name: before}, {"after": {name: before.replace("  ", step)}}).verdict.findings == ()
+
+
 def test_links_modes_binaries_and_folders_drift_too(judge, state_of):
     before = {"ln": Link("a"), "run": File(Content(b"true\n")), "icon": b"\0\1", "old/x.md": "Gone.\n"}
     state = state_of(before)

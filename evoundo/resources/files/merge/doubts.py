@@ -24,7 +24,8 @@ from evoundo.resources.files.merge.moved_nodes import inside
 
 _WORDY = re.compile(r"[^\W\d]{2}")  # unlike a date or a schedule
 _SEVERAL = 3
-_SERIAL = ("id", "uuid")  # nobody edits these, so a record with another one is another record
+_SERIAL = re.compile(r"(?:^|_)(?:uu)?id$|[a-z]Id$")  # nobody edits these: a record with another one is another record
+_STAMP = re.compile(r"(?i)updat|modif|last|next|seen")
 
 
 class Doubts:
@@ -85,17 +86,11 @@ class Doubts:
         before, now = _entries(old), _entries(new)
         if evidence.extended(name, other) and old.verbatim and not (before and now):
             return True  # a line that gained or lost all that was below it
-        if evidence.extended(name, other) and len(before & now) >= (1 if old.verbatim else 2):
+        if evidence.extended(name, other) and evidence.is_enough(self._own_words(old) & self._own_words(new)):
             return True
         only_the_name = self.one_step and before == now and (old.verbatim or old.key)
         if only_the_name and _size(old) >= _SEVERAL + old.verbatim:
             return True
-        if (
-            old.group == "section"
-            and len(self.match.old) == len(self.match.new) == 1
-            and any(key for key, _ in before & now)
-        ):
-            return True  # the title of a whole document
         return self._outweighs(old, new, but=name)
 
     def _same_record(self, old: Node, new: Node) -> bool:
@@ -103,13 +98,18 @@ class Doubts:
             return True  # a plain value, whose edits are judged word by word
         if all(len(node.children) == 1 and node.children[0].frame and not node.children[0].key for node in (old, new)):
             return True  # only brackets around something that is judged in its turn
-        if (name := own_name(old)) and (new_name := own_name(new)):
-            return name == new_name or (name[1] not in _SERIAL and self._renamed(name[2], new_name[2], old, new))
         before, now = _entries(old), _entries(new)
+        if any(_SERIAL.search(key or "") and key in dict(now) for key, _ in before - now):
+            return False
+        if (name := own_name(old)) and (new_name := own_name(new)):
+            return name == new_name or self._renamed(name[2], new_name[2], old, new)
         if before <= now or now <= before:
             return True
         opening, other = _opening(old)[1], _opening(new)[1]
-        texts_stay = all((child.key, child.value) in now for child in old.children if _WORDY.search(child.string or ""))
+        replaced = [child for child in old.children if child.string and (child.key, child.value) not in now]
+        texts_stay = all(
+            _STAMP.search(child.key or "") or (self.one_step and not _WORDY.search(child.value)) for child in replaced
+        )
         if self._alone_with_its_opening(old, new):
             # A first field such as `"city": "Berlin"` is in many records, so it takes a second sign.
             sure = texts_stay or self.one_step or len(words(opening)) > TELLING
@@ -131,6 +131,8 @@ class Doubts:
         if evidence.unformatted(name) != evidence.unformatted(other):
             reworded = self.one_step and _is_reworded(name, other) and evidence.is_long(words(name + other))
             return reworded or self._renamed(name, other, old, new)
+        if not old.children:  # such as a chain of calls, which its first string names
+            return evidence.subject(old.value) == evidence.subject(new.value) or self._outweighs(old, new)
         before, now = _entries(old), _entries(new)
         if before <= now or now <= before:
             return True
@@ -145,15 +147,14 @@ class Doubts:
         return [Counter(map(_opening, nodes)) for nodes in (self.match.old, self.match.new)]
 
     def _outweighs(self, old: Node, new: Node, but: str = "") -> bool:
-        """What a sibling holds too is a habit of the file, and shows nothing."""
-        before, now = (frozenset(word for text in self._own_texts(node) for word in words(text)) for node in (old, new))
+        before, now = self._own_words(old), self._own_words(new)
         few = len(_entries(old) & _entries(new)) < _SEVERAL  # one or two lines may be a form that many fill in
         return evidence.outweighs(before - words(but), now, name_replaced=bool(but) and (few or old.verbatim))
 
-    def _own_texts(self, node: Node) -> Iterator[str]:
-        for child in node.children or [node]:
-            if self._holders[child.key, substance(child)] <= 1:
-                yield from _texts(child)
+    def _own_words(self, node: Node) -> frozenset[str]:
+        """What a sibling holds too is a habit of the file, and shows nothing."""
+        own = (child for child in node.children or [node] if self._holders[child.key, substance(child)] <= 1)
+        return frozenset(word for child in own for text in _texts(child) for word in words(text))
 
     @cached_property
     def _holders(self) -> Counter[tuple[str | None, str]]:
@@ -213,4 +214,7 @@ def _opening(node: Node) -> tuple[str | None, str]:
     if name := name_of(node):
         return name[1:]
     first = next((child for child in node.children if child.group != COMMENT), node)
-    return (node.head.strip(), first.key or substance(first)) if node.verbatim else (first.key, first.value)
+    if not node.verbatim:
+        return first.key, first.value
+    is_plain_argument = node.head.strip() and not first.children
+    return node.head.strip(), substance(first) if is_plain_argument else first.key or substance(first)

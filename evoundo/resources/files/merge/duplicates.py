@@ -37,7 +37,9 @@ class Duplicates:
             return True
         if is_statement(node):
             beside = Actions(later.value for later in self.siblings.added_beside(index)[:_MOST_COMPARED])
-            return any(action in beside for action in actions(node.value))
+            # In the very same place, a first string tells calls apart only where there are more of their kind.
+            known = self._later_code.known
+            return any((name, about if (name, "") in known else "") in beside for name, about in actions(node.value))
         return node.value in self._later_values
 
     def of_edited(self, base: Node, target: Node, current: Node) -> bool:

@@ -20,9 +20,10 @@ _NEGATIONS = frozenset({"no", "not", "non", "never", "without", "disable", "disa
 _CHARACTER = re.compile(f"[{SPACELESS}]")
 _MARKER = re.compile(r"^\s*+\d+[.)] ")
 _WORD = re.compile(r"\w[\w-]*")
-_COUNT = re.compile(r"@v?\d[\d.]*|\(\d+\)")
+_VERSION = re.compile(r"@v?\d[\d.]*")
 _TOKEN = re.compile(r"\w+|[^\w\s;]")
 _LAST_COMMA = re.compile(r" ,(?= [])}])")
+_JOINT = re.compile(r"(?<=[^\W\d])[-_ ](?=[^\W\d])|\s*\(\d+\)$|[\"']")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _CALL = re.compile(r"""(?<![\w$])([\w$]++)\((?:\s*+f?["'`]\W*+(\w+))?""")
 _SET = re.compile(r"^[ \t]*+(?:\w++[ .])?([\w$]++) ?=(?![=>])", re.MULTILINE)
@@ -35,6 +36,10 @@ Action = tuple[str, str]  # a name, and the first word of the string that is pas
 def outweighs(old: Set[str], new: Set[str], *, name_replaced: bool = False) -> bool:
     """Whether two texts share so many words, beside those that went, that they are one text."""
     return _weight(old & new) >= max(_ENOUGH + _FOR_EACH_LOST * _weight(old - new), _LONG * name_replaced)
+
+
+def is_enough(shared: Set[str]) -> bool:
+    return _weight(shared) >= _ENOUGH
 
 
 def is_long(said: Set[str]) -> bool:
@@ -64,12 +69,12 @@ def unformatted(text: str) -> str:
 
 def respelled(name: str, other: str) -> bool:
     """`max_tokens` and `maxTokens`."""
-    return "".join(filter(str.isalnum, name.lower())) == "".join(filter(str.isalnum, other.lower()))
+    return _JOINT.sub("", name.lower()) == _JOINT.sub("", other.lower())
 
 
 def extended(name: str, other: str) -> bool:
     """`search` and `webSearch`, in either order, or `checkout@v3` and `checkout@v4`. But not `no_search`."""
-    one, two = (words(_HUMP.sub(" ", _COUNT.sub("", each))) for each in (name, other))
+    one, two = (words(_HUMP.sub(" ", _VERSION.sub("", each))) for each in (name, other))
     same_sense = _NEGATIONS.isdisjoint(one ^ two) and name.count("!") == other.count("!")
     return bool(one and two) and (one <= two or two <= one) and same_sense
 
@@ -79,12 +84,12 @@ class LaterCode:
 
     def __init__(self, base: Sequence[str], current: Sequence[str]) -> None:
         before, now = (Counter(map(str.strip, side)) for side in (base, current))
-        self._known, self.done = Actions(before), Actions(now - before)
+        self.known, self.done = Actions(before), Actions(now - before)
         self._statements = TextIndex(now - before)
 
     def repeats(self, statement: str) -> bool:
         """Whether it may already do what a statement that is to return does, in the same form or in another."""
-        missing = [action for action in actions(statement) if action not in self._known]
+        missing = [action for action in actions(statement) if action not in self.known]
         if missing and 2 * sum(action in self.done for action in missing) >= len(missing):
             return True
         return any(words(statement) <= words(other) for other in self._statements.like(statement, 0.5))

@@ -82,7 +82,21 @@ def placed(shell: Node, siblings: Siblings, merged: Mapping[Identity, Node]) -> 
             space = _picked(before, identity)
         at_home = siblings.versions[identity][home]
         children.append(Child(merged[identity], space, at_home.indent if at_home else None))
-    return children
+    return _at_one_margin(children, siblings.containers) if shell.verbatim else children
+
+
+def _at_one_margin(children: list[Child], containers: Sequence[Node]) -> list[Child]:
+    """Where one side has indented a block of code anew, the lines of the other side follow."""
+    spaces = [entry.space for entry in map(_first_entry, containers) if entry and "\n" in entry.space]
+    margins = [space.rpartition("\n")[2] for space in spaces]
+    if len(margins) < len(containers) or len(set(margins)) == 1:
+        return children
+
+    def moved(space: str) -> str:
+        above, newline, margin = space.rpartition("\n")
+        return above + newline + pick(*margins) if newline and margin in margins else space
+
+    return [child._replace(space=moved(child.space or child.node.space)) for child in children]
 
 
 def _picked(sides: Sequence[Mapping[Key, str]], key: Key) -> str | None:
@@ -100,9 +114,10 @@ def filled(shell: Node, frame: Frame, children: Sequence[Child], reader: FormatR
     commented = _ends_in_comment(frame.open)
     for index, (node, child) in enumerate(zip(nodes, children, strict=True)):
         space = _usual_space(shell, frame, node, index) if child.space is None else child.space
+        shares_a_line = node.group == COMMENT and child.space is not None  # as in `/* a */ // b`
         if frame.between:
             space = frame.between if index else ""
-        elif "\n" not in space and not frame.joined and (commented or (index and not frame.flow)):
+        elif "\n" not in space and not frame.joined and (commented or (index and not frame.flow and not shares_a_line)):
             space = newline + node.indent
         spaces.append(space)
         commented = _ends_in_comment(node.body if node.group == COMMENT else node.tail)

@@ -24,6 +24,7 @@ from evoundo.resources.files.merge.placement import joins_statements
 from evoundo.resources.files.merge.siblings import Identity, Siblings, Versions
 from evoundo.resources.files.merge.tables import with_arrays_in_order
 
+_PROMPT = re.compile(r"""(?:"{3}|'{3}|`)[^"`]*\n#+ """)  # a string in code that has headings
 _STRING_PREFIX = re.compile(r"""\b[a-zA-Z]{1,2}(?="{3}|'{3})""")
 
 
@@ -106,7 +107,8 @@ class NodeMerge:
             return self.conflict(place, conflict.CHANGED, base, target, current)  # its braces may mean something else
         merge = merge_text if self.reader.prose else merge_outlined
         mode = replace(self.mode, identified=_is_named(base, target, current) and "\n" not in base.text)
-        text, conflicts = merge(base.text, target.text, current.text, self.reader.outline, mode)
+        outline = markdown.outline if _PROMPT.search(base.text) else self.reader.outline
+        text, conflicts = merge(base.text, target.text, current.text, outline, mode)
         self.conflicts += [each.within(place) for each in conflicts]
         return replace(current, head="", body=text, frame=None, children=())
 
