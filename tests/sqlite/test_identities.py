@@ -144,6 +144,7 @@ def test_later_values_of_an_added_column_never_go_to_a_dropped_one(is_last, kind
         ("(\n  id INTEGER PRIMARY KEY,\n  done INTEGER DEFAULT 0\n)", "(1, 0)"),
         ("(\n  id INTEGER PRIMARY KEY,\n  done INTEGER\n)", "(1, NULL)"),
         ("(id INTEGER PRIMARY KEY, done date)", "(1, 5)"),
+        ("(id INTEGER PRIMARY KEY, done UNIQUE)", "(1, NULL)"),
     ],
 )
 def test_later_rows_follow_a_last_column_that_was_renamed(columns, values):
@@ -159,6 +160,14 @@ def test_a_flag_that_is_set_in_every_row_shows_no_rename(columns):
     after = run("ALTER TABLE t DROP telemetry; ALTER TABLE t ADD sandbox DEFAULT 0; UPDATE t SET sandbox = 1", before)
     (conflict,) = undo(before, after, run("INSERT INTO t VALUES ('z', 1)", after))[1]
     assert conflict.reason == "has later values"
+
+
+@pytest.mark.parametrize("later", ["UPDATE t SET finished = 0", "INSERT INTO t VALUES (2, NULL)"])
+def test_no_later_value_is_dropped_in_silence_where_a_rename_is_in_doubt(later):
+    before = run("CREATE TABLE t (id INTEGER PRIMARY KEY, done DEFAULT 0); INSERT INTO t VALUES (1, 1)")
+    after = run("ALTER TABLE t RENAME done TO finished", before)
+    assert undo(before, after, run(later, after))[1]
+    assert not undo(before, after, run("INSERT INTO t (id) VALUES (2)", after))[1]
 
 
 def test_later_rows_of_a_new_table_never_go_to_an_empty_one_that_was_dropped():

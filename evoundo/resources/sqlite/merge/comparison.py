@@ -15,7 +15,7 @@ from typing import Any
 from evoundo.model.content import Content
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.images import reading
-from evoundo.resources.sqlite.merge.renames import find_renames, renamed
+from evoundo.resources.sqlite.merge.renames import column_candidates, find_renames, renamed
 from evoundo.resources.sqlite.merge.rows import Row, Rows, pick
 from evoundo.resources.sqlite.merge.schema import SchemaObject, Table, read_schema
 from evoundo.resources.sqlite.merge.sql import alike, digest, identical, identical_sql, literal, quote
@@ -60,6 +60,11 @@ class TablePair:
             for side, table in (("base", self.stored), ("target", self.new))
         )
         return old, new
+
+    @cached_property
+    def perhaps_renamed(self) -> set[str]:
+        """The columns that go, where one just like them comes. Any later value in them may be meant for that one."""
+        return {name for name, _ in column_candidates(self.old, self.new)} if self.old and self.new else set()
 
     @cached_property
     def changed(self) -> bool:

@@ -107,9 +107,10 @@ class Staging:
             db.execute(f"CREATE INDEX {scratch_name()} ON {table.name} ({names(key)})")
         self.rows = Rows(db, table)
 
-    def holds_values(self, column: str) -> bool:
+    def holds_values(self, column: str, *, null_counts: bool) -> bool:
         cell, default = quote(column), literal(self.now.default(column))
-        return exists(self.db, f"SELECT 1 FROM {self.rows.source} WHERE {cell} NOT NULL AND {cell} IS NOT {default}")
+        differs = "IS NOT" if null_counts or default == "NULL" else "<>"
+        return exists(self.db, f"SELECT 1 FROM {self.rows.source} WHERE {cell} {differs} {default}")
 
     def finish(self, sql: str) -> None:
         """Makes the table anew. Its indexes and triggers go with the old one."""

@@ -49,7 +49,7 @@ def find_renames(db: sqlite3.Connection, base: Schema, target: Schema) -> Iterat
                 break
     for name, old in base.tables.items():
         if (kept := target.tables.get(names_now.get(name, name))) and old.sql != kept.sql:
-            for one, other in _column_candidates(old, kept):
+            for one, other in column_candidates(old, kept):
                 columns = _ColumnPair(db, old, kept, one, other)
                 if rename := (FIRST_RELEASE in base.tables and columns.as_first_read()) or columns.rename():
                     yield rename
@@ -75,12 +75,13 @@ def _only(schema: Schema, other: Schema) -> list[Table]:
 
 def _continues(old: Table, new: Table) -> bool:
     """The same key and columns, though columns may have been renamed, or added to one of them, as well."""
-    renames = set(_column_candidates(old, new)) if set(old.columns) & set(new.columns) - set(old.key) else set()
+    renames = set(column_candidates(old, new)) if set(old.columns) & set(new.columns) - set(old.key) else set()
     pairs = zip(old.columns, new.columns, strict=False)
     return old.key == new.key and all(a == b or (a, b) in renames for a, b in pairs)
 
 
-def _column_candidates(old: Table, new: Table) -> Iterator[tuple[str, str]]:
+def column_candidates(old: Table, new: Table) -> Iterator[tuple[str, str]]:
+    """Each column that went, with one of the same definition that came."""
     free = [name for name in new.columns if name in new.definitions and name not in old.definitions]
     for name in old.columns:
         if name in old.definitions and name not in new.definitions:
@@ -144,13 +145,14 @@ class _ColumnPair:
         return [name for name in self.old.columns if name in self.new.columns]
 
     def _keeps_its_place(self) -> bool:
-        """SQLite adds a column last, after a comma and one space, and never a required one."""
+        """SQLite adds a column last, after a comma and one space, and never a required or a unique one."""
         old, new, index = self.old, self.new, self.old.columns.index(self.one)
         was, now = old.definitions[self.one], new.definitions[self.other]
         is_required = old.default(self.one) is None and ("not", "null") in pairwise(words(was))
+        is_unique = not {"unique", "primary"}.isdisjoint(words(was)[1:])
         is_followed = not set(self._shared).isdisjoint(old.columns[index + 1 :])
         keeps_layout = f", {was}" not in old.sql and old.sql.rpartition(was)[::2] == new.sql.rpartition(now)[::2]
-        return new.columns.index(self.other) == index and (is_followed or is_required or keeps_layout)
+        return new.columns.index(self.other) == index and (is_followed or is_required or is_unique or keeps_layout)
 
     def _has_a_row_against(self) -> bool:
         """Whether a row that stays has another value in the new column than it had in the old one."""

@@ -125,7 +125,7 @@ class RowMerge:
                 cells[name] = target
             elif name in self.counters and type(base) is type(target) is type(value) is int:
                 cells[name] = value + target - base
-            elif identical(value, target):
+            elif identical(value, target) and name not in self.pair.perhaps_renamed:
                 attempt.already(change.place)
             else:
                 clashes.append(name)

@@ -106,7 +106,8 @@ def change(
     staging = Staging(db, table, new, pair.key)
     RowMerge(attempt, pair, staging.rows, frozen, counters).run()
     for name in table.columns:
-        if name in old.columns and name not in new.columns and name not in frozen and staging.holds_values(name):
+        goes = name in old.columns and name not in new.columns and name not in frozen
+        if goes and staging.holds_values(name, null_counts=name in pair.perhaps_renamed):
             place = places.of_column(pair.name, name) if table.kind == "ordinary" else places.of_constraints(pair.name)
             if not attempt.force:
                 attempt.bar(place, "has later values")
