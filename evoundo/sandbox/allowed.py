@@ -128,7 +128,7 @@ def _stands_at(live: str, theirs: os.stat_result, copy: str, ours: os.stat_resul
     if isinstance(inode, Image):
         # A reader folds what others left in the log into its copy, so there only the rows can tell.
         if not (_has_companion(live) or _has_companion(copy)):
-            return _read_apart("cmp", copy, live).returncode == 0
+            return read_apart("cmp", copy, live).returncode == 0
         return same(inode, Image(inode.kind, DATASETS[inode.kind].driver.read(Path(live)), inode.mode))
     with suppress(PermissionError):
         return (isinstance(inode, Folder) or ours.st_size == theirs.st_size) and read_inode(live, theirs) == inode
@@ -140,9 +140,9 @@ def _has_companion(path: str) -> bool:
 
 
 def _is_live_dataset(path: str) -> bool:
-    return os.path.isfile(path) and bool(dataset_in(_read_apart("head", "-c", str(HEADER_SIZE), path).stdout))
+    return os.path.isfile(path) and bool(dataset_in(read_apart("head", "-c", str(HEADER_SIZE), path).stdout))
 
 
-def _read_apart(*command: str) -> subprocess.CompletedProcess[bytes]:
+def read_apart(*command: str) -> subprocess.CompletedProcess[bytes]:
     """Another process reads, because closing a live dataset here would drop this process's locks on it."""
     return subprocess.run(command, capture_output=True, check=False)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from evoundo.model import address
 from evoundo.model.change import Change
+from evoundo.model.outside import HeldWrite
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.scope import is_noise
 from evoundo.model.verdict import Finding
@@ -75,12 +76,14 @@ _LIMITS = {
 }
 
 
-def escapes(observed: Observations, layout: MachineLayout, command: str, change: Change) -> tuple[Finding, ...]:
+def escapes(
+    observed: Observations, layout: MachineLayout, command: str, change: Change, held: Mapping[str, HeldWrite]
+) -> tuple[Finding, ...]:
     found = list(_escapes(observed, layout))
     if observed.leftovers:
         from evoundo.sandbox.leftovers import losses
 
-        found += losses(observed, change, command, layout)
+        found += losses(observed, change, held, command, layout)
     kinds: dict[str, dict[Finding, None]] = {}
     for finding in found:
         kinds.setdefault(finding.kind, {})[finding] = None

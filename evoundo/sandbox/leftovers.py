@@ -16,9 +16,11 @@ from itertools import pairwise
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.content import Content
+from evoundo.model.outside import HeldWrite
 from evoundo.model.state import File, Image, Inode, Link, content_of, parents
 from evoundo.model.verdict import Finding
 from evoundo.resources.table import DATASETS
+from evoundo.sandbox.allowed import read_apart
 from evoundo.sandbox.exchange import Observations
 from evoundo.sandbox.layout import MachineLayout
 from evoundo.sandbox.unpacking import MOST_BYTES, unpacked
@@ -30,7 +32,7 @@ _WORD = re.compile(rb"[a-z0-9\x80-\xff]{2,}")
 _MUCH, _MOST, _NEARLY_ALL = 0.4, 0.6, 0.8  # shares of a text's words, or of its pairs of words
 
 _KEEP_INSIDE = "Keep it in the harness, or in a folder of allow_writes."
-_MOVED = "The command moved {} here, out of the harness. Temporary files are thrown away, so it would be lost."
+_MOVED = "The command moved {} here. Temporary files are thrown away, so it would be lost."
 _POINTS = "The command left {} pointing at this temporary path, which is thrown away with all that it wrote there."
 
 
@@ -78,12 +80,14 @@ class _Contents:
         return Content(data) in self._by_size.get(len(data), ())
 
 
-def losses(observed: Observations, change: Change, command: str, layout: MachineLayout) -> Iterator[Finding]:
+def losses(
+    observed: Observations, change: Change, held: Mapping[str, HeldWrite], command: str, layout: MachineLayout
+) -> Iterator[Finding]:
     leftovers = {path: data for path, data in observed.leftovers.items() if not layout.is_scratch_folder(path)}
-    if not (leftovers and change.paths):
+    if not (leftovers and (change.paths or held)):
         return
     files = {path: data for path, data in leftovers.items() if data and not _is_tool_cache(path, layout)}
-    moved = dict(_moved(files, change, observed.discarded, command)) if files else {}
+    moved = dict(_moved(files, _with_held(change, held), observed.discarded, command)) if files else {}
     for path, source in moved.items():
         hint = f"{_KEEP_INSIDE} To delete it, leave no copy behind."
         yield Finding("outside-write", layout.name_of(path), _MOVED.format(address.join(source)), hint=hint)
@@ -91,6 +95,13 @@ def losses(observed: Observations, change: Change, command: str, layout: Machine
         if path not in moved:
             message = _POINTS.format(address.join(source))
             yield Finding("outside-write", layout.name_of(path), message, hint=_KEEP_INSIDE)
+
+
+def _with_held(change: Change, held: Mapping[str, HeldWrite]) -> Change:
+    """A file in an allowed folder can be lost in the same way, and what is written there is not lost."""
+    files = [path for path in held if os.path.isfile(path) and not os.path.islink(path)]
+    old = {path: File(Content(read_apart("head", "-c", str(MOST_BYTES), path).stdout)) for path in files}
+    return Change(change.before.edit(old), change.after.edit({path: write.inode for path, write in held.items()}))
 
 
 def _moved(files: Mapping[str, bytes], change: Change, discarded: Set[str], command: str) -> Iterator[tuple[str, str]]:

@@ -133,6 +133,7 @@ class Sandbox:
         before = pinning.loaded(state, {*attempt.changes, *attempt.observed.touched})
         after, untracked = self._read(worker, attempt, before, pins)
         stale = findings.stale(moved[0]) if moved else None
+        held = {} if attempt.observed.limit == "write_mb" else worker.allowed.changes()
         return Run(
             before,
             after,
@@ -140,10 +141,10 @@ class Sandbox:
             output=attempt.observed.output.decode(errors="replace"),
             witness=worker.witness(),
             untracked=worker.volatile.finish(untracked, after, worker.view.folder) if worker.volatile else untracked,
-            escapes=findings.escapes(attempt.observed, worker.layout, command.text, Change(before, after)),
+            escapes=findings.escapes(attempt.observed, worker.layout, command.text, Change(before, after), held),
             stopped=findings.stop(attempt.observed.limit, command.timeout, self._settings) or stale,
             outside=attempt.outside,
-            held={} if attempt.observed.limit == "write_mb" else worker.allowed.changes(),
+            held=held,
             withheld=findings.withheld(attempt.observed),
         )
 

@@ -123,6 +123,19 @@ def test_a_move_into_a_cache_there_is_a_loss(bench):
 
 
 @HOLDING
+def test_a_move_from_there_to_a_temporary_file_is_a_loss_and_one_through_it_is_none(bench):
+    guard = guarded(bench)
+    bench.write({"old.md": "tea at five\n"})
+    (finding,) = guard.propose(run="mv ../elsewhere/notes.md $(mktemp)").findings
+    assert finding.kind == "outside-write" and f"{bench.outside}/notes.md" in finding.message and files(bench) == OLD
+    for command in (
+        "gzip < old.md > $t; cp $t ../elsewhere/old.gz; rm old.md",
+        "cp ../elsewhere/notes.md $t; mv ../elsewhere/notes.md .",
+    ):
+        assert guard.propose(run=f"t=$(mktemp); {command}").findings == ()
+
+
+@HOLDING
 def test_a_check_sees_the_held_writes_and_its_own_are_thrown_away(bench):
     check = "echo > ../elsewhere/p; test -e ../elsewhere/notes.md && { ! test -e uses || test -e ../elsewhere/d/new; }"
     guard = guarded(bench, probe(check))
