@@ -122,6 +122,8 @@ MERGES = {
     "preference returns above a later one": ("M.md", *("".join(f"- User prefers {each} in the editor.\n" for each in names.split()) for names in ["tabs vim", "vim", "vim large-fonts", "tabs vim large-fonts"])),
     "paragraph returns above a later one": ("M.md", "Ann is here.\n\nEnd.\n", "End.\n", "Bo is away.\n\nEnd.\n", "Ann is here.\n\nBo is away.\n\nEnd.\n"),
     "later comments keep their order": (".env", *(f"A={a}\n{b}C=1\n" for a, b in [(1, "B=1\n"), (2, "B=1\n"), (2, "# off\n# B=1\n"), (1, "# off\n# B=1\n")])),
+    "condition extended since": ("t.py", *(f"if {c}:\n    a()\n    b({n})\n" for c, n in [("x", 1), ("x", 2), ("x or y", 2), ("x or y", 1)])),
+    "two arguments of a call whose result is kept": ("t.py", *(f'def f():\n    r = create(model="{m}", most={n})\n' for m, n in ["a1", "a2", "b2", "b1"])),
     "look-alike that the change did not touch": ("c.yaml", "a: 1\nb: true\n", "a: 2\nb: true\n", "a: 2\nc: true\n", "a: 1\nc: true\n"),
     "two items with one key each": ("c.yaml", *(f"- a: {a}\n- b: {b}\n" for a, b in ["11", "21", "22", "12"])),
     "two items with one key each, both edited by both": ("c.yaml", *(f"- a:\n    x: {x}\n- b:\n    x: {x}\n    y: {y}\n" for x, y in ["11", "21", "22", "12"])),
@@ -182,6 +184,17 @@ def test_keeping_later_work_at_one_conflict_carries_nothing_to_a_look_alike_else
 def test_keeping_a_block_keeps_out_the_statements_that_it_wraps():
     wrapped = "with lock:\n    a()\n    b()\n"
     assert undo("t.py", "a()\nb()\n", wrapped, wrapped + "    c()\n", "keep-later")[0] == wrapped + "    c()\n"
+
+
+def test_a_conflict_shows_the_look_alike():
+    (obstacle,) = undo(*CONFLICTS["yaml swapped since"])[1]
+    assert (obstacle.before, obstacle.after, obstacle.now) == ("telemetry: false", "telemetry: true", "sandbox: true")
+
+
+def test_forcing_an_undo_onto_a_broken_file_leaves_no_mixture():
+    merged, (obstacle,) = undo("c.yaml", "a:\n  x: 1\n", "a:\n  x: 2\n", "a: {x: 2\nb: [\n\n\nc: 1\n", "force")
+    assert syntax_error("c.yaml", merged.encode()) is None
+    assert obstacle.reason.endswith("and the file no longer parses")
 
 
 @pytest.mark.parametrize("row", MERGES)

@@ -25,6 +25,7 @@ from evoundo.resources.files.merge.moved_nodes import inside
 _WORDY = re.compile(r"[^\W\d]{2}")  # unlike a date or a schedule
 _SEVERAL = 3
 _SERIAL = re.compile(r"(?:^|_)(?:uu)?id$|[a-z]Id$")  # nobody edits these: a record with another one is another record
+_KEEPS_A_RESULT = re.compile(r"=|\breturn\b")
 _STAMP = re.compile(r"(?i)updat|modif|last|next|seen")
 
 
@@ -84,10 +85,13 @@ class Doubts:
         if evidence.respelled(name, other):
             return True
         before, now = _entries(old), _entries(new)
-        if evidence.extended(name, other) and old.verbatim and not (before and now):
-            return True  # a line that gained or lost all that was below it
-        if evidence.extended(name, other) and evidence.is_enough(self._own_words(old) & self._own_words(new)):
-            return True
+        if evidence.extended(name, other):
+            # A longer condition or title is the same one, but `db_replica` may well be another `db`.
+            is_alone = old.group == "section" and len(self.match.old) == len(self.match.new) == 1
+            if old.verbatim and (not (before and now) or (before & now and (is_statement(old) or is_alone))):
+                return True
+            if evidence.is_enough(self._own_words(old) & self._own_words(new)):
+                return True
         only_the_name = self.one_step and before == now and (old.verbatim or old.key)
         if only_the_name and _size(old) >= _SEVERAL + old.verbatim:
             return True
@@ -216,5 +220,6 @@ def _opening(node: Node) -> tuple[str | None, str]:
     first = next((child for child in node.children if child.group != COMMENT), node)
     if not node.verbatim:
         return first.key, first.value
-    is_plain_argument = node.head.strip() and not first.children
-    return node.head.strip(), substance(first) if is_plain_argument else first.key or substance(first)
+    # A call whose result is kept is known by what keeps it, and `grant(user="ann")` by its first argument.
+    stands_alone = node.head.strip() and not _KEEPS_A_RESULT.search(node.head) and not first.children
+    return node.head.strip(), substance(first) if stands_alone else first.key or substance(first)

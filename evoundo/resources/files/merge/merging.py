@@ -80,6 +80,9 @@ def _merge_texts(reader: FormatReader, texts: Sequence[str], mode: Mode) -> tupl
     text, conflicts = merge_outlined(base, target, current, reader.outline, mode)
     if isinstance(mine, Node) and isinstance(theirs, Node) and (flaw := _flaw(reader, text, mine, theirs)):
         return None, conflicts or [flaw]
+    if conflicts and isinstance(theirs, Malformed) and isinstance(mine, Node):
+        conflicts = [each._replace(reason=f"{each.reason}, and the file no longer parses") for each in conflicts]
+        return None if mode.force and isinstance(_parsed(reader, text), Malformed) else text, conflicts
     return text, conflicts
 
 

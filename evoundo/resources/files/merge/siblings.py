@@ -35,8 +35,10 @@ class Siblings:
         self.my_doubts, self.their_doubts = Doubts(self.mine, one_step=True), Doubts(self.theirs, one_step=False)
         my_ids: list[Identity] = [self.mine.back.get(j, ("target", j)) for j in range(len(wanted))]
         their_ids: list[Identity] = [self.theirs.back.get(j, ("current", j)) for j in range(len(found))]
-        self.look_alikes = set(filter(self._has_a_look_alike, self.theirs.pairs))
-        for j in map(self.theirs.pairs.__getitem__, self.look_alikes):
+        self.look_alikes: dict[Identity, Node] = {}
+        for index in filter(self._has_a_look_alike, self.theirs.pairs):
+            j = self.theirs.pairs[index]
+            self.look_alikes[index] = found[j]
             their_ids[j] = ("current", j)  # so that not even a forced merge touches it
         added = [j for j in range(len(wanted)) if j not in self.mine.back]
         later = [j for j in range(len(found)) if j not in self.theirs.back]

@@ -152,7 +152,11 @@ class NodeMerge:
         for identity, versions in siblings.versions.items():
             old, mine, theirs = versions
             if reason := node_conflicts.reason(identity):
-                self.note(place + versions.label, reason, versions)
+                self.note(
+                    place + versions.label,
+                    reason,
+                    versions._replace(current=theirs or siblings.look_alikes.get(identity)),
+                )
                 merged[identity] = mine if self.mode.force else theirs
             elif old and mine and theirs:
                 merged[identity] = self.entry(old, mine, theirs, place + versions.label)
