@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import cached_property
 
 from evoundo.resources.files.formats.node import Node
@@ -14,7 +15,7 @@ from evoundo.resources.files.merge.moved_nodes import MovedNodes, inside
 from evoundo.resources.files.merge.siblings import Siblings
 
 _NEARLY_SAME = 0.8
-_ALIKE_IN_PLACE = 0.7
+_FAIRLY_ALIKE = 0.7
 _ALIKE = 0.6
 _MOST_COMPARED = 50
 
@@ -35,12 +36,9 @@ class Duplicates:
             return True
         if self._has_a_near_copy(index, node) or name_of(node) in self._later_names or self._is_done_again(node):
             return True
-        if is_statement(node):
-            beside = Actions(later.value for later in self.siblings.added_beside(index)[:_MOST_COMPARED])
-            # In the very same place, a first string tells calls apart only where there are more of their kind.
-            known = self._later_code.known
-            return any((name, about if (name, "") in known else "") in beside for name, about in actions(node.value))
-        return node.value in self._later_values
+        if node.verbatim and not node.flow and self._is_done_in_its_place(index, node):
+            return True
+        return node.value in self._later_values or self._joins_a_later_array(node)
 
     def of_edited(self, base: Node, target: Node, current: Node) -> bool:
         """For a child to which the target gives back an old name or content."""
@@ -69,13 +67,29 @@ class Duplicates:
         return rewritten and self._is_done_again(target)
 
     def _has_a_near_copy(self, index: int, node: Node) -> bool:
-        """In its old place, it takes less likeness than elsewhere."""
+        """It takes less likeness in its old place, or where no other sibling had its subject."""
         if not _is_sentence(node):
             return False
         beside = (later.value for later in self.siblings.added_beside(index)[:_MOST_COMPARED])
-        copies = [text for text in beside if likeness(text, node.value) >= _ALIKE_IN_PLACE]
-        copies += self._later_texts.like(node.value, _NEARLY_SAME)
+        copies = [text for text in beside if likeness(text, node.value) >= _FAIRLY_ALIKE]
+        is_usual = tuple(subject(node.value)) in self._known_subjects
+        copies += self._later_texts.like(node.value, _NEARLY_SAME if is_usual else _FAIRLY_ALIKE)
         return any(subject(copy) == subject(node.value) or is_long(words(copy)) for copy in copies)
+
+    def _is_done_in_its_place(self, index: int, node: Node) -> bool:
+        """Where more siblings do the same, a first string tells calls apart, and an item's label is a habit."""
+        beside = Actions(later.value for later in self.siblings.added_beside(index)[:_MOST_COMPARED])
+        for name, about in actions(node.value):
+            is_usual = (name, "") in self._known_actions
+            if (is_statement(node) or not is_usual) and (name, about if is_usual else "") in beside:
+                return True
+        return False
+
+    def _joins_a_later_array(self, node: Node) -> bool:
+        """Whether an array of TOML tables would get back a name that later work has given to another."""
+        if not node.group.startswith("/") or not any(later.group == node.group for later in self._later):
+            return False
+        return any(old.value == node.value and old.group != node.group for old in self.siblings.mine.old)
 
     def _is_done_again(self, node: Node) -> bool:
         return node.verbatim and not node.flow and self._later_code.repeats(node.value)
@@ -89,6 +103,14 @@ class Duplicates:
             for base, wanted, now in versions
             if now and now.value not in (base and base.value, wanted and wanted.value)
         ]
+
+    @cached_property
+    def _known_subjects(self) -> set[tuple[str, ...]]:
+        return {tuple(subject(node.value)) for node in self.siblings.mine.old}
+
+    @cached_property
+    def _known_actions(self) -> Actions:
+        return Actions(node.head if is_block(node) else node.value for node in self.siblings.mine.old)
 
     @cached_property
     def _later_texts(self) -> TextIndex:
@@ -106,8 +128,9 @@ class Duplicates:
 
     @cached_property
     def _later_kinds(self) -> set[str]:
-        """The heads of blocks that only later work has written."""
-        return set(map(kind_of, filter(is_block, self._later))).difference(map(kind_of, self.siblings.mine.old))
+        """The heads of the blocks that later work has added."""
+        base, _, current = (Counter(map(kind_of, filter(is_block, each.children))) for each in self.siblings.containers)
+        return set(current - base)
 
     @cached_property
     def _later_code(self) -> LaterCode:
@@ -119,7 +142,7 @@ def _restores(base: Node, target: Node, later: str) -> bool:
     """Whether a later sibling that is like the target's child has what the target would put back into it."""
     wanted = words(target.value) - words(base.value)
     closer = likeness(target.value, later) > likeness(base.value, later) or bool(wanted & words(later))
-    return closer and subject(later) == subject(target.value)
+    return subject(later) == subject(target.value) and (closer or subject(base.value) != subject(later))
 
 
 def _statements(container: Node) -> list[str]:

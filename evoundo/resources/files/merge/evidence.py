@@ -19,7 +19,7 @@ _LONG = 24  # ... and so many outweigh even another name
 _NEGATIONS = frozenset({"no", "not", "non", "never", "without", "disable", "disabled", "deny", "skip"})
 _CHARACTER = re.compile(f"[{SPACELESS}]")
 _MARKER = re.compile(r"^\s*+\d+[.)] ")
-_WORD = re.compile(r"\w[\w-]*")
+_WORD = re.compile(r"\w[\w'’-]*")
 _VERSION = re.compile(r"@v?\d[\d.]*")
 _TOKEN = re.compile(r"\w+|[^\w\s;]")
 _LAST_COMMA = re.compile(r" ,(?= [])}])")
@@ -84,12 +84,12 @@ class LaterCode:
 
     def __init__(self, base: Sequence[str], current: Sequence[str]) -> None:
         before, now = (Counter(map(str.strip, side)) for side in (base, current))
-        self.known, self.done = Actions(before), Actions(now - before)
+        self._known, self.done = Actions(before), Actions(now - before)
         self._statements = TextIndex(now - before)
 
     def repeats(self, statement: str) -> bool:
         """Whether it may already do what a statement that is to return does, in the same form or in another."""
-        missing = [action for action in actions(statement) if action not in self.known]
+        missing = [action for action in actions(statement) if action not in self._known]
         if missing and 2 * sum(action in self.done for action in missing) >= len(missing):
             return True
         return any(words(statement) <= words(other) for other in self._statements.like(statement, 0.5))

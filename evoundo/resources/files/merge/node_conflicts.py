@@ -13,7 +13,7 @@ from evoundo.resources.files.merge.align import likeness, words
 from evoundo.resources.files.merge.doubts import substance
 from evoundo.resources.files.merge.duplicates import Duplicates
 from evoundo.resources.files.merge.effects import changes
-from evoundo.resources.files.merge.evidence import RELATED, is_edit, is_long
+from evoundo.resources.files.merge.evidence import RELATED, is_edit, is_long, subject
 from evoundo.resources.files.merge.identity import is_comment, is_statement
 from evoundo.resources.files.merge.moved_nodes import CURRENT, TARGET, MovedNodes, comments, fingerprint
 from evoundo.resources.files.merge.placement import Placement
@@ -64,7 +64,9 @@ class NodeConflicts:
                 siblings.my_doubts.about(index) or _is_rewritten(base, target, current)
             ):
                 return conflict.EDITED
-        if base.key != target.key and index in self.extended:
+        if base.key != target.key and (
+            index in self.extended or (index in self.placement.commented_since and siblings.my_doubts.about(index))
+        ):
             return conflict.ADDED_TO
         if self.duplicates.of_edited(base, target, current):
             return conflict.RECREATED
@@ -111,7 +113,7 @@ class NodeConflicts:
         moved_nodes = self.moved_nodes
         if is_comment(base) and moved_nodes.commented_out.by_the_change(base.value):
             return conflict.REMOVED
-        if is_comment(base) and moved_nodes.comments_dropped:
+        if is_comment(base) and moved_nodes.comments_dropped and not moved_nodes.target_has_any([base.value.strip()]):
             return None
         if moved_nodes.lives_on(base, CURRENT) or moved_nodes.has_left_a_comment(base):
             return conflict.LIVES_ON
@@ -233,6 +235,9 @@ def _substance(node: Node) -> tuple[str | None, str]:
 def _is_rewritten(base: Node, *sides: Node) -> bool:
     """Whether a side made another statement of one that is too short to take apart."""
     short = is_statement(base) and not base.children and len(words(base.value)) < _SHORT
+    is_command = not base.group and base.value.lstrip()[:1].islower()  # `git push` is not `git pull` edited
+    if short and is_command and any(subject(side.value) != subject(base.value) for side in sides):
+        return True
     return short and not all(is_edit(base.value, side.value) or is_edit(side.value, base.value) for side in sides)
 
 

@@ -12,7 +12,7 @@ from evoundo.resources.files.formats.node import Node
 from evoundo.resources.files.merge import conflict
 from evoundo.resources.files.merge.align import words
 from evoundo.resources.files.merge.doubts import Doubts, kind_of
-from evoundo.resources.files.merge.evidence import is_edit
+from evoundo.resources.files.merge.evidence import is_edit, subject
 from evoundo.resources.files.merge.identity import is_command, is_comment, is_statement
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 
@@ -134,9 +134,10 @@ class Placement:
         siblings = self.siblings
         ids, nodes = siblings.ids[2], siblings.theirs.new
         found: set[Identity] = set()
+        versions = [siblings.versions[each] for each in ids]
         later = (
-            is_comment(node) and siblings.versions[each][:2] == (None, None)
-            for each, node in zip(ids, nodes, strict=True)
+            is_comment(node) and all(not old or old.value != node.value for old in each[:2])
+            for each, node in zip(versions, nodes, strict=True)
         )
         for is_later, run in groupby(enumerate(later), key=lambda pair: pair[1]):
             if not is_later:
@@ -159,6 +160,9 @@ class Placement:
             for i in neighbours - lost
             if theirs.old[i].key is None and theirs.old[i].value != theirs.new[theirs.pairs[i]].value
         }
+        lines = (i for i in edited if theirs.old[i].verbatim and len(theirs.new) > len(theirs.pairs))
+        if any(subject(theirs.old[i].value) != subject(theirs.new[theirs.pairs[i]].value) for i in lines):
+            return True  # one of the later lines may be that neighbour instead
         return bool((lost and (moved or edited)) or (edited and moved) or len(neighbours & self.rewritten) == 2)
 
     def _of_comment(self, index: int) -> str | None:

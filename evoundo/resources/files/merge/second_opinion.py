@@ -43,10 +43,10 @@ def _vetoes(
     texts: Sequence[str], by_lines: str, by_tree: str, of_tree: Sequence[PlaceConflict], outline: Outline
 ) -> list[PlaceConflict]:
     """The conflicts that hold against a clean merge of lines."""
-    base, target, current = texts
+    _, target, current = texts
     found = [each for each in of_tree if each.reason != conflict.NUMBERING]  # only lines are renumbered
     if not found:
-        agree = by_lines == by_tree or _shape(by_lines, base, outline) == _shape(by_tree, base, outline)
+        agree = _agree(texts, by_lines, by_tree, outline)
         return [] if agree else [PlaceConflict("", conflict.DISPLACED).within("")]
     if outline is by_indent:  # code, which has no paragraphs and no headings
         return found
@@ -58,15 +58,28 @@ def _vetoes(
     )
 
 
-def _shape(text: str, base: str, outline: Outline) -> tuple[Counter[str], list[str]]:
-    """What each line belongs to, and the order of the old lines. That of two new ones at one spot is free."""
-    lines, old = lines_of(text, outline), set(map(str.strip, lines_of(base, outline).keys))
-    keys = [*map(str.strip, lines.keys), ""]
-    paths = [""] * len(keys)  # the last is that of no line, for those at the top
-    for index, parent in enumerate(lines.parents):
-        paths[index] = keys[index] and f"{hash(paths[parent])} {keys[index]}"
-    owners = Counter(filter(None, paths))
-    return owners, [key for key in keys if key and key in old]
+def _agree(texts: Sequence[str], one: str, other: str, outline: Outline) -> bool:
+    """Whether two results differ at most in the order of two inserts at one spot."""
+    if _solid_lines(one) == _solid_lines(other):
+        return True
+    base, target, current = texts
+    mine, theirs = side_of("target", base, target, outline), side_of("current", base, current, outline)
+    if any(later.start < later.end for hunk in mine.hunks for later in theirs.touching(hunk)):
+        return False
+    for side in (target, current):
+        own = set(_solid_lines(side)).__contains__
+        if list(filter(own, _solid_lines(one))) != list(filter(own, _solid_lines(other))):
+            return False
+    return _owners(one, outline) == _owners(other, outline)
+
+
+def _owners(text: str, outline: Outline) -> Counter[str]:
+    """Each line, with all the lines that it belongs to."""
+    lines = lines_of(text, outline)
+    paths = [""] * (len(lines.keys) + 1)  # the last is that of no line, for those at the top
+    for index, (key, parent) in enumerate(zip(lines.keys, lines.parents, strict=True)):
+        paths[index] = key.strip() and f"{hash(paths[parent])} {key.strip()}"
+    return Counter(filter(None, paths))
 
 
 def _was_rewrapped(line: str, current: str) -> bool:

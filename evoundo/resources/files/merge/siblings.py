@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -76,7 +76,7 @@ class Siblings:
 
     @cached_property
     def spots(self) -> tuple[list[Spot], list[Spot]]:
-        return _spots(self.mine), _spots(self.theirs)
+        return _spots(self.mine, self.mine.pairs), _spots(self.theirs, self.mine.pairs)
 
     @cached_property
     def _added_since(self) -> dict[Spot, list[Node]]:
@@ -96,14 +96,13 @@ class Siblings:
         return not (is_statement(node) or is_number) or self.spots[0][i] == self.spots[1][j]
 
 
-def _spots(match: Match) -> list[Spot]:
-    """For each child of the new version, the nearest entries of the base above it and below it."""
+def _spots(match: Match, staying: Container[int]) -> list[Spot]:
+    """For each child of the new version, the nearest entries of the base above it and below it that are to stay."""
+
+    anchors = {j: i for j, i in match.back.items() if i in staying and not is_comment(match.new[j])}
 
     def nearest(order: range) -> list[int]:
-        found = accumulate(
-            order, lambda last, j: last if is_comment(match.new[j]) else match.back.get(j, last), initial=-1
-        )
-        return list(found)[:-1]
+        return list(accumulate(order, lambda last, j: anchors.get(j, last), initial=-1))[:-1]
 
     count = len(match.new)
     return list(zip(nearest(range(count)), reversed(nearest(range(count - 1, -1, -1))), strict=True))
