@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 _PASSING = frozenset({408, 409, 425, 429, *range(500, 600)}) - {501, 505}
 _ASKED_WAIT = re.compile(r"(?i)(?:try again|retry) in (?:(\d+)h)?(?:(\d+)m(?!s))?(?:(\d+(?:\.\d+)?) ?(ms|s))?")
+_LOADING = re.compile(r"(?i)\bloading (?:the )?model|model\b.{0,80}\b(?:loading|warming up)")
+_FAILED = re.compile(r"(?i)error|fail|unable|cannot|could not|timed out|out of memory")
 _READ = 1000  # characters; further on, a server may quote the prompt
 
 
@@ -36,7 +38,8 @@ _CAUSES = (
     Cause(
         (413,),
         r"context.(?:length|size|window|limit)|maximum model length|(?:prompt|input) (?:is )?too long"
-        r"|request.too.large|exceeds the maximum number of tokens",
+        r"|request.too.large|exceeds the maximum number of tokens"
+        r"|`inputs` (?:tokens \+ `max_new_tokens` must be|must have less than)",
         "finds the prompt too long",
         "Give the server a larger context or name a model that has one. Lowering --answer-tokens also makes room.",
     ),
@@ -101,8 +104,11 @@ class ErrorReply:
 
     @property
     def is_loading(self) -> bool:
-        """A model that failed to load gives 500, in much the same words."""
-        return self.status == 503 and bool(re.search(r"(?i)loading|starting|warming", self.text[:_READ]))
+        """A model that failed to load gives 500 too, in much the same words."""
+        if self.status == 503:
+            return bool(re.search(r"(?i)loading|starting|warming", self.text[:_READ]))
+        said = self.message[:_READ]
+        return self.is_passing and bool(_LOADING.search(said)) and not _FAILED.search(said)
 
     @property
     def wait(self) -> float | None:

@@ -99,6 +99,8 @@ FINAL = {
     "Anthropic, long": (error(400, "prompt is too long: 250000 tokens > 200000 maximum"), TOO_LONG),
     "llama.cpp, long": (error(400, "request (4390 tokens) exceeds the available context size (4096)"), TOO_LONG),
     "llama.cpp, long as 500": (error(500, "Context size has been exceeded.", type="server_error"), TOO_LONG),
+    "TGI, long": (error(422, "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096"), TOO_LONG),
+    "TGI, long input": (error(422, "Input validation error: `inputs` must have less than 1024 tokens"), TOO_LONG),
     "vLLM, long": (error(400, "'max_tokens' is too large: 9. This model's maximum context length is 8"), TOO_LONG),
     "a proxy, long": (Raw("<h1>413</h1>", 413), TOO_LONG),
     "OpenRouter, long in a 200": (error(200, "This endpoint's maximum context length is 8", code=400), TOO_LONG),
@@ -142,8 +144,10 @@ def test_a_rate_limit_or_an_overload_is_waited_out(reply, wait, waits):
     assert waits == [wait]
 
 
-def test_a_loading_model_gets_as_long_as_a_reply_does(waits):
-    loading = error(503, "Loading model", type="unavailable_error")
+@pytest.mark.parametrize(
+    "loading", [error(503, "Loading model", type="unavailable_error"), error(500, "llm server loading model")]
+)
+def test_a_loading_model_gets_as_long_as_a_reply_does(waits, loading):
     with ModelServer(*[loading] * 12, "hi") as server:
         assert ask(server, retries=0)[0] == "hi"
     assert sum(waits) > 60 and max(waits) == 10
