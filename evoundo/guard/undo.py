@@ -129,12 +129,17 @@ def _stop_at_a_conflict(preview: UndoPreview, work: _Work, on_conflict: OnConfli
     if target.lost and not preview.load(target.id).change.paths:
         raise _conflict(target, conflicts, [], secrets, "Restore it from a backup of your own.")
     if conflicts and on_conflict == "raise":
-        raise _conflict(target, conflicts, [*_cascade(preview, conflicts), *_ways_past(preview)], secrets, by_hand)
+        others = preview.cascade_past(conflicts)
+        ways = [*_cascade(others), *_ways_past(preview)]
+        raise _conflict(target, tuple(_blaming(found, others) for found in conflicts), ways, secrets, by_hand)
     # Where not even force would change anything, no later work is being kept: the entry is out of reach.
     if work.left and not work.change.paths and not any(_ways_past(preview)):
         raise _conflict(target, conflicts, [], secrets, by_hand)
     if broken and not (on_conflict == "force" and work.rehearsal.may_force):
-        ways = [*_cascade(preview, broken), *["--force to undo it all the same"] * work.rehearsal.may_force]
+        ways = [
+            *_cascade(preview.cascade_past(broken)),
+            *["--force to undo it all the same"] * work.rehearsal.may_force,
+        ]
         raise _conflict(target, broken, ways, secrets, by_hand)
     if clashes := preview.name_clashes(work.change):
         raise _conflict(target, clashes, [], secrets, "Rename or remove the later one, and try again.")
@@ -152,8 +157,17 @@ def _ways_past(preview: UndoPreview) -> Iterator[str]:
         yield "--force to put the old state back"
 
 
-def _cascade(preview: UndoPreview, obstacles: Sequence[Obstacle]) -> Iterator[str]:
-    if others := preview.cascade_past(obstacles):
+def _blaming(obstacle: Obstacle, cascade: Sequence[Entry]) -> Obstacle:
+    """An entry that the cascade can spare shaped the obstacle, as by adding a look-alike, but is not in the way."""
+    if not (cascade and obstacle.by) or any(entry.id == obstacle.by for entry in cascade):
+        return obstacle
+    places = obstacle.address, journal.file_address(obstacle.address)
+    suspects = (entry.id for place in places for entry in cascade if journal.touches(entry, place))
+    return replace(obstacle, by=next(suspects, cascade[0].id))
+
+
+def _cascade(others: Sequence[Entry]) -> Iterator[str]:
+    if others:
         yield f"--cascade to undo {', '.join(entry.id for entry in others)} too"
 
 

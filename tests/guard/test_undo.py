@@ -311,3 +311,12 @@ def test_the_longest_path_that_is_accepted_can_be_undone(home_folder):
     assert harness.tree() == {}
     with pytest.raises(evoundo.InputError, match="4,000"):
         guard.propose(after={"/".join(["é" * 120] * 20): "x\n"})
+
+
+def test_the_entry_in_the_way_is_the_one_that_a_cascade_takes(harness):
+    texts = "m: a\nt: false\n", "m: a\nt: true\n", "m: a\n", "m: a\ns: true\n"
+    guard, (first, removal, look_alike) = steps(harness, "c.yaml", *texts)
+    with pytest.raises(evoundo.Conflict, match=f"--cascade to undo {removal} too") as raised:
+        guard.undo(first)
+    assert [found.by for found in raised.value.conflicts] == [removal] and look_alike not in str(raised.value)
+    assert guard.undo(first, cascade=True).undoes == (removal, first)
