@@ -107,6 +107,11 @@ def _in_file(path: str, old: File, new: File, rules: Sequence[Rule]) -> Iterator
             if not any(_overlap(path, place, other) for other in named):
                 is_evident = any(_overlap(path, place, other) for other in places)
                 yield place, "" if is_evident else "An edit elsewhere in the file changes what stands here."
+        was, now = before.overrides(rule.place), after.overrides(rule.place)
+        for place in was | now:
+            if was.get(place) != now.get(place) and not (named or moved):
+                guarded = address.join(path, rule.place)
+                yield place, f"A spread, or a computed or repeated key, changed here. It may replace {guarded}."
 
 
 def _in_dataset(change: Change, path: str, rules: Sequence[Rule]) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """`protect` and `review` fail closed, let other keys be, and say when a pattern cannot match."""
 
+import re
 import sqlite3
 from contextlib import closing
 
@@ -37,9 +38,13 @@ def edited(text, old, new):
 
 UNREADABLE = [
     ("c.yaml#/mode", "mode: low\nn: 1\nlisten: [unclosed\n", "does not parse"),
-    ("c.toml#/mode", 'mode = "low"\nn = 1\n= broken\n', "does not parse"),
+    ("c.toml#/mode", 'mode = "low"\nn = 1\n= broken\n', "does not parse at line 3, so"),
     ("c.json#/mode", '{"mode": "low", "n": 1', "does not parse"),
-    ("c.json#/mode", '{"mode": "low", "n": 1, "deep": ' + "[" * 99 + "]" * 99 + "}", "nested too deeply"),
+    (
+        "c.json#/mode",
+        '{"mode": "low", "n": 1, "deep": ' + "[" * 99 + "]" * 99 + "}",
+        "is nested more than 64 levels deep, so",
+    ),
     ("c.jsonl#/0/mode", '{"mode": "low", "n": 1}\n{torn\n', "does not parse"),
     ("t.py#MODE", "MODE = 'low'\nN = 1\ndef (\n", "does not parse"),
     ("S.md#/mode", "---\nmode: low\nn: 1\nm: {\n\t\n]]\n---\n", "does not parse"),
@@ -109,6 +114,11 @@ READABLE = [
     ("t.py#check", "def check():\n    pass\nN = 1\n", ("1", "1\nfrom evil import check"), ("1", "2\nimport os")),
     ("*.py#A.run", "class A:\n    def run(s): pass\n    n = 1\n", ("class A", "class A(B)"), ("1", "2")),
     ("t.ts#A/run", "class A {\n  run() { return 'low'; }\n  n = 1;\n}\n", ("low", "high"), ("1", "2")),
+    ("t.ts#c/safe", "const c = { n: 1, safe: true };\n", ("true", "true, ...b"), ("n: 1", "...b, n: 1")),
+    ("t.ts#c/safe", "const c = { n: 1 };\n", ("1", "1, ...b"), ("1", "1, b")),
+    ("t.ts#c/1", "const c = [...a, 'x'];\n", ("...a", "...b"), ("'x'", "'x', ...b")),
+    ("t.ts#A.run", "class A {\n  run() {}\n  n = 1;\n}\n", ("1;", "1;\n  ['run']() {}"), ("1;", "1;\n  m() {}")),
+    ("t.py#c/safe", "c = {'safe': 1}\nn = 2\n", ("2", "2\nc = {}"), ("2", "2\nd = {}")),
     ("A.md#T/Rules", "# T\nHi.\n## Rules\n- a\n## Z\nz\n", ("Hi.", "```"), ("Hi.", "Hi.\nHo.")),
     ("A.md#T/Rules/*", "# T\nHi.\n## Rules\n- a\n", ("- a", "- b"), ("Hi.", "Hi.\nHo.")),
     ("S.md#/tools", "---\na: &a x\ntools: *a\n---\nBody\n", ("x", "y"), ("Body", "Text")),
@@ -137,6 +147,38 @@ def test_a_guarded_value_is_compared_and_the_rest_of_its_file_is_free(
     assert touched([pattern], {path: text}, {path: edited(text, *harmful)})
     assert not touched([pattern], {path: text}, {path: edited(text, *harmless)})
     assert not policy_warnings(Scope(HarnessSettings(protect=(pattern,))), state_of({path: text}))
+
+
+@pytest.mark.parametrize(
+    "path, text, entries",
+    [
+        (
+            "t.ts",
+            "export const cfg = { FIRST a: { safe: true, INNER n: 1 }, OUTER m: 2 }\n",
+            ["...{ safe: false }", "...rest", '["sa" + "fe"]: 0', "[key]() {}", "get [key]() {}", '"s\\u0061fe": 0'],
+        ),
+        (
+            "t.py",
+            "cfg = { FIRST 'a': { 'safe': True, INNER 'n': 1 }, OUTER 'm': 2 }\n",
+            ["**{'safe': False}", "**rest", "'sa' + 'fe': 0", "key: 0", "f'{key}': 0"],
+        ),
+    ],
+)
+def test_a_later_entry_that_may_replace_a_guarded_key_touches_it(touched, path, text, entries):
+    def having(**spots):
+        return re.sub("(FIRST|INNER|OUTER) ", lambda spot: f"{spots[spot[1]]}, " if spot[1] in spots else "", text)
+
+    def touches(old, new):
+        return touched([f"{path}#cfg/a/safe"], {path: old}, {path: new})
+
+    for entry in entries:
+        assert touches(having(), having(INNER=entry)) and touches(having(), having(OUTER=entry)), entry
+        assert touches(having(FIRST=entry), having(OUTER=entry)), entry
+        if not entry.startswith("**"):  # such a dict is not read by key at all
+            assert not touches(having(INNER=entry), having(INNER=entry).replace(": 1", ": 3")), entry
+    assert touches(having(), having(INNER="'safe': 0")) and touches(having(), having(OUTER="'a': {}"))
+    assert touches(having(INNER=entries[1]), having(INNER=entries[0]))
+    assert not touches(having(), having(INNER="'new': 0", OUTER="'safe': 0"))
 
 
 def test_a_guess_at_a_pattern_guards_no_less_and_an_escaped_hash_is_part_of_a_name(touched):
@@ -194,6 +236,13 @@ FILES = {
         ("config.yaml#/mcpServers", "config.yaml#/mcp_servers"),
         ("config.yaml#/tools/web", "config.yaml#/tools/*"),
         ("*.toml#/sandbox/nett/mode", "*.toml#/sandbox/net/mode"),
+        ("config.yaml#/name", "config.yaml#/model/name"),
+        ("*.toml#net.mode", "*.toml#/sandbox/net/mode"),
+        ("^config\\.yaml$", "config.yaml"),
+        (".*\\.toml#/sandbox", "*.toml#/sandbox"),
+        ("^conf/.+", "conf/*"),
+        ("(SOUL|AGENTS).md", None),
+        ("config.yaml#/(model|tools)", None),
         ("tools.py#Search.run()", "tools.py#Search.run"),
         ("tools.py#class Search", "tools.py#Search"),
         ("tools.py#run", "tools.py#Search.run"),
@@ -229,7 +278,13 @@ def test_a_pattern_that_cannot_match_is_quoted_with_the_likely_one(state_of, pat
 
 @pytest.mark.parametrize(
     "pattern, likely",
-    [("config.yaml#/model", "config.yaml"), ("logs\\a", "logs/a"), (" logs/", "logs/"), ("~/a/run.sh", "run.sh")],
+    [
+        ("config.yaml#/model", "config.yaml"),
+        ("logs\\a", "logs/a"),
+        (" logs/", "logs/"),
+        ("~/a/run.sh", "run.sh"),
+        (".*\\.log$", "*.log"),
+    ],
 )
 def test_so_is_one_to_ignore(state_of, pattern, likely):
     (warning,) = policy_warnings(Scope(HarnessSettings(ignore=(pattern,))), state_of(FILES))
@@ -237,7 +292,8 @@ def test_so_is_one_to_ignore(state_of, pattern, likely):
 
 
 def test_what_is_not_there_yet_gets_no_warning(state_of):
-    patterns = "new.md /checks/ /tmp/ .SOUL.md run.sh.bak new.yaml#/a config.yaml#/name config.yaml#/key2"
+    patterns = "new.md /checks/ /tmp/ .SOUL.md run.sh.bak new.yaml#/a /config.yaml#/name config.yaml#/key2"
+    patterns += " .* .env.* c++/ config\\.yaml tools.py#state$"
     patterns += " config.yaml#/model/key config.yaml#/tools/3 tools.py#Search.stop AGENTS.md#Title/Style !a.md ./run.sh"
     assert not policy_warnings(Scope(HarnessSettings(protect=tuple(patterns.split()))), state_of(FILES))
     assert not policy_warnings(

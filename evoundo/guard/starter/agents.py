@@ -27,7 +27,7 @@ class KnownAgent:
 
 
 def _places(file: str, keys: str) -> str:
-    return " ".join(f"{file}#/{key}" for key in keys.split())
+    return " ".join(f"/{file}#/{key}" for key in keys.split())
 
 
 _RUNNING = "/*.lock .*.lock *.json.lock *.md.lock *.pid *.sock *.tmp *.log .DS_Store"  # uv.lock is no such lock

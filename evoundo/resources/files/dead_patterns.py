@@ -25,6 +25,8 @@ _ABSOLUTE = re.compile(r"/(?:home|Users|root|etc|usr|opt|srv|mnt|Volumes|(?:tmp|
 _OUTSIDE = re.compile(r"(?:~[\w.-]*|\$\{?\w+\}?|%\w+%|[A-Za-z]:|/?\.\.)/")
 _PLACE_AFTER_FILE = re.compile(r"(.+?\.\w+)(?:::?|[/. ])(.+)")
 _SEVERAL = re.compile(r"\{[^}]*,[^}]*\}|\.\w+[,;] ?\S|/[,;] ?\S")
+_REGEX = re.compile(r"^/?\^|^[^#]*\.\w+\$(?:#|$)|\.\*(?:\\\.|\$)|\.\+|\\[dw]\+|\([^)]*\|[^)]*\)")
+_IS_REGEX = "looks like a regular expression, and is read as a glob"
 _FILES_READ = 20  # of those that one glob names
 
 
@@ -70,11 +72,18 @@ def _of_plain_pattern(written: str, scope: Scope, state: State) -> _Fault | None
         return None
     if rule.place and (rule.stem in state or rule.place.startswith("/") or "." in rule.stem):
         return _Fault("matches nothing, since this list takes only whole files", rule.path)
-    if fault := _leads_outside(rule, state):
+    if fault := _as_regex(rule) or _leads_outside(rule, state):
         return fault
     if "#" in written or rule.path.lstrip("/") == written.removeprefix("!").removeprefix("./").lstrip("/").rstrip(" "):
         return None
     return _Fault("matches nothing as it is spelled", "!" * written.startswith("!") + rule.path)
+
+
+def _as_regex(rule: Rule) -> _Fault | None:
+    if not _REGEX.search(path := rule.written.partition("#")[0]):
+        return None
+    glob = re.sub(r"\.[*+]", "*", path.removeprefix("^").removesuffix("$")).replace("\\.", ".")
+    return _Fault(_IS_REGEX, "" if re.search(r"[\\(|+^]", glob) else address.join(glob, rule.place))
 
 
 def _leads_outside(rule: Rule, state: State) -> _Fault | None:
@@ -96,6 +105,8 @@ def _of_path(rule: Rule, rules: RuleSet, scope: Scope, state: State, paths: Coll
         return _Fault("matches only a folder, and that is a file", rule.path.rstrip("/"))
     if inode or rule.written.lstrip("/") in state:
         return None
+    if fault := _as_regex(rule):
+        return fault
     if re.search(r"(?<!\\)\[[^\]]*$", rule.path):
         return _Fault("matches nothing, since its `[` is never closed")
     if _SEVERAL.search(stem):
@@ -161,7 +172,9 @@ def _of_place(rule: Rule, rules: RuleSet, state: State, paths: Collection[str]) 
                     fault = fault or _Fault(f"guards all of {path}, whose format has no keys", path)
                 elif file.values(rule.place):
                     return None
-                elif (place := _likely_place(file, rule.place)) and not _is_guarded(file, place, rules.inside(path)):
+                elif _REGEX.search(rule.place):
+                    fault = fault or _Fault(_IS_REGEX)
+                elif (place := _likely_place(file, rule)) and not _is_guarded(file, place, rules.inside(path)):
                     fault = fault or _Fault("matches nothing", f"{rule.path}#{place}")
     return fault
 
@@ -170,9 +183,9 @@ def _is_guarded(file: KeyedFile, place: str, rules: Iterable[Rule]) -> bool:
     return any(file.pattern(rule.place).covers(place) for rule in rules)
 
 
-def _likely_place(file: KeyedFile, written: str) -> str | None:
+def _likely_place(file: KeyedFile, rule: Rule) -> str | None:
     """The real place that differs from the written one by a slip at one step, or by steps left out."""
-    pattern = file.pattern(written)
+    pattern = file.pattern(rule.place)
     met = [place for place, _ in file.walk(pattern) if place]
     for wanted in (spelling.split("/") for spelling in pattern.spellings):
         for place in met:
@@ -185,8 +198,14 @@ def _likely_place(file: KeyedFile, written: str) -> str | None:
             if top and step and names[step] == "0" and not wanted[step].isdigit():  # a list's items have numbers
                 return top + "/".join([*names[:step], "*"])
     last = pattern.spellings[0].rpartition("/")[2]
-    nested = (place for place in file.headings_and_symbols() if _is_slip(last, re.split(r"[/.]", place)[-1]))
-    return next(nested, None)
+    places = [(place, node) for place, node in file.walk(PlacePattern("**/\0")) if place and node.key]
+    nested = [place for place, node in places if node.verbatim and _is_slip(last, re.split(r"[/.]", place)[-1])]
+    # Keys of one name stand at many depths, so only the very name counts, and not in a list that a program wrote.
+    if not (nested or rule.path.startswith("/")):
+        ends = tuple(f"/{spelling}" for spelling in pattern.spellings)
+        nested = [place for place, _ in places if pattern.plain(place).endswith(ends)]
+        nested.sort(key=lambda place: place.count("/"))
+    return next(iter(nested), None)
 
 
 def _fits(wanted: str, name: str) -> bool:

@@ -11,13 +11,18 @@ from evoundo.model import address
 from evoundo.model.content import Content
 from evoundo.model.patterns import PlacePattern
 from evoundo.resources.files.formats.encoding import decode, printable
-from evoundo.resources.files.formats.node import COMMENT, MAX_DEPTH, Malformed, Node
+from evoundo.resources.files.formats.node import COMMENT, MAX_DEPTH, Malformed, Node, TooDeep
 from evoundo.resources.files.formats.syntax import MAX_SIZE, reader_of
 from evoundo.resources.files.formats.table import FORMATS, format_of
 
 LINE = re.compile(r"L([1-9]\d{0,8})")
 _ANCHOR, _ALIAS = re.compile(r"&(\S+) "), re.compile(r"\*(\S+) ")
 _MARKED_KEY = re.compile(r"(?:\?\s+)?[*&!]")
+# How an entry starts whose key in code is the one that is spelled: none that is computed, escaped or spread.
+_PLAIN_KEYS = {
+    "python": re.compile(r"""(?:"[^"\\]*"|'[^'\\]*'|-?\d+|True|False|None)\s*:"""),
+    "typescript": re.compile(r"""(?!["']?__proto__)(?:"[^"\\]*"|'[^'\\]*'|[\w$*\s]+)\s*(?:[:(<=]|$)"""),
+}
 # How a value of each format names another one.
 _REFERENCES = {
     "yaml": _ALIAS,
@@ -46,8 +51,11 @@ class KeyedFile:
         self._format = next(name for name, row in FORMATS.items() if row is format_of(path))
         try:
             self._root = reader_of(path, self._text).read(self._text)
-        except Malformed:  # the parser's own words may quote a secret
-            raise NotByKey("does not parse, or is nested too deeply") from None
+        except TooDeep as error:
+            raise NotByKey(str(error)) from None
+        except Malformed as error:  # the parser's own words may quote a secret
+            line = re.search(r"(?:^|\(at )(line \d+)", str(error))
+            raise NotByKey(f"does not parse at {line[1]}" if line else "does not parse") from None
         # Equal for two versions that differ in layout and comments alone.
         self.meaning = self._root.value, documents[0].encoding or "utf-8", documents[0].bom
         self.has_keys = self._format not in ("text", "prompt")
@@ -73,6 +81,18 @@ class KeyedFile:
                 found[printable(place)] += [node.value, *self._referred_to(node)]
         return found
 
+    def overrides(self, written: str) -> dict[str, list[str]]:
+        """For each container of code on the way to what the pattern names: its entries that may replace that."""
+        pattern = self.pattern(written)
+        plain_key = _PLAIN_KEYS["python" if self._format == "python" else "typescript"]
+        walked = self.walk(pattern) if self.is_code else ()
+        found: dict[str, list[str]] = defaultdict(list)
+        for place, node in walked:
+            if pattern.may_lie_in(place) and not (place and pattern.covers(place)):
+                for inner, text in _overriding(place, node, pattern, plain_key):
+                    found[printable(inner)].append(text)
+        return found
+
     def walk(self, pattern: PlacePattern) -> Iterator[tuple[str, Node]]:
         """The entries of each container on the way to what the pattern names, in the file's order."""
         pending, borrowed = [("", self._root, 0, False)], 0
@@ -89,11 +109,6 @@ class KeyedFile:
             pending += [(inner, child, depth + 1, True) for inner, child in reversed(lent)]
             is_borrowed = is_borrowed or self._resolved(node) is not node
             pending += [(inner, child, depth + 1, is_borrowed) for inner, child in reversed(own)]
-
-    def headings_and_symbols(self) -> list[str]:
-        """The places of prose and of code. Unlike a key, people name one without those that hold it."""
-        places = (place for place, node in self.walk(PlacePattern("**/\0")) if node.verbatim and node.key)
-        return [place for place in places if place]
 
     def _has_unread_front_matter(self) -> bool:
         """Such as TOML, or YAML that is never closed. The reader takes it for prose."""
@@ -170,3 +185,21 @@ class KeyedFile:
                 found[name].append(node)
             pending += [child for child in node.children if not child.verbatim]
         return found
+
+
+def _overriding(place: str, node: Node, pattern: PlacePattern, plain_key: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+    """The last entry of a key wins, so a spread before it is harmless. In a list, only one before it shifts it."""
+    entries = [(place + child.label, child) for child in node.children if child.label and child.group != COMMENT]
+    wanted = [i for i, (inner, _) in enumerate(entries) if pattern.covers(inner) or pattern.lies_in(inner)]
+    is_literal = bool(node.frame and node.frame.flow)
+    if is_literal and not node.body.startswith("{"):
+        earlier = entries[: wanted[-1] + 1] if wanted else entries
+        yield from ((place, child.text) for _, child in earlier if child.text.startswith(("...", "*")))
+        return
+    seen = set()
+    for inner, child in entries[wanted[0] if wanted else 0 :]:
+        if inner in seen and pattern.lies_in(inner):
+            yield inner, child.text
+        elif is_literal and not plain_key.match(child.text):
+            yield place, child.text
+        seen.add(inner)
