@@ -17,7 +17,7 @@ from evoundo.model.outside import HeldWrite
 from evoundo.model.policy import Policy
 from evoundo.model.run import Run
 from evoundo.model.state import File, content_of
-from evoundo.model.text import listed
+from evoundo.model.text import listed, plural
 from evoundo.model.verdict import Finding, Score
 from evoundo.probes import command_for, new_faults, witness_for
 from evoundo.resources.files.formats.node import TooDeep
@@ -27,6 +27,7 @@ from evoundo.verify.runner import Runner, last_lines, not_tried
 if TYPE_CHECKING:
     from evoundo.sandbox import Sandbox
 
+_NAMED = 8
 _SCORE = re.compile(r"(?m)^[ \t]*score:[ \t]*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)[ \t\r]*$")
 
 
@@ -82,7 +83,13 @@ def regressions(
 
 def syntax_findings(change: Change) -> Iterator[Finding]:
     for path, error in unparsable(change):
-        yield Finding("syntax", address.join(path), f"It no longer parses: {error}", hint="Correct the syntax.")
+        yield _syntax_finding(path, error)
+
+
+def _syntax_finding(path: str, error: str) -> Finding:
+    if error == str(TooDeep()):
+        return Finding("syntax", address.join(path), f"It {error}, which is too deep to read.", hint="Make it flatter.")
+    return Finding("syntax", address.join(path), f"It no longer parses: {error}", hint="Correct the syntax.")
 
 
 def unparsable(change: Change) -> Iterator[tuple[str, str]]:
@@ -108,6 +115,7 @@ def unread_syntax(change: Change) -> Checked:
     since no later edit of it could be merged."""
     checked = Checked()
     broken, by_reason = cache(lambda: dict(unparsable(change))), defaultdict(list)
+    unparsed = []
     moved = {content_of(change.before[path]) for path in change.paths if path not in change.after}
     for path in change.paths:
         old, new = change.before.get(path), change.after.get(path)
@@ -121,11 +129,16 @@ def unread_syntax(change: Change) -> Checked:
             if path in broken():  # that is a finding
                 continue
             if error == str(TooDeep()):
-                checked.findings.append(Finding("syntax", address.join(path), f"It {error}.", hint="Make it flatter."))
+                checked.findings.append(_syntax_finding(path, error))
                 continue
-            reason = "did not parse before either" if isinstance(old, File) else "new, and could not be parsed"
-            by_reason[reason].append(f"{address.join(path)} ({error})")
-    checked.not_checked += (f"Syntax was not checked in {listed(paths, 8)}: {why}." for why, paths in by_reason.items())
+            state = "did not parse before, and still does not" if isinstance(old, File) else "is new and does not parse"
+            unparsed.append(f"{address.join(path)} {state} ({error}).")
+    checked.not_checked += unparsed[:_NAMED]
+    if more := len(unparsed[_NAMED:]):
+        checked.not_checked.append(f"The same goes for {plural(more, 'more file')}.")
+    checked.not_checked += (
+        f"Syntax was not checked in {listed(paths, _NAMED)}: {why}." for why, paths in by_reason.items()
+    )
     return checked
 
 

@@ -94,6 +94,17 @@ def test_an_edit_under_review_is_put_to_the_user_whose_yes_stands(harness, sessi
     assert (harness.read(".mcp.json"), session.guard.review()) == (edit["content"], [])
 
 
+def test_the_question_says_why_a_rule_on_a_key_is_touched(harness):
+    harness.guard({"c.json": '{"mode": 1, "n": 1]'}, '[harness]\nreview = ["c.json#/mode"]\n[verify]\nstates = 2\n')
+    given = {"file_path": "c.json", "content": '{"mode": 1, "n": 2]'}
+    event = {"hook_event_name": "PreToolUse", "cwd": str(harness.root), "tool_name": "Write", "tool_input": given}
+    reply = answer(str(harness.root), json.dumps(event).encode())["hookSpecificOutput"]
+    assert reply["permissionDecision"] == "ask"
+    assert (
+        "does not parse at line 1, so the change counts as touching c.json#/mode" in reply["permissionDecisionReason"]
+    )
+
+
 def test_an_ignored_file_may_be_protected(harness):
     session = Session(harness, 'protect = ["src/a.py"]')
     session.bash("true")

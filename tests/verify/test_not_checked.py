@@ -43,8 +43,6 @@ def test_a_file_that_drift_can_only_replace_is_named(notes):
         ("a.js", "let a\n", "// @flow\nlet a: ?B\n", "no parser for Flow"),
         ("main.go", None, "func {\n", "no parser for the language"),
         ("bin/tool", None, "#!/bin/sh\nfi\n", "no parser for the language"),
-        ("c.json", None, "{", "new, and could not be parsed"),
-        ("c.toml", "a = (\nb = 1\n", "a = (\nb = 2\n", "did not parse before either"),
         ("c.json", None, " " * (17 << 20), "over 16 MB"),
     ],
     ids=lambda value: str(value)[:12],
@@ -52,6 +50,20 @@ def test_a_file_that_drift_can_only_replace_is_named(notes):
 def test_syntax_that_was_not_read_is_named(notes, path, old, new, reason):
     (note,) = notes({path: old} if old else {}, {path: new})
     assert note.startswith(f"Syntax was not checked in {path}") and reason in note
+
+
+def test_a_file_that_was_read_and_is_broken_is_called_so(notes):
+    (new,) = notes({}, {"c.json": "{]"})
+    assert new.startswith("c.json is new and does not parse (line 1: ")
+    (old,) = notes({"c.toml": "a = (\nb = 1\n"}, {"c.toml": "a = (\nb = 2\n"})
+    assert old.startswith("c.toml did not parse before, and still does not (")
+    assert notes({}, {f"{n}.json": "{" for n in range(10)})[8:] == ["The same goes for 2 more files."]
+
+
+@pytest.mark.parametrize("before", [{}, {"c.json": "[]"}])
+def test_deep_nesting_is_not_called_bad_syntax(judge, before):
+    (finding,) = judge(before, {"after": {"c.json": "[" * 99 + "]" * 99}}).verdict.findings
+    assert finding.message.startswith("It is nested more than 64 levels") and finding.hint == "Make it flatter."
 
 
 def test_code_may_grow_too_large_to_be_read(judge):

@@ -101,8 +101,8 @@ def _before_edit(
         return None
     if verdict.decision == "rejected":
         return _decision("deny", verdict.explain())
-    places = ", ".join(finding.address for finding in verdict.findings if finding.kind == "review")
-    return _decision("ask", f"EvoUndo's policy asks a person to review changes to {places}. This one can be undone.")
+    reasons = " ".join([f"{one.address}: {one.message}" for one in verdict.findings if one.kind == "review"][:10])
+    return _decision("ask", f"EvoUndo asks a person to review this edit, which can be undone. {reasons}")
 
 
 def _read(data: bytes) -> _Call | None:

@@ -32,7 +32,7 @@ def syntax_error(path: str, data: bytes, *, was: bytes | None = None) -> str | N
     if not reader.has_syntax or len(data) > MAX_SIZE:
         return None
     if not (documents := decode(data)):
-        return "is not text"
+        return "it is not text"
     if reader.why_unread(documents[0].text):
         return None
     try:
