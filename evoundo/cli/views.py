@@ -10,7 +10,7 @@ from evoundo.cli.terminal import coloured, say
 from evoundo.model.change import Effect, Obstacle
 from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict
-from evoundo.model.outside import Outside, in_words, let_through, unchanged
+from evoundo.model.outside import ONCE_APPLIED, Outside, by_verb, for_good, in_words, let_through, unchanged
 from evoundo.model.text import plural, shorten
 from evoundo.model.verdict import Finding, Undone, Verdict
 
@@ -52,7 +52,9 @@ def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = _F
         print_finding(finding, err=err)
     _print_rest(verdict.findings, limit, "finding", err)
     for text in verdict.not_checked:
-        if text not in let_through(verdict.outside):  # it is listed above
+        if text.startswith(ONCE_APPLIED):
+            say((f"  {text}", "yellow"), err=err)
+        elif text not in let_through(verdict.outside):  # it is listed above
             say((f"  Not checked: {text}", "dim"), err=err)
 
 
@@ -77,9 +79,10 @@ def print_outside(
     outside: Sequence[Outside], held_back: Sequence[str] = (), *, err: bool = False, limit: int | None = _FEW
 ) -> None:
     """Every host is printed, since a user copies them into the policy."""
-    hosts, writes = ([one.address for one in outside if one.kind == kind] for kind in ("host", "write"))
-    _print_addresses("reached", hosts, None, err)
-    _print_addresses("wrote", writes, limit, err)
+    found = by_verb(outside)
+    _print_addresses("reached", found["reached"], None, err)
+    _print_addresses("wrote", found["wrote"], limit, err)
+    _print_addresses("deleted", found["deleted"], limit, err)
     _print_addresses("held back", held_back, limit, err)
 
 
@@ -110,7 +113,7 @@ def print_conflict(conflict: Conflict) -> None:
 
 def print_undone(undone: Undone, *, forced: bool = False) -> None:
     ids = ", ".join(undone.undoes)
-    if undone.id is None:
+    if undone.id is None and undone.undoes:
         say(f"Would undo {ids}. {unchanged(undone.outside)}", outside_note(undone.outside))
     elif undone.effects:
         say(coloured("undone"), " ", (ids, "bold"), f", as entry {undone.id}", outside_note(undone.outside))
@@ -122,7 +125,8 @@ def print_undone(undone: Undone, *, forced: bool = False) -> None:
     for obstacle in undone.conflicts:
         _print_obstacle(obstacle, err=False)
     for warning in undone.warnings:
-        say(("Note: ", "yellow"), warning)
+        if warning != for_good(undone.outside):  # the first line says so
+            say(("Note: ", "yellow"), warning)
     print_diff(undone.diff)
 
 

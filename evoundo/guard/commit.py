@@ -15,7 +15,7 @@ from evoundo.model import address
 from evoundo.model.change import Change, Effect, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict
-from evoundo.model.outside import HeldWrite, Outside, named_in_errors, writes_to
+from evoundo.model.outside import ONCE_APPLIED, HeldWrite, Outside, named_in_errors, released
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import Dataset, State
 from evoundo.model.verdict import Finding, Verdict
@@ -79,7 +79,8 @@ def final(verification: Verification, id: str, notes: Sequence[str], outside: Se
     verdict = verification.verdict
     verdict = replace(verdict, id=id, not_checked=(*verdict.not_checked, *notes))
     if verdict.decision == "accepted":
-        verdict = replace(verdict, held_back=()).letting_out(writes_to(verification.held))
+        still_true = tuple(note for note in verdict.not_checked if not note.startswith(ONCE_APPLIED))
+        verdict = replace(verdict, held_back=(), not_checked=still_true).letting_out(released(verification.held))
     return verdict.letting_out(outside)
 
 

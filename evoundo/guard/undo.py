@@ -49,6 +49,9 @@ def undo(
 
     def prepare(scan: Scan) -> PreparedCommit[Undone] | Undone:
         target, later = _standing_for(harness, id)
+        if target.outside and not (target.effects or target.lost or target.undone_by_command):
+            warnings = f"{target.id} changed no tracked file, so nothing was undone.", for_good(target.outside)
+            return harness.secrets(scan.state).masked(Undone(None, "undone", warnings=warnings, outside=target.outside))
         with harness.sandbox(scan, dry_run=dry_run) as sandbox:
             preview = UndoPreview(harness, scan, sandbox, target, later)
             by = journal.undone_by(later).get(target.id)

@@ -58,7 +58,7 @@ class Entry:
             "undoes": list(self.undoes),
             "resolves": self.resolves,
             "erased": self.erased,
-            "outside": [asdict(one) for one in self.outside],
+            "outside": [one.to_json() for one in self.outside],
         }
 
 

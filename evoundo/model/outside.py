@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from evoundo.model.errors import EvoUndoError
 from evoundo.model.state import Inode, parents
 from evoundo.model.text import listed
 
+ONCE_APPLIED = "No undo reaches outside the harness: if it is applied, the change"
 _NAMED = 3
 _NOTHING, _HARNESS_ONLY = "Nothing was changed.", "The harness was not changed."
 
@@ -21,6 +22,10 @@ class Outside:
 
     kind: Literal["write", "host"]
     address: str
+    is_deletion: bool = field(default=False, compare=False)  # for messages; in JSON it is a write like any other
+
+    def to_json(self) -> dict[str, str]:
+        return {"kind": self.kind, "address": self.address}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +42,13 @@ def innermost(paths: Collection[str]) -> tuple[str, ...]:
     return tuple(sorted(path for path in paths if path not in holders))
 
 
-def writes_to(paths: Collection[str]) -> tuple[Outside, ...]:
-    return tuple(Outside("write", path) for path in innermost(paths))
+def writes_to(paths: Collection[str], exists: Callable[[str], bool]) -> tuple[Outside, ...]:
+    return tuple(Outside("write", path, not exists(path)) for path in innermost(paths))
+
+
+def released(held: Mapping[str, HeldWrite]) -> tuple[Outside, ...]:
+    """What goes out when these writes are made."""
+    return writes_to(held, lambda path: held[path].inode is not None)
 
 
 def merged(*lists: Iterable[Outside]) -> tuple[Outside, ...]:
@@ -49,15 +59,27 @@ def some_of(addresses: Collection[str]) -> str:
     return listed(list(addresses), _NAMED)
 
 
+def by_verb(outside: Collection[Outside]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {"wrote": [], "deleted": [], "reached": []}
+    for one in outside:
+        found["reached" if one.kind == "host" else "deleted" if one.is_deletion else "wrote"].append(one.address)
+    return found
+
+
 def in_words(outside: Collection[Outside]) -> str:
-    """Such as "wrote /a, /b; reached example.com:443"."""
-    verbs = {"wrote": "write", "reached": "host"}
-    found = {verb: [one.address for one in outside if one.kind == kind] for verb, kind in verbs.items()}
-    return "; ".join(f"{verb} {some_of(addresses)}" for verb, addresses in found.items() if addresses)
+    """Such as "wrote /a, /b; deleted /c; reached example.com:443"."""
+    return "; ".join(f"{verb} {some_of(addresses)}" for verb, addresses in by_verb(outside).items() if addresses)
 
 
 def for_good(outside: Collection[Outside]) -> str:
     return f"No undo takes back what went outside: {in_words(outside)}." if outside else ""
+
+
+def once_applied(held: Mapping[str, HeldWrite]) -> list[str]:
+    """The notes for `not_checked` on writes that wait, since a dry run or a review is where they can be stopped."""
+    found = by_verb(released(held))
+    deeds = {"deletes": found["deleted"], "writes": found["wrote"]}
+    return [f"{ONCE_APPLIED} {verb} {some_of(paths)} for good." for verb, paths in deeds.items() if paths]
 
 
 def let_through(outside: Collection[Outside]) -> list[str]:

@@ -74,6 +74,7 @@ class Verdict:
 
     def to_json(self) -> dict[str, Any]:
         data = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+        data["outside"] = [one.to_json() for one in self.outside]
         if self.later is None:
             del data["later"]
         if not self.mended_checks:
@@ -130,4 +131,5 @@ class Undone:
     outside: tuple[Outside, ...] = ()  # what those entries, or this undo's checks, let out. It stays as it is.
 
     def to_json(self) -> dict[str, Any]:
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+        data = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+        return data | {"outside": [one.to_json() for one in self.outside]}

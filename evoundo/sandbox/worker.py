@@ -82,7 +82,8 @@ class Worker:
             else:
                 self._channel.send("run", request)
             observed = exchange(self._channel, hosts, listeners)
-        outside = (*writes_to(written_live(observed.allowed)), *(Outside("host", host) for host in hosts.used))
+        written = writes_to(written_live(observed.allowed), os.path.lexists)
+        outside = (*written, *(Outside("host", host) for host in hosts.used))
         return WorkerRun(observed, self.view.changes(), outside, started)
 
     def witness(self) -> State:

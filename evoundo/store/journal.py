@@ -97,7 +97,7 @@ def _entry_to(entry: Entry) -> dict[str, Any]:
     return {_STORED_AS.get(known.name, known.name): getattr(entry, known.name) for known in fields(entry)} | {
         "effects": [(effect.address, effect.change, effect.source) for effect in entry.effects],
         "verdict": entry.verdict and replace(entry.verdict, effects=(), outside=()).to_json(),
-        "outside": [(one.kind, one.address) for one in entry.outside],
+        "outside": [(one.kind, one.address, one.is_deletion) for one in entry.outside],
         "proposal": entry.proposal and asdict(replace(entry.proposal, patch=None, after=None)),
         "plan": None if entry.plan is None else [step.to_json() for step in entry.plan],
     }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from evoundo import planner
 from evoundo.model.change import Change
 from evoundo.model.errors import MachineError
-from evoundo.model.outside import HeldWrite, innermost
+from evoundo.model.outside import HeldWrite, innermost, once_applied
 from evoundo.model.plan import Plan
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
@@ -89,6 +89,7 @@ def verify(
     decision: Decision = "rejected" if faults or recoverability != "recoverable" else "held" if holds else "accepted"
     not_checked = [
         *["No command ran, so only files were judged."] * (proposal.run is None),
+        *once_applied(run.held),
         *policy_check.not_checked(),
         *evidence.not_checked,
         *unread.not_checked,

@@ -278,3 +278,17 @@ def test_no_message_says_that_nothing_was_changed_once_a_host_was_reached(bench)
         assert json.loads(bench.cli(command, ids[2], "--json").stdout)["outside"] == [
             {"kind": "host", "address": f"127.0.0.1:{port}"}
         ]
+
+
+@ONE
+def test_a_deletion_there_is_called_one_before_and_after_and_is_never_shown_as_undone(bench):
+    guard, gone = guarded(bench), f"{bench.outside}/notes.md"
+    assert f"deletes {gone} for good" in bench.cli("propose", "--dry-run", "--", "rm ../elsewhere/notes.md").stdout
+    verdict = guard.propose(run="rm ../elsewhere/notes.md")
+    assert verdict.to_json()["outside"] == [{"kind": "write", "address": gone}]
+    assert not any("if it is applied" in note for note in verdict.not_checked)
+    undone = bench.cli("undo", verdict.id)
+    assert undone.returncode == 0 and "nothing was undone" in undone.stdout and undone.stdout.count(gone) == 1
+    (line,) = bench.cli("log").stdout.splitlines()
+    assert f"deleted {gone}" in line and "undone" not in line
+    assert "deleted " in bench.cli("wrap", "--", "rm ../elsewhere/same", input="").stderr.splitlines()[0]
