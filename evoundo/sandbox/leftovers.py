@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from evoundo.model import address
 from evoundo.model.change import Change
@@ -68,6 +69,28 @@ class _Text:
         return len(self.words & original.words) >= max(2, share * len(self.words), _MUCH * len(original.words))
 
 
+class _Originals:
+    """Texts under their words and pairs of words, so that a leftover is not compared with each of them."""
+
+    def __init__(self, texts: Mapping[str, _Text]) -> None:
+        self._texts = list(texts.items())
+        self._having: dict[object, list[int]] = defaultdict(list)
+        for index, text in enumerate(texts.values()):
+            for key in chain(text.words or [text.data], text.pairs):
+                self._having[key].append(index)
+
+    def near(self, text: _Text) -> Iterator[tuple[str, _Text]]:
+        """All that it may copy or consist of, in their order."""
+        words, pairs = self._shared(text.words or [text.data]), self._shared(text.pairs)
+        for index in sorted(words):
+            source, old = self._texts[index]
+            if words[index] >= _MUCH * len(old.words) or pairs[index] >= _NEARLY_ALL * len(old.pairs):
+                yield source, old
+
+    def _shared(self, keys: Iterable[object]) -> Counter[int]:
+        return Counter(chain.from_iterable(filter(None, map(self._having.get, keys))))
+
+
 class _Contents:
     """The contents of some files, to ask whether a leftover is an exact copy of one."""
 
@@ -109,15 +132,16 @@ def _moved(files: Mapping[str, bytes], change: Change, discarded: Set[str], comm
     gone, cut = _taken_out(change, discarded)
     if not (gone or cut):
         return
+    wholes, pieces = _Originals(gone), _Originals(cut)
     sides = change.before, change.after
     kept = _Contents(side.get(path) for path in change.after if path not in gone for side in sides)
 
     def sources(path: str, data: bytes) -> Iterator[str]:
         parts = [_Text(part) for part in unpacked(data) if part not in kept]
         for text in parts:
-            yield from (source for source, old in gone.items() if text.copies(old))
+            yield from (source for source, old in wholes.near(text) if text.copies(old))
             # A backup holds what stays too.
-            yield from (source for source, part in cut.items() if text.consists_of(part, _MOST))
+            yield from (source for source, part in pieces.near(text) if text.consists_of(part, _MOST))
         if _is_unreadable(data):  # it may be encrypted or too large, so only its name can tell
             is_asked_for = os.path.basename(path) in command
             yield from (source for source in gone if is_asked_for or _stem(path) in map(_stem, source.split("/")))

@@ -2,11 +2,14 @@
 
 import json
 import os
+import random
 import sqlite3
 from contextlib import closing
 
 import pytest
 from sandboxes import escapes
+
+from evoundo.sandbox.leftovers import _Originals, _Text
 
 NOTES = [{"user": "dana", "text": text} for text in ("likes green tea", "works in Lisbon", "has a cat named Miso")]
 FILES = {
@@ -94,3 +97,19 @@ def test_the_finding_names_both_places_and_a_probe_gets_none(bench):
     (finding,) = run(bench, f"mv {M} $T/kept").escapes
     assert finding.address.endswith("/kept") and M in finding.message
     assert bench.run(f"mv {M} $(mktemp)", is_mutation=False).escapes == ()
+
+
+def test_the_index_of_deleted_files_misses_no_copy_and_spares_most_comparisons():
+    rng = random.Random(0)
+    words = [b"w%d" % number for number in range(200)]
+    texts = [b" ".join(rng.choices(words, k=rng.randrange(30))) + b"." * rng.randrange(2) for _ in range(100)]
+    # Nearly all of its pairs are made of a few of its words.
+    chant = b" ".join(rng.choices(words[:10], k=900))
+    originals = {str(name): _Text(data) for name, data in enumerate([*texts, b" ".join([chant, *words[10:28]])])}
+    leftovers = [_Text(data) for text in (*texts, chant) for data in (text, text[: len(text) // 2], text + texts[0])]
+    index, compared = _Originals(originals), 0
+    for text in leftovers:
+        near = dict(index.near(text))
+        assert {name for name, old in originals.items() if text.copies(old)} <= near.keys()
+        compared += len(near)
+    assert compared < len(leftovers) * len(originals) / 10
