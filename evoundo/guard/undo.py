@@ -63,7 +63,10 @@ def undo(
             outside.extend([*(one for entry in entries for one in entry.outside), *sandbox.outside])
             secrets = harness.secrets(scan.state, change, *(preview.load(entry.id).change for entry in entries))
             secrets.learn(scan.state, (address.split(obstacle.address)[0] for obstacle in work.outcome.conflicts))
-            _stop_at_a_conflict(preview, work, on_conflict, secrets)
+            others = preview.cascade_past(work.outcome.conflicts)
+            conflicts = tuple(_blaming(found, others) for found in work.outcome.conflicts)
+            work = replace(work, outcome=replace(work.outcome, conflicts=conflicts))
+            _stop_at_a_conflict(preview, work, others, on_conflict, secrets)
         check_reach(scan, change)
         result = _result(work, on_conflict, merged(outside))
         if dry_run:
@@ -125,16 +128,16 @@ def _worked_out(
     return _Work(entries, change, outcome, rehearsal, left)
 
 
-def _stop_at_a_conflict(preview: UndoPreview, work: _Work, on_conflict: OnConflict, secrets: Secrets) -> None:
-    """Raises Conflict, with only those ways on that were tried and lead somewhere."""
+def _stop_at_a_conflict(
+    preview: UndoPreview, work: _Work, others: Sequence[Entry], on_conflict: OnConflict, secrets: Secrets
+) -> None:
+    """Raises Conflict, with only those ways on that were tried and lead somewhere. A cascade would undo `others`."""
     target, conflicts, broken = preview.target, work.outcome.conflicts, tuple(work.rehearsal.obstacles)
     by_hand = f"Put it back yourself: `evoundo show {target.id}` has the diff."
     if target.lost and not preview.load(target.id).change.paths:
         raise _conflict(target, conflicts, [], secrets, "Restore it from a backup of your own.")
     if conflicts and on_conflict == "raise":
-        others = preview.cascade_past(conflicts)
-        ways = [*_cascade(others), *_ways_past(preview)]
-        raise _conflict(target, tuple(_blaming(found, others) for found in conflicts), ways, secrets, by_hand)
+        raise _conflict(target, conflicts, [*_cascade(others), *_ways_past(preview)], secrets, by_hand)
     # Where not even force would change anything, no later work is being kept: the entry is out of reach.
     if work.left and not work.change.paths and not any(_ways_past(preview)):
         raise _conflict(target, conflicts, [], secrets, by_hand)

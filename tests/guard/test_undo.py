@@ -319,4 +319,6 @@ def test_the_entry_in_the_way_is_the_one_that_a_cascade_takes(harness):
     with pytest.raises(evoundo.Conflict, match=f"--cascade to undo {removal} too") as raised:
         guard.undo(first)
     assert [found.by for found in raised.value.conflicts] == [removal] and look_alike not in str(raised.value)
+    for way in ("keep_later", "force"):
+        assert [found.by for found in guard.undo(first, dry_run=True, **{way: True}).conflicts] == [removal]
     assert guard.undo(first, cascade=True).undoes == (removal, first)
