@@ -21,9 +21,10 @@ ODD = '''CREATE TABLE "a/b ""c""" ("x, y" TEXT PRIMARY KEY, [select], `rowid`, "
 
 def full_text(module):
     return (
-        f"CREATE VIRTUAL TABLE f USING {module}(a, b); INSERT INTO f VALUES ('tea', 'x'), ('cat', 'y'), ('end', 'z');",
+        f"""CREATE VIRTUAL TABLE f USING {module}(a, b, c);
+        INSERT INTO f VALUES ('tea', 'x', 'ana'), ('cat', 'y', 'bo'), ('end', 'z', 'cy');""",
         "DELETE FROM f WHERE rowid = 1; UPDATE f SET a = 'dog' WHERE rowid = 2",
-        "INSERT INTO f VALUES ('more tea', 'w'); UPDATE f SET b = 'q' WHERE rowid = 2",
+        "INSERT INTO f VALUES ('more tea', 'w', 'di'); UPDATE f SET b = 'q' WHERE rowid = 2",
     )
 
 
@@ -115,9 +116,9 @@ CLEAN = {
     "full-text table defined anew": (
         full_text("fts5")[0],
         """CREATE TABLE t AS SELECT rowid AS id, * FROM f; DROP TABLE f;
-        CREATE VIRTUAL TABLE f USING fts5(a, b, tokenize=porter); INSERT INTO f(rowid, a, b) SELECT * FROM t;
+        CREATE VIRTUAL TABLE f USING fts5(a, b, c, tokenize=porter); INSERT INTO f(rowid, a, b, c) SELECT * FROM t;
         DROP TABLE t""",
-        "INSERT INTO f VALUES ('running', 'w')",
+        "INSERT INTO f VALUES ('running', 'w', 'di')",
     ),
     "rtree": (
         "CREATE VIRTUAL TABLE r USING rtree(id, lo, hi, +tag); "
@@ -173,6 +174,12 @@ CONFLICTS = {
     "changed row removed": (NOTES, "UPDATE notes SET n = 5", "DELETE FROM notes WHERE id = 1", "notes/1"),
     "created row edited": (NOTES, ADD, "UPDATE notes SET n = 1", "notes/9"),
     "created row has a later column": (NOTES, ADD, "ALTER TABLE notes ADD x; UPDATE notes SET x = 1", "notes/9"),
+    "changed row's number reused in a full-text table": (
+        "CREATE VIRTUAL TABLE f USING fts5(who, drink); INSERT INTO f VALUES ('Alice', 'tea');",
+        "UPDATE f SET drink = 'coffee'",
+        "DELETE FROM f; INSERT INTO f VALUES ('Bob', 'coffee')",
+        "f/1",
+    ),
     "key reused": (NOTES, "DELETE FROM notes WHERE id = 2", "INSERT INTO notes (body) VALUES ('new')", "notes/2"),
     "created row replaced by its UNIQUE value": (
         "CREATE TABLE facts (id INTEGER PRIMARY KEY, name UNIQUE, value);",

@@ -10,8 +10,9 @@ from functools import cached_property
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
 from evoundo.resources.sqlite.merge.comparison import RowChange, TablePair
+from evoundo.resources.sqlite.merge.reuse import may_be_another
 from evoundo.resources.sqlite.merge.rows import Row, Rows, pick, show
-from evoundo.resources.sqlite.merge.sql import Value, digest, identical, words
+from evoundo.resources.sqlite.merge.sql import Value, digest, identical
 
 _ANOTHER = "differs in all its other columns now, so it may be another row with the same number"
 
@@ -83,14 +84,9 @@ class RowMerge:
             attempt.displaced.setdefault(self.pair.name, []).append(new)
 
     def _may_be_another(self, change: RowChange, old: Row, now: Row) -> bool:
-        """SQLite gives a deleted row's number to the next one. An edit seldom rewrites every other column."""
         key, table = self.pair.key, self.pair.old
-        is_number = table and len(key) == 1 and type(now.cells[key[0]]) is int and not table.rowid
-        if not (table and is_number) or {"autoincrement", "without"} & set(words(table.sql)):
-            return False
         others = [name for name in self.pair.shared if name not in (*key, *change.columns) and name in now.cells]
-        telling = [name for name in others if old.cells[name] not in (None, table.default(name))]
-        return len(telling) > 1 and not any(identical(old.cells[name], now.cells[name]) for name in telling)
+        return table is not None and may_be_another(table, key, others, old, now)
 
     def _gone(self, place: str, old: Row) -> None:
         """A row that is to go has gone, unless it lives on under another key."""
