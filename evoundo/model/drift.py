@@ -49,6 +49,10 @@ class Aim:
     reach: Reach = "near"
     # It asks more than a command can be held to, such as keeping other words on the line that it puts back.
     plans_only: bool = False
+    # Of an ordinary write: what the verdict says if none can be made, whether it is then `unknown`, and the way on.
+    untried: str = ""
+    is_needed: bool = False
+    hint: str = ""
 
     @property
     def is_ordinary(self) -> bool:

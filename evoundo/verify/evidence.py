@@ -142,6 +142,7 @@ class EvidenceSearch:
         self._notes += [*self._limits(replay), *cases.not_checked]
         if wanted and not replay and (used := next((search for search in searches if not search.findings), None)):
             self._notes += _not_aimed_at(self._change, used.aimed_at, cases.schedule.opaque)
+            self._notes += cases.schedule.untried()
         return self._concluded(searches)
 
     def _concluded(self, searches: list[LawSearch]) -> Evidence:

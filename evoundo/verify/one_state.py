@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,7 @@ from typing import Literal
 
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle
-from evoundo.model.drift import POSITIONAL, Aim, Edit
+from evoundo.model.drift import POSITIONAL, Aim
 from evoundo.model.errors import Conflict
 from evoundo.model.state import State
 from evoundo.model.verdict import Finding
@@ -27,7 +27,7 @@ from evoundo.verify.undos import CapturedUndo, CaptureFailed, CommandUndo, Undo,
 from evoundo.verify.workload_places import written_elsewhere
 from evoundo.verify.workloads import LATER_WRITES_HINT, Workload
 
-_ALWAYS_HINT = "Every such write blocks the undo. Make the change in a way that leaves room for later writes."
+_ALWAYS_HINT = "Every such write would block the undo. Make the change in smaller steps, or supply an undo."
 
 Status = Literal[
     "passed",
@@ -88,16 +88,20 @@ class LawCheck:
         found = workload.compare(self.undo, claim)
         return StateResult("failed", found.failures) if found.failures else StateResult("passed", found.residue)
 
-    def ordinary_writes(self, edits: Iterable[Edit]) -> StateResult:
-        """It fails if each of these later writes, taken alone, makes the undo a conflict."""
+    def ordinary_writes(self, aim: Aim) -> StateResult:
+        """It fails if each later write of this aim, taken alone, makes the undo a conflict."""
         refusals = []
-        for edit in edits:
+        for edit in self._cases.schedule.edits_of(aim):
             if not (conflicts := self._conflicts(self._cases.change.after.edit({edit.path: edit.mutated}))):
                 return StateResult("not applicable")
             refusals.append(conflicts)
-        if len(refusals) < 2:
-            return StateResult("not applicable")
-        return StateResult("failed", blocked(self.undo, refusals[0], _ALWAYS_HINT))
+        if len(refusals) >= (1 if aim.is_needed else 2):
+            return StateResult("failed", blocked(self.undo, refusals[0], aim.hint or _ALWAYS_HINT))
+        if aim.is_needed:
+            return StateResult(
+                "failed", [Finding("missing-evidence", address.join(aim.path), aim.untried, hint=aim.hint)]
+            )
+        return StateResult("not applicable")
 
     def _conflicts(self, state: State) -> Sequence[Obstacle]:
         """Those that `evoundo undo` would name. A command is refused before it runs."""

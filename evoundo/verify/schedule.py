@@ -59,6 +59,10 @@ class Schedule:
         """Enough of them that an undo which refuses every one does so by no accident."""
         return filter(None, (aim.make(Draw(self._seed, number)) for number in range(_ORDINARY_DRAWS)))
 
+    def untried(self) -> list[str]:
+        """The ordinary writes that matter to this change, and of which none could be made."""
+        return [aim.untried for aim in self.ordinary if aim.untried and not any(self.edits_of(aim))]
+
     def before(self) -> Iterator[Drift]:
         """Each kind starts with all of its aims at once, since few states can afford to run the command again."""
         random = Random(f"{self._seed}/before")

@@ -86,10 +86,10 @@ class LawSearch:
 
     def _ordinary_write(self, number: int) -> None:
         aim, token = self._cases.schedule.ordinary[number], ReplayToken(self._seed, "o", number)
-        result = self.check.ordinary_writes(self._cases.schedule.edits_of(aim))
+        result = self.check.ordinary_writes(aim)
         if result.status == "failed":
-            words = next(self._cases.schedule.edits_of(aim)).words
-            self._record(f"after: {aim.kind}", result, DRIFT_AFTER, words, token)
+            words = next((edit.words for edit in self._cases.schedule.edits_of(aim)), None)
+            self._record(f"after: {aim.kind}" if words else None, result, DRIFT_AFTER, words, token)
 
     def _next_state(self, case: Case) -> None:
         """The command runs again in a state before for as long as the budget lasts."""

@@ -17,6 +17,7 @@ TABLES = {
     "keyless": ("CREATE TABLE t (a, b);", 2),
 }
 VALUES = (0, 1, 2)
+LATER_VALUES = "holds later values, which would be lost with it"
 
 # A table is a dict from a row's identity to its rowid and its cells. An edit is (identity, column, value) for one
 # cell, (identity, None, cells) for a new row, and (identity, None, None) for a deletion.
@@ -123,6 +124,44 @@ def test_an_undo_leaves_alone_a_new_row_that_got_a_deleted_ones_number():
     assert "may be another row" in conflict.reason
 
 
+@pytest.mark.parametrize(
+    ("column", "old", "new", "merges"),
+    [
+        ("who TEXT", "'Alice'", "'Bob'", False),
+        ("who", "x'01'", "x'02'", False),
+        ("who", "'2024-01-01 Alice'", "'2024-01-02 Bob'", False),
+        ("who REFERENCES people", 1, 2, False),
+        ("who, FOREIGN KEY (who) REFERENCES people", 1, 2, False),
+        ("badge UNIQUE", 1, 2, False),
+        ("user_id", 1, 2, False),
+        ("userId", 1, 2, False),
+        ("created_at", "'2024-01-01'", "'2024-01-02'", False),
+        ("hits", 1, 2, True),
+        ("paid", 1, 0, True),
+        ("active", "'true'", "'false'", True),
+        ("seen", 1.5e9, 1.6e9, True),
+        ("seen", "'2024-01-01 10:00:00'", "'2024-01-02T11:00:00.5+01:00'", True),
+        ("note", "NULL", "'hot'", True),
+    ],
+)
+def test_one_other_column_tells_rows_apart_unless_it_is_a_counter_a_time_or_a_flag(column, old, new, merges):
+    people = "CREATE TABLE people (id INTEGER PRIMARY KEY); INSERT INTO people VALUES (1), (2);"
+    table = f"CREATE TABLE t (id INTEGER PRIMARY KEY, drink, {column}); INSERT INTO t VALUES (1, 'tea', {old})"
+    after = run("UPDATE t SET drink = 'coffee'", before := run(people + table))
+    content, conflicts = undo(before, after, run(f"DELETE FROM t; INSERT INTO t VALUES (NULL, 'coffee', {new})", after))
+    if merges:
+        assert not conflicts and query(content, "SELECT * FROM t") == query(content, f"SELECT 1, 'tea', {new}")
+    else:
+        assert ["may be another row" in conflict.reason for conflict in conflicts] == [True]
+
+
+def test_a_number_that_is_never_reused_names_the_same_row():
+    before = run("CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT, who, n); INSERT INTO t VALUES (1, 'Al', 1)")
+    after = run("UPDATE t SET n = 2", before)
+    content, conflicts = undo(before, after, run("UPDATE t SET who = 'Alice'", after))
+    assert (conflicts, query(content, "SELECT * FROM t")) == ([], [(1, "Alice", 1)])
+
+
 @pytest.mark.parametrize("is_last", [True, False])
 @pytest.mark.parametrize("kind", ["TEXT", "INTEGER DEFAULT 0", "INTEGER NOT NULL DEFAULT 1"])
 @pytest.mark.parametrize("held", [(), ("DEFAULT",), (0, 1), (7, 8)])
@@ -133,7 +172,7 @@ def test_later_values_of_an_added_column_never_go_to_a_dropped_one(is_last, kind
     before = run(f"CREATE TABLE t ({', '.join(columns)});" + "".join(f"INSERT INTO t {row};" for row in rows))
     after = run(f"ALTER TABLE t DROP telemetry; ALTER TABLE t ADD sandbox {kind}; {filled}", before)
     later = run("INSERT INTO t (name, sandbox) VALUES ('later', 9)", after)
-    assert [conflict.reason for conflict in undo(before, after, later)[1]] == ["has later values"]
+    assert [conflict.reason for conflict in undo(before, after, later)[1]] == [LATER_VALUES]
 
 
 @pytest.mark.parametrize(
@@ -159,7 +198,7 @@ def test_a_flag_that_is_set_in_every_row_shows_no_rename(columns):
     before = run(f"CREATE TABLE t {columns}; INSERT INTO t VALUES ('x', 1), ('y', 1)")
     after = run("ALTER TABLE t DROP telemetry; ALTER TABLE t ADD sandbox DEFAULT 0; UPDATE t SET sandbox = 1", before)
     (conflict,) = undo(before, after, run("INSERT INTO t VALUES ('z', 1)", after))[1]
-    assert conflict.reason == "has later values"
+    assert conflict.reason == LATER_VALUES
 
 
 @pytest.mark.parametrize("later", ["UPDATE t SET finished = 0", "INSERT INTO t VALUES (2, NULL)"])

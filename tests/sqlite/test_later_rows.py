@@ -45,12 +45,13 @@ FREE = {
     "rename two columns": "ALTER TABLE people RENAME last TO surname; ALTER TABLE people RENAME mail TO address",
     "rename the table": "ALTER TABLE people RENAME TO persons",
     "rename the table and a column": "ALTER TABLE people RENAME TO persons; ALTER TABLE persons RENAME last TO surname",
+    "rename one column and add another": "ALTER TABLE people RENAME last TO surname; ALTER TABLE people ADD age INT",
     "add a column": "ALTER TABLE people ADD COLUMN age INTEGER NOT NULL DEFAULT 0",
 }
 
 
-def judged(script, rows=2, **keywords):
-    policy, before = parse_policy("[verify]\nstates = 4\n"), run(PEOPLE % rows)
+def judged(script, rows=2, schema=None, **keywords):
+    policy, before = parse_policy("[verify]\nstates = 4\n"), run(schema or PEOPLE % rows)
     old, new = (State({PATH: Image("sqlite", content)}) for content in (before, run(script, before)))
     with open_sandbox(policy.sandbox, Scope(policy.harness)) as sandbox:
         return verify(Proposal(), old, policy=policy, sandbox=sandbox, observed=Run(old, new), **keywords).verdict
@@ -74,6 +75,65 @@ def test_other_migrations_leave_room_for_later_rows(name, rows):
     later = run(f"INSERT INTO {table} ({', '.join(column for (column,) in required)}) VALUES (1, 1, 1, 1)", after)
     undone, conflicts = undo(before, after, later)
     assert (conflicts, query(undone, "SELECT count(last) FROM people")) == ([], [(rows + 1,)])
+
+
+# Tables that make it hard to add a row, or to see that they require `a`.
+STRICT = {
+    "one to one": "(k INTEGER NOT NULL UNIQUE REFERENCES p, a TEXT NOT NULL, %s CHECK (json_valid(j))) STRICT",
+    "keyed by its parent": "(k INTEGER PRIMARY KEY REFERENCES p, a TEXT NOT NULL, %s)",
+    "required by a check": "(k TEXT PRIMARY KEY, a CHECK (a IS NOT NULL), %s CHECK (json_valid(j))) WITHOUT ROWID",
+    "a default that is refused": "(k INTEGER PRIMARY KEY, a DEFAULT '' CHECK (a <> ''), %s)",
+    "a checked key": "(k TEXT PRIMARY KEY CHECK (length(k) = 1), a TEXT NOT NULL, %s)",
+    "one row": "(k INTEGER PRIMARY KEY CHECK (k = 1), a TEXT NOT NULL, %s)",
+}
+ORDINARY = (
+    "ALTER TABLE n ADD extra TEXT",
+    "ALTER TABLE n RENAME a TO b",
+    "ALTER TABLE n RENAME TO m",
+    "ALTER TABLE n DROP free",
+    "ALTER TABLE n DROP filled",
+    "ALTER TABLE n DROP free; ALTER TABLE n ADD extra INTEGER",
+    "CREATE INDEX by_a ON n (a)",
+)
+OTHERS = "free TEXT CHECK (free <> ''), filled INTEGER NOT NULL DEFAULT 1 CHECK (filled > 0), j TEXT NOT NULL"
+
+
+def strict(definition, rows):
+    parent = "CREATE TABLE p (id INTEGER PRIMARY KEY); INSERT INTO p VALUES (1);"
+    return f"{parent} CREATE TABLE n {definition % OTHERS};" + "INSERT INTO n VALUES (1, 'a', 'f', 2, '{}');" * rows
+
+
+@pytest.mark.parametrize("rows", [0, 1])
+@pytest.mark.parametrize("name", STRICT)
+def test_a_required_column_is_found_whatever_else_the_table_asks_of_a_row(name, rows):
+    verdict = judged("ALTER TABLE n DROP a", schema=strict(STRICT[name], rows))
+    assert verdict.recoverability == "irreversible"
+    assert "Keep the old column, or give it a default" in verdict.findings[0].hint
+
+
+@pytest.mark.parametrize("rows", [0, 1])
+@pytest.mark.parametrize("name", STRICT)
+def test_ordinary_migrations_of_such_tables_are_recoverable(name, rows):
+    verdicts = {script: judged(script, schema=strict(STRICT[name], rows)) for script in ORDINARY}
+    assert {script: v.explain() for script, v in verdicts.items() if v.recoverability != "recoverable"} == {}
+
+
+@pytest.mark.parametrize("name", ["one to one", "required by a check", "a checked key"])
+@pytest.mark.parametrize("rows", [0, 1])
+def test_a_made_up_row_meets_the_checks_that_a_rebuilt_table_runs(name, rows):
+    verdict = judged("ALTER TABLE n RENAME a TO b; ALTER TABLE n DROP free", schema=strict(STRICT[name], rows))
+    assert verdict.recoverability == "recoverable", verdict.explain()
+
+
+def test_the_verdict_says_where_no_row_could_be_added():
+    schema = strict("(k INTEGER PRIMARY KEY, a NOT NULL, %s)", 1) + "CREATE UNIQUE INDEX one_row ON n (k * 0);"
+    dropped = judged("ALTER TABLE n DROP a", schema=schema)
+    (finding,) = dropped.findings
+    assert dropped.recoverability == "unknown" and finding.message.startswith(f"No row could be made up for {PATH}#n,")
+    assert judged("ALTER TABLE n DROP a", schema=schema, replay=finding.replay).findings == (finding,)
+    for script in ("ALTER TABLE n RENAME a TO b", "ALTER TABLE n DROP free", "ALTER TABLE n ADD extra"):
+        verdict = judged(script, schema=schema)
+        assert verdict.recoverability == "recoverable" and finding.message in verdict.not_checked
 
 
 def test_a_large_database_is_judged_alike_on_its_sample():

@@ -15,6 +15,8 @@ from evoundo.resources.sqlite.merge.rows import Row, Rows
 from evoundo.resources.sqlite.merge.schema import Schema, Table, create_table, raise_sequence, read_schema
 from evoundo.resources.sqlite.merge.sql import alike, digest, split_list, words
 
+_LATER_VALUES = "holds later values, which would be lost with it"
+
 
 def may_drop(attempt: EditAttempt, pair: TablePair, now: Schema, dependents: SchemaObjectMerge) -> bool:
     """Whether the table is there and holds nothing later, or force overrules what it holds."""
@@ -110,7 +112,7 @@ def change(
         if goes and staging.holds_values(name, null_counts=name in pair.perhaps_renamed):
             place = places.of_column(pair.name, name) if table.kind == "ordinary" else places.of_constraints(pair.name)
             if not attempt.force:
-                attempt.bar(place, "has later values")
+                attempt.bar(place, _LATER_VALUES)
                 raise Retry
-            attempt.meet(place, "has later values")
+            attempt.meet(place, _LATER_VALUES)
     staging.finish(sql)

@@ -5,19 +5,24 @@ from __future__ import annotations
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evoundo.model import address
+from evoundo.model.draw import Draw
 from evoundo.model.drift import Aim, Edit, Reach
 from evoundo.model.state import Excerpt, Image
 from evoundo.resources.sqlite.oracle.rows import Cells, DatabaseRows, Statement, delete, insert, update
-from evoundo.resources.sqlite.oracle.tables import IN_MEMORY, StoredTable, place, quoted
-
-if TYPE_CHECKING:
-    from evoundo.model.draw import Draw
+from evoundo.resources.sqlite.oracle.tables import IN_MEMORY, StoredTable, lexemes, place, quoted
 
 _MAX_COLUMNS, _MAX_ROWS = 6, 16
+_SUPPLY = "or supply an undo, with a workload in the policy that adds such rows."
+_KEEP_COLUMN = (
+    "Rows that are added later must fit the old table too. Keep the old column, or give it a default in an earlier"
+    f" change, and give any new column a default; {_SUPPLY}"
+)
+_KEEP_TABLE = f"Rows that are added later must fit the old table too. Rename it in a change of its own, {_SUPPLY}"
 
 
 def aims_at(path: str, before: Image | Excerpt | None, after: Image | Excerpt | None) -> Iterator[Aim]:
@@ -54,8 +59,8 @@ class _Drifts:
         for name, table in new.tables.items():
             if name not in old.all_tables:
                 yield self._aim("exists already", "own", self.own_row, table, [(table.sql, ())])
-                if any(self._succeeds(table, other) for other in old.tables.values()):
-                    yield self._aim("new row", "mutated", self._row_of_new_shape, table)
+                if former := next((other for other in old.tables.values() if self._succeeds(table, other)), None):
+                    yield self._new_shape_aim(former, table)
         for name, sql in (old.indexes | new.indexes).items():
             where = f"index:{place(name)}"
             if name not in old.indexes:
@@ -78,7 +83,11 @@ class _Drifts:
             (steady if mine[text] == others[text] else gone).append(row)
         come = [row for row in sides[1] if others[text := repr([row[c] for c in shared])] != mine[text]]
         reach: Reach = "near" if gone or come or table.sql != theirs.sql else "far"
-        yield self._aim("new row", reach, self._new_row, table, shared, steady)
+        dropped = [column for column in table.columns if column not in shared]
+        new_row = self._aim("new row", reach, self._new_row, table, shared, steady)
+        has_new_shape = bool(dropped) and (not self.new.required[name] <= set(shared) or self._requires(table, dropped))
+        is_all_evidence = table.columns != theirs.columns and not has_new_shape
+        yield replace(new_row, untried=self._no_row(theirs)) if is_all_evidence else new_row
         if steady and shared:
             yield self._aim("sibling row", reach, self._sibling, table, theirs, shared, steady)
 
@@ -86,9 +95,8 @@ class _Drifts:
         later = {_key(row, key): row for row in come if key and None not in _key(row, key)}
         modified = [(row, later[_key(row, key)]) for row in gone if _key(row, key) in later]
         created = [row for row in come if not any(row is made for _, made in modified)]
-        dropped = [column for column in table.columns if column not in shared]
-        if dropped and not (self.old.required[name] | self.new.required[name]) <= set(shared):
-            yield self._aim("new row", "mutated", self._row_of_new_shape, theirs)
+        if has_new_shape:
+            yield self._new_shape_aim(table, theirs)
         if changed := gone or (sides[0] if dropped else []):
             pairs = [(row, later.get(_key(row, table.key), {})) for row in changed]
             rewritten = [c for c in shared if any(c in made and repr(row[c]) != repr(made[c]) for row, made in pairs)]
@@ -100,6 +108,20 @@ class _Drifts:
             yield self._aim("exists already", "own", self._exists, table, shared, created)
         if modified:
             yield Aim("other column", self.path, partial(self._other_column, table, theirs, modified), plans_only=True)
+
+    def _requires(self, table: StoredTable, columns: list[str]) -> bool:
+        """Whether a row needed a value in one of these columns before the mutation."""
+        made_up = {column: self._fresh(Draw(0, 0), table, column) for column in table.columns}
+        is_declared = not self.old.required[table.name].isdisjoint(columns)
+        return is_declared or self.old.checks_refuse_defaults(table, columns, made_up)
+
+    def _new_shape_aim(self, old: StoredTable, new: StoredTable) -> Aim:
+        aim = self._aim("new row", "mutated", self._row_of_new_shape, old, new)
+        hint = _KEEP_COLUMN if old.name == new.name else _KEEP_TABLE
+        return replace(aim, untried=self._no_row(new), is_needed=not _differ_only_in_names(old, new), hint=hint)
+
+    def _no_row(self, table: StoredTable) -> str:
+        return f"No row could be made up for {self._at(table)}, so the undo was not tried with a later row there."
 
     def _succeeds(self, new: StoredTable, old: StoredTable) -> bool:
         """Whether a table that is gone lives on in this new one, which will get the rows that it would have got."""
@@ -185,13 +207,18 @@ class _Drifts:
                 return edit
         return None
 
-    def _row_of_new_shape(self, table: StoredTable, draw: Draw) -> Edit | None:
+    def _row_of_new_shape(self, old: StoredTable, table: StoredTable, draw: Draw) -> Edit | None:
         """A row as the mutated harness would write it. The world without the mutation could not take it."""
-        rows = list(self._rows(draw, table, table.columns, self.new.rows[table.name]))
-        # A row like the others is tried first. With none to copy, no made-up one may meet a CHECK or a foreign key.
-        edits = (self.new.edited([insert(table, row)], self.old) for row in reversed(rows))
-        filled = {c: self._fresh(draw, table, c) if value is None else value for c, value in rows[0].items()}
-        mutated = next(filter(None, edits), None) or self.new.edited([insert(table, filled)], self.old, sound=False)
+        # A value in an added column would block the undo, but a later row need not have one.
+        optional = set(table.columns[len(old.columns) :]) - {*old.columns, *table.key, *self.new.required[table.name]}
+        columns = [column for column in table.columns if column not in optional]
+        rows = list(self._rows(draw, table, columns, self.new.rows[table.name]))
+        unique = self.new.unique[table.name]
+        orphan = {c: self._fresh(draw, table, c) if c in unique or v is None else v for c, v in rows[-1].items()}
+        # A row like the others is tried first. Failing that it needs no parent, and meets the CHECKs that it can.
+        mutated = next(filter(None, (self.new.edited([insert(table, row)], self.old) for row in reversed(rows))), None)
+        if not mutated:
+            mutated = self.new.edited([insert(table, self.new.fitted(table, orphan))], self.old, sound=False)
         return Edit(f"{self._at(table)} gains a row", self.path, self.old.inode, mutated) if mutated else None
 
     def _free(self, table: StoredTable, columns: Sequence[str]) -> list[str]:
@@ -241,6 +268,12 @@ class _Drifts:
         words = f"{self._at(table, row) if set(table.key) <= set(row) else self._at(table)} exists already"
         other = {(column := draw.pick(free)): self._fresh(draw, table, column)} if free else {}
         return self._own(words, insert(table, row | other)) or self._own(words, insert(table, row))
+
+
+def _differ_only_in_names(old: StoredTable, new: StoredTable) -> bool:
+    renames = set(zip((old.name, *old.columns), (new.name, *new.columns), strict=False))
+    one, other = lexemes(old.sql), lexemes(new.sql)
+    return len(one) == len(other) and all(a == b or (a, b) in renames for a, b in zip(one, other, strict=True))
 
 
 def _key(row: Cells, key: Sequence[str]) -> tuple[Any, ...]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -40,6 +41,53 @@ class DatabaseRows:
                 self.required[name] = _column(db, _REQUIRED, name)
                 self.links[name] = _column(db, 'SELECT "from" FROM pragma_foreign_key_list(?)', name)
             self._orphans = _orphans(db)
+
+    def checks_refuse_defaults(self, table: StoredTable, columns: Sequence[str], made_up: Cells) -> bool:
+        """Whether no row could do without its values in these columns. `made_up` stands in if there is none."""
+        parts = [part.lower() for part in lexemes(table.sql)]
+        if "check" not in parts or all(parts.count(column.lower()) == 1 for column in columns):
+            return False
+        try:
+            with self._holding(table, None if self.rows[table.name] else made_up) as db:
+                defaults = dict(db.execute("SELECT name, dflt_value FROM pragma_table_info(?)", [table.name]))
+                settings = ", ".join(f"{quoted(column)} = {defaults[column] or 'NULL'}" for column in columns)
+                return not db.execute(f"UPDATE OR IGNORE {quoted(table.name)} SET {settings}").rowcount
+        except sqlite3.DatabaseError:
+            return True
+
+    def fitted(self, table: StoredTable, row: Cells) -> Cells:
+        """The row, with each value that a CHECK refuses replaced by one that it takes, where one is found."""
+        parts = lexemes(table.sql)
+        named = [p[1:-1] if p[0] == "'" else int(p) for p in parts if p[0] == "'" or (p.isdecimal() and len(p) < 18)]
+        row = dict(row)
+        with suppress(sqlite3.DatabaseError, UnicodeEncodeError), self._holding(table, row) as db:
+            for column, own in row.items():
+                held = [other[column] for other in self.rows[table.name]]
+                similar = [text[:-1] + end for text in held[:1] if isinstance(text, str) for end in "0aA"]
+                taken = held if column in self.unique[table.name] else []
+                setting = f"UPDATE OR IGNORE {quoted(table.name)} SET {quoted(column)} = ?"
+                for value in (own, *similar, *named, "{}", 1, None):
+                    with suppress(sqlite3.DatabaseError):  # such as text in a STRICT table's integer
+                        if value not in taken and db.execute(setting, [value]).rowcount:
+                            row[column] = value
+                            break
+        return row
+
+    @contextmanager
+    def _holding(self, table: StoredTable, row: Cells | None) -> Iterator[sqlite3.Connection]:
+        """A copy without triggers. Given a row, the table holds only that, whatever its CHECKs say.
+
+        An UPDATE runs only the CHECKs that read its columns, so each column can be tried alone there.
+        """
+        with opened(self._content, writable=True) as db:
+            for name in self.triggers:
+                db.execute(f"DROP TRIGGER {quoted(name)}")
+            if row:
+                db.execute(f"DELETE FROM {quoted(table.name)}")
+                db.execute("PRAGMA ignore_check_constraints = ON")
+                db.execute(*insert(table, row))
+                db.execute("PRAGMA ignore_check_constraints = OFF")
+            yield db
 
     def edited(
         self, statements: Sequence[Statement], other: DatabaseRows, *, sound: bool = True
