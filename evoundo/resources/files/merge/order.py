@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
 
-from evoundo.resources.files.merge.align import TextIndex, common
+from evoundo.resources.files.merge.align import TextIndex, common, words
 from evoundo.resources.files.merge.conflict import Mode
 from evoundo.resources.files.merge.identity import is_comment
 from evoundo.resources.files.merge.siblings import Identity, Siblings
@@ -40,18 +41,11 @@ def with_comments(order: Order, siblings: Siblings) -> Order:
         {ids[i]: ids[k] for i, k in match.new_below.items()}
         for ids, match in zip(siblings.ids[1:], (siblings.mine, siblings.theirs), strict=True)
     )
-    lost = (base for base, _, now in versions.values() if base and not now and not is_comment(base))
-    openings = TextIndex(node.text.strip().partition("\n")[0] for node in lost)
-    # Comments that hold an entry which later work commented out are not about the next one, and stay where they are.
-    later = ((versions[comment], entry) for comment, entry in found.items())
-    passed = {entry for (_, _, now), entry in later if now and openings.like(now.value, _SWITCHED_OFF)}
-    entries: dict[Identity, Identity] = {}
-    for comment, entry in found.items():
-        if versions[entry].target and entry not in passed:
-            entries[comment] = entry
+    passed = _commented_out(found, siblings)
+    entries = {comment: entry for comment, entry in found.items() if versions[entry].target and comment not in passed}
     for comment, entry in wanted.items():
         returns = not versions[entry].base or (versions[entry].current and not versions[comment].base)
-        if returns and found.get(comment) not in passed:
+        if returns and comment not in passed:
             entries[comment] = entry
         elif versions[entry].current and entries.get(comment) != entry:
             entries.pop(comment, None)  # the two sides disagree, so its merged place stands
@@ -59,6 +53,20 @@ def with_comments(order: Order, siblings: Siblings) -> Order:
     for comment in filter(entries.__contains__, order):
         above[entries[comment]].append(comment)
     return [each for identity in order if identity not in entries for each in (*above.get(identity, ()), identity)]
+
+
+def _commented_out(below: dict[Identity, Identity], siblings: Siblings) -> set[Identity]:
+    """The comments that are an entry which later work switched off, or stand above one. They are not about the next."""
+    lost = (base for base, _, now in siblings.versions.values() if base and not now and not is_comment(base))
+    lines = TextIndex(line for node in lost for line in node.text.split("\n"))
+    found: set[Identity] = set()
+    for _, group in groupby(filter(below.__contains__, siblings.ids[2]), key=below.get):
+        run = {comment: now.value for comment in group if (now := siblings.versions[comment].current)}
+        is_dead = [bool(lines.like(text, _SWITCHED_OFF)) for text in run.values()]
+        if any(is_dead):  # a closing bracket has no word to show that it belongs to them
+            last = max(index for index, text in enumerate(run.values()) if is_dead[index] or not words(text))
+            found.update(list(run)[: last + 1])
+    return found
 
 
 def _moved(old: Order, new: Order) -> set[Identity]:
