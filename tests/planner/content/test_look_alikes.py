@@ -96,6 +96,7 @@ CONFLICTS = {
     "item under a created heading of a prompt": ("t.py", *(f'P = """\n# A\n- a\n{more}"""\n' for more in ["", "\n# B\n- b\n", "\n# B\n- b\n- c\n"])),
     "fact back with another value": ("M.md", "- Bob lives in Berlin.\n- Be brief.\n", "- Be brief.\n", "- Be brief.\n- Bob lives in Paris.\n"),
     "other command with the same ending": ("run.sh", "git pull || true\n", "git push || true\n", "git push\n"),
+    "edited step of two swapped since": ("M.md", "1. Run it at most twice\n2. Ask\n", "1. Run it at most once\n2. Ask\n", "1. Ask\n2. Run it at most once\n"),
     "name set again": ("run.sh", "WORKERS=30\nrun\n", "run\n", "WORKERS=5\nrun\n"),
     "neighbour wrapped": ("t.py", "log()\nflush()\n", "log()\n", "with x:\n    log()\n"),
     "old item came back beside its replacement": ("c.json", '["backup"]', '["shell"]', '["backup", "shell"]'),

@@ -54,7 +54,8 @@ def _counts(text: str) -> list[tuple[str, str, str, str]]:
 
 
 def gaps(text: str) -> int:
-    """How often a number neither starts a count nor follows the last of its kind, or starts one in mid-list."""
+    """How often a number neither starts a count nor follows the last of its kind, or starts one in mid-list. A list
+    that is all ones counts once."""
     last: dict[str, int] = {}
     found = 0
     for indent, item, heading, step in _counts(text):
@@ -62,7 +63,8 @@ def gaps(text: str) -> int:
         found += number not in (0, 1, last.get(heading or indent, 0) + 1)
         last[heading or indent] = number
     runs = groupby(map(_NUMBER.match, text.split("\n") if last else ()), key=lambda item: item and item[1])
-    return found + sum(_breaks([int(item[2]) for item in run if item]) for _, run in runs)
+    lists = ([int(item[2]) for item in run if item] for _, run in runs)
+    return found + sum(_breaks(numbers) or numbers[:2] == [1, 1] for numbers in lists)
 
 
 def _number(line: str) -> int:

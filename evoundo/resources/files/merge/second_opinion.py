@@ -30,6 +30,8 @@ def overrules(texts: Sequence[str], lines: Result, tree: Result, outline: Outlin
         return list(of_tree) if any(each.reason.endswith(_OF_GUESSES) for each in of_tree) else None
     if of_lines:
         return None if any(each.firm for each in of_lines) or line_conflicts.shuffled(*texts, by_tree) else []
+    if not of_tree and by_tree == texts[2] and _solid_lines(texts[0]) != _solid_lines(texts[1]):
+        return []  # all of it is gone already, and the blank lines that are left are later work's
     if outline is by_indent and not of_tree:  # in code, the tree knows better which line a comment is about
         return [] if _solid_lines(by_lines) != _solid_lines(by_tree) else None
     return _vetoes(texts, by_lines, by_tree, of_tree, outline) or None
