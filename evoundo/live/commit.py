@@ -12,9 +12,8 @@ from evoundo.live.reach import check_reach
 from evoundo.live.scan import Scan
 from evoundo.live.writes import Writes, snapshot_record_of
 from evoundo.model.change import Change
-from evoundo.model.content import Content
 from evoundo.model.state import Dataset, Excerpt, Image, Inode, Unread
-from evoundo.resources.table import DATASETS
+from evoundo.resources.table import excerpt_of
 from evoundo.store import Store, Stored
 from evoundo.store.journal import write_delta, write_entry
 
@@ -26,7 +25,7 @@ def commit(
 ) -> None:
     snapshot = store.snapshot()
     sides: _Sides = {}
-    excerpt = cache(_excerpt)  # the journal and the intent want the same one, and it reads both images
+    excerpt = cache(excerpt_of)  # the journal and the intent want the same one, and it reads both images
     with store.objects.writing() as writer:
         journal = snapshot.journal
         for stored in records:
@@ -72,7 +71,3 @@ def _loaded(scan: Scan, change: Change) -> Change:
         return change
     before = change.before.edit(only_read).load(replaced, scan.read_image)
     return Change(before, change.after.load(moved_in, scan.read_image))
-
-
-def _excerpt(kind: str, before: Content, after: Content) -> tuple[Content, Content]:
-    return DATASETS[kind].merger.excerpt(before, after)

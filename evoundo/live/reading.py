@@ -13,12 +13,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from evoundo.model.resource import DatasetResource
-from evoundo.resources.table import DATASETS, HEADER_SIZE, dataset_in
+from evoundo.resources.table import HEADER_SIZE, LOCK_COMPANIONS, dataset_in
 from evoundo.store.disk import read_range
 from evoundo.store.objects import digest_of
 
 _EMPTY = digest_of(b"blob", 0, [])
-_LOCKED = tuple(ending for resource in DATASETS.values() for ending in resource.lock_companions)
 _MAX_KEPT = 128
 _kept: dict[tuple[int, int], int] = {}
 _reading = threading.RLock()
@@ -100,7 +99,7 @@ def release_deleted() -> None:
 
 def _may_be_locked(fd: int, folder: int, name: str) -> bool:
     try:
-        return name.endswith(_LOCKED) or bool(dataset_behind(fd, folder, name))
+        return name.endswith(LOCK_COMPANIONS) or bool(dataset_behind(fd, folder, name))
     except OSError:
         return False
 

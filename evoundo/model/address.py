@@ -7,8 +7,7 @@ from fnmatch import fnmatchcase
 
 from evoundo.model.errors import InputError
 from evoundo.model.state import State, parents
-
-_CODE = (".py", ".pyi", ".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
+from evoundo.model.suffixes import CODE
 
 
 def join(path: str, place: str = "") -> str:
@@ -29,7 +28,7 @@ def pointer(*keys: str | int) -> str:
 
 
 def is_code(path: str) -> bool:
-    return path.lower().endswith(_CODE)
+    return path.lower().endswith(CODE)
 
 
 def within(inner: str, outer: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 
 from evoundo.model.change import Change
+from evoundo.model.content import Content
 from evoundo.model.resource import DatasetResource, Resource
 from evoundo.model.state import Dataset, Inode
 from evoundo.resources.files.resource import FileResource
@@ -20,11 +21,17 @@ RESOURCES: dict[str, Resource] = {FILES.kind: FILES, **DATASETS}
 
 HEADER_SIZE = 64
 COMPANIONS = tuple(ending for row in _ROWS for ending in row.companions)
+LOCK_COMPANIONS = tuple(ending for row in _ROWS for ending in row.lock_companions)
 
 
 def dataset_in(header: bytes, has_companion: Callable[[str], bool] = lambda ending: False) -> DatasetResource | None:
     """The resource of a file that starts with these bytes. None for an ordinary file."""
     return next((row for row in _ROWS if row.recognises(header, has_companion)), None)
+
+
+def excerpt_of(kind: str, before: Content, after: Content) -> tuple[Content, Content]:
+    """What the store keeps of a change to a dataset."""
+    return DATASETS[kind].merger.excerpt(before, after)
 
 
 def resources_at(change: Change, paths: Iterable[str]) -> list[Resource]:

@@ -15,7 +15,7 @@ from evoundo.model.run import Reach
 from evoundo.model.scope import is_noise
 from evoundo.model.state import Folder, Image, Inode, parents
 from evoundo.resources.inodes import same
-from evoundo.resources.table import COMPANIONS, DATASETS, HEADER_SIZE, dataset_in, owner_of
+from evoundo.resources.table import COMPANIONS, DATASETS, HEADER_SIZE, LOCK_COMPANIONS, dataset_in, owner_of
 from evoundo.resources.versions import version_of
 from evoundo.sandbox.folders import holds_dataset, read_inode, walk, walk_own
 from evoundo.sandbox.inside.paths import remove, status_of
@@ -61,8 +61,7 @@ class AllowedFolders:
 def written_live(paths: list[str]) -> set[str]:
     """The paths as a verdict lists them: a dataset stands for its companions, and caches do not count."""
     owners = {path: owner for path in paths if (owner := owner_of(path)) and _is_live_dataset(owner)}
-    locks = tuple(ending for resource in DATASETS.values() for ending in resource.lock_companions)
-    return {owners.get(p, p) for p in paths if not (is_noise(p) or (p in owners and p.endswith(locks)))}
+    return {owners.get(p, p) for p in paths if not (is_noise(p) or (p in owners and p.endswith(LOCK_COMPANIONS)))}
 
 
 def _suits_an_overlay(folder: str) -> bool:

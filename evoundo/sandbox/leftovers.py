@@ -137,12 +137,13 @@ def _moved(files: Mapping[str, bytes], change: Change, discarded: Set[str], comm
     kept = _Contents(side.get(path) for path in change.after if path not in gone for side in sides)
 
     def sources(path: str, data: bytes) -> Iterator[str]:
-        parts = [_Text(part) for part in unpacked(data) if part not in kept]
+        layers = list(unpacked(data))
+        parts = [_Text(part) for part in layers if part not in kept]
         for text in parts:
             yield from (source for source, old in wholes.near(text) if text.copies(old))
             # A backup holds what stays too.
             yield from (source for source, part in pieces.near(text) if text.consists_of(part, _MOST))
-        if _is_unreadable(data):  # it may be encrypted or too large, so only its name can tell
+        if _is_unreadable(data, list(map(len, layers))):  # it may be encrypted or too large, so only its name can tell
             is_asked_for = os.path.basename(path) in command
             yield from (source for source in gone if is_asked_for or _stem(path) in map(_stem, source.split("/")))
 
@@ -221,11 +222,10 @@ def _is_tool_cache(path: str, layout: MachineLayout) -> bool:
     return layout.is_cache(path) and bool(_TOOL_CACHES.search(path))
 
 
-def _is_unreadable(data: bytes) -> bool:
-    """Neither text nor a program, nor an archive that can be unpacked to its end."""
+def _is_unreadable(data: bytes, sizes: list[int]) -> bool:
+    """Neither text nor a program, nor an archive that can be unpacked to its end. `sizes` are of its layers."""
     head = data[:4096]
     is_binary = head.decode(errors="replace").count("\ufffd") > len(head) / 8 and not head.startswith(b"\x7fELF")
-    sizes = [len(part) for part in unpacked(data)]
     return is_binary if len(sizes) == 1 else max(sizes) >= MOST_BYTES
 
 

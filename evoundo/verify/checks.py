@@ -72,12 +72,10 @@ class Checked:
     mended: list[str] = field(default_factory=list)  # the checks that an undo would make fail, or fail worse
 
 
-def regressions(
-    change: Change, *, policy: Policy, sandbox: Sandbox, held: Mapping[str, HeldWrite] | None = None
-) -> list[Finding]:
+def regressions(change: Change, *, policy: Policy, sandbox: Sandbox, held: Mapping[str, HeldWrite]) -> list[Finding]:
     """What works before the change and does not after it. What was broken already is no regression."""
     runner = Runner(sandbox, policy)
-    runner.show(held or {}, change.before)
+    runner.show(held, change.before)
     return [*syntax_findings(change), *run_checks(change, policy, runner).findings]
 
 

@@ -15,7 +15,7 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.state import Excerpt, State
 from evoundo.model.verdict import Finding
-from evoundo.resources.table import DATASETS
+from evoundo.resources.table import excerpt_of
 from evoundo.verify.runner import Runner, failure
 
 
@@ -56,7 +56,7 @@ class PlanUndo:
     def capture(self, change: Change) -> CapturedUndo:
         plan = self.plan(change) if self.given is None else self.given
         # The undo that runs later has only what the store keeps of a dataset.
-        stored = change.with_datasets(Excerpt, lambda kind, old, new: DATASETS[kind].merger.excerpt(old, new))
+        stored = change.with_datasets(Excerpt, excerpt_of)
         return CapturedUndo(partial(self._run, plan, stored), plan)
 
     def plan(self, change: Change) -> Plan:

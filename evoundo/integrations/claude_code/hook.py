@@ -52,12 +52,11 @@ def answer(folder: str | None, data: bytes) -> Answer:
     # A policy behind a link may be read; the store may not.
     if target and (path or tool not in _PASSIVE) and (reason := baseline.why_closed(root, target)):
         return _decision("deny", reason)
-    settings_files = _settings_files(root, call.cwd)
     if tool in _EDITS:
         # One that is not there yet has no spelling of its own, and the folder may ignore case.
-        is_settings = real_path(target).lower() in map(str.lower, settings_files)
+        is_settings = real_path(target).lower() in map(str.lower, _settings_files(root, call.cwd))
         return _before_edit(root, target, path, given, note, is_settings)
-    if command and (reason := shell.why_refused(command, call.cwd, root, settings_files)):
+    if command and (reason := shell.why_refused(command, call.cwd, root, _settings_files(root, call.cwd))):
         return _decision("deny", reason)
     if tool not in _PASSIVE:
         (baseline.current(root) or _call_guard(root).look()).begin(root, call.key)

@@ -187,11 +187,13 @@ def _likely_place(file: KeyedFile, rule: Rule) -> str | None:
     """The real place that differs from the written one by a slip at one step, or by steps left out."""
     pattern = file.pattern(rule.place)
     met = [place for place, _ in file.walk(pattern) if place]
+    # Up to this step the pattern fits some place, so it is a later one that is missing.
+    reached = max((pattern.plain(place).count("/") for place in met if pattern.lies_in(place)), default=-1)
     for wanted in (spelling.split("/") for spelling in pattern.spellings):
         for place in met:
             names, top = pattern.plain(place).split("/"), "/" * place.startswith("/")
             step = next((i for i, pair in enumerate(zip(wanted, names, strict=False)) if not _fits(*pair)), None)
-            if step is None or any(_passes(other, pattern, step) for other in met):
+            if step is None or step <= reached:
                 continue
             if _is_slip(wanted[step], names[step]):
                 return top + ("." if file.is_code else "/").join([*names[: step + 1], *wanted[step + 1 :]])
@@ -210,11 +212,6 @@ def _likely_place(file: KeyedFile, rule: Rule) -> str | None:
 
 def _fits(wanted: str, name: str) -> bool:
     return wanted == name or bool(GLOB.search(wanted))
-
-
-def _passes(place: str, pattern: PlacePattern, step: int) -> bool:
-    """Whether the pattern gets past this step through this place, so that it is a later step which is missing."""
-    return pattern.lies_in(place) and pattern.plain(place).count("/") >= step
 
 
 def _is_slip(written: str, real: str) -> bool:

@@ -56,9 +56,9 @@ FORMATS = {
     "toml": Format(suffixes.TOML, "toml.reader", "toml.oracle", dependents=None),
     "env": Format("env", "env.reader", "env.oracle", dependents=None),
     "ini": Format(suffixes.INI, "ini.reader", "ini.oracle", dependents=None),
-    "python": Format("py pyi", "python.reader", "python.oracle", dependents=_python_dependents),
+    "python": Format(suffixes.PYTHON, "python.reader", "python.oracle", dependents=_python_dependents),
     "typescript": Format(
-        "ts tsx mts cts js jsx mjs cjs", "typescript.reader", "typescript.oracle", dependents=_typescript_dependents
+        suffixes.TYPESCRIPT, "typescript.reader", "typescript.oracle", dependents=_typescript_dependents
     ),
     "markdown": Format("md markdown mdc mdx", "markdown.reader", "markdown.oracle", dependents=None),
     "prompt": Format(

@@ -65,6 +65,15 @@ class Trivia:
         frame = Frame(kind, text[start:inside], text[at:end], flow, comma, mark=mark, empty=empty)
         return Node("", text[start:end], meaning(frame, children), start=start, frame=frame, children=children)
 
+    def code(self, text: str, entries: list[Node], start: int, inside: int, end: int, *, flow: bool) -> Node:
+        """A container of statements or items. Code that cannot be taken apart so stays one node."""
+        try:
+            node = self.container(text, "list", entries, start=start, inside=inside, end=end, flow=flow)
+        except Malformed:
+            return leaf(text, start, end)
+        node.verbatim = True
+        return node
+
     def _comments(self, text: str, at: int, stop: int, owner: Node | None, children: list[Node]) -> int:
         """Comments share the address of the entry that they stand beside."""
         while found := self._comment.match(text, at, stop):
@@ -78,6 +87,11 @@ class Trivia:
 
 
 HASH = Trivia(r"#[^\r\n]*+")
+
+
+def leaf(text: str, start: int, end: int) -> Node:
+    """Code that is merged as text."""
+    return Node("", text[start:end], text[start:end], start=start, verbatim=True)
 
 
 def entry(text: str, start: int, value: Node, key: str | None, label: str | None, indent: str = "") -> Node:

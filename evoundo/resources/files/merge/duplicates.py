@@ -72,7 +72,7 @@ class Duplicates:
             return False
         beside = (later.value for later in self.siblings.added_beside(index)[:_MOST_COMPARED])
         copies = [text for text in beside if likeness(text, node.value) >= _FAIRLY_ALIKE]
-        is_usual = tuple(subject(node.value)) in self._known_subjects
+        is_usual = subject(node.value) in self._known_subjects
         copies += self._later_texts.like(node.value, _NEARLY_SAME if is_usual else _FAIRLY_ALIKE)
         return any(subject(copy) == subject(node.value) or is_long(words(copy)) for copy in copies)
 
@@ -106,7 +106,7 @@ class Duplicates:
 
     @cached_property
     def _known_subjects(self) -> set[tuple[str, ...]]:
-        return {tuple(subject(node.value)) for node in self.siblings.mine.old}
+        return {subject(node.value) for node in self.siblings.mine.old}
 
     @cached_property
     def _known_actions(self) -> Actions:

@@ -56,10 +56,10 @@ def is_edit(line: str, other: str) -> bool:
     return likeness(line, other) > 0.5 and dict(actions(line)).keys() <= dict(actions(other)).keys()
 
 
-def subject(line: str) -> list[str]:
+def subject(line: str) -> tuple[str, ...]:
     """What it is about: its first two words, and the first string that it passes to a function."""
     first = _CALL.search(line[:200])
-    return [*_WORD.findall(_MARKER.sub("", line[:200]).lower())[:2], (first[2] or "").lower() if first else ""]
+    return *_WORD.findall(_MARKER.sub("", line[:200]).lower())[:2], (first[2] or "").lower() if first else ""
 
 
 def unformatted(text: str) -> str:

@@ -55,14 +55,15 @@ class NodeConflicts:
     def of_kept(self, index: int, base: Node, target: Node, current: Node) -> str | None:
         """For a child that all three versions seem to have."""
         siblings = self.siblings
-        if (base.text, base.tail) == (target.text, target.tail) or _said(target) == _said(base):
+        if (base.text, base.tail) == (target.text, target.tail):
             return None
-        if _said(target) != _said(current):
+        old, wanted, found = ((node.key, substance(node), comments(node)) for node in (base, target, current))
+        if wanted == old:
+            return None
+        if wanted != found:
             if siblings.their_doubts.about(index):
                 return conflict.LOOK_ALIKE
-            if _said(current) != _said(base) and (
-                siblings.my_doubts.about(index) or _is_rewritten(base, target, current)
-            ):
+            if found != old and (siblings.my_doubts.about(index) or _is_rewritten(base, target, current)):
                 return conflict.EDITED
         if base.key != target.key and (
             index in self.extended or (index in self.placement.commented_since and siblings.my_doubts.about(index))
@@ -76,9 +77,10 @@ class NodeConflicts:
     def of_going(self, index: int, base: Node, current: Node) -> str | None:
         """For a child that the target lacks."""
         doubts, placement = self.siblings.their_doubts, self.placement
-        if _substance(base) != _substance(current) or comments(current) - comments(base):
+        had, has = comments(base), comments(current)
+        if (base.key, substance(base)) != (current.key, substance(current)) or has - had:
             return conflict.EDITED
-        if self.moved_nodes.target_has_any(comments(base) - comments(current)):
+        if self.moved_nodes.target_has_any(had - has):
             return conflict.EDITED  # it has only moved or got a new name, and would take a lost comment along
         if doubts.about(index):
             return conflict.LOOK_ALIKE
@@ -222,14 +224,6 @@ class NodeConflicts:
                 found.update([above, identity])
             above, between = identity, []
         return found
-
-
-def _said(node: Node) -> tuple[object, ...]:
-    return *_substance(node), comments(node)
-
-
-def _substance(node: Node) -> tuple[str | None, str]:
-    return node.key, substance(node)
 
 
 def _is_rewritten(base: Node, *sides: Node) -> bool:

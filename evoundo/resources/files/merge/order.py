@@ -41,6 +41,8 @@ def with_comments(order: Order, siblings: Siblings) -> Order:
         {ids[i]: ids[k] for i, k in match.new_below.items()}
         for ids, match in zip(siblings.ids[1:], (siblings.mine, siblings.theirs), strict=True)
     )
+    if not (wanted or found):
+        return order
     passed = _commented_out(found, siblings)
     entries = {comment: entry for comment, entry in found.items() if versions[entry].target and comment not in passed}
     for comment, entry in wanted.items():

@@ -62,15 +62,16 @@ def _vetoes(
 
 def _agree(texts: Sequence[str], one: str, other: str, outline: Outline) -> bool:
     """Whether two results differ at most in the order of two inserts at one spot."""
-    if _solid_lines(one) == _solid_lines(other):
+    left, right = _solid_lines(one), _solid_lines(other)
+    if left == right:
         return True
     base, target, current = texts
     mine, theirs = side_of("target", base, target, outline), side_of("current", base, current, outline)
     if any(later.start < later.end for hunk in mine.hunks for later in theirs.touching(hunk)):
         return False
     for side in (target, current):
-        own = set(_solid_lines(side)).__contains__
-        if list(filter(own, _solid_lines(one))) != list(filter(own, _solid_lines(other))):
+        own = set(_solid_lines(side))
+        if [line for line in left if line in own] != [line for line in right if line in own]:
             return False
     return _owners(one, outline) == _owners(other, outline)
 

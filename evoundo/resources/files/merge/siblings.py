@@ -65,10 +65,10 @@ class Siblings:
     def replaced_by(self, identities: Iterable[Identity]) -> Iterator[Identity]:
         """The new children of the target that stand in the gaps of these children of the base."""
         staying = {each for each in identities if isinstance(each, int)}
-        for gap in self.mine.gaps() if staying else ():
+        for gap in self.mine.gaps() if staying and self.ordered else ():
             gone, came = self.mine.unpaired(gap)
             if staying.intersection(gone):
-                yield from (self.ids[1][j] for j in came if not self.versions[self.ids[1][j]].current and self.ordered)
+                yield from (self.ids[1][j] for j in came if not self.versions[self.ids[1][j]].current)
 
     def added_beside(self, index: int) -> list[Node]:
         """What later work has added at the spot of a new child of the target, other than what it put back."""

@@ -25,8 +25,9 @@ class KeyedLines:
     def __init__(self, text: str, outline: Outline) -> None:
         self.text, self.outline = text, outline
         self.lines = split_lines(text)
-        self.keys = split_lines(unnumbered(text))
-        self.numbered = self.keys != self.lines
+        keyed = unnumbered(text)
+        self.numbered = keyed != text
+        self.keys = split_lines(keyed) if self.numbered else self.lines
 
     @cached_property
     def depths(self) -> list[int]:

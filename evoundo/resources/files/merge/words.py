@@ -44,12 +44,15 @@ def merge_words(base: str, target: str, current: str, *, identified: bool) -> st
     if max(map(len, (base, target, current))) > _LONGEST or _rewrites(base, target) or _rewrites(base, current):
         return None
     old, mine, theirs = (_TOKEN.findall(text) for text in (base, target, current))
-    if not identified and _may_be_about_another(old, mine, theirs):
+    my_hunks, their_hunks = _hunks(old, mine), _hunks(old, theirs)
+    if not identified and _may_be_about_another(
+        old, _rewordings(old, mine, my_hunks), _rewordings(old, theirs, their_hunks)
+    ):
         return None
     result: list[str] = []
     previous: _WordEdit | None = None
     at = 0
-    for own, others in regions(_hunks(old, mine), _hunks(old, theirs)):
+    for own, others in regions(my_hunks, their_hunks):
         hunk = widened(own, others) if own else widened(others, own)
         added = (mine if own else theirs)[hunk.first : hunk.last]
         if own and others:
@@ -68,13 +71,12 @@ def merge_words(base: str, target: str, current: str, *, identified: bool) -> st
     return merged if _open_marks(merged) in map(_open_marks, (base, target, current)) else None
 
 
-def _may_be_about_another(old: Tokens, mine: Tokens, theirs: Tokens) -> bool:
+def _may_be_about_another(old: Tokens, own: list[_Rewording], later: list[_Rewording]) -> bool:
     """Whether one side may have made the text say the same of something else, so that the other's edit is misplaced.
 
     "Alice likes tea" and "Bob likes tea" are two facts. The signs are a name or a first word that was replaced before
     the other edit's sentence ends, and any word that later work replaced, or put in front, within that sentence.
     """
-    own, later = _rewordings(old, mine), _rewordings(old, theirs)
     names, reworded, lost = False, False, set[str]()
     for one, other in product(own, later):
         if one.hunk[:2] == other.hunk[:2]:
@@ -87,11 +89,11 @@ def _may_be_about_another(old: Tokens, mine: Tokens, theirs: Tokens) -> bool:
     return (names or reworded) and not outweighs(said, said - lost, name_replaced=names)
 
 
-def _rewordings(old: Tokens, new: Tokens) -> list[_Rewording]:
+def _rewordings(old: Tokens, new: Tokens, edits: list[Hunk]) -> list[_Rewording]:
     """The hunks that do more than change marks and spaces."""
     sentences = [0, *accumulate(map(_ends_sentence, old, [*old[1:], " "]))]
     found = []
-    for hunk in _hunks(old, new):
+    for hunk in edits:
         removed, added = old[hunk.start : hunk.end], new[hunk.first : hunk.last]
         was, now = words("".join(removed)), words("".join(added))
         if was == now:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from evoundo.resources.files.oracle.format import Dialect, FormatOracle
 from evoundo.resources.files.oracle.outline import OutlineNode, Unreadable
@@ -19,6 +20,7 @@ def _front_matter(text: str) -> re.Match[str]:
     return match
 
 
+@lru_cache(maxsize=8)  # one front matter is asked about several times
 def _is_yaml(text: str) -> bool:
     from evoundo.resources.files.formats.yaml.oracle import ORACLE
 

@@ -15,7 +15,7 @@ from evoundo.resources.files.formats.node import MAX_DEPTH, Malformed, Node, Too
 from evoundo.resources.files.formats.python.parsing import parse
 from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.text.reader import ITEM
-from evoundo.resources.files.formats.trivia import HASH, entry
+from evoundo.resources.files.formats.trivia import HASH, entry, leaf
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -49,7 +49,7 @@ class _StatementReader:
 
     def module(self, module: ast.Module) -> Node:
         statements = [self.statement(statement, "", 0) for statement in module.body]
-        root = self.container(statements, 0, 0, len(self.text), flow=False)
+        root = HASH.code(self.text, statements, 0, 0, len(self.text), flow=False)
         root.value = self.text
         return root
 
@@ -99,8 +99,10 @@ class _StatementReader:
         while indent and (comment := _COMMENT_LINE.match(self.text, end)) and comment[1].startswith(indent):
             end = comment.end()  # a comment that is indented like the block's statements is its last line
         if not signature or "\n" not in self.text[signature.end() : statements[0].start]:
-            return self.leaf(start, statements[-1].end)
-        return self.container(statements, signature.end(), HASH.line_end(self.text, signature.end()), end, flow=False)
+            return leaf(self.text, start, statements[-1].end)
+        return HASH.code(
+            self.text, statements, signature.end(), HASH.line_end(self.text, signature.end()), end, flow=False
+        )
 
     def expression(self, value: ast.AST | None, start: int, end: int, depth: int, addressed: bool) -> Node:
         """The text from `start` to `end`, taken apart if `value`, which stands in it, has items."""
@@ -113,13 +115,13 @@ class _StatementReader:
             case ast.Call(args=arguments, keywords=keywords):
                 parts = [(item, item) for item in arguments] + [(item, item.value) for item in keywords]
             case _:
-                return self.leaf(start, end)
+                return leaf(self.text, start, end)
         opening, closing = self.span(value)
         if isinstance(value, ast.Call):
             opening = HASH.skip(self.text, self.span(value.func)[1])
         bracketed = self.text[opening] in "([{" and (not parts or opening < self.span(parts[0][0])[0])
         if depth >= MAX_DEPTH or not bracketed:
-            return self.leaf(start, end)
+            return leaf(self.text, start, end)
         entries = [self.item(i, first, item, depth + 1, addressed) for i, (first, item) in enumerate(parts)]
         node = self.items(start, end, entries, opening)
         if node.frame:
@@ -138,7 +140,7 @@ class _StatementReader:
         return node
 
     def alias(self, alias: ast.alias) -> Node:
-        node = self.leaf(*self.span(alias))
+        node = leaf(self.text, *self.span(alias))
         node.key = node.group = alias.asname or alias.name
         return node
 
@@ -146,19 +148,8 @@ class _StatementReader:
         if bracket is None:
             found = self.text.find("(", start, entries[0].start)
             bracket = found if found >= 0 else len(self.text[: entries[0].start].rstrip()) - 1
-        node = self.container(entries, bracket, HASH.line_end(self.text, bracket + 1), end, flow=True)
-        return node if node.frame else self.leaf(start, end)
-
-    def container(self, entries: list[Node], start: int, inside: int, end: int, *, flow: bool) -> Node:
-        try:
-            node = HASH.container(self.text, "list", entries, start=start, inside=inside, end=end, flow=flow)
-        except Malformed:
-            return self.leaf(start, end)
-        node.verbatim = True
-        return node
-
-    def leaf(self, start: int, end: int) -> Node:
-        return Node("", self.text[start:end], self.text[start:end], start=start, verbatim=True)
+        node = HASH.code(self.text, entries, bracket, HASH.line_end(self.text, bracket + 1), end, flow=True)
+        return node if node.frame else leaf(self.text, start, end)
 
     def span(self, node: Any) -> tuple[int, int]:
         return self.offset(node.lineno, node.col_offset), self.offset(node.end_lineno, node.end_col_offset)

@@ -80,8 +80,9 @@ def dialect_error(path: str, earlier: str, text: str) -> str | None:
     if suffix == "tsx" or why_unread(earlier):
         return None
     grammar = "JavaScript" if "js" in suffix else "TypeScript"
-    root, *others = (_tree(grammar, each) for each in _spellings(_ascii(text), grammar))
-    if not all(each.has_error for each in (root, *others)) or _tree(grammar, _ascii(earlier)).has_error:
+    trees = (_tree(grammar, each) for each in _spellings(_ascii(text), grammar))
+    root = next(trees)
+    if not (root.has_error and all(each.has_error for each in trees)) or _tree(grammar, _ascii(earlier)).has_error:
         return None
     return f"{_malformed(text, _first_error(root))} in {grammar}"
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 from tree_sitter import Node as Syntax
 
 from evoundo.resources.files.formats.ini import reader as ini
-from evoundo.resources.files.formats.node import MAX_DEPTH, Malformed, Node, segment
+from evoundo.resources.files.formats.node import MAX_DEPTH, Node, segment
 from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.text.reader import ITEM
-from evoundo.resources.files.formats.trivia import Trivia, entry
+from evoundo.resources.files.formats.trivia import Trivia, entry, leaf
 from evoundo.resources.files.formats.typescript.nodes import (
     VARIABLES,
     declaration_of,
@@ -41,7 +41,7 @@ _EXPORTS = re.compile(r"(?:module\.exports|exports)(?:\.[\w$]+)?(?=\s*=[^=])")
 def read(text: str) -> Node:
     reader, program = _ScriptReader(text), parse(text)
     statements = list(reader.statements(program.children, "", 0))
-    root = reader.container(statements, 0, 0, len(text), flow=False)
+    root = _SLASHES.code(text, statements, 0, 0, len(text), flow=False)
     root.value = text
     return root
 
@@ -60,7 +60,9 @@ class _ScriptReader:
             if code := [child for child in line if not child.is_extra]:
                 start, end = line[0].start_byte, end_of(code[-1])
                 named = [child for child in code if child.is_named and child.type != "decorator"]
-                yield self.statement(named[0], start, end, dot, depth) if len(named) == 1 else self.leaf(start, end)
+                yield (
+                    self.statement(named[0], start, end, dot, depth) if len(named) == 1 else leaf(self.text, start, end)
+                )
 
     def lines(self, children: list[Syntax]) -> list[list[Syntax]]:
         """The children that share a line. A decorator stays with what it decorates."""
@@ -113,9 +115,9 @@ class _ScriptReader:
             node = entry(self.text, at, self.expression(clause, at, end_of(clause), depth + 1, False), None, None)
             node.value, node.group = node.text, "clause"
             entries.append(node)
-        node = self.container(entries, start, start, end, flow=False)
+        node = _SLASHES.code(self.text, entries, start, start, end, flow=False)
         if not node.frame or len(node.children) > len(entries) or any(child.tail for child in entries):
-            return self.leaf(start, end)  # a comment between two of them could swallow the next
+            return leaf(self.text, start, end)  # a comment between two of them could swallow the next
         node.frame = replace(node.frame, kind="map", joined=True)
         return node
 
@@ -125,20 +127,20 @@ class _ScriptReader:
         """The text from `start` to `end`, taken apart if `value`, which stands in it, holds a block or a list."""
         holder = _holder(value, self.text)
         if not holder or depth >= MAX_DEPTH:
-            return self.leaf(start, end)
+            return leaf(self.text, start, end)
         children = holder.children
         opening = next(index for index, child in enumerate(children) if child.type in "{[(:")
         at = children[opening].start_byte
         inside = min(_SLASHES.line_end(self.text, at + 1), end)
         if holder.type in _LISTS:
             items = [self.item(index, item, depth + 1, addressed) for index, item in enumerate(parts_of(holder))]
-            return self.container(items, at, inside, end, flow=True)
+            return _SLASHES.code(self.text, items, at, inside, end, flow=True)
         named = holder.type in _MEMBERS or (declaration and declaration.type in ("internal_module", "module"))
         inner = [child for child in children[opening + 1 :] if child.type != "}"]
         statements = list(self.statements(inner, "." if addressed and named else None, depth + 1))
         if not self.text.startswith(("\n", "\r"), inside):
-            return self.leaf(start, end)
-        return self.container(statements, at, inside, end, flow=False)
+            return leaf(self.text, start, end)
+        return _SLASHES.code(self.text, statements, at, inside, end, flow=False)
 
     def item(self, index: int, item: Syntax, depth: int, addressed: bool) -> Node:
         start, end = item.start_byte, end_of(item)
@@ -153,17 +155,6 @@ class _ScriptReader:
         node = entry(self.text, start, self.expression(item, start, end, depth, addressed), key, label)
         node.value, node.group = node.text, (key or "") if is_name else ""
         return node
-
-    def container(self, entries: list[Node], start: int, inside: int, end: int, *, flow: bool) -> Node:
-        try:
-            node = _SLASHES.container(self.text, "list", entries, start=start, inside=inside, end=end, flow=flow)
-        except Malformed:
-            return self.leaf(start, end)
-        node.verbatim = True
-        return node
-
-    def leaf(self, start: int, end: int) -> Node:
-        return Node("", self.text[start:end], self.text[start:end], start=start, verbatim=True)
 
 
 def _holder(node: Syntax, text: str) -> Syntax | None:
