@@ -34,6 +34,8 @@ class Entry:
     lost: tuple[str, ...] = ()  # addresses of datasets that an outside edit deleted; the store never had them
     erased: bool = False  # `gc` or `forget` took its content, so it cannot be loaded, undone or approved
     outside: tuple[Outside, ...] = ()  # what an allowance let out, for it or for the entries that it undoes or answers
+    actor: str | None = None  # who made the change, such as "claude-code" or "git"
+    session: str | None = None  # the run or conversation of that agent
 
     @property
     def title(self) -> str:
@@ -59,6 +61,8 @@ class Entry:
             "resolves": self.resolves,
             "erased": self.erased,
             "outside": [one.to_json() for one in self.outside],
+            "actor": self.actor,
+            "session": self.session,
         }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import MISSING, Field, dataclass, field, fields
+from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from typing import Any, TypeVar
 
 import tomli
@@ -27,12 +27,23 @@ class Location:
 
 
 @dataclass(frozen=True, slots=True)
+class Attachment:
+    """A folder or a file outside the harness that is a part of it. Its addresses start with `@` and its name."""
+
+    name: str = ""
+    path: str = ""
+    only: tuple[str, ...] = ()  # globs for a folder, and keys or tables for a file
+
+
+@dataclass(frozen=True, slots=True)
 class HarnessSettings:
     ignore: tuple[str, ...] = ()
     protect: tuple[str, ...] = ()
     review: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
-    location: Location = field(default_factory=Location, compare=False, repr=False)  # no key of the file
+    # These two are no keys of this section.
+    location: Location = field(default_factory=Location, compare=False, repr=False)
+    attachments: tuple[Attachment, ...] = field(default_factory=tuple)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +59,8 @@ class SandboxSettings:
     image: str = "python:3.13-slim"
     allow_hosts: tuple[str, ...] = ()
     allow_writes: tuple[str, ...] = ()
+    quiet_hosts: tuple[str, ...] = ()  # the agent calls these by itself: blocked and listed, but no escape
+    home_variable: str = ""  # the environment variable by which the agent finds the harness
     memory_mb: int = 4096
     processes: int = 512
     output_mb: int = 64
@@ -63,6 +76,7 @@ class Probe:
     run: str = ""
     use: str = ""
     args: tuple[str, ...] = ()
+    when: tuple[str, ...] = ()  # a check runs only for a change to these paths; by default, for every change
     exact: bool = False
     keep_score: bool = False  # the score that this check prints must not fall
 
@@ -76,7 +90,7 @@ class Policy:
 
 
 _SECTIONS: dict[str, Any] = {"harness": HarnessSettings, "verify": VerifySettings, "sandbox": SandboxSettings}
-_Section = TypeVar("_Section", HarnessSettings, VerifySettings, SandboxSettings, Probe)
+_Section = TypeVar("_Section", HarnessSettings, VerifySettings, SandboxSettings, Probe, Attachment)
 
 
 def parse_policy(source: str | bytes) -> Policy:
@@ -89,20 +103,27 @@ def parse_policy(source: str | bytes) -> Policy:
         raise InputError(
             f"{POLICY_FILE} has version={version!r}; this release reads version {FORMAT_VERSION}.", "Upgrade EvoUndo."
         )
-    probes = data.pop("probes", [])
-    if not isinstance(probes, list):
-        raise InputError(f"{POLICY_FILE}: probes must be a list of tables.", "Start each one with [[probes]].")
+    probes, attachments = _tables(data, "probes"), _tables(data, "attach")
     for name in data.keys() - _SECTIONS.keys():
         for section, kind in _SECTIONS.items():
             if name in _keys(kind):
                 raise InputError(f"{POLICY_FILE} has {name!r} outside any section.", f"Put it under [{section}].")
-        raise unknown_name(f"section in {POLICY_FILE}", name, [*_SECTIONS, "probes"])
+        raise unknown_name(f"section in {POLICY_FILE}", name, [*_SECTIONS, "probes", "attach"])
     sections = {name: _section(kind, f"[{name}]", data.get(name, {})) for name, kind in _SECTIONS.items()}
-    policy = Policy(**sections, probes=tuple(_probe(number, probe) for number, probe in enumerate(probes, 1)))
+    attached = tuple(_section(Attachment, f"[[attach]] number {number}", table) for number, table in attachments)
+    sections["harness"] = replace(sections["harness"], attachments=attached)
+    policy = Policy(**sections, probes=tuple(_probe(number, table) for number, table in probes))
     for host in policy.sandbox.allow_hosts:
         if not (match := re.fullmatch(r"(\[[\w:.]+\]|[\w.*-]+):(\d{1,5})", host)) or not 0 < int(match[2]) < 65536:
             raise InputError(f"{POLICY_FILE}: allow_hosts has {host!r}.", 'Write "host:port": "api.example.com:443".')
     return policy
+
+
+def _tables(data: dict[str, Any], name: str) -> list[tuple[int, object]]:
+    """Takes a list of tables out of `data`, and numbers them."""
+    if not isinstance(tables := data.pop(name, []), list):
+        raise InputError(f"{POLICY_FILE}: {name} must be a list of tables.", f"Start each one with [[{name}]].")
+    return list(enumerate(tables, 1))
 
 
 def _probe(number: int, data: object) -> Probe:
