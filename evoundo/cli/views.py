@@ -152,6 +152,8 @@ def print_details(details: Details) -> None:
     kinds = entry.verdict.states.kinds if entry.verdict else {}
     facts = {
         "time": entry.time,
+        "actor": entry.actor,
+        "session": entry.session,
         "command": entry.proposal and entry.proposal.run,
         "states": textwrap.fill(", ".join(f"{count} {kind}" for kind, count in kinds.items()), 100),
         "seed": entry.verdict and str(entry.verdict.seed),

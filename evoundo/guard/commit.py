@@ -98,6 +98,8 @@ def entry_of(verdict: Verdict, proposal: Proposal | None, verification: Verifica
         verification.plan,
         verification.workload_places,
         outside=verdict.outside,
+        actor=proposal.actor if proposal else None,
+        session=proposal.session if proposal else None,
     )
 
 

@@ -167,6 +167,8 @@ def _without_content(entry: Entry, forgetting: bool, secrets: Secrets) -> Entry:
         undoes=entry.undoes,
         resolves=entry.resolves,
         outside=entry.outside,
+        actor=entry.actor,
+        session=entry.session,
     )
 
 

@@ -51,6 +51,7 @@ class Guard:
         patch: str | None = None,
         after: Mapping[str, str | bytes | Mapping[str, str] | None] | None = None,
         message: str = "",
+        session: str | None = None,
         touches: Sequence[str] | None = None,
         undo: str | None = None,
         capture: str | None = None,
@@ -68,7 +69,7 @@ class Guard:
         from evoundo.guard.propose import propose
 
         change = {"run": run, "patch": patch, "after": after, "message": message, "touches": touches}
-        proposal = Proposal.from_json(change | {"undo": undo, "capture": capture, "plan": plan})
+        proposal = Proposal.from_json(change | {"undo": undo, "capture": capture, "plan": plan, "session": session})
         return propose(self._harness(), proposal, dry_run=dry_run, seed=seed, replay=replay, echo=echo, deep=deep)
 
     def transaction(self, message: str = "") -> Transaction:

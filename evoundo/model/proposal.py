@@ -14,7 +14,7 @@ from evoundo.model.plan import Plan, parse_plan
 from evoundo.model.state import parents
 from evoundo.model.text import decode, lossless_decoder
 
-_TEXT = ("run", "patch", "message", "undo", "capture")
+_TEXT = ("run", "patch", "message", "undo", "capture", "session")
 FIELDS = (*_TEXT, "after", "touches", "plan")
 MAX_FILE = 128 << 20
 MAX_COMMAND = 120_000  # Linux passes at most 128 KiB in one argument
@@ -32,6 +32,8 @@ class Proposal:
     undo: str | None = None
     capture: str | None = None
     plan: Plan | None = None
+    session: str | None = None
+    actor: str | None = None  # set by the way in, such as a hook; a proposal's JSON cannot claim one
 
     @classmethod
     def from_json(cls, data: object) -> Proposal:

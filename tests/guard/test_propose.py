@@ -29,6 +29,14 @@ def test_an_accepted_command_lands_and_is_journalled(harness):
     assert [str(step) for step in guard.show(verdict.id).entry.plan] == ["restore limits.yaml#/depth"]
 
 
+def test_an_entry_and_its_approval_name_the_session(harness):
+    guard = harness.guard({"a.md": "one\n"}, '[harness]\nreview = ["a.md"]\n')
+    guard.approve(guard.propose(after={"a.md": "two\n"}, session="monday").id)
+    assert [(entry.decision, entry.session) for entry in guard.log()] == [("held", "monday"), ("accepted", "monday")]
+    with pytest.raises(evoundo.InputError):
+        Proposal.from_json({"run": "true", "actor": "git"})
+
+
 def test_a_dry_run_leaves_no_entry(harness):
     guard = harness.guard({"a.md": "one\n"})
     assert guard.propose(after={"a.md": "two\n"}, dry_run=True).decision == "accepted"

@@ -14,7 +14,8 @@ from evoundo.model.proposal import FIELDS, Proposal, parse_files
 from evoundo.resources.inodes import state_of
 
 MAX_DEPTH = 100
-_FIELDS = (*FIELDS, "id", "before", "later", "policy")
+_CHANGE = tuple(name for name in FIELDS if name != "session")  # a log may name its sessions by any JSON value
+_FIELDS = (*_CHANGE, "id", "before", "later", "policy")
 
 
 def detect(log: Log) -> bool:
@@ -46,7 +47,7 @@ def parse_record(data: dict[str, Any], origin: str = "the record", unnamed: str 
         return Record(
             id,
             origin,
-            Proposal.from_json({name: data[name] for name in FIELDS if name in data}),
+            Proposal.from_json({name: data[name] for name in _CHANGE if name in data}),
             before=None if before is None else state_of({p: text for p, text in before.items() if text is not None}),
             later_files=_files(data, "later"),
             policy=_policy(data.get("policy")),

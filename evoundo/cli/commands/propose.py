@@ -24,6 +24,7 @@ _REPAIR_SETTINGS = ("feedback", "language", "rounds", "feedback_tokens")
     ),
 )
 @message
+@click.option("--session", metavar="NAME", help="The run or conversation that the change belongs to.")
 @click.option("--patch", type=click.File("rb"), metavar="FILE", help="A unified diff; - reads stdin.")
 @click.option("--file", type=click.File("rb"), metavar="FILE", help="A proposal in JSON; - reads stdin.")
 @click.option("--undo", metavar="COMMAND", help="Your own way back, as shell text. It faces the same laws.")
