@@ -15,7 +15,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 SIGNATURES = {
     "__init__": "root",
     "init": "root",
-    "propose": "* run patch after message touches undo capture plan dry_run seed replay echo deep",
+    "propose": "* run patch after message session touches undo capture plan dry_run seed replay echo deep",
     "transaction": "message",
     "tool": "function",
     "undo": "id * cascade keep_later force dry_run",
