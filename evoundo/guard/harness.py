@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from evoundo.guard.attaching import with_attachments
 from evoundo.guard.spelling import ignores_case, real_path
 from evoundo.live import Live, Scan
 from evoundo.live.places import place_of
@@ -34,6 +35,7 @@ class OpenHarness:
         self.store = self.live.store
         self.policy = _located(policy or read_policy(root), str(root))
         self.scope = Scope(self.policy.harness)
+        self.scope.name_attached_files()
 
     def look(self, note: str = "") -> Scan:
         """The harness as it is now. Edits made outside the guard are journalled first."""
@@ -80,7 +82,7 @@ def _located(policy: Policy, root: str) -> Policy:
     patterns = (*settings.protect, *settings.review, *settings.ignore, *settings.secrets)
     inside = {pattern: path for pattern in patterns if (path := _from_outside(pattern.partition("#")[0], root))}
     location = Location(ignores_case(root, (POLICY_FILE, STORE)), inside)
-    return replace(policy, harness=replace(settings, location=location))
+    return with_attachments(replace(policy, harness=replace(settings, location=location)), root)
 
 
 def _from_outside(pattern: str, root: str) -> str | None:

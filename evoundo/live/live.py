@@ -50,6 +50,7 @@ class Live:
 
         With `reread` every file is read, which also mends the store's copy of it if that is damaged.
         """
+        scope.name_attached_files()
         with self._lock() as clock:
             self._recover()
             if reread:

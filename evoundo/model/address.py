@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from evoundo.model.errors import InputError
 from evoundo.model.state import State, parents
-from evoundo.model.suffixes import CODE
+from evoundo.model.suffixes import CODE, named
 
 
 def join(path: str, place: str = "") -> str:
@@ -28,7 +28,7 @@ def pointer(*keys: str | int) -> str:
 
 
 def is_code(path: str) -> bool:
-    return path.lower().endswith(CODE)
+    return named(path).lower().endswith(CODE)
 
 
 def within(inner: str, outer: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import tomli
 
+from evoundo.model.attachments import COMPANION_ENDINGS, Attachments
 from evoundo.model.errors import InputError, unknown_name
 from evoundo.model.text import decode
 
@@ -24,6 +25,7 @@ class Location:
     ignores_case: bool = False
     # For each pattern that reaches the harness from outside, as an absolute path does: its path from the top.
     inside: Mapping[str, str] = field(default_factory=dict)
+    attachments: Attachments = field(default_factory=Attachments)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,7 @@ class Attachment:
     name: str = ""
     path: str = ""
     only: tuple[str, ...] = ()  # globs for a folder, and keys or tables for a file
+    optional: bool = False  # where it overlaps the harness or another attachment, it is left out without an error
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +113,7 @@ def parse_policy(source: str | bytes) -> Policy:
                 raise InputError(f"{POLICY_FILE} has {name!r} outside any section.", f"Put it under [{section}].")
         raise unknown_name(f"section in {POLICY_FILE}", name, [*_SECTIONS, "probes", "attach"])
     sections = {name: _section(kind, f"[{name}]", data.get(name, {})) for name, kind in _SECTIONS.items()}
-    attached = tuple(_section(Attachment, f"[[attach]] number {number}", table) for number, table in attachments)
+    attached = _attachments(attachments)
     sections["harness"] = replace(sections["harness"], attachments=attached)
     policy = Policy(**sections, probes=tuple(_probe(number, table) for number, table in probes))
     for host in policy.sandbox.allow_hosts:
@@ -124,6 +127,28 @@ def _tables(data: dict[str, Any], name: str) -> list[tuple[int, object]]:
     if not isinstance(tables := data.pop(name, []), list):
         raise InputError(f"{POLICY_FILE}: {name} must be a list of tables.", f"Start each one with [[{name}]].")
     return list(enumerate(tables, 1))
+
+
+def _attachments(tables: list[tuple[int, object]]) -> tuple[Attachment, ...]:
+    found: dict[str, Attachment] = {}
+    for number, table in tables:
+        where = f"[[attach]] number {number}"
+        if isinstance(table, dict) and ("url" in table or "://" in str(table.get("path"))):
+            hint = "Give the path of a folder or a file, which may be a SQLite database."
+            raise InputError(f"{POLICY_FILE}: {where} has a url, and this release cannot attach a server.", hint)
+        one = _section(Attachment, where, table)
+        if not re.fullmatch(r"\w[\w.-]{0,63}", one.name) or one.name.endswith(COMPANION_ENDINGS):
+            hint = f"Give it a name of letters, digits, `_`, `.` and `-`, that ends in none of {COMPANION_ENDINGS}."
+            raise InputError(f"{POLICY_FILE}: {where} has name={one.name!r}.", hint)
+        if one.name.casefold() in found:
+            raise InputError(f"{POLICY_FILE}: two attachments have the name {one.name!r}.", "Rename one of them.")
+        if not one.path.strip():
+            raise InputError(f"{POLICY_FILE}: the attachment {one.name!r} has no path.", 'Add path = "~/some/folder".')
+        if not all(part.strip("!#/ ") for part in one.only):
+            hint = "Name a part in each, or leave `only` out to attach all of it."
+            raise InputError(f"{POLICY_FILE}: the attachment {one.name!r} has only={list(one.only)!r}.", hint)
+        found[one.name.casefold()] = one
+    return tuple(found.values())
 
 
 def _probe(number: int, data: object) -> Probe:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from functools import cached_property
 
 from evoundo.model import address
+from evoundo.model.attached_parts import ignore_inside
 from evoundo.model.patterns import Rule, RuleSet, path_matcher
 from evoundo.model.policy import POLICY_FILE, HarnessSettings
 from evoundo.model.state import parents
+from evoundo.model.suffixes import ATTACHED_NAMES
 
 STORE = ".evoundo"
 CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
@@ -19,15 +22,27 @@ class Scope:
     def __init__(self, settings: HarnessSettings | None = None) -> None:
         self.settings = settings = settings or HarnessSettings()
         self._ignore = path_matcher(settings.ignore)
+        self.attachments = settings.location.attachments
+        self._ignore_in = {one: ignore_inside(one, settings.ignore) for one in self.attachments}
         self._secret = path_matcher(settings.secrets)
         self.protect = RuleSet(settings.protect, settings.location)
         self.review = RuleSet(settings.review, settings.location)
 
+    def name_attached_files(self) -> None:
+        """From now on, in this thread or task, each attached file has the format that its own name gives it."""
+        ATTACHED_NAMES.set({one.top: os.path.basename(one.path) for one in self.attachments if one.is_file})
+
     def tracked(self, path: str, is_folder: bool = False) -> bool:
-        return not (is_noise(path) or is_reserved(path) or self.ignored(path, is_folder))
+        return not (is_noise(path) or self.reserved(path) or self.ignored(path, is_folder))
+
+    def reserved(self, path: str) -> bool:
+        """An attached folder may be a repository or a harness itself."""
+        return is_reserved(path.partition("/")[2] if self.attachments.holding(path) else path)
 
     def ignored(self, path: str, is_folder: bool = False) -> bool:
         """Volatile: never stored or undone, but a mutation's writes there are carried over."""
+        if attached := self.attachments.holding(path):
+            return self._ignore_in[attached](path, is_folder)
         return path != POLICY_FILE and self._ignore(path + "/" * is_folder)
 
     def secret(self, path: str) -> bool:
@@ -36,7 +51,7 @@ class Scope:
     def protected(self, path: str, is_folder: bool = False) -> bool:
         """Whether all of what stands at this path is."""
         name = address.normal_name(path, ignore_case=self.settings.location.ignores_case)
-        return name.partition("/")[0] == POLICY_FILE or is_reserved(name) or self.protect.cover(path, is_folder)
+        return name.partition("/")[0] == POLICY_FILE or self.reserved(name) or self.protect.cover(path, is_folder)
 
     def guarded(self, path: str) -> bool:
         """Whether a file, or a place in it, is protected or under review."""

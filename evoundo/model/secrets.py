@@ -12,7 +12,7 @@ from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.scope import Scope
 from evoundo.model.state import File, State
-from evoundo.model.suffixes import holds_settings
+from evoundo.model.suffixes import holds_settings, named
 
 MASK = "[masked]"
 _T = TypeVar("_T")
@@ -91,7 +91,7 @@ class Secrets:
         return self.holds_secrets(path) or bool(_SECRET_NAME.search(inner))
 
     def holds_secrets(self, path: str) -> bool:
-        return bool(_SECRET_FILE.search(path)) or self._scope.secret(path)
+        return bool(_SECRET_FILE.search(named(path))) or self._scope.secret(path)
 
     def mask(self, text: str) -> str:
         for value in sorted((value for value in self._values if value in text), key=len, reverse=True):

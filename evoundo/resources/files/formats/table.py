@@ -70,6 +70,6 @@ _BY_SUFFIX = {suffix: row for row in FORMATS.values() for suffix in row.suffixes
 
 
 def format_of(path: str) -> Format:
-    name = path.rpartition("/")[2].lower()
+    name = suffixes.named(path).rpartition("/")[2].lower()
     _, dot, suffix = name.rpartition(".")
     return _BY_SUFFIX.get(suffix if dot else "") or FORMATS["env" if name.startswith(".env.") else "text"]

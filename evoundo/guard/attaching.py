@@ -1,0 +1,74 @@
+"""Finds the attachments of a policy on this machine. It imports nothing slow, since a hook calls it for every tool."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from evoundo.model.attachments import Attached, Attachments
+from evoundo.model.errors import InputError
+from evoundo.model.policy import POLICY_FILE, Attachment, Policy
+
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::-([^}]*))?\}")
+
+
+def with_attachments(policy: Policy, root: str) -> Policy:
+    """The policy with `harness.location.attachments`, and with the rest of each attached file ignored."""
+    settings = policy.harness
+    if not settings.attachments:
+        return policy
+    found = _found(settings.attachments, os.path.realpath(root))
+    ignore = (*(pattern for one in found for pattern in _other_keys(one)), *settings.ignore)
+    location = replace(settings.location, attachments=found)
+    return replace(policy, harness=replace(settings, ignore=ignore, location=location))
+
+
+def _found(attachments: tuple[Attachment, ...], root: str) -> Attachments:
+    """Only an overlap that the policy spells out is an error: a link that someone makes must not stop the guard."""
+    taken = {"the harness": Attached("", root, root)}
+    left_out = []
+    for attachment in sorted(attachments, key=lambda attachment: attachment.optional):
+        one = _attached(attachment, root)
+        other = next((name for name, other in taken.items() if _overlap(one.real, other.real)), None)
+        if other is None:
+            taken[one.top] = one
+        elif _overlap(one.path, taken[other].path) and not attachment.optional:
+            raise InputError(
+                f"{POLICY_FILE}: the attachment {one.top} ({one.path}) overlaps {other} ({taken[other].path}).",
+                "Each file can be tracked once. Attach a folder or a file that lies apart from it.",
+            )
+        else:
+            left_out.append(f"{one.top} is not attached, since {one.path} overlaps {other}.")
+    return Attachments(tuple(taken.values())[1:], tuple(left_out))
+
+
+def _attached(attachment: Attachment, root: str) -> Attached:
+    written = _expanded(attachment.path)
+    path = written and os.path.abspath(os.path.join(root, written))
+    real = path and os.path.realpath(path)
+    # Of what is not there yet, only the name tells.
+    has_suffix = bool(os.path.splitext(attachment.path)[1])
+    is_file = not os.path.isdir(real) if os.path.exists(real) else has_suffix
+    return Attached(attachment.name, path, real, is_file, attachment.only)
+
+
+def _expanded(path: str) -> str:
+    """With `~`, `$NAME` and `${NAME:-default}` filled in. Empty if one has no value."""
+    values = {found[0]: os.environ.get(found[1] or found[2]) or found[3] for found in _VARIABLE.finditer(path)}
+    if None in values.values():
+        return ""
+    path = os.path.expanduser(_VARIABLE.sub(lambda found: values[found[0]], path))
+    return "" if path.startswith("~") else path
+
+
+def _overlap(one: str, other: str) -> bool:
+    return bool(one and other) and os.path.commonpath([one, other]) in (one, other)
+
+
+def _other_keys(one: Attached) -> Iterator[str]:
+    if one.is_file and one.only:
+        yield f"/{one.top}#/*"
+        for place in one.only:
+            yield f"{'' if place.startswith('!') else '!'}/{one.top}#{place.lstrip('!#')}"

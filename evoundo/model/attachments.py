@@ -1,0 +1,65 @@
+"""Where the attachments are. In a state, the attachment NAME is the file or the folder `@NAME` at the top."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Attached:
+    """An `[[attach]]` of the policy, as found on this machine. Nothing need stand there yet."""
+
+    name: str
+    path: str  # in full, as a command would spell it; empty if it names a variable that is not set
+    real: str  # the same without links
+    is_file: bool = False
+    only: tuple[str, ...] = ()
+
+    @property
+    def top(self) -> str:
+        """Its path in a state, which is also its address."""
+        return f"@{self.name}"
+
+    def continues(self, earlier: Attached) -> bool:
+        """Whether it is the same file or folder. A program that saves by renaming turns a link into the file itself."""
+        is_saved_over = self.is_file and self.path == earlier.path and not os.path.islink(self.path)
+        return self.real == earlier.real or is_saved_over
+
+
+# A database keeps these beside itself, so they go with an attached file.
+COMPANION_ENDINGS = ("-wal", "-shm", "-journal")
+
+
+class Attachments:
+    """Maps the paths of a state to those of the machine, and back."""
+
+    def __init__(self, attached: tuple[Attached, ...] = (), left_out: tuple[str, ...] = ()) -> None:
+        self._all = attached
+        self.left_out = left_out  # why each other `[[attach]]` of the policy is not in effect
+        self._tops = {one.top + end: one for one in attached for end in ("", *COMPANION_ENDINGS * one.is_file)}
+
+    def __iter__(self) -> Iterator[Attached]:
+        return iter(self._all)
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def holding(self, path: str) -> Attached | None:
+        """The attachment in which this path of a state lies. None for the harness's own folder."""
+        return self._tops.get(path.partition("/")[0]) if path[:1] == "@" else None
+
+    def real_path(self, root: str | os.PathLike[str], path: str) -> str:
+        """The full path of what a state has at `path`."""
+        one = self.holding(path)
+        return one.real + path.removeprefix(one.top) if one else os.path.join(root, path)
+
+    def state_path(self, full: str) -> str | None:
+        """The path in a state of a full and normal path. None unless it lies in an attachment."""
+        for one in self._all:
+            for start in (one.real, one.path) if one.path else ():
+                rest = full.removeprefix(start)
+                if rest != full and (rest in ("", *COMPANION_ENDINGS * one.is_file) or rest[0] == "/"):
+                    return one.top + rest
+        return None
