@@ -44,6 +44,8 @@ class HarnessSettings:
     protect: tuple[str, ...] = ()
     review: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
+    follow: tuple[str, ...] = ()  # what a guarded place in these files includes or runs is guarded as that place is
+    json5: tuple[str, ...] = ()  # `.json` files whose agent reads JSON5
     # These two are no keys of this section.
     location: Location = field(default_factory=Location, compare=False, repr=False)
     attachments: tuple[Attachment, ...] = field(default_factory=tuple)
