@@ -47,7 +47,8 @@ class AuditSettings:
 def capped(policy: Policy, states: int | None = None) -> Policy:
     """A record's policy as an audit applies it: it may ask for less than the defaults, never for more."""
     verify = VerifySettings(*map(min, astuple(policy.verify), astuple(VerifySettings())))
-    return replace(policy, verify=replace(verify, states=states or verify.states), sandbox=SandboxSettings())
+    verify, harness = replace(verify, states=states or verify.states), replace(policy.harness, attachments=())
+    return replace(policy, harness=harness, verify=verify, sandbox=SandboxSettings())
 
 
 def judge(given: Record | Deferred, settings: AuditSettings) -> AuditResult:

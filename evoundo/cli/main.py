@@ -15,7 +15,7 @@ import click
 from evoundo.cli.streams import open_streams, stdout_error
 
 SECTIONS = {
-    "Guard an agent": ("init", "propose", "wrap", "watch", "review", "approve", "reject", "hook", "mcp"),
+    "Guard an agent": ("init", "policy", "propose", "wrap", "watch", "review", "approve", "reject", "hook", "mcp"),
     "Take a change back": ("undo", "status", "log", "show", "blame", "bisect"),
     "Audit past changes": ("audit", "report", "suite"),
     "With a model": ("study", "evolve"),

@@ -7,6 +7,7 @@ from pathlib import Path
 from evoundo.guard.harness import OpenHarness, open_live
 from evoundo.guard.overview import pattern_warnings
 from evoundo.guard.results import Diagnosis
+from evoundo.guard.starter.advice import preset_advice
 from evoundo.live import Scan
 from evoundo.model.errors import MachineError
 from evoundo.model.policy import SandboxSettings
@@ -21,10 +22,12 @@ def diagnose(folder: Path, holder: str) -> Diagnosis:
     root = folder if (folder / STORE).exists() else None
     settings, problems, failing = SandboxSettings(), [], []
     warnings: tuple[str, ...] = ()
+    advice: list[str] = []
     try:
         if root:
             harness = OpenHarness(root, open_live(root, holder))
             settings, problems = harness.policy.sandbox, harness.store.problems()
+            advice = preset_advice(root, harness.policy)
             if not problems:
                 scan = harness.look()
                 warnings = pattern_warnings(harness, scan.state)
@@ -38,6 +41,7 @@ def diagnose(folder: Path, holder: str) -> Diagnosis:
         tuple(problems),
         tuple(failing),
         warnings,
+        tuple(advice),
     )
 
 

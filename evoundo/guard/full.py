@@ -14,10 +14,11 @@ from threading import Event
 
 from evoundo.guard import overview
 from evoundo.guard.guard import Guard, existing_folder
-from evoundo.guard.harness import OpenHarness, open_live
+from evoundo.guard.harness import OpenHarness, open_live, read_policy
 from evoundo.guard.results import Blame, Consent, Diagnosis, Erasure, LogLine, Setup, Status, WatchedEntry
 from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError
+from evoundo.model.policy import Policy
 from evoundo.model.verdict import Undone, Verdict
 
 
@@ -29,11 +30,11 @@ class FullGuard(Guard):
         self._live = open_live(self.root, holder)
 
     @classmethod
-    def set_up(cls, root: str | os.PathLike[str], holder: str = "") -> Setup:
+    def set_up(cls, root: str | os.PathLike[str], holder: str = "", presets: Sequence[str] = ()) -> Setup:
         """`Guard.init`, with a description of what it found."""
         from evoundo.guard.setup import describe, set_up
 
-        wrote_policy = set_up(folder := existing_folder(root), holder)
+        wrote_policy = set_up(folder := existing_folder(root), holder, presets)
         return describe(cls(folder, holder)._harness(), wrote_policy)
 
     @staticmethod
@@ -42,6 +43,11 @@ class FullGuard(Guard):
         from evoundo.guard.doctor import diagnose
 
         return diagnose(folder, holder)
+
+    @staticmethod
+    def read_policy(root: Path) -> Policy:
+        """It needs no store, so a policy can be tried before `init`."""
+        return read_policy(root)
 
     def status(self) -> Status:
         return overview.status(self._harness())

@@ -102,11 +102,12 @@ class Setup:
     policy: Policy
     policy_for: str | None  # what the policy was written for; None if one was there, and was kept
     advice: str  # on the hosts that the new policy allows
-    next_step: str  # {evoundo} stands for the command
+    next_steps: tuple[str, ...]  # {evoundo} stands for the command
 
     def to_json(self) -> dict[str, Any]:
         largest = [asdict(part) for part in self.largest]
-        return self.status.to_json() | {"agent": self.agent, "largest": largest, "links_out": self.links_out}
+        found = {"agent": self.agent, "presets": self.policy.presets, "largest": largest, "links_out": self.links_out}
+        return self.status.to_json() | found
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +118,7 @@ class Diagnosis:
     problems: tuple[str, ...] = ()  # damage to the store
     failing: tuple[str, ...] = ()  # probes that fail on the harness as it is, and so guard nothing
     warnings: tuple[str, ...] = ()  # about patterns of the policy
+    preset_advice: tuple[str, ...] = ()  # how to move the policy to a preset that fits the folder
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,38 +3,49 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from evoundo.guard.harness import OpenHarness, read_policy, refuse_in_sandbox
 from evoundo.guard.overview import status
 from evoundo.guard.results import Setup
-from evoundo.guard.starter import starter_policy
-from evoundo.guard.starter.agents import UNKNOWN, detect
+from evoundo.guard.starter import names_of, preset_line, starter_policy
+from evoundo.guard.starter.agents import agents_of, detect, known_agent
 from evoundo.guard.starter.hosts import model_hosts
 from evoundo.guard.starter.sizes import largest_parts, links_out
 from evoundo.live import Live
+from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
 
+_ANY_AGENT = "`{evoundo} propose -- COMMAND`, `{evoundo} wrap -- AGENT` or `{evoundo} watch`."
 
-def set_up(root: Path, holder: str = "") -> bool:
+
+def set_up(root: Path, holder: str = "", presets: Sequence[str] = ()) -> bool:
     """Keeps a policy or a store that is there. Returns whether it wrote the policy."""
     refuse_in_sandbox(root)
+    chosen = [*map(known_agent, dict.fromkeys(presets))]
     if is_new := not os.path.lexists(root / POLICY_FILE):
-        text = starter_policy(root)
+        text = starter_policy(root, chosen or detect(root))
         with suppress(FileExistsError), (root / POLICY_FILE).open("x", encoding="utf-8") as file:
             file.write(text)
-    Live.create(root, Scope(read_policy(root).harness), holder)
+    policy = read_policy(root)
+    if not set(presets) <= set(policy.presets):
+        line = preset_line(list(dict.fromkeys([*policy.presets, *presets])))
+        raise InputError(f"{root} has an {POLICY_FILE} already, and `init` keeps it.", f"Write at its top: {line}")
+    Live.create(root, Scope(policy.harness), holder)
     return is_new
 
 
 def describe(harness: OpenHarness, wrote_policy: bool) -> Setup:
-    found, agent, state = status(harness), detect(harness.root), harness.look().state
-    name, advice = None if agent is UNKNOWN else agent.name, ""
-    if wrote_policy and name:
-        hosts, origin = model_hosts(harness.root, agent)
-        advice = agent.other_hosts if hosts else origin
+    found, agents, state = status(harness), agents_of(harness.root, harness.policy), harness.look().state
+    name, advice = names_of(agents) or None, ""
+    if agents and not harness.policy.presets:
+        advice = "It names no preset. `evoundo doctor` says how to move it to one."
+    elif agents and wrote_policy and not harness.policy.sandbox.allow_hosts:
+        advice = model_hosts(harness.root, agents)[1]
     largest, links = largest_parts(state), links_out(harness.root, state)
-    policy_for = agent.name if wrote_policy else None
-    return Setup(found, largest, links, name, harness.policy, policy_for, advice, agent.next_step)
+    policy_for = (name or "this folder") if wrote_policy else None
+    next_steps = tuple(agent.next_step for agent in agents) or (_ANY_AGENT,)
+    return Setup(found, largest, links, name, harness.policy, policy_for, advice, next_steps)

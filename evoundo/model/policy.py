@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import tomli
 
+from evoundo import presets
 from evoundo.model.attachments import COMPANION_ENDINGS, Attachments
 from evoundo.model.errors import InputError, unknown_name
 from evoundo.model.text import decode
@@ -92,9 +93,10 @@ class Policy:
     verify: VerifySettings = VerifySettings()
     sandbox: SandboxSettings = SandboxSettings()
     probes: tuple[Probe, ...] = ()
+    presets: tuple[str, ...] = field(default=(), compare=False, repr=False)  # what they hold is in the fields above
 
 
-_SECTIONS: dict[str, Any] = {"harness": HarnessSettings, "verify": VerifySettings, "sandbox": SandboxSettings}
+SECTIONS: dict[str, Any] = {"harness": HarnessSettings, "verify": VerifySettings, "sandbox": SandboxSettings}
 _Section = TypeVar("_Section", HarnessSettings, VerifySettings, SandboxSettings, Probe, Attachment)
 
 
@@ -108,27 +110,84 @@ def parse_policy(source: str | bytes) -> Policy:
         raise InputError(
             f"{POLICY_FILE} has version={version!r}; this release reads version {FORMAT_VERSION}.", "Upgrade EvoUndo."
         )
-    probes, attachments = _tables(data, "probes"), _tables(data, "attach")
-    for name in data.keys() - _SECTIONS.keys():
-        for section, kind in _SECTIONS.items():
-            if name in _keys(kind):
+    names = _preset_names(data.pop("preset", []))
+    for name in data.keys() - {*SECTIONS, "probes", "attach"}:
+        for section, kind in SECTIONS.items():
+            if name in keys_of(kind):
                 raise InputError(f"{POLICY_FILE} has {name!r} outside any section.", f"Put it under [{section}].")
-        raise unknown_name(f"section in {POLICY_FILE}", name, [*_SECTIONS, "probes", "attach"])
-    sections = {name: _section(kind, f"[{name}]", data.get(name, {})) for name, kind in _SECTIONS.items()}
-    attached = _attachments(attachments)
+        raise unknown_name(f"section in {POLICY_FILE}", name, [*SECTIONS, "probes", "attach", "preset"])
+    sections = {name: _merged_section(name, data, names) for name in SECTIONS}
+    probes = tuple(_probe(number, table) for number, table in _tables("probes", data, names))
+    attached = _attachments(_tables("attach", data, names))
     sections["harness"] = replace(sections["harness"], attachments=attached)
-    policy = Policy(**sections, probes=tuple(_probe(number, table) for number, table in probes))
+    policy = Policy(**sections, probes=probes, presets=names)
     for host in policy.sandbox.allow_hosts:
         if not (match := re.fullmatch(r"(\[[\w:.]+\]|[\w.*-]+):(\d{1,5})", host)) or not 0 < int(match[2]) < 65536:
             raise InputError(f"{POLICY_FILE}: allow_hosts has {host!r}.", 'Write "host:port": "api.example.com:443".')
     return policy
 
 
-def _tables(data: dict[str, Any], name: str) -> list[tuple[int, object]]:
-    """Takes a list of tables out of `data`, and numbers them."""
-    if not isinstance(tables := data.pop(name, []), list):
+def _preset_names(value: object) -> tuple[str, ...]:
+    names: list[Any] = value if isinstance(value, list) else [value]
+    for name in names:
+        if not isinstance(name, str):
+            raise InputError(f"{POLICY_FILE} has preset={value!r}.", "Expected a name in quotes, or a list of names.")
+        if name not in presets.names():
+            raise unknown_name(f"preset in {POLICY_FILE}:", name, presets.names())
+    return tuple(dict.fromkeys(names))
+
+
+def _merged_section(name: str, data: dict[str, Any], preset_names: tuple[str, ...]) -> Any:
+    """The file's lists go on from those of its presets, and its other values replace theirs."""
+    own = _section(SECTIONS[name], f"[{name}]", written := data.get(name, {}))
+    values: dict[str, Any] = {}
+    for preset in preset_names:
+        for key, value in presets.read(preset).get(name, {}).items():
+            # A pattern that two presets share counts once, or the second `*` would cancel the first one's exceptions.
+            earlier = values.get(key, ())
+            values[key] = (*earlier, *(v for v in value if v not in earlier)) if isinstance(value, list) else value
+    for key in values.keys() & written.keys():
+        value = getattr(own, key)
+        if not isinstance(value, tuple):
+            values[key] = value
+        elif name == "harness":  # patterns, of which the last that matches wins
+            values[key] += value
+        else:
+            values[key] = _without_switched_off(key, values[key], value)
+    return replace(own, **values)
+
+
+def _without_switched_off(key: str, preset: tuple[str, ...], own: tuple[str, ...]) -> tuple[str, ...]:
+    for item in own:
+        if item.startswith("!") and item[1:] not in preset:
+            raise unknown_name(f"item of the preset's {key} to switch off:", item[1:], preset)
+    return tuple(item for item in (*preset, *own) if not item.startswith("!") and f"!{item}" not in own)
+
+
+def _tables(name: str, data: dict[str, Any], preset_names: tuple[str, ...]) -> list[tuple[int, object]]:
+    """The presets' tables and then the file's, each with its number in the file.
+
+    One that has the `name` of a preset's table changes the keys that it gives, or removes it with `off = true`.
+    """
+    if not isinstance(tables := data.get(name, []), list):
         raise InputError(f"{POLICY_FILE}: {name} must be a list of tables.", f"Start each one with [[{name}]].")
-    return list(enumerate(tables, 1))
+    given = {table["name"]: (0, table) for preset in preset_names for table in presets.read(preset).get(name, [])}
+    known, own = list(given), []
+    for number, table in enumerate(tables, 1):
+        if not (preset_names and isinstance(table, dict)):
+            own.append((number, table))
+            continue
+        if not isinstance(off := table.pop("off", False), bool):
+            raise InputError(f"{POLICY_FILE}: [[{name}]] number {number} has off={off!r}.", "Expected true or false.")
+        if off:
+            if (label := str(table.get("name", table.get("use", "")))) not in known:
+                raise unknown_name(f"name of the preset's [[{name}]] to switch off:", label, known)
+            given.pop(label, None)
+        elif (label := str(table.get("name"))) in given and not table.keys() & {"run", "use"}:
+            given[label] = number, given[label][1] | table
+        else:
+            own.append((number, table))
+    return [*given.values(), *own]
 
 
 def _attachments(tables: list[tuple[int, object]]) -> tuple[Attachment, ...]:
@@ -162,16 +221,18 @@ def _probe(number: int, data: object) -> Probe:
     return probe
 
 
-def _keys(kind: type[_Section]) -> dict[str, Field[Any]]:
+def keys_of(kind: type[_Section]) -> dict[str, Field[Any]]:
     return {key.name: key for key in fields(kind) if key.default is not MISSING}
 
 
 def _section(kind: type[_Section], where: str, data: object) -> _Section:
     if not isinstance(data, dict):
         raise InputError(f"{POLICY_FILE}: {where} must be a table.", f"Put its keys on the lines under {where}.")
-    known = _keys(kind)
+    known = keys_of(kind)
     values: dict[str, Any] = {}
     for key, value in data.items():
+        if key == "preset":
+            raise InputError(f"{POLICY_FILE} has preset under {where}.", "Move it to the top, above every section.")
         if key not in known:
             raise unknown_name(f"key under {where} in {POLICY_FILE}:", key, known)
         if wanted := _expected(str(known[key].type), known[key].metadata, value):

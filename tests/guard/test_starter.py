@@ -66,8 +66,12 @@ def no_agent_installed(monkeypatch):
     monkeypatch.delenv("ANTHROPIC_BASE_URL", raising=False)
 
 
+def written_for(root):
+    return starter_policy(root, detect(root))
+
+
 def with_few_states(root):
-    (root / "evoundo.toml").write_text(starter_policy(root).replace("states = 50", "states = 4"))
+    (root / "evoundo.toml").write_text(written_for(root).replace("states = 50", "states = 4"))
     return evoundo.Guard.init(root)
 
 
@@ -75,7 +79,7 @@ def with_few_states(root):
 def test_a_fresh_policy_lets_ordinary_work_through_and_holds_new_rights(harness, agent):
     files, hosts, volatile, ordinary, sensitive = AGENTS[agent]
     harness.write(files)
-    assert detect(harness.root).name == agent
+    assert detect(harness.root)[0].name == agent
     guard = with_few_states(harness.root)
     assert list(parse_policy(harness.read("evoundo.toml")).sandbox.allow_hosts) == hosts
 
@@ -98,10 +102,10 @@ def test_the_checks_cover_a_first_skill_and_let_the_last_one_go(harness):
 
 def test_an_agent_is_known_by_its_place_and_not_by_common_names(harness, monkeypatch):
     harness.write({"config.yaml": "a: 1\n", "config.toml": "", "skills/a/SKILL.md": SKILL, "CLAUDE.md": ""})
-    assert parse_policy(starter_policy(harness.root)) == parse_policy("")
+    assert parse_policy(written_for(harness.root)) == parse_policy("")
     monkeypatch.setenv("CODEX_HOME", str(harness.root))
-    assert detect(harness.root).name == "Codex"
-    assert detect(harness.outside / ".openclaw").name == "OpenClaw"
+    assert detect(harness.root)[0].name == "Codex"
+    assert detect(harness.outside / ".openclaw")[0].name == "OpenClaw"
 
 
 def test_the_home_folder_is_not_taken_for_a_project(harness, monkeypatch):
@@ -126,27 +130,9 @@ def test_the_host_is_read_however_the_config_was_saved(harness, name):
     root = (harness.root / name).parent
     for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"):
         harness.write({name: CONFIGS[name].replace("\n", "\r\n").encode(encoding)})
-        assert parse_policy(starter_policy(root)).sandbox.allow_hosts == ("[::1]:8000",)
+        assert parse_policy(written_for(root)).sandbox.allow_hosts == ("[::1]:8000",)
     harness.write({name: "{ = ["})
-    assert "could not be read: add the model's host" in starter_policy(root)
-
-
-@pytest.mark.parametrize(
-    "script, reason",
-    [
-        ('! grep -qF "[]" "$OPENCLAW_STATE_DIR/openclaw.json"', None),
-        ("exit 0", "it passes a config that is invalid"),
-        ("exit 1", "it does not pass openclaw.json"),
-    ],
-)
-def test_a_validator_becomes_a_check_only_if_it_tells_good_from_bad(harness, monkeypatch, script, reason):
-    (program := harness.outside / "openclaw").write_text(f"#!/bin/sh\n{script}\n")
-    program.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{harness.outside}:{os.defpath}")
-    harness.write({"openclaw.json": '{"name": "a"}'})
-    verdict = with_few_states(harness.root).propose(after={"openclaw.json": '{"name": []}'})
-    assert [finding.address for finding in verdict.findings] == ([] if reason else ["openclaw config"])
-    assert (reason or "Its own validator.") in harness.read("evoundo.toml")
+    assert "could not be read: add the model's host" in written_for(root)
 
 
 def test_init_names_the_agent_and_the_largest_parts(harness):

@@ -8,8 +8,8 @@ from evoundo.cli.options import as_json, command_name, examples, find_root
 def command(as_json: bool) -> None:
     """Say which sandboxes work here, and verify every object in the store.
 
-    Also names the policy's probes that fail now, and its patterns that match nothing. The exit status is 3 if
-    the store is damaged.
+    Also names the policy's probes that fail now and its patterns that match nothing, and says how to move it to a
+    preset. The exit status is 3 if the store is damaged.
     """
     from dataclasses import asdict
 
@@ -33,5 +33,7 @@ def command(as_json: bool) -> None:
         say(("Damaged: ", "red"), problem)
     for probe in found.failing:
         say(("This probe fails now: ", "yellow"), probe)
+    for line in found.preset_advice:
+        say(line)
     warn(found.warnings)
     raise SystemExit(3 if found.problems else 0)

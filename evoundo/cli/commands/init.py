@@ -3,13 +3,14 @@ import click
 from evoundo.cli.options import as_json, command_name, examples, given_folder
 
 
-@click.command("init", epilog=examples("evoundo -C ~/.hermes init"))
+@click.command("init", epilog=examples("evoundo -C ~/.hermes init", "evoundo init --preset codex-project"))
+@click.option("--preset", "presets", metavar="NAME", multiple=True, help="Use this preset, whatever the folder holds.")
 @as_json
-def command(as_json: bool) -> None:
+def command(presets: tuple[str, ...], as_json: bool) -> None:
     """Start guarding a folder.
 
-    Writes a commented evoundo.toml, unless one is there, and takes a first snapshot into .evoundo/. The policy is
-    fitted to the folders of Hermes, OpenClaw, Claude Code and Codex.
+    Writes a commented evoundo.toml, unless one is there, and takes a first snapshot into .evoundo/. In the folder of
+    an agent that EvoUndo knows, the policy names that agent's preset.
     """
     import os
     import shlex
@@ -22,7 +23,7 @@ def command(as_json: bool) -> None:
     from evoundo.model.policy import POLICY_FILE
     from evoundo.model.text import plural, shorten
 
-    setup = FullGuard.set_up(given_folder() or ".", command_name())
+    setup = FullGuard.set_up(given_folder() or ".", command_name(), presets)
     if as_json:
         say_json(setup.to_json())
         return
@@ -38,7 +39,7 @@ def command(as_json: bool) -> None:
         else f"Kept the {POLICY_FILE} that was there."
     )
     for label, names in {
-        "Held for review": policy.harness.review,
+        "Preset": policy.presets,
         "Probes": [probe.name for probe in policy.probes],
         "Hosts allowed": policy.sandbox.allow_hosts or [f"none (see allow_hosts in {POLICY_FILE})"],
     }.items():
@@ -46,6 +47,9 @@ def command(as_json: bool) -> None:
             say(f"  {label}: {', '.join(names)}")
     if setup.advice:
         say(f"  {setup.advice}")
-    warn(setup.status.warnings)
     evoundo = "evoundo" if os.path.samefile(root, ".") else f"evoundo -C {shlex.quote(root)}"
-    say(f"Next: {setup.next_step.format(evoundo=evoundo)}")
+    if policy.presets:
+        say(f"  `{evoundo} policy` prints what is ignored, checked and held for review.")
+    warn(setup.status.warnings)
+    for step in setup.next_steps:
+        say(f"Next: {step.format(evoundo=evoundo)}")

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import tomli
 
-from evoundo.guard.starter import agents
+from evoundo.guard.starter.agents import KnownAgent, ModelPlaces
 from evoundo.resources.files.formats.encoding import decode
 
 _MAX_CONFIG = 1 << 20
-_CHATGPT = ("https://chatgpt.com", "https://auth.openai.com")
 _PROVIDERS = {
     "anthropic": ("https://api.anthropic.com",),
     "deepseek": ("https://api.deepseek.com",),
-    "openai-codex": _CHATGPT,
+    "openai-codex": ("https://chatgpt.com", "https://auth.openai.com"),
     "openrouter": ("https://openrouter.ai",),
     "xai": ("https://api.x.ai",),
     **dict.fromkeys(("gemini", "google"), ("https://generativelanguage.googleapis.com",)),
@@ -27,68 +26,42 @@ _PROVIDERS = {
 }
 
 
-def model_hosts(root: Path, agent: agents.KnownAgent) -> tuple[list[str], str]:
+def model_hosts(root: Path, agents: Sequence[KnownAgent]) -> tuple[list[str], str]:
     """Entries for `allow_hosts`, and a sentence on where they come from."""
-    hosts: list[str] = []
-    if urls_in := _READERS.get(agent.name):
+    urls: list[Any] = []
+    for model in (agent.model for agent in agents):
         configs = []
-        for name in agent.configs.split():
+        for name in model.configs:
             try:
                 configs.append(_load(root / name))
             except ValueError:
                 return [], f"{name} could not be read: add the model's host yourself."
-        hosts = list(dict.fromkeys(filter(None, map(_host, urls_in(configs)))))
+        for provider in _providers(model, configs):
+            urls += _urls(model, configs, provider)
+    hosts = list(dict.fromkeys(filter(None, map(_host, urls))))
     return hosts, "This is where the agent's model is." if hosts else "Add the host of the agent's model."
 
 
-def _hermes(configs: list[Any]) -> Iterable[Any]:
-    model = _at(configs[0], "model")
-    provider = str(_at(model, "provider")).removeprefix("custom:")
-    custom = _at(configs[0], "custom_providers")
-    named = [_at(one, "base_url") for one in custom if _at(one, "name") == provider] if isinstance(custom, list) else []
-    return _first([_at(model, "base_url"), *named, _at(configs[0], "providers", provider, "base_url")], provider)
+def _providers(model: ModelPlaces, configs: list[Any]) -> list[str]:
+    """A provider may be named alone, as `provider/model`, or as `custom:provider`."""
+    named = (value for place in model.providers for value in _texts_at(configs, place.split("/")[1:]))
+    return [name.partition("/")[0].rpartition(":")[2] for name in named] or [model.default_provider]
 
 
-def _openclaw(configs: list[Any]) -> Iterable[Any]:
-    model = _at(configs[0], "agents", "defaults", "model")
-    fallbacks = _at(model, "fallbacks")
-    for name in [_at(model, "primary") or model, *(fallbacks if isinstance(fallbacks, list) else ())]:
-        provider = str(name).partition("/")[0]
-        yield from _first([_at(configs[0], "models", "providers", provider, "baseUrl")], provider)
-
-
-def _claude(configs: list[Any]) -> Iterable[Any]:
-    urls = [_at(config, "env", "ANTHROPIC_BASE_URL") for config in reversed(configs)]
-    return _first([*urls, os.environ.get("ANTHROPIC_BASE_URL")], "anthropic")
-
-
-def _codex(configs: list[Any]) -> Iterable[Any]:
-    config = configs[0]
-    profile = _at(config, "profiles", str(_at(config, "profile")))
-    provider = str(_at(profile, "model_provider") or _at(config, "model_provider") or "openai")
-    if url := _at(config, "model_providers", provider, "base_url"):
-        return [url]
-    return [*_first([_at(config, "openai_base_url")], provider), *_CHATGPT] if provider == "openai" else []
-
-
-_READERS: dict[str, Callable[[list[Any]], Iterable[Any]]] = {
-    agents.HERMES.name: _hermes,
-    agents.OPENCLAW.name: _openclaw,
-    agents.CLAUDE_HOME.name: _claude,
-    agents.CLAUDE_PROJECT.name: _claude,
-    agents.CODEX.name: _codex,
-}
-
-
-def _first(urls: list[Any], provider: str) -> Iterable[Any]:
+def _urls(model: ModelPlaces, configs: list[Any], provider: str) -> list[str]:
     """The first URL that is set, or else the provider's usual ones."""
-    return [*filter(None, urls)][:1] or _PROVIDERS.get(provider, ())
+    places = (place.replace("{provider}", provider).split("/")[1:] for place in model.urls)
+    found = [*(url for keys in places for url in _texts_at(configs, keys)), os.environ.get(model.url_variable)]
+    return [*([*filter(None, found)][:1] or _PROVIDERS.get(provider, ())), *model.logins.get(provider, ())]
 
 
-def _at(value: Any, *keys: str) -> Any:
+def _texts_at(values: list[Any], keys: list[str]) -> list[str]:
+    """In a list, a key selects the items with that `name`, and `*` all of them."""
     for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+        members = [value.get(key) for value in values if isinstance(value, dict)]
+        items = (item for value in values if isinstance(value, list) for item in value)
+        values = members + [item for item in items if key in ("*", isinstance(item, dict) and item.get("name"))]
+    return [value for value in values if isinstance(value, str)]
 
 
 def _host(url: object) -> str | None:

@@ -14,7 +14,7 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.starter.agents import CLAUDE_HOME, detect
+from evoundo.guard.starter.agents import agents_of
 from evoundo.integrations.claude_code.edits import read
 from evoundo.integrations.claude_code.hook import AFTER, BEFORE
 from evoundo.integrations.tool_calls import ToolCallGuard
@@ -29,7 +29,8 @@ _FILES = re.compile(r"(\.claude/)?settings(\.local)?\.json")
 def set_hook(harness: OpenHarness, *, installed: bool) -> tuple[Path, bool]:
     """The settings file, and whether it had to change. A project's is the local one: the command has local paths."""
     root = harness.root
-    file = root / ("settings.json" if detect(root) is CLAUDE_HOME else ".claude/settings.local.json")
+    is_home = any(agent.preset == "claude-code" for agent in agents_of(root, harness.policy))
+    file = root / ("settings.json" if is_home else ".claude/settings.local.json")
     old = read(str(file)) or b""
     try:
         settings = _parse(old)
