@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 
 from evoundo.guard.harness import OpenHarness
@@ -21,7 +20,9 @@ def name_clashes(harness: OpenHarness, change: Change, untracked: Mapping[str, I
     twins: dict[str, str] = {}
     first_spelling: dict[str, str] = {}
     for path in sorted([*(p for p in change.paths if p not in change.before), *written]):
-        other = os.path.relpath(stored_path(root, path), root)
+        attached = harness.scope.attachments.holding(path)
+        top, folder, inner = (attached.top, attached.real, path.partition("/")[2]) if attached else ("", root, path)
+        other = (top + stored_path(folder, inner).removeprefix(folder)).lstrip("/")
         # A commit removes a file before it writes one, but makes a folder before it empties one.
         is_renamed = other not in change.after and not isinstance(change.before.get(other), Folder | None)
         if other == path or is_renamed:

@@ -57,7 +57,7 @@ def forget(harness: OpenHarness, name: str, consent: Consent, *, folder: str = "
     commits = list(harness.store.commits(scan.snapshot))
     path = _path_of(harness, folder, name)
     is_path = any(_is_at(known, {path}) for known in _known_paths(scan, commits)) or os.path.lexists(
-        harness.root / path
+        scan.real_path(path)
     )
     ids = [commit.entry.id for commit in commits if commit.entry.id.startswith(name)]
     if is_path and ids and name not in ids:
@@ -178,7 +178,12 @@ def _path_of(harness: OpenHarness, folder: str, name: str) -> str:
     full = os.path.normpath(harness.root / folder / name)
     if full == str(harness.root):
         raise InputError(f"{name!r} is the whole harness.", "`evoundo gc --older-than 0` gives up every undo.")
-    return address.checked_path(os.path.relpath(full, harness.root))
+    if name.startswith("@") and not os.path.lexists(full):
+        return address.checked_path(name)  # an attachment has the same address from every folder
+    attachments = harness.scope.attachments
+    attached = attachments.state_path(full) or attachments.state_path(os.path.realpath(full))
+    inside = os.path.relpath(full, harness.root)
+    return attached if attached and not harness.store.snapshot().records.get(inside) else address.checked_path(inside)
 
 
 def _names_of(paths: set[str], commits: list[JournalCommit]) -> set[str]:

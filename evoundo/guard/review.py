@@ -8,6 +8,7 @@ from dataclasses import replace
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.commit import broken_by, entry_of, final, rebased, written_since
+from evoundo.guard.detached import detached
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
@@ -16,7 +17,6 @@ from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, InputError
 from evoundo.model.outside import HeldWrite, innermost, named_in_errors
 from evoundo.model.policy import POLICY_FILE
-from evoundo.model.scope import is_reserved
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import parents
 from evoundo.model.verdict import Verdict
@@ -46,8 +46,10 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
         stored = harness.store.load(entry.id)
         outside.extend(entry.outside)
         secrets = harness.secrets(scan.state, stored.change)
+        if elsewhere := tuple(Obstacle(*each) for each in detached(stored, scan).items()):
+            raise _conflict(entry, elsewhere, f"Attach it as it was in {POLICY_FILE}, or propose it again.", secrets)
         # The store and the top .git are beyond any undo, so not even a person's approval writes there.
-        untracked = {path: inode for path, inode in stored.untracked.items() if not is_reserved(path)}
+        untracked = {path: inode for path, inode in stored.untracked.items() if not harness.scope.reserved(path)}
         if not (stored.change.paths or untracked or stored.held):
             raise InputError(f"{entry.title} changed no file, so there is nothing to apply.", "Propose it afresh.")
         plan = entry.plan if entry.plan is not None or entry.undone_by_command else planner.plan(stored.change)

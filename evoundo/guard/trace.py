@@ -8,14 +8,17 @@ from itertools import takewhile
 
 from evoundo import planner
 from evoundo.guard import journal
+from evoundo.guard.detached import detached
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.results import Blame
+from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
 from evoundo.model.run import Command
 from evoundo.model.state import Dataset, File, State
+from evoundo.store import Stored
 
 
 def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
@@ -59,8 +62,8 @@ def bisect(harness: OpenHarness, text: str, report: Callable[[Entry | None, bool
         @cache
         def passes(undone: int) -> bool:
             """On the harness as it was before the newest `undone` entries."""
-            past = harness.store.load(entries[undone - 1].id).change.before if undone else scan.state
-            run = sandbox.run(Command(text, harness.policy.verify.timeout), _with_live_datasets(past, scan.state))
+            past = _before(harness.store.load(entries[undone - 1].id), scan) if undone else scan.state
+            run = sandbox.run(Command(text, harness.policy.verify.timeout), past)
             report(secrets.masked(entries[undone]) if undone < len(entries) else None, run.succeeded)
             return run.succeeded
 
@@ -78,7 +81,8 @@ def bisect(harness: OpenHarness, text: str, report: Callable[[Entry | None, bool
     return secrets.masked(entries[bad])
 
 
-def _with_live_datasets(past: State, now: State) -> State:
-    """The store keeps excerpts only, so every past state gets the datasets as they are now."""
-    paths = now.differing(past)
+def _before(stored: Stored, scan: Scan) -> State:
+    """The store keeps excerpts only, so every past state gets the datasets as they are now, and today's attachments."""
+    past, now, other = stored.change.before, scan.state, detached(stored, scan)
+    paths = (path for path in now.differing(past) if path.partition("/")[0] not in other)
     return now.edit({path: past.get(path) for path in paths if not isinstance(past.get(path), Dataset)})

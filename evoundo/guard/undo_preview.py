@@ -11,6 +11,7 @@ from functools import cache
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.clashes import name_clashes
+from evoundo.guard.detached import detached
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
@@ -21,6 +22,7 @@ from evoundo.model.errors import MachineError
 from evoundo.model.plan import Plan
 from evoundo.model.state import Dataset, Folder, State
 from evoundo.sandbox import Sandbox, chosen
+from evoundo.store import Stored
 from evoundo.verify import Rehearsal, rehearse, run_supplied_undo
 
 _UNVERIFIED = "Its own undo command could not be used, so only its files were put back. Later data may be left behind."
@@ -35,7 +37,8 @@ class UndoPreview:
     ) -> None:
         self._harness, self._scan, self._sandbox, self.target = harness, scan, sandbox, target
         self._later = [entry for entry in later if entry.decision == "accepted"]
-        self.load = cache(harness.store.load)
+        self._stored = cache(harness.store.load)
+        self.load = cache(self._still_attached)
         self._plan = cache(self._plan_of)
         self._obstacles_in = cache(self._obstacles_in_past)
         self._age = {entry.id: age for age, entry in enumerate(later)}
@@ -53,7 +56,10 @@ class UndoPreview:
 
     def revert_all(self, entries: Sequence[Entry], on_conflict: OnConflict = "raise") -> tuple[Change, Outcome]:
         """Undoes the entries in this order. With "raise" it stops at the first one that conflicts."""
-        start = self._scan.state.load({p for e in entries for p in self.load(e.id).change.paths}, self._scan.read_image)
+        paths = {path for entry in entries for path in self.load(entry.id).change.paths}
+        for path in paths if self._scan.away else ():
+            self._scan.check_present(path)
+        start = self._scan.state.load(paths, self._scan.read_image)
         total = Outcome(start)
         for entry in entries:
             step = self._revert(entry, total.state, on_conflict)
@@ -142,12 +148,16 @@ class UndoPreview:
         """What no undo can put back, and what only looks gone because the scan leaves it out."""
         stored = self.load(entry.id)
         lost = [Obstacle(place, "was a database, of which no copy is kept") for place in entry.lost]
+        lost += [Obstacle(top, reason) for top, reason in detached(self._stored(entry.id), self._scan).items()]
         return lost + [
             Obstacle(address.join(path), "is ignored now, so the guard leaves it alone")
             for path in stored.change.paths
             if not isinstance(stored.change.after.get(path), Folder | None) and self._harness.scope.ignored(path)
-            if os.path.lexists(self._harness.root / path)
+            if os.path.lexists(self._scan.real_path(path))
         ]
+
+    def is_detached(self, entry: Entry) -> bool:
+        return self.load(entry.id) is not self._stored(entry.id)
 
     def name_clashes(self, change: Change) -> tuple[Obstacle, ...]:
         return tuple(Obstacle(*clash) for clash in name_clashes(self._harness, change, {}).items())
@@ -155,9 +165,21 @@ class UndoPreview:
     def left_part(self, entry: Entry, undo: str) -> bool:
         """Whether that undo kept later work in place of some of the entry, which may therefore be undone again."""
         left = {address.split(place)[0] for later in self._later if later.id == undo for place in later.left}
+        if any(map(self._stored(entry.id).attachments.holding, left)):
+            return True  # it may have been detached then
         if any(isinstance(self.load(entry.id).change.before.get(path), Dataset) for path in left):
             return True  # the journal has no past state of a dataset in which to try it
         return bool(not entry.undone_by_command and self._obstacles_in(entry.id, undo, True))
+
+    def _still_attached(self, id: str) -> Stored:
+        """The entry without what it did in attachments that are gone, or lead elsewhere, so no undo writes there."""
+        stored = self._stored(id)
+        if not (tops := detached(stored, self._scan)):
+            return stored
+        before, after, now = stored.change.before, stored.change.after, self._scan.state
+        others = {path: now.get(path) for path in (*before, *after) if path.partition("/")[0] in tops}
+        change = Change(before.edit(others), after.edit(others))
+        return replace(stored, change=change, entry=replace(stored.entry, plan=None))
 
     def _in_order(self, ids: set[str]) -> list[Entry]:
         return [entry for entry in (*self._later, self.target) if entry.id in ids]
@@ -167,7 +189,7 @@ class UndoPreview:
 
     def _revert(self, entry: Entry, state: State, on_conflict: OnConflict) -> Outcome:
         stored = self.load(entry.id)
-        if not (entry.undone_by_command and entry.proposal):
+        if not (entry.undone_by_command and entry.proposal) or self.is_detached(entry):
             return self._by_plan(entry.id, state, on_conflict)
         given = entry.proposal, stored.change, stored.witness, entry.workload_places, state
         try:

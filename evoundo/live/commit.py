@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -10,8 +11,10 @@ from evoundo.live.intent import apply_intent
 from evoundo.live.places import Moved
 from evoundo.live.reach import check_reach
 from evoundo.live.scan import Scan
+from evoundo.live.survey import Survey
 from evoundo.live.writes import Writes, snapshot_record_of
 from evoundo.model.change import Change
+from evoundo.model.errors import MachineError
 from evoundo.model.state import Dataset, Excerpt, Image, Inode, Unread
 from evoundo.resources.table import excerpt_of
 from evoundo.store import Store, Stored
@@ -39,7 +42,7 @@ def commit(
             # Untracked and held writes are kept only until they are approved: they are never undone.
             kept = replace(stored, untracked={}, held={}) if stored.entry.decision == "accepted" else stored
             delta = write_delta(writer, replace(kept, change=change.with_datasets(Excerpt, excerpt)))
-            journal = write_entry(writer, journal, stored.entry, delta)
+            journal = write_entry(writer, journal, stored.entry, delta, snapshot.sightings)
         old, new = (scan.state.edit({path: both[side] for path, both in sides.items()}) for side in (0, 1))
         check_reach(scan, Change(old, new), untracked)
         edits = {path: snapshot_record_of(after) for path, (_, after) in sides.items()}
@@ -53,6 +56,18 @@ def commit(
                 writes.outside(path, write)
         head = replace(snapshot.edited(edits), journal=journal).write(writer)
     apply_intent(scan.root, store, writes.intent(head), writes.inodes)
+    if any(one.top in edits for one in snapshot.attachments):
+        with suppress(OSError, MachineError):  # the commit stands, and the next scan does this too
+            _sight_again(store, scan)
+
+
+def _sight_again(store: Store, scan: Scan) -> None:
+    """An attachment that was made or replaced has a new inode, by which a scan knows it if it goes away."""
+    snapshot = store.snapshot()
+    survey = Survey(scan.root, snapshot.attachments, snapshot)
+    with store.objects.writing() as writer:
+        head = replace(snapshot, sightings=survey.sightings).write(writer)
+    store.move_head(head)
 
 
 def _loaded(scan: Scan, change: Change) -> Change:

@@ -4,7 +4,8 @@ staging    Temporary files are being made or removed; the harness is untouched. 
 swapping   Files are being swapped in, while each dataset holds its edit uncommitted. Recovery swaps them back.
 decided    Every file is in, and the datasets commit. Recovery replays them and moves HEAD.
 
-Without a dataset, moving HEAD is itself the decision.
+Without a dataset, moving HEAD is itself the decision. If an attachment is away when a commit is recovered, its part of
+the log is set aside as `postponed-PHASE-...`, and is ended the same way once the attachment is back.
 """
 
 from __future__ import annotations
@@ -13,18 +14,19 @@ import json
 import os
 import stat
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from evoundo.live import places
 from evoundo.live.places import Moved, place_of
+from evoundo.live.survey import why_away
 from evoundo.live.swap import Swap, deadline
 from evoundo.model.content import Content
 from evoundo.model.errors import MachineError
-from evoundo.model.state import Writable
+from evoundo.model.state import Writable, parents
 from evoundo.resources.table import DATASETS
 from evoundo.store import Store, disk
 
@@ -46,15 +48,35 @@ class Intent:
     modes: list[tuple[str, int | None, int | None]]  # path, before, after; a folder precedes what it holds
     edits: list[DatasetEdit]
 
+    def part(self, has: Callable[[str], bool]) -> Intent:
+        """What it does at these paths."""
+        swaps, edits = [swap for swap in self.swaps if has(swap.path)], [edit for edit in self.edits if has(edit.path)]
+        return Intent(self.head, swaps, [mode for mode in self.modes if has(mode[0])], edits)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.swaps or self.modes or self.edits)
+
+    def write(self, file: Path) -> None:
+        body = json.dumps(astuple(self)).encode()
+        disk.replace_file(file, b"%08x%s" % (zlib.crc32(body), body))
+
+    @classmethod
+    def read(cls, file: Path) -> Intent:
+        data = file.read_bytes()
+        if data[:8] != b"%08x" % zlib.crc32(data[8:]):
+            raise disk.damaged(f"the log of an unfinished commit, {file.name}, is corrupt")
+        head, swaps, modes, edits = json.loads(data[8:])
+        return cls(head, [Swap(*swap) for swap in swaps], modes, [DatasetEdit(*edit) for edit in edits])
+
 
 def apply_intent(root: Path, store: Store, intent: Intent, inodes: Mapping[str, Writable]) -> None:
     """`inodes` has what each swap brings in."""
-    if not (intent.swaps or intent.modes or intent.edits):
+    if intent.is_empty:
         return store.move_head(intent.head)
     log = _Log(root, store, intent)
     try:
-        body = json.dumps(astuple(intent)).encode()
-        disk.replace_file(store.folder / "staging", b"%08x%s" % (zlib.crc32(body), body))
+        intent.write(store.folder / "staging")
         log.forward(inodes)
     except BaseException as error:
         try:
@@ -78,19 +100,52 @@ def recover(root: Path, store: Store) -> bool:
     phase = next((name for name in ("staging", "swapping", "decided") if (store.folder / name).exists()), None)
     if phase is None:
         return False
-    data = (store.folder / phase).read_bytes()
-    if data[:8] != b"%08x" % zlib.crc32(data[8:]):
-        raise disk.damaged(f"the log of an unfinished commit, {phase}, is corrupt")
-    head, swaps, modes, edits = json.loads(data[8:])
-    intent = Intent(head, [Swap(*swap) for swap in swaps], modes, [DatasetEdit(*edit) for edit in edits])
+    intent = _postponing(store, Intent.read(store.folder / phase), phase)
     log = _Log(root, store, intent, phase)
-    if phase == "decided" and store.head() != head:
+    if phase == "decided" and store.head() != intent.head:
         log.replay()
-    landed = bool(store.head() == head)
+        store.move_head(intent.head)
+    landed = bool(store.head() == intent.head)
     if phase == "swapping" and not landed:
         log.backward()
     log.clear(landed=landed)
     return landed
+
+
+def resume(root: Path, store: Store, name: str) -> None:
+    """Ends a postponed part of a commit, unless its attachment is still away."""
+    intent, phase = Intent.read(store.folder / name), name.split("-")[1]
+    if any(not intent.part(_inside(folder)).is_empty for folder in _away(store)):
+        return
+    log = _Log(root, store, intent, name)
+    if phase == "decided":
+        log.replay()
+    elif phase == "swapping":
+        log.backward()
+    log.clear(landed=phase == "decided")
+
+
+def _postponing(store: Store, intent: Intent, phase: str) -> Intent:
+    """Sets aside the part of each attachment that is away, and returns the rest."""
+    has_landed = store.head() == intent.head
+    for folder in _away(store):
+        part = intent.part(inside := _inside(folder))
+        if not part.is_empty:
+            name = f"{disk.POSTPONED}-{'decided' if has_landed else phase}-{zlib.crc32(os.fsencode(folder)):08x}"
+            # An earlier recovery may have got further, and set this part aside in the phase that it was really in.
+            if not any(store.folder.glob(f"{disk.POSTPONED}-*-{name[-8:]}")):
+                replace(part, edits=[] if has_landed else part.edits).write(store.folder / name)
+            intent = intent.part(lambda path: not inside(path))
+    return intent
+
+
+def _away(store: Store) -> list[str]:
+    snapshot = store.snapshot()
+    return [last.attached.real for last in snapshot.sightings if last.own and why_away(last.attached, last, snapshot)]
+
+
+def _inside(folder: str) -> Callable[[str], bool]:
+    return lambda path: folder in (path, *parents(path))
 
 
 class _Log:
@@ -144,7 +199,6 @@ class _Log:
         for edit in self._intent.edits:
             with suppress(Moved):
                 DATASETS[edit.kind].driver.replay(*self._arguments(edit))
-        self._store.move_head(self._intent.head)
 
     def clear(self, *, landed: bool) -> None:
         self._open_folders()

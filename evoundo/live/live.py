@@ -124,6 +124,10 @@ class Live:
             from evoundo.live.intent import recover
 
             recover(self.root, self.store)
+        for name in (name for name in names if name.startswith(disk.POSTPONED)):
+            from evoundo.live.intent import resume
+
+            resume(self.root, self.store, name)
         if disk.SWEEPING in names:
             from evoundo.store.sweep import sweep
 

@@ -42,6 +42,8 @@ def check_reach(scan: Scan, change: Change, untracked: Collection[str] = ()) -> 
     def holds_ignored(folder: str) -> bool:
         return any(path not in untracked for path in _ignored_inside(scan, folder))
 
+    for path in (*change.paths, *untracked) if scan.away else ():
+        scan.check_present(path)
     for obstacle in _Reach(scan.scope, set(scan.unreadable).__contains__, holds_ignored).obstacles(change):
         message = f"{obstacle}, so the guard leaves it alone. Nothing was changed."
         if obstacle.reason == _IGNORED:
@@ -60,10 +62,11 @@ def with_staying_folders(scan: Scan, change: Change) -> Change:
 
 
 def _ignored_inside(scan: Scan, folder: str) -> Iterator[str]:
-    if scan.scope.settings.ignore and not os.path.islink(scan.root / folder):
-        for top, folders, files in os.walk(scan.root / folder):
-            paths = {os.path.relpath(f"{top}/{name}", scan.root): name in folders for name in folders + files}
-            yield from (path for path, is_folder in paths.items() if scan.scope.ignored(path, is_folder))
+    scope, real = scan.scope, str(scan.real_path(folder))
+    if (scope.settings.ignore or scope.attachments.holding(folder)) and not os.path.islink(real):
+        for top, folders, files in os.walk(real):
+            paths = {f"{folder}{top.removeprefix(real)}/{name}": name in folders for name in folders + files}
+            yield from (p for p, is_folder in paths.items() if scope.ignored(p, is_folder) or scope.reserved(p))
 
 
 def out_of_an_undos_reach(change: Change, untracked: Mapping[str, Inode | None], scope: Scope) -> list[Obstacle]:

@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 import stat
 import threading
-from collections.abc import Set
+from collections.abc import Mapping, Set
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evoundo.live import reading
-from evoundo.live.places import Moved, place_of
+from evoundo.live.places import Moved, Place, place_of
+from evoundo.live.survey import Survey
 from evoundo.live.walk import Walk, read_stamps, stamp_of, write_stamps
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
 from evoundo.model.entry import Entry, timestamp
-from evoundo.model.policy import HarnessSettings
+from evoundo.model.errors import MachineError
 from evoundo.model.scope import Scope
 from evoundo.model.state import Image, State, Unread, parents
 from evoundo.store import Store
@@ -34,6 +36,7 @@ class Scan:
     stamps: Set[int]
     outside: Entry | None
     time: int  # by the file system's clock, in nanoseconds
+    away: Mapping[str, str] = field(default_factory=dict)  # why each attachment that cannot be reached cannot be
     images: dict[str, Image] = field(default_factory=dict)
     _imaging: threading.Lock = field(default_factory=threading.Lock)
 
@@ -46,10 +49,28 @@ class Scan:
         """The paths that could not be read. `state` has them as they were last seen."""
         return self.snapshot.unreadable
 
+    def real_path(self, path: str) -> Path:
+        return Path(self.snapshot.attachments.real_path(self.root, path))
+
+    def on_disk(self, path: str) -> str:
+        """The path as `place_of` takes it: from the root, or in full if it lies in an attachment."""
+        return self.snapshot.attachments.real_path("", path)
+
+    def place_of(self, path: str) -> AbstractContextManager[Place]:
+        return place_of(self.root, self.on_disk(path))
+
+    def check_present(self, path: str) -> None:
+        """Raises if the path lies in an attachment that is away."""
+        if reason := self.away.get(top := path.partition("/")[0]):
+            raise MachineError(
+                f"{top} is away: {reason}. Nothing was changed.",
+                "Bring it back and try again. If it is gone for good, remove its [[attach]] or make it anew.",
+            )
+
     def unchanged(self, path: str) -> bool:
         record = self.snapshot.records.get(path)
         try:
-            with place_of(self.root, path) as place:
+            with self.place_of(path) as place:
                 if (seen := place.stat()) is None or record is None:
                     return seen is None and record is None
                 if is_dataset(record):
@@ -65,49 +86,54 @@ class Scan:
         """Of an ignored dataset too, which is not in `state`."""
         with self._imaging:
             if path not in self.images:
-                with place_of(self.root, path) as place:
+                self.check_present(path)
+                with self.place_of(path) as place:
                     if not ((seen := place.stat()) and (resource := reading.dataset_at(*place, seen))):
                         raise Moved(f"{path} was removed or replaced meanwhile.", "Run the command again.")
                 known = self.state.get(path)
                 mode = known.mode if isinstance(known, Unread) else stat.S_IMODE(seen.st_mode)
-                self.images[path] = Image(resource.kind, resource.driver.read(self.root / path), mode)
+                self.images[path] = Image(resource.kind, resource.driver.read(self.real_path(path)), mode)
             return self.images[path]
 
 
 def first_scan(root: Path, store: Store, scope: Scope, clock: os.stat_result) -> None:
     with store.objects.writing() as writer:
-        walk = Walk(root, scope, {}, set(), clock, writer)
         empty = Snapshot(store.objects, Listing(b"", store.objects))
+        walk = Walk(root, scope, Survey(root, scope.attachments, empty), set(), clock, writer)
         head = _seen(empty, walk.records, walk, scope).write(writer)
     store.move_head(head)
     write_stamps(store.folder, walk.stamps)
 
 
 def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: str) -> Scan:
-    old = store.snapshot()
-    trusted = read_stamps(store.folder) if old.ignore == scope.settings.ignore else set()
+    survey = Survey(root, scope.attachments, store.snapshot())
+    old = survey.known
+    is_same_scope = (old.ignore, old.attachments) == (scope.settings.ignore, scope.attachments)
+    trusted = read_stamps(store.folder) if is_same_scope else set()
     with store.objects.writing() as writer:
-        walk = Walk(root, scope, old.records, trusted, clock, writer)
+        walk = Walk(root, scope, survey, trusted, clock, writer)
     entry = None
     edits = {} if walk.records == old.records else _differences(old.records, walk.records)
-    if edits or (old.ignore, set(old.unreadable)) != (scope.settings.ignore, walk.unreadable):
+    seen = scope.settings.ignore, walk.unreadable, survey.sightings
+    if edits or (old.ignore, set(old.unreadable), old.sightings) != seen:
         new = _seen(old, edits, walk, scope)
         before, after = _worth_an_entry(old, edits, walk, scope)
         lost = _lost_datasets(old, edits, scope)
         with store.objects.writing() as writer:
             if before or lost:
                 entry = _entry(store, new.state, before, after, lost, note)
-                new = replace(new, journal=write_entry(writer, old.journal, entry, Delta(before, after)))
+                new = replace(new, journal=write_entry(writer, old.journal, entry, Delta(before, after), new.sightings))
             # No entry keeps the other new contents alive, so the snapshot's own tree must.
             head = new.write(writer, whole=any(letter_of(edits[path]) == "f" for path in edits.keys() - after.keys()))
         store.move_head(head)
     if walk.stamps != trusted:
         write_stamps(store.folder, walk.stamps)
-    return Scan(root, scope, store.snapshot(), walk.stamps, entry, clock.st_ctime_ns)
+    return Scan(root, scope, store.snapshot(), walk.stamps, entry, clock.st_ctime_ns, survey.away)
 
 
 def _seen(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> Snapshot:
-    return replace(old.edited(edits), ignore=scope.settings.ignore, unreadable=tuple(sorted(walk.unreadable)))
+    unreadable, sightings = tuple(sorted(walk.unreadable)), walk.survey.sightings
+    return replace(old.edited(edits), ignore=scope.settings.ignore, unreadable=unreadable, sightings=sightings)
 
 
 def _differences(old: dict[str, str], new: dict[str, str]) -> Records:
@@ -120,13 +146,12 @@ def _differences(old: dict[str, str], new: dict[str, str]) -> Records:
 def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> tuple[Records, Records]:
     """Both sides of the edits that someone made. What merely came into view or left it is none: undoing that would
     delete a file that nobody created. A dataset has no sides, since its content is not kept."""
-    old_scope = Scope(HarnessSettings(ignore=old.ignore))
     unreadable = set(old.unreadable)
     sides: dict[str, tuple[str | None, str | None]] = {}
     for path, after in edits.items():
         before = old.records.get(path)
         if before is None:
-            hidden = _left_out(old_scope, path, after) or not unreadable.isdisjoint([path, *parents(path)])
+            hidden = _left_out(old.scope, path, after) or not unreadable.isdisjoint([path, *parents(path)])
         else:
             hidden = _left_out(scope, path, before) if after is None else is_dataset(after) and " 0 " in before
         before, after = (None if is_dataset(record) else record for record in (before, after))
@@ -135,6 +160,7 @@ def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> 
     # A new folder that only holds what is not journalled, such as today's logs, is no news either.
     quiet = {folder for path in edits.keys() - sides.keys() if edits[path] for folder in parents(path)}
     quiet.update(folder for path in walk.holding_untracked for folder in (path, *parents(path)))
+    quiet.update(one.top for one in scope.attachments if letter_of(edits.get(one.top)) == "d")
     quiet.difference_update(folder for path in sides.keys() - quiet for folder in parents(path))
     paths = sorted(path for path, (before, _) in sides.items() if before or path not in quiet)
     return {path: sides[path][0] for path in paths}, {path: sides[path][1] for path in paths}

@@ -12,8 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from evoundo.live import reading
-from evoundo.live.places import FOLDER, TEMPORARY, place_of
-from evoundo.model.scope import STORE, Scope, is_noise
+from evoundo.live.places import FOLDER, TEMPORARY, Moved, place_of
+from evoundo.live.survey import Survey
+from evoundo.model.attachments import Attached
+from evoundo.model.scope import Scope, is_noise
 from evoundo.model.state import parents
 from evoundo.resources.table import owner_of
 from evoundo.store.disk import CHUNK, STAMPS, replace_file
@@ -23,7 +25,7 @@ from evoundo.store.records import is_dataset, letter_of, with_mode
 _TRIES = 5
 _COARSEST_CLOCK = 2_000_000_000  # of another file system that is mounted inside the harness, in nanoseconds
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
-_DENIED = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG)
+_DENIED = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.ESTALE, errno.ENOTCONN)
 
 
 def stamp_of(seen: os.stat_result, record: str) -> int:
@@ -44,23 +46,36 @@ def write_stamps(store: Path, stamps: Set[int]) -> None:
 
 class Walk:
     def __init__(
-        self, root: Path, scope: Scope, known: dict[str, str], trusted: Set[int], clock: os.stat_result, writer: Writer
+        self, root: Path, scope: Scope, survey: Survey, trusted: Set[int], clock: os.stat_result, writer: Writer
     ) -> None:
         """`clock` is the status of a file that was touched just now: a stamp counts only if it is older."""
-        self._scope, self._known, self._trusted, self._clock, self._writer = scope, known, trusted, clock, writer
+        self._scope, self.survey, self._trusted, self._clock, self._writer = scope, survey, trusted, clock, writer
+        self._known = survey.known.records
         self.records: dict[str, str] = {}
         self.stamps: set[int] = set()
-        self.unreadable: set[str] = set()
+        self.unreadable = set(survey.away)
         self.holding_untracked: set[str] = set()  # folders that hold something untracked, other than caches
         self._folders = [""]
+        for attached in scope.attachments:
+            if attached.top not in survey.away:
+                self._find(attached)
         while self._folders:
             self._enter(root, self._folders.pop())
         if self.unreadable:
             self._keep_last_known()
 
+    def _find(self, attached: Attached) -> None:
+        try:
+            with suppress(Moved), place_of(Path(), attached.real) as place:
+                self._note(place.folder, {place.name: attached.top})
+        except PermissionError as error:
+            if error.filename == attached.top:
+                raise
+            self.unreadable.add(attached.top)
+
     def _enter(self, root: Path, folder: str) -> None:
         try:
-            fd = _open_folder(root, folder)
+            fd = _open_folder(root, self._scope.attachments.real_path("", folder))
         except OSError as error:
             if not folder or error.errno not in _GONE + _DENIED:
                 raise
@@ -70,23 +85,27 @@ class Walk:
                 del self.records[folder]
             return
         try:
-            self._list(fd, folder)
+            paths = {name: f"{folder}/{name}" if folder else name for name in os.listdir(fd)}
+            # An attachment hides what the harness itself has under its name.
+            hidden = () if folder else filter(self._scope.attachments.holding, list(paths))
+            for name in hidden:
+                del paths[name]
+            self._note(fd, paths)
         finally:
             os.close(fd)
 
-    def _list(self, fd: int, folder: str) -> None:
-        prefix = folder and f"{folder}/"
+    def _note(self, fd: int, paths: dict[str, str]) -> None:
+        """`paths` maps names in this folder to their paths in a state."""
         known, trusted, records, stamps = self._known, self._trusted, self.records, self.stamps
-        for name in os.listdir(fd):
-            path = prefix + name
+        for name, path in paths.items():
             try:
                 seen = os.lstat(name, dir_fd=fd)
                 # The stamps were made under the same `ignore`, so a known file needs no matching against it.
                 if (record := known.get(path)) and record[0] == "f" and (stamp := stamp_of(seen, record)) in trusted:
                     records[path] = record
                     stamps.add(stamp)
-                elif not (is_noise(name) or name.startswith(TEMPORARY) or path in (STORE, ".git")):
-                    self._visit(fd, folder, name, seen)
+                elif not (is_noise(name) or name.startswith(TEMPORARY) or self._scope.reserved(path)):
+                    self._visit(fd, name, path, seen)
             except FileNotFoundError:
                 continue
             except OSError as error:
@@ -94,8 +113,7 @@ class Walk:
                     raise OSError(error.errno, error.strerror, path) from error
                 self.unreadable.add(path)
 
-    def _visit(self, fd: int, folder: str, name: str, seen: os.stat_result) -> None:
-        path = f"{folder}/{name}" if folder else name
+    def _visit(self, fd: int, name: str, path: str, seen: os.stat_result) -> None:
         for _ in range(_TRIES):
             kind = stat.S_IFMT(seen.st_mode)
             try:
@@ -104,7 +122,7 @@ class Walk:
                     or self._scope.ignored(path, kind == stat.S_IFDIR)
                     or (kind == stat.S_IFREG and is_live_companion(fd, name))
                 ):
-                    self.holding_untracked.add(folder)
+                    self.holding_untracked.add(path.rpartition("/")[0])
                 elif kind == stat.S_IFLNK:
                     self.records[path] = f"l{os.readlink(name, dir_fd=fd)}"
                 elif kind == stat.S_IFDIR:
@@ -153,7 +171,7 @@ class Walk:
 
 def _open_folder(root: Path, folder: str) -> int:
     try:
-        return os.open(f"{root}/{folder}", FOLDER)
+        return os.open(os.path.join(root, folder), FOLDER)
     except OSError as error:
         if error.errno != errno.ENAMETOOLONG:
             raise

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from evoundo.live import reading
 from evoundo.live.intent import DatasetEdit, Intent
-from evoundo.live.places import TEMPORARY, Moved, place_of
+from evoundo.live.places import TEMPORARY, Moved
 from evoundo.live.scan import Scan
 from evoundo.live.swap import Swap
 from evoundo.live.walk import is_live_companion
@@ -44,7 +44,7 @@ class Writes:
         self._swaps: dict[str, tuple[str | None, str | None]] = {}
         self._modes: dict[str, tuple[int | None, int | None]] = {}
         self._edits: list[DatasetEdit] = []
-        self.inodes: dict[str, Writable] = {}
+        self.inodes: dict[str, Writable] = {}  # by their paths on the disk, as in an intent
 
     def tracked(self, path: str, before: Inode | None, after: Inode | None) -> None:
         if isinstance(before, Dataset) and isinstance(after, Dataset) and before.kind == after.kind:
@@ -64,7 +64,7 @@ class Writes:
         """The store has no earlier version of these to merge with, so a write since `judged` wins."""
         if path.partition("/")[0] == STORE or path in self._swaps:
             return
-        with suppress(Moved), place_of(self._scan.root, path) as place:
+        with suppress(Moved), self._scan.place_of(path) as place:
             seen = place.stat()
             if seen and reading.dataset_at(*place, seen):
                 if isinstance(after, Dataset):
@@ -75,7 +75,7 @@ class Writes:
                     self.tracked(path, self._scan.read_image(path), after)
                 return
             if seen and stat.S_ISDIR(seen.st_mode):
-                for name in () if isinstance(after, Folder) else os.listdir(self._scan.root / path):
+                for name in () if isinstance(after, Folder) else os.listdir(self._scan.real_path(path)):
                     self.untracked(f"{path}/{name}", None, judged)
             elif is_live_companion(*place) or (seen and seen.st_ctime_ns > judged.time):
                 return
@@ -90,7 +90,7 @@ class Writes:
     def outside(self, path: str, write: HeldWrite) -> None:
         """A write to an allowed folder lands with the rest of its commit. The version is checked after the read."""
         resource = None
-        with suppress(Moved), place_of(self._scan.root, path) as place:
+        with suppress(Moved), self._scan.place_of(path) as place:
             resource = reading.dataset_at(*place, seen) if (seen := place.stat()) else None
         if resource and seen:
             self.tracked(
@@ -103,14 +103,25 @@ class Writes:
 
     def intent(self, head: str) -> Intent:
         """What goes comes first, from the leaves up; then what comes, from the top down."""
-        going = sorted((path for path, (_, after) in self._swaps.items() if after is None), reverse=True)
+        self._make_room_for_attachments()
+        on_disk = self._scan.on_disk
+        sides = {on_disk(path): both for path, both in self._swaps.items()}
+        going = sorted((path for path, (_, after) in sides.items() if after is None), reverse=True)
         token = TEMPORARY + os.urandom(4).hex()
         swaps = []
-        for number, path in enumerate([*going, *sorted(self._swaps.keys() - set(going))]):
+        for number, path in enumerate([*going, *sorted(sides.keys() - set(going))]):
             # The nearest folder that stays is on the same file system, since a mount point cannot be swapped.
-            home = next((f"{above}/" for above in parents(path) if above not in self._swaps), "")
-            swaps.append(Swap(path, *self._swaps[path], f"{home}{token}-{number}"))
-        return Intent(head, swaps, [(path, *self._modes[path]) for path in sorted(self._modes)], self._edits)
+            home = next((f"{above}/" for above in parents(path) if above not in sides), "/" * path.startswith("/"))
+            swaps.append(Swap(path, *sides[path], f"{home}{token}-{number}"))
+        modes = [(on_disk(path), *self._modes[path]) for path in sorted(self._modes, key=on_disk)]
+        return Intent(head, swaps, modes, self._edits)
+
+    def _make_room_for_attachments(self) -> None:
+        """The folders above one that comes into being may be missing too. No undo removes them."""
+        for attached in self._scan.scope.attachments:
+            for folder in parents(attached.real) if self._swaps.get(attached.top, (None, None))[1] else ():
+                if not os.path.lexists(folder):
+                    self._write(folder, None, Folder())
 
     def _write(self, path: str, before: str | None, after: Inode | None) -> None:
         wanted = snapshot_record_of(after) if is_dataset(before) else record_of(_as_file(after))
@@ -123,7 +134,7 @@ class Writes:
             return
         self._swaps[path] = before, wanted
         if after is not None:
-            self.inodes[path] = writable(after)
+            self.inodes[self._scan.on_disk(path)] = writable(after)
         old, new = (mode_of(record) if record and record[0] == "d" else None for record in (before, wanted))
         if old is not None or new is not None:
             self._modes[path] = old, new
@@ -133,16 +144,16 @@ class Writes:
         if isinstance(new := writable(after), Image) and old.content != new.content:
             excerpts = self._excerpt(new.kind, old.content, new.content)
             one, other = ((self._writer.add_content(side), side.size) for side in excerpts)
-            self._edits.append(DatasetEdit(path, one, other, after.kind))
+            self._edits.append(DatasetEdit(self._scan.on_disk(path), one, other, after.kind))
 
     def _check_unchanged(self, path: str, before: Dataset) -> None:
-        resource, live = DATASETS[before.kind], self._scan.root / path
+        resource, live = DATASETS[before.kind], self._scan.real_path(path)
         is_there = isinstance(before, Image) and self._look(path) is not None
         if not (is_there and same(before, Image(before.kind, resource.driver.read(live), before.mode))):
             raise Moved(f"{path} was written to")
 
     def _look(self, path: str) -> str | None:
-        with suppress(Moved), place_of(self._scan.root, path) as place:
+        with suppress(Moved), self._scan.place_of(path) as place:
             return place.look()
         return None
 

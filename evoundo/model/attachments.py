@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,32 +33,35 @@ class Attached:
 COMPANION_ENDINGS = ("-wal", "-shm", "-journal")
 
 
+@dataclass(frozen=True)
 class Attachments:
     """Maps the paths of a state to those of the machine, and back."""
 
-    def __init__(self, attached: tuple[Attached, ...] = (), left_out: tuple[str, ...] = ()) -> None:
-        self._all = attached
-        self.left_out = left_out  # why each other `[[attach]]` of the policy is not in effect
-        self._tops = {one.top + end: one for one in attached for end in ("", *COMPANION_ENDINGS * one.is_file)}
+    found: tuple[Attached, ...] = ()
+    left_out: tuple[str, ...] = field(default=(), compare=False)  # why each other `[[attach]]` is not in effect
+
+    @cached_property
+    def _tops(self) -> dict[str, Attached]:
+        return {one.top + end: one for one in self for end in ("", *COMPANION_ENDINGS * one.is_file)}
 
     def __iter__(self) -> Iterator[Attached]:
-        return iter(self._all)
+        return iter(self.found)
 
     def __len__(self) -> int:
-        return len(self._all)
+        return len(self.found)
 
     def holding(self, path: str) -> Attached | None:
         """The attachment in which this path of a state lies. None for the harness's own folder."""
         return self._tops.get(path.partition("/")[0]) if path[:1] == "@" else None
 
     def real_path(self, root: str | os.PathLike[str], path: str) -> str:
-        """The full path of what a state has at `path`."""
+        """The full path of what a state has at `path`. In an attachment that has no path, it leads nowhere."""
         one = self.holding(path)
-        return one.real + path.removeprefix(one.top) if one else os.path.join(root, path)
+        return (one.real or os.devnull) + path.removeprefix(one.top) if one else os.path.join(root, path)
 
     def state_path(self, full: str) -> str | None:
         """The path in a state of a full and normal path. None unless it lies in an attachment."""
-        for one in self._all:
+        for one in self:
             for start in (one.real, one.path) if one.path else ():
                 rest = full.removeprefix(start)
                 if rest != full and (rest in ("", *COMPANION_ENDINGS * one.is_file) or rest[0] == "/"):

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
+from evoundo.model.attachments import Attachments
 from evoundo.model.change import Change, Effect
 from evoundo.model.entry import Entry
 from evoundo.model.outside import HeldWrite, Outside
@@ -19,6 +20,7 @@ from evoundo.model.verdict import Verdict
 from evoundo.store.commits import Commit, write_commit, write_tree
 from evoundo.store.objects import Writer
 from evoundo.store.records import Records, blobs_in, record_of
+from evoundo.store.sightings import Sighting, attachments_of, sightings_from_json, sightings_to_json
 
 _STORED_AS = {"workload_places": "carries"}  # the fields of an entry that have another name in the store
 # The first release listed an allowance only in this note.
@@ -35,6 +37,7 @@ class Stored:
     untracked: Mapping[str, Inode | None] = field(default_factory=dict)
     scanned: int = 0  # the `Scan.time` on which `untracked` was written
     held: Mapping[str, HeldWrite] = field(default_factory=dict)
+    attachments: Attachments = field(default_factory=Attachments)  # as they were then; only `Store.load` fills it in
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,14 @@ class JournalCommit:
     def delta(self) -> Delta:
         return Delta(*json.loads(self.git.lines[1]))
 
+    @cached_property
+    def sightings(self) -> tuple[Sighting, ...]:
+        return sightings_from_json(json.loads(self.git.lines[2])) if self.git.lines[2:] else ()
+
+    @cached_property
+    def attachments(self) -> Attachments:
+        return attachments_of(self.sightings)
+
 
 def write_delta(writer: Writer, stored: Stored) -> Delta:
     """Stores the contents. Those that the store should have are read through, so no undo rests on a damaged one."""
@@ -87,9 +98,13 @@ def write_delta(writer: Writer, stored: Stored) -> Delta:
     return Delta(before, after, witness, untracked, stored.scanned, waiting, versions, has_old_excerpts=False)
 
 
-def write_entry(writer: Writer, parent: str | None, entry: Entry, delta: Delta) -> str:
-    halves = _entry_to(entry), [getattr(delta, known.name) for known in fields(delta)]
-    lines = [json.dumps(half, separators=(",", ":")).encode() for half in halves]
+def write_entry(
+    writer: Writer, parent: str | None, entry: Entry, delta: Delta, sightings: tuple[Sighting, ...] = ()
+) -> str:
+    """`sightings` say where the attachments were, which the paths of the delta rely on."""
+    parts = [_entry_to(entry), [getattr(delta, known.name) for known in fields(delta)]]
+    parts += [sightings_to_json(sightings)] if sightings else []
+    lines = [json.dumps(part, separators=(",", ":")).encode() for part in parts]
     return write_commit(writer, f"{entry.kind} {entry.id}", Commit(write_tree(writer, delta.blobs()), parent, lines))
 
 

@@ -6,10 +6,14 @@ import json
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from evoundo.model.attachments import Attachments
+from evoundo.model.policy import HarnessSettings, Location
+from evoundo.model.scope import Scope
 from evoundo.model.state import State
 from evoundo.store.commits import Commit, write_commit, write_tree
 from evoundo.store.objects import Objects, Writer
 from evoundo.store.records import Listing, Records, blobs_in, inodes_of
+from evoundo.store.sightings import Sighting, attachments_of, sightings_from_json, sightings_to_json
 
 # A commit writes the edits since the last whole listing. With more than this many, it writes a new listing.
 _MAX_EDITS = 200
@@ -25,6 +29,16 @@ class Snapshot:
     edits: Records = field(default_factory=dict)
     ignore: tuple[str, ...] = ()  # the patterns that the scan left out
     unreadable: tuple[str, ...] = ()  # paths that it could not read; their records are the last ones known
+    sightings: tuple[Sighting, ...] = ()
+
+    @cached_property
+    def attachments(self) -> Attachments:
+        return attachments_of(self.sightings)
+
+    @cached_property
+    def scope(self) -> Scope:
+        """Tells what the scan left out."""
+        return Scope(HarnessSettings(ignore=self.ignore, location=Location(attachments=self.attachments)))
 
     @cached_property
     def records(self) -> dict[str, str]:
@@ -49,6 +63,7 @@ class Snapshot:
             listing, edits = writer.add(Listing.encode(self.records)), {}
             tree = write_tree(writer, {listing, *blobs_in(self.records.values())})
         data = {"listing": listing, "edits": edits, "ignore": self.ignore, "unread": self.unreadable}
+        data |= {"attached": sightings_to_json(self.sightings)} if self.sightings else {}
         return write_commit(writer, "snapshot", Commit(tree, self.journal, [json.dumps(data).encode()]))
 
     @classmethod
@@ -58,4 +73,5 @@ class Snapshot:
         id = data["listing"]
         listing = like.listing if like and like.listing_id == id else Listing(objects.read(id)[1], objects)
         ignore, unreadable = tuple(data["ignore"]), tuple(data["unread"])
-        return cls(objects, listing, id, commit.tree, commit.parent, data["edits"], ignore, unreadable)
+        sightings = sightings_from_json(data["attached"]) if "attached" in data else ()
+        return cls(objects, listing, id, commit.tree, commit.parent, data["edits"], ignore, unreadable, sightings)

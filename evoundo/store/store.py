@@ -13,8 +13,6 @@ from evoundo.model.content import Content
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.outside import HeldWrite
-from evoundo.model.policy import HarnessSettings
-from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Excerpt, Folder, State
 from evoundo.resources.table import DATASETS
 from evoundo.store import disk
@@ -22,6 +20,7 @@ from evoundo.store.commits import read_commit
 from evoundo.store.journal import JournalCommit, Stored
 from evoundo.store.objects import Objects
 from evoundo.store.records import Records, blobs_in, inodes_of, is_dataset, letter_of, snapshot_record
+from evoundo.store.sightings import changed_meaning
 from evoundo.store.snapshot import Snapshot
 
 FORMAT_VERSION = 1
@@ -128,7 +127,7 @@ class Store:
             if commit.entry.id == id:
                 break
             if commit.entry.decision == "accepted":
-                earlier.update(commit.delta.before)
+                earlier.update(_still_meant(commit, snapshot))
         if commit.entry.erased:
             raise MachineError(
                 f"The content of {id} was erased by `evoundo gc` or `evoundo forget`.",
@@ -142,13 +141,12 @@ class Store:
         change = change.with_datasets(Excerpt, _upgraded if delta.has_old_excerpts else lambda _, old, new: (old, new))
         witness, untracked = self._edited(State(), delta.witness), inodes_of(delta.untracked, self.objects)
         held = {path: HeldWrite(delta.versions[path], new) for path, new in inodes_of(delta.held, self.objects).items()}
-        return Stored(commit.entry, change, witness, untracked, delta.scanned, held)
+        return Stored(commit.entry, change, witness, untracked, delta.scanned, held, commit.attachments)
 
     def history(self, state: State, count: int) -> list[State]:
         """Up to `count` earlier states, newest first, as edits of `state`. Its datasets stay as they are."""
         snapshot = self.snapshot()
         states: list[State] = []
-        scope = Scope(HarnessSettings(ignore=snapshot.ignore))
         for commit in islice(self.commits(snapshot), 4 * count):
             if commit.entry.decision != "accepted":
                 continue
@@ -156,9 +154,9 @@ class Store:
                 break
             edits = {
                 path: record
-                for path, record in commit.delta.before.items()
+                for path, record in _still_meant(commit, snapshot).items()
                 if not is_dataset(record) and not isinstance(state.get(path), Dataset)
-                if scope.tracked(path, letter_of(record) == "d" or isinstance(state.get(path), Folder))
+                if snapshot.scope.tracked(path, letter_of(record) == "d" or isinstance(state.get(path), Folder))
             }
             if edits:
                 states.append(state := self._edited(state, edits))
@@ -197,6 +195,13 @@ class Store:
         if not re.fullmatch(pattern + r"\r?\n", text):
             raise disk.damaged(f"{name} is missing or corrupt")
         return text.strip()
+
+
+def _still_meant(commit: JournalCommit, snapshot: Snapshot) -> Records:
+    """What the entry replaced, but for the attachments that are gone or lead elsewhere now."""
+    before = commit.delta.before
+    other = set(changed_meaning(before, commit.attachments, snapshot.attachments))
+    return {path: record for path, record in before.items() if path not in other} if other else before
 
 
 def _upgraded(kind: str, old: Content, new: Content) -> tuple[Content, Content]:

@@ -29,7 +29,7 @@ def erase(store: Store, remains: Mapping[str, Entry]) -> None:
                 parent = (
                     commit.id
                     if parent == commit.git.parent
-                    else write_entry(writer, parent, commit.entry, commit.delta)
+                    else write_entry(writer, parent, commit.entry, commit.delta, commit.sightings)
                 )
         head = replace(snapshot, journal=parent).write(writer, whole=True)
     disk.replace_file(store.folder / disk.SWEEPING, b"")  # if this process dies, the next command ends the sweep

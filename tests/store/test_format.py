@@ -80,7 +80,7 @@ def test_a_column_that_the_first_release_took_for_renamed_keeps_its_values(harne
             db.executescript(script)
             return db.execute("SELECT * FROM t").fetchall()
 
-    def write_as_then(writer, parent, entry, delta):
+    def write_as_then(writer, parent, entry, delta, *rest):
         """It stored the first row that the sides share and no other, and a delta of five parts."""
         halves = []
         for name in ("n", "uses"):
@@ -106,7 +106,7 @@ def test_a_column_that_the_first_release_took_for_renamed_keeps_its_values(harne
 
 
 def test_an_entry_is_undone_though_its_file_is_read_by_other_addresses_now(harness, monkeypatch):
-    def write_as_then(writer, parent, entry, delta):
+    def write_as_then(writer, parent, entry, delta, *rest):
         """TypeScript was plain text."""
         effects, plan = (Effect("a.ts#L1", "modified"),), (Step("restore", "a.ts#L1"),)
         return write_entry(writer, parent, replace(entry, effects=effects, plan=plan), delta)
