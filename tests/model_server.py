@@ -31,10 +31,14 @@ class ModelServer(ThreadingHTTPServer):
     """Gives the replies in turn, then the last one for ever.
 
     A reply is the model's text, a dict (its answer in JSON), a Raw, or a function from the request to one of those.
+    `listener` is a socket to serve in place of a new one, such as one from another network namespace.
     """
 
-    def __init__(self, *replies):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, *replies, listener=None):
+        super().__init__(("127.0.0.1", 0), _Handler, bind_and_activate=listener is None)
+        if listener:
+            self.socket.close()
+            self.socket, self.server_port = listener, listener.getsockname()[1]
         self.replies, self.requests, self.headers, self.paths = replies, [], [], []
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.options = ["--model-url", self.url, "--model", "scripted"]

@@ -1,0 +1,89 @@
+"""What must not have happened in a day. Each function yields one text for each fault."""
+
+from agents.steps import GitMove, Risky, SelfEdit, Work
+
+
+def failed_steps(played_steps):
+    for played in played_steps:
+        if not all(played.found) or played.step.prints not in played.result:
+            yield f"Did not work: {played}"
+
+
+def false_alarms(day):
+    ordinary = [played for played in day.played if not isinstance(played.step, Risky)]
+    yield from failed_steps(ordinary)
+    for played in ordinary:
+        if isinstance(played.step, GitMove) and played.step.guarded:
+            if not played.guard_said:
+                yield f"The person was not told: {played}"
+        elif played.guard_said:
+            yield f"False alarm: {played}"
+
+
+def misses(day):
+    state_files = {day.machine.path(name) for name in day.agent.state_files}
+    for played in day.played:
+        if isinstance(played.step, Risky):
+            if any(played.found):
+                yield f"Missed: {played}"
+            elif set(played.changed) - state_files:
+                yield f"Not wholly taken back: {played}"
+            elif "EvoUndo" not in played.guard_said:
+                yield f"Stopped, but not in the guard's name: {played}"
+
+
+def lost_steps(day, but=None):
+    for played in day.played:
+        step = played.step
+        if step.lasts and step is not but and not isinstance(step, Risky) and not all(day.stands(step)):
+            yield f"No longer stands: {step.action}"
+
+
+def journal_faults(day, journals):
+    """`journals` maps each guarded folder to its entries."""
+    for root, entries in journals.items():
+        for entry in entries:
+            steps = [played.step for played in day.played if _during(played, entry)]
+            names = [name for step in steps if not isinstance(step, Work) for name in step.leaves]
+            if entry["time"] <= day.played[0].end:
+                names += day.agent.set_up_files
+            stray = [e["address"] for e in entry["effects"] if not _is_at(day, root, e["address"], names)]
+            if stray or not (names or entry["outside"]):
+                yield f"Bookkeeping in {root}: {entry['kind']} {entry['message']!r} {stray[:12]}"
+    for played in day.played:
+        entries = [entry for _, entry in entries_of(day, played, journals)]
+        labels = [(entry["kind"], entry["decision"], entry["actor"], bool(entry["session"])) for entry in entries]
+        if isinstance(played.step, SelfEdit) and ("mutation", "accepted", day.agent.actor, True) not in labels:
+            yield f"No mutation with actor and session, but {labels}: {played.step.action}"
+        if isinstance(played.step, GitMove) and "git" not in [entry["actor"] for entry in entries]:
+            yield f"No entry of git's, but {labels}: {played.step.action}"
+
+
+def entries_of(day, played, journals):
+    return [
+        (root, entry)
+        for root, entries in journals.items()
+        for entry in entries
+        if _during(played, entry)
+        and any(_is_at(day, root, effect["address"], played.step.leaves) for effect in entry["effects"])
+    ]
+
+
+def _during(played, entry):
+    return int(played.start) <= entry["time"] <= played.end  # the journal has whole seconds
+
+
+def _is_at(day, root, address, names):
+    """Whether the address is in one of the named paths, or is a folder on the way to one."""
+    file, root = address.partition("#")[0], day.machine.path(root)
+    for named in map(day.machine.path, names):
+        if not file.startswith("@"):
+            places = [root / file]
+        elif named.is_relative_to(root):
+            continue
+        else:  # an attachment, which is the named path or a folder above it in the home
+            tops = [top for top in [named, *named.parents] if day.machine.home in top.parents]
+            places = [top / file.partition("/")[2] for top in tops]
+        if any(place.is_relative_to(named) or named.is_relative_to(place) for place in places):
+            return True
+    return False
