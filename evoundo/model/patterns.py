@@ -15,6 +15,7 @@ from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE, Location
 
 GLOB = re.compile(r"[*?\[]")
+INLINE_SHELL = "!shell"  # the place of the commands that a Markdown page runs when it is loaded
 _HASH = re.compile(r"(?<!\\)#+")
 _WINDOWS_SEPARATOR = re.compile(r"(?<!\\)\\(?![\\ \[\]#!?])")
 
@@ -26,17 +27,19 @@ class Rule:
     written: str
     path: str
     place: str = ""
+    is_exception: bool = False
 
     @classmethod
     def parse(cls, written: str, location: Location) -> Rule:
-        path, place = [*_HASH.split(written, 1), ""][:2]
+        is_exception = written.lstrip().startswith("!")
+        path, place = [*_HASH.split(written.lstrip()[1:] if is_exception else written, 1), ""][:2]
         path = _WINDOWS_SEPARATOR.sub("/", location.inside.get(written, path).strip())
         if path:
             normal = re.sub("^/+", "/", posixpath.normpath(path))
             # In gitignore syntax a `/` ties a pattern to the top, so one that had some must keep one.
             top = "/" * ("/" in path.rstrip("/") and "/" not in normal)
             path = "/*" if normal in (".", "/") else top + normal + "/" * path.endswith("/")
-        return cls(written, path, place.strip().rstrip("/"))
+        return cls(written, path, place.strip().rstrip("/"), is_exception)
 
     @cached_property
     def stem(self) -> str:
@@ -50,10 +53,13 @@ class RuleSet:
     def __init__(self, patterns: Sequence[str], location: Location) -> None:
         self._spelled = partial(address.normal_name, ignore_case=location.ignores_case)
         lines, self.rules = [], []
+        self.with_exceptions: list[Rule] = []  # the rules and the exceptions for places, in order
         for written in patterns:
             lines += [] if _HASH.search(written) else [written]
+            rule = Rule.parse(written, location)
+            self.with_exceptions += [rule] if rule.path and (rule.place or not rule.is_exception) else []
             # An exception is taken only as it is written: a guess there would guard less.
-            if not written.lstrip().startswith("!") and (rule := Rule.parse(written, location)).path:
+            if rule.path and not rule.is_exception:
                 self.rules.append(rule)
                 if not rule.place and rule.path != written:
                     with suppress(InputError):  # a guess must not make a policy invalid
@@ -71,8 +77,24 @@ class RuleSet:
 
     def inside(self, path: str) -> list[Rule]:
         """The rules that name a place in this file."""
+        return [rule for rule in self.places_in(path) if not rule.is_exception]
+
+    def places_in(self, path: str) -> list[Rule]:
+        """The rules and the exceptions that name a place in this file, in order, without those switched off."""
         name = address.join(self._spelled(path))
-        return [r for r in self._keyed if r.place and address.covers(self._spelled(r.path.lstrip("/")), name)]
+        files = {rule.path for rule in self.with_exceptions if rule.place}
+        files = {file for file in files if address.covers(self._spelled(file.lstrip("/")), name)}
+        found: list[Rule] = []
+        for rule in self.with_exceptions:
+            if rule.place and rule.path in files:
+                if rule.is_exception:
+                    found = [earlier for earlier in found if not _switches_off(rule.place, earlier.place)]
+                found.append(rule)
+        return found
+
+
+def _switches_off(exception: str, place: str) -> bool:
+    return exception in (place, "*") or (exception == "/*" and place.startswith("/"))
 
 
 class PlacePattern:
@@ -106,6 +128,82 @@ class PlacePattern:
         """Also where only a glob leads through it."""
         starts = (GLOB.split(glob)[0] for glob in self._globs)
         return not place or self.lies_in(place) or any(map(self.plain(place).startswith, starts))
+
+
+class GuardedKeys:
+    """Which keys of one file a list of rules and exceptions guards. The last one that matches a key decides.
+
+    `under` is the place at which another file includes this one.
+    """
+
+    def __init__(self, rules: Sequence[Rule], *, under: str = "", ignore_case: bool = False) -> None:
+        self._under, self._ignore_case = under, ignore_case
+        self._latest_first = [
+            (rule.is_exception, (_Pointer if rule.is_exception else PlacePattern)(rule.place, ignore_case=ignore_case))
+            for rule in reversed(rules)
+            if rule.place != INLINE_SHELL
+        ]
+
+    def plain(self, place: str) -> str:
+        return place.casefold() if self._ignore_case else place
+
+    def guards(self, place: str) -> bool:
+        """Whether a single value at this place is guarded."""
+        place = self._under + place
+        matches = (not is_exception for is_exception, pattern in self._latest_first if pattern.covers(place))
+        return bool(place) and next(matches, False)
+
+    def covers(self, place: str) -> bool:
+        """Whether all that may stand in this place is guarded."""
+        return self._all_of(place, guarded=True, otherwise=False)
+
+    def may_lie_in(self, place: str) -> bool:
+        """Whether anything that may stand in this place is guarded."""
+        return not self._all_of(place, guarded=False, otherwise=True)
+
+    def guards_empty(self, place: str) -> bool:
+        """Being there can be a setting, as in `"groups": {"*": {}}`, unless an exception spells out a key inside."""
+        exceptions = (pattern for _, pattern in self._latest_first if isinstance(pattern, _Pointer))
+        return self.guards(place) and not any(pattern.lies_in(self._under + place) for pattern in exceptions)
+
+    def _all_of(self, place: str, *, guarded: bool, otherwise: bool) -> bool:
+        if not (place := self._under + place):
+            return False
+        for is_exception, pattern in self._latest_first:
+            if pattern.covers(place):
+                return is_exception != guarded
+            if is_exception == guarded and pattern.may_lie_in(place):
+                return False
+        return otherwise
+
+
+class _Pointer:
+    """The place of an exception. Nothing is guessed: `*` stays inside one key, and `**` stands for any keys."""
+
+    def __init__(self, written: str, *, ignore_case: bool) -> None:
+        self._spelled = str.casefold if ignore_case else str
+        self._keys = self._spelled(written).removeprefix("/").split("/")
+
+    def covers(self, place: str) -> bool:
+        return len(self._keys) in self._reached(place)
+
+    def may_lie_in(self, place: str) -> bool:
+        return bool(self._reached(place))
+
+    def lies_in(self, place: str) -> bool:
+        depth = place.count("/")
+        return "**" not in self._keys[:depth] and depth < len(self._keys) and depth in self._reached(place)
+
+    def _reached(self, place: str) -> set[int]:
+        """How many of the pattern's keys this place can use up."""
+        keys, reached = self._keys, {0}
+        for name in self._spelled(place).removeprefix("/").split("/"):
+            if len(keys) in reached:
+                break
+            reached |= {i + 1 for i in reached if keys[i] == "**" and i + 1 < len(keys)}
+            stays = {i for i in reached if keys[i] == "**"}
+            reached = stays | {i + 1 for i in reached if fnmatchcase(name, keys[i].replace("[", "[[]"))}
+        return reached
 
 
 def _unescaped(place: str) -> str:

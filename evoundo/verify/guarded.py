@@ -9,11 +9,12 @@ from dataclasses import replace
 from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
-from evoundo.model.patterns import GLOB, PlacePattern, Rule, RuleSet
+from evoundo.model.patterns import GLOB, GuardedKeys, PlacePattern, Rule, RuleSet
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
-from evoundo.model.state import Dataset, File, Folder, Inode, Link, State, parents
+from evoundo.model.state import Dataset, File, Folder, Inode, Link, State, content_of, parents
 from evoundo.planner.inodes import differences
+from evoundo.resources.files.guarded_values import is_judged_by_value, values_touched
 from evoundo.resources.files.lookup import KeyedFile, NotByKey
 
 _MAX_LINKS = 40
@@ -40,7 +41,8 @@ def _with_inner_links(rules: RuleSet, state: State) -> list[Rule]:
     folders = tuple(f"{path}/" for path in named if isinstance(state.get(path), Folder))
     links = [path for path in state if path.startswith(folders) and isinstance(state[path], Link)] if folders else []
     whole = [Rule(link, link) for link in links if rules.cover(link, True)]
-    return [*rules.rules, *whole, *(Rule(link, link, rule.place) for link in links for rule in rules.inside(link))]
+    inner = (replace(rule, path=link) for link in links for rule in rules.places_in(link))
+    return [*rules.with_exceptions, *whole, *inner]
 
 
 def _targets(rules: Iterable[Rule], state: State) -> Iterator[str]:
@@ -53,16 +55,34 @@ def _targets(rules: Iterable[Rule], state: State) -> Iterator[str]:
                 break
             step, link = found
             path = posixpath.normpath(posixpath.join(posixpath.dirname(step), link.target)) + path.removeprefix(step)
-            yield f"/{step}"
+            if not rule.is_exception:
+                yield f"/{step}"
             if path.partition("/")[0] in ("", ".", ".."):
                 break
-            yield address.join(f"/{path}", rule.place)
+            yield "!" * rule.is_exception + address.join(f"/{path}", rule.place)
 
 
 def places_touched(change: Change, path: str, rules: Sequence[Rule]) -> dict[str, str]:
-    """The addresses at which the change of one file touches these rules. Each has a reason, unless that is evident.
+    """The addresses at which the change of one file touches these rules. Each has a reason, unless that is evident."""
+    old, new = change.before.get(path), change.after.get(path)
+    guarding = [rule for rule in rules if not rule.is_exception]
+    by_value = []
+    if isinstance(old, File | None) and isinstance(new, File | None):
+        by_value = [rule for rule in rules if is_judged_by_value(path, rule, rules)]
+    try:
+        hits = values_touched(path, content_of(old), content_of(new), by_value)
+    except NotByKey as error:
+        return whole_file(path, str(error), guarding)
+    others = [rule for rule in guarding if rule not in by_value]
+    hits |= _effects_touching(change, path, others) if others else {}
+    if isinstance(old, Dataset) and len(guarding) < len(rules):
+        keys = GuardedKeys(rules, ignore_case=True)
+        return {hit: why for hit, why in hits.items() if keys.may_lie_in(address.split(hit)[1])}
+    return hits
 
-    The effects do not show all: a value also changes with its alias, or when its list shifts. So what stands at each
+
+def _effects_touching(change: Change, path: str, rules: Sequence[Rule]) -> dict[str, str]:
+    """The effects do not show all: a value also changes with its alias, or when its list shifts. So what stands at each
     guarded place is compared too, and if that cannot be read, the whole file counts.
     """
     old, new = change.before.get(path), change.after.get(path)

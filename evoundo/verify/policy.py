@@ -70,7 +70,7 @@ class PolicyCheck:
             if path in self._untracked:
                 hits |= whole_file(path, "is ignored, and what it held is not known", inside)
             else:
-                hits |= places_touched(self._change, path, inside)
+                hits |= places_touched(self._change, path, rules.places_in(path))
         return ((place, hits[place]) for place in _outermost(list(hits)))
 
     def _is_declared(self, place: str, touches: Sequence[str]) -> bool:

@@ -1,11 +1,14 @@
 import pytest
 
-from evoundo.model.policy import parse_policy
+from evoundo import planner
+from evoundo.model.change import Change
+from evoundo.model.policy import HarnessSettings, parse_policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.scope import Scope
 from evoundo.resources import inodes
 from evoundo.sandbox import open_sandbox
 from evoundo.verify import verify
+from evoundo.verify.policy import PolicyCheck
 
 
 @pytest.fixture(scope="module")
@@ -34,5 +37,20 @@ def judge(sandbox, state_of):
         proposal = proposal if isinstance(proposal, Proposal) else Proposal.from_json(proposal)
         keywords.setdefault("sandbox", sandbox)
         return verify(proposal, state_of(files), policy=parse_policy(policy), **keywords)
+
+    return run
+
+
+@pytest.fixture
+def places_held(state_of):
+    """The addresses at which a change touches these patterns. `protect` and `review` must agree on them."""
+
+    def run(patterns, before, after, **settings):
+        change = Change(state_of(before), state_of({k: v for k, v in (before | after).items() if v is not None}))
+        scope = Scope(HarnessSettings(protect=tuple(patterns), review=tuple(patterns), **settings))
+        check = PolicyCheck(change, planner.effects(change), {}, scope)
+        held = [finding.address for finding in check.holds()]
+        assert [finding.address for finding in check.breaches(None)] == held
+        return held
 
     return run

@@ -261,10 +261,7 @@ FILES = {
         ("~/elsewhere/conf/deep.toml#/sandbox", "conf/deep.toml#/sandbox"),
         ("../SOUL.md", "SOUL.md"),
         ("C:\\agent\\SOUL.md", "SOUL.md"),
-        *(
-            (pattern, None)
-            for pattern in ["/etc/passwd", "#/model", "[a", "", "*.{md,py}", "a.md, b.md", "!config.yaml#/a"]
-        ),
+        *((pattern, None) for pattern in ["/etc/passwd", "#/model", "[a", "", "*.{md,py}", "a.md, b.md"]),
         ("logs/audit.log", None),
     ],
 )

@@ -14,11 +14,11 @@ from operator import eq
 from typing import NamedTuple
 
 from evoundo.model import address
-from evoundo.model.patterns import GLOB, PlacePattern, Rule, RuleSet
+from evoundo.model.patterns import GLOB, INLINE_SHELL, PlacePattern, Rule, RuleSet
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
 from evoundo.model.state import File, Folder, State
-from evoundo.resources.files.lookup import LINE, KeyedFile, NotByKey
+from evoundo.resources.files.lookup import LINE, KeyedFile, NotByKey, format_name
 
 # `/checks/` is at the top of the harness. Only these folders show that a path starts at the top of the machine.
 _ABSOLUTE = re.compile(r"/(?:home|Users|root|etc|usr|opt|srv|mnt|Volumes|(?:tmp|var|private)/[^/]+)/.")
@@ -52,12 +52,23 @@ def rule_warnings(scope: Scope, state: State, paths: Collection[str], *, all_of_
         for written in patterns:
             rule = Rule.parse(written.removeprefix("!"), settings.location)
             if written.startswith("!"):
-                fault = _Fault("makes no exception, since `!` takes only paths") if rule.place else None
+                fault = _of_exception(rule, rules)
             else:
                 fault = _of_path(rule, rules, scope, state, paths) or _of_place(rule, rules, state, paths)
             meant = fault and (fault.likely or rule.path).partition("#")[0].strip("/")
             if fault and (all_of_them or (meant and any(address.covers(meant, path) for path in paths))):
                 yield _warning(key, written, fault)
+
+
+def _of_exception(rule: Rule, rules: RuleSet) -> _Fault | None:
+    if not rule.place or GLOB.search(rule.stem):
+        return None
+    if rules.cover(rule.stem):
+        return _Fault(f'makes no exception, since all of the file is guarded; guard "{rule.path}#/*" in its place')
+    is_prose = format_name(rule.stem) == "markdown" and not rule.place.startswith(("/", INLINE_SHELL))
+    if (is_prose or address.is_code(rule.stem)) and rules.inside(rule.stem):
+        return _Fault("makes no exception, since only keys and tables can have one")
+    return None
 
 
 def _warning(key: str, written: str, fault: _Fault) -> str:
@@ -160,7 +171,7 @@ def _has_place(state: State, path: str, place: str) -> bool:
 
 def _of_place(rule: Rule, rules: RuleSet, state: State, paths: Collection[str]) -> _Fault | None:
     """A glob of files is in order if one of them has the place."""
-    if not rule.place or LINE.fullmatch(rule.place):
+    if rule.place in ("", "/*", INLINE_SHELL) or LINE.fullmatch(rule.place):
         return None
     fault = None
     start = GLOB.split(rule.stem)[0].casefold()

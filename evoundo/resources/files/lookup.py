@@ -9,7 +9,7 @@ from functools import cached_property
 
 from evoundo.model import address
 from evoundo.model.content import Content
-from evoundo.model.patterns import PlacePattern
+from evoundo.model.patterns import GuardedKeys, PlacePattern
 from evoundo.resources.files.formats.encoding import decode, printable
 from evoundo.resources.files.formats.node import COMMENT, MAX_DEPTH, Malformed, Node, TooDeep
 from evoundo.resources.files.formats.syntax import MAX_SIZE, reader_of
@@ -30,6 +30,10 @@ _REFERENCES = {
     "env": re.compile(r"\$\{?(\w+)"),
     "ini": re.compile(r"(?:%\(|\$\{(?:[^}:]*:)?)([^)}]+)"),
 }
+# Wider than what the Markdown reader takes for front matter: all that any agent may. Claude Code needs no line of its
+# own for the closing dashes.
+_FRONT_MATTER = re.compile(r"\s*---[^\n]*\n(?:(.*?\n)??---[ \t\r]*$|(.*?)---|(.*))", re.DOTALL | re.MULTILINE)
+_KEY_LINE = re.compile(r"""(?m)^[ \t]*(?:[{?]|["'][^\n]*["'][ \t]*:|[^\s:#]+[ \t]*:)""")
 _MOST_BORROWED = 20_000  # places that aliases add: a few lines of them can make billions
 
 
@@ -38,19 +42,22 @@ class NotByKey(Exception):
 
 
 class KeyedFile:
-    """One version of a file. Raises NotByKey, and so do its methods."""
+    """One version of a file. Raises NotByKey, and so do its methods. With `keys_only`, a page is its front matter."""
 
-    def __init__(self, path: str, content: Content) -> None:
+    def __init__(self, path: str, content: Content, *, keys_only: bool = False) -> None:
         if content.size > MAX_SIZE:
             raise NotByKey(f"is larger than {MAX_SIZE >> 20} MB")
         if not (documents := decode(content.read())):
             raise NotByKey("is not text")
         self._text = documents[0].text
+        self._format = format_name(path)
+        read = reader_of(path, self._text).read
+        if keys_only and self._format == "markdown":
+            self._text, read = _front_matter(self._text), _read_front_matter
         if printable(self._text) != self._text:
             raise NotByKey("is in an unknown encoding")
-        self._format = next(name for name, row in FORMATS.items() if row is format_of(path))
         try:
-            self._root = reader_of(path, self._text).read(self._text)
+            self._root = read(self._text)
         except TooDeep as error:
             raise NotByKey(str(error)) from None
         except Malformed as error:  # the parser's own words may quote a secret
@@ -81,6 +88,25 @@ class KeyedFile:
                 found[printable(place)] += [node.value, *self._referred_to(node)]
         return found
 
+    def guarded(self, keys: GuardedKeys) -> tuple[dict[str, list[str]], set[str]]:
+        """The values at the outermost guarded places, as in `values`, and the places of the lists above them."""
+        found: dict[str, list[str]] = defaultdict(list)
+        lists = set()
+        for place, node in self.walk(keys):
+            if node is self._root or not keys.may_lie_in(place):
+                continue
+            if keys.covers(place) or self._is_guarded_whole(place, self._resolved(node), keys):
+                found[printable(place)] += [node.value, *self._referred_to(node)]
+            elif node.frame and node.frame.kind == "list":
+                lists.add(printable(place))
+        return found, lists
+
+    def strings(self, keys: GuardedKeys | None = None) -> Iterator[tuple[str, str]]:
+        """Each string with its place; with `keys`, each that is guarded."""
+        for place, node in self.walk(PlacePattern("**/\0")):
+            if (text := self._resolved(node).string) is not None and (keys is None or keys.guards(place)):
+                yield place, text
+
     def overrides(self, written: str) -> dict[str, list[str]]:
         """For each container of code on the way to what the pattern names: its entries that may replace that."""
         pattern = self.pattern(written)
@@ -93,7 +119,7 @@ class KeyedFile:
                     found[printable(inner)].append(text)
         return found
 
-    def walk(self, pattern: PlacePattern) -> Iterator[tuple[str, Node]]:
+    def walk(self, pattern: PlacePattern | GuardedKeys) -> Iterator[tuple[str, Node]]:
         """The entries of each container on the way to what the pattern names, in the file's order."""
         pending, borrowed = [("", self._root, 0, False)], 0
         while pending:
@@ -110,6 +136,16 @@ class KeyedFile:
             is_borrowed = is_borrowed or self._resolved(node) is not node
             pending += [(inner, child, depth + 1, is_borrowed) for inner, child in reversed(own)]
 
+    def _is_guarded_whole(self, place: str, node: Node, keys: GuardedKeys) -> bool:
+        """For a place that may hold harmless keys too: whether what stands there is guarded, and not its entries."""
+        if node.frame and "!" in node.frame.mark:  # a tag
+            return keys.guards(place)
+        if node.frame or node.value == "null":
+            return not any(self._entries(node)) and keys.guards_empty(place)
+        if not place and self._format != "markdown":
+            raise NotByKey("has a single value in place of keys")
+        return keys.guards(place)
+
     def _has_unread_front_matter(self) -> bool:
         """Such as TOML, or YAML that is never closed. The reader takes it for prose."""
         is_prose = self._format == "markdown" and all(child.verbatim for child in self._root.children)
@@ -125,7 +161,7 @@ class KeyedFile:
             if self._format == "python" and child.label.startswith(("import ", "from ")):
                 yield from ((name.key, child) for name in child.children if name.key)
 
-    def _check_keys(self, entries: list[tuple[str, Node]], pattern: PlacePattern) -> None:
+    def _check_keys(self, entries: list[tuple[str, Node]], pattern: PlacePattern | GuardedKeys) -> None:
         """Programs disagree on what these mean."""
         keyed = [(place, node) for place, node in entries if node.key and not node.verbatim]
         for place, times in Counter(pattern.plain(place) for place, _ in keyed).items():
@@ -185,6 +221,27 @@ class KeyedFile:
                 found[name].append(node)
             pending += [child for child in node.children if not child.verbatim]
         return found
+
+
+def format_name(path: str) -> str:
+    return next(name for name, row in FORMATS.items() if row is format_of(path))
+
+
+def _front_matter(page: str) -> str:
+    """It starts with blank lines, so that a fault has the number of its line in the page."""
+    if page.lstrip().startswith("+++"):
+        raise NotByKey("has front matter that cannot be read")
+    if not ((found := _FRONT_MATTER.match(page)) and found.lastindex and _KEY_LINE.search(found[found.lastindex])):
+        return ""  # none, or prose under a rule
+    return "\n" * page.count("\n", 0, found.start(found.lastindex)) + found[found.lastindex] + "\n"
+
+
+def _read_front_matter(text: str) -> Node:
+    if not text:
+        return Node("", "", "{}")
+    from evoundo.resources.files.formats.yaml.front_matter import read_front_matter
+
+    return read_front_matter(text)
 
 
 def _overriding(place: str, node: Node, pattern: PlacePattern, plain_key: re.Pattern[str]) -> Iterator[tuple[str, str]]:
