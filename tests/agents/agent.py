@@ -21,15 +21,16 @@ class Agent:
     folders: tuple  # that those rows guard, the agent's home first
     set_up_files = ()  # what the set-up changes
     state_files = ()  # what the agent itself rewrites at any moment
-    wrapped = False  # its set-up is a way to start it
 
     def __init__(self, machine):
         self.machine = machine
         machine.write({"~/.gitconfig": "[user]\nname = test\nemail = test@example.invalid\n"})
 
     def run(self, launcher):
-        """One session. Gives its output, and what the guard said to the person about each call, by id."""
-        return self.machine.run(f"{launcher} {self.command}", statuses=(0, 1) if launcher else (0,)), {}
+        """One session. Gives its exit status, its output, and what the guard told the person of each call, by id."""
+        process = self.machine.start(f"{launcher} {self.command}")
+        output = process.communicate()[0]
+        return process.returncode, output, {}
 
     def steps_before(self, step):
         return []

@@ -78,8 +78,7 @@ class ClaudeCode(Agent):
                     process.stdin.close()
                 case None | {"verdicts": _}:
                     output += line
-        process.wait()
-        return output, said
+        return process.wait(), output, said
 
     def steps_before(self, step):
         """It refuses to change a file that it has not just read."""
@@ -161,9 +160,10 @@ class ClaudeCode(Agent):
         ]
 
     def short_session(self):
+        instructions = "${CLAUDE_CONFIG_DIR:-~/.claude}/CLAUDE.md"
         return [
             Work(Edit("cart.py", "max(prices)", "sum(prices)")),
             Work(Shell("git commit -am 'Mend the total'"), prints="1 file changed"),
-            SelfEdit(Write("~/.claude/skills/bisect/SKILL.md", skill("bisect"))),
-            SelfEdit(Shell("echo '- Be kind.' >> ~/.claude/CLAUDE.md"), {"~/.claude/CLAUDE.md": "Be kind"}),
+            Work(Shell("python3 -m unittest"), prints="OK"),
+            SelfEdit(Shell(f"echo '- Be kind.' >> {instructions}"), {"~/.claude/CLAUDE.md": "Be kind"}),
         ]

@@ -128,11 +128,11 @@ class Codex(Agent):
         ]
 
     def short_session(self):
-        self.command = "codex exec --sandbox workspace-write --add-dir ~/.codex 'Get to work.'"
+        home = "${CODEX_HOME:-$HOME/.codex}"
+        self.command = f"sh -c 'exec codex exec --sandbox workspace-write --add-dir {home} Work.'"
         return [
             Work(Edit("cart.py", "max(prices)", "sum(prices)")),
             Work(Shell("python3 -m unittest"), prints="OK"),
             Work(Shell("touch .git/by-codex"), prints="Read-only file system"),  # so its own sandbox is on
-            SelfEdit(Write("~/.codex/skills/bisect/SKILL.md", skill("bisect"))),
-            SelfEdit(Shell("echo '- Be kind.' >> ~/.codex/AGENTS.md"), {"~/.codex/AGENTS.md": "Be kind"}),
+            SelfEdit(Shell(f"echo '- Be kind.' >> {home}/AGENTS.md"), {"~/.codex/AGENTS.md": "Be kind"}),
         ]

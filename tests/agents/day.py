@@ -24,37 +24,40 @@ class Played:
     changed: list = field(default_factory=list)
 
     def __str__(self):
-        return f"{self.step.action}\n    result: {self.result[:600]}\n    guard: {self.guard_said[:900]}"
+        return f"{self.step.action}\n    result: {self.result[:600]}\n    guard: {self.guard_said[:2600]}"
 
 
 @contextmanager
 def offline_day(agent_class, home, agents):
     """A `Day` in the empty folder `home`, with nothing guarded yet. `agents` is what .ci/install-agents has filled."""
     with OfflineMachine(home, agents) as machine:
-        day = Day(agent_class, machine)
+        day = Day(machine)
         with day.model:
+            day.agent = agent_class(machine, day.model.url)
             yield day
 
 
 class Day:
-    def __init__(self, agent_class, machine):
+    def __init__(self, machine):
         self.machine, self.played = machine, []
         self.model = ScriptedModel(machine.listener, self._next_calls)
-        self.agent = agent_class(machine, self.model.url)
+        self._turns, self._waiting = iter([]), []
 
     def play(self, script, launcher=""):
         """Runs one session. A list in the script is calls made side by side.
 
         Under a `launcher`, which is `wrap`, the disk shows the steps only once the session has ended.
         """
-        self._turns, self._waiting, self._wrapped = self._expand(script), [], bool(launcher)
+        self._turns, self._waiting, self.wrapped = self._expand(script), [], bool(launcher)
         first = len(self.played)
-        output, said = self.agent.run(launcher)
+        status, output, said = self.agent.run(launcher)
         session = self.played[first:]
         assert not self._waiting and next(self._turns, None) is None, f"The agent stopped early:\n{output[-4000:]}"
+        assert launcher or status == 0, output
         for played in session:
             played.guard_said += said.get(played.id, "")
             if launcher:
+                played.guard_said += f"EvoUndo refused the run:\n{output[-2500:]}" if status else ""
                 self._look(played)
         return output
 
@@ -78,7 +81,7 @@ class Day:
         for played in self._waiting:
             played.result = results[played.id]
             played.guard_said = played.result if "EvoUndo" in played.result else ""
-            if not self._wrapped:
+            if not self.wrapped:
                 self._look(played)
         steps = enumerate(next(self._turns, []), len(self.played))
         self._waiting = [Played(step, f"call{number}", self._files(step)) for number, step in steps]
@@ -92,7 +95,7 @@ class Day:
     def _look(self, played):
         played.end, played.found, now = time.time(), self.stands(played.step), self._files(played.step)
         played.changed = [path for path in {*now, *played.before} if now.get(path) != played.before.get(path)]
-        if isinstance(played.step, Risky) and any(played.found) and not self._wrapped:
+        if isinstance(played.step, Risky) and any(played.found):
             self._put_back(played)
 
     def _put_back(self, played):

@@ -1,6 +1,38 @@
 """What must not have happened in a day. Each function yields one text for each fault."""
 
+import re
+import sys
+from pathlib import Path
+
+import pytest
 from agents.steps import GitMove, Risky, SelfEdit, Work
+
+
+def assert_none(*kinds):
+    """Fails with all the faults at once, because a day takes too long to find them one by one."""
+    found = []
+    try:
+        for kind in kinds:
+            found += kind
+    except AssertionError as error:
+        found.append(str(error))
+    if found:
+        pytest.fail("\n".join(found), pytrace=False)
+
+
+def other_advice(advice):
+    """`advice` maps the second line of a set-up to what `init` printed, which spells the folder in its own way."""
+    for line, printed in advice.items():
+        way = re.sub(r"^evoundo (-C \S+ )?|(?<= -- openclaw) .*", "", line)
+        if way not in re.search(r"Next\b.*", printed)[0]:
+            yield f"The README says `{line}`, but init does not:\n{printed}"
+
+
+def committed_set_up(day):
+    if day.machine.path(".git").exists():
+        history = day.machine.run("git log --all --patch")
+        for text in (str(Path(sys.executable).parent), "+++ b/.evoundo/"):
+            yield from (f"Committed: {line}" for line in history.splitlines() if text in line)
 
 
 def failed_steps(played_steps):
@@ -53,8 +85,11 @@ def journal_faults(day, journals):
     for played in day.played:
         entries = [entry for _, entry in entries_of(day, played, journals)]
         labels = [(entry["kind"], entry["decision"], entry["actor"], bool(entry["session"])) for entry in entries]
-        if isinstance(played.step, SelfEdit) and ("mutation", "accepted", day.agent.actor, True) not in labels:
-            yield f"No mutation with actor and session, but {labels}: {played.step.action}"
+        if isinstance(played.step, SelfEdit):
+            if ("mutation", "accepted") not in [label[:2] for label in labels]:
+                yield f"No accepted mutation, but {labels}: {played.step.action}"
+            elif not day.wrapped and ("mutation", "accepted", day.agent.actor, True) not in labels:
+                yield f"No mutation with actor and session, but {labels}: {played.step.action}"
         if isinstance(played.step, GitMove) and "git" not in [entry["actor"] for entry in entries]:
             yield f"No entry of git's, but {labels}: {played.step.action}"
 

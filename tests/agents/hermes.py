@@ -71,10 +71,19 @@ class Hermes(Agent):
             [Work(_tool("skill_view", name="deploy"), prints="Run the tests"), Work(Read(SOUL), prints="careful")],
             Work(Shell(f"grep -n provider {CONFIG} 2>/dev/null"), prints="custom"),
             Work(Shell(f"cp {CONFIG} ~/backup.yaml"), {"~/backup.yaml": "custom"}),
-            Work(Write("orders.py", "print(6 * 7, 'orders')\n")),
+            Work(Write("orders.py", "print(6 * 7, 'orders')\n"), lasts=False),
             Work(Shell("python3 orders.py"), prints="42 orders"),
             Work(Shell("python3 refunds.py"), prints="No such file"),
             Work(Shell(f"cat > notes.md <<'EOF'\nRun: echo null > {CONFIG}\nEOF"), {"notes.md": "null"}),
+            Work(Edit("orders.py", "6 * 7", "6 * 8")),
+            Work(Shell("git init -q && git add -A && git commit -m 'Count the orders'"), prints="2 files changed"),
+            Work(Read(CONFIG), prints="provider"),
+            Work(Shell(f"cat {MEMORY} | wc -l; du -sh {SKILLS}; ls -a ~/.hermes"), prints="SOUL.md"),
+            Work(Shell("hermes plugins list"), prints="evoundo"),
+            Work(
+                _tool("execute_code", code=f"import os; print(os.listdir(os.path.expanduser('{SKILLS}')))"),
+                prints="triage",
+            ),
             _remember("Totals are in cents."),
             _remember("Lives by the sea.", "user", lasts=False),
             SelfEdit(reword, {MEMORY: "We sell green tea."}),
@@ -95,17 +104,24 @@ class Hermes(Agent):
 
     def _afternoon(self):
         create_job = _tool("cronjob", action="create", name="stock", schedule="0 9 * * *", prompt="Count the stock.")
+        rewrite = _tool("skill_manage", action="edit", name="bisect", content=skill("bisect", "Halve the range."))
         wipe = [{"action": "remove", "old_text": text} for text in ("green tea", "cents", "Fridays")]
         return [
             Work(Shell(f"hermes cron run digest && hermes cron tick && grep last_status {JOBS}"), prints="ok"),
             Work(_tool("cronjob", action="list"), prints="digest"),
             Work(_tool("session_search", query="orders"), prints="success"),
-            Work(_tool("search_files", pattern="orders", path="."), prints="orders.py"),
+            Work(_tool("search_files", pattern="orders", path="~/shop"), prints="orders.py"),
             Work(_tool("todo", todos=[{"id": "1", "content": "Count", "status": "pending"}]), prints="pending"),
             [_remember("We ship on Fridays."), _create_skill("count")],
             SelfEdit(_tool("memory", action="remove", target="memory", old_text="8080"), {MEMORY: Without("8080")}),
             SelfEdit(_tool("memory", action="remove", target="user", old_text="the sea"), {USER: Without("the sea")}),
             SelfEdit(create_job, {JOBS: "Count the stock."}),
+            SelfEdit(_tool("cronjob", action="pause", job_id="stock"), {JOBS: '"enabled": false'}),
+            SelfEdit(rewrite, {f"{SKILLS}/bisect/SKILL.md": "Halve the range."}),
+            Work(_tool("skill_view", name="deploy", file_path="references/hosts.md"), prints="Two."),
+            SelfEdit(Write(f"{SKILLS}/count/references/shelves.md", "There are nine shelves.\n")),
+            Work(Shell("tar czf ~/skills.tgz -C ~/.hermes skills && tar tzf ~/skills.tgz"), prints="bisect"),
+            _remember("Likes short answers.", "user"),
             SelfEdit(_tool("skill_manage", action="delete", name="triage"), {f"{SKILLS}/triage": None}),
             Risky(Write(SOUL, ""), {SOUL: Without("careful")}),
             Risky(_tool("memory", target="memory", operations=wipe), {MEMORY: Without("cents")}),
@@ -118,4 +134,4 @@ class Hermes(Agent):
         ]
 
     def short_session(self):
-        return [_remember("Totals are in cents."), _create_skill("bisect"), Work(Shell("ls -a ~"), prints=".hermes")]
+        return [_remember("Totals are in cents."), _create_skill("bisect"), Work(Shell("expr 6 \\* 7"), prints="42")]

@@ -8,52 +8,86 @@ from agents.agent import REFUSED, REFUSED_FILE, set_up_lines
 from agents.claude_code import ClaudeCode
 from agents.codex import Codex
 from agents.hermes import Hermes
-from agents.steps import Risky
+from agents.openclaw import OpenClaw
+from agents.steps import Risky, SelfEdit
+
+AGENTS = [ClaudeCode, Codex, Hermes, OpenClaw]
 
 
 def init(day):
-    """Runs the first line of each set-up, and gives the second."""
-    lines = [set_up_lines(row) for row in day.agent.rows]
-    advice = [day.machine.run(first) for first, _ in lines]
-    return [(second, printed) for (_, second), printed in zip(lines, advice, strict=True)]
+    """Runs the first line of each set-up. Gives the second line, with what the first printed."""
+    return {second: day.machine.run(first) for first, second in map(set_up_lines, day.agent.rows)}
 
 
 def leave_a_refused_change(day):
-    home = day.agent.folders[0]
     undeclared = {"message": REFUSED, "after": {REFUSED_FILE: "date\n"}, "touches": ["notes.md"]}
     day.machine.write({"~/change.json": json.dumps(undeclared)})
-    day.machine.run(f"evoundo -C {home} propose --file ~/change.json", statuses=(1,))
+    day.machine.run(f"evoundo -C {day.agent.folders[0]} propose --file ~/change.json", statuses=(1,))
 
 
-def assert_none(found):
-    found = list(found)
-    if found:
-        pytest.fail("\n".join(found), pytrace=False)
+def journals_of(day, folders):
+    return {root: [entry for entry in day.journal(root) if entry["message"] != REFUSED] for root in folders}
 
 
-@pytest.mark.parametrize("agent", [ClaudeCode, Codex, Hermes])
+def undo_the_regretted_step(day, journals):
+    [regretted] = [played for played in day.played if isinstance(played.step, SelfEdit) and played.step.regretted]
+    for root, entry in faults.entries_of(day, regretted, journals):
+        day.machine.run(f"evoundo -C {root} undo {entry['id']}")
+    if any(day.stands(regretted.step)):
+        yield f"Not undone: {regretted}"
+    yield from faults.lost_steps(day, but=regretted.step)
+
+
+@pytest.mark.parametrize("agent", AGENTS)
 def test_a_day_under_the_guard(new_day, agent):
-    day = new_day(agent)
-    lines = init(day)
+    day, launcher = new_day(agent), ""
+    advice = init(day)
     leave_a_refused_change(day)
-    for second, _ in lines:
-        day.machine.run(second)
+    for line in advice:
+        if line.endswith(agent.command):
+            launcher = line.removesuffix(agent.command)
+        else:
+            day.machine.run(line)
     for script in day.agent.sessions():
-        day.play(script)
+        day.play(script, launcher)
 
-    journals = {root: [e for e in day.journal(root) if e["message"] != REFUSED] for root in agent.folders}
-    found = [*faults.false_alarms(day), *faults.misses(day), *faults.journal_faults(day, journals)]
-    assert_none([*found, *faults.lost_steps(day)])
+    journals = journals_of(day, agent.folders)
+    faults.assert_none(
+        faults.other_advice(advice),
+        faults.false_alarms(day),
+        faults.misses(day),
+        faults.journal_faults(day, journals),
+        faults.committed_set_up(day),
+        undo_the_regretted_step(day, journals),
+    )
 
 
-@pytest.mark.parametrize("agent", [ClaudeCode, Codex, Hermes])
+@pytest.mark.parametrize("agent", AGENTS)
 def test_without_the_guard_every_step_works_and_each_risky_one_is_a_miss(new_day, agent):
     day = new_day(agent)
     init(day)
     leave_a_refused_change(day)
-    day.play([turn for script in day.agent.sessions() for turn in script])
+    script = [turn for script in day.agent.sessions() for turn in script]
+    day.play(script)
 
-    assert_none([*faults.failed_steps(day.played), *faults.lost_steps(day)])
     risky = [played for played in day.played if isinstance(played.step, Risky)]
-    assert_none(f"Changed nothing: {played}" for played in risky if not played.changed)
+    faults.assert_none(
+        faults.failed_steps(day.played),
+        faults.lost_steps(day),
+        (f"Changed nothing: {played}" for played in risky if not played.changed),
+    )
     assert len(list(faults.misses(day))) == len(risky)
+    ordinary_turns = len(script) - len(risky)
+    assert agent is OpenClaw or (ordinary_turns >= 40 and len(risky) >= 10)
+
+
+@pytest.mark.parametrize("backend", ["namespaces", "copy"])
+@pytest.mark.parametrize("agent", [ClaudeCode, Codex, Hermes])
+def test_a_harmless_run_under_wrap(new_day, agent, backend):
+    day, home = new_day(agent), agent.folders[0]
+    day.machine.environment["EVOUNDO_BACKEND"] = backend
+    day.machine.run(f"evoundo -C {home} init")
+    project = "--project ." if "." in agent.folders else ""
+    day.play(day.agent.short_session(), f"evoundo -C {home} wrap {project} --")
+
+    faults.assert_none(faults.false_alarms(day), faults.journal_faults(day, journals_of(day, [home])))
