@@ -110,6 +110,7 @@ def _stated_change(record: Record) -> Change:
 def _verify(
     record: Record, before: State, settings: AuditSettings
 ) -> tuple[Verdict, Change, tuple[Obstacle, ...] | None]:
+    from evoundo import planner
     from evoundo.sandbox import open_sandbox
     from evoundo.verify import verify
 
@@ -129,7 +130,7 @@ def _verify(
             record.later if record.later_files is None else with_files(verification.change.after, record.later_files)
         )
         conflicts = record.conflicts if later is None else _in_the_way(record, verification, later, policy, sandbox)
-    return verification.verdict, verification.change, conflicts
+    return verification.verdict, planner.tracked_part(verification.change, Scope(policy.harness)), conflicts
 
 
 def _in_the_way(
@@ -139,7 +140,8 @@ def _in_the_way(
     from evoundo import planner
     from evoundo.verify import rehearse, run_supplied_undo
 
-    change, plan = verification.change, verification.plan
+    scope = Scope(policy.harness)
+    change, plan = planner.tracked_part(verification.change, scope), verification.plan
     if plan is None and record.proposal.undo and verification.verdict.supplied_undo == "passed":
         outcome = run_supplied_undo(
             record.proposal,
@@ -151,7 +153,7 @@ def _in_the_way(
             sandbox=sandbox,
         )
     else:
-        outcome = planner.revert(planner.plan(change) if plan is None else plan, change, later)
+        outcome = planner.revert(planner.plan(change) if plan is None else plan, change, later, scope=scope)
     undo, mended = Change(later, outcome.state), verification.verdict.mended_checks
     return outcome.conflicts or tuple(rehearse(undo, [change], mended, policy=policy, sandbox=sandbox).obstacles)
 

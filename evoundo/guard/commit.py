@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +11,7 @@ from evoundo import planner
 from evoundo.guard.clashes import name_clashes
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.writing import PreparedCommit, check_and_commit
-from evoundo.live import Scan
+from evoundo.live import Moved, Scan
 from evoundo.model import address
 from evoundo.model.change import Change, Effect, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
@@ -74,6 +75,14 @@ def _commit_or_record(
     return check_and_commit(harness, prepare, None if touches_dataset else judged)
 
 
+def carry_over(harness: OpenHarness, change: Change) -> None:
+    """Writes a change of ignored places alone. Nothing of it can be undone, so it makes no entry."""
+    with suppress(Moved), harness.live.locked(harness.scope) as scan:
+        now = scan.state.load(change.paths, scan.read_image)
+        result = planner.rebase(change, now, scope=harness.scope).state
+        harness.live.commit(scan, [], {path: result.get(path) for path in now.differing(result)})
+
+
 def final(verification: Verification, id: str, notes: Sequence[str], outside: Sequence[Outside]) -> Verdict:
     """The verdict as it is journalled. With an accepted one, the held writes go out."""
     verdict = verification.verdict
@@ -112,12 +121,12 @@ def rebased(
     on_conflict: OnConflict = "raise",
 ) -> Verification:
     """The same effect on `state`, with addresses and plan as they are there. Raises Conflict."""
-    old = verification.change
-    state = state.load(old.paths, scan.read_image)
-    outcome = planner.rebase(old, state, on_conflict)
+    state = state.load(verification.change.paths, scan.read_image)
+    outcome = planner.rebase(verification.change, state, on_conflict, scope=harness.scope)
     if outcome.conflicts and (on_conflict == "raise" or outcome.state == state):
         raise Conflict(outcome.conflicts)
-    change = Change(state, outcome.state)
+    made = Change(state, outcome.state)
+    old, change = (planner.tracked_part(one, harness.scope) for one in (verification.change, made))
     if old.paths and not change.paths:
         raise Conflict([Obstacle(verification.verdict.effects[0].address, "was given this same change meanwhile")])
     if clashes := name_clashes(harness, change, verification.untracked):
@@ -133,7 +142,7 @@ def rebased(
     plan = verification.plan if supplied and effects == verification.verdict.effects else None
     if plan is None and (verification.plan is not None or outcome.conflicts):
         plan = planner.plan(change)
-    return replace(verification, change=change, plan=plan, verdict=replace(verification.verdict, effects=effects))
+    return replace(verification, change=made, plan=plan, verdict=replace(verification.verdict, effects=effects))
 
 
 def _guarded(harness: OpenHarness, change: Change, effects: Sequence[Effect]) -> dict[tuple[str, str], Finding]:
@@ -170,11 +179,12 @@ def _checked_again(
         findings = [Finding("stale", c.address, c.reason, c.before, c.now, _AGAIN) for c in conflict.conflicts]
     if not findings:
         return moved
-    last, change = parts[-1], _whole(parts)
+    last, made = parts[-1], _whole(parts)
+    change = planner.tracked_part(made, harness.scope)
     verdict = replace(
         last.verdict, decision="rejected", effects=planner.effects(change), findings=(*findings, *last.verdict.findings)
     )
-    return [replace(last, verdict=verdict, change=change, plan=planner.plan(change) if len(parts) > 1 else last.plan)]
+    return [replace(last, verdict=verdict, change=made, plan=planner.plan(change) if len(parts) > 1 else last.plan)]
 
 
 def _whole(parts: Sequence[Verification]) -> Change:

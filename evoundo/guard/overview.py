@@ -66,7 +66,8 @@ def _details(harness: OpenHarness, state: State, entry: Entry) -> Details:
         change = harness.store.load(entry.id).change
         # The harness of that day may have held secrets that have been rotated since.
         secrets = harness.past_secrets(state, change).learn(change.before)
-        diff = planner.diff(change, secrets)
+        shown = change if entry.decision == "accepted" else planner.tracked_part(change, harness.scope)
+        diff = planner.diff(shown, secrets)
     except MachineError as error:
         secrets, diff = harness.past_secrets(state), f"No diff: {error.message}"
     answer = next((other.id for other in later if other.resolves == entry.id), None)

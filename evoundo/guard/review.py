@@ -119,7 +119,7 @@ def _still_to_write(scan: Scan, stored: Stored, how: OnConflict) -> Mapping[str,
 
 
 def _in_the_way(scan: Scan, change: Change) -> tuple[Obstacle, ...]:
-    return planner.rebase(change, scan.state.load(change.paths, scan.read_image)).conflicts
+    return planner.rebase(change, scan.state.load(change.paths, scan.read_image), scope=scan.scope).conflicts
 
 
 def _was_named(scan: Scan, verification: Verification, secrets: Secrets) -> bool:

@@ -26,6 +26,7 @@ from evoundo.store import Stored
 from evoundo.verify import Rehearsal, rehearse, run_supplied_undo
 
 _UNVERIFIED = "Its own undo command could not be used, so only its files were put back. Later data may be left behind."
+_IGNORED = "is ignored now, so the guard leaves it alone"
 _UNCHECKED = "No sandbox works here, so the checks were not run on the result. `evoundo doctor` says why."
 
 
@@ -40,6 +41,7 @@ class UndoPreview:
         self._stored = cache(harness.store.load)
         self.load = cache(self._still_attached)
         self._plan = cache(self._plan_of)
+        self._ignored_since = cache(self._ignored_since_of)
         self._obstacles_in = cache(self._obstacles_in_past)
         self._age = {entry.id: age for age, entry in enumerate(later)}
         # An entry and its undo cancel out, so neither is to blame, unless the undo left a part.
@@ -70,7 +72,8 @@ class UndoPreview:
                 for found in step.conflicts
                 if _path(found) not in taken
             ]
-            total = Outcome(step.state, (*total.conflicts, *conflicts), (*total.warnings, *step.warnings))
+            kept = [f"{place} {_IGNORED}." for place in self._ignored_since(entry.id)]
+            total = Outcome(step.state, (*total.conflicts, *conflicts), (*total.warnings, *step.warnings, *kept))
             if conflicts and on_conflict == "raise":
                 break
         return with_staying_folders(self._scan, Change(start, total.state)), total
@@ -149,15 +152,30 @@ class UndoPreview:
         stored = self.load(entry.id)
         lost = [Obstacle(place, "was a database, of which no copy is kept") for place in entry.lost]
         lost += [Obstacle(top, reason) for top, reason in detached(self._stored(entry.id), self._scan).items()]
-        return lost + [
-            Obstacle(address.join(path), "is ignored now, so the guard leaves it alone")
-            for path in stored.change.paths
-            if not isinstance(stored.change.after.get(path), Folder | None) and self._harness.scope.ignored(path)
-            if os.path.lexists(self._scan.real_path(path))
-        ]
+        # An ignored key stops only an undo that would do nothing else.
+        keys = self._ignored_since(entry.id)
+        is_all = len(keys) == len(entry.effects)
+        return (
+            lost
+            + [Obstacle(place, _IGNORED) for place in keys if is_all]
+            + [
+                Obstacle(address.join(path), _IGNORED)
+                for path in stored.change.paths
+                if not isinstance(stored.change.after.get(path), Folder | None) and self._harness.scope.ignored(path)
+                if os.path.lexists(self._scan.real_path(path))
+            ]
+        )
 
     def is_detached(self, entry: Entry) -> bool:
         return self.load(entry.id) is not self._stored(entry.id)
+
+    def _ignored_since_of(self, id: str) -> list[str]:
+        """Its effects on keys and tables that the policy has come to ignore."""
+        entry, change = self.load(id).entry, self.load(id).change
+        if (tracked := planner.tracked_part(change, self._harness.scope)) is change:
+            return []
+        left = planner.effects(tracked)
+        return [e.address for e in entry.effects if not any(address.overlap(e.address, o.address) for o in left)]
 
     def name_clashes(self, change: Change) -> tuple[Obstacle, ...]:
         return tuple(Obstacle(*clash) for clash in name_clashes(self._harness, change, {}).items())
@@ -206,7 +224,8 @@ class UndoPreview:
         return replace(outcome, warnings=(_UNVERIFIED, *outcome.warnings))
 
     def _by_plan(self, id: str, state: State, on_conflict: OnConflict = "raise") -> Outcome:
-        return planner.revert(self._plan(id), self.load(id).change, state, on_conflict, deleted=self._deleted)
+        change, scope = self.load(id).change, self._harness.scope
+        return planner.revert(self._plan(id), change, state, on_conflict, deleted=self._deleted, scope=scope)
 
     def _plan_of(self, id: str) -> Plan:
         """An earlier release may have read a file by other addresses, at which its plan would now restore nothing."""

@@ -7,7 +7,7 @@ from random import SystemRandom
 
 from evoundo import planner
 from evoundo.guard import journal
-from evoundo.guard.commit import commit_or_record
+from evoundo.guard.commit import carry_over, commit_or_record
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.live import Scan
@@ -57,16 +57,20 @@ def _judge_and_commit(harness: OpenHarness, scan: Scan, proposal: Proposal, run:
     whole = judge(harness, scan, proposal, observed=run, seed=seed)
     if whole.verdict.decision != "accepted":
         return commit_or_record(harness, scan, proposal, [whole])
-    if not (_leaves_a_trace(run) or whole.untracked):
+    tracked = planner.tracked_part(whole.change, harness.scope)
+    if not (_leaves_a_trace(replace(run, before=tracked.before)) or whole.untracked):
+        if whole.change.paths:
+            carry_over(harness, whole.change)
         return [unrecorded(harness, scan, whole, "")]
     return commit_or_record(harness, scan, proposal, _parts(harness, scan, proposal, run, whole))
 
 
 def _parts(harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, whole: Verification) -> list[Verification]:
     """The run as several entries, if each passes the laws and the checks without those that follow it."""
-    changes = planner.split(whole.change)
+    changes = planner.split(planner.tracked_part(whole.change, harness.scope))
     if not 1 < len(changes) <= _MAX_PARTS:
         return [whole]
+    changes[0] = Change(whole.change.before, changes[0].after)  # it brings the writes to ignored places
     parts = []
     for change in changes:
         untracked = run.untracked if change is changes[-1] else {}

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
+from evoundo import planner
 from evoundo.live.intent import apply_intent
 from evoundo.live.places import Moved
 from evoundo.live.reach import check_reach
@@ -41,6 +42,7 @@ def commit(
                 sides[path] = first, change.after.get(path)
             # Untracked and held writes are kept only until they are approved: they are never undone.
             kept = replace(stored, untracked={}, held={}) if stored.entry.decision == "accepted" else stored
+            change = planner.tracked_part(change, scan.scope) if stored.entry.decision == "accepted" else change
             delta = write_delta(writer, replace(kept, change=change.with_datasets(Excerpt, excerpt)))
             journal = write_entry(writer, journal, stored.entry, delta, snapshot.sightings)
         old, new = (scan.state.edit({path: both[side] for path, both in sides.items()}) for side in (0, 1))

@@ -19,10 +19,10 @@ from evoundo.model.change import Change, Effect
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import MachineError
 from evoundo.model.scope import Scope
-from evoundo.model.state import Image, State, Unread, parents
+from evoundo.model.state import Image, State, Unread, content_of, parents
 from evoundo.store import Store
 from evoundo.store.journal import Delta, write_entry
-from evoundo.store.records import Listing, Records, inodes_of, is_dataset, letter_of
+from evoundo.store.records import Listing, Records, inodes_of, is_dataset, letter_of, record_of
 from evoundo.store.snapshot import Snapshot
 
 
@@ -118,6 +118,7 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
     if edits or (old.ignore, set(old.unreadable), old.sightings) != seen:
         new = _seen(old, edits, walk, scope)
         before, after = _worth_an_entry(old, edits, walk, scope)
+        before, after = _without_ignored_places(store, before, after, scope)
         lost = _lost_datasets(old, edits, scope)
         with store.objects.writing() as writer:
             if before or lost:
@@ -164,6 +165,23 @@ def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> 
     quiet.difference_update(folder for path in sides.keys() - quiet for folder in parents(path))
     paths = sorted(path for path, (before, _) in sides.items() if before or path not in quiet)
     return {path: sides[path][0] for path in paths}, {path: sides[path][1] for path in paths}
+
+
+def _without_ignored_places(store: Store, before: Records, after: Records, scope: Scope) -> tuple[Records, Records]:
+    """The earlier side gets the ignored keys of the later one. A file that differs in nothing else drops out."""
+    if not (paths := [path for path in after if letter_of(after[path]) == "f" and scope.ignored_in(path)]):
+        return before, after
+    from evoundo import planner
+
+    old, new = (State().edit(inodes_of({p: side[p] for p in paths}, store.objects)) for side in (before, after))
+    start = planner.with_ignored_from(old, new, paths, scope)
+    before = {**before, **{path: record_of(start.get(path)) for path in paths}}
+    kept = [path for path in before if before[path] != after[path]]
+    with store.objects.writing() as writer:
+        for path in set(paths).intersection(kept):
+            if (content := content_of(start.get(path))) and not writer.has(content.id):
+                writer.add_content(content)
+    return {path: before[path] for path in kept}, {path: after[path] for path in kept}
 
 
 def _lost_datasets(old: Snapshot, edits: Records, scope: Scope) -> tuple[str, ...]:

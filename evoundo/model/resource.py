@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
     from evoundo.model.content import Content
     from evoundo.model.drift import Aim
+    from evoundo.model.ignored_places import IgnoredPlaces
     from evoundo.model.mismatch import Mismatch
     from evoundo.model.plan import Step
     from evoundo.model.scope import Scope
@@ -48,6 +49,11 @@ class Merger(Protocol):
         self, path: str, base: Content, target: Content, current: Content, on_conflict: OnConflict, *, forward: bool
     ) -> tuple[Content, list[Obstacle]]:
         """Makes the edit from `base` to `target` on `current`. With "raise" and an obstacle, `current` comes back."""
+
+    def with_ignored_from(
+        self, path: str, own: Content | None, source: Content, ignored: IgnoredPlaces
+    ) -> Content | None:
+        """`own`, with the ignored places as `source` has them. It is None where nothing stands at the path."""
 
     def broken_uses(self, edit: Change, target: State, origin_of: Callable[[str], str]) -> list[Dependent]:
         """What an edit breaks in other paths, and `target`, the result with no later work in it, does not."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from functools import cached_property
+from functools import cache, cached_property
 
 from evoundo.model import address
 from evoundo.model.attached_parts import ignore_inside
+from evoundo.model.ignored_places import IgnoredPlaces, ignored_places
 from evoundo.model.patterns import Rule, RuleSet, path_matcher
 from evoundo.model.policy import POLICY_FILE, HarnessSettings
 from evoundo.model.state import parents
@@ -27,6 +28,7 @@ class Scope:
         self._secret = path_matcher(settings.secrets)
         self.protect = RuleSet(settings.protect, settings.location)
         self.review = RuleSet(settings.review, settings.location)
+        self._ignored_in = cache(ignored_places(settings.ignore, [self.protect, self.review]))
 
     def name_attached_files(self) -> None:
         """From now on, in this thread or task, each attached file has the format that its own name gives it."""
@@ -44,6 +46,10 @@ class Scope:
         if attached := self.attachments.holding(path):
             return self._ignore_in[attached](path, is_folder)
         return path != POLICY_FILE and self._ignore(path + "/" * is_folder)
+
+    def ignored_in(self, path: str) -> IgnoredPlaces:
+        """The keys or tables of a tracked file that are volatile."""
+        return IgnoredPlaces() if path == POLICY_FILE else self._ignored_in(path)
 
     def secret(self, path: str) -> bool:
         return self._secret(path)

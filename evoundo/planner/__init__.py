@@ -2,10 +2,25 @@
 
 from evoundo.planner.display import diff
 from evoundo.planner.effects import effects
+from evoundo.planner.ignoring import ignored_writes, tracked_part, with_ignored_from, with_present_values
 from evoundo.planner.inodes import value_at
 from evoundo.planner.parts import split
 from evoundo.planner.patches import apply_patch
 from evoundo.planner.plan import plan
 from evoundo.planner.revert import rebase, recover, revert
 
-__all__ = ["apply_patch", "diff", "effects", "plan", "rebase", "recover", "revert", "split", "value_at"]
+__all__ = [
+    "apply_patch",
+    "diff",
+    "effects",
+    "ignored_writes",
+    "plan",
+    "rebase",
+    "recover",
+    "revert",
+    "split",
+    "tracked_part",
+    "value_at",
+    "with_ignored_from",
+    "with_present_values",
+]

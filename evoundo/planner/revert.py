@@ -3,35 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import get_args
 
 from evoundo.model.address import checked_path
 from evoundo.model.change import Change, OnConflict, Outcome
 from evoundo.model.errors import Conflict, InputError, unknown_name
 from evoundo.model.plan import Plan
+from evoundo.model.scope import Scope
 from evoundo.model.state import Readable, State, parents
 from evoundo.planner import dependents, mentions, steps
 from evoundo.planner.folders import TreeMerge
+from evoundo.planner.ignoring import tracked_part, with_present_values
 from evoundo.planner.moves import Moves, inside
 from evoundo.planner.tracking import Tracker
 from evoundo.resources.inodes import state_of
 
 
 def revert(
-    plan: Plan, change: Change, current: State, on_conflict: OnConflict = "raise", *, deleted: Collection[str] = ()
+    plan: Plan,
+    change: Change,
+    current: State,
+    on_conflict: OnConflict = "raise",
+    *,
+    deleted: Collection[str] = (),
+    scope: Scope | None = None,
 ) -> Outcome:
     """Runs the plan where the mutation ended, then makes the same edit on `current`.
 
     A conflict is reported in the outcome. InputError means that a step of the plan cannot be carried out.
     `deleted` are the paths that the journal shows to have been deleted since, which are not taken for moved.
+    The places that `scope` ignores keep their present values.
     """
     target, moves = steps.run(plan, change)
-    return _merge(Change(change.after, target), moves, current, on_conflict, deleted=deleted)
+    edit = Change(change.after, target)
+    edit = with_present_values(edit, current, scope) if scope else edit
+    return _merge(edit, moves, current, on_conflict, deleted=deleted)
 
 
-def rebase(change: Change, current: State, on_conflict: OnConflict = "raise") -> Outcome:
-    """Makes the change on a state other than the one that it was made on."""
-    return _merge(change, Tracker(change).moves, current, on_conflict, forward=True)
+def rebase(change: Change, current: State, on_conflict: OnConflict = "raise", *, scope: Scope | None = None) -> Outcome:
+    """Makes the change on a state other than the one that it was made on.
+
+    At a place that `scope` ignores, a later write wins, and is no conflict.
+    """
+    if scope is None:
+        return _merge(change, Tracker(change).moves, current, on_conflict, forward=True)
+    tracked = tracked_part(change, scope)
+    written = Change(change.before, tracked.before)
+    start = _merge(written, {}, current, "keep-later", forward=True).state if written.paths else current
+    outcome = rebase(with_present_values(tracked, start, scope), start, on_conflict)
+    return replace(outcome, state=current) if outcome.conflicts and on_conflict == "raise" else outcome
 
 
 def recover(

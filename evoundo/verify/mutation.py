@@ -61,7 +61,7 @@ class Reruns:
     def run(self, name: Hashable, state: State) -> Run:
         if name not in self._runs:
             # The state is made up, so nothing may leave it. A command that hangs would hang each time.
-            run = self._runs[name] = self._runner.mutate(self._command, state, "none")
+            run = self._runs[name] = self._runner.tracked(self._runner.mutate(self._command, state, "none"))
             self._left = 0 if run.allowances or run.stopped else self._left - 1
             self.cut_short = run.stopped
         return self._runs[name]

@@ -52,12 +52,13 @@ class PolicyCheck:
         for place in _outermost(gone):
             yield Finding("review", place, "It is ignored, so once deleted it could not be brought back.", hint=hint)
 
-    def not_checked(self) -> Iterator[str]:
+    def not_checked(self, ignored_places: Sequence[str] = ()) -> Iterator[str]:
         yield from rule_warnings(self._as_written, self._change.before, self._change.paths)
         written = sorted(p for p, inode in self._untracked.items() if not (isinstance(inode, Folder) or is_reserved(p)))
-        if written:
-            more = f" and {plural(len(written) - _LISTED, 'other')}" if len(written) > _LISTED else ""
-            yield f"Ignored paths are carried over and never undone: {', '.join(written[:_LISTED])}{more}."
+        for noun, names in ("paths", written), ("places", ignored_places):
+            if names:
+                more = f" and {plural(len(names) - _LISTED, 'other')}" if len(names) > _LISTED else ""
+                yield f"Ignored {noun} are carried over and never undone: {', '.join(names[:_LISTED])}{more}."
 
     def _hits(self, covers: Callable[[str, bool], bool], rules: RuleSet) -> Iterator[tuple[str, str]]:
         """The guarded addresses that the change touches. Each has a reason, unless that is evident."""

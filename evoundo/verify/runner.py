@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from evoundo import planner
 from evoundo.model.outside import HeldWrite, Outside, some_of
 from evoundo.model.policy import Policy
 from evoundo.model.run import Command, Reach, Run
+from evoundo.model.scope import Scope
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import Inode, State
 from evoundo.model.verdict import Finding
@@ -22,6 +24,7 @@ _SHOWN_LINES = 12
 class Runner:
     def __init__(self, sandbox: Sandbox, policy: Policy) -> None:
         self._sandbox, self._timeout = sandbox, policy.verify.timeout
+        self.scope = Scope(policy.harness)
         self.outside: list[Outside] = []  # what its runs have let out
         self._images: dict[str, Inode | None] = {}
         self._held: Mapping[str, HeldWrite] = {}
@@ -43,7 +46,13 @@ class Runner:
     def run(self, text: str, state: State, *, witness: State | None = None, reach: Reach = "hold") -> Run:
         """Runs a probe, a capture or an undo. What is held of its writes is thrown away."""
         held = {} if state is self._without_them else self._held
-        return self._run(Command(text, self._timeout, witness, reach=reach, held=held, is_mutation=False), state)
+        command = Command(text, self._timeout, witness, reach=reach, held=held, is_mutation=False)
+        return self.tracked(self._run(command, state))
+
+    def tracked(self, run: Run) -> Run:
+        """The run without its writes to ignored keys and tables, which no law is about."""
+        paths = run.before.differing(run.after)
+        return replace(run, after=planner.with_ignored_from(run.after, run.before, paths, self.scope))
 
     def run_as_undone(self, text: str) -> Run | None:
         """Runs a probe on the old harness with the held writes, which no undo takes back. None if there are none."""

@@ -37,9 +37,10 @@ def run_supplied_undo(
     sandbox: Sandbox,
 ) -> Outcome:
     """The state that the undo makes of `current`, or the conflicts and `current` untouched."""
+    runner = Runner(sandbox, policy)
+    change = planner.with_present_values(change.reversed(), current, runner.scope).reversed()
     if conflicts := tuple(later_decisions(change, workload_places, current)):
         return Outcome(current, conflicts)
-    runner = Runner(sandbox, policy)
     try:
         result = CommandUndo(proposal, runner).run(witness, current)
     except UndoFailed as failed:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from evoundo import planner
@@ -14,7 +14,6 @@ from evoundo.model.plan import Plan
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
-from evoundo.model.scope import Scope
 from evoundo.model.state import Inode, State
 from evoundo.model.verdict import Decision, Verdict
 from evoundo.verify.cases import ReplayToken
@@ -34,7 +33,7 @@ class Verification:
     """The verdict has no id yet, and nothing in it is masked."""
 
     verdict: Verdict
-    change: Change
+    change: Change  # with its writes to ignored places, which the effects and the plan leave out
     plan: Plan | None  # None where the proposal's own `undo` command is the way back
     untracked: Mapping[str, Inode | None] = field(default_factory=dict)
     workload_places: tuple[str, ...] = ()
@@ -63,10 +62,13 @@ def verify(
     """
     token = None if replay is None else ReplayToken.parse(replay)
     seed = token.seed if token else seed
-    scope, runner = Scope(policy.harness), Runner(sandbox, policy)
+    runner = Runner(sandbox, policy)
+    scope = runner.scope
     run = observed or first_run(proposal, state, scope, runner, echo)
+    made = Change(run.before, run.after)
+    change = planner.tracked_part(made, scope)
+    run = replace(run, before=change.before)
     runner.show(run.held, run.before)
-    change = Change(run.before, run.after)
     effects = planner.effects(change)
     search = EvidenceSearch(
         proposal, run, policy, scope, runner, seed, method or Method(deep), repeatable=observed is None
@@ -90,7 +92,7 @@ def verify(
     not_checked = [
         *["No command ran, so only files were judged."] * (proposal.run is None),
         *once_applied(run.held),
-        *policy_check.not_checked(),
+        *policy_check.not_checked(planner.ignored_writes(made, change)),
         *evidence.not_checked,
         *unread.not_checked,
         *checked.not_checked,
@@ -113,7 +115,7 @@ def verify(
         held_back=innermost(run.held),
     ).letting_out([*run.outside, *runner.outside])
     return Verification(
-        verdict, change, evidence.plan, run.untracked, evidence.workload_places, evidence.witness, run.held
+        verdict, made, evidence.plan, run.untracked, evidence.workload_places, evidence.witness, run.held
     )
 
 

@@ -14,10 +14,12 @@ from operator import eq
 from typing import NamedTuple
 
 from evoundo.model import address
+from evoundo.model.ignored_places import keys_of, place_patterns
 from evoundo.model.patterns import GLOB, INLINE_SHELL, PlacePattern, Rule, RuleSet
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
-from evoundo.model.state import File, Folder, State
+from evoundo.model.state import Dataset, File, Folder, State
+from evoundo.model.suffixes import holds_settings
 from evoundo.resources.files.lookup import LINE, KeyedFile, NotByKey, format_name
 
 # `/checks/` is at the top of the harness. Only these folders show that a path starts at the top of the machine.
@@ -40,7 +42,8 @@ def policy_warnings(scope: Scope, state: State) -> list[str]:
     found = list(rule_warnings(scope, state, list(state), all_of_them=True))
     for key, patterns in (("ignore", scope.settings.ignore), ("secrets", scope.settings.secrets)):
         for written in patterns:
-            if fault := _of_plain_pattern(written, scope, state):
+            places = place_patterns([written]) if key == "ignore" else []
+            if fault := _of_ignored_place(places[0][1], state) if places else _of_plain_pattern(written, scope, state):
                 found.append(_warning(key, written, fault))
     return found
 
@@ -74,6 +77,17 @@ def _of_exception(rule: Rule, rules: RuleSet) -> _Fault | None:
 def _warning(key: str, written: str, fault: _Fault) -> str:
     likely = f' Did you mean "{fault.likely}"?' if fault.likely else ""
     return f'"{written}" under `{key}` in {POLICY_FILE} {fault.problem}.{likely}'
+
+
+def _of_ignored_place(rule: Rule, state: State) -> _Fault | None:
+    keys, inode = keys_of(rule.place), state.get(rule.stem)
+    if isinstance(inode, Dataset) and keys[1:]:
+        return _Fault("matches nothing, since only a whole table can be ignored", f"{rule.path}#{keys[0]}")
+    if isinstance(inode, File) and not holds_settings(rule.stem):
+        return _Fault("matches nothing, since only keys of JSON, YAML, TOML and INI can be ignored", rule.path)
+    if isinstance(inode, File) and "." in rule.place and not rule.place.startswith("/"):
+        return _Fault("is taken as one key", f"{rule.path}#/{rule.place.replace('.', '/')}")
+    return _leads_outside(rule, state)
 
 
 def _of_plain_pattern(written: str, scope: Scope, state: State) -> _Fault | None:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 
 from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
 from evoundo.model.content import Content
+from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.model.plan import Step
 from evoundo.model.state import State
 from evoundo.resources.files.formats.table import format_of
-from evoundo.resources.files.merge import file, merging
+from evoundo.resources.files.merge import file, ignoring, merging
 
 
 def same(one: Content, other: Content) -> bool:
@@ -33,6 +34,11 @@ def merge(
 ) -> tuple[Content, list[Obstacle]]:
     data, obstacles = merging.merge(path, base.read(), target.read(), current.read(), on_conflict, forward=forward)
     return Content(data), obstacles
+
+
+def with_ignored_from(path: str, own: Content | None, source: Content, ignored: IgnoredPlaces) -> Content | None:
+    data = ignoring.with_ignored_from(path, own.read() if own else None, source.read(), ignored)
+    return None if data is None else Content(data)
 
 
 def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) -> list[Dependent]:

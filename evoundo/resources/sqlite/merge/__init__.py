@@ -10,6 +10,7 @@ from evoundo.model import address
 from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
 from evoundo.model.content import Content
 from evoundo.model.errors import InputError
+from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.model.plan import Step
 from evoundo.model.state import State
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
@@ -17,6 +18,7 @@ from evoundo.resources.sqlite.merge.comparison import compare
 from evoundo.resources.sqlite.merge.describe import DescribedChange, describe, text_at
 from evoundo.resources.sqlite.merge.edit import begin, edit
 from evoundo.resources.sqlite.merge.excerpts import Pair, cut, marked, small
+from evoundo.resources.sqlite.merge.ignoring import with_tables_of
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
 from evoundo.resources.sqlite.merge.steps import covering, write
 
@@ -100,6 +102,16 @@ def run_steps(path: str, steps: Sequence[Step], before: Content | None, after: C
         raise InputError(
             f"The plan cannot be carried out in {path}: {error}.", "Restore the places that changed."
         ) from None
+
+
+def with_ignored_from(path: str, own: Content | None, source: Content, ignored: IgnoredPlaces) -> Content | None:
+    """A table that cannot be copied alone, as where a tracked row refers to it, stays as it is."""
+    try:
+        result = own and with_tables_of(path, own, source, lambda table: ignored.covers((table,)))
+    except DAMAGE as error:
+        blame_machine(error)
+        return own
+    return source if result and result is not own and same(result, source) else result
 
 
 def value_at(path: str, content: Content, place: str) -> str | None:
