@@ -53,7 +53,10 @@ class Merger(Protocol):
     def with_ignored_from(
         self, path: str, own: Content | None, source: Content, ignored: IgnoredPlaces
     ) -> Content | None:
-        """`own`, with the ignored places as `source` has them. It is None where nothing stands at the path."""
+        """`own`, with the ignored places as `source` has them. None if they cannot be copied.
+
+        `own` is None where nothing stands at the path.
+        """
 
     def broken_uses(self, edit: Change, target: State, origin_of: Callable[[str], str]) -> list[Dependent]:
         """What an edit breaks in other paths, and `target`, the result with no later work in it, does not."""

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.scope import Scope
 from evoundo.model.state import File, Inode, Readable, State, content_of
@@ -29,24 +28,35 @@ def ignored_writes(change: Change, tracked: Change) -> list[str]:
 
 def with_present_values(edit: Change, current: State, scope: Scope) -> Change:
     """The edit with the ignored places of `current` on both sides, so that it neither meets nor moves them."""
-    files = [path for path in edit.paths if scope.ignored_in(path) and isinstance(current.get(path), File)]
-    before = with_ignored_from(edit.before, current, files, scope)
-    after = with_ignored_from(edit.after, before, edit.paths, scope)
-    return edit if before is edit.before and after is edit.after else Change(before, after)
+    before: dict[str, Inode] = {}
+    after: dict[str, Inode] = {}
+    for path in filter(scope.ignored_in, edit.paths):
+        old, new, now = edit.before.get(path), edit.after.get(path), current.get(path)
+        # The store keeps too little of a dataset to compare it with the present one.
+        base = (isinstance(now, File) and _copied(path, old, now, scope)) or old
+        target = _copied(path, new, base, scope)
+        # With the present values on one side alone, the edit would replace them.
+        if base and (target or not new):
+            before[path] = base
+            after |= {path: target} if target else {}
+    return Change(edit.before.edit(before), edit.after.edit(after)) if before else edit
 
 
 def with_ignored_from(state: State, source: State, paths: Iterable[str], scope: Scope) -> State:
     """`state`, with the ignored places of these paths as `source` has them. Itself, if that changes nothing."""
-    edits: dict[str, Inode] = {}
-    for path in paths:
-        if not (ignored := scope.ignored_in(path)) or address.bundle_of(path, state, source):
-            continue
-        own, other = state.get(path), source.get(path)
-        if not (isinstance(other, Readable) and isinstance(own, type(other) | None)) or own == other:
-            continue
-        resource = RESOURCES[other.kind]
-        if all(content.size <= resource.largest for content in filter(None, map(content_of, (own, other)))):
-            content = resource.merger.with_ignored_from(path, content_of(own), other.content, ignored)
-            if content and content != content_of(own):
-                edits[path] = replace(own if isinstance(own, Readable) else other, content=content)
+    copies = {path: _copied(path, state.get(path), source.get(path), scope) for path in filter(scope.ignored_in, paths)}
+    edits = {path: inode for path, inode in copies.items() if inode and inode != state.get(path)}
     return state.edit(edits) if edits else state
+
+
+def _copied(path: str, own: Inode | None, source: Inode | None, scope: Scope) -> Inode | None:
+    """None where the ignored places cannot be copied."""
+    if own == source:
+        return own
+    if not (isinstance(source, Readable) and isinstance(own, type(source) | None)):
+        return None
+    resource, contents = RESOURCES[source.kind], (content_of(own), source.content)
+    if any(content and content.size > resource.largest for content in contents):
+        return None
+    content = resource.merger.with_ignored_from(path, *contents, scope.ignored_in(path))
+    return replace(own if isinstance(own, Readable) else source, content=content) if content else None

@@ -263,3 +263,15 @@ def test_only_ignored_keys_are_copied_and_all_of_them(suffix, places):
         theirs = {item["id"]: item for item in source.get("jobs", ())}
         for item in result.get("jobs", ()):
             assert item["id"] not in theirs or item.get("at") == theirs[item["id"]].get("at")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("[[jobs]]\nid = 1\n", "jobs = []\n"), ("more = {jobs = 1, at = 1}\n", "[more.inner]\nat = 2\n")],
+)
+def test_present_values_stay_where_toml_is_spelled_another_way(harness, before, after):
+    guard = harness.guard({"c.toml": "at = 1\n" + before}, policy(["c.toml#/*", "!c.toml#/**/jobs"]))
+    entry = happened(harness, guard, {"c.toml": "at = 1\n" + after})
+    harness.write({"c.toml": "at = 3\n" + after})
+    guard.undo(entry.id)
+    assert tomllib.loads(harness.read("c.toml"))["at"] == 3 and "jobs" in harness.read("c.toml")

@@ -23,13 +23,13 @@ _ALIAS = re.compile(r'\*([^\s"]+) ')  # as a YAML node's value spells it
 
 
 def with_ignored_from(path: str, own: bytes | None, source: bytes, ignored: IgnoredPlaces) -> bytes | None:
-    """`own` is None for an absent file. It comes back as it is wherever a version cannot be read by key."""
+    """`own` is None for an absent file. The result is None where a version cannot be read by key."""
     versions = [source] if own is None else [source, own]
     if not holds_settings(path) or (own is None and not ignored.covers_the_rest_of(())):
-        return own
+        return None
     reader = format_of(path).reader
     if not (documents := decode(*versions)) or any(reader.why_unread(document.text) for document in documents):
-        return own
+        return None
     try:
         roots = [reader.read(document.text) for document in documents]
         copy = _Copy(ignored, reader, roots)
@@ -42,7 +42,7 @@ def with_ignored_from(path: str, own: bytes | None, source: bytes, ignored: Igno
             return source
         return own if result is roots[-1] else replace(documents[-1], text=text).encode()
     except (Malformed, UnicodeEncodeError):
-        return own
+        return None
 
 
 class _Copy:
@@ -62,6 +62,9 @@ class _Copy:
         for identity in interleaved(range(len(own.children)), theirs, (), first=True):
             mine = own.children[identity] if isinstance(identity, int) else None
             node = self._child(mine, others.get(identity), place)
+            # TOML writes an empty list as a key, and a full one as tables, which are no pair.
+            if node and not mine and node.frame and not node.children and _is_defined(node, own):
+                node = None
             is_changed |= node is not mine
             if node:
                 model, siblings = (mine, own.children) if mine else (others[identity], source.children)
@@ -149,6 +152,10 @@ class _Copy:
             children = sorted(children, key=lambda child: child.node.rank)
         children[:1] = [first._replace(space=None) for first in children[:1]]
         return filled(shell, shell.frame, children, self._reader)
+
+
+def _is_defined(node: Node, container: Node) -> bool:
+    return any(f"{child.label}/".startswith(f"{node.label}/") for child in container.children if node.key)
 
 
 def _place_of(child: Node, outer: Keys) -> Keys:

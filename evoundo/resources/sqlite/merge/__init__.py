@@ -110,7 +110,7 @@ def with_ignored_from(path: str, own: Content | None, source: Content, ignored: 
         result = own and with_tables_of(path, own, source, lambda table: ignored.covers((table,)))
     except DAMAGE as error:
         blame_machine(error)
-        return own
+        return None
     return source if result and result is not own and same(result, source) else result
 
 
