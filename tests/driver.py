@@ -23,6 +23,12 @@ def probe(run, role="check", **settings):
     return "[[probes]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
 
 
+def attach(name, path, **settings):
+    """A policy's table for one attachment."""
+    keys = {"name": name, "path": str(path), **settings}
+    return "[[attach]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+
+
 def run_evoundo(*args, **options):
     done = subprocess.run([*EVOUNDO, *map(str, args)], capture_output=True, text=True, timeout=300, **options)
     assert "This is a bug" not in done.stderr, done.stderr

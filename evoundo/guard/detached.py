@@ -1,19 +1,57 @@
-"""Entries that wrote to an attachment which has since left the policy, or has been pointed elsewhere."""
+"""Changes to an attachment that cannot be written now: it is away, has left the policy, or was pointed elsewhere."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from evoundo.live import Scan
+from evoundo.model.change import Change
+from evoundo.model.policy import POLICY_FILE
+from evoundo.model.state import Folder, Link
+from evoundo.model.verdict import Finding
 from evoundo.store import Stored
 from evoundo.store.sightings import changed_meaning
+
+BRING_IT_BACK = f"Bring it back, or attach it as it was in {POLICY_FILE}, and try again."
 
 
 def detached(stored: Stored, scan: Scan) -> dict[str, str]:
     """For each `@NAME` that the entry wrote to and that means another place now, the end of a sentence about it."""
     then, now = stored.attachments, scan.snapshot.attachments
-    tops = {path.partition("/")[0] for path in (*stored.change.paths, *stored.untracked)}
     reasons = {}
-    for top in changed_meaning(sorted(tops), then, now):
+    for top in changed_meaning(_tops(stored.change, stored.untracked), then, now):
         old, new = then.holding(top), now.holding(top)
         was = old.real if old else "a part of the harness's own folder"
-        reasons[top] = f"was {was}, and {f'leads to {new.real}' if new else 'is not attached'} now"
+        reasons[top] = f"was {was}, and {f'leads to {new.real}' if new and new.real else 'is not attached'} now"
     return reasons
+
+
+def unavailable(stored: Stored, scan: Scan) -> dict[str, str]:
+    """Those, the ones that are away, and the folders that are gone since: they may come back with the entry in them."""
+    reasons = {}
+    for top in _tops(stored.change, stored.untracked):
+        stayed = all(isinstance(side.get(top), Folder) for side in (stored.change.before, stored.change.after))
+        if top in scan.away:
+            reasons[top] = f"is away: {scan.away[top]}"
+        elif stayed and stored.attachments.holding(top) and top not in scan.state:
+            reasons[top] = f"is gone: {scan.real_path(top)} was deleted or moved"
+    return reasons | detached(stored, scan)
+
+
+def unwritable(change: Change, untracked: Iterable[str], scan: Scan) -> list[Finding]:
+    """Why a new change cannot be made to the attachments that it touches."""
+    findings = []
+    for top in filter(scan.scope.attachments.holding, _tops(change, untracked)):
+        if top in scan.away:
+            hint = (
+                f"Bring it back, or leave it out of the change. If it is gone for good, take it out of {POLICY_FILE}."
+            )
+            findings.append(Finding("failed", top, f"It is away: {scan.away[top]}.", hint=hint))
+        elif isinstance(change.after.get(top), Link):
+            message = "A link in its place would attach something else, which no undo could take back."
+            findings.append(Finding("failed", top, message, hint="Change what it holds instead."))
+    return findings
+
+
+def _tops(change: Change, untracked: Iterable[str]) -> list[str]:
+    return sorted({path.partition("/")[0] for path in (*change.paths, *untracked) if path[:1] == "@"})

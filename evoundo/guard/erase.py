@@ -180,10 +180,9 @@ def _path_of(harness: OpenHarness, folder: str, name: str) -> str:
         raise InputError(f"{name!r} is the whole harness.", "`evoundo gc --older-than 0` gives up every undo.")
     if name.startswith("@") and not os.path.lexists(full):
         return address.checked_path(name)  # an attachment has the same address from every folder
-    attachments = harness.scope.attachments
-    attached = attachments.state_path(full) or attachments.state_path(os.path.realpath(full))
     inside = os.path.relpath(full, harness.root)
-    return attached if attached and not harness.store.snapshot().records.get(inside) else address.checked_path(inside)
+    attached = harness.address_of(full)
+    return address.checked_path(inside if attached == full or inside in harness.store.snapshot().records else attached)
 
 
 def _names_of(paths: set[str], commits: list[JournalCommit]) -> set[str]:

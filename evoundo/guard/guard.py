@@ -68,9 +68,12 @@ class Guard:
         """
         from evoundo.guard.propose import propose
 
+        harness = self._harness()
+        if isinstance(after, Mapping):
+            after = {harness.address_of(path) if isinstance(path, str) else path: new for path, new in after.items()}
         change = {"run": run, "patch": patch, "after": after, "message": message, "touches": touches}
         proposal = Proposal.from_json(change | {"undo": undo, "capture": capture, "plan": plan, "session": session})
-        return propose(self._harness(), proposal, dry_run=dry_run, seed=seed, replay=replay, echo=echo, deep=deep)
+        return propose(harness, proposal, dry_run=dry_run, seed=seed, replay=replay, echo=echo, deep=deep)
 
     def transaction(self, message: str = "") -> Transaction:
         """For `with` or `async with`: edit under `.path`, a private copy, and read `.verdict` afterwards."""

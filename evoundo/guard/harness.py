@@ -42,6 +42,15 @@ class OpenHarness:
         with self.live.locked(self.scope, note=note) as scan:
             return scan
 
+    def address_of(self, given: str) -> str:
+        """A full path that leads into an attachment stands for its address. Anything else is an address already."""
+        path, mark, place = given.partition("#")
+        if not (self.scope.attachments and path.startswith(("/", "~/"))) or "\0" in path:
+            return given
+        full = os.path.normpath(os.path.expanduser(path))
+        found = self.scope.attachments.state_path(full) or self.scope.attachments.state_path(os.path.realpath(full))
+        return found + mark + place if found else given
+
     def sandbox(self, scan: Scan, *, dry_run: bool = False) -> AbstractContextManager[Sandbox]:
         if self.live.is_locked_by_this_thread():
             raise RuntimeError("No command may run while the store is locked.")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.results import Details, LogLine, Status
+from evoundo.guard.results import AttachmentStatus, Details, LogLine, Status
 from evoundo.model.address import covers, within
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
@@ -21,7 +22,7 @@ def log(harness: OpenHarness) -> list[Entry]:
 
 def log_lines(harness: OpenHarness, places: Sequence[str]) -> list[LogLine]:
     """Oldest first. With addresses or globs, only the entries that touched them."""
-    entries = log(harness)
+    entries, places = log(harness), [*map(harness.address_of, places)]
     undone = journal.undone_by(reversed(entries))
     return [
         LogLine(entry, undone.get(entry.id))
@@ -38,15 +39,36 @@ def status(harness: OpenHarness) -> Status:
     databases = sum(isinstance(inode, Dataset) for inode in state.values())
     waiting = tuple(entry.id for entry in journal.waiting(entries))
     latest = harness.past_secrets(state).masked(tuple(entries[:5][::-1]))
-    unread = tuple(sorted(scan.unreadable))
+    unread = tuple(sorted(set(scan.unreadable) - scan.away.keys()))
+    attachments = tuple(
+        AttachmentStatus(one.top, one.path, one.only, one.top in state, scan.away.get(one.top))
+        for one in harness.scope.attachments
+    )
     warnings = pattern_warnings(harness, state)
-    return Status(str(harness.root), len(sizes), sum(sizes), databases, len(entries), waiting, latest, unread, warnings)
+    return Status(
+        str(harness.root),
+        len(sizes),
+        sum(sizes),
+        databases,
+        len(entries),
+        waiting,
+        latest,
+        unread,
+        warnings,
+        attachments,
+    )
 
 
 def pattern_warnings(harness: OpenHarness, state: State) -> tuple[str, ...]:
     from evoundo.resources.files.dead_patterns import policy_warnings
 
-    found = tuple(policy_warnings(harness.scope, state))
+    attachments = harness.scope.attachments
+    hidden = (name for name in sorted(os.listdir(harness.root)) if attachments.holding(name))
+    found = (
+        *policy_warnings(harness.scope, state),
+        *attachments.left_out,
+        *(f"{harness.root / name} is not guarded, since an attachment has its name. Rename it." for name in hidden),
+    )
     return harness.secrets(state).masked(found) if found else ()
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from evoundo.guard.clashes import name_clashes
 from evoundo.guard.commit import commit_or_record
+from evoundo.guard.detached import unwritable
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.model.change import Change
@@ -78,9 +79,10 @@ def judge(
             method=method,
             deep=deep,
         )
-    if clashes := name_clashes(harness, verification.change, verification.untracked):
-        hint = "Spell it as the name that is there, or choose another."
-        findings = (Finding("failed", place, f"It {reason}.", hint=hint) for place, reason in clashes.items())
+    clashes = name_clashes(harness, verification.change, verification.untracked)
+    hint = "Spell it as the name that is there, or choose another."
+    findings = [Finding("failed", place, f"It {reason}.", hint=hint) for place, reason in clashes.items()]
+    if findings := findings + unwritable(verification.change, verification.untracked, scan):
         verdict = verification.verdict
         verdict = replace(verdict, decision="rejected", findings=(*verdict.findings, *findings))
         verification = replace(verification, verdict=verdict)

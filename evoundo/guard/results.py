@@ -18,6 +18,15 @@ RUN_FILE = "evolve.json"  # a saved run quotes its evaluator's output
 
 
 @dataclass(frozen=True, slots=True)
+class AttachmentStatus:
+    address: str
+    path: str
+    only: tuple[str, ...]
+    exists: bool
+    away: str | None  # why it cannot be reached
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     root: str
     files: int
@@ -28,6 +37,7 @@ class Status:
     latest: tuple[Entry, ...]  # oldest first
     unread: tuple[str, ...]  # paths that this user cannot read, and that are therefore not guarded
     warnings: tuple[str, ...]  # about patterns of the policy
+    attachments: tuple[AttachmentStatus, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"latest": [entry.to_json() for entry in self.latest]}

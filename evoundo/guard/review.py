@@ -8,7 +8,7 @@ from dataclasses import replace
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.commit import broken_by, entry_of, final, rebased, written_since
-from evoundo.guard.detached import detached
+from evoundo.guard.detached import BRING_IT_BACK, unavailable
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
@@ -46,8 +46,8 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
         stored = harness.store.load(entry.id)
         outside.extend(entry.outside)
         secrets = harness.secrets(scan.state, stored.change)
-        if elsewhere := tuple(Obstacle(*each) for each in detached(stored, scan).items()):
-            raise _conflict(entry, elsewhere, f"Attach it as it was in {POLICY_FILE}, or propose it again.", secrets)
+        if elsewhere := tuple(Obstacle(*each) for each in unavailable(stored, scan).items()):
+            raise _conflict(entry, elsewhere, BRING_IT_BACK, secrets)
         # The store and the top .git are beyond any undo, so not even a person's approval writes there.
         untracked = {path: inode for path, inode in stored.untracked.items() if not harness.scope.reserved(path)}
         if not (stored.change.paths or untracked or stored.held):

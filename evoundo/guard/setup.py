@@ -46,7 +46,7 @@ def describe(harness: OpenHarness, wrote_policy: bool) -> Setup:
         advice = "It names no preset. `evoundo doctor` says how to move it to one."
     elif agents and wrote_policy and not harness.policy.sandbox.allow_hosts:
         advice = model_hosts(harness.root, agents)[1]
-    largest, links = largest_parts(state), links_out(harness.root, state)
+    largest, links = largest_parts(state), links_out(harness.root, state, harness.scope.attachments)
     policy_for = (name or "this folder") if wrote_policy else None
     next_steps = tuple(agent.next_step for agent in agents) or (_ANY_AGENT,)
     return Setup(found, largest, links, name, harness.policy, policy_for, advice, next_steps)

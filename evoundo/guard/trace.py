@@ -23,7 +23,7 @@ from evoundo.store import Stored
 
 def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
     """The entries that changed what stands at an address, newest first."""
-    path, inner = address.split(place)
+    path, inner = address.split(harness.address_of(place))
     place = address.join(path := address.checked_path(path), inner)
     state, found = harness.look().state, False
     secrets = harness.past_secrets(state)

@@ -45,6 +45,7 @@ class Transaction:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         with self._folder:
             if kind is None:
+                self._harness.scope.name_attached_files()  # the block may have worked on another harness
                 after, untracked = read_state(self.path, self._before, self._harness.scope)
                 run = Run(self._before, after, untracked=untracked)
                 verification = judge(self._harness, self._scan, self._proposal, observed=run)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from evoundo import planner
 from evoundo.guard import journal
+from evoundo.guard.detached import BRING_IT_BACK
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import replaced_whole
 from evoundo.guard.undo_preview import UndoPreview
@@ -18,7 +19,6 @@ from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, EvoUndoError, InputError
 from evoundo.model.outside import Outside, for_good, merged, named_in_errors
-from evoundo.model.policy import POLICY_FILE
 from evoundo.model.secrets import Secrets
 from evoundo.model.verdict import Undone
 from evoundo.store import Stored
@@ -136,7 +136,7 @@ def _stop_at_a_conflict(
     target, conflicts, broken = preview.target, work.outcome.conflicts, tuple(work.rehearsal.obstacles)
     by_hand = f"Put it back yourself: `evoundo show {target.id}` has the diff."
     if preview.is_detached(target):
-        by_hand = f"Attach it as it was in {POLICY_FILE}, and try again."
+        by_hand = BRING_IT_BACK
     if target.lost and not preview.load(target.id).change.paths:
         raise _conflict(target, conflicts, [], secrets, "Restore it from a backup of your own.")
     if conflicts and on_conflict == "raise":

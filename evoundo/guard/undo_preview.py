@@ -11,7 +11,7 @@ from functools import cache
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.clashes import name_clashes
-from evoundo.guard.detached import detached
+from evoundo.guard.detached import unavailable
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
@@ -59,8 +59,6 @@ class UndoPreview:
     def revert_all(self, entries: Sequence[Entry], on_conflict: OnConflict = "raise") -> tuple[Change, Outcome]:
         """Undoes the entries in this order. With "raise" it stops at the first one that conflicts."""
         paths = {path for entry in entries for path in self.load(entry.id).change.paths}
-        for path in paths if self._scan.away else ():
-            self._scan.check_present(path)
         start = self._scan.state.load(paths, self._scan.read_image)
         total = Outcome(start)
         for entry in entries:
@@ -151,7 +149,7 @@ class UndoPreview:
         """What no undo can put back, and what only looks gone because the scan leaves it out."""
         stored = self.load(entry.id)
         lost = [Obstacle(place, "was a database, of which no copy is kept") for place in entry.lost]
-        lost += [Obstacle(top, reason) for top, reason in detached(self._stored(entry.id), self._scan).items()]
+        lost += [Obstacle(top, reason) for top, reason in unavailable(self._stored(entry.id), self._scan).items()]
         # An ignored key stops only an undo that would do nothing else.
         keys = self._ignored_since(entry.id)
         is_all = len(keys) == len(entry.effects)
@@ -190,9 +188,9 @@ class UndoPreview:
         return bool(not entry.undone_by_command and self._obstacles_in(entry.id, undo, True))
 
     def _still_attached(self, id: str) -> Stored:
-        """The entry without what it did in attachments that are gone, or lead elsewhere, so no undo writes there."""
+        """The entry without what it did in attachments that are away or lead elsewhere, so no undo writes there."""
         stored = self._stored(id)
-        if not (tops := detached(stored, self._scan)):
+        if not (tops := unavailable(stored, self._scan)):
             return stored
         before, after, now = stored.change.before, stored.change.after, self._scan.state
         others = {path: now.get(path) for path in (*before, *after) if path.partition("/")[0] in tops}

@@ -43,6 +43,7 @@ class Watcher:
         import watchfiles
 
         first = latest = None
+        polled, stamps = 0.0, self._scan.attachment_stamps()
         ticks = watchfiles.watch(
             self._harness.root,
             watch_filter=lambda _, path: self._counts(path),
@@ -56,7 +57,10 @@ class Watcher:
             now = time.monotonic()
             if tick == 0:
                 yield None
-            if changes or tick == 0:
+            earlier = stamps
+            if now - polled >= self._settle / 2:
+                polled, stamps = now, self._scan.attachment_stamps()
+            if changes or tick == 0 or stamps != earlier:
                 first, latest = first or now, now
             if first and latest and (now - latest >= self._settle or now - first >= _LONGEST_WAIT):
                 first = latest = None

@@ -51,7 +51,7 @@ def check_and_commit(
                 scan = scan or harness.look()
                 if not isinstance(prepared := prepare(scan), PreparedCommit):
                     return prepared
-                with harness.live.locked(harness.scope) as now:
+                with harness.live.locked(harness.scope, writing=prepared.paths) as now:
                     moved = set(scan.state.differing(now.state))
                     obstacle = _overlap(prepared.paths, moved) or _answered(harness, prepared.answers, scan, now)
                     if not obstacle and (moved <= moved_earlier or round >= _STRICT_ROUNDS):

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec
 
 from evoundo.guard.full import FullGuard
 from evoundo.integrations.extras import needs
+from evoundo.model.attachments import Attachments
 from evoundo.model.errors import Conflict, EvoUndoError
 from evoundo.model.outside import named_in_errors
 from evoundo.model.secrets import Secrets
@@ -69,11 +70,19 @@ def server_for(root: Path) -> MCPServer:
         """One entry in full: its verdict, its diff, and the plan that undoes it."""
         return _result(guard.show(id).to_json())
 
-    server = MCPServer("evoundo", instructions=_INSTRUCTIONS, log_level="WARNING")
+    attached = "".join(f" {one.top} stands for {one.path}." for one in _attachments(guard) if one.path)
+    server = MCPServer("evoundo", instructions=_INSTRUCTIONS + printable(attached), log_level="WARNING")
     tools: dict[Callable[..., CallToolResult], bool] = {propose: False, undo: False, log: True, show: True}
     for tool, reads in tools.items():
         server.tool(annotations=ToolAnnotations(read_only_hint=reads))(_explaining(tool))
     return server
+
+
+def _attachments(guard: FullGuard) -> Attachments:
+    try:
+        return guard.opened().scope.attachments
+    except EvoUndoError:  # each tool says what is wrong with the policy
+        return Attachments()
 
 
 def _explaining(tool: Callable[_P, CallToolResult]) -> Callable[_P, CallToolResult]:

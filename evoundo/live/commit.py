@@ -66,7 +66,7 @@ def commit(
 def _sight_again(store: Store, scan: Scan) -> None:
     """An attachment that was made or replaced has a new inode, by which a scan knows it if it goes away."""
     snapshot = store.snapshot()
-    survey = Survey(scan.root, snapshot.attachments, snapshot)
+    survey = Survey(snapshot.attachments, snapshot, scan.time)
     with store.objects.writing() as writer:
         head = replace(snapshot, sightings=survey.sightings).write(writer)
     store.move_head(head)

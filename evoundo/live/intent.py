@@ -115,7 +115,7 @@ def recover(root: Path, store: Store) -> bool:
 def resume(root: Path, store: Store, name: str) -> None:
     """Ends a postponed part of a commit, unless its attachment is still away."""
     intent, phase = Intent.read(store.folder / name), name.split("-")[1]
-    if any(not intent.part(_inside(folder)).is_empty for folder in _away(store)):
+    if any(not intent.part(_inside(folder)).is_empty for folder in _away(store, intent)):
         return
     log = _Log(root, store, intent, name)
     if phase == "decided":
@@ -128,7 +128,7 @@ def resume(root: Path, store: Store, name: str) -> None:
 def _postponing(store: Store, intent: Intent, phase: str) -> Intent:
     """Sets aside the part of each attachment that is away, and returns the rest."""
     has_landed = store.head() == intent.head
-    for folder in _away(store):
+    for folder in _away(store, intent):
         part = intent.part(inside := _inside(folder))
         if not part.is_empty:
             name = f"{disk.POSTPONED}-{'decided' if has_landed else phase}-{zlib.crc32(os.fsencode(folder)):08x}"
@@ -139,9 +139,14 @@ def _postponing(store: Store, intent: Intent, phase: str) -> Intent:
     return intent
 
 
-def _away(store: Store) -> list[str]:
-    snapshot = store.snapshot()
-    return [last.attached.real for last in snapshot.sightings if last.own and why_away(last.attached, last, snapshot)]
+def _away(store: Store, intent: Intent) -> list[str]:
+    """A folder that is missing may only have been moved, unless this very commit takes it away."""
+    snapshot, swapped = store.snapshot(), {swap.path for swap in intent.swaps}
+    return [
+        one.real
+        for one, last in zip(snapshot.attachments, snapshot.sightings, strict=True)
+        if (last.own and why_away(one, last, snapshot)) or not (one.real in swapped or os.path.lexists(one.real))
+    ]
 
 
 def _inside(folder: str) -> Callable[[str], bool]:

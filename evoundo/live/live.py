@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from evoundo.live import lock, reading
+from evoundo.live import agent_lock, lock, reading
 from evoundo.live.scan import Scan, first_scan, scan
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.scope import STORE, Scope
@@ -45,13 +45,16 @@ class Live:
         return live
 
     @contextmanager
-    def locked(self, scope: Scope, *, note: str = "", reread: bool = False) -> Iterator[Scan]:
+    def locked(
+        self, scope: Scope, *, note: str = "", reread: bool = False, writing: Collection[str] = ()
+    ) -> Iterator[Scan]:
         """Waits for other processes or threads, ends what a crash cut short, and journals outside edits with `note`.
 
         With `reread` every file is read, which also mends the store's copy of it if that is damaged.
+        `writing` are the paths of the coming commit. An agent that locks one of them is kept from it until the end.
         """
         scope.name_attached_files()
-        with self._lock() as clock:
+        with self._lock() as clock, agent_lock.holding_those_of(self.root, scope.attachments, writing):
             self._recover()
             if reread:
                 (self.store.folder / disk.STAMPS).unlink(missing_ok=True)

@@ -19,6 +19,7 @@ from evoundo.model.errors import MachineError
 
 TEMPORARY = ".evoundo-spare-"  # how the names of a commit's temporary files start; they are never tracked
 FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_PASS_THROUGH = getattr(os, "O_PATH", 0)  # a folder on the way, such as /home, may not let itself be listed
 # The call that renames with flags, and its flags for "exchange" and "do not replace".
 _RENAME, _EXCHANGE, _NO_REPLACE = ("renameatx_np", 2, 4) if sys.platform == "darwin" else ("renameat2", 2, 1)
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
@@ -59,9 +60,9 @@ def place_of(root: Path, path: str) -> Iterator[Place]:
     *folders, name = path.removeprefix("/").split("/")
     fd = os.open("/" if path.startswith("/") else root, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        for folder in folders:
+        for depth, folder in enumerate(folders, 1):
             try:
-                above, fd = fd, os.open(folder, FOLDER, dir_fd=fd)
+                above, fd = fd, os.open(folder, FOLDER | _PASS_THROUGH * (depth < len(folders)), dir_fd=fd)
             except OSError as error:
                 if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
                     raise Moved(f"the folder of {path} is gone") from None

@@ -6,7 +6,7 @@ import os
 import stat
 import threading
 from collections.abc import Mapping, Set
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,9 +15,11 @@ from evoundo.live.places import Moved, Place, place_of
 from evoundo.live.survey import Survey
 from evoundo.live.walk import Walk, read_stamps, stamp_of, write_stamps
 from evoundo.model import address
+from evoundo.model.attachments import Attachments
 from evoundo.model.change import Change, Effect
 from evoundo.model.entry import Entry, timestamp
-from evoundo.model.errors import MachineError
+from evoundo.model.errors import InputError, MachineError
+from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
 from evoundo.model.state import Image, State, Unread, content_of, parents
 from evoundo.store import Store
@@ -62,10 +64,22 @@ class Scan:
     def check_present(self, path: str) -> None:
         """Raises if the path lies in an attachment that is away."""
         if reason := self.away.get(top := path.partition("/")[0]):
-            raise MachineError(
-                f"{top} is away: {reason}. Nothing was changed.",
-                "Bring it back and try again. If it is gone for good, remove its [[attach]] or make it anew.",
-            )
+            raise MachineError(f"{top} is away: {reason}. Nothing was changed.", "Bring it back and try again.")
+
+    def attachment_stamps(self) -> list[object]:
+        """Differs from an earlier answer once an attachment may have changed. It reads no file and takes no lock.
+
+        A new file shows in its folder's time. Unlike a watch by the kernel, this also sees one come, go or be mounted.
+        """
+        attachments, stamps = self.scope.attachments, list[object]()
+        inside = (path for path in self.snapshot.records if attachments.holding(path) and "/" in path)
+        for path in (*(one.top for one in attachments), *inside) if attachments else ():
+            one = attachments.holding(path)
+            with suppress(OSError):
+                seen = os.stat(one.path) if one and path == one.top else os.lstat(self.real_path(path))
+                is_edited_in_place = is_dataset(self.snapshot.records.get(path))
+                stamps.append((path, seen.st_ino, 0 if is_edited_in_place else seen.st_ctime_ns))
+        return stamps
 
     def unchanged(self, path: str) -> bool:
         record = self.snapshot.records.get(path)
@@ -97,18 +111,20 @@ class Scan:
 
 
 def first_scan(root: Path, store: Store, scope: Scope, clock: os.stat_result) -> None:
+    _check_names(root, scope, Attachments())
     with store.objects.writing() as writer:
         empty = Snapshot(store.objects, Listing(b"", store.objects))
-        walk = Walk(root, scope, Survey(root, scope.attachments, empty), set(), clock, writer)
+        walk = Walk(root, scope, Survey(scope.attachments, empty, clock.st_ctime_ns), set(), clock, writer)
         head = _seen(empty, walk.records, walk, scope).write(writer)
     store.move_head(head)
     write_stamps(store.folder, walk.stamps)
 
 
 def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: str) -> Scan:
-    survey = Survey(root, scope.attachments, store.snapshot())
+    _check_names(root, scope, store.snapshot().attachments)
+    survey = Survey(scope.attachments, store.snapshot(), clock.st_ctime_ns)
     old = survey.known
-    is_same_scope = (old.ignore, old.attachments) == (scope.settings.ignore, scope.attachments)
+    is_same_scope = old.ignore == scope.settings.ignore and survey.is_as_before
     trusted = read_stamps(store.folder) if is_same_scope else set()
     with store.objects.writing() as writer:
         walk = Walk(root, scope, survey, trusted, clock, writer)
@@ -121,7 +137,8 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
         before, after = _without_ignored_places(store, before, after, scope)
         lost = _lost_datasets(old, edits, scope)
         with store.objects.writing() as writer:
-            if before or lost:
+            if before or lost or survey.relinked:
+                note = "; ".join(filter(None, [*survey.relinked, note]))
                 entry = _entry(store, new.state, before, after, lost, note)
                 new = replace(new, journal=write_entry(writer, old.journal, entry, Delta(before, after), new.sightings))
             # No entry keeps the other new contents alive, so the snapshot's own tree must.
@@ -130,6 +147,16 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
     if walk.stamps != trusted:
         write_stamps(store.folder, walk.stamps)
     return Scan(root, scope, store.snapshot(), walk.stamps, entry, clock.st_ctime_ns, survey.away)
+
+
+def _check_names(root: Path, scope: Scope, known: Attachments) -> None:
+    """Only a new `[[attach]]` is refused. A file that someone makes later must not stop the guard."""
+    for top in (f"@{one.name}" for one in scope.settings.attachments if not one.optional):
+        if scope.attachments.holding(top) and not known.holding(top) and os.path.lexists(root / top):
+            raise InputError(
+                f"{POLICY_FILE} attaches something as {top}, but the harness has a {top} of its own.",
+                "Give the attachment another name.",
+            )
 
 
 def _seen(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> Snapshot:

@@ -4,44 +4,46 @@ from __future__ import annotations
 
 import os
 import stat
-import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from evoundo.live.places import TEMPORARY
+from evoundo.live.places import TEMPORARY, Moved, place_of
 from evoundo.model.attachments import Attached, Attachments
-from evoundo.model.errors import InputError
-from evoundo.model.policy import POLICY_FILE
+from evoundo.model.state import parents
 from evoundo.store.sightings import Sighting, attachments_of, changed_meaning
 from evoundo.store.snapshot import Snapshot
 
 
 class Survey:
-    def __init__(self, root: Path, attachments: Attachments, old: Snapshot) -> None:
+    def __init__(self, attachments: Attachments, old: Snapshot, time: int) -> None:
+        """`time` is by the file system's clock."""
         self.away: dict[str, str] = {}  # for the top of each that cannot be reached, the reason
-        self.sightings = tuple(self._sight(one, old) for one in attachments)
+        self.relinked: list[str] = []  # a note on each whose path is the same, but leads to something else
+        self.sightings = tuple(self._sight(one, old, time) for one in attachments)
         then, now = old.attachments, attachments_of(self.sightings)
-        tops = set(changed_meaning([one.top for one in (*then, *now)], then, now))
-        for top in tops:
-            if top in old.records and not then.holding(top) and os.path.lexists(root / top):
-                raise InputError(
-                    f"{POLICY_FILE} attaches something as {top}, but the harness has a {top} of its own.",
-                    "Give the attachment another name.",
-                )
         # `old` without those whose place has changed. They count as unread, so what is found there is no news.
-        self.known = old
-        if tops:
+        self.known, self.is_as_before = old, then == now
+        if tops := set(changed_meaning([one.top for one in (*then, *now)], then, now)):
             gone = dict.fromkeys(changed_meaning(old.records, then, now))
             self.known = replace(old.edited(gone), unreadable=(*old.unreadable, *tops))
 
-    def _sight(self, one: Attached, old: Snapshot) -> Sighting:
-        same = (last for last in old.sightings if last.attached.name == one.name)
-        last = next((last for last in same if not one.path or one.continues(last.attached)), Sighting(one))
+    def _sight(self, one: Attached, old: Snapshot, time: int) -> Sighting:
+        last = next((last for last in old.sightings if last.attached.name == one.name), Sighting(one))
+        former = last.attached.former
+        if one.path and one.real != last.attached.real:
+            if _was_moved(one, last, old):
+                former = tuple(dict.fromkeys((*former, last.attached.real)))
+            else:
+                if one.path == last.attached.path:
+                    self.relinked.append(f"{one.top} leads to {one.real} now, and no longer to {last.attached.real}")
+                former = ()
+            last = Sighting(replace(one, former=former))
         if reason := why_away(one, last, old):
             self.away[one.top] = reason
             return last
-        own, folder = _numbers(one.real), _numbers(os.path.dirname(one.real))
-        return Sighting(one, own, folder, last.since if own == last.own else time.time_ns())
+        own = _numbers(one.real)
+        return Sighting(replace(one, former=former), own, last.since if own == last.own else time, _link_at(one.path))
 
 
 def why_away(one: Attached, last: Sighting, snapshot: Snapshot) -> str:
@@ -49,27 +51,66 @@ def why_away(one: Attached, last: Sighting, snapshot: Snapshot) -> str:
     if not one.path:
         return "its path names a variable that is not set"
     try:
-        seen = os.lstat(one.real)
-        if not stat.S_ISDIR(seen.st_mode) or os.listdir(one.real) or _numbers(one.real) == last.own:
+        nearest, seen = _nearest(one.real)
+        is_there = nearest == one.real
+        if not last.own or (is_there and ((seen.st_dev, seen.st_ino) == last.own or not stat.S_ISDIR(seen.st_mode))):
             return ""
-    except (FileNotFoundError, NotADirectoryError):
-        seen = None
+        names = os.listdir(nearest) if is_there else []
     except OSError as error:
         return f"{one.path} cannot be read ({error.strerror})"
-    if not (last.own and _had_content(one, snapshot)):
+    if not _contents(one.top, snapshot) or any(f"{one.top}/{name}" in snapshot.records for name in names):
         return ""
-    # It is missing, or another folder that is empty. An old one is a mount point, which was hidden until now.
-    folder, was_mounted = os.path.dirname(one.real), not last.attached.is_file and last.own[0] != last.folder[0]
-    if _numbers(folder) != last.folder or was_mounted or (seen and seen.st_ctime_ns < last.since):
-        return f"{one.path} is not mounted, or its folder is gone"
-    names = (name for name in _listed(folder) if not name.startswith(TEMPORARY))
-    renamed = next((name for name in names if _numbers(f"{folder}/{name}") == last.own), None)
-    return f"{one.path} was renamed to {renamed}" if renamed else ""
+    # A deletion changes the folder that is left. One that has not changed was hidden under a mount until now.
+    if seen.st_dev != last.own[0] or seen.st_ctime_ns < last.since:
+        return f"{one.path} is not mounted"
+    renamed = None if names else _renamed(one, os.path.dirname(nearest) if is_there else nearest, last, snapshot)
+    return f"{one.path} was moved to {renamed}" if renamed else ""
 
 
-def _had_content(one: Attached, snapshot: Snapshot) -> bool:
-    record, inside = snapshot.records.get(one.top), f"{one.top}/"
-    return record is not None and (record[0] != "d" or any(path.startswith(inside) for path in snapshot.records))
+def _was_moved(one: Attached, last: Sighting, snapshot: Snapshot) -> bool:
+    """Whether the attachment is the same, though in another place, as when a dotfile manager has taken it over."""
+    if one.real == last.link and os.path.isfile(one.real):
+        return True  # a program that saves by renaming has put the file in place of its link
+    has_left = not os.path.lexists(last.attached.real) or os.path.realpath(last.attached.real) == one.real
+    return has_left and _holds_most(one.real, one.top, snapshot)
+
+
+def _renamed(one: Attached, folder: str, last: Sighting, snapshot: Snapshot) -> str | None:
+    """Where it is, if it or a folder on its way has another name in `folder` now. Inodes are used again at once."""
+    rest = os.path.relpath(one.real, folder).split("/")[1:]
+    with suppress(OSError):
+        for name in (name for name in os.listdir(folder) if not name.startswith(TEMPORARY)):
+            path = os.path.join(folder, name, *rest)
+            if _numbers(path) == last.own and _holds_most(path, one.top, snapshot):
+                return path
+    return None
+
+
+def _holds_most(real: str, top: str, snapshot: Snapshot) -> bool:
+    """Whether more than half of what the attachment held stands unchanged at this full path."""
+    contents, found = _contents(top, snapshot), 0
+    for path, record in contents.items():
+        with suppress(OSError, Moved), place_of(Path(), real + path.removeprefix(top)) as place:
+            found += place.look() == record
+    return 2 * found > len(contents)
+
+
+def _contents(top: str, snapshot: Snapshot) -> dict[str, str]:
+    inside = ((path, record) for path, record in snapshot.records.items() if path.partition("/")[0] == top)
+    return {path: record for path, record in inside if record[0] != "d"}
+
+
+def _nearest(path: str) -> tuple[str, os.stat_result]:
+    """The path itself, or the first folder above it that exists."""
+    for each in (path, *filter(None, parents(path))):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return each, os.lstat(each)
+    return "/", os.lstat("/")
+
+
+def _link_at(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name) if os.path.islink(path) else ""
 
 
 def _numbers(path: str) -> tuple[int, ...]:
@@ -78,10 +119,3 @@ def _numbers(path: str) -> tuple[int, ...]:
     except OSError:
         return ()
     return seen.st_dev, seen.st_ino
-
-
-def _listed(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []

@@ -17,6 +17,7 @@ class Attached:
     real: str  # the same without links
     is_file: bool = False
     only: tuple[str, ...] = ()
+    former: tuple[str, ...] = ()  # where it really stood before it was moved; only the store knows that
 
     @property
     def top(self) -> str:
@@ -24,9 +25,8 @@ class Attached:
         return f"@{self.name}"
 
     def continues(self, earlier: Attached) -> bool:
-        """Whether it is the same file or folder. A program that saves by renaming turns a link into the file itself."""
-        is_saved_over = self.is_file and self.path == earlier.path and not os.path.islink(self.path)
-        return self.real == earlier.real or is_saved_over
+        """Whether it is the same file or folder."""
+        return earlier.real in (self.real, *self.former)
 
 
 # A database keeps these beside itself, so they go with an attached file.

@@ -57,7 +57,8 @@ class Scope:
     def protected(self, path: str, is_folder: bool = False) -> bool:
         """Whether all of what stands at this path is."""
         name = address.normal_name(path, ignore_case=self.settings.location.ignores_case)
-        return name.partition("/")[0] == POLICY_FILE or self.reserved(name) or self.protect.cover(path, is_folder)
+        inner = name.partition("/")[2] if self.attachments.holding(path) else name  # it may be another harness
+        return inner.partition("/")[0] == POLICY_FILE or self.reserved(name) or self.protect.cover(path, is_folder)
 
     def guarded(self, path: str) -> bool:
         """Whether a file, or a place in it, is protected or under review."""

@@ -18,8 +18,8 @@ class Sighting:
 
     attached: Attached
     own: tuple[int, ...] = ()  # its device and inode, if it was there
-    folder: tuple[int, ...] = ()  # those of the folder that holds it
     since: int = 0  # when it was first seen with these numbers, in nanoseconds
+    link: str = ""  # where the link stood, if its path ended in one
 
 
 def attachments_of(sightings: Iterable[Sighting]) -> Attachments:
@@ -45,11 +45,10 @@ def sightings_from_json(data: dict[str, Any]) -> tuple[Sighting, ...]:
             "Upgrade EvoUndo.",
         )
     return tuple(
-        Sighting(
-            Attached(**one["attached"] | {"only": tuple(one["attached"]["only"])}),
-            tuple(one["own"]),
-            tuple(one["folder"]),
-            one["since"],
-        )
+        Sighting(Attached(**_with_tuples(one["attached"])), tuple(one["own"]), one["since"], one["link"])
         for one in data["sightings"]
     )
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}

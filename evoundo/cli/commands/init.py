@@ -17,7 +17,7 @@ def command(presets: tuple[str, ...], as_json: bool) -> None:
 
     from rich.filesize import decimal
 
-    from evoundo.cli.commands.status import describe_size
+    from evoundo.cli.commands.status import describe_size, print_attachments
     from evoundo.cli.terminal import say, say_json, warn
     from evoundo.guard.full import FullGuard
     from evoundo.model.policy import POLICY_FILE
@@ -31,6 +31,7 @@ def command(presets: tuple[str, ...], as_json: bool) -> None:
     say(f"Guarding {root}: {describe_size(setup.status)}.")
     for part in setup.largest:
         say(f"  {decimal(part.bytes):>9}  {part.path}", f" ({plural(part.files, 'file')})" * part.path.endswith("/"))
+    print_attachments(setup.status)
     if setup.links_out:
         say(f"  Not guarded, being behind links that leave the folder: {shorten(', '.join(setup.links_out))}")
     say(

@@ -23,6 +23,7 @@ def command(as_json: bool) -> None:
         say_json(found.to_json())
         return
     say(f"Guarding {found.root}: {describe_size(found)}.")
+    print_attachments(found)
     if found.unread:
         say((f"Not guarded, because they cannot be read: {', '.join(found.unread[:10])}", "yellow"))
     warn(found.warnings)
@@ -31,6 +32,17 @@ def command(as_json: bool) -> None:
     say(f"The journal has {plural(found.entries, 'entry')}{'. The latest:' if found.entries else '.'}")
     for entry in found.latest:
         print_entry(entry)
+
+
+def print_attachments(found: Status) -> None:
+    from evoundo.cli.terminal import say
+
+    for one in found.attachments:
+        if one.away:
+            say((f"  {one.address} is away: {one.away}. Only changes to it have to wait.", "yellow"))
+        else:
+            part = f", only {', '.join(one.only)}" if one.only else ""
+            say(f"  {one.address} is {one.path}{part}{'' if one.exists else ' (nothing is there now)'}")
 
 
 def describe_size(found: Status) -> str:

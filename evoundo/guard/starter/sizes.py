@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from evoundo.guard.results import PathSize
+from evoundo.model.attachments import Attachments
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import File, Link, State
 
@@ -24,7 +25,10 @@ def largest_parts(state: State) -> list[PathSize]:
     return [PathSize(top, files[top], size) for top, size in sizes.most_common(_SHOWN)]
 
 
-def links_out(root: Path, state: State) -> list[str]:
-    """The links that leave the harness: each is tracked, but not what is behind it."""
+def links_out(root: Path, state: State, attachments: Attachments) -> list[str]:
+    """The links that leave the harness and its attachments: each is tracked, but not what is behind it."""
     links = (path for path, inode in state.items() if isinstance(inode, Link))
-    return sorted(path for path in links if not Path(os.path.realpath(root / path)).is_relative_to(root))
+    targets = {path: os.path.realpath(attachments.real_path(root, path)) for path in links}
+    return sorted(
+        p for p, end in targets.items() if not (Path(end).is_relative_to(root) or attachments.state_path(end))
+    )
