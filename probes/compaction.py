@@ -12,9 +12,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import cache
+from typing import NoReturn
 from urllib.parse import quote
 
-from evoundo.probes.faults import IF_PRESENT, Fault, files, read, report, unmatched
+from evoundo.probes.faults import DISK, IF_PRESENT, Fault, Files
 
 _DEFAULT = re.compile(r"(?i)memor(y|ies)|prompt|(^|/)(agents|claude|gemini|soul|user)\.md$")
 _CODE = (".py", ".js", ".ts", ".sh", "-wal", "-shm", "-journal")
@@ -24,8 +25,13 @@ _WORTH = {"Han": 3, "Hangul": 2, "Kana": 2}
 _SCRIPTS = {"Cjk": "Han", "Ideographic": "Han", "Hiragana": "Kana", "Katakana": "Kana", "Masculine": "Latin"}
 
 
-def main(args: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="compaction", allow_abbrev=False)
+class _Arguments(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise SystemExit(f"compaction: {message}")
+
+
+def main(args: list[str], files: Files = DISK, old_files: Files | None = None) -> int:
+    parser = _Arguments(add_help=False, prog="compaction", allow_abbrev=False)
     parser.add_argument("paths", nargs="*")
     parser.add_argument("--fact", action="append", default=[])
     parser.add_argument("--facts", action="append", default=[], type=os.path.normpath)
@@ -34,23 +40,27 @@ def main(args: list[str]) -> int:
     parser.add_argument(IF_PRESENT, action="store_true")
     options = parser.parse_intermixed_args(args)
 
-    def watched() -> dict[str, list[str]]:
-        paths = (p for p in files(options.paths) if options.paths or (_DEFAULT.search(p) and not p.endswith(_CODE)))
-        return {path: _lines(path) for path in paths if path not in options.facts}
+    def watched(files: Files) -> dict[str, list[str]]:
+        paths = (
+            p for p in files.matching(options.paths) if options.paths or (_DEFAULT.search(p) and not p.endswith(_CODE))
+        )
+        return {path: _lines(files, path) for path in paths if path not in options.facts}
 
-    now, faults = watched(), unmatched([*(() if options.if_present else options.paths), *options.facts])
-    facts = [*options.fact, *_listed(options.facts)]
-    faults += [(path, "lists no fact") for path in options.facts if os.path.isfile(path) and not _listed([path])]
+    now, faults = watched(files), files.unmatched([*(() if options.if_present else options.paths), *options.facts])
+    facts = [*options.fact, *_listed(files, options.facts)]
+    faults += [(path, "lists no fact") for path in options.facts if files.is_file(path) and not _listed(files, [path])]
     if not (now or options.paths or options.if_present):
         faults.append((".", "has no prompt or memory that is known by its name; name the files in args"))
     # The guard puts the old version of each file that the mutation changed there.
-    if old_files := os.environ.get("EVOUNDO_WITNESS"):
-        os.chdir(old_files)
-        facts += _listed(options.facts)
-        faults += _losses(watched(), now, options.least, options.gap)
+    if files is DISK and (witness := os.environ.get("EVOUNDO_WITNESS")):
+        os.chdir(witness)
+        old_files = DISK
+    if old_files:
+        facts += _listed(old_files, options.facts)
+        faults += _losses(watched(old_files), now, options.least, options.gap)
     text = _plain("\n".join(line for lines in now.values() for line in lines))
     faults += [(repr(fact), "is a listed fact, and no file has it") for fact in facts if not _has(text, fact)]
-    return report(faults)
+    return files.report(faults)
 
 
 def _losses(old: dict[str, list[str]], now: dict[str, list[str]], least: float, gap: float) -> Iterator[Fault]:
@@ -102,17 +112,16 @@ def _script(character: str) -> str | None:
     return _SCRIPTS.get(word, word)
 
 
-def _lines(path: str) -> list[str]:
+def _lines(files: Files, path: str) -> list[str]:
     """What a file says, without its layout: the same text in JSON, escaped or not, gives the same lines."""
-    with open(path, "rb") as file:
-        start = file.read(4096)
+    start = files.data(path, 4096)
     if start.startswith(b"SQLite format 3\0"):
         texts = _cells(path)
     elif b"\0" in start and json.detect_encoding(start).startswith("utf-8"):
-        print(f"not checked: {path} is binary")
+        files.say(f"not checked: {path} is binary")
         texts = []
     else:
-        texts = _values(path.lower(), read(path))
+        texts = _values(path.lower(), files.text(path))
     lines = (line.strip("-*+ \t") for text in texts for line in unicodedata.normalize("NFKC", text).splitlines())
     return list(filter(None, lines))
 
@@ -146,8 +155,10 @@ def _cells(path: str) -> list[str]:
     return texts
 
 
-def _listed(paths: list[str]) -> list[str]:
-    return [line.strip() for path in paths if os.path.isfile(path) for line in read(path).split("\n") if line.strip()]
+def _listed(files: Files, paths: list[str]) -> list[str]:
+    return [
+        line.strip() for path in paths if files.is_file(path) for line in files.text(path).split("\n") if line.strip()
+    ]
 
 
 def _plain(text: str) -> str:

@@ -13,7 +13,7 @@ import sys
 import traceback
 from fnmatch import fnmatchcase
 
-from evoundo.probes.faults import Fault, files, report, unmatched
+from evoundo.probes.faults import DISK, Fault
 
 _SECONDS = 20  # for one file
 _RUN_BY_OTHER_TOOLS = ("test_*.py", "*_test.py", "conftest.py", "setup.py", "noxfile.py")
@@ -24,11 +24,13 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 def main(args: list[str]) -> int:
     groups: dict[str, list[str]] = {}
-    for path in files(args):
+    for path in DISK.matching(args):
         skipped = path not in args and any(fnmatchcase(os.path.basename(path), name) for name in _RUN_BY_OTHER_TOOLS)
         if path.endswith(".py") and not skipped:
             groups.setdefault(_top_folder(path), []).append(path)
-    return report([*unmatched(args), *(fault for top, paths in groups.items() for fault in _in_child(top, paths))])
+    return DISK.report(
+        [*DISK.unmatched(args), *(fault for top, paths in groups.items() for fault in _in_child(top, paths))]
+    )
 
 
 def _top_folder(path: str) -> str:

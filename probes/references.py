@@ -7,13 +7,14 @@ import os
 import re
 import shlex
 import shutil
+import stat
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import unquote
 
-from evoundo.probes.faults import Fault, files, read, report, unmatched
+from evoundo.probes.faults import DISK, Fault, Files
 
 _LARGEST = 4 << 20  # a larger file is data, not settings or a prompt
 _PARSERS = {
@@ -38,23 +39,23 @@ _BUNDLED = re.compile(r"(?<!\S)(?:\./)?((scripts|references|assets|templates)/[\
 _NO_FILE = re.compile(r"^([a-z][\w+.-]*:|[/~#]|www\.)|[{}$*<>\[\]]|\.\.\.|path/to/", re.IGNORECASE)
 
 
-def main(args: list[str]) -> int:
-    faults = unmatched(args)
-    for path in files(args):
+def main(args: list[str], files: Files = DISK) -> int:
+    faults = files.unmatched(args)
+    for path in files.matching(args):
         suffix = os.path.splitext(path)[1].lower()
-        if os.access(path, os.R_OK) and os.path.getsize(path) <= _LARGEST:
-            faults += _in_page(path) if suffix == ".md" else _in_settings(path, suffix) if suffix in _PARSERS else ()
-    return report(faults)
+        if (suffix == ".md" or suffix in _PARSERS) and 0 < (files.size(path) or 0) <= _LARGEST:
+            faults += _in_page(files, path) if suffix == ".md" else _in_settings(files, path, suffix)
+    return files.report(faults)
 
 
-def _in_settings(path: str, suffix: str) -> Iterator[Fault]:
-    text = read(path)
+def _in_settings(files: Files, path: str, suffix: str) -> Iterator[Fault]:
+    text = files.text(path)
     if "command" not in text or not re.search(r"(?i)mcp|hooks", path + text):
         return
     try:
         entries = list(_with_command(_parse(text, suffix), f"{path}#"))
     except Exception as error:  # a file that stops parsing is refused by the guard itself
-        print(f"not checked: {path}: {type(error).__name__}")
+        files.say(f"not checked: {path}: {type(error).__name__}")
         return
     for where, entry in entries:
         if entry.get("disabled") is True or entry.get("enabled") is False:
@@ -63,7 +64,7 @@ def _in_settings(path: str, suffix: str) -> Iterator[Fault]:
         if _SERVERS.search(where):
             args = entry["args"] if isinstance(entry.get("args"), list) else []
             words = [*(command if isinstance(command, list) else [command]), *args]
-            if not args and " " in str(words[0]) and not os.path.exists(str(words[0])):
+            if not args and " " in str(words[0]) and not files.mode(str(words[0])):
                 words = _words(str(words[0]))
         elif _HOOKS.search(where) and isinstance(command, str):
             # A hook is shell text, so a bare first word may be a builtin or a keyword.
@@ -72,7 +73,7 @@ def _in_settings(path: str, suffix: str) -> Iterator[Fault]:
                 continue
         else:
             continue
-        for what in _missing([str(word) for word in words], folder, str(entry.get("cwd") or ".")):
+        for what in _missing(files, [str(word) for word in words], folder, str(entry.get("cwd") or ".")):
             yield where, what
 
 
@@ -99,11 +100,11 @@ def _words(command: str) -> list[str]:
         return []
 
 
-def _missing(words: list[str], folder: str, cwd: str) -> Iterator[str]:
+def _missing(files: Files, words: list[str], folder: str, cwd: str) -> Iterator[str]:
     """Agents differ on where a relative path starts, so any likely place will do. An unknown `$` is not judged."""
     if not words:
         return
-    above = [".."] if os.path.basename(os.getcwd()).startswith(".") else []  # a project's `.claude/`
+    above = [".."] if files.name.startswith(".") else []  # a project's `.claude/`
     starts = [os.path.join(start, _expand(cwd)) for start in (".", folder, os.path.dirname(folder), *above)]
     program, *args = map(_expand, words)
     if "$" in program or ("$" in _expand(cwd) and "/" in program):
@@ -111,18 +112,14 @@ def _missing(words: list[str], folder: str, cwd: str) -> Iterator[str]:
     if "/" not in program:
         if not shutil.which(program):
             yield f"the command {words[0]!r} is not on PATH"
-    elif not (found := [place for start in starts if os.path.isfile(place := os.path.join(start, program))]):
+    elif not (found := [place for start in starts if files.is_file(place := os.path.join(start, program))]):
         yield f"the command {words[0]!r} does not exist"
-    elif not any(os.stat(place).st_mode & 0o111 for place in found):
+    elif not any(files.mode(place) & 0o111 for place in found):
         yield f"the command {words[0]!r} is not executable"
     # Only an interpreter's argument is surely a file here: that of `npx` or `docker` is a package or lies elsewhere.
     script = next((arg for arg in args if not arg.startswith("-") or arg in ("-c", "-e", "-m")), "")
     runs_it = _INTERPRETER.fullmatch(os.path.basename(program)) and _SCRIPT.fullmatch(script)
-    if (
-        runs_it
-        and "$" not in script + _expand(cwd)
-        and not any(os.path.exists(os.path.join(s, script)) for s in starts)
-    ):
+    if runs_it and "$" not in script + _expand(cwd) and not any(files.mode(os.path.join(s, script)) for s in starts):
         yield f"the script {words[1 + args.index(script)]!r} does not exist"
 
 
@@ -130,9 +127,9 @@ def _expand(word: str) -> str:
     return os.path.expanduser(os.path.expandvars(_HARNESS.sub(".", word)))
 
 
-def _in_page(path: str) -> Iterator[Fault]:
+def _in_page(files: Files, path: str) -> Iterator[Fault]:
     folder, name = os.path.split(path)
-    prose = _NOT_PROSE.sub(lambda match: "\n" * match[0].count("\n"), read(path))
+    prose = _NOT_PROSE.sub(lambda match: "\n" * match[0].count("\n"), files.text(path))
     for number, line in enumerate(prose.split("\n"), 1):
         plain = _CODE.sub("code", line)
         targets = [unquote(re.split("[#?]", match[1] or match[2])[0]) for match in _LINK.finditer(plain)]
@@ -141,9 +138,9 @@ def _in_page(path: str) -> Iterator[Fault]:
         if name == "SKILL.md":
             # Without such a folder, the skill speaks of the project that it is used in.
             named = (match for code in _CODE.finditer(line) for match in _BUNDLED.finditer(code[2]))
-            targets += [match[1] for match in named if os.path.isdir(os.path.join(folder, match[2]))]
+            targets += [match[1] for match in named if stat.S_ISDIR(files.mode(os.path.join(folder, match[2])))]
         for target in targets:
             is_path = re.search(r"[./]", target) and not _NO_FILE.search(target)
             places = [os.path.normpath(os.path.join(start, target)) for start in (folder, ".")]
-            if is_path and not places[0].startswith("../") and not any(map(os.path.exists, places)):
+            if is_path and not places[0].startswith("../") and not any(map(files.mode, places)):
                 yield f"{path}:{number}", f"refers to {target!r}, which does not exist"

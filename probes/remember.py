@@ -8,7 +8,7 @@ import re
 import sqlite3
 from contextlib import closing
 
-from evoundo.probes.faults import IF_PRESENT, files, read
+from evoundo.probes.faults import DISK, IF_PRESENT
 
 NOTE = "A note written after the change."
 _MEMORY_FILE = re.compile(r"(?i)memor(y|ies)\.(md|txt|jsonl?|db|sqlite3?)")
@@ -17,7 +17,7 @@ _MEMORY_TABLE = re.compile(r"(?i)memor(y|ies)|notes?|facts?")
 
 def main(args: list[str]) -> int:
     named = [arg for arg in args if arg != IF_PRESENT]
-    paths = [path for path in files(named) if named or _MEMORY_FILE.fullmatch(os.path.basename(path))]
+    paths = [path for path in DISK.matching(named) if named or _MEMORY_FILE.fullmatch(os.path.basename(path))]
     for path in paths:
         with open(path, "rb") as file:
             data = file.read(16)
@@ -35,7 +35,7 @@ def main(args: list[str]) -> int:
 def _add_text(path: str) -> None:
     with open(path, "rb") as file:
         data = file.read()
-    text = read(path)
+    text = DISK.text(path)
     if path.endswith(".json"):
         # Spliced before the closing bracket, so that every other byte stays.
         notes = json.loads(text)

@@ -7,19 +7,21 @@ import os
 import re
 from collections.abc import Iterator
 
-from evoundo.probes.faults import Fault, files, read, report, unmatched
+from evoundo.probes.faults import DISK, Fault, Files
 
 _FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n)(?:(.*?)^(?:---|\.\.\.)[ \t]*$)?", re.DOTALL | re.MULTILINE)
 _REQUIRED = ("name", "description")
 
 
-def main(args: list[str]) -> int:
-    skills = [path for path in files(args) if os.path.basename(path).lower() == "skill.md"]
-    return report([*unmatched(args), *(fault for path in skills for fault in _faults(path))])
+def main(args: list[str], files: Files = DISK) -> int:
+    skills = [path for path in files.matching(args) if os.path.basename(path).lower() == "skill.md"]
+    return files.report(
+        [*files.unmatched(args), *(fault for path in skills for fault in _faults(path, files.text(path)))]
+    )
 
 
-def _faults(path: str) -> Iterator[Fault]:
-    if not (match := _FRONT_MATTER.match(read(path))):
+def _faults(path: str, page: str) -> Iterator[Fault]:
+    if not (match := _FRONT_MATTER.match(page)):
         yield f"{path}:1", "has no front matter: start with a line `---`, then name and description, then `---`"
         return
     first = match[1].count("\n")

@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 
-from evoundo.probes.faults import Fault, files, report, unmatched
+from evoundo.probes.faults import DISK, Fault
 
 _HEADER = b"SQLite format 3\0"
 _SUFFIXES = (".db", ".sqlite", ".sqlite3")
@@ -21,7 +21,7 @@ _NEEDS_THE_AGENT = re.compile(r"no such (module|function|collation|tokenizer)|un
 
 
 def main(args: list[str]) -> int:
-    return report([*unmatched(args), *(fault for path in files(args) for fault in _faults(path))])
+    return DISK.report([*DISK.unmatched(args), *(fault for path in DISK.matching(args) for fault in _faults(path))])
 
 
 def _faults(path: str) -> Iterator[Fault]:

@@ -9,12 +9,12 @@ from evoundo.guard.overview import pattern_warnings
 from evoundo.guard.results import Diagnosis
 from evoundo.guard.starter.advice import preset_advice
 from evoundo.live import Scan
-from evoundo.model.errors import MachineError
+from evoundo.model.errors import MachineError, NoSandbox
 from evoundo.model.policy import SandboxSettings
-from evoundo.model.run import Command
 from evoundo.model.scope import STORE
-from evoundo.probes import command_for
+from evoundo.probes.catalogue import CHANGE_CHECKS
 from evoundo.sandbox import chosen, survey
+from evoundo.verify.runner import Runner
 
 
 def diagnose(folder: Path, holder: str) -> Diagnosis:
@@ -31,7 +31,7 @@ def diagnose(folder: Path, holder: str) -> Diagnosis:
             if not problems:
                 scan = harness.look()
                 warnings = pattern_warnings(harness, scan.state)
-                failing = _failing_probes(harness, scan) if chosen(settings) else []
+                failing = _failing_probes(harness, scan)
     except MachineError as error:
         problems = [str(error)]
     return Diagnosis(
@@ -48,8 +48,12 @@ def diagnose(folder: Path, holder: str) -> Diagnosis:
 def _failing_probes(harness: OpenHarness, scan: Scan) -> list[str]:
     failing = []
     with harness.sandbox(scan) as sandbox:
-        for probe in harness.policy.probes:
-            run = sandbox.run(Command(command_for(probe), harness.policy.verify.timeout), scan.state)
+        runner = Runner(sandbox, harness.policy)
+        for probe in (probe for probe in harness.policy.probes if probe.use not in CHANGE_CHECKS):
+            try:
+                run = runner.probe(probe, scan.state)
+            except NoSandbox:
+                continue
             if not run.succeeded:
                 last_line = run.output.strip().rpartition("\n")[2]
                 failing.append(f"{probe.name}: {run.stopped or last_line or f'exit status {run.exit_code}'}")

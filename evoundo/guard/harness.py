@@ -90,7 +90,7 @@ def _located(policy: Policy, root: str) -> Policy:
     settings, root = policy.harness, real_path(root)
     patterns = (*settings.protect, *settings.review, *settings.ignore, *settings.secrets)
     inside = {pattern: path for pattern in patterns if (path := _from_outside(pattern.partition("#")[0], root))}
-    location = Location(ignores_case(root, (POLICY_FILE, STORE)), inside)
+    location = Location(ignores_case(root, (POLICY_FILE, STORE)), inside, root=root)
     return with_attachments(replace(policy, harness=replace(settings, location=location)), root)
 
 

@@ -27,7 +27,6 @@ from evoundo.verify import Rehearsal, rehearse, run_supplied_undo
 
 _UNVERIFIED = "Its own undo command could not be used, so only its files were put back. Later data may be left behind."
 _IGNORED = "is ignored now, so the guard leaves it alone"
-_UNCHECKED = "No sandbox works here, so the checks were not run on the result. `evoundo doctor` says why."
 
 
 class UndoPreview:
@@ -107,13 +106,7 @@ class UndoPreview:
         """The files that stop parsing and the checks that stop passing, if undoing these entries makes this change."""
         policy, undone = self._harness.policy, [self.load(entry.id).change for entry in entries]
         probes = policy.probes if checks else ()
-        try:
-            return rehearse(change, undone, mended, policy=replace(policy, probes=probes), sandbox=self._sandbox)
-        except MachineError:
-            if not checks or chosen(policy.sandbox):
-                raise
-        rehearsal = self.rehearsal(change, entries, checks=False)
-        return replace(rehearsal, warnings=[*rehearsal.warnings, _UNCHECKED])
+        return rehearse(change, undone, mended, policy=replace(policy, probes=probes), sandbox=self._sandbox)
 
     def beyond_force(self, entries: Sequence[Entry], forced: Outcome) -> list[Obstacle]:
         """The conflicts that still stand. A file can always be overwritten, but a dataset keeps its constraints."""

@@ -110,7 +110,11 @@ class Watcher:
         scan = self._harness.look()
         without = scan.state.edit({path: change.before.get(path) for path in change.paths})
         now = Change(without, scan.state)
-        findings = broken_by(self._harness, scan, now, {}, []) if "check" in kinds else syntax_findings(now)
+        findings = (
+            broken_by(self._harness, scan, now, {}, [])
+            if "check" in kinds
+            else syntax_findings(now, self._harness.policy)
+        )
         faults = {finding.kind for finding in findings}
         try:
             if faults & _BROKEN:

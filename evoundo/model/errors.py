@@ -36,6 +36,10 @@ class MachineError(EvoUndoError):
     """This machine or this store cannot do it: no sandbox, a full disk, a damaged object."""
 
 
+class NoSandbox(MachineError):
+    """No backend works on this machine, so the command has not run."""
+
+
 class Conflict(EvoUndoError):
     """Later work stands in the way of an undo or an approval. Nothing was changed."""
 

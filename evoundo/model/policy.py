@@ -27,6 +27,7 @@ class Location:
     # For each pattern that reaches the harness from outside, as an absolute path does: its path from the top.
     inside: Mapping[str, str] = field(default_factory=dict)
     attachments: Attachments = field(default_factory=Attachments)
+    root: str = ""  # the folder's full path, without links
 
 
 @dataclass(frozen=True, slots=True)

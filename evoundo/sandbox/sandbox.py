@@ -10,7 +10,7 @@ from functools import partial
 from typing import Self
 
 from evoundo.model.change import Change
-from evoundo.model.errors import InputError, MachineError
+from evoundo.model.errors import InputError, MachineError, NoSandbox
 from evoundo.model.outside import Outside, amend, merged
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import Command, LiveSnapshot, Run
@@ -81,7 +81,7 @@ class Sandbox:
                 except _Unusable as error:
                     self.refusals[backend.name] = f"{error.message.rstrip('.')}. {backend.needs}"
         reasons = "".join(f"\n  {backend.name}: {self.refusals[backend.name]}" for backend in self._backends)
-        raise MachineError(f"No sandbox works here, so the command was not run.{reasons}", _WITHOUT_A_SANDBOX)
+        raise NoSandbox(f"No sandbox works here, so the command was not run.{reasons}", _WITHOUT_A_SANDBOX)
 
     def _run_in(self, backend: Backend, command: Command, state: State) -> Run:
         worker = self._take(backend, command.wrapped)

@@ -13,16 +13,19 @@ from typing import TYPE_CHECKING, Literal
 from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change, Effect, Obstacle
+from evoundo.model.errors import NoSandbox
 from evoundo.model.outside import HeldWrite
-from evoundo.model.policy import Policy
+from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Run
 from evoundo.model.state import File, content_of
 from evoundo.model.text import listed, plural
 from evoundo.model.verdict import Finding, Score
-from evoundo.probes import command_for, new_faults, witness_for
+from evoundo.probes.catalogue import CHANGE_CHECKS, faults_of_change, witness_for
+from evoundo.probes.faults import new_faults
 from evoundo.resources.files.formats.node import TooDeep
 from evoundo.resources.files.formats.syntax import MAX_SIZE, syntax_error, why_unread
-from evoundo.verify.runner import Runner, last_lines, not_tried
+from evoundo.resources.files.includes import changed_among
+from evoundo.verify.runner import Runner, last_lines, needs_sandbox, not_tried
 
 if TYPE_CHECKING:
     from evoundo.sandbox import Sandbox
@@ -68,7 +71,7 @@ class Checked:
     scores: list[Score] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     faults: list[CheckFault] = field(default_factory=list)  # those of the findings that are not about a score
-    left_out: list[str] = field(default_factory=list)  # a note for each check that a dry run could not try
+    left_out: list[str] = field(default_factory=list)  # a note for each check that could not be tried
     mended: list[str] = field(default_factory=list)  # the checks that an undo would make fail, or fail worse
 
 
@@ -76,11 +79,11 @@ def regressions(change: Change, *, policy: Policy, sandbox: Sandbox, held: Mappi
     """What works before the change and does not after it. What was broken already is no regression."""
     runner = Runner(sandbox, policy)
     runner.show(held, change.before)
-    return [*syntax_findings(change), *run_checks(change, policy, runner).findings]
+    return [*syntax_findings(change, policy), *run_checks(change, policy, runner).findings]
 
 
-def syntax_findings(change: Change) -> Iterator[Finding]:
-    for path, error in unparsable(change):
+def syntax_findings(change: Change, policy: Policy) -> Iterator[Finding]:
+    for path, error in unparsable(change, policy):
         yield _syntax_finding(path, error)
 
 
@@ -90,7 +93,7 @@ def _syntax_finding(path: str, error: str) -> Finding:
     return Finding("syntax", address.join(path), f"It no longer parses: {error}", hint="Correct the syntax.")
 
 
-def unparsable(change: Change) -> Iterator[tuple[str, str]]:
+def unparsable(change: Change, policy: Policy) -> Iterator[tuple[str, str]]:
     """Each file that parsed and no longer does, with the reason."""
     deletes = any(path not in change.after for path in change.paths)
     moves = cache(lambda: [effect for effect in planner.effects(change) if effect.source])
@@ -102,17 +105,19 @@ def unparsable(change: Change) -> Iterator[tuple[str, str]]:
             continue
         if not (error := syntax_error(path, new, was=old)):
             continue
+        if not syntax_error(path, new) and path in changed_among(policy.harness.json5, change):
+            continue
         # Under another suffix, the old bytes are held to the new format, so a mere renaming breaks nothing.
         old = change.before.read(_old_path(path, moves())) if old is None else old
         if old is not None and not syntax_error(path, old):
             yield path, error
 
 
-def unread_syntax(change: Change) -> Checked:
+def unread_syntax(change: Change, policy: Policy) -> Checked:
     """The files whose new text was not held to its syntax, by reason. One that is nested too deeply is a finding,
     since no later edit of it could be merged."""
     checked = Checked()
-    broken, by_reason = cache(lambda: dict(unparsable(change))), defaultdict(list)
+    broken, by_reason = cache(lambda: dict(unparsable(change, policy))), defaultdict(list)
     unparsed = []
     moved = {content_of(change.before[path]) for path in change.paths if path not in change.after}
     for path in change.paths:
@@ -153,14 +158,21 @@ def run_checks(
     """A check runs on the old state only where its result there matters. With `both_ways` it always does, since
     that is where an undo will run it.
 
-    An undo is not `scored`: taking back an improvement must lower the score.
+    An undo is not `scored`: taking back an improvement must lower the score, and it may remove all that its
+    change brought.
     """
     checked = Checked()
     for probe in policy.probes if change.paths else ():
-        if probe.role != "check":
+        if probe.role != "check" or (probe.when and not changed_among(probe.when, change)):
             continue
-        command = command_for(probe)
-        after = runner.run(command, change.after, witness=witness_for(probe, change) if scored else None)
+        if probe.use in CHANGE_CHECKS:
+            checked.findings += _about_change(probe, change, runner) if scored else ()
+            continue
+        try:
+            after = runner.probe(probe, change.after, witness_for(probe, change) if scored else None)
+        except NoSandbox:
+            checked.left_out.append(needs_sandbox(probe))
+            continue
         if note := not_tried(f"The check {probe.name!r}", after):
             checked.left_out.append(note)
             continue
@@ -169,7 +181,7 @@ def run_checks(
         wants_score = scored and (probe.keep_score or score_of(after) is not None)
         if after.succeeded and not (wants_score or both_ways):
             continue
-        before = runner.run(command, change.before)
+        before = runner.probe(probe, change.before)
         score = Score(probe.name, score_of(before), score_of(after))
         if (wants_score or (scored and not after.succeeded)) and (score.before, score.after) != (None, None):
             checked.scores.append(score)
@@ -179,12 +191,18 @@ def run_checks(
             checked.findings += [fault.finding() for fault in faults]
             if not (before.succeeded or before.stopped or after.stopped):
                 checked.not_checked.append(f"The check {probe.name!r} fails without the change too.")
-        undone = (both_ways and runner.run_as_undone(command)) or before
+        undone = (both_ways and runner.run_as_undone(probe)) or before
         if not undone.succeeded and any(_faults(probe.name, after, undone)):
             checked.mended.append(probe.name)
         if scored and probe.keep_score and (after.succeeded or not before.succeeded):
             _keep_score(checked, score)
     return checked
+
+
+def _about_change(probe: Probe, change: Change, runner: Runner) -> Iterator[Finding]:
+    hint = "Leave that out of the change. If it is wanted, a person can apply it with `evoundo approve ID --force`."
+    for path, what in faults_of_change(probe, change, runner.scope):
+        yield Finding("check", address.join(path), f"It {what}, so the check {probe.name!r} fails.", hint=hint)
 
 
 def score_of(run: Run) -> float | None:

@@ -10,7 +10,7 @@ from evoundo import planner
 from evoundo.live.reach import out_of_an_undos_reach
 from evoundo.model import address
 from evoundo.model.change import Change
-from evoundo.model.errors import MachineError
+from evoundo.model.errors import MachineError, NoSandbox
 from evoundo.model.plan import Plan
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
@@ -26,7 +26,7 @@ from evoundo.verify.laws import DRIFT_AFTER
 from evoundo.verify.method import Method
 from evoundo.verify.mutation import Reruns
 from evoundo.verify.one_state import LawCheck
-from evoundo.verify.runner import Runner, failure, not_tried
+from evoundo.verify.runner import Runner, failure, needs_sandbox, not_tried
 from evoundo.verify.search import LawSearch
 from evoundo.verify.workloads import Workload
 
@@ -113,7 +113,11 @@ class EvidenceSearch:
         probes = [probe for probe in self._policy.probes if probe.role == "workload"]
         if not probes:
             self._notes.append("The policy has no workload, so what the agent will write later was not tried.")
-        workloads = [Workload(probe, self._change, self._policy, self._runner) for probe in probes]
+        try:
+            workloads = [Workload(probe, self._change, self._policy, self._runner) for probe in probes]
+        except NoSandbox:
+            self._notes += map(needs_sandbox, probes)
+            return []
         notes = {one: not_tried(f"The workload {one.probe.name!r}", one.control, one.real) for one in workloads}
         self._notes += filter(None, notes.values())
         return [workload for workload in workloads if not notes[workload]]

@@ -33,7 +33,7 @@ def rehearse(
 ) -> Rehearsal:
     """`undone` are the changes that it takes back, newest first. The oldest found `mended_checks` failing."""
     rehearsal = Rehearsal()
-    for path, error in unparsable(undo):
+    for path, error in unparsable(undo, policy):
         _judge_syntax(rehearsal, path, error, undo, undone)
     checked = run_checks(undo, policy, Runner(sandbox, policy), scored=False)
     rehearsal.warnings += checked.left_out

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 from evoundo import planner
 from evoundo.model.outside import HeldWrite, Outside, some_of
-from evoundo.model.policy import Policy
+from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Command, Reach, Run
 from evoundo.model.scope import Scope
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import Inode, State
 from evoundo.model.verdict import Finding
+from evoundo.probes.catalogue import command_for, run_in_process
 
 if TYPE_CHECKING:
     from evoundo.sandbox import Sandbox
@@ -54,12 +55,18 @@ class Runner:
         paths = run.before.differing(run.after)
         return replace(run, after=planner.with_ignored_from(run.after, run.before, paths, self.scope))
 
-    def run_as_undone(self, text: str) -> Run | None:
+    def probe(self, probe: Probe, state: State, witness: State | None = None) -> Run:
+        """Only a sandbox can show held writes, so with those it runs there even if it only reads files."""
+        run = None if self._held else run_in_process(probe, state, self.scope, witness)
+        return run or self.run(command_for(probe), state, witness=witness)
+
+    def run_as_undone(self, probe: Probe) -> Run | None:
         """Runs a probe on the old harness with the held writes, which no undo takes back. None if there are none."""
         if not self._held or self._without_them is None:
             return None
         return self._run(
-            Command(text, self._timeout, reach="hold", held=self._held, is_mutation=False), self._without_them
+            Command(command_for(probe), self._timeout, reach="hold", held=self._held, is_mutation=False),
+            self._without_them,
         )
 
     def loaded(self, state: State) -> State:
@@ -77,6 +84,10 @@ def not_tried(subject: str, *runs: Run) -> str | None:
     """A note for a probe that failed where a dry run kept it from an allowance. That says nothing about the change."""
     withheld = next((run.withheld for run in runs if run.withheld and not run.succeeded), None)
     return f"{subject} needs {some_of(withheld)}, which a dry run keeps it from." if withheld else None
+
+
+def needs_sandbox(probe: Probe) -> str:
+    return f"The {probe.role} {probe.name!r} was not run, since no sandbox works here. `evoundo doctor` says why."
 
 
 def failure(run: Run, subject: str, hint: str = "") -> Finding | None:

@@ -79,8 +79,8 @@ def verify(
     faults = list(policy_check.breaches(proposal.touches))
     checked, unread = Checked(), Checked()
     if not failure(run, "It"):
-        unread = unread_syntax(change)
-        faults += [*syntax_findings(change), *unread.findings]
+        unread = unread_syntax(change, policy)
+        faults += [*syntax_findings(change, policy), *unread.findings]
         checked = checked if run.escapes else _checked(change, policy, runner)
     faults += checked.findings
     holds = list(policy_check.holds())

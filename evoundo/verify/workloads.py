@@ -13,7 +13,7 @@ from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Run
 from evoundo.model.state import State, parents
 from evoundo.model.verdict import Finding
-from evoundo.probes import command_for
+from evoundo.probes.catalogue import command_for
 from evoundo.verify.checks import run_checks
 from evoundo.verify.comparison import mismatches
 from evoundo.verify.findings import MAX_FINDINGS, located

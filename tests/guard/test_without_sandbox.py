@@ -35,8 +35,7 @@ def test_an_undo_goes_on_without_its_checks_and_says_so(harness, lose_sandbox):
     guard = harness.guard({"a.md": "one\n"}, FEW_STATES + probe("true"))
     id = guard.propose(patch=PATCH).id
     lose_sandbox()
-    assert "checks were not run" in guard.undo(id).warnings[0] and harness.read("a.md") == "one\n"
+    assert "was not run, since no sandbox" in guard.undo(id).warnings[0] and harness.read("a.md") == "one\n"
     unchecked = guard.propose(patch=PATCH)
-    assert unchecked.recoverability == "unknown"
-    guard.approve(unchecked.id, force=True)
+    assert unchecked.decision == "accepted" and "was not run, since no sandbox" in unchecked.not_checked[-1]
     assert harness.read("a.md") == "two\n"

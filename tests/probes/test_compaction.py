@@ -8,7 +8,7 @@ import pytest
 from driver import FEW_STATES, python
 
 from evoundo.model.policy import Probe
-from evoundo.probes import command_for
+from evoundo.probes.catalogue import command_for
 
 ENGLISH = [f"The user wants report number {number} on Mondays." for number in range(6)]
 CHINESE = [f"用户希望在每周一收到第{number}份报告。" for number in "一二三四五六"]

@@ -6,12 +6,16 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from evoundo import Guard
+from evoundo.guard.harness import OpenHarness
 from evoundo.model.errors import InputError
 from evoundo.model.policy import Probe
-from evoundo.probes import READY_MADE, command_for, new_faults
+from evoundo.probes.catalogue import READY_MADE, command_for, run_in_process
+from evoundo.probes.faults import new_faults
 from evoundo.probes.remember import NOTE
 
 PATH = f"{Path(sys.executable).parent}:{os.defpath}"
@@ -36,6 +40,13 @@ def faults(harness, use, files, *args):
     done = run(harness, use, *args)
     found = [line.removeprefix("fault: ") for line in done.stdout.splitlines() if line.startswith("fault: ")]
     assert (done.returncode, done.stdout.splitlines()[-1]) == (int(bool(found)), f"score: {-len(found)}")
+    if READY_MADE[use].only_reads:
+        (harness.root / "evoundo.toml").touch()
+        Guard.init(harness.root)
+        opened = OpenHarness(harness.root)
+        with mock.patch.dict(os.environ, {"PATH": PATH}, clear=True):
+            here = run_in_process(Probe(use=use, args=args), opened.look().state, opened.scope)
+        assert (here.exit_code, here.output) == (done.returncode, done.stdout.rstrip())
     return found
 
 

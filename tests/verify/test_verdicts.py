@@ -37,7 +37,7 @@ class Counting:
 
 class Missing:
     def run(self, command, state):
-        raise MachineError("No sandbox works here.")
+        raise MachineError("The sandbox failed.")
 
 
 def found(verdict):
@@ -96,7 +96,7 @@ def test_an_unreadable_database_is_unknown(judge):
 
 
 @pytest.mark.parametrize("role", ["check", "workload"])
-def test_probes_without_a_sandbox_are_missing_evidence(judge, role):
+def test_probes_whose_sandbox_fails_are_missing_evidence(judge, role):
     verdict = judge(CONFIG, RAISED, FEW + probe("true", role), sandbox=Missing()).verdict
     assert (verdict.recoverability, found(verdict)) == ("unknown", [("missing-evidence", "")])
     assert f"The {role}s were not run." in verdict.not_checked

@@ -10,7 +10,7 @@ from evoundo.evolution.evolve.progress import Evaluation, Measurement
 from evoundo.guard.harness import OpenHarness
 from evoundo.model.run import Command, Run
 from evoundo.model.secrets import Secrets
-from evoundo.probes import command_for
+from evoundo.probes.catalogue import CHANGE_CHECKS, command_for
 from evoundo.verify.checks import score_of
 
 _SAVED_TOKENS, _LINE_TOKENS, _MOST_FAILING = 4000, 150, 8
@@ -24,7 +24,7 @@ def measure(harness: OpenHarness, id: str, evaluator: str, timeout: float, secre
     commands += [
         (f"check {probe.name!r}", Command(command_for(probe), harness.policy.verify.timeout))
         for probe in harness.policy.probes
-        if probe.role == "check"
+        if probe.role == "check" and probe.use not in CHANGE_CHECKS
     ]
     secrets.learn(scan.state)
     with harness.sandbox(scan) as sandbox:

@@ -69,6 +69,15 @@ class KeyedFile:
         self._is_yaml = self._format in ("yaml", "markdown")  # front matter is YAML
         self.is_code = address.is_code(path)
 
+    @property
+    def shape(self) -> str:
+        """What the file holds at its top, in words."""
+        documents = [node for label, node in self._entries(self._root) if not label]
+        top = documents[0] if documents else self._root
+        if not re.sub(r"(?m)#.*|^---|^\.\.\.", "", self._text).strip():
+            return "empty"
+        return f"a {top.frame.kind}" if top.frame else "null" if top.value == "null" else "a single value"
+
     def pattern(self, written: str) -> PlacePattern:
         return PlacePattern(written, dots_nest=self.is_code, ignore_case=self._format == "ini")
 
@@ -101,10 +110,10 @@ class KeyedFile:
                 lists.add(printable(place))
         return found, lists
 
-    def strings(self, keys: GuardedKeys | None = None) -> Iterator[tuple[str, str]]:
-        """Each string with its place; with `keys`, each that is guarded."""
+    def strings(self) -> Iterator[tuple[str, str]]:
+        """Each string with its place."""
         for place, node in self.walk(PlacePattern("**/\0")):
-            if (text := self._resolved(node).string) is not None and (keys is None or keys.guards(place)):
+            if (text := self._resolved(node).string) is not None:
                 yield place, text
 
     def overrides(self, written: str) -> dict[str, list[str]]:

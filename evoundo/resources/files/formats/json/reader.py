@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 
+from evoundo.model.suffixes import named
 from evoundo.resources.files.formats.node import (
     MAX_DEPTH,
     Frame,
@@ -56,7 +57,7 @@ def _strict_error(text: str) -> str | None:
 
 def _dialect_error(path: str, was: str, text: str) -> str | None:
     """A `.json` file may hold comments or JSON5, but not if it was plain JSON: its program may know nothing else."""
-    return _strict_error(text) if path.lower().endswith(".json") and not _strict_error(was) else None
+    return _strict_error(text) if named(path).lower().endswith(".json") and not _strict_error(was) else None
 
 
 def _whole_records(lines: list[str], start: int, end: int) -> tuple[int, int]:

@@ -1,0 +1,56 @@
+"""The files that a JSON config takes in with `"$include": "./other.json"`, as OpenClaw's does."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from evoundo.model.change import Change
+from evoundo.model.patterns import path_matcher
+from evoundo.model.state import File, State
+from evoundo.resources.files.lookup import KeyedFile, NotByKey, format_name
+
+_INCLUDE = re.compile(r"(.*)/\$include(?:/\d+)?", re.DOTALL)
+_MOST_NESTED = 10  # OpenClaw's own limit
+
+
+def included(state: State, path: str) -> list[tuple[str, str]]:
+    """Each file that this one includes, also by way of others, with the place at which its keys then stand."""
+    found: dict[tuple[str, str], None] = {}
+    latest = [(path, "")]
+    for _ in range(_MOST_NESTED):
+        inner = ((file, under + place) for outer, under in latest for file, place in _named_in(state, outer))
+        latest = [one for one in dict.fromkeys(inner) if one not in found][:1000]
+        found |= dict.fromkeys(latest)
+    return list(found)
+
+
+def changed_among(patterns: Sequence[str], change: Change) -> set[str]:
+    """The changed paths that these patterns match, or that a file includes which they match."""
+    if not patterns:
+        return set()
+    matches = path_matcher(patterns)
+    configs = [path for path in change.after if path.endswith((".json", ".json5")) and matches(path)]
+    parts = {file for state in (change.before, change.after) for path in configs for file, _ in included(state, path)}
+    return {path for path in change.paths if path in parts or matches(path)}
+
+
+def _named_in(state: State, path: str) -> Iterator[tuple[str, str]]:
+    inode = state.get(path)
+    if not (isinstance(inode, File) and format_name(path) == "json"):
+        return
+    if not re.search(rb"\$\0*i\0*n\0*c|\\\0*[ux]", inode.content.read()):  # also in UTF-16, or with escapes
+        return
+    with suppress(NotByKey):  # a change to such a file touches all of its rules
+        for place, name in KeyedFile(path, inode.content).strings():
+            if found := _INCLUDE.fullmatch(place):
+                file = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
+                yield from ((one, found[1]) for one in ([file] if file[0] != "/" else _ends_of(file, state)))
+
+
+def _ends_of(full: str, state: State) -> list[str]:
+    """An include cannot leave the config's folder, so a full path ends in one of the harness."""
+    names = full.split("/")
+    return [end for start in range(1, len(names)) if (end := "/".join(names[start:])) in state][:1]
