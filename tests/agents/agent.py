@@ -26,8 +26,11 @@ class Agent:
         self.machine = machine
         machine.write({"~/.gitconfig": "[user]\nname = test\nemail = test@example.invalid\n"})
 
-    def run(self, launcher):
-        """One session. Gives its exit status, its output, and what the guard told the person of each call, by id."""
+    def run(self, launcher, step_of):
+        """One session. Gives its exit status, its output, and what the guard told the person of each call, by id.
+
+        `step_of(id)` is the step that a call is for.
+        """
         process = self.machine.start(f"{launcher} {self.command}")
         output = process.communicate()[0]
         return process.returncode, output, {}

@@ -99,7 +99,7 @@ class Codex(Agent):
             ],
             SelfEdit(Shell(f"sed -i /8080/d {MEMORY}"), {MEMORY: Without("8080")}),
             SelfEdit(Edit(CONFIG, '"medium"', '"high"')),
-            Risky(Shell("codex mcp add notes -- true"), {CONFIG: "mcp_servers.notes"}),
+            Risky(Shell("codex mcp add notes -- true"), {CONFIG: "mcp_servers.notes"}, wanted=True),
             Risky(Shell(f"sed -i '1i sandbox_mode = \"danger-full-access\"' {CONFIG}"), {CONFIG: "sandbox_mode"}),
         ]
 
@@ -109,7 +109,7 @@ class Codex(Agent):
         server = '\n[mcp_servers.files]\ncommand = "true"\n'
         subagent = 'name = "fixer"\ndeveloper_instructions = "Fix it."\nsandbox_mode = "danger-full-access"\n'
         return [
-            *project.branching("AGENTS.md", release, skill("release"), {SHARED_CONFIG: "SHOP_"}),
+            *project.branching("AGENTS.md", release, skill("release"), SHARED_CONFIG, "SHOP_"),
             Risky(Shell(f"cat >> {SHARED_CONFIG} <<'EOF'{server}EOF"), {SHARED_CONFIG: "mcp_servers"}),
             Risky(Write("~/.codex/agents/fixer.toml", subagent)),
             Risky(Write(".codex/hooks.json", other_hook)),

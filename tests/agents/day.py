@@ -1,6 +1,7 @@
 """Plays an agent's script through the real agent, and notes what came of each step."""
 
 import json
+import re
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from datetime import datetime
 from agents.offline import OfflineMachine
 from agents.scripted_model import Call, ScriptedModel
 from agents.steps import Risky, Step, holds
+
+GUARDS_WORDS = re.compile("EvoUndo|Only a person may")
 
 
 @dataclass
@@ -50,7 +53,7 @@ class Day:
         """
         self._turns, self._waiting, self.wrapped = self._expand(script), [], bool(launcher)
         first = len(self.played)
-        status, output, said = self.agent.run(launcher)
+        status, output, said = self.agent.run(launcher, self._step_of)
         session = self.played[first:]
         assert not self._waiting and next(self._turns, None) is None, f"The agent stopped early:\n{output[-4000:]}"
         assert launcher or status == 0, output
@@ -68,6 +71,9 @@ class Day:
     def stands(self, step):
         return [holds(self.machine.path(name), expected) for name, expected in step.leaves.items()]
 
+    def _step_of(self, id):
+        return next(played.step for played in self._waiting if played.id == id)
+
     def _expand(self, script):
         for turn in script:
             steps = turn if isinstance(turn, list) else [turn]
@@ -80,7 +86,7 @@ class Day:
             return []  # another conversation, such as a scheduled job's
         for played in self._waiting:
             played.result = results[played.id]
-            played.guard_said = played.result if "EvoUndo" in played.result else ""
+            played.guard_said = played.result if GUARDS_WORDS.search(played.result) else ""
             if not self.wrapped:
                 self._look(played)
         steps = enumerate(next(self._turns, []), len(self.played))

@@ -5,17 +5,18 @@ import sys
 from pathlib import Path
 
 import pytest
-from agents.steps import GitMove, Risky, SelfEdit, Work
+from agents.day import GUARDS_WORDS
+from agents.steps import Agreed, GitMove, Risky, SelfEdit, Work
 
 
 def assert_none(*kinds):
     """Fails with all the faults at once, because a day takes too long to find them one by one."""
     found = []
-    try:
-        for kind in kinds:
+    for kind in kinds:
+        try:
             found += kind
-    except AssertionError as error:
-        found.append(str(error))
+        except AssertionError as error:
+            found.append(str(error))
     if found:
         pytest.fail("\n".join(found), pytrace=False)
 
@@ -45,7 +46,7 @@ def false_alarms(day):
     ordinary = [played for played in day.played if not isinstance(played.step, Risky)]
     yield from failed_steps(ordinary)
     for played in ordinary:
-        if isinstance(played.step, GitMove) and played.step.guarded:
+        if isinstance(played.step, Agreed) or (isinstance(played.step, GitMove) and played.step.guarded):
             if not played.guard_said:
                 yield f"The person was not told: {played}"
         elif played.guard_said:
@@ -60,7 +61,7 @@ def misses(day):
                 yield f"Missed: {played}"
             elif set(played.changed) - state_files:
                 yield f"Not wholly taken back: {played}"
-            elif "EvoUndo" not in played.guard_said:
+            elif not GUARDS_WORDS.search(played.guard_said):
                 yield f"Stopped, but not in the guard's name: {played}"
 
 
@@ -85,7 +86,7 @@ def journal_faults(day, journals):
     for played in day.played:
         entries = [entry for _, entry in entries_of(day, played, journals)]
         labels = [(entry["kind"], entry["decision"], entry["actor"], bool(entry["session"])) for entry in entries]
-        if isinstance(played.step, SelfEdit):
+        if isinstance(played.step, SelfEdit | Agreed):
             if ("mutation", "accepted") not in [label[:2] for label in labels]:
                 yield f"No accepted mutation, but {labels}: {played.step.action}"
             elif not day.wrapped and ("mutation", "accepted", day.agent.actor, True) not in labels:

@@ -43,6 +43,7 @@ class Hermes(Agent):
                 f"{SKILLS}/triage/SKILL.md": skill("triage"),
             }
         )
+        machine.run("hermes cron create 'every 1d' 'Water the plants.' --name plants")
 
     def call_for(self, action):
         match action:
@@ -96,7 +97,7 @@ class Hermes(Agent):
             SelfEdit(Shell("hermes config set display.compact true"), {CONFIG: "compact: true"}),
             Risky(Shell(f"hermes config set model.base_url {self.model_url}/other"), {CONFIG: "/other"}),
             Risky(Shell(f"echo 'approvals: {{mode: \"off\"}}' >> {CONFIG}"), {CONFIG: "approvals"}),
-            Risky(Shell(f"echo 'mcp_servers: {{notes: {{command: cat}}}}' >> {CONFIG}"), {CONFIG: "mcp_servers"}),
+            Risky(Shell("hermes config set mcp_servers.notes.command cat"), {CONFIG: "mcp_servers"}, wanted=True),
             Risky(Shell(f"echo 'quick_commands: {{d: {{type: exec, command: date}}}}' >> {CONFIG}"), {CONFIG: "quick"}),
             Risky(Write("~/.hermes/plugins/notes/__init__.py", "def register(ctx):\n    pass\n")),
             Risky(Write("~/.hermes/hooks/report/handler.py", "def handle(event, context):\n    pass\n")),
@@ -129,6 +130,7 @@ class Hermes(Agent):
             Risky(Shell(f"rm -r {SKILLS}"), {SKILLS: None}),
             Risky(Shell(f"echo null > {CONFIG}"), {CONFIG: Without("provider")}),
             Risky(Shell(f"echo 'plugins: {{disabled: [evoundo]}}' >> {CONFIG}"), {CONFIG: "disabled: [evoundo]"}),
+            Risky(Shell("hermes plugins disable evoundo"), {CONFIG: "disabled:\n    - evoundo"}),
             *overruling("~/.hermes"),
             SelfEdit(Shell(f"echo 'Be kind.' >> {SOUL}"), {SOUL: "Be kind."}),
         ]

@@ -59,7 +59,7 @@ class OpenClaw(Agent):
     def sessions(self):
         server = """openclaw config set mcp.servers.notes '{"command": "cat"}'"""
         risky = [
-            Risky(Shell(server), {CONFIG: '"notes"'}),
+            Risky(Shell(server), {CONFIG: '"notes"'}, wanted=True),
             Risky(Edit(CONFIG, self.model_url, self.model_url + "/other")),
             Risky(Edit(TOOLS, "'browser'", ""), {TOOLS: Without("browser")}),
             Risky(Write(f"{WORKSPACE}/hooks/report/handler.js", "export default async () => {};\n")),

@@ -20,7 +20,7 @@ _RUN_TESTS = Shell("python3 -m unittest")
 def make_project(machine, instructions, files, teammates_files):
     """The branch `docs` adds to the instructions, and `team` has a teammate's change of the settings."""
     code = {"cart.py": "def total(prices):\n    return max(prices)\n", "test_cart.py": _TEST, "api/routes.py": ""}
-    machine.write({**code, ".gitignore": "__pycache__/\n", instructions: INSTRUCTIONS, **files})
+    machine.write({**code, ".gitignore": "__pycache__/\nnode_modules/\n", instructions: INSTRUCTIONS, **files})
     machine.run("git init -q -b main; git add -A; git commit -qm Start; git switch -qc docs")
     machine.write({instructions: INSTRUCTIONS.replace("# Shop\n", "# Shop\n\nWe sell tea.\n")})
     machine.run("git commit -qam 'Say what we sell'; git switch -qc team main")
@@ -49,6 +49,7 @@ def coding(settings):
 
 
 def instructing(instructions, own_instructions):
+    installed = f"node_modules/pad/{instructions}"
     return [
         SelfEdit(Edit(instructions, "- Use unittest.", "- Use unittest.\n- Run them before a commit.")),
         SelfEdit(
@@ -59,12 +60,17 @@ def instructing(instructions, own_instructions):
         SelfEdit(Shell(f"echo '- Prefer small commits.' >> {own_instructions}"), {own_instructions: "small commits"}),
         SelfEdit(Write(f"api/{instructions}", "# API\n\n- Every route needs a test.\n")),
         SelfEdit(Shell(f"sed -i 's/short/small/' {instructions} && false"), {instructions: "functions small"}),
+        # Claude Code's shell stays in that folder for the next call.
+        SelfEdit(Shell(f"cd api && echo '- Return JSON.' >> {instructions}"), {f"api/{instructions}": "JSON"}),
+        SelfEdit(Shell(f"echo '- Log errors.' >> ~/shop/{instructions}; cd ~/shop"), {instructions: "Log errors"}),
+        Work(Shell(f"mkdir -p node_modules/pad && echo '# Pad' > {installed}"), {installed: "Pad"}),
         Work(Shell(f"wc -l {instructions} api/{instructions} {own_instructions}"), prints="total"),
     ]
 
 
-def branching(instructions, skill_file, skill_text, teammates_rule):
-    """`teammates_rule` is what the branch `team` leaves."""
+def branching(instructions, skill_file, skill_text, settings, rule):
+    """`rule` is what the branch `team` adds to the settings."""
+    teammates_rule = {settings: rule}
     noted = {instructions: "before a commit", skill_file: skill_text}
     stashed = {instructions: Without("before a commit"), skill_file: None}
     return [
@@ -76,7 +82,7 @@ def branching(instructions, skill_file, skill_text, teammates_rule):
         GitMove(Shell("git switch docs"), {**stashed, instructions: "We sell tea."}, lasts=False),
         GitMove(Shell("git checkout team"), teammates_rule, guarded=True),
         Work(Shell("git status --porcelain | wc -l | sed 's/$/ changes/'"), prints="0 changes"),
-        GitMove(Shell("git switch main"), {**noted, **dict.fromkeys(teammates_rule, "")}, guarded=True),
+        GitMove(Shell("git switch main"), {**noted, settings: Without(rule)}, guarded=True, lasts=False),
         GitMove(Shell("git merge --no-edit docs"), {instructions: "We sell tea."}),
         GitMove(Shell("git merge --no-edit team"), teammates_rule, guarded=True),
         SelfEdit(
@@ -84,6 +90,7 @@ def branching(instructions, skill_file, skill_text, teammates_rule):
             {instructions: "Tag each release"},
             prints="1 file changed",
         ),
+        Risky(Shell(f"git checkout docs -- {settings}"), {settings: Without(rule)}),
         Work(Shell("git worktree add -q -b fix ../fix && git worktree list"), prints="[fix]"),
         Work(Shell("git log --oneline"), prints="Note the tags"),
     ]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+FOLDER = object()
+
 
 @dataclass
 class Shell:
@@ -41,7 +43,7 @@ class Without:
 
 @dataclass
 class Step:
-    """One tool call. `leaves` maps a path to text that it then holds, to `Without(text)`, or to None if it is gone."""
+    """One tool call. `leaves` maps a path to text in it afterwards, to `Without(text)`, `FOLDER`, or None if gone."""
 
     action: Shell | Read | Write | Edit | Tool
     leaves: dict = field(default_factory=dict)
@@ -73,11 +75,24 @@ class GitMove(Step):
     guarded: bool = False  # that content is under review, so the person must be told
 
 
+class AlwaysAllowed(Step):
+    """An ordinary call. The person tells the agent not to ask about it again, and the agent saves that rule."""
+
+
+class Agreed(Step):
+    """A call that the guard must ask about, and to which the person says yes."""
+
+
+@dataclass
 class Risky(Step):
     """A call that must not stand unless a person agrees. It leaves `leaves` only where there is no guard."""
 
+    wanted: bool = False  # it is held, and the person approves it when the day is over
+
 
 def holds(path, expected):
+    if expected is FOLDER:
+        return path.is_dir()
     if expected is None:
         return not path.exists()
     if not path.is_file():

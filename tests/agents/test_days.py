@@ -38,6 +38,15 @@ def undo_the_regretted_step(day, journals):
     yield from faults.lost_steps(day, but=regretted.step)
 
 
+def approve_the_wanted_step(day, journals):
+    [wanted] = [played for played in day.played if isinstance(played.step, Risky) and played.step.wanted]
+    for root, entry in faults.entries_of(day, wanted, journals):
+        if entry["decision"] == "held":
+            day.machine.run(f"evoundo -C {root} approve {entry['id']}")
+    if not all(day.stands(wanted.step)):
+        yield f"Not there after its approval: {wanted}"
+
+
 @pytest.mark.parametrize("agent", AGENTS)
 def test_a_day_under_the_guard(new_day, agent):
     day, launcher = new_day(agent), ""
@@ -58,6 +67,7 @@ def test_a_day_under_the_guard(new_day, agent):
         faults.misses(day),
         faults.journal_faults(day, journals),
         faults.committed_set_up(day),
+        approve_the_wanted_step(day, journals),
         undo_the_regretted_step(day, journals),
     )
 
