@@ -10,6 +10,7 @@ from dataclasses import replace
 from evoundo.model.attachments import Attached, Attachments
 from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE, Attachment, Policy
+from evoundo.model.scope import STORE
 
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::-([^}]*))?\}")
 
@@ -19,10 +20,18 @@ def with_attachments(policy: Policy, root: str) -> Policy:
     settings = policy.harness
     if not settings.attachments:
         return policy
-    found = _found(settings.attachments, os.path.realpath(root))
+    root = os.path.realpath(root)
+    found = _found(tuple(one for one in settings.attachments if _applies(one, root)), root)
     ignore = (*(pattern for one in found for pattern in _other_keys(one)), *settings.ignore)
     location = replace(settings.location, attachments=found)
     return replace(policy, harness=replace(settings, ignore=ignore, location=location))
+
+
+def _applies(attachment: Attachment, root: str) -> bool:
+    here, other = (path and _expanded(path) for path in (attachment.if_harness, attachment.unless_guarded))
+    if attachment.if_harness and not (here and os.path.realpath(os.path.join(root, here)) == root):
+        return False
+    return not (other and os.path.isdir(os.path.join(root, other, STORE)))
 
 
 def _found(attachments: tuple[Attachment, ...], root: str) -> Attachments:
@@ -51,7 +60,9 @@ def _attached(attachment: Attachment, root: str) -> Attached:
     # Of what is not there yet, only the name tells.
     has_suffix = bool(os.path.splitext(attachment.path)[1])
     is_file = not os.path.isdir(real) if os.path.exists(real) else has_suffix
-    return Attached(attachment.name, path, real, is_file, attachment.only)
+    key = root.replace("~", "~0").replace("/", "~1")
+    only = tuple(part.replace("{harness}", key) for part in attachment.only)
+    return Attached(attachment.name, path, real, is_file, only)
 
 
 def _expanded(path: str) -> str:

@@ -38,6 +38,8 @@ class Attachment:
     path: str = ""
     only: tuple[str, ...] = ()  # globs for a folder, and keys or tables for a file
     optional: bool = False  # where it overlaps the harness or another attachment, it is left out without an error
+    if_harness: str = ""  # it counts only if the harness is this folder
+    unless_guarded: str = ""  # it does not count while this folder is a harness, which then has it
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +50,10 @@ class HarnessSettings:
     secrets: tuple[str, ...] = ()
     follow: tuple[str, ...] = ()  # what a guarded place in these files includes or runs is guarded as that place is
     json5: tuple[str, ...] = ()  # `.json` files whose agent reads JSON5
-    # These two are no keys of this section.
+    # These three are no keys of this section.
     location: Location = field(default_factory=Location, compare=False, repr=False)
     attachments: tuple[Attachment, ...] = field(default_factory=tuple)
+    from_presets: frozenset[str] = field(default_factory=frozenset, compare=False, repr=False)  # patterns
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +123,8 @@ def parse_policy(source: str | bytes) -> Policy:
     sections = {name: _merged_section(name, data, names) for name in SECTIONS}
     probes = tuple(_probe(number, table) for number, table in _tables("probes", data, names))
     attached = _attachments(_tables("attach", data, names))
-    sections["harness"] = replace(sections["harness"], attachments=attached)
+    given = frozenset(p for name in names for patterns in presets.read(name)["harness"].values() for p in patterns)
+    sections["harness"] = replace(sections["harness"], attachments=attached, from_presets=given)
     policy = Policy(**sections, probes=probes, presets=names)
     for host in policy.sandbox.allow_hosts:
         if not (match := re.fullmatch(r"(\[[\w:.]+\]|[\w.*-]+):(\d{1,5})", host)) or not 0 < int(match[2]) < 65536:

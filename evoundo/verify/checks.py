@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from evoundo.sandbox import Sandbox
 
 _NAMED = 8
+_LEFT_OUT = "not checked: "
 _SCORE = re.compile(r"(?m)^[ \t]*score:[ \t]*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)[ \t\r]*$")
 
 
@@ -178,6 +179,10 @@ def run_checks(
             continue
         if after.escapes:
             checked.not_checked.append(f"The check {probe.name!r} was kept from leaving the harness.")
+        left_out = (line.removeprefix(_LEFT_OUT) for line in after.output.splitlines() if line.startswith(_LEFT_OUT))
+        checked.not_checked += (
+            f"The check {probe.name!r} left something out: {what}." for what in list(left_out)[:_NAMED]
+        )
         wants_score = scored and (probe.keep_score or score_of(after) is not None)
         if after.succeeded and not (wants_score or both_ways):
             continue

@@ -41,7 +41,7 @@ def policy_warnings(scope: Scope, state: State) -> list[str]:
     """For every pattern of the policy."""
     found = list(rule_warnings(scope, state, list(state), all_of_them=True))
     for key, patterns in (("ignore", scope.settings.ignore), ("secrets", scope.settings.secrets)):
-        for written in patterns:
+        for written in _own(patterns, scope):
             places = place_patterns([written]) if key == "ignore" else []
             if fault := _of_ignored_place(places[0][1], state) if places else _of_plain_pattern(written, scope, state):
                 found.append(_warning(key, written, fault))
@@ -52,7 +52,7 @@ def rule_warnings(scope: Scope, state: State, paths: Collection[str], *, all_of_
     """For the patterns of `protect` and `review` that seem to mean one of these paths."""
     settings = scope.settings
     for key, patterns, rules in ("protect", settings.protect, scope.protect), ("review", settings.review, scope.review):
-        for written in patterns:
+        for written in _own(patterns, scope):
             rule = Rule.parse(written.removeprefix("!"), settings.location)
             if written.startswith("!"):
                 fault = _of_exception(rule, rules)
@@ -61,6 +61,11 @@ def rule_warnings(scope: Scope, state: State, paths: Collection[str], *, all_of_
             meant = fault and (fault.likely or rule.path).partition("#")[0].strip("/")
             if fault and (all_of_them or (meant and any(address.covers(meant, path) for path in paths))):
                 yield _warning(key, written, fault)
+
+
+def _own(patterns: Iterable[str], scope: Scope) -> Iterator[str]:
+    """A preset's pattern is no slip of the user's, though their files may have a name that is close to it."""
+    return (pattern for pattern in patterns if pattern not in scope.settings.from_presets)
 
 
 def _of_exception(rule: Rule, rules: RuleSet) -> _Fault | None:
