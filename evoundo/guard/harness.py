@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
+from evoundo.git.repository import repository_around
 from evoundo.guard.attaching import with_attachments
 from evoundo.guard.spelling import ignores_case, real_path
 from evoundo.live import Live, Scan
@@ -127,14 +129,33 @@ def refuse_in_sandbox(root: Path) -> None:
 
 
 def read_policy(root: Path) -> Policy:
-    """A missing policy is an error, not the default one: that would silently drop every protection."""
+    policy = parse_policy(policy_source(root))
+    check_backend_name(policy.sandbox)
+    return policy
+
+
+def policy_source(root: Path) -> bytes:
+    """A missing policy is an error, not the default one: that would silently drop every protection.
+
+    In a git repository a stash, a `clean` or another branch takes it away all the time. There the last one holds.
+    """
     try:
         with (root / POLICY_FILE).open("rb") as file:
             source = file.read(_MAX_POLICY + 1)
     except FileNotFoundError:
+        if repository_around(root) and (last := _last_policy(root)) is not None:
+            return last
         raise InputError(f"{root} has no {POLICY_FILE}.", "Put it back, or run `evoundo init` for a new one.") from None
     if len(source) > _MAX_POLICY:
         raise InputError(f"{POLICY_FILE} is larger than 1 MB.", "Shorten it: one pattern can cover a whole folder.")
-    policy = parse_policy(source)
-    check_backend_name(policy.sandbox)
-    return policy
+    return source
+
+
+def _last_policy(root: Path) -> bytes | None:
+    with suppress(InputError, MachineError):
+        store = Live(root).store
+        earlier = (commit.delta.before for commit in store.commits() if commit.entry.decision == "accepted")
+        records = next((one for one in chain([store.snapshot().records], earlier) if one.get(POLICY_FILE)), {})
+        inode = inodes_of({POLICY_FILE: records.get(POLICY_FILE)}, store.objects)[POLICY_FILE]
+        return inode.content.read() if isinstance(inode, File) else None
+    return None

@@ -89,9 +89,11 @@ class WatchedEntry:
 
     entry: Entry
     verdict: Verdict | None = None
+    notice: str | None = None  # for one that git made at a guarded address
 
     def to_json(self) -> dict[str, Any]:
-        return (self.verdict.to_json() if self.verdict else {}) | self.entry.to_json()
+        told = {"notice": self.notice} if self.notice else {}
+        return (self.verdict.to_json() if self.verdict else {}) | self.entry.to_json() | told
 
 
 @dataclass(frozen=True, slots=True)

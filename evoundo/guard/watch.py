@@ -10,6 +10,7 @@ from threading import Event
 
 from evoundo.guard import journal
 from evoundo.guard.commit import broken_by
+from evoundo.guard.from_git import notice
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.guard.results import WatchedEntry
@@ -36,7 +37,8 @@ class Watcher:
         self._harness, self._undo_broken, self._settle = harness, undo_broken, settle
         self._scan = harness.look()
         # What was edited while nobody watched is judged too, or a restart would let it through.
-        self._last = next((entry.id for entry in harness.store.entries() if entry != self._scan.outside), None)
+        found = self._scan.from_git, self._scan.outside
+        self._last = next((entry.id for entry in harness.store.entries() if entry not in found), None)
 
     def events(self, stop: Event | None = None) -> Iterator[WatchedEntry | EvoUndoError | None]:
         """None first, once no edit can be missed; then each entry, and each error that the watch outlived."""
@@ -92,8 +94,9 @@ class Watcher:
                     yield error
 
     def _examine(self, scan: Scan, entry: Entry) -> Iterator[WatchedEntry]:
-        if entry.kind != "outside":
-            yield WatchedEntry(self._harness.secrets(scan.state).masked(entry))
+        if entry.kind != "outside" or entry.is_from_git:
+            told = notice(self._harness, entry) if entry.is_from_git else None
+            yield WatchedEntry(self._harness.secrets(scan.state).masked(entry), notice=told)
             return
         change = self._harness.store.load(entry.id).change
         run = Run(change.before, change.after)

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from evoundo.guard import journal
 from evoundo.guard.commit import commit_or_record
-from evoundo.guard.harness import OpenHarness, open_live
+from evoundo.guard.from_git import notice
+from evoundo.guard.harness import OpenHarness, open_live, policy_source
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.undo import undo
 from evoundo.integrations.baseline import Baseline, stamps_of
@@ -96,6 +97,8 @@ class ToolCallGuard:
         return text or None
 
     def _examine(self, scan: Scan, entry: Entry, message: str) -> str | None:
+        if entry.is_from_git:
+            return notice(self._harness, entry)
         change = self._harness.store.load(entry.id).change
         if entry.kind != "outside" and (entry.resolves or not self._disabling_files(change)):
             return None
@@ -146,7 +149,7 @@ class ToolCallGuard:
         datasets = [path for path, inode in state.items() if isinstance(inode, Dataset)]
         baseline = Baseline(
             next((entry.id for entry in self._harness.store.entries()), None),
-            decode((self._harness.root / POLICY_FILE).read_bytes(), POLICY_FILE),
+            decode(policy_source(self._harness.root), POLICY_FILE),
             self._guards_ignored(),
             stamps_of(self._root, state, datasets, scan.time),
         )

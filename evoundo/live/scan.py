@@ -10,10 +10,12 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from evoundo.git.paths import is_history
 from evoundo.live import reading
 from evoundo.live.places import Moved, Place, place_of
 from evoundo.live.survey import Survey
 from evoundo.live.walk import Walk, read_stamps, stamp_of, write_stamps
+from evoundo.live.worktrees import Worktrees
 from evoundo.model import address
 from evoundo.model.attachments import Attachments
 from evoundo.model.change import Change, Effect
@@ -27,6 +29,8 @@ from evoundo.store.journal import Delta, write_entry
 from evoundo.store.records import Listing, Records, inodes_of, is_dataset, letter_of, record_of
 from evoundo.store.snapshot import Snapshot
 
+_WALKS = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Scan:
@@ -36,9 +40,10 @@ class Scan:
     scope: Scope
     snapshot: Snapshot
     stamps: Set[int]
-    outside: Entry | None
+    outside: Entry | None  # for the edits that it found, without git's
     time: int  # by the file system's clock, in nanoseconds
     away: Mapping[str, str] = field(default_factory=dict)  # why each attachment that cannot be reached cannot be
+    from_git: Entry | None = None  # for what a checkout or the like brought; it comes before `outside`
     images: dict[str, Image] = field(default_factory=dict)
     _imaging: threading.Lock = field(default_factory=threading.Lock)
 
@@ -115,7 +120,8 @@ def first_scan(root: Path, store: Store, scope: Scope, clock: os.stat_result) ->
     with store.objects.writing() as writer:
         empty = Snapshot(store.objects, Listing(b"", store.objects))
         walk = Walk(root, scope, Survey(scope.attachments, empty, clock.st_ctime_ns), set(), clock, writer)
-        head = _seen(empty, walk.records, walk, scope).write(writer)
+        positions = Worktrees(root, scope.attachments, walk.holding_git).positions
+        head = replace(_seen(empty, walk.records, walk, scope), worktrees=positions).write(writer)
     store.move_head(head)
     write_stamps(store.folder, walk.stamps)
 
@@ -126,27 +132,41 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
     old = survey.known
     is_same_scope = old.ignore == scope.settings.ignore and survey.is_as_before
     trusted = read_stamps(store.folder) if is_same_scope else set()
-    with store.objects.writing() as writer:
-        walk = Walk(root, scope, survey, trusted, clock, writer)
-    entry = None
+    git = Worktrees(root, scope.attachments, old.worktrees)
+    for _ in range(_WALKS):  # files that were read while git moved would be put down to someone else
+        with store.objects.writing() as writer:
+            walk = Walk(root, scope, survey, trusted, clock, writer)
+        earlier, git = git, Worktrees(root, scope.attachments, walk.holding_git)
+        if earlier.positions == git.positions:
+            break
+    entry = from_git = None
     edits = {} if walk.records == old.records else _differences(old.records, walk.records)
-    seen = scope.settings.ignore, walk.unreadable, survey.sightings
-    if edits or (old.ignore, set(old.unreadable), old.sightings) != seen:
-        new = _seen(old, edits, walk, scope)
+    seen = scope.settings.ignore, walk.unreadable, survey.sightings, git.positions
+    if edits or (old.ignore, set(old.unreadable), old.sightings, old.worktrees) != seen:
+        new = replace(_seen(old, edits, walk, scope), worktrees=git.positions)
         before, after = _worth_an_entry(old, edits, walk, scope)
-        before, after = _without_ignored_places(store, before, after, scope)
+        with store.objects.writing() as writer:
+            brought, commands = git.brought(old.worktrees, before, after, store.objects, writer)
+        gits = _without_ignored_places(store, {path: before[path] for path in brought}, brought, scope)
+        rest = {path: record for path, record in {**before, **brought}.items() if record != after[path]}
+        before, after = _without_ignored_places(store, rest, {path: after[path] for path in rest}, scope)
         lost = _lost_datasets(old, edits, scope)
         with store.objects.writing() as writer:
+            if gits[0]:
+                then = new.state.edit(inodes_of(rest, store.objects))
+                from_git = replace(_entry(store, then, *gits, (), commands), actor="git")
+                new = replace(new, journal=write_entry(writer, new.journal, from_git, Delta(*gits), new.sightings))
             if before or lost or survey.relinked:
                 note = "; ".join(filter(None, [*survey.relinked, note]))
                 entry = _entry(store, new.state, before, after, lost, note)
-                new = replace(new, journal=write_entry(writer, old.journal, entry, Delta(before, after), new.sightings))
+                new = replace(new, journal=write_entry(writer, new.journal, entry, Delta(before, after), new.sightings))
             # No entry keeps the other new contents alive, so the snapshot's own tree must.
-            head = new.write(writer, whole=any(letter_of(edits[path]) == "f" for path in edits.keys() - after.keys()))
+            kept = {**gits[1], **after}
+            head = new.write(writer, whole=any(letter_of(r) == "f" and kept.get(p) != r for p, r in edits.items()))
         store.move_head(head)
     if walk.stamps != trusted:
         write_stamps(store.folder, walk.stamps)
-    return Scan(root, scope, store.snapshot(), walk.stamps, entry, clock.st_ctime_ns, survey.away)
+    return Scan(root, scope, store.snapshot(), walk.stamps, entry, clock.st_ctime_ns, survey.away, from_git)
 
 
 def _check_names(root: Path, scope: Scope, known: Attachments) -> None:
@@ -183,7 +203,7 @@ def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> 
         else:
             hidden = _left_out(scope, path, before) if after is None else is_dataset(after) and " 0 " in before
         before, after = (None if is_dataset(record) else record for record in (before, after))
-        if not hidden and before != after:
+        if not hidden and before != after and not is_history(path, old.records, walk.records):
             sides[path] = before, after
     # A new folder that only holds what is not journalled, such as today's logs, is no news either.
     quiet = {folder for path in edits.keys() - sides.keys() if edits[path] for folder in parents(path)}

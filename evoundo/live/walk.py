@@ -55,6 +55,7 @@ class Walk:
         self.stamps: set[int] = set()
         self.unreadable = set(survey.away)
         self.holding_untracked: set[str] = set()  # folders that hold something untracked, other than caches
+        self.holding_git: set[str] = set()  # folders that hold a `.git`
         self._folders = [""]
         for attached in scope.attachments:
             if attached.top not in survey.away:
@@ -86,6 +87,8 @@ class Walk:
             return
         try:
             paths = {name: f"{folder}/{name}" if folder else name for name in os.listdir(fd)}
+            if ".git" in paths:
+                self.holding_git.add(folder)
             # An attachment hides what the harness itself has under its name.
             hidden = () if folder else filter(self._scope.attachments.holding, list(paths))
             for name in hidden:

@@ -43,6 +43,11 @@ class Entry:
         return f'{self.id} "{shorten(self.message, 60)}"' if self.message else self.id
 
     @property
+    def is_from_git(self) -> bool:
+        """Whether a checkout, a merge, a stash or the like made the change. Nothing takes it back by itself."""
+        return self.kind == "outside" and self.actor == "git"
+
+    @property
     def undone_by_command(self) -> bool:
         """Whether the way back is the proposal's own `undo`, which passed where no plan did."""
         passed = self.verdict is not None and self.verdict.supplied_undo == "passed"

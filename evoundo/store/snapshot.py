@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 
+from evoundo.git.position import Position
 from evoundo.model.attachments import Attachments
 from evoundo.model.policy import HarnessSettings, Location
 from evoundo.model.scope import Scope
@@ -30,6 +32,7 @@ class Snapshot:
     ignore: tuple[str, ...] = ()  # the patterns that the scan left out
     unreadable: tuple[str, ...] = ()  # paths that it could not read; their records are the last ones known
     sightings: tuple[Sighting, ...] = ()
+    worktrees: Mapping[str, Position] = field(default_factory=dict)  # where git stood, by folder
 
     @cached_property
     def attachments(self) -> Attachments:
@@ -64,6 +67,7 @@ class Snapshot:
             tree = write_tree(writer, {listing, *blobs_in(self.records.values())})
         data = {"listing": listing, "edits": edits, "ignore": self.ignore, "unread": self.unreadable}
         data |= {"attached": sightings_to_json(self.sightings)} if self.sightings else {}
+        data |= {"git-1": {top: astuple(one) for top, one in self.worktrees.items()}} if self.worktrees else {}
         return write_commit(writer, "snapshot", Commit(tree, self.journal, [json.dumps(data).encode()]))
 
     @classmethod
@@ -74,4 +78,7 @@ class Snapshot:
         listing = like.listing if like and like.listing_id == id else Listing(objects.read(id)[1], objects)
         ignore, unreadable = tuple(data["ignore"]), tuple(data["unread"])
         sightings = sightings_from_json(data["attached"]) if "attached" in data else ()
-        return cls(objects, listing, id, commit.tree, commit.parent, data["edits"], ignore, unreadable, sightings)
+        worktrees = {top: Position.from_json(fields) for top, fields in data.get("git-1", {}).items()}
+        return cls(
+            objects, listing, id, commit.tree, commit.parent, data["edits"], ignore, unreadable, sightings, worktrees
+        )

@@ -50,7 +50,7 @@ def command(undo_broken: bool, settle: float, as_json: bool) -> None:
 def _print(watched: WatchedEntry) -> None:
     from evoundo.cli.views import one_line, print_entry
 
-    note = ""
+    note = f"  {one_line(watched.notice, 600)}" if watched.notice else ""
     if verdict := watched.verdict:
         note = f"  {verdict.recoverability}" + "".join(
             f"; {one_line(str(found), 200)}" for found in verdict.findings[:3]

@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
+from evoundo.git.exclude import keep_out_of_git
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.starter.agents import agents_of
 from evoundo.integrations.claude_code.edits import read
@@ -48,6 +49,8 @@ def set_hook(harness: OpenHarness, *, installed: bool) -> tuple[Path, bool]:
     except OSError as error:
         hint = "It must be a file that you may replace, or a link to one."
         raise InputError(f"{file} cannot be written: {error.strerror}.", hint) from None
+    if installed:
+        keep_out_of_git(file)
     # A baseline left by an earlier install would make all that happened since look like the work of one call.
     ToolCallGuard(str(root), disabling_files, holder="evoundo hook").look(
         f"{'install' if installed else 'uninstall'} the Claude Code hook"

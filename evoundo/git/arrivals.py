@@ -1,0 +1,217 @@
+"""Works out what git alone made of a file between two scans, by replaying its moves on the file as it was."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections import Counter
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from evoundo.git.index import Entries, entries_of
+from evoundo.git.objects import GitObjects, GitUnreadable, TreeEntry
+from evoundo.git.position import Position, moves_between
+from evoundo.git.repository import RefMove, Repository, changed_at, read
+from evoundo.model.content import Content
+from evoundo.model.state import File, Inode, Link
+from evoundo.resources.table import FILES
+
+# Every other move, such as `commit` or `am`, records what someone wrote.
+_WRITES_FILES = re.compile(r"(checkout|(initial )?pull|merge|rebase|reset|cherry-pick|revert)\b(?![^:]*\(continue\))")
+_LFS_POINTER = b"version https://git-lfs"
+
+
+class Version(NamedTuple):
+    """A file or a link as git compares it: with LF line ends, and with no more of its mode than the x bit."""
+
+    mode: int
+    data: bytes
+
+
+class Arrivals:
+    """What git did in one worktree between two positions."""
+
+    def __init__(self, repository: Repository, objects: GitObjects, old: Position, new: Position) -> None:
+        self._repository, self._objects, self._old, self._new = repository, objects, old, new
+        moves = moves_between(repository, old, new)
+        self._is_guessed = moves is None
+        if not (new.head or repository.branch() or old.main):
+            raise GitUnreadable("HEAD")
+        if moves is None or (new.main and not old.head):
+            # A worktree came or went, or there is no reflog. A commit that is older than the last scan is no new edit.
+            is_new = old.head and new.head and objects.commit(new.head).commit_time >= old.since
+            moves = [RefMove(old.head, new.head, 0, "commit" if is_new else "checkout")]
+        self._moves = moves
+        self._pushed = [stash for stash in new.stashes if stash not in old.stashes]
+        self._has_merged = new.merged_at not in (0, old.merged_at)
+
+    @property
+    def commands(self) -> list[str]:
+        """Such as "checkout main" and "stash"."""
+        names = [_name(move.message) for move in self._moves if move.old != move.new]
+        names += ["stash"] * (self._old.stashes != self._new.stashes)
+        return list(dict.fromkeys(filter(None, names))) or ["merge" if self._new.is_unfinished else "stash or abort"]
+
+    def brought(self, name: str, before: Inode | None, after: Inode | None, file: str) -> Inode | None:
+        """What stood at this path of the worktree once git was done. `file` is where it lies on the disk.
+
+        That is `before` if git had no part in the change, and `after` if nobody else had.
+        """
+        path, old, new = os.fsencode(name), _as_version(before), _as_version(after)
+        results, edits = self._results(path, old)
+        if not edits and results != [old] and self._is_filtered_checkout(path, file):
+            return after
+        for was, became in reversed(edits):
+            results = [_merged(name, became, was, result, old, forward=False) for result in results]
+        resets = [move.message.startswith("reset") for move in self._moves if self._touches(path, move.old, move.new)]
+        if any(resets) or self._is_guessed:  # the log does not say whether such a move wrote the files
+            results.insert(0, old)
+        if any(resets):
+            is_later = changed_at(file) > changed_at(f"{self._repository.folder}/logs/HEAD")
+            if all(resets) and is_later and new in results and not (self._has_merged or self._pushed):
+                return before  # it was checked out by itself
+        result = new if new in results else min(results, key=lambda one: _distance(one, new))
+        if result == old:
+            return before
+        if result == new:
+            return after
+        # A filter may have stood between such content and the file, so the guard cannot make the file from it.
+        return before if any(map(_is_opaque, (result, new))) else _as_inode(result, after or before)
+
+    def _results(
+        self, path: bytes, old: Version | None
+    ) -> tuple[list[Version | None], list[tuple[Version | None, Version | None]]]:
+        """Each version that git may have left, and both sides of each unjournalled edit that went into a commit."""
+        name, current, edits, has_moved = os.fsdecode(path), old, [], False
+
+        def apply(base: str, target: str, onto: Version | None) -> Version | None:
+            theirs = self._version(target, path)
+            return _merged(name, self._version(base, path), theirs, onto, theirs)
+
+        for move in self._moves:
+            if not self._touches(path, move.old, move.new):
+                continue
+            if _WRITES_FILES.match(move.message):
+                current, has_moved = apply(move.old, move.new, current), True
+                continue
+            if not self._old.is_unfinished and move.message.startswith("commit (merge)"):
+                other = self._objects.parents(move.new)[1]
+                current = apply(self._objects.merge_base(move.old, other), other, current)
+            if (committed := self._version(move.new, path)) != current:
+                edits.append((current, committed))
+            current = committed
+
+        head, results = self._new.head, [current]
+        stashed = [stash for stash in self._pushed if any(self._touches(path, *part) for part in self._parts(stash))]
+        has_aborted = self._old.is_unfinished and any(_WRITES_FILES.match(move.message) for move in self._moves)
+        if has_moved or stashed or has_aborted:  # what was not committed may be gone
+            results.append(self._version(head, path))
+        if stashed and self._has_merged:  # a pop that met a conflict: the stash may hold a new edit
+            sides = (self._version(self._objects.parents(stashed[0])[0], path), self._version(stashed[0], path))
+            edits += [(old, sides[1])] * (old != sides[1] and self._touches(path, *self._parts(stashed[0])[0]))
+        results += [self._version(self._objects.parents(stash)[1], path) for stash in stashed]  # --keep-index
+        if self._has_merged and (self._new.is_unfinished or self._has_conflicts):
+            if self._touches(path, head, tree := self._repository.ref("AUTO_MERGE") or head):
+                results = [self._version(tree, path), apply(head, tree, current)]
+            return results, edits
+        for stash in reversed(self._old.stashes):
+            # `stash apply` leaves no trace but its merge, and none at all for files that git does not track.
+            for base, target in self._parts(stash):
+                if self._touches(path, base, target) and (
+                    self._has_merged or stash not in self._new.stashes or not base
+                ):
+                    results += dict.fromkeys(apply(base, target, one) for one in (current, results[-1]))
+        return results, edits
+
+    def _parts(self, stash: str) -> list[tuple[str, str]]:
+        """Both sides of what a stash holds: its edits, then its untracked files."""
+        base, _index, *untracked = self._objects.parents(stash)
+        return [(base, stash), *(("", files) for files in untracked)]
+
+    def _touches(self, path: bytes, old: str, new: str) -> bool:
+        return old != new and self._objects.entry(old, path) != self._objects.entry(new, path)
+
+    def _version(self, id: str, path: bytes) -> Version | None:
+        entry = self._objects.entry(id, path)
+        return _version(entry[0], self._objects.store.get_raw(entry[1])[1]) if entry else None
+
+    def _is_filtered_checkout(self, path: bytes, file: str) -> bool:
+        """Whether git wrote this very file for HEAD's version, whatever a filter or an encoding made of that."""
+        with suppress(OSError, ValueError):
+            (entry,), seen = self._index.get(path, []), os.lstat(file)
+            now = seen.st_ino & 0xFFFFFFFF, seen.st_size, divmod(seen.st_ctime_ns, 10**9)
+            wanted: TreeEntry | None = self._objects.entry(self._new.head, path)
+            # A reset that writes no file notes their times too, and so does `git checkout FILE`.
+            is_logged = seen.st_ctime_ns <= changed_at(f"{self._repository.folder}/logs/HEAD")
+            return is_logged and (entry.mode, entry.sha) == wanted and (entry.ino, entry.size, entry.ctime) == now
+        return False
+
+    @cached_property
+    def _index(self) -> Entries:
+        return entries_of(read(f"{self._repository.folder}/index")) or {}
+
+    @cached_property
+    def _has_conflicts(self) -> bool:
+        return any(entries[0].stage().value for entries in self._index.values())
+
+
+def _name(message: str) -> str:
+    """Without the subject of a commit, which follows the colon."""
+    if found := re.match(r"(checkout|reset): moving (?:from \S+ )?to (\S+)", message):
+        return f"{found[1]} {found[2]}"
+    return re.split("[:(]", message)[0].strip() if _WRITES_FILES.match(message) else ""
+
+
+def _merged(
+    path: str,
+    base: Version | None,
+    target: Version | None,
+    current: Version | None,
+    on_conflict: Version | None,
+    *,
+    forward: bool = True,
+) -> Version | None:
+    """The edit from `base` to `target`, made on `current`."""
+    if current in (base, target) or base == target:
+        return target if current == base else current
+    if not (base and target and current) or any(stat.S_ISLNK(one.mode) for one in (base, target, current)):
+        return on_conflict
+    old, new, now = (Content(one.data) for one in (base, target, current))
+    content, conflicts = FILES.merger.merge(path, old, new, now, "raise", forward=forward)
+    mode = target.mode if current.mode == base.mode else current.mode
+    return on_conflict if conflicts else Version(mode, content.read())
+
+
+def _distance(one: Version | None, other: Version | None) -> int:
+    """The number of lines that only one of them has."""
+    ours, theirs = (Counter(side.data.splitlines() if side else ()) for side in (one, other))
+    return (ours - theirs).total() + (theirs - ours).total()
+
+
+def _is_opaque(version: Version | None) -> bool:
+    return bool(version and (b"\0" in version.data or version.data.startswith(_LFS_POINTER)))
+
+
+def _version(mode: int, data: bytes) -> Version:
+    mode = stat.S_IFLNK if stat.S_ISLNK(mode) else mode & stat.S_IXUSR
+    return Version(mode, data if b"\0" in data else data.replace(b"\r\n", b"\n"))
+
+
+def _as_version(inode: Inode | None) -> Version | None:
+    if isinstance(inode, Link):
+        return _version(stat.S_IFLNK, os.fsencode(inode.target))
+    return _version(inode.mode, inode.content.read()) if isinstance(inode, File) else None
+
+
+def _as_inode(version: Version | None, like: Inode | None) -> Inode | None:
+    """With the line ends and the permissions of `like`."""
+    if version is None:
+        return None
+    if stat.S_ISLNK(version.mode):
+        return Link(os.fsdecode(version.data))
+    model = like if isinstance(like, File) else File(Content(b""))
+    text, mode = model.content.read(), model.mode & 0o666
+    data = version.data.replace(b"\n", b"\r\n") if 2 * text.count(b"\r\n") > text.count(b"\n") else version.data
+    return File(Content(data), mode | (mode & 0o444) >> 2 if version.mode else mode)

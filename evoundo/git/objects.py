@@ -1,0 +1,74 @@
+"""Reads commits and files from git's objects, loose or packed."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import lru_cache
+
+from dulwich.errors import NotTreeError
+from dulwich.graph import find_merge_base
+from dulwich.object_format import SHA1, SHA256
+from dulwich.object_store import DiskObjectStore, tree_lookup_path
+from dulwich.objects import S_ISGITLINK, Commit, ObjectID, SubmoduleEncountered
+from dulwich.repo import MemoryRepo
+
+from evoundo.git.repository import Repository, read
+
+TreeEntry = tuple[int, ObjectID]  # the mode and the id of a file or a link
+
+
+class GitUnreadable(Exception):
+    """An object or the index is missing or damaged."""
+
+
+class GitObjects:
+    def __init__(self, store: DiskObjectStore) -> None:
+        self.store = store
+        self._parsed = lru_cache(4096)(store.__getitem__)
+
+    def commit(self, id: str) -> Commit:
+        if not isinstance(found := self._parsed(ObjectID(id.encode())), Commit):
+            raise GitUnreadable(f"{id} is no commit")
+        return found
+
+    def parents(self, id: str) -> list[str]:
+        return [parent.decode() for parent in self.commit(id).parents]
+
+    def entry(self, id: str, path: bytes) -> TreeEntry | None:
+        """What a commit or a tree has at this path, unless that is a folder."""
+        if not id:
+            return None
+        found = self._parsed(ObjectID(id.encode()))
+        try:
+            mode, blob = tree_lookup_path(self._parsed, found.tree if isinstance(found, Commit) else found.id, path)
+        except (NotTreeError, SubmoduleEncountered):
+            return None
+        except KeyError as error:
+            if error.args[0] in path.split(b"/"):
+                return None
+            raise
+        return None if stat.S_ISDIR(mode) or S_ISGITLINK(mode) else (mode, blob)
+
+    def merge_base(self, one: str, other: str) -> str:
+        history = MemoryRepo()
+        history.object_store = self.store
+        bases = find_merge_base(history, [ObjectID(one.encode()), ObjectID(other.encode())])
+        return bases[0].decode() if bases else ""
+
+
+@contextmanager
+def objects_of(repository: Repository, extra: str | None = None) -> Iterator[GitObjects]:
+    """With the folder `extra`, its objects too, and new ones are written there. Raises GitUnreadable."""
+    own = f"{repository.common}/objects"
+    form = SHA256 if b"objectformat = sha256" in read(f"{repository.common}/config").lower() else SHA1
+    try:
+        store = DiskObjectStore(extra or own, object_format=form, alternates=[os.path.abspath(own)] if extra else None)
+        with closing(store):
+            yield GitObjects(store)
+    except GitUnreadable:
+        raise
+    except Exception as error:  # dulwich has no one error for bad input
+        raise GitUnreadable(repr(error)) from error

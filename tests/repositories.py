@@ -1,0 +1,53 @@
+"""A guarded folder in a real git repository."""
+
+import json
+import os
+import re
+import subprocess
+
+from driver import FEW_STATES, Harness
+
+import evoundo
+
+SETTINGS = {"deny": ["env"], "a": 1, "b": 2, "c": 3, "model": "small"}
+NOTES = "# Notes\n\n" + "".join(f"- note {number}\n" for number in range(12))
+POLICY = f'{FEW_STATES}[harness]\nreview = ["settings.json"]\n'
+ENVIRONMENT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull, "GIT_EDITOR": "true"}
+for role in ("AUTHOR", "COMMITTER"):
+    ENVIRONMENT |= {f"GIT_{role}_NAME": "dev", f"GIT_{role}_EMAIL": "dev@example.invalid"}
+
+# `team` is one commit ahead of `main`. `side` starts there too and merges cleanly with it; `clash` does not.
+BRANCHES = """
+export GIT_COMMITTER_DATE=2020-01-01T00:00
+git add -A; git commit -qm first
+git switch -qc team; sed -i 's/"env"/"env", "keys"/' settings.json; sed -i 's/note 1$/team 1/' NOTES.md
+mkdir -p skills/new; echo new > skills/new/SKILL.md; git rm -qr old; git add -A; git commit -qm team
+git switch -qc side main; sed -i 's/note 10/side 10/' NOTES.md; git commit -qam side
+git switch -qc clash main; sed -i 's/note 1$/clash 1/' NOTES.md; git commit -qam clash
+git switch -q main
+"""
+
+
+class Project(Harness):
+    def sh(self, text):
+        done = subprocess.run(["sh", "-ec", text], cwd=self.root, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+    def start(self, init="git init -q -b main", then="true", policy=POLICY):
+        """The policy is not committed."""
+        self.write({"settings.json": json.dumps(SETTINGS, indent=1) + "\n", "NOTES.md": NOTES, "old/a.md": "a\n"})
+        self.sh(f"{init}\n{BRANCHES}\n{then}")
+        self.write({"evoundo.toml": policy})
+        self.api = evoundo.Guard.init(self.root)
+        return self
+
+    def changes(self, text):
+        """The names at the top that each new entry touches, by its actor."""
+        known = len(self.api.log())
+        self.sh(text)
+        entries = self.api.log()[known:]
+        assert [entry.actor for entry in entries] in ([], ["git"], [None], ["git", None])
+        return {
+            entry.actor: " ".join(sorted({re.split("[#/]", e.address)[0] for e in entry.effects})) for entry in entries
+        }
