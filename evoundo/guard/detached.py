@@ -1,4 +1,4 @@
-"""Changes to an attachment that cannot be written now: it is away, has left the policy, or was pointed elsewhere."""
+"""Entries that wrote to an attachment which is away now, has left the policy, or was pointed elsewhere."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from evoundo.live import Scan
 from evoundo.model.change import Change
 from evoundo.model.policy import POLICY_FILE
-from evoundo.model.state import Folder, Link
-from evoundo.model.verdict import Finding
+from evoundo.model.state import Folder
 from evoundo.store import Stored
 from evoundo.store.sightings import changed_meaning
 
@@ -19,7 +18,7 @@ def detached(stored: Stored, scan: Scan) -> dict[str, str]:
     """For each `@NAME` that the entry wrote to and that means another place now, the end of a sentence about it."""
     then, now = stored.attachments, scan.snapshot.attachments
     reasons = {}
-    for top in changed_meaning(_tops(stored.change, stored.untracked), then, now):
+    for top in changed_meaning(tops_of(stored.change, stored.untracked), then, now):
         old, new = then.holding(top), now.holding(top)
         was = old.real if old else "a part of the harness's own folder"
         reasons[top] = f"was {was}, and {f'leads to {new.real}' if new and new.real else 'is not attached'} now"
@@ -29,7 +28,7 @@ def detached(stored: Stored, scan: Scan) -> dict[str, str]:
 def unavailable(stored: Stored, scan: Scan) -> dict[str, str]:
     """Those, the ones that are away, and the folders that are gone since: they may come back with the entry in them."""
     reasons = {}
-    for top in _tops(stored.change, stored.untracked):
+    for top in tops_of(stored.change, stored.untracked):
         stayed = all(isinstance(side.get(top), Folder) for side in (stored.change.before, stored.change.after))
         if top in scan.away:
             reasons[top] = f"is away: {scan.away[top]}"
@@ -38,20 +37,5 @@ def unavailable(stored: Stored, scan: Scan) -> dict[str, str]:
     return reasons | detached(stored, scan)
 
 
-def unwritable(change: Change, untracked: Iterable[str], scan: Scan) -> list[Finding]:
-    """Why a new change cannot be made to the attachments that it touches."""
-    findings = []
-    for top in filter(scan.scope.attachments.holding, _tops(change, untracked)):
-        if top in scan.away:
-            hint = (
-                f"Bring it back, or leave it out of the change. If it is gone for good, take it out of {POLICY_FILE}."
-            )
-            findings.append(Finding("failed", top, f"It is away: {scan.away[top]}.", hint=hint))
-        elif isinstance(change.after.get(top), Link):
-            message = "A link in its place would attach something else, which no undo could take back."
-            findings.append(Finding("failed", top, message, hint="Change what it holds instead."))
-    return findings
-
-
-def _tops(change: Change, untracked: Iterable[str]) -> list[str]:
+def tops_of(change: Change, untracked: Iterable[str]) -> list[str]:
     return sorted({path.partition("/")[0] for path in (*change.paths, *untracked) if path[:1] == "@"})

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 
 from evoundo import planner
 from evoundo.guard import journal
+from evoundo.guard.attachment_rules import attachment_warnings
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.results import AttachmentStatus, Details, LogLine, Status
 from evoundo.model.address import covers, within
@@ -62,13 +62,7 @@ def status(harness: OpenHarness) -> Status:
 def pattern_warnings(harness: OpenHarness, state: State) -> tuple[str, ...]:
     from evoundo.resources.files.dead_patterns import policy_warnings
 
-    attachments = harness.scope.attachments
-    hidden = (name for name in sorted(os.listdir(harness.root)) if attachments.holding(name))
-    found = (
-        *policy_warnings(harness.scope, state),
-        *attachments.left_out,
-        *(f"{harness.root / name} is not guarded, since an attachment has its name. Rename it." for name in hidden),
-    )
+    found = (*policy_warnings(harness.scope, state), *attachment_warnings(harness.root, harness.scope, state))
     return harness.secrets(state).masked(found) if found else ()
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 
+from evoundo.guard.attachment_rules import rest_wiped, unwritable
 from evoundo.guard.clashes import name_clashes
 from evoundo.guard.commit import commit_or_record
-from evoundo.guard.detached import unwritable
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.model.change import Change
@@ -85,6 +85,9 @@ def judge(
     if findings := findings + unwritable(verification.change, verification.untracked, scan):
         verdict = verification.verdict
         verdict = replace(verdict, decision="rejected", findings=(*verdict.findings, *findings))
+        verification = replace(verification, verdict=verdict)
+    if verification.verdict.decision == "accepted" and (wiped := tuple(rest_wiped(verification.change, scan.scope))):
+        verdict = replace(verification.verdict, decision="held", findings=(*verification.verdict.findings, *wiped))
         verification = replace(verification, verdict=verdict)
     unreadable = [f"What cannot be read: {shorten(', '.join(scan.unreadable))}"] if scan.unreadable else []
     not_checked = (*verification.verdict.not_checked, *unreadable, *replaced_whole(verification.change))

@@ -7,9 +7,11 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
+from evoundo import planner
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Moved, Scan
 from evoundo.live.live import machine_error
+from evoundo.model.change import Change
 from evoundo.model.errors import MachineError
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import parents
@@ -52,7 +54,7 @@ def check_and_commit(
                 if not isinstance(prepared := prepare(scan), PreparedCommit):
                     return prepared
                 with harness.live.locked(harness.scope, writing=prepared.paths) as now:
-                    moved = set(scan.state.differing(now.state))
+                    moved = set(planner.tracked_part(Change(scan.state, now.state), harness.scope).paths)
                     obstacle = _overlap(prepared.paths, moved) or _answered(harness, prepared.answers, scan, now)
                     if not obstacle and (moved <= moved_earlier or round >= _STRICT_ROUNDS):
                         notes = (_note(moved),) if moved and prepared.ran_commands else ()

@@ -16,7 +16,8 @@ from evoundo.live.survey import Survey
 from evoundo.live.writes import Writes, snapshot_record_of
 from evoundo.model.change import Change
 from evoundo.model.errors import MachineError
-from evoundo.model.state import Dataset, Excerpt, Image, Inode, Unread
+from evoundo.model.scope import Scope
+from evoundo.model.state import Dataset, Excerpt, File, Image, Inode, State, Unread
 from evoundo.resources.table import excerpt_of
 from evoundo.store import Store, Stored
 from evoundo.store.journal import write_delta, write_entry
@@ -34,6 +35,9 @@ def commit(
         journal = snapshot.journal
         for stored in records:
             change = _loaded(scan, stored.change)
+            if stored.entry.decision == "accepted":
+                now = snapshot.state.edit({path: after for path, (_, after) in sides.items()})
+                change = _over_later_stamps(change, now, scan.scope)
             for path in change.paths if stored.entry.decision == "accepted" else ():
                 before = change.before.get(path)
                 first, current = sides.get(path) or (before, snapshot.state.get(path))
@@ -61,6 +65,20 @@ def commit(
     if any(one.top in edits for one in snapshot.attachments):
         with suppress(OSError, MachineError):  # the commit stands, and the next scan does this too
             _sight_again(store, scan)
+
+
+def _over_later_stamps(change: Change, now: State, scope: Scope) -> Change:
+    """A running agent keeps writing ignored keys. They bear on no check, so they are merged in at the last moment."""
+    for path in filter(scope.ignored_in, change.paths):
+        old, new, found = (state.get(path) for state in (change.before, change.after, now))
+        if old == found or not all(isinstance(inode, File) for inode in (old, new, found)):
+            continue
+        start = change.before.edit({path: found})
+        if not planner.tracked_part(Change(change.before, start), scope).paths:
+            outcome = planner.rebase(Change(change.before, change.before.edit({path: new})), start, scope=scope)
+            if not outcome.conflicts:
+                change = Change(start, change.after.edit({path: outcome.state.get(path)}))
+    return change
 
 
 def _sight_again(store: Store, scan: Scan) -> None:

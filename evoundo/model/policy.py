@@ -104,7 +104,8 @@ SECTIONS: dict[str, Any] = {"harness": HarnessSettings, "verify": VerifySettings
 _Section = TypeVar("_Section", HarnessSettings, VerifySettings, SandboxSettings, Probe, Attachment)
 
 
-def parse_policy(source: str | bytes) -> Policy:
+def parse_policy(source: str | bytes, *, attaching: bool = True) -> Policy:
+    """Without `attaching`, as for a stranger's policy, no `[[attach]]` is read."""
     text = decode(source, POLICY_FILE) if isinstance(source, bytes) else source.removeprefix("\ufeff")
     try:
         data = tomli.loads(re.sub(r"\r\n?", "\n", text))
@@ -122,7 +123,7 @@ def parse_policy(source: str | bytes) -> Policy:
         raise unknown_name(f"section in {POLICY_FILE}", name, [*SECTIONS, "probes", "attach", "preset"])
     sections = {name: _merged_section(name, data, names) for name in SECTIONS}
     probes = tuple(_probe(number, table) for number, table in _tables("probes", data, names))
-    attached = _attachments(_tables("attach", data, names))
+    attached = _attachments(_tables("attach", data, names)) if attaching else ()
     given = frozenset(p for name in names for patterns in presets.read(name)["harness"].values() for p in patterns)
     sections["harness"] = replace(sections["harness"], attachments=attached, from_presets=given)
     policy = Policy(**sections, probes=probes, presets=names)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
     from evoundo.model.content import Content
     from evoundo.model.drift import Aim
-    from evoundo.model.ignored_places import IgnoredPlaces
+    from evoundo.model.ignored_places import IgnoredPlaces, Keys
     from evoundo.model.mismatch import Mismatch
     from evoundo.model.plan import Step
     from evoundo.model.scope import Scope
@@ -97,6 +97,11 @@ class Resource(Protocol):
     def oracle(self) -> Oracle: ...
     @property
     def driver(self) -> Driver: ...
+
+
+class FileMerger(Merger, Protocol):
+    def without_ignored(self, path: str, content: Content, ignored: IgnoredPlaces) -> tuple[str, set[Keys]] | None:
+        """The text of what is tracked, and the ignored keys at the top. None if it cannot be read by key."""
 
 
 class DatasetMerger(Merger, Protocol):

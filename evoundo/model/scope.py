@@ -51,6 +51,11 @@ class Scope:
         """The keys or tables of a tracked file that are volatile."""
         return IgnoredPlaces() if path == POLICY_FILE else self._ignored_in(path)
 
+    def is_partly_attached(self, path: str) -> bool:
+        """Whether this is an attached file with `only`. Its rest is another program's business, and is never shown."""
+        one = self.attachments.holding(path)
+        return bool(one and one.top == path and one.is_file and one.only)
+
     def secret(self, path: str) -> bool:
         return self._secret(path)
 

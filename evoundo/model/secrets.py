@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from evoundo.model import address
 from evoundo.model.change import Change
+from evoundo.model.ignored_places import IgnoredPlaces, keys_of
 from evoundo.model.scope import Scope
 from evoundo.model.state import File, State
 from evoundo.model.suffixes import holds_settings, named
@@ -109,12 +110,19 @@ class Secrets:
             return self.mask(_SETTING.sub(_hide_setting, text) if holds_settings(path) else text)
         return MASK if inner else self.mask("\n".join(map(_mask_line, text.split("\n"))))
 
+    def private_rest(self, path: str) -> IgnoredPlaces | None:
+        """The places of a partly attached settings file that are not to be shown at all."""
+        return self._scope.ignored_in(path) if self._scope.is_partly_attached(path) and holds_settings(path) else None
+
     def masked(self, record: _T) -> _T:
         """A copy of a record, or of JSON data, with all of its text masked."""
         return self._masked(record, "")  # type: ignore[no-any-return]
 
     def _masked(self, value: Any, place: str) -> Any:
         if isinstance(value, str):
+            path, inner = address.split(place)
+            if (rest := self.private_rest(path)) and rest.covers_the_rest_of(keys_of(inner) if inner else ()):
+                return MASK
             return self.mask_at(place, value) if place else self.mask(value)
         if isinstance(value, list | tuple):
             return type(value)(self._masked(item, place) for item in value)

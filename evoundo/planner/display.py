@@ -14,7 +14,7 @@ from evoundo.model.text import plural
 from evoundo.planner import inodes
 from evoundo.planner.moves import inverse, moved, relocate
 from evoundo.planner.tracking import Tracker
-from evoundo.resources.table import DATASETS
+from evoundo.resources.table import DATASETS, FILES
 
 _LARGEST = 4 << 20
 _KEY_BLOCK = re.compile(r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)(.*?)(?=-----END |\Z)", re.DOTALL)
@@ -43,7 +43,7 @@ def diff(change: Change, secrets: Secrets) -> str:
 def _path_diff(origin: str, path: str, before: Inode | None, after: Inode | None, secrets: Secrets) -> list[str]:
     head = [f"--- a/{origin}" if before else "--- /dev/null", f"+++ b/{path}" if after else "+++ /dev/null"]
     place = address.join(origin if secrets.holds_secrets(origin) else path)
-    old, new = (inodes.text_of(inode, _LARGEST) if inode else "" for inode in (before, after))
+    old, new = _text(origin, before, secrets), _text(path, after, secrets)
     modes = [f"{inode.mode:o}" for inode in (before, after) if isinstance(inode, File | Folder | Dataset)]
     body = []
     if len(set(modes)) == 2:
@@ -58,6 +58,14 @@ def _path_diff(origin: str, path: str, before: Inode | None, after: Inode | None
     elif type(before) is not type(after) or _payload(before) != _payload(after):
         body += [secrets.mask(sign + _summary(inode)) for sign, inode in (("-", before), ("+", after)) if inode]
     return [*map(secrets.mask, head), *body] if body else []
+
+
+def _text(path: str, inode: Inode | None, secrets: Secrets) -> str | None:
+    text = inodes.text_of(inode, _LARGEST) if inode else ""
+    if text and isinstance(inode, File) and (rest := secrets.private_rest(path)):
+        found = FILES.merger.without_ignored(path, inode.content, rest)
+        return found[0] if found else None
+    return text
 
 
 def _payload(inode: Inode | None) -> object:

@@ -15,7 +15,7 @@ _ROWS: list[DatasetResource] = [
     SqliteResource(),
 ]
 
-FILES: Resource = FileResource()
+FILES = FileResource()
 DATASETS = {row.kind: row for row in _ROWS}
 RESOURCES: dict[str, Resource] = {FILES.kind: FILES, **DATASETS}
 

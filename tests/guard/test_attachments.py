@@ -2,8 +2,10 @@ import ctypes
 import json
 import os
 import shutil
+import sqlite3
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ import evoundo
 from evoundo.guard.full import FullGuard
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.watch import Watcher
+from evoundo.live import Live
 from evoundo.live.places import place_of
 from evoundo.sandbox.inside import kernel
 
@@ -305,3 +308,88 @@ def test_a_commit_waits_for_claude_codes_lock(harness, monkeypatch):
     os.utime(lock, (0, 0))
     guard.undo(undone.id)
     assert os.listdir(harness.outside) == [".claude.json"]
+
+
+PARTS = {
+    "json": '{"who": "%s", "n": 1, "servers": {"a": %d}}',
+    "yaml": "who: %s\nn: 1\nservers:\n  a: %d\n",
+    "toml": 'who = "%s"\nn = 1\n[servers]\na = %d\n',
+}
+
+
+@pytest.mark.parametrize("format", PARTS)
+def test_the_rest_of_a_file_is_neither_tracked_nor_shown(harness, format):
+    file, text = harness.outside / f"state.{format}", PARTS[format]
+    guard = harness.guard({}, QUICK + attach("state", file, only=["/servers"]))
+    for version in (("Ann", 1), ("Ann Two", 1), ("Ann Two", 2), ("Ann Three", 2)):
+        file.write_text(text % version)
+        log = guard.log()
+    assert [addresses(entry) for entry in log] == [["@state#/servers/a"]] * 2
+    shown = [guard.undo(log[1].id, dry_run=True).diff]
+    assert "2" in shown[0].rpartition("@@")[2]
+    guard.undo(log[1].id)
+    assert file.read_text() == text % ("Ann Three", 1)
+    for broken in ('"Ann Four', '"Ann Five'):
+        file.write_text(text % (broken, 1))
+        guard.log()
+    with pytest.raises(evoundo.Conflict) as conflict:
+        guard.undo(guard.log()[-2].id)
+    file.unlink()
+    shown += [str(conflict.value.conflicts), *(str(guard.show(entry.id).to_json()) for entry in guard.log())]
+    assert not [text for text in shown if "Ann" in text]
+
+
+def test_a_change_that_wipes_the_rest_of_a_file_is_held(harness):
+    (file := harness.outside / "state.json").write_text(PARTS["json"] % ("Ann", 1))
+    guard = harness.guard({}, QUICK + attach("state", file, only=["/servers"]))
+    assert guard.propose(after={"@state": '{"servers": {"a": 2}}'}).decision == "held"
+    assert guard.propose(after={"@state": '{"who": "Ann", "servers": {"a": 2}}'}).decision == "accepted"
+
+
+def test_only_the_named_tables_of_a_database_are_undone(harness):
+    def run(path, script):
+        with closing(sqlite3.connect(path)) as db:
+            return db.executescript(script).execute("SELECT * FROM notes UNION ALL SELECT * FROM runs").fetchall()
+
+    file = harness.outside / "m.db"
+    run(file, "PRAGMA journal_mode = WAL; CREATE TABLE notes (id INTEGER PRIMARY KEY); CREATE TABLE runs (n)")
+    guard = harness.guard({}, QUICK + attach("memory", file, only=["notes"]))
+    with guard.transaction() as transaction:
+        run(transaction.path / "@memory", "INSERT INTO notes VALUES (1); INSERT INTO runs VALUES (9)")
+    assert addresses(transaction.verdict) == ["@memory#notes/1"]
+    assert run(file, "INSERT INTO notes VALUES (2)") == [(1,), (2,), (9,)]
+    guard.undo(transaction.verdict.id)
+    assert run(file, "") == [(2,), (9,)]
+
+
+@pytest.mark.parametrize("name, key, said", [("notes.md", "/a", "All of @it"), ("c.json", "a.b", "write /a/b")])
+def test_an_only_that_misses_its_aim_is_warned_of(harness, name, key, said):
+    (harness.outside / name).write_text('{"a": {"b": 1}}')
+    guard = harness.guard({}, attach("it", harness.outside / name, only=[key]))
+    assert any(said in warning for warning in status(guard).warnings)
+
+
+def test_a_program_that_writes_its_own_keys_before_every_commit_stops_none(harness, monkeypatch):
+    (file := harness.outside / "state.json").write_text(PARTS["json"] % (0, 1))
+    guard = harness.guard({}, QUICK + attach("state", file, only=["/servers"]))
+    locked, writes = Live.locked, []
+
+    def after_a_write(*args, **options):
+        writes.append(str(len(writes)))
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"who": writes[-1]}))
+        return locked(*args, **options)
+
+    monkeypatch.setattr(Live, "locked", after_a_write)
+    id = guard.propose(after={"@state": PARTS["json"] % (0, 2)}).id
+    assert file.read_text() == PARTS["json"] % (writes[-1], 2)
+    guard.undo(id)
+    assert file.read_text() == PARTS["json"] % (writes[-1], 1) and kinds(guard) == ["mutation", "undo"]
+
+
+def test_an_audit_leaves_a_records_attachments_alone(harness, skills):
+    policy = QUICK + attach("skills", skills) + '[[attach]]\nname = "db"\nurl = "$DATABASE_URL"\n'
+    record = {"id": "r", "before": {}, "after": {"@skills/web.md": NEW}, "policy": policy}
+    (log := harness.root / "log.jsonl").write_text(json.dumps(record))
+    verdict = json.loads(harness.cli("audit", log, "--db", harness.root / "a.duckdb", "--json").stdout)
+    assert ([effect["change"] for effect in verdict["effects"]], verdict["findings"]) == (["created"], [])
+    assert (skills / "web.md").read_text() == OLD

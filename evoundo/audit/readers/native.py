@@ -82,4 +82,4 @@ def _files(data: dict[str, Any], field: str) -> dict[str, bytes | None] | None:
 def _policy(text: object) -> Policy:
     if not isinstance(text, str | None):
         raise InputError("`policy` must be text.", "Give the content of an evoundo.toml as one string.")
-    return parse_policy(text or "")
+    return parse_policy(text or "", attaching=False)

@@ -1,13 +1,13 @@
 """The row of files in the table of resources."""
 
-from evoundo.model.resource import Driver, Merger, Oracle
+from evoundo.model.resource import Driver, FileMerger, Oracle
 
 
 class FileResource:
     kind, letter, largest = "file", "f", 64 << 20
 
     @property
-    def merger(self) -> Merger:
+    def merger(self) -> FileMerger:
         from evoundo.resources.files import merge
 
         return merge

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
 from evoundo.model.content import Content
-from evoundo.model.ignored_places import IgnoredPlaces
+from evoundo.model.ignored_places import IgnoredPlaces, Keys
 from evoundo.model.plan import Step
 from evoundo.model.state import State
 from evoundo.resources.files.formats.table import format_of
@@ -39,6 +39,10 @@ def merge(
 def with_ignored_from(path: str, own: Content | None, source: Content, ignored: IgnoredPlaces) -> Content | None:
     data = ignoring.with_ignored_from(path, own.read() if own else None, source.read(), ignored)
     return None if data is None else Content(data)
+
+
+def without_ignored(path: str, content: Content, ignored: IgnoredPlaces) -> tuple[str, set[Keys]] | None:
+    return ignoring.without_ignored(path, content.read(), ignored)
 
 
 def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) -> list[Dependent]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from evoundo.model.ignored_places import IgnoredPlaces, Keys
@@ -43,6 +43,23 @@ def with_ignored_from(path: str, own: bytes | None, source: bytes, ignored: Igno
         return own if result is roots[-1] else replace(documents[-1], text=text).encode()
     except (Malformed, UnicodeEncodeError):
         return None
+
+
+def without_ignored(path: str, data: bytes, ignored: IgnoredPlaces) -> tuple[str, set[Keys]] | None:
+    reader = format_of(path).reader
+    if not (holds_settings(path) and (documents := decode(data))) or reader.why_unread(documents[0].text):
+        return None
+    try:
+        root = reader.read(documents[0].text)
+        text = whole_text(_Copy(ignored, reader, [root]).tracked_part(root, ()))
+    except Malformed:
+        return None
+    return text, {place for place in _top_keys(root) if ignored.covers(place) and not ignored.divide(place)}
+
+
+def _top_keys(node: Node) -> Iterator[Keys]:
+    for child in node.children:
+        yield from [place] if (place := _place_of(child, ())) else _top_keys(child)
 
 
 class _Copy:
@@ -89,11 +106,11 @@ class _Copy:
                 kept.append((child, self._filled(child, [])))
         return self._with(node, kept)
 
-    def _tracked_part(self, node: Node, place: Keys) -> Node:
+    def tracked_part(self, node: Node, place: Keys) -> Node:
         if not (self._ignored.divide(place) and node.frame):
             return node
         inner = ((child, _place_of(child, place)) for child in node.children)
-        return self._with(node, [(c, self._tracked_part(c, at)) for c, at in inner if self._is_tracked(c, at)])
+        return self._with(node, [(c, self.tracked_part(c, at)) for c, at in inner if self._is_tracked(c, at)])
 
     def _child(self, own: Node | None, source: Node | None, outer: Keys) -> Node | None:
         node = own or source
@@ -108,7 +125,7 @@ class _Copy:
             return replace(source, tail=own.tail) if own and source else source
         if (own and source) or not self._only_holds(node, place):
             return own
-        return self._tracked_part(node, place) if own else self.untracked_part(node, place)
+        return self.tracked_part(node, place) if own else self.untracked_part(node, place)
 
     def _only_holds(self, node: Node, place: Keys) -> bool:
         return bool(self._ignored.covers_the_rest_of(place) and node.frame)
@@ -136,7 +153,7 @@ class _Copy:
         old, new = ([(i, c) for i, c in enumerate(node.children) if c.key is None] for node in (own, source))
         if len(old) == len(new) == 1 and old[0][1].label == new[0][1].label == "":
             return {**pairs, old[0][0]: new[0][0]}
-        items = ([self._tracked_part(c, _place_of(c, place)) for _, c in side] for side in (old, new))
+        items = ([self.tracked_part(c, _place_of(c, place)) for _, c in side] for side in (old, new))
         return pairs | {old[i][0]: new[j][0] for i, j in Match(*items).pairs.items()} if old and new else pairs
 
     def _with(self, node: Node, kept: Sequence[tuple[Node, Node]]) -> Node:
