@@ -10,6 +10,7 @@ from pathlib import Path
 
 from evoundo.git.repository import repository_around
 from evoundo.guard.attaching import with_attachments
+from evoundo.guard.following import with_scripts_tracked
 from evoundo.guard.spelling import ignores_case, real_path
 from evoundo.live import Live, Scan
 from evoundo.live.places import place_of
@@ -93,7 +94,7 @@ def _located(policy: Policy, root: str) -> Policy:
     patterns = (*settings.protect, *settings.review, *settings.ignore, *settings.secrets)
     inside = {pattern: path for pattern in patterns if (path := _from_outside(pattern.partition("#")[0], root))}
     location = Location(ignores_case(root, (POLICY_FILE, STORE)), inside, root=root)
-    return with_attachments(replace(policy, harness=replace(settings, location=location)), root)
+    return with_scripts_tracked(with_attachments(replace(policy, harness=replace(settings, location=location)), root))
 
 
 def _from_outside(pattern: str, root: str) -> str | None:

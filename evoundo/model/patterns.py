@@ -66,6 +66,7 @@ class RuleSet:
                         path_matcher([rule.path])
                         lines.append(rule.path)
         self._whole = path_matcher(map(self._spelled, lines))
+        self._excepted = [self._spelled(line.lstrip()[1:]) for line in lines if line.lstrip().startswith("!")]
         self._keyed = [rule for rule in self.rules if "#" in rule.written]
 
     def cover(self, path: str, is_folder: bool = False) -> bool:
@@ -74,6 +75,10 @@ class RuleSet:
         # A `#` may also be part of a file's name.
         literal = (self._spelled(rule.written).lstrip("/").replace("#", "%23") for rule in self._keyed if "#" in path)
         return self._whole(name + "/" * is_folder) or any(address.covers(p, address.join(name)) for p in literal)
+
+    def exempts(self, path: str) -> bool:
+        """Whether an exception names this whole file, so that it is not guarded for what runs or includes it."""
+        return path_matcher(self._excepted)(self._spelled(path))
 
     def inside(self, path: str) -> list[Rule]:
         """The rules that name a place in this file."""

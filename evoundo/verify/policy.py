@@ -13,6 +13,7 @@ from evoundo.model.state import Folder, Inode, Link, parents
 from evoundo.model.text import plural
 from evoundo.model.verdict import Finding
 from evoundo.resources.files.dead_patterns import rule_warnings
+from evoundo.resources.files.followed import followed_hits
 from evoundo.verify.guarded import places_touched, through_links, whole_file
 
 _LISTED = 5
@@ -72,6 +73,8 @@ class PolicyCheck:
                 hits |= whole_file(path, "is ignored, and what it held is not known", inside)
             else:
                 hits |= places_touched(self._change, path, rules.places_in(path))
+        for place, why in followed_hits(self._change, self._untracked, rules, self._scope.settings):
+            hits.setdefault(place, why)
         return ((place, hits[place]) for place in _outermost(list(hits)))
 
     def _is_declared(self, place: str, touches: Sequence[str]) -> bool:

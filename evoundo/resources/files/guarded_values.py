@@ -35,7 +35,7 @@ def values_touched(
     hits = {}
     guarding = {rule.place for rule in rules if not rule.is_exception}
     if guarding - {INLINE_SHELL}:
-        (was, old_lists), (now, new_lists) = (_guarded(path, content, rules, under) for content in (old, new))
+        (was, old_lists), (now, new_lists) = (guarded_values(path, content, rules, under) for content in (old, new))
         hits = {address.join(path, place): "" for place in _differing(was, now, old_lists | new_lists)}
     if INLINE_SHELL in guarding and set(inline_commands(new)) - set(inline_commands(old)):
         hits[address.join(path, INLINE_SHELL)] = "It gains a shell command, which runs whenever the page is loaded."
@@ -50,7 +50,8 @@ def inline_commands(page: Content | None) -> list[str]:
     return [command for pattern in _INLINE_SHELL for command in pattern.findall(documents[0].text)]
 
 
-def _guarded(path: str, content: Content | None, rules: Sequence[Rule], under: str) -> tuple[_Values, set[str]]:
+def guarded_values(path: str, content: Content | None, rules: Sequence[Rule], under: str) -> tuple[_Values, set[str]]:
+    """As `KeyedFile.guarded` gives them."""
     if content is None or not content.size:
         return {}, set()
     keys = GuardedKeys(rules, under=under, ignore_case=format_name(path) == "ini")

@@ -104,7 +104,7 @@ class KeyedFile:
         for place, node in self.walk(keys):
             if node is self._root or not keys.may_lie_in(place):
                 continue
-            if keys.covers(place) or self._is_guarded_whole(place, self._resolved(node), keys):
+            if (place and keys.covers(place)) or self._is_guarded_whole(place, self._resolved(node), keys):
                 found[printable(place)] += [node.value, *self._referred_to(node)]
             elif node.frame and node.frame.kind == "list":
                 lists.add(printable(place))
@@ -150,8 +150,8 @@ class KeyedFile:
         if node.frame and "!" in node.frame.mark:  # a tag
             return keys.guards(place)
         if node.frame or node.value == "null":
-            return not any(self._entries(node)) and keys.guards_empty(place)
-        if not place and self._format != "markdown":
+            return bool(place) and not any(self._entries(node)) and keys.guards_empty(place)
+        if not place and self._format != "markdown" and not keys.guards(place):
             raise NotByKey("has a single value in place of keys")
         return keys.guards(place)
 

@@ -1,0 +1,66 @@
+"""Tracks the scripts that guarded settings run, also where `ignore` covers them, as it does a project's own files."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from dataclasses import replace
+from pathlib import Path
+
+from evoundo.model.content import Content
+from evoundo.model.patterns import GLOB, Rule
+from evoundo.model.policy import Policy
+from evoundo.model.scope import Scope
+from evoundo.model.state import File, Folder, Inode, Link, State, parents
+
+_LARGEST = 16 << 20
+
+
+def with_scripts_tracked(policy: Policy) -> Policy:
+    """For a policy that has its location."""
+    settings = policy.harness
+    if not (settings.follow and settings.ignore):
+        return policy
+    from evoundo.resources.files.followed import scripts_run
+
+    scope = Scope(settings)
+    scope.name_attached_files()
+    named = (Rule.parse(written, settings.location) for written in settings.follow)
+    files = [rule.stem for rule in named if not (GLOB.search(rule.stem) or rule.is_exception)]
+    found = (scripts_run(State(_OnDisk(scope)), files, rules, settings) for rules in (scope.protect, scope.review))
+    scripts = {script for runs in found for script, _ in runs if not scope.attachments.holding(script)}
+    folders = {folder for script in scripts for folder in parents(script) if _is_ignored(scope, folder, True)}
+    patterns = [pattern for one in sorted(folders) for pattern in (f"!/{_literal(one)}/", f"/{_literal(one)}/*")]
+    patterns += [f"!/{_literal(script)}" for script in sorted(scripts) if _is_ignored(scope, script, False)]
+    return replace(policy, harness=replace(settings, ignore=(*settings.ignore, *patterns)))
+
+
+def _is_ignored(scope: Scope, path: str, is_folder: bool) -> bool:
+    return scope.ignored(path, is_folder) or any(scope.ignored(folder, True) for folder in parents(path))
+
+
+def _literal(path: str) -> str:
+    return re.sub(r"([\\*?\[\]# ])", r"\\\1", path)
+
+
+class _OnDisk(dict[str, Inode]):
+    """The live folder as the base of a state, ignored files and all. It is read path by path, and cannot be listed."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def __contains__(self, path: object) -> bool:
+        return self.get(str(path)) is not None
+
+    def get(self, path: str, default: None = None) -> Inode | None:  # type: ignore[override]
+        full = self._scope.attachments.real_path(self._scope.settings.location.root, path)
+        try:
+            seen = os.lstat(full)
+            if stat.S_ISLNK(seen.st_mode):
+                return Link(os.readlink(full))
+            if stat.S_ISREG(seen.st_mode) and seen.st_size <= _LARGEST:
+                return File(Content(Path(full).read_bytes()), stat.S_IMODE(seen.st_mode))
+        except (OSError, ValueError):
+            return None
+        return Folder() if stat.S_ISDIR(seen.st_mode) else None
