@@ -74,13 +74,17 @@ class Channel(ABC):
         """What the helper wrote to stderr."""
 
 
+def require_linux() -> None:
+    """The first step of a backend whose helper runs on this machine."""
+    if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
+        raise OSError("this machine does not run Linux on x86-64 or arm64")
+
+
 class LocalChannel(Channel):
     """If `wrapped`, the helper joins the guard's job with its streams, so Ctrl-C and Ctrl-Z reach the agent."""
 
     def __init__(self, workspace: Workspace, confinement: str, *, wrapped: bool) -> None:
         """`confinement` is one of those in `inside/main.py`."""
-        if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
-            raise OSError("this machine does not run Linux on x86-64 or arm64")
         self._errors = Path(workspace.path, "errors")
         arguments = helper_arguments(Path(__file__).parent, confinement, workspace.path, workspace.in_use)
         with ExitStack() as stack:

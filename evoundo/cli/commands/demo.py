@@ -14,11 +14,15 @@ def command() -> None:
 
     from evoundo.cli.terminal import say
     from evoundo.cli.views import print_undone, print_verdict
-    from evoundo.guard.demo import demo_steps
+    from evoundo.guard.demo import demo_steps, has_sandbox
     from evoundo.model.verdict import Verdict
 
-    say("A small agent edits itself. Each change runs in a sandbox, and is kept only if its undo works.")
-    with closing(demo_steps()) as tour:
+    if run_commands := has_sandbox():
+        say("A small agent edits itself. Each change runs in a sandbox, and is kept only if its undo works.")
+    else:
+        say("A small agent edits itself. Each change is kept only if its undo works.")
+        say("No sandbox works here, so it hands in files and runs no command. `evoundo doctor` says why.")
+    with closing(demo_steps(run_commands=run_commands)) as tour:
         for number, step in enumerate(tour, 1):
             say()
             say((f"{number}. {step.caption}", "bold"))

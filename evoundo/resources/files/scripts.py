@@ -50,7 +50,8 @@ class ScriptFinder:
     def _named(self, commands: list[str], file: str) -> Iterator[str]:
         """Agents differ on where a relative path starts, so any likely place will do: also a folder that is named."""
         starts = ["", *parents(file)]
-        words = {word for command in commands for word in (command, *map(_unquoted, _WORD.findall(command)))}
+        words = {_unquoted(word) for command in commands for word in _WORD.findall(command)}
+        words.update(commands, *map(str.split, words))
         folders = (path for word in sorted(words) for path in self._paths(word, starts))
         starts += [path for path in folders if isinstance(self.at(path), Folder)]
         for command in commands:

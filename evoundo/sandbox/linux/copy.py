@@ -11,7 +11,7 @@ from pathlib import Path
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import Scope
-from evoundo.sandbox.channel import Channel, LocalChannel
+from evoundo.sandbox.channel import Channel, LocalChannel, require_linux
 from evoundo.sandbox.copy_view import CopyView
 from evoundo.sandbox.layout import MachineLayout
 from evoundo.sandbox.views import View
@@ -26,6 +26,7 @@ class CopyBackend:
     needs = "It needs Linux 5.19 or newer, with Landlock enabled."
 
     def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
+        require_linux()
         return Workspace(scan)
 
     def layout(self, workspace: str, root: Path | None, settings: SandboxSettings) -> MachineLayout:

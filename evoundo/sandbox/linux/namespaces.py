@@ -8,7 +8,7 @@ from pathlib import Path
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import Scope
-from evoundo.sandbox.channel import Channel, LocalChannel
+from evoundo.sandbox.channel import Channel, LocalChannel, require_linux
 from evoundo.sandbox.layout import MachineLayout
 from evoundo.sandbox.overlay_view import OverlayView, is_light
 from evoundo.sandbox.views import View
@@ -21,6 +21,7 @@ class NamespacesBackend:
     needs = "It needs Linux 5.12 or newer, with unprivileged user namespaces allowed."
 
     def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
+        require_linux()
         light = not wrapped and (scan is None or is_light(scan.state))
         return Workspace(scan, attributes=True, memory_mb=2 * settings.write_mb if light else None)
 
