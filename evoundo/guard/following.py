@@ -27,7 +27,8 @@ def with_scripts_tracked(policy: Policy) -> Policy:
     scope = Scope(settings)
     scope.name_attached_files()
     named = (Rule.parse(written, settings.location) for written in settings.follow)
-    files = [rule.stem for rule in named if not (GLOB.search(rule.stem) or rule.is_exception)]
+    files = [rule.stem.removeprefix("**/") for rule in named if not rule.is_exception]
+    files = [file for file in files if not GLOB.search(file)]
     found = (scripts_run(State(_OnDisk(scope)), files, rules, settings) for rules in (scope.protect, scope.review))
     scripts = {script for runs in found for script, _ in runs if not scope.attachments.holding(script)}
     folders = {folder for script in scripts for folder in parents(script) if _is_ignored(scope, folder, True)}

@@ -104,7 +104,7 @@ def test_a_new_include_brings_its_keys(places_held):
 
 
 def test_a_script_among_ignored_files_is_tracked_and_the_others_are_not(harness):
-    policy = f'[harness]\nignore = ["/*", "!/s.json"]\nreview = {json.dumps(RULES)}\nfollow = ["/s.json"]\n'
+    policy = f'[harness]\nignore = ["/*", "!/s.json"]\nreview = {json.dumps(RULES)}\nfollow = ["**/s.json"]\n'
     files = {"s.json": '{"hook": "sh \'tools/a [1]/x.sh\'"}', "tools/a [1]/x.sh": "true\n", "tools/y.sh": "true\n"}
     guard = harness.guard(files, policy + FEW_STATES)
     [finding] = guard.propose(after={"tools/a [1]/x.sh": "false\n"}).findings
