@@ -49,7 +49,9 @@ def _fields(text: str) -> object:
         print("not checked: YAML syntax, because this Python has no PyYAML")
         pairs = re.findall(r"""(?m)^["']?([\w-]+)["']?[ \t]*:(.*(?:\n+[ \t]+.*)*)""", text)
         return {key: value.strip().strip("\"'|>-") for key, value in pairs}
-    lines = text.split("\n")
+    # A tab may indent, and in `[issue #1]` the `#` starts no comment.
+    lines = [re.sub(r"^\s+", lambda margin: margin[0].replace("\t", " "), line) for line in text.split("\n")]
+    lines = [(re.search(r""": \[[^"'\]]*#.*\]""", line) and _quoted(line)) or line for line in lines]
     while True:
         try:
             # The base loader keeps every scalar as text, so a skill may be named `2048` or `no`.

@@ -154,7 +154,10 @@ class ToolCallGuard:
             stamps_of(self._root, state, datasets, scan.time),
         )
         # A person may have changed the policy meanwhile; this scan says nothing about what the new one tracks.
-        if parse_policy(baseline.policy) != self._harness.policy:
+        if (
+            OpenHarness(self._harness.root, self._harness.live, policy=parse_policy(baseline.policy)).policy
+            != self._harness.policy
+        ):
             return ToolCallGuard(self._root, self._disabling_files, holder=self._holder).look()
         baseline.save(self._root)
         return baseline

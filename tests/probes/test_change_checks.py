@@ -169,3 +169,13 @@ def test_only_a_file_whose_agent_reads_json5_may_gain_it(harness):
     assert [verdict.decision for verdict in verdicts] == ["accepted", "accepted", "rejected"]
     assert not any("parse" in note for note in verdicts[0].not_checked)
     assert guard.propose(after={"c.json": "{torn"}).decision == "rejected"
+
+
+@pytest.mark.parametrize("line", ["argument-hint: [issue #1]", "argument-hint: [#a] [b]", "paths:\n\t- a\n\t- b"])
+def test_front_matter_that_claude_code_loads_may_be_written_and_undone(harness, line):
+    page = "---\nname: a\n{}description: {}\n---\nText\n".format
+    guard = harness.guard({"a/SKILL.md": page("", "old")}, '[[probes]]\nuse = "skills"\n')
+    first, second = (guard.propose(after={"a/SKILL.md": page(f"{line}\n", word)}) for word in ("old", "new"))
+    assert (first.decision, second.decision, first.scores[0].after) == ("accepted", "accepted", 0)
+    guard.undo(first.id)
+    assert harness.read("a/SKILL.md") == page("", "new")

@@ -1,6 +1,8 @@
 """All keys of a file are guarded but the harmless ones: in settings, and in the front matter of a page."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -100,6 +102,7 @@ def test_an_exception_that_can_have_no_effect_gets_a_warning(state_of, rules):
         "---\nSome prose under a rule.\n\n---\nMore.\n",
         "---\nname: a\ndescription: Use when: asked --- or not\n---\nWow!`code` and `!`.\n",
         "---\nargument-hint: [a] [b]\npaths: **/*.ts\ndescription: @me\n---",
+        "---\nargument-hint: [#issue] [b]\npaths:\n\t- a\n\t- b\nname: [issue #1]\n---\n",
         '---\nargument-hint: "x" <y>\ndescription: |\n  hooks: none\n---\n',
     ],
 )
@@ -130,3 +133,21 @@ def test_the_body_of_a_page_with_guarded_keys_is_free(places_held):
     page = "---\nhooks: {}\n---\n!`date` !`id`\n# Rules\nOne\n"
     assert places_held(PAGES, {SKILL: page}, {SKILL: page.replace("One", "Two").replace("!`id`", "")}) == []
     assert places_held([*PAGES, f"{SKILL}#/Rules"], {SKILL: page}, {SKILL: page + "Two\n"}) == [f"{SKILL}#Rules"]
+
+
+def test_so_is_the_body_under_front_matter_that_cannot_be_read(places_held):
+    page = "---\nname: [a\n---\nOne\n"
+    assert places_held(PAGES, {SKILL: page}, {SKILL: page + "Two\n"}) == []
+    assert places_held(PAGES, {SKILL: page}, {SKILL: page.replace("[a", "[b")}) == [SKILL]
+
+
+def test_a_table_can_be_an_exception(places_held, tmp_path):
+    def after(script):
+        with closing(sqlite3.connect(tmp_path / "m.db")) as db:
+            db.executescript(script)
+        return {"m.db": (tmp_path / "m.db").read_bytes()}
+
+    old = after("create table notes(text); create table rights(text)")
+    new = after("insert into notes values ('a'); insert into rights values ('b')")
+    [held] = places_held(["m.db#*", "!m.db#notes"], old, new)
+    assert held.startswith("m.db#rights")

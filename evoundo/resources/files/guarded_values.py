@@ -10,7 +10,7 @@ from evoundo.model.content import Content
 from evoundo.model.patterns import INLINE_SHELL, GuardedKeys, Rule
 from evoundo.resources.files.formats.encoding import decode
 from evoundo.resources.files.formats.syntax import MAX_SIZE
-from evoundo.resources.files.lookup import KeyedFile, NotByKey, format_name
+from evoundo.resources.files.lookup import KeyedFile, NotByKey, format_name, front_matter
 
 _WITH_KEYS = ("json", "jsonl", "yaml", "toml", "ini", "env")
 # As Claude Code finds them, also inside a code block.
@@ -34,7 +34,8 @@ def values_touched(
     """The guarded addresses whose values differ. Each has a reason, unless that is evident. Raises NotByKey."""
     hits = {}
     guarding = {rule.place for rule in rules if not rule.is_exception}
-    if guarding - {INLINE_SHELL}:
+    is_body_edit = format_name(path) == "markdown" and old and new and _head(old) == _head(new)
+    if guarding - {INLINE_SHELL, *["/*"] * bool(is_body_edit)}:
         (was, old_lists), (now, new_lists) = (guarded_values(path, content, rules, under) for content in (old, new))
         hits = {address.join(path, place): "" for place in _differing(was, now, old_lists | new_lists)}
     if INLINE_SHELL in guarding and set(inline_commands(new)) - set(inline_commands(old)):
@@ -43,11 +44,19 @@ def values_touched(
 
 
 def inline_commands(page: Content | None) -> list[str]:
-    if page is None:
-        return []
+    text = _text(page) if page else ""
+    return [command for pattern in _INLINE_SHELL for command in pattern.findall(text)]
+
+
+def _head(page: Content) -> str:
+    """While this stays the same, so do the keys, even where it cannot be parsed."""
+    return front_matter(_text(page))
+
+
+def _text(page: Content) -> str:
     if page.size > MAX_SIZE or not (documents := decode(page.read())):
         raise NotByKey("cannot be read as text")
-    return [command for pattern in _INLINE_SHELL for command in pattern.findall(documents[0].text)]
+    return documents[0].text
 
 
 def guarded_values(path: str, content: Content | None, rules: Sequence[Rule], under: str) -> tuple[_Values, set[str]]:

@@ -53,7 +53,7 @@ class KeyedFile:
         self._format = format_name(path)
         read = reader_of(path, self._text).read
         if keys_only and self._format == "markdown":
-            self._text, read = _front_matter(self._text), _read_front_matter
+            self._text, read = front_matter(self._text), _read_front_matter
         if printable(self._text) != self._text:
             raise NotByKey("is in an unknown encoding")
         try:
@@ -236,7 +236,7 @@ def format_name(path: str) -> str:
     return next(name for name, row in FORMATS.items() if row is format_of(path))
 
 
-def _front_matter(page: str) -> str:
+def front_matter(page: str) -> str:
     """It starts with blank lines, so that a fault has the number of its line in the page."""
     if page.lstrip().startswith("+++"):
         raise NotByKey("has front matter that cannot be read")
