@@ -23,7 +23,9 @@ def with_attachments(policy: Policy, root: str) -> Policy:
     root = os.path.realpath(root)
     found = _found(tuple(one for one in settings.attachments if _applies(one, root)), root)
     ignore = (*(pattern for one in found for pattern in _other_keys(one)), *settings.ignore)
-    location = replace(settings.location, attachments=found)
+    rules = (*settings.protect, *settings.review)
+    inside = {rule: f"/{path}" for rule in rules if (path := found.state_path(_expanded(rule.partition("#")[0])))}
+    location = replace(settings.location, attachments=found, inside={**settings.location.inside, **inside})
     return replace(policy, harness=replace(settings, ignore=ignore, location=location))
 
 

@@ -15,6 +15,7 @@ from evoundo.model.change import Change
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.state import File, Folder, Inode, State
+from evoundo.model.suffixes import named
 from evoundo.model.text import shorten
 from evoundo.model.verdict import Finding, Verdict
 from evoundo.resources.table import DATASETS
@@ -107,7 +108,7 @@ def replaced_whole(change: Change) -> list[str]:
         f"{path} is encrypted or no {resource.title}, so it is replaced whole. Restart any program that has it open."
         for path in change.paths
         for resource in DATASETS.values()
-        if path.endswith(resource.suffixes)
+        if named(path).endswith(resource.suffixes)
         and all(_is_binary(side.get(path)) for side in (change.before, change.after))
     ]
 

@@ -15,6 +15,7 @@ from evoundo.guard.propose import judge
 from evoundo.model.errors import InputError, Refused
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
+from evoundo.model.state import Dataset
 from evoundo.model.verdict import Verdict
 from evoundo.sandbox.folders import read_state, write_state
 
@@ -35,7 +36,9 @@ class Transaction:
         if hasattr(self, "path"):
             raise InputError("This transaction was used already.", "Call guard.transaction() for a new one.")
         self._scan = scan = self._harness.look()
-        self._before = scan.state.load(scan.state, scan.read_image)
+        away = (path for path in scan.state if path.partition("/")[0] in scan.away)
+        state = scan.state.edit({path: None for path in away if isinstance(scan.state[path], Dataset)})
+        self._before = state.load(state, scan.read_image)
         self._folder = tempfile.TemporaryDirectory(prefix="evoundo-view-")
         self.path = Path(self._folder.name, self._harness.root.name or "harness")
         self.path.mkdir()

@@ -9,8 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from evoundo.live.places import TEMPORARY, Moved, place_of
+from evoundo.live.reading import dataset_at
 from evoundo.model.attachments import Attached, Attachments
 from evoundo.model.state import parents
+from evoundo.store.records import is_dataset
 from evoundo.store.sightings import Sighting, attachments_of, changed_meaning
 from evoundo.store.snapshot import Snapshot
 
@@ -72,7 +74,7 @@ def _was_moved(one: Attached, last: Sighting, snapshot: Snapshot) -> bool:
     if one.real == last.link and os.path.isfile(one.real):
         return True  # a program that saves by renaming has put the file in place of its link
     has_left = not os.path.lexists(last.attached.real) or os.path.realpath(last.attached.real) == one.real
-    return has_left and _holds_most(one.real, one.top, snapshot)
+    return has_left and _holds_most(one.real, one.top, snapshot, is_same_inode=False)
 
 
 def _renamed(one: Attached, folder: str, last: Sighting, snapshot: Snapshot) -> str | None:
@@ -81,17 +83,23 @@ def _renamed(one: Attached, folder: str, last: Sighting, snapshot: Snapshot) -> 
     with suppress(OSError):
         for name in (name for name in os.listdir(folder) if not name.startswith(TEMPORARY)):
             path = os.path.join(folder, name, *rest)
-            if _numbers(path) == last.own and _holds_most(path, one.top, snapshot):
+            if _numbers(path) == last.own and _holds_most(path, one.top, snapshot, is_same_inode=True):
                 return path
     return None
 
 
-def _holds_most(real: str, top: str, snapshot: Snapshot) -> bool:
-    """Whether more than half of what the attachment held stands unchanged at this full path."""
+def _holds_most(real: str, top: str, snapshot: Snapshot, *, is_same_inode: bool) -> bool:
+    """Whether more than half of what the attachment held stands unchanged at this full path.
+
+    The store has no content of a dataset, so its being there counts only beside the inode.
+    """
     contents, found = _contents(top, snapshot), 0
     for path, record in contents.items():
         with suppress(OSError, Moved), place_of(Path(), real + path.removeprefix(top)) as place:
-            found += place.look() == record
+            if is_dataset(record):
+                found += bool(is_same_inode and (seen := place.stat()) and dataset_at(*place, seen))
+            else:
+                found += place.look() == record
     return 2 * found > len(contents)
 
 

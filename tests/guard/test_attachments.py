@@ -393,3 +393,28 @@ def test_an_audit_leaves_a_records_attachments_alone(harness, skills):
     verdict = json.loads(harness.cli("audit", log, "--db", harness.root / "a.duckdb", "--json").stdout)
     assert ([effect["change"] for effect in verdict["effects"]], verdict["findings"]) == (["created"], [])
     assert (skills / "web.md").read_text() == OLD
+
+
+def test_the_first_item_of_a_map_is_undone_beside_a_later_one(harness):
+    (file := harness.outside / "state.json").write_text('{"n": 1}')
+    guard = harness.guard({}, QUICK + attach("state", file, only=["/servers/*"]))
+    file.write_text('{"n": 2, "servers": {"a": 1}}')
+    (first,) = guard.log()
+    file.write_text('{"n": 3, "servers": {"a": 1, "b": 2}}')
+    guard.undo(first.id)
+    assert (addresses(first), file.read_text()) == (["@state#/servers/a"], '{"n": 3, "servers": {"b": 2}}')
+
+
+def test_a_rule_may_name_it_by_its_full_path(harness, skills):
+    guard = harness.guard({}, f'{QUICK}[harness]\nprotect = ["{skills}/web.md"]\n{attach("skills", skills)}')
+    assert guard.propose(after={"@skills/web.md": NEW}).decision == "rejected" and not status(guard).warnings
+
+
+def test_a_database_that_is_away_is_not_lost_and_stops_no_transaction(harness):
+    with closing(sqlite3.connect(harness.outside / "m.db")) as db:
+        db.execute("CREATE TABLE notes (n)")
+    guard = harness.guard({}, QUICK + attach("memory", harness.outside / "m.db"))
+    harness.outside.rename(harness.outside.with_name("away"))
+    with guard.transaction() as transaction:
+        (transaction.path / "a.md").write_text("a\n")
+    assert [(entry.decision, addresses(entry)) for entry in guard.log()] == [("accepted", ["a.md"])]

@@ -12,6 +12,7 @@ from evoundo.model.change import Change
 from evoundo.model.patterns import GLOB, INLINE_SHELL, Rule, RuleSet
 from evoundo.model.policy import HarnessSettings
 from evoundo.model.state import File, Inode, State, content_of
+from evoundo.model.suffixes import named
 from evoundo.resources.files.guarded_values import guarded_values, inline_commands, values_touched
 from evoundo.resources.files.includes import included
 from evoundo.resources.files.lookup import NotByKey
@@ -85,7 +86,7 @@ def _commands(inode: Inode | None, path: str, places: list[Rule], under: str) ->
     if not isinstance(inode, File):
         return
     with suppress(NotByKey):  # then the change that made it so has touched all of its rules
-        if path.endswith(".md") and any(rule.place == INLINE_SHELL and not rule.is_exception for rule in places):
+        if named(path).endswith(".md") and any(rule.place == INLINE_SHELL and not rule.is_exception for rule in places):
             yield INLINE_SHELL, inline_commands(inode.content)
         strings: dict[str, list[str]] = {}
         for place, values in guarded_values(path, inode.content, places, under)[0].items():

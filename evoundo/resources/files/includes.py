@@ -10,6 +10,7 @@ from contextlib import suppress
 from evoundo.model.change import Change
 from evoundo.model.patterns import path_matcher
 from evoundo.model.state import File, State
+from evoundo.model.suffixes import named
 from evoundo.resources.files.lookup import KeyedFile, NotByKey, format_name
 
 _INCLUDE = re.compile(r"(.*)/\$include(?:/\d+)?", re.DOTALL)
@@ -32,7 +33,7 @@ def changed_among(patterns: Sequence[str], change: Change) -> set[str]:
     if not patterns:
         return set()
     matches = path_matcher(patterns)
-    configs = [path for path in change.after if path.endswith((".json", ".json5")) and matches(path)]
+    configs = [path for path in change.after if named(path).endswith((".json", ".json5")) and matches(path)]
     parts = {file for state in (change.before, change.after) for path in configs for file, _ in included(state, path)}
     return {path for path in change.paths if path in parts or matches(path)}
 

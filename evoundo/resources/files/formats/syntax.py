@@ -5,6 +5,7 @@ from __future__ import annotations
 from posixpath import basename, splitext
 
 from evoundo.model.content import Content
+from evoundo.model.suffixes import named
 from evoundo.resources.files.formats.encoding import decode
 from evoundo.resources.files.formats.markdown import memory
 from evoundo.resources.files.formats.node import Malformed
@@ -54,5 +55,6 @@ def why_unread(path: str, content: Content) -> str | None:
         return None
     with content.open() as stream:
         start = stream.read(1 << 13)
-    is_code = start.startswith(b"#!") or basename(path) in _CODE_NAMES or splitext(path)[1].lower() not in _FREE_FORM
+    name = basename(named(path))
+    is_code = start.startswith(b"#!") or name in _CODE_NAMES or splitext(name)[1].lower() not in _FREE_FORM
     return "no parser for the language" if is_code and start and b"\0" not in start else None

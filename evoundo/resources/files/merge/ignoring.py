@@ -123,6 +123,8 @@ class _Copy:
             return self.container(own, source, place)
         if not any(self._is_tracked(one, place) for one in (own, source) if one):
             return replace(source, tail=own.tail) if own and source else source
+        if not own and node.frame and self._ignored.covers(place) and not self._only_holds(node, place):
+            return self._filled(node, [])  # each item is tracked, and not what holds them
         if (own and source) or not self._only_holds(node, place):
             return own
         return self.tracked_part(node, place) if own else self.untracked_part(node, place)

@@ -6,6 +6,7 @@ import json
 import re
 
 from evoundo.model.draw import Draw
+from evoundo.model.suffixes import named
 from evoundo.resources.files.oracle.brackets import BracketScanner
 from evoundo.resources.files.oracle.format import Dialect, FormatOracle
 from evoundo.resources.files.oracle.outline import OutlineNode
@@ -39,7 +40,7 @@ def _is_strict(text: str) -> bool:
 
 
 def _takes_comments(path: str, texts: list[str]) -> bool:
-    return path.endswith(("5", "c")) or not any(map(_is_strict, texts))
+    return named(path).endswith(("5", "c")) or not any(map(_is_strict, texts))
 
 
 def _resaved(texts: list[str], draw: Draw) -> list[str]:

@@ -15,6 +15,7 @@ from rapidfuzz.distance import LCSseq, Levenshtein, Postfix, Prefix
 
 from evoundo.model.draw import Draw
 from evoundo.model.drift import Aim, Edit, Reach
+from evoundo.model.suffixes import named
 from evoundo.resources.files.formats.table import format_of
 from evoundo.resources.files.oracle.drift.sides import Sides, is_closed
 from evoundo.resources.files.oracle.text import unnumbered
@@ -67,7 +68,7 @@ class LineDrift:
             _SplitText.of(sides.path, sides.before.text),
             _SplitText.of(sides.path, sides.after.text),
         )
-        guessed = _COMMENTS.get(splitext(sides.path)[1], "# {}" * sides.before.text.startswith("#!"))
+        guessed = _COMMENTS.get(splitext(named(sides.path))[1], "# {}" * sides.before.text.startswith("#!"))
         self.comment = format_of(sides.path).oracle.comment_line or guessed
         ids: dict[str, int] = {}
         self.old, self.new = (
@@ -148,7 +149,7 @@ class LineDrift:
             return match[0] + draw.word().capitalize()
         if model.startswith("|"):
             return "|" + f" {draw.word()} |" * max(model.count("|") - 1, 1)
-        if self.sides.path.endswith(".csv"):
+        if named(self.sides.path).endswith(".csv"):
             return ",".join([draw.word()] * (model.count(",") + 1))
         return f"{_MARKER.findall(model)[0]}{draw.sentence()}"
 
