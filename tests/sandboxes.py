@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 from driver import Harness
 
+from evoundo.guard.attaching import with_attachments
 from evoundo.live import Live
-from evoundo.model.policy import HarnessSettings, SandboxSettings
+from evoundo.model.policy import HarnessSettings, Policy, SandboxSettings
 from evoundo.model.run import Command
 from evoundo.model.scope import Scope
 from evoundo.sandbox import open_sandbox
@@ -34,7 +35,7 @@ class Traits(NamedTuple):
 def traits(name):
     """What the backend's layout claims. The suite holds it to that."""
     with tempfile.TemporaryDirectory() as workspace:
-        layout = BACKENDS[name].layout(workspace, Path("/harness"), SandboxSettings())
+        layout = BACKENDS[name].layout(workspace, Path("/harness"), SandboxSettings(), HarnessSettings())
         return Traits(layout.harness == layout.root, not layout.is_foreign)
 
 
@@ -45,14 +46,15 @@ class Bench(Harness, ExitStack):
     def __init__(self, parent, backend):
         Harness.__init__(self, parent)
         ExitStack.__init__(self)
-        self.backend, self.sandbox = backend, None
+        self.backend, self.sandbox, self.attached = backend, None, []
 
     def settings(self, **settings):
         return SandboxSettings(self.backend, os.environ.get("EVOUNDO_TEST_IMAGE", ""), **settings)
 
     def open(self, files=None, ignore=(), **settings):
         self.write(files or {})
-        scope = Scope(HarnessSettings(ignore=ignore))
+        policy = Policy(HarnessSettings(ignore=ignore, attachments=tuple(self.attached)))
+        scope = Scope(with_attachments(policy, str(self.root)).harness)
         with Live.create(self.root, scope).locked(scope) as self.scan:
             self.sandbox = self.enter_context(open_sandbox(self.settings(**settings), scope, self.scan))
 

@@ -79,14 +79,17 @@ def folder_inside(root: Path) -> str:
     return "." if given_folder() else os.path.relpath(os.getcwd(), root)
 
 
-def shell_text(words: tuple[str, ...]) -> str:
-    """One word is shell text, unless it names a file. From a folder inside the harness, the command runs there."""
+def shell_text(words: tuple[str, ...], start: str | None = None) -> str:
+    """One word is shell text, unless it names a file. From a folder inside the harness, the command runs there.
+
+    `start` is another folder, in which the caller will start it.
+    """
     import shlex
 
     if not words[0].strip():
         raise click.UsageError("The command is empty. If a shell variable was to hold it, check that it is set.")
     root = find_root()
-    inside = folder_inside(root)
-    is_text = len(words) == 1 and not os.path.isfile(root / inside / words[0])
+    inside = "." if start else folder_inside(root)
+    is_text = len(words) == 1 and not os.path.isfile(os.path.join(start or root / inside, words[0]))
     text = words[0] if is_text else shlex.join(words)
     return text if inside == "." else f"cd {shlex.quote(f'./{inside}')} || exit\n{text}"

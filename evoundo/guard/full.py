@@ -74,10 +74,21 @@ class FullGuard(Guard):
 
         return undo_as_agent(self._harness(), id, cascade=cascade, keep_later=keep_later, dry_run=dry_run)
 
-    def wrap(self, agent: str, *, message: str = "", all_hosts: bool = False) -> list[Verdict]:
+    def wrap(
+        self,
+        agent: str,
+        *,
+        message: str = "",
+        all_hosts: bool = False,
+        project: str | None = None,
+        session: str | None = None,
+        tell: Callable[[str], None] = lambda _: None,
+    ) -> list[Verdict]:
         from evoundo.guard.wrap import wrap
 
-        return wrap(self._harness(), agent, message=message, all_hosts=all_hosts)
+        return wrap(
+            self._harness(), agent, message=message, all_hosts=all_hosts, project=project, session=session, tell=tell
+        )
 
     def watch(self, stop: Event, *, undo_broken: bool, settle: float) -> Iterator[WatchedEntry | EvoUndoError | None]:
         from evoundo.guard.watch import Watcher

@@ -2,46 +2,89 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from random import SystemRandom
 
 from evoundo import planner
-from evoundo.guard import journal
+from evoundo.guard import journal, wrap_start
 from evoundo.guard.commit import carry_over, commit_or_record
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.live import Scan
+from evoundo.model import address
 from evoundo.model.change import Change
-from evoundo.model.outside import amend
+from evoundo.model.outside import Outside, amend, merged
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Command, Run
+from evoundo.model.text import listed
 from evoundo.model.verdict import Finding, Recoverability, Verdict
+from evoundo.sandbox import open_sandbox
+from evoundo.sandbox.layout import is_within
 from evoundo.verify import Verification
 
 _MAX_PARTS = 32  # each part is verified on its own, so a run that touched more lands as one entry
+_MOST_PROJECT_PATHS = 100  # more are listed by the project's top entries
 
 
-def wrap(harness: OpenHarness, agent: str, *, message: str = "", all_hosts: bool = False) -> list[Verdict]:
-    """One verdict for each entry; a run that ends well and changes nothing makes none, and has no id."""
-    proposal = Proposal.from_json({"run": agent, "message": message or f"wrap: {agent}"})
+def wrap(
+    harness: OpenHarness,
+    agent: str,
+    *,
+    message: str = "",
+    all_hosts: bool = False,
+    project: str | None = None,
+    session: str | None = None,
+    tell: Callable[[str], None] = lambda _: None,
+) -> list[Verdict]:
+    """One verdict for each entry; a run that ends well and changes nothing makes none, and has no id.
+
+    The agent starts in `project`, and writes there live. `tell` gets what the user should know before it starts.
+    """
+    session = session or f"wrap-{SystemRandom().getrandbits(32):08x}"
+    proposal = Proposal.from_json({"run": agent, "message": message or f"wrap: {agent}", "session": session})
+    proposal = replace(proposal, actor=wrap_start.actor_of(harness, agent))
+    folder = None if project is None else wrap_start.project_folder(project)
+    live = wrap_start.written_live(harness, folder) if folder else []
+    # Only the agent gets the project. The checks that judge its run do not.
+    settings = replace(harness.policy.sandbox, allow_writes=(*harness.policy.sandbox.allow_writes, *live))
     scan = harness.look()
-    with harness.sandbox(scan) as sandbox:
-        run = sandbox.run(Command(agent, None, wrapped=True, all_hosts=all_hosts), scan.state)
+    for notice in wrap_start.notices(harness, settings, agent, folder):
+        tell(notice)
+    with open_sandbox(settings, harness.scope, scan) as sandbox:
+        run = sandbox.run(Command(agent, None, wrapped=True, folder=folder, all_hosts=all_hosts), scan.state)
+    run = replace(run, outside=_in_brief(run.outside, live))
     newest, seed = next((entry.id for entry in harness.store.entries()), None), SystemRandom().randrange(1, 1 << 31)
     try:
-        return _judge_and_commit(harness, scan, proposal, run, seed)
+        return _judge_and_commit(harness, scan, proposal, run, seed, live)
     except (Exception, KeyboardInterrupt) as error:
         # The run may be hours of work, and the view that held it is gone. Its seed tells if it was journalled already.
         seeds = {entry.verdict.seed for entry in journal.since(harness.store, newest) if entry.verdict}
-        if not _leaves_a_trace(run) or seed in seeds:
+        if not _leaves_a_trace(run, live) or seed in seeds:
             amend(error, run.outside)
             raise
         return commit_or_record(harness, scan, proposal, [_unjudged(proposal, run, error)])
 
 
-def _leaves_a_trace(run: Run) -> bool:
-    """A run that only talked to its model is not worth an entry."""
-    return run.before != run.after or any(one.kind == "write" for one in run.outside)
+def _leaves_a_trace(run: Run, project: list[str]) -> bool:
+    """A run that only talked to its model and worked on the project is not worth an entry."""
+    written = [one.address for one in run.outside if one.kind == "write"]
+    return run.before != run.after or any(not any(is_within(path, own) for own in project) for path in written)
+
+
+def _in_brief(outside: tuple[Outside, ...], project: list[str]) -> tuple[Outside, ...]:
+    """A commit or an install writes many files, for which their folder stands."""
+
+    def shortened(one: Outside) -> Outside:
+        folder = next((folder for folder in project if one.address.startswith(f"{folder}/")), None)
+        if folder is None:
+            return one
+        path = "".join(one.address.partition("/.git/")[:2]).rstrip("/")
+        if len(outside) > _MOST_PROJECT_PATHS and path != folder:
+            path = f"{folder}/{one.address.removeprefix(folder).split('/')[1]}"
+        return one if path == one.address else Outside("write", path)
+
+    return merged(map(shortened, outside))
 
 
 def _unjudged(proposal: Proposal, run: Run, error: BaseException) -> Verification:
@@ -53,12 +96,14 @@ def _unjudged(proposal: Proposal, run: Run, error: BaseException) -> Verificatio
     return Verification(verdict.letting_out(run.outside), change, None, run.untracked)
 
 
-def _judge_and_commit(harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, seed: int) -> list[Verdict]:
+def _judge_and_commit(
+    harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, seed: int, project: list[str]
+) -> list[Verdict]:
     whole = judge(harness, scan, proposal, observed=run, seed=seed)
     if whole.verdict.decision != "accepted":
         return commit_or_record(harness, scan, proposal, [whole])
     tracked = planner.tracked_part(whole.change, harness.scope)
-    if not (_leaves_a_trace(replace(run, before=tracked.before)) or whole.untracked):
+    if not (_leaves_a_trace(replace(run, before=tracked.before), project) or whole.untracked):
         if whole.change.paths:
             carry_over(harness, whole.change)
         return [unrecorded(harness, scan, whole, "")]
@@ -78,4 +123,10 @@ def _parts(harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, whole
         parts.append(judge(harness, scan, proposal, observed=alone, seed=whole.verdict.seed))
         if parts[-1].verdict.decision != "accepted":
             return [whole]
-    return parts
+    return [_named_by_its_files(part) for part in parts]
+
+
+def _named_by_its_files(part: Verification) -> Verification:
+    paths = dict.fromkeys(address.join(address.split(effect.address)[0]) for effect in part.verdict.effects)
+    files = [path for path in paths if not any(other.startswith(f"{path}/") for other in paths)]
+    return replace(part, verdict=replace(part.verdict, message=f"{part.verdict.message} ({listed(files, 2)})"))

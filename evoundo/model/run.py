@@ -25,6 +25,7 @@ class Command:
     witness: State | None = None  # the folder $EVOUNDO_WITNESS; without it the variable is not set
     echo: Callable[[str], None] | None = None  # gets the output as it comes, in whole lines
     wrapped: bool = False  # an agent under `wrap`: it keeps the terminal, and writes ignored files live
+    folder: str | None = None  # a live folder to start in, in place of the harness's top
     all_hosts: bool = False  # every host is let through, and listed in `outside`
     reach: Reach = "live"
     held: Mapping[str, HeldWrite] = field(default_factory=dict)  # an earlier run's writes, shown as if they were made
@@ -46,6 +47,7 @@ class Run:
     outside: tuple[Outside, ...] = ()  # what the allowances let out
     held: Mapping[str, HeldWrite] = field(default_factory=dict)  # its writes to allowed folders, by full path
     withheld: tuple[str, ...] = ()  # the allowed hosts and paths that it was kept from
+    quiet: tuple[str, ...] = ()  # the `quiet_hosts` that it tried to reach, in vain
 
     @property
     def allowances(self) -> tuple[str, ...]:
@@ -66,6 +68,10 @@ class LiveSnapshot(Protocol):
 
     @property
     def state(self) -> State: ...
+
+    @property
+    def away(self) -> Mapping[str, str]:
+        """The top of each attachment that cannot be reached, and why."""
 
     def unchanged(self, path: str) -> bool:
         """Whether the live path still is as `state` has it (absent, if it is not in `state`)."""

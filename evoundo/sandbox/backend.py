@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from evoundo.model.policy import SandboxSettings
+from evoundo.model.policy import HarnessSettings, SandboxSettings
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import Scope
 from evoundo.sandbox.channel import Channel
@@ -35,11 +35,14 @@ class Backend(Protocol):
     name: str  # as policies have it, and so never changes
     summary: str  # a sentence for `doctor`, where it works
     needs: str  # a sentence for where it does not
+    nests: bool  # whether a command can build a sandbox of its own from namespaces, as bubblewrap does
 
     def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
         """A private folder outside the harness, on a file system that can hold the view."""
 
-    def layout(self, workspace: str, root: Path | None, settings: SandboxSettings) -> MachineLayout:
+    def layout(
+        self, workspace: str, root: Path | None, settings: SandboxSettings, harness: HarnessSettings
+    ) -> MachineLayout:
         """Where the command finds the harness, and what else it may write to. Starts nothing."""
 
     def start(self, workspace: Workspace, layout: MachineLayout, shared: Sequence[str], *, wrapped: bool) -> Channel:
@@ -49,4 +52,4 @@ class Backend(Protocol):
         """
 
     def view(self, layout: MachineLayout, scan: LiveSnapshot | None, scope: Scope, *, wrapped: bool) -> View:
-        """Shows states to commands, and never writes to the live harness."""
+        """Shows states of one folder to commands, and never writes to it. It is asked again for each attached one."""

@@ -27,7 +27,7 @@ class CopyView:
         self._pins: Pins = {}
         self._seen: dict[str, os.stat_result] = {}
         self._dirty: set[str] = set()
-        os.makedirs(folder)
+        os.makedirs(folder, exist_ok=True)
 
     def show(self, state: State, pins: Pins) -> tuple[str, ...]:
         repinned = [path for path in {*pins, *self._pins} if pins.get(path) is not self._pins.get(path)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 from itertools import islice
 
 from evoundo.model import address
@@ -13,7 +14,7 @@ from evoundo.model.scope import is_noise
 from evoundo.model.verdict import Finding
 from evoundo.sandbox.exchange import Observations
 from evoundo.sandbox.hosts import endpoint
-from evoundo.sandbox.layout import MachineLayout
+from evoundo.sandbox.layout import MachineLayout, is_within
 
 _MOST_OF_A_KIND = 20
 _LOCALHOST = ("localhost", "127.0.0.1", "::1")
@@ -43,7 +44,28 @@ _BLOCKED = {
     "own path": (
         "outside-write",
         "The command tried to write to the live harness by its full path, and the copy backend runs it elsewhere.",
-        "Use paths relative to the harness.",
+        "Use paths relative to the harness, or from `~` or the variable in home_variable under [sandbox].",
+    ),
+    "attached path": (
+        "outside-write",
+        "The command tried to write to an attachment by its full path, and the copy backend keeps its copy elsewhere.",
+        "Reach it through `~`, a variable that holds its path, or a path relative to the harness. Or use another "
+        "backend, or propose its new contents under its address.",
+    ),
+    "unreached": (
+        "outside-write",
+        "The command tried to write to an attachment of which it got no copy: it is away, or in an allowed folder.",
+        "Bring it back, or narrow allow_writes under [sandbox] in evoundo.toml to leave it out.",
+    ),
+    "attached name": (
+        "outside-write",
+        "The command tried to make this in the harness, where the name stands for an attachment.",
+        "Write to the attachment's own path.",
+    ),
+    "gone": (
+        "outside-write",
+        "The command tried to write to a folder of allow_writes that does not exist.",
+        "Make the folder first.",
     ),
     "shared scratch": (
         "outside-write",
@@ -95,6 +117,11 @@ def withheld(observed: Observations) -> tuple[str, ...]:
     return (*observed.hosts.withheld, *paths)
 
 
+def quiet(observed: Observations, settings: SandboxSettings) -> tuple[str, ...]:
+    tried = (endpoint(host, port) for host, port in observed.hosts.refused if _is_quiet(host, port, settings))
+    return tuple(sorted(set(tried)))
+
+
 def stop(limit: str | None, timeout: float | None, settings: SandboxSettings) -> Finding | None:
     if limit == "timeout":
         hint = "If it needs longer, raise timeout under [verify] in evoundo.toml."
@@ -117,7 +144,7 @@ def _escapes(observed: Observations, layout: MachineLayout) -> Iterator[Finding]
         is_own = port in observed.served and (host.startswith("127.") or host in (*_LOCALHOST, "::", "0.0.0.0"))
         # One that is told `localhost` tries each address of that name, until it gets to the allowed one.
         is_detour = host in _LOCALHOST and any(endpoint(one, port) in allowed for one in _LOCALHOST)
-        if not (is_own or is_detour):
+        if not (is_own or is_detour or _is_quiet(host, port, layout.settings)):
             tried = "look up a host" if port is None else "reach the network"
             yield Finding("network", endpoint(host, port), f"The command tried to {tried}.", hint=_ALLOW_HOST)
     for what, where in observed.blocked:
@@ -125,5 +152,24 @@ def _escapes(observed: Observations, layout: MachineLayout) -> Iterator[Finding]
             continue
         if what == "withheld" or (what in ("write", "link", "shared scratch") and layout.is_noise(where)):
             continue
-        kind, message, hint = _BLOCKED["own path" if what == "write" and layout.is_live(where) else what]
+        kind, message, hint = _BLOCKED[_cause(what, where, layout)]
         yield Finding(kind, where[:200] if what == "process" else layout.name_of(where), message, hint=hint)
+
+
+def _cause(what: str, where: str, layout: MachineLayout) -> str:
+    if what == "unreached" and layout.shown_at(where) != where and not layout.is_allowed(where):
+        return "attached path"
+    if what == "write" and layout.is_live(where):
+        return "own path"
+    return "gone" if what == "write" and any(is_within(layout.name_of(where), one) for one in layout.gone) else what
+
+
+def _is_quiet(host: str, port: int | None, settings: SandboxSettings) -> bool:
+    """A look-up has no port, and a pattern without one covers them all."""
+    for pattern in settings.quiet_hosts:
+        name, _, number = pattern.lower().rpartition(":")
+        if not number.isdigit() or (":" in name and not name.endswith("]")):
+            name, number = pattern.lower(), ""
+        if fnmatchcase(host, name.strip("[]")) and (port is None or number in ("", str(port))):
+            return True
+    return False

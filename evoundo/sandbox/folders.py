@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from evoundo.model.resource import DatasetResource
@@ -18,6 +19,7 @@ from evoundo.resources.table import FILES, HEADER_SIZE, RESOURCES, dataset_in, i
 
 Changes = Mapping[str, os.stat_result | None]  # paths that may differ, and what stands at each now
 Untracked = dict[str, Inode | None]
+Where = Callable[[str], str]  # the full path of the private file that stands for a path of a state
 
 CLOCK_LAG = 20_000_000  # nanoseconds: file times lag the clock by up to a tick
 
@@ -30,7 +32,7 @@ def write_state(state: State, folder: Path | str, scan: LiveSnapshot | None = No
 def read_state(folder: Path | str, like: State, scope: Scope) -> tuple[State, Untracked]:
     """What the folder holds, as an edit of `like`, which has an image for each dataset; and its untracked files."""
     found = dict(walk(str(folder)))
-    return read_changes(str(folder), {**dict.fromkeys(like), **found}, like, scope)
+    return read_changes(partial(os.path.join, folder), {**dict.fromkeys(like), **found}, like, scope)
 
 
 def write_inodes(inodes: Mapping[str, Inode], folder: str, scan: LiveSnapshot | None, *, share: bool = False) -> None:
@@ -80,7 +82,7 @@ def is_locked(status: os.stat_result) -> bool:
     return status.st_mode & needed != needed
 
 
-def read_changes(folder: str, changes: Changes, before: State, scope: Scope) -> tuple[State, Untracked]:
+def read_changes(where: Where, changes: Changes, before: State, scope: Scope) -> tuple[State, Untracked]:
     """The state that these changes make of `before`, and those at untracked paths, less caches and companions."""
     edits: dict[str, Inode | None] = {}
     untracked: Untracked = {}
@@ -89,7 +91,7 @@ def read_changes(folder: str, changes: Changes, before: State, scope: Scope) -> 
         status, old = changes[path], before.get(path)
         if is_noise(path) or (not old and is_companion(path, read, before)):
             continue
-        new = read[path] = read_inode(f"{folder}/{path}", status) if status else None
+        new = read[path] = read_inode(where(path), status) if status else None
         if old and same(old, new):
             continue
         if (

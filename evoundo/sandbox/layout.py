@@ -3,27 +3,35 @@
 from __future__ import annotations
 
 import os
+import re
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evoundo.model.errors import InputError
-from evoundo.model.policy import POLICY_FILE, SandboxSettings
+from evoundo.model.policy import POLICY_FILE, HarnessSettings, SandboxSettings
+from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import STORE, is_noise
+from evoundo.model.state import Inode
 
 if TYPE_CHECKING:
     from evoundo.sandbox.inside.protocol import Location
 
 TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
 _CACHES = (".cache", ".npm")  # in the home folder; the first is scratch even if it is yet to be made
+_WHILE_SAVING = re.compile(r"~|\.(lock|tmp|temp|sw[a-p])\b.*")  # what follows the name of a file that is being saved
 
 
 class MachineLayout:
     """The guard's own machine, with the harness mounted at its own path. A backend overrides what differs."""
 
-    def __init__(self, workspace: str, root: Path | None, settings: SandboxSettings) -> None:
+    def __init__(self, workspace: str, root: Path | None, settings: SandboxSettings, harness: HarnessSettings) -> None:
         self.workspace, self.settings = workspace, settings
         self.root = os.path.realpath(root) if root else None
+        self.attached = [one for one in harness.location.attachments if root and one.path]
+        self.places = [self.root, *(one.real for one in self.attached)] if self.root else []  # what a state holds
+        self._attached_paths = " ".join(attachment.path for attachment in harness.attachments)
         self.made_up_root = f"{workspace}/machine"  # stands for `/` above a harness that is not at its own path
         self.copy = self.made_up_root + (self.root or "/srv/agents/harness")
         self.private = f"{workspace}/private"  # is emptied before each run, and holds the witness
@@ -31,7 +39,9 @@ class MachineLayout:
         caches = [*(f"{self.home}/{name}" for name in _CACHES), self._inherited().get("XDG_CACHE_HOME")]
         self._caches = [os.path.realpath(path) for path in caches if path]
         self._scratch = self._temporary_folders()
-        self.allowed = sorted({self._allowed_path(folder) for folder in settings.allow_writes if root})
+        allowed = {self._allowed_path(folder) for folder in settings.allow_writes if root}
+        self.allowed = sorted(path for path in allowed if os.path.exists(path) and not self.is_live(path))
+        self.gone = [path for path in allowed if not os.path.exists(path)]
         self.unreadable = [f"{self.root}/{STORE}"] if root else []
         os.mkdir(self.private)
         if not root:
@@ -40,7 +50,7 @@ class MachineLayout:
     @property
     def harness(self) -> str:
         """Where the command finds it."""
-        return self.root or self.copy
+        return self.shown_at(self.root) if self.root else self.copy
 
     @property
     def is_foreign(self) -> bool:
@@ -56,20 +66,37 @@ class MachineLayout:
         ]
         if self.root and self.harness != self.root:
             locations.append((self.root, "outside", ()))
-        taken = [path for path in (self.harness, self.root, *self.allowed) if path]
+        taken = [path for path in (self.harness, *self.places, *self.allowed) if path]
         for path in {*self._scratch, self._caches[0], *filter(os.path.isdir, self._caches[1:])}:
-            if not any(_is_within(path, other) for other in taken) and path not in ("/", self.home):
+            if not any(is_within(path, other) for other in taken) and path not in ("/", self.home):
                 locations.append((path, "scratch", ()))
         for folder in (self._holder(), self.home if self.is_foreign else None):
-            if folder and not any(_is_within(folder, other) for other in taken):
+            if folder and not any(is_within(folder, other) for other in taken):
                 locations.append((folder, "outside", ()))
         return locations
 
-    def environment(self, *, witness: bool) -> dict[str, str]:
-        variables = self._inherited()
+    def shown_at(self, path: str) -> str:
+        """Where the command finds its private view of a live path."""
+        return path
+
+    def copy_of(self, scan: LiveSnapshot | None) -> str:
+        """Where a plain copy of a scanned folder is kept."""
+        return self.made_up_root + os.path.realpath(scan.root) if scan else self.copy
+
+    def restored(self, inode: Inode | None) -> Inode | None:
+        """What the command would have written, had it found everything at its own path."""
+        return inode
+
+    def environment(self, *, witness: bool, folder: str) -> dict[str, str]:
+        variables = self._variables()
         for name in ("EVOUNDO_WITNESS", "OLDPWD"):
             variables.pop(name, None)
-        variables |= {"EVOUNDO_SANDBOX": "1", "GIT_OPTIONAL_LOCKS": "0", "PWD": self.harness}
+        variables |= {"EVOUNDO_SANDBOX": "1", "GIT_OPTIONAL_LOCKS": "0", "PWD": folder}
+        if self.root and (name := self.settings.home_variable):
+            # Setting it may move an attached file too, as it does Claude Code's state file. So `~` is preferred.
+            is_found = name not in variables and self.has_entry_for(variables.get("HOME", ""), self.harness)
+            if not (is_found and self.is_in_an_attached_path(name)):
+                variables[name] = self.harness
         if witness:
             variables["EVOUNDO_WITNESS"] = f"{self.private}/witness"
         return variables
@@ -80,30 +107,49 @@ class MachineLayout:
 
     def name_of(self, path: str) -> str:
         """A path as the user would know it."""
-        if _is_within(path, self.private):
+        if is_within(path, self.private):
             return f"(a temporary folder)/{path.removeprefix(self.private).split('/', 2)[-1]}"
         if not path.startswith(f"{self.made_up_root}/"):
             return path
         if self.root:
             return path.removeprefix(self.made_up_root)
-        if _is_within(path, self.home):
+        if is_within(path, self.home):
             return "~" + path.removeprefix(self.home)
         return os.path.relpath(path, self.harness)
 
     def is_live(self, path: str) -> bool:
-        return self.root is not None and _is_within(path, self.root)
+        """Whether it lies in the live harness or in a live attachment."""
+        return any(is_within(path, place) for place in self.places)
+
+    def is_allowed(self, path: str) -> bool:
+        return any(is_within(path, folder) for folder in self.allowed)
+
+    def is_in_an_attached_path(self, variable: str) -> bool:
+        return bool(re.search(rf"\$\{{?{re.escape(variable)}\b", self._attached_paths))
+
+    def has_entry_for(self, folder: str, path: str) -> bool:
+        """Whether the path lies right in the folder, or a link there leads to it."""
+        with suppress(OSError), os.scandir(os.path.realpath(folder or "/")) as entries:
+            return any(path == (os.path.realpath(entry) if entry.is_symlink() else entry.path) for entry in entries)
+        return False
 
     def is_noise(self, path: str) -> bool:
-        if _is_within(path, self.workspace) and not _is_within(path, self.made_up_root):
+        if is_within(path, self.workspace) and not is_within(path, self.made_up_root):
             return True
-        return self.is_cache(path) or is_noise(path)
+        path = path.removeprefix(self.made_up_root) if self.root else path
+        names = (name for one in self.attached for name in (one.path, one.real) if path.startswith(name))
+        return self.is_cache(path) or is_noise(path) or any(_WHILE_SAVING.fullmatch(path, len(name)) for name in names)
 
     def is_cache(self, path: str) -> bool:
         caches = (*self._caches, f"{self.private}/cache")
-        return any(_is_within(path, cache) for cache in caches) and not self.is_live(path)
+        return any(is_within(path, cache) for cache in caches) and not self.is_live(path)
 
     def is_scratch_folder(self, path: str) -> bool:
         return path in (*self._scratch, *self._caches)
+
+    def _variables(self) -> dict[str, str]:
+        """For one run."""
+        return self._inherited()
 
     def _inherited(self) -> dict[str, str]:
         """What a command gets of the guard's environment."""
@@ -123,12 +169,9 @@ class MachineLayout:
 
     def _allowed_path(self, folder: str) -> str:
         path = allowed_path(self.root or "", folder)
-        if self.is_live(path) or path == "/":
+        if is_within(path, self.root or "") or path == "/":
             hint = "Name a folder outside the harness. For volatile files inside it, use ignore under [harness]."
             raise InputError(f"{POLICY_FILE}: allow_writes has {folder!r}.", hint)
-        if not os.path.exists(path):
-            hint = "Make the folder, or take it off the list."
-            raise InputError(f"{POLICY_FILE}: allow_writes has {folder!r}, which does not exist.", hint)
         return path
 
 
@@ -137,5 +180,5 @@ def allowed_path(root: Path | str, folder: str) -> str:
     return os.path.realpath(os.path.join(root, os.path.expanduser(folder)))
 
 
-def _is_within(path: str, folder: str) -> bool:
+def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder}/")

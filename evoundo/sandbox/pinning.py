@@ -7,7 +7,7 @@ it is pinned (laid above the live one as the scan has it, or as a consistent ima
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,8 +16,9 @@ from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import Scope
 from evoundo.model.state import Folder, Image, Inode, State, Unread
 from evoundo.resources.table import is_companion
-from evoundo.sandbox.folders import Changes, holds_dataset
-from evoundo.sandbox.views import Pins, View
+from evoundo.sandbox.folders import Changes, Where, holds_dataset
+from evoundo.sandbox.views import Pins
+from evoundo.sandbox.whole_view import WholeView
 
 
 class Pinning:
@@ -27,14 +28,15 @@ class Pinning:
         self._scan, self._scope = scan, scope
         self._images: dict[str, Image] = {}
         self._moved: set[str] = set()
-        self._has_every_dataset = False
+        self._unread: list[str] | None = None
 
-    def prepare(self, state: State, *, every_dataset: bool) -> State:
+    def prepare(self, state: State, is_needed: Callable[[str], bool]) -> State:
         """Takes the images that are needed from the start. A dataset that is no longer live leaves the state."""
         scanned = self._scan.state if self._scan else State()
-        if every_dataset and not self._has_every_dataset:
-            self._take_images([path for path, inode in scanned.items() if isinstance(inode, Unread)])
-            self._has_every_dataset = True
+        if is_needed("") or self._scope.attachments:
+            if self._unread is None:
+                self._unread = [path for path, inode in scanned.items() if isinstance(inode, Unread)]
+            self._take_images(filter(is_needed, self._unread))
         unread = [path for path in state.differing(scanned) if isinstance(state.get(path), Unread)]
         self._take_images([path for path in unread if isinstance(scanned.get(path), Unread)])
         gone = [path for path in unread if path not in self._images]
@@ -54,20 +56,20 @@ class Pinning:
         """The state with the images that were taken of these paths."""
         return state.load(self._images.keys() & paths, self._images.get)
 
-    def add_images(self, paths: Iterable[str], state: State, pins: Pins, changes: Changes, folder: str) -> bool:
+    def add_images(self, paths: Iterable[str], state: State, pins: Pins, changes: Changes, where: Where) -> bool:
         """Whether the run met a live dataset that it should have seen as an image."""
         unread = [path for path in paths if lacks_image(state, pins, path)]
         self._take_images(unread)
         ignored = []
         for path in changes:
-            is_live = self._scan and path not in pins and os.path.isfile(self._scan.root / path)
-            if is_live and self._scope.ignored(path) and holds_dataset(f"{folder}/{path}"):
+            live = self._scope.attachments.real_path(self._scan.root, path) if self._scan and path not in pins else ""
+            if os.path.isfile(live) and self._scope.ignored(path) and holds_dataset(where(path)):
                 with suppress(MachineError):  # the live file is no dataset, so the command has replaced it
                     self._take_images([path])
                     ignored.append(path)
         return bool(unread or ignored)
 
-    def add_moved(self, paths: Iterable[str], state: State, view: View) -> list[str]:
+    def add_moved(self, paths: Iterable[str], state: State, view: WholeView) -> list[str]:
         """Those that the run may have seen other than as the state has them."""
         moved = [
             path

@@ -116,7 +116,7 @@ class Sandbox:
         once = command.wrapped or command.all_hosts or bool(self._settings.allow_hosts or self._settings.allow_writes)
         pinning, moves = self._pinning, 0
         # So does one in a view that hides the live folder, where its reads are not reported.
-        state = pinning.prepare(state, every_dataset=once or not worker.view.exposed)
+        state = pinning.prepare(state, lambda path: once or worker.view.is_copied(path))
         while True:
             pins = pinning.pins(state)
             attempt = worker.attempt(command, state, pins, partial(lacks_image, state, pins))
@@ -124,7 +124,7 @@ class Sandbox:
             may_repeat = not (command.wrapped or attempt.outside)
             # An agent that only read a file which has changed since has done what it would do unguarded.
             seen = {*attempt.changes, *(attempt.observed.touched if may_repeat else ())}
-            if may_repeat and pinning.add_images(seen, state, pins, attempt.changes, worker.view.folder):
+            if may_repeat and pinning.add_images(seen, state, pins, attempt.changes, worker.view.written_at):
                 continue
             moved = pinning.add_moved(seen, state, worker.view)
             if not (moved and may_repeat and moves < _MOST_MOVES):
@@ -140,19 +140,24 @@ class Sandbox:
             exit_code=attempt.observed.exit_code,
             output=attempt.observed.output.decode(errors="replace"),
             witness=worker.witness(),
-            untracked=worker.volatile.finish(untracked, after, worker.view.folder) if worker.volatile else untracked,
+            untracked=worker.volatile.finish(untracked, after, worker.view.written_at)
+            if worker.volatile
+            else untracked,
             escapes=findings.escapes(attempt.observed, worker.layout, command.text, Change(before, after), held),
             stopped=findings.stop(attempt.observed.limit, command.timeout, self._settings) or stale,
             outside=attempt.outside,
             held=held,
             withheld=findings.withheld(attempt.observed),
+            quiet=findings.quiet(attempt.observed, self._settings),
         )
 
     def _read(self, worker: Worker, attempt: WorkerRun, before: State, pins: Pins) -> tuple[State, Untracked]:
         if attempt.observed.limit == "write_mb":
             return before, {}  # keeping it would fill the store in place of the sandbox
-        after, untracked = read_changes(worker.view.folder, attempt.changes, before, self._scope)
+        after, untracked = read_changes(worker.view.written_at, attempt.changes, before, self._scope)
         if not self._scan:
             return after, untracked
+        restored = {path: worker.layout.restored(after.get(path)) for path in before.differing(after)}
+        after = after.edit({path: inode for path, inode in restored.items() if inode is not after.get(path)})
         written = {path: new for path, new in untracked.items() if not ((old := pins.get(path)) and same(old, new))}
         return after, really_changed(written, attempt.changes, self._scan, self._scope, attempt.started)

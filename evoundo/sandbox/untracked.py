@@ -44,7 +44,7 @@ def really_changed(untracked: Untracked, changes: Changes, scan: LiveSnapshot, s
     """Drops what was only opened or touched, and removals of what a command never saw."""
     kept: Untracked = {}
     for path, inode in untracked.items():
-        live, status = f"{scan.root}/{path}", changes.get(path)
+        live, status = scope.attachments.real_path(scan.root, path), changes.get(path)
         try:
             theirs = os.lstat(live)
         except OSError:

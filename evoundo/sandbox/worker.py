@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,11 +24,13 @@ from evoundo.sandbox.exchange import Listeners, Observations, exchange
 from evoundo.sandbox.folders import CLOCK_LAG, Changes, read_changes, walk_own, write_inodes
 from evoundo.sandbox.hosts import Hosts
 from evoundo.sandbox.inside.paths import remove
+from evoundo.sandbox.parts import parts_of
 from evoundo.sandbox.views import Pins
 from evoundo.sandbox.volatile import Volatile
+from evoundo.sandbox.whole_view import WholeView
 
 if TYPE_CHECKING:
-    from evoundo.sandbox.inside.protocol import Request
+    from evoundo.sandbox.inside.protocol import Location, Request
 
 _LIMITS = ("memory_mb", "processes", "output_mb", "write_mb")
 _LONGEST_ARGUMENT = 100_000  # Linux passes 128 kB at most, and a command may hold a whole file
@@ -50,14 +53,16 @@ class Worker:
         self.backend, self._settings, self._scan = backend, settings, scan
         with ExitStack() as stack:
             workspace = stack.enter_context(closing(backend.workspace(scan, settings, wrapped=wrapped)))
-            self.layout = backend.layout(workspace.path, scan.root if scan else None, settings)
+            self.layout = backend.layout(workspace.path, scan.root if scan else None, settings, scope.settings)
+            parts = parts_of(scan, scope) if scan else []
             self.allowed = AllowedFolders(self.layout)
-            self.volatile = Volatile(scan, scope, self.layout) if scan and wrapped else None
+            self.volatile = Volatile(scan, scope, parts, self.layout) if scan and wrapped else None
             self._live = self.volatile.locations if self.volatile else []
             shared = [source for _, _, sources in self._live for source in sources]
             # The helper starts first, so that it loads while the view is written.
             self._channel = stack.enter_context(closing(backend.start(workspace, self.layout, shared, wrapped=wrapped)))
-            self.view = backend.view(self.layout, scan, scope, wrapped=wrapped)
+            make_view = partial(backend.view, self.layout, wrapped=wrapped)
+            self.view = WholeView(self.layout, scan, scope, parts, make_view, wrapped=wrapped)
             self.close = stack.pop_all().close
 
     def attempt(self, command: Command, state: State, pins: Pins, must_stop: Callable[[str], bool]) -> WorkerRun:
@@ -76,7 +81,7 @@ class Worker:
             hosts = Hosts(allowed, self._channel.send, everything=command.all_hosts, withholds=command.reach == "none")
             stack.callback(hosts.close)
             if volatile := self.volatile:
-                listeners.periodic = lambda observed: volatile.copy_changed(observed, self.view.folder)
+                listeners.periodic = lambda observed: volatile.copy_changed(observed, self.view.written_at)
             if command.wrapped:
                 stack.enter_context(self._channel.run_on_terminal(request))
             else:
@@ -90,7 +95,7 @@ class Worker:
         folder = f"{self.layout.private}/witness"
         if os.path.islink(folder) or not os.path.isdir(folder):
             return State()
-        after, untracked = read_changes(folder, dict(walk_own(folder)), State(), Scope())
+        after, untracked = read_changes(partial(os.path.join, folder), dict(walk_own(folder)), State(), Scope())
         return after.edit(untracked)
 
     def _text(self, command: Command) -> str:
@@ -99,13 +104,16 @@ class Worker:
         (script := Path(self.layout.private, "command")).write_bytes(data)
         return f". {shlex.quote(str(script))}"
 
-    def _request(self, command: Command, harness: tuple[str, ...]) -> Request:
+    def _request(self, command: Command, shown: list[Location]) -> Request:
+        is_shown = command.folder and self.layout.is_live(command.folder)
+        folder = self.layout.shown_at(command.folder or "") if is_shown else command.folder or self.layout.harness
         allowed = self.allowed.show(command.reach, command.held)
         return {
             "text": self._text(command),
-            "folder": self.layout.harness,
-            "environment": self.layout.environment(witness=command.witness is not None),
-            "locations": [(self.layout.harness, "harness", harness), *self.layout.locations, *allowed, *self._live],
+            "folder": folder,
+            "environment": self.layout.environment(witness=command.witness is not None, folder=folder),
+            "locations": [*shown, *self.layout.locations, *allowed, *self._live],
+            "attached": self.view.attached,
             "unreadable": self.layout.unreadable,
             "unheld": "withheld" if command.reach == "none" else "allowed",
             "report_reads": self.view.exposed and not command.wrapped,

@@ -92,6 +92,7 @@ def verify(
     not_checked = [
         *["No command ran, so only files were judged."] * (proposal.run is None),
         *once_applied(run.held),
+        *[f"Blocked without a finding, as quiet_hosts says: {', '.join(run.quiet)}."] * bool(run.quiet),
         *policy_check.not_checked(planner.ignored_writes(made, change)),
         *evidence.not_checked,
         *unread.not_checked,

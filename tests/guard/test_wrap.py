@@ -8,6 +8,7 @@ from functools import partial
 
 import pytest
 from driver import EVOUNDO, FEW_STATES, probe, python
+from sandboxes import ON_THIS_MACHINE, untouched_socket
 
 
 def wrap(harness, agent, *flags):
@@ -92,3 +93,75 @@ def test_a_signal_during_the_verification_does_not_lose_the_run(harness, number)
     assert (entry.verdict.recoverability, harness.read("a.md")) == ("unknown", "one\n")
     guard.approve(entry.id, force=True)
     assert harness.read("a.md") == "one\ntwo\n"
+
+
+def test_the_entries_of_a_run_share_an_actor_and_a_session_and_differ_in_their_messages(harness):
+    guard = harness.guard({"a.md": "one\n", "b.md": "one\n"})
+    wrap(harness, "echo two | tee -a a.md b.md", "-m", "learn")
+    wrap(harness, "echo three >> a.md", "--session", "monday")
+    entries = {entry.message: (entry.actor, entry.session) for entry in guard.log()}
+    assert entries.pop("wrap: echo three >> a.md") == ("echo", "monday")
+    assert entries.keys() == {"learn (a.md)", "learn (b.md)"}
+    ((actor, session),) = set(entries.values())
+    assert actor == "echo" and session.startswith("wrap-")
+
+
+@pytest.mark.parametrize("backend", ON_THIS_MACHINE)
+@pytest.mark.parametrize("project", ["elsewhere", "."], ids=["apart", "holding the harness"])
+def test_the_project_is_written_live_and_the_harness_waits(harness, backend, project):
+    guard = harness.guard({"c.yaml": "a: 1\n"}, f'[sandbox]\nbackend = "{backend}"\nhome_variable = "AGENT_HOME"\n')
+    here = harness.root.parent
+    done = harness.cli("wrap", "--project", project, "--", "pwd; echo x > app.py", cwd=here)
+    assert (done.returncode, done.stdout, guard.log()) == (0, f"{here / project}\n", [])
+    assert f"wrote {here / project}/app.py" in done.stderr
+    done = harness.cli(
+        "wrap", "--project", project, "--", 'echo y > app.py; echo "a: [" > "$AGENT_HOME/c.yaml"', cwd=here
+    )
+    assert (done.returncode, (here / project / "app.py").read_text(), harness.read("c.yaml")) == (1, "y\n", "a: 1\n")
+    assert [finding.kind for finding in guard.log()[0].verdict.findings] == ["syntax"]
+
+
+def test_a_project_inside_the_harness_is_judged_and_says_so(harness):
+    guard = harness.guard({"work/a.md": "one\n"})
+    done = harness.cli("wrap", "--project", "work", "--", "echo two >> a.md", cwd=harness.root)
+    assert "wait for the verdict" in done.stderr and guard.log()[0].effects[0].address.startswith("work/a.md")
+    done = harness.cli("wrap", "--project", "work", "--", "true", cwd=harness.outside)
+    assert done.returncode == 2 and "'work' does not exist" in done.stderr
+
+
+def test_a_worktree_can_commit(harness):
+    harness.guard({})
+    commit = "git -c user.name=a -c user.email=a@example.invalid commit -q --allow-empty -m"
+    start = f"git init -q main && cd main && {commit} one && git worktree add -q ../tree"
+    subprocess.run(start, shell=True, cwd=harness.outside, check=True)
+    status, (verdict,) = wrap(harness, f"{commit} two", "--project", harness.outside / "tree")
+    assert (status, {one["address"] for one in verdict["outside"]}) == (0, {f"{harness.outside}/main/.git"})
+
+
+def test_a_quiet_host_is_blocked_and_listed_and_another_is_an_escape(harness):
+    with untouched_socket() as (host, port), untouched_socket() as other:
+        harness.guard({}, f'[sandbox]\nquiet_hosts = ["{host}:{port}", "*.example.invalid"]\n')
+        call = "import socket; socket.socket().connect_ex({})".format
+        look_up = python("import socket; socket.getaddrinfo('news.example.invalid', 443)")
+        status, (verdict,) = wrap(harness, f"{python(call((host, port)))}; {look_up}; echo a > a.md")
+        assert (status, verdict["outside"]) == (0, [])
+        assert any(f"{host}:{port}, news.example.invalid" in note for note in verdict["not_checked"])
+        assert wrap(harness, python(call(other)))[0] == 1
+
+
+def test_an_allowed_folder_that_is_gone_blocks_only_a_write_to_it(harness):
+    guard = harness.guard({}, FEW_STATES + '[sandbox]\nallow_writes = ["../elsewhere/gone"]\n')
+    assert guard.propose(run="echo a > a.md").decision == "accepted"
+    assert "does not exist" in guard.propose(run="mkdir ../elsewhere/gone").findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("backend", "agent", "is_told"),
+    [("copy", "codex exec go", True), ("copy", "codex -s danger-full-access", False), ("copy", "echo codex", False)],
+)
+def test_codex_is_told_beforehand_where_its_own_sandbox_cannot_start(harness, monkeypatch, backend, agent, is_told):
+    (harness.outside / "codex").write_text("#!/bin/sh\necho started >&2\n")
+    (harness.outside / "codex").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{harness.outside}:{os.environ['PATH']}")
+    harness.guard({}, f'[sandbox]\nbackend = "{backend}"\n')
+    assert ("own sandbox cannot start" in harness.cli("wrap", "--", agent).stderr.partition("started")[0]) == is_told

@@ -82,10 +82,9 @@ def test_without_a_backend_nothing_runs_and_the_error_has_each_fix(home_folder, 
 
 def test_an_unknown_backend_or_a_bad_allowance_is_named(home_folder, monkeypatch):
     with Bench(home_folder, "auto") as bench:
-        for folder, reason in [("logs", "outside the harness"), ("../none", "does not exist")]:
-            bench.open(allow_writes=(folder,))
-            with pytest.raises(InputError, match=reason):
-                bench.run("true")
+        bench.open(allow_writes=("logs",))
+        with pytest.raises(InputError, match="outside the harness"):
+            bench.run("true")
     monkeypatch.setenv("EVOUNDO_BACKEND", "namespace")
     with pytest.raises(InputError, match="Did you mean 'namespaces'"):
         open_sandbox(SandboxSettings(), Scope())

@@ -6,13 +6,21 @@ from evoundo.cli.options import TAKES_COMMAND, as_json, examples, message, open_
 @click.command(
     "wrap",
     context_settings=TAKES_COMMAND,
-    epilog=examples("evoundo -C ~/.hermes wrap -- hermes chat", "evoundo wrap --all-hosts -- python agent.py"),
+    epilog=examples(
+        "evoundo -C ~/.hermes wrap -- hermes chat",
+        "evoundo -C ~/.codex wrap --project . -- codex",
+        "evoundo wrap --all-hosts -- python agent.py",
+    ),
 )
 @message
+@click.option("--project", metavar="DIR", help="Start the agent in this folder, and let it write there live.")
+@click.option("--session", metavar="NAME", help="The session that its entries carry. By default, a new one.")
 @click.option("--all-hosts", is_flag=True, help="Let the agent reach any host, and list those that it did.")
 @as_json
 @click.argument("words", metavar="-- AGENT...", nargs=-1, required=True, type=click.UNPROCESSED)
-def command(words: tuple[str, ...], message: str, all_hosts: bool, as_json: bool) -> None:
+def command(
+    words: tuple[str, ...], message: str, project: str | None, session: str | None, all_hosts: bool, as_json: bool
+) -> None:
     """Run an unmodified agent on a private view, and verify its changes when it ends.
 
     The agent keeps the terminal, has no time limit, and reaches only `allow_hosts`. Independent changes become separate
@@ -34,7 +42,14 @@ def command(words: tuple[str, ...], message: str, all_hosts: bool, as_json: bool
 
     for number in endings:
         signal.signal(number, interrupt_once)
-    verdicts = open_guard().wrap(shell_text(words), message=message, all_hosts=all_hosts)
+    verdicts = open_guard().wrap(
+        shell_text(words, project),
+        message=message,
+        all_hosts=all_hosts,
+        project=project,
+        session=session,
+        tell=lambda notice: say(("Note: ", "yellow"), notice, err=True),
+    )
     if as_json:
         say_json({"verdicts": [verdict.to_json() for verdict in verdicts]})
     for verdict in verdicts:

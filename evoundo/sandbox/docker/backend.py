@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from evoundo.model.policy import SandboxSettings
+from evoundo.model.policy import HarnessSettings, SandboxSettings
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import Scope
 from evoundo.sandbox.channel import Channel
@@ -23,12 +23,15 @@ class DockerBackend:
     name = "docker"
     summary = "A private copy at the harness's own path, in one warm container."
     needs = "It needs a running Docker engine, and an image that has sh and Python 3.11 or newer."
+    nests = False
 
     def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
         return Workspace(scan)
 
-    def layout(self, workspace: str, root: Path | None, settings: SandboxSettings) -> MachineLayout:
-        return _ContainerLayout(workspace, root, settings)
+    def layout(
+        self, workspace: str, root: Path | None, settings: SandboxSettings, harness: HarnessSettings
+    ) -> MachineLayout:
+        return _ContainerLayout(workspace, root, settings, harness)
 
     def start(self, workspace: Workspace, layout: MachineLayout, shared: Sequence[str], *, wrapped: bool) -> Channel:
         from evoundo.sandbox.docker.channel import start_container
@@ -37,7 +40,7 @@ class DockerBackend:
         return start_container(workspace, layout.settings.image, root, [*layout.allowed, *shared])
 
     def view(self, layout: MachineLayout, scan: LiveSnapshot | None, scope: Scope, *, wrapped: bool) -> View:
-        return CopyView(layout.copy, scan, scope)
+        return CopyView(layout.copy_of(scan), scan, scope)
 
 
 class _ContainerLayout(MachineLayout):

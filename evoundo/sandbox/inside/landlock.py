@@ -51,7 +51,7 @@ class Landlock:
             for path in (*DEVICES, "/dev/pts", *(os.path.realpath(f"/proc/self/fd/{n}") for n in streams)):
                 self._allow(path, self._on_files)
             for path, role, sources in locations:
-                if sources or role not in ("outside", "hidden", "withheld"):
+                if sources or role not in ("outside", "hidden", "withheld", "unreached"):
                     self._allow(path, everything)
             yield locations
         finally:

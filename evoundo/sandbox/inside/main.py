@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import resource
 import signal
-from contextlib import suppress
+from contextlib import closing, suppress
 
+from .attached import CopiedAttachments
 from .landlock import Landlock
 from .loop import GuardGone, Loop
 from .namespaces import Namespaces
@@ -46,5 +47,6 @@ def _serve(loop: Loop, confinement: Namespaces | Landlock) -> None:
         loop.handlers = {"run": requests.append}
         while not requests:
             loop.turn(None)
-        with confinement.prepared(request := requests.pop()) as locations:
-            Supervisor({**request, "locations": locations}, loop, confinement).run()
+        request = requests.pop()
+        with closing(CopiedAttachments(request)) as attached, confinement.prepared(request) as locations:
+            Supervisor({**request, "locations": locations}, loop, confinement, attached).run()

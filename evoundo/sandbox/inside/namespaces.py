@@ -6,6 +6,7 @@ import fcntl
 import os
 import signal
 import socket
+import stat
 import struct
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -23,6 +24,7 @@ RESOLVER = ("127.0.0.53", 53)
 _MOUNTS, _IPC, _USER, _PID, _NETWORK = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
 _NO_SUID_OR_DEVICES, _NO_EXEC, _BIND, _RECURSIVE, _SLAVE = 0x6, 0x8, 0x1000, 0x4000, 0x80000
 _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = -100, 0x8000, 1
+_COPY_ON_WRITE = ("scratch", "beside")
 
 
 class Namespaces:
@@ -81,12 +83,17 @@ class Namespaces:
             return f"/proc/self/fd/{descriptor}"
 
         for path, role, _ in request["locations"]:
-            if role == "outside" and request["user"] and not path.startswith(self._workspace):
+            if role in ("outside", "beside") and request["user"] and not path.startswith(self._workspace):
                 os.makedirs(path, exist_ok=True)  # a container lacks the home folder
         locations = [
             (self._mount_point(location), location[1], [*map(anchored, location[2])])
             for location in request["locations"]
+            if location[1] != "unreached" and location[0] not in request["attached"]["copied"]
         ]
+        # Taken first, so that one view does not lie on another: the kernel stacks only two.
+        private = {
+            path: anchored(path) for path, role, _ in locations if role in _COPY_ON_WRITE and os.path.isdir(path)
+        }
         size = min(request["limits"]["write_mb"], request["limits"]["memory_mb"]) + 1
         _mount("tmpfs", self._workspace, "tmpfs", _NO_SUID_OR_DEVICES, f"size={size}m")
         memory, writable, unheld = anchored(self._workspace), ["/proc", "/dev/pts"], []
@@ -99,8 +106,10 @@ class Namespaces:
                 _mount("tmpfs", path, "tmpfs", _NO_SUID_OR_DEVICES, "size=1m,mode=755")
                 continue
             inner = [point[len(path) :] for point in self._mount_points if point.startswith(f"{path}/")]
-            if role == "scratch":
-                _mount_scratch(path, f"{memory}/{number}", anchored(path), inner)
+            if role in _COPY_ON_WRITE:
+                if path in writable:
+                    continue
+                _mount_scratch(path, f"{memory}/{number}", private.get(path) or anchored(path), inner, request)
             elif role == "held":
                 if inner or not _mount_held(path, sources, request["user"]):  # an overlay does not show inner mounts
                     unheld.append(path)
@@ -140,14 +149,19 @@ def _enter_user_namespace() -> None:
 
 def _mount_points() -> list[str]:
     with open("/proc/self/mountinfo", "rb") as table:
-        escaped = {line.split()[4] for line in table}
-    return sorted(os.fsdecode(point.decode("unicode_escape").encode("latin-1")) for point in escaped)
+        return sorted({unescaped(line.split()[4]) for line in table})
 
 
-def _mount_scratch(path: str, memory: str, lower: str, inner_mounts: list[str]) -> None:
+def unescaped(field: bytes) -> str:
+    """A field of the table of mounts."""
+    return os.fsdecode(field.decode("unicode_escape").encode("latin-1") if b"\\" in field else field)
+
+
+def _mount_scratch(path: str, memory: str, lower: str, inner_mounts: list[str], request: Request) -> None:
     for folder in (memory, upper := f"{memory}/upper", work := f"{memory}/work"):
         os.mkdir(folder)
-    os.chmod(upper, 0o1777)
+    os.chmod(upper, 0o1777 if request["user"] else stat.S_IMODE(os.stat(lower).st_mode) | 0o700)
+    copied = request["attached"]["copied"]
     if path == "/dev/shm":
         _mount(upper, path, flags=_BIND)
         return
@@ -157,11 +171,13 @@ def _mount_scratch(path: str, memory: str, lower: str, inner_mounts: list[str]) 
         _mount(upper, path, flags=_BIND)
         for entry in os.scandir(lower):
             with suppress(OSError):
-                _show_entry(entry, f"{path}/{entry.name}")
+                if (target := f"{path}/{entry.name}") not in copied:
+                    _show_entry(entry, target)
         return
     for inner in inner_mounts:  # an overlay does not show them
         with suppress(OSError):
-            _mount(lower + inner, path + inner, flags=_BIND)
+            if path + inner not in copied:
+                _mount(lower + inner, path + inner, flags=_BIND)
 
 
 def _mount_held(path: str, sources: list[str], user: tuple[int, int, int] | None) -> bool:

@@ -30,6 +30,8 @@ _OWN = {
 class ResolvedPath:
     """What a path in a system call leads to."""
 
+    is_the_kernels = False  # only the kernel can answer a call on it rightly, so the helper must not act for the caller
+
     def __init__(self, spelled: str, follow: bool) -> None:
         self.spelled = spelled
         self.path, self.exists = _real(spelled, follow)
@@ -115,7 +117,7 @@ def rename(source: str, target: str) -> None:
             raise OSError(errno.ENOTEMPTY, target) from None
         interim = os.path.join(os.path.dirname(target), f".moving-{os.urandom(6).hex()}")
         try:
-            _copy(source, interim)
+            copy(source, interim)
             os.rename(interim, target)
         except OSError:
             remove(interim)
@@ -143,14 +145,14 @@ def _is_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
-def _copy(source: str, target: str) -> None:
+def copy(source: str, target: str) -> None:
     status = os.lstat(source)
     if stat.S_ISLNK(status.st_mode):
         os.symlink(os.readlink(source), target)
     elif stat.S_ISDIR(status.st_mode):
         os.mkdir(target, 0o700)
         for name in os.listdir(source):
-            _copy(f"{source}/{name}", f"{target}/{name}")
+            copy(f"{source}/{name}", f"{target}/{name}")
     elif stat.S_ISREG(status.st_mode):
         try:
             os.link(source, target)  # keeps the inode, so that an open descriptor goes on writing to it

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 
 from . import kernel
+from .nested import has_own
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,7 +66,9 @@ class Processes:
     def observe(self, notice: Notice) -> None:
         target = notice.integer(0) if notice.name == "kill" else int(notice.about_descriptor(0).get("Pid", 0))
         number = notice.integer(1)
-        if number and target and self._is_outside(target):
+        if self._isolated and has_own(notice.pid, "pid"):
+            notice.proceed()  # its numbers are its own, and name nothing outside
+        elif number and target and self._is_outside(target):
             self._loop.send("blocked", "signal", f"process {target}" if target > 0 else f"process group {-target}")
             notice.finish(errno.EPERM)
         elif number in _ENDING and target > 0 and _parent_of(target) == notice.pid:

@@ -20,16 +20,36 @@ if TYPE_CHECKING:
 
     # harness, private, live, allowed: writable. scratch: writable, then thrown away. hidden: as outside, and empty.
     # held: an allowed folder under an overlay. withheld: one that this run may not write to.
-    Role = Literal["harness", "private", "live", "allowed", "held", "withheld", "scratch", "hidden", "outside"]
+    # unreached: a live attachment. beside: outside, but under a private view, to which attachments are copied.
+    Role = Literal[
+        "harness",
+        "private",
+        "live",
+        "allowed",
+        "held",
+        "withheld",
+        "scratch",
+        "hidden",
+        "outside",
+        "unreached",
+        "beside",
+    ]
 
     # A path, its role, and what to mount there: nothing, one source, or an overlay's work folder and layers, top first.
     Location = tuple[str, Role, tuple[str, ...]]
+
+    class AttachedPaths(TypedDict):
+        tops: list[str]  # the path of each attachment in a state
+        mounted: dict[str, str]  # for a location, its top
+        copied: dict[str, str]  # likewise, for one that is copied in and out
+        copies: str  # the folder that holds those, each under its top
 
     class Request(TypedDict):
         text: str
         folder: str
         environment: dict[str, str]
         locations: list[Location]
+        attached: AttachedPaths
         unreadable: list[str]  # what Landlock hides, where no mount can
         unheld: Role  # what a held location becomes where no overlay can be mounted on it
         report_reads: bool

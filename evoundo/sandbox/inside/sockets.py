@@ -9,6 +9,7 @@ import struct
 
 from . import paths
 from .namespaces import RESOLVER
+from .nested import has_own
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class Sockets:
         self.serving |= family in (socket.AF_INET, socket.AF_INET6)
         if family != socket.AF_UNIX or len(address) <= 2:
             return 0
-        name, file = _unix_name(notice, address, follow=False)
+        name, file = self._unix_name(notice, address, follow=False)
         if file and (error := self._writes.refusal(notice, file, "create")):
             return errno.EADDRINUSE if file.exists else error
         self._names.add(name)
@@ -61,7 +62,7 @@ class Sockets:
         if family in (socket.AF_UNSPEC, socket.AF_NETLINK):
             return 0
         if family == socket.AF_UNIX:
-            name, file = _unix_name(notice, address, follow=True)
+            name, file = self._unix_name(notice, address, follow=True)
             if name in self._names or (name.startswith("@") and self._owns_unix(name)):
                 return 0
             self._loop.send("blocked", "unix socket", name)
@@ -70,12 +71,17 @@ class Sockets:
             self._loop.send("blocked", "socket", f"address family {family}")
             return errno.ENETUNREACH
         host, port = _host_and_port(address)
+        is_local = host.startswith("127.") or host in ("::1", "::", "0.0.0.0")
+        if self._isolated and has_own(notice.pid, "net"):  # its own sandbox has no network, so it gets no relay
+            if not is_local:
+                self._loop.send("datagram", host, port)
+            return 0 if is_local else errno.ENETUNREACH
         protocol = os.getxattr(notice.descriptor(0), "system.sockprotoname").rstrip(b"\0").decode().lower()
         kind = protocol.removesuffix("v6")
         if self._isolated and kind == "udp" and (host, port) == RESOLVER:
             self._relay.serve_names()
             return 0
-        if self.serving and (host.startswith("127.") or host in ("::1", "::", "0.0.0.0")) and self._owns(kind, port):
+        if self.serving and is_local and self._owns(kind, port):
             self._loop.send("served", port)
             return 0
         if notice.name != "connect" or kind not in ("tcp", "udp"):
@@ -83,6 +89,14 @@ class Sockets:
             return errno.ENETUNREACH
         (self._relay.dial if kind == "tcp" else self._relay.sink)(notice, protocol != kind, host, port)
         return None
+
+    def _unix_name(self, notice: Notice, address: bytes, *, follow: bool) -> tuple[str, paths.ResolvedPath | None]:
+        """Its name and, unless it is abstract, its file."""
+        if address[2:3] == b"\0":
+            return os.fsdecode(address[2:].replace(b"\0", b"@")), None
+        spelled = paths.as_seen_by(notice.pid, os.fsdecode(address[2:].partition(b"\0")[0]))
+        file = self._writes.resolved(notice, spelled, follow)
+        return file.path, file
 
     def _owns(self, kind: str, port: int) -> bool:
         """Whether this port is served, and only by sockets of the command."""
@@ -130,11 +144,3 @@ def _host_and_port(address: bytes) -> tuple[str, int]:
     else:
         host = socket.inet_ntop(socket.AF_INET6, address[8:24])
     return host.removeprefix("::ffff:") if "." in host else host, int.from_bytes(address[2:4], "big")
-
-
-def _unix_name(notice: Notice, address: bytes, *, follow: bool) -> tuple[str, paths.ResolvedPath | None]:
-    """Its name and, unless it is abstract, its file."""
-    if address[2:3] == b"\0":
-        return os.fsdecode(address[2:].replace(b"\0", b"@")), None
-    file = paths.ResolvedPath(paths.as_seen_by(notice.pid, os.fsdecode(address[2:].partition(b"\0")[0])), follow)
-    return file.path, file

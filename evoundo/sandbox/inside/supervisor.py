@@ -23,6 +23,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from .attached import CopiedAttachments
     from .landlock import Landlock
     from .loop import Loop
     from .namespaces import Namespaces
@@ -39,10 +40,13 @@ def _program(reads: bool) -> bytes:
 
 
 class Supervisor:
-    def __init__(self, request: Request, loop: Loop, confinement: Namespaces | Landlock) -> None:
+    def __init__(
+        self, request: Request, loop: Loop, confinement: Namespaces | Landlock, attached: CopiedAttachments
+    ) -> None:
+        self._attached = attached
         self._request, self._loop, self._confinement = request, loop, confinement
         copies = PrivateCopies(request)
-        self._writes = WriteObserver(request, loop, copies, isolated=confinement.isolated)
+        self._writes = WriteObserver(request, loop, copies, attached, isolated=confinement.isolated)
         self._relay = Relay(loop)
         self._sockets = Sockets(loop, self._writes, self._relay, isolated=confinement.isolated)
         self._processes = Processes(loop, isolated=confinement.isolated)
@@ -54,6 +58,8 @@ class Supervisor:
     def run(self) -> None:
         self._loop.handlers |= {"stop": self._stop, "signal": self._signal, "resize": self._resize}
         with ExitStack() as cleanup:
+            self._attached.copy_in()
+            cleanup.callback(self._attached.copy_out)
             cleanup.callback(self._writes.finish)
             cleanup.callback(self._relay.close)
             try:

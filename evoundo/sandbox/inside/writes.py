@@ -7,6 +7,7 @@ import os
 from contextlib import suppress
 
 from . import paths
+from .nested import NestedPath, has_own
 from .paths import ResolvedPath, end_of
 from .seccomp import WRITING
 from .written import Written
@@ -15,6 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Literal
 
+    from .attached import CopiedAttachments
     from .loop import Loop
     from .private_copies import PrivateCopies
     from .protocol import Request, Role
@@ -51,9 +53,13 @@ _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW, _RENAME_NOREPLACE = 0x100, 0x400, 1
 class WriteObserver:
     CALLS = (*_ONE_PATH, "open", "openat", "openat2", "rename", "renameat", "renameat2", "link", "linkat")
 
-    def __init__(self, request: Request, loop: Loop, copies: PrivateCopies, *, isolated: bool) -> None:
+    def __init__(
+        self, request: Request, loop: Loop, copies: PrivateCopies, attached: CopiedAttachments, *, isolated: bool
+    ) -> None:
         self._request, self._loop, self._copies, self._isolated = request, loop, copies, isolated
-        self._locations = sorted(((path + "/", role) for path, role, _ in request["locations"]), reverse=True)
+        self._attached, self._tops = attached, {**request["attached"]["mounted"], **request["attached"]["copied"]}
+        locations = ((path + "/", role) for path, role, _ in request["locations"] if role != "beside")
+        self._locations = sorted(locations, reverse=True)
         # Landlock cannot hide a path inside a folder that it allows, so there the observer must see reads too.
         hidden = [] if isolated else [f"{path}/" for path in request["unreadable"]]
         wide = [path + "/" for path, role, sources in request["locations"] if sources or role != "outside"]
@@ -75,6 +81,10 @@ class WriteObserver:
         elif error is not None:  # else it has been answered
             notice.proceed()
 
+    def resolved(self, notice: Notice, spelled: str, follow: bool) -> ResolvedPath:
+        is_nested = self._isolated and has_own(notice.pid, "mnt")
+        return NestedPath(notice.pid, spelled, follow) if is_nested else ResolvedPath(spelled, follow)
+
     def refusal(self, notice: Notice, resolved: ResolvedPath, action: Action) -> int:
         """The error to give for this action, or 0 to let it through."""
         path, exists = resolved.path, resolved.exists
@@ -90,8 +100,8 @@ class WriteObserver:
                 return errno.ENOENT
             self._loop.send("blocked", barrier, self._copies.owner_of(path))
             return errno.EROFS
-        if role == "harness":
-            self._report("wrote", path[len(location) :])
+        if role == "harness" and not resolved.is_the_kernels:
+            self._report("wrote", self._in_state(path, location))
             _drop_bytecode(path)
         if path in self._links and self._links[path][1] == notice.pid:
             del self._links[path]  # it falls back on a copy, as git and package installers do
@@ -106,6 +116,8 @@ class WriteObserver:
                 self._loop.send("blocked", self._copied_for.get(path, "write"), path)
             for path in self.written.changed(lambda path: self._location_of(path)[1] == "allowed"):
                 self._loop.send("allowed", path)
+            for path in self.written.changed(self._attached.is_stray):
+                self._loop.send("blocked", "write", path)
             if self._request["caches"] is not None:
                 for leftover in self.written.leftovers(self._is_thrown_away):
                     self._loop.send("leftover", *leftover)
@@ -118,10 +130,13 @@ class WriteObserver:
         """Why the command may not write there, as the guard's findings know it."""
         location, role = self._location_of(resolved.path)
         if role in ("outside", "hidden") or (role == "scratch" and self._leaves_harness(notice, resolved, location)):
-            return "write"
+            return None if self._attached.admits(resolved.path, resolved.exists) else "write"
+        if role == "harness" and location[:-1] not in self._tops:
+            top = resolved.path[len(location) :].partition("/")[0]
+            return "attached name" if top in self._request["attached"]["tops"] else None
         if role == "scratch" and not self._may_litter(resolved.path, resolved.exists, action):
             return "shared scratch"
-        return "withheld" if role == "withheld" else None
+        return role if role in ("withheld", "unreached") else None
 
     def _may_copy(self, path: str) -> bool:
         """Not what is hidden, nor the log of a database that is itself written live."""
@@ -132,14 +147,14 @@ class WriteObserver:
         location, role = self._location_of(path)
         if role in ("harness", "held") and not path.endswith(".pyc"):
             return not set(self._request["caches"] or ()).isdisjoint(path[len(location) :].split("/"))
-        return role in ("scratch", "private")
+        return role in ("scratch", "private") or self._attached.is_stray(path)
 
     def _one_path(self, notice: Notice) -> int | None:
         folder, name, action, follow = _ONE_PATH[notice.name]
         if not isinstance(follow, bool):
             follow = not notice.arguments[follow] & _AT_SYMLINK_NOFOLLOW
         path, is_descriptor = paths.named(notice, folder, name)
-        resolved = ResolvedPath(path, follow or is_descriptor)
+        resolved = self.resolved(notice, path, follow or is_descriptor)
         if is_descriptor and _is_harmless(resolved.path):
             return 0
         if original := self._copies.original_of(resolved.path):
@@ -159,11 +174,11 @@ class WriteObserver:
             flags = int.from_bytes(notice.read(flags, 8), "little")
         spelled, _ = paths.named(notice, folder, name)
         exclusive = flags & os.O_CREAT and flags & os.O_EXCL
-        resolved = ResolvedPath(spelled, not (exclusive or flags & os.O_NOFOLLOW))
+        resolved = self.resolved(notice, spelled, not (exclusive or flags & os.O_NOFOLLOW))
         location, role = self._location_of(path := resolved.path)
         if not flags & WRITING or flags & os.O_PATH or (resolved.exists and not flags & WRITING & ~os.O_CREAT):
             if role == "harness" and not flags & (os.O_DIRECTORY | os.O_PATH):
-                self._report("opened", path[len(location) :])
+                self._report("opened", self._in_state(path, location))
             return errno.EACCES if f"{path}/".startswith(self._unreadable) else 0
         if _is_harmless(path) or spelled in (f"/proc/{notice.pid}/fd/1", f"/proc/{notice.pid}/fd/2"):
             return 0
@@ -180,14 +195,14 @@ class WriteObserver:
 
     def _link(self, notice: Notice) -> int:
         follow = notice.name == "linkat" and bool(notice.arguments[4] & _AT_SYMLINK_FOLLOW)
-        source, target = _two_paths(notice, follow)
+        source, target = self._two_paths(notice, follow)
         if error := self.refusal(notice, target, "create"):
             return error
         if not source.exists or source.is_nameless():
             return 0
         # A second name would be a way to write to a file that is not the command's.
         location, role = self._location_of(source.path)
-        if role == "outside":
+        if role in ("outside", "unreached") and not self._attached.is_stray(source.path):
             self._links[target.path] = source.path, notice.pid
         is_shared = role == "scratch" and not self._may_litter(source.path, True, "alter")
         if is_shared or location != self._location_of(target.path)[0]:
@@ -195,7 +210,7 @@ class WriteObserver:
         return self.refusal(notice, source, "alter")
 
     def _rename(self, notice: Notice) -> None:
-        source, target = _two_paths(notice, False)
+        source, target = self._two_paths(notice, False)
         flags = notice.arguments[4] if notice.name == "renameat2" else 0
         error = self.refusal(notice, source, "alter") or (not source.exists and errno.ENOENT)
         error = error or self.refusal(notice, target, "create" if flags == _RENAME_NOREPLACE else "write")
@@ -205,9 +220,12 @@ class WriteObserver:
         if error:
             notice.finish(error)
             return
+        if source.is_the_kernels or target.is_the_kernels:
+            notice.proceed()
+            return
         (location, role), is_discarded = self._location_of(source.path), self._is_thrown_away(target.path)
         if role == "harness" and is_discarded:
-            self._report("discarded", source.path[len(location) :])
+            self._report("discarded", self._in_state(source.path, location))
         if is_discarded or not (stays and role == "harness"):
             self.written.note_move(source.path, target.path)
         if flags > _RENAME_NOREPLACE or (stays and os.path.isfile(source.path)):
@@ -215,6 +233,11 @@ class WriteObserver:
         else:
             paths.rename(source.path, target.path)  # the kernel would answer EXDEV, which most programs do not expect
             notice.finish()
+
+    def _two_paths(self, notice: Notice, follow: bool) -> tuple[ResolvedPath, ResolvedPath]:
+        first, second = ((0, 1), (2, 3)) if "at" in notice.name else ((None, 0), (None, 1))
+        (source, is_descriptor), (target, _) = paths.named(notice, *first), paths.named(notice, *second)
+        return self.resolved(notice, source, follow or is_descriptor), self.resolved(notice, target, False)
 
     def _leaves_harness(self, notice: Notice, resolved: ResolvedPath, scratch: str) -> bool:
         """Whether `..` or a link leads from a harness in this scratch folder to what the command did not make."""
@@ -228,9 +251,15 @@ class WriteObserver:
         path += "/"
         return next((location for location in self._locations if path.startswith(location[0])), ("/", "outside"))
 
+    def _in_state(self, path: str, location: str) -> str:
+        return f"{self._tops.get(location[:-1], '')}/{path[len(location) :]}".strip("/")
+
     def _holds_a_place(self, path: str) -> bool:
         """Like a mount point, such a folder stays put: moving it could take live files along."""
-        return os.path.isdir(path) and any(location.startswith(f"{path}/") for location, _ in self._locations)
+        fixed = (
+            location for location, _ in self._locations if location[:-1] not in self._request["attached"]["copied"]
+        )
+        return os.path.isdir(path) and any(location.startswith(f"{path}/") for location in fixed)
 
     def _may_litter(self, path: str, exists: bool, action: Action) -> bool:
         """Without mounts, scratch is the machine's own: new entries are let through, and removed afterwards."""
@@ -245,18 +274,12 @@ class WriteObserver:
         """The guard passes a wrapped agent's ignored files on to the live harness, and must know how."""
         location, role = self._location_of(path)
         if role == "harness" and self._request["terminal"]:
-            self._loop.send("writing", path[len(location) :], end_of(path) if appends else None)
+            self._loop.send("writing", self._in_state(path, location), end_of(path) if appends else None)
 
     def _report(self, kind: str, path: str) -> None:
         if path and (kind, path) not in self._reported:
             self._reported.add((kind, path))
             self._loop.send(kind, path)
-
-
-def _two_paths(notice: Notice, follow: bool) -> tuple[ResolvedPath, ResolvedPath]:
-    first, second = ((0, 1), (2, 3)) if "at" in notice.name else ((None, 0), (None, 1))
-    source, is_descriptor = paths.named(notice, *first)
-    return ResolvedPath(source, follow or is_descriptor), ResolvedPath(paths.named(notice, *second)[0], False)
 
 
 def _is_harmless(path: str) -> bool:
