@@ -95,7 +95,7 @@ class MachineLayout:
         if self.root and (name := self.settings.home_variable):
             # Setting it may move an attached file too, as it does Claude Code's state file. So `~` is preferred.
             is_found = name not in variables and self.has_entry_for(variables.get("HOME", ""), self.harness)
-            if not (is_found and self.is_in_an_attached_path(name)):
+            if not (is_found and any(one.is_file for one in self.attached)):
                 variables[name] = self.harness
         if witness:
             variables["EVOUNDO_WITNESS"] = f"{self.private}/witness"

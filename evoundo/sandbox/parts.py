@@ -14,13 +14,13 @@ from evoundo.model.scope import Scope
 from evoundo.model.state import Folder, Image, Inode, State
 
 
-class Part:
+class ScannedFolder:
     """One folder of a scan, and itself a `LiveSnapshot`. `top` is its path in the state: `@NAME`, or empty."""
 
     def __init__(self, scan: LiveSnapshot, scope: Scope, top: str) -> None:
         self.top, self._scan, self._attachments = top, scan, scope.attachments
         self.root = Path(scope.attachments.real_path(scan.root, top)).resolve()
-        self.scope = _PartScope(scope, self.outer) if top else scope
+        self.scope = _FolderScope(scope, self.outer) if top else scope
         self.away: Mapping[str, str] = {}
         if top:
             self.state = State({path: inode for path, inode in self.select(scan.state, scan.state).items() if inode})
@@ -52,7 +52,7 @@ class Part:
         return self._scan.read_image(self.outer(path))
 
 
-class _PartScope(Scope):
+class _FolderScope(Scope):
     def __init__(self, whole: Scope, outer: Callable[[str], str]) -> None:
         super().__init__()
         self._whole, self._outer = whole, outer
@@ -62,7 +62,10 @@ class _PartScope(Scope):
         return self._whole.ignored(self._outer(path), is_folder)
 
 
-def parts_of(scan: LiveSnapshot, scope: Scope) -> list[Part]:
+def parts_of(scan: LiveSnapshot, scope: Scope) -> list[ScannedFolder]:
     """The harness's own comes first."""
     tops = [one.top for one in scope.attachments if one.top not in scan.away]
-    return [Part(scan, scope, top) for top in ("", *(top for top in tops if isinstance(scan.state.get(top), Folder)))]
+    return [
+        ScannedFolder(scan, scope, top)
+        for top in ("", *(top for top in tops if isinstance(scan.state.get(top), Folder)))
+    ]

@@ -36,7 +36,8 @@ class Pinning:
         if is_needed("") or self._scope.attachments:
             if self._unread is None:
                 self._unread = [path for path, inode in scanned.items() if isinstance(inode, Unread)]
-            self._take_images(filter(is_needed, self._unread))
+            away = self._scan.away if self._scan else ()
+            self._take_images(path for path in self._unread if is_needed(path) and path.partition("/")[0] not in away)
         unread = [path for path in state.differing(scanned) if isinstance(state.get(path), Unread)]
         self._take_images([path for path in unread if isinstance(scanned.get(path), Unread)])
         gone = [path for path in unread if path not in self._images]

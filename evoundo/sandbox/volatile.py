@@ -18,7 +18,7 @@ from evoundo.sandbox.exchange import Observations
 from evoundo.sandbox.folders import CLOCK_LAG, Untracked, Where, holds_dataset, read_inode, write_inodes
 from evoundo.sandbox.inside.paths import end_of, remove
 from evoundo.sandbox.layout import MachineLayout
-from evoundo.sandbox.parts import Part
+from evoundo.sandbox.parts import ScannedFolder
 from evoundo.sandbox.untracked import shown
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 class Volatile:
     """Ignored folders and datasets that exist are shared outright. Other ignored files are copied as they change."""
 
-    def __init__(self, scan: LiveSnapshot, scope: Scope, parts: Sequence[Part], layout: MachineLayout) -> None:
+    def __init__(self, scan: LiveSnapshot, scope: Scope, parts: Sequence[ScannedFolder], layout: MachineLayout) -> None:
         self._scan, self._scope, self._root = scan, scope, os.path.realpath(scan.root)
         self._copied: dict[str, tuple[int, ...]] = {}
         self._ends: dict[str, FileEnd] = {}  # how far each of the agent's files has been passed on
@@ -93,7 +93,7 @@ class Volatile:
     def _live(self, path: str) -> str:
         return self._scope.attachments.real_path(self._root, path)
 
-    def _share_dataset(self, part: Part, path: str, root: str) -> None:
+    def _share_dataset(self, part: ScannedFolder, path: str, root: str) -> None:
         """Its program follows a link and keeps the companions by the real file, so other processes share its locks."""
         if not any(location[0] == root for location in self.locations):
             self.locations += [(root, "outside", (str(part.root),)), (f"{root}/{STORE}", "hidden", ())]

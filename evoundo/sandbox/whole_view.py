@@ -19,7 +19,7 @@ from evoundo.model.state import State, parents
 from evoundo.sandbox.copy_view import CopyView
 from evoundo.sandbox.folders import Changes
 from evoundo.sandbox.layout import MachineLayout
-from evoundo.sandbox.parts import Part
+from evoundo.sandbox.parts import ScannedFolder
 from evoundo.sandbox.views import Pins, View
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class WholeView:
         layout: MachineLayout,
         scan: LiveSnapshot | None,
         scope: Scope,
-        parts: Sequence[Part],
+        parts: Sequence[ScannedFolder],
         make_view: Callable[[LiveSnapshot | None, Scope], View],
         *,
         wrapped: bool,
