@@ -8,6 +8,7 @@ import subprocess
 from driver import FEW_STATES, Harness
 
 import evoundo
+from evoundo.guard.full import FullGuard
 
 SETTINGS = {"deny": ["env"], "a": 1, "b": 2, "c": 3, "model": "small"}
 NOTES = "# Notes\n\n" + "".join(f"- note {number}\n" for number in range(12))
@@ -39,7 +40,8 @@ class Project(Harness):
         self.write({"settings.json": json.dumps(SETTINGS, indent=1) + "\n", "NOTES.md": NOTES, "old/a.md": "a\n"})
         self.sh(f"{init}\n{BRANCHES}\n{then}")
         self.write({"evoundo.toml": policy})
-        self.api = evoundo.Guard.init(self.root)
+        evoundo.Guard.init(self.root)
+        self.api = FullGuard(self.root)
         return self
 
     def changes(self, text):

@@ -23,16 +23,16 @@ def entries_of(data: bytes) -> Entries | None:
     return None if re.search(rb"(link|sdir)\0\0", stream.read()) else entries
 
 
-def staged(entries: Entries, name: bytes) -> list[tuple[int, bytes, int]]:
+def staged(entries: list[SerializedIndexEntry] | None) -> list[tuple[int, bytes, int]]:
     """The mode, id and stage of each entry at a path: all but the times of its file."""
-    return [(entry.mode, entry.sha, entry.flags & FLAG_STAGEMASK) for entry in entries.get(name, ())]
+    return [(entry.mode, entry.sha, entry.flags & FLAG_STAGEMASK) for entry in entries or ()]
 
 
 def stages_the_same(one: bytes, other: bytes) -> bool:
     ours, theirs = entries_of(one), entries_of(other)
     if ours is None or theirs is None:
         return False
-    return all(staged(ours, name) == staged(theirs, name) for name in ours.keys() | theirs.keys())
+    return all(staged(ours.get(name)) == staged(theirs.get(name)) for name in ours.keys() | theirs.keys())
 
 
 def index_of(entries: Entries, like: bytes) -> bytes:

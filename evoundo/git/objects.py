@@ -12,7 +12,7 @@ from dulwich.errors import NotTreeError
 from dulwich.graph import find_merge_base
 from dulwich.object_format import SHA1, SHA256
 from dulwich.object_store import DiskObjectStore, tree_lookup_path
-from dulwich.objects import S_ISGITLINK, Commit, ObjectID, SubmoduleEncountered
+from dulwich.objects import S_ISGITLINK, Commit, ObjectID, ShaFile, SubmoduleEncountered
 from dulwich.repo import MemoryRepo
 
 from evoundo.git.repository import Repository, read
@@ -37,20 +37,25 @@ class GitObjects:
     def parents(self, id: str) -> list[str]:
         return [parent.decode() for parent in self.commit(id).parents]
 
-    def entry(self, id: str, path: bytes) -> TreeEntry | None:
+    def entry(self, id: str, path: bytes, *, submodules: bool = False) -> TreeEntry | None:
         """What a commit or a tree has at this path, unless that is a folder."""
         if not id:
             return None
-        found = self._parsed(ObjectID(id.encode()))
+        found = self._parsed(tree := ObjectID(id.encode()))
+        tree = found.tree if isinstance(found, Commit) else tree
         try:
-            mode, blob = tree_lookup_path(self._parsed, found.tree if isinstance(found, Commit) else found.id, path)
+            mode, blob = tree_lookup_path(self._parsed, tree, path)
         except (NotTreeError, SubmoduleEncountered):
             return None
         except KeyError as error:
             if error.args[0] in path.split(b"/"):
                 return None
             raise
-        return None if stat.S_ISDIR(mode) or S_ISGITLINK(mode) else (mode, blob)
+        return None if stat.S_ISDIR(mode) or (S_ISGITLINK(mode) and not submodules) else (mode, blob)
+
+    def add(self, new: ShaFile) -> ObjectID:
+        self.store.add_object(new)
+        return ObjectID(new.get_id(self.store.object_format))
 
     def merge_base(self, one: str, other: str) -> str:
         history = MemoryRepo()

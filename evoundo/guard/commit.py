@@ -12,6 +12,7 @@ from evoundo.guard.clashes import name_clashes
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Moved, Scan
+from evoundo.live.repositories import git_writes
 from evoundo.model import address
 from evoundo.model.change import Change, Effect, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
@@ -45,13 +46,14 @@ def _commit_or_record(
 ) -> list[Verdict]:
     def record(parts: Sequence[Verification], scan: Scan, notes: tuple[str, ...] = ()) -> list[Verdict]:
         secrets = harness.secrets(scan.state, *(part.change for part in parts))
+        git = git_writes(scan, parts[-1].untracked if parts[0].verdict.decision == "accepted" else {}, judged.time)
+        notes = (*notes, *git.remarks)
         verdicts = [secrets.masked(final(part, harness.store.new_id(), notes, outside)) for part in parts]
         records = [
             Stored(entry_of(verdict, proposal, part), part.change, part.witness, part.untracked, judged.time, part.held)
             for verdict, part in zip(verdicts, parts, strict=True)
         ]
-        untracked = parts[-1].untracked if verdicts[0].decision == "accepted" else {}
-        harness.live.commit(scan, records, untracked, judged=judged)
+        harness.live.commit(scan, records, git.others, judged=judged, git=git)
         return verdicts
 
     def refuse(parts: Sequence[Verification]) -> list[Verdict]:

@@ -79,6 +79,7 @@ def judge(
             replay=replay,
             method=method,
             deep=deep,
+            scan=scan,
         )
     clashes = name_clashes(harness, verification.change, verification.untracked)
     hint = "Spell it as the name that is there, or choose another."

@@ -12,6 +12,7 @@ from evoundo.guard.detached import BRING_IT_BACK, unavailable
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
+from evoundo.live.repositories import git_writes
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, InputError
@@ -48,16 +49,19 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
         secrets = harness.secrets(scan.state, stored.change)
         if elsewhere := tuple(Obstacle(*each) for each in unavailable(stored, scan).items()):
             raise _conflict(entry, elsewhere, BRING_IT_BACK, secrets)
-        # The store and the top .git are beyond any undo, so not even a person's approval writes there.
-        untracked = {path: inode for path, inode in stored.untracked.items() if not harness.scope.reserved(path)}
-        if not (stored.change.paths or untracked or stored.held):
+        # The store and git's history are beyond any undo, so not even a person's approval rewrites them.
+        git = git_writes(scan, stored.untracked, stored.scanned)
+        untracked = {path: inode for path, inode in git.others.items() if not harness.scope.reserved(path)}
+        if not (stored.change.paths or untracked or stored.held or git.pointers):
             raise InputError(f"{entry.title} changed no file, so there is nothing to apply.", "Propose it afresh.")
         plan = entry.plan if entry.plan is not None or entry.undone_by_command else planner.plan(stored.change)
         verification = Verification(verdict, stored.change, plan, untracked, entry.workload_places, stored.witness)
         how = "force" if on_conflict == "raise" and force and _was_named(scan, verification, secrets) else on_conflict
         _check_allowed(harness, stored.held, secrets)
         held = _still_to_write(scan, stored, on_conflict)
-        if obstacles := written_since(held if held or stored.change.paths or untracked else stored.held):
+        if obstacles := written_since(
+            held if held or stored.change.paths or untracked or git.pointers else stored.held
+        ):
             raise _conflict(entry, obstacles, _WAYS_ON[on_conflict], secrets)
         try:
             verification = rebased(harness, scan, replace(verification, held=held), entry.proposal, scan.state, how)
@@ -68,14 +72,15 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
             raise _conflict(entry, obstacles, "Add --force to apply it all the same.", secrets)
 
         def commit(now: Scan, notes: tuple[str, ...]) -> Verdict:
+            git = git_writes(now, stored.untracked, stored.scanned)  # the repository may have moved again
             approved = replace(verification, verdict=replace(verification.verdict, decision="accepted"))
-            accepted = final(approved, harness.store.new_id(), notes, outside)
+            accepted = final(approved, harness.store.new_id(), (*notes, *git.remarks), outside)
             accepted = secrets.masked(replace(accepted, held_back=innermost(stored.held.keys() - held.keys())))
             approval = replace(entry_of(accepted, entry.proposal, verification), resolves=entry.id)
             # No undo brings back an ignored file, so one that was written while the change waited is left alone.
             judged = replace(now, time=stored.scanned, images={})
             record = Stored(approval, verification.change, stored.witness, held=held)
-            harness.live.commit(now, [record], untracked, judged=judged)
+            harness.live.commit(now, [record], untracked, judged=judged, git=git)
             return accepted
 
         return PreparedCommit(

@@ -11,6 +11,7 @@ from evoundo import planner
 from evoundo.live.intent import apply_intent
 from evoundo.live.places import Moved
 from evoundo.live.reach import check_reach
+from evoundo.live.repositories import GitWrites
 from evoundo.live.scan import Scan
 from evoundo.live.survey import Survey
 from evoundo.live.writes import Writes, snapshot_record_of
@@ -26,7 +27,12 @@ _Sides = dict[str, tuple[Inode | None, Inode | None]]
 
 
 def commit(
-    store: Store, scan: Scan, records: Sequence[Stored], untracked: Mapping[str, Inode | None], judged: Scan
+    store: Store,
+    scan: Scan,
+    records: Sequence[Stored],
+    untracked: Mapping[str, Inode | None],
+    judged: Scan,
+    git: GitWrites | None,
 ) -> None:
     snapshot = store.snapshot()
     sides: _Sides = {}
@@ -57,6 +63,8 @@ def commit(
             writes.tracked(path, before, after)
         for path, inode in sorted(untracked.items()):
             writes.untracked(path, inode, judged)
+        if git:
+            writes.git(git)
         for stored in records:
             for path, write in stored.held.items() if stored.entry.decision == "accepted" else ():
                 writes.outside(path, write)

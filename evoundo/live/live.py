@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from evoundo.live import agent_lock, lock, reading
+from evoundo.live.repositories import GitWrites
 from evoundo.live.scan import Scan, first_scan, scan
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.scope import STORE, Scope
@@ -80,6 +81,7 @@ class Live:
         untracked: Mapping[str, Inode | None] | None = None,
         *,
         judged: Scan | None = None,
+        git: GitWrites | None = None,
     ) -> None:
         """Inside `locked`: journals the records and writes the accepted ones to the harness, wholly or not at all.
 
@@ -88,7 +90,7 @@ class Live:
         """
         from evoundo.live.commit import commit
 
-        commit(self.store, scan, records, untracked or {}, judged or scan)
+        commit(self.store, scan, records, untracked or {}, judged or scan, git)
 
     def _is_new(self) -> bool:
         names = set(os.listdir(self.store.folder))

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from evoundo.git.repository import read
 from evoundo.live import reading
 from evoundo.live.intent import DatasetEdit, Intent
 from evoundo.live.places import TEMPORARY, Moved
+from evoundo.live.repositories import GitWrites
 from evoundo.live.scan import Scan
 from evoundo.live.swap import Swap
 from evoundo.live.walk import is_live_companion
@@ -44,6 +46,7 @@ class Writes:
         self._swaps: dict[str, tuple[str | None, str | None]] = {}
         self._modes: dict[str, tuple[int | None, int | None]] = {}
         self._edits: list[DatasetEdit] = []
+        self._last: set[str] = set()
         self.inodes: dict[str, Writable] = {}  # by their paths on the disk, as in an intent
 
     def tracked(self, path: str, before: Inode | None, after: Inode | None) -> None:
@@ -87,6 +90,18 @@ class Writes:
         if (found := self._look(path)) != "x":
             self._write(path, found, after)
 
+    def git(self, update: GitWrites) -> None:
+        """What names an object is swapped in last, so that git finds a sound repository at every moment."""
+        for path, file in {**update.objects, **{path: file for path, (_, file) in update.pointers.items()}}.items():
+            for folder in parents(path) if file else ():
+                if folder not in self._swaps and self._look(folder) is None:
+                    self._write(folder, None, Folder())
+            self._write(path, self._look(path), file)
+        for path, (replaced, _) in update.pointers.items():
+            self._last.add(self._scan.on_disk(path))
+            if read(str(self._scan.real_path(path))) != replaced:
+                raise Moved(f"{path} was edited")
+
     def outside(self, path: str, write: HeldWrite) -> None:
         """A write to an allowed folder lands with the rest of its commit. The version is checked after the read."""
         resource = None
@@ -107,9 +122,10 @@ class Writes:
         on_disk = self._scan.on_disk
         sides = {on_disk(path): both for path, both in self._swaps.items()}
         going = sorted((path for path, (_, after) in sides.items() if after is None), reverse=True)
+        coming = sorted(sides.keys() - set(going), key=lambda path: (path in self._last, path))
         token = TEMPORARY + os.urandom(4).hex()
         swaps = []
-        for number, path in enumerate([*going, *sorted(sides.keys() - set(going))]):
+        for number, path in enumerate([*going, *coming]):
             # The nearest folder that stays is on the same file system, since a mount point cannot be swapped.
             home = next((f"{above}/" for above in parents(path) if above not in sides), "/" * path.startswith("/"))
             swaps.append(Swap(path, *sides[path], f"{home}{token}-{number}"))

@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from evoundo.git.paths import set_aside
 from evoundo.model.resource import DatasetResource
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import Scope, is_noise
@@ -104,7 +105,7 @@ def read_changes(where: Where, changes: Changes, before: State, scope: Scope) ->
             untracked[path] = new
             if old and scope.tracked(path, isinstance(old, Folder)):
                 edits[path] = None
-    return before.edit(edits), untracked
+    return set_aside(before, before.edit(edits), untracked)
 
 
 def read_inode(path: str, status: os.stat_result) -> Inode | None:

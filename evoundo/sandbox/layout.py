@@ -97,6 +97,9 @@ class MachineLayout:
             is_found = name not in variables and self.has_entry_for(variables.get("HOME", ""), self.harness)
             if not (is_found and any(one.is_file for one in self.attached)):
                 variables[name] = self.harness
+        # After a commit git may start packing, in a process that outlives the run.
+        settings = variables.get("GIT_CONFIG_PARAMETERS", "")
+        variables["GIT_CONFIG_PARAMETERS"] = f"{settings} 'gc.auto=0' 'maintenance.auto=false'".lstrip()
         if witness:
             variables["EVOUNDO_WITNESS"] = f"{self.private}/witness"
         return variables

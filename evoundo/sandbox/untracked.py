@@ -7,9 +7,11 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from evoundo.git.paths import git_folder_of
+from evoundo.git.repository import read
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import STORE, Scope, is_noise
-from evoundo.model.state import File, Folder, Image
+from evoundo.model.state import File, Folder, Image, Inode
 from evoundo.sandbox.folders import Changes, Untracked, read_inode, walk
 
 
@@ -50,7 +52,8 @@ def really_changed(untracked: Untracked, changes: Changes, scan: LiveSnapshot, s
         except OSError:
             theirs = None
         if not (inode and status):
-            wanted = theirs is not None and is_shown(path, stat.S_ISDIR(theirs.st_mode), scope) and _is_kept(theirs)
+            was_seen = theirs and (git_folder_of(path) or is_shown(path, stat.S_ISDIR(theirs.st_mode), scope))
+            wanted = bool(theirs and was_seen and _is_kept(theirs))
         elif theirs is None or theirs.st_mode != status.st_mode or path.partition("/")[0] == STORE:
             wanted = True
         elif isinstance(inode, File | Image) and _is_unwritten(status, theirs, started):
@@ -59,11 +62,8 @@ def really_changed(untracked: Untracked, changes: Changes, scan: LiveSnapshot, s
             wanted = True
         else:
             wanted = read_inode(live, theirs) != inode
-        if wanted:
+        if wanted and not _is_refreshed_index(path, inode, live):
             kept[path] = inode
-    index = kept.get(".git/index")
-    if isinstance(index, File) and _same_index(index, scan):
-        del kept[".git/index"]
     return kept
 
 
@@ -77,13 +77,10 @@ def _is_unwritten(ours: os.stat_result, theirs: os.stat_result, started: int) ->
     return same or ours.st_mtime_ns < started <= theirs.st_mtime_ns
 
 
-def _same_index(index: File, scan: LiveSnapshot) -> bool:
+def _is_refreshed_index(path: str, inode: Inode | None, live: str) -> bool:
     """`git diff` rewrites the index just to note new file times, whatever GIT_OPTIONAL_LOCKS says."""
-    from dulwich.index import read_index
-
-    try:
-        with index.content.open() as ours, open(scan.root / ".git/index", "rb") as theirs:
-            one, other = ([(e.name, e.sha, e.mode, e.flags) for e in read_index(file)] for file in (ours, theirs))
-    except Exception:  # whatever dulwich cannot read counts as changed
+    if not (isinstance(inode, File) and path.endswith("/index") and git_folder_of(path)):
         return False
-    return one == other
+    from evoundo.git.index import stages_the_same
+
+    return stages_the_same(inode.content.read(), read(live))

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from evoundo.git.paths import belongs_to_worktree
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import STORE, Scope, is_noise
 from evoundo.model.state import File, Folder, Inode, Link, State, parents
@@ -41,7 +42,7 @@ class Volatile:
         for part in parts:
             for inner, is_folder in shown(part, part.scope).items():
                 live = self._live(path := part.outer(inner))
-                if is_folder and not (scope.reserved(path) or scope.guarded_though_ignored(path)):
+                if is_folder and not (self._waits(path) or scope.guarded_though_ignored(path)):
                     self.locations.append((live, "live", (live,)))
                     self.pins[path] = Folder() if is_covered else Link(live)
                 elif holds_dataset(live) and not scope.reserved(path):
@@ -100,8 +101,12 @@ class Volatile:
         self.locations += [(f"{root}/{path}{suffix}", "live", ()) for suffix in ("", *COMPANIONS)]
         self.pins[part.outer(path)] = Link(f"{root}/{path}")
 
+    def _waits(self, path: str) -> bool:
+        """A commit waits for the verdict on its files, also in a repository whose `.git` is ignored."""
+        return self._scope.reserved(path) or belongs_to_worktree(path, self._scan.state)
+
     def _is_volatile(self, path: str, is_folder: bool, state: State) -> bool:
-        if is_noise(path) or self._scope.reserved(path) or not self._scope.ignored(path, is_folder):
+        if is_noise(path) or self._waits(path) or not self._scope.ignored(path, is_folder):
             return False
         if self._scope.guarded_though_ignored(path):
             return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping
 
 from evoundo import planner
+from evoundo.git.paths import set_aside
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.errors import Conflict
@@ -34,6 +35,7 @@ def first_run(
     named = [*Change(state, after).paths, *(proposal.after or ())]
     untracked = {p: after.get(p) for p in named if not scope.tracked(p, isinstance(after.get(p), Folder))}
     after = after.edit({path: state.get(path) for path in untracked})
+    after, untracked = set_aside(state, after, untracked)
     return Run(state, after, untracked={path: inode for path, inode in untracked.items() if not is_noise(path)})
 
 

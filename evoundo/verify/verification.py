@@ -19,12 +19,14 @@ from evoundo.model.verdict import Decision, Verdict
 from evoundo.verify.cases import ReplayToken
 from evoundo.verify.checks import Checked, run_checks, syntax_findings, unread_syntax
 from evoundo.verify.evidence import EvidenceSearch, without_sandbox
+from evoundo.verify.git import check_git
 from evoundo.verify.method import Method
 from evoundo.verify.mutation import first_run
 from evoundo.verify.policy import PolicyCheck
 from evoundo.verify.runner import Runner, failure
 
 if TYPE_CHECKING:
+    from evoundo.live import Scan
     from evoundo.sandbox import Sandbox
 
 
@@ -54,11 +56,12 @@ def verify(
     replay: str | None = None,
     method: Method | None = None,
     deep: bool = False,
+    scan: Scan | None = None,
 ) -> Verification:
     """Judges a mutation of `state`. The same arguments give the same verdict, as long as the commands do the same.
 
     `observed` is a run that has happened already, and is not run again. `replay` is the token of a finding: only that
-    state is tried.
+    state is tried. Without the `scan` of a live harness, no write to a repository can be judged harmless.
     """
     token = None if replay is None else ReplayToken.parse(replay)
     seed = token.seed if token else seed
@@ -75,8 +78,9 @@ def verify(
     )
     evidence = search.gather(history, token)
 
-    policy_check = PolicyCheck(change, effects, run.untracked, scope)
-    faults = list(policy_check.breaches(proposal.touches))
+    git = check_git(run.untracked, scan, has_run=bool(observed or proposal.run))
+    policy_check = PolicyCheck(change, effects, git.for_the_policy, scope)
+    faults = [*policy_check.breaches(proposal.touches), *git.findings]
     checked, unread = Checked(), Checked()
     if not failure(run, "It"):
         unread = unread_syntax(change, policy)
@@ -93,6 +97,7 @@ def verify(
         *["No command ran, so only files were judged."] * (proposal.run is None),
         *once_applied(run.held),
         *[f"Blocked without a finding, as quiet_hosts says: {', '.join(run.quiet)}."] * bool(run.quiet),
+        *git.not_checked,
         *policy_check.not_checked(planner.ignored_writes(made, change)),
         *evidence.not_checked,
         *unread.not_checked,

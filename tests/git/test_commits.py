@@ -1,0 +1,176 @@
+"""What a mutation does in git is kept with it, and history only grows."""
+
+import pytest
+from repositories import POLICY
+
+from evoundo.live import swap
+
+NOTE = "sed -i 's/note 6/mine 6/' NOTES.md"
+COMMIT = f"{NOTE}; git commit -qam mine"
+HELD = "sed -i s/small/large/ settings.json; git commit -qam mine"
+ONCE = POLICY.replace("reruns = 3", "reruns = 1").replace("states = 8", "states = 2")
+
+
+@pytest.fixture
+def repo(project):
+    project.start(then="echo evoundo.toml > .git/info/exclude", policy=ONCE)
+    yield project
+    project.sh("git fsck --strict --no-dangling")
+
+
+def history(project, where="."):
+    return project.sh(f"git -C {where} log --format=%s").split()
+
+
+def all_of_git(project):
+    return {path: content for path, content in project.tree().items() if ".git/" in path}
+
+
+def test_a_commit_is_kept_and_an_undo_leaves_it(repo):
+    verdict = repo.api.propose(run=COMMIT)
+    assert [effect.address.split("#")[0] for effect in verdict.effects] == ["NOTES.md"]
+    assert (verdict.decision, history(repo), repo.sh("git status -s")) == ("accepted", ["mine", "first"], "")
+    assert repo.sh("git reflog -1 --format=%gs") == "commit: mine"
+    before = all_of_git(repo)
+    repo.api.undo(verdict.id)
+    assert all_of_git(repo) == before
+    assert (repo.sh("git status -s"), [entry.kind for entry in repo.api.log()]) == ("M NOTES.md", ["mutation", "undo"])
+
+
+@pytest.mark.parametrize(
+    ("command", "question", "answer"),
+    [
+        ("git mv NOTES.md MEMORY.md", "git status -s", "R  NOTES.md -> MEMORY.md"),
+        ("echo a > new.md; git add -A", "git status -s", "A  new.md"),
+        (
+            f"git switch -qc x/y; {COMMIT}; git commit -q --amend -m again",
+            "git log -1 --format=%D,%s",
+            "HEAD -> x/y,again",
+        ),
+        ("git tag -am release v1; git merge -q team", "git describe --abbrev=0; git status -s", "v1"),
+        (f"{NOTE}; git stash -q", "git stash pop -q; git status -s", "M NOTES.md"),
+    ],
+)
+def test_other_work_that_only_adds_is_kept(repo, command, question, answer):
+    verdict = repo.api.propose(run=command)
+    if verdict.decision == "held":
+        repo.api.approve(verdict.id)
+    assert verdict.decision != "rejected" and repo.sh(question) == answer
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git commit -q --amend -m other",
+        "git branch -f team main",
+        "git branch -D team",
+        "git pack-refs --all; git branch -D team",
+        "git reflog expire --expire=all --all",
+        "git replace team side",
+        "git config core.pager cat",
+        "echo true > .git/hooks/pre-commit",
+        "echo junk > .git/index",
+        "echo junk > .git/HEAD",
+        "mkdir -p .git/objects/00; echo junk > .git/objects/00/$(printf %038d 1)",
+        "rm -rf .git/objects/??",
+        "rm -rf .git",
+    ],
+)
+def test_history_hooks_and_config_are_protected_even_from_force(repo, command):
+    before = all_of_git(repo)
+    verdict = repo.api.propose(run=f"{NOTE}; {command}")
+    assert (verdict.decision, {found.kind for found in verdict.findings}) == ("rejected", {"protected"})
+    assert all_of_git(repo) == before
+    approved = repo.api.approve(verdict.id, force=True)
+    assert any(note.startswith("No approval writes") for note in approved.not_checked)
+    after = all_of_git(repo)
+    assert {path for path in before if after.get(path) != before[path]} <= {".git/index"}
+    assert not (repo.root / ".git/hooks/pre-commit").exists()
+    assert repo.sh("git status -s; git log -1 --format=%s team") == "M NOTES.md\nteam"
+
+
+def test_a_rejected_commit_is_not_kept_until_it_is_forced(repo):
+    before = all_of_git(repo)
+    verdict = repo.api.propose(run="echo { > broken.json; git add -A; git commit -qm mine; false")
+    assert verdict.decision == "rejected" and all_of_git(repo) == before
+    repo.api.approve(verdict.id, force=True)
+    assert (history(repo), repo.sh("git status -s")) == (["mine", "first"], "")
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "log", "status"),
+    [
+        ("true", "mine first", ""),
+        ("touch NOTES.md; git status; git gc -q", "mine first", ""),
+        ("echo a > a.md; git add a.md", "mine first", "A  a.md"),
+        (f"{NOTE}; git commit -qam theirs", "mine theirs first", ""),
+        ("sed -i s/env/all/ settings.json; git commit -qam theirs", "mine theirs first", ""),
+        ("git commit -q --amend -m reworded", "mine reworded", ""),
+        ("git switch -q side", "side first", "M settings.json"),
+    ],
+)
+def test_a_held_commit_lands_on_the_repository_as_it_is_by_then(repo, meanwhile, log, status):
+    verdict = repo.api.propose(run=HELD)
+    assert (verdict.decision, history(repo)) == ("held", ["first"])
+    repo.sh(meanwhile)
+    repo.api.approve(verdict.id)
+    assert (history(repo), repo.sh("git status -s")) == (log.split(), status)
+    assert "large" in repo.sh("git show main:settings.json")
+    assert repo.changes("git checkout -qf clash")["git"]
+
+
+def test_commits_that_no_longer_fit_get_a_branch(repo):
+    verdict = repo.api.propose(run=HELD)
+    repo.sh("sed -i s/small/tiny/ settings.json; git commit -qam theirs")
+    approved = repo.api.approve(verdict.id, overwrite=True)
+    branch = repo.sh("git branch --list 'evoundo-*'")
+    assert f"kept on the branch {branch}." in approved.not_checked[-1]
+    assert (history(repo), repo.sh(f"git log -1 --format=%s {branch}")) == (["theirs", "first"], "mine")
+
+
+def test_what_a_held_change_staged_does_not_unstage_a_later_commit(repo):
+    repo.sh(NOTE)
+    verdict = repo.api.propose(run="git mv settings.json options.json")
+    repo.sh("git commit -qam theirs")
+    repo.api.approve(verdict.id)
+    assert repo.sh("git status -s") == "R  settings.json -> options.json"
+
+
+@pytest.mark.parametrize("backend", ["namespaces", "copy"])
+@pytest.mark.parametrize("ignore", ['["logs/"]', '["/work/.git/"]'])
+def test_a_nested_repository_under_wrap(project, monkeypatch, ignore, backend):
+    monkeypatch.setenv("EVOUNDO_BACKEND", backend)
+    project.start(then="git clone -q . work", policy=f"{ONCE}ignore = {ignore}\n")
+    before = all_of_git(project)
+    assert project.api.wrap("cd work; touch *.md; git status; git diff; git log")[0].id == ""
+    for command in ("git config a.b c", "rm -rf .git", "echo { > settings.json; git commit -qam broken"):
+        assert project.api.wrap(f"cd work; {command}")[0].decision == "rejected"
+    assert project.api.propose(after={"work/.git/hooks/pre-commit": "true"}).decision == "rejected"
+    assert all_of_git(project) == before
+    (verdict,) = project.api.wrap(f"cd work; {COMMIT}")
+    assert [effect.address.split("#")[0] for effect in verdict.effects] == ["work/NOTES.md"]
+    project.api.undo(verdict.id)
+    assert history(project, "work") == ["mine", "first"]
+    assert "outside" not in [entry.kind for entry in project.api.log()]
+
+
+def test_a_policy_that_names_the_repository_still_stops_commits(project):
+    project.start(policy=f'{ONCE}protect = [".git/"]\n')
+    assert project.api.propose(run=COMMIT).decision == "rejected"
+
+
+def test_git_finds_its_objects_after_every_swap_and_a_failure_takes_all_back(repo, monkeypatch):
+    verdict, before, apply = repo.api.propose(run=HELD), repo.tree(), swap.Swap.apply
+
+    def checked(self, root):
+        apply(self, root)
+        repo.sh("git log; git diff --cached; git reflog")
+        if self.path == ".git/refs/heads/main":
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(swap.Swap, "apply", checked)
+        repo.api.approve(verdict.id)
+    assert repo.tree() == before
+    repo.api.approve(verdict.id)
+    assert history(repo) == ["mine", "first"]
