@@ -93,9 +93,10 @@ class MachineLayout:
             variables.pop(name, None)
         variables |= {"EVOUNDO_SANDBOX": "1", "GIT_OPTIONAL_LOCKS": "0", "PWD": folder}
         if self.root and (name := self.settings.home_variable):
-            # Setting it may move an attached file too, as it does Claude Code's state file. So `~` is preferred.
+            # Setting it would move a file that is named after the folder, such as `~/.claude.json`. `~` does not.
             is_found = name not in variables and self.has_entry_for(variables.get("HOME", ""), self.harness)
-            if not (is_found and any(one.is_file for one in self.attached)):
+            beside = (os.path.splitext(one.path)[0] for one in self.attached if one.is_file)
+            if not (is_found and (self.root in map(os.path.realpath, beside) or self.is_in_an_attached_path(name))):
                 variables[name] = self.harness
         # After a commit git may start packing, in a process that outlives the run.
         settings = variables.get("GIT_CONFIG_PARAMETERS", "")

@@ -115,7 +115,9 @@ def test_the_agent_finds_its_home_and_writes_down_the_real_path(bench, home):
     assert changed(run) == {"a": bytes(bench.root), "b": bytes(home / "skills")}
 
 
-def test_a_variable_that_would_move_an_attached_file_stays_unset(bench, home):
-    bench.attached = [Attachment("state", "${AGENT_HOME:-~}/state.json")]
+@pytest.mark.parametrize("path", ["${AGENT_HOME:-~}/state.json", "~/state.json"])
+def test_a_variable_that_would_move_an_attached_file_stays_unset(bench, home, path):
+    (home / "state").symlink_to(bench.root)
+    bench.attached = [Attachment("state", path)]
     bench.open(home_variable="AGENT_HOME")
     assert changed(bench.quiet('printf new > "${AGENT_HOME:-$HOME}/state.json"')) == {"@state": b"new"}
