@@ -58,7 +58,8 @@ class Live:
         with self._lock() as clock, agent_lock.holding_those_of(self.root, scope.attachments, writing):
             self._recover()
             if reread:
-                (self.store.folder / disk.STAMPS).unlink(missing_ok=True)
+                for cache in disk.STAMPS, disk.FOLDERS:
+                    (self.store.folder / cache).unlink(missing_ok=True)
             yield scan(self.root, self.store, scope, clock, note)
 
     @contextmanager

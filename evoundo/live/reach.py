@@ -94,8 +94,9 @@ class _Reach:
     holds_ignored: Callable[[str], bool]
 
     def obstacles(self, change: Change) -> Iterator[Obstacle]:
+        above = self.scope.above_nested(path for path in change.paths if path in change.after)
         for path in change.paths:
-            if reason := self._reason(path, change):
+            if (reason := self._reason(path, change)) and not (reason == _IGNORED and path in above):
                 yield Obstacle(address.join(path), reason)
 
     def _reason(self, path: str, change: Change) -> str | None:

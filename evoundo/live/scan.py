@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import threading
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,8 +13,9 @@ from pathlib import Path
 from evoundo.git.paths import is_history
 from evoundo.live import reading
 from evoundo.live.places import Moved, Place, place_of
+from evoundo.live.stamps import read_stamps, stamp_of, write_stamps
 from evoundo.live.survey import Survey
-from evoundo.live.walk import Walk, read_stamps, stamp_of, write_stamps
+from evoundo.live.walk import Walk
 from evoundo.live.worktrees import Worktrees
 from evoundo.model import address
 from evoundo.model.attachments import Attachments
@@ -44,6 +45,7 @@ class Scan:
     time: int  # by the file system's clock, in nanoseconds
     away: Mapping[str, str] = field(default_factory=dict)  # why each attachment that cannot be reached cannot be
     from_git: Entry | None = None  # for what a checkout or the like brought; it comes before `outside`
+    searched: Sequence[str] = ()  # the folders in which something that `nested` names would have been found
     images: dict[str, Image] = field(default_factory=dict)
     _imaging: threading.Lock = field(default_factory=threading.Lock)
 
@@ -130,7 +132,7 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
     _check_names(root, scope, store.snapshot().attachments)
     survey = Survey(scope.attachments, store.snapshot(), clock.st_ctime_ns)
     old = survey.known
-    is_same_scope = old.ignore == scope.settings.ignore and survey.is_as_before
+    is_same_scope = (old.ignore, old.nested) == (scope.settings.ignore, scope.settings.nested) and survey.is_as_before
     trusted = read_stamps(store.folder) if is_same_scope else set()
     git = Worktrees(root, scope.attachments, old.worktrees)
     for _ in range(_WALKS):  # files that were read while git moved would be put down to someone else
@@ -141,12 +143,12 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
             break
     entry = from_git = None
     edits = {} if walk.records == old.records else _differences(old.records, walk.records)
-    seen = scope.settings.ignore, walk.unreadable, survey.sightings, git.positions
-    if edits or (old.ignore, set(old.unreadable), old.sightings, old.worktrees) != seen:
+    seen = scope.settings.ignore, scope.settings.nested, walk.unreadable, survey.sightings, git.positions
+    if edits or (old.ignore, old.nested, set(old.unreadable), old.sightings, old.worktrees) != seen:
         new = replace(_seen(old, edits, walk, scope), worktrees=git.positions)
         before, after = _worth_an_entry(old, edits, walk, scope)
         with store.objects.writing() as writer:
-            brought, commands = git.brought(old.worktrees, before, after, store.objects, writer)
+            brought, commands = git.brought(old, before, after, writer)
         gits = _without_ignored_places(store, {path: before[path] for path in brought}, brought, scope)
         rest = {path: record for path, record in {**before, **brought}.items() if record != after[path]}
         before, after = _without_ignored_places(store, rest, {path: after[path] for path in rest}, scope)
@@ -166,7 +168,9 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
         store.move_head(head)
     if walk.stamps != trusted:
         write_stamps(store.folder, walk.stamps)
-    return Scan(root, scope, store.snapshot(), walk.stamps, entry, clock.st_ctime_ns, survey.away, from_git)
+    return Scan(
+        root, scope, store.snapshot(), walk.stamps, entry, clock.st_ctime_ns, survey.away, from_git, walk.searched
+    )
 
 
 def _check_names(root: Path, scope: Scope, known: Attachments) -> None:
@@ -181,7 +185,13 @@ def _check_names(root: Path, scope: Scope, known: Attachments) -> None:
 
 def _seen(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> Snapshot:
     unreadable, sightings = tuple(sorted(walk.unreadable)), walk.survey.sightings
-    return replace(old.edited(edits), ignore=scope.settings.ignore, unreadable=unreadable, sightings=sightings)
+    return replace(
+        old.edited(edits),
+        ignore=scope.settings.ignore,
+        nested=scope.settings.nested,
+        unreadable=unreadable,
+        sightings=sightings,
+    )
 
 
 def _differences(old: dict[str, str], new: dict[str, str]) -> Records:
@@ -198,7 +208,9 @@ def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> 
     sides: dict[str, tuple[str | None, str | None]] = {}
     for path, after in edits.items():
         before = old.records.get(path)
-        if before is None:
+        if letter_of(before) == letter_of(after) == "d":
+            hidden = _left_out(scope, path, after)  # it only holds a nested file
+        elif before is None:
             hidden = _left_out(old.scope, path, after) or not unreadable.isdisjoint([path, *parents(path)])
         else:
             hidden = _left_out(scope, path, before) if after is None else is_dataset(after) and " 0 " in before
@@ -237,6 +249,7 @@ def _lost_datasets(old: Snapshot, edits: Records, scope: Scope) -> tuple[str, ..
 
 
 def _left_out(scope: Scope, path: str, record: str | None) -> bool:
+    path = scope.nested.as_at_top(path, letter_of(record) == "d")
     return scope.ignored(path, letter_of(record) == "d") or any(scope.ignored(above, True) for above in parents(path))
 
 

@@ -5,43 +5,26 @@ from __future__ import annotations
 import errno
 import os
 import stat
-import zlib
-from array import array
 from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 
 from evoundo.live import reading
+from evoundo.live.nested_search import NestedSearch
 from evoundo.live.places import FOLDER, TEMPORARY, Moved, place_of
+from evoundo.live.stamps import is_settled, stamp_of
 from evoundo.live.survey import Survey
 from evoundo.model.attachments import Attached
 from evoundo.model.scope import Scope, is_noise
 from evoundo.model.state import parents
 from evoundo.resources.table import owner_of
-from evoundo.store.disk import CHUNK, STAMPS, replace_file
+from evoundo.store.disk import CHUNK
 from evoundo.store.objects import Writer, digest_of
 from evoundo.store.records import is_dataset, letter_of, with_mode
 
 _TRIES = 5
-_COARSEST_CLOCK = 2_000_000_000  # of another file system that is mounted inside the harness, in nanoseconds
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 _DENIED = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.ESTALE, errno.ENOTCONN)
-
-
-def stamp_of(seen: os.stat_result, record: str) -> int:
-    """Vouches that a file with this status holds this record. A stale or torn cache can only fail to match."""
-    return hash((seen.st_ino, seen.st_size, seen.st_mtime_ns, seen.st_ctime_ns, zlib.crc32(record.encode())))
-
-
-def read_stamps(store: Path) -> set[int]:
-    with suppress(FileNotFoundError, ValueError):
-        return set(array("q", (store / STAMPS).read_bytes()))
-    return set()
-
-
-def write_stamps(store: Path, stamps: Set[int]) -> None:
-    with suppress(OSError):  # a full disk only makes the next scan slower
-        replace_file(store / STAMPS, array("q", stamps).tobytes(), durable=False)
 
 
 class Walk:
@@ -60,10 +43,34 @@ class Walk:
         for attached in scope.attachments:
             if attached.top not in survey.away:
                 self._find(attached)
-        while self._folders:
-            self._enter(root, self._folders.pop())
+        self._enter_all(root)
+        search = NestedSearch(root, scope.nested, clock)
+        self.searched = search.folders
+        for path in search.found:
+            self._find_nested(root, path)
+        # A folder that is closed to us matters only if it held something.
+        self.unreadable |= search.unreadable & self._known.keys()
+        self.holding_git |= search.holding_git
         if self.unreadable:
             self._keep_last_known()
+
+    def _enter_all(self, root: Path) -> None:
+        while self._folders:
+            self._enter(root, self._folders.pop())
+
+    def _find_nested(self, root: Path, path: str) -> None:
+        """A state has the folders above it too, though they are ignored."""
+        if path in self.records or self._scope.attachments.holding(path):
+            return
+        try:
+            with suppress(Moved, FileNotFoundError), place_of(root, path) as place:
+                above = {up: os.lstat(root / up).st_mode for up in parents(path) if up not in self.records}
+                self._note(place.folder, {place.name: path})
+                if path in self.records:
+                    self.records |= {up: f"d{stat.S_IMODE(mode):o}" for up, mode in above.items()}
+        except PermissionError:
+            self.unreadable |= {path.rpartition("/")[0]} & self._known.keys()
+        self._enter_all(root)
 
     def _find(self, attached: Attached) -> None:
         try:
@@ -161,8 +168,7 @@ class Walk:
                 elif not self._writer.has(id := digest_of(b"blob", size, reading.exactly(fd, size))):
                     id = self._writer.add_stream(size, reading.exactly(fd, size))
         self.records[path] = record = f"f{mode:o} {size} {id}"
-        margin = 0 if seen.st_dev == self._clock.st_dev else _COARSEST_CLOCK
-        if seen.st_ctime_ns + margin < self._clock.st_ctime_ns:
+        if is_settled(seen, self._clock):
             self.stamps.add(stamp_of(seen, record))
 
     def _keep_last_known(self) -> None:

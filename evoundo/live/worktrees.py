@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +11,9 @@ from evoundo.git.position import Position, position_of, wait_for_git
 from evoundo.git.repository import Repository, repository_around
 from evoundo.model.attachments import Attachments
 from evoundo.model.state import File, Inode, parents
-from evoundo.store.objects import Objects, Writer
+from evoundo.store.objects import Writer
 from evoundo.store.records import Records, inodes_of, letter_of, record_of
+from evoundo.store.snapshot import Snapshot
 
 
 class Worktrees:
@@ -27,10 +29,9 @@ class Worktrees:
                 self._found[folder] = found
         self.positions = {folder: position_of(repository) for folder, (_, repository) in self._found.items()}
 
-    def brought(
-        self, known: Mapping[str, Position], before: Records, after: Records, objects: Objects, writer: Writer
-    ) -> tuple[Records, str]:
+    def brought(self, old: Snapshot, before: Records, after: Records, writer: Writer) -> tuple[Records, str]:
         """Of the paths that changed, those that git wrote, as it left them; and the commands with which it did."""
+        known, objects = old.worktrees, old.objects
         owned: dict[str, list[str]] = {}
         for path in before:
             holders = (*parents(path), *[""] * (not self._attachments.holding(path)))
@@ -46,6 +47,11 @@ class Worktrees:
                 left[path] = record_of(inode)
                 if isinstance(inode, File) and left[path] != after[path]:
                     writer.add(inode.content.read())
+            if names == ["worktree add"]:  # an agent copies the local settings, which git does not hold, into it
+                copies = (path for path in paths if after[path] == old.records.get(path.removeprefix(f"{folder}/")))
+                left |= {path: after[path] for path in copies if letter_of(after[path]) == "f"}
+            elif names == ["worktree remove"] and old.scope.ignored(folder, True):  # and they go with it
+                left |= {} if os.path.lexists(self._real(folder)) else {path: after[path] for path in paths}
         return _with_folders(left, before, after), f"git {', '.join(dict.fromkeys(commands))}"
 
     def _brought_in(

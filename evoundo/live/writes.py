@@ -50,6 +50,8 @@ class Writes:
         self.inodes: dict[str, Writable] = {}  # by their paths on the disk, as in an intent
 
     def tracked(self, path: str, before: Inode | None, after: Inode | None) -> None:
+        if isinstance(before or after, Folder) and self._is_only_above(path, after):
+            return
         if isinstance(before, Dataset) and isinstance(after, Dataset) and before.kind == after.kind:
             if not isinstance(after, Unread):
                 self._edit_in_place(path, before, after)
@@ -138,6 +140,11 @@ class Writes:
             for folder in parents(attached.real) if self._swaps.get(attached.top, (None, None))[1] else ():
                 if not os.path.lexists(folder):
                     self._write(folder, None, Folder())
+
+    def _is_only_above(self, path: str, after: Inode | None) -> bool:
+        """An ignored folder is in a state only while it holds a nested file. It is made if need be, never removed."""
+        is_ignored = isinstance(after, Folder | None) and self._scan.scope.ignored(path, True)
+        return is_ignored and letter_of(self._look(path)) == "d"
 
     def _write(self, path: str, before: str | None, after: Inode | None) -> None:
         wanted = snapshot_record_of(after) if is_dataset(before) else record_of(_as_file(after))

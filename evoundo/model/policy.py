@@ -50,6 +50,7 @@ class HarnessSettings:
     secrets: tuple[str, ...] = ()
     follow: tuple[str, ...] = ()  # what a guarded place in these files includes or runs is guarded as that place is
     json5: tuple[str, ...] = ()  # `.json` files whose agent reads JSON5
+    nested: tuple[str, ...] = ()
     # These three are no keys of this section.
     location: Location = field(default_factory=Location, compare=False, repr=False)
     attachments: tuple[Attachment, ...] = field(default_factory=tuple)
@@ -127,6 +128,9 @@ def parse_policy(source: str | bytes, *, attaching: bool = True) -> Policy:
     given = frozenset(p for name in names for patterns in presets.read(name)["harness"].values() for p in patterns)
     sections["harness"] = replace(sections["harness"], attachments=attached, from_presets=given)
     policy = Policy(**sections, probes=probes, presets=names)
+    for name in policy.harness.nested:
+        if not re.fullmatch(r"!.+|[^/*?\[#]+/?", name):
+            raise InputError(f"{POLICY_FILE}: nested has {name!r}.", 'Write a plain name, or "!" and a pattern.')
     for host in policy.sandbox.allow_hosts:
         if not (match := re.fullmatch(r"(\[[\w:.]+\]|[\w.*-]+):(\d{1,5})", host)) or not 0 < int(match[2]) < 65536:
             raise InputError(f"{POLICY_FILE}: allow_hosts has {host!r}.", 'Write "host:port": "api.example.com:443".')

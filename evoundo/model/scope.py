@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from functools import cache, cached_property
 
 from evoundo.model import address
 from evoundo.model.attached_parts import ignore_inside
 from evoundo.model.ignored_places import IgnoredPlaces, ignored_places
+from evoundo.model.nested import Nested
 from evoundo.model.patterns import Rule, RuleSet, path_matcher
 from evoundo.model.policy import POLICY_FILE, HarnessSettings
 from evoundo.model.state import parents
@@ -23,6 +25,7 @@ class Scope:
     def __init__(self, settings: HarnessSettings | None = None) -> None:
         self.settings = settings = settings or HarnessSettings()
         self._ignore = path_matcher(settings.ignore)
+        self.nested = Nested(settings.nested)
         self.attachments = settings.location.attachments
         self._ignore_in = {one: ignore_inside(one, settings.ignore) for one in self.attachments}
         self._secret = path_matcher(settings.secrets)
@@ -45,7 +48,12 @@ class Scope:
         """Volatile: never stored or undone, but a mutation's writes there are carried over."""
         if attached := self.attachments.holding(path):
             return self._ignore_in[attached](path, is_folder)
-        return path != POLICY_FILE and self._ignore(path + "/" * is_folder)
+        return path != POLICY_FILE and self._ignore(self.nested.as_at_top(path, is_folder) + "/" * is_folder)
+
+    def above_nested(self, paths: Iterable[str]) -> set[str]:
+        """The folders above those of these paths that `nested` tracks. A state has them, though they are ignored."""
+        found = (path for path in paths if self.nested.as_at_top(path, True) != path and self.tracked(path))
+        return {folder for path in found for folder in parents(path)}
 
     def ignored_in(self, path: str) -> IgnoredPlaces:
         """The keys or tables of a tracked file that are volatile."""

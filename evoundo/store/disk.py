@@ -14,6 +14,7 @@ from evoundo.model.errors import MachineError
 CHUNK = 1 << 20
 DRAFTS = "tmp"
 STAMPS = "stamps"
+FOLDERS = "folders"
 POSTPONED = "postponed"  # how the names start of the intents that wait for an attachment
 SWEEPING = "sweeping"  # stands while erased content may still be on the disk
 

@@ -33,6 +33,7 @@ class Snapshot:
     unreadable: tuple[str, ...] = ()  # paths that it could not read; their records are the last ones known
     sightings: tuple[Sighting, ...] = ()
     worktrees: Mapping[str, Position] = field(default_factory=dict)  # where git stood, by folder
+    nested: tuple[str, ...] = ()  # the names that the scan looked for in ignored folders
 
     @cached_property
     def attachments(self) -> Attachments:
@@ -41,7 +42,9 @@ class Snapshot:
     @cached_property
     def scope(self) -> Scope:
         """Tells what the scan left out."""
-        return Scope(HarnessSettings(ignore=self.ignore, location=Location(attachments=self.attachments)))
+        return Scope(
+            HarnessSettings(ignore=self.ignore, nested=self.nested, location=Location(attachments=self.attachments))
+        )
 
     @cached_property
     def records(self) -> dict[str, str]:
@@ -66,6 +69,7 @@ class Snapshot:
             listing, edits = writer.add(Listing.encode(self.records)), {}
             tree = write_tree(writer, {listing, *blobs_in(self.records.values())})
         data = {"listing": listing, "edits": edits, "ignore": self.ignore, "unread": self.unreadable}
+        data |= {"nested": self.nested} if self.nested else {}
         data |= {"attached": sightings_to_json(self.sightings)} if self.sightings else {}
         data |= {"git-1": {top: astuple(one) for top, one in self.worktrees.items()}} if self.worktrees else {}
         return write_commit(writer, "snapshot", Commit(tree, self.journal, [json.dumps(data).encode()]))
@@ -80,5 +84,15 @@ class Snapshot:
         sightings = sightings_from_json(data["attached"]) if "attached" in data else ()
         worktrees = {top: Position.from_json(fields) for top, fields in data.get("git-1", {}).items()}
         return cls(
-            objects, listing, id, commit.tree, commit.parent, data["edits"], ignore, unreadable, sightings, worktrees
+            objects,
+            listing,
+            id,
+            commit.tree,
+            commit.parent,
+            data["edits"],
+            ignore,
+            unreadable,
+            sightings,
+            worktrees,
+            tuple(data.get("nested", ())),
         )

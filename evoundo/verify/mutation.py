@@ -33,6 +33,8 @@ def first_run(
         message, hint = f"The patch does not apply: it {first.reason}.", "Make it again from the harness as it is now."
         return Run(state, state, stopped=Finding("stale", first.address, message, first.before, first.now, hint))
     named = [*Change(state, after).paths, *(proposal.after or ())]
+    above = scope.above_nested(path for path in named if path in after)
+    named = [path for path in named if path not in above]
     untracked = {p: after.get(p) for p in named if not scope.tracked(p, isinstance(after.get(p), Folder))}
     after = after.edit({path: state.get(path) for path in untracked})
     after, untracked = set_aside(state, after, untracked)

@@ -46,7 +46,7 @@ AGENTS = {
     "a Claude Code project": (
         {".claude/settings.json": '{"env": {"ANTHROPIC_BASE_URL": "https://u:pw@gw.example:8443/v1"}}', "a.py": "1"},
         ["gw.example:8443"],
-        "a.py src/b.py node_modules/x/index.js .claude/worktrees/a/CLAUDE.md",
+        "a.py src/b.py node_modules/x/index.js .claude/worktrees/a/a.py",
         {"CLAUDE.md": "- Test first.\n", ".claude/rules/a.md": "- Ask.\n", ".claude/settings.local.json": "{}"},
         {".mcp.json": "{}"},
     ),
