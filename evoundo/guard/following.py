@@ -15,6 +15,7 @@ from evoundo.model.scope import Scope
 from evoundo.model.state import File, Folder, Inode, Link, State, parents
 
 _LARGEST = 16 << 20
+_SCRIPT = re.compile(r"[\w./-]+\.(?:py|[cm]?js|ts|(?:ba|z)?sh|rb|pl)")
 
 
 def with_scripts_tracked(policy: Policy) -> Policy:
@@ -29,7 +30,9 @@ def with_scripts_tracked(policy: Policy) -> Policy:
     named = (Rule.parse(written, settings.location) for written in settings.follow)
     files = [rule.stem.removeprefix("**/") for rule in named if not rule.is_exception]
     files = [file for file in files if not GLOB.search(file)]
-    found = (scripts_run(State(_OnDisk(scope)), files, rules, settings) for rules in (scope.protect, scope.review))
+    # A script that is gone stays tracked, or it could be deleted and then written anew without being seen.
+    states = [State(_OnDisk(scope, with_missing_scripts=missing)) for missing in (False, True)]
+    found = (scripts_run(state, files, rules, settings) for state in states for rules in (scope.protect, scope.review))
     scripts = {script for runs in found for script, _ in runs if not scope.attachments.holding(script)}
     folders = {folder for script in scripts for folder in parents(script) if _is_ignored(scope, folder, True)}
     patterns = [pattern for one in sorted(folders) for pattern in (f"!/{_literal(one)}/", f"/{_literal(one)}/*")]
@@ -48,8 +51,8 @@ def _literal(path: str) -> str:
 class _OnDisk(dict[str, Inode]):
     """The live folder as the base of a state, ignored files and all. It is read path by path, and cannot be listed."""
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+    def __init__(self, scope: Scope, *, with_missing_scripts: bool) -> None:
+        self._scope, self._with_missing_scripts = scope, with_missing_scripts
 
     def __contains__(self, path: object) -> bool:
         return self.get(str(path)) is not None
@@ -62,6 +65,8 @@ class _OnDisk(dict[str, Inode]):
                 return Link(os.readlink(full))
             if stat.S_ISREG(seen.st_mode) and seen.st_size <= _LARGEST:
                 return File(Content(Path(full).read_bytes()), stat.S_IMODE(seen.st_mode))
+        except FileNotFoundError:
+            return File(Content(b"")) if self._with_missing_scripts and _SCRIPT.fullmatch(path) else None
         except (OSError, ValueError):
             return None
         return Folder() if stat.S_ISDIR(seen.st_mode) else None

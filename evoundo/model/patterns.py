@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 from evoundo.model import address
 from evoundo.model.errors import InputError
@@ -148,38 +148,39 @@ class GuardedKeys:
             for rule in reversed(rules)
             if rule.place != INLINE_SHELL
         ]
+        self._match = lru_cache(1024)(self._first_match)  # hundreds of pages have the same few keys
 
     def plain(self, place: str) -> str:
         return place.casefold() if self._ignore_case else place
 
     def guards(self, place: str) -> bool:
         """Whether a single value at this place is guarded."""
-        place = self._under + place
-        matches = (not is_exception for is_exception, pattern in self._latest_first if pattern.covers(place))
-        return bool(place) and next(matches, False)
+        return self._match(self._under + place)[0]
 
     def covers(self, place: str) -> bool:
         """Whether all that may stand in this place is guarded."""
-        return self._all_of(place, guarded=True, otherwise=False)
+        return self._match(self._under + place) == (True, False)
 
     def may_lie_in(self, place: str) -> bool:
         """Whether anything that may stand in this place is guarded."""
-        return not self._all_of(place, guarded=False, otherwise=True)
+        return self._match(self._under + place) != (False, False)
 
     def guards_empty(self, place: str) -> bool:
         """Being there can be a setting, as in `"groups": {"*": {}}`, unless an exception spells out a key inside."""
         exceptions = (pattern for _, pattern in self._latest_first if isinstance(pattern, _Pointer))
         return self.guards(place) and not any(pattern.lies_in(self._under + place) for pattern in exceptions)
 
-    def _all_of(self, place: str, *, guarded: bool, otherwise: bool) -> bool:
-        if not (place := self._under + place):
-            return False
+    def _first_match(self, place: str) -> tuple[bool, bool]:
+        """Whether it is guarded, and whether a later pattern may say otherwise of something inside it."""
+        if not place:
+            return False, True
+        inside = set()
         for is_exception, pattern in self._latest_first:
             if pattern.covers(place):
-                return is_exception != guarded
-            if is_exception == guarded and pattern.may_lie_in(place):
-                return False
-        return otherwise
+                return not is_exception, (not is_exception) in inside
+            if pattern.may_lie_in(place):
+                inside.add(is_exception)
+        return False, False in inside
 
 
 class _Pointer:

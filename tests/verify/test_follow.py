@@ -98,6 +98,15 @@ def test_an_included_file_has_the_rules_of_its_place(places_held, config, new, h
     assert places_held(RULES, files, {"p/a.json5": new}, follow=("/s.json",)) == held
 
 
+def test_such_a_script_cannot_be_deleted_and_written_anew_unseen(harness):
+    policy = f'[harness]\nignore = ["/*", "!/s.json"]\nreview = {json.dumps(RULES)}\nfollow = ["/s.json"]\n'
+    harness.guard({"s.json": '{"hook": "sh tools/x.sh"}', "tools/x.sh": "true\n"}, policy)
+    for text, change in (None, "deleted"), ("date\n", "created"):
+        harness.write({"tools/x.sh": text})
+        [effect] = json.loads(harness.cli("log", "--json").stdout.splitlines()[-1])["effects"]
+        assert (effect["address"], effect["change"]) == ("tools/x.sh", change)
+
+
 def test_a_new_include_brings_its_keys(places_held):
     files, new = {"s.json": "{}", "a.json": '{"gateway": 1, "b": 1}'}, {"s.json": '{"$include": "a.json"}'}
     assert places_held(["s.json#/gateway"], files, new, follow=("s.json",)) == ["a.json#/gateway"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from evoundo.model import address
 from evoundo.model.content import Content
@@ -16,6 +17,7 @@ _WITH_KEYS = ("json", "jsonl", "yaml", "toml", "ini", "env")
 # As Claude Code finds them, also inside a code block.
 _INLINE_SHELL = re.compile(r"```!\s*(.*?)\n?```", re.DOTALL), re.compile(r"(?<!\S)!`([^`]+)`")
 
+_keys = lru_cache(32)(GuardedKeys)
 _Values = dict[str, list[str]]
 
 
@@ -63,7 +65,7 @@ def guarded_values(path: str, content: Content | None, rules: Sequence[Rule], un
     """As `KeyedFile.guarded` gives them."""
     if content is None or not content.size:
         return {}, set()
-    keys = GuardedKeys(rules, under=under, ignore_case=format_name(path) == "ini")
+    keys = _keys(tuple(rules), under=under, ignore_case=format_name(path) == "ini")
     values, lists = KeyedFile(path, content, keys_only=True).guarded(keys)
     if format_name(path) == "markdown":  # `#/Rules` may also name a section
         for rule in rules:
