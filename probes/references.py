@@ -53,7 +53,7 @@ def _in_settings(files: Files, path: str, suffix: str) -> Iterator[Fault]:
     if "command" not in text or not re.search(r"(?i)mcp|hooks", path + text):
         return
     try:
-        entries = list(_with_command(_parse(text, suffix), f"{path}#"))
+        entries = list(_with_command(_parse(text, suffix), f"{path}#", set()))
     except Exception as error:  # a file that stops parsing is refused by the guard itself
         files.say(f"not checked: {path}: {type(error).__name__}")
         return
@@ -85,11 +85,16 @@ def _parse(text: str, suffix: str) -> object:
         return getattr(import_module(module), function)(text)
 
 
-def _with_command(value: object, where: str) -> Iterator[tuple[str, dict[Any, Any]]]:
+def _with_command(value: object, where: str, seen: set[object]) -> Iterator[tuple[str, dict[Any, Any]]]:
+    """What an alias repeats is visited once in each kind of place: a few lines of them can make billions."""
+    kind = (id(value), bool(_SERVERS.search(where)), bool(_HOOKS.search(where)))
+    if not isinstance(value, (dict, list)) or kind in seen:
+        return
+    seen.add(kind)
     if isinstance(value, dict) and isinstance(value.get("command"), (str, list)):
         yield where, value
-    for key, inner in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        yield from _with_command(inner, f"{where}/{str(key).replace('~', '~0').replace('/', '~1')}")
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from _with_command(inner, f"{where}/{str(key).replace('~', '~0').replace('/', '~1')}", seen)
 
 
 def _words(command: str) -> list[str]:

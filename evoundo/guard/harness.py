@@ -36,7 +36,7 @@ class OpenHarness:
         self.root = root
         self.live = live or open_live(root)
         self.store = self.live.store
-        self.policy = _located(policy or read_policy(root), str(root))
+        self.policy = located(policy or read_policy(root), str(root))
         self.scope = Scope(self.policy.harness)
         self.scope.name_attached_files()
 
@@ -89,7 +89,8 @@ class OpenHarness:
         return secrets
 
 
-def _located(policy: Policy, root: str) -> Policy:
+def located(policy: Policy, root: str) -> Policy:
+    """The policy with all that only this folder and this machine can say about it."""
     settings, root = policy.harness, real_path(root)
     patterns = (*settings.protect, *settings.review, *settings.ignore, *settings.secrets)
     inside = {pattern: path for pattern in patterns if (path := _from_outside(pattern.partition("#")[0], root))}

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from evoundo.guard.attaching import with_attachments
-from evoundo.guard.harness import OpenHarness, read_policy, refuse_in_sandbox
+from evoundo.guard.harness import OpenHarness, located, read_policy, refuse_in_sandbox
 from evoundo.guard.overview import status
 from evoundo.guard.results import Setup
 from evoundo.guard.starter import names_of, preset_line, starter_policy
@@ -35,7 +34,7 @@ def set_up(root: Path, holder: str = "", presets: Sequence[str] = ()) -> bool:
     if not set(presets) <= set(policy.presets):
         line = preset_line(list(dict.fromkeys([*policy.presets, *presets])))
         raise InputError(f"{root} has an {POLICY_FILE} already, and `init` keeps it.", f"Write at its top: {line}")
-    Live.create(root, Scope(with_attachments(policy, str(root)).harness), holder)
+    Live.create(root, Scope(located(policy, str(root)).harness), holder)
     return is_new
 
 

@@ -301,3 +301,9 @@ def test_remember_adds_a_row_each_time_and_says_when_there_is_no_memory(harness)
     shutil.move(harness.root / "memory.db", harness.root / "brain.db")
     assert "name the agent's memory in args" in run(harness, "remember").stdout
     assert run(harness, "remember", "*.db").returncode == 0
+
+
+def test_references_does_not_expand_aliases(harness):
+    lines = ["a0: &a0 {command: gone}", *(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]" for n in range(40))]
+    found = faults(harness, "references", {"c.yaml": "\n".join([*lines, "mcp_servers: {b: *a0}\n"])})
+    assert found == ["c.yaml#/mcp_servers/b: the command 'gone' is not on PATH"]

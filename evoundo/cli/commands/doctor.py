@@ -24,7 +24,13 @@ def command(as_json: bool) -> None:
         state = "in use" if backend.name == found.backend else "works" if backend.usable else "no"
         say(f"{backend.name:12}", (f"{state:8}", "green" if backend.usable else "yellow"), backend.detail)
     if found.backend is None:
-        say(("No sandbox works here. Patches, file contents and undo still do; commands are refused.", "yellow"))
+        say(
+            (
+                "No sandbox works here. The hooks, `watch`, file proposals and undo still do; commands are refused.",
+                "yellow",
+            )
+        )
+        say("A probe that needs a sandbox is left out, and each verdict says so.")
     if found.root is None:
         say("This folder is not guarded. `evoundo init` starts that.")
     elif not found.problems:
