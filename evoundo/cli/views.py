@@ -66,6 +66,8 @@ def print_next_step(verdict: Verdict, *, err: bool = False) -> None:
         "held": f"{same.removesuffix('.')} yet. See `evoundo review`, then `evoundo approve {verdict.id}` or `reject`.",
         "rejected": f"{same} To apply it all the same: evoundo approve {verdict.id} --force",
     }
+    if verdict.decision == "accepted" and any(note.startswith("Ignored ") for note in verdict.not_checked):
+        same = "There is nothing to take back."
     has_step = verdict.effects or verdict.held_back or verdict.decision == "held"
     say(steps[verdict.decision] if has_step else same, err=err)
 

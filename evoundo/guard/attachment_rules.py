@@ -37,8 +37,9 @@ def rest_wiped(change: Change, scope: Scope) -> Iterator[Finding]:
     """Someone who knows only the attached keys may write a file of those alone, and lose the user's login with it."""
     for path in filter(scope.is_partly_attached, change.paths):
         old, new = (_other_keys(path, side, scope) for side in (change.before, change.after))
-        if old and len(old) > 1 and new is not None and old.isdisjoint(new):
-            message = "It loses all the keys that are not attached, and no undo would bring them back."
+        is_replaced = old and len(old) > 1 and new is not None and old.isdisjoint(new)
+        if is_replaced or (old and path not in change.after):
+            message = "It loses all the keys that are not attached, which an undo cannot be relied on to bring back."
             yield Finding("review", path, message, hint="Edit the file, and keep the rest of it.")
 
 

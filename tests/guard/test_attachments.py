@@ -344,6 +344,10 @@ def test_a_change_that_wipes_the_rest_of_a_file_is_held(harness):
     guard = harness.guard({}, QUICK + attach("state", file, only=["/servers"]))
     assert guard.propose(after={"@state": '{"servers": {"a": 2}}'}).decision == "held"
     assert guard.propose(after={"@state": '{"who": "Ann", "servers": {"a": 2}}'}).decision == "accepted"
+    deletion = guard.propose(after={"@state": None})
+    assert deletion.decision == "held"
+    guard.undo(guard.approve(deletion.id).id)
+    assert json.loads(file.read_text()) == {"who": "Ann", "servers": {"a": 2}}
 
 
 def test_only_the_named_tables_of_a_database_are_undone(harness):
