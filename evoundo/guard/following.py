@@ -32,7 +32,7 @@ def with_scripts_tracked(policy: Policy) -> Policy:
     files = [file for file in files if not GLOB.search(file)]
     # A script that is gone stays tracked, or it could be deleted and then written anew without being seen.
     states = [State(_OnDisk(scope, with_missing_scripts=missing)) for missing in (False, True)]
-    found = (scripts_run(state, files, rules, settings) for state in states for rules in (scope.protect, scope.review))
+    found = (scripts_run(states, files, rules, settings) for rules in (scope.protect, scope.review))
     scripts = {script for runs in found for script, _ in runs if not scope.attachments.holding(script)}
     folders = {folder for script in scripts for folder in parents(script) if _is_ignored(scope, folder, True)}
     patterns = [pattern for one in sorted(folders) for pattern in (f"!/{_literal(one)}/", f"/{_literal(one)}/*")]

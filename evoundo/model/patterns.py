@@ -16,6 +16,7 @@ from evoundo.model.policy import POLICY_FILE, Location
 
 GLOB = re.compile(r"[*?\[]")
 INLINE_SHELL = "!shell"  # the place of the commands that a Markdown page runs when it is loaded
+_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 _HASH = re.compile(r"(?<!\\)#+")
 _WINDOWS_SEPARATOR = re.compile(r"(?<!\\)\\(?![\\ \[\]#!?])")
 
@@ -164,6 +165,17 @@ class GuardedKeys:
     def may_lie_in(self, place: str) -> bool:
         """Whether anything that may stand in this place is guarded."""
         return self._match(self._under + place) != (False, False)
+
+    def rules_out(self, place: str, text: str) -> bool:
+        """Whether each rule spells a key that is neither on the way here nor in this text of all that stands here.
+
+        A rule's `*` crosses keys, so without this every corner of a large file would have to be visited.
+        """
+        if self.guards(place):
+            return False
+        spellings = (each for _, one in self._latest_first if isinstance(one, PlacePattern) for each in one.spellings)
+        needed = ([key for key in each.split("/") if _PLAIN_KEY.fullmatch(key)] for each in spellings)
+        return all(any(key not in self._under + place and key not in text for key in keys) for keys in needed)
 
     def guards_empty(self, place: str) -> bool:
         """Being there can be a setting, as in `"groups": {"*": {}}`, unless an exception spells out a key inside."""

@@ -151,3 +151,9 @@ def test_a_table_can_be_an_exception(places_held, tmp_path):
     new = after("insert into notes values ('a'); insert into rights values ('b')")
     [held] = places_held(["m.db#*", "!m.db#notes"], old, new)
     assert held.startswith("m.db#rights")
+
+
+def test_a_key_behind_a_star_is_found_at_any_depth(places_held):
+    new = {"all": {"a": {"other": {"x": 1}}, "b": {"c": {"servers": {"s": 1}}}, "d": {"servers": {"s": 1}}}}
+    held = places_held(["s.json#/all/*/servers/*", "!s.json#/all/d"], {}, {"s.json": json.dumps(new)})
+    assert held == ["s.json#/all/b/c/servers/s"]

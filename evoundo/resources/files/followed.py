@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
+from itertools import product
 
 from evoundo.model import address
 from evoundo.model.change import Change
@@ -32,21 +34,20 @@ def followed_hits(
     for file in files:
         yield from _in_included(change, file, rules)
     if changed := {path for path in (*change.paths, *untracked) if may_be_script(path)}:
-        for state in states:
-            for script, place in scripts_run(state, files, rules, settings):
-                if script in changed:
-                    yield address.join(script), f"It is run by {place}, which the policy guards."
+        for script, place in scripts_run(states, files, rules, settings):
+            if script in changed:
+                yield address.join(script), f"It is run by {place}, which the policy guards."
 
 
 def scripts_run(
-    state: State, files: Iterable[str], rules: RuleSet, settings: HarnessSettings
+    states: Sequence[State], files: Iterable[str], rules: RuleSet, settings: HarnessSettings
 ) -> Iterator[tuple[str, str]]:
-    """Each script that a guarded place of these files runs, with that place's address."""
-    finder = ScriptFinder(state.get, settings.location)
-    for file in files:
-        places = _places(file, rules)
+    """Each script that a guarded place of these files runs in one of the states, with that place's address."""
+    commands_in = cache(lambda *given: list(_commands(*given)))
+    for file, state in product(files, states):
+        places, finder = tuple(_places(file, rules)), ScriptFinder(state.get, settings.location)
         for part, under in [(file, ""), *included(state, file)] if places else ():
-            for place, commands in _commands(state.get(part), part, places, under):
+            for place, commands in commands_in(state.get(part), part, places, under):
                 scripts = (script for script in finder.run_by(commands, file) if not rules.exempts(script))
                 yield from ((script, address.join(part, place)) for script in scripts)
 
@@ -81,7 +82,7 @@ def _in_included(change: Change, file: str, rules: RuleSet) -> Iterator[tuple[st
             yield address.join(path), f"It {error}, and {address.join(file)} includes it."
 
 
-def _commands(inode: Inode | None, path: str, places: list[Rule], under: str) -> Iterator[tuple[str, list[str]]]:
+def _commands(inode: Inode | None, path: str, places: Sequence[Rule], under: str) -> Iterator[tuple[str, list[str]]]:
     """The strings at the guarded places under each key of the top. Any of them may be a command."""
     if not isinstance(inode, File):
         return

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -13,7 +12,7 @@ from evoundo.model.state import File, State
 from evoundo.model.suffixes import named
 from evoundo.resources.files.lookup import KeyedFile, NotByKey, format_name
 
-_INCLUDE = re.compile(r"(.*)/\$include(?:/\d+)?", re.DOTALL)
+_OTHER_SPELLINGS = (b"\0", b"\\u0024", b"\\u006", b"\\u007", b"\\x24", b"\\x6", b"\\x7")  # UTF-16, and escapes
 _MOST_NESTED = 10  # OpenClaw's own limit
 
 
@@ -42,13 +41,13 @@ def _named_in(state: State, path: str) -> Iterator[tuple[str, str]]:
     inode = state.get(path)
     if not (isinstance(inode, File) and format_name(path) == "json"):
         return
-    if not re.search(rb"\$\0*i\0*n\0*c|\\\0*[ux]", inode.content.read()):  # also in UTF-16, or with escapes
+    data = inode.content.read()
+    if b"$include" not in data and not any(sign in data for sign in _OTHER_SPELLINGS):
         return
     with suppress(NotByKey):  # a change to such a file touches all of its rules
-        for place, name in KeyedFile(path, inode.content).strings():
-            if found := _INCLUDE.fullmatch(place):
-                file = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
-                yield from ((one, found[1]) for one in ([file] if file[0] != "/" else _ends_of(file, state)))
+        for place, name in KeyedFile(path, inode.content).strings_at("$include"):
+            file = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
+            yield from ((one, place) for one in ([file] if file[0] != "/" else _ends_of(file, state)))
 
 
 def _ends_of(full: str, state: State) -> list[str]:

@@ -11,7 +11,7 @@ from evoundo.model import address
 from evoundo.model.content import Content
 from evoundo.model.patterns import GuardedKeys, PlacePattern
 from evoundo.resources.files.formats.encoding import decode, printable
-from evoundo.resources.files.formats.node import COMMENT, MAX_DEPTH, Malformed, Node, TooDeep
+from evoundo.resources.files.formats.node import COMMENT, MAX_DEPTH, Malformed, Node, TooDeep, quote
 from evoundo.resources.files.formats.syntax import MAX_SIZE, reader_of
 from evoundo.resources.files.formats.table import FORMATS, format_of
 
@@ -106,15 +106,19 @@ class KeyedFile:
                 continue
             if (place and keys.covers(place)) or self._is_guarded_whole(place, self._resolved(node), keys):
                 found[printable(place)] += [node.value, *self._referred_to(node)]
-            elif node.frame and node.frame.kind == "list":
+            elif node.value.startswith("["):
                 lists.add(printable(place))
         return found, lists
 
-    def strings(self) -> Iterator[tuple[str, str]]:
-        """Each string with its place."""
-        for place, node in self.walk(PlacePattern("**/\0")):
-            if (text := self._resolved(node).string) is not None:
-                yield place, text
+    def strings_at(self, key: str) -> Iterator[tuple[str, str]]:
+        """The strings of each entry with this key, at any depth, with the place of the map that has it."""
+        pending = [("", self._root)]
+        for place, node in pending:  # the list grows
+            for label, child in self._entries(node):
+                if child.key == key:
+                    yield from ((place, one.string) for one in (child, *child.children) if one.string is not None)
+                elif f"{quote(key)}: " in child.value:
+                    pending.append((place + label, child))
 
     def overrides(self, written: str) -> dict[str, list[str]]:
         """For each container of code on the way to what the pattern names: its entries that may replace that."""
@@ -138,6 +142,8 @@ class KeyedFile:
             yield place, node
             if (place and pattern.covers(place)) or not pattern.may_lie_in(place):
                 continue
+            if self._format == "json" and isinstance(pattern, GuardedKeys) and pattern.rules_out(place, node.value):
+                continue
             own = [(place + label, child) for label, child in self._entries(self._resolved(node))]
             self._check_keys(own, pattern)
             lent = [(place + label, child) for label, child in self._inherited(place, node)]
@@ -147,6 +153,8 @@ class KeyedFile:
 
     def _is_guarded_whole(self, place: str, node: Node, keys: GuardedKeys) -> bool:
         """For a place that may hold harmless keys too: whether what stands there is guarded, and not its entries."""
+        if place and not keys.guards(place):
+            return False
         if node.frame and "!" in node.frame.mark:  # a tag
             return keys.guards(place)
         if node.frame or node.value == "null":
