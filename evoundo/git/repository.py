@@ -8,6 +8,7 @@ import stat
 from typing import NamedTuple
 
 _ID = "[0-9a-f]{40}(?:[0-9a-f]{24})?"
+_SHARED = re.compile(r"(objects|refs|logs/refs|packed-refs|config|hooks|info|lfs|rr-cache|shallow)\b")
 _LOG_LINE = re.compile(rf"^({_ID}) ({_ID}) [^\t\n]* (\d{{1,20}}) [+-]\d{{4}}(?:\t(.*))?$".encode(), re.MULTILINE)
 
 
@@ -34,13 +35,16 @@ class Repository(NamedTuple):
         return self.ref(self.branch() or "HEAD")
 
     def ref(self, name: str) -> str:
-        if loose := read(f"{self.common if name.startswith('refs/') else self.folder}/{name}"):
+        if loose := read(self.path(name)):
             return id_in(loose)
         start, found, _ = read(f"{self.common}/packed-refs").partition(os.fsencode(f" {name}\n"))
         return id_in(start.rpartition(b"\n")[2]) if found else ""
 
     def has(self, name: str) -> bool:
-        return os.path.lexists(f"{self.folder}/{name}")
+        return os.path.lexists(self.path(name))
+
+    def path(self, name: str) -> str:
+        return f"{self.common if _SHARED.match(name) else self.folder}/{name}"
 
 
 def repository_in(folder: str) -> Repository | None:

@@ -40,7 +40,7 @@ _DELETES, _REWRITES = "This would delete history from git.", "This would rewrite
 
 @dataclass
 class RepositoryUpdate:
-    """Paths are relative to the git folder."""
+    """By the names that `Repository.path` takes."""
 
     objects: dict[str, File] = field(default_factory=dict)
     pointers: dict[str, tuple[bytes, File | None]] = field(default_factory=dict)  # with what each replaces
@@ -60,6 +60,7 @@ def update_of(repository: Repository, writes: Mapping[str, Inode | None], since:
 class _Updater:
     def __init__(self, repository: Repository, objects: GitObjects, scratch: Path, since: int) -> None:
         self._repository, self._objects, self._scratch, self._since = repository, objects, scratch, since
+        self._path = repository.path
         self._result = RepositoryUpdate()
         self._written: dict[str, File | None] = {}
         self._seen: dict[str, bytes] = {}
@@ -246,9 +247,6 @@ class _Updater:
     def _put(self, name: str, file: File | None) -> None:
         mode = os.stat(self._path(name if os.path.isfile(self._path(name)) else "HEAD")).st_mode & 0o666
         self._result.pointers[name] = self._live(name), file and File(file.content, mode)
-
-    def _path(self, name: str) -> str:
-        return f"{self._repository.folder}/{name}"
 
 
 def _short(ref: str) -> str:

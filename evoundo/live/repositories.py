@@ -1,13 +1,14 @@
-"""A run's writes to the git repositories in a harness, as they would land now."""
+"""A run's writes to the git repositories in and around a harness, as they would land now."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from evoundo.git.paths import belongs_to_worktree, git_folder_of
 from evoundo.git.position import wait_for_git
-from evoundo.git.repository import Repository, repository_in
+from evoundo.git.repository import Repository, repository_around, repository_in
 from evoundo.live.scan import Scan
 from evoundo.model.state import File, Inode, parents
 from evoundo.model.text import listed
@@ -17,7 +18,7 @@ _NAMED = 3
 
 @dataclass
 class GitWrites:
-    """By their paths in a state. See `git/update.py:RepositoryUpdate`."""
+    """By their paths in a state, or in full in a repository around the harness. See `RepositoryUpdate`."""
 
     others: dict[str, Inode | None]  # the untracked writes that go to no repository
     objects: dict[str, File] = field(default_factory=dict)
@@ -37,24 +38,38 @@ def git_writes(scan: Scan, untracked: Mapping[str, Inode | None], since: int) ->
     result = GitWrites({})
     grouped: dict[str, dict[str, Inode | None]] = {}
     for path, inode in untracked.items():
-        if folder := _repository_of(scan, path):
+        if folder := _git_folder(scan, path):
             grouped.setdefault(folder, {})[path[len(folder) + 1 :]] = inode
+        elif path.startswith("/"):
+            result.refused[path] = "The harness no longer lies in this repository."
         else:
             result.others[path] = inode
     for folder, writes in grouped.items():
-        from evoundo.git.update import update_of
-
-        wait_for_git(repository := Repository(*[str(scan.real_path(folder))] * 2))
-        update = update_of(repository, writes, since)
-        result.objects |= {f"{folder}/{name}": file for name, file in update.objects.items()}
-        result.pointers |= {f"{folder}/{name}": sides for name, sides in update.pointers.items()}
-        result.refused |= {f"{folder}/{name}".rstrip("/"): why for name, why in update.refused.items()}
-        result.notes += update.notes
+        _add(result, folder, str(scan.real_path(folder)), writes, since)
     return result
 
 
-def _repository_of(scan: Scan, path: str) -> str | None:
-    """The git folder that holds the path. That of a submodule lies inside another."""
+def _add(result: GitWrites, folder: str, real: str, writes: Mapping[str, Inode | None], since: int) -> None:
+    from evoundo.git.update import update_of
+
+    # A run that worked in one linked worktree has its HEAD and index there.
+    linked = {"/".join(name.split("/")[:2]) for name in writes if name.startswith("worktrees/")}
+    own = linked.pop() if len(linked) == 1 and writes.keys().isdisjoint(("HEAD", "index", "logs/HEAD")) else ""
+    own = f"/{own}" if own and repository_in(f"{real}/{own}") else ""
+    wait_for_git(repository := Repository(real + own, real))
+    named = {f"/{name}".removeprefix(f"{own}/").lstrip("/"): inode for name, inode in writes.items()}
+    update, place = update_of(repository, named, since), Repository(folder + own, folder).path
+    result.objects |= {place(name): file for name, file in update.objects.items()}
+    result.pointers |= {place(name): sides for name, sides in update.pointers.items()}
+    result.refused |= {place(name).rstrip("/"): why for name, why in update.refused.items()}
+    result.notes += update.notes
+
+
+def _git_folder(scan: Scan, path: str) -> str | None:
+    """The one that holds the path. That of a submodule lies inside another."""
+    if path.startswith("/"):
+        common = os.path.realpath(around[1].common) if (around := repository_around(scan.root)) else None
+        return common if common in (path, *parents(path)) else None
     if not belongs_to_worktree(path, scan.state):
         return None
     top = git_folder_of(path)

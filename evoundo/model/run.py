@@ -41,7 +41,8 @@ class Run:
     exit_code: int = 0
     output: str = ""  # the end of stdout and stderr together
     witness: State = field(default_factory=State)
-    untracked: Mapping[str, Inode | None] = field(default_factory=dict)  # writes to ignored paths and the top .git
+    # Writes to ignored paths and to git folders. Those to a repository around the harness have full paths.
+    untracked: Mapping[str, Inode | None] = field(default_factory=dict)
     escapes: tuple[Finding, ...] = ()  # network, outside-write, process
     stopped: Finding | None = None  # timeout, limit or stale: the run is no evidence
     outside: tuple[Outside, ...] = ()  # what the allowances let out

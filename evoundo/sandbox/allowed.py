@@ -21,6 +21,7 @@ from evoundo.sandbox.folders import holds_dataset, read_inode, walk, walk_own
 from evoundo.sandbox.inside.paths import remove, status_of
 from evoundo.sandbox.layout import MachineLayout
 from evoundo.sandbox.overlay_view import is_opaque, write_layer
+from evoundo.sandbox.untracked import is_refreshed_index
 
 if TYPE_CHECKING:
     from evoundo.sandbox.inside.protocol import Location
@@ -29,8 +30,10 @@ if TYPE_CHECKING:
 class AllowedFolders:
     """The helper knows whether it can mount an overlay. Where it cannot, `changes` finds nothing."""
 
-    def __init__(self, layout: MachineLayout) -> None:
-        self._layers = {folder: f"{layout.workspace}/held-{number}" for number, folder in enumerate(layout.allowed)}
+    def __init__(self, layout: MachineLayout, repository: str = "") -> None:
+        """Writes to the git folder `repository` always wait. They are never let through."""
+        self.repository, folders = repository, filter(None, [*layout.allowed, repository])
+        self._layers = {folder: f"{layout.workspace}/held-{number}" for number, folder in enumerate(folders)}
         self._started: dict[str, int] = {}  # for each overlay of this run, by the clock of file times
 
     def show(self, reach: Reach, earlier: Mapping[str, HeldWrite]) -> list[Location]:
@@ -38,7 +41,7 @@ class AllowedFolders:
         self._started = {}
         locations: list[Location] = []
         for folder, layers in self._layers.items():
-            if reach != "live" and _suits_an_overlay(folder):
+            if (reach != "live" or folder == self.repository) and _suits_an_overlay(folder):
                 remove(layers)
                 for name in (sources := (f"{layers}/work", f"{layers}/upper", f"{layers}/stage")):
                     os.makedirs(name)
@@ -46,7 +49,7 @@ class AllowedFolders:
                 os.chmod(sources[1], stat.S_IMODE(os.stat(folder).st_mode))
                 self._started[folder] = os.stat(sources[1]).st_ctime_ns
                 locations.append((folder, "held", (*sources, folder)))
-            else:
+            elif folder != self.repository:
                 locations.append((folder, "withheld", ()) if reach == "none" else (folder, "allowed", (folder,)))
         return locations
 
@@ -54,8 +57,15 @@ class AllowedFolders:
         return {
             path: HeldWrite(version_of(path, as_of=started), inode)
             for folder, started in self._started.items()
+            if folder != self.repository
             for path, inode in _changes(folder, f"{self._layers[folder]}/upper", started)
         }
+
+    def git_writes(self) -> dict[str, Inode | None]:
+        if (started := self._started.get(self.repository)) is None:
+            return {}
+        found = _changes(self.repository, f"{self._layers[self.repository]}/upper", started)
+        return {path: inode for path, inode in found if not is_refreshed_index(path, inode)}
 
 
 def written_live(paths: list[str]) -> set[str]:

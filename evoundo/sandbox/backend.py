@@ -36,6 +36,7 @@ class Backend(Protocol):
     summary: str  # a sentence for `doctor`, where it works
     needs: str  # a sentence for where it does not
     nests: bool  # whether a command can build a sandbox of its own from namespaces, as bubblewrap does
+    holds_repository: bool  # whether it can hold back writes to a git folder that lies outside the harness
 
     def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
         """A private folder outside the harness, on a file system that can hold the view."""

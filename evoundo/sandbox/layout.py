@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evoundo.git.repository import repository_around
 from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE, HarnessSettings, SandboxSettings
 from evoundo.model.run import LiveSnapshot
@@ -42,6 +43,10 @@ class MachineLayout:
         allowed = {self._allowed_path(folder) for folder in settings.allow_writes if root}
         self.allowed = sorted(path for path in allowed if os.path.exists(path) and not self.is_live(path))
         self.gone = [path for path in allowed if not os.path.exists(path)]
+        around = repository_around(self.root) if self.root else None
+        common = os.path.realpath(around[1].common) if around else ""
+        # The git folder of a harness that is a subfolder or a linked worktree.
+        self.repository = "" if self.is_live(common) or self.is_allowed(common) else common
         self.unreadable = [f"{self.root}/{STORE}"] if root else []
         os.mkdir(self.private)
         if not root:
@@ -101,6 +106,8 @@ class MachineLayout:
         # After a commit git may start packing, in a process that outlives the run.
         settings = variables.get("GIT_CONFIG_PARAMETERS", "")
         variables["GIT_CONFIG_PARAMETERS"] = f"{settings} 'gc.auto=0' 'maintenance.auto=false'".lstrip()
+        if self.repository:  # the harness is a mount point, where git would stop looking
+            variables["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
         if witness:
             variables["EVOUNDO_WITNESS"] = f"{self.private}/witness"
         return variables
@@ -141,6 +148,8 @@ class MachineLayout:
         if is_within(path, self.workspace) and not is_within(path, self.made_up_root):
             return True
         path = path.removeprefix(self.made_up_root) if self.root else path
+        if self.repository and is_within(path, self.repository) and path.endswith("/index.lock"):
+            return True  # `git diff` tries to note new file times
         names = (name for one in self.attached for name in (one.path, one.real) if path.startswith(name))
         return self.is_cache(path) or is_noise(path) or any(_WHILE_SAVING.fullmatch(path, len(name)) for name in names)
 

@@ -132,6 +132,9 @@ class Sandbox:
             moves += 1
         before = pinning.loaded(state, {*attempt.changes, *attempt.observed.touched})
         after, untracked = self._read(worker, attempt, before, pins)
+        git = {} if attempt.observed.limit == "write_mb" else worker.allowed.git_writes()
+        if worker.volatile:
+            untracked = worker.volatile.finish(untracked, after, worker.view.written_at)
         stale = findings.stale(moved[0]) if moved else None
         held = {} if attempt.observed.limit == "write_mb" else worker.allowed.changes()
         return Run(
@@ -140,9 +143,7 @@ class Sandbox:
             exit_code=attempt.observed.exit_code,
             output=attempt.observed.output.decode(errors="replace"),
             witness=worker.witness(),
-            untracked=worker.volatile.finish(untracked, after, worker.view.written_at)
-            if worker.volatile
-            else untracked,
+            untracked={**untracked, **git},
             escapes=findings.escapes(attempt.observed, worker.layout, command.text, Change(before, after), held),
             stopped=findings.stop(attempt.observed.limit, command.timeout, self._settings) or stale,
             outside=attempt.outside,

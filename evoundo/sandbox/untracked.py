@@ -62,7 +62,7 @@ def really_changed(untracked: Untracked, changes: Changes, scan: LiveSnapshot, s
             wanted = True
         else:
             wanted = read_inode(live, theirs) != inode
-        if wanted and not _is_refreshed_index(path, inode, live):
+        if wanted and not (git_folder_of(path) and is_refreshed_index(live, inode)):
             kept[path] = inode
     return kept
 
@@ -77,9 +77,9 @@ def _is_unwritten(ours: os.stat_result, theirs: os.stat_result, started: int) ->
     return same or ours.st_mtime_ns < started <= theirs.st_mtime_ns
 
 
-def _is_refreshed_index(path: str, inode: Inode | None, live: str) -> bool:
+def is_refreshed_index(live: str, inode: Inode | None) -> bool:
     """`git diff` rewrites the index just to note new file times, whatever GIT_OPTIONAL_LOCKS says."""
-    if not (isinstance(inode, File) and path.endswith("/index") and git_folder_of(path)):
+    if not (isinstance(inode, File) and live.endswith("/index")):
         return False
     from evoundo.git.index import stages_the_same
 

@@ -55,7 +55,7 @@ class Worker:
             workspace = stack.enter_context(closing(backend.workspace(scan, settings, wrapped=wrapped)))
             self.layout = backend.layout(workspace.path, scan.root if scan else None, settings, scope.settings)
             parts = parts_of(scan, scope) if scan else []
-            self.allowed = AllowedFolders(self.layout)
+            self.allowed = AllowedFolders(self.layout, self.layout.repository if backend.holds_repository else "")
             self.volatile = Volatile(scan, scope, parts, self.layout) if scan and wrapped else None
             self._live = self.volatile.locations if self.volatile else []
             shared = [source for _, _, sources in self._live for source in sources]
@@ -116,6 +116,7 @@ class Worker:
             "attached": self.view.attached,
             "unreadable": self.layout.unreadable,
             "unheld": "withheld" if command.reach == "none" else "allowed",
+            "repository": self.allowed.repository,
             "report_reads": self.view.exposed and not command.wrapped,
             "caches": sorted(CACHES) if command.is_mutation else None,
             "foreign": self.layout.is_foreign,

@@ -37,11 +37,12 @@ def check_git(untracked: Mapping[str, Inode | None], scan: Scan | None, *, has_r
         if refused.keys().isdisjoint(parents(path)):
             by_reason.setdefault(refused[path], []).append(path)
     findings = [
-        Finding("protected", address.join(path), reason, hint=_HINT)
+        Finding("protected", path if path.startswith("/") else address.join(path), reason, hint=_HINT)
         for reason, paths in by_reason.items()
         for path in paths[:_PER_REASON]
     ]
     # A rule that covers a whole `.git` stops commits too. One such as `logs/` is not meant for what git keeps there.
     rules = scan.scope.protect, scan.scope.review
-    named = {top: Folder() for top in set(map(git_folder_of, written)) if any(one.cover(top, True) for one in rules)}
+    tops = {git_folder_of(path) for path in written if not path.startswith("/")}
+    named = {top: Folder() for top in tops if any(one.cover(top, True) for one in rules)}
     return GitCheck({**git.others, **named}, findings, [_KEPT] * bool(git.pointers))

@@ -3,6 +3,7 @@
 import pytest
 from repositories import POLICY
 
+from evoundo.guard.full import FullGuard
 from evoundo.live import swap
 
 NOTE = "sed -i 's/note 6/mine 6/' NOTES.md"
@@ -174,3 +175,42 @@ def test_git_finds_its_objects_after_every_swap_and_a_failure_takes_all_back(rep
     assert repo.tree() == before
     repo.api.approve(verdict.id)
     assert history(repo) == ["mine", "first"]
+
+
+def elsewhere(project, layout):
+    """The harness is a subfolder of its repository, or a linked worktree."""
+    if layout == "subfolder":
+        return project.start("git init -q -b main ..", policy=ONCE)
+    project.start(then="git worktree add -q ../tree; git -C ../tree switch -qc work; git branch -D tree")
+    project.root = project.root.parent / "tree"
+    project.api = FullGuard(project.guard({}, ONCE).root)
+    return project
+
+
+@pytest.mark.parametrize("layout", ["subfolder", "worktree"])
+def test_a_repository_around_the_harness(project, monkeypatch, layout):
+    monkeypatch.setenv("EVOUNDO_BACKEND", "namespaces")
+    elsewhere(project, layout)
+    assert project.api.wrap("touch NOTES.md; git status; git diff")[0].id == ""
+    assert project.api.wrap("git commit --amend -m other")[0].decision == "rejected"
+    assert project.api.wrap("git config a.b c")[0].decision == "rejected"
+    held = project.api.propose(run=HELD)
+    (verdict,) = project.api.wrap(f"{NOTE}; git commit -qam note")
+    assert (verdict.decision, verdict.outside, history(project)) == ("accepted", (), ["note", "first"])
+    project.api.approve(held.id)
+    assert (history(project), project.sh("git status -suno")) == (["mine", "note", "first"], "")
+    assert "a.b=" not in project.sh("git fsck --strict; git config -l")
+
+
+def test_the_copy_backend_lets_git_read_a_repository_around_the_harness_but_not_commit(project, monkeypatch):
+    monkeypatch.setenv("EVOUNDO_BACKEND", "copy")
+    elsewhere(project, "worktree")
+    assert project.api.propose(run=f"touch settings.json; git diff; {NOTE}").decision == "accepted"
+    assert (project.api.propose(run=HELD).decision, history(project)) == ("rejected", ["first"])
+
+
+def test_a_commit_in_a_worktree_inside_the_harness(project):
+    project.start(then="git worktree add -q tree side", policy=ONCE)
+    assert project.api.propose(run=f"cd tree; {COMMIT}").decision == "accepted"
+    assert (history(project, "tree"), history(project)) == (["mine", "side", "first"], ["first"])
+    assert project.sh("git -C tree status -s") == ""

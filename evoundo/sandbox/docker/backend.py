@@ -24,6 +24,7 @@ class DockerBackend:
     summary = "A private copy at the harness's own path, in one warm container."
     needs = "It needs a running Docker engine, and an image that has sh and Python 3.11 or newer."
     nests = False
+    holds_repository = False
 
     def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
         return Workspace(scan)

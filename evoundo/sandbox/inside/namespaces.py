@@ -114,7 +114,7 @@ class Namespaces:
                 if inner or not _mount_held(path, sources, request["user"]):  # an overlay does not show inner mounts
                     unheld.append(path)
                     _mount(sources[-1], path, flags=_BIND | _RECURSIVE)
-                    if request["unheld"] != "allowed":
+                    if request["unheld"] != "allowed" or path == request["repository"]:
                         continue
             elif len(sources) == 1:
                 # A second view of the live harness must not bring along the overlay that now covers it.

@@ -52,6 +52,7 @@ if TYPE_CHECKING:
         attached: AttachedPaths
         unreadable: list[str]  # what Landlock hides, where no mount can
         unheld: Role  # what a held location becomes where no overlay can be mounted on it
+        repository: str  # a held location that becomes read-only instead
         report_reads: bool
         caches: list[str] | None  # with these names of folders that are thrown away, leftovers are reported
         foreign: bool  # this is not the command's own machine, so a path that is absent here proves nothing
@@ -63,6 +64,8 @@ if TYPE_CHECKING:
 
 def without_overlay(location: Location, request: Request) -> Location:
     path, role = location[0], request["unheld"]
+    if path == request["repository"]:
+        return path, "outside", ()
     return path, role, (path,) if role == "allowed" else ()
 
 

@@ -21,6 +21,7 @@ class CopyBackend:
     summary = "A private copy at another path, confined by Landlock and seccomp."
     needs = "It needs Linux 5.19 or newer, with Landlock enabled."
     nests = False
+    holds_repository = False
 
     def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
         require_linux()

@@ -21,6 +21,7 @@ class NamespacesBackend:
     summary = "Copy-on-write at the harness's own path, in private namespaces."
     needs = "It needs Linux 5.12 or newer, with unprivileged user namespaces allowed."
     nests = True
+    holds_repository = True
 
     def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
         require_linux()
