@@ -99,13 +99,16 @@ class _Commands(click.Group):
     "-C",
     "folder",
     metavar="DIR",
-    type=click.Path(exists=True, file_okay=False),
+    type=click.Path(file_okay=False),
     help="The harness. By default, the nearest guarded folder at or above this one.",
 )
 @click.version_option(package_name="evoundo-guard", message="evoundo %(version)s")
 @click.pass_context
 def cli(ctx: click.Context, folder: str | None) -> None:
     """Accept an agent's change to itself only after its undo has worked, and take it back weeks later."""
+    # A hook still names the place from which its project has moved.
+    if folder is not None and ctx.invoked_subcommand != "hook" and not os.path.isdir(folder):
+        raise click.BadParameter(f"Directory {click.format_filename(folder)!r} does not exist.", param_hint="'-C'")
     ctx.obj, _Commands.invoked = folder, ctx.invoked_subcommand
 
 

@@ -7,66 +7,54 @@ from __future__ import annotations
 
 import json
 import os
-import time
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from evoundo.guard.spelling import real_path
 
 STORE, POLICY_FILE = ".evoundo", "evoundo.toml"  # as in evoundo.model, which is too slow to import here
-# The first release named the file, and its hooks may still be at work.
-_LATEST, _CALLS, _VERSION = f"{STORE}/mark.json", f"{STORE}/calls", 1
-_ABANDONED = 7 * 86400  # seconds; a call that the user refuses has no end
-STORE_IS_CLOSED = f"{STORE}/ is EvoUndo's store, and closed to the agent. Read it with `evoundo log` and `show`."
-_ANY, _NONE = 0, -1  # stamps that always and never match
+_LATEST, _VERSION = f"{STORE}/mark.json", 2
+STORE_IS_CLOSED = f"{STORE}/ is EvoUndo's store, which the agent may not change. Read it with `evoundo log` and `show`."
+_STALE = -1  # a stamp that never matches
 
 
 class Baseline(NamedTuple):
     entry: str | None  # the newest entry of the journal
     policy: str  # the policy's text: a call is judged by the policy that it found
     protects: bool  # whether a rule of the policy may cover ignored files
-    stamps: dict[str, int]  # each tracked path, and when its inode last changed
+    attached: dict[str, str]  # the full path of each attachment, and its path in a state
+    # Each tracked path, in full if it is attached, and when its inode last changed. None: nothing stands there.
+    stamps: dict[str, int | None]
+    datasets: list[str]  # writes to them are never journalled
 
     def holds(self, root: str) -> bool:
         """Whether nothing tracked has changed. A new file shows in its folder's time."""
-        return all(stamp in (_ANY, _changed_at(root, path)) for path, stamp in self.stamps.items())
+        return all(stamp == changed_at(root, path) for path, stamp in self.stamps.items())
 
-    def quiet_since(self, root: str, moment: int) -> bool:
-        """Whether all that has changed did so before this moment."""
-        return all(stamp == _ANY or (_changed_at(root, path) or 0) < moment for path, stamp in self.stamps.items())
+    def state_path(self, root: str, full: str) -> str | None:
+        """Where a write to this absolute path lands in the harness or an attachment, if it does."""
+        real = real_path(full)
+        inside = (top + real.removeprefix(at) for at, top in self.attached.items() if f"{real}/".startswith(f"{at}/"))
+        return relative(root, real) or next(inside, None)
 
     def leaves_out(self, root: str, path: str) -> bool:
         """Whether the path is surely none of the guard's business: the scan met it, or its folder, and passed it by."""
         parts = path.split("/")
         steps = ("/".join(parts[:end]) for end in range(1, len(parts) + 1))
         first = next((step for step in steps if step not in self.stamps), None)
-        if first in (None, ".git") or self.protects:
+        if first is None or first in (".git", *self.datasets) or self.protects:
             return False
-        return os.path.lexists(f"{root}/{first}") and self.holds(root)
+        folder = os.path.dirname(first) or "."
+        is_same = all(self.stamps.get(one) == changed_at(root, one) for one in (folder, POLICY_FILE))
+        return is_same and os.path.lexists(f"{root}/{first}")
 
-    def save(self, root: str, name: str = _LATEST) -> None:
-        """Not atomic: a torn baseline does not parse, and then the next call scans."""
-        with open(os.open(f"{root}/{name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-            file.write(json.dumps({"version": _VERSION, **self._asdict()}))
-
-    def begin(self, root: str, call: str) -> None:
-        """Each call keeps its own start, since one that runs beside it moves the latest baseline on."""
-        os.makedirs(f"{root}/{_CALLS}", 0o700, exist_ok=True)
-        for other in list(os.scandir(f"{root}/{_CALLS}")):
-            with suppress(FileNotFoundError):
-                if other.stat().st_mtime < time.time() - _ABANDONED:
-                    os.unlink(other)
-        self._replace(stamps={}).save(root, f"{_CALLS}/{call}")
+    def save(self, root: str) -> None:
+        write_record(f"{root}/{_LATEST}", self._asdict(), _VERSION)
 
 
-def load(root: str, name: str = _LATEST) -> Baseline | None:
-    try:
-        with open(f"{root}/{name}", "rb") as file:
-            fields = json.load(file)
-        return Baseline(**fields) if fields.pop("version") == _VERSION else None
-    except (OSError, ValueError, TypeError, LookupError, AttributeError):
-        return None
+def load(root: str) -> Baseline | None:
+    fields = read_record(f"{root}/{_LATEST}", _VERSION)
+    return Baseline(**fields) if fields.keys() == {*Baseline._fields} else None
 
 
 def current(root: str) -> Baseline | None:
@@ -74,19 +62,36 @@ def current(root: str) -> Baseline | None:
     return known if (known := load(root)) and known.holds(root) else None
 
 
-def end(root: str, call: str) -> Baseline | None:
-    """The baseline with which this call began, without its stamps. None if its start was not seen."""
-    if start := load(root, f"{_CALLS}/{call}"):
-        with suppress(FileNotFoundError):
-            os.unlink(f"{root}/{_CALLS}/{call}")
-    return start
+def write_record(file: str, fields: Mapping[str, object], version: int) -> None:
+    """Whole or not at all, since hooks run side by side."""
+    draft = f"{file}.{os.urandom(4).hex()}.tmp"
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as stream:
+        stream.write(json.dumps({"version": version, **fields}))
+    os.replace(draft, file)
 
 
-def stamps_of(root: str, paths: Iterable[str], datasets: Iterable[str], scanned: int) -> dict[str, int]:
-    """What changed as late as the scan may not be in it. Writes to a dataset are never journalled."""
-    times = {path: _changed_at(root, path) for path in (".", *paths)}
-    stamps = {path: moment if moment and moment < scanned else _NONE for path, moment in times.items()}
-    return stamps | dict.fromkeys(datasets, _ANY)
+def read_record(file: str, version: int) -> dict[str, Any]:
+    """Empty if it is missing, damaged or another release's."""
+    try:
+        with open(file, "rb") as stream:
+            fields: dict[str, Any] = json.load(stream)
+        return fields if fields.pop("version") == version else {}
+    except (OSError, ValueError, TypeError, LookupError, AttributeError):
+        return {}
+
+
+def stamp(root: str, path: str, *, is_there: bool, scanned: int) -> int | None:
+    """What changed as late as the scan may not be in it."""
+    moment = changed_at(root, path)
+    return moment if (not is_there if moment is None else moment < scanned) else _STALE
+
+
+def changed_at(root: str, path: str) -> int | None:
+    try:
+        # The policy may be a link into a person's dotfiles, and an edit there must show.
+        return os.stat(path if path[0] == "/" else f"{root}/{path}", follow_symlinks=path == POLICY_FILE).st_ctime_ns
+    except OSError:
+        return None
 
 
 def is_wrapped(root: str) -> bool:
@@ -95,7 +100,7 @@ def is_wrapped(root: str) -> bool:
 
 
 def relative(root: str, path: str) -> str | None:
-    """Where a write to this absolute path lands in the harness, if it does."""
+    """Where a write to this absolute path lands in the harness's own folder, if it does."""
     real = real_path(path)
     return real[len(root) + 1 :] if real.startswith(f"{root}/") else None
 
@@ -107,11 +112,3 @@ def why_closed(root: str, path: str) -> str | None:
     if real_path(path) == real_path(f"{root}/{POLICY_FILE}") and relative(root, path) != POLICY_FILE:
         return f"{POLICY_FILE} is a link to this file, so only a person may change it."
     return None
-
-
-def _changed_at(root: str, path: str) -> int | None:
-    try:
-        # The policy may be a link into a person's dotfiles, and an edit there must show.
-        return os.stat(f"{root}/{path}", follow_symlinks=path == POLICY_FILE).st_ctime_ns
-    except OSError:
-        return None

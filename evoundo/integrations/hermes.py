@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import json
 import logging
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from evoundo.guard.spelling import real_path
 from evoundo.integrations import baseline, shell
+from evoundo.integrations.calls import OpenCall
 from evoundo.integrations.extras import needs
 from evoundo.integrations.tool_calls import ToolCallGuard
-from evoundo.model.change import Change
 from evoundo.model.secrets import Secrets
 
 with needs("hermes"):
     from hermes_constants import get_hermes_home
 
-_CONFIG = "config.yaml"
 # These write nothing themselves. A delegate's calls come through the plugin one by one.
 _PASSIVE = {"read_file", "search_files", "skills_list", "skill_view", "session_search", "web_search", "web_extract"}
 _PASSIVE |= {"todo", "clarify", "delegate_task"}
@@ -29,49 +29,60 @@ def register(ctx: Any) -> None:
 
 
 def guard_call(
-    *, tool_name: str, args: dict[str, Any], next_call: Callable[[Any], Any], task_id: str = "", **_: Any
+    *,
+    tool_name: str,
+    args: dict[str, Any],
+    next_call: Callable[[Any], Any],
+    task_id: str = "",
+    session_id: str = "",
+    **_: Any,
 ) -> Any:
     """Hermes runs the tool unguarded if this raises, so every error of the guard's becomes a refusal."""
     try:
-        root = real_path(get_hermes_home())
-        known = None
-        if not (tool_name in _PASSIVE or baseline.is_wrapped(root)):
+        root, call = real_path(get_hermes_home()), None
+        is_inert = tool_name == "terminal" and shell.writes_nothing(args.get("command") or "")
+        if not (tool_name in _PASSIVE or is_inert or baseline.is_wrapped(root)):
             subject = next((args[key] for key in ("command", "path", "name", "target") if args.get(key)), "")
             note = f"hermes {tool_name} {args.get('action') or ''} {subject}"
-            if refusal := _why_refused(root, tool_name, args, task_id or "default", note):
+            call = OpenCall(uuid.uuid4().hex, "hermes", session_id or None, note, subagent=task_id)
+            call, refusal = _beforehand(root, call, tool_name, args, task_id or "default")
+            if refusal:
                 return _error(refusal)
-            known = baseline.current(root) or ToolCallGuard(root, _disabling_files).look()
+            call = call.begin(root, baseline.current(root) or _guard(root, call).look())
     except Exception as error:
         return _error(f"EvoUndo could not check this call, so it did not run. Tell the user: {error}")
-    if known is None:
+    if call is None:
         return next_call(args)
     try:
         result = next_call(args)
     finally:
-        if refusal := _afterwards(root, known, note):  # the model may not pass it on, and the call may have raised
+        if refusal := _afterwards(root, call):  # the model may not pass it on, and the call may have raised
             logging.getLogger("evoundo").warning("%s", Secrets().mask(refusal))
     return _error(refusal, result=result) if refusal else result
 
 
-def _why_refused(root: str, tool: str, args: dict[str, Any], task: str, note: str) -> str | None:
+def _beforehand(root: str, call: OpenCall, tool: str, args: dict[str, Any], task: str) -> tuple[OpenCall, str | None]:
+    """The call with what is known of it, and why it may not run."""
+    from tools.approval import detect_dangerous_command
     from tools.file_tools import _resolve_path_for_task
 
     if tool == "terminal":
-        cwd = str(_resolve_path_for_task(args.get("workdir") or ".", task))
-        return shell.why_refused(args.get("command") or "", cwd, root)
+        command, cwd = args.get("command") or "", str(_resolve_path_for_task(args.get("workdir") or ".", task))
+        offered = [key] if (key := detect_dangerous_command(command)[1]) else []
+        return call._replace(command=command, cwd=cwd, offered=offered), shell.why_refused(command, cwd, root)
     if tool == "skill_manage":
         file = _skill_file(root, args)
     elif tool in ("write_file", "patch") and args.get("path"):
         file = Path(_resolve_path_for_task(args["path"], task))
     else:
-        return None
+        return call, None
     if file and (reason := baseline.why_closed(root, str(file))):
-        return reason
-    if not (file and (path := baseline.relative(root, str(file)))):
-        return None
-    text = _new_text(file, args)
-    verdict = None if text is None else ToolCallGuard(root, _disabling_files).judge_before({path: text.encode()}, note)
-    return verdict.explain() if verdict else None
+        return call, reason
+    known = baseline.current(root) or _guard(root, call).look()
+    if not (file and (path := known.state_path(root, str(file)))) or (text := _new_text(file, args)) is None:
+        return call, None
+    call, verdict = _guard(root, call).judge_before({path: text.encode()})
+    return call, verdict.explain() if verdict and verdict.decision != "accepted" else None
 
 
 def _skill_file(root: str, args: dict[str, Any]) -> Path | None:
@@ -99,18 +110,21 @@ def _new_text(file: Path, args: dict[str, Any]) -> str | None:
     return str(new) if count else None
 
 
-def _afterwards(root: str, known: baseline.Baseline, note: str) -> str | None:
+def _afterwards(root: str, call: OpenCall) -> str:
     try:
-        return None if known.holds(root) else ToolCallGuard(root, _disabling_files, known).judge_after(note)
+        known = baseline.current(root)
+        return "" if known and known.entry == call.entry else "\n\n".join(_guard(root, call).judge_after())
     except Exception as error:
         return f"The call ran, but EvoUndo could not check what it changed. Stop, and tell the user: {error}"
+    finally:
+        call.end(root)
 
 
-def _disabling_files(change: Change) -> list[str]:
-    lost = (
-        _CONFIG in change.paths and _enables(change.before.read(_CONFIG)) and not _enables(change.after.read(_CONFIG))
-    )
-    return [_CONFIG] if lost else []
+def _guard(root: str, call: OpenCall) -> ToolCallGuard:
+    def switches_off(file: str, old: bytes | None, new: bytes | None) -> bool:
+        return file == f"{root}/config.yaml" and _enables(old) and not _enables(new)
+
+    return ToolCallGuard(root, call, switches_off)
 
 
 def _enables(config: bytes | None) -> bool:

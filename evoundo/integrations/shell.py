@@ -1,96 +1,139 @@
-"""Spots a shell command that goes for the guard itself. It reads words only, so it stops no disguised attempt."""
+"""What the words of a shell command show. They decide only what could not be taken back: the rest is judged by effect.
+
+This stops no disguised attempt. The parser is imported only for a command that has one of a few words.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from evoundo.guard.spelling import real_path
-from evoundo.integrations.baseline import POLICY_FILE, STORE, STORE_IS_CLOSED
+from evoundo.integrations.baseline import STORE, STORE_IS_CLOSED, why_closed
 
-_FOR_PEOPLE = {"approve", "reject", "undo", "forget", "gc", "hook", "init"}
-_READERS = {"cat", "head", "tail", "less", "grep", "rg", "jq", "wc", "ls", "stat", "diff", "test", "[", "echo", "file"}
-_GIT_READERS = {"add", "blame", "commit", "diff", "log", "show", "status"}
-_PREFIXES = {"sudo", "env", "command", "exec", "time", "nohup", "if", "then", "else", "do", "!", "{"}
-_EXCLUDING = {"-e", "--exclude", "--exclude-dir", "-path", "-name"}
-_SEPARATORS = ";&|()`\n"
+if TYPE_CHECKING:
+    from evoundo.audit.readers.foreign.calls import Act
+
+# Every other command of the guard's is a person's, and so is each that a later release adds.
+FOR_AGENTS = {"status", "log", "show", "diff", "blame", "bisect", "review", "policy", "doctor", "propose", "mcp"}
+FOR_AGENTS |= {"audit", "report", "suite", "demo", "completion", "help"}
+_WORTH_PARSING = re.compile(r"(?i)evoundo|\b(rm|clean|stash)\b")
+_RUNNERS = {"uv", "uvx", "pipx", "poetry", "pdm", "hatch", "pixi", "pipenv", "conda", "env"}
+_RUNNER_OPTIONS = "with from spec project directory python p extra group package env-file n name C chdir u"
+_PYTHON_INTERFACE = re.compile(r"(?ms)^\s*(from|import) evoundo\b.*\.(approve|reject|undo|restore)\(")
+_INERT = "sleep ls cat head tail wc grep echo true false pwd cd stat diff jq date which test"
+_INERT_COMMAND = re.compile(rf"\s*(({_INERT.replace(' ', '|')}|git (status|log|diff|show))(\s.*)?)?")
 _ASK = "Tell the user what you need, and let them do it."
 
 
-def why_refused(command: str, cwd: str, root: str, settings_files: Sequence[str] = ()) -> str | None:
-    """Why the agent may not run this. `settings_files` are the files that keep the guard on, as absolute paths."""
-    if "evoundo" in command and re.search(r"\bGuard\b.*\.(approve|reject|undo)\(", command, re.DOTALL):
-        return f"Only a person may approve, reject or undo through EvoUndo's Python interface. {_ASK}"
-    store = f"{root}/{STORE}"
-    guarded = [real_path(path) for path in (f"{root}/{POLICY_FILE}", *settings_files)]
-    for words in _simple_commands(command):
-        if (verb := _subcommand(words)) in _FOR_PEOPLE:
-            return f"Only a person may run `evoundo {verb}`. {_ASK}"
-        program = os.path.basename(words[0])
-        reads = program in _READERS or (program == "git" and not _GIT_READERS.isdisjoint(words[1:2]))
-        reads = reads or (program == "sed" and not any(re.match(r"-\w*i|--in-place", word) for word in words))
-        if words[:2] == ["git", "clean"] and _cleans_ignored(words) and real_path(cwd) == root:
-            return f"That would delete EvoUndo's store. Add `-e {STORE}`, with `-x`."
-        for before, word in zip(["", *words], words, strict=False):
-            path = _resolved(cwd, word)
-            removes = program in ("rm", "mv") and bool(before) and not (program == "mv" and word is words[-1])
-            is_text = before in _EXCLUDING or (program == "echo" and ">" not in before)
-            if not is_text and (path == store or path.startswith(f"{store}/")):
+def writes_nothing(command: str) -> bool:
+    """Whether it only chains programs that cannot write, so that no change beside it is its own."""
+    text = re.sub(r"[\d&]?>\s*(/dev/null|&\d)(?![^\s;&|])", "", command)
+    return not re.search(r"[>`(\\]|--output", text) and all(map(_INERT_COMMAND.fullmatch, re.split(r"[;&|\n]", text)))
+
+
+def goes_on(command: str) -> bool:
+    """Whether it may leave a job running."""
+    return bool(re.search(r"(?<![&>|])&(?![&>])|\bsetsid\b", command))
+
+
+def spells_write(command: str, cwd: str, path: str) -> bool:
+    """Whether the command says that it writes this full path, or a folder above it."""
+    acts = _acts(command, cwd)
+    return any(_covers(_resolved(folder, word), path) for act, folder, _ in acts for word in _changed_by(act))
+
+
+def why_refused(command: str, cwd: str, root: str) -> str | None:
+    """Why the agent may not run this."""
+    if not _WORTH_PARSING.search(re.sub(r"""["'\\]""", "", command)):
+        return None
+    for act, folder, stdin in _acts(command, cwd):
+        words = _without_runner(act.words)
+        program = os.path.basename(words[0]) if words else ""
+        if program == "evoundo" and (verb := _subcommand(words)) and verb not in FOR_AGENTS:
+            return f"Only a person may run `evoundo {verb}`: EvoUndo does not let the agent overrule it. {_ASK}"
+        if program.startswith("python") and any(map(_PYTHON_INTERFACE.search, [stdin, *words])):
+            return f"Only a person may approve, reject or undo through EvoUndo's Python interface. {_ASK}"
+        if program == "git" and (reason := _why_git_refused(words, folder, root)):
+            return reason
+        for word in _changed_by(act):
+            path = _resolved(folder, word)
+            # The whole folder may be moved, since the store goes with it.
+            removes = act.verb == "delete" or (act.verb == "move" and os.path.dirname(path) == root)
+            if removes and word != act.target * (act.verb == "move") and _covers(path, f"{root}/{STORE}"):
                 return STORE_IS_CLOSED
-            is_copied = program == "cp" and word is not words[-1]
-            if (">" in before or not (reads or is_copied)) and (
-                hit := next((g for g in guarded if _hits(path, g, removes)), None)
-            ):
-                return f"{hit} keeps EvoUndo's guard on, so a shell command may only read it. {_ASK}"
-        if program == "cd" and words[1:]:
-            cwd = _resolved(cwd, words[-1])
+            if reason := why_closed(root, path):
+                return reason
     return None
 
 
-def _simple_commands(text: str) -> Iterator[list[str]]:
-    lexer = shlex.shlex(text.replace("\\\n", ""), posix=True, punctuation_chars=f"{_SEPARATORS}<>")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-    try:
-        tokens = list(lexer)
-    except ValueError:  # an apostrophe in a comment or a here-document
-        tokens = re.findall(r"""[;&|()`\n]|[<>]+|[^\s;&|()`<>"']+""", text)
-    words: list[str] = []
-    for token in filter(None, [*tokens, ";"]):
-        if not token.strip(_SEPARATORS):
-            yield from [words] if words else []
-            words = []
-        elif words and (words[0] == "eval" or (words[0].endswith("sh") and re.fullmatch(r"-\w*c", words[-1]))):
-            yield from _simple_commands(token) if " " in token else []
-            words.append(token)
-        elif words or not (token in _PREFIXES or re.match(r"\w+=", token)):
-            words.append(token)
+def _acts(command: str, cwd: str, depth: int = 0) -> Iterator[tuple[Act, str, str]]:
+    """Each with the folder in which it runs, and its here-document."""
+    from evoundo.audit.readers.foreign.shell.acts import PATHLESS, command_acts
+    from evoundo.audit.readers.foreign.shell.syntax import Script
+
+    commands = Script(command).commands
+    for earlier, one in zip([None, *commands], commands, strict=False):
+        folder = _resolved(cwd, one.folder)
+        for act in command_acts(one):
+            yield act, folder if act.verb in PATHLESS else cwd, one.stdin
+        if earlier and depth < 3 and one.words in (["sh"], ["bash"], ["zsh"]):  # it is piped a script
+            yield from _acts(earlier.stdin or " ".join(earlier.words[1:]), folder, depth + 1)
 
 
-def _subcommand(words: list[str]) -> str | None:
-    names = [os.path.basename(word) for word in words]
-    if "evoundo" not in names or names[0] in _READERS or names[0] == "git":
+def _changed_by(act: Act) -> list[str]:
+    if act.verb in ("read", "list", "run", "remote", "discard"):
+        return []
+    return [act.target, act.source] if act.verb == "move" else [act.target]
+
+
+def _without_runner(words: Sequence[str]) -> Sequence[str]:
+    """The command that `uv run`, `python -m` and their like start."""
+    from evoundo.audit.readers.foreign.shell.arguments import Arguments
+
+    name = os.path.basename(words[0]) if words else ""
+    if name.startswith("python") and "-m" in words:
+        return [word.removesuffix(".__main__") for word in words[words.index("-m") + 1 :]]
+    if name in _RUNNERS or name in ("run", "tool") or re.match(r"\w+=", name):
+        return _without_runner(Arguments(words[1:], _RUNNER_OPTIONS, options_first=True).operands)
+    return words
+
+
+def _subcommand(words: Sequence[str]) -> str | None:
+    from evoundo.audit.readers.foreign.shell.arguments import Arguments
+
+    verb, *rest = Arguments(words[1:], "C", options_first=True).operands or [""]
+    return None if rest in (["-h"], ["--help"]) else verb
+
+
+def _why_git_refused(words: Sequence[str], folder: str, root: str) -> str | None:
+    """Git ignores the store and the hook's file, so these two would take both away, and nothing would notice."""
+    from evoundo.audit.readers.foreign.shell.arguments import Arguments
+
+    general = Arguments(words[1:], "C c git-dir work-tree", options_first=True)
+    verb, *rest = general.operands or [""]
+    given, folder = Arguments(rest, "e exclude m message"), _resolved(folder, general.value("C"))
+    paths = [word for word in given.operands if verb == "clean" or word not in ("push", "save")]
+    if not any(_covers(_resolved(folder, path), f"{root}/{STORE}") for path in paths or ["."]):
         return None
-    rest = words[names.index("evoundo") + 1 :]
-    return next((w for before, w in zip(["", *rest], rest, strict=False) if before != "-C" and w[0] != "-"), None)
-
-
-def _cleans_ignored(words: list[str]) -> bool:
-    flags = "".join(word for word in words if re.fullmatch(r"-\w+", word))
-    return "n" not in flags and ("X" in flags or ("x" in flags and not any(STORE in word for word in words)))
+    if verb == "stash" and given.has("a all"):
+        return "That would stash EvoUndo's store and its hook. Use `git stash -u`."
+    if verb == "clean" and (given.has("X") or (given.has("x") and not any(STORE in word for word in rest))):
+        spared = f"-e {STORE} -e settings.local.json -e hooks.json"
+        return f"That would delete EvoUndo's store and its hook. Use `-x` with `{spared}`, or name the paths to clean."
+    return None
 
 
 def _resolved(cwd: str, word: str) -> str:
     return real_path(os.path.join(cwd, os.path.expanduser(os.path.expandvars(word.replace("\0", "")))))
 
 
-def _hits(path: str, guarded: str, removes: bool) -> bool:
-    """Removing or moving also hits through a folder above, or a glob."""
-    if not removes:
-        return path == guarded
-    parts, names = path.split("/"), guarded.split("/")
+def _covers(pattern: str, path: str) -> bool:
+    """Whether a path with globs is this one, or a folder above it."""
+    parts, names = pattern.rstrip("/").split("/"), path.split("/")
     return len(parts) <= len(names) and all(
         part == name or (fnmatchcase(name, part) and (part[0] == "." or name[0] != "."))
         for part, name in zip(parts, names, strict=False)

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import os
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.commit import commit_or_record
 from evoundo.guard.from_git import notice
 from evoundo.guard.harness import OpenHarness, open_live, policy_source
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.undo import undo
-from evoundo.integrations.baseline import Baseline, stamps_of
-from evoundo.live import Scan
+from evoundo.integrations import baseline
+from evoundo.integrations.baseline import Baseline
+from evoundo.integrations.calls import OpenCall, open_calls
+from evoundo.integrations.ownership import content_id, owner
+from evoundo.integrations.sorting import sort_parts
+from evoundo.live import Scan, lock
+from evoundo.live.attribution import attribute
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError
@@ -22,122 +31,211 @@ from evoundo.model.patterns import GLOB
 from evoundo.model.policy import POLICY_FILE, parse_policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
-from evoundo.model.state import Dataset
-from evoundo.model.text import decode, shorten
+from evoundo.model.state import Dataset, Folder, parents
+from evoundo.model.text import decode, listed, shorten
 from evoundo.model.verdict import Finding, Verdict
+from evoundo.sandbox.layout import allowed_path
 from evoundo.verify import Verification
 
-# The files in which a change switches the integration off.
-FindDisabling = Callable[[Change], Sequence[str]]
+# Whether new content in place of the old, in the file with this full path, switches the integration off.
+SwitchesOff = Callable[[str, bytes | None, bytes | None], bool]
 
-_TAKEN_BACK = frozenset({"protected", "review", "syntax", "check"})
+_SETTINGS_SUFFIXES = (".json", ".toml", ".yaml")
+_NAMED = 10
+
+
+class _Edits(NamedTuple):
+    """Some of what one outside entry changed."""
+
+    entry: Entry
+    change: Change
 
 
 class ToolCallGuard:
-    """One step of one call. With `baseline`, the policy is that from before the call, whatever the call did to it."""
+    """One step of one call. Once that has begun, the policy is the one that it found, whatever it did to it."""
 
-    def __init__(
-        self, root: str, disabling_files: FindDisabling, baseline: Baseline | None = None, holder: str = ""
-    ) -> None:
-        self._root, self._disabling_files, self._start, self._holder = root, disabling_files, baseline, holder
+    def __init__(self, root: str, call: OpenCall, switches_off: SwitchesOff, holder: str = "") -> None:
+        self._root, self._call, self._switches_off, self._holder = root, call, switches_off, holder
         live = open_live(Path(root), holder)
-        self._harness = OpenHarness(Path(root), live, policy=parse_policy(baseline.policy) if baseline else None)
+        self._policy = self._policy_text() if call.policy is None else call.policy
+        policy = parse_policy(self._policy)
+        # No call writes through an allowance, so a folder of those that is gone is no reason to stop.
+        allowed = tuple(one for one in policy.sandbox.allow_writes if os.path.exists(allowed_path(root, one)))
+        policy = replace(policy, sandbox=replace(policy.sandbox, allow_writes=allowed))
+        self._harness = OpenHarness(Path(root), live, policy=policy)
+        self._evoundo = f"evoundo -C {shlex.quote(root)}"
 
     def look(self, note: str = "") -> Baseline:
         """Journals what has changed, without judging it."""
-        return self._saved_baseline(self._harness.look(self._message(note)))
+        return self._saved_baseline(self._harness.look(note))
 
-    def judge_before(self, files: Mapping[str, bytes | None], note: str, *, asks: bool = False) -> Verdict | None:
-        """Why these contents may not be written, or None. The refusal is journalled, so that a person can overrule it.
+    def from_git_since(self, id: str | None) -> list[str]:
+        """What a person must be told of what git has brought."""
+        entries = (entry for entry in reversed(journal.since(self._harness.store, id)) if entry.is_from_git)
+        return [text for entry in entries if not entry.erased for text in self._git_notices(entry)]
 
-        An agent that `asks` its user about a held change gets that verdict unrecorded.
+    def tracks(self, path: str) -> bool:
+        return self._harness.scope.tracked(path)
+
+    def is_guarded(self, path: str) -> bool:
+        return self._harness.scope.guarded(path)
+
+    def judge_before(self, files: Mapping[str, bytes | None], *, asks: bool = False) -> tuple[OpenCall, Verdict | None]:
+        """The call with these edits, and the verdict on them unless the guard passes them all by.
+
+        A refusal is journalled, so that a person can overrule it. For an agent that `asks` its user, a hold is not.
         """
         scope = self._harness.scope
         files = {p: new for p, new in files.items() if scope.tracked(p) or scope.guarded(p)}
         self._saved_baseline(scan := self._harness.look())
         if not files:
-            return None
-        proposal = Proposal(after=files, message=self._message(note))
-        verification = self._judge(scan, proposal)
-        if verification.verdict.decision == "accepted":
-            return None
-        if asks and verification.verdict.decision == "held":
-            return unrecorded(self._harness, scan, verification)
-        return commit_or_record(self._harness, scan, proposal, [verification])[0]
+            return self._call._replace(edits={}), None
+        proposal = replace(self._proposal(scan), after=files)
+        verification = self._with_switches(judge(self._harness, scan, proposal))
+        decision, change = verification.verdict.decision, verification.change
+        if decision == "rejected" or (decision == "held" and not asks):
+            return self._call, commit_or_record(self._harness, scan, proposal, [verification])[0]
+        verdict = unrecorded(self._harness, scan, verification)
+        return self._call._replace(edits=_content_ids(change), verdict=verdict.to_json()), verdict
 
-    def judge_after(self, note: str) -> str | None:
-        """Journals what a call changed, and takes back what the policy forbids or holds, or what broke something.
+    def judge_after(self, *, started: float = 0, failed: bool = False) -> list[str]:
+        """Journals what the call changed as its mutation, and takes back the parts that would be rejected or held.
 
-        Returns what the agent and its user must be told. Without a mark nothing is known to be the call's own work,
-        so a fault is only reported.
+        Returns what the agent and its user must be told. The tool `started` to run no earlier than that time.
         """
-        scan = self._harness.look(message := self._message(note))
-        # From the journal, not the scan: `watch` or the start of another call may have seen the change first.
-        fresh = (
-            journal.since(self._harness.store, self._start.entry) if self._start else [*filter(None, [scan.outside])]
-        )
-        undone = journal.undone_by(fresh)
-        standing = [e for e in fresh if e.decision == "accepted" and e.kind != "undo" and e.id not in undone]
-        reports: list[str | None] = []
-        for entry in standing:
-            if entry.lost:
-                lost = self._harness.secrets(scan.state).mask(", ".join(entry.lost))
-                reports.append(f"{lost}: gone, and EvoUndo keeps no copy of a database. Tell the user.")
+        call, store = self._call, self._harness.store
+        with lock.holding(store.folder / "hook", self._holder, "is judging another call"):
+            scan = self._harness.look()
+            # From the journal, not the scan: `watch` or the start of another call may have seen the change first.
+            fresh = journal.since(store, call.entry) if call.began else [*filter(None, [scan.outside, scan.from_git])]
+            undone = journal.undone_by(fresh)
+            standing = [e for e in reversed(fresh) if e.decision == "accepted" and not (e.id in undone or e.erased)]
+            reports: list[str] = []
             try:
-                reports.append(self._examine(scan, entry, message))
-            except EvoUndoError as error:  # what was taken back before it must still be told
-                problem = self._harness.secrets(scan.state).mask(str(error))
-                reports.append(f"EvoUndo could not check or take back {entry.id}. Stop, and tell the user: {problem}")
-        text = "\n\n".join(filter(None, reports))
-        try:
-            self._saved_baseline(self._harness.look() if text else scan)
-        except (EvoUndoError, OSError):
-            if not text:  # else the next call reports it
-                raise
-        return text or None
+                for report in self._examine(scan, standing, started, failed):
+                    reports += [report]  # what was taken back before an error must still be told
+                self._saved_baseline(self._harness.look() if standing else scan)
+            except (EvoUndoError, OSError) as error:
+                reports += [
+                    f"EvoUndo could not check or take back what this call changed. Stop, and tell the user: {error}"
+                ]
+        return [*map(self._harness.secrets(scan.state).mask, reports)] if reports else []
 
-    def _examine(self, scan: Scan, entry: Entry, message: str) -> str | None:
-        if entry.is_from_git:
-            return notice(self._harness, entry)
-        change = self._harness.store.load(entry.id).change
-        if entry.kind != "outside" and (entry.resolves or not self._disabling_files(change)):
-            return None
-        if entry.kind == "outside" and entry.message and entry != scan.outside:  # another call has answered for it
-            return None
-        proposal = Proposal(message=message)
-        verification = self._judge(scan, proposal, Run(change.before, change.after))
-        faults = [finding for finding in verification.verdict.findings if finding.kind in _TAKEN_BACK]
-        if verification.verdict.decision == "accepted" or not faults:
-            return None
-        mask, evoundo = self._harness.secrets(scan.state, change).mask, f"evoundo -C {shlex.quote(self._root)}"
-        files = mask(shorten(", ".join(change.paths)))
-        if not self._start:
-            opening = f"{files} changed, perhaps not by this call, and EvoUndo left it so. It would have been refused:"
-            way_on = f"To take it back, the user can run `{evoundo} undo {entry.id}`."
-            return "\n".join([opening, *(mask(f"- {fault}") for fault in faults[:10]), way_on])
+    def _examine(self, scan: Scan, entries: Sequence[Entry], started: float, failed: bool) -> Iterator[str]:
+        call, others = self._call, open_calls(self._root)
+        own: list[_Edits] = []
+        for entry in entries:
+            if entry.is_from_git and not call.is_background:
+                yield from self._git_notices(entry)
+            if entry.actor or entry.resolves or entry.kind == "undo":
+                continue
+            change = self._harness.store.load(entry.id).change
+            if entry.kind == "mutation":
+                if call.command and not call.is_background and self._disabling(change):
+                    yield self._undo_proposal(entry)
+                continue
+            if entry.lost and call.edits is None:
+                yield f"{', '.join(entry.lost)}: gone, and EvoUndo keeps no copy of a database. Tell the user."
+            elif entry.message:  # a person's command, such as the installer, has answered for it
+                continue
+            owners = {p: owner(call, others, scan, change, p, started=started, failed=failed) for p in change.paths}
+            if (mine := _only(change, [path for path in owners if owners[path] == "call"])).paths:
+                own.append(_Edits(entry, mine))
+            if (unknown := _only(change, [path for path in owners if owners[path] == "unknown"])).paths:
+                yield from self._warning(scan, entry, unknown)
+        if own:
+            yield from self._answer_for(scan, own)
+
+    def _answer_for(self, scan: Scan, own: Sequence[_Edits]) -> Iterator[str]:
+        """A scan in the middle of a call may have met half of its work, so it is the sum that is judged."""
+        without, is_overwritten = scan.state, False
+        for edits in reversed(own):
+            outcome = planner.rebase(edits.change.reversed(), without, "keep-later")
+            without, is_overwritten = outcome.state, is_overwritten or bool(outcome.conflicts)
+        total = Change(without, scan.state)
+        kept, refused = sort_parts(total, partial(self._judge, scan)) if total.paths else (None, [])
+        refused_paths = {path for one in refused for path in one.change.paths}
+        to_undo = [self._journal(scan, edits, kept, refused_paths) for edits in own]
+        for entry in filter(None, reversed(to_undo)):
+            undo(self._harness, entry.id, on_conflict="keep-later" if is_overwritten else "force")
+        for verification in refused:
+            verdict = commit_or_record(self._harness, scan, self._proposal(scan), [verification])[0]
+            approve = f"{self._evoundo} approve {verdict.id}" + " --force" * (verdict.decision == "rejected")
+            yield (
+                f"The call ran, but EvoUndo took back what changed in {_files(verification.change)}."
+                f"{f' What changed in {_files(kept.change)} stays.' if kept else ''}\n{verdict.explain()}\n"
+                f"Do not try another way; tell the user. To have it, or an edit of theirs in it, they run `{approve}`."
+            )
+
+    def _journal(self, scan: Scan, edits: _Edits, kept: Verification | None, refused: set[str]) -> Entry | None:
+        """Makes a mutation of what stays. Returns the entry of what must be taken back."""
+        staying = _only(edits.change, [path for path in edits.change.paths if path not in refused])
+        if staying.paths and not (kept and _content_ids(kept.change) == _content_ids(staying)):
+            kept = self._judge(scan, staying)
+        proposal = self._proposal(scan)
+
+        def signed(entry: Entry) -> Entry:
+            return replace(entry, message=proposal.message, actor=proposal.actor, session=proposal.session)
+
+        def accepted(entry: Entry) -> Entry:
+            if not kept or kept.verdict.decision != "accepted":
+                return signed(entry)
+            verdict = unrecorded(self._harness, scan, kept, entry.id)
+            return replace(signed(entry), kind="mutation", verdict=verdict, proposal=proposal)
+
+        shares = [([path for path in staying.paths if path not in refused], accepted)]
+        shares += [([path for path in edits.change.paths if path in refused], signed)]
+        with self._harness.live.locked(self._harness.scope) as now:
+            return attribute(self._harness.store, now, edits.entry.id, shares)[1]
+
+    def _judge(self, scan: Scan, change: Change) -> Verification:
+        """An edit that came out as foreseen is not verified again. One that was asked about has the person's yes."""
+        earlier = Verdict.from_json(self._call.verdict) if self._call.verdict else None
+        if earlier and _content_ids(change) == self._call.edits:
+            verification = Verification(earlier, change, None)
+        else:
+            observed = judge(self._harness, scan, self._proposal(scan), observed=Run(change.before, change.after))
+            verification = self._with_switches(observed)
+        if earlier and earlier.decision == verification.verdict.decision == "held":
+            return replace(verification, verdict=replace(verification.verdict, decision="accepted"))
+        return verification
+
+    def _warning(self, scan: Scan, entry: Entry, change: Change) -> Iterator[str]:
+        if (verdict := self._judge(scan, change).verdict).decision != "accepted":
+            opening = f"{_files(change)} changed, perhaps not by the agent, and EvoUndo left it so."
+            findings = [f"- {finding}" for finding in verdict.findings[:_NAMED]]
+            way_on = f"To take it back, the user can run `{self._evoundo} undo {entry.id}`."
+            text = "\n".join([f"{opening} It would have been {verdict.decision}:", *findings, way_on])
+            yield self._harness.secrets(scan.state, change).mask(text)
+
+    def _undo_proposal(self, entry: Entry) -> str:
         undone = undo(self._harness, entry.id, on_conflict="force")
-        verdict = commit_or_record(self._harness, scan, proposal, [verification])[0]
-        # Only the undo's own entry holds later work that it went over.
-        restore = f"undo {undone.id}" if undone.conflicts else f"approve {verdict.id}"
-        restore += " --force" * (verdict.decision == "rejected" and not undone.conflicts)
-        return (
-            f"The call ran, but EvoUndo took back what changed meanwhile in {files}.\n{verdict.explain()}\n"
-            f"Tell the user, since an edit of theirs may be among it. To have it back, they run `{evoundo} {restore}`."
-        )
+        way_on = f"Tell the user. To have it back, they run `{self._evoundo} undo {undone.id}`."
+        return f"EvoUndo took back {entry.title}, which would switch EvoUndo off. {way_on}"
 
-    def _judge(self, scan: Scan, proposal: Proposal, observed: Run | None = None) -> Verification:
-        verification = judge(self._harness, scan, proposal, observed=observed)
-        if not (findings := [disabling_finding(path) for path in self._disabling_files(verification.change)]):
+    def _git_notices(self, entry: Entry) -> Iterator[str]:
+        yield from filter(None, [notice(self._harness, entry)])
+        if files := self._disabling(self._harness.store.load(entry.id).change):
+            yield f"`{entry.message}` changed {listed(files, _NAMED)}, and that switches EvoUndo off. Tell the user."
+
+    def _with_switches(self, verification: Verification) -> Verification:
+        if not (findings := [disabling_finding(path) for path in self._disabling(verification.change)]):
             return verification
-        verdict = replace(
-            verification.verdict, decision="rejected", findings=(*findings, *verification.verdict.findings)
-        )
+        verdict = verification.verdict
+        verdict = replace(verdict, decision="rejected", findings=(*findings, *verdict.findings))
         return replace(verification, verdict=verdict)
 
-    def _message(self, note: str) -> str:
-        return note and shorten(
-            " ".join(self._harness.secrets(self._harness.store.snapshot().state).mask(note).split())
-        )
+    def _disabling(self, change: Change) -> list[str]:
+        real_path = partial(self._harness.scope.attachments.real_path, self._root)
+        files = (path for path in change.paths if path.endswith(_SETTINGS_SUFFIXES))
+        return [p for p in files if self._switches_off(real_path(p), change.before.read(p), change.after.read(p))]
+
+    def _proposal(self, scan: Scan) -> Proposal:
+        message = shorten(" ".join(self._harness.secrets(scan.state).mask(self._call.note).split()))
+        return Proposal(message=message, session=self._call.session, actor=self._call.actor)
+
+    def _policy_text(self) -> str:
+        return decode(policy_source(Path(self._root)), POLICY_FILE)
 
     def _guards_ignored(self) -> bool:
         """Whether a rule may name an ignored file. Most policies have a `review` list, and few of those do."""
@@ -145,23 +243,47 @@ class ToolCallGuard:
         return bool(scope.protect.rules or scope.ignored_rules) or any(GLOB.match(r.stem) for r in scope.review.rules)
 
     def _saved_baseline(self, scan: Scan) -> Baseline:
-        state = scan.state
-        datasets = [path for path, inode in state.items() if isinstance(inode, Dataset)]
-        baseline = Baseline(
-            next((entry.id for entry in self._harness.store.entries()), None),
-            decode(policy_source(self._harness.root), POLICY_FILE),
-            self._guards_ignored(),
-            stamps_of(self._root, state, datasets, scan.time),
-        )
         # A person may have changed the policy meanwhile; this scan says nothing about what the new one tracks.
-        if (
-            OpenHarness(self._harness.root, self._harness.live, policy=parse_policy(baseline.policy)).policy
-            != self._harness.policy
-        ):
-            return ToolCallGuard(self._root, self._disabling_files, holder=self._holder).look()
-        baseline.save(self._root)
-        return baseline
+        if self._policy_text() != self._policy:
+            return ToolCallGuard(self._root, self._call._replace(policy=None), self._switches_off, self._holder).look()
+        attached = [one for one in self._harness.scope.attachments if one.real]
+        datasets = [path for path, inode in scan.state.items() if isinstance(inode, Dataset)]
+        is_there = {scan.on_disk(path): True for path in (".", *scan.state) if path not in datasets}
+        absent = [one.real for one in attached if one.top not in scan.state or one.top in scan.away]
+        is_there |= dict.fromkeys([*absent, *(one.path for one in attached if one.path != one.real)], False)
+        known = Baseline(
+            next((commit.entry.id for commit in self._harness.store.commits(scan.snapshot)), None),
+            self._policy,
+            self._guards_ignored(),
+            {one.real: one.top for one in attached},
+            {p: baseline.stamp(self._root, p, is_there=there, scanned=scan.time) for p, there in is_there.items()},
+            datasets,
+        )
+        known.save(self._root)
+        return known
 
 
 def disabling_finding(path: str) -> Finding:
     return Finding("protected", path, "This would switch EvoUndo off.", hint="Keep its entry. Only a person may do so.")
+
+
+def _only(change: Change, paths: Sequence[str]) -> Change:
+    """With the new folders that hold those paths."""
+    wanted = {*paths}.union(*map(parents, paths))
+    after = {path: change.after.get(path) for path in change.paths if path in wanted}
+    others = {folder for path in change.paths if path not in after for folder in parents(path)}
+    return Change(change.before, change.before.edit({p: new for p, new in after.items() if new or p not in others}))
+
+
+def _file_paths(change: Change) -> list[str]:
+    return [
+        p for p in change.paths if not all(isinstance(s.get(p), Folder | None) for s in (change.before, change.after))
+    ]
+
+
+def _content_ids(change: Change) -> dict[str, list[str | None]]:
+    return {path: [content_id(change.before, path), content_id(change.after, path)] for path in _file_paths(change)}
+
+
+def _files(change: Change) -> str:
+    return listed(_file_paths(change) or change.paths, _NAMED)

@@ -156,11 +156,11 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
         with store.objects.writing() as writer:
             if gits[0]:
                 then = new.state.edit(inodes_of(rest, store.objects))
-                from_git = replace(_entry(store, then, *gits, (), commands), actor="git")
+                from_git = replace(outside_entry(store, then, *gits, (), commands), actor="git")
                 new = replace(new, journal=write_entry(writer, new.journal, from_git, Delta(*gits), new.sightings))
             if before or lost or survey.relinked:
                 note = "; ".join(filter(None, [*survey.relinked, note]))
-                entry = _entry(store, new.state, before, after, lost, note)
+                entry = outside_entry(store, new.state, before, after, lost, note)
                 new = replace(new, journal=write_entry(writer, new.journal, entry, Delta(before, after), new.sightings))
             # No entry keeps the other new contents alive, so the snapshot's own tree must.
             kept = {**gits[1], **after}
@@ -253,7 +253,7 @@ def _left_out(scope: Scope, path: str, record: str | None) -> bool:
     return scope.ignored(path, letter_of(record) == "d") or any(scope.ignored(above, True) for above in parents(path))
 
 
-def _entry(store: Store, now: State, before: Records, after: Records, lost: tuple[str, ...], note: str) -> Entry:
+def outside_entry(store: Store, now: State, before: Records, after: Records, lost: tuple[str, ...], note: str) -> Entry:
     from evoundo import planner
 
     start = now.edit(inodes_of(before, store.objects))

@@ -10,7 +10,8 @@ import evoundo
 from evoundo.guard.full import FullGuard
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.watch import Watcher
-from evoundo.integrations.claude_code.hook import answer
+from evoundo.integrations.hook.agents import CLAUDE_CODE
+from evoundo.integrations.hook.answer import answer
 
 LOW = "mode: low\nlisten: [unclosed\n"
 HIGH = LOW.replace("low", "high")
@@ -23,7 +24,7 @@ def policy(**lists):
 
 def hook(harness, event, tool, **given):
     call = {"hook_event_name": event, "cwd": str(harness.root), "tool_name": tool, "tool_input": given}
-    return (answer(str(harness.root), json.dumps(call).encode()) or {}).get("hookSpecificOutput", {})
+    return (answer(CLAUDE_CODE, str(harness.root), json.dumps(call).encode()) or {}).get("hookSpecificOutput", {})
 
 
 def write_decision(harness, path, content="a"):

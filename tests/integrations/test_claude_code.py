@@ -2,7 +2,6 @@ import json
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 
 import pytest
@@ -10,8 +9,9 @@ from manual import environment, example, run_shell
 
 from evoundo import InputError
 from evoundo.guard.harness import OpenHarness
-from evoundo.integrations.claude_code.hook import answer
-from evoundo.integrations.claude_code.settings import set_hook
+from evoundo.integrations.hook.agents import CLAUDE_CODE
+from evoundo.integrations.hook.answer import answer
+from evoundo.integrations.hook.install import set_hook
 from evoundo.integrations.shell import why_refused
 
 SETTINGS = ".claude/settings.local.json"
@@ -24,14 +24,14 @@ class Session:
 
     def __init__(self, harness, policy=""):
         self.root, self.guard = harness.root, harness.guard(FILES, POLICY.format(policy))
-        set_hook(OpenHarness(self.root), installed=True)
+        set_hook(CLAUDE_CODE, OpenHarness(self.root), installed=True)
 
     def event(self, name, tool, more=(), **given):
         event = {"hook_event_name": name, "cwd": str(self.root), "tool_name": tool, "tool_input": given}
         return json.dumps(event | dict(more))
 
     def hook(self, name, tool, **given):
-        reply = answer(str(self.root), self.event(name, tool, **given).encode())
+        reply = answer(CLAUDE_CODE, str(self.root), self.event(name, tool, **given).encode())
         return reply and reply["hookSpecificOutput"]
 
     def decision(self, tool, **given):
@@ -68,12 +68,11 @@ def test_bad_edits_are_denied_before_they_happen(harness, session):
         ("Write", harness.outside / "link", {"content": "{"}, "no longer parses"),
         ("MultiEdit", "a.json", {"edits": twice}, "no longer parses"),
         ("Edit", "a.json", {"old_string": "1", "new_string": "x", "replace_all": True}, "no longer parses"),
-        ("Edit", "a.json", {"old_string": "1", "new_string": "2"}, "occurs 2 times"),
-        ("Edit", "a.json", {"old_string": "1"}, "needs `content`"),
-        ("MultiEdit", "a.json", {"edits": [None]}, "needs `content`"),
+        ("Edit", ".mcp.json", {"old_string": "1", "new_string": "2"}, "occurs 0 times"),
+        ("Edit", ".mcp.json", {"old_string": "1"}, "needs `content`"),
+        ("MultiEdit", ".mcp.json", {"edits": [None]}, "needs `content`"),
         ("Write", "src/../evoundo.toml", {"content": ""}, "protects"),
         ("Write", ".evoundo/HEAD", {"content": ""}, "store"),
-        ("Read", ".evoundo/HEAD", {}, "store"),
         ("Write", SETTINGS, {"content": "{"}, "no longer parse"),
         ("Write", SETTINGS, {"content": "{}"}, "switch EvoUndo off"),
         ("Write", SETTINGS, {"content": json.dumps(settings).replace('"*"', '"Read"')}, "switch EvoUndo off"),
@@ -90,7 +89,7 @@ def test_an_edit_under_review_is_put_to_the_user_whose_yes_stands(harness, sessi
     assert session.decision("Write", **edit)[0] == "ask"
     harness.write({".mcp.json": edit["content"]})
     assert session.hook("PostToolUse", "Write", **edit) is None
-    assert session.bash("true") is None
+    assert session.bash(":") is None
     assert (harness.read(".mcp.json"), session.guard.review()) == (edit["content"], [])
 
 
@@ -98,7 +97,7 @@ def test_the_question_says_why_a_rule_on_a_key_is_touched(harness):
     harness.guard({"c.json": '{"mode": 1, "n": 1]'}, '[harness]\nreview = ["c.json#/mode"]\n[verify]\nstates = 2\n')
     given = {"file_path": "c.json", "content": '{"mode": 1, "n": 2]'}
     event = {"hook_event_name": "PreToolUse", "cwd": str(harness.root), "tool_name": "Write", "tool_input": given}
-    reply = answer(str(harness.root), json.dumps(event).encode())["hookSpecificOutput"]
+    reply = answer(CLAUDE_CODE, str(harness.root), json.dumps(event).encode())["hookSpecificOutput"]
     assert reply["permissionDecision"] == "ask"
     assert (
         "does not parse at line 1, so the change counts as touching c.json#/mode" in reply["permissionDecisionReason"]
@@ -107,13 +106,13 @@ def test_the_question_says_why_a_rule_on_a_key_is_touched(harness):
 
 def test_an_ignored_file_may_be_protected(harness):
     session = Session(harness, 'protect = ["src/a.py"]')
-    session.bash("true")
+    session.bash(":")
     assert session.decision("Write", file_path="src/a.py", content="1")[0] == "deny"
     assert session.decision("Write", file_path="src/b.py", content="1") is None
 
 
 def test_each_shell_call_gets_its_own_entry_even_if_it_fails(harness, session):
-    session.bash("true")
+    session.bash(":")
     harness.write({".mcp.json": '{"mine": 1}'})
     assert session.bash("echo '- Ask.' >> CLAUDE.md; false") is None
     assert session.bash("mkdir -p .claude/a; echo API_KEY=abc123def456 > .claude/a/.env") is None
@@ -128,7 +127,7 @@ def test_each_shell_call_gets_its_own_entry_even_if_it_fails(harness, session):
     "script, reason",
     [
         ("echo { > a.json", "no longer parses"),
-        ("""printf '[harness]\nignore = ["*"]' > evoundo.toml; rm CLAUDE.md""", "protects"),
+        ("""printf '[harness]\nignore = ["*"]' > evoundo.toml; echo { > a.json""", "protects"),
         ("rm evoundo.toml", "protects"),
         (f"echo {{}} > {SETTINGS}", "switch EvoUndo off"),
     ],
@@ -138,7 +137,7 @@ def test_what_a_script_should_not_have_done_is_taken_back(harness, session, scri
     before = harness.tree(), harness.read("evoundo.toml")
     assert reason in session.bash("sh src/run.sh")
     assert (harness.tree(), harness.read("evoundo.toml")) == before
-    assert session.bash("true") is None
+    assert session.bash(":") is None
 
 
 def test_a_shell_change_under_review_waits_even_if_another_command_saw_it_first(harness, session):
@@ -148,11 +147,11 @@ def test_a_shell_change_under_review_waits_even_if_another_command_saw_it_first(
     assert "held" in session.hook("PostToolUse", "Bash", command="sh add.sh")["additionalContext"]
     assert harness.read(".mcp.json") == "{}"
     session.guard.approve(session.guard.review()[0].entry.id)
-    assert session.bash("true") is None and harness.read(".mcp.json") == '{"a": 1}'
+    assert session.bash(":") is None and harness.read(".mcp.json") == '{"a": 1}'
 
 
 def test_a_persons_edit_of_the_policy_between_calls_stands(harness, session):
-    session.bash("true")
+    session.bash(":")
     session.decision("Bash", command="the user says no to this one")
     harness.write({"evoundo.toml": (mine := POLICY.format('protect = ["CLAUDE.md"]'))})
     assert session.bash("echo {} > a.json") is None
@@ -160,48 +159,26 @@ def test_a_persons_edit_of_the_policy_between_calls_stands(harness, session):
     assert "protects" in session.bash("echo >> CLAUDE.md")
 
 
-@pytest.mark.parametrize("start_was_seen", [True, False])
-def test_what_may_not_be_the_calls_work_is_reported_and_left(harness, session, monkeypatch, start_was_seen):
-    session.decision("Bash", command="ls" if start_was_seen else "another")
-    harness.write({"evoundo.toml": (mine := POLICY.format("# mine"))})
-    later = time.time() + 60  # Claude Code waited for leave to run it
-    monkeypatch.setattr(time, "time", lambda: later)
-    more = {"duration_ms": 20} if start_was_seen else {}
-    assert "left it so" in session.hook("PostToolUse", "Bash", more=more, command="ls")["additionalContext"]
-    assert harness.read("evoundo.toml") == mine
-
-
 def test_a_persons_edit_during_a_call_is_named_and_the_printed_command_restores_it(harness, session):
-    session.decision("Bash", command="sleep 9")
+    session.decision("Bash", command="make")
     harness.write(mine := {"evoundo.toml": POLICY.format("# mine"), "CLAUDE.md": "Mine.\n"})
-    event = session.event("PostToolUse", "Bash", {"duration_ms": 9000}, command="sleep 9")
-    told = answer(str(harness.root), event.encode())["systemMessage"]
-    assert "CLAUDE.md, evoundo.toml" in told and harness.read("CLAUDE.md") == FILES["CLAUDE.md"]
-    session.decision("Bash", command="sleep 9")
+    event = session.event("PostToolUse", "Bash", {"duration_ms": 9000}, command="make")
+    told = answer(CLAUDE_CODE, str(harness.root), event.encode())["systemMessage"]
+    assert "took back what changed in evoundo.toml" in told and harness.read("CLAUDE.md") == "Mine.\n"
+    session.decision("Bash", command="make")
     run_shell(told.split("`")[-2], harness.outside)
-    assert session.hook("PostToolUse", "Bash", command="sleep 9") is None
+    assert session.hook("PostToolUse", "Bash", command="make") is None
     assert {path: harness.read(path) for path in mine} == mine
 
 
 @pytest.mark.parametrize("ignored", ["[]", '["src/", "CLAUDE.md"]'])
 def test_taking_back_a_new_ignore_list_leaves_the_files_that_it_moved_in_or_out(harness, session, ignored):
-    session.decision("Bash", command="sleep 9")
+    session.decision("Bash", command="make")
     before = harness.tree()
     harness.write({"evoundo.toml": POLICY.format("").replace('["src/"]', ignored)})
     session.guard.log()
-    assert "took back" in session.hook("PostToolUse", "Bash", command="sleep 9")["additionalContext"]
+    assert "took back" in session.hook("PostToolUse", "Bash", command="make")["additionalContext"]
     assert harness.tree() == before
-
-
-def test_one_change_that_cannot_be_taken_back_does_not_hide_another_that_was(harness, session):
-    session.decision("Bash", command="sh a.sh")
-    harness.write({"a.json": "{"})
-    erased = session.guard.log()[-1].id
-    harness.write({"a.json": FILES["a.json"]})
-    assert harness.cli("forget", erased, "--yes").returncode == 0
-    harness.write({".mcp.json": '{"a": 1}'})
-    told = session.hook("PostToolUse", "Bash", command="sh a.sh")["additionalContext"]
-    assert "changed meanwhile in .mcp.json" in told and f"could not check or take back {erased}" in told
 
 
 def test_a_database_that_a_call_deletes_is_reported(harness, session):
@@ -214,7 +191,7 @@ def test_a_call_answers_for_its_change_though_others_began_and_ended_meanwhile(h
     slow = {"more": {"tool_use_id": "toolu_1"}, "command": "sh slow.sh"}
     session.hook("PreToolUse", "Bash", **slow)
     harness.write({"a.json": "{"})
-    assert session.bash("true") is None
+    assert session.bash(":") is None
     edit = {"file_path": ".mcp.json", "content": '{"a": 1}'}
     assert session.decision("Write", **edit)[0] == "ask"
     harness.write({".mcp.json": edit["content"]})
@@ -229,8 +206,8 @@ def test_a_policy_that_is_a_link_is_closed_to_the_agent_and_open_to_a_person(har
     (harness.root / "evoundo.toml").symlink_to(real)
     assert session.decision("Write", file_path="evoundo.toml", content="")[0] == "deny"
     assert session.decision("Read", file_path="evoundo.toml") is None
-    session.bash("true")
-    session.bash("true")
+    session.bash(":")
+    session.bash(":")
     real.write_text(POLICY.format('protect = ["CLAUDE.md"]'))
     assert "protects" in session.bash("echo >> CLAUDE.md")
 
@@ -239,14 +216,14 @@ def test_without_a_folder_the_event_says_which_is_meant(harness, session, monkey
     monkeypatch.chdir(harness.outside)
     for cwd, path in [(harness.outside, harness.root / "a.json"), (harness.root / "src", "../a.json")]:
         event = session.event("PreToolUse", "Write", {"cwd": str(cwd)}, file_path=str(path), content="{")
-        assert answer(None, event.encode())["hookSpecificOutput"]["permissionDecision"] == "deny"
+        assert answer(CLAUDE_CODE, None, event.encode())["hookSpecificOutput"]["permissionDecision"] == "deny"
 
 
 def test_what_the_user_did_while_the_hook_was_off_is_not_taken_back(harness, session):
-    session.bash("true")
-    set_hook(OpenHarness(harness.root), installed=False)
+    session.bash(":")
+    set_hook(CLAUDE_CODE, OpenHarness(harness.root), installed=False)
     harness.write({".mcp.json": '{"mine": 1}'})
-    set_hook(OpenHarness(harness.root), installed=True)
+    set_hook(CLAUDE_CODE, OpenHarness(harness.root), installed=True)
     assert session.hook("PostToolUse", "Bash", command="sleep 60") is None
     assert harness.read(".mcp.json") == '{"mine": 1}'
 
@@ -266,14 +243,14 @@ bash -lc "true && evoundo hook claude-code --uninstall"
 echo $(uv run evoundo approve k3f9) # it's fine
 python -c "from evoundo import Guard; Guard('.').approve('k3f9')"
 rm -rf .evoundo
-cat .evoundo/HEAD
-echo >>evoundo.toml
-sed -i s/a/b/ ./evoundo.toml
-cd .claude && rm settings*
-mv .claude old
-cp mine.toml evoundo.toml
 git clean -fdx"""
 FINE = """\
+cp mine.toml evoundo.toml
+mv .claude old
+cd .claude && rm settings*
+sed -i s/a/b/ ./evoundo.toml
+echo >>evoundo.toml
+cat .evoundo/HEAD
 evoundo log | grep approve
 evoundo propose -m undo -- true
 git commit -m "Say how to run evoundo approve" evoundo.toml
@@ -289,17 +266,17 @@ git clean -fdx -e .evoundo"""
 
 @pytest.mark.parametrize("command", [*DENIED.splitlines(), *FINE.splitlines()])
 def test_commands_that_go_for_the_guard_are_told_from_ordinary_ones(tmp_path, command):
-    reason = why_refused(command, str(tmp_path), str(tmp_path), [f"{tmp_path}/.claude/settings.json"])
+    reason = why_refused(command, str(tmp_path), str(tmp_path))
     assert bool(reason) == (command in DENIED.splitlines())
 
 
 def test_a_call_that_leaves_the_harness_alone_does_not_load_the_guard(harness, session):
-    session.bash("true")
-    session.bash("true")  # the first look may have come too soon after the last write to be trusted
+    session.bash(":")
+    session.bash(":")  # the first look may have come too soon after the last write to be trusted
     for event in [
         session.event("PreToolUse", "Write", file_path=str(harness.outside / "a"), content=""),
         session.event("PreToolUse", "Write", file_path="src/new/b.py", content=""),
-        session.event("PostToolUse", "Bash", command="ls"),
+        session.event("PostToolUse", "Bash", command="make"),
     ]:
         command = [sys.executable, "-X", "importtime", "-m", "evoundo", "-C", harness.root, "hook", "claude-code"]
         done = subprocess.run(command, input=event, capture_output=True, text=True)
@@ -321,9 +298,9 @@ def test_the_manuals_commands_install_a_hook_that_works(harness):
     harness.write({".claude/settings.json": '{"model": "a"}', "json.py": "raise SystemExit(0)"})
     run_shell(example("guides/integrations.md", "Claude Code"), harness.root)
     hooks = json.loads(harness.read(".claude/settings.json"))["hooks"]
-    assert list(hooks) == ["PreToolUse", "PostToolUse", "PostToolUseFailure"]
+    assert list(hooks)[:3] == ["PreToolUse", "PostToolUse", "PostToolUseFailure"]
     command = hooks["PreToolUse"][0]["hooks"][0]["command"]
-    event = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "rm ~/.claude/*.json"}}
+    event = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "evoundo gc"}}
     options = {"shell": True, "cwd": harness.root, "env": environment(harness.root), "capture_output": True}
     done = subprocess.run(command, input=json.dumps(event).encode(), **options)
     assert json.loads(done.stdout)["hookSpecificOutput"]["permissionDecision"] == "deny"
@@ -333,15 +310,17 @@ def test_the_manuals_commands_install_a_hook_that_works(harness):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_installing_keeps_the_users_settings_and_can_be_repeated_and_reversed(harness, encoding):
     theirs = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint"}]}
-    text = json.dumps({"é": 1, "hooks": {"PreToolUse": [theirs], "Stop": []}}, indent=4, ensure_ascii=False) + "\n"
+    text = (
+        json.dumps({"é": 1, "hooks": {"PreToolUse": [theirs], "Notification": []}}, indent=4, ensure_ascii=False) + "\n"
+    )
     (real := harness.outside / "settings.json").write_bytes(original := text.replace("\n", "\r\n").encode(encoding))
     real.chmod(0o640)
     harness.guard({".claude/a.md": ""})
     (harness.root / SETTINGS).symlink_to(real)
-    assert [set_hook(OpenHarness(harness.root), installed=True)[1] for _ in range(2)] == [True, False]
+    assert [set_hook(CLAUDE_CODE, OpenHarness(harness.root), installed=True).changed for _ in range(2)] == [True, False]
     first, ours = json.loads(real.read_bytes())["hooks"]["PreToolUse"]
     assert first == theirs and ours["hooks"][0]["onFailure"] == "block"
-    set_hook(OpenHarness(harness.root), installed=False)
+    set_hook(CLAUDE_CODE, OpenHarness(harness.root), installed=False)
     assert (real.read_bytes(), real.stat().st_mode & 0o777) == (original, 0o640)
 
 
@@ -360,11 +339,11 @@ def test_installing_keeps_the_users_settings_and_can_be_repeated_and_reversed(ha
 def test_settings_that_cannot_be_merged_are_left_alone(harness, text):
     harness.guard({SETTINGS: text})
     with pytest.raises(InputError, match=r"settings\.local\.json"):
-        set_hook(OpenHarness(harness.root), installed=True)
+        set_hook(CLAUDE_CODE, OpenHarness(harness.root), installed=True)
     assert harness.read(SETTINGS) == text
 
 
 def test_settings_that_cannot_be_written_are_named(harness):
     harness.guard({f"{SETTINGS}/a": ""})
     with pytest.raises(InputError, match=r"settings\.local\.json cannot be written"):
-        set_hook(OpenHarness(harness.root), installed=True)
+        set_hook(CLAUDE_CODE, OpenHarness(harness.root), installed=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Verb = Literal[
@@ -35,6 +35,7 @@ class Act:
     new: str | None = None
     hunks: tuple[Hunk, ...] = ()
     exact: bool = False  # a file tool's act, which does just this; a shell's is only read from its text
+    words: tuple[str, ...] = field(default=(), compare=False)  # of the program that does it, if a shell starts one
 
 
 @dataclass(frozen=True, slots=True)

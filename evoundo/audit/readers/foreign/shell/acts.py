@@ -38,11 +38,11 @@ _WRAPPERS = {
 
 
 def script_acts(script: Script, depth: int = 0) -> list[Act]:
-    acts = [act for command in script.commands for act in _command_acts(command, depth)]
+    acts = [act for command in script.commands for act in command_acts(command, depth)]
     return acts if script.is_whole else [*acts, Act("run", "a script that does not parse")]
 
 
-def _command_acts(command: ShellCommand, depth: int) -> Iterator[Act]:
+def command_acts(command: ShellCommand, depth: int = 0) -> Iterator[Act]:
     written = [Act("edit" if ">>" in operator else "write", file) for operator, file in command.outputs]
     for act in (*_acts(command.words, command.stdin, depth), *written):
         if act.verb in PATHLESS:
@@ -66,16 +66,16 @@ def _acts(words: list[str], stdin: str, depth: int) -> list[Act]:
     if words[1:] in (["--version"], ["--help"]) or words[:2] in (["command", "-v"], ["command", "-V"]):
         return []
     if name in _RULES:
-        return list(_RULES[name]([name, *words[1:]]))
+        return [replace(act, words=tuple(words)) for act in _RULES[name]([name, *words[1:]])]
     if depth < _MAX_DEPTH and name in _WRAPPERS:
         valued, skipped = _WRAPPERS[name]
         rest = Arguments(words[1:], valued, options_first=True).operands[skipped:]
         if name == "env" and any(word.startswith(("-S", "-C", "--split", "--chdir")) for word in words[1:2]):
-            return [Act("run", name)]
+            return [Act("run", name, words=tuple(words))]
         return _acts(list(dropwhile(_ASSIGNMENT.match, rest)), stdin, depth + 1)
     starter = _STARTERS.get(re.sub(r"^(?:.*/)?(python)[\d.]*$", r"\1", name)) if depth < _MAX_DEPTH else None
     acts = starter(words[1:], stdin, depth + 1) if starter else None
-    return [Act("run", name)] if acts is None else acts
+    return [Act("run", name, words=tuple(words))] if acts is None else acts
 
 
 def _shell(words: list[str], stdin: str, depth: int) -> list[Act] | None:

@@ -1,0 +1,64 @@
+"""The tool calls that have begun and not ended, one file each. It imports nothing slow."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from evoundo.integrations.baseline import STORE, Baseline, read_record, write_record
+
+CALLS, _VERSION = f"{STORE}/calls", 2
+_ABANDONED = 86400  # seconds; a call that the user refuses has no end
+
+
+class OpenCall(NamedTuple):
+    key: str  # the same before and after the call, and fit for a file's name
+    actor: str
+    session: str | None
+    note: str  # for the journal
+    command: str = ""
+    cwd: str = ""
+    subagent: str = ""
+    began: float = 0  # 0 if its start was not seen
+    entry: str | None = None  # the journal's newest when it began, or when it last answered for its changes
+    policy: str | None = None
+    # For a tool that names all that it writes: each path, with the id of its content before and after. Those are
+    # empty if nothing stands there, and None if they are not known.
+    edits: dict[str, list[str | None]] | None = None
+    verdict: dict[str, Any] | None = None  # on those edits. If it says "held", the person was asked.
+    offered: Sequence[str] = ()  # the rules that the agent writes if the person allows such calls for good
+    is_background: bool = False  # it has returned, and goes on
+    settings: dict[str, str | None] | None = None  # the files that keep the hook on, by full path, in Latin-1
+
+    def begin(self, root: str, known: Baseline) -> OpenCall:
+        """Each call keeps its own start, since one that runs beside it moves the latest baseline on."""
+        call = self._replace(began=time.time(), entry=known.entry, policy=known.policy)
+        call.save(root)
+        return call
+
+    def save(self, root: str) -> None:
+        os.makedirs(f"{root}/{CALLS}", 0o700, exist_ok=True)
+        write_record(f"{root}/{CALLS}/{self.key}", self._asdict(), _VERSION)
+
+    def end(self, root: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(f"{root}/{CALLS}/{self.key}")
+
+
+def find(root: str, key: str) -> OpenCall | None:
+    fields = read_record(f"{root}/{CALLS}/{key}", _VERSION)
+    return OpenCall(**fields) if fields.keys() == {*OpenCall._fields} else None
+
+
+def open_calls(root: str) -> list[OpenCall]:
+    found = []
+    for name in os.listdir(f"{root}/{CALLS}") if os.path.isdir(f"{root}/{CALLS}") else ():
+        with suppress(FileNotFoundError):
+            if os.stat(file := f"{root}/{CALLS}/{name}").st_mtime < time.time() - _ABANDONED:
+                os.unlink(file)
+            elif "." not in name and (call := find(root, name)):
+                found.append(call)
+    return found

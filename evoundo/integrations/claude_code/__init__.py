@@ -1,1 +1,0 @@
-"""Claude Code: the hook that judges each tool call, and its place in the settings."""

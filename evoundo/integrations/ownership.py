@@ -1,0 +1,65 @@
+"""Tells whose a change is that came while a call was open. Nothing watches the processes, so this goes by evidence."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from typing import Literal
+
+from evoundo.integrations import shell
+from evoundo.integrations.baseline import changed_at
+from evoundo.integrations.calls import OpenCall
+from evoundo.integrations.grants import is_granted
+from evoundo.live import Scan
+from evoundo.model.change import Change
+from evoundo.model.state import File, State
+
+Owner = Literal["call", "other", "unknown"]
+
+_STILL_RUNNING = 3600  # seconds for which a call without an end is believed to run
+
+
+def owner(
+    call: OpenCall, others: Sequence[OpenCall], scan: Scan, change: Change, path: str, *, started: float, failed: bool
+) -> Owner:
+    """`started` is the earliest time at which the tool can have begun to run."""
+    content, real = content_id(change.after, path), str(scan.real_path(path))
+    if call.edits is not None:
+        if path not in call.edits:
+            return "other"
+        # An edit fails if a person has changed its file meanwhile. One that worked may have been amended by them.
+        is_latest = content == content_id(scan.state, path)
+        return "call" if content == call.edits[path][1] or (is_latest and not failed) else "other"
+    rivals = [other for other in others if _runs_beside(other, call)]
+    if any(other.edits and other.edits.get(path, [None])[-1] == content for other in rivals):
+        return "other"
+    if _last_change(real) < started or is_granted(call, change, path):
+        return "other"
+    if not (call.is_background or not call.began or rivals):
+        return "call"
+    if shell.spells_write(call.command, call.cwd, real):
+        return "call" if call.began else "unknown"
+    if any(shell.spells_write(other.command, other.cwd, real) for other in rivals):
+        return "other"
+    return "unknown" if call.is_background or not call.began else "call"
+
+
+def content_id(state: State, path: str) -> str:
+    inode = state.get(path)
+    return inode.content.id if isinstance(inode, File) else inode.kind if inode else ""
+
+
+def _runs_beside(other: OpenCall, call: OpenCall) -> bool:
+    """A call that the person refuses never ends. The agent's next one must not be able to pass for it."""
+    is_refused = (other.session, other.subagent) == (call.session, call.subagent) and other.began < call.began
+    is_harmless = other.verdict is not None and other.verdict["decision"] == "accepted"
+    is_recent = other.began > time.time() - _STILL_RUNNING
+    return other.key != call.key and is_recent and (other.is_background or is_harmless or not is_refused)
+
+
+def _last_change(path: str) -> float:
+    """A deletion shows in the time of a folder above."""
+    while (moment := changed_at("/", path)) is None:
+        path = os.path.dirname(path)
+    return moment / 1e9
