@@ -26,10 +26,12 @@ class Baseline(NamedTuple):
     # Each tracked path, in full if it is attached, and when its inode last changed. None: nothing stands there.
     stamps: dict[str, int | None]
     datasets: list[str]  # writes to them are never journalled
+    nested: list[str]  # the names that are tracked in ignored folders too
+    searched: dict[str, int | None]  # the stamps of those folders
 
     def holds(self, root: str) -> bool:
         """Whether nothing tracked has changed. A new file shows in its folder's time."""
-        return all(stamp == changed_at(root, path) for path, stamp in self.stamps.items())
+        return all(stamp == changed_at(root, path) for path, stamp in (*self.stamps.items(), *self.searched.items()))
 
     def state_path(self, root: str, full: str) -> str | None:
         """Where a write to this absolute path lands in the harness or an attachment, if it does."""
@@ -42,7 +44,7 @@ class Baseline(NamedTuple):
         parts = path.split("/")
         steps = ("/".join(parts[:end]) for end in range(1, len(parts) + 1))
         first = next((step for step in steps if step not in self.stamps), None)
-        if first is None or first in (".git", *self.datasets) or self.protects:
+        if first is None or first in (".git", *self.datasets) or self.protects or {*parts} & {*self.nested}:
             return False
         folder = os.path.dirname(first) or "."
         is_same = all(self.stamps.get(one) == changed_at(root, one) for one in (folder, POLICY_FILE))

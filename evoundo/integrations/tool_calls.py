@@ -258,6 +258,8 @@ class ToolCallGuard:
             {one.real: one.top for one in attached},
             {p: baseline.stamp(self._root, p, is_there=there, scanned=scan.time) for p, there in is_there.items()},
             datasets,
+            list(self._harness.scope.nested.names),
+            {p: baseline.stamp(self._root, p, is_there=True, scanned=scan.time) for p in scan.searched if p},
         )
         known.save(self._root)
         return known

@@ -51,7 +51,7 @@ def why_refused(file: str, new: bytes | None) -> str | None:
 
 
 def restore(root: str, earlier: Mapping[str, str | None]) -> Iterator[str]:
-    """Puts back each file in which a call switched the hook off. What it held instead may be a person's, so it is kept."""
+    """Puts back each file in which a call switched the hook off. What it held instead is kept for a while."""
     for file in earlier:
         if is_switched_off(file, earlier):
             from pathlib import Path
