@@ -276,7 +276,8 @@ def test_a_pattern_that_cannot_match_is_quoted_with_the_likely_one(state_of, pat
 @pytest.mark.parametrize(
     "pattern, likely",
     [
-        ("config.yaml#/model", "config.yaml"),
+        ("config.yaml#model.name", "config.yaml#/model/name"),
+        ("run.sh#/main", "run.sh"),
         ("logs\\a", "logs/a"),
         (" logs/", "logs/"),
         ("~/a/run.sh", "run.sh"),

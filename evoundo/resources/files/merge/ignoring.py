@@ -32,7 +32,7 @@ def with_ignored_from(path: str, own: bytes | None, source: bytes, ignored: Igno
         return None
     try:
         roots = [reader.read(document.text) for document in documents]
-        copy = _Copy(ignored, reader, roots)
+        copy = _IgnoredKeys(ignored, reader, roots)
         result = copy.untracked_part(roots[0], ()) if own is None else copy.container(roots[1], roots[0], ())
         if result is roots[-1] and own is not None and not ignored.covers_the_rest_of(()):
             return own
@@ -51,7 +51,7 @@ def without_ignored(path: str, data: bytes, ignored: IgnoredPlaces) -> tuple[str
         return None
     try:
         root = reader.read(documents[0].text)
-        text = whole_text(_Copy(ignored, reader, [root]).tracked_part(root, ()))
+        text = whole_text(_IgnoredKeys(ignored, reader, [root]).tracked_part(root, ()))
     except Malformed:
         return None
     return text, {place for place in _top_keys(root) if ignored.covers(place) and not ignored.divide(place)}
@@ -62,7 +62,7 @@ def _top_keys(node: Node) -> Iterator[Keys]:
         yield from [place] if (place := _place_of(child, ())) else _top_keys(child)
 
 
-class _Copy:
+class _IgnoredKeys:
     """A tracked container comes and goes whole, as a job does with its counters. One whose rest is ignored only holds
     the keys that are tracked in it, so it is there if the source has it, or if it holds one of them."""
 
