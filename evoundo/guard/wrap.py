@@ -8,6 +8,7 @@ from random import SystemRandom
 
 from evoundo import planner
 from evoundo.guard import journal, wrap_start
+from evoundo.guard.bookkeeping import write_bookkeeping
 from evoundo.guard.commit import carry_over, commit_or_record
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge, unrecorded
@@ -56,7 +57,21 @@ def wrap(
     run = replace(run, outside=_in_brief(run.outside, live))
     newest, seed = next((entry.id for entry in harness.store.entries()), None), SystemRandom().randrange(1, 1 << 31)
     try:
-        return _judge_and_commit(harness, scan, proposal, run, seed, live)
+        rest, waiting = write_bookkeeping(harness, scan, run)
+        run = replace(rest, untracked={**rest.untracked, **waiting})
+        whole = judge(harness, scan, proposal, observed=rest, seed=seed)
+        if whole.verdict.decision != "accepted":
+            parts = [whole]
+            if (stamps := Change(run.before, _tracked(harness, run).before)).paths:
+                carry_over(harness, stamps)  # its counters and its login do not depend on the verdict
+        elif whole.untracked or _leaves_a_trace(_tracked(harness, run), live):
+            parts = _parts(harness, scan, proposal, rest, whole, message or f"wrap: {proposal.actor}")
+        else:
+            if whole.change.paths:
+                carry_over(harness, whole.change)
+            return [unrecorded(harness, scan, whole, "")]
+        parts[-1] = replace(parts[-1], untracked={**parts[-1].untracked, **waiting})
+        return commit_or_record(harness, scan, proposal, parts)
     except (Exception, KeyboardInterrupt) as error:
         # The run may be hours of work, and the view that held it is gone. Its seed tells if it was journalled already.
         seeds = {entry.verdict.seed for entry in journal.since(harness.store, newest) if entry.verdict}
@@ -96,21 +111,14 @@ def _unjudged(proposal: Proposal, run: Run, error: BaseException) -> Verificatio
     return Verification(verdict.letting_out(run.outside), change, None, run.untracked)
 
 
-def _judge_and_commit(
-    harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, seed: int, project: list[str]
-) -> list[Verdict]:
-    whole = judge(harness, scan, proposal, observed=run, seed=seed)
-    if whole.verdict.decision != "accepted":
-        return commit_or_record(harness, scan, proposal, [whole])
-    tracked = planner.tracked_part(whole.change, harness.scope)
-    if not (_leaves_a_trace(replace(run, before=tracked.before), project) or whole.untracked):
-        if whole.change.paths:
-            carry_over(harness, whole.change)
-        return [unrecorded(harness, scan, whole, "")]
-    return commit_or_record(harness, scan, proposal, _parts(harness, scan, proposal, run, whole))
+def _tracked(harness: OpenHarness, run: Run) -> Run:
+    """Without its writes to ignored keys."""
+    return replace(run, before=planner.tracked_part(Change(run.before, run.after), harness.scope).before)
 
 
-def _parts(harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, whole: Verification) -> list[Verification]:
+def _parts(
+    harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, whole: Verification, title: str
+) -> list[Verification]:
     """The run as several entries, if each passes the laws and the checks without those that follow it."""
     changes = planner.split(planner.tracked_part(whole.change, harness.scope))
     if not 1 < len(changes) <= _MAX_PARTS:
@@ -123,10 +131,10 @@ def _parts(harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, whole
         parts.append(judge(harness, scan, proposal, observed=alone, seed=whole.verdict.seed))
         if parts[-1].verdict.decision != "accepted":
             return [whole]
-    return [_named_by_its_files(part) for part in parts]
+    return [_named_by_its_files(part, title) for part in parts]
 
 
-def _named_by_its_files(part: Verification) -> Verification:
+def _named_by_its_files(part: Verification, title: str) -> Verification:
     paths = dict.fromkeys(address.join(address.split(effect.address)[0]) for effect in part.verdict.effects)
     files = [path for path in paths if not any(other.startswith(f"{path}/") for other in paths)]
-    return replace(part, verdict=replace(part.verdict, message=f"{part.verdict.message} ({listed(files, 2)})"))
+    return replace(part, verdict=replace(part.verdict, message=f"{title} ({listed(files, 2)})"))

@@ -59,7 +59,7 @@ def notices(harness: OpenHarness, settings: SandboxSettings, agent: str, project
     allowed = [allowed_path(root, folder) for folder in settings.allow_writes]
     for one in attachments:
         folder = next((folder for folder in allowed if is_within(os.path.dirname(one.real), folder)), None)
-        if folder and not os.path.isdir(one.real):
+        if folder and not os.path.isdir(one.real) and (backend := chosen(settings)) and BACKENDS[backend].mounts:
             yield f"{one.top} lies in {folder}, which is written live: a change to it is journalled, but not judged."
     if _needs_bubblewrap(harness, agent) and (backend := chosen(settings)) and not BACKENDS[backend].nests:
         yield (

@@ -18,7 +18,7 @@ from evoundo.live.writes import Writes, snapshot_record_of
 from evoundo.model.change import Change
 from evoundo.model.errors import MachineError
 from evoundo.model.scope import Scope
-from evoundo.model.state import Dataset, Excerpt, File, Image, Inode, State, Unread
+from evoundo.model.state import Dataset, Excerpt, File, Folder, Image, Inode, State, Unread, parents
 from evoundo.resources.table import excerpt_of
 from evoundo.store import Store, Stored
 from evoundo.store.journal import write_delta, write_entry
@@ -58,6 +58,10 @@ def commit(
         old, new = (scan.state.edit({path: both[side] for path, both in sides.items()}) for side in (0, 1))
         check_reach(scan, Change(old, new), untracked)
         edits = {path: snapshot_record_of(after) for path, (_, after) in sides.items()}
+        for path, inode in sorted(untracked.items()):  # an agent's own folders: no entry has them, now or later
+            if isinstance(inode, Folder) and path not in new and scan.scope.tracked(path, True):
+                above = (edits.get(folder, snapshot.records.get(folder)) or "" for folder in parents(path))
+                edits |= {path: snapshot_record_of(inode)} if all(one[:1] == "d" for one in above) else {}
         writes = Writes(scan, writer, excerpt)
         for path, (before, after) in sides.items():
             writes.tracked(path, before, after)

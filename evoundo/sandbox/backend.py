@@ -35,6 +35,7 @@ class Backend(Protocol):
     name: str  # as policies have it, and so never changes
     summary: str  # a sentence for `doctor`, where it works
     needs: str  # a sentence for where it does not
+    mounts: bool  # whether a command finds the harness and the attachments at their own paths
     nests: bool  # whether a command can build a sandbox of its own from namespaces, as bubblewrap does
     holds_repository: bool  # whether it can hold back writes to a git folder that lies outside the harness
 

@@ -157,7 +157,7 @@ def _escapes(observed: Observations, layout: MachineLayout) -> Iterator[Finding]
 
 
 def _cause(what: str, where: str, layout: MachineLayout) -> str:
-    if what == "unreached" and layout.shown_at(where) != where and not layout.is_allowed(where):
+    if what == "unreached" and layout.shown_at(where) != where:
         return "attached path"
     if what == "write" and layout.is_live(where):
         return "own path"

@@ -109,7 +109,8 @@ class WholeView:
             self.attached["mounted"][layout.shown_at(one.real)] = one.top
         elif is_away or not above:
             is_shown = False
-        elif layout.is_allowed(above):  # a private view of that folder would swallow the writes that are allowed there
+        elif layout.is_allowed(layout.shown_at(above)):
+            # A private view of that folder would swallow the writes that are allowed there.
             if wrapped:
                 return
             is_shown = False
@@ -122,7 +123,7 @@ class WholeView:
                 if (
                     folder != "/"
                     and os.path.isdir(folder)
-                    and not (layout.is_live(folder) or layout.is_allowed(folder))
+                    and not (layout.is_live(folder) or layout.is_allowed(layout.shown_at(folder)))
                 ):
                     self._locations.append((layout.shown_at(folder), "beside", ()))
         if not is_shown or layout.shown_at(one.real) != one.real:

@@ -165,3 +165,24 @@ def test_codex_is_told_beforehand_where_its_own_sandbox_cannot_start(harness, mo
     monkeypatch.setenv("PATH", f"{harness.outside}:{os.environ['PATH']}")
     harness.guard({}, f'[sandbox]\nbackend = "{backend}"\n')
     assert ("own sandbox cannot start" in harness.cli("wrap", "--", agent).stderr.partition("started")[0]) == is_told
+
+
+@pytest.mark.parametrize("ending", ["true", "false"])
+def test_an_agents_own_folders_logs_and_counters_are_kept_without_an_entry(harness, ending):
+    policy = '[harness]\nignore = ["*.log", "state.json#/starts"]\n'
+    guard = harness.guard({"state.json": '{"starts": 1}'}, policy)
+    start = """mkdir -m 700 chats; mkdir chats/memory; echo hi > chats/1.log; echo '{"starts": 2}' > state.json"""
+    wrap(harness, f"{start}; {ending}")
+    assert (harness.read("chats/1.log"), json.loads(harness.read("state.json"))) == ("hi\n", {"starts": 2})
+    assert (harness.root / "chats/memory").is_dir() and (harness.root / "chats").stat().st_mode & 0o777 == 0o700
+    assert [(entry.decision, entry.effects) for entry in guard.log()] == [("rejected", ())] * (ending == "false")
+
+
+def test_a_held_change_to_a_new_state_file_is_approved_beside_the_agents_own_keys(harness):
+    policy = '[harness]\nreview = ["@state#/servers"]\n[[attach]]\nname = "state"\npath = "../elsewhere/state.json"\n'
+    guard = harness.guard({}, FEW_STATES + policy + 'only = ["/servers"]\n')
+    state = harness.outside / "state.json"
+    _, (verdict,) = wrap(harness, """echo '{"starts": 1, "servers": {"a": 1}}' > ../elsewhere/state.json""")
+    assert (verdict["decision"], json.loads(state.read_text())) == ("held", {"starts": 1, "servers": {}})
+    guard.approve(verdict["id"])
+    assert json.loads(state.read_text()) == {"starts": 1, "servers": {"a": 1}} and len(guard.log()) <= 2

@@ -51,6 +51,31 @@ for address in [('api.model.test', {port + 1}), ('tracker.test', {port})]:
     assert status == 0, failure
 
 
+def test_a_look_up_without_a_connection_is_answered_from_the_address_that_was_given(backend, home_folder):
+    """As musl does it, and so Codex."""
+
+    def look_up():
+        enter_own_network()
+        socket.getaddrinfo = lambda *_, **__: [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.9", 0))]
+        source = r"""
+import ctypes, socket, struct
+server, client = ctypes.create_string_buffer(struct.pack('<H', 2) + b'\0\x35\x7f\0\0\x02', 16), socket.socket(type=2)
+client.settimeout(20)
+for name in (b'\5model', b'\7tracker'):
+    packet = bytes(12) + name + b'\4test\0\0\1\0\1'
+    ctypes.CDLL(None).sendto(client.fileno(), packet, len(packet), 0, server, 16)
+    answer, (host, port) = client.recvfrom(512)
+    print(server.raw[2:8] == struct.pack('!H', port) + socket.inet_aton(host), answer.endswith(b'\x7f\0\0\x09'))
+"""
+        with Bench(home_folder, backend) as bench:
+            bench.open(allow_hosts=("model.test:443",))
+            run = bench.run(bench.python(source))
+        assert (run.output, escapes(run)) == ("True True\nTrue False\n", [("network", "tracker.test")])
+
+    status, failure = in_child(look_up)
+    assert status == 0, failure
+
+
 def test_a_packet_that_is_cut_short_is_no_question():
     packet = bytes(12) + b"\x01A\x04test\x00\x00\x01\x00\x01"
     assert names.question(packet + b"more") == ("a.test", packet)

@@ -28,6 +28,7 @@ def command(
     with --json they are the last line of stdout.
     """
     import signal
+    from dataclasses import replace
 
     from evoundo.cli.terminal import say, say_json
     from evoundo.cli.views import print_next_step, print_verdict
@@ -52,9 +53,12 @@ def command(
     )
     if as_json:
         say_json({"verdicts": [verdict.to_json() for verdict in verdicts]})
-    for verdict in verdicts:
+    for index, verdict in enumerate(verdicts):
         if not as_json:
-            print_verdict(verdict, err=True)
+            # The parts of one run share what went outside, and most notes.
+            said = {note for earlier in verdicts[:index] for note in earlier.not_checked}
+            notes = tuple(note for note in verdict.not_checked if note not in said)
+            print_verdict(replace(verdict, outside=() if index else verdict.outside, not_checked=notes), err=True)
         if verdict.decision == "rejected" and verdict.effects:
             unfinished = any(finding.kind == "failed" for finding in verdict.findings)
             cause = "The agent was interrupted or failed, so its" if unfinished else "The agent's"

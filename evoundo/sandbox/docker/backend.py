@@ -23,6 +23,7 @@ class DockerBackend:
     name = "docker"
     summary = "A private copy at the harness's own path, in one warm container."
     needs = "It needs a running Docker engine, and an image that has sh and Python 3.11 or newer."
+    mounts = True
     nests = False
     holds_repository = False
 

@@ -122,9 +122,21 @@ class Relay:
 
     def sink(self, notice: Notice, ipv6: bool, host: str, port: int) -> None:
         """Connecting a UDP socket sends nothing, and `getaddrinfo` does it often. So wait for a datagram."""
-        if (host, port) not in self._sinks:
-            self._sinks[host, port] = self._open_sink(("127.0.0.1", 0), host, port)
-        _connect(notice, ipv6, socket.SOCK_DGRAM, self._sinks[host, port])
+        _connect(notice, ipv6, socket.SOCK_DGRAM, self._sink_for(host, port))
+
+    def redirect_question(self, notice: Notice, ipv6: bool, host: str, port: int) -> bool:
+        """For a `sendto`, with which musl looks up a name. False if this is no look-up.
+
+        The caller takes an answer only from the address that it gave, so that is changed to the sink's.
+        """
+        if host == "127.0.0.1" and port in self._sinks.values():
+            return True
+        if port != RESOLVER[1] or not names.question(notice.read(notice.arguments[1], min(notice.integer(2), 512))):
+            return False
+        own = socket.inet_pton(socket.AF_INET6, "::ffff:127.0.0.1")
+        address = self._sink_for(host, port).to_bytes(2, "big") + (bytes(4) + own if ipv6 else own[-4:])
+        notice.write(notice.arguments[4] + 2, bytearray(address))
+        return True
 
     def serve_names(self) -> None:
         if not self._serving_names:
@@ -136,6 +148,11 @@ class Relay:
         for stream in self.streams.values():
             stream.close()
         self._cleanup.close()
+
+    def _sink_for(self, host: str, port: int) -> int:
+        if (host, port) not in self._sinks:
+            self._sinks[host, port] = self._open_sink(("127.0.0.1", 0), host, port)
+        return self._sinks[host, port]
 
     def _open_sink(self, address: tuple[str, int], host: str, port: int) -> int:
         sink = self._cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM | socket.SOCK_NONBLOCK))

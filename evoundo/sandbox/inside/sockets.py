@@ -84,6 +84,10 @@ class Sockets:
         if self.serving and is_local and self._owns(kind, port):
             self._loop.send("served", port)
             return 0
+        if (notice.name, kind) == ("sendto", "udp") and self._relay.redirect_question(
+            notice, family == socket.AF_INET6, host, port
+        ):
+            return 0
         if notice.name != "connect" or kind not in ("tcp", "udp"):
             self._loop.send("datagram", host, port)
             return errno.ENETUNREACH

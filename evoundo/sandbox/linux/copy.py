@@ -20,6 +20,7 @@ class CopyBackend:
     name = "copy"
     summary = "A private copy at another path, confined by Landlock and seccomp."
     needs = "It needs Linux 5.19 or newer, with Landlock enabled."
+    mounts = False
     nests = False
     holds_repository = False
 

@@ -20,6 +20,7 @@ class NamespacesBackend:
     name = "namespaces"
     summary = "Copy-on-write at the harness's own path, in private namespaces."
     needs = "It needs Linux 5.12 or newer, with unprivileged user namespaces allowed."
+    mounts = True
     nests = True
     holds_repository = True
 

@@ -57,9 +57,9 @@ class UnmountedLayout(MachineLayout):
             return True
         if name != "HOME" and not self.is_in_an_attached_path(name):
             return False
-        # Nothing new can be made in a made-up folder, so none may stand in for an allowed one.
+        # Nothing new can be made in a made-up folder, so one stands in for an allowed one only for an attachment.
         holders = [folder for place in self.places for folder in parents(place) if is_within(folder, path)]
-        if self.is_allowed(path) or any(map(self.is_allowed, holders)):
+        if not self.attached and any(map(self.is_allowed, [path, *holders])):
             return False
         spelled = any(is_within(one.path, self._inherited()[name].rstrip("/")) for one in self.attached)
         return bool(holders) or spelled or self.has_entry_for(path, self.root or "")
