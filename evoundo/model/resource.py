@@ -141,6 +141,9 @@ class DatasetDriver(Driver, Protocol):
     def replay(self, live: Path, before: Content, after: Content) -> tuple[Obstacle, ...]:
         """After a crash: makes a prepared edit unless it was committed, and keeps what others wrote since."""
 
+    def replace_text(self, live: Path, old: str, new: str) -> None:
+        """In every value, as far as the dataset lets it."""
+
 
 class DatasetResource(Resource, Protocol):
     noun: str  # for messages

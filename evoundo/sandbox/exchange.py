@@ -35,6 +35,7 @@ class Observations:
     blocked: dict[tuple[str, str], None] = field(default_factory=dict)
     served: set[str | int] = field(default_factory=set)  # its own sockets and ports
     allowed: list[str] = field(default_factory=list)  # what it changed in an allowed folder, live
+    live: list[str] = field(default_factory=list)  # the ignored files that it changed in a folder that is shared
     leftovers: dict[str, bytes | None] = field(default_factory=dict)  # what it wrote where that is thrown away
     discarded: set[str] = field(default_factory=set)  # paths in the harness that it moved there
 
@@ -71,6 +72,8 @@ def exchange(channel: Channel, hosts: Hosts, listeners: Listeners) -> Observatio
                 observed.served.add(name)
             case ("allowed", path):
                 observed.allowed.append(path)
+            case ("live", path):
+                observed.live.append(path)
             case ("discarded", path):
                 observed.discarded.add(path)
             case ("leftover", path, data):

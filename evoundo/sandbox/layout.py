@@ -14,7 +14,6 @@ from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE, HarnessSettings, SandboxSettings
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import STORE, is_noise
-from evoundo.model.state import Inode
 
 if TYPE_CHECKING:
     from evoundo.sandbox.inside.protocol import Location
@@ -87,10 +86,6 @@ class MachineLayout:
     def copy_of(self, scan: LiveSnapshot | None) -> str:
         """Where a plain copy of a scanned folder is kept."""
         return self.made_up_root + os.path.realpath(scan.root) if scan else self.copy
-
-    def restored(self, inode: Inode | None) -> Inode | None:
-        """What the command would have written, had it found everything at its own path."""
-        return inode
 
     def environment(self, *, witness: bool, folder: str) -> dict[str, str]:
         variables = self._variables()

@@ -158,7 +158,5 @@ class Sandbox:
         after, untracked = read_changes(worker.view.written_at, attempt.changes, before, self._scope)
         if not self._scan:
             return after, untracked
-        restored = {path: worker.layout.restored(after.get(path)) for path in before.differing(after)}
-        after = after.edit({path: inode for path, inode in restored.items() if inode is not after.get(path)})
         written = {path: new for path, new in untracked.items() if not ((old := pins.get(path)) and same(old, new))}
         return after, really_changed(written, attempt.changes, self._scan, self._scope, attempt.started)

@@ -15,16 +15,19 @@ from typing import TYPE_CHECKING
 from evoundo.model.outside import Outside, writes_to
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import Command, LiveSnapshot
-from evoundo.model.scope import CACHES, Scope
+from evoundo.model.scope import CACHES, Scope, is_noise
 from evoundo.model.state import State
+from evoundo.model.suffixes import holds_settings
+from evoundo.resources.table import owner_of
 from evoundo.sandbox import terminal
 from evoundo.sandbox.allowed import AllowedFolders, written_live
 from evoundo.sandbox.backend import Backend
 from evoundo.sandbox.exchange import Listeners, Observations, exchange
 from evoundo.sandbox.folders import CLOCK_LAG, Changes, read_changes, walk_own, write_inodes
 from evoundo.sandbox.hosts import Hosts
-from evoundo.sandbox.inside.paths import remove
+from evoundo.sandbox.inside.paths import remove, status_of
 from evoundo.sandbox.parts import parts_of
+from evoundo.sandbox.real_paths import take_out_root
 from evoundo.sandbox.views import Pins
 from evoundo.sandbox.volatile import Volatile
 from evoundo.sandbox.whole_view import WholeView
@@ -50,7 +53,7 @@ class Worker:
     def __init__(
         self, backend: Backend, settings: SandboxSettings, scope: Scope, scan: LiveSnapshot | None, *, wrapped: bool
     ) -> None:
-        self.backend, self._settings, self._scan = backend, settings, scan
+        self.backend, self._settings, self._scope, self._scan = backend, settings, scope, scan
         with ExitStack() as stack:
             workspace = stack.enter_context(closing(backend.workspace(scan, settings, wrapped=wrapped)))
             self.layout = backend.layout(workspace.path, scan.root if scan else None, settings, scope.settings)
@@ -89,7 +92,10 @@ class Worker:
             observed = exchange(self._channel, hosts, listeners)
         written = writes_to(written_live(observed.allowed), os.path.lexists)
         outside = (*written, *(Outside("host", host) for host in hosts.used))
-        return WorkerRun(observed, self.view.changes(), outside, started)
+        changes = self.view.changes()
+        if self.layout.root and not self.backend.mounts and observed.limit is None:
+            changes = self._with_real_paths(changes, observed.live)
+        return WorkerRun(observed, changes, outside, started)
 
     def witness(self) -> State:
         folder = f"{self.layout.private}/witness"
@@ -97,6 +103,20 @@ class Worker:
             return State()
         after, untracked = read_changes(partial(os.path.join, folder), dict(walk_own(folder)), State(), Scope())
         return after.edit(untracked)
+
+    def _with_real_paths(self, changes: Changes, live: list[str]) -> Changes:
+        """An ignored text stays as it is unless it holds settings: others may be appending to it."""
+        root = self.layout.made_up_root
+        for path in {owner_of(path) or path for path in live}:
+            take_out_root(root, path, is_live=True, text=holds_settings(path))
+        resized = {}
+        for path, status in changes.items():
+            if status and not is_noise(path):
+                is_wanted = self._scope.tracked(path) or holds_settings(path)
+                take_out_root(root, written := self.view.written_at(path), is_live=False, text=is_wanted)
+                if (now := status_of(written)) and now.st_size != status.st_size:
+                    resized[path] = now
+        return {**changes, **resized}
 
     def _text(self, command: Command) -> str:
         if len(data := os.fsencode(command.text)) <= _LONGEST_ARGUMENT:

@@ -121,3 +121,23 @@ def test_a_variable_that_would_move_an_attached_file_stays_unset(bench, home, pa
     bench.attached = [Attachment("state", path)]
     bench.open(home_variable="AGENT_HOME")
     assert changed(bench.quiet('printf new > "${AGENT_HOME:-$HOME}/state.json"')) == {"@state": b"new"}
+
+
+def test_a_wrapped_agent_leaves_real_paths_in_its_databases_and_settings(bench):
+    (bench.root / "live").mkdir()
+    names = ["tracked.db", "ignored.db", "live/index.db", "new.db"]
+    for name in names[:3]:
+        with closing(sqlite3.connect(bench.root / name)) as database:
+            database.executescript("pragma journal_mode = wal; create table chats(path)")
+    bench.open(ignore=("live/", "ignored.db", "new.db"))
+    note = f"""import os, sqlite3
+for name in {names}:
+    with sqlite3.connect(name) as database:
+        database.execute('create table if not exists chats(path)')
+        database.execute('insert into chats values (?)', [os.path.abspath('a')])"""
+    run = bench.quiet(f'{bench.python(note)}; printf %s "$PWD" > live/index.json; ln -s "$PWD/a" link', wrapped=True)
+    (bench.root / "tracked.db").write_bytes(run.after["tracked.db"].content.read())
+    for name in names:
+        with closing(sqlite3.connect(bench.root / name)) as database:
+            assert database.execute("select * from chats").fetchall() == [(f"{bench.root}/a",)], name
+    assert (bench.read("live/index.json"), run.after["link"].target) == (str(bench.root), f"{bench.root}/a")

@@ -24,7 +24,7 @@ from evoundo.resources.files.driver import expose
 from evoundo.resources.spool import Spool
 from evoundo.resources.sqlite.errors import blame_machine
 
-__all__ = ["collect", "expose", "prepare", "read", "replay"]
+__all__ = ["collect", "expose", "prepare", "read", "replace_text", "replay"]
 
 BUSY_SECONDS = 30.0
 _CHILD = Path(__file__).with_name("child.py")
@@ -87,6 +87,11 @@ def read(live: Path) -> Content:
     with closing(_Child("image", live, spool.path)) as child:
         child.ask()
     return spool.content()
+
+
+def replace_text(live: Path, old: str, new: str) -> None:
+    program = _CHILD.with_name("replace_text.py")
+    subprocess.run([sys.executable, "-I", "-S", program, live.absolute(), old, new], capture_output=True, check=False)
 
 
 class _Transaction:

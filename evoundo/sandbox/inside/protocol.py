@@ -1,7 +1,7 @@
 """What the guard and the helper say to each other: tuples of plain data, each led by its kind.
 
 To the helper:  run(Request), stop(), signal(number), resize(size), dialled(id, errno), resolved(id, addresses)
-To the guard:   started(), output(bytes), opened(path), wrote(path), allowed(path), blocked(what, address),
+To the guard:   started(), output(bytes), opened(path), wrote(path), allowed(path), live(path), blocked(what, address),
                 served(address), dial(id, host, port), resolve(id, name), datagram(host, port),
                 writing(path, its end if this is to append), leftover(path, the start of its content),
                 discarded(a path that it moved to where writes are thrown away), ended(exit code, limit), failed(reason)

@@ -114,8 +114,8 @@ class WriteObserver:
                 self._loop.send("blocked", "link", source)
             for path in self._copies.written():
                 self._loop.send("blocked", self._copied_for.get(path, "write"), path)
-            for path in self.written.changed(lambda path: self._location_of(path)[1] == "allowed"):
-                self._loop.send("allowed", path)
+            for path in self.written.changed(lambda path: self._location_of(path)[1] in ("allowed", "live")):
+                self._loop.send(self._location_of(path)[1], path)
             for path in self.written.changed(self._attached.is_stray):
                 self._loop.send("blocked", "write", path)
             if self._request["caches"] is not None:

@@ -8,18 +8,15 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from evoundo.model.attachments import COMPANION_ENDINGS
-from evoundo.model.content import Content
 from evoundo.model.policy import HarnessSettings, SandboxSettings
-from evoundo.model.state import File, Inode, Link, parents
+from evoundo.model.state import parents
 from evoundo.sandbox.layout import MachineLayout, is_within
 
 _MOST_NEIGHBOURS = 200  # in a folder that only `..` leads to
-_LARGEST_TEXT = 8 << 20
 
 
 class UnmountedLayout(MachineLayout):
@@ -34,16 +31,6 @@ class UnmountedLayout(MachineLayout):
 
     def shown_at(self, path: str) -> str:
         return self.made_up_root + path
-
-    def restored(self, inode: Inode | None) -> Inode | None:
-        """A command that writes down `$HOME` or `$PWD` means the real place, and not a copy that is thrown away."""
-        if self.root and isinstance(inode, Link):
-            return Link(inode.target.removeprefix(self.made_up_root))
-        if self.root and isinstance(inode, File) and inode.content.size <= _LARGEST_TEXT:
-            data, made_up = inode.content.read(), os.fsencode(self.made_up_root)
-            if made_up in data and b"\0" not in data:
-                return replace(inode, content=Content(data.replace(made_up, b"")))
-        return inode
 
     def _variables(self) -> dict[str, str]:
         variables = super()._variables() | {name: self.shown_at(path) for name, path in self._redirected.items()}

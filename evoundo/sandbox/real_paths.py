@@ -1,0 +1,48 @@
+"""Puts the real path where a command wrote down that of a copy, as Codex does for each transcript in its index.
+
+A copy stands at its own path below a made-up root, which is thrown away. So taking that root out gives what the command
+would have written without a sandbox.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from evoundo.resources.table import COMPANIONS, HEADER_SIZE, dataset_in
+from evoundo.sandbox.allowed import read_apart
+from evoundo.sandbox.folders import holds_dataset
+
+_LARGEST_TEXT = 8 << 20
+
+
+def take_out_root(root: str, path: str, *, is_live: bool, text: bool) -> None:
+    """From a link or a dataset, and with `text` from a text file too."""
+    with suppress(OSError):
+        status = os.lstat(path)
+        if stat.S_ISLNK(status.st_mode) and (target := os.readlink(path)).startswith(f"{root}/"):
+            os.unlink(path)
+            os.symlink(target.removeprefix(root), path)
+        elif not stat.S_ISREG(status.st_mode):
+            return
+        elif is_live or holds_dataset(path):
+            if read_apart("grep", "-qsF", "-e", root, "--", path, *(path + end for end in COMPANIONS)).returncode:
+                return
+            if resource := dataset_in(read_apart("head", "-c", str(HEADER_SIZE), path).stdout):
+                resource.driver.replace_text(Path(path), root, "")
+            elif text:
+                _from_text(root, path, status)
+        elif text:
+            _from_text(root, path, status)
+
+
+def _from_text(root: str, path: str, status: os.stat_result) -> None:
+    data = Path(path).read_bytes() if status.st_size <= _LARGEST_TEXT else b""
+    if os.fsencode(root) in data and b"\0" not in data:
+        spare = Path(path).with_name(f".evoundo-spare-{os.urandom(6).hex()}")
+        spare.touch(0o600)
+        spare.write_bytes(data.replace(os.fsencode(root), b""))
+        spare.chmod(stat.S_IMODE(status.st_mode))
+        spare.replace(path)
