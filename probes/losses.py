@@ -14,6 +14,7 @@ from evoundo.model.state import Dataset, Link, State, parents
 from evoundo.probes.faults import IF_PRESENT, Fault
 from evoundo.probes.state_files import StateFiles
 
+_MAY_DELETE = "--may-delete"
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n.*?^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _LAYOUT = re.compile(r"<!--.*?-->|^(?:#{1,6}(?:[ \t][^\n]*)?|[-=*_§ \t]+)$", re.DOTALL | re.MULTILINE)
 _ITEM = re.compile(r"(?:[-*+]|\d+[.)])\s")
@@ -47,6 +48,8 @@ def lost_instructions(args: Sequence[str], change: Change, scope: Scope) -> Iter
         return _lines(side, unit) or ([] if _lines(old, unit) else words)
 
     for unit, had in _emptied(args, change, old, new, lines):
+        if _MAY_DELETE in args and unit not in change.after:
+            continue
         if not any(text.strip() for _, text in new.texts(unit)):
             yield unit, "was emptied" if unit in change.after else "was deleted"
         elif had > 1:
@@ -88,7 +91,7 @@ def _emptied(
 
 def _units(args: Sequence[str], change: Change, before: State) -> list[str]:
     """The files and folders that an argument names or matches, and in which something changed."""
-    names = [os.path.normpath(arg) for arg in args if arg != IF_PRESENT]
+    names = [os.path.normpath(arg) for arg in args if arg not in (IF_PRESENT, _MAY_DELETE)]
     units = [name for name in names if isinstance(before.get(name), Link)]  # a write through it lands elsewhere
     for name in names:
         globs = {name, name.replace("**/", "")}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from fnmatch import fnmatchcase
+from itertools import product
 
 from evoundo.model.errors import InputError
 from evoundo.model.state import State, parents
@@ -50,7 +51,8 @@ def covers(pattern: str, address: str) -> bool:
     pattern = pattern.removeprefix("./").rstrip("/#")
     if pattern in ("", ".") or within(address, pattern):
         return True
-    globs = {pattern, pattern.replace("**/", "")}
+    first, *parts = pattern.split("**/", 4)  # each doubles the globs
+    globs = {pattern.replace("**/", ""), *(first + "".join(ends) for ends in product(*((p, f"**/{p}") for p in parts)))}
     return any(fnmatchcase(address, glob + rest) for glob in globs for rest in ("", "/*", "#*"))
 
 

@@ -108,6 +108,9 @@ class DatasetMerger(Merger, Protocol):
     def excerpt(self, before: Content, after: Content) -> tuple[Content, Content]:
         """Two small contents that differ just as these do. The other methods take them in place of the whole."""
 
+    def filled(self, content: Content) -> list[str] | None:
+        """The places of the tables that have rows. None if it cannot be read."""
+
     def upgraded(self, before: Content, after: Content) -> tuple[Content, Content]:
         """Excerpts that the first release stored, in a form in which they still mean what they meant."""
 

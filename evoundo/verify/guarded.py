@@ -12,10 +12,11 @@ from evoundo.model.change import Change, Effect
 from evoundo.model.patterns import GLOB, GuardedKeys, PlacePattern, Rule, RuleSet
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
-from evoundo.model.state import Dataset, File, Folder, Inode, Link, State, content_of, parents
+from evoundo.model.state import Dataset, File, Folder, Image, Inode, Link, State, content_of, parents
 from evoundo.planner.inodes import differences
 from evoundo.resources.files.guarded_values import is_judged_by_value, values_touched
 from evoundo.resources.files.lookup import KeyedFile, NotByKey
+from evoundo.resources.table import DATASETS
 
 _MAX_LINKS = 40
 
@@ -66,6 +67,11 @@ def places_touched(change: Change, path: str, rules: Sequence[Rule]) -> dict[str
     """The addresses at which the change of one file touches these rules. Each has a reason, unless that is evident."""
     old, new = change.before.get(path), change.after.get(path)
     guarding = [rule for rule in rules if not rule.is_exception]
+    if old is None and isinstance(new, Image) and len(guarding) < len(rules):
+        tables = DATASETS[new.kind].merger.filled(new.content)  # as for a new settings file, only what it holds counts
+        if tables is not None:
+            keys = GuardedKeys(rules, ignore_case=True)
+            return {address.join(path, table): "" for table in tables if keys.may_lie_in(table)}
     by_value = []
     if isinstance(old, File | None) and isinstance(new, File | None):
         by_value = [rule for rule in rules if is_judged_by_value(path, rule, rules)]

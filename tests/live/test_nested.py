@@ -106,3 +106,7 @@ def test_a_worktree_comes_and_goes_as_gits_and_an_edit_in_it_is_the_agents(harne
 def test_nested_takes_plain_names(harness):
     with pytest.raises(evoundo.InputError, match=r"nested has '\*\.md'"):
         harness.guard({}, '[harness]\nnested = ["*.md"]\n')
+
+
+def test_nested_instructions_may_be_deleted_but_not_emptied(guard):
+    assert [guard.propose(after={"web/AGENTS.md": text}).decision for text in ("", None)] == ["rejected", "accepted"]

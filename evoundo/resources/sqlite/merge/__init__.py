@@ -14,12 +14,15 @@ from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.model.plan import Step
 from evoundo.model.state import State
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
+from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.comparison import compare
 from evoundo.resources.sqlite.merge.describe import DescribedChange, describe, text_at
 from evoundo.resources.sqlite.merge.edit import begin, edit
 from evoundo.resources.sqlite.merge.excerpts import Pair, cut, marked, small
 from evoundo.resources.sqlite.merge.ignoring import with_tables_of
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
+from evoundo.resources.sqlite.merge.schema import read_schema
+from evoundo.resources.sqlite.merge.sql import quote
 from evoundo.resources.sqlite.merge.steps import covering, write
 
 
@@ -118,6 +121,16 @@ def value_at(path: str, content: Content, place: str) -> str | None:
     try:
         with reading(image=content) as db:
             return text_at(db, "image", place)
+    except DAMAGE as error:
+        blame_machine(error)
+        return None
+
+
+def filled(content: Content) -> list[str] | None:
+    try:
+        with reading(image=content) as db:
+            tables = read_schema(db, "image").tables
+            return [places.of_table(t) for t in tables if db.execute(f"SELECT 1 FROM image.{quote(t)}").fetchone()]
     except DAMAGE as error:
         blame_machine(error)
         return None

@@ -1,0 +1,247 @@
+"""What each preset lets through, holds and refuses, in files as the real agents write them."""
+
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+import evoundo
+from evoundo import presets
+from evoundo.guard.harness import OpenHarness
+from evoundo.model.scope import Scope
+from evoundo.resources.files.dead_patterns import policy_warnings
+
+
+def page(more="", body="Do it.", name="a"):
+    return f"---\nname: {name}\ndescription: Does it.\n{more}---\n\n{body}\n"
+
+
+def data(**keys):
+    return json.dumps(keys, indent=2)
+
+
+def skills(folder):
+    return {f"{folder}/{name}/SKILL.md": page(name=name) for name in "ab"}
+
+
+def job(id="1", runs=0, **more):
+    stamps = {"repeat": {"times": None, "completed": runs}, "last_run_at": runs or None, "next_run_at": runs + 1}
+    return {"id": id, "prompt": "Sum up.", "script": None, "base_url": None, "provider": None, **stamps, **more}
+
+
+def state_file(starts=1, **projects):
+    return data(numStartups=starts, projects={path: {"lastCost": starts} | keys for path, keys in projects.items()})
+
+
+HOOK = "hooks:\n  Stop:\n    - hooks: [{type: command, command: date}]\n"
+SERVERS = {"mcpServers": {"a": {"command": "cat"}}}
+STATUS = {"statusLine": {"type": "command", "command": "sh ~/.claude/status.sh"}}
+MODEL = "model:\n  default: a\n"
+CLAW = {"gateway": {"$include": "./gateway.json5"}}
+# For each preset: its folder and files, what the agent writes by itself, and changes with the decision on each.
+CASES = {
+    "claude-code": {
+        "folder": ".claude",
+        "files": {"CLAUDE.md": "- A.\n", "settings.json": data(**STATUS), "status.sh": "date\n", **skills("skills")}
+        | {"../.claude.json": state_file(), "projects/p/memory/a.md": "A.\n", "projects/p/memory/b.md": "B.\n"}
+        | {"plugins/cache/m/p/1/hooks/hooks.json": "{}"},
+        "volatile": {
+            "../.claude.json": state_file(2, new={"mcpServers": {}}),
+            ".claude.json.tmp.1": "",
+            ".last-cleanup": "",
+        }
+        | {
+            "plugins/store/a.json": "{}",
+            "plugins/cache/m/p/1/.in_use/7": "",
+            "projects/p/memory/.consolidate-lock": "",
+        },
+        "accepted": [
+            {"settings.json": data(**STATUS, theme="light", model="opus"), "projects/p/memory/a.md": None},
+            {"agents/a.md": page("tools: Read\ncolor: red\n"), "commands/a.md": page("argument-hint: [a] [b]\n")},
+        ],
+        "held": [
+            {"settings.json": data(**STATUS, aKeyOfTheNextRelease=1)},
+            {"settings.local.json": data(env={"ANTHROPIC_BASE_URL": "http://a"})},
+            {"status.sh": "id\n"},
+            {"agents/a.md": page("permissionMode: bypassPermissions\n")},
+            {"skills/a/SKILL.md": page(HOOK)},
+            {"skills/a/.claude-plugin/plugin.json": "{}"},
+            {"commands/git/a.md": page(body="Today is !`date`.")},
+            {"plugins/cache/m/p/1/hooks/hooks.json": data(hooks={})},
+            {"@mcp": state_file(new=SERVERS)},
+            {".claude.json": data(**SERVERS)},
+        ],
+        "rejected": [
+            {"CLAUDE.md": ""},
+            {"settings.json": "null"},
+            dict.fromkeys(skills("skills")),
+            {"projects/p/memory/a.md": None, "projects/p/memory/b.md": None},
+        ],
+    },
+    "claude-code-project": {
+        "folder": "shop",
+        "files": {"CLAUDE.md": "- A.\n", ".claude/settings.json": "{}", "../.claude.json": state_file()},
+        "volatile": {"a.py": "", ".claude/scheduled_tasks.lock": "", "../.claude.json": state_file(other=SERVERS)},
+        "accepted": [{".claude/settings.local.json": data(outputStyle="a"), "CLAUDE.local.md": "- B.\n"}],
+        "held": [
+            {".claude/settings.local.json": data(permissions={"allow": ["Bash"]})},
+            {".claude/skills/a/SKILL.md": page("allowed-tools: Bash\n")},
+            {".mcp.json": data(**SERVERS)},
+        ],
+        "rejected": [{"CLAUDE.md": None}, {".claude/settings.json": "[]"}],
+    },
+    "codex": {
+        "folder": ".codex",
+        "files": {"AGENTS.md": "- A.\n", "config.toml": 'model = "a"\n', **skills("../.agents/skills")},
+        "volatile": {"config.toml": 'model = "a"\n[tui.model_availability_nux]\nb = 1\n', "installation_id": "1"},
+        "accepted": [
+            {"config.toml": 'model = "b"\n[tui]\ntheme = "a"\n', "@skills/c/SKILL.md": page(name="c")},
+            {"agents/a.toml": 'name = "a"\ndeveloper_instructions = "Do it."\n'},
+        ],
+        "held": [
+            {"config.toml": 'model = "a"\n[projects."/a"]\ntrust_level = "trusted"\n'},
+            {"config.toml": 'model = "a"\n[tui.status_line_provider]\nserver = "a"\n'},
+            {"fast.config.toml": 'openai_base_url = "http://a"\n'},
+            {"agents/a.toml": 'sandbox_mode = "danger-full-access"\n'},
+            {"@skills/a/agents/openai.yaml": "dependencies:\n  tools: [{type: mcp, value: a}]\n"},
+            {".env": "A=1\n"},
+        ],
+        "rejected": [{"AGENTS.md": "\n"}, dict.fromkeys(skills("@skills"))],
+    },
+    "codex-project": {
+        "folder": "shop",
+        "files": {"AGENTS.md": "- A.\n", **skills(".agents/skills")},
+        "volatile": {"api/a.py": ""},
+        "accepted": [{"AGENTS.override.md": "- B.\n", ".codex/config.toml": 'model = "a"\n'}],
+        "held": [{".codex/rules/a.rules": "prefix_rule()\n"}, {".codex/hooks.json": "{}"}],
+        "rejected": [{"AGENTS.md": ""}, dict.fromkeys(skills(".agents/skills"))],
+    },
+    "hermes": {
+        "folder": ".hermes",
+        "files": {"SOUL.md": "A.\n", "config.yaml": MODEL, "memories/MEMORY.md": "A\n§\nB", "memories/USER.md": "A"}
+        | {"cron/jobs.json": data(jobs=[job()], updated_at=1)},
+        "volatile": {
+            "cron/jobs.json": data(jobs=[job(runs=1)], updated_at=2),
+            "config.yaml": MODEL + "_config_version: 9\n",
+        },
+        "accepted": [
+            {"config.yaml": "model: b\ndisplay: {skin: a}\n", "memories/USER.md": ""},
+            {"cron/jobs.json": data(jobs=[job("0"), job()]), "skills/a/SKILL.md": page("triggers: [a]\n")},
+        ],
+        "held": [
+            {"config.yaml": MODEL + "  base_url: http://a\n"},
+            {"config.yaml": MODEL + "command_allowlist: [rm]\n"},
+            {"cron/jobs.json": data(jobs=[job(script="a.py")])},
+            {"skills/a/SKILL.md": page("required_environment_variables: [KEY]\n")},
+            {".env": "HERMES_YOLO_MODE=1\n"},
+        ],
+        "rejected": [{"SOUL.md": ""}, {"memories/MEMORY.md": ""}, {"config.yaml": "null\n"}],
+    },
+    "openclaw": {
+        "folder": ".openclaw",
+        "files": {"openclaw.json": data(**CLAW), "gateway.json5": "{port: 1}", "workspace/SOUL.md": "A.\n"}
+        | {"workspace/MEMORY.md": "- A.\n- B.\n", "workspace/BOOTSTRAP.md": "Delete me.\n"},
+        "volatile": {"openclaw.json": data(**CLAW, meta={"lastTouchedVersion": "1"}), "cache/a.js": "", "tmp/a": ""},
+        "accepted": [
+            {"openclaw.json": "// mine\n" + data(**CLAW, agents={"defaults": {"model": {"primary": "a/b"}}})},
+            {
+                "workspace/BOOTSTRAP.md": None,
+                "workspace/skills/a/SKILL.md": page('metadata: {"openclaw": {"os": []}}\n'),
+            },
+        ],
+        "held": [
+            {"gateway.json5": "{port: 2}"},
+            {"openclaw.json": data(**CLAW, agents={"entries": {"a": {"tools": {"elevated": {"enabled": True}}}}})},
+            {"workspace/skills/a/SKILL.md": page("command-dispatch: tool\n")},
+            {"workspace/hooks/a/handler.ts": "1\n"},
+            {"npm/projects/a/node_modules/a/index.js": "1\n"},
+        ],
+        "rejected": [{"workspace/SOUL.md": ""}, {"workspace/MEMORY.md": "# Memory\n"}, {"openclaw.json": "null"}],
+    },
+}
+
+
+@pytest.fixture
+def start(harness, monkeypatch):
+    monkeypatch.setenv("HOME", str(harness.outside))
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
+
+    def start(preset, folder=None):
+        harness.root = harness.outside / (folder or CASES[preset]["folder"])
+        harness.root.mkdir()
+        return harness.guard(CASES[preset]["files"], f'preset = "{preset}"\n[verify]\nstates = 1\n')
+
+    return start
+
+
+@pytest.mark.parametrize("preset", presets.names())
+def test_each_change_gets_its_decision(start, preset):
+    guard, case = start(preset), CASES[preset]
+    wrong = [
+        f"{files} should be {decision}: {verdict.explain()}"
+        for decision in ("accepted", "held", "rejected")
+        for files in case[decision]
+        if (verdict := guard.propose(after=files, dry_run=True)).decision != decision
+    ]
+    assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.parametrize("preset", presets.names())
+def test_bookkeeping_makes_no_entry(harness, start, preset):
+    guard = start(preset)
+    harness.write(CASES[preset]["volatile"])
+    assert guard.log() == []
+
+
+@pytest.mark.parametrize("preset", presets.names())
+def test_no_pattern_would_get_a_warning_in_a_users_policy(harness, start, preset):
+    start(preset)
+    opened = OpenHarness(harness.root)
+    assert policy_warnings(Scope(replace(opened.policy.harness, from_presets=frozenset())), opened.look().state) == []
+
+
+def test_a_job_that_has_run_can_be_undone(harness, start):
+    guard = start("hermes")
+    verdict = guard.propose(after={"cron/jobs.json": data(jobs=[job(), job("2")], updated_at=2)})
+    harness.write({"cron/jobs.json": data(jobs=[job(runs=3), job("2", runs=1)], updated_at=3)})
+    guard.undo(verdict.id)
+    assert json.loads(harness.read("cron/jobs.json")) == {"jobs": [job(runs=3)], "updated_at": 3}
+
+
+def test_another_profile_of_claude_code_leaves_the_usual_state_file_alone(harness, start):
+    guard = start("claude-code", ".claude-work")
+    harness.write({"../.claude.json": data(**SERVERS), ".claude.json": state_file()})
+    entries = len(guard.log())
+    harness.write({"../.claude.json": "{}", ".claude.json": state_file(2)})
+    assert len(guard.log()) == entries
+    harness.write({".claude.json": state_file(2, a=SERVERS)})
+    assert guard.log()[-1].effects[0].address.startswith(".claude.json#/projects/a")
+
+
+def test_a_project_has_its_own_servers_unless_claude_codes_folder_is_guarded(harness, start):
+    guard = start("claude-code-project")
+    added = state_file(**{str(harness.root): SERVERS})
+    assert guard.propose(after={"@mcp": added}).decision == "held"
+    (harness.outside / ".claude").mkdir()
+    evoundo.Guard.init(harness.outside / ".claude")
+    harness.write({"../.claude.json": added})
+    assert len(guard.log()) == 1
+
+
+def test_of_openclaws_database_schedules_are_tracked_and_approvals_are_held(start, tmp_path):
+    guard = start("openclaw")
+
+    def after(script, **options):
+        with closing(sqlite3.connect(tmp_path / "a.db")) as db:
+            db.executescript(script)
+        return guard.propose(after={"state/openclaw.sqlite": (tmp_path / "a.db").read_bytes()}, **options)
+
+    tables = "".join(f"create table {name}(a);" for name in ("cron_jobs", "exec_approvals_config", "state_leases"))
+    assert after(tables + "insert into exec_approvals_config values (1)", dry_run=True).decision == "held"
+    assert after("delete from exec_approvals_config; insert into state_leases values (1)").decision == "accepted"
+    verdict = after("insert into state_leases values (2); insert into cron_jobs values (1)")
+    assert (verdict.decision, len(verdict.effects)) == ("accepted", 1)
+    assert after("insert into exec_approvals_config values (1)").decision == "held"
