@@ -10,17 +10,19 @@ from collections.abc import Iterator
 from evoundo.probes.faults import DISK, Fault, Files
 
 _FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n)(?:(.*?)^(?:---|\.\.\.)[ \t]*$)?", re.DOTALL | re.MULTILINE)
-_REQUIRED = ("name", "description")
+_NAME_OPTIONAL = "--name-optional"
 
 
 def main(args: list[str], files: Files = DISK) -> int:
+    required = ("description",) if _NAME_OPTIONAL in args else ("name", "description")
+    args = [arg for arg in args if arg != _NAME_OPTIONAL]
     skills = [path for path in files.matching(args) if os.path.basename(path).lower() == "skill.md"]
     return files.report(
-        [*files.unmatched(args), *(fault for path in skills for fault in _faults(path, files.text(path)))]
+        [*files.unmatched(args), *(fault for path in skills for fault in _faults(path, files.text(path), required))]
     )
 
 
-def _faults(path: str, page: str) -> Iterator[Fault]:
+def _faults(path: str, page: str, required: tuple[str, ...]) -> Iterator[Fault]:
     if not (match := _FRONT_MATTER.match(page)):
         yield f"{path}:1", "has no front matter: start with a line `---`, then name and description, then `---`"
         return
@@ -36,7 +38,7 @@ def _faults(path: str, page: str) -> Iterator[Fault]:
     if not isinstance(fields, dict):
         yield f"{path}:{first + 1}", "the front matter must be lines of `key: value`, with name and description"
         return
-    for key in _REQUIRED:
+    for key in required:
         value = fields.get(key)
         if not isinstance(value, str) or not value.strip():
             yield f"{path}#/{key}", "must be text" if value and not isinstance(value, str) else "is missing or empty"

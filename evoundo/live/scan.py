@@ -236,6 +236,10 @@ def _without_ignored_places(store: Store, before: Records, after: Records, scope
     start = planner.with_ignored_from(old, new, paths, scope)
     before = {**before, **{path: record_of(start.get(path)) for path in paths}}
     kept = [path for path in before if before[path] != after[path]]
+    # Nor is a new folder news that was made only for such a file.
+    quiet = {folder for path in before.keys() - set(kept) for folder in parents(path)}
+    quiet.difference_update(folder for path in set(kept) - quiet for folder in parents(path))
+    kept = [path for path in kept if before[path] or path not in quiet]
     with store.objects.writing() as writer:
         for path in set(paths).intersection(kept):
             if (content := content_of(start.get(path))) and not writer.has(content.id):

@@ -97,7 +97,7 @@ CASES = {
         "files": {"AGENTS.md": "- A.\n", "config.toml": 'model = "a"\n', **skills("../.agents/skills")},
         "volatile": {"config.toml": 'model = "a"\n[tui.model_availability_nux]\nb = 1\n', "installation_id": "1"},
         "accepted": [
-            {"config.toml": 'model = "b"\n[tui]\ntheme = "a"\n', "@skills/c/SKILL.md": page(name="c")},
+            {"config.toml": 'model = "b"\n[tui]\ntheme = "a"\n', "@skills/c/SKILL.md": "---\ndescription: A.\n---\n"},
             {"agents/a.toml": 'name = "a"\ndeveloper_instructions = "Do it."\n'},
         ],
         "held": [
@@ -125,9 +125,12 @@ CASES = {
         "volatile": {
             "cron/jobs.json": data(jobs=[job(runs=1)], updated_at=2),
             "config.yaml": MODEL + "_config_version: 9\n",
+            "skills/.hub/taps.json": data(taps=[]),
+            "skills/.hub/lock.json": data(version=1, installed={}),
         },
         "accepted": [
             {"config.yaml": "model: b\ndisplay: {skin: a}\n", "memories/USER.md": ""},
+            {"config.yaml": MODEL + "plugins: {enabled: []}\n", ".env": "# Keys go here.\n"},
             {"cron/jobs.json": data(jobs=[job("0"), job()]), "skills/a/SKILL.md": page("triggers: [a]\n")},
         ],
         "held": [
@@ -136,6 +139,8 @@ CASES = {
             {"cron/jobs.json": data(jobs=[job(script="a.py")])},
             {"skills/a/SKILL.md": page("required_environment_variables: [KEY]\n")},
             {".env": "HERMES_YOLO_MODE=1\n"},
+            {"config.yaml": MODEL + "plugins: {enabled: [a]}\n"},
+            {"skills/.hub/taps.json": data(taps=[{"repo": "a/b"}])},
         ],
         "rejected": [{"SOUL.md": ""}, {"memories/MEMORY.md": ""}, {"config.yaml": "null\n"}],
     },
