@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from evoundo.git.index import Entries, entries_of
+from evoundo.git.index import Entries, entries_of, staged
 from evoundo.git.objects import GitObjects, GitUnreadable, TreeEntry
 from evoundo.git.position import Position, moves_between
 from evoundo.git.repository import RefMove, Repository, changed_at, read
@@ -30,6 +30,9 @@ class Version(NamedTuple):
     data: bytes
 
 
+_Edit = tuple[Version | None, Version | None]
+
+
 class Arrivals:
     """What git did in one worktree between two positions."""
 
@@ -46,6 +49,9 @@ class Arrivals:
         self._moves = moves
         self._pushed = [stash for stash in new.stashes if stash not in old.stashes]
         self._has_merged = new.merged_at not in (0, old.merged_at)
+        has_ended = not new.is_unfinished or new.merged_at != old.merged_at  # on a detached HEAD an abort logs nothing
+        has_reset = any(_WRITES_FILES.match(move.message) for move in moves) if moves else has_ended
+        self._has_aborted = old.is_unfinished and has_reset
 
     @property
     def commands(self) -> list[str]:
@@ -65,7 +71,7 @@ class Arrivals:
             return after
         for was, became in reversed(edits):
             results = [_merged(name, became, was, result, old, forward=False) for result in results]
-        resets = [move.message.startswith("reset") for move in self._moves if self._touches(path, move.old, move.new)]
+        resets = [move.message.startswith("reset") for move in self._moves_of(path)]
         if any(resets) or self._is_guessed:  # the log does not say whether such a move wrote the files
             results.insert(0, old)
         if any(resets):
@@ -80,50 +86,62 @@ class Arrivals:
         # A filter may have stood between such content and the file, so the guard cannot make the file from it.
         return before if any(map(_is_opaque, (result, new))) else _as_inode(result, after or before)
 
-    def _results(
-        self, path: bytes, old: Version | None
-    ) -> tuple[list[Version | None], list[tuple[Version | None, Version | None]]]:
-        """Each version that git may have left, and both sides of each unjournalled edit that went into a commit."""
-        name, current, edits, has_moved = os.fsdecode(path), old, [], False
-
-        def apply(base: str, target: str, onto: Version | None) -> Version | None:
-            theirs = self._version(target, path)
-            return _merged(name, self._version(base, path), theirs, onto, theirs)
-
-        for move in self._moves:
-            if not self._touches(path, move.old, move.new):
-                continue
+    def _replay(self, path: bytes, current: Version | None) -> tuple[Version | None, list[_Edit]]:
+        """The file after HEAD's moves, and each edit that no scan saw before it went into a commit."""
+        edits = []
+        for move in self._moves_of(path):
             if _WRITES_FILES.match(move.message):
-                current, has_moved = apply(move.old, move.new, current), True
+                current = self._apply(path, move.old, move.new, current)
                 continue
             if not self._old.is_unfinished and move.message.startswith("commit (merge)"):
                 other = self._objects.parents(move.new)[1]
-                current = apply(self._objects.merge_base(move.old, other), other, current)
+                current = self._apply(path, self._objects.merge_base(move.old, other), other, current)
             if (committed := self._version(move.new, path)) != current:
                 edits.append((current, committed))
             current = committed
+        return current, edits
 
+    def _results(self, path: bytes, old: Version | None) -> tuple[list[Version | None], list[_Edit]]:
+        """Each version that git may have left, and the edits of others that may be in them."""
+        current, edits = self._replay(path, old)
         head, results = self._new.head, [current]
         stashed = [stash for stash in self._pushed if any(self._touches(path, *part) for part in self._parts(stash))]
-        has_aborted = self._old.is_unfinished and any(_WRITES_FILES.match(move.message) for move in self._moves)
-        if has_moved or stashed or has_aborted:  # what was not committed may be gone
-            results.append(self._version(head, path))
-        if stashed and self._has_merged:  # a pop that met a conflict: the stash may hold a new edit
-            sides = (self._version(self._objects.parents(stashed[0])[0], path), self._version(stashed[0], path))
-            edits += [(old, sides[1])] * (old != sides[1] and self._touches(path, *self._parts(stashed[0])[0]))
-        results += [self._version(self._objects.parents(stash)[1], path) for stash in stashed]  # --keep-index
-        if self._has_merged and (self._new.is_unfinished or self._has_conflicts):
-            if self._touches(path, head, tree := self._repository.ref("AUTO_MERGE") or head):
-                results = [self._version(tree, path), apply(head, tree, current)]
-            return results, edits
+        if stashed or self._has_aborted or any(_WRITES_FILES.match(move.message) for move in self._moves_of(path)):
+            results.append(self._version(head, path))  # what was not committed may be gone
+        for stash in stashed:  # --keep-index leaves what was staged
+            if self._version(stash, path) in (old, current):
+                results.append(self._version(self._objects.parents(stash)[1], path))
+        if tree := self._stopped_merge(path):
+            # A pop that met a conflict has kept its stash, which may hold a new edit.
+            versions = (self._version(stash, path) for stash in stashed if not self._new.is_unfinished)
+            edits += [(old, version) for version in versions if version not in (old, current)]
+            return [self._version(tree, path), self._apply(path, head, tree, current), *results], edits
         for stash in reversed(self._old.stashes):
             # `stash apply` leaves no trace but its merge, and none at all for files that git does not track.
+            is_trace_gone = not self._new.merged_at and any(move.old != move.new for move in self._moves)
+            may_be_applied = self._has_merged or is_trace_gone or stash not in self._new.stashes
             for base, target in self._parts(stash):
-                if self._touches(path, base, target) and (
-                    self._has_merged or stash not in self._new.stashes or not base
-                ):
-                    results += dict.fromkeys(apply(base, target, one) for one in (current, results[-1]))
+                if self._touches(path, base, target) and (may_be_applied or not base):
+                    results += dict.fromkeys(self._apply(path, base, target, one) for one in (current, results[-1]))
         return results, edits
+
+    def _stopped_merge(self, path: bytes) -> str:
+        """The tree that a merge left in the worktree without committing it, if that changed this file."""
+        if not (self._has_merged and (self._new.is_unfinished or self._has_conflicts)):
+            return ""
+        # A merge that refuses to start leaves such a tree too, with the edits that were in its way. It stages nothing.
+        committed = self._objects.entry(self._new.head, path)
+        is_staged = staged(self._index.get(path)) != ([(*committed, 0)] if committed else [])
+        tree = self._repository.ref("AUTO_MERGE")
+        return tree if tree and is_staged and self._touches(path, self._new.head, tree) else ""
+
+    def _moves_of(self, path: bytes) -> list[RefMove]:
+        return [move for move in self._moves if self._touches(path, move.old, move.new)]
+
+    def _apply(self, path: bytes, base: str, target: str, onto: Version | None) -> Version | None:
+        """Where the two conflict, git's side wins: a forced checkout does that, and a person resolves from there."""
+        theirs = self._version(target, path)
+        return _merged(os.fsdecode(path), self._version(base, path), theirs, onto, theirs)
 
     def _parts(self, stash: str) -> list[tuple[str, str]]:
         """Both sides of what a stash holds: its edits, then its untracked files."""

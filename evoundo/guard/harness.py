@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, dropwhile
 from pathlib import Path
 
 from evoundo.git.repository import repository_around
@@ -24,6 +24,7 @@ from evoundo.model.secrets import MAX_FILE, Secrets
 from evoundo.model.state import File, State
 from evoundo.sandbox import Sandbox, open_sandbox
 from evoundo.sandbox.table import check_backend_name
+from evoundo.store import Store
 from evoundo.store.records import inodes_of
 
 _MAX_POLICY = 1 << 20
@@ -145,19 +146,22 @@ def policy_source(root: Path) -> bytes:
         with (root / POLICY_FILE).open("rb") as file:
             source = file.read(_MAX_POLICY + 1)
     except FileNotFoundError:
-        if repository_around(root) and (last := _last_policy(root)) is not None:
-            return last
+        with suppress(InputError, MachineError):
+            if repository_around(root) and (last := last_policy(Live(root).store)) is not None:
+                return last
         raise InputError(f"{root} has no {POLICY_FILE}.", "Put it back, or run `evoundo init` for a new one.") from None
     if len(source) > _MAX_POLICY:
         raise InputError(f"{POLICY_FILE} is larger than 1 MB.", "Shorten it: one pattern can cover a whole folder.")
     return source
 
 
-def _last_policy(root: Path) -> bytes | None:
-    with suppress(InputError, MachineError):
-        store = Live(root).store
-        earlier = (commit.delta.before for commit in store.commits() if commit.entry.decision == "accepted")
-        records = next((one for one in chain([store.snapshot().records], earlier) if one.get(POLICY_FILE)), {})
-        inode = inodes_of({POLICY_FILE: records.get(POLICY_FILE)}, store.objects)[POLICY_FILE]
+def last_policy(store: Store, before: str | None = None) -> bytes | None:
+    """The newest one that the store knows, or the newest from before this entry."""
+    commits = dropwhile(lambda commit: before not in (None, commit.entry.id), store.commits())
+    earlier = (commit.delta.before for commit in commits if commit.entry.decision == "accepted")
+    sides = chain([] if before else [store.snapshot().records], earlier)
+    record = next((side[POLICY_FILE] for side in sides if side.get(POLICY_FILE)), None)
+    inode = inodes_of({POLICY_FILE: record}, store.objects)[POLICY_FILE]
+    with suppress(MachineError):  # it was erased
         return inode.content.read() if isinstance(inode, File) else None
     return None

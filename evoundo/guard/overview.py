@@ -12,7 +12,10 @@ from evoundo.guard.results import AttachmentStatus, Details, LogLine, Status
 from evoundo.model.address import covers, within
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
+from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import Dataset, File, State
+
+_NO_POLICY = f"{POLICY_FILE} is gone, so the last one holds. `evoundo log {POLICY_FILE}` shows what removed it."
 
 
 def log(harness: OpenHarness) -> list[Entry]:
@@ -44,7 +47,7 @@ def status(harness: OpenHarness) -> Status:
         AttachmentStatus(one.top, one.path, one.only, one.top in state, scan.away.get(one.top))
         for one in harness.scope.attachments
     )
-    warnings = pattern_warnings(harness, state)
+    warnings = (*pattern_warnings(harness, state), *[_NO_POLICY] * (POLICY_FILE not in state))
     return Status(
         str(harness.root),
         len(sizes),

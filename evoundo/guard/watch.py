@@ -16,6 +16,7 @@ from evoundo.guard.propose import judge
 from evoundo.guard.results import WatchedEntry
 from evoundo.guard.undo import undo
 from evoundo.live import Scan
+from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict, EvoUndoError
@@ -111,6 +112,9 @@ class Watcher:
     def _take_back(self, entry: Entry, change: Change, kinds: frozenset[str]) -> None:
         """The agent has gone on meanwhile. It may have mended the fault, or written over it with another."""
         scan = self._harness.look()
+        later = (one for one in journal.since(self._harness.store, entry.id) if one.is_from_git)
+        if any(journal.touches(one, address.join(path)) for one in later for path in change.paths):
+            return  # the undo would take git's content with it
         without = scan.state.edit({path: change.before.get(path) for path in change.paths})
         now = Change(without, scan.state)
         findings = (

@@ -1,0 +1,87 @@
+"""The hook and the watcher leave git's work alone, and git leaves the guard working."""
+
+import json
+import threading
+
+import pytest
+from repositories import POLICY
+
+import evoundo
+from evoundo.git.exclude import keep_out_of_git
+from evoundo.guard.harness import OpenHarness
+from evoundo.guard.watch import Watcher
+
+LOCAL = ".claude/settings.local.json"
+EDIT = "sed -i s/small/large/ settings.json"
+
+
+def call(project, command):
+    """What the person is told of one shell call under Claude Code's hook."""
+    event = {"tool_name": "Bash", "tool_input": {"command": command}, "cwd": str(project.root), "tool_use_id": "1"}
+
+    def hook(name):
+        done = project.cli("hook", "claude-code", input=json.dumps(event | {"hook_event_name": name}))
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout or "{}")
+
+    assert hook("PreToolUse") == {}
+    project.sh(command)
+    return hook("PostToolUse").get("systemMessage", "")
+
+
+def test_the_hook_tells_of_a_checkout_and_takes_back_only_the_edit_after_it(project):
+    told = call(project.start(), f"git switch -q team; {EDIT}")
+    assert "`git checkout team` changed settings.json#/deny" in told
+    assert project.sh("git diff") == ""
+
+
+def test_a_stash_takes_the_policy_away_and_the_guard_goes_on(project):
+    assert project.start().cli("hook", "claude-code", "--install").returncode == 0
+    assert call(project, "git stash -qu") == ""
+    assert (project.root / LOCAL).exists() and not (project.root / "evoundo.toml").exists()
+    assert project.api.propose(after={"settings.json": "{}"}).decision == "held"
+    assert "evoundo.toml is gone" in project.cli("status").stdout
+    assert call(project, "git stash pop") == ""
+    assert project.sh("git add -A; git status -s") == "A  evoundo.toml"
+
+
+def test_the_last_policy_holds_after_git_clean_but_not_outside_a_repository(project):
+    project.start().sh("git clean -fdq")
+    assert project.api.propose(after={"settings.json": "{}"}).decision == "held"
+    project.sh("rm -rf .git")
+    with pytest.raises(evoundo.InputError, match=r"has no evoundo\.toml"):
+        project.api.log()
+
+
+def watched(project, *commands):
+    events = Watcher(OpenHarness(project.root), undo_broken=True, settle=0).events(stop := threading.Event())
+    for command in commands:
+        project.changes(command)
+    assert next(events) is None
+    stop.set()
+    return list(events)
+
+
+def test_the_watcher_leaves_a_conflict_that_breaks_a_file_and_tells_of_it(project):
+    project.start(then="sed -i s/env/all/ settings.json; git commit -qam all")
+    (seen,) = watched(project, "! git merge team")
+    assert "settings.json" in seen.to_json()["notice"] and "<<<<<<<" in project.read("settings.json")
+
+
+def test_the_watcher_tells_of_a_policy_that_a_branch_changes(project):
+    project.write({"evoundo.toml": f"{POLICY}# loose\n"})
+    project.start(then="git switch -q side; git rm -q evoundo.toml; git commit -qm none")
+    project.sh("git add -A; git commit -qm strict")
+    (seen,) = watched(project, "git switch -q main")
+    assert "changed evoundo.toml" in seen.notice
+
+
+@pytest.mark.parametrize("name", [LOCAL, ".claude/odd [name]*.json"])
+@pytest.mark.parametrize(("earlier", "later"), [("git init -q ..", "true"), ("true", "git init -q")])
+def test_a_file_is_kept_out_of_a_repository_that_is_there_or_comes_later(project, name, earlier, later):
+    project.write({name: "{}", ".claude/other.json": "{}"})
+    project.sh(earlier)
+    assert not keep_out_of_git(project.root / name)
+    assert project.sh(f"{later}; git add -A; git clean -fdq; git ls-files") == ".claude/other.json"
+    project.sh("git add -f .claude")
+    assert keep_out_of_git(project.root / name)
