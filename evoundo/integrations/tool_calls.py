@@ -161,10 +161,12 @@ class ToolCallGuard:
         for verification in refused:
             verdict = commit_or_record(self._harness, scan, self._proposal(scan), [verification])[0]
             approve = f"{self._evoundo} approve {verdict.id}" + " --force" * (verdict.decision == "rejected")
+            stays = f" What changed in {_files(kept.change)} stays." if kept else ""
+            fate = "is held for review" if verdict.decision == "held" else "was rejected"
             yield (
-                f"The call ran, but EvoUndo took back what changed in {_files(verification.change)}."
-                f"{f' What changed in {_files(kept.change)} stays.' if kept else ''}\n{verdict.explain()}\n"
-                f"Do not try another way; tell the user. To have it, or an edit of theirs in it, they run `{approve}`."
+                f"The call ran, but EvoUndo took back what changed in {_files(verification.change)}.{stays} "
+                f"The change {fate} as {verdict.id}:\n{_findings(verdict)}\n"
+                f"Tell the user. To have it back, also if it was their own edit, they run `{approve}`."
             )
 
     def _journal(self, scan: Scan, edits: _Edits, kept: Verification | None, refused: set[str]) -> Entry | None:
@@ -203,9 +205,8 @@ class ToolCallGuard:
     def _warning(self, scan: Scan, entry: Entry, change: Change) -> Iterator[str]:
         if (verdict := self._judge(scan, change).verdict).decision != "accepted":
             opening = f"{_files(change)} changed, perhaps not by the agent, and EvoUndo left it so."
-            findings = [f"- {finding}" for finding in verdict.findings[:_NAMED]]
             way_on = f"To take it back, the user can run `{self._evoundo} undo {entry.id}`."
-            text = "\n".join([f"{opening} It would have been {verdict.decision}:", *findings, way_on])
+            text = "\n".join([f"{opening} It would have been {verdict.decision}:", _findings(verdict), way_on])
             yield self._harness.secrets(scan.state, change).mask(text)
 
     def _undo_proposal(self, entry: Entry) -> str:
@@ -240,7 +241,9 @@ class ToolCallGuard:
     def _guards_ignored(self) -> bool:
         """Whether a rule may name an ignored file. Most policies have a `review` list, and few of those do."""
         scope = self._harness.scope
-        return bool(scope.protect.rules or scope.ignored_rules) or any(GLOB.match(r.stem) for r in scope.review.rules)
+        # A path with a name of `nested` in it is never passed by.
+        open_ended = (rule for rule in scope.review.rules if GLOB.match(rule.stem) or rule in scope.ignored_rules)
+        return bool(scope.protect.rules) or any(scope.nested.names.isdisjoint(r.path.split("/")) for r in open_ended)
 
     def _saved_baseline(self, scan: Scan) -> Baseline:
         # A person may have changed the policy meanwhile; this scan says nothing about what the new one tracks.
@@ -289,3 +292,7 @@ def _content_ids(change: Change) -> dict[str, list[str | None]]:
 
 def _files(change: Change) -> str:
     return listed(_file_paths(change) or change.paths, _NAMED)
+
+
+def _findings(verdict: Verdict) -> str:
+    return "\n".join(f"- {finding}" for finding in verdict.findings[:_NAMED])

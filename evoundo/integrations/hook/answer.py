@@ -98,6 +98,7 @@ class _Hook:
             if any(paths.values()):
                 self._begin(self._call._replace(edits={}), known)
             return None
+        from evoundo.integrations.hook import asking
         from evoundo.integrations.hook.edits import EditDoesNotFit, contents_after
 
         guard = self._guard(self._call)
@@ -111,13 +112,16 @@ class _Hook:
         for target in settings:
             if reason := switches.why_refused(target, new[target]):
                 return _decision("deny", reason)
-        asks = self._agent.asks and event.text("permission_mode") != "dontAsk"
+        asks = asking.can_ask(self._agent, event)
         call, verdict = guard.judge_before({path: new[target] for target, path in inside.items()}, asks=asks)
         self._told += guard.from_git_since(known.entry)
         if verdict and not call.verdict:
             return self._refuse(verdict)
+        is_asked = verdict is not None and verdict.decision == "held"
+        if verdict and is_asked and asking.hides_reason(event) and not calls.find(root, event.repeat_key):
+            return self._announce(verdict, known)
         self._begin(call, baseline.load(root) or guard.look())
-        return self._ask(verdict) if verdict and verdict.decision == "held" else None
+        return self._ask(verdict) if verdict and is_asked else None
 
     def _refuse(self, verdict: Verdict) -> Answer:
         if verdict.decision == "held":
@@ -127,10 +131,19 @@ class _Hook:
             )
         return _decision("deny", verdict.explain())
 
+    def _announce(self, verdict: Verdict, known: baseline.Baseline) -> Answer:
+        """Stops the edit once, so that the reasons stand on the screen when the question comes."""
+        self._begin(self._call._replace(key=self._event.repeat_key, edits={}), known)
+        self._told.append(f"EvoUndo is about to ask you to review an edit, which can be undone.\n{_reasons(verdict)}")
+        return _decision(
+            "deny",
+            "EvoUndo has shown the user why this edit needs their review. Repeat it unchanged, and they are asked.",
+        )
+
     def _ask(self, verdict: Verdict) -> Answer:
-        """Claude Code's terminal shows the reason of a question nowhere, so it is a message too."""
         question = f"EvoUndo asks you to review this edit, which can be undone.\n{_reasons(verdict)}"
-        self._told.append(question)
+        if not calls.find(self._root, self._event.repeat_key):
+            self._told.append(question)
         return _decision("ask", question)
 
     def _after(self) -> None:

@@ -54,6 +54,11 @@ class HookEvent(NamedTuple):
         return [*spelled, *(folder for offer in offers for folder in offer.get("directories", ()))]
 
     @property
+    def repeat_key(self) -> str:
+        """The same for each try of one edit."""
+        return _key(self.fields.get("session_id"), ["repeat", self.tool, self.given])
+
+    @property
     def parent_key(self) -> str:
         return _key(self.fields.get("session_id"), self.fields.get("parent_tool_use_id"))
 
