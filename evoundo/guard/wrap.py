@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from random import SystemRandom
@@ -16,8 +17,10 @@ from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.outside import Outside, amend, merged
+from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Command, Run
+from evoundo.model.scope import Scope
 from evoundo.model.text import listed
 from evoundo.model.verdict import Finding, Recoverability, Verdict
 from evoundo.sandbox import open_sandbox
@@ -44,17 +47,20 @@ def wrap(
     """
     session = session or f"wrap-{SystemRandom().getrandbits(32):08x}"
     proposal = Proposal.from_json({"run": agent, "message": message or f"wrap: {agent}", "session": session})
-    proposal = replace(proposal, actor=wrap_start.actor_of(harness, agent))
+    proposal = replace(proposal, actor=(actor := wrap_start.actor_of(harness, agent)))
     folder = None if project is None else wrap_start.project_folder(project)
     live = wrap_start.written_live(harness, folder) if folder else []
     # Only the agent gets the project. The checks that judge its run do not.
     settings = replace(harness.policy.sandbox, allow_writes=(*harness.policy.sandbox.allow_writes, *live))
+    if home := wrap_start.own_home(harness, actor):
+        quiet = (*settings.quiet_hosts, *home[1].sandbox.quiet_hosts)
+        settings = replace(settings, allow_writes=(*settings.allow_writes, home[0]), quiet_hosts=quiet)
     scan = harness.look()
     for notice in wrap_start.notices(harness, settings, agent, folder):
         tell(notice)
     with open_sandbox(settings, harness.scope, scan) as sandbox:
         run = sandbox.run(Command(agent, None, wrapped=True, folder=folder, all_hosts=all_hosts), scan.state)
-    run = replace(run, outside=_in_brief(run.outside, live))
+    run = replace(run, outside=_in_brief(_without_volatile(run.outside, *home) if home else run.outside, live))
     newest, seed = next((entry.id for entry in harness.store.entries()), None), SystemRandom().randrange(1, 1 << 31)
     try:
         rest, waiting = write_bookkeeping(harness, scan, run)
@@ -85,6 +91,16 @@ def _leaves_a_trace(run: Run, project: list[str]) -> bool:
     """A run that only talked to its model and worked on the project is not worth an entry."""
     written = [one.address for one in run.outside if one.kind == "write"]
     return run.before != run.after or any(not any(is_within(path, own) for own in project) for path in written)
+
+
+def _without_volatile(outside: tuple[Outside, ...], home: str, policy: Policy) -> tuple[Outside, ...]:
+    """Without the agent's transcripts and folders in its own home."""
+    scope = Scope(policy.harness)
+
+    def is_volatile(path: str) -> bool:
+        return path.startswith(f"{home}/") and (os.path.isdir(path) or scope.ignored(path.removeprefix(f"{home}/")))
+
+    return tuple(one for one in outside if not is_volatile(one.address))
 
 
 def _in_brief(outside: tuple[Outside, ...], project: list[str]) -> tuple[Outside, ...]:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.starter.agents import agents_of
+from evoundo.guard.starter.agents import agents_of, known_agent
 from evoundo.model.errors import InputError
-from evoundo.model.policy import SandboxSettings
+from evoundo.model.policy import Policy, SandboxSettings, parse_policy
+from evoundo.model.scope import STORE
 from evoundo.sandbox import chosen
 from evoundo.sandbox.layout import allowed_path, is_within
 from evoundo.sandbox.table import BACKENDS
@@ -48,6 +50,21 @@ def written_live(harness: OpenHarness, project: str) -> list[str]:
     """The project, and its repository where that lies apart: above a subfolder, or behind a worktree."""
     folders = [project, *filter(None, [_repository(Path(project))])]
     return [folder for folder in folders if not is_within(folder, os.path.realpath(harness.root))]
+
+
+def own_home(harness: OpenHarness, actor: str) -> tuple[str, Policy] | None:
+    """Where the harness is a project, the agent's home lies outside it. Returns that folder and its preset's policy."""
+    if f"{actor}-project" not in harness.policy.presets:
+        return None
+    known = known_agent(actor)
+    home = os.path.realpath(os.path.expanduser(os.environ.get(known.variable) or f"~/{known.home}"))
+    if is_within(home, os.path.realpath(harness.root)):
+        return None
+    if os.path.isdir(f"{home}/{STORE}"):
+        command = shlex.join(["evoundo", "-C", home, "wrap", "--project", str(harness.root), "--"])
+        raise InputError(f"The agent's home, {home}, is guarded too, and it must write there.", f"Use `{command} ...`.")
+    os.makedirs(home, 0o700, exist_ok=True)
+    return home, parse_policy(f'preset = "{actor}"')
 
 
 def notices(harness: OpenHarness, settings: SandboxSettings, agent: str, project: str | None) -> Iterator[str]:

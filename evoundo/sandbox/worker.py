@@ -27,7 +27,7 @@ from evoundo.sandbox.folders import CLOCK_LAG, Changes, read_changes, walk_own, 
 from evoundo.sandbox.hosts import Hosts
 from evoundo.sandbox.inside.paths import remove, status_of
 from evoundo.sandbox.parts import parts_of
-from evoundo.sandbox.real_paths import take_out_root
+from evoundo.sandbox.real_paths import take_out_root, with_root
 from evoundo.sandbox.views import Pins
 from evoundo.sandbox.volatile import Volatile
 from evoundo.sandbox.whole_view import WholeView
@@ -75,9 +75,11 @@ class Worker:
             os.mkdir(witness := f"{self.layout.private}/witness")
             write_inodes(command.witness, witness, None)
         started = time.time_ns() - CLOCK_LAG
-        request = self._request(
-            command, self.view.show(state, {**pins, **(self.volatile.pins if self.volatile else {})})
-        )
+        has_made_up_paths = self.layout.root and not self.backend.mounts
+        if self.volatile:
+            led = with_root(self.layout, state, self._scope.attachments) if has_made_up_paths else {}
+            pins = {**pins, **led, **self.volatile.pins}
+        request = self._request(command, self.view.show(state, pins))
         listeners = Listeners(command.echo, must_stop, terminal.write_stream if command.wrapped else None)
         with ExitStack() as stack:
             allowed = self._settings.allow_hosts if self._scan else ()
@@ -93,8 +95,8 @@ class Worker:
         written = writes_to(written_live(observed.allowed), os.path.lexists)
         outside = (*written, *(Outside("host", host) for host in hosts.used))
         changes = self.view.changes()
-        if self.layout.root and not self.backend.mounts and observed.limit is None:
-            changes = self._with_real_paths(changes, observed.live)
+        if has_made_up_paths:
+            changes = self._with_real_paths(changes, observed)
         return WorkerRun(observed, changes, outside, started)
 
     def witness(self) -> State:
@@ -104,15 +106,15 @@ class Worker:
         after, untracked = read_changes(partial(os.path.join, folder), dict(walk_own(folder)), State(), Scope())
         return after.edit(untracked)
 
-    def _with_real_paths(self, changes: Changes, live: list[str]) -> Changes:
-        """An ignored text stays as it is unless it holds settings: others may be appending to it."""
+    def _with_real_paths(self, changes: Changes, observed: Observations) -> Changes:
+        """A log stays as it is, since others may be appending to it."""
         root = self.layout.made_up_root
-        for path in {owner_of(path) or path for path in live}:
+        for path in {owner_of(path) or path for path in observed.live}:
             take_out_root(root, path, is_live=True, text=holds_settings(path))
         resized = {}
         for path, status in changes.items():
             if status and not is_noise(path):
-                is_wanted = self._scope.tracked(path) or holds_settings(path)
+                is_wanted = self._scope.tracked(path) or path not in observed.appended
                 take_out_root(root, written := self.view.written_at(path), is_live=False, text=is_wanted)
                 if (now := status_of(written)) and now.st_size != status.st_size:
                     resized[path] = now

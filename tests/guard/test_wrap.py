@@ -186,3 +186,14 @@ def test_a_held_change_to_a_new_state_file_is_approved_beside_the_agents_own_key
     assert (verdict["decision"], json.loads(state.read_text())) == ("held", {"starts": 1, "servers": {}})
     guard.approve(verdict["id"])
     assert json.loads(state.read_text()) == {"starts": 1, "servers": {"a": 1}} and len(guard.log()) <= 2
+
+
+def test_in_a_guarded_project_the_agent_writes_its_own_home_live(harness, monkeypatch):
+    monkeypatch.setenv("HOME", str(harness.outside))
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
+    guard, home = harness.guard({"CLAUDE.md": "Hi.\n"}, 'preset = "claude-code-project"\n'), harness.outside / ".claude"
+    assert wrap(harness, "echo a >> ~/.claude/history.jsonl; echo {} > ~/.claude.json")[0] == 0 and guard.log() == []
+    _, (verdict,) = wrap(harness, "echo {} > ~/.claude/settings.json")
+    assert verdict["outside"] == [{"kind": "write", "address": f"{home}/settings.json"}]
+    (home / ".evoundo").mkdir()
+    assert f"-C {home} wrap --project" in harness.cli("wrap", "--", "true").stderr

@@ -141,3 +141,11 @@ for name in {names}:
         with closing(sqlite3.connect(bench.root / name)) as database:
             assert database.execute("select * from chats").fetchall() == [(f"{bench.root}/a",)], name
     assert (bench.read("live/index.json"), run.after["link"].target) == (str(bench.root), f"{bench.root}/a")
+
+
+def test_a_full_path_in_a_wrapped_agents_settings_leads_to_the_copy(bench):
+    settings = f'{{"workspace": "{bench.root}/work", "other": "{bench.root}2", "starts": 1}}'
+    bench.open({"config.json": settings, "unread.json": settings, "work/a": "old"})
+    edit = "import json; open(json.load(open('config.json'))['workspace'] + '/a', 'w').write('new')"
+    run = bench.quiet(f"{bench.python(edit)}; sed -i 's/: 1/: 2/' config.json; touch unread.json", wrapped=True)
+    assert changed(run) == {"work/a": b"new", "config.json": settings.replace(": 1", ": 2").encode()}
