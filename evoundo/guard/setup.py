@@ -11,6 +11,7 @@ from evoundo.guard.harness import OpenHarness, located, read_policy, refuse_in_s
 from evoundo.guard.overview import status
 from evoundo.guard.results import Setup
 from evoundo.guard.starter import names_of, preset_line, starter_policy
+from evoundo.guard.starter.advice import suggestion
 from evoundo.guard.starter.agents import agents_of, detect, known_agent
 from evoundo.guard.starter.hosts import model_hosts
 from evoundo.guard.starter.sizes import largest_parts, links_out
@@ -45,6 +46,8 @@ def describe(harness: OpenHarness, wrote_policy: bool) -> Setup:
         advice = "It names no preset. `evoundo doctor` says how to move it to one."
     elif agents and wrote_policy and not harness.policy.sandbox.allow_hosts:
         advice = model_hosts(harness.root, agents)[1]
+    elif wrote_policy and not agents:
+        advice = suggestion(harness.root)
     largest, links = largest_parts(state), links_out(harness.root, state, harness.scope.attachments)
     policy_for = (name or "this folder") if wrote_policy else None
     next_steps = tuple(agent.next_step for agent in agents) or (_ANY_AGENT,)

@@ -67,6 +67,7 @@ CASES = {
             {"status.sh": "id\n"},
             {"agents/a.md": page("permissionMode: bypassPermissions\n")},
             {"skills/a/SKILL.md": page(HOOK)},
+            {"@skills/a/SKILL.md": page(HOOK)},
             {"skills/a/.claude-plugin/plugin.json": "{}"},
             {"commands/git/a.md": page(body="Today is !`date`.")},
             {"plugins/cache/m/p/1/hooks/hooks.json": data(hooks={})},

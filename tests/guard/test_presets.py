@@ -133,3 +133,16 @@ def test_hermes_validates_its_config_and_only_that(harness, monkeypatch, install
     assert verdict.decision == decision
     assert any("Hermes was not found" in line for line in verdict.not_checked) != installed
     assert not any("Hermes" in line for line in guard.propose(after={"SOUL.md": "A.\n"}).not_checked)
+
+
+def test_instructions_alone_only_get_a_preset_suggested(harness):
+    harness.write({"AGENTS.md": "- A.\n"})
+    assert 'preset = "codex-project"' in harness.cli("init").stdout
+    assert parse_policy(harness.read("evoundo.toml")).presets == ()
+
+
+def test_a_second_agents_hook_says_that_its_preset_is_missing(harness, monkeypatch):
+    monkeypatch.delenv("CODEX_HOME", raising=False)
+    harness.guard({}, 'preset = "claude-code-project"')
+    outputs = (harness.cli("hook", agent, "--install") for agent in ("claude-code", "codex"))
+    assert ['-project" to `preset`' in done.stdout + done.stderr for done in outputs] == [False, True]

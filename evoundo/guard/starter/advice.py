@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from evoundo import presets
 from evoundo.guard.starter import names_of, preset_line
 from evoundo.guard.starter.agents import KnownAgent, detect, known_agent
 from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
@@ -26,6 +27,17 @@ def preset_advice(root: Path, policy: Policy) -> list[str]:
         *(f"  {part}" for step in _cuts(policy, parse_policy(line), missing) for part in step.splitlines()),
         "  Keep all other lines. `evoundo policy` then prints the result.",
     ]
+
+
+def suggestion(root: Path) -> str:
+    """For a folder that may be a project. To take it for one would stop guarding the code of an agent that is in it."""
+    found = {a.preset: hint for a in map(known_agent, presets.names()) for hint in a.hints if (root / hint).exists()}
+    if not found:
+        return ""
+    return (
+        f"It has {' and '.join(found.values())}, and all its files are tracked. If it is a project that an agent works"
+        f" in, write at the top of {POLICY_FILE}: {preset_line(list(found))}"
+    )
 
 
 def _cuts(policy: Policy, preset: Policy, agents: Sequence[KnownAgent]) -> Iterator[str]:

@@ -33,6 +33,7 @@ class KnownAgent:
     home: str = ""  # the folder's usual name; a project has none
     variable: str = ""  # the environment variable that moves it
     signs: Sequence[str] = ()  # elsewhere, it is known by having all the paths in one of these
+    hints: Sequence[str] = ()  # paths that other folders have too, so they only get the preset suggested
     former: Mapping[str, Sequence[str]] = field(default_factory=dict)  # what `init` once wrote, and the preset replaces
 
 

@@ -64,6 +64,8 @@ def set_hook(agent: HookedAgent, harness: OpenHarness, *, installed: bool) -> In
         ToolCallGuard(str(root), OpenCall("", agent.name, None, note), lambda *_: False, "evoundo hook").look(note)
     if installed and is_home and is_tracked(file.resolve()):
         notes.append(f"Git tracks {file}, and the hook's command has paths of this machine. Leave it out of commits.")
+    if installed and not is_home and not harness.scope.tracked(agent.project_file):
+        notes.append(f'The policy ignores {agent.title}\'s files here. Add "{agent.name}-project" to `preset` in it.')
     return Installation(file, bool(writes), tuple(notes))
 
 
