@@ -159,8 +159,8 @@ def _escapes(observed: Observations, layout: MachineLayout) -> Iterator[Finding]
 def _cause(what: str, where: str, layout: MachineLayout) -> str:
     if what == "unreached" and layout.shown_at(where) != where:
         return "attached path"
-    if what == "write" and layout.is_live(where):
-        return "own path"
+    if what == "write" and layout.is_live(layout.name_of(where)):
+        return "own path" if layout.is_live(where) else "unreached"
     return "gone" if what == "write" and any(is_within(layout.name_of(where), one) for one in layout.gone) else what
 
 

@@ -16,34 +16,39 @@ from pathlib import Path
 from evoundo.model.address import bundle_of
 from evoundo.model.attachments import Attachments
 from evoundo.model.content import Content
-from evoundo.model.state import File, Inode, State, parents
+from evoundo.model.state import File, Inode, Link, State, parents
 from evoundo.model.suffixes import holds_settings
 from evoundo.resources.table import COMPANIONS, HEADER_SIZE, dataset_in
 from evoundo.sandbox.allowed import read_apart
 from evoundo.sandbox.folders import holds_dataset
-from evoundo.sandbox.layout import MachineLayout
+from evoundo.sandbox.layout import MachineLayout, is_within
 
 _LARGEST_TEXT = 8 << 20
 
 
-def with_root(layout: MachineLayout, state: State, attachments: Attachments) -> dict[str, Inode]:
-    """The other way: each settings file with a value that is a full path into the places, led to the copy.
+def with_root(layout: MachineLayout, state: State, attachments: Attachments, *, settings: bool) -> dict[str, Inode]:
+    """The other way: links, and with `settings` settings too, whose full path into a live place is led to its copy.
 
-    Not a file in a git repository, where the agent could commit it like that.
+    Not in a git repository, where the command could commit it like that.
     """
-    root, places = layout.made_up_root, layout.places
-    paths = b"|".join(re.escape(os.fsencode(place)) for place in places)
-    value = re.compile(rb"""(?m)(["']|[:=-] )(?=(?:%s)(?:["'/]|\s*$))""" % paths)
+    places = [*layout.places, *(one.path for one in layout.attached)]
+    any_place = b"|".join(re.escape(os.fsencode(place)) for place in places)
+    value = re.compile(rb"""(?m)(["']|[:=-] )(?=(?:%s)(?:["'/]|\s*$))""" % any_place)
     found: dict[str, Inode] = {}
-    for path in filter(holds_settings, state):
-        inode = state[path]
-        if isinstance(inode, File) and inode.content.size <= _LARGEST_TEXT // 2 and not bundle_of(path, state):
-            data, count = value.subn(lambda start: start[0] + os.fsencode(root), inode.content.read())
-            folders = parents(attachments.real_path(layout.root or "", path))
-            is_text = b"\0" not in data and len(data) <= _LARGEST_TEXT // 2
-            if count and is_text and not any(layout.is_live(up) and os.path.exists(f"{up}/.git") for up in folders):
-                found[path] = replace(inode, content=Content(data))
-    return found
+    for path, inode in state.items():
+        if isinstance(inode, Link) and any(is_within(inode.target, place) for place in places):
+            found[path] = Link(layout.shown_at(inode.target))
+        elif settings and isinstance(inode, File) and holds_settings(path) and not bundle_of(path, state):
+            old = inode.content.read() if inode.content.size <= _LARGEST_TEXT else b""
+            new = value.sub(lambda start: start[0] + os.fsencode(layout.made_up_root), old)
+            if new != old and b"\0" not in new and len(new) <= _LARGEST_TEXT // 2:  # which leaves it room to grow
+                found[path] = replace(inode, content=Content(new))
+
+    def is_in_a_repository(path: str) -> bool:
+        folders = parents(attachments.real_path(layout.root or "", path))
+        return any(layout.is_live(folder) and os.path.exists(f"{folder}/.git") for folder in folders)
+
+    return {path: inode for path, inode in found.items() if not is_in_a_repository(path)}
 
 
 def take_out_root(root: str, path: str, *, is_live: bool, text: bool) -> None:

@@ -66,6 +66,10 @@ class Worker:
             self._channel = stack.enter_context(closing(backend.start(workspace, self.layout, shared, wrapped=wrapped)))
             make_view = partial(backend.view, self.layout, wrapped=wrapped)
             self.view = WholeView(self.layout, scan, scope, parts, make_view, wrapped=wrapped)
+            self._has_made_up_paths = bool(scan) and not backend.mounts
+            self._led = {}
+            if scan and self._has_made_up_paths:
+                self._led = with_root(self.layout, scan.state, scope.attachments, settings=wrapped)
             self.close = stack.pop_all().close
 
     def attempt(self, command: Command, state: State, pins: Pins, must_stop: Callable[[str], bool]) -> WorkerRun:
@@ -75,10 +79,9 @@ class Worker:
             os.mkdir(witness := f"{self.layout.private}/witness")
             write_inodes(command.witness, witness, None)
         started = time.time_ns() - CLOCK_LAG
-        has_made_up_paths = self.layout.root and not self.backend.mounts
-        if self.volatile:
-            led = with_root(self.layout, state, self._scope.attachments) if has_made_up_paths else {}
-            pins = {**pins, **led, **self.volatile.pins}
+        scanned = self._scan.state if self._scan else state
+        led = {path: inode for path, inode in self._led.items() if state.get(path) == scanned[path]}
+        pins = {**pins, **led, **(self.volatile.pins if self.volatile else {})}
         request = self._request(command, self.view.show(state, pins))
         listeners = Listeners(command.echo, must_stop, terminal.write_stream if command.wrapped else None)
         with ExitStack() as stack:
@@ -95,7 +98,7 @@ class Worker:
         written = writes_to(written_live(observed.allowed), os.path.lexists)
         outside = (*written, *(Outside("host", host) for host in hosts.used))
         changes = self.view.changes()
-        if has_made_up_paths:
+        if self._has_made_up_paths:
             changes = self._with_real_paths(changes, observed)
         return WorkerRun(observed, changes, outside, started)
 

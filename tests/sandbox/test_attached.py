@@ -79,6 +79,12 @@ def test_a_full_path_reaches_the_copy_or_is_blocked_with_the_way_on(bench, home,
     assert (home / "state.json").read_text() == (home / "skills/web.md").read_text() == "old"
 
 
+def test_a_link_in_the_harness_leads_to_the_copy(bench, home):
+    (bench.root / "shared").symlink_to(home / "skills")
+    run = bench.quiet("printf new > shared/web.md; cp -P shared again")
+    assert changed(run) == {"@skills/web.md": b"new", "again": None} and run.after["again"] == run.before["shared"]
+
+
 def test_an_attached_database_is_an_image(bench, home):
     with closing(sqlite3.connect(home / "memory.db")) as database:
         database.executescript("pragma journal_mode = wal; create table notes(body); insert into notes values (1)")

@@ -31,7 +31,7 @@ class CopiedAttachments:
             if os.path.lexists(copy := self._copy_of(top)):
                 self._make_folder(os.path.dirname(path))
                 paths.copy(copy, path)
-            self._stamps[path] = paths.stamp_of(paths.status_of(path))
+            self._stamps[path] = _stamp(path)
 
     def admits(self, path: str, exists: bool) -> bool:
         """Whether the command may write here, outside: a program saves a file through new ones beside it."""
@@ -48,7 +48,7 @@ class CopiedAttachments:
         for path, top in self._tops.items():
             folder = os.path.dirname(path)
             is_there = os.path.realpath(folder) == folder and os.path.lexists(path)
-            if not is_there or os.path.isdir(path) or paths.stamp_of(paths.status_of(path)) != self._stamps[path]:
+            if not is_there or os.path.isdir(path) or _stamp(path) != self._stamps[path]:
                 paths.remove(self._copy_of(top))
                 if is_there:
                     paths.copy(path, self._copy_of(top))
@@ -68,3 +68,8 @@ class CopiedAttachments:
             self._made.add(folder)
             if self._user:
                 os.chown(folder, *self._user[:2])
+
+
+def _stamp(path: str) -> tuple[int, ...] | None:
+    status = paths.status_of(path)
+    return status and (*(paths.stamp_of(status) or ()), status.st_ctime_ns)
