@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+import zlib
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from evoundo.guard.spelling import real_path
@@ -15,7 +16,7 @@ from evoundo.guard.spelling import real_path
 STORE, POLICY_FILE = ".evoundo", "evoundo.toml"  # as in evoundo.model, which is too slow to import here
 _LATEST, _VERSION = f"{STORE}/mark.json", 2
 STORE_IS_CLOSED = f"{STORE}/ is EvoUndo's store, which the agent may not change. Read it with `evoundo log` and `show`."
-_STALE = -1  # a stamp that never matches
+STALE = -1  # a stamp that never matches
 
 
 class Baseline(NamedTuple):
@@ -27,11 +28,14 @@ class Baseline(NamedTuple):
     stamps: dict[str, int | None]
     datasets: list[str]  # writes to them are never journalled
     nested: list[str]  # the names that are tracked in ignored folders too
-    searched: dict[str, int | None]  # the stamps of those folders
+    searched: dict[str, list[int | None]]  # each of those folders, with its stamp and its `outline`
 
     def holds(self, root: str) -> bool:
         """Whether nothing tracked has changed. A new file shows in its folder's time."""
-        return all(stamp == changed_at(root, path) for path, stamp in (*self.stamps.items(), *self.searched.items()))
+        return all(stamp == changed_at(root, path) for path, stamp in self.stamps.items()) and all(
+            stamp == changed_at(root, path) or (stamp != STALE and names == outline(root, path, self.nested))
+            for path, (stamp, names) in self.searched.items()
+        )
 
     def state_path(self, root: str, full: str) -> str | None:
         """Where a write to this absolute path lands in the harness or an attachment, if it does."""
@@ -82,10 +86,14 @@ def read_record(file: str, version: int) -> dict[str, Any]:
         return {}
 
 
-def stamp(root: str, path: str, *, is_there: bool, scanned: int) -> int | None:
-    """What changed as late as the scan may not be in it."""
-    moment = changed_at(root, path)
-    return moment if (not is_there if moment is None else moment < scanned) else _STALE
+def outline(root: str, folder: str, nested: Collection[str]) -> int | None:
+    """A checksum of the names that a search follows. A project's own files come and go without changing it."""
+    try:
+        with os.scandir(os.path.join(root, folder)) as entries:
+            names = sorted(one.name for one in entries if one.name in nested or one.is_dir(follow_symlinks=False))
+        return zlib.crc32(os.fsencode("/".join(names)))
+    except OSError:
+        return None
 
 
 def changed_at(root: str, path: str) -> int | None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from evoundo.integrations.baseline import STORE, Baseline, read_record, write_record
 
 CALLS, _VERSION = f"{STORE}/calls", 2
+_STILL_RUNNING = 3600  # seconds
 _ABANDONED = 86400  # seconds; a call that the user refuses has no end
 
 
@@ -22,8 +23,10 @@ class OpenCall(NamedTuple):
     command: str = ""
     cwd: str = ""
     subagent: str = ""
+    turn: str = ""
     began: float = 0  # 0 if its start was not seen
-    entry: str | None = None  # the journal's newest when it began, or when it last answered for its changes
+    entry: str | None = None  # the journal's newest when it began
+    seen: str | None = None  # the newest that has been examined while it goes on
     policy: str | None = None
     # For a tool that names all that it writes: each path, with the id of its content before and after. Those are
     # empty if nothing stands there, and None if they are not known.
@@ -38,6 +41,11 @@ class OpenCall(NamedTuple):
         call = self._replace(began=time.time(), entry=known.entry, policy=known.policy)
         call.save(root)
         return call
+
+    @property
+    def is_recent(self) -> bool:
+        """Whether it is believed to run, though nothing has reported its end."""
+        return self.began > time.time() - _STILL_RUNNING
 
     def save(self, root: str) -> None:
         os.makedirs(f"{root}/{CALLS}", 0o700, exist_ok=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Sequence
 from typing import Literal
 
@@ -16,8 +15,6 @@ from evoundo.model.change import Change
 from evoundo.model.state import File, State
 
 Owner = Literal["call", "other", "unknown"]
-
-_STILL_RUNNING = 3600  # seconds for which a call without an end is believed to run
 
 
 def owner(
@@ -54,8 +51,7 @@ def _runs_beside(other: OpenCall, call: OpenCall) -> bool:
     """A call that the person refuses never ends. The agent's next one must not be able to pass for it."""
     is_refused = (other.session, other.subagent) == (call.session, call.subagent) and other.began < call.began
     is_harmless = other.verdict is not None and other.verdict["decision"] == "accepted"
-    is_recent = other.began > time.time() - _STILL_RUNNING
-    return other.key != call.key and is_recent and (other.is_background or is_harmless or not is_refused)
+    return other.key != call.key and other.is_recent and (other.is_background or is_harmless or not is_refused)
 
 
 def _last_change(path: str) -> float:

@@ -61,9 +61,7 @@ def why_refused(command: str, cwd: str, root: str) -> str | None:
             return reason
         for word in _changed_by(act):
             path = _resolved(folder, word)
-            # The whole folder may be moved, since the store goes with it.
-            removes = act.verb == "delete" or (act.verb == "move" and os.path.dirname(path) == root)
-            if removes and word != act.target * (act.verb == "move") and _covers(path, f"{root}/{STORE}"):
+            if act.verb == "delete" and _covers(path, f"{root}/{STORE}"):
                 return STORE_IS_CLOSED
             if reason := why_closed(root, path):
                 return reason

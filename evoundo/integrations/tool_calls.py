@@ -17,21 +17,20 @@ from evoundo.guard.from_git import notice
 from evoundo.guard.harness import OpenHarness, open_live, policy_source
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.undo import undo
-from evoundo.integrations import baseline
 from evoundo.integrations.baseline import Baseline
 from evoundo.integrations.calls import OpenCall, open_calls
 from evoundo.integrations.ownership import content_id, owner
 from evoundo.integrations.sorting import sort_parts
+from evoundo.integrations.stamping import baseline_of
 from evoundo.live import Scan, lock
 from evoundo.live.attribution import attribute
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError
-from evoundo.model.patterns import GLOB
 from evoundo.model.policy import POLICY_FILE, parse_policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
-from evoundo.model.state import Dataset, Folder, parents
+from evoundo.model.state import Folder, parents
 from evoundo.model.text import decode, listed, shorten
 from evoundo.model.verdict import Finding, Verdict
 from evoundo.sandbox.layout import allowed_path
@@ -238,32 +237,12 @@ class ToolCallGuard:
     def _policy_text(self) -> str:
         return decode(policy_source(Path(self._root)), POLICY_FILE)
 
-    def _guards_ignored(self) -> bool:
-        """Whether a rule may name an ignored file. Most policies have a `review` list, and few of those do."""
-        scope = self._harness.scope
-        # A path with a name of `nested` in it is never passed by.
-        open_ended = (rule for rule in scope.review.rules if GLOB.match(rule.stem) or rule in scope.ignored_rules)
-        return bool(scope.protect.rules) or any(scope.nested.names.isdisjoint(r.path.split("/")) for r in open_ended)
-
     def _saved_baseline(self, scan: Scan) -> Baseline:
         # A person may have changed the policy meanwhile; this scan says nothing about what the new one tracks.
         if self._policy_text() != self._policy:
             return ToolCallGuard(self._root, self._call._replace(policy=None), self._switches_off, self._holder).look()
-        attached = [one for one in self._harness.scope.attachments if one.real]
-        datasets = [path for path, inode in scan.state.items() if isinstance(inode, Dataset)]
-        is_there = {scan.on_disk(path): True for path in (".", *scan.state) if path not in datasets}
-        absent = [one.real for one in attached if one.top not in scan.state or one.top in scan.away]
-        is_there |= dict.fromkeys([*absent, *(one.path for one in attached if one.path != one.real)], False)
-        known = Baseline(
-            next((commit.entry.id for commit in self._harness.store.commits(scan.snapshot)), None),
-            self._policy,
-            self._guards_ignored(),
-            {one.real: one.top for one in attached},
-            {p: baseline.stamp(self._root, p, is_there=there, scanned=scan.time) for p, there in is_there.items()},
-            datasets,
-            list(self._harness.scope.nested.names),
-            {p: baseline.stamp(self._root, p, is_there=True, scanned=scan.time) for p in scan.searched if p},
-        )
+        newest = next((commit.entry.id for commit in self._harness.store.commits(scan.snapshot)), None)
+        known = baseline_of(self._root, scan, newest, self._policy)
         known.save(self._root)
         return known
 

@@ -12,7 +12,7 @@ from evoundo.integrations import baseline, calls, shell
 from evoundo.integrations.calls import OpenCall
 from evoundo.integrations.hook import switches
 from evoundo.integrations.hook.agents import AFTER, BEFORE, CONFIG_CHANGE, FAILURE, QUESTION, STOP, HookedAgent
-from evoundo.integrations.hook.events import HookEvent, find_root, read_event
+from evoundo.integrations.hook.events import HookEvent, find_root, other_worktree, read_event
 
 if TYPE_CHECKING:
     from evoundo.integrations.tool_calls import ToolCallGuard
@@ -42,7 +42,9 @@ class _Hook:
         subject = event.command or ", ".join(baseline.relative(root, path) or path for path in event.targets)
         note = f"{agent.name} {event.tool}: {subject}".rstrip(": ")
         session, subagent = event.text("session_id") or None, event.text("agent_id")
-        self._call = OpenCall(event.key, agent.name, session, note, event.command, event.cwd, subagent)
+        self._call = OpenCall(
+            event.key, agent.name, session, note, event.command, event.cwd, subagent, event.text("turn_id")
+        )
         self._is_edit = event.tool in agent.edit_tools
         self._is_inert = event.tool == "Bash" and shell.writes_nothing(event.command)
         self._told: list[str] = []
@@ -58,6 +60,7 @@ class _Hook:
         if name in (BEFORE, AFTER, FAILURE, STOP):
             self._look_after_background()
         if name == BEFORE:
+            self._warn_of_worktree()
             output = self._before()
         if not (text := "\n\n".join(dict.fromkeys(self._told))):
             return output and {"hookSpecificOutput": {"hookEventName": name, **output}}
@@ -70,7 +73,7 @@ class _Hook:
         root, event = self._root, self._event
         if self._is_inert:
             return None
-        closed = (baseline.why_closed(root, target) for target in event.targets if self._is_edit)
+        closed = (baseline.why_closed(root, target) for target in event.targets)
         if reason := next(filter(None, closed), None) or shell.why_refused(event.command, event.cwd, root):
             return _decision("deny", reason)
         if parent := calls.find(root, event.parent_key):  # Codex applies a shell's patch itself, and never ends that
@@ -164,7 +167,7 @@ class _Hook:
         is_moved_away = isinstance(response, dict) and response.get("backgroundTaskId")
         goes_on = is_moved_away or event.given.get("run_in_background") or shell.goes_on(event.command)
         if call.began and goes_on and (known := baseline.load(root)):
-            call._replace(is_background=True, entry=known.entry).save(root)
+            call._replace(is_background=True, seen=known.entry).save(root)
 
     def _look_after_background(self) -> None:
         """A command that goes on has no end that a hook sees, so each later event of its session stands for one."""
@@ -172,14 +175,26 @@ class _Hook:
         for call in calls.open_calls(root):
             if (call.actor, call.session) != (self._call.actor, self._call.session):
                 continue
-            is_overdue = event.name == STOP or call.began < time.time() - _YIELDS_AFTER
-            if call.is_background or (call.command and is_overdue and not self._agent.reports_every_end):
-                is_judged = self._judge(call._replace(is_background=True, policy=None))
-                if is_judged and (known := baseline.load(root)) and calls.find(root, call.key):
-                    call._replace(entry=known.entry).save(root)
+            if call.is_recent and (call.is_background or self._is_left_running(call)):
+                going_on = call._replace(is_background=True, policy=None, entry=call.seen or call.entry)
+                if self._judge(going_on) and (known := baseline.load(root)) and calls.find(root, call.key):
+                    call._replace(seen=known.entry).save(root)
             is_running = (call.is_background or call.subagent) and event.fields.get("background_tasks")
             if event.name == STOP and not is_running:
                 call.end(root)
+
+    def _is_left_running(self, call: OpenCall) -> bool:
+        """Codex reports the end of a slow command only if the model waits for it."""
+        is_overdue = self._event.name == STOP or call.began < time.time() - _YIELDS_AFTER
+        return not self._agent.reports_every_end and bool(call.command) and call.turn == self._call.turn and is_overdue
+
+    def _warn_of_worktree(self) -> None:
+        """Both agents run a repository's hook in all of its worktrees, and only those inside it are in the harness."""
+        top = other_worktree(self._root, self._event.cwd)
+        if top and not calls.find(self._root, key := self._event.key_for(top)):
+            self._call._replace(key=key, session=None, command="", edits={}).save(self._root)
+            way_on = f"To guard it too, run `evoundo init` and `evoundo hook {self._agent.name} --install` there."
+            self._told.append(f"EvoUndo guards {self._root}, and not its worktree {top}. {way_on}")
 
     def _note_offers(self) -> None:
         """The event does not say which call it is about."""

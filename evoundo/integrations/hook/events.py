@@ -56,11 +56,14 @@ class HookEvent(NamedTuple):
     @property
     def repeat_key(self) -> str:
         """The same for each try of one edit."""
-        return _key(self.fields.get("session_id"), ["repeat", self.tool, self.given])
+        return self.key_for(["repeat", self.tool, self.given])
 
     @property
     def parent_key(self) -> str:
-        return _key(self.fields.get("session_id"), self.fields.get("parent_tool_use_id"))
+        return self.key_for(self.fields.get("parent_tool_use_id"))
+
+    def key_for(self, thing: object) -> str:
+        return _key(self.fields.get("session_id"), thing)
 
     @property
     def project(self) -> str:
@@ -108,6 +111,16 @@ def find_root(agent: HookedAgent, given: str | None, event: HookEvent) -> str | 
         return root
     homes = list(_guarded_above(agent.home())) if os.path.basename(root) == agent.folder or not near else []
     return next(iter(homes or near), None)
+
+
+def other_worktree(root: str, cwd: str) -> str | None:
+    """The top of the unguarded worktree in which the session stands, if it is one of the harness's repository."""
+    if next(_guarded_above(cwd), None) or not os.path.isdir(f"{root}/.git/worktrees"):
+        return None
+    from evoundo.git.repository import repository_around
+
+    found = repository_around(os.path.realpath(cwd))
+    return found[0] if found and os.path.realpath(found[1].common) == f"{root}/.git" else None
 
 
 def _named(tool: str, given: dict[str, Any]) -> list[str]:
