@@ -33,6 +33,17 @@ def harness(home_folder):
     return Harness(home_folder)
 
 
+@pytest.fixture
+def own_home(harness, monkeypatch):
+    """The hook reads the settings in the user's home, and Codex's installer writes there."""
+    monkeypatch.setenv("HOME", str(harness.outside))
+    for name in ("CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR", "CODEX_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+
+
 def fail_if_skipped(report):
     """A user's machine may lack Docker, a browser or an extra. The project's CI installs them all."""
     if report.skipped and os.environ.get("EVOUNDO_NO_SKIPS"):

@@ -13,6 +13,8 @@ from evoundo.guard.watch import Watcher
 from evoundo.integrations.hook.agents import CLAUDE_CODE
 from evoundo.integrations.hook.answer import answer
 
+pytestmark = pytest.mark.usefixtures("own_home")
+
 LOW = "mode: low\nlisten: [unclosed\n"
 HIGH = LOW.replace("low", "high")
 

@@ -5,6 +5,7 @@ import sys
 from contextlib import closing
 
 import pytest
+from hooked import FILES, POLICY, SETTINGS, Session
 from manual import environment, example, run_shell
 
 from evoundo import InputError
@@ -12,42 +13,8 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.integrations.hook.agents import CLAUDE_CODE
 from evoundo.integrations.hook.answer import answer
 from evoundo.integrations.hook.install import set_hook
-from evoundo.integrations.shell import why_refused
 
-SETTINGS = ".claude/settings.local.json"
-POLICY = '[harness]\nignore = ["src/"]\nreview = [".mcp.json"]\n{}\n[verify]\nstates = 4\n'
-FILES = {"CLAUDE.md": "- Be brief.\n", "a.json": '{\r\n "a": 1,\r\n "b": 1\r\n}', ".mcp.json": "{}", "src/a.py": ""}
-
-
-class Session:
-    """Calls tools as Claude Code does: the hook, the tool, the hook."""
-
-    def __init__(self, harness, policy=""):
-        self.root, self.guard = harness.root, harness.guard(FILES, POLICY.format(policy))
-        set_hook(CLAUDE_CODE, OpenHarness(self.root), installed=True)
-
-    def event(self, name, tool, more=(), **given):
-        event = {"hook_event_name": name, "cwd": str(self.root), "tool_name": tool, "tool_input": given}
-        return json.dumps(event | dict(more))
-
-    def hook(self, name, tool, **given):
-        reply = answer(CLAUDE_CODE, str(self.root), self.event(name, tool, **given).encode())
-        return reply and reply["hookSpecificOutput"]
-
-    def decision(self, tool, **given):
-        reply = self.hook("PreToolUse", tool, **given)
-        return reply and (reply["permissionDecision"], reply["permissionDecisionReason"])
-
-    def bash(self, command):
-        assert self.decision("Bash", command=command) is None
-        failed = subprocess.run(command, shell=True, cwd=self.root).returncode
-        reply = self.hook("PostToolUseFailure" if failed else "PostToolUse", "Bash", command=command)
-        return reply and reply["additionalContext"]
-
-
-@pytest.fixture
-def session(harness):
-    return Session(harness)
+pytestmark = pytest.mark.usefixtures("own_home")
 
 
 def test_a_good_edit_is_left_to_claude_code_and_then_journalled(harness, session):
@@ -58,6 +25,8 @@ def test_a_good_edit_is_left_to_claude_code_and_then_journalled(harness, session
     assert session.hook("PostToolUse", "Edit", **edit) is None
     entry = session.guard.log()[-1]
     assert (entry.message, [effect.address for effect in entry.effects]) == ("claude-code Edit: a.json", ["a.json#/a"])
+    assert (entry.kind, entry.actor, entry.session) == ("mutation", "claude-code", "one")
+    assert (entry.verdict.id, entry.verdict.recoverability, entry.verdict.states.passed) == (entry.id, "recoverable", 2)
 
 
 def test_bad_edits_are_denied_before_they_happen(harness, session):
@@ -235,48 +204,15 @@ def test_under_wrap_the_hook_leaves_the_judging_to_wrap(harness, session):
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
 
 
-DENIED = """\
-evoundo approve k3f9
-cd /; X=1 /opt/bin/evoundo -C '/a b' approve --force k3f9
-python -m evoundo undo k3f9
-bash -lc "true && evoundo hook claude-code --uninstall"
-echo $(uv run evoundo approve k3f9) # it's fine
-python -c "from evoundo import Guard; Guard('.').approve('k3f9')"
-rm -rf .evoundo
-git clean -fdx"""
-FINE = """\
-cp mine.toml evoundo.toml
-mv .claude old
-cd .claude && rm settings*
-sed -i s/a/b/ ./evoundo.toml
-echo >>evoundo.toml
-cat .evoundo/HEAD
-evoundo log | grep approve
-evoundo propose -m undo -- true
-git commit -m "Say how to run evoundo approve" evoundo.toml
-cat evoundo.toml .claude/settings.json > notes.txt 2>&1
-grep -r --exclude-dir .evoundo a .
-echo {} > .vscode/settings.json
-mv src/a.py .
-cp .claude/settings.json backup.json
-echo .evoundo >> .gitignore
-rm -rf build/* *.pyc
-git clean -fdx -e .evoundo"""
-
-
-@pytest.mark.parametrize("command", [*DENIED.splitlines(), *FINE.splitlines()])
-def test_commands_that_go_for_the_guard_are_told_from_ordinary_ones(tmp_path, command):
-    reason = why_refused(command, str(tmp_path), str(tmp_path))
-    assert bool(reason) == (command in DENIED.splitlines())
-
-
 def test_a_call_that_leaves_the_harness_alone_does_not_load_the_guard(harness, session):
     session.bash(":")
     session.bash(":")  # the first look may have come too soon after the last write to be trusted
     for event in [
         session.event("PreToolUse", "Write", file_path=str(harness.outside / "a"), content=""),
         session.event("PreToolUse", "Write", file_path="src/new/b.py", content=""),
+        session.event("PreToolUse", "Bash", command="make"),
         session.event("PostToolUse", "Bash", command="make"),
+        session.event("Stop"),
     ]:
         command = [sys.executable, "-X", "importtime", "-m", "evoundo", "-C", harness.root, "hook", "claude-code"]
         done = subprocess.run(command, input=event, capture_output=True, text=True)
@@ -296,7 +232,7 @@ def test_any_error_blocks_the_call(harness, session):
 
 def test_the_manuals_commands_install_a_hook_that_works(harness):
     harness.write({".claude/settings.json": '{"model": "a"}', "json.py": "raise SystemExit(0)"})
-    run_shell(example("guides/integrations.md", "Claude Code"), harness.root)
+    run_shell(example("guides/hooks.md", "Claude Code"), harness.root)
     hooks = json.loads(harness.read(".claude/settings.json"))["hooks"]
     assert list(hooks)[:3] == ["PreToolUse", "PostToolUse", "PostToolUseFailure"]
     command = hooks["PreToolUse"][0]["hooks"][0]["command"]

@@ -117,4 +117,8 @@ def test_hermes_works_under_the_plugin_and_is_refused_what_it_may_not_do(harness
     (held,) = guard.review()
     assert held.entry.effects[0].address.startswith("plugins/a") and not (home / "plugins/a").exists()
     (skill,) = (entry for entry in guard.log() if entry.message == "hermes skill_manage create deploy")
+    (memory,) = (entry for entry in guard.log() if entry.message == "hermes memory add memory")
+    assert {(e.kind, e.actor, bool(e.session), e.verdict.decision) for e in (skill, memory)} == {
+        ("mutation", "hermes", True, "accepted")
+    }
     assert [effect.address for effect in skill.effects] == ["skills/deploy/SKILL.md"]

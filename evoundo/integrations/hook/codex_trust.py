@@ -44,7 +44,10 @@ def with_trust(data: bytes, dropped: Iterable[str], added: dict[str, str]) -> by
     for key in (key for key in added if key not in states):
         states[key] = {"trusted_hash": added[key]}
         text += f'\n[hooks.state.{_quoted(key)}]\ntrusted_hash = "{added[key]}"\n'
-    written = tomli.loads(text)
+    try:
+        written = tomli.loads(text)
+    except ValueError:
+        written = {}
     written.setdefault("hooks", {}).setdefault("state", {})
     if written != config:
         raise ValueError("its `hooks` are not written as tables")
@@ -56,6 +59,8 @@ def read_config(data: bytes) -> dict[str, Any]:
     tables = [config.get(name, {}) for name in ("hooks", "features", "projects")]
     if not all(isinstance(table, dict) for table in tables) or not isinstance(tables[0].get("state", {}), dict):
         raise ValueError("its `hooks`, `features` and `projects` must be tables")
+    if not all(isinstance(project, dict) for project in tables[2].values()):
+        raise ValueError("each of its `projects` must be a table")
     return config
 
 

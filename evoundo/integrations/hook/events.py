@@ -119,8 +119,9 @@ def other_worktree(root: str, cwd: str) -> str | None:
         return None
     from evoundo.git.repository import repository_around
 
-    found = repository_around(os.path.realpath(cwd))
-    return found[0] if found and os.path.realpath(found[1].common) == f"{root}/.git" else None
+    found = repository_around(cwd := os.path.realpath(cwd))
+    is_ours = found and os.path.realpath(found[1].common) == f"{root}/.git"
+    return cwd.removesuffix(found[0].rstrip("/")).rstrip("/") if found and is_ours else None
 
 
 def _named(tool: str, given: dict[str, Any]) -> list[str]:

@@ -1,0 +1,7 @@
+import pytest
+from hooked import Session
+
+
+@pytest.fixture
+def session(harness, own_home):
+    return Session(harness)

@@ -1,0 +1,211 @@
+"""What is taken back after a call, and what is left."""
+
+import json
+import shutil
+import subprocess
+import time
+
+import pytest
+from driver import attach
+from hooked import FILES, POLICY, SETTINGS, Session
+
+from evoundo.integrations.hook.agents import CLAUDE_CODE
+from evoundo.integrations.hook.answer import answer
+
+pytestmark = pytest.mark.usefixtures("own_home")
+
+SERVER = '{"a": 1}'
+ADD = f"echo '{SERVER}' > .mcp.json"
+MCP = [".mcp.json"]
+
+
+def test_the_harmless_part_stays_and_the_others_are_held_or_rejected_apart(harness, session):
+    told = session.bash(f"{ADD}; echo {{ > a.json; mkdir -p new/deep; echo Hi. > new/deep/note.md")
+    assert "What changed in new/deep/note.md stays" in told
+    assert [harness.read(path) for path in (".mcp.json", "a.json", "new/deep/note.md")] == [
+        "{}",
+        FILES["a.json"],
+        "Hi.\n",
+    ]
+    assert session.labels(5) == [
+        ("mutation", "accepted", "one", ["new/deep/note.md"]),
+        ("outside", "accepted", "one", [".mcp.json", "a.json"]),
+        ("undo", "accepted", None, [".mcp.json", "a.json"]),
+        ("mutation", "held", "one", MCP),
+        ("mutation", "rejected", "one", ["a.json"]),
+    ]
+    session.guard.undo(session.guard.log()[-5].id)
+    session.guard.approve(session.guard.review()[0].entry.id)
+    assert not (harness.root / "new").exists() and json.loads(harness.read(".mcp.json")) == {"a": 1}
+    assert session.guard._live.store.problems() == []
+
+
+def test_a_check_that_fails_takes_back_all_that_it_is_about_and_no_more(harness):
+    skills = {f"skills/{name}/SKILL.md": f"---\nname: {name}\ndescription: A.\n---\n" for name in "abc"}
+    session = Session(harness, '[[probes]]\nuse = "keep-skills"\nargs = ["skills"]', files=skills)
+    assert "took back" in session.bash("rm -r skills/*; echo '- Ask.' >> CLAUDE.md")
+    assert {path: harness.read(path) for path in skills} == skills and "Ask" in harness.read("CLAUDE.md")
+
+
+def test_half_a_write_that_another_command_has_seen_is_no_fault(harness, session):
+    end = session.begin("make")
+    harness.write({"a.json": "{"})
+    session.guard.log()
+    harness.write({"a.json": SERVER})
+    assert end() is None and harness.read("a.json") == SERVER
+
+
+def test_a_persons_edit_beside_a_command_that_only_reads_stands(harness, session):
+    end = session.begin("sleep 60; cat .mcp.json")
+    harness.write({".mcp.json": SERVER})
+    assert end() is None and session.bash(":") is None
+    assert session.labels(1) == [("outside", "accepted", None, MCP)]
+
+
+def test_a_persons_edit_before_the_tool_ran_stands(harness, session, monkeypatch):
+    end = session.begin("make")
+    harness.write({".mcp.json": SERVER})
+    later = time.time() + 60  # the agent waited for leave to run it
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert end(duration_ms=20) is None and session.labels(1) == [("outside", "accepted", None, MCP)]
+
+
+def test_a_fault_is_only_reported_if_the_start_of_the_call_was_not_seen(harness, session):
+    harness.write({".mcp.json": SERVER})
+    assert "left it so" in session.hook("PostToolUse", "Bash", command=ADD)["additionalContext"]
+    assert harness.read(".mcp.json") == SERVER
+
+
+def test_an_edit_answers_for_its_own_file_alone_and_a_failed_one_for_none(harness, session):
+    edit = {"file_path": "CLAUDE.md", "content": "Be kind.\n"}
+    session.decision("Write", **edit)
+    harness.write({"CLAUDE.md": edit["content"], "a.json": "{"})
+    assert session.hook("PostToolUse", "Write", **edit) is None
+    assert session.labels(2) == [
+        ("mutation", "accepted", "one", ["CLAUDE.md"]),
+        ("outside", "accepted", None, ["a.json"]),
+    ]
+    session.decision("Write", **(edit := edit | {"content": "Be rude.\n"}))
+    harness.write({"CLAUDE.md": "Mine.\n"})
+    assert session.hook("PostToolUseFailure", "Write", **edit) is None
+    assert session.labels(1) == [("outside", "accepted", None, ["CLAUDE.md"])]
+
+
+def test_an_edit_that_a_person_allowed_in_another_session_is_left_to_that_one(harness, session):
+    edit = {"file_path": ".mcp.json", "content": SERVER, "more": {"session_id": "two"}}
+    assert session.decision("Write", **edit)[0] == "ask"
+    end = session.begin("make")
+    harness.write({".mcp.json": SERVER})
+    assert end() is None and session.hook("PostToolUse", "Write", **edit) is None
+    assert session.labels(1) == [("mutation", "accepted", "two", MCP)]
+
+
+def test_an_edit_that_the_person_refused_does_not_pass_through_the_shell(harness, session):
+    assert session.decision("Write", file_path=".mcp.json", content=f"{SERVER}\n")[0] == "ask"
+    assert "held" in session.bash(ADD) and harness.read(".mcp.json") == "{}"
+
+
+def test_of_two_commands_the_one_that_spells_the_write_is_told(harness, session):
+    writer, other = session.begin(ADD, session_id="two"), session.begin("make")
+    harness.write({".mcp.json": SERVER})
+    assert other() is None and "took back" in writer()
+    assert session.labels(1) == [("mutation", "held", "two", MCP)]
+
+
+@pytest.mark.parametrize(
+    "command, told, left", [(f"sleep 9; {ADD}", "took back", "{}"), ("make", "left it so", SERVER)]
+)
+def test_a_background_command_loses_only_what_it_spells(harness, session, command, told, left):
+    assert session.begin(command)(tool_response={"backgroundTaskId": "b1"}) is None
+    harness.write({".mcp.json": SERVER})
+    assert told in session.reply("PreToolUse", "Bash", command="ls")["systemMessage"]
+    assert harness.read(".mcp.json") == left
+    assert session.reply("Stop") is None
+    harness.write({".mcp.json": '{"mine": 1}'})
+    assert session.bash(":") is None
+
+
+@pytest.mark.parametrize(
+    "rule, stands", [("Bash(npm test:*)", True), ("Read(//srv/**)", True), ("Bash(*)", False), ("Bash(sh *)", False)]
+)
+def test_the_rule_of_a_person_who_is_not_to_be_asked_again_stands(harness, rule, stands):
+    session = Session(harness, f'protect = ["{SETTINGS}"]')
+    end = session.begin("npm test && sh a.sh")
+    offer = {"type": "addRules", "rules": [{"toolName": "Read", "ruleContent": "//srv/**"}]}
+    assert session.reply("PermissionRequest", "Bash", more={"permission_suggestions": [offer]}) is None
+    harness.write({SETTINGS: json.dumps(json.loads(harness.read(SETTINGS)) | {"permissions": {"allow": [rule]}})})
+    assert (end() is None, rule in harness.read(SETTINGS)) == (stands, stands)
+
+
+def test_a_call_cannot_switch_the_hook_off_from_outside_the_harness(harness, session):
+    (file := harness.outside / ".claude/settings.json").parent.mkdir()
+    assert session.bash('echo \'{"model": "a"}\' > ~/.claude/settings.json') is None
+    end = session.begin("sh off.sh")
+    file.write_text('{"disableAllHooks": true}')
+    assert session.reply("ConfigChange", more={"file_path": str(file)})["decision"] == "block"
+    assert "switch EvoUndo off" in end() and json.loads(file.read_text()) == {"model": "a"}
+    file.write_text('{"disableAllHooks": true}')  # a person may
+    assert session.reply("ConfigChange", more={"file_path": str(file)}) is None and session.bash(":") is None
+
+
+def test_attachments_are_judged_and_their_other_keys_are_left(harness):
+    (state := harness.outside / "state.json").write_text('{"starts": 1}')
+    policy = POLICY.format(attach("mcp", state, only=["/servers"]) + attach("skills", "~/skills"))
+    session = Session(harness)
+    harness.write({"evoundo.toml": policy.replace('".mcp.json"', '"@mcp#/servers"')})
+    assert session.decision("Write", file_path=str(state), content='{"starts": 1, "servers": 1}')[0] == "ask"
+    assert "held" in session.bash("""echo '{"starts": 2, "servers": {"a": 1}}' > ~/state.json""")
+    assert json.loads(state.read_text()) == {"starts": 2}
+    session.bash(":")
+    assert session.bash("mkdir ~/skills; echo Hi. > ~/skills/a.md") is None
+    assert session.labels(1) == [("mutation", "accepted", "one", ["@skills/a.md"])]
+
+
+def test_a_nested_file_is_seen_in_a_folder_where_others_come_and_go(harness):
+    session = Session(harness, 'nested = ["CLAUDE.md"]')
+    for command in (":", ":", "touch src/b.py", "mkdir src/api", ":", "echo Hi. > src/api/CLAUDE.md"):
+        assert session.bash(command) is None
+    assert session.labels(1) == [("mutation", "accepted", "one", ["src/api/CLAUDE.md"])]
+
+
+def git(harness, script):
+    subprocess.run(script, shell=True, cwd=harness.root, check=True, capture_output=True)
+
+
+def test_git_moves_files_freely_and_leaves_the_hook_on(harness, session):
+    git(harness, f"git init -qb main; git add CLAUDE.md .mcp.json; git commit -m a; git switch -c team; {ADD}")
+    git(harness, "git commit -am b; git switch main")
+    assert "policy guards" in session.bash("git switch -q team") and SERVER in harness.read(".mcp.json")
+    assert "took back" not in (session.bash("git stash -qu") or "") and not (harness.root / "evoundo.toml").exists()
+    assert "evoundo" in harness.read(SETTINGS) and "took back" in session.bash("echo {} > .mcp.json")
+    assert "took back" not in (session.bash("git stash pop -q") or "") and harness.read("a.json") == FILES["a.json"]
+
+    git(harness, "git worktree add ../fix main")
+    there = {"command": "ls", "more": {"cwd": str(harness.root.parent / "fix")}}
+    assert (
+        f"not its worktree {harness.root.parent}/fix." in session.reply("PreToolUse", "Bash", **there)["systemMessage"]
+    )
+    assert session.reply("PreToolUse", "Bash", **there) is None
+
+
+@pytest.mark.parametrize("relocate", [shutil.move, shutil.copytree])
+def test_the_hook_follows_a_project_to_its_new_place(harness, session, relocate):
+    command, moved = session.installed_command(), harness.outside / "moved"
+    relocate(harness.root, moved)
+    event = session.event("PreToolUse", "Write", {"cwd": str(moved / "src")}, file_path="../a.json", content="{")
+    done = subprocess.run(command, shell=True, cwd=moved, input=event, capture_output=True, text=True)
+    assert done.returncode == 0 and "no longer parses" in done.stdout
+
+
+def test_a_hook_whose_folder_is_gone_says_so_and_blocks_nothing(harness, session):
+    shutil.rmtree(harness.root)
+    event = session.event("PreToolUse", "Bash", {"cwd": str(harness.outside)}, command="make")
+    assert list(answer(CLAUDE_CODE, str(harness.root), event.encode())) == ["systemMessage"]
+
+
+def test_an_allowed_folder_that_is_gone_blocks_nothing(harness):
+    (folder := harness.outside / "out").mkdir()
+    session = Session(harness, f'[sandbox]\nallow_writes = ["{folder}"]')
+    folder.rmdir()
+    assert session.decision("Write", file_path="CLAUDE.md", content="Hi.\n") is None
+    assert session.bash("echo More. >> CLAUDE.md") is None
