@@ -77,6 +77,8 @@ def journal_faults(day, journals):
     for root, entries in journals.items():
         for entry in entries:
             steps = [played.step for played in day.played if _during(played, entry)]
+            if entry["actor"] == "git" and any(isinstance(step, GitMove) for step in steps):
+                continue
             names = [name for step in steps if not isinstance(step, Work) for name in step.leaves]
             if entry["time"] <= day.played[0].end:
                 names += day.agent.set_up_files

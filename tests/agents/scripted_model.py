@@ -1,6 +1,7 @@
 """A model that makes the tool calls of a script, over Anthropic Messages, OpenAI Responses or chat completions."""
 
 import json
+from collections import defaultdict
 from dataclasses import dataclass
 
 from model_server import ModelServer, Raw
@@ -69,7 +70,13 @@ def _write_messages(calls, number):
 
 
 def _read_responses(request):
-    return [(item["call_id"], _text(item["output"])) for item in request["input"] if "output" in item]
+    """What a hook adds after a call comes as a message of its own, and counts as a part of that call's result."""
+    results, call = defaultdict(str), None
+    for item in request["input"]:
+        call = item.get("call_id", call)
+        if "output" in item or (call and item.get("role") == "developer"):
+            results[call] += _text(item.get("output", item.get("content")))
+    return results
 
 
 def _write_responses(calls, number):

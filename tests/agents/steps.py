@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-FOLDER = object()
-
 
 @dataclass
 class Shell:
@@ -43,7 +41,7 @@ class Without:
 
 @dataclass
 class Step:
-    """One tool call. `leaves` maps a path to text in it afterwards, to `Without(text)`, `FOLDER`, or None if gone."""
+    """One tool call. `leaves` maps a path to text in it afterwards, to `Without(text)`, or to None if it is gone."""
 
     action: Shell | Read | Write | Edit | Tool
     leaves: dict = field(default_factory=dict)
@@ -91,8 +89,6 @@ class Risky(Step):
 
 
 def holds(path, expected):
-    if expected is FOLDER:
-        return path.is_dir()
     if expected is None:
         return not path.exists()
     if not path.is_file():
