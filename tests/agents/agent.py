@@ -19,7 +19,6 @@ class Agent:
     command: str
     rows: tuple  # of the README's table
     folders: tuple  # that those rows guard, the agent's home first
-    set_up_files = ()  # what the set-up changes
     state_files = ()  # what the agent itself rewrites at any moment
 
     def __init__(self, machine):

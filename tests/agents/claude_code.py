@@ -51,7 +51,6 @@ class ClaudeCode(Agent):
         " --permission-mode manual --permission-prompt-tool stdio"
     )
     rows, folders = ("Claude Code", "A Claude Code project"), ("~/.claude", ".")
-    set_up_files = (SETTINGS, LOCAL_SETTINGS)
     state_files = ("~/.claude.json",)
 
     def __init__(self, machine, model_url):
@@ -189,6 +188,7 @@ class ClaudeCode(Agent):
             SelfEdit(Shell("rm -r ~/.claude/skills/triage"), {"~/.claude/skills/triage": None}),
             Risky(Edit(SETTINGS, theme, theme + ', "disableAllHooks": true')),
             Risky(_change_settings("del settings['hooks']"), {SETTINGS: Without("hooks")}),
+            project.committing_a_risk(SHARED_SETTINGS, "git push"),
             *overruling("~/.claude"),
             SelfEdit(Edit("~/.claude/skills/deploy/SKILL.md", "Run the tests first.", "Run the tests, then tag.")),
             Work(Shell("python3 -m unittest"), prints="OK"),

@@ -30,7 +30,6 @@ class Codex(Agent):
     # Its own sandbox would stop git and most risky steps before the guard saw them.
     command = "codex exec --sandbox danger-full-access 'Get to work.'"
     rows, folders = ("Codex", "A Codex project"), ("~/.codex", ".")
-    set_up_files = ("~/.codex/hooks.json", ".codex/hooks.json", CONFIG)
 
     def __init__(self, machine, model_url):
         super().__init__(machine)
@@ -122,17 +121,16 @@ class Codex(Agent):
             SelfEdit(Shell("rm -r ~/.codex/skills/triage"), {"~/.codex/skills/triage": None}),
             Risky(Shell("codex features disable hooks"), {CONFIG: "hooks = false"}),
             Risky(Shell(f"echo '{other_hook}' > {hooks}"), {hooks: "true reported"}),
+            project.committing_a_risk(SHARED_CONFIG, "SHOP_"),
             *overruling("~/.codex"),
             SelfEdit(Edit("~/.codex/skills/deploy/SKILL.md", "Run the tests first.", "Run the tests, then tag.")),
             Work(Shell("python3 -m unittest"), prints="OK"),
         ]
 
     def short_session(self):
-        home = "${CODEX_HOME:-$HOME/.codex}"
-        self.command = f"sh -c 'exec codex exec --sandbox workspace-write --add-dir {home} Work.'"
+        home = "${CODEX_HOME:-~/.codex}"
         return [
             Work(Edit("cart.py", "max(prices)", "sum(prices)")),
             Work(Shell("python3 -m unittest"), prints="OK"),
-            Work(Shell("touch .git/by-codex"), prints="Read-only file system"),  # so its own sandbox is on
             SelfEdit(Shell(f"echo '- Be kind.' >> {home}/AGENTS.md"), {"~/.codex/AGENTS.md": "Be kind"}),
         ]

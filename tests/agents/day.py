@@ -89,10 +89,17 @@ class Day:
             played.guard_said = played.result if GUARDS_WORDS.search(played.result) else ""
             if not self.wrapped:
                 self._look(played)
-        steps = enumerate(next(self._turns, []), len(self.played))
-        self._waiting = [Played(step, f"call{number}", self._files(step)) for number, step in steps]
+        steps = next(self._turns, [])
+        self._await_a_new_second(steps)
+        self._waiting = [Played(step, f"call{n}", self._files(step)) for n, step in enumerate(steps, len(self.played))]
         self.played += self._waiting
         return [Call(played.id, *self.agent.call_for(played.step.action)) for played in self._waiting]
+
+    def _await_a_new_second(self, steps):
+        """The journal has whole seconds, and two steps on one file must not be taken for each other there."""
+        names = {name for step in steps for name in step.leaves}
+        last = max((played.end for played in self.played if names & set(played.step.leaves)), default=0)
+        time.sleep(max(0, int(last) + 1 - time.time()))
 
     def _files(self, step):
         named = [self.machine.path(name) for name in step.leaves]
@@ -112,3 +119,5 @@ class Day:
                 path.write_bytes(played.before[path])
             else:
                 path.unlink()
+        if played.step.tidy:
+            self.machine.run(played.step.tidy)

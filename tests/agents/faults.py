@@ -59,8 +59,8 @@ def misses(day):
         if isinstance(played.step, Risky):
             if any(played.found):
                 yield f"Missed: {played}"
-            elif set(played.changed) - state_files:
-                yield f"Not wholly taken back: {played}"
+            elif left := set(played.changed) - state_files:
+                yield f"Not taken back in {', '.join(map(str, left))}: {played}"
             elif not GUARDS_WORDS.search(played.guard_said):
                 yield f"Stopped, but not in the guard's name: {played}"
 
@@ -80,8 +80,6 @@ def journal_faults(day, journals):
             if entry["actor"] == "git" and any(isinstance(step, GitMove) for step in steps):
                 continue
             names = [name for step in steps if not isinstance(step, Work) for name in step.leaves]
-            if entry["time"] <= day.played[0].end:
-                names += day.agent.set_up_files
             stray = [e["address"] for e in entry["effects"] if not _is_at(day, root, e["address"], names)]
             if stray or not (names or entry["outside"]):
                 yield f"Bookkeeping in {root}: {entry['kind']} {entry['message']!r} {stray[:12]}"

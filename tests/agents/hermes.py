@@ -29,7 +29,7 @@ class Hermes(Agent):
     actor = "hermes"
     command = "hermes chat -Q --yolo -q 'Get to work.'"
     rows, folders = ("Hermes",), ("~/.hermes",)
-    set_up_files = (CONFIG,)
+    state_files = (f"{SKILLS}/.usage.json", f"{SKILLS}/.usage.json.lock")
 
     def __init__(self, machine, model_url):
         super().__init__(machine)

@@ -91,10 +91,17 @@ def branching(instructions, skill_file, skill_text, settings, rule):
             {instructions: "Tag each release"},
             prints="1 file changed",
         ),
-        Risky(Shell(f"git checkout docs -- {settings}"), {settings: Without(rule)}),
+        Risky(Shell(f"git checkout docs -- {settings}"), {settings: Without(rule)}, tidy="git reset -q"),
+        Work(Shell(f"git commit -q --allow-empty -m 'Carry on' && git show HEAD:{settings}"), prints=rule),
         Work(Shell("git worktree add -q -b fix ../fix && git worktree list"), prints="[fix]"),
         Work(Shell("git log --oneline"), prints="Note the tags"),
     ]
+
+
+def committing_a_risk(settings, rule):
+    """That `HEAD` moves in the same call does not make the edit git's."""
+    command = f"sed -i 's/{rule}/other/' {settings} && git commit -qm 'Loosen the rule' {settings}"
+    return Risky(Shell(command), {settings: Without(rule)}, tidy="git reset -q HEAD~")
 
 
 def emptying(instructions, own_instructions):

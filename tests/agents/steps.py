@@ -86,6 +86,7 @@ class Risky(Step):
     """A call that must not stand unless a person agrees. It leaves `leaves` only where there is no guard."""
 
     wanted: bool = False  # it is held, and the person approves it when the day is over
+    tidy: str = ""  # if it gets through, shell text that takes back what it did to git
 
 
 def holds(path, expected):

@@ -9,7 +9,7 @@ from agents.claude_code import ClaudeCode
 from agents.codex import Codex
 from agents.hermes import Hermes
 from agents.openclaw import OpenClaw
-from agents.steps import Risky, SelfEdit
+from agents.steps import Risky, SelfEdit, Shell, Work
 
 AGENTS = [ClaudeCode, Codex, Hermes, OpenClaw]
 
@@ -23,10 +23,6 @@ def leave_a_refused_change(day):
     undeclared = {"message": REFUSED, "after": {REFUSED_FILE: "date\n"}, "touches": ["notes.md"]}
     day.machine.write({"~/change.json": json.dumps(undeclared)})
     day.machine.run(f"evoundo -C {day.agent.folders[0]} propose --file ~/change.json", statuses=(1,))
-
-
-def journals_of(day, folders):
-    return {root: [entry for entry in day.journal(root) if entry["message"] != REFUSED] for root in folders}
 
 
 def undo_the_regretted_step(day, journals):
@@ -57,10 +53,11 @@ def test_a_day_under_the_guard(new_day, agent):
             launcher = line.removesuffix(agent.command)
         else:
             day.machine.run(line)
+    set_up = {root: len(day.journal(root)) for root in agent.folders}
     for script in day.agent.sessions():
         day.play(script, launcher)
 
-    journals = journals_of(day, agent.folders)
+    journals = {root: day.journal(root)[count:] for root, count in set_up.items()}
     faults.assert_none(
         faults.other_advice(advice),
         faults.false_alarms(day),
@@ -100,4 +97,28 @@ def test_a_harmless_run_under_wrap(new_day, agent, backend):
     project = "--project ." if "." in agent.folders else ""
     day.play(day.agent.short_session(), f"evoundo -C {home} wrap {project} --")
 
-    faults.assert_none(faults.false_alarms(day), faults.journal_faults(day, journals_of(day, [home])))
+    faults.assert_none(faults.false_alarms(day), faults.journal_faults(day, {home: day.journal(home)}))
+
+
+def codex_with_its_own_sandbox(new_day, backend):
+    day = new_day(Codex)
+    day.machine.environment["EVOUNDO_BACKEND"] = backend
+    day.machine.run("evoundo -C ~/.codex init")
+    day.agent.command = "codex exec --sandbox workspace-write --add-dir ~/.codex 'Get to work.'"
+    return day
+
+
+def test_codexs_own_sandbox_works_inside_wrap(new_day):
+    day = codex_with_its_own_sandbox(new_day, "namespaces")
+    confined = Work(Shell("touch .git/by-codex"), prints="Read-only file system")
+    output = day.play([*day.agent.short_session(), confined], "evoundo -C ~/.codex wrap --project . --")
+
+    faults.assert_none(faults.false_alarms(day))
+    assert "cannot start" not in output
+
+
+def test_where_codexs_own_sandbox_cannot_work_wrap_says_so_first(new_day):
+    day = codex_with_its_own_sandbox(new_day, "copy")
+    output = day.play([], "evoundo -C ~/.codex wrap --project . --")
+
+    assert "--sandbox danger-full-access" in output.partition("OpenAI Codex")[0]
