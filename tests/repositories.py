@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 
 from driver import FEW_STATES, Harness
@@ -30,15 +31,24 @@ git switch -q main
 
 
 class Project(Harness):
+    template = None  # a repository that is built once, to be copied
+
     def sh(self, text):
         done = subprocess.run(["sh", "-ec", text], cwd=self.root, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
 
-    def start(self, init="git init -q -b main", then="true", policy=POLICY):
-        """The policy is not committed."""
+    def build(self, init):
         self.write({"settings.json": json.dumps(SETTINGS, indent=1) + "\n", "NOTES.md": NOTES, "old/a.md": "a\n"})
-        self.sh(f"{init}\n{BRANCHES}\n{then}")
+        self.sh(f"{init}\n{BRANCHES}")
+
+    def start(self, init=None, then="true", policy=POLICY):
+        """The policy is not committed."""
+        if init:
+            self.build(init)
+        else:
+            shutil.copytree(self.template, self.root, dirs_exist_ok=True)
+        self.sh(f"git update-index -q --refresh\n{then}")
         self.write({"evoundo.toml": policy})
         evoundo.Guard.init(self.root)
         self.api = FullGuard(self.root)

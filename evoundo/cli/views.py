@@ -10,7 +10,7 @@ from evoundo.cli.terminal import coloured, say
 from evoundo.model.change import Effect, Obstacle
 from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict
-from evoundo.model.outside import ONCE_APPLIED, Outside, by_verb, for_good, in_words, let_through, unchanged
+from evoundo.model.outside import IN_GIT, ONCE_APPLIED, Outside, by_verb, for_good, in_words, let_through, unchanged
 from evoundo.model.text import plural, shorten
 from evoundo.model.verdict import Finding, Undone, Verdict
 
@@ -52,7 +52,7 @@ def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = _F
         print_finding(finding, err=err)
     _print_rest(verdict.findings, limit, "finding", err)
     for text in verdict.not_checked:
-        if text.startswith(ONCE_APPLIED):
+        if text.startswith((ONCE_APPLIED, IN_GIT)):
             say((f"  {text}", "yellow"), err=err)
         elif text not in let_through(verdict.outside):  # it is listed above
             say((f"  Not checked: {text}", "dim"), err=err)
@@ -66,7 +66,7 @@ def print_next_step(verdict: Verdict, *, err: bool = False) -> None:
         "held": f"{same.removesuffix('.')} yet. See `evoundo review`, then `evoundo approve {verdict.id}` or `reject`.",
         "rejected": f"{same} To apply it all the same: evoundo approve {verdict.id} --force",
     }
-    if verdict.decision == "accepted" and any(note.startswith("Ignored ") for note in verdict.not_checked):
+    if verdict.decision == "accepted" and any(note.startswith(("Ignored ", IN_GIT)) for note in verdict.not_checked):
         same = "There is nothing to take back."
     has_step = verdict.effects or verdict.held_back or verdict.decision == "held"
     say(steps[verdict.decision] if has_step else same, err=err)

@@ -65,7 +65,7 @@ class Arrivals:
 
         That is `before` if git had no part in the change, and `after` if nobody else had.
         """
-        path, old, new = os.fsencode(name), _as_version(before), _as_version(after)
+        path, old, new = os.fsencode(name), as_version(before), as_version(after)
         results, edits = self._results(path, old)
         if not edits and results != [old] and self._is_filtered_checkout(path, file):
             return after
@@ -152,8 +152,7 @@ class Arrivals:
         return old != new and self._objects.entry(old, path) != self._objects.entry(new, path)
 
     def _version(self, id: str, path: bytes) -> Version | None:
-        entry = self._objects.entry(id, path)
-        return _version(entry[0], self._objects.store.get_raw(entry[1])[1]) if entry else None
+        return version_of(self._objects, self._objects.entry(id, path))
 
     def _is_filtered_checkout(self, path: bytes, file: str) -> bool:
         """Whether git wrote this very file for HEAD's version, whatever a filter or an encoding made of that."""
@@ -217,7 +216,11 @@ def _version(mode: int, data: bytes) -> Version:
     return Version(mode, data if b"\0" in data else data.replace(b"\r\n", b"\n"))
 
 
-def _as_version(inode: Inode | None) -> Version | None:
+def version_of(objects: GitObjects, entry: TreeEntry | None) -> Version | None:
+    return _version(entry[0], objects.store.get_raw(entry[1])[1]) if entry else None
+
+
+def as_version(inode: Inode | None) -> Version | None:
     if isinstance(inode, Link):
         return _version(stat.S_IFLNK, os.fsencode(inode.target))
     return _version(inode.mode, inode.content.read()) if isinstance(inode, File) else None

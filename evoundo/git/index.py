@@ -7,6 +7,7 @@ from io import BytesIO
 
 from dulwich.index import FLAG_STAGEMASK, SerializedIndexEntry, read_index, write_index
 from dulwich.object_format import SHA1, SHA256, ObjectFormat
+from dulwich.objects import ObjectID
 
 Entries = dict[bytes, list[SerializedIndexEntry]]  # a path in conflict has several
 
@@ -26,6 +27,11 @@ def entries_of(data: bytes) -> Entries | None:
 def staged(entries: list[SerializedIndexEntry] | None) -> list[tuple[int, bytes, int]]:
     """The mode, id and stage of each entry at a path: all but the times of its file."""
     return [(entry.mode, entry.sha, entry.flags & FLAG_STAGEMASK) for entry in entries or ()]
+
+
+def index_entries(path: bytes, entry: tuple[int, ObjectID] | None) -> list[SerializedIndexEntry]:
+    """Stages what a tree has. Git fills in the file's times when it next looks."""
+    return [SerializedIndexEntry(path, 0, 0, 0, 0, entry[0], 0, 0, 0, entry[1], 0, 0)] if entry else []
 
 
 def stages_the_same(one: bytes, other: bytes) -> bool:

@@ -1,14 +1,16 @@
-"""Finds a repository and its HEAD. Every scan does so, which is why dulwich, slow to import, is not used here."""
+"""Finds a repository and its HEAD. Every scan does so, so plain files are read without dulwich, slow to import."""
 
 from __future__ import annotations
 
 import os
 import re
 import stat
+from contextlib import suppress
 from typing import NamedTuple
 
 _ID = "[0-9a-f]{40}(?:[0-9a-f]{24})?"
 _SHARED = re.compile(r"(objects|refs|logs/refs|packed-refs|config|hooks|info|lfs|rr-cache|shallow)\b")
+_IN_TABLES = "refs/heads/.invalid"  # what the file HEAD says where the refs are in the reftable format
 _LOG_LINE = re.compile(rf"^({_ID}) ({_ID}) [^\t\n]* (\d{{1,20}}) [+-]\d{{4}}(?:\t(.*))?$".encode(), re.MULTILINE)
 
 
@@ -35,10 +37,21 @@ class Repository(NamedTuple):
         return self.ref(self.branch() or "HEAD")
 
     def ref(self, name: str) -> str:
+        if os.path.isdir(f"{self.common}/reftable"):
+            return self._ref_in_tables(name)
         if loose := read(self.path(name)):
             return id_in(loose)
         start, found, _ = read(f"{self.common}/packed-refs").partition(os.fsencode(f" {name}\n"))
         return id_in(start.rpartition(b"\n")[2]) if found else ""
+
+    def _ref_in_tables(self, name: str) -> str:
+        from dulwich.refs import Ref
+        from dulwich.reftable import ReftableRefsContainer
+
+        with suppress(Exception):  # dulwich has no one error for bad input
+            asked = Ref(b"HEAD" if name == _IN_TABLES else os.fsencode(name))
+            return id_in(ReftableRefsContainer(self.folder).follow(asked)[1] or b"")
+        return ""
 
     def has(self, name: str) -> bool:
         return os.path.lexists(self.path(name))

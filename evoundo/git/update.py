@@ -17,7 +17,7 @@ from pathlib import Path
 from dulwich.index import SerializedIndexEntry
 from dulwich.objects import ObjectID
 
-from evoundo.git.index import entries_of, index_of, staged
+from evoundo.git.index import entries_of, index_entries, index_of, staged
 from evoundo.git.objects import GitObjects, GitUnreadable, objects_of
 from evoundo.git.replay import changed_paths, replayed
 from evoundo.git.repository import RefMove, Repository, branch_in, changed_at, id_in, log_lines, read
@@ -105,7 +105,9 @@ class _Updater:
         if _LEFT_OVER.fullmatch(name) or (name and is_folder and inode is None):  # what it held has its own turn
             return
         is_history = not name or name.split("/")[0] in ("objects", "refs", "logs", "packed-refs", "HEAD", "shallow")
-        if inode is None and not _SCRATCH.fullmatch(name):
+        if name.startswith("reftable/"):
+            refused["reftable"] = "EvoUndo cannot keep a commit in a repository in the reftable format."
+        elif inode is None and not _SCRATCH.fullmatch(name):
             refused[name] = _DELETES if is_history else _SETTINGS
         elif is_folder or not isinstance(inode, File | None):
             refused[name] = _SETTINGS
@@ -175,12 +177,11 @@ class _Updater:
         data = self._live("index")
         live, runs = entries_of(data), entries_of(self._data("index"))
         if live is None or runs is None:
-            self._result.notes.append("Git's index could not be merged. `git reset` brings it in line with HEAD.")
+            self._result.notes.append("the index could not be merged. `git reset` brings it in line with HEAD.")
             return
 
         def committed(commit: str, path: bytes) -> list[SerializedIndexEntry]:
-            entry = self._objects.entry(commit, path, submodules=True)
-            return [SerializedIndexEntry(path, 0, 0, 0, 0, entry[0], 0, 0, 0, entry[1], 0, 0)] if entry else []
+            return index_entries(path, self._objects.entry(commit, path, submodules=True))
 
         merged = live | {path: committed(head, path) for path in changed_paths(self._objects, old_head, head)}
         for path in runs.keys() | live.keys() if "index" in self._written else ():

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.commit import commit_or_record
-from evoundo.guard.from_git import notice
+from evoundo.guard.from_git import notice, take_back_in_git
 from evoundo.guard.harness import OpenHarness, open_live, policy_source
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.undo import undo
@@ -161,9 +161,10 @@ class ToolCallGuard:
             verdict = commit_or_record(self._harness, scan, self._proposal(scan), [verification])[0]
             approve = f"{self._evoundo} approve {verdict.id}" + " --force" * (verdict.decision == "rejected")
             stays = f" What changed in {_files(kept.change)} stays." if kept else ""
+            in_git = take_back_in_git(self._harness, verification.change)
             fate = "is held for review" if verdict.decision == "held" else "was rejected"
             yield (
-                f"The call ran, but EvoUndo took back what changed in {_files(verification.change)}.{stays} "
+                f"The call ran, but EvoUndo took back what changed in {_files(verification.change)}.{stays}{in_git} "
                 f"The change {fate} as {verdict.id}:\n{_findings(verdict)}\n"
                 f"Tell the user. To have it back, also if it was their own edit, they run `{approve}`."
             )

@@ -10,6 +10,7 @@ from evoundo.git.paths import belongs_to_worktree, git_folder_of
 from evoundo.git.position import wait_for_git
 from evoundo.git.repository import Repository, repository_around, repository_in
 from evoundo.live.scan import Scan
+from evoundo.model.outside import IN_GIT
 from evoundo.model.state import File, Inode, parents
 from evoundo.model.text import listed
 
@@ -29,8 +30,8 @@ class GitWrites:
     @property
     def remarks(self) -> list[str]:
         """For the verdict of a change that is applied."""
-        left_out = [f"No approval writes these, so they are as they were: {listed(sorted(self.refused), _NAMED)}."]
-        return [*self.notes, *left_out * bool(self.refused)]
+        left_out = [f"no approval writes to {listed(sorted(self.refused), _NAMED)}, so that was left out."]
+        return [f"{IN_GIT} {note}" for note in (*self.notes, *left_out * bool(self.refused))]
 
 
 def git_writes(scan: Scan, untracked: Mapping[str, Inode | None], since: int) -> GitWrites:

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evoundo.git.repository import repository_around
+from evoundo.git.repository import read, repository_around
 from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE, HarnessSettings, SandboxSettings
 from evoundo.model.run import LiveSnapshot
@@ -46,6 +46,8 @@ class MachineLayout:
         common = os.path.realpath(around[1].common) if around else ""
         # The git folder of a harness that is a subfolder or a linked worktree.
         self.repository = "" if self.is_live(common) or self.is_allowed(common) else common
+        alternates = os.fsdecode(read(f"{common}/objects/info/alternates")).splitlines() if common else []
+        self._borrowed = [os.path.realpath(os.path.join(common, "objects", line)) for line in alternates if line]
         self.unreadable = [f"{self.root}/{STORE}"] if root else []
         os.mkdir(self.private)
         if not root:
@@ -145,6 +147,8 @@ class MachineLayout:
         path = path.removeprefix(self.made_up_root) if self.root else path
         if self.repository and is_within(path, self.repository) and path.endswith("/index.lock"):
             return True  # `git diff` tries to note new file times
+        if any(is_within(path, folder) for folder in self._borrowed):
+            return True  # git only renews the time of an object there, and writes its own copy if it cannot
         names = (name for one in self.attached for name in (one.path, one.real) if path.startswith(name))
         return self.is_cache(path) or is_noise(path) or any(_WHILE_SAVING.fullmatch(path, len(name)) for name in names)
 

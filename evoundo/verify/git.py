@@ -9,10 +9,11 @@ from evoundo.git.paths import git_folder_of
 from evoundo.live import Scan
 from evoundo.live.repositories import git_writes
 from evoundo.model import address
+from evoundo.model.outside import IN_GIT
 from evoundo.model.state import Folder, Inode, parents
 from evoundo.model.verdict import Finding
 
-_KEPT = "What it commits or stages in git is kept once it is applied. An undo changes only the files."
+_KEPT = f"{IN_GIT} its commits and staged files are applied with it, and no undo takes them back."
 _HINT = "A change may add commits, branches and tags, and stage files. The rest is a person's to do."
 _BY_HAND = "Only git itself may write there."
 _PER_REASON = 3
@@ -45,4 +46,4 @@ def check_git(untracked: Mapping[str, Inode | None], scan: Scan | None, *, has_r
     rules = scan.scope.protect, scan.scope.review
     tops = {git_folder_of(path) for path in written if not path.startswith("/")}
     named = {top: Folder() for top in tops if any(one.cover(top, True) for one in rules)}
-    return GitCheck({**git.others, **named}, findings, [_KEPT] * bool(git.pointers))
+    return GitCheck({**git.others, **named}, findings, [_KEPT] * bool(git.pointers and not findings))

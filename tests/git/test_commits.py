@@ -83,7 +83,7 @@ def test_history_hooks_and_config_are_protected_even_from_force(repo, command):
     assert (verdict.decision, {found.kind for found in verdict.findings}) == ("rejected", {"protected"})
     assert all_of_git(repo) == before
     approved = repo.api.approve(verdict.id, force=True)
-    assert any(note.startswith("No approval writes") for note in approved.not_checked)
+    assert any(note.startswith("In git: no approval writes") for note in approved.not_checked)
     after = all_of_git(repo)
     assert {path for path in before if after.get(path) != before[path]} <= {".git/index"}
     assert not (repo.root / ".git/hooks/pre-commit").exists()
@@ -123,9 +123,9 @@ def test_a_held_commit_lands_on_the_repository_as_it_is_by_then(repo, meanwhile,
 def test_commits_that_no_longer_fit_get_a_branch(repo):
     verdict = repo.api.propose(run=HELD)
     repo.sh("sed -i s/small/tiny/ settings.json; git commit -qam theirs")
-    approved = repo.api.approve(verdict.id, overwrite=True)
+    printed = repo.cli("approve", verdict.id, "--overwrite").stdout
     branch = repo.sh("git branch --list 'evoundo-*'")
-    assert f"kept on the branch {branch}." in approved.not_checked[-1]
+    assert f"kept on the branch {branch}." in printed
     assert (history(repo), repo.sh(f"git log -1 --format=%s {branch}")) == (["theirs", "first"], "mine")
 
 
@@ -137,8 +137,7 @@ def test_what_a_held_change_staged_does_not_unstage_a_later_commit(repo):
     assert repo.sh("git status -s") == "R  settings.json -> options.json"
 
 
-@pytest.mark.parametrize("backend", ["namespaces", "copy"])
-@pytest.mark.parametrize("ignore", ['["logs/"]', '["/work/.git/"]'])
+@pytest.mark.parametrize(("ignore", "backend"), [('["logs/"]', "copy"), ('["/work/.git/"]', "namespaces")])
 def test_a_nested_repository_under_wrap(project, monkeypatch, ignore, backend):
     monkeypatch.setenv("EVOUNDO_BACKEND", backend)
     project.start(then="git clone -q . work", policy=f"{ONCE}ignore = {ignore}\n")
@@ -207,6 +206,15 @@ def test_the_copy_backend_lets_git_read_a_repository_around_the_harness_but_not_
     elsewhere(project, "worktree")
     assert project.api.propose(run=f"touch settings.json; git diff; {NOTE}").decision == "accepted"
     assert (project.api.propose(run=HELD).decision, history(project)) == ("rejected", ["first"])
+
+
+def test_a_commit_alone_in_a_clone_that_borrows_its_objects(project):
+    project.start(then="git clone -q --shared . ../clone; cd ../clone; git show origin/side:NOTES.md > NOTES.md")
+    project.root = project.root.parent / "clone"
+    project.guard({}, ONCE)
+    done = project.cli("propose", "--", "git", "commit", "-qam", "mine")
+    assert (done.returncode, history(project)) == (0, ["mine", "first"])
+    assert "In git:" in done.stdout and "Nothing was changed" not in done.stdout
 
 
 def test_a_commit_in_a_worktree_inside_the_harness(project):

@@ -10,6 +10,8 @@ import evoundo
 from evoundo.git.exclude import keep_out_of_git
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.watch import Watcher
+from evoundo.integrations.hook.agents import CLAUDE_CODE
+from evoundo.integrations.hook.answer import answer
 
 LOCAL = ".claude/settings.local.json"
 EDIT = "sed -i s/small/large/ settings.json"
@@ -20,9 +22,7 @@ def call(project, command):
     event = {"tool_name": "Bash", "tool_input": {"command": command}, "cwd": str(project.root), "tool_use_id": "1"}
 
     def hook(name):
-        done = project.cli("hook", "claude-code", input=json.dumps(event | {"hook_event_name": name}))
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout or "{}")
+        return answer(CLAUDE_CODE, str(project.root), json.dumps(event | {"hook_event_name": name}).encode()) or {}
 
     assert hook("PreToolUse") == {}
     project.sh(command)
@@ -33,6 +33,27 @@ def test_the_hook_tells_of_a_checkout_and_takes_back_only_the_edit_after_it(proj
     told = call(project.start(), f"git switch -q team; {EDIT}")
     assert "`git checkout team` changed settings.json#/deny" in told
     assert project.sh("git diff") == ""
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "is_told"),
+    [
+        ("git checkout team -- settings.json", "", False),
+        ("git rm -q settings.json", "", False),
+        (f"{EDIT}; git commit -qam edit", "M settings.json", True),
+    ],
+)
+def test_what_the_hook_takes_back_is_unstaged_or_said_to_be_committed(project, command, status, is_told):
+    told = call(project.start(), command)
+    assert "took back" in told and ("change to settings.json committed." in told) == is_told
+    assert project.sh("git status -suno") == status
+
+
+def test_a_worktree_is_news_only_where_it_differs_from_the_project(project):
+    project.start()
+    commands = "git worktree add -q trees/a side", "git worktree add -q trees/b team", "git worktree remove trees/b"
+    same, other, removed = (seen.notice for seen in watched(project, *commands[:2]) + watched(project, commands[2]))
+    assert same is removed is None and "trees/b/settings.json" in other
 
 
 def test_a_stash_takes_the_policy_away_and_the_guard_goes_on(project):
@@ -70,7 +91,7 @@ def test_the_watcher_leaves_a_conflict_that_breaks_a_file_and_tells_of_it(projec
 
 def test_the_watcher_tells_of_a_policy_that_a_branch_changes(project):
     project.write({"evoundo.toml": f"{POLICY}# loose\n"})
-    project.start(then="git switch -q side; git rm -q evoundo.toml; git commit -qm none")
+    project.start("git init -q -b main", "git switch -q side; git rm -q evoundo.toml; git commit -qm none")
     project.sh("git add -A; git commit -qm strict")
     (seen,) = watched(project, "git switch -q main")
     assert "changed evoundo.toml" in seen.notice

@@ -19,6 +19,7 @@ def command(id: str, as_json: bool, **how: bool) -> None:
     from evoundo.cli.terminal import coloured, say, say_json
     from evoundo.cli.views import outside_note, print_conflict, print_effects, print_next_step, print_outside
     from evoundo.model.errors import Conflict
+    from evoundo.model.outside import IN_GIT
 
     try:
         verdict = open_guard().approve(id, **how)
@@ -40,5 +41,8 @@ def command(id: str, as_json: bool, **how: bool) -> None:
     )
     print_effects(verdict.effects)
     print_outside(verdict.outside, verdict.held_back)
+    for note in verdict.not_checked:
+        if note.startswith(IN_GIT):
+            say((f"  {note}", "yellow"))
     if verdict.effects:
         print_next_step(verdict)
