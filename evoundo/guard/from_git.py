@@ -58,7 +58,9 @@ def take_back_in_git(harness: OpenHarness, refused: Change) -> str:
 def _against_the_project(harness: OpenHarness, change: Change) -> Change:
     """In a new worktree, only what differs from the harness's own files is news."""
     worktrees = {top for top, position in harness.store.snapshot().worktrees.items() if top and position.main}
-    new = {top for top in worktrees if top not in change.before}
+    # In a project its folders are ignored, and so no part of the change: only files show that it was there before.
+    files = [path for path, inode in change.before.items() if not isinstance(inode, Folder)] if worktrees else []
+    new = {top for top in worktrees if not any(path.startswith(f"{top}/") for path in files)}
     own = {
         path: change.after.get(path[len(top) + 1 :]) for path in change.paths for top in new.intersection(parents(path))
     }

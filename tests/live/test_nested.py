@@ -6,6 +6,8 @@ import subprocess
 import pytest
 
 import evoundo
+from evoundo.guard.from_git import notice
+from evoundo.guard.harness import OpenHarness
 
 POLICY = 'preset = ["claude-code-project", "codex-project"]\n[verify]\nstates = 4\nreruns = 1\n'
 RIGHTS = json.dumps({"permissions": {"allow": ["Read"]}})
@@ -95,6 +97,7 @@ def test_a_worktree_comes_and_goes_as_gits_and_an_edit_in_it_is_the_agents(harne
     git(harness, f"worktree add {tree}")
     harness.write({f"{tree}/.claude/settings.local.json": RIGHTS})  # Claude Code copies it, since git does not
     assert [entry.actor for entry in guard.log()[start:]] == ["git"]
+    assert notice(OpenHarness(harness.root), guard.log()[-1]) is None
     assert guard.propose(after={f"{tree}/.claude/settings.json": "{}"}).decision == "held"
     harness.write({f"{tree}/web/AGENTS.md": "- B.\n", f"{tree}/api/v1/app.py": "2\n"})
     assert (guard.log()[-1].actor, addresses(guard.log()[-1])) == (None, [f"{tree}/web/AGENTS.md#L1"])
