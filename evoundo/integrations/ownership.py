@@ -16,6 +16,8 @@ from evoundo.model.state import File, State
 
 Owner = Literal["call", "other", "unknown"]
 
+_CLOCK_TICK = 0.1  # seconds by which a file's time may lag behind the clock
+
 
 def owner(
     call: OpenCall, others: Sequence[OpenCall], scan: Scan, change: Change, path: str, *, started: float, failed: bool
@@ -31,7 +33,8 @@ def owner(
     rivals = [other for other in others if _runs_beside(other, call)]
     if any(other.edits and other.edits.get(path, [None])[-1] == content for other in rivals):
         return "other"
-    if _last_change(real) < started or is_granted(call, change, path):
+    # A file that is older than the call has come with its folder.
+    if call.began - _CLOCK_TICK < _last_change(real) < started or is_granted(call, change, path):
         return "other"
     if not (call.is_background or not call.began or rivals):
         return "call"

@@ -47,6 +47,8 @@ def test_a_notebook_comes_out_as_in_claude_code(tmp_path):
 
 
 PATCHES = [
+    ("a\n", "@@\n-a\n+z\n \n", "z\n"),
+    ("  a\r\nb\r\nc\r\n", "@@\n a\n-b\n+x\n", "  a\r\nx\r\nc\r\n"),
     ("a\nb\na\nb\n", "@@ b\n a\n-b\n+c\n", "a\nb\na\nc\n"),
     ("a\nb\na\n", "@@\n-a\n+c\n*** End of File\n", "a\nb\nc\n"),
     ("a\nb", "@@\n+c\n", "a\nb\nc\n"),
@@ -56,7 +58,7 @@ PATCHES = [
 
 @pytest.mark.parametrize("text, hunks, result", PATCHES)
 def test_a_patch_comes_out_as_in_codex(tmp_path, text, hunks, result):
-    (tmp_path / "f").write_text(text)
+    (tmp_path / "f").write_bytes(text.encode())
     patch = f"*** Begin Patch\n*** Update File: f\n*** Move to: g\n{hunks}*** Add File: h\n+i\n*** End Patch\n"
     assert patched(patch, str(tmp_path)) == {
         f"{tmp_path}/f": None,

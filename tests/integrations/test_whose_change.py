@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 import time
 
 import pytest
@@ -68,6 +69,28 @@ def test_a_persons_edit_before_the_tool_ran_stands(harness, session, monkeypatch
     later = time.time() + 60  # the agent waited for leave to run it
     monkeypatch.setattr(time, "time", lambda: later)
     assert end(duration_ms=20) is None and session.labels(1) == [("outside", "accepted", None, MCP)]
+
+
+def test_an_old_file_that_the_call_moves_in_with_its_folder_is_the_calls(harness, session, monkeypatch):
+    harness.write({"src/tools/a.json": "{}", "src/tools/.mcp.json": SERVER})
+    later = time.time() + 60
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: later)
+        end = session.begin("mv src/tools .")
+        (harness.root / "src/tools").rename(harness.root / "tools")
+        assert "took back" in end(duration_ms=20)
+
+
+def test_a_python_inside_the_project_moves_with_it(harness, monkeypatch):
+    harness.write({"src/python": f'#!/bin/sh\nexec "{sys.executable}" "$@"\n'})
+    (python := harness.root / "src/python").chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", str(python))
+        command = (session := Session(harness)).installed_command()
+    moved = harness.root.rename(harness.outside / "new name")
+    event = session.event("PreToolUse", "Bash", {"cwd": str(moved)}, command="evoundo gc")
+    done = subprocess.run(command, shell=True, cwd=moved / "src", input=event, capture_output=True, text=True)
+    assert done.returncode == 0 and "Only a person" in done.stdout
 
 
 def test_a_fault_is_only_reported_if_the_start_of_the_call_was_not_seen(harness, session):

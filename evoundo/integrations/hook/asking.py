@@ -13,7 +13,7 @@ from evoundo.integrations.hook.events import HookEvent
 
 def can_ask(agent: HookedAgent, event: HookEvent) -> bool:
     """`claude -p` answers every question with no, unless it was given someone to ask."""
-    if not agent.asks or event.text("permission_mode") == "dontAsk":
+    if not agent.asks or event.text("permission_mode") in ("dontAsk", "bypassPermissions"):
         return False
     return _way_in(event) != "sdk-cli" or "--permission-prompt-tool" in _arguments(os.environ.get("CLAUDE_PID", ""))
 

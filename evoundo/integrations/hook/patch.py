@@ -41,28 +41,27 @@ def patched(patch: str, cwd: str) -> dict[str, bytes | None]:
 
 
 def _updated(text: str, body: str) -> bytes:
+    """Context lines stay as the file has them, and new ones get its first line's end."""
     lines = text.removesuffix("\n").split("\n") if text else []
+    ending = "\r" * (lines[:1] != [] and lines[0].endswith("\r"))
+    bare = [line.removesuffix("\r") for line in lines]
     splices, position = [], 0
     first, *rest = re.split(r"(?m)^@@(.*)\n", body)
     for heading, hunk in zip(["", *rest[::2]], [first, *rest[1::2]], strict=True):
         if heading.strip():
-            position = _find(lines, [heading[1:]], position) + 1
-        if not hunk.strip("\n"):
-            continue
-        rows = hunk.removesuffix("\n").split("\n")
-        old, new = ([row[1:] for row in rows if row[:1] in signs] for signs in (" -", " +"))
-        if not old:
-            splices.append((len(lines), 0, new))
-            continue
-        try:
-            at = _find(lines, old, max(position, len(lines) - len(old)) if _AT_END in rows else position)
-        except EditDoesNotFit:
-            if old[-1]:
-                raise
-            old, new = old[:-1], new[:-1] if new[-1:] == [""] else new
-            at = _find(lines, old, position)
+            position = _find(bare, [heading[1:]], position) + 1
+        rows = hunk.rstrip("\n").split("\n") if hunk.strip("\n") else []
+        if rows[-1:] == [" "] and "" not in bare[position:]:  # it stands for the file's last line end
+            rows.pop()
+        at = len(lines)
+        if old := [row[1:] for row in rows if row[:1] in " -"]:
+            at = _find(bare, old, max(position, len(lines) - len(old)) if _AT_END in rows else position)
+            position = at + len(old)
+        found, new = iter(lines[at:]), []
+        for row in (row for row in rows if row != _AT_END):
+            line = row[1:] + ending if row[:1] == "+" else next(found, "")
+            new += [line] * (row[:1] != "-")
         splices.append((at, len(old), new))
-        position = at + len(old)
     for at, count, new in sorted(splices, key=lambda splice: splice[0])[::-1]:
         lines[at : at + count] = new
     return "".join(f"{line}\n" for line in lines).encode(errors="replace")
