@@ -58,7 +58,8 @@ class Arrivals:
         """Such as "checkout main" and "stash"."""
         names = [_name(move.message) for move in self._moves if move.old != move.new]
         names += ["stash"] * (self._old.stashes != self._new.stashes)
-        return list(dict.fromkeys(filter(None, names))) or ["merge" if self._new.is_unfinished else "stash or abort"]
+        unlogged = "merge --abort" if self._has_aborted else "merge" if self._new.is_unfinished else "stash apply"
+        return list(dict.fromkeys(filter(None, names))) or [unlogged]
 
     def brought(self, name: str, before: Inode | None, after: Inode | None, file: str) -> Inode | None:
         """What stood at this path of the worktree once git was done. `file` is where it lies on the disk.

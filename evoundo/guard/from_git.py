@@ -25,12 +25,11 @@ def notice(harness: OpenHarness, entry: Entry) -> str | None:
     change = _against_the_project(harness, harness.store.load(entry.id).change)
     check = PolicyCheck(change, planner.effects(change), {}, harness.scope)
     places = list(dict.fromkeys(found.address for found in (*check.breaches(None), *check.holds())))
-    # A policy that git takes away stays in force, so neither that nor its return is news.
-    if POLICY_FILE in places and (
-        POLICY_FILE not in change.after
-        or change.after.read(POLICY_FILE) == (last_policy(harness.store, entry.id) or b"")
-    ):
-        places.remove(POLICY_FILE)
+    # A policy that a stash takes away stays in force, so neither that nor its return is news.
+    if POLICY_FILE in places and entry.message.startswith("git stash"):
+        is_same = change.after.read(POLICY_FILE) == (last_policy(harness.store, entry.id) or b"")
+        if is_same or POLICY_FILE not in change.after:
+            places.remove(POLICY_FILE)
     if not places:
         return None
     return harness.secrets(change.after, change).mask(

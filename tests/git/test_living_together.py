@@ -56,6 +56,11 @@ def test_a_worktree_is_news_only_where_it_differs_from_the_project(project):
     assert same is removed is None and "trees/b/settings.json" in other
 
 
+def test_the_person_is_told_of_a_branch_without_the_policy(project):
+    (switched,) = watched(project.start(), "git add evoundo.toml; git commit -qm guard; git switch -q clash")
+    assert "changed evoundo.toml" in switched.notice
+
+
 def test_a_stash_takes_the_policy_away_and_the_guard_goes_on(project):
     assert project.start().cli("hook", "claude-code", "--install").returncode == 0
     assert call(project, "git stash -qu") == ""
