@@ -73,6 +73,10 @@ def notices(harness: OpenHarness, settings: SandboxSettings, agent: str, project
         path = os.path.relpath(project, root) if is_within(project, root) else attachments.state_path(project)
         if path and not harness.scope.ignored(path, True):
             yield f"The project is a part of the harness ({path}), so its changes wait for the verdict."
+    if project and not is_within(project, root):
+        folders = map(str, (project, *Path(project).parents))
+        if guarded := next((folder for folder in folders if os.path.isdir(f"{folder}/{STORE}")), None):
+            yield f"{guarded} is guarded too, but no hook runs under wrap: its changes are journalled, not judged."
     allowed = [allowed_path(root, folder) for folder in settings.allow_writes]
     for one in attachments:
         folder = next((folder for folder in allowed if is_within(os.path.dirname(one.real), folder)), None)

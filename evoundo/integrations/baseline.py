@@ -104,9 +104,9 @@ def changed_at(root: str, path: str) -> int | None:
         return None
 
 
-def is_wrapped(root: str) -> bool:
-    """Under `evoundo wrap` the store is hidden, and the run is judged when it ends."""
-    return bool(os.environ.get("EVOUNDO_SANDBOX")) and not os.path.exists(f"{root}/{STORE}/HEAD")
+def is_wrapped() -> bool:
+    """Under `evoundo wrap` no store can be used, not even the project's, and the run is judged when it ends."""
+    return bool(os.environ.get("EVOUNDO_SANDBOX"))
 
 
 def relative(root: str, path: str) -> str | None:

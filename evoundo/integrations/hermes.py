@@ -41,7 +41,7 @@ def guard_call(
     try:
         root, call = real_path(get_hermes_home()), None
         is_inert = tool_name == "terminal" and shell.writes_nothing(args.get("command") or "")
-        if not (tool_name in _PASSIVE or is_inert or baseline.is_wrapped(root)):
+        if not (tool_name in _PASSIVE or is_inert or baseline.is_wrapped()):
             subject = next((args[key] for key in ("command", "path", "name", "target") if args.get(key)), "")
             note = f"hermes {tool_name} {args.get('action') or ''} {subject}"
             call = OpenCall(uuid.uuid4().hex, "hermes", session_id or None, note, subagent=task_id)

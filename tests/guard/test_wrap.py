@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shlex
 import signal
 import socket
 import subprocess
@@ -9,6 +10,8 @@ from functools import partial
 import pytest
 from driver import EVOUNDO, FEW_STATES, probe, python
 from sandboxes import ON_THIS_MACHINE, untouched_socket
+
+from evoundo import Guard
 
 
 def wrap(harness, agent, *flags):
@@ -197,3 +200,14 @@ def test_in_a_guarded_project_the_agent_writes_its_own_home_live(harness, monkey
     assert verdict["outside"] == [{"kind": "write", "address": f"{home}/settings.json"}]
     (home / ".evoundo").mkdir()
     assert f"-C {home} wrap --project" in harness.cli("wrap", "--", "true").stderr
+
+
+@pytest.mark.parametrize("backend", ON_THIS_MACHINE)
+def test_no_hook_stands_in_a_wrapped_agents_way(harness, backend):
+    harness.guard({}, f'[sandbox]\nbackend = "{backend}"\n')
+    Guard.init(harness.outside)
+    event = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "ls"}, "tool_use_id": "1"}
+    send = f"echo {shlex.quote(json.dumps(event | {'cwd': str(harness.outside)}))}"
+    hooks = (shlex.join([*EVOUNDO, "-C", str(root), "hook", "claude-code"]) for root in (harness.root, harness.outside))
+    done = harness.cli("wrap", "--project", harness.outside, "--", " && ".join(f"{send} | {hook}" for hook in hooks))
+    assert (done.returncode, done.stdout) == (0, "") and "is guarded too" in done.stderr

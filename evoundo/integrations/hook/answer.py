@@ -29,7 +29,7 @@ def answer(agent: HookedAgent, folder: str | None, data: bytes) -> Answer:
     if event.tool in agent.passive_tools or event.fields.get("tool_target_is_remote"):
         return None
     if root := find_root(agent, folder, event):
-        return None if baseline.is_wrapped(root) else _Hook(agent, root, event).answer()
+        return None if baseline.is_wrapped() else _Hook(agent, root, event).answer()
     if event.name != BEFORE or os.environ.get("EVOUNDO_SANDBOX"):
         return None
     way_on = f"Run `evoundo init` and `evoundo hook {agent.name} --install` in the folder to guard."
