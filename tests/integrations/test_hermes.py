@@ -62,7 +62,7 @@ def test_a_wrapped_hermes_gets_through_on_a_fresh_policy(harness):
     with Model(("memory", {"action": "add", "target": "memory", "content": "Likes tea."})) as model:
         offline = OFFLINE.format(port=model.server_port)
         harness.write({".hermes/config.yaml": CONFIG.format(url=model.url), "site/sitecustomize.py": offline})
-        assert "wrap --all-hosts" in run_shell("evoundo -C ~/.hermes init", harness.root)
+        assert "--all-hosts" not in run_shell("evoundo -C ~/.hermes init", harness.root)
         policy = harness.root / ".hermes/evoundo.toml"
         policy.write_text(policy.read_text().replace("states = 50", "states = 2"))
         run_shell('evoundo -C ~/.hermes wrap -- env PYTHONPATH="$HOME/site" hermes chat -Q -q Hello', harness.root)
