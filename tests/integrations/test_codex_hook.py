@@ -11,6 +11,7 @@ from manual import example, run_shell
 from evoundo import InputError
 from evoundo.guard.harness import OpenHarness
 from evoundo.integrations.hook.agents import CODEX
+from evoundo.integrations.hook.codex_trust import warnings
 from evoundo.integrations.hook.install import set_hook
 
 pytestmark = pytest.mark.usefixtures("own_home")
@@ -100,6 +101,14 @@ def test_a_config_under_which_the_hook_would_not_run_is_named(harness, text):
     with pytest.raises(InputError, match=r"config\.toml"):
         Session(harness, agent=CODEX)
     assert config.read_text() == text and not (harness.root / HOOKS).exists()
+
+
+def test_a_project_that_has_moved_is_warned_of_until_its_hook_is_installed_again(harness, session):
+    assert list(warnings(harness.root)) == []
+    harness.root = harness.root.rename(harness.outside / "moved")
+    assert "skips it" in harness.cli("doctor").stdout
+    set_hook(CODEX, OpenHarness(harness.root), installed=True)
+    assert list(warnings(harness.root)) == []
 
 
 def test_a_file_that_the_team_shares_gets_no_paths_of_this_machine(harness):

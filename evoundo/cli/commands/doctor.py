@@ -11,12 +11,14 @@ def command(as_json: bool) -> None:
     Also names the policy's probes that fail now and its patterns that match nothing, and says how to move it to a
     preset. The exit status is 3 if the store is damaged.
     """
-    from dataclasses import asdict
+    from dataclasses import asdict, replace
 
     from evoundo.cli.terminal import say, say_json, warn
     from evoundo.guard.full import FullGuard
+    from evoundo.integrations.hook import codex_trust
 
     found = FullGuard.diagnose(find_root(), command_name())
+    found = replace(found, warnings=(*found.warnings, *codex_trust.warnings(find_root())))
     if as_json:
         say_json(asdict(found))
         raise SystemExit(3 if found.problems else 0)

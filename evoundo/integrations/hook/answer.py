@@ -189,7 +189,7 @@ class _Hook:
         return not self._agent.reports_every_end and bool(call.command) and call.turn == self._call.turn and is_overdue
 
     def _warn_of_worktree(self) -> None:
-        """Both agents run a repository's hook in all of its worktrees, and only those inside it are in the harness."""
+        """A repository's hook runs in all of its worktrees, and only those inside it are in the harness."""
         top = other_worktree(self._root, self._event.cwd)
         if top and not calls.find(self._root, key := self._event.key_for(top)):
             self._call._replace(key=key, session=None, command="", edits={}).save(self._root)

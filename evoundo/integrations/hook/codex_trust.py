@@ -6,14 +6,17 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import tomli
 
-from evoundo.integrations.hook.settings import Handler, text_of
+from evoundo.integrations.hook.agents import CODEX
+from evoundo.integrations.hook.settings import Handler, handlers_of, parse, text_of
+from evoundo.integrations.hook.switches import read
 from evoundo.resources.files.formats.encoding import decode
 
 
@@ -62,6 +65,19 @@ def read_config(data: bytes) -> dict[str, Any]:
     if not all(isinstance(project, dict) for project in tables[2].values()):
         raise ValueError("each of its `projects` must be a table")
     return config
+
+
+def warnings(root: Path) -> Iterator[str]:
+    """Says so if Codex would skip the hook of this project, as it does once the project has moved."""
+    file = root / CODEX.project_file
+    with suppress(ValueError):  # Codex itself reports settings that it cannot read
+        wanted = trust_of([file], handlers_of(parse(read(str(file)) or b"")))
+        states = read_config(read(f"{CODEX.home()}/config.toml") or b"").get("hooks", {}).get("state", {})
+        if any(
+            states.get(key) not in ({"trusted_hash": h}, {"trusted_hash": h, "enabled": True})
+            for key, h in wanted.items()
+        ):
+            yield f"Codex does not trust the hook in {file}, and skips it. Run `evoundo hook codex --install` there."
 
 
 def trusts_project(config: dict[str, Any], root: Path) -> bool:
