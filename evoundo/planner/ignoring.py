@@ -7,12 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 
 from evoundo.model.change import Change
+from evoundo.model.content import Content
+from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.model.scope import Scope
 from evoundo.model.state import File, Inode, Readable, State, content_of
+from evoundo.model.suffixes import named
 from evoundo.planner.effects import in_place
 from evoundo.resources.table import RESOURCES
+
+_KEPT_SIZE = 8 << 20
 
 
 def tracked_part(change: Change, scope: Scope) -> Change:
@@ -56,7 +62,16 @@ def _copied(path: str, own: Inode | None, source: Inode | None, scope: Scope) ->
     if not (isinstance(source, Readable) and isinstance(own, type(source) | None)):
         return None
     resource, contents = RESOURCES[source.kind], (content_of(own), source.content)
-    if any(content and content.size > resource.largest for content in contents):
+    if (size := max(content.size for content in contents if content)) > resource.largest:
         return None
-    content = resource.merger.with_ignored_from(path, *contents, scope.ignored_in(path))
+    copy = _kept_copy if size <= _KEPT_SIZE else _copy
+    content = copy(source.kind, named(path), *contents, scope.ignored_in(path))
     return replace(own if isinstance(own, Readable) else source, content=content) if content else None
+
+
+def _copy(kind: str, name: str, own: Content | None, source: Content, ignored: IgnoredPlaces) -> Content | None:
+    return RESOURCES[kind].merger.with_ignored_from(name, own, source, ignored)
+
+
+# Each step from the verdict to the commit asks about the same change.
+_kept_copy = lru_cache(maxsize=4)(_copy)

@@ -80,3 +80,14 @@ def test_the_work_grows_with_the_rows_and_not_with_their_square(monkeypatch):
         return len(counted)
 
     assert 0 < steps(4000) < 2.5 * steps(2000)
+
+
+def test_a_sample_of_many_tables_keeps_those_that_are_tied_to_the_change():
+    many = "".join(f"CREATE TABLE other{n} (a);" for n in range(40))
+    ties = "CREATE TRIGGER log AFTER DELETE ON bulk BEGIN INSERT INTO other39 VALUES (1); END;"
+    apart = "CREATE TABLE zone (a REFERENCES other0); CREATE VIEW seen AS SELECT * FROM other1;"
+    before = run(BULK + CHILDREN + many + ties + apart)
+    old = assert_stands_in(before, run("UPDATE bulk SET body = 'x' WHERE id = 2000", before))
+    names = {name for (name,) in query(old, "SELECT tbl_name FROM sqlite_master")}
+    assert {"bulk", "child", "other39"} <= names and len(names) == 3 + 8
+    assert_sound(old)

@@ -15,6 +15,7 @@ from typing import Any
 from evoundo.model.content import Content
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.images import reading
+from evoundo.resources.sqlite.merge.references import ForeignKey, references
 from evoundo.resources.sqlite.merge.renames import column_candidates, find_renames, renamed
 from evoundo.resources.sqlite.merge.rows import Row, Rows, pick
 from evoundo.resources.sqlite.merge.schema import SchemaObject, Table, read_schema
@@ -213,6 +214,11 @@ class ImageComparison:
             return not (one and other and alike(one.sql, other.sql))
         keeps_rows = old.kind == new.kind and old.kind in ("ordinary", "virtual") and old.owner == new.owner
         return not (keeps_rows or (alike(old.sql, new.sql) and old.owner == new.owner))
+
+    @cached_property
+    def references(self) -> list[ForeignKey]:
+        """The foreign keys of target."""
+        return list(references(self.db, self.new, "target"))
 
     @property
     def differs(self) -> bool:

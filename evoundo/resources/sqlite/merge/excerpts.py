@@ -13,7 +13,6 @@ from evoundo.resources.spool import IN_MEMORY
 from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair, compare
 from evoundo.resources.sqlite.merge.fulltext import rebuild_index
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
-from evoundo.resources.sqlite.merge.references import references
 from evoundo.resources.sqlite.merge.renames import FIRST_RELEASE
 from evoundo.resources.sqlite.merge.rows import Row, Rows, pick
 from evoundo.resources.sqlite.merge.schema import create_table, raise_sequence, read_schema
@@ -132,7 +131,7 @@ def _related(comparison: ImageComparison, pair: TablePair) -> Iterator[dict[str,
     """What to look up in this table so that a row is an orphan in an excerpt only where it is one in the image."""
     db = comparison.db
     changed = {other.name: other for other in comparison.tables if other.changed}
-    for reference in references(db, comparison.new, "target"):
+    for reference in comparison.references:
         if reference.parent == pair.name and (child := changed.get(reference.child)):
             for change in child.changes():
                 for row in filter(None, (change.old, change.new)):

@@ -21,11 +21,13 @@ from evoundo.resources.sqlite.oracle.tables import (
     opened,
     quoted,
     rows,
+    schema,
     tables,
 )
 
 _SAMPLED_ABOVE = 256 << 10
 _CHANGED, _FIRST = 100, 20  # rows of each table
+_OTHER_TABLES = 8  # of those that have nothing to do with the change
 _PARENTS = 2000  # rows in all that are taken because a foreign key leads to them
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
@@ -46,10 +48,46 @@ def sample(before: Content, after: Content) -> tuple[Content, Content]:
                 for name, table in one.with_rows.items():
                     choice[name] |= dict.fromkeys(one.keys_of_note(table, other.with_rows.get(name)))
             _add_parents(choice, (old, new))
-            return old.copy(choice), new.copy(choice)
+            return _with_few_tables(old.copy(choice), new.copy(choice))
     except (*DAMAGE, UnicodeEncodeError) as error:
         blame_machine(error)
         return before, after
+
+
+def _with_few_tables(before: Content, after: Content) -> tuple[Content, Content]:
+    """Each state costs time for every table, and some agents keep over a hundred in one database."""
+    with opened(before, writable=True) as old, opened(after, writable=True) as new:
+        sides = [_tables_with_their_parts(db) for db in (old, new)]
+        names = sorted(sides[0].keys() | sides[1].keys())
+        words = {name: {word for side in sides for word in side.get(name, (set(), ()))[0]} for name in names}
+        needed = {name for name in names if sides[0].get(name) != sides[1].get(name) or "virtual" in words[name]}
+        while tied := {a for a in names for b in needed if a not in needed and (a in words[b] or b in words[a])}:
+            needed |= tied
+        # One that refers to another, or has a trigger or a view, goes only together with those.
+        others = [name for name in names if name not in needed]
+        alone = [a for a in others if not any(a in words[b] or b in words[a] for b in others if b != a)]
+        if len(others) <= _OTHER_TABLES:
+            return before, after
+        for db in old, new:
+            for type, name in db.execute(
+                "SELECT type, name FROM sqlite_master WHERE type IN ('table', 'view')"
+            ).fetchall():
+                if name.lower() in others and name.lower() not in alone[:_OTHER_TABLES]:
+                    db.execute(f"DROP {type} {quoted(name)}")
+            db.execute("VACUUM")
+        return Content(old.serialize()), Content(new.serialize())
+
+
+def _tables_with_their_parts(db: sqlite3.Connection) -> dict[str, tuple[set[str], object]]:
+    """For each table and view: the words that define it, its indexes and its triggers, and all that may change."""
+    stored, views = tables(db), schema(db, "view")
+    found: dict[str, tuple[set[str], object]] = {}
+    for name in (*stored, *views):
+        query = "SELECT sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE AND sql NOT NULL ORDER BY name"
+        sql = [text for (text,) in db.execute(query, [name])]
+        words = {word.strip("'").lower() for text in sql for word in lexemes(text)}
+        found[name.lower()] = words, (sql, repr(list(rows(db, stored[name]))) if name in stored else "")
+    return found
 
 
 def _add_parents(choice: _Choice, sources: Sequence[_Source]) -> None:
