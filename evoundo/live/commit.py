@@ -36,6 +36,7 @@ def commit(
 ) -> None:
     snapshot = store.snapshot()
     sides: _Sides = {}
+    is_in_no_entry = False  # some new content, which the snapshot's own tree must then keep alive
     excerpt = cache(excerpt_of)  # the journal and the intent want the same one, and it reads both images
     with store.objects.writing() as writer:
         journal = snapshot.journal
@@ -52,7 +53,12 @@ def commit(
                 sides[path] = first, change.after.get(path)
             # Untracked and held writes are kept only until they are approved: they are never undone.
             kept = replace(stored, untracked={}, held={}) if stored.entry.decision == "accepted" else stored
-            change = planner.tracked_part(change, scan.scope) if stored.entry.decision == "accepted" else change
+            if stored.entry.decision == "accepted":
+                whole, change = change, planner.tracked_part(change, scan.scope)
+                for path in set(whole.paths) - set(change.paths):
+                    if isinstance(inode := whole.after.get(path), File):
+                        writer.add_content(inode.content)
+                        is_in_no_entry = True
             delta = write_delta(writer, replace(kept, change=change.with_datasets(Excerpt, excerpt)))
             journal = write_entry(writer, journal, stored.entry, delta, snapshot.sightings)
         old, new = (scan.state.edit({path: both[side] for path, both in sides.items()}) for side in (0, 1))
@@ -72,7 +78,7 @@ def commit(
         for stored in records:
             for path, write in stored.held.items() if stored.entry.decision == "accepted" else ():
                 writes.outside(path, write)
-        head = replace(snapshot.edited(edits), journal=journal).write(writer)
+        head = replace(snapshot.edited(edits), journal=journal).write(writer, whole=is_in_no_entry)
     apply_intent(scan.root, store, writes.intent(head), writes.inodes)
     if any(one.top in edits for one in snapshot.attachments):
         with suppress(OSError, MachineError):  # the commit stands, and the next scan does this too

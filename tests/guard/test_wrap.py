@@ -211,3 +211,11 @@ def test_no_hook_stands_in_a_wrapped_agents_way(harness, backend):
     hooks = (shlex.join([*EVOUNDO, "-C", str(root), "hook", "claude-code"]) for root in (harness.root, harness.outside))
     done = harness.cli("wrap", "--project", harness.outside, "--", " && ".join(f"{send} | {hook}" for hook in hooks))
     assert (done.returncode, done.stdout) == (0, "") and "is guarded too" in done.stderr
+
+
+def test_ignored_keys_that_came_with_a_change_may_be_rewritten_before_the_next_scan(harness):
+    policy = FEW_STATES + '[harness]\nignore = ["state.json#/starts"]\n'
+    guard = harness.guard({"a.md": "one\n", "state.json": '{"starts": 1}'}, policy)
+    assert wrap(harness, """echo two >> a.md; echo '{"starts": 2}' > state.json""")[0] == 0
+    harness.write({"state.json": '{"starts": 3}'})
+    assert len(guard.log()) == 1
