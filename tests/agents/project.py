@@ -79,7 +79,7 @@ def branching(instructions, skill_file, skill_text, settings, rule):
         Work(Shell("git stash list"), prints="stash@{0}"),
         GitMove(Shell("git stash pop"), noted),
         Work(Shell("git add -A && git commit -m 'Note what we learnt'"), prints="3 files changed"),
-        # The policy has been committed with the rest, and this branch is older.
+        # The policy has been committed with the rest, so this older branch takes it away.
         GitMove(Shell("git switch docs"), {**stashed, instructions: "We sell tea."}, guarded=True, lasts=False),
         GitMove(Shell("git checkout team"), teammates_rule, guarded=True),
         Work(Shell("git status --porcelain | wc -l | sed 's/$/ changes/'"), prints="0 changes"),
