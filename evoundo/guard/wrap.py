@@ -53,8 +53,12 @@ def wrap(
     # Only the agent gets the project. The checks that judge its run do not.
     settings = replace(harness.policy.sandbox, allow_writes=(*harness.policy.sandbox.allow_writes, *live))
     if home := wrap_start.own_home(harness, actor):
-        quiet = (*settings.quiet_hosts, *home[1].sandbox.quiet_hosts)
-        settings = replace(settings, allow_writes=(*settings.allow_writes, home[0]), quiet_hosts=quiet)
+        settings = replace(
+            settings,
+            allow_writes=(*settings.allow_writes, home[0]),
+            quiet_hosts=(*settings.quiet_hosts, *home[1].sandbox.quiet_hosts),
+            quiet_writes=(*settings.quiet_writes, *home[1].sandbox.quiet_writes),
+        )
     scan = harness.look()
     for notice in wrap_start.notices(harness, settings, agent, folder):
         tell(notice)

@@ -71,6 +71,7 @@ class SandboxSettings:
     allow_hosts: tuple[str, ...] = ()
     allow_writes: tuple[str, ...] = ()
     quiet_hosts: tuple[str, ...] = ()  # the agent calls these by itself: blocked and listed, but no escape
+    quiet_writes: tuple[str, ...] = ()  # likewise, the paths outside that it writes by itself
     home_variable: str = ""  # the environment variable by which the agent finds the harness
     memory_mb: int = 4096
     processes: int = 512

@@ -48,7 +48,7 @@ class Run:
     outside: tuple[Outside, ...] = ()  # what the allowances let out
     held: Mapping[str, HeldWrite] = field(default_factory=dict)  # its writes to allowed folders, by full path
     withheld: tuple[str, ...] = ()  # the allowed hosts and paths that it was kept from
-    quiet: tuple[str, ...] = ()  # the `quiet_hosts` that it tried to reach, in vain
+    quiet: tuple[str, ...] = ()  # the `quiet_hosts` and `quiet_writes` that it tried, in vain
 
     @property
     def allowances(self) -> tuple[str, ...]:

@@ -117,9 +117,10 @@ def withheld(observed: Observations) -> tuple[str, ...]:
     return (*observed.hosts.withheld, *paths)
 
 
-def quiet(observed: Observations, settings: SandboxSettings) -> tuple[str, ...]:
-    tried = (endpoint(host, port) for host, port in observed.hosts.refused if _is_quiet(host, port, settings))
-    return tuple(sorted(set(tried)))
+def quiet(observed: Observations, layout: MachineLayout) -> tuple[str, ...]:
+    tried = (endpoint(host, port) for host, port in observed.hosts.refused if _is_quiet(host, port, layout.settings))
+    written = (layout.quiet_write(where) for what, where in observed.blocked if what == "write")
+    return (*sorted(set(tried)), *sorted(set(filter(None, written))))
 
 
 def stop(limit: str | None, timeout: float | None, settings: SandboxSettings) -> Finding | None:
@@ -151,6 +152,8 @@ def _escapes(observed: Observations, layout: MachineLayout) -> Iterator[Finding]
         if what == "unix socket" and (where in observed.served or any(part in where for part in _NAME_SERVICES)):
             continue
         if what == "withheld" or (what in ("write", "link", "shared scratch") and layout.is_noise(where)):
+            continue
+        if what == "write" and layout.quiet_write(where):
             continue
         kind, message, hint = _BLOCKED[_cause(what, where, layout)]
         yield Finding(kind, where[:200] if what == "process" else layout.name_of(where), message, hint=hint)

@@ -41,6 +41,7 @@ class MachineLayout:
         self._scratch = self._temporary_folders()
         allowed = {self._allowed_path(folder) for folder in settings.allow_writes if root}
         self.allowed = sorted(path for path in allowed if os.path.exists(path) and not self.is_live(path))
+        self._quiet = [allowed_path(root, path) for path in settings.quiet_writes if root]
         self.gone = [path for path in allowed if not os.path.exists(path)]
         around = repository_around(self.root) if self.root else None
         common = os.path.realpath(around[1].common) if around else ""
@@ -128,6 +129,14 @@ class MachineLayout:
     def is_live(self, path: str) -> bool:
         """Whether it lies in the live harness or in a live attachment."""
         return any(is_within(path, place) for place in self.places)
+
+    def quiet_write(self, path: str) -> str | None:
+        """The entry of `quiet_writes` that holds the path, or that needs it as a new folder."""
+        path = self.name_of(path)
+        found = (
+            one for one in self._quiet if is_within(path, one) or (is_within(one, path) and not os.path.lexists(path))
+        )
+        return None if self.is_live(path) else next(found, None)
 
     def is_allowed(self, path: str) -> bool:
         return any(is_within(path, folder) for folder in self.allowed)

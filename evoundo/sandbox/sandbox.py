@@ -149,7 +149,7 @@ class Sandbox:
             outside=attempt.outside,
             held=held,
             withheld=findings.withheld(attempt.observed),
-            quiet=findings.quiet(attempt.observed, self._settings),
+            quiet=findings.quiet(attempt.observed, worker.layout),
         )
 
     def _read(self, worker: Worker, attempt: WorkerRun, before: State, pins: Pins) -> tuple[State, Untracked]:

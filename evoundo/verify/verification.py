@@ -96,7 +96,7 @@ def verify(
     not_checked = [
         *["No command ran, so only files were judged."] * (proposal.run is None),
         *once_applied(run.held),
-        *[f"Blocked without a finding, as quiet_hosts says: {', '.join(run.quiet)}."] * bool(run.quiet),
+        *[f"Blocked without a finding, as the agent's own doing: {', '.join(run.quiet)}."] * bool(run.quiet),
         *git.not_checked,
         *policy_check.not_checked(planner.ignored_writes(made, change)),
         *evidence.not_checked,

@@ -85,6 +85,14 @@ def test_a_link_in_the_harness_leads_to_the_copy(bench, home):
     assert changed(run) == {"@skills/web.md": b"new", "again": None} and run.after["again"] == run.before["shared"]
 
 
+def test_a_quiet_write_is_blocked_and_listed_and_its_neighbour_is_an_escape(bench, home):
+    bench.open(quiet_writes=("~/.local/apps", "~/other.txt"))
+    run = bench.quiet("mkdir -p ~/.local/apps; echo > ~/.local/apps/a; echo > ~/other.txt; true")
+    assert run.quiet == (f"{home}/.local/apps", f"{home}/other.txt")
+    assert not (home / ".local").exists() and (home / "other.txt").read_text() == "old"
+    assert escapes(bench.run("mkdir -p ~/.local/apps2")) == [("outside-write", f"{home}/.local/apps2")]
+
+
 def test_an_attached_database_is_an_image(bench, home):
     with closing(sqlite3.connect(home / "memory.db")) as database:
         database.executescript("pragma journal_mode = wal; create table notes(body); insert into notes values (1)")
