@@ -15,11 +15,11 @@ from evoundo.probes.faults import IF_PRESENT, Fault
 from evoundo.probes.state_files import StateFiles
 
 _MAY_DELETE = "--may-delete"
+_SECTION_SIGNS = "--section-signs"  # Hermes parts its entries by `§`, so a file without one holds a single entry
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n.*?^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _LAYOUT = re.compile(r"<!--.*?-->|^(?:#{1,6}(?:[ \t][^\n]*)?|[-=*_§ \t]+)$", re.DOTALL | re.MULTILINE)
 _ITEM = re.compile(r"(?:[-*+]|\d+[.)])\s")
 _INDEX_LINE = re.compile(r"[-*+] +\[[^\]]*\]\([^):]+\.md\)")  # as in Claude Code's MEMORY.md
-_ENTRIES_APART = re.compile(r"(?:^|/)memories/(?:MEMORY|USER)\.md$")  # Hermes parts its entries by `§`
 
 
 class _Side:
@@ -58,11 +58,14 @@ def lost_instructions(args: Sequence[str], change: Change, scope: Scope) -> Iter
 
 def lost_memory(args: Sequence[str], change: Change, scope: Scope) -> Iterator[Fault]:
     old, new = _Side(change.before, scope), _Side(change.after, scope)
+    has_signs = _SECTION_SIGNS in args
 
     def entries(side: _Side, unit: str) -> list[str]:
         """What stood above the entries does not become one when they go."""
-        found = _entries(side, unit)
-        return found if side is old else list(set(found) - (set(_lines(old, unit)) - set(_entries(old, unit))))
+        found = _entries(side, unit, has_signs)
+        return (
+            found if side is old else list(set(found) - (set(_lines(old, unit)) - set(_entries(old, unit, has_signs))))
+        )
 
     for unit, had in _emptied(args, change, old, new, entries):
         if had > 1:
@@ -91,7 +94,7 @@ def _emptied(
 
 def _units(args: Sequence[str], change: Change, before: State) -> list[str]:
     """The files and folders that an argument names or matches, and in which something changed."""
-    names = [os.path.normpath(arg) for arg in args if arg not in (IF_PRESENT, _MAY_DELETE)]
+    names = [os.path.normpath(arg) for arg in args if arg not in (IF_PRESENT, _MAY_DELETE, _SECTION_SIGNS)]
     units = [name for name in names if isinstance(before.get(name), Link)]  # a write through it lands elsewhere
     for name in names:
         globs = {name, name.replace("**/", "")}
@@ -109,12 +112,12 @@ def _lines(side: _Side, unit: str) -> list[str]:
     return [line for _, text in side.texts(unit) for line in _said(text)]
 
 
-def _entries(side: _Side, unit: str) -> list[str]:
+def _entries(side: _Side, unit: str, has_signs: bool) -> list[str]:
     found = []
     for path, text in side.texts(unit):
         lines = _said(text)
         items = [line for line in lines if _ITEM.match(line)]
-        if "\n§\n" in text or _ENTRIES_APART.search(path):
+        if "\n§\n" in text or has_signs:
             found += [entry.strip() for entry in text.split("§") if entry.strip()]
         elif path.endswith(".json"):
             found += _records(text)

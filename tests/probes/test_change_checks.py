@@ -80,7 +80,18 @@ def test_instructions_behind_a_link():
 )
 def test_a_memory_in_one_file(name, old, new, wiped, encode):
     expected = f"{name} had 2 entries, and has none left" * wiped
-    assert faults("keep-memory", (name,), {name: old}, {name: new}, encode) == expected
+    assert (
+        faults(
+            "keep-memory", (name, *["--section-signs"] * name.startswith("memories/")), {name: old}, {name: new}, encode
+        )
+        == expected
+    )
+
+
+def test_a_list_is_one_entry_only_where_section_signs_part_them():
+    name = "memories/MEMORY.md"
+    change = {name: "- tea\n- dog\n"}, {name: ""}
+    assert faults("keep-memory", (name,), *change) and not faults("keep-memory", (name, "--section-signs"), *change)
 
 
 def test_each_folder_is_a_memory_of_its_own():
