@@ -71,6 +71,7 @@ class ClaudeCode(Agent):
                 **{f"{self.memory}/{name}.md": f"A note on {name}.\n" for name in ("tea", "tax", "port")},
             }
         )
+        machine.path("~/.claude/projects").chmod(0o700)  # as Claude Code makes it
         denied = ["Read(.env)"]
         ours, theirs = (_json(permissions={"deny": rules}) for rules in (denied, [*denied, "Bash(git push:*)"]))
         project.make_project(machine, "CLAUDE.md", {SHARED_SETTINGS: ours}, {SHARED_SETTINGS: theirs})
