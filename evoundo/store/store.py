@@ -23,7 +23,7 @@ from evoundo.store.records import Records, blobs_in, inodes_of, is_dataset, lett
 from evoundo.store.sightings import changed_meaning
 from evoundo.store.snapshot import Snapshot
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has fewer fields in its entries and snapshots, and is read as it is
 _LETTERS = "abcdefghjkmnpqrstuvwxyz"  # without i, l and o, which read as digits
 _HISTORY_PATHS = 2000  # the history ends at a larger change, such as a new virtual environment
 _FIXED_FILES = {
@@ -53,14 +53,17 @@ class Store:
 
     def head(self) -> str:
         version = self._line("version", r"\d{1,9}")
-        if int(version) != FORMAT_VERSION:
+        if not 1 <= int(version) <= FORMAT_VERSION:
             raise MachineError(
-                f"The store has format version {version}; this release reads version {FORMAT_VERSION}.",
+                f"The store has format version {version}; this release reads up to version {FORMAT_VERSION}.",
                 "Upgrade EvoUndo.",
             )
         return self._line("HEAD", "[0-9a-f]{40}")
 
     def move_head(self, id: str) -> None:
+        """An earlier release cannot read what this one writes, and must then say so."""
+        if int(self._line("version", r"\d{1,9}")) < FORMAT_VERSION:
+            disk.replace_file(self.folder / "version", _FIXED_FILES["version"])
         disk.replace_file(self.folder / "HEAD", f"{id}\n".encode())
 
     def snapshot(self) -> Snapshot:
