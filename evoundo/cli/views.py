@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from evoundo.cli.terminal import coloured, say
@@ -45,11 +46,13 @@ def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = _F
         stood_in = verdict.supplied_undo == "failed" and verdict.recoverability == "recoverable"
         ending = "; the planner's own takes its place." if stood_in else "."
         say("  The supplied undo ", coloured(verdict.supplied_undo), ending, err=err)
-    for score in verdict.scores:
+    for score in (score for score in verdict.scores if score.before or score.after):
         before, after = ("none" if value is None else f"{value:g}" for value in (score.before, score.after))
         say(f"  Score of {score.probe}: {before} -> {after}", err=err)
     for finding in verdict.findings[:limit]:
-        print_finding(finding, err=err)
+        # The last line says how to answer a held change.
+        is_held = verdict.decision == "held" and finding.kind == "review"
+        print_finding(replace(finding, hint="") if is_held else finding, err=err)
     _print_rest(verdict.findings, limit, "finding", err)
     for text in verdict.not_checked:
         if text.startswith((ONCE_APPLIED, IN_GIT)):
@@ -143,7 +146,7 @@ def print_entry(entry: Entry, note: str = "") -> None:
     say((entry.id, "bold"), f"  {time}  ", what, text, (places, "dim"), (note, "yellow"), outside_note(entry.outside))
 
 
-def print_details(details: Details) -> None:
+def print_details(details: Details, *, with_states: bool = True) -> None:
     entry = details.entry
     if entry.verdict:
         print_verdict(entry.verdict, limit=None)
@@ -151,14 +154,14 @@ def print_details(details: Details) -> None:
         say(f"{entry.kind} ", (entry.title, "bold"), outside_note(entry.outside))
         print_effects(entry.effects, limit=None)
         print_outside(entry.outside, limit=None)
-    kinds = entry.verdict.states.kinds if entry.verdict else {}
+    kinds = entry.verdict.states.kinds if entry.verdict and with_states else {}
     facts = {
         "time": entry.time,
         "actor": entry.actor,
         "session": entry.session,
         "command": entry.proposal and entry.proposal.run,
         "states": textwrap.fill(", ".join(f"{count} {kind}" for kind, count in kinds.items()), 100),
-        "seed": entry.verdict and str(entry.verdict.seed),
+        "seed": str(entry.verdict.seed) if entry.verdict and with_states else None,
         "undoes": ", ".join(entry.undoes),
         "answers": entry.resolves,
         "answered by": details.resolved_by,

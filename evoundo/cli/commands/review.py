@@ -15,7 +15,7 @@ def command(as_json: bool) -> None:
         say_json({"held": [details.to_json() for details in held]})
         return
     for details in held:
-        print_details(details)
+        print_details(details, with_states=False)
         say(f"Answer with `evoundo approve {details.entry.id}` or `evoundo reject {details.entry.id}`.\n")
     if not held:
         say("Nothing waits for review.")

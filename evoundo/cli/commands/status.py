@@ -36,13 +36,19 @@ def command(as_json: bool) -> None:
 
 def print_attachments(found: Status) -> None:
     from evoundo.cli.terminal import say
+    from evoundo.model.text import listed
 
     for one in found.attachments:
         if one.away:
             say((f"  {one.address} is away: {one.away}. Only changes to it have to wait.", "yellow"))
         else:
-            part = f", only {', '.join(one.only)}" if one.only else ""
+            part = f", only {listed([_short(part) for part in one.only], 4)}" if one.only else ""
             say(f"  {one.address} is {one.path}{part}{'' if one.exists else ' (nothing is there now)'}")
+
+
+def _short(part: str) -> str:
+    """A key that is itself a path, as that of a project is, would fill the line. `evoundo policy` prints it."""
+    return "/".join("…" if "~1" in key else key for key in part.split("/"))
 
 
 def describe_size(found: Status) -> str:
