@@ -91,7 +91,7 @@ def run_in_process(probe: Probe, state: State, scope: Scope, witness: State | No
         status = import_module(f"evoundo.probes.{ready.module}").main(list(probe.args), files, *old)
     except NeedsSandbox:
         return None
-    except SystemExit as error:  # about its arguments
+    except (SystemExit, ValueError, RecursionError) as error:  # about its arguments, or a file that it cannot read
         return Run(state, state, exit_code=1, output=str(error))
     return Run(state, state, exit_code=status, output="\n".join(files.lines))
 

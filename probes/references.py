@@ -32,7 +32,7 @@ _INTERPRETER = re.compile(r"(python[\d.]*|node|bun|ruby|(ba|z)?sh)")
 _HARNESS = re.compile(r"\$\{?(CLAUDE_PROJECT_DIR|workspaceFolder|PWD)\}?")
 
 _NOT_PROSE = re.compile(r"(?ms)^[ \t>]*(`{3,}|~{3,})[^`\n]*\n.*?(?:^[ \t>]*\1|\Z)|<!--.*?(?:-->|\Z)")
-_CODE = re.compile(r"(`+)([^`\n]+)\1")
+_CODE = re.compile(r"(?<!`)(`+)([^`\n]+)\1")
 _LINK = re.compile(r"""(?<![\w\\\]])\[[^\]\[\n]*\]\(\s*(?:<([^>\n]+)>|([^\s()]+))(?:\s+["'][^\n]*?["'])?\s*\)""")
 _IMPORT = re.compile(r"(?<!\S)@([\w./-]+\.(?:md|txt|json|ya?ml|toml))\b")
 _BUNDLED = re.compile(r"(?<!\S)(?:\./)?((scripts|references|assets|templates)/[\w./-]+\.\w+)(?!\S)")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from evoundo import planner
+from evoundo.model.errors import MachineError
 from evoundo.model.outside import HeldWrite, Outside, some_of
 from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Command, Reach, Run
@@ -56,7 +58,11 @@ class Runner:
         return replace(run, after=planner.with_ignored_from(run.after, run.before, paths, self.scope))
 
     def probe(self, probe: Probe, state: State, witness: State | None = None) -> Run:
-        """Only a sandbox can show held writes, so with those it runs there even if it only reads files."""
+        """One that only reads files needs a sandbox to see held writes. A log, which is a stranger's, gets one for
+        its timeout and its own environment, where this machine has any."""
+        if not (self._held or self.scope.settings.location.root):
+            with suppress(MachineError):
+                return self.run(command_for(probe), state, witness=witness)
         run = None if self._held else run_in_process(probe, state, self.scope, witness)
         return run or self.run(command_for(probe), state, witness=witness)
 

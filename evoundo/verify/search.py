@@ -17,6 +17,7 @@ from evoundo.verify.mutation import Reruns
 from evoundo.verify.one_state import LawCheck, StateResult
 from evoundo.verify.workloads import Workload
 
+_MOST_WAITING = 200
 _DRAWS_PER_STATE = 4
 
 
@@ -130,6 +131,8 @@ class LawSearch:
         for case in self._cases:
             if case.is_own and self._passed_aims.issuperset(case.aims):
                 waiting.append(case)
+                if len(waiting) > _MOST_WAITING:  # there may be no other kind of case, and no end of these
+                    yield waiting.popleft()
                 continue
             yield case
             if waiting and case.law == DRIFT_BEFORE and case.drift and not case.is_own:

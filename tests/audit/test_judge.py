@@ -87,3 +87,10 @@ def test_a_bug_costs_one_record(monkeypatch):
     result = judged(edit("a", message="kept"))
     assert (result.verdict.recoverability, result.verdict.message) == ("unknown", "kept")
     assert "ZeroDivisionError" in result.verdict.findings[0].message
+
+
+def test_a_ready_made_check_of_a_log_does_not_see_the_auditors_variables(monkeypatch):
+    monkeypatch.setenv("PROGRAM", "no-such-program")
+    after = {"mcp.json": '{"mcpServers": {"a": {"command": "/bin/$PROGRAM"}}}'}
+    record = {"id": "a", "before": {"mcp.json": "{}"}, "after": after, "policy": '[[probes]]\nuse = "references"\n'}
+    assert kinds(judged(record)) == []
