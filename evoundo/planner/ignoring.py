@@ -33,16 +33,16 @@ def ignored_writes(change: Change, tracked: Change) -> list[str]:
 
 
 def with_present_values(edit: Change, current: State, scope: Scope) -> Change:
-    """The edit with the ignored places of `current` on both sides, so that it neither meets nor moves them."""
+    """A tracked edit with the ignored places of `current` on both sides, so that it neither meets nor moves them."""
     before: dict[str, Inode] = {}
     after: dict[str, Inode] = {}
     for path in filter(scope.ignored_in, edit.paths):
         old, new, now = edit.before.get(path), edit.after.get(path), current.get(path)
         # The store keeps too little of a dataset to compare it with the present one.
-        base = (isinstance(now, File) and _copied(path, old, now, scope)) or old
-        target = _copied(path, new, base, scope)
+        if not isinstance(now, File) or (base := _copied(path, old, now, scope)) is None or base == old:
+            continue
         # With the present values on one side alone, the edit would replace them.
-        if base and (target or not new):
+        if (target := _copied(path, new, base, scope)) or not new:
             before[path] = base
             after |= {path: target} if target else {}
     return Change(edit.before.edit(before), edit.after.edit(after)) if before else edit

@@ -37,7 +37,8 @@ def revert(
     """
     target, moves = steps.run(plan, change)
     edit = Change(change.after, target)
-    edit = with_present_values(edit, current, scope) if scope else edit
+    if scope:  # it may ignore more than when the change was made
+        edit = with_present_values(tracked_part(edit.reversed(), scope).reversed(), current, scope)
     return _merge(edit, moves, current, on_conflict, deleted=deleted)
 
 

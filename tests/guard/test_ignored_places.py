@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 import yaml
-from driver import FEW_STATES, probe, python
+from driver import FEW_STATES, attach, probe, python
 
 import evoundo
 from evoundo.guard.full import FullGuard
@@ -190,6 +190,25 @@ def test_an_ignored_table_is_written_and_never_undone(harness, tables):
     assert len(tables.log()) == 2 and sql(harness, "", "select at from sessions") == [4]
 
 
+def test_a_dropped_table_comes_back_though_it_is_ignored(harness, tables):
+    tables.undo(tables.propose(run=in_sqlite("drop table sessions")).id)
+    assert sql(harness, "", "select at from sessions") == [1]
+
+
+def test_a_wiped_rest_comes_back_though_it_is_ignored(harness):
+    whole = pretty({"login": "me", "starts": 1, "servers": {}})
+    guard = harness.guard({"s.json": whole}, policy(ONLY_SERVERS))
+    guard.undo(happened(harness, guard, {"s.json": pretty({"servers": {"notes": 1}})}).id)
+    assert harness.read("s.json") == whole
+
+
+def test_a_job_comes_back_without_the_stamps_of_its_look_alike(harness):
+    old, new = (job(name, runs, prompt="Water the plants by the window.", daily=True) for name, runs in ["a1", "b2"])
+    guard = harness.guard(jobs(1, old), policy(STAMPS))
+    guard.undo(happened(harness, guard, jobs(2, new)).id)
+    assert json.loads(harness.read("jobs.json"))["jobs"] == [old]
+
+
 def test_a_table_does_not_vanish_under_an_ignored_name(harness, tables):
     tables.undo(tables.propose(run=in_sqlite("alter table notes rename to session_notes")).id)
     assert sql(harness, "", "select body from notes") == ["a"]
@@ -275,3 +294,9 @@ def test_present_values_stay_where_toml_is_spelled_another_way(harness, before, 
     harness.write({"c.toml": "at = 3\n" + after})
     guard.undo(entry.id)
     assert tomllib.loads(harness.read("c.toml"))["at"] == 3 and "jobs" in harness.read("c.toml")
+
+
+def test_verification_ends_where_drift_can_strike_only_the_effect_itself(harness):
+    (file := harness.outside / "state.json").write_text('{"login": 1}')
+    guard = harness.guard({}, policy(["/*"]).replace(FEW_STATES, "") + attach("state", file, only=["/servers"]))
+    assert guard.propose(run=f"rm {file}").states.passed >= 50

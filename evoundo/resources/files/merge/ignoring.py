@@ -14,7 +14,7 @@ from evoundo.resources.files.formats.node import COMMENT, Malformed, Node, names
 from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.table import format_of
 from evoundo.resources.files.merge.effects import changes, divisible
-from evoundo.resources.files.merge.identity import Match
+from evoundo.resources.files.merge.identity import Match, own_name
 from evoundo.resources.files.merge.layout import Child, filled, whole_text
 from evoundo.resources.files.merge.order import interleaved
 from evoundo.resources.files.merge.siblings import Identity
@@ -32,6 +32,8 @@ def with_ignored_from(path: str, own: bytes | None, source: bytes, ignored: Igno
         return None
     try:
         roots = [reader.read(document.text) for document in documents]
+        if own is not None and _is_wiped(roots[1], roots[0], ignored):
+            return None
         copy = _IgnoredKeys(ignored, reader, roots)
         result = copy.untracked_part(roots[0], ()) if own is None else copy.container(roots[1], roots[0], ())
         if result is roots[-1] and own is not None and not ignored.covers_the_rest_of(()):
@@ -54,7 +56,17 @@ def without_ignored(path: str, data: bytes, ignored: IgnoredPlaces) -> tuple[str
         text = whole_text(_IgnoredKeys(ignored, reader, [root]).tracked_part(root, ()))
     except Malformed:
         return None
-    return text, {place for place in _top_keys(root) if ignored.covers(place) and not ignored.divide(place)}
+    return text, _ignored_at_the_top(root, ignored)
+
+
+def _is_wiped(own: Node, source: Node, ignored: IgnoredPlaces) -> bool:
+    """Someone who knows only the tracked keys has written a file of those alone. An undo must bring the rest back."""
+    had, has = (_ignored_at_the_top(root, ignored) for root in (own, source))
+    return ignored.covers_the_rest_of(()) and len(had) > 1 and had.isdisjoint(has)
+
+
+def _ignored_at_the_top(root: Node, ignored: IgnoredPlaces) -> set[Keys]:
+    return {place for place in _top_keys(root) if ignored.covers(place) and not ignored.divide(place)}
 
 
 def _top_keys(node: Node) -> Iterator[Keys]:
@@ -155,8 +167,10 @@ class _IgnoredKeys:
         old, new = ([(i, c) for i, c in enumerate(node.children) if c.key is None] for node in (own, source))
         if len(old) == len(new) == 1 and old[0][1].label == new[0][1].label == "":
             return {**pairs, old[0][0]: new[0][0]}
-        items = ([self.tracked_part(c, _place_of(c, place)) for _, c in side] for side in (old, new))
-        return pairs | {old[i][0]: new[j][0] for i, j in Match(*items).pairs.items()} if old and new else pairs
+        if not (old and new):
+            return pairs
+        match = Match(*([self.tracked_part(c, _place_of(c, place)) for _, c in side] for side in (old, new)))
+        return pairs | {old[i][0]: new[j][0] for i, j in match.pairs.items() if not _ids_differ(old[i][1], new[j][1])}
 
     def _with(self, node: Node, kept: Sequence[tuple[Node, Node]]) -> Node:
         """`kept` has each child that stays, and what it becomes."""
@@ -171,6 +185,11 @@ class _IgnoredKeys:
             children = sorted(children, key=lambda child: child.node.rank)
         children[:1] = [first._replace(space=None) for first in children[:1]]
         return filled(shell, shell.frame, children, self._reader)
+
+
+def _ids_differ(one: Node, other: Node) -> bool:
+    old, new = own_name(one), own_name(other)
+    return bool(old and new and old[1] == new[1] in ("id", "uuid") and old != new)
 
 
 def _is_defined(node: Node, container: Node) -> bool:

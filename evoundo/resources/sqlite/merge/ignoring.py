@@ -14,17 +14,19 @@ from evoundo.resources.sqlite.merge.images import WorkingCopy
 
 
 def with_tables_of(path: str, own: Content, source: Content, is_ignored: Callable[[str], bool]) -> Content:
-    """An index or a trigger goes with its table."""
+    """An index or a trigger goes with its table. Dropping a table is no volatile write, so it stays a difference."""
     pair = small(own, source)
     with compare(*pair) as comparison:
         # Under an ignored name, a tracked table would vanish without an effect.
         if any(one.table is None and is_ignored(one.old) != is_ignored(one.new) for one in comparison.renames):
             return own
+        dropped = comparison.old.tables.keys() - comparison.new.tables.keys()
         tables = {key: one.table for side in (comparison.old, comparison.new) for key, one in side.dependents.items()}
 
     def is_selected(place: str) -> bool:
         type, name, _ = places.parts(place)
-        return is_ignored(name if type == "table" else tables.get((type, name), place))
+        table = name if type == "table" else tables.get((type, name), place)
+        return is_ignored(table) and table not in dropped
 
     with closing(WorkingCopy(own)) as copy:
         begin(copy.db)
