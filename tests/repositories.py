@@ -10,6 +10,8 @@ from driver import FEW_STATES, Harness
 
 import evoundo
 from evoundo.guard.full import FullGuard
+from evoundo.integrations.hook.agents import CLAUDE_CODE
+from evoundo.integrations.hook.answer import answer
 
 SETTINGS = {"deny": ["env"], "a": 1, "b": 2, "c": 3, "model": "small"}
 NOTES = "# Notes\n\n" + "".join(f"- note {number}\n" for number in range(12))
@@ -63,3 +65,15 @@ class Project(Harness):
         return {
             entry.actor: " ".join(sorted({re.split("[#/]", e.address)[0] for e in entry.effects})) for entry in entries
         }
+
+
+def call(project, command):
+    """What the person is told of one shell call under Claude Code's hook."""
+    event = {"tool_name": "Bash", "tool_input": {"command": command}, "cwd": str(project.root), "tool_use_id": "1"}
+
+    def hook(name):
+        return answer(CLAUDE_CODE, str(project.root), json.dumps(event | {"hook_event_name": name}).encode()) or {}
+
+    assert hook("PreToolUse") == {}
+    project.sh(command)
+    return hook("PostToolUse").get("systemMessage", "")

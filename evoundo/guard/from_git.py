@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import os
 
-from evoundo import planner
 from evoundo.git.repository import repository_around
 from evoundo.guard.harness import OpenHarness, last_policy
+from evoundo.guard.project_work import guarded_places
 from evoundo.live.worktrees import WORKTREE_REMOVED
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import Folder, parents
 from evoundo.model.text import listed
-from evoundo.verify.policy import PolicyCheck
 
 _NAMED = 5
 
@@ -23,8 +22,7 @@ def notice(harness: OpenHarness, entry: Entry) -> str | None:
     if entry.message == WORKTREE_REMOVED:
         return None
     change = _against_the_project(harness, harness.store.load(entry.id).change)
-    check = PolicyCheck(change, planner.effects(change), {}, harness.scope)
-    places = list(dict.fromkeys(found.address for found in (*check.breaches(None), *check.holds())))
+    places = guarded_places(harness, change)
     # A policy that a stash takes away stays in force, so neither that nor its return is news.
     if POLICY_FILE in places and entry.message.startswith("git stash"):
         is_same = change.after.read(POLICY_FILE) == (last_policy(harness.store, entry.id) or b"")

@@ -15,6 +15,7 @@ from evoundo.guard import journal
 from evoundo.guard.commit import commit_or_record
 from evoundo.guard.from_git import notice, take_back_in_git
 from evoundo.guard.harness import OpenHarness, open_live, policy_source
+from evoundo.guard.project_work import guarded_places, project_notice, project_paths
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.undo import undo
 from evoundo.integrations.baseline import Baseline
@@ -138,7 +139,13 @@ class ToolCallGuard:
             elif entry.message:  # a person's command, such as the installer, has answered for it
                 continue
             owners = {p: owner(call, others, scan, change, p, started=started, failed=failed) for p in change.paths}
-            if (mine := _only(change, [path for path in owners if owners[path] == "call"])).paths:
+            mine = _only(change, [path for path in owners if owners[path] == "call"])
+            if call.edits is None and (work := project_paths(self._harness, mine)):
+                places = guarded_places(self._harness, of_project := _only(mine, sorted(work)))
+                if places or self._judge(scan, of_project).verdict.decision != "accepted":
+                    mine = _only(mine, [path for path in mine.paths if path not in work])
+                    yield from filter(None, [project_notice(self._harness, of_project, places)])
+            if mine.paths:
                 own.append(_Edits(entry, mine))
             if (unknown := _only(change, [path for path in owners if owners[path] == "unknown"])).paths:
                 yield from self._warning(scan, entry, unknown)

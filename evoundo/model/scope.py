@@ -50,6 +50,12 @@ class Scope:
             return self._ignore_in[attached](path, is_folder)
         return path != POLICY_FILE and self._ignore(self.nested.as_at_top(path, is_folder) + "/" * is_folder)
 
+    def is_only_nested(self, path: str) -> bool:
+        """Whether it is tracked for a name in it alone, and lies in a folder that is ignored."""
+        if self.attachments.holding(path) or self.nested.as_at_top(path, True) == path:
+            return False
+        return self._ignore(path) or any(self._ignore(f"{folder}/") for folder in parents(path))
+
     def above_nested(self, paths: Iterable[str]) -> set[str]:
         """The folders above those of these paths that `nested` tracks. A state has them, though they are ignored."""
         found = (path for path in paths if self.nested.as_at_top(path, True) != path and self.tracked(path))

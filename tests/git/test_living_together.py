@@ -1,32 +1,17 @@
 """The hook and the watcher leave git's work alone, and git leaves the guard working."""
 
-import json
 import threading
 
 import pytest
-from repositories import POLICY
+from repositories import POLICY, call
 
 import evoundo
 from evoundo.git.exclude import keep_out_of_git
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.watch import Watcher
-from evoundo.integrations.hook.agents import CLAUDE_CODE
-from evoundo.integrations.hook.answer import answer
 
 LOCAL = ".claude/settings.local.json"
 EDIT = "sed -i s/small/large/ settings.json"
-
-
-def call(project, command):
-    """What the person is told of one shell call under Claude Code's hook."""
-    event = {"tool_name": "Bash", "tool_input": {"command": command}, "cwd": str(project.root), "tool_use_id": "1"}
-
-    def hook(name):
-        return answer(CLAUDE_CODE, str(project.root), json.dumps(event | {"hook_event_name": name}).encode()) or {}
-
-    assert hook("PreToolUse") == {}
-    project.sh(command)
-    return hook("PostToolUse").get("systemMessage", "")
 
 
 def test_the_hook_tells_of_a_checkout_and_takes_back_only_the_edit_after_it(project):
