@@ -13,13 +13,14 @@ from typing import NamedTuple
 from evoundo.git.index import Entries, entries_of, staged
 from evoundo.git.objects import GitObjects, GitUnreadable, TreeEntry
 from evoundo.git.position import Position, moves_between
-from evoundo.git.repository import RefMove, Repository, changed_at, read
+from evoundo.git.repository import CONFLICT, RefMove, Repository, changed_at, read
 from evoundo.model.content import Content
 from evoundo.model.state import File, Inode, Link
 from evoundo.resources.table import FILES
 
 # Every other move, such as `commit` or `am`, records what someone wrote.
 _WRITES_FILES = re.compile(r"(checkout|(initial )?pull|merge|rebase|reset|cherry-pick|revert)\b(?![^:]*\(continue\))")
+_WORD = re.compile(rb"""[^\s,:"'\[\]{}]+""")
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -58,7 +59,8 @@ class Arrivals:
         """Such as "checkout main" and "stash"."""
         names = [_name(move.message) for move in self._moves if move.old != move.new]
         names += ["stash"] * (self._old.stashes != self._new.stashes)
-        unlogged = "merge --abort" if self._has_aborted else "merge" if self._new.is_unfinished else "stash apply"
+        is_merge = self._old.is_unfinished or self._new.is_unfinished or self._merges
+        unlogged = "merge --abort" if self._has_aborted else "merge" if is_merge else "stash apply"
         return list(dict.fromkeys(filter(None, names))) or [unlogged]
 
     def brought(self, name: str, before: Inode | None, after: Inode | None, file: str) -> Inode | None:
@@ -67,7 +69,9 @@ class Arrivals:
         That is `before` if git had no part in the change, and `after` if nobody else had.
         """
         path, old, new = os.fsencode(name), as_version(before), as_version(after)
-        results, edits = self._results(path, old)
+        if self._is_resolution(path, old, new):
+            return after
+        results, edits = self._results(path, old, new)
         if not edits and results != [old] and self._is_filtered_checkout(path, file):
             return after
         for was, became in reversed(edits):
@@ -75,10 +79,10 @@ class Arrivals:
         resets = [move.message.startswith("reset") for move in self._moves_of(path)]
         if any(resets) or self._is_guessed:  # the log does not say whether such a move wrote the files
             results.insert(0, old)
-        if any(resets):
+        if resets and all(resets) and not (self._has_merged or self._pushed):
             is_later = changed_at(file) > changed_at(f"{self._repository.folder}/logs/HEAD")
-            if all(resets) and is_later and new in results and not (self._has_merged or self._pushed):
-                return before  # it was checked out by itself
+            if is_later and (new in results or self._is_unwritten(path)):
+                return before  # it was checked out by itself, or edited after a reset that wrote no files
         result = new if new in results else min(results, key=lambda one: _distance(one, new))
         if result == old:
             return before
@@ -86,6 +90,42 @@ class Arrivals:
             return after
         # A filter may have stood between such content and the file, so the guard cannot make the file from it.
         return before if any(map(_is_opaque, (result, new))) else _as_inode(result, after or before)
+
+    def _is_resolution(self, path: bytes, old: Version | None, new: Version | None) -> bool:
+        """Whether both sides of a merge changed the file, and `new` is one of them or is put together from them.
+
+        It then keeps every word that both have, and adds none.
+        """
+        merges = list(self._merges)
+        if has_conflict_markers(old):  # nothing else shows that a stash met a conflict
+            merges += [(self._objects.parents(stash)[0], self._old.head, stash) for stash in self._old.stashes]
+        for merge in merges:
+            base, ours, theirs = (self._version(commit, path) for commit in merge)
+            if len({base, ours, theirs}) < 3:
+                continue
+            if new in (ours, theirs):
+                return True
+            if new and new.mode in (side.mode for side in (ours, theirs) if side):
+                one, other, present = map(_words, (ours, theirs, old))
+                if one & other <= _words(new) <= one | other | present:
+                    return True
+        return False
+
+    @cached_property
+    def _merges(self) -> list[tuple[str, str, str]]:
+        """The base and both sides of each merge that stopped, so that someone may have resolved it."""
+        stops = [(position.head, position.merging) for position in (self._old, self._new) if position.merging]
+        for move in self._moves:
+            if move.message.startswith("commit (merge)"):
+                stops.append((move.old, f"MERGE_HEAD {self._objects.parents(move.new)[1]}"))
+            elif "(continue)" in move.message.partition(":")[0] and not self._old.is_unfinished:
+                stops.append((move.old, f"MERGE_HEAD {self._old.head}"))
+        return [self._objects.merge_of(*stop) for stop in dict.fromkeys(stops)]
+
+    def _is_unwritten(self, path: bytes) -> bool:
+        """A soft reset leaves the index as it was, and a mixed one notes no inode in it."""
+        entries, was = self._index.get(path, []), self._objects.entry(self._old.head, path)
+        return staged(entries) == ([(*was, 0)] if was else []) or any(not entry.ino for entry in entries)
 
     def _replay(self, path: bytes, current: Version | None) -> tuple[Version | None, list[_Edit]]:
         """The file after HEAD's moves, and each edit that no scan saw before it went into a commit."""
@@ -97,12 +137,15 @@ class Arrivals:
             if not self._old.is_unfinished and move.message.startswith("commit (merge)"):
                 other = self._objects.parents(move.new)[1]
                 current = self._apply(path, self._objects.merge_base(move.old, other), other, current)
-            if (committed := self._version(move.new, path)) != current:
+            committed = self._version(move.new, path)
+            if committed != current and not self._is_resolution(path, current, committed):
                 edits.append((current, committed))
             current = committed
         return current, edits
 
-    def _results(self, path: bytes, old: Version | None) -> tuple[list[Version | None], list[_Edit]]:
+    def _results(
+        self, path: bytes, old: Version | None, new: Version | None
+    ) -> tuple[list[Version | None], list[_Edit]]:
         """Each version that git may have left, and the edits of others that may be in them."""
         current, edits = self._replay(path, old)
         head, results = self._new.head, [current]
@@ -117,13 +160,15 @@ class Arrivals:
             versions = (self._version(stash, path) for stash in stashed if not self._new.is_unfinished)
             edits += [(old, version) for version in versions if version not in (old, current)]
             return [self._version(tree, path), self._apply(path, head, tree, current), *results], edits
+        # `stash apply` leaves no trace but a merge, which a move may wipe, and none at all for untracked files.
+        # So of a stash that is still there, only the very file counts.
+        may_be_applied = self._has_merged or any(move.old != move.new for move in self._moves)
         for stash in reversed(self._old.stashes):
-            # `stash apply` leaves no trace but its merge, and none at all for files that git does not track.
-            is_trace_gone = not self._new.merged_at and any(move.old != move.new for move in self._moves)
-            may_be_applied = self._has_merged or is_trace_gone or stash not in self._new.stashes
+            is_popped = stash not in self._new.stashes
             for base, target in self._parts(stash):
-                if self._touches(path, base, target) and (may_be_applied or not base):
-                    results += dict.fromkeys(self._apply(path, base, target, one) for one in (current, results[-1]))
+                if self._touches(path, base, target) and (is_popped or may_be_applied or not base):
+                    applied = dict.fromkeys(self._apply(path, base, target, one) for one in (current, results[-1]))
+                    results += [one for one in applied if is_popped or one == new]
         return results, edits
 
     def _stopped_merge(self, path: bytes) -> str:
@@ -206,6 +251,14 @@ def _distance(one: Version | None, other: Version | None) -> int:
     """The number of lines that only one of them has."""
     ours, theirs = (Counter(side.data.splitlines() if side else ()) for side in (one, other))
     return (ours - theirs).total() + (theirs - ours).total()
+
+
+def _words(version: Version | None) -> set[bytes]:
+    return set(_WORD.findall(version.data)) if version else set()
+
+
+def has_conflict_markers(version: Version | None) -> bool:
+    return bool(version and CONFLICT.search(version.data))
 
 
 def _is_opaque(version: Version | None) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from io import BytesIO
 
-from dulwich.index import FLAG_STAGEMASK, SerializedIndexEntry, read_index, write_index
+from dulwich.index import FLAG_STAGEMASK, FLAG_STAGESHIFT, SerializedIndexEntry, read_index, write_index
 from dulwich.object_format import SHA1, SHA256, ObjectFormat
 from dulwich.objects import ObjectID
 
@@ -29,9 +29,13 @@ def staged(entries: list[SerializedIndexEntry] | None) -> list[tuple[int, bytes,
     return [(entry.mode, entry.sha, entry.flags & FLAG_STAGEMASK) for entry in entries or ()]
 
 
-def index_entries(path: bytes, entry: tuple[int, ObjectID] | None) -> list[SerializedIndexEntry]:
+def index_entries(path: bytes, entry: tuple[int, ObjectID] | None, stage: int = 0) -> list[SerializedIndexEntry]:
     """Stages what a tree has. Git fills in the file's times when it next looks."""
-    return [SerializedIndexEntry(path, 0, 0, 0, 0, entry[0], 0, 0, 0, entry[1], 0, 0)] if entry else []
+    return (
+        [SerializedIndexEntry(path, 0, 0, 0, 0, entry[0], 0, 0, 0, entry[1], stage << FLAG_STAGESHIFT, 0)]
+        if entry
+        else []
+    )
 
 
 def stages_the_same(one: bytes, other: bytes) -> bool:

@@ -63,6 +63,14 @@ class GitObjects:
         bases = find_merge_base(history, [ObjectID(one.encode()), ObjectID(other.encode())])
         return bases[0].decode() if bases else ""
 
+    def merge_of(self, head: str, merging: str) -> tuple[str, str, str]:
+        """The base, our side and their side, for a `Position.merging`."""
+        name, other = merging.split()
+        if name == "MERGE_HEAD":
+            return self.merge_base(head, other), head, other
+        parent = next(iter(self.parents(other)), "")
+        return (other, head, parent) if name == "REVERT_HEAD" else (parent, head, other)
+
 
 @contextmanager
 def objects_of(repository: Repository, extra: str | None = None) -> Iterator[GitObjects]:

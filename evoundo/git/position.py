@@ -11,6 +11,7 @@ from typing import Any
 from evoundo.git.repository import RefMove, Repository, changed_at, id_in, log_lines, read
 
 _OPERATIONS = ("MERGE_HEAD", "MERGE_MSG", "SQUASH_MSG", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
+_MERGING = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD")
 _AUTOSTASHES = ("MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash")
 _PATIENCE = 3_000_000_000  # nanoseconds; an older lock is that of a crash, or of a commit that waits for its editor
 
@@ -26,6 +27,7 @@ class Position:
     is_unfinished: bool = False  # a merge, a rebase or the like has stopped half-way
     main: str = ""  # of a linked worktree: the git folder that it shares
     since: int = field(default=0, compare=False)  # when it was first seen so, in seconds
+    merging: str = ""  # the ref that names what such a command is bringing in, a space, and its commit
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> Position:
@@ -40,14 +42,17 @@ def position_of(repository: Repository) -> Position:
     logged = 0
     with suppress(OSError):
         logged = os.path.getsize(f"{folder}/logs/HEAD")
+    is_unfinished = any(map(repository.has, _OPERATIONS))
+    merging = (f"{name} {id}" for name in _MERGING if is_unfinished and (id := id_in(read(f"{folder}/{name}"))))
     return Position(
         repository.head(),
         logged,
         tuple(stashes),
         changed_at(f"{folder}/AUTO_MERGE"),
-        any(map(repository.has, _OPERATIONS)),
+        is_unfinished,
         common if common != folder else "",
         int(time.time()),
+        next(merging, ""),
     )
 
 

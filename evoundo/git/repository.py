@@ -8,6 +8,7 @@ import stat
 from contextlib import suppress
 from typing import NamedTuple
 
+CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)  # the first of the markers that git writes into a file
 _ID = "[0-9a-f]{40}(?:[0-9a-f]{24})?"
 _SHARED = re.compile(r"(objects|refs|logs/refs|packed-refs|config|hooks|info|lfs|rr-cache|shallow)\b")
 _IN_TABLES = "refs/heads/.invalid"  # what the file HEAD says where the refs are in the reftable format

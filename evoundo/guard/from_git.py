@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import os
+from itertools import islice
 
 from evoundo.git.repository import repository_around
 from evoundo.guard.harness import OpenHarness, last_policy
 from evoundo.guard.project_work import guarded_places
 from evoundo.live.worktrees import WORKTREE_REMOVED
+from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.policy import POLICY_FILE
-from evoundo.model.state import Folder, parents
+from evoundo.model.state import File, Folder, parents
 from evoundo.model.text import listed
+from evoundo.store.records import record_of
 
 _NAMED = 5
+_RECENT = 200  # entries among which a refusal is looked for
+_STILL_IN_GIT = {
+    "committed": " Git still has that change to {0} committed, so a stash or a checkout would bring it back. "
+    "Commit {0} again now, or amend that commit.",
+    "staged": " Git still has that change to {0} staged. Stage {0} again.",
+}
 
 
 def notice(harness: OpenHarness, entry: Entry) -> str | None:
@@ -30,9 +39,12 @@ def notice(harness: OpenHarness, entry: Entry) -> str | None:
             places.remove(POLICY_FILE)
     if not places:
         return None
+    way_on = f"`evoundo show {entry.id}` has the change."
+    if refusal := _refusal_of(harness, change, places):
+        way_on = f"But this brings back what was refused as {refusal}. `evoundo undo {entry.id}` takes it out again."
     return harness.secrets(change.after, change).mask(
         f"`{entry.message}` changed {listed(places, _NAMED)}, which the policy guards. "
-        f"EvoUndo leaves what git brings as it is. `evoundo show {entry.id}` has the change."
+        f"EvoUndo leaves what git brings as it is. {way_on}"
     )
 
 
@@ -45,11 +57,22 @@ def take_back_in_git(harness: OpenHarness, refused: Change) -> str:
         if not is_folder and repository_around(os.path.dirname(file)):
             from evoundo.git.unstage import unstage
 
-            if where := unstage(file, refused.after.get(path)):
+            if where := unstage(file, refused.after.get(path), refused.before.get(path)):
                 left[where].append(path)
-    return "".join(
-        f" Git still has that change to {listed(paths, _NAMED)} {where}." for where, paths in left.items() if paths
-    )
+    return "".join(_STILL_IN_GIT[where].format(listed(paths, _NAMED)) for where, paths in left.items() if paths)
+
+
+def _refusal_of(harness: OpenHarness, change: Change, places: list[str]) -> str | None:
+    """The id of a change that nobody approved, and that gave one of these files the content that it has now."""
+    files = {address.split(place)[0] for place in places}
+    records = {path: record_of(change.after.get(path)) for path in files if isinstance(change.after.get(path), File)}
+    approved = set()
+    for commit in islice(harness.store.commits(), _RECENT):
+        if (entry := commit.entry).decision == "accepted":
+            approved.add(entry.resolves)
+        elif entry.id not in approved and not records.items().isdisjoint(commit.delta.after.items()):
+            return entry.resolves or entry.id
+    return None
 
 
 def _against_the_project(harness: OpenHarness, change: Change) -> Change:

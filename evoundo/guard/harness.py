@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import chain, dropwhile
 from pathlib import Path
 
-from evoundo.git.repository import repository_around
+from evoundo.git.repository import CONFLICT, repository_around
 from evoundo.guard.attaching import with_attachments
 from evoundo.guard.following import with_scripts_tracked
 from evoundo.guard.spelling import ignores_case, real_path
@@ -140,7 +140,8 @@ def read_policy(root: Path) -> Policy:
 def policy_source(root: Path) -> bytes:
     """A missing policy is an error, not the default one: that would silently drop every protection.
 
-    In a git repository a stash, a `clean` or another branch takes it away all the time. There the last one holds.
+    In a git repository a stash, a `clean` or another branch takes it away all the time. There the last one holds,
+    and also while a merge has left its markers in the file.
     """
     try:
         with (root / POLICY_FILE).open("rb") as file:
@@ -152,16 +153,20 @@ def policy_source(root: Path) -> bytes:
         raise InputError(f"{root} has no {POLICY_FILE}.", "Put it back, or run `evoundo init` for a new one.") from None
     if len(source) > _MAX_POLICY:
         raise InputError(f"{POLICY_FILE} is larger than 1 MB.", "Shorten it: one pattern can cover a whole folder.")
+    if CONFLICT.search(source) and repository_around(root):
+        with suppress(InputError, MachineError):
+            return last_policy(Live(root).store) or source
     return source
 
 
 def last_policy(store: Store, before: str | None = None) -> bytes | None:
-    """The newest one that the store knows, or the newest from before this entry."""
+    """The newest one without conflict markers that the store knows, or the newest from before this entry."""
     commits = dropwhile(lambda commit: before not in (None, commit.entry.id), store.commits())
     earlier = (commit.delta.before for commit in commits if commit.entry.decision == "accepted")
     sides = chain([] if before else [store.snapshot().records], earlier)
-    record = next((side[POLICY_FILE] for side in sides if side.get(POLICY_FILE)), None)
-    inode = inodes_of({POLICY_FILE: record}, store.objects)[POLICY_FILE]
     with suppress(MachineError):  # it was erased
-        return inode.content.read() if isinstance(inode, File) else None
+        for side in sides:
+            inode = inodes_of({POLICY_FILE: side.get(POLICY_FILE)}, store.objects)[POLICY_FILE]
+            if isinstance(inode, File) and not CONFLICT.search(source := inode.content.read()):
+                return source
     return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from evoundo import planner
+from evoundo.git.repository import CONFLICT
 from evoundo.guard import journal
 from evoundo.guard.attachment_rules import attachment_warnings
 from evoundo.guard.harness import OpenHarness
@@ -16,6 +17,7 @@ from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import Dataset, File, State
 
 _NO_POLICY = f"{POLICY_FILE} is gone, so the last one holds. `evoundo log {POLICY_FILE}` shows what removed it."
+_IN_CONFLICT = f"{POLICY_FILE} has git's conflict markers in it, so the last one holds until they are resolved."
 
 
 def log(harness: OpenHarness) -> list[Entry]:
@@ -48,6 +50,7 @@ def status(harness: OpenHarness) -> Status:
         for one in harness.scope.attachments
     )
     warnings = (*pattern_warnings(harness, state), *[_NO_POLICY] * (POLICY_FILE not in state))
+    warnings += (_IN_CONFLICT,) * bool(CONFLICT.search(state.read(POLICY_FILE) or b""))
     return Status(
         str(harness.root),
         len(sizes),

@@ -46,6 +46,7 @@ class Scan:
     away: Mapping[str, str] = field(default_factory=dict)  # why each attachment that cannot be reached cannot be
     from_git: Entry | None = None  # for what a checkout or the like brought; it comes before `outside`
     searched: Sequence[str] = ()  # the folders in which something that `nested` names would have been found
+    git_logs: Sequence[str] = ()  # once one of these has changed, the snapshot no longer says where git stands
     images: dict[str, Image] = field(default_factory=dict)
     _imaging: threading.Lock = field(default_factory=threading.Lock)
 
@@ -169,7 +170,16 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
     if walk.stamps != trusted:
         write_stamps(store.folder, walk.stamps)
     return Scan(
-        root, scope, store.snapshot(), walk.stamps, entry, clock.st_ctime_ns, survey.away, from_git, walk.searched
+        root,
+        scope,
+        store.snapshot(),
+        walk.stamps,
+        entry,
+        clock.st_ctime_ns,
+        survey.away,
+        from_git,
+        walk.searched,
+        git.logs,
     )
 
 

@@ -31,6 +31,12 @@ class Worktrees:
                 self._found[folder] = found
         self.positions = {folder: position_of(repository) for folder, (_, repository) in self._found.items()}
 
+    @property
+    def logs(self) -> list[str]:
+        """The full paths of files that change when git moves, even if it writes nothing that the guard tracks."""
+        names = ("logs/HEAD", "logs/refs/stash", "MERGE_MSG")
+        return [repository.path(name) for _, repository in self._found.values() for name in names]
+
     def brought(self, old: Snapshot, before: Records, after: Records, writer: Writer) -> tuple[Records, str]:
         """Of the paths that changed, those that git wrote, as it left them; and the commands with which it did."""
         known, objects = old.worktrees, old.objects
@@ -64,8 +70,8 @@ class Worktrees:
         after: Mapping[str, Inode | None],
     ) -> tuple[dict[str, Inode | None], list[str]]:
         old, new = known.get(folder, Position()), self.positions.get(folder, Position())
-        # `stash apply` may bring untracked files back, and leave no trace.
-        if old == new and not (old.stashes and None in before.values()):
+        # Resolving a conflict leaves no trace, and nor does a `stash apply` that brings untracked files back.
+        if old == new and not (old.merging or (old.stashes and (old.merged_at or None in before.values()))):
             return {}, []
         from evoundo.git.arrivals import Arrivals
         from evoundo.git.objects import GitUnreadable, objects_of

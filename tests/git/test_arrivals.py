@@ -6,6 +6,7 @@ from repositories import NOTES
 TEAM = "NOTES.md old settings.json skills"
 EDIT = "sed -i s/small/large/ settings.json"
 NOTE = "sed -i 's/note 6/mine 6/' NOTES.md"
+LIKE_MAIN = """sleep 0.02; sed -i 's/, "keys"//; s/small/large/' settings.json"""
 CLASH = "git switch -q clash"
 RESOLVE = "sed -i '/^[<=>]/d' NOTES.md; git add NOTES.md"
 
@@ -30,7 +31,20 @@ CASES = {
     "rebase aborted": (f"{CLASH}; ! git rebase team", "git rebase --abort", TEAM, ""),
     "cherry-pick aborted": (f"{CLASH}; ! git cherry-pick team", "git cherry-pick --abort", TEAM, ""),
     "aborted, detached": ("git switch -q --detach clash; ! git merge team", "git merge --abort", TEAM, ""),
-    "ours taken": (f"{CLASH}; ! git merge team", "git checkout --ours NOTES.md; git commit -qa", "", "NOTES.md"),
+    "ours taken": (f"{CLASH}; ! git merge team", "git checkout --ours NOTES.md; git commit -qa", "NOTES.md", ""),
+    "theirs taken": (f"{CLASH}; ! git cherry-pick team", "git checkout --theirs NOTES.md", "NOTES.md", ""),
+    "ours taken, no conflict": (f"{CLASH}; ! git merge team", "git checkout @ settings.json", "", "settings.json"),
+    "resolved with more": (f"{CLASH}; ! git merge team", f"{RESOLVE}; {NOTE}", "", "NOTES.md"),
+    "resolved with less": (f"{CLASH}; ! git merge team", f"{RESOLVE}; sed -i /7/d NOTES.md", "", "NOTES.md"),
+    "pop resolved": (f"sed -i 's/note 1$/x/' NOTES.md; git stash; {CLASH}; ! git stash pop", RESOLVE, "NOTES.md", ""),
+    "like an old stash": ("seq 9 > new.md; git stash -qu", "seq 8 > new.md", "", "new.md"),
+    "soft reset, like its commit": (
+        "git switch -q team",
+        f"git reset -q --soft main; {LIKE_MAIN}",
+        "",
+        "settings.json",
+    ),
+    "mixed reset, like its commit": ("git switch -q team", f"git reset -q main; {LIKE_MAIN}", "", "settings.json"),
     "edit, stash -k": ("", f"{EDIT}; git add -u; git stash -qk", "", "settings.json"),
     "edit, pop conflict": (
         "",
@@ -44,10 +58,11 @@ CASES = {
         "",
         "settings.json",
     ),
-    "conflict resolved": (f"{CLASH}; ! git merge team", f"{RESOLVE}; git commit -q", "", "NOTES.md"),
-    "rebase continued": (f"{CLASH}; ! git rebase team", f"{RESOLVE}; git rebase --continue", "", "NOTES.md"),
+    "conflict resolved": (f"{CLASH}; ! git merge team", f"{RESOLVE}; git commit -q", "NOTES.md", ""),
+    "rebase continued": (f"{CLASH}; ! git rebase team", f"{RESOLVE}; git rebase --continue", "NOTES.md", ""),
+    "rebased and resolved": (CLASH, f"! git rebase team; {RESOLVE}; git rebase --continue", TEAM, ""),
     "conflict and edit": (CLASH, f"! git merge team; {EDIT}", TEAM, "settings.json"),
-    "merged and resolved": (CLASH, f"! git merge team; {RESOLVE}; git commit -q", TEAM, "NOTES.md"),
+    "merged and resolved": (CLASH, f"! git merge team; {RESOLVE}; git commit -q", TEAM, ""),
     "stash": (EDIT, "git stash -q", "settings.json", ""),
     "stash -u": ("echo a > new.md", "git stash -qu", "evoundo.toml new.md", ""),
     "stash --keep-index": (f"{NOTE}; git add -u; echo more >> NOTES.md", "git stash -qk", "NOTES.md", ""),

@@ -20,18 +20,50 @@ def test_the_hook_tells_of_a_checkout_and_takes_back_only_the_edit_after_it(proj
     assert project.sh("git diff") == ""
 
 
-@pytest.mark.parametrize(
-    ("command", "status", "is_told"),
-    [
-        ("git checkout team -- settings.json", "", False),
-        ("git rm -q settings.json", "", False),
-        (f"{EDIT}; git commit -qam edit", "M settings.json", True),
-    ],
-)
-def test_what_the_hook_takes_back_is_unstaged_or_said_to_be_committed(project, command, status, is_told):
-    told = call(project.start(), command)
-    assert "took back" in told and ("change to settings.json committed." in told) == is_told
-    assert project.sh("git status -suno") == status
+def test_what_the_hook_takes_back_is_unstaged(project):
+    project.start()
+    for command in "git checkout team -- settings.json", "git rm -q settings.json":
+        assert "took back" in call(project, command) and project.sh("git status -suno") == ""
+
+
+def test_the_next_commit_takes_out_a_committed_edit_and_a_stash_that_brings_it_back_is_told(project):
+    assert "Commit settings.json again now" in call(project.start(), f"{EDIT}; git commit -qam edit")
+    refused = project.api.log()[-1].id
+    assert project.sh("git diff; git diff --cached HEAD~; git status -suno") == "M  settings.json"
+    assert f"brings back what was refused as {refused}." in call(project, "git stash -q")
+    assert "refused" not in call(project, "git stash pop")
+
+
+def test_a_resolution_stays_and_one_that_adds_something_becomes_a_conflict_again(project):
+    project.start(then="sed -i s/env/all/ settings.json; git commit -qam all; ! git merge team")
+    resolve = "git checkout --theirs settings.json"
+    assert "took back" in call(project, f"{resolve}; {EDIT}; git add -u")
+    assert project.sh("git status -s settings.json") == "UU settings.json"
+    assert "took back" not in call(project, f"{resolve}; git add -u")
+    assert project.sh("git diff team") == ""
+    assert "took back" not in call(project, "git merge --abort")
+
+
+def test_an_edit_in_a_merge_is_unstaged_to_the_merges_own_result(project):
+    project.start(then="git switch -q clash; ! git merge team")
+    assert "took back" in call(project, f"{EDIT}; git add settings.json")
+    assert project.sh("git diff --cached team settings.json; git merge --abort; git status -suno") == ""
+
+
+def test_a_move_that_writes_no_file_does_not_cover_for_a_later_call(project):
+    project.start(then="git switch -q team")
+    assert call(project, "git reset -q --soft main") == ""
+    told = call(project, """sed -i 's/, "keys"//; s/small/large/' settings.json; git commit -qam edit""")
+    assert "took back" in told and "keys" in project.read("settings.json")
+
+
+def test_a_conflict_in_the_policy_leaves_the_last_one_in_force(project):
+    commits = "echo '# a' >> evoundo.toml; git add -A; git commit -qm a; git switch -q side"
+    project.start().changes(f"{commits}; git show main:evoundo.toml | sed s/#/##/ > evoundo.toml; git add -A")
+    assert "changed evoundo.toml" in call(project, "git commit -qm b; ! git merge main")
+    assert "conflict markers" in project.api.status().warnings[0]
+    assert "took back" in call(project, EDIT)
+    assert "took back" not in call(project, "git update-index -q --refresh || :; git merge --abort")
 
 
 def test_a_worktree_is_news_only_where_it_differs_from_the_project(project):
