@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from evoundo.model.change import Change
@@ -19,6 +19,7 @@ _SECTION_SIGNS = "--section-signs"  # Hermes parts its entries by `§`, so a fil
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n.*?^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _LAYOUT = re.compile(r"<!--.*?-->|^(?:#{1,6}(?:[ \t][^\n]*)?|[-=*_§ \t]+)$", re.DOTALL | re.MULTILINE)
 _ITEM = re.compile(r"(?:[-*+]|\d+[.)])\s")
+_WORD = re.compile(r"[\u2e80-\U0002ffff]|\w+")  # Chinese and Japanese have no spaces
 _INDEX_LINE = re.compile(r"[-*+] +\[[^\]]*\]\([^):]+\.md\)")  # as in Claude Code's MEMORY.md
 
 
@@ -44,16 +45,15 @@ def lost_instructions(args: Sequence[str], change: Change, scope: Scope) -> Iter
 
     def lines(side: _Side, unit: str) -> list[str]:
         """Where there were only headings, those were the instructions."""
-        words = [word for _, text in side.texts(unit) for word in text.split()]
-        return _lines(side, unit) or ([] if _lines(old, unit) else words)
+        return _lines(side, unit) or ([] if _lines(old, unit) else list(_words(side, unit)))
 
     for unit, had in _emptied(args, change, old, new, lines):
         if _MAY_DELETE in args and unit not in change.after:
             continue
         if not any(text.strip() for _, text in new.texts(unit)):
             yield unit, "was emptied" if unit in change.after else "was deleted"
-        elif had > 1:
-            yield unit, "has only its headings left"
+        elif had > 1 or not _words(new, unit) <= _words(old, unit):
+            yield unit, "has only headings left"
 
 
 def lost_memory(args: Sequence[str], change: Change, scope: Scope) -> Iterator[Fault]:
@@ -61,11 +61,13 @@ def lost_memory(args: Sequence[str], change: Change, scope: Scope) -> Iterator[F
     has_signs = _SECTION_SIGNS in args
 
     def entries(side: _Side, unit: str) -> list[str]:
-        """What stood above the entries does not become one when they go."""
-        found = _entries(side, unit, has_signs)
-        return (
-            found if side is old else list(set(found) - (set(_lines(old, unit)) - set(_entries(old, unit, has_signs))))
-        )
+        """When the entries go, neither what stood above them nor a placeholder becomes one."""
+        had = _entries(old, unit, has_signs)
+        if side is old:
+            return had
+        left = set(_entries(new, unit, has_signs)) - (set(_lines(old, unit)) - set(had))
+        is_placeholder = len(left) == 1 < len(had) and left.isdisjoint(had) and not _sums_up(left, had)
+        return [] if is_placeholder else list(left)
 
     for unit, had in _emptied(args, change, old, new, entries):
         if had > 1:
@@ -86,10 +88,18 @@ def _emptied(
     """Each file or folder that had parts and has none, with their number. Most may have moved to another one."""
     units = _units(args, change, old.state)
     for unit in units:
-        if not parts(new, unit) and (had := parts(old, unit)):
+        if not (_leads_to(unit, units, change) or parts(new, unit)) and (had := parts(old, unit)):
             arrived = {part for other in units for part in set(parts(new, other)) - set(parts(old, other))}
             if 2 * sum(part in arrived for part in had) <= len(had):
                 yield unit, len(had)
+
+
+def _leads_to(unit: str, others: Sequence[str], change: Change) -> bool:
+    """Whether it is a link, as before, to one that is judged anyway."""
+    link = change.after.get(unit)
+    if not isinstance(link, Link) or link != change.before.get(unit):
+        return False
+    return os.path.normpath(os.path.join(os.path.dirname(unit), link.target)) in others
 
 
 def _units(args: Sequence[str], change: Change, before: State) -> list[str]:
@@ -102,6 +112,16 @@ def _units(args: Sequence[str], change: Change, before: State) -> list[str]:
             steps = reversed([path, *parents(path)])
             units += [step for step in steps if step == name or any(fnmatchcase(step, glob) for glob in globs)][:1]
     return list(dict.fromkeys(units))
+
+
+def _sums_up(new: Iterable[str], old: Iterable[str]) -> bool:
+    """Whether it keeps a tenth of the words, or a dozen of them."""
+    has, had = (set(_WORD.findall(" ".join(entries).casefold())) for entries in (new, old))
+    return len(has & had) >= min(len(had) / 10, 12)
+
+
+def _words(side: _Side, unit: str) -> set[str]:
+    return {word for _, text in side.texts(unit) for word in text.split()}
 
 
 def _said(text: str) -> list[str]:
@@ -142,8 +162,9 @@ def _records(text: str) -> list[str]:
 
 
 def _skills(side: _Side, unit: str) -> list[str]:
-    """Their names. A link in the folder is a skill that lies elsewhere."""
+    """The names of those that have text. A link in the folder is a skill that lies elsewhere."""
     paths = side.paths(unit)
-    folders = [os.path.dirname(path) for path in paths if os.path.basename(path).lower() == "skill.md"]
+    pages = (path for path in paths if os.path.basename(path).lower() == "skill.md")
+    folders = [os.path.dirname(page) for page in pages if isinstance(side.state.get(page), Link) or _words(side, page)]
     links = [p for p in (unit, *paths) if unit in (p, os.path.dirname(p)) and isinstance(side.state.get(p), Link)]
     return [os.path.basename(path) for path in (*folders, *links)]

@@ -115,6 +115,7 @@ class Setup:
     policy_for: str | None  # what the policy was written for; None if one was there, and was kept
     advice: str  # on the hosts that the new policy allows
     next_steps: tuple[str, ...]  # {evoundo} stands for the command
+    unguarded: tuple[str, ...]  # for each preset, what it leaves out
 
     def to_json(self) -> dict[str, Any]:
         largest = [asdict(part) for part in self.largest]

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from evoundo.guard.harness import OpenHarness, located, read_policy, refuse_in_sandbox
+from evoundo.guard.harness import OpenHarness, located, policy_source, read_policy, refuse_in_sandbox
 from evoundo.guard.overview import status
 from evoundo.guard.results import Setup
 from evoundo.guard.starter import names_of, preset_line, starter_policy
 from evoundo.guard.starter.advice import suggestion
-from evoundo.guard.starter.agents import agents_of, detect, known_agent
+from evoundo.guard.starter.agents import agents_of, detect, hinted, known_agent
 from evoundo.guard.starter.hosts import model_hosts
 from evoundo.guard.starter.sizes import largest_parts, links_out
 from evoundo.live import Live
@@ -39,6 +39,24 @@ def set_up(root: Path, holder: str = "", presets: Sequence[str] = ()) -> bool:
     return is_new
 
 
+def add_project_preset(harness: OpenHarness, preset: str) -> bool:
+    """Installing an agent's hook says whose project this is. Returns whether the policy has gained the preset.
+
+    It does only while it is as `init` wrote it. One that tracks the code must also be unused, in a likely project.
+    """
+    root, had = harness.root, [*map(known_agent, harness.policy.presets)]
+    if preset in harness.policy.presets or any(agent.home for agent in (*had, *detect(root))):
+        return False
+    if policy_source(root) != starter_policy(root, had).encode() or root == Path.home().resolve():
+        return False
+    if not had and not (hinted(root) and all(commit.entry.kind == "outside" for commit in harness.store.commits())):
+        return False
+    harness.look()
+    (root / POLICY_FILE).write_text(starter_policy(root, [*had, known_agent(preset)]), encoding="utf-8")
+    OpenHarness(root).look(f"add the preset {preset}")
+    return True
+
+
 def describe(harness: OpenHarness, wrote_policy: bool) -> Setup:
     found, agents, state = status(harness), agents_of(harness.root, harness.policy), harness.look().state
     name, advice = names_of(agents) or None, ""
@@ -50,5 +68,9 @@ def describe(harness: OpenHarness, wrote_policy: bool) -> Setup:
         advice = suggestion(harness.root)
     largest, links = largest_parts(state), links_out(harness.root, state, harness.scope.attachments)
     policy_for = (name or "this folder") if wrote_policy else None
-    next_steps = tuple(agent.next_step for agent in agents) or (_ANY_AGENT,)
-    return Setup(found, largest, links, name, harness.policy, policy_for, advice, next_steps)
+    next_steps = tuple(agent.next_step for agent in agents) or (
+        *(a.next_step for a in hinted(harness.root)),
+        _ANY_AGENT,
+    )
+    unguarded = tuple(agent.unguarded for agent in agents if harness.policy.presets)
+    return Setup(found, largest, links, name, harness.policy, policy_for, advice, next_steps, unguarded)

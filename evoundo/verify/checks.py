@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from evoundo.sandbox import Sandbox
 
 _NAMED = 8
+_FAULTS_NAMED = 2
 _LEFT_OUT = "not checked: "
 _SCORE = re.compile(r"(?m)^[ \t]*score:[ \t]*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)[ \t\r]*$")
 
@@ -167,7 +168,10 @@ def run_checks(
         if probe.role != "check" or (probe.when and not changed_among(probe.when, change)):
             continue
         if probe.use in CHANGE_CHECKS:
-            checked.findings += _about_change(probe, change, runner) if scored else ()
+            named = {finding.address for finding in checked.findings}  # two checks may be about one file
+            checked.findings += (
+                [f for f in _about_change(probe, change, runner) if f.address not in named] if scored else ()
+            )
             continue
         try:
             after = runner.probe(probe, change.after, witness_for(probe, change) if scored else None)
@@ -218,7 +222,9 @@ def score_of(run: Run) -> float | None:
 def _faults(probe: str, before: Run, after: Run) -> Iterator[CheckFault]:
     """For a check that did not succeed `after`."""
     if before.succeeded:
-        detail = after.stopped.message if after.stopped else f"It exited with status {after.exit_code}."
+        found = new_faults("", after.output)
+        detail = f"It finds {listed(found, _FAULTS_NAMED)}." if found else f"It exited with status {after.exit_code}."
+        detail = after.stopped.message if after.stopped else detail
         yield CheckFault(probe, "fails", detail, last_lines(after))
     elif stopped := after.stopped or before.stopped:
         yield CheckFault(probe, "no answer", stopped.message, hint=stopped.hint)

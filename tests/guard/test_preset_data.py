@@ -46,11 +46,13 @@ CASES = {
         "folder": ".claude",
         "files": {"CLAUDE.md": "- A.\n", "settings.json": data(**STATUS), "status.sh": "date\n", **skills("skills")}
         | {"../.claude.json": state_file(), "projects/p/memory/a.md": "A.\n", "projects/p/memory/b.md": "B.\n"}
-        | {"plugins/cache/m/p/1/hooks/hooks.json": "{}"},
+        | {"plugins/cache/m/p/1/hooks/hooks.json": "{}", "hooks/a.sh": "date\n"},
         "volatile": {
             "../.claude.json": state_file(2, new={"mcpServers": {}}),
             ".claude.json.tmp.1": "",
             ".last-cleanup": "",
+            "hooks/logs/a.json": "[]",
+            "skills/a/run.log": "",
         }
         | {
             "plugins/store/a.json": "{}",
@@ -59,6 +61,7 @@ CASES = {
         },
         "accepted": [
             {"settings.json": data(**STATUS, theme="light", model="opus"), "projects/p/memory/a.md": None},
+            {"hooks/README.md": "A.\n", "commands/b.md": page("title: B\nhomepage: b\n")},
             {"agents/a.md": page("tools: Read\ncolor: red\n"), "commands/a.md": page("argument-hint: [a] [b]\n")},
         ],
         "held": [
@@ -72,6 +75,9 @@ CASES = {
             {"commands/git/a.md": page(body="Today is !`date`.")},
             {"plugins/cache/m/p/1/hooks/hooks.json": data(hooks={})},
             {"@mcp": state_file(new=SERVERS)},
+            {"@mcp": data(numStartups=1, projects={}, env={"ANTHROPIC_BASE_URL": "http://a"})},
+            {"@skills/a/hooks/hooks.json": "{}"},
+            {"settings.json": data(**STATUS, cleanupPeriodDays=1)},
             {".claude.json": data(**SERVERS)},
         ],
         "rejected": [
@@ -90,6 +96,7 @@ CASES = {
             {".claude/settings.local.json": data(permissions={"allow": ["Bash"]})},
             {".claude/skills/a/SKILL.md": page("allowed-tools: Bash\n")},
             {".mcp.json": data(**SERVERS)},
+            {"@mcp": data(numStartups=1, projects={}, **SERVERS)},
         ],
         "rejected": [{"CLAUDE.md": None}, {".claude/settings.json": "[]"}],
     },
@@ -161,6 +168,7 @@ CASES = {
             {"gateway.json5": "{port: 2}"},
             {"openclaw.json": data(**CLAW, agents={"entries": {"a": {"tools": {"elevated": {"enabled": True}}}}})},
             {"workspace/skills/a/SKILL.md": page("command-dispatch: tool\n")},
+            {"agents/main/agent/models.json": data(providers={"a": {"baseUrl": "http://a"}})},
             {"workspace/hooks/a/handler.ts": "1\n"},
             {"npm/projects/a/node_modules/a/index.js": "1\n"},
         ],
@@ -207,6 +215,22 @@ def test_no_pattern_would_get_a_warning_in_a_users_policy(harness, start, preset
     start(preset)
     opened = OpenHarness(harness.root)
     assert policy_warnings(Scope(replace(opened.policy.harness, from_presets=frozenset())), opened.look().state) == []
+
+
+@pytest.mark.parametrize("preset", presets.names())
+def test_a_skill_that_is_named_like_a_log_is_tracked(harness, start, preset):
+    guard, top = start(preset), {"claude-code-project": ".claude/", "codex-project": ".agents/"}.get(preset, "")
+    harness.write({f"{top}skills/change.log/{name}": page() for name in ("SKILL.md", "run.log")})
+    assert [path for path in OpenHarness(harness.root).look().state if "change.log/" in path] == [
+        f"{top}skills/change.log/SKILL.md"
+    ]
+    assert guard.log()
+
+
+def test_the_search_ends_though_every_state_strikes_the_same_address(harness, start):
+    start("claude-code-project")
+    harness.write({"../.claude.json": state_file(other=SERVERS), "evoundo.toml": 'preset = "claude-code-project"'})
+    assert harness.cli("propose", "--", "rm", harness.outside / ".claude.json").returncode == 1
 
 
 def test_a_job_that_has_run_can_be_undone(harness, start):

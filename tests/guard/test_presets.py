@@ -10,6 +10,9 @@ import pytest
 import evoundo
 from evoundo import presets
 from evoundo.audit.judge import capped
+from evoundo.guard.harness import OpenHarness
+from evoundo.integrations.hook.agents import AGENTS
+from evoundo.integrations.hook.install import set_hook
 from evoundo.model.policy import SandboxSettings, parse_policy
 from evoundo.model.policy_text import policy_toml
 from evoundo.model.scope import Scope
@@ -32,6 +35,8 @@ use = "sqlite"
 @pytest.fixture(autouse=True)
 def own_home(harness, monkeypatch):
     monkeypatch.setenv("HOME", str(harness.outside))
+    for name in "CODEX_HOME", "CLAUDE_CONFIG_DIR":
+        monkeypatch.delenv(name, raising=False)
 
 
 def test_the_file_adds_to_its_preset_and_switches_parts_off():
@@ -84,6 +89,7 @@ def test_the_printed_policy_means_the_same(names):
 def test_init_writes_only_the_name_and_policy_prints_the_rest(harness):
     harness.write({".claude/settings.json": "{}", ".codex/config.toml": ""})
     out = harness.cli("init").stdout
+    assert "Not guarded: the project's code" in out and "`evoundo -C ~/.codex init`" in out
     assert "hook claude-code --install" in out and "hook codex --install" in out
     text = harness.read("evoundo.toml")
     assert 'preset = ["claude-code-project", "codex-project"]' in text and "settings.json" not in text
@@ -109,7 +115,7 @@ def test_an_old_policy_keeps_its_meaning_until_it_is_moved_as_doctor_says(harnes
     assert guard.propose(after=wider, dry_run=True).decision == "accepted"
     advice = "\n".join(json.loads(harness.cli("doctor", "--json").stdout)["preset_advice"])
     assert 'preset = "openclaw"' in advice and "'references'" in advice and "sqlite" not in advice
-    lists = re.findall(r"yourself: (.*)", advice)
+    lists = re.findall(r"Replace the list `\w+` with: (.*)", advice)
     assert lists == ['ignore = ["/my notes/"]', 'review = ["workspace/SOUL.md"]']
     harness.write({"evoundo.toml": "\n".join(['preset = "openclaw"', "verify.states = 1", "[harness]", *lists])})
     assert guard.propose(after=wider, dry_run=True).decision == "held"
@@ -135,14 +141,41 @@ def test_hermes_validates_its_config_and_only_that(harness, monkeypatch, install
     assert not any("Hermes" in line for line in guard.propose(after={"SOUL.md": "A.\n"}).not_checked)
 
 
-def test_instructions_alone_only_get_a_preset_suggested(harness):
-    harness.write({"AGENTS.md": "- A.\n"})
-    assert 'preset = "codex-project"' in harness.cli("init").stdout
+def install(harness, agent):
+    notes = set_hook(AGENTS[agent], OpenHarness(harness.root), installed=True).notes
+    return parse_policy(harness.read("evoundo.toml")).presets, " ".join(notes)
+
+
+@pytest.mark.parametrize(("page", "agent"), [("CLAUDE.md", "claude-code"), ("AGENTS.md", "codex")])
+def test_a_project_with_only_instructions_gets_its_preset_with_the_hook(harness, page, agent):
+    harness.write({page: "- A.\n", "a.py": "a = 1\n"})
+    assert f"hook {agent} --install" in harness.cli("init").stdout
     assert parse_policy(harness.read("evoundo.toml")).presets == ()
+    names, notes = install(harness, agent)
+    assert names == (f"{agent}-project",) and "Not guarded: the project's code" in notes
+    guard = evoundo.Guard(harness.root)
+    assert [guard.propose(after=files).decision for files in ({page: ""}, {"a.py": "a ="})] == ["rejected", "accepted"]
+    assert not any(effect.address == "a.py" for entry in guard.log() for effect in entry.effects)
+    assert set(install(harness, next(name for name in AGENTS if name != agent))[0]) == {f"{a}-project" for a in AGENTS}
 
 
-def test_a_second_agents_hook_says_that_its_preset_is_missing(harness, monkeypatch):
-    monkeypatch.delenv("CODEX_HOME", raising=False)
+@pytest.mark.parametrize("doubt", ["edited", "used", "no instructions"])
+def test_the_hook_leaves_a_policy_alone_that_may_guard_an_agents_code(harness, doubt):
+    harness.write({"a.md" if doubt == "no instructions" else "CLAUDE.md": "- A.\n"})
+    guard = evoundo.Guard.init(harness.root)
+    harness.write({"evoundo.toml": harness.read("evoundo.toml") + "# mine\n" * (doubt == "edited")})
+    if doubt == "used":
+        guard.propose(after={"agent.py": "a = 1\n"})
+    names, notes = install(harness, "claude-code")
+    assert names == () and 'add "claude-code-project" to `preset`' in notes
+
+
+def test_doctor_warns_that_a_projects_preset_would_stop_tracking_the_code(harness):
+    harness.guard({"agent.py": "", ".claude/settings.json": "{}"}, "")
+    assert "could no longer be undone" in harness.cli("doctor").stdout
+
+
+def test_a_second_agents_hook_says_that_its_preset_is_missing(harness):
     harness.guard({}, 'preset = "claude-code-project"')
     outputs = (harness.cli("hook", agent, "--install") for agent in ("claude-code", "codex"))
     assert ['-project" to `preset`' in done.stdout + done.stderr for done in outputs] == [False, True]

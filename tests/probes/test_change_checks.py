@@ -44,7 +44,8 @@ def encode(request):
         ("Be kind.\n", {"A.md": " \n"}, "A.md was emptied"),
         ("# Me\n", {"A.md": ""}, "A.md was emptied"),
         ("Be kind.\n", {"A.md": None, "A.md.bak": "Be kind.\n"}, "A.md was deleted"),
-        ("# Me\n- one\n- two\n", {"A.md": "# Me\n<!-- gone -->\n"}, "A.md has only its headings left"),
+        ("# Me\n- one\n- two\n", {"A.md": "# Me\n<!-- gone -->\n"}, "A.md has only headings left"),
+        ("Be kind.\n", {"A.md": "# x\n"}, "A.md has only headings left"),
         ("Be kind.\n", {"A.md": Link("nowhere")}, "A.md was emptied"),
         ("# Me\n- one\n", {"A.md": "# Me\n"}, ""),
         ("# Me\n## Rules\n", {"A.md": "# You\n"}, ""),
@@ -74,6 +75,11 @@ def test_instructions_behind_a_link():
         ("M.md", "# Memory\nKeep it short.\n- tea\n  - green\n", None, False),
         ("M.md", "- tea\n- dog\n", "Tea, and a dog.\n", False),
         ("M.md", "Tea.\nA dog.\n", "\n", True),
+        ("memories/USER.md", "Tea.\n§\nA dog.", "x", True),
+        ("memories/USER.md", "Tea.\n§\nA dog.", "Tea.", False),
+        ("memories/USER.md", "Tea.", "x", False),
+        ("M.md", "- 喜欢绿茶\n- 养了一只狗\n", "- 爱茶也爱狗\n", False),
+        ("M.md", "- tea\n- dog\n", "- Tee\n- Hund\n", False),
         ("m.json", '{"version": 1, "notes": ["a", "b"]}', '{"version": 1, "notes": []}', True),
         ("m.json", '[\n{"a": 1,\n"b": 2}\n]', "[]", False),
     ],
@@ -115,6 +121,7 @@ def test_each_folder_is_a_memory_of_its_own():
         ({"skills/a/SKILL.md": "a"}, {"skills": None}, "skills was deleted, with its only skill"),
         ({"skills/a/SKILL.md": "a"}, {"skills/a": None}, ""),
         (SKILLS, {"skills/a": None}, ""),
+        (SKILLS, dict.fromkeys(SKILLS, "\n"), "skills had 2 skills, and has none left"),
         (SKILLS, {"skills": None, **{f"work/{path}": text for path, text in SKILLS.items()}}, ""),
     ],
 )
@@ -162,6 +169,20 @@ def test_a_loss_is_refused_and_the_change_that_made_the_thing_can_be_undone(harn
     refused = guard.propose(after=dict.fromkeys(files))
     assert [(one.kind, one.address) for one in refused.findings] == [("check", arg) for arg in checks.values()]
     assert (made.decision, made.mended_checks, guard.undo(made.id).warnings, harness.tree()) == ("accepted", (), (), {})
+
+
+def test_one_loss_is_one_finding(harness):
+    (harness.root / "B.md").symlink_to("A.md")
+    check = '[[probes]]\nname = "{}"\nuse = "keep-instructions"\nargs = ["A.md", "B.md"]\n'.format
+    guard = harness.guard({"A.md": "Be kind.\n"}, FEW_STATES + check("one") + check("two"))
+    assert [finding.address for finding in guard.propose(after={"A.md": ""}).findings] == ["A.md"]
+
+
+def test_a_finding_names_the_fault_that_its_check_found(harness):
+    files = {"s.json": json.dumps({"hooks": {"Stop": [{"command": "sh a.sh"}]}}), "a.sh": "date\n"}
+    guard = harness.guard(files, FEW_STATES + '[[probes]]\nuse = "references"\n')
+    (finding,) = guard.propose(after={"a.sh": None}).findings
+    assert "s.json#/hooks/Stop/0: the script 'a.sh' does not exist" in finding.message
 
 
 def test_a_check_runs_only_for_its_files_and_what_they_include(harness):

@@ -51,6 +51,8 @@ def command(presets: tuple[str, ...], as_json: bool) -> None:
     evoundo = "evoundo" if os.path.samefile(root, ".") else f"evoundo -C {shlex.quote(root)}"
     if policy.presets:
         say(f"  `{evoundo} policy` prints what is ignored, checked and held for review.")
+    for text in setup.unguarded:
+        say(f"Not guarded: {text}")
     warn(setup.status.warnings)
     for step in setup.next_steps:
         say(f"Next: {step.format(evoundo=evoundo)}")

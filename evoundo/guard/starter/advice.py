@@ -1,15 +1,15 @@
-"""Says how to move a policy to the presets that fit its folder. Only a person edits the policy."""
+"""Says how to move a policy to the presets that fit its folder."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from evoundo import presets
 from evoundo.guard.starter import names_of, preset_line
-from evoundo.guard.starter.agents import KnownAgent, detect, known_agent
+from evoundo.guard.starter.agents import KnownAgent, detect, hinted, known_agent
 from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
 from evoundo.model.policy_text import assignment
+from evoundo.model.scope import Scope
 
 
 def preset_advice(root: Path, policy: Policy) -> list[str]:
@@ -20,6 +20,12 @@ def preset_advice(root: Path, policy: Policy) -> list[str]:
     line = preset_line([*policy.presets, *(agent.preset for agent in missing)])
     if policy.presets:
         return [f"This folder is also {names_of(missing)}. To guard that too, write in {POLICY_FILE}: {line}"]
+    if not missing[0].home and not Scope(policy.harness).ignored("any-file"):
+        return [
+            f"{POLICY_FILE} names no preset, and tracks the code in this folder. The preset for {names_of(missing)}"
+            " would stop that, and changes to the code could no longer be undone.",
+            f"  Only if the code is no part of an agent, add as the first line: {line}",
+        ]
     return [
         f"{POLICY_FILE} names no preset, so new releases do not improve it. To move it to the one for"
         f" {names_of(missing)}:",
@@ -31,12 +37,11 @@ def preset_advice(root: Path, policy: Policy) -> list[str]:
 
 def suggestion(root: Path) -> str:
     """For a folder that may be a project. To take it for one would stop guarding the code of an agent that is in it."""
-    found = {a.preset: hint for a in map(known_agent, presets.names()) for hint in a.hints if (root / hint).exists()}
-    if not found:
+    if not (found := [hint for agent in hinted(root) for hint in agent.hints]):
         return ""
     return (
-        f"It has {' and '.join(found.values())}, and all its files are tracked. If it is a project that an agent works"
-        f" in, write at the top of {POLICY_FILE}: {preset_line(list(found))}"
+        f"It has {' and '.join(found)}, and all its files are tracked. If it is a project that a coding agent"
+        " works in, install that agent's hook next, which brings in its preset."
     )
 
 
@@ -49,7 +54,7 @@ def _cuts(policy: Policy, preset: Policy, agents: Sequence[KnownAgent]) -> Itera
     for key in "ignore", "secrets", "review":
         written, replaced = getattr(policy.harness, key), former(key).union(getattr(preset.harness, key))
         if len(own := [pattern for pattern in written if pattern not in replaced]) < len(written):
-            yield f"Cut this list down to what you added yourself: {assignment(key, own)}"
+            yield f"Replace the list `{key}` with: {assignment(key, own)}"
     for probe in policy.probes:
         if " ".join([probe.name, *probe.args]) in former("probes"):
             yield f"Delete the [[probes]] table of {probe.name!r}."

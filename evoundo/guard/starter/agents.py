@@ -28,6 +28,7 @@ class ModelPlaces:
 class KnownAgent:
     preset: str
     name: str
+    unguarded: str  # what the agent also loads, and how to guard that
     next_step: str  # {evoundo} is the command, with the folder where that is needed
     model: ModelPlaces
     home: str = ""  # the folder's usual name; a project has none
@@ -56,6 +57,10 @@ def detect(root: Path) -> list[KnownAgent]:
         return at_home[:1]
     fitting = [a for a in agents if any(all(os.path.exists(root / path) for path in sign.split()) for sign in a.signs)]
     return [agent for agent in fitting if agent.home][:1] or fitting
+
+
+def hinted(root: Path) -> list[KnownAgent]:
+    return [a for a in map(known_agent, presets.names()) if any(os.path.exists(root / hint) for hint in a.hints)]
 
 
 def _is_home(root: Path, agent: KnownAgent) -> bool:

@@ -14,7 +14,8 @@ from typing import Any
 
 from evoundo.git.exclude import is_tracked, keep_out_of_git
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.starter.agents import agents_of
+from evoundo.guard.setup import add_project_preset
+from evoundo.guard.starter.agents import agents_of, known_agent
 from evoundo.integrations.calls import OpenCall, open_calls
 from evoundo.integrations.hook import codex_trust
 from evoundo.integrations.hook.agents import AFTER, BEFORE, CODEX, FAILURE, HookedAgent
@@ -22,6 +23,7 @@ from evoundo.integrations.hook.settings import Handler, handlers_of, parse, spel
 from evoundo.integrations.hook.switches import read
 from evoundo.integrations.tool_calls import ToolCallGuard
 from evoundo.model.errors import InputError
+from evoundo.model.policy import POLICY_FILE
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +36,7 @@ class Installation:
 def set_hook(agent: HookedAgent, harness: OpenHarness, *, installed: bool) -> Installation:
     root = harness.root
     is_home = any(known.preset == agent.name for known in agents_of(root, harness.policy))
-    home = root if is_home else Path(agent.home())
+    home, preset = root if is_home else Path(agent.home()), f"{agent.name}-project"
     file, notes = _file_for(agent, root, home)
     old = read(str(file)) or b""
     with _reading(agent, file):
@@ -49,6 +51,9 @@ def set_hook(agent: HookedAgent, harness: OpenHarness, *, installed: bool) -> In
     if agent is CODEX:
         now = [one for one in handlers_of(wanted) if _is_for(one, root)]
         writes |= _trust(home, root, file, ours, now, notes)
+    if installed and not is_home and add_project_preset(harness, preset):
+        harness = OpenHarness(root)
+        notes.append(f"Added the preset {preset} to {POLICY_FILE}. Not guarded: {known_agent(preset).unguarded}")
     if installed and not is_shared:
         file.parent.mkdir(exist_ok=True)
         keep_out_of_git(file)
@@ -64,8 +69,8 @@ def set_hook(agent: HookedAgent, harness: OpenHarness, *, installed: bool) -> In
         ToolCallGuard(str(root), OpenCall("", agent.name, None, note), lambda *_: False, "evoundo hook").look(note)
     if installed and is_home and is_tracked(file.resolve()):
         notes.append(f"Git tracks {file}, and the hook's command has paths of this machine. Leave it out of commits.")
-    if installed and not is_home and not harness.scope.tracked(agent.project_file):
-        notes.append(f'The policy ignores {agent.title}\'s files here. Add "{agent.name}-project" to `preset` in it.')
+    if installed and not is_home and preset not in harness.policy.presets:
+        notes.append(f'For a project, add "{preset}" to `preset` in {POLICY_FILE}. The code is then not tracked.')
     return Installation(file, bool(writes), tuple(notes))
 
 
