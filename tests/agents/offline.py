@@ -69,7 +69,7 @@ class OfflineMachine:
         enter = ["nsenter", f"--target={self._holder.pid}", "--net", *as_user]
         words = [*enter, "timeout", "--kill-after=10", "1200", "bash", "-ec", command]
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, **options}
-        return subprocess.Popen(words, cwd=self.project, env=self.environment, text=True, **options)
+        return subprocess.Popen(words, cwd=self.project, env=self.environment, errors="replace", **options)
 
     def run(self, command, statuses=(0,)):
         process = self.start(command)
