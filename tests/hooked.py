@@ -14,9 +14,9 @@ FILES = {"CLAUDE.md": "- Be brief.\n", "a.json": '{\r\n "a": 1,\r\n "b": 1\r\n}'
 
 
 class Session:
-    def __init__(self, harness, policy="", agent=CLAUDE_CODE, files=()):
+    def __init__(self, harness, policy="", agent=CLAUDE_CODE, files=(), whole_policy=None):
         self.root, self.agent = harness.root, agent
-        self.guard = harness.guard(FILES | dict(files), POLICY.format(policy))
+        self.guard = harness.guard(FILES | dict(files), whole_policy or POLICY.format(policy))
         self.installed = set_hook(agent, OpenHarness(self.root), installed=True)
 
     def event(self, name, tool=None, more=(), **given):

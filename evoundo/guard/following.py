@@ -1,10 +1,12 @@
-"""Tracks the scripts that guarded settings run, also where `ignore` covers them, as it does a project's own files."""
+"""Tracks the scripts that guarded settings run and the skills behind links, also where `ignore` covers them."""
 
 from __future__ import annotations
 
 import os
 import re
 import stat
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from evoundo.model.scope import Scope
 from evoundo.model.state import File, Folder, Inode, Link, State, parents
 
 _LARGEST = 16 << 20
+_VOLATILE = ("*.log", "node_modules/", ".git/", ".DS_Store")
 _SCRIPT = re.compile(r"[\w./-]+\.(?:py|[cm]?js|ts|(?:ba|z)?sh|rb|pl)")
 
 
@@ -34,10 +37,25 @@ def with_scripts_tracked(policy: Policy) -> Policy:
     states = [State(_OnDisk(scope, with_missing_scripts=missing)) for missing in (False, True)]
     found = (scripts_run(states, files, rules, settings) for rules in (scope.protect, scope.review))
     scripts = {script for runs in found for script, _ in runs if not scope.attachments.holding(script)}
-    folders = {folder for script in scripts for folder in parents(script) if _is_ignored(scope, folder, True)}
+    linked = set(_linked(scope))
+    folders = {folder for path in scripts | linked for folder in parents(path) if _is_ignored(scope, folder, True)}
     patterns = [pattern for one in sorted(folders) for pattern in (f"!/{_literal(one)}/", f"/{_literal(one)}/*")]
     patterns += [f"!/{_literal(script)}" for script in sorted(scripts) if _is_ignored(scope, script, False)]
+    patterns += [f"!/{_literal(path)}{end}" for path in sorted(linked) for end in ("", "/**")]
+    patterns += [f"/{_literal(path)}/**/{name}" for path in sorted(linked) for name in _VOLATILE]
     return replace(policy, harness=replace(settings, ignore=(*settings.ignore, *patterns)))
+
+
+def _linked(scope: Scope) -> Iterator[str]:
+    """The ignored paths behind the links that stand for a skill or the like, or for the folder of those."""
+    root = scope.settings.location.root
+    for folder in (*scope.protect.searched_folders, *scope.review.searched_folders):
+        with suppress(OSError), os.scandir(f"{root}/{folder}") as entries:
+            for link in (folder, *(f"{folder}/{entry.name}" for entry in entries if entry.is_symlink())):
+                path = os.path.relpath(full := os.path.realpath(f"{root}/{link}"), root)
+                is_own = not any(scope.nested.passes_by(step, True) for step in (path, *parents(path)))
+                if path != link and full.startswith(f"{root}/") and is_own and _is_ignored(scope, path, True):
+                    yield path
 
 
 def _is_ignored(scope: Scope, path: str, is_folder: bool) -> bool:

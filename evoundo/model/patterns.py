@@ -16,6 +16,8 @@ from evoundo.model.policy import POLICY_FILE, Location
 
 GLOB = re.compile(r"[*?\[]")
 INLINE_SHELL = "!shell"  # the place of the commands that a Markdown page runs when it is loaded
+TOOLS = "!tools"  # the place of what the front matter of a skill or a subagent lets it use
+OF_A_PAGE = (INLINE_SHELL, TOOLS)
 _PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 _HASH = re.compile(r"(?<!\\)#+")
 _WINDOWS_SEPARATOR = re.compile(r"(?<!\\)\\(?![\\ \[\]#!?])")
@@ -76,6 +78,12 @@ class RuleSet:
         # A `#` may also be part of a file's name.
         literal = (self._spelled(rule.written).lstrip("/").replace("#", "%23") for rule in self._keyed if "#" in path)
         return self._whole(name + "/" * is_folder) or any(address.covers(p, address.join(name)) for p in literal)
+
+    @cached_property
+    def searched_folders(self) -> list[str]:
+        """The folders in which a rule's glob looks, as `skills` for `/skills/*/SKILL.md`."""
+        stems = (GLOB.split(rule.stem.removeprefix("**/"), 1) for rule in self.rules)
+        return list(dict.fromkeys(parts[0][:-1] for parts in stems if len(parts) > 1 and parts[0].endswith("/")))
 
     def exempts(self, path: str) -> bool:
         """Whether an exception names this whole file, so that it is not guarded for what runs or includes it."""
@@ -147,7 +155,7 @@ class GuardedKeys:
         self._latest_first = [
             (rule.is_exception, (_Pointer if rule.is_exception else PlacePattern)(rule.place, ignore_case=ignore_case))
             for rule in reversed(rules)
-            if rule.place != INLINE_SHELL
+            if rule.place not in OF_A_PAGE
         ]
         self._match = lru_cache(1024)(self._first_match)  # hundreds of pages have the same few keys
 

@@ -111,6 +111,9 @@ class DatasetMerger(Merger, Protocol):
     def filled(self, content: Content) -> list[str] | None:
         """The places of the tables that have rows. None if it cannot be read."""
 
+    def rows(self, content: Content, table: str) -> dict[str, dict[str, object]] | None:
+        """The cells of each row by its place, with those that hold JSON parsed. None if it cannot be read."""
+
     def upgraded(self, before: Content, after: Content) -> tuple[Content, Content]:
         """Excerpts that the first release stored, in a form in which they still mean what they meant."""
 

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import json
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
+from evoundo.model.content import Content
 from evoundo.model.patterns import GLOB, GuardedKeys, PlacePattern, Rule, RuleSet
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
-from evoundo.model.state import Dataset, File, Folder, Image, Inode, Link, State, content_of, parents
+from evoundo.model.state import Dataset, Excerpt, File, Folder, Image, Inode, Link, State, content_of, parents
 from evoundo.planner.inodes import differences
 from evoundo.resources.files.guarded_values import is_judged_by_value, values_touched
 from evoundo.resources.files.lookup import KeyedFile, NotByKey
 from evoundo.resources.table import DATASETS
 
 _MAX_LINKS = 40
+_CELL = re.compile(r"(\w+)/\*/.")  # as in `jobs/*/spec/command`: a table, any row, a column, and keys of its JSON
 
 
 def through_links(scope: Scope, change: Change) -> Scope:
@@ -67,11 +71,11 @@ def places_touched(change: Change, path: str, rules: Sequence[Rule]) -> dict[str
     """The addresses at which the change of one file touches these rules. Each has a reason, unless that is evident."""
     old, new = change.before.get(path), change.after.get(path)
     guarding = [rule for rule in rules if not rule.is_exception]
-    if old is None and isinstance(new, Image) and len(guarding) < len(rules):
-        tables = DATASETS[new.kind].merger.filled(new.content)  # as for a new settings file, only what it holds counts
-        if tables is not None:
-            keys = GuardedKeys(rules, ignore_case=True)
-            return {address.join(path, table): "" for table in tables if keys.may_lie_in(table)}
+    if isinstance(old, Dataset | None) and isinstance(new, Dataset) and len(guarding) < len(rules):
+        try:
+            return _in_tables(change, path, rules)
+        except NotByKey as error:
+            return whole_file(path, str(error), guarding)
     by_value = []
     if isinstance(old, File | None) and isinstance(new, File | None):
         by_value = [rule for rule in rules if is_judged_by_value(path, rule, rules)]
@@ -80,11 +84,42 @@ def places_touched(change: Change, path: str, rules: Sequence[Rule]) -> dict[str
     except NotByKey as error:
         return whole_file(path, str(error), guarding)
     others = [rule for rule in guarding if rule not in by_value]
-    hits |= _effects_touching(change, path, others) if others else {}
-    if isinstance(old, Dataset) and len(guarding) < len(rules):
-        keys = GuardedKeys(rules, ignore_case=True)
-        return {hit: why for hit, why in hits.items() if keys.may_lie_in(address.split(hit)[1])}
+    return hits | (_effects_touching(change, path, others) if others else {})
+
+
+def _in_tables(change: Change, path: str, rules: Sequence[Rule]) -> dict[str, str]:
+    """For a dataset that has an exception. The rows of a table whose cells a pattern names are judged by value."""
+    old, new = change.before.get(path), change.after[path]
+    coarse = [rule for rule in rules if not _CELL.match(rule.place)]
+    if old is None:  # as for a new settings file, only what it holds counts
+        filled = DATASETS[new.kind].merger.filled(new.content) if isinstance(new, Image) else None
+        if filled is None:
+            raise NotByKey(_what_became_of(old, new))
+        hits = {address.join(path, table): "" for table in filled}
+    else:
+        hits = _effects_touching(change, path, [rule for rule in coarse if not rule.is_exception])
+    keys = GuardedKeys(coarse, ignore_case=True)
+    hits = {hit: why for hit, why in hits.items() if keys.may_lie_in(address.split(hit)[1])}
+    for table in dict.fromkeys(cell[1] for rule in rules if (cell := _CELL.match(rule.place))):
+        was, now = _rows(old, table), _rows(new, table)
+        for row in (row for row in was | now if was.get(row) != now.get(row)):
+            sides = (
+                Content(json.dumps({table: {"row": side[row]} if row in side else {}}).encode()) for side in (was, now)
+            )
+            if values_touched("row.json", next(sides), next(sides), rules):
+                hits.setdefault(address.join(path, row), "")
+            else:
+                hits.pop(address.join(path, row), None)
     return hits
+
+
+def _rows(inode: Inode | None, table: str) -> dict[str, dict[str, object]]:
+    if inode is None:
+        return {}
+    rows = DATASETS[inode.kind].merger.rows(inode.content, table) if isinstance(inode, Image | Excerpt) else None
+    if rows is None:
+        raise NotByKey("cannot be read row by row")
+    return rows
 
 
 def _effects_touching(change: Change, path: str, rules: Sequence[Rule]) -> dict[str, str]:

@@ -15,6 +15,8 @@ from evoundo.model.verdict import Finding
 from evoundo.resources.files.dead_patterns import rule_warnings
 from evoundo.resources.files.followed import followed_hits
 from evoundo.verify.guarded import places_touched, through_links, whole_file
+from evoundo.verify.linked import LinkedFolders
+from evoundo.verify.wording import ReviewWording
 
 _LISTED = 5
 
@@ -24,7 +26,7 @@ class PolicyCheck:
         self, change: Change, effects: Sequence[Effect], untracked: Mapping[str, Inode | None], scope: Scope
     ) -> None:
         self._change, self._untracked, self._scope = change, untracked, through_links(scope, change)
-        self._as_written = scope
+        self._as_written, self._wording = scope, ReviewWording(change, effects, scope)
         self._addresses = list(dict.fromkeys(place for e in effects for place in (e.address, e.source) if place))
         # One effect stands for a whole bundle or a moved folder, and the policy may name something inside it.
         named = {address.split(place)[0] for place in self._addresses}
@@ -46,7 +48,7 @@ class PolicyCheck:
     def holds(self) -> Iterator[Finding]:
         hint = "A person must approve or reject it: see `evoundo review`."
         for place, why in self._hits(self._scope.review.cover, self._scope.review):
-            yield Finding("review", place, why or "The policy asks for a review of changes to it.", hint=hint)
+            yield Finding("review", place, why or self._wording.reason(place), hint=hint)
         gone = [
             address.join(path) for path, inode in self._untracked.items() if inode is None and not is_reserved(path)
         ]
@@ -73,9 +75,24 @@ class PolicyCheck:
                 hits |= whole_file(path, "is ignored, and what it held is not known", inside)
             else:
                 hits |= places_touched(self._change, path, rules.places_in(path))
-        for place, why in followed_hits(self._change, self._untracked, rules, self._scope.settings):
-            hits.setdefault(place, why)
+        linked = LinkedFolders(self._change, self._untracked, rules, self._scope)
+        for place, why in self._behind_links(linked, rules):
+            hits.setdefault(linked.origin(place), why)
+        for place, why in followed_hits(linked.seen, self._untracked, rules, self._scope.settings):
+            hits.setdefault(linked.origin(place), why)
         return ((place, hits[place]) for place in _outermost(list(hits)))
+
+    def _behind_links(self, linked: LinkedFolders, rules: RuleSet) -> Iterator[tuple[str, str]]:
+        for path in linked.paths:
+            if isinstance(linked.seen.after.get(path) or linked.seen.before.get(path), Folder):
+                continue
+            if rules.cover(path):
+                yield address.join(path), f"A link makes it {path}, which the policy guards."
+            elif rules.inside(path):
+                for place, why in places_touched(linked.seen, path, rules.places_in(path)).items():
+                    yield place, f"A link makes it {place}, which the policy guards. {why}".rstrip()
+        for link in linked.unseen() if self._scope.settings.follow else ():
+            yield address.join(link), "It is a link to what the guard does not track, and the agent will load that."
 
     def _is_declared(self, place: str, touches: Sequence[str]) -> bool:
         """A folder that stands for all in it is declared if all that is."""

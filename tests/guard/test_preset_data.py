@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from hooked import Session
 
 import evoundo
 from evoundo import presets
@@ -102,10 +103,12 @@ CASES = {
     },
     "codex": {
         "folder": ".codex",
-        "files": {"AGENTS.md": "- A.\n", "config.toml": 'model = "a"\n', **skills("../.agents/skills")},
+        "files": {"AGENTS.md": "- A.\n", "config.toml": 'model = "a"\n', **skills("../.agents/skills")}
+        | {"my.config.toml": '[agents.w]\nconfig_file = "roles/w.toml"\n', "roles/w.toml": 'model = "a"\n'},
         "volatile": {"config.toml": 'model = "a"\n[tui.model_availability_nux]\nb = 1\n', "installation_id": "1"},
         "accepted": [
             {"config.toml": 'model = "b"\n[tui]\ntheme = "a"\n', "@skills/c/SKILL.md": "---\ndescription: A.\n---\n"},
+            {"roles/w.toml": 'model = "b"\n'},
             {"agents/a.toml": 'name = "a"\ndeveloper_instructions = "Do it."\n'},
         ],
         "held": [
@@ -115,6 +118,7 @@ CASES = {
             {"agents/a.toml": 'sandbox_mode = "danger-full-access"\n'},
             {"@skills/a/agents/openai.yaml": "dependencies:\n  tools: [{type: mcp, value: a}]\n"},
             {".env": "A=1\n"},
+            {"roles/w.toml": 'sandbox_mode = "danger-full-access"\n'},
         ],
         "rejected": [{"AGENTS.md": "\n"}, dict.fromkeys(skills("@skills"))],
     },
@@ -259,6 +263,58 @@ def test_a_project_has_its_own_servers_unless_claude_codes_folder_is_guarded(har
     evoundo.Guard.init(harness.outside / ".claude")
     harness.write({"../.claude.json": added})
     assert len(guard.log()) == 1
+
+
+def test_a_skill_behind_a_link_into_the_project_is_guarded_by_the_hook(harness, start):
+    start("claude-code-project")
+    session = Session(harness, whole_policy=harness.read("evoundo.toml"))
+    harness.write({"src/a/SKILL.md": page(), "src/b/SKILL.md": page("allowed-tools: Bash\n"), "src/c.py": ""})
+    link = "mkdir -p .claude/skills; ln -s ../../src/{0} .claude/skills/{0}".format
+    assert session.bash(link("a")) is None
+    assert session.bash("echo More. >> src/a/SKILL.md; echo 'a =' > src/c.py") is None
+    assert "took back" in session.bash("sed -i '2i allowed-tools: Bash' src/a/SKILL.md")
+    assert harness.read("src/a/SKILL.md") == page() + "More.\n"
+    assert "Bash" in session.bash(link("b")) and not (harness.root / ".claude/skills/b").exists()
+    assert harness.read("src/b/SKILL.md") == page("allowed-tools: Bash\n")
+
+
+def test_a_new_link_to_a_skill_is_judged_by_what_it_leads_to(harness, start):
+    guard = start("claude-code")
+    shared = {"../.agents/skills/x/SKILL.md": page(), "../.agents/skills/y/SKILL.md": page(HOOK)}
+    harness.write(shared | {"library/z/hooks/hooks.json": "{}", "../other/SKILL.md": page()})
+    targets = ["../../.agents/skills/x", "../../.agents/skills/y", harness.root / "library/z", "../../other"]
+    verdicts = [guard.propose(run=f"ln -s '{target}' skills/new", dry_run=True) for target in targets]
+    assert [verdict.decision for verdict in verdicts] == ["accepted", "held", "held", "held"]
+    assert {finding.address for verdict in verdicts for finding in verdict.findings} == {"skills/new"}
+
+
+def test_a_finding_says_what_changed_and_quotes_no_secret(harness, start):
+    guard, file = start("claude-code-project"), ".claude/settings.json"
+    harness.write({file: data(permissions={"deny": ["Read(./.env)", "WebFetch"]})})
+    after = data(permissions={"deny": ["WebFetch"]}, env={"MY_TOKEN": "open sesame"})
+    text = guard.propose(after={file: after}).explain()
+    assert 'removes "Read(./.env)" at /permissions/deny/0' in text and "widen rights" in text
+    assert "MY_TOKEN" in text and "sesame" not in text
+
+
+def test_in_openclaws_database_only_what_runs_or_allows_a_command_is_held(start, tmp_path):
+    guard = start("openclaw")
+
+    def decision(time, approval, payload, **options):
+        with closing(sqlite3.connect(tmp_path / "a.db")) as db, db:
+            db.execute("create table if not exists exec_approvals_config(key primary key, raw_json, updated_at_ms)")
+            db.execute("create table if not exists cron_jobs(store, id, job_json, primary key (store, id))")
+            db.execute("replace into cron_jobs values ('/a/b', 1, ?)", [data(payload=payload, time=time)])
+            allowed = data(agents={"main": {"allowlist": [approval]}})
+            db.execute("replace into exec_approvals_config values ('current', ?, ?)", [allowed, time])
+        return guard.propose(after={"state/openclaw.sqlite": (tmp_path / "a.db").read_bytes()}, **options)
+
+    approval, prompt = {"pattern": "/bin/date"}, {"kind": "agentTurn", "message": "Run the script."}
+    guard.approve(decision(1, approval, prompt).id)
+    used = approval | {"id": "1", "lastUsedAt": 2, "lastUsedCommand": "date", "lastResolvedPath": "/bin/date"}
+    assert decision(2, used, prompt).decision == "accepted"
+    assert decision(3, used | {"pattern": "*"}, prompt, dry_run=True).decision == "held"
+    assert decision(3, used, {"kind": "command", "argv": ["date"]}).decision == "held"
 
 
 def test_of_openclaws_database_schedules_are_tracked_and_approvals_are_held(start, tmp_path):

@@ -157,3 +157,31 @@ def test_a_key_behind_a_star_is_found_at_any_depth(places_held):
     new = {"all": {"a": {"other": {"x": 1}}, "b": {"c": {"servers": {"s": 1}}}, "d": {"servers": {"s": 1}}}}
     held = places_held(["s.json#/all/*/servers/*", "!s.json#/all/d"], {}, {"s.json": json.dumps(new)})
     assert held == ["s.json#/all/b/c/servers/s"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "key"),
+    [
+        (None, "tools: Read, Bash", None),
+        (None, "allowed-tools: [Read, Grep]", None),
+        (None, "allowed-tools: Read Bash(git log:*)", "allowed-tools"),
+        (None, "a: &a Bash\nallowed-tools: *a", "allowed-tools"),
+        ("allowed-tools: Bash(git log:*), Edit", "allowed-tools:\n  - Bash(git log:*)", None),
+        ("allowed-tools: Bash(git log:*)", "allowed-tools: Bash(git *)", "allowed-tools"),
+        ("name: a", "tools: Bash", None),
+        ("tools: Read, Bash", "tools: Grep", None),
+        ("tools: Read", "tools: Read, Bash", "tools"),
+        ("tools: Read", "tools: '*'", "tools"),
+        ("tools: Read", "tools:", "tools"),
+        ("tools: []", "name: a", "tools"),
+        ("disallowedTools: Bash", "disallowedTools: Bash, Edit", None),
+        ("disallowedTools: Bash, Edit", "disallowedTools: Edit", "disallowedTools"),
+        ("name: a", "disable-model-invocation: true", None),
+        ("disable-model-invocation: true", "disable-model-invocation: false", "disable-model-invocation"),
+        ("disable-model-invocation: true", "name: a", "disable-model-invocation"),
+        ("tools: Read", None, None),
+    ],
+)
+def test_a_page_may_narrow_its_tools_but_not_widen_them(places_held, old, new, key):
+    before, after = ({"a.md": head and f"---\n{head}\n---\nDo it.\n"} for head in (old, new))
+    assert places_held(["a.md#!tools"], before if old else {}, after) == [f"a.md#/{key}"] * bool(key)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from evoundo.model import address
 from evoundo.model.ignored_places import keys_of, place_patterns
-from evoundo.model.patterns import GLOB, INLINE_SHELL, PlacePattern, Rule, RuleSet
+from evoundo.model.patterns import GLOB, OF_A_PAGE, PlacePattern, Rule, RuleSet
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, File, Folder, State
@@ -73,7 +73,7 @@ def _of_exception(rule: Rule, rules: RuleSet) -> _Fault | None:
         return None
     if rules.cover(rule.stem):
         return _Fault(f'makes no exception, since all of the file is guarded; guard "{rule.path}#/*" in its place')
-    is_prose = format_name(rule.stem) == "markdown" and not rule.place.startswith(("/", INLINE_SHELL))
+    is_prose = format_name(rule.stem) == "markdown" and not rule.place.startswith(("/", *OF_A_PAGE))
     if (is_prose or address.is_code(rule.stem)) and rules.inside(rule.stem):
         return _Fault("makes no exception, since only keys and tables can have one")
     return None
@@ -190,7 +190,7 @@ def _has_place(state: State, path: str, place: str) -> bool:
 
 def _of_place(rule: Rule, rules: RuleSet, state: State, paths: Collection[str]) -> _Fault | None:
     """A glob of files is in order if one of them has the place."""
-    if rule.place in ("", "/*", INLINE_SHELL) or LINE.fullmatch(rule.place):
+    if rule.place in ("", "/*", *OF_A_PAGE) or LINE.fullmatch(rule.place):
         return None
     fault = None
     start = GLOB.split(rule.stem)[0].casefold()

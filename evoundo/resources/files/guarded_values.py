@@ -8,10 +8,11 @@ from functools import lru_cache
 
 from evoundo.model import address
 from evoundo.model.content import Content
-from evoundo.model.patterns import INLINE_SHELL, GuardedKeys, Rule
+from evoundo.model.patterns import INLINE_SHELL, OF_A_PAGE, TOOLS, GuardedKeys, Rule
 from evoundo.resources.files.formats.encoding import decode
 from evoundo.resources.files.formats.syntax import MAX_SIZE
 from evoundo.resources.files.lookup import KeyedFile, NotByKey, format_name, front_matter
+from evoundo.resources.files.page_tools import widened
 
 _WITH_KEYS = ("json", "jsonl", "yaml", "toml", "ini", "env")
 # As Claude Code finds them, also inside a code block.
@@ -23,7 +24,7 @@ _Values = dict[str, list[str]]
 
 def is_judged_by_value(path: str, rule: Rule, rules: Sequence[Rule]) -> bool:
     """A list with an exception says which keys are harmless, so a new file that has only those is harmless too."""
-    if rule.place == INLINE_SHELL:
+    if rule.place in OF_A_PAGE:
         return True
     format = format_name(path)
     about_keys = [one for one in rules if format in _WITH_KEYS or (format == "markdown" and one.place.startswith("/"))]
@@ -37,11 +38,13 @@ def values_touched(
     hits = {}
     guarding = {rule.place for rule in rules if not rule.is_exception}
     is_body_edit = format_name(path) == "markdown" and old and new and _head(old) == _head(new)
-    if guarding - {INLINE_SHELL, *["/*"] * bool(is_body_edit)}:
+    if guarding - {*OF_A_PAGE, *["/*"] * bool(is_body_edit)}:
         (was, old_lists), (now, new_lists) = (guarded_values(path, content, rules, under) for content in (old, new))
         hits = {address.join(path, place): "" for place in _differing(was, now, old_lists | new_lists)}
     if INLINE_SHELL in guarding and set(inline_commands(new)) - set(inline_commands(old)):
         hits[address.join(path, INLINE_SHELL)] = "It gains a shell command, which runs whenever the page is loaded."
+    if TOOLS in guarding and new and not is_body_edit:
+        hits |= {address.join(path, place): why for place, why in widened(path, old, new)}
     return hits
 
 
@@ -69,7 +72,7 @@ def guarded_values(path: str, content: Content | None, rules: Sequence[Rule], un
     values, lists = KeyedFile(path, content, keys_only=True).guarded(keys)
     if format_name(path) == "markdown":  # `#/Rules` may also name a section
         for rule in rules:
-            if not (rule.is_exception or rule.place.startswith(("/*", INLINE_SHELL))):
+            if not (rule.is_exception or rule.place.startswith(("/*", *OF_A_PAGE))):
                 sections = KeyedFile(path, content).values(rule.place.removeprefix("/"))
                 values |= {place: texts for place, texts in sections.items() if not place.startswith("/")}
     return values, lists

@@ -1,4 +1,4 @@
-"""The files that a JSON config takes in with `"$include": "./other.json"`, as OpenClaw's does."""
+"""The files that a config takes in: OpenClaw's JSON with `$include`, and Codex's TOML with `config_file`."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from evoundo.model.suffixes import named
 from evoundo.resources.files.lookup import KeyedFile, NotByKey, format_name
 
 _OTHER_SPELLINGS = (b"\0", b"\\u0024", b"\\u006", b"\\u007", b"\\x24", b"\\x6", b"\\x7")  # UTF-16, and escapes
+_KEYS = {"json": "$include", "toml": "config_file"}
 _MOST_NESTED = 10  # OpenClaw's own limit
 
 
@@ -39,18 +40,19 @@ def changed_among(patterns: Sequence[str], change: Change) -> set[str]:
 
 def _named_in(state: State, path: str) -> Iterator[tuple[str, str]]:
     inode = state.get(path)
-    if not (isinstance(inode, File) and format_name(path) == "json"):
+    if not (isinstance(inode, File) and (key := _KEYS.get(format_name(path)))):
         return
     data = inode.content.read()
-    if b"$include" not in data and not any(sign in data for sign in _OTHER_SPELLINGS):
+    if key.encode() not in data and not any(sign in data for sign in _OTHER_SPELLINGS):
         return
     with suppress(NotByKey):  # a change to such a file touches all of its rules
-        for place, name in KeyedFile(path, inode.content).strings_at("$include"):
+        for place, name in KeyedFile(path, inode.content).strings_at(key):
+            place = place if key == "$include" else ""  # a role's file is a whole config
             file = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
-            yield from ((one, place) for one in ([file] if file[0] != "/" else _ends_of(file, state)))
+            yield from ((one, place) for one in ([file] if not name.startswith(("/", "~/")) else _ends_of(file, state)))
 
 
 def _ends_of(full: str, state: State) -> list[str]:
-    """An include cannot leave the config's folder, so a full path ends in one of the harness."""
+    """The longest end of a full path that is in the harness."""
     names = full.split("/")
     return [end for start in range(1, len(names)) if (end := "/".join(names[start:])) in state][:1]

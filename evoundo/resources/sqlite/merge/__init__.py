@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import groupby
 
 from evoundo.model import address
@@ -22,7 +23,7 @@ from evoundo.resources.sqlite.merge.excerpts import Pair, cut, marked, small
 from evoundo.resources.sqlite.merge.ignoring import with_tables_of
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
 from evoundo.resources.sqlite.merge.schema import read_schema
-from evoundo.resources.sqlite.merge.sql import quote
+from evoundo.resources.sqlite.merge.sql import Value, literal, quote
 from evoundo.resources.sqlite.merge.steps import covering, write
 
 
@@ -134,6 +135,33 @@ def filled(content: Content) -> list[str] | None:
     except DAMAGE as error:
         blame_machine(error)
         return None
+
+
+def rows(content: Content, table: str) -> dict[str, dict[str, object]] | None:
+    try:
+        with reading(image=content) as db:
+            found = (one for one in read_schema(db, "image").tables.values() if one.name.lower() == table.lower())
+            if not (known := next(found, None)):
+                return {}
+            key = known.key or (known.rowid or "rowid",)
+            selected = db.execute(f"SELECT {', '.join(map(quote, key))}, * FROM image.{quote(table)}")
+            columns = [column[0].lower() for column in selected.description[len(key) :]]
+            return {
+                places.of_row(table, row[: len(key)]) if known.key else places.of_keyless_row(table, row[0]): dict(
+                    zip(columns, map(_cell, row[len(key) :]), strict=True)
+                )
+                for row in selected
+            }
+    except DAMAGE as error:
+        blame_machine(error)
+        return None
+
+
+def _cell(value: Value) -> object:
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return None if value is None else literal(value)
 
 
 def excerpt(before: Content, after: Content) -> Pair:
