@@ -28,8 +28,13 @@ def tracked_part(change: Change, scope: Scope) -> Change:
 
 
 def ignored_writes(change: Change, tracked: Change) -> list[str]:
-    """The addresses that `tracked_part` has left out."""
-    return [effect.address for effect in in_place(Change(change.before, tracked.before))] if change != tracked else []
+    """The addresses that `tracked_part` has left out. A table stands for its rows."""
+    found = []
+    for effect in in_place(Change(change.before, tracked.before)) if change != tracked else ():
+        path, place = address.split(effect.address)
+        is_file = isinstance(change.after.get(path), File)
+        found.append(effect.address if is_file else address.join(path, place.partition("/")[0]))
+    return list(dict.fromkeys(found))
 
 
 def with_present_values(edit: Change, current: State, scope: Scope) -> Change:

@@ -183,6 +183,7 @@ def test_an_ignored_table_is_written_and_never_undone(harness, tables):
     new_table = "create table session_log(at); create index by_time on session_log(at)"
     verdict = tables.propose(run=in_sqlite(f"update notes set body = 'b'; update sessions set at = 2; {new_table}"))
     assert addresses(verdict) == ["state.db#notes/1"] and sql(harness, "", "select at from sessions") == [2]
+    assert "state.db#sessions" in " ".join(verdict.not_checked) and "sessions/1" not in " ".join(verdict.not_checked)
     sql(harness, "update sessions set at = 3")
     tables.undo(verdict.id)
     assert sql(harness, "", "select body from notes union all select at from sessions") == ["a", 3]
