@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from itertools import islice
 
 from evoundo.git.repository import repository_around
 from evoundo.guard.harness import OpenHarness, last_policy
 from evoundo.guard.project_work import guarded_places
-from evoundo.live.worktrees import WORKTREE_REMOVED
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
@@ -28,10 +28,11 @@ _STILL_IN_GIT = {
 
 def notice(harness: OpenHarness, entry: Entry) -> str | None:
     """None unless the entry touches an address that the policy protects or reviews."""
-    if entry.message == WORKTREE_REMOVED:
-        return None
     change = _against_the_project(harness, harness.store.load(entry.id).change)
-    places = guarded_places(harness, change)
+    # Lines are named where a file cannot be read by key, as with conflict markers in it. They tell nobody anything.
+    places = list(dict.fromkeys(re.sub(r"#L\d+$", "", place) for place in guarded_places(harness, change)))
+    if re.fullmatch(r"git (worktree \w+,? ?)+", entry.message):  # what went with a worktree is no news
+        places = [place for place in places if address.split(place)[0] in change.after]
     # A policy that a stash takes away stays in force, so neither that nor its return is news.
     if POLICY_FILE in places and entry.message.startswith("git stash"):
         is_same = change.after.read(POLICY_FILE) == (last_policy(harness.store, entry.id) or b"")

@@ -15,8 +15,6 @@ from evoundo.store.objects import Writer
 from evoundo.store.records import Records, inodes_of, letter_of, record_of
 from evoundo.store.snapshot import Snapshot
 
-WORKTREE_REMOVED = "git worktree remove"  # the message of such an entry
-
 
 class Worktrees:
     """Each is known by its topmost folder in a state. The harness and an attachment may lie deep inside theirs."""
@@ -85,7 +83,7 @@ class Worktrees:
             if not (main := next((one for one in others if one.common == (old.main or new.main)), None)):
                 return {}, []
             inside, repository = self._found.get(folder, ("", main))
-            names, pointer = ["worktree add" if new.main else WORKTREE_REMOVED.removeprefix("git ")], f"{folder}/.git"
+            names, pointer = ["worktree add" if new.main else "worktree remove"], f"{folder}/.git"
             inodes = {pointer: after[pointer]} if pointer in after else {}
         # What cannot be shown to be git's is left to be judged like any other edit.
         with suppress(GitUnreadable), objects_of(repository) as objects:

@@ -60,10 +60,10 @@ def test_a_move_that_writes_no_file_does_not_cover_for_a_later_call(project):
 def test_a_conflict_in_the_policy_leaves_the_last_one_in_force(project):
     commits = "echo '# a' >> evoundo.toml; git add -A; git commit -qm a; git switch -q side"
     project.start().changes(f"{commits}; git show main:evoundo.toml | sed s/#/##/ > evoundo.toml; git add -A")
-    assert "changed evoundo.toml" in call(project, "git commit -qm b; ! git merge main")
+    assert "changed evoundo.toml, which" in call(project, "git commit -qm b; ! git merge main")
     assert "conflict markers" in project.api.status().warnings[0]
     assert "took back" in call(project, EDIT)
-    assert "took back" not in call(project, "git update-index -q --refresh || :; git merge --abort")
+    assert "took back" not in call(project, "git merge --abort")
 
 
 def test_a_worktree_is_news_only_where_it_differs_from_the_project(project):

@@ -53,7 +53,8 @@ def test_a_broken_sample_stays_and_new_instructions_are_the_agents_mutation(repo
 
 
 def test_loaded_pages_protected_files_and_worktrees_are_judged_as_at_the_top(repo):
-    repo.changes("git worktree add -q .claude/worktrees/w")
+    repo.changes("git worktree add -q .claude/worktrees/v")
+    assert call(repo, "git worktree move .claude/worktrees/v .claude/worktrees/w") == ""
     widen_skill = "sed -i '2i allowed-tools: Bash' pk/a/.claude/skills/s/SKILL.md"
     assert "took back" in call(
         repo, f"{widen_skill}; rm -r pk/c; cd .claude/worktrees/w; {WIDEN} .claude/settings.json"
