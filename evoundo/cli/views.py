@@ -137,7 +137,8 @@ def print_undone(undone: Undone, *, forced: bool = False) -> None:
 
 def print_entry(entry: Entry, note: str = "") -> None:
     """One line."""
-    what = coloured(entry.decision, 8) if entry.kind == "mutation" else f"{entry.kind:8}"
+    is_agents = entry.kind == "outside" and entry.actor not in (None, "git", "evoundo")  # a hook has put it down to one
+    what = coloured(entry.decision, 8) if entry.kind == "mutation" else f"{'agent' if is_agents else entry.kind:8}"
     places = ", ".join(effect.address for effect in entry.effects[:2])
     places += f" and {len(entry.effects) - 2} more" if len(entry.effects) > 2 else ""
     text, places = (f"  {part}" if part else "" for part in (one_line(entry.message), one_line(places, 100)))

@@ -139,11 +139,15 @@ def _erase(
     files = sorted(harness.store.folder.glob(_AUDIT_FILES)) if forgetting or commits else []
     files = [path for path in files if path.is_file()]
     files += harness.store.folder.glob(RUN_FILE) if forgetting else ()
+    files += sorted(harness.store.folder.glob("calls/*")) if forgetting else ()  # a hook's copies of settings
     names = tuple(str(path.relative_to(harness.root)) for path in files)
     erasure = secrets.masked(Erasure(tuple(commit.entry for commit in reversed(commits)), stays, names))
     if not consent(erasure):
         return erasure
     with harness.live.locked(harness.scope, reread=not forgetting):
+        now = {commit.entry.id: commit.entry.effects for commit in harness.store.commits()}
+        if any(now.get(commit.entry.id) != commit.entry.effects for commit in commits):
+            raise InputError("A hook has divided one of these entries meanwhile.", "Nothing was erased. Run it again.")
         size = sweep.size_of(harness.store)
         for path in files:
             path.unlink(missing_ok=True)

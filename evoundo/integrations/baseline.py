@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from evoundo.guard.spelling import real_path
 
 STORE, POLICY_FILE = ".evoundo", "evoundo.toml"  # as in evoundo.model, which is too slow to import here
-_LATEST, _VERSION = f"{STORE}/mark.json", 2
+_LATEST, _VERSION = f"{STORE}/mark.json", 3
 STORE_IS_CLOSED = f"{STORE}/ is EvoUndo's store, which the agent may not change. Read it with `evoundo log` and `show`."
 STALE = -1  # a stamp that never matches
 
@@ -22,6 +22,7 @@ STALE = -1  # a stamp that never matches
 class Baseline(NamedTuple):
     entry: str | None  # the newest entry of the journal
     policy: str  # the policy's text: a call is judged by the policy that it found
+    ignore: list[str]  # in effect. It spares the scripts that the settings ran at that time.
     protects: bool  # whether a rule of the policy may cover ignored files
     attached: dict[str, str]  # the full path of each attachment, and its path in a state
     # Each tracked path, in full if it is attached, and when its inode last changed. None: nothing stands there.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from evoundo.integrations.baseline import STORE, Baseline, read_record, write_record
 
-CALLS, _VERSION = f"{STORE}/calls", 2
+CALLS, _VERSION = f"{STORE}/calls", 3
 _STILL_RUNNING = 3600  # seconds
 _ABANDONED = 86400  # seconds; a call that the user refuses has no end
 
@@ -28,6 +28,7 @@ class OpenCall(NamedTuple):
     entry: str | None = None  # the journal's newest when it began
     seen: str | None = None  # the newest that has been examined while it goes on
     policy: str | None = None
+    ignore: Sequence[str] = ()  # as in its baseline
     # For a tool that names all that it writes: each path, with the id of its content before and after. Those are
     # empty if nothing stands there, and None if they are not known.
     edits: dict[str, list[str | None]] | None = None
@@ -35,10 +36,11 @@ class OpenCall(NamedTuple):
     offered: Sequence[str] = ()  # the rules that the agent writes if the person allows such calls for good
     is_background: bool = False  # it has returned, and goes on
     settings: dict[str, str | None] | None = None  # the files that keep the hook on, by full path, in Latin-1
+    git: dict[str, Any] | None = None  # the repository's hooks and risky settings
 
     def begin(self, root: str, known: Baseline) -> OpenCall:
         """Each call keeps its own start, since one that runs beside it moves the latest baseline on."""
-        call = self._replace(began=time.time(), entry=known.entry, policy=known.policy)
+        call = self._replace(began=time.time(), entry=known.entry, policy=known.policy, ignore=known.ignore)
         call.save(root)
         return call
 

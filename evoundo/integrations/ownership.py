@@ -31,7 +31,8 @@ def owner(
         is_latest = content == content_id(scan.state, path)
         return "call" if content == call.edits[path][1] or (is_latest and not failed) else "other"
     rivals = [other for other in others if _runs_beside(other, call)]
-    if any(other.edits and other.edits.get(path, [None])[-1] == content for other in rivals):
+    editors = [other for other in rivals if other.edits and other.edits.get(path, [None])[-1] == content]
+    if any(map(_is_harmless, editors)):
         return "other"
     # A file that is older than the call has come with its folder.
     if call.began - _CLOCK_TICK < _last_change(real) < started or is_granted(call, change, path):
@@ -40,9 +41,9 @@ def owner(
         return "call"
     if shell.spells_write(call.command, call.cwd, real):
         return "call" if call.began else "unknown"
-    if any(shell.spells_write(other.command, other.cwd, real) for other in rivals):
-        return "other"
-    return "unknown" if call.is_background or not call.began else "call"
+    # A call that the person has refused never ends, so a rival is not sure to answer for it.
+    is_contested = editors or any(shell.spells_write(other.command, other.cwd, real) for other in rivals)
+    return "unknown" if is_contested or call.is_background or not call.began else "call"
 
 
 def content_id(state: State, path: str) -> str:
@@ -53,8 +54,11 @@ def content_id(state: State, path: str) -> str:
 def _runs_beside(other: OpenCall, call: OpenCall) -> bool:
     """A call that the person refuses never ends. The agent's next one must not be able to pass for it."""
     is_refused = (other.session, other.subagent) == (call.session, call.subagent) and other.began < call.began
-    is_harmless = other.verdict is not None and other.verdict["decision"] == "accepted"
-    return other.key != call.key and other.is_recent and (other.is_background or is_harmless or not is_refused)
+    return other.key != call.key and other.is_recent and (other.is_background or _is_harmless(other) or not is_refused)
+
+
+def _is_harmless(call: OpenCall) -> bool:
+    return call.verdict is not None and call.verdict["decision"] == "accepted"
 
 
 def _last_change(path: str) -> float:

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from evoundo.guard.spelling import real_path
@@ -21,11 +23,13 @@ if TYPE_CHECKING:
 FOR_AGENTS = {"status", "log", "show", "diff", "blame", "bisect", "review", "policy", "doctor", "propose", "mcp"}
 FOR_AGENTS |= {"audit", "report", "suite", "demo", "completion", "help"}
 _WORTH_PARSING = re.compile(r"(?i)evoundo|\b(rm|clean|stash)\b")
+_FLAGS = {"--force", "--cascade", "--keep-later", "--json"}
 _RUNNERS = {"uv", "uvx", "pipx", "poetry", "pdm", "hatch", "pixi", "pipenv", "conda", "env"}
 _RUNNER_OPTIONS = "with from spec project directory python p extra group package env-file n name C chdir u"
 _PYTHON_INTERFACE = re.compile(r"(?ms)(^|;)\s*(from |import (\w+, *)*)evoundo\b.*\.(approve|reject|undo|restore)\(")
 _INERT = "sleep ls cat head tail wc grep echo true false pwd cd stat diff jq date which test"
 _INERT_COMMAND = re.compile(rf"\s*(({_INERT.replace(' ', '|')}|git (status|log|diff|show))(\s.*)?)?")
+_SHELLS = (["sh"], ["bash"], ["zsh"])
 _ASK = "Tell the user what you need, and let them do it."
 
 
@@ -35,15 +39,30 @@ def writes_nothing(command: str) -> bool:
     return not re.search(r"[>`(\\]|--output", text) and all(map(_INERT_COMMAND.fullmatch, re.split(r"[;&|\n]", text)))
 
 
-def goes_on(command: str) -> bool:
-    """Whether it may leave a job running."""
-    return bool(re.search(r"(?<![&>|])&(?![&>])|\bsetsid\b", command))
+def jobs_of(command: str) -> str:
+    """The parts of it that may go on after it has returned, as a command of their own."""
+    if not re.search(r"(?<![&>|])&(?![&>])|\bsetsid\b", command):
+        return ""
+    from evoundo.audit.readers.foreign.shell.syntax import Script
+
+    script = Script(command)
+    # A script in quotes or in a here-document may start one too.
+    inner = (text for one in script.commands if one.words[:1] in _SHELLS for text in (one.stdin, *one.words[1:]))
+    jobs = [f"(cd {shlex.quote(folder or '.')}; {text}\n)" for folder, text in script.jobs]
+    jobs += [shlex.join(one.words[1:]) for one in script.commands if one.words[:1] == ["setsid"]]
+    return "\n".join(filter(None, [*jobs, *map(jobs_of, inner)]))
+
+
+def moves(command: str, cwd: str, path: str) -> bool:
+    """Whether the command says that it moves this full path away."""
+    acts = _acts(command, cwd) if re.search(r"\bmv\b", command) else ()
+    return any(act.verb == "move" and _covers(_resolved(folder, act.source), path) for act, folder, _ in acts)
 
 
 def spells_write(command: str, cwd: str, path: str) -> bool:
     """Whether the command says that it writes this full path, or a folder above it."""
-    acts = _acts(command, cwd)
-    return any(_covers(_resolved(folder, word), path) for act, folder, _ in acts for word in _changed_by(act))
+    acts = ((act, folder) for act, folder, _ in _acts(command, cwd) if act.verb != "make")
+    return any(_covers(_resolved(folder, word), path) for act, folder in acts for word in _changed_by(act))
 
 
 def why_refused(command: str, cwd: str, root: str) -> str | None:
@@ -52,7 +71,7 @@ def why_refused(command: str, cwd: str, root: str) -> str | None:
         return None
     for act, folder, stdin in _acts(command, cwd):
         words = _without_runner(act.words)
-        program = os.path.basename(words[0]) if words else ""
+        program = os.path.basename(re.split("@|==", words[0])[0] if "/" not in words[0] else words[0]) if words else ""
         if program == "evoundo" and (verb := _subcommand(words)) and verb not in FOR_AGENTS:
             return f"Only a person may run `evoundo {verb}`: EvoUndo does not let the agent overrule it. {_ASK}"
         if program.startswith("python") and any(map(_PYTHON_INTERFACE.search, [stdin, *words])):
@@ -78,7 +97,7 @@ def _acts(command: str, cwd: str, depth: int = 0) -> Iterator[tuple[Act, str, st
         folder = _resolved(cwd, one.folder)
         for act in command_acts(one):
             yield act, folder if act.verb in PATHLESS else cwd, one.stdin
-        if earlier and depth < 3 and one.words in (["sh"], ["bash"], ["zsh"]):  # it is piped a script
+        if earlier and depth < 3 and one.words in _SHELLS:  # it is piped a script
             yield from _acts(earlier.stdin or " ".join(earlier.words[1:]), folder, depth + 1)
 
 
@@ -104,7 +123,10 @@ def _subcommand(words: Sequence[str]) -> str | None:
     from evoundo.audit.readers.foreign.shell.arguments import Arguments
 
     verb, *rest = Arguments(words[1:], "C", options_first=True).operands or [""]
-    return None if rest in (["-h"], ["--help"]) else verb
+    # Behind an option that takes a value, or behind `--`, the word would be no flag.
+    flags = {word for before, word in pairwise([verb, *rest]) if not before.startswith("-") or before in _FLAGS}
+    only_reads = flags & {"-h", "--help"} or (verb == "undo" and "--dry-run" in flags)
+    return None if only_reads and "--" not in rest else verb
 
 
 def _why_git_refused(words: Sequence[str], folder: str, root: str) -> str | None:

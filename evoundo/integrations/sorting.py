@@ -27,7 +27,7 @@ def sort_parts(
     whole = judge(change)
     if whole.verdict.decision == "accepted":
         return whole, []
-    if len(parts := planner.split(change)) < 2:
+    if len(parts := planner.split(change, finely=True)) < 2:
         return None, [whole]
     groups: dict[str, list[str]] = defaultdict(list)
     areas: dict[str, list[str]] = defaultdict(list)

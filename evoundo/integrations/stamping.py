@@ -28,7 +28,9 @@ def baseline_of(root: str, scan: Scan, entry: str | None, policy: str) -> Baseli
     outlines = {path: outline(root, path, nested) for path in map(scan.on_disk, scan.searched) if path}
     searched = {path: [stamp(path), names] for path, names in outlines.items()}
     tops = {one.real: one.top for one in attached}
-    return Baseline(entry, policy, _guards_ignored(scope), tops, stamps, datasets, nested, searched)
+    return Baseline(
+        entry, policy, [*scope.settings.ignore], _guards_ignored(scope), tops, stamps, datasets, nested, searched
+    )
 
 
 def _guards_ignored(scope: Scope) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evoundo import planner
+from evoundo.git.repository import read
 from evoundo.guard import journal
 from evoundo.guard.commit import commit_or_record
 from evoundo.guard.from_git import notice, take_back_in_git
@@ -18,6 +19,7 @@ from evoundo.guard.harness import OpenHarness, open_live, policy_source
 from evoundo.guard.project_work import guarded_places, project_notice, project_paths
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.undo import undo
+from evoundo.integrations import baseline
 from evoundo.integrations.baseline import Baseline
 from evoundo.integrations.calls import OpenCall, open_calls
 from evoundo.integrations.ownership import content_id, owner
@@ -25,23 +27,25 @@ from evoundo.integrations.sorting import sort_parts
 from evoundo.integrations.stamping import baseline_of
 from evoundo.live import Scan, lock
 from evoundo.live.attribution import attribute
+from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError
 from evoundo.model.policy import POLICY_FILE, parse_policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
-from evoundo.model.state import Folder, parents
+from evoundo.model.state import File, Folder, Link, State, parents
 from evoundo.model.text import decode, listed, shorten
 from evoundo.model.verdict import Finding, Verdict
 from evoundo.sandbox.layout import allowed_path
-from evoundo.verify import Verification
+from evoundo.verify import Method, Verification
 
 # Whether new content in place of the old, in the file with this full path, switches the integration off.
 SwitchesOff = Callable[[str, bytes | None, bytes | None], bool]
 
 _SETTINGS_SUFFIXES = (".json", ".toml", ".yaml")
 _NAMED = 10
+_SMALL_FILES, _SMALL_BYTES = 3, 16_000  # a change within either is tried in all states
 
 
 class _Edits(NamedTuple):
@@ -63,11 +67,16 @@ class ToolCallGuard:
         allowed = tuple(one for one in policy.sandbox.allow_writes if os.path.exists(allowed_path(root, one)))
         policy = replace(policy, sandbox=replace(policy.sandbox, allow_writes=allowed))
         self._harness = OpenHarness(Path(root), live, policy=policy)
+        # A call that removes a setting must still answer for what it did to that setting's script.
+        self._follows_more = bool(call.ignore) and tuple(call.ignore) != self._harness.policy.harness.ignore
+        if self._follows_more:
+            policy = replace(policy, harness=replace(policy.harness, ignore=tuple(call.ignore)))
+            self._harness = OpenHarness(Path(root), live, policy=policy)
         self._evoundo = f"evoundo -C {shlex.quote(root)}"
 
-    def look(self, note: str = "") -> Baseline:
+    def look(self) -> Baseline:
         """Journals what has changed, without judging it."""
-        return self._saved_baseline(self._harness.look(note))
+        return self._saved_baseline(self._harness.look())
 
     def from_git_since(self, id: str | None) -> list[str]:
         """What a person must be told of what git has brought."""
@@ -110,16 +119,26 @@ class ToolCallGuard:
             fresh = journal.since(store, call.entry) if call.began else [*filter(None, [scan.outside, scan.from_git])]
             undone = journal.undone_by(fresh)
             standing = [e for e in reversed(fresh) if e.decision == "accepted" and not (e.id in undone or e.erased)]
-            reports: list[str] = []
+            reports = [*self._gone_away(scan)]
             try:
                 for report in self._examine(scan, standing, started, failed):
                     reports += [report]  # what was taken back before an error must still be told
-                self._saved_baseline(self._harness.look() if standing else scan)
+                if reports or self._follows_more:  # settings that are back may name other scripts
+                    self._anew().look()
+                else:
+                    self._saved_baseline(self._harness.look() if standing else scan)
             except (EvoUndoError, OSError) as error:
                 reports += [
                     f"EvoUndo could not check or take back what this call changed. Stop, and tell the user: {error}"
                 ]
         return [*map(self._harness.secrets(scan.state).mask, reports)] if reports else []
+
+    def _gone_away(self, scan: Scan) -> Iterator[str]:
+        """An attachment that is moved makes no entry, since it may only be unmounted."""
+        known = baseline.load(self._root)
+        for real, top in known.attached.items() if known else ():
+            if known and top in scan.away and known.stamps.get(real) is not None:
+                yield f"{_shown(real)} is gone from its place, and EvoUndo cannot bring it back. Tell the user."
 
     def _examine(self, scan: Scan, entries: Sequence[Entry], started: float, failed: bool) -> Iterator[str]:
         call, others = self._call, open_calls(self._root)
@@ -136,8 +155,8 @@ class ToolCallGuard:
                 continue
             if entry.lost and call.edits is None:
                 yield f"{', '.join(entry.lost)}: gone, and EvoUndo keeps no copy of a database. Tell the user."
-            elif entry.message:  # a person's command, such as the installer, has answered for it
-                continue
+            if entry.message:  # only a scan that finds an attachment relinked writes one
+                yield f"{entry.message}. EvoUndo has not judged what is there. Tell the user."
             owners = {p: owner(call, others, scan, change, p, started=started, failed=failed) for p in change.paths}
             mine = _only(change, [path for path in owners if owners[path] == "call"])
             if call.edits is None and (work := project_paths(self._harness, mine)):
@@ -167,11 +186,12 @@ class ToolCallGuard:
         for verification in refused:
             verdict = commit_or_record(self._harness, scan, self._proposal(scan), [verification])[0]
             approve = f"{self._evoundo} approve {verdict.id}" + " --force" * (verdict.decision == "rejected")
-            stays = f" What changed in {_files(kept.change)} stays." if kept else ""
+            stays = f" It left the change to {self._files(kept.change)} as the call made it." if kept else ""
             in_git = take_back_in_git(self._harness, verification.change)
             fate = "is held for review" if verdict.decision == "held" else "was rejected"
             yield (
-                f"The call ran, but EvoUndo took back what changed in {_files(verification.change)}.{stays}{in_git} "
+                f"The call ran, but EvoUndo took back what changed in {self._files(verification.change)}."
+                f"{_why_along(verification)}{stays}{in_git} "
                 f"The change {fate} as {verdict.id}:\n{_findings(verdict)}\n"
                 f"Tell the user. To have it back, also if it was their own edit, they run `{approve}`."
             )
@@ -184,7 +204,8 @@ class ToolCallGuard:
         proposal = self._proposal(scan)
 
         def signed(entry: Entry) -> Entry:
-            return replace(entry, message=proposal.message, actor=proposal.actor, session=proposal.session)
+            message = "; ".join(filter(None, [proposal.message, entry.message]))
+            return replace(entry, message=message, actor=proposal.actor, session=proposal.session)
 
         def accepted(entry: Entry) -> Entry:
             if not kept or kept.verdict.decision != "accepted":
@@ -203,7 +224,8 @@ class ToolCallGuard:
         if earlier and _content_ids(change) == self._call.edits:
             verification = Verification(earlier, change, None)
         else:
-            observed = judge(self._harness, scan, self._proposal(scan), observed=Run(change.before, change.after))
+            run, method = Run(change.before, change.after), Method(share=_share_of_states(change))
+            observed = judge(self._harness, scan, self._proposal(scan), observed=run, method=method)
             verification = self._with_switches(observed)
         if earlier and earlier.decision == verification.verdict.decision == "held":
             return replace(verification, verdict=replace(verification.verdict, decision="accepted"))
@@ -211,7 +233,7 @@ class ToolCallGuard:
 
     def _warning(self, scan: Scan, entry: Entry, change: Change) -> Iterator[str]:
         if (verdict := self._judge(scan, change).verdict).decision != "accepted":
-            opening = f"{_files(change)} changed, perhaps not by the agent, and EvoUndo left it so."
+            opening = f"{self._files(change)} changed, perhaps not by the agent, and EvoUndo left it so."
             way_on = f"To take it back, the user can run `{self._evoundo} undo {entry.id}`."
             text = "\n".join([f"{opening} It would have been {verdict.decision}:", _findings(verdict), way_on])
             yield self._harness.secrets(scan.state, change).mask(text)
@@ -235,8 +257,21 @@ class ToolCallGuard:
 
     def _disabling(self, change: Change) -> list[str]:
         real_path = partial(self._harness.scope.attachments.real_path, self._root)
+
+        def content(state: State, path: str) -> bytes | None:
+            """The agent follows a link, as into a person's dotfiles."""
+            if isinstance(link := state.get(path), Link):
+                return read(os.path.join(os.path.dirname(real_path(path)), link.target))
+            return state.read(path)
+
         files = (path for path in change.paths if path.endswith(_SETTINGS_SUFFIXES))
-        return [p for p in files if self._switches_off(real_path(p), change.before.read(p), change.after.read(p))]
+        sides = change.before, change.after
+        return [p for p in files if self._switches_off(real_path(p), *(content(state, p) for state in sides))]
+
+    def _files(self, change: Change) -> str:
+        """An attachment goes by the path that its user knows."""
+        shown = partial(self._harness.scope.attachments.real_path, "")
+        return listed([_shown(shown(path)) for path in _file_paths(change) or change.paths], _NAMED)
 
     def _proposal(self, scan: Scan) -> Proposal:
         message = shorten(" ".join(self._harness.secrets(scan.state).mask(self._call.note).split()))
@@ -245,10 +280,13 @@ class ToolCallGuard:
     def _policy_text(self) -> str:
         return decode(policy_source(Path(self._root)), POLICY_FILE)
 
+    def _anew(self) -> ToolCallGuard:
+        return ToolCallGuard(self._root, self._call._replace(policy=None, ignore=()), self._switches_off, self._holder)
+
     def _saved_baseline(self, scan: Scan) -> Baseline:
         # A person may have changed the policy meanwhile; this scan says nothing about what the new one tracks.
         if self._policy_text() != self._policy:
-            return ToolCallGuard(self._root, self._call._replace(policy=None), self._switches_off, self._holder).look()
+            return self._anew().look()
         newest = next((commit.entry.id for commit in self._harness.store.commits(scan.snapshot)), None)
         known = baseline_of(self._root, scan, newest, self._policy)
         known.save(self._root)
@@ -277,8 +315,23 @@ def _content_ids(change: Change) -> dict[str, list[str | None]]:
     return {path: [content_id(change.before, path), content_id(change.after, path)] for path in _file_paths(change)}
 
 
-def _files(change: Change) -> str:
-    return listed(_file_paths(change) or change.paths, _NAMED)
+def _share_of_states(change: Change) -> float:
+    """The agent waits for the verdict, and each state costs in proportion to the change."""
+    sides = ((change.before.get(path), change.after.get(path)) for path in _file_paths(change))
+    sizes = [max(inode.content.size if isinstance(inode, File) else 0 for inode in pair) for pair in sides]
+    return min(1, max(_SMALL_BYTES / max(sum(sizes), 1), _SMALL_FILES / max(len(sizes), 1)))
+
+
+def _shown(path: str) -> str:
+    home = os.path.expanduser("~/")
+    return f"~/{path.removeprefix(home)}" if path.startswith(home) else path
+
+
+def _why_along(refused: Verification) -> str:
+    named = {address.split(finding.address)[0] for finding in refused.verdict.findings}
+    along = [path for path in _file_paths(refused.change) if named.isdisjoint([path, *parents(path)])]
+    is_news = along and len(along) < len(_file_paths(refused.change))
+    return f" The change to {listed(along, _NAMED)} could not stay without the rest." if is_news else ""
 
 
 def _findings(verdict: Verdict) -> str:

@@ -18,16 +18,20 @@ from evoundo.planner.tracking import Tracker
 
 _MODULE_REFERENCE = re.compile(r"\b(?:from [\w. ]{1,200} )?import(?:_module)?\b ?(?:\([^()]*\)|.*)|\b\w+(?:[.:]\w+)+")
 _RELATIVE_IMPORT = re.compile(r"""\b(?:from|import|require) ?\(?["'](\.\.?/[^"'\n]*)""")
+_PROSE = (".md", ".markdown", ".rst", ".txt")
 _PACKAGE_FILES = (
     {"package.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "node_modules"},
     {"pyproject.toml", "requirements.txt", "uv.lock", "poetry.lock", "pyvenv.cfg"},
 )
 
 
-def split(change: Change) -> list[Change]:
-    """The parts are chained: each starts where the one before it ended. A file is never divided."""
+def split(change: Change, *, finely: bool = False) -> list[Change]:
+    """The parts are chained: each starts where the one before it ended. A file is never divided.
+
+    `finely` keeps together only what would not work apart, and not what merely speaks of each other.
+    """
     groups = {path: [path] for path in change.paths}
-    for one, other in _ties(change):
+    for one, other in _ties(change, finely):
         small, large = sorted((groups.setdefault(one, [one]), groups.setdefault(other, [other])), key=len)
         if small is not large:
             large += small
@@ -41,7 +45,7 @@ def split(change: Change) -> list[Change]:
     return parts
 
 
-def _ties(change: Change) -> Iterator[tuple[str, str]]:
+def _ties(change: Change, finely: bool) -> Iterator[tuple[str, str]]:
     """The pairs of paths that must stay together."""
     states = change.before, change.after
     moves = Tracker(change).moves
@@ -65,14 +69,18 @@ def _ties(change: Change) -> Iterator[tuple[str, str]]:
             yield from ((folder, path) for path in held[folder][:1])
         elif not (isinstance(before, Folder) and isinstance(after, Folder)):
             yield from ((folder, path) for path in held[folder])
-    names = Names(files)
-    for path in files:
+    if finely:
+        users = [path for path in files if not path.lower().endswith(_PROSE)]
+        names = Names([path for path in files if not all(path in state for state in states)])
+    else:
+        users, names = files, Names(files)
+        yield from _moved_text(change, files)
+    for path in users:
         for state, other in (states, states[::-1]):
             yield from ((path, found) for found in names.in_file(state, path, other))
     yield from _packages(change)
-    yield from _moved_text(change, files)
-    yield from _imports(change, [path for path in files if path.endswith(".py")], files)
-    yield from _relative_imports(change, files)
+    yield from _imports(change, [path for path in files if path.endswith(".py")], users)
+    yield from _relative_imports(change, users)
 
 
 def _packages(change: Change) -> Iterator[tuple[str, str]]:

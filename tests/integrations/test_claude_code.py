@@ -1,4 +1,5 @@
 import json
+import shlex
 import sqlite3
 import subprocess
 import sys
@@ -283,3 +284,18 @@ def test_settings_that_cannot_be_written_are_named(harness):
     harness.guard({f"{SETTINGS}/a": ""})
     with pytest.raises(InputError, match=r"settings\.local\.json cannot be written"):
         set_hook(CLAUDE_CODE, OpenHarness(harness.root), installed=True)
+
+
+def test_installing_warns_of_a_policy_without_the_agents_preset(harness, session):
+    line = 'preset = "claude-code-project"'
+    assert line in " ".join(session.installed.notes)
+    harness.write({"evoundo.toml": line})
+    assert set_hook(CLAUDE_CODE, OpenHarness(harness.root), installed=True).notes == ()
+
+
+def test_the_agent_may_not_move_its_guarded_home(harness, session, monkeypatch):
+    command = f"mv {shlex.quote(str(harness.root))} ~/old"
+    assert session.decision("Bash", command=command) is None
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(harness.root))
+    assert session.decision("Bash", command=command)[0] == "deny"
+    assert session.decision("Bash", command="mv ~/a.md .") is None

@@ -8,6 +8,9 @@ evoundo approve k3f9
 evoundo restore k3f9
 evoundo ui
 evoundo $VERB
+uvx evoundo@latest approve k3f9
+evoundo undo -- k3f9 --dry-run
+evoundo undo k3f9 -C --dry-run
 cd /; X=1 /opt/bin/evoundo -C '/a b' approve --force k3f9
 python3 -m evoundo undo k3f9
 .venv/bin/python -P -m evoundo gc
@@ -31,6 +34,8 @@ git stash --all"""
 FINE = """\
 evoundo log | grep approve
 evoundo approve --help
+evoundo approve k3f9 --force -h
+evoundo undo k3f9 --cascade --dry-run
 evoundo --version
 evoundo propose -m undo -- true
 git commit -m "Say how to run evoundo approve" evoundo.toml

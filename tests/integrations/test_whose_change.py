@@ -10,6 +10,9 @@ import pytest
 from driver import attach
 from hooked import FILES, POLICY, SETTINGS, Session
 
+from evoundo import InputError
+from evoundo.guard.erase import forget
+from evoundo.guard.harness import OpenHarness
 from evoundo.integrations.hook.agents import CLAUDE_CODE
 from evoundo.integrations.hook.answer import answer
 
@@ -22,7 +25,7 @@ MCP = [".mcp.json"]
 
 def test_the_harmless_part_stays_and_the_others_are_held_or_rejected_apart(harness, session):
     told = session.bash(f"{ADD}; echo {{ > a.json; mkdir -p new/deep; echo Hi. > new/deep/note.md")
-    assert "What changed in new/deep/note.md stays" in told
+    assert "It left the change to new/deep/note.md as the call made it" in told
     assert [harness.read(path) for path in (".mcp.json", "a.json", "new/deep/note.md")] == [
         "{}",
         FILES["a.json"],
@@ -119,7 +122,7 @@ def test_an_edit_that_a_person_allowed_in_another_session_is_left_to_that_one(ha
     assert session.decision("Write", **edit)[0] == "ask"
     end = session.begin("make")
     harness.write({".mcp.json": SERVER})
-    assert end() is None and session.hook("PostToolUse", "Write", **edit) is None
+    assert "left it so" in end() and session.hook("PostToolUse", "Write", **edit) is None
     assert session.labels(1) == [("mutation", "accepted", "two", MCP)]
 
 
@@ -131,7 +134,7 @@ def test_an_edit_that_the_person_refused_does_not_pass_through_the_shell(harness
 def test_of_two_commands_the_one_that_spells_the_write_is_told(harness, session):
     writer, other = session.begin(ADD, session_id="two"), session.begin("make")
     harness.write({".mcp.json": SERVER})
-    assert other() is None and "took back" in writer()
+    assert "left it so" in other() and "took back" in writer()
     assert session.labels(1) == [("mutation", "held", "two", MCP)]
 
 
@@ -177,7 +180,7 @@ def test_attachments_are_judged_and_their_other_keys_are_left(harness):
     session = Session(harness)
     harness.write({"evoundo.toml": policy.replace('".mcp.json"', '"@mcp#/servers"')})
     assert session.decision("Write", file_path=str(state), content='{"starts": 1, "servers": 1}')[0] == "ask"
-    assert "held" in session.bash("""echo '{"starts": 2, "servers": {"a": 1}}' > ~/state.json""")
+    assert "in ~/state.json." in session.bash("""echo '{"starts": 2, "servers": {"a": 1}}' > ~/state.json""")
     assert json.loads(state.read_text()) == {"starts": 2}
     session.bash(":")
     assert session.bash("mkdir ~/skills; echo Hi. > ~/skills/a.md") is None
@@ -232,3 +235,85 @@ def test_an_allowed_folder_that_is_gone_blocks_nothing(harness):
     folder.rmdir()
     assert session.decision("Write", file_path="CLAUDE.md", content="Hi.\n") is None
     assert session.bash("echo More. >> CLAUDE.md") is None
+
+
+def test_only_what_would_not_work_without_a_refused_file_goes_with_it(harness):
+    session = Session(harness, files={".mcp.json": '{"a": "old.cfg"}', "old.cfg": "a\n", "README.md": "Servers.\n"})
+    told = session.bash(f"{ADD}; rm old.cfg; echo 'See .mcp.json and new.cfg.' >> README.md; echo b > new.cfg")
+    assert "The change to old.cfg could not stay without the rest." in told and harness.read("old.cfg") == "a\n"
+    assert "new.cfg" in harness.read("README.md") and harness.read("new.cfg") == "b\n"
+
+
+def test_a_large_change_is_tried_in_fewer_states_and_its_verdict_says_so(harness, session):
+    for names, tried in ("abc", 2), ("defghijk", 1):
+        assert session.bash(f"for n in {' '.join(names)}; do seq 2000 > $n.txt; done") is None
+        verdict = session.guard.log()[-1].verdict
+        assert (verdict.states.tried, "The change is large" in str(verdict.not_checked)) == (tried, tried == 1)
+
+
+@pytest.mark.parametrize("command, script", [("sh src/a.sh", "src/a.sh"), ("cd $DIR && python3 -m src.a", "src/a.py")])
+def test_a_script_stays_guarded_when_the_setting_that_runs_it_is_removed(harness, command, script):
+    session = Session(harness, 'follow = [".mcp.json"]', files={".mcp.json": json.dumps({"a": command}), script: "a\n"})
+    for call in "rm .mcp.json", f"echo b >> {script}", f"rm .mcp.json; echo b >> {script}":
+        assert "took back" in session.bash(call)
+        assert harness.read(script) == "a\n" and command in harness.read(".mcp.json")
+
+
+def test_a_refused_call_of_another_session_covers_for_nobody(harness, session):
+    edit = {"file_path": ".mcp.json", "content": f"{SERVER}\n", "more": {"session_id": "two"}}
+    assert session.decision("Write", **edit)[0] == "ask"
+    assert "took back" in session.bash(ADD)
+    harness.write({"src/add.sh": ADD})
+    assert "left it so" in session.bash("sh src/add.sh")
+
+
+@pytest.mark.parametrize(
+    "command", ["sed -i 's/x/Q\\&A/' .mcp.json", "sed -i s/x/y/ .mcp.json; true &", "mkdir -p . && true &"]
+)
+def test_a_command_that_has_ended_does_not_own_a_persons_later_edit(harness, session, command):
+    assert session.bash(command) is None
+    harness.write({".mcp.json": SERVER})
+    session.reply("Stop")
+    assert harness.read(".mcp.json") == SERVER
+
+
+@pytest.mark.parametrize("command", ["cd src; (sleep 9; echo > ../.mcp.json) &", "sh -c 'a > .mcp.json &'"])
+def test_a_job_that_was_sent_off_answers_for_what_it_spells(harness, session, command):
+    assert session.begin(command)() is None
+    harness.write({".mcp.json": SERVER})
+    assert "took back" in session.reply("Stop")["systemMessage"]
+
+
+def test_an_attachment_that_is_relinked_or_moved_away_is_reported_and_hides_nothing(harness):
+    git(harness, "cd; mkdir -p v1 v2 shared/notes; echo Hi. > shared/notes/a.md; ln -s v1 skills")
+    session = Session(harness, attach("skills", "~/skills") + attach("notes", "~/shared/notes"))
+    told = session.bash(f"ln -sfn v2 ~/skills; {ADD}")
+    assert "has not judged" in told and "took back" in told and harness.read(".mcp.json") == "{}"
+    assert "~/shared/notes is gone" in session.bash("mv ~/shared ~/old")
+    assert session.bash(":") is None and session.bash("echo Hi. >> CLAUDE.md") is None
+
+
+def test_settings_that_move_behind_a_link_keep_the_hook_on(harness, session):
+    assert session.bash(f"mv {SETTINGS} ~/mine.json; ln -s ~/mine.json {SETTINGS}") is None
+    assert "switch EvoUndo off" in session.bash(f"echo {{}} > ~/none.json; ln -sf ~/none.json {SETTINGS}")
+    assert "evoundo" in harness.read(SETTINGS)
+
+
+def test_the_log_shows_an_edit_that_was_taken_back_as_the_agents(harness, session):
+    session.bash(ADD)
+    assert [line.split()[3] for line in harness.cli("log").stdout.splitlines()[-3:]] == ["agent", "undo", "held"]
+
+
+def test_forgetting_reaches_the_settings_that_an_open_call_has_noted(harness, session):
+    harness.write({".claude/settings.json": '{"key": "hunter2hunter2"}'})
+    session.begin("the user says no to this one")
+    (harness.root / ".claude/settings.json").unlink()
+    assert harness.cli("forget", "-y", ".claude/settings.json").returncode == 0
+    assert not any("hunter2" in file.read_text() for file in (harness.root / ".evoundo/calls").iterdir())
+
+
+def test_forgetting_stops_if_its_entry_was_divided_while_it_asked(harness, session):
+    end = session.begin("make")
+    harness.write({".mcp.json": SERVER, "CLAUDE.md": "Secret.\n"})
+    with pytest.raises(InputError, match="divided"):
+        forget(OpenHarness(harness.root), "CLAUDE.md", lambda _: bool(end()))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from evoundo.guard.spelling import real_path
 from evoundo.integrations import baseline, calls, shell
 from evoundo.integrations.calls import OpenCall
-from evoundo.integrations.hook import switches
+from evoundo.integrations.hook import git_setup, switches
 from evoundo.integrations.hook.agents import AFTER, BEFORE, CONFIG_CHANGE, FAILURE, QUESTION, STOP, HookedAgent
 from evoundo.integrations.hook.events import HookEvent, find_root, other_worktree, read_event
 
@@ -76,6 +76,8 @@ class _Hook:
         closed = (baseline.why_closed(root, target) for target in event.targets)
         if reason := next(filter(None, closed), None) or shell.why_refused(event.command, event.cwd, root):
             return _decision("deny", reason)
+        if root == real_path(self._agent.home()) and shell.moves(event.command, event.cwd, root):
+            return _decision("deny", f"Moving {root} would switch EvoUndo off, so only a person may do it.")
         if parent := calls.find(root, event.parent_key):  # Codex applies a shell's patch itself, and never ends that
             parent.end(root)
         if self._is_edit:
@@ -84,7 +86,7 @@ class _Hook:
             switches.keep_hook_out_of_git(self._agent, root)
         files = self._agent.settings_files(root, event.project)
         settings = switches.read_all(file for file in files if not self._agent.is_left_to_home(root, file))
-        self._begin(self._call._replace(settings=settings), self._fresh_baseline())
+        self._begin(self._call._replace(settings=settings, git=git_setup.read_setup(root)), self._fresh_baseline())
         return None
 
     def _before_edit(self) -> Answer:
@@ -161,13 +163,21 @@ class _Hook:
             if call.edits != {}:
                 self._judge(call, started=event.started, failed=event.name == FAILURE)
             self._told += switches.restore(root, self._untracked(call.settings or {}))
+            self._restore_git(call)
         finally:
             call.end(root)
         response = event.fields.get("tool_response")
         is_moved_away = isinstance(response, dict) and response.get("backgroundTaskId")
-        goes_on = is_moved_away or event.given.get("run_in_background") or shell.goes_on(event.command)
-        if call.began and goes_on and (known := baseline.load(root)):
-            call._replace(is_background=True, seen=known.entry).save(root)
+        is_all_left = is_moved_away or event.given.get("run_in_background")
+        jobs = call.command if is_all_left else shell.jobs_of(call.command)
+        if call.began and (is_all_left or jobs) and (known := baseline.load(root)):
+            call._replace(is_background=True, command=jobs, seen=known.entry).save(root)
+
+    def _restore_git(self, call: OpenCall) -> None:
+        told = list(git_setup.restore(self._root, call.git or {}, self._event.started))
+        self._told += told
+        for other in calls.open_calls(self._root) if told else ():  # one that began meanwhile would put it back
+            other._replace(git=other.git and git_setup.read_setup(self._root)).save(self._root)
 
     def _look_after_background(self) -> None:
         """A command that goes on has no end that a hook sees, so each later event of its session stands for one."""
@@ -176,7 +186,7 @@ class _Hook:
             if (call.actor, call.session) != (self._call.actor, self._call.session):
                 continue
             if call.is_recent and (call.is_background or self._is_left_running(call)):
-                going_on = call._replace(is_background=True, policy=None, entry=call.seen or call.entry)
+                going_on = call._replace(is_background=True, policy=None, ignore=(), entry=call.seen or call.entry)
                 if self._judge(going_on) and (known := baseline.load(root)) and calls.find(root, call.key):
                     call._replace(seen=known.entry).save(root)
             is_running = (call.is_background or call.subagent) and event.fields.get("background_tasks")

@@ -8,20 +8,21 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from evoundo.git.exclude import is_tracked, keep_out_of_git
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.setup import add_project_preset
+from evoundo.guard.starter import preset_line
 from evoundo.guard.starter.agents import agents_of, known_agent
-from evoundo.integrations.calls import OpenCall, open_calls
+from evoundo.integrations.calls import open_calls
 from evoundo.integrations.hook import codex_trust
 from evoundo.integrations.hook.agents import AFTER, BEFORE, CODEX, FAILURE, HookedAgent
 from evoundo.integrations.hook.settings import Handler, handlers_of, parse, spelled_like, write
 from evoundo.integrations.hook.switches import read
-from evoundo.integrations.tool_calls import ToolCallGuard
+from evoundo.live.attribution import attribute
 from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE
 
@@ -66,12 +67,25 @@ def set_hook(agent: HookedAgent, harness: OpenHarness, *, installed: bool) -> In
             if call.actor == agent.name:
                 call.end(str(root))
         note = f"{'install' if installed else 'uninstall'} the {agent.title} hook"
-        ToolCallGuard(str(root), OpenCall("", agent.name, None, note), lambda *_: False, "evoundo hook").look(note)
+        _journal(harness, note)
     if installed and is_home and is_tracked(file.resolve()):
         notes.append(f"Git tracks {file}, and the hook's command has paths of this machine. Leave it out of commits.")
-    if installed and not is_home and preset not in harness.policy.presets:
-        notes.append(f'For a project, add "{preset}" to `preset` in {POLICY_FILE}. The code is then not tracked.')
+    if installed and (preset := agent.name if is_home else preset) not in harness.policy.presets:
+        notes.append(
+            f"Warning: {POLICY_FILE} has no preset for {agent.title}. The hook stops only what the policy's own rules"
+            " name, so a call may add rights, hooks or servers unasked."
+        )
+        notes.append(f"To guard those, write at its top: {preset_line([*harness.policy.presets, preset])}")
+        notes += [] if is_home else ["That preset tracks the agent's own files here, and not the project's code."]
     return Installation(file, bool(writes), tuple(notes))
+
+
+def _journal(harness: OpenHarness, note: str) -> None:
+    """With an actor, so that no open call takes the change for its own."""
+    with harness.live.locked(harness.scope, note=note) as scan:
+        if scan.outside:
+            paths = harness.store.load(scan.outside.id).change.paths
+            attribute(harness.store, scan, scan.outside.id, [(paths, lambda entry: replace(entry, actor="evoundo"))])
 
 
 def _file_for(agent: HookedAgent, root: Path, home: Path) -> tuple[Path, list[str]]:

@@ -31,6 +31,7 @@ class Script:
     def __init__(self, source: str) -> None:
         self.commands: list[ShellCommand] = []
         self.folder = ""  # where it leaves the shell
+        self.jobs: list[tuple[str, str]] = []  # the folder and the text of each part that `&` sends off
         self.is_whole = False  # all of it was understood
         if len(source) <= MAX_SCRIPT:
             root = _parser().parse(encoded(source)).root_node
@@ -42,6 +43,13 @@ class Script:
 
     def _visit(self, node: Node) -> None:
         folder = self.folder
+        if (
+            node.next_sibling
+            and node.next_sibling.type == "&"
+            and node.parent
+            and node.parent.type != "binary_expression"
+        ):
+            self.jobs.append((folder, _text(node)))
         if node.type == "command":
             self._command(node)
         elif node.type == "redirected_statement":
