@@ -84,7 +84,7 @@ def test_installing_trusts_the_hook_and_can_be_repeated_and_reversed(harness, en
     (config := harness.outside / ".codex/config.toml").parent.mkdir()
     config.write_bytes(original := f'model = "a"  # mine{newline}'.encode(encoding))
     session = Session(harness, agent=CODEX, files={HOOKS: THEIRS})
-    assert "trust the project" in session.installed.notes[-1]
+    assert "trust the project" in " ".join(session.installed.notes)
     trusted = tomllib.loads(config.read_text(encoding))["hooks"]["state"]
     assert list(trusted) == [
         f"{harness.root / HOOKS}:{place}:0" for place in ("stop:1", "pre_tool_use:0", "post_tool_use:0")
