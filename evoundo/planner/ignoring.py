@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
+from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.ignored_places import IgnoredPlaces
