@@ -216,6 +216,8 @@ class ToolCallGuard:
         shares = [([path for path in staying.paths if path not in refused], accepted)]
         shares += [([path for path in edits.change.paths if path in refused], signed)]
         with self._harness.live.locked(self._harness.scope) as now:
+            if edits.entry.id in journal.undone_by(journal.since(self._harness.store, edits.entry.id)):
+                return None  # by a person or by `watch`, while this was judged
             return attribute(self._harness.store, now, edits.entry.id, shares)[1]
 
     def _judge(self, scan: Scan, change: Change) -> Verification:

@@ -15,6 +15,7 @@ from evoundo.guard.erase import forget
 from evoundo.guard.harness import OpenHarness
 from evoundo.integrations.hook.agents import CLAUDE_CODE
 from evoundo.integrations.hook.answer import answer
+from evoundo.integrations.sorting import sort_parts
 
 pytestmark = pytest.mark.usefixtures("own_home")
 
@@ -317,3 +318,17 @@ def test_forgetting_stops_if_its_entry_was_divided_while_it_asked(harness, sessi
     harness.write({".mcp.json": SERVER, "CLAUDE.md": "Secret.\n"})
     with pytest.raises(InputError, match="divided"):
         forget(OpenHarness(harness.root), "CLAUDE.md", lambda _: bool(end()))
+
+
+def test_an_entry_that_is_undone_while_the_hook_judges_it_is_not_divided(harness, session, monkeypatch):
+    def undo_first(*given):
+        session.guard.undo(session.guard.log()[-1].id)
+        return sort_parts(*given)
+
+    monkeypatch.setattr("evoundo.integrations.tool_calls.sort_parts", undo_first)
+    session.bash(f"{ADD}; echo Hi. >> CLAUDE.md")
+    assert [label[:2] for label in session.labels(3)] == [
+        ("outside", "accepted"),
+        ("undo", "accepted"),
+        ("mutation", "held"),
+    ]

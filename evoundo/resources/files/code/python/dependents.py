@@ -11,7 +11,7 @@ from evoundo.model.change import Change, Dependent
 from evoundo.model.state import State
 from evoundo.resources.files.code.broken_use import BrokenUse, Fault, text_at
 from evoundo.resources.files.code.python.losses import lost_definitions, statements_at
-from evoundo.resources.files.code.python.modules import PythonModule, fresh_modules, module_at
+from evoundo.resources.files.code.python.modules import PythonModule, fresh_modules, is_same_code, module_at, source_at
 from evoundo.resources.files.code.python.resolution import Lookup
 from evoundo.resources.files.code.python.statements import Statement, lines_with
 from evoundo.resources.files.code.python.symbols import AWAIT, IMPORT, Definition, Use
@@ -34,7 +34,8 @@ def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) ->
     users = [path for path in target.differing(result) if path.endswith(".py") and not address.bundle_of(path, result)]
     if not users:
         return []
-    lost = [(path, each) for path in providers for each in sorted(lost_definitions(edit, path), key=repr)]
+    rewritten = [path for path in providers if not is_same_code(source_at(now, path), source_at(result, path))]
+    lost = [(path, each) for path in rewritten for each in sorted(lost_definitions(edit, path), key=repr)]
     found = {}
     for path in users:
         source, origin = text_at(result, path), origin_of(path)
@@ -56,7 +57,7 @@ def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) ->
                 *_dependents(path, origin, suspects, edit, target, roots),
             ):
                 found[use.user, use.provider] = use
-    for path in providers:
+    for path in rewritten:
         found |= {(each.user, each.provider): each for each in _stranded(path, origin_of(path), edit, target)}
     return [use.dependent(now, "Python") for use in found.values()]
 

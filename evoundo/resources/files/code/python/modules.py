@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import re
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 
@@ -114,6 +116,14 @@ def fresh_modules() -> Iterator[None]:
 def source_at(state: State, path: str) -> Content | None:
     inode = state.get(path)
     return inode.content if path.endswith(".py") and isinstance(inode, File) else None
+
+
+@lru_cache(maxsize=1 << 10)
+def is_same_code(one: Content | None, other: Content | None) -> bool:
+    """Whether they differ only in layout and comments, as after a formatter. That spares reading their symbols."""
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
+        return bool(one and other and ast.dump(ast.parse(one.read())) == ast.dump(ast.parse(other.read())))
+    return False
 
 
 def module_at(state: State, path: str) -> PythonModule | None:
