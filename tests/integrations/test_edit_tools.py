@@ -81,7 +81,7 @@ def test_in_the_terminal_the_reasons_come_before_the_question(session, monkeypat
     edit = {"file_path": ".mcp.json", "content": '{"a": 1}'}
     monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", "cli")
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "another")
-    assert ".mcp.json#/a: The policy asks" in session.reply("PreToolUse", "Write", **edit)["systemMessage"]
+    assert ".mcp.json#/a: The change adds 1." in session.reply("PreToolUse", "Write", **edit)["systemMessage"]
     assert session.decision("Write", **edit)[0] == "ask"
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "one")
     first = session.reply("PreToolUse", "Write", **edit)
