@@ -89,7 +89,7 @@ def test_the_printed_policy_means_the_same(names):
 def test_init_writes_only_the_name_and_policy_prints_the_rest(harness):
     harness.write({".claude/settings.json": "{}", ".codex/config.toml": ""})
     out = harness.cli("init").stdout
-    assert "Not guarded: the project's code" in out and "`evoundo -C ~/.codex init`" in out
+    assert "Not guarded from here: the project's code" in out and "`evoundo -C ~/.codex init`" in out
     assert "hook claude-code --install" in out and "hook codex --install" in out
     text = harness.read("evoundo.toml")
     assert 'preset = ["claude-code-project", "codex-project"]' in text and "settings.json" not in text
@@ -152,7 +152,7 @@ def test_a_project_with_only_instructions_gets_its_preset_with_the_hook(harness,
     assert f"hook {agent} --install" in harness.cli("init").stdout
     assert parse_policy(harness.read("evoundo.toml")).presets == ()
     names, notes = install(harness, agent)
-    assert names == (f"{agent}-project",) and "Not guarded: the project's code" in notes
+    assert names == (f"{agent}-project",) and "Not guarded from here: the project's code" in notes
     guard = evoundo.Guard(harness.root)
     assert [guard.propose(after=files).decision for files in ({page: ""}, {"a.py": "a ="})] == ["rejected", "accepted"]
     assert not any(effect.address == "a.py" for entry in guard.log() for effect in entry.effects)

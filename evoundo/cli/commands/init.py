@@ -52,7 +52,7 @@ def command(presets: tuple[str, ...], as_json: bool) -> None:
     if policy.presets:
         say(f"  `{evoundo} policy` prints what is ignored, checked and held for review.")
     for text in setup.unguarded:
-        say(f"Not guarded: {text}")
+        say(f"Not guarded from here: {text}")
     warn(setup.status.warnings)
     for step in setup.next_steps:
         say(f"Next: {step.format(evoundo=evoundo)}")
