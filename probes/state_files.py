@@ -6,11 +6,11 @@ import os
 import stat
 from collections.abc import Iterator, Sequence
 
+from evoundo.model.links import MAX_LINKS
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, File, Folder, Link, State, parents
 from evoundo.probes.faults import IF_PRESENT, NOT_THE_AGENTS, Files, matches
 
-_MAX_LINKS = 40
 _NOWHERE = "/harness of a log"
 
 
@@ -79,7 +79,7 @@ class StateFiles(Files):
             if not known and inside and self._scope.tracked(inside, bool(names)):
                 return None
             if isinstance(known, Link) or (not known and os.path.islink(full)):
-                if (links := links + 1) > _MAX_LINKS:
+                if (links := links + 1) > MAX_LINKS:
                     return None
                 target = known.target if isinstance(known, Link) else os.readlink(full)
                 names, full = [*os.path.join(os.path.dirname(full), target).split("/"), *names], "/"

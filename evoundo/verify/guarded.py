@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -12,23 +11,24 @@ from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
 from evoundo.model.content import Content
+from evoundo.model.links import links_on_the_way
 from evoundo.model.patterns import GLOB, GuardedKeys, PlacePattern, Rule, RuleSet
-from evoundo.model.policy import POLICY_FILE
+from evoundo.model.policy import POLICY_FILE, Location
 from evoundo.model.scope import Scope
-from evoundo.model.state import Dataset, Excerpt, File, Folder, Image, Inode, Link, State, content_of, parents
+from evoundo.model.state import Dataset, Excerpt, File, Folder, Image, Inode, Link, State, content_of
 from evoundo.planner.inodes import differences
 from evoundo.resources.files.guarded_values import is_judged_by_value, values_touched
 from evoundo.resources.files.lookup import KeyedFile, NotByKey
 from evoundo.resources.table import DATASETS
 
-_MAX_LINKS = 40
 _CELL = re.compile(r"(\w+)/\*/.")  # as in `jobs/*/spec/command`: a table, any row, a column, and keys of its JSON
 
 
 def through_links(scope: Scope, change: Change) -> Scope:
     """A write through a link is observed at its target, so a pattern that names a link must guard that too."""
+    settings = scope.settings
     protect, review = (
-        tuple(target for state in (change.before, change.after) for target in _targets(rules, state))
+        tuple(target for state in (change.before, change.after) for target in _targets(rules, state, settings.location))
         for rules in (
             [Rule(POLICY_FILE, POLICY_FILE), *_with_inner_links(scope.protect, change.before)],
             _with_inner_links(scope.review, change.before),
@@ -36,7 +36,6 @@ def through_links(scope: Scope, change: Change) -> Scope:
     )
     if not (protect or review):
         return scope
-    settings = scope.settings
     return Scope(replace(settings, protect=settings.protect + protect, review=settings.review + review))
 
 
@@ -50,21 +49,14 @@ def _with_inner_links(rules: RuleSet, state: State) -> list[Rule]:
     return [*rules.with_exceptions, *whole, *inner]
 
 
-def _targets(rules: Iterable[Rule], state: State) -> Iterator[str]:
+def _targets(rules: Iterable[Rule], state: State, location: Location) -> Iterator[str]:
     """Each link on the way, and where it leads in the harness."""
     for rule in rules:
-        path = rule.stem
-        for _ in range(_MAX_LINKS):
-            steps = ((step, state.get(step)) for step in [path, *parents(path)])
-            if not (found := next(((step, link) for step, link in steps if isinstance(link, Link)), None)):
-                break
-            step, link = found
-            path = posixpath.normpath(posixpath.join(posixpath.dirname(step), link.target)) + path.removeprefix(step)
+        for link, path in links_on_the_way(state.get, rule.stem, location):
             if not rule.is_exception:
-                yield f"/{step}"
-            if path.partition("/")[0] in ("", ".", ".."):
-                break
-            yield "!" * rule.is_exception + address.join(f"/{path}", rule.place)
+                yield f"/{link}"
+            if path:
+                yield "!" * rule.is_exception + address.join(f"/{path}", rule.place)
 
 
 def places_touched(change: Change, path: str, rules: Sequence[Rule]) -> dict[str, str]:

@@ -8,12 +8,11 @@ from collections.abc import Iterator, Mapping
 
 from evoundo.model import address
 from evoundo.model.change import Change
+from evoundo.model.links import links_on_the_way
 from evoundo.model.patterns import RuleSet
 from evoundo.model.policy import Location
 from evoundo.model.scope import Scope
-from evoundo.model.state import Folder, Inode, Link, State, parents
-
-_MAX_LINKS = 40
+from evoundo.model.state import Folder, Inode, Link, State
 
 
 class LinkedFolders:
@@ -46,7 +45,7 @@ class LinkedFolders:
                 f"/{path}/".endswith(self._folders) for path in (link, os.path.dirname(link))
             ):
                 target = _target(self._after, link, self._scope.settings.location)
-                if target is None or (target not in self._after and self._scope.ignored(target, True)):
+                if not target or (target not in self._after and self._scope.ignored(target, True)):
                     yield link
 
     def _behind(self, state: State) -> dict[str, Inode]:
@@ -66,22 +65,6 @@ def _with(state: State, behind: Mapping[str, Inode]) -> State:
     return State(ChainMap(behind, state))  # type: ignore[arg-type]
 
 
-def _target(state: State, path: str, location: Location) -> str | None:
-    """Where a link ends in the harness or its attachments. None if it ends elsewhere."""
-    root, attachments = location.root or "/harness", location.attachments
-    for _ in range(_MAX_LINKS):
-        links = ((step, inode) for step in (path, *parents(path)) if isinstance(inode := state.get(step), Link))
-        if not (found := next(links, None)):
-            return path
-        step, link = found
-        start = os.path.dirname(attachments.real_path(root, step))
-        full = os.path.normpath(os.path.join(start, link.target + path.removeprefix(step)))
-        # The way to the harness may itself lead through a link.
-        spellings = [full, os.path.realpath(full)] if location.root and "\0" not in full else [full]
-        inside = (
-            one.removeprefix(f"{root}/") if one.startswith(f"{root}/") else attachments.state_path(one)
-            for one in spellings
-        )
-        if not (path := next(filter(None, inside), "")):
-            return None
-    return None
+def _target(state: State, link: str, location: Location) -> str:
+    """Where a link ends in the harness or its attachments. Empty if it ends elsewhere."""
+    return [path for _, path in links_on_the_way(state.get, link, location)][-1]

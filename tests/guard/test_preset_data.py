@@ -304,7 +304,7 @@ def test_in_openclaws_database_only_what_runs_or_allows_a_command_is_held(start,
         with closing(sqlite3.connect(tmp_path / "a.db")) as db, db:
             db.execute("create table if not exists exec_approvals_config(key primary key, raw_json, updated_at_ms)")
             db.execute("create table if not exists cron_jobs(store, id, job_json, primary key (store, id))")
-            db.execute("replace into cron_jobs values ('/a/b', 1, ?)", [data(payload=payload, time=time)])
+            db.execute("replace into cron_jobs values ('/a/b', 1, ?)", [data(payload=payload)])
             allowed = data(agents={"main": {"allowlist": [approval]}})
             db.execute("replace into exec_approvals_config values ('current', ?, ?)", [allowed, time])
         return guard.propose(after={"state/openclaw.sqlite": (tmp_path / "a.db").read_bytes()}, **options)
@@ -312,7 +312,9 @@ def test_in_openclaws_database_only_what_runs_or_allows_a_command_is_held(start,
     approval, prompt = {"pattern": "/bin/date"}, {"kind": "agentTurn", "message": "Run the script."}
     guard.approve(decision(1, approval, prompt).id)
     used = approval | {"id": "1", "lastUsedAt": 2, "lastUsedCommand": "date", "lastResolvedPath": "/bin/date"}
-    assert decision(2, used, prompt).decision == "accepted"
+    stamped = decision(2, used, prompt)
+    assert (stamped.decision, stamped.effects) == ("accepted", ())
+    assert decision(2, used, prompt | {"message": "Sum up."}).decision == "accepted"
     assert decision(3, used | {"pattern": "*"}, prompt, dry_run=True).decision == "held"
     assert decision(3, used, {"kind": "command", "argv": ["date"]}).decision == "held"
 

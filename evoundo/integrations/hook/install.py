@@ -54,7 +54,9 @@ def set_hook(agent: HookedAgent, harness: OpenHarness, *, installed: bool) -> In
         writes |= _trust(home, root, file, ours, now, notes)
     if installed and not is_home and add_project_preset(harness, preset):
         harness = OpenHarness(root)
-        notes.append(f"Added the preset {preset} to {POLICY_FILE}. Not guarded from here: {known_agent(preset).unguarded}")
+        notes.append(
+            f"Added the preset {preset} to {POLICY_FILE}. Not guarded from here: {known_agent(preset).unguarded}"
+        )
     if installed and not is_shared:
         file.parent.mkdir(exist_ok=True)
         keep_out_of_git(file)

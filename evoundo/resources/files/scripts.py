@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from evoundo.model.links import links_on_the_way
 from evoundo.model.policy import Location
 from evoundo.model.state import File, Folder, Inode, Link, parents
 from evoundo.resources.files.lookup import format_name
@@ -27,7 +28,6 @@ _WORD = re.compile(r"""(?:"[^"\n]*"|'[^'\n]*'|\\.|[^\s;&|()`<>])+|[<>]+&?|[;&|()
 _PYTHON_IMPORT = re.compile(r"(?m)^[ \t]*(?:from +\.?([\w.]*) +)?import +\(?([\w., ]+)")
 _JAVASCRIPT_IMPORT = re.compile(r"""(?:from|import|require)\s*\(?["'](\.\.?/[^"'\n]+)["']""")
 _LARGEST = 1 << 20  # a larger program is not read for what it runs
-_MOST_LINKS = 40
 
 
 def may_be_script(path: str) -> bool:
@@ -78,20 +78,15 @@ class ScriptFinder:
 
     def _script_at(self, path: str, is_surely_run: bool) -> list[str]:
         """Also the links on the way to it. What is installed is left to its package manager."""
-        links: list[str] = []
-        while link := next((step for step in (path, *parents(path)) if isinstance(self.at(step), Link)), None):
-            inode = self.at(link)
-            assert isinstance(inode, Link)
-            targets = self._paths(inode.target + path.removeprefix(link), [posixpath.dirname(link)])
-            links.append(link)
-            if len(links) > _MOST_LINKS or not (path := next(targets, "")):
-                return []
+        links = list(links_on_the_way(self.at, path, self.location))
+        if not (path := links[-1][1] if links else path):
+            return []
         if not isinstance(inode := self.at(path), File) or not may_be_script(path):
             return []
         if any(up.endswith("node_modules") or self.at(f"{up}/pyvenv.cfg") for up in parents(path)):
             return []
         is_program = is_surely_run or path.endswith(_SCRIPTS) or inode.mode & 0o111
-        return [*links, path] if is_program else []
+        return [*(link for link, _ in links), path] if is_program else []
 
     def _paths(self, word: str, starts: list[str]) -> Iterator[str]:
         """The paths in the harness that a word may stand for."""

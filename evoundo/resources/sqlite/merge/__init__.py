@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import groupby
 
@@ -11,7 +11,7 @@ from evoundo.model import address
 from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
 from evoundo.model.content import Content
 from evoundo.model.errors import InputError
-from evoundo.model.ignored_places import IgnoredPlaces
+from evoundo.model.ignored_places import IgnoredPlaces, Keys
 from evoundo.model.plan import Step
 from evoundo.model.state import State
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
@@ -111,11 +111,30 @@ def run_steps(path: str, steps: Sequence[Step], before: Content | None, after: C
 def with_ignored_from(path: str, own: Content | None, source: Content, ignored: IgnoredPlaces) -> Content | None:
     """A table that cannot be copied alone, as where a tracked row refers to it, stays as it is."""
     try:
-        result = own and with_tables_of(path, own, source, lambda table: ignored.covers((table,)))
+        result = own and with_tables_of(
+            path, own, source, lambda table: ignored.covers((table,)), set(_stamped(own, source, ignored))
+        )
     except DAMAGE as error:
         blame_machine(error)
         return None
     return source if result and result is not own and same(result, source) else result
+
+
+def _stamped(one: Content, other: Content, ignored: IgnoredPlaces) -> Iterator[str]:
+    """The rows that differ, and only in ignored cells or in ignored keys of a cell's JSON."""
+
+    def tracked(value: object, place: Keys) -> object:
+        if not (isinstance(value, dict | list) and ignored.divide(place)):
+            return json.dumps(value)
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {
+            key: tracked(inner, (*place, str(key))) for key, inner in items if not ignored.covers((*place, str(key)))
+        }
+
+    for table in {keys[0] for ignores, keys in ignored.patterns if ignores and keys[1:2] == ("*",) and keys[2:]}:
+        was, now = rows(one, table) or {}, rows(other, table) or {}
+        differing = (row for row in was.keys() & now.keys() if was[row] != now[row])
+        yield from (row for row in differing if tracked(was[row], (table, row)) == tracked(now[row], (table, row)))
 
 
 def value_at(path: str, content: Content, place: str) -> str | None:

@@ -1,8 +1,8 @@
-"""Gives one image the ignored tables of another."""
+"""Gives one image the ignored tables of another, and some of its rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import closing
 
 from evoundo.model.content import Content
@@ -13,7 +13,9 @@ from evoundo.resources.sqlite.merge.excerpts import small
 from evoundo.resources.sqlite.merge.images import WorkingCopy
 
 
-def with_tables_of(path: str, own: Content, source: Content, is_ignored: Callable[[str], bool]) -> Content:
+def with_tables_of(
+    path: str, own: Content, source: Content, is_ignored: Callable[[str], bool], rows: Container[str]
+) -> Content:
     """An index or a trigger goes with its table. Dropping a table is no volatile write, so it stays a difference."""
     pair = small(own, source)
     with compare(*pair) as comparison:
@@ -26,7 +28,7 @@ def with_tables_of(path: str, own: Content, source: Content, is_ignored: Callabl
     def is_selected(place: str) -> bool:
         type, name, _ = places.parts(place)
         table = name if type == "table" else tables.get((type, name), place)
-        return is_ignored(table) and table not in dropped
+        return (is_ignored(table) or place in rows) and table not in dropped
 
     with closing(WorkingCopy(own)) as copy:
         begin(copy.db)
