@@ -167,7 +167,7 @@ def test_the_hook_leaves_a_policy_alone_that_may_guard_an_agents_code(harness, d
     if doubt == "used":
         guard.propose(after={"agent.py": "a = 1\n"})
     names, notes = install(harness, "claude-code")
-    assert names == () and 'add "claude-code-project" to `preset`' in notes
+    assert names == () and 'preset = "claude-code-project"' in notes
 
 
 def test_doctor_warns_that_a_projects_preset_would_stop_tracking_the_code(harness):
@@ -178,4 +178,4 @@ def test_doctor_warns_that_a_projects_preset_would_stop_tracking_the_code(harnes
 def test_a_second_agents_hook_says_that_its_preset_is_missing(harness):
     harness.guard({}, 'preset = "claude-code-project"')
     outputs = (harness.cli("hook", agent, "--install") for agent in ("claude-code", "codex"))
-    assert ['-project" to `preset`' in done.stdout + done.stderr for done in outputs] == [False, True]
+    assert ["write at its top" in done.stdout + done.stderr for done in outputs] == [False, True]
