@@ -6,17 +6,19 @@ import re
 import shutil
 import subprocess
 
-from driver import FEW_STATES, Harness
+from driver import Harness
 
 import evoundo
 from evoundo.guard.full import FullGuard
 from evoundo.integrations.hook.agents import CLAUDE_CODE
 from evoundo.integrations.hook.answer import answer
+from evoundo.live import Live
 
 SETTINGS = {"deny": ["env"], "a": 1, "b": 2, "c": 3, "model": "small"}
 NOTES = "# Notes\n\n" + "".join(f"- note {number}\n" for number in range(12))
-POLICY = f'{FEW_STATES}[harness]\nreview = ["settings.json"]\n'
+POLICY = '[verify]\nstates = 1\nreruns = 1\n[harness]\nreview = ["settings.json"]\n'
 ENVIRONMENT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull, "GIT_EDITOR": "true"}
+ENVIRONMENT["GIT_CONFIG_PARAMETERS"] = "'maintenance.auto=false'"  # or each commit starts another process
 for role in ("AUTHOR", "COMMITTER"):
     ENVIRONMENT |= {f"GIT_{role}_NAME": "dev", f"GIT_{role}_EMAIL": "dev@example.invalid"}
 
@@ -44,13 +46,14 @@ class Project(Harness):
         self.write({"settings.json": json.dumps(SETTINGS, indent=1) + "\n", "NOTES.md": NOTES, "old/a.md": "a\n"})
         self.sh(f"{init}\n{BRANCHES}")
 
-    def start(self, init=None, then="true", policy=POLICY):
+    def start(self, init=None, then="", policy=POLICY):
         """The policy is not committed."""
         if init:
             self.build(init)
         else:
             shutil.copytree(self.template, self.root, dirs_exist_ok=True)
-        self.sh(f"git update-index -q --refresh\n{then}")
+        if then:
+            self.sh(then)
         self.write({"evoundo.toml": policy})
         evoundo.Guard.init(self.root)
         self.api = FullGuard(self.root)
@@ -58,7 +61,7 @@ class Project(Harness):
 
     def changes(self, text):
         """The names at the top that each new entry touches, by its actor."""
-        known = len(self.api.log())
+        known = len(list(Live(self.root).store.commits()))
         self.sh(text)
         entries = self.api.log()[known:]
         assert [entry.actor for entry in entries] in ([], ["git"], [None], ["git", None])

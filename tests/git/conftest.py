@@ -9,6 +9,8 @@ def template(tmp_path_factory):
             patch.setenv(name, value)
         built = Project(tmp_path_factory.mktemp("template"))
         built.build("git init -q -b main --template=; mkdir .git/hooks .git/info")
+        # Few files are quick to copy, and git is to take a copy for the file that it wrote.
+        built.sh("git repack -adnq; git config core.checkStat minimal; git config core.trustctime false")
         yield built.root
 
 

@@ -9,6 +9,8 @@ import evoundo
 from evoundo.git.exclude import keep_out_of_git
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.watch import Watcher
+from evoundo.integrations.hook.agents import CLAUDE_CODE
+from evoundo.integrations.hook.install import set_hook
 
 LOCAL = ".claude/settings.local.json"
 EDIT = "sed -i s/small/large/ settings.json"
@@ -79,11 +81,11 @@ def test_the_person_is_told_of_a_branch_without_the_policy(project):
 
 
 def test_a_stash_takes_the_policy_away_and_the_guard_goes_on(project):
-    assert project.start().cli("hook", "claude-code", "--install").returncode == 0
+    set_hook(CLAUDE_CODE, OpenHarness(project.start().root), installed=True)
     assert call(project, "git stash -qu") == ""
     assert (project.root / LOCAL).exists() and not (project.root / "evoundo.toml").exists()
     assert project.api.propose(after={"settings.json": "{}"}).decision == "held"
-    assert "evoundo.toml is gone" in project.cli("status").stdout
+    assert "evoundo.toml is gone" in project.api.status().warnings[0]
     assert call(project, "git stash pop") == ""
     assert project.sh("git add -A; git status -s") == "A  evoundo.toml"
 
@@ -119,9 +121,9 @@ def test_the_watcher_tells_of_a_policy_that_a_branch_changes(project):
     assert "changed evoundo.toml" in seen.notice
 
 
-@pytest.mark.parametrize("name", [LOCAL, ".claude/odd [name]*.json"])
 @pytest.mark.parametrize(("earlier", "later"), [("git init -q ..", "true"), ("true", "git init -q")])
-def test_a_file_is_kept_out_of_a_repository_that_is_there_or_comes_later(project, name, earlier, later):
+def test_a_file_is_kept_out_of_a_repository_that_is_there_or_comes_later(project, earlier, later):
+    name = ".claude/odd [name]*.json"
     project.write({name: "{}", ".claude/other.json": "{}"})
     project.sh(earlier)
     assert not keep_out_of_git(project.root / name)

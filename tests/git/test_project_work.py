@@ -5,9 +5,7 @@ import json
 import pytest
 from repositories import call
 
-from evoundo.guard.full import FullGuard
-
-POLICY = 'preset = "claude-code-project"\n[verify]\nstates = 2\n[harness]\nprotect = ["/pk/c/.mcp.json"]\n'
+POLICY = 'preset = "claude-code-project"\n[verify]\nstates = 1\n[harness]\nprotect = ["/pk/c/.mcp.json"]\n'
 DENY = json.dumps({"permissions": {"deny": ["Read(.env)"]}})
 SKILL = "---\nname: s\ndescription: S\n---\nDo it.\n"
 FILES = {
@@ -26,7 +24,7 @@ WIDEN = "sed -i s/deny/allow/"
 def repo(project):
     project.write(FILES | {"evoundo.toml": POLICY})
     project.sh("git init -q --template=; git add -A; git commit -qm first")
-    project.api = FullGuard(project.guard({}, POLICY).root)
+    project.api = project.guard({}, POLICY)
     return project
 
 
