@@ -53,18 +53,17 @@ def wrap(
     # Only the agent gets the project. The checks that judge its run do not.
     settings = replace(harness.policy.sandbox, allow_writes=(*harness.policy.sandbox.allow_writes, *live))
     if home := wrap_start.own_home(harness, actor):
-        settings = replace(
-            settings,
-            allow_writes=(*settings.allow_writes, home[0]),
-            quiet_hosts=(*settings.quiet_hosts, *home[1].sandbox.quiet_hosts),
-            quiet_writes=(*settings.quiet_writes, *home[1].sandbox.quiet_writes),
-        )
+        settings = home.added_to(settings)
+        tell(f"{home.path} is not guarded: its settings, instructions and skills are read-only, and the rest is live.")
     scan = harness.look()
     for notice in wrap_start.notices(harness, settings, agent, folder):
         tell(notice)
     with open_sandbox(settings, harness.scope, scan) as sandbox:
-        run = sandbox.run(Command(agent, None, wrapped=True, folder=folder, all_hosts=all_hosts), scan.state)
-    run = replace(run, outside=_in_brief(_without_volatile(run.outside, *home) if home else run.outside, live))
+        command = Command(agent, None, wrapped=True, folder=folder, all_hosts=all_hosts)
+        run = sandbox.run(replace(command, read_only=home.read_only) if home else command, scan.state)
+    run = replace(
+        run, outside=_in_brief(_without_volatile(run.outside, home.path, home.policy) if home else run.outside, live)
+    )
     newest, seed = next((entry.id for entry in harness.store.entries()), None), SystemRandom().randrange(1, 1 << 31)
     try:
         rest, waiting = write_bookkeeping(harness, scan, run)

@@ -2,35 +2,55 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from evoundo.git.repository import read, repository_around
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.starter.agents import agents_of, known_agent
+from evoundo.guard.starter.agents import KnownAgent, agents_of, known_agent
 from evoundo.model.errors import InputError
 from evoundo.model.policy import Policy, SandboxSettings, parse_policy
 from evoundo.model.scope import STORE
+from evoundo.presets.programs import agents_in, programs_in
 from evoundo.sandbox import chosen
 from evoundo.sandbox.layout import allowed_path, is_within
 from evoundo.sandbox.table import BACKENDS
 
-_ACTORS = {"claude": "claude-code", "codex": "codex", "hermes": "hermes", "openclaw": "openclaw"}
-_PROGRAM = re.compile(
-    r"(?:^|[;&|\n(])\s*(?:\w+=\S*\s+|(?:exec|env|npx|uvx|sh|bash|cd .* \|\| exit|-\w+)\s+)*['\"]?([^\s'\";&|]+)"
-)
 _WITHOUT_BUBBLEWRAP = re.compile(r"danger-full-access|--dangerously-bypass|--yolo|use_legacy_landlock\s*(?!=\s*false)")
+
+
+@dataclass(frozen=True, slots=True)
+class AgentHome:
+    """The agent's own folder, where only a project is guarded. It needs to write there, and nothing can be undone."""
+
+    path: str
+    known: KnownAgent
+    policy: Policy  # its preset's
+
+    @property
+    def read_only(self) -> tuple[str, ...]:
+        return tuple(f"{glob.escape(self.path)}/{one}" for one in (*self.known.read_only, *self.known.saved_by_itself))
+
+    def added_to(self, settings: SandboxSettings) -> SandboxSettings:
+        saved = (f"{self.path}/{path}" for path in self.known.saved_by_itself)
+        return replace(
+            settings,
+            allow_writes=(*settings.allow_writes, self.path),
+            quiet_hosts=(*settings.quiet_hosts, *self.policy.sandbox.quiet_hosts),
+            quiet_writes=(*settings.quiet_writes, *self.policy.sandbox.quiet_writes, *saved),
+        )
 
 
 def actor_of(harness: OpenHarness, agent: str) -> str:
     """A known agent that the command starts; else the one whose folder this is; else the command's program."""
-    programs = [os.path.basename(program) for program in _PROGRAM.findall(agent)]
-    started = [_ACTORS[program] for program in programs if program in _ACTORS]
-    owners = [known.preset.removesuffix("-project") for known in agents_of(harness.root, harness.policy)]
-    return [*started, *owners, *programs, "wrap"][0]
+    owners = [known.home_preset or known.preset for known in agents_of(harness.root, harness.policy)]
+    return [*agents_in(agent), *owners, *programs_in(agent), "wrap"][0]
 
 
 def project_folder(given: str) -> str:
@@ -48,13 +68,12 @@ def project_folder(given: str) -> str:
 
 def written_live(harness: OpenHarness, project: str) -> list[str]:
     """The project, and its repository where that lies apart: above a subfolder, or behind a worktree."""
-    folders = [project, *filter(None, [_repository(Path(project))])]
+    folders = [project, *filter(None, [_repository(project)])]
     return [folder for folder in folders if not is_within(folder, os.path.realpath(harness.root))]
 
 
-def own_home(harness: OpenHarness, actor: str) -> tuple[str, Policy] | None:
-    """Where the harness is a project, the agent's home lies outside it. Returns that folder and its preset's policy."""
-    if f"{actor}-project" not in harness.policy.presets:
+def own_home(harness: OpenHarness, actor: str) -> AgentHome | None:
+    if not any(known_agent(preset).home_preset == actor for preset in harness.policy.presets):
         return None
     known = known_agent(actor)
     home = os.path.realpath(os.path.expanduser(os.environ.get(known.variable) or f"~/{known.home}"))
@@ -64,7 +83,7 @@ def own_home(harness: OpenHarness, actor: str) -> tuple[str, Policy] | None:
         command = shlex.join(["evoundo", "-C", home, "wrap", "--project", str(harness.root), "--"])
         raise InputError(f"The agent's home, {home}, is guarded too, and it must write there.", f"Use `{command} ...`.")
     os.makedirs(home, 0o700, exist_ok=True)
-    return home, parse_policy(f'preset = "{actor}"')
+    return AgentHome(home, known, parse_policy(f'preset = "{actor}"'))
 
 
 def notices(harness: OpenHarness, settings: SandboxSettings, agent: str, project: str | None) -> Iterator[str]:
@@ -90,7 +109,7 @@ def notices(harness: OpenHarness, settings: SandboxSettings, agent: str, project
 
 
 def _needs_bubblewrap(harness: OpenHarness, agent: str) -> bool:
-    if "codex" not in map(os.path.basename, _PROGRAM.findall(agent)) or _WITHOUT_BUBBLEWRAP.search(agent):
+    if "codex" not in agents_in(agent) or _WITHOUT_BUBBLEWRAP.search(agent):
         return False
     with suppress(OSError):
         config = (harness.root / "config.toml").read_text(errors="replace")
@@ -99,14 +118,18 @@ def _needs_bubblewrap(harness: OpenHarness, agent: str) -> bool:
     return True
 
 
-def _repository(project: Path) -> str | None:
-    for folder in (project, *project.parents):
-        if (git := folder / ".git").is_dir():
-            return None if folder == project else str(git.resolve())
-        with suppress(OSError, ValueError):
-            git = folder / git.read_text().removeprefix("gitdir:").strip()
-            if (git / "commondir").is_file():
-                git /= (git / "commondir").read_text().strip()
-            # The agent can write these two files, so they must not open just any folder to its next run.
-            return str(git.resolve()) if (git / "objects").is_dir() and (git / "HEAD").is_file() else None
-    return None
+def _repository(project: str) -> str | None:
+    """The agent can write a `.git` file or link, so the repository that it leads to must know of this folder too."""
+    if not (around := repository_around(project)):
+        return None
+    top = os.path.normpath(project.removesuffix(around[0].rstrip("/")))
+    own, common = map(os.path.realpath, around[1])
+    if own == common == f"{top}/.git":
+        return None if top == project else common
+    if own == common:  # a submodule
+        named = re.search(r'(?m)^\s*worktree\s*=\s*"?(.*?)"?\s*$', os.fsdecode(read(f"{own}/config")))
+        back = f"{named[1]}/.git" if named else ""
+    else:
+        is_worktree = os.path.dirname(own) == f"{common}/worktrees"
+        back = os.fsdecode(read(f"{own}/gitdir")).strip("\r\n") if is_worktree else ""
+    return common if back and os.path.realpath(os.path.join(own, back)) == f"{top}/.git" else None

@@ -26,6 +26,7 @@ class Command:
     echo: Callable[[str], None] | None = None  # gets the output as it comes, in whole lines
     wrapped: bool = False  # an agent under `wrap`: it keeps the terminal, and writes ignored files live
     folder: str | None = None  # a live folder to start in, in place of the harness's top
+    read_only: tuple[str, ...] = ()  # globs for the full paths in allowed folders that it may still not write
     all_hosts: bool = False  # every host is let through, and listed in `outside`
     reach: Reach = "live"
     held: Mapping[str, HeldWrite] = field(default_factory=dict)  # an earlier run's writes, shown as if they were made

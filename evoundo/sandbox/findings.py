@@ -10,8 +10,10 @@ from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.outside import HeldWrite
 from evoundo.model.policy import SandboxSettings
-from evoundo.model.scope import is_noise
+from evoundo.model.run import Command
+from evoundo.model.scope import STORE, is_noise
 from evoundo.model.verdict import Finding
+from evoundo.presets.programs import agents_in
 from evoundo.sandbox.exchange import Observations
 from evoundo.sandbox.hosts import endpoint
 from evoundo.sandbox.layout import MachineLayout, is_within
@@ -62,6 +64,16 @@ _BLOCKED = {
         "The command tried to make this in the harness, where the name stands for an attachment.",
         "Write to the attachment's own path.",
     ),
+    "other harness": (
+        "outside-write",
+        "The command tried to change the store or the policy of another harness, which no allowance opens.",
+        "Do that outside the guard. To `git clean`, give `-e .evoundo -e evoundo.toml`.",
+    ),
+    "agent's home": (
+        "outside-write",
+        "The command tried to change the agent's own folder, which is not guarded, so no undo could take that back.",
+        "Run `evoundo init` in that folder, and wrap it with --project.",
+    ),
     "gone": (
         "outside-write",
         "The command tried to write to a folder of allow_writes that does not exist.",
@@ -90,6 +102,7 @@ _BLOCKED = {
     ),
     "signal": ("process", "The command tried to signal a process that it did not start.", "Do that outside the guard."),
 }
+_MAY_BE_QUIET = ("write", "agent's home")
 _LIMITS = {
     "memory_mb": "used more than {} MB of memory",
     "processes": "ran more than {} processes at once",
@@ -117,10 +130,20 @@ def withheld(observed: Observations) -> tuple[str, ...]:
     return (*observed.hosts.withheld, *paths)
 
 
-def quiet(observed: Observations, layout: MachineLayout) -> tuple[str, ...]:
-    tried = (endpoint(host, port) for host, port in observed.hosts.refused if _is_quiet(host, port, layout.settings))
-    written = (layout.quiet_write(where) for what, where in observed.blocked if what == "write")
-    return (*sorted(set(tried)), *sorted(set(filter(None, written))))
+def take_out_quiet(observed: Observations, layout: MachineLayout, command: Command) -> tuple[str, ...]:
+    """Removes the attempts that are the agent's own doing, and returns them.
+
+    A mutation that is not the agent needs what it calls, and is half done without it.
+    """
+    if not (observed.hosts.refused or observed.blocked):
+        return ()
+    if command.is_mutation and not command.wrapped and not agents_in(command.text):
+        return ()
+    hosts = {one for one in observed.hosts.refused if _is_quiet(*one, layout.settings)}
+    writes = {one: path for one in observed.blocked if one[0] in _MAY_BE_QUIET and (path := layout.quiet_write(one[1]))}
+    observed.hosts.refused = [one for one in observed.hosts.refused if one not in hosts]
+    observed.blocked = {one: None for one in observed.blocked if one not in writes}
+    return (*sorted({endpoint(*one) for one in hosts}), *sorted(set(writes.values())))
 
 
 def stop(limit: str | None, timeout: float | None, settings: SandboxSettings) -> Finding | None:
@@ -145,15 +168,13 @@ def _escapes(observed: Observations, layout: MachineLayout) -> Iterator[Finding]
         is_own = port in observed.served and (host.startswith("127.") or host in (*_LOCALHOST, "::", "0.0.0.0"))
         # One that is told `localhost` tries each address of that name, until it gets to the allowed one.
         is_detour = host in _LOCALHOST and any(endpoint(one, port) in allowed for one in _LOCALHOST)
-        if not (is_own or is_detour or _is_quiet(host, port, layout.settings)):
+        if not (is_own or is_detour):
             tried = "look up a host" if port is None else "reach the network"
             yield Finding("network", endpoint(host, port), f"The command tried to {tried}.", hint=_ALLOW_HOST)
     for what, where in observed.blocked:
         if what == "unix socket" and (where in observed.served or any(part in where for part in _NAME_SERVICES)):
             continue
         if what == "withheld" or (what in ("write", "link", "shared scratch") and layout.is_noise(where)):
-            continue
-        if what == "write" and layout.quiet_write(where):
             continue
         kind, message, hint = _BLOCKED[_cause(what, where, layout)]
         yield Finding(kind, where[:200] if what == "process" else layout.name_of(where), message, hint=hint)
@@ -164,6 +185,8 @@ def _cause(what: str, where: str, layout: MachineLayout) -> str:
         return "attached path"
     if what == "write" and layout.is_live(layout.name_of(where)):
         return "own path" if layout.is_live(where) else "unreached"
+    if what == "write" and f"/{STORE}/" in f"{where}/" and layout.is_allowed(where):
+        return "other harness"
     return "gone" if what == "write" and any(is_within(layout.name_of(where), one) for one in layout.gone) else what
 
 

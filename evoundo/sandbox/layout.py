@@ -77,6 +77,8 @@ class MachineLayout:
         for path in {*self._scratch, self._caches[0], *filter(os.path.isdir, self._caches[1:])}:
             if not any(is_within(path, other) for other in taken) and path not in ("/", self.home):
                 locations.append((path, "scratch", ()))
+        stores = (f"{folder}/{STORE}" for folder in self.allowed)
+        locations += [(store, "hidden", ()) for store in stores if os.path.isdir(store)]
         for folder in (self._holder(), self.home if self.is_foreign else None):
             if folder and not any(is_within(folder, other) for other in taken):
                 locations.append((folder, "outside", ()))
@@ -104,6 +106,8 @@ class MachineLayout:
         # After a commit git may start packing, in a process that outlives the run.
         settings = variables.get("GIT_CONFIG_PARAMETERS", "")
         variables["GIT_CONFIG_PARAMETERS"] = f"{settings} 'gc.auto=0' 'maintenance.auto=false'".lstrip()
+        # With any command, npm and pip may ask whether there is a newer version of themselves.
+        variables |= {"npm_config_update_notifier": "false", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
         if self.repository:  # the harness is a mount point, where git would stop looking
             variables["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
         if witness:

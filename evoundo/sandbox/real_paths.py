@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 import stat
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,12 +19,13 @@ from evoundo.model.attachments import Attachments
 from evoundo.model.content import Content
 from evoundo.model.state import File, Inode, Link, State, parents
 from evoundo.model.suffixes import holds_settings
-from evoundo.resources.table import COMPANIONS, HEADER_SIZE, dataset_in
+from evoundo.resources.table import COMPANIONS, HEADER_SIZE, dataset_in, owner_of
 from evoundo.sandbox.allowed import read_apart
 from evoundo.sandbox.folders import holds_dataset
 from evoundo.sandbox.layout import MachineLayout, is_within
 
 _LARGEST_TEXT = 8 << 20
+_FILES_AT_ONCE = 400
 
 
 def with_root(layout: MachineLayout, state: State, attachments: Attachments, *, settings: bool) -> dict[str, Inode]:
@@ -51,24 +53,42 @@ def with_root(layout: MachineLayout, state: State, attachments: Attachments, *, 
     return {path: inode for path, inode in found.items() if not is_in_a_repository(path)}
 
 
-def take_out_root(root: str, path: str, *, is_live: bool, text: bool) -> None:
-    """From a link or a dataset, and with `text` from a text file too."""
+def take_out_root(root: str, path: str, *, text: bool) -> None:
+    """From a private link or dataset, and with `text` from a text file too."""
     with suppress(OSError):
-        status = os.lstat(path)
-        if stat.S_ISLNK(status.st_mode) and (target := os.readlink(path)).startswith(f"{root}/"):
-            os.unlink(path)
-            os.symlink(target.removeprefix(root), path)
-        elif not stat.S_ISREG(status.st_mode):
-            return
-        elif is_live or holds_dataset(path):
-            if read_apart("grep", "-qsF", "-e", root, "--", path, *(path + end for end in COMPANIONS)).returncode:
-                return
+        if stat.S_ISLNK((status := os.lstat(path)).st_mode):
+            _from_link(root, path)
+        elif holds_dataset(path):
+            take_out_root_live(root, [path + end for end in ("", *COMPANIONS)], text=lambda _: text)
+        elif text and stat.S_ISREG(status.st_mode):
+            _from_text(root, path, status)
+
+
+def take_out_root_live(root: str, paths: Iterable[str], *, text: Callable[[str], bool]) -> None:
+    """Likewise where others may have the files open. An install writes thousands, so they are searched together."""
+    files = []
+    for path in paths:
+        with suppress(OSError):
+            if os.path.islink(path):
+                _from_link(root, path)
+            elif os.path.isfile(path):
+                files.append(path)
+    found: set[str] = set()
+    for start in range(0, len(files), _FILES_AT_ONCE):
+        names = read_apart("grep", "-lsF", "--null", "-e", root, "--", *files[start : start + _FILES_AT_ONCE]).stdout
+        found.update(owner_of(path) or path for path in os.fsdecode(names).split("\0")[:-1])
+    for path in found:
+        with suppress(OSError):
             if resource := dataset_in(read_apart("head", "-c", str(HEADER_SIZE), path).stdout):
                 resource.driver.replace_text(Path(path), root, "")
-            elif text:
-                _from_text(root, path, status)
-        elif text:
-            _from_text(root, path, status)
+            elif text(path):
+                _from_text(root, path, os.lstat(path))
+
+
+def _from_link(root: str, path: str) -> None:
+    if (target := os.readlink(path)).startswith(f"{root}/"):
+        os.unlink(path)
+        os.symlink(target.removeprefix(root), path)
 
 
 def _from_text(root: str, path: str, status: os.stat_result) -> None:

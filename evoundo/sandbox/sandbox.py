@@ -137,6 +137,7 @@ class Sandbox:
             untracked = worker.volatile.finish(untracked, after, worker.view.written_at)
         stale = findings.stale(moved[0]) if moved else None
         held = {} if attempt.observed.limit == "write_mb" else worker.allowed.changes()
+        quiet = findings.take_out_quiet(attempt.observed, worker.layout, command)
         return Run(
             before,
             after,
@@ -149,7 +150,7 @@ class Sandbox:
             outside=attempt.outside,
             held=held,
             withheld=findings.withheld(attempt.observed),
-            quiet=findings.quiet(attempt.observed, worker.layout),
+            quiet=quiet,
         )
 
     def _read(self, worker: Worker, attempt: WorkerRun, before: State, pins: Pins) -> tuple[State, Untracked]:

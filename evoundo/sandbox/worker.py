@@ -13,12 +13,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evoundo.model.outside import Outside, writes_to
-from evoundo.model.policy import SandboxSettings
+from evoundo.model.policy import POLICY_FILE, SandboxSettings
 from evoundo.model.run import Command, LiveSnapshot
-from evoundo.model.scope import CACHES, Scope, is_noise
+from evoundo.model.scope import CACHES, STORE, Scope, is_noise
 from evoundo.model.state import State
 from evoundo.model.suffixes import holds_settings
-from evoundo.resources.table import owner_of
 from evoundo.sandbox import terminal
 from evoundo.sandbox.allowed import AllowedFolders, written_live
 from evoundo.sandbox.backend import Backend
@@ -27,7 +26,7 @@ from evoundo.sandbox.folders import CLOCK_LAG, Changes, read_changes, walk_own, 
 from evoundo.sandbox.hosts import Hosts
 from evoundo.sandbox.inside.paths import remove, status_of
 from evoundo.sandbox.parts import parts_of
-from evoundo.sandbox.real_paths import take_out_root, with_root
+from evoundo.sandbox.real_paths import take_out_root, take_out_root_live, with_root
 from evoundo.sandbox.views import Pins
 from evoundo.sandbox.volatile import Volatile
 from evoundo.sandbox.whole_view import WholeView
@@ -36,6 +35,7 @@ if TYPE_CHECKING:
     from evoundo.sandbox.inside.protocol import Location, Request
 
 _LIMITS = ("memory_mb", "processes", "output_mb", "write_mb")
+_LOGS = (".log", ".jsonl")
 _LONGEST_ARGUMENT = 100_000  # Linux passes 128 kB at most, and a command may hold a whole file
 
 
@@ -112,13 +112,13 @@ class Worker:
     def _with_real_paths(self, changes: Changes, observed: Observations) -> Changes:
         """A log stays as it is, since others may be appending to it."""
         root = self.layout.made_up_root
-        for path in {owner_of(path) or path for path in observed.live}:
-            take_out_root(root, path, is_live=True, text=holds_settings(path))
+        take_out_root_live(root, observed.live, text=holds_settings)
+        take_out_root_live(root, observed.allowed, text=lambda path: not path.endswith(_LOGS))
         resized = {}
         for path, status in changes.items():
             if status and not is_noise(path):
                 is_wanted = self._scope.tracked(path) or path not in observed.appended
-                take_out_root(root, written := self.view.written_at(path), is_live=False, text=is_wanted)
+                take_out_root(root, written := self.view.written_at(path), text=is_wanted)
                 if (now := status_of(written)) and now.st_size != status.st_size:
                     resized[path] = now
         return {**changes, **resized}
@@ -140,6 +140,8 @@ class Worker:
             "locations": [*shown, *self.layout.locations, *allowed, *self._live],
             "attached": self.view.attached,
             "unreadable": self.layout.unreadable,
+            "guards_own": (STORE, POLICY_FILE),
+            "read_only": list(command.read_only),
             "unheld": "withheld" if command.reach == "none" else "allowed",
             "repository": self.allowed.repository,
             "report_reads": self.view.exposed and not command.wrapped,

@@ -12,6 +12,8 @@ from driver import EVOUNDO, FEW_STATES, probe, python
 from sandboxes import ON_THIS_MACHINE, untouched_socket
 
 from evoundo import Guard
+from evoundo.guard.harness import OpenHarness
+from evoundo.guard.wrap_start import written_live
 
 
 def wrap(harness, agent, *flags):
@@ -141,6 +143,32 @@ def test_a_worktree_can_commit(harness):
     assert (status, {one["address"] for one in verdict["outside"]}) == (0, {f"{harness.outside}/main/.git"})
 
 
+def test_a_submodule_can_commit_and_a_forged_git_file_opens_no_other_repository(harness):
+    harness.guard({})
+    commit = "git -c user.name=a -c user.email=a@example.invalid commit -q --allow-empty -m"
+    start = f"git init -q lib && (cd lib && {commit} one && git worktree add -q ../tree) && git init -q main && cd main"
+    subprocess.run(
+        f"{start} && git -c protocol.file.allow=always submodule -q add ../lib",
+        shell=True,
+        cwd=harness.outside,
+        check=True,
+    )
+    assert wrap(harness, f"{commit} two", "--project", harness.outside / "main/lib")[0] == 0
+    made_up = "mkdir g; echo 'ref: refs/heads/a' > g/HEAD; echo ../../lib/.git > g/commondir; echo ../.git > g/gitdir"
+    for number, forge in enumerate(
+        [
+            "echo 'gitdir: ../lib/.git' > .git",
+            "echo 'gitdir: ../lib/.git/worktrees/tree' > .git",
+            "echo 'gitdir: ../main/.git/modules/lib' > .git",
+            "ln -s ../lib/.git .git",
+            f"{made_up}; echo 'gitdir: g' > .git",
+        ]
+    ):
+        (project := harness.outside / str(number)).mkdir()
+        subprocess.run(forge, shell=True, cwd=project, check=True)
+        assert written_live(OpenHarness(harness.root), str(project)) == [str(project)], forge
+
+
 def test_a_quiet_host_is_blocked_and_listed_and_another_is_an_escape(harness):
     with untouched_socket() as (host, port), untouched_socket() as other:
         harness.guard({}, f'[sandbox]\nquiet_hosts = ["{host}:{port}", "*.example.invalid"]\n')
@@ -196,10 +224,23 @@ def test_in_a_guarded_project_the_agent_writes_its_own_home_live(harness, monkey
     monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
     guard, home = harness.guard({"CLAUDE.md": "Hi.\n"}, 'preset = "claude-code-project"\n'), harness.outside / ".claude"
     assert wrap(harness, "echo a >> ~/.claude/history.jsonl; echo {} > ~/.claude.json")[0] == 0 and guard.log() == []
-    _, (verdict,) = wrap(harness, "echo {} > ~/.claude/settings.json")
-    assert verdict["outside"] == [{"kind": "write", "address": f"{home}/settings.json"}]
+    _, (verdict,) = wrap(harness, "mkdir -p ~/.claude/projects/a/memory; echo a > ~/.claude/projects/a/memory/a.md")
+    assert verdict["outside"] == [{"kind": "write", "address": f"{home}/projects/a/memory/a.md"}]
     (home / ".evoundo").mkdir()
     assert f"-C {home} wrap --project" in harness.cli("wrap", "--", "true").stderr
+
+
+@pytest.mark.parametrize("backend", ON_THIS_MACHINE)
+def test_in_a_guarded_project_the_settings_and_skills_in_the_agents_home_are_read_only(harness, monkeypatch, backend):
+    monkeypatch.setenv("CODEX_HOME", str(home := harness.outside / "[home]"))
+    kept = [f"{home}/{name}" for name in ("AGENTS.md", "config.toml", "skills/a/SKILL.md")]
+    harness.guard(dict.fromkeys(kept, "old"), f'preset = "codex-project"\n[sandbox]\nbackend = "{backend}"\n')
+    done = harness.cli("wrap", "--", 'cd "$CODEX_HOME"; echo > config.toml; mkdir skills/.system')
+    assert done.returncode == 0 and "read-only" in done.stderr and f"own doing: {home}/config.toml" in done.stderr
+    tries = "rm AGENTS.md; mv skills old; echo > skills/a/SKILL.md; echo {} > new; mv new hooks.json; true"
+    status, (verdict,) = wrap(harness, f'cd "$CODEX_HOME"; {tries}')
+    assert {one["address"] for one in verdict["findings"]} == {kept[0], kept[2], f"{home}/hooks.json"}
+    assert (status, [*map(harness.read, kept)], (home / "hooks.json").exists()) == (1, ["old"] * 3, False)
 
 
 @pytest.mark.parametrize("backend", ON_THIS_MACHINE)

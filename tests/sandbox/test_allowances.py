@@ -292,3 +292,20 @@ def test_a_deletion_there_is_called_one_before_and_after_and_is_never_shown_as_u
     (line,) = bench.cli("log").stdout.splitlines()
     assert f"deleted {gone}" in line and "undone" not in line
     assert "deleted " in bench.cli("wrap", "--", "rm ../elsewhere/same", input="").stderr.splitlines()[0]
+
+
+@pytest.mark.parametrize("reach", ["live", "hold"])
+def test_no_allowance_opens_the_store_or_the_policy_of_another_harness(bench, reach):
+    kept = [f"../elsewhere/{top}{name}" for top in ("", "sub/") for name in (".evoundo/HEAD", "evoundo.toml")]
+    bench.open(dict.fromkeys([*kept, "../elsewhere/example/evoundo.toml"], "old"), allow_writes=("../elsewhere",))
+    own = "cp -r sub copy; echo > copy/evoundo.toml; rm -r copy; echo > example/evoundo.toml"
+    bench.quiet(f"cd {bench.outside}; set -e; {own}", reach=reach)
+    tries = "echo > evoundo.toml; mv .evoundo x; rm -rf .evoundo sub"
+    run = bench.run(f"ls {bench.outside}/.evoundo; cd {bench.outside}; exec 2> /dev/null; {tries}", reach=reach)
+    assert [bench.read(path) for path in kept] == ["old"] * 4 and not run.held
+    assert {"evoundo.toml", ".evoundo", "sub/evoundo.toml", "sub/.evoundo/HEAD"} <= {
+        finding.address.removeprefix(f"{bench.outside}/")
+        for finding in run.escapes
+        if "another harness" in finding.message
+    }
+    assert (run.output == "") == traits(bench.backend).own_path

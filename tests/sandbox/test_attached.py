@@ -87,10 +87,28 @@ def test_a_link_in_the_harness_leads_to_the_copy(bench, home):
 
 def test_a_quiet_write_is_blocked_and_listed_and_its_neighbour_is_an_escape(bench, home):
     bench.open(quiet_writes=("~/.local/apps", "~/other.txt"))
-    run = bench.quiet("mkdir -p ~/.local/apps; echo > ~/.local/apps/a; echo > ~/other.txt; true")
+    run = bench.quiet("mkdir -p ~/.local/apps; echo > ~/.local/apps/a; echo > ~/other.txt; true", is_mutation=False)
     assert run.quiet == (f"{home}/.local/apps", f"{home}/other.txt")
     assert not (home / ".local").exists() and (home / "other.txt").read_text() == "old"
-    assert escapes(bench.run("mkdir -p ~/.local/apps2")) == [("outside-write", f"{home}/.local/apps2")]
+    assert escapes(bench.run("mkdir -p ~/.local/apps2", is_mutation=False)) == [
+        ("outside-write", f"{home}/.local/apps2")
+    ]
+
+
+def test_a_mutation_is_excused_a_quiet_attempt_only_if_it_starts_the_agent(bench, home):
+    bench.open(quiet_writes=("~/other.txt",), quiet_hosts=("a.example.invalid",))
+    look_up = bench.python("import socket; socket.getaddrinfo('a.example.invalid', 443)")
+    tries = f"echo > ~/other.txt; {look_up}; true"
+    assert escapes(bench.run(tries)) == [("network", "a.example.invalid"), ("outside-write", f"{home}/other.txt")]
+    (bench.outside / "codex").write_text(tries)
+    assert bench.quiet("sh ../elsewhere/codex").quiet == ("a.example.invalid", f"{home}/other.txt")
+
+
+def test_real_paths_are_left_in_an_allowed_folder(bench, home):
+    bench.open(allow_writes=("../elsewhere",))
+    bench.quiet(f"cd {bench.outside}; mkdir a; printf ~/skills | tee a/path > moved; mv a b; ln -s ~/skills link")
+    written = [(bench.outside / name).read_text() for name in ("b/path", "moved")]
+    assert [*written, os.readlink(bench.outside / "link")] == [f"{home}/skills"] * 3
 
 
 def test_an_attached_database_is_an_image(bench, home):

@@ -31,8 +31,13 @@ class KnownAgent:
     unguarded: str  # what the agent also loads, and how to guard that
     next_step: str  # {evoundo} is the command, with the folder where that is needed
     model: ModelPlaces
+    program: str = ""  # the command that starts it
+    home_preset: str = ""  # for a project, the preset of its agent's own folder
     home: str = ""  # the folder's usual name; a project has none
     variable: str = ""  # the environment variable that moves it
+    # Where `wrap` guards only a project, the agent writes its own folder live, but for these globs.
+    read_only: Sequence[str] = ()
+    saved_by_itself: Sequence[str] = ()  # and but for these paths, at which an attempt is no escape
     signs: Sequence[str] = ()  # elsewhere, it is known by having all the paths in one of these
     hints: Sequence[str] = ()  # paths that other folders have too, so they only get the preset suggested
     former: Mapping[str, Sequence[str]] = field(default_factory=dict)  # what `init` once wrote, and the preset replaces

@@ -51,6 +51,8 @@ if TYPE_CHECKING:
         locations: list[Location]
         attached: AttachedPaths
         unreadable: list[str]  # what Landlock hides, where no mount can
+        guards_own: tuple[str, str]  # the names of a harness's store and policy, which no allowance opens
+        read_only: list[str]  # globs for more such paths
         unheld: Role  # what a held location becomes where no overlay can be mounted on it
         repository: str  # a held location that becomes read-only instead
         report_reads: bool

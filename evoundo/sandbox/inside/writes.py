@@ -9,6 +9,7 @@ from contextlib import suppress
 from . import paths
 from .nested import NestedPath, has_own
 from .paths import ResolvedPath, end_of
+from .read_only import ReadOnlyPaths
 from .seccomp import WRITING
 from .written import Written
 
@@ -67,6 +68,7 @@ class WriteObserver:
         self.sees_reads = request["report_reads"] or bool(self._unreadable)
         self._reported: set[tuple[str, str]] = set()
         self.written = Written()
+        self._read_only = ReadOnlyPaths(request, self.written)
         self._copied_for: dict[str, str] = {}  # the barrier before each file that was opened as a private copy
         self._litter: set[str] = set()  # what the command made in scratch folders that the machine shares
         self._links: dict[str, tuple[str, int]] = {}  # refused hard links: each one's source outside, and who asked
@@ -129,6 +131,8 @@ class WriteObserver:
     def _barrier(self, notice: Notice, resolved: ResolvedPath, action: Action) -> str | None:
         """Why the command may not write there, as the guard's findings know it."""
         location, role = self._location_of(resolved.path)
+        if role in ("allowed", "held", "live"):
+            return self._read_only.barrier(resolved.path)
         if role in ("outside", "hidden") or (role == "scratch" and self._leaves_harness(notice, resolved, location)):
             return None if self._attached.admits(resolved.path, resolved.exists) else "write"
         if role == "harness" and location[:-1] not in self._tops:
@@ -259,7 +263,9 @@ class WriteObserver:
         fixed = (
             location for location, _ in self._locations if location[:-1] not in self._request["attached"]["copied"]
         )
-        return os.path.isdir(path) and any(location.startswith(f"{path}/") for location in fixed)
+        return os.path.isdir(path) and (
+            self._read_only.lie_in(path) or any(location.startswith(f"{path}/") for location in fixed)
+        )
 
     def _may_litter(self, path: str, exists: bool, action: Action) -> bool:
         """Without mounts, scratch is the machine's own: new entries are let through, and removed afterwards."""

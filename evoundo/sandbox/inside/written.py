@@ -30,6 +30,9 @@ class Written:
                 self.note(path := f"{folder}/{name}")
                 self.note(target + path.removeprefix(source))
 
+    def is_new(self, path: str) -> bool:
+        return path in self._first and self._first[path] is None
+
     def covers(self, path: str) -> bool:
         return is_below(path, self._first)
 
