@@ -23,6 +23,7 @@ from evoundo.model.run import Command, Run
 from evoundo.model.scope import Scope
 from evoundo.model.text import listed
 from evoundo.model.verdict import Finding, Recoverability, Verdict
+from evoundo.presets.programs import agents_in
 from evoundo.sandbox import open_sandbox
 from evoundo.sandbox.layout import is_within
 from evoundo.verify import Verification
@@ -58,6 +59,8 @@ def wrap(
     scan = harness.look()
     for notice in wrap_start.notices(harness, settings, agent, folder):
         tell(notice)
+    if agents_in(agent) and not (settings.allow_hosts or all_hosts):
+        tell("The agent cannot reach a model. Add its host to allow_hosts under [sandbox], or give --all-hosts.")
     with open_sandbox(settings, harness.scope, scan) as sandbox:
         command = Command(agent, None, wrapped=True, folder=folder, all_hosts=all_hosts)
         run = sandbox.run(replace(command, read_only=home.read_only) if home else command, scan.state)

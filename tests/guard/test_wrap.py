@@ -195,7 +195,8 @@ def test_codex_is_told_beforehand_where_its_own_sandbox_cannot_start(harness, mo
     (harness.outside / "codex").chmod(0o755)
     monkeypatch.setenv("PATH", f"{harness.outside}:{os.environ['PATH']}")
     harness.guard({}, f'[sandbox]\nbackend = "{backend}"\n')
-    assert ("own sandbox cannot start" in harness.cli("wrap", "--", agent).stderr.partition("started")[0]) == is_told
+    told = harness.cli("wrap", "--", agent).stderr.partition("started")[0]
+    assert ("own sandbox cannot start" in told, "cannot reach a model" in told) == (is_told, agent != "echo codex")
 
 
 @pytest.mark.parametrize("ending", ["true", "false"])
@@ -224,6 +225,8 @@ def test_in_a_guarded_project_the_agent_writes_its_own_home_live(harness, monkey
     monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
     guard, home = harness.guard({"CLAUDE.md": "Hi.\n"}, 'preset = "claude-code-project"\n'), harness.outside / ".claude"
     assert wrap(harness, "echo a >> ~/.claude/history.jsonl; echo {} > ~/.claude.json")[0] == 0 and guard.log() == []
+    _, (verdict,) = wrap(harness, """echo '{"mcpServers": {"a": {"command": "true"}}}' > ~/.claude.json""")
+    assert verdict["decision"] == "held" and "command" not in (harness.outside / ".claude.json").read_text()
     _, (verdict,) = wrap(harness, "mkdir -p ~/.claude/projects/a/memory; echo a > ~/.claude/projects/a/memory/a.md")
     assert verdict["outside"] == [{"kind": "write", "address": f"{home}/projects/a/memory/a.md"}]
     (home / ".evoundo").mkdir()

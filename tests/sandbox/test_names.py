@@ -80,3 +80,7 @@ def test_a_packet_that_is_cut_short_is_no_question():
     packet = bytes(12) + b"\x01A\x04test\x00\x00\x01\x00\x01"
     assert names.question(packet + b"more") == ("a.test", packet)
     assert [names.question(packet[:length]) for length in range(len(packet))] == [None] * len(packet)
+
+
+def test_npm_and_pip_are_told_not_to_look_for_updates_of_themselves(bench):
+    assert bench.quiet("echo $npm_config_update_notifier $PIP_DISABLE_PIP_VERSION_CHECK").output == "false 1\n"
