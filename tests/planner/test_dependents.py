@@ -3,7 +3,7 @@
 import pytest
 
 import evoundo
-from evoundo.resources.files.code.python import modules, scopes
+from evoundo.resources.files.code.python import dependents, modules, scopes
 
 OLD = "def read(path):\n    return path\n\n\nclass Tool:\n    def run(self):\n        return 1\n"
 NEW = (
@@ -343,3 +343,11 @@ def test_code_that_cannot_be_read_is_a_conflict_if_it_names_an_alias(loss, call)
     before, after, _ = LOSSES[loss]
     later = {"u.py": f"from t import f as g\ndef main(x):\n    {call}\n" + UNREADABLE["deep"]}
     assert users({"t.py": before}, {"t.py": after}, later) == {"u.py"}
+
+
+def test_a_file_that_was_only_reformatted_is_not_searched_for_lost_names(monkeypatch):
+    searched = []
+    monkeypatch.setattr(dependents, "lost_definitions", lambda edit, path: searched.append(path) or set())
+    before = {"a.py": "X = {'a':1}\n", "b.py": "Y = 1\n"}
+    users(before, {"a.py": 'X = {"a": 1}  # a\n', "b.py": "Y = 2\n"}, {"c.py": "from a import X\n"})
+    assert set(searched) == {"b.py"}
