@@ -34,18 +34,17 @@ from evoundo.model.errors import EvoUndoError
 from evoundo.model.policy import POLICY_FILE, parse_policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
-from evoundo.model.state import File, Folder, Link, State, parents
+from evoundo.model.state import Folder, Link, State, parents
 from evoundo.model.text import decode, listed, shorten
 from evoundo.model.verdict import Finding, Verdict
 from evoundo.sandbox.layout import allowed_path
-from evoundo.verify import Method, Verification
+from evoundo.verify import Verification
 
 # Whether new content in place of the old, in the file with this full path, switches the integration off.
 SwitchesOff = Callable[[str, bytes | None, bytes | None], bool]
 
 _SETTINGS_SUFFIXES = (".json", ".toml", ".yaml")
 _NAMED = 10
-_SMALL_FILES, _SMALL_BYTES = 3, 16_000  # a change within either is tried in all states
 
 
 class _Edits(NamedTuple):
@@ -226,8 +225,8 @@ class ToolCallGuard:
         if earlier and _content_ids(change) == self._call.edits:
             verification = Verification(earlier, change, None)
         else:
-            run, method = Run(change.before, change.after), Method(share=_share_of_states(change))
-            observed = judge(self._harness, scan, self._proposal(scan), observed=run, method=method)
+            run = Run(change.before, change.after)
+            observed = judge(self._harness, scan, self._proposal(scan), observed=run)
             verification = self._with_switches(observed)
         if earlier and earlier.decision == verification.verdict.decision == "held":
             return replace(verification, verdict=replace(verification.verdict, decision="accepted"))
@@ -315,13 +314,6 @@ def _file_paths(change: Change) -> list[str]:
 
 def _content_ids(change: Change) -> dict[str, list[str | None]]:
     return {path: [content_id(change.before, path), content_id(change.after, path)] for path in _file_paths(change)}
-
-
-def _share_of_states(change: Change) -> float:
-    """The agent waits for the verdict, and each state costs in proportion to the change."""
-    sides = ((change.before.get(path), change.after.get(path)) for path in _file_paths(change))
-    sizes = [max(inode.content.size if isinstance(inode, File) else 0 for inode in pair) for pair in sides]
-    return min(1, max(_SMALL_BYTES / max(sum(sizes), 1), _SMALL_FILES / max(len(sizes), 1)))
 
 
 def _shown(path: str) -> str:

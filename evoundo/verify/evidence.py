@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
-from math import ceil
 from typing import Literal
 
 from evoundo import planner
@@ -124,9 +123,7 @@ class EvidenceSearch:
         return [workload for workload in workloads if not notes[workload]]
 
     def _tried(self, history: Sequence[State], workloads: list[Workload], replay: ReplayToken | None) -> Evidence:
-        wanted = ceil(self._policy.verify.states * self._method.share) if self._change.paths else 0
-        if wanted and self._method.share < 1:
-            self._notes.append(f"The change is large, so only {self._method.share:.0%} of the usual states were tried.")
+        wanted = self._policy.verify.states if self._change.paths else 0
         composed = self._method.composed_states(self._proposal, wanted)
         cases = Cases(self._change, history, self._scope, self._seed, composed, self._method.cases)
         searches: list[LawSearch] = []

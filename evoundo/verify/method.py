@@ -14,7 +14,6 @@ from evoundo.verify.undos import CommandUndo, PlanUndo, Undo
 @dataclass(frozen=True)
 class Method:
     deep: bool = False
-    share: float = 1  # of the drifted states and the ordinary writes; less where someone waits for a large change
 
     def undos(self, proposal: Proposal, runner: Runner) -> list[Undo]:
         """The supplied undo goes first, so that shrinking its failure finds some of the reruns unspent."""

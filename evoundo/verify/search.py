@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from math import ceil
 
 from evoundo.model.drift import Aim
 from evoundo.model.errors import InputError
@@ -50,7 +49,7 @@ class LawSearch:
         for number in range(len(self._workloads)):
             if not is_over():
                 self._workload(number)
-        for number in range(ceil(len(self._cases.schedule.ordinary) * method.share) if wanted else 0):
+        for number in range(len(self._cases.schedule.ordinary) if wanted else 0):
             if not (self.findings or is_over()):
                 self._ordinary_write(number)
         for case in () if is_over() or len(self._workloads) >= wanted else self._untried_first():

@@ -245,13 +245,6 @@ def test_only_what_would_not_work_without_a_refused_file_goes_with_it(harness):
     assert "new.cfg" in harness.read("README.md") and harness.read("new.cfg") == "b\n"
 
 
-def test_a_large_change_is_tried_in_fewer_states_and_its_verdict_says_so(harness, session):
-    for names, tried in ("abc", 2), ("defghijk", 1):
-        assert session.bash(f"for n in {' '.join(names)}; do seq 2000 > $n.txt; done") is None
-        verdict = session.guard.log()[-1].verdict
-        assert (verdict.states.tried, "The change is large" in str(verdict.not_checked)) == (tried, tried == 1)
-
-
 @pytest.mark.parametrize("command, script", [("sh src/a.sh", "src/a.sh"), ("cd $DIR && python3 -m src.a", "src/a.py")])
 def test_a_script_stays_guarded_when_the_setting_that_runs_it_is_removed(harness, command, script):
     session = Session(harness, 'follow = [".mcp.json"]', files={".mcp.json": json.dumps({"a": command}), script: "a\n"})
