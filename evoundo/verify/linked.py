@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Mapping
 
 from evoundo.model import address
@@ -12,7 +12,7 @@ from evoundo.model.links import links_on_the_way
 from evoundo.model.patterns import RuleSet
 from evoundo.model.policy import Location
 from evoundo.model.scope import Scope
-from evoundo.model.state import Folder, Inode, Link, State
+from evoundo.model.state import Inode, Link, State, parents
 
 
 class LinkedFolders:
@@ -49,13 +49,15 @@ class LinkedFolders:
                     yield link
 
     def _behind(self, state: State) -> dict[str, Inode]:
+        links_to: dict[str, list[str]] = defaultdict(list)
+        for path in state if self._folders else ():
+            is_searched = any(folder in f"/{path}/" for folder in self._folders)
+            if is_searched and isinstance(state[path], Link) and not address.bundle_of(path, state):
+                links_to[_target(state, path, self._scope.settings.location)].append(path)
         found: dict[str, Inode] = {}
-        for link in [path for path, inode in state.items() if isinstance(inode, Link)] if self._folders else ():
-            if address.bundle_of(link, state) or not any(folder in f"/{link}/" for folder in self._folders):
-                continue
-            target = _target(state, link, self._scope.settings.location)
-            if target and isinstance(state.get(target), Folder):
-                for real in (path for path in state if path.startswith(f"{target}/")):
+        for real in state if links_to else ():
+            for target in filter(links_to.__contains__, parents(real)):
+                for link in links_to[target]:
                     found[path := link + real.removeprefix(target)] = state[real]
                     self._origins[path] = link, real
         return found
