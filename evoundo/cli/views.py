@@ -63,7 +63,7 @@ def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = _F
 
 def print_next_step(verdict: Verdict, *, err: bool = False) -> None:
     same = unchanged(verdict.outside)
-    what = "the rest" if any(one.kind == "write" for one in verdict.outside) else "it"
+    what = "its tracked changes" if any(one.kind == "write" for one in verdict.outside) else "it"
     steps = {
         "accepted": f"To take {what} back: evoundo undo {verdict.id}",
         "held": f"{same.removesuffix('.')} yet. See `evoundo review`, then `evoundo approve {verdict.id}` or `reject`.",

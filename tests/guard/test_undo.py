@@ -322,3 +322,12 @@ def test_the_entry_in_the_way_is_the_one_that_a_cascade_takes(harness):
     for way in ("keep_later", "force"):
         assert [found.by for found in guard.undo(first, dry_run=True, **{way: True}).conflicts] == [removal]
     assert guard.undo(first, cascade=True).undoes == (removal, first)
+
+
+@pytest.mark.parametrize("blank", ["", "\n", " \n\n"])
+@pytest.mark.parametrize("name", ["notes.md", "notes.txt", "run.sh"])
+def test_what_was_appended_to_a_blanked_page_follows_the_text_that_returns(harness, name, blank):
+    guard, ids = steps(harness, name, "# Rules\n\n- a\n", blank, policy="[verify]\nstates = 20\n")
+    harness.write({name: blank + "- later\n"})
+    guard.undo(ids[0])
+    assert harness.read(name) == "# Rules\n\n- a\n- later\n"

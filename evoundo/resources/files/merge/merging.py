@@ -21,6 +21,7 @@ from evoundo.resources.files.merge.lines import merge_text
 from evoundo.resources.files.merge.saving import saved, texts_to_merge
 from evoundo.resources.files.merge.tree import NodeMerge, merge_outlined
 
+_ONLY_AT_THE_TOP = "---", "#!"
 _ANCHOR_OR_ALIAS = re.compile(r"(?m)^[ \t]*+([^\s#\"]*[:-]) ([&*])([\w-]+)")
 
 
@@ -74,7 +75,8 @@ def _merge_texts(reader: FormatReader, texts: Sequence[str], mode: Mode) -> tupl
     roots = [_parsed(reader, text) for text in texts]
     old, mine, theirs = roots
     if isinstance(old, Node) and isinstance(mine, Node) and isinstance(theirs, Node):
-        return _merge_trees(reader, (old, mine, theirs), mode)
+        merged, conflicts = _merge_trees(reader, (old, mine, theirs), mode)
+        return merged and _around_a_blank(reader, texts, merged, mode), conflicts
     if deep := next((root for root in roots if isinstance(root, TooDeep)), None):
         return None, [PlaceConflict("", f"{conflict.CHANGED}, and is not merged because it {deep}")]
     text, conflicts = merge_outlined(base, target, current, reader.outline, mode)
@@ -84,6 +86,20 @@ def _merge_texts(reader: FormatReader, texts: Sequence[str], mode: Mode) -> tupl
         conflicts = [each._replace(reason=f"{each.reason}, and the file no longer parses") for each in conflicts]
         return None if mode.force and isinstance(_parsed(reader, text), Malformed) else text, conflicts
     return text, conflicts
+
+
+def _around_a_blank(reader: FormatReader, texts: Sequence[str], merged: str, mode: Mode) -> str:
+    """What was written below or above a blanked page stands there when its text returns. A tree cannot tell which."""
+    base, target, current = texts
+    if mode.forward or not reader.prose or base.strip():
+        return merged
+    if merged.split() not in ((current + target).split(), (target + current).split()):
+        return merged
+    if current.startswith(base) and not current.lstrip().startswith(_ONLY_AT_THE_TOP):
+        return target + current.removeprefix(base)
+    if base and current.endswith(f"\n{base}") and not target.startswith(_ONLY_AT_THE_TOP):
+        return current.removesuffix(base) + target
+    return merged
 
 
 def _merge_trees(
