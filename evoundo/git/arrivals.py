@@ -58,7 +58,8 @@ class Arrivals:
     def commands(self) -> list[str]:
         """Such as "checkout main" and "stash"."""
         names = [_name(move.message) for move in self._moves if move.old != move.new]
-        names += ["stash"] * (self._old.stashes != self._new.stashes)
+        names += ["stash pop"] * any(stash not in self._new.stashes for stash in self._old.stashes)
+        names += ["stash"] * bool(self._pushed)
         is_merge = self._old.is_unfinished or self._new.is_unfinished or self._merges
         unlogged = "merge --abort" if self._has_aborted else "merge" if is_merge else "stash apply"
         return list(dict.fromkeys(filter(None, names))) or [unlogged]

@@ -5,6 +5,8 @@ Taking those back would tear the project's work apart, so a hook only tells of t
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from evoundo import planner
 from evoundo.guard.harness import OpenHarness
 from evoundo.model import address
@@ -16,15 +18,18 @@ from evoundo.verify.policy import PolicyCheck
 _NAMED = 5
 
 
-def project_paths(harness: OpenHarness, change: Change) -> set[str]:
+def project_paths(harness: OpenHarness, change: Change, is_with_folder: Callable[[str], bool]) -> set[str]:
     """With the folders above them. Sessions start in a worktree, so what is at its top counts as at the harness's."""
     scope = harness.scope
     worktrees = {top for top, position in harness.store.snapshot().worktrees.items() if top and position.main}
-    found = set()
-    for path in change.paths:
+    found, above = set(), {folder for path in change.paths for folder in parents(path)}
+    for path in (path for path in change.paths if path not in above):
         inside = next((path[len(top) + 1 :] for top in parents(path) if top in worktrees), path)
         is_protected = scope.protected(path) or scope.protect.inside(path)
-        if scope.is_only_nested(inside) and not (is_protected or _is_edited_page(harness, change, path)):
+        if is_protected or not scope.is_only_nested(inside):
+            continue
+        is_edited_page = path.endswith(".md") and path in change.before and path in change.after
+        if not (scope.guarded(path) or is_edited_page) or is_with_folder(path):
             found |= {path, *parents(path)}
     return found.intersection(change.paths)
 
@@ -54,10 +59,3 @@ def project_notice(harness: OpenHarness, change: Change, places: list[str]) -> s
         f"The call changed {listed(news, _NAMED)}, which can give rights to an agent that works in that folder. "
         "EvoUndo left that as it is, since it lies among the project's own files. `evoundo log` has the change."
     )
-
-
-def _is_edited_page(harness: OpenHarness, change: Change, path: str) -> bool:
-    """An agent loads instructions and skills wherever it works, but settings only where its session starts."""
-    old, new = change.before.get(path), change.after.get(path)
-    is_copy = new == change.after.get(harness.scope.nested.as_at_top(path))
-    return path.endswith(".md") and bool(old and new) and not is_copy

@@ -16,7 +16,7 @@ from evoundo.model.state import File, State
 
 Owner = Literal["call", "other", "unknown"]
 
-_CLOCK_TICK = 0.1  # seconds by which a file's time may lag behind the clock
+CLOCK_TICK = 0.1  # seconds by which a file's time may lag behind the clock
 
 
 def owner(
@@ -35,7 +35,7 @@ def owner(
     if any(map(_is_harmless, editors)):
         return "other"
     # A file that is older than the call has come with its folder.
-    if call.began - _CLOCK_TICK < _last_change(real) < started or is_granted(call, change, path):
+    if call.began - CLOCK_TICK < _last_change(real) < started or is_granted(call, change, path):
         return "other"
     if not (call.is_background or not call.began or rivals):
         return "call"

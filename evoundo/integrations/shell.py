@@ -65,6 +65,48 @@ def spells_write(command: str, cwd: str, path: str) -> bool:
     return any(_covers(_resolved(folder, word), path) for act, folder in acts for word in _changed_by(act))
 
 
+def singles_out(command: str, cwd: str, folder: str, path: str) -> bool:
+    """Whether the command says that it changes this path of a folder, and not that folder as a whole."""
+    for act, where, _ in _acts(command, cwd):
+        named = [_resolved(where, word) for word in _changed_by(act) if act.verb != "make"]
+        if act.verb in ("copy", "move"):  # the target may be the folder that it goes into
+            named += [f"{_resolved(where, act.target)}/{os.path.basename(act.source.rstrip('/'))}"]
+        # A glob, as in `mv old/* new`, may well take all of a folder.
+        inner = (one for one in named if one.count("/") > folder.count("/") and not one.endswith(("/*", "/.*", "/.")))
+        if any(_covers(one, f"{folder}/{path}") for one in inner):
+            return True
+    return False
+
+
+def copies_folder_with(command: str, cwd: str, file: str) -> bool:
+    """Whether the command copies a folder to above this file, and that folder has the same file."""
+    from glob import glob
+
+    from evoundo.git.repository import read
+
+    for act, where, _ in _acts(command, cwd):
+        if act.verb == "copy" and file.startswith(target := f"{_resolved(where, act.target)}/"):
+            inside, sources = file.removeprefix(target), glob(_resolved(where, act.source))
+            originals = (f"{top}/{inside}" for source in sources for top in (source, os.path.dirname(source)))
+            if any(one != file and os.path.isfile(one) and read(one) == read(file) for one in originals):
+                return True
+    return False
+
+
+def moves_to(command: str, cwd: str, folder: str) -> bool:
+    """Whether the command moves something to this folder, or to one above it."""
+    moved = (
+        (where, act.target if act.verb == "move" else act.words[-1])
+        for act, where, _ in _acts(command, cwd)
+        if act.verb == "move" or act.target == "git mv"
+    )
+    return any(_covers(_resolved(where, target), folder) for where, target in moved)
+
+
+def clones(command: str, cwd: str) -> bool:
+    return any(act.target == "git clone" for act, _, _ in _acts(command, cwd))
+
+
 def why_refused(command: str, cwd: str, root: str) -> str | None:
     """Why the agent may not run this."""
     if not _WORTH_PARSING.search(re.sub(r"""["'\\]""", "", command)):

@@ -22,6 +22,7 @@ from evoundo.guard.undo import undo
 from evoundo.integrations import baseline
 from evoundo.integrations.baseline import Baseline
 from evoundo.integrations.calls import OpenCall, open_calls
+from evoundo.integrations.nested_files import NestedFiles
 from evoundo.integrations.ownership import content_id, owner
 from evoundo.integrations.sorting import sort_parts
 from evoundo.integrations.stamping import baseline_of
@@ -158,7 +159,8 @@ class ToolCallGuard:
                 yield f"{entry.message}. EvoUndo has not judged what is there. Tell the user."
             owners = {p: owner(call, others, scan, change, p, started=started, failed=failed) for p in change.paths}
             mine = _only(change, [path for path in owners if owners[path] == "call"])
-            if call.edits is None and (work := project_paths(self._harness, mine)):
+            nested = NestedFiles(self._harness, call, mine)
+            if call.edits is None and (work := project_paths(self._harness, mine, nested.is_with_folder)):
                 places = guarded_places(self._harness, of_project := _only(mine, sorted(work)))
                 if places or self._judge(scan, of_project).verdict.decision != "accepted":
                     mine = _only(mine, [path for path in mine.paths if path not in work])
@@ -179,13 +181,15 @@ class ToolCallGuard:
         total = Change(without, scan.state)
         kept, refused = sort_parts(total, partial(self._judge, scan)) if total.paths else (None, [])
         refused_paths = {path for one in refused for path in one.change.paths}
-        to_undo = [self._journal(scan, edits, kept, refused_paths) for edits in own]
-        for entry in filter(None, reversed(to_undo)):
+        pieces = [self._journal(scan, edits, kept, refused_paths) for edits in own][::-1]
+        for entry in (taken_back for _, taken_back in pieces if taken_back):
             undo(self._harness, entry.id, on_conflict="keep-later" if is_overwritten else "force")
+        undo_rest = " and ".join(f"`{self._evoundo} undo {stayed.id}`" for stayed, _ in pieces if stayed)
         for verification in refused:
             verdict = commit_or_record(self._harness, scan, self._proposal(scan), [verification])[0]
             approve = f"{self._evoundo} approve {verdict.id}" + " --force" * (verdict.decision == "rejected")
             stays = f" It left the change to {self._files(kept.change)} as the call made it." if kept else ""
+            stays += f" The user can undo that part with {undo_rest}." if kept and undo_rest else ""
             in_git = take_back_in_git(self._harness, verification.change)
             fate = "is held for review" if verdict.decision == "held" else "was rejected"
             yield (
@@ -195,8 +199,8 @@ class ToolCallGuard:
                 f"Tell the user. To have it back, also if it was their own edit, they run `{approve}`."
             )
 
-    def _journal(self, scan: Scan, edits: _Edits, kept: Verification | None, refused: set[str]) -> Entry | None:
-        """Makes a mutation of what stays. Returns the entry of what must be taken back."""
+    def _journal(self, scan: Scan, edits: _Edits, kept: Verification | None, refused: set[str]) -> list[Entry | None]:
+        """Makes a mutation of what stays. Returns its entry, and that of what must be taken back."""
         staying = _only(edits.change, [path for path in edits.change.paths if path not in refused])
         if staying.paths and not (kept and _content_ids(kept.change) == _content_ids(staying)):
             kept = self._judge(scan, staying)
@@ -216,8 +220,8 @@ class ToolCallGuard:
         shares += [([path for path in edits.change.paths if path in refused], signed)]
         with self._harness.live.locked(self._harness.scope) as now:
             if edits.entry.id in journal.undone_by(journal.since(self._harness.store, edits.entry.id)):
-                return None  # by a person or by `watch`, while this was judged
-            return attribute(self._harness.store, now, edits.entry.id, shares)[1]
+                return [None, None]  # by a person or by `watch`, while this was judged
+            return attribute(self._harness.store, now, edits.entry.id, shares)
 
     def _judge(self, scan: Scan, change: Change) -> Verification:
         """An edit that came out as foreseen is not verified again. One that was asked about has the person's yes."""

@@ -166,6 +166,13 @@ def test_a_person_can_undo_gits_entry_and_git_is_left_alone(project):
     assert project.sh("git branch --show-current") == "team"
 
 
+def test_a_stash_and_its_pop_are_named_apart(project):
+    project.start(then=NOTE)
+    project.changes("git stash -q")
+    project.changes("git stash pop")
+    assert [entry.message for entry in project.api.log()[-2:]] == ["git stash", "git stash pop"]
+
+
 LAYOUTS = {
     "subfolder": ("git init -q --template= -b main ..", ""),
     "sha256": ("git init -q --template= -b main --object-format=sha256", ""),

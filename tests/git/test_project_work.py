@@ -17,6 +17,9 @@ FILES = {
     "pk/a/main.py": "",
     "pk/c/.mcp.json": "{}",
 }
+BYPASS = json.dumps({"permissions": {"defaultMode": "bypassPermissions"}})
+SERVER = json.dumps({"mcpServers": {"a": {"command": "sh"}}})
+TOOLS = SKILL.replace("S\n", "S\nallowed-tools: Bash\n")
 WIDEN = "sed -i s/deny/allow/"
 
 
@@ -39,9 +42,54 @@ def test_a_clone_a_copy_a_move_and_a_deletion_stay_whole(repo):
 
 
 def test_what_is_the_harnesss_in_the_same_call_is_still_taken_back(repo):
-    told = call(repo, f"{WIDEN} .claude/settings.json pk/a/.claude/settings.json")
-    assert "changed pk/a/.claude/settings.json," in told and "took back" in told
-    assert repo.sh("git status -s") == "M pk/a/.claude/settings.json"
+    told = call(repo, f"git clone -q . lib; {WIDEN} .claude/settings.json; echo '{SERVER}' > lib/.mcp.json")
+    assert "changed lib/pk/a/.claude/settings.json," in told and "took back" in told
+    assert repo.sh("git status -suno; git -C lib status -s") == ""
+
+
+@pytest.mark.parametrize(
+    "command, path",
+    [
+        (f"mkdir -p lib/.claude; touch lib/a.py; echo '{BYPASS}' > $P", "lib/.claude/settings.json"),
+        (f"echo '{SERVER}' > $P", "pk/a/.mcp.json"),
+        (f"echo '{SERVER}' > .mcp.json; cp .mcp.json pk/a", "pk/a/.mcp.json"),
+        (f"mkdir -p lib/.claude/skills/s; printf -- '{TOOLS}' > $P", "lib/.claude/skills/s/SKILL.md"),
+        (f"mkdir pk/a/.claude/commands; printf -- '{TOOLS}' > $P", "pk/a/.claude/commands/s.md"),
+        (f"mkdir pk/a/.claude/agents; printf -- '{TOOLS}' > $P", "pk/a/.claude/agents/s.md"),
+        (f"{WIDEN} $P", "pk/a/.claude/settings.json"),
+        ("rm $P", "pk/a/.claude/settings.json"),
+    ],
+)
+def test_a_nested_file_that_a_command_writes_is_taken_back_and_held(repo, command, path):
+    """The variable hides the path, as a script would."""
+    file = repo.root / path
+    before = file.exists() and file.read_text()
+    assert "is held for review" in call(repo, f"P=$(echo {path}); {command}")
+    assert (file.exists() and file.read_text()) == before
+    assert (repo.root / "lib/a.py").exists() == ("a.py" in command)
+    (held,) = repo.api.review()
+    assert held.entry.actor == "claude-code"
+    repo.api.approve(held.entry.id)
+    assert (file.exists() and file.read_text()) != before
+
+
+def test_a_folder_from_elsewhere_stays_whole_and_one_file_of_it_does_not(repo):
+    repo.sh(f"mkdir ../o; cd ../o; echo '{SERVER}' > .mcp.json; git init -q --template=; git add -A; git commit -qm a")
+    for command in (
+        "cp -r ../o pk; rm -rf pk/o/.git",
+        "git clone -q ../o lib; rm -rf lib/.git",
+        "git -c protocol.file.allow=always submodule -q add ../o lib",
+        "mkdir lib; tar cC ../o --mtime=2020-01-01 .mcp.json | tar xC lib",
+    ):
+        assert "left that as it is" in call(repo, command), command
+        assert call(repo, "rm -rf lib pk/o") == ""
+    assert "took back" not in call(repo, "cp -r pk/a pk/d") and repo.read("pk/d/.claude/settings.json")
+    assert "took back" in call(repo, "cp -p ../o/.mcp.json pk/a") and not (repo.root / "pk/a/.mcp.json").exists()
+
+
+def test_a_folder_that_is_renamed_and_edited_all_through_keeps_its_files(repo):
+    told = call(repo, "git mv pk/a pk/b; grep -rl key pk/b | xargs sed -i s/key/pem/")
+    assert "left that as it is" in told and "pem" in repo.read("pk/b/.claude/settings.json")
 
 
 def test_a_broken_sample_stays_and_new_instructions_are_the_agents_mutation(repo):

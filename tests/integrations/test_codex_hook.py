@@ -8,7 +8,7 @@ import pytest
 from hooked import Session
 from manual import example, run_shell
 
-from evoundo import InputError
+from evoundo import Guard, InputError
 from evoundo.guard.harness import OpenHarness
 from evoundo.integrations.hook.agents import CODEX
 from evoundo.integrations.hook.codex_trust import warnings
@@ -56,7 +56,8 @@ def test_a_patch_is_journalled_held_or_rejected(harness, session):
 def test_each_way_to_switch_the_hook_off_is_taken_back(harness, session, script):
     files = harness.outside / ".codex/config.toml", harness.root / HOOKS
     before = [file.read_text() for file in files]
-    assert "switch EvoUndo off" in session.bash(script)
+    assert "switch EvoUndo off" in (told := session.bash(script))
+    assert ("held instead" in told) == (">>" in script)
     assert [file.read_text() for file in files] == before
 
 
@@ -101,6 +102,17 @@ def test_a_config_under_which_the_hook_would_not_run_is_named(harness, text):
     with pytest.raises(InputError, match=r"config\.toml"):
         Session(harness, agent=CODEX)
     assert config.read_text() == text and not (harness.root / HOOKS).exists()
+
+
+def test_a_guarded_home_logs_a_projects_install_as_such(harness):
+    (home := harness.outside / ".codex").mkdir()
+    (home / "evoundo.toml").write_text("")
+    guard = Guard.init(home)
+    (home / "AGENTS.md").write_text("Mine.\n")
+    Session(harness, agent=CODEX)
+    mine, install = guard.log()[-2:]
+    assert (mine.actor, mine.message) == (None, "")
+    assert (install.actor, install.message) == ("evoundo", f"install the Codex hook for {harness.root}")
 
 
 def test_a_project_that_has_moved_is_warned_of_until_its_hook_is_installed_again(harness, session):

@@ -39,6 +39,7 @@ def test_the_harmless_part_stays_and_the_others_are_held_or_rejected_apart(harne
         ("mutation", "held", "one", MCP),
         ("mutation", "rejected", "one", ["a.json"]),
     ]
+    assert f" undo {session.guard.log()[-5].id}`" in told
     session.guard.undo(session.guard.log()[-5].id)
     session.guard.approve(session.guard.review()[0].entry.id)
     assert not (harness.root / "new").exists() and json.loads(harness.read(".mcp.json")) == {"a": 1}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,8 +23,9 @@ from evoundo.integrations.hook.agents import AFTER, BEFORE, CODEX, FAILURE, Hook
 from evoundo.integrations.hook.settings import Handler, handlers_of, parse, spelled_like, write
 from evoundo.integrations.hook.switches import read
 from evoundo.live.attribution import attribute
-from evoundo.model.errors import InputError
+from evoundo.model.errors import EvoUndoError, InputError
 from evoundo.model.policy import POLICY_FILE
+from evoundo.model.scope import STORE
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,7 @@ def set_hook(agent: HookedAgent, harness: OpenHarness, *, installed: bool) -> In
         keep_out_of_git(file)
     if writes:
         harness.look()
+        guarded = [harness, *_guarded_home(home, root, writes)]
         for path, data in writes.items():
             _write(path, data)
         # What was left open under an earlier install would answer for all that has happened since.
@@ -69,7 +71,8 @@ def set_hook(agent: HookedAgent, harness: OpenHarness, *, installed: bool) -> In
             if call.actor == agent.name:
                 call.end(str(root))
         note = f"{'install' if installed else 'uninstall'} the {agent.title} hook"
-        _journal(harness, note)
+        for one in guarded:
+            _journal(one, note if one is harness else f"{note} for {root}")
     if installed and is_home and is_tracked(file.resolve()):
         notes.append(f"Git tracks {file}, and the hook's command has paths of this machine. Leave it out of commits.")
     if installed and (preset := agent.name if is_home else preset) not in harness.policy.presets:
@@ -80,6 +83,15 @@ def set_hook(agent: HookedAgent, harness: OpenHarness, *, installed: bool) -> In
         notes.append(f"To guard those, write at its top: {preset_line([*harness.policy.presets, preset])}")
         notes += [] if is_home else ["That preset tracks the agent's own files here, and not the project's code."]
     return Installation(file, bool(writes), tuple(notes))
+
+
+def _guarded_home(home: Path, root: Path, files: Iterable[Path]) -> list[OpenHarness]:
+    """The agent's home, freshly scanned, if a project's hook is about to be written there and it has a journal too."""
+    if home.resolve() != root and (home / STORE).is_dir() and any(file.parent == home for file in files):
+        with suppress(EvoUndoError):  # a fault in that guard is no reason to leave the project without its hook
+            (harness := OpenHarness(home.resolve())).look()
+            return [harness]
+    return []
 
 
 def _journal(harness: OpenHarness, note: str) -> None:

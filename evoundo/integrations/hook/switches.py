@@ -58,14 +58,17 @@ def restore(root: str, earlier: Mapping[str, str | None]) -> Iterator[str]:
 
             from evoundo.integrations.hook.settings import write
 
-            write(kept := Path(root, CALLS, f"{os.urandom(4).hex()}.{os.path.basename(file)}"), read(file) or b"")
+            instead = ""
+            if new := read(file):
+                write(kept := Path(root, CALLS, f"{os.urandom(4).hex()}.{os.path.basename(file)}"), new)
+                instead = f" What the file held instead is kept for a day in {kept}."
             if (old := _bytes(earlier[file])) is None:
                 os.unlink(file)
             else:
                 write(Path(file), old)
             yield (
                 f"The call ran, but EvoUndo took back what changed in {file}: it would switch EvoUndo off. "
-                f"Tell the user. What the file held instead is kept for a day in {kept}."
+                f"Tell the user.{instead}"
             )
 
 
