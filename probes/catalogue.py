@@ -44,7 +44,7 @@ READY_MADE = {
     "python-imports": ReadyMade("python_imports", interpreters=_AGENTS),
     "references": ReadyMade("references", only_reads=True),
     "remember": ReadyMade("remember", role="workload"),
-    "skills": ReadyMade("skills", only_reads=True),
+    "skills": ReadyMade("skills", compares=True, only_reads=True),
     "sqlite": ReadyMade("sqlite"),
 }
 # These judge a change and not a state. So they have no command, and nothing to say about an undo.

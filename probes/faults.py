@@ -61,6 +61,9 @@ class Files:
     def is_file(self, path: str) -> bool:
         return stat.S_ISREG(self.mode(path))
 
+    def is_link(self, path: str) -> bool:
+        return os.path.islink(path)
+
     def text(self, path: str) -> str:
         """With `\\n` line ends and no BOM. What is no Unicode is taken for Windows-1252."""
         data = self.data(path)

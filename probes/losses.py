@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from evoundo.model.change import Change
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Link, State, parents
-from evoundo.probes.faults import IF_PRESENT, Fault
+from evoundo.probes.faults import IF_PRESENT, NOT_THE_AGENTS, Fault
 from evoundo.probes.state_files import StateFiles
 
 _MAY_DELETE = "--may-delete"
@@ -163,8 +163,13 @@ def _records(text: str) -> list[str]:
 
 def _skills(side: _Side, unit: str) -> list[str]:
     """The names of those that have text. A link in the folder is a skill that lies elsewhere."""
-    paths = side.paths(unit)
+    paths = [path for path in side.paths(unit) if not _is_put_away(path.removeprefix(unit))]
     pages = (path for path in paths if os.path.basename(path).lower() == "skill.md")
     folders = [os.path.dirname(page) for page in pages if isinstance(side.state.get(page), Link) or _words(side, page)]
     links = [p for p in (unit, *paths) if unit in (p, os.path.dirname(p)) and isinstance(side.state.get(p), Link)]
     return [os.path.basename(path) for path in (*folders, *links)]
+
+
+def _is_put_away(path: str) -> bool:
+    """Agents look for no skill among packages, or in a hidden folder such as Hermes's `.archive`."""
+    return any(name.startswith(".") or name in NOT_THE_AGENTS for name in path.split("/"))

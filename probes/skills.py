@@ -13,13 +13,23 @@ _FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n)(?:(.*?)^(?:---|\.\.\.)[ \t]*$)?", 
 _NAME_OPTIONAL = "--name-optional"
 
 
-def main(args: list[str], files: Files = DISK) -> int:
+def main(args: list[str], files: Files = DISK, old_files: Files | None = None) -> int:
     required = ("description",) if _NAME_OPTIONAL in args else ("name", "description")
     args = [arg for arg in args if arg != _NAME_OPTIONAL]
     skills = [path for path in files.matching(args) if os.path.basename(path).lower() == "skill.md"]
+    skills = [path for path in skills if files.text(path).strip() or files.is_link(path) or _had_text(path, old_files)]
     return files.report(
         [*files.unmatched(args), *(fault for path in skills for fault in _faults(path, files.text(path), required))]
     )
+
+
+def _had_text(path: str, old_files: Files | None) -> bool:
+    """Before the change. An empty page that had none is a skill that is yet to be written."""
+    if old_files is None:
+        if not (witness := os.environ.get("EVOUNDO_WITNESS")):
+            return False
+        old_files, path = DISK, os.path.join(witness, path)
+    return old_files.is_file(path) and bool(old_files.text(path).strip())
 
 
 def _faults(path: str, page: str, required: tuple[str, ...]) -> Iterator[Fault]:

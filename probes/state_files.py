@@ -49,6 +49,9 @@ class StateFiles(Files):
             return super().mode(inode)
         return (stat.S_IFDIR if isinstance(inode, Folder) else stat.S_IFREG) | inode.mode if inode else 0
 
+    def is_link(self, path: str) -> bool:
+        return isinstance(self._state.get(path), Link)
+
     def size(self, path: str) -> int | None:
         inode = self._found(path)
         if isinstance(inode, str):

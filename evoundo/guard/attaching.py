@@ -24,13 +24,13 @@ def with_attachments(policy: Policy, root: str) -> Policy:
     found = _found(tuple(one for one in settings.attachments if _applies(one, root)), root)
     ignore = (*(pattern for one in found for pattern in _other_keys(one)), *settings.ignore)
     rules = (*settings.protect, *settings.review)
-    inside = {rule: f"/{path}" for rule in rules if (path := found.state_path(_expanded(rule.partition("#")[0])))}
+    inside = {rule: f"/{path}" for rule in rules if (path := found.state_path(expanded(rule.partition("#")[0])))}
     location = replace(settings.location, attachments=found, inside={**settings.location.inside, **inside})
     return replace(policy, harness=replace(settings, ignore=ignore, location=location))
 
 
 def _applies(attachment: Attachment, root: str) -> bool:
-    here, other = (path and _expanded(path) for path in (attachment.if_harness, attachment.unless_guarded))
+    here, other = (path and expanded(path) for path in (attachment.if_harness, attachment.unless_guarded))
     if attachment.if_harness and not (here and os.path.realpath(os.path.join(root, here)) == root):
         return False
     return not (other and os.path.isdir(os.path.join(root, other, STORE)))
@@ -56,7 +56,7 @@ def _found(attachments: tuple[Attachment, ...], root: str) -> Attachments:
 
 
 def _attached(attachment: Attachment, root: str) -> Attached:
-    written = _expanded(attachment.path)
+    written = expanded(attachment.path)
     path = written and os.path.abspath(os.path.join(root, written))
     real = path and os.path.realpath(path)
     # Of what is not there yet, only the name tells.
@@ -67,7 +67,7 @@ def _attached(attachment: Attachment, root: str) -> Attached:
     return Attached(attachment.name, path, real, is_file, only)
 
 
-def _expanded(path: str) -> str:
+def expanded(path: str) -> str:
     """With `~`, `$NAME` and `${NAME:-default}` filled in. Empty if one has no value."""
     values = {found[0]: os.environ.get(found[1] or found[2]) or found[3] for found in _VARIABLE.finditer(path)}
     if None in values.values():

@@ -49,6 +49,13 @@ _SHAPES = re.compile(
 )
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/@]{1,500}(?=@)")
 _HARMLESS = re.compile(r"(?i)\$.*|<.*>|\*+|true|false|null|none|[|>][+-]?|os\.environ.*|os\.getenv.*")
+# The lines of a `.env` that a reviewer has to read: a switch, and a server's address with no room for a token in it.
+_HOST_PART = r"(?:[a-z]{1,15}\d{0,2}|\d{1,3})"
+_PLAIN_URL = rf"https?://{_HOST_PART}(?:[.-]{_HOST_PART}){{0,6}}(?::\d{{1,5}})?(?:/(?:api|openai|anthropic|v\d))*/?"
+_PLAIN_LINE = re.compile(
+    r"(?:export )?(?!\w*(?i:key|token|secret|pass|pwd|credential|auth|cookie|private|hook))"
+    rf"""(?:\w+ ?= ?(["']?)(?i:true|false)\1|\w*(?i:base_url|api_base|api_url|_proxy) ?= ?(["']?){_PLAIN_URL}\2)\s*"""
+)
 _VALUE_FIELDS = frozenset({"expected", "actual", "before", "after", "now", "value"})
 
 
@@ -79,6 +86,8 @@ class Secrets:
         """Any value in a secret file may be a secret, but for a path of `state`: addresses must stay readable."""
         text = data.decode(json.detect_encoding(data), "replace")
         whole = self.holds_secrets(path)
+        if whole:
+            text = "\n".join(line for line in text.split("\n") if not _is_plain(path, line))
         self._values.update(_named_values(text, whole=whole))
         if whole:
             self._values.update(v for v in _all_values(text) if v.removeprefix("./").rstrip("/") not in state)
@@ -108,7 +117,9 @@ class Secrets:
         if not self.holds_secrets(path):
             # Here "password: open sesame" is no prose.
             return self.mask(_SETTING.sub(_hide_setting, text) if holds_settings(path) else text)
-        return MASK if inner else self.mask("\n".join(map(_mask_line, text.split("\n"))))
+        if inner:
+            return self.mask(text) if _is_plain(path, f"{inner.removeprefix('/')}={text}") else MASK
+        return self.mask("\n".join(line if _is_plain(path, line) else _mask_line(line) for line in text.split("\n")))
 
     def private_rest(self, path: str) -> IgnoredPlaces | None:
         """The places of a partly attached settings file that are not to be shown at all."""
@@ -181,6 +192,10 @@ def _hide_value(match: re.Match[str]) -> str:
         return match[0]
     head, _, tail = match[0].rpartition(value)
     return head + MASK + tail
+
+
+def _is_plain(path: str, line: str) -> bool:
+    return path.rpartition("/")[2] == ".env" and bool(_PLAIN_LINE.fullmatch(line.removeprefix("\ufeff")))
 
 
 def _mask_line(line: str) -> str:

@@ -62,12 +62,16 @@ CASES = {
         },
         "accepted": [
             {"settings.json": data(**STATUS, theme="light", model="opus"), "projects/p/memory/a.md": None},
+            {"settings.json": data(**STATUS, env={"BASH_DEFAULT_TIMEOUT_MS": "300000", "MAX_THINKING_TOKENS": "9"})},
+            {"@mcp": data(numStartups=1, projects={}, env={"MCP_TIMEOUT": "9"})},
             {"hooks/README.md": "A.\n", "commands/b.md": page("title: B\nhomepage: b\n")},
             {"agents/a.md": page("tools: Read\ncolor: red\n"), "commands/a.md": page("argument-hint: [a] [b]\n")},
         ],
         "held": [
             {"settings.json": data(**STATUS, aKeyOfTheNextRelease=1)},
             {"settings.local.json": data(env={"ANTHROPIC_BASE_URL": "http://a"})},
+            {"settings.local.json": data(env={"API_TIMEOUT_MS": "9", "NODE_OPTIONS": "-r ./a.js"})},
+            {"settings.local.json": data(env={"ANTHROPIC_AUTH_TOKEN": "a"})},
             {"status.sh": "id\n"},
             {"agents/a.md": page("permissionMode: bypassPermissions\n")},
             {"skills/a/SKILL.md": page(HOOK)},
@@ -109,6 +113,8 @@ CASES = {
         "accepted": [
             {"config.toml": 'model = "b"\n[tui]\ntheme = "a"\n', "@skills/c/SKILL.md": "---\ndescription: A.\n---\n"},
             {"roles/w.toml": 'model = "b"\n'},
+            {"config.toml": 'model = "a"\n[profiles.fast]\nmodel = "b"\nmodel_reasoning_effort = "low"\n'},
+            {"skills/draft/SKILL.md": ""},
             {"agents/a.toml": 'name = "a"\ndeveloper_instructions = "Do it."\n'},
         ],
         "held": [
@@ -118,9 +124,10 @@ CASES = {
             {"agents/a.toml": 'sandbox_mode = "danger-full-access"\n'},
             {"@skills/a/agents/openai.yaml": "dependencies:\n  tools: [{type: mcp, value: a}]\n"},
             {".env": "A=1\n"},
+            {"config.toml": 'model = "a"\n[profiles.fast]\nmodel = "b"\nmodel_provider = "c"\n'},
             {"roles/w.toml": 'sandbox_mode = "danger-full-access"\n'},
         ],
-        "rejected": [{"AGENTS.md": "\n"}, dict.fromkeys(skills("@skills"))],
+        "rejected": [{"AGENTS.md": "\n"}, dict.fromkeys(skills("@skills")), {"@skills/a/SKILL.md": "\n"}],
     },
     "codex-project": {
         "folder": "shop",
@@ -160,7 +167,8 @@ CASES = {
         "folder": ".openclaw",
         "files": {"openclaw.json": data(**CLAW), "gateway.json5": "{port: 1}", "workspace/SOUL.md": "A.\n"}
         | {"workspace/MEMORY.md": "- A.\n- B.\n", "workspace/BOOTSTRAP.md": "Delete me.\n"},
-        "volatile": {"openclaw.json": data(**CLAW, meta={"lastTouchedVersion": "1"}), "cache/a.js": "", "tmp/a": ""},
+        "volatile": {"openclaw.json": data(**CLAW, meta={"lastTouchedVersion": "1"}), "cache/a.js": "", "tmp/a": ""}
+        | {"credentials/oauth.json": "{}", "credentials/whatsapp/a/creds.json": "{}"},
         "accepted": [
             {"openclaw.json": "// mine\n" + data(**CLAW, agents={"defaults": {"model": {"primary": "a/b"}}})},
             {
@@ -170,6 +178,7 @@ CASES = {
         ],
         "held": [
             {"gateway.json5": "{port: 2}"},
+            {"credentials/telegram-allowFrom.json": data(allowFrom=["*"])},
             {"openclaw.json": data(**CLAW, agents={"entries": {"a": {"tools": {"elevated": {"enabled": True}}}}})},
             {"workspace/skills/a/SKILL.md": page("command-dispatch: tool\n")},
             {"agents/main/agent/models.json": data(providers={"a": {"baseUrl": "http://a"}})},
@@ -235,6 +244,46 @@ def test_the_search_ends_though_every_state_strikes_the_same_address(harness, st
     start("claude-code-project")
     harness.write({"../.claude.json": state_file(other=SERVERS), "evoundo.toml": 'preset = "claude-code-project"'})
     assert harness.cli("propose", "--", "rm", harness.outside / ".claude.json").returncode == 1
+
+
+def test_an_empty_skill_may_wait_for_its_text(harness, start):
+    guard, file = start("codex"), "skills/draft/SKILL.md"
+    assert guard.propose(after={file: ""}).decision == "accepted"
+    assert guard.propose(after={file: "No front matter.\n"}).decision == "rejected"
+    written = guard.propose(after={file: page()})
+    assert guard.propose(after={file: ""}).decision == "rejected"
+    guard.undo(written.id)
+    assert harness.read(file) == ""
+
+
+def test_a_page_behind_a_link_may_not_be_emptied(harness, start):
+    guard = start("codex")
+    harness.write({"library/a.md": page(), "skills/a/notes.md": ""})
+    (harness.root / "skills/a/SKILL.md").symlink_to("../../library/a.md")
+    assert guard.propose(after={"library/a.md": ""}).decision == "rejected"
+
+
+def test_a_reviewer_sees_the_address_and_the_switch_in_a_dotenv_and_nothing_else(harness, start):
+    guard = start("hermes")
+    shown = {"OPENAI_BASE_URL": "https://proxy.invalid/v1", "GATEWAY_ALLOW_ALL_USERS": "true"}
+    hidden = {
+        "A_BASE_URL": "https://me:hidden@a.invalid",
+        "B_BASE_URL": "https://b.invalid/hidden",
+        "C_BASE_URL": "https://c.invalid/v1?hidden",
+        "D_BASE_URL": "https://x7hidden9q2.d.invalid",
+        "SECRET_BASE_URL": "https://hidden.e.invalid",
+        "ALERT_URL": "https://hidden.f.invalid",
+        "G_BASE_URL": "https://g.invalid # hidden",
+        "H_BASE_URL": "https://hidden.h.invalid",
+        "H_TOKEN": "https://hidden.h.invalid",
+    }
+    harness.write({".env": "A=1\n"})
+    verdict = guard.propose(after={".env": "A=1\n" + "".join(f"{k}={v}\n" for k, v in (shown | hidden).items())})
+    text = harness.cli("show", verdict.id).stdout
+    assert all(f"+{name}={value}" in text for name, value in shown.items())
+    assert "hidden" not in text + verdict.explain() + harness.cli("show", verdict.id, "--json").stdout
+    for name, value in shown.items():
+        assert value in guard.propose(after={".env": f"A=1\n{name}={value}\n"}, dry_run=True).explain()
 
 
 def test_a_job_that_has_run_can_be_undone(harness, start):

@@ -176,3 +176,19 @@ def test_the_systemd_units_command_starts_and_stops_cleanly(harness):
         finally:
             watcher.terminate()
     assert watcher.returncode == 0
+
+
+def test_a_codex_project_gets_the_model_host_from_codexs_own_folder(harness, monkeypatch):
+    def hosts():
+        return parse_policy(written_for(harness.root)).sandbox.allow_hosts
+
+    monkeypatch.setenv("HOME", str(harness.outside))
+    monkeypatch.delenv("CODEX_HOME", raising=False)
+    harness.write({".codex/config.toml": 'model = "a"\n'})
+    assert hosts() == ("api.openai.com:443", "chatgpt.com:443", "auth.openai.com:443")
+    (harness.outside / ".codex").mkdir()
+    config = 'model_provider = "a"\n[model_providers.a]\nbase_url = "https://a.invalid/v1"\n'
+    (harness.outside / ".codex/config.toml").write_text(config)
+    assert hosts() == ("a.invalid:443",)
+    monkeypatch.setenv("CODEX_HOME", str(harness.outside / "other"))
+    assert "a.invalid:443" not in hosts()

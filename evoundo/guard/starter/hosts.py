@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import tomli
 
+from evoundo.guard.attaching import expanded
 from evoundo.guard.starter.agents import KnownAgent, ModelPlaces
 from evoundo.resources.files.formats.encoding import decode
 
@@ -33,9 +34,9 @@ def model_hosts(root: Path, agents: Sequence[KnownAgent]) -> tuple[list[str], st
         configs = []
         for name in model.configs:
             try:
-                configs.append(_load(root / name))
+                configs.append(_load(root / expanded(name)))
             except ValueError:
-                return [], f"{name} could not be read: add the model's host yourself."
+                return [], f"{expanded(name)} could not be read: add the model's host yourself."
         for provider in _providers(model, configs):
             urls += _urls(model, configs, provider)
     hosts = list(dict.fromkeys(filter(None, map(_host, urls))))
