@@ -11,13 +11,16 @@ from evoundo.probes.faults import DISK, Fault, Files
 
 _FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n)(?:(.*?)^(?:---|\.\.\.)[ \t]*$)?", re.DOTALL | re.MULTILINE)
 _NAME_OPTIONAL = "--name-optional"
+_MAY_START_EMPTY = "--may-start-empty"
 
 
 def main(args: list[str], files: Files = DISK, old_files: Files | None = None) -> int:
     required = ("description",) if _NAME_OPTIONAL in args else ("name", "description")
-    args = [arg for arg in args if arg != _NAME_OPTIONAL]
+    may_start_empty = _MAY_START_EMPTY in args
+    args = [arg for arg in args if arg not in (_NAME_OPTIONAL, _MAY_START_EMPTY)]
     skills = [path for path in files.matching(args) if os.path.basename(path).lower() == "skill.md"]
-    skills = [path for path in skills if files.text(path).strip() or files.is_link(path) or _had_text(path, old_files)]
+    if may_start_empty:
+        skills = [p for p in skills if files.text(p).strip() or files.is_link(p) or _had_text(p, old_files)]
     return files.report(
         [*files.unmatched(args), *(fault for path in skills for fault in _faults(path, files.text(path), required))]
     )
