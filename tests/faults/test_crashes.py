@@ -172,11 +172,16 @@ def crash_points(scene):
 
 
 def test_a_kill_during_the_recovery_changes_nothing_about_its_end(scenes):
-    scene, points = scenes["rows"], 0
-    gc_head = calls_of(scenes["gc"]).index(("replace", ".evoundo/HEAD")) + 2
-    for crashing, point in [*((scene, point) for point in crash_points(scene)[1:]), (scenes["gc"], gc_head)]:
-        crashed = crashing.copy()
-        assert injured(crashed, crashing.run, "kill", point) == "killed"
+    def killed(scene, point):
+        harness = scene.copy()
+        assert injured(harness, scene.run, "kill", point) == "killed"
+        return harness
+
+    rows, gc, points = scenes["rows"], scenes["gc"], 0
+    # The calls before HEAD moves vary by one or two, since new objects may share a folder.
+    near_head = (killed(gc, point) for point in count(calls_of(gc).index(("replace", ".evoundo/HEAD"))))
+    unswept = next(harness for harness in near_head if gc.check(gc.copy(harness)))
+    for crashing, crashed in [*((rows, killed(rows, point)) for point in crash_points(rows)[1:]), (gc, unswept)]:
         landed = crashing.check(crashing.copy(crashed))
         for harness, _ in sweep(crashing, "kill", crashed, crashing.log):
             assert crashing.check(harness) == landed and REFUSED not in store_bytes(harness.root)
