@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from evoundo.model import address
 from evoundo.model.attachments import Attached, Attachments
 from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE, Attachment, Policy
@@ -62,7 +63,7 @@ def _attached(attachment: Attachment, root: str) -> Attached:
     # Of what is not there yet, only the name tells.
     has_suffix = bool(os.path.splitext(attachment.path)[1])
     is_file = not os.path.isdir(real) if os.path.exists(real) else has_suffix
-    key = root.replace("~", "~0").replace("/", "~1")
+    key = address.pointer(root).removeprefix("/")
     only = tuple(part.replace("{harness}", key) for part in attachment.only)
     return Attached(attachment.name, path, real, is_file, only)
 

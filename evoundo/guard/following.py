@@ -38,9 +38,11 @@ def with_scripts_tracked(policy: Policy) -> Policy:
     found = (scripts_run(states, files, rules, settings) for rules in (scope.protect, scope.review))
     scripts = {script for runs in found for script, _ in runs if not scope.attachments.holding(script)}
     linked = set(_linked(scope))
-    folders = {folder for path in scripts | linked for folder in parents(path) if _is_ignored(scope, folder, True)}
+    folders = {
+        folder for path in scripts | linked for folder in parents(path) if scope.ignored_at_or_above(folder, True)
+    }
     patterns = [pattern for one in sorted(folders) for pattern in (f"!/{_literal(one)}/", f"/{_literal(one)}/*")]
-    patterns += [f"!/{_literal(script)}" for script in sorted(scripts) if _is_ignored(scope, script, False)]
+    patterns += [f"!/{_literal(script)}" for script in sorted(scripts) if scope.ignored_at_or_above(script, False)]
     patterns += [f"!/{_literal(path)}{end}" for path in sorted(linked) for end in ("", "/**")]
     patterns += [f"/{_literal(path)}/**/{name}" for path in sorted(linked) for name in _VOLATILE]
     return replace(policy, harness=replace(settings, ignore=(*settings.ignore, *patterns)))
@@ -54,12 +56,8 @@ def _linked(scope: Scope) -> Iterator[str]:
             for link in (folder, *(f"{folder}/{entry.name}" for entry in entries if entry.is_symlink())):
                 path = os.path.relpath(full := os.path.realpath(f"{root}/{link}"), root)
                 is_own = not any(scope.nested.passes_by(step, True) for step in (path, *parents(path)))
-                if path != link and full.startswith(f"{root}/") and is_own and _is_ignored(scope, path, True):
+                if path != link and full.startswith(f"{root}/") and is_own and scope.ignored_at_or_above(path, True):
                     yield path
-
-
-def _is_ignored(scope: Scope, path: str, is_folder: bool) -> bool:
-    return scope.ignored(path, is_folder) or any(scope.ignored(folder, True) for folder in parents(path))
 
 
 def _literal(path: str) -> str:

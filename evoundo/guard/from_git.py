@@ -52,10 +52,9 @@ def notice(harness: OpenHarness, entry: Entry) -> str | None:
 def take_back_in_git(harness: OpenHarness, refused: Change) -> str:
     """Unstages a change that was taken back. Returns a sentence for what git holds all the same, or nothing."""
     left: dict[str, list[str]] = {"committed": [], "staged": []}
-    for path in refused.paths:
+    for path in refused.file_paths:
         file = harness.scope.attachments.real_path(harness.root, path)
-        is_folder = all(isinstance(side.get(path), Folder | None) for side in (refused.before, refused.after))
-        if not is_folder and repository_around(os.path.dirname(file)):
+        if repository_around(os.path.dirname(file)):
             from evoundo.git.unstage import unstage
 
             if where := unstage(file, refused.after.get(path), refused.before.get(path)):
@@ -78,7 +77,7 @@ def _refusal_of(harness: OpenHarness, change: Change, places: list[str]) -> str 
 
 def _against_the_project(harness: OpenHarness, change: Change) -> Change:
     """In a new worktree, only what differs from the harness's own files is news."""
-    worktrees = {top for top, position in harness.store.snapshot().worktrees.items() if top and position.main}
+    worktrees = harness.store.snapshot().linked_worktrees
     # In a project its folders are ignored, and so no part of the change: only files show that it was there before.
     files = [path for path, inode in change.before.items() if not isinstance(inode, Folder)] if worktrees else []
     new = {top for top in worktrees if not any(path.startswith(f"{top}/") for path in files)}

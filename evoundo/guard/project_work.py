@@ -21,7 +21,7 @@ _NAMED = 5
 def project_paths(harness: OpenHarness, change: Change, is_with_folder: Callable[[str], bool]) -> set[str]:
     """With the folders above them. Sessions start in a worktree, so what is at its top counts as at the harness's."""
     scope = harness.scope
-    worktrees = {top for top, position in harness.store.snapshot().worktrees.items() if top and position.main}
+    worktrees = harness.store.snapshot().linked_worktrees
     found, above = set(), {folder for path in change.paths for folder in parents(path)}
     for path in (path for path in change.paths if path not in above):
         inside = next((path[len(top) + 1 :] for top in parents(path) if top in worktrees), path)

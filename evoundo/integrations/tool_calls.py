@@ -35,7 +35,7 @@ from evoundo.model.errors import EvoUndoError
 from evoundo.model.policy import POLICY_FILE, parse_policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
-from evoundo.model.state import Folder, Link, State, parents
+from evoundo.model.state import Link, State, parents
 from evoundo.model.text import decode, listed, shorten
 from evoundo.model.verdict import Finding, Verdict
 from evoundo.sandbox.layout import allowed_path
@@ -276,7 +276,7 @@ class ToolCallGuard:
     def _files(self, change: Change) -> str:
         """An attachment goes by the path that its user knows."""
         shown = partial(self._harness.scope.attachments.real_path, "")
-        return listed([_shown(shown(path)) for path in _file_paths(change) or change.paths], _NAMED)
+        return listed([_shown(shown(path)) for path in change.file_paths or change.paths], _NAMED)
 
     def _proposal(self, scan: Scan) -> Proposal:
         message = shorten(" ".join(self._harness.secrets(scan.state).mask(self._call.note).split()))
@@ -310,14 +310,8 @@ def _only(change: Change, paths: Sequence[str]) -> Change:
     return Change(change.before, change.before.edit({p: new for p, new in after.items() if new or p not in others}))
 
 
-def _file_paths(change: Change) -> list[str]:
-    return [
-        p for p in change.paths if not all(isinstance(s.get(p), Folder | None) for s in (change.before, change.after))
-    ]
-
-
 def _content_ids(change: Change) -> dict[str, list[str | None]]:
-    return {path: [content_id(change.before, path), content_id(change.after, path)] for path in _file_paths(change)}
+    return {path: [content_id(change.before, path), content_id(change.after, path)] for path in change.file_paths}
 
 
 def _shown(path: str) -> str:
@@ -327,8 +321,8 @@ def _shown(path: str) -> str:
 
 def _why_along(refused: Verification) -> str:
     named = {address.split(finding.address)[0] for finding in refused.verdict.findings}
-    along = [path for path in _file_paths(refused.change) if named.isdisjoint([path, *parents(path)])]
-    is_news = along and len(along) < len(_file_paths(refused.change))
+    along = [path for path in refused.change.file_paths if named.isdisjoint([path, *parents(path)])]
+    is_news = along and len(along) < len(refused.change.file_paths)
     return f" The change to {listed(along, _NAMED)} could not stay without the rest." if is_news else ""
 
 

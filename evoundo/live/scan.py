@@ -263,8 +263,8 @@ def _lost_datasets(old: Snapshot, edits: Records, scope: Scope) -> tuple[str, ..
 
 
 def _left_out(scope: Scope, path: str, record: str | None) -> bool:
-    path = scope.nested.as_at_top(path, letter_of(record) == "d")
-    return scope.ignored(path, letter_of(record) == "d") or any(scope.ignored(above, True) for above in parents(path))
+    is_folder = letter_of(record) == "d"
+    return scope.ignored_at_or_above(scope.nested.as_at_top(path, is_folder), is_folder)
 
 
 def outside_entry(store: Store, now: State, before: Records, after: Records, lost: tuple[str, ...], note: str) -> Entry:

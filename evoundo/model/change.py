@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from evoundo.model.content import Content
-from evoundo.model.state import Excerpt, Image, State
+from evoundo.model.state import Excerpt, Folder, Image, State
 
 OnConflict = Literal["raise", "keep-later", "force"]
 
@@ -29,6 +29,12 @@ class Change:
     @cached_property
     def paths(self) -> list[str]:
         return self.before.differing(self.after)
+
+    @cached_property
+    def file_paths(self) -> list[str]:
+        """Those at which a side has something other than a folder."""
+        sides = self.before, self.after
+        return [path for path in self.paths if not all(isinstance(side.get(path), Folder | None) for side in sides)]
 
     def reversed(self) -> Change:
         return Change(self.after, self.before)

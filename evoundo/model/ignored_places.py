@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from evoundo.model.patterns import GLOB, Rule, RuleSet, path_matcher
+from evoundo.model.patterns import GLOB, Rule, RuleSet, path_matcher, unescaped
 
 Keys = tuple[str, ...]  # the way to a place, from the top of its file
 
@@ -59,7 +59,7 @@ def place_patterns(ignore: Iterable[str]) -> list[tuple[bool, Rule]]:
 
 
 def keys_of(place: str) -> Keys:
-    return tuple(key.replace("~1", "/").replace("~0", "~") for key in place.strip("/").split("/"))
+    return tuple(map(unescaped, place.strip("/").split("/")))
 
 
 def _rests(globs: Keys, place: Keys) -> Iterator[Keys]:

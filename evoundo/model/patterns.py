@@ -129,14 +129,14 @@ class PlacePattern:
     def covers(self, place: str) -> bool:
         """Whether the place is one that the pattern names, or lies inside one."""
         place = self.plain(place)
-        return any(f"{place}/".startswith(f"{each}/") or _unescaped(place) == each for each in self.spellings) or any(
+        return any(f"{place}/".startswith(f"{each}/") or unescaped(place) == each for each in self.spellings) or any(
             fnmatchcase(place, glob + rest) for glob in self._globs for rest in ("", "/*")
         )
 
     def lies_in(self, place: str) -> bool:
         """Whether the pattern spells out this place on its way to a deeper one."""
         place = self.plain(place)
-        return any(each.startswith((f"{place}/", f"{_unescaped(place)}/")) for each in self.spellings)
+        return any(each.startswith((f"{place}/", f"{unescaped(place)}/")) for each in self.spellings)
 
     def may_lie_in(self, place: str) -> bool:
         """Also where only a glob leads through it."""
@@ -232,7 +232,7 @@ class _Pointer:
         return reached
 
 
-def _unescaped(place: str) -> str:
+def unescaped(place: str) -> str:
     return place.replace("~1", "/").replace("~0", "~")
 
 

@@ -50,6 +50,9 @@ class Scope:
             return self._ignore_in[attached](path, is_folder)
         return path != POLICY_FILE and self._ignore(self.nested.as_at_top(path, is_folder) + "/" * is_folder)
 
+    def ignored_at_or_above(self, path: str, is_folder: bool) -> bool:
+        return self.ignored(path, is_folder) or any(self.ignored(folder, True) for folder in parents(path))
+
     def is_only_nested(self, path: str) -> bool:
         """Whether it is tracked for a name in it alone, and lies in a folder that is ignored."""
         if self.attachments.holding(path) or self.nested.as_at_top(path, True) == path:
@@ -90,8 +93,7 @@ class Scope:
         return [
             rule
             for rule in (*self.protect.rules, *self.review.rules)
-            if self.ignored(rule.stem, rule.path.endswith("/"))
-            or any(self.ignored(up, True) for up in parents(rule.stem))
+            if self.ignored_at_or_above(rule.stem, rule.path.endswith("/"))
         ]
 
     def guarded_though_ignored(self, path: str) -> bool:

@@ -57,6 +57,11 @@ class Snapshot:
     def state(self) -> State:
         return State(self.listing).edit(inodes_of(self.edits, self.objects))
 
+    @property
+    def linked_worktrees(self) -> set[str]:
+        """The folders below the top that are further worktrees of a repository."""
+        return {top for top, position in self.worktrees.items() if top and position.main}
+
     def edited(self, edits: Records) -> Snapshot:
         merged = {**self.edits, **edits}.items()
         return replace(

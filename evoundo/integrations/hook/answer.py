@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 import time
 from typing import TYPE_CHECKING, Any
@@ -30,7 +29,7 @@ def answer(agent: HookedAgent, folder: str | None, data: bytes) -> Answer:
         return None
     if root := find_root(agent, folder, event):
         return None if baseline.is_wrapped() else _Hook(agent, root, event).answer()
-    if event.name != BEFORE or os.environ.get("EVOUNDO_SANDBOX"):
+    if event.name != BEFORE or baseline.is_wrapped():
         return None
     way_on = f"Run `evoundo init` and `evoundo hook {agent.name} --install` in the folder to guard."
     return {"systemMessage": f"EvoUndo judges no call: {folder or event.cwd} is not guarded. {way_on}"}
