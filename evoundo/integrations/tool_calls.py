@@ -18,13 +18,13 @@ from evoundo.guard.from_git import notice, take_back_in_git
 from evoundo.guard.harness import OpenHarness, open_live, policy_source
 from evoundo.guard.project_work import guarded_places, project_notice, project_paths
 from evoundo.guard.propose import judge, unrecorded
+from evoundo.guard.sorting import sort_parts
 from evoundo.guard.undo import undo
 from evoundo.integrations import baseline
 from evoundo.integrations.baseline import Baseline
 from evoundo.integrations.calls import OpenCall, open_calls
 from evoundo.integrations.nested_files import NestedFiles
 from evoundo.integrations.ownership import content_id, owner
-from evoundo.integrations.sorting import sort_parts
 from evoundo.integrations.stamping import baseline_of
 from evoundo.live import Scan, lock
 from evoundo.live.attribution import attribute

@@ -13,9 +13,9 @@ from hooked import FILES, POLICY, SETTINGS, Session
 from evoundo import InputError
 from evoundo.guard.erase import forget
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.sorting import sort_parts
 from evoundo.integrations.hook.agents import CLAUDE_CODE
 from evoundo.integrations.hook.answer import answer
-from evoundo.integrations.sorting import sort_parts
 
 pytestmark = pytest.mark.usefixtures("own_home")
 
