@@ -20,6 +20,23 @@ def no_default_engine(monkeypatch, tmp_path_factory):
         monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path_factory.getbasetemp()}/no-engine")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def shared_state_home(tmp_path_factory):
+    """For the harnesses of fixtures that outlive one test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def state_home(monkeypatch, tmp_path_factory):
+    """Mirrors go here, and never to the state folder of whoever runs the tests."""
+    folder = Path(tempfile.mkdtemp(prefix="state-", dir=tmp_path_factory.getbasetemp()))
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
 @pytest.fixture
 def home_folder():
     """A folder outside /tmp, where a sandbox treats a write as scratch."""
