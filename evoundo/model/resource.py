@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
@@ -137,7 +137,28 @@ class Prepared(Protocol):
     def commit(self) -> None: ...
 
 
+class CopyComparison(NamedTuple):
+    """How a live dataset differs from the copy that the store keeps of it."""
+
+    excerpts: tuple[Content, Content] | None  # None for a first copy, and where nothing that is tracked differs
+    updated: bool  # whether an update was written
+    stamp: str | None  # stands for what was seen. None if it was written too recently to vouch for that.
+    gap: str  # why its rows cannot be compared, to complete a sentence that starts with its path
+    cpu_seconds: float
+
+
 class DatasetDriver(Driver, Protocol):
+    def compare(
+        self, live: Path, copy: Path, update: Path, ignored: IgnoredPlaces, *, wait: float = ...
+    ) -> CopyComparison:
+        """Writes and syncs `update`, which brings `copy` to what was seen, or makes it. Changes neither of the two.
+
+        MachineError, and no update, if the dataset is damaged, or locked for `wait` seconds.
+        """
+
+    def apply_update(self, update: Path, copy: Path) -> None:
+        """Durably. The copy must stand as at the comparison, but for any part of this same update."""
+
     def read(self, live: Path) -> Content:
         """A consistent image, taken while its program goes on writing."""
 
@@ -160,6 +181,9 @@ class DatasetResource(Resource, Protocol):
 
     def recognises(self, header: bytes, has_companion: Callable[[str], bool]) -> bool:
         """Whether a file that starts with these bytes is one."""
+
+    def stamp(self, live: Path) -> str:
+        """While it equals that of a `CopyComparison`, the dataset is as that saw it. It opens no file."""
 
     @property
     def merger(self) -> DatasetMerger: ...

@@ -11,6 +11,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
@@ -19,12 +20,14 @@ from typing import Any
 from evoundo.model.change import Obstacle
 from evoundo.model.content import Content
 from evoundo.model.errors import MachineError
-from evoundo.model.resource import Prepared
+from evoundo.model.ignored_places import IgnoredPlaces
+from evoundo.model.resource import CopyComparison, Prepared
 from evoundo.resources.files.driver import expose
-from evoundo.resources.spool import Spool
+from evoundo.resources.spool import Spool, content_at
 from evoundo.resources.sqlite.errors import blame_machine
+from evoundo.resources.sqlite.stamps import settled_stamp
 
-__all__ = ["collect", "expose", "prepare", "read", "replace_text", "replay"]
+__all__ = ["apply_update", "collect", "compare", "expose", "prepare", "read", "replace_text", "replay"]
 
 BUSY_SECONDS = 30.0
 _CHILD = Path(__file__).with_name("child.py")
@@ -87,6 +90,33 @@ def read(live: Path) -> Content:
     with closing(_Child("image", live, spool.path)) as child:
         child.ask()
     return spool.content()
+
+
+def compare(live: Path, copy: Path, update: Path, ignored: IgnoredPlaces, *, wait: float = 2.0) -> CopyComparison:
+    from evoundo.resources.sqlite import merge
+
+    started, stamp = time.process_time(), settled_stamp(str(live))
+    image, pair = read(live), None
+    if merge.filled(image) is None:
+        raise MachineError(
+            f"Cannot read the database {live}: it is damaged.", "Check it with `PRAGMA integrity_check`."
+        )
+    if copy.exists():
+        before, after = merge.excerpt(content_at(str(copy)), image)
+        before = merge.with_ignored_from(live.name, before, after, ignored) or before
+        pair = None if merge.same(before, after) else (before, after)
+    with image.open() as source, open(os.open(update, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as target:
+        shutil.copyfileobj(source, target)
+        target.flush()
+        os.fsync(target.fileno())
+    return CopyComparison(pair, True, stamp, "", time.process_time() - started)
+
+
+def apply_update(update: Path, copy: Path) -> None:
+    with update.open("rb") as source, open(os.open(copy, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as target:
+        shutil.copyfileobj(source, target)
+        target.truncate()
+        os.fsync(target.fileno())
 
 
 def replace_text(live: Path, old: str, new: str) -> None:

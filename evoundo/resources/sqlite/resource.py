@@ -2,8 +2,10 @@
 
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from evoundo.model.resource import DatasetDriver, DatasetMerger, DatasetOracle
+from evoundo.resources.sqlite.stamps import stamp
 
 _HEADER = b"SQLite format 3\0"
 
@@ -18,6 +20,9 @@ class SqliteResource:
     def recognises(self, header: bytes, has_companion: Callable[[str], bool]) -> bool:
         """A large first transaction writes later pages while the header is still a hole."""
         return header.startswith(_HEADER) or (not any(header[: len(_HEADER)]) and has_companion("-journal"))
+
+    def stamp(self, live: Path) -> str:
+        return stamp(str(live))
 
     @property
     def merger(self) -> DatasetMerger:
