@@ -32,7 +32,7 @@ _AGAIN = "That was edited while this change was verified. Propose it again."
 def commit_or_record(
     harness: OpenHarness, judged: Scan, proposal: Proposal, verifications: Sequence[Verification]
 ) -> list[Verdict]:
-    """`verifications` are a refused one, or the accepted parts of one change, which land together or not at all."""
+    """`verifications` are the parts of one change: first the accepted ones, which land together or not at all."""
     with named_in_errors(one for part in verifications for one in part.verdict.outside) as outside:
         return _commit_or_record(harness, judged, replace(proposal, patch=None, after=None), verifications, outside)
 
@@ -44,9 +44,15 @@ def _commit_or_record(
     verifications: Sequence[Verification],
     outside: list[Outside],
 ) -> list[Verdict]:
+    accepted = [part for part in verifications if part.verdict.decision == "accepted"]
+    refused = verifications[len(accepted) :]
+
     def record(parts: Sequence[Verification], scan: Scan, notes: tuple[str, ...] = ()) -> list[Verdict]:
+        git = git_writes(
+            scan, parts[-1].untracked if parts and parts[0].verdict.decision == "accepted" else {}, judged.time
+        )
+        parts = [*parts, *refused]
         secrets = harness.secrets(scan.state, *(part.change for part in parts))
-        git = git_writes(scan, parts[-1].untracked if parts[0].verdict.decision == "accepted" else {}, judged.time)
         notes = (*notes, *git.remarks)
         verdicts = [secrets.masked(final(part, harness.store.new_id(), notes, outside)) for part in parts]
         records = [
@@ -62,17 +68,17 @@ def _commit_or_record(
             return record(parts, scan)
 
     def prepare(scan: Scan) -> PreparedCommit[list[Verdict]] | list[Verdict]:
-        has_moved = touches_dataset or scan.state != judged.state or overtaken(verifications[-1].held)
-        parts = _checked_again(harness, scan, proposal, verifications, outside) if has_moved else verifications
+        has_moved = touches_dataset or scan.state != judged.state or overtaken(accepted[-1].held)
+        parts = _checked_again(harness, scan, proposal, accepted, outside) if has_moved else accepted
         if parts[0].verdict.decision != "accepted":
             return refuse(parts)
         paths = [path for part in parts for path in part.change.paths]
         return PreparedCommit(partial(record, parts), paths, ran_commands=harness.has_checks and bool(paths))
 
-    if verifications[0].verdict.decision != "accepted":
-        return refuse(verifications)
+    if not accepted:
+        return refuse([])
     # Writes to a dataset are not journalled, so one that the change touches may always have moved.
-    changes = (part.change for part in verifications)
+    changes = (part.change for part in accepted)
     touches_dataset = any(isinstance(change.before.get(path), Dataset) for change in changes for path in change.paths)
     return check_and_commit(harness, prepare, None if touches_dataset else judged)
 

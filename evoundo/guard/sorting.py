@@ -1,67 +1,104 @@
-"""Sorts what a call changed into what stays and what is refused."""
+"""Sorts a change that nobody proposed piece by piece into what stays and what is refused."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change
-from evoundo.model.state import State, parents
+from evoundo.model.errors import InputError
+from evoundo.model.state import parents
+from evoundo.model.verdict import Finding
+from evoundo.planner import Piece
 from evoundo.verify import Verification
 
+Judge = Callable[[Change], Verification]
+
 _DECISIONS = {"review": "held", "protected": "rejected", "syntax": "rejected"}  # the later one wins
-_MAX_AREAS = 8  # each costs a verification
+_MOST_TRIALS = 32  # enough to find one piece among thousands, or all among a few; what is left then is refused
 
 
 def sort_parts(
-    change: Change, judge: Callable[[Change], Verification]
+    change: Change, judge: Judge, whole: Verification | None = None
 ) -> tuple[Verification | None, list[Verification]]:
-    """The accepted parts as one change, and on top of that the held ones as one, and the rejected ones as one."""
+    """The accepted part, and each on top of that, the held part and the rejected one. Two parts may share a file.
 
-    def judged(base: State, paths: Sequence[str]) -> Verification:
-        return judge(Change(base, base.edit({path: change.after.get(path) for path in paths})))
-
-    whole = judge(change)
+    `whole` is the verification of all of the change, if the caller has it.
+    """
+    whole = whole or judge(change)
     if whole.verdict.decision == "accepted":
         return whole, []
-    if len(parts := planner.split(change, finely=True)) < 2:
-        return None, [whole]
-    groups: dict[str, list[str]] = defaultdict(list)
-    areas: dict[str, list[str]] = defaultdict(list)
-    for part in parts:
-        groups[decision := _named_by_findings(part.paths, whole)] += part.paths
-        if not decision:
-            areas[_area(part.paths[-1])] += part.paths
-
-    rest, kept = groups.pop("", []), None
-    trial = judged(change.before, rest) if rest and groups else whole
-    if trial.verdict.decision == "accepted":
-        kept, rest = trial, []
-    elif 1 < len(areas) <= _MAX_AREAS:
-        # A failing check does not say which part fails it. Part by part, all skills but one could be deleted.
-        passing: list[str] = []
-        rest = []
-        for paths in areas.values():
-            if (trial := judged(change.before, [*passing, *paths])).verdict.decision == "accepted":
-                kept, passing = trial, [*passing, *paths]
-            else:
-                rest += paths
-    groups["rejected"] += rest
-    refused = [judged(kept.change.after if kept else change.before, paths) for paths in groups.values() if paths]
-    if not refused or any(one.verdict.decision == "accepted" for one in refused):  # the parts do not stand alone
-        return None, [whole]
-    return kept, refused
+    findings = [finding for finding in whole.verdict.findings if finding.kind in _DECISIONS]
+    pieces = planner.pieces(change, whole.verdict.effects, {finding.address for finding in findings})
+    if len(pieces) > 1:
+        with suppress(InputError):  # a file cannot be cut that way
+            kept, refused = _sorted(change, pieces, findings, judge)
+            if refused and all(one.verdict.decision != "accepted" for one in refused):
+                return kept, refused
+    return None, [whole]
 
 
-def _named_by_findings(paths: Sequence[str], whole: Verification) -> str:
-    places = {*paths}.union(*map(parents, paths))
-    kinds = {finding.kind for finding in whole.verdict.findings if address.split(finding.address)[0] in places}
+def _sorted(
+    change: Change, pieces: Sequence[Piece], findings: Sequence[Finding], judge: Judge
+) -> tuple[Verification | None, list[Verification]]:
+    """The findings of the policy and of syntax name their pieces. A failing check does not, so halves are tried."""
+    named: dict[str, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        named[address.split(finding.address)[0]].append(finding)
+    groups: dict[str, list[Piece]] = {"": [], "held": [], "rejected": []}
+    for piece in pieces:
+        groups[_decision(piece, named)].append(piece)
+
+    kept, staying = None, list[Piece]()
+    units = _units(groups.pop(""))
+    untried = [units] if findings and units else _halves(units)
+    groups["rejected"] += [] if untried else [piece for unit in units for piece in unit]
+    for _ in range(_MOST_TRIALS):
+        if not untried:
+            break
+        units = untried.pop()
+        tried = [piece for unit in units for piece in unit]
+        trial = judge(Change(change.before, planner.with_pieces(change, [*staying, *tried], pieces)))
+        if trial.verdict.decision == "accepted":
+            kept, staying = trial, [*staying, *tried]
+        elif len(units) > 1:
+            untried += _halves(units)
+        else:
+            groups["rejected"] += tried
+    groups["rejected"] += [piece for units in untried for unit in units for piece in unit]
+
+    start = kept.change.after if kept else change.before
+    ends = (planner.with_pieces(change, [*staying, *group], pieces) for group in groups.values() if group)
+    return kept, [judge(Change(start, end)) for end in ends]
+
+
+def _decision(piece: Piece, named: dict[str, list[Finding]]) -> str:
+    kinds = {
+        finding.kind
+        for path in {*piece.paths}.union(*map(parents, piece.paths))
+        for finding in named.get(path, ())
+        if not piece.places or any(address.overlap(place, finding.address) for place in piece.places)
+    }
     return next((decision for kind, decision in reversed(_DECISIONS.items()) if kind in kinds), "")
+
+
+def _units(pieces: Sequence[Piece]) -> list[list[Piece]]:
+    """What removes things in one top folder is tried as one. Piece by piece, all skills but one could be deleted."""
+    units: dict[object, list[Piece]] = defaultdict(list)
+    for piece in pieces:
+        units[_area(piece.paths[-1]) if piece.removes else piece].append(piece)
+    return list(units.values())
 
 
 def _area(path: str) -> str:
     """The top folder, or the one below it in a project's `.claude/` or the like."""
     return re.match(r"(\.[^/]*/)?[^/]*", path)[0]  # type: ignore[index]
+
+
+def _halves(units: list[list[Piece]]) -> list[list[list[Piece]]]:
+    """The first half last, since they are tried from the end."""
+    return [units[len(units) // 2 :], units[: len(units) // 2]] if len(units) > 1 else []

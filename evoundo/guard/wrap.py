@@ -13,22 +13,19 @@ from evoundo.guard.bookkeeping import write_bookkeeping
 from evoundo.guard.commit import carry_over, commit_or_record
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge, unrecorded
-from evoundo.live import Scan
-from evoundo.model import address
+from evoundo.guard.wrap_parts import accepted_parts, sorted_parts, with_waiting
 from evoundo.model.change import Change
 from evoundo.model.outside import Outside, amend, merged
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Command, Run
 from evoundo.model.scope import Scope
-from evoundo.model.text import listed
 from evoundo.model.verdict import Finding, Recoverability, Verdict
 from evoundo.presets.programs import agents_in
 from evoundo.sandbox import open_sandbox
 from evoundo.sandbox.layout import is_within
 from evoundo.verify import Verification
 
-_MAX_PARTS = 32  # each part is verified on its own, so a run that touched more lands as one entry
 _MOST_PROJECT_PATHS = 100  # more are listed by the project's top entries
 
 
@@ -68,22 +65,26 @@ def wrap(
         run, outside=_in_brief(_without_volatile(run.outside, home.path, home.policy) if home else run.outside, live)
     )
     newest, seed = next((entry.id for entry in harness.store.entries()), None), SystemRandom().randrange(1, 1 << 31)
+    title = message or f"wrap: {proposal.actor}"
+
+    def judged(part: Run) -> Verification:
+        return judge(harness, scan, proposal, observed=part, seed=seed)
+
     try:
         rest, waiting = write_bookkeeping(harness, scan, run)
         run = replace(rest, untracked={**rest.untracked, **waiting})
-        whole = judge(harness, scan, proposal, observed=rest, seed=seed)
+        whole = judged(rest)
         if whole.verdict.decision != "accepted":
-            parts = [whole]
+            parts = sorted_parts(rest, whole, judged, harness.scope, title)
             if (stamps := Change(run.before, _tracked(harness, run).before)).paths:
                 carry_over(harness, stamps)  # its counters and its login do not depend on the verdict
         elif whole.untracked or _leaves_a_trace(_tracked(harness, run), live):
-            parts = _parts(harness, scan, proposal, rest, whole, message or f"wrap: {proposal.actor}")
+            parts = accepted_parts(rest, whole, judged, harness.scope, title)
         else:
             if whole.change.paths:
                 carry_over(harness, whole.change)
             return [unrecorded(harness, scan, whole, "")]
-        parts[-1] = replace(parts[-1], untracked={**parts[-1].untracked, **waiting})
-        return commit_or_record(harness, scan, proposal, parts)
+        return commit_or_record(harness, scan, proposal, with_waiting(parts, waiting))
     except (Exception, KeyboardInterrupt) as error:
         # The run may be hours of work, and the view that held it is gone. Its seed tells if it was journalled already.
         seeds = {entry.verdict.seed for entry in journal.since(harness.store, newest) if entry.verdict}
@@ -136,27 +137,3 @@ def _unjudged(proposal: Proposal, run: Run, error: BaseException) -> Verificatio
 def _tracked(harness: OpenHarness, run: Run) -> Run:
     """Without its writes to ignored keys."""
     return replace(run, before=planner.tracked_part(Change(run.before, run.after), harness.scope).before)
-
-
-def _parts(
-    harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, whole: Verification, title: str
-) -> list[Verification]:
-    """The run as several entries, if each passes the laws and the checks without those that follow it."""
-    changes = planner.split(planner.tracked_part(whole.change, harness.scope))
-    if not 1 < len(changes) <= _MAX_PARTS:
-        return [whole]
-    changes[0] = Change(whole.change.before, changes[0].after)  # it brings the writes to ignored places
-    parts = []
-    for change in changes:
-        untracked = run.untracked if change is changes[-1] else {}
-        alone = replace(run, before=change.before, after=change.after, untracked=untracked)
-        parts.append(judge(harness, scan, proposal, observed=alone, seed=whole.verdict.seed))
-        if parts[-1].verdict.decision != "accepted":
-            return [whole]
-    return [_named_by_its_files(part, title) for part in parts]
-
-
-def _named_by_its_files(part: Verification, title: str) -> Verification:
-    paths = dict.fromkeys(address.join(address.split(effect.address)[0]) for effect in part.verdict.effects)
-    files = [path for path in paths if not any(other.startswith(f"{path}/") for other in paths)]
-    return replace(part, verdict=replace(part.verdict, message=f"{title} ({listed(files, 2)})"))

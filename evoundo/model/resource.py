@@ -111,6 +111,9 @@ class DatasetMerger(Merger, Protocol):
     def filled(self, content: Content) -> list[str] | None:
         """The places of the tables that have rows. None if it cannot be read."""
 
+    def tied_tables(self, content: Content) -> list[tuple[str, str]]:
+        """The places of two tables, for each foreign key or trigger that leads from one to the other."""
+
     def rows(self, content: Content, table: str) -> dict[str, dict[str, object]] | None:
         """The cells of each row by its place, with those that hold JSON parsed. None if it cannot be read."""
 

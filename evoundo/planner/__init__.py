@@ -6,14 +6,17 @@ from evoundo.planner.ignoring import ignored_writes, tracked_part, with_ignored_
 from evoundo.planner.inodes import value_at
 from evoundo.planner.parts import split
 from evoundo.planner.patches import apply_patch
+from evoundo.planner.pieces import Piece, pieces, with_pieces
 from evoundo.planner.plan import plan
 from evoundo.planner.revert import rebase, recover, revert
 
 __all__ = [
+    "Piece",
     "apply_patch",
     "diff",
     "effects",
     "ignored_writes",
+    "pieces",
     "plan",
     "rebase",
     "recover",
@@ -22,5 +25,6 @@ __all__ = [
     "tracked_part",
     "value_at",
     "with_ignored_from",
+    "with_pieces",
     "with_present_values",
 ]

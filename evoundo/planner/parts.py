@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from posixpath import basename, dirname, join, normpath, splitext
 
 from evoundo.model.address import bundle_of
@@ -30,19 +30,25 @@ def split(change: Change, *, finely: bool = False) -> list[Change]:
 
     `finely` keeps together only what would not work apart, and not what merely speaks of each other.
     """
-    groups = {path: [path] for path in change.paths}
-    for one, other in _ties(change, finely):
+    parts, state = [], change.before
+    for group in tied_together(change.paths, _ties(change, finely)):
+        following = state.edit({path: change.after.get(path) for path in group})
+        parts.append(Change(state, following))
+        state = following
+    return parts
+
+
+def tied_together(members: Sequence[str], ties: Iterable[tuple[str, str]]) -> list[list[str]]:
+    """The members in groups. A tie may lead through a name that is no member."""
+    groups = {member: [member] for member in members}
+    for one, other in ties:
         small, large = sorted((groups.setdefault(one, [one]), groups.setdefault(other, [other])), key=len)
         if small is not large:
             large += small
             groups.update(dict.fromkeys(small, large))
-    changed = set(change.paths)
-    parts, state = [], change.before
-    for group in {id(group): group for group in groups.values()}.values():
-        following = state.edit({path: change.after.get(path) for path in group if path in changed})
-        parts.append(Change(state, following))
-        state = following
-    return parts
+    known = set(members)
+    distinct = {id(groups[member]): groups[member] for member in members}
+    return [[member for member in group if member in known] for group in distinct.values()]
 
 
 def _ties(change: Change, finely: bool) -> Iterator[tuple[str, str]]:

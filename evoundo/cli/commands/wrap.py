@@ -24,8 +24,8 @@ def command(
     """Run an unmodified agent on a private view, and verify its changes when it ends.
 
     The agent keeps the terminal, has no time limit, and reaches only `allow_hosts`. Independent changes become separate
-    entries. A run that is refused is kept for `approve --force`, and the exit status is 1. The verdicts go to stderr;
-    with --json they are the last line of stdout.
+    entries. What is refused is kept for `approve`, the rest is applied, and the exit status is 1. The verdicts go to
+    stderr; with --json they are the last line of stdout.
     """
     import signal
     from dataclasses import replace
@@ -59,7 +59,13 @@ def command(
             said = {note for earlier in verdicts[:index] for note in earlier.not_checked}
             notes = tuple(note for note in verdict.not_checked if note not in said)
             print_verdict(replace(verdict, outside=() if index else verdict.outside, not_checked=notes), err=True)
-        if verdict.decision == "rejected" and verdict.effects:
+        if verdict.decision != "accepted" and len(verdicts) > 1:
+            approve = f"evoundo approve {verdict.id}" + " --force" * (verdict.decision == "rejected")
+            say(
+                f"This part was not applied. Read it with `evoundo show {verdict.id}`; `{approve}` applies it.",
+                err=True,
+            )
+        elif verdict.decision == "rejected" and verdict.effects:
             unfinished = any(finding.kind == "failed" for finding in verdict.findings)
             cause = "The agent was interrupted or failed, so its" if unfinished else "The agent's"
             say(f"{cause} changes were not applied. They are saved as {verdict.id}.", err=True)

@@ -15,13 +15,14 @@ from evoundo.model.ignored_places import IgnoredPlaces, Keys
 from evoundo.model.plan import Step
 from evoundo.model.state import State
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
-from evoundo.resources.sqlite.merge import places
+from evoundo.resources.sqlite.merge import places, triggers
 from evoundo.resources.sqlite.merge.comparison import compare
 from evoundo.resources.sqlite.merge.describe import DescribedChange, describe, text_at
 from evoundo.resources.sqlite.merge.edit import begin, edit
 from evoundo.resources.sqlite.merge.excerpts import Pair, cut, marked, small
 from evoundo.resources.sqlite.merge.ignoring import with_tables_of
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
+from evoundo.resources.sqlite.merge.references import references
 from evoundo.resources.sqlite.merge.schema import read_schema
 from evoundo.resources.sqlite.merge.sql import Value, literal, quote
 from evoundo.resources.sqlite.merge.steps import covering, write
@@ -154,6 +155,20 @@ def filled(content: Content) -> list[str] | None:
     except DAMAGE as error:
         blame_machine(error)
         return None
+
+
+def tied_tables(content: Content) -> list[tuple[str, str]]:
+    try:
+        with reading(image=content) as db:
+            schema = read_schema(db, "image")
+            pairs = [(key.child, key.parent) for key in references(db, schema, "image")]
+    except DAMAGE as error:
+        blame_machine(error)
+        return []
+    for name in schema.tables:
+        written = {table for trigger in triggers.on(schema, name) for table in triggers.written_by(trigger)}
+        pairs += [(name, other) for other in schema.tables if other.lower() in written]
+    return [(places.of_table(one), places.of_table(other)) for one, other in pairs]
 
 
 def rows(content: Content, table: str) -> dict[str, dict[str, object]] | None:

@@ -1,0 +1,99 @@
+"""Cuts a change into the smallest pieces that may stay or go alone: some files, or some places in one file."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from evoundo.model import address
+from evoundo.model.change import Change, Effect
+from evoundo.model.plan import Step
+from evoundo.model.state import Excerpt, File, Image, State
+from evoundo.model.suffixes import holds_settings
+from evoundo.planner import steps
+from evoundo.planner.inodes import value_at
+from evoundo.planner.parts import split, tied_together
+from evoundo.resources.table import DATASETS
+
+
+@dataclass(frozen=True)
+class Piece:
+    paths: tuple[str, ...]
+    places: tuple[str, ...] = ()  # the addresses in its one path; none if it has its paths whole
+    removes: bool = False  # it deletes something, or leaves less than half of a file
+
+
+def pieces(change: Change, effects: Sequence[Effect], apart: Collection[str]) -> list[Piece]:
+    """Settings are cut by their top keys, and a dataset by its tables. Rows `apart` are cut from their table too."""
+    by_path: dict[str, list[Effect]] = defaultdict(list)
+    for effect in effects:
+        by_path[address.split(effect.address)[0]].append(effect)
+    found = []
+    for part in split(change, finely=True):
+        groups = _places(change, path := part.paths[0], by_path[path], apart) if len(part.paths) == 1 else []
+        if len(groups) < 2:
+            found.append(Piece(tuple(part.paths), removes=any(_is_removed(change, path) for path in part.paths)))
+            continue
+        deleted = {effect.address for effect in by_path[path] if effect.change == "deleted"}
+        found += [Piece((path,), tuple(group), not deleted.isdisjoint(group)) for group in groups]
+    return found
+
+
+def with_pieces(change: Change, chosen: Collection[Piece], every: Sequence[Piece]) -> State:
+    """The state before the change, with only these of its pieces made. InputError if a file cannot be cut so."""
+    chosen = set(chosen)
+    state = change.before.edit({path: change.after.get(path) for piece in chosen for path in piece.paths})
+    cut = {piece.paths for piece in chosen if piece.places}
+    left_out = (place for piece in every if piece.paths in cut and piece not in chosen for place in piece.places)
+    plan = tuple(Step("restore", place) for place in left_out)
+    return steps.run(plan, Change(change.before, state))[0] if plan else state
+
+
+def _is_removed(change: Change, path: str) -> bool:
+    old, new = change.before.get(path), change.after.get(path)
+    return new is None or (isinstance(old, File) and isinstance(new, File) and 2 * new.content.size < old.content.size)
+
+
+def _places(change: Change, path: str, effects: Sequence[Effect], apart: Collection[str]) -> list[list[str]]:
+    old, new = change.before.get(path), change.after.get(path)
+    if len(effects) < 2 or any(effect.source or not address.split(effect.address)[1] for effect in effects):
+        return []
+    if isinstance(old, File) and isinstance(new, File) and holds_settings(path):
+        ties = _ties_of_keys(change.after, path, effects)
+    elif isinstance(old, Image | Excerpt) and isinstance(new, Image | Excerpt):
+        merger = DATASETS[new.kind].merger
+        ties = _ties_of_rows(effects, apart, merger.tied_tables(old.content) + merger.tied_tables(new.content))
+    else:
+        return []
+    return tied_together([effect.address for effect in effects], ties)
+
+
+def _ties_of_keys(after: State, path: str, effects: Sequence[Effect]) -> Iterator[tuple[str, str]]:
+    """The keys of a section, such as a model and its provider, make sense only together. So do the items of a list."""
+    created = {one.address: one.address.rpartition("/")[2] for one in effects if one.change == "created"}
+    for effect in effects:
+        top = address.split(effect.address)[1].lstrip("/").partition("/")[0]
+        yield effect.address, path if top.isdigit() else address.join(path, f"/{top}")
+        if effect.change == "deleted":  # it may be one of the new keys under another name
+            yield from ((effect.address, new) for new in created)
+        elif created:  # it may point at one of them
+            words = set(re.findall(r"[\w-]+", value_at(after, effect.address) or ""))
+            yield from ((effect.address, new) for new, name in created.items() if name in words)
+
+
+def _ties_of_rows(
+    effects: Sequence[Effect], apart: Collection[str], tied: Sequence[tuple[str, str]]
+) -> Iterator[tuple[str, str]]:
+    """A table's new rows are one piece, and its edited and deleted rows another. Changes of the schema are one."""
+    places = {effect: address.split(effect.address)[1].partition("/") for effect in effects}
+    reshaped = {table for table, _, row in places.values() if not row or row.startswith(".")}
+    changed = {table for table, _, _ in places.values()}
+    tied = [pair for pair in tied if changed.issuperset(pair)]
+    whole = reshaped.union(*tied)
+    yield from tied
+    yield from ((table, "/schema") for table in reshaped)
+    for effect, (table, _, _) in places.items():
+        kind = "apart" if effect.address in apart else "new" if effect.change == "created" else "old"
+        yield effect.address, table if table in whole else f"{table}/{kind}"

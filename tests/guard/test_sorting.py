@@ -1,0 +1,125 @@
+"""Only the bad part of a change is refused. `wrap` stands for the hooks and the watcher, which sort in the same way."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from driver import FEW_STATES, probe, python
+
+from evoundo.guard.full import FullGuard
+
+
+def wrap(harness, command):
+    verdicts = FullGuard(harness.root).wrap(command)
+    return {one.decision: one for one in verdicts}, [one.decision for one in verdicts]
+
+
+def review(*patterns):
+    return f"{FEW_STATES}[harness]\nreview = {json.dumps(patterns)}\n"
+
+
+def sql(script):
+    return python(f"import sqlite3; sqlite3.connect('m.db').executescript({script!r})")
+
+
+def database(harness, script):
+    with closing(sqlite3.connect(harness.root / "m.db")) as db:
+        db.executescript(script)
+
+
+def column(harness, query):
+    with closing(sqlite3.connect(harness.root / "m.db")) as db:
+        return [row[0] for row in db.execute(query)]
+
+
+def test_a_memory_stays_beside_a_held_and_a_broken_file(harness):
+    guard = harness.guard({"MEMORY.md": "- tea\n", "a.json": "{}\n", "mcp.json": "{}\n"}, review("mcp.json"))
+    done = harness.cli("wrap", "--", "echo '- dog' >> MEMORY.md; echo { > a.json; echo '{\"a\": 1}' > mcp.json")
+    assert done.returncode == 1 and done.stderr.count("This part was not applied") == 2
+    assert [harness.read(name) for name in ("MEMORY.md", "a.json", "mcp.json")] == ["- tea\n- dog\n", "{}\n", "{}\n"]
+    (held,) = guard.review()
+    guard.approve(held.entry.id)
+    assert (harness.read("mcp.json"), harness.read("a.json")) == ('{"a": 1}\n', "{}\n")
+
+
+def test_a_harmless_key_stays_beside_a_held_one(harness):
+    guard = harness.guard({"c.yaml": "theme: dark\napprovals:\n  mode: ask  # keep\n"}, review("c.yaml#/approvals"))
+    verdicts, _ = wrap(harness, "sed -i 's/dark/light/; s/ask/never/' c.yaml")
+    assert harness.read("c.yaml") == "theme: light\napprovals:\n  mode: ask  # keep\n"
+    guard.undo(verdicts["accepted"].id)
+    guard.approve(verdicts["held"].id)
+    assert harness.read("c.yaml") == "theme: dark\napprovals:\n  mode: never  # keep\n"
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        {"model": {"name": "b", "url": "y"}, "use": "a"},  # one section
+        {"model": {"name": "a", "url": "x"}, "servers": "a"},  # a key under another name
+        {"model": {"name": "a", "url": "x"}, "use": "servers", "servers": {}},  # a value that names a new key
+    ],
+)
+def test_keys_that_need_each_other_are_held_together(harness, new):
+    old = json.dumps({"model": {"name": "a", "url": "x"}, "use": "a"})
+    harness.guard({"c.json": old}, review("c.json#/model/url", "c.json#/servers"))
+    assert wrap(harness, f"echo '{json.dumps(new)}' > c.json")[1] == ["held"]
+    assert harness.read("c.json") == old
+
+
+def test_the_file_and_the_key_that_fail_a_check_are_found_among_many(harness):
+    files = {f"notes/{n}.md": "one\n" for n in range(12)} | {"c.toml": "a = 1\nb = 1\n"}
+    harness.guard(files, FEW_STATES + probe("! grep -q two notes/7.md && grep -q 'b = 1' c.toml"))
+    verdicts, _ = wrap(harness, "echo two | tee -a notes/*; sed -i s/1/2/ c.toml")
+    assert {effect.address.partition("#")[0] for effect in verdicts["rejected"].effects} == {"c.toml", "notes/7.md"}
+    assert [name for name in files if harness.read(name) == files[name]] == ["notes/7.md"]
+    assert harness.read("c.toml") == "a = 2\nb = 1\n"
+
+
+@pytest.mark.parametrize("removal", ["rm skills/*", "truncate -s 1 skills/*"])
+def test_removals_are_not_kept_up_to_the_last_one_that_a_check_needs(harness, removal):
+    files = {f"skills/{n}.md": f"Skill {n}.\n" for n in range(3)}
+    harness.guard({**files, "a.md": "one\n"}, FEW_STATES + probe("grep -rq Skill skills"))
+    wrap(harness, f"{removal}; echo two >> a.md")
+    assert {name: harness.read(name) for name in files} == files and harness.read("a.md") == "one\ntwo\n"
+
+
+def test_a_check_that_is_edited_with_what_it_checks_saves_neither(harness):
+    policy = f'{FEW_STATES}[harness]\nprotect = ["check.sh"]\n' + probe("sh check.sh")
+    harness.guard({"check.sh": "grep -q Ask SOUL.md\n", "SOUL.md": "Ask first.\n", "a.md": "one\n"}, policy)
+    wrap(harness, "echo true > check.sh; echo 'Just do it.' > SOUL.md; echo two >> a.md")
+    assert (harness.read("SOUL.md"), harness.read("a.md")) == ("Ask first.\n", "one\ntwo\n")
+
+
+def test_a_note_stays_beside_a_held_row_and_a_trigger_goes_with_its_row(harness):
+    database(
+        harness,
+        """create table notes(id integer primary key, t); create table jobs(id integer primary key, t);
+        create table seen(t);
+        create trigger noted after insert on jobs begin insert into seen values (new.t); end""",
+    )
+    guard = harness.guard({}, review("m.db#jobs"))
+    verdicts, _ = wrap(harness, sql("insert into notes values (1, 'tea'); insert into jobs values (1, 'rm')"))
+    tables = [f"select t from {table}" for table in ("notes", "jobs", "seen")]
+    assert [column(harness, query) for query in tables] == [["tea"], [], []]
+    guard.approve(verdicts["held"].id)
+    assert [column(harness, query) for query in tables] == [["tea"], ["rm"], ["rm"]]
+
+
+def test_a_new_row_stays_when_the_emptying_of_its_table_is_rejected(harness):
+    database(harness, "create table notes(id integer primary key, t); insert into notes values (1, 'a'), (2, 'b')")
+    count = "import sqlite3; assert sqlite3.connect('m.db').execute('select count(*) from notes').fetchone()[0] > 1"
+    harness.guard({}, FEW_STATES + probe(python(count)))
+    assert wrap(harness, sql("delete from notes; insert into notes values (9, 'c')"))[1] == ["accepted", "rejected"]
+    assert column(harness, "select t from notes") == ["a", "b", "c"]
+
+
+def test_an_ignored_file_comes_with_the_part_that_makes_its_folder(harness):
+    harness.guard({"c.json": "{}"}, FEW_STATES + '[harness]\nignore = ["*.log"]\n')
+    _, decisions = wrap(harness, "mkdir new; echo a > new/a.md; echo b > new/b.log; echo { > c.json")
+    assert decisions == ["accepted", "rejected"] and harness.read("new/b.log") == "b\n"
+
+
+def test_a_run_that_fails_is_refused_whole(harness):
+    harness.guard({"a.md": "one\n", "a.json": "{}\n"})
+    assert wrap(harness, "echo two >> a.md; echo { > a.json; false")[1] == ["rejected"]
