@@ -16,13 +16,26 @@ from evoundo.cli.streams import open_streams, stdout_error
 
 SECTIONS = {
     "Guard an agent": ("init", "policy", "propose", "wrap", "watch", "review", "approve", "reject", "hook", "mcp"),
-    "Take a change back": ("undo", "status", "log", "show", "blame", "bisect"),
+    "Take a change back": ("undo", "restore", "status", "log", "show", "blame", "bisect"),
     "Audit past changes": ("audit", "report", "suite"),
     "With a model": ("study", "evolve"),
     "Upkeep": ("demo", "doctor", "gc", "forget", "completion"),
 }
 COMMANDS = [name for names in SECTIONS.values() for name in names]
-_CHANGING = ("init", "propose", "wrap", "watch", "approve", "reject", "hook", "undo", "evolve", "gc", "forget")
+_CHANGING = (
+    "init",
+    "propose",
+    "wrap",
+    "watch",
+    "approve",
+    "reject",
+    "hook",
+    "undo",
+    "restore",
+    "evolve",
+    "gc",
+    "forget",
+)
 _NARROW = 60  # columns
 
 

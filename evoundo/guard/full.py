@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
 from threading import Event
@@ -15,7 +15,7 @@ from threading import Event
 from evoundo.guard import overview
 from evoundo.guard.guard import Guard, existing_folder
 from evoundo.guard.harness import OpenHarness, open_live, read_policy
-from evoundo.guard.results import Blame, Consent, Diagnosis, Erasure, LogLine, Setup, Status, WatchedEntry
+from evoundo.guard.results import Blame, Consent, Diagnosis, Erasure, LogLine, Restored, Setup, Status, WatchedEntry
 from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError
 from evoundo.model.policy import Policy
@@ -73,6 +73,16 @@ class FullGuard(Guard):
         from evoundo.guard.undo import undo_as_agent
 
         return undo_as_agent(self._harness(), id, cascade=cascade, keep_later=keep_later, dry_run=dry_run)
+
+    def bring_back(self, *, dry_run: bool) -> Restored:
+        from evoundo.guard.restore import bring_back
+
+        return bring_back(self._harness(), dry_run=dry_run)
+
+    def restore(self, moment: str | datetime, consent: Callable[[Restored], bool] | None) -> Restored:
+        from evoundo.guard.restore import restore
+
+        return restore(self._harness(), moment, consent)
 
     def wrap(
         self,

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+from evoundo.model.change import Effect
 from evoundo.model.entry import Entry
 from evoundo.model.policy import Policy
 from evoundo.model.verdict import Verdict
@@ -94,6 +95,22 @@ class WatchedEntry:
     def to_json(self) -> dict[str, Any]:
         told = {"notice": self.notice} if self.notice else {}
         return (self.verdict.to_json() if self.verdict else {}) | self.entry.to_json() | told
+
+
+@dataclass(frozen=True, slots=True)
+class Restored:
+    """The result of `restore`. `id` is the new entry: None in a dry run, and where nothing was to be done."""
+
+    id: str | None = None
+    outcome: Literal["restored", "would-restore", "nothing"] = "nothing"
+    message: str = ""
+    undoes: tuple[str, ...] = ()  # newest first
+    effects: tuple[Effect, ...] = ()
+    warnings: tuple[str, ...] = ()
+    diff: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
 
 
 @dataclass(frozen=True, slots=True)

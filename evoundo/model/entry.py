@@ -13,6 +13,8 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.text import shorten
 from evoundo.model.verdict import Decision, Verdict
 
+STORE_REMOVED = "the store was removed too"  # in the message of the first outside entry after it came back
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:

@@ -17,7 +17,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
+    from collections.abc import Callable, Iterable, Iterator, Sequence
     from contextlib import AbstractContextManager
     from pathlib import Path
 
@@ -116,6 +116,12 @@ class DatasetMerger(Merger, Protocol):
 
     def rows(self, content: Content, table: str) -> dict[str, dict[str, object]] | None:
         """The cells of each row by its place, with those that hold JSON parsed. None if it cannot be read."""
+
+    def rewound(self, path: str, current: Content, changes: Iterable[tuple[Content, Content]]) -> tuple[Content, bool]:
+        """`current` with these pairs of excerpts taken back in turn, by force, and whether every part of them was."""
+
+    def combined(self, path: str, old: Content, new: Content) -> tuple[Content, bool]:
+        """`old` with what a dataset made anew in its place has gained, and whether all of that found room."""
 
     def upgraded(self, before: Content, after: Content) -> tuple[Content, Content]:
         """Excerpts that the first release stored, in a form in which they still mean what they meant."""

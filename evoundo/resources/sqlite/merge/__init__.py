@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import groupby
 
@@ -16,6 +16,7 @@ from evoundo.model.plan import Step
 from evoundo.model.state import State
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.merge import places, triggers
+from evoundo.resources.sqlite.merge.combining import combine
 from evoundo.resources.sqlite.merge.comparison import compare
 from evoundo.resources.sqlite.merge.describe import DescribedChange, describe, text_at
 from evoundo.resources.sqlite.merge.edit import begin, edit
@@ -85,6 +86,29 @@ def merge(
         if current in (base, target):
             return target, []
         return current, [Obstacle(address.join(path), f"cannot be merged row by row: {error}")]
+
+
+def rewound(path: str, current: Content, changes: Iterable[Pair]) -> tuple[Content, bool]:
+    try:
+        with closing(WorkingCopy(current)) as copy:
+            begin(copy.db)
+            is_whole = True
+            for before, after in changes:
+                if edit(copy.db, path, after, before, force=True).obstacles:
+                    is_whole &= not edit(copy.db, path, after, before).obstacles
+            copy.db.execute("COMMIT")
+            return copy.finish(), is_whole
+    except DAMAGE as error:
+        blame_machine(error)
+        return current, False
+
+
+def combined(path: str, old: Content, new: Content) -> tuple[Content, bool]:
+    try:
+        return combine(path, old, new)
+    except DAMAGE as error:
+        blame_machine(error)
+        return old, False
 
 
 def run_steps(path: str, steps: Sequence[Step], before: Content | None, after: Content) -> Content:

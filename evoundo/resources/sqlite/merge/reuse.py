@@ -27,11 +27,11 @@ def may_be_another(table: Table, key: Sequence[str], others: Sequence[str], old:
 
 def _identifies(table: Table, column: str, *values: Value) -> bool:
     """Whether the column may say whose row it is, unlike a counter, a timestamp or a flag."""
-    if _SET_ONCE.search(column) or not all(map(_is_number_time_or_flag, values)):
+    if _SET_ONCE.search(column) or not all(map(is_number_time_or_flag, values)):
         return True
     items = map(words, split_list(table.sql)[1])
     return any(column.lower() in item and {"references", "unique"} & set(item) for item in items)
 
 
-def _is_number_time_or_flag(value: Value) -> bool:
+def is_number_time_or_flag(value: Value) -> bool:
     return bool(_TIME_OR_FLAG.fullmatch(value)) if isinstance(value, str) else not isinstance(value, bytes)

@@ -1,0 +1,78 @@
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from evoundo.cli.options import as_json, examples, open_guard, optional_entry_id
+
+if TYPE_CHECKING:
+    from evoundo.guard.results import Restored
+
+
+@click.command(
+    "restore", epilog=examples("evoundo restore", "evoundo restore k3f9 --dry-run", "evoundo restore --at yesterday")
+)
+@optional_entry_id
+@click.option("--at", "when", metavar="WHEN", help="A time in place of ID: 2030-01-31T09:30, 2h, yesterday, tuesday.")
+@click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
+@click.option(
+    "-y", "--yes", is_flag=True, help="Do not ask before giving up later work. Without a terminal it never does."
+)
+@as_json
+def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json: bool) -> None:
+    """Bring back what a disaster removed, or put the harness as it once was.
+
+    Alone, it brings back the files, databases and policy that `rm -rf`, `git clean` or the like removed, and keeps what
+    was written since. With ID or --at it puts the whole harness as it stood just after that entry or at that time, and
+    gives up all later work. Either way it is one entry, which can be undone.
+    """
+    from evoundo.cli.terminal import say, say_json
+    from evoundo.cli.times import past_time
+
+    if id is not None and when is not None:
+        raise click.UsageError("Give an ID or --at, not both.")
+
+    def consent(planned: Restored) -> bool:
+        _print_plan(planned, gives_up=True, err=as_json)
+        return yes or not (sys.stdin.isatty() and sys.stderr.isatty()) or click.confirm("Go on?", err=True)
+
+    moment = id if when is None else past_time(when)
+    if when is not None and not isinstance(moment, str | None):
+        say(f"Read {when!r} as {moment:%A, %Y-%m-%d %H:%M:%S %Z}.", err=as_json)
+    guard = open_guard()
+    done = guard.bring_back(dry_run=dry_run) if moment is None else guard.restore(moment, None if dry_run else consent)
+    if as_json:
+        say_json(done.to_json())
+    elif done.outcome == "nothing":
+        say(done.message)
+        _print_notes(done, err=False)
+    else:
+        if moment is None or dry_run:
+            _print_plan(done, gives_up=moment is not None, err=False)
+        say(
+            f"Restored, as entry {done.id}. To take that back: evoundo undo {done.id}"
+            if done.id
+            else "Nothing was changed."
+        )
+    raise SystemExit(done.outcome == "would-restore" and not dry_run)
+
+
+def _print_plan(planned: Restored, *, gives_up: bool, err: bool) -> None:
+    from evoundo.cli.terminal import say
+    from evoundo.cli.views import print_diff, print_effects
+    from evoundo.model.text import listed, plural
+
+    cost = f" gives up {plural(len(planned.undoes), 'later entry')} ({listed(planned.undoes, 3)}), and" * gives_up
+    say(f"To {planned.message}{cost} changes {plural(len(planned.effects), 'place')}:", err=err)
+    print_effects(planned.effects, err=err)
+    _print_notes(planned, err=err)
+    print_diff(planned.diff)
+
+
+def _print_notes(restored: Restored, *, err: bool) -> None:
+    from evoundo.cli.terminal import say
+
+    for warning in restored.warnings:
+        say(("Note: ", "yellow"), warning, err=err)

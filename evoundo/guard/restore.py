@@ -1,0 +1,147 @@
+"""Put back more than one entry at once: what a disaster removed, or the whole harness as it stood at some moment."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from itertools import takewhile
+
+from evoundo import planner
+from evoundo.guard import journal
+from evoundo.guard.disaster import Disaster, latest_deletion, latest_disaster
+from evoundo.guard.harness import OpenHarness
+from evoundo.guard.recovery import Recovery
+from evoundo.guard.results import Restored
+from evoundo.guard.rewind import check_kept, rewind
+from evoundo.guard.writing import PreparedCommit, check_and_commit
+from evoundo.live import Scan
+from evoundo.live.reach import check_reach, with_staying_folders
+from evoundo.model import address
+from evoundo.model.change import Change
+from evoundo.model.entry import Entry, timestamp
+from evoundo.model.errors import NoSandbox
+from evoundo.model.outside import for_good, merged
+from evoundo.model.state import Folder, Inode
+from evoundo.model.text import listed
+from evoundo.resources.inodes import same
+from evoundo.store import Stored
+from evoundo.store.journal import JournalCommit
+
+
+def bring_back(
+    harness: OpenHarness, disaster: Disaster | None = None, *, actor: str | None = None, dry_run: bool = False
+) -> Restored:
+    """Brings back what this disaster removed, or the latest one, and keeps all else. It runs no command."""
+
+    def prepare(scan: Scan) -> PreparedCommit[Restored] | Restored:
+        if not (found := disaster or latest_disaster(harness.store)):
+            return _nothing(harness, "The journal shows no disaster")
+        recovery = Recovery(harness, scan, found)
+        change, notes = _reaching(scan, recovery.edits)
+        if not change.paths:
+            return _nothing(harness, f"All that the guard kept of what {found.ids[0]} removed is back", recovery.lost)
+        notes = [*recovery.notes, *notes, *recovery.lost, *_never_kept(harness)]
+        message = f"restore what {listed(found.ids, 3)} removed"
+        planned = Restored(None, "would-restore", message, recovery.undoes, planner.effects(change), tuple(notes))
+        return _shown(harness, scan, change, planned) if dry_run else _prepared(harness, scan, change, planned, actor)
+
+    return check_and_commit(harness, prepare, dry_run=dry_run)
+
+
+def restore(harness: OpenHarness, moment: str | datetime, consent: Callable[[Restored], bool] | None) -> Restored:
+    """Puts the harness as it stood after an entry or at a time. `consent` is shown the cost; without it, a dry run."""
+    agreed = False
+
+    def prepare(scan: Scan) -> PreparedCommit[Restored] | Restored:
+        nonlocal agreed
+        later, words = _since(harness, moment)
+        check_kept(later)
+        past, notes = rewind(harness.store, scan, later)
+        change, left_out = _reaching(scan, past)
+        notes += left_out
+        notes += [f"{place} was a database, of which no copy is kept." for one in later for place in one.entry.lost]
+        notes += [for_good(outside)] if (outside := merged(*(one.entry.outside for one in later))) else []
+        if not change.paths:
+            return Restored(message=f"The harness is as it was {words} already.", warnings=tuple(notes))
+        notes += _failing_checks(harness, scan, change, dry_run=not consent)
+        ids = tuple(commit.entry.id for commit in later)
+        message = f"restore the harness as it was {words}"
+        planned = Restored(None, "would-restore", message, ids, planner.effects(change), tuple(notes))
+        if not consent:
+            return _shown(harness, scan, change, planned)
+        if not (agreed := agreed or consent(masked := harness.secrets(scan.state, change).masked(planned))):
+            return masked
+        return _prepared(harness, scan, change, planned, None)
+
+    return check_and_commit(harness, prepare, dry_run=not consent)
+
+
+def _since(harness: OpenHarness, moment: str | datetime) -> tuple[list[JournalCommit], str]:
+    """The accepted entries after that moment, newest first. A held change's id stands for its approval."""
+    store = harness.store
+    if isinstance(moment, str):
+        entry = store.entry(moment)
+        id = (journal.approval_of(entry, journal.since(store, entry.id)) or entry).id
+        later, words = takewhile(lambda commit: commit.entry.id != id, store.commits()), f"after {id}"
+    else:
+        later = takewhile(lambda commit: datetime.fromisoformat(commit.entry.time) > moment, store.commits())
+        words = f"at {moment.isoformat(' ', 'seconds')}"
+    return [commit for commit in later if commit.entry.decision == "accepted"], words
+
+
+def _reaching(scan: Scan, wanted: Mapping[str, Inode | None]) -> tuple[Change, list[str]]:
+    """The change that puts these in place. What the policy ignores keeps its present value."""
+    scope = scan.scope
+    tracked = {path for path, inode in wanted.items() if not inode or scope.tracked(path, isinstance(inode, Folder))}
+    tracked |= scope.above_nested(tracked).intersection(wanted)
+    ignored = [address.join(path) for path in sorted(wanted.keys() - tracked) if not isinstance(wanted[path], Folder)]
+    now = scan.state.load(tracked, scan.read_image)
+    target = planner.with_ignored_from(now.edit({path: wanted[path] for path in tracked}), now, tracked & {*now}, scope)
+    target = target.edit({path: now.get(path) for path in tracked if same(now.get(path), target.get(path))})
+    check_reach(scan, change := with_staying_folders(scan, Change(now, target)))
+    return change, [f"Ignored now, and so left alone: {listed(ignored, 5)}."] * bool(ignored)
+
+
+def _failing_checks(harness: OpenHarness, scan: Scan, change: Change, *, dry_run: bool) -> list[str]:
+    """The person asked for that very state, so a fault in it is told and stops nothing."""
+    from evoundo.verify import rehearse
+
+    try:
+        with harness.sandbox(scan, dry_run=dry_run) as sandbox:
+            rehearsal = rehearse(change, [change.reversed()], (), policy=harness.policy, sandbox=sandbox)
+    except NoSandbox:
+        return ["No sandbox works here, so no check was run."]
+    return [*(f"{obstacle}." for obstacle in rehearsal.obstacles), *rehearsal.warnings]
+
+
+def _never_kept(harness: OpenHarness) -> list[str]:
+    patterns = [pattern for pattern in harness.policy.harness.ignore if not pattern.startswith("!")]
+    kinds = [f"what `ignore` covers ({listed(patterns, 4)})"] * bool(patterns)
+    kinds += ["a `.git` folder, if there was one"] * (not os.path.lexists(harness.root / ".git"))
+    return [f"The guard keeps no copy of {' or of '.join(kinds)}, and cannot bring that back."] * bool(kinds)
+
+
+def _nothing(harness: OpenHarness, why: str, notes: list[str] | None = None) -> Restored:
+    id = latest_deletion(harness.store)
+    hint = [f"The latest deletion is {id}. To take it back: evoundo undo {id}"] if id and not notes else []
+    return Restored(message=f"{why}, so there is nothing to bring back.", warnings=(*(notes or ()), *hint))
+
+
+def _shown(harness: OpenHarness, scan: Scan, change: Change, planned: Restored) -> Restored:
+    secrets = harness.secrets(scan.state, change)
+    return replace(secrets.masked(planned), diff=planner.diff(change, secrets))
+
+
+def _prepared(
+    harness: OpenHarness, scan: Scan, change: Change, planned: Restored, actor: str | None
+) -> PreparedCommit[Restored]:
+    plan, secrets = planner.plan(change), harness.secrets(scan.state, change)
+
+    def commit(now: Scan, _notes: tuple[str, ...]) -> Restored:
+        entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", planned.message, planned.effects)
+        harness.live.commit(now, [Stored(replace(entry, plan=plan, undoes=planned.undoes, actor=actor), change)])
+        return secrets.masked(replace(planned, id=entry.id, outcome="restored"))
+
+    return PreparedCommit(commit, change.paths, planned.undoes)

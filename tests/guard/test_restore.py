@@ -1,0 +1,155 @@
+"""`restore`: after a disaster, and to an earlier moment."""
+
+import json
+import sqlite3
+import subprocess
+from contextlib import closing
+from datetime import datetime, timedelta
+
+import pytest
+from driver import FEW_STATES, probe
+
+from evoundo.cli.times import past_time
+from evoundo.guard.disaster import disaster_of
+from evoundo.guard.full import FullGuard
+from evoundo.model.errors import InputError, MachineError
+
+FILES = {
+    "SOUL.md": "Ask first.\n",
+    "MEMORY.md": "# Memory\n- likes tea\n",
+    "config.yaml": "model: large\n",
+    "skills/a/SKILL.md": "a\n",
+    "skills/b/SKILL.md": "b\n",
+    "tool.sh": "true\n",
+    ".profile": "1\n",
+}
+NOTES = "create table notes(id integer primary key, t);"
+
+
+@pytest.fixture
+def guard(harness):
+    harness.guard(FILES, "[verify]\nstates = 1\n")
+    return FullGuard(harness.root)
+
+
+def shell(harness, text):
+    subprocess.run(["sh", "-ec", text], cwd=harness.root, check=True)
+
+
+def seen(harness, guard, text):
+    """Runs the command, and lets a scan see it."""
+    shell(harness, text)
+    return guard.log()[-1].id
+
+
+def sql(path, script="", query="select 1"):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(script)
+        return db.execute(query).fetchall()
+
+
+def is_disaster(guard, id):
+    return disaster_of(guard.opened().store, id) is not None
+
+
+def test_a_deletion_is_no_disaster(harness, guard):
+    id = seen(harness, guard, "rm -r skills tool.sh")
+    done = guard.bring_back(dry_run=False)
+    assert not is_disaster(guard, id) and (done.id, done.outcome) == (None, "nothing")
+    assert f"evoundo undo {id}" in done.warnings[0] and "tool.sh" not in harness.tree()
+
+
+def test_scratch_files_that_came_and_went_are_no_disaster(harness, guard):
+    seen(harness, guard, "for n in $(seq 30); do echo $n > t$n; done")
+    assert not is_disaster(guard, seen(harness, guard, "rm t[0-9]*"))
+
+
+def test_moving_everything_is_no_disaster(harness, guard):
+    assert not is_disaster(guard, seen(harness, guard, "mkdir old; mv *.md *.yaml *.sh skills old"))
+
+
+def test_most_files_in_pieces_come_back_and_an_earlier_deletion_does_not(harness, guard):
+    seen(harness, guard, "rm .profile")
+    seen(harness, guard, "echo '- has a dog' >> MEMORY.md; chmod 700 skills/a; mkdir empty; ln -s tool.sh link")
+    before = harness.tree()
+    pieces = [seen(harness, guard, f"rm -r {names}") for names in ("*.md config.yaml", "empty link skills", "tool.sh")]
+    assert [is_disaster(guard, id) for id in pieces] == [True] * 3
+    seen(harness, guard, "echo later > new.md")
+    wiped = harness.tree()
+
+    assert "+Ask first." in guard.bring_back(dry_run=True).diff and harness.tree() == wiped
+    done = guard.bring_back(dry_run=False)
+    assert harness.tree() == before | wiped and done.undoes == tuple(reversed(pieces))
+    assert guard.bring_back(dry_run=False).outcome == "nothing"
+    guard.undo(done.id)
+    assert harness.tree() == wiped
+
+
+def test_the_whole_harness_is_put_as_it_was_and_that_can_be_undone(harness, guard):
+    good = seen(harness, guard, "echo 'model: small' > config.yaml")
+    then = harness.tree()
+    seen(harness, guard, "rm -r skills/a; mv tool.sh skills/a; echo x > junk; chmod 600 SOUL.md")
+    seen(harness, guard, "echo 'model: odd' > config.yaml")
+    now, asked = harness.tree(), []
+
+    assert guard.restore(good, asked.append).id is None and harness.tree() == now
+    assert len(asked[0].undoes) == 2
+    done = guard.restore(good, lambda _: True)
+    assert harness.tree() == then and guard.restore(good, lambda _: True).outcome == "nothing"
+    guard.undo(done.id)
+    assert harness.tree() == now
+
+
+def test_rows_are_put_as_they_were(harness):
+    sql(db := harness.root / "m.db", NOTES + "insert into notes(t) values ('tea')")
+    guard = harness.guard({}, "[verify]\nstates = 1\n")
+
+    def edit(script):
+        with guard.transaction() as tx:
+            sql(tx.path / "m.db", script)
+        return tx.verdict.id
+
+    good = edit("insert into notes(t) values ('dog')")
+    edit("delete from notes where t = 'tea'; create table more(x)")
+    edit("update notes set t = 'cat'")
+    done = FullGuard(harness.root).restore(good, lambda _: True)
+    assert sql(db, query="select t from notes") == [("tea",), ("dog",)] and not done.warnings
+    assert sql(db, query="select name from sqlite_master") == [("notes",)]
+    guard.undo(done.id)
+    assert sql(db, query="select t from notes") == [("cat",)]
+
+
+def test_an_ignored_key_keeps_its_value_and_a_failing_check_is_told(harness):
+    policy = '[harness]\nignore = ["s.json#/n"]\n' + FEW_STATES + probe("grep -q new s.json")
+    harness.guard({"s.json": '{"n": 1, "v": "old"}'}, policy)
+    harness.write({"s.json": '{"n": 2, "v": "new"}'})
+    done = FullGuard(harness.root).restore(past_time("2000-01-01"), lambda _: True)
+    assert json.loads(harness.read("s.json")) == {"n": 2, "v": "old"} and "check" in done.warnings[0]
+
+
+def test_no_restore_goes_past_an_erased_entry(harness, guard):
+    first = seen(harness, guard, "echo 1 > SOUL.md")
+    erased = seen(harness, guard, "echo 2 > other.md")
+    guard.forget(erased, lambda _: True)
+    with pytest.raises(MachineError, match=f"restore {erased}"):
+        guard.restore(first, lambda _: True)
+
+
+def test_times():
+    now = datetime.now().astimezone()
+    for text, age in {"2h": timedelta(hours=2), "3d": timedelta(3), "yesterday": timedelta(1)}.items():
+        assert abs(now - age - past_time(text)) < timedelta(minutes=65)  # the clocks may have changed
+    assert past_time("tuesday").weekday() == 1 and now - past_time("tuesday") < timedelta(8)
+    assert past_time("2020-01-02T03:04:05Z").timestamp() == 1577934245
+    for text in "", "soon", "12", "2020-13-45", "2999-01-01", "tomorrow":
+        with pytest.raises(InputError):
+            past_time(text)
+
+
+def test_the_command(harness, guard):
+    assert "nothing to bring back" in harness.cli("restore").stdout
+    good = seen(harness, guard, "echo 1 > SOUL.md")
+    shell(harness, "echo 2 > SOUL.md")
+    assert harness.cli("restore", good, "--at", "2h").returncode == 2
+    done = harness.cli("restore", good, "--json")
+    assert "gives up 1 later entry" in done.stderr and json.loads(done.stdout)["outcome"] == "restored"
