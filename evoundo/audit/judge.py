@@ -10,7 +10,7 @@ from evoundo.audit.record import AuditResult, Deferred, Record
 from evoundo.model.address import split
 from evoundo.model.change import Change, Obstacle
 from evoundo.model.errors import EvoUndoError
-from evoundo.model.policy import Policy, SandboxSettings, VerifySettings
+from evoundo.model.policy import NotifySettings, Policy, SandboxSettings, VerifySettings
 from evoundo.model.run import Run
 from evoundo.model.scope import Scope
 from evoundo.model.secrets import Secrets
@@ -48,7 +48,7 @@ def capped(policy: Policy, states: int | None = None) -> Policy:
     """A record's policy as an audit applies it: it may ask for less than the defaults, never for more."""
     verify = VerifySettings(*map(min, astuple(policy.verify), astuple(VerifySettings())))
     verify, harness = replace(verify, states=states or verify.states), replace(policy.harness, attachments=())
-    return replace(policy, harness=harness, verify=verify, sandbox=SandboxSettings())
+    return replace(policy, harness=harness, verify=verify, sandbox=SandboxSettings(), notify=NotifySettings())
 
 
 def judge(given: Record | Deferred, settings: AuditSettings) -> AuditResult:

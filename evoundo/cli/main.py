@@ -19,7 +19,7 @@ SECTIONS = {
     "Take a change back": ("undo", "restore", "status", "log", "show", "blame", "bisect"),
     "Audit past changes": ("audit", "report", "suite"),
     "With a model": ("study", "evolve"),
-    "Upkeep": ("demo", "doctor", "gc", "forget", "completion"),
+    "Upkeep": ("demo", "doctor", "notify", "gc", "forget", "completion"),
 }
 COMMANDS = [name for names in SECTIONS.values() for name in names]
 _CHANGING = (

@@ -33,7 +33,7 @@ def write_bookkeeping(harness: OpenHarness, scan: Scan, run: Run) -> tuple[Run, 
     written: dict[str, Inode] = {}
     if writes:
         with suppress(Moved), harness.live.locked(harness.scope) as now:
-            harness.live.commit(now, [], writes, judged=scan)
+            harness.commit(now, [], writes, judged=scan)
             written = writes
     after = run.after.edit({path: None for path in empty if path in written})
     untracked = {path: inode for path, inode in run.untracked.items() if path not in volatile}

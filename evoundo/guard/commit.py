@@ -59,7 +59,7 @@ def _commit_or_record(
             Stored(entry_of(verdict, proposal, part), part.change, part.witness, part.untracked, judged.time, part.held)
             for verdict, part in zip(verdicts, parts, strict=True)
         ]
-        harness.live.commit(scan, records, git.others, judged=judged, git=git)
+        harness.commit(scan, records, git.others, judged=judged, git=git)
         return verdicts
 
     def refuse(parts: Sequence[Verification]) -> list[Verdict]:
@@ -88,7 +88,7 @@ def carry_over(harness: OpenHarness, change: Change) -> None:
     with suppress(Moved), harness.live.locked(harness.scope) as scan:
         now = scan.state.load(change.paths, scan.read_image)
         result = planner.rebase(change, now, scope=harness.scope).state
-        harness.live.commit(scan, [], {path: result.get(path) for path in now.differing(result)})
+        harness.commit(scan, [], {path: result.get(path) for path in now.differing(result)})
 
 
 def final(verification: Verification, id: str, notes: Sequence[str], outside: Sequence[Outside]) -> Verdict:

@@ -30,7 +30,7 @@ def diagnose(folder: Path, holder: str) -> Diagnosis:
             advice = preset_advice(root, harness.policy)
             if not problems:
                 scan = harness.look()
-                warnings = pattern_warnings(harness, scan.state)
+                warnings = (*pattern_warnings(harness, scan.state), *harness.notifier().problems())
                 failing = _failing_probes(harness, scan)
     except MachineError as error:
         problems = [str(error)]

@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
 from threading import Event
+from typing import TYPE_CHECKING
 
 from evoundo.guard import overview
 from evoundo.guard.guard import Guard, existing_folder
@@ -20,6 +21,9 @@ from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError
 from evoundo.model.policy import Policy
 from evoundo.model.verdict import Undone, Verdict
+
+if TYPE_CHECKING:
+    from evoundo.guard.notify.telling import Notifier
 
 
 class FullGuard(Guard):
@@ -48,6 +52,13 @@ class FullGuard(Guard):
     def read_policy(root: Path) -> Policy:
         """It needs no store, so a policy can be tried before `init`."""
         return read_policy(root)
+
+    @staticmethod
+    def notifier(root: Path) -> Notifier:
+        """It needs no store either."""
+        from evoundo.guard.notify.telling import Notifier
+
+        return Notifier(root, read_policy(root))
 
     def status(self) -> Status:
         return overview.status(self._harness())

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from itertools import chain, dropwhile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evoundo.git.repository import CONFLICT, repository_around
 from evoundo.guard.attaching import with_attachments
@@ -21,11 +23,15 @@ from evoundo.model.patterns import GLOB
 from evoundo.model.policy import POLICY_FILE, Location, Policy, parse_policy
 from evoundo.model.scope import STORE, Scope
 from evoundo.model.secrets import MAX_FILE, Secrets
-from evoundo.model.state import File, State
+from evoundo.model.state import File, Inode, State
 from evoundo.sandbox import Sandbox, open_sandbox
 from evoundo.sandbox.table import check_backend_name
-from evoundo.store import Store
+from evoundo.store import Store, Stored
 from evoundo.store.records import inodes_of
+
+if TYPE_CHECKING:
+    from evoundo.guard.notify.telling import Notifier
+    from evoundo.live.repositories import GitWrites
 
 _MAX_POLICY = 1 << 20
 
@@ -40,11 +46,36 @@ class OpenHarness:
         self.policy = located(policy or read_policy(root), str(root))
         self.scope = Scope(self.policy.harness)
         self.scope.name_attached_files()
+        self.also_writable: Sequence[str] = ()  # folders that the agent has, besides those that the policy names
 
     def look(self, note: str = "") -> Scan:
         """The harness as it is now. Edits made outside the guard are journalled first."""
         with self.live.locked(self.scope, note=note) as scan:
             return scan
+
+    def commit(
+        self,
+        scan: Scan,
+        records: Sequence[Stored],
+        untracked: Mapping[str, Inode | None] | None = None,
+        *,
+        judged: Scan | None = None,
+        git: GitWrites | None = None,
+    ) -> None:
+        """`Live.commit`. The owner is then told of each change that the guard has held, rejected or taken back."""
+        self.live.commit(scan, records, untracked, judged=judged, git=git)
+        if self.policy.notify.run or self.policy.notify.urls:
+            with suppress(OSError, MachineError):  # the commit stands
+                if news := [one for one in records if one.entry.is_refusal or one.entry.is_taking_back]:
+                    secrets = self.secrets(scan.state, *(one.change for one in news))
+                    self.notifier().tell_of([one.entry for one in news], secrets)
+                else:
+                    self.notifier().resume()
+
+    def notifier(self) -> Notifier:
+        from evoundo.guard.notify.telling import Notifier
+
+        return Notifier(self.root, self.policy, self.also_writable)
 
     def address_of(self, given: str) -> str:
         """A full path that leads into an attachment stands for its address. Anything else is an address already."""

@@ -28,6 +28,16 @@ class AttachmentStatus:
 
 
 @dataclass(frozen=True, slots=True)
+class Delivery:
+    """The last attempt to reach one target under `[notify]`."""
+
+    target: str  # "run", or "url 2"
+    error: str | None
+    time: str | None  # None if there has been none
+    unsent: int  # notices
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     root: str
     files: int

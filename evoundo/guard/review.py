@@ -80,7 +80,7 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
             # No undo brings back an ignored file, so one that was written while the change waited is left alone.
             judged = replace(now, time=stored.scanned, images={})
             record = Stored(approval, verification.change, stored.witness, held=held)
-            harness.live.commit(now, [record], untracked, judged=judged, git=git)
+            harness.commit(now, [record], untracked, judged=judged, git=git)
             return accepted
 
         return PreparedCommit(
@@ -99,7 +99,7 @@ def reject(harness: OpenHarness, id: str) -> Entry:
         message = f"reject {entry.id} {entry.message}".rstrip()
         answer = Entry(harness.store.new_id(), "mutation", timestamp(), "rejected", message, resolves=entry.id)
         answer = replace(answer, outside=entry.outside)
-        harness.live.commit(scan, [Stored(answer, Change(scan.state, scan.state))])
+        harness.commit(scan, [Stored(answer, Change(scan.state, scan.state))])
         return harness.secrets(scan.state).masked(answer)
 
 

@@ -79,7 +79,7 @@ def undo(
             entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, result.effects)
             left = tuple(obstacle.address for obstacle in work.left)
             entry = replace(entry, plan=plan, undoes=result.undoes, left=left, outside=result.outside)
-            harness.live.commit(now, [Stored(entry, change)])
+            harness.commit(now, [Stored(entry, change)])
             return secrets.masked(replace(result, id=entry.id, warnings=(*result.warnings, *notes)))
 
         ran_commands = harness.has_checks or any(entry.undone_by_command for entry in entries)

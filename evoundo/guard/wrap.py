@@ -53,6 +53,7 @@ def wrap(
     if home := wrap_start.own_home(harness, actor):
         settings = home.added_to(settings)
         tell(f"{home.path} is not guarded: its settings, instructions and skills are read-only, and the rest is live.")
+    harness.also_writable = settings.allow_writes
     scan = harness.look()
     for notice in wrap_start.notices(harness, settings, agent, folder):
         tell(notice)

@@ -50,6 +50,16 @@ class Entry:
         return self.kind == "outside" and self.actor == "git"
 
     @property
+    def is_refusal(self) -> bool:
+        """Whether the guard held or rejected it. A person's `reject` is an answer."""
+        return self.decision != "accepted" and self.resolves is None
+
+    @property
+    def is_taking_back(self) -> bool:
+        """Whether it is an undo that the guard made by itself."""
+        return self.kind == "undo" and self.actor == "evoundo"
+
+    @property
     def undone_by_command(self) -> bool:
         """Whether the way back is the proposal's own `undo`, which passed where no plan did."""
         passed = self.verdict is not None and self.verdict.supplied_undo == "passed"

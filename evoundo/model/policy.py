@@ -80,6 +80,13 @@ class SandboxSettings:
 
 
 @dataclass(frozen=True, slots=True)
+class NotifySettings:
+    run: str = ""  # shell text, which gets one JSON object on stdin
+    urls: tuple[str, ...] = field(default=(), repr=False)  # for Apprise; they hold secrets
+    timeout: float = 30
+
+
+@dataclass(frozen=True, slots=True)
 class Probe:
     """Has either `run`, shell text, or `use`, the name of a ready-made probe that gets `args`."""
 
@@ -100,14 +107,20 @@ class Policy:
     sandbox: SandboxSettings = SandboxSettings()
     probes: tuple[Probe, ...] = ()
     presets: tuple[str, ...] = field(default=(), compare=False, repr=False)  # what they hold is in the fields above
+    notify: NotifySettings = NotifySettings()
 
 
-SECTIONS: dict[str, Any] = {"harness": HarnessSettings, "verify": VerifySettings, "sandbox": SandboxSettings}
-_Section = TypeVar("_Section", HarnessSettings, VerifySettings, SandboxSettings, Probe, Attachment)
+SECTIONS: dict[str, Any] = {
+    "harness": HarnessSettings,
+    "verify": VerifySettings,
+    "sandbox": SandboxSettings,
+    "notify": NotifySettings,
+}
+_Section = TypeVar("_Section", HarnessSettings, VerifySettings, SandboxSettings, NotifySettings, Probe, Attachment)
 
 
 def parse_policy(source: str | bytes, *, attaching: bool = True) -> Policy:
-    """Without `attaching`, as for a stranger's policy, no `[[attach]]` is read."""
+    """Without `attaching`, as for a stranger's policy, no `[[attach]]`, `[notify]` or `[mirror]` is read."""
     text = decode(source, POLICY_FILE) if isinstance(source, bytes) else source.removeprefix("\ufeff")
     try:
         data = tomli.loads(re.sub(r"\r\n?", "\n", text))
@@ -118,6 +131,7 @@ def parse_policy(source: str | bytes, *, attaching: bool = True) -> Policy:
             f"{POLICY_FILE} has version={version!r}; this release reads version {FORMAT_VERSION}.", "Upgrade EvoUndo."
         )
     names = _preset_names(data.pop("preset", []))
+    data = {name: value for name, value in data.items() if attaching or name not in ("notify", "mirror")}
     for name in data.keys() - {*SECTIONS, "probes", "attach"}:
         for section, kind in SECTIONS.items():
             if name in keys_of(kind):
@@ -247,7 +261,8 @@ def _section(kind: type[_Section], where: str, data: object) -> _Section:
         if key not in known:
             raise unknown_name(f"key under {where} in {POLICY_FILE}:", key, known)
         if wanted := _expected(str(known[key].type), known[key].metadata, value):
-            raise InputError(f"{POLICY_FILE}: {where} has {key}={value!r}.", f"Expected {wanted}.")
+            given = "…" if kind is NotifySettings and key != "timeout" else repr(value)  # it may hold a secret
+            raise InputError(f"{POLICY_FILE}: {where} has {key}={given}.", f"Expected {wanted}.")
         values[key] = tuple(value) if isinstance(value, list) else value
     return kind(**values)
 

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from evoundo.model.policy import FORMAT_VERSION, SECTIONS, Policy, keys_of
+from evoundo.model.secrets import MASK, Secrets
 
 _WIDTH = 120
 
 
 def policy_data(policy: Policy) -> dict[str, Any]:
-    """Laid out as the file is."""
+    """Laid out as the file is, but for the secrets under `[notify]`."""
 
     def table(record: Any) -> dict[str, Any]:
         return {key: getattr(record, key) for key in keys_of(type(record))}
 
+    secrets = Secrets().learn_urls(policy.notify.urls)
+    urls = tuple(url if re.fullmatch(r"\$\w+|\$\{\w+\}", url) else _scheme(url) + MASK for url in policy.notify.urls)
     return {
         "version": FORMAT_VERSION,
         "presets": policy.presets,
         **{name: table(getattr(policy, name)) for name in SECTIONS},
+        "notify": table(policy.notify) | {"run": secrets.mask(policy.notify.run), "urls": urls},
         "probes": [*map(table, policy.probes)],
         "attach": [*map(table, policy.harness.attachments)],
     }
@@ -52,3 +57,7 @@ def _scalar(value: object) -> str:
     """JSON's spelling is TOML's too, except that JSON escapes a rare character as two halves."""
     text = json.dumps(value, ensure_ascii=False)
     return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)
+
+
+def _scheme(url: str) -> str:
+    return found[0] if (found := re.match(r"\w+://", url)) else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.ignored_places import IgnoredPlaces, keys_of
+from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
 from evoundo.model.state import File, State
 from evoundo.model.suffixes import holds_settings, named
@@ -48,6 +50,8 @@ _SHAPES = re.compile(
     r"|(?<!\d)\d{8,10}:AA[\w-]{30,}|(?<=hooks\.slack\.com/services/)[\w/]+|(?<=/api/webhooks/)\d+/[\w-]+"
 )
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/@]{1,500}(?=@)")
+_URL = re.compile(r"""\b[a-zA-Z][\w+.-]{0,30}://[^\s"']+""")
+_URL_LIST = re.compile(r"""\burls["']?\s*=\s*(\[(?:"[^"\n]*"|'[^'\n]*'|[^\]])*+|.*)""")
 _HARMLESS = re.compile(r"(?i)\$.*|<.*>|\*+|true|false|null|none|[|>][+-]?|os\.environ.*|os\.getenv.*")
 # The lines of a `.env` that a reviewer has to read: a switch, and a server's address with no room for a token in it.
 _HOST_PART = r"(?:[a-z]{1,15}\d{0,2}|\d{1,3})"
@@ -89,11 +93,20 @@ class Secrets:
         if whole:
             text = "\n".join(line for line in text.split("\n") if not _is_plain(path, line))
         self._values.update(_named_values(text, whole=whole))
+        if path == POLICY_FILE:
+            self.learn_urls(url for urls in _URL_LIST.findall(text) for url in _URL.findall(urls))
         if whole:
             self._values.update(v for v in _all_values(text) if v.removeprefix("./").rstrip("/") not in state)
 
     def learn_variables(self, environment: Mapping[str, str]) -> Secrets:
         self._values.update(v for name, v in environment.items() if _SECRET_NAME.search(name) and _looks_secret(v))
+        return self
+
+    def learn_urls(self, urls: Iterable[str]) -> Secrets:
+        """Those under `[notify]`, with the variables that they name. Whoever has one can send to it, or read along."""
+        for url in urls:
+            named = (os.environ.get(name, "") for name in re.findall(r"\$\{?(\w+)", url) if name != "HOME")
+            self._values.update(_URL.findall(url), (value for value in named if len(value) >= _SHORTEST))
         return self
 
     def is_secret(self, place: str) -> bool:

@@ -12,7 +12,7 @@ def command(as_json: bool) -> None:
     """
     import sys
 
-    from evoundo.cli.terminal import say_json
+    from evoundo.cli.terminal import say_json, warn
     from evoundo.guard.full import FullGuard
     from evoundo.model.policy_text import policy_data, policy_toml
 
@@ -21,3 +21,4 @@ def command(as_json: bool) -> None:
         say_json(policy_data(policy))
     else:
         sys.stdout.write(policy_toml(policy))
+    warn(FullGuard.notifier(find_root()).problems(), err=True)

@@ -32,6 +32,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.guard.undo import undo
 from evoundo.model.errors import Conflict, InputError
+from evoundo.model.policy import NotifySettings
 from evoundo.model.scope import Scope
 from evoundo.model.text import plural
 
@@ -178,7 +179,10 @@ class _Loop:
             return SavedRound(self._number, order, outcome)
         self._save()
         proposal = replace(work.proposal, message=f"{tag}: {work.proposal.message}".removesuffix(": "))
-        verdict = commit_or_record(harness, scan, proposal, [judge(harness, scan, proposal, observed=work.observed)])[0]
+        verification = judge(harness, scan, proposal, observed=work.observed)
+        if verification.verdict.decision == "rejected":  # an everyday part of the search, which the run reports itself
+            harness.policy = replace(harness.policy, notify=NotifySettings())
+        verdict = commit_or_record(harness, scan, proposal, [verification])[0]
         return SavedRound(self._number, order, outcome_of(verdict, verdict.findings), entry=verdict.id)
 
     def _verify(self, order: Order) -> SavedRound:

@@ -1,0 +1,161 @@
+"""What the rest of the guard calls. Nothing here raises for a notifier that fails, or waits for one after a verdict."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from evoundo.guard.notify import sender
+from evoundo.guard.notify.message import MOST_FILES, Event, OwnerNotice, compose, one_line
+from evoundo.guard.notify.outbox import Outbox
+from evoundo.guard.notify.reach import AgentReach, expanded
+from evoundo.guard.notify.target import Target
+from evoundo.guard.results import Delivery
+from evoundo.model import address
+from evoundo.model.entry import Entry, timestamp
+from evoundo.model.policy import Policy
+from evoundo.model.scope import STORE
+from evoundo.model.secrets import Secrets
+
+_SAME_TROUBLE = 3600  # seconds in which a watcher that keeps being restarted says so once
+_WAIT_BEFORE_EXIT = 15
+
+
+class Notifier:
+    def __init__(self, root: Path, policy: Policy, also_writable: Sequence[str] = ()) -> None:
+        """`policy` is the one in force. `also_writable` are folders that the agent has besides those that it names."""
+        self._root, settings = os.path.realpath(root), policy.notify
+        named = [*(one.path for one in policy.harness.attachments), *policy.sandbox.allow_writes, *also_writable]
+        paths = [os.path.expanduser(path) for one in named if (path := expanded(one, os.environ))]
+        paths += [one.real for one in policy.harness.location.attachments if one.real]
+        places = [self._root, *(os.path.join(self._root, path) for path in paths)]
+        texts = {"run": settings.run} | {f"url {number}": url for number, url in enumerate(settings.urls, 1)}
+        self._targets = [Target(name, text, settings.timeout, places) for name, text in texts.items() if text.strip()]
+        self._secrets = Secrets().learn_variables(os.environ).learn_urls(settings.urls)
+        state = os.environ.get("XDG_STATE_HOME", "")
+        state = state if os.path.isabs(state) else os.path.expanduser("~/.local/state")
+        self._folder = Path(state, "evoundo-notices", hashlib.sha256(os.fsencode(self._root)).hexdigest()[:16])
+        if AgentReach(places).leads_in(state):  # as when the harness is the home folder
+            self._folder = Path(self._root, STORE, "notices")
+
+    def tell_of(self, entries: Sequence[Entry], secrets: Secrets) -> None:
+        """For entries that have just been journalled: refusals, and undos by the guard."""
+        self._post([_notice_of(entry, secrets) for entry in entries])
+
+    def tell(self, event: Event, text: str, command: str = "status") -> None:
+        """Needs no store and no free space. `command` is what follows `evoundo -C ROOT`.
+
+        After "cannot-guard" the watcher exits, and its service manager ends all that it started. So that one waits.
+        """
+        notice = OwnerNotice(event, timestamp(), one_line(self._secrets.mask(text), 600), command)
+        if not self._targets or (event == "cannot-guard" and self._is_repeat(notice.why)):
+            return
+        started, processes = time.time(), self._post([notice])
+        end = time.monotonic() + _WAIT_BEFORE_EXIT * (event == "cannot-guard")
+        boxes = [*map(self._outbox, self._targets)]
+        while time.monotonic() < end and (
+            any(process.poll() is None for process in processes)
+            or any(box.names() and box.deliveries().failed_at < started for box in boxes)
+        ):
+            time.sleep(0.1)
+
+    def resume(self) -> None:
+        """Starts a sender for what one that failed or was killed has left."""
+        for target in self._targets:
+            if (outbox := self._outbox(target)).names():
+                last = outbox.deliveries()
+                pause = sender.RETRIES[min(last.failures, len(sender.RETRIES)) - 1]
+                if not 0 <= time.time() - last.failed_at < pause:
+                    with suppress(OSError):
+                        sender.start(target, outbox)
+
+    def problems(self, *, quickly: bool = False) -> list[str]:
+        """What would keep a message from going out. Nothing is sent. `quickly` does not have Apprise read the URLs."""
+        found = {one.name: one.fault() if quickly and one.name != "run" else one.doubt() for one in self._targets}
+        return [self._secrets.mask(f"[notify] {name} will not work. {why}") for name, why in found.items() if why]
+
+    def deliveries(self) -> list[Delivery]:
+        """How the last attempt went for each target."""
+        found = []
+        for target in self._targets:
+            last = (outbox := self._outbox(target)).deliveries()
+            when = last.failed_at if last.error else last.sent[-1] if last.sent else None
+            stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(when)) if when else None
+            found.append(Delivery(target.name, last.error, stamp, len(outbox.names())))
+        return found
+
+    def test(self) -> list[Delivery]:
+        """Sends one message to each target, and waits. What a target that works had missed goes after it."""
+        notice = OwnerNotice("test", timestamp(), "Someone ran `evoundo notify --test`.", "status")
+
+        def tried(target: Target) -> Delivery:
+            outbox = self._outbox(target)
+            with suppress(OSError):
+                outbox.make()
+            error = target.deliver(compose(self._root, [notice]), sender.start_folder(outbox))
+            with suppress(OSError):
+                if not error and outbox.names():
+                    sender.start(target, outbox)
+            return Delivery(target.name, error, timestamp(), len(outbox.names()))
+
+        with ThreadPoolExecutor() as pool:
+            return [*pool.map(tried, self._targets)]
+
+    def _post(self, notices: Sequence[OwnerNotice]) -> list[subprocess.Popen[bytes]]:
+        processes: list[subprocess.Popen[bytes]] = []
+        for target in self._targets:
+            outbox, unqueued = self._outbox(target), []
+            for notice in notices:
+                try:
+                    outbox.add(notice)
+                except OSError:
+                    unqueued.append(notice)
+            with suppress(OSError, ValueError):
+                processes += filter(None, [sender.start(target, outbox, unqueued)])
+        return processes
+
+    def _outbox(self, target: Target) -> Outbox:
+        return Outbox(self._folder / target.name)
+
+    def _is_repeat(self, text: str) -> bool:
+        """An empty file for each text, which even a full disk has room for."""
+        mark = self._folder / f"told-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+        with suppress(OSError):
+            self._outbox(self._targets[0]).make()
+            for old in self._folder.glob("told-*"):
+                if not 0 <= time.time() - old.stat().st_mtime < _SAME_TROUBLE:
+                    old.unlink()
+            if mark.exists():
+                self.resume()
+                return True
+            mark.touch()
+        return False
+
+
+def _notice_of(entry: Entry, secrets: Secrets) -> OwnerNotice:
+    def shown(text: str, limit: int) -> str:
+        return one_line(secrets.mask(text), limit)
+
+    files = sorted({address.split(effect.address)[0] for effect in entry.effects})
+    findings = entry.verdict.findings if entry.verdict else ()
+    why = " ".join(map(str, findings[:3])) + f" And {len(findings) - 3:,} more." * (len(findings) > 3)
+    event: Event = "held" if entry.decision == "held" else "rejected" if entry.decision == "rejected" else "taken-back"
+    answers = {"held": f"approve {entry.id}", "rejected": f"approve {entry.id} --force"}
+    return OwnerNotice(
+        event,
+        entry.time,
+        shown(why, 600),
+        answers.get(event, f"undo {entry.id}"),
+        entry.id,
+        shown(entry.message, 200),
+        shown(entry.actor, 40) if entry.actor and event != "taken-back" else None,
+        [shown(file, 120) for file in files[:MOST_FILES]],
+        len(files),
+        taken_back=event == "taken-back",
+    )
