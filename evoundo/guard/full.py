@@ -112,9 +112,24 @@ class FullGuard(Guard):
         )
 
     def watch(self, stop: Event, *, undo_broken: bool, settle: float) -> Iterator[WatchedEntry | EvoUndoError | None]:
-        from evoundo.guard.watch import Watcher
+        from evoundo.guard.watch.follow import Watcher
 
         return Watcher(self._harness(), undo_broken=undo_broken, settle=settle).events(stop)
+
+    @staticmethod
+    def enforce(
+        root: Path, stop: Event, settle: float, hook_delay: Callable[[], float]
+    ) -> Iterator[WatchedEntry | EvoUndoError | None]:
+        """The folder may be gone, and is then brought back."""
+        from evoundo.guard.watch.enforce import enforce
+
+        return enforce(root, stop, settle, hook_delay)
+
+    @staticmethod
+    def stop_enforcing(root: Path) -> bool:
+        from evoundo.guard.watch.enforce import stop_enforcing
+
+        return stop_enforcing(root)
 
     def gc(self, consent: Consent, older_than: timedelta | None = None, *, rejected: bool = False) -> Erasure:
         from evoundo.guard.erase import gc

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from evoundo.git.repository import CONFLICT, repository_around
 from evoundo.guard.attaching import with_attachments
+from evoundo.guard.enforced import read_enforced, warn_of_the_file
 from evoundo.guard.following import with_scripts_tracked
 from evoundo.guard.spelling import ignores_case, real_path
 from evoundo.live import Live, Scan
@@ -43,7 +44,8 @@ class OpenHarness:
         self.root = root
         self.live = live or open_live(root)
         self.store = self.live.store
-        self.policy = located(policy or read_policy(root), str(root))
+        policy = policy or read_policy(root)
+        self.policy = policy if policy.harness.location.root else located(policy, str(root))
         self.scope = Scope(self.policy.harness)
         self.scope.name_attached_files()
         self.also_writable: Sequence[str] = ()  # folders that the agent has, besides those that the policy names
@@ -169,6 +171,17 @@ def read_policy(root: Path) -> Policy:
 
 
 def policy_source(root: Path) -> bytes:
+    """What `watch --enforce` keeps holds for every command, or one could scan by an `ignore` that the agent wrote."""
+    if not (enforced := read_enforced(root / STORE)):
+        return _policy_file(root)
+    source = enforced.brought_up_to_date(Store(root / STORE)).source
+    with suppress(OSError), (root / POLICY_FILE).open("rb") as file:
+        if file.read(_MAX_POLICY + 1) != source:
+            warn_of_the_file()
+    return source
+
+
+def _policy_file(root: Path) -> bytes:
     """A missing policy is an error, not the default one: that would silently drop every protection.
 
     In a git repository a stash, a `clean` or another branch takes it away all the time. There the last one holds,

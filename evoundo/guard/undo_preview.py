@@ -174,6 +174,8 @@ class UndoPreview:
     def left_part(self, entry: Entry, undo: str) -> bool:
         """Whether that undo kept later work in place of some of the entry, which may therefore be undone again."""
         left = {address.split(place)[0] for later in self._later if later.id == undo for place in later.left}
+        if left and any(later.id == undo and later.actor == "evoundo" for later in self._later):
+            return True  # the guard took back only what it refused
         if any(map(self._stored(entry.id).attachments.holding, left)):
             return True  # it may have been detached then
         if any(isinstance(self.load(entry.id).change.before.get(path), Dataset) for path in left):

@@ -13,6 +13,7 @@ from evoundo.integrations.baseline import STORE, Baseline, read_record, write_re
 CALLS, _VERSION = f"{STORE}/calls", 3
 _STILL_RUNNING = 3600  # seconds
 _ABANDONED = 86400  # seconds; a call that the user refuses has no end
+_WHILE_RUNNING, _WHILE_JUDGED = 5, 60  # seconds
 
 
 class OpenCall(NamedTuple):
@@ -72,3 +73,15 @@ def open_calls(root: str) -> list[OpenCall]:
             elif "." not in name and (call := find(root, name)):
                 found.append(call)
     return found
+
+
+def hook_delay(root: str) -> float:
+    """For how many seconds a watcher leaves a refused edit to the hook, which can also tell the agent."""
+    import fcntl
+
+    with suppress(OSError), open(f"{root}/{STORE}/hook", "rb") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return _WHILE_JUDGED
+    return _WHILE_RUNNING if any(call.is_recent and not call.is_background for call in open_calls(root)) else 0

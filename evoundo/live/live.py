@@ -63,6 +63,12 @@ class Live:
             yield scan(self.root, self.store, scope, clock, note)
 
     @contextmanager
+    def store_locked(self) -> Iterator[None]:
+        """For a write to the store that needs no scan."""
+        with self._lock():
+            yield
+
+    @contextmanager
     def turn(self) -> Iterator[None]:
         """Writers take turns, so that none makes another's check useless. Readers go on. Take it before `locked`."""
         with ExitStack() as stack:

@@ -98,6 +98,10 @@ class Store:
             yield commit
             id, last = commit.git.parent, commit
 
+    def drop_cached_commits(self) -> None:
+        """For a process that runs for weeks."""
+        self._commits.clear()
+
     def new_id(self) -> str:
         """Forty random bits: enough that the journal need not be searched for a twin."""
         first, *rest = os.urandom(8)

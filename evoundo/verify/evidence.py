@@ -46,9 +46,12 @@ class Evidence:
     witness: State = field(default_factory=State)
 
 
+NO_SANDBOX = "No sandbox could run"
+
+
 def without_sandbox(what: str, error: MachineError) -> Finding:
     hint = "`evoundo doctor` says what this machine lacks. A policy without probes needs no sandbox for files."
-    return Finding("missing-evidence", "", f"No sandbox could run {what}. {error.message}", hint=hint)
+    return Finding("missing-evidence", "", f"{NO_SANDBOX} {what}. {error.message}", hint=hint)
 
 
 class EvidenceSearch:

@@ -8,7 +8,7 @@ from repositories import POLICY, call
 import evoundo
 from evoundo.git.exclude import keep_out_of_git
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.watch import Watcher
+from evoundo.guard.watch.follow import Watcher
 from evoundo.integrations.hook.agents import CLAUDE_CODE
 from evoundo.integrations.hook.install import set_hook
 

@@ -15,7 +15,7 @@ from stores import as_ordinary_user, in_child, store_bytes
 import evoundo
 from evoundo.guard.full import FullGuard
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.watch import Watcher
+from evoundo.guard.watch.follow import Watcher
 from evoundo.live import Live
 from evoundo.live.places import place_of
 from evoundo.sandbox.inside import kernel

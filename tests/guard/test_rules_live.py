@@ -9,7 +9,7 @@ import pytest
 import evoundo
 from evoundo.guard.full import FullGuard
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.watch import Watcher
+from evoundo.guard.watch.follow import Watcher
 from evoundo.integrations.hook.agents import CLAUDE_CODE
 from evoundo.integrations.hook.answer import answer
 

@@ -9,7 +9,7 @@ from driver import EVOUNDO, FEW_STATES, probe
 
 import evoundo
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.watch import Watcher
+from evoundo.guard.watch.follow import Watcher
 
 
 @pytest.fixture

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from threading import Event
@@ -15,6 +13,8 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.guard.results import WatchedEntry
 from evoundo.guard.undo import undo
+from evoundo.guard.watch.changes import Changes
+from evoundo.guard.watchers import watching
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change
@@ -22,58 +22,32 @@ from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict, EvoUndoError
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
-from evoundo.model.state import Dataset
 from evoundo.model.verdict import Finding
-from evoundo.resources.table import is_companion
 from evoundo.verify.checks import syntax_findings
 
 _BROKEN = frozenset({"syntax", "check"})
 _LOST = "This database is gone, and the guard has no copy of it."
-_LONGEST_WAIT = 60  # seconds; a file that is never quiet must not keep the others out of the journal
-_TICK_MS = 100
 
 
 class Watcher:
     def __init__(self, harness: OpenHarness, *, undo_broken: bool = False, settle: float = 1.0) -> None:
-        self._harness, self._undo_broken, self._settle = harness, undo_broken, settle
+        self._harness, self._undo_broken = harness, undo_broken
         self._scan = harness.look()
+        self._changes = Changes(self._scan, settle)
         # What was edited while nobody watched is judged too, or a restart would let it through.
         found = self._scan.from_git, self._scan.outside
         self._last = next((entry.id for entry in harness.store.entries() if entry not in found), None)
 
     def events(self, stop: Event | None = None) -> Iterator[WatchedEntry | EvoUndoError | None]:
         """None first, once no edit can be missed; then each entry, and each error that the watch outlived."""
-        import watchfiles
-
-        first = latest = None
-        polled, stamps = 0.0, self._scan.attachment_stamps()
-        ticks = watchfiles.watch(
-            self._harness.root,
-            watch_filter=lambda _, path: self._counts(path),
-            debounce=_TICK_MS,
-            rust_timeout=_TICK_MS,
-            yield_on_timeout=True,
-            stop_event=stop,
-            ignore_permission_denied=True,
-        )
-        for tick, changes in enumerate(ticks):
-            now = time.monotonic()
-            if tick == 0:
-                yield None
-            earlier = stamps
-            if now - polled >= self._settle / 2:
-                polled, stamps = now, self._scan.attachment_stamps()
-            if changes or tick == 0 or stamps != earlier:
-                first, latest = first or now, now
-            if first and latest and (now - latest >= self._settle or now - first >= _LONGEST_WAIT):
-                first = latest = None
-                yield from self._catch_up()
-
-    def _counts(self, absolute: str) -> bool:
-        path = os.path.relpath(absolute, self._harness.root)
-        is_dataset = os.path.exists(absolute) and isinstance(self._scan.state.get(path), Dataset)
-        is_tracked = self._harness.scope.tracked(path, os.path.isdir(absolute))
-        return is_tracked and not (is_dataset or is_companion(path, self._scan.state))
+        store = self._harness.store
+        with watching(store.folder, "undo-broken" if self._undo_broken else "watch"):
+            for tick in self._changes.ticks(stop):
+                if tick == 0:
+                    yield None
+                if tick == 0 or self._changes.is_due():
+                    yield from self._catch_up()
+                    store.drop_cached_commits()
 
     def _catch_up(self) -> Iterator[WatchedEntry | EvoUndoError]:
         """Follows the journal, not the scan: any other command may have journalled the edit first."""
@@ -86,6 +60,8 @@ class Watcher:
         except EvoUndoError as error:  # a full disk, say: the next scan journals what this one could not
             yield error
             return
+        finally:
+            self._changes.seen(self._scan)
         while fresh := journal.since(self._harness.store, self._last):
             for entry in reversed(fresh):
                 self._last = entry.id

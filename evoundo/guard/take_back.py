@@ -1,0 +1,142 @@
+"""Takes the refused parts of outside edits out of the harness, and keeps them for `approve`, in one commit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from evoundo import planner
+from evoundo.guard import journal
+from evoundo.guard.commit import entry_of
+from evoundo.guard.harness import OpenHarness
+from evoundo.live import Scan
+from evoundo.live.reach import with_staying_folders
+from evoundo.model import address
+from evoundo.model.change import Change
+from evoundo.model.entry import Entry, timestamp
+from evoundo.model.proposal import Proposal
+from evoundo.model.state import Dataset, State, Unread, parents
+from evoundo.model.text import listed
+from evoundo.store import Stored
+from evoundo.store.records import record_of
+from evoundo.verify import Verification
+from evoundo.verify.checks import unparsable
+
+AGAIN = "again: "  # starts the message of an undo whose refused parts were all kept already
+_RECENT = 200  # entries among which the same refusal is looked for
+_NAMED = 3
+
+
+@dataclass(frozen=True, slots=True)
+class TakenBack:
+    undo: Entry
+    kept: list[Entry]  # the held or rejected entry of each part. For a repeated one it is the earlier entry.
+
+
+def take_back(
+    harness: OpenHarness,
+    entries: Sequence[Entry],
+    change: Change,
+    refused: Sequence[Verification],
+    proposal: Proposal,
+    *,
+    permit: Callable[[Scan], None] | None = None,
+) -> TakenBack | None:
+    """`change` is the sum of `entries`, and `refused` is as `sort_parts` gives it. None if those parts are gone.
+
+    No check runs, since what stays has been judged. Later edits stay where they can. One that has to go is in the kept
+    entry. `permit` sees the harness under the lock, and raises if it is too late. Raises Moved after a later write.
+    """
+    paths = sorted({path for part in refused for path in part.change.paths})
+    staying = refused[0].change.before
+    back = Change(change.after, change.after.edit({path: staying.get(path) for path in paths}))
+    with harness.live.locked(harness.scope, writing=paths) as scan:
+        if permit:
+            permit(scan)
+        now = scan.state.load(paths, scan.read_image)
+        result, overwritten = _merged(harness, back, now)
+        if not (undone := with_staying_folders(scan, Change(now, result))).paths:
+            return None
+        secrets = harness.secrets(scan.state, undone, change)
+        kept, records = [], []
+        for part in _with_later_writes(refused, undone, overwritten):
+            if not (entry := _kept_already(harness, part)):
+                verdict = secrets.masked(replace(part.verdict, id=harness.store.new_id(), message=proposal.message))
+                entry = entry_of(verdict, proposal, part)
+                records.append(Stored(entry, part.change))
+            kept.append(entry)
+        undo = _undo_entry(harness, entries, undone, Change(change.before, staying), kept)
+        undo = replace(undo, message=secrets.mask(undo.message if records else AGAIN + undo.message))
+        harness.commit(scan, [Stored(undo, undone), *records])
+    return TakenBack(undo, kept)
+
+
+def _merged(harness: OpenHarness, back: Change, now: State) -> tuple[State, set[str]]:
+    """The harness without the refused parts, and the paths at which that overwrites a later edit."""
+    moved = [path for path in back.paths if now.get(path) != back.before.get(path)]
+    if not moved and not any(path not in back.before for path in back.before.differing(now)):
+        return now.edit({path: back.after.get(path) for path in back.paths}), set()
+    outcome = planner.rebase(back, now, "force", scope=harness.scope)
+    # A file that does not parse is merged by lines, which may leave it broken.
+    merged = Change(back.after, back.after.edit({path: outcome.state.get(path) for path in moved}))
+    whole = {path: back.after.get(path) for path, _ in unparsable(merged, harness.policy) if path in moved}
+    return outcome.state.edit(whole), {*whole, *(address.split(found.address)[0] for found in outcome.conflicts)}
+
+
+def _with_later_writes(
+    refused: Sequence[Verification], undone: Change, overwritten: Collection[str]
+) -> Iterator[Verification]:
+    """Where both parts have the file, the rejected one takes the later edit, so that `approve` lets in no more than
+    was held."""
+    left = set(overwritten).intersection(undone.paths)
+    for part in sorted(refused, key=lambda part: part.verdict.decision == "held"):
+        if own := left if len(refused) == 1 else left.intersection(part.change.paths):
+            sides = zip((part.change.before, part.change.after), (undone.after, undone.before), strict=True)
+            change = Change(*(side.edit({path: later.get(path) for path in own}) for side, later in sides))
+            part, left = with_change(part, change), left - own
+        yield part
+
+
+def with_change(part: Verification, change: Change) -> Verification:
+    """The same refusal, of a change that has grown or shrunk."""
+    return replace(part, change=change, plan=None, verdict=replace(part.verdict, effects=planner.effects(change)))
+
+
+def _kept_already(harness: OpenHarness, part: Verification) -> Entry | None:
+    """An agent that tries the same thing in a loop must not fill the review."""
+    effects, approved = part.verdict.effects, set()
+    if any(isinstance(part.change.after.get(path), Dataset) for path in part.change.paths):
+        return None
+    after = {path: record_of(part.change.after.get(path)) for path in part.change.paths}
+    for commit in islice(harness.store.commits(), _RECENT):
+        if (entry := commit.entry).decision == "accepted":
+            approved.add(entry.resolves)
+        is_alike = entry.decision == part.verdict.decision and entry.effects == effects
+        if is_alike and entry.id not in approved and not entry.erased and commit.delta.after == after:
+            return entry
+    return None
+
+
+def _undo_entry(
+    harness: OpenHarness, entries: Sequence[Entry], undone: Change, staying: Change, kept: Sequence[Entry]
+) -> Entry:
+    own = [entry for entry in entries if _among(_files(entry), undone.paths)] or entries
+    touched = {file for entry in own for file in _files(entry)}
+    # A dataset that nobody had to read is in neither change, and all that was written to it stays.
+    unread = (file for file in touched if isinstance(undone.after.get(address.split(file)[0]), Unread))
+    left = {*_among(touched, staying.file_paths), *unread}
+    fates = " and ".join(f"{entry.decision} as {entry.id}" for entry in kept)
+    message = f"take back {listed(undone.file_paths or undone.paths, _NAMED)}, {fates}"
+    entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, planner.effects(undone))
+    undoes = tuple(one.id for one in own)
+    return replace(entry, plan=planner.plan(undone), undoes=undoes, left=tuple(sorted(left)), actor="evoundo")
+
+
+def _among(files: Set[str], paths: Sequence[str]) -> Set[str]:
+    """One address may stand for a whole folder."""
+    return files & {address.join(step) for path in paths for step in (path, *parents(path))}
+
+
+def _files(entry: Entry) -> set[str]:
+    return set(map(journal.file_address, journal.addresses(entry)))

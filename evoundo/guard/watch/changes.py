@@ -1,0 +1,99 @@
+"""When to look at the harness: it is told of each write, and waits until the writer seems to have finished."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from threading import Event
+
+from evoundo.live import Scan
+from evoundo.model.errors import MachineError
+from evoundo.model.state import Dataset
+from evoundo.resources.table import is_companion
+
+_TICK_MS = 100
+_LONGEST_WAIT = 60  # seconds; a file that is never quiet must not keep the others out of the journal
+# For a watcher that is in a hurry, in seconds beyond `settle`:
+_BEHIND_OTHERS = 2  # how long a finished file waits for the others to be quiet
+_NEVER_QUIET, _NEVER_QUIET_SETTINGS = 15, 4
+_SETTINGS = (".json", ".json5", ".jsonc", ".yaml", ".yml", ".toml")
+
+
+class Changes:
+    """The writes since `scan`, which its owner renews through `seen`."""
+
+    def __init__(self, scan: Scan, settle: float, *, in_a_hurry: bool = False) -> None:
+        self._settle, self._in_a_hurry = settle, in_a_hurry
+        self._scan, self._stamps, self._polled = scan, scan.attachment_stamps(), 0.0
+        self._written: dict[str, float] = {}  # when each path was last written, the latest last
+        self._first = 0.0
+        self._has_settings = False
+        self.latest = self.latest_removal = 0.0
+
+    def ticks(self, stop: Event | None) -> Iterator[int]:
+        """Counts several times a second. From the first tick on, no write is missed."""
+        import watchfiles
+
+        root = self._scan.root
+        batches = watchfiles.watch(
+            root,
+            watch_filter=None,
+            debounce=_TICK_MS,
+            rust_timeout=_TICK_MS,
+            yield_on_timeout=True,
+            stop_event=stop,
+            ignore_permission_denied=True,
+        )
+        try:
+            for tick, batch in enumerate(batches):
+                now = time.monotonic()
+                for how, absolute in batch:
+                    path = absolute[len(str(root)) :].lstrip("/")
+                    if counts := self._counts(path, absolute):
+                        self._note(path, now)
+                    if how == watchfiles.Change.deleted and (counts or not os.path.isdir(os.path.dirname(absolute))):
+                        self.latest_removal = now
+                if now - self._polled >= self._settle / 2:
+                    earlier, self._stamps, self._polled = self._stamps, self._scan.attachment_stamps(), now
+                    if self._stamps != earlier:
+                        self._note("@", now)
+                yield tick
+        except (OSError, watchfiles._rust_notify.WatchfilesRustInternalError) as error:
+            hint = "If a limit of the system is reached, raise fs.inotify.max_user_watches or max_user_instances."
+            raise MachineError(f"{root} cannot be watched: {error}.", hint) from None
+
+    def is_due(self) -> bool:
+        now = time.monotonic()
+        if not self._written or now - self.latest >= self._settle:
+            return bool(self._written)
+        if not self._in_a_hurry:
+            return now - self._first >= _LONGEST_WAIT
+        if now - next(iter(self._written.values())) >= self._settle + _BEHIND_OTHERS:
+            return True
+        return now - self._first >= self._settle + (_NEVER_QUIET_SETTINGS if self._has_settings else _NEVER_QUIET)
+
+    def is_being_written(self, path: str) -> bool:
+        """Whether it has had less than `settle` of quiet. What was written during the scan has not been told yet."""
+        try:
+            return 0 <= time.time() - os.lstat(self._scan.real_path(path)).st_ctime < self._settle
+        except OSError:
+            return time.monotonic() - self.latest_removal < self._settle
+
+    def seen(self, scan: Scan) -> None:
+        self._scan, self._has_settings = scan, False
+        self._written.clear()
+
+    def _note(self, path: str, now: float) -> None:
+        self._first, self.latest = self._first if self._written else now, now
+        if self._written.pop(path, None) is None and not self._has_settings:
+            self._has_settings = path == "@" or path.endswith(_SETTINGS) or self._scan.scope.guarded(path)
+        self._written[path] = now
+
+    def _counts(self, path: str, absolute: str) -> bool:
+        """A dataset is read when its turn comes, not at each write."""
+        scope, state = self._scan.scope, self._scan.state
+        if not path or scope.reserved(path) or is_companion(path, state):
+            return False
+        is_dataset = isinstance(state.get(path), Dataset) and os.path.exists(absolute)
+        return not is_dataset and scope.tracked(path, os.path.isdir(absolute))

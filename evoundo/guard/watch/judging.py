@@ -1,0 +1,140 @@
+"""One stage's turn: judge what is pending, and take back what is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from evoundo import planner
+from evoundo.guard.enforced import commits_since
+from evoundo.guard.from_git import take_back_in_git
+from evoundo.guard.harness import OpenHarness
+from evoundo.guard.results import WatchedEntry
+from evoundo.guard.sorting import Judge, sort_parts
+from evoundo.guard.take_back import take_back, with_change
+from evoundo.guard.watch.pending import Pending, total
+from evoundo.guard.watch.stages import Stage, StageJudge
+from evoundo.live import Moved, Scan
+from evoundo.model.change import Change
+from evoundo.model.policy import POLICY_FILE
+from evoundo.model.proposal import Proposal
+from evoundo.model.state import State
+from evoundo.model.text import listed
+from evoundo.verify import Verification
+
+_MOST_STEPS = 12  # edits of a refused file that are tried one by one; those before them are tried as one
+_PROPOSAL = Proposal(message="taken back by watch --enforce")
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    stage: Stage
+    since: str | None
+    until: str | None
+    policy: bytes
+    is_second_look: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Judged:
+    is_done: bool  # if not, the same edits must be judged again, with those that have come since
+    lines: list[WatchedEntry] = field(default_factory=list)
+    is_only_rows: bool = False
+
+
+def take_turn(
+    harness: OpenHarness, scan: Scan, turn: Turn, must_wait: Callable[[Verification], bool] = lambda _: False
+) -> Judged:
+    """A refused part that `must_wait` is left for the next turn."""
+    pending, judge = Pending(harness, scan, turn.since, turn.until, turn.policy), StageJudge(harness, scan, turn.stage)
+    if not pending.entries:
+        return Judged(True)
+    in_datasets = pending.dataset_changes()
+    read = judge.datasets_to_read(in_datasets, scan.state)
+    change = total(steps := pending.steps(read))
+    is_only_rows = bool(in_datasets) and read.issuperset(change.paths)
+    if not change.paths and turn.stage != "laws":
+        return Judged(True, is_only_rows=is_only_rows)
+    kept: Verification | None = judge(change)
+    refused: list[Verification] = []
+    if kept and kept.verdict.decision != "accepted":
+        # While a slow stage ran, the agent may have finished what it was doing.
+        if turn.stage != "rules" and not turn.is_second_look and harness.look().state != scan.state:
+            return Judged(False)
+        kept, refused = _sorted(change, steps, judge, kept)
+    if ready := [part for part in refused if not must_wait(part)]:
+        waiting = {path for part in refused if all(part is not one for one in ready) for path in part.change.paths}
+        ready = [part for part in ready if waiting.isdisjoint(part.change.paths)]
+    try:
+        if ready:
+            _take_back(harness, pending, change, ready)
+    except Moved:
+        return Judged(False)
+    unread = {change.paths[-1] for change in in_datasets} - read
+    lines = _lines(harness, scan, pending, turn, kept, unread) if turn.stage == "laws" else []
+    return Judged(len(ready) == len(refused), lines, is_only_rows)
+
+
+def _sorted(
+    change: Change, steps: Sequence[Change], judge: Judge, whole: Verification
+) -> tuple[Verification | None, list[Verification]]:
+    """The policy is a part of its own: it is never divided, and what is edited with it is judged without it."""
+    rest = Change(change.before, change.after.edit({POLICY_FILE: change.before.get(POLICY_FILE)}))
+    has_policy = POLICY_FILE in change.paths
+    kept, refused = sort_parts(rest, judge, None if has_policy else whole) if rest.paths else (None, [])
+    staying = start = kept.change.after if kept else change.before
+    if refused and len(steps) > 1:
+        staying = _with_good_edits(start, steps, {path for part in refused for path in part.change.paths}, judge)
+    if staying is not start:
+        refused = [with_change(part, _on_top(part.change, staying, change.after, refused)) for part in refused]
+        refused = [part for part in refused if part.change.paths]
+    if has_policy:
+        refused.append(judge(Change(staying, staying.edit({POLICY_FILE: change.after.get(POLICY_FILE)}))))
+    return kept, refused
+
+
+def _with_good_edits(staying: State, steps: Sequence[Change], paths: Collection[str], judge: Judge) -> State:
+    """A file may have had good edits before the harmful one, and after it. Each that passes by itself stays."""
+    own = [step for step in steps if not {*paths}.isdisjoint(step.paths)]
+    if len(own) > _MOST_STEPS:
+        own = [total(own[:-_MOST_STEPS]), *own[-_MOST_STEPS:]]
+    for step in own if len(own) > 1 else ():
+        edit = Change(step.before, step.before.edit({p: step.after.get(p) for p in step.paths if p in paths}))
+        trial = Change(staying, planner.rebase(edit, staying).state)
+        if trial.paths and judge(trial).verdict.decision == "accepted":
+            staying = trial.after
+    return staying
+
+
+def _on_top(change: Change, staying: State, found: State, refused: Sequence[Verification]) -> Change:
+    """A refused part, from what stays now."""
+    shared = {path for part in refused if part.change is not change for path in part.change.paths}
+    end = planner.rebase(change, staying, "force").state if shared.intersection(change.paths) else found
+    return Change(staying, staying.edit({path: (end if path in shared else found).get(path) for path in change.paths}))
+
+
+def _take_back(harness: OpenHarness, pending: Pending, change: Change, refused: Sequence[Verification]) -> None:
+    paths = {path for part in refused for path in part.change.paths}
+    if take_back(harness, pending.entries, change, refused, _PROPOSAL, permit=lambda _: pending.check_current(paths)):
+        for part in refused:
+            with suppress(OSError):
+                take_back_in_git(harness, part.change)
+
+
+def _lines(
+    harness: OpenHarness, scan: Scan, pending: Pending, turn: Turn, kept: Verification | None, unread: Collection[str]
+) -> list[WatchedEntry]:
+    """For each entry of which nothing was taken back. The others were reported then."""
+    entries = (commit.entry for commit in commits_since(harness.store, turn.since) or ())
+    reported = {id for entry in entries if entry.actor == "evoundo" for id in entry.undoes}
+    verdict = kept.verdict if kept else None
+    if verdict and unread:
+        note = f"The undo's laws were not tried on the rows written to {listed(sorted(unread), 5)}, which is large."
+        verdict = replace(verdict, recoverability="unknown", not_checked=(*verdict.not_checked, note))
+    secrets = harness.secrets(scan.state, *([kept.change] if kept else []))
+    return [
+        secrets.masked(WatchedEntry(entry, verdict and replace(verdict, id=entry.id)))
+        for entry in reversed(pending.entries)
+        if entry.id not in reported
+    ]

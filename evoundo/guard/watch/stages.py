@@ -1,0 +1,145 @@
+"""The verdict of `wrap` in three stages, so that what is quick to find is not kept waiting by what is slow."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from evoundo import planner
+from evoundo.guard.attachment_rules import rest_wiped
+from evoundo.guard.harness import OpenHarness
+from evoundo.guard.propose import judge
+from evoundo.live import Scan
+from evoundo.model import address
+from evoundo.model.change import Change
+from evoundo.model.errors import MachineError
+from evoundo.model.policy import POLICY_FILE
+from evoundo.model.proposal import Proposal
+from evoundo.model.run import Run
+from evoundo.model.state import Excerpt, State
+from evoundo.model.verdict import Decision, Finding, Verdict
+from evoundo.probes.catalogue import CHANGE_CHECKS, READY_MADE
+from evoundo.resources.files.includes import changed_among
+from evoundo.sandbox import chosen
+from evoundo.verify import Verification
+from evoundo.verify.checks import run_checks, syntax_findings
+from evoundo.verify.evidence import NO_SANDBOX
+from evoundo.verify.policy import PolicyCheck
+from evoundo.verify.runner import Runner, needs_sandbox
+
+Stage = Literal["rules", "checks", "laws"]  # the policy and syntax; the user's checks; the undo in drifted states
+
+_SMALL = 8 << 20  # bytes; in a larger dataset, rows that are only written do not face the laws
+_SKIPPED = {
+    "rules": "The checks and the undo's laws were not tried, so that it could be taken back at once.",
+    "checks": "The undo's laws were not tried, so that it could be taken back at once.",
+}
+_POLICY_EDIT = Finding(
+    "review",
+    POLICY_FILE,
+    "It changes the policy that is enforced.",
+    hint="A person must approve or reject it: see `evoundo review`.",
+)
+
+
+class StageJudge:
+    """Gives the verdict of one stage, which includes that of the rules. It raises where the machine gives none."""
+
+    def __init__(self, harness: OpenHarness, scan: Scan, stage: Stage) -> None:
+        self._harness, self._scan, self._stage = harness, scan, stage
+
+    def __call__(self, change: Change) -> Verification:
+        verification = self._once(change)
+        # A check that fails only now and then must not cost a good write.
+        if any(finding.kind == "check" for finding in verification.verdict.findings):
+            return self._once(change)
+        return verification
+
+    def datasets_to_read(self, changes: Sequence[Change], state: State) -> set[str]:
+        """Those on which the verdict may turn. An image of a large one is dear, so most writes of rows need none."""
+        if self._stage == "rules":
+            guarded = (change for change in changes if self._harness.scope.guarded(change.paths[-1]))
+            return {change.paths[-1] for change in guarded if self._by_rules(change).verdict.findings}
+        if self._stage == "checks" and changes and self._a_check_fails(changes, state):
+            return {change.paths[-1] for change in changes}
+        return {change.paths[-1] for change in changes if not self._may_skip(change)}
+
+    def _once(self, change: Change) -> Verification:
+        if self._stage == "laws":
+            verification = judge(self._harness, self._scan, Proposal(), observed=Run(change.before, change.after))
+            self._check_evidence(verification.verdict.findings, verification.verdict.not_checked)
+            return verification
+        verification = self._by_rules(change)
+        if self._stage == "rules" or verification.verdict.decision == "rejected":
+            return verification
+        with self._harness.sandbox(self._scan) as sandbox:
+            checked = run_checks(change, self._harness.policy, Runner(sandbox, self._harness.policy))
+        self._check_evidence(checked.findings, checked.left_out)
+        verdict = replace(
+            verification.verdict,
+            decision="rejected" if checked.findings else verification.verdict.decision,
+            findings=(*checked.findings, *verification.verdict.findings),
+            not_checked=(_SKIPPED["checks"], *checked.not_checked),
+            scores=tuple(checked.scores),
+        )
+        return replace(verification, verdict=verdict.letting_out(sandbox.outside))
+
+    def _by_rules(self, change: Change) -> Verification:
+        scope, policy = self._harness.scope, self._harness.policy
+        tracked = planner.tracked_part(change, scope)
+        effects = planner.effects(tracked)
+        check = PolicyCheck(tracked, effects, {}, scope)
+        faults = [*check.breaches(None), *syntax_findings(tracked, policy)]
+        holds = [*check.holds(), *rest_wiped(change, scope)]
+        if POLICY_FILE in change.paths:
+            faults, holds = list(_apart_from_the_policy(faults)), [_POLICY_EDIT, *_apart_from_the_policy(holds)]
+        decision: Decision = "rejected" if faults else "held" if holds else "accepted"
+        verdict = Verdict("", decision, "unknown", "", effects, (*faults, *holds), not_checked=(_SKIPPED["rules"],))
+        return Verification(verdict, change, None)
+
+    def _check_evidence(self, findings: Sequence[Finding], notes: Sequence[str]) -> None:
+        """A fault of the machine, or a check that never answers, is no reason to take back all the agent's work."""
+        probes = self._harness.policy.probes
+        if left_out := next((needs_sandbox(probe) for probe in probes if needs_sandbox(probe) in notes), None):
+            raise MachineError(left_out)
+        for finding in (finding for finding in findings if finding.kind == "missing-evidence"):
+            if finding.message.startswith(NO_SANDBOX):
+                raise MachineError(finding.message, finding.hint)
+            if any(probe.role == "check" and probe.name == finding.address for probe in probes):
+                raise MachineError(f"{finding.address}: {finding.message}", finding.hint)
+
+    def _a_check_fails(self, changes: Sequence[Change], state: State) -> bool:
+        policy = self._harness.policy
+        with self._harness.sandbox(self._scan) as sandbox:
+            return any(
+                not Runner(sandbox, policy).probe(probe, state).succeeded
+                for probe in policy.probes
+                if probe.role == "check" and probe.use not in CHANGE_CHECKS
+                if not probe.when or any(changed_among(probe.when, change) for change in changes)
+            )
+
+    def _may_skip(self, change: Change) -> bool:
+        path = change.paths[-1]
+        if not isinstance(change.after.get(path), Excerpt):
+            return False
+        if self._stage == "checks":
+            return True
+        real = self._scan.real_path(path)
+        is_only_rows = all("/" in address.split(effect.address)[1] for effect in planner.effects(change))
+        return is_only_rows and os.path.exists(real) and os.path.getsize(real) > _SMALL
+
+
+def check_sandbox(harness: OpenHarness) -> None:
+    """Raises if the policy has a probe that this machine cannot run."""
+    for probe in harness.policy.probes:
+        if probe.use not in CHANGE_CHECKS and not (probe.use in READY_MADE and READY_MADE[probe.use].only_reads):
+            if not chosen(harness.policy.sandbox):
+                message = f"The {probe.role} {probe.name!r} needs a sandbox, and none works here."
+                raise MachineError(message, "`evoundo doctor` says why.")
+            return
+
+
+def _apart_from_the_policy(findings: Sequence[Finding]) -> Iterator[Finding]:
+    return (finding for finding in findings if address.split(finding.address)[0] != POLICY_FILE)
