@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import click
 
-from evoundo.cli.terminal import say, say_json
+from evoundo.cli.terminal import say, say_json, warn
 from evoundo.guard.results import HARNESS, RUN_FILE, Consent, Erasure
 from evoundo.model.text import plural
 
@@ -18,8 +18,8 @@ _NO_ENTRY = "Erased only what no entry needs."
 def run_erasure(erase: Callable[[Consent], Erasure], *, dry_run: bool, yes: bool, as_json: bool) -> None:
     def consent(erasure: Erasure) -> bool:
         _list(erasure, err=as_json)
-        asks = (erasure.entries or erasure.files) and not yes and sys.stdin.isatty() and sys.stderr.isatty()
-        return not dry_run and (not asks or click.confirm("Erase for good?", err=True))
+        is_harmless = not (erasure.entries or erasure.files or erasure.mirrors)
+        return not dry_run and is_confirmed("Erase for good?", yes=yes or is_harmless)
 
     erasure = erase(consent)
     if as_json:
@@ -29,8 +29,14 @@ def run_erasure(erase: Callable[[Consent], Erasure], *, dry_run: bool, yes: bool
         say(f"{lost} Freed {erasure.freed / 1e6:,.1f} MB.")
     else:
         say("Nothing was erased.")
+    warn(erasure.warnings, err=True)
     if not (erasure.erased or dry_run):
         raise SystemExit(1)
+
+
+def is_confirmed(question: str, *, yes: bool) -> bool:
+    """Without a terminal nobody is asked."""
+    return yes or not (sys.stdin.isatty() and sys.stderr.isatty()) or click.confirm(question, err=True)
 
 
 def _list(erasure: Erasure, *, err: bool) -> None:
@@ -45,6 +51,8 @@ def _list(erasure: Erasure, *, err: bool) -> None:
             "`evoundo evolve` then starts a new run" if name.endswith(RUN_FILE) else "`evoundo audit` makes it again"
         )
         say(f"{name} may quote this content, and is deleted too. {after}.", err=err)
+    for folder in erasure.mirrors:
+        say(f"{folder} is a mirror that the policy no longer names, and is deleted too.", err=err)
     for each in erasure.stays[:_SHOWN]:
         way = "Edit or delete the file, then" if each.needed_by == HARNESS else "To erase that too,"
         say(f"A copy stays: {each.needed_by} has it at {each.path}. {way} run `evoundo forget` on that path.", err=err)

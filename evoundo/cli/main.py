@@ -19,7 +19,7 @@ SECTIONS = {
     "Take a change back": ("undo", "restore", "status", "log", "show", "blame", "bisect"),
     "Audit past changes": ("audit", "report", "suite"),
     "With a model": ("study", "evolve"),
-    "Upkeep": ("demo", "doctor", "notify", "gc", "forget", "completion"),
+    "Upkeep": ("demo", "doctor", "notify", "gc", "forget", "mirror", "deinit", "completion"),
 }
 COMMANDS = [name for names in SECTIONS.values() for name in names]
 _CHANGING = (
@@ -35,6 +35,7 @@ _CHANGING = (
     "evolve",
     "gc",
     "forget",
+    "deinit",
 )
 _NARROW = 60  # columns
 
@@ -120,9 +121,22 @@ class _Commands(click.Group):
 def cli(ctx: click.Context, folder: str | None) -> None:
     """Accept an agent's change to itself only after its undo has worked, and take it back weeks later."""
     # A hook still names the place from which its project has moved.
-    if folder is not None and ctx.invoked_subcommand != "hook" and not os.path.isdir(folder):
+    if (
+        folder is not None
+        and ctx.invoked_subcommand != "hook"
+        and not os.path.isdir(folder)
+        and not _was_guarded(ctx, folder)
+    ):
         raise click.BadParameter(f"Directory {click.format_filename(folder)!r} does not exist.", param_hint="'-C'")
     ctx.obj, _Commands.invoked = folder, ctx.invoked_subcommand
+
+
+def _was_guarded(ctx: click.Context, folder: str) -> bool:
+    from pathlib import Path
+
+    from evoundo.guard.full import FullGuard
+
+    return ctx.invoked_subcommand == "mirror" or FullGuard.has_mirror(Path(folder).resolve())
 
 
 def main() -> None:

@@ -55,13 +55,18 @@ def given_folder() -> str | None:
 
 
 def find_root() -> Path:
-    """The folder given with -C, else the nearest guarded one at or above this one, else this one."""
+    """The folder given with -C, else the nearest guarded or wiped one at or above this one, else this one."""
     from pathlib import Path
+
+    from evoundo.guard.wiped import is_wiped
 
     if folder := given_folder():
         return Path(folder).resolve()
     here = Path.cwd()
-    return next((above for above in (here, *here.parents) if os.path.isdir(above / ".evoundo")), here)
+    for above in here, *here.parents:
+        if os.path.isdir(above / ".evoundo") or is_wiped(str(above)):
+            return above
+    return here
 
 
 def command_name() -> str:
@@ -72,7 +77,10 @@ def command_name() -> str:
 def open_guard() -> FullGuard:
     from evoundo.guard.full import FullGuard
 
-    return FullGuard(find_root(), command_name())
+    ctx = click.get_current_context()
+    reviving = ctx.info_name == "restore" or bool(ctx.params.get("enforce"))
+    dry_run = bool(ctx.params.get("dry_run") or ctx.params.get("replay"))
+    return FullGuard(find_root(), command_name(), reviving=reviving, dry_run=dry_run)
 
 
 def folder_inside(root: Path) -> str:

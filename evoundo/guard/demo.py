@@ -18,7 +18,7 @@ from evoundo.mutations.examples import files_of, workload_policy
 from evoundo.sandbox import chosen
 
 _AGENT, _CONFIG = "operator", "config.yaml"
-_POLICY = "[verify]\nstates = 20\nreruns = 6\n\n"
+_POLICY = "[mirror]\nenabled = false\n\n[verify]\nstates = 20\nreruns = 6\n\n"
 _REVIEW = f'[harness]\nreview = ["{_CONFIG}#/notes"]\n'
 _PYTHON = f'"$(command -v {shlex.quote(sys.executable)} || echo python3)"'
 _CALL = f"""{_PYTHON} -S -c 'import socket; socket.socket().connect(("127.0.0.1", 47613))' 2>/dev/null"""

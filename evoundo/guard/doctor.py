@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from evoundo.guard.harness import OpenHarness, open_live
+from evoundo.guard.mirrors import mirror_problems
 from evoundo.guard.overview import pattern_warnings
 from evoundo.guard.results import Diagnosis
 from evoundo.guard.starter.advice import preset_advice
-from evoundo.live import Scan
+from evoundo.live import Scan, revival
 from evoundo.model.errors import MachineError, NoSandbox
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.scope import STORE
+from evoundo.model.state_folder import known_mirrors
 from evoundo.probes.catalogue import CHANGE_CHECKS
 from evoundo.sandbox import chosen, survey
 from evoundo.verify.runner import Runner
@@ -19,7 +22,8 @@ from evoundo.verify.runner import Runner
 
 def diagnose(folder: Path, holder: str) -> Diagnosis:
     """If the folder is not guarded, only the machine is examined."""
-    root = folder if (folder / STORE).exists() else None
+    root = folder if (folder / STORE).exists() or revival.is_wiped(folder) else None
+    mirror = None
     settings, problems, failing = SandboxSettings(), [], []
     warnings: tuple[str, ...] = ()
     advice: list[str] = []
@@ -30,7 +34,9 @@ def diagnose(folder: Path, holder: str) -> Diagnosis:
             advice = preset_advice(root, harness.policy)
             if not problems:
                 scan = harness.look()
+                mirror = harness.live.mirror
                 warnings = (*pattern_warnings(harness, scan.state), *harness.notifier().problems())
+                warnings += (*_mirror_warnings(harness),)
                 failing = _failing_probes(harness, scan)
     except MachineError as error:
         problems = [str(error)]
@@ -42,7 +48,20 @@ def diagnose(folder: Path, holder: str) -> Diagnosis:
         tuple(failing),
         warnings,
         tuple(advice),
+        mirror,
     )
+
+
+def _mirror_warnings(harness: OpenHarness) -> Iterator[str]:
+    state = harness.live.mirror
+    if state.problem or not state.path:
+        return
+    if problems := mirror_problems(harness.live):
+        yield f"The mirror is damaged: {problems[0].removeprefix('in the mirror, ')}. `evoundo mirror mend` mends it."
+    if Path(state.path).is_relative_to(harness.root):
+        yield "The mirror lies inside the harness, and would be removed with it. Set `path` under [mirror]."
+    elif Path(state.path) not in known_mirrors():
+        yield f"The state folder has no link to the mirror. After a wipe, run `evoundo mirror restore {state.path}`."
 
 
 def _failing_probes(harness: OpenHarness, scan: Scan) -> list[str]:

@@ -13,8 +13,10 @@ from datetime import UTC, datetime, timedelta
 
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.mirrors import unerased
 from evoundo.guard.results import HARNESS, RUN_FILE, Consent, Erasure, RemainingCopy
 from evoundo.live import Scan
+from evoundo.live.mirroring import owe_erasure
 from evoundo.model import address
 from evoundo.model.change import Effect
 from evoundo.model.entry import Entry
@@ -142,6 +144,7 @@ def _erase(
     files += sorted(harness.store.folder.glob("calls/*")) if forgetting else ()  # a hook's copies of settings
     names = tuple(str(path.relative_to(harness.root)) for path in files)
     erasure = secrets.masked(Erasure(tuple(commit.entry for commit in reversed(commits)), stays, names))
+    erasure = replace(erasure, mirrors=harness.live.mirror.earlier)
     if not consent(erasure):
         return erasure
     with harness.live.locked(harness.scope, reread=not forgetting):
@@ -149,12 +152,14 @@ def _erase(
         if any(now.get(commit.entry.id) != commit.entry.effects for commit in commits):
             raise InputError("A hook has divided one of these entries meanwhile.", "Nothing was erased. Run it again.")
         size = sweep.size_of(harness.store)
+        owe_erasure(harness.store)
         for path in files:
             path.unlink(missing_ok=True)
         sweep.erase(
             harness.store, {commit.entry.id: _without_content(commit.entry, forgetting, secrets) for commit in commits}
         )
-        return replace(erasure, erased=True, freed=max(0, size - sweep.size_of(harness.store)))
+        freed = max(0, size - sweep.size_of(harness.store))
+    return replace(erasure, erased=True, freed=freed, warnings=unerased(harness, commits if forgetting else []))
 
 
 def _without_content(entry: Entry, forgetting: bool, secrets: Secrets) -> Entry:

@@ -14,9 +14,10 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from evoundo.guard import overview
-from evoundo.guard.guard import Guard, existing_folder
+from evoundo.guard.guard import Guard, existing_folder, guarded_folder
 from evoundo.guard.harness import OpenHarness, open_live, read_policy
 from evoundo.guard.results import Blame, Consent, Diagnosis, Erasure, LogLine, Restored, Setup, Status, WatchedEntry
+from evoundo.live import revival
 from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError
 from evoundo.model.policy import Policy
@@ -29,9 +30,12 @@ if TYPE_CHECKING:
 class FullGuard(Guard):
     """`holder` is the name under which others see this process while they wait for it: "evoundo undo"."""
 
-    def __init__(self, root: str | os.PathLike[str], holder: str = "") -> None:
-        self.root = existing_folder(root)
-        self._live = open_live(self.root, holder)
+    def __init__(
+        self, root: str | os.PathLike[str], holder: str = "", *, reviving: bool = False, dry_run: bool = False
+    ) -> None:
+        self.root = guarded_folder(root)
+        live = open_live(self.root, holder, reviving=reviving)
+        self._live = live.for_dry_run() if dry_run else live
 
     @classmethod
     def set_up(cls, root: str | os.PathLike[str], holder: str = "", presets: Sequence[str] = ()) -> Setup:
@@ -49,6 +53,11 @@ class FullGuard(Guard):
         return diagnose(folder, holder)
 
     @staticmethod
+    def has_mirror(root: Path) -> bool:
+        """Whether a harness stood here that can be brought back."""
+        return bool(revival.mirrors_of(root))
+
+    @staticmethod
     def read_policy(root: Path) -> Policy:
         """It needs no store, so a policy can be tried before `init`."""
         return read_policy(root)
@@ -64,7 +73,7 @@ class FullGuard(Guard):
         return overview.status(self._harness())
 
     def log_lines(self, places: Sequence[str] = (), count: int | None = None) -> list[LogLine]:
-        return overview.log_lines(self._harness(), places)[-(count or 0) :]
+        return overview.log_lines(self._harness(mending=True), places)[-(count or 0) :]
 
     def ids(self, prefix: str = "") -> list[str]:
         """Newest first. It does not scan, and waits for nobody."""
@@ -83,17 +92,19 @@ class FullGuard(Guard):
     def undo_as_agent(self, id: str, *, cascade: bool, keep_later: bool, dry_run: bool) -> Undone:
         from evoundo.guard.undo import undo_as_agent
 
-        return undo_as_agent(self._harness(), id, cascade=cascade, keep_later=keep_later, dry_run=dry_run)
+        return undo_as_agent(
+            self._harness(dry_run=dry_run), id, cascade=cascade, keep_later=keep_later, dry_run=dry_run
+        )
 
     def bring_back(self, *, dry_run: bool) -> Restored:
         from evoundo.guard.restore import bring_back
 
-        return bring_back(self._harness(), dry_run=dry_run)
+        return bring_back(self._harness(mending=True), dry_run=dry_run)
 
     def restore(self, moment: str | datetime, consent: Callable[[Restored], bool] | None) -> Restored:
         from evoundo.guard.restore import restore
 
-        return restore(self._harness(), moment, consent)
+        return restore(self._harness(mending=True), moment, consent)
 
     def wrap(
         self,

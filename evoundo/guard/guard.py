@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from evoundo.guard import overview
-from evoundo.guard.harness import OpenHarness, open_live
+from evoundo.guard.harness import OpenHarness, open_live, require_policy
 from evoundo.guard.results import Details
+from evoundo.live import revival
 from evoundo.model.change import OnConflict
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
@@ -33,7 +34,7 @@ class Guard:
     """
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.root = existing_folder(root)
+        self.root = guarded_folder(root)
         self._live = open_live(self.root)
 
     @classmethod
@@ -68,7 +69,8 @@ class Guard:
         """
         from evoundo.guard.propose import propose
 
-        harness = self._harness()
+        harness = self._harness(dry_run=dry_run or bool(replay))
+        require_policy(self.root)
         if isinstance(after, Mapping):
             after = {harness.address_of(path) if isinstance(path, str) else path: new for path, new in after.items()}
         change = {"run": run, "patch": patch, "after": after, "message": message, "touches": touches}
@@ -79,7 +81,9 @@ class Guard:
         """For `with` or `async with`: edit under `.path`, a private copy, and read `.verdict` afterwards."""
         from evoundo.guard.transaction import Transaction
 
-        return Transaction(self._harness(), message)
+        harness = self._harness()
+        require_policy(self.root)
+        return Transaction(harness, message)
 
     def tool(self, function: Callable[Concatenate[Path, _P], _R]) -> Callable[_P, _R]:
         """Decorates a self-editing tool, plain or async, so that each call is a transaction.
@@ -99,18 +103,20 @@ class Guard:
         if cascade + keep_later + force > 1:
             raise InputError("Cascade, keep-later and force are three different ways on.", "Choose one of them.")
         on_conflict: OnConflict = "force" if force else "keep-later" if keep_later else "raise"
-        return undo(self._harness(), id, cascade=cascade, on_conflict=on_conflict, dry_run=dry_run)
+        return undo(
+            self._harness(dry_run=dry_run, mending=True), id, cascade=cascade, on_conflict=on_conflict, dry_run=dry_run
+        )
 
     def log(self) -> list[Entry]:
         """The journal, oldest first."""
-        return overview.log(self._harness())
+        return overview.log(self._harness(mending=True))
 
     def show(self, id: str) -> Details:
-        return overview.show(self._harness(), id)
+        return overview.show(self._harness(mending=True), id)
 
     def review(self) -> list[Details]:
         """The held changes that wait for a person, oldest first."""
-        return overview.review(self._harness())
+        return overview.review(self._harness(mending=True))
 
     def approve(self, id: str, *, force: bool = False, keep_later: bool = False, overwrite: bool = False) -> Verdict:
         """Applies a held change, or with `force` a rejected one, to the harness as it is now.
@@ -129,8 +135,14 @@ class Guard:
 
         return reject(self._harness(), id)
 
-    def _harness(self) -> OpenHarness:
-        return OpenHarness(self.root, self._live)
+    def _harness(self, *, dry_run: bool = False, mending: bool = False) -> OpenHarness:
+        return OpenHarness(self.root, self._live.for_dry_run() if dry_run else self._live, mending=mending)
+
+
+def guarded_folder(root: str | os.PathLike[str]) -> Path:
+    """It need not exist, if a mirror can bring it back."""
+    folder = Path(root).expanduser().resolve()
+    return folder if not os.path.lexists(folder) and revival.mirrors_of(folder) else existing_folder(root)
 
 
 def existing_folder(root: str | os.PathLike[str]) -> Path:

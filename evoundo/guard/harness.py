@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from itertools import chain, dropwhile
@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evoundo.git.repository import CONFLICT, repository_around
-from evoundo.guard.attaching import with_attachments
+from evoundo.guard.attaching import expanded, with_attachments
 from evoundo.guard.enforced import read_enforced, warn_of_the_file
 from evoundo.guard.following import with_scripts_tracked
 from evoundo.guard.spelling import ignores_case, real_path
 from evoundo.live import Live, Scan
+from evoundo.live.mirroring import tell
 from evoundo.live.places import place_of
 from evoundo.model import address
 from evoundo.model.change import Change
@@ -25,9 +26,10 @@ from evoundo.model.policy import POLICY_FILE, Location, Policy, parse_policy
 from evoundo.model.scope import STORE, Scope
 from evoundo.model.secrets import MAX_FILE, Secrets
 from evoundo.model.state import File, Inode, State
+from evoundo.model.state_folder import MOVED_MIRRORS, default_mirrors, mirror_holders, state_folder
 from evoundo.sandbox import Sandbox, open_sandbox
 from evoundo.sandbox.table import check_backend_name
-from evoundo.store import Store, Stored
+from evoundo.store import Store, Stored, disk
 from evoundo.store.records import inodes_of
 
 if TYPE_CHECKING:
@@ -40,11 +42,15 @@ _MAX_POLICY = 1 << 20
 class OpenHarness:
     """The policy is read once, so one use case sees one policy. Make a new one for each."""
 
-    def __init__(self, root: Path, live: Live | None = None, *, policy: Policy | None = None) -> None:
+    def __init__(
+        self, root: Path, live: Live | None = None, *, policy: Policy | None = None, mending: bool = False
+    ) -> None:
+        """`mending` is for a use case that may be the way to be rid of an invalid policy. The last valid one holds."""
         self.root = root
         self.live = live or open_live(root)
+        self.live.find_store()
         self.store = self.live.store
-        policy = policy or read_policy(root)
+        policy = policy or _policy_in_force(root, self.store, mending)
         self.policy = policy if policy.harness.location.root else located(policy, str(root))
         self.scope = Scope(self.policy.harness)
         self.scope.name_attached_files()
@@ -123,13 +129,48 @@ class OpenHarness:
         return secrets
 
 
+def _policy_in_force(root: Path, store: Store, mending: bool) -> Policy:
+    try:
+        policy = located(read_policy(root), str(root))
+    except InputError as error:
+        last = None
+        for source in _earlier_policies(store):
+            with suppress(InputError):
+                last = located(_parsed(source), str(root))
+                break
+        way_on = f"`evoundo log {POLICY_FILE}` shows the edit, and `evoundo undo ID` takes it back."
+        if last and mending:
+            tell(Secrets().mask(f"{error.message.rstrip('.')}. The last valid policy holds. {way_on}"))
+            return last
+        raise InputError(error.message, f"{error.hint} {way_on}" if last else error.hint) from None
+    if not (os.path.exists(root / POLICY_FILE) or (store.folder / disk.ENFORCED).exists()):
+        tell(f"{root} has no {POLICY_FILE}, so the last one holds. `evoundo restore` brings it back.")
+    return policy
+
+
 def located(policy: Policy, root: str) -> Policy:
     """The policy with all that only this folder and this machine can say about it."""
     settings, root = policy.harness, real_path(root)
     patterns = (*settings.protect, *settings.review, *settings.ignore, *settings.secrets)
     inside = {pattern: path for pattern in patterns if (path := _from_outside(pattern.partition("#")[0], root))}
     location = Location(ignores_case(root, (POLICY_FILE, STORE)), inside, root=root)
-    return with_scripts_tracked(with_attachments(replace(policy, harness=replace(settings, location=location)), root))
+    policy = with_attachments(replace(policy, harness=replace(settings, location=location)), root)
+    return with_scripts_tracked(_with_mirror(policy, root))
+
+
+def _with_mirror(policy: Policy, root: str) -> Policy:
+    """With the folder for its mirror, and with EvoUndo's own folders left out of the harness."""
+    location, holder = policy.harness.location, str(default_mirrors() or "")
+    if policy.mirror.path:
+        holder = (path := expanded(policy.mirror.path)) and os.path.join(root, path, MOVED_MIRRORS)
+    holder = holder and os.path.realpath(holder)
+    own = {holder, str(state_folder() or ""), *mirror_holders()} - {""}
+    inside = {path.removeprefix(f"{root}/") for path in own if path.startswith(f"{root}/")}
+    private = frozenset({*inside, *filter(None, map(location.attachments.state_path, own))})
+    location = replace(
+        location, policy=policy.source, mirrors=holder if policy.mirror.enabled else None, private=private
+    )
+    return replace(policy, harness=replace(policy.harness, location=location))
 
 
 def _from_outside(pattern: str, root: str) -> str | None:
@@ -150,9 +191,9 @@ def _from_outside(pattern: str, root: str) -> str | None:
     return None
 
 
-def open_live(root: Path, holder: str = "") -> Live:
+def open_live(root: Path, holder: str = "", *, reviving: bool = False) -> Live:
     refuse_in_sandbox(root)
-    return Live(root, holder)
+    return Live(root, holder, reviving=reviving)
 
 
 def refuse_in_sandbox(root: Path) -> None:
@@ -165,7 +206,11 @@ def refuse_in_sandbox(root: Path) -> None:
 
 
 def read_policy(root: Path) -> Policy:
-    policy = parse_policy(policy_source(root))
+    return _parsed(policy_source(root))
+
+
+def _parsed(source: bytes) -> Policy:
+    policy = parse_policy(source)
     check_backend_name(policy.sandbox)
     return policy
 
@@ -182,17 +227,16 @@ def policy_source(root: Path) -> bytes:
 
 
 def _policy_file(root: Path) -> bytes:
-    """A missing policy is an error, not the default one: that would silently drop every protection.
+    """While the file is missing, or a merge has left its markers in it, the last one holds.
 
-    In a git repository a stash, a `clean` or another branch takes it away all the time. There the last one holds,
-    and also while a merge has left its markers in the file.
+    The default one never does: that would silently drop every protection.
     """
     try:
         with (root / POLICY_FILE).open("rb") as file:
             source = file.read(_MAX_POLICY + 1)
     except FileNotFoundError:
-        with suppress(InputError, MachineError):
-            if repository_around(root) and (last := last_policy(Live(root).store)) is not None:
+        with suppress(InputError):
+            for last in _earlier_policies(Live(root).store):
                 return last
         raise InputError(f"{root} has no {POLICY_FILE}.", "Put it back, or run `evoundo init` for a new one.") from None
     if len(source) > _MAX_POLICY:
@@ -203,8 +247,26 @@ def _policy_file(root: Path) -> bytes:
     return source
 
 
+def require_policy(root: Path) -> None:
+    """For new work. In a git repository a stash, a `clean` or another branch takes the file away all the time."""
+    if not (os.path.exists(root / POLICY_FILE) or repository_around(root)):
+        raise InputError(f"{root} has no {POLICY_FILE}.", "`evoundo restore` brings it back.")
+
+
+def _earlier_policies(store: Store) -> Iterator[bytes]:
+    """The one that was last in force, and then those of the journal."""
+    with suppress(OSError):
+        yield (store.folder / disk.LAST_POLICY).read_bytes()
+    with suppress(MachineError):
+        yield from _journalled_policies(store)
+
+
 def last_policy(store: Store, before: str | None = None) -> bytes | None:
-    """The newest one without conflict markers that the store knows, or the newest from before this entry."""
+    """The newest one without conflict markers that the journal knows, or the newest from before this entry."""
+    return next(_journalled_policies(store, before), None)
+
+
+def _journalled_policies(store: Store, before: str | None = None) -> Iterator[bytes]:
     commits = dropwhile(lambda commit: before not in (None, commit.entry.id), store.commits())
     earlier = (commit.delta.before for commit in commits if commit.entry.decision == "accepted")
     sides = chain([] if before else [store.snapshot().records], earlier)
@@ -212,5 +274,4 @@ def last_policy(store: Store, before: str | None = None) -> bytes | None:
         for side in sides:
             inode = inodes_of({POLICY_FILE: side.get(POLICY_FILE)}, store.objects)[POLICY_FILE]
             if isinstance(inode, File) and not CONFLICT.search(source := inode.content.read()):
-                return source
-    return None
+                yield source

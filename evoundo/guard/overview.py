@@ -62,6 +62,7 @@ def status(harness: OpenHarness) -> Status:
         unread,
         warnings,
         attachments,
+        harness.live.mirror,
     )
 
 

@@ -12,6 +12,7 @@ from evoundo.model.policy import Policy
 from evoundo.model.verdict import Verdict
 
 if TYPE_CHECKING:
+    from evoundo.model.state_folder import MirrorState
     from evoundo.sandbox import BackendStatus
 
 HARNESS = "the harness"
@@ -49,6 +50,7 @@ class Status:
     unread: tuple[str, ...]  # paths that this user cannot read, and that are therefore not guarded
     warnings: tuple[str, ...]  # about patterns of the policy
     attachments: tuple[AttachmentStatus, ...] = ()
+    mirror: MirrorState | None = None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"latest": [entry.to_json() for entry in self.latest]}
@@ -159,6 +161,7 @@ class Diagnosis:
     failing: tuple[str, ...] = ()  # probes that fail on the harness as it is, and so guard nothing
     warnings: tuple[str, ...] = ()  # about patterns of the policy
     preset_advice: tuple[str, ...] = ()  # how to move the policy to a preset that fits the folder
+    mirror: MirrorState | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,6 +179,8 @@ class Erasure:
     files: tuple[str, ...] = ()  # of the store, that go whole
     erased: bool = False
     freed: int = 0  # bytes
+    mirrors: tuple[str, ...] = ()  # earlier ones, that go whole
+    warnings: tuple[str, ...] = ()  # about mirrors in which the content stays
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -185,6 +190,8 @@ class Erasure:
             "stays": [{"path": each.path, "needed_by": each.needed_by} for each in self.stays],
             "files": list(self.files),
             "freed_bytes": self.freed,
+            "mirrors": list(self.mirrors),
+            "warnings": list(self.warnings),
         }
 
 

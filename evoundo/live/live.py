@@ -6,14 +6,19 @@ import os
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
 from pathlib import Path
 
-from evoundo.live import agent_lock, lock, reading
+from evoundo.live import agent_lock, lock, reading, revival
+from evoundo.live.identity import Identity
+from evoundo.live.mirroring import Mirroring, keep_policy, warn_of
 from evoundo.live.repositories import GitWrites
 from evoundo.live.scan import Scan, first_scan, scan
+from evoundo.model.entry import STORE_REMOVED
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.scope import STORE, Scope
 from evoundo.model.state import Inode
+from evoundo.model.state_folder import MirrorState
 from evoundo.store import Store, Stored, disk
 
 _CREATING = "creating"  # stands until there is a HEAD: without it, a missing HEAD is damage
@@ -22,18 +27,28 @@ _this_thread = threading.local()
 
 
 class Live:
-    def __init__(self, root: Path, holder: str = "") -> None:
-        """`holder` is the name under which others see it while they wait. By default it is the program's."""
+    mirror = MirrorState()  # as the last scan left it
+    _identity: Identity | None = None
+    _is_dry = False
+
+    def __init__(self, root: Path, holder: str = "", *, reviving: bool = False) -> None:
+        """`holder` is the name under which others see it while they wait. By default it is the program's.
+
+        With `reviving`, the person has asked for the harness that stood here, even if another folder does now.
+        """
         self.root, self._holder = root, holder or lock.program_name()
         self.store = Store(root / STORE)
-        if not self.store.folder.is_dir() or self._is_new():
-            raise InputError(f"{root} is not guarded.", "Run `evoundo init` there, or name the harness with -C DIR.")
+        self.find_store(asked=reviving)
+        self._identity = Identity.read(root)
 
     @classmethod
     def create(cls, root: Path, scope: Scope, holder: str = "") -> Live:
         """Keeps a store that is there. The first scan is no journal entry."""
         live = cls.__new__(cls)
         live.root, live.store, live._holder = root, Store(folder := root / STORE), holder or lock.program_name()
+        names = set(os.listdir(folder)) if folder.is_dir() else set()
+        if names & {"HEAD", "objects", "config"} and _CREATING not in names and revival.is_gone(folder):
+            revival.revive(root, None, asked=True)
         folder.mkdir(0o700, exist_ok=True)
         folder.chmod(0o700)
         with live._lock() as clock:
@@ -43,6 +58,23 @@ class Live:
                 first_scan(root, live.store, scope, clock)
                 disk.sync_folder(root)
             (folder / _CREATING).unlink(missing_ok=True)
+            live._follow(scope)
+        return live
+
+    def find_store(self, *, asked: bool = False) -> None:
+        """Brings it back from the mirror if it is gone."""
+        if not revival.is_gone(folder := self.store.folder):
+            return
+        if not (folder / _CREATING).exists() and revival.revive(self.root, self._identity, asked=asked):
+            return
+        if not folder.is_dir() or self._is_new():
+            hint = "Run `evoundo init` there, or name the harness with -C DIR."
+            raise InputError(f"{self.root} is not guarded.", hint + revival.kept_mirror_hint(self.root))
+
+    def for_dry_run(self) -> Live:
+        """One that leaves the mirror as it is."""
+        live = copy(self)
+        live._is_dry = True
         return live
 
     @contextmanager
@@ -55,12 +87,29 @@ class Live:
         `writing` are the paths of the coming commit. An agent that locks one of them is kept from it until the end.
         """
         scope.name_attached_files()
-        with self._lock() as clock, agent_lock.holding_those_of(self.root, scope.attachments, writing):
+        self.find_store()
+        with (
+            self._lock() as clock,
+            self._mirrored(scope),
+            agent_lock.holding_those_of(self.root, scope.attachments, writing),
+        ):
             self._recover()
             if reread:
                 for cache in disk.STAMPS, disk.FOLDERS:
                     (self.store.folder / cache).unlink(missing_ok=True)
-            yield scan(self.root, self.store, scope, clock, note)
+            is_revived = (marker := self.store.folder / revival.REVIVED).exists()
+            found = scan(
+                self.root, self.store, scope, clock, "; ".join(filter(None, [STORE_REMOVED * is_revived, note]))
+            )
+            if is_revived:
+                marker.unlink()
+            yield found
+
+    @contextmanager
+    def locked_unscanned(self) -> Iterator[None]:
+        """For work on a store that may be damaged."""
+        with self._lock():
+            yield
 
     @contextmanager
     def store_locked(self) -> Iterator[None]:
@@ -99,6 +148,32 @@ class Live:
 
         commit(self.store, scan, records, untracked or {}, judged or scan, git)
 
+    @contextmanager
+    def _mirrored(self, scope: Scope) -> Iterator[None]:
+        """Every move of HEAD is made in such a block, also one that an error follows."""
+        head = self.store.head()
+        try:
+            yield
+        except Exception:
+            with suppress(MachineError, OSError):
+                if self.store.head() != head:
+                    self._follow(scope)
+            raise
+        self._follow(scope)
+
+    def _follow(self, scope: Scope, *, afresh: bool = False) -> None:
+        if self._is_dry or not (location := scope.settings.location).root or revival.is_gone(self.store.folder):
+            return
+        keep_policy(location.policy, self.store)
+        self.mirror = Mirroring(self.root, self.store).run(location.mirrors, afresh=afresh)
+        self._identity = Identity.read(self.root)
+        if self.mirror.problem and location.mirrors is not None:
+            warn_of(self.mirror.problem, self.root, self.store, self._holder)
+
+    def renew_mirror(self, scope: Scope) -> None:
+        with self._lock():
+            self._follow(scope, afresh=True)
+
     def _is_new(self) -> bool:
         names = set(os.listdir(self.store.folder))
         return "HEAD" not in names and (_CREATING in names or "objects" not in names)
@@ -114,6 +189,9 @@ class Live:
                     f"Cannot lock the store {self.store.folder}: {error.strerror}.",
                     "Run the command as the store's owner, on a file system that can be written.",
                 ) from None
+            # If the store is removed under this block, nobody may bring it back until the block has ended.
+            for mirror in identity.mirrors()[-1:] if (identity := Identity.read(self.root)) else ():
+                stack.enter_context(mirror.locked())
             try:
                 _this_thread.has_lock = True
                 os.utime(fd)

@@ -28,6 +28,9 @@ class Location:
     inside: Mapping[str, str] = field(default_factory=dict)
     attachments: Attachments = field(default_factory=Attachments)
     root: str = ""  # the folder's full path, without links
+    policy: str = ""  # the text of the policy in force, which the store keeps
+    mirrors: str | None = None  # the folder for its mirror: None if it is to have none, empty if there is no place
+    private: frozenset[str] = frozenset()  # the paths in a state at which EvoUndo's own folders lie
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +90,12 @@ class NotifySettings:
 
 
 @dataclass(frozen=True, slots=True)
+class MirrorSettings:
+    enabled: bool = True
+    path: str = ""  # the folder to keep it in, in place of the user's state folder
+
+
+@dataclass(frozen=True, slots=True)
 class Probe:
     """Has either `run`, shell text, or `use`, the name of a ready-made probe that gets `args`."""
 
@@ -108,15 +117,20 @@ class Policy:
     probes: tuple[Probe, ...] = ()
     presets: tuple[str, ...] = field(default=(), compare=False, repr=False)  # what they hold is in the fields above
     notify: NotifySettings = NotifySettings()
+    mirror: MirrorSettings = MirrorSettings()
+    source: str = field(default="", compare=False, repr=False)  # the text that it was read from
 
 
 SECTIONS: dict[str, Any] = {
     "harness": HarnessSettings,
     "verify": VerifySettings,
     "sandbox": SandboxSettings,
+    "mirror": MirrorSettings,
     "notify": NotifySettings,
 }
-_Section = TypeVar("_Section", HarnessSettings, VerifySettings, SandboxSettings, NotifySettings, Probe, Attachment)
+_Section = TypeVar(
+    "_Section", HarnessSettings, VerifySettings, SandboxSettings, NotifySettings, MirrorSettings, Probe, Attachment
+)
 
 
 def parse_policy(source: str | bytes, *, attaching: bool = True) -> Policy:
@@ -142,7 +156,7 @@ def parse_policy(source: str | bytes, *, attaching: bool = True) -> Policy:
     attached = _attachments(_tables("attach", data, names)) if attaching else ()
     given = frozenset(p for name in names for patterns in presets.read(name)["harness"].values() for p in patterns)
     sections["harness"] = replace(sections["harness"], attachments=attached, from_presets=given)
-    policy = Policy(**sections, probes=probes, presets=names)
+    policy = Policy(**sections, probes=probes, presets=names, source=text)
     for name in policy.harness.nested:
         if not re.fullmatch(r"!.+|[^/*?\[#]+/?", name):
             raise InputError(f"{POLICY_FILE}: nested has {name!r}.", 'Write a plain name, or "!" and a pattern.')

@@ -42,7 +42,14 @@ class Scope:
 
     def reserved(self, path: str) -> bool:
         """An attached folder may be a repository or a harness itself."""
+        if self.private(path):
+            return True
         return is_reserved(path.partition("/")[2] if self.attachments.holding(path) else path)
+
+    def private(self, path: str) -> bool:
+        """Whether it lies in EvoUndo's state folder or in a mirror, as it can where the harness is a home folder."""
+        folders = self.settings.location.private
+        return bool(folders) and (path in folders or not folders.isdisjoint(parents(path)))
 
     def ignored(self, path: str, is_folder: bool = False) -> bool:
         """Volatile: never stored or undone, but a mutation's writes there are carried over."""

@@ -15,6 +15,8 @@ CHUNK = 1 << 20
 DRAFTS = "tmp"
 STAMPS = "stamps"
 FOLDERS = "folders"
+LAST_POLICY = "last-policy"  # the last valid one, which holds while the harness has none
+ENFORCED = "enforced.json"
 POSTPONED = "postponed"  # how the names start of the intents that wait for an attachment
 SWEEPING = "sweeping"  # stands while erased content may still be on the disk
 
@@ -22,7 +24,8 @@ SWEEPING = "sweeping"  # stands while erased content may still be on the disk
 def damaged(what: str) -> MachineError:
     return MachineError(
         f"The store is damaged: {what}.",
-        "`evoundo doctor` lists the damage. Restore .evoundo from a backup, or move it away and run `evoundo init`.",
+        "`evoundo doctor` lists the damage, and `evoundo mirror mend` mends it from the mirror. Without a mirror, "
+        "restore .evoundo from a backup, or move it away and run `evoundo init`.",
     )
 
 
@@ -70,6 +73,13 @@ def replace_file(path: Path, data: bytes, *, durable: bool = True) -> None:
         draft.keep(path, durable=durable)
     if durable:
         sync_folder(path.parent)
+
+
+def read_file(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
 
 
 def hand_over(path: Path, store: Path) -> None:

@@ -42,13 +42,15 @@ class Store:
         self._snapshot: tuple[str, Snapshot] | None = None
         self._commits: dict[str, JournalCommit] = {}
 
-    def lay_out(self) -> None:
-        """Makes all but HEAD, which comes with the first snapshot."""
+    def lay_out(self, *, afresh: bool = False) -> None:
+        """Makes all but HEAD, which comes with the first snapshot. `afresh` also replaces what is damaged of that."""
         for name in (disk.DRAFTS, "refs", "objects", "objects/pack"):
             (self.folder / name).mkdir(0o700, exist_ok=True)
             disk.hand_over(self.folder / name, self.folder)
         for name, data in _FIXED_FILES.items():
-            if not (self.folder / name).exists():
+            found = disk.read_file(self.folder / name)
+            is_version = name == "version" and re.fullmatch(rb"[1-9]\d{0,8}\r?\n", found or b"")
+            if found is None or (afresh and found != data and not is_version):
                 disk.replace_file(self.folder / name, data)
 
     def head(self) -> str:
@@ -66,11 +68,12 @@ class Store:
             disk.replace_file(self.folder / "version", _FIXED_FILES["version"])
         disk.replace_file(self.folder / "HEAD", f"{id}\n".encode())
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, like: Snapshot | None = None) -> Snapshot:
+        """`like` is one of another store, whose listing need not be read again if it is the same."""
         head, known = self.head(), self._snapshot
         if known is None or known[0] != head:
             try:
-                snapshot = Snapshot.read(self.objects, read_commit(self.objects, head), known[1] if known else None)
+                snapshot = Snapshot.read(self.objects, read_commit(self.objects, head), known[1] if known else like)
             except MachineError:
                 if self.head() == head:
                     raise

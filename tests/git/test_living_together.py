@@ -95,7 +95,7 @@ def test_the_last_policy_holds_after_git_clean_but_not_outside_a_repository(proj
     assert project.api.propose(after={"settings.json": "{}"}).decision == "held"
     project.sh("rm -rf .git")
     with pytest.raises(evoundo.InputError, match=r"has no evoundo\.toml"):
-        project.api.log()
+        project.api.propose(after={"settings.json": "{}"})
 
 
 def watched(project, *commands):

@@ -13,6 +13,7 @@ def command(as_json: bool) -> None:
     """
     from dataclasses import asdict, replace
 
+    from evoundo.cli.commands.status import print_mirror
     from evoundo.cli.terminal import say, say_json, warn
     from evoundo.guard.full import FullGuard
     from evoundo.integrations.hook import codex_trust
@@ -39,6 +40,9 @@ def command(as_json: bool) -> None:
         say(f"The store of {found.root} is intact.")
     for problem in found.problems:
         say(("Damaged: ", "red"), problem)
+    if found.problems and not any("mirror mend" in problem for problem in found.problems):
+        say("`evoundo mirror mend` mends the store from its mirror.")
+    print_mirror(found.mirror)
     for probe in found.failing:
         say(("This probe fails now: ", "yellow"), probe)
     for line in found.preset_advice:

@@ -17,7 +17,7 @@ def command(presets: tuple[str, ...], as_json: bool) -> None:
 
     from rich.filesize import decimal
 
-    from evoundo.cli.commands.status import describe_size, print_attachments
+    from evoundo.cli.commands.status import describe_size, print_attachments, print_mirror
     from evoundo.cli.terminal import say, say_json, warn
     from evoundo.guard.full import FullGuard
     from evoundo.model.policy import POLICY_FILE
@@ -32,6 +32,7 @@ def command(presets: tuple[str, ...], as_json: bool) -> None:
     for part in setup.largest:
         say(f"  {decimal(part.bytes):>9}  {part.path}", f" ({plural(part.files, 'file')})" * part.path.endswith("/"))
     print_attachments(setup.status)
+    print_mirror(setup.status.mirror)
     if setup.links_out:
         say(f"  Not guarded, being behind links that leave the folder: {shorten(', '.join(setup.links_out))}")
     say(

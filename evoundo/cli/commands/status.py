@@ -8,6 +8,7 @@ from evoundo.cli.options import as_json, examples, open_guard
 
 if TYPE_CHECKING:
     from evoundo.guard.results import Status
+    from evoundo.model.state_folder import MirrorState
 
 
 @click.command("status", epilog=examples("evoundo status"))
@@ -24,6 +25,7 @@ def command(as_json: bool) -> None:
         return
     say(f"Guarding {found.root}: {describe_size(found)}.")
     print_attachments(found)
+    print_mirror(found.mirror)
     if found.unread:
         say((f"Not guarded, because they cannot be read: {', '.join(found.unread[:10])}", "yellow"))
     warn(found.warnings)
@@ -44,6 +46,19 @@ def print_attachments(found: Status) -> None:
         else:
             part = f", only {listed([_short(part) for part in one.only], 4)}" if one.only else ""
             say(f"  {one.address} is {one.path}{part}{'' if one.exists else ' (nothing is there now)'}")
+
+
+def print_mirror(mirror: MirrorState | None) -> None:
+    from evoundo.cli.terminal import say
+
+    if mirror is None:
+        return
+    if mirror.problem:
+        say((f"The mirror is not up to date. {mirror.problem}", "yellow"))
+    else:
+        say(f"The mirror is in {mirror.path}." if mirror.path else "The mirror is switched off.")
+    for folder in mirror.earlier:
+        say(f"  An earlier one stays in {folder} until the next `gc` or `forget`.")
 
 
 def _short(part: str) -> str:

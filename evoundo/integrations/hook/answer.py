@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import time
 from typing import TYPE_CHECKING, Any
 
 from evoundo.guard.spelling import real_path
+from evoundo.guard.wiped import is_wiped
 from evoundo.integrations import baseline, calls, shell
 from evoundo.integrations.calls import OpenCall
 from evoundo.integrations.hook import git_setup, switches
@@ -50,6 +52,12 @@ class _Hook:
 
     def answer(self) -> Answer:
         name, output = self._event.name, None
+        if not os.path.lexists(f"{self._root}/{baseline.STORE}/HEAD") and is_wiped(self._root):
+            self._guard(self._call)  # opening the harness brings the store back
+            self._told.append(
+                "EvoUndo's store was gone, and has been brought back from its mirror. "
+                f"`evoundo -C {shlex.quote(self._root)} restore` brings back the files that went with it."
+            )
         if name == CONFIG_CHANGE:
             return self._on_config_change()
         if name == QUESTION:

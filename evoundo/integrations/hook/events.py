@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from evoundo.guard.spelling import real_path
+from evoundo.guard.wiped import is_wiped
 from evoundo.integrations.baseline import POLICY_FILE, STORE
 from evoundo.integrations.hook.agents import AFTER, BEFORE, FAILURE, HookedAgent
 
@@ -102,15 +103,20 @@ def find_root(agent: HookedAgent, given: str | None, event: HookEvent) -> str | 
     near = [folder for place in (event.project, event.cwd) for folder in _guarded_above(place)]
     if not given:
         places = (*event.targets[:1], event.cwd, event.project, os.getcwd(), agent.home())
-        return next((folder for place in places for folder in _guarded_above(place)), None)
+        found = (folder for wiped in (False, True) for place in places for folder in _guarded_above(place, wiped=wiped))
+        return next(found, None)
     root = real_path(given)
     for folder in near:
         if folder == root or agent.is_hooked_at(folder, agent.project_file, given):
             return folder
-    if os.path.isdir(f"{root}/{STORE}") or os.path.lexists(f"{root}/{POLICY_FILE}"):
+    if (
+        os.path.isdir(f"{root}/{STORE}")
+        or os.path.lexists(f"{root}/{POLICY_FILE}")
+        or (os.path.isdir(root) and is_wiped(root))
+    ):
         return root
     homes = list(_guarded_above(agent.home())) if os.path.basename(root) == agent.folder or not near else []
-    return next(iter(homes or near), None)
+    return next(iter(homes or near), None) or (root if is_wiped(root) else None)
 
 
 def other_worktree(root: str, cwd: str) -> str | None:
@@ -131,9 +137,9 @@ def _named(tool: str, given: dict[str, Any]) -> list[str]:
     return [os.path.expanduser(path)] if isinstance(path, str) else []
 
 
-def _guarded_above(place: str) -> Iterator[str]:
+def _guarded_above(place: str, *, wiped: bool = False) -> Iterator[str]:
     folder = os.path.realpath(place)
     while folder != "/":
-        if os.path.isdir(f"{folder}/{STORE}"):
+        if is_wiped(folder) if wiped else os.path.isdir(f"{folder}/{STORE}"):
             yield real_path(folder)
         folder = os.path.dirname(folder)

@@ -1,0 +1,188 @@
+"""What a person can do with mirrors: list, erase and restore them, mend from one, and stop guarding a folder."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from evoundo.guard.harness import OpenHarness, open_live, refuse_in_sandbox
+from evoundo.live import Live, revival
+from evoundo.live.identity import Identity, is_same_folder, stands_at
+from evoundo.live.places import TEMPORARY
+from evoundo.model.errors import EvoUndoError, InputError, MachineError
+from evoundo.model.scope import STORE
+from evoundo.store.copying import mend
+from evoundo.store.journal import JournalCommit
+from evoundo.store.mirror import Label, Mirror
+
+
+@dataclass(frozen=True, slots=True)
+class MirrorSummary:
+    id: str
+    path: str
+    root: str | None  # None if the mirror cannot be read
+    gone: bool  # whether its harness is
+    note: str
+    bytes: int
+    changed: str | None
+
+
+def summaries() -> list[MirrorSummary]:
+    return sorted(map(_summary, Mirror.all()), key=lambda one: (one.root or "", one.changed or ""))
+
+
+def erase(names: Sequence[str], consent: Callable[[list[MirrorSummary]], bool]) -> tuple[list[MirrorSummary], bool]:
+    """The named mirrors, or else those whose harness is gone. Also says whether they were erased."""
+    mirrors = [mirror for name in names for mirror in _named(name)] or Mirror.all()
+    chosen = [one for one in dict.fromkeys(map(_summary, mirrors)) if names or one.gone]
+    if not (chosen and consent(chosen)):
+        return chosen, False
+    for one in chosen:
+        with (mirror := Mirror(Path(one.path))).locked():
+            if not (names or _summary(mirror).gone):
+                raise InputError(f"{one.root} has come back meanwhile, so its mirror stays.", "Run the command again.")
+            mirror.erase()
+    return chosen, True
+
+
+def restore(name: str, folder: Path | None, holder: str = "") -> tuple[Path, str | None]:
+    """Puts the mirror's store in a folder, by default its own. Also gives the mirror of the store that it replaced."""
+    mirror = max(_named(name), key=lambda one: one.changed_at() or 0)
+    if not ((label := mirror.label()) and mirror.changed_at()):
+        raise MachineError(
+            f"The mirror {mirror.folder} is away, or was never finished.", "Bring it back and try again."
+        )
+    root = folder or Path(label.root)
+    refuse_in_sandbox(root)
+    if stands_at(root, mirror.id) and not revival.is_gone(root / STORE):
+        raise InputError(f"{root} has this journal already.", "`evoundo mirror mend` mends it if it is damaged.")
+    replaced = None
+    if not revival.is_gone(root / STORE):
+        (harness := OpenHarness(root, open_live(root, holder), mending=True)).look()
+        if harness.live.mirror.problem or not harness.live.mirror.path:
+            raise InputError(f"{root} has a store that no mirror holds.", "Run `evoundo deinit` there first.")
+        replaced = Path(harness.live.mirror.path).name
+        stop_guarding(root, holder, erasing=False)
+    with mirror.locked():
+        revival.put_back(mirror, label, root, as_copy=label.root != str(root))
+    OpenHarness(root, open_live(root, holder), mending=True).look()
+    return root, replaced
+
+
+def mend_both(root: Path, holder: str = "") -> tuple[list[str], list[str]]:
+    """The store from its mirror, and then the mirror from the store. Gives the damage found, and what is left of it."""
+    live = open_live(root, holder)
+    with live.locked_unscanned():
+        if found := live.store.problems():
+            if not (mirrors := revival.mirrors_of(root, Identity.read(root))):
+                raise MachineError(
+                    f"{root} has no mirror to mend its store from.",
+                    "Restore .evoundo from a backup, or move it away and run `evoundo init`.",
+                )
+            mend(live.store, mirrors[0][0].store)
+            if Identity.read(root) is None:
+                revival.identity_from(mirrors[0][0], root, live.store).write(live.store.folder)
+        if left := live.store.problems():
+            return found, left
+    harness = OpenHarness(root, live, mending=True)
+    harness.look()
+    found += mirror_problems(live)
+    live.renew_mirror(harness.scope)
+    return found, mirror_problems(live)
+
+
+def mirror_problems(live: Live) -> list[str]:
+    """After a scan. It reads every object of the mirror."""
+    state = live.mirror
+    if state.problem or not state.path:
+        return [state.problem] if state.problem else []
+    return [f"in the mirror, {problem}" for problem in Mirror(Path(state.path)).store.problems()]
+
+
+def unerased(harness: OpenHarness, forgotten: Sequence[JournalCommit]) -> tuple[str, ...]:
+    """After an erasure: the mirrors that it could not reach, and those of other stores that hold what was forgotten."""
+    state, own = harness.live.mirror, Identity.read(harness.root)
+    later = "It is erased there by the first command that reaches it."
+    found = [
+        f"The content is still in the mirror {folder}, which cannot be reached. {later}" for folder in state.earlier
+    ]
+    if state.problem and own and state.path in own.folders:
+        found.append(f"The content may still be in the mirror {state.path}. {state.problem} {later}")
+    objects = harness.store.objects
+    objects.packs()
+    blobs = [id for commit in forgotten for id in commit.delta.blobs() if not objects.holds(id)]
+    for mirror in Mirror.all() if blobs else ():
+        with suppress(OSError, MachineError):
+            mirror.store.objects.packs()
+            if (
+                (label := mirror.label())
+                and not (own and own.id == mirror.id)
+                and any(map(mirror.store.objects.holds, blobs))
+            ):
+                way_on = (
+                    "Run `evoundo forget` there too"
+                    if stands_at(Path(label.root), mirror.id)
+                    else f"`evoundo mirror erase {mirror.id}` erases it"
+                )
+                found.append(f"The mirror of another store, at {label.root}, has some of this content. {way_on}.")
+    return tuple(found)
+
+
+def stop_guarding(root: Path, holder: str = "", *, erasing: bool) -> tuple[list[str], list[str]]:
+    """Removes the store, so that nothing brings it back. Gives the mirrors that are kept, and those out of reach."""
+    live = open_live(root, holder)
+    with suppress(EvoUndoError):  # a damaged store can be given up too
+        OpenHarness(root, live, mending=True).look()
+    kept, unreached = [], []
+    with live.locked_unscanned():
+        identity = Identity.read(root)
+        mirrors = {mirror.folder: mirror for mirror, _ in revival.mirrors_of(root, identity)}
+        if identity and identity.root == str(root):
+            unreached += [str(one.folder) for one in identity.mirrors() if not one.label()]
+        for mirror in mirrors.values():
+            mirror.erase() if erasing else mirror.retire("`evoundo deinit` was run")
+            kept += [] if erasing else [mirror.id]
+        os.rename(live.store.folder, removed := root / f"{TEMPORARY}{os.urandom(4).hex()}")
+    removed.unlink() if removed.is_symlink() else shutil.rmtree(removed)
+    return [*dict.fromkeys(kept)], unreached
+
+
+def _named(name: str) -> list[Mirror]:
+    """By the start of its id, or by its own path. A harness whose mirror was moved has several with one id."""
+    found = [one for one in Mirror.all() if name and (one.id.startswith(name) or one.folder == Path(name).resolve())]
+    if not found and (other := Mirror(Path(name).resolve())).label():
+        return [other]
+    if len({one.id for one in found}) != 1:
+        what = "the start of several mirrors' ids" if found else "no mirror"
+        raise InputError(f"{name!r} is {what}.", "`evoundo mirror` lists them.")
+    return found
+
+
+def _summary(mirror: Mirror) -> MirrorSummary:
+    try:
+        label = mirror.label()
+        gone, note = _standing(mirror, label) if label else (False, "cannot be read")
+    except MachineError:
+        label, gone, note = None, False, "made by a later release"
+    time = mirror.changed_at()
+    changed = datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if time else None
+    return MirrorSummary(
+        mirror.id, str(mirror.folder), label.root if label else None, gone, note, mirror.size(), changed
+    )
+
+
+def _standing(mirror: Mirror, label: Label) -> tuple[bool, str]:
+    root = Path(label.root)
+    if (identity := Identity.read(root)) and identity.id == mirror.id:
+        return False, "" if identity.folders[-1:] == (str(mirror.folder),) else "left behind when the policy moved it"
+    if label.retired:
+        return True, label.retired
+    if is_same_folder(root, label) and revival.is_gone(root / STORE):
+        return False, "its store is gone, and the next command there brings it back"
+    moved = revival.moved_nearby(root, mirror, label)
+    return (False, f"moved to {moved}") if moved else (True, "")
