@@ -18,7 +18,7 @@ from evoundo import Guard, MachineError
 from evoundo.guard import erase
 from evoundo.guard.harness import OpenHarness
 
-POLICY = "[verify]\nstates = 1\nreruns = 0\n[harness]\nreview = [%s]\n"
+POLICY = "[mirror]\nenabled = false\n[verify]\nstates = 1\nreruns = 0\n[harness]\nreview = [%s]\n"
 REFUSED = b"content that gc is to erase"
 ROWS = "UPDATE notes SET body = 'coffee'; INSERT INTO notes VALUES (2, 'cats')"
 FILES = {"after": {"a.md": "ONE\n\ntwo\n", "new/b.md": "b\n", "old.md": None}}
