@@ -19,6 +19,7 @@ from evoundo.guard.harness import OpenHarness, open_live, policy_source
 from evoundo.guard.project_work import guarded_places, project_notice, project_paths
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.sorting import sort_parts
+from evoundo.guard.take_back import take_back
 from evoundo.guard.undo import undo
 from evoundo.integrations import baseline
 from evoundo.integrations.baseline import Baseline
@@ -174,30 +175,38 @@ class ToolCallGuard:
 
     def _answer_for(self, scan: Scan, own: Sequence[_Edits]) -> Iterator[str]:
         """A scan in the middle of a call may have met half of its work, so it is the sum that is judged."""
-        without, is_overwritten = scan.state, False
+        without = scan.state
         for edits in reversed(own):
-            outcome = planner.rebase(edits.change.reversed(), without, "keep-later")
-            without, is_overwritten = outcome.state, is_overwritten or bool(outcome.conflicts)
+            without = planner.rebase(edits.change.reversed(), without, "keep-later").state
         total = Change(without, scan.state)
         kept, refused = sort_parts(total, partial(self._judge, scan)) if total.paths else (None, [])
         refused_paths = {path for one in refused for path in one.change.paths}
-        pieces = [self._journal(scan, edits, kept, refused_paths) for edits in own][::-1]
-        for entry in (taken_back for _, taken_back in pieces if taken_back):
-            undo(self._harness, entry.id, on_conflict="keep-later" if is_overwritten else "force")
-        undo_rest = " and ".join(f"`{self._evoundo} undo {stayed.id}`" for stayed, _ in pieces if stayed)
-        for verification in refused:
-            verdict = commit_or_record(self._harness, scan, self._proposal(scan), [verification])[0]
-            approve = f"{self._evoundo} approve {verdict.id}" + " --force" * (verdict.decision == "rejected")
-            stays = f" It left the change to {self._files(kept.change)} as the call made it." if kept else ""
-            stays += f" The user can undo that part with {undo_rest}." if kept and undo_rest else ""
-            in_git = take_back_in_git(self._harness, verification.change)
-            fate = "is held for review" if verdict.decision == "held" else "was rejected"
-            yield (
-                f"The call ran, but EvoUndo took back what changed in {self._files(verification.change)}."
-                f"{_why_along(verification)}{stays}{in_git} "
-                f"The change {fate} as {verdict.id}:\n{_findings(verdict)}\n"
-                f"Tell the user. To have it back, also if it was their own edit, they run `{approve}`."
-            )
+        pieces = [self._journal(scan, edits, kept, refused_paths) for edits in own]
+        if not (entries := [entry for _, entry in pieces if entry]):
+            return
+        # A file of which only some keys are refused is in the entry that is taken back, and those keys stay there.
+        change = Change(scan.state.edit({path: without.get(path) for path in refused_paths}), scan.state)
+        taken = take_back(self._harness, entries, change, refused, self._proposal(scan))
+        stays = ""
+        if kept and taken:
+            ids = [*taken.undo.undoes] * bool(taken.undo.left) + [entry.id for entry, _ in pieces[::-1] if entry]
+            undo_rest = " and ".join(f"`{self._evoundo} undo {id}`" for id in ids)
+            rest = "the rest of " * (not refused_paths.isdisjoint(kept.change.file_paths))
+            stays = f" It left {rest}the change to {self._files(kept.change)} as the call made it."
+            stays += f" The user can undo that part with {undo_rest}." * bool(ids)
+        for entry in taken.kept if taken else ():
+            yield self._refusal(entry, stays)
+
+    def _refusal(self, entry: Entry, stays: str) -> str:
+        change, findings = self._harness.store.load(entry.id).change, entry.verdict.findings if entry.verdict else ()
+        approve = f"{self._evoundo} approve {entry.id}" + " --force" * (entry.decision == "rejected")
+        fate = "is held for review" if entry.decision == "held" else "was rejected"
+        return (
+            f"The call ran, but EvoUndo took back what changed in {self._files(change)}."
+            f"{_why_along(change, findings)}{stays}{take_back_in_git(self._harness, change)} "
+            f"The change {fate} as {entry.id}:\n{_listed(findings)}\n"
+            f"Tell the user. To have it back, also if it was their own edit, they run `{approve}`."
+        )
 
     def _journal(self, scan: Scan, edits: _Edits, kept: Verification | None, refused: set[str]) -> list[Entry | None]:
         """Makes a mutation of what stays. Returns its entry, and that of what must be taken back."""
@@ -240,7 +249,7 @@ class ToolCallGuard:
         if (verdict := self._judge(scan, change).verdict).decision != "accepted":
             opening = f"{self._files(change)} changed, perhaps not by the agent, and EvoUndo left it so."
             way_on = f"To take it back, the user can run `{self._evoundo} undo {entry.id}`."
-            text = "\n".join([f"{opening} It would have been {verdict.decision}:", _findings(verdict), way_on])
+            text = "\n".join([f"{opening} It would have been {verdict.decision}:", _listed(verdict.findings), way_on])
             yield self._harness.secrets(scan.state, change).mask(text)
 
     def _undo_proposal(self, entry: Entry) -> str:
@@ -319,12 +328,12 @@ def _shown(path: str) -> str:
     return f"~/{path.removeprefix(home)}" if path.startswith(home) else path
 
 
-def _why_along(refused: Verification) -> str:
-    named = {address.split(finding.address)[0] for finding in refused.verdict.findings}
-    along = [path for path in refused.change.file_paths if named.isdisjoint([path, *parents(path)])]
-    is_news = along and len(along) < len(refused.change.file_paths)
+def _why_along(change: Change, findings: Sequence[Finding]) -> str:
+    named = {address.split(finding.address)[0] for finding in findings}
+    along = [path for path in change.file_paths if named.isdisjoint([path, *parents(path)])]
+    is_news = along and len(along) < len(change.file_paths)
     return f" The change to {listed(along, _NAMED)} could not stay without the rest." if is_news else ""
 
 
-def _findings(verdict: Verdict) -> str:
-    return "\n".join(f"- {finding}" for finding in verdict.findings[:_NAMED])
+def _listed(findings: Sequence[Finding]) -> str:
+    return "\n".join(f"- {finding}" for finding in findings[:_NAMED])

@@ -1,6 +1,7 @@
 """What is taken back after a call, and what is left."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 from driver import attach
 from hooked import FILES, POLICY, SETTINGS, Session
 
-from evoundo import InputError
+from evoundo import Guard, InputError
 from evoundo.guard.erase import forget
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.sorting import sort_parts
@@ -36,8 +37,8 @@ def test_the_harmless_part_stays_and_the_others_are_held_or_rejected_apart(harne
         ("mutation", "accepted", "one", ["new/deep/note.md"]),
         ("outside", "accepted", "one", [".mcp.json", "a.json"]),
         ("undo", "accepted", None, [".mcp.json", "a.json"]),
-        ("mutation", "held", "one", MCP),
         ("mutation", "rejected", "one", ["a.json"]),
+        ("mutation", "held", "one", MCP),
     ]
     assert f" undo {session.guard.log()[-5].id}`" in told
     session.guard.undo(session.guard.log()[-5].id)
@@ -321,8 +322,14 @@ def test_an_entry_that_is_undone_while_the_hook_judges_it_is_not_divided(harness
 
     monkeypatch.setattr("evoundo.integrations.tool_calls.sort_parts", undo_first)
     session.bash(f"{ADD}; echo Hi. >> CLAUDE.md")
-    assert [label[:2] for label in session.labels(3)] == [
-        ("outside", "accepted"),
-        ("undo", "accepted"),
-        ("mutation", "held"),
-    ]
+    assert [label[:2] for label in session.labels(2)] == [("outside", "accepted"), ("undo", "accepted")]
+
+
+def test_a_harmless_key_stays_when_another_of_its_file_is_taken_back(harness):
+    session = Session(harness, 'protect = ["c.toml#/b"]', files={"c.toml": "a = 1\nb = 1\n"})
+    told = session.bash("sed -i s/1/2/ c.toml")
+    assert harness.read("c.toml") == "a = 2\nb = 1\n" and "It left the rest of the change to c.toml" in told
+    guard = Guard(harness.root)
+    guard.undo(re.search(r" undo (\w+)`", told)[1])
+    guard.approve(re.search(r" approve (\w+) --force`", told)[1], force=True)
+    assert harness.read("c.toml") == "a = 1\nb = 2\n"

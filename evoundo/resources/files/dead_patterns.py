@@ -86,8 +86,9 @@ def _warning(key: str, written: str, fault: _Fault) -> str:
 
 def _of_ignored_place(rule: Rule, state: State) -> _Fault | None:
     keys, inode = keys_of(rule.place), state.get(rule.stem)
-    if isinstance(inode, Dataset) and keys[1:]:
-        return _Fault("matches nothing, since only a whole table can be ignored", f"{rule.path}#{keys[0]}")
+    if isinstance(inode, Dataset) and keys[1:] and not (keys[1] == "*" and keys[2:]):
+        reason = "matches nothing, since only a table can be ignored, or a column as in `table/*/column`"
+        return _Fault(reason, f"{rule.path}#{keys[0]}")
     if isinstance(inode, File) and not holds_settings(rule.stem):
         return _Fault("matches nothing, since only keys of JSON, YAML, TOML and INI can be ignored", rule.path)
     if isinstance(inode, File) and "." in rule.place and not rule.place.startswith("/"):
