@@ -40,6 +40,14 @@ class NoSandbox(MachineError):
     """No backend works on this machine, so the command has not run."""
 
 
+class DamagedDataset(MachineError):
+    """A live dataset cannot be read as one."""
+
+
+class DamagedCopy(MachineError):
+    """The store's copy of a dataset cannot be read as one."""
+
+
 class Conflict(EvoUndoError):
     """Later work stands in the way of an undo or an approval. Nothing was changed."""
 

@@ -162,8 +162,14 @@ class DatasetDriver(Driver, Protocol):
     ) -> CopyComparison:
         """Writes and syncs `update`, which brings `copy` to what was seen, or makes it. Changes neither of the two.
 
-        MachineError, and no update, if the dataset is damaged, or locked for `wait` seconds.
+        There is no update after a MachineError: DamagedDataset, DamagedCopy, or a lock that lasts `wait` seconds.
         """
+
+    def update_for(self, copy: Path, update: Path, before: Content, after: Content) -> bool:
+        """Writes and syncs the update that makes the edit between two excerpts on the copy, unless that is made."""
+
+    def damage(self, copy: Path) -> str | None:
+        """What is wrong with it. It reads the whole file."""
 
     def apply_update(self, update: Path, copy: Path) -> None:
         """Durably. The copy must stand as at the comparison, but for any part of this same update."""

@@ -5,6 +5,7 @@ It is run as a script, and taking an image imports nothing of EvoUndo, so that i
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import sqlite3
@@ -68,14 +69,23 @@ def write(job: str, live: str, timeout: float, *files: str) -> None:
             _answer()
 
 
+def compare(live: str, timeout: float, copy: str, update: str, ignored: str, *halves: str) -> None:
+    from evoundo.resources.sqlite.pages import job
+
+    _answer(**job.compare(live, copy, update, halves, json.loads(ignored), wait=timeout))
+
+
 def main(job: str, live: str, timeout: str, *files: str) -> None:
     try:
         if job == "image":
             image(live, float(timeout), *files)
+        elif job == "compare":
+            compare(live, float(timeout), *files)
         else:
             write(job, live, float(timeout), *files)
     except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
-        _answer(error=str(error), code="_".join(getattr(error, "sqlite_errorname", "").split("_")[:2]))
+        code = getattr(error, "sqlite_errorname", None) or errno.errorcode.get(getattr(error, "errno", 0), "")
+        _answer(error=getattr(error, "strerror", None) or str(error), code="_".join(code.split("_")[:2]))
 
 
 if __name__ == "__main__":

@@ -19,15 +19,27 @@ from typing import Any
 
 from evoundo.model.change import Obstacle
 from evoundo.model.content import Content
-from evoundo.model.errors import MachineError
+from evoundo.model.errors import DamagedCopy, DamagedDataset, MachineError
 from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.model.resource import CopyComparison, Prepared
 from evoundo.resources.files.driver import expose
 from evoundo.resources.spool import Spool, content_at
 from evoundo.resources.sqlite.errors import blame_machine
-from evoundo.resources.sqlite.stamps import settled_stamp
+from evoundo.resources.sqlite.pages import updates
+from evoundo.resources.sqlite.pages.damage import damage as damage_in
 
-__all__ = ["apply_update", "collect", "compare", "expose", "prepare", "read", "replace_text", "replay"]
+__all__ = [
+    "apply_update",
+    "collect",
+    "compare",
+    "damage",
+    "expose",
+    "prepare",
+    "read",
+    "replace_text",
+    "replay",
+    "update_for",
+]
 
 BUSY_SECONDS = 30.0
 _CHILD = Path(__file__).with_name("child.py")
@@ -36,10 +48,11 @@ _CHILD = Path(__file__).with_name("child.py")
 class _Child:
     """Answers each request with one line of JSON. When its input ends, it rolls back whatever is not committed."""
 
-    def __init__(self, job: str, live: Path, *files: str) -> None:
-        self._live, self._verb = live, "read" if job == "image" else "write"
+    def __init__(self, job: str, live: Path, *files: str, wait: float | None = None) -> None:
+        self._live, self._verb = live, "read" if job in ("image", "compare") else "write"
+        seconds = BUSY_SECONDS if wait is None else wait
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-S", "-X", "utf8", _CHILD, job, live.absolute(), str(BUSY_SECONDS), *files],
+            [sys.executable, "-P", "-S", "-X", "utf8", _CHILD, job, live.absolute(), str(seconds), *files],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, "PYTHONPATH": os.pathsep.join([str(_CHILD.parents[3]), *filter(None, sys.path)])},
@@ -52,8 +65,14 @@ class _Child:
             os.write(self._process.stdin.fileno(), request)
         answer: dict[str, Any] = json.loads(self._process.stdout.readline() or '{"error": "its helper process died"}')
         if "error" in answer:
-            hint = _HINTS.get(answer.get("code", ""), "Check it with `PRAGMA integrity_check`, then try again.")
-            raise MachineError(f"Cannot {self._verb} the database {self._live}: {answer['error']}.", hint)
+            code = answer.get("code", "")
+            if code == "damaged copy":
+                message = f"The store's copy of the database {self._live} is damaged: {answer['error']}."
+                raise DamagedCopy(message, "The next command takes a new one.")
+            hint = answer.get("hint") or _HINTS.get(code, "Check it with `PRAGMA integrity_check`, then try again.")
+            raise (DamagedDataset if code == "damaged" else MachineError)(
+                f"Cannot {self._verb} the database {self._live}: {answer['error']}.", hint
+            )
         return answer
 
     def close(self) -> None:
@@ -63,8 +82,11 @@ class _Child:
 
 _HINTS = {
     "SQLITE_BUSY": "Another program keeps a transaction open on it. Let that end, and run the command again.",
-    "SQLITE_FULL": "Make room on the disk, and run the command again.",
-    **dict.fromkeys(("SQLITE_READONLY", "SQLITE_CANTOPEN"), "Check the permissions of the file and of its folder."),
+    "ENOENT": "It was moved or deleted meanwhile. Run the command again.",
+    **dict.fromkeys(("SQLITE_FULL", "ENOSPC", "EDQUOT"), "Make room on the disk, and run the command again."),
+    **dict.fromkeys(
+        ("SQLITE_READONLY", "SQLITE_CANTOPEN", "EACCES"), "Check the permissions of the file and of its folder."
+    ),
 }
 
 
@@ -93,30 +115,49 @@ def read(live: Path) -> Content:
 
 
 def compare(live: Path, copy: Path, update: Path, ignored: IgnoredPlaces, *, wait: float = 2.0) -> CopyComparison:
-    from evoundo.resources.sqlite import merge
+    started, halves = time.process_time(), (Spool(), Spool())
+    with _draft_of(update) as draft:
+        files = str(copy.absolute()), draft, json.dumps(ignored.patterns), *(half.path for half in halves)
+        with closing(_Child("compare", live, *files, wait=wait)) as child:
+            answer = child.ask()
+        if answer["updated"]:
+            os.replace(draft, update)
+    excerpts = (halves[0].content(), halves[1].content()) if answer.get("differs") else None
+    cost = answer["cpu_seconds"] + time.process_time() - started
+    return CopyComparison(excerpts, answer["updated"], answer["stamp"], answer.get("gap", ""), cost)
 
-    started, stamp = time.process_time(), settled_stamp(str(live))
-    image, pair = read(live), None
-    if merge.filled(image) is None:
-        raise MachineError(
-            f"Cannot read the database {live}: it is damaged.", "Check it with `PRAGMA integrity_check`."
-        )
-    if copy.exists():
-        before, after = merge.excerpt(content_at(str(copy)), image)
-        before = merge.with_ignored_from(live.name, before, after, ignored) or before
-        pair = None if merge.same(before, after) else (before, after)
-    with image.open() as source, open(os.open(update, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as target:
-        shutil.copyfileobj(source, target)
-        target.flush()
-        os.fsync(target.fileno())
-    return CopyComparison(pair, True, stamp, "", time.process_time() - started)
+
+def update_for(copy: Path, update: Path, before: Content, after: Content) -> bool:
+    from evoundo.resources.sqlite import merge
+    from evoundo.resources.sqlite.pages.snapshot import write_changed_pages
+
+    edited, _ = merge.merge(copy.name, before, after, kept := content_at(str(copy)), "force", forward=True)
+    if edited is kept:
+        return False
+    spool = None if edited.path else Spool.of(edited)
+    with _draft_of(update) as draft:
+        write_changed_pages(spool.path if spool else str(edited.path), str(copy), draft, wait=BUSY_SECONDS)
+        updates.sync(draft)
+        os.replace(draft, update)
+    return True
+
+
+@contextmanager
+def _draft_of(update: Path) -> Iterator[str]:
+    """A name of its own, since the child of a guard that was killed may still be at work."""
+    draft = f"{update.absolute()}-{os.urandom(4).hex()}"
+    try:
+        yield draft
+    finally:
+        updates.remove_all(draft)
 
 
 def apply_update(update: Path, copy: Path) -> None:
-    with update.open("rb") as source, open(os.open(copy, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as target:
-        shutil.copyfileobj(source, target)
-        target.truncate()
-        os.fsync(target.fileno())
+    updates.apply(str(update), str(copy), durable=True)
+
+
+def damage(copy: Path) -> str | None:
+    return damage_in(str(copy))
 
 
 def replace_text(live: Path, old: str, new: str) -> None:

@@ -17,7 +17,12 @@ def settled_stamp(live: str) -> str | None:
     """None if the last write is so recent that the next could leave the same stamp."""
     now = time.time_ns()
     text, written = _read(live)
-    return text if abs(now - written) > (_TICK_NS if written % 1_000_000_000 else _COARSEST_NS) else None
+    return text if is_settled(written, now) else None
+
+
+def is_settled(written: int, now: int) -> bool:
+    """Whether a write from now on will get another time. Both are in nanoseconds."""
+    return abs(now - written) > (_TICK_NS if written % 1_000_000_000 else _COARSEST_NS)
 
 
 def _read(live: str) -> tuple[str, int]:

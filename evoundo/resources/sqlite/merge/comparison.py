@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,9 +16,10 @@ from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.images import reading
 from evoundo.resources.sqlite.merge.references import ForeignKey, references
 from evoundo.resources.sqlite.merge.renames import column_candidates, find_renames, renamed
-from evoundo.resources.sqlite.merge.rows import Row, Rows, pick
+from evoundo.resources.sqlite.merge.rows import Row, Rows, pick, scratch_name
 from evoundo.resources.sqlite.merge.schema import SchemaObject, Table, read_schema
 from evoundo.resources.sqlite.merge.sql import alike, digest, identical, identical_sql, literal, quote
+from evoundo.resources.sqlite.merge.surplus import Surplus
 
 _HELD_BYTES = 256 << 10
 
@@ -53,6 +53,25 @@ class TablePair:
         self.shared = [name for name in self.columns if all(name in table.columns for table in tables)]
         self.key = tables[0].key if tables[0].key == tables[-1].key else ()
         self.redefined = bool(old and new and not alike(old.sql, new.sql))
+        self._is_left_out = False
+        self._suspects: list[str] = []  # for each side, a condition that holds for every row that may differ
+
+    def leave_out(self) -> None:
+        """Takes its rows for the same on both sides. Like `narrow`, it must come before any question about them."""
+        self._is_left_out = True
+
+    def narrow(self, old: Iterable[int], new: Iterable[int]) -> None:
+        """Takes every row that has none of these rowids for one that the other side has too."""
+        assert self.new
+        for alias, rowids in zip("ab", (old, new), strict=True):
+            self.db.execute(f"CREATE TABLE {(listed := f'temp.{scratch_name()}')} (id INTEGER PRIMARY KEY)")
+            self.db.execute("BEGIN")
+            self.db.executemany(f"INSERT INTO {listed} VALUES (?)", zip(rowids))
+            self.db.execute("COMMIT")
+            self._suspects.append(f"{alias}.{quote(self.new.rowid or self.key[0])} IN {listed}")
+
+    def _suspect(self, side: int) -> str:
+        return self._suspects[side] if self._suspects else "1"
 
     @cached_property
     def rows(self) -> tuple[Rows | None, Rows | None]:
@@ -87,7 +106,7 @@ class TablePair:
         return found
 
     def _changes(self) -> Iterator[RowChange]:
-        old, new = self.rows
+        old, new = (None, None) if self._is_left_out else self.rows
         if old and new:
             return chain(self._keyed() if self.key else (), self._keyless())
         if rows := old or new:
@@ -128,12 +147,13 @@ class TablePair:
         joined = " AND ".join([*map("{} = {}".format, left, right), identical_sql(left, right)])
 
         def lone(side: int, source: str, other: str, key: list[str], others: list[str]) -> Iterator[Row]:
-            filled = " AND ".join(f"{cell} NOT NULL" for cell in key)
+            filled = " AND ".join([self._suspect(side), *(f"{cell} NOT NULL" for cell in key)])
             query = f"SELECT {self._select(side)} FROM {source} LEFT JOIN {other} ON {joined}"
             return map(self._row, self.db.execute(f"{query} WHERE {filled} AND {others[0]} IS NULL"))
 
         yield from (self._change(row, None) for row in lone(0, base, target, left, right))
-        both = f"FROM {base} CROSS JOIN {target} ON {joined} WHERE NOT {identical_sql(a.values(), b.values())}"
+        both = f"FROM {base} CROSS JOIN {target} ON {joined} WHERE {self._suspect(0)}"
+        both += f" AND NOT {identical_sql(a.values(), b.values())}"
         width = len(self.columns) + 1
         for values in self.db.execute(f"SELECT {self._select(0)}, {self._select(1)} {both}"):
             yield self._change(self._row(values[:width]), self._row(values[width:]))
@@ -141,37 +161,45 @@ class TablePair:
 
     def keyless_rows(self, side: int, *, moved: bool = False) -> Iterator[Row]:
         """Rows with no key, or NULL in it. With `moved`, only those that the other side lacks at the same rowid."""
-        (source, rowid, cells), (other, other_rowid, other_cells) = self._sides[side], self._sides[1 - side]
+        return self._where(side, self._is_keyless(side, moved=moved))
+
+    def copies(self, side: int) -> Iterator[Row]:
+        """Every copy of each keyless row that the sides hold a different number of."""
+        if self._is_left_out or not self.surplus:
+            return
+        condition = self._is_keyless(side, moved=False)
+        if self._suspects:
+            # SQLite passes over the rows that equal no changed one far faster than a digest does.
+            values = [", ".join(f"ifnull({cell}, 0)" for cell in cells.values()) for _, _, cells in self._sides]
+            changed = (f"SELECT {values[n]} FROM {self._sides[n][0]} WHERE {self._suspect(n)}" for n in (0, 1))
+            condition += f" AND ({values[side]}) IN ({' UNION ALL '.join(changed)})"
+        yield from (row for row in self._where(side, condition) if digest(row.cells.values()) in self.surplus)
+
+    def _where(self, side: int, condition: str) -> Iterator[Row]:
+        query = f"SELECT {self._select(side)} FROM {self._sides[side][0]} WHERE {condition}"
+        yield from map(self._row, self.db.execute(query))
+
+    def _is_keyless(self, side: int, *, moved: bool) -> str:
+        (_, rowid, cells), (other, other_rowid, other_cells) = self._sides[side], self._sides[1 - side]
         condition = "(" + (" OR ".join(f"{cells[name]} IS NULL" for name in self.key) or "1") + ")"
         if moved and "NULL" not in (rowid, other_rowid):
             twin = f"{rowid} = {other_rowid} AND {identical_sql(cells.values(), other_cells.values())}"
-            condition += f" AND NOT EXISTS (SELECT 1 FROM {other} WHERE {twin})"
-        return map(self._row, self.db.execute(f"SELECT {self._select(side)} FROM {source} WHERE {condition}"))
+            condition += f" AND {self._suspect(side)} AND NOT EXISTS (SELECT 1 FROM {other} WHERE {twin})"
+        return condition
 
     @cached_property
-    def surplus(self) -> dict[bytes, int]:
-        """For each keyless row that the sides hold a different number of: how many more the target has."""
+    def surplus(self) -> Surplus:
         if self.key and not any(table and table.rowid for table in (self.old, self.new)):
-            return {}
-        counts = Counter(digest(row.cells.values()) for row in self.keyless_rows(1, moved=True))
-        counts.subtract(digest(row.cells.values()) for row in self.keyless_rows(0, moved=True))
-        return {row: count for row, count in counts.items() if count}
-
-    def _extra(self, side: int) -> Iterator[Row]:
-        left = {row: abs(count) for row, count in self.surplus.items() if (count > 0) == side}
-        for row in self.keyless_rows(side, moved=True) if left else ():
-            if left.get(name := digest(row.cells.values())):
-                left[name] -= 1
-                yield row
+            return Surplus((), ())
+        return Surplus(self.keyless_rows(0, moved=True), self.keyless_rows(1, moved=True))
 
     def _keyless(self) -> Iterator[RowChange]:
         """Keyless rows are a multiset. One that goes and one that comes at the same rowid are one row, edited."""
-        edited = {row.rowid for row in self._extra(0)} & {row.rowid for row in self._extra(1)} - {None}
-        edits = {row.rowid: row for row in self._extra(1) if row.rowid in edited}
-        for row in self._extra(0):
-            yield RowChange(places.of_keyless_row(self.name, row.rowid), row, edits.get(row.rowid), keyed=False)
-        for row in self._extra(1):
-            if row.rowid not in edited:
+        for row, is_edited in self.surplus.extra(0, self.keyless_rows(0, moved=True)):
+            edited = next(self._where(1, f"{self._sides[1][1]} = {row.rowid}")) if is_edited else None
+            yield RowChange(places.of_keyless_row(self.name, row.rowid), row, edited, keyed=False)
+        for row, is_edited in self.surplus.extra(1, self.keyless_rows(1, moved=True)):
+            if not is_edited:
                 yield RowChange(places.of_keyless_row(self.name, row.rowid), None, row, keyed=False)
 
 

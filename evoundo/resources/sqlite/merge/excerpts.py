@@ -32,10 +32,15 @@ def cut(before: Content, after: Content) -> Pair:
     if slot:
         return slot[0]
     with compare(before, after) as comparison:
-        pair = _half(comparison, 0, before), _half(comparison, 1, after)
+        pair = halves(comparison, before, after)
     if max(content.size for content in pair) <= IN_MEMORY:
         slot.append(pair)
     return pair
+
+
+def halves(comparison: ImageComparison, before: Content, after: Content) -> Pair:
+    """The images give only their encoding, their journal mode and a bound on the size."""
+    return _half(comparison, 0, before), _half(comparison, 1, after)
 
 
 def marked(before: Content, after: Content) -> Pair:
@@ -81,6 +86,9 @@ def _write(db: sqlite3.Connection, comparison: ImageComparison, side: int) -> No
         if not table.owner or table.owner in owners:
             create_table(db, table)
     for pair in comparison.tables:
+        # Merely to select from a contentless index takes a pass over all of it.
+        if not pair.changed and pair.new and pair.new.kind == "contentless":
+            continue
         if source := pair.rows[side]:
             copy = Rows(db, source.table)
             rows = _needed(comparison, pair, side)
@@ -117,8 +125,8 @@ def _needed(comparison: ImageComparison, pair: TablePair, side: int) -> Iterator
     if not other:
         return
     # How many copies of a keyless row there were tells a copy that was put back from one that always stayed.
-    if pair.changed and pair.surplus:
-        yield from (as_stored(row) for row in pair.keyless_rows(side) if digest(row.cells.values()) in pair.surplus)
+    if pair.changed:
+        yield from map(as_stored, pair.copies(side))
     for rename in comparison.renames:
         if pair.name == (rename.new if rename.table is None else rename.table):
             yield from (row for cells in rename.evidence for row in source.matching(cells[side]))
@@ -138,7 +146,15 @@ def _related(comparison: ImageComparison, pair: TablePair) -> Iterator[dict[str,
                     values = [row.cells.get(name) for name in reference.columns]
                     if None not in values:
                         yield dict(zip(reference.targets, values, strict=True))
-        if reference.child == pair.name and reference.parent in changed:
+        parent = changed.get(reference.parent)
+        if reference.child == pair.name and parent and (pair.redefined or _changes_a_key(parent, reference.targets)):
             orphaned = reference.orphans(db, "base").keys() ^ reference.orphans(db, "target").keys()
             for key in sorted(orphaned, key=digest):
                 yield dict(zip(reference.columns, key, strict=True))
+
+
+def _changes_a_key(parent: TablePair, key: tuple[str, ...]) -> bool:
+    """Otherwise only a row that changed itself can have become an orphan, or stopped being one."""
+    if parent.redefined or not (parent.old and parent.new) or parent.stored != parent.old:
+        return True
+    return any(not (change.old and change.new) or set(change.columns) & set(key) for change in parent.changes())

@@ -111,6 +111,11 @@ def _read_tables(db: sqlite3.Connection, side: str, statements: Mapping[str, str
     return tables
 
 
+def shadows_of(table: Table) -> list[str]:
+    """The names under which a virtual table may keep what it holds."""
+    return [f"{table.name}_{suffix}" for suffix in _SHADOWS.get(_module(table.sql), ())]
+
+
 def _ordinary(db: sqlite3.Connection, side: str, name: str, sql: str) -> Table:
     info = db.execute(f"PRAGMA {side}.table_xinfo({quote(name)})").fetchall()
     indexes = db.execute(f"PRAGMA {side}.index_list({quote(name)})").fetchall()

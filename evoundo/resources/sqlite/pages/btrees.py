@@ -1,0 +1,162 @@
+"""Tells from the pages that changed which rows may have.
+
+A row is as it was if its page is in its table's tree on both sides, and neither that page nor any of the row's overflow
+pages changed. An overflow page does not name its row, so each changed page must be given its part in the old file.
+"""
+
+from __future__ import annotations
+
+import struct
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Set
+
+from evoundo.resources.sqlite.pages.header import HEADER_SIZE, Header, Malformed
+
+Rowids = tuple["array[int]", "array[int]"]  # on the old side and on the new
+
+_INDEX_INTERIOR, _TABLE_INTERIOR, _INDEX_LEAF, _TABLE_LEAF = 2, 5, 10, 13
+_NUMBER = struct.Struct(">I")
+_MOST_PAGES = 20_000  # of one table. With more, it is cheaper to compare all its rows.
+
+
+class PageFile:
+    """Its methods raise Malformed, IndexError or struct.error on pages that break the format."""
+
+    def __init__(self, read: Callable[[int], bytes], header: Header) -> None:
+        self._read, self.header = read, header
+
+    def _page(self, number: int) -> bytes:
+        if not 0 < number <= self.header.page_count:
+            raise Malformed(f"it refers to page {number}, which it does not have")
+        return self._read(number)
+
+    def _node(self, number: int) -> tuple[bytes, int, tuple[int, ...]]:
+        """The page, its type, and where each cell starts."""
+        page, start = self._page(number), HEADER_SIZE if number == 1 else 0
+        type, count = struct.unpack_from(">B2xH", page, start)
+        if type not in (_INDEX_INTERIOR, _TABLE_INTERIOR, _INDEX_LEAF, _TABLE_LEAF):
+            raise Malformed(f"page {number} is no part of a tree")
+        start += 8 if type >= _INDEX_LEAF else 12
+        cells = struct.unpack_from(f">{count}H", page, start)
+        if cells and min(cells) < start + 2 * count:
+            raise Malformed(f"page {number} has a cell in its header")
+        return page, type, cells
+
+    def has_rowids(self, root: int) -> bool:
+        return self._node(root)[1] in (_TABLE_INTERIOR, _TABLE_LEAF)
+
+    def tree(self, root: int) -> set[int]:
+        """Its pages, without overflow pages. All leaves lie at one depth, so only one of them is read."""
+        found, level = {root}, [root]
+        while self._node(level[0])[1] < _INDEX_LEAF:
+            level, count = [child for number in level for child in self._children(number)], len(found)
+            found.update(level)
+            if len(found) != count + len(level):
+                raise Malformed(f"the tree at page {root} has a page twice")
+        return found
+
+    def _children(self, number: int) -> list[int]:
+        page, type, cells = self._node(number)
+        if type >= _INDEX_LEAF:
+            raise Malformed(f"page {number} is a leaf at the wrong depth")
+        return [_NUMBER.unpack_from(page, at)[0] for at in (*cells, 8 + (HEADER_SIZE if number == 1 else 0))]
+
+    def rowids(self, number: int) -> list[int]:
+        page, type, cells = self._node(number)
+        unsigned = [_varint(page, _varint(page, at)[1])[0] for at in cells] if type == _TABLE_LEAF else []
+        return [rowid - (rowid >> 63 << 64) for rowid in unsigned]
+
+    def overflow(self, number: int) -> Iterator[int]:
+        """The overflow pages of this page's cells."""
+        page, type, cells = self._node(number)
+        usable = self.header.usable_size
+        most = usable - 35 if type == _TABLE_LEAF else (usable - 12) * 64 // 255 - 23
+        least = (usable - 12) * 32 // 255 - 23
+        for cell in () if type == _TABLE_INTERIOR else cells:
+            size, at = _varint(page, cell + 4 if type == _INDEX_INTERIOR else cell)
+            if size > most:
+                at = _varint(page, at)[1] if type == _TABLE_LEAF else at
+                local = least + (size - least) % (usable - 4)
+                local = local if local <= most else least
+                yield from self._chain(_NUMBER.unpack_from(page, at + local)[0], -((local - size) // (usable - 4)))
+
+    def _chain(self, number: int, length: int) -> Iterator[int]:
+        for _ in range(min(length, self.header.page_count)):
+            yield number
+            (number,) = _NUMBER.unpack_from(self._page(number))
+        if number:
+            raise Malformed("a row has more overflow pages than its size needs")
+
+    def free(self) -> set[int]:
+        found: set[int] = set()
+        trunk = self.header.first_free_trunk
+        while trunk and trunk not in found:
+            page = self._page(trunk)
+            found.add(trunk)
+            trunk, count = struct.unpack_from(">II", page)
+            found.update(struct.unpack_from(f">{count}I", page, 8))
+        if len(found) != self.header.free_count:
+            raise Malformed("its list of free pages has the wrong length")
+        return found
+
+    def holds_no_data(self, number: int) -> bool:
+        """The lock page and, with `auto_vacuum`, the maps from pages to their parents."""
+        lock = self.header.lock_page
+        map_page = number - (number - 2) % (self.header.usable_size // 5 + 1)
+        return number == lock or (self.header.has_pointer_maps and number == map_page + (map_page == lock))
+
+
+def changed_rows(
+    old: PageFile, new: PageFile, changed: Set[int], roots: Mapping[str, tuple[int, int]]
+) -> dict[str, Rowids | None]:
+    """For each tree that may differ, the rowids that may. None stands for all. `roots` must name every tree."""
+    old_trees, suspects = {}, {}
+    for name, (old_root, new_root) in roots.items():
+        was, now = old.tree(old_root), new.tree(new_root)
+        both = was & now & changed
+        old_trees[name], suspects[name] = was, ((was - now) | both, (now - was) | both)
+
+    unexplained = {n for n in changed if n <= old.header.page_count and not old.holds_no_data(n)} - old.free()
+    for was, _ in suspects.values():
+        unexplained -= was
+    for was, _ in suspects.values():
+        for number in was if unexplained else ():
+            unexplained.difference_update(old.overflow(number))
+    # What is left was overwritten in place, in a row whose own page did not change. Small tables are searched first.
+    others = ((name, n) for name in sorted(roots, key=lambda name: len(old_trees[name])) for n in old_trees[name])
+    for name, number in others:
+        if not unexplained:
+            break
+        if hit := unexplained.intersection(old.overflow(number)):
+            unexplained -= hit
+            for side in suspects[name]:
+                side.add(number)
+    if unexplained:
+        raise Malformed(f"page {min(unexplained)} has no part in it")
+
+    # Damage to the new side must not pass for a change.
+    new.free()
+    for _, now in suspects.values():
+        for number in now:
+            list(new.overflow(number))
+    return {
+        name: (_rowids(old, was), _rowids(new, now))
+        if old.has_rowids(roots[name][0]) and len(was) + len(now) <= _MOST_PAGES
+        else None
+        for name, (was, now) in suspects.items()
+        if was or now
+    }
+
+
+def _rowids(file: PageFile, pages: set[int]) -> array[int]:
+    return array("q", (rowid for number in pages for rowid in file.rowids(number)))
+
+
+def _varint(page: bytes, start: int) -> tuple[int, int]:
+    """Its value, and where it ends."""
+    value = 0
+    for at in range(start, start + 8):
+        value = value << 7 | page[at] & 0x7F
+        if page[at] < 0x80:
+            return value, at + 1
+    return value << 8 | page[start + 8], start + 9

@@ -1,0 +1,134 @@
+"""Cuts the excerpts between a copy and what an update would make of it. The live database has no part in this."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from evoundo.model.ignored_places import IgnoredPlaces
+from evoundo.resources.spool import content_at
+from evoundo.resources.sqlite import merge
+from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
+from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair, compare
+from evoundo.resources.sqlite.merge.excerpts import Pair, halves
+from evoundo.resources.sqlite.merge.images import connect, encoding_of
+from evoundo.resources.sqlite.merge.schema import shadows_of
+from evoundo.resources.sqlite.pages import updates
+from evoundo.resources.sqlite.pages.btrees import PageFile, Rowids, changed_rows
+from evoundo.resources.sqlite.pages.damage import damage
+from evoundo.resources.sqlite.pages.header import HEADER_SIZE, Header, Malformed
+from evoundo.resources.sqlite.pages.snapshot import copy_file
+from evoundo.resources.sqlite.pages.wal import write_log
+
+_FEW_BYTES, _MANY_BYTES = 1 << 20, 32 << 20  # between these, an update is small if it is under a tenth of the copy
+
+
+class MalformedCopy(Exception):
+    """The damage is in the copy, and not in what was read of the live database."""
+
+
+class Incomparable(Exception):
+    """Both sides are sound, but this SQLite cannot read their rows."""
+
+
+def excerpts_of(copy: str, update: str, ignored: IgnoredPlaces) -> Pair | None:
+    """None if nothing that is tracked differs. The names of its scratch files start with that of `update`."""
+    if os.path.getsize(update) <= min(max(os.path.getsize(copy) // 10, _FEW_BYTES), _MANY_BYTES):
+        # Whatever is in doubt here, the full comparison settles.
+        with suppress(*DAMAGE, OSError, IndexError, struct.error):
+            return by_changed_pages(copy, update, ignored)
+    return by_all_rows(copy, update, ignored)
+
+
+def by_changed_pages(copy: str, update: str, ignored: IgnoredPlaces) -> Pair | None:
+    with open(update, "rb") as file, open(copy, "rb") as kept:
+        listed = updates.PageList(file)
+        size, pages = listed.page_size, dict(listed)
+
+        def old_page(number: int) -> bytes:
+            return os.pread(kept.fileno(), size, (number - 1) * size)
+
+        def new_page(number: int) -> bytes:
+            return pages.get(number) or old_page(number)
+
+        old = PageFile(old_page, Header.parse(kept.read(HEADER_SIZE), os.path.getsize(copy)))
+        new = PageFile(new_page, Header.parse(new_page(1), listed.page_count * size))
+        if (old.header.page_size, old.header.usable_size) != (size, new.header.usable_size):
+            raise Malformed("the page size changed")
+        # Under a second name, and with the pages as its log, the copy reads as the new state.
+        os.link(copy, later := f"{update}.linked")
+        with updates.create(f"{later}-wal") as log:
+            write_log(log, pages.items(), page_size=size, page_count=listed.page_count)
+        with _attached(copy, later) as db:
+            changed = changed_rows(old, new, pages.keys(), _roots(db))
+            comparison = ImageComparison(db)
+            for pair in comparison.tables:
+                _narrow(pair, changed)
+            return _tracked(comparison, copy, copy, ignored)
+
+
+def by_all_rows(copy: str, update: str, ignored: IgnoredPlaces) -> Pair | None:
+    copy_file(copy, later := f"{update}.whole")
+    updates.apply(update, later, durable=False)
+    if reason := damage(later):
+        raise Malformed(reason)
+    if reason := damage(copy):
+        raise MalformedCopy(reason)
+    try:
+        with compare(content_at(copy), content_at(later)) as comparison:
+            return _tracked(comparison, copy, later, ignored)
+    except DAMAGE as error:
+        blame_machine(error)
+        raise Incomparable(str(error)) from error
+
+
+@contextmanager
+def _attached(copy: str, later: str) -> Iterator[sqlite3.Connection]:
+    with closing(connect(encoding=encoding_of(content_at(copy)))) as db:
+        for side, path, query in (("base", copy, "immutable=1"), ("target", later, "mode=ro")):
+            db.execute(f"ATTACH ? AS {side}", [f"{Path(path).absolute().as_uri()}?{query}"])
+        yield db
+
+
+def _roots(db: sqlite3.Connection) -> dict[str, tuple[int, int]]:
+    """The first page of each tree, on both sides."""
+    old, new = (
+        {(name, sql): root for name, sql, root in db.execute(f"SELECT name, sql, rootpage FROM {side}.sqlite_master")}
+        for side in ("base", "target")
+    )
+    if old.keys() != new.keys():
+        raise Malformed("the schema changed")
+    return {"sqlite_master": (1, 1)} | {key[0]: (root, new[key]) for key, root in old.items() if root}
+
+
+def _narrow(pair: TablePair, changed: Mapping[str, Rowids | None]) -> None:
+    assert pair.new
+    trees = [pair.name] if pair.new.kind == "ordinary" else shadows_of(pair.new)
+    if not any(name in changed for name in trees):
+        pair.leave_out()
+        return
+    # A full-text table keeps its own rows under the same rowids.
+    holder = pair.name if pair.new.kind == "ordinary" else f"{pair.name}_content" if pair.new.kind == "virtual" else ""
+    if holder in trees and (rowids := changed.get(holder, ((), ()))):
+        pair.narrow(*rowids)
+
+
+def _tracked(comparison: ImageComparison, before: str, after: str, ignored: IgnoredPlaces) -> Pair | None:
+    def is_ignored(name: str) -> bool:
+        return ignored.covers((name,)) and not ignored.divide((name,))
+
+    for pair in comparison.tables:
+        # The rows of a table that is dropped, or renamed from a tracked name, are needed to bring it back.
+        if pair.new and all(is_ignored(table.owner or table.name) for table in (pair.stored, pair.new) if table):
+            pair.leave_out()
+    if not comparison.differs:
+        return None
+    old, new = halves(comparison, content_at(before), content_at(after))
+    if not ignored:
+        return old, new
+    old = merge.with_ignored_from("", old, new, ignored) or old
+    return None if old is new else (old, new)

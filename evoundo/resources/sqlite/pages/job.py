@@ -1,0 +1,70 @@
+"""One comparison of a live database with its copy, as the child process runs it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sqlite3
+import time
+from typing import TYPE_CHECKING, Any
+
+from evoundo.model.errors import MachineError
+from evoundo.resources.sqlite.pages import updates
+from evoundo.resources.sqlite.pages.damage import damage
+from evoundo.resources.sqlite.pages.header import Malformed
+from evoundo.resources.sqlite.pages.snapshot import Unsteady, copy_file, write_changed_pages
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+
+def compare(
+    live: str, copy: str, update: str, halves: Sequence[str], patterns: Any, *, wait: float
+) -> dict[str, object]:
+    """Writes the excerpts to `halves`. The answer has `error` and `code`, or says what was written."""
+    try:
+        if not os.path.exists(copy):
+            answer = _first_copy(live, update, wait)
+        else:
+            seen = write_changed_pages(live, copy, update, wait=wait)
+            answer = {"stamp": seen.stamp, "updated": bool(seen.changed)}
+            answer |= _write_excerpts(copy, update, halves, patterns) if seen.changed else {}
+    except Unsteady as error:
+        return {"error": str(error), "code": "SQLITE_BUSY"}
+    except MachineError as error:
+        return {"error": error.message.rstrip("."), "hint": error.hint}
+    except sqlite3.DatabaseError as error:
+        if isinstance(error, sqlite3.OperationalError):
+            raise
+        return {"error": f"it is damaged ({error})", "code": "damaged"}
+    finally:
+        updates.remove_all(f"{update}.")
+    if answer["updated"] and "error" not in answer:
+        updates.sync(update)
+    return answer | {"cpu_seconds": time.process_time()}
+
+
+def _first_copy(live: str, update: str, wait: float) -> dict[str, object]:
+    """Most of it is copied with no lock. What changed meanwhile is then found as for any copy."""
+    copy_file(live, update)
+    seen = write_changed_pages(live, update, rest := f"{update}.rest", wait=wait)
+    updates.apply(rest, update, durable=False)
+    if reason := damage(update):
+        raise Malformed(reason)
+    return {"stamp": seen.stamp, "updated": True}
+
+
+def _write_excerpts(copy: str, update: str, halves: Sequence[str], patterns: Any) -> dict[str, object]:
+    from evoundo.model.ignored_places import IgnoredPlaces
+    from evoundo.resources.sqlite.pages.excerpts import Incomparable, MalformedCopy, excerpts_of
+
+    try:
+        pair = excerpts_of(copy, update, IgnoredPlaces(tuple((ignores, tuple(keys)) for ignores, keys in patterns)))
+    except MalformedCopy as error:
+        return {"error": str(error), "code": "damaged copy"}
+    except Incomparable as error:
+        return {"gap": f"cannot be compared row by row: {error}"}
+    for content, path in zip(pair or (), halves, strict=False):
+        with content.open() as source, open(path, "wb") as target:
+            shutil.copyfileobj(source, target, 1 << 20)
+    return {"differs": bool(pair)}

@@ -1,0 +1,159 @@
+"""Lists the pages in which a live database, as of one commit, differs from its copy.
+
+The files are read directly and only for reading, so nothing is made, changed or recovered beside the live database.
+A first try takes no lock, and counts if the file stood still meanwhile. Only a busy database is read under a lock.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from typing import NamedTuple
+
+from evoundo.resources.sqlite.pages import locks
+from evoundo.resources.sqlite.pages.header import HEADER_SIZE, Header, Malformed
+from evoundo.resources.sqlite.pages.updates import create, write_update
+from evoundo.resources.sqlite.pages.wal import LOG_HEADER_SIZE, committed_pages
+from evoundo.resources.sqlite.stamps import is_settled, settled_stamp, stamp
+
+_CHUNK = 256 << 10  # two of them stay in the processor's cache
+_UNLOCKED_SECONDS, _UNLOCKED_CPU_SECONDS = 1.0, 0.03  # spent on tries without a lock
+_LOCKED_TRIES = 3  # at least
+_LONGEST_LOCK_SECONDS = 3.0  # for which writers may have to wait: well below the usual busy timeout of five
+
+
+class Unsteady(Exception):
+    """No committed state could be read. The text says why."""
+
+
+class SeenPages(NamedTuple):
+    changed: int
+    stamp: str | None
+
+
+def write_changed_pages(live: str, copy: str, update: str, *, wait: float) -> SeenPages:
+    """The names of its scratch files start with that of `update`."""
+    started, cpu_started, locked_tries = time.monotonic(), time.process_time(), 0
+    while True:
+        spent, cpu_spent = time.monotonic() - started, time.process_time() - cpu_started
+        locking = spent > min(wait, _UNLOCKED_SECONDS) or cpu_spent > _UNLOCKED_CPU_SECONDS
+        locked_tries += locking
+        try:
+            with ExitStack() as files:
+                return _Attempt(live, files, locking=locking).write(copy, update)
+        except Unsteady:
+            if spent > wait and locked_tries >= _LOCKED_TRIES:
+                raise
+        time.sleep(0.003)
+
+
+def copy_file(source: str, target: str) -> None:
+    create(target).close()
+    shutil.copyfile(source, target)
+
+
+class _Attempt:
+    def __init__(self, live: str, files: ExitStack, *, locking: bool) -> None:
+        self._live, self._files = live, files
+        self._stamp = settled_stamp(live)
+        self._fd = self._open("")
+        self._is_shared = locking and locks.share(self._fd)
+        self._is_wal = is_wal = os.path.exists(f"{live}-wal") or os.pread(self._fd, 1, 19) == b"\2"
+        self._deadline = time.monotonic() + (_LONGEST_LOCK_SECONDS if self._is_shared and not is_wal else float("inf"))
+        is_held_still = self._is_shared and (not is_wal or self._hold_off_checkpoints())
+        now, self._status = time.time_ns(), os.fstat(self._fd)
+        if not (is_held_still or is_settled(self._status.st_ctime_ns, now)):
+            raise Unsteady("it keeps changing")
+        self._log, self._log_header = -1, b""
+        with suppress(FileNotFoundError):
+            self._log = self._open("-wal")
+            self._log_header = os.pread(self._log, LOG_HEADER_SIZE, 0)
+
+    def _open(self, ending: str) -> int:
+        fd = os.open(self._live + ending, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        self._files.callback(os.close, fd)
+        return fd
+
+    def _hold_off_checkpoints(self) -> bool:
+        with suppress(FileNotFoundError, PermissionError):
+            return locks.hold_off_checkpoints(self._open("-shm"))
+        return False
+
+    def write(self, copy: str, update: str) -> SeenPages:
+        if self._has_hot_journal():
+            return SeenPages(write_changed_pages(self._rolled_back(update), copy, update, wait=5).changed, self._stamp)
+        try:
+            logged, page_count = committed_pages(self._log, self._log_header)
+            first = os.pread(self._log if 1 in logged else self._fd, HEADER_SIZE, logged.get(1, 0))
+            header = Header.parse(first, self._status.st_size)
+            header = header._replace(page_count=page_count or header.page_count)
+            with open(copy, "rb") as old:
+                pages = self._differing(old.fileno(), header, logged)
+                changed = write_update(update, pages, page_size=header.page_size, page_count=header.page_count)
+        except Malformed:
+            self._check_still()  # or else it only looked so, between two writes
+            raise
+        self._check_still()
+        return SeenPages(changed, self._stamp)
+
+    def _has_hot_journal(self) -> bool:
+        """Whether a writer died in its transaction. Unsteady if one may be writing to the file now."""
+        try:
+            is_open, has_journal = any(os.pread(self._open("-journal"), 1, 0)), True
+        except FileNotFoundError:
+            is_open = has_journal = False
+        if self._is_shared:
+            return is_open and not locks.is_reserved(self._fd)
+        # In exclusive locking mode the lock says nothing, but the journal stays, and does.
+        if is_open or (locks.is_exclusive(self._fd) and not (has_journal or self._is_wal)):
+            raise Unsteady("it is locked")
+        return False
+
+    def _rolled_back(self, update: str) -> str:
+        """SQLite does that, on copies of both files."""
+        scratch, before = f"{update}.recovered", stamp(self._live)
+        with suppress(FileNotFoundError):
+            for ending in ("", "-journal"):
+                copy_file(self._live + ending, scratch + ending)
+        if stamp(self._live) != before or not os.path.exists(f"{self._live}-journal"):
+            raise Unsteady("it keeps changing")
+        self._files.close()
+        with closing(sqlite3.connect(scratch)) as db:
+            db.execute("PRAGMA schema_version")
+        with suppress(FileNotFoundError):
+            os.unlink(f"{scratch}-journal")
+        return scratch
+
+    def _differing(self, copy: int, header: Header, logged: dict[int, int]) -> Iterator[tuple[int, bytes]]:
+        size = header.page_size
+        in_file = min(self._status.st_size // size, header.page_count)
+        if any(n not in logged and n != header.lock_page for n in range(in_file + 1, header.page_count + 1)):
+            raise Malformed("it is cut short")
+        for number, start in logged.items():
+            if (page := os.pread(self._log, size, start)) != os.pread(copy, size, (number - 1) * size):
+                yield number, page
+        new, old = bytearray(_CHUNK), bytearray(_CHUNK)
+        for start in range(0, in_file * size, _CHUNK):
+            if not start % (16 * _CHUNK):
+                self._check_still()
+            length, old_length = os.preadv(self._fd, [new], start), os.preadv(copy, [old], start)
+            if length <= old_length and new == old:
+                continue
+            for at in range(0, min(length, in_file * size - start), size):
+                number, end = (start + at) // size + 1, at + size
+                if number not in logged and (end > old_length or new[at:end] != old[at:end]):
+                    yield number, bytes(new[at:end])
+
+    def _check_still(self) -> None:
+        """A log that only grows does no harm: what it has committed stays as it is until its header changes."""
+        now, then = os.fstat(self._fd), self._status
+        if (now.st_ctime_ns, now.st_mtime_ns, now.st_size) != (then.st_ctime_ns, then.st_mtime_ns, then.st_size):
+            raise Unsteady("it keeps changing")
+        if self._log_header and os.pread(self._log, LOG_HEADER_SIZE, 0) != self._log_header:
+            raise Unsteady("it keeps changing")
+        if time.monotonic() > self._deadline:
+            raise Unsteady("reading it would hold up its writers for too long, which WAL mode would not")

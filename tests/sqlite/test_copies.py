@@ -1,0 +1,223 @@
+"""The driver compares a live database with its copy, and brings the copy up to date."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import pytest
+from databases import NOTES, PATH, query, run
+from sql_agent import Agent, rows_in
+
+from evoundo.model.errors import DamagedCopy, DamagedDataset, MachineError
+from evoundo.model.ignored_places import IgnoredPlaces
+from evoundo.resources.sqlite import driver, merge
+from evoundo.resources.sqlite.pages import snapshot, updates
+from evoundo.resources.sqlite.stamps import stamp
+
+FILL = """
+    WITH RECURSIVE n(i) AS (SELECT 10 UNION ALL SELECT i + 1 FROM n WHERE i < 400)
+    INSERT INTO notes SELECT i, hex(randomblob(300)), 0 FROM n;"""
+ADD = "INSERT INTO notes VALUES (3, 'dog', 3)"
+modes = pytest.mark.parametrize("mode", ["wal", "delete"])
+
+
+class Kept:
+    def __init__(self, folder):
+        (folder / "a ?#%20é").mkdir()
+        (folder / "store ?#").mkdir()
+        self.live, self.copy, self.update = (
+            folder / "a ?#%20é" / PATH,
+            folder / "store ?#/copy",
+            folder / "store ?#/new",
+        )
+        self.agent = Agent()
+
+    def start(self, script="", mode="wal"):
+        self.agent("open", str(self.live))
+        self.agent.script(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = {mode}; {NOTES} {FILL} {script}")
+        assert self.follow() == []
+
+    def compare(self, *ignored):
+        places = IgnoredPlaces(tuple((True, tuple(place.split("/"))) for place in ignored))
+        return driver.compare(self.live, self.copy, self.update, places, wait=0.05)
+
+    def follow(self, *ignored):
+        """The places that changed."""
+        self.last = self.compare(*ignored)
+        if self.last.updated:
+            driver.apply_update(self.update, self.copy)
+            self.update.unlink()
+        assert os.listdir(self.copy.parent) == ["copy"]
+        effects = merge.differences(PATH, *self.last.excerpts) if self.last.excerpts else []
+        return [effect.address.partition("#")[2] for effect in effects]
+
+    def refuses(self, error, text):
+        kept = self.copy.read_bytes()
+        with pytest.raises(error, match=text):
+            self.compare()
+        assert os.listdir(self.copy.parent) == ["copy"] and self.copy.read_bytes() == kept
+
+
+@pytest.fixture
+def kept(tmp_path):
+    kept = Kept(tmp_path)
+    yield kept
+    kept.agent.kill()
+
+
+def files_in(folder):
+    return {path.name: (path.read_bytes(), path.stat().st_ctime_ns) for path in folder.iterdir()}
+
+
+def overwrite(path, start, data):
+    with path.open("r+b") as file:
+        file.seek(start)
+        file.write(data)
+
+
+@modes
+def test_only_the_changed_row_is_in_the_excerpts_and_the_live_files_are_left_alone(kept, mode):
+    kept.start(mode=mode)
+    kept.agent(ADD)
+    for _ in ("while it is open", "after it is closed"):
+        files, copy = files_in(kept.live.parent), kept.copy.read_bytes()
+        before, after = kept.compare().excerpts
+        assert (query(before, "SELECT id FROM notes"), query(after, "SELECT id FROM notes")) == ([], [(3,)])
+        assert (files_in(kept.live.parent), kept.copy.read_bytes()) == (files, copy)
+        assert kept.update.stat().st_size < 6 * 4096 and kept.update.stat().st_mode & 0o777 == 0o600
+        kept.agent("open", None)
+
+
+@modes
+def test_the_stamp_holds_until_the_next_write(kept, mode):
+    kept.start(mode=mode)
+    time.sleep(0.02)
+    assert not kept.compare().updated
+    seen = kept.compare().stamp
+    kept.agent("SELECT count(*) FROM notes")
+    assert seen == stamp(str(kept.live))
+    kept.agent("UPDATE notes SET n = 3 WHERE id = 2")
+    assert seen != stamp(str(kept.live))
+
+
+def test_an_update_can_be_applied_again_from_any_point_and_to_a_second_copy(kept, tmp_path):
+    kept.start("PRAGMA auto_vacuum = FULL; VACUUM")
+    shutil.copy(kept.copy, mirror := tmp_path / "mirror")
+    kept.agent("DELETE FROM notes WHERE id > 380")
+    kept.compare()
+    driver.apply_update(kept.update, kept.copy)
+    whole, old = kept.copy.read_bytes(), mirror.read_bytes()
+    assert rows_in(kept.copy) == kept.agent("rows") and len(whole) < len(old)
+    for cut in (0, 5000, len(whole) - 100, len(whole)):
+        mirror.write_bytes(whole[:cut] + old[cut:])
+        driver.apply_update(kept.update, mirror)
+        assert mirror.read_bytes() == whole
+    kept.update.write_bytes(kept.update.read_bytes()[:-1])
+    with pytest.raises(DamagedCopy):
+        driver.apply_update(kept.update, mirror)
+
+
+def test_ignored_tables_and_cells_are_in_the_copy_and_not_in_the_excerpts(kept):
+    kept.start("CREATE TABLE log (line); CREATE VIRTUAL TABLE found USING fts5(line)")
+    ignored = "log", "found", "new_*", "notes/*/n"
+    kept.agent.script("INSERT INTO log VALUES (1); INSERT INTO found VALUES ('a'); UPDATE notes SET n = 9 WHERE id = 1")
+    assert kept.follow(*ignored) == [] and kept.last.excerpts is None
+    kept.agent.script(f"CREATE TABLE new_log AS SELECT * FROM notes; INSERT INTO log VALUES (2); {ADD}")
+    assert kept.follow(*ignored) == ["notes/3"]
+    assert query(kept.last.excerpts[1], "SELECT * FROM log") == []
+    assert rows_in(kept.copy) == kept.agent("rows")
+    kept.agent("DROP TABLE log")
+    assert "log" in kept.follow(*ignored)
+    assert query(kept.last.excerpts[0], "SELECT * FROM log") == [(1,), (2,)]
+
+
+def test_an_edit_of_the_guard_is_made_on_the_copy_so_that_only_the_agents_rows_are_found(kept):
+    kept.start()
+    pair = merge.excerpt(run(NOTES), run(NOTES + ADD))
+    kept.agent.script(f"DELETE FROM notes WHERE id = 200; {ADD}")
+    assert driver.update_for(kept.copy, kept.update, *pair)
+    driver.apply_update(kept.update, kept.copy)
+    assert not driver.update_for(kept.copy, kept.update, *pair)
+    assert kept.follow() == ["notes/200"]
+
+
+def test_a_database_that_stays_locked_is_an_error(kept):
+    kept.start(mode="delete")
+    kept.agent.script("PRAGMA cache_size = 2; BEGIN; UPDATE notes SET n = 7")
+    kept.refuses(MachineError, "it is locked")
+    kept.agent.script("")  # commits
+    assert len(kept.follow()) == 393
+
+
+@pytest.mark.parametrize("harm", ["header", "leaf", "cut short", "ignored index"])
+def test_damage_never_reaches_the_copy(kept, harm):
+    kept.start("CREATE INDEX by_body ON notes (body)", mode="delete")
+    size = kept.live.stat().st_size
+    if harm == "cut short":
+        os.truncate(kept.live, size - 4096)
+    else:
+        overwrite(kept.live, {"header": 0, "leaf": 20 * 4096, "ignored index": size - 4096}[harm], bytes(4096))
+    kept.refuses(DamagedDataset, "it is damaged")
+    kept.copy.unlink()
+    with pytest.raises(DamagedDataset):
+        kept.compare()
+    assert os.listdir(kept.copy.parent) == []
+
+
+def test_damage_to_the_copy_is_not_taken_for_a_change(kept):
+    kept.start()
+    assert driver.damage(kept.copy) is None
+    overwrite(kept.copy, 20 * 4096, bytes(4096))
+    kept.refuses(DamagedCopy, "copy of the database")
+    assert driver.damage(kept.copy)
+
+
+def test_the_copy_follows_a_database_whose_rows_cannot_be_compared(kept):
+    kept.start()
+    with closing(sqlite3.connect(kept.live)) as db:
+        db.create_collation("odd", lambda a, b: (a > b) - (a < b))
+        db.executescript("CREATE TABLE words (word TEXT PRIMARY KEY COLLATE odd); INSERT INTO words VALUES ('a')")
+    assert kept.follow() == [] and "odd" in kept.last.gap
+    assert not kept.compare().updated
+
+
+def test_the_rows_of_a_missing_module_are_those_of_its_tables(kept):
+    kept.start("""
+        CREATE TABLE v_chunks (id INTEGER PRIMARY KEY, data); PRAGMA writable_schema = ON;
+        INSERT INTO sqlite_master VALUES ('table', 'v', 'v', 0, 'CREATE VIRTUAL TABLE v USING vec0(e float[4])')""")
+    kept.agent("INSERT INTO v_chunks VALUES (1, x'00')")
+    assert kept.follow() == ["v_chunks/1"] and not kept.last.gap
+
+
+WRITER = """
+import sqlite3, sys, time
+db = sqlite3.connect(sys.argv[1], timeout=60)
+db.executescript("PRAGMA synchronous = OFF; PRAGMA wal_autocheckpoint = 9")
+print(flush=True)
+for n in range(10**9):
+    db.executescript(f'''BEGIN IMMEDIATE; UPDATE notes SET n = n + 1 WHERE id = {10 + n * 7 % 190};
+        UPDATE notes SET n = n - 1 WHERE id = {200 + n * 11 % 190}; COMMIT''')
+    time.sleep(0.0005)"""
+
+
+@modes
+def test_each_state_is_one_that_was_committed_while_a_writer_never_rests(kept, mode, monkeypatch):
+    kept.start(mode=mode)
+    monkeypatch.setattr(snapshot, "_UNLOCKED_SECONDS", 0.001)
+    monkeypatch.setattr(snapshot, "_CHUNK", 4096)
+    with subprocess.Popen([sys.executable, "-S", "-c", WRITER, kept.live], stdout=subprocess.PIPE) as writer:
+        try:
+            writer.stdout.readline()
+            states = 0
+            while states < 40:
+                assert writer.poll() is None
+                states += bool(snapshot.write_changed_pages(*map(str, (kept.live, kept.copy, kept.update)), wait=60)[0])
+                updates.apply(str(kept.update), str(kept.copy), durable=False)
+                with closing(sqlite3.connect(f"{kept.copy.as_uri()}?immutable=1", uri=True)) as db:
+                    assert db.execute("SELECT sum(n) FROM notes").fetchone() == (3,)
+        finally:
+            writer.kill()
