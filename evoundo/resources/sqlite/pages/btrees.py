@@ -10,7 +10,7 @@ import struct
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Set
 
-from evoundo.resources.sqlite.pages.header import HEADER_SIZE, Header, Malformed
+from evoundo.resources.sqlite.pages.header import HEADER_SIZE, FileHeader, MalformedFile
 
 Rowids = tuple["array[int]", "array[int]"]  # on the old side and on the new
 
@@ -20,14 +20,14 @@ _MOST_PAGES = 20_000  # of one table. With more, it is cheaper to compare all it
 
 
 class PageFile:
-    """Its methods raise Malformed, IndexError or struct.error on pages that break the format."""
+    """Its methods raise MalformedFile, IndexError or struct.error on pages that break the format."""
 
-    def __init__(self, read: Callable[[int], bytes], header: Header) -> None:
+    def __init__(self, read: Callable[[int], bytes], header: FileHeader) -> None:
         self._read, self.header = read, header
 
     def _page(self, number: int) -> bytes:
         if not 0 < number <= self.header.page_count:
-            raise Malformed(f"it refers to page {number}, which it does not have")
+            raise MalformedFile(f"it refers to page {number}, which it does not have")
         return self._read(number)
 
     def _node(self, number: int) -> tuple[bytes, int, tuple[int, ...]]:
@@ -35,11 +35,11 @@ class PageFile:
         page, start = self._page(number), HEADER_SIZE if number == 1 else 0
         type, count = struct.unpack_from(">B2xH", page, start)
         if type not in (_INDEX_INTERIOR, _TABLE_INTERIOR, _INDEX_LEAF, _TABLE_LEAF):
-            raise Malformed(f"page {number} is no part of a tree")
+            raise MalformedFile(f"page {number} is no part of a tree")
         start += 8 if type >= _INDEX_LEAF else 12
         cells = struct.unpack_from(f">{count}H", page, start)
         if cells and min(cells) < start + 2 * count:
-            raise Malformed(f"page {number} has a cell in its header")
+            raise MalformedFile(f"page {number} has a cell in its header")
         return page, type, cells
 
     def has_rowids(self, root: int) -> bool:
@@ -52,13 +52,13 @@ class PageFile:
             level, count = [child for number in level for child in self._children(number)], len(found)
             found.update(level)
             if len(found) != count + len(level):
-                raise Malformed(f"the tree at page {root} has a page twice")
+                raise MalformedFile(f"the tree at page {root} has a page twice")
         return found
 
     def _children(self, number: int) -> list[int]:
         page, type, cells = self._node(number)
         if type >= _INDEX_LEAF:
-            raise Malformed(f"page {number} is a leaf at the wrong depth")
+            raise MalformedFile(f"page {number} is a leaf at the wrong depth")
         return [_NUMBER.unpack_from(page, at)[0] for at in (*cells, 8 + (HEADER_SIZE if number == 1 else 0))]
 
     def rowids(self, number: int) -> list[int]:
@@ -85,7 +85,7 @@ class PageFile:
             yield number
             (number,) = _NUMBER.unpack_from(self._page(number))
         if number:
-            raise Malformed("a row has more overflow pages than its size needs")
+            raise MalformedFile("a row has more overflow pages than its size needs")
 
     def free(self) -> set[int]:
         found: set[int] = set()
@@ -96,7 +96,7 @@ class PageFile:
             trunk, count = struct.unpack_from(">II", page)
             found.update(struct.unpack_from(f">{count}I", page, 8))
         if len(found) != self.header.free_count:
-            raise Malformed("its list of free pages has the wrong length")
+            raise MalformedFile("its list of free pages has the wrong length")
         return found
 
     def holds_no_data(self, number: int) -> bool:
@@ -132,7 +132,7 @@ def changed_rows(
             for side in suspects[name]:
                 side.add(number)
     if unexplained:
-        raise Malformed(f"page {min(unexplained)} has no part in it")
+        raise MalformedFile(f"page {min(unexplained)} has no part in it")
 
     # Damage to the new side must not pass for a change.
     new.free()

@@ -20,7 +20,7 @@ from evoundo.resources.sqlite.merge.schema import shadows_of
 from evoundo.resources.sqlite.pages import updates
 from evoundo.resources.sqlite.pages.btrees import PageFile, Rowids, changed_rows
 from evoundo.resources.sqlite.pages.damage import damage
-from evoundo.resources.sqlite.pages.header import HEADER_SIZE, Header, Malformed
+from evoundo.resources.sqlite.pages.header import HEADER_SIZE, FileHeader, MalformedFile
 from evoundo.resources.sqlite.pages.snapshot import copy_file
 from evoundo.resources.sqlite.pages.wal import write_log
 
@@ -55,10 +55,10 @@ def by_changed_pages(copy: str, update: str, ignored: IgnoredPlaces) -> Pair | N
         def new_page(number: int) -> bytes:
             return pages.get(number) or old_page(number)
 
-        old = PageFile(old_page, Header.parse(kept.read(HEADER_SIZE), os.path.getsize(copy)))
-        new = PageFile(new_page, Header.parse(new_page(1), listed.page_count * size))
+        old = PageFile(old_page, FileHeader.parse(kept.read(HEADER_SIZE), os.path.getsize(copy)))
+        new = PageFile(new_page, FileHeader.parse(new_page(1), listed.page_count * size))
         if (old.header.page_size, old.header.usable_size) != (size, new.header.usable_size):
-            raise Malformed("the page size changed")
+            raise MalformedFile("the page size changed")
         # Under a second name, and with the pages as its log, the copy reads as the new state.
         os.link(copy, later := f"{update}.linked")
         with updates.create(f"{later}-wal") as log:
@@ -75,7 +75,7 @@ def by_all_rows(copy: str, update: str, ignored: IgnoredPlaces) -> Pair | None:
     copy_file(copy, later := f"{update}.whole")
     updates.apply(update, later, durable=False)
     if reason := damage(later):
-        raise Malformed(reason)
+        raise MalformedFile(reason)
     if reason := damage(copy):
         raise MalformedCopy(reason)
     try:
@@ -101,7 +101,7 @@ def _roots(db: sqlite3.Connection) -> dict[str, tuple[int, int]]:
         for side in ("base", "target")
     )
     if old.keys() != new.keys():
-        raise Malformed("the schema changed")
+        raise MalformedFile("the schema changed")
     return {"sqlite_master": (1, 1)} | {key[0]: (root, new[key]) for key, root in old.items() if root}
 
 

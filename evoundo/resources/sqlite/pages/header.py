@@ -11,11 +11,11 @@ HEADER_SIZE = 100
 LOCK_OFFSET = 1 << 30  # the page that holds this byte is only ever locked, never written
 
 
-class Malformed(sqlite3.DatabaseError):
+class MalformedFile(sqlite3.DatabaseError):
     """Bytes that the file format does not allow."""
 
 
-class Header(NamedTuple):
+class FileHeader(NamedTuple):
     page_size: int
     usable_size: int
     page_count: int
@@ -25,15 +25,15 @@ class Header(NamedTuple):
     has_pointer_maps: bool
 
     @classmethod
-    def parse(cls, data: bytes, file_size: int) -> Header:
+    def parse(cls, data: bytes, file_size: int) -> FileHeader:
         if len(data) < HEADER_SIZE or not data.startswith(MAGIC):
-            raise Malformed("it does not start with SQLite's header")
+            raise MalformedFile("it does not start with SQLite's header")
         size, version, reserved, counter, count, trunk, free, last_root = struct.unpack_from(
             ">HxBB3xIIII12xI", data, 16
         )
         size = 65536 if size == 1 else size
         if size < 512 or size & (size - 1):
-            raise Malformed("its header names no valid page size")
+            raise MalformedFile("its header names no valid page size")
         # SQLite before 3.7 left the count stale, which these two counters show.
         is_counted = count and counter == int.from_bytes(data[92:96])
         count = count if is_counted else -(-file_size // size)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from evoundo.model.errors import MachineError
 from evoundo.resources.sqlite.pages import updates
 from evoundo.resources.sqlite.pages.damage import damage
-from evoundo.resources.sqlite.pages.header import Malformed
+from evoundo.resources.sqlite.pages.header import MalformedFile
 from evoundo.resources.sqlite.pages.snapshot import Unsteady, copy_file, write_changed_pages
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def _first_copy(live: str, update: str, wait: float) -> dict[str, object]:
     seen = write_changed_pages(live, update, rest := f"{update}.rest", wait=wait)
     updates.apply(rest, update, durable=False)
     if reason := damage(update):
-        raise Malformed(reason)
+        raise MalformedFile(reason)
     return {"stamp": seen.stamp, "updated": True}
 
 

@@ -15,7 +15,7 @@ from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple
 
 from evoundo.resources.sqlite.pages import locks
-from evoundo.resources.sqlite.pages.header import HEADER_SIZE, Header, Malformed
+from evoundo.resources.sqlite.pages.header import HEADER_SIZE, FileHeader, MalformedFile
 from evoundo.resources.sqlite.pages.updates import create, write_update
 from evoundo.resources.sqlite.pages.wal import LOG_HEADER_SIZE, committed_pages
 from evoundo.resources.sqlite.stamps import is_settled, settled_stamp, stamp
@@ -89,12 +89,12 @@ class _Attempt:
         try:
             logged, page_count = committed_pages(self._log, self._log_header)
             first = os.pread(self._log if 1 in logged else self._fd, HEADER_SIZE, logged.get(1, 0))
-            header = Header.parse(first, self._status.st_size)
+            header = FileHeader.parse(first, self._status.st_size)
             header = header._replace(page_count=page_count or header.page_count)
             with open(copy, "rb") as old:
                 pages = self._differing(old.fileno(), header, logged)
                 changed = write_update(update, pages, page_size=header.page_size, page_count=header.page_count)
-        except Malformed:
+        except MalformedFile:
             self._check_still()  # or else it only looked so, between two writes
             raise
         self._check_still()
@@ -128,11 +128,11 @@ class _Attempt:
             os.unlink(f"{scratch}-journal")
         return scratch
 
-    def _differing(self, copy: int, header: Header, logged: dict[int, int]) -> Iterator[tuple[int, bytes]]:
+    def _differing(self, copy: int, header: FileHeader, logged: dict[int, int]) -> Iterator[tuple[int, bytes]]:
         size = header.page_size
         in_file = min(self._status.st_size // size, header.page_count)
         if any(n not in logged and n != header.lock_page for n in range(in_file + 1, header.page_count + 1)):
-            raise Malformed("it is cut short")
+            raise MalformedFile("it is cut short")
         for number, start in logged.items():
             if (page := os.pread(self._log, size, start)) != os.pread(copy, size, (number - 1) * size):
                 yield number, page
