@@ -9,6 +9,7 @@ from functools import partial
 
 from evoundo import planner
 from evoundo.guard.clashes import name_clashes
+from evoundo.guard.excerpts import for_probes
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Moved, Scan
@@ -77,7 +78,7 @@ def _commit_or_record(
 
     if not accepted:
         return refuse([])
-    # Writes to a dataset are not journalled, so one that the change touches may always have moved.
+    # A state does not show the rows of a dataset, so one that the change touches may always have moved.
     changes = (part.change for part in accepted)
     touches_dataset = any(isinstance(change.before.get(path), Dataset) for change in changes for path in change.paths)
     return check_and_commit(harness, prepare, None if touches_dataset else judged)
@@ -167,6 +168,7 @@ def broken_by(
     harness: OpenHarness, scan: Scan, change: Change, held: Mapping[str, HeldWrite], outside: list[Outside]
 ) -> list[Finding]:
     """The files that stop parsing and the checks that stop passing. What those let out is added to `outside`."""
+    change, _ = for_probes(change, scan, harness.policy)
     with harness.sandbox(scan) as sandbox:
         findings = regressions(change, policy=harness.policy, sandbox=sandbox, held=held)
     outside += sandbox.outside

@@ -50,6 +50,7 @@ def status(harness: OpenHarness) -> Status:
         for one in harness.scope.attachments
     )
     warnings = (*pattern_warnings(harness, state), *[_NO_POLICY] * (POLICY_FILE not in state))
+    warnings += tuple(f"{path} {why}. Its rows are not journalled meanwhile." for path, why in scan.unread_rows.items())
     warnings += (_IN_CONFLICT,) * bool(CONFLICT.search(state.read(POLICY_FILE) or b""))
     return Status(
         str(harness.root),

@@ -9,6 +9,7 @@ from dataclasses import replace
 from evoundo.guard.attachment_rules import rest_wiped, unwritable
 from evoundo.guard.clashes import name_clashes
 from evoundo.guard.commit import commit_or_record
+from evoundo.guard.excerpts import for_probes
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.model.change import Change
@@ -63,6 +64,10 @@ def judge(
     deep: bool = False,
 ) -> Verification:
     """Holds no lock, so a slow command blocks nobody. The seed is fixed, so asking again wins no luckier draw."""
+    given, unseen = observed, list[str]()
+    if observed:
+        shown, unseen = for_probes(Change(observed.before, observed.after), scan, harness.policy)
+        observed = replace(observed, before=shown.before, after=shown.after)
     state = observed.before if observed else scan.state.load(_replaced(proposal, scan.state), scan.read_image)
     if echo and proposal.run:
         echo = _masking(echo, harness.secrets(state).mask)
@@ -81,6 +86,8 @@ def judge(
             deep=deep,
             scan=scan,
         )
+    if given:
+        verification = replace(verification, change=Change(given.before, given.after))
     clashes = name_clashes(harness, verification.change, verification.untracked)
     hint = "Spell it as the name that is there, or choose another."
     findings = [Finding("failed", place, f"It {reason}.", hint=hint) for place, reason in clashes.items()]
@@ -92,7 +99,7 @@ def judge(
         verdict = replace(verification.verdict, decision="held", findings=(*verification.verdict.findings, *wiped))
         verification = replace(verification, verdict=verdict)
     unreadable = [f"What cannot be read: {shorten(', '.join(scan.unreadable))}"] if scan.unreadable else []
-    not_checked = (*verification.verdict.not_checked, *unreadable, *replaced_whole(verification.change))
+    not_checked = (*verification.verdict.not_checked, *unreadable, *unseen, *replaced_whole(verification.change))
     return replace(verification, verdict=replace(verification.verdict, not_checked=not_checked))
 
 

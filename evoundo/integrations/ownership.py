@@ -12,7 +12,7 @@ from evoundo.integrations.calls import OpenCall
 from evoundo.integrations.grants import is_granted
 from evoundo.live import Scan
 from evoundo.model.change import Change
-from evoundo.model.state import File, State
+from evoundo.model.state import Excerpt, File, State
 
 Owner = Literal["call", "other", "unknown"]
 
@@ -24,6 +24,8 @@ def owner(
 ) -> Owner:
     """`started` is the earliest time at which the tool can have begun to run."""
     content, real = content_id(change.after, path), str(scan.real_path(path))
+    if isinstance(change.after.get(path), Excerpt):  # the agent writes rows of its own at any time
+        return "unknown" if os.path.basename(real) in (call.command or "") else "other"
     if call.edits is not None:
         if path not in call.edits:
             return "other"

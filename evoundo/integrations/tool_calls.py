@@ -62,6 +62,7 @@ class ToolCallGuard:
     def __init__(self, root: str, call: OpenCall, switches_off: SwitchesOff, holder: str = "") -> None:
         self._root, self._call, self._switches_off, self._holder = root, call, switches_off, holder
         live = open_live(Path(root), holder)
+        live.rows, live.command = "cheap", call.command or ""
         self._policy = self._policy_text() if call.policy is None else call.policy
         policy = parse_policy(self._policy)
         # No call writes through an allowance, so a folder of those that is gone is no reason to stop.

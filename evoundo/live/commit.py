@@ -19,7 +19,7 @@ from evoundo.model.change import Change
 from evoundo.model.errors import MachineError
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Excerpt, File, Folder, Image, Inode, State, Unread, parents
-from evoundo.resources.table import excerpt_of
+from evoundo.resources.table import DATASETS, excerpt_of
 from evoundo.store import Store, Stored
 from evoundo.store.journal import write_delta, write_entry
 
@@ -78,11 +78,30 @@ def commit(
         for stored in records:
             for path, write in stored.held.items() if stored.entry.decision == "accepted" else ():
                 writes.outside(path, write)
-        head = replace(snapshot.edited(edits), journal=journal).write(writer, whole=is_in_no_entry)
+        copies = _copies_after(store, snapshot.copies, sides, writes)
+        head = replace(snapshot.edited(edits), journal=journal, copies=copies).write(writer, whole=is_in_no_entry)
     apply_intent(scan.root, store, writes.intent(head), writes.inodes)
+    store.settle_copies(keep_updates=True)
     if any(one.top in edits for one in snapshot.attachments):
         with suppress(OSError, MachineError):  # the commit stands, and the next scan does this too
             _sight_again(store, scan)
+
+
+def _copies_after(store: Store, known: Mapping[str, str], sides: _Sides, writes: Writes) -> dict[str, str]:
+    """The copies get just what the commit writes. So the next scan finds all that others wrote, and nothing else."""
+    copies = dict(known)
+    for path, (before, after) in sides.items():
+        if not isinstance(after, Dataset):
+            copies.pop(path, None)
+        elif isinstance(after, Image) and not (before and before.kind == after.kind):
+            copies[path] = store.copies.add(DATASETS[after.kind], after.content)
+        elif path in writes.excerpts and (name := copies.pop(path, None)) and store.copies.file(name).exists():
+            resource = DATASETS[after.kind]
+            image, _ = resource.merger.merge(
+                path, *writes.excerpts[path], store.copies.content(name), "force", forward=True
+            )
+            copies[path] = store.copies.add(resource, image)
+    return copies
 
 
 def _over_later_stamps(change: Change, now: State, scope: Scope) -> Change:

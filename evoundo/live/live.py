@@ -12,12 +12,14 @@ from pathlib import Path
 from evoundo.live import agent_lock, lock, reading, revival
 from evoundo.live.identity import Identity
 from evoundo.live.mirroring import Mirroring, keep_policy, warn_of
+from evoundo.live.pacing import Pace
 from evoundo.live.repositories import GitWrites
+from evoundo.live.rows import WantedRows
 from evoundo.live.scan import Scan, first_scan, scan
 from evoundo.model.entry import STORE_REMOVED
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.scope import STORE, Scope
-from evoundo.model.state import Inode
+from evoundo.model.state import Inode, parents
 from evoundo.model.state_folder import MirrorState
 from evoundo.store import Store, Stored, disk
 
@@ -27,6 +29,8 @@ _this_thread = threading.local()
 
 
 class Live:
+    rows: Pace = "all"  # which datasets its scans read
+    command = ""  # under a hook, that of the tool call
     mirror = MirrorState()  # as the last scan left it
     _identity: Identity | None = None
     _is_dry = False
@@ -98,9 +102,8 @@ class Live:
                 for cache in disk.STAMPS, disk.FOLDERS:
                     (self.store.folder / cache).unlink(missing_ok=True)
             is_revived = (marker := self.store.folder / revival.REVIVED).exists()
-            found = scan(
-                self.root, self.store, scope, clock, "; ".join(filter(None, [STORE_REMOVED * is_revived, note]))
-            )
+            note = "; ".join(filter(None, [STORE_REMOVED * is_revived, note]))
+            found = scan(self.root, self.store, scope, clock, note, WantedRows(self.rows, writing, self.command))
             if is_revived:
                 marker.unlink()
             yield found
@@ -110,6 +113,12 @@ class Live:
         """For work on a store that may be damaged."""
         with self._lock():
             yield
+
+    @staticmethod
+    def rows_due(scan: Scan) -> bool:
+        """Whether a scan at the pace "due" would read rows. It takes no lock, and opens no file."""
+        reachable = (path for path in scan.readings if set(scan.unreadable).isdisjoint([path, *parents(path)]))
+        return any(scan.readings[path].is_due(scan.real_path(path)) for path in reachable)
 
     @contextmanager
     def store_locked(self) -> Iterator[None]:
@@ -222,6 +231,7 @@ class Live:
             from evoundo.store.sweep import sweep
 
             sweep(self.store)
+        self.store.settle_copies()
 
 
 def machine_error(error: OSError) -> MachineError:

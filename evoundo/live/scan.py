@@ -12,7 +12,9 @@ from pathlib import Path
 
 from evoundo.git.paths import is_history
 from evoundo.live import reading
+from evoundo.live.pacing import Reading
 from evoundo.live.places import Moved, Place, place_of
+from evoundo.live.rows import RowScan, WantedRows, came_into_view, left_out
 from evoundo.live.stamps import read_stamps, stamp_of, write_stamps
 from evoundo.live.survey import Survey
 from evoundo.live.walk import Walk
@@ -47,6 +49,7 @@ class Scan:
     from_git: Entry | None = None  # for what a checkout or the like brought; it comes before `outside`
     searched: Sequence[str] = ()  # the folders in which something that `nested` names would have been found
     git_logs: Sequence[str] = ()  # once one of these has changed, the snapshot no longer says where git stands
+    readings: Mapping[str, Reading] = field(default_factory=dict)  # of each dataset
     images: dict[str, Image] = field(default_factory=dict)
     _imaging: threading.Lock = field(default_factory=threading.Lock)
 
@@ -58,6 +61,11 @@ class Scan:
     def unreadable(self) -> tuple[str, ...]:
         """The paths that could not be read. `state` has them as they were last seen."""
         return self.snapshot.unreadable
+
+    @property
+    def unread_rows(self) -> dict[str, str]:
+        """For each dataset whose rows cannot be journalled, the rest of a sentence that starts with its path."""
+        return {path: last.problem for path, last in self.readings.items() if last.problem}
 
     def real_path(self, path: str) -> Path:
         return Path(self.snapshot.attachments.real_path(self.root, path))
@@ -124,12 +132,14 @@ def first_scan(root: Path, store: Store, scope: Scope, clock: os.stat_result) ->
         empty = Snapshot(store.objects, Listing(b"", store.objects))
         walk = Walk(root, scope, Survey(scope.attachments, empty, clock.st_ctime_ns), set(), clock, writer)
         positions = Worktrees(root, scope.attachments, walk.holding_git).positions
-        head = replace(_seen(empty, walk.records, walk, scope), worktrees=positions).write(writer)
+        rows = RowScan(root, store, scope, empty, walk, WantedRows(), writer)
+        head = replace(_seen(empty, walk.records, walk, scope), worktrees=positions, copies=rows.copies).write(writer)
     store.move_head(head)
+    rows.save_readings()
     write_stamps(store.folder, walk.stamps)
 
 
-def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: str) -> Scan:
+def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: str, wanted: WantedRows) -> Scan:
     _check_names(root, scope, store.snapshot().attachments)
     survey = Survey(scope.attachments, store.snapshot(), clock.st_ctime_ns)
     old = survey.known
@@ -142,18 +152,22 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
         earlier, git = git, Worktrees(root, scope.attachments, walk.holding_git)
         if earlier.positions == git.positions:
             break
+    with store.objects.writing() as writer:
+        rows = RowScan(root, store, scope, old, walk, wanted, writer)
     entry = from_git = None
     edits = {} if walk.records == old.records else _differences(old.records, walk.records)
     seen = scope.settings.ignore, scope.settings.nested, walk.unreadable, survey.sightings, git.positions
-    if edits or (old.ignore, old.nested, set(old.unreadable), old.sightings, old.worktrees) != seen:
-        new = replace(_seen(old, edits, walk, scope), worktrees=git.positions)
-        before, after = _worth_an_entry(old, edits, walk, scope)
+    has_moved = bool(edits) or (old.copies, set(old.left_behind)) != (rows.copies, walk.left_behind)
+    if has_moved or (old.ignore, old.nested, set(old.unreadable), old.sightings, old.worktrees) != seen:
+        new = replace(_seen(old, edits, walk, scope), worktrees=git.positions, copies=rows.copies)
+        before, after = _worth_an_entry(old, edits, walk, rows, scope)
+        files = [path for path in before if not (is_dataset(before[path]) or is_dataset(after[path]))]
         with store.objects.writing() as writer:
-            brought, commands = git.brought(old, before, after, writer)
+            brought, commands = git.brought(old, {p: before[p] for p in files}, {p: after[p] for p in files}, writer)
         gits = _without_ignored_places(store, {path: before[path] for path in brought}, brought, scope)
         rest = {path: record for path, record in {**before, **brought}.items() if record != after[path]}
         before, after = _without_ignored_places(store, rest, {path: after[path] for path in rest}, scope)
-        lost = _lost_datasets(old, edits, scope)
+        lost = _lost_datasets(old, edits, rows, scope)
         with store.objects.writing() as writer:
             if gits[0]:
                 then = new.state.edit(inodes_of(rest, store.objects))
@@ -167,6 +181,8 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
             kept = {**gits[1], **after}
             head = new.write(writer, whole=any(letter_of(r) == "f" and kept.get(p) != r for p, r in edits.items()))
         store.move_head(head)
+        store.settle_copies(keep_updates=True)
+    rows.save_readings()
     if walk.stamps != trusted:
         write_stamps(store.folder, walk.stamps)
     return Scan(
@@ -180,6 +196,7 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
         from_git,
         walk.searched,
         git.logs,
+        rows.readings,
     )
 
 
@@ -201,6 +218,7 @@ def _seen(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> Snapshot:
         nested=scope.settings.nested,
         unreadable=unreadable,
         sightings=sightings,
+        left_behind=tuple(sorted(walk.left_behind)),
     )
 
 
@@ -211,20 +229,21 @@ def _differences(old: dict[str, str], new: dict[str, str]) -> Records:
     }
 
 
-def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, scope: Scope) -> tuple[Records, Records]:
+def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, rows: RowScan, scope: Scope) -> tuple[Records, Records]:
     """Both sides of the edits that someone made. What merely came into view or left it is none: undoing that would
-    delete a file that nobody created. A dataset has no sides, since its content is not kept."""
-    unreadable = set(old.unreadable)
+    delete a file that nobody created."""
     sides: dict[str, tuple[str | None, str | None]] = {}
-    for path, after in edits.items():
+    for path in edits.keys() | rows.after.keys():
+        after = walk.records.get(path)
         before = old.records.get(path)
         if letter_of(before) == letter_of(after) == "d":
-            hidden = _left_out(scope, path, after)  # it only holds a nested file
+            hidden = left_out(scope, path, after)  # it only holds a nested file
         elif before is None:
-            hidden = _left_out(old.scope, path, after) or not unreadable.isdisjoint([path, *parents(path)])
+            hidden = came_into_view(old, path, after)
         else:
-            hidden = _left_out(scope, path, before) if after is None else is_dataset(after) and " 0 " in before
-        before, after = (None if is_dataset(record) else record for record in (before, after))
+            hidden = after is None and left_out(scope, path, before)
+        before = rows.before.get(path) if is_dataset(before) else before
+        after = rows.after.get(path) if is_dataset(after) else after
         if not hidden and before != after and not is_history(path, old.records, walk.records):
             sides[path] = before, after
     # A new folder that only holds what is not journalled, such as today's logs, is no news either.
@@ -257,14 +276,11 @@ def _without_ignored_places(store: Store, before: Records, after: Records, scope
     return {path: before[path] for path in kept}, {path: after[path] for path in kept}
 
 
-def _lost_datasets(old: Snapshot, edits: Records, scope: Scope) -> tuple[str, ...]:
-    gone = (path for path, after in edits.items() if is_dataset(old.records.get(path)) and not is_dataset(after))
-    return tuple(address.join(path) for path in sorted(gone) if not _left_out(scope, path, old.records[path]))
-
-
-def _left_out(scope: Scope, path: str, record: str | None) -> bool:
-    is_folder = letter_of(record) == "d"
-    return scope.ignored_at_or_above(scope.nested.as_at_top(path, is_folder), is_folder)
+def _lost_datasets(old: Snapshot, edits: Records, rows: RowScan, scope: Scope) -> tuple[str, ...]:
+    """Those that went before the store had a copy of them."""
+    gone = {path for path, after in edits.items() if is_dataset(old.records.get(path)) and not is_dataset(after)}
+    gone -= rows.before.keys()
+    return tuple(address.join(path) for path in sorted(gone) if not left_out(scope, path, old.records[path]))
 
 
 def outside_entry(store: Store, now: State, before: Records, after: Records, lost: tuple[str, ...], note: str) -> Entry:

@@ -39,6 +39,7 @@ class Walk:
         self.unreadable = set(survey.away)
         self.holding_untracked: set[str] = set()  # folders that hold something untracked, other than caches
         self.holding_git: set[str] = set()  # folders that hold a `.git`
+        self.left_behind: set[str] = set()  # paths at which a dataset is gone, and its companions are not
         self._folders = [""]
         for attached in scope.attachments:
             if attached.top not in survey.away:
@@ -130,7 +131,7 @@ class Walk:
                 if (
                     kind not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
                     or self._scope.ignored(path, kind == stat.S_IFDIR)
-                    or (kind == stat.S_IFREG and is_live_companion(fd, name))
+                    or (kind == stat.S_IFREG and (is_live_companion(fd, name) or self._is_left_behind(path)))
                 ):
                     self.holding_untracked.add(path.rpartition("/")[0])
                 elif kind == stat.S_IFLNK:
@@ -151,23 +152,38 @@ class Walk:
             seen = os.lstat(name, dir_fd=fd)
         self.unreadable.add(path)
 
+    def _is_left_behind(self, path: str) -> bool:
+        """A program that holds a deleted dataset open goes on writing to its companions."""
+        owner = owner_of(path)
+        if owner and (is_dataset(self._known.get(owner)) or owner in self.survey.known.left_behind):
+            self.left_behind.add(owner)
+        return owner in self.left_behind
+
+    def pass_over(self, path: str) -> None:
+        """Leaves the path as it was last seen."""
+        self.holding_untracked.add(path.rpartition("/")[0])
+        if record := self._known.get(path):
+            self.records[path] = record
+        else:
+            del self.records[path]
+
+    def read_as_file(self, root: Path, path: str, writer: Writer) -> None:
+        with place_of(root, self._scope.attachments.real_path("", path)) as place:
+            seen = os.lstat(place.name, dir_fd=place.folder)
+            with reading.opened(*place, seen) as fd:
+                self.records[path] = _stored(writer, fd, seen)
+
     def _read(self, folder: int, name: str, path: str, seen: os.stat_result) -> None:
-        mode, size = stat.S_IMODE(seen.st_mode), seen.st_size
-        if not size:
-            id = self._writer.add(b"")
+        mode = stat.S_IMODE(seen.st_mode)
+        if not seen.st_size:
+            record = f"f{mode:o} 0 {self._writer.add(b'')}"
         else:
             with reading.opened(folder, name, seen) as fd:
                 if resource := reading.dataset_behind(fd, folder, name):
                     self.records[path] = f"{resource.letter}{mode:o}"
                     return
-                if size <= CHUNK:
-                    data = os.pread(fd, size + 1, 0)
-                    if len(data) != size:  # it is being written: take all that is there by now
-                        data = b"".join(reading.exactly(fd, size := os.fstat(fd).st_size))
-                    id = self._writer.add(data)
-                elif not self._writer.has(id := digest_of(b"blob", size, reading.exactly(fd, size))):
-                    id = self._writer.add_stream(size, reading.exactly(fd, size))
-        self.records[path] = record = f"f{mode:o} {size} {id}"
+                record = _stored(self._writer, fd, seen)
+        self.records[path] = record
         if is_settled(seen, self._clock):
             self.stamps.add(stamp_of(seen, record))
 
@@ -176,6 +192,18 @@ class Walk:
         for path, record in self._known.items():
             if path not in self.records and not self.unreadable.isdisjoint([path, *parents(path)]):
                 self.records[path] = record
+
+
+def _stored(writer: Writer, fd: int, seen: os.stat_result) -> str:
+    """The record of a file, whose content the store then has."""
+    if (size := seen.st_size) <= CHUNK:
+        data = os.pread(fd, size + 1, 0)
+        if len(data) != size:  # it is being written: take all that is there by now
+            data = b"".join(reading.exactly(fd, size := os.fstat(fd).st_size))
+        id = writer.add(data)
+    elif not writer.has(id := digest_of(b"blob", size, reading.exactly(fd, size))):
+        id = writer.add_stream(size, reading.exactly(fd, size))
+    return f"f{stat.S_IMODE(seen.st_mode):o} {size} {id}"
 
 
 def _open_folder(root: Path, folder: str) -> int:

@@ -47,6 +47,7 @@ class Writes:
         self._modes: dict[str, tuple[int | None, int | None]] = {}
         self._edits: list[DatasetEdit] = []
         self._last: set[str] = set()
+        self.excerpts: dict[str, tuple[Content, Content]] = {}  # of each dataset that is edited in place
         self.inodes: dict[str, Writable] = {}  # by their paths on the disk, as in an intent
 
     def tracked(self, path: str, before: Inode | None, after: Inode | None) -> None:
@@ -165,7 +166,7 @@ class Writes:
     def _edit_in_place(self, path: str, before: Dataset, after: Dataset) -> None:
         old = self._scan.read_image(path) if isinstance(before, Unread) else before
         if isinstance(new := writable(after), Image) and old.content != new.content:
-            excerpts = self._excerpt(new.kind, old.content, new.content)
+            excerpts = self.excerpts[path] = self._excerpt(new.kind, old.content, new.content)
             one, other = ((self._writer.add_content(side), side.size) for side in excerpts)
             self._edits.append(DatasetEdit(self._scan.on_disk(path), one, other, after.kind))
 

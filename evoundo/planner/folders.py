@@ -8,13 +8,14 @@ from posixpath import basename, dirname, join
 
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict
-from evoundo.model.state import Folder, Inode, State, Writable, parents
+from evoundo.model.state import File, Folder, Image, Inode, State, Writable, parents
 from evoundo.planner import inodes
 from evoundo.planner.moved_text import MovedText
 from evoundo.planner.moves import Moves, inside, inverse, moved, obstruction, relocate, with_folders
 from evoundo.planner.steps import without_empty
 from evoundo.planner.tracking import Tracker
 from evoundo.resources.inodes import same
+from evoundo.resources.table import DATASETS
 
 
 class TreeMerge:
@@ -177,7 +178,7 @@ class TreeMerge:
         if above := obstruction(state, path):
             return self._conflict(above, "stands where a folder is needed", self._base.get(above), Folder())
         now = state.get(path)
-        if now is None or _alike(now, inode):
+        if now is None or _alike(now, inode) or _is_started_afresh(now, inode):
             return True
         if isinstance(now, Folder) and isinstance(old := self._base.get(path), Folder):
             return self._conflict(path, "is a folder that holds later work", old, inode)
@@ -199,6 +200,15 @@ class TreeMerge:
 
 def _tree(state: State, root: str) -> dict[str, Inode]:
     return {path[len(root) :]: state[path] for path in inside(state, [root])}
+
+
+def _is_started_afresh(now: Inode, inode: Inode) -> bool:
+    """A program that finds its dataset gone makes an empty one, or at first just an empty file."""
+    if not isinstance(inode, Image):
+        return False
+    if isinstance(now, File):
+        return not now.content.size
+    return isinstance(now, Image) and now.kind == inode.kind and DATASETS[now.kind].merger.filled(now.content) == []
 
 
 def _alike(now: Inode | None, inode: Inode) -> bool:

@@ -15,7 +15,7 @@ from evoundo.model.outside import Outside, amend, merged
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.run import Command, LiveSnapshot, Run
 from evoundo.model.scope import Scope
-from evoundo.model.state import State
+from evoundo.model.state import Excerpt, State
 from evoundo.resources.inodes import same
 from evoundo.sandbox import findings
 from evoundo.sandbox.backend import Backend
@@ -74,6 +74,12 @@ class Sandbox:
         if "\0" in command.text:
             raise InputError("The command has a NUL character, which no shell can be given.", "Take it out.")
         command = replace(command, reach="none") if self._dry_run else command
+        # No disk can hold an excerpt. The command sees the dataset as it is now, and its writes there are dropped.
+        live = self._scan.state if self._scan else State()
+        parts = {path: part for path in state.differing(live) if isinstance(part := state.get(path), Excerpt)}
+        if parts:
+            run = self.run(command, state.edit({path: live.get(path) for path in parts}))
+            return replace(run, before=run.before.edit(parts), after=run.after.edit(parts))
         for backend in self._backends:
             if backend.name not in self.refusals:
                 try:

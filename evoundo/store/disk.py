@@ -14,6 +14,7 @@ from evoundo.model.errors import MachineError
 CHUNK = 1 << 20
 DRAFTS = "tmp"
 STAMPS = "stamps"
+READINGS = "readings"
 FOLDERS = "folders"
 LAST_POLICY = "last-policy"  # the last valid one, which holds while the harness has none
 ENFORCED = "enforced.json"

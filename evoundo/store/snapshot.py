@@ -34,6 +34,8 @@ class Snapshot:
     sightings: tuple[Sighting, ...] = ()
     worktrees: Mapping[str, Position] = field(default_factory=dict)  # where git stood, by folder
     nested: tuple[str, ...] = ()  # the names that the scan looked for in ignored folders
+    copies: Mapping[str, str] = field(default_factory=dict)  # the name of the store's copy of each dataset
+    left_behind: tuple[str, ...] = ()  # paths at which a dataset is gone, and its companions are not
 
     @cached_property
     def attachments(self) -> Attachments:
@@ -77,6 +79,8 @@ class Snapshot:
         data |= {"nested": self.nested} if self.nested else {}
         data |= {"attached": sightings_to_json(self.sightings)} if self.sightings else {}
         data |= {"git-1": {top: astuple(one) for top, one in self.worktrees.items()}} if self.worktrees else {}
+        data |= {"copies": self.copies} if self.copies else {}
+        data |= {"left": self.left_behind} if self.left_behind else {}
         return write_commit(writer, "snapshot", Commit(tree, self.journal, [json.dumps(data).encode()]))
 
     @classmethod
@@ -100,4 +104,6 @@ class Snapshot:
             sightings,
             worktrees,
             tuple(data.get("nested", ())),
+            data.get("copies", {}),
+            tuple(data.get("left", ())),
         )

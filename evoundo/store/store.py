@@ -17,13 +17,14 @@ from evoundo.model.state import Dataset, Excerpt, Folder, State
 from evoundo.resources.table import DATASETS
 from evoundo.store import disk
 from evoundo.store.commits import read_commit
+from evoundo.store.copies import Copies
 from evoundo.store.journal import JournalCommit, Stored
 from evoundo.store.objects import Objects
 from evoundo.store.records import Records, blobs_in, inodes_of, is_dataset, letter_of, snapshot_record
 from evoundo.store.sightings import changed_meaning
 from evoundo.store.snapshot import Snapshot
 
-FORMAT_VERSION = 2  # version 1 has fewer fields in its entries and snapshots, and is read as it is
+FORMAT_VERSION = 3  # earlier versions have fewer fields in their entries and snapshots, and are read as they are
 _LETTERS = "abcdefghjkmnpqrstuvwxyz"  # without i, l and o, which read as digits
 _HISTORY_PATHS = 2000  # the history ends at a larger change, such as a new virtual environment
 _FIXED_FILES = {
@@ -39,6 +40,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.objects = Objects(folder)
+        self.copies = Copies(folder)
         self._snapshot: tuple[str, Snapshot] | None = None
         self._commits: dict[str, JournalCommit] = {}
 
@@ -80,6 +82,9 @@ class Store:
                 return self.snapshot()  # a `gc` came between
             known = self._snapshot = head, snapshot
         return known[1]
+
+    def settle_copies(self, *, keep_updates: bool = False) -> None:
+        self.copies.settle(self.snapshot().copies.values(), keep_updates=keep_updates)
 
     def commits(self, snapshot: Snapshot | None = None) -> Iterator[JournalCommit]:
         """Newest first. If a `gc` rewrites the journal meanwhile, it goes on at the same entry in the new one."""

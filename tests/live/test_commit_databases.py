@@ -51,10 +51,13 @@ def commit_after(guarded, edits, meanwhile):
 
 
 def test_rows_change_in_place_and_only_they_are_stored(guarded, agent, edited):
-    commit_after(guarded, {"memory.db": edited}, lambda: agent.execute("INSERT INTO notes VALUES (3, 'mine')"))
+    id = commit_after(guarded, {"memory.db": edited}, lambda: agent.execute("INSERT INTO notes VALUES (3, 'mine')"))
     assert (rows(agent), guarded.read("a.md")) == ({1: "coffee", 2: "untouched", 3: "mine"}, "A")
-    assert b"coffee" in guarded.store_bytes() and b"untouched" not in guarded.store_bytes()
-    assert guarded.scan().state["memory.db"] == Unread("sqlite")
+    stored = guarded.store.load(id).change.after["memory.db"].content.read()
+    assert b"coffee" in stored and b"untouched" not in stored
+    scan = guarded.scan()
+    assert scan.state["memory.db"] == Unread("sqlite")
+    assert [effect.address for effect in scan.outside.effects] == ["memory.db#notes/3"]
 
 
 @pytest.mark.parametrize("deleting", [False, True])

@@ -9,6 +9,7 @@ import pytest
 from stores import Guarded, as_ordinary_user, files_opened, in_child, settle
 
 from evoundo.live import Live, reading
+from evoundo.model.change import Effect
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.scope import Scope
 from evoundo.model.state import Folder, Link, Unread
@@ -129,7 +130,7 @@ def test_what_cannot_be_read_is_not_taken_for_absent():
 
 
 @pytest.mark.parametrize("mode", ["wal", "delete"])
-def test_a_scan_inside_the_agent_keeps_its_locks_and_journals_no_rows(tmp_path, mode):
+def test_a_scan_inside_the_agent_keeps_its_locks_and_journals_no_uncommitted_rows(tmp_path, mode):
     guarded = Guarded(tmp_path)
     (guarded.root / "data").mkdir()
     db = sqlite3.connect(path := guarded.root / "data/memory", isolation_level=None)
@@ -137,11 +138,11 @@ def test_a_scan_inside_the_agent_keeps_its_locks_and_journals_no_rows(tmp_path, 
     guarded.scan()
     assert is_locked(path)
     db.commit()
-    db.executescript("BEGIN IMMEDIATE; INSERT INTO notes VALUES ('a')")
+    db.executescript("BEGIN IMMEDIATE; INSERT INTO notes VALUES ('unsaid')")
     scans = [guarded.scan(), guarded.scan()]
     assert scans[0].unchanged("data/memory") and is_locked(path)
     assert dict(scans[1].state) == {"data": Folder(), "data/memory": Unread("sqlite")}
-    assert [scan.outside for scan in scans] == [None, None]
+    assert scans[1].outside is None and b"unsaid" not in guarded.store_bytes()
     db.close()
 
 
@@ -151,7 +152,9 @@ def test_a_database_whose_header_is_not_written_yet_keeps_its_lock(tmp_path):
     db.executescript("PRAGMA cache_size = 1; BEGIN; CREATE TABLE notes AS SELECT randomblob(200000)")
     assert subprocess.check_output(["head", "-c", "16", path]) == bytes(16)
     scan = guarded.scan()
-    assert (dict(scan.state), scan.outside) == ({"new.db": Unread("sqlite")}, None) and is_locked(path)
+    assert (dict(scan.state), scan.outside) == ({}, None) and is_locked(path)
+    db.commit()
+    assert guarded.scan().outside.effects == (Effect("new.db", "created"),)
     db.close()
 
 

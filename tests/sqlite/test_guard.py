@@ -51,7 +51,8 @@ def test_a_mutation_is_undone_and_redone_while_the_agent_writes(harness, agent):
         writer.join()
     assert ids(agent) == [2, *written]
     agent.execute("INSERT INTO search(search, rank) VALUES ('integrity-check', 1)")
-    assert [entry.kind for entry in guard.log()].count("outside") == 0
+    outside = [(e.address, e.change) for entry in guard.log() if entry.kind == "outside" for e in entry.effects]
+    assert sorted(outside) == sorted((f"{PATH}#notes/{id}", "created") for id in written)
 
 
 def test_the_agent_keeps_its_lock(harness, agent):

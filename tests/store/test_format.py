@@ -101,7 +101,7 @@ def test_a_column_that_the_first_release_took_for_renamed_keeps_its_values(harne
             execute(tx.path, "ALTER TABLE t RENAME n TO uses")
     erase.forget(OpenHarness(harness.root), "token", lambda erasure: True)  # this writes the later entries anew
     execute(harness.root, "INSERT INTO t VALUES (3, 8)")
-    guard.undo(guard.log()[-1].id)
+    guard.undo(guard.log()[-2].id)
     assert execute(harness.root, "UPDATE t SET n = n") == [(1, 0), (2, 7), (3, 8)]
 
 

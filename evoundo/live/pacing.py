@@ -1,0 +1,94 @@
+"""When a scan reads a dataset's rows. That may cost as much as the dataset is large, and an agent writes all day."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Literal
+
+from evoundo.model.resource import DatasetResource
+from evoundo.resources.table import DATASETS
+from evoundo.store.disk import READINGS, replace_file
+
+# Which of the datasets that were written to a scan reads: all, those whose pause is over, or small and quiet ones.
+Pace = Literal["all", "due", "cheap"]
+
+SMALL = 8 << 20  # bytes
+_VERSION = 1
+_QUIET = 10.0  # seconds without a write, as all times here
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
+_PAUSE_PER_COST = 25  # so reading takes 4% of a core
+_BUSY_PAUSE, _SMALL_BUSY_PAUSE = 60.0, 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """The last time that a scan read a dataset. It is a cache: without it, the next scan reads the dataset again."""
+
+    kind: str
+    copy: str  # the name of the copy that it goes with, if there is one
+    stamp: str | None = None
+    inode: int = 0
+    time: float = 0
+    pause: float = 0
+    busy_since: float = 0  # each reading since then has made an entry
+    unsaved_since: float = 0  # writes to ignored places since then are not in the copy
+    checksum: int | None = None  # of a small copy
+    problem: str = ""  # why its rows are not journalled, to complete a sentence that starts with its path
+
+    def is_current(self, live: Path) -> bool:
+        return self.stamp == DATASETS[self.kind].stamp(live)
+
+    def is_due(self, live: Path) -> bool:
+        is_over = not 0 <= time.time() - self.time < self.pause  # the clock may have been set back
+        return is_over and (self.must_be_saved or not self.is_current(live))
+
+    @property
+    def must_be_saved(self) -> bool:
+        return bool(self.unsaved_since) and not 0 <= time.time() - self.unsaved_since < _LONGEST_PAUSE
+
+    @property
+    def is_still_busy(self) -> bool:
+        return bool(self.busy_since) and time.time() - self.time < self.pause + _QUIET
+
+
+def pause_after(cost: float, busy_since: float, *, is_urgent: bool) -> float:
+    """The longer a dataset has kept changing, the more rows go into one entry."""
+    busy = (time.time() - busy_since) / 10 if busy_since else 0
+    busy = min(busy, _SMALL_BUSY_PAUSE if is_urgent else _BUSY_PAUSE)
+    return max(_SHORTEST_PAUSE, busy, min(cost * _PAUSE_PER_COST, _LONGEST_PAUSE))
+
+
+def is_small(resource: DatasetResource, live: Path) -> bool:
+    return sum(seen.st_size for seen in _statuses(resource, live)) <= SMALL
+
+
+def is_quiet(resource: DatasetResource, live: Path) -> bool:
+    return all(time.time() - seen.st_mtime > _QUIET for seen in _statuses(resource, live))
+
+
+def _statuses(resource: DatasetResource, live: Path) -> list[os.stat_result]:
+    found = []
+    for ending in ("", *(one for one in resource.companions if one not in resource.lock_companions)):
+        with suppress(OSError):
+            found.append(os.lstat(f"{live}{ending}"))
+    return found
+
+
+def read_readings(store: Path) -> dict[str, Reading]:
+    with suppress(OSError, ValueError, TypeError, AttributeError):
+        version, readings = json.loads((store / READINGS).read_bytes())
+        if version == _VERSION:
+            return {path: Reading(*fields) for path, fields in readings.items()}
+    return {}
+
+
+def write_readings(store: Path, readings: Mapping[str, Reading]) -> None:
+    data = json.dumps([_VERSION, {path: astuple(reading) for path, reading in readings.items()}])
+    with suppress(OSError):  # a full disk only makes the next scan slower
+        replace_file(store / READINGS, data.encode(), durable=False)

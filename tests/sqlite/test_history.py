@@ -1,0 +1,218 @@
+"""Other programs' writes to a database are journalled, and can be undone."""
+
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from driver import FEW_STATES, attach, probe, python
+
+import evoundo
+from evoundo.guard.harness import OpenHarness
+from evoundo.guard.propose import judge
+from evoundo.model.proposal import Proposal
+from evoundo.model.run import Run
+
+NOTES = "CREATE TABLE notes (id INTEGER PRIMARY KEY, body); INSERT INTO notes VALUES (1, 'tea'), (2, 'cat');"
+WAL = "PRAGMA journal_mode = WAL;"
+BOTH = {1: "tea", 2: "cat"}
+
+
+def execute(path, script):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(script)
+
+
+def notes(path):
+    with closing(sqlite3.connect(path)) as db:
+        return dict(db.execute("SELECT id, body FROM notes"))
+
+
+def effects(entry):
+    return [(effect.address, effect.change) for effect in entry.effects]
+
+
+def copies(harness):
+    return sorted((harness.root / ".evoundo/copies").iterdir())
+
+
+@pytest.fixture
+def db(harness):
+    execute(path := harness.root / "memory.db", WAL + NOTES)
+    return path
+
+
+@pytest.fixture
+def guard(harness, db):
+    return harness.guard({"a.md": "a\n"})
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("DELETE FROM notes WHERE id = 1", [("memory.db#notes/1", "deleted")]),
+        ("UPDATE notes SET body = 'dog' WHERE id = 2", [("memory.db#notes/2", "modified")]),
+        ("DROP TABLE notes", [("memory.db#notes", "deleted")]),
+        ("ALTER TABLE notes DROP body", [("memory.db#notes/.body", "deleted")]),
+    ],
+)
+def test_rows_are_journalled_and_undone_and_the_undo_is_not_journalled_again(guard, db, script, expected):
+    execute(db, script)
+    [entry] = guard.log()
+    assert (entry.kind, effects(entry)) == ("outside", expected)
+    guard.undo(entry.id)
+    assert notes(db) == BOTH and [entry.kind for entry in guard.log()] == ["outside", "undo"]
+
+
+def test_a_conflict_names_the_later_write_and_a_cascade_undoes_it(guard, db):
+    for body in "one", "two":
+        execute(db, f"UPDATE notes SET body = '{body}' WHERE id = 1")
+        guard.log()
+    execute(db, "INSERT INTO notes VALUES (3, 'stays')")
+    first, second, _ = guard.log()
+    with pytest.raises(evoundo.Conflict) as raised:
+        guard.undo(first.id)
+    assert [(one.address, one.by) for one in raised.value.conflicts] == [("memory.db#notes/1", second.id)]
+    guard.undo(first.id, cascade=True)
+    assert notes(db) == BOTH | {3: "stays"}
+
+
+def cut_short(path):
+    os.truncate(path, 5000)
+
+
+LOSSES = {
+    "deleted": os.unlink,
+    "emptied": lambda path: path.write_bytes(b""),
+    "overwritten": lambda path: path.write_bytes(b"garbage" * 999),
+    "cut short": cut_short,
+}
+
+
+@pytest.mark.parametrize("lose", LOSSES.values(), ids=LOSSES)
+def test_a_lost_database_comes_back_as_last_seen_and_keeps_its_history(harness, guard, db, lose):
+    execute(db, "INSERT INTO notes VALUES (3, 'new')")
+    guard.log()
+    lose(db)
+    inserted, lost = guard.log()
+    assert [effect.address for effect in lost.effects] == ["memory.db"] and not copies(harness)
+    guard.undo(lost.id)
+    assert notes(db) == BOTH | {3: "new"}
+    guard.undo(inserted.id)
+    assert notes(db) == BOTH and len(guard.log()) == 4
+
+
+def test_a_deleted_database_comes_back_while_its_program_holds_it_open(harness, guard, db):
+    with closing(sqlite3.connect(db, isolation_level=None)) as agent:
+        agent.execute("INSERT INTO notes VALUES (3, 'seen')")
+        guard.log()
+        db.unlink()
+        for id in 4, 5:
+            agent.execute("INSERT INTO notes VALUES (?, 'unseen')", [id])
+            _, deleted = guard.log()
+        assert effects(deleted) == [("memory.db", "deleted")]
+        guard.undo(deleted.id)
+        assert sorted(harness.tree()) == ["a.md", "memory.db"]
+    assert notes(db) == BOTH | {3: "seen"}
+
+
+@pytest.mark.parametrize("script", ["", WAL + "CREATE TABLE notes (id INTEGER PRIMARY KEY, body)"])
+def test_an_empty_database_that_was_made_since_is_not_in_the_way(guard, db, script):
+    db.unlink()
+    [deleted] = guard.log()
+    with closing(sqlite3.connect(db, isolation_level=None)) as agent:
+        agent.executescript(script)
+        guard.undo(deleted.id)
+        assert dict(agent.execute("SELECT * FROM notes")) == notes(db) == BOTH
+
+
+def test_a_new_database_with_rows_is_in_the_way(guard, db):
+    db.unlink()
+    guard.log()
+    execute(db, "CREATE TABLE notes (id INTEGER PRIMARY KEY, body); INSERT INTO notes VALUES (1, 'later')")
+    deleted, created = guard.log()
+    with pytest.raises(evoundo.Conflict) as raised:
+        guard.undo(deleted.id)
+    assert [one.by for one in raised.value.conflicts] == [created.id] and notes(db) == {1: "later"}
+    guard.undo(deleted.id, cascade=True)
+    assert notes(db) == BOTH
+
+
+def test_a_moved_database_keeps_its_copy_and_its_history(harness, guard, db):
+    execute(db, "DELETE FROM notes WHERE id = 1")
+    guard.log()
+    kept = copies(harness)
+    db.rename(moved := harness.root / "moved.db")
+    deleted, move = guard.log()
+    assert [(e.source, e.address) for e in move.effects] == [("memory.db", "moved.db")] and copies(harness) == kept
+    guard.undo(deleted.id)
+    assert notes(moved) == BOTH
+    guard.undo(move.id)
+    assert notes(db) == BOTH and not moved.exists() and len(guard.log()) == 4
+
+
+def test_an_attached_database_has_a_history(harness):
+    execute(db := harness.outside / "memory.db", NOTES)
+    guard = harness.guard({}, FEW_STATES + attach("memory", db))
+    execute(db, "DELETE FROM notes WHERE id = 2")
+    guard.log()
+    db.unlink()
+    rows, deleted = guard.log()
+    assert (effects(rows), effects(deleted)) == ([("@memory#notes/2", "deleted")], [("@memory", "deleted")])
+    guard.undo(rows.id, cascade=True)
+    assert notes(db) == BOTH
+
+
+def test_writes_to_ignored_tables_and_cells_make_no_entry_and_come_back_with_the_database(harness, db):
+    execute(db, "CREATE TABLE chat (line); ALTER TABLE notes ADD used")
+    guard = harness.guard({}, FEW_STATES + '[harness]\nignore = ["memory.db#chat", "memory.db#notes/*/used"]\n')
+    execute(db, "INSERT INTO chat VALUES ('a transcript'); UPDATE notes SET used = 1")
+    assert guard.log() == []
+    execute(db, "INSERT INTO chat VALUES ('more talk'); DELETE FROM notes WHERE id = 1")
+    [entry] = guard.log()
+    change = OpenHarness(harness.root).store.load(entry.id).change
+    assert effects(entry) == [("memory.db#notes/1", "deleted")]
+    assert not any(b"more talk" in side["memory.db"].content.read() for side in (change.before, change.after))
+    db.unlink()
+    guard.undo(guard.log()[-1].id)
+    assert b"more talk" in db.read_bytes()
+
+
+def flip(path):
+    path.write_bytes(path.read_bytes().replace(b"tea", b"tee"))
+
+
+@pytest.mark.parametrize("harm", [os.unlink, cut_short, flip])
+def test_a_missing_or_damaged_copy_is_taken_again_without_an_entry(harness, guard, db, harm):
+    harm(*copies(harness))
+    os.utime(db)
+    assert guard.log() == []
+    execute(db, "DELETE FROM notes WHERE id = 2")
+    assert [effects(entry) for entry in guard.log()] == [[("memory.db#notes/2", "deleted")]]
+
+
+def test_a_database_that_goes_with_its_copy_is_journalled_as_lost(harness, guard, db):
+    shutil.rmtree(harness.root / ".evoundo/copies")
+    db.unlink()
+    [entry] = guard.log()
+    with pytest.raises(evoundo.Conflict, match="no copy"):
+        guard.undo(entry.id)
+
+
+def test_a_database_that_is_ignored_and_tracked_again_makes_no_entry(harness, guard, db):
+    for ignore, count in ('"memory.db"', 0), ("", 1):
+        harness.write({"evoundo.toml": f"[harness]\nignore = [{ignore}]\n"})
+        execute(db, "UPDATE notes SET body = body || '!'")
+        assert {e.address.partition("#")[0] for entry in guard.log() for e in entry.effects} == {"evoundo.toml"}
+        assert len(copies(harness)) == count
+
+
+def test_a_check_sees_journalled_rows_as_they_were_before_and_after(harness, db):
+    check = python("import sqlite3; assert sqlite3.connect('memory.db').execute('SELECT * FROM notes').fetchall()")
+    guard = harness.guard({}, FEW_STATES + probe(check))
+    execute(db, "DELETE FROM notes")
+    [entry] = guard.log()
+    change = (opened := OpenHarness(harness.root)).store.load(entry.id).change
+    verdict = judge(opened, opened.look(), Proposal(), observed=Run(change.before, change.after)).verdict
+    assert (verdict.recoverability, [finding.kind for finding in verdict.findings]) == ("recoverable", ["check"])
