@@ -20,7 +20,8 @@ from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
 from evoundo.model.plan import Plan
-from evoundo.model.state import Dataset, Folder, State
+from evoundo.model.state import Dataset, Excerpt, Folder, State
+from evoundo.planner.moves import moved, relocate
 from evoundo.sandbox import Sandbox, chosen
 from evoundo.store import Stored
 from evoundo.verify import Rehearsal, rehearse, run_supplied_undo
@@ -58,6 +59,7 @@ class UndoPreview:
     def revert_all(self, entries: Sequence[Entry], on_conflict: OnConflict = "raise") -> tuple[Change, Outcome]:
         """Undoes the entries in this order. With "raise" it stops at the first one that conflicts."""
         paths = {path for entry in entries for path in self.load(entry.id).change.paths}
+        paths.update(new for entry in entries for new in self._datasets_moved(entry.id).values())
         start = self._scan.state.load(paths, self._scan.read_image)
         total = Outcome(start)
         for entry in entries:
@@ -217,8 +219,21 @@ class UndoPreview:
         return replace(outcome, warnings=(_UNVERIFIED, *outcome.warnings))
 
     def _by_plan(self, id: str, state: State, on_conflict: OnConflict = "raise") -> Outcome:
-        change, scope = self.load(id).change, self._harness.scope
-        return planner.revert(self._plan(id), change, state, on_conflict, deleted=self._deleted, scope=scope)
+        change, plan = self.load(id).change, self._plan(id)
+        if moves := {old: new for old, new in self._datasets_moved(id).items() if new in state}:
+            change = Change(*(relocate(side, moves, state) for side in (change.before, change.after)))
+            plan = planner.plan(change)
+        return planner.revert(plan, change, state, on_conflict, deleted=self._deleted, scope=self._harness.scope)
+
+    def _datasets_moved(self, id: str) -> dict[str, str]:
+        """Where the datasets that the entry edited have gone since. An excerpt is too little to know one by."""
+        change = self.load(id).change
+        places = {path: path for path in change.paths if isinstance(change.after.get(path), Excerpt)}
+        for entry in reversed(self._later) if places else ():
+            if self._older(self.load(id).entry, entry):
+                moves = {address.split(e.source)[0]: address.split(e.address)[0] for e in entry.effects if e.source}
+                places = {old: moved(new, moves) for old, new in places.items()}
+        return {old: new for old, new in places.items() if old != new}
 
     def _plan_of(self, id: str) -> Plan:
         """An earlier release may have read a file by other addresses, at which its plan would now restore nothing."""
