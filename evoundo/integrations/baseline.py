@@ -27,7 +27,7 @@ class Baseline(NamedTuple):
     attached: dict[str, str]  # the full path of each attachment, and its path in a state
     # Each tracked path, in full if it is attached, and when its inode last changed. None: nothing stands there.
     stamps: dict[str, int | None]
-    datasets: list[str]  # writes to them are never journalled
+    datasets: list[str]  # no stamp shows a write to one: the agent makes those all the time
     nested: list[str]  # the names that are tracked in ignored folders too
     searched: dict[str, list[int | None]]  # each of those folders, with its stamp and its `outline`
 
@@ -37,6 +37,11 @@ class Baseline(NamedTuple):
             stamp == changed_at(root, path) or (stamp != STALE and names == outline(root, path, self.nested))
             for path, (stamp, names) in self.searched.items()
         )
+
+    def names_dataset(self, command: str) -> bool:
+        """Such a command may change rows, so it gets a scan before and after it."""
+        real = {top: at for at, top in self.attached.items()}
+        return any(os.path.basename(real.get(path, path)) in command for path in self.datasets)
 
     def state_path(self, root: str, full: str) -> str | None:
         """Where a write to this absolute path lands in the harness or an attachment, if it does."""
@@ -64,9 +69,9 @@ def load(root: str) -> Baseline | None:
     return Baseline(**fields) if fields.keys() == {*Baseline._fields} else None
 
 
-def current(root: str) -> Baseline | None:
-    """The latest baseline, if nothing has changed since."""
-    return known if (known := load(root)) and known.holds(root) else None
+def current(root: str, command: str = "") -> Baseline | None:
+    """The latest baseline, if nothing has changed since that this command's call must see."""
+    return known if (known := load(root)) and known.holds(root) and not known.names_dataset(command) else None
 
 
 def write_record(file: str, fields: Mapping[str, object], version: int) -> None:

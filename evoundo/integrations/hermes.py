@@ -48,7 +48,7 @@ def guard_call(
             call, refusal = _beforehand(root, call, tool_name, args, task_id or "default")
             if refusal:
                 return _error(refusal)
-            call = call.begin(root, baseline.current(root) or _guard(root, call).look())
+            call = call.begin(root, baseline.current(root, call.command) or _guard(root, call).look())
     except Exception as error:
         return _error(f"EvoUndo could not check this call, so it did not run. Tell the user: {error}")
     if call is None:

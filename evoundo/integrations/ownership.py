@@ -25,7 +25,7 @@ def owner(
     """`started` is the earliest time at which the tool can have begun to run."""
     content, real = content_id(change.after, path), str(scan.real_path(path))
     if isinstance(change.after.get(path), Excerpt):  # the agent writes rows of its own at any time
-        return "unknown" if os.path.basename(real) in (call.command or "") else "other"
+        return "unknown" if os.path.basename(real) in call.command else "other"
     if call.edits is not None:
         if path not in call.edits:
             return "other"

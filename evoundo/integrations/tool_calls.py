@@ -62,7 +62,7 @@ class ToolCallGuard:
     def __init__(self, root: str, call: OpenCall, switches_off: SwitchesOff, holder: str = "") -> None:
         self._root, self._call, self._switches_off, self._holder = root, call, switches_off, holder
         live = open_live(Path(root), holder)
-        live.rows, live.command = "cheap", call.command or ""
+        live.rows, live.command = "cheap", call.command
         self._policy = self._policy_text() if call.policy is None else call.policy
         policy = parse_policy(self._policy)
         # No call writes through an allowance, so a folder of those that is gone is no reason to stop.
@@ -156,7 +156,7 @@ class ToolCallGuard:
                     yield self._undo_proposal(entry)
                 continue
             if entry.lost and call.edits is None:
-                yield f"{', '.join(entry.lost)}: gone, and EvoUndo keeps no copy of a database. Tell the user."
+                yield f"{', '.join(entry.lost)}: gone, and EvoUndo had no copy of it. Tell the user."
             if entry.message:  # only a scan that finds an attachment relinked writes one
                 yield f"{entry.message}. EvoUndo has not judged what is there. Tell the user."
             owners = {p: owner(call, others, scan, change, p, started=started, failed=failed) for p in change.paths}
@@ -176,17 +176,17 @@ class ToolCallGuard:
 
     def _answer_for(self, scan: Scan, own: Sequence[_Edits]) -> Iterator[str]:
         """A scan in the middle of a call may have met half of its work, so it is the sum that is judged."""
-        without = scan.state
+        without = now = scan.state.load((path for edits in own for path in edits.change.paths), scan.read_image)
         for edits in reversed(own):
             without = planner.rebase(edits.change.reversed(), without, "keep-later").state
-        total = Change(without, scan.state)
+        total = Change(without, now)
         kept, refused = sort_parts(total, partial(self._judge, scan)) if total.paths else (None, [])
         refused_paths = {path for one in refused for path in one.change.paths}
         pieces = [self._journal(scan, edits, kept, refused_paths) for edits in own]
         if not (entries := [entry for _, entry in pieces if entry]):
             return
         # A file of which only some keys are refused is in the entry that is taken back, and those keys stay there.
-        change = Change(scan.state.edit({path: without.get(path) for path in refused_paths}), scan.state)
+        change = Change(now.edit({path: without.get(path) for path in refused_paths}), now)
         taken = take_back(self._harness, entries, change, refused, self._proposal(scan))
         stays = ""
         if kept and taken:

@@ -114,7 +114,7 @@ class RowScan:
         if name and copies.is_behind(name):
             raise MachineError("The store's copy of it cannot be updated.")
         checksum = self._checksum(name) if name else None
-        if name and not (copies.file(name).exists() and last.checksum in (None, checksum)):
+        if name and (not copies.file(name).exists() or len({last.checksum, checksum} - {None}) > 1):
             name = None
         with copies.draft() as update:
             try:
@@ -127,7 +127,9 @@ class RowScan:
             waits = bool(found.updated and name and not found.excerpts and can_wait)
             self._costs[path] = found.cpu_seconds if name else 0
             if found.excerpts:
-                sides = [self._record(self._walk.records[path], side) for side in found.excerpts]
+                sides = [
+                    self._record(self._walk.records[path], side) for side in resource.merger.excerpt(*found.excerpts)
+                ]
             if found.updated and not waits:
                 name, checksum = copies.add_update(resource, update, name), None
         assert name

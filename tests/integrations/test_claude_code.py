@@ -1,9 +1,7 @@
 import json
 import shlex
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 from hooked import FILES, POLICY, SETTINGS, Session
@@ -149,12 +147,6 @@ def test_taking_back_a_new_ignore_list_leaves_the_files_that_it_moved_in_or_out(
     session.guard.log()
     assert "took back" in session.hook("PostToolUse", "Bash", command="make")["additionalContext"]
     assert harness.tree() == before
-
-
-def test_a_database_that_a_call_deletes_is_reported(harness, session):
-    with closing(sqlite3.connect(harness.root / "a.db")) as db:
-        db.execute("CREATE TABLE notes (text)")
-    assert "a.db" in session.bash("rm a.db")
 
 
 def test_a_call_answers_for_its_change_though_others_began_and_ended_meanwhile(harness, session):

@@ -86,7 +86,6 @@ LOSSES = {
     "deleted": os.unlink,
     "emptied": lambda path: path.write_bytes(b""),
     "overwritten": lambda path: path.write_bytes(b"garbage" * 999),
-    "cut short": cut_short,
 }
 
 

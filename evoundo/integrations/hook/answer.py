@@ -228,7 +228,7 @@ class _Hook:
         return None
 
     def _judge(self, call: OpenCall, *, started: float = 0, failed: bool = False) -> bool:
-        known = baseline.current(self._root)
+        known = baseline.current(self._root, "" if call.is_background else call.command)
         if known and (not call.began or call.entry == known.entry):
             return False
         self._told += self._guard(call).judge_after(started=started, failed=failed)
@@ -244,7 +244,11 @@ class _Hook:
         }
 
     def _fresh_baseline(self) -> baseline.Baseline:
-        if (known := baseline.load(self._root)) and known.holds(self._root):
+        if (
+            (known := baseline.load(self._root))
+            and known.holds(self._root)
+            and not known.names_dataset(self._call.command)
+        ):
             return known
         fresh = (guard := self._guard(self._call)).look()
         self._told += guard.from_git_since(known.entry) if known else []

@@ -1,0 +1,65 @@
+"""A hook reads only small databases that are quiet or named, and puts no rows down to a call."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+from driver import python
+from hooked import Session
+
+from evoundo.live import pacing
+from evoundo.store import Store
+
+EMPTY = python("import sqlite3; sqlite3.connect('memory.db').executescript('DELETE FROM notes')")
+
+
+@pytest.fixture
+def agent(harness):
+    with closing(sqlite3.connect(harness.root / "memory.db", isolation_level=None)) as db:
+        db.executescript("CREATE TABLE notes (id INTEGER PRIMARY KEY, body); INSERT INTO notes VALUES (1, 'tea')")
+        yield db
+
+
+def journalled(harness):
+    """Without a scan."""
+    entries = reversed(list(Store(harness.root / ".evoundo").entries()))
+    return [
+        (e.actor, [one.address for one in e.effects]) for e in entries if not e.effects[0].address.startswith(".claude")
+    ]
+
+
+def test_a_busy_database_is_left_to_the_next_command_and_a_quiet_one_is_nobodys(harness, agent):
+    session = Session(harness)
+    agent.execute("INSERT INTO notes VALUES (2, 'own')")
+    assert session.bash("echo a > new.md") is None
+    assert journalled(harness) == [("claude-code", ["new.md"])]
+    end = session.begin("sh work.sh")
+    os.utime(harness.root / "memory.db", (0, 0))
+    harness.write({"other.md": "b\n"})
+    assert end() is None
+    assert journalled(harness)[1:] == [("claude-code", ["other.md"]), (None, ["memory.db#notes/2"])]
+    session.guard.undo(session.guard.log()[-1].id)
+    assert agent.execute("SELECT id FROM notes").fetchall() == [(1,)]
+
+
+def test_a_call_that_names_a_small_database_has_its_rows_journalled_apart(harness, agent):
+    session = Session(harness, 'protect = ["memory.db#notes/1"]')
+    agent.execute("INSERT INTO notes VALUES (2, 'own')")
+    assert "memory.db changed" in session.bash(EMPTY)
+    assert journalled(harness) == [(None, ["memory.db#notes/2"]), (None, ["memory.db#notes/1", "memory.db#notes/2"])]
+
+
+def test_a_large_database_is_never_read_by_a_hook(harness, agent, monkeypatch):
+    session = Session(harness)
+    monkeypatch.setattr(pacing, "SMALL", 100)
+    assert session.bash(f"{EMPTY} && cp memory.db new.db") is None and journalled(harness) == []
+    assert [effect.address for effect in session.guard.log()[-1].effects] == ["memory.db#notes/1", "new.db"]
+
+
+def test_a_protected_database_that_a_call_deletes_comes_back(harness, agent):
+    session = Session(harness, 'protect = ["memory.db"]')
+    agent.execute("INSERT INTO notes VALUES (2, 'own')")
+    assert "took back" in session.bash("rm memory.db")
+    with closing(sqlite3.connect(harness.root / "memory.db")) as db:
+        assert db.execute("SELECT body FROM notes").fetchall() == [("tea",), ("own",)]
