@@ -169,6 +169,7 @@ class Live:
                     self._follow(scope)
             raise
         self._follow(scope)
+        self.store.settle_copies(keep_updates=self._is_dry)
 
     def _follow(self, scope: Scope, *, afresh: bool = False) -> None:
         if self._is_dry or not (location := scope.settings.location).root or revival.is_gone(self.store.folder):
@@ -231,7 +232,17 @@ class Live:
             from evoundo.store.sweep import sweep
 
             sweep(self.store)
-        self.store.settle_copies()
+        self._find_copies()
+
+    def _find_copies(self) -> None:
+        """A wipe that is still at work may have taken a dataset and its copy, and not yet the rest of the store."""
+        self.store.settle_copies(keep_updates=True)
+        copies, names = self.store.copies, self.store.snapshot().copies.values()
+        for mirror in self._identity.mirrors() if self._identity else ():
+            if missing := [name for name in names if not copies.file(name).exists()]:
+                with suppress(OSError):
+                    copies.fetch(mirror.store.copies, missing)
+                self.store.settle_copies(keep_updates=True)
 
 
 def machine_error(error: OSError) -> MachineError:

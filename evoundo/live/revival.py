@@ -140,6 +140,7 @@ def _fill(store: Store, mirror: Mirror, label: Label) -> None:
     disk.hand_over(store.folder, mirror.folder)
     store.lay_out()
     copy_all(mirror.store, store)
+    store.copies.fetch(mirror.store.copies, mirror.store.snapshot().copies.values())
     copy_kept_files(mirror.store, store)
     note_erasure(store.folder, label.erasure)
     disk.replace_file(store.folder / REVIVED, b"")

@@ -11,7 +11,6 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from evoundo.model.content import Content
 from evoundo.model.errors import MachineError
@@ -19,9 +18,6 @@ from evoundo.model.resource import DatasetResource
 from evoundo.resources.table import DATASETS
 from evoundo.store import disk
 from evoundo.store.objects import chunks_of
-
-if TYPE_CHECKING:
-    from evoundo.store.store import Store
 
 FOLDER = "copies"
 
@@ -117,15 +113,6 @@ class Copies:
             return set(os.listdir(self.folder))
         except FileNotFoundError:
             return set()
-
-
-@contextmanager
-def following(store: Store, mirror: Path) -> Iterator[None]:
-    """Brings the mirror's copies to what the store's HEAD names. The block moves the mirror's HEAD."""
-    names, copies = store.snapshot().copies.values(), Copies(mirror)
-    copies.fetch(store.copies, names)
-    yield
-    copies.settle(names)
 
 
 def resource_of(name: str) -> DatasetResource:

@@ -99,7 +99,11 @@ class Mirror:
             for draft in (self.folder / disk.DRAFTS).iterdir():
                 draft.unlink()
             (copy_all if whole else copy_news)(source, self.store)
+        names = source.snapshot().copies.values()
+        self.store.copies.fetch(source.copies, names)
+        if whole or self.store.head() != source.head():
             self.store.move_head(source.head())
+        self.store.copies.settle(names)
         copy_kept_files(source, self.store)
 
     def sweep(self) -> None:

@@ -8,6 +8,7 @@ from driver import FEW_STATES, Harness, probe, python
 
 import evoundo
 from evoundo.model.change import Obstacle
+from evoundo.store.mirror import Mirror
 
 
 def steps(harness, name, first, *rest, policy=FEW_STATES):
@@ -182,11 +183,16 @@ def test_a_file_that_is_ignored_now_does_not_count_as_put_back(harness):
     assert set(harness.tree()) == {"notes.md"}
 
 
+def lose_copies(harness):
+    for folder in harness.root / ".evoundo", *(mirror.folder for mirror in Mirror.all()):
+        shutil.rmtree(folder / "copies")
+
+
 def test_a_database_deleted_with_its_copy_is_journalled_and_never_claimed_to_be_back(harness):
     with closing(sqlite3.connect(harness.root / "memory.db")) as db:
         db.execute("CREATE TABLE notes (body)")
     guard = harness.guard({"a.md": "a\n"})
-    shutil.rmtree(harness.root / ".evoundo/copies")
+    lose_copies(harness)
     harness.write({"memory.db": None, "a.md": None})
     (entry,) = guard.log()
     assert "no copy" in entry.message and {effect.address for effect in entry.effects} == {"memory.db", "a.md"}
@@ -221,7 +227,7 @@ def notes(harness):
 @pytest.mark.parametrize("how", [{}, {"force": True}, {"keep_later": True}, {"cascade": True}])
 def test_no_way_on_is_offered_or_taken_for_a_database_that_is_gone_with_its_copy(harness, how):
     guard, id = with_notes(harness)
-    shutil.rmtree(harness.root / ".evoundo/copies")
+    lose_copies(harness)
     harness.write({"memory.db": None})
     with pytest.raises(evoundo.Conflict) as raised:
         guard.undo(id, **how)

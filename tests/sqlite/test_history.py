@@ -16,6 +16,7 @@ from evoundo.model.run import Run
 
 NOTES = "CREATE TABLE notes (id INTEGER PRIMARY KEY, body); INSERT INTO notes VALUES (1, 'tea'), (2, 'cat');"
 WAL = "PRAGMA journal_mode = WAL;"
+NO_MIRROR = FEW_STATES + "[mirror]\nenabled = false\n"
 BOTH = {1: "tea", 2: "cat"}
 
 
@@ -183,7 +184,8 @@ def flip(path):
 
 
 @pytest.mark.parametrize("harm", [os.unlink, cut_short, flip])
-def test_a_missing_or_damaged_copy_is_taken_again_without_an_entry(harness, guard, db, harm):
+def test_a_missing_or_damaged_copy_is_taken_again_without_an_entry(harness, db, harm):
+    guard = harness.guard({}, NO_MIRROR)
     harm(*copies(harness))
     os.utime(db)
     assert guard.log() == []
@@ -191,7 +193,20 @@ def test_a_missing_or_damaged_copy_is_taken_again_without_an_entry(harness, guar
     assert [effects(entry) for entry in guard.log()] == [[("memory.db#notes/2", "deleted")]]
 
 
-def test_a_database_that_goes_with_its_copy_is_journalled_as_lost(harness, guard, db):
+@pytest.mark.parametrize("gone", [".evoundo/copies", ".evoundo"])
+def test_the_mirror_has_the_copy_as_last_seen(harness, guard, db, gone):
+    for id in 3, 4:
+        execute(db, f"INSERT INTO notes VALUES ({id}, 'new')")
+        last = guard.log()[-1]
+    guard.undo(last.id)
+    shutil.rmtree(harness.root / gone)
+    db.unlink()
+    guard.undo(guard.log()[-1].id)
+    assert notes(db) == BOTH | {3: "new"}
+
+
+def test_a_database_that_goes_with_its_copy_is_journalled_as_lost(harness, db):
+    guard = harness.guard({}, NO_MIRROR)
     shutil.rmtree(harness.root / ".evoundo/copies")
     db.unlink()
     [entry] = guard.log()
