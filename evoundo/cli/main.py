@@ -15,7 +15,19 @@ import click
 from evoundo.cli.streams import open_streams, stdout_error
 
 SECTIONS = {
-    "Guard an agent": ("init", "policy", "propose", "wrap", "watch", "review", "approve", "reject", "hook", "mcp"),
+    "Guard an agent": (
+        "init",
+        "policy",
+        "propose",
+        "wrap",
+        "watch",
+        "service",
+        "review",
+        "approve",
+        "reject",
+        "hook",
+        "mcp",
+    ),
     "Take a change back": ("undo", "restore", "status", "log", "show", "blame", "bisect"),
     "Audit past changes": ("audit", "report", "suite"),
     "With a model": ("study", "evolve"),

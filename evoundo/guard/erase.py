@@ -14,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.mirrors import unerased
-from evoundo.guard.results import HARNESS, RUN_FILE, Consent, Erasure, RemainingCopy
+from evoundo.guard.results import CHECKS_FILE, HARNESS, RUN_FILE, Consent, Erasure, RemainingCopy
 from evoundo.live import Scan
 from evoundo.live.mirroring import owe_erasure
 from evoundo.model import address
@@ -153,7 +153,7 @@ def _erase(
             raise InputError("A hook has divided one of these entries meanwhile.", "Nothing was erased. Run it again.")
         size = sweep.size_of(harness.store)
         owe_erasure(harness.store)
-        for path in files:
+        for path in (*files, harness.store.folder / CHECKS_FILE):
             path.unlink(missing_ok=True)
         sweep.erase(
             harness.store, {commit.entry.id: _without_content(commit.entry, forgetting, secrets) for commit in commits}

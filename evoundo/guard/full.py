@@ -16,7 +16,18 @@ from typing import TYPE_CHECKING
 from evoundo.guard import overview
 from evoundo.guard.guard import Guard, existing_folder, guarded_folder
 from evoundo.guard.harness import OpenHarness, open_live, read_policy
-from evoundo.guard.results import Blame, Consent, Diagnosis, Erasure, LogLine, Restored, Setup, Status, WatchedEntry
+from evoundo.guard.results import (
+    Blame,
+    Consent,
+    Diagnosis,
+    Erasure,
+    LogLine,
+    Restored,
+    Service,
+    Setup,
+    Status,
+    WatchedEntry,
+)
 from evoundo.live import revival
 from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError
@@ -69,8 +80,16 @@ class FullGuard(Guard):
 
         return Notifier(root, read_policy(root))
 
-    def status(self) -> Status:
-        return overview.status(self._harness())
+    def status(self, *, recheck: bool = False) -> Status:
+        return overview.status(self._harness(mending=True), checks="afresh" if recheck else "quickly")
+
+    def service(self, manager: str | None, *, write: bool) -> Service:
+        from evoundo.guard.service import service_for, write_service
+
+        service = service_for(self._harness(), manager, with_secrets=write)
+        if write:
+            write_service(service)
+        return service
 
     def log_lines(self, places: Sequence[str] = (), count: int | None = None) -> list[LogLine]:
         return overview.log_lines(self._harness(mending=True), places)[-(count or 0) :]

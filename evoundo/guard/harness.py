@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, dropwhile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +19,6 @@ from evoundo.guard.spelling import ignores_case, real_path
 from evoundo.live import Live, Scan
 from evoundo.live.mirroring import tell
 from evoundo.live.places import place_of
-from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.patterns import GLOB
@@ -74,11 +74,8 @@ class OpenHarness:
         self.live.commit(scan, records, untracked, judged=judged, git=git)
         if self.policy.notify.run or self.policy.notify.urls:
             with suppress(OSError, MachineError):  # the commit stands
-                if news := [one for one in records if one.entry.is_refusal or one.entry.is_taking_back]:
-                    secrets = self.secrets(scan.state, *(one.change for one in news))
-                    self.notifier().tell_of([one.entry for one in news], secrets)
-                else:
-                    self.notifier().resume()
+                secrets = partial(self.secrets, scan.state, *(one.change for one in records))
+                self.notifier().tell_of([one.entry for one in records], secrets)
 
     def notifier(self) -> Notifier:
         from evoundo.guard.notify.telling import Notifier
@@ -120,13 +117,16 @@ class OpenHarness:
         """Also those that have been rotated, which an old message or command may quote. It walks the journal."""
         secrets = self.secrets(state, *changes)
         for commit in self.store.commits():
-            paths = {address.split(e.address)[0] for e in commit.entry.effects if secrets.is_secret(e.address)}
-            for side in (commit.delta.before, commit.delta.after) if paths else ():
-                for path, inode in inodes_of({path: side.get(path) for path in paths}, self.store.objects).items():
-                    if isinstance(inode, File) and inode.content.size <= MAX_FILE:
-                        with suppress(MachineError):  # one damaged version must not hide the whole journal
-                            secrets.learn_file(path, inode.content.read(), state)
+            self.learn_versions(secrets, state, commit.versions_at(secrets.is_secret))
         return secrets
+
+    def learn_versions(self, secrets: Secrets, state: State, versions: Iterable[Sequence[str]]) -> None:
+        """Each is a path and a record of the store."""
+        for path, record in versions:
+            inode = inodes_of({path: record}, self.store.objects)[path]
+            if isinstance(inode, File) and inode.content.size <= MAX_FILE:
+                with suppress(MachineError):  # one damaged version must not hide the whole journal
+                    secrets.learn_file(path, inode.content.read(), state)
 
 
 def _policy_in_force(root: Path, store: Store, mending: bool) -> Policy:

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Literal
 
 from evoundo import planner
 from evoundo.git.repository import CONFLICT
 from evoundo.guard import journal
 from evoundo.guard.attachment_rules import attachment_warnings
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.present_checks import present_checks
 from evoundo.guard.results import AttachmentStatus, Details, LogLine, Status
+from evoundo.guard.watchers import live_watcher
 from evoundo.model.address import covers, within
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import Dataset, File, State
+from evoundo.store import disk
+from evoundo.store.summary import commit_at, summary_of
 
+_SHOWN, _LATELY = 5, timedelta(days=7)
 _NO_POLICY = f"{POLICY_FILE} is gone, so the last one holds. `evoundo log {POLICY_FILE}` shows what removed it."
 _IN_CONFLICT = f"{POLICY_FILE} has git's conflict markers in it, so the last one holds until they are resolved."
 
@@ -36,14 +44,19 @@ def log_lines(harness: OpenHarness, places: Sequence[str]) -> list[LogLine]:
     ]
 
 
-def status(harness: OpenHarness) -> Status:
+def status(harness: OpenHarness, *, checks: Literal["none", "quickly", "afresh"] = "none") -> Status:
     scan = harness.look()
     state = scan.state
-    entries = list(harness.store.entries())
+    store, secrets = harness.store, harness.secrets(state)
+    summary = summary_of(store, secrets.is_secret, repr(harness.policy.harness.secrets))
+    harness.learn_versions(secrets, state, {*map(tuple, summary.secret_versions)})
+    held = tuple(commit_at(store, id).entry for id in [*summary.waiting.values()][-_SHOWN:])
+    since = (datetime.now(UTC) - _LATELY).isoformat()
+    taken_back = tuple(entry for id in summary.taken_back if (entry := commit_at(store, id).entry).time > since)
+    latest = tuple(islice(store.entries(), _SHOWN))[::-1]
+    watcher = live_watcher(store.folder)
     sizes = [inode.content.size for inode in state.values() if isinstance(inode, File)]
     databases = sum(isinstance(inode, Dataset) for inode in state.values())
-    waiting = tuple(entry.id for entry in journal.waiting(entries))
-    latest = harness.past_secrets(state).masked(tuple(entries[:5][::-1]))
     unread = tuple(sorted(set(scan.unreadable) - scan.away.keys()))
     attachments = tuple(
         AttachmentStatus(one.top, one.path, one.only, one.top in state, scan.away.get(one.top))
@@ -52,18 +65,26 @@ def status(harness: OpenHarness) -> Status:
     warnings = (*pattern_warnings(harness, state), *[_NO_POLICY] * (POLICY_FILE not in state))
     warnings += tuple(f"{path} {why}. Its rows are not journalled meanwhile." for path, why in scan.unread_rows.items())
     warnings += (_IN_CONFLICT,) * bool(CONFLICT.search(state.read(POLICY_FILE) or b""))
+    (notifier := harness.notifier()).resume()
+    warnings += tuple(notifier.problems(quickly=True))
     return Status(
         str(harness.root),
         len(sizes),
         sum(sizes),
         databases,
-        len(entries),
-        waiting,
-        latest,
+        summary.count,
+        tuple(summary.waiting),
+        secrets.masked(latest),
         unread,
         warnings,
         attachments,
         harness.live.mirror,
+        watcher=watcher,
+        enforcer_down=(store.folder / disk.ENFORCED).exists() and not (watcher and watcher.mode == "enforce"),
+        held=secrets.masked(held),
+        taken_back=secrets.masked(taken_back),
+        checks=() if checks == "none" else present_checks(harness, scan, afresh=checks == "afresh"),
+        notify=tuple(notifier.deliveries()),
     )
 
 

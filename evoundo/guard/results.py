@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from evoundo.model.change import Effect
@@ -12,11 +12,13 @@ from evoundo.model.policy import Policy
 from evoundo.model.verdict import Verdict
 
 if TYPE_CHECKING:
+    from evoundo.guard.watchers import LiveWatcher
     from evoundo.model.state_folder import MirrorState
     from evoundo.sandbox import BackendStatus
 
 HARNESS = "the harness"
 RUN_FILE = "evolve.json"  # a saved run quotes its evaluator's output
+CHECKS_FILE = "checks"  # the results that `status` keeps quote a line of each check's
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,37 @@ class Delivery:
 
 
 @dataclass(frozen=True, slots=True)
+class CheckResult:
+    name: str
+    result: Literal["passes", "fails", "unknown"]
+    detail: str = ""
+    time: str = ""  # when it was run
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceFile:
+    path: str
+    text: str = field(repr=False)  # not masked
+    is_private: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    manager: str
+    name: str
+    files: tuple[ServiceFile, ...]  # the service file first
+    variables: tuple[str, ...]  # the names of those that may hold secrets, which are in the last file
+    start: tuple[str, ...]  # commands, like the next two
+    output: str
+    remove: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    def to_json(self, *, with_text: bool) -> dict[str, Any]:
+        text = {"text": self.files[0].text} if with_text else {}
+        return asdict(self) | {"files": [file.path for file in self.files]} | text
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     root: str
     files: int
@@ -51,9 +84,23 @@ class Status:
     warnings: tuple[str, ...]  # about patterns of the policy
     attachments: tuple[AttachmentStatus, ...] = ()
     mirror: MirrorState | None = None
+    watcher: LiveWatcher | None = None
+    enforcer_down: bool = False  # a watcher was set to enforce, and none that does is alive
+    held: tuple[Entry, ...] = ()  # the newest of those that wait
+    taken_back: tuple[Entry, ...] = ()  # the guard's own latest undos, oldest first
+    checks: tuple[CheckResult, ...] = ()
+    notify: tuple[Delivery, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"latest": [entry.to_json() for entry in self.latest]}
+        entries = {name: [one.to_json() for one in getattr(self, name)] for name in ("latest", "held", "taken_back")}
+        return {
+            **asdict(self),
+            **entries,
+            "watching": self.watcher is not None,
+            "enforcing": self.watcher is not None and self.watcher.mode == "enforce",
+            "watcher": self.watcher and self.watcher._asdict(),
+            "failing": [check.name for check in self.checks if check.result == "fails"],
+        }
 
 
 @dataclass(frozen=True, slots=True)

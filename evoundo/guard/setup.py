@@ -20,7 +20,10 @@ from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
 
-_ANY_AGENT = "`{evoundo} propose -- COMMAND`, `{evoundo} wrap -- AGENT` or `{evoundo} watch`."
+_ANY_AGENT = (
+    "`{evoundo} propose -- COMMAND` or `{evoundo} wrap -- AGENT`. Beside an agent that never stops, "
+    "`{evoundo} watch --enforce`; `{evoundo} service` writes its service file."
+)
 
 
 def set_up(root: Path, holder: str = "", presets: Sequence[str] = ()) -> bool:

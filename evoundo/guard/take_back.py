@@ -14,7 +14,7 @@ from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
 from evoundo.model.change import Change
-from evoundo.model.entry import Entry, timestamp
+from evoundo.model.entry import AGAIN, Entry, timestamp
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import Dataset, State, Unread, parents
 from evoundo.model.text import listed
@@ -23,7 +23,6 @@ from evoundo.store.records import record_of
 from evoundo.verify import Verification
 from evoundo.verify.checks import unparsable
 
-AGAIN = "again: "  # starts the message of an undo whose refused parts were all kept already
 _RECENT = 200  # entries among which the same refusal is looked for
 _NAMED = 3
 

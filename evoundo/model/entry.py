@@ -13,6 +13,8 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.text import shorten
 from evoundo.model.verdict import Decision, Verdict
 
+AGAIN = "again: "  # starts the message of an undo whose refused parts were all kept already
+
 STORE_REMOVED = "the store was removed too"  # in the message of the first outside entry after it came back
 
 

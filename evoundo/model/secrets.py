@@ -94,7 +94,7 @@ class Secrets:
             text = "\n".join(line for line in text.split("\n") if not _is_plain(path, line))
         self._values.update(_named_values(text, whole=whole))
         if path == POLICY_FILE:
-            self.learn_urls(url for urls in _URL_LIST.findall(text) for url in _URL.findall(urls))
+            self.learn_urls(_URL_LIST.findall(text))
         if whole:
             self._values.update(v for v in _all_values(text) if v.removeprefix("./").rstrip("/") not in state)
 

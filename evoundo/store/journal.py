@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
+from evoundo.model import address
 from evoundo.model.attachments import Attachments
 from evoundo.model.change import Change, Effect
 from evoundo.model.entry import Entry
@@ -80,6 +81,12 @@ class JournalCommit:
     @cached_property
     def attachments(self) -> Attachments:
         return attachments_of(self.sightings)
+
+    def versions_at(self, is_wanted: Callable[[str], bool]) -> list[list[str]]:
+        """The path and the record, on both sides, of each file in which it changed such an address."""
+        paths = {address.split(effect.address)[0] for effect in self.entry.effects if is_wanted(effect.address)}
+        sides = (self.delta.before, self.delta.after) if paths else ()
+        return [[path, record] for side in sides for path in paths if (record := side.get(path))]
 
 
 def write_delta(writer: Writer, stored: Stored) -> Delta:

@@ -183,9 +183,8 @@ def run_checks(
             continue
         if after.escapes:
             checked.not_checked.append(f"The check {probe.name!r} was kept from leaving the harness.")
-        left_out = (line.removeprefix(_LEFT_OUT) for line in after.output.splitlines() if line.startswith(_LEFT_OUT))
         checked.not_checked += (
-            f"The check {probe.name!r} left something out: {what}." for what in list(left_out)[:_NAMED]
+            f"The check {probe.name!r} left something out: {what}." for what in left_out_by(after)[:_NAMED]
         )
         wants_score = scored and (probe.keep_score or score_of(after) is not None)
         if after.succeeded and not (wants_score or both_ways):
@@ -212,6 +211,11 @@ def _about_change(probe: Probe, change: Change, runner: Runner) -> Iterator[Find
     hint = "Leave that out of the change. If it is wanted, a person can apply it with `evoundo approve ID --force`."
     for path, what in faults_of_change(probe, change, runner.scope):
         yield Finding("check", address.join(path), f"It {what}, so the check {probe.name!r} fails.", hint=hint)
+
+
+def left_out_by(run: Run) -> list[str]:
+    """What a check says that it has not checked."""
+    return [line.removeprefix(_LEFT_OUT) for line in run.output.splitlines() if line.startswith(_LEFT_OUT)]
 
 
 def score_of(run: Run) -> float | None:

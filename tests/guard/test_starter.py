@@ -156,7 +156,7 @@ def test_the_manuals_commands_run(harness):
         "".join(example("reference/agents.md", heading) for heading in ("init", "wrap", "review")), harness.root
     )
     assert "for Hermes" in out and "Nothing waits" in out
-    assert f"`evoundo -C {shlex.quote(f'{harness.root}/.hermes')} watch`" in out
+    assert f"`evoundo -C {shlex.quote(f'{harness.root}/.hermes')} watch --enforce`" in out
     assert harness.read(".hermes/SOUL.md") == "Be kind.\nBe brief.\n"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from evoundo.model.text import listed, shorten
@@ -14,7 +14,7 @@ Event = Literal["cannot-guard", "brought-back", "held", "taken-back", "rejected"
 
 FORMAT_VERSION = 1
 MOST_FILES = 20
-_MOST_NOTICES = 100
+_MOST_NOTICES = 20
 _TEXT_SIZE = 1800  # characters; Discord takes 2,000
 # Most pressing first.
 _HEADINGS: dict[Event, str] = {
@@ -40,11 +40,6 @@ class OwnerNotice:
     file_count: int = 0
     taken_back: bool = False  # the change had reached the live harness
 
-    def continues(self, undo: OwnerNotice) -> bool:
-        """Whether this is the verdict on a change that the other notice says was taken back."""
-        is_pair = self.event in ("held", "rejected") and undo.event == "taken-back"
-        return is_pair and not {*self.files}.isdisjoint(undo.files)
-
 
 def one_line(text: str, limit: int) -> str:
     """Users' text can neither start a line of its own nor steer a terminal."""
@@ -52,20 +47,9 @@ def one_line(text: str, limit: int) -> str:
     return shorten("".join(char if char.isprintable() else ascii(char)[1:-1] for char in words), limit)
 
 
-def is_explained(undo: OwnerNotice, notices: Sequence[OwnerNotice]) -> bool:
-    """Whether other notices give the verdict on each file that this one names as taken back."""
-    return bool(undo.files) and {*undo.files} <= {file for one in notices if one.continues(undo) for file in one.files}
-
-
 def compose(root: str, notices: Sequence[OwnerNotice], dropped: int = 0) -> dict[str, Any]:
     """The object that a target gets. Its top has the fields of the most pressing notice."""
-    undos = [one for one in notices if one.event == "taken-back"]
-    told = [
-        replace(one, taken_back=True) if any(map(one.continues, undos)) else one
-        for one in notices
-        if not (one.event == "taken-back" and is_explained(one, notices))
-    ]
-    told.sort(key=lambda one: [*_HEADINGS].index(one.event))
+    told = sorted(notices, key=lambda one: [*_HEADINGS].index(one.event))
     evoundo, count = f"evoundo -C {_quoted(root)}", len(told) + dropped
     events = Counter(one.event.replace("-", " ") for one in told)
     summary = _heading(told[0]) if count == 1 else ", ".join(f"{n:,} {event}" for event, n in events.items())
@@ -78,6 +62,7 @@ def compose(root: str, notices: Sequence[OwnerNotice], dropped: int = 0) -> dict
     fields = [_fields(one, evoundo) for one in told[:_MOST_NOTICES]]
     title = f"EvoUndo in {one_line(root.rpartition('/')[2], 40)}: {summary}"
     whole = {"harness": root, "title": title, "text": "\n".join(lines), "count": count, "notices": fields}
+    whole["ids"] = [one.id for one in notices if one.id]
     return fields[0] | whole | {"version": FORMAT_VERSION}
 
 

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from evoundo.guard.notify.message import FORMAT_VERSION, OwnerNotice
-from evoundo.model.scope import STORE
 
 _MOST = 1000
 _KEPT_FOR = 7 * 86400  # seconds
@@ -35,11 +34,8 @@ class Outbox:
         self.folder = folder
 
     def make(self) -> None:
-        """Not a store that is gone, in which the outbox may lie."""
-        if STORE not in self.folder.parts:
-            self.folder.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
-        for folder in self.folder.parent, self.folder:
-            folder.mkdir(0o700, exist_ok=True)
+        for folder in *self.folder.parents[2::-1], self.folder:  # from EvoUndo's state folder down
+            folder.mkdir(0o700, parents=True, exist_ok=True)
 
     def add(self, notice: OwnerNotice) -> None:
         self.make()

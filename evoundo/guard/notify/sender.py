@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from evoundo.guard.notify.message import OwnerNotice, compose, is_explained
+from evoundo.guard.notify.message import OwnerNotice, compose
 from evoundo.guard.notify.outbox import Deliveries, Outbox, queued_at
 from evoundo.guard.notify.reach import AgentReach
 from evoundo.guard.notify.target import Target, python_module
@@ -19,7 +19,6 @@ from evoundo.guard.notify.target import Target, python_module
 _JOB = "EVOUNDO_NOTIFY_JOB"  # in the environment, which other users cannot read
 # All in seconds. A burst has ended after a quiet time, which is longer just after a message.
 _QUIET, _QUIET_AFTER_A_MESSAGE, _JUST_AFTER = 1.2, 5, 30
-_WAIT_FOR_A_VERDICT = 2  # on a change that was taken back
 _LONGEST_WAIT = 60
 _FLOOD, _FLOOD_SPAN = 10, 600  # after this many messages in that time, each waits the longest
 RETRIES = (3, 15, 60, 300)  # after those it is left to the next command, or to the watcher
@@ -81,7 +80,7 @@ def _send_burst(target: Target, outbox: Outbox) -> bool:
     else:
         return True
     before = outbox.deliveries()
-    error = target.deliver(compose(target.places[0], [*notices.values()], before.dropped), start_folder(outbox))
+    error = target.deliver(compose(target.places[0], [*notices.values()], before.dropped), start_folder(target, outbox))
     if error:
         outbox.save(replace(before, error=error, failed_at=time.time(), failures=before.failures + 1))
     else:
@@ -96,17 +95,15 @@ def due_at(notices: Mapping[str, OwnerNotice], deliveries: Deliveries) -> float:
     if any(one.event == "cannot-guard" for one in notices.values()):
         return first
     quiet = _QUIET_AFTER_A_MESSAGE if sent and first - sent[-1] < _JUST_AFTER else _QUIET
-    if (newest := notices[max(notices)]).event == "taken-back" and not is_explained(newest, [*notices.values()]):
-        quiet = max(quiet, _WAIT_FOR_A_VERDICT)
     is_flood = len(sent) >= _FLOOD and first - sent[0] < _FLOOD_SPAN
     return first + _LONGEST_WAIT if is_flood else min(last + quiet, first + _LONGEST_WAIT)
 
 
-def start_folder(outbox: Outbox) -> str:
+def start_folder(target: Target, outbox: Outbox) -> str:
     """A relative path in the command leads nowhere from here."""
     with suppress(OSError):
         (folder := outbox.folder / "start").mkdir(exist_ok=True)
-        return str(folder)
+        return "/" if AgentReach(target.places).leads_in(str(folder)) else str(folder)
     return "/"
 
 

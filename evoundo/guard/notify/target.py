@@ -36,7 +36,7 @@ class Target:
         """Why it cannot be used, as far as that shows without running anything."""
         if self.name != "run":
             if unset := unset_in(self.text, os.environ):
-                return f"The variable {unset[0]} is not set. Set it where EvoUndo runs."
+                return f"The variable {unset[0]} is not set. Set it for each command, hook and service of EvoUndo's."
             return None if find_spec("apprise") else _NO_APPRISE
         reach = AgentReach(self.places)
         path = reach.named_by(self.text, reach.cleaned(os.environ), folder)

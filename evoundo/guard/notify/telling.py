@@ -6,7 +6,7 @@ import hashlib
 import os
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -14,14 +14,14 @@ from pathlib import Path
 from evoundo.guard.notify import sender
 from evoundo.guard.notify.message import MOST_FILES, Event, OwnerNotice, compose, one_line
 from evoundo.guard.notify.outbox import Outbox
-from evoundo.guard.notify.reach import AgentReach, expanded
+from evoundo.guard.notify.reach import expanded
 from evoundo.guard.notify.target import Target
 from evoundo.guard.results import Delivery
 from evoundo.model import address
-from evoundo.model.entry import Entry, timestamp
+from evoundo.model.entry import AGAIN, Entry, timestamp
 from evoundo.model.policy import Policy
-from evoundo.model.scope import STORE
 from evoundo.model.secrets import Secrets
+from evoundo.model.state_folder import state_folder
 
 _SAME_TROUBLE = 3600  # seconds in which a watcher that keeps being restarted says so once
 _WAIT_BEFORE_EXIT = 15
@@ -38,15 +38,20 @@ class Notifier:
         texts = {"run": settings.run} | {f"url {number}": url for number, url in enumerate(settings.urls, 1)}
         self._targets = [Target(name, text, settings.timeout, places) for name, text in texts.items() if text.strip()]
         self._secrets = Secrets().learn_variables(os.environ).learn_urls(settings.urls)
-        state = os.environ.get("XDG_STATE_HOME", "")
-        state = state if os.path.isabs(state) else os.path.expanduser("~/.local/state")
-        self._folder = Path(state, "evoundo-notices", hashlib.sha256(os.fsencode(self._root)).hexdigest()[:16])
-        if AgentReach(places).leads_in(state):  # as when the harness is the home folder
-            self._folder = Path(self._root, STORE, "notices")
+        name = hashlib.sha256(os.fsencode(self._root)).hexdigest()[:16]
+        self._folder = Path(state_folder() or os.devnull, "notices", name)  # with none, nothing can be queued
 
-    def tell_of(self, entries: Sequence[Entry], secrets: Secrets) -> None:
-        """For entries that have just been journalled: refusals, and undos by the guard."""
-        self._post([_notice_of(entry, secrets) for entry in entries])
+    def tell_of(self, entries: Sequence[Entry], secrets: Callable[[], Secrets]) -> None:
+        """For the entries of one commit. An undo by the guard is told as a part of the refusals that come with it.
+
+        An agent that keeps making a refused change again adds nothing to what its owner was told.
+        """
+        undos = [entry for entry in entries if entry.is_taking_back and not entry.message.startswith(AGAIN)]
+        if news := [entry for entry in entries if entry.is_refusal] or undos:
+            mask = secrets().mask
+            self._post([_notice_of(entry, mask, taken_back=bool(undos)) for entry in news])
+        else:
+            self.resume()
 
     def tell(self, event: Event, text: str, command: str = "status") -> None:
         """Needs no store and no free space. `command` is what follows `evoundo -C ROOT`.
@@ -68,7 +73,8 @@ class Notifier:
     def resume(self) -> None:
         """Starts a sender for what one that failed or was killed has left."""
         for target in self._targets:
-            if (outbox := self._outbox(target)).names():
+            # One that cannot work here, for want of a variable say, is left to a process where it can.
+            if (outbox := self._outbox(target)).names() and not target.fault():
                 last = outbox.deliveries()
                 pause = sender.RETRIES[min(last.failures, len(sender.RETRIES)) - 1]
                 if not 0 <= time.time() - last.failed_at < pause:
@@ -78,7 +84,9 @@ class Notifier:
     def problems(self, *, quickly: bool = False) -> list[str]:
         """What would keep a message from going out. Nothing is sent. `quickly` does not have Apprise read the URLs."""
         found = {one.name: one.fault() if quickly and one.name != "run" else one.doubt() for one in self._targets}
-        return [self._secrets.mask(f"[notify] {name} will not work. {why}") for name, why in found.items() if why]
+        return [
+            self._secrets.mask(f"[notify] {name} does not work from here. {why}") for name, why in found.items() if why
+        ]
 
     def deliveries(self) -> list[Delivery]:
         """How the last attempt went for each target."""
@@ -98,7 +106,7 @@ class Notifier:
             outbox = self._outbox(target)
             with suppress(OSError):
                 outbox.make()
-            error = target.deliver(compose(self._root, [notice]), sender.start_folder(outbox))
+            error = target.deliver(compose(self._root, [notice]), sender.start_folder(target, outbox))
             with suppress(OSError):
                 if not error and outbox.names():
                     sender.start(target, outbox)
@@ -138,9 +146,9 @@ class Notifier:
         return False
 
 
-def _notice_of(entry: Entry, secrets: Secrets) -> OwnerNotice:
+def _notice_of(entry: Entry, mask: Callable[[str], str], *, taken_back: bool) -> OwnerNotice:
     def shown(text: str, limit: int) -> str:
-        return one_line(secrets.mask(text), limit)
+        return one_line(mask(text), limit)
 
     files = sorted({address.split(effect.address)[0] for effect in entry.effects})
     findings = entry.verdict.findings if entry.verdict else ()
@@ -157,5 +165,5 @@ def _notice_of(entry: Entry, secrets: Secrets) -> OwnerNotice:
         shown(entry.actor, 40) if entry.actor and event != "taken-back" else None,
         [shown(file, 120) for file in files[:MOST_FILES]],
         len(files),
-        taken_back=event == "taken-back",
+        taken_back,
     )

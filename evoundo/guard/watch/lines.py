@@ -10,9 +10,8 @@ from itertools import dropwhile, islice
 from evoundo.guard.from_git import notice
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.results import WatchedEntry
-from evoundo.guard.take_back import AGAIN
 from evoundo.guard.watch.pending import is_outside_edit
-from evoundo.model.entry import Entry
+from evoundo.model.entry import AGAIN, Entry
 from evoundo.model.text import listed
 from evoundo.store import Store
 
