@@ -27,6 +27,7 @@ class Enforced:
     policy: str  # the file's bytes, in Latin-1
     policy_as_of: str | None  # the newest entry that was searched for a person's change of the policy
     judged: str | None  # every entry up to this one has had its whole verdict
+    ignore: tuple[str, ...] = ()  # as `located` last gave it, so that a script stays tracked until its setting may go
 
     @property
     def source(self) -> bytes:
@@ -46,7 +47,15 @@ class Enforced:
 
     def save(self, store: Store) -> None:
         """Under the store's lock."""
-        disk.replace_file(store.folder / RECORD, json.dumps({"version": _VERSION, **asdict(self)}).encode())
+        disk.replace_file(store.folder / RECORD, self._encoded())
+
+    def is_saved_in(self, store: Store) -> bool:
+        with suppress(OSError):
+            return (store.folder / RECORD).read_bytes() == self._encoded()
+        return False
+
+    def _encoded(self) -> bytes:
+        return json.dumps({"version": _VERSION, **asdict(self)}).encode()
 
 
 def read_enforced(store: Path) -> Enforced | None:
@@ -55,7 +64,7 @@ def read_enforced(store: Path) -> Enforced | None:
         fields = json.loads((store / RECORD).read_bytes())
         if fields.pop("version") != _VERSION:
             raise MachineError(f"{store / RECORD} was written by a later release.", "Upgrade EvoUndo.")
-        parse_policy((enforced := Enforced(**fields)).source)
+        parse_policy((enforced := Enforced(**fields | {"ignore": tuple(fields.get("ignore", ()))})).source)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, TypeError, LookupError, AttributeError, InputError):

@@ -51,7 +51,7 @@ class OpenHarness:
         self.live.find_store()
         self.store = self.live.store
         policy = policy or _policy_in_force(root, self.store, mending)
-        self.policy = policy if policy.harness.location.root else located(policy, str(root))
+        self.policy = policy if policy.harness.location.root else _located_here(policy, root)
         self.scope = Scope(self.policy.harness)
         self.scope.name_attached_files()
         self.also_writable: Sequence[str] = ()  # folders that the agent has, besides those that the policy names
@@ -131,7 +131,7 @@ class OpenHarness:
 
 def _policy_in_force(root: Path, store: Store, mending: bool) -> Policy:
     try:
-        policy = located(read_policy(root), str(root))
+        policy = _located_here(read_policy(root), root)
     except InputError as error:
         last = None
         for source in _earlier_policies(store):
@@ -148,13 +148,23 @@ def _policy_in_force(root: Path, store: Store, mending: bool) -> Policy:
     return policy
 
 
-def located(policy: Policy, root: str) -> Policy:
-    """The policy with all that only this folder and this machine can say about it."""
+def _located_here(policy: Policy, root: Path) -> Policy:
+    enforced = read_enforced(root / STORE)
+    return located(policy, str(root), enforced.ignore if enforced else ())
+
+
+def located(policy: Policy, root: str, earlier: tuple[str, ...] = ()) -> Policy:
+    """The policy with all that only this folder and this machine can say about it.
+
+    `earlier` is the `ignore` of an earlier answer, whose scripts stay tracked.
+    """
     settings, root = policy.harness, real_path(root)
     patterns = (*settings.protect, *settings.review, *settings.ignore, *settings.secrets)
     inside = {pattern: path for pattern in patterns if (path := _from_outside(pattern.partition("#")[0], root))}
     location = Location(ignores_case(root, (POLICY_FILE, STORE)), inside, root=root)
     policy = with_attachments(replace(policy, harness=replace(settings, location=location)), root)
+    if (own := policy.harness.ignore) and earlier[: len(own)] == own:
+        policy = replace(policy, harness=replace(policy.harness, ignore=earlier))
     return with_scripts_tracked(_with_mirror(policy, root))
 
 

@@ -61,7 +61,8 @@ def take_back(
         kept, records = [], []
         for part in _with_later_writes(refused, undone, overwritten):
             if not (entry := _kept_already(harness, part)):
-                verdict = secrets.masked(replace(part.verdict, id=harness.store.new_id(), message=proposal.message))
+                message = proposal.message or f"outside edit of {_names(part.change)}"
+                verdict = secrets.masked(replace(part.verdict, id=harness.store.new_id(), message=message))
                 entry = entry_of(verdict, proposal, part)
                 records.append(Stored(entry, part.change))
             kept.append(entry)
@@ -126,10 +127,14 @@ def _undo_entry(
     unread = (file for file in touched if isinstance(undone.after.get(address.split(file)[0]), Unread))
     left = {*_among(touched, staying.file_paths), *unread}
     fates = " and ".join(f"{entry.decision} as {entry.id}" for entry in kept)
-    message = f"take back {listed(undone.file_paths or undone.paths, _NAMED)}, {fates}"
+    message = f"take back {_names(undone)}, {fates}"
     entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, planner.effects(undone))
     undoes = tuple(one.id for one in own)
     return replace(entry, plan=planner.plan(undone), undoes=undoes, left=tuple(sorted(left)), actor="evoundo")
+
+
+def _names(change: Change) -> str:
+    return listed(change.file_paths or change.paths, _NAMED)
 
 
 def _among(files: Set[str], paths: Sequence[str]) -> Set[str]:

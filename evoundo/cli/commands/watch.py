@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from evoundo.guard.results import WatchedEntry
+
+_SECONDS_TO_END = 2
 
 
 @click.command("watch", epilog=examples("evoundo -C ~/.openclaw watch --enforce"))
@@ -39,6 +42,7 @@ def command(enforce: bool, undo_broken: bool, settle: float, stop_enforcing: boo
     from functools import partial
     from threading import Event
 
+    from evoundo.cli.streams import never_wait_for_readers
     from evoundo.cli.terminal import report_error, say, say_json
     from evoundo.guard.full import FullGuard
 
@@ -48,11 +52,19 @@ def command(enforce: bool, undo_broken: bool, settle: float, stop_enforcing: boo
     if stop_enforcing:
         _stop_enforcing(root, as_json)
         return
+
+    def end(*_: object) -> None:
+        """Work that does not end by itself is cut short, which a commit survives."""
+        stop.set()
+        signal.alarm(_SECONDS_TO_END)
+
+    signal.signal(signal.SIGALRM, lambda *_: sys.exit(0))
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+        signal.signal(number, end)
     if enforce:
         from evoundo.integrations.calls import hook_delay
 
+        never_wait_for_readers()
         events = FullGuard.enforce(root, stop, settle, partial(hook_delay, str(root)))
     else:
         events = open_guard().watch(stop, undo_broken=undo_broken, settle=settle)

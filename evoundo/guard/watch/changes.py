@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from threading import Event
 
 from evoundo.live import Scan
@@ -27,6 +27,7 @@ class Changes:
         self._settle, self._in_a_hurry = settle, in_a_hurry
         self._scan, self._stamps, self._polled = scan, scan.attachment_stamps(), 0.0
         self._written: dict[str, float] = {}  # when each path was last written, the latest last
+        self._paused: dict[str, tuple[float, bool]] = {}  # until when, and whether it has been written meanwhile
         self._first = 0.0
         self._has_settings = False
         self.latest = self.latest_removal = 0.0
@@ -54,6 +55,9 @@ class Changes:
                         self._note(path, now)
                     if how == watchfiles.Change.deleted and (counts or not os.path.isdir(os.path.dirname(absolute))):
                         self.latest_removal = now
+                for path in [path for path, (until, _) in self._paused.items() if until <= now]:
+                    if self._paused.pop(path)[1]:
+                        self._note(path, now)
                 if now - self._polled >= self._settle / 2:
                     earlier, self._stamps, self._polled = self._stamps, self._scan.attachment_stamps(), now
                     if self._stamps != earlier:
@@ -80,11 +84,18 @@ class Changes:
         except OSError:
             return time.monotonic() - self.latest_removal < self._settle
 
+    def pause(self, paths: Iterable[str], seconds: float) -> None:
+        """Writes to these paths bring no look about until then."""
+        self._paused |= dict.fromkeys(paths, (time.monotonic() + seconds, False))
+
     def seen(self, scan: Scan) -> None:
         self._scan, self._has_settings = scan, False
         self._written.clear()
 
     def _note(self, path: str, now: float) -> None:
+        if path in self._paused:
+            self._paused[path] = self._paused[path][0], True
+            return
         self._first, self.latest = self._first if self._written else now, now
         if self._written.pop(path, None) is None and not self._has_settings:
             self._has_settings = path == "@" or path.endswith(_SETTINGS) or self._scan.scope.guarded(path)

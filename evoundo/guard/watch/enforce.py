@@ -10,7 +10,7 @@ from __future__ import annotations
 import gc
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from math import inf
@@ -23,6 +23,7 @@ from evoundo.guard.harness import OpenHarness, located, open_live, policy_source
 from evoundo.guard.notify.telling import Notifier
 from evoundo.guard.restore import bring_back
 from evoundo.guard.results import WatchedEntry
+from evoundo.guard.take_back import AGAIN
 from evoundo.guard.watch.changes import Changes
 from evoundo.guard.watch.judging import Judged, Turn, take_turn
 from evoundo.guard.watch.lines import lines_of
@@ -31,6 +32,8 @@ from evoundo.guard.watch.stages import Stage, check_sandbox
 from evoundo.guard.watch.worker import Worker, as_error
 from evoundo.guard.watchers import watching
 from evoundo.live.places import has_writer
+from evoundo.model import address
+from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
 from evoundo.model.scope import STORE
@@ -44,6 +47,8 @@ HookDelay = Callable[[], float]
 _LOOK_ANYWAY = 60  # some file systems tell of no write
 _GIVE_UP = 15  # of failing again and again
 _WHILE_WRITTEN, _WHILE_OPEN = 3, 10  # how long a refused file may take to be finished
+_OUTRUN = 90  # of trying in vain to take a refused file back
+_LONGEST_PAUSE = 8  # between two take-backs of the same change
 _LONGEST_REMOVAL = 120
 _LONGEST_REST = {"checks": 60, "laws": 600}
 _REST = 30  # times the length of a turn that judged only rows, which a busy database brings without end
@@ -109,11 +114,13 @@ class _Enforcer:
         self._folder = os.open(root, os.O_RDONLY)
         stack.callback(os.close, self._folder)
         self._notices: dict[str, str] = {}  # by the entry in whose line each goes
+        self._waiting: Sequence[Verification] = ()  # refused by the rules, and not yet taken back
+        self._repeats = 0, -inf  # how often in a row the agent has repeated a refused change, and when last
         self._idle: Worker | None = None
         self._stages: dict[Stage, _Progress] = {}
         stack.callback(self._close_workers)
         self._record = self._saved = self._starting_record()
-        self._harness = self._open()
+        self._harness = OpenHarness(root, self._live, policy=parse_policy(self._record.source))
         check_sandbox(self._harness)
         self._scan = self._harness.look()
         self._changes = Changes(self._scan, settle, in_a_hurry=True)
@@ -157,9 +164,9 @@ class _Enforcer:
     def _catch_up(self) -> Iterator[Report]:
         """Looks at the harness if it is time, applies the rules, and hands what is left to the slow stages."""
         now = time.monotonic()
-        is_behind = self._rules.judged != self._newest()
-        is_retry = self._rules.unfinished_since or self._rules.failing_since
-        if self._changes.is_due() or is_retry or is_behind or now - self._looked >= _LOOK_ANYWAY:
+        is_retry = self._rules.unfinished_since or self._rules.failing_since or self._rules.judged != self._newest()
+        is_waiting = self._waiting and all(map(self._must_wait, self._waiting))
+        if self._changes.is_due() or (is_retry and not is_waiting) or now - self._looked >= _LOOK_ANYWAY:
             self._take_up_policy()
             self._scan, self._looked = self._harness.look(), now
             self._changes.seen(self._scan)
@@ -171,7 +178,7 @@ class _Enforcer:
             self._resumed = now
             self._harness.notifier().resume()
         self._rules.failing_since = 0
-        if not self._rules.unfinished_since:
+        if self._rules.judged == self._newest():
             self._start_slow_stages()
 
     def _bring_back(self) -> None:
@@ -196,10 +203,12 @@ class _Enforcer:
         until = next((commit.entry.id for commit in self._store.commits(self._scan.snapshot)), None)
         turn = Turn("rules", self._rules.judged, until, self._record.source)
         if turn.since != turn.until:
-            self._settle_turn(self._rules, turn, take_turn(self._harness, self._scan, turn, self._must_wait))
-            # Only now, since the settings that name the scripts to be tracked may just have been put back.
-            if not self._rules.unfinished_since and (anew := self._open()).policy != self._harness.policy:
-                self._use(anew)
+            result = take_turn(self._harness, self._scan, turn, self._must_wait)
+            self._waiting = result.waiting
+            self._settle_turn(self._rules, turn, result)
+        # Only now, since the settings that name the scripts to be tracked may just have been put back.
+        if not self._rules.unfinished_since and (anew := self._open()).policy != self.policy:
+            self._use(anew)
 
     def _must_wait(self, refused: Verification) -> bool:
         """A file that is still being written may turn out well, and a hook answers for its own call."""
@@ -266,6 +275,8 @@ class _Enforcer:
         else:
             progress.unfinished_since = progress.unfinished_since or now
             progress.not_before = now + min(max(self._settle, 0.2), 1)
+            if progress is self._rules and now - progress.unfinished_since > self._settle + _OUTRUN:
+                raise MachineError("A refused file is rewritten faster than it can be taken back.", "Stop the agent.")
 
     def _trying(self, progress: _Progress, reports: Iterator[Report]) -> Iterator[Report]:
         """An error may pass, so the same work is tried again, after a longer pause each time."""
@@ -286,7 +297,15 @@ class _Enforcer:
         lines = lines_of(self._harness, entries)
         if told := [replace(line, notice=self._notices.pop(line.entry.id, line.notice)) for line in lines]:
             yield from self._harness.secrets(self._scan.state).masked(told)
+        for entry in (one for one in entries if one.actor == "evoundo" and one.message.startswith(AGAIN)):
+            self._slow_down(entry)
         self._reported = entries[-1].id if entries else self._reported
+
+    def _slow_down(self, undo: Entry) -> None:
+        """An agent that answers each take-back with the same change would fill the journal."""
+        (count, last), now = self._repeats, time.monotonic()
+        self._repeats = (count := count + 1 if now - last < 4 * _LONGEST_PAUSE else 0), now
+        self._changes.pause((address.split(one.address)[0] for one in undo.effects), min(count, _LONGEST_PAUSE))
 
     def _take_up_policy(self) -> None:
         earlier, self._record = self._record, self._record.brought_up_to_date(self._store)
@@ -300,11 +319,13 @@ class _Enforcer:
         self._close_workers()
 
     def _open(self) -> OpenHarness:
-        return OpenHarness(self._root, self._live, policy=parse_policy(self._record.source))
+        """With the scripts tracked that the settings name now."""
+        return OpenHarness(self._root, self._live, policy=located(parse_policy(self._record.source), str(self._root)))
 
     def _save(self) -> None:
-        self._record = replace(self._record, judged=self._stages["laws"].judged)
-        if (self._record.policy, self._record.judged) != (self._saved.policy, self._saved.judged):
+        self._record = replace(self._record, judged=self._stages["laws"].judged, ignore=self.policy.harness.ignore)
+        is_the_same = replace(self._record, policy_as_of=self._saved.policy_as_of) == self._saved
+        if not (is_the_same and self._saved.is_saved_in(self._store)):
             with self._live.store_locked():
                 self._record.save(self._store)
             self._saved = self._record

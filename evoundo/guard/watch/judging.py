@@ -13,18 +13,19 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.results import WatchedEntry
 from evoundo.guard.sorting import Judge, sort_parts
 from evoundo.guard.take_back import take_back, with_change
-from evoundo.guard.watch.pending import Pending, total
+from evoundo.guard.watch.pending import Pending
 from evoundo.guard.watch.stages import Stage, StageJudge
 from evoundo.live import Moved, Scan
+from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import State
 from evoundo.model.text import listed
 from evoundo.verify import Verification
+from evoundo.verify.checks import syntax_findings
 
 _MOST_STEPS = 12  # edits of a refused file that are tried one by one; those before them are tried as one
-_PROPOSAL = Proposal(message="taken back by watch --enforce")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,7 @@ class Judged:
     is_done: bool  # if not, the same edits must be judged again, with those that have come since
     lines: list[WatchedEntry] = field(default_factory=list)
     is_only_rows: bool = False
+    waiting: Sequence[Verification] = ()  # the refused parts that had to wait
 
 
 def take_turn(
@@ -52,7 +54,7 @@ def take_turn(
         return Judged(True)
     in_datasets = pending.dataset_changes()
     read = judge.datasets_to_read(in_datasets, scan.state)
-    change = total(steps := pending.steps(read))
+    change, steps = pending.summed(read)
     is_only_rows = bool(in_datasets) and read.issuperset(change.paths)
     if not change.paths and turn.stage != "laws":
         return Judged(True, is_only_rows=is_only_rows)
@@ -63,9 +65,9 @@ def take_turn(
         if turn.stage != "rules" and not turn.is_second_look and harness.look().state != scan.state:
             return Judged(False)
         kept, refused = _sorted(change, steps, judge, kept)
-    if ready := [part for part in refused if not must_wait(part)]:
-        waiting = {path for part in refused if all(part is not one for one in ready) for path in part.change.paths}
-        ready = [part for part in ready if waiting.isdisjoint(part.change.paths)]
+    waiting = list(filter(must_wait, refused))
+    busy = {path for part in waiting for path in part.change.paths}
+    ready = [part for part in refused if busy.isdisjoint(part.change.paths)]
     try:
         if ready:
             _take_back(harness, pending, change, ready)
@@ -73,7 +75,7 @@ def take_turn(
         return Judged(False)
     unread = {change.paths[-1] for change in in_datasets} - read
     lines = _lines(harness, scan, pending, turn, kept, unread) if turn.stage == "laws" else []
-    return Judged(len(ready) == len(refused), lines, is_only_rows)
+    return Judged(not waiting, lines, is_only_rows, waiting)
 
 
 def _sorted(
@@ -98,7 +100,7 @@ def _with_good_edits(staying: State, steps: Sequence[Change], paths: Collection[
     """A file may have had good edits before the harmful one, and after it. Each that passes by itself stays."""
     own = [step for step in steps if not {*paths}.isdisjoint(step.paths)]
     if len(own) > _MOST_STEPS:
-        own = [total(own[:-_MOST_STEPS]), *own[-_MOST_STEPS:]]
+        own = [Change(own[0].before, own[-_MOST_STEPS - 1].after), *own[-_MOST_STEPS:]]
     for step in own if len(own) > 1 else ():
         edit = Change(step.before, step.before.edit({p: step.after.get(p) for p in step.paths if p in paths}))
         trial = Change(staying, planner.rebase(edit, staying).state)
@@ -116,7 +118,16 @@ def _on_top(change: Change, staying: State, found: State, refused: Sequence[Veri
 
 def _take_back(harness: OpenHarness, pending: Pending, change: Change, refused: Sequence[Verification]) -> None:
     paths = {path for part in refused for path in part.change.paths}
-    if take_back(harness, pending.entries, change, refused, _PROPOSAL, permit=lambda _: pending.check_current(paths)):
+    broken = [address.split(f.address)[0] for part in refused for f in part.verdict.findings if f.kind == "syntax"]
+
+    def permit(now: Scan) -> None:
+        pending.check_current(paths)
+        for path in (path for path in broken if now.state.get(path) != change.after.get(path)):
+            since = Change(change.before, change.before.edit({path: now.state.get(path)}))
+            if path in now.state and not any(syntax_findings(since, harness.policy)):
+                raise Moved(f"{path} was finished meanwhile.")
+
+    if take_back(harness, pending.entries, change, refused, Proposal(), permit=permit):
         for part in refused:
             with suppress(OSError):
                 take_back_in_git(harness, part.change)
