@@ -16,7 +16,7 @@ from evoundo.store import Store, disk
 from evoundo.store.journal import JournalCommit
 from evoundo.store.records import inodes_of
 
-RECORD, _VERSION = "enforced.json", 1
+_VERSION = 1
 _AFRESH = "`evoundo watch --stop-enforcing` removes it. The next watcher then keeps the policy file as it is."
 
 
@@ -47,11 +47,11 @@ class Enforced:
 
     def save(self, store: Store) -> None:
         """Under the store's lock."""
-        disk.replace_file(store.folder / RECORD, self._encoded())
+        disk.replace_file(store.folder / disk.ENFORCED, self._encoded())
 
     def is_saved_in(self, store: Store) -> bool:
         with suppress(OSError):
-            return (store.folder / RECORD).read_bytes() == self._encoded()
+            return (store.folder / disk.ENFORCED).read_bytes() == self._encoded()
         return False
 
     def _encoded(self) -> bytes:
@@ -61,14 +61,14 @@ class Enforced:
 def read_enforced(store: Path) -> Enforced | None:
     """None if nothing is enforced. A record that cannot be read is an error: the file may be the agent's by now."""
     try:
-        fields = json.loads((store / RECORD).read_bytes())
+        fields = json.loads((store / disk.ENFORCED).read_bytes())
         if fields.pop("version") != _VERSION:
-            raise MachineError(f"{store / RECORD} was written by a later release.", "Upgrade EvoUndo.")
+            raise MachineError(f"{store / disk.ENFORCED} was written by a later release.", "Upgrade EvoUndo.")
         parse_policy((enforced := Enforced(**fields | {"ignore": tuple(fields.get("ignore", ()))})).source)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, TypeError, LookupError, AttributeError, InputError):
-        raise MachineError(f"The enforced policy in {store / RECORD} cannot be read.", _AFRESH) from None
+        raise MachineError(f"The enforced policy in {store / disk.ENFORCED} cannot be read.", _AFRESH) from None
     return enforced
 
 

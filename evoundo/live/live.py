@@ -121,9 +121,9 @@ class Live:
         return any(scan.readings[path].is_due(scan.real_path(path)) for path in reachable)
 
     @contextmanager
-    def store_locked(self) -> Iterator[None]:
-        """For a write to the store that needs no scan."""
-        with self._lock():
+    def store_locked(self, scope: Scope) -> Iterator[None]:
+        """For a write to the store that needs no scan, and that the mirror follows."""
+        with self._lock(), self._mirrored(scope):
             yield
 
     @contextmanager

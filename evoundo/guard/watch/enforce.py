@@ -18,7 +18,7 @@ from pathlib import Path
 from threading import Event
 
 from evoundo.guard.disaster import disaster_of, removed_by
-from evoundo.guard.enforced import RECORD, Enforced, commits_since, read_enforced
+from evoundo.guard.enforced import Enforced, commits_since, read_enforced
 from evoundo.guard.harness import OpenHarness, located, open_live, policy_source, read_policy
 from evoundo.guard.notify.telling import Notifier
 from evoundo.guard.restore import bring_back
@@ -31,12 +31,14 @@ from evoundo.guard.watch.pending import is_outside_edit
 from evoundo.guard.watch.stages import Stage, check_sandbox
 from evoundo.guard.watch.worker import Worker, as_error
 from evoundo.guard.watchers import watching
+from evoundo.live import Live
 from evoundo.live.places import has_writer
 from evoundo.model import address
 from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
 from evoundo.model.scope import STORE
+from evoundo.store import disk
 from evoundo.verify import Verification
 
 Report = WatchedEntry | EvoUndoError | None
@@ -75,9 +77,10 @@ def enforce(root: Path, stop: Event, settle: float, hook_delay: HookDelay = lamb
     """
     is_first, enforcer = True, None
     try:
+        live = open_live(root, "evoundo watch", reviving=True)
         while not stop.is_set():  # once more each time that the store has been removed
             with ExitStack() as stack:
-                enforcer = _Enforcer(root, stack, settle, hook_delay)
+                enforcer = _Enforcer(live, stack, settle, hook_delay)
                 for report in enforcer.reports(stop):
                     if report or is_first:
                         yield report
@@ -97,18 +100,19 @@ def stop_enforcing(root: Path) -> bool:
     """Whether anything was enforced."""
     live = open_live(root)
     with watching(live.store.folder, "enforce"):
-        was_enforced = (live.store.folder / RECORD).exists()
-        (live.store.folder / RECORD).unlink(missing_ok=True)
+        was_enforced = (live.store.folder / disk.ENFORCED).exists()
+        (live.store.folder / disk.ENFORCED).unlink(missing_ok=True)
+    OpenHarness(root, live, mending=True).look()  # so that the mirror drops it too
     return was_enforced
 
 
 class _Enforcer:
     """It lasts as long as the store's folder does."""
 
-    def __init__(self, root: Path, stack: ExitStack, settle: float, hook_delay: HookDelay) -> None:
-        self._root, self._settle, self._hook_delay = root, settle, hook_delay
-        self._live = open_live(root, "evoundo watch")
-        self._store = self._live.store
+    def __init__(self, live: Live, stack: ExitStack, settle: float, hook_delay: HookDelay) -> None:
+        live.find_store()
+        self._live, self._root, self._store = live, (root := live.root), live.store
+        self._settle, self._hook_delay = settle, hook_delay
         stack.enter_context(watching(self._store.folder, "enforce"))
         self._lock = os.stat(self._store.folder / "watcher-enforce")
         self._folder = os.open(root, os.O_RDONLY)
@@ -138,6 +142,7 @@ class _Enforcer:
                 yield None
                 yield from map(InputError, self._harness.notifier().problems())
             if self._is_being_removed():
+                self._close_workers()
                 continue
             if not self._has_its_store():
                 return
@@ -156,7 +161,8 @@ class _Enforcer:
         with self._live.locked(harness.scope) as scan:
             found = [entry for entry in (scan.outside, scan.from_git) if entry]
             # Edits that nobody had seen are judged, unless the policy is among them: then a person is setting it up.
-            is_setup = any(POLICY_FILE in self._store.load(entry.id).change.paths for entry in found)
+            changes = (self._store.load(entry.id).change for entry in found)
+            is_setup = any(POLICY_FILE in change.paths and POLICY_FILE in change.after for change in changes)
             start = next((entry.id for entry in self._store.entries() if is_setup or entry not in found), None)
             (record := Enforced(source.decode("latin-1"), start, start)).save(self._store)
         return record
@@ -326,7 +332,7 @@ class _Enforcer:
         self._record = replace(self._record, judged=self._stages["laws"].judged, ignore=self.policy.harness.ignore)
         is_the_same = replace(self._record, policy_as_of=self._saved.policy_as_of) == self._saved
         if not (is_the_same and self._saved.is_saved_in(self._store)):
-            with self._live.store_locked():
+            with self._live.store_locked(self._harness.scope):
                 self._record.save(self._store)
             self._saved = self._record
             self._store.drop_cached_commits()
@@ -353,10 +359,19 @@ class _Enforcer:
             return True
         with suppress(OSError):
             if os.path.samestat(self._lock, os.stat(f"{STORE}/watcher-enforce", dir_fd=self._folder)):
-                raise MachineError(
-                    f"{self._root} was moved away or unmounted.", "Put it back, or start the watcher in its new place."
-                )
+                raise self._moved_away()
         return False
+
+    def _moved_away(self) -> MachineError:
+        """The mirror is told of the new place, so that a restart at the old one brings nothing back."""
+        hint = "Put it back, or start the watcher in its new place."
+        with suppress(OSError, EvoUndoError):
+            if os.path.samestat(
+                os.fstat(self._folder), (place := Path(f"/proc/self/fd/{self._folder}").resolve()).stat()
+            ):
+                OpenHarness(place).look()
+                return MachineError(f"It was moved to {place}.", hint)
+        return MachineError("It was moved away or unmounted.", hint)
 
     def _close_workers(self) -> None:
         for progress in self._stages.values():
