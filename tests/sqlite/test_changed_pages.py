@@ -14,6 +14,7 @@ from databases import connect
 from sql_agent import Agent, rows_in, rows_of
 
 from evoundo.model.ignored_places import IgnoredPlaces
+from evoundo.resources.sqlite.merge import comparison
 from evoundo.resources.sqlite.pages import excerpts, updates
 from evoundo.resources.sqlite.pages.snapshot import Unsteady, write_changed_pages
 
@@ -71,7 +72,9 @@ class History:
 
     def insert(self, table, count):
         for _ in range(count):
-            id = self.random.choice([None, *self.random.choices(range(-50, 300), k=7), -(2**62), 2**60])
+            odd = [0.5, "", b"\0", "é\0", f"{'k' * 1200}{self.number()}"] if table in ("named", "clustered") else []
+            ids = [None, *self.random.choices(range(-50, 300), k=12), -(2**62), 2**60, -70_000, 2**40, *odd]
+            id = self.random.choice(ids)
             with suppress(sqlite3.IntegrityError):
                 self.agent(f"INSERT INTO {table} (id, body, n) VALUES (?, ?, ?)", id, self.value(), self.number())
 
@@ -154,7 +157,7 @@ def shape(path):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("EVOUNDO_TEST_SEEDS", "6"))))
-def test_the_cheap_comparison_finds_what_the_full_one_does_and_what_the_agent_wrote(tmp_path, seed):
+def test_the_cheap_comparison_finds_what_the_full_one_does_and_what_the_agent_wrote(tmp_path, monkeypatch, seed):
     live, copy, later, update = (str(tmp_path / name) for name in ("live", "copy", "later", "update"))
     history, cheap = History(seed, live), 0
     try:
@@ -176,8 +179,11 @@ def test_the_cheap_comparison_finds_what_the_full_one_does_and_what_the_agent_wr
             updates.apply(update, later, durable=False)
             after = rows_in(later)
             assert after == history.committed
+            # With no change held in memory, the excerpts are cut as for a million rows.
+            monkeypatch.setattr(comparison, "_HELD_BYTES", history.random.choice([0, 1 << 20]))
             old, new = full = rows(excerpts.by_all_rows(copy, update, NOTHING))
             assert (old - new, new - old) == (before - after, after - before)
+            monkeypatch.setattr(comparison, "_HELD_BYTES", history.random.choice([0, 1 << 20]))
             if seen.changed and shape(copy) == shape(later):
                 assert rows(excerpts.by_changed_pages(copy, update, NOTHING)) == full
                 cheap += 1

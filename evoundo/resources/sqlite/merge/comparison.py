@@ -18,7 +18,7 @@ from evoundo.resources.sqlite.merge.references import ForeignKey, references
 from evoundo.resources.sqlite.merge.renames import column_candidates, find_renames, renamed
 from evoundo.resources.sqlite.merge.rows import Row, Rows, pick, scratch_name
 from evoundo.resources.sqlite.merge.schema import SchemaObject, Table, read_schema
-from evoundo.resources.sqlite.merge.sql import alike, digest, identical, identical_sql, literal, quote
+from evoundo.resources.sqlite.merge.sql import Value, alike, digest, identical, identical_sql, literal, quote
 from evoundo.resources.sqlite.merge.surplus import Surplus
 
 _HELD_BYTES = 256 << 10
@@ -60,13 +60,13 @@ class TablePair:
         """Takes its rows for the same on both sides. Like `narrow`, it must come before any question about them."""
         self._is_left_out = True
 
-    def narrow(self, old: Iterable[int], new: Iterable[int]) -> None:
-        """Takes every row that has none of these rowids for one that the other side has too."""
+    def narrow(self, old: Iterable[Value], new: Iterable[Value]) -> None:
+        """Compares only the rows with these rowids or, if it has none, with keys that start with these values."""
         assert self.new
-        for alias, rowids in zip("ab", (old, new), strict=True):
-            self.db.execute(f"CREATE TABLE {(listed := f'temp.{scratch_name()}')} (id INTEGER PRIMARY KEY)")
+        for alias, keys in zip("ab", (old, new), strict=True):
+            self.db.execute(f"CREATE TABLE {(listed := f'temp.{scratch_name()}')} (id)")
             self.db.execute("BEGIN")
-            self.db.executemany(f"INSERT INTO {listed} VALUES (?)", zip(rowids))
+            self.db.executemany(f"INSERT INTO {listed} VALUES (?)", zip(keys))
             self.db.execute("COMMIT")
             self._suspects.append(f"{alias}.{quote(self.new.rowid or self.key[0])} IN {listed}")
 
@@ -141,31 +141,51 @@ class TablePair:
     def _row(self, values: tuple[Any, ...]) -> Row:
         return Row(dict(zip(self.columns, values[1:], strict=True)), values[0])
 
+    def changed_rows(self, side: int) -> Iterator[Row]:
+        """This side's row of each change, and every copy of a keyless one. A row may come twice."""
+        if self._is_left_out:
+            return
+        if not all(self.rows):
+            yield from rows.select() if (rows := self.rows[side]) else ()
+            return
+        if self._few is not None:
+            yield from filter(None, ((change.old, change.new)[side] for change in self._few))
+        elif self.key:
+            (_, _, own), (other, _, others) = self._sides[side], self._sides[1 - side]
+            twin = f"SELECT 1 FROM {other} WHERE {self._joined} AND {identical_sql(own.values(), others.values())}"
+            yield from self._where(side, f"{self._is_keyed(side)} AND NOT EXISTS ({twin})")
+        yield from self._copies(side)
+
+    @cached_property
+    def _joined(self) -> str:
+        left, right = ([cells[name] for name in self.key] for _, _, cells in self._sides)
+        return " AND ".join([*map("{} = {}".format, left, right), identical_sql(left, right)])
+
+    def _is_keyed(self, side: int) -> str:
+        return " AND ".join([self._suspect(side), *(f"{self._sides[side][2][name]} NOT NULL" for name in self.key)])
+
     def _keyed(self) -> Iterator[RowChange]:
         (base, _, a), (target, _, b) = self._sides
-        left, right = [a[name] for name in self.key], [b[name] for name in self.key]
-        joined = " AND ".join([*map("{} = {}".format, left, right), identical_sql(left, right)])
 
-        def lone(side: int, source: str, other: str, key: list[str], others: list[str]) -> Iterator[Row]:
-            filled = " AND ".join([self._suspect(side), *(f"{cell} NOT NULL" for cell in key)])
-            query = f"SELECT {self._select(side)} FROM {source} LEFT JOIN {other} ON {joined}"
-            return map(self._row, self.db.execute(f"{query} WHERE {filled} AND {others[0]} IS NULL"))
+        def lone(side: int, source: str, other: str, other_key: str) -> Iterator[Row]:
+            query = f"SELECT {self._select(side)} FROM {source} LEFT JOIN {other} ON {self._joined}"
+            return map(self._row, self.db.execute(f"{query} WHERE {self._is_keyed(side)} AND {other_key} IS NULL"))
 
-        yield from (self._change(row, None) for row in lone(0, base, target, left, right))
-        both = f"FROM {base} CROSS JOIN {target} ON {joined} WHERE {self._suspect(0)}"
+        yield from (self._change(row, None) for row in lone(0, base, target, b[self.key[0]]))
+        both = f"FROM {base} CROSS JOIN {target} ON {self._joined} WHERE {self._suspect(0)}"
         both += f" AND NOT {identical_sql(a.values(), b.values())}"
         width = len(self.columns) + 1
         for values in self.db.execute(f"SELECT {self._select(0)}, {self._select(1)} {both}"):
             yield self._change(self._row(values[:width]), self._row(values[width:]))
-        yield from (self._change(None, row) for row in lone(1, target, base, right, left))
+        yield from (self._change(None, row) for row in lone(1, target, base, a[self.key[0]]))
 
     def keyless_rows(self, side: int, *, moved: bool = False) -> Iterator[Row]:
         """Rows with no key, or NULL in it. With `moved`, only those that the other side lacks at the same rowid."""
         return self._where(side, self._is_keyless(side, moved=moved))
 
-    def copies(self, side: int) -> Iterator[Row]:
+    def _copies(self, side: int) -> Iterator[Row]:
         """Every copy of each keyless row that the sides hold a different number of."""
-        if self._is_left_out or not self.surplus:
+        if not self.surplus:
             return
         condition = self._is_keyless(side, moved=False)
         if self._suspects:

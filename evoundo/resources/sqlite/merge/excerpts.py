@@ -14,7 +14,7 @@ from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair
 from evoundo.resources.sqlite.merge.fulltext import rebuild_index
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
 from evoundo.resources.sqlite.merge.renames import FIRST_RELEASE
-from evoundo.resources.sqlite.merge.rows import Row, Rows, pick
+from evoundo.resources.sqlite.merge.rows import Row, Rows
 from evoundo.resources.sqlite.merge.schema import create_table, raise_sequence, read_schema
 from evoundo.resources.sqlite.merge.sql import Value, digest, quote
 
@@ -90,11 +90,8 @@ def _write(db: sqlite3.Connection, comparison: ImageComparison, side: int) -> No
         if not pair.changed and pair.new and pair.new.kind == "contentless":
             continue
         if source := pair.rows[side]:
-            copy = Rows(db, source.table)
-            rows = _needed(comparison, pair, side)
-            for row in source.select() if pair.owner in owners else () if pair.owner else rows:
-                if not _stored_already(copy, row):
-                    copy.insert(row)
+            rows = source.select() if pair.owner in owners else () if pair.owner else _needed(comparison, pair, side)
+            Rows(db, source.table).insert_new(rows)
     for name in schema.sequences.keys() & schema.tables.keys():
         raise_sequence(db, name, schema.sequences[name])
     for dependent in schema.dependents.values():
@@ -106,10 +103,6 @@ def _write(db: sqlite3.Connection, comparison: ImageComparison, side: int) -> No
     db.execute("COMMIT")
 
 
-def _stored_already(rows: Rows, row: Row) -> Row | None:
-    return rows.at(row.rowid) if rows.table.rowid else next(iter(rows.matching(pick(row, rows.table.key))), None)
-
-
 def _needed(comparison: ImageComparison, pair: TablePair, side: int) -> Iterator[Row]:
     """Rows as this side stores them. One may come twice."""
     source, other, table = pair.rows[side], pair.rows[1 - side], (pair.old, pair.new)[side]
@@ -119,14 +112,11 @@ def _needed(comparison: ImageComparison, pair: TablePair, side: int) -> Iterator
     def as_stored(row: Row) -> Row:
         return Row({stored[name]: row.cells[name] for name in stored}, row.rowid)
 
-    for change in pair.changes() if pair.changed else ():
-        if row := (change.old, change.new)[side]:
-            yield as_stored(row)
-    if not other:
-        return
     # How many copies of a keyless row there were tells a copy that was put back from one that always stayed.
     if pair.changed:
-        yield from map(as_stored, pair.copies(side))
+        yield from map(as_stored, pair.changed_rows(side))
+    if not other:
+        return
     for rename in comparison.renames:
         if pair.name == (rename.new if rename.table is None else rename.table):
             yield from (row for cells in rename.evidence for row in source.matching(cells[side]))

@@ -96,6 +96,20 @@ class Rows:
         marks = ", ".join(map(mark, cells.values()))
         self.db.execute(f"INSERT OR {policy} INTO {self._name} ({names(cells)}) VALUES ({marks})", [*cells.values()])
 
+    def insert_new(self, rows: Iterable[Row]) -> None:
+        """Rows of a table of this definition, with their cells in its order. It skips those that are here."""
+        table = self.table
+        if table.kind != "ordinary":
+            for row in rows:
+                if not self.matching(pick(row, table.key)):
+                    self.insert(row)
+            return
+        columns = names([*table.columns, table.rowid] if table.rowid else table.columns)
+        values = ((*row.cells.values(), row.rowid) if table.rowid else tuple(row.cells.values()) for row in rows)
+        for marks, group in groupby(values, key=lambda cells: ", ".join(map(mark, cells))):
+            statement = f"INSERT OR ABORT INTO {self._name} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING"
+            self.db.executemany(statement, group)
+
     def delete(self, row: Row) -> None:
         if self.table.kind == "contentless" and self.table.options.get("contentless_delete") != "1":
             columns, marks = names(row.cells), ", ".join(map(mark, row.cells.values()))

@@ -7,16 +7,16 @@ pages changed. An overflow page does not name its row, so each changed page must
 from __future__ import annotations
 
 import struct
-from array import array
 from collections.abc import Callable, Iterator, Mapping, Set
 
 from evoundo.resources.sqlite.pages.header import HEADER_SIZE, FileHeader, MalformedFile
 
-Rowids = tuple["array[int]", "array[int]"]  # on the old side and on the new
+Key = int | float | str | bytes
+Suspects = tuple[set[int], set[int]]  # the pages of one tree whose rows may differ, on the old side and on the new
 
 _INDEX_INTERIOR, _TABLE_INTERIOR, _INDEX_LEAF, _TABLE_LEAF = 2, 5, 10, 13
 _NUMBER = struct.Struct(">I")
-_MOST_PAGES = 20_000  # of one table. With more, it is cheaper to compare all its rows.
+_INTEGER_SIZES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8}  # by serial type
 
 
 class PageFile:
@@ -42,9 +42,6 @@ class PageFile:
             raise MalformedFile(f"page {number} has a cell in its header")
         return page, type, cells
 
-    def has_rowids(self, root: int) -> bool:
-        return self._node(root)[1] in (_TABLE_INTERIOR, _TABLE_LEAF)
-
     def tree(self, root: int) -> set[int]:
         """Its pages, without overflow pages. All leaves lie at one depth, so only one of them is read."""
         found, level = {root}, [root]
@@ -61,26 +58,42 @@ class PageFile:
             raise MalformedFile(f"page {number} is a leaf at the wrong depth")
         return [_NUMBER.unpack_from(page, at)[0] for at in (*cells, 8 + (HEADER_SIZE if number == 1 else 0))]
 
-    def rowids(self, number: int) -> list[int]:
+    def keys(self, number: int) -> Iterator[Key]:
+        """Of each row on the page: its rowid or, in a table that has none, the first value of its key."""
         page, type, cells = self._node(number)
-        unsigned = [_varint(page, _varint(page, at)[1])[0] for at in cells] if type == _TABLE_LEAF else []
-        return [rowid - (rowid >> 63 << 64) for rowid in unsigned]
+        for cell in () if type == _TABLE_INTERIOR else cells:
+            rowid, start, local, size = self._cell(page, type, cell)
+            if type == _TABLE_LEAF:
+                yield rowid - (rowid >> 63 << 64)
+            else:
+                rest = b"".join(
+                    self._page(n)[4 : self.header.usable_size] for n in self._chain(page, start, local, size)
+                )
+                yield _first_value(page[start : start + local] + rest)
 
     def overflow(self, number: int) -> Iterator[int]:
         """The overflow pages of this page's cells."""
         page, type, cells = self._node(number)
+        for cell in () if type == _TABLE_INTERIOR else cells:
+            _, start, local, size = self._cell(page, type, cell)
+            if size > local:
+                yield from self._chain(page, start, local, size)
+
+    def _cell(self, page: bytes, type: int, cell: int) -> tuple[int, int, int, int]:
+        """Its rowid, where its record starts, how many bytes of that are on this page, and how many there are."""
+        size, start = _varint(page, cell + 4 if type == _INDEX_INTERIOR else cell)
+        rowid, start = _varint(page, start) if type == _TABLE_LEAF else (0, start)
         usable = self.header.usable_size
         most = usable - 35 if type == _TABLE_LEAF else (usable - 12) * 64 // 255 - 23
+        if size <= most:
+            return rowid, start, size, size
         least = (usable - 12) * 32 // 255 - 23
-        for cell in () if type == _TABLE_INTERIOR else cells:
-            size, at = _varint(page, cell + 4 if type == _INDEX_INTERIOR else cell)
-            if size > most:
-                at = _varint(page, at)[1] if type == _TABLE_LEAF else at
-                local = least + (size - least) % (usable - 4)
-                local = local if local <= most else least
-                yield from self._chain(_NUMBER.unpack_from(page, at + local)[0], -((local - size) // (usable - 4)))
+        local = least + (size - least) % (usable - 4)
+        return rowid, start, local if local <= most else least, size
 
-    def _chain(self, number: int, length: int) -> Iterator[int]:
+    def _chain(self, page: bytes, start: int, local: int, size: int) -> Iterator[int]:
+        length = -((local - size) // (self.header.usable_size - 4))
+        number = _NUMBER.unpack_from(page, start + local)[0] if length else 0
         for _ in range(min(length, self.header.page_count)):
             yield number
             (number,) = _NUMBER.unpack_from(self._page(number))
@@ -106,10 +119,10 @@ class PageFile:
         return number == lock or (self.header.has_pointer_maps and number == map_page + (map_page == lock))
 
 
-def changed_rows(
+def suspect_pages(
     old: PageFile, new: PageFile, changed: Set[int], roots: Mapping[str, tuple[int, int]]
-) -> dict[str, Rowids | None]:
-    """For each tree that may differ, the rowids that may. None stands for all. `roots` must name every tree."""
+) -> dict[str, Suspects]:
+    """For each tree that may differ. `roots` must name every tree, with its first page on both sides."""
     old_trees, suspects = {}, {}
     for name, (old_root, new_root) in roots.items():
         was, now = old.tree(old_root), new.tree(new_root)
@@ -139,17 +152,23 @@ def changed_rows(
     for _, now in suspects.values():
         for number in now:
             list(new.overflow(number))
-    return {
-        name: (_rowids(old, was), _rowids(new, now))
-        if old.has_rowids(roots[name][0]) and len(was) + len(now) <= _MOST_PAGES
-        else None
-        for name, (was, now) in suspects.items()
-        if was or now
-    }
+    return {name: pages for name, pages in suspects.items() if any(pages)}
 
 
-def _rowids(file: PageFile, pages: set[int]) -> array[int]:
-    return array("q", (rowid for number in pages for rowid in file.rowids(number)))
+def _first_value(record: bytes) -> Key:
+    """Text is read as UTF-8."""
+    start, at = _varint(record, 0)
+    type, _ = _varint(record, at)
+    if type >= 12:
+        data = record[start : start + (type - 12) // 2]
+        return data.decode() if type % 2 else data
+    if type == 7:
+        return float(struct.unpack_from(">d", record, start)[0])
+    if type in (8, 9):
+        return type - 8
+    if type not in _INTEGER_SIZES:
+        raise MalformedFile("a key is NULL")
+    return int.from_bytes(record[start : start + _INTEGER_SIZES[type]], signed=True)
 
 
 def _varint(page: bytes, start: int) -> tuple[int, int]:

@@ -7,6 +7,7 @@ import sqlite3
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from evoundo.model.ignored_places import IgnoredPlaces
@@ -17,14 +18,16 @@ from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair
 from evoundo.resources.sqlite.merge.excerpts import Pair, halves
 from evoundo.resources.sqlite.merge.images import connect, encoding_of
 from evoundo.resources.sqlite.merge.schema import shadows_of
+from evoundo.resources.sqlite.merge.sql import words
 from evoundo.resources.sqlite.pages import updates
-from evoundo.resources.sqlite.pages.btrees import PageFile, Rowids, changed_rows
+from evoundo.resources.sqlite.pages.btrees import PageFile, Suspects, suspect_pages
 from evoundo.resources.sqlite.pages.damage import damage
 from evoundo.resources.sqlite.pages.header import HEADER_SIZE, FileHeader, MalformedFile
 from evoundo.resources.sqlite.pages.snapshot import copy_file
 from evoundo.resources.sqlite.pages.wal import write_log
 
 _FEW_BYTES, _MANY_BYTES = 1 << 20, 32 << 20  # between these, an update is small if it is under a tenth of the copy
+_MOST_PAGES = 20_000  # of one table. With more, it is cheaper to compare all its rows.
 
 
 class MalformedCopy(Exception):
@@ -64,10 +67,10 @@ def by_changed_pages(copy: str, update: str, ignored: IgnoredPlaces) -> Pair | N
         with updates.create(f"{later}-wal") as log:
             write_log(log, pages.items(), page_size=size, page_count=listed.page_count)
         with _attached(copy, later) as db:
-            changed = changed_rows(old, new, pages.keys(), _roots(db))
+            suspects = suspect_pages(old, new, pages.keys(), _roots(db))
             comparison = ImageComparison(db)
             for pair in comparison.tables:
-                _narrow(pair, changed)
+                _narrow(pair, suspects, old, new)
             return _tracked(comparison, copy, copy, ignored)
 
 
@@ -105,16 +108,21 @@ def _roots(db: sqlite3.Connection) -> dict[str, tuple[int, int]]:
     return {"sqlite_master": (1, 1)} | {key[0]: (root, new[key]) for key, root in old.items() if root}
 
 
-def _narrow(pair: TablePair, changed: Mapping[str, Rowids | None]) -> None:
+def _narrow(pair: TablePair, suspects: Mapping[str, Suspects], old: PageFile, new: PageFile) -> None:
+    """A table that it does not narrow is compared whole."""
     assert pair.new
-    trees = [pair.name] if pair.new.kind == "ordinary" else shadows_of(pair.new)
-    if not any(name in changed for name in trees):
+    is_ordinary = pair.new.kind == "ordinary"
+    trees = [pair.name] if is_ordinary else shadows_of(pair.new)
+    if not any(name in suspects for name in trees):
         pair.leave_out()
         return
-    # A full-text table keeps its own rows under the same rowids.
-    holder = pair.name if pair.new.kind == "ordinary" else f"{pair.name}_content" if pair.new.kind == "virtual" else ""
-    if holder in trees and (rowids := changed.get(holder, ((), ()))):
-        pair.narrow(*rowids)
+    # A full-text table keeps its own rows in this one, under the same rowids.
+    holder = pair.name if is_ordinary else f"{pair.name}_content"
+    was, now = suspects.get(holder, ((), ()))
+    has_readable_keys = new.header.is_utf8 or "without" not in words(pair.new.sql)
+    has_own_rows = pair.new.kind in ("ordinary", "virtual") and holder in trees
+    if has_own_rows and has_readable_keys and len(was) + len(now) <= _MOST_PAGES:
+        pair.narrow(chain.from_iterable(map(old.keys, was)), chain.from_iterable(map(new.keys, now)))
 
 
 def _tracked(comparison: ImageComparison, before: str, after: str, ignored: IgnoredPlaces) -> Pair | None:

@@ -23,6 +23,7 @@ class FileHeader(NamedTuple):
     first_free_trunk: int
     free_count: int
     has_pointer_maps: bool
+    is_utf8: bool
 
     @classmethod
     def parse(cls, data: bytes, file_size: int) -> FileHeader:
@@ -37,7 +38,7 @@ class FileHeader(NamedTuple):
         # SQLite before 3.7 left the count stale, which these two counters show.
         is_counted = count and counter == int.from_bytes(data[92:96])
         count = count if is_counted else -(-file_size // size)
-        return cls(size, size - reserved, count, version == 2, trunk, free, bool(last_root))
+        return cls(size, size - reserved, count, version == 2, trunk, free, bool(last_root), data[59] < 2)
 
     @property
     def lock_page(self) -> int:
