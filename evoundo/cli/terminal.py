@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from evoundo.model.errors import EvoUndoError, InputError
+from evoundo.model.errors import EvoUndoError, InputError, machine_error
 from evoundo.model.secrets import Secrets
 
 Part = str | tuple[str, str]  # text, or text with a rich style
@@ -76,8 +76,7 @@ def report_error(error: Exception) -> int:
     if isinstance(error, FileNotFoundError) and _working_folder_is_gone():
         error = InputError("The current folder has been deleted.", "`cd` to one that exists, and try again.")
     elif isinstance(error, OSError):
-        where = f": {error.filename}" if error.filename else ""
-        error = EvoUndoError(f"{error.strerror or error}{where}.", "Put that right and run the command again.")
+        error = machine_error(error)
     elif not isinstance(error, EvoUndoError):
         hint = "This is a bug in EvoUndo. Run the command again with EVOUNDO_DEBUG=1 for a traceback to report."
         error = EvoUndoError(f"Unexpected {type(error).__name__}: {error}", hint)

@@ -28,13 +28,17 @@ from evoundo.store.journal import JournalCommit
 from evoundo.store.records import Records, blobs_in
 
 _AUDIT_FILES = "audit.duckdb*"  # an audit of the journal quotes its diffs
+_STILL_FULL = (
+    "The disk still has no room for the latest edits. `evoundo gc --older-than 0` gives up every undo, and `ignore` "
+    "leaves a large file out of the store."
+)
 
 
 def gc(
     harness: OpenHarness, consent: Consent, older_than: timedelta | None = None, *, rejected: bool = False
 ) -> Erasure:
     """Erases what no entry needs. Only on request does it give up rejected changes, or any of a certain age."""
-    scan = harness.look()
+    scan = harness.look(or_last=True)
     entries = list(harness.store.entries())
     waiting = {entry.id for entry in journal.waiting(entries)}
     approved = {entry.resolves for entry in entries if entry.decision == "accepted"}
@@ -55,7 +59,7 @@ def gc(
 
 def forget(harness: OpenHarness, name: str, consent: Consent, *, folder: str = "") -> Erasure:
     """`name` is an id, or a path relative to `folder` of the harness."""
-    scan = harness.look()
+    scan = harness.look(or_last=True)
     commits = list(harness.store.commits(scan.snapshot))
     path = _path_of(harness, folder, name)
     is_path = any(_is_at(known, {path}) for known in _known_paths(scan, commits)) or os.path.lexists(
@@ -147,7 +151,8 @@ def _erase(
     erasure = replace(erasure, mirrors=harness.live.mirror.earlier)
     if not consent(erasure):
         return erasure
-    with harness.live.locked(harness.scope, reread=not forgetting):
+    warnings = []
+    with harness.live.locked(harness.scope, reread=not forgetting, or_last=True) as scan:
         now = {commit.entry.id: commit.entry.effects for commit in harness.store.commits()}
         if any(now.get(commit.entry.id) != commit.entry.effects for commit in commits):
             raise InputError("A hook has divided one of these entries meanwhile.", "Nothing was erased. Run it again.")
@@ -155,11 +160,18 @@ def _erase(
         owe_erasure(harness.store)
         for path in (*files, harness.store.folder / CHECKS_FILE):
             path.unlink(missing_ok=True)
-        sweep.erase(
-            harness.store, {commit.entry.id: _without_content(commit.entry, forgetting, secrets) for commit in commits}
-        )
+        remains = {commit.entry.id: _without_content(commit.entry, forgetting, secrets) for commit in commits}
+        try:
+            sweep.erase(harness.store, remains, harness.live.mirror_stores())
+        except sweep.StillPacked as error:
+            if forgetting:
+                raise
+            warnings.append(f"{error.message} {error.hint}")
         freed = max(0, size - sweep.size_of(harness.store))
-    return replace(erasure, erased=True, freed=freed, warnings=unerased(harness, commits if forgetting else []))
+    if scan.is_behind and harness.look(or_last=True).is_behind:
+        warnings.append(_STILL_FULL)
+    warnings += unerased(harness, commits if forgetting else [])
+    return replace(erasure, erased=True, freed=freed, warnings=tuple(warnings))
 
 
 def _without_content(entry: Entry, forgetting: bool, secrets: Secrets) -> Entry:

@@ -118,12 +118,12 @@ class FullGuard(Guard):
     def bring_back(self, *, dry_run: bool) -> Restored:
         from evoundo.guard.restore import bring_back
 
-        return bring_back(self._harness(mending=True), dry_run=dry_run)
+        return bring_back(self._harness(dry_run=dry_run, mending=True), dry_run=dry_run)
 
     def restore(self, moment: str | datetime, consent: Callable[[Restored], bool] | None) -> Restored:
         from evoundo.guard.restore import restore
 
-        return restore(self._harness(mending=True), moment, consent)
+        return restore(self._harness(dry_run=not consent, mending=True), moment, consent)
 
     def wrap(
         self,

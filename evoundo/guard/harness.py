@@ -15,6 +15,7 @@ from evoundo.git.repository import CONFLICT, repository_around
 from evoundo.guard.attaching import expanded, with_attachments
 from evoundo.guard.enforced import read_enforced, warn_of_the_file
 from evoundo.guard.following import with_scripts_tracked
+from evoundo.guard.run_folders import run_folders
 from evoundo.guard.spelling import ignores_case, real_path
 from evoundo.live import Live, Scan
 from evoundo.live.mirroring import tell
@@ -56,9 +57,16 @@ class OpenHarness:
         self.scope.name_attached_files()
         self.also_writable: Sequence[str] = ()  # folders that the agent has, besides those that the policy names
 
-    def look(self, note: str = "") -> Scan:
-        """The harness as it is now. Edits made outside the guard are journalled first."""
-        with self.live.locked(self.scope, note=note) as scan:
+    def look(self, note: str = "", *, or_last: bool = False) -> Scan:
+        """The harness as it is now. Edits made outside the guard, and runs that were cut short, are journalled first.
+
+        `or_last` is for a use case that must work on a full disk: see `Live.locked`.
+        """
+        if folders := run_folders(self.root):
+            from evoundo.guard.cut_short import journal_cut_short
+
+            journal_cut_short(self, folders)
+        with self.live.locked(self.scope, note=note, or_last=or_last) as scan:
             return scan
 
     def commit(

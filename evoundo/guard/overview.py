@@ -15,6 +15,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.present_checks import present_checks
 from evoundo.guard.results import AttachmentStatus, Details, LogLine, Status
 from evoundo.guard.watchers import live_watcher
+from evoundo.live.mirroring import tell
 from evoundo.model.address import covers, within
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
@@ -25,11 +26,14 @@ from evoundo.store.summary import commit_at, summary_of
 
 _SHOWN, _LATELY = 5, timedelta(days=7)
 _NO_POLICY = f"{POLICY_FILE} is gone, so the last one holds. `evoundo log {POLICY_FILE}` shows what removed it."
+_BEHIND = (
+    "The disk is full, so the latest edits are not in the journal. `evoundo gc` makes room, and more with --older-than."
+)
 _IN_CONFLICT = f"{POLICY_FILE} has git's conflict markers in it, so the last one holds until they are resolved."
 
 
 def log(harness: OpenHarness) -> list[Entry]:
-    state = harness.look().state
+    state = _state(harness)
     return harness.past_secrets(state).masked(list(harness.store.entries())[::-1])
 
 
@@ -45,7 +49,7 @@ def log_lines(harness: OpenHarness, places: Sequence[str]) -> list[LogLine]:
 
 
 def status(harness: OpenHarness, *, checks: Literal["none", "quickly", "afresh"] = "none") -> Status:
-    scan = harness.look()
+    scan = harness.look(or_last=True)
     state = scan.state
     store, secrets = harness.store, harness.secrets(state)
     summary = summary_of(store, secrets.is_secret, repr(harness.policy.harness.secrets))
@@ -64,6 +68,7 @@ def status(harness: OpenHarness, *, checks: Literal["none", "quickly", "afresh"]
     )
     warnings = (*pattern_warnings(harness, state), *[_NO_POLICY] * (POLICY_FILE not in state))
     warnings += tuple(f"{path} {why}. Its rows are not journalled meanwhile." for path, why in scan.unread_rows.items())
+    warnings += (_BEHIND,) * scan.is_behind
     warnings += (_IN_CONFLICT,) * bool(CONFLICT.search(state.read(POLICY_FILE) or b""))
     (notifier := harness.notifier()).resume()
     warnings += tuple(notifier.problems(quickly=True))
@@ -96,13 +101,19 @@ def pattern_warnings(harness: OpenHarness, state: State) -> tuple[str, ...]:
 
 
 def show(harness: OpenHarness, id: str) -> Details:
-    state = harness.look().state
+    state = _state(harness)
     return _details(harness, state, harness.store.entry(id))
 
 
 def review(harness: OpenHarness) -> list[Details]:
-    state = harness.look().state
+    state = _state(harness)
     return [_details(harness, state, entry) for entry in journal.waiting(harness.store.entries())]
+
+
+def _state(harness: OpenHarness) -> State:
+    if (scan := harness.look(or_last=True)).is_behind:
+        tell(f"Warning: {_BEHIND}")
+    return scan.state
 
 
 def _details(harness: OpenHarness, state: State, entry: Entry) -> Details:

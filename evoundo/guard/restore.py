@@ -141,7 +141,7 @@ def _prepared(
 
     def commit(now: Scan, _notes: tuple[str, ...]) -> Restored:
         entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", planned.message, planned.effects)
-        harness.live.commit(now, [Stored(replace(entry, plan=plan, undoes=planned.undoes, actor=actor), change)])
+        harness.commit(now, [Stored(replace(entry, plan=plan, undoes=planned.undoes, actor=actor), change)])
         return secrets.masked(replace(planned, id=entry.id, outcome="restored"))
 
     return PreparedCommit(commit, change.paths, planned.undoes)

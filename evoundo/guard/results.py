@@ -227,7 +227,7 @@ class Erasure:
     erased: bool = False
     freed: int = 0  # bytes
     mirrors: tuple[str, ...] = ()  # earlier ones, that go whole
-    warnings: tuple[str, ...] = ()  # about mirrors in which the content stays
+    warnings: tuple[str, ...] = ()  # about where the content stays, and about a disk that is still full
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -10,6 +10,7 @@ from evoundo.guard import journal
 from evoundo.guard.commit import broken_by, entry_of, final, rebased, written_since
 from evoundo.guard.detached import BRING_IT_BACK, unavailable
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.propose import judge
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
 from evoundo.live.repositories import git_writes
@@ -18,9 +19,11 @@ from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, InputError
 from evoundo.model.outside import HeldWrite, innermost, named_in_errors
 from evoundo.model.policy import POLICY_FILE
+from evoundo.model.proposal import Proposal
+from evoundo.model.run import Run
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import parents
-from evoundo.model.verdict import Verdict
+from evoundo.model.verdict import CUT_SHORT, Verdict
 from evoundo.resources.versions import overtaken, version_of
 from evoundo.sandbox.layout import allowed_path
 from evoundo.store import Stored
@@ -67,7 +70,9 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
             verification = rebased(harness, scan, replace(verification, held=held), entry.proposal, scan.state, how)
         except Conflict as conflict:
             raise _conflict(entry, conflict.conflicts, _WAYS_ON[how], secrets) from None
-        if not force and (broken := broken_by(harness, scan, verification.change, held, outside)):
+        if not force and any(finding.message == CUT_SHORT for finding in verdict.findings):
+            verification = _verified(harness, scan, entry, verification, secrets)
+        elif not force and (broken := broken_by(harness, scan, verification.change, held, outside)):
             obstacles = tuple(Obstacle(found.address, f"would be broken: {found.message}") for found in broken)
             raise _conflict(entry, obstacles, "Add --force to apply it all the same.", secrets)
 
@@ -89,6 +94,18 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
 
     with named_in_errors() as outside:
         return check_and_commit(harness, prepare)
+
+
+def _verified(harness: OpenHarness, scan: Scan, entry: Entry, held: Verification, secrets: Secrets) -> Verification:
+    """A run that was cut short gets its verdict now. The approval answers for what that would hold, and no more."""
+    run = Run(held.change.before, held.change.after, untracked=held.untracked)
+    found = judge(harness, scan, entry.proposal or Proposal(), observed=run, seed=held.verdict.seed)
+    if found.verdict.decision == "rejected":
+        faults = sorted(found.verdict.findings, key=lambda finding: finding.kind == "review")
+        obstacles = tuple(Obstacle(one.address or "the run", f"is refused: {one.message}") for one in faults)
+        raise _conflict(entry, obstacles, "Add --force to apply it all the same.", secrets)
+    notes = (*held.verdict.not_checked, *found.verdict.not_checked)
+    return replace(found, verdict=replace(found.verdict, recoverability="unknown", not_checked=notes))
 
 
 def reject(harness: OpenHarness, id: str) -> Entry:

@@ -11,9 +11,11 @@ from evoundo import planner
 from evoundo.guard import journal, wrap_start
 from evoundo.guard.bookkeeping import write_bookkeeping
 from evoundo.guard.commit import carry_over, commit_or_record
+from evoundo.guard.cut_short import keeping
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.wrap_parts import accepted_parts, sorted_parts, with_waiting
+from evoundo.live import Scan
 from evoundo.model.change import Change
 from evoundo.model.outside import Outside, amend, merged
 from evoundo.model.policy import Policy
@@ -59,14 +61,23 @@ def wrap(
         tell(notice)
     if agents_in(agent) and not (settings.allow_hosts or all_hosts):
         tell("The agent cannot reach a model. Add its host to allow_hosts under [sandbox], or give --all-hosts.")
-    with open_sandbox(settings, harness.scope, scan) as sandbox:
-        command = Command(agent, None, wrapped=True, folder=folder, all_hosts=all_hosts)
-        run = sandbox.run(replace(command, read_only=home.read_only) if home else command, scan.state)
-    run = replace(
-        run, outside=_in_brief(_without_volatile(run.outside, home.path, home.policy) if home else run.outside, live)
-    )
-    newest, seed = next((entry.id for entry in harness.store.entries()), None), SystemRandom().randrange(1, 1 << 31)
-    title = message or f"wrap: {proposal.actor}"
+    command = Command(agent, None, wrapped=True, folder=folder, all_hosts=all_hosts)
+    command = replace(command, read_only=home.read_only) if home else command
+    seed = SystemRandom().randrange(1, 1 << 31)
+    with keeping(harness, scan, proposal, seed) as kept_in:
+        if not kept_in:
+            tell("No folder has room to keep this run in, so it is lost if the guard is killed or cannot journal it.")
+        with open_sandbox(settings, harness.scope, scan) as sandbox:
+            run = sandbox.run(replace(command, kept_in=kept_in), scan.state)
+        outside = _without_volatile(run.outside, home.path, home.policy) if home else run.outside
+        run = replace(run, outside=_in_brief(outside, live))
+        return _judge_and_commit(harness, scan, proposal, run, seed, message or f"wrap: {proposal.actor}", live)
+
+
+def _judge_and_commit(
+    harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, seed: int, title: str, live: list[str]
+) -> list[Verdict]:
+    newest = next((entry.id for entry in harness.store.entries()), None)
 
     def judged(part: Run) -> Verification:
         return judge(harness, scan, proposal, observed=part, seed=seed)
@@ -87,7 +98,7 @@ def wrap(
             return [unrecorded(harness, scan, whole, "")]
         return commit_or_record(harness, scan, proposal, with_waiting(parts, waiting))
     except (Exception, KeyboardInterrupt) as error:
-        # The run may be hours of work, and the view that held it is gone. Its seed tells if it was journalled already.
+        # The run may be hours of work. Its seed tells if it was journalled already.
         seeds = {entry.verdict.seed for entry in journal.since(harness.store, newest) if entry.verdict}
         if not _leaves_a_trace(run, live) or seed in seeds:
             amend(error, run.outside)

@@ -10,9 +10,8 @@ from typing import Generic, TypeVar
 from evoundo import planner
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Moved, Scan
-from evoundo.live.live import machine_error
 from evoundo.model.change import Change
-from evoundo.model.errors import MachineError
+from evoundo.model.errors import MachineError, machine_error
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import parents
 from evoundo.model.text import listed

@@ -25,7 +25,7 @@ from evoundo.live.places import Moved, place_of
 from evoundo.live.survey import why_away
 from evoundo.live.swap import Swap, deadline
 from evoundo.model.content import Content
-from evoundo.model.errors import MachineError
+from evoundo.model.errors import MAKE_ROOM, MachineError, is_no_room
 from evoundo.model.state import Writable, parents
 from evoundo.resources.table import DATASETS
 from evoundo.store import Store, disk
@@ -92,7 +92,10 @@ def apply_intent(root: Path, store: Store, intent: Intent, inodes: Mapping[str, 
             return None
         if isinstance(error, MachineError):
             raise
-        raise MachineError(f"Cannot write the change: {_reason(error)}", "Nothing was changed.") from error
+        way_on = MAKE_ROOM if is_no_room(error) else ""
+        raise MachineError(
+            f"Cannot write the change: {_reason(error)}", f"Nothing was changed. {way_on}".strip()
+        ) from error
 
 
 def recover(root: Path, store: Store) -> bool:

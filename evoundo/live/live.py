@@ -17,7 +17,7 @@ from evoundo.live.repositories import GitWrites
 from evoundo.live.rows import WantedRows
 from evoundo.live.scan import Scan, first_scan, scan
 from evoundo.model.entry import STORE_REMOVED
-from evoundo.model.errors import InputError, MachineError
+from evoundo.model.errors import InputError, MachineError, NoRoom, is_no_room, machine_error
 from evoundo.model.scope import STORE, Scope
 from evoundo.model.state import Inode, parents
 from evoundo.model.state_folder import MirrorState
@@ -60,6 +60,7 @@ class Live:
                 (folder / _CREATING).touch(0o600)
                 live.store.lay_out()
                 first_scan(root, live.store, scope, clock)
+                disk.keep_reserve(folder)
                 disk.sync_folder(root)
             (folder / _CREATING).unlink(missing_ok=True)
             live._follow(scope)
@@ -83,12 +84,19 @@ class Live:
 
     @contextmanager
     def locked(
-        self, scope: Scope, *, note: str = "", reread: bool = False, writing: Collection[str] = ()
+        self,
+        scope: Scope,
+        *,
+        note: str = "",
+        reread: bool = False,
+        writing: Collection[str] = (),
+        or_last: bool = False,
     ) -> Iterator[Scan]:
         """Waits for other processes or threads, ends what a crash cut short, and journals outside edits with `note`.
 
         With `reread` every file is read, which also mends the store's copy of it if that is damaged.
         `writing` are the paths of the coming commit. An agent that locks one of them is kept from it until the end.
+        With `or_last`, a disk that has no room for the edits gives the harness as it was last seen, to read or erase.
         """
         scope.name_attached_files()
         self.find_store()
@@ -97,16 +105,29 @@ class Live:
             self._mirrored(scope),
             agent_lock.holding_those_of(self.root, scope.attachments, writing),
         ):
-            self._recover()
-            if reread:
-                for cache in disk.STAMPS, disk.FOLDERS:
-                    (self.store.folder / cache).unlink(missing_ok=True)
-            is_revived = (marker := self.store.folder / revival.REVIVED).exists()
-            note = "; ".join(filter(None, [STORE_REMOVED * is_revived, note]))
-            found = scan(self.root, self.store, scope, clock, note, WantedRows(self.rows, writing, self.command))
-            if is_revived:
-                marker.unlink()
+            try:
+                found = self._scan(scope, clock, note, reread, writing)
+            except (OSError, NoRoom) as error:
+                if not (or_last and is_no_room(error)):
+                    raise
+                if _UNFINISHED.intersection(os.listdir(self.store.folder)):  # `gc` would erase that commit's objects
+                    disk.release_reserve(self.store.folder)
+                    self._recover()
+                found = Scan(self.root, scope, self.store.snapshot(), set(), None, clock.st_ctime_ns, is_behind=True)
             yield found
+
+    def _scan(self, scope: Scope, clock: os.stat_result, note: str, reread: bool, writing: Collection[str]) -> Scan:
+        self._recover()
+        if reread:
+            for cache in disk.STAMPS, disk.FOLDERS:
+                (self.store.folder / cache).unlink(missing_ok=True)
+        is_revived = (marker := self.store.folder / revival.REVIVED).exists()
+        note = "; ".join(filter(None, [STORE_REMOVED * is_revived, note]))
+        found = scan(self.root, self.store, scope, clock, note, WantedRows(self.rows, writing, self.command))
+        if is_revived:
+            marker.unlink()
+        disk.keep_reserve(self.store.folder)
+        return found
 
     @contextmanager
     def locked_unscanned(self) -> Iterator[None]:
@@ -184,6 +205,10 @@ class Live:
         with self._lock():
             self._follow(scope, afresh=True)
 
+    def mirror_stores(self) -> list[Store]:
+        """The one that this store's lock covers too."""
+        return [Store(Path(self.mirror.path))] if self.mirror.path else []
+
     def _is_new(self) -> bool:
         names = set(os.listdir(self.store.folder))
         return "HEAD" not in names and (_CREATING in names or "objects" not in names)
@@ -243,8 +268,3 @@ class Live:
                 with suppress(OSError):
                     copies.fetch(mirror.store.copies, missing)
                 self.store.settle_copies(keep_updates=True)
-
-
-def machine_error(error: OSError) -> MachineError:
-    where = f": {error.filename}" if error.filename else ""
-    return MachineError(f"{error.strerror or error}{where}.", "Put that right and try again.")

@@ -50,6 +50,7 @@ class Scan:
     searched: Sequence[str] = ()  # the folders in which something that `nested` names would have been found
     git_logs: Sequence[str] = ()  # once one of these has changed, the snapshot no longer says where git stands
     readings: Mapping[str, Reading] = field(default_factory=dict)  # of each dataset
+    is_behind: bool = False  # the disk had no room for the latest edits, so this is the harness as it was last seen
     images: dict[str, Image] = field(default_factory=dict)
     _imaging: threading.Lock = field(default_factory=threading.Lock)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,11 @@ if TYPE_CHECKING:
     from evoundo.model.change import Obstacle
     from evoundo.model.outside import Outside
     from evoundo.model.verdict import Verdict
+
+MAKE_ROOM = (
+    "Make room and try again. `evoundo gc` shrinks the store, also on a full disk, and gives up old undos for more "
+    "with `--older-than 30d`. If it is the temporary folder that is full, set TMPDIR to another."
+)
 
 
 class EvoUndoError(Exception):
@@ -48,6 +54,10 @@ class DamagedCopy(MachineError):
     """The store's copy of a dataset cannot be read as one."""
 
 
+class NoRoom(MachineError):
+    """A disk or a quota is full."""
+
+
 class Conflict(EvoUndoError):
     """Later work stands in the way of an undo or an approval. Nothing was changed."""
 
@@ -68,6 +78,17 @@ class Refused(EvoUndoError):
         super().__init__(verdict.explain())
         self.verdict = verdict
         self.args = (verdict,)
+
+
+def machine_error(error: OSError) -> MachineError:
+    message = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+    if not is_no_room(error):
+        return MachineError(message, "Put that right and try again.")
+    return NoRoom(message, MAKE_ROOM)
+
+
+def is_no_room(error: BaseException) -> bool:
+    return isinstance(error, NoRoom) or (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT))
 
 
 def unknown_name(what: str, name: str, valid: Iterable[str]) -> InputError:

@@ -25,6 +25,7 @@ class Command:
     witness: State | None = None  # the folder $EVOUNDO_WITNESS; without it the variable is not set
     echo: Callable[[str], None] | None = None  # gets the output as it comes, in whole lines
     wrapped: bool = False  # an agent under `wrap`: it keeps the terminal, and writes ignored files live
+    kept_in: str | None = None  # a private folder from which a later process can tell what a wrapped agent wrote
     folder: str | None = None  # a live folder to start in, in place of the harness's top
     read_only: tuple[str, ...] = ()  # globs for the full paths in allowed folders that it may still not write
     all_hosts: bool = False  # every host is let through, and listed in `outside`

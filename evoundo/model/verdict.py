@@ -14,6 +14,8 @@ Recoverability = Literal["recoverable", "irreversible", "unknown"]
 
 # The kinds of finding that mean that a command tried to leave the harness. A Unix socket counts as `network`.
 ESCAPES = frozenset({"network", "outside-write", "process"})
+# The finding by which `approve` knows a held run that it has yet to verify. Stores have this text.
+CUT_SHORT = "The guard was stopped before it had judged this run."
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ A backend chooses four parts for a worker: a workspace, a layout, a view and a c
 
 - a command sees exactly the state that it is given, and cannot read the store;
 - nothing outside the view changes, except in allowed folders and at the locations that `shared` makes writable;
-- no process, mount or file is left behind, even if the guard is killed.
+- no process or mount is left behind, even if the guard is killed, and no file but those of a run that is to be kept.
 
 A part that cannot work on this machine raises OSError, in words for the user, and the next backend is tried. It never
 falls back on less confinement. `tests/sandbox` holds every row of the table to this. The protocol is not public.
@@ -39,8 +39,10 @@ class Backend(Protocol):
     nests: bool  # whether a command can build a sandbox of its own from namespaces, as bubblewrap does
     holds_repository: bool  # whether it can hold back writes to a git folder that lies outside the harness
 
-    def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
-        """A private folder outside the harness, on a file system that can hold the view."""
+    def workspace(
+        self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool, kept_in: str | None
+    ) -> Workspace:
+        """A private folder outside the harness, on a file system that can hold the view. See `Command.kept_in`."""
 
     def layout(
         self, workspace: str, root: Path | None, settings: SandboxSettings, harness: HarnessSettings

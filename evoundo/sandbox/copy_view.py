@@ -5,22 +5,23 @@ from __future__ import annotations
 import os
 import stat
 import subprocess
+from collections.abc import Mapping, Sequence
 
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import Scope, is_noise
-from evoundo.model.state import Folder, Inode, State, parents
-from evoundo.resources.table import owner_of
+from evoundo.model.state import Folder, Image, Inode, State, parents
+from evoundo.resources.table import RESOURCES, owner_of
 from evoundo.sandbox.folders import Changes, is_locked, walk_own, write_inodes
 from evoundo.sandbox.inside.paths import remove
 from evoundo.sandbox.untracked import shown
-from evoundo.sandbox.views import Pins, companions
+from evoundo.sandbox.views import Pins, ViewRecord, companions
 
 
 class CopyView:
     exposed = False
 
-    def __init__(self, folder: str, scan: LiveSnapshot | None, scope: Scope) -> None:
-        self.folder, self._scan = folder, scan
+    def __init__(self, workspace: str, folder: str, scan: LiveSnapshot | None, scope: Scope) -> None:
+        self._workspace, self.folder, self._scan = workspace, folder, scan
         self._untracked = shown(scan, scope) if scan else {}
         self._mode = stat.S_IMODE(scan.root.stat().st_mode) if scan else 0o755
         self._state = State()
@@ -55,13 +56,20 @@ class CopyView:
 
     def changes(self) -> Changes:
         now = dict(walk_own(self.folder))
-        changes = {
-            path: now.get(path) for path in {*now, *self._seen} if _stamp(now.get(path)) != _stamp(self._seen.get(path))
-        }
-        # A write to a dataset may have reached only its log so far.
-        changes |= {owner: now[owner] for owner in map(owner_of, changes) if owner in now}
+        changes = copy_changes(now, self._stamps())
         self._dirty = {*changes, *(path for path, status in now.items() if is_locked(status) or is_noise(path))}
         return changes
+
+    def record(self) -> ViewRecord:
+        images = {}
+        for path, inode in self._pins.items():
+            if isinstance(inode, Image):
+                images[path] = f"{self._workspace}/image-{os.urandom(6).hex()}"
+                RESOURCES[inode.kind].driver.expose(inode.content, images[path], share=True)
+        return {"folder": self.folder, "stamps": self._stamps(), "images": images}
+
+    def _stamps(self) -> dict[str, tuple[int, ...] | None]:
+        return {path: _stamp(status) for path, status in self._seen.items()}
 
     def is_fixed(self, path: str) -> bool:
         return True
@@ -90,6 +98,17 @@ class CopyView:
                 copy = ["cp", "-RPp", "--", *paths[start : start + 200], f"{self.folder}/{folder}"]
                 subprocess.run(copy, cwd=self._scan.root if self._scan else None, capture_output=True, check=False)
         return [path for paths in missing.values() for path in paths]
+
+
+def copy_changes(now: Mapping[str, os.stat_result], stamps: Mapping[str, Sequence[int] | None]) -> Changes:
+    """The paths of a plain copy that no longer have these stamps."""
+    changes = {
+        path: now.get(path)
+        for path in {*now, *stamps}
+        if (_stamp(now.get(path)) or ()) != tuple(stamps.get(path) or ())
+    }
+    # A write to a dataset may have reached only its log so far.
+    return changes | {owner: now[owner] for owner in map(owner_of, changes) if owner and owner in now}
 
 
 def _stamp(status: os.stat_result | None) -> tuple[int, ...] | None:

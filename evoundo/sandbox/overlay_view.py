@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import STORE, Scope
-from evoundo.model.state import Dataset, File, Folder, Inode, State, parents
+from evoundo.model.state import Dataset, File, Folder, Image, Inode, State, parents
 from evoundo.sandbox.folders import Changes, walk_own, write_inodes
 from evoundo.sandbox.inside.paths import remove
 from evoundo.sandbox.untracked import is_shown, live_below, unscanned
-from evoundo.sandbox.views import Pins, companions
+from evoundo.sandbox.views import Pins, ViewRecord, companions
 
 SMALL_HARNESS, _SMALL_FILE = 500, 1 << 20  # paths, bytes
 _OPAQUE = "user.overlay.opaque"
@@ -59,18 +59,16 @@ class OverlayView:
         return self._work, self.folder, self._stage, self._snapshot, *([str(self._scan.root)] if self._scan else [])
 
     def changes(self) -> Changes:
-        found: dict[str, os.stat_result | None] = {}
-        emptied = []
-        for path, status in walk_own(self.folder):
-            found[path] = None if stat.S_ISCHR(status.st_mode) else status
-            if self._was_folder(path) and (not stat.S_ISDIR(status.st_mode) or is_opaque(f"{self.folder}/{path}")):
-                emptied.append(path)
-        prefixes = tuple(f"{folder}/" for folder in emptied)
-        gone = [path for path in self._state if path.startswith(prefixes)] if emptied else []
+        found, emptied = layer_changes(self.folder, self._state, self._was_folder)
+        gone: list[str] = []
         for folder in emptied:
             if self._scan and (self._scope.settings.ignore or folder not in self._state):
                 gone += live_below(self._scan, folder)
         return {**dict.fromkeys(gone), **found}
+
+    def record(self) -> ViewRecord:
+        images = {path: f"{self._stage}/{path}" for path, inode in self._staged.items() if isinstance(inode, Image)}
+        return {"folder": self.folder, "stamps": None, "images": images}
 
     def is_fixed(self, path: str) -> bool:
         if not self._scan or path in self._staged or path in self._pinned:
@@ -124,6 +122,19 @@ class OverlayView:
         self._pinned = {*inodes, *absent}
         absent = {path for path in absent if path.rpartition("/")[0] not in self._opaque}
         write_layer(self._snapshot, inodes, absent, scan, self._opaque)
+
+
+def layer_changes(upper: str, paths: Iterable[str], was_folder: Callable[[str], bool]) -> tuple[Changes, list[str]]:
+    """What this top layer does to a state that has these paths, and the folders that it removes or replaces."""
+    found: dict[str, os.stat_result | None] = {}
+    emptied = []
+    for path, status in walk_own(upper):
+        found[path] = None if stat.S_ISCHR(status.st_mode) else status
+        if was_folder(path) and (not stat.S_ISDIR(status.st_mode) or is_opaque(f"{upper}/{path}")):
+            emptied.append(path)
+    prefixes = tuple(f"{folder}/" for folder in emptied)
+    gone = [path for path in paths if path.startswith(prefixes)] if emptied else []
+    return {**dict.fromkeys(gone), **found}, emptied
 
 
 def is_light(state: State) -> bool:

@@ -90,7 +90,7 @@ class Sandbox:
         raise NoSandbox(f"No sandbox works here, so the command was not run.{reasons}", _WITHOUT_A_SANDBOX)
 
     def _run_in(self, backend: Backend, command: Command, state: State) -> Run:
-        worker = self._take(backend, command.wrapped)
+        worker = self._take(backend, command)
         try:
             run = self._run(worker, command, state)
         except BaseException as error:
@@ -106,12 +106,13 @@ class Sandbox:
             self._idle.append(worker)
         return run
 
-    def _take(self, backend: Backend, wrapped: bool) -> Worker:
+    def _take(self, backend: Backend, command: Command) -> Worker:
+        wrapped = command.wrapped
         with self._lock:
             if self._idle and not wrapped and self._idle[-1].backend is backend:
                 return self._idle.pop()
         try:
-            return Worker(backend, self._settings, self._scope, self._scan, wrapped=wrapped)
+            return Worker(backend, self._settings, self._scope, self._scan, wrapped=wrapped, kept_in=command.kept_in)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol, TypedDict
 
 from evoundo.model.state import Inode, State
 from evoundo.resources.table import companions_of
@@ -11,6 +11,12 @@ from evoundo.sandbox.folders import Changes
 
 # What must stand at these paths, whatever the state or the live folder has there: mostly images of datasets.
 Pins = Mapping[str, Inode | None]
+
+
+class ViewRecord(TypedDict):
+    folder: str
+    stamps: Mapping[str, Sequence[int] | None] | None  # of a plain copy before the run; None for an overlay's top layer
+    images: dict[str, str]  # for each dataset, a file that has it as it was before the run
 
 
 class View(Protocol):
@@ -25,6 +31,9 @@ class View(Protocol):
 
     def changes(self) -> Changes:
         """What the run may have changed. Whatever a removed folder held is listed too."""
+
+    def record(self) -> ViewRecord:
+        """Between `show` and the run: what another process needs to find its changes."""
 
     def is_fixed(self, path: str) -> bool:
         """Whether the run saw this path as the state has it, however the live folder moved."""

@@ -20,7 +20,7 @@ from evoundo.sandbox.copy_view import CopyView
 from evoundo.sandbox.folders import Changes
 from evoundo.sandbox.layout import MachineLayout
 from evoundo.sandbox.parts import ScannedFolder
-from evoundo.sandbox.views import Pins, View
+from evoundo.sandbox.views import Pins, View, ViewRecord
 
 if TYPE_CHECKING:
     from evoundo.sandbox.inside.protocol import AttachedPaths, Location
@@ -44,7 +44,7 @@ class WholeView:
         self._own_part = parts[0] if parts else None
         self._folders = {part.top: (part, make_view(part, part.scope)) for part in parts[1:]}
         self._modes = {top: stat.S_IMODE(part.root.stat().st_mode) for top, (part, _) in self._folders.items()}
-        self._copies = CopyView(f"{layout.workspace}/attached", None, scope)
+        self._copies = CopyView(layout.workspace, f"{layout.workspace}/attached", None, scope)
         self._locations: list[Location] = []
         self.attached: AttachedPaths = {"tops": [], "mounted": {}, "copied": {}, "copies": self._copies.folder}
         for one in layout.attached:
@@ -81,6 +81,11 @@ class WholeView:
             changes |= {top: status} if stat.S_IMODE(status.st_mode) != self._modes[top] else {}
             changes |= {part.outer(path): status for path, status in view.changes().items()}
         return {**changes, **self._copies.changes()} if self._copied else changes
+
+    def records(self) -> list[tuple[str, ViewRecord]]:
+        """Each with the paths that it shows: empty for the harness's own, `@NAME/`, or `@` for the copied ones."""
+        folders = [(f"{top}/", view.record()) for top, (_, view) in self._folders.items()]
+        return [("", self._own.record()), *folders, *([("@", self._copies.record())] if self._copied else [])]
 
     def is_fixed(self, path: str) -> bool:
         view, inner = self._find(path)

@@ -25,6 +25,7 @@ from evoundo.sandbox.exchange import Listeners, Observations, exchange
 from evoundo.sandbox.folders import CLOCK_LAG, Changes, read_changes, walk_own, write_inodes
 from evoundo.sandbox.hosts import Hosts
 from evoundo.sandbox.inside.paths import remove, status_of
+from evoundo.sandbox.kept import write_record
 from evoundo.sandbox.parts import parts_of
 from evoundo.sandbox.real_paths import take_out_root, take_out_root_live, with_root
 from evoundo.sandbox.views import Pins
@@ -51,11 +52,20 @@ class Worker:
     """One that is `wrapped` serves a single run."""
 
     def __init__(
-        self, backend: Backend, settings: SandboxSettings, scope: Scope, scan: LiveSnapshot | None, *, wrapped: bool
+        self,
+        backend: Backend,
+        settings: SandboxSettings,
+        scope: Scope,
+        scan: LiveSnapshot | None,
+        *,
+        wrapped: bool,
+        kept_in: str | None = None,
     ) -> None:
         self.backend, self._settings, self._scope, self._scan = backend, settings, scope, scan
         with ExitStack() as stack:
-            workspace = stack.enter_context(closing(backend.workspace(scan, settings, wrapped=wrapped)))
+            workspace = stack.enter_context(
+                closing(backend.workspace(scan, settings, wrapped=wrapped, kept_in=kept_in))
+            )
             self.layout = backend.layout(workspace.path, scan.root if scan else None, settings, scope.settings)
             parts = parts_of(scan, scope) if scan else []
             self.allowed = AllowedFolders(self.layout, self.layout.repository if backend.holds_repository else "")
@@ -83,6 +93,10 @@ class Worker:
         led = {path: inode for path, inode in self._led.items() if state.get(path) == scanned[path]}
         pins = {**pins, **led, **(self.volatile.pins if self.volatile else {})}
         request = self._request(command, self.view.show(state, pins))
+        if command.kept_in:
+            made_up_root = self.layout.made_up_root if self._has_made_up_paths else ""
+            shared = list(self.volatile.pins) if self.volatile else []
+            write_record(command.kept_in, self.layout.workspace, made_up_root, started, shared, self.view.records())
         listeners = Listeners(command.echo, must_stop, terminal.write_stream if command.wrapped else None)
         with ExitStack() as stack:
             allowed = self._settings.allow_hosts if self._scan else ()

@@ -20,6 +20,8 @@ LAST_POLICY = "last-policy"  # the last valid one, which holds while the harness
 ENFORCED = "enforced.json"
 POSTPONED = "postponed"  # how the names start of the intents that wait for an attachment
 SWEEPING = "sweeping"  # stands while erased content may still be on the disk
+RESERVE = "reserve"  # only takes up room, which `gc` gives back when it needs some on a full disk
+_RESERVED = 64 << 10
 
 
 def damaged(what: str) -> MachineError:
@@ -81,6 +83,17 @@ def read_file(path: Path) -> bytes | None:
         return path.read_bytes()
     except FileNotFoundError:
         return None
+
+
+def keep_reserve(store: Path) -> None:
+    with suppress(OSError):
+        if not (store / RESERVE).exists() and (disk := os.statvfs(store)).f_bavail * disk.f_frsize > 4 * _RESERVED:
+            replace_file(store / RESERVE, os.urandom(_RESERVED), durable=False)  # zeros may take no room
+
+
+def release_reserve(store: Path) -> None:
+    for name in RESERVE, STAMPS, FOLDERS:
+        (store / name).unlink(missing_ok=True)
 
 
 def hand_over(path: Path, store: Path) -> None:

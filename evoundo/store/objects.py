@@ -88,11 +88,11 @@ class Objects:
         return packs
 
     @contextmanager
-    def writing(self) -> Iterator[Writer]:
-        """What is added in the block is durable, and readable, after it."""
+    def writing(self, *, packed: bool = False) -> Iterator[Writer]:
+        """What is added in the block is durable, and readable, after it. `packed` takes the least room."""
         self.packs()
         with ExitStack() as stack:
-            writer = Writer(self, stack)
+            writer = Writer(self, stack, 0 if packed else _FEW)
             yield writer
             writer.finish()
 
@@ -124,7 +124,8 @@ class Objects:
 class Writer:
     """An object that is there already is read through, and written again if it is damaged."""
 
-    def __init__(self, objects: Objects, stack: ExitStack) -> None:
+    def __init__(self, objects: Objects, stack: ExitStack, most_loose: int) -> None:
+        self._most_loose = most_loose
         self._objects = objects
         self._stack = stack
         self._seen: set[str] = set()
@@ -146,7 +147,7 @@ class Writer:
             return self.add_stream(len(data), iter([data]), kind)
         self._seen.add(id)
         self._waiting.append((id, kind, data))
-        if self._pack or len(self._waiting) > _FEW:
+        if self._pack or len(self._waiting) > self._most_loose:
             from evoundo.store.pack import PackDraft
 
             self._pack = self._pack or self._stack.enter_context(PackDraft(self._objects.store))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from evoundo.model.entry import Entry
-from evoundo.model.errors import MachineError
+from evoundo.model.errors import MachineError, NoRoom, is_no_room
 from evoundo.model.text import plural
 from evoundo.store import disk
 from evoundo.store.journal import Delta, write_entry
@@ -18,10 +19,37 @@ from evoundo.store.records import blobs_in
 from evoundo.store.store import Store
 
 
-def erase(store: Store, remains: Mapping[str, Entry]) -> None:
-    """Under the lock: puts each of `remains` in the place of the entry with its id, with no content, and sweeps."""
+class StillPacked(NoRoom):
+    """The journal no longer has the content, but there is no room to take it out of the packs."""
+
+
+def erase(store: Store, remains: Mapping[str, Entry], mirrors: Sequence[Store] = ()) -> None:
+    """Under the lock: puts each of `remains` in the place of the entry with its id, with no content, and sweeps.
+
+    That takes room before it gives any. So on a full disk things go first, from the `mirrors` there too: whatever
+    nothing needs, and if that is too little, the content that is to be erased.
+    """
+    if not _fits(partial(_rewrite, store, remains)):
+        disk.release_reserve(store.folder)
+        for given_up in (), remains:
+            for one in (*_on_its_disk(store, mirrors), store):
+                _remove_unneeded(one, _needed(one, given_up))
+            if _fits(partial(_rewrite, store, remains, packed=True)):
+                break
+        else:
+            if remains:
+                raise NoRoom(
+                    "The disk is so full that the journal cannot be written anew. Some of the entries that were to be "
+                    "erased may have lost their content already.",
+                    "Delete a few megabytes of something else on that disk, and run the same command again.",
+                )
+            return
+    sweep(store)
+
+
+def _rewrite(store: Store, remains: Mapping[str, Entry], *, packed: bool = False) -> None:
     snapshot, parent = store.snapshot(), None
-    with store.objects.writing() as writer:
+    with store.objects.writing(packed=packed) as writer:
         for commit in reversed(list(store.commits(snapshot))):
             if remnant := remains.get(commit.entry.id):
                 parent = write_entry(writer, parent, replace(remnant, erased=True), Delta())
@@ -34,7 +62,6 @@ def erase(store: Store, remains: Mapping[str, Entry]) -> None:
         head = replace(snapshot, journal=parent).write(writer, whole=True)
     disk.replace_file(store.folder / disk.SWEEPING, b"")  # if this process dies, the next command ends the sweep
     store.move_head(head)
-    sweep(store)
 
 
 def sweep(store: Store) -> None:
@@ -54,15 +81,50 @@ def size_of(store: Store) -> int:
 
 
 def _sweep(store: Store) -> None:
-    objects, snapshot = store.objects, store.snapshot()
-    needed = {store.head(), snapshot.tree, snapshot.listing_id}
-    needed |= blobs_in([*snapshot.records.values(), *snapshot.listing.records.values()])
+    needed = _needed(store)
+    _remove_unneeded(store, needed)
+    objects = store.objects
+    small = {id for id, path in objects.loose().items() if _is_small(path)}
+    if _fits(partial(_repack, store, list(objects.packs()), small, needed)):
+        return
+    # One pack at a time, so that each makes room for the next.
+    disk.release_reserve(store.folder)
+    mixed = [index for index, pack in objects.packs().items() if not needed.issuperset(pack.ids())]
+    mixed.sort(key=lambda index: index.with_suffix(".pack").stat().st_size)
+    for _ in range(2):
+        mixed = [index for index in mixed if not _fits(partial(_repack, store, [index], set(), needed))]
+    if mixed:
+        size = mixed[0].with_suffix(".pack").stat().st_size
+        raise StillPacked(
+            f"There is no room to repack {store.folder}, so erased content remains in {plural(len(mixed), 'pack')}.",
+            f"Free {size / 1e6 + 0.1:,.1f} MB on that disk, and run `evoundo gc`.",
+        )
+
+
+def _needed(store: Store, given_up: Collection[str] = ()) -> set[str]:
+    """The objects that HEAD needs. With entries that are `given_up`, only those that the rest need in order to work."""
+    snapshot = store.snapshot()
+    needed = {store.head(), snapshot.tree, snapshot.listing_id} | blobs_in(snapshot.records.values())
+    needed |= set() if given_up else blobs_in(snapshot.listing.records.values())
     for commit in store.commits(snapshot):
-        needed |= {commit.id, commit.git.tree, *commit.delta.blobs()}
-    loose = objects.loose()
-    _remove([path for id, path in loose.items() if id not in needed])
-    small = {id for id in needed.intersection(loose) if _is_small(loose[id])}
-    packed = needed.intersection(id for pack in objects.packs().values() for id in pack.ids())
+        needed |= {commit.id, commit.git.tree, *(() if commit.entry.id in given_up else commit.delta.blobs())}
+    return needed
+
+
+def _remove_unneeded(store: Store, needed: set[str]) -> None:
+    """As far as that takes no room."""
+    objects = store.objects
+    _remove([path for id, path in objects.loose().items() if id not in needed])
+    idle = [index for index, pack in objects.packs().items() if needed.isdisjoint(pack.ids())]
+    _remove([path for index in idle for path in (index, index.with_suffix(".pack"))])
+    objects.packs()  # closes them, which is what frees their room
+
+
+def _repack(store: Store, indexes: list[Path], small: set[str], needed: set[str]) -> None:
+    """Replaces these packs and these loose objects with one pack of what is needed of them."""
+    objects = store.objects
+    loose, ids = objects.loose(), {index.stem: set(pack.ids()) for index, pack in objects.packs().items()}
+    packed = needed.intersection(id for index in indexes for id in ids.pop(index.stem, ()))
     repacked, large = set(), set()
     with PackDraft(store.folder) as draft, objects.writing() as writer:
         for id in sorted(small | packed):
@@ -74,12 +136,30 @@ def _sweep(store: Store) -> None:
                     draft.add(id, kind, b"".join(chunks))
                     repacked.add(id)
         # A damaged pack may be all that is left of these, and could yet be mended.
-        if lost := len(needed - repacked - large - loose.keys()):
+        if lost := len(needed - repacked - large - loose.keys() - set().union(*ids.values())):
             raise disk.damaged(f"{plural(lost, 'object')} cannot be read, so erased content may remain in its packs")
         index = draft.finish()
     _remove([loose[id] for id in repacked.intersection(loose)])
     # Indexes first: a pack without one counts for nothing.
-    _remove(sorted(path for path in index.parent.iterdir() if path.stem != index.stem))
+    _remove(sorted(path for path in index.parent.iterdir() if path.stem not in {index.stem, *ids}))
+    objects.packs()
+
+
+def _fits(write: Callable[[], None]) -> bool:
+    try:
+        write()
+    except OSError as error:
+        if not is_no_room(error):
+            raise
+        return False
+    return True
+
+
+def _on_its_disk(store: Store, mirrors: Sequence[Store]) -> Iterator[Store]:
+    for mirror in mirrors:
+        with suppress(OSError, MachineError):  # it is away or damaged
+            if mirror.folder.stat().st_dev == store.folder.stat().st_dev and _needed(mirror):
+                yield mirror
 
 
 def _remove(paths: list[Path]) -> None:

@@ -15,8 +15,7 @@ from functools import cache
 
 from evoundo.guard.harness import OpenHarness, open_live
 from evoundo.guard.watch.judging import Judged, Turn, take_turn
-from evoundo.live.live import machine_error
-from evoundo.model.errors import EvoUndoError, MachineError
+from evoundo.model.errors import EvoUndoError, MachineError, machine_error
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _MOST_TURNS = 100

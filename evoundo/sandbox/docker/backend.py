@@ -27,8 +27,10 @@ class DockerBackend:
     nests = False
     holds_repository = False
 
-    def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
-        return Workspace(scan)
+    def workspace(
+        self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool, kept_in: str | None
+    ) -> Workspace:
+        return Workspace(scan, kept_in=kept_in)
 
     def layout(
         self, workspace: str, root: Path | None, settings: SandboxSettings, harness: HarnessSettings
@@ -42,7 +44,7 @@ class DockerBackend:
         return start_container(workspace, layout.settings.image, root, [*layout.allowed, *shared])
 
     def view(self, layout: MachineLayout, scan: LiveSnapshot | None, scope: Scope, *, wrapped: bool) -> View:
-        return CopyView(layout.copy_of(scan), scan, scope)
+        return CopyView(layout.workspace, layout.copy_of(scan), scan, scope)
 
 
 class _ContainerLayout(MachineLayout):

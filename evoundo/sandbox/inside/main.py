@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import resource
 import signal
@@ -32,6 +33,8 @@ def main(confinement: str, workspace: str, *kept: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would count as part of the mutation
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("500")  # if the machine runs out of memory before the limit is noticed, a command goes first
+    with suppress(OSError):  # whoever finds the guard dead waits on this until the command has ended too
+        fcntl.flock(os.open(workspace, os.O_RDONLY), fcntl.LOCK_SH)
     loop = Loop()
     with suppress(GuardGone):
         try:

@@ -11,6 +11,7 @@ import struct
 from contextlib import ExitStack, contextmanager, suppress
 
 from . import kernel
+from .paths import unescaped
 from .protocol import without_overlay
 
 TYPE_CHECKING = False
@@ -150,11 +151,6 @@ def _enter_user_namespace() -> None:
 def _mount_points() -> list[str]:
     with open("/proc/self/mountinfo", "rb") as table:
         return sorted({unescaped(line.split()[4]) for line in table})
-
-
-def unescaped(field: bytes) -> str:
-    """A field of the table of mounts."""
-    return os.fsdecode(field.decode("unicode_escape").encode("latin-1") if b"\\" in field else field)
 
 
 def _mount_scratch(path: str, memory: str, lower: str, inner_mounts: list[str], request: Request) -> None:

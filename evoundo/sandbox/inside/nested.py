@@ -9,8 +9,7 @@ from __future__ import annotations
 import errno
 import os
 
-from .namespaces import unescaped
-from .paths import ResolvedPath, as_seen_by, status_of
+from .paths import ResolvedPath, as_seen_by, status_of, unescaped
 
 _MOST_LINKS = 40
 _IN_MEMORY = ("tmpfs", "ramfs", "devpts", "mqueue")

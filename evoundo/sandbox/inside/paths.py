@@ -141,6 +141,11 @@ def remove(path: str) -> None:
         os.rmdir(folder)
 
 
+def unescaped(field: bytes) -> str:
+    """A field of the table of mounts."""
+    return os.fsdecode(field.decode("unicode_escape").encode("latin-1") if b"\\" in field else field)
+
+
 def _is_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 

@@ -24,9 +24,11 @@ class CopyBackend:
     nests = False
     holds_repository = False
 
-    def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
+    def workspace(
+        self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool, kept_in: str | None
+    ) -> Workspace:
         require_linux()
-        return Workspace(scan)
+        return Workspace(scan, kept_in=kept_in, is_seen=True)
 
     def layout(
         self, workspace: str, root: Path | None, settings: SandboxSettings, harness: HarnessSettings
@@ -37,4 +39,4 @@ class CopyBackend:
         return LocalChannel(workspace, "landlock", wrapped=wrapped)
 
     def view(self, layout: MachineLayout, scan: LiveSnapshot | None, scope: Scope, *, wrapped: bool) -> View:
-        return CopyView(layout.copy_of(scan), scan, scope)
+        return CopyView(layout.workspace, layout.copy_of(scan), scan, scope)

@@ -24,10 +24,12 @@ class NamespacesBackend:
     nests = True
     holds_repository = True
 
-    def workspace(self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool) -> Workspace:
+    def workspace(
+        self, scan: LiveSnapshot | None, settings: SandboxSettings, *, wrapped: bool, kept_in: str | None
+    ) -> Workspace:
         require_linux()
         light = not wrapped and (scan is None or is_light(scan.state))
-        return Workspace(scan, attributes=True, memory_mb=2 * settings.write_mb if light else None)
+        return Workspace(scan, attributes=True, memory_mb=2 * settings.write_mb if light else None, kept_in=kept_in)
 
     def layout(
         self, workspace: str, root: Path | None, settings: SandboxSettings, harness: HarnessSettings
