@@ -15,6 +15,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.present_checks import present_checks
 from evoundo.guard.results import AttachmentStatus, Details, LogLine, Status
 from evoundo.guard.watchers import live_watcher
+from evoundo.live import Scan
 from evoundo.live.mirroring import tell
 from evoundo.model.address import covers, within
 from evoundo.model.entry import Entry
@@ -67,7 +68,7 @@ def status(harness: OpenHarness, *, checks: Literal["none", "quickly", "afresh"]
         for one in harness.scope.attachments
     )
     warnings = (*pattern_warnings(harness, state), *[_NO_POLICY] * (POLICY_FILE not in state))
-    warnings += tuple(f"{path} {why}. Its rows are not journalled meanwhile." for path, why in scan.unread_rows.items())
+    warnings += unread_rows(scan)
     warnings += (_BEHIND,) * scan.is_behind
     warnings += (_IN_CONFLICT,) * bool(CONFLICT.search(state.read(POLICY_FILE) or b""))
     (notifier := harness.notifier()).resume()
@@ -91,6 +92,10 @@ def status(harness: OpenHarness, *, checks: Literal["none", "quickly", "afresh"]
         checks=() if checks == "none" else present_checks(harness, scan, afresh=checks == "afresh"),
         notify=tuple(notifier.deliveries()),
     )
+
+
+def unread_rows(scan: Scan) -> tuple[str, ...]:
+    return tuple(f"The rows of {path} are not journalled now: it {why}." for path, why in scan.unread_rows.items())
 
 
 def pattern_warnings(harness: OpenHarness, state: State) -> tuple[str, ...]:

@@ -95,12 +95,11 @@ def _copies_after(store: Store, known: Mapping[str, str], sides: _Sides, writes:
             copies.pop(path, None)
         elif isinstance(after, Image) and not (before and before.kind == after.kind):
             copies[path] = store.copies.add(DATASETS[after.kind], after.content)
-        elif path in writes.excerpts and (name := copies.pop(path, None)) and store.copies.file(name).exists():
+        elif path in writes.excerpts and (name := copies.pop(path, None)) and store.copies.has(name):
             resource = DATASETS[after.kind]
-            image, _ = resource.merger.merge(
-                path, *writes.excerpts[path], store.copies.content(name), "force", forward=True
-            )
-            copies[path] = store.copies.add(resource, image)
+            with store.copies.draft() as update:
+                is_new = resource.driver.update_for(store.copies.file(name), update, *writes.excerpts[path])
+                copies[path] = store.copies.add_update(resource, update, name) if is_new else name
     return copies
 
 

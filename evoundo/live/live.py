@@ -257,14 +257,5 @@ class Live:
             from evoundo.store.sweep import sweep
 
             sweep(self.store)
-        self._find_copies()
-
-    def _find_copies(self) -> None:
-        """A wipe that is still at work may have taken a dataset and its copy, and not yet the rest of the store."""
         self.store.settle_copies(keep_updates=True)
-        copies, names = self.store.copies, self.store.snapshot().copies.values()
-        for mirror in self._identity.mirrors() if self._identity else ():
-            if missing := [name for name in names if not copies.file(name).exists()]:
-                with suppress(OSError):
-                    copies.fetch(mirror.store.copies, missing)
-                self.store.settle_copies(keep_updates=True)
+        self.store.copies.mirrors = [one.store.copies for one in self._identity.mirrors()] if self._identity else []

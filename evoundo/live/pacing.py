@@ -19,7 +19,7 @@ from evoundo.store.disk import READINGS, replace_file
 Pace = Literal["all", "due", "cheap"]
 
 SMALL = 8 << 20  # bytes
-_VERSION = 1
+_VERSION = 2
 _QUIET = 10.0  # seconds without a write, as all times here
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
 _PAUSE_PER_COST = 25  # so reading takes 4% of a core
@@ -35,6 +35,7 @@ class Reading:
     stamp: str | None = None
     inode: int = 0
     time: float = 0
+    cost: float = 0  # in CPU time
     pause: float = 0
     busy_since: float = 0  # each reading since then has made an entry
     unsaved_since: float = 0  # writes to ignored places since then are not in the copy

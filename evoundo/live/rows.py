@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import time
-import zlib
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -96,7 +95,7 @@ class RowScan:
 
     def _is_wanted(self, resource: DatasetResource, path: str, last: Reading, is_new: bool) -> bool:
         live, wanted = self._live(path), self._wanted
-        if last.copy and not self._store.copies.file(last.copy).exists():
+        if last.copy and not self._store.copies.has(last.copy):
             last = self.readings[path] = replace(last, stamp=None)
         if wanted.pace == "due" and not wanted.writing:
             return last.is_due(live)
@@ -113,8 +112,8 @@ class RowScan:
         copies, name = self._store.copies, self.copies.get(path)
         if name and copies.is_behind(name):
             raise MachineError("The store's copy of it cannot be updated.")
-        checksum = self._checksum(name) if name else None
-        if name and (not copies.file(name).exists() or len({last.checksum, checksum} - {None}) > 1):
+        checksum = last.checksum
+        if name and not (copies.has(name, checksum) or copies.mend(name, checksum)):
             name = None
         with copies.draft() as update:
             try:
@@ -125,7 +124,8 @@ class RowScan:
             # Each update moves HEAD, so a watcher gathers those that only ignored places need.
             can_wait = self._wanted.pace == "due" and path not in self._wanted.writing and not last.must_be_saved
             waits = bool(found.updated and name and not found.excerpts and can_wait)
-            self._costs[path] = found.cpu_seconds if name else 0
+            # A first copy, or one mass deletion, says nothing about the next reading.
+            self._costs[path] = min(found.cpu_seconds, last.cost or found.cpu_seconds) if name else 0
             if found.excerpts:
                 sides = [
                     self._record(self._walk.records[path], side) for side in resource.merger.excerpt(*found.excerpts)
@@ -142,6 +142,7 @@ class RowScan:
             *(resource.kind, name, found.stamp, self._inode(path), now),
             busy_since=(last.busy_since if last.is_still_busy else now) if found.excerpts else 0,
             unsaved_since=(last.unsaved_since or now) if waits else 0,
+            cost=found.cpu_seconds,
             checksum=checksum,
             problem=found.gap,
         )
@@ -178,7 +179,7 @@ class RowScan:
         live, copies = self._live(path), self._store.copies
         for source in self._gone:
             name, last = self.copies[source], self.known.get(source)
-            if resource_of(name) is not resource or not copies.file(name).exists():
+            if resource_of(name) is not resource or not copies.has(name):
                 continue
             has_inode = last is not None and last.inode == self._inode(path)
             if not (has_inode or copies.content(name).size == live.stat().st_size):
@@ -203,6 +204,10 @@ class RowScan:
             raise MachineError(
                 f"{path} is gone, and the store's copy of it cannot be updated.", "Make room on the disk."
             )
+        # A wipe that is still at work may have taken the copy, and not yet the rest of the store.
+        checksum = last.checksum if (last := self.known.get(path)) and last.copy == name else None
+        if not copies.has(name) or copies.damage(name, checksum):
+            copies.mend(name, checksum)
         with suppress(FileNotFoundError), (image := copies.content(name)).open() as stream:
             if dataset_in(stream.read(HEADER_SIZE)):
                 self.before[path] = self._record(self._old.records[path], image)
@@ -218,16 +223,9 @@ class RowScan:
         """Once the copies are as the new HEAD names them."""
         for path, last in self.readings.items():
             if last.copy and last.checksum is None:
-                self.readings[path] = replace(last, checksum=self._checksum(last.copy))
+                self.readings[path] = replace(last, checksum=self._store.copies.checksum(last.copy))
         if self.readings != self.known:
             pacing.write_readings(self._store.folder, self.readings)
-
-    def _checksum(self, name: str) -> int | None:
-        """A flipped bit in a copy would pass for a row that was edited."""
-        with suppress(OSError):
-            content = self._store.copies.content(name)
-            return zlib.crc32(content.read()) if content.size <= pacing.SMALL else None
-        return None
 
     def _record(self, unread: str, content: Content) -> str:
         return f"{unread} {content.size} {self._writer.add_content(content)}"

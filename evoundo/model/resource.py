@@ -108,6 +108,9 @@ class DatasetMerger(Merger, Protocol):
     def excerpt(self, before: Content, after: Content) -> tuple[Content, Content]:
         """Two small contents that differ just as these do. The other methods take them in place of the whole."""
 
+    def with_ignored_cells_of(self, excerpt: Content, present: Content, ignored: IgnoredPlaces) -> Content:
+        """In its rows, each cell that differs from the present one only by what is ignored has the present value."""
+
     def filled(self, content: Content) -> list[str] | None:
         """The places of the tables that have rows. None if it cannot be read."""
 
@@ -167,6 +170,9 @@ class DatasetDriver(Driver, Protocol):
 
     def update_for(self, copy: Path, update: Path, before: Content, after: Content) -> bool:
         """Writes and syncs the update that makes the edit between two excerpts on the copy, unless that is made."""
+
+    def compact(self, copy: Path, update: Path) -> bool:
+        """Writes and syncs the update that rids the copy of its free space, if it can."""
 
     def damage(self, copy: Path) -> str | None:
         """What is wrong with it. It reads the whole file."""

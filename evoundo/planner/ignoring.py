@@ -14,10 +14,10 @@ from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.model.scope import Scope
-from evoundo.model.state import File, Inode, Readable, State, content_of
+from evoundo.model.state import Excerpt, File, Image, Inode, Readable, State, content_of
 from evoundo.model.suffixes import named
 from evoundo.planner.effects import in_place
-from evoundo.resources.table import RESOURCES
+from evoundo.resources.table import DATASETS, RESOURCES
 
 _KEPT_SIZE = 8 << 20
 
@@ -44,7 +44,11 @@ def with_present_values(edit: Change, current: State, scope: Scope) -> Change:
     after: dict[str, Inode] = {}
     for path in filter(scope.ignored_in, edit.paths):
         old, new, now = edit.before.get(path), edit.after.get(path), current.get(path)
-        # The store keeps too little of a dataset to compare it with the present one.
+        if isinstance(old, Excerpt) and isinstance(new, Excerpt) and isinstance(now, Image) and now.kind == old.kind:
+            with_cells, ignored = DATASETS[now.kind].merger.with_ignored_cells_of, scope.ignored_in(path)
+            before[path], after[path] = (
+                replace(side, content=with_cells(side.content, now.content, ignored)) for side in (old, new)
+            )
         if not isinstance(now, File) or (base := _copied(path, old, now, scope)) is None or base == old:
             continue
         # With the present values on one side alone, the edit would replace them.

@@ -8,6 +8,7 @@ So wherever a process stops, `settle` can bring the copies to what HEAD names.
 from __future__ import annotations
 
 import os
+import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from evoundo.store import disk
 from evoundo.store.objects import chunks_of
 
 FOLDER = "copies"
+_SUMMED = 8 << 20  # bytes
 
 
 class Copies:
@@ -27,6 +29,7 @@ class Copies:
 
     def __init__(self, store: Path) -> None:
         self._store, self.folder = store, store / FOLDER
+        self.mirrors: list[Copies] = []  # where a copy that is missing or damaged may still be found
 
     def file(self, name: str) -> Path:
         return self.folder / name
@@ -38,6 +41,33 @@ class Copies:
     def is_behind(self, name: str) -> bool:
         """Whether its update has yet to be applied, as on a full disk."""
         return len(_way_to(name, files := self._files(), files)) > 1
+
+    def checksum(self, name: str) -> int | None:
+        """Of a small copy. Without it, a flipped bit would pass for a row that was edited."""
+        with suppress(OSError):
+            content = self.content(name)
+            return zlib.crc32(content.read()) if content.size <= _SUMMED else None
+        return None
+
+    def has(self, name: str, checksum: int | None = None) -> bool:
+        return self.file(name).exists() and checksum in (None, self.checksum(name))
+
+    def damage(self, name: str, checksum: int | None) -> str | None:
+        """It reads the whole copy, if that is there."""
+        if not self.has(name):
+            return None
+        return (
+            resource_of(name).driver.damage(self.file(name)) if self.has(name, checksum) else "its bytes have changed"
+        )
+
+    def mend(self, name: str, checksum: int | None) -> bool:
+        """Takes a mirror's copy, and says whether one had it sound."""
+        for mirror in self.mirrors:
+            with suppress(OSError):
+                if mirror.has(name) and not mirror.damage(name, checksum):
+                    self._write(name, mirror.content(name))
+                    return True
+        return False
 
     @contextmanager
     def draft(self) -> Iterator[Path]:

@@ -86,6 +86,7 @@ def cut_short(path):
 LOSSES = {
     "deleted": os.unlink,
     "emptied": lambda path: path.write_bytes(b""),
+    "cut short": cut_short,
     "overwritten": lambda path: path.write_bytes(b"garbage" * 999),
 }
 

@@ -31,6 +31,7 @@ from evoundo.resources.sqlite.pages.damage import damage as damage_in
 __all__ = [
     "apply_update",
     "collect",
+    "compact",
     "compare",
     "damage",
     "expose",
@@ -154,6 +155,20 @@ def _draft_of(update: Path) -> Iterator[str]:
 
 def apply_update(update: Path, copy: Path) -> None:
     updates.apply(str(update), str(copy), durable=True)
+
+
+def compact(copy: Path, update: Path) -> bool:
+    updates.create(str(update)).close()
+    try:
+        with closing(sqlite3.connect(f"{copy.absolute().as_uri()}?immutable=1", uri=True)) as db:
+            db.execute("VACUUM INTO ?", [str(update.absolute())])  # unlike a plain VACUUM, it keeps the rowids
+    except sqlite3.Error as error:
+        blame_machine(error)
+        return False
+    with copy.open("rb") as old, update.open("r+b") as new:
+        os.pwrite(new.fileno(), os.pread(old.fileno(), 2, 18), 18)  # the journal mode
+        os.fsync(new.fileno())
+    return True
 
 
 def damage(copy: Path) -> str | None:

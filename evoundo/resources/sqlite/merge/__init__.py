@@ -21,7 +21,7 @@ from evoundo.resources.sqlite.merge.comparison import compare
 from evoundo.resources.sqlite.merge.describe import DescribedChange, describe, text_at
 from evoundo.resources.sqlite.merge.edit import begin, edit
 from evoundo.resources.sqlite.merge.excerpts import Pair, cut, marked, small
-from evoundo.resources.sqlite.merge.ignoring import with_tables_of
+from evoundo.resources.sqlite.merge.ignoring import with_cells_of, with_tables_of
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
 from evoundo.resources.sqlite.merge.references import references
 from evoundo.resources.sqlite.merge.schema import read_schema
@@ -147,19 +147,35 @@ def with_ignored_from(path: str, own: Content | None, source: Content, ignored: 
 
 def _stamped(one: Content, other: Content, ignored: IgnoredPlaces) -> Iterator[str]:
     """The rows that differ, and only in ignored cells or in ignored keys of a cell's JSON."""
-
-    def tracked(value: object, place: Keys) -> object:
-        if not (isinstance(value, dict | list) and ignored.divide(place)):
-            return json.dumps(value)
-        items = value.items() if isinstance(value, dict) else enumerate(value)
-        return {
-            key: tracked(inner, (*place, str(key))) for key, inner in items if not ignored.covers((*place, str(key)))
-        }
-
-    for table in {keys[0] for ignores, keys in ignored.patterns if ignores and keys[1:2] == ("*",) and keys[2:]}:
+    for table in _with_ignored_cells(ignored):
         was, now = rows(one, table) or {}, rows(other, table) or {}
-        differing = (row for row in was.keys() & now.keys() if was[row] != now[row])
-        yield from (row for row in differing if tracked(was[row], (table, row)) == tracked(now[row], (table, row)))
+        for row in (row for row in was.keys() & now.keys() if was[row] != now[row]):
+            if _tracked(was[row], (table, row), ignored) == _tracked(now[row], (table, row), ignored):
+                yield row
+
+
+def with_ignored_cells_of(excerpt: Content, present: Content, ignored: IgnoredPlaces) -> Content:
+    def is_stamp(table: str, column: str, one: Value, other: Value) -> bool:
+        old, new = (_tracked({column.lower(): _cell(value)}, (table, "*"), ignored) for value in (one, other))
+        return old == new and _cell(one) != _cell(other)
+
+    try:
+        return with_cells_of(excerpt, present, _with_ignored_cells(ignored), is_stamp)
+    except DAMAGE as error:
+        blame_machine(error)
+        return excerpt
+
+
+def _with_ignored_cells(ignored: IgnoredPlaces) -> set[str]:
+    return {keys[0] for ignores, keys in ignored.patterns if ignores and keys[1:2] == ("*",) and keys[2:]}
+
+
+def _tracked(value: object, place: Keys, ignored: IgnoredPlaces) -> object:
+    if not (isinstance(value, dict | list) and ignored.divide(place)):
+        return json.dumps(value)
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    inside = ((key, inner, (*place, str(key))) for key, inner in items)
+    return {key: _tracked(inner, keys, ignored) for key, inner, keys in inside if not ignored.covers(keys)}
 
 
 def value_at(path: str, content: Content, place: str) -> str | None:

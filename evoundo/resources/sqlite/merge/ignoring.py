@@ -1,16 +1,20 @@
-"""Gives one image the ignored tables of another, and some of its rows."""
+"""Gives one image the ignored tables of another, and some of its rows or cells."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from contextlib import closing
 
 from evoundo.model.content import Content
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.comparison import compare
+from evoundo.resources.sqlite.merge.dependents import drop
 from evoundo.resources.sqlite.merge.edit import begin, edit
 from evoundo.resources.sqlite.merge.excerpts import small
-from evoundo.resources.sqlite.merge.images import WorkingCopy
+from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
+from evoundo.resources.sqlite.merge.rows import Rows, pick
+from evoundo.resources.sqlite.merge.schema import read_schema
+from evoundo.resources.sqlite.merge.sql import Value
 
 
 def with_tables_of(
@@ -36,3 +40,25 @@ def with_tables_of(
             return own
         copy.db.execute("COMMIT")
         return copy.finish()
+
+
+def with_cells_of(
+    own: Content, source: Content, tables: Iterable[str], is_taken: Callable[[str, str, Value, Value], bool]
+) -> Content:
+    """In the rows that both have. `is_taken` gets the table, the column and the two values."""
+    with closing(WorkingCopy(own)) as copy, reading(image=source) as db:
+        triggers = [one for one in read_schema(copy.db).dependents.values() if one.type == "trigger"]
+        for trigger in triggers:
+            drop(copy.db, trigger)
+        ours, theirs = read_schema(copy.db).tables, read_schema(db, "image").tables
+        named = {name.lower(): name for name in ours.keys() & theirs.keys() if ours[name].key == theirs[name].key}
+        for table, name in ((table, named[table.lower()]) for table in tables if table.lower() in named):
+            rows, others = Rows(copy.db, ours[name]), Rows(db, theirs[name], "image")
+            for row in list(rows.select()) if ours[name].key else ():
+                for other in others.matching(pick(row, ours[name].key))[:1]:
+                    shared = pick(other, row.cells.keys() & other.cells.keys())
+                    if cells := {at: new for at, new in shared.items() if is_taken(table, at, row.cells[at], new)}:
+                        rows.update(row, cells)
+        for trigger in triggers:
+            copy.db.execute(trigger.sql)
+        return copy.finish() if copy.db.total_changes else own
