@@ -6,7 +6,7 @@ An entry keeps all of its content or none, so an undo that is not listed never l
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -16,6 +16,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.mirrors import unerased
 from evoundo.guard.results import CHECKS_FILE, HARNESS, RUN_FILE, Consent, Erasure, RemainingCopy
 from evoundo.live import Scan
+from evoundo.live.copy_upkeep import compact
 from evoundo.live.mirroring import owe_erasure
 from evoundo.model import address
 from evoundo.model.change import Effect
@@ -25,12 +26,16 @@ from evoundo.model.secrets import Secrets
 from evoundo.model.state import parents
 from evoundo.store import sweep
 from evoundo.store.journal import JournalCommit
-from evoundo.store.records import Records, blobs_in
+from evoundo.store.records import Records, blobs_in, is_dataset
 
 _AUDIT_FILES = "audit.duckdb*"  # an audit of the journal quotes its diffs
 _STILL_FULL = (
     "The disk still has no room for the latest edits. `evoundo gc --older-than 0` gives up every undo, and `ignore` "
     "leaves a large file out of the store."
+)
+_STILL_THERE = (
+    "The store's copy of {} keeps the rows that it has now. Run VACUUM on that database: until then its own file may"
+    " hold deleted rows, which would get into the copy again."
 )
 
 
@@ -74,7 +79,10 @@ def forget(harness: OpenHarness, name: str, consent: Consent, *, folder: str = "
             "`evoundo log` lists both. `evoundo gc` erases whatever no entry needs.",
         )
     chosen, blobs = _of_entry(scan, commits, harness.store.entry(name).id) if ids else _of_path(scan, commits, path)
-    return _erase(harness, chosen, _remaining_copies(scan, commits, chosen, blobs), consent, forgetting=True)
+    names = _names_of({path} if not ids else {held for commit in chosen for held in _paths_in(commit)}, commits)
+    datasets = [held for held in scan.snapshot.copies if _is_at(held, names)]
+    stays = _remaining_copies(scan, commits, chosen, blobs)
+    return _erase(harness, chosen, stays, consent, forgetting=True, datasets=datasets)
 
 
 def _of_path(scan: Scan, commits: list[JournalCommit], path: str) -> tuple[list[JournalCommit], set[str]]:
@@ -103,8 +111,22 @@ def _of_entry(scan: Scan, commits: list[JournalCommit], id: str) -> tuple[list[J
         if other is commit
         or other.entry.id == commit.entry.resolves
         or (commit.entry.decision == "accepted" and only_its_own & _blobs_at(names, other.delta.parts()))
+        or (commit.entry.decision == "accepted" and _shares_rows(commit, other, names))
     ]
     return _with_answers(found, commits), commit.delta.blobs()
+
+
+def _shares_rows(commit: JournalCommit, other: JournalCommit, names: set[str]) -> bool:
+    """Two entries hold one row in contents that differ, so here the addresses decide. A move changes their path."""
+
+    def places(one: JournalCommit) -> list[str]:
+        sides = one.delta.before, one.delta.after
+        paths = {path for side in sides for path, record in side.items() if is_dataset(record) and _is_at(path, names)}
+        found = (address.split(place) for place in journal.addresses(one.entry) if paths)
+        return [address.join("rows", place) for path, place in found if any(_is_at(held, {path}) for held in paths)]
+
+    own = places(commit)
+    return bool(own) and any(address.overlap(one, theirs) for theirs in places(other) for one in own)
 
 
 def _with_answers(found: list[JournalCommit], commits: list[JournalCommit]) -> list[JournalCommit]:
@@ -138,7 +160,9 @@ def _erase(
     consent: Consent,
     *,
     forgetting: bool,
+    datasets: Sequence[str] = (),
 ) -> Erasure:
+    """`datasets` are those whose copies may hold the content in their free space."""
     secrets = Secrets(harness.scope)
     with suppress(MachineError):  # erasing must work on damaged content: it is the way to be rid of that
         secrets = harness.past_secrets(harness.store.snapshot().state)
@@ -151,7 +175,7 @@ def _erase(
     erasure = replace(erasure, mirrors=harness.live.mirror.earlier)
     if not consent(erasure):
         return erasure
-    warnings = []
+    warnings = [*map(_STILL_THERE.format, datasets)]
     with harness.live.locked(harness.scope, reread=not forgetting, or_last=True) as scan:
         now = {commit.entry.id: commit.entry.effects for commit in harness.store.commits()}
         if any(now.get(commit.entry.id) != commit.entry.effects for commit in commits):
@@ -167,6 +191,7 @@ def _erase(
             if forgetting:
                 raise
             warnings.append(f"{error.message} {error.hint}")
+        compact(harness.store, datasets)
         freed = max(0, size - sweep.size_of(harness.store))
     if scan.is_behind and harness.look(or_last=True).is_behind:
         warnings.append(_STILL_FULL)

@@ -5,25 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from evoundo.live.pacing import write_readings
+from evoundo.live.pacing import read_readings, write_readings
 from evoundo.live.scan import Scan
 from evoundo.model.state import parents
 from evoundo.store import Store
 from evoundo.store.copies import Copies, resource_of
 
 
-def compact(store: Store, scan: Scan, paths: Iterable[str]) -> None:
+def compact(store: Store, paths: Iterable[str]) -> None:
     """Rids these copies of what their free space holds. It stays out for as long as the dataset is not written to."""
-    names, readings = dict(scan.snapshot.copies), dict(scan.readings)
-    for path in (path for path in paths if path in names and store.copies.file(names[path]).exists()):
+    snapshot, readings = store.snapshot(), read_readings(store.folder)
+    names = dict(snapshot.copies)
+    for path in (path for path in paths if path in names and store.copies.has(names[path])):
         resource = resource_of(old := names[path])
         with store.copies.draft() as update:
             if resource.driver.compact(store.copies.file(old), update):
                 names[path] = store.copies.add_update(resource, update, old)
-                readings[path] = replace(readings[path], copy=names[path], checksum=None)
-    if names != scan.snapshot.copies:
+                if (last := readings.get(path)) and last.copy == old:
+                    readings[path] = replace(last, copy=names[path], checksum=None)
+    if names != snapshot.copies:
         with store.objects.writing() as writer:
-            head = replace(scan.snapshot, copies=names).write(writer)
+            head = replace(snapshot, copies=names).write(writer)
         store.move_head(head)
         store.settle_copies(keep_updates=True)
         write_readings(store.folder, readings)

@@ -127,9 +127,7 @@ class RowScan:
             # A first copy, or one mass deletion, says nothing about the next reading.
             self._costs[path] = min(found.cpu_seconds, last.cost or found.cpu_seconds) if name else 0
             if found.excerpts:
-                sides = [
-                    self._record(self._walk.records[path], side) for side in resource.merger.excerpt(*found.excerpts)
-                ]
+                sides = [self._record(self._walk.records[path], side) for side in found.excerpts]
             if found.updated and not waits:
                 name, checksum = copies.add_update(resource, update, name), None
         assert name

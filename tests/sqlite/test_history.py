@@ -3,14 +3,20 @@
 import os
 import shutil
 import sqlite3
+import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from driver import FEW_STATES, attach, probe, python
+from stores import store_bytes
 
 import evoundo
+from evoundo.guard import erase
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.overview import status
 from evoundo.guard.propose import judge
+from evoundo.live import pacing, rows
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 
@@ -231,3 +237,83 @@ def test_a_check_sees_journalled_rows_as_they_were_before_and_after(harness, db)
     change = (opened := OpenHarness(harness.root)).store.load(entry.id).change
     verdict = judge(opened, opened.look(), Proposal(), observed=Run(change.before, change.after)).verdict
     assert (verdict.recoverability, [finding.kind for finding in verdict.findings]) == ("recoverable", ["check"])
+
+
+def test_a_later_write_to_an_ignored_cell_is_no_conflict_and_keeps_its_value(harness, db):
+    execute(db, "ALTER TABLE notes ADD used; ALTER TABLE notes ADD meta")
+    ignore = '[harness]\nignore = ["memory.db#notes/*/used", "memory.db#notes/*/meta/seen"]\n'
+    guard = harness.guard({}, FEW_STATES + ignore)
+    execute(
+        db, """UPDATE notes SET body = 'milk', used = 1 WHERE id = 1; INSERT INTO notes VALUES (3, 'new', 1, '{}')"""
+    )
+    guard.log()
+    execute(db, """UPDATE notes SET used = 2; UPDATE notes SET meta = '{"seen": 2}' WHERE id = 3""")
+    [entry] = guard.log()
+    guard.undo(entry.id)
+    with closing(sqlite3.connect(db)) as reader:
+        assert reader.execute("SELECT body, used FROM notes").fetchall() == [("tea", 2), ("cat", 2)]
+
+
+def test_a_locked_database_holds_up_nothing_and_is_named(harness, monkeypatch):
+    monkeypatch.setitem(rows._WAITS, "all", 0.01)
+    execute(db := harness.root / "memory.db", NOTES)
+    guard = harness.guard({})
+    with closing(sqlite3.connect(db, isolation_level=None)) as agent:
+        agent.executescript("PRAGMA cache_size = 1; BEGIN EXCLUSIVE; INSERT INTO notes VALUES (3, zeroblob(99999))")
+        harness.write({"a.md": "a\n"})
+        assert status(OpenHarness(harness.root)).warnings == (
+            "The rows of memory.db are not journalled now: it cannot be read: it is locked.",
+        )
+        agent.commit()
+    assert [effects(entry) for entry in guard.log()] == [[("a.md", "created")], [("memory.db#notes/3", "created")]]
+    assert status(OpenHarness(harness.root)).warnings == ()
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_forget_leaves_no_deleted_row_in_the_store_or_its_mirror(harness, guard, db, state_home, by_id):
+    execute(db, "INSERT INTO notes VALUES (3, 'hunter2 ' || hex(zeroblob(9000))), (4, 'stays')")
+    [inserted] = guard.log()
+    execute(db, "PRAGMA secure_delete = OFF; DELETE FROM notes WHERE id = 3")
+    erasure = erase.forget(OpenHarness(harness.root), inserted.id if by_id else "memory.db", lambda erasure: True)
+    assert len(erasure.entries) == len(guard.log()) == 2 and "VACUUM" in erasure.warnings[0]
+    mirrored = b"".join(path.read_bytes() for path in state_home.rglob("copies/*"))
+    assert b"hunter2" in db.read_bytes() and b"hunter2" not in store_bytes(harness.root) + mirrored
+    execute(db, "DELETE FROM notes WHERE id = 1")
+    assert effects(guard.log()[-1]) == [("memory.db#notes/1", "deleted")] and b"stays" in mirrored
+
+
+def test_doctor_replaces_a_damaged_copy_and_no_row_is_missed(harness, guard, db):
+    flip(*copies(harness))
+    assert "The store's copy of memory.db was damaged" in harness.cli("doctor").stdout
+    execute(db, "DELETE FROM notes WHERE id = 1")
+    flip(*copies(harness))
+    guard.undo(guard.log()[-1].id)
+    assert notes(db) == BOTH
+
+
+def test_a_watcher_gathers_the_rows_of_a_busy_database_and_sees_a_quiet_one_at_once(harness, db, monkeypatch):
+    execute(db, "CREATE TABLE chat (line)")
+    harness.guard({}, FEW_STATES + '[harness]\nignore = ["memory.db#chat"]\n')
+    opened, now = OpenHarness(harness.root), [time.time()]
+    opened.live.rows = "due"
+    for module in pacing, rows:
+        monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: now[0]))
+    monkeypatch.setattr(pacing, "_PAUSE_PER_COST", 0)
+
+    def after(seconds, script=""):
+        now[0] += seconds
+        execute(db, script)
+        return opened.look()
+
+    insert = "INSERT INTO notes (body) VALUES ('more')"
+    assert after(2, insert).outside and not after(0.1, insert).outside
+    assert len((scan := after(2)).outside.effects) == 1
+    pauses = [(scan := after(10, insert)).readings["memory.db"].pause for _ in range(3)]
+    assert pauses == sorted(set(pauses)) and not opened.live.rows_due(scan)
+    execute(db, insert)
+    assert not opened.live.rows_due(scan)
+    now[0] += pauses[-1]
+    assert opened.live.rows_due(scan) and after(0).outside
+    head = opened.store.head()
+    assert not after(60, "INSERT INTO chat VALUES ('talk')").outside and opened.store.head() == head
+    assert not after(301).outside and b"talk" in copies(harness)[0].read_bytes()
