@@ -382,3 +382,26 @@ def test_of_openclaws_database_schedules_are_tracked_and_approvals_are_held(star
     verdict = after("insert into state_leases values (2); insert into cron_jobs values (1)")
     assert (verdict.decision, len(verdict.effects)) == ("accepted", 1)
     assert after("insert into exec_approvals_config values (1)").decision == "held"
+
+
+OPENCLAWS_STAMPS = "state_json", "runtime_updated_at_ms", "updated_at", "grant_definition_updated_at", "sort_order"
+
+
+@pytest.mark.parametrize(
+    ("agent", "path", "table", "stamps"),
+    [
+        ("openclaw", "state/openclaw.sqlite", "cron_jobs", OPENCLAWS_STAMPS),
+        ("hermes", "memory_store.db", "facts", ["retrieval_count"]),
+    ],
+)
+def test_running_a_job_or_recalling_a_fact_makes_no_entry(start, agent, path, table, stamps):
+    guard = start(agent)
+    (file := guard.root / path).parent.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(file, isolation_level=None)) as db:
+        db.executescript(f"create table {table}(id primary key, name, {', '.join(stamps)})")
+        db.execute(f"insert into {table}(id) values (1)")
+        known = len(guard.log())
+        db.execute(f"update {table} set {', '.join(f'{stamp} = 2' for stamp in stamps)}")
+        assert len(guard.log()) == known
+        db.execute(f"update {table} set name = 'other'")
+        assert [effect.address for effect in guard.log()[known].effects] == [f"{path}#{table}/1"]
