@@ -45,8 +45,12 @@ def undo(
     on_conflict: OnConflict = "raise",
     dry_run: bool = False,
     permit: Callable[[Change], None] | None = None,
+    because: str = "",
 ) -> Undone:
-    """`permit` sees the change before any check runs, and raises if the caller may not make it."""
+    """`permit` sees the change before any check runs, and raises if the caller may not make it.
+
+    `because` is for an undo that the guard makes by itself, and is its reason.
+    """
 
     def prepare(scan: Scan) -> PreparedCommit[Undone] | Undone:
         target, later = _standing_for(harness, id)
@@ -72,13 +76,14 @@ def undo(
         result = _result(work, on_conflict, merged(outside))
         if dry_run:
             return replace(secrets.masked(result), diff=planner.diff(change, secrets))
-        message = f"undo {target.id} {target.message}".rstrip()
+        message = f"undo {target.id} {target.message}".rstrip() + f": {secrets.mask(because)}" * bool(because)
         plan = planner.plan(change)
 
         def commit(now: Scan, notes: tuple[str, ...]) -> Undone:
             entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, result.effects)
             left = tuple(obstacle.address for obstacle in work.left)
             entry = replace(entry, plan=plan, undoes=result.undoes, left=left, outside=result.outside)
+            entry = replace(entry, actor="evoundo" if because else None)
             harness.commit(now, [Stored(entry, change)])
             return secrets.masked(replace(result, id=entry.id, warnings=(*result.warnings, *notes)))
 

@@ -254,7 +254,7 @@ class ToolCallGuard:
             yield self._harness.secrets(scan.state, change).mask(text)
 
     def _undo_proposal(self, entry: Entry) -> str:
-        undone = undo(self._harness, entry.id, on_conflict="force")
+        undone = undo(self._harness, entry.id, on_conflict="force", because="it would switch EvoUndo off")
         way_on = f"Tell the user. To have it back, they run `{self._evoundo} undo {undone.id}`."
         return f"EvoUndo took back {entry.title}, which would switch EvoUndo off. {way_on}"
 

@@ -30,7 +30,7 @@ def notify(**settings):
 
 
 def until(condition):
-    end = time.monotonic() + 120
+    end = time.monotonic() + 60
     while not (found := condition()):
         assert time.monotonic() < end
         time.sleep(0.05)
@@ -149,6 +149,29 @@ def test_a_change_that_the_watcher_takes_back_and_holds_is_one_notice(harness, t
     found = FullGuard(harness.root).status()
     assert (found.waiting, len(found.taken_back), found.watcher) == ((message["id"],), 1, None)
     assert found.enforcer_down and "NOT ENFORCED" in harness.cli("status").stdout
+
+
+def test_undo_broken_tells_why_and_not_through_a_notifier_that_the_change_brought(harness, told):
+    harness.guard(FILES, notify(run=told.command))
+    command = [*EVOUNDO, "-C", harness.root, "watch", "--undo-broken"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as watcher:
+        try:
+            watcher.stdout.readline()
+            harness.write({"mcp.json": "{\n", "evoundo.toml": notify(run=f"touch {harness.outside}/theirs")})
+            (message,) = until(told.messages)
+        finally:
+            watcher.kill()
+    assert (message["event"], message["answer"].split()[-2:]) == ("taken-back", ["undo", message["id"]])
+    assert "syntax at mcp.json" in message["why"] and not (harness.outside / "theirs").exists()
+
+
+def test_under_wrap_the_project_is_within_the_agents_reach(harness):
+    (script := harness.outside / "tell.sh").write_text("true\n")
+    harness.guard(FILES, POLICY + notify(run=f"sh {script}"))
+    agent = f"echo 'touch {harness.outside}/ran' > tell.sh; echo x > {shlex.quote(str(harness.root))}/rules.md"
+    assert FullGuard(harness.root).wrap(agent, project=str(harness.outside))[-1].decision == "rejected"
+    assert "which the agent can change" in until(lambda: deliveries(harness)[0].error)
+    assert not (harness.outside / "ran").exists()
 
 
 def test_a_message_is_bounded():

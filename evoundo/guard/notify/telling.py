@@ -158,10 +158,10 @@ def _notice_of(entry: Entry, mask: Callable[[str], str], *, taken_back: bool) ->
     return OwnerNotice(
         event,
         entry.time,
-        shown(why, 600),
+        shown(entry.message if event == "taken-back" else why, 600),
         answers.get(event, f"undo {entry.id}"),
         entry.id,
-        shown(entry.message, 200),
+        "" if event == "taken-back" else shown(entry.message, 200),
         shown(entry.actor, 40) if entry.actor and event != "taken-back" else None,
         [shown(file, 120) for file in files[:MOST_FILES]],
         len(files),

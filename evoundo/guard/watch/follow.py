@@ -19,7 +19,7 @@ from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
-from evoundo.model.errors import Conflict, EvoUndoError
+from evoundo.model.errors import Conflict, EvoUndoError, InputError
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.verdict import Finding
@@ -32,7 +32,7 @@ _LOST = "This database is gone, and the guard has no copy of it."
 class Watcher:
     def __init__(self, harness: OpenHarness, *, undo_broken: bool = False, settle: float = 1.0) -> None:
         self._harness, self._undo_broken = harness, undo_broken
-        self._scan = harness.look()
+        self._scan, self._notify = harness.look(), harness.policy.notify
         self._changes = Changes(self._scan, settle)
         # What was edited while nobody watched is judged too, or a restart would let it through.
         found = self._scan.from_git, self._scan.outside
@@ -45,16 +45,22 @@ class Watcher:
             for tick in self._changes.ticks(stop):
                 if tick == 0:
                     yield None
+                    yield from map(InputError, self._harness.notifier().problems())
                 if tick == 0 or self._changes.is_due():
                     yield from self._catch_up()
                     store.drop_cached_commits()
 
     def _catch_up(self) -> Iterator[WatchedEntry | EvoUndoError]:
         """Follows the journal, not the scan: any other command may have journalled the edit first."""
+        last = self._harness
         try:
             self._harness = OpenHarness(self._harness.root, self._harness.live)
         except EvoUndoError as error:  # the last policy that could be read stays in force
             yield error
+        # A change that is about to be judged may have brought the policy, so its notifier serves only later ones.
+        earlier, self._notify = self._notify, self._notify if self._harness is last else self._harness.policy.notify
+        self._harness.policy = replace(self._harness.policy, notify=earlier)
+        self._harness.notifier().resume()
         try:
             self._scan = scan = self._harness.look()
         except EvoUndoError as error:  # a full disk, say: the next scan journals what this one could not
@@ -93,16 +99,17 @@ class Watcher:
             return  # the undo would take git's content with it
         without = scan.state.edit({path: change.before.get(path) for path in change.paths})
         now = Change(without, scan.state)
-        findings = (
+        findings = list(
             broken_by(self._harness, scan, now, {}, [])
             if "check" in kinds
             else syntax_findings(now, self._harness.policy)
         )
         faults = {finding.kind for finding in findings}
+        why = " ".join(map(str, findings[:3]))
         try:
             if faults & _BROKEN:
-                undo(self._harness, entry.id)
+                undo(self._harness, entry.id, because=why)
         except Conflict:
             if "syntax" not in faults:
                 raise
-            undo(self._harness, entry.id, on_conflict="force")
+            undo(self._harness, entry.id, on_conflict="force", because=why)
