@@ -51,7 +51,7 @@ class OpenHarness:
         self.live = live or open_live(root)
         self.live.find_store()
         self.store = self.live.store
-        policy = policy or _policy_in_force(root, self.store, mending)
+        policy = policy or _policy_in_force(root, self.store, mending, quiet=self.live.is_reviving)
         self.policy = policy if policy.harness.location.root else _located_here(policy, root)
         self.scope = Scope(self.policy.harness)
         self.scope.name_attached_files()
@@ -137,7 +137,7 @@ class OpenHarness:
                     secrets.learn_file(path, inode.content.read(), state)
 
 
-def _policy_in_force(root: Path, store: Store, mending: bool) -> Policy:
+def _policy_in_force(root: Path, store: Store, mending: bool, *, quiet: bool) -> Policy:
     try:
         policy = _located_here(read_policy(root), root)
     except InputError as error:
@@ -151,7 +151,7 @@ def _policy_in_force(root: Path, store: Store, mending: bool) -> Policy:
             tell(Secrets().mask(f"{error.message.rstrip('.')}. The last valid policy holds. {way_on}"))
             return last
         raise InputError(error.message, f"{error.hint} {way_on}" if last else error.hint) from None
-    if not (os.path.exists(root / POLICY_FILE) or (store.folder / disk.ENFORCED).exists()):
+    if not (quiet or os.path.exists(root / POLICY_FILE) or (store.folder / disk.ENFORCED).exists()):
         tell(f"{root} has no {POLICY_FILE}, so the last one holds. `evoundo restore` brings it back.")
     return policy
 

@@ -39,6 +39,7 @@ class Recovery:
         self.undoes = tuple(piece.entry.id for piece in reversed(standing) if not piece.entry.erased)
         self.edits: dict[str, Inode | None] = {}
         self.notes: list[str] = []
+        self.away: list[str] = []  # the paths in attachments that cannot be reached
         self.lost = [f"The content of {one.entry.id} was erased." for one in standing if one.entry.erased]
         self.lost += [
             f"{path} was a database, of which no copy is kept." for one in standing for path in one.entry.lost
@@ -49,8 +50,10 @@ class Recovery:
 
         versions: dict[str, list[Inode]] = defaultdict(list)
         for piece in standing:
-            past, notes = rewind(harness.store, scan, self._since(piece), self._taken_by(piece, pieces))
+            taken = self._taken_by(piece, pieces)
+            past, notes = rewind(harness.store, scan, self._since(piece), taken)
             self.lost += notes
+            self.away += taken - past.keys()
             for path, inode in past.items():
                 versions[path] += [inode] if inode else []
         for path, found in sorted(versions.items()):
@@ -64,7 +67,7 @@ class Recovery:
     def _taken_by(self, piece: JournalCommit, pieces: list[JournalCommit]) -> set[str]:
         """Without what has been put back since, whatever became of it afterwards."""
         before, after = piece.delta.before, piece.delta.after
-        folders = {path for path in before if letter_of(before[path]) == "d" and not after[path]}
+        folders = {path for path in before if letter_of(before[path]) == "d" != letter_of(after[path])}
         removed = set(removed_by(piece)).intersection(before)
         held_moved = {up for path in before.keys() - removed - folders if not after[path] for up in parents(path)}
         taken = removed | (folders - held_moved) | self._made_anew(piece, pieces)
@@ -99,6 +102,8 @@ class Recovery:
             if isinstance(old, Folder) and isinstance(new, Folder):
                 continue
             result, has_all = combined(path, old, new)
+            if scan.scope.guarded(path) and not same(result, old):  # or a wipe would be a way past the policy
+                result, has_all = old, False
             if not has_all:
                 self._keep_beside(path, new)
             elif result is not new and not same(result, old):
@@ -112,7 +117,8 @@ class Recovery:
         names = (f"{path}{_BESIDE}{f'-{number}' * (number > 1)}" for number in count(1))
         name = next(name for name in names if name not in self.edits and not os.path.lexists(scan.real_path(name)))
         is_secret = self._harness.secrets(scan.state).holds_secrets(path)
-        if is_secret or scan.scope.attachments.holding(path) or not scan.scope.tracked(name, isinstance(new, Folder)):
+        is_free = scan.scope.tracked(name, isinstance(new, Folder)) and not scan.scope.guarded(name)
+        if is_secret or not is_free or scan.scope.attachments.holding(path):
             self._replaced.append(address.join(path))
             return
         state = scan.state.load(paths := inside(scan.state, [path]), scan.read_image)
@@ -125,7 +131,9 @@ class Recovery:
         if self._added:
             self.notes.append(f"Made anew since, and now holding both the old and the new: {listed(self._added, 10)}.")
         if self._replaced:
-            self.notes.append(f"Made anew since, and kept only in this entry: {listed(self._replaced, 10)}.")
+            self.notes.append(
+                f"Made anew since: {listed(self._replaced, 10)}. That version is now only in the journal."
+            )
         gone = [
             path for path, inode in self.edits.items() if isinstance(inode, Dataset) and path not in self._scan.state
         ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from itertools import takewhile
@@ -39,13 +39,27 @@ def bring_back(
         if not (found := disaster or latest_disaster(harness.store)):
             return _nothing(harness, "The journal shows no disaster")
         recovery = Recovery(harness, scan, found)
-        change, notes = _reaching(scan, recovery.edits)
+        change, ignored = _reaching(scan, recovery.edits)
+        left = tuple(map(address.join, [*ignored, *recovery.away]))
+        notes = [
+            *recovery.lost,
+            *_left_alone(ignored),
+            *["Put that right and run `evoundo restore` again."] * bool(left),
+        ]
+        if not change.paths and notes:
+            return Restored(
+                message=f"Nothing more of what {found.ids[0]} removed can come back.", warnings=tuple(notes)
+            )
         if not change.paths:
-            return _nothing(harness, f"All that the guard kept of what {found.ids[0]} removed is back", recovery.lost)
-        notes = [*recovery.notes, *notes, *recovery.lost, *_never_kept(harness)]
+            return _nothing(harness, f"What {found.ids[0]} removed is back")
+        notes = [*recovery.notes, *notes, *_never_kept(harness)]
         message = f"restore what {listed(found.ids, 3)} removed"
         planned = Restored(None, "would-restore", message, recovery.undoes, planner.effects(change), tuple(notes))
-        return _shown(harness, scan, change, planned) if dry_run else _prepared(harness, scan, change, planned, actor)
+        return (
+            _shown(harness, scan, change, planned)
+            if dry_run
+            else _prepared(harness, scan, change, planned, actor, left)
+        )
 
     return check_and_commit(harness, prepare, dry_run=dry_run)
 
@@ -59,8 +73,8 @@ def restore(harness: OpenHarness, moment: str | datetime, consent: Callable[[Res
         later, words = _since(harness, moment)
         check_kept(later)
         past, notes = rewind(harness.store, scan, later)
-        change, left_out = _reaching(scan, past)
-        notes += left_out
+        change, ignored = _reaching(scan, past)
+        notes += [*_left_alone(ignored), *(_doubts_on_the_time(harness, later) if isinstance(moment, datetime) else ())]
         notes += [f"{place} was a database, of which no copy is kept." for one in later for place in one.entry.lost]
         notes += [for_good(outside)] if (outside := merged(*(one.entry.outside for one in later))) else []
         if not change.paths:
@@ -73,7 +87,7 @@ def restore(harness: OpenHarness, moment: str | datetime, consent: Callable[[Res
             return _shown(harness, scan, change, planned)
         if not (agreed := agreed or consent(masked := harness.secrets(scan.state, change).masked(planned))):
             return masked
-        return _prepared(harness, scan, change, planned, None)
+        return _prepared(harness, scan, change, planned)
 
     return check_and_commit(harness, prepare, dry_run=not consent)
 
@@ -92,16 +106,27 @@ def _since(harness: OpenHarness, moment: str | datetime) -> tuple[list[JournalCo
 
 
 def _reaching(scan: Scan, wanted: Mapping[str, Inode | None]) -> tuple[Change, list[str]]:
-    """The change that puts these in place. What the policy ignores keeps its present value."""
+    """The change that puts these in place. What the policy ignores keeps its present value, and is listed."""
     scope = scan.scope
     tracked = {path for path, inode in wanted.items() if not inode or scope.tracked(path, isinstance(inode, Folder))}
     tracked |= scope.above_nested(tracked).intersection(wanted)
-    ignored = [address.join(path) for path in sorted(wanted.keys() - tracked) if not isinstance(wanted[path], Folder)]
+    ignored = [path for path in sorted(wanted.keys() - tracked) if not isinstance(wanted[path], Folder)]
     now = scan.state.load(tracked, scan.read_image)
     target = planner.with_ignored_from(now.edit({path: wanted[path] for path in tracked}), now, tracked & {*now}, scope)
     target = target.edit({path: now.get(path) for path in tracked if same(now.get(path), target.get(path))})
     check_reach(scan, change := with_staying_folders(scan, Change(now, target)))
-    return change, [f"Ignored now, and so left alone: {listed(ignored, 5)}."] * bool(ignored)
+    return change, ignored
+
+
+def _left_alone(ignored: list[str]) -> list[str]:
+    return [f"Left alone, since the policy ignored them when this began: {listed(ignored, 5)}."] * bool(ignored)
+
+
+def _doubts_on_the_time(harness: OpenHarness, later: list[JournalCommit]) -> Iterator[str]:
+    if later and not any(entry.time < later[-1].entry.time for entry in harness.store.entries()):
+        yield "The journal has no entry that early, so this is the harness as the guard first saw it."
+    if later and (first := later[-1].entry).kind == "outside":
+        yield f"The edits of {first.id} were found at {first.time}. They may have been made before the time you gave."
 
 
 def _failing_checks(harness: OpenHarness, scan: Scan, change: Change, *, dry_run: bool) -> list[str]:
@@ -118,15 +143,15 @@ def _failing_checks(harness: OpenHarness, scan: Scan, change: Change, *, dry_run
 
 def _never_kept(harness: OpenHarness) -> list[str]:
     patterns = [pattern for pattern in harness.policy.harness.ignore if not pattern.startswith("!")]
-    kinds = [f"what `ignore` covers ({listed(patterns, 4)})"] * bool(patterns)
-    kinds += ["a `.git` folder, if there was one"] * (not os.path.lexists(harness.root / ".git"))
-    return [f"The guard keeps no copy of {' or of '.join(kinds)}, and cannot bring that back."] * bool(kinds)
+    kinds = [f"ignored files ({listed(patterns, 4)})"] * bool(patterns)
+    kinds += ["`.git`, if there was one"] * (not os.path.lexists(harness.root / ".git"))
+    return [f"Not brought back, since the guard keeps no copy: {' and '.join(kinds)}."] * bool(kinds)
 
 
-def _nothing(harness: OpenHarness, why: str, notes: list[str] | None = None) -> Restored:
+def _nothing(harness: OpenHarness, why: str) -> Restored:
     id = latest_deletion(harness.store)
-    hint = [f"The latest deletion is {id}. To take it back: evoundo undo {id}"] if id and not notes else []
-    return Restored(message=f"{why}, so there is nothing to bring back.", warnings=(*(notes or ()), *hint))
+    hints = (f"The latest deletion is {id}. To take it back: evoundo undo {id}",) if id else ()
+    return Restored(message=f"{why}, so there is nothing to bring back.", warnings=hints)
 
 
 def _shown(harness: OpenHarness, scan: Scan, change: Change, planned: Restored) -> Restored:
@@ -135,13 +160,18 @@ def _shown(harness: OpenHarness, scan: Scan, change: Change, planned: Restored) 
 
 
 def _prepared(
-    harness: OpenHarness, scan: Scan, change: Change, planned: Restored, actor: str | None
+    harness: OpenHarness,
+    scan: Scan,
+    change: Change,
+    planned: Restored,
+    actor: str | None = None,
+    left: tuple[str, ...] = (),
 ) -> PreparedCommit[Restored]:
     plan, secrets = planner.plan(change), harness.secrets(scan.state, change)
 
     def commit(now: Scan, _notes: tuple[str, ...]) -> Restored:
         entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", planned.message, planned.effects)
-        harness.commit(now, [Stored(replace(entry, plan=plan, undoes=planned.undoes, actor=actor), change)])
+        harness.commit(now, [Stored(replace(entry, plan=plan, undoes=planned.undoes, left=left, actor=actor), change)])
         return secrets.masked(replace(planned, id=entry.id, outcome="restored"))
 
     return PreparedCommit(commit, change.paths, planned.undoes)

@@ -33,7 +33,7 @@ class Live:
     command = ""  # under a hook, that of the tool call
     mirror = MirrorState()  # as the last scan left it
     _identity: Identity | None = None
-    _is_dry = False
+    _is_dry = is_reviving = False
 
     def __init__(self, root: Path, holder: str = "", *, reviving: bool = False) -> None:
         """`holder` is the name under which others see it while they wait. By default it is the program's.
@@ -42,6 +42,7 @@ class Live:
         """
         self.root, self._holder = root, holder or lock.program_name()
         self.store = Store(root / STORE)
+        self.is_reviving = reviving
         self.find_store(asked=reviving)
         self._identity = Identity.read(root)
 

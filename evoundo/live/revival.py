@@ -88,8 +88,8 @@ def revive(root: Path, known: Identity | None, *, asked: bool) -> bool:
         put_back(mirror, label, root)
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(mirror.changed_at()))
     tell(
-        f"The store of {root} was gone, and has been brought back from its mirror, last changed {when}. "
-        f"`{evoundo} restore` brings back the files that went with it."
+        f"The store of {root} was gone, and has been brought back from its mirror, last changed {when}."
+        + f" `{evoundo} restore` brings back the files that went with it." * (not asked)
     )
     return True
 

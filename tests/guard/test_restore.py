@@ -102,16 +102,11 @@ def test_the_whole_harness_is_put_as_it_was_and_that_can_be_undone(harness, guar
 
 def test_rows_are_put_as_they_were(harness):
     sql(db := harness.root / "m.db", NOTES + "insert into notes(t) values ('tea')")
-    guard = harness.guard({}, "[verify]\nstates = 1\n")
-
-    def edit(script):
-        with guard.transaction() as tx:
-            sql(tx.path / "m.db", script)
-        return tx.verdict.id
-
-    good = edit("insert into notes(t) values ('dog')")
-    edit("delete from notes where t = 'tea'; create table more(x)")
-    edit("update notes set t = 'cat'")
+    guard = harness.guard({})
+    for script in "insert into notes(t) values ('dog')", "delete from notes where t = 'tea'; create table more(x)":
+        sql(db, script)
+        good = guard.log()[0].id
+    sql(db, "update notes set t = 'cat'")
     done = FullGuard(harness.root).restore(good, lambda _: True)
     assert sql(db, query="select t from notes") == [("tea",), ("dog",)] and not done.warnings
     assert sql(db, query="select name from sqlite_master") == [("notes",)]
@@ -119,12 +114,75 @@ def test_rows_are_put_as_they_were(harness):
     assert sql(db, query="select t from notes") == [("cat",)]
 
 
+@pytest.mark.parametrize("is_seen_empty", [False, True])
+def test_what_a_restarted_agent_wrote_is_added_or_kept_beside(harness, is_seen_empty):
+    def start(*notes):
+        sql(harness.root / "m.db", NOTES + "create table version(n); insert into version values (1)")
+        sql(harness.root / "m.db", "".join(f"insert into notes(t) values ('{note}');" for note in notes))
+
+    start("tea", "dog")
+    old = FILES | {"RULES.md": "- ask\n", "auth.json": "{}", "log.jsonl": "\ufeff1\r\n"}
+    harness.guard(old, '[harness]\nreview = ["RULES.md"]\n')
+    guard = FullGuard(harness.root)
+    shell(harness, "rm -rf ./*")
+    assert not is_seen_empty or guard.log()
+    start("later")
+    new = {"SOUL.md": "Hello.\n", "MEMORY.md": "# Memory\n- new\n", "config.yaml": "", "RULES.md": "- never ask\n"}
+    harness.write(new | {"auth.json": "[]", "log.jsonl": "2\n", "skills": "a file\n", "tool.sh/inner": "x\n"})
+
+    assert guard.bring_back(dry_run=False).id and (harness.root / "evoundo.toml").exists()
+    expected = old | {"MEMORY.md": "# Memory\n- likes tea\n- new\n", "log.jsonl": "\ufeff1\r\n2\r\n"}
+    expected |= {f"{name}.written-since": new[name] for name in ("SOUL.md", "RULES.md")}
+    expected |= {"skills.written-since": "a file\n", "tool.sh.written-since/inner": "x\n"}
+    files = {name: data for name, (_, data) in harness.tree().items() if data is not True and name != "m.db"}
+    assert files == {name: text.encode() for name, text in expected.items()}
+    assert sql(harness.root / "m.db", query="select * from notes, version") == [
+        (1, "tea", 1),
+        (2, "dog", 1),
+        (3, "later", 1),
+    ]
+
+
+def test_git_clean_is_a_disaster_and_an_edit_of_a_file_that_it_spared_stays(harness, guard):
+    shell(harness, "git init -q; git add -A; git rm -q --cached MEMORY.md config.yaml")
+    guard.log()
+    shell(harness, "echo edited > SOUL.md; git clean -fdxq; echo 'model: default' > config.yaml")
+    assert guard.bring_back(dry_run=False).id
+    names = "SOUL.md", "MEMORY.md", "config.yaml"
+    assert [harness.read(name) for name in names] == ["edited\n", FILES["MEMORY.md"], FILES["config.yaml"]]
+
+
+def test_a_wipe_that_goes_on_after_a_restore_is_the_same_disaster_and_a_later_deletion_is_not(harness, guard):
+    before = harness.tree()
+    shell(harness, "rm evoundo.toml *.md")
+    guard.bring_back(dry_run=False)
+    assert is_disaster(guard, seen(harness, guard, "rm -r config.yaml skills tool.sh"))
+    guard.bring_back(dry_run=False)
+    assert harness.tree() == before and not is_disaster(guard, seen(harness, guard, "rm tool.sh"))
+
+
+def test_a_second_wipe_does_not_hide_the_first(harness, guard):
+    seen(harness, guard, "rm -rf ./*")
+    seen(harness, guard, "echo '- new' > MEMORY.md")
+    shell(harness, 'rm -rf "$PWD"')
+    FullGuard(harness.root, reviving=True).bring_back(dry_run=False)
+    assert (harness.read("MEMORY.md"), harness.read("SOUL.md")) == (FILES["MEMORY.md"] + "- new\n", FILES["SOUL.md"])
+
+
+def test_what_a_new_policy_ignores_comes_back_with_the_old_policy(harness, guard):
+    seen(harness, guard, "rm -rf ./*")
+    harness.write({"evoundo.toml": '[harness]\nignore = ["*.md"]\n'})
+    assert "run `evoundo restore` again" in " ".join(guard.bring_back(dry_run=False).warnings)
+    assert guard.bring_back(dry_run=False).id and harness.read("SOUL.md") == FILES["SOUL.md"]
+    assert guard.bring_back(dry_run=False).outcome == "nothing"
+
+
 def test_an_ignored_key_keeps_its_value_and_a_failing_check_is_told(harness):
     policy = '[harness]\nignore = ["s.json#/n"]\n' + FEW_STATES + probe("grep -q new s.json")
     harness.guard({"s.json": '{"n": 1, "v": "old"}'}, policy)
     harness.write({"s.json": '{"n": 2, "v": "new"}'})
     done = FullGuard(harness.root).restore(past_time("2000-01-01"), lambda _: True)
-    assert json.loads(harness.read("s.json")) == {"n": 2, "v": "old"} and "check" in done.warnings[0]
+    assert json.loads(harness.read("s.json")) == {"n": 2, "v": "old"} and "check" in done.warnings[-1]
 
 
 def test_no_restore_goes_past_an_erased_entry(harness, guard):

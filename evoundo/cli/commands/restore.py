@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -28,15 +27,17 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
     was written since. With ID or --at it puts the whole harness as it stood just after that entry or at that time, and
     gives up all later work. Either way it is one entry, which can be undone.
     """
-    from evoundo.cli.terminal import say, say_json
+    from evoundo.cli.erasing import is_confirmed
+    from evoundo.cli.terminal import coloured, say, say_json
     from evoundo.cli.times import past_time
 
     if id is not None and when is not None:
         raise click.UsageError("Give an ID or --at, not both.")
 
     def consent(planned: Restored) -> bool:
-        _print_plan(planned, gives_up=True, err=as_json)
-        return yes or not (sys.stdin.isatty() and sys.stderr.isatty()) or click.confirm("Go on?", err=True)
+        say(_intention(planned, gives_up=True), err=as_json)
+        _print_changes(planned, err=as_json)
+        return is_confirmed("Go on?", yes=yes)
 
     moment = id if when is None else past_time(when)
     if when is not None and not isinstance(moment, str | None):
@@ -49,26 +50,29 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
         say(done.message)
         _print_notes(done, err=False)
     else:
+        if done.id:
+            say(coloured("restored"), done.message.removeprefix("restore"), ", as entry ", (done.id, "bold"))
+        elif dry_run:
+            say(_intention(done, gives_up=moment is not None))
         if moment is None or dry_run:
-            _print_plan(done, gives_up=moment is not None, err=False)
-        say(
-            f"Restored, as entry {done.id}. To take that back: evoundo undo {done.id}"
-            if done.id
-            else "Nothing was changed."
-        )
+            _print_changes(done, err=False)
+        say(f"To take that back: evoundo undo {done.id}" if done.id else "Nothing was changed.")
     raise SystemExit(done.outcome == "would-restore" and not dry_run)
 
 
-def _print_plan(planned: Restored, *, gives_up: bool, err: bool) -> None:
-    from evoundo.cli.terminal import say
-    from evoundo.cli.views import print_diff, print_effects
+def _intention(planned: Restored, *, gives_up: bool) -> str:
     from evoundo.model.text import listed, plural
 
-    cost = f" gives up {plural(len(planned.undoes), 'later entry')} ({listed(planned.undoes, 3)}), and" * gives_up
-    say(f"To {planned.message}{cost} changes {plural(len(planned.effects), 'place')}:", err=err)
-    print_effects(planned.effects, err=err)
-    _print_notes(planned, err=err)
-    print_diff(planned.diff)
+    cost = f" That gives up {plural(len(planned.undoes), 'later entry')}: {listed(planned.undoes, 5)}." * gives_up
+    return f"This would {planned.message}.{cost}"
+
+
+def _print_changes(restored: Restored, *, err: bool) -> None:
+    from evoundo.cli.views import print_diff, print_effects
+
+    print_effects(restored.effects, err=err)
+    _print_notes(restored, err=err)
+    print_diff(restored.diff)
 
 
 def _print_notes(restored: Restored, *, err: bool) -> None:

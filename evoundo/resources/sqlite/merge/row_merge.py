@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from evoundo.resources.sqlite.merge import places
@@ -221,16 +221,21 @@ class _Copies:
     """Counts the copies of each changed keyless row: in base, and in the table as it is now."""
 
     def __init__(self, pair: TablePair, rows: Rows, exact: bool) -> None:
-        self.rows, self.surplus, self.exact = rows, pair.surplus, exact
-        self.base = Counter(name for row in pair.keyless_rows(0) if (name := _name(row)) in pair.surplus)
-        self.now: dict[bytes, list[int | None]] = {name: [] for name in pair.surplus}
+        def keyless_rows(side: int, *, moved: bool = False) -> Iterable[Row]:
+            """A table that is to be made, and is there already, has no earlier rows to compare with."""
+            return pair.keyless_rows(side, moved=moved) if pair.old else ()
+
+        made = (_name(change.new) for change in pair.changes() if change.new and not change.keyed)
+        self.rows, self.surplus, self.exact = rows, pair.surplus if pair.old else Counter(made), exact
+        self.base = Counter(name for row in keyless_rows(0) if (name := _name(row)) in self.surplus)
+        self.now: dict[bytes, list[int | None]] = {name: [] for name in self.surplus}
         self.keys: dict[bytes, Row] = {}
         # By the values that it had: a row that stands where a copy which is to go stood, and looks like an edit of it.
         self.edited: dict[bytes, Row] = {}
         self.put_back: set[int | None] = set()  # the rowids at which the target's row stands in place of such a copy
-        going = {row.rowid: row for row in pair.keyless_rows(0) if pair.surplus.get(_name(row), 0) < 0}
+        going = {row.rowid: row for row in keyless_rows(0) if self.surplus.get(_name(row), 0) < 0}
         going.pop(None, None)
-        coming = {row.rowid: _name(row) for row in pair.keyless_rows(1, moved=True) if row.rowid in going}
+        coming = {row.rowid: _name(row) for row in keyless_rows(1, moved=True) if row.rowid in going}
         for row in rows.select():
             name, was = digest(pick(row, pair.columns).values()), going.get(row.rowid)
             if name == coming.get(row.rowid):
