@@ -117,6 +117,8 @@ class Walk:
                     stamps.add(stamp)
                 elif not (is_noise(name) or name.startswith(TEMPORARY) or self._scope.reserved(path)):
                     self._visit(fd, name, path, seen)
+                elif self._scope.private(path):
+                    self.holding_untracked.add(path.rpartition("/")[0])
             except FileNotFoundError:
                 continue
             except OSError as error:

@@ -23,6 +23,7 @@ class CopyView:
     def __init__(self, workspace: str, folder: str, scan: LiveSnapshot | None, scope: Scope) -> None:
         self._workspace, self.folder, self._scan = workspace, folder, scan
         self._untracked = shown(scan, scope) if scan else {}
+        self._private = scope.settings.location.private if scan else ()
         self._mode = stat.S_IMODE(scan.root.stat().st_mode) if scan else 0o755
         self._state = State()
         self._pins: Pins = {}
@@ -97,6 +98,8 @@ class CopyView:
                 # A file that vanishes or cannot be read is left out, as it would fail for the command too.
                 copy = ["cp", "-RPp", "--", *paths[start : start + 200], f"{self.folder}/{folder}"]
                 subprocess.run(copy, cwd=self._scan.root if self._scan else None, capture_output=True, check=False)
+        for path in self._private if missing else ():  # an ignored folder may hold a mirror
+            self._clear(path, None)
         return [path for paths in missing.values() for path in paths]
 
 

@@ -14,6 +14,7 @@ from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE, HarnessSettings, SandboxSettings
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import STORE, is_noise
+from evoundo.model.state_folder import mirror_holders
 
 if TYPE_CHECKING:
     from evoundo.sandbox.inside.protocol import Location
@@ -49,7 +50,8 @@ class MachineLayout:
         self.repository = "" if self.is_live(common) or self.is_allowed(common) else common
         alternates = os.fsdecode(read(f"{common}/objects/info/alternates")).splitlines() if common else []
         self._borrowed = [os.path.realpath(os.path.join(common, "objects", line)) for line in alternates if line]
-        self.unreadable = [f"{self.root}/{STORE}"] if root else []
+        self.mirrors = sorted(filter(os.path.isdir, {*mirror_holders(), harness.location.mirrors or ""}))
+        self.unreadable = [*([f"{self.root}/{STORE}"] if root else []), *self.mirrors]
         os.mkdir(self.private)
         if not root:
             os.makedirs(self._caches[0])
@@ -78,7 +80,7 @@ class MachineLayout:
             if not any(is_within(path, other) for other in taken) and path not in ("/", self.home):
                 locations.append((path, "scratch", ()))
         stores = (f"{folder}/{STORE}" for folder in self.allowed)
-        locations += [(store, "hidden", ()) for store in stores if os.path.isdir(store)]
+        locations += [(store, "hidden", ()) for store in (*stores, *self.mirrors) if os.path.isdir(store)]
         for folder in (self._holder(), self.home if self.is_foreign else None):
             if folder and not any(is_within(folder, other) for other in taken):
                 locations.append((folder, "outside", ()))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from evoundo.model.policy import Location
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import Scope
 from evoundo.model.state import Folder, Image, Inode, State
@@ -56,7 +57,10 @@ class _FolderScope(Scope):
     def __init__(self, whole: Scope, outer: Callable[[str], str]) -> None:
         super().__init__()
         self._whole, self._outer = whole, outer
-        self.settings = replace(self.settings, ignore=("*",))  # `only` may leave out any path
+        top = outer("")
+        private = frozenset(path.removeprefix(top) for path in whole.settings.location.private if path.startswith(top))
+        # `only` may leave out any path.
+        self.settings = replace(self.settings, ignore=("*",), location=Location(private=private))
 
     def ignored(self, path: str, is_folder: bool = False) -> bool:
         return self._whole.ignored(self._outer(path), is_folder)

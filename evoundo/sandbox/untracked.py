@@ -27,7 +27,8 @@ def unscanned(scan: LiveSnapshot, folders: Iterable[str]) -> Iterator[tuple[str,
 
 def is_shown(path: str, is_folder: bool, scope: Scope) -> bool:
     """Whether a command sees this untracked path."""
-    return not (scope.tracked(path, is_folder) or is_noise(path) or path.partition("/")[0] == STORE)
+    is_ours = path.partition("/")[0] == STORE or scope.private(path)
+    return not (scope.tracked(path, is_folder) or is_noise(path) or is_ours)
 
 
 def shown(scan: LiveSnapshot, scope: Scope) -> dict[str, bool]:

@@ -98,6 +98,7 @@ class Volatile:
         """Its program follows a link and keeps the companions by the real file, so other processes share its locks."""
         if not any(location[0] == root for location in self.locations):
             self.locations += [(root, "outside", (str(part.root),)), (f"{root}/{STORE}", "hidden", ())]
+            self.locations += [(f"{root}/{own}", "hidden", ()) for own in part.scope.settings.location.private]
         self.locations += [(f"{root}/{path}{suffix}", "live", ()) for suffix in ("", *COMPANIONS)]
         self.pins[part.outer(path)] = Link(f"{root}/{path}")
 

@@ -99,7 +99,7 @@ class Namespaces:
         _mount("tmpfs", self._workspace, "tmpfs", _NO_SUID_OR_DEVICES, f"size={size}m")
         memory, writable, unheld = anchored(self._workspace), ["/proc", "/dev/pts"], []
         for number, (path, role, sources) in enumerate(sorted(locations)):
-            if not path:
+            if not path or (role == "hidden" and not os.path.lexists(path)):
                 continue
             if role != "live" and not os.path.lexists(path):
                 os.makedirs(path)

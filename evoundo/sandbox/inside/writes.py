@@ -63,7 +63,9 @@ class WriteObserver:
         self._locations = sorted(locations, reverse=True)
         # Landlock cannot hide a path inside a folder that it allows, so there the observer must see reads too.
         hidden = [] if isolated else [f"{path}/" for path in request["unreadable"]]
-        wide = [path + "/" for path, role, sources in request["locations"] if sources or role != "outside"]
+        wide = [
+            path + "/" for path, role, sources in request["locations"] if sources or role not in ("outside", "hidden")
+        ]
         self._unreadable = tuple(path for path in hidden if path.startswith(tuple(wide)))
         self.sees_reads = request["report_reads"] or bool(self._unreadable)
         self._reported: set[tuple[str, str]] = set()
