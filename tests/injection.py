@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import stat
 
@@ -15,6 +16,7 @@ CALLS = {
     places: ("_renamed", "sync_all"),  # renameat2 and syncfs
     database._Transaction: ("commit",),  # tells the child that holds the transaction to end it
 }
+_IN_STORE = re.compile(r"/(\.evoundo|\.evoundo-spare-store-\w+|mirrors/\w+)/")
 
 
 class Injection:
@@ -67,5 +69,7 @@ class Injection:
         else:
             path = os.path.join("" if folder is None else os.readlink(f"/proc/self/fd/{folder}"), target)
         # Points that would leave just what a neighbouring one does, but for an empty draft or folder in the store.
-        idle = (name in ("open", "mkdir") and "/.evoundo/" in path) or (name == "unlink" and not os.path.lexists(path))
+        idle = (name in ("open", "mkdir") and _IN_STORE.search(path)) or (
+            name == "unlink" and not os.path.lexists(path)
+        )
         return os.path.relpath(path, self.root) if path.startswith(self.root) and not idle else None

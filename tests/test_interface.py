@@ -68,6 +68,13 @@ def test_json_fields_are_there_and_documented(record):
 
 def test_the_policy_page_has_every_key_and_its_example_parses():
     page = (DOCS / "reference/policy.md").read_text()
-    sections = (policy.HarnessSettings, policy.VerifySettings, policy.SandboxSettings, policy.Probe, policy.Attachment)
+    sections = (
+        policy.HarnessSettings,
+        policy.VerifySettings,
+        policy.SandboxSettings,
+        policy.Probe,
+        policy.Attachment,
+        policy.MirrorSettings,
+    )
     assert re.findall(r"(?m)^\| `(\w+)` \|", page) == [key for section in sections for key in policy.keys_of(section)]
     assert policy.parse_policy(page.split("```")[1].removeprefix("toml")).probes[0].name == "starts"

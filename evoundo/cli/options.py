@@ -62,7 +62,12 @@ def find_root() -> Path:
 
     if folder := given_folder():
         return Path(folder).resolve()
-    here = Path.cwd()
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:  # the shell still knows where it was
+        here = Path(os.path.realpath(last)) if os.path.isabs(last := os.environ.get("PWD", "")) else Path("/")
+        if not any(is_wiped(str(above)) or os.path.isdir(above / ".evoundo") for above in (here, *here.parents)):
+            raise
     for above in here, *here.parents:
         if os.path.isdir(above / ".evoundo") or is_wiped(str(above)):
             return above

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +10,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from evoundo.guard.harness import OpenHarness, open_live, refuse_in_sandbox
+from evoundo.guard.watchers import live_watcher
 from evoundo.live import Live, revival
 from evoundo.live.identity import Identity, is_same_folder, stands_at
-from evoundo.live.places import TEMPORARY
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.scope import STORE
 from evoundo.store.copying import mend
@@ -53,11 +52,16 @@ def erase(names: Sequence[str], consent: Callable[[list[MirrorSummary]], bool]) 
 def restore(name: str, folder: Path | None, holder: str = "") -> tuple[Path, str | None]:
     """Puts the mirror's store in a folder, by default its own. Also gives the mirror of the store that it replaced."""
     mirror = max(_named(name), key=lambda one: one.changed_at() or 0)
-    if not ((label := mirror.label()) and mirror.changed_at()):
+    mirror.check_version()
+    if not mirror.changed_at():
         raise MachineError(
             f"The mirror {mirror.folder} is away, or was never finished.", "Bring it back and try again."
         )
-    root = folder or Path(label.root)
+    label = mirror.label()
+    if not (root := folder or (Path(label.root) if label else None)):
+        raise InputError(
+            f"The mirror {mirror.id} no longer says where its harness was.", "Name the folder after the id."
+        )
     refuse_in_sandbox(root)
     if stands_at(root, mirror.id) and not revival.is_gone(root / STORE):
         raise InputError(f"{root} has this journal already.", "`evoundo mirror mend` mends it if it is damaged.")
@@ -69,7 +73,7 @@ def restore(name: str, folder: Path | None, holder: str = "") -> tuple[Path, str
         replaced = Path(harness.live.mirror.path).name
         stop_guarding(root, holder, erasing=False)
     with mirror.locked():
-        revival.put_back(mirror, label, root, as_copy=label.root != str(root))
+        revival.put_back(mirror, label, root, as_copy=not label or label.root != str(root))
     OpenHarness(root, open_live(root, holder), mending=True).look()
     return root, replaced
 
@@ -136,6 +140,7 @@ def unerased(harness: OpenHarness, forgotten: Sequence[JournalCommit]) -> tuple[
 def stop_guarding(root: Path, holder: str = "", *, erasing: bool) -> tuple[list[str], list[str]]:
     """Removes the store, so that nothing brings it back. Gives the mirrors that are kept, and those out of reach."""
     live = open_live(root, holder)
+    refuse_if_watched(root)
     with suppress(EvoUndoError):  # a damaged store can be given up too
         OpenHarness(root, live, mending=True).look()
     kept, unreached = [], []
@@ -147,9 +152,14 @@ def stop_guarding(root: Path, holder: str = "", *, erasing: bool) -> tuple[list[
         for mirror in mirrors.values():
             mirror.erase() if erasing else mirror.retire("`evoundo deinit` was run")
             kept += [] if erasing else [mirror.id]
-        os.rename(live.store.folder, removed := root / f"{TEMPORARY}{os.urandom(4).hex()}")
-    removed.unlink() if removed.is_symlink() else shutil.rmtree(removed)
+        os.rename(live.store.folder, root / f"{revival.SPARE_STORE}{os.urandom(4).hex()}")
+    revival.remove_spares(root)
     return [*dict.fromkeys(kept)], unreached
+
+
+def refuse_if_watched(root: Path) -> None:
+    if watcher := live_watcher(root / STORE):
+        raise InputError(f"`evoundo watch` (pid {watcher.pid}) is guarding {root}.", "Stop it, or its service, first.")
 
 
 def _named(name: str) -> list[Mirror]:
@@ -164,11 +174,8 @@ def _named(name: str) -> list[Mirror]:
 
 
 def _summary(mirror: Mirror) -> MirrorSummary:
-    try:
-        label = mirror.label()
-        gone, note = _standing(mirror, label) if label else (False, "cannot be read")
-    except MachineError:
-        label, gone, note = None, False, "made by a later release"
+    label = mirror.label()
+    gone, note = _standing(mirror, label) if label else (False, "cannot be read")
     time = mirror.changed_at()
     changed = datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if time else None
     return MirrorSummary(
@@ -180,6 +187,8 @@ def _standing(mirror: Mirror, label: Label) -> tuple[bool, str]:
     root = Path(label.root)
     if (identity := Identity.read(root)) and identity.id == mirror.id:
         return False, "" if identity.folders[-1:] == (str(mirror.folder),) else "left behind when the policy moved it"
+    if label.is_unmounted and not label.retired:
+        return False, f"{label.mount} is not mounted"
     if label.retired:
         return True, label.retired
     if is_same_folder(root, label) and revival.is_gone(root / STORE):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from evoundo.live import agent_lock, lock, reading, revival
 from evoundo.live.identity import Identity
-from evoundo.live.mirroring import Mirroring, keep_policy, warn_of
+from evoundo.live.mirroring import Mirroring, has_lost_object_folders, keep_policy, warn_of
 from evoundo.live.pacing import Pace
 from evoundo.live.repositories import GitWrites
 from evoundo.live.rows import WantedRows
@@ -69,7 +69,11 @@ class Live:
 
     def find_store(self, *, asked: bool = False) -> None:
         """Brings it back from the mirror if it is gone."""
-        if not revival.is_gone(folder := self.store.folder):
+        folder = self.store.folder
+        if has_lost_object_folders(folder) and not (revival.is_gone(folder) or self.is_locked_by_this_thread()):
+            with suppress(MachineError), self._lock():  # if that fails, the store counts as damaged
+                revival.refill(self.root, self.store)
+        if not revival.is_gone(folder):
             return
         if not (folder / _CREATING).exists() and revival.revive(self.root, self._identity, asked=asked):
             return
@@ -126,6 +130,7 @@ class Live:
         note = "; ".join(filter(None, [STORE_REMOVED * is_revived, note]))
         found = scan(self.root, self.store, scope, clock, note, WantedRows(self.rows, writing, self.command))
         if is_revived:
+            revival.remove_spares(self.root)
             marker.unlink()
         disk.keep_reserve(self.store.folder)
         return found

@@ -16,6 +16,7 @@ from evoundo.store.copying import mend
 from evoundo.store.mirror import Label, Mirror
 
 _ERASURE = "erasure-"  # an empty file in the store, which gets a new name at each erasure: that needs no room
+_OBJECT_FOLDERS = "object-folders"  # how many there were. The guard never removes one, but `rm -r` does.
 _WARNED, _WARN_AGAIN = "mirror-warning", 3600  # seconds
 
 
@@ -49,6 +50,8 @@ class Mirroring:
             problem = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
         except EvoUndoError as error:
             problem = error.message
+        except Exception as error:  # the command's own work has been done, and it must say so
+            problem = f"Unexpected {type(error).__name__}: {error}."
         recorded = self._recorded if self._recorded and self._recorded.root == str(self._root) else None
         path = os.path.join(holder, recorded.id) if holder and recorded else None
         return MirrorState(path, problem, tuple(one for one in recorded.folders if one != path) if recorded else ())
@@ -68,7 +71,8 @@ class Mirroring:
 
     def _follow(self, holder: Path, afresh: bool) -> None:
         mirror = Mirror(holder / self._identity.id)
-        label = mirror.label()
+        if (label := mirror.label()) is None:
+            mirror.check_version()
         is_away = holder.name == MOVED_MIRRORS and str(mirror.folder) in self._identity.folders and not holder.is_dir()
         if is_away and not afresh:  # a second one, beneath the mount point of the first, would escape `forget`
             raise MachineError(f"{holder} is away. If it is gone for good, run `evoundo mirror mend`.")
@@ -85,6 +89,7 @@ class Mirroring:
         self._record()
         if label != (ours := self._label(label)):
             mirror.write_label(ours)
+        note_object_folders(self._store.folder)
         erasure = last_erasure(self._store.folder) or note_erasure(self._store.folder)
         mirror.follow(self._store, whole=is_new or erasure != ours.erasure)
         if erasure != ours.erasure:
@@ -115,7 +120,8 @@ class Mirroring:
         root, stamp, inode = str(self._root), self._identity.store, self._root.stat().st_ino
         if old and (old.root, old.store, old.inode, old.retired) == (root, stamp, inode, ""):
             return old
-        return Label(root, stamp, inode, birth_time(self._root), old.erasure if old else "")
+        mount = next(str(folder) for folder in (self._root, *self._root.parents) if os.path.ismount(folder))
+        return Label(root, stamp, inode, birth_time(self._root), mount, old.erasure if old else "")
 
     def _retire_others(self) -> None:
         for other in Mirror.all():
@@ -155,6 +161,19 @@ def keep_policy(text: str, store: Store) -> None:
     with suppress(OSError):
         if (source := text.encode(errors="replace")) != disk.read_file(store.folder / disk.LAST_POLICY):
             disk.replace_file(store.folder / disk.LAST_POLICY, source)
+
+
+def note_object_folders(store: Path, *, even_fewer: bool = False) -> None:
+    with suppress(OSError):
+        count = b"%d" % len(os.listdir(store / "objects"))
+        if count != disk.read_file(store / _OBJECT_FOLDERS) and (even_fewer or not has_lost_object_folders(store)):
+            disk.replace_file(store / _OBJECT_FOLDERS, count, durable=False)
+
+
+def has_lost_object_folders(store: Path) -> bool:
+    with suppress(OSError, ValueError):
+        return len(os.listdir(store / "objects")) < int((store / _OBJECT_FOLDERS).read_bytes())
+    return False
 
 
 def last_erasure(store: Path) -> str:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evoundo.live.identity import Identity, is_same_folder, stands_at, store_stamp
-from evoundo.live.mirroring import note_erasure, tell
+from evoundo.live.mirroring import note_erasure, note_object_folders, tell
 from evoundo.live.places import TEMPORARY
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.scope import STORE
@@ -20,7 +20,7 @@ from evoundo.store.copying import copy_all
 from evoundo.store.mirror import Label, Mirror, copy_kept_files
 
 REVIVED = "revived"  # stands in the store until the next scan has said so in the journal
-_SPARE = f"{TEMPORARY}store-"
+SPARE_STORE = f"{TEMPORARY}store-"
 
 
 def is_gone(store: Path) -> bool:
@@ -29,7 +29,7 @@ def is_gone(store: Path) -> bool:
         names = set(os.listdir(store))
         return not names >= {"HEAD", "version", "objects"} or not os.listdir(store / "objects")
     except FileNotFoundError:
-        return True
+        return not store.is_symlink()  # what a link leads to may only be away
     except OSError:
         return False
 
@@ -49,7 +49,10 @@ def mirrors_of(root: Path, known: Identity | None = None) -> list[tuple[Mirror, 
 def is_wiped(root: Path) -> bool:
     """Whether opening this folder would bring its store back."""
     found = mirrors_of(root)[:1] if is_gone(root / STORE) else []
-    return any(is_surely_of(root, label) and not moved_nearby(root, mirror, label) for mirror, label in found)
+    return any(
+        is_surely_of(root, label) and not (label.is_unmounted or moved_nearby(root, mirror, label))
+        for mirror, label in found
+    )
 
 
 def kept_mirror_hint(root: Path) -> str:
@@ -77,6 +80,11 @@ def revive(root: Path, known: Identity | None, *, asked: bool) -> bool:
             return False
         if moved := moved_nearby(root, mirror, label):
             raise InputError(f"{root} has been moved to {moved}.", "Name that folder with -C DIR.")
+        if label.is_unmounted:
+            raise MachineError(
+                f"{root} was on a disk at {label.mount}, which is not mounted.",
+                f"Mount it. If it is gone for good, run `evoundo mirror restore {mirror.id}`.",
+            )
         if not (asked or (known and known.id == mirror.id) or is_surely_of(root, label)):
             raise InputError(
                 f"{root} is not guarded. Another folder at this path was, and its mirror is kept.",
@@ -86,12 +94,31 @@ def revive(root: Path, known: Identity | None, *, asked: bool) -> bool:
             Store(root / STORE).lay_out()
             return True
         put_back(mirror, label, root)
+    _tell_of_return(root, mirror, asked=asked)
+    return True
+
+
+def refill(root: Path, store: Store) -> None:
+    """Under the lock, once folders of objects are missing: an `rm -r` was stopped in there, or git has packed them."""
+    for mirror, _ in mirrors_of(root, Identity.read(root))[:1] if store.problems() else ():
+        store.lay_out()
+        copy_all(mirror.store, store)
+        _tell_of_return(root, mirror)
+    note_object_folders(store.folder, even_fewer=True)
+
+
+def remove_spares(root: Path) -> None:
+    """What a kill has left of a store that was on its way in or out. `forget` would not reach it."""
+    for spare in root.glob(f"{SPARE_STORE}*"):
+        spare.unlink() if spare.is_symlink() else shutil.rmtree(spare, ignore_errors=True)
+
+
+def _tell_of_return(root: Path, mirror: Mirror, *, asked: bool = False) -> None:
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(mirror.changed_at()))
     tell(
         f"The store of {root} was gone, and has been brought back from its mirror, last changed {when}."
-        + f" `{evoundo} restore` brings back the files that went with it." * (not asked)
+        + f" `evoundo -C {shlex.quote(str(root))} restore` brings back the files that went with it." * (not asked)
     )
-    return True
 
 
 def _has_gone_on(store: Path, mirror: Mirror) -> bool:
@@ -102,25 +129,24 @@ def _has_gone_on(store: Path, mirror: Mirror) -> bool:
     return False
 
 
-def put_back(mirror: Mirror, label: Label, root: Path, *, as_copy: bool = False) -> None:
+def put_back(mirror: Mirror, label: Label | None, root: Path, *, as_copy: bool = False) -> None:
     """Under the mirror's lock. The store is made beside its place, out of reach of an `rm` still at work there."""
     try:
         root.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
             root.mkdir(0o700)
             disk.hand_over(root, mirror.folder)
-        for spare in root.glob(f"{_SPARE}*"):
-            shutil.rmtree(spare, ignore_errors=True)
-        store = Store(root / f"{_SPARE}{os.urandom(4).hex()}")
+        remove_spares(root)
+        store = Store(root / f"{SPARE_STORE}{os.urandom(4).hex()}")
         try:
             _fill(store, mirror, label)
-            if not as_copy:
+            if label and not as_copy:
                 (identity := identity_from(mirror, root, store)).write(store.folder)
                 if label.root != str(root):
                     mirror.write_label(replace(label, root=str(root), store=identity.store))
             _swap_in(store.folder, root / STORE)
         finally:
-            shutil.rmtree(store.folder, ignore_errors=True)
+            remove_spares(root)
     except (OSError, MachineError) as error:
         reason = error.message if isinstance(error, MachineError) else f"{error.strerror}."
         raise MachineError(
@@ -135,14 +161,14 @@ def identity_from(mirror: Mirror, root: Path, store: Store) -> Identity:
     return Identity(mirror.id, str(root), store_stamp(store.folder), (*others, str(mirror.folder)))
 
 
-def _fill(store: Store, mirror: Mirror, label: Label) -> None:
+def _fill(store: Store, mirror: Mirror, label: Label | None) -> None:
     store.folder.mkdir(0o700)
     disk.hand_over(store.folder, mirror.folder)
     store.lay_out()
     copy_all(mirror.store, store)
     store.copies.fetch(mirror.store.copies, mirror.store.snapshot().copies.values())
     copy_kept_files(mirror.store, store)
-    note_erasure(store.folder, label.erasure)
+    note_erasure(store.folder, label.erasure if label else "")
     disk.replace_file(store.folder / REVIVED, b"")
     store.move_head(mirror.store.head())
 
@@ -153,9 +179,6 @@ def _swap_in(new: Path, place: Path) -> None:
         os.rename(place, old)
     os.rename(new, place)
     disk.sync_folder(place.parent)
-    if old.is_symlink():
-        old.unlink()
-    shutil.rmtree(old, ignore_errors=True)
 
 
 def moved_nearby(root: Path, mirror: Mirror, label: Label) -> Path | None:

@@ -41,12 +41,19 @@ def copy_all(source: Store, target: Store) -> None:
 def mend(damaged: Store, sound: Store) -> None:
     """It keeps its own HEAD if that can be read afterwards, since it may know more than the other."""
     head = sound.head()
+    if not damaged.problems():
+        return
     damaged.lay_out(afresh=True)
     copy_all(sound, damaged)
     try:
         Store(damaged.folder).snapshot()
     except MachineError:
         damaged.move_head(head)
+    # A dataset's copy has no hash by which to tell, so it is taken from the side that is sound otherwise.
+    for name in (names := damaged.snapshot().copies.values()):
+        if sound.copies.file(name).exists():
+            damaged.copies.file(name).unlink(missing_ok=True)
+    damaged.copies.fetch(sound.copies, names)
 
 
 def _new_ids(source: Store, target: Store) -> Iterator[str]:

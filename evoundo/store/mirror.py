@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from evoundo.model.errors import MachineError
 from evoundo.model.state_folder import MIRROR_LABEL, default_mirrors, known_mirrors
@@ -28,8 +29,13 @@ class Label:
     store: str  # a stamp that the harness's store keeps when it is moved, and that a copy of it lacks
     inode: int  # of the harness's folder
     born: int | None  # when that inode was made, where the file system tells
+    mount: str  # the mount point of its disk
     erasure: str = ""  # the last of the store's erasures that was made here too
     retired: str = ""  # why it follows no store any more. Nothing comes back from it unasked.
+
+    @property
+    def is_unmounted(self) -> bool:
+        return os.path.isdir(self.mount) and not os.path.ismount(self.mount)
 
 
 class Mirror:
@@ -42,14 +48,20 @@ class Mirror:
         return [cls(folder) for folder in known_mirrors()]
 
     def label(self) -> Label | None:
-        """None if it is missing, out of reach or damaged."""
-        try:
-            fields = json.loads((self.folder / MIRROR_LABEL).read_bytes())
-            if (version := fields.pop("version")) == _VERSION:
+        """None if it is missing, out of reach, damaged, or a later release's."""
+        with suppress(TypeError):
+            if (fields := self._label_fields()).pop("version", None) == _VERSION:
                 return Label(**fields)
-        except (OSError, ValueError, TypeError, LookupError, AttributeError):
-            return None
-        raise MachineError(f"The mirror {self.folder} has format version {version}.", "Upgrade EvoUndo.")
+        return None
+
+    def check_version(self) -> None:
+        if type(version := self._label_fields().get("version")) is int and version > _VERSION:
+            raise MachineError(f"The mirror {self.folder} was made by a later release.", "Upgrade EvoUndo.")
+
+    def _label_fields(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads((self.folder / MIRROR_LABEL).read_bytes()))
+        return {}
 
     def write_label(self, label: Label) -> None:
         disk.replace_file(self.folder / MIRROR_LABEL, json.dumps({"version": _VERSION, **asdict(label)}).encode())
@@ -94,14 +106,13 @@ class Mirror:
 
     def follow(self, source: Store, *, whole: bool) -> None:
         """Under the source's lock. HEAD moves last, so a kill leaves the mirror as it was."""
-        if whole or self.store.head() != source.head():
+        if is_behind := whole or self.store.head() != source.head():
             self.store.lay_out()
             for draft in (self.folder / disk.DRAFTS).iterdir():
                 draft.unlink()
             (copy_all if whole else copy_news)(source, self.store)
-        names = source.snapshot().copies.values()
-        self.store.copies.fetch(source.copies, names)
-        if whole or self.store.head() != source.head():
+        self.store.copies.fetch(source.copies, names := source.snapshot().copies.values())
+        if is_behind:
             self.store.move_head(source.head())
         self.store.copies.settle(names)
         copy_kept_files(source, self.store)

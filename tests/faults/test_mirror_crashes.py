@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from driver import Harness
 from injection import Injection
-from mirrors import QUICK, bytes_in, ids_in
+from mirrors import QUICK, bytes_in, ids_in, mirror_of
 from stores import import_all, in_child
 
 from evoundo import Guard, MachineError
@@ -22,19 +22,20 @@ SECRET = b"the pin is 73914"
 
 @pytest.fixture
 def scenes(monkeypatch):
-    """Yields fresh harnesses with two entries. A killed process loses no unsynced write, so memory will do."""
-    import_all("evoundo.live", "evoundo.store")
+    """Yields a fresh harness for each point. A killed process loses no unsynced write, so memory will do."""
+    import_all("evoundo.live", "evoundo.store", "evoundo.guard")
 
     def each(scratch):
+        harness = Harness(folder := Path(tempfile.mkdtemp(dir=scratch)))
+        monkeypatch.setenv("XDG_STATE_HOME", str(harness.outside))
+        harness.guard({"a.md": SECRET}, QUICK)
+        harness.write({"a.md": "two\n"})
+        OpenHarness(harness.root).look()
+        template = shutil.copytree(folder, f"{scratch}/template")
         for point in count(1):
-            harness = Harness(folder := Path(tempfile.mkdtemp(dir=scratch)))
-            monkeypatch.setenv("XDG_STATE_HOME", str(harness.outside))
-            harness.write({"a.md": SECRET, "evoundo.toml": QUICK})
-            Guard.init(harness.root)
-            harness.write({"a.md": "two\n"})
-            OpenHarness(harness.root).look()
-            yield point, harness, next(harness.outside.glob("evoundo/mirrors/*"))
+            yield point, harness, mirror_of(harness.root)
             shutil.rmtree(folder)
+            shutil.copytree(template, folder)
 
     with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as scratch:
         yield each(scratch)
@@ -66,7 +67,7 @@ def test_the_mirror_is_sound_after_a_fault_at_any_point_and_catches_up(scenes, w
             break
         if work != "first copy" or (mirror / "HEAD").exists():
             assert ids_in(mirror)[: len(old)] == old
-        assert guard.status().mirror.problem is None and ids_in(mirror) == ids_in(harness.root / ".evoundo")
+        assert ids_in(mirror_of(harness.root)) == ids_in(mirror) == ids_in(harness.root / ".evoundo")
         assert work != "erasing" or SECRET not in bytes_in(mirror)
     print(f"\n{fault}, {work}: {point - 1} points")
     assert point > 10

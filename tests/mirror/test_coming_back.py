@@ -1,6 +1,7 @@
 """A store that is gone comes back, to the harness whose it is and to no other."""
 
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +14,7 @@ from evoundo.guard.full import FullGuard
 from evoundo.guard.harness import OpenHarness
 from evoundo.integrations.hook.agents import AGENTS
 from evoundo.integrations.hook.answer import answer
+from evoundo.integrations.hook.install import set_hook
 
 POLICY = QUICK + '[harness]\nprotect = ["safe.md"]\nreview = ["held.md"]\n'
 
@@ -45,6 +47,22 @@ def test_a_half_deleted_store_comes_back_under_a_long_lived_guard(harness, first
     guard.undo(first)
     assert harness.read("a.md") == "one\n" and len(ids_in(harness.root / ".evoundo")) == 2
     assert len(mirrors.summaries()) == 1
+
+
+def test_so_does_one_in_whose_objects_the_removal_was_stopped(harness, first):
+    for folder in sorted(harness.root.glob(".evoundo/objects/??"))[1:]:
+        shutil.rmtree(folder)
+    assert ids(harness.root) == ids_in(harness.root / ".evoundo") == [first]
+
+
+def test_a_harness_whose_disk_is_not_mounted_is_not_taken_for_wiped(harness, monkeypatch):
+    with monkeypatch.context() as mounted:
+        mounted.setattr(os.path, "ismount", lambda path: path == harness.root.parent)
+        harness.guard({}, QUICK)
+    shutil.rmtree(harness.root)
+    with pytest.raises(MachineError, match="not mounted"):
+        FullGuard(harness.root, reviving=True)
+    assert not harness.root.exists() and not mirrors.summaries()[0].gone
 
 
 def test_what_is_left_of_a_store_is_not_replaced_by_an_older_mirror(harness, first):
@@ -134,9 +152,11 @@ def test_a_new_init_revives_nothing_and_says_how_to_have_it_back(harness, first,
     assert ids(harness.root)[0] == first and ids_in(old.with_name(replaced)) == [new]
 
 
-def test_after_deinit_nothing_comes_back_unasked(harness, first):
+def test_after_deinit_nothing_comes_back_unasked(harness, first, own_home):
     guard, mirror = Guard(harness.root), mirror_of(harness.root)
+    set_hook(AGENTS["claude-code"], OpenHarness(harness.root), installed=True)
     assert json.loads(harness.cli("deinit", "--json").stdout)["kept"] == [mirror.name]
+    assert "evoundo" not in harness.read(".claude/settings.local.json")
     for call in guard.log, lambda: FullGuard(harness.root, reviving=True):
         with pytest.raises(InputError, match="not guarded"):
             call()

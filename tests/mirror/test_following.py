@@ -1,6 +1,7 @@
 """The mirror follows the store, never gets in a command's way, and loses what is erased."""
 
 import os
+import pwd
 import shutil
 import stat
 
@@ -77,7 +78,7 @@ def test_it_catches_up_after_being_away_and_after_git_has_repacked_the_store(har
 
 
 def test_an_old_store_gets_its_mirror_at_first_use_but_not_from_a_dry_run(harness, state_home):
-    shutil.unpack_archive(f"{os.path.dirname(__file__)}/../store/format-1.tar.gz", harness.outside, filter="tar")
+    shutil.unpack_archive(f"{os.path.dirname(__file__)}/../store/format-1.tar.gz", harness.outside)
     root = next(harness.outside.rglob(".evoundo")).parent
     assert harness.cli("-C", root, "gc", "--dry-run").returncode == 0
     Guard(root).propose(after={"new.md": "x"}, dry_run=True)
@@ -151,7 +152,8 @@ def test_a_user_who_cannot_write_the_state_folder_or_has_none_can_still_work(mon
         os.environ["XDG_STATE_HOME"] = str(folder / "state")
         Guard.init(root)
         assert "Permission denied" in FullGuard(root).status().mirror.problem
-        os.environ |= {"XDG_STATE_HOME": "relative", "HOME": "relative"}
+        del os.environ["HOME"], os.environ["XDG_STATE_HOME"]
+        monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)  # as for a container's made-up user
         assert "no place" in FullGuard(root).status().mirror.problem
         (root / "evoundo.toml").write_text(QUICK + '[mirror]\npath = ".."\n')
         assert mirror_of(root).parent == folder / "evoundo-mirrors"

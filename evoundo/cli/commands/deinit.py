@@ -1,6 +1,6 @@
 import click
 
-from evoundo.cli.options import as_json, command_name, examples, find_root
+from evoundo.cli.options import as_json, command_name, examples, open_guard
 
 
 @click.command("deinit", epilog=examples("evoundo deinit", "evoundo deinit --erase"))
@@ -10,17 +10,26 @@ from evoundo.cli.options import as_json, command_name, examples, find_root
 def command(erase: bool, yes: bool, as_json: bool) -> None:
     """Stop guarding a folder.
 
-    Removes .evoundo/ so that no command brings it back. The mirror is kept, and so are the folder's own files and
-    evoundo.toml. Uninstall its hooks and its service first.
+    Removes .evoundo/ so that no command brings it back. It also uninstalls the folder's hooks. The mirror is kept, and
+    so are the folder's own files and evoundo.toml. Stop its watcher and disable the Hermes plugin first.
     """
     from evoundo.cli.erasing import is_confirmed
     from evoundo.cli.terminal import say, say_json, warn
-    from evoundo.guard.mirrors import stop_guarding
+    from evoundo.guard.mirrors import refuse_if_watched, stop_guarding
+    from evoundo.integrations.hook.agents import AGENTS
+    from evoundo.integrations.hook.install import set_hook
+    from evoundo.model.errors import EvoUndoError
 
-    root = find_root()
+    refuse_if_watched(root := (guard := open_guard()).root)
     if not is_confirmed(f"Stop guarding {root}{', and erase its journal for good' * erase}?", yes=yes):
         say("Nothing was changed.", err=as_json)
         raise SystemExit(1)
+    for agent in AGENTS.values():  # a hook that stayed would block every call
+        try:
+            if (done := set_hook(agent, guard.opened(), installed=False)).changed:
+                say(f"Removed the hook from {done.file}. Restart {agent.title}.", err=as_json)
+        except (EvoUndoError, OSError) as error:
+            warn([f"If {agent.title} has a hook for this folder, take it out of its settings. {error}"], err=True)
     kept, unreached = stop_guarding(root, command_name(), erasing=erase)
     if as_json:
         say_json({"root": str(root), "kept": kept, "unreached": unreached})
