@@ -16,10 +16,11 @@ from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import AGAIN, Entry, timestamp
 from evoundo.model.proposal import Proposal
-from evoundo.model.state import Dataset, State, Unread, parents
+from evoundo.model.state import Dataset, Excerpt, State, Unread, parents
 from evoundo.model.text import listed
+from evoundo.resources.inodes import same
+from evoundo.resources.table import excerpt_of
 from evoundo.store import Stored
-from evoundo.store.records import record_of
 from evoundo.verify import Verification
 from evoundo.verify.checks import unparsable
 
@@ -106,16 +107,24 @@ def with_change(part: Verification, change: Change) -> Verification:
 def _kept_already(harness: OpenHarness, part: Verification) -> Entry | None:
     """An agent that tries the same thing in a loop must not fill the review."""
     effects, approved = part.verdict.effects, set()
-    if any(isinstance(part.change.after.get(path), Dataset) for path in part.change.paths):
-        return None
-    after = {path: record_of(part.change.after.get(path)) for path in part.change.paths}
-    for commit in islice(harness.store.commits(), _RECENT):
-        if (entry := commit.entry).decision == "accepted":
+    for entry in islice(harness.store.entries(), _RECENT):
+        if entry.decision == "accepted":
             approved.add(entry.resolves)
         is_alike = entry.decision == part.verdict.decision and entry.effects == effects
-        if is_alike and entry.id not in approved and not entry.erased and commit.delta.after == after:
+        if is_alike and entry.id not in approved and not entry.erased and _ends_alike(harness, entry, part.change):
             return entry
     return None
+
+
+def _ends_alike(harness: OpenHarness, entry: Entry, change: Change) -> bool:
+    """The files may differ elsewhere, by good edits that came between."""
+    kept = harness.store.load(entry.id).change
+    if any(isinstance(change.after.get(path), Dataset) for path in change.paths):
+        change = change.with_datasets(Excerpt, excerpt_of)
+    elif kept.paths == change.paths and any(kept.before.get(p) != change.before.get(p) for p in kept.paths):
+        outcome = planner.rebase(kept, change.before)
+        kept = kept if outcome.conflicts else Change(change.before, outcome.state)
+    return kept.paths == change.paths and all(same(kept.after.get(p), change.after.get(p)) for p in kept.paths)
 
 
 def _undo_entry(

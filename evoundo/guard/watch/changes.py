@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterable, Iterator
 from threading import Event
 
-from evoundo.live import Scan
+from evoundo.live import Live, Scan
 from evoundo.model.errors import MachineError
 from evoundo.model.state import Dataset
-from evoundo.resources.table import is_companion
+from evoundo.resources.table import is_companion, owner_of
 
 _TICK_MS = 100
 _LONGEST_WAIT = 60  # seconds; a file that is never quiet must not keep the others out of the journal
@@ -29,7 +29,7 @@ class Changes:
         self._written: dict[str, float] = {}  # when each path was last written, the latest last
         self._paused: dict[str, tuple[float, bool]] = {}  # until when, and whether it has been written meanwhile
         self._first = 0.0
-        self._has_settings = False
+        self._has_settings = self._has_rows = False
         self.latest = self.latest_removal = 0.0
 
     def ticks(self, stop: Event | None) -> Iterator[int]:
@@ -62,6 +62,7 @@ class Changes:
                     earlier, self._stamps, self._polled = self._stamps, self._scan.attachment_stamps(), now
                     if self._stamps != earlier:
                         self._note("@", now)
+                    self._has_rows = Live.rows_due(self._scan)
                 yield tick
         except (OSError, watchfiles._rust_notify.WatchfilesRustInternalError) as error:
             hint = "If a limit of the system is reached, raise fs.inotify.max_user_watches or max_user_instances."
@@ -69,13 +70,17 @@ class Changes:
 
     def is_due(self) -> bool:
         now = time.monotonic()
+        if self._has_rows and not self._written:
+            return True
         if not self._written or now - self.latest >= self._settle:
             return bool(self._written)
         if not self._in_a_hurry:
             return now - self._first >= _LONGEST_WAIT
         if now - next(iter(self._written.values())) >= self._settle + _BEHIND_OTHERS:
             return True
-        return now - self._first >= self._settle + (_NEVER_QUIET_SETTINGS if self._has_settings else _NEVER_QUIET)
+        return now - self._first >= self._settle + (
+            _NEVER_QUIET_SETTINGS if self._has_settings or self._has_rows else _NEVER_QUIET
+        )
 
     def is_being_written(self, path: str) -> bool:
         """Whether it has had less than `settle` of quiet. What was written during the scan has not been told yet."""
@@ -89,7 +94,7 @@ class Changes:
         self._paused |= dict.fromkeys(paths, (time.monotonic() + seconds, False))
 
     def seen(self, scan: Scan) -> None:
-        self._scan, self._has_settings = scan, False
+        self._scan, self._has_settings, self._has_rows = scan, False, False
         self._written.clear()
 
     def _note(self, path: str, now: float) -> None:
@@ -104,7 +109,12 @@ class Changes:
     def _counts(self, path: str, absolute: str) -> bool:
         """A dataset is read when its turn comes, not at each write."""
         scope, state = self._scan.scope, self._scan.state
-        if not path or scope.reserved(path) or is_companion(path, state):
+        if (
+            not path
+            or scope.reserved(path)
+            or is_companion(path, state)
+            or owner_of(path) in self._scan.snapshot.left_behind
+        ):
             return False
-        is_dataset = isinstance(state.get(path), Dataset) and os.path.exists(absolute)
+        is_dataset = (path in self._scan.readings or isinstance(state.get(path), Dataset)) and os.path.exists(absolute)
         return not is_dataset and scope.tracked(path, os.path.isdir(absolute))

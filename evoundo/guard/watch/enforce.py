@@ -52,8 +52,8 @@ _WHILE_WRITTEN, _WHILE_OPEN = 3, 10  # how long a refused file may take to be fi
 _OUTRUN = 90  # of trying in vain to take a refused file back
 _LONGEST_PAUSE = 8  # between two take-backs of the same change
 _LONGEST_REMOVAL = 120
-_LONGEST_REST = {"checks": 60, "laws": 600}
-_REST = 30  # times the length of a turn that judged only rows, which a busy database brings without end
+# A busy database brings rows without end. Beyond a few seconds' work, judging only those takes a 40th of a core.
+_REST, _WITHOUT_REST, _LONGEST_REST = 40, 4, 300
 
 
 @dataclass
@@ -67,7 +67,7 @@ class _Progress:
     unfinished_since: float = 0  # when a turn first ended without its verdict carried out
     failing_since: float = 0
     not_before: float = 0
-    rests_until: float = 0
+    paid_off: float = 0  # when its work on rows will have been made up for by rest
 
 
 def enforce(root: Path, stop: Event, settle: float, hook_delay: HookDelay = lambda: 0) -> Iterator[Report]:
@@ -127,6 +127,7 @@ class _Enforcer:
         self._harness = OpenHarness(root, self._live, policy=parse_policy(self._record.source))
         check_sandbox(self._harness)
         self._scan = self._harness.look()
+        live.rows = "due"
         self._changes = Changes(self._scan, settle, in_a_hurry=True)
         self._stages = {stage: _Progress(self._record.judged) for stage in ("rules", "checks", "laws")}
         self._rules, self._reported, self._looked = self._stages["rules"], self._record.policy_as_of, -inf
@@ -246,7 +247,7 @@ class _Enforcer:
 
     def _start(self, stage: Stage) -> None:
         progress, until, now = self._stages[stage], self._rules.judged, time.monotonic()
-        is_resting = now < progress.rests_until and self._changes.latest < progress.began
+        is_resting = now < progress.paid_off - _REST * _WITHOUT_REST and self._changes.latest < progress.began
         if progress.turn or progress.judged == until or now < progress.not_before or is_resting:
             return
         if not any(is_outside_edit(commit.entry) for commit in commits_since(self._store, progress.judged) or ()):
@@ -270,7 +271,8 @@ class _Enforcer:
             raise result
         self._settle_turn(progress, turn, result)
         now, progress.failing_since = time.monotonic(), 0
-        progress.rests_until = now + min(_REST * (now - progress.began), _LONGEST_REST[stage]) * result.is_only_rows
+        paid_off = max(progress.paid_off, now) + _REST * result.cpu_seconds * result.is_only_rows
+        progress.paid_off = min(paid_off, now + _REST * _WITHOUT_REST + _LONGEST_REST)
         self._save()
         yield from result.lines
 

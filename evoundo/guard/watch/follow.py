@@ -33,6 +33,7 @@ class Watcher:
     def __init__(self, harness: OpenHarness, *, undo_broken: bool = False, settle: float = 1.0) -> None:
         self._harness, self._undo_broken = harness, undo_broken
         self._scan, self._notify = harness.look(), harness.policy.notify
+        harness.live.rows = "due"
         self._changes = Changes(self._scan, settle)
         # What was edited while nobody watched is judged too, or a restart would let it through.
         found = self._scan.from_git, self._scan.outside

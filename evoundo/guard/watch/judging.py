@@ -43,6 +43,7 @@ class Judged:
     lines: list[WatchedEntry] = field(default_factory=list)
     is_only_rows: bool = False
     waiting: Sequence[Verification] = ()  # the refused parts that had to wait
+    cpu_seconds: float = 0
 
 
 def take_turn(
@@ -54,6 +55,10 @@ def take_turn(
         return Judged(True)
     in_datasets = pending.dataset_changes()
     read = judge.datasets_to_read(in_datasets, scan.state)
+    if read:  # or rows that no entry has yet would be in the images, and pass for a fault that was there before
+        with harness.live.locked(harness.scope, writing=read) as scan:
+            pending = Pending(harness, scan, turn.since, turn.until, turn.policy)
+        judge = StageJudge(harness, scan, turn.stage)
     change, steps = pending.summed(read)
     is_only_rows = bool(in_datasets) and read.issuperset(change.paths)
     if not change.paths and turn.stage != "laws":
@@ -62,7 +67,7 @@ def take_turn(
     refused: list[Verification] = []
     if kept and kept.verdict.decision != "accepted":
         # While a slow stage ran, the agent may have finished what it was doing.
-        if turn.stage != "rules" and not turn.is_second_look and harness.look().state != scan.state:
+        if turn.stage != "rules" and not turn.is_second_look and _has_gone_on(harness, turn):
             return Judged(False)
         kept, refused = _sorted(change, steps, judge, kept)
     waiting = list(filter(must_wait, refused))
@@ -76,6 +81,10 @@ def take_turn(
     unread = {change.paths[-1] for change in in_datasets} - read
     lines = _lines(harness, scan, pending, turn, kept, unread) if turn.stage == "laws" else []
     return Judged(not waiting, lines, is_only_rows, waiting)
+
+
+def _has_gone_on(harness: OpenHarness, turn: Turn) -> bool:
+    return next(harness.store.commits(harness.look().snapshot)).entry.id != turn.until
 
 
 def _sorted(

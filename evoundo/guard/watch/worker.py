@@ -11,6 +11,7 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 from evoundo.guard.harness import OpenHarness, open_live
@@ -81,7 +82,9 @@ def serve() -> None:
             try:
                 signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the sandbox is cleared away
                 harness = OpenHarness(root, live_at(root), policy=policy)
+                harness.live.rows, began = "due", sum(os.times()[:4])
                 answer = take_turn(harness, harness.look(), turn)
+                answer = replace(answer, cpu_seconds=sum(os.times()[:4]) - began)
             except Exception as cause:
                 error = as_error(cause)
                 answer = MachineError(error.message, error.hint)
