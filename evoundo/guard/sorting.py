@@ -90,11 +90,11 @@ def _units(pieces: Sequence[Piece]) -> list[list[Piece]]:
     """What removes things in one top folder is tried as one. Piece by piece, all skills but one could be deleted."""
     units: dict[object, list[Piece]] = defaultdict(list)
     for piece in pieces:
-        units[_area(piece.paths[-1]) if piece.removes else piece].append(piece)
+        units[area(piece.paths[-1]) if piece.removes else piece].append(piece)
     return list(units.values())
 
 
-def _area(path: str) -> str:
+def area(path: str) -> str:
     """The top folder, or the one below it in a project's `.claude/` or the like."""
     return re.match(r"(\.[^/]*/)?[^/]*", path)[0]  # type: ignore[index]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -13,9 +14,10 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
-from evoundo.model.change import Change
+from evoundo.model.change import Change, Effect, Outcome
 from evoundo.model.entry import AGAIN, Entry, timestamp
 from evoundo.model.proposal import Proposal
+from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Excerpt, State, Unread, parents
 from evoundo.model.text import listed
 from evoundo.resources.inodes import same
@@ -78,11 +80,16 @@ def _merged(harness: OpenHarness, back: Change, now: State) -> tuple[State, set[
     moved = [path for path in back.paths if now.get(path) != back.before.get(path)]
     if not moved and not any(path not in back.before for path in back.before.differing(now)):
         return now.edit({path: back.after.get(path) for path in back.paths}), set()
-    outcome = planner.rebase(back, now, "force", scope=harness.scope)
+    outcome = reverted(back.reversed(), now, harness.scope)
     # A file that does not parse is merged by lines, which may leave it broken.
     merged = Change(back.after, back.after.edit({path: outcome.state.get(path) for path in moved}))
     whole = {path: back.after.get(path) for path, _ in unparsable(merged, harness.policy) if path in moved}
     return outcome.state.edit(whole), {*whole, *(address.split(found.address)[0] for found in outcome.conflicts)}
+
+
+def reverted(change: Change, now: State, scope: Scope | None = None) -> Outcome:
+    """`now` without the change, whatever is in the way."""
+    return planner.revert(planner.plan(change), change, now, "force", scope=scope) if change.paths else Outcome(now)
 
 
 def _with_later_writes(
@@ -130,16 +137,32 @@ def _ends_alike(harness: OpenHarness, entry: Entry, change: Change) -> bool:
 def _undo_entry(
     harness: OpenHarness, entries: Sequence[Entry], undone: Change, staying: Change, kept: Sequence[Entry]
 ) -> Entry:
-    own = [entry for entry in entries if _among(_files(entry), undone.paths)] or entries
+    effects = planner.effects(undone)
+    own = _responsible(entries, undone, effects) or entries
     touched = {file for entry in own for file in _files(entry)}
     # A dataset that nobody had to read is in neither change, and all that was written to it stays.
     unread = (file for file in touched if isinstance(undone.after.get(address.split(file)[0]), Unread))
     left = {*_among(touched, staying.file_paths), *unread}
     fates = " and ".join(f"{entry.decision} as {entry.id}" for entry in kept)
     message = f"take back {_names(undone)}, {fates}"
-    entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, planner.effects(undone))
+    entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, effects)
     undoes = tuple(one.id for one in own)
     return replace(entry, plan=planner.plan(undone), undoes=undoes, left=tuple(sorted(left)), actor="evoundo")
+
+
+def _responsible(entries: Sequence[Entry], undone: Change, effects: Sequence[Effect]) -> list[Entry]:
+    """Those that wrote the places which are put back. Where lines have shifted, all that wrote the file."""
+    places = defaultdict(list)
+    for effect in effects:
+        places[journal.file_address(effect.address)].append(effect.address)
+    writers, sure = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    for entry in entries:
+        for place in journal.addresses(entry):
+            writers[file := journal.file_address(place)].add(entry.id)
+            if entry.id not in sure[file] and any(address.overlap(place, one) for one in places[file]):
+                sure[file].add(entry.id)
+    ids = {id for file in _among(writers.keys(), undone.paths) for id in sure[file] or writers[file]}
+    return [entry for entry in entries if entry.id in ids]
 
 
 def _names(change: Change) -> str:

@@ -23,18 +23,17 @@ from evoundo.guard.harness import OpenHarness, located, open_live, policy_source
 from evoundo.guard.notify.telling import Notifier
 from evoundo.guard.restore import bring_back
 from evoundo.guard.results import WatchedEntry
-from evoundo.guard.take_back import AGAIN
 from evoundo.guard.watch.changes import Changes
 from evoundo.guard.watch.judging import Judged, Turn, take_turn
 from evoundo.guard.watch.lines import lines_of
 from evoundo.guard.watch.pending import is_outside_edit
 from evoundo.guard.watch.stages import Stage, check_sandbox
-from evoundo.guard.watch.worker import Worker, as_error
+from evoundo.guard.watch.worker import StageProcess, as_error
 from evoundo.guard.watchers import watching
 from evoundo.live import Live
 from evoundo.live.places import has_writer
 from evoundo.model import address
-from evoundo.model.entry import Entry
+from evoundo.model.entry import AGAIN, Entry
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
 from evoundo.model.scope import STORE
@@ -62,7 +61,7 @@ class _Progress:
 
     judged: str | None
     turn: Turn | None = None  # the one that its worker is taking
-    worker: Worker | None = None
+    worker: StageProcess | None = None
     began: float = 0
     unfinished_since: float = 0  # when a turn first ended without its verdict carried out
     failing_since: float = 0
@@ -120,7 +119,7 @@ class _Enforcer:
         self._notices: dict[str, str] = {}  # by the entry in whose line each goes
         self._waiting: Sequence[Verification] = ()  # refused by the rules, and not yet taken back
         self._repeats = 0, -inf  # how often in a row the agent has repeated a refused change, and when last
-        self._idle: Worker | None = None
+        self._idle: StageProcess | None = None
         self._stages: dict[Stage, _Progress] = {}
         stack.callback(self._close_workers)
         self._record = self._saved = self._starting_record()
@@ -255,7 +254,7 @@ class _Enforcer:
             self._save()
         elif now - (progress.unfinished_since or now) >= self._hook_delay() or not progress.unfinished_since:
             progress.turn = Turn(stage, progress.judged, until, self._record.source, bool(progress.unfinished_since))
-            progress.worker, self._idle, progress.began = self._idle or Worker(), None, now
+            progress.worker, self._idle, progress.began = self._idle or StageProcess(), None, now
             progress.worker.start(self._harness, progress.turn)
 
     def _collect(self, stage: Stage) -> Iterator[Report]:

@@ -6,26 +6,21 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from evoundo import planner
 from evoundo.guard.enforced import commits_since
 from evoundo.guard.from_git import take_back_in_git
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.results import WatchedEntry
-from evoundo.guard.sorting import Judge, sort_parts
-from evoundo.guard.take_back import take_back, with_change
+from evoundo.guard.take_back import take_back
+from evoundo.guard.watch.parts import refused_parts
 from evoundo.guard.watch.pending import Pending
 from evoundo.guard.watch.stages import Stage, StageJudge
 from evoundo.live import Moved, Scan
 from evoundo.model import address
 from evoundo.model.change import Change
-from evoundo.model.policy import POLICY_FILE
 from evoundo.model.proposal import Proposal
-from evoundo.model.state import State
 from evoundo.model.text import listed
 from evoundo.verify import Verification
 from evoundo.verify.checks import syntax_findings
-
-_MOST_STEPS = 12  # edits of a refused file that are tried one by one; those before them are tried as one
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +54,7 @@ def take_turn(
         with harness.live.locked(harness.scope, writing=read) as scan:
             pending = Pending(harness, scan, turn.since, turn.until, turn.policy)
         judge = StageJudge(harness, scan, turn.stage)
-    change, steps = pending.summed(read)
+    change, edits = pending.summed(read)
     is_only_rows = bool(in_datasets) and read.issuperset(change.paths)
     if not change.paths and turn.stage != "laws":
         return Judged(True, is_only_rows=is_only_rows)
@@ -69,7 +64,7 @@ def take_turn(
         # While a slow stage ran, the agent may have finished what it was doing.
         if turn.stage != "rules" and not turn.is_second_look and _has_gone_on(harness, turn):
             return Judged(False)
-        kept, refused = _sorted(change, steps, judge, kept)
+        kept, refused = refused_parts(change, edits, judge, kept)
     waiting = list(filter(must_wait, refused))
     busy = {path for part in waiting for path in part.change.paths}
     ready = [part for part in refused if busy.isdisjoint(part.change.paths)]
@@ -85,44 +80,6 @@ def take_turn(
 
 def _has_gone_on(harness: OpenHarness, turn: Turn) -> bool:
     return next(harness.store.commits(harness.look().snapshot)).entry.id != turn.until
-
-
-def _sorted(
-    change: Change, steps: Sequence[Change], judge: Judge, whole: Verification
-) -> tuple[Verification | None, list[Verification]]:
-    """The policy is a part of its own: it is never divided, and what is edited with it is judged without it."""
-    rest = Change(change.before, change.after.edit({POLICY_FILE: change.before.get(POLICY_FILE)}))
-    has_policy = POLICY_FILE in change.paths
-    kept, refused = sort_parts(rest, judge, None if has_policy else whole) if rest.paths else (None, [])
-    staying = start = kept.change.after if kept else change.before
-    if refused and len(steps) > 1:
-        staying = _with_good_edits(start, steps, {path for part in refused for path in part.change.paths}, judge)
-    if staying is not start:
-        refused = [with_change(part, _on_top(part.change, staying, change.after, refused)) for part in refused]
-        refused = [part for part in refused if part.change.paths]
-    if has_policy:
-        refused.append(judge(Change(staying, staying.edit({POLICY_FILE: change.after.get(POLICY_FILE)}))))
-    return kept, refused
-
-
-def _with_good_edits(staying: State, steps: Sequence[Change], paths: Collection[str], judge: Judge) -> State:
-    """A file may have had good edits before the harmful one, and after it. Each that passes by itself stays."""
-    own = [step for step in steps if not {*paths}.isdisjoint(step.paths)]
-    if len(own) > _MOST_STEPS:
-        own = [Change(own[0].before, own[-_MOST_STEPS - 1].after), *own[-_MOST_STEPS:]]
-    for step in own if len(own) > 1 else ():
-        edit = Change(step.before, step.before.edit({p: step.after.get(p) for p in step.paths if p in paths}))
-        trial = Change(staying, planner.rebase(edit, staying).state)
-        if trial.paths and judge(trial).verdict.decision == "accepted":
-            staying = trial.after
-    return staying
-
-
-def _on_top(change: Change, staying: State, found: State, refused: Sequence[Verification]) -> Change:
-    """A refused part, from what stays now."""
-    shared = {path for part in refused if part.change is not change for path in part.change.paths}
-    end = planner.rebase(change, staying, "force").state if shared.intersection(change.paths) else found
-    return Change(staying, staying.edit({path: (end if path in shared else found).get(path) for path in change.paths}))
 
 
 def _take_back(harness: OpenHarness, pending: Pending, change: Change, refused: Sequence[Verification]) -> None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from itertools import dropwhile
+from typing import NamedTuple
 
 from evoundo import planner
 from evoundo.guard.enforced import commits_since
@@ -19,6 +20,13 @@ from evoundo.model.state import Excerpt, Image, Inode, State
 from evoundo.resources.inodes import same
 from evoundo.store.journal import JournalCommit
 from evoundo.store.records import inodes_of, is_dataset
+
+
+class Edit(NamedTuple):
+    """As it was made. It may be the guard's own, which took a part of an earlier one back."""
+
+    change: Change
+    is_take_back: bool
 
 
 class Pending:
@@ -40,7 +48,7 @@ class Pending:
         found = (self._sides(commit, {path}) for commit in edits for path in _datasets(commit))
         return [Change(*map(State().edit, sides)) for sides in found]
 
-    def summed(self, datasets: Collection[str] = ()) -> tuple[Change, list[Change]]:
+    def summed(self, datasets: Collection[str] = ()) -> tuple[Change, list[Edit]]:
         """The change from the harness as it would be without the edits, and each edit as it was made, oldest first.
 
         Of the datasets, only the named ones are read and count.
@@ -52,14 +60,16 @@ class Pending:
             history.append((commit.entry, Change(earlier, state)))
             end, state = state if commit is self._within[0] else end, earlier
         history = history[::-1][: len(self._within)]
+        edits = []
         for entry, step in history:
             # What the guard took back of these edits is a part of their sum. What a person or git did is not.
-            if entry.id not in self._ids and not (entry.actor == "evoundo" and self._ids.issuperset(entry.undoes)):
+            if entry.id in self._ids or (entry.actor == "evoundo" and self._ids.issuperset(entry.undoes)):
+                edits.append(Edit(step, entry.id not in self._ids))
+            else:
                 state = _after(step, state)
         alike = [path for path in datasets if same(state.get(path), end.get(path))]
         alike += [POLICY_FILE] * (end.read(POLICY_FILE) == self._policy)
         change = Change(state.edit({path: end.get(path) for path in alike}), end)
-        edits = [step for entry, step in history if entry.id in self._ids]
         return planner.tracked_part(change, self._harness.scope), edits
 
     def check_current(self, paths: Collection[str]) -> None:

@@ -23,7 +23,7 @@ _MOST_TURNS = 100
 _LAST_WORDS = 2.0  # seconds that it gets to clear its sandbox away
 
 
-class Worker:
+class StageProcess:
     def __init__(self) -> None:
         self._turns = 0
         self._process = subprocess.Popen(

@@ -1,0 +1,71 @@
+"""Which parts of several edits stay. Their sum is sorted first, and then a refused file's edits one by one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence, Set
+
+from evoundo import planner
+from evoundo.guard.sorting import Judge, area, sort_parts
+from evoundo.guard.take_back import reverted, with_change
+from evoundo.guard.watch.pending import Edit
+from evoundo.model.change import Change
+from evoundo.model.policy import POLICY_FILE
+from evoundo.model.state import State
+from evoundo.verify import Verification
+
+_MOST_EDITS = 12  # that are tried one by one; those before them are tried as one
+
+
+def refused_parts(
+    change: Change, edits: Sequence[Edit], judge: Judge, whole: Verification
+) -> tuple[Verification | None, list[Verification]]:
+    """As `sort_parts`. The policy is a part of its own, which is never divided and takes nothing else with it."""
+    has_policy = POLICY_FILE in change.paths
+    rest = Change(change.before, change.after.edit({POLICY_FILE: change.before.get(POLICY_FILE)}))
+    kept, refused = sort_parts(rest, judge, None if has_policy else whole) if rest.paths else (None, [])
+    start = kept.change.after if kept else change.before
+    paths = [_with_those_that_came_and_went(part.change, change, edits) for part in refused]
+    staying = _with_good_edits(start, edits, set[str]().union(*paths), judge)
+    if staying is not start:
+        ends = (_end(part.change, own, paths, staying, change.after) for part, own in zip(refused, paths, strict=True))
+        refused = [with_change(part, Change(staying, end)) for part, end in zip(refused, ends, strict=True)]
+        refused = [part for part in refused if part.change.paths]
+    if has_policy:
+        refused.append(judge(Change(staying, staying.edit({POLICY_FILE: change.after.get(POLICY_FILE)}))))
+    return kept, refused
+
+
+def _with_those_that_came_and_went(part: Change, whole: Change, edits: Sequence[Edit]) -> set[str]:
+    """A new file that a refused removal took with it is not in the sum, and must come back all the same."""
+    paths = set(part.paths)
+    for change in (edit.change for edit in edits if not edit.is_take_back):
+        removed = [path for path in change.paths if path not in change.after and path not in whole.after]
+        areas = {area(path) for path in removed if path in paths}
+        paths.update(path for path in removed if area(path) in areas and path not in whole.before)
+    return paths
+
+
+def _with_good_edits(staying: State, edits: Sequence[Edit], paths: Set[str], judge: Judge) -> State:
+    """A file may have had good edits before the harmful one, and after it. What passes by itself stays."""
+    own = [edit for edit in edits if not paths.isdisjoint(edit.change.paths)]
+    if len(own) > _MOST_EDITS:
+        own = [Edit(Change(own[0].change.before, own[-_MOST_EDITS - 1].change.after), False), *own[-_MOST_EDITS:]]
+    for change, is_take_back in own if len(own) > 1 else ():
+        before, after = (
+            staying.edit({path: side.get(path) for path in change.paths if path in paths})
+            for side in (change.before, change.after)
+        )
+        # The edit's result, less what had been refused by then.
+        trial = Change(staying, reverted(Change(staying, before), after).state)
+        if is_take_back:
+            staying = trial.after
+        elif trial.paths and (kept := sort_parts(trial, judge)[0]):
+            staying = kept.change.after
+    return staying
+
+
+def _end(part: Change, own: Collection[str], every: Sequence[Set[str]], staying: State, found: State) -> State:
+    """What stays now, with this refused part."""
+    shared = {path for path in own if sum(path in paths for paths in every) > 1}
+    merged = planner.rebase(part, staying, "force").state if shared else found
+    return staying.edit({path: (merged if path in shared else found).get(path) for path in own})
