@@ -20,6 +20,7 @@ from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, EvoUndoError, InputError
 from evoundo.model.outside import Outside, for_good, merged, named_in_errors
 from evoundo.model.secrets import Secrets
+from evoundo.model.state import Image
 from evoundo.model.verdict import Undone
 from evoundo.store import Stored
 from evoundo.verify import Rehearsal
@@ -201,7 +202,7 @@ def _standing_for(harness: OpenHarness, id: str) -> tuple[Entry, list[Entry]]:
 
 def _result(work: _Work, on_conflict: OnConflict, outside: tuple[Outside, ...]) -> Undone:
     change, outcome = work.change, work.outcome
-    warnings = [*outcome.warnings, *work.rehearsal.warnings, *replaced_whole(change)]
+    warnings = [*outcome.warnings, *work.rehearsal.warnings, *replaced_whole(change), *_reopen(change)]
     if on_conflict == "force":
         warnings += [f"{obstacle.address} is left as it is: not even --force can undo it." for obstacle in work.left]
     if outside:
@@ -211,6 +212,12 @@ def _result(work: _Work, on_conflict: OnConflict, outside: tuple[Outside, ...]) 
         warnings.append("Nothing of it was left to take back." if had_effects else "It had changed no tracked file.")
     ids, conflicts = tuple(entry.id for entry in work.entries), (*outcome.conflicts, *work.rehearsal.obstacles)
     return Undone(None, "undone", ids, planner.effects(change), conflicts, tuple(warnings), outside=outside)
+
+
+def _reopen(change: Change) -> Iterator[str]:
+    for path in change.paths:
+        if isinstance(change.after.get(path), Image) and not isinstance(change.before.get(path), Image):
+            yield f"{path} is back as a new file. Restart any program that still has the old one open."
 
 
 def _conflict(

@@ -26,6 +26,7 @@ from evoundo.store.records import inode_of, letter_of, mode_of, with_mode
 
 _PATIENCE = 0.2  # seconds that a writer who opened the old file just before the swap gets to finish
 _MERGEABLE = 16 << 20
+ANY_FILE = "f*"  # in place of the record of a file that goes, whatever is written to it meanwhile
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,6 +171,8 @@ def _swap(live: Place, temporary: Place, now: str | None, wanted: str | None) ->
 
 
 def _holds(place: Place, record: str | None) -> bool:
+    if record == ANY_FILE:
+        return (seen := place.stat()) is not None and stat.S_ISREG(seen.st_mode)
     try:
         found = place.look()
     except PermissionError:  # a mode such as 000 may be the commit's own doing

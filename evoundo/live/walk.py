@@ -39,7 +39,7 @@ class Walk:
         self.unreadable = set(survey.away)
         self.holding_untracked: set[str] = set()  # folders that hold something untracked, other than caches
         self.holding_git: set[str] = set()  # folders that hold a `.git`
-        self.left_behind: set[str] = set()  # paths at which a dataset is gone, and its companions are not
+        self._with_companions: set[str] = set()  # paths at which a dataset has stood
         self._folders = [""]
         for attached in scope.attachments:
             if attached.top not in survey.away:
@@ -133,7 +133,7 @@ class Walk:
                 if (
                     kind not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
                     or self._scope.ignored(path, kind == stat.S_IFDIR)
-                    or (kind == stat.S_IFREG and (is_live_companion(fd, name) or self._is_left_behind(path)))
+                    or (kind == stat.S_IFREG and (self._is_known_companion(path) or is_live_companion(fd, name)))
                 ):
                     self.holding_untracked.add(path.rpartition("/")[0])
                 elif kind == stat.S_IFLNK:
@@ -154,12 +154,17 @@ class Walk:
             seen = os.lstat(name, dir_fd=fd)
         self.unreadable.add(path)
 
-    def _is_left_behind(self, path: str) -> bool:
+    def _is_known_companion(self, path: str) -> bool:
         """A program that holds a deleted dataset open goes on writing to its companions."""
         owner = owner_of(path)
         if owner and (is_dataset(self._known.get(owner)) or owner in self.survey.known.left_behind):
-            self.left_behind.add(owner)
-        return owner in self.left_behind
+            self._with_companions.add(owner)
+        return owner in self._with_companions
+
+    @property
+    def left_behind(self) -> set[str]:
+        """The paths at which a dataset is gone, and its companions are not."""
+        return {path for path in self._with_companions if not is_dataset(self.records.get(path))}
 
     def pass_over(self, path: str) -> None:
         """Leaves the path as it was last seen."""

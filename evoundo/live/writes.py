@@ -14,7 +14,7 @@ from evoundo.live.intent import DatasetEdit, Intent
 from evoundo.live.places import TEMPORARY, Moved
 from evoundo.live.repositories import GitWrites
 from evoundo.live.scan import Scan
-from evoundo.live.swap import Swap
+from evoundo.live.swap import ANY_FILE, Swap
 from evoundo.live.walk import is_live_companion
 from evoundo.model.content import Content
 from evoundo.model.outside import HeldWrite
@@ -62,9 +62,10 @@ class Writes:
             self._check_unchanged(path, before)
         self._write(path, self._look(path) if isinstance(before, Dataset) else record_of(before), after)
         # A log that was left behind would be applied to whichever dataset stands there next.
+        # A program that holds the deleted one open may never stop writing to it.
         for companion in (*companions_of(path, before), *companions_of(path, after)):
             if companion not in self._swaps and letter_of(found := self._look(companion)) == "f":
-                self._write(companion, found, None)
+                self._write(companion, found if isinstance(before, Dataset) else ANY_FILE, None)
 
     def untracked(self, path: str, after: Inode | None, judged: Scan) -> None:
         """The store has no earlier version of these to merge with, so a write since `judged` wins."""

@@ -17,6 +17,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.overview import status
 from evoundo.guard.propose import judge
 from evoundo.live import pacing, rows
+from evoundo.live.swap import Swap
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 
@@ -110,7 +111,12 @@ def test_a_lost_database_comes_back_as_last_seen_and_keeps_its_history(harness, 
     assert notes(db) == BOTH and len(guard.log()) == 4
 
 
-def test_a_deleted_database_comes_back_while_its_program_holds_it_open(harness, guard, db):
+def test_a_deleted_database_comes_back_while_its_program_holds_it_open(harness, guard, db, monkeypatch):
+    def apply_after_a_write(swap, root, apply=Swap.apply):
+        agent.execute("INSERT INTO notes (body) VALUES ('unseen')")
+        apply(swap, root)
+
+    monkeypatch.setattr(Swap, "apply", apply_after_a_write)
     with closing(sqlite3.connect(db, isolation_level=None)) as agent:
         agent.execute("INSERT INTO notes VALUES (3, 'seen')")
         guard.log()
@@ -119,7 +125,7 @@ def test_a_deleted_database_comes_back_while_its_program_holds_it_open(harness, 
             agent.execute("INSERT INTO notes VALUES (?, 'unseen')", [id])
             _, deleted = guard.log()
         assert effects(deleted) == [("memory.db", "deleted")]
-        guard.undo(deleted.id)
+        assert "Restart" in guard.undo(deleted.id).warnings[0]
         assert sorted(harness.tree()) == ["a.md", "memory.db"]
     assert notes(db) == BOTH | {3: "seen"}
 
