@@ -21,11 +21,13 @@ from evoundo.model.address import covers, within
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
 from evoundo.model.policy import POLICY_FILE
+from evoundo.model.secrets import Secrets
 from evoundo.model.state import Dataset, File, State
 from evoundo.store import disk
-from evoundo.store.summary import commit_at, summary_of
+from evoundo.store.summary import JournalSummary, commit_at, summary_of
 
 _SHOWN, _LATELY = 5, timedelta(days=7)
+_CAUGHT_UP = 3000  # entries
 _NO_POLICY = f"{POLICY_FILE} is gone, so the last one holds. `evoundo log {POLICY_FILE}` shows what removed it."
 _BEHIND = (
     "The disk is full, so the latest edits are not in the journal. `evoundo gc` makes room, and more with --older-than."
@@ -53,7 +55,8 @@ def status(harness: OpenHarness, *, checks: Literal["none", "quickly", "afresh"]
     scan = harness.look(or_last=True)
     state = scan.state
     store, secrets = harness.store, harness.secrets(state)
-    summary = summary_of(store, secrets.is_secret, repr(harness.policy.harness.secrets))
+    summary = _summary(harness)
+    assert summary
     harness.learn_versions(secrets, state, {*map(tuple, summary.secret_versions)})
     held = tuple(commit_at(store, id).entry for id in [*summary.waiting.values()][-_SHOWN:])
     since = (datetime.now(UTC) - _LATELY).isoformat()
@@ -96,6 +99,15 @@ def status(harness: OpenHarness, *, checks: Literal["none", "quickly", "afresh"]
 
 def unread_rows(scan: Scan) -> tuple[str, ...]:
     return tuple(f"The rows of {path} are not journalled now: it {why}." for path, why in scan.unread_rows.items())
+
+
+def keep_status_quick(harness: OpenHarness) -> None:
+    """For a watcher, so that a `status` after a month has little to read. It never takes long itself."""
+    _summary(harness, _CAUGHT_UP)
+
+
+def _summary(harness: OpenHarness, most: int | None = None) -> JournalSummary | None:
+    return summary_of(harness.store, Secrets(harness.scope).is_secret, repr(harness.policy.harness.secrets), most)
 
 
 def pattern_warnings(harness: OpenHarness, state: State) -> tuple[str, ...]:

@@ -41,18 +41,25 @@ class JournalSummary:
         )
 
 
-def summary_of(store: Store, is_secret: Callable[[str], bool], rules: str) -> JournalSummary:
-    """`is_secret` is asked about addresses, and `rules` is a text that changes when its answers do."""
+def summary_of(
+    store: Store, is_secret: Callable[[str], bool], rules: str, most: int | None = None
+) -> JournalSummary | None:
+    """`is_secret` is asked about addresses, and `rules` is a text that changes when its answers do.
+
+    None if it would have to read more than `most` older entries.
+    """
     journal = store.snapshot().journal
     try:
         cached = read_cache(store.folder / _FILE, rules)
         saved = JournalSummary(**cached) if cached.keys() == asdict(JournalSummary()).keys() else JournalSummary()
         newest, resolved_lately, end = _stretch(store, journal, saved.upto, _UNSAVED, is_secret)
-        older, resolved, end = _stretch(store, end, saved.upto, None, is_secret)
+        older, resolved, end = _stretch(store, end, saved.upto, most, is_secret)
     except MachineError:
         if store.snapshot().journal == journal:
             raise
-        return summary_of(store, is_secret, rules)  # a `gc` came between
+        return summary_of(store, is_secret, rules, most)  # a `gc` came between
+    if end not in (None, saved.upto):
+        return None
     settled = (saved if end else JournalSummary()).followed_by(older, resolved)
     if settled != saved:
         write_cache(store.folder / _FILE, rules, asdict(settled))

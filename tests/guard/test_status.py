@@ -7,6 +7,7 @@ from driver import FEW_STATES, probe
 
 from evoundo.guard import present_checks
 from evoundo.guard.full import FullGuard
+from evoundo.guard.overview import keep_status_quick
 from evoundo.guard.watchers import watching
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry, timestamp
@@ -44,7 +45,7 @@ def test_status_reads_only_the_new_end_of_a_long_journal(harness, monkeypatch):
     by_guard = {"kind": "undo", "actor": "evoundo"}
     old = [entry("h1", "held"), entry("h2", "held"), entry("u1", time="2020-01-01T00:00:00Z", **by_guard)]
     journal(harness, [*old, entry("u2", **by_guard), entry("u3", kind="undo"), *(entry(f"m{n}") for n in range(600))])
-    assert status(harness).waiting == ("h1", "h2")
+    keep_status_quick(FullGuard(harness.root).opened())
 
     journal(harness, [entry("a1", resolves="h1"), entry("h3", "held", message="it was zebra-9-quartz")])
     read, commit_at = [], summary.commit_at

@@ -30,6 +30,7 @@ def command(test: bool, as_json: bool) -> None:
     problems, deliveries = ([], notifier.test()) if test else (notifier.problems(), notifier.deliveries())
     if not deliveries:
         hint = f'Add [notify] to {POLICY_FILE}, with run = "COMMAND" or urls = ["$NTFY_URL"].'
+        hint += " Under `watch --enforce`, that edit counts once you have approved it."
         raise InputError("The policy in force names nobody to tell.", hint)
     if as_json:
         say_json({"targets": [*map(asdict, deliveries)], "warnings": problems})

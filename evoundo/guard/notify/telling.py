@@ -14,7 +14,7 @@ from pathlib import Path
 from evoundo.guard.notify import sender
 from evoundo.guard.notify.message import MOST_FILES, Event, OwnerNotice, compose, one_line
 from evoundo.guard.notify.outbox import Outbox
-from evoundo.guard.notify.reach import expanded
+from evoundo.guard.notify.reach import expanded, unset_in
 from evoundo.guard.notify.target import Target
 from evoundo.guard.results import Delivery
 from evoundo.model import address
@@ -32,7 +32,7 @@ class Notifier:
         """`policy` is the one in force. `also_writable` are folders that the agent has besides those that it names."""
         self._root, settings = os.path.realpath(root), policy.notify
         named = [*(one.path for one in policy.harness.attachments), *policy.sandbox.allow_writes, *also_writable]
-        paths = [os.path.expanduser(path) for one in named if (path := expanded(one, os.environ))]
+        paths = [os.path.expanduser(expanded(one, os.environ)) for one in named if not unset_in(one, os.environ)]
         paths += [one.real for one in policy.harness.location.attachments if one.real]
         places = [self._root, *(os.path.join(self._root, path) for path in paths)]
         texts = {"run": settings.run} | {f"url {number}": url for number, url in enumerate(settings.urls, 1)}

@@ -21,6 +21,7 @@ from evoundo.guard.disaster import disaster_of, removed_by
 from evoundo.guard.enforced import Enforced, commits_since, read_enforced
 from evoundo.guard.harness import OpenHarness, located, open_live, policy_source, read_policy
 from evoundo.guard.notify.telling import Notifier
+from evoundo.guard.overview import keep_status_quick
 from evoundo.guard.restore import bring_back
 from evoundo.guard.results import WatchedEntry
 from evoundo.guard.watch.changes import Changes
@@ -183,6 +184,7 @@ class _Enforcer:
         if now - self._resumed >= _LOOK_ANYWAY:
             self._resumed = now
             self._harness.notifier().resume()
+            keep_status_quick(self._harness)
         self._rules.failing_since = 0
         if self._rules.judged == self._newest():
             self._start_slow_stages()
