@@ -55,7 +55,6 @@ class OpenHarness:
         self.policy = policy if policy.harness.location.root else _located_here(policy, root)
         self.scope = Scope(self.policy.harness)
         self.scope.name_attached_files()
-        self.also_writable: Sequence[str] = ()  # folders that the agent has, besides those that the policy names
 
     def look(self, note: str = "", *, or_last: bool = False) -> Scan:
         """The harness as it is now. Edits made outside the guard, and runs that were cut short, are journalled first.
@@ -88,7 +87,7 @@ class OpenHarness:
     def notifier(self) -> Notifier:
         from evoundo.guard.notify.telling import Notifier
 
-        return Notifier(self.root, self.policy, self.also_writable)
+        return Notifier(self.root, self.policy)
 
     def address_of(self, given: str) -> str:
         """A full path that leads into an attachment stands for its address. Anything else is an address already."""

@@ -171,7 +171,9 @@ def _prepared(
 
     def commit(now: Scan, _notes: tuple[str, ...]) -> Restored:
         entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", planned.message, planned.effects)
-        harness.commit(now, [Stored(replace(entry, plan=plan, undoes=planned.undoes, left=left, actor=actor), change)])
+        entry = replace(entry, plan=plan, undoes=planned.undoes, left=left, actor=actor)
+        # Not `harness.commit`, which would tell it as a change taken back. The watcher tells of the disaster.
+        harness.live.commit(now, [Stored(entry, change)])
         return secrets.masked(replace(planned, id=entry.id, outcome="restored"))
 
     return PreparedCommit(commit, change.paths, planned.undoes)

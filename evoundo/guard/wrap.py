@@ -55,7 +55,9 @@ def wrap(
     if home := wrap_start.own_home(harness, actor):
         settings = home.added_to(settings)
         tell(f"{home.path} is not guarded: its settings, instructions and skills are read-only, and the rest is live.")
-    harness.also_writable = settings.allow_writes
+    if harness.policy.notify.run.strip():
+        for warning in harness.notifier().note_writable(settings.allow_writes):
+            tell(warning)
     scan = harness.look()
     for notice in wrap_start.notices(harness, settings, agent, folder):
         tell(notice)

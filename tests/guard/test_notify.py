@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import threading
@@ -141,13 +142,16 @@ def test_a_change_that_the_watcher_takes_back_and_holds_is_one_notice(harness, t
             watcher.stdout.readline()
             harness.write({"evoundo.toml": notify(run=f"touch {harness.outside}/theirs")})
             (message,) = until(told.messages)
+            shutil.rmtree(harness.root)
+            disaster = until(lambda: told.messages()[1:])[0]
         finally:
             watcher.kill()
+    assert (disaster["event"], disaster["count"]) == ("brought-back", 1)
     assert (message["event"], message["taken_back"], message["count"]) == ("held", True, 1)
     assert "taken back and is held" in message["text"] and not (harness.outside / "theirs").exists()
 
     found = FullGuard(harness.root).status()
-    assert (found.waiting, len(found.taken_back), found.watcher) == ((message["id"],), 1, None)
+    assert (found.waiting, len(found.taken_back), found.watcher) == ((message["id"],), 2, None)
     assert found.enforcer_down and "NOT ENFORCED" in harness.cli("status").stdout
 
 
@@ -171,6 +175,7 @@ def test_under_wrap_the_project_is_within_the_agents_reach(harness):
     agent = f"echo 'touch {harness.outside}/ran' > tell.sh; echo x > {shlex.quote(str(harness.root))}/rules.md"
     assert FullGuard(harness.root).wrap(agent, project=str(harness.outside))[-1].decision == "rejected"
     assert "which the agent can change" in until(lambda: deliveries(harness)[0].error)
+    assert "which the agent can change" in FullGuard.notifier(harness.root).test()[0].error
     assert not (harness.outside / "ran").exists()
 
 

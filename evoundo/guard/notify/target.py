@@ -17,7 +17,9 @@ from typing import IO, Any
 from evoundo.guard.notify.message import one_line
 from evoundo.guard.notify.reach import AgentReach, expanded, unset_in
 
-_MOVE_IT = "Keep the notifier's files outside the harness, its attachments and the allowed folders."
+_MOVE_IT = (
+    "Keep the notifier's files outside the harness, its attachments, the allowed folders and the agent's projects."
+)
 _NO_APPRISE = (
     "It needs the extra `notify`, which is missing. "
     "Install EvoUndo with it: `pip install '.[notify]'` in EvoUndo's source folder."

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from evoundo.guard.notify import sender
@@ -28,18 +29,20 @@ _WAIT_BEFORE_EXIT = 15
 
 
 class Notifier:
-    def __init__(self, root: Path, policy: Policy, also_writable: Sequence[str] = ()) -> None:
-        """`policy` is the one in force. `also_writable` are folders that the agent has besides those that it names."""
+    def __init__(self, root: Path, policy: Policy) -> None:
+        """`policy` is the one in force."""
         self._root, settings = os.path.realpath(root), policy.notify
-        named = [*(one.path for one in policy.harness.attachments), *policy.sandbox.allow_writes, *also_writable]
+        self._folder = Path(state_folder() or os.devnull, "notices", _hashed(self._root))  # with none, none is queued
+        self._noted = self._folder / f"writable-{_hashed(settings.run)}"
+        named = [*(one.path for one in policy.harness.attachments), *policy.sandbox.allow_writes]
         paths = [os.path.expanduser(expanded(one, os.environ)) for one in named if not unset_in(one, os.environ)]
         paths += [one.real for one in policy.harness.location.attachments if one.real]
+        with suppress(OSError):
+            paths += os.fsdecode(self._noted.read_bytes()).split("\0")
         places = [self._root, *(os.path.join(self._root, path) for path in paths)]
         texts = {"run": settings.run} | {f"url {number}": url for number, url in enumerate(settings.urls, 1)}
         self._targets = [Target(name, text, settings.timeout, places) for name, text in texts.items() if text.strip()]
         self._secrets = Secrets().learn_variables(os.environ).learn_urls(settings.urls)
-        name = hashlib.sha256(os.fsencode(self._root)).hexdigest()[:16]
-        self._folder = Path(state_folder() or os.devnull, "notices", name)  # with none, nothing can be queued
 
     def tell_of(self, entries: Sequence[Entry], secrets: Callable[[], Secrets]) -> None:
         """For the entries of one commit. An undo by the guard is told as a part of the refusals that come with it.
@@ -69,6 +72,19 @@ class Notifier:
             or any(box.names() and box.deliveries().failed_at < started for box in boxes)
         ):
             time.sleep(0.1)
+
+    def note_writable(self, folders: Sequence[str]) -> list[str]:
+        """For a run whose agent gets more folders than the policy names. Returns a warning if `run` names a file there.
+
+        That command is then not run by a later process either, since the agent may have changed it.
+        """
+        target = self._targets[0]
+        places = [*target.places, *(os.path.join(self._root, os.path.expanduser(folder)) for folder in folders)]
+        if target.fault() or not (fault := replace(target, places=places).fault()):
+            return []
+        self._outbox(target).make()
+        self._noted.write_bytes(os.fsencode("\0".join(dict.fromkeys(places[1:]))))
+        return [self._secrets.mask(f"[notify] run does not work from here. {fault}")]
 
     def resume(self) -> None:
         """Starts a sender for what one that failed or was killed has left."""
@@ -133,7 +149,7 @@ class Notifier:
 
     def _is_repeat(self, text: str) -> bool:
         """An empty file for each text, which even a full disk has room for."""
-        mark = self._folder / f"told-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+        mark = self._folder / f"told-{_hashed(text)}"
         with suppress(OSError):
             self._outbox(self._targets[0]).make()
             for old in self._folder.glob("told-*"):
@@ -144,6 +160,10 @@ class Notifier:
                 return True
             mark.touch()
         return False
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
 
 
 def _notice_of(entry: Entry, mask: Callable[[str], str], *, taken_back: bool) -> OwnerNotice:

@@ -10,6 +10,7 @@ from evoundo.evolution.evolve.controllers import by_rules
 from evoundo.evolution.evolve.orders import Order
 from evoundo.evolution.evolve.progress import Limits
 from evoundo.evolution.evolve.protection import evaluator_files
+from evoundo.guard.full import FullGuard
 from evoundo.model.errors import InputError
 from evoundo.model.policy import HarnessSettings
 from evoundo.model.scope import Scope
@@ -117,6 +118,13 @@ def test_the_worker_gets_past_neither_guard_nor_evaluator(agent, command, kind):
     result = agent.evolve(command, protect=("cases.txt",), limits=Limits(1, timeout=2 if kind == "timeout" else 60))
     assert kind in {finding.kind for finding in agent.guard.log()[0].verdict.findings}
     assert not result.success and agent.harness.tree() == before and not any(agent.harness.outside.iterdir())
+
+
+def test_the_owner_is_not_told_of_rejected_rounds(agent):
+    agent.harness.write({"evoundo.toml": '[notify]\nrun = "true"\n'})
+    agent.evolve("echo true > checks/evaluate.sh")
+    (delivery,) = FullGuard.notifier(agent.harness.root).deliveries()
+    assert (agent.guard.log()[-1].decision, delivery.unsent, delivery.time) == ("rejected", 0, None)
 
 
 def test_what_the_evaluator_writes_is_thrown_away(agent):
