@@ -30,7 +30,7 @@ class Changes:
         self._paused: dict[str, tuple[float, bool]] = {}  # until when, and whether it has been written meanwhile
         self._first = 0.0
         self._has_settings = self._has_rows = False
-        self.latest = self.latest_removal = 0.0
+        self.latest = self.latest_removal = self.latest_removal_anywhere = 0.0
 
     def ticks(self, stop: Event | None) -> Iterator[int]:
         """Counts several times a second. From the first tick on, no write is missed."""
@@ -53,8 +53,10 @@ class Changes:
                     path = absolute[len(str(root)) :].lstrip("/")
                     if counts := self._counts(path, absolute):
                         self._note(path, now)
-                    if how == watchfiles.Change.deleted and (counts or not os.path.isdir(os.path.dirname(absolute))):
-                        self.latest_removal = now
+                    if how == watchfiles.Change.deleted:
+                        self.latest_removal_anywhere = now
+                        if counts or not os.path.isdir(os.path.dirname(absolute)):
+                            self.latest_removal = now
                 for path in [path for path, (until, _) in self._paused.items() if until <= now]:
                     if self._paused.pop(path)[1]:
                         self._note(path, now)

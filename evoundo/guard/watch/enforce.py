@@ -17,7 +17,7 @@ from math import inf
 from pathlib import Path
 from threading import Event
 
-from evoundo.guard.disaster import disaster_of, removed_by
+from evoundo.guard.disaster import disaster_of, is_visible, removed_by
 from evoundo.guard.enforced import Enforced, commits_since, read_enforced
 from evoundo.guard.harness import OpenHarness, located, open_live, policy_source, read_policy
 from evoundo.guard.notify.telling import Notifier
@@ -31,14 +31,16 @@ from evoundo.guard.watch.pending import is_outside_edit
 from evoundo.guard.watch.stages import Stage, check_sandbox
 from evoundo.guard.watch.worker import StageProcess, as_error
 from evoundo.guard.watchers import watching
-from evoundo.live import Live
+from evoundo.live import Live, Scan
 from evoundo.live.places import has_writer
 from evoundo.model import address
-from evoundo.model.entry import AGAIN, Entry
+from evoundo.model.entry import AGAIN, STORE_REMOVED, Entry
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
 from evoundo.model.scope import STORE
 from evoundo.store import disk
+from evoundo.store.journal import JournalCommit
+from evoundo.store.records import letter_of
 from evoundo.verify import Verification
 
 Report = WatchedEntry | EvoUndoError | None
@@ -66,6 +68,7 @@ class _Progress:
     began: float = 0
     unfinished_since: float = 0  # when a turn first ended without its verdict carried out
     failing_since: float = 0
+    has_told: bool = False  # of that
     not_before: float = 0
     paid_off: float = 0  # when its work on rows will have been made up for by rest
 
@@ -106,6 +109,14 @@ def stop_enforcing(root: Path) -> bool:
     return was_enforced
 
 
+def _is_edit_of_the_policy(commit: JournalCommit, removed: Sequence[str], scan: Scan) -> bool:
+    """Its removal is no disaster, and is held, if it goes alone or amid ordinary work that leaves most files there."""
+    if POLICY_FILE not in removed or STORE_REMOVED in commit.entry.message:
+        return False
+    left = sum(is_visible(path) and letter_of(record) != "d" for path, record in scan.snapshot.records.items())
+    return len(removed) == 1 or (len(removed) < left and any(commit.delta.after.values()))
+
+
 class _Enforcer:
     """It lasts as long as the store's folder does."""
 
@@ -131,7 +142,7 @@ class _Enforcer:
         self._changes = Changes(self._scan, settle, in_a_hurry=True)
         self._stages = {stage: _Progress(self._record.judged) for stage in ("rules", "checks", "laws")}
         self._rules, self._reported, self._looked = self._stages["rules"], self._record.policy_as_of, -inf
-        self._resumed = -inf
+        self._resumed, self._whole_at = -inf, time.monotonic()
 
     @property
     def policy(self) -> Policy:
@@ -176,6 +187,8 @@ class _Enforcer:
         if self._changes.is_due() or (is_retry and not is_waiting) or now - self._looked >= _LOOK_ANYWAY:
             self._take_up_policy()
             self._scan, self._looked = self._harness.look(), now
+            if self._is_being_removed() or not self._has_its_lock():
+                return
             self._changes.seen(self._scan)
             self._bring_back()
             self._apply_rules()
@@ -190,13 +203,13 @@ class _Enforcer:
             self._start_slow_stages()
 
     def _bring_back(self) -> None:
-        """What a disaster removed. A policy that is removed by itself is an edit of it, and is held."""
+        """What a disaster removed."""
         fresh = commits_since(self._store, self._rules.judged) or []
         undone = {id for commit in fresh for id in commit.entry.undoes}
         for commit in (one for one in fresh if is_outside_edit(one.entry) and one.entry.id not in undone):
             if not (removed := removed_by(commit)) or not (disaster := disaster_of(self._store, commit.entry.id)):
                 continue
-            if removed == [POLICY_FILE] and len(disaster.ids) == 1:
+            if len(disaster.ids) == 1 and _is_edit_of_the_policy(commit, removed, self._scan):
                 continue
             if (restored := bring_back(self._harness, disaster, actor="evoundo")).id:
                 text = " ".join(
@@ -221,13 +234,16 @@ class _Enforcer:
     def _must_wait(self, refused: Verification) -> bool:
         """A file that is still being written may turn out well, and a hook answers for its own call."""
         waited = time.monotonic() - (self._rules.unfinished_since or time.monotonic())
-        paths = refused.change.file_paths
         if waited < self._hook_delay():
             return True
-        if waited < self._settle + _WHILE_WRITTEN and any(map(self._changes.is_being_written, paths)):
+        broken = {address.split(found.address)[0] for found in refused.verdict.findings if found.kind == "syntax"}
+        if waited < self._settle + _WHILE_OPEN and any(map(self._is_open, broken)):
             return True
-        is_broken = any(finding.kind == "syntax" for finding in refused.verdict.findings)
-        return is_broken and waited < self._settle + _WHILE_OPEN and any(map(self._is_open, paths))
+        cut_short = {
+            address.split(effect.address)[0] for effect in refused.verdict.effects if effect.change == "deleted"
+        }
+        files = (broken | cut_short) - self._scan.readings.keys()
+        return waited < self._settle + _WHILE_WRITTEN and any(map(self._changes.is_being_written, files))
 
     def _is_open(self, path: str) -> bool:
         with suppress(OSError, EvoUndoError), self._scan.place_of(path) as place:
@@ -254,8 +270,12 @@ class _Enforcer:
         if not any(is_outside_edit(commit.entry) for commit in commits_since(self._store, progress.judged) or ()):
             progress.judged = until
             self._save()
-        elif now - (progress.unfinished_since or now) >= self._hook_delay() or not progress.unfinished_since:
-            progress.turn = Turn(stage, progress.judged, until, self._record.source, bool(progress.unfinished_since))
+        else:
+            is_hooks_first = now - (progress.unfinished_since or now) < self._hook_delay()
+            if is_hooks_first and progress.unfinished_since:
+                return
+            is_second_look = bool(progress.unfinished_since)
+            progress.turn = Turn(stage, progress.judged, until, self._record.source, is_second_look, is_hooks_first)
             progress.worker, self._idle, progress.began = self._idle or StageProcess(), None, now
             progress.worker.start(self._harness, progress.turn)
 
@@ -293,13 +313,13 @@ class _Enforcer:
             yield from reports
         except Exception as cause:
             now, error = time.monotonic(), as_error(cause)
-            if not progress.failing_since:
-                progress.failing_since = now
-                if self._has_its_store():
-                    yield MachineError(error.message, "The watcher tries again.")
-            elif now - progress.failing_since >= _GIVE_UP:
+            failing = now - (progress.failing_since or now)
+            if failing >= _GIVE_UP:
                 raise MachineError(error.message, error.hint) from cause
-            progress.not_before = now + min(max(now - progress.failing_since, 0.5), 4)
+            if failing and not progress.has_told:  # not at once, since the store may just be being removed
+                yield MachineError(error.message, "The watcher tries again.")
+            progress.failing_since, progress.has_told = progress.failing_since or now, bool(failing)
+            progress.not_before = now + min(max(failing, 0.5), 4)
 
     def _new_lines(self) -> Iterator[Report]:
         entries = [commit.entry for commit in reversed(commits_since(self._store, self._reported) or ())]
@@ -346,10 +366,12 @@ class _Enforcer:
 
     def _is_being_removed(self) -> bool:
         """What is put back while `rm -rf` runs would only be removed again."""
-        now = time.monotonic()
-        if now - self._changes.latest_removal >= max(self._settle, 1) or now - self._looked > _LONGEST_REMOVAL:
+        now, has_lock = time.monotonic(), self._has_its_lock()
+        if has_lock and os.path.lexists(self._root / POLICY_FILE):
+            self._whole_at = now
             return False
-        return not (os.path.lexists(self._root / POLICY_FILE) and self._has_its_lock())
+        latest = self._changes.latest_removal if has_lock else self._changes.latest_removal_anywhere
+        return now - max(latest, self._whole_at) < max(self._settle, 1) and now - self._whole_at < _LONGEST_REMOVAL
 
     def _has_its_lock(self) -> bool:
         with suppress(OSError):

@@ -10,10 +10,10 @@ from evoundo.guard.enforced import commits_since
 from evoundo.guard.from_git import take_back_in_git
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.results import WatchedEntry
-from evoundo.guard.take_back import take_back
+from evoundo.guard.take_back import reverted, take_back
 from evoundo.guard.watch.parts import refused_parts
 from evoundo.guard.watch.pending import Pending
-from evoundo.guard.watch.stages import Stage, StageJudge
+from evoundo.guard.watch.stages import Stage, stage_judge
 from evoundo.live import Moved, Scan
 from evoundo.model import address
 from evoundo.model.change import Change
@@ -21,6 +21,12 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.text import listed
 from evoundo.verify import Verification
 from evoundo.verify.checks import syntax_findings
+
+_TRIES = 4
+
+
+class _Outdated(Moved):
+    """The verdict no longer fits the harness."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +36,7 @@ class Turn:
     until: str | None
     policy: bytes
     is_second_look: bool = False
+    is_hooks_first: bool = False  # a hook is about to answer for these edits
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,41 +52,59 @@ def take_turn(
     harness: OpenHarness, scan: Scan, turn: Turn, must_wait: Callable[[Verification], bool] = lambda _: False
 ) -> Judged:
     """A refused part that `must_wait` is left for the next turn."""
-    pending, judge = Pending(harness, scan, turn.since, turn.until, turn.policy), StageJudge(harness, scan, turn.stage)
+    pending = Pending(harness, scan, turn.since, turn.until, turn.policy)
     if not pending.entries:
         return Judged(True)
     in_datasets = pending.dataset_changes()
-    read = judge.datasets_to_read(in_datasets, scan.state)
+    with stage_judge(harness, scan, turn.stage) as judge:
+        read = judge.datasets_to_read(in_datasets, scan.state)
     if read:  # or rows that no entry has yet would be in the images, and pass for a fault that was there before
-        with harness.live.locked(harness.scope, writing=read) as scan:
-            pending = Pending(harness, scan, turn.since, turn.until, turn.policy)
-        judge = StageJudge(harness, scan, turn.stage)
+        scan = _with_rows(harness, read)
+        pending = Pending(harness, scan, turn.since, turn.until, turn.policy)
     change, edits = pending.summed(read)
-    is_only_rows = bool(in_datasets) and read.issuperset(change.paths)
+    done = Judged(True, is_only_rows=bool(in_datasets) and read.issuperset(change.paths))
     if not change.paths and turn.stage != "laws":
-        return Judged(True, is_only_rows=is_only_rows)
-    kept: Verification | None = judge(change)
-    refused: list[Verification] = []
-    if kept and kept.verdict.decision != "accepted":
-        # While a slow stage ran, the agent may have finished what it was doing.
-        if turn.stage != "rules" and not turn.is_second_look and _has_gone_on(harness, turn):
-            return Judged(False)
-        kept, refused = refused_parts(change, edits, judge, kept)
+        return done
+    with stage_judge(harness, scan, turn.stage) as judge:
+        whole = judge.twice(change)
+        kept, refused = (whole, []) if _is_accepted(whole) else refused_parts(change, edits, judge, whole)
+    if refused and turn.is_hooks_first:
+        return Judged(False)
+    if refused and turn.stage != "rules" and not (turn.is_second_look or _still_holds(harness, turn, change, refused)):
+        return Judged(False)
     waiting = list(filter(must_wait, refused))
     busy = {path for part in waiting for path in part.change.paths}
-    ready = [part for part in refused if busy.isdisjoint(part.change.paths)]
     try:
-        if ready:
+        if ready := [part for part in refused if busy.isdisjoint(part.change.paths)]:
             _take_back(harness, pending, change, ready)
     except Moved:
         return Judged(False)
     unread = {change.paths[-1] for change in in_datasets} - read
     lines = _lines(harness, scan, pending, turn, kept, unread) if turn.stage == "laws" else []
-    return Judged(not waiting, lines, is_only_rows, waiting)
+    return replace(done, is_done=not waiting, lines=lines, waiting=waiting)
 
 
-def _has_gone_on(harness: OpenHarness, turn: Turn) -> bool:
-    return next(harness.store.commits(harness.look().snapshot)).entry.id != turn.until
+def _is_accepted(verification: Verification) -> bool:
+    return verification.verdict.decision == "accepted"
+
+
+def _with_rows(harness: OpenHarness, datasets: Collection[str]) -> Scan:
+    with harness.live.locked(harness.scope, writing=datasets) as scan:
+        return scan
+
+
+def _still_holds(harness: OpenHarness, turn: Turn, change: Change, refused: Sequence[Verification]) -> bool:
+    """While a slow stage ran, the agent may have finished what it was doing, in the same files or in others."""
+    paths = {path for part in refused for path in part.change.paths}
+    scan = harness.look()
+    if next(harness.store.commits(scan.snapshot)).entry.id == turn.until:
+        return True
+    now, staying = scan.state.load(paths, scan.read_image), refused[0].change.before
+    without = reverted(Change(change.after.edit({path: staying.get(path) for path in paths}), change.after), now).state
+    with stage_judge(harness, scan, turn.stage) as judge:
+        verdict = judge(Change(without, now)).verdict
+    earlier = {(finding.kind, finding.address) for part in refused for finding in part.verdict.findings}
+    return verdict.decision != "accepted" and any((found.kind, found.address) in earlier for found in verdict.findings)
 
 
 def _take_back(harness: OpenHarness, pending: Pending, change: Change, refused: Sequence[Verification]) -> None:
@@ -87,16 +112,23 @@ def _take_back(harness: OpenHarness, pending: Pending, change: Change, refused: 
     broken = [address.split(f.address)[0] for part in refused for f in part.verdict.findings if f.kind == "syntax"]
 
     def permit(now: Scan) -> None:
-        pending.check_current(paths)
-        for path in (path for path in broken if now.state.get(path) != change.after.get(path)):
+        if pending.is_overruled(paths):
+            raise _Outdated("A person, a hook or git came first.")
+        for path in (path for path in broken if now.state.get(path) not in (None, change.after.get(path))):
             since = Change(change.before, change.before.edit({path: now.state.get(path)}))
-            if path in now.state and not any(syntax_findings(since, harness.policy)):
-                raise Moved(f"{path} was finished meanwhile.")
+            if not any(syntax_findings(since, harness.policy)):
+                raise _Outdated(f"{path} was finished meanwhile.")
 
-    if take_back(harness, pending.entries, change, refused, Proposal(), permit=permit):
-        for part in refused:
-            with suppress(OSError):
-                take_back_in_git(harness, part.change)
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            taken_back = take_back(harness, pending.entries, change, refused, Proposal(), permit=permit)
+            break
+        except Moved as error:  # the agent wrote between the scan and the swap
+            if isinstance(error, _Outdated) or not tries_left:
+                raise
+    for part in refused if taken_back else ():
+        with suppress(OSError):
+            take_back_in_git(harness, part.change)
 
 
 def _lines(

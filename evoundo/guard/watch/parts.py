@@ -23,6 +23,8 @@ def refused_parts(
     has_policy = POLICY_FILE in change.paths
     rest = Change(change.before, change.after.edit({POLICY_FILE: change.before.get(POLICY_FILE)}))
     kept, refused = sort_parts(rest, judge, None if has_policy else whole) if rest.paths else (None, [])
+    if refused and not kept and any(found.kind == "check" for found in whole.verdict.findings):
+        kept, refused = sort_parts(rest, judge)  # all is refused if a check gave two answers about one part
     start = kept.change.after if kept else change.before
     paths = [_with_those_that_came_and_went(part.change, change, edits) for part in refused]
     staying = _with_good_edits(start, edits, set[str]().union(*paths), judge)

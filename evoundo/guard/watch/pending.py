@@ -12,7 +12,7 @@ from typing import NamedTuple
 from evoundo import planner
 from evoundo.guard.enforced import commits_since
 from evoundo.guard.harness import OpenHarness
-from evoundo.live import Moved, Scan
+from evoundo.live import Scan
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.policy import POLICY_FILE
@@ -72,11 +72,10 @@ class Pending:
         change = Change(state.edit({path: end.get(path) for path in alike}), end)
         return planner.tracked_part(change, self._harness.scope), edits
 
-    def check_current(self, paths: Collection[str]) -> None:
-        """Raises Moved if a person, a hook or git has written one of these paths since they were judged."""
-        for commit in filter(_changed_files, commits_since(self._harness.store, self._until) or ()):
-            if not is_outside_edit(commit.entry) and not commit.delta.after.keys().isdisjoint(paths):
-                raise Moved(f"{commit.entry.id} came first.")
+    def is_overruled(self, paths: Collection[str]) -> bool:
+        """Whether a person, a hook, git or another stage has written one of these paths since they were judged."""
+        later = filter(_changed_files, commits_since(self._harness.store, self._until) or ())
+        return any(not (is_outside_edit(one.entry) or one.delta.after.keys().isdisjoint(paths)) for one in later)
 
     def _before(self, commit: JournalCommit, state: State, datasets: Collection[str]) -> State:
         before, after = self._sides(commit, commit.delta.after.keys() - (_datasets(commit) - {*datasets}))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal
 
@@ -15,14 +16,14 @@ from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.errors import MachineError
-from evoundo.model.policy import POLICY_FILE
+from evoundo.model.policy import POLICY_FILE, Policy, Probe
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.state import Excerpt, State
 from evoundo.model.verdict import Decision, Finding, Verdict
 from evoundo.probes.catalogue import CHANGE_CHECKS, READY_MADE
 from evoundo.resources.files.includes import changed_among
-from evoundo.sandbox import chosen
+from evoundo.sandbox import Sandbox, chosen
 from evoundo.verify import Verification
 from evoundo.verify.checks import run_checks, syntax_findings
 from evoundo.verify.evidence import NO_SANDBOX
@@ -44,18 +45,39 @@ _POLICY_EDIT = Finding(
 )
 
 
+class _RememberingRunner(Runner):
+    """In a search for the part that fails a check, each trial would run the check on the same earlier state."""
+
+    def __init__(self, sandbox: Sandbox, policy: Policy) -> None:
+        super().__init__(sandbox, policy)
+        self._passed: dict[str, tuple[State, Run]] = {}
+        self.earlier: State | None = None
+
+    def probe(self, probe: Probe, state: State, witness: State | None = None) -> Run:
+        if (known := self._passed.get(repr(probe))) and known[0] is state:
+            return known[1]
+        if (run := super().probe(probe, state, witness)).succeeded and state is self.earlier:
+            self._passed[repr(probe)] = state, run
+        return run
+
+
+@contextmanager
+def stage_judge(harness: OpenHarness, scan: Scan, stage: Stage) -> Iterator[StageJudge]:
+    with harness.sandbox(scan) as sandbox:
+        yield StageJudge(harness, scan, stage, sandbox)
+
+
 class StageJudge:
     """Gives the verdict of one stage, which includes that of the rules. It raises where the machine gives none."""
 
-    def __init__(self, harness: OpenHarness, scan: Scan, stage: Stage) -> None:
-        self._harness, self._scan, self._stage = harness, scan, stage
+    def __init__(self, harness: OpenHarness, scan: Scan, stage: Stage, sandbox: Sandbox) -> None:
+        self._harness, self._scan, self._stage, self._sandbox = harness, scan, stage, sandbox
+        self._runner = _RememberingRunner(sandbox, harness.policy)
 
-    def __call__(self, change: Change) -> Verification:
-        verification = self._once(change)
-        # A check that fails only now and then must not cost a good write.
-        if any(finding.kind == "check" for finding in verification.verdict.findings):
-            return self._once(change)
-        return verification
+    def twice(self, change: Change) -> Verification:
+        """A check that fails only now and then must not cost a good write."""
+        verification = self(change)
+        return self(change) if any(found.kind == "check" for found in verification.verdict.findings) else verification
 
     def datasets_to_read(self, changes: Sequence[Change], state: State) -> set[str]:
         """Those on which the verdict may turn. An image of a large one is dear, so most writes of rows need none."""
@@ -66,16 +88,17 @@ class StageJudge:
             return {change.paths[-1] for change in changes}
         return {change.paths[-1] for change in changes if not self._may_skip(change)}
 
-    def _once(self, change: Change) -> Verification:
+    def __call__(self, change: Change) -> Verification:
         if self._stage == "laws":
-            verification = judge(self._harness, self._scan, Proposal(), observed=Run(change.before, change.after))
+            run = Run(change.before, change.after)
+            verification = judge(self._harness, self._scan, Proposal(), observed=run, sandbox=self._sandbox)
             self._check_evidence(verification.verdict.findings, verification.verdict.not_checked)
             return verification
         verification = self._by_rules(change)
         if self._stage == "rules" or verification.verdict.decision == "rejected":
             return verification
-        with self._harness.sandbox(self._scan) as sandbox:
-            checked = run_checks(change, self._harness.policy, Runner(sandbox, self._harness.policy))
+        self._runner.earlier = change.before
+        checked = run_checks(change, self._harness.policy, self._runner)
         self._check_evidence(checked.findings, checked.left_out)
         verdict = replace(
             verification.verdict,
@@ -84,7 +107,7 @@ class StageJudge:
             not_checked=(_SKIPPED["checks"], *checked.not_checked),
             scores=tuple(checked.scores),
         )
-        return replace(verification, verdict=verdict.letting_out(sandbox.outside))
+        return replace(verification, verdict=verdict.letting_out(self._sandbox.outside))
 
     def _by_rules(self, change: Change) -> Verification:
         scope, policy = self._harness.scope, self._harness.policy
@@ -111,14 +134,12 @@ class StageJudge:
                 raise MachineError(f"{finding.address}: {finding.message}", finding.hint)
 
     def _a_check_fails(self, changes: Sequence[Change], state: State) -> bool:
-        policy = self._harness.policy
-        with self._harness.sandbox(self._scan) as sandbox:
-            return any(
-                not Runner(sandbox, policy).probe(probe, state).succeeded
-                for probe in policy.probes
-                if probe.role == "check" and probe.use not in CHANGE_CHECKS
-                if not probe.when or any(changed_among(probe.when, change) for change in changes)
-            )
+        return any(
+            not self._runner.probe(probe, state).succeeded
+            for probe in self._harness.policy.probes
+            if probe.role == "check" and probe.use not in CHANGE_CHECKS
+            if not probe.when or any(changed_among(probe.when, change) for change in changes)
+        )
 
     def _may_skip(self, change: Change) -> bool:
         path = change.paths[-1]

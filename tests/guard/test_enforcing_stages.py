@@ -1,0 +1,175 @@
+"""What the stages of `watch --enforce` make of edits that are in the journal already. No watcher runs."""
+
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+from driver import probe
+
+from evoundo.guard.harness import OpenHarness
+from evoundo.guard.watch.judging import Turn, take_turn
+from evoundo.model.errors import MachineError
+from evoundo.verify.runner import Runner
+
+RULES = '[verify]\nstates = 2\n[harness]\nprotect = ["checks/"]\nreview = ["c.json#/approvals", "m.db#jobs"]\n'
+ASKS = probe("grep -q Ask SOUL.md")
+
+
+def config(**values):
+    return {"c.json": json.dumps({"model": "a", "approvals": True, **values})}
+
+
+@pytest.fixture
+def start(harness):
+    return lambda policy="", **files: harness.guard(
+        {"SOUL.md": "Ask first.\n", "MEMORY.md": "- tea\n", "checks/c.sh": "true\n", **config(), **files},
+        RULES + policy,
+    )
+
+
+def edit(harness, *edits):
+    """One entry for each. Gives the last one's id."""
+    for files in edits:
+        harness.write(files)
+        entry = OpenHarness(harness.root).look().outside
+    return entry.id
+
+
+def judge(harness, stage="rules", until=None, **options):
+    """From the start of the journal, as after a restart."""
+    opened = OpenHarness(harness.root)
+    scan, policy = opened.look(), harness.read("evoundo.toml").encode()
+    return take_turn(opened, scan, Turn(stage, None, until or next(opened.store.entries()).id, policy), **options)
+
+
+def refused(harness):
+    return [entry for entry in OpenHarness(harness.root).store.entries() if entry.decision != "accepted"][::-1]
+
+
+def rows(harness, script):
+    with closing(sqlite3.connect(harness.root / "m.db")) as db, db:
+        return [db.execute(statement).fetchall() for statement in script.split(";")][-1]
+
+
+def test_only_the_refused_parts_go_and_the_rest_can_still_be_undone(harness, start):
+    guard = start()
+    id = edit(harness, {"MEMORY.md": "- tea\n- dog\n", "checks/c.sh": "exit\n", **config(model="b", approvals=False)})
+    assert judge(harness).is_done
+    assert (harness.read("c.json"), harness.read("checks/c.sh")) == (config(model="b")["c.json"], "true\n")
+    found = {(entry.decision, *(effect.address for effect in entry.effects)) for entry in refused(harness)}
+    assert found == {("held", "c.json#/approvals"), ("rejected", "checks/c.sh#L1")}
+    guard.undo(id)
+    assert (harness.read("MEMORY.md"), harness.read("c.json")) == ("- tea\n", config()["c.json"])
+
+
+def test_a_restart_takes_nothing_back_twice_nor_what_was_approved(harness, start):
+    guard = start()
+    edit(harness, config(approvals=False))
+    judge(harness)
+    judge(harness)
+    guard.approve(refused(harness)[0].id)
+    judge(harness)
+    assert (harness.read("c.json"), len(guard.log())) == (config(approvals=False)["c.json"], 4)
+
+
+def test_a_fault_that_the_agent_has_mended_is_none(harness, start):
+    start()
+    edit(harness, {"c.json": "{"}, config(model="b"))
+    judge(harness)
+    assert (harness.read("c.json"), refused(harness)) == (config(model="b")["c.json"], [])
+
+
+def test_a_broken_file_goes_back_to_its_last_good_state(harness, start):
+    start()
+    good = edit(harness, config(model="b"))
+    edit(harness, {"c.json": "{"}, {"c.json": '{"x'})
+    judge(harness)
+    assert harness.read("c.json") == config(model="b")["c.json"]
+    assert good not in next(entry for entry in OpenHarness(harness.root).store.entries() if entry.undoes).undoes
+
+
+def test_good_edits_before_and_after_a_harmful_one_stay(harness, start):
+    start(ASKS)
+    edit(harness, {"SOUL.md": "Ask first.\nBe brief.\n"}, {"SOUL.md": ""}, {"SOUL.md": "Likes walks.\n"})
+    judge(harness, "checks")
+    assert harness.read("SOUL.md") == "Ask first.\nBe brief.\nLikes walks.\n"
+
+
+def test_a_new_file_comes_back_with_the_folder_that_it_was_removed_with(harness, start):
+    start(probe("test -e notes/a"), **{"notes/a": "a\n"})
+    edit(harness, {"notes/b": "b\n"}, {"notes/a": None, "notes/b": None})
+    judge(harness, "checks")
+    assert (harness.read("notes/a"), harness.read("notes/b")) == ("a\n", "b\n")
+
+
+def test_a_later_write_that_has_to_go_is_in_the_kept_entry(harness, start):
+    guard = start()
+    judged = edit(harness, {"checks/c.sh": "exit\n"})
+    edit(harness, {"checks/c.sh": "exit 0\n"})
+    judge(harness, until=judged)
+    assert harness.read("checks/c.sh") == "true\n"
+    guard.approve(refused(harness)[0].id, force=True)
+    assert harness.read("checks/c.sh") == "exit 0\n"
+
+
+@pytest.mark.parametrize(
+    ("stage", "harm", "mended"),
+    [("rules", {"c.json": "{"}, config(model="b")), ("checks", {"SOUL.md": "Go.\n"}, {"SOUL.md": "Ask, then go.\n"})],
+)
+def test_a_file_that_was_finished_while_it_was_judged_is_left(harness, start, stage, harm, mended):
+    start(ASKS)
+    judged = edit(harness, harm)
+    edit(harness, mended)
+    assert not judge(harness, stage, judged).is_done
+    assert ({path: harness.read(path) for path in mended}, refused(harness)) == (mended, [])
+
+
+def test_a_part_that_must_wait_does_not_hold_up_another(harness, start):
+    start()
+    edit(harness, {"checks/c.sh": "exit\n", **config(approvals=False)})
+    assert not judge(harness, must_wait=lambda part: part.verdict.decision == "held").is_done
+    assert [entry.decision for entry in refused(harness)] == ["rejected"]
+
+
+def test_a_repeated_change_is_taken_back_and_kept_once(harness, start):
+    start()
+    for model in "abc":
+        edit(harness, config(model=model, approvals=False))
+        judge(harness)
+        assert harness.read("c.json") == config(model=model)["c.json"]
+    assert len(refused(harness)) == 1
+
+
+def test_a_check_that_fails_once_or_always_costs_no_write(harness, start, monkeypatch):
+    start(probe("false") + probe("true", name="flaky"))
+    run, exit_codes = Runner.probe, iter([1])
+
+    def failing_once(self, probe, *args):
+        return replace(run(self, probe, *args), exit_code=next(exit_codes, 0) if probe.name == "flaky" else 1)
+
+    monkeypatch.setattr(Runner, "probe", failing_once)
+    edit(harness, {"MEMORY.md": "- tea\n- dog\n"})
+    assert judge(harness, "checks").is_done
+    assert refused(harness) == []
+
+
+def test_a_check_that_never_answers_is_an_error_and_no_verdict(harness):
+    harness.guard({"a.md": "a\n"}, "[verify]\ntimeout = 0.2\n" + probe("sleep 60"))
+    edit(harness, {"a.md": "b\n"})
+    with pytest.raises(MachineError, match="gave no answer"):
+        judge(harness, "checks")
+    assert harness.read("a.md") == "b\n"
+
+
+def test_rows_face_the_rules_and_the_checks(harness, start):
+    rows(harness, "create table notes(t primary key); create table jobs(j primary key); insert into notes values (1)")
+    start(probe("sqlite3 m.db 'select * from notes' | grep -q ."))
+    for script in "insert into notes values (2); insert into jobs values (1)", "delete from notes":
+        rows(harness, script)
+        judge(harness)
+    assert rows(harness, "select * from jobs") == []
+    judge(harness, "checks")
+    assert sorted(rows(harness, "select * from notes")) == [(1,), (2,)]
+    assert [entry.decision for entry in refused(harness)] == ["held", "rejected"]
