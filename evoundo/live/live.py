@@ -32,6 +32,7 @@ class Live:
     rows: Pace = "all"  # which datasets its scans read
     command = ""  # under a hook, that of the tool call
     mirror = MirrorState()  # as the last scan left it
+    revives = True  # whether it brings back a store that is gone by itself, or only when `asked`
     _identity: Identity | None = None
     _is_dry = is_reviving = False
 
@@ -75,6 +76,8 @@ class Live:
                 revival.refill(self.root, self.store)
         if not revival.is_gone(folder):
             return
+        if not (self.revives or asked):
+            raise MachineError(f"The store of {self.root} is gone.")
         if not (folder / _CREATING).exists() and revival.revive(self.root, self._identity, asked=asked):
             return
         if not folder.is_dir() or self._is_new():

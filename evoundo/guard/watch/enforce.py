@@ -33,6 +33,7 @@ from evoundo.guard.watch.worker import StageProcess, as_error
 from evoundo.guard.watchers import watching
 from evoundo.live import Live, Scan
 from evoundo.live.places import has_writer
+from evoundo.live.revival import is_gone
 from evoundo.model import address
 from evoundo.model.entry import AGAIN, STORE_REMOVED, Entry
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
@@ -121,7 +122,8 @@ class _Enforcer:
     """It lasts as long as the store's folder does."""
 
     def __init__(self, live: Live, stack: ExitStack, settle: float, hook_delay: HookDelay) -> None:
-        live.find_store()
+        live.find_store(asked=True)
+        live.revives = False  # not while `rm` is still at work, nor in place of a folder that has moved
         self._live, self._root, self._store = live, (root := live.root), live.store
         self._settle, self._hook_delay = settle, hook_delay
         stack.enter_context(watching(self._store.folder, "enforce"))
@@ -375,7 +377,8 @@ class _Enforcer:
 
     def _has_its_lock(self) -> bool:
         with suppress(OSError):
-            return os.path.samestat(self._lock, os.stat(self._store.folder / "watcher-enforce"))
+            is_held = os.path.samestat(self._lock, os.stat(self._store.folder / "watcher-enforce"))
+            return is_held and not is_gone(self._store.folder)
         return False
 
     def _has_its_store(self) -> bool:
@@ -383,7 +386,8 @@ class _Enforcer:
         if self._has_its_lock():
             return True
         with suppress(OSError):
-            if os.path.samestat(self._lock, os.stat(f"{STORE}/watcher-enforce", dir_fd=self._folder)):
+            is_elsewhere = not (self._root.exists() and os.path.samestat(os.fstat(self._folder), self._root.stat()))
+            if is_elsewhere and os.stat(f"{STORE}/HEAD", dir_fd=self._folder):
                 raise self._moved_away()
         return False
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence, Set
 from evoundo import planner
 from evoundo.guard.sorting import Judge, area, sort_parts
 from evoundo.guard.take_back import reverted, with_change
-from evoundo.guard.watch.pending import Edit
+from evoundo.guard.watch.pending import PendingEdit
 from evoundo.model.change import Change
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import State
@@ -17,7 +17,7 @@ _MOST_EDITS = 12  # that are tried one by one; those before them are tried as on
 
 
 def refused_parts(
-    change: Change, edits: Sequence[Edit], judge: Judge, whole: Verification
+    change: Change, edits: Sequence[PendingEdit], judge: Judge, whole: Verification
 ) -> tuple[Verification | None, list[Verification]]:
     """As `sort_parts`. The policy is a part of its own, which is never divided and takes nothing else with it."""
     has_policy = POLICY_FILE in change.paths
@@ -37,7 +37,7 @@ def refused_parts(
     return kept, refused
 
 
-def _with_those_that_came_and_went(part: Change, whole: Change, edits: Sequence[Edit]) -> set[str]:
+def _with_those_that_came_and_went(part: Change, whole: Change, edits: Sequence[PendingEdit]) -> set[str]:
     """A new file that a refused removal took with it is not in the sum, and must come back all the same."""
     paths = set(part.paths)
     for change in (edit.change for edit in edits if not edit.is_take_back):
@@ -47,11 +47,14 @@ def _with_those_that_came_and_went(part: Change, whole: Change, edits: Sequence[
     return paths
 
 
-def _with_good_edits(staying: State, edits: Sequence[Edit], paths: Set[str], judge: Judge) -> State:
+def _with_good_edits(staying: State, edits: Sequence[PendingEdit], paths: Set[str], judge: Judge) -> State:
     """A file may have had good edits before the harmful one, and after it. What passes by itself stays."""
     own = [edit for edit in edits if not paths.isdisjoint(edit.change.paths)]
     if len(own) > _MOST_EDITS:
-        own = [Edit(Change(own[0].change.before, own[-_MOST_EDITS - 1].change.after), False), *own[-_MOST_EDITS:]]
+        own = [
+            PendingEdit(Change(own[0].change.before, own[-_MOST_EDITS - 1].change.after), False),
+            *own[-_MOST_EDITS:],
+        ]
     for change, is_take_back in own if len(own) > 1 else ():
         before, after = (
             staying.edit({path: side.get(path) for path in change.paths if path in paths})

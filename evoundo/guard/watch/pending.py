@@ -22,7 +22,7 @@ from evoundo.store.journal import JournalCommit
 from evoundo.store.records import inodes_of, is_dataset
 
 
-class Edit(NamedTuple):
+class PendingEdit(NamedTuple):
     """As it was made. It may be the guard's own, which took a part of an earlier one back."""
 
     change: Change
@@ -48,7 +48,7 @@ class Pending:
         found = (self._sides(commit, {path}) for commit in edits for path in _datasets(commit))
         return [Change(*map(State().edit, sides)) for sides in found]
 
-    def summed(self, datasets: Collection[str] = ()) -> tuple[Change, list[Edit]]:
+    def summed(self, datasets: Collection[str] = ()) -> tuple[Change, list[PendingEdit]]:
         """The change from the harness as it would be without the edits, and each edit as it was made, oldest first.
 
         Of the datasets, only the named ones are read and count.
@@ -64,7 +64,7 @@ class Pending:
         for entry, step in history:
             # What the guard took back of these edits is a part of their sum. What a person or git did is not.
             if entry.id in self._ids or (entry.actor == "evoundo" and self._ids.issuperset(entry.undoes)):
-                edits.append(Edit(step, entry.id not in self._ids))
+                edits.append(PendingEdit(step, entry.id not in self._ids))
             else:
                 state = _after(step, state)
         alike = [path for path in datasets if same(state.get(path), end.get(path))]

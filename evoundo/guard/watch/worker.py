@@ -13,10 +13,14 @@ import traceback
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 from evoundo.guard.harness import OpenHarness, open_live
 from evoundo.guard.watch.judging import Judged, Turn, take_turn
+from evoundo.live import Live
+from evoundo.live.revival import is_gone
 from evoundo.model.errors import EvoUndoError, MachineError, machine_error
+from evoundo.model.scope import STORE
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _MOST_TURNS = 100
@@ -74,15 +78,14 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     threading.Thread(target=_end_with_the_pipe, args=(requests.fileno(),), daemon=True).start()
-    live_at = cache(lambda root: open_live(root, "evoundo watch"))
     with suppress(EOFError, KeyboardInterrupt, BrokenPipeError):
         while True:
             root, policy, turn = pickle.load(requests)
             answer: Judged | EvoUndoError
             try:
                 signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the sandbox is cleared away
-                harness = OpenHarness(root, live_at(root), policy=policy)
-                harness.live.rows, began = "due", sum(os.times()[:4])
+                harness = OpenHarness(root, _live_at(root), policy=policy)
+                began = sum(os.times()[:4])
                 answer = take_turn(harness, harness.look(), turn)
                 answer = replace(answer, cpu_seconds=sum(os.times()[:4]) - began)
             except Exception as cause:
@@ -92,6 +95,16 @@ def serve() -> None:
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)
             answers.write(pickle.dumps(answer))
             answers.flush()
+
+
+@cache
+def _live_at(root: Path) -> Live:
+    """It is for the watcher to say whether a store that is gone comes back."""
+    if is_gone(root / STORE):
+        raise MachineError(f"The store of {root} is gone.")
+    live = open_live(root, "evoundo watch")
+    live.rows, live.revives = "due", False
+    return live
 
 
 def _end_with_the_pipe(fd: int) -> None:
