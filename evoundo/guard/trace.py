@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from evoundo import planner
 from evoundo.guard import journal
+from evoundo.guard.bulk_rows import has_changed
 from evoundo.guard.detached import detached
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.results import Blame
+from evoundo.guard.rewind import rewind
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change
@@ -18,7 +20,8 @@ from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
 from evoundo.model.run import Command
 from evoundo.model.state import Dataset, File, State
-from evoundo.store import Stored
+from evoundo.store import Store
+from evoundo.store.records import is_dataset
 
 
 def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
@@ -27,8 +30,11 @@ def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
     place = address.join(path := address.checked_path(path), inner)
     state, found = harness.look().state, False
     secrets = harness.past_secrets(state)
-    for entry in harness.store.entries():
-        if not journal.touches(entry, journal.file_address(place)):
+    for commit in harness.store.commits():
+        if not journal.touches(entry := commit.entry, journal.file_address(place)):
+            continue
+        is_of_rows = is_dataset(commit.delta.before.get(path)) and is_dataset(commit.delta.after.get(path))
+        if is_of_rows and not has_changed(harness.store, commit, place):
             continue
         # Of an erased entry only the addresses are left.
         change = Change(State(), State()) if entry.erased else harness.store.load(entry.id).change
@@ -62,7 +68,7 @@ def bisect(harness: OpenHarness, text: str, report: Callable[[Entry | None, bool
         @cache
         def passes(undone: int) -> bool:
             """On the harness as it was before the newest `undone` entries."""
-            past = _before(harness.store.load(entries[undone - 1].id), scan) if undone else scan.state
+            past = _before(harness.store, entries[undone - 1], scan) if undone else scan.state
             run = sandbox.run(Command(text, harness.policy.verify.timeout), past)
             report(secrets.masked(entries[undone]) if undone < len(entries) else None, run.succeeded)
             return run.succeeded
@@ -81,8 +87,13 @@ def bisect(harness: OpenHarness, text: str, report: Callable[[Entry | None, bool
     return secrets.masked(entries[bad])
 
 
-def _before(stored: Stored, scan: Scan) -> State:
-    """The store keeps excerpts only, so every past state gets the datasets as they are now, and today's attachments."""
+def _before(store: Store, entry: Entry, scan: Scan) -> State:
+    """With the rows of that time, and today's attachments."""
+    stored = store.load(entry.id)
     past, now, other = stored.change.before, scan.state, detached(stored, scan)
+    count = len(journal.since(store, entry.id)) + 1
+    commits = [commit for commit in islice(store.commits(), count) if commit.entry.decision == "accepted"]
+    datasets = {path for commit in commits for path in commit.delta.before if isinstance(past.get(path), Dataset)}
     paths = (path for path in now.differing(past) if path.partition("/")[0] not in other)
-    return now.edit({path: past.get(path) for path in paths if not isinstance(past.get(path), Dataset)})
+    files = {path: past.get(path) for path in paths if not isinstance(past.get(path), Dataset)}
+    return now.edit(files | rewind(store, scan, commits, datasets)[0])

@@ -7,9 +7,11 @@ from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 
 from evoundo import planner
 from evoundo.guard import journal
+from evoundo.guard.bulk_rows import has_changed, lists_only_above
 from evoundo.guard.clashes import name_clashes
 from evoundo.guard.detached import unavailable
 from evoundo.guard.harness import OpenHarness
@@ -41,6 +43,7 @@ class UndoPreview:
         self._stored = cache(harness.store.load)
         self.load = cache(self._still_attached)
         self._plan = cache(self._plan_of)
+        self._datasets_moved = cache(self._datasets_moved_since)
         self._ignored_since = cache(self._ignored_since_of)
         self._obstacles_in = cache(self._obstacles_in_past)
         self._age = {entry.id: age for age, entry in enumerate(later)}
@@ -181,7 +184,7 @@ class UndoPreview:
         if any(map(self._stored(entry.id).attachments.holding, left)):
             return True  # it may have been detached then
         if any(isinstance(self.load(entry.id).change.before.get(path), Dataset) for path in left):
-            return True  # the journal has no past state of a dataset in which to try it
+            return True  # to try it in a past state would cost a whole copy
         return bool(not entry.undone_by_command and self._obstacles_in(entry.id, undo, True))
 
     def _still_attached(self, id: str) -> Stored:
@@ -225,7 +228,7 @@ class UndoPreview:
             plan = planner.plan(change)
         return planner.revert(plan, change, state, on_conflict, deleted=self._deleted, scope=self._harness.scope)
 
-    def _datasets_moved(self, id: str) -> dict[str, str]:
+    def _datasets_moved_since(self, id: str) -> dict[str, str]:
         """Where the datasets that the entry edited have gone since. An excerpt is too little to know one by."""
         change = self.load(id).change
         places = {path: path for path in change.paths if isinstance(change.after.get(path), Excerpt)}
@@ -246,7 +249,7 @@ class UndoPreview:
         """The newest entry that made the obstacle what it is, among those that are not `going` already.
 
         Addresses shift as lists grow and files move, so the undo is tried just before and just after each suspect.
-        The journal has no past states of a dataset; there, and where that trial names nobody, the address decides.
+        A past state of a dataset would cost a whole copy; there, and where that trial names nobody, the address decides.
         """
         files = {journal.file_address(place) for place in (obstacle.address, *journal.addresses(entry))}
         standing = {suspect.id for suspect in self._standing}
@@ -262,7 +265,15 @@ class UndoPreview:
                 before, after = (self._obstacles_in(entry.id, suspect.id, side) for side in (False, True))
                 if _values(obstacle) in after - before:
                     return suspect.id
-        return next((suspect.id for suspect in near if journal.touches(suspect, obstacle.address)), None)
+            return next((suspect.id for suspect in near if journal.touches(suspect, obstacle.address)), None)
+        store, place = self._harness.store, obstacle.address
+        if exact := next((suspect for suspect in near if not lists_only_above(suspect, place)), None):
+            return exact.id
+        ids = {suspect.id for suspect in near}
+        commits = (
+            commit for commit in islice(store.commits(self._scan.snapshot), len(self._age)) if commit.entry.id in ids
+        )
+        return next((commit.entry.id for commit in commits if has_changed(store, commit, place)), None)
 
     def _obstacles_in_past(self, id: str, moment: str, after: bool) -> set[tuple[str | None, ...]]:
         try:

@@ -20,7 +20,7 @@ from evoundo.model.state import Inode, Readable, State
 from evoundo.model.verdict import Verdict
 from evoundo.store.commits import Commit, write_commit, write_tree
 from evoundo.store.objects import Writer
-from evoundo.store.records import Records, blobs_in, record_of
+from evoundo.store.records import Records, blobs_in, is_dataset, record_of
 from evoundo.store.sightings import Sighting, attachments_of, sightings_from_json, sightings_to_json
 
 _STORED_AS = {"workload_places": "carries"}  # the fields of an entry that have another name in the store
@@ -51,6 +51,10 @@ class Delta:
     held: Records = field(default_factory=dict)  # by full path
     versions: Mapping[str, str | None] = field(default_factory=dict)  # of what each of those replaces
     has_old_excerpts: bool = True  # the first release, which cut datasets by other rules, did not write this field
+
+    @property
+    def is_only_rows(self) -> bool:
+        return bool(self.before) and all(map(is_dataset, (*self.before.values(), *self.after.values())))
 
     def parts(self) -> tuple[Records, ...]:
         return self.before, self.after, self.witness, self.untracked, self.held

@@ -27,6 +27,7 @@ from evoundo.store.snapshot import Snapshot
 FORMAT_VERSION = 3  # earlier versions have fewer fields in their entries and snapshots, and are read as they are
 _LETTERS = "abcdefghjkmnpqrstuvwxyz"  # without i, l and o, which read as digits
 _HISTORY_PATHS = 2000  # the history ends at a larger change, such as a new virtual environment
+_HISTORY_ENTRIES = 200  # a busy dataset may have made all of these
 _FIXED_FILES = {
     ".gitignore": b"*\n",
     "config": b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n[pack]\n\twindow = 0\n",
@@ -162,7 +163,8 @@ class Store:
         """Up to `count` earlier states, newest first, as edits of `state`. Its datasets stay as they are."""
         snapshot = self.snapshot()
         states: list[State] = []
-        for commit in islice(self.commits(snapshot), 4 * count):
+        recent = islice(self.commits(snapshot), _HISTORY_ENTRIES)
+        for commit in islice((one for one in recent if not one.delta.is_only_rows), 4 * count):
             if commit.entry.decision != "accepted":
                 continue
             if len(states) == count or commit.entry.erased or len(commit.delta.before) > _HISTORY_PATHS:

@@ -229,10 +229,12 @@ def test_the_order_of_syncs_would_survive_a_power_cut(scenes):
             assert not unsynced, (path, unsynced)
         if name == "fsync":
             unsynced.discard(path)
-        elif path == ".evoundo/stamps":  # a cache
+        elif path in (".evoundo/stamps", ".evoundo/readings"):  # caches
             unsynced.clear()
         elif name == "write":
             unsynced.add(path)
+        elif folder == ".evoundo/tmp":  # nothing relies on the name of a draft
+            continue
         elif name in ("rename", "replace", "_renamed", "mkdir") or (name == "open" and "spare" in path):
             unsynced.add(folder)
     assert milestones == ["swapping", "decided", "HEAD", "decided"]  # the last removes the log

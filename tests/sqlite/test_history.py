@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import time
 from contextlib import closing
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +13,7 @@ from driver import FEW_STATES, attach, probe, python
 from stores import store_bytes
 
 import evoundo
-from evoundo.guard import erase
+from evoundo.guard import erase, trace
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.overview import status
 from evoundo.guard.propose import judge
@@ -323,3 +324,41 @@ def test_a_watcher_gathers_the_rows_of_a_busy_database_and_sees_a_quiet_one_at_o
     head = opened.store.head()
     assert not after(60, "INSERT INTO chat VALUES ('talk')").outside and opened.store.head() == head
     assert not after(301).outside and b"talk" in copies(harness)[0].read_bytes()
+
+
+def test_entries_that_list_only_a_table_are_blamed_only_for_their_own_rows(harness, guard, db):
+    many = "WITH n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT 1001) INSERT INTO notes (body) SELECT i FROM n;"
+    for script in (
+        "UPDATE notes SET body = 'one' WHERE id = 1",
+        many + "UPDATE notes SET body = 'two' WHERE id = 1",
+        many,
+    ):
+        execute(db, script)
+        guard.log()
+    first, second, third = guard.log()
+    assert effects(third) == [("memory.db#notes", "modified")]
+    assert [found.entry for found in trace.blame(OpenHarness(harness.root), "memory.db#notes/1")] == [second, first]
+    with pytest.raises(evoundo.Conflict) as raised:
+        guard.undo(first.id)
+    assert [one.by for one in raised.value.conflicts] == [second.id]
+
+
+def test_bisect_finds_the_write_that_lost_a_row(harness, guard, db):
+    for script in "INSERT INTO notes VALUES (3, 'new')", "DELETE FROM notes WHERE id = 1", "DROP TABLE notes":
+        execute(db, script)
+        guard.log()
+    has_tea = python("import sqlite3; assert (1, 'tea') in sqlite3.connect('memory.db').execute('SELECT * FROM notes')")
+    assert trace.bisect(OpenHarness(harness.root), has_tea, lambda *trial: None) == guard.log()[1]
+
+
+def test_a_store_from_before_there_were_copies_gets_one_without_an_entry(harness, guard, db):
+    store = OpenHarness(harness.root).store
+    with store.objects.writing() as writer:
+        head = replace(store.snapshot(), copies={}).write(writer)
+    store.move_head(head)
+    (store.folder / "version").write_text("2\n")
+    execute(db, "DELETE FROM notes WHERE id = 1")
+    assert guard.log() == [] and len(copies(harness)) == 1
+    db.unlink()
+    guard.undo(guard.log()[0].id)
+    assert notes(db) == {2: "cat"}
