@@ -249,7 +249,7 @@ class UndoPreview:
         """The newest entry that made the obstacle what it is, among those that are not `going` already.
 
         Addresses shift as lists grow and files move, so the undo is tried just before and just after each suspect.
-        A past state of a dataset would cost a whole copy; there, and where that trial names nobody, the address decides.
+        A past state of a dataset is too dear; there, and where that trial names nobody, the address decides.
         """
         files = {journal.file_address(place) for place in (obstacle.address, *journal.addresses(entry))}
         standing = {suspect.id for suspect in self._standing}
