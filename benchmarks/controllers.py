@@ -6,6 +6,7 @@ Every controller gets the same tasks and rounds, and the worker has the same moo
 sandbox and the evaluator are real. Success is judged here, from the files, after the run has ended.
 """
 
+import os
 import json
 import random
 import re
@@ -84,7 +85,8 @@ def make_task(seed, number, rounds):
 
 
 def run_task(wanted, cases, script, name, **how):
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as state:
+        os.environ["XDG_STATE_HOME"] = state
         root = Path(folder)
         (root / "checks").mkdir()
         for path, keys in SETTINGS.items():

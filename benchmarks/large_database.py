@@ -49,6 +49,7 @@ def keep_writing(path, done, waits):
 
 def main(megabytes=500):
     with tempfile.TemporaryDirectory(dir=Path.home()) as folder:
+        os.environ["XDG_STATE_HOME"] = f"{folder}/state"
         (root := Path(folder, "agent")).mkdir()
         with closing(sqlite3.connect(root / "memory.db")) as db:
             db.executescript(SCHEMA % (int(megabytes) * 950))

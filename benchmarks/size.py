@@ -96,6 +96,7 @@ def main():
     sql = "import sqlite3; db = sqlite3.connect('memory.db'); db.execute('DELETE FROM notes WHERE id = 7'); db.commit()"
     changes = {"one line": "sed -i s/3$/5/ config.yaml", "one row": shlex.join([sys.executable, "-c", sql])}
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_STATE_HOME"] = f"{folder}/state"
         (root := Path(folder, "agent")).mkdir()
         build(root, options.files, options.database_mb)
         with busy(root / "memory.db"):

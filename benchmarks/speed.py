@@ -218,6 +218,7 @@ def main():
     args = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled once, not at each start
     folder = Path(tempfile.mkdtemp(prefix="evoundo-speed-", dir=Path.home()))
+    os.environ["XDG_STATE_HOME"] = f"{folder}/state"
     try:
         bench = Bench(folder, args.log, args.image)
         print("| Work | Against | Ratio |\n|---|---|---|")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from evoundo.live import agent_lock, lock, reading, revival
 from evoundo.live.identity import Identity
-from evoundo.live.mirroring import Mirroring, has_lost_object_folders, keep_policy, warn_of
+from evoundo.live.mirroring import Mirroring, has_lost_object_folders, keep_policy, tell, warn_of
 from evoundo.live.pacing import Pace
 from evoundo.live.repositories import GitWrites
 from evoundo.live.rows import WantedRows
@@ -199,14 +199,18 @@ class Live:
                     self._follow(scope)
             raise
         self._follow(scope)
-        self.store.settle_copies(keep_updates=self._is_dry)
+        with suppress(MachineError):  # the store has just been removed, but the block's work stands
+            self.store.settle_copies(keep_updates=self._is_dry)
 
     def _follow(self, scope: Scope, *, afresh: bool = False) -> None:
-        if self._is_dry or not (location := scope.settings.location).root or revival.is_gone(self.store.folder):
+        if self._is_dry or not (location := scope.settings.location).root:
+            return
+        if revival.is_gone(self.store.folder):
+            tell(f"The store of {self.root} was removed just now. What was changed last may show as an outside edit.")
             return
         keep_policy(location.policy, self.store)
         self.mirror = Mirroring(self.root, self.store).run(location.mirrors, afresh=afresh)
-        self._identity = Identity.read(self.root)
+        self._identity = Identity.read(self.root) or self._identity
         if self.mirror.problem and location.mirrors is not None:
             warn_of(self.mirror.problem, self.root, self.store, self._holder)
 

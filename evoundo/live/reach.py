@@ -63,7 +63,8 @@ def with_staying_folders(scan: Scan, change: Change) -> Change:
 
 def _ignored_inside(scan: Scan, folder: str) -> Iterator[str]:
     scope, real = scan.scope, str(scan.real_path(folder))
-    if (scope.settings.ignore or scope.attachments.holding(folder)) and not os.path.islink(real):
+    may_hold = scope.settings.ignore or scope.settings.location.private or scope.attachments.holding(folder)
+    if may_hold and not os.path.islink(real):
         for top, folders, files in os.walk(real):
             paths = {f"{folder}{top.removeprefix(real)}/{name}": name in folders for name in folders + files}
             yield from (p for p, is_folder in paths.items() if scope.ignored(p, is_folder) or scope.reserved(p))

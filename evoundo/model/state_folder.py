@@ -31,9 +31,12 @@ def state_folder() -> Path | None:
             folder = user_state_dir("evoundo")
         except RuntimeError:
             return None
-    if os.geteuid() == 0 and not os.path.isabs(base) and _owner_of(folder) != 0:
-        # `sudo` may keep the caller's HOME, and a folder that root made there would lock that user out.
-        folder = os.path.join(os.path.expanduser("~root"), os.path.relpath(folder, os.path.expanduser("~")))
+    # `sudo` may keep the caller's variables, and a folder that root made there would lock that user out.
+    if os.geteuid() == 0 and (owner := _owner_of(folder)):
+        if not os.path.isabs(base):
+            folder = os.path.join(os.path.expanduser("~root"), os.path.relpath(folder, os.path.expanduser("~")))
+        elif os.environ.get("SUDO_UID") == str(owner):
+            folder = os.path.expanduser("~root/.local/state/evoundo")
     return Path(os.path.realpath(folder)) if os.path.isabs(folder) else None
 
 

@@ -51,7 +51,8 @@ class Mirror:
         """None if it is missing, out of reach, damaged, or a later release's."""
         with suppress(TypeError):
             if (fields := self._label_fields()).pop("version", None) == _VERSION:
-                return Label(**fields)
+                label = Label(**fields)
+                return label if os.path.isabs(label.root) and os.path.isabs(label.mount) else None
         return None
 
     def check_version(self) -> None:

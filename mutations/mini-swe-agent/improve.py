@@ -44,4 +44,6 @@ def improve(root: Path) -> None:
 if __name__ == "__main__":
     with TemporaryDirectory(prefix="evoundo-example-") as scratch:
         os.environ.update(MSWEA_SILENT_STARTUP="1", MSWEA_GLOBAL_CONFIG_DIR=scratch)
+        if not sys.argv[1:]:  # an agent that is thrown away leaves no mirror
+            os.environ["XDG_STATE_HOME"] = scratch
         improve(Path(sys.argv[1] if sys.argv[1:] else f"{scratch}/agent").resolve())

@@ -78,6 +78,14 @@ def test_commands_that_come_together_bring_it_back_once(harness, first, caplog):
     assert logs == [logs[0]] * 6 and len(logs[0]) == 2 and caplog.text.count("was gone") == 1
 
 
+def test_a_commit_stands_and_warns_if_the_store_goes_just_after_it(harness, first, caplog):
+    opened = OpenHarness(harness.root)
+    harness.write({"a.md": "three\n"})
+    with opened.live.locked(opened.scope):
+        shutil.rmtree(harness.root / ".evoundo")
+    assert "was removed just now" in caplog.text and len(ids(harness.root)) == 2
+
+
 def test_a_hook_brings_it_back_and_tells_the_user(harness, first, own_home):
     empty(harness.root)
     edit = {"file_path": str(harness.root / "safe.md"), "content": "x"}

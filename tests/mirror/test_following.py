@@ -171,5 +171,8 @@ def test_root_keeps_the_owners_mirror_and_makes_none_in_a_users_home(harness, mo
     monkeypatch.delenv("XDG_STATE_HOME")
     assert not state_folder().is_relative_to(harness.outside)
     monkeypatch.setenv("XDG_STATE_HOME", str(harness.outside / "roots"))
+    with monkeypatch.context() as sudo:
+        sudo.setenv("SUDO_UID", str(owner))
+        assert not state_folder().is_relative_to(harness.outside)
     assert [edit(harness.root, "a.md", "two\n")] == ids_in(mirror)
     assert (mirror / "HEAD").stat().st_uid == owner and not os.listdir(harness.outside)
