@@ -6,8 +6,8 @@ Every controller gets the same tasks and rounds, and the worker has the same moo
 sandbox and the evaluator are real. Success is judged here, from the files, after the run has ended.
 """
 
-import os
 import json
+import os
 import random
 import re
 import shlex
