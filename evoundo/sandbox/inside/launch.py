@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import signal
 import socket
 import termios
 from contextlib import suppress
@@ -55,4 +56,5 @@ def _become_command(request: Request, streams: list[int]) -> None:
         os.setgroups([])
         os.setgid(gid)
         os.setuid(uid)
+    kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)  # without namespaces, nothing else ends it with the helper
     os.chdir(request["folder"])
