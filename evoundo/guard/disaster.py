@@ -31,15 +31,16 @@ _Pieces = list[JournalCommit]  # oldest first
 class Disaster:
     ids: tuple[str, ...]  # the entries that saw it, oldest first
     reason: str
+    is_sure: bool = True  # not where most of the harness stands: what went with the policy may have been meant to go
 
 
 def disaster_of(store: Store, id: str) -> Disaster | None:
-    """The disaster of which this entry is a piece."""
+    """The sure disaster of which this entry is a piece: one that the guard may take back unasked."""
     if not removed_by(next(commit for commit in store.commits() if commit.entry.id == id)):
         return None
     later: _Pieces = []
     for pieces in _removals(store):
-        if (found := _disaster(store, pieces, later)) and id in found.ids:
+        if (found := _disaster(store, pieces, later)) and id in found.ids and found.is_sure:
             return found
         if any(piece.entry.id == id for piece in later):
             break
@@ -125,17 +126,22 @@ def _count_written(commit: JournalCommit) -> int:
 def _disaster(store: Store, pieces: _Pieces, later: _Pieces) -> Disaster | None:
     """The `later` removals belong to it if they took all that it had left: a scan or a restore came between."""
     removed = {path for piece in pieces for path in removed_by(piece)}
-    if POLICY_FILE in removed:
-        reason = f"{POLICY_FILE} was removed"
-    elif any(STORE_REMOVED in piece.entry.message for piece in pieces):
-        reason = "files were removed together with the store"
-    elif _is_most(store, pieces, removed):
-        reason = "most of the files were removed"
-    else:
+    took_store = any(STORE_REMOVED in piece.entry.message for piece in pieces)
+    took_most = not took_store and _is_most(store, pieces, removed)
+    if not (took_store or took_most or POLICY_FILE in removed):
         return None
-    if later and (left := {path for path in files_before(store, pieces[0].entry.id) - removed if is_visible(path)}):
-        pieces = pieces + later * (left <= {path for piece in later for path in removed_by(piece)})
-    return Disaster(tuple(piece.entry.id for piece in pieces), reason)
+    files = set(filter(is_visible, files_before(store, pieces[0].entry.id)))
+    rest = {path for piece in later for path in removed_by(piece)}
+    if files - removed and files <= removed | rest:
+        pieces, removed = pieces + later, removed | rest
+    ids = tuple(piece.entry.id for piece in pieces)
+    if took_store:
+        return Disaster(ids, "files were removed together with the store")
+    names, left = ({path.partition("/")[0] for path in paths} for paths in (files, files - removed))
+    has_no_survivor = files <= {path for piece in pieces for path in piece.delta.before} and len(removed) > 1
+    if took_most or has_no_survivor or (len(removed) > 1 and 2 * len(left) < len(names)):
+        return Disaster(ids, "most of the harness was removed")
+    return Disaster(ids, f"{POLICY_FILE} was removed", is_sure=False)
 
 
 def is_visible(path: str) -> bool:

@@ -188,7 +188,7 @@ def _erase(
         try:
             sweep.erase(harness.store, remains, harness.live.mirror_stores())
         except sweep.StillPacked as error:
-            if forgetting:
+            if forgetting or commits:
                 raise
             warnings.append(f"{error.message} {error.hint}")
         compact(harness.store, datasets)

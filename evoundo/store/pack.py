@@ -101,8 +101,13 @@ class PackDraft(Draft):
         path = self._store / "objects" / "pack" / f"pack-{digest.hexdigest()}.idx"
         self.keep(path.with_suffix(".pack"))
         git.write_pack_index_v2(index := io.BytesIO(), sorted(self._entries), digest.digest())
-        with Draft(self._store) as draft:
-            draft.write(index.getvalue())
-            draft.keep(path)
+        try:
+            with Draft(self._store) as draft:
+                draft.write(index.getvalue())
+                draft.keep(path)
+        except OSError:
+            if not path.exists():  # on a full disk it would take the room that `gc` needs
+                path.with_suffix(".pack").unlink()
+            raise
         sync_folder(path.parent)
         return path

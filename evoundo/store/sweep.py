@@ -89,15 +89,17 @@ def _sweep(store: Store) -> None:
         return
     # One pack at a time, so that each makes room for the next.
     disk.release_reserve(store.folder)
-    mixed = [index for index, pack in objects.packs().items() if not needed.issuperset(pack.ids())]
-    mixed.sort(key=lambda index: index.with_suffix(".pack").stat().st_size)
+    packs = objects.packs()
+    mixed = [index for index, pack in packs.items() if not needed.issuperset(pack.ids())]
+    mixed += {path.with_suffix(".idx") for path in objects.folder.glob("pack/*.pack")} - packs.keys()
+    sizes = {index: index.with_suffix(".pack").stat().st_size for index in mixed}
+    mixed.sort(key=sizes.__getitem__)
     for _ in range(2):
         mixed = [index for index in mixed if not _fits(partial(_repack, store, [index], set(), needed))]
     if mixed:
-        size = mixed[0].with_suffix(".pack").stat().st_size
         raise StillPacked(
             f"There is no room to repack {store.folder}, so erased content remains in {plural(len(mixed), 'pack')}.",
-            f"Free {size / 1e6 + 0.1:,.1f} MB on that disk, and run `evoundo gc`.",
+            f"Free {sizes[mixed[0]] / 1e6 + 0.1:,.1f} MB on that disk, and run `evoundo gc`.",
         )
 
 

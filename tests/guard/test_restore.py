@@ -64,6 +64,11 @@ def test_scratch_files_that_came_and_went_are_no_disaster(harness, guard):
     assert not is_disaster(guard, seen(harness, guard, "rm t[0-9]*"))
 
 
+def test_a_deletion_beside_the_policys_comes_back_only_when_asked(harness, guard):
+    assert not is_disaster(guard, seen(harness, guard, "rm -r evoundo.toml skills/a"))
+    assert len(guard.bring_back(dry_run=False).effects) == 2
+
+
 def test_moving_everything_is_no_disaster(harness, guard):
     assert not is_disaster(guard, seen(harness, guard, "mkdir old; mv *.md *.yaml *.sh skills old"))
 

@@ -17,7 +17,7 @@ from math import inf
 from pathlib import Path
 from threading import Event
 
-from evoundo.guard.disaster import disaster_of, is_visible, removed_by
+from evoundo.guard.disaster import disaster_of, removed_by
 from evoundo.guard.enforced import Enforced, commits_since, read_enforced
 from evoundo.guard.harness import OpenHarness, located, open_live, policy_source, read_policy
 from evoundo.guard.notify.telling import Notifier
@@ -31,17 +31,15 @@ from evoundo.guard.watch.pending import is_outside_edit
 from evoundo.guard.watch.stages import Stage, check_sandbox
 from evoundo.guard.watch.worker import StageProcess, as_error
 from evoundo.guard.watchers import watching
-from evoundo.live import Live, Scan
+from evoundo.live import Live
 from evoundo.live.places import has_writer
 from evoundo.live.revival import is_gone
 from evoundo.model import address
-from evoundo.model.entry import AGAIN, STORE_REMOVED, Entry
+from evoundo.model.entry import AGAIN, Entry
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
 from evoundo.model.scope import STORE
 from evoundo.store import disk
-from evoundo.store.journal import JournalCommit
-from evoundo.store.records import letter_of
 from evoundo.verify import Verification
 
 Report = WatchedEntry | EvoUndoError | None
@@ -108,14 +106,6 @@ def stop_enforcing(root: Path) -> bool:
         (live.store.folder / disk.ENFORCED).unlink(missing_ok=True)
     OpenHarness(root, live, mending=True).look()  # so that the mirror drops it too
     return was_enforced
-
-
-def _is_edit_of_the_policy(commit: JournalCommit, removed: Sequence[str], scan: Scan) -> bool:
-    """Its removal is no disaster, and is held, if it goes alone or amid ordinary work that leaves most files there."""
-    if POLICY_FILE not in removed or STORE_REMOVED in commit.entry.message:
-        return False
-    left = sum(is_visible(path) and letter_of(record) != "d" for path, record in scan.snapshot.records.items())
-    return len(removed) == 1 or (len(removed) < left and any(commit.delta.after.values()))
 
 
 class _Enforcer:
@@ -205,13 +195,11 @@ class _Enforcer:
             self._start_slow_stages()
 
     def _bring_back(self) -> None:
-        """What a disaster removed."""
+        """What a disaster removed. While most of the harness stands, a removed policy is an edit, and is held."""
         fresh = commits_since(self._store, self._rules.judged) or []
         undone = {id for commit in fresh for id in commit.entry.undoes}
         for commit in (one for one in fresh if is_outside_edit(one.entry) and one.entry.id not in undone):
-            if not (removed := removed_by(commit)) or not (disaster := disaster_of(self._store, commit.entry.id)):
-                continue
-            if len(disaster.ids) == 1 and _is_edit_of_the_policy(commit, removed, self._scan):
+            if not (removed_by(commit) and (disaster := disaster_of(self._store, commit.entry.id))):
                 continue
             if (restored := bring_back(self._harness, disaster, actor="evoundo")).id:
                 text = " ".join(
