@@ -24,6 +24,7 @@ from evoundo.model.errors import EvoUndoError, MachineError, machine_error
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.state import File, State
+from evoundo.model.state_folder import run_holders
 from evoundo.model.text import listed
 from evoundo.model.verdict import CUT_SHORT, Finding, Verdict
 from evoundo.sandbox import kept
@@ -93,7 +94,7 @@ def journal_cut_short(harness: OpenHarness, folders: list[Path]) -> None:
 def _new_folder(harness: OpenHarness, record: _Record, listing: bytes, stack: ExitStack) -> Path | None:
     _remove_orphans()
     taken = [str(harness.root), *(one.real for one in harness.scope.attachments if one.real)]
-    for holder in run_folders.holders():
+    for holder in run_holders():
         if any(holder.is_relative_to(place) for place in taken):
             continue
         draft = holder / f"new{os.urandom(4).hex()}"  # no other command looks at it until it is locked and whole

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from evoundo.guard.harness import OpenHarness, open_live
 from evoundo.guard.mirrors import mirror_problems
-from evoundo.guard.overview import pattern_warnings, unread_rows
+from evoundo.guard.overview import DISK_FULL, pattern_warnings, unread_rows
 from evoundo.guard.results import Diagnosis
 from evoundo.guard.starter.advice import preset_advice
 from evoundo.live import Scan, revival
 from evoundo.live.copy_upkeep import drop_damaged
-from evoundo.model.errors import MachineError, NoSandbox
+from evoundo.model.errors import MachineError, NoRoom, NoSandbox
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.scope import STORE
 from evoundo.model.state_folder import known_mirrors
@@ -34,13 +34,15 @@ def diagnose(folder: Path, holder: str) -> Diagnosis:
             settings, problems = harness.policy.sandbox, harness.store.problems()
             advice = preset_advice(root, harness.policy)
             if not problems:
-                with harness.live.locked(harness.scope) as scan:
+                with harness.live.locked(harness.scope, or_last=True) as scan:
                     replaced = drop_damaged(harness.store, scan)
-                scan = harness.look() if replaced else scan
+                scan = harness.look(or_last=True) if replaced else scan
                 mirror = harness.live.mirror
                 warnings = (*pattern_warnings(harness, scan.state), *harness.notifier().problems())
-                warnings += (*replaced, *unread_rows(scan), *_mirror_warnings(harness))
+                warnings += (*replaced, *unread_rows(scan), *_mirror_warnings(harness), *[DISK_FULL] * scan.is_behind)
                 failing = _failing_probes(harness, scan)
+    except NoRoom as error:  # no damage
+        warnings += (str(error),)
     except MachineError as error:
         problems = [str(error)]
     return Diagnosis(

@@ -29,7 +29,7 @@ from evoundo.store.summary import JournalSummary, commit_at, summary_of
 _SHOWN, _LATELY = 5, timedelta(days=7)
 _CAUGHT_UP = 3000  # entries
 _NO_POLICY = f"{POLICY_FILE} is gone, so the last one holds. `evoundo log {POLICY_FILE}` shows what removed it."
-_BEHIND = (
+DISK_FULL = (
     "The disk is full, so the latest edits are not in the journal. `evoundo gc` makes room, and more with --older-than."
 )
 _IN_CONFLICT = f"{POLICY_FILE} has git's conflict markers in it, so the last one holds until they are resolved."
@@ -72,7 +72,7 @@ def status(harness: OpenHarness, *, checks: Literal["none", "quickly", "afresh"]
     )
     warnings = (*pattern_warnings(harness, state), *[_NO_POLICY] * (POLICY_FILE not in state))
     warnings += unread_rows(scan)
-    warnings += (_BEHIND,) * scan.is_behind
+    warnings += (DISK_FULL,) * scan.is_behind
     warnings += (_IN_CONFLICT,) * bool(CONFLICT.search(state.read(POLICY_FILE) or b""))
     (notifier := harness.notifier()).resume()
     warnings += tuple(notifier.problems(quickly=True))
@@ -129,7 +129,7 @@ def review(harness: OpenHarness) -> list[Details]:
 
 def _state(harness: OpenHarness) -> State:
     if (scan := harness.look(or_last=True)).is_behind:
-        tell(f"Warning: {_BEHIND}")
+        tell(f"Warning: {DISK_FULL}")
     return scan.state
 
 

@@ -12,13 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from evoundo.model.state_folder import state_folder
-
-
-def holders() -> list[Path]:
-    """The second is for a user whose state folder is missing, full or inside the harness."""
-    own = state_folder()
-    return [*([own / "runs"] if own else []), Path(f"/var/tmp/evoundo-runs-{os.geteuid()}")]
+from evoundo.model.state_folder import run_holders
 
 
 def name_for(root: Path) -> str:
@@ -29,7 +23,7 @@ def name_for(root: Path) -> str:
 def run_folders(root: Path | None) -> list[Path]:
     """Those that may be of this harness, or with None of any. Every command asks, so it only lists names."""
     found = []
-    for holder in holders():
+    for holder in run_holders():
         with suppress(OSError):
             if (names := sorted(os.listdir(holder))) and is_private(holder):
                 own = root and (_mark(root), str(root.stat().st_ino))

@@ -60,6 +60,12 @@ def mirror_holders() -> set[str]:
     return {*moved, *([os.path.realpath(default)] if (default := default_mirrors()) else [])}
 
 
+def run_holders() -> list[Path]:
+    """Where wrapped runs lie. The last is for a user whose state folder is missing, full or inside the harness."""
+    own = state_folder()
+    return [*([own / "runs"] if own else []), Path(f"/var/tmp/evoundo-runs-{os.geteuid()}")]
+
+
 def _owner_of(path: str) -> int:
     """Of the nearest folder that exists."""
     for folder in (Path(path), *Path(path).parents):

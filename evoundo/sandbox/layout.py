@@ -14,7 +14,7 @@ from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE, HarnessSettings, SandboxSettings
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import STORE, is_noise
-from evoundo.model.state_folder import mirror_holders
+from evoundo.model.state_folder import mirror_holders, run_holders
 
 if TYPE_CHECKING:
     from evoundo.sandbox.inside.protocol import Location
@@ -80,7 +80,8 @@ class MachineLayout:
             if not any(is_within(path, other) for other in taken) and path not in ("/", self.home):
                 locations.append((path, "scratch", ()))
         stores = (f"{folder}/{STORE}" for folder in self.allowed)
-        locations += [(store, "hidden", ()) for store in (*stores, *self.mirrors) if os.path.isdir(store)]
+        runs = map(os.path.realpath, run_holders())  # another run's view has what no verdict has seen
+        locations += [(store, "hidden", ()) for store in (*stores, *self.mirrors, *runs) if os.path.isdir(store)]
         for folder in (self._holder(), self.home if self.is_foreign else None):
             if folder and not any(is_within(folder, other) for other in taken):
                 locations.append((folder, "outside", ()))

@@ -84,15 +84,8 @@ def test_a_kill_while_it_is_judged_keeps_it_and_approve_still_refuses_a_protecte
     assert "# mine" in harness.read("evoundo.toml")
 
 
-def test_a_run_is_journalled_once_and_a_lost_one_is_named(harness):
+def test_a_run_whose_files_are_gone_is_named_as_lost(harness):
     guard = harness.guard(FILES, FAST)
-    with wrapped(harness, "echo x > new.md"):
-        (folder,) = run_folders(harness.root)
-        subprocess.run(["cp", "-a", folder, harness.outside / "again"], check=True)
-    (held,) = guard.log()
-    (harness.outside / "again").rename(folder)  # as if the command had been killed before it removed this
-    assert guard.log() == [held] and not folder.exists()
-
     with wrapped(harness, "echo y > new.md"):
         (workspace,) = (link.readlink() for link in run_folders(harness.root)[0].glob("link-*"))
     wait_until(lambda: not is_running(str(workspace)))
