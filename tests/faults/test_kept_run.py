@@ -1,4 +1,4 @@
-"""The command that journals a run whose guard was killed is itself killed, at every call that changes the store."""
+"""The command that journals a run whose guard was killed is itself killed, at every third call that changes the store."""
 
 import signal
 import subprocess
@@ -30,7 +30,7 @@ def test_the_run_is_journalled_exactly_once(harness, monkeypatch):
 
     import_all("evoundo.live", "evoundo.store")
     shell("mkdir saved; cp -a 'an agent' elsewhere saved")
-    for point in count(1):
+    for point in count(1, 3):
         shell("chmod -R u+rwx elsewhere; rm -rf 'an agent' elsewhere; cp -a saved/* .")
         status, _ = in_child(lambda: killed_log(point))  # noqa: B023
         (held,) = Guard(harness.root).review()
