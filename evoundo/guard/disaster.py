@@ -75,8 +75,9 @@ def removed_by(commit: JournalCommit) -> list[str]:
     entry = commit.entry
     if entry.decision != "accepted" or entry.kind == "undo" or entry.is_from_git:
         return []
-    if not any(effect.change == "deleted" and not address.split(effect.address)[1] for effect in entry.effects):
-        return []
+    deleted = (address.split(effect.address) for effect in entry.effects if effect.change == "deleted")
+    if not (named := [path for path, place in deleted if not place]) or entry.erased:
+        return named
     moved = {address.split(effect.source)[0] for effect in entry.effects if effect.source}
     before, after = commit.delta.before, commit.delta.after
     gone = [path for path, record in before.items() if letter_of(record) not in ("", "d") and not after[path]]

@@ -15,8 +15,10 @@ from evoundo.guard.made_anew import combined
 from evoundo.guard.rewind import rewind
 from evoundo.live import Scan
 from evoundo.model import address
+from evoundo.model.content import Content
 from evoundo.model.entry import STORE_REMOVED
-from evoundo.model.state import Dataset, Folder, Inode, parents
+from evoundo.model.policy import POLICY_FILE
+from evoundo.model.state import Dataset, File, Folder, Inode, parents
 from evoundo.model.text import listed
 from evoundo.planner.moves import inside
 from evoundo.resources.inodes import same
@@ -40,7 +42,9 @@ class Recovery:
         self.edits: dict[str, Inode | None] = {}
         self.notes: list[str] = []
         self.away: list[str] = []  # the paths in attachments that cannot be reached
-        self.lost = [f"The content of {one.entry.id} was erased." for one in standing if one.entry.erased]
+        self.lost = [
+            f"The content of {one.entry.id} was erased by `gc` or `forget`." for one in standing if one.entry.erased
+        ]
         self.lost += [
             f"{path} was a database, of which no copy is kept." for one in standing for path in one.entry.lost
         ]
@@ -59,6 +63,9 @@ class Recovery:
         for path, found in sorted(versions.items()):
             if found:
                 self._put_back(path, found)
+        is_policy_erased = any(piece.entry.erased and POLICY_FILE in removed_by(piece) for piece in standing)
+        if is_policy_erased and POLICY_FILE not in scan.state:
+            self.edits[POLICY_FILE] = File(Content(harness.policy.source.encode()))
         self._summarise()
 
     def _since(self, piece: JournalCommit) -> list[JournalCommit]:

@@ -198,6 +198,13 @@ def test_no_restore_goes_past_an_erased_entry(harness, guard):
         guard.restore(first, lambda _: True)
 
 
+def test_an_erased_wipe_is_named_and_only_the_policy_comes_back(harness, guard):
+    policy, wipe = harness.read("evoundo.toml"), seen(harness, guard, "rm -rf ./*")
+    guard.gc(lambda _: True, timedelta(0))
+    assert f"{wipe} was erased" in guard.bring_back(dry_run=False).warnings[0]
+    assert harness.read("evoundo.toml") == policy
+
+
 def test_times():
     now = datetime.now().astimezone()
     for text, age in {"2h": timedelta(hours=2), "3d": timedelta(3), "yesterday": timedelta(1)}.items():
