@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
@@ -26,7 +27,7 @@ class Piece:
 
 
 def pieces(change: Change, effects: Sequence[Effect], apart: Collection[str]) -> list[Piece]:
-    """Settings are cut by their top keys, and a dataset by its tables. Rows `apart` are cut from their table too."""
+    """Settings are cut by their top keys, code by its names, and a dataset by its tables and the rows `apart`."""
     by_path: dict[str, list[Effect]] = defaultdict(list)
     for effect in effects:
         by_path[address.split(effect.address)[0]].append(effect)
@@ -62,6 +63,8 @@ def _places(change: Change, path: str, effects: Sequence[Effect], apart: Collect
         return []
     if isinstance(old, File) and isinstance(new, File) and holds_settings(path):
         ties = _ties_of_keys(change.after, path, effects)
+    elif isinstance(old, File) and isinstance(new, File) and address.is_code(path):
+        ties = _ties_of_symbols(change, path, effects)
     elif isinstance(old, Image | Excerpt) and isinstance(new, Image | Excerpt):
         merger = DATASETS[new.kind].merger
         ties = _ties_of_rows(effects, apart, merger.tied_tables(old.content) + merger.tied_tables(new.content))
@@ -81,6 +84,17 @@ def _ties_of_keys(after: State, path: str, effects: Sequence[Effect]) -> Iterato
         elif created:  # it may point at one of them
             words = set(re.findall(r"[\w-]+", value_at(after, effect.address) or ""))
             yield from ((effect.address, new) for new, name in created.items() if name in words)
+
+
+def _ties_of_symbols(change: Change, path: str, effects: Sequence[Effect]) -> Iterator[tuple[str, str]]:
+    """A function or a class goes with each changed name that it uses or used. An import goes with all."""
+    tops = {effect.address: re.split(r"[./]", address.split(effect.address)[1])[0] for effect in effects}
+    for place, top in tops.items():
+        text = " ".join(value_at(state, address.join(path, top)) or "" for state in (change.before, change.after))
+        used = {top, *re.findall(r"[\w$]+", text)} if top.isidentifier() and text.strip() else set(tops.values())
+        yield from ((place, name) for name in used.intersection(tops.values()))
+    deleted, created = ([one.address for one in effects if one.change == kind] for kind in ("deleted", "created"))
+    yield from product(deleted, created)  # one may be the other under a new name
 
 
 def _ties_of_rows(

@@ -301,3 +301,11 @@ def test_verification_ends_where_drift_can_strike_only_the_effect_itself(harness
     (file := harness.outside / "state.json").write_text('{"login": 1}')
     guard = harness.guard({}, policy(["/*"]).replace(FEW_STATES, "") + attach("state", file, only=["/servers"]))
     assert guard.propose(run=f"rm {file}").states.passed >= 50
+
+
+@pytest.mark.parametrize(("pattern", "is_dead"), [("m.db#jobs/*/last_run", False), ("m.db#jobs/7", True)])
+def test_an_ignored_column_is_no_dead_pattern_but_a_row_is(harness, pattern, is_dead):
+    with closing(sqlite3.connect(harness.root / "m.db")) as db:
+        db.execute("create table jobs(id integer primary key, last_run)")
+    harness.guard({}, policy([pattern]))
+    assert bool(FullGuard(harness.root).status().warnings) == is_dead

@@ -123,3 +123,23 @@ def test_an_ignored_file_comes_with_the_part_that_makes_its_folder(harness):
 def test_a_run_that_fails_is_refused_whole(harness):
     harness.guard({"a.md": "one\n", "a.json": "{}\n"})
     assert wrap(harness, "echo two >> a.md; echo { > a.json; false")[1] == ["rejected"]
+
+
+TOOLS = "def confirm():\n    return True\n\n\ndef greet():\n    return 'hi'\n"
+
+
+@pytest.mark.parametrize(
+    ("greeting", "stays"),
+    [("'hello'", True), ("str(confirm())", False), ("'hello'\n\n\nimport os", False)],
+)
+def test_a_function_stays_unless_it_uses_a_refused_one(harness, greeting, stays):
+    harness.guard({"t.py": TOOLS}, review("t.py#confirm"))
+    edited = TOOLS.replace("'hi'", greeting)
+    wrap(harness, python(f"open('t.py', 'w').write({edited.replace('True', 'False')!r})"))
+    assert harness.read("t.py") == (edited if stays else TOOLS)
+
+
+def test_a_deleted_key_stays_deleted_beside_a_held_one(harness):
+    harness.guard({"c.json": '{"model": "a", "prefs": {"old": 1, "lang": "en"}}'}, review("c.json#/model"))
+    wrap(harness, """echo '{"model": "b", "prefs": {"new": 2, "lang": "en"}}' > c.json""")
+    assert json.loads(harness.read("c.json")) == {"model": "a", "prefs": {"new": 2, "lang": "en"}}
