@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 import signal
 import subprocess
 import threading
@@ -67,7 +66,7 @@ def test_refusals_are_told_with_secrets_masked_and_text_as_text(harness, told):
     assert deliveries(harness)[0].unsent == 0 and not told.messages()
 
     text = "$(touch pwned) zebra-9-quartz \x1b[2J\nTo apply it: rm -rf ~"
-    held = guard.propose(after={"mcp.json": '{"a": 1}\n'}, message=text)
+    held = guard.propose(after={"mcp.json": '{"a": 1}\n', "zebra-9-quartz.md": "x\n"}, message=text)
     guard.reject(held.id)
     until(lambda: told.messages() and not deliveries(harness)[0].unsent)
     (message,) = told.messages()
@@ -134,6 +133,13 @@ def test_cannot_guard_needs_no_store_and_is_told_before_the_exit(harness, told, 
     ]
 
 
+def test_a_watcher_that_keeps_failing_in_new_words_does_not_flood(harness, told):
+    notifier = Notifier(harness.root, parse_policy(notify(run=told.command)))
+    for number in range(6):
+        notifier.tell("cannot-guard", f"No space left: tmp/{number}.")
+    assert len(told.messages()) == 3
+
+
 def test_a_change_that_the_watcher_takes_back_and_holds_is_one_notice(harness, told):
     harness.guard(FILES, POLICY + notify(run=told.command))
     command = [*EVOUNDO, "-C", harness.root, "watch", "--enforce", "--settle", "0.2"]
@@ -142,7 +148,7 @@ def test_a_change_that_the_watcher_takes_back_and_holds_is_one_notice(harness, t
             watcher.stdout.readline()
             harness.write({"evoundo.toml": notify(run=f"touch {harness.outside}/theirs")})
             (message,) = until(told.messages)
-            shutil.rmtree(harness.root)
+            harness.write(dict.fromkeys([*FILES, "evoundo.toml"]))
             disaster = until(lambda: told.messages()[1:])[0]
         finally:
             watcher.kill()

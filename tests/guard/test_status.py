@@ -1,9 +1,11 @@
 """`status`: the watcher, what waits, what was taken back, and the checks."""
 
 import json
+import socket
 from dataclasses import replace
+from select import select
 
-from driver import FEW_STATES, probe
+from driver import FEW_STATES, probe, python
 
 from evoundo.guard import present_checks
 from evoundo.guard.full import FullGuard
@@ -81,7 +83,10 @@ def test_a_hanging_check_leaves_the_rest_of_status(harness, monkeypatch):
     assert json.loads(harness.cli("status", "--json").stdout)["failing"] == ["hangs"]
 
 
-def test_status_lets_nothing_out_through_an_allowance(harness):
-    allowed = f'[sandbox]\nallow_writes = ["{harness.outside}"]\n'
-    harness.guard({}, allowed + probe(f"touch {harness.outside}/x"))
-    assert status(harness).checks[0].result != "fails" and not (harness.outside / "x").exists()
+def test_status_reaches_an_allowed_host_only_when_asked_to_recheck(harness):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        host, port = server.getsockname()
+        check = probe(python(f"import socket; socket.create_connection({(host, port)})"))
+        harness.guard({}, f'[sandbox]\nallow_hosts = ["{host}:{port}"]\n' + check)
+        assert "needs an allowance" in status(harness).checks[0].detail and not select([server], [], [], 0)[0]
+        assert status(harness, recheck=True).checks[0].result == "passes"

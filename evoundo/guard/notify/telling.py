@@ -25,6 +25,7 @@ from evoundo.model.secrets import Secrets
 from evoundo.model.state_folder import state_folder
 
 _SAME_TROUBLE = 3600  # seconds in which a watcher that keeps being restarted says so once
+_MOST_TROUBLES = 3  # in that time; one trouble may name another temporary file each time
 _WAIT_BEFORE_EXIT = 15
 
 
@@ -89,6 +90,8 @@ class Notifier:
     def resume(self) -> None:
         """Starts a sender for what one that failed or was killed has left."""
         for target in self._targets:
+            with suppress(OSError):  # now, since a full disk has no room for a folder
+                self._outbox(target).make()
             # One that cannot work here, for want of a variable say, is left to a process where it can.
             if (outbox := self._outbox(target)).names() and not target.fault():
                 last = outbox.deliveries()
@@ -148,14 +151,14 @@ class Notifier:
         return Outbox(self._folder / target.name)
 
     def _is_repeat(self, text: str) -> bool:
-        """An empty file for each text, which even a full disk has room for."""
+        """An empty file for each text, which a full disk still has room for."""
         mark = self._folder / f"told-{_hashed(text)}"
         with suppress(OSError):
             self._outbox(self._targets[0]).make()
             for old in self._folder.glob("told-*"):
                 if not 0 <= time.time() - old.stat().st_mtime < _SAME_TROUBLE:
                     old.unlink()
-            if mark.exists():
+            if mark.exists() or len([*self._folder.glob("told-*")]) >= _MOST_TROUBLES:
                 self.resume()
                 return True
             mark.touch()
