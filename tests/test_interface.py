@@ -75,6 +75,7 @@ def test_the_policy_page_has_every_key_and_its_example_parses():
         policy.Probe,
         policy.Attachment,
         policy.MirrorSettings,
+        policy.NotifySettings,
     )
     assert re.findall(r"(?m)^\| `(\w+)` \|", page) == [key for section in sections for key in policy.keys_of(section)]
     assert policy.parse_policy(page.split("```")[1].removeprefix("toml")).probes[0].name == "starts"

@@ -78,7 +78,7 @@ def _block(notice: OwnerNotice, evoundo: str, *, is_alone: bool) -> list[str]:
     more = notice.file_count - len(files := notice.files[: 5 if is_alone else 2])
     lines = ["", f"{what}."]
     lines += [f"Files: {shorten(listed(files), 300)}{f' and {more:,} more' * (more > 0)}"] * bool(files)
-    lines += [f"Why: {shorten(notice.why, 600 if is_alone else 200)}"] * bool(notice.why)
+    lines += [f"Why: {shorten(notice.why, 200 if notice.id and not is_alone else 600)}"] * bool(notice.why)
     lines += [f"To see it: {evoundo} show {notice.id}"] * bool(notice.id and is_alone)
     to = {"held": "To apply it", "rejected": "To apply it anyway", "taken-back": "To have it back"}
     lines += [f"{to.get(notice.event, 'To know more')}: {evoundo} {notice.answer}"]

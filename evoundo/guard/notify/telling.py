@@ -175,7 +175,8 @@ def _notice_of(entry: Entry, mask: Callable[[str], str], *, taken_back: bool) ->
 
     files = sorted({address.split(effect.address)[0] for effect in entry.effects})
     findings = entry.verdict.findings if entry.verdict else ()
-    why = " ".join(map(str, findings[:3])) + f" And {len(findings) - 3:,} more." * (len(findings) > 3)
+    why = "; ".join(str(one).rstrip(".") for one in findings[:3])
+    why += f"; and {len(findings) - 3:,} more" * (len(findings) > 3) + "." * bool(findings)
     event: Event = "held" if entry.decision == "held" else "rejected" if entry.decision == "rejected" else "taken-back"
     answers = {"held": f"approve {entry.id}", "rejected": f"approve {entry.id} --force"}
     return OwnerNotice(

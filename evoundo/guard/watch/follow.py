@@ -106,7 +106,7 @@ class Watcher:
             else syntax_findings(now, self._harness.policy)
         )
         faults = {finding.kind for finding in findings}
-        why = " ".join(map(str, findings[:3]))
+        why = "; ".join(str(finding).rstrip(".") for finding in findings[:3])
         try:
             if faults & _BROKEN:
                 undo(self._harness, entry.id, because=why)
