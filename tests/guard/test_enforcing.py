@@ -12,6 +12,7 @@ import pytest
 from driver import EVOUNDO, probe
 
 from evoundo.guard.watch import enforce as enforcing
+from evoundo.guard.watch import progress
 from evoundo.integrations.calls import OpenCall, hook_delay
 from evoundo.model.errors import MachineError
 
@@ -111,7 +112,7 @@ def test_an_error_is_tried_again_and_a_lasting_one_ends_it(harness, monkeypatch,
         return take_turn(*args)
 
     monkeypatch.setattr(enforcing, "take_turn", on_a_full_disk)
-    monkeypatch.setattr(enforcing, "_GIVE_UP", 60 if failures == 2 else 0.1)
+    monkeypatch.setattr(progress, "_GIVE_UP", 60 if failures == 2 else 0.1)
     reports = enforcing.enforce(harness.root, threading.Event(), 0)
     if failures == 2:
         assert [type(next(reports)).__name__ for _ in range(3)] == ["NoneType", "MachineError", "WatchedEntry"]

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from threading import Event
 
 from evoundo.live import Live, Scan
-from evoundo.model.errors import MachineError
+from evoundo.live.places import has_writer
+from evoundo.model.errors import EvoUndoError, MachineError
 from evoundo.model.state import Dataset
 from evoundo.resources.table import is_companion, owner_of
 
@@ -90,6 +92,11 @@ class Changes:
             return 0 <= time.time() - os.lstat(self._scan.real_path(path)).st_ctime < self._settle
         except OSError:
             return time.monotonic() - self.latest_removal < self._settle
+
+    def is_open_for_writing(self, path: str) -> bool:
+        with suppress(OSError, EvoUndoError), self._scan.place_of(path) as place:
+            return has_writer(place)
+        return False
 
     def pause(self, paths: Iterable[str], seconds: float) -> None:
         """Writes to these paths bring no look about until then."""

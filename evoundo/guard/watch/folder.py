@@ -1,0 +1,93 @@
+"""The folder that an enforcing watcher has, which may be removed or moved from under it."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from evoundo.guard.disaster import disaster_of, is_visible, removed_by
+from evoundo.guard.enforced import commits_since
+from evoundo.guard.harness import OpenHarness
+from evoundo.guard.restore import bring_back
+from evoundo.guard.watch.changes import Changes
+from evoundo.guard.watch.pending import is_outside_edit
+from evoundo.guard.watchers import watching
+from evoundo.live import Scan
+from evoundo.live.revival import is_gone
+from evoundo.model.entry import STORE_REMOVED
+from evoundo.model.errors import EvoUndoError, MachineError
+from evoundo.model.policy import POLICY_FILE
+from evoundo.model.scope import STORE
+from evoundo.store.journal import JournalCommit
+from evoundo.store.records import letter_of
+
+_LONGEST_REMOVAL = 120  # seconds
+
+
+class WatchedFolder:
+    """It holds the watcher's lock, until `stack` is closed."""
+
+    def __init__(self, root: Path, stack: ExitStack) -> None:
+        self._root, self._store = root, root / STORE
+        stack.enter_context(watching(self._store, "enforce"))
+        self._lock = os.stat(self._store / "watcher-enforce")
+        self._fd = os.open(root, os.O_RDONLY)
+        stack.callback(os.close, self._fd)
+        self._whole_at = time.monotonic()
+
+    def has_its_store(self) -> bool:
+        with suppress(OSError):
+            return os.path.samestat(self._lock, os.stat(self._store / "watcher-enforce")) and not is_gone(self._store)
+        return False
+
+    def is_being_removed(self, changes: Changes, settle: float) -> bool:
+        """What is put back while `rm -rf` runs would only be removed again."""
+        now, has_store = time.monotonic(), self.has_its_store()
+        if has_store and os.path.lexists(self._root / POLICY_FILE):
+            self._whole_at = now
+            return False
+        latest = changes.latest_removal if has_store else changes.latest_removal_anywhere
+        return now - max(latest, self._whole_at) < max(settle, 1) and now - self._whole_at < _LONGEST_REMOVAL
+
+    def check_not_moved(self) -> None:
+        """Bringing a moved folder back would make two of it. The mirror learns its place, so a restart does not."""
+        if self._is_at(self._root) or not os.access(f"{STORE}/HEAD", os.F_OK, dir_fd=self._fd):
+            return
+        hint = "Put it back, or start the watcher in its new place."
+        if not self._is_at(place := Path(f"/proc/self/fd/{self._fd}").resolve()):
+            raise MachineError("It was moved away or unmounted.", hint)
+        with suppress(OSError, EvoUndoError):
+            OpenHarness(place).look()
+        raise MachineError(f"It was moved to {place}.", hint)
+
+    def _is_at(self, path: Path) -> bool:
+        with suppress(OSError):
+            return os.path.samestat(os.fstat(self._fd), path.stat())
+        return False
+
+
+def bring_back_since(harness: OpenHarness, scan: Scan, id: str | None) -> dict[str, str]:
+    """What a disaster after this entry removed. Gives what the owner was told, by the id of the entry that did it."""
+    fresh = commits_since(harness.store, id) or []
+    undone = {id for commit in fresh for id in commit.entry.undoes}
+    for commit in (one for one in fresh if is_outside_edit(one.entry) and one.entry.id not in undone):
+        disaster = disaster_of(harness.store, commit.entry.id) if removed_by(commit) else None
+        if not disaster or (len(disaster.ids) == 1 and _is_edit_of_the_policy(commit, scan)):
+            continue
+        if (restored := bring_back(harness, disaster, actor="evoundo")).id:
+            opening = f"In {harness.root}, {disaster.reason}. All that the guard kept is back."
+            harness.notifier().tell(
+                "brought-back", text := " ".join([opening, *restored.warnings]), f"show {restored.id}"
+            )
+            return {restored.id: text}
+    return {}
+
+
+def _is_edit_of_the_policy(commit: JournalCommit, scan: Scan) -> bool:
+    """Its removal is no disaster, and is held, if it goes alone or amid ordinary work that leaves most files there."""
+    if POLICY_FILE not in (removed := removed_by(commit)) or STORE_REMOVED in commit.entry.message:
+        return False
+    left = sum(is_visible(path) and letter_of(record) != "d" for path, record in scan.snapshot.records.items())
+    return len(removed) == 1 or (len(removed) < left and any(commit.delta.after.values()))
