@@ -101,7 +101,7 @@ def _removals(store: Store) -> Iterator[_Pieces]:
     undone: set[str] = set()  # by the entries since the one in hand, and before the oldest piece
     for commit in store.commits():
         entry = commit.entry
-        undone.update(entry.undoes)
+        undone.update(() if entry.is_take_back else entry.undoes)  # a watcher takes back while `rm` goes on
         if entry.decision != "accepted" or entry.kind == "undo":
             continue
         removed, written = removed_by(commit), _count_written(commit)

@@ -15,7 +15,7 @@ from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
 from evoundo.model.change import Change, Effect, Outcome
-from evoundo.model.entry import AGAIN, Entry, timestamp
+from evoundo.model.entry import AGAIN, TAKE_BACK, Entry, timestamp
 from evoundo.model.proposal import Proposal
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Excerpt, State, Unread, parents
@@ -144,7 +144,7 @@ def _undo_entry(
     unread = (file for file in touched if isinstance(undone.after.get(address.split(file)[0]), Unread))
     left = {*_among(touched, staying.file_paths), *unread}
     fates = " and ".join(f"{entry.decision} as {entry.id}" for entry in kept)
-    message = f"take back {_names(undone)}, {fates}"
+    message = f"{TAKE_BACK}{_names(undone)}, {fates}"
     entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, effects)
     undoes = tuple(one.id for one in own)
     return replace(entry, plan=planner.plan(undone), undoes=undoes, left=tuple(sorted(left)), actor="evoundo")

@@ -13,6 +13,7 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.text import shorten
 from evoundo.model.verdict import Decision, Verdict
 
+TAKE_BACK = "take back "  # starts the message of an undo of refused parts, after `AGAIN` if it has that
 AGAIN = "again: "  # starts the message of an undo whose refused parts were all kept already
 
 STORE_REMOVED = "the store was removed too"  # in the message of the first outside entry after it came back
@@ -60,6 +61,11 @@ class Entry:
     def is_taking_back(self) -> bool:
         """Whether it is an undo that the guard made by itself."""
         return self.kind == "undo" and self.actor == "evoundo"
+
+    @property
+    def is_take_back(self) -> bool:
+        """Whether the guard undid the parts of an outside edit that it refused."""
+        return self.actor == "evoundo" and self.message.removeprefix(AGAIN).startswith(TAKE_BACK)
 
     @property
     def undone_by_command(self) -> bool:

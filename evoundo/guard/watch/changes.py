@@ -15,6 +15,7 @@ from evoundo.model.state import Dataset
 from evoundo.resources.table import is_companion, owner_of
 
 _TICK_MS = 100
+_MANY = 10  # removals of ignored files in one tick, which are more than a program's own tidying
 _LONGEST_WAIT = 60  # seconds; a file that is never quiet must not keep the others out of the journal
 # For a watcher that is in a hurry, in seconds beyond `settle`:
 _BEHIND_OTHERS = 2  # how long a finished file waits for the others to be quiet
@@ -51,13 +52,15 @@ class Changes:
         try:
             for tick, batch in enumerate(batches):
                 now = time.monotonic()
+                removals = 0
                 for how, absolute in batch:
                     path = absolute[len(str(root)) :].lstrip("/")
                     if counts := self._counts(path, absolute):
                         self._note(path, now)
                     if how == watchfiles.Change.deleted:
+                        removals += not self._scan.scope.reserved(path)
                         self.latest_removal_anywhere = now
-                        if counts or not os.path.isdir(os.path.dirname(absolute)):
+                        if counts or removals > _MANY or not os.path.isdir(os.path.dirname(absolute)):
                             self.latest_removal = now
                 for path in [path for path, (until, _) in self._paused.items() if until <= now]:
                     if self._paused.pop(path)[1]:

@@ -23,7 +23,7 @@ from evoundo.guard.watch.changes import Changes
 from evoundo.guard.watch.folder import WatchedFolder, bring_back_since
 from evoundo.guard.watch.judging import Turn, take_turn
 from evoundo.guard.watch.lines import lines_of
-from evoundo.guard.watch.progress import HookDelay, StageProgress, Report, SlowStages
+from evoundo.guard.watch.progress import HookDelay, Report, SlowStages, StageProgress
 from evoundo.guard.watch.stages import check_sandbox
 from evoundo.guard.watch.worker import as_error
 from evoundo.guard.watchers import watching
