@@ -128,7 +128,7 @@ class _Enforcer:
             if self._take_up_policy() or self._folder.is_being_removed(self._changes, self._settle):
                 return
             self._changes.seen(self._scan)
-            if told := bring_back_since(self.harness, self._scan, self._rules.judged):
+            if told := bring_back_since(self.harness, self._rules.judged):
                 self._notices, self._scan = self._notices | told, self.harness.look()
             self._apply_rules()
             yield from self._new_lines()

@@ -6,25 +6,23 @@ import os
 import time
 from contextlib import ExitStack, suppress
 from datetime import datetime, timedelta
-from itertools import dropwhile, islice, takewhile
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
-from evoundo.guard.disaster import Disaster, disaster_of, is_visible, removed_by
+from evoundo.guard.disaster import Disaster, disaster_of, removed_by
 from evoundo.guard.enforced import commits_since
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.restore import bring_back
 from evoundo.guard.watch.changes import Changes
 from evoundo.guard.watch.pending import is_outside_edit
 from evoundo.guard.watchers import watching
-from evoundo.live import Scan
 from evoundo.live.revival import is_gone
-from evoundo.model.entry import STORE_REMOVED, Entry
+from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError, MachineError
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import STORE
 from evoundo.store import Store
 from evoundo.store.journal import JournalCommit
-from evoundo.store.records import letter_of
 
 _LONGEST_REMOVAL = 120  # seconds
 _GOES_ON = timedelta(seconds=5)  # a removal so soon after the harness was brought back is the same one
@@ -72,12 +70,12 @@ class WatchedFolder:
         return False
 
 
-def bring_back_since(harness: OpenHarness, scan: Scan, id: str | None) -> dict[str, str]:
+def bring_back_since(harness: OpenHarness, id: str | None) -> dict[str, str]:
     """What a disaster after this entry removed. Gives what the owner was told, by the id of the entry that did it."""
     fresh = commits_since(harness.store, id) or []
     undone = {id for commit in fresh for id in commit.entry.undoes}
     for commit in (one for one in fresh if is_outside_edit(one.entry) and one.entry.id not in undone):
-        if not removed_by(commit) or not (disaster := _disaster(harness.store, scan, commit)):
+        if not removed_by(commit) or not (disaster := _disaster(harness.store, commit)):
             continue
         if (restored := bring_back(harness, disaster, actor="evoundo")).id:
             opening = f"In {harness.root}, {disaster.reason}. All that the guard kept is back."
@@ -88,23 +86,12 @@ def bring_back_since(harness: OpenHarness, scan: Scan, id: str | None) -> dict[s
     return {}
 
 
-def _disaster(store: Store, scan: Scan, commit: JournalCommit) -> Disaster | None:
-    if (disaster := disaster_of(store, commit.entry.id)) and not _is_edit_of_the_policy(store, scan, commit, disaster):
+def _disaster(store: Store, commit: JournalCommit) -> Disaster | None:
+    if disaster := disaster_of(store, commit.entry.id):
         return disaster
     if not any(commit.delta.after.values()) and _follows_a_disaster(store, commit.entry):
         return Disaster((commit.entry.id,), "the removal went on")
     return None
-
-
-def _is_edit_of_the_policy(store: Store, scan: Scan, commit: JournalCommit, disaster: Disaster) -> bool:
-    """Its removal is no disaster, and is held, if it goes alone or amid ordinary work, and most files are left."""
-    pieces = list(islice((one for one in store.commits() if one.entry.id in disaster.ids), len(disaster.ids)))
-    removed = [path for piece in pieces for path in removed_by(piece)]
-    if POLICY_FILE not in removed or any(STORE_REMOVED in piece.entry.message for piece in pieces):
-        return False
-    left = sum(is_visible(path) and letter_of(record) != "d" for path, record in scan.snapshot.records.items())
-    is_alone = len(removed_by(commit)) == 1 or POLICY_FILE not in removed_by(commit)
-    return len(removed) == 1 or (len(removed) < left and (is_alone or any(commit.delta.after.values())))
 
 
 def _follows_a_disaster(store: Store, entry: Entry) -> bool:
