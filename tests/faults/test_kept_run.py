@@ -1,4 +1,4 @@
-"""The command that journals a run whose guard was killed is itself killed, at every third call that changes the store."""
+"""The command that journals a cut-short run is itself killed, at every third call that changes the store."""
 
 import signal
 import subprocess
