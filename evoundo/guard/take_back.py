@@ -14,7 +14,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
-from evoundo.model.change import Change, Effect, Outcome
+from evoundo.model.change import Change, Effect, OnConflict, Outcome
 from evoundo.model.entry import AGAIN, TAKE_BACK, Entry, timestamp
 from evoundo.model.proposal import Proposal
 from evoundo.model.scope import Scope
@@ -43,6 +43,7 @@ def take_back(
     refused: Sequence[Verification],
     proposal: Proposal,
     *,
+    on_conflict: OnConflict = "force",
     permit: Callable[[Scan], None] | None = None,
 ) -> TakenBack | None:
     """`change` is the sum of `entries`, and `refused` is as `sort_parts` gives it. None if those parts are gone.
@@ -57,7 +58,7 @@ def take_back(
         if permit:
             permit(scan)
         now = scan.state.load(paths, scan.read_image)
-        result, overwritten = _merged(harness, back, now)
+        result, overwritten = _merged(harness, back, now, on_conflict)
         if not (undone := with_staying_folders(scan, Change(now, result))).paths:
             return None
         secrets = harness.secrets(scan.state, undone, change)
@@ -75,21 +76,21 @@ def take_back(
     return TakenBack(undo, kept)
 
 
-def _merged(harness: OpenHarness, back: Change, now: State) -> tuple[State, set[str]]:
+def _merged(harness: OpenHarness, back: Change, now: State, on_conflict: OnConflict) -> tuple[State, set[str]]:
     """The harness without the refused parts, and the paths at which that overwrites a later edit."""
     moved = [path for path in back.paths if now.get(path) != back.before.get(path)]
     if not moved and not any(path not in back.before for path in back.before.differing(now)):
         return now.edit({path: back.after.get(path) for path in back.paths}), set()
-    outcome = reverted(back.reversed(), now, harness.scope)
+    outcome = reverted(back.reversed(), now, on_conflict, harness.scope)
     # A file that does not parse is merged by lines, which may leave it broken.
     merged = Change(back.after, back.after.edit({path: outcome.state.get(path) for path in moved}))
     whole = {path: back.after.get(path) for path, _ in unparsable(merged, harness.policy) if path in moved}
-    return outcome.state.edit(whole), {*whole, *(address.split(found.address)[0] for found in outcome.conflicts)}
+    forced = outcome.conflicts if on_conflict == "force" else ()
+    return outcome.state.edit(whole), {*whole, *(address.split(found.address)[0] for found in forced)}
 
 
-def reverted(change: Change, now: State, scope: Scope | None = None) -> Outcome:
-    """`now` without the change, whatever is in the way."""
-    return planner.revert(planner.plan(change), change, now, "force", scope=scope) if change.paths else Outcome(now)
+def reverted(change: Change, now: State, on_conflict: OnConflict, scope: Scope | None = None) -> Outcome:
+    return planner.revert(planner.plan(change), change, now, on_conflict, scope=scope) if change.paths else Outcome(now)
 
 
 def _with_later_writes(

@@ -173,3 +173,22 @@ def test_rows_face_the_rules_and_the_checks(harness, start):
     judge(harness, "checks")
     assert sorted(rows(harness, "select * from notes")) == [(1,), (2,)]
     assert [entry.decision for entry in refused(harness)] == ["held", "rejected"]
+
+
+@pytest.mark.parametrize("is_seen_in_time", [True, False])
+def test_a_row_written_anew_after_a_table_was_emptied_stays(harness, start, is_seen_in_time):
+    rows(harness, "create table notes(k primary key, v); insert into notes values (1, 'old'), (2, 'old')")
+    start(probe("sqlite3 m.db 'select * from notes where k = 1' | grep -q ."))
+    rows(harness, "delete from notes")
+    emptied = edit(harness, {})
+    rows(harness, "insert into notes values (2, 'new')")
+    judge(harness, "checks", None if is_seen_in_time else emptied)
+    assert sorted(rows(harness, "select * from notes")) == [(1, "old"), (2, "new")]
+
+
+def test_the_laws_judge_what_the_checks_have_left(harness, start):
+    start(ASKS)
+    judged = edit(harness, {"SOUL.md": "Go.\n", "notes.md": "a\n"})
+    judge(harness, "checks")
+    assert judge(harness, "laws", judged).is_done
+    assert (len(refused(harness)), harness.read("notes.md")) == (1, "a\n")

@@ -16,7 +16,7 @@ from evoundo.guard.watch.pending import Pending
 from evoundo.guard.watch.stages import Stage, stage_judge
 from evoundo.live import Moved, Scan
 from evoundo.model import address
-from evoundo.model.change import Change
+from evoundo.model.change import Change, OnConflict
 from evoundo.model.proposal import Proposal
 from evoundo.model.text import listed
 from evoundo.verify import Verification
@@ -70,13 +70,14 @@ def take_turn(
         kept, refused = (whole, []) if _is_accepted(whole) else refused_parts(change, edits, judge, whole)
     if refused and turn.is_hooks_first:
         return Judged(False)
-    if refused and turn.stage != "rules" and not (turn.is_second_look or _still_holds(harness, turn, change, refused)):
+    on_conflict = _way_back(harness, turn, change, refused) if refused and turn.stage != "rules" else "force"
+    if not on_conflict:
         return Judged(False)
     waiting = list(filter(must_wait, refused))
     busy = {path for part in waiting for path in part.change.paths}
     try:
         if ready := [part for part in refused if busy.isdisjoint(part.change.paths)]:
-            _take_back(harness, pending, change, ready)
+            _take_back(harness, pending, change, ready, on_conflict)
     except Moved:
         return Judged(False)
     unread = {change.paths[-1] for change in in_datasets} - read
@@ -93,21 +94,34 @@ def _with_rows(harness: OpenHarness, datasets: Collection[str]) -> Scan:
         return scan
 
 
-def _still_holds(harness: OpenHarness, turn: Turn, change: Change, refused: Sequence[Verification]) -> bool:
-    """While a slow stage ran, the agent may have finished what it was doing, in the same files or in others."""
+def _way_back(harness: OpenHarness, turn: Turn, change: Change, refused: Sequence[Verification]) -> OnConflict | None:
+    """The agent has gone on while a slow stage ran. None if it has mended the fault, in these files or in others.
+
+    Later edits at the refused places stay if they pass by themselves.
+    """
     paths = {path for part in refused for path in part.change.paths}
     scan = harness.look()
     if next(harness.store.commits(scan.snapshot)).entry.id == turn.until:
-        return True
+        return "force"
     now, staying = scan.state.load(paths, scan.read_image), refused[0].change.before
-    without = reverted(Change(change.after.edit({path: staying.get(path) for path in paths}), change.after), now).state
-    with stage_judge(harness, scan, turn.stage) as judge:
-        verdict = judge(Change(without, now)).verdict
+    going = Change(change.after.edit({path: staying.get(path) for path in paths}), change.after)
+    without = reverted(going, now, "force")
     earlier = {(finding.kind, finding.address) for part in refused for finding in part.verdict.findings}
-    return verdict.decision != "accepted" and any((found.kind, found.address) in earlier for found in verdict.findings)
+    with stage_judge(harness, scan, turn.stage) as judge:
+        if not turn.is_second_look:
+            verdict = judge(Change(without.state, now)).verdict
+            if verdict.decision == "accepted" or earlier.isdisjoint(
+                (one.kind, one.address) for one in verdict.findings
+            ):
+                return None
+        if without.conflicts and _is_accepted(judge(Change(without.state, reverted(going, now, "keep-later").state))):
+            return "keep-later"
+    return "force"
 
 
-def _take_back(harness: OpenHarness, pending: Pending, change: Change, refused: Sequence[Verification]) -> None:
+def _take_back(
+    harness: OpenHarness, pending: Pending, change: Change, refused: Sequence[Verification], on_conflict: OnConflict
+) -> None:
     paths = {path for part in refused for path in part.change.paths}
     broken = [address.split(f.address)[0] for part in refused for f in part.verdict.findings if f.kind == "syntax"]
 
@@ -121,7 +135,9 @@ def _take_back(harness: OpenHarness, pending: Pending, change: Change, refused: 
 
     for tries_left in reversed(range(_TRIES)):
         try:
-            taken_back = take_back(harness, pending.entries, change, refused, Proposal(), permit=permit)
+            taken_back = take_back(
+                harness, pending.entries, change, refused, Proposal(), on_conflict=on_conflict, permit=permit
+            )
             break
         except Moved as error:  # the agent wrote between the scan and the swap
             if isinstance(error, _Outdated) or not tries_left:

@@ -60,11 +60,15 @@ def _with_good_edits(staying: State, edits: Sequence[PendingEdit], paths: Set[st
             staying.edit({path: side.get(path) for path in change.paths if path in paths})
             for side in (change.before, change.after)
         )
-        # The edit's result, less what had been refused by then.
-        trial = Change(staying, reverted(Change(staying, before), after).state)
+        # The edit's result, less what had been refused by then. Where the two meet, it may stay if it passes whole.
+        forced = reverted(Change(staying, before), after, "force")
         if is_take_back:
-            staying = trial.after
-        elif trial.paths and (kept := sort_parts(trial, judge)[0]):
+            staying = forced.state
+            continue
+        gently = reverted(Change(staying, before), after, "keep-later").state if forced.conflicts else forced.state
+        if gently != forced.state and judge(Change(staying, gently)).verdict.decision == "accepted":
+            staying = gently
+        elif forced.state != staying and (kept := sort_parts(Change(staying, forced.state), judge)[0]):
             staying = kept.change.after
     return staying
 

@@ -59,13 +59,13 @@ class Pending:
             earlier = self._before(commit, state, datasets)
             history.append((commit.entry, Change(earlier, state)))
             end, state = state if commit is self._within[0] else end, earlier
-        history = history[::-1][: len(self._within)]
         edits = []
-        for entry, step in history:
+        for number, (entry, step) in enumerate(reversed(history)):
             # What the guard took back of these edits is a part of their sum. What a person or git did is not.
-            if entry.id in self._ids or (entry.actor == "evoundo" and self._ids.issuperset(entry.undoes)):
+            if entry.id in self._ids or self._is_own(entry):
                 edits.append(PendingEdit(step, entry.id not in self._ids))
-            else:
+                end = end if number < len(self._within) else _after(step, end)
+            elif number < len(self._within):
                 state = _after(step, state)
         alike = [path for path in datasets if same(state.get(path), end.get(path))]
         alike += [POLICY_FILE] * (end.read(POLICY_FILE) == self._policy)
@@ -74,8 +74,16 @@ class Pending:
 
     def is_overruled(self, paths: Collection[str]) -> bool:
         """Whether a person, a hook, git or another stage has written one of these paths since they were judged."""
-        later = filter(_changed_files, commits_since(self._harness.store, self._until) or ())
-        return any(not (is_outside_edit(one.entry) or one.delta.after.keys().isdisjoint(paths)) for one in later)
+        seen = {commit.entry.id for commit in self._commits if self._is_own(commit.entry)}
+        return any(
+            not (
+                is_outside_edit(commit.entry) or commit.entry.id in seen or commit.delta.after.keys().isdisjoint(paths)
+            )
+            for commit in filter(_changed_files, commits_since(self._harness.store, self._until) or ())
+        )
+
+    def _is_own(self, entry: Entry) -> bool:
+        return entry.kind == "undo" and entry.actor == "evoundo" and self._ids.issuperset(entry.undoes)
 
     def _before(self, commit: JournalCommit, state: State, datasets: Collection[str]) -> State:
         before, after = self._sides(commit, commit.delta.after.keys() - (_datasets(commit) - {*datasets}))

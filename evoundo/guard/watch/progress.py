@@ -85,11 +85,11 @@ class SlowStages:
         checks, laws = self._checks, self._laws
         if not harness.has_checks:
             checks.judged = until
-        # The laws start in the gap between two turns of the checks, which spares them what those take back.
-        has_had_a_turn = checks.began > laws.began and not (checks.unfinished_since or checks.failing_since)
-        is_gap = not checks.running and (checks.judged == until or has_had_a_turn)
-        stages: dict[Stage, _SlowProgress] = {"laws": laws, "checks": checks} if is_gap else {"checks": checks}
-        for stage, progress in stages.items():
+        stages: list[tuple[Stage, _SlowProgress, str | None]] = [
+            ("checks", checks, until),
+            ("laws", laws, checks.judged),
+        ]
+        for stage, progress, until in stages:
             now = time.monotonic()
             is_resting = now < progress.paid_off - _REST * _WITHOUT_REST and last_write < progress.began
             if not (progress.running or progress.judged == until or now < progress.not_before or is_resting):
