@@ -17,7 +17,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -34,7 +34,7 @@ STOPPED, GROWTH = "Times that the watcher ended or hung", "Stretches in which it
 MISSES = (STANDING, LOST, TAKEN_BACK, UNTOLD, FORGOTTEN, STOPPED, GROWTH)
 UNSEEN = "Good writes that a harm destroyed before the watcher had looked"
 UNSEEN_AT_WIPE = "Good writes that the wipe destroyed before the watcher had looked"
-GARBLED = "Good writes that went with a file that did not parse, and are in the journal"
+GARBLED = "Good writes that went with a file that did not parse"
 ALLOWED_GROWTH = 1.1
 
 
@@ -46,6 +46,7 @@ class Write:
     replaces: "Write | None"
     time: float
     replaced: bool = False
+    owed_again: bool = False  # the write that replaced it is missing
 
 
 @dataclass
@@ -213,47 +214,46 @@ class Month:
         for write in [write for write in reversed(self.writes) if write.place in places]:
             there, old = lines[write.place], write.replaces
             if (write.line and not write.replaced and write.line not in there) or (old and old.line in there):
-                why, entries = self.why_missing(write, journal())
-                self.found[why].append(f"{write.place}: {write.line or old.line!r} at {write.time:.1f} {entries}")
+                why, entry = self.why_missing(write, journal())
+                what = repr(write.line) if write.line else f"the deletion of {old.line!r}"
+                self.found[why].append(f"{write.place}: {what} at {write.time:.1f}, in entry {entry}")
                 self.writes.remove(write)
                 if old:
-                    old.replaced = False
+                    old.replaced, old.owed_again = False, True
 
     def why_missing(self, write, journal):
-        entries = self.entries_with(write, journal)
         harms = [
             harm
             for harm in self.harms
-            if write.place in harm.kind.places and write.time < (harm.gone or time.time()) + self.options.blind
+            if write.place in harm.kind.places
+            and write.time < (harm.gone or time.time())
+            and self.service.longest_look(write.time, harm.time) < self.options.blind
         ]
-        recent = [harm for harm in harms if self.service.longest_look(write.time, harm.time) < self.options.blind]
-        destroyers = [harm for harm in recent if harm.kind.destroys and write.time < harm.time]
-        if destroyers and not (write.line and entries):
-            self.unseen_ages.append(self.service.longest_look(write.time, destroyers[0].time))
-            return UNSEEN_AT_WIPE if destroyers[0].kind is self.wipe else UNSEEN, entries
-        if entries and any(harm.kind.garbles and write.time < (harm.gone or time.time()) for harm in recent):
-            return GARBLED, entries
-        return TAKEN_BACK if entries else LOST, entries
+        destroyer = next((harm for harm in harms if harm.kind.destroys and write.time < harm.time), None)
+        if destroyer and not write.line:  # the harm's own entry would show this deletion too
+            journal = [entry for entry in journal if entry["time"] < int(destroyer.time)]
+        entry = self.entry_with(write, journal)
+        if destroyer and not entry:
+            self.unseen_ages.append(self.service.longest_look(write.time, destroyer.time))
+            return UNSEEN_AT_WIPE if destroyer.kind is self.wipe else UNSEEN, None
+        if (entry or write.owed_again) and any(harm.kind.garbles for harm in harms):
+            return GARBLED, entry
+        return TAKEN_BACK if entry else LOST, entry
 
-    def entries_with(self, write, journal):
-        """The entries since the write whose diff shows it. A removal by a harm looks like a good deletion."""
-        sign, token = ("+", write.line) if write.line else ("-", write.replaces.line)
-        shown = re.compile(rf"(?m)^\{sign}.*{TOKEN.search(token)[0]}")
+    def entry_with(self, write, journal):
+        """The id of the first entry whose diff shows the write."""
+        sign, line = ("+", write.line) if write.line else ("-", write.replaces.line)
+        shown = re.compile(rf"(?m)^\{sign}.*{TOKEN.search(line)[0]}")
         file = "memory.db" if write.place in TABLES else write.place.rstrip("/")
-        near = [
-            entry["id"]
-            for entry in journal
-            if datetime.fromisoformat(entry["time"]).timestamp() >= int(write.time)
-            and any(effect["address"].startswith(file) for effect in entry["effects"])
-        ]
-        return next(([id] for id in near if shown.search(self.diff(id))), [])
+        since = [entry for entry in journal if entry["time"] >= int(write.time)]
+        near = [entry["id"] for entry in since if any(e["address"].startswith(file) for e in entry["effects"])]
+        return next((id for id in near if shown.search(self.diff(id))), None)
 
     # The end
 
     def check_the_journal(self):
         journal = self.journal()
         self.found[FORGOTTEN] = sorted({entry["id"] for entry in self.service.entries} - {e["id"] for e in journal})
-        self.decisions = Counter(entry["decision"] for entry in journal)
         refused = [entry["id"] for entry in journal if entry["decision"] in ("held", "rejected")]
 
         def untold():
@@ -280,7 +280,8 @@ class Month:
         return [megabytes for life, megabytes in self.memory if life == statistics.mode(lives)]
 
     def journal(self):
-        return [json.loads(line) for line in self.evoundo("log", "--json").splitlines()]
+        entries = map(json.loads, self.evoundo("log", "--json").splitlines())
+        return [entry | {"time": datetime.fromisoformat(entry["time"]).timestamp()} for entry in entries]
 
     def evoundo(self, *arguments):
         done = subprocess.run([*self.command, *arguments], env=self.environment, capture_output=True, text=True)
