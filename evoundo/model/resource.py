@@ -111,6 +111,9 @@ class DatasetMerger(Merger, Protocol):
     def with_ignored_cells_of(self, excerpt: Content, present: Content, ignored: IgnoredPlaces) -> Content:
         """In its rows, each cell that differs from the present one only by what is ignored has the present value."""
 
+    def same_schema(self, one: Content, other: Content) -> bool:
+        """Whether they differ in nothing but rows. False if one cannot be read."""
+
     def filled(self, content: Content) -> list[str] | None:
         """The places of the tables that have rows. None if it cannot be read."""
 

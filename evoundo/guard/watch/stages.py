@@ -23,6 +23,7 @@ from evoundo.model.state import Excerpt, State
 from evoundo.model.verdict import Decision, Finding, Verdict
 from evoundo.probes.catalogue import CHANGE_CHECKS, READY_MADE
 from evoundo.resources.files.includes import changed_among
+from evoundo.resources.table import DATASETS
 from evoundo.sandbox import Sandbox, chosen
 from evoundo.verify import Verification
 from evoundo.verify.checks import run_checks, syntax_findings
@@ -143,13 +144,14 @@ class StageJudge:
 
     def _may_skip(self, change: Change) -> bool:
         path = change.paths[-1]
-        if not isinstance(change.after.get(path), Excerpt):
+        before, after = change.before.get(path), change.after.get(path)
+        if not (isinstance(before, Excerpt) and isinstance(after, Excerpt)):
             return False
         if self._stage == "checks":
             return True
         real = self._scan.real_path(path)
-        is_only_rows = all("/" in address.split(effect.address)[1] for effect in planner.effects(change))
-        return is_only_rows and os.path.exists(real) and os.path.getsize(real) > _SMALL
+        size = max(before.content.size, os.path.getsize(real) if os.path.exists(real) else 0)
+        return size > _SMALL and DATASETS[after.kind].merger.same_schema(before.content, after.content)
 
 
 def check_sandbox(harness: OpenHarness) -> None:

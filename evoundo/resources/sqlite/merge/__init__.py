@@ -41,6 +41,16 @@ def same(one: Content, other: Content) -> bool:
         return one == other
 
 
+def same_schema(one: Content, other: Content) -> bool:
+    try:
+        with reading(base=one, target=other) as db:
+            old, new = read_schema(db, "base"), read_schema(db, "target")
+            return (old.tables, old.dependents, old.pragmas) == (new.tables, new.dependents, new.pragmas)
+    except DAMAGE as error:
+        blame_machine(error)
+        return False
+
+
 def differences(path: str, before: Content, after: Content) -> list[Effect]:
     return [
         Effect(address.join(path, d.place), "created" if d.old is None else "deleted" if d.new is None else "modified")
@@ -74,7 +84,7 @@ def merge(
         return target, []
     try:
         pair = small(base, target)
-        with closing(WorkingCopy(current)) as copy:
+        with closing(WorkingCopy(current, gain=pair[1].size)) as copy:
             begin(copy.db)
             edited = edit(copy.db, path, *pair, force=on_conflict == "force")
             if not edited.made or (edited.obstacles and on_conflict == "raise"):
@@ -116,7 +126,7 @@ def run_steps(path: str, steps: Sequence[Step], before: Content | None, after: C
         result = after
         for restoring, group in groupby(steps, key=lambda step: step.op == "restore"):
             pair = small(result, before or Content(b"")) if restoring else None
-            with closing(WorkingCopy(result)) as copy:
+            with closing(WorkingCopy(result, gain=pair[1].size if pair else 0)) as copy:
                 begin(copy.db)
                 # A step that would leave the database unsound is left out, which the laws then show.
                 if pair:

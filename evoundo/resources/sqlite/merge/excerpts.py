@@ -22,8 +22,11 @@ Pair = tuple[Content, Content]
 
 
 def small(before: Content, after: Content) -> Pair:
-    """The pair itself, or the excerpts of a large one, which is then read once however often it is asked about."""
-    return (before, after) if max(before.size, after.size) <= IN_MEMORY else cut(before, after)
+    """The pair itself, or the excerpts of a large one, which is then read once however often it is asked about.
+
+    Where one side is small, nearly all of a large other side differs, and there is little to cut.
+    """
+    return (before, after) if min(before.size, after.size) <= IN_MEMORY else cut(before, after)
 
 
 def cut(before: Content, after: Content) -> Pair:

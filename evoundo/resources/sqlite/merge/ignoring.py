@@ -34,7 +34,7 @@ def with_tables_of(
         table = name if type == "table" else tables.get((type, name), place)
         return (is_ignored(table) or place in rows) and table not in dropped
 
-    with closing(WorkingCopy(own)) as copy:
+    with closing(WorkingCopy(own, gain=pair[1].size)) as copy:
         begin(copy.db)
         if not edit(copy.db, path, *pair, selected=is_selected).made:
             return own

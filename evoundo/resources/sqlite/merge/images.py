@@ -56,11 +56,14 @@ def reading(**images: Content) -> Iterator[sqlite3.Connection]:
 
 
 class WorkingCopy:
-    """A private database to write to, which starts as a copy of an image or, with `empty`, only like one."""
+    """A private database to write to, which starts as a copy of an image or, with `empty`, only like one.
 
-    def __init__(self, like: Content, *, empty: bool = False) -> None:
+    `gain` is about how many bytes may be written to it. It is kept in memory only if it will stay small.
+    """
+
+    def __init__(self, like: Content, *, empty: bool = False, gain: int = 0) -> None:
         self._wal = is_wal(like)
-        self._spool = None if like.size <= IN_MEMORY else Spool() if empty else Spool.of(like)
+        self._spool = None if max(like.size, gain) <= IN_MEMORY else Spool() if empty else Spool.of(like)
         self.db = connect(
             self._spool.path if self._spool else ":memory:", encoding=encoding_of(like) if empty else None
         )
