@@ -1,6 +1,6 @@
 """The process that opens a live database for `driver.py`: JOB DATABASE BUSY_SECONDS FILE...
 
-It is run as a script, and taking an image imports nothing of EvoUndo, so that it starts fast.
+It is run as a script, and each job imports only what it needs, so that it starts fast.
 """
 
 from __future__ import annotations
@@ -12,7 +12,9 @@ import sqlite3
 import sys
 from contextlib import closing, suppress
 
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+from evoundo.model.errors import MachineError
+from evoundo.resources.sqlite.pages.header import MalformedFile
+from evoundo.resources.sqlite.pages.snapshot import Unsteady, copy_and_recover, write_image
 
 
 def _answer(**fields: object) -> None:
@@ -26,26 +28,10 @@ def _uri(live: str, query: str) -> str:
 
 
 def image(live: str, timeout: float, copy: str) -> None:
-    # Read-only, the last to close leaves a log as it is; read-write, it removes the log that it had to make itself.
-    query = "mode=ro" if os.path.exists(f"{live}-wal") else "mode=rw"
-    if query == "mode=rw" and not (os.access(os.path.dirname(live), os.W_OK) or os.path.exists(f"{live}-journal")):
-        query = "immutable=1"
     try:
-        with (
-            closing(sqlite3.connect(_uri(live, query), uri=True, timeout=timeout, isolation_level=None)) as source,
-            closing(sqlite3.connect(copy)) as target,
-        ):
-            # The read lock is taken here, with a timeout: a backup would wait for it for ever.
-            source.execute("BEGIN")
-            source.execute("PRAGMA schema_version").fetchall()
-            target.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
-            source.backup(target)
-    except sqlite3.DatabaseError as error:
-        if error.sqlite_errorcode & 0xFF not in _DAMAGED:
-            raise
-        import shutil
-
-        shutil.copyfile(live, copy)
+        write_image(os.path.realpath(live), copy, wait=timeout)
+    except MalformedFile:
+        copy_and_recover(live, copy)
     _answer()
 
 
@@ -83,6 +69,10 @@ def main(job: str, live: str, timeout: str, *files: str) -> None:
             compare(live, float(timeout), *files)
         else:
             write(job, live, float(timeout), *files)
+    except Unsteady as error:
+        _answer(error=str(error), code="SQLITE_BUSY")
+    except MachineError as error:
+        _answer(error=error.message.rstrip("."), hint=error.hint)
     except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
         code = getattr(error, "sqlite_errorname", None) or errno.errorcode.get(getattr(error, "errno", 0), "")
         _answer(error=getattr(error, "strerror", None) or str(error), code="_".join(code.split("_")[:2]))

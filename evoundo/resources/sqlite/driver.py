@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -27,6 +26,7 @@ from evoundo.resources.spool import Spool, content_at
 from evoundo.resources.sqlite.errors import blame_machine
 from evoundo.resources.sqlite.pages import updates
 from evoundo.resources.sqlite.pages.damage import damage as damage_in
+from evoundo.resources.sqlite.pages.snapshot import copy_and_recover, write_changed_pages
 
 __all__ = [
     "apply_update",
@@ -94,16 +94,7 @@ _HINTS = {
 def collect(path: str) -> Content:
     """The image of a database file that nobody has open, with its `-wal` or `-journal` folded in."""
     spool = Spool()
-    companions = [suffix for suffix in ("-wal", "-journal") if os.path.isfile(f"{path}{suffix}")]
-    for suffix in ("", *companions):
-        shutil.copyfile(f"{path}{suffix}", spool.path + suffix)
-    if companions:
-        try:
-            with closing(sqlite3.connect(spool.path)) as db:
-                db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        except sqlite3.Error as error:
-            # A damaged file is its own image: whoever reads that says what is wrong.
-            blame_machine(error)
+    copy_and_recover(path, spool.path)
     return spool.content()
 
 
@@ -130,7 +121,6 @@ def compare(live: Path, copy: Path, update: Path, ignored: IgnoredPlaces, *, wai
 
 def update_for(copy: Path, update: Path, before: Content, after: Content) -> bool:
     from evoundo.resources.sqlite import merge
-    from evoundo.resources.sqlite.pages.snapshot import write_changed_pages
 
     edited, _ = merge.merge(copy.name, before, after, kept := content_at(str(copy)), "force", forward=True)
     if edited is kept:

@@ -8,11 +8,10 @@ import sqlite3
 import time
 from typing import TYPE_CHECKING, Any
 
-from evoundo.model.errors import MachineError
 from evoundo.resources.sqlite.pages import updates
 from evoundo.resources.sqlite.pages.damage import damage
 from evoundo.resources.sqlite.pages.header import MalformedFile
-from evoundo.resources.sqlite.pages.snapshot import Unsteady, copy_file, write_changed_pages
+from evoundo.resources.sqlite.pages.snapshot import write_changed_pages, write_image
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -29,10 +28,6 @@ def compare(
             seen = write_changed_pages(live, copy, update, wait=wait)
             answer = {"stamp": seen.stamp, "updated": bool(seen.changed)}
             answer |= _write_excerpts(copy, update, halves, patterns) if seen.changed else {}
-    except Unsteady as error:
-        return {"error": str(error), "code": "SQLITE_BUSY"}
-    except MachineError as error:
-        return {"error": error.message.rstrip("."), "hint": error.hint}
     except sqlite3.DatabaseError as error:
         if isinstance(error, sqlite3.OperationalError):
             raise
@@ -45,13 +40,10 @@ def compare(
 
 
 def _first_copy(live: str, update: str, wait: float) -> dict[str, object]:
-    """Most of it is copied with no lock. What changed meanwhile is then found as for any copy."""
-    copy_file(live, update)
-    seen = write_changed_pages(live, update, rest := f"{update}.rest", wait=wait)
-    updates.apply(rest, update, durable=False)
+    stamp = write_image(live, update, wait=wait)
     if reason := damage(update):
         raise MalformedFile(reason)
-    return {"stamp": seen.stamp, "updated": True}
+    return {"stamp": stamp, "updated": True}
 
 
 def _write_excerpts(copy: str, update: str, halves: Sequence[str], patterns: Any) -> dict[str, object]:

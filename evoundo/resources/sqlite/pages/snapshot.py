@@ -14,16 +14,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple
 
+from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.pages import locks
 from evoundo.resources.sqlite.pages.header import HEADER_SIZE, FileHeader, MalformedFile
-from evoundo.resources.sqlite.pages.updates import create, write_update
+from evoundo.resources.sqlite.pages.updates import apply, create, write_update
 from evoundo.resources.sqlite.pages.wal import LOG_HEADER_SIZE, committed_pages
 from evoundo.resources.sqlite.stamps import is_settled, settled_stamp, stamp
 
 _CHUNK = 256 << 10  # two of them stay in the processor's cache
 _UNLOCKED_SECONDS, _UNLOCKED_CPU_SECONDS = 1.0, 0.03  # spent on tries without a lock
 _LOCKED_TRIES = 3  # at least
-_LONGEST_LOCK_SECONDS = 3.0  # for which writers may have to wait: well below the usual busy timeout of five
+_LONGEST_LOCK_SECONDS = 3.0  # for which writers may have to wait: the usual busy timeout is five
 
 
 class Unsteady(Exception):
@@ -44,11 +45,36 @@ def write_changed_pages(live: str, copy: str, update: str, *, wait: float) -> Se
         locked_tries += locking
         try:
             with ExitStack() as files:
-                return _Attempt(live, files, locking=locking).write(copy, update)
+                return _Attempt(live, files, max(wait, _LONGEST_LOCK_SECONDS) if locking else None).write(copy, update)
         except Unsteady:
             if spent > wait and locked_tries >= _LOCKED_TRIES:
                 raise
         time.sleep(0.003)
+
+
+def write_image(live: str, image: str, *, wait: float) -> str | None:
+    """Returns the stamp. Most is copied with no lock, and what changed meanwhile is then found as for any copy."""
+    copy_file(live, image)
+    seen = write_changed_pages(live, image, rest := f"{image}.rest", wait=wait)
+    apply(rest, image, durable=False)
+    os.unlink(rest)
+    return seen.stamp
+
+
+def copy_and_recover(source: str, target: str) -> None:
+    """SQLite folds a copy of the `-wal` or `-journal` into the target. A damaged file is copied as it is."""
+    companions = [ending for ending in ("-wal", "-journal") if os.path.isfile(source + ending)]
+    for ending in ("", *companions):
+        copy_file(source + ending, target + ending)
+    if companions:
+        try:
+            with closing(sqlite3.connect(target)) as db:
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        except DAMAGE as error:
+            blame_machine(error)
+    for ending in companions:
+        with suppress(FileNotFoundError):
+            os.unlink(target + ending)
 
 
 def copy_file(source: str, target: str) -> None:
@@ -57,13 +83,14 @@ def copy_file(source: str, target: str) -> None:
 
 
 class _Attempt:
-    def __init__(self, live: str, files: ExitStack, *, locking: bool) -> None:
+    def __init__(self, live: str, files: ExitStack, lock_seconds: float | None) -> None:
         self._live, self._files = live, files
         self._stamp = settled_stamp(live)
         self._fd = self._open("")
-        self._is_shared = locking and locks.share(self._fd)
+        self._is_shared = lock_seconds is not None and locks.share(self._fd)
         self._is_wal = is_wal = os.path.exists(f"{live}-wal") or os.pread(self._fd, 1, 19) == b"\2"
-        self._deadline = time.monotonic() + (_LONGEST_LOCK_SECONDS if self._is_shared and not is_wal else float("inf"))
+        is_blocking = self._is_shared and not is_wal
+        self._deadline = time.monotonic() + (lock_seconds if lock_seconds and is_blocking else float("inf"))
         is_held_still = self._is_shared and (not is_wal or self._hold_off_checkpoints())
         now, self._status = time.time_ns(), os.fstat(self._fd)
         if not (is_held_still or is_settled(self._status.st_ctime_ns, now)):
@@ -114,18 +141,12 @@ class _Attempt:
         return False
 
     def _rolled_back(self, update: str) -> str:
-        """SQLite does that, on copies of both files."""
         scratch, before = f"{update}.recovered", stamp(self._live)
         with suppress(FileNotFoundError):
-            for ending in ("", "-journal"):
-                copy_file(self._live + ending, scratch + ending)
+            copy_and_recover(self._live, scratch)
         if stamp(self._live) != before or not os.path.exists(f"{self._live}-journal"):
             raise Unsteady("it keeps changing")
         self._files.close()
-        with closing(sqlite3.connect(scratch)) as db:
-            db.execute("PRAGMA schema_version")
-        with suppress(FileNotFoundError):
-            os.unlink(f"{scratch}-journal")
         return scratch
 
     def _differing(self, copy: int, header: FileHeader, logged: dict[int, int]) -> Iterator[tuple[int, bytes]]:
