@@ -145,6 +145,24 @@ def test_an_edit_of_the_guard_is_made_on_the_copy_so_that_only_the_agents_rows_a
     assert kept.follow() == ["notes/200"]
 
 
+def test_a_commit_with_a_torn_frame_in_the_log_was_never_made(kept):
+    kept.start()
+    kept.agent.script(f"{ADD}; DELETE FROM notes WHERE id = 200")
+    kept.agent.kill()
+    kept.agent = Agent()
+    overwrite(log := kept.live.with_name(f"{PATH}-wal"), log.stat().st_size - 9, b"torn")
+    assert kept.follow() == ["notes/3"]
+
+
+def test_an_image_of_a_database_at_rest_takes_no_lock(kept, tmp_path, monkeypatch):
+    kept.start(mode="delete")
+    monkeypatch.setattr(snapshot, "_UNLOCKED_SECONDS", 60)
+    monkeypatch.setattr(snapshot, "_UNLOCKED_CPU_SECONDS", 60)
+    monkeypatch.delattr(snapshot.locks, "share")
+    snapshot.write_image(str(kept.live), str(tmp_path / "image"), wait=60)
+    assert rows_in(tmp_path / "image") == kept.agent("rows")
+
+
 def test_a_database_that_stays_locked_is_an_error(kept):
     kept.start(mode="delete")
     kept.agent.script("PRAGMA cache_size = 2; BEGIN; UPDATE notes SET n = 7")
