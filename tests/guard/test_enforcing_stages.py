@@ -192,3 +192,13 @@ def test_the_laws_judge_what_the_checks_have_left(harness, start):
     judge(harness, "checks")
     assert judge(harness, "laws", judged).is_done
     assert (len(refused(harness)), harness.read("notes.md")) == (1, "a\n")
+
+
+def test_any_number_of_rows_in_a_large_database_is_spared_the_laws_but_its_schema_is_not(harness, start, monkeypatch):
+    monkeypatch.setattr("evoundo.guard.watch.stages._SMALL", 100)
+    rows(harness, "create table notes(t primary key)")
+    start()
+    many = "with recursive n(i) as (select 1 union all select i + 1 from n where i < 1001) select i from n"
+    for script, recoverability in (f"insert into notes {many}", "unknown"), ("create table t(a)", "recoverable"):
+        rows(harness, script)
+        assert judge(harness, "laws").lines[-1].verdict.recoverability == recoverability

@@ -99,6 +99,13 @@ def test_of_a_large_database_only_changed_rows_are_kept_and_no_copy_stays(tmp_pa
     assert list(tmp_path.iterdir()) == []
 
 
+def test_many_rows_return_to_a_small_database_without_being_held_in_memory():
+    before, after = database.excerpt(run(NOTES + MANY), run(NOTES))
+    restored = database.run_steps(PATH, [Step("restore", f"{PATH}#notes")], before, after)
+    merged, _ = database.merge(PATH, after, before, run(NOTES), "raise", forward=False)
+    assert restored.path and merged.path and query(merged, "SELECT count(*) FROM notes") == [(2993,)]
+
+
 def test_the_copy_that_a_killed_guard_left_is_removed_by_the_next(tmp_path):
     def spool(then):
         source = f"import os; from evoundo.resources.spool import Spool; s = Spool(); {then}"
