@@ -10,11 +10,16 @@ from threading import Event
 
 from evoundo.live import Live, Scan
 from evoundo.live.places import has_writer
+from evoundo.model import address
 from evoundo.model.errors import EvoUndoError, MachineError
 from evoundo.model.state import Dataset
 from evoundo.resources.table import is_companion, owner_of
 
+Batch = list[tuple[str, bool]]  # each path that was written, and whether it was removed
+
 _TICK_MS = 100
+_UNTOLD = 30  # seconds; an edit that a scan finds so long after the last write that was told of was missed
+_WITHOUT_WATCHES = 5  # seconds between two looks, where not every folder can be watched
 _MANY = 10  # removals of ignored files in one tick, which are more than a program's own tidying
 _LONGEST_WAIT = 60  # seconds; a file that is never quiet must not keep the others out of the journal
 # For a watcher that is in a hurry, in seconds beyond `settle`:
@@ -31,53 +36,29 @@ class Changes:
         self._scan, self._stamps, self._polled = scan, scan.attachment_stamps(), 0.0
         self._written: dict[str, float] = {}  # when each path was last written, the latest last
         self._paused: dict[str, tuple[float, bool]] = {}  # until when, and whether it has been written meanwhile
-        self._first = 0.0
+        self._first = self._seen = 0.0
+        self._is_partial = self._has_missed_one = False  # of the system's watches
         self._has_settings = self._has_rows = False
         self.latest = self.latest_removal = self.latest_removal_anywhere = 0.0
 
     def ticks(self, stop: Event | None) -> Iterator[int]:
         """Counts several times a second. From the first tick on, no write is missed."""
-        import watchfiles
-
-        root = self._scan.root
-        batches = watchfiles.watch(
-            root,
-            watch_filter=None,
-            debounce=_TICK_MS,
-            rust_timeout=_TICK_MS,
-            yield_on_timeout=True,
-            stop_event=stop,
-            ignore_permission_denied=True,
-        )
-        try:
-            for tick, batch in enumerate(batches):
-                now = time.monotonic()
-                removals = 0
-                for how, absolute in batch:
-                    path = absolute[len(str(root)) :].lstrip("/")
-                    if counts := self._counts(path, absolute):
-                        self._note(path, now)
-                    if how == watchfiles.Change.deleted:
-                        removals += not self._scan.scope.reserved(path)
-                        self.latest_removal_anywhere = now
-                        if counts or removals > _MANY or not os.path.isdir(os.path.dirname(absolute)):
-                            self.latest_removal = now
-                for path in [path for path, (until, _) in self._paused.items() if until <= now]:
-                    if self._paused.pop(path)[1]:
-                        self._note(path, now)
-                if now - self._polled >= self._settle / 2:
-                    earlier, self._stamps, self._polled = self._stamps, self._scan.attachment_stamps(), now
-                    if self._stamps != earlier:
-                        self._note("@", now)
-                    self._has_rows = Live.rows_due(self._scan)
-                yield tick
-        except (OSError, watchfiles._rust_notify.WatchfilesRustInternalError) as error:
-            hint = "If a limit of the system is reached, raise fs.inotify.max_user_watches or max_user_instances."
-            raise MachineError(f"{root} cannot be watched: {error}.", hint) from None
+        for tick, batch in enumerate(self._batches(stop)):
+            now = time.monotonic()
+            self._take_in(batch, now)
+            for path in [path for path, (until, _) in self._paused.items() if until <= now]:
+                if self._paused.pop(path)[1]:
+                    self._note(path, now)
+            if now - self._polled >= self._settle / 2:
+                earlier, self._stamps, self._polled = self._stamps, self._scan.attachment_stamps(), now
+                if self._stamps != earlier:
+                    self._note("@", now)
+                self._has_rows = Live.rows_due(self._scan)
+            yield tick
 
     def is_due(self) -> bool:
         now = time.monotonic()
-        if self._has_rows and not self._written:
+        if not self._written and (self._has_rows or (self._is_partial and now - self._seen >= _WITHOUT_WATCHES)):
             return True
         if not self._written or now - self.latest >= self._settle:
             return bool(self._written)
@@ -106,8 +87,59 @@ class Changes:
         self._paused |= dict.fromkeys(paths, (time.monotonic() + seconds, False))
 
     def seen(self, scan: Scan) -> None:
+        now, effects = time.monotonic(), scan.outside.effects if scan.outside else ()
+        has_files = any(address.split(effect.address)[0] not in scan.readings for effect in effects)
+        self._has_missed_one = has_files and now - self.latest > _UNTOLD and not self._is_partial
+        self._seen = now
         self._scan, self._has_settings, self._has_rows = scan, False, False
         self._written.clear()
+
+    def _batches(self, stop: Event | None) -> Iterator[Batch]:
+        """The watches are set anew after a write that they missed, which shows if the system has run out of them."""
+        import watchfiles
+
+        root, failures = self._scan.root, 0
+        while not (stop and stop.is_set()):
+            self._has_missed_one = False
+            try:
+                for batch in watchfiles.watch(
+                    root,
+                    watch_filter=None,
+                    debounce=_TICK_MS,
+                    rust_timeout=_TICK_MS,
+                    yield_on_timeout=True,
+                    stop_event=stop,
+                    ignore_permission_denied=self._is_partial,  # it then passes over every other error too
+                ):
+                    failures = 0
+                    yield [(path, how == watchfiles.Change.deleted) for how, path in batch]
+                    if self._has_missed_one:
+                        self._note("", time.monotonic())
+                        break
+            except (PermissionError, FileNotFoundError):  # a folder that cannot be read, or that went just then
+                failures += 1
+                self._is_partial |= failures > 2
+                time.sleep(_TICK_MS / 1000)
+            except (OSError, watchfiles._rust_notify.WatchfilesRustInternalError) as error:
+                if not (self._in_a_hurry or self._is_partial):
+                    self._is_partial = True
+                    continue
+                hint = "If a limit of the system is reached, raise fs.inotify.max_user_watches or max_user_instances."
+                raise MachineError(
+                    f"Writes there cannot be watched: {str(error).partition(' about ')[0].rstrip('.')}.", hint
+                ) from None
+
+    def _take_in(self, batch: Batch, now: float) -> None:
+        removals, root = 0, str(self._scan.root)
+        for absolute, is_removal in batch:
+            path = absolute[len(root) :].lstrip("/")
+            if counts := self._counts(path, absolute):
+                self._note(path, now)
+            if is_removal:
+                removals += not self._scan.scope.reserved(path)
+                self.latest_removal_anywhere = now
+                if counts or removals > _MANY or not os.path.isdir(os.path.dirname(absolute)):
+                    self.latest_removal = now
 
     def _note(self, path: str, now: float) -> None:
         if path in self._paused:
