@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from evoundo.guard.spelling import real_path
 
 STORE, POLICY_FILE = ".evoundo", "evoundo.toml"  # as in evoundo.model, which is too slow to import here
-_LATEST, _VERSION = f"{STORE}/mark.json", 3
+_LATEST, _VERSION = f"{STORE}/mark.json", 4
 STORE_IS_CLOSED = f"{STORE}/ is EvoUndo's store, which the agent may not change. Read it with `evoundo log` and `show`."
 STALE = -1  # a stamp that never matches
 
@@ -30,13 +30,21 @@ class Baseline(NamedTuple):
     datasets: list[str]  # no stamp shows a write to one: the agent makes those all the time
     nested: list[str]  # the names that are tracked in ignored folders too
     searched: dict[str, list[int | None]]  # each of those folders, with its stamp and its `outline`
+    # A dataset's journal comes and goes, and moves its folder's time. For such a folder: its `listing` without those.
+    busy: dict[str, tuple[int | None, list[str]]]
 
     def holds(self, root: str) -> bool:
         """Whether nothing tracked has changed. A new file shows in its folder's time."""
-        return all(stamp == changed_at(root, path) for path, stamp in self.stamps.items()) and all(
+        return all(self._is_as_it_was(root, path) for path in self.stamps) and all(
             stamp == changed_at(root, path) or (stamp != STALE and names == outline(root, path, self.nested))
             for path, (stamp, names) in self.searched.items()
         )
+
+    def _is_as_it_was(self, root: str, path: str) -> bool:
+        if self.stamps.get(path) == changed_at(root, path):
+            return True
+        names, companions = self.busy.get(path, (None, []))
+        return names is not None and names == listing(root, path, companions)
 
     def names_dataset(self, command: str) -> bool:
         """Such a command may change rows, so it gets a scan before and after it."""
@@ -57,7 +65,7 @@ class Baseline(NamedTuple):
         if first is None or first in (".git", *self.datasets) or self.protects or {*parts} & {*self.nested}:
             return False
         folder = os.path.dirname(first) or "."
-        is_same = all(self.stamps.get(one) == changed_at(root, one) for one in (folder, POLICY_FILE))
+        is_same = all(self._is_as_it_was(root, one) for one in (folder, POLICY_FILE))
         return is_same and os.path.lexists(f"{root}/{first}")
 
     def save(self, root: str) -> None:
@@ -98,6 +106,16 @@ def outline(root: str, folder: str, nested: Collection[str]) -> int | None:
         with os.scandir(os.path.join(root, folder)) as entries:
             names = sorted(one.name for one in entries if one.name in nested or one.is_dir(follow_symlinks=False))
         return zlib.crc32(os.fsencode("/".join(names)))
+    except OSError:
+        return None
+
+
+def listing(root: str, folder: str, left_out: Collection[str]) -> int | None:
+    """A checksum of the folder's mode, and of what stands under each name in it."""
+    try:
+        with os.scandir(full := os.path.join(root, folder)) as entries:
+            found = sorted((one.name, one.inode(), one.is_dir()) for one in entries if one.name not in left_out)
+        return zlib.crc32(ascii((os.lstat(full).st_mode, found)).encode())
     except OSError:
         return None
 

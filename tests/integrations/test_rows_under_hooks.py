@@ -2,12 +2,14 @@
 
 import os
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
 from driver import python
 from hooked import Session
 
+from evoundo.integrations import baseline
 from evoundo.live import pacing
 from evoundo.store import Store
 
@@ -63,3 +65,19 @@ def test_a_protected_database_that_a_call_deletes_comes_back(harness, agent):
     assert "took back" in session.bash("rm memory.db")
     with closing(sqlite3.connect(harness.root / "memory.db")) as db:
         assert db.execute("SELECT body FROM notes").fetchall() == [("tea",), ("own",)]
+
+
+@pytest.mark.parametrize(
+    ("folder", "command"),
+    [(".", "touch new.md"), (".", "cp b.db c; mv c b.db"), ("data", "rm b.db"), ("data", "chmod 700 .")],
+)
+def test_a_journal_that_comes_and_goes_costs_no_scan_and_hides_no_change(harness, folder, command):
+    (place := harness.root / folder).mkdir(exist_ok=True)
+    with closing(sqlite3.connect(place / "b.db", isolation_level=None)) as db:
+        db.execute("CREATE TABLE notes (body)")
+        Session(harness).bash("sh work.sh")
+        db.execute("INSERT INTO notes VALUES (1)")
+        db.executescript("BEGIN; INSERT INTO notes VALUES (2)")
+        assert baseline.current(str(harness.root))
+    subprocess.run(command, shell=True, cwd=place, check=True)
+    assert not baseline.current(str(harness.root))
