@@ -22,7 +22,7 @@ SMALL = 8 << 20  # bytes
 _VERSION = 2
 _QUIET = 10.0  # seconds without a write, as all times here
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
-_PAUSE_PER_COST = 25  # so reading takes 4% of a core
+_PAUSE_PER_COST = 33  # so reading takes 3% of a core
 _BUSY_PAUSE, _SMALL_BUSY_PAUSE = 60.0, 10.0
 
 
