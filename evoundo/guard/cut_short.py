@@ -16,6 +16,7 @@ from evoundo.guard import run_folders
 from evoundo.guard.commit import entry_of
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
+from evoundo.live.identity import Identity, is_held_by_another, stands_at
 from evoundo.live.mirroring import tell
 from evoundo.model import address
 from evoundo.model.change import Change
@@ -94,6 +95,8 @@ def journal_cut_short(harness: OpenHarness, folders: list[Path]) -> None:
 def _new_folder(harness: OpenHarness, record: _Record, listing: bytes, stack: ExitStack) -> Path | None:
     _remove_orphans()
     taken = [str(harness.root), *(one.real for one in harness.scope.attachments if one.real)]
+    if not (identity := Identity.read(harness.root)):
+        return None
     for holder in run_holders():
         if any(holder.is_relative_to(place) for place in taken):
             continue
@@ -107,7 +110,7 @@ def _new_folder(harness: OpenHarness, record: _Record, listing: bytes, stack: Ex
             stack.enter_context(run_folders.claimed(draft))
             kept.write_durably(draft / _LISTING, listing)
             kept.write_durably(draft / _RECORD, json.dumps(asdict(record)).encode())
-            folder = draft.rename(holder / run_folders.name_for(harness.root))
+            folder = draft.rename(holder / f"{identity.id}-{os.urandom(4).hex()}")
             disk.sync_folder(holder)
             return folder
         except OSError:
@@ -116,11 +119,15 @@ def _new_folder(harness: OpenHarness, record: _Record, listing: bytes, stack: Ex
 
 
 def _remove_orphans() -> None:
-    for folder in run_folders.run_folders(None):
+    for folder in run_folders.run_folders():
         with suppress(OSError, ValueError, TypeError), run_folders.claimed(folder) as is_free:
             is_old = is_free and time.time() - folder.stat().st_mtime > _ORPHAN_AGE
-            if is_old and not os.path.lexists(_read(folder).root):
+            if is_old and not stands_at(Path(_read(folder).root), _store_id(folder)):
                 kept.discard(folder)
+
+
+def _store_id(folder: Path) -> str:
+    return folder.name.partition("-")[0]
 
 
 def _read(folder: Path) -> _Record:
@@ -138,8 +145,8 @@ def _settle(harness: OpenHarness, folder: Path) -> str | None:
             kept.discard(folder)
             return None
         record = _read(folder)
-        if record.root != str(harness.root) and os.path.lexists(record.root):
-            return None  # it belongs to another harness
+        if is_held_by_another(record.root, _store_id(folder), harness.root):
+            return None  # this harness is a copy of the run's own
         with harness.live.locked(harness.scope, or_last=True) as scan:  # a commit that was cut short is ended first
             verdicts = (entry.verdict for entry in harness.store.entries() if entry.session == record.session)
             is_journalled = any(verdict and verdict.seed == record.seed for verdict in verdicts)

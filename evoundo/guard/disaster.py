@@ -105,9 +105,11 @@ def _removals(store: Store) -> Iterator[_Pieces]:
         if entry.decision != "accepted" or entry.kind == "undo":
             continue
         removed, written = removed_by(commit), _count_written(commit)
-        is_piece = len(removed) > written or POLICY_FILE in removed or bool(removed and STORE_REMOVED in entry.message)
+        is_piece = len(removed) > written or bool(removed and _took_the_guard(commit))
         is_near = bool(pieces) and _time(pieces[0]) - _time(commit) <= _PAUSE and entry.id not in undone
-        if pieces and not (is_near and (is_piece or not written)):
+        # That command had ended, and its deletion was accepted. The wipe is a disaster without it.
+        was_meant = is_near and entry.kind == "mutation" and any(map(_took_the_guard, pieces))
+        if pieces and not (is_near and (is_piece or not written) and not was_meant):
             yield pieces
             pieces = []
         if removed:
@@ -117,6 +119,10 @@ def _removals(store: Store) -> Iterator[_Pieces]:
             pieces = []
     if pieces:
         yield pieces
+
+
+def _took_the_guard(commit: JournalCommit) -> bool:
+    return STORE_REMOVED in commit.entry.message or POLICY_FILE in removed_by(commit)
 
 
 def _count_written(commit: JournalCommit) -> int:

@@ -14,6 +14,7 @@ from datetime import UTC, datetime, timedelta
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.mirrors import unerased
+from evoundo.guard.notify.outbox import discard_notices
 from evoundo.guard.results import CHECKS_FILE, HARNESS, RUN_FILE, Consent, Erasure, RemainingCopy
 from evoundo.live import Scan
 from evoundo.live.copy_upkeep import compact
@@ -26,6 +27,7 @@ from evoundo.model.secrets import Secrets
 from evoundo.model.state import parents
 from evoundo.store import sweep
 from evoundo.store.journal import JournalCommit
+from evoundo.store.mirror import Mirror
 from evoundo.store.records import Records, blobs_in, is_dataset
 
 _AUDIT_FILES = "audit.duckdb*"  # an audit of the journal quotes its diffs
@@ -166,13 +168,14 @@ def _erase(
     secrets = Secrets(harness.scope)
     with suppress(MachineError):  # erasing must work on damaged content: it is the way to be rid of that
         secrets = harness.past_secrets(harness.store.snapshot().state)
-    files = sorted(harness.store.folder.glob(_AUDIT_FILES)) if forgetting or commits else []
+    gives_up = forgetting or bool(commits)
+    files = sorted(harness.store.folder.glob(_AUDIT_FILES)) if gives_up else []
     files = [path for path in files if path.is_file()]
     files += harness.store.folder.glob(RUN_FILE) if forgetting else ()
     files += sorted(harness.store.folder.glob("calls/*")) if forgetting else ()  # a hook's copies of settings
     names = tuple(str(path.relative_to(harness.root)) for path in files)
     erasure = secrets.masked(Erasure(tuple(commit.entry for commit in reversed(commits)), stays, names))
-    erasure = replace(erasure, mirrors=harness.live.mirror.earlier)
+    erasure = replace(erasure, mirrors=harness.live.mirror.earlier if gives_up else ())
     if not consent(erasure):
         return erasure
     warnings = [*map(_STILL_THERE.format, datasets)]
@@ -181,21 +184,26 @@ def _erase(
         if any(now.get(commit.entry.id) != commit.entry.effects for commit in commits):
             raise InputError("A hook has divided one of these entries meanwhile.", "Nothing was erased. Run it again.")
         size = sweep.size_of(harness.store)
-        owe_erasure(harness.store)
+        if gives_up:
+            owe_erasure(harness.store)
+        discard_notices(harness.root, {commit.entry.id for commit in commits} if forgetting else ())
         for path in (*files, harness.store.folder / CHECKS_FILE):
             path.unlink(missing_ok=True)
         remains = {commit.entry.id: _without_content(commit.entry, forgetting, secrets) for commit in commits}
         try:
             sweep.erase(harness.store, remains, harness.live.mirror_stores())
         except sweep.StillPacked as error:
-            if forgetting or commits:
+            if gives_up:
                 raise
             warnings.append(f"{error.message} {error.hint}")
+        for mirror in () if gives_up else harness.live.mirror_stores():  # else it is swept once it has followed
+            with suppress(OSError, MachineError):
+                Mirror(mirror.folder).sweep()
         compact(harness.store, datasets)
         freed = max(0, size - sweep.size_of(harness.store))
     if scan.is_behind and harness.look(or_last=True).is_behind:
         warnings.append(_STILL_FULL)
-    warnings += unerased(harness, commits if forgetting else [])
+    warnings += unerased(harness, commits if forgetting else []) if gives_up else ()
     return replace(erasure, erased=True, freed=freed, warnings=tuple(warnings))
 
 

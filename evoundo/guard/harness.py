@@ -18,6 +18,7 @@ from evoundo.guard.following import with_scripts_tracked
 from evoundo.guard.run_folders import run_folders
 from evoundo.guard.spelling import ignores_case, real_path
 from evoundo.live import Live, Scan
+from evoundo.live.identity import Identity
 from evoundo.live.mirroring import tell
 from evoundo.live.places import place_of
 from evoundo.model.change import Change
@@ -61,7 +62,7 @@ class OpenHarness:
 
         `or_last` is for a use case that must work on a full disk: see `Live.locked`.
         """
-        if folders := run_folders(self.root):
+        if not self.live.is_dry and (identity := Identity.read(self.root)) and (folders := run_folders(identity.id)):
             from evoundo.guard.cut_short import journal_cut_short
 
             journal_cut_short(self, folders)

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from evoundo.guard.harness import OpenHarness, open_live, refuse_in_sandbox
+from evoundo.guard.notify.outbox import discard_notices
 from evoundo.guard.watchers import live_watcher
 from evoundo.live import Live, revival
 from evoundo.live.identity import Identity, is_same_folder, stands_at
@@ -46,6 +47,8 @@ def erase(names: Sequence[str], consent: Callable[[list[MirrorSummary]], bool]) 
             if not (names or _summary(mirror).gone):
                 raise InputError(f"{one.root} has come back meanwhile, so its mirror stays.", "Run the command again.")
             mirror.erase()
+        if one.root and not os.path.lexists(Path(one.root, STORE)):
+            discard_notices(Path(one.root))
     return chosen, True
 
 
@@ -67,11 +70,7 @@ def restore(name: str, folder: Path | None, holder: str = "") -> tuple[Path, str
         raise InputError(f"{root} has this journal already.", "`evoundo mirror mend` mends it if it is damaged.")
     replaced = None
     if not revival.is_gone(root / STORE):
-        (harness := OpenHarness(root, open_live(root, holder), mending=True)).look()
-        if harness.live.mirror.problem or not harness.live.mirror.path:
-            raise InputError(f"{root} has a store that no mirror holds.", "Run `evoundo deinit` there first.")
-        replaced = Path(harness.live.mirror.path).name
-        stop_guarding(root, holder, erasing=False)
+        replaced = stop_guarding(root, holder, erasing=False)[0][0]
     with mirror.locked():
         revival.put_back(mirror, label, root, as_copy=not label or label.root != str(root))
     OpenHarness(root, open_live(root, holder), mending=True).look()
@@ -139,27 +138,36 @@ def unerased(harness: OpenHarness, forgotten: Sequence[JournalCommit]) -> tuple[
 
 def stop_guarding(root: Path, holder: str = "", *, erasing: bool) -> tuple[list[str], list[str]]:
     """Removes the store, so that nothing brings it back. Gives the mirrors that are kept, and those out of reach."""
-    live = open_live(root, holder)
-    refuse_if_watched(root)
-    with suppress(EvoUndoError):  # a damaged store can be given up too
-        OpenHarness(root, live, mending=True).look()
-    kept, unreached = [], []
+    live, unreached = ready_to_stop(root, holder, erasing=erasing), []
     with live.locked_unscanned():
         identity = Identity.read(root)
-        mirrors = {mirror.folder: mirror for mirror, _ in revival.mirrors_of(root, identity)}
+        mirrors = [mirror for mirror, _ in revival.mirrors_of(root, identity)]
         if identity and identity.root == str(root):
             unreached += [str(one.folder) for one in identity.mirrors() if not one.label()]
-        for mirror in mirrors.values():
+        for mirror in mirrors:
             mirror.erase() if erasing else mirror.retire("`evoundo deinit` was run")
-            kept += [] if erasing else [mirror.id]
         os.rename(live.store.folder, root / f"{revival.SPARE_STORE}{os.urandom(4).hex()}")
     revival.remove_spares(root)
-    return [*dict.fromkeys(kept)], unreached
+    discard_notices(root)
+    return [] if erasing else [*dict.fromkeys(mirror.id for mirror in mirrors)], unreached
 
 
-def refuse_if_watched(root: Path) -> None:
+def ready_to_stop(root: Path, holder: str = "", *, erasing: bool) -> Live:
+    """Raises if a watcher runs, or if the journal is to be kept and no mirror has it."""
+    live = open_live(root, holder)
     if watcher := live_watcher(root / STORE):
         raise InputError(f"`evoundo watch` (pid {watcher.pid}) is guarding {root}.", "Stop it, or its service, first.")
+    try:
+        OpenHarness(root, live, mending=True).look()
+        is_held = bool(live.mirror.path and not live.mirror.problem)
+    except EvoUndoError:  # a damaged store can be given up too
+        is_held = bool(revival.mirrors_of(root, Identity.read(root)))
+    if not (erasing or is_held):
+        raise InputError(
+            f"No mirror has the whole journal of {root}, so it would be lost. Nothing was changed.",
+            "`evoundo status` says why. `evoundo deinit --erase` gives the journal up.",
+        )
+    return live
 
 
 def _named(name: str) -> list[Mirror]:

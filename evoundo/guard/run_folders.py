@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import fcntl
 import os
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,24 +14,13 @@ from pathlib import Path
 from evoundo.model.state_folder import run_holders
 
 
-def name_for(root: Path) -> str:
-    """The inode finds it again if the harness is moved. The record in it has the last word."""
-    return f"{_mark(root)}-{root.stat().st_ino}-{os.urandom(4).hex()}"
-
-
-def run_folders(root: Path | None) -> list[Path]:
-    """Those that may be of this harness, or with None of any. Every command asks, so it only lists names."""
+def run_folders(id: str = "") -> list[Path]:
+    """Those of the store with this id, with which their names start, or all. Every command asks, so it only lists."""
     found = []
     for holder in run_holders():
         with suppress(OSError):
             if (names := sorted(os.listdir(holder))) and is_private(holder):
-                own = root and (_mark(root), str(root.stat().st_ino))
-                parts = {name: name.split("-") for name in names if name.count("-") == 2}
-                found += [
-                    holder / name
-                    for name, (mark, inode, _) in parts.items()
-                    if not own or mark == own[0] or inode == own[1]
-                ]
+                found += [holder / name for name in names if "-" in name and name.startswith(id)]
     return found
 
 
@@ -58,7 +46,3 @@ def claimed(folder: Path) -> Iterator[bool]:
         yield is_free
     finally:
         os.close(lock)
-
-
-def _mark(root: Path) -> str:
-    return f"{zlib.crc32(os.fsencode(os.path.realpath(root))):08x}"

@@ -34,7 +34,7 @@ class Live:
     mirror = MirrorState()  # as the last scan left it
     revives = True  # whether it brings back a store that is gone by itself, or only when `asked`
     _identity: Identity | None = None
-    _is_dry = is_reviving = False
+    is_dry = is_reviving = False
 
     def __init__(self, root: Path, holder: str = "", *, reviving: bool = False) -> None:
         """`holder` is the name under which others see it while they wait. By default it is the program's.
@@ -85,9 +85,9 @@ class Live:
             raise InputError(f"{self.root} is not guarded.", hint + revival.kept_mirror_hint(self.root))
 
     def for_dry_run(self) -> Live:
-        """One that leaves the mirror as it is."""
+        """One that leaves the mirror, and runs that were cut short, as they are."""
         live = copy(self)
-        live._is_dry = True
+        live.is_dry = True
         return live
 
     @contextmanager
@@ -200,10 +200,10 @@ class Live:
             raise
         self._follow(scope)
         with suppress(MachineError):  # the store has just been removed, but the block's work stands
-            self.store.settle_copies(keep_updates=self._is_dry)
+            self.store.settle_copies(keep_updates=self.is_dry)
 
     def _follow(self, scope: Scope, *, afresh: bool = False) -> None:
-        if self._is_dry or not (location := scope.settings.location).root:
+        if self.is_dry or not (location := scope.settings.location).root:
             return
         if revival.is_gone(self.store.folder):
             tell(f"The store of {self.root} was removed just now. What was changed last may show as an outside edit.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -39,8 +40,7 @@ class Mirroring:
             self._record()
             if is_new_here:
                 self._retire_others()
-            if holder and os.geteuid() != self._store.folder.stat().st_uid:
-                holder = self._owners_place()
+            holder = None if holder is None else self._place(holder)
             self._erase_earlier(holder)
             if holder == "":
                 raise MachineError("It has no place: set HOME or XDG_STATE_HOME, or `path` under [mirror].")
@@ -61,13 +61,22 @@ class Mirroring:
             self._identity.write(self._store.folder)
             self._recorded = self._identity
 
-    def _owners_place(self) -> str:
-        """A command under `sudo` keeps the owner's mirror up to date, and makes none of its own."""
+    def _place(self, holder: str) -> str:
+        """Only the policy moves a mirror. If `sudo`, cron or a service did too, each would find a stale one."""
+        owner = self._store.folder.stat().st_uid
+        is_owner = os.geteuid() == owner
         with suppress(OSError, IndexError):
             latest = self._identity.mirrors()[-1]
-            if latest.changed_at() and latest.folder.stat().st_uid == self._store.folder.stat().st_uid:
-                return str(latest.folder.parent)
-        raise MachineError("The store belongs to another user, whose next command makes the mirror.")
+            if latest.changed_at() and latest.folder.stat().st_uid == owner:
+                if not (holder and is_owner):
+                    return str(latest.folder.parent)
+                are_state_folders = MOVED_MIRRORS not in (latest.folder.parent.name, Path(holder).name)
+                if are_state_folders and not Mirror(Path(holder, latest.id)).changed_at():
+                    latest.link()
+                    return str(latest.folder.parent)
+        if not is_owner:
+            raise MachineError("The store belongs to another user, whose next command makes the mirror.")
+        return holder
 
     def _follow(self, holder: Path, afresh: bool) -> None:
         mirror = Mirror(holder / self._identity.id)
@@ -117,11 +126,12 @@ class Mirroring:
         return is_ahead
 
     def _label(self, old: Label | None) -> Label:
-        root, stamp, inode = str(self._root), self._identity.store, self._root.stat().st_ino
-        if old and (old.root, old.store, old.inode, old.retired) == (root, stamp, inode, ""):
+        root, stamp, seen = str(self._root), self._identity.store, self._root.stat()
+        inode, mode = seen.st_ino, stat.S_IMODE(seen.st_mode)
+        if old and (old.root, old.store, old.inode, old.mode, old.retired) == (root, stamp, inode, mode, ""):
             return old
         mount = next(str(folder) for folder in (self._root, *self._root.parents) if os.path.ismount(folder))
-        return Label(root, stamp, inode, birth_time(self._root), mount, old.erasure if old else "")
+        return Label(root, stamp, inode, birth_time(self._root), mount, old.erasure if old else "", mode=mode)
 
     def _retire_others(self) -> None:
         for other in Mirror.all():
@@ -135,22 +145,17 @@ class Mirroring:
                     )
 
     def _erase_earlier(self, holder: str | None) -> None:
-        """A mirror that no longer follows stays until content is erased, so an edit of the policy cannot destroy it."""
+        """A mirror that no longer follows stays until an entry is given up, so that a policy edit cannot end it."""
         for mirror in self._identity.mirrors():
             if str(mirror.folder.parent) == holder:
                 continue
             with suppress(OSError, MachineError):
                 label, erasure = mirror.label(), last_erasure(self._store.folder)
-                is_ours = label and self._identity.owns(label)
-                if (
-                    label
-                    and is_ours
-                    and erasure
-                    and label.erasure != erasure
-                    and not mirror.knows_more_than(self._store)
-                ):
+                is_anothers = label and not self._identity.owns(label)
+                is_owed = label and erasure and label.erasure != erasure
+                if is_owed and not (is_anothers or mirror.knows_more_than(self._store)):
                     mirror.erase()
-                if (label and not is_ours) or mirror.id not in os.listdir(mirror.folder.parent):
+                if is_anothers or mirror.id not in os.listdir(mirror.folder.parent):
                     folders = tuple(folder for folder in self._identity.folders if folder != str(mirror.folder))
                     self._identity = replace(self._identity, folders=folders)
                     self._record()

@@ -136,6 +136,7 @@ def put_back(mirror: Mirror, label: Label | None, root: Path, *, as_copy: bool =
         with suppress(FileExistsError):
             root.mkdir(0o700)
             disk.hand_over(root, mirror.folder)
+            root.chmod(0o700 | (label.mode if label else 0))
         remove_spares(root)
         store = Store(root / f"{SPARE_STORE}{os.urandom(4).hex()}")
         try:

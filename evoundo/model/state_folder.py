@@ -11,6 +11,7 @@ from pathlib import Path
 MIRROR_ID = "[0-9a-f]{12}"
 MIRROR_LABEL = "label.json"
 MOVED_MIRRORS = "evoundo-mirrors"  # is made in the folder that a policy names
+_MIRRORS = "mirrors"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,8 +42,8 @@ def state_folder() -> Path | None:
 
 
 def default_mirrors() -> Path | None:
-    """It holds a folder for each mirror, and a link to each one that a policy has put elsewhere."""
-    return (folder := state_folder()) and folder / "mirrors"
+    """It holds a folder for each mirror, and a link to each one that lies elsewhere."""
+    return (folder := state_folder()) and folder / _MIRRORS
 
 
 def known_mirrors() -> list[Path]:
@@ -56,7 +57,7 @@ def known_mirrors() -> list[Path]:
 
 def mirror_holders() -> set[str]:
     """The folders that hold nothing but mirrors."""
-    moved = (str(folder.parent) for folder in known_mirrors() if folder.parent.name == MOVED_MIRRORS)
+    moved = (str(folder.parent) for folder in known_mirrors() if folder.parent.name in (MOVED_MIRRORS, _MIRRORS))
     return {*moved, *([os.path.realpath(default)] if (default := default_mirrors()) else [])}
 
 

@@ -32,6 +32,7 @@ class Label:
     mount: str  # the mount point of its disk
     erasure: str = ""  # the last of the store's erasures that was made here too
     retired: str = ""  # why it follows no store any more. Nothing comes back from it unasked.
+    mode: int = 0o700  # of the harness's folder
 
     @property
     def is_unmounted(self) -> bool:
@@ -92,7 +93,7 @@ class Mirror:
             raise MachineError(f"There is no room for it in {self.folder.parent}.")
 
     def link(self) -> None:
-        """One that a policy has put elsewhere must be found when that policy is gone."""
+        """One that lies elsewhere must be found when the store and the policy are gone."""
         if (default := default_mirrors()) and self.folder not in known_mirrors():
             for folder in default.parent, default:
                 folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -51,7 +51,9 @@ def test_a_mistake_gets_status_2_and_its_cause(harness, args, hint):
         ('"$@" propose --patch - <&-', 2, "not a unified diff"),
         ('"$@" suite | head -1', 0, ""),
         ('"$@" --help > /dev/full', 3, "No space left"),
-        ('mkdir gone && cd gone && rmdir ../gone && "$@" status', 2, "has been deleted"),
+        ('mkdir ../gone && cd ../gone && rmdir ../gone && "$@" status', 2, "has been deleted"),
+        ('mkdir gone && cd gone && rmdir ../gone && "$@" status >&2', 0, "Guarding"),
+        ('mkdir gone && cd gone && rmdir ../gone && "$@" propose touch b.md', 2, "has been deleted"),
     ],
 )
 def test_a_missing_stream_or_folder_is_no_crash(harness, script, status, said):

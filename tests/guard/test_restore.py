@@ -69,6 +69,14 @@ def test_a_deletion_beside_the_policys_comes_back_only_when_asked(harness, guard
     assert len(guard.bring_back(dry_run=False).effects) == 2
 
 
+def test_a_deletion_that_was_accepted_just_before_a_wipe_stays(harness, guard):
+    guard.propose(after={"tool.sh": None})
+    before = harness.tree()
+    shell(harness, "rm -rf ./*")
+    guard.bring_back(dry_run=False)
+    assert harness.tree() == before
+
+
 def test_moving_everything_is_no_disaster(harness, guard):
     assert not is_disaster(guard, seen(harness, guard, "mkdir old; mv *.md *.yaml *.sh skills old"))
 
@@ -211,6 +219,12 @@ def test_times():
         assert abs(now - age - past_time(text)) < timedelta(minutes=65)  # the clocks may have changed
     assert past_time("tuesday").weekday() == 1 and now - past_time("tuesday") < timedelta(8)
     assert past_time("2020-01-02T03:04:05Z").timestamp() == 1577934245
+    assert now - timedelta(minutes=149) > past_time("2 hours 30 min ago") > now - timedelta(minutes=151)
+    assert past_time("Yesterday at 9:05").timetuple()[2:5] == ((now - timedelta(1)).day, 9, 5)
+    assert past_time(f"{now:%a} 0:00").date() == now.date() == (past_time(f"last {now:%A} 0:00") + timedelta(7)).date()
+    for text in "03/04/2020", "may", "1mo", "yesterday 9", "25:00", "9999999999w":
+        with pytest.raises(InputError, match="is no time"):
+            past_time(text)
     for text in "", "soon", "12", "2020-13-45", "2999-01-01", "tomorrow":
         with pytest.raises(InputError):
             past_time(text)

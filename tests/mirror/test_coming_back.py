@@ -31,6 +31,8 @@ def ids(root):
 
 def test_one_command_brings_back_a_folder_that_is_gone(harness, first):
     before = harness.tree()
+    harness.root.chmod(0o750)
+    ids(harness.root)
     shutil.rmtree(harness.root)
     log = harness.cli("log", "--json")
     assert json.loads(log.stdout.splitlines()[0])["id"] == first
@@ -38,6 +40,7 @@ def test_one_command_brings_back_a_folder_that_is_gone(harness, first):
     shutil.rmtree(harness.root)
     assert harness.cli("restore").returncode == 0
     assert (harness.tree(), harness.read("evoundo.toml")) == (before, POLICY)
+    assert harness.root.stat().st_mode & 0o777 == 0o750
 
 
 @pytest.mark.parametrize("name", ["", "HEAD", "version", "objects"])
@@ -172,6 +175,14 @@ def test_after_deinit_nothing_comes_back_unasked(harness, first, own_home):
     FullGuard(other).bring_back(dry_run=False)
     assert (other / "a.md").read_text() == "two\n" and mirror_of(other) != mirror
     assert mirrors.stop_guarding(other, erasing=True) == ([], []) and len(mirrors.summaries()) == 1
+
+
+def test_deinit_keeps_a_journal_that_no_mirror_has_unless_it_is_to_be_erased(harness, first):
+    second = edit(harness.root, "evoundo.toml", QUICK + "[mirror]\nenabled = false\n")
+    with pytest.raises(InputError, match="would be lost"):
+        mirrors.stop_guarding(harness.root, erasing=False)
+    assert ids(harness.root) == [first, second]
+    assert mirrors.stop_guarding(harness.root, erasing=True) == ([], []) and not mirrors.summaries()
 
 
 def test_only_mirrors_of_harnesses_that_are_gone_are_erased(harness, first):

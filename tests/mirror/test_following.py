@@ -13,8 +13,10 @@ from evoundo import Guard
 from evoundo.guard import mirrors
 from evoundo.guard.demo import demo_steps
 from evoundo.guard.full import FullGuard
+from evoundo.guard.notify.message import OwnerNotice
+from evoundo.guard.notify.outbox import Outbox, notices_folder
 from evoundo.model.policy import parse_policy
-from evoundo.model.state_folder import state_folder
+from evoundo.model.state_folder import mirror_holders, state_folder
 from evoundo.store import Store
 from evoundo.store.objects import Objects
 
@@ -176,3 +178,44 @@ def test_root_keeps_the_owners_mirror_and_makes_none_in_a_users_home(harness, mo
         assert not state_folder().is_relative_to(harness.outside)
     assert [edit(harness.root, "a.md", "two\n")] == ids_in(mirror)
     assert (mirror / "HEAD").stat().st_uid == owner and not os.listdir(harness.outside)
+
+
+def test_a_plain_gc_packs_the_mirror_and_leaves_one_that_the_policy_no_longer_names(harness):
+    mirror = with_secret(harness)
+    FullGuard(harness.root).gc(lambda erasure: True)
+    assert len(ids_in(mirror)) == 2 and list(mirror.glob("objects/pack/*.pack"))
+    edit(harness.root, "evoundo.toml", OFF)
+    erasure = FullGuard(harness.root).gc(lambda erasure: True)
+    assert (erasure.mirrors, erasure.warnings, len(ids_in(mirror))) == ((), (), 2)
+
+
+def test_commands_with_other_variables_keep_the_one_mirror(harness, monkeypatch, state_home):
+    harness.guard({"a.md": "one\n"}, QUICK)
+    mirror = mirror_of(harness.root)
+    monkeypatch.setenv("XDG_STATE_HOME", str(harness.outside / "crons"))
+    assert [edit(harness.root, "a.md", "two\n")] == ids_in(mirror) and str(mirror.parent) in mirror_holders()
+    for state in harness.outside / "crons", state_home:
+        monkeypatch.setenv("XDG_STATE_HOME", str(state))
+        shutil.rmtree(harness.root)
+        FullGuard(harness.root).bring_back(dry_run=False)
+        assert harness.read("a.md") == "two\n"
+
+
+def test_a_path_whose_variable_is_not_set_here_does_not_cost_the_mirror(harness, monkeypatch):
+    monkeypatch.setenv("BACKUP", str(harness.outside))
+    mirror = with_secret(harness, QUICK + '[mirror]\npath = "$BACKUP"\n')
+    monkeypatch.delenv("BACKUP")
+    forget(harness.root, "a.md")
+    assert SECRET.encode() not in bytes_in(mirror) and len(ids_in(mirror)) == 2
+
+
+def test_notices_that_wait_go_with_their_entry_and_with_the_journal(harness):
+    guard = harness.guard({"a.md": "one\n"}, QUICK)
+    outbox = Outbox(notices_folder(str(harness.root)) / "run")
+    ids = [guard.propose(after={"evoundo.toml": text}, message=SECRET).id for text in "ab"]
+    for id in ids:
+        outbox.add(OwnerNotice("rejected", "", "", "", id, SECRET))
+    forget(harness.root, ids[0])
+    assert [notice.id for notice in outbox.notices().values()] == ids[1:]
+    mirrors.stop_guarding(harness.root, erasing=True)
+    assert outbox.names() == []

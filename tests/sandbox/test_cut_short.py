@@ -12,8 +12,9 @@ import pytest
 from driver import EVOUNDO, attach, probe
 from sandboxes import is_running, wait_until
 
-from evoundo import Conflict
+from evoundo import Conflict, Guard
 from evoundo.guard.run_folders import run_folders
+from evoundo.live.identity import Identity
 
 FAST = "[verify]\nstates = 1\n"
 FILES = {"MEMORY.md": "- likes tea\n", "old/a.md": "a\n", "other.md": "one\n", "logs/run": ""}
@@ -29,6 +30,10 @@ def wrapped(harness, text):
             yield process
         finally:
             process.kill()
+
+
+def runs_of(harness):
+    return run_folders(Identity.read(harness.root).id)
 
 
 def notes(path, script=""):
@@ -57,7 +62,7 @@ def test_files_rows_and_attachments_wait_and_the_agent_ends(bench):
         assert guard.review() == []
     (held,) = guard.review()
 
-    assert not is_running(f"{bench.root}-agent") and not run_folders(bench.root)
+    assert not is_running(f"{bench.root}-agent") and not runs_of(bench)
     assert (
         "+- has a dog" in held.diff and "other.md" not in held.diff and held.entry.verdict.recoverability == "unknown"
     )
@@ -87,7 +92,23 @@ def test_a_kill_while_it_is_judged_keeps_it_and_approve_still_refuses_a_protecte
 def test_a_run_whose_files_are_gone_is_named_as_lost(harness):
     guard = harness.guard(FILES, FAST)
     with wrapped(harness, "echo y > new.md"):
-        (workspace,) = (link.readlink() for link in run_folders(harness.root)[0].glob("link-*"))
+        (workspace,) = (link.readlink() for link in runs_of(harness)[0].glob("link-*"))
     wait_until(lambda: not is_running(str(workspace)))
     shutil.rmtree(workspace)
     assert "are lost" in guard.log()[-1].verdict.findings[0].message
+
+
+def test_a_run_goes_to_its_own_journal_alone_and_not_in_a_dry_run(harness):
+    guard = harness.guard(FILES, FAST)
+    with wrapped(harness, "echo y > new.md"):
+        pass
+    wait_until(lambda: not is_running(f"{harness.root}-agent"))
+    guard.propose(after={"other.md": "two\n"}, dry_run=True)
+    assert runs_of(harness)
+    shutil.copytree(harness.root, copy := harness.outside / "copy")
+    assert Guard(copy).log() == []
+    moved = harness.root.rename(harness.outside / "moved")
+    harness.root.mkdir()
+    assert harness.guard({}, FAST).log() == []
+    (held,) = Guard(moved).review()
+    assert "+y" in held.diff

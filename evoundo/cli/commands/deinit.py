@@ -15,12 +15,12 @@ def command(erase: bool, yes: bool, as_json: bool) -> None:
     """
     from evoundo.cli.erasing import is_confirmed
     from evoundo.cli.terminal import say, say_json, warn
-    from evoundo.guard.mirrors import refuse_if_watched, stop_guarding
+    from evoundo.guard.mirrors import ready_to_stop, stop_guarding
     from evoundo.integrations.hook.agents import AGENTS
     from evoundo.integrations.hook.install import set_hook
     from evoundo.model.errors import EvoUndoError
 
-    refuse_if_watched(root := (guard := open_guard()).root)
+    ready_to_stop(root := (guard := open_guard()).root, command_name(), erasing=erase)
     if not is_confirmed(f"Stop guarding {root}{', and erase its journal for good' * erase}?", yes=yes):
         say("Nothing was changed.", err=as_json)
         raise SystemExit(1)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import fcntl
+import hashlib
 import json
 import os
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from evoundo.guard.notify.message import FORMAT_VERSION, OwnerNotice
+from evoundo.model.state_folder import state_folder
 
 _MOST = 1000
 _KEPT_FOR = 7 * 86400  # seconds
@@ -65,6 +68,9 @@ class Outbox:
         for name in names:
             (self.folder / name).unlink(missing_ok=True)
 
+    def discard(self, ids: Collection[str]) -> None:
+        self.remove([name for name in self.names() if self._read(name).get("id") in ids])
+
     def deliveries(self) -> Deliveries:
         try:
             return Deliveries(**self._read("deliveries"))
@@ -99,6 +105,17 @@ class Outbox:
             draft.replace(self.folder / name)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def notices_folder(root: str) -> Path:
+    """It has an outbox for each target. For a user without a state folder, nothing can be written there."""
+    return Path(state_folder() or os.devnull, "notices", hashlib.sha256(os.fsencode(root)).hexdigest()[:16])
+
+
+def discard_notices(root: Path, ids: Collection[str] | None = None) -> None:
+    """Those that wait to tell of these entries, or else all. They quote messages and findings."""
+    for outbox in map(Outbox, notices_folder(str(root)).glob("*/")):
+        outbox.remove(outbox.names()) if ids is None else outbox.discard(ids)
 
 
 def queued_at(name: str) -> float:

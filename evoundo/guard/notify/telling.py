@@ -14,7 +14,7 @@ from pathlib import Path
 
 from evoundo.guard.notify import sender
 from evoundo.guard.notify.message import MOST_FILES, Event, OwnerNotice, compose, one_line
-from evoundo.guard.notify.outbox import Outbox
+from evoundo.guard.notify.outbox import Outbox, notices_folder
 from evoundo.guard.notify.reach import expanded, unset_in
 from evoundo.guard.notify.target import Target
 from evoundo.guard.results import Delivery
@@ -22,7 +22,6 @@ from evoundo.model import address
 from evoundo.model.entry import AGAIN, Entry, timestamp
 from evoundo.model.policy import Policy
 from evoundo.model.secrets import Secrets
-from evoundo.model.state_folder import state_folder
 
 _SAME_TROUBLE = 3600  # seconds in which a watcher that keeps being restarted says so once
 _MOST_TROUBLES = 3  # in that time; one trouble may name another temporary file each time
@@ -33,7 +32,7 @@ class Notifier:
     def __init__(self, root: Path, policy: Policy) -> None:
         """`policy` is the one in force."""
         self._root, settings = os.path.realpath(root), policy.notify
-        self._folder = Path(state_folder() or os.devnull, "notices", _hashed(self._root))  # with none, none is queued
+        self._folder = notices_folder(self._root)
         self._noted = self._folder / f"writable-{_hashed(settings.run)}"
         named = [*(one.path for one in policy.harness.attachments), *policy.sandbox.allow_writes]
         paths = [os.path.expanduser(expanded(one, os.environ)) for one in named if not unset_in(one, os.environ)]
