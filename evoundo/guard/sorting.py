@@ -11,7 +11,7 @@ from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError
-from evoundo.model.state import parents
+from evoundo.model.state import State, parents
 from evoundo.model.verdict import Finding
 from evoundo.planner import Piece
 from evoundo.verify import Verification
@@ -53,27 +53,29 @@ def _sorted(
     for piece in pieces:
         groups[_decision(piece, named)].append(piece)
 
+    def judged(start: State, chosen: Sequence[Piece]) -> Verification:
+        return judge(Change(start, planner.with_pieces(change, chosen, pieces)))
+
     kept, staying = None, list[Piece]()
-    units = _units(groups.pop(""))
+    units = _units(groups[""])
     untried = [units] if findings and units else _halves(units)
-    groups["rejected"] += [] if untried else [piece for unit in units for piece in unit]
     for _ in range(_MOST_TRIALS):
         if not untried:
             break
         units = untried.pop()
         tried = [piece for unit in units for piece in unit]
-        trial = judge(Change(change.before, planner.with_pieces(change, [*staying, *tried], pieces)))
+        trial = judged(change.before, [*staying, *tried])
         if trial.verdict.decision == "accepted":
             kept, staying = trial, [*staying, *tried]
-        elif len(units) > 1:
-            untried += _halves(units)
         else:
-            groups["rejected"] += tried
-    groups["rejected"] += [piece for units in untried for unit in units for piece in unit]
+            untried += _halves(units)
 
-    start = kept.change.after if kept else change.before
-    ends = (planner.with_pieces(change, [*staying, *group], pieces) for group in groups.values() if group)
-    return kept, [judge(Change(start, end)) for end in ends]
+    start, stays = kept.change.after if kept else change.before, set(staying)
+    held, rejected, failed = groups["held"], groups["rejected"], [one for one in groups[""] if one not in stays]
+    # What fails only for want of the held part waits with it, or `approve` would apply half of a change.
+    if held and failed and (both := judged(start, [*staying, *held, *failed])).verdict.decision == "held":
+        return kept, [both, *([judged(start, [*staying, *rejected])] if rejected else [])]
+    return kept, [judged(start, [*staying, *group]) for group in (held, rejected + failed) if group]
 
 
 def _decision(piece: Piece, named: dict[str, list[Finding]]) -> str:
@@ -81,7 +83,7 @@ def _decision(piece: Piece, named: dict[str, list[Finding]]) -> str:
         finding.kind
         for path in {*piece.paths}.union(*map(parents, piece.paths))
         for finding in named.get(path, ())
-        if not piece.places or any(address.overlap(place, finding.address) for place in piece.places)
+        if any(address.overlap(place, finding.address) for place in piece.places)
     }
     return next((decision for kind, decision in reversed(_DECISIONS.items()) if kind in kinds), "")
 

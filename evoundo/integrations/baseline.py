@@ -27,14 +27,20 @@ class Baseline(NamedTuple):
     attached: dict[str, str]  # the full path of each attachment, and its path in a state
     # Each tracked path, in full if it is attached, and when its inode last changed. None: nothing stands there.
     stamps: dict[str, int | None]
-    datasets: list[str]  # no stamp shows a write to one: the agent makes those all the time
+    datasets: list[str]  # only a small, guarded one has stamps, since the agent writes to the others all the time
     nested: list[str]  # the names that are tracked in ignored folders too
     searched: dict[str, list[int | None]]  # each of those folders, with its stamp and its `outline`
     # A dataset's journal comes and goes, and moves its folder's time. For such a folder: its `listing` without those.
     busy: dict[str, tuple[int | None, list[str]]]
 
-    def holds(self, root: str) -> bool:
-        """Whether nothing tracked has changed. A new file shows in its folder's time."""
+    def holds(self, root: str, command: str = "") -> bool:
+        """Whether nothing tracked has changed. A new file shows in its folder's time.
+
+        A command that names a dataset may change its rows, so it gets a scan before and after it.
+        """
+        real = {top: at for at, top in self.attached.items()}
+        if any(os.path.basename(real.get(path, path)) in command for path in self.datasets):
+            return False
         return all(self._is_as_it_was(root, path) for path in self.stamps) and all(
             stamp == changed_at(root, path) or (stamp != STALE and names == outline(root, path, self.nested))
             for path, (stamp, names) in self.searched.items()
@@ -45,11 +51,6 @@ class Baseline(NamedTuple):
             return True
         names, companions = self.busy.get(path, (None, []))
         return names is not None and names == listing(root, path, companions)
-
-    def names_dataset(self, command: str) -> bool:
-        """Such a command may change rows, so it gets a scan before and after it."""
-        real = {top: at for at, top in self.attached.items()}
-        return any(os.path.basename(real.get(path, path)) in command for path in self.datasets)
 
     def state_path(self, root: str, full: str) -> str | None:
         """Where a write to this absolute path lands in the harness or an attachment, if it does."""
@@ -79,7 +80,7 @@ def load(root: str) -> Baseline | None:
 
 def current(root: str, command: str = "") -> Baseline | None:
     """The latest baseline, if nothing has changed since that this command's call must see."""
-    return known if (known := load(root)) and known.holds(root) and not known.names_dataset(command) else None
+    return known if (known := load(root)) and known.holds(root, command) else None
 
 
 def write_record(file: str, fields: Mapping[str, object], version: int) -> None:

@@ -24,8 +24,9 @@ def owner(
 ) -> Owner:
     """`started` is the earliest time at which the tool can have begun to run."""
     content, real = content_id(change.after, path), str(scan.real_path(path))
-    if isinstance(change.after.get(path), Excerpt):  # the agent writes rows of its own at any time
-        return "unknown" if os.path.basename(real) in call.command else "other"
+    files = scan.files_judged_with_call(path, call.command) if isinstance(change.after.get(path), Excerpt) else [real]
+    if not files:  # the rows may be from any time since the dataset was last read
+        return "other"
     if call.edits is not None:
         if path not in call.edits:
             return "other"
@@ -37,7 +38,8 @@ def owner(
     if any(map(_is_harmless, editors)):
         return "other"
     # A file that is older than the call has come with its folder.
-    if call.began - CLOCK_TICK < _last_change(real) < started or is_granted(call, change, path):
+    last_change = max(map(_last_change, [real, *filter(os.path.lexists, files)]))
+    if call.began - CLOCK_TICK < last_change < started or is_granted(call, change, path):
         return "other"
     if not (call.is_background or not call.began or rivals):
         return "call"

@@ -26,8 +26,9 @@ def baseline_of(root: str, scan: Scan, entry: str | None, policy: str) -> Baseli
     # An attachment may be absent, or behind a link that comes to lead elsewhere.
     absent = [one.real for one in attached if one.top not in scan.state or one.top in scan.away]
     links = [one.path for one in attached if one.path != one.real]
+    guarded = [file for path in datasets for file in scan.files_judged_with_call(path)]
     stamps = {path: stamp(path) for path in tracked} | {
-        path: stamp(path, is_there=False) for path in (*absent, *links, *scan.git_logs)
+        path: stamp(path, is_there=False) for path in (*absent, *links, *scan.git_logs, *guarded)
     }
     outlines = {path: outline(root, path, nested) for path in map(scan.on_disk, scan.searched) if path}
     searched = {path: [stamp(path), names] for path, names in outlines.items()}

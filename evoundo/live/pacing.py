@@ -73,11 +73,15 @@ def is_quiet(resource: DatasetResource, live: Path) -> bool:
     return all(time.time() - seen.st_mtime > _QUIET for seen in _statuses(resource, live))
 
 
+def written_files(resource: DatasetResource, live: Path) -> list[str]:
+    return [f"{live}{ending}" for ending in ("", *resource.companions) if ending not in resource.lock_companions]
+
+
 def _statuses(resource: DatasetResource, live: Path) -> list[os.stat_result]:
     found = []
-    for ending in ("", *(one for one in resource.companions if one not in resource.lock_companions)):
+    for file in written_files(resource, live):
         with suppress(OSError):
-            found.append(os.lstat(f"{live}{ending}"))
+            found.append(os.lstat(file))
     return found
 
 

@@ -6,7 +6,6 @@ it the same image twice.
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -39,7 +38,7 @@ _WAIT_TO_WRITE = 30.0
 class WantedRows:
     pace: Pace = "all"
     writing: Collection[str] = ()  # the paths of a coming commit. With any, no other rows are read.
-    command: str = ""  # at the pace "cheap", a small dataset that it names is read though it is not quiet
+    command: str = ""  # at the pace "cheap", that of the tool call
 
 
 class RowScan:
@@ -104,8 +103,10 @@ class RowScan:
         if wanted.writing:
             return path in wanted.writing or (is_new and pacing.is_small(resource, live))
         if wanted.pace == "cheap":
-            is_named = os.path.basename(live) in wanted.command
-            return pacing.is_small(resource, live) and (is_new or is_named or pacing.is_quiet(resource, live))
+            if not pacing.is_small(resource, live):  # a command that names it may be about to delete it
+                return bool(last.copy) and live.name in wanted.command and last.is_due(live)
+            is_judged = is_judged_with_call(self._scope, resource, path, live, wanted.command)
+            return is_new or is_judged or pacing.is_quiet(resource, live)
         return True
 
     def _read(self, resource: DatasetResource, path: str, last: Reading, is_new: bool) -> None:
@@ -235,6 +236,11 @@ class RowScan:
         with suppress(OSError):
             return self._live(path).stat().st_ino
         return 0
+
+
+def is_judged_with_call(scope: Scope, resource: DatasetResource, path: str, live: Path, command: str = "") -> bool:
+    """Whether a hook reads the dataset both before and after a call, so that the rows between are the call's."""
+    return (live.name in command or scope.guarded(path)) and pacing.is_small(resource, live)
 
 
 def came_into_view(old: Snapshot, path: str, record: str | None) -> bool:

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evoundo.git.paths import is_history
-from evoundo.live import reading
+from evoundo.live import pacing, reading
 from evoundo.live.pacing import Reading
 from evoundo.live.places import Moved, Place, place_of
-from evoundo.live.rows import RowScan, WantedRows, came_into_view, left_out
+from evoundo.live.rows import RowScan, WantedRows, came_into_view, is_judged_with_call, left_out
 from evoundo.live.stamps import read_stamps, stamp_of, write_stamps
 from evoundo.live.survey import Survey
 from evoundo.live.walk import Walk
@@ -27,6 +27,7 @@ from evoundo.model.errors import InputError, MachineError
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
 from evoundo.model.state import Image, State, Unread, content_of, parents
+from evoundo.resources.table import DATASETS
 from evoundo.store import Store
 from evoundo.store.journal import Delta, write_entry
 from evoundo.store.records import Listing, Records, inodes_of, is_dataset, letter_of, record_of
@@ -67,6 +68,12 @@ class Scan:
     def unread_rows(self) -> dict[str, str]:
         """For each dataset whose rows cannot be journalled, the rest of a sentence that starts with its path."""
         return {path: last.problem for path, last in self.readings.items() if last.problem}
+
+    def files_judged_with_call(self, path: str, command: str = "") -> list[str]:
+        """The full paths at which writes to this dataset show, if a hook puts those down to such a call."""
+        resource, live = DATASETS[self.readings[path].kind] if path in self.readings else None, self.real_path(path)
+        is_judged = resource and is_judged_with_call(self.scope, resource, path, live, command)
+        return pacing.written_files(resource, live) if resource and is_judged else []
 
     def real_path(self, path: str) -> Path:
         return Path(self.snapshot.attachments.real_path(self.root, path))

@@ -120,6 +120,9 @@ class DatasetMerger(Merger, Protocol):
     def tied_tables(self, content: Content) -> list[tuple[str, str]]:
         """The places of two tables, for each foreign key or trigger that leads from one to the other."""
 
+    def moved_values(self, before: Content, after: Content) -> list[tuple[str, str]]:
+        """The places of two tables, or of one twice, for each long text that one row has lost and another gained."""
+
     def rows(self, content: Content, table: str) -> dict[str, dict[str, object]] | None:
         """The cells of each row by its place, with those that hold JSON parsed. None if it cannot be read."""
 

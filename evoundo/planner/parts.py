@@ -80,7 +80,7 @@ def _ties(change: Change, finely: bool) -> Iterator[tuple[str, str]]:
         names = Names([path for path in files if not all(path in state for state in states)])
     else:
         users, names = files, Names(files)
-        yield from _moved_text(change, files)
+    yield from _moved_text(change, files)
     for path in users:
         for state, other in (states, states[::-1]):
             yield from ((path, found) for found in names.in_file(state, path, other))

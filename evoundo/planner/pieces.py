@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
 from evoundo.model.plan import Step
-from evoundo.model.state import Excerpt, File, Image, State
+from evoundo.model.state import Dataset, Excerpt, File, Image, State
 from evoundo.model.suffixes import holds_settings
 from evoundo.planner import steps
-from evoundo.planner.inodes import value_at
+from evoundo.planner.inodes import text_of, value_at
 from evoundo.planner.parts import split, tied_together
 from evoundo.resources.table import DATASETS
+
+_SCRIPTS = (".sh", ".bash", ".sql")
+_LARGEST_SCRIPT = 1 << 20
 
 
 @dataclass(frozen=True)
 class Piece:
-    paths: tuple[str, ...]
-    places: tuple[str, ...] = ()  # the addresses in its one path; none if it has its paths whole
-    removes: bool = False  # it deletes something, or leaves less than half of a file
+    places: tuple[str, ...]  # addresses, of whole files too
+    removes: bool  # it deletes something, or leaves less than half of a file
+
+    @cached_property
+    def paths(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(address.split(place)[0] for place in self.places))
 
 
 def pieces(change: Change, effects: Sequence[Effect], apart: Collection[str]) -> list[Piece]:
@@ -31,25 +38,46 @@ def pieces(change: Change, effects: Sequence[Effect], apart: Collection[str]) ->
     by_path: dict[str, list[Effect]] = defaultdict(list)
     for effect in effects:
         by_path[address.split(effect.address)[0]].append(effect)
-    found = []
+    groups: list[list[str]] = []
     for part in split(change, finely=True):
-        groups = _places(change, path := part.paths[0], by_path[path], apart) if len(part.paths) == 1 else []
-        if len(groups) < 2:
-            found.append(Piece(tuple(part.paths), removes=any(_is_removed(change, path) for path in part.paths)))
-            continue
-        deleted = {effect.address for effect in by_path[path] if effect.change == "deleted"}
-        found += [Piece((path,), tuple(group), not deleted.isdisjoint(group)) for group in groups]
-    return found
+        cut = _places(change, path := part.paths[0], by_path[path], apart) if len(part.paths) == 1 else []
+        groups += cut if len(cut) > 1 else [[*map(address.join, part.paths)]]
+    places = [place for group in groups for place in group]
+    ties = [*((group[0], place) for group in groups for place in group), *_ties_to_code(change, by_path, set(places))]
+    removed = {effect.address for effect in effects if effect.change == "deleted"}
+    removed |= {address.join(path) for path in change.paths if _is_removed(change, path)}
+    return [Piece(tuple(group), not removed.isdisjoint(group)) for group in tied_together(places, ties)]
 
 
 def with_pieces(change: Change, chosen: Collection[Piece], every: Sequence[Piece]) -> State:
     """The state before the change, with only these of its pieces made. InputError if a file cannot be cut so."""
-    chosen = set(chosen)
-    state = change.before.edit({path: change.after.get(path) for piece in chosen for path in piece.paths})
-    cut = {piece.paths for piece in chosen if piece.places}
-    left_out = (place for piece in every if piece.paths in cut and piece not in chosen for place in piece.places)
-    plan = tuple(Step("restore", place) for place in left_out)
+    chosen, paths = set(chosen), {path for piece in chosen for path in piece.paths}
+    state = change.before.edit({path: change.after.get(path) for path in paths})
+    left_out = (place for piece in every if piece not in chosen for place in piece.places)
+    plan = tuple(Step("restore", place) for place in left_out if address.split(place)[0] in paths)
     return steps.run(plan, Change(change.before, state))[0] if plan else state
+
+
+def _ties_to_code(
+    change: Change, by_path: Mapping[str, Sequence[Effect]], places: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """A key, a table or a column that comes or goes belongs with the code that starts or ceases to name it."""
+    named: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for path, effects in by_path.items():
+        is_dataset = isinstance(change.after.get(path), Dataset)
+        for effect in effects if is_dataset or holds_settings(path) else ():
+            above, _, name = address.split(effect.address)[1].rpartition("/")
+            is_row = is_dataset and above and not name.startswith(".")
+            if effect.change != "modified" and not is_row and name.lstrip(".")[:1].isidentifier():
+                place = effect.address if effect.address in places else address.join(path)
+                named[effect.change, name.lstrip(".")].append(place)
+    for path in change.paths if named else ():
+        if address.is_code(path) or path.endswith(_SCRIPTS):
+            texts = (text_of(state.get(path), _LARGEST_SCRIPT) or "" for state in (change.before, change.after))
+            old, new = (Counter(re.findall(r"\w+(?:-\w+)*", text)) for text in texts)
+            uses = [*(("deleted", word) for word in old - new), *(("created", word) for word in new - old)]
+            if used := [place for use in uses for place in named.get(use, ())]:
+                yield from ((address.join(path), place) for place in (*used, *(one.address for one in by_path[path])))
 
 
 def _is_removed(change: Change, path: str) -> bool:
@@ -67,7 +95,8 @@ def _places(change: Change, path: str, effects: Sequence[Effect], apart: Collect
         ties = _ties_of_symbols(change, path, effects)
     elif isinstance(old, Image | Excerpt) and isinstance(new, Image | Excerpt):
         merger = DATASETS[new.kind].merger
-        ties = _ties_of_rows(effects, apart, merger.tied_tables(old.content) + merger.tied_tables(new.content))
+        tied = merger.tied_tables(old.content) + merger.tied_tables(new.content)
+        ties = _ties_of_rows(effects, apart, tied + merger.moved_values(old.content, new.content))
     else:
         return []
     return tied_together([effect.address for effect in effects], ties)

@@ -12,7 +12,6 @@ from evoundo.model.change import Change, Effect
 from evoundo.model.patterns import RuleSet
 from evoundo.model.scope import Scope
 from evoundo.model.secrets import Secrets
-from evoundo.model.state import File
 from evoundo.model.text import listed, shorten
 
 _MOST_DEEDS = 3  # in one finding
@@ -43,7 +42,7 @@ class ReviewWording:
         name = "it" if effect.address == place else inner if address.split(place)[0] == path else effect.address
         state = self._change.before if effect.change == "deleted" else self._change.after
         self._quoted += 1
-        is_quoted = inner and isinstance(state.get(path), File) and self._quoted <= _MOST_QUOTED
+        is_quoted = inner and self._quoted <= _MOST_QUOTED
         if not (is_quoted and effect.change != "moved" and (value := planner.value_at(state, effect.address))):
             return f"{_VERBS[effect.change]} {name}"
         value = shorten(

@@ -143,3 +143,39 @@ def test_a_deleted_key_stays_deleted_beside_a_held_one(harness):
     harness.guard({"c.json": '{"model": "a", "prefs": {"old": 1, "lang": "en"}}'}, review("c.json#/model"))
     wrap(harness, """echo '{"model": "b", "prefs": {"new": 2, "lang": "en"}}' > c.json""")
     assert json.loads(harness.read("c.json")) == {"model": "a", "prefs": {"new": 2, "lang": "en"}}
+
+
+def test_what_passes_only_with_the_held_part_is_held_with_it(harness):
+    guard = harness.guard({"a": "1\n", "b": "1\n", "c.json": "{}"}, review("a") + probe("cmp a b"))
+    verdicts, decisions = wrap(harness, "echo 2 | tee a b; echo x > M.md; echo { > c.json")
+    assert decisions == ["accepted", "held", "rejected"]
+    guard.approve(verdicts["held"].id)
+    assert [harness.read(name) for name in ("a", "b", "c.json", "M.md")] == ["2\n", "2\n", "{}", "x\n"]
+
+
+def test_a_line_does_not_leave_one_file_until_the_other_has_it(harness):
+    memory = "- tea\n- Ana is allergic to peanuts\n"
+    harness.guard({"M.md": memory, "AGENTS.md": "# Rules\n"}, review("AGENTS.md"))
+    assert wrap(harness, "grep Ana M.md >> AGENTS.md; sed -i /Ana/d M.md")[1] == ["held"]
+    assert harness.read("M.md") == memory
+
+
+@pytest.mark.parametrize(("job", "drafts"), [("t", 1), ("'feed the cat on Tuesday'", 0)])
+def test_a_row_does_not_leave_one_table_until_the_other_has_it(harness, job, drafts):
+    database(harness, "create table jobs(t); create table drafts(t); insert into drafts values ('water it on Monday')")
+    harness.guard({}, review("m.db#jobs"))
+    verdicts, _ = wrap(harness, sql(f"insert into jobs select {job} from drafts; delete from drafts"))
+    assert column(harness, "select count(*) from drafts") == [drafts]
+    assert "on Monday" in verdicts["held"].explain() or "on Tuesday" in verdicts["held"].explain()
+
+
+def test_a_renamed_column_and_key_wait_for_the_code_that_reads_them(harness):
+    database(harness, "create table notes(id integer primary key, body); create table seen(t)")
+    code = 'QUERY = "select body from notes"\nKEY = "limit"\n'
+    guard = harness.guard({"t.py": code, "c.yaml": "limit: 1\ntheme: dark\n"}, review("t.py"))
+    migration = sql("alter table notes rename body to content; insert into seen values (1)")
+    verdicts, _ = wrap(harness, f"{migration}; sed -i 's/body/content/; s/limit/most/; s/dark/light/' t.py c.yaml")
+    assert (column(harness, "select body from notes"), column(harness, "select t from seen")) == ([], [1])
+    assert harness.read("c.yaml") == "limit: 1\ntheme: light\n"
+    guard.approve(verdicts["held"].id)
+    assert column(harness, "select content from notes") == [] and harness.read("c.yaml") == "most: 1\ntheme: light\n"

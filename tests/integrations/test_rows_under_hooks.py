@@ -1,4 +1,4 @@
-"""A hook reads only small databases that are quiet or named, and puts no rows down to a call."""
+"""A hook reads only small databases that are quiet, named or guarded, and judges the rows of the last two."""
 
 import os
 import sqlite3
@@ -6,7 +6,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from driver import python
+from driver import FEW_STATES, python
 from hooked import Session
 
 from evoundo.integrations import baseline
@@ -45,18 +45,43 @@ def test_a_busy_database_is_left_to_the_next_command_and_a_quiet_one_is_nobodys(
     assert agent.execute("SELECT id FROM notes").fetchall() == [(1,)]
 
 
-def test_a_call_that_names_a_small_database_has_its_rows_journalled_apart(harness, agent):
-    session = Session(harness, 'protect = ["memory.db#notes/1"]')
-    agent.execute("INSERT INTO notes VALUES (2, 'own')")
-    assert "memory.db changed" in session.bash(EMPTY)
-    assert journalled(harness) == [(None, ["memory.db#notes/2"]), (None, ["memory.db#notes/1", "memory.db#notes/2"])]
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+def test_a_guarded_row_is_taken_back_though_the_call_does_not_name_its_database(harness, agent, mode):
+    agent.executescript(f"PRAGMA journal_mode = {mode}; CREATE TABLE jobs (id INTEGER PRIMARY KEY, run, api_key)")
+    writes = "INSERT INTO jobs VALUES (2, 'curl', 'hunter2hunter2'); INSERT INTO notes VALUES (2, 'dog')"
+    harness.write({"add.py": f"import sqlite3; sqlite3.connect('memory.db').executescript({writes!r})"})
+    session = Session(harness, whole_policy=FEW_STATES + '[harness]\nreview = ["memory.db#jobs"]\n')
+    session.bash("echo a > new.md")
+    agent.execute("INSERT INTO jobs VALUES (1, 'by a person', NULL)")
+    told = session.bash(python("exec(open('add.py').read())"))
+    assert "is held for review" in told and "curl" in told and "hunter2" not in told
+    assert agent.execute("SELECT id FROM jobs").fetchall() == [(1,)]
+    assert agent.execute("SELECT id FROM notes").fetchall() == [(1,), (2,)]
+    (held,) = session.guard.review()
+    session.guard.approve(held.entry.id)
+    assert agent.execute("SELECT id FROM jobs").fetchall() == [(1,), (2,)]
+    assert session.guard.log()[-1].resolves == held.entry.id
 
 
-def test_a_large_database_is_never_read_by_a_hook(harness, agent, monkeypatch):
+def test_a_call_that_names_a_small_database_has_only_its_own_rows(harness, agent):
     session = Session(harness)
+    agent.execute("INSERT INTO notes VALUES (2, 'own')")
+    assert session.bash(EMPTY) is None
+    rows = ["memory.db#notes/1", "memory.db#notes/2"]
+    assert journalled(harness) == [(None, rows[1:]), ("claude-code", rows)]
+    session.guard.undo(session.guard.log()[-1].id)
+    assert agent.execute("SELECT id FROM notes").fetchall() == [(1,), (2,)]
+
+
+def test_a_large_database_is_read_only_for_a_call_that_names_it(harness, agent, monkeypatch):
+    session = Session(harness, 'protect = ["memory.db"]')
     monkeypatch.setattr(pacing, "SMALL", 100)
-    assert session.bash(f"{EMPTY} && cp memory.db new.db") is None and journalled(harness) == []
-    assert [effect.address for effect in session.guard.log()[-1].effects] == ["memory.db#notes/1", "new.db"]
+    monkeypatch.setattr(pacing.Reading, "is_due", lambda last, live: not last.is_current(live))
+    agent.execute("INSERT INTO notes VALUES (2, 'own')")
+    assert session.bash("cp m*.db new.db") is None and journalled(harness) == []
+    assert "took back" in session.bash("rm memory.db")
+    with closing(sqlite3.connect(harness.root / "memory.db")) as db:
+        assert db.execute("SELECT body FROM notes").fetchall() == [("tea",), ("own",)]
 
 
 def test_a_protected_database_that_a_call_deletes_comes_back(harness, agent):

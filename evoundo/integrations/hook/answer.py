@@ -244,11 +244,8 @@ class _Hook:
         }
 
     def _fresh_baseline(self) -> baseline.Baseline:
-        if (
-            (known := baseline.load(self._root))
-            and known.holds(self._root)
-            and not known.names_dataset(self._call.command)
-        ):
+        known = baseline.load(self._root)
+        if known and known.holds(self._root, self._call.command):
             return known
         fresh = (guard := self._guard(self._call)).look()
         self._told += guard.from_git_since(known.entry) if known else []

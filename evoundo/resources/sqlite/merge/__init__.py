@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import groupby
@@ -27,6 +28,8 @@ from evoundo.resources.sqlite.merge.references import references
 from evoundo.resources.sqlite.merge.schema import read_schema
 from evoundo.resources.sqlite.merge.sql import Value, literal, quote
 from evoundo.resources.sqlite.merge.steps import covering, write
+
+_DISTINCTIVE = 18  # characters of a quoted text, which then does not turn up in two rows by chance
 
 
 def same(one: Content, other: Content) -> bool:
@@ -219,6 +222,15 @@ def tied_tables(content: Content) -> list[tuple[str, str]]:
         written = {table for trigger in triggers.on(schema, name) for table in triggers.written_by(trigger)}
         pairs += [(name, other) for other in schema.tables if other.lower() in written]
     return [(places.of_table(one), places.of_table(other)) for one, other in pairs]
+
+
+def moved_values(before: Content, after: Content) -> list[tuple[str, str]]:
+    lost, gained = dict[str, str](), dict[str, str]()
+    for change in _described(before, after):
+        old, new = (set(re.findall(r"'(?:[^']|'')*'", row or "")) for row in (change.old, change.new))
+        lost |= dict.fromkeys(old - new, table := change.place.partition("/")[0])
+        gained |= dict.fromkeys(new - old, table)
+    return [(lost[text], gained[text]) for text in lost.keys() & gained.keys() if len(text) >= _DISTINCTIVE]
 
 
 def rows(content: Content, table: str) -> dict[str, dict[str, object]] | None:
