@@ -12,6 +12,7 @@ from evoundo.guard import journal
 from evoundo.guard.commit import entry_of
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
+from evoundo.live.pacing import is_small
 from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
 from evoundo.model.change import Change, Effect, OnConflict, Outcome
@@ -21,7 +22,7 @@ from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Excerpt, State, Unread, parents
 from evoundo.model.text import listed
 from evoundo.resources.inodes import same
-from evoundo.resources.table import excerpt_of
+from evoundo.resources.table import DATASETS, excerpt_of
 from evoundo.store import Stored
 from evoundo.verify import Verification
 from evoundo.verify.checks import unparsable
@@ -54,9 +55,8 @@ def take_back(
     paths = sorted({path for part in refused for path in part.change.paths})
     staying = refused[0].change.before
     back = Change(change.after, change.after.edit({path: staying.get(path) for path in paths}))
-    with harness.live.locked(harness.scope, writing=paths) as scan:
-        if permit:
-            permit(scan)
+
+    def worked_out(scan: Scan) -> tuple[TakenBack, list[Stored]] | None:
         now = scan.state.load(paths, scan.read_image)
         result, overwritten = _merged(harness, back, now, on_conflict)
         if not (undone := with_staying_folders(scan, Change(now, result))).paths:
@@ -68,12 +68,30 @@ def take_back(
                 message = proposal.message or f"outside edit of {_names(part.change)}"
                 verdict = secrets.masked(replace(part.verdict, id=harness.store.new_id(), message=message))
                 entry = entry_of(verdict, proposal, part)
-                records.append(Stored(entry, part.change))
+                records.append(Stored(entry, part.change.with_datasets(Excerpt, excerpt_of)))
             kept.append(entry)
         undo = _undo_entry(harness, entries, undone, Change(change.before, staying), kept)
         undo = replace(undo, message=secrets.mask(undo.message if records else AGAIN + undo.message))
-        harness.commit(scan, [Stored(undo, undone), *records])
-    return TakenBack(undo, kept)
+        return TakenBack(undo, kept), [Stored(undo, undone), *records]
+
+    # Under the lock the agent has the least time to write again. But a large dataset would keep everyone waiting.
+    earlier = harness.look() if any(isinstance(staying.get(path), Dataset) for path in paths) else None
+    earlier = earlier if earlier and any(is_large(earlier, path) for path in paths) else None
+    work = worked_out(earlier) if earlier else None
+    with harness.live.locked(harness.scope, writing=paths) as scan:
+        if permit:
+            permit(scan)
+        if not (work := work if earlier else worked_out(scan)):
+            return None
+        harness.commit(replace(scan, images=earlier.images) if earlier else scan, work[1])
+    return work[0]
+
+
+def is_large(scan: Scan, path: str) -> bool:
+    """Whether a live dataset stands there whose image is dear."""
+    return isinstance(inode := scan.state.get(path), Dataset) and not is_small(
+        DATASETS[inode.kind], scan.real_path(path)
+    )
 
 
 def _merged(harness: OpenHarness, back: Change, now: State, on_conflict: OnConflict) -> tuple[State, set[str]]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from driver import probe
 
+import evoundo
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.watch.judging import Turn, take_turn
 from evoundo.model.errors import MachineError
@@ -202,3 +203,16 @@ def test_any_number_of_rows_in_a_large_database_is_spared_the_laws_but_its_schem
     for script, recoverability in (f"insert into notes {many}", "unknown"), ("create table t(a)", "recoverable"):
         rows(harness, script)
         assert judge(harness, "laws").lines[-1].verdict.recoverability == recoverability
+
+
+def test_the_rules_on_a_large_database_are_left_to_the_checks_stage(harness, start, monkeypatch):
+    monkeypatch.setattr("evoundo.live.pacing.SMALL", 0)
+    rows(harness, "create table notes(t primary key); create table jobs(j primary key)")
+    start()
+    rows(harness, "insert into notes values (1); insert into jobs values (1)")
+    judge(harness)
+    assert refused(harness) == []
+    judge(harness, "checks")
+    assert (rows(harness, "select * from jobs"), rows(harness, "select * from notes")) == ([], [(1,)])
+    evoundo.Guard(harness.root).approve(refused(harness)[0].id)
+    assert rows(harness, "select * from jobs") == [(1,)]

@@ -82,7 +82,7 @@ def take_turn(
         return Judged(False)
     unread = {change.paths[-1] for change in in_datasets} - read
     lines = _lines(harness, scan, pending, turn, kept, unread) if turn.stage == "laws" else []
-    return replace(done, is_done=not waiting, lines=lines, waiting=waiting)
+    return Judged(not waiting, lines, done.is_only_rows and not refused, waiting)
 
 
 def _is_accepted(verification: Verification) -> bool:

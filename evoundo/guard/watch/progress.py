@@ -83,7 +83,7 @@ class SlowStages:
     def start(self, harness: OpenHarness, until: str | None, policy: bytes, last_write: float) -> None:
         """For the edits up to `until`, which have passed the rules. `last_write` is when a file was last written."""
         checks, laws = self._checks, self._laws
-        if not harness.has_checks:
+        if not (harness.has_checks or harness.store.snapshot().copies):
             checks.judged = until
         stages: list[tuple[Stage, _SlowProgress, str | None]] = [
             ("checks", checks, until),

@@ -12,6 +12,7 @@ from evoundo import planner
 from evoundo.guard.attachment_rules import rest_wiped
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
+from evoundo.guard.take_back import is_large
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change
@@ -82,12 +83,17 @@ class StageJudge:
 
     def datasets_to_read(self, changes: Sequence[Change], state: State) -> set[str]:
         """Those on which the verdict may turn. An image of a large one is dear, so most writes of rows need none."""
+        if self._stage == "laws":
+            return {change.paths[-1] for change in changes if not self._may_skip(change)}
+        # The watcher itself must stay free, so it leaves the rules on a large one's rows to the next stage.
+        own = (change for change in changes if self._stage == "checks" or not self._edits_a_large_one(change))
+        guarded = (change for change in own if self._harness.scope.guarded(change.paths[-1]))
+        refused = {change.paths[-1] for change in guarded if self._by_rules(change).verdict.findings}
         if self._stage == "rules":
-            guarded = (change for change in changes if self._harness.scope.guarded(change.paths[-1]))
-            return {change.paths[-1] for change in guarded if self._by_rules(change).verdict.findings}
-        if self._stage == "checks" and changes and self._a_check_fails(changes, state):
+            return refused
+        if changes and self._a_check_fails(changes, state):
             return {change.paths[-1] for change in changes}
-        return {change.paths[-1] for change in changes if not self._may_skip(change)}
+        return refused | {change.paths[-1] for change in changes if not self._may_skip(change)}
 
     def __call__(self, change: Change) -> Verification:
         if self._stage == "laws":
@@ -141,6 +147,9 @@ class StageJudge:
             if probe.role == "check" and probe.use not in CHANGE_CHECKS
             if not probe.when or any(changed_among(probe.when, change) for change in changes)
         )
+
+    def _edits_a_large_one(self, change: Change) -> bool:
+        return isinstance(change.after.get(path := change.paths[-1]), Excerpt) and is_large(self._scan, path)
 
     def _may_skip(self, change: Change) -> bool:
         path = change.paths[-1]
