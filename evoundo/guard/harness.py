@@ -6,8 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from functools import partial
-from itertools import chain, dropwhile
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,6 +38,7 @@ if TYPE_CHECKING:
     from evoundo.live.repositories import GitWrites
 
 _MAX_POLICY = 1 << 20
+_RECENT = 20  # entries
 
 
 class OpenHarness:
@@ -67,6 +67,7 @@ class OpenHarness:
 
             journal_cut_short(self, folders)
         with self.live.locked(self.scope, note=note, or_last=or_last) as scan:
+            self._tell_owner(scan)
             return scan
 
     def commit(
@@ -79,11 +80,25 @@ class OpenHarness:
         git: GitWrites | None = None,
     ) -> None:
         """`Live.commit`. The owner is then told of each change that the guard has held, rejected or taken back."""
+        self._tell_owner(scan)
+        news = [one.entry.id for one in records if one.entry.is_refusal or one.entry.is_guards_undo]
+        if news and self.policy.notify.has_targets:
+            disk.replace_file(self.store.folder / disk.UNTOLD, " ".join(news).encode())
         self.live.commit(scan, records, untracked, judged=judged, git=git)
-        if self.policy.notify.run or self.policy.notify.urls:
-            with suppress(OSError, MachineError):  # the commit stands
-                secrets = partial(self.secrets, scan.state, *(one.change for one in records))
-                self.notifier().tell_of([one.entry for one in records], secrets)
+        if self.policy.notify.has_targets and not self._tell_owner(scan):
+            self.notifier().resume()
+
+    def _tell_owner(self, scan: Scan) -> bool:
+        """Under the lock: queues the notices of the last commit, which a process that was killed may have made."""
+        with suppress(OSError, MachineError):  # the commit stands
+            ids = (untold := self.store.folder / disk.UNTOLD).read_text().split()
+            # Only a scan's entries can have come since. If the commit never happened, none is found.
+            found = [entry for entry in islice(self.store.entries(), _RECENT + len(ids)) if entry.id in ids][::-1]
+            changes = (self.store.load(entry.id).change for entry in found if not entry.erased)
+            self.notifier().tell_of(found, self.secrets(scan.state, *changes))
+            untold.unlink()
+            return True
+        return False
 
     def notifier(self) -> Notifier:
         from evoundo.guard.notify.telling import Notifier

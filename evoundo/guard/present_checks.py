@@ -34,7 +34,8 @@ def present_checks(harness: OpenHarness, scan: Scan, *, afresh: bool = False) ->
     key = hashlib.sha256(ascii([*given, *map(os.environ.get, ("PATH", "EVOUNDO_BACKEND"))]).encode()).hexdigest()
     if not afresh and (known := tuple(CheckResult(**one) for one in read_cache(cache, key).get("results", ()))):
         age = datetime.now(UTC) - datetime.fromisoformat(known[0].time)
-        if 0 <= age.total_seconds() < _KEPT_FOR:
+        # Whoever has mended a failure elsewhere, by installing a program say, asks again at once.
+        if 0 <= age.total_seconds() < _KEPT_FOR and all(one.result != "fails" for one in known):
             return known
     results = _run(harness, scan, afresh)
     write_cache(cache, key, {"results": [*map(asdict, results)]})

@@ -55,9 +55,7 @@ def service_for(harness: OpenHarness, manager: str | None = None, *, with_secret
     command = [os.path.abspath(sys.executable), "-P", "-m", "evoundo", "-C", root, "watch", "--enforce"]
     public = {key: os.environ[key] for key in _PUBLIC if os.environ.get(key)}
     folders = (one for one in public.get("PATH", os.defpath).split(":") if os.path.isabs(one))
-    public |= {
-        "PATH": ":".join(dict.fromkeys(folders)),
-    }
+    public["PATH"] = ":".join(dict.fromkeys(folders))
     public |= {"XDG_STATE_HOME": str(state.parent)} if (state := state_folder()) else {}
     wanted = {*_named_by(policy), *filter(_PRIVATE.fullmatch, os.environ)} - _GIVEN - {*_PUBLIC}
     private = {key: os.environ[key] for key in sorted(wanted) if key in os.environ}
@@ -73,7 +71,7 @@ def service_for(harness: OpenHarness, manager: str | None = None, *, with_secret
     for what, path in {"EvoUndo": __file__, "Its Python": command[0], "The service file": files[0].path}.items():
         if reach.leads_in(path):
             warnings += [f"{what} lies in the harness, so the service cannot start once that is removed: {path}"]
-    if not (policy.notify.run or policy.notify.urls):
+    if not policy.notify.has_targets:
         warnings += ["The policy has no [notify], so nobody is told when a change is taken back."]
     remove += (shlex.join(["evoundo", "-C", root, "watch", "--stop-enforcing"]),)
     return Service(manager, name, files, tuple(private), start, output, remove, tuple(warnings))

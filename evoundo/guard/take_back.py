@@ -131,14 +131,13 @@ def with_change(part: Verification, change: Change) -> Verification:
 
 
 def _kept_already(harness: OpenHarness, part: Verification) -> Entry | None:
-    """An agent that tries the same thing in a loop must not fill the review."""
-    effects, approved = part.verdict.effects, set()
+    """An agent that tries the same thing in a loop must not fill the review. What a person has rejected stays so."""
+    effects, approved, dropped = part.verdict.effects, set[str | None](), set[str | None]()
     for entry in islice(harness.store.entries(), _RECENT):
-        if entry.decision == "accepted":
-            approved.add(entry.resolves)
+        (approved if entry.decision == "accepted" else dropped).add(entry.resolves)
         is_alike = entry.decision == part.verdict.decision and entry.effects == effects
         if is_alike and entry.id not in approved and not entry.erased and _ends_alike(harness, entry, part.change):
-            return entry
+            return replace(entry, decision="rejected") if entry.id in dropped else entry
     return None
 
 

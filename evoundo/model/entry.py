@@ -58,7 +58,7 @@ class Entry:
         return self.decision != "accepted" and self.resolves is None
 
     @property
-    def is_taking_back(self) -> bool:
+    def is_guards_undo(self) -> bool:
         """Whether it is an undo that the guard made by itself."""
         return self.kind == "undo" and self.actor == "evoundo"
 

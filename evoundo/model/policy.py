@@ -88,6 +88,10 @@ class NotifySettings:
     urls: tuple[str, ...] = field(default=(), repr=False)  # for Apprise; they hold secrets
     timeout: float = 30
 
+    @property
+    def has_targets(self) -> bool:
+        return bool(self.run or self.urls)
+
 
 @dataclass(frozen=True, slots=True)
 class MirrorSettings:

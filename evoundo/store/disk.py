@@ -19,6 +19,7 @@ FOLDERS = "folders"
 LAST_POLICY = "last-policy"  # the last valid one, which holds while the harness has none
 ENFORCED = "enforced.json"
 POSTPONED = "postponed"  # how the names start of the intents that wait for an attachment
+UNTOLD = "untold"  # the ids of a commit's entries, until the notices of them are queued
 SWEEPING = "sweeping"  # stands while erased content may still be on the disk
 RESERVE = "reserve"  # only takes up room, which `gc` gives back when it needs some on a full disk
 _RESERVED = 64 << 10

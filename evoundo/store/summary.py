@@ -81,7 +81,7 @@ def _stretch(
             found.waiting[entry.id] = id
         if entry.resolves:
             resolved.add(entry.resolves)
-        if entry.is_taking_back and len(found.taken_back) < _TAKEN_BACK:
+        if entry.is_guards_undo and len(found.taken_back) < _TAKEN_BACK:
             found.taken_back.insert(0, id)
         if len(found.secret_versions) < _SECRET_VERSIONS:
             found.secret_versions[:0] = commit.versions_at(is_secret)

@@ -17,6 +17,7 @@ from evoundo.guard.notify import sender, target
 from evoundo.guard.notify.message import OwnerNotice, compose
 from evoundo.guard.notify.outbox import Deliveries, Outbox
 from evoundo.guard.notify.telling import Notifier
+from evoundo.live import Live
 from evoundo.model.errors import InputError
 from evoundo.model.policy import parse_policy
 from evoundo.model.policy_text import policy_toml
@@ -75,6 +76,22 @@ def test_refusals_are_told_with_secrets_masked_and_text_as_text(harness, told):
     assert shlex.split(message["answer"]) == ["evoundo", "-C", str(harness.root), "approve", held.id]
     assert "zebra" not in json.dumps(message) and "mcp.json" in message["why"]
     assert message["text"].count("\nTo apply it: ") == 1 and str(harness.root) in message["text"]
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_a_guard_that_dies_in_a_commit_leaves_the_notice_to_the_next_command(harness, told, monkeypatch, is_committed):
+    def dies(*args, commit=Live.commit, **options):
+        if is_committed:
+            commit(*args, **options)
+        raise KeyboardInterrupt
+
+    guard = harness.guard(FILES, POLICY + notify(run=told.command))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Live, "commit", dies)
+        guard.propose(after={"mcp.json": "[]\n"})
+    ids = [entry.id for entry in guard.log()] + [guard.propose(after={"rules.md": "x\n"}).id]
+    until(lambda: told.messages() and not deliveries(harness)[0].unsent)
+    assert [id for message in told.messages() for id in message["ids"]] == ids and len(ids) == 1 + is_committed
 
 
 def test_a_change_cannot_bring_its_own_notifier(harness, told):

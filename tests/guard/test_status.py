@@ -67,11 +67,20 @@ def test_status_runs_the_checks_once_for_each_state(harness, monkeypatch):
     checks = probe("grep Ask SOUL.md || { cat .env; false; }", name="asks") + probe("false", "workload") + settings
     harness.guard({"SOUL.md": "Ask.\n", "config.json": "{}\n", ".env": "PIN=zebra-9-quartz\n"}, FEW_STATES + checks)
     assert [(one.name, one.result) for one in status(harness).checks] == [("asks", "passes"), ("settings", "passes")]
+    with monkeypatch.context() as patch:
+        patch.delattr(Runner, "probe")
+        assert status(harness).checks[0].result == "passes"
 
     harness.write({"SOUL.md": "Do it.\n", "config.json": "{\n"})
     assert "The check 'asks' fails: PIN=[masked]" in harness.cli("status").stdout
-    monkeypatch.delattr(Runner, "probe")
     assert status(harness).to_json()["failing"] == ["asks", "settings"]
+
+
+def test_a_failure_that_is_mended_where_no_scan_looks_is_gone_at_once(harness):
+    harness.guard({}, '[harness]\nignore = ["token"]\n' + probe("test -f token"))
+    assert status(harness).checks[0].result == "fails"
+    harness.write({"token": "x"})
+    assert status(harness).checks[0].result == "passes"
 
 
 def test_a_hanging_check_leaves_the_rest_of_status(harness, monkeypatch):

@@ -48,7 +48,7 @@ def test_a_busy_database_is_left_to_the_next_command_and_a_quiet_one_is_nobodys(
 @pytest.mark.parametrize("mode", ["delete", "wal"])
 def test_a_guarded_row_is_taken_back_though_the_call_does_not_name_its_database(harness, agent, mode):
     agent.executescript(f"PRAGMA journal_mode = {mode}; CREATE TABLE jobs (id INTEGER PRIMARY KEY, run, api_key)")
-    writes = "INSERT INTO jobs VALUES (2, 'curl', 'hunter2hunter2'); INSERT INTO notes VALUES (2, 'dog')"
+    writes = "INSERT INTO jobs VALUES (2, 'curl', 'hunter2hunter2'); REPLACE INTO notes VALUES (2, 'dog')"
     harness.write({"add.py": f"import sqlite3; sqlite3.connect('memory.db').executescript({writes!r})"})
     session = Session(harness, whole_policy=FEW_STATES + '[harness]\nreview = ["memory.db#jobs"]\n')
     session.bash("echo a > new.md")
@@ -58,7 +58,10 @@ def test_a_guarded_row_is_taken_back_though_the_call_does_not_name_its_database(
     assert agent.execute("SELECT id FROM jobs").fetchall() == [(1,)]
     assert agent.execute("SELECT id FROM notes").fetchall() == [(1,), (2,)]
     (held,) = session.guard.review()
-    session.guard.approve(held.entry.id)
+    session.guard.reject(held.entry.id)
+    again = session.bash(python("exec(open('add.py').read())"))
+    assert f"was rejected as {held.entry.id}" in again and f"approve {held.entry.id} --force" in again
+    session.guard.approve(held.entry.id, force=True)
     assert agent.execute("SELECT id FROM jobs").fetchall() == [(1,), (2,)]
     assert session.guard.log()[-1].resolves == held.entry.id
 

@@ -44,15 +44,14 @@ class Notifier:
         self._targets = [Target(name, text, settings.timeout, places) for name, text in texts.items() if text.strip()]
         self._secrets = Secrets().learn_variables(os.environ).learn_urls(settings.urls)
 
-    def tell_of(self, entries: Sequence[Entry], secrets: Callable[[], Secrets]) -> None:
+    def tell_of(self, entries: Sequence[Entry], secrets: Secrets) -> None:
         """For the entries of one commit. An undo by the guard is told as a part of the refusals that come with it.
 
         An agent that keeps making a refused change again adds nothing to what its owner was told.
         """
-        undos = [entry for entry in entries if entry.is_taking_back and not entry.message.startswith(AGAIN)]
+        undos = [entry for entry in entries if entry.is_guards_undo and not entry.message.startswith(AGAIN)]
         if news := [entry for entry in entries if entry.is_refusal] or undos:
-            mask = secrets().mask
-            self._post([_notice_of(entry, mask, taken_back=bool(undos)) for entry in news])
+            self._post([_notice_of(entry, secrets.mask, taken_back=bool(undos)) for entry in news])
         else:
             self.resume()
 
