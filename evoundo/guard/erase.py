@@ -6,28 +6,29 @@ An entry keeps all of its content or none, so an undo that is not listed never l
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from evoundo.guard import journal
+from evoundo.guard.disaster import latest_disaster
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.mirrors import unerased
 from evoundo.guard.notify.outbox import discard_notices
 from evoundo.guard.results import CHECKS_FILE, HARNESS, RUN_FILE, Consent, Erasure, RemainingCopy
 from evoundo.live import Scan
 from evoundo.live.copy_upkeep import compact
-from evoundo.live.mirroring import owe_erasure
 from evoundo.model import address
 from evoundo.model.change import Effect
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError, MachineError
+from evoundo.model.policy import POLICY_FILE
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import parents
 from evoundo.store import sweep
 from evoundo.store.journal import JournalCommit
-from evoundo.store.mirror import Mirror
+from evoundo.store.marks import owe_erasure
 from evoundo.store.records import Records, blobs_in, is_dataset
 
 _AUDIT_FILES = "audit.duckdb*"  # an audit of the journal quotes its diffs
@@ -61,6 +62,7 @@ def gc(
     commits = [
         commit for commit in harness.store.commits(scan.snapshot) if not commit.entry.erased and is_given_up(commit)
     ]
+    _spare_a_wipe(harness, scan, commits)
     return _erase(harness, commits, (), consent, forgetting=False)
 
 
@@ -81,10 +83,22 @@ def forget(harness: OpenHarness, name: str, consent: Consent, *, folder: str = "
             "`evoundo log` lists both. `evoundo gc` erases whatever no entry needs.",
         )
     chosen, blobs = _of_entry(scan, commits, harness.store.entry(name).id) if ids else _of_path(scan, commits, path)
+    _spare_a_wipe(harness, scan, chosen)
     names = _names_of({path} if not ids else {held for commit in chosen for held in _paths_in(commit)}, commits)
     datasets = [held for held in scan.snapshot.copies if _is_at(held, names)]
     stays = _remaining_copies(scan, commits, chosen, blobs)
-    return _erase(harness, chosen, stays, consent, forgetting=True, datasets=datasets)
+    return _erase(harness, chosen, stays, consent, forgetting=True, blobs=blobs, datasets=datasets)
+
+
+def _spare_a_wipe(harness: OpenHarness, scan: Scan, commits: list[JournalCommit]) -> None:
+    """Until a wiped harness is restored, the entry that removed its files has their only copy."""
+    disaster = latest_disaster(harness.store) if commits and POLICY_FILE not in scan.state else None
+    for commit in commits:
+        if disaster and disaster.is_sure and commit.entry.id in disaster.ids and not commit.entry.erased:
+            raise InputError(
+                f"This would erase {commit.entry.id}, which has the only copy of the files that were wiped.",
+                "Run `evoundo restore` first. `evoundo deinit --erase` gives up the whole harness.",
+            )
 
 
 def _of_path(scan: Scan, commits: list[JournalCommit], path: str) -> tuple[list[JournalCommit], set[str]]:
@@ -162,9 +176,10 @@ def _erase(
     consent: Consent,
     *,
     forgetting: bool,
+    blobs: Collection[str] = (),
     datasets: Sequence[str] = (),
 ) -> Erasure:
-    """`datasets` are those whose copies may hold the content in their free space."""
+    """`blobs` are what is to be forgotten, and `datasets` those whose copies may hold it in their free space."""
     secrets = Secrets(harness.scope)
     with suppress(MachineError):  # erasing must work on damaged content: it is the way to be rid of that
         secrets = harness.past_secrets(harness.store.snapshot().state)
@@ -184,8 +199,7 @@ def _erase(
         if any(now.get(commit.entry.id) != commit.entry.effects for commit in commits):
             raise InputError("A hook has divided one of these entries meanwhile.", "Nothing was erased. Run it again.")
         size = sweep.size_of(harness.store)
-        if gives_up:
-            owe_erasure(harness.store)
+        owe_erasure(harness.store.folder, gives_up=gives_up)
         discard_notices(harness.root, {commit.entry.id for commit in commits} if forgetting else ())
         for path in (*files, harness.store.folder / CHECKS_FILE):
             path.unlink(missing_ok=True)
@@ -196,14 +210,11 @@ def _erase(
             if gives_up:
                 raise
             warnings.append(f"{error.message} {error.hint}")
-        for mirror in () if gives_up else harness.live.mirror_stores():  # else it is swept once it has followed
-            with suppress(OSError, MachineError):
-                Mirror(mirror.folder).sweep()
         compact(harness.store, datasets)
         freed = max(0, size - sweep.size_of(harness.store))
     if scan.is_behind and harness.look(or_last=True).is_behind:
         warnings.append(_STILL_FULL)
-    warnings += unerased(harness, commits if forgetting else []) if gives_up else ()
+    warnings += unerased(harness, erasure.mirrors, blobs)
     return replace(erasure, erased=True, freed=freed, warnings=tuple(warnings))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,10 +14,10 @@ from evoundo.guard.notify.outbox import discard_notices
 from evoundo.guard.watchers import live_watcher
 from evoundo.live import Live, revival
 from evoundo.live.identity import Identity, is_same_folder, stands_at
+from evoundo.model.content import Content
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.scope import STORE
 from evoundo.store.copying import mend
-from evoundo.store.journal import JournalCommit
 from evoundo.store.mirror import Label, Mirror
 
 
@@ -107,33 +107,27 @@ def mirror_problems(live: Live) -> list[str]:
     return [f"in the mirror, {problem}" for problem in Mirror(Path(state.path)).store.problems()]
 
 
-def unerased(harness: OpenHarness, forgotten: Sequence[JournalCommit]) -> tuple[str, ...]:
-    """After an erasure: the mirrors that it could not reach, and those of other stores that hold what was forgotten."""
+def unerased(harness: OpenHarness, earlier: Sequence[str], forgotten: Collection[str]) -> list[str]:
+    """After an erasure: the mirrors that it could not reach, and those of other stores that hold a `forgotten` blob."""
     state, own = harness.live.mirror, Identity.read(harness.root)
     later = "It is erased there by the first command that reaches it."
-    found = [
-        f"The content is still in the mirror {folder}, which cannot be reached. {later}" for folder in state.earlier
-    ]
+    left = (folder for folder in state.earlier if folder in earlier)
+    found = [f"The content is still in the mirror {folder}, which cannot be reached. {later}" for folder in left]
     if state.problem and own and state.path in own.folders:
         found.append(f"The content may still be in the mirror {state.path}. {state.problem} {later}")
     objects = harness.store.objects
     objects.packs()
-    blobs = [id for commit in forgotten for id in commit.delta.blobs() if not objects.holds(id)]
-    for mirror in Mirror.all() if blobs else ():
+    blobs = [id for id in forgotten if id != Content(b"").id and not objects.holds(id)]
+    for mirror in (one for one in Mirror.all() if blobs and not (own and own.id == one.id)):
         with suppress(OSError, MachineError):
             mirror.store.objects.packs()
-            if (
-                (label := mirror.label())
-                and not (own and own.id == mirror.id)
-                and any(map(mirror.store.objects.holds, blobs))
-            ):
+            if (label := mirror.label()) and any(map(mirror.store.objects.holds, blobs)):
+                is_gone, _ = _standing(mirror, label)
                 way_on = (
-                    "Run `evoundo forget` there too"
-                    if stands_at(Path(label.root), mirror.id)
-                    else f"`evoundo mirror erase {mirror.id}` erases it"
+                    f"`evoundo mirror erase {mirror.id}` erases it" if is_gone else "Run `evoundo forget` there too"
                 )
                 found.append(f"The mirror of another store, at {label.root}, has some of this content. {way_on}.")
-    return tuple(found)
+    return found
 
 
 def stop_guarding(root: Path, holder: str = "", *, erasing: bool) -> tuple[list[str], list[str]]:

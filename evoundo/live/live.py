@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from copy import copy
 from pathlib import Path
 
 from evoundo.live import agent_lock, lock, reading, revival
 from evoundo.live.identity import Identity
-from evoundo.live.mirroring import Mirroring, has_lost_object_folders, keep_policy, tell, warn_of
+from evoundo.live.mirroring import Mirroring, keep_policy, tell, warn_of
 from evoundo.live.pacing import Pace
 from evoundo.live.repositories import GitWrites
 from evoundo.live.rows import WantedRows
@@ -22,6 +22,7 @@ from evoundo.model.scope import STORE, Scope
 from evoundo.model.state import Inode, parents
 from evoundo.model.state_folder import MirrorState
 from evoundo.store import Store, Stored, disk
+from evoundo.store.marks import has_lost_object_folders
 
 _CREATING = "creating"  # stands until there is a HEAD: without it, a missing HEAD is damage
 _UNFINISHED = frozenset({"staging", "swapping", "decided"})
@@ -138,11 +139,9 @@ class Live:
         disk.keep_reserve(self.store.folder)
         return found
 
-    @contextmanager
-    def locked_unscanned(self) -> Iterator[None]:
+    def locked_unscanned(self) -> AbstractContextManager[object]:
         """For work on a store that may be damaged."""
-        with self._lock():
-            yield
+        return self._lock()
 
     @staticmethod
     def rows_due(scan: Scan) -> bool:
@@ -220,7 +219,8 @@ class Live:
 
     def mirror_stores(self) -> list[Store]:
         """The one that this store's lock covers too."""
-        return [Store(Path(self.mirror.path))] if self.mirror.path else []
+        mirrors = self._identity.mirrors() if self._identity else []
+        return [one.store for one in mirrors if str(one.folder) == self.mirror.path and one.label()]
 
     def _is_new(self) -> bool:
         names = set(os.listdir(self.store.folder))

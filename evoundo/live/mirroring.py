@@ -14,10 +14,9 @@ from evoundo.model.errors import EvoUndoError, MachineError
 from evoundo.model.state_folder import MOVED_MIRRORS, MirrorState
 from evoundo.store import Store, disk
 from evoundo.store.copying import mend
+from evoundo.store.marks import last_erasure, last_giving_up, note_erasure, note_object_folders
 from evoundo.store.mirror import Label, Mirror
 
-_ERASURE = "erasure-"  # an empty file in the store, which gets a new name at each erasure: that needs no room
-_OBJECT_FOLDERS = "object-folders"  # how many there were. The guard never removes one, but `rm -r` does.
 _WARNED, _WARN_AGAIN = "mirror-warning", 3600  # seconds
 
 
@@ -152,7 +151,7 @@ class Mirroring:
             with suppress(OSError, MachineError):
                 label, erasure = mirror.label(), last_erasure(self._store.folder)
                 is_anothers = label and not self._identity.owns(label)
-                is_owed = label and erasure and label.erasure != erasure
+                is_owed = label and erasure and last_giving_up(label.erasure) != last_giving_up(erasure)
                 if is_owed and not (is_anothers or mirror.knows_more_than(self._store)):
                     mirror.erase()
                 if is_anothers or mirror.id not in os.listdir(mirror.folder.parent):
@@ -166,38 +165,6 @@ def keep_policy(text: str, store: Store) -> None:
     with suppress(OSError):
         if (source := text.encode(errors="replace")) != disk.read_file(store.folder / disk.LAST_POLICY):
             disk.replace_file(store.folder / disk.LAST_POLICY, source)
-
-
-def note_object_folders(store: Path, *, even_fewer: bool = False) -> None:
-    with suppress(OSError):
-        count = b"%d" % len(os.listdir(store / "objects"))
-        if count != disk.read_file(store / _OBJECT_FOLDERS) and (even_fewer or not has_lost_object_folders(store)):
-            disk.replace_file(store / _OBJECT_FOLDERS, count, durable=False)
-
-
-def has_lost_object_folders(store: Path) -> bool:
-    with suppress(OSError, ValueError):
-        return len(os.listdir(store / "objects")) < int((store / _OBJECT_FOLDERS).read_bytes())
-    return False
-
-
-def last_erasure(store: Path) -> str:
-    return next((name.removeprefix(_ERASURE) for name in os.listdir(store) if name.startswith(_ERASURE)), "")
-
-
-def owe_erasure(store: Store) -> None:
-    """Before content is erased. Each mirror then owes the same erasure, however long it is away."""
-    if last_erasure(store.folder):  # without the file, no mirror counts as having made the last one
-        note_erasure(store.folder)
-
-
-def note_erasure(store: Path, name: str = "") -> str:
-    old, name = last_erasure(store), name or os.urandom(6).hex()
-    if old:
-        os.rename(store / (_ERASURE + old), store / (_ERASURE + name))
-    else:
-        disk.replace_file(store / (_ERASURE + name), b"")
-    return name
 
 
 def warn_of(problem: str, root: Path, store: Store, holder: str) -> None:

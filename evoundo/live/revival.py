@@ -11,12 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from evoundo.live.identity import Identity, is_same_folder, stands_at, store_stamp
-from evoundo.live.mirroring import note_erasure, note_object_folders, tell
+from evoundo.live.mirroring import tell
 from evoundo.live.places import TEMPORARY
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.scope import STORE
 from evoundo.store import Store, disk
 from evoundo.store.copying import copy_all
+from evoundo.store.marks import note_erasure, note_object_folders
 from evoundo.store.mirror import Label, Mirror, copy_kept_files
 
 REVIVED = "revived"  # stands in the store until the next scan has said so in the journal

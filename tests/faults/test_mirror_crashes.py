@@ -89,3 +89,20 @@ def test_a_store_comes_back_whole_after_a_fault_at_any_point_of_its_return(scene
         assert sorted(os.listdir(harness.root)) == [".evoundo", "a.md", "evoundo.toml"]
     print(f"\n{fault}, return: {point - 1} points")
     assert point > 10
+
+
+def test_a_commit_that_is_killed_and_then_wiped_comes_back_as_its_journal_says(scenes):
+    """At every third point of the commit, with and without a command in between that ends it."""
+    change, endings = {"a.md": "three\n", "new/b.md": "b\n"}, set()
+    for point, harness, _ in scenes:
+        old = harness.tree()
+        if not injured(harness.root, lambda: Guard(harness.root).propose(after=change), "kill", 3 * point):  # noqa: B023
+            break
+        seen = len(Guard(harness.root).log()) if point % 2 else None
+        shutil.rmtree(harness.root)
+        (guard := FullGuard(harness.root)).bring_back(dry_run=False)
+        earlier = guard.log()[:-2]
+        endings.add(is_new := earlier[-1].kind == "mutation")
+        assert seen in (None, len(earlier))
+        assert all(harness.read(name) == text for name, text in change.items()) if is_new else harness.tree() == old
+    assert endings == {False, True}

@@ -206,8 +206,18 @@ def test_no_restore_goes_past_an_erased_entry(harness, guard):
         guard.restore(first, lambda _: True)
 
 
-def test_an_erased_wipe_is_named_and_only_the_policy_comes_back(harness, guard):
-    policy, wipe = harness.read("evoundo.toml"), seen(harness, guard, "rm -rf ./*")
+def test_a_wipe_is_not_erased_before_it_is_restored(harness, guard):
+    before = harness.tree()
+    shell(harness, "rm -rf ./*")
+    for erase in lambda: guard.gc(bool, timedelta(0)), lambda: guard.forget("tool.sh", bool):
+        with pytest.raises(InputError, match="only copy"):
+            erase()
+    assert guard.gc(bool).erased and guard.bring_back(dry_run=False).id
+    assert guard.gc(bool, timedelta(0)).erased and harness.tree() == before
+
+
+def test_an_erased_removal_is_named_and_only_the_policy_comes_back(harness, guard):
+    policy, wipe = harness.read("evoundo.toml"), seen(harness, guard, "rm evoundo.toml tool.sh")
     guard.gc(lambda _: True, timedelta(0))
     assert f"{wipe} was erased" in guard.bring_back(dry_run=False).warnings[0]
     assert harness.read("evoundo.toml") == policy

@@ -137,6 +137,14 @@ def test_forget_names_another_stores_mirror_that_has_the_content(harness):
     assert str(harness.root) in warning and SECRET.encode() in bytes_in(mirror)
 
 
+def test_but_not_one_that_only_has_another_file_of_the_same_entry(harness):
+    harness.guard({"shared.md": "both have it\n", "a.md": ""}, QUICK)
+    shutil.copytree(harness.root, copy := harness.outside / "copy")
+    (copy / "shared.md").unlink()
+    edit(copy, "a.md", SECRET)
+    assert forget(copy, "a.md").warnings == ()
+
+
 def test_none_is_made_for_the_demo_or_where_the_policy_wants_none(harness, state_home):
     harness.guard({"a.md": "one\n"}, OFF).log()
     next(demo_steps(run_commands=False))
@@ -180,13 +188,15 @@ def test_root_keeps_the_owners_mirror_and_makes_none_in_a_users_home(harness, mo
     assert (mirror / "HEAD").stat().st_uid == owner and not os.listdir(harness.outside)
 
 
-def test_a_plain_gc_packs_the_mirror_and_leaves_one_that_the_policy_no_longer_names(harness):
-    mirror = with_secret(harness)
+def test_a_plain_gc_erases_in_the_mirror_and_leaves_one_that_the_policy_no_longer_names(harness):
+    harness.guard({"token": SECRET}, QUICK)
+    mirror = mirror_of(harness.root)
+    edit(harness.root, "evoundo.toml", QUICK + '[harness]\nignore = ["token"]\n')
     FullGuard(harness.root).gc(lambda erasure: True)
-    assert len(ids_in(mirror)) == 2 and list(mirror.glob("objects/pack/*.pack"))
+    assert SECRET.encode() not in bytes_in(mirror)
     edit(harness.root, "evoundo.toml", OFF)
     erasure = FullGuard(harness.root).gc(lambda erasure: True)
-    assert (erasure.mirrors, erasure.warnings, len(ids_in(mirror))) == ((), (), 2)
+    assert (erasure.mirrors, erasure.warnings, len(ids_in(mirror))) == ((), (), 1)
 
 
 def test_commands_with_other_variables_keep_the_one_mirror(harness, monkeypatch, state_home):

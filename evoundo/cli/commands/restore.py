@@ -56,7 +56,7 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
             say(_intention(done, gives_up=moment is not None))
         if moment is None or dry_run:
             _print_changes(done, err=False)
-        say(f"To take that back: evoundo undo {done.id}" if done.id else "Nothing was changed.")
+        say(f"To take that back: evoundo undo {done.id}" if done.id else "No file of the harness was changed.")
     raise SystemExit(done.outcome == "would-restore" and not dry_run)
 
 
