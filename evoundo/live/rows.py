@@ -32,6 +32,7 @@ from evoundo.store.snapshot import Snapshot
 
 _WAITS = {"all": 2.0, "due": 0.2, "cheap": 0.2}  # seconds, for a dataset's lock
 _WAIT_TO_WRITE = 30.0
+_LONG_FAILURE = 3.0  # seconds. Such a reading may have held up the agent's writes, so it is not soon repeated.
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +72,7 @@ class RowScan:
         last = self.known.get(path)
         if last is None or last.copy != self.copies.get(path, ""):
             last = Reading(resource.kind, self.copies.get(path, ""))
-        self.readings[path] = last
+        self.readings[path], started = last, time.time()
         try:
             if (is_new and self._was_moved(resource, path)) or self._is_out_of_reach(path):
                 return
@@ -79,7 +80,10 @@ class RowScan:
                 self._read(resource, path, last, is_new)
                 return
         except (MachineError, OSError) as error:
-            if self._failed(path, last, error, is_new):
+            has_record = self._failed(path, last, error, is_new)
+            if self._wanted.pace == "due" and (spent := time.time() - started) > _LONG_FAILURE:
+                self._costs[path] = spent
+            if has_record:
                 return
         if is_new:  # a later scan will journal it, with its content
             self._walk.pass_over(path)

@@ -23,7 +23,7 @@ from evoundo.resources.sqlite.stamps import is_settled, settled_stamp, stamp
 
 _CHUNK = 256 << 10  # two of them stay in the processor's cache
 _UNLOCKED_SECONDS, _UNLOCKED_CPU_SECONDS = 1.0, 0.03  # spent on tries without a lock
-_LOCKED_TRIES = 3  # at least
+_RETRY_SECONDS = 0.003
 _LONGEST_LOCK_SECONDS = 3.0  # for which writers may have to wait: the usual busy timeout is five
 
 
@@ -38,18 +38,29 @@ class SeenPages(NamedTuple):
 
 def write_changed_pages(live: str, copy: str, update: str, *, wait: float) -> SeenPages:
     """The names of its scratch files start with that of `update`."""
-    started, cpu_started, locked_tries = time.monotonic(), time.process_time(), 0
+
+    def attempt(lock_seconds: float | None) -> SeenPages:
+        with ExitStack() as files:
+            return _Attempt(live, files, lock_seconds).write(copy, update)
+
+    deadline = time.monotonic() + min(wait, _UNLOCKED_SECONDS)
+    cpu_deadline = time.process_time() + _UNLOCKED_CPU_SECONDS
+    while time.monotonic() < deadline and time.process_time() < cpu_deadline:
+        with suppress(Unsteady):
+            return attempt(None)
+        time.sleep(_RETRY_SECONDS)
+    # A long try may end on a log that starts afresh, so the wait counts from the end of the first.
+    lock_seconds = max(wait, _LONGEST_LOCK_SECONDS)
+    with suppress(Unsteady):
+        return attempt(lock_seconds)
+    deadline = time.monotonic() + wait
     while True:
-        spent, cpu_spent = time.monotonic() - started, time.process_time() - cpu_started
-        locking = spent > min(wait, _UNLOCKED_SECONDS) or cpu_spent > _UNLOCKED_CPU_SECONDS
-        locked_tries += locking
+        time.sleep(_RETRY_SECONDS)
         try:
-            with ExitStack() as files:
-                return _Attempt(live, files, max(wait, _LONGEST_LOCK_SECONDS) if locking else None).write(copy, update)
+            return attempt(lock_seconds)
         except Unsteady:
-            if spent > wait and locked_tries >= _LOCKED_TRIES:
+            if time.monotonic() > deadline:
                 raise
-        time.sleep(0.003)
 
 
 def write_image(live: str, image: str, *, wait: float) -> str | None:
