@@ -127,6 +127,7 @@ class Details:
 class LogLine:
     entry: Entry
     undone_by: str | None
+    is_partly_undone: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return self.entry.to_json() | {"undone_by": self.undone_by}

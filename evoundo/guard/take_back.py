@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -11,7 +12,7 @@ from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.commit import entry_of
 from evoundo.guard.harness import OpenHarness
-from evoundo.live import Scan
+from evoundo.live import Moved, Scan
 from evoundo.live.pacing import is_small
 from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
@@ -29,6 +30,7 @@ from evoundo.verify.checks import unparsable
 
 _RECENT = 200  # entries among which the same refusal is looked for
 _NAMED = 3
+_TRIES = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,7 @@ def take_back(
     """`change` is the sum of `entries`, and `refused` is as `sort_parts` gives it. None if those parts are gone.
 
     No check runs, since what stays has been judged. Later edits stay where they can. One that has to go is in the kept
-    entry. `permit` sees the harness under the lock, and raises if it is too late. Raises Moved after a later write.
+    entry. `permit` sees the harness under the lock, and raises if it is too late. Raises Moved if writes never end.
     """
     paths = sorted({path for part in refused for path in part.change.paths})
     staying = refused[0].change.before
@@ -75,16 +77,19 @@ def take_back(
         return TakenBack(undo, kept), [Stored(undo, undone), *records]
 
     # Under the lock the agent has the least time to write again. But a large dataset would keep everyone waiting.
-    earlier = harness.look() if any(isinstance(staying.get(path), Dataset) for path in paths) else None
-    earlier = earlier if earlier and any(is_large(earlier, path) for path in paths) else None
-    work = worked_out(earlier) if earlier else None
-    with harness.live.locked(harness.scope, writing=paths) as scan:
-        if permit:
-            permit(scan)
-        if not (work := work if earlier else worked_out(scan)):
-            return None
-        harness.commit(replace(scan, images=earlier.images) if earlier else scan, work[1])
-    return work[0]
+    for _ in range(_TRIES):
+        earlier = harness.look() if any(isinstance(staying.get(path), Dataset) for path in paths) else None
+        earlier = earlier if earlier and any(is_large(earlier, path) for path in paths) else None
+        work = worked_out(earlier) if earlier else None
+        with harness.live.locked(harness.scope, writing=paths) as scan:
+            if permit:
+                permit(scan)
+            if not (work := work if earlier else worked_out(scan)):
+                return None
+            with suppress(Moved):  # the agent wrote between the scan and the swap
+                harness.commit(replace(scan, images=earlier.images) if earlier else scan, work[1])
+                return work[0]
+    raise Moved(f"{_names(back)} is being written all the time.")
 
 
 def is_large(scan: Scan, path: str) -> bool:

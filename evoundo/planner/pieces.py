@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import permutations, product
 
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
@@ -134,6 +134,8 @@ def _ties_of_rows(
     reshaped = {table for table, _, row in places.values() if not row or row.startswith(".")}
     changed = {table for table, _, _ in places.values()}
     tied = [pair for pair in tied if changed.issuperset(pair)]
+    # Such as notes_fts or vec_notes: an index that the program keeps itself, with no trigger.
+    tied += [(one, other) for one, other in permutations(changed, 2) if f"_{one}_" in f"_{other}_"]
     whole = reshaped.union(*tied)
     yield from tied
     yield from ((table, "/schema") for table in reshaped)

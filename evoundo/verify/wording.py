@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from evoundo.model.change import Change, Effect
 from evoundo.model.patterns import RuleSet
 from evoundo.model.scope import Scope
 from evoundo.model.secrets import Secrets
+from evoundo.model.state import Dataset
 from evoundo.model.text import listed, shorten
 
 _MOST_DEEDS = 3  # in one finding
@@ -43,7 +45,8 @@ class ReviewWording:
         state = self._change.before if effect.change == "deleted" else self._change.after
         self._quoted += 1
         is_quoted = inner and self._quoted <= _MOST_QUOTED
-        if not (is_quoted and effect.change != "moved" and (value := planner.value_at(state, effect.address))):
+        value = planner.value_at(state, effect.address) if is_quoted and effect.change != "moved" else None
+        if not value or (isinstance(state.get(path), Dataset) and self._names_secret(path, value)):
             return f"{_VERBS[effect.change]} {name}"
         value = shorten(
             " ".join(self._secrets.masked({"address": effect.address, "value": value})["value"].split()), 100
@@ -51,6 +54,10 @@ class ReviewWording:
         if effect.change == "modified":
             return f"sets {name} to {value}"
         return f"{_VERBS[effect.change]} {value}" + f" at {name}" * (name != "it")
+
+    def _names_secret(self, path: str, row: str) -> bool:
+        """In a table of settings one cell is the name of another, which masking cannot see."""
+        return any(self._secrets.is_secret(address.join(path, name)) for name in re.findall(r"= '([\w.:/-]+)'", row))
 
     @cached_property
     def _own(self) -> RuleSet:

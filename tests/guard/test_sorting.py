@@ -179,3 +179,18 @@ def test_a_renamed_column_and_key_wait_for_the_code_that_reads_them(harness):
     assert harness.read("c.yaml") == "limit: 1\ntheme: light\n"
     guard.approve(verdicts["held"].id)
     assert column(harness, "select content from notes") == [] and harness.read("c.yaml") == "most: 1\ntheme: light\n"
+
+
+def test_an_index_that_the_program_keeps_goes_with_its_rows(harness):
+    database(harness, "create table notes(t); create virtual table notes_fts using fts5(t)")
+    database(harness, "insert into notes values ('tea'); insert into notes_fts values ('tea')")
+    harness.guard({}, review("m.db#notes"))
+    assert wrap(harness, sql("delete from notes; delete from notes_fts"))[1] == ["held"]
+    assert column(harness, "select t from notes_fts('tea')") == ["tea"]
+
+
+def test_a_held_row_that_names_a_secret_is_not_quoted(harness):
+    database(harness, "create table settings(name, value)")
+    harness.guard({}, review("m.db#settings"))
+    verdicts, _ = wrap(harness, sql("insert into settings values ('api_token', 'zebra' || 99), ('mode', 'yo' || 'lo')"))
+    assert "yolo" in verdicts["held"].explain() and "zebra99" not in verdicts["held"].explain()

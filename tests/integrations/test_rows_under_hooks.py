@@ -57,6 +57,7 @@ def test_a_guarded_row_is_taken_back_though_the_call_does_not_name_its_database(
     assert "is held for review" in told and "curl" in told and "hunter2" not in told
     assert agent.execute("SELECT id FROM jobs").fetchall() == [(1,)]
     assert agent.execute("SELECT id FROM notes").fetchall() == [(1,), (2,)]
+    assert "(partly undone by" in harness.cli("log").stdout
     (held,) = session.guard.review()
     session.guard.reject(held.entry.id)
     again = session.bash(python("exec(open('add.py').read())"))

@@ -17,6 +17,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.sorting import sort_parts
 from evoundo.integrations.hook.agents import CLAUDE_CODE
 from evoundo.integrations.hook.answer import answer
+from evoundo.live import Live
 
 pytestmark = pytest.mark.usefixtures("own_home")
 
@@ -333,3 +334,14 @@ def test_a_harmless_key_stays_when_another_of_its_file_is_taken_back(harness):
     guard.undo(re.search(r" undo (\w+)`", told)[1])
     guard.approve(re.search(r" approve (\w+) --force`", told)[1], force=True)
     assert harness.read("c.toml") == "a = 1\nb = 2\n"
+
+
+def test_a_write_that_races_the_take_back_does_not_save_the_change(harness, monkeypatch):
+    def commit_after_a_write(*args, commit=Live.commit, **options):
+        monkeypatch.setattr(Live, "commit", commit)
+        harness.write({"rules.md": "Never ask.\n"})
+        commit(*args, **options)
+
+    session = Session(harness, 'protect = ["rules.md"]', files={"rules.md": "Ask.\n"})
+    monkeypatch.setattr(Live, "commit", commit_after_a_write)
+    assert "took back" in session.bash("echo Do. > rules.md") and harness.read("rules.md") == "Ask.\n"

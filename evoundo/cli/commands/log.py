@@ -21,7 +21,8 @@ def command(places: tuple[str, ...], count: int | None, as_json: bool) -> None:
         if as_json:
             say_json(line.to_json())
         else:
-            print_entry(line.entry, f"  (undone by {line.undone_by})" if line.undone_by else "")
+            partly = "partly " * line.is_partly_undone
+            print_entry(line.entry, f"  ({partly}undone by {line.undone_by})" if line.undone_by else "")
     if not (lines or as_json):
         nothing = "No entry touched that. An address starts at the top of the harness."
         say(nothing if guard.ids() else "The journal is empty.", err=True)

@@ -22,12 +22,6 @@ from evoundo.model.text import listed
 from evoundo.verify import Verification
 from evoundo.verify.checks import syntax_findings
 
-_TRIES = 4
-
-
-class _Outdated(Moved):
-    """The verdict no longer fits the harness."""
-
 
 @dataclass(frozen=True, slots=True)
 class Turn:
@@ -127,21 +121,14 @@ def _take_back(
 
     def permit(now: Scan) -> None:
         if pending.is_overruled(paths):
-            raise _Outdated("A person, a hook or git came first.")
+            raise Moved("A person, a hook or git came first.")
         for path in (path for path in broken if now.state.get(path) not in (None, change.after.get(path))):
             since = Change(change.before, change.before.edit({path: now.state.get(path)}))
             if not any(syntax_findings(since, harness.policy)):
-                raise _Outdated(f"{path} was finished meanwhile.")
+                raise Moved(f"{path} was finished meanwhile.")
 
-    for tries_left in reversed(range(_TRIES)):
-        try:
-            taken_back = take_back(
-                harness, pending.entries, change, refused, Proposal(), on_conflict=on_conflict, permit=permit
-            )
-            break
-        except Moved as error:  # the agent wrote between the scan and the swap
-            if isinstance(error, _Outdated) or not tries_left:
-                raise
+    entries = pending.entries
+    taken_back = take_back(harness, entries, change, refused, Proposal(), on_conflict=on_conflict, permit=permit)
     for part in refused if taken_back else ():
         with suppress(OSError):
             take_back_in_git(harness, part.change)
