@@ -133,22 +133,18 @@ class _Commands(click.Group):
 def cli(ctx: click.Context, folder: str | None) -> None:
     """Accept an agent's change to itself only after its undo has worked, and take it back weeks later."""
     # A hook still names the place from which its project has moved.
-    if (
-        folder is not None
-        and ctx.invoked_subcommand != "hook"
-        and not os.path.isdir(folder)
-        and not _was_guarded(ctx, folder)
-    ):
+    may_be_gone = ctx.invoked_subcommand in ("hook", "mirror")
+    if folder is not None and not (may_be_gone or os.path.isdir(folder) or _has_mirror(folder)):
         raise click.BadParameter(f"Directory {click.format_filename(folder)!r} does not exist.", param_hint="'-C'")
     ctx.obj, _Commands.invoked = folder, ctx.invoked_subcommand
 
 
-def _was_guarded(ctx: click.Context, folder: str) -> bool:
+def _has_mirror(folder: str) -> bool:
     from pathlib import Path
 
     from evoundo.guard.full import FullGuard
 
-    return ctx.invoked_subcommand == "mirror" or FullGuard.has_mirror(Path(folder).resolve())
+    return FullGuard.has_mirror(Path(folder).resolve())
 
 
 def main() -> None:

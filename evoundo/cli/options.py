@@ -66,12 +66,8 @@ def find_root() -> Path:
         here = Path.cwd()
     except FileNotFoundError:  # the shell still knows where it was
         here = Path(os.path.realpath(last)) if os.path.isabs(last := os.environ.get("PWD", "")) else Path("/")
-        if not any(is_wiped(str(above)) or os.path.isdir(above / ".evoundo") for above in (here, *here.parents)):
-            raise
-    for above in here, *here.parents:
-        if os.path.isdir(above / ".evoundo") or is_wiped(str(above)):
-            return above
-    return here
+    guarded = (one for one in (here, *here.parents) if os.path.isdir(one / ".evoundo") or is_wiped(str(one)))
+    return next(guarded, None) or Path.cwd()
 
 
 def command_name() -> str:
@@ -83,9 +79,8 @@ def open_guard() -> FullGuard:
     from evoundo.guard.full import FullGuard
 
     ctx = click.get_current_context()
-    reviving = ctx.info_name == "restore" or bool(ctx.params.get("enforce"))
     dry_run = bool(ctx.params.get("dry_run") or ctx.params.get("replay"))
-    return FullGuard(find_root(), command_name(), reviving=reviving, dry_run=dry_run)
+    return FullGuard(find_root(), command_name(), reviving=ctx.info_name == "restore", dry_run=dry_run)
 
 
 def folder_inside(root: Path) -> str:

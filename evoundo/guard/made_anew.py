@@ -15,7 +15,8 @@ from evoundo.resources.inodes import same
 from evoundo.resources.table import DATASETS, FILES
 
 _TEXT = re.compile(r"(?i)(\.(md|markdown|txt)|(^|/)[^./]+)$")
-_RECORDS = re.compile(r"(?i)\.(jsonl|ndjson|log|csv|tsv)$")
+_RECORDS = re.compile(r"(?i)\.(jsonl|ndjson|log)$")
+_TABLE = re.compile(r"(?i)\.(csv|tsv)$")
 _MEMORY = re.compile(r"(?i)(^|[/_-])(memor(y|ies)|notes?|journal|diary)([/._-]|$)")
 _ITEM = re.compile(r"\s*([-*+]\s|$)")
 _ENTRIES = "\n§\n"
@@ -37,11 +38,19 @@ def combined(path: str, old: Inode, new: Inode) -> tuple[Inode, bool]:
     had, has = (text.removesuffix("\n").split(between) if text else [] for text in texts)
     known = set(had)
     added = [part for part in has if part not in known]
-    if not (_RECORDS.search(path) or (_TEXT.search(path) and (_MEMORY.search(path) or all(map(_ITEM.match, added))))):
+    if not _can_append(path, had, has, added):
         return old, old.content == new.content
     if known <= set(has):
         return (new if added else old), True
     return replace(old, content=Content(_extended(old.content.read(), added, between))) if added else old, True
+
+
+def _can_append(path: str, had: list[str], has: list[str], added: list[str]) -> bool:
+    if _TABLE.search(path):
+        return had[:1] == has[:1]  # the same columns
+    # Other lines would mean something else at the end of a script, or of a page with front matter.
+    is_notes = _MEMORY.search(path) and not any(line.startswith(("#!", "---")) for line in had[:1] + has[:1])
+    return bool(_RECORDS.search(path) or (_TEXT.search(path) and (is_notes or all(map(_ITEM.match, added)))))
 
 
 def _is_hermes_memory(path: str, text: str) -> bool:

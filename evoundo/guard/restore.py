@@ -52,7 +52,7 @@ def bring_back(
             )
         if not change.paths:
             return _nothing(harness, f"What {found.ids[0]} removed is back")
-        notes = [*recovery.notes, *notes, *_never_kept(harness)]
+        notes = [*_later_deletion(harness, found), *recovery.notes, *notes, *_never_kept(harness)]
         message = f"restore what {listed(found.ids, 3)} removed"
         planned = Restored(None, "would-restore", message, recovery.undoes, planner.effects(change), tuple(notes))
         return (
@@ -139,6 +139,18 @@ def _failing_checks(harness: OpenHarness, scan: Scan, change: Change, *, dry_run
     except NoSandbox:
         return ["No sandbox works here, so no check was run."]
     return [*(f"{obstacle}." for obstacle in rehearsal.obstacles), *rehearsal.warnings]
+
+
+def _later_deletion(harness: OpenHarness, disaster: Disaster) -> Iterator[str]:
+    """The person may mean a later, smaller deletion."""
+    id = latest_deletion(harness.store)
+    if (
+        id
+        and id not in disaster.ids
+        and any(entry.id == id for entry in journal.since(harness.store, disaster.ids[-1]))
+    ):
+        day = harness.store.entry(disaster.ids[0]).time[:10]
+        yield f"That removal was found on {day}. A later deletion, {id}, stays until you undo it."
 
 
 def _never_kept(harness: OpenHarness) -> list[str]:

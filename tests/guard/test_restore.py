@@ -12,7 +12,10 @@ from driver import FEW_STATES, probe
 from evoundo.cli.times import past_time
 from evoundo.guard.disaster import disaster_of
 from evoundo.guard.full import FullGuard
+from evoundo.guard.made_anew import combined
+from evoundo.model.content import Content
 from evoundo.model.errors import InputError, MachineError
+from evoundo.model.state import File
 
 FILES = {
     "SOUL.md": "Ask first.\n",
@@ -154,6 +157,28 @@ def test_what_a_restarted_agent_wrote_is_added_or_kept_beside(harness, is_seen_e
         (2, "dog", 1),
         (3, "later", 1),
     ]
+
+
+@pytest.mark.parametrize(
+    "path, old, new, appends",
+    [
+        ("bin/notes", "#!/bin/sh\nls\n", "#!/bin/sh\nrm x\n", False),
+        ("skills/memory/SKILL.md", "---\nname: a\n---\n", "---\nname: b\n---\n", False),
+        ("a.csv", "who,age\nal,3\n", "age,who\n4,bo\n", False),
+        ("a.csv", "who,age\nal,3\n", "who,age\nbo,4\n", True),
+        ("memory/today.md", "Tea.\n", "A dog.\n", True),
+    ],
+)
+def test_lines_are_appended_only_where_they_keep_their_meaning(path, old, new, appends):
+    result, has_all = combined(path, *(File(Content(text.encode())) for text in (old, new)))
+    assert (result.content.read().decode(), has_all) == (old + new.splitlines(True)[-1] * appends, appends)
+
+
+def test_a_later_deletion_stays_and_is_named(harness, guard):
+    seen(harness, guard, "rm -rf ./*")
+    seen(harness, guard, "echo 1 > one; echo 2 > two")
+    later = seen(harness, guard, "rm one")
+    assert later in guard.bring_back(dry_run=False).warnings[0] and "one" not in harness.tree()
 
 
 def test_git_clean_is_a_disaster_and_an_edit_of_a_file_that_it_spared_stays(harness, guard):
