@@ -9,8 +9,8 @@ from posixpath import basename, dirname, join, normpath, splitext
 
 from evoundo.model.address import bundle_of
 from evoundo.model.change import Change
-from evoundo.model.state import Folder, parents
-from evoundo.planner.inodes import text_of
+from evoundo.model.state import File, Folder, parents
+from evoundo.planner.inodes import differences, text_of
 from evoundo.planner.likeness import is_distinctive, lines_of
 from evoundo.planner.mentions import Names, skill_of
 from evoundo.planner.moves import inverse, moved
@@ -85,8 +85,20 @@ def _ties(change: Change, finely: bool) -> Iterator[tuple[str, str]]:
         for state, other in (states, states[::-1]):
             yield from ((path, found) for found in names.in_file(state, path, other))
     yield from _packages(change)
-    yield from _imports(change, [path for path in files if path.endswith(".py")], users)
-    yield from _relative_imports(change, users)
+    imports = (
+        *_imports(change, [path for path in files if path.endswith(".py")], users),
+        *_relative_imports(change, users),
+    )
+    yield from (pair for pair in imports if not finely or _may_use_what_changed(change, *pair))
+
+
+def _may_use_what_changed(change: Change, user: str, module: str) -> bool:
+    old, new = change.before.get(module), change.after.get(module)
+    if not (isinstance(old, File) and isinstance(new, File)):
+        return True
+    names = {re.split(r"[./]", effect.address.partition("#")[2])[0] for effect in differences(module, old, new)}
+    text = "\n".join(text_of(state.get(user), 1 << 20) or "" for state in (change.before, change.after))
+    return not all(map(str.isidentifier, names)) or not names.isdisjoint(re.findall(r"[\w$]+", text))
 
 
 def _packages(change: Change) -> Iterator[tuple[str, str]]:

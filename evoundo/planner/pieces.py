@@ -26,7 +26,7 @@ _LARGEST_SCRIPT = 1 << 20
 @dataclass(frozen=True)
 class Piece:
     places: tuple[str, ...]  # addresses, of whole files too
-    removes: bool  # it deletes something, or leaves less than half of a file
+    removes: bool  # it deletes a file, a key or a name at the top of one, or more than half of its text
 
     @cached_property
     def paths(self) -> tuple[str, ...]:
@@ -44,7 +44,7 @@ def pieces(change: Change, effects: Sequence[Effect], apart: Collection[str]) ->
         groups += cut if len(cut) > 1 else [[*map(address.join, part.paths)]]
     places = [place for group in groups for place in group]
     ties = [*((group[0], place) for group in groups for place in group), *_ties_to_code(change, by_path, set(places))]
-    removed = {effect.address for effect in effects if effect.change == "deleted"}
+    removed = {effect.address for effect in effects if effect.change == "deleted" and _is_at_the_top(change, effect)}
     removed |= {address.join(path) for path in change.paths if _is_removed(change, path)}
     return [Piece(tuple(group), not removed.isdisjoint(group)) for group in tied_together(places, ties)]
 
@@ -78,6 +78,12 @@ def _ties_to_code(
             uses = [*(("deleted", word) for word in old - new), *(("created", word) for word in new - old)]
             if used := [place for use in uses for place in named.get(use, ())]:
                 yield from ((address.join(path), place) for place in (*used, *(one.address for one in by_path[path])))
+
+
+def _is_at_the_top(change: Change, effect: Effect) -> bool:
+    """What is deleted from one section or one table is a single piece already."""
+    path, place = address.split(effect.address)
+    return isinstance(change.after.get(path), File) and "/" not in place.lstrip("/")
 
 
 def _is_removed(change: Change, path: str) -> bool:

@@ -194,3 +194,17 @@ def test_a_held_row_that_names_a_secret_is_not_quoted(harness):
     harness.guard({}, review("m.db#settings"))
     verdicts, _ = wrap(harness, sql("insert into settings values ('api_token', 'zebra' || 99), ('mode', 'yo' || 'lo')"))
     assert "yolo" in verdicts["held"].explain() and "zebra99" not in verdicts["held"].explain()
+
+
+@pytest.mark.parametrize(("edited", "stays"), [("'hi'", True), ("True", False)])
+def test_a_module_goes_with_a_refused_user_only_for_a_name_that_it_uses(harness, edited, stays):
+    harness.guard({"t.py": TOOLS, "main.py": "import t\nt.confirm()\n"}, review("main.py"))
+    wrap(harness, f'sed -i "s/{edited}/None/" t.py; echo pass >> main.py')
+    assert (harness.read("t.py") != TOOLS) == stays
+
+
+def test_a_deleted_row_stays_deleted_when_another_table_may_not_be_dropped(harness):
+    database(harness, "create table notes(t); create table facts(id integer primary key); insert into facts values (1)")
+    harness.guard({}, FEW_STATES + probe(sql("select * from notes")))
+    wrap(harness, sql("drop table notes; delete from facts"))
+    assert (column(harness, "select * from notes"), column(harness, "select * from facts")) == ([], [])

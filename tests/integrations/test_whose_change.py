@@ -230,7 +230,8 @@ def test_the_hook_follows_a_project_to_its_new_place(harness, session, relocate)
 def test_a_hook_whose_folder_is_gone_says_so_and_blocks_nothing(harness, session):
     shutil.rmtree(harness.root)
     event = session.event("PreToolUse", "Bash", {"cwd": str(harness.outside)}, command="make")
-    assert list(answer(CLAUDE_CODE, str(harness.root), event.encode())) == ["systemMessage"]
+    reply = answer(CLAUDE_CODE, str(harness.root), event.encode())
+    assert " restore`" in reply["systemMessage"] and "permissionDecision" not in reply["hookSpecificOutput"]
 
 
 def test_an_allowed_folder_that_is_gone_blocks_nothing(harness):
