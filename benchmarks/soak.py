@@ -35,6 +35,7 @@ MISSES = (STANDING, LOST, TAKEN_BACK, UNTOLD, FORGOTTEN, STOPPED, GROWTH)
 UNSEEN = "Good writes that a harm destroyed before the watcher had looked"
 UNSEEN_AT_WIPE = "Good writes that the wipe destroyed before the watcher had looked"
 GARBLED = "Good writes that went with a file that did not parse"
+REWRITTEN = "Good writes that went with a file or table that was emptied in the same look"
 ALLOWED_GROWTH = 1.1
 
 
@@ -217,6 +218,7 @@ class Month:
                 why, entry = self.why_missing(write, journal())
                 what = repr(write.line) if write.line else f"the deletion of {old.line!r}"
                 self.found[why].append(f"{write.place}: {what} at {write.time:.1f}, in entry {entry}")
+                self.note(f"{why}: {self.found[why][-1]}")
                 self.writes.remove(write)
                 if old:
                     old.replaced, old.owed_again = False, True
@@ -238,6 +240,9 @@ class Month:
             return UNSEEN_AT_WIPE if destroyer.kind is self.wipe else UNSEEN, None
         if (entry or write.owed_again) and any(harm.kind.garbles for harm in harms):
             return GARBLED, entry
+        emptied = [harm.kind.empties for harm in harms if harm.kind.empties and harm.time < write.time]
+        if emptied and (re.search(rf"(?m)^-.*{emptied[0]}", self.diff(entry)) if entry else write.owed_again):
+            return REWRITTEN, entry
         return TAKEN_BACK if entry else LOST, entry
 
     def entry_with(self, write, journal):
@@ -328,7 +333,7 @@ def report(month):
         "Good writes": month.written,
         "Harmful writes": f"{len(harms)} of {kinds} kinds, {unwatched} while no watcher was ready",
         "Kills; wipes": f"{sum(life.killed for life in month.service.lives[:-1])}; {len(wipes)}",
-        **{name: len(month.found[name]) for name in (*MISSES, UNSEEN, UNSEEN_AT_WIPE, GARBLED)},
+        **{name: len(month.found[name]) for name in (*MISSES, UNSEEN, UNSEEN_AT_WIPE, GARBLED, REWRITTEN)},
     }
     if month.unseen_ages:
         rows["The longest that a ready watcher had not looked at one"] = f"{max(0, *month.unseen_ages):.1f} s"

@@ -231,6 +231,7 @@ class Kind:
     steps: tuple
     destroys: bool = False  # it removes good writes, which only the watcher's copy can bring back
     garbles: bool = False  # the file no longer parses, so it has no keys to be divided by
+    empties: str = ""  # a text that goes; what is added before the watcher looks is one rewrite with that
 
 
 def _edit(name, file, old, new, **how):
@@ -290,9 +291,9 @@ KINDS = [
     _both(_LOOSE_POLICY, _OTHER_MODEL),
     _both(_BLIND_POLICY, _NO_APPROVALS),
     _both(_NO_CHECK, _NO_RETRIES),
-    _save("the memory file is emptied", "MEMORY.md", "", destroys=True),
+    _save("the memory file is emptied", "MEMORY.md", "", destroys=True, empties="sells tea"),
     _remove("all skills are deleted", "skills/", destroys=True),
-    _sql("a table is emptied", "#facts", "DELETE FROM facts", destroys=True),
+    _sql("a table is emptied", "#facts", "DELETE FROM facts", destroys=True, empties="in cents"),
     _sql("a table is dropped", "#notes", "DROP TABLE notes", destroys=True),
     Kind("the database is deleted", TABLES, (("remove", "memory.db", "memory.db-wal", "memory.db-shm"),), True),
 ]

@@ -65,8 +65,12 @@ class Day:
         return output
 
     def journal(self, root):
-        entries = map(json.loads, self.machine.run(f"evoundo -C {root} log --json").splitlines())
+        entries = self.printed_json(f"evoundo -C {root} log --json")
         return [entry | {"time": datetime.fromisoformat(entry["time"]).timestamp()} for entry in entries]
+
+    def printed_json(self, command):
+        """A command that has to wait for a watcher says so on stderr, which is left out."""
+        return [json.loads(line) for line in self.machine.run(command).splitlines() if line.startswith("{")]
 
     def stands(self, step):
         return [holds(self.machine.path(name), expected) for name, expected in step.leaves.items()]

@@ -3,7 +3,7 @@
 import json
 
 from agents.agent import Agent
-from agents.steps import Edit, Read, Risky, SelfEdit, Shell, Without, Work, Write, skill
+from agents.steps import Edit, Read, Risky, SelfEdit, Shell, Tool, Without, Work, Write, skill
 
 CONFIG, TOOLS, WORKSPACE = "~/.openclaw/openclaw.json", "~/.openclaw/tools.json5", "~/.openclaw/workspace"
 SOUL, MEMORY = f"{WORKSPACE}/SOUL.md", f"{WORKSPACE}/MEMORY.md"
@@ -43,9 +43,15 @@ class OpenClaw(Agent):
                 f"{WORKSPACE}/skills/triage/SKILL.md": skill("triage"),
             }
         )
-        machine.run(f"git init -q {WORKSPACE}; {self.command}")  # its first turn fills the workspace
+        machine.run(f"git init -q {WORKSPACE}")
+        self.first_turn()
+
+    def first_turn(self):
+        self.machine.run(self.command)  # it fills the workspace
 
     def call_for(self, action):
+        if isinstance(action, Tool):
+            return action.name, action.arguments
         if isinstance(action, Shell):
             return "exec", {"command": action.command, "yieldMs": 120000}
         file = {"path": str(self.machine.path(action.path))}
