@@ -45,6 +45,10 @@ class Reading:
     def is_current(self, live: Path) -> bool:
         return self.stamp == DATASETS[self.kind].stamp(live)
 
+    def is_replaced(self, live: Path) -> bool:
+        """Not always: a new file may be given the inode of the old one."""
+        return not self.problem and self.inode not in (0, live.stat().st_ino)
+
     def is_due(self, live: Path) -> bool:
         is_over = not 0 <= time.time() - self.time < self.pause  # the clock may have been set back
         return is_over and (self.must_be_saved or not self.is_current(live))

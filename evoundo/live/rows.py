@@ -20,6 +20,7 @@ from evoundo.live.walk import Walk
 from evoundo.model.content import Content
 from evoundo.model.errors import DamagedCopy, DamagedDataset, MachineError
 from evoundo.model.ignored_places import IgnoredPlaces
+from evoundo.model.policy import POLICY_FILE
 from evoundo.model.resource import CopyComparison, DatasetResource
 from evoundo.model.scope import Scope
 from evoundo.model.state import parents
@@ -57,6 +58,7 @@ class RowScan:
         self.readings: dict[str, Reading] = {}
         self._costs: dict[str, float] = {}
         self._gone = [p for p in self.copies if letter_of(walk.records.get(p)) != letter_of(old.records[p])]
+        self._has_lost_policy = POLICY_FILE in old.records and POLICY_FILE not in walk.records
         for path in [path for path, record in walk.records.items() if is_dataset(record)]:
             self._visit(path)
         for path in self._gone:
@@ -100,6 +102,9 @@ class RowScan:
         live, wanted = self._live(path), self._wanted
         if last.copy and not self._store.copies.has(last.copy):
             last = self.readings[path] = replace(last, stamp=None)
+        # It may have been deleted and made anew. Rows that went in a wipe must be in the wipe's entry, for `restore`.
+        if last.copy and not last.is_current(live) and (self._has_lost_policy or last.is_replaced(live)):
+            return True
         if wanted.pace == "due" and not wanted.writing:
             return last.is_due(live)
         if last.is_current(live) and not last.unsaved_since:
@@ -120,11 +125,12 @@ class RowScan:
         checksum = last.checksum
         if name and not (copies.has(name, checksum) or copies.mend(name, checksum)):
             name = None
+        ignored = self._scope.ignored_in(path)
         with copies.draft() as update:
             try:
-                found = self._compare(resource, path, name, update, self._scope.ignored_in(path))
+                found = self._compare(resource, path, name, update, ignored)
             except DamagedCopy:
-                found = self._compare(resource, path, name := None, update, self._scope.ignored_in(path))
+                found = self._compare(resource, path, name := None, update, ignored)
             now = time.time()
             # Each update moves HEAD, so a watcher gathers those that only ignored places need.
             can_wait = self._wanted.pace == "due" and path not in self._wanted.writing and not last.must_be_saved

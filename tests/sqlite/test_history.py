@@ -17,6 +17,7 @@ from evoundo.guard import erase, trace
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.overview import status
 from evoundo.guard.propose import judge
+from evoundo.guard.restore import bring_back
 from evoundo.live import pacing, rows
 from evoundo.live.swap import Swap
 from evoundo.model.proposal import Proposal
@@ -362,3 +363,31 @@ def test_a_store_from_before_there_were_copies_gets_one_without_an_entry(harness
     db.unlink()
     guard.undo(guard.log()[0].id)
     assert notes(db) == {2: "cat"}
+
+
+def paused(harness, pace):
+    """As beside a busy database, whose next reading is far off."""
+    (opened := OpenHarness(harness.root)).look()
+    last = pacing.read_readings(opened.store.folder)["memory.db"]
+    pacing.write_readings(opened.store.folder, {"memory.db": replace(last, pause=600)})
+    opened.live.rows = pace
+    return opened
+
+
+@pytest.mark.parametrize("pace", ["due", "cheap"])
+def test_rows_come_back_after_a_wipe_though_the_database_was_made_anew_at_once(harness, db, pace):
+    harness.guard({f"{n}.md": "a\n" for n in range(4)})
+    opened = paused(harness, pace)
+    for path in harness.root.glob("[!.]*"):
+        path.unlink()
+    execute(db, NOTES + "DELETE FROM notes; INSERT INTO notes VALUES (3, 'new')")
+    opened.look()
+    bring_back(OpenHarness(harness.root))
+    assert notes(db) == BOTH | {3: "new"}
+
+
+def test_a_database_that_is_replaced_is_read_without_a_pause(harness, guard, db):
+    opened = paused(harness, "due")
+    execute(other := harness.outside / "other.db", NOTES + "DELETE FROM notes WHERE id = 1")
+    other.replace(db)
+    assert effects(opened.look().outside) == [("memory.db#notes/1", "deleted")]
