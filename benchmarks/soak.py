@@ -238,10 +238,11 @@ class Month:
         if destroyer and not entry:
             self.unseen_ages.append(self.service.longest_look(write.time, destroyer.time))
             return UNSEEN_AT_WIPE if destroyer.kind is self.wipe else UNSEEN, None
-        if (entry or write.owed_again) and any(harm.kind.garbles for harm in harms):
+        overtaken = write.replaced or write.owed_again  # by the agent itself, so no look need have met it
+        if (entry or overtaken) and any(harm.kind.garbles for harm in harms):
             return GARBLED, entry
         emptied = [harm.kind.empties for harm in harms if harm.kind.empties and harm.time < write.time]
-        if emptied and (re.search(rf"(?m)^-.*{emptied[0]}", self.diff(entry)) if entry else write.owed_again):
+        if emptied and (re.search(rf"(?m)^-.*{emptied[0]}", self.diff(entry)) if entry else overtaken):
             return REWRITTEN, entry
         return TAKEN_BACK if entry else LOST, entry
 
