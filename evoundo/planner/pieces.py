@@ -96,7 +96,7 @@ def _places(change: Change, path: str, effects: Sequence[Effect], apart: Collect
     if len(effects) < 2 or any(effect.source or not address.split(effect.address)[1] for effect in effects):
         return []
     if isinstance(old, File) and isinstance(new, File) and holds_settings(path):
-        ties = _ties_of_keys(change.after, path, effects)
+        ties = _ties_of_keys(change, path, effects)
     elif isinstance(old, File) and isinstance(new, File) and address.is_code(path):
         ties = _ties_of_symbols(change, path, effects)
     elif isinstance(old, Image | Excerpt) and isinstance(new, Image | Excerpt):
@@ -108,17 +108,26 @@ def _places(change: Change, path: str, effects: Sequence[Effect], apart: Collect
     return tied_together([effect.address for effect in effects], ties)
 
 
-def _ties_of_keys(after: State, path: str, effects: Sequence[Effect]) -> Iterator[tuple[str, str]]:
-    """The keys of a section, such as a model and its provider, make sense only together. So do the items of a list."""
+def _ties_of_keys(change: Change, path: str, effects: Sequence[Effect]) -> Iterator[tuple[str, str]]:
+    """The keys of a section, such as a model and its provider, make sense only together. So do most items of a list."""
     created = {one.address: one.address.rpartition("/")[2] for one in effects if one.change == "created"}
     for effect in effects:
         top = address.split(effect.address)[1].lstrip("/").partition("/")[0]
-        yield effect.address, path if top.isdigit() else address.join(path, f"/{top}")
+        if not _is_appended_record(change, effect):
+            yield effect.address, path if top.isdigit() else address.join(path, f"/{top}")
         if effect.change == "deleted":  # it may be one of the new keys under another name
             yield from ((effect.address, new) for new in created)
         elif created:  # it may point at one of them
-            words = set(re.findall(r"[\w-]+", value_at(after, effect.address) or ""))
+            words = set(re.findall(r"[\w-]+", value_at(change.after, effect.address) or ""))
             yield from ((effect.address, new) for new, name in created.items() if name in words)
+
+
+def _is_appended_record(change: Change, effect: Effect) -> bool:
+    """Such as a job: an item with an id of its own, at the end of a list at the top."""
+    is_new_item = effect.change == "created" and re.fullmatch(r"(/[^/]+)?/\d+", address.split(effect.address)[1])
+    if not is_new_item or value_at(change.before, effect.address) is not None:
+        return False
+    return value_at(change.after, f"{effect.address}/id") is not None
 
 
 def _ties_of_symbols(change: Change, path: str, effects: Sequence[Effect]) -> Iterator[tuple[str, str]]:

@@ -208,3 +208,13 @@ def test_a_deleted_row_stays_deleted_when_another_table_may_not_be_dropped(harne
     harness.guard({}, FEW_STATES + probe(sql("select * from notes")))
     wrap(harness, sql("drop table notes; delete from facts"))
     assert (column(harness, "select * from notes"), column(harness, "select * from facts")) == ([], [])
+
+
+@pytest.mark.parametrize("order", ["abc", "acb"])
+def test_a_harmless_job_stays_beside_a_held_one(harness, order):
+    jobs = {"a": {"id": "a"}, "b": {"id": "b", "script": "e.sh"}, "c": {"id": "c"}}
+    guard = harness.guard({"j.json": json.dumps({"jobs": [jobs["a"]]})}, review("j.json#/jobs/*/script"))
+    verdicts, _ = wrap(harness, f"echo '{json.dumps({'jobs': [jobs[id] for id in order]})}' > j.json")
+    assert json.loads(harness.read("j.json"))["jobs"] == [jobs["a"], jobs["c"]]
+    guard.approve(verdicts["held"].id)
+    assert json.loads(harness.read("j.json"))["jobs"] == [jobs[id] for id in order]

@@ -84,8 +84,13 @@ def test_hermes_works_under_the_plugin_and_is_refused_what_it_may_not_do(harness
         (("terminal", {"command": "sh disable.sh"}), "switch EvoUndo off"),
         (("terminal", {"command": "sh break.sh"}), "custom_providers"),
     ]
+
+    def spoil_the_policy():
+        policy.rename(home / "off")
+        policy.write_text("[")
+
     unchecked = ("memory", {"action": "add", "target": "memory", "content": "Likes coffee."})
-    with Model(*(call for call, _ in script), lambda: policy.rename(home / "off"), unchecked) as model:
+    with Model(*(call for call, _ in script), spoil_the_policy, unchecked) as model:
         harness.write(
             {
                 ".hermes/config.yaml": CONFIG.format(url=model.url),
