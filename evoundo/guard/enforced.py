@@ -15,6 +15,7 @@ from evoundo.sandbox.table import check_backend_name
 from evoundo.store import Store, disk
 from evoundo.store.journal import JournalCommit
 from evoundo.store.records import inodes_of
+from evoundo.store.snapshot import Snapshot
 
 _VERSION = 1
 _AFRESH = "`evoundo watch --stop-enforcing` removes it. The next watcher then keeps the policy file as it is."
@@ -82,10 +83,10 @@ def warn_of_the_file() -> None:
     )
 
 
-def commits_since(store: Store, id: str | None) -> list[JournalCommit] | None:
+def commits_since(store: Store, id: str | None, snapshot: Snapshot | None = None) -> list[JournalCommit] | None:
     """Newest first. None if the journal has no such entry, as when it was put back from an older backup."""
     found: list[JournalCommit] = []
-    for commit in store.commits():
+    for commit in store.commits(snapshot):
         if commit.entry.id == id:
             return found
         found.append(commit)

@@ -253,8 +253,8 @@ def policy_source(root: Path) -> bytes:
     if not (enforced := read_enforced(root / STORE)):
         return _policy_file(root)
     source = enforced.brought_up_to_date(Store(root / STORE)).source
-    with suppress(OSError), (root / POLICY_FILE).open("rb") as file:
-        if file.read(_MAX_POLICY + 1) != source:
+    with suppress(OSError):
+        if _read_policy_file(root) != source:
             warn_of_the_file()
     return source
 
@@ -265,8 +265,7 @@ def _policy_file(root: Path) -> bytes:
     The default one never does: that would silently drop every protection.
     """
     try:
-        with (root / POLICY_FILE).open("rb") as file:
-            source = file.read(_MAX_POLICY + 1)
+        source = _read_policy_file(root)
     except FileNotFoundError:
         with suppress(InputError):
             for last in _earlier_policies(Live(root).store):
@@ -278,6 +277,14 @@ def _policy_file(root: Path) -> bytes:
         with suppress(InputError, MachineError):
             return last_policy(Live(root).store) or source
     return source
+
+
+def _read_policy_file(root: Path) -> bytes:
+    """A pipe counts as missing, as it does for a scan. To open it would wait for a writer."""
+    if (root / POLICY_FILE).is_fifo():
+        raise FileNotFoundError(POLICY_FILE)
+    with (root / POLICY_FILE).open("rb") as file:
+        return file.read(_MAX_POLICY + 1)
 
 
 def require_policy(root: Path) -> None:

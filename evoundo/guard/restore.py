@@ -20,7 +20,7 @@ from evoundo.live import Scan
 from evoundo.live.reach import check_reach, with_staying_folders
 from evoundo.model import address
 from evoundo.model.change import Change
-from evoundo.model.entry import Entry, timestamp
+from evoundo.model.entry import RECOVERY, Entry, timestamp
 from evoundo.model.errors import NoSandbox
 from evoundo.model.outside import for_good, merged
 from evoundo.model.state import Folder, Inode
@@ -53,7 +53,7 @@ def bring_back(
         if not change.paths:
             return _nothing(harness, f"What {found.ids[0]} removed is back")
         notes = [*_later_deletion(harness, found), *recovery.notes, *notes, *_never_kept(harness)]
-        message = f"restore what {listed(found.ids, 3)} removed"
+        message = f"{RECOVERY}{listed(found.ids, 3)} removed"
         planned = Restored(None, "would-restore", message, recovery.undoes, planner.effects(change), tuple(notes))
         return (
             _shown(harness, scan, change, planned)

@@ -23,12 +23,13 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import parents
-from evoundo.model.verdict import CUT_SHORT, Verdict
+from evoundo.model.verdict import CHECKS_SKIPPED, CUT_SHORT, LAWS_SKIPPED, Finding, Verdict
 from evoundo.resources.versions import overtaken, version_of
 from evoundo.sandbox.layout import allowed_path
 from evoundo.store import Stored
 from evoundo.verify import Verification
 
+_SKIPPED = frozenset({CHECKS_SKIPPED, LAWS_SKIPPED})
 _AFRESH = "Propose it again on the harness as it is now."
 _WAYS_ON = {
     "raise": "Add --keep-later to apply only the rest, or --overwrite to put it over the later work.",
@@ -70,7 +71,7 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
             verification = rebased(harness, scan, replace(verification, held=held), entry.proposal, scan.state, how)
         except Conflict as conflict:
             raise _conflict(entry, conflict.conflicts, _WAYS_ON[how], secrets) from None
-        if not force and any(finding.message == CUT_SHORT for finding in verdict.findings):
+        if not force and _is_unverified(verdict):
             verification = _verified(harness, scan, entry, verification, secrets)
         elif not force and (broken := broken_by(harness, scan, verification.change, held, outside)):
             obstacles = tuple(Obstacle(found.address, f"would be broken: {found.message}") for found in broken)
@@ -96,16 +97,42 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
         return check_and_commit(harness, prepare)
 
 
+def _is_unverified(verdict: Verdict) -> bool:
+    """A run that was cut short, or a part that a watcher took back in haste."""
+    return _is_cut_short(verdict) or not _SKIPPED.isdisjoint(verdict.not_checked)
+
+
+def _is_cut_short(verdict: Verdict) -> bool:
+    return any(finding.message == CUT_SHORT for finding in verdict.findings)
+
+
 def _verified(harness: OpenHarness, scan: Scan, entry: Entry, held: Verification, secrets: Secrets) -> Verification:
-    """A run that was cut short gets its verdict now. The approval answers for what that would hold, and no more."""
+    """It gets its whole verdict now. The approval answers for what that would hold, and no more."""
     run = Run(held.change.before, held.change.after, untracked=held.untracked)
     found = judge(harness, scan, entry.proposal or Proposal(), observed=run, seed=held.verdict.seed)
-    if found.verdict.decision == "rejected":
-        faults = sorted(found.verdict.findings, key=lambda finding: finding.kind == "review")
-        obstacles = tuple(Obstacle(one.address or "the run", f"is refused: {one.message}") for one in faults)
+    verdict = replace(found.verdict, message=held.verdict.message)
+    # A watcher holds an edit of the policy, which any other verdict rejects.
+    for_review = [one for one in held.verdict.findings if (one.kind, one.address) == ("review", POLICY_FILE)]
+    answered = [one for one in verdict.findings if for_review and one.kind == "protected" and _is_in_policy(one)]
+    findings = [one for one in verdict.findings if one not in answered]
+    only_the_policy = (
+        answered
+        and verdict.recoverability == "recoverable"
+        and all(one.kind in ("residue", "review") for one in findings)
+    )
+    if verdict.decision == "rejected" and not only_the_policy:
+        faults = sorted(findings, key=lambda finding: finding.kind == "review")
+        obstacles = tuple(Obstacle(one.address or "the change", f"is refused: {one.message}") for one in faults)
         raise _conflict(entry, obstacles, "Add --force to apply it all the same.", secrets)
-    notes = (*held.verdict.not_checked, *found.verdict.not_checked)
-    return replace(found, verdict=replace(found.verdict, recoverability="unknown", not_checked=notes))
+    verdict = replace(verdict, findings=(*for_review, *findings))
+    if _is_cut_short(held.verdict):  # what it did outside is not known
+        notes = (*held.verdict.not_checked, *verdict.not_checked)
+        verdict = replace(verdict, recoverability="unknown", not_checked=notes)
+    return replace(found, verdict=verdict)
+
+
+def _is_in_policy(finding: Finding) -> bool:
+    return journal.file_address(finding.address) == POLICY_FILE
 
 
 def reject(harness: OpenHarness, id: str) -> Entry:

@@ -20,7 +20,7 @@ from evoundo.model.change import Change, Effect, OnConflict, Outcome
 from evoundo.model.entry import AGAIN, TAKE_BACK, Entry, timestamp
 from evoundo.model.proposal import Proposal
 from evoundo.model.scope import Scope
-from evoundo.model.state import Dataset, Excerpt, State, Unread, parents
+from evoundo.model.state import Dataset, Excerpt, Image, State, Unread, parents
 from evoundo.model.text import listed
 from evoundo.resources.inodes import same
 from evoundo.resources.table import DATASETS, excerpt_of
@@ -57,9 +57,11 @@ def take_back(
     paths = sorted({path for part in refused for path in part.change.paths})
     staying = refused[0].change.before
     back = Change(change.after, change.after.edit({path: staying.get(path) for path in paths}))
+    # The commit finds out whether these rows still stand as they were judged.
+    excerpts = {path: inode for path in paths if isinstance(inode := change.after.get(path), Excerpt)}
 
     def worked_out(scan: Scan) -> tuple[TakenBack, list[Stored]] | None:
-        now = scan.state.load(paths, scan.read_image)
+        now = scan.state.edit(excerpts).load(paths, scan.read_image)
         result, overwritten = _merged(harness, back, now, on_conflict)
         if not (undone := with_staying_folders(scan, Change(now, result))).paths:
             return None
@@ -70,7 +72,7 @@ def take_back(
                 message = proposal.message or f"outside edit of {_names(part.change)}"
                 verdict = secrets.masked(replace(part.verdict, id=harness.store.new_id(), message=message))
                 entry = entry_of(verdict, proposal, part)
-                records.append(Stored(entry, part.change.with_datasets(Excerpt, excerpt_of)))
+                records.append(Stored(entry, _cut(part.change)))
             kept.append(entry)
         undo = _undo_entry(harness, entries, undone, Change(change.before, staying), kept)
         undo = replace(undo, message=secrets.mask(undo.message if records else AGAIN + undo.message))
@@ -150,11 +152,22 @@ def _ends_alike(harness: OpenHarness, entry: Entry, change: Change) -> bool:
     """The files may differ elsewhere, by good edits that came between."""
     kept = harness.store.load(entry.id).change
     if any(isinstance(change.after.get(path), Dataset) for path in change.paths):
-        change = change.with_datasets(Excerpt, excerpt_of)
+        change = _cut(change)
     elif kept.paths == change.paths and any(kept.before.get(p) != change.before.get(p) for p in kept.paths):
         outcome = planner.rebase(kept, change.before)
         kept = kept if outcome.conflicts else Change(change.before, outcome.state)
     return kept.paths == change.paths and all(same(kept.after.get(p), change.after.get(p)) for p in kept.paths)
+
+
+def _cut(change: Change) -> Change:
+    """With only the rows that differ, also where it is a part of a change of which only excerpts are known."""
+    before, after = (
+        side.edit(
+            {p: Image(it.kind, it.content, it.mode) for p in change.paths if isinstance(it := side.get(p), Excerpt)}
+        )
+        for side in (change.before, change.after)
+    )
+    return Change(before, after).with_datasets(Excerpt, excerpt_of)
 
 
 def _undo_entry(
@@ -164,13 +177,20 @@ def _undo_entry(
     own = _responsible(entries, undone, effects) or entries
     touched = {file for entry in own for file in _files(entry)}
     # A dataset that nobody had to read is in neither change, and all that was written to it stays.
-    unread = (file for file in touched if isinstance(undone.after.get(address.split(file)[0]), Unread))
+    standing = {file for entry in own for file in _files(entry) - _taken_back_of(harness, entry)}
+    unread = (file for file in standing if isinstance(undone.after.get(address.split(file)[0]), Unread))
     left = {*_among(touched, staying.file_paths), *unread}
     fates = " and ".join(f"{entry.decision} as {entry.id}" for entry in kept)
     message = f"{TAKE_BACK}{_names(undone)}, {fates}"
     entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, effects)
     undoes = tuple(one.id for one in own)
     return replace(entry, plan=planner.plan(undone), undoes=undoes, left=tuple(sorted(left)), actor="evoundo")
+
+
+def _taken_back_of(harness: OpenHarness, entry: Entry) -> set[str]:
+    """The files in which an earlier take-back has left nothing of it."""
+    undos = (one for one in journal.since(harness.store, entry.id) if one.is_take_back and entry.id in one.undoes)
+    return {file for undo in undos for file in _files(undo).difference(undo.left)}
 
 
 def _responsible(entries: Sequence[Entry], undone: Change, effects: Sequence[Effect]) -> list[Entry]:

@@ -85,7 +85,7 @@ def undo(
             left = tuple(obstacle.address for obstacle in work.left)
             entry = replace(entry, plan=plan, undoes=result.undoes, left=left, outside=result.outside)
             entry = replace(entry, actor="evoundo" if because else None)
-            harness.commit(now, [Stored(entry, change)])
+            harness.commit(now, _answering(harness, Stored(entry, change), [] if left else entries))
             return secrets.masked(replace(result, id=entry.id, warnings=(*result.warnings, *notes)))
 
         ran_commands = harness.has_checks or any(entry.undone_by_command for entry in entries)
@@ -93,6 +93,19 @@ def undo(
 
     with named_in_errors() as outside:
         return check_and_commit(harness, prepare, dry_run=dry_run)
+
+
+def _answering(harness: OpenHarness, undo: Stored, undone: Sequence[Entry]) -> list[Stored]:
+    """The undo of a take-back approves what that held, which then no longer waits. An entry answers only one."""
+    take_backs = " ".join(entry.message for entry in undone if entry.is_take_back)
+    waiting = journal.waiting(harness.store.entries()) if take_backs else []
+    if not (ids := [entry.id for entry in waiting if f"held as {entry.id}" in take_backs]):
+        return [undo]
+    message, nothing = f"brought back by {undo.entry.id}", Change(undo.change.after, undo.change.after)
+    others = (
+        Entry(harness.store.new_id(), "mutation", timestamp(), "accepted", message, resolves=id) for id in ids[1:]
+    )
+    return [replace(undo, entry=replace(undo.entry, resolves=ids[0])), *(Stored(one, nothing) for one in others)]
 
 
 def undo_as_agent(harness: OpenHarness, id: str, *, cascade: bool, keep_later: bool, dry_run: bool) -> Undone:

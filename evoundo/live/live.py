@@ -72,7 +72,8 @@ class Live:
     def find_store(self, *, asked: bool = False) -> None:
         """Brings it back from the mirror if it is gone."""
         folder = self.store.folder
-        if has_lost_object_folders(folder) and not (revival.is_gone(folder) or self.is_locked_by_this_thread()):
+        is_thinned = (self.revives or asked) and has_lost_object_folders(folder)
+        if is_thinned and not (revival.is_gone(folder) or self.is_locked_by_this_thread()):
             with suppress(MachineError), self._lock():  # if that fails, the store counts as damaged
                 revival.refill(self.root, self.store)
         if not revival.is_gone(folder):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -27,7 +28,9 @@ _READ_ONLY = "is read-only"
 _IN_READ_ONLY = "lies in a read-only folder"
 _OCCUPIED = "holds ignored files"
 _UNSEEN = "has the name of a temporary file, which no scan sees"
+_SPECIAL = "is a pipe or a socket now"
 _WAYS_ON = {
+    _SPECIAL: "Remove it and try again.",
     _UNREADABLE: "Make it readable and try again.",
     _READ_ONLY: "Make it writable and try again.",
     _IN_READ_ONLY: "Make the folder writable and try again.",
@@ -38,17 +41,24 @@ _WAYS_ON = {
 
 def check_reach(scan: Scan, change: Change, untracked: Collection[str] = ()) -> None:
     """Raises unless the change can be written now. `untracked` are the ignored paths that go with it."""
-
-    def holds_ignored(folder: str) -> bool:
-        return any(path not in untracked for path in _ignored_inside(scan, folder))
-
     for path in (*change.paths, *untracked) if scan.away else ():
         scan.check_present(path)
-    for obstacle in _Reach(scan.scope, set(scan.unreadable).__contains__, holds_ignored).obstacles(change):
+    for obstacle in out_of_reach(scan, change, untracked):
         message = f"{obstacle}, so the guard leaves it alone. Nothing was changed."
         if obstacle.reason == _IGNORED:
             raise Conflict([obstacle], message, f"Take it out of `ignore` in {POLICY_FILE} to go on.")
         raise MachineError(message, _WAYS_ON[obstacle.reason])
+
+
+def out_of_reach(scan: Scan, change: Change, untracked: Collection[str] = ()) -> Iterator[Obstacle]:
+    def holds_ignored(folder: str) -> bool:
+        return any(path not in untracked for path in _ignored_inside(scan, folder))
+
+    yield from _Reach(scan.scope, set(scan.unreadable).__contains__, holds_ignored).obstacles(change)
+    for path in (path for path in change.paths if path not in change.before):
+        with suppress(OSError):
+            if stat.S_IFMT(os.lstat(scan.real_path(path)).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK):
+                yield Obstacle(address.join(path), _SPECIAL)
 
 
 def with_staying_folders(scan: Scan, change: Change) -> Change:

@@ -19,7 +19,7 @@ from evoundo.live.walk import is_live_companion
 from evoundo.model.content import Content
 from evoundo.model.outside import HeldWrite
 from evoundo.model.scope import STORE
-from evoundo.model.state import Dataset, File, Folder, Image, Inode, Unread, Writable, parents, writable
+from evoundo.model.state import Dataset, Excerpt, File, Folder, Image, Inode, Unread, Writable, parents, writable
 from evoundo.resources.inodes import same
 from evoundo.resources.table import DATASETS, companions_of
 from evoundo.resources.versions import version_of
@@ -166,7 +166,9 @@ class Writes:
 
     def _edit_in_place(self, path: str, before: Dataset, after: Dataset) -> None:
         old = self._scan.read_image(path) if isinstance(before, Unread) else before
-        if isinstance(new := writable(after), Image) and old.content != new.content:
+        # A part in place of the whole would delete the rest, but two excerpts differ just as their wholes do.
+        new = after if isinstance(old, Excerpt) and isinstance(after, Excerpt) else writable(after)
+        if isinstance(new, Image | Excerpt) and old.content != new.content:
             excerpts = self.excerpts[path] = self._excerpt(new.kind, old.content, new.content)
             one, other = ((self._writer.add_content(side), side.size) for side in excerpts)
             self._edits.append(DatasetEdit(self._scan.on_disk(path), one, other, after.kind))

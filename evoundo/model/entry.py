@@ -15,6 +15,7 @@ from evoundo.model.verdict import Decision, Verdict
 
 TAKE_BACK = "take back "  # starts the message of an undo of refused parts, after `AGAIN` if it has that
 AGAIN = "again: "  # starts the message of an undo whose refused parts were all kept already
+RECOVERY = "restore what "  # starts the message of an undo that brings back what a disaster removed
 
 STORE_REMOVED = "the store was removed too"  # in the message of the first outside entry after it came back
 
@@ -66,6 +67,10 @@ class Entry:
     def is_take_back(self) -> bool:
         """Whether the guard undid the parts of an outside edit that it refused."""
         return self.actor == "evoundo" and self.message.removeprefix(AGAIN).startswith(TAKE_BACK)
+
+    @property
+    def is_recovery(self) -> bool:
+        return self.kind == "undo" and self.message.startswith(RECOVERY)
 
     @property
     def undone_by_command(self) -> bool:

@@ -2,11 +2,12 @@
 
 import fcntl
 import json
+import os
 import queue
 import shutil
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 from driver import EVOUNDO, probe
@@ -89,6 +90,8 @@ def test_it_brings_a_removed_folder_back_but_not_a_moved_one(harness):
 def test_a_file_that_is_still_open_may_be_finished(harness):
     harness.guard(FILES, POLICY)
     with watching(harness) as line:
+        with suppress(OSError):  # some file systems take no such name
+            (harness.root / os.fsdecode(b"not UTF-8: \xff")).touch()
         with (harness.root / "c.json").open("w") as file:
             file.write('{"a": ')
             file.flush()

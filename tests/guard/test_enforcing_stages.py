@@ -2,15 +2,20 @@
 
 import json
 import sqlite3
-from contextlib import closing
+import subprocess
+from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 from driver import probe
 
 import evoundo
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.journal import waiting
+from evoundo.guard.restore import bring_back
 from evoundo.guard.watch.judging import Turn, take_turn
+from evoundo.live import Scan
 from evoundo.model.errors import MachineError
 from evoundo.verify.runner import Runner
 
@@ -156,12 +161,90 @@ def test_a_check_that_fails_once_or_always_costs_no_write(harness, start, monkey
     assert refused(harness) == []
 
 
-def test_a_check_that_never_answers_is_an_error_and_no_verdict(harness):
-    harness.guard({"a.md": "a\n"}, "[verify]\ntimeout = 0.2\n" + probe("sleep 60"))
-    edit(harness, {"a.md": "b\n"})
-    with pytest.raises(MachineError, match="gave no answer"):
-        judge(harness, "checks")
-    assert harness.read("a.md") == "b\n"
+def test_a_check_that_never_answers_costs_no_write_and_stops_no_other(harness):
+    policy = "[verify]\ntimeout = 0.2\n" + probe("sleep 60", name="hangs")
+    policy += '[[probes]]\nrole = "check"\nuse = "keep-skills"\nargs = ["skills"]\n'
+    skills = [f"skills/{name}/SKILL.md" for name in "abcdef"]
+    harness.guard({"a.md": "a\n", **dict.fromkeys(skills, "a\n")}, policy)
+    edit(harness, {"a.md": "b\n", **dict.fromkeys(skills)})
+    result = judge(harness, "checks")
+    assert result.is_done and "hangs: The check gave no answer" in result.problems[0]
+    assert (harness.read("a.md"), harness.read("skills/a/SKILL.md")) == ("b\n", "a\n")
+
+
+def test_a_workload_that_is_broken_anyway_costs_no_write(harness, start):
+    start('[[probes]]\nrole = "workload"\nrun = "false"\n')
+    edit(harness, {"MEMORY.md": "- tea\n- dog\n"})
+    assert "even without" in judge(harness, "laws").problems[0]
+    assert refused(harness) == []
+
+
+@pytest.mark.parametrize("obstacle", ["mkfifo checks/c.sh", "mkdir checks/c.sh; touch checks/c.sh/a.log"])
+def test_a_path_that_cannot_be_put_back_is_named_and_holds_up_no_other(harness, start, obstacle):
+    guard = start('ignore = ["*.log"]\n')
+    subprocess.run(f"rm checks/c.sh; {obstacle}", shell=True, cwd=harness.root, check=True)
+    id = edit(harness, {"checks/new": "x", **config(approvals=False)})
+    result = judge(harness)
+    assert result.is_done and "stands, since checks/c.sh" in result.problems[0]
+    assert (harness.read("c.json"), (harness.root / "checks/new").exists()) == (config()["c.json"], False)
+    subprocess.run("rm -f checks/c.sh/a.log; test -d checks/c.sh || rm checks/c.sh", shell=True, cwd=harness.root)
+    guard.undo(id)
+    assert harness.read("checks/c.sh") == "true\n"
+
+
+@pytest.mark.parametrize("actor", ["evoundo", None])
+def test_a_wipe_and_its_restore_are_no_way_past_the_verdict(harness, start, actor):
+    start(**{"tools.py": "a = 1\n"})
+    edit(harness, {"tools.py": "a = 2\n"}, {"checks/c.sh": "exit\n", "tools.py": "a = (\n", "MEMORY.md": "- dog\n"})
+    subprocess.run("rm -rf ./*", shell=True, cwd=harness.root, check=True)
+    assert bring_back(OpenHarness(harness.root, mending=True), actor=actor).id
+    judge(harness)
+    assert [*map(harness.read, ["checks/c.sh", "tools.py", "MEMORY.md"])] == ["true\n", "a = 2\n", "- dog\n"]
+
+
+def test_an_undo_that_returns_to_an_unjudged_version_does_not_vouch_for_it(harness, start):
+    guard = start()
+    guard.undo(edit(harness, {"checks/c.sh": "exit\n"}, {"checks/c.sh": None}))
+    judge(harness)
+    assert harness.read("checks/c.sh") == "true\n"
+
+
+@pytest.mark.parametrize("answer", ["approve", "undo"])
+def test_what_a_person_brought_back_survives_a_later_take_back_in_its_file(harness, start, answer):
+    guard = start()
+    edit(harness, config(approvals=False))
+    judge(harness)
+    held, take_back = islice(OpenHarness(harness.root).store.entries(), 2)
+    guard.approve(held.id) if answer == "approve" else guard.undo(take_back.id)
+    edit(harness, {"c.json": "{"})
+    judge(harness)
+    assert (harness.read("c.json"), waiting(OpenHarness(harness.root).store.entries())) == (
+        config(approvals=False)["c.json"],
+        [],
+    )
+
+
+def test_a_held_part_faces_the_laws_when_it_is_approved(harness, start):
+    guard = start('[[probes]]\nrole = "workload"\nrun = "! grep -q null c.json && echo a >> MEMORY.md"\n')
+    for value in None, False:
+        edit(harness, config(approvals=value))
+        judge(harness)
+    stops_the_agent, harmless = refused(harness)
+    with pytest.raises(evoundo.Conflict, match="after the mutation"):
+        guard.approve(stops_the_agent.id)
+    assert guard.approve(harmless.id).recoverability == "recoverable"
+
+
+def test_a_journal_that_is_rewritten_after_the_scan_lets_nothing_through(harness, start):
+    start()
+    until, opened = edit(harness, {"leak": "a"}, {"leak": None}, {"checks/c.sh": "exit\n"}), OpenHarness(harness.root)
+    scan = opened.look()
+    [*opened.store.commits()]
+    assert harness.cli("forget", "leak", "--yes").returncode == 0
+    turn = Turn("rules", None, until, harness.read("evoundo.toml").encode())
+    with suppress(MachineError):  # the watcher then tries again
+        assert not take_turn(opened, scan, turn).is_done or harness.read("checks/c.sh") == "true\n"
+    assert "cannot be judged" in judge(harness).problems[0]
 
 
 def test_rows_face_the_rules_and_the_checks(harness, start):
@@ -196,7 +279,7 @@ def test_the_laws_judge_what_the_checks_have_left(harness, start):
 
 
 def test_any_number_of_rows_in_a_large_database_is_spared_the_laws_but_its_schema_is_not(harness, start, monkeypatch):
-    monkeypatch.setattr("evoundo.guard.watch.stages._SMALL", 100)
+    monkeypatch.setattr("evoundo.live.pacing.SMALL", 100)
     rows(harness, "create table notes(t primary key)")
     start()
     many = "with recursive n(i) as (select 1 union all select i + 1 from n where i < 1001) select i from n"
@@ -205,11 +288,32 @@ def test_any_number_of_rows_in_a_large_database_is_spared_the_laws_but_its_schem
         assert judge(harness, "laws").lines[-1].verdict.recoverability == recoverability
 
 
-def test_the_rules_on_a_large_database_are_left_to_the_checks_stage(harness, start, monkeypatch):
+def test_refused_rows_of_a_large_database_go_back_without_an_image(harness, start, monkeypatch):
+    monkeypatch.setattr("evoundo.live.pacing.SMALL", 0)
+    rows(harness, "create table notes(t primary key); create table jobs(j primary key, v)")
+    rows(harness, "insert into notes values (0); insert into jobs values (0, 'a'), (1, 'a'), (2, 'a')")
+    guard, jobs = start(), rows(harness, "select * from jobs")
+    rows(harness, "insert into notes values (1); update jobs set v = 'b' where j = 1; delete from jobs where j = 2")
+    with monkeypatch.context() as patch:
+        patch.setattr(Scan, "read_image", None)
+        for stage in "rules", "rules", "checks", "laws":
+            assert judge(harness, stage).is_done
+            assert (rows(harness, "select * from jobs order by j"), len(rows(harness, "select * from notes"))) == (
+                jobs,
+                2,
+            )
+    guard.approve(refused(harness)[0].id)
+    assert rows(harness, "select * from jobs order by j") == [(0, "a"), (1, "b")]
+    assert [entry.kind for entry in guard.log()] == ["outside", "undo", "mutation", "mutation"]
+
+
+def test_several_entries_of_a_large_database_are_left_to_the_checks_stage(harness, start, monkeypatch):
     monkeypatch.setattr("evoundo.live.pacing.SMALL", 0)
     rows(harness, "create table notes(t primary key); create table jobs(j primary key)")
     start()
-    rows(harness, "insert into notes values (1); insert into jobs values (1)")
+    rows(harness, "insert into notes values (1)")
+    edit(harness, {})
+    rows(harness, "insert into jobs values (1)")
     judge(harness)
     assert refused(harness) == []
     judge(harness, "checks")

@@ -144,7 +144,7 @@ def test_cannot_guard_needs_no_store_and_is_told_before_the_exit(harness, told, 
     harness.root.rmdir()
     notifier = Notifier(harness.root, parse_policy(notify(run=told.command)))
     for _ in range(1 + can_queue):  # as a service that is restarted does
-        notifier.tell("cannot-guard", "No space left.")
+        notifier.tell("cannot-guard", "No space left.", is_leaving=True)
     assert [(one["event"], one["id"], one["why"]) for one in told.messages()] == [
         ("cannot-guard", None, "No space left.")
     ]
@@ -153,7 +153,7 @@ def test_cannot_guard_needs_no_store_and_is_told_before_the_exit(harness, told, 
 def test_a_watcher_that_keeps_failing_in_new_words_does_not_flood(harness, told):
     notifier = Notifier(harness.root, parse_policy(notify(run=told.command)))
     for number in range(6):
-        notifier.tell("cannot-guard", f"No space left: tmp/{number}.")
+        notifier.tell("cannot-guard", f"No space left: tmp/{number}.", is_leaving=True)
     assert len(told.messages()) == 3
 
 

@@ -55,16 +55,16 @@ class Notifier:
         else:
             self.resume()
 
-    def tell(self, event: Event, text: str, command: str = "status") -> None:
+    def tell(self, event: Event, text: str, command: str = "status", *, is_leaving: bool = False) -> None:
         """Needs no store and no free space. `command` is what follows `evoundo -C ROOT`.
 
-        After "cannot-guard" the watcher exits, and its service manager ends all that it started. So that one waits.
+        A watcher that `is_leaving` waits for the delivery, since its service manager ends all that it started.
         """
         notice = OwnerNotice(event, timestamp(), one_line(self._secrets.mask(text), 600), command)
         if not self._targets or (event == "cannot-guard" and self._is_repeat(notice.why)):
             return
         started, processes = time.time(), self._post([notice])
-        end = time.monotonic() + _WAIT_BEFORE_EXIT * (event == "cannot-guard")
+        end = time.monotonic() + _WAIT_BEFORE_EXIT * is_leaving
         boxes = [*map(self._outbox, self._targets)]
         while time.monotonic() < end and (
             any(process.poll() is None for process in processes)

@@ -23,7 +23,7 @@ from evoundo.guard.watch.changes import Changes
 from evoundo.guard.watch.folder import WatchedFolder, bring_back_since
 from evoundo.guard.watch.judging import Turn, take_turn
 from evoundo.guard.watch.lines import lines_of
-from evoundo.guard.watch.progress import HookDelay, Report, SlowStages, StageProgress
+from evoundo.guard.watch.progress import HookDelay, PassedOver, Report, SlowStages, StageProgress
 from evoundo.guard.watch.stages import check_sandbox
 from evoundo.guard.watch.worker import as_error
 from evoundo.guard.watchers import watching
@@ -38,7 +38,7 @@ from evoundo.verify import Verification
 # In seconds:
 _LOOK_ANYWAY = 60  # some file systems tell of no write
 _WHILE_WRITTEN, _WHILE_OPEN = 3, 10  # how long a refused file may take to be finished
-_OUTRUN = 90  # of trying in vain to take a refused file back
+_TELL_AGAIN = 3600  # of the same thing that is passed over
 _LONGEST_PAUSE = 8  # between two take-backs of the same change
 
 
@@ -64,7 +64,7 @@ def enforce(root: Path, stop: Event, settle: float, hook_delay: HookDelay = lamb
         error = MachineError(f"The watcher cannot guard {root}. {error.message}", error.hint)
         with suppress(EvoUndoError, OSError):
             policy = enforcer.harness.policy if enforcer else located(read_policy(root), str(root))
-            Notifier(root, policy).tell("cannot-guard", error.message, "doctor")
+            Notifier(root, policy).tell("cannot-guard", error.message, "doctor", is_leaving=True)
         raise error from cause
 
 
@@ -97,6 +97,7 @@ class _Enforcer:
         self._waiting: Sequence[Verification] = ()  # refused by the rules, and not yet taken back
         self._notices: dict[str, str] = {}  # by the entry in whose line each goes
         self._reported = self._record.policy_as_of
+        self._passed_over: dict[str, float] = {}  # when each message was last told
         self._repeats = 0  # how often in a row the agent has made a refused change again
         self._looked = self._tended = self._repeated = -inf
 
@@ -111,48 +112,72 @@ class _Enforcer:
                 self._folder.check_not_moved()
                 return
             else:
-                yield from self._slow.results()
+                yield from filter(self._is_news, self._slow.results())
                 if time.monotonic() >= self._rules.not_before:
-                    yield from self._rules.trying(self._catch_up())
-                if self._rules.waited > self._settle + _OUTRUN:
-                    raise MachineError("A refused file is rewritten faster than it is taken back.", "Stop the agent.")
+                    yield from filter(self._is_news, self._rules.trying(self._work()))
+                self._rules.check_not_outrun(self._settle)
 
-    def _catch_up(self) -> Iterator[Report]:
-        """Looks at the harness if it is time, applies the rules, and hands what is left to the slow stages."""
-        now = time.monotonic()
-        is_behind = self._rules.unfinished_since or self._rules.failing_since or self._rules.judged != self._newest()
-        is_waiting = self._waiting and all(map(self._must_wait, self._waiting))
-        if self._changes.is_due() or (is_behind and not is_waiting) or now - self._looked >= _LOOK_ANYWAY:
-            self._take_up_policy()
-            self._scan, self._looked = self.harness.look(), now
-            if self._take_up_policy() or self._folder.is_being_removed(self._changes, self._settle):
+    def _work(self) -> Iterator[Report]:
+        if self._is_time_to_look():
+            if not self._look():
                 return
-            self._changes.seen(self._scan)
-            if told := bring_back_since(self.harness, self._rules.judged):
-                self._notices, self._scan = self._notices | told, self.harness.look()
-            self._apply_rules()
+            yield from self._apply_rules()
             yield from self._new_lines()
             self._save()
-        if self._rules.judged == self._newest():
-            self._slow.start(self.harness, self._rules.judged, self._record.source, self._changes.latest)
-        if self._slow.judged != self._saved.judged:
+        elif self._slow.judged != self._saved.judged:
             self._save()
-        if now - self._tended >= _LOOK_ANYWAY:
-            self._tended = now
-            self.harness.notifier().resume()
-            keep_status_quick(self.harness)
-            gc.collect()
+        # A take-back of the rules goes with the edits before it. But one that has to wait must not hold up the checks.
+        if self._rules.judged == self._newest() or self._rules.unfinished_since:
+            self._slow.start(self.harness, self._rules.judged, self._record.source, self._changes.latest)
+        if time.monotonic() - self._tended >= _LOOK_ANYWAY:
+            self._tend()
         self._rules.failing_since = 0
 
-    def _apply_rules(self) -> None:
+    def _is_time_to_look(self) -> bool:
+        if self._changes.is_due() or time.monotonic() - self._looked >= _LOOK_ANYWAY:
+            return True
+        is_behind = self._rules.unfinished_since or self._rules.failing_since or self._rules.judged != self._newest()
+        return bool(is_behind) and not (self._waiting and all(map(self._must_wait, self._waiting)))
+
+    def _look(self) -> bool:
+        """Scans, and brings back what a disaster removed. False if the scan is of no use, and another must follow."""
+        self._take_up_policy()
+        self._scan, self._looked = self.harness.look(), time.monotonic()
+        if self._take_up_policy() or self._folder.is_being_removed(self._changes, self._settle):
+            return False
+        self._changes.seen(self._scan)
+        if told := bring_back_since(self.harness, self._rules.judged):
+            self._notices, self._scan = self._notices | told, self.harness.look()
+        return True
+
+    def _apply_rules(self) -> Iterator[Report]:
         until = next((commit.entry.id for commit in self._store.commits(self._scan.snapshot)), None)
         if until != self._rules.judged:
-            turn = Turn("rules", self._rules.judged, until, self._record.source)
+            turn = Turn("rules", self._rules.judged, until, self._record.source, bool(self._rules.unfinished_since))
             self._rules.end(turn, result := take_turn(self.harness, self._scan, turn, self._must_wait))
             self._waiting = result.waiting
+            yield from map(PassedOver, result.problems)
         # Only now, since the settings that name the scripts to be tracked may just have been put back.
         if not self._rules.unfinished_since and (anew := self._located()) != self.harness.policy:
             self._use(anew)
+
+    def _is_news(self, report: Report) -> bool:
+        """The owner hears of what is passed over, but not once for each stage and each edit."""
+        if not isinstance(report, PassedOver):
+            return True
+        now = time.monotonic()
+        self._passed_over = {text: told for text, told in self._passed_over.items() if now - told < _TELL_AGAIN}
+        if is_new := report.message not in self._passed_over:
+            self._passed_over[report.message] = now
+            report.message = self.harness.secrets(self._scan.state).mask(report.message)
+            self.harness.notifier().tell("cannot-guard", f"{report.message} The watcher guards the rest.")
+        return is_new
+
+    def _tend(self) -> None:
+        self._tended = time.monotonic()
+        self.harness.notifier().resume()
+        keep_status_quick(self.harness)
+        gc.collect()
 
     def _must_wait(self, refused: Verification) -> bool:
         """A hook answers for its own call, and a file that looks cut short may be finished yet."""

@@ -23,6 +23,7 @@ from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import STORE
 from evoundo.store import Store
 from evoundo.store.journal import JournalCommit
+from evoundo.store.marks import has_lost_object_folders
 
 _LONGEST_REMOVAL = 120  # seconds
 _GOES_ON = timedelta(seconds=5)  # a removal so soon after the harness was brought back is the same one
@@ -38,10 +39,13 @@ class WatchedFolder:
         self._fd = os.open(root, os.O_RDONLY)
         stack.callback(os.close, self._fd)
         self._whole_at = time.monotonic()
+        if has_lost_object_folders(self._store):  # and the mirror has not made up for them
+            raise MachineError("A part of its store has been removed.", "`evoundo doctor` says what is missing.")
 
     def has_its_store(self) -> bool:
         with suppress(OSError):
-            return os.path.samestat(self._lock, os.stat(self._store / "watcher-enforce")) and not is_gone(self._store)
+            is_the_same = os.path.samestat(self._lock, os.stat(self._store / "watcher-enforce"))
+            return is_the_same and not (is_gone(self._store) or has_lost_object_folders(self._store))
         return False
 
     def is_being_removed(self, changes: Changes, settle: float) -> bool:
@@ -99,4 +103,4 @@ def _follows_a_disaster(store: Store, entry: Entry) -> bool:
     since = datetime.fromisoformat(entry.time) - _GOES_ON
     earlier = dropwhile(lambda one: one.id != entry.id, store.entries())
     recent = takewhile(lambda one: datetime.fromisoformat(one.time) >= since, earlier)
-    return any(one.kind == "undo" and one.actor == "evoundo" and one.message.startswith("restore") for one in recent)
+    return any(one.is_guards_undo and one.is_recovery for one in recent)

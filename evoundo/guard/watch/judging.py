@@ -4,23 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from evoundo.guard.enforced import commits_since
 from evoundo.guard.from_git import take_back_in_git
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.results import WatchedEntry
-from evoundo.guard.take_back import reverted, take_back
+from evoundo.guard.take_back import reverted, take_back, with_change
+from evoundo.guard.watch.datasets import datasets_to_read, with_refused_rows
 from evoundo.guard.watch.parts import refused_parts
 from evoundo.guard.watch.pending import Pending
 from evoundo.guard.watch.stages import Stage, stage_judge
 from evoundo.live import Moved, Scan
+from evoundo.live.reach import out_of_reach, with_staying_folders
 from evoundo.model import address
 from evoundo.model.change import Change, OnConflict
 from evoundo.model.proposal import Proposal
+from evoundo.model.state import parents
 from evoundo.model.text import listed
+from evoundo.model.verdict import Verdict
 from evoundo.verify import Verification
 from evoundo.verify.checks import syntax_findings
+
+_NAMED = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,16 +35,17 @@ class Turn:
     since: str | None
     until: str | None
     policy: bytes
-    is_second_look: bool = False
+    is_second_look: bool = False  # the last turn was not done
     is_hooks_first: bool = False  # a hook is about to answer for these edits
 
 
 @dataclass(frozen=True, slots=True)
 class Judged:
     is_done: bool  # if not, the same edits must be judged again, with those that have come since
-    lines: list[WatchedEntry] = field(default_factory=list)
-    is_only_rows: bool = False
+    lines: Sequence[WatchedEntry] = ()
+    problems: Sequence[str] = ()  # what could not be judged or taken back, and is passed over
     waiting: Sequence[Verification] = ()  # the refused parts that had to wait
+    is_only_rows: bool = False
     cpu_seconds: float = 0
 
 
@@ -47,45 +54,42 @@ def take_turn(
 ) -> Judged:
     """A refused part that `must_wait` is left for the next turn."""
     pending = Pending(harness, scan, turn.since, turn.until, turn.policy)
+    problems = [f"{listed(pending.erased, _NAMED)} cannot be judged: `gc` or `forget` came first."] * bool(
+        pending.erased
+    )
     if not pending.entries:
-        return Judged(True)
-    in_datasets = pending.dataset_changes()
-    with stage_judge(harness, scan, turn.stage) as judge:
-        read = judge.datasets_to_read(in_datasets, scan.state)
-    if read:  # or rows that no entry has yet would be in the images, and pass for a fault that was there before
-        scan = _with_rows(harness, read)
-        pending = Pending(harness, scan, turn.since, turn.until, turn.policy)
+        return Judged(True, problems=problems)
+
+    writes = pending.dataset_writes()
+    if read := datasets_to_read(harness, scan, turn.stage, writes):
+        # Or rows that no entry has yet would be in the images, and pass for a fault that was there before.
+        with harness.live.locked(harness.scope, writing=read) as scan:
+            pending = Pending(harness, scan, turn.since, turn.until, turn.policy)
     change, edits = pending.summed(read)
-    done = Judged(True, is_only_rows=bool(in_datasets) and read.issuperset(change.paths))
-    if not change.paths and turn.stage != "laws":
-        return done
+    if turn.stage == "rules" and not turn.is_second_look:
+        change = with_refused_rows(harness, scan, change, pending.dataset_writes())
+
     with stage_judge(harness, scan, turn.stage) as judge:
-        whole = judge.twice(change)
-        kept, refused = (whole, []) if _is_accepted(whole) else refused_parts(change, edits, judge, whole)
-    if refused and turn.is_hooks_first:
-        return Judged(False)
-    on_conflict = _way_back(harness, turn, change, refused) if refused and turn.stage != "rules" else "force"
-    if not on_conflict:
-        return Judged(False)
-    waiting = list(filter(must_wait, refused))
-    busy = {path for part in waiting for path in part.change.paths}
-    try:
-        if ready := [part for part in refused if busy.isdisjoint(part.change.paths)]:
+        kept, refused = refused_parts(change, edits, judge, judge.whole(change))
+    harness, problems = judge.harness, problems + judge.problems
+
+    verdict, waiting = kept.verdict if kept else None, list[Verification]()
+    if refused:
+        if turn.is_hooks_first or not (on_conflict := _way_back(harness, turn, change, refused)):
+            return Judged(False)
+        waiting = list(filter(must_wait, refused))
+        busy = {path for part in waiting for path in part.change.paths}
+        ready, obstacles = _within_reach(scan, [part for part in refused if busy.isdisjoint(part.change.paths)])
+        verdict, problems = refused[-1].verdict if obstacles else verdict, problems + obstacles
+        try:
             _take_back(harness, pending, change, ready, on_conflict)
-    except Moved:
-        return Judged(False)
-    unread = {change.paths[-1] for change in in_datasets} - read
-    lines = _lines(harness, scan, pending, turn, kept, unread) if turn.stage == "laws" else []
-    return Judged(not waiting, lines, done.is_only_rows and not refused, waiting)
+        except Moved:
+            return Judged(False)
 
-
-def _is_accepted(verification: Verification) -> bool:
-    return verification.verdict.decision == "accepted"
-
-
-def _with_rows(harness: OpenHarness, datasets: Collection[str]) -> Scan:
-    with harness.live.locked(harness.scope, writing=datasets) as scan:
-        return scan
+    unread = {write.path for write in writes} - read
+    lines = _lines(harness, scan, pending, turn, change, _noting(verdict, unread)) if turn.stage == "laws" else []
+    is_only_rows = bool(writes) and read.issuperset(change.paths) and not refused
+    return Judged(not waiting, lines, problems, waiting, is_only_rows)
 
 
 def _way_back(harness: OpenHarness, turn: Turn, change: Change, refused: Sequence[Verification]) -> OnConflict | None:
@@ -93,29 +97,47 @@ def _way_back(harness: OpenHarness, turn: Turn, change: Change, refused: Sequenc
 
     Later edits at the refused places stay if they pass by themselves.
     """
-    paths = {path for part in refused for path in part.change.paths}
+    if turn.stage == "rules":
+        return "force"
     scan = harness.look()
     if next(harness.store.commits(scan.snapshot)).entry.id == turn.until:
         return "force"
+    paths = {path for part in refused for path in part.change.paths}
     now, staying = scan.state.load(paths, scan.read_image), refused[0].change.before
     going = Change(change.after.edit({path: staying.get(path) for path in paths}), change.after)
     without = reverted(going, now, "force")
-    earlier = {(finding.kind, finding.address) for part in refused for finding in part.verdict.findings}
     with stage_judge(harness, scan, turn.stage) as judge:
         if not turn.is_second_look:
             verdict = judge(Change(without.state, now)).verdict
-            if verdict.decision == "accepted" or earlier.isdisjoint(
-                (one.kind, one.address) for one in verdict.findings
-            ):
+            earlier = {(found.kind, found.address) for part in refused for found in part.verdict.findings}
+            is_the_same_fault = any((found.kind, found.address) in earlier for found in verdict.findings)
+            if verdict.decision == "accepted" or not is_the_same_fault:
                 return None
-        if without.conflicts and _is_accepted(judge(Change(without.state, reverted(going, now, "keep-later").state))):
+        if without.conflicts and judge.accepts(Change(without.state, reverted(going, now, "keep-later").state)):
             return "keep-later"
     return "force"
+
+
+def _within_reach(scan: Scan, refused: Sequence[Verification]) -> tuple[list[Verification], list[str]]:
+    """The parts without the paths that no commit can write, and a sentence about each of those."""
+    wanted = {path: part.change.before.get(path) for part in refused for path in part.change.paths}
+    found = out_of_reach(scan, with_staying_folders(scan, Change(scan.state, scan.state.edit(wanted))))
+    if not (obstacles := {address.split(obstacle.address)[0]: obstacle for obstacle in found}):
+        return list(refused), []
+    above = {folder for path in obstacles for folder in parents(path) if not wanted.get(folder)}
+    stuck = above | {path for path in wanted if not obstacles.keys().isdisjoint([path, *parents(path)])}
+    parts, staying = [], {path: scan.state.get(path) for path in stuck.intersection(wanted)}
+    for part in refused:
+        rest = Change(part.change.before.edit(staying), part.change.after.edit(staying))
+        parts += [with_change(part, rest)] if rest.paths else []
+    told = f"A refused change stands, since {listed([*map(str, obstacles.values())], _NAMED)}."
+    return parts, [f"{told} Put that right, and take it back with `evoundo undo`."]
 
 
 def _take_back(
     harness: OpenHarness, pending: Pending, change: Change, refused: Sequence[Verification], on_conflict: OnConflict
 ) -> None:
+    """Raises Moved if the verdict no longer fits the harness."""
     paths = {path for part in refused for path in part.change.paths}
     broken = [address.split(f.address)[0] for part in refused for f in part.verdict.findings if f.kind == "syntax"]
 
@@ -127,24 +149,28 @@ def _take_back(
             if not any(syntax_findings(since, harness.policy)):
                 raise Moved(f"{path} was finished meanwhile.")
 
-    entries = pending.entries
-    taken_back = take_back(harness, entries, change, refused, Proposal(), on_conflict=on_conflict, permit=permit)
-    for part in refused if taken_back else ():
-        with suppress(OSError):
-            take_back_in_git(harness, part.change)
+    if paths and take_back(
+        harness, pending.entries, change, refused, Proposal(), on_conflict=on_conflict, permit=permit
+    ):
+        for part in refused:
+            with suppress(OSError):
+                take_back_in_git(harness, part.change)
+
+
+def _noting(verdict: Verdict | None, unread: Collection[str]) -> Verdict | None:
+    if not (verdict and unread):
+        return verdict
+    note = f"The undo's laws were not tried on the rows written to {listed(sorted(unread), _NAMED)}, which is large."
+    return replace(verdict, recoverability="unknown", not_checked=(*verdict.not_checked, note))
 
 
 def _lines(
-    harness: OpenHarness, scan: Scan, pending: Pending, turn: Turn, kept: Verification | None, unread: Collection[str]
+    harness: OpenHarness, scan: Scan, pending: Pending, turn: Turn, change: Change, verdict: Verdict | None
 ) -> list[WatchedEntry]:
     """For each entry of which nothing was taken back. The others were reported then."""
-    entries = (commit.entry for commit in commits_since(harness.store, turn.since) or ())
-    reported = {id for entry in entries if entry.actor == "evoundo" for id in entry.undoes}
-    verdict = kept.verdict if kept else None
-    if verdict and unread:
-        note = f"The undo's laws were not tried on the rows written to {listed(sorted(unread), 5)}, which is large."
-        verdict = replace(verdict, recoverability="unknown", not_checked=(*verdict.not_checked, note))
-    secrets = harness.secrets(scan.state, *([kept.change] if kept else []))
+    later = (commit.entry for commit in commits_since(harness.store, turn.since) or ())
+    reported = {id for entry in later if entry.is_guards_undo for id in entry.undoes}
+    secrets = harness.secrets(scan.state, change)
     return [
         secrets.masked(WatchedEntry(entry, verdict and replace(verdict, id=entry.id)))
         for entry in reversed(pending.entries)

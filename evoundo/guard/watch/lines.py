@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import dropwhile, islice
 
+from evoundo.guard import journal
 from evoundo.guard.from_git import notice
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.results import WatchedEntry
@@ -22,8 +23,8 @@ def lines_of(harness: OpenHarness, oldest_first: Sequence[Entry]) -> Iterator[Wa
     """An outside edit gets its line when its verdict is known: here if a part is taken back, else after the laws."""
     evoundo, is_kept = f"evoundo -C {shlex.quote(str(harness.root))}", False
     for number, entry in enumerate(oldest_first):
-        is_kept = entry.decision != "accepted" and (is_kept or _is_own(oldest_first[max(number - 1, 0)]))
-        if _is_own(entry):
+        is_kept = entry.decision != "accepted" and (is_kept or oldest_first[max(number - 1, 0)].is_guards_undo)
+        if entry.is_guards_undo:
             kept = next((one for one in oldest_first[number + 1 : number + 2] if one.decision != "accepted"), None)
             for edit in _not_reported(harness.store, entry):
                 verdict = replace(kept.verdict, id=edit.id) if kept and kept.verdict else None
@@ -40,7 +41,7 @@ def _not_reported(store: Store, undo: Entry) -> list[Entry]:
     """An earlier stage may have taken back another part of the same edit."""
     wanted, found = set(undo.undoes), list[Entry]()
     for entry in islice(dropwhile(lambda entry: entry.id != undo.id, store.entries()), 1, None):
-        wanted.difference_update(entry.undoes if _is_own(entry) else ())
+        wanted.difference_update(entry.undoes if entry.is_guards_undo else ())
         if entry.id in wanted:
             wanted.remove(entry.id)
             found += [entry] * is_outside_edit(entry)
@@ -49,11 +50,9 @@ def _not_reported(store: Store, undo: Entry) -> list[Entry]:
     return found[::-1]
 
 
-def _is_own(entry: Entry) -> bool:
-    return entry.kind == "undo" and entry.actor == "evoundo"
-
-
 def _what_stays(undo: Entry) -> str | None:
-    stays = f"The rest stays: {listed(undo.left, _NAMED)}." if undo.left else ""
+    divided = set(map(journal.file_address, journal.addresses(undo)))
+    left = [f"the other changes in {file}" if file in divided else file for file in undo.left]
+    stays = f"The rest stays: {listed(left, _NAMED)}." if left else ""
     again = "The same change was taken back before, and is still kept." if undo.message.startswith(AGAIN) else ""
     return f"{again} {stays}".strip() or None

@@ -20,6 +20,8 @@ def refused_parts(
     change: Change, edits: Sequence[PendingEdit], judge: Judge, whole: Verification
 ) -> tuple[Verification | None, list[Verification]]:
     """As `sort_parts`. The policy is a part of its own, which is never divided and takes nothing else with it."""
+    if whole.verdict.decision == "accepted":
+        return whole, []
     has_policy = POLICY_FILE in change.paths
     rest = Change(change.before, change.after.edit({POLICY_FILE: change.before.get(POLICY_FILE)}))
     kept, refused = sort_parts(rest, judge, None if has_policy else whole) if rest.paths else (None, [])
@@ -40,7 +42,7 @@ def refused_parts(
 def _with_those_that_came_and_went(part: Change, whole: Change, edits: Sequence[PendingEdit]) -> set[str]:
     """A new file that a refused removal took with it is not in the sum, and must come back all the same."""
     paths = set(part.paths)
-    for change in (edit.change for edit in edits if not edit.is_take_back):
+    for change in (edit.change for edit in edits if not edit.is_trusted):
         removed = [path for path in change.paths if path not in change.after and path not in whole.after]
         areas = {area(path) for path in removed if path in paths}
         paths.update(path for path in removed if area(path) in areas and path not in whole.before)
@@ -52,17 +54,17 @@ def _with_good_edits(staying: State, edits: Sequence[PendingEdit], paths: Set[st
     own = [edit for edit in edits if not paths.isdisjoint(edit.change.paths)]
     if len(own) > _MOST_EDITS:
         own = [
-            PendingEdit(Change(own[0].change.before, own[-_MOST_EDITS - 1].change.after), False),
+            PendingEdit(Change(own[0].change.before, own[-_MOST_EDITS - 1].change.after)),
             *own[-_MOST_EDITS:],
         ]
-    for change, is_take_back in own if len(own) > 1 else ():
+    for change, is_trusted in own if len(own) > 1 else ():
         before, after = (
             staying.edit({path: side.get(path) for path in change.paths if path in paths})
             for side in (change.before, change.after)
         )
         # The edit's result, less what had been refused by then. Where the two meet, it may stay if it passes whole.
         forced = reverted(Change(staying, before), after, "force")
-        if is_take_back:
+        if is_trusted:
             staying = forced.state
             continue
         gently = reverted(Change(staying, before), after, "keep-later").state if forced.conflicts else forced.state

@@ -1,11 +1,12 @@
 """The outside edits that a stage has not judged yet, as one change.
 
 It is their sum that is judged. So a fault that the agent has mended is none, and nothing is taken back twice.
+What a person or git did between them is not judged: the sum starts from a harness that has it already.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import dropwhile
 from typing import NamedTuple
 
@@ -23,10 +24,24 @@ from evoundo.store.records import inodes_of, is_dataset
 
 
 class PendingEdit(NamedTuple):
-    """As it was made. It may be the guard's own, which took a part of an earlier one back."""
+    """As it was made. A trusted one is the guard's own take-back, or a person's or git's change."""
 
     change: Change
-    is_take_back: bool
+    is_trusted: bool = False
+
+
+class DatasetWrite(NamedTuple):
+    """One pending edit of one dataset, as the journal has it."""
+
+    path: str
+    change: Change
+    is_ruled_on: bool  # what the rules refuse of it has been taken back
+    is_the_only_one: bool
+
+    @property
+    def edits_rows(self) -> bool:
+        """If not, the dataset came or went whole."""
+        return all(isinstance(side.get(self.path), Excerpt) for side in (self.change.before, self.change.after))
 
 
 class Pending:
@@ -34,63 +49,90 @@ class Pending:
 
     def __init__(self, harness: OpenHarness, scan: Scan, since: str | None, until: str | None, policy: bytes) -> None:
         self._harness, self._scan, self._policy, self._until = harness, scan, policy, until
-        commits = commits_since(harness.store, since) or []
-        commits = list(dropwhile(lambda commit: commit.id != scan.snapshot.journal, commits))
+        # The scan's own journal, since a hook or `gc` may have rewritten the store's.
+        commits = commits_since(harness.store, since, scan.snapshot) or []
         within = list(dropwhile(lambda commit: commit.entry.id != until, commits))
-        self._commits = list(filter(_changed_files, commits))
-        self._within = list(filter(_changed_files, within))
-        self.entries = [commit.entry for commit in self._within if is_outside_edit(commit.entry)]  # newest first
-        self._ids = {entry.id for entry in self.entries}
+        self._commits = list(filter(_changed_files, commits))  # newest first, as all here
+        self._within = {commit.entry.id for commit in within}
+        edits = [commit for commit in within if is_outside_edit(commit.entry)]
+        self._edits = {commit.entry.id: commit for commit in edits if not commit.entry.erased}
+        self.entries = [commit.entry for commit in self._edits.values()]
+        self.erased = [commit.entry.id for commit in edits if commit.entry.erased]
 
-    def dataset_changes(self) -> list[Change]:
-        """Each edit's own change of each dataset, as the journal has it."""
-        edits = (commit for commit in self._within if commit.entry.id in self._ids)
-        found = (self._sides(commit, {path}) for commit in edits for path in _datasets(commit))
-        return [Change(*map(State().edit, sides)) for sides in found]
+    def dataset_writes(self) -> list[DatasetWrite]:
+        take_backs = [commit for commit in self._commits if self._is_own(commit.entry)]
+        ruled_on = {(id, path) for commit in take_backs for id in commit.entry.undoes for path in _datasets(commit)}
+        written = [path for commit in self._commits if not commit.entry.is_take_back for path in _datasets(commit)]
+        return [
+            DatasetWrite(
+                path,
+                Change(*map(State().edit, self._sides(commit, {path}))),
+                is_ruled_on=(id, path) in ruled_on,
+                is_the_only_one=written.count(path) == 1,
+            )
+            for id, commit in self._edits.items()
+            for path in _datasets(commit)
+        ]
 
     def summed(self, datasets: Collection[str] = ()) -> tuple[Change, list[PendingEdit]]:
-        """The change from the harness as it would be without the edits, and each edit as it was made, oldest first.
+        """The change from the harness as it would be without the edits, and each step of it, oldest first.
 
         Of the datasets, only the named ones are read and count.
         """
-        state = end = self._scan.state.load(datasets, self._scan.read_image)
-        history = []
-        for commit in self._commits:
-            earlier = self._before(commit, state, datasets)
-            history.append((commit.entry, Change(earlier, state)))
-            end, state = state if commit is self._within[0] else end, earlier
-        edits = []
-        for number, (entry, step) in enumerate(reversed(history)):
-            # What the guard took back of these edits is a part of their sum. What a person or git did is not.
-            if entry.id in self._ids or self._is_own(entry):
-                edits.append(PendingEdit(step, entry.id not in self._ids))
-                end = end if number < len(self._within) else _after(step, end)
-            elif number < len(self._within):
-                state = _after(step, state)
-        alike = [path for path in datasets if same(state.get(path), end.get(path))]
+        steps = self._steps(datasets)
+        start = end = next(iter(steps.values())).before
+        edits: dict[str, PendingEdit] = {}
+        for commit in reversed(self._commits):
+            id, step = commit.entry.id, steps[commit.entry.id]
+            if id in self._edits or self._is_own(commit.entry):
+                edits[id] = PendingEdit(step, is_trusted=id not in self._edits)
+            elif id in self._within:
+                # An undo may bring back a version that nobody has judged. That is still the agent's.
+                returned = self._put_back_by(commit)
+                edits = _without_round_trips(edits, returned, step)
+                edits[id] = PendingEdit(own := _without(step, returned), is_trusted=True)
+                start = _after(own, start)
+            else:
+                continue
+            end = step.after if id in self._within else _after(step, end)
+        alike = [path for path in datasets if same(start.get(path), end.get(path))]
         alike += [POLICY_FILE] * (end.read(POLICY_FILE) == self._policy)
-        change = Change(state.edit({path: end.get(path) for path in alike}), end)
-        return planner.tracked_part(change, self._harness.scope), edits
+        change = Change(start.edit({path: end.get(path) for path in alike}), end)
+        return planner.tracked_part(change, self._harness.scope), list(edits.values())
 
     def is_overruled(self, paths: Collection[str]) -> bool:
         """Whether a person, a hook, git or another stage has written one of these paths since they were judged."""
         seen = {commit.entry.id for commit in self._commits if self._is_own(commit.entry)}
-        return any(
-            not (
-                is_outside_edit(commit.entry) or commit.entry.id in seen or commit.delta.after.keys().isdisjoint(paths)
-            )
-            for commit in filter(_changed_files, commits_since(self._harness.store, self._until) or ())
-        )
+        later = filter(_changed_files, commits_since(self._harness.store, self._until) or ())
+        others = (commit for commit in later if not (is_outside_edit(commit.entry) or commit.entry.id in seen))
+        return any(not commit.delta.after.keys().isdisjoint(paths) for commit in others)
 
     def _is_own(self, entry: Entry) -> bool:
-        return entry.kind == "undo" and entry.actor == "evoundo" and self._ids.issuperset(entry.undoes)
+        """Whether it took back a part of these edits, and so belongs to their sum."""
+        return entry.is_take_back and self._edits.keys() >= set(entry.undoes)
 
-    def _before(self, commit: JournalCommit, state: State, datasets: Collection[str]) -> State:
-        before, after = self._sides(commit, commit.delta.after.keys() - (_datasets(commit) - {*datasets}))
-        rows = [path for path in after if isinstance(after[path], Excerpt)]
-        back = Change(*(state.edit({path: side[path] for path in rows}) for side in (after, before)))
-        state = planner.rebase(back, state, "force").state if rows else state
-        return state.edit({path: inode for path, inode in before.items() if path not in rows})
+    def _put_back_by(self, undo: JournalCommit) -> dict[str, str]:
+        """Each path that it puts back as it was before a pending edit, with that edit's id."""
+        return {
+            path: id
+            for id, edit in self._edits.items()
+            if id in undo.entry.undoes
+            for path in undo.delta.after.keys() & edit.delta.before.keys()
+            if undo.entry.is_recovery or undo.delta.after[path] == edit.delta.before[path]
+        }
+
+    def _steps(self, datasets: Collection[str]) -> dict[str, Change]:
+        """The whole harness before and after each entry, by its id, oldest first."""
+        state, steps = self._scan.state.load(datasets, self._scan.read_image), []
+        for commit in self._commits:
+            before, after = self._sides(commit, commit.delta.after.keys() - (_datasets(commit) - {*datasets}))
+            rows = [path for path in after if isinstance(after[path], Excerpt)]
+            back = Change(*(state.edit({path: side[path] for path in rows}) for side in (after, before)))
+            earlier = planner.rebase(back, state, "force").state if rows else state
+            earlier = earlier.edit({path: inode for path, inode in before.items() if path not in rows})
+            steps.append((commit.entry.id, Change(earlier, state)))
+            state = earlier
+        return dict(reversed(steps))
 
     def _sides(self, commit: JournalCommit, paths: Collection[str]) -> list[dict[str, Inode | None]]:
         records = ({path: side[path] for path in paths} for side in (commit.delta.before, commit.delta.after))
@@ -118,3 +160,20 @@ def _after(step: Change, state: State) -> State:
     if all(state.get(path) == step.before.get(path) for path in step.paths):
         return state.edit({path: step.after.get(path) for path in step.paths})
     return planner.rebase(step, state, "force").state
+
+
+def _without(step: Change, paths: Collection[str]) -> Change:
+    return Change(step.before.edit({path: step.after.get(path) for path in paths}), step.after) if paths else step
+
+
+def _without_round_trips(
+    edits: Mapping[str, PendingEdit], returned: Mapping[str, str], undo: Change
+) -> dict[str, PendingEdit]:
+    """As if the edit that was undone at each `returned` path had gone straight to what the undo left there."""
+    result, passed = {}, set[str]()
+    for id, (step, is_trusted) in edits.items():
+        own = {path for path, first in returned.items() if first == id}
+        straight = Change(step.before, step.after.edit({path: undo.after.get(path) for path in own})) if own else step
+        result[id] = PendingEdit(_without(straight, passed), is_trusted)
+        passed |= own
+    return result

@@ -20,9 +20,14 @@ Report = WatchedEntry | EvoUndoError | None
 HookDelay = Callable[[], float]
 
 _GIVE_UP = 15  # seconds of failing again and again
+_OUTRUN, _OUTRUN_TURNS = 90, 10  # seconds and turns of trying in vain to take a refused change back
 _BETWEEN_TURNS = 0.5  # seconds, after one that left its work unfinished
 # A busy database brings rows without end. Beyond a few seconds' work, judging only those takes a 40th of a core.
 _REST, _WITHOUT_REST, _LONGEST_REST = 40, 4, 300
+
+
+class PassedOver(MachineError):
+    """What a stage could not judge or take back. The watcher goes on guarding the rest."""
 
 
 @dataclass
@@ -34,6 +39,7 @@ class StageProgress:
     failing_since: float = 0
     not_before: float = 0
     _has_told: bool = False
+    _unfinished_turns: int = 0
 
     @property
     def waited(self) -> float:
@@ -42,10 +48,15 @@ class StageProgress:
 
     def end(self, turn: Turn, result: Judged) -> None:
         if result.is_done:
-            self.judged, self.unfinished_since = turn.until, 0
+            self.judged, self.unfinished_since, self._unfinished_turns = turn.until, 0, 0
         else:
             now = time.monotonic()
             self.unfinished_since, self.not_before = self.unfinished_since or now, now + _BETWEEN_TURNS
+            self._unfinished_turns += 1
+
+    def check_not_outrun(self, settle: float) -> None:
+        if self._unfinished_turns > _OUTRUN_TURNS and self.waited > settle + _OUTRUN:
+            raise MachineError("A refused file is rewritten faster than it is taken back.", "Stop the agent.")
 
     def trying(self, work: Iterator[Report]) -> Iterator[Report]:
         """An error may pass, so the same work is tried again, after a longer pause each time."""
@@ -98,6 +109,7 @@ class SlowStages:
     def results(self) -> Iterator[Report]:
         for progress in self._checks, self._laws:
             yield from progress.trying(self._result(progress))
+            progress.check_not_outrun(0)
 
     def close(self) -> None:
         """A turn that is cut short is taken again."""
@@ -137,3 +149,4 @@ class SlowStages:
         paid_off = max(progress.paid_off, now) + _REST * result.cpu_seconds * result.is_only_rows
         progress.paid_off = min(paid_off, now + _REST * _WITHOUT_REST + _LONGEST_REST)
         yield from result.lines
+        yield from map(PassedOver, result.problems)

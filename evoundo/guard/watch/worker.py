@@ -21,6 +21,7 @@ from evoundo.live import Live
 from evoundo.live.revival import is_gone
 from evoundo.model.errors import EvoUndoError, MachineError, machine_error
 from evoundo.model.scope import STORE
+from evoundo.store.marks import has_lost_object_folders
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _MOST_TURNS = 100
@@ -100,7 +101,7 @@ def serve() -> None:
 @cache
 def _live_at(root: Path) -> Live:
     """It is for the watcher to say whether a store that is gone comes back."""
-    if is_gone(root / STORE):
+    if is_gone(root / STORE) or has_lost_object_folders(root / STORE):
         raise MachineError(f"The store of {root} is gone.")
     live = open_live(root, "evoundo watch")
     live.rows, live.revives = "due", False
