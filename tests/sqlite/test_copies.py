@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 from databases import NOTES, PATH, query, run
@@ -239,3 +239,62 @@ def test_each_state_is_one_that_was_committed_while_a_writer_never_rests(kept, m
                     assert db.execute("SELECT sum(n) FROM notes").fetchone() == (3,)
         finally:
             writer.kill()
+
+
+@pytest.mark.parametrize("left", ["-journal", "-wal"])
+@pytest.mark.parametrize("mode", ["memory", "off"])
+def test_a_file_that_another_connection_left_does_not_hide_an_open_transaction(kept, mode, left):
+    kept.start(mode="delete")
+    kept.live.with_name(PATH + left).touch()
+    time.sleep(0.02)
+    kept.agent.script(f"PRAGMA journal_mode = {mode}; PRAGMA cache_size = 2; BEGIN; UPDATE notes SET n = 7")
+    time.sleep(0.02)
+    with pytest.raises(snapshot.Unsteady, match="it is locked"):
+        snapshot.write_changed_pages(*map(str, (kept.live, kept.copy, kept.update)), wait=0)
+
+
+@pytest.mark.parametrize("last", ["commit", "open transaction", "crash"])
+def test_a_writer_with_no_busy_timeout_meets_no_lock_just_after_a(kept, last, monkeypatch):
+    kept.start(mode="delete")
+    kept.agent(ADD)
+    committed = kept.agent("rows")
+    if last == "open transaction":
+        kept.agent.script("BEGIN; DELETE FROM notes WHERE id = 200")
+    if last == "crash":
+        kept.agent.script("PRAGMA cache_size = 2; BEGIN; DELETE FROM notes WHERE id > 9")
+        kept.agent.process.kill()
+        kept.agent.process.wait()
+        time.sleep(0.02)
+    else:
+        monkeypatch.setattr(snapshot, "is_settled", lambda *times: False)
+    monkeypatch.delattr(snapshot.locks, "share")
+    snapshot.write_changed_pages(*map(str, (kept.live, kept.copy, kept.update)), wait=5)
+    updates.apply(str(kept.update), str(kept.copy), durable=False)
+    assert rows_in(kept.copy) == committed
+
+
+@pytest.mark.parametrize("end", ["COMMIT", "ROLLBACK", None])
+def test_a_write_that_leaves_the_same_times_is_noticed(kept, end, monkeypatch):
+    """As on a file system with a coarse clock. The transaction starts in the middle of the reading."""
+    kept.start(mode="delete")
+    status, fstat, differing = kept.live.stat(), os.fstat, snapshot._Attempt._differing
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(snapshot._Attempt, "_differing", differing)
+        for page in differing(*arguments):
+            if page[0] == 1:
+                kept.agent.script("PRAGMA cache_size = 2; BEGIN; UPDATE notes SET n = 7")
+            yield page
+        if end:
+            kept.agent(end)
+
+    kept.agent("UPDATE notes SET n = 5 WHERE id = 2")
+    committed = kept.agent("rows")
+    monkeypatch.setattr(os, "fstat", lambda fd: status if fstat(fd).st_ino == status.st_ino else fstat(fd))
+    monkeypatch.setattr(snapshot, "is_settled", lambda *times: False)
+    monkeypatch.setattr(snapshot, "_CHUNK", 4096)
+    monkeypatch.setattr(snapshot._Attempt, "_differing", interrupted)
+    with nullcontext() if end else pytest.raises(snapshot.Unsteady):
+        snapshot.write_changed_pages(*map(str, (kept.live, kept.copy, kept.update)), wait=0)
+        updates.apply(str(kept.update), str(kept.copy), durable=False)
+        assert rows_in(kept.copy) == (kept.agent("rows") if end == "COMMIT" else committed)

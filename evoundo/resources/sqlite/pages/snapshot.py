@@ -1,7 +1,8 @@
 """Lists the pages in which a live database, as of one commit, differs from its copy.
 
 The files are read directly and only for reading, so nothing is made, changed or recovered beside the live database.
-A first try takes no lock, and counts if the file stood still meanwhile. Only a busy database is read under a lock.
+A try that takes no lock counts if the file stood still meanwhile. A lock is the last resort: outside WAL mode it makes
+the commit of a writer with no busy timeout fail.
 """
 
 from __future__ import annotations
@@ -17,13 +18,16 @@ from typing import NamedTuple
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.pages import locks
 from evoundo.resources.sqlite.pages.header import HEADER_SIZE, FileHeader, MalformedFile
-from evoundo.resources.sqlite.pages.updates import apply, create, write_update
+from evoundo.resources.sqlite.pages.updates import PageList, apply, create, write_update
 from evoundo.resources.sqlite.pages.wal import LOG_HEADER_SIZE, committed_pages
 from evoundo.resources.sqlite.stamps import is_settled, settled_stamp, stamp
 
 _CHUNK = 256 << 10  # two of them stay in the processor's cache
-_UNLOCKED_SECONDS, _UNLOCKED_CPU_SECONDS = 1.0, 0.03  # spent on tries without a lock
+_UNLOCKED_SECONDS, _UNLOCKED_CPU_SECONDS = 1.0, 0.1  # spent on tries without a lock
+_WAL_UNLOCKED_SECONDS = 0.03  # there a lock holds up no writer
+_PAUSE_SECONDS = 0.2  # without a write, after which a burst may be over
 _RETRY_SECONDS = 0.003
+_CHANGE_COUNTER = 4, 24  # its length, and where it starts in the header
 _LONGEST_LOCK_SECONDS = 3.0  # for which writers may have to wait: the usual busy timeout is five
 
 
@@ -43,12 +47,9 @@ def write_changed_pages(live: str, copy: str, update: str, *, wait: float) -> Se
         with ExitStack() as files:
             return _Attempt(live, files, lock_seconds).write(copy, update)
 
-    deadline = time.monotonic() + min(wait, _UNLOCKED_SECONDS)
-    cpu_deadline = time.process_time() + _UNLOCKED_CPU_SECONDS
-    while time.monotonic() < deadline and time.process_time() < cpu_deadline:
+    for _ in _chances(live, wait):
         with suppress(Unsteady):
             return attempt(None)
-        time.sleep(_RETRY_SECONDS)
     # A long try may end on a log that starts afresh, so the wait counts from the end of the first.
     lock_seconds = max(wait, _LONGEST_LOCK_SECONDS)
     with suppress(Unsteady):
@@ -63,6 +64,27 @@ def write_changed_pages(live: str, copy: str, update: str, *, wait: float) -> Se
                 raise
 
 
+def _chances(live: str, wait: float) -> Iterator[None]:
+    """Yields when a try without a lock is worth its cost: often at first, then only when the writer pauses."""
+    started = written = time.monotonic()
+    cpu_deadline, seen = time.process_time() + _UNLOCKED_CPU_SECONDS, stamp(live)
+    seconds = _WAL_UNLOCKED_SECONDS if _has_log(live) else _UNLOCKED_SECONDS
+    yield
+    while (now := time.monotonic()) < min(started + seconds, written + max(wait, 2 * _PAUSE_SECONDS)):
+        time.sleep(_RETRY_SECONDS)
+        if (latest := stamp(live)) != seen:
+            seen, written = latest, now
+        if time.process_time() < cpu_deadline or now > written + _PAUSE_SECONDS:
+            yield
+
+
+def _has_log(live: str) -> bool:
+    """SQLite uses a `-wal` that is not empty, whatever the header says."""
+    with suppress(FileNotFoundError):
+        return bool(os.lstat(f"{live}-wal").st_size)
+    return False
+
+
 def write_image(live: str, image: str, *, wait: float) -> str | None:
     """Returns the stamp. Most is copied with no lock, and what changed meanwhile is then found as for any copy."""
     copy_file(live, image)
@@ -75,6 +97,9 @@ def write_image(live: str, image: str, *, wait: float) -> str | None:
 def copy_and_recover(source: str, target: str) -> None:
     """SQLite folds a copy of the `-wal` or `-journal` into the target. A damaged file is copied as it is."""
     companions = [ending for ending in ("-wal", "-journal") if os.path.isfile(source + ending)]
+    for ending in ("-wal", "-journal"):  # of an earlier try
+        with suppress(FileNotFoundError):
+            os.unlink(target + ending)
     for ending in ("", *companions):
         copy_file(source + ending, target + ending)
     if companions:
@@ -99,12 +124,15 @@ class _Attempt:
         self._stamp = settled_stamp(live)
         self._fd = self._open("")
         self._is_shared = lock_seconds is not None and locks.share(self._fd)
-        self._is_wal = is_wal = os.path.exists(f"{live}-wal") or os.pread(self._fd, 1, 19) == b"\2"
+        self._is_wal = is_wal = _has_log(live) or os.pread(self._fd, 1, 19) == b"\2"
         is_blocking = self._is_shared and not is_wal
         self._deadline = time.monotonic() + (lock_seconds if lock_seconds and is_blocking else float("inf"))
         is_held_still = self._is_shared and (not is_wal or self._hold_off_checkpoints())
         now, self._status = time.time_ns(), os.fstat(self._fd)
-        if not (is_held_still or is_settled(self._status.st_ctime_ns, now)):
+        self._counter = os.pread(self._fd, *_CHANGE_COUNTER)
+        # Just after a write, the next may leave the same times. Only outside WAL mode is each commit counted.
+        self._shows_writes = is_held_still or is_settled(self._status.st_ctime_ns, now)
+        if is_wal and not self._shows_writes:
             raise Unsteady("it keeps changing")
         self._log, self._log_header = -1, b""
         with suppress(FileNotFoundError):
@@ -132,33 +160,48 @@ class _Attempt:
             with open(copy, "rb") as old:
                 pages = self._differing(old.fileno(), header, logged)
                 changed = write_update(update, pages, page_size=header.page_size, page_count=header.page_count)
-        except MalformedFile:
+        except MalformedFile as error:
             self._check_still()  # or else it only looked so, between two writes
+            if not self._shows_writes:
+                raise Unsteady("it keeps changing") from error
             raise
+        if not self._shows_writes:
+            self._check_no_rollback(update)
         self._check_still()
         return SeenPages(changed, self._stamp)
 
     def _has_hot_journal(self) -> bool:
         """Whether a writer died in its transaction. Unsteady if one may be writing to the file now."""
-        try:
-            is_open, has_journal = any(os.pread(self._open("-journal"), 1, 0)), True
-        except FileNotFoundError:
-            is_open = has_journal = False
-        if self._is_shared:
+        is_open = is_finished = False
+        with suppress(FileNotFoundError):
+            is_open = any(os.pread(journal := self._open("-journal"), 1, 0))
+            is_finished = not is_open and os.fstat(journal).st_mtime_ns >= self._status.st_mtime_ns
+        if self._is_shared or not locks.is_exclusive(self._fd):
             return is_open and not locks.is_reserved(self._fd)
-        # In exclusive locking mode the lock says nothing, but the journal stays, and does.
-        if is_open or (locks.is_exclusive(self._fd) and not (has_journal or self._is_wal)):
+        # In exclusive locking mode the lock says nothing, but the journal stays, and is cleared after each commit.
+        # An older one was left by another connection than this writer, whose own journal is in memory or off.
+        if is_open or not (self._is_wal or (is_finished and self._shows_writes)):
             raise Unsteady("it is locked")
         return False
 
-    def _rolled_back(self, update: str) -> str:
-        scratch, before = f"{update}.recovered", stamp(self._live)
-        with suppress(FileNotFoundError):
-            copy_and_recover(self._live, scratch)
-        if stamp(self._live) != before or not os.path.exists(f"{self._live}-journal"):
+    def _check_no_rollback(self, update: str) -> None:
+        """A transaction that is still open, or was rolled back, may have written pages without being counted."""
+        if self._has_hot_journal():
             raise Unsteady("it keeps changing")
+        with open(update, "rb") as file:
+            if any(page != os.pread(self._fd, len(page), (number - 1) * len(page)) for number, page in PageList(file)):
+                raise Unsteady("it keeps changing")
+
+    def _rolled_back(self, update: str) -> str:
+        """It holds no lock meanwhile, so that the writer can start again."""
         self._files.close()
-        return scratch
+        scratch = f"{update}.recovered"
+        if stamp(self._live) == self._stamp:
+            with suppress(FileNotFoundError):
+                copy_and_recover(self._live, scratch)
+                if stamp(self._live) == self._stamp:
+                    return scratch
+        raise Unsteady("it keeps changing")
 
     def _differing(self, copy: int, header: FileHeader, logged: dict[int, int]) -> Iterator[tuple[int, bytes]]:
         size = header.page_size
@@ -184,6 +227,8 @@ class _Attempt:
         """A log that only grows does no harm: what it has committed stays as it is until its header changes."""
         now, then = os.fstat(self._fd), self._status
         if (now.st_ctime_ns, now.st_mtime_ns, now.st_size) != (then.st_ctime_ns, then.st_mtime_ns, then.st_size):
+            raise Unsteady("it keeps changing")
+        if os.pread(self._fd, *_CHANGE_COUNTER) != self._counter:
             raise Unsteady("it keeps changing")
         if self._log_header and os.pread(self._log, LOG_HEADER_SIZE, 0) != self._log_header:
             raise Unsteady("it keeps changing")
