@@ -14,9 +14,11 @@ import evoundo
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.journal import waiting
 from evoundo.guard.restore import bring_back
+from evoundo.guard.watch.caches import drop_caches
 from evoundo.guard.watch.judging import Turn, take_turn
 from evoundo.live import Scan
 from evoundo.model.errors import MachineError
+from evoundo.resources.files.formats import reader
 from evoundo.verify.runner import Runner
 
 RULES = '[verify]\nstates = 2\n[harness]\nprotect = ["checks/"]\nreview = ["c.json#/approvals", "m.db#jobs"]\n'
@@ -222,6 +224,33 @@ def test_what_a_person_brought_back_survives_a_later_take_back_in_its_file(harne
         config(approvals=False)["c.json"],
         [],
     )
+
+
+def test_a_stash_vouches_only_for_what_was_seen_to_go_into_it(harness, start):
+    def git(command):
+        subprocess.run(f"git -c user.name=a -c user.email=a@b {command} -q", shell=True, cwd=harness.root, check=True)
+        OpenHarness(harness.root).look()
+
+    guard = start()
+    subprocess.run("git init -q; git add .", shell=True, cwd=harness.root, check=True)
+    git("commit -m first")
+    harness.write(config(approvals=False))
+    for is_approved in False, True:
+        git("stash")
+        git("stash pop")
+        judge(harness)
+        assert harness.read("c.json") == config(approvals=not is_approved)["c.json"]
+        if not is_approved:
+            guard.approve(refused(harness)[0].id)
+
+
+def test_no_parsed_file_outlives_its_turn(harness, start):
+    start()
+    edit(harness, config(model="b"))
+    judge(harness)
+    assert reader._cached.cache_info().currsize
+    drop_caches()
+    assert not reader._cached.cache_info().currsize
 
 
 def test_a_held_part_faces_the_laws_when_it_is_approved(harness, start):

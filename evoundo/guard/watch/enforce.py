@@ -19,6 +19,7 @@ from evoundo.guard.enforced import Enforced, commits_since, read_enforced
 from evoundo.guard.harness import OpenHarness, located, open_live, policy_source, read_policy
 from evoundo.guard.notify.telling import Notifier
 from evoundo.guard.overview import keep_status_quick
+from evoundo.guard.watch.caches import drop_caches
 from evoundo.guard.watch.changes import Changes
 from evoundo.guard.watch.folder import WatchedFolder, bring_back_since
 from evoundo.guard.watch.judging import Turn, take_turn
@@ -123,6 +124,7 @@ class _Enforcer:
                 return
             yield from self._apply_rules()
             yield from self._new_lines()
+            drop_caches()
             self._save()
         elif self._slow.judged != self._saved.judged:
             self._save()

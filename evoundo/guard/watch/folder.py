@@ -14,7 +14,6 @@ from evoundo.guard.enforced import commits_since
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.restore import bring_back
 from evoundo.guard.watch.changes import Changes
-from evoundo.guard.watch.pending import is_outside_edit
 from evoundo.guard.watchers import watching
 from evoundo.live.revival import is_gone
 from evoundo.model.entry import Entry
@@ -78,7 +77,7 @@ def bring_back_since(harness: OpenHarness, id: str | None) -> dict[str, str]:
     """What a disaster after this entry removed. Gives what the owner was told, by the id of the entry that did it."""
     fresh = commits_since(harness.store, id) or []
     undone = {id for commit in fresh for id in commit.entry.undoes}
-    for commit in (one for one in fresh if is_outside_edit(one.entry) and one.entry.id not in undone):
+    for commit in (one for one in fresh if one.entry.kind == "outside" and one.entry.id not in undone):
         if not removed_by(commit) or not (disaster := _disaster(harness.store, commit)):
             continue
         if (restored := bring_back(harness, disaster, actor="evoundo")).id:

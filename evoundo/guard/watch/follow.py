@@ -13,6 +13,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.guard.results import WatchedEntry
 from evoundo.guard.undo import undo
+from evoundo.guard.watch.caches import drop_caches
 from evoundo.guard.watch.changes import Changes
 from evoundo.guard.watchers import watching
 from evoundo.live import Scan
@@ -50,6 +51,7 @@ class Watcher:
                 if tick == 0 or self._changes.is_due():
                     yield from self._catch_up()
                     store.drop_cached_commits()
+                    drop_caches()
 
     def _catch_up(self) -> Iterator[WatchedEntry | EvoUndoError]:
         """Follows the journal, not the scan: any other command may have journalled the edit first."""

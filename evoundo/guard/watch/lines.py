@@ -33,7 +33,7 @@ def lines_of(harness: OpenHarness, oldest_first: Sequence[Entry]) -> Iterator[Wa
         elif is_kept and not entry.resolves:
             force = " --force" * (entry.decision == "rejected")
             yield WatchedEntry(entry, entry.verdict, f"To bring it back: {evoundo} approve {entry.id}{force}")
-        elif not is_outside_edit(entry):
+        elif not is_outside_edit(harness.store, entry):
             yield WatchedEntry(entry, notice=notice(harness, entry) if entry.is_from_git and not entry.erased else None)
 
 
@@ -44,7 +44,7 @@ def _not_reported(store: Store, undo: Entry) -> list[Entry]:
         wanted.difference_update(entry.undoes if entry.is_guards_undo else ())
         if entry.id in wanted:
             wanted.remove(entry.id)
-            found += [entry] * is_outside_edit(entry)
+            found += [entry] * is_outside_edit(store, entry)
         if not wanted:
             break
     return found[::-1]

@@ -7,10 +7,11 @@ What a person or git did between them is not judged: the sum starts from a harne
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from itertools import dropwhile
+from itertools import dropwhile, islice
 from typing import NamedTuple
 
 from evoundo import planner
+from evoundo.guard import journal
 from evoundo.guard.enforced import commits_since
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Scan
@@ -19,6 +20,7 @@ from evoundo.model.entry import Entry
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import Excerpt, Image, Inode, State
 from evoundo.resources.inodes import same
+from evoundo.store import Store
 from evoundo.store.journal import JournalCommit
 from evoundo.store.records import inodes_of, is_dataset
 
@@ -54,7 +56,7 @@ class Pending:
         within = list(dropwhile(lambda commit: commit.entry.id != until, commits))
         self._commits = list(filter(_changed_files, commits))  # newest first, as all here
         self._within = {commit.entry.id for commit in within}
-        edits = [commit for commit in within if is_outside_edit(commit.entry)]
+        edits = [commit for commit in within if is_outside_edit(harness.store, commit.entry)]
         self._edits = {commit.entry.id: commit for commit in edits if not commit.entry.erased}
         self.entries = [commit.entry for commit in self._edits.values()]
         self.erased = [commit.entry.id for commit in edits if commit.entry.erased]
@@ -104,7 +106,7 @@ class Pending:
         """Whether a person, a hook, git or another stage has written one of these paths since they were judged."""
         seen = {commit.entry.id for commit in self._commits if self._is_own(commit.entry)}
         later = filter(_changed_files, commits_since(self._harness.store, self._until) or ())
-        others = (commit for commit in later if not (is_outside_edit(commit.entry) or commit.entry.id in seen))
+        others = (one for one in later if not (one.entry.id in seen or is_outside_edit(self._harness.store, one.entry)))
         return any(not commit.delta.after.keys().isdisjoint(paths) for commit in others)
 
     def _is_own(self, entry: Entry) -> bool:
@@ -143,8 +145,20 @@ class Pending:
         return [before, after]
 
 
-def is_outside_edit(entry: Entry) -> bool:
-    return entry.kind == "outside" and not entry.is_from_git
+def is_outside_edit(store: Store, entry: Entry) -> bool:
+    """Whether it is to be judged. What git brings is not, unless it is an edit that was stashed before any scan."""
+    if not entry.is_from_git:
+        return entry.kind == "outside"
+    if entry.message not in ("git stash pop", "git stash apply"):
+        return False
+    unseen = set(map(journal.file_address, journal.addresses(entry)))
+    for earlier in islice(dropwhile(lambda one: one.id != entry.id, store.entries()), 1, None):
+        commands = earlier.message.removeprefix("git ").split(", ") if earlier.is_from_git else []
+        if "stash" in commands:
+            unseen.difference_update(map(journal.file_address, journal.addresses(earlier)))
+        if not unseen or ("stash pop" in commands and any(journal.touches(earlier, file) for file in unseen)):
+            break
+    return bool(unseen)
 
 
 def _changed_files(commit: JournalCommit) -> bool:

@@ -124,7 +124,8 @@ class SlowStages:
     def _start(
         self, harness: OpenHarness, progress: _SlowProgress, stage: Stage, until: str | None, policy: bytes
     ) -> None:
-        if not any(is_outside_edit(commit.entry) for commit in commits_since(harness.store, progress.judged) or ()):
+        fresh = commits_since(harness.store, progress.judged) or ()
+        if not any(is_outside_edit(harness.store, commit.entry) for commit in fresh):
             progress.judged = until
             return
         is_hooks_first, is_second_look = progress.waited < self._hook_delay(), bool(progress.unfinished_since)

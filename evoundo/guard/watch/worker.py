@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import select
@@ -16,6 +17,7 @@ from functools import cache
 from pathlib import Path
 
 from evoundo.guard.harness import OpenHarness, open_live
+from evoundo.guard.watch.caches import drop_caches
 from evoundo.guard.watch.judging import Judged, Turn, take_turn
 from evoundo.live import Live
 from evoundo.live.revival import is_gone
@@ -96,6 +98,8 @@ def serve() -> None:
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)
             answers.write(pickle.dumps(answer))
             answers.flush()
+            drop_caches()
+            gc.collect()
 
 
 @cache
