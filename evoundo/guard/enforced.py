@@ -83,6 +83,15 @@ def warn_of_the_file() -> None:
     )
 
 
+def fault_of_policy(source: bytes | None) -> str | None:
+    """Why this text would not come into force."""
+    try:
+        check_backend_name(parse_policy(source or b"").sandbox)
+    except InputError as error:
+        return f"{error.message} {error.hint or ''}".strip()
+    return None
+
+
 def commits_since(store: Store, id: str | None, snapshot: Snapshot | None = None) -> list[JournalCommit] | None:
     """Newest first. None if the journal has no such entry, as when it was put back from an older backup."""
     found: list[JournalCommit] = []
@@ -104,7 +113,6 @@ def _with_change(source: bytes, store: Store, commit: JournalCommit) -> bytes:
             after = planner.recover(after, before, {POLICY_FILE: source}, "keep-later")
         elif not before:  # it was put back after a removal
             return source
-        if POLICY_FILE in after:
-            check_backend_name(parse_policy(after[POLICY_FILE]).sandbox)
+        if POLICY_FILE in after and not fault_of_policy(after[POLICY_FILE]):
             return after[POLICY_FILE]
     return source

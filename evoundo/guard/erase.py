@@ -13,6 +13,7 @@ from datetime import UTC, datetime, timedelta
 
 from evoundo.guard import journal
 from evoundo.guard.disaster import latest_disaster
+from evoundo.guard.enforced import commits_since, read_enforced
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.mirrors import unerased
 from evoundo.guard.notify.outbox import discard_notices
@@ -63,6 +64,7 @@ def gc(
         commit for commit in harness.store.commits(scan.snapshot) if not commit.entry.erased and is_given_up(commit)
     ]
     _spare_a_wipe(harness, scan, commits)
+    _spare_the_unjudged(harness, commits)
     return _erase(harness, commits, (), consent, forgetting=False)
 
 
@@ -84,6 +86,7 @@ def forget(harness: OpenHarness, name: str, consent: Consent, *, folder: str = "
         )
     chosen, blobs = _of_entry(scan, commits, harness.store.entry(name).id) if ids else _of_path(scan, commits, path)
     _spare_a_wipe(harness, scan, chosen)
+    _spare_the_unjudged(harness, chosen)
     names = _names_of({path} if not ids else {held for commit in chosen for held in _paths_in(commit)}, commits)
     datasets = [held for held in scan.snapshot.copies if _is_at(held, names)]
     stays = _remaining_copies(scan, commits, chosen, blobs)
@@ -98,6 +101,25 @@ def _spare_a_wipe(harness: OpenHarness, scan: Scan, commits: list[JournalCommit]
             raise InputError(
                 f"This would erase {commit.entry.id}, which has the only copy of the files that were wiped.",
                 "Run `evoundo restore` first. `evoundo deinit --erase` gives up the whole harness.",
+            )
+
+
+def _spare_the_unjudged(harness: OpenHarness, commits: list[JournalCommit]) -> None:
+    """`watch --enforce` can take back only what the journal still has."""
+    enforced = read_enforced(harness.store.folder)
+    unjudged = {one.id for one in commits_since(harness.store, enforced.judged) or ()} if enforced else set()
+    for commit in commits:
+        # A full disk stops the watcher, and `gc` is the way on. So only an edit of a guarded file must wait for it.
+        if (
+            commit.id in unjudged
+            and commit.entry.kind == "outside"
+            and any(
+                harness.scope.guarded(path) and not is_dataset(record) for path, record in commit.delta.after.items()
+            )
+        ):
+            raise InputError(
+                f"This would erase {commit.entry.id}, which touches a guarded file and has not been wholly judged.",
+                "Let `evoundo watch --enforce` judge it first, or end enforcing with `evoundo watch --stop-enforcing`.",
             )
 
 

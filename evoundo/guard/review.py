@@ -9,6 +9,7 @@ from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.commit import broken_by, entry_of, final, rebased, written_since
 from evoundo.guard.detached import BRING_IT_BACK, unavailable
+from evoundo.guard.enforced import fault_of_policy
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.guard.writing import PreparedCommit, check_and_commit
@@ -71,6 +72,13 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
             verification = rebased(harness, scan, replace(verification, held=held), entry.proposal, scan.state, how)
         except Conflict as conflict:
             raise _conflict(entry, conflict.conflicts, _WAYS_ON[how], secrets) from None
+        if (
+            not force
+            and POLICY_FILE in verification.change.paths
+            and (fault := fault_of_policy(verification.change.after.read(POLICY_FILE)))
+        ):
+            way_on = f"Make the edit again without that fault, and drop this one with `evoundo reject {entry.id}`."
+            raise _conflict(entry, (Obstacle(POLICY_FILE, f"would be invalid: {fault}"),), way_on, secrets)
         if not force and _is_unverified(verdict):
             verification = _verified(harness, scan, entry, verification, secrets)
         elif not force and (broken := broken_by(harness, scan, verification.change, held, outside)):

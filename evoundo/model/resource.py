@@ -180,6 +180,9 @@ class DatasetDriver(Driver, Protocol):
     def compact(self, copy: Path, update: Path) -> bool:
         """Writes and syncs the update that rids the copy of its free space, if it can."""
 
+    def stays_locked(self, live: Path, seconds: float) -> bool:
+        """Whether another program would keep an edit waiting for that long. It takes no lock."""
+
     def damage(self, copy: Path) -> str | None:
         """What is wrong with it. It reads the whole file."""
 

@@ -7,7 +7,7 @@ import queue
 import shutil
 import subprocess
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import pytest
 from driver import EVOUNDO, probe
@@ -87,11 +87,18 @@ def test_it_brings_a_removed_folder_back_but_not_a_moved_one(harness):
     assert not harness.root.exists()
 
 
+def test_a_name_that_is_no_utf8_does_not_end_it(harness):
+    harness.guard(FILES, POLICY)
+    (odd := harness.root / os.fsdecode(b"d\xe9")).mkdir()
+    with watching(harness) as line:
+        (odd / "a").touch()
+        harness.write({"c.json": "{"})
+        line(decision="rejected")
+
+
 def test_a_file_that_is_still_open_may_be_finished(harness):
     harness.guard(FILES, POLICY)
     with watching(harness) as line:
-        with suppress(OSError):  # some file systems take no such name
-            (harness.root / os.fsdecode(b"not UTF-8: \xff")).touch()
         with (harness.root / "c.json").open("w") as file:
             file.write('{"a": ')
             file.flush()

@@ -1,6 +1,7 @@
 """What the stages of `watch --enforce` make of edits that are in the journal already. No watcher runs."""
 
 import json
+import os
 import sqlite3
 import subprocess
 from contextlib import closing, suppress
@@ -11,6 +12,7 @@ import pytest
 from driver import probe
 
 import evoundo
+from evoundo.guard.enforced import Enforced
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.journal import waiting
 from evoundo.guard.restore import bring_back
@@ -251,6 +253,36 @@ def test_no_parsed_file_outlives_its_turn(harness, start):
     assert reader._cached.cache_info().currsize
     drop_caches()
     assert not reader._cached.cache_info().currsize
+
+
+@pytest.mark.parametrize("mode", ["wal", "delete"])
+def test_a_locked_database_holds_up_only_its_own_rows(harness, start, mode):
+    rows(harness, f"pragma journal_mode = {mode}; create table jobs(j primary key)")
+    start()
+    rows(harness, "insert into jobs values (1)")
+    edit(harness, config(approvals=False))
+    with subprocess.Popen(["sqlite3", harness.root / "m.db"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as agent:
+        os.write(agent.stdin.fileno(), b"begin immediate; select 1;\n")
+        agent.stdout.readline()
+        assert not judge(harness).is_done
+        assert harness.read("c.json") == config()["c.json"]
+    assert (judge(harness).is_done, rows(harness, "select * from jobs")) == (True, [])
+
+
+def test_a_policy_with_an_unknown_key_cannot_be_approved(harness, start):
+    guard = start()
+    Enforced(RULES, None, None).save((opened := OpenHarness(harness.root)).store)
+    until = edit(harness, {"evoundo.toml": RULES + "protet = []\n"})
+    take_turn(opened, opened.look(), Turn("rules", None, until, RULES.encode()))
+    with pytest.raises(evoundo.Conflict, match=r"invalid.*protet"):
+        guard.approve(refused(harness)[0].id)
+
+
+def test_a_guarded_edit_is_not_erased_before_it_is_judged(harness, start):
+    start()
+    Enforced(RULES, None, None).save(OpenHarness(harness.root).store)
+    edit(harness, {"leak": "a", "checks/c.sh": "exit\n"}, {"leak": None})
+    assert "not been wholly judged" in harness.cli("forget", "leak", "--yes").stderr
 
 
 def test_a_held_part_faces_the_laws_when_it_is_approved(harness, start):

@@ -38,6 +38,7 @@ def test_good_edits_stay_and_broken_ones_are_taken_back(harness, next_line):
         broken, undo = next_line(), next_line()
         assert kind in {finding["kind"] for finding in broken["findings"]}
         assert (undo["undoes"], harness.read("c.json")) == ([broken["id"]], '{"x": 2}')
+        assert undo["message"] == f"undo {broken['id']}"
 
 
 def test_an_edit_that_another_command_journalled_first_is_still_judged(harness, next_line):

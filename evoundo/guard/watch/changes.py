@@ -121,8 +121,9 @@ class Changes:
                 self._is_partial |= failures > 2
                 time.sleep(_TICK_MS / 1000)
             except (OSError, watchfiles._rust_notify.WatchfilesRustInternalError) as error:
-                if str(error).startswith("Unable to decode path"):  # a name that is no UTF-8 ends the watches
-                    self._note("", time.monotonic())
+                if "Unable to decode path" in str(error):  # a name that is no UTF-8 ends the watches
+                    self._is_partial = True
+                    time.sleep(_TICK_MS / 1000)
                     yield []
                     continue
                 if not (self._in_a_hurry or self._is_partial):

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.take_back import is_large
 from evoundo.guard.watch.pending import DatasetWrite
 from evoundo.guard.watch.stages import Stage, by_rules
 from evoundo.live import Scan, pacing
-from evoundo.model.change import Change
-from evoundo.model.state import Excerpt
+from evoundo.model.state import Dataset, Excerpt
 from evoundo.probes.catalogue import CHANGE_CHECKS
 from evoundo.resources.files.includes import changed_among
 from evoundo.resources.table import DATASETS
 from evoundo.verify.runner import Runner
+
+_LOCKED = 0.5  # seconds
 
 
 def datasets_to_read(harness: OpenHarness, scan: Scan, stage: Stage, writes: Sequence[DatasetWrite]) -> set[str]:
@@ -29,14 +30,16 @@ def datasets_to_read(harness: OpenHarness, scan: Scan, stage: Stage, writes: Seq
     return {write.path for write in writes if not write.edits_rows or _is_refused(harness, write)}
 
 
-def with_refused_rows(harness: OpenHarness, scan: Scan, change: Change, writes: Sequence[DatasetWrite]) -> Change:
+def refused_excerpts(harness: OpenHarness, scan: Scan, writes: Sequence[DatasetWrite]) -> list[DatasetWrite]:
     """Where one entry has all that is pending in a large dataset, its excerpts are the sum, and no image is needed."""
-    for write in writes:
-        path = write.path
-        if write.is_the_only_one and _only_rows_of_a_large_one(scan, write) and _is_refused(harness, write):
-            before, after = {path: write.change.before[path]}, {path: write.change.after[path]}
-            change = Change(change.before.edit(before), change.after.edit(after))
-    return change
+    alone = (write for write in writes if write.is_the_only_one and _only_rows_of_a_large_one(scan, write))
+    return [write for write in alone if _is_refused(harness, write)]
+
+
+def locked_among(scan: Scan, paths: Iterable[str]) -> set[str]:
+    """Those that the agent keeps locked. They wait for a later turn, or they would hold up all other parts."""
+    live = {path: inode for path in paths if isinstance(inode := scan.state.get(path), Dataset)}
+    return {path for path, one in live.items() if DATASETS[one.kind].driver.stays_locked(scan.real_path(path), _LOCKED)}
 
 
 def _is_refused(harness: OpenHarness, write: DatasetWrite) -> bool:

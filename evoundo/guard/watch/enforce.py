@@ -98,6 +98,7 @@ class _Enforcer:
         self._waiting: Sequence[Verification] = ()  # refused by the rules, and not yet taken back
         self._notices: dict[str, str] = {}  # by the entry in whose line each goes
         self._reported = self._record.policy_as_of
+        self._ruled_until = self._record.judged  # the rules have seen this entry, but may not be done with it
         self._passed_over: dict[str, float] = {}  # when each message was last told
         self._repeats = 0  # how often in a row the agent has made a refused change again
         self._looked = self._tended = self._repeated = -inf
@@ -128,9 +129,9 @@ class _Enforcer:
             self._save()
         elif self._slow.judged != self._saved.judged:
             self._save()
-        # A take-back of the rules goes with the edits before it. But one that has to wait must not hold up the checks.
-        if self._rules.judged == self._newest() or self._rules.unfinished_since:
-            self._slow.start(self.harness, self._rules.judged, self._record.source, self._changes.latest)
+        # The slow stages follow the rules, unless those are stuck on one part.
+        if self._rules.judged == self._newest() or self._rules.waited > self._settle + _WHILE_OPEN:
+            self._slow.start(self.harness, self._ruled_until, self._record.source, self._changes.latest)
         if time.monotonic() - self._tended >= _LOOK_ANYWAY:
             self._tend()
         self._rules.failing_since = 0
@@ -153,7 +154,7 @@ class _Enforcer:
         return True
 
     def _apply_rules(self) -> Iterator[Report]:
-        until = next((commit.entry.id for commit in self._store.commits(self._scan.snapshot)), None)
+        until = self._ruled_until = next((commit.entry.id for commit in self._store.commits(self._scan.snapshot)), None)
         if until != self._rules.judged:
             turn = Turn("rules", self._rules.judged, until, self._record.source, bool(self._rules.unfinished_since))
             self._rules.end(turn, result := take_turn(self.harness, self._scan, turn, self._must_wait))

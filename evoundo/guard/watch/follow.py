@@ -82,6 +82,8 @@ class Watcher:
     def _examine(self, scan: Scan, entry: Entry) -> Iterator[WatchedEntry]:
         if entry.kind != "outside" or entry.is_from_git:
             told = notice(self._harness, entry) if entry.is_from_git else None
+            if entry.is_guards_undo and not entry.is_take_back:  # the line before has given the reason
+                entry = replace(entry, message=entry.message.partition(": ")[0])
             yield WatchedEntry(self._harness.secrets(scan.state).masked(entry), notice=told)
             return
         change = self._harness.store.load(entry.id).change

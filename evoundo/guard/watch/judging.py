@@ -11,7 +11,7 @@ from evoundo.guard.from_git import take_back_in_git
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.results import WatchedEntry
 from evoundo.guard.take_back import reverted, take_back, with_change
-from evoundo.guard.watch.datasets import datasets_to_read, with_refused_rows
+from evoundo.guard.watch.datasets import datasets_to_read, locked_among, refused_excerpts
 from evoundo.guard.watch.parts import refused_parts
 from evoundo.guard.watch.pending import Pending
 from evoundo.guard.watch.stages import Stage, stage_judge
@@ -61,13 +61,14 @@ def take_turn(
         return Judged(True, problems=problems)
 
     writes = pending.dataset_writes()
-    if read := datasets_to_read(harness, scan, turn.stage, writes):
+    read = datasets_to_read(harness, scan, turn.stage, writes)
+    excerpts = refused_excerpts(harness, scan, writes) if turn.stage == "rules" and not turn.is_second_look else []
+    locked = set() if turn.stage == "laws" else locked_among(scan, read.union(write.path for write in excerpts))
+    if read := read - locked:
         # Or rows that no entry has yet would be in the images, and pass for a fault that was there before.
         with harness.live.locked(harness.scope, writing=read) as scan:
             pending = Pending(harness, scan, turn.since, turn.until, turn.policy)
-    change, edits = pending.summed(read)
-    if turn.stage == "rules" and not turn.is_second_look:
-        change = with_refused_rows(harness, scan, change, pending.dataset_writes())
+    change, edits = pending.summed(read, [write for write in excerpts if write.path not in locked])
 
     with stage_judge(harness, scan, turn.stage) as judge:
         kept, refused = refused_parts(change, edits, judge, judge.whole(change))
@@ -89,7 +90,7 @@ def take_turn(
     unread = {write.path for write in writes} - read
     lines = _lines(harness, scan, pending, turn, change, _noting(verdict, unread)) if turn.stage == "laws" else []
     is_only_rows = bool(writes) and read.issuperset(change.paths) and not refused
-    return Judged(not waiting, lines, problems, waiting, is_only_rows)
+    return Judged(not (waiting or locked), lines, problems, waiting, is_only_rows)
 
 
 def _way_back(harness: OpenHarness, turn: Turn, change: Change, refused: Sequence[Verification]) -> OnConflict | None:

@@ -6,7 +6,7 @@ What a person or git did between them is not judged: the sum starts from a harne
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import dropwhile, islice
 from typing import NamedTuple
 
@@ -76,10 +76,10 @@ class Pending:
             for path in _datasets(commit)
         ]
 
-    def summed(self, datasets: Collection[str] = ()) -> tuple[Change, list[PendingEdit]]:
+    def summed(self, datasets: Collection[str], excerpts: Iterable[DatasetWrite]) -> tuple[Change, list[PendingEdit]]:
         """The change from the harness as it would be without the edits, and each step of it, oldest first.
 
-        Of the datasets, only the named ones are read and count.
+        Of the datasets, only the named ones are read and count, and those writes that are given as `excerpts`.
         """
         steps = self._steps(datasets)
         start = end = next(iter(steps.values())).before
@@ -97,6 +97,8 @@ class Pending:
             else:
                 continue
             end = step.after if id in self._within else _after(step, end)
+        for path, rows, *_ in excerpts:
+            start, end = start.edit({path: rows.before[path]}), end.edit({path: rows.after[path]})
         alike = [path for path in datasets if same(start.get(path), end.get(path))]
         alike += [POLICY_FILE] * (end.read(POLICY_FILE) == self._policy)
         change = Change(start.edit({path: end.get(path) for path in alike}), end)

@@ -56,7 +56,10 @@ class StageProgress:
 
     def check_not_outrun(self, settle: float) -> None:
         if self._unfinished_turns > _OUTRUN_TURNS and self.waited > settle + _OUTRUN:
-            raise MachineError("A refused file is rewritten faster than it is taken back.", "Stop the agent.")
+            raise MachineError(
+                "A refused change cannot be taken back: its file is never at rest, or its database stays locked.",
+                "Stop the agent.",
+            )
 
     def trying(self, work: Iterator[Report]) -> Iterator[Report]:
         """An error may pass, so the same work is tried again, after a longer pause each time."""

@@ -9,6 +9,7 @@ from typing import Literal
 
 from evoundo import planner
 from evoundo.guard.attachment_rules import rest_wiped
+from evoundo.guard.enforced import fault_of_policy
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.live import Scan
@@ -138,7 +139,9 @@ def by_rules(harness: OpenHarness, change: Change) -> Verification:
     faults = [*check.breaches(None), *syntax_findings(tracked, harness.policy)]
     holds = [*check.holds(), *rest_wiped(change, harness.scope)]
     if POLICY_FILE in change.paths:
-        faults, holds = list(_apart_from_the_policy(faults)), [_POLICY_EDIT, *_apart_from_the_policy(holds)]
+        fault = fault_of_policy(change.after.read(POLICY_FILE))
+        edit = replace(_POLICY_EDIT, message=f"It would make the policy invalid. {fault}") if fault else _POLICY_EDIT
+        faults, holds = list(_apart_from_the_policy(faults)), [edit, *_apart_from_the_policy(holds)]
     decision: Decision = "rejected" if faults else "held" if holds else "accepted"
     verdict = Verdict("", decision, "unknown", "", effects, (*faults, *holds), not_checked=(CHECKS_SKIPPED,))
     return Verification(verdict, change, None)

@@ -10,6 +10,7 @@ import json
 import os
 import sqlite3
 import sys
+import time
 from contextlib import closing, suppress
 
 from evoundo.model.errors import MachineError
@@ -61,10 +62,21 @@ def compare(live: str, timeout: float, copy: str, update: str, ignored: str, *ha
     _answer(**job.compare(live, copy, update, halves, json.loads(ignored), wait=timeout))
 
 
+def locked(live: str, timeout: float) -> None:
+    from evoundo.resources.sqlite.pages.locks import has_writer
+
+    end = time.monotonic() + timeout
+    while (is_locked := has_writer(live)) and time.monotonic() < end:
+        time.sleep(0.002)
+    _answer(locked=is_locked)
+
+
 def main(job: str, live: str, timeout: str, *files: str) -> None:
     try:
         if job == "image":
             image(live, float(timeout), *files)
+        elif job == "locked":
+            locked(os.path.realpath(live), float(timeout))
         elif job == "compare":
             compare(live, float(timeout), *files)
         else:

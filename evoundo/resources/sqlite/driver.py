@@ -39,6 +39,7 @@ __all__ = [
     "read",
     "replace_text",
     "replay",
+    "stays_locked",
     "update_for",
 ]
 
@@ -163,6 +164,11 @@ def compact(copy: Path, update: Path) -> bool:
 
 def damage(copy: Path) -> str | None:
     return damage_in(str(copy))
+
+
+def stays_locked(live: Path, seconds: float) -> bool:
+    with closing(_Child("locked", live, wait=seconds)) as child:
+        return bool(child.ask()["locked"])
 
 
 def replace_text(live: Path, old: str, new: str) -> None:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import fcntl
 import os
+from contextlib import suppress
 
 from evoundo.resources.sqlite.pages.header import LOCK_OFFSET
 
 _PENDING, _RESERVED, _SHARED = (LOCK_OFFSET, 1), (LOCK_OFFSET + 1, 1), (LOCK_OFFSET + 2, 510)
 _FIRST_READ_MARK = (123, 1)  # in the `-shm` file
+_LOG_WRITER = (120, 1)  # likewise
 
 
 def share(database: int) -> bool:
@@ -29,6 +31,15 @@ def is_exclusive(database: int) -> bool:
 
 def is_reserved(database: int) -> bool:
     return _is_write_locked(database, *_RESERVED)
+
+
+def has_writer(live: str) -> bool:
+    """Whether a transaction that writes is open."""
+    for path, place in (live, _RESERVED), (f"{live}-shm", _LOG_WRITER):
+        with suppress(OSError), open(path, "rb") as file:
+            if _is_write_locked(file.fileno(), *place):
+                return True
+    return False
 
 
 def _read_lock(fd: int, start: int, length: int) -> bool:
