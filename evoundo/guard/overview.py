@@ -99,7 +99,7 @@ def status(harness: OpenHarness, *, checks: Literal["none", "quickly", "afresh"]
 
 
 def unread_rows(scan: Scan) -> tuple[str, ...]:
-    return tuple(f"The rows of {path} are not journalled now: it {why}." for path, why in scan.unread_rows.items())
+    return tuple(f"{path} is not fully journalled now: it {why}." for path, why in scan.unread_rows.items())
 
 
 def keep_status_quick(harness: OpenHarness) -> None:

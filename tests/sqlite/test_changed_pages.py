@@ -181,11 +181,11 @@ def test_the_cheap_comparison_finds_what_the_full_one_does_and_what_the_agent_wr
             assert after == history.committed
             # With no change held in memory, the excerpts are cut as for a million rows.
             monkeypatch.setattr(comparison, "_HELD_BYTES", history.random.choice([0, 1 << 20]))
-            old, new = full = rows(excerpts.by_all_rows(copy, update, NOTHING))
+            old, new = full = rows(excerpts.by_all_rows(copy, update, NOTHING).pair)
             assert (old - new, new - old) == (before - after, after - before)
             monkeypatch.setattr(comparison, "_HELD_BYTES", history.random.choice([0, 1 << 20]))
             if seen.changed and shape(copy) == shape(later):
-                assert rows(excerpts.by_changed_pages(copy, update, NOTHING)) == full
+                assert rows(excerpts.by_changed_pages(copy, update, NOTHING).pair) == full
                 cheap += 1
             os.replace(later, copy)
             before = after

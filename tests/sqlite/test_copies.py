@@ -194,13 +194,42 @@ def test_damage_to_the_copy_is_not_taken_for_a_change(kept):
     assert driver.damage(kept.copy)
 
 
-def test_the_copy_follows_a_database_whose_rows_cannot_be_compared(kept):
-    kept.start()
+def define(kept, script):
+    """As a program does that has its own collation and function, and the SQLite of a later year."""
+    kept.agent("open", None)
     with closing(sqlite3.connect(kept.live)) as db:
-        db.create_collation("odd", lambda a, b: (a > b) - (a < b))
-        db.executescript("CREATE TABLE words (word TEXT PRIMARY KEY COLLATE odd); INSERT INTO words VALUES ('a')")
-    assert kept.follow() == [] and "odd" in kept.last.gap
+        db.create_collation("odd", lambda a, b: (a < b) - (a > b))
+        db.create_function("odd", 1, str, deterministic=True)
+        db.executescript(f"PRAGMA writable_schema = ON; {script}")
+    overwrite(kept.live, 96, (3_999_000).to_bytes(4))
+
+
+VIEW = "INSERT INTO sqlite_master VALUES ('view', 'v', 'v', 0, '{}')"
+
+
+@pytest.mark.parametrize(
+    "part, script",
+    [
+        ("table w", "CREATE TABLE w (k PRIMARY KEY COLLATE odd); CREATE INDEX i ON w (k); INSERT INTO w VALUES ('a')"),
+        ("index i", "CREATE INDEX i ON notes (odd(n))"),
+        ("view v", VIEW.format("CREATE VIEW v AS SELECT 1 FROM notes IN A NEW WAY")),
+    ],
+)
+def test_what_this_sqlite_cannot_read_is_named_and_hides_no_other_row_and_no_damage(kept, part, script):
+    kept.start(mode="delete")
+    define(kept, f"{script}; {ADD}")
+    assert kept.follow() == ["notes/3"] and f"cannot read: {part} (" in kept.last.gap and "," not in kept.last.gap
+    define(kept, "DELETE FROM notes WHERE id = 200")
+    assert kept.follow() == ["notes/200"] and part in kept.last.gap
     assert not kept.compare().updated
+    overwrite(kept.live, 20 * 4096, bytes(4096))
+    kept.refuses(DamagedDataset, "it is damaged")
+
+
+def test_a_garbled_definition_is_damage_even_from_a_newer_sqlite(kept):
+    kept.start(mode="delete")
+    define(kept, VIEW.format("SELECT 1"))
+    kept.refuses(DamagedDataset, "the definition of v is garbled")
 
 
 def test_the_rows_of_a_missing_module_are_those_of_its_tables(kept):

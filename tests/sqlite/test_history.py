@@ -270,7 +270,7 @@ def test_a_locked_database_holds_up_nothing_and_is_named(harness, monkeypatch):
         agent.executescript("PRAGMA cache_size = 1; BEGIN EXCLUSIVE; INSERT INTO notes VALUES (3, zeroblob(99999))")
         harness.write({"a.md": "a\n"})
         assert status(OpenHarness(harness.root)).warnings == (
-            "The rows of memory.db are not journalled now: it cannot be read: it is locked.",
+            "memory.db is not fully journalled now: it cannot be read: it is locked.",
         )
         agent.commit()
     assert [effects(entry) for entry in guard.log()] == [[("a.md", "created")], [("memory.db#notes/3", "created")]]

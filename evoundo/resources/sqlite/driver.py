@@ -84,6 +84,7 @@ class _Child:
 
 _HINTS = {
     "SQLITE_BUSY": "Another program keeps a transaction open on it. Let that end, and run the command again.",
+    "schema": f"If a newer SQLite than {sqlite3.sqlite_version} made it, run EvoUndo on a Python that has one as new.",
     "ENOENT": "It was moved or deleted meanwhile. Run the command again.",
     **dict.fromkeys(("SQLITE_FULL", "ENOSPC", "EDQUOT"), "Make room on the disk, and run the command again."),
     **dict.fromkeys(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -226,10 +226,10 @@ class TablePair:
 class ImageComparison:
     """`old` is the schema of base after the renames, so all else can be compared by name."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, without: Container[tuple[str, str]] = ()) -> None:
         self.db = db
-        self.stored = self.old = read_schema(db, "base")
-        self.new = read_schema(db, "target")
+        self.stored = self.old = read_schema(db, "base", without)
+        self.new = read_schema(db, "target", without)
         self.renames = list(find_renames(db, self.stored, self.new))
         if self.renames:
             # SQLite renames nothing while a view is broken. A drop and a creation then say it, both ways.

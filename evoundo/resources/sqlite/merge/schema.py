@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Literal
@@ -71,8 +71,10 @@ def sql_of(defined: Table | SchemaObject | None) -> str | None:
     return defined.sql if defined else None
 
 
-def read_schema(db: sqlite3.Connection, side: str = "main") -> Schema:
-    listed = db.execute(f"SELECT type, name, tbl_name, sql FROM {side}.sqlite_master WHERE sql NOT NULL").fetchall()
+def read_schema(db: sqlite3.Connection, side: str = "main", without: Container[tuple[str, str]] = ()) -> Schema:
+    """`without` has the types and names of what to leave out. A table takes its indexes and triggers with it."""
+    found = db.execute(f"SELECT type, name, tbl_name, sql FROM {side}.sqlite_master WHERE sql NOT NULL")
+    listed = [entry for entry in found if entry[:2] not in without and ("table", entry[2]) not in without]
     if not all(isinstance(text, str) for entry in listed for text in entry):
         raise sqlite3.DatabaseError("its schema is not valid UTF-8")
     statements = {name: sql for type, name, _, sql in listed if type == "table"}

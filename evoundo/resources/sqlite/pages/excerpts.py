@@ -9,12 +9,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.resources.spool import content_at
 from evoundo.resources.sqlite import merge
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
-from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair, compare
+from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair
 from evoundo.resources.sqlite.merge.excerpts import Pair, halves
 from evoundo.resources.sqlite.merge.images import connect, encoding_of
 from evoundo.resources.sqlite.merge.schema import shadows_of
@@ -34,12 +35,13 @@ class MalformedCopy(Exception):
     """The damage is in the copy, and not in what was read of the live database."""
 
 
-class Incomparable(Exception):
-    """Both sides are sound, but this SQLite cannot read their rows."""
+class FoundRows(NamedTuple):
+    pair: Pair | None  # None if nothing that is tracked differs
+    gap: str  # what this SQLite cannot compare, though both sides are sound
 
 
-def excerpts_of(copy: str, update: str, ignored: IgnoredPlaces) -> Pair | None:
-    """None if nothing that is tracked differs. The names of its scratch files start with that of `update`."""
+def excerpts_of(copy: str, update: str, ignored: IgnoredPlaces) -> FoundRows:
+    """The names of its scratch files start with that of `update`."""
     if os.path.getsize(update) <= min(max(os.path.getsize(copy) // 10, _FEW_BYTES), _MANY_BYTES):
         # Whatever is in doubt here, the full comparison settles.
         with suppress(*DAMAGE, OSError, IndexError, struct.error):
@@ -47,7 +49,7 @@ def excerpts_of(copy: str, update: str, ignored: IgnoredPlaces) -> Pair | None:
     return by_all_rows(copy, update, ignored)
 
 
-def by_changed_pages(copy: str, update: str, ignored: IgnoredPlaces) -> Pair | None:
+def by_changed_pages(copy: str, update: str, ignored: IgnoredPlaces) -> FoundRows:
     with open(update, "rb") as file, open(copy, "rb") as kept:
         listed = updates.PageList(file)
         size, pages = listed.page_size, dict(listed)
@@ -66,15 +68,15 @@ def by_changed_pages(copy: str, update: str, ignored: IgnoredPlaces) -> Pair | N
         os.link(copy, later := f"{update}.linked")
         with updates.create(f"{later}-wal") as log:
             write_log(log, pages.items(), page_size=size, page_count=listed.page_count)
-        with _attached(copy, later) as db:
+        with _attached(copy, later, "mode=ro") as db:
             suspects = suspect_pages(old, new, pages.keys(), _roots(db))
-            comparison = ImageComparison(db)
+            comparison = ImageComparison(db, unusable := _unusable(db))
             for pair in comparison.tables:
                 _narrow(pair, suspects, old, new)
-            return _tracked(comparison, copy, copy, ignored)
+            return FoundRows(_tracked(comparison, copy, copy, ignored), _gap(unusable, ignored))
 
 
-def by_all_rows(copy: str, update: str, ignored: IgnoredPlaces) -> Pair | None:
+def by_all_rows(copy: str, update: str, ignored: IgnoredPlaces) -> FoundRows:
     copy_file(copy, later := f"{update}.whole")
     updates.apply(update, later, durable=False)
     if reason := damage(later):
@@ -82,19 +84,43 @@ def by_all_rows(copy: str, update: str, ignored: IgnoredPlaces) -> Pair | None:
     if reason := damage(copy):
         raise MalformedCopy(reason)
     try:
-        with compare(content_at(copy), content_at(later)) as comparison:
-            return _tracked(comparison, copy, later, ignored)
+        with _attached(copy, later, "immutable=1") as db:
+            comparison = ImageComparison(db, unusable := _unusable(db))
+            return FoundRows(_tracked(comparison, copy, later, ignored), _gap(unusable, ignored))
     except DAMAGE as error:
         blame_machine(error)
-        raise Incomparable(str(error)) from error
+        return FoundRows(None, f"cannot be compared row by row: {error}")
 
 
 @contextmanager
-def _attached(copy: str, later: str) -> Iterator[sqlite3.Connection]:
+def _attached(copy: str, later: str, access: str) -> Iterator[sqlite3.Connection]:
     with closing(connect(encoding=encoding_of(content_at(copy)))) as db:
-        for side, path, query in (("base", copy, "immutable=1"), ("target", later, "mode=ro")):
+        db.execute("PRAGMA writable_schema = ON")  # so that it passes over what only a newer SQLite can parse
+        for side, path, query in (("base", copy, "immutable=1"), ("target", later, access)):
             db.execute(f"ATTACH ? AS {side}", [f"{Path(path).absolute().as_uri()}?{query}"])
         yield db
+
+
+def _unusable(db: sqlite3.Connection) -> dict[tuple[str, str], str]:
+    """By type and name, what this SQLite cannot create in an excerpt, and why: a collation, a function, new syntax."""
+    query = "SELECT type, name, sql FROM {}.sqlite_master WHERE sql NOT NULL AND substr(name, 1, 7) != 'sqlite_'"
+    found = {}
+    for schema in {tuple(db.execute(query.format(side))) for side in ("base", "target")}:
+        with closing(connect()) as scratch:
+            # VACUUM may list an index or a trigger before its table.
+            for type, name, sql in sorted(schema, key=lambda entry: entry[0] not in ("table", "view")):
+                try:
+                    if not sql.startswith("CREATE VIRTUAL"):
+                        scratch.execute(sql)
+                except sqlite3.OperationalError as error:
+                    if not str(error).startswith("no such table"):  # the table is named already
+                        found[type, name] = str(error)
+    return found
+
+
+def _gap(unusable: Mapping[tuple[str, str], str], ignored: IgnoredPlaces) -> str:
+    parts = [f"{type} {name} ({why})" for (type, name), why in sorted(unusable.items()) if not ignored.covers((name,))]
+    return f"has parts that SQLite {sqlite3.sqlite_version} cannot read: {', '.join(parts)}" if parts else ""
 
 
 def _roots(db: sqlite3.Connection) -> dict[str, tuple[int, int]]:

@@ -48,15 +48,15 @@ def _first_copy(live: str, update: str, wait: float) -> dict[str, object]:
 
 def _write_excerpts(copy: str, update: str, halves: Sequence[str], patterns: Any) -> dict[str, object]:
     from evoundo.model.ignored_places import IgnoredPlaces
-    from evoundo.resources.sqlite.pages.excerpts import Incomparable, MalformedCopy, excerpts_of
+    from evoundo.resources.sqlite.pages.excerpts import MalformedCopy, excerpts_of
 
     try:
-        pair = excerpts_of(copy, update, IgnoredPlaces(tuple((ignores, tuple(keys)) for ignores, keys in patterns)))
+        pair, gap = excerpts_of(
+            copy, update, IgnoredPlaces(tuple((ignores, tuple(keys)) for ignores, keys in patterns))
+        )
     except MalformedCopy as error:
         return {"error": str(error), "code": "damaged copy"}
-    except Incomparable as error:
-        return {"gap": f"cannot be compared row by row: {error}"}
     for content, path in zip(pair or (), halves, strict=False):
         with content.open() as source, open(path, "wb") as target:
             shutil.copyfileobj(source, target, 1 << 20)
-    return {"differs": bool(pair)}
+    return {"differs": bool(pair), "gap": gap}
