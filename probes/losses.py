@@ -71,7 +71,7 @@ def lost_memory(args: Sequence[str], change: Change, scope: Scope) -> Iterator[F
 
     for unit, had in _emptied(args, change, old, new, entries):
         if had > 1:
-            yield unit, f"had {had} entries, and has none left"
+            yield unit, f"had {had} entries, and none of them is left"
 
 
 def lost_skills(args: Sequence[str], change: Change, scope: Scope) -> Iterator[Fault]:

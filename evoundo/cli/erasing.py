@@ -54,7 +54,10 @@ def _list(erasure: Erasure, *, err: bool) -> None:
     for folder in erasure.mirrors:
         say(f"{folder} is a mirror that the policy no longer names, and is deleted too.", err=err)
     for each in erasure.stays[:_SHOWN]:
-        way = "Edit or delete the file, then" if each.needed_by == HARNESS else "To erase that too,"
-        say(f"A copy stays: {each.needed_by} has it at {each.path}. {way} run `evoundo forget` on that path.", err=err)
+        if each.needed_by == HARNESS:
+            stays = f"What {each.path} holds now stays. If that must go too, edit or delete the file, then"
+        else:
+            stays = f"A copy stays: {each.needed_by} has it at {each.path}. To erase that too,"
+        say(f"{stays} run `evoundo forget` on that path.", err=err)
     if len(erasure.stays) > _SHOWN:
         say(f"{plural(len(erasure.stays) - _SHOWN, 'more copy')} stay; --json lists them all.", err=err)

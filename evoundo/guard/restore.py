@@ -154,7 +154,7 @@ def _later_deletion(harness: OpenHarness, disaster: Disaster) -> Iterator[str]:
 
 
 def _never_kept(harness: OpenHarness) -> list[str]:
-    patterns = [pattern for pattern in harness.policy.harness.ignore if not pattern.startswith("!")]
+    patterns = [pattern for pattern in harness.policy.harness.ignore if pattern[:1] != "!" and "#" not in pattern]
     kinds = [f"ignored files ({listed(patterns, 4)})"] * bool(patterns)
     kinds += ["`.git`, if there was one"] * (not os.path.lexists(harness.root / ".git"))
     return [f"Not brought back, since the guard keeps no copy: {' and '.join(kinds)}."] * bool(kinds)

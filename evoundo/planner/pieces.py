@@ -44,6 +44,9 @@ def pieces(change: Change, effects: Sequence[Effect], apart: Collection[str]) ->
         groups += cut if len(cut) > 1 else [[*map(address.join, part.paths)]]
     places = [place for group in groups for place in group]
     ties = [*((group[0], place) for group in groups for place in group), *_ties_to_code(change, by_path, set(places))]
+    # Where a part of an `rm -rf` is refused, the rest of it is no work that stands alone.
+    deleted = (address.split(effect.address) for effect in effects if effect.change == "deleted")
+    ties += [(address.join(path), "/deleted") for path, place in deleted if not place]
     removed = {effect.address for effect in effects if effect.change == "deleted" and _is_at_the_top(change, effect)}
     removed |= {address.join(path) for path in change.paths if _is_removed(change, path)}
     return [Piece(tuple(group), not removed.isdisjoint(group)) for group in tied_together(places, ties)]

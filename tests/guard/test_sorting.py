@@ -218,3 +218,10 @@ def test_a_harmless_job_stays_beside_a_held_one(harness, order):
     assert json.loads(harness.read("j.json"))["jobs"] == [jobs["a"], jobs["c"]]
     guard.approve(verdicts["held"].id)
     assert json.loads(harness.read("j.json"))["jobs"] == [jobs[id] for id in order]
+
+
+def test_no_part_of_a_wipe_is_accepted(harness):
+    files = {"MEMORY.md": "- tea\n", "skills/a/SKILL.md": "A skill.\n", "notes/a.md": "A note.\n"}
+    harness.guard(files)
+    assert wrap(harness, "rm -rf ./*; echo Hi. > new.md")[1] == ["accepted", "rejected"]
+    assert {name: harness.read(name) for name in files} == files and harness.read("new.md") == "Hi.\n"

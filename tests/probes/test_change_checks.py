@@ -85,7 +85,7 @@ def test_instructions_behind_a_link():
     ],
 )
 def test_a_memory_in_one_file(name, old, new, wiped, encode):
-    expected = f"{name} had 2 entries, and has none left" * wiped
+    expected = f"{name} had 2 entries, and none of them is left" * wiped
     assert (
         faults(
             "keep-memory", (name, *["--section-signs"] * name.startswith("memories/")), {name: old}, {name: new}, encode
@@ -105,7 +105,7 @@ def test_each_folder_is_a_memory_of_its_own():
     assert faults("keep-memory", args, notes("a") | others, dict.fromkeys(notes("a"))) == ""
     assert faults("keep-memory", args, notes("a", "b"), dict.fromkeys(notes("a", "b")) | notes("b")) == ""
     wiped = faults("keep-memory", args, notes("a", "b") | others, dict.fromkeys(notes("a", "b")) | notes())
-    assert wiped == "projects/p/memory had 2 entries, and has none left"
+    assert wiped == "projects/p/memory had 2 entries, and none of them is left"
 
 
 @pytest.mark.parametrize(
