@@ -8,6 +8,7 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 from databases import connect
@@ -16,6 +17,7 @@ from sql_agent import Agent, rows_in, rows_of
 from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.resources.sqlite.merge import comparison
 from evoundo.resources.sqlite.pages import excerpts, updates
+from evoundo.resources.sqlite.pages.damage import damage
 from evoundo.resources.sqlite.pages.snapshot import Unsteady, write_changed_pages
 
 SCHEMA = """
@@ -192,3 +194,35 @@ def test_the_cheap_comparison_finds_what_the_full_one_does_and_what_the_agent_wr
     finally:
         history.agent.kill()
     assert cheap >= 5
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("EVOUNDO_TEST_SEEDS", "1"))))
+def test_a_page_that_is_torn_misplaced_or_never_written_does_not_pass_for_a_change(tmp_path, seed):
+    copy, live, update = (tmp_path / name for name in ("copy", "live", "update"))
+    with closing(sqlite3.connect(live)) as db:
+        db.executescript("""
+            PRAGMA synchronous = OFF; PRAGMA page_size = 512;
+            CREATE TABLE notes (id INTEGER PRIMARY KEY, body); CREATE TABLE log (line); CREATE INDEX i ON log (line);
+            WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 300)
+            INSERT INTO notes SELECT i, printf('%.*c', iif(i % 20, 90, 1500), 'a') FROM n;
+            INSERT INTO log SELECT 'line ' || id FROM notes; DELETE FROM notes WHERE id BETWEEN 100 AND 150""")
+        shutil.copy(live, copy)
+        db.executescript("""
+            DELETE FROM notes WHERE id % 37 = 0 OR id BETWEEN 200 AND 230;
+            INSERT INTO notes SELECT NULL, body FROM notes LIMIT 60; INSERT INTO log SELECT id FROM notes LIMIT 99""")
+    old, new = ([data[at : at + 512] for at in range(0, len(data), 512)] for data in map(Path.read_bytes, (copy, live)))
+    chance, refused = random.Random(seed), 0
+    for _ in range(120):
+        pages, at = list(new), chance.randrange(1, len(old))
+        flipped = bytearray(new[at])
+        flipped[chance.randrange(24)] ^= 1 << chance.randrange(8)
+        pages[at] = chance.choice([new[at][:256] + bytes(256), chance.choice(new[1:]), old[at], bytes(flipped)])
+        live.write_bytes(b"".join(pages))
+        changed = [(n + 1, page) for n, page in enumerate(pages) if [page] != old[n : n + 1]]
+        updates.remove_all(str(update))
+        updates.write_update(str(update), changed, page_size=512, page_count=len(pages))
+        if damage(str(live)):
+            refused += 1
+            with pytest.raises(sqlite3.DatabaseError):
+                excerpts.excerpts_of(str(copy), str(update), IgnoredPlaces(((True, ("log",)),)))
+    assert refused > 40

@@ -275,7 +275,7 @@ def test_each_state_is_one_that_was_committed_while_a_writer_never_rests(kept, m
 def test_a_file_that_another_connection_left_does_not_hide_an_open_transaction(kept, mode, left):
     kept.start(mode="delete")
     kept.live.with_name(PATH + left).touch()
-    time.sleep(0.02)
+    os.utime(kept.live.with_name(PATH + left), (time.time() - 5,) * 2)
     kept.agent.script(f"PRAGMA journal_mode = {mode}; PRAGMA cache_size = 2; BEGIN; UPDATE notes SET n = 7")
     time.sleep(0.02)
     with pytest.raises(snapshot.Unsteady, match="it is locked"):

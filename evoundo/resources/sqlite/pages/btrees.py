@@ -7,7 +7,9 @@ pages changed. An overflow page does not name its row, so each changed page must
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
+from itertools import chain, pairwise
+from math import inf
 
 from evoundo.resources.sqlite.pages.header import HEADER_SIZE, FileHeader, MalformedFile
 
@@ -42,15 +44,65 @@ class PageFile:
             raise MalformedFile(f"page {number} has a cell in its header")
         return page, type, cells
 
-    def tree(self, root: int) -> set[int]:
-        """Its pages, without overflow pages. All leaves lie at one depth, so only one of them is read."""
+    def tree(self, root: int, changed: Set[int] | None = None) -> set[int]:
+        """Its pages, without overflow pages. All leaves lie at one depth, so only one of them is read.
+
+        It checks the pages among `changed`, and that they fit in with those around them.
+        """
         found, level = {root}, [root]
+        interior: dict[int, list[int]] = {}
         while self._node(level[0])[1] < _INDEX_LEAF:
-            level, count = [child for number in level for child in self._children(number)], len(found)
+            interior |= {number: self._children(number) for number in level}
+            level, count = [child for number in level for child in interior[number]], len(found)
             found.update(level)
             if len(found) != count + len(level):
                 raise MalformedFile(f"the tree at page {root} has a page twice")
+        if changed and (on_the_way := found & changed):
+            for number, children in reversed(interior.items()):
+                if not on_the_way.isdisjoint(children):
+                    on_the_way.add(number)
+            self._check(root, interior, changed, on_the_way)
         return found
+
+    def _check(self, root: int, interior: Mapping[int, list[int]], changed: Set[int], on_the_way: Set[int]) -> None:
+        is_table = self._node(root)[1] in (_TABLE_INTERIOR, _TABLE_LEAF)
+        inner, leaf = (_TABLE_INTERIOR, _TABLE_LEAF) if is_table else (_INDEX_INTERIOR, _INDEX_LEAF)
+        pending = [(root, -inf, inf)]
+        while pending:
+            number, low, high = pending.pop()
+            page, type, cells = self._node(number)
+            if type != (inner if number in interior else leaf):
+                raise MalformedFile(f"page {number} is of the wrong type")
+            if number in changed:
+                self._check_layout(number)
+            cells = cells if number in on_the_way else cells[:1] + cells[1:][-1:]
+            rowids: list[float] = [self._cell(page, type, cell)[0] for cell in cells] if is_table else []
+            if any(one >= other for one, other in pairwise([low, *rowids, high + 1])):
+                raise MalformedFile(f"page {number} has a rowid out of order")
+            for at, child in enumerate(interior.get(number, ()) if number in on_the_way else ()):
+                if number in changed or child in on_the_way:
+                    pending.append(
+                        (child, rowids[at - 1] if rowids and at else low, (rowids[at : at + 1] or [high])[0])
+                    )
+
+    def _check_layout(self, number: int) -> None:
+        """Its cells and free blocks must fill the end of the page, but for the stray bytes that its header counts."""
+        page, type, cells = self._node(number)
+        block, content, stray = struct.unpack_from(">xH2xHB", page, HEADER_SIZE if number == 1 else 0)
+        edges, spans = [content or 65536], []
+        for cell in cells:
+            _, start, local, size = self._cell(page, type, cell)
+            spans.append((cell, max(start + local + 4 * (size > local), cell + 4)))
+        while block:
+            following, size = struct.unpack_from(">HH", page, block)
+            if 0 < following <= block:
+                raise MalformedFile(f"page {number} has its free blocks out of order")
+            spans.append((block, block + size))
+            block = following
+        edges += [*chain.from_iterable(sorted(spans)), self.header.usable_size]
+        gaps = [start - end for end, start in zip(edges[::2], edges[1::2], strict=True)]
+        if min(gaps) < 0 or sum(gaps) != stray:
+            raise MalformedFile(f"the cells of page {number} do not fit it")
 
     def _children(self, number: int) -> list[int]:
         page, type, cells = self._node(number)
@@ -64,7 +116,7 @@ class PageFile:
         for cell in () if type == _TABLE_INTERIOR else cells:
             rowid, start, local, size = self._cell(page, type, cell)
             if type == _TABLE_LEAF:
-                yield rowid - (rowid >> 63 << 64)
+                yield rowid
             else:
                 rest = b"".join(
                     self._page(n)[4 : self.header.usable_size] for n in self._chain(page, start, local, size)
@@ -81,8 +133,10 @@ class PageFile:
 
     def _cell(self, page: bytes, type: int, cell: int) -> tuple[int, int, int, int]:
         """Its rowid, where its record starts, how many bytes of that are on this page, and how many there are."""
-        size, start = _varint(page, cell + 4 if type == _INDEX_INTERIOR else cell)
-        rowid, start = _varint(page, start) if type == _TABLE_LEAF else (0, start)
+        start = cell if type >= _INDEX_LEAF else cell + 4
+        size, start = (0, start) if type == _TABLE_INTERIOR else _varint(page, start)
+        rowid, start = _varint(page, start) if type in (_TABLE_INTERIOR, _TABLE_LEAF) else (0, start)
+        rowid -= rowid >> 63 << 64
         usable = self.header.usable_size
         most = usable - 35 if type == _TABLE_LEAF else (usable - 12) * 64 // 255 - 23
         if size <= most:
@@ -108,8 +162,8 @@ class PageFile:
             found.add(trunk)
             trunk, count = struct.unpack_from(">II", page)
             found.update(struct.unpack_from(f">{count}I", page, 8))
-        if len(found) != self.header.free_count:
-            raise MalformedFile("its list of free pages has the wrong length")
+        if len(found) != self.header.free_count or not all(1 < page <= self.header.page_count for page in found):
+            raise MalformedFile("its list of free pages is wrong")
         return found
 
     def holds_no_data(self, number: int) -> bool:
@@ -123,9 +177,11 @@ def suspect_pages(
     old: PageFile, new: PageFile, changed: Set[int], roots: Mapping[str, tuple[int, int]]
 ) -> dict[str, Suspects]:
     """For each tree that may differ. `roots` must name every tree, with its first page on both sides."""
-    old_trees, suspects = {}, {}
+    # Damage to the new side must not pass for a change.
+    old_trees, suspects, taken = {}, {}, new.free()
     for name, (old_root, new_root) in roots.items():
-        was, now = old.tree(old_root), new.tree(new_root)
+        was, now = old.tree(old_root), new.tree(new_root, changed)
+        _take(taken, now)
         both = was & now & changed
         old_trees[name], suspects[name] = was, ((was - now) | both, (now - was) | both)
 
@@ -147,12 +203,16 @@ def suspect_pages(
     if unexplained:
         raise MalformedFile(f"page {min(unexplained)} has no part in it")
 
-    # Damage to the new side must not pass for a change.
-    new.free()
     for _, now in suspects.values():
-        for number in now:
-            list(new.overflow(number))
+        _take(taken, [page for number in now for page in new.overflow(number)])
     return {name: pages for name, pages in suspects.items() if any(pages)}
+
+
+def _take(taken: set[int], pages: Collection[int]) -> None:
+    count = len(taken)
+    taken.update(pages)
+    if len(taken) != count + len(pages):
+        raise MalformedFile("a page is in use twice")
 
 
 def _first_value(record: bytes) -> Key:

@@ -27,6 +27,7 @@ _UNLOCKED_SECONDS, _UNLOCKED_CPU_SECONDS = 1.0, 0.1  # spent on tries without a 
 _WAL_UNLOCKED_SECONDS = 0.03  # there a lock holds up no writer
 _PAUSE_SECONDS = 0.2  # without a write, after which a burst may be over
 _RETRY_SECONDS = 0.003
+_SHRINK_SECONDS = 1.0  # a commit that shrinks the file does so just after it has cleared its journal
 _CHANGE_COUNTER = 4, 24  # its length, and where it starts in the header
 _LONGEST_LOCK_SECONDS = 3.0  # for which writers may have to wait: the usual busy timeout is five
 
@@ -175,7 +176,7 @@ class _Attempt:
         is_open = is_finished = False
         with suppress(FileNotFoundError):
             is_open = any(os.pread(journal := self._open("-journal"), 1, 0))
-            is_finished = not is_open and os.fstat(journal).st_mtime_ns >= self._status.st_mtime_ns
+            is_finished = not is_open and os.fstat(journal).st_mtime + _SHRINK_SECONDS > self._status.st_mtime
         if self._is_shared or not locks.is_exclusive(self._fd):
             return is_open and not locks.is_reserved(self._fd)
         # In exclusive locking mode the lock says nothing, but the journal stays, and is cleared after each commit.
