@@ -157,15 +157,11 @@ class Mirror:
 
 
 def copy_kept_files(source: Store, target: Store) -> None:
+    """One that is missing stays in the target, since an `rm -r` may be at work in the source."""
     for name in _KEPT_FILES:
         data = disk.read_file(source.folder / name)
-        if data == disk.read_file(target.folder / name):
-            continue
-        if data is not None:
+        if data is not None and data != disk.read_file(target.folder / name):
             disk.replace_file(target.folder / name, data)
-        elif name != disk.LAST_POLICY:
-            source.head()  # raises if the file went with the whole store
-            (target.folder / name).unlink()
 
 
 def _size_of(folder: Path) -> int:

@@ -96,6 +96,16 @@ def test_a_name_that_is_no_utf8_does_not_end_it(harness):
         line(decision="rejected")
 
 
+def test_the_owner_is_told_of_a_change_that_cannot_be_taken_back(harness):
+    os.mkfifo(told := harness.outside / "told")
+    harness.guard(FILES, POLICY + f"[notify]\nrun = \"cat > '{told}'\"\n")
+    (harness.root / "mcp.json").unlink()
+    os.mkfifo(harness.root / "mcp.json")
+    with watching(harness):
+        notice = subprocess.run(["cat", told], capture_output=True, timeout=60, check=True).stdout
+    assert (json.loads(notice)["event"], b"mcp.json is a pipe" in notice) == ("cannot-guard", True)
+
+
 def test_a_file_that_is_still_open_may_be_finished(harness):
     harness.guard(FILES, POLICY)
     with watching(harness) as line:

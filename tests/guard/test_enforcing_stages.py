@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sqlite3
 import subprocess
 from contextlib import closing, suppress
@@ -12,11 +13,12 @@ import pytest
 from driver import probe
 
 import evoundo
-from evoundo.guard.enforced import Enforced
+from evoundo.guard.enforced import Enforced, read_enforced
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.journal import waiting
 from evoundo.guard.restore import bring_back
 from evoundo.guard.watch.caches import drop_caches
+from evoundo.guard.watch.enforce import stop_enforcing
 from evoundo.guard.watch.judging import Turn, take_turn
 from evoundo.live import Scan
 from evoundo.model.errors import MachineError
@@ -283,6 +285,17 @@ def test_a_guarded_edit_is_not_erased_before_it_is_judged(harness, start):
     Enforced(RULES, None, None).save(OpenHarness(harness.root).store)
     edit(harness, {"leak": "a", "checks/c.sh": "exit\n"}, {"leak": None})
     assert "not been wholly judged" in harness.cli("forget", "leak", "--yes").stderr
+
+
+@pytest.mark.parametrize("is_meant", [False, True])
+def test_the_mirror_drops_the_enforced_policy_only_when_a_person_asks(harness, start, is_meant):
+    start()
+    Enforced(RULES, None, None).save(store := OpenHarness(harness.root).store)
+    edit(harness, {"a.md": "a\n"})
+    stop_enforcing(harness.root) if is_meant else (store.folder / "enforced.json").unlink()
+    edit(harness, {"a.md": "b\n"})  # a scan while `rm -r` is at work in the store
+    shutil.rmtree(store.folder)
+    assert (read_enforced(OpenHarness(harness.root).store.folder) is None) == is_meant
 
 
 def test_a_held_part_faces_the_laws_when_it_is_approved(harness, start):

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from math import inf
 from threading import Event
 
 from evoundo.live import Live, Scan
@@ -22,6 +23,7 @@ _UNTOLD = 30  # seconds; an edit that a scan finds so long after the last write 
 _WITHOUT_WATCHES = 5  # seconds between two looks, where not every folder can be watched
 _MANY = 10  # removals of ignored files in one tick, which are more than a program's own tidying
 _LONGEST_WAIT = 60  # seconds; a file that is never quiet must not keep the others out of the journal
+_LONGEST_PAUSE = 8  # seconds between two take-backs of the same change
 # For a watcher that is in a hurry, in seconds beyond `settle`:
 _BEHIND_OTHERS = 2  # how long a finished file waits for the others to be quiet
 _NEVER_QUIET, _NEVER_QUIET_SETTINGS = 15, 4
@@ -37,6 +39,7 @@ class Changes:
         self._written: dict[str, float] = {}  # when each path was last written, the latest last
         self._paused: dict[str, tuple[float, bool]] = {}  # until when, and whether it has been written meanwhile
         self._first = self._seen = 0.0
+        self._repeats, self._repeated = 0, -inf  # of a refused change: how many in a row, and when the last came
         self._is_partial = self._has_missed_one = False  # of the system's watches
         self._has_settings = self._has_rows = False
         self.latest = self.latest_removal = self.latest_removal_anywhere = 0.0
@@ -82,9 +85,13 @@ class Changes:
             return has_writer(place)
         return False
 
-    def pause(self, paths: Iterable[str], seconds: float) -> None:
-        """Writes to these paths bring no look about until then."""
-        self._paused |= dict.fromkeys(paths, (time.monotonic() + seconds, False))
+    def slow_down(self, paths: Iterable[str]) -> None:
+        """An agent that answers each take-back with the same change would fill the journal. So writes to these paths
+        bring no look about for a while, and for longer each time."""
+        now = time.monotonic()
+        self._repeats = self._repeats + 1 if now - self._repeated < 4 * _LONGEST_PAUSE else 0
+        self._repeated = now
+        self._paused |= dict.fromkeys(paths, (now + min(2 * self._repeats, _LONGEST_PAUSE), False))
 
     def seen(self, scan: Scan) -> None:
         now, effects = time.monotonic(), scan.outside.effects if scan.outside else ()

@@ -23,14 +23,14 @@ from evoundo.guard.watch.caches import drop_caches
 from evoundo.guard.watch.changes import Changes
 from evoundo.guard.watch.folder import WatchedFolder, bring_back_since
 from evoundo.guard.watch.judging import Turn, take_turn
-from evoundo.guard.watch.lines import lines_of
+from evoundo.guard.watch.lines import Reporter
 from evoundo.guard.watch.progress import HookDelay, PassedOver, Report, SlowStages, StageProgress
 from evoundo.guard.watch.stages import check_sandbox
 from evoundo.guard.watch.worker import as_error
 from evoundo.guard.watchers import watching
 from evoundo.live import Live
 from evoundo.model import address
-from evoundo.model.entry import AGAIN, Entry
+from evoundo.model.entry import AGAIN
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
 from evoundo.store import disk
@@ -39,8 +39,6 @@ from evoundo.verify import Verification
 # In seconds:
 _LOOK_ANYWAY = 60  # some file systems tell of no write
 _WHILE_WRITTEN, _WHILE_OPEN = 3, 10  # how long a refused file may take to be finished
-_TELL_AGAIN = 3600  # of the same thing that is passed over
-_LONGEST_PAUSE = 8  # between two take-backs of the same change
 
 
 def enforce(root: Path, stop: Event, settle: float, hook_delay: HookDelay = lambda: 0) -> Iterator[Report]:
@@ -75,7 +73,9 @@ def stop_enforcing(root: Path) -> bool:
     with watching(live.store.folder, "enforce"):
         was_enforced = (live.store.folder / disk.ENFORCED).exists()
         (live.store.folder / disk.ENFORCED).unlink(missing_ok=True)
-    OpenHarness(root, live, mending=True).look()  # so that the mirror drops it too
+        OpenHarness(root, live, mending=True).look()  # which finds the mirror
+        for mirror in live.mirror_stores():
+            (mirror.folder / disk.ENFORCED).unlink(missing_ok=True)
     return was_enforced
 
 
@@ -96,12 +96,9 @@ class _Enforcer:
         self._rules, self._slow = StageProgress(self._record.judged), SlowStages(self._record.judged, hook_delay)
         stack.callback(self._slow.close)
         self._waiting: Sequence[Verification] = ()  # refused by the rules, and not yet taken back
-        self._notices: dict[str, str] = {}  # by the entry in whose line each goes
-        self._reported = self._record.policy_as_of
+        self._reporter = Reporter(self._record.policy_as_of)
         self._ruled_until = self._record.judged  # the rules have seen this entry, but may not be done with it
-        self._passed_over: dict[str, float] = {}  # when each message was last told
-        self._repeats = 0  # how often in a row the agent has made a refused change again
-        self._looked = self._tended = self._repeated = -inf
+        self._looked = self._tended = -inf
 
     def reports(self, stop: Event) -> Iterator[Report]:
         for tick in self._changes.ticks(stop):
@@ -114,9 +111,9 @@ class _Enforcer:
                 self._folder.check_not_moved()
                 return
             else:
-                yield from filter(self._is_news, self._slow.results())
+                yield from self._reporter.news_among(self._slow.results(), self.harness, self._scan)
                 if time.monotonic() >= self._rules.not_before:
-                    yield from filter(self._is_news, self._rules.trying(self._work()))
+                    yield from self._rules.trying(self._work())
                 self._rules.check_not_outrun(self._settle)
 
     def _work(self) -> Iterator[Report]:
@@ -124,7 +121,10 @@ class _Enforcer:
             if not self._look():
                 return
             yield from self._apply_rules()
-            yield from self._new_lines()
+            for line in self._reporter.new_lines(self.harness, self._scan):
+                if line.entry.is_take_back and line.entry.message.startswith(AGAIN):
+                    self._changes.slow_down(address.split(effect.address)[0] for effect in line.entry.effects)
+                yield line
             drop_caches()
             self._save()
         elif self._slow.judged != self._saved.judged:
@@ -150,7 +150,8 @@ class _Enforcer:
             return False
         self._changes.seen(self._scan)
         if told := bring_back_since(self.harness, self._rules.judged):
-            self._notices, self._scan = self._notices | told, self.harness.look()
+            self._reporter.notices |= told
+            self._scan = self.harness.look()
         return True
 
     def _apply_rules(self) -> Iterator[Report]:
@@ -159,22 +160,10 @@ class _Enforcer:
             turn = Turn("rules", self._rules.judged, until, self._record.source, bool(self._rules.unfinished_since))
             self._rules.end(turn, result := take_turn(self.harness, self._scan, turn, self._must_wait))
             self._waiting = result.waiting
-            yield from map(PassedOver, result.problems)
+            yield from self._reporter.news_among(map(PassedOver, result.problems), self.harness, self._scan)
         # Only now, since the settings that name the scripts to be tracked may just have been put back.
         if not self._rules.unfinished_since and (anew := self._located()) != self.harness.policy:
             self._use(anew)
-
-    def _is_news(self, report: Report) -> bool:
-        """The owner hears of what is passed over, but not once for each stage and each edit."""
-        if not isinstance(report, PassedOver):
-            return True
-        now = time.monotonic()
-        self._passed_over = {text: told for text, told in self._passed_over.items() if now - told < _TELL_AGAIN}
-        if is_new := report.message not in self._passed_over:
-            self._passed_over[report.message] = now
-            report.message = self.harness.secrets(self._scan.state).mask(report.message)
-            self.harness.notifier().tell("cannot-guard", f"{report.message} The watcher guards the rest.")
-        return is_new
 
     def _tend(self) -> None:
         self._tended = time.monotonic()
@@ -193,22 +182,6 @@ class _Enforcer:
         shorter = {address.split(effect.address)[0] for effect in verdict.effects if effect.change == "deleted"}
         files = (broken | shorter) - self._scan.readings.keys()
         return waited < self._settle + _WHILE_WRITTEN and any(map(self._changes.is_being_written, files))
-
-    def _new_lines(self) -> Iterator[Report]:
-        entries = [commit.entry for commit in reversed(commits_since(self._store, self._reported) or ())]
-        lines = lines_of(self.harness, entries)
-        if told := [replace(line, notice=self._notices.pop(line.entry.id, line.notice)) for line in lines]:
-            yield from self.harness.secrets(self._scan.state).masked(told)
-        for entry in (one for one in entries if one.actor == "evoundo" and one.message.startswith(AGAIN)):
-            self._slow_down(entry)
-        self._reported = entries[-1].id if entries else self._reported
-
-    def _slow_down(self, undo: Entry) -> None:
-        """An agent that answers each take-back with the same change would fill the journal."""
-        now = time.monotonic()
-        self._repeats, self._repeated = (self._repeats + 1) * (now - self._repeated < 4 * _LONGEST_PAUSE), now
-        paths = (address.split(effect.address)[0] for effect in undo.effects)
-        self._changes.pause(paths, min(2 * self._repeats, _LONGEST_PAUSE))
 
     def _take_up_policy(self) -> bool:
         """Whether a person has changed it."""

@@ -3,23 +3,57 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import dropwhile, islice
 
 from evoundo.guard import journal
+from evoundo.guard.enforced import commits_since
 from evoundo.guard.from_git import notice
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.results import WatchedEntry
 from evoundo.guard.watch.pending import is_outside_edit
+from evoundo.guard.watch.progress import PassedOver, Report
+from evoundo.live import Scan
 from evoundo.model.entry import AGAIN, Entry
 from evoundo.model.text import listed
 from evoundo.store import Store
 
 _NAMED = 5
+_TELL_AGAIN = 3600  # seconds
 
 
-def lines_of(harness: OpenHarness, oldest_first: Sequence[Entry]) -> Iterator[WatchedEntry]:
+class Reporter:
+    """Says each thing once. `reported` is the last entry that needs no line."""
+
+    def __init__(self, reported: str | None) -> None:
+        self.notices: dict[str, str] = {}  # by the entry in whose line each goes
+        self._reported = reported
+        self._passed_over: dict[str, float] = {}  # when each message was last told
+
+    def new_lines(self, harness: OpenHarness, scan: Scan) -> list[WatchedEntry]:
+        entries = [commit.entry for commit in reversed(commits_since(harness.store, self._reported) or ())]
+        lines = [replace(one, notice=self.notices.pop(one.entry.id, one.notice)) for one in _lines_of(harness, entries)]
+        lines = harness.secrets(scan.state).masked(lines) if lines else []
+        self._reported = entries[-1].id if entries else self._reported
+        return lines
+
+    def news_among(self, reports: Iterable[Report], harness: OpenHarness, scan: Scan) -> Iterator[Report]:
+        """The owner hears of what is passed over, but not once for each stage and each edit."""
+        for report in reports:
+            if not isinstance(report, PassedOver):
+                yield report
+                continue
+            now = time.monotonic()
+            self._passed_over = {text: told for text, told in self._passed_over.items() if now - told < _TELL_AGAIN}
+            if (text := harness.secrets(scan.state).mask(report.message)) not in self._passed_over:
+                self._passed_over[text] = now
+                harness.notifier().tell("cannot-guard", f"{text} The watcher guards the rest.")
+                yield PassedOver(text)
+
+
+def _lines_of(harness: OpenHarness, oldest_first: Sequence[Entry]) -> Iterator[WatchedEntry]:
     """An outside edit gets its line when its verdict is known: here if a part is taken back, else after the laws."""
     evoundo, is_kept = f"evoundo -C {shlex.quote(str(harness.root))}", False
     for number, entry in enumerate(oldest_first):

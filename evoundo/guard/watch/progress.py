@@ -115,7 +115,8 @@ class SlowStages:
             progress.check_not_outrun(0)
 
     def close(self) -> None:
-        """A turn that is cut short is taken again."""
+        """A turn that is cut short is taken again. So are the last checks, which may have met a half-removed folder."""
+        self._checks.judged = self._laws.judged
         for progress in self._checks, self._laws:
             if progress.running:
                 progress.running[0].close()
