@@ -282,13 +282,15 @@ def test_a_file_that_another_connection_left_does_not_hide_an_open_transaction(k
         snapshot.write_changed_pages(*map(str, (kept.live, kept.copy, kept.update)), wait=0)
 
 
-@pytest.mark.parametrize("last", ["commit", "open transaction", "crash"])
+@pytest.mark.parametrize("last", ["commit", "open transaction", "lock for its commit", "crash"])
 def test_a_writer_with_no_busy_timeout_meets_no_lock_just_after_a(kept, last, monkeypatch):
     kept.start(mode="delete")
     kept.agent(ADD)
     committed = kept.agent("rows")
     if last == "open transaction":
         kept.agent.script("BEGIN; DELETE FROM notes WHERE id = 200")
+    if last == "lock for its commit":
+        kept.agent.script("PRAGMA synchronous = FULL; BEGIN EXCLUSIVE; DELETE FROM notes WHERE id = 200")
     if last == "crash":
         kept.agent.script("PRAGMA cache_size = 2; BEGIN; DELETE FROM notes WHERE id > 9")
         kept.agent.process.kill()
@@ -327,3 +329,23 @@ def test_a_write_that_leaves_the_same_times_is_noticed(kept, end, monkeypatch):
         snapshot.write_changed_pages(*map(str, (kept.live, kept.copy, kept.update)), wait=0)
         updates.apply(str(kept.update), str(kept.copy), durable=False)
         assert rows_in(kept.copy) == (kept.agent("rows") if end == "COMMIT" else committed)
+
+
+def test_a_commit_in_exclusive_locking_mode_is_noticed_though_it_is_not_counted(kept, monkeypatch):
+    kept.start("PRAGMA locking_mode = exclusive; PRAGMA synchronous = FULL;", mode="delete")
+    kept.agent.script("UPDATE notes SET n = 5 WHERE id = 2; BEGIN; UPDATE notes SET n = 7 WHERE id = 200")
+    status, fstat, write_update = kept.live.stat(), os.fstat, snapshot.write_update
+
+    def interrupted(*arguments, **sizes):
+        monkeypatch.setattr(snapshot, "write_update", write_update)
+        count = write_update(*arguments, **sizes)
+        kept.agent.script("BEGIN; UPDATE notes SET n = 8 WHERE id = 300")  # commits the first
+        return count
+
+    monkeypatch.setattr(os, "fstat", lambda fd: status if fstat(fd).st_ino == status.st_ino else fstat(fd))
+    monkeypatch.setattr(snapshot, "is_settled", lambda *times: False)
+    monkeypatch.setattr(snapshot, "write_update", interrupted)
+    snapshot.write_changed_pages(*map(str, (kept.live, kept.copy, kept.update)), wait=5)
+    updates.apply(str(kept.update), str(kept.copy), durable=False)
+    kept.agent("ROLLBACK")
+    assert rows_in(kept.copy) == kept.agent("rows")

@@ -28,6 +28,7 @@ _WAL_UNLOCKED_SECONDS = 0.03  # there a lock holds up no writer
 _PAUSE_SECONDS = 0.2  # without a write, after which a burst may be over
 _RETRY_SECONDS = 0.003
 _SHRINK_SECONDS = 1.0  # a commit that shrinks the file does so just after it has cleared its journal
+_JOURNAL_START = 16  # bytes, which end with a number that is random for each transaction
 _CHANGE_COUNTER = 4, 24  # its length, and where it starts in the header
 _LONGEST_LOCK_SECONDS = 3.0  # for which writers may have to wait: the usual busy timeout is five
 
@@ -135,6 +136,7 @@ class _Attempt:
         self._shows_writes = is_held_still or is_settled(self._status.st_ctime_ns, now)
         if is_wal and not self._shows_writes:
             raise Unsteady("it keeps changing")
+        self._unsynced: bytes | None = None
         self._log, self._log_header = -1, b""
         with suppress(FileNotFoundError):
             self._log = self._open("-wal")
@@ -173,15 +175,22 @@ class _Attempt:
 
     def _has_hot_journal(self) -> bool:
         """Whether a writer died in its transaction. Unsteady if one may be writing to the file now."""
-        is_open = is_finished = False
+        start, is_recent = b"", False
         with suppress(FileNotFoundError):
-            is_open = any(os.pread(journal := self._open("-journal"), 1, 0))
-            is_finished = not is_open and os.fstat(journal).st_mtime + _SHRINK_SECONDS > self._status.st_mtime
+            start = os.pread(journal := self._open("-journal"), _JOURNAL_START, 0)
+            is_recent = os.fstat(journal).st_mtime + _SHRINK_SECONDS > self._status.st_mtime
+        is_open = any(start[:1])
+        if self._unsynced not in (None, start):
+            raise Unsteady("it keeps changing")
         if self._is_shared or not locks.is_exclusive(self._fd):
             return is_open and not locks.is_reserved(self._fd)
+        # A journal gets its first bytes once it is synced, and until then the file is not written.
+        if any(start) and not is_open and is_recent:
+            self._unsynced = start
+            return False
         # In exclusive locking mode the lock says nothing, but the journal stays, and is cleared after each commit.
         # An older one was left by another connection than this writer, whose own journal is in memory or off.
-        if is_open or not (self._is_wal or (is_finished and self._shows_writes)):
+        if is_open or not (self._is_wal or (is_recent and self._shows_writes)):
             raise Unsteady("it is locked")
         return False
 
