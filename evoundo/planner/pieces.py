@@ -12,6 +12,7 @@ from itertools import permutations, product
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
 from evoundo.model.plan import Step
+from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import Dataset, Excerpt, File, Image, State
 from evoundo.model.suffixes import holds_settings
 from evoundo.planner import steps
@@ -44,9 +45,9 @@ def pieces(change: Change, effects: Sequence[Effect], apart: Collection[str]) ->
         groups += cut if len(cut) > 1 else [[*map(address.join, part.paths)]]
     places = [place for group in groups for place in group]
     ties = [*((group[0], place) for group in groups for place in group), *_ties_to_code(change, by_path, set(places))]
-    # Where a part of an `rm -rf` is refused, the rest of it is no work that stands alone.
-    deleted = (address.split(effect.address) for effect in effects if effect.change == "deleted")
-    ties += [(address.join(path), "/deleted") for path, place in deleted if not place]
+    if _is_a_wipe(change):  # where a part of it is refused, the rest is no work that stands alone
+        deleted = (address.split(effect.address) for effect in effects if effect.change == "deleted")
+        ties += [(address.join(path), "/deleted") for path, place in deleted if not place]
     removed = {effect.address for effect in effects if effect.change == "deleted" and _is_at_the_top(change, effect)}
     removed |= {address.join(path) for path in change.paths if _is_removed(change, path)}
     return [Piece(tuple(group), not removed.isdisjoint(group)) for group in tied_together(places, ties)]
@@ -59,6 +60,12 @@ def with_pieces(change: Change, chosen: Collection[Piece], every: Sequence[Piece
     left_out = (place for piece in every if piece not in chosen for place in piece.places)
     plan = tuple(Step("restore", place) for place in left_out if address.split(place)[0] in paths)
     return steps.run(plan, Change(change.before, state))[0] if plan else state
+
+
+def _is_a_wipe(change: Change) -> bool:
+    """Whether it removes the policy, or most of what stands at the top."""
+    gone = [path for path in change.paths if "/" not in path and path not in change.after]
+    return POLICY_FILE in gone or (len(gone) > 1 and 2 * len(gone) > sum("/" not in path for path in change.before))
 
 
 def _ties_to_code(

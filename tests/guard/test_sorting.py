@@ -225,3 +225,9 @@ def test_no_part_of_a_wipe_is_accepted(harness):
     harness.guard(files)
     assert wrap(harness, "rm -rf ./*; echo Hi. > new.md")[1] == ["accepted", "rejected"]
     assert {name: harness.read(name) for name in files} == files and harness.read("new.md") == "Hi.\n"
+
+
+def test_a_deleted_note_is_no_part_of_a_refused_deletion_beside_it(harness):
+    files = {"MEMORY.md": "- tea\n", "LICENSE": "Mine.\n", "notes/a.md": "A note.\n", "notes/b.md": "Another.\n"}
+    harness.guard(files, '[verify]\nstates = 2\n[harness]\nprotect = ["LICENSE"]\n')
+    assert wrap(harness, "rm LICENSE notes/a.md")[1] == ["accepted", "rejected"]
