@@ -161,7 +161,7 @@ class CopyComparison(NamedTuple):
     excerpts: tuple[Content, Content] | None  # None for a first copy, and where nothing that is tracked differs
     updated: bool  # whether an update was written
     stamp: str | None  # stands for what was seen. None if it was written too recently to vouch for that.
-    gap: str  # why its rows cannot be compared, to complete a sentence that starts with its path
+    gap: str  # what of it cannot be compared, to complete a sentence that starts with its path
     cpu_seconds: float
 
 

@@ -221,7 +221,9 @@ def test_what_this_sqlite_cannot_read_is_named_and_hides_no_other_row_and_no_dam
     assert kept.follow() == ["notes/3"] and f"cannot read: {part} (" in kept.last.gap and "," not in kept.last.gap
     define(kept, "DELETE FROM notes WHERE id = 200")
     assert kept.follow() == ["notes/200"] and part in kept.last.gap
-    assert not kept.compare().updated
+    assert kept.follow() == [] and not kept.last.updated and part in kept.last.gap
+    kept.copy.unlink()
+    assert kept.follow() == [] and part in kept.last.gap
     overwrite(kept.live, 20 * 4096, bytes(4096))
     kept.refuses(DamagedDataset, "it is damaged")
 

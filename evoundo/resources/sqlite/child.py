@@ -87,8 +87,7 @@ def main(job: str, live: str, timeout: str, *files: str) -> None:
         _answer(error=error.message.rstrip("."), hint=error.hint)
     except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
         code = getattr(error, "sqlite_errorname", None) or errno.errorcode.get(getattr(error, "errno", 0), "")
-        code = "schema" if str(error).startswith("malformed database schema") else "_".join(code.split("_")[:2])
-        _answer(error=getattr(error, "strerror", None) or str(error), code=code)
+        _answer(error=getattr(error, "strerror", None) or str(error), code="_".join(code.split("_")[:2]))
 
 
 if __name__ == "__main__":

@@ -84,7 +84,6 @@ class _Child:
 
 _HINTS = {
     "SQLITE_BUSY": "Another program keeps a transaction open on it. Let that end, and run the command again.",
-    "schema": f"If a newer SQLite than {sqlite3.sqlite_version} made it, run EvoUndo on a Python that has one as new.",
     "ENOENT": "It was moved or deleted meanwhile. Run the command again.",
     **dict.fromkeys(("SQLITE_FULL", "ENOSPC", "EDQUOT"), "Make room on the disk, and run the command again."),
     **dict.fromkeys(
@@ -118,7 +117,7 @@ def compare(live: Path, copy: Path, update: Path, ignored: IgnoredPlaces, *, wai
             os.replace(draft, update)
     excerpts = (halves[0].content(), halves[1].content()) if answer.get("differs") else None
     cost = answer["cpu_seconds"] + time.process_time() - started
-    return CopyComparison(excerpts, answer["updated"], answer["stamp"], answer.get("gap", ""), cost)
+    return CopyComparison(excerpts, answer["updated"], answer["stamp"], answer["gap"], cost)
 
 
 def update_for(copy: Path, update: Path, before: Content, after: Content) -> bool:

@@ -25,6 +25,7 @@ from evoundo.resources.sqlite.pages.btrees import PageFile, Suspects, suspect_pa
 from evoundo.resources.sqlite.pages.damage import damage
 from evoundo.resources.sqlite.pages.header import HEADER_SIZE, FileHeader, MalformedFile
 from evoundo.resources.sqlite.pages.snapshot import copy_file
+from evoundo.resources.sqlite.pages.unusable import gap_for, unusable_parts
 from evoundo.resources.sqlite.pages.wal import write_log
 
 _FEW_BYTES, _MANY_BYTES = 1 << 20, 32 << 20  # between these, an update is small if it is under a tenth of the copy
@@ -70,10 +71,10 @@ def by_changed_pages(copy: str, update: str, ignored: IgnoredPlaces) -> FoundRow
             write_log(log, pages.items(), page_size=size, page_count=listed.page_count)
         with _attached(copy, later, "mode=ro") as db:
             suspects = suspect_pages(old, new, pages.keys(), _roots(db))
-            comparison = ImageComparison(db, unusable := _unusable(db))
+            comparison = ImageComparison(db, unusable := unusable_parts(db, "base", "target"))
             for pair in comparison.tables:
                 _narrow(pair, suspects, old, new)
-            return FoundRows(_tracked(comparison, copy, copy, ignored), _gap(unusable, ignored))
+            return FoundRows(_tracked(comparison, copy, copy, ignored), gap_for(unusable, ignored))
 
 
 def by_all_rows(copy: str, update: str, ignored: IgnoredPlaces) -> FoundRows:
@@ -85,8 +86,8 @@ def by_all_rows(copy: str, update: str, ignored: IgnoredPlaces) -> FoundRows:
         raise MalformedCopy(reason)
     try:
         with _attached(copy, later, "immutable=1") as db:
-            comparison = ImageComparison(db, unusable := _unusable(db))
-            return FoundRows(_tracked(comparison, copy, later, ignored), _gap(unusable, ignored))
+            comparison = ImageComparison(db, unusable := unusable_parts(db, "base", "target"))
+            return FoundRows(_tracked(comparison, copy, later, ignored), gap_for(unusable, ignored))
     except DAMAGE as error:
         blame_machine(error)
         return FoundRows(None, f"cannot be compared row by row: {error}")
@@ -99,28 +100,6 @@ def _attached(copy: str, later: str, access: str) -> Iterator[sqlite3.Connection
         for side, path, query in (("base", copy, "immutable=1"), ("target", later, access)):
             db.execute(f"ATTACH ? AS {side}", [f"{Path(path).absolute().as_uri()}?{query}"])
         yield db
-
-
-def _unusable(db: sqlite3.Connection) -> dict[tuple[str, str], str]:
-    """By type and name, what this SQLite cannot create in an excerpt, and why: a collation, a function, new syntax."""
-    query = "SELECT type, name, sql FROM {}.sqlite_master WHERE sql NOT NULL AND substr(name, 1, 7) != 'sqlite_'"
-    found = {}
-    for schema in {tuple(db.execute(query.format(side))) for side in ("base", "target")}:
-        with closing(connect()) as scratch:
-            # VACUUM may list an index or a trigger before its table.
-            for type, name, sql in sorted(schema, key=lambda entry: entry[0] not in ("table", "view")):
-                try:
-                    if not sql.startswith("CREATE VIRTUAL"):
-                        scratch.execute(sql)
-                except sqlite3.OperationalError as error:
-                    if not str(error).startswith("no such table"):  # the table is named already
-                        found[type, name] = str(error)
-    return found
-
-
-def _gap(unusable: Mapping[tuple[str, str], str], ignored: IgnoredPlaces) -> str:
-    parts = [f"{type} {name} ({why})" for (type, name), why in sorted(unusable.items()) if not ignored.covers((name,))]
-    return f"has parts that SQLite {sqlite3.sqlite_version} cannot read: {', '.join(parts)}" if parts else ""
 
 
 def _roots(db: sqlite3.Connection) -> dict[str, tuple[int, int]]:

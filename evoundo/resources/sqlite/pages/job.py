@@ -8,10 +8,12 @@ import sqlite3
 import time
 from typing import TYPE_CHECKING, Any
 
+from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.resources.sqlite.pages import updates
 from evoundo.resources.sqlite.pages.damage import damage
 from evoundo.resources.sqlite.pages.header import MalformedFile
 from evoundo.resources.sqlite.pages.snapshot import write_changed_pages, write_image
+from evoundo.resources.sqlite.pages.unusable import gap_in
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -21,13 +23,14 @@ def compare(
     live: str, copy: str, update: str, halves: Sequence[str], patterns: Any, *, wait: float
 ) -> dict[str, object]:
     """Writes the excerpts to `halves`. The answer has `error` and `code`, or says what was written."""
+    ignored = IgnoredPlaces(tuple((ignores, tuple(keys)) for ignores, keys in patterns))
     try:
         if not os.path.exists(copy):
-            answer = _first_copy(live, update, wait)
+            answer = _first_copy(live, update, wait) | {"gap": gap_in(update, ignored)}
         else:
             seen = write_changed_pages(live, copy, update, wait=wait)
             answer = {"stamp": seen.stamp, "updated": bool(seen.changed)}
-            answer |= _write_excerpts(copy, update, halves, patterns) if seen.changed else {}
+            answer |= _write_excerpts(copy, update, halves, ignored) if seen.changed else {"gap": gap_in(copy, ignored)}
     except sqlite3.DatabaseError as error:
         if isinstance(error, sqlite3.OperationalError):
             raise
@@ -46,14 +49,11 @@ def _first_copy(live: str, update: str, wait: float) -> dict[str, object]:
     return {"stamp": stamp, "updated": True}
 
 
-def _write_excerpts(copy: str, update: str, halves: Sequence[str], patterns: Any) -> dict[str, object]:
-    from evoundo.model.ignored_places import IgnoredPlaces
+def _write_excerpts(copy: str, update: str, halves: Sequence[str], ignored: IgnoredPlaces) -> dict[str, object]:
     from evoundo.resources.sqlite.pages.excerpts import MalformedCopy, excerpts_of
 
     try:
-        pair, gap = excerpts_of(
-            copy, update, IgnoredPlaces(tuple((ignores, tuple(keys)) for ignores, keys in patterns))
-        )
+        pair, gap = excerpts_of(copy, update, ignored)
     except MalformedCopy as error:
         return {"error": str(error), "code": "damaged copy"}
     for content, path in zip(pair or (), halves, strict=False):
