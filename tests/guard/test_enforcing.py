@@ -7,7 +7,9 @@ import queue
 import shutil
 import subprocess
 import threading
+import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from driver import EVOUNDO, probe
@@ -78,6 +80,12 @@ def test_what_happened_while_it_was_dead_is_judged_by_the_policy_that_it_kept(ha
 def test_it_brings_a_removed_folder_back_but_not_a_moved_one(harness):
     harness.guard(FILES, POLICY)
     with watching(harness, status=3) as line:
+        mirror = Path(json.loads(harness.cli("status", "--json").stdout)["mirror"]["path"])
+        mirror.rename(harness.outside / "cleaned away")
+        for _ in range(600):  # nothing is written, and the mirror is made anew all the same
+            if (mirror / "enforced.json").exists():
+                break
+            time.sleep(0.1)
         shutil.rmtree(harness.root, ignore_errors=True)  # the watcher may be writing to its store
         assert "is back" in line(kind="undo")["notice"]
         assert {path: harness.read(path) for path in FILES} == FILES

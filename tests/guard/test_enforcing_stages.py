@@ -8,6 +8,7 @@ import subprocess
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import islice
+from unittest.mock import Mock
 
 import pytest
 from driver import probe
@@ -23,6 +24,8 @@ from evoundo.guard.watch.judging import Turn, take_turn
 from evoundo.live import Scan
 from evoundo.model.errors import MachineError
 from evoundo.resources.files.formats import reader
+from evoundo.resources.files.formats.node import Malformed
+from evoundo.resources.files.formats.syntax import reader_of
 from evoundo.verify.runner import Runner
 
 RULES = '[verify]\nstates = 2\n[harness]\nprotect = ["checks/"]\nreview = ["c.json#/approvals", "m.db#jobs"]\n'
@@ -246,6 +249,15 @@ def test_a_stash_vouches_only_for_what_was_seen_to_go_into_it(harness, start):
         assert harness.read("c.json") == config(approvals=not is_approved)["c.json"]
         if not is_approved:
             guard.approve(refused(harness)[0].id)
+
+
+def test_a_large_broken_file_is_parsed_once():
+    parse = Mock(side_effect=reader_of("c.json").parse)
+    counted, text = replace(reader_of("c.json"), parse=parse), f'{{"a": "{"a" * 300_000}",\n'
+    for _ in range(2):
+        with pytest.raises(Malformed, match="expected a key"):
+            counted.read(text)
+    assert parse.call_count == 1
 
 
 def test_no_parsed_file_outlives_its_turn(harness, start):

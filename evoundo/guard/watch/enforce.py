@@ -29,10 +29,12 @@ from evoundo.guard.watch.stages import check_sandbox
 from evoundo.guard.watch.worker import as_error
 from evoundo.guard.watchers import watching
 from evoundo.live import Live
+from evoundo.live.revival import is_gone, mirrors_of
 from evoundo.model import address
 from evoundo.model.entry import AGAIN
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.policy import POLICY_FILE, Policy, parse_policy
+from evoundo.model.scope import STORE
 from evoundo.store import disk
 from evoundo.verify import Verification
 
@@ -60,6 +62,10 @@ def enforce(root: Path, stop: Event, settle: float, hook_delay: HookDelay = lamb
         if isinstance(cause, InputError) and not enforcer:
             raise
         error = as_error(cause)
+        if isinstance(cause, InputError) and is_gone(root / STORE) and not mirrors_of(root):
+            error = MachineError(
+                "Its store was removed, and there is no mirror.", "Restore it from a backup of your own."
+            )
         error = MachineError(f"The watcher cannot guard {root}. {error.message}", error.hint)
         with suppress(EvoUndoError, OSError):
             policy = enforcer.harness.policy if enforcer else located(read_policy(root), str(root))
@@ -137,7 +143,9 @@ class _Enforcer:
         self._rules.failing_since = 0
 
     def _is_time_to_look(self) -> bool:
-        if self._changes.is_due() or time.monotonic() - self._looked >= _LOOK_ANYWAY:
+        mirror, since = self._live.mirror, time.monotonic() - self._looked
+        has_lost_its_mirror = mirror.path and not mirror.problem and since > 1 and is_gone(Path(mirror.path))
+        if self._changes.is_due() or since >= _LOOK_ANYWAY or has_lost_its_mirror:  # a scan makes it anew
             return True
         is_behind = self._rules.unfinished_since or self._rules.failing_since or self._rules.judged != self._newest()
         return bool(is_behind) and not (self._waiting and all(map(self._must_wait, self._waiting)))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from evoundo.resources.files.formats.node import Frame, Node
+from evoundo.resources.files.formats.node import Frame, Malformed, Node
 
 _CACHED_SIZE = 256 << 10
 _CLOSER = re.compile(
@@ -46,7 +46,20 @@ class FormatReader:
 
     def read(self, text: str) -> Node:
         """Raises Malformed."""
-        return _cached(self.parse, text) if len(text) <= _CACHED_SIZE else self.parse(text)
+        if len(text) <= _CACHED_SIZE:
+            return _cached(self.parse, text)
+        if not (faults := _faults_of(self.parse, text)):
+            try:
+                return self.parse(text)
+            except Malformed as error:
+                faults.append(error)
+        raise faults[0].with_traceback(None)
+
+
+@lru_cache(maxsize=4)
+def _faults_of(parse: Callable[[str], Node], text: str) -> list[Malformed]:
+    """The tree of a large text is too dear to keep. But one that breaks at its end takes as long to read."""
+    return []
 
 
 @lru_cache(maxsize=48)
