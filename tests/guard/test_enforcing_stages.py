@@ -406,3 +406,14 @@ def test_several_entries_of_a_large_database_are_left_to_the_checks_stage(harnes
     assert (rows(harness, "select * from jobs"), rows(harness, "select * from notes")) == ([], [(1,)])
     evoundo.Guard(harness.root).approve(refused(harness)[0].id)
     assert rows(harness, "select * from jobs") == [(1,)]
+
+
+def test_a_scan_in_the_middle_of_a_rewrite_costs_no_good_key(harness):
+    def settings(mode, **prefs):
+        lines = "".join(f"  {key}: {value}\n" for key, value in prefs.items())
+        return {"c.yaml": f"approvals:\n  mode: {mode}\nchannels: [mail]\nprefs:\n{lines}  language: en\n"}
+
+    harness.guard(settings("ask", a=1), '[harness]\nreview = ["c.yaml#/approvals"]\n')
+    edit(harness, settings("ask", b=1, a=2), {"c.yaml": ""}, settings("never", c=1, b=2, a=2))
+    judge(harness)
+    assert harness.read("c.yaml") == settings("ask", c=1, b=2, a=2)["c.yaml"]

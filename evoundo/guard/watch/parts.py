@@ -30,6 +30,8 @@ def refused_parts(
     start = kept.change.after if kept else change.before
     paths = [_with_those_that_came_and_went(part.change, change, edits) for part in refused]
     staying = _with_good_edits(start, edits, set[str]().union(*paths), judge)
+    if kept and staying is not start:
+        staying = _with_latest(staying, kept.change, judge)
     if staying is not start:
         ends = (_end(part.change, own, paths, staying, change.after) for part, own in zip(refused, paths, strict=True))
         refused = [with_change(part, Change(staying, end)) for part, end in zip(refused, ends, strict=True)]
@@ -73,6 +75,13 @@ def _with_good_edits(staying: State, edits: Sequence[PendingEdit], paths: Set[st
         elif forced.state != staying and (kept := sort_parts(Change(staying, forced.state), judge)[0]):
             staying = kept.change.after
     return staying
+
+
+def _with_latest(staying: State, kept: Change, judge: Judge) -> State:
+    """An earlier edit of a place must not win over the latest one, which was accepted with the sum."""
+    replayed = {path: kept.after.get(path) for path in kept.after.differing(staying)}
+    latest = planner.rebase(Change(kept.before, kept.before.edit(replayed)), staying, "force").state
+    return latest if latest != staying and judge(Change(staying, latest)).verdict.decision == "accepted" else staying
 
 
 def _end(part: Change, own: Collection[str], every: Sequence[Set[str]], staying: State, found: State) -> State:
