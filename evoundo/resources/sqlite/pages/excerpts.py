@@ -28,7 +28,7 @@ from evoundo.resources.sqlite.pages.snapshot import copy_file
 from evoundo.resources.sqlite.pages.unusable import gap_for, unusable_parts
 from evoundo.resources.sqlite.pages.wal import write_log
 
-_FEW_BYTES, _MANY_BYTES = 1 << 20, 32 << 20  # between these, an update is small if it is under a tenth of the copy
+_FEW_BYTES = 1 << 20  # above this, an update is small if it is under a quarter of the copy
 _MOST_PAGES = 20_000  # of one table. With more, it is cheaper to compare all its rows.
 
 
@@ -43,7 +43,7 @@ class FoundRows(NamedTuple):
 
 def excerpts_of(copy: str, update: str, ignored: IgnoredPlaces) -> FoundRows:
     """The names of its scratch files start with that of `update`."""
-    if os.path.getsize(update) <= min(max(os.path.getsize(copy) // 10, _FEW_BYTES), _MANY_BYTES):
+    if os.path.getsize(update) <= max(os.path.getsize(copy) // 4, _FEW_BYTES):
         # Whatever is in doubt here, the full comparison settles.
         with suppress(*DAMAGE, OSError, IndexError, struct.error):
             return by_changed_pages(copy, update, ignored)
@@ -53,13 +53,13 @@ def excerpts_of(copy: str, update: str, ignored: IgnoredPlaces) -> FoundRows:
 def by_changed_pages(copy: str, update: str, ignored: IgnoredPlaces) -> FoundRows:
     with open(update, "rb") as file, open(copy, "rb") as kept:
         listed = updates.PageList(file)
-        size, pages = listed.page_size, dict(listed)
+        size, offsets = listed.page_size, listed.offsets()
 
         def old_page(number: int) -> bytes:
             return os.pread(kept.fileno(), size, (number - 1) * size)
 
         def new_page(number: int) -> bytes:
-            return pages.get(number) or old_page(number)
+            return os.pread(file.fileno(), size, offsets[number]) if number in offsets else old_page(number)
 
         old = PageFile(old_page, FileHeader.parse(kept.read(HEADER_SIZE), os.path.getsize(copy)))
         new = PageFile(new_page, FileHeader.parse(new_page(1), listed.page_count * size))
@@ -68,9 +68,9 @@ def by_changed_pages(copy: str, update: str, ignored: IgnoredPlaces) -> FoundRow
         # Under a second name, and with the pages as its log, the copy reads as the new state.
         os.link(copy, later := f"{update}.linked")
         with updates.create(f"{later}-wal") as log:
-            write_log(log, pages.items(), page_size=size, page_count=listed.page_count)
+            write_log(log, listed, page_size=size, page_count=listed.page_count)
         with _attached(copy, later, "mode=ro") as db:
-            suspects = suspect_pages(old, new, pages.keys(), _roots(db))
+            suspects = suspect_pages(old, new, offsets.keys(), _roots(db))
             comparison = ImageComparison(db, unusable := unusable_parts(db, "base", "target"))
             for pair in comparison.tables:
                 _narrow(pair, suspects, old, new)

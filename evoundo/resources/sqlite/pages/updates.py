@@ -46,6 +46,10 @@ class PageList:
         while record := self._file.read(4 + self.page_size):
             yield int.from_bytes(record[:4]), record[4:]
 
+    def offsets(self) -> dict[int, int]:
+        """Where each page starts in the file, by its number."""
+        return {number: self._file.tell() - self.page_size for number, _ in self}
+
 
 def apply(update: str, copy: str, *, durable: bool) -> None:
     with open(update, "rb") as source:
