@@ -9,8 +9,8 @@ from posixpath import basename, dirname, join, normpath, splitext
 
 from evoundo.model.address import bundle_of
 from evoundo.model.change import Change
-from evoundo.model.state import File, Folder, parents
-from evoundo.planner.inodes import differences, text_of
+from evoundo.model.state import Folder, parents
+from evoundo.planner.inodes import text_of
 from evoundo.planner.likeness import is_distinctive, lines_of
 from evoundo.planner.mentions import Names, skill_of
 from evoundo.planner.moves import inverse, moved
@@ -18,7 +18,7 @@ from evoundo.planner.tracking import Tracker
 
 _MODULE_REFERENCE = re.compile(r"\b(?:from [\w. ]{1,200} )?import(?:_module)?\b ?(?:\([^()]*\)|.*)|\b\w+(?:[.:]\w+)+")
 _RELATIVE_IMPORT = re.compile(r"""\b(?:from|import|require) ?\(?["'](\.\.?/[^"'\n]*)""")
-_PROSE = (".md", ".markdown", ".rst", ".txt")
+PROSE = (".md", ".markdown", ".rst", ".txt")
 _PACKAGE_FILES = (
     {"package.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "node_modules"},
     {"pyproject.toml", "requirements.txt", "uv.lock", "poetry.lock", "pyvenv.cfg"},
@@ -28,7 +28,8 @@ _PACKAGE_FILES = (
 def split(change: Change, *, finely: bool = False) -> list[Change]:
     """The parts are chained: each starts where the one before it ended. A file is never divided.
 
-    `finely` keeps together only what would not work apart, and not what merely speaks of each other.
+    `finely` keeps together only what would not work apart, and not what merely speaks of each other. It leaves
+    `imports` to the caller, who may divide a module.
     """
     parts, state = [], change.before
     for group in tied_together(change.paths, _ties(change, finely)):
@@ -76,7 +77,7 @@ def _ties(change: Change, finely: bool) -> Iterator[tuple[str, str]]:
         elif not (isinstance(before, Folder) and isinstance(after, Folder)):
             yield from ((folder, path) for path in held[folder])
     if finely:
-        users = [path for path in files if not path.lower().endswith(_PROSE)]
+        users = [path for path in files if not path.lower().endswith(PROSE)]
         names = Names([path for path in files if not all(path in state for state in states)])
     else:
         users, names = files, Names(files)
@@ -85,20 +86,14 @@ def _ties(change: Change, finely: bool) -> Iterator[tuple[str, str]]:
         for state, other in (states, states[::-1]):
             yield from ((path, found) for found in names.in_file(state, path, other))
     yield from _packages(change)
-    imports = (
-        *_imports(change, [path for path in files if path.endswith(".py")], users),
-        *_relative_imports(change, users),
-    )
-    yield from (pair for pair in imports if not finely or _may_use_what_changed(change, *pair))
+    if not finely:
+        yield from imports(change, files)
 
 
-def _may_use_what_changed(change: Change, user: str, module: str) -> bool:
-    old, new = change.before.get(module), change.after.get(module)
-    if not (isinstance(old, File) and isinstance(new, File)):
-        return True
-    names = {re.split(r"[./]", effect.address.partition("#")[2])[0] for effect in differences(module, old, new)}
-    text = "\n".join(text_of(state.get(user), 1 << 20) or "" for state in (change.before, change.after))
-    return not all(map(str.isidentifier, names)) or not names.isdisjoint(re.findall(r"[\w$]+", text))
+def imports(change: Change, files: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each of these changed files, with each of them that it imports."""
+    yield from _imports(change, [path for path in files if path.endswith(".py")], files)
+    yield from _relative_imports(change, files)
 
 
 def _packages(change: Change) -> Iterator[tuple[str, str]]:
@@ -122,7 +117,7 @@ def _moved_text(change: Change, files: list[str]) -> Iterator[tuple[str, str]]:
     return ((path, lost[line]) for line, path in gained if line in lost)
 
 
-def _imports(change: Change, modules: list[str], files: list[str]) -> Iterator[tuple[str, str]]:
+def _imports(change: Change, modules: list[str], files: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Code stays with the changed files that import it, or that name it as `package.module` or `module:function`."""
     by_name = defaultdict(list)
     for path in modules:
@@ -133,7 +128,7 @@ def _imports(change: Change, modules: list[str], files: list[str]) -> Iterator[t
             yield from ((path, module) for name in re.findall(r"\w+", reference) for module in by_name.get(name, ()))
 
 
-def _relative_imports(change: Change, files: list[str]) -> Iterator[tuple[str, str]]:
+def _relative_imports(change: Change, files: Sequence[str]) -> Iterator[tuple[str, str]]:
     """TypeScript and JavaScript name a module by its path, with any suffix or none."""
     modules = defaultdict(list)
     for path in files:

@@ -17,7 +17,7 @@ from evoundo.model.state import Dataset, Excerpt, File, Image, State
 from evoundo.model.suffixes import holds_settings
 from evoundo.planner import steps
 from evoundo.planner.inodes import text_of, value_at
-from evoundo.planner.parts import split, tied_together
+from evoundo.planner.parts import PROSE, imports, split, tied_together
 from evoundo.resources.table import DATASETS
 
 _SCRIPTS = (".sh", ".bash", ".sql")
@@ -45,6 +45,7 @@ def pieces(change: Change, effects: Sequence[Effect], apart: Collection[str]) ->
         groups += cut if len(cut) > 1 else [[*map(address.join, part.paths)]]
     places = [place for group in groups for place in group]
     ties = [*((group[0], place) for group in groups for place in group), *_ties_to_code(change, by_path, set(places))]
+    ties += _ties_to_modules(change, by_path, set(places))
     if _is_a_wipe(change):  # where a part of it is refused, the rest is no work that stands alone
         deleted = (address.split(effect.address) for effect in effects if effect.change == "deleted")
         ties += [(address.join(path), "/deleted") for path, place in deleted if not place]
@@ -88,6 +89,31 @@ def _ties_to_code(
             uses = [*(("deleted", word) for word in old - new), *(("created", word) for word in new - old)]
             if used := [place for use in uses for place in named.get(use, ())]:
                 yield from ((address.join(path), place) for place in (*used, *(one.address for one in by_path[path])))
+
+
+def _ties_to_modules(
+    change: Change, by_path: Mapping[str, Sequence[Effect]], places: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """A file belongs with what it names in a module that it imports. A module that comes or goes counts whole."""
+
+    def own(path: str) -> list[str]:
+        return [one.address for one in by_path[path] if one.address in places] or [address.join(path)]
+
+    sides = change.before, change.after
+    files = [
+        path for path in change.file_paths if not (path.lower().endswith(PROSE) or address.bundle_of(path, *sides))
+    ]
+    for user, module in set(imports(change, files)):
+        text = "\n".join(text_of(state.get(user), _LARGEST_SCRIPT) or "" for state in sides)
+        words = set(re.findall(r"[\w$]+", text))
+        names = {one.address: _top_name(one.address) for one in by_path[module]} or {address.join(module): ""}
+        used = (place for place, name in names.items() if name in words or not name.isidentifier())
+        if user != module:
+            yield from product(own(user), {place if place in places else address.join(module) for place in used})
+
+
+def _top_name(place: str) -> str:
+    return re.split(r"[./]", address.split(place)[1])[0]
 
 
 def _is_at_the_top(change: Change, effect: Effect) -> bool:
@@ -142,7 +168,7 @@ def _is_appended_record(change: Change, effect: Effect) -> bool:
 
 def _ties_of_symbols(change: Change, path: str, effects: Sequence[Effect]) -> Iterator[tuple[str, str]]:
     """A function or a class goes with each changed name that it uses or used. An import goes with all."""
-    tops = {effect.address: re.split(r"[./]", address.split(effect.address)[1])[0] for effect in effects}
+    tops = {effect.address: _top_name(effect.address) for effect in effects}
     for place, top in tops.items():
         text = " ".join(value_at(state, address.join(path, top)) or "" for state in (change.before, change.after))
         used = {top, *re.findall(r"[\w$]+", text)} if top.isidentifier() and text.strip() else set(tops.values())

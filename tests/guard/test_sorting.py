@@ -203,6 +203,12 @@ def test_a_module_goes_with_a_refused_user_only_for_a_name_that_it_uses(harness,
     assert (harness.read("t.py") != TOOLS) == stays
 
 
+def test_of_a_module_only_the_name_that_a_refused_file_uses_goes_with_it(harness):
+    harness.guard({"t.py": TOOLS, "main.py": "import t\nt.confirm()\n"}, review("main.py"))
+    wrap(harness, "sed -i 's/True/None/; s/hi/hello/' t.py; echo pass >> main.py")
+    assert harness.read("t.py") == TOOLS.replace("hi", "hello")
+
+
 def test_a_deleted_row_stays_deleted_when_another_table_may_not_be_dropped(harness):
     database(harness, "create table notes(t); create table facts(id integer primary key); insert into facts values (1)")
     harness.guard({}, FEW_STATES + probe(sql("select * from notes")))

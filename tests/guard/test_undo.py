@@ -237,7 +237,9 @@ def test_no_way_on_is_offered_or_taken_for_a_database_that_is_gone_with_its_copy
 def test_force_says_what_it_left_and_can_finish_later(harness):
     guard, id = with_notes(harness, "touch a.md")
     (harness.root / "memory.db").rename(harness.outside / "memory.db")
-    with pytest.raises(evoundo.Conflict, match=r"Add --keep-later to undo only the rest\.$"):
+    with pytest.raises(
+        evoundo.Conflict, match=r"Add --cascade to undo \w+ too, or --keep-later to undo only the rest\.$"
+    ):
         guard.undo(id)
     assert guard.undo(id, force=True).warnings == ("memory.db is left as it is: not even --force can undo it.",)
     (harness.outside / "memory.db").rename(harness.root / "memory.db")
