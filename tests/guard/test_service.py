@@ -3,6 +3,7 @@
 import json
 import os
 import plistlib
+import select
 import shlex
 import shutil
 import subprocess
@@ -51,6 +52,18 @@ def test_a_unit_runs_the_watcher_with_what_it_needs(root):
     assert "81723" not in text + done.stdout + done.stderr and "unrelated" not in text + secrets.read_text()
     read = subprocess.run(["sh", "-c", 'unset TELL_URL; . "$0"; printf %s "$TELL_URL"', secrets], capture_output=True)
     assert (read.stdout.decode(), secrets.stat().st_mode & 0o777) == (URL, 0o600)
+
+
+def test_the_launch_agents_command_starts_and_stops_cleanly(root):
+    (file,) = json.loads(run_evoundo("-C", root, "service", "--launchd", "--json").stdout)["files"]
+    job = plistlib.loads(Path(file).read_bytes())
+    environment = {"HOME": os.environ["HOME"], **job["EnvironmentVariables"]}
+    with subprocess.Popen(job["ProgramArguments"], stdout=subprocess.PIPE, env=environment, cwd="/") as watcher:
+        try:
+            assert select.select([watcher.stdout], [], [], 60)[0] and b"Watching" in watcher.stdout.readline()
+        finally:
+            watcher.terminate()
+    assert watcher.returncode == 0
 
 
 @pytest.mark.parametrize("folder", ["with space é", "with $x %h \"'"])

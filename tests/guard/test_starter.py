@@ -1,12 +1,9 @@
 import json
 import os
-import select
 import shlex
-import subprocess
-import sys
 
 import pytest
-from manual import environment, example, run_shell
+from manual import example, run_shell
 
 import evoundo
 from evoundo.guard.full import FullGuard
@@ -158,24 +155,6 @@ def test_the_manuals_commands_run(harness):
     assert "for Hermes" in out and "Nothing waits" in out
     assert f"`evoundo -C {shlex.quote(f'{harness.root}/.hermes')} watch --enforce`" in out
     assert harness.read(".hermes/SOUL.md") == "Be kind.\nBe brief.\n"
-
-
-def test_the_systemd_units_command_starts_and_stops_cleanly(harness):
-    harness.write({".openclaw/openclaw.json": "{}"})
-    evoundo.Guard.init(harness.root / ".openclaw")
-    line = (
-        example("guides/guard-an-agent.md", "An agent that never stops", "ini")
-        .partition("ExecStart=")[2]
-        .partition("\n")[0]
-    )
-    words = [word.replace("%h", str(harness.root)) for word in shlex.split(line)[1:]]
-    command = [sys.executable, "-m", "evoundo", *words]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment(harness.root)) as watcher:
-        try:
-            assert select.select([watcher.stdout], [], [], 60)[0] and b"Watching" in watcher.stdout.readline()
-        finally:
-            watcher.terminate()
-    assert watcher.returncode == 0
 
 
 def test_a_codex_project_gets_the_model_host_from_codexs_own_folder(harness, monkeypatch):
