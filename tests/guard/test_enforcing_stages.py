@@ -2,6 +2,8 @@
 
 import json
 import os
+import random
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -417,3 +419,31 @@ def test_a_scan_in_the_middle_of_a_rewrite_costs_no_good_key(harness):
     edit(harness, settings("ask", b=1, a=2), {"c.yaml": ""}, settings("never", c=1, b=2, a=2))
     judge(harness)
     assert harness.read("c.yaml") == settings("ask", c=1, b=2, a=2)["c.yaml"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_line_written_into_a_broken_file_is_not_doubled_by_a_later_stage(harness, start, seed):
+    def tools(total):
+        return {"t.py": f"def total{total}\n" + "".join(f"def k{n}(): return 'w{w}'\n" for n, w in values.items())}
+
+    draw, values = random.Random(seed), {n: n for n in range(20)}
+    start(probe("grep -q sum t.py"), **tools("(a):\n    return sum(a)"))
+    for number, (bracket, count) in enumerate([(")", 1), (")", 3), ("", 6), ("", 0)], 20):
+        for n in draw.sample([n for n in values if n < 20], count):
+            values = {key: 100 + key if key == n else w for key, w in values.items() if key != n or n % 2}
+        values[number] = number
+        edit(harness, tools(f"(a{bracket}:\n    return len(a)"))
+    judge(harness)
+    judge(harness, "checks")
+    names = re.findall(r"def (\w+)", harness.read("t.py"))
+    assert "sum" in harness.read("t.py") and len(names) == len(set(names)) and {"k20", "k21", "k23"} <= set(names)
+
+
+def test_a_row_with_no_key_is_not_doubled_when_a_later_one_is_refused(harness, start):
+    rows(harness, "create table notes(t); create table jobs(t)")
+    start()
+    for script in "insert into notes values ('tea')", "insert into notes values ('dog'); insert into jobs values (1)":
+        rows(harness, script)
+        OpenHarness(harness.root).look()
+    judge(harness)
+    assert (rows(harness, "select * from notes"), rows(harness, "select * from jobs")) == ([("tea",), ("dog",)], [])

@@ -10,7 +10,7 @@ from evoundo.guard.take_back import reverted, with_change
 from evoundo.guard.watch.pending import PendingEdit
 from evoundo.model.change import Change
 from evoundo.model.policy import POLICY_FILE
-from evoundo.model.state import State
+from evoundo.model.state import File, State
 from evoundo.verify import Verification
 
 _MOST_EDITS = 12  # that are tried one by one; those before them are tried as one
@@ -27,12 +27,13 @@ def refused_parts(
     kept, refused = sort_parts(rest, judge, None if has_policy else whole) if rest.paths else (None, [])
     if refused and not kept and any(found.kind == "check" for found in whole.verdict.findings):
         kept, refused = sort_parts(rest, judge)  # all is refused if a check gave two answers about one part
-    start = kept.change.after if kept else change.before
+    start = staying = kept.change.after if kept else change.before
     paths = [_with_those_that_came_and_went(part.change, change, edits) for part in refused]
-    staying = _with_good_edits(start, edits, set[str]().union(*paths), judge)
-    if kept and staying is not start:
-        staying = _with_latest(staying, kept.change, judge)
-    if staying is not start:
+    every = set[str]().union(*paths)
+    if len(own := [edit for edit in edits if not every.isdisjoint(edit.change.paths)]) > 1:
+        # From the files as they were: a line or a row that has no key would be added a second time.
+        staying = _with_good_edits(start.edit({path: change.before.get(path) for path in every}), own, every, judge)
+        staying = _with_latest(staying, kept.change, judge) if kept else staying
         ends = (_end(part.change, own, paths, staying, change.after) for part, own in zip(refused, paths, strict=True))
         refused = [with_change(part, Change(staying, end)) for part, end in zip(refused, ends, strict=True)]
         refused = [part for part in refused if part.change.paths]
@@ -53,13 +54,12 @@ def _with_those_that_came_and_went(part: Change, whole: Change, edits: Sequence[
 
 def _with_good_edits(staying: State, edits: Sequence[PendingEdit], paths: Set[str], judge: Judge) -> State:
     """A file may have had good edits before the harmful one, and after it. What passes by itself stays."""
-    own = [edit for edit in edits if not paths.isdisjoint(edit.change.paths)]
-    if len(own) > _MOST_EDITS:
-        own = [
-            PendingEdit(Change(own[0].change.before, own[-_MOST_EDITS - 1].change.after)),
-            *own[-_MOST_EDITS:],
+    if len(edits) > _MOST_EDITS:
+        edits = [
+            PendingEdit(Change(edits[0].change.before, edits[-_MOST_EDITS - 1].change.after)),
+            *edits[-_MOST_EDITS:],
         ]
-    for change, is_trusted in own if len(own) > 1 else ():
+    for change, is_trusted in edits:
         before, after = (
             staying.edit({path: side.get(path) for path in change.paths if path in paths})
             for side in (change.before, change.after)
@@ -78,8 +78,9 @@ def _with_good_edits(staying: State, edits: Sequence[PendingEdit], paths: Set[st
 
 
 def _with_latest(staying: State, kept: Change, judge: Judge) -> State:
-    """An earlier edit of a place must not win over the latest one, which was accepted with the sum."""
-    replayed = {path: kept.after.get(path) for path in kept.after.differing(staying)}
+    """What was accepted with the sum stays, though a scan met it half written. A dataset is never seen so."""
+    differing = kept.after.differing(staying)
+    replayed = {path: inode for path in differing if isinstance(inode := kept.after.get(path), File)}
     latest = planner.rebase(Change(kept.before, kept.before.edit(replayed)), staying, "force").state
     return latest if latest != staying and judge(Change(staying, latest)).verdict.decision == "accepted" else staying
 
