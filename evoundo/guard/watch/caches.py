@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import sys
+from contextlib import suppress
+
+_C_LIBRARY = ctypes.CDLL(None)
 
 
 def drop_caches() -> None:
@@ -11,3 +16,7 @@ def drop_caches() -> None:
         for value in list(vars(module).values()) if name.startswith("evoundo.") else ():
             if hasattr(type(value), "cache_clear") and value.cache_info().maxsize:
                 value.cache_clear()
+    gc.collect()
+    # The C library keeps what the largest turn so far has freed. Only glibc has a call that gives it back.
+    with suppress(AttributeError):
+        _C_LIBRARY.malloc_trim(0)

@@ -6,7 +6,6 @@ last stage's place in the journal is saved. After a restart the others go over t
 
 from __future__ import annotations
 
-import gc
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -177,7 +176,6 @@ class _Enforcer:
         self._tended = time.monotonic()
         self.harness.notifier().resume()
         keep_status_quick(self.harness)
-        gc.collect()
 
     def _must_wait(self, refused: Verification) -> bool:
         """A hook answers for its own call, and a file that looks cut short may be finished yet."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import pickle
 import select
@@ -26,7 +25,7 @@ from evoundo.model.scope import STORE
 from evoundo.store.marks import has_lost_object_folders
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
-_MOST_TURNS = 100
+_MOST_TURNS = 30
 _LAST_WORDS = 2.0  # seconds that it gets to clear its sandbox away
 
 
@@ -99,7 +98,6 @@ def serve() -> None:
             answers.write(pickle.dumps(answer))
             answers.flush()
             drop_caches()
-            gc.collect()
 
 
 @cache
