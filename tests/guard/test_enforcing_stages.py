@@ -447,3 +447,14 @@ def test_a_row_with_no_key_is_not_doubled_when_a_later_one_is_refused(harness, s
         OpenHarness(harness.root).look()
     judge(harness)
     assert (rows(harness, "select * from notes"), rows(harness, "select * from jobs")) == ([("tea",), ("dog",)], [])
+
+
+def test_no_half_of_a_refused_removal_stays(harness, start, monkeypatch):
+    monkeypatch.setattr("evoundo.live.scan.timestamp", lambda: "2026-01-01T00:00:00Z")
+    start(probe("ls skills/*"), **{f"skills/{name}.md": f"Skill {name}.\n" for name in "abcd"})
+    for half in "ab", "cd":
+        for name in half:
+            (harness.root / f"skills/{name}.md").unlink()
+        OpenHarness(harness.root).look()
+    judge(harness, "checks")
+    assert sorted(os.listdir(harness.root / "skills")) == ["a.md", "b.md", "c.md", "d.md"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence, Set
+from datetime import datetime, timedelta
 
 from evoundo import planner
 from evoundo.guard.sorting import Judge, area, sort_parts
@@ -14,6 +15,7 @@ from evoundo.model.state import File, State
 from evoundo.verify import Verification
 
 _MOST_EDITS = 12  # that are tried one by one; those before them are tried as one
+_ONE_REMOVAL = timedelta(seconds=1)  # between the entries of its halves
 
 
 def refused_parts(
@@ -30,7 +32,7 @@ def refused_parts(
     start = staying = kept.change.after if kept else change.before
     paths = [_with_those_that_came_and_went(part.change, change, edits) for part in refused]
     every = set[str]().union(*paths)
-    if len(own := [edit for edit in edits if not every.isdisjoint(edit.change.paths)]) > 1:
+    if len(own := _with_whole_removals([edit for edit in edits if not every.isdisjoint(edit.change.paths)])) > 1:
         # From the files as they were: a line or a row that has no key would be added a second time.
         staying = _with_good_edits(start.edit({path: change.before.get(path) for path in every}), own, every, judge)
         staying = _with_latest(staying, kept.change, judge) if kept else staying
@@ -52,6 +54,26 @@ def _with_those_that_came_and_went(part: Change, whole: Change, edits: Sequence[
     return paths
 
 
+def _with_whole_removals(edits: Sequence[PendingEdit]) -> list[PendingEdit]:
+    """Two scans may each see half of one `rm -r`, and the first half would pass a check that asks for one skill.
+
+    So what an edit removes counts as the next one's, if that goes on removing there.
+    """
+    result = list(edits[:1])
+    for edit in edits[1:]:
+        earlier = result[-1]
+        pause = datetime.fromisoformat(edit.time) - datetime.fromisoformat(earlier.time)
+        if pause <= _ONE_REMOVAL and not (earlier.is_trusted or edit.is_trusted):
+            first, second = earlier.change, edit.change
+            areas = {area(path) for path in second.paths if path not in second.after}
+            gone = (path for path in first.paths if path not in first.after and path not in second.after)
+            back = {path: first.before.get(path) for path in gone if area(path) in areas}
+            result[-1] = earlier._replace(change=Change(first.before, first.after.edit(back)))
+            edit = edit._replace(change=Change(second.before.edit(back), second.after))
+        result.append(edit)
+    return result
+
+
 def _with_good_edits(staying: State, edits: Sequence[PendingEdit], paths: Set[str], judge: Judge) -> State:
     """A file may have had good edits before the harmful one, and after it. What passes by itself stays."""
     if len(edits) > _MOST_EDITS:
@@ -59,7 +81,7 @@ def _with_good_edits(staying: State, edits: Sequence[PendingEdit], paths: Set[st
             PendingEdit(Change(edits[0].change.before, edits[-_MOST_EDITS - 1].change.after)),
             *edits[-_MOST_EDITS:],
         ]
-    for change, is_trusted in edits:
+    for change, is_trusted, _ in edits:
         before, after = (
             staying.edit({path: side.get(path) for path in change.paths if path in paths})
             for side in (change.before, change.after)

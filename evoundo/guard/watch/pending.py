@@ -30,6 +30,7 @@ class PendingEdit(NamedTuple):
 
     change: Change
     is_trusted: bool = False
+    time: str = ""  # of its entry
 
 
 class DatasetWrite(NamedTuple):
@@ -87,12 +88,12 @@ class Pending:
         for commit in reversed(self._commits):
             id, step = commit.entry.id, steps[commit.entry.id]
             if id in self._edits or self._is_own(commit.entry):
-                edits[id] = PendingEdit(step, is_trusted=id not in self._edits)
+                edits[id] = PendingEdit(step, id not in self._edits, commit.entry.time)
             elif id in self._within:
                 # An undo may bring back a version that nobody has judged. That is still the agent's.
                 returned = self._put_back_by(commit)
                 edits = _without_round_trips(edits, returned, step)
-                edits[id] = PendingEdit(own := _without(step, returned), is_trusted=True)
+                edits[id] = PendingEdit(own := _without(step, returned), True, commit.entry.time)
                 start = _after(own, start)
             else:
                 continue
@@ -187,9 +188,9 @@ def _without_round_trips(
 ) -> dict[str, PendingEdit]:
     """As if the edit that was undone at each `returned` path had gone straight to what the undo left there."""
     result, passed = {}, set[str]()
-    for id, (step, is_trusted) in edits.items():
+    for id, (step, is_trusted, time) in edits.items():
         own = {path for path, first in returned.items() if first == id}
         straight = Change(step.before, step.after.edit({path: undo.after.get(path) for path in own})) if own else step
-        result[id] = PendingEdit(_without(straight, passed), is_trusted)
+        result[id] = PendingEdit(_without(straight, passed), is_trusted, time)
         passed |= own
     return result
