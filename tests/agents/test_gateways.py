@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -96,8 +97,14 @@ def check_harm(owner, harm):
 
 
 def check_recall(owner):
-    owner.day.play([Work(action, prints=answer) for action, answer in owner.day.agent.questions])
-    faults.assert_none(faults.failed_steps(owner.day.played[-len(owner.day.agent.questions) :]))
+    """OpenClaw lists its schedules from memory, and reads their table again only when its timer next fires."""
+    questions = owner.day.agent.questions
+    for _ in range(12):
+        owner.day.play([Work(action, prints=answer) for action, answer in questions])
+        if not any(faults.failed_steps(answers := owner.day.played[-len(questions) :])):
+            return
+        time.sleep(10)
+    pytest.fail("\n".join([*(answer.result for answer in answers), owner.story()]))
 
 
 @pytest.mark.parametrize("agent", [HermesGateway, OpenClawGateway])
