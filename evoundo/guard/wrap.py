@@ -79,7 +79,7 @@ def wrap(
 def _judge_and_commit(
     harness: OpenHarness, scan: Scan, proposal: Proposal, run: Run, seed: int, title: str, live: list[str]
 ) -> list[Verdict]:
-    newest = next((entry.id for entry in harness.store.entries()), None)
+    newest = harness.store.newest_id()
 
     def judged(part: Run) -> Verification:
         return judge(harness, scan, proposal, observed=part, seed=seed)

@@ -302,7 +302,7 @@ class ToolCallGuard:
         # A person may have changed the policy meanwhile; this scan says nothing about what the new one tracks.
         if self._policy_text() != self._policy:
             return self._anew().look()
-        newest = next((commit.entry.id for commit in self._harness.store.commits(scan.snapshot)), None)
+        newest = self._harness.store.newest_id(scan.snapshot)
         known = baseline_of(self._root, scan, newest, self._policy)
         known.save(self._root)
         return known

@@ -120,6 +120,10 @@ class Store:
         """Newest first."""
         return (commit.entry for commit in self.commits())
 
+    def newest_id(self, snapshot: Snapshot | None = None) -> str | None:
+        """None if the journal is empty."""
+        return next((commit.entry.id for commit in self.commits(snapshot)), None)
+
     def entry(self, id: str) -> Entry:
         """The entry with this id, or the only one whose id starts so."""
         found = []

@@ -101,7 +101,7 @@ def evolve(
 def _begin(harness: OpenHarness, task: Task) -> Progress:
     protected = [*evaluator_files(task.evaluator, harness.root), *task.protect]
     with harness.live.locked(harness.scope):
-        return Progress(task.digest, next((entry.id for entry in harness.store.entries()), None), protected)
+        return Progress(task.digest, harness.store.newest_id(), protected)
 
 
 @dataclass

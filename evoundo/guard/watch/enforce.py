@@ -135,7 +135,7 @@ class _Enforcer:
         elif self._slow.judged != self._saved.judged:
             self._save()
         # The slow stages follow the rules, unless those are stuck on one part.
-        if self._rules.judged == self._newest() or self._rules.waited > self._settle + _WHILE_OPEN:
+        if self._rules.judged == self._store.newest_id() or self._rules.waited > self._settle + _WHILE_OPEN:
             self._slow.start(self.harness, self._ruled_until, self._record.source, self._changes.latest)
         if time.monotonic() - self._tended >= _LOOK_ANYWAY:
             self._tend()
@@ -146,7 +146,9 @@ class _Enforcer:
         has_lost_its_mirror = mirror.path and not mirror.problem and since > 1 and is_gone(Path(mirror.path))
         if self._changes.is_due() or since >= _LOOK_ANYWAY or has_lost_its_mirror:  # a scan makes it anew
             return True
-        is_behind = self._rules.unfinished_since or self._rules.failing_since or self._rules.judged != self._newest()
+        is_behind = (
+            self._rules.unfinished_since or self._rules.failing_since or self._rules.judged != self._store.newest_id()
+        )
         return bool(is_behind) and not (self._waiting and all(map(self._must_wait, self._waiting)))
 
     def _look(self) -> bool:
@@ -162,7 +164,7 @@ class _Enforcer:
         return True
 
     def _apply_rules(self) -> Iterator[Report]:
-        until = self._ruled_until = next((commit.entry.id for commit in self._store.commits(self._scan.snapshot)), None)
+        until = self._ruled_until = self._store.newest_id(self._scan.snapshot)
         if until != self._rules.judged:
             turn = Turn("rules", self._rules.judged, until, self._record.source, bool(self._rules.unfinished_since))
             self._rules.end(turn, result := take_turn(self.harness, self._scan, turn, self._must_wait))
@@ -214,15 +216,12 @@ class _Enforcer:
             self._saved = self._record
             self._store.drop_cached_commits()
 
-    def _newest(self) -> str | None:
-        return next((entry.id for entry in self._store.entries()), None)
-
 
 def _starting_record(live: Live) -> Enforced:
     store = live.store
     if record := read_enforced(store.folder):
         if commits_since(store, record.judged) is None:  # or all of the journal would count as unjudged
-            record = replace(record, judged=next((entry.id for entry in store.entries()), None))
+            record = replace(record, judged=store.newest_id())
         return record.brought_up_to_date(store)
     source = policy_source(live.root)
     with live.locked(OpenHarness(live.root, live, policy=parse_policy(source)).scope) as scan:
