@@ -1,0 +1,1 @@
+"""What the agent's code and settings say about the places where it keeps data."""
