@@ -1,0 +1,23 @@
+"""Data that was written after a change, and that the agent could not find or read once the change is undone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from evoundo.model.text import plural
+
+
+@dataclass(frozen=True, slots=True)
+class Stranded:
+    address: str  # of the file, list, section or table, or of the folder that holds `files`
+    count: int
+    noun: str  # what is counted: "note", "record", "row" or "file"
+    reason: str  # whole sentences
+    is_sure: bool = True  # if not, it is worth a warning only
+    cause: str = ""  # the address of the setting or code that the undo takes back
+    home: str | None = None  # where the agent looks after the undo, if that is elsewhere and is known
+    files: tuple[str, ...] = ()  # for a folder: the paths of the later files in it
+
+    def __str__(self) -> str:
+        verb = "was" if self.count == 1 else "were"
+        return f"{plural(self.count, self.noun)} {verb} written to {self.address} since this change. {self.reason}"

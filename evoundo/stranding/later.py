@@ -1,0 +1,98 @@
+"""Finds the records that were written after a change, and that its undo leaves standing."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from evoundo.model import address
+from evoundo.model.change import Change
+from evoundo.model.state import File, Image, State
+from evoundo.planner.moves import moved
+from evoundo.planner.tracking import Tracker
+from evoundo.stranding.records import Collection, Layout, StoredRecord, collections_in
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The harness around one change. A dataset that is not an image is passed over."""
+
+    before: State
+    after: State
+    now: State
+    undone: State  # as the undo would leave it. Where the merge conflicts, later work is kept.
+
+    @cached_property
+    def written(self) -> list[str]:
+        """The files and datasets that differ since the change, and may hold data."""
+        return [
+            path
+            for path in self.after.differing(self.now)
+            if isinstance(self.now.get(path), File | Image)
+            if not address.is_code(path) and not address.bundle_of(path, self.now)
+        ]
+
+    @cached_property
+    def moves(self) -> dict[str, str]:
+        """The files and folders that the undo takes elsewhere, with all that was written to them."""
+        return Tracker(Change(self.now, self.undone)).moves
+
+
+@dataclass(frozen=True, slots=True)
+class LaterData:
+    """One file, list, map, section or table that has gained records."""
+
+    path: str  # after the undo
+    place: str
+    layout: Layout
+    later: Sequence[StoredRecord]
+    earlier: Sequence[StoredRecord]  # what it held before the change
+    as_changed: Sequence[StoredRecord]  # and just after it
+    path_now: str
+
+    @property
+    def address(self) -> str:
+        return address.join(self.path, self.place)
+
+
+def later_data(moments: Moments) -> list[LaterData]:
+    return [data for path in moments.written for data in later_data_in(moments, path)]
+
+
+def later_data_in(moments: Moments, path_now: str) -> Iterator[LaterData]:
+    """Records that the undo itself moves to another place of the file, or gives other keys, are left out."""
+    path = path_now if path_now in moments.undone else moved(path_now, moments.moves)
+    after, now = (collections_in(path_now, state.get(path_now)) for state in (moments.after, moments.now))
+    before, undone = (
+        known if state.get(path) == like.get(path_now) and path == path_now else collections_in(path, state.get(path))
+        for state, like, known in ((moments.before, moments.after, after), (moments.undone, moments.now, now))
+    )
+    for place, collection in now.items():
+        gained = _without(collection.records, _records(after, place))
+        if later := _as_left(gained, _records(undone, place), collection.layout):
+            earlier, as_changed = _records(before, place), _records(after, place)
+            yield LaterData(path, place, collection.layout, later, earlier, as_changed, path_now)
+
+
+def _records(collections: dict[str, Collection], place: str) -> list[StoredRecord]:
+    return collections[place].records if place in collections else []
+
+
+def _without(records: Sequence[StoredRecord], others: Sequence[StoredRecord]) -> list[StoredRecord]:
+    return list((Counter(records) - Counter(others)).elements())
+
+
+def _as_left(gained: list[StoredRecord], standing: list[StoredRecord], layout: Layout) -> list[StoredRecord]:
+    if layout != "rows":
+        return list((Counter(gained) & Counter(standing)).elements())
+    # A row may lose a column that the change added. One that gets another has been converted.
+    rows = {row.key: row for row in standing}
+    pairs = [(row, rows[row.key]) for row in gained if row.key in rows]
+    return [left for _, left in pairs] if pairs and _columns(pairs[0][1]) <= _columns(pairs[0][0]) else []
+
+
+def _columns(row: StoredRecord) -> set[str]:
+    cells = row.value
+    return set(cells) if isinstance(cells, dict) else set()

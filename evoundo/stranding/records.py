@@ -1,0 +1,123 @@
+"""Reads a file or a dataset as the records that it holds, whatever its name says."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from evoundo.model import address
+from evoundo.model.state import File, Image, Inode
+from evoundo.resources.files.formats.encoding import decode
+from evoundo.resources.files.formats.node import Malformed
+from evoundo.resources.files.formats.table import FORMATS, format_of
+from evoundo.resources.table import DATASETS
+
+MAX_FILE = 32 << 20  # a larger file is one record, like a binary one
+_MAX_DEPTH = 3
+_HEADING = re.compile(r"#{1,6}[ \t]+(\S.*?)[ \t#]*")
+
+Layout = Literal["rows", "list", "map", "lines", "bytes"]
+
+
+@dataclass(frozen=True, slots=True)
+class StoredRecord:
+    """`text` is a line, JSON, or for bytes their id. `key` is a map's key, or a row's place."""
+
+    text: str
+    key: str | None = None
+
+    @property
+    def value(self) -> object:
+        """What it holds if it is JSON, and else its text. A row is a map of its cells."""
+        try:
+            return json.loads(self.text)
+        except (ValueError, RecursionError):
+            return self.text
+
+
+@dataclass(frozen=True, slots=True)
+class Collection:
+    layout: Layout
+    records: list[StoredRecord]
+
+
+def collections_in(path: str, inode: Inode | None) -> dict[str, Collection]:
+    """By place: each table, list, map and Markdown section. Other text is its lines, at the empty place."""
+    if isinstance(inode, Image):
+        return _tables(inode)
+    if not isinstance(inode, File):
+        return {}
+    if (text := text_of(inode)) is None:
+        return {"": Collection("bytes", [StoredRecord(inode.content.id)])}
+    if isinstance(value := _document(path, text), dict | list):
+        return dict(_containers(value, ()))
+    return _sections(text) if format_of(path) is FORMATS["markdown"] else {"": _lines(text.split("\n"))}
+
+
+def text_of(inode: Inode | None, limit: int = MAX_FILE) -> str | None:
+    if isinstance(inode, File) and inode.content.size <= limit and (documents := decode(inode.content.read())):
+        return documents[0].text
+    return None
+
+
+def _tables(image: Image) -> dict[str, Collection]:
+    merger = DATASETS[image.kind].merger
+    return {
+        table: Collection("rows", [StoredRecord(_json(cells), place) for place, cells in rows.items()])
+        for table in merger.filled(image.content) or ()
+        if (rows := merger.rows(image.content, table))
+    }
+
+
+def _document(path: str, text: str) -> object:
+    """None unless the whole text is one value. JSON Lines with one record only look so."""
+    format = format_of(path)
+    is_keyed = format in (FORMATS["json"], FORMATS["yaml"], FORMATS["toml"])
+    try:
+        if is_keyed and format is not FORMATS["json"]:
+            return json.loads(format.reader.read(text).value)
+        return json.loads(text) if is_keyed or text.count("\n") > 1 else None
+    except (Malformed, ValueError, RecursionError):
+        return None
+
+
+def _containers(value: dict[str, object] | list[object], keys: tuple[str, ...]) -> Iterator[tuple[str, Collection]]:
+    """A map that holds only lists, or several kinds of value, is a frame around its containers."""
+    if isinstance(value, list):
+        yield address.pointer(*keys), Collection("list", [StoredRecord(_json(item)) for item in value])
+        return
+    inner = {key: one for key, one in value.items() if len(keys) < _MAX_DEPTH and _holds_records(one)}
+    own = [StoredRecord(_json(one), key) for key, one in value.items() if key not in inner]
+    yield address.pointer(*keys), Collection("map", own)
+    for key, one in inner.items():
+        assert isinstance(one, dict | list)
+        yield from _containers(one, (*keys, key))
+
+
+def _holds_records(value: object) -> bool:
+    """A vector is one value, and a map of fields is one record."""
+    if isinstance(value, list):
+        return not (value and all(isinstance(item, int | float) for item in value))
+    return isinstance(value, dict) and len({type(one) for one in value.values()}) <= 1
+
+
+def _sections(text: str) -> dict[str, Collection]:
+    sections: dict[str, list[str]] = {"": (lines := [])}
+    for line in text.split("\n"):
+        if heading := _HEADING.fullmatch(line):
+            lines = sections.setdefault(heading[1], [])
+        else:
+            lines.append(line)
+    return {title: _lines(lines) for title, lines in sections.items()}
+
+
+def _lines(lines: list[str]) -> Collection:
+    """Rules and marks between records, such as `---` or `§`, are none themselves."""
+    return Collection("lines", [StoredRecord(line) for line in lines if any(map(str.isalnum, line))])
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)
