@@ -108,7 +108,8 @@ class Probe:
     run: str = ""
     use: str = ""
     args: tuple[str, ...] = ()
-    when: tuple[str, ...] = ()  # a check runs only for a change to these paths; by default, for every change
+    when: tuple[str, ...] = ()  # it runs only for a change to these paths; by default, for every change
+    recall: str = ""  # for a workload: shell text that exits 0 if the agent can read back what the workload wrote
     exact: bool = False
     keep_score: bool = False  # the score that this check prints must not fall
 
@@ -261,6 +262,12 @@ def _probe(number: int, data: object) -> Probe:
     probe = _section(Probe, f"[[probes]] number {number}", data)
     if bool(probe.run) == bool(probe.use):
         raise InputError(f"{POLICY_FILE}: probe {probe.name!r} needs either run or use.", "Give one of the two.")
+    if probe.recall and probe.role != "workload":
+        hint = 'Add role = "workload" to its table: `recall` reads back what a workload wrote.'
+        raise InputError(f"{POLICY_FILE}: probe {probe.name!r} is a check, and has a recall.", hint)
+    if probe.recall.isspace():
+        hint = "Give a command that fails unless the agent finds what the workload wrote, or leave the key out."
+        raise InputError(f"{POLICY_FILE}: probe {probe.name!r} has a blank recall.", hint)
     return probe
 
 

@@ -154,6 +154,10 @@ def _old_path(path: str, moves: Sequence[Effect]) -> str:
     return path
 
 
+def is_due(probe: Probe, change: Change) -> bool:
+    return not probe.when or bool(changed_among(probe.when, change))
+
+
 def run_checks(
     change: Change, policy: Policy, runner: Runner, *, scored: bool = True, both_ways: bool = False
 ) -> Checked:
@@ -165,7 +169,7 @@ def run_checks(
     """
     checked = Checked()
     for probe in policy.probes if change.paths else ():
-        if probe.role != "check" or (probe.when and not changed_among(probe.when, change)):
+        if probe.role != "check" or not is_due(probe, change):
             continue
         if probe.use in CHANGE_CHECKS:
             named = {finding.address for finding in checked.findings}  # two checks may be about one file

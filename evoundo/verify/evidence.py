@@ -21,6 +21,7 @@ from evoundo.model.text import listed
 from evoundo.model.verdict import Finding, Recoverability, States
 from evoundo.resources.table import DATASETS
 from evoundo.verify.cases import Cases, ReplayToken
+from evoundo.verify.checks import is_due
 from evoundo.verify.findings import never_written
 from evoundo.verify.laws import DRIFT_AFTER
 from evoundo.verify.method import Method
@@ -116,6 +117,7 @@ class EvidenceSearch:
         probes = [probe for probe in self._policy.probes if probe.role == "workload"]
         if not probes:
             self._notes.append("The policy has no workload, so what the agent will write later was not tried.")
+        probes = [probe for probe in probes if is_due(probe, self._change)]
         try:
             workloads = [Workload(probe, self._change, self._policy, self._runner) for probe in probes]
         except NoSandbox:
