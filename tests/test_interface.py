@@ -18,7 +18,7 @@ SIGNATURES = {
     "propose": "* run patch after message session touches undo capture plan dry_run seed replay echo deep",
     "transaction": "message",
     "tool": "function",
-    "undo": "id * cascade keep_later force dry_run",
+    "undo": "id * cascade keep_later force dry_run carry leave_data",
     "log": "",
     "show": "id",
     "review": "",
@@ -33,7 +33,7 @@ FIELDS = {
     verdict.Finding: "kind address message expected actual hint law drift replay evidence",
     verdict.States: "tried passed refused kinds",
     verdict.Score: "probe before after",
-    verdict.Undone: "id outcome undoes effects conflicts warnings diff outside",
+    verdict.Undone: "id outcome undoes effects conflicts warnings diff outside stranded carried",
     change.Obstacle: "address reason before after now by",
     entry.Entry: "id kind time decision message effects undoes resolves erased outside",
 }

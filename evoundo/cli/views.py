@@ -125,6 +125,8 @@ def print_undone(undone: Undone, *, forced: bool = False) -> None:
     else:
         say(unchanged(undone.outside), outside_note(undone.outside))
     print_effects(undone.effects)
+    for sentence in undone.carried:
+        say(sentence if undone.id else sentence.replace("Carried", "Would carry", 1))
     if undone.conflicts:
         say("These were in the way:" if forced else "Kept as it is now:")
     for obstacle in undone.conflicts:

@@ -95,17 +95,30 @@ class Guard:
         return guarded(function, self.transaction)
 
     def undo(
-        self, id: str, *, cascade: bool = False, keep_later: bool = False, force: bool = False, dry_run: bool = False
+        self,
+        id: str,
+        *,
+        cascade: bool = False,
+        keep_later: bool = False,
+        force: bool = False,
+        dry_run: bool = False,
+        carry: bool = False,
+        leave_data: bool = False,
     ) -> Undone:
-        """Takes back one entry and keeps all else, or raises Conflict and changes nothing."""
+        """Takes back one entry and keeps all else, or raises Conflict and changes nothing.
+
+        Data that the undo would strand is a conflict too, unless `carry` takes it along or `leave_data` gives it up.
+        """
         from evoundo.guard.undo import undo
+        from evoundo.guard.undo_trial import WayOn
 
         if cascade + keep_later + force > 1:
             raise InputError("Cascade, keep-later and force are three different ways on.", "Choose one of them.")
+        if carry and leave_data:
+            raise InputError("Carry and leave-data are two different ways on.", "Choose one of them.")
         on_conflict: OnConflict = "force" if force else "keep-later" if keep_later else "raise"
-        return undo(
-            self._harness(dry_run=dry_run, mending=True), id, cascade=cascade, on_conflict=on_conflict, dry_run=dry_run
-        )
+        way = WayOn(cascade, on_conflict, "carry" if carry else "leave" if leave_data else "raise")
+        return undo(self._harness(dry_run=dry_run, mending=True), id, way, dry_run=dry_run)
 
     def log(self) -> list[Entry]:
         """The journal, oldest first."""

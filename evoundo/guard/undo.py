@@ -3,47 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from evoundo import planner
 from evoundo.guard import journal
-from evoundo.guard.detached import BRING_IT_BACK
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import replaced_whole
+from evoundo.guard.undo_conflict import blaming, stop_at_a_conflict
+from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
+from evoundo.guard.undo_trial import UndoTrial, WayOn, try_undo
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
 from evoundo.live.reach import check_reach
 from evoundo.model import address
-from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
+from evoundo.model.change import Change
 from evoundo.model.entry import Entry, timestamp
-from evoundo.model.errors import Conflict, EvoUndoError, InputError
+from evoundo.model.errors import EvoUndoError, InputError
 from evoundo.model.outside import Outside, for_good, merged, named_in_errors
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import Image
 from evoundo.model.verdict import Undone
 from evoundo.store import Stored
-from evoundo.verify import Rehearsal
 from evoundo.verify.policy import PolicyCheck
-
-
-@dataclass(frozen=True, slots=True)
-class _Work:
-    """An undo that has been worked out."""
-
-    entries: list[Entry]  # newest first
-    change: Change
-    outcome: Outcome
-    rehearsal: Rehearsal
-    left: Sequence[Obstacle]  # the conflicts at which nothing is put back
 
 
 def undo(
     harness: OpenHarness,
     id: str,
+    way: WayOn | None = None,
     *,
-    cascade: bool = False,
-    on_conflict: OnConflict = "raise",
     dry_run: bool = False,
     permit: Callable[[Change], None] | None = None,
     because: str = "",
@@ -64,35 +53,44 @@ def undo(
             if by and not preview.left_part(target, by):
                 warning = f"{target.id} was already undone by {by}."
                 return Undone(by, "undone", (target.id,), warnings=(warning,), outside=target.outside)
-            work = _worked_out(preview, cascade, on_conflict, permit)
-            entries, change = work.entries, work.change
-            outside.extend([*(one for entry in entries for one in entry.outside), *sandbox.outside])
-            secrets = harness.secrets(scan.state, change, *(preview.load(entry.id).change for entry in entries))
-            secrets.learn(scan.state, (address.split(obstacle.address)[0] for obstacle in work.outcome.conflicts))
-            others = preview.cascade_past(work.outcome.conflicts)
-            conflicts = tuple(_blaming(found, others) for found in work.outcome.conflicts)
-            work = replace(work, outcome=replace(work.outcome, conflicts=conflicts))
-            _stop_at_a_conflict(preview, work, others, on_conflict, secrets)
-        check_reach(scan, change)
-        result = _result(work, on_conflict, merged(outside))
+            trial = try_undo(preview, way or WayOn(), permit)
+            outside.extend([*(one for entry in trial.entries for one in entry.outside), *sandbox.outside])
+            secrets = _secrets(harness, scan, preview, trial)
+            others = preview.cascade_past(trial.outcome.conflicts)
+            conflicts = tuple(blaming(found, others) for found in trial.outcome.conflicts)
+            trial = replace(trial, outcome=replace(trial.outcome, conflicts=conflicts))
+            stop_at_a_conflict(preview, trial, others, secrets)
+        check_reach(scan, trial.change)
+        result = _result(trial, merged(outside))
         if dry_run:
-            return replace(secrets.masked(result), diff=planner.diff(change, secrets))
+            return replace(secrets.masked(result), diff=planner.diff(trial.change, secrets))
         message = f"undo {target.id} {target.message}".rstrip() + f": {secrets.mask(because)}" * bool(because)
-        plan = planner.plan(change)
+        entry = _entry(trial, result, message, "evoundo" if because else None)
 
         def commit(now: Scan, notes: tuple[str, ...]) -> Undone:
-            entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", message, result.effects)
-            left = tuple(obstacle.address for obstacle in work.left)
-            entry = replace(entry, plan=plan, undoes=result.undoes, left=left, outside=result.outside)
-            entry = replace(entry, actor="evoundo" if because else None)
-            harness.commit(now, _answering(harness, Stored(entry, change), [] if left else entries))
-            return secrets.masked(replace(result, id=entry.id, warnings=(*result.warnings, *notes)))
+            stored = Stored(replace(entry, id=harness.store.new_id(), time=timestamp()), trial.change)
+            harness.commit(now, _answering(harness, stored, [] if entry.left else trial.entries))
+            return secrets.masked(replace(result, id=stored.entry.id, warnings=(*result.warnings, *notes)))
 
-        ran_commands = harness.has_checks or any(entry.undone_by_command for entry in entries)
-        return PreparedCommit(commit, change.paths, result.undoes, ran_commands)
+        ran_commands = harness.has_checks or any(one.undone_by_command for one in trial.entries)
+        return PreparedCommit(commit, trial.change.paths, result.undoes, ran_commands)
 
     with named_in_errors() as outside:
         return check_and_commit(harness, prepare, dry_run=dry_run)
+
+
+def _secrets(harness: OpenHarness, scan: Scan, preview: UndoPreview, trial: UndoTrial) -> Secrets:
+    secrets = harness.secrets(scan.state, trial.change, *(preview.load(entry.id).change for entry in trial.entries))
+    places = [one.address for one in (*trial.outcome.conflicts, *trial.data.kept)]
+    places += [one.address for one in trial.data.stranded]
+    return secrets.learn(scan.state, (address.split(place)[0] for place in places))
+
+
+def _entry(trial: UndoTrial, result: Undone, message: str, actor: str | None) -> Entry:
+    """It gets its id and its time under the lock."""
+    left = tuple(obstacle.address for obstacle in (*trial.left, *trial.data.kept))
+    entry = Entry("", "undo", "", "accepted", message, result.effects, plan=planner.plan(trial.change))
+    return replace(entry, undoes=result.undoes, left=left, outside=result.outside, actor=actor)
 
 
 def _answering(harness: OpenHarness, undo: Stored, undone: Sequence[Entry]) -> list[Stored]:
@@ -108,8 +106,10 @@ def _answering(harness: OpenHarness, undo: Stored, undone: Sequence[Entry]) -> l
     return [replace(undo, entry=replace(undo.entry, resolves=ids[0])), *(Stored(one, nothing) for one in others)]
 
 
-def undo_as_agent(harness: OpenHarness, id: str, *, cascade: bool, keep_later: bool, dry_run: bool) -> Undone:
-    """An undo is a change like any other, so an agent's must keep to the policy, and cannot be forced."""
+def undo_as_agent(
+    harness: OpenHarness, id: str, *, cascade: bool, keep_later: bool, carry: bool, dry_run: bool
+) -> Undone:
+    """An undo is a change like any other, so an agent's must keep to the policy. It cannot force, or leave data."""
 
     def permit(change: Change) -> None:
         check = PolicyCheck(change, planner.effects(change), {}, harness.scope)
@@ -120,83 +120,8 @@ def undo_as_agent(harness: OpenHarness, id: str, *, cascade: bool, keep_later: b
 
     if cascade and keep_later:
         raise InputError("cascade and keep_later are two different ways on.", "Choose one of them.")
-    on_conflict: OnConflict = "keep-later" if keep_later else "raise"
-    return undo(harness, id, cascade=cascade, on_conflict=on_conflict, dry_run=dry_run, permit=permit)
-
-
-def _worked_out(
-    preview: UndoPreview, cascade: bool, on_conflict: OnConflict, permit: Callable[[Change], None] | None
-) -> _Work:
-    needed = [preview.target]
-    mended = preview.target.verdict.mended_checks if preview.target.verdict else ()
-    while True:
-        entries = preview.in_the_way_of(needed) if cascade else needed
-        change, outcome = preview.revert_all(entries, on_conflict)
-        if outcome.conflicts and on_conflict == "raise":
-            return _Work(entries, change, outcome, Rehearsal(), outcome.conflicts)
-        if permit:
-            permit(change)
-        rehearsal = preview.rehearsal(change, entries, mended)
-        dependent = preview.first_to_depend_on(entries) if rehearsal.obstacles and on_conflict == "raise" else None
-        if not (cascade and dependent):
-            break
-        needed = [dependent, *needed]
-    rehearsal.obstacles = [
-        replace(obstacle, by=dependent.id if dependent else None) for obstacle in rehearsal.obstacles
-    ]
-    left = preview.beyond_force(entries, outcome) if on_conflict == "force" else outcome.conflicts
-    return _Work(entries, change, outcome, rehearsal, left)
-
-
-def _stop_at_a_conflict(
-    preview: UndoPreview, work: _Work, others: Sequence[Entry], on_conflict: OnConflict, secrets: Secrets
-) -> None:
-    """Raises Conflict, with only those ways on that were tried and lead somewhere. A cascade would undo `others`."""
-    target, conflicts, broken = preview.target, work.outcome.conflicts, tuple(work.rehearsal.obstacles)
-    by_hand = f"Put it back yourself: `evoundo show {target.id}` has the diff."
-    if preview.is_detached(target):
-        by_hand = BRING_IT_BACK
-    if target.lost and not preview.load(target.id).change.paths:
-        raise _conflict(target, conflicts, [], secrets, "Restore it from a backup of your own.")
-    if conflicts and on_conflict == "raise":
-        raise _conflict(target, conflicts, [*_cascade(others), *_ways_past(preview)], secrets, by_hand)
-    # Where not even force would change anything, no later work is being kept: the entry is out of reach.
-    if work.left and not work.change.paths and not any(_ways_past(preview)):
-        raise _conflict(target, conflicts, [], secrets, by_hand)
-    if broken and not (on_conflict == "force" and work.rehearsal.may_force):
-        ways = [
-            *_cascade(preview.cascade_past(broken)),
-            *["--force to undo it all the same"] * work.rehearsal.may_force,
-        ]
-        raise _conflict(target, broken, ways, secrets, by_hand)
-    if clashes := preview.name_clashes(work.change):
-        raise _conflict(target, clashes, [], secrets, "Rename or remove the later one, and try again.")
-
-
-def _ways_past(preview: UndoPreview) -> Iterator[str]:
-    """The checks are left out of these trials: they may be slow, and force overrides them."""
-    entries = [preview.target]
-    change, _ = preview.revert_all(entries, "keep-later")
-    if change.paths and not preview.rehearsal(change, entries, checks=False).obstacles:
-        yield "--keep-later to undo only the rest"
-    change, forced = preview.revert_all(entries, "force")
-    overcomes_one = len(preview.beyond_force(entries, forced)) < len(forced.conflicts)
-    if change.paths and overcomes_one and preview.rehearsal(change, entries, checks=False).may_force:
-        yield "--force to put the old state back"
-
-
-def _blaming(obstacle: Obstacle, cascade: Sequence[Entry]) -> Obstacle:
-    """An entry that the cascade can spare shaped the obstacle, as by adding a look-alike, but is not in the way."""
-    if not (cascade and obstacle.by) or any(entry.id == obstacle.by for entry in cascade):
-        return obstacle
-    places = obstacle.address, journal.file_address(obstacle.address)
-    suspects = (entry.id for place in places for entry in cascade if journal.touches(entry, place))
-    return replace(obstacle, by=next(suspects, cascade[0].id))
-
-
-def _cascade(others: Sequence[Entry]) -> Iterator[str]:
-    if others:
-        yield f"--cascade to undo {', '.join(entry.id for entry in others)} too"
+    way = WayOn(cascade, "keep-later" if keep_later else "raise", "carry" if carry else "raise")
+    return undo(harness, id, way, dry_run=dry_run, permit=permit)
 
 
 def _standing_for(harness: OpenHarness, id: str) -> tuple[Entry, list[Entry]]:
@@ -213,30 +138,36 @@ def _standing_for(harness: OpenHarness, id: str) -> tuple[Entry, list[Entry]]:
     )
 
 
-def _result(work: _Work, on_conflict: OnConflict, outside: tuple[Outside, ...]) -> Undone:
-    change, outcome = work.change, work.outcome
-    warnings = [*outcome.warnings, *work.rehearsal.warnings, *replaced_whole(change), *_reopen(change)]
-    if on_conflict == "force":
-        warnings += [f"{obstacle.address} is left as it is: not even --force can undo it." for obstacle in work.left]
+def _result(trial: UndoTrial, outside: tuple[Outside, ...]) -> Undone:
+    change, outcome, data = trial.change, trial.outcome, trial.data
+    warnings = [*_left_behind(trial), *outcome.warnings, *trial.rehearsal.warnings]
+    warnings += [*replaced_whole(change), *_reopen(change)]
+    if trial.way.on_conflict == "force":
+        warnings += [f"{obstacle.address} is left as it is: not even --force can undo it." for obstacle in trial.left]
     if outside:
         warnings.append(for_good(outside))
-    elif not (change.paths or outcome.conflicts):
-        had_effects = any(entry.effects for entry in work.entries)
+    elif not (change.paths or outcome.conflicts or data.kept):
+        had_effects = any(entry.effects for entry in trial.entries)
         warnings.append("Nothing of it was left to take back." if had_effects else "It had changed no tracked file.")
-    ids, conflicts = tuple(entry.id for entry in work.entries), (*outcome.conflicts, *work.rehearsal.obstacles)
-    return Undone(None, "undone", ids, planner.effects(change), conflicts, tuple(warnings), outside=outside)
+    kept = (replace(obstacle, before=None, after=None, now=None) for obstacle in data.kept)
+    ids, conflicts = tuple(entry.id for entry in trial.entries), (*outcome.conflicts, *kept, *trial.rehearsal.obstacles)
+    result = Undone(None, "undone", ids, planner.effects(change), conflicts, tuple(warnings), outside=outside)
+    return replace(result, stranded=data.stranded, carried=data.done)
+
+
+def _left_behind(trial: UndoTrial) -> Iterator[str]:
+    why_not = dict(trial.data.uncarried)
+    overwritten = [one for one in trial.outcome.conflicts if one not in trial.left]
+    for one in trial.data.stranded:
+        if any(holds(conflict, one) for conflict in overwritten):
+            yield f"Overwritten by --force: {one} To have that data back, undo this undo."
+        else:
+            ending = f" That cannot be carried: {why_not[one]}." if one in why_not else ""
+            yield f"{'Left behind' if one.is_sure else 'Perhaps left behind'}: {one}{ending}"
+    yield from trial.data.not_looked_at
 
 
 def _reopen(change: Change) -> Iterator[str]:
     for path in change.paths:
         if isinstance(change.after.get(path), Image) and not isinstance(change.before.get(path), Image):
             yield f"{path} is back as a new file. Restart any program that still has the old one open."
-
-
-def _conflict(
-    target: Entry, obstacles: tuple[Obstacle, ...], ways: list[str], secrets: Secrets, otherwise: str
-) -> Conflict:
-    obstacles, target = secrets.masked((obstacles, target))
-    ways = [*ways[:-1], f"or {ways[-1]}"] if len(ways) > 1 else ways
-    way_on = f"Add {', '.join(ways)}." if ways else otherwise
-    return Conflict(obstacles, f"Cannot undo {target.title}: {obstacles[0]}.", f"Nothing was changed. {way_on}")

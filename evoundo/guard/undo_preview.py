@@ -6,7 +6,7 @@ import os
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 from evoundo import planner
@@ -15,6 +15,8 @@ from evoundo.guard.bulk_rows import has_changed, lists_only_above
 from evoundo.guard.clashes import name_clashes
 from evoundo.guard.detached import unavailable
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.later_data import LaterWrites
+from evoundo.guard.undo_data import DataOutcome, OnStranded, with_later_data
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
@@ -42,6 +44,7 @@ class UndoPreview:
         self._later = [entry for entry in later if entry.decision == "accepted"]
         self._stored = cache(harness.store.load)
         self.load = cache(self._still_attached)
+        self.writes_since = cache(lambda id: LaterWrites(harness.store, scan, id, self.load(id).change))
         self._plan = cache(self._plan_of)
         self._datasets_moved = cache(self._datasets_moved_since)
         self._ignored_since = cache(self._ignored_since_of)
@@ -59,26 +62,30 @@ class UndoPreview:
         )
         self._deleted = {path for path, inner in deletions if not inner}
 
-    def revert_all(self, entries: Sequence[Entry], on_conflict: OnConflict = "raise") -> tuple[Change, Outcome]:
-        """Undoes the entries in this order. With "raise" it stops at the first one that conflicts."""
+    def revert_all(
+        self, entries: Sequence[Entry], on_conflict: OnConflict = "raise", on_stranded: OnStranded = "raise"
+    ) -> tuple[Change, Outcome, DataOutcome]:
+        """Undoes the entries in this order. With "raise" it stops at the first one that conflicts.
+
+        Stranded data stops nothing here, and a conflict that consists of it is not among the outcome's.
+        """
         paths = {path for entry in entries for path in self.load(entry.id).change.paths}
         paths.update(new for entry in entries for new in self._datasets_moved(entry.id).values())
         start = self._scan.state.load(paths, self._scan.read_image)
-        total = Outcome(start)
+        total, data = Outcome(start), DataOutcome()
         for entry in entries:
-            step = self._revert(entry, total.state, on_conflict)
+            merge = partial(self._revert, entry, total.state)
+            step, found = with_later_data(merge, self.writes_since(entry.id), total.state, on_conflict, on_stranded)
             conflicts = self.beyond_reach(entry)
-            taken = {_path(found) for found in conflicts}
-            conflicts += [
-                replace(found, by=self._responsible(entry, found, entries))
-                for found in step.conflicts
-                if _path(found) not in taken
-            ]
+            taken = {_path(obstacle) for obstacle in conflicts}
+            conflicts += self._blamed(entry, [one for one in step.conflicts if _path(one) not in taken], entries)
+            data = data.followed_by(replace(found, kept=self._blamed(entry, found.kept, entries)))
             kept = [f"{place} {_IGNORED}." for place in self._ignored_since(entry.id)]
             total = Outcome(step.state, (*total.conflicts, *conflicts), (*total.warnings, *step.warnings, *kept))
             if conflicts and on_conflict == "raise":
                 break
-        return with_staying_folders(self._scan, Change(start, total.state)), total
+        start = start.load(start.differing(total.state), self._scan.read_image)  # a carry may write to any dataset
+        return with_staying_folders(self._scan, Change(start, total.state)), total, data
 
     def in_the_way_of(self, needed: Sequence[Entry]) -> list[Entry]:
         """The `needed` entries and the later ones that must go with them, newest first. No entry goes without need."""
@@ -244,6 +251,9 @@ class UndoPreview:
         if entry.plan is not None and planner.effects(change) == entry.effects:
             return entry.plan
         return planner.plan(change)
+
+    def _blamed(self, entry: Entry, obstacles: Sequence[Obstacle], going: Sequence[Entry]) -> tuple[Obstacle, ...]:
+        return tuple(replace(one, by=self._responsible(entry, one, going)) for one in obstacles)
 
     def _responsible(self, entry: Entry, obstacle: Obstacle, going: Sequence[Entry]) -> str | None:
         """The newest entry that made the obstacle what it is, among those that are not `going` already.

@@ -49,13 +49,16 @@ def server_for(root: Path) -> MCPServer:
         )
         return _result(verdict.to_json(), verdict.explain(), refused=verdict.decision != "accepted")
 
-    def undo(id: str, cascade: bool = False, keep_later: bool = False, dry_run: bool = False) -> CallToolResult:
+    def undo(
+        id: str, cascade: bool = False, keep_later: bool = False, dry_run: bool = False, carry: bool = False
+    ) -> CallToolResult:
         """Take back one entry of the log, and keep all that happened since.
 
-        If later work is in the way, `cascade` undoes that too, and `keep_later` undoes only the rest.
+        If later work is in the way, `cascade` undoes that too, and `keep_later` undoes only the rest. If you could
+        no longer read data that you wrote since, `carry` takes that data back with it.
         """
         try:
-            undone = guard.undo_as_agent(id, cascade=cascade, keep_later=keep_later, dry_run=dry_run)
+            undone = guard.undo_as_agent(id, cascade=cascade, keep_later=keep_later, carry=carry, dry_run=dry_run)
         except Conflict as conflict:
             hint = "Nothing was changed. Try `cascade` or `keep_later`, or propose the state that you want."
             with named_in_errors(conflict.outside):

@@ -21,6 +21,7 @@ from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.sorting import sort_parts
 from evoundo.guard.take_back import take_back
 from evoundo.guard.undo import undo
+from evoundo.guard.undo_trial import WayOn
 from evoundo.integrations import baseline
 from evoundo.integrations.baseline import Baseline
 from evoundo.integrations.calls import OpenCall, open_calls
@@ -254,7 +255,7 @@ class ToolCallGuard:
             yield self._harness.secrets(scan.state, change).mask(text)
 
     def _undo_proposal(self, entry: Entry) -> str:
-        undone = undo(self._harness, entry.id, on_conflict="force", because="it would switch EvoUndo off")
+        undone = undo(self._harness, entry.id, WayOn(on_conflict="force"), because="it would switch EvoUndo off")
         way_on = f"Tell the user. To have it back, they run `{self._evoundo} undo {undone.id}`."
         return f"EvoUndo took back {entry.title}, which would switch EvoUndo off. {way_on}"
 

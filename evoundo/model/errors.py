@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from evoundo.model.change import Obstacle
     from evoundo.model.outside import Outside
+    from evoundo.model.stranded import Stranded
     from evoundo.model.verdict import Verdict
 
 MAKE_ROOM = (
@@ -62,6 +63,7 @@ class Conflict(EvoUndoError):
     """Later work stands in the way of an undo or an approval. Nothing was changed."""
 
     exit_status = 1
+    stranded: tuple[Stranded, ...] = ()  # the later data that an undo would put out of the agent's reach
 
     def __init__(self, conflicts: Iterable[Obstacle], message: str = "", hint: str = "") -> None:
         self.conflicts = tuple(conflicts)

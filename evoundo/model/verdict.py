@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from evoundo.model.change import Effect, Obstacle
 from evoundo.model.outside import Outside, for_good, let_through, merged, some_of, unchanged
+from evoundo.model.stranded import Stranded
 
 Decision = Literal["accepted", "rejected", "held"]
 Recoverability = Literal["recoverable", "irreversible", "unknown"]
@@ -134,7 +135,10 @@ class Undone:
     warnings: tuple[str, ...] = ()
     diff: str = ""
     outside: tuple[Outside, ...] = ()  # what those entries, or this undo's checks, let out. It stays as it is.
+    stranded: tuple[Stranded, ...] = ()  # later data that is out of the agent's reach after the undo
+    carried: tuple[str, ...] = ()  # what later data the undo took along, in words
 
     def to_json(self) -> dict[str, Any]:
         data = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+        data["stranded"] = [one | {"files": list(one["files"])} for one in data["stranded"]]
         return data | {"outside": [one.to_json() for one in self.outside]}

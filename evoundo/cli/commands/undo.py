@@ -9,12 +9,16 @@ from evoundo.cli.options import as_json, entry_id, examples, open_guard
 @click.option("--cascade", is_flag=True, help="On a conflict, also undo the later entries in the way.")
 @click.option("--keep-later", is_flag=True, help="On a conflict, undo only the parts that do not conflict.")
 @click.option("--force", is_flag=True, help="On a conflict, put the old value back over the later one.")
+@click.option("--carry", is_flag=True, help="Take along the later data that the agent could no longer read.")
+@click.option("--leave-data", is_flag=True, help="Go ahead, and leave such data where it is.")
 @as_json
 def command(id: str, as_json: bool, **how: bool) -> None:
     """Take back one entry, and keep all that happened since.
 
     If later work is in the way, nothing is changed and the exit status is 1. An undo can itself be undone.
     """
+    from dataclasses import replace
+
     from evoundo.cli.terminal import say_json
     from evoundo.cli.views import print_conflict, print_undone
     from evoundo.model.errors import Conflict
@@ -24,7 +28,8 @@ def command(id: str, as_json: bool, **how: bool) -> None:
         undone = open_guard().undo(id, **how)
     except Conflict as conflict:
         if as_json:
-            say_json(Undone(None, "conflict", conflicts=conflict.conflicts, outside=conflict.outside).to_json())
+            refused = Undone(None, "conflict", conflicts=conflict.conflicts, outside=conflict.outside)
+            say_json(replace(refused, stranded=conflict.stranded).to_json())
         else:
             print_conflict(conflict)
         raise SystemExit(1) from None

@@ -13,6 +13,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.guard.results import WatchedEntry
 from evoundo.guard.undo import undo
+from evoundo.guard.undo_trial import WayOn
 from evoundo.guard.watch.caches import drop_caches
 from evoundo.guard.watch.changes import Changes
 from evoundo.guard.watchers import watching
@@ -117,4 +118,4 @@ class Watcher:
         except Conflict:
             if "syntax" not in faults:
                 raise
-            undo(self._harness, entry.id, on_conflict="force", because=why)
+            undo(self._harness, entry.id, WayOn(on_conflict="force"), because=why)

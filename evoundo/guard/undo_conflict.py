@@ -1,0 +1,120 @@
+"""Says why an undo cannot be made, with only those ways on that were tried and lead somewhere."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from evoundo.guard import journal
+from evoundo.guard.detached import BRING_IT_BACK
+from evoundo.guard.undo_data import OnStranded, holds
+from evoundo.guard.undo_preview import UndoPreview
+from evoundo.guard.undo_trial import UndoTrial
+from evoundo.model.change import Obstacle, OnConflict
+from evoundo.model.entry import Entry
+from evoundo.model.errors import Conflict
+from evoundo.model.secrets import Secrets
+from evoundo.model.stranded import Stranded
+from evoundo.model.text import plural
+
+_DATA_FLAGS: dict[OnStranded, str] = {
+    "carry": "--carry to take that data back with it",
+    "leave": "--leave-data to undo it and leave that data where it is",
+}
+
+
+def stop_at_a_conflict(preview: UndoPreview, trial: UndoTrial, others: Sequence[Entry], secrets: Secrets) -> None:
+    """Raises Conflict if anything stops the trial. A cascade would undo `others`."""
+    if not (found := _in_the_way(preview, trial, others)):
+        return
+    obstacles, hint = found
+    first = str(obstacles[0]) if obstacles else ""
+    if trial.is_stopped_by_data:
+        first = str(trial.data.sure[0]).removesuffix(".")
+        obstacles = (*(_obstacle(one, trial) for one in trial.data.sure), *obstacles)
+        hint = " ".join(filter(None, [*_why_not_carried(trial), hint, _data_hint(preview, trial, bool(hint))]))
+    obstacles, target = secrets.masked((obstacles, preview.target))
+    first = secrets.mask(first) if trial.is_stopped_by_data else str(obstacles[0])
+    conflict = Conflict(
+        obstacles, f"Cannot undo {target.title}: {first}.", secrets.mask(f"Nothing was changed. {hint}")
+    )
+    conflict.stranded = secrets.masked(trial.data.stranded)
+    raise conflict
+
+
+def blaming(obstacle: Obstacle, cascade: Sequence[Entry]) -> Obstacle:
+    """An entry that the cascade can spare shaped the obstacle, as by adding a look-alike, but is not in the way."""
+    if not (cascade and obstacle.by) or any(entry.id == obstacle.by for entry in cascade):
+        return obstacle
+    places = obstacle.address, journal.file_address(obstacle.address)
+    suspects = (entry.id for place in places for entry in cascade if journal.touches(entry, place))
+    return replace(obstacle, by=next(suspects, cascade[0].id))
+
+
+def _in_the_way(
+    preview: UndoPreview, trial: UndoTrial, others: Sequence[Entry]
+) -> tuple[tuple[Obstacle, ...], str] | None:
+    """The obstacles other than stranded data, and the way past them. None if nothing at all stops the trial."""
+    target, conflicts = preview.target, trial.outcome.conflicts
+    by_hand = f"Put it back yourself: `evoundo show {target.id}` has the diff."
+    if preview.is_detached(target):
+        by_hand = BRING_IT_BACK
+    if target.lost and not preview.load(target.id).change.paths:
+        return conflicts, "Restore it from a backup of your own."
+    if trial.is_stopped_by_merge:
+        return conflicts, _add([*_cascade(others), *_ways_past(preview)]) or by_hand
+    if trial.is_stopped_by_data:
+        return (), ""
+    # Where not even force would change anything, no later work is being kept: the entry is out of reach.
+    if trial.left and not trial.change.paths and not any(_ways_past(preview)):
+        return conflicts, by_hand
+    if trial.is_stopped_by_rehearsal:
+        broken = tuple(trial.rehearsal.obstacles)
+        force = ["--force to undo it all the same"] * trial.rehearsal.may_force
+        return broken, _add([*_cascade(preview.cascade_past(broken)), *force]) or by_hand
+    if clashes := preview.name_clashes(trial.change):
+        return clashes, "Rename or remove the later one, and try again."
+    return None
+
+
+def _ways_past(preview: UndoPreview) -> Iterator[str]:
+    """The checks are left out of these trials: they may be slow, and force overrides them."""
+    entries = [preview.target]
+    change, _, _ = preview.revert_all(entries, "keep-later")
+    if change.paths and not preview.rehearsal(change, entries, checks=False).obstacles:
+        yield "--keep-later to undo only the rest"
+    change, forced, _ = preview.revert_all(entries, "force")
+    overcomes_one = len(preview.beyond_force(entries, forced)) < len(forced.conflicts)
+    if change.paths and overcomes_one and preview.rehearsal(change, entries, checks=False).may_force:
+        yield "--force to put the old state back"
+
+
+def _cascade(others: Sequence[Entry]) -> Iterator[str]:
+    if others:
+        yield f"--cascade to undo {', '.join(entry.id for entry in others)} too"
+
+
+def _data_hint(preview: UndoPreview, trial: UndoTrial, is_second: bool) -> str:
+    """After a conflict of the merge, each way is tried as with --keep-later."""
+    on_conflict: OnConflict = "keep-later" if trial.is_stopped_by_merge else trial.way.on_conflict
+    ways = []
+    for on_stranded, words in _DATA_FLAGS.items():
+        change, outcome, data = preview.revert_all(trial.entries, on_conflict, on_stranded)
+        is_stopped = (outcome.conflicts and on_conflict == "raise") or (data.sure and on_stranded == "carry")
+        if not is_stopped and change.paths and not preview.rehearsal(change, trial.entries, checks=False).obstacles:
+            ways.append(words)
+    return _add(ways, "Also add" if is_second else "Add") or "" if is_second or ways else "Move the data yourself."
+
+
+def _why_not_carried(trial: UndoTrial) -> list[str]:
+    return [f"{one.address} cannot be carried: {why}." for one, why in trial.data.uncarried if one.is_sure]
+
+
+def _obstacle(data: Stranded, trial: UndoTrial) -> Obstacle:
+    by = next((conflict.by for conflict in trial.data.kept if holds(conflict, data)), None)
+    return Obstacle(data.address, f"has gained {plural(data.count, data.noun)} since. {data.reason}", by=by)
+
+
+def _add(ways: Sequence[str], verb: str = "Add") -> str:
+    ways = [*ways[:-1], f"or {ways[-1]}"] if len(ways) > 1 else ways
+    return f"{verb} {', '.join(ways)}." if ways else ""

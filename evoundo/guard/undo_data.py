@@ -1,0 +1,121 @@
+"""Undoes one entry with an eye on the data that was written under it: finds it, and carries it or leaves it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from evoundo.guard.later_data import LaterWrites
+from evoundo.model import address
+from evoundo.model.change import Obstacle, OnConflict, Outcome
+from evoundo.model.state import State
+from evoundo.model.stranded import Stranded
+from evoundo.stranding import stranded
+
+OnStranded = Literal["raise", "carry", "leave"]
+
+
+@dataclass(frozen=True, slots=True)
+class DataOutcome:
+    """What becomes of the later data."""
+
+    stranded: tuple[Stranded, ...] = ()  # out of the agent's reach after the undo, for sure or perhaps
+    carried: tuple[Stranded, ...] = ()
+    done: tuple[str, ...] = ()  # what was carried, in words
+    uncarried: tuple[tuple[Stranded, str], ...] = ()  # those of `stranded` that were to be carried, and why not
+    kept: tuple[Obstacle, ...] = ()  # conflicts of the merge that consist of this data, which stays as it is
+    not_looked_at: tuple[str, ...] = ()
+
+    @property
+    def sure(self) -> list[Stranded]:
+        return [one for one in self.stranded if one.is_sure]
+
+    def followed_by(self, other: DataOutcome) -> DataOutcome:
+        return DataOutcome(
+            _once_each([*other.stranded, *self.stranded]),
+            self.carried + other.carried,
+            self.done + other.done,
+            self.uncarried + other.uncarried,
+            self.kept + other.kept,
+            tuple(dict.fromkeys(self.not_looked_at + other.not_looked_at)),
+        )
+
+
+def with_later_data(
+    merge: Callable[[OnConflict], Outcome],
+    writes: LaterWrites,
+    now: State,
+    on_conflict: OnConflict,
+    on_stranded: OnStranded,
+) -> tuple[Outcome, DataOutcome]:
+    """`merge` undoes the entry on `now`. A conflict that consists of stranded data stops nothing here."""
+    merged = merge(on_conflict)
+    keeping = merge("keep-later") if merged.conflicts and on_conflict != "keep-later" else merged
+    found = _stranded(writes, now, keeping.state)
+    passing = [one for one in found if one.is_sure or on_stranded != "raise"]
+    kept = [conflict for conflict in keeping.conflicts if any(holds(conflict, one) for one in passing)]
+
+    if on_conflict == "force" and merged.conflicts:
+        # Force overwrites the data like any later work, unless a flag says what is to become of it.
+        paths = {_path(conflict.address) for conflict in kept if on_stranded != "raise"}
+        kept = [conflict for conflict in keeping.conflicts if _path(conflict.address) in paths]
+        others = tuple(conflict for conflict in merged.conflicts if _path(conflict.address) not in paths)
+        outcome = Outcome(merged.state.edit({path: keeping.state.get(path) for path in paths}), others, merged.warnings)
+        found = _once_each([*_stranded(writes, now, outcome.state), *found])
+    else:
+        others, also = (
+            tuple(conflict for conflict in side.conflicts if not any(holds(conflict, one) for one in passing))
+            for side in (merged, keeping)
+        )
+        outcome = replace(keeping, conflicts=others or also)
+
+    data = DataOutcome(found, kept=tuple(kept), not_looked_at=tuple(writes.notes))
+    if outcome.conflicts and on_conflict == "raise":
+        return Outcome(now, outcome.conflicts), data
+    return _carried(writes, now, outcome, data) if found and on_stranded == "carry" else (outcome, data)
+
+
+def holds(conflict: Obstacle, data: Stranded) -> bool:
+    """Whether the conflict is where this data is."""
+    if data.files:
+        return _path(conflict.address) in data.files
+    return address.overlap(conflict.address, data.address)
+
+
+def _stranded(writes: LaterWrites, now: State, undone: State) -> tuple[Stranded, ...]:
+    return tuple(stranded(moments)) if (moments := writes.moments(now, undone)) else ()
+
+
+def _carried(writes: LaterWrites, now: State, undone: Outcome, data: DataOutcome) -> tuple[Outcome, DataOutcome]:
+    try:
+        from evoundo.stranding.carry import carry  # type: ignore[import-not-found,unused-ignore]
+    except ImportError:
+        return undone, replace(data, uncarried=tuple((one, "no way to carry it is known") for one in data.stranded))
+
+    places = [_path(place) for one in data.stranded for place in (one.address, one.home) if place]
+    moments = writes.moments(now, undone.state, whole=places)
+    assert moments
+    result = carry(moments, data.stranded)
+    left = tuple(one for one, _ in result.refused)
+    state = undone.state.edit({path: result.state.get(path) for path in moments.undone.differing(result.state)})
+    return replace(undone, state=state), replace(
+        data,
+        stranded=left,
+        carried=tuple(one for one in data.stranded if one not in left),
+        done=result.done,
+        uncarried=result.refused,
+        kept=tuple(conflict for conflict in data.kept if not result.settles(conflict.address)),
+    )
+
+
+def _once_each(found: Sequence[Stranded]) -> tuple[Stranded, ...]:
+    """For each address the first finding, or the first sure one."""
+    chosen: dict[str, Stranded] = {}
+    for one in sorted(found, key=lambda one: not one.is_sure):
+        chosen.setdefault(one.address, one)
+    return tuple(chosen.values())
+
+
+def _path(place: str) -> str:
+    return address.split(place)[0]
