@@ -72,6 +72,9 @@ class Oracle(Protocol):
     def holdings(self, path: str, content: Content, earlier: Holdings | None) -> Holdings:
         """What each place holds, to tell which ones a workload wrote to. `earlier` is what they held before."""
 
+    def writes(self, path: str, earlier: Content | None, content: Content) -> Iterator[Mismatch]:
+        """As `mismatches`, but value by value, line by line or row by row, and also for what is new as a whole."""
+
     def is_valid(self, path: str, content: Content) -> bool:
         """Whether it is known to be well formed. Drift keeps it so."""
 

@@ -45,5 +45,10 @@ def listed(names: Sequence[str], limit: int = 20) -> str:
     return ", ".join(names[:limit]) + f" and {len(names) - limit:,} more" * (len(names) > limit)
 
 
+def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
+    """For how many items the two are alike."""
+    return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else re.sub(r'(?<![aeou])y$', 'ie', noun) + 's'}"

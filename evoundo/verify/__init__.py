@@ -3,8 +3,20 @@
 from evoundo.verify.cases import Case
 from evoundo.verify.checks import regressions
 from evoundo.verify.method import Method
+from evoundo.verify.recall_rehearsal import Recalled, rehearse_recall
 from evoundo.verify.rehearsal import Rehearsal, rehearse
 from evoundo.verify.supplied import run_supplied_undo
 from evoundo.verify.verification import Verification, verify
 
-__all__ = ["Case", "Method", "Rehearsal", "Verification", "regressions", "rehearse", "run_supplied_undo", "verify"]
+__all__ = [
+    "Case",
+    "Method",
+    "Recalled",
+    "Rehearsal",
+    "Verification",
+    "regressions",
+    "rehearse",
+    "rehearse_recall",
+    "run_supplied_undo",
+    "verify",
+]

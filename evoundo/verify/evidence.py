@@ -27,7 +27,7 @@ from evoundo.verify.laws import DRIFT_AFTER
 from evoundo.verify.method import Method
 from evoundo.verify.mutation import Reruns
 from evoundo.verify.one_state import LawCheck
-from evoundo.verify.runner import Runner, failure, needs_sandbox, not_tried
+from evoundo.verify.runner import Runner, failure, needs_sandbox
 from evoundo.verify.search import LawSearch
 from evoundo.verify.workloads import Workload
 
@@ -123,7 +123,7 @@ class EvidenceSearch:
         except NoSandbox:
             self._notes += map(needs_sandbox, probes)
             return []
-        notes = {one: not_tried(f"The workload {one.probe.name!r}", one.control, one.real) for one in workloads}
+        notes = {one: one.why_not_tried for one in workloads}
         self._notes += filter(None, notes.values())
         return [workload for workload in workloads if not notes[workload]]
 

@@ -82,7 +82,10 @@ class LawCheck:
         except UndoFailed as failed:
             return StateResult("failed", failed.findings)
         except Conflict as conflict:
-            return StateResult("failed", blocked(self.undo, conflict.conflicts, LATER_WRITES_HINT))
+            keeping = self.captured and self.captured.keeping_later
+            if not (keeping and workload.may_leave(conflict.conflicts)):
+                return StateResult("failed", blocked(self.undo, conflict.conflicts, LATER_WRITES_HINT))
+            claim = laws.drift_after(self._change.before, lambda s: self._change, lambda c: keeping, workload.drift)
         if findings := self._written_elsewhere(workload.real.after, claim, workload.workload_places):
             return StateResult("failed", findings)
         found = workload.compare(self.undo, claim)

@@ -48,9 +48,23 @@ class Runner:
 
     def run(self, text: str, state: State, *, witness: State | None = None, reach: Reach = "hold") -> Run:
         """Runs a probe, a capture or an undo. What is held of its writes is thrown away."""
+        return self.tracked(self.run_whole(text, state, witness=witness, reach=reach))
+
+    def run_whole(self, text: str, state: State, *, witness: State | None = None, reach: Reach = "hold") -> Run:
+        """As `run`, with its writes to ignored keys and tables."""
         held = {} if state is self._without_them else self._held
-        command = Command(text, self._timeout, witness, reach=reach, held=held, is_mutation=False)
-        return self.tracked(self._run(command, state))
+        return self._run(Command(text, self._timeout, witness, reach=reach, held=held, is_mutation=False), state)
+
+    def run_next(self, text: str, earlier: Run, *, mutated: bool) -> Run:
+        """Runs a probe that sees all that an earlier one wrote: to ignored files and allowed folders too."""
+        ignored = {
+            path: inode
+            for path, inode in earlier.untracked.items()
+            if not (path.startswith("/") or ".git" in path.split("/") or self.scope.reserved(path))
+        }
+        held = {**(self._held if mutated else {}), **earlier.held}
+        command = Command(text, self._timeout, reach="hold", held=held, is_mutation=False)
+        return self._run(command, earlier.after.edit(ignored))
 
     def tracked(self, run: Run) -> Run:
         """The run without its writes to ignored keys and tables, which no law is about."""

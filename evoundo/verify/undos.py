@@ -37,6 +37,7 @@ class CapturedUndo:
     run: Callable[[State], State]
     plan: Plan | None = None
     witness: State = field(default_factory=State)
+    keeping_later: Callable[[State], State] | None = None  # for the planner's: it leaves what stands at a conflict
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,13 @@ class PlanUndo:
         plan = self.plan(change) if self.given is None else self.given
         # The undo that runs later has only what the store keeps of a dataset.
         stored = change.with_datasets(Excerpt, excerpt_of)
-        return CapturedUndo(partial(self._run, plan, stored), plan)
+
+        def keeping_later(current: State) -> State:
+            return planner.revert(plan, stored, current, "keep-later").state
+
+        return CapturedUndo(
+            partial(self._run, plan, stored), plan, keeping_later=None if self.supplied else keeping_later
+        )
 
     def plan(self, change: Change) -> Plan:
         return planner.plan(change)

@@ -1,29 +1,31 @@
-"""Workloads as drift after. They write where they like, so the two worlds are compared by place."""
+"""Workloads as drift after. They write where they like, so the two worlds are compared by recall or by place."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from evoundo.model import address
-from evoundo.model.change import Change
-from evoundo.model.mismatch import Mismatch
+from evoundo.model.change import Change, Obstacle
 from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Run
 from evoundo.model.state import State, parents
 from evoundo.model.verdict import Finding
-from evoundo.probes.catalogue import command_for
-from evoundo.verify.checks import run_checks
+from evoundo.verify.checks import left_out_by, run_checks
 from evoundo.verify.comparison import mismatches
 from evoundo.verify.findings import MAX_FINDINGS, located
 from evoundo.verify.gains import TOP, gains, losses
 from evoundo.verify.laws import Claim
-from evoundo.verify.runner import Runner, failure
+from evoundo.verify.noise import differences
+from evoundo.verify.recall import AgentUse, may_stay
+from evoundo.verify.runner import Runner, failure, last_lines, not_tried
 from evoundo.verify.undos import Undo
 from evoundo.verify.workload_places import places_written
 
 LATER_WRITES_HINT = "Supply an undo that moves later writes back to the old place and format, or keep writing there."
+_MORE_CONTROLS = 4  # before an `exact` workload fails
 
 
 class Workload:
@@ -31,34 +33,67 @@ class Workload:
 
     def __init__(self, probe: Probe, change: Change, policy: Policy, runner: Runner) -> None:
         self.probe, self._change, self._policy, self._runner = probe, change, policy, runner
-        self._command = command_for(probe)
-        self.control = runner.run(self._command, change.before)
-        self.real = runner.run(self._command, change.after)
+        self._use = AgentUse(probe, runner)
+        self._control = self._use.write(change.before, mutated=False)
+        self._a_second_later = time.monotonic() + 1
+        self._real = self._use.write(change.after)
+        self.control, self.real = self._control.tracked, self._real.tracked
+        self._recall_name = f"The recall of the workload {probe.name!r}"
+        self._recalls: tuple[Run, ...] = ()  # after the control and after the real run
+        if self._use.recall_text and self.control.succeeded and self.real.succeeded and not self._steps_aside:
+            self._recalls = self._use.recall_after(self._control), self._use.recall_after(self._real)
 
     @property
     def words(self) -> str:
         return f"the workload {self.probe.name!r} runs"
 
     @cached_property
-    def second_control(self) -> Run:
+    def _second_control(self) -> State:
+        return self._another_control()
+
+    def _another_control(self) -> State:
         """Runs after the real one, so a clock that differs in that also differs between the two controls."""
-        return self._runner.run(self._command, self._change.before)
+        return self._runner.loaded(self._use.write(self._change.before).tracked.after)
+
+    @property
+    def _steps_aside(self) -> list[str]:
+        """Why it wrote nothing in one of the worlds, if it says so itself."""
+        idle = (run for run in (self.control, self.real) if run.succeeded and run.before == run.after)
+        return [reason for run in idle for reason in left_out_by(run)]
+
+    @property
+    def why_not_tried(self) -> str | None:
+        subject = f"The workload {self.probe.name!r}"
+        if reasons := self._steps_aside:
+            return f"{subject} was left out: {reasons[0].removesuffix('.')}."
+        return not_tried(subject, self.control, self.real, *self._recalls)
 
     @property
     def new_escapes(self) -> list[Finding]:
         """Those that the mutation brought about, such as a listener that it added."""
-        known = {_sort_of(escape) for escape in self.control.escapes}
-        return [escape for escape in self.real.escapes if _sort_of(escape) not in known]
+        known = {_sort_of(escape) for run in (self.control, *self._recalls[:1]) for escape in run.escapes}
+        escapes = (escape for run in (self.real, *self._recalls[1:]) for escape in run.escapes)
+        return list(dict.fromkeys(escape for escape in escapes if _sort_of(escape) not in known))
 
     @property
     def fault(self) -> Finding | None:
         """Why this workload is no evidence, if it is none."""
-        subject = f"The workload {self.probe.name!r}"
+        subject, hint = f"The workload {self.probe.name!r}", "Change the proposal so that the agent still works."
         if fault := failure(self.control, f"{subject}, even without the mutation,"):
             return replace(fault, kind="missing-evidence", hint=fault.hint or "Mend the workload, or drop it.")
-        return failure(
-            self.real, f"{subject}, after the mutation,", "Change the proposal so that the agent still works."
-        )
+        if self._recall_must_pass and not (recall := self._recalls[1]).succeeded:
+            message = "With the change, the agent cannot read back what it writes: the recall passes only without it."
+            return recall.stopped or Finding("check", self.probe.name, message, actual=last_lines(recall), hint=hint)
+        return failure(self.real, f"{subject}, after the mutation,", hint)
+
+    @property
+    def _recall_must_pass(self) -> bool:
+        return bool(self._recalls) and self._recalls[0].succeeded
+
+    @cached_property
+    def _recall_decides(self) -> bool:
+        """One that passes before anything is written can still fail a state, but its passing shows nothing."""
+        return self._recall_must_pass and not self._use.recall(self._change.before).succeeded
 
     @cached_property
     def workload_places(self) -> tuple[str, ...]:
@@ -68,46 +103,77 @@ class Workload:
         return tuple(dict.fromkeys([*places_written(self.real.before, self.real.after), *home]))
 
     def not_checked(self) -> Iterator[str]:
+        subject = f"The workload {self.probe.name!r}"
         if self.control.before == self.control.after and self.real.before == self.real.after:
-            yield f"The workload {self.probe.name!r} wrote nothing that is tracked, so it shows nothing."
-        if self.control.escapes:
-            yield f"The workload {self.probe.name!r} was kept from leaving the harness, with or without the mutation."
+            yield from [f"{subject} wrote nothing that is tracked, so it shows nothing."] * (not self._recall_decides)
+        if any(run.escapes for run in (self.control, *self._recalls[:1])):
+            yield f"{subject} was kept from leaving the harness, with or without the mutation."
+        if self._recalls and not self._recall_decides:
+            how = "passes before the workload has run" if self._recall_must_pass else "fails without the change"
+            yield f"{self._recall_name} {how}, so it does not show that later data can be read after an undo."
 
     def drift(self, state: State) -> State:
         """As the `d` of a law. Both runs were made at the start."""
         return self.real.after if state is self._change.after else self.control.after
 
+    def may_leave(self, conflicts: Sequence[Obstacle]) -> bool:
+        """Whether the undo may leave these later writes standing, for the recall to judge the result."""
+        return self._recall_decides and may_stay(conflicts, self._change)
+
     def compare(self, undo: Undo, claim: Claim) -> WorkloadFindings:
         loaded = self._runner.loaded
         start, expected, result = loaded(self.control.before), loaded(claim.expected), loaded(claim.actual)
-        if not (differences := list(mismatches(expected, result))):
-            return WorkloadFindings([], [])
+        is_equivalent = not any(mismatches(expected, result))
+        idle = [] if is_equivalent or self._recall_decides else self._without_their_gains(start, expected, result)
         stranded = f"{undo.name} strands what the agent writes later. It belongs here, and none of it arrives."
         lost = f"{undo.name} loses something that was here before the mutation, and that the agent kept."
         failures = [
-            *(
-                Finding("not-restored", p, stranded, hint=LATER_WRITES_HINT)
-                for p in self._without_their_gains(start, expected, result)
-            ),
+            *self._unread(undo, result),
+            *(Finding("not-restored", place, stranded, hint=LATER_WRITES_HINT) for place in idle),
             *(
                 Finding("not-restored", place, lost, hint="Add the later writes to what is there.")
-                for place in losses(loaded(self.real.after), result, start, expected)
+                for place in ([] if is_equivalent else losses(loaded(self.real.after), result, start, expected))
             ),
         ][:MAX_FINDINGS]
-        if not failures:
-            checked = run_checks(Change(expected, result), self._policy, self._runner, scored=False)
-            failures = [
-                replace(f, message=f"After the undo: {f.message}", hint=LATER_WRITES_HINT) for f in checked.findings
-            ]
-        if failures:
+        if failures or is_equivalent:
             return WorkloadFindings(failures, [])
-        noise = _Noise(expected, self._runner.loaded(self.second_control.after))
-        kind, message = "residue", "After the undo it differs from the world without the mutation."
+        if checks := run_checks(Change(expected, result), self._policy, self._runner, scored=False).findings:
+            failures = [replace(f, message=f"After the undo: {f.message}", hint=LATER_WRITES_HINT) for f in checks]
+            return WorkloadFindings(failures, [])
+        return self._other_differences(undo, start, expected, result)
+
+    def _unread(self, undo: Undo, result: State) -> list[Finding]:
+        """Names the files that hold what the recall no longer finds."""
+        if not self._recall_must_pass or (recall := self._use.recall_after(self._real, result)).succeeded:
+            return []
+        if recall.stopped:
+            return [replace(recall.stopped, message=f"{self._recall_name}, after the undo: {recall.stopped.message}")]
+        message = (
+            f"{undo.name} strands what the agent writes later. {self._recall_name} passes with the change and"
+            " without it, and fails once it is undone."
+        )
+        places = [*map(address.join, self._use.read_among(self._real.paths, self._real))] or [self.probe.name]
+        return [Finding("not-restored", p, message, actual=last_lines(recall), hint=LATER_WRITES_HINT) for p in places]
+
+    def _other_differences(self, undo: Undo, start: State, expected: State, result: State) -> WorkloadFindings:
+        found = differences(start, expected, self._second_control, result)
+        for _ in range(_MORE_CONTROLS if self.probe.exact else 0):
+            if found:  # a duration or a small random number may be the same twice, and a clock may not have ticked
+                time.sleep(max(0, self._a_second_later - time.monotonic()))
+                found = differences(start, expected, self._another_control(), result)
+        kind, hint = "residue", ""
+        message = "After the undo it differs from the world without the mutation."
         if self.probe.exact:
-            kind, message = "not-restored", f"{undo.name} leaves it different, and the workload is `exact`."
+            kind, hint = "not-restored", LATER_WRITES_HINT
+            message = f"{undo.name} leaves it different, and the workload is `exact`."
+        elif self._recall_decides:
+            message += " The workload's recall still passes."
+        else:
+            message += " Nothing shows whether the agent can still read it."
+            hint = "" if self._use.recall_text else "Give the workload a `recall`, and the guard will find out."
         findings = [
-            Finding(kind, place, message, mismatch.expected, mismatch.actual, LATER_WRITES_HINT * self.probe.exact)
-            for place, mismatch in located((m for m in differences if not noise.explains(m)), expected, result)
+            Finding(kind, place, message, mismatch.expected, mismatch.actual, hint)
+            for place, mismatch in located(found, expected, result)
         ]
         return WorkloadFindings(findings, []) if self.probe.exact else WorkloadFindings([], findings)
 
@@ -115,7 +181,7 @@ class Workload:
         """The innermost places that gain something without the mutation, and have gained nothing with it undone."""
         if missing := gains(start, expected) - gains(start, result):
             # A file, key or table whose name changes from run to run is no place. What holds it is.
-            missing &= gains(start, self._runner.loaded(self.second_control.after))
+            missing &= gains(start, self._second_control)
         places = sorted({place for place, _ in missing})
         return [p for p in places if not any(p != other and (p == TOP or address.within(other, p)) for other in places)]
 
@@ -124,28 +190,6 @@ class Workload:
 class WorkloadFindings:
     failures: list[Finding]
     residue: list[Finding]
-
-
-class _Noise:
-    """Where two control runs differ from each other: clocks and random ids."""
-
-    def __init__(self, first: State, second: State) -> None:
-        self._spots = list(mismatches(first, second))
-
-    def explains(self, mismatch: Mismatch) -> bool:
-        for spot in self._spots:
-            # A line with a clock in it excuses that line, not a longer stretch that starts there.
-            same_lines = spot.line == mismatch.line and (_is_one_line(mismatch) or not _is_one_line(spot))
-            if address.within(mismatch.address, spot.address) and (spot.line is None or same_lines):
-                return True
-        # A random name: the thing stands on one side only, and the controls differ by such names in the same holder.
-        holder = _holder(mismatch.address)
-        named = (spot for spot in self._spots if None in (spot.expected, spot.actual) and spot.line is None)
-        return mismatch.expected is None and any(_holder(spot.address) == holder for spot in named)
-
-
-def _is_one_line(mismatch: Mismatch) -> bool:
-    return all(text is not None and "\n" not in text for text in (mismatch.expected, mismatch.actual))
 
 
 def _holder(place: str) -> str:

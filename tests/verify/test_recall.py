@@ -3,8 +3,16 @@
 import pytest
 from driver import probe
 
+from evoundo import planner
+from evoundo.model.change import Change, Obstacle
 from evoundo.model.errors import InputError
 from evoundo.model.policy import parse_policy
+from evoundo.model.proposal import Proposal
+from evoundo.model.scope import Scope
+from evoundo.model.stranded import Stranded
+from evoundo.sandbox import open_sandbox
+from evoundo.stranding import Moments
+from evoundo.verify import rehearse_recall, verify
 
 FEW = "[verify]\nstates = 2\nreruns = 0\n"
 
@@ -21,3 +29,120 @@ def test_a_recall_that_can_show_nothing_is_an_error(role, recall, words):
 def test_a_workload_runs_only_for_a_change_to_the_paths_in_when(judge, path, decision):
     policy = FEW + probe("false", "workload", when=["store"])
     assert judge({"store": "a\n", "prompt.md": "a\n"}, {"after": {path: "b\n"}}, policy).verdict.decision == decision
+
+
+AGENT = {
+    "write": "notes.txt\n",
+    "read": "notes.txt\n",
+    "log": "old.log\n",
+    "form": "cat\n",
+    "notes.txt": "likes tea\n",
+    "old.log": "started\n",
+}
+WRITE = 'echo "has a cat" | $(cat form) >> $(cat write); echo wrote >> $(cat log)'
+READ = 'cat $(cat read) | $(cat form) | grep -q "has a cat"'
+POLICY = FEW + probe(WRITE, "workload", recall=READ)
+MOVE = {"write": "new.txt\n", "read": "new.txt\n"}
+
+
+def found(verdict):
+    return [(finding.kind, finding.address) for finding in verdict.findings]
+
+
+@pytest.mark.parametrize("after, place", [(MOVE, "new.txt"), ({"form": "rev\n"}, "notes.txt")], ids=["place", "form"])
+def test_what_the_old_agent_cannot_read_back_is_stranded(judge, after, place):
+    verdict = judge(AGENT, {"after": after}, POLICY).verdict
+    assert (verdict.recoverability, found(verdict)) == ("irreversible", [("not-restored", place)])
+
+
+def test_an_undo_that_converts_the_data_meets_the_law(judge):
+    undo = "sed -i s/rev/cat/ form; sed -i 's/tac a sah/has a cat/' notes.txt"
+    verification = judge(AGENT, {"after": {"form": "rev\n"}, "undo": undo}, POLICY)
+    assert (verification.verdict.decision, verification.plan) == ("accepted", None)
+
+
+def test_a_change_after_which_the_recall_fails_has_broken_the_agent(judge):
+    verdict = judge(AGENT, {"after": {"read": "old.log\n"}}, POLICY).verdict
+    assert (verdict.decision, found(verdict)) == ("rejected", [("check", "workload")])
+
+
+@pytest.mark.parametrize(
+    "files, after",
+    [
+        ({}, {"log": "new.log\n"}),
+        ({}, {"log": "new.log\n", "new.log": "made by the change\n"}),
+        ({"read": "*.txt\n"}, {"write": "new.txt\n"}),
+    ],
+    ids=["moved log", "log that the change made", "reader that globs"],
+)
+def test_a_recall_that_passes_decides(judge, files, after):
+    verdict = judge(AGENT | files, {"after": after}, POLICY).verdict
+    assert verdict.decision == "accepted"
+    assert {finding.message.rpartition(". ")[2] for finding in verdict.findings} == {
+        "The workload's recall still passes."
+    }
+
+
+@pytest.mark.parametrize(
+    "recall, words", [("true", "passes before the workload"), ("false", "fails without the change")]
+)
+def test_a_recall_that_shows_nothing_is_named_and_clears_nothing(judge, recall, words):
+    verdict = judge(AGENT, {"after": MOVE}, FEW + probe(WRITE, "workload", recall=recall)).verdict
+    assert found(verdict) == [("not-restored", "notes.txt")]
+    assert any(words in note for note in verdict.not_checked)
+
+
+def test_a_recall_sees_what_the_workload_wrote_to_ignored_files(state_of):
+    policy = parse_policy('[harness]\nignore = ["*.txt"]\n' + POLICY)
+    state = state_of({name: text for name, text in AGENT.items() if name != "notes.txt"})
+    with open_sandbox(policy.sandbox, Scope(policy.harness)) as sandbox:
+        verdict = verify(Proposal.from_json({"after": MOVE}), state, policy=policy, sandbox=sandbox).verdict
+    assert (verdict.recoverability, found(verdict)) == ("irreversible", [("not-restored", "workload")])
+
+
+def test_a_workload_may_step_aside(judge):
+    verdict = judge(
+        AGENT, {"after": MOVE}, FEW + probe("echo not checked: no memory", "workload", recall="false")
+    ).verdict
+    assert verdict.decision == "accepted"
+    assert "The workload 'workload' was left out: no memory." in verdict.not_checked
+
+
+@pytest.fixture
+def rehearsed(sandbox, state_of):
+    def run(change, later, files=AGENT):
+        before = state_of(files)
+        after = before.edit(dict(state_of(change)))
+        now = after.edit(dict(state_of(later)))
+        made = Change(before, after)
+
+        def undo(state):
+            return planner.revert(planner.plan(made), made, state, "keep-later").state
+
+        return rehearse_recall(
+            Moments(before, after, now, undo(now)), undo, policy=parse_policy(POLICY), sandbox=sandbox
+        )
+
+    return run
+
+
+@pytest.mark.parametrize("note", ["has a cat\n", "lives in Oslo\n"], ids=["the recall passes now", "other notes"])
+def test_an_undo_that_would_strand_later_notes_is_stopped(rehearsed, note):
+    recalled = rehearsed(MOVE, {"new.txt": note, "old.log": "started\nwrote\n"})
+    assert ([obstacle.address for obstacle in recalled.obstacles], recalled.warnings) == (["new.txt"], [])
+
+
+def test_only_data_that_was_really_written_stops_an_undo(rehearsed):
+    recalled = rehearsed(MOVE, {"old.log": "started\nstopped\n"})
+    assert (recalled.obstacles, recalled.warnings) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "earlier, note, is_shown", [("", "has a cat\n", True), ("", "lives in Oslo\n", True), ("has a cat\n", "x\n", False)]
+)
+def test_a_recall_clears_the_places_to_which_its_workload_writes(rehearsed, earlier, note, is_shown):
+    later = {"notes.txt": earlier + note, "new.log": "wrote\n", "other.txt": "x\n"}
+    recalled = rehearsed({"log": "new.log\n", "new.log": ""}, later, AGENT | {"notes.txt": earlier})
+    assert (recalled.obstacles, recalled.warnings) == ([], [])
+    assert [recalled.clears(Stranded(path, 1, "note", "")) for path in ("new.log", "other.txt")] == [is_shown, False]
+    assert [recalled.keeps([Obstacle(path, "")]) for path in ("new.log", "notes.txt")] == [is_shown, False]

@@ -13,14 +13,14 @@ from evoundo.model.scope import Scope
 from evoundo.model.state import File
 from evoundo.model.text import plural
 from evoundo.resources.files.formats.table import format_of
-from evoundo.resources.files.oracle.contents import holdings
+from evoundo.resources.files.oracle.contents import holdings, writes
 from evoundo.resources.files.oracle.documents import document
 from evoundo.resources.files.oracle.drift.paths import PathDrift
 from evoundo.resources.files.oracle.encoding import text_of
 from evoundo.resources.files.oracle.text import text_mismatches
 from evoundo.resources.files.oracle.values import document_mismatches
 
-__all__ = ["aims", "holdings", "is_valid", "mismatches"]
+__all__ = ["aims", "holdings", "is_valid", "mismatches", "writes"]
 
 
 def aims(change: Change, paths: Sequence[str], scope: Scope) -> Iterator[Aim]:

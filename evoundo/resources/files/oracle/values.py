@@ -63,10 +63,10 @@ def _mismatches(path: str, keys: tuple[Any, ...], expected: Any, actual: Any) ->
         for index, pair in enumerate(zip(expected, actual, strict=True)):
             yield from _mismatches(path, (*keys, index), *pair)
     elif frozen(expected) != frozen(actual):
-        yield Mismatch(address.join(path, address.pointer(*keys)), _shown(expected), _shown(actual))
+        yield Mismatch(address.join(path, address.pointer(*keys)), shown(expected), shown(actual))
 
 
-def _shown(value: Any) -> str | None:
+def shown(value: Any) -> str | None:
     return None if value is _ABSENT else json.dumps(_plain(value), ensure_ascii=False, default=str)
 
 

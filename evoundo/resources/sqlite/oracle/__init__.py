@@ -12,12 +12,12 @@ from evoundo.model.drift import Aim
 from evoundo.model.scope import Scope
 from evoundo.model.state import Excerpt, Image
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
-from evoundo.resources.sqlite.oracle.comparison import holdings, mismatches
+from evoundo.resources.sqlite.oracle.comparison import holdings, mismatches, writes
 from evoundo.resources.sqlite.oracle.drift import aims_at
 from evoundo.resources.sqlite.oracle.samples import sample
 from evoundo.resources.sqlite.oracle.tables import connect, definitions, opened, tables
 
-__all__ = ["aims", "gaps", "holdings", "is_valid", "mismatches", "sample"]
+__all__ = ["aims", "gaps", "holdings", "is_valid", "mismatches", "sample", "writes"]
 
 
 def aims(change: Change, paths: Sequence[str], scope: Scope) -> Iterator[Aim]:

@@ -6,6 +6,7 @@ import marshal
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from hashlib import blake2b
 from itertools import islice, zip_longest
 
@@ -16,6 +17,7 @@ from evoundo.model.resource import Holdings
 from evoundo.resources.sqlite.oracle.tables import (
     StoredTable,
     Values,
+    connect,
     is_sound,
     lexemes,
     opened,
@@ -53,6 +55,19 @@ def holdings(path: str, content: Content, earlier: Holdings | None = None) -> Ho
             }
     except (sqlite3.DatabaseError, UnicodeError):
         return {address.join(path): Counter([content.id])}
+
+
+def writes(path: str, earlier: Content | None, content: Content) -> Iterator[Mismatch]:
+    try:
+        with opened(earlier) if earlier else closing(connect()) as one, opened(content) as other:
+            found, old = [*_in_schema(one, other), *_in_rows(one, other, most=None)], tables(one)
+            for name, table in tables(other).items():
+                if name not in old or len(old[name].columns) != len(table.columns):
+                    new = _by_key(table, Counter((repr(row), row) for row in rows(other, table)))
+                    found += ((place(name, key), None, text) for key, texts in new.items() for text in texts)
+    except (sqlite3.DatabaseError, UnicodeError):
+        found = [("", None, f"the bytes {content.id}")]
+    return (Mismatch(address.join(path, inner), old, new) for inner, old, new in found)
 
 
 def _in_schema(expected: sqlite3.Connection, actual: sqlite3.Connection) -> Iterator[_Found]:
@@ -100,7 +115,9 @@ def _sums(db: sqlite3.Connection, table: StoredTable) -> Counter[int]:
     return sums
 
 
-def _in_rows(expected: sqlite3.Connection, actual: sqlite3.Connection) -> Iterator[_Found]:
+def _in_rows(
+    expected: sqlite3.Connection, actual: sqlite3.Connection, most: int | None = _REPORTED
+) -> Iterator[_Found]:
     theirs = tables(actual)
     for name, table in tables(expected).items():
         if (other := theirs.get(name)) is None or len(other.columns) != len(table.columns):
@@ -109,7 +126,7 @@ def _in_rows(expected: sqlite3.Connection, actual: sqlite3.Connection) -> Iterat
         if in_step(*(rows(*side) for side in sides)):
             continue
         first, second = (_sums(*side) for side in sides)
-        differing = set(islice((n for n in first.keys() | second.keys() if first[n] != second[n]), _REPORTED))
+        differing = set(islice((n for n in first.keys() | second.keys() if first[n] != second[n]), most))
         if not differing:
             continue
         wanted, found = (
@@ -125,9 +142,13 @@ def _by_key(table: StoredTable, counted: Counter[tuple[str, Values]]) -> dict[Va
     shown: dict[Values, list[str]] = {}
     for _, row in counted:
         cells = dict(zip(table.columns or ("term", "row", "column", "offset"), row, strict=False))
-        text = ", ".join(f"{column} = {'NULL' if value is None else repr(value)}" for column, value in cells.items())
+        text = ", ".join(f"{column} = {_literal(value)}" for column, value in cells.items())
         shown.setdefault(tuple(cells[column] for column in table.key), []).append(text)
     return shown
+
+
+def _literal(value: object) -> str:
+    return "NULL" if value is None else f"x'{value.hex()}'" if isinstance(value, bytes) else repr(value)
 
 
 def _in_indexes(indexes: list[StoredTable], expected: Content, actual: Content) -> Iterator[_Found]:

@@ -1,0 +1,84 @@
+"""Runs a workload and its `recall`, which says whether the agent can read back what the workload wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from evoundo import planner
+from evoundo.model import address
+from evoundo.model.change import Change, Obstacle
+from evoundo.model.policy import Probe
+from evoundo.model.run import Run
+from evoundo.model.state import Folder, State
+from evoundo.probes.catalogue import command_for
+from evoundo.verify.runner import Runner
+
+_MOST_SUSPECTS = 6  # each costs one run of the recall
+
+
+def recall_of(probe: Probe) -> str:
+    return probe.recall
+
+
+@dataclass(frozen=True, slots=True)
+class WorkloadRun:
+    """One run of a workload. The laws are about its `tracked` writes, but the agent reads back the others too."""
+
+    tracked: Run
+    whole: Run
+    mutated: bool = True  # if not, it is a control, and sees none of the mutation's held writes
+
+    @property
+    def paths(self) -> list[str]:
+        """The files and datasets that it wrote."""
+        before, after = self.tracked.before, self.tracked.after
+        return [path for path in before.differing(after) if not isinstance(after.get(path), Folder | None)]
+
+
+class AgentUse:
+    """The two commands of one workload, on private copies."""
+
+    def __init__(self, probe: Probe, runner: Runner) -> None:
+        self.recall_text, self._command, self._runner = recall_of(probe), command_for(probe), runner
+
+    def write(self, state: State, *, mutated: bool = True) -> WorkloadRun:
+        run = self._runner.run_whole(self._command, state)
+        return WorkloadRun(self._runner.tracked(run), run, mutated)
+
+    def recall(self, state: State) -> Run:
+        return self._runner.run(self.recall_text, state)
+
+    def recall_after(self, written: WorkloadRun, state: State | None = None) -> Run:
+        """In the state that the workload left, or in one that an undo has made of it."""
+        run, scope = written.whole, self._runner.scope
+        if state is not None:  # no undo touches what is ignored
+            run = replace(
+                run, after=planner.with_ignored_from(state, run.after, run.before.differing(run.after), scope)
+            )
+        return self._runner.run_next(self.recall_text, run, mutated=written.mutated)
+
+    def read_among(self, paths: Sequence[str], written: WorkloadRun) -> list[str]:
+        """Those of the written paths without which the recall fails. A log or a cache is not among them."""
+
+        def needs(some: Iterable[str]) -> bool:
+            unwritten = written.tracked.after.edit({path: written.tracked.before.get(path) for path in some})
+            return not self.recall_after(written, unwritten).succeeded
+
+        if not (paths and needs(paths)):
+            return []
+        return [path for path in paths[:_MOST_SUSPECTS] if len(paths) > 1 and needs([path])] or list(paths)
+
+
+def may_stay(conflicts: Iterable[Obstacle], change: Change) -> bool:
+    """Whether each conflict is a write to something that the change only added, such as a new log.
+
+    An undo can leave that standing, if a recall shows that the agent does not miss it. Where the change also took
+    data away, the new place may hold a copy, which the undo would double.
+    """
+    effects = planner.effects(change)
+    gone = (effect.source or effect.address for effect in effects if effect.change in ("deleted", "moved"))
+    if not all(address.is_code(address.split(place)[0]) for place in gone):
+        return False
+    created = [effect.address for effect in effects if effect.change == "created"]
+    return all(any(address.within(conflict.address, place) for place in created) for conflict in conflicts)
