@@ -108,10 +108,24 @@ class Probe:
     run: str = ""
     use: str = ""
     args: tuple[str, ...] = ()
-    when: tuple[str, ...] = ()  # it runs only for a change to these paths; by default, for every change
+    when: tuple[str, ...] = ()  # it runs only for a change to these paths or addresses; by default, for every change
     recall: str = ""  # for a workload: shell text that exits 0 if the agent can read back what the workload wrote
     exact: bool = False
     keep_score: bool = False  # the score that this check prints must not fall
+    offline: bool = False  # a workload that reaches no host, is judged by its recall alone, and is left out if it fails
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """The settings that decide where and how an agent writes, whose program is not in the harness."""
+
+    name: str = ""
+    settings: tuple[str, ...] = ()  # files, of which the first that has a key decides
+    where: tuple[str, ...] = ()  # the first that applies: a path with `{/a/key}` in it, and perhaps ` if /a/key=value`
+    holds: tuple[str, ...] = ()  # the names in that folder that are memory; by default, all of it
+    how: tuple[str, ...] = ()  # `/a/key=default`, for each key that shapes the records
+    agents: tuple[str, ...] = ()  # maps or lists of agents, each with a memory; `{key}` and `{id}` are the agent's own
+    where_others: tuple[str, ...] = ()  # for each agent but the only one, or the one with `default = true`
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +138,7 @@ class Policy:
     notify: NotifySettings = NotifySettings()
     mirror: MirrorSettings = MirrorSettings()
     source: str = field(default="", compare=False, repr=False)  # the text that it was read from
+    memories: tuple[Memory, ...] = ()
 
 
 SECTIONS: dict[str, Any] = {
@@ -134,7 +149,15 @@ SECTIONS: dict[str, Any] = {
     "notify": NotifySettings,
 }
 _Section = TypeVar(
-    "_Section", HarnessSettings, VerifySettings, SandboxSettings, NotifySettings, MirrorSettings, Probe, Attachment
+    "_Section",
+    HarnessSettings,
+    VerifySettings,
+    SandboxSettings,
+    NotifySettings,
+    MirrorSettings,
+    Probe,
+    Attachment,
+    Memory,
 )
 
 
@@ -151,17 +174,18 @@ def parse_policy(source: str | bytes, *, attaching: bool = True) -> Policy:
         )
     names = _preset_names(data.pop("preset", []))
     data = {name: value for name, value in data.items() if attaching or name not in ("notify", "mirror")}
-    for name in data.keys() - {*SECTIONS, "probes", "attach"}:
+    for name in data.keys() - {*SECTIONS, "probes", "attach", "memory"}:
         for section, kind in SECTIONS.items():
             if name in keys_of(kind):
                 raise InputError(f"{POLICY_FILE} has {name!r} outside any section.", f"Put it under [{section}].")
-        raise unknown_name(f"section in {POLICY_FILE}", name, [*SECTIONS, "probes", "attach", "preset"])
+        raise unknown_name(f"section in {POLICY_FILE}", name, [*SECTIONS, "probes", "attach", "memory", "preset"])
     sections = {name: _merged_section(name, data, names) for name in SECTIONS}
     probes = tuple(_probe(number, table) for number, table in _tables("probes", data, names))
     attached = _attachments(_tables("attach", data, names)) if attaching else ()
     given = frozenset(p for name in names for patterns in presets.read(name)["harness"].values() for p in patterns)
     sections["harness"] = replace(sections["harness"], attachments=attached, from_presets=given)
-    policy = Policy(**sections, probes=probes, presets=names, source=text)
+    memories = tuple(_memory(number, table) for number, table in _tables("memory", data, names))
+    policy = Policy(**sections, probes=probes, presets=names, source=text, memories=memories)
     for name in policy.harness.nested:
         if not re.fullmatch(r"!.+|[^/*?\[#]+/?", name):
             raise InputError(f"{POLICY_FILE}: nested has {name!r}.", 'Write a plain name, or "!" and a pattern.')
@@ -269,6 +293,14 @@ def _probe(number: int, data: object) -> Probe:
         hint = "Give a command that fails unless the agent finds what the workload wrote, or leave the key out."
         raise InputError(f"{POLICY_FILE}: probe {probe.name!r} has a blank recall.", hint)
     return probe
+
+
+def _memory(number: int, data: object) -> Memory:
+    memory = _section(Memory, where := f"[[memory]] number {number}", data)
+    if not (memory.settings and memory.where):
+        hint = 'Write, for example, settings = ["config.yaml"] and where = ["{/memory/path}", "memory.md"].'
+        raise InputError(f"{POLICY_FILE}: {where} needs both settings and where.", hint)
+    return memory
 
 
 def keys_of(kind: type[_Section]) -> dict[str, Field[Any]]:

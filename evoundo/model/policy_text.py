@@ -27,6 +27,7 @@ def policy_data(policy: Policy) -> dict[str, Any]:
         "notify": table(policy.notify) | {"run": secrets.mask(policy.notify.run), "urls": urls},
         "probes": [*map(table, policy.probes)],
         "attach": [*map(table, policy.harness.attachments)],
+        "memory": [*map(table, policy.memories)],
     }
 
 
@@ -37,7 +38,7 @@ def policy_toml(policy: Policy) -> str:
     lines = [f"# The policy in effect{source}.", assignment("version", FORMAT_VERSION)]
     for name in SECTIONS:
         lines += ["", f"[{name}]", *(assignment(key, value) for key, value in data[name].items())]
-    for name in "probes", "attach":
+    for name in "probes", "attach", "memory":
         for table in data[name]:
             lines += ["", f"[[{name}]]", *(assignment(key, value) for key, value in table.items() if value)]
     return "\n".join(lines) + "\n"

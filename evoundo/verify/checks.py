@@ -25,6 +25,7 @@ from evoundo.probes.faults import new_faults
 from evoundo.resources.files.formats.node import TooDeep
 from evoundo.resources.files.formats.syntax import MAX_SIZE, syntax_error, why_unread
 from evoundo.resources.files.includes import changed_among
+from evoundo.verify.guarded import touches_any
 from evoundo.verify.runner import Runner, last_lines, needs_sandbox, not_tried
 
 if TYPE_CHECKING:
@@ -155,7 +156,9 @@ def _old_path(path: str, moves: Sequence[Effect]) -> str:
 
 
 def is_due(probe: Probe, change: Change) -> bool:
-    return not probe.when or bool(changed_among(probe.when, change))
+    paths = [pattern for pattern in probe.when if "#" not in pattern]
+    places = [pattern for pattern in probe.when if "#" in pattern]
+    return not probe.when or bool(changed_among(paths, change)) or touches_any(change, places)
 
 
 def run_checks(

@@ -12,12 +12,13 @@ from evoundo.model import address
 from evoundo.model.change import Change, Effect
 from evoundo.model.content import Content
 from evoundo.model.links import links_on_the_way
-from evoundo.model.patterns import GLOB, GuardedKeys, PlacePattern, Rule, RuleSet
+from evoundo.model.patterns import GLOB, GuardedKeys, PlacePattern, Rule, RuleSet, path_matcher
 from evoundo.model.policy import POLICY_FILE, Location
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Excerpt, File, Folder, Image, Inode, Link, State, content_of
 from evoundo.planner.inodes import differences
-from evoundo.resources.files.guarded_values import is_judged_by_value, values_touched
+from evoundo.resources.files.guarded_values import guarded_values, has_keys, is_judged_by_value, values_touched
+from evoundo.resources.files.includes import changed_among, included
 from evoundo.resources.files.lookup import KeyedFile, NotByKey
 from evoundo.resources.table import DATASETS
 
@@ -77,6 +78,33 @@ def places_touched(change: Change, path: str, rules: Sequence[Rule]) -> dict[str
         return whole_file(path, str(error), guarding)
     others = [rule for rule in guarding if rule not in by_value]
     return hits | (_effects_touching(change, path, others) if others else {})
+
+
+def touches_any(change: Change, patterns: Sequence[str]) -> bool:
+    """Whether the change touches a place that these addresses name, also in a file that their file includes."""
+    rules = RuleSet(patterns, Location())
+    files = [rule.path for rule in rules.rules]
+    if not (changed := changed_among(files, change)):
+        return False
+    for path in filter(path_matcher(files), {*change.after, *changed}):
+        own = rules.places_in(path)
+        if not has_keys(path):
+            if path in changed and places_touched(change, path, own):
+                return True
+            continue
+        try:
+            was, now = (_values_at(state, path, own) for state in (change.before, change.after))
+        except NotByKey:
+            return True
+        if was != now:
+            return True
+    return False
+
+
+def _values_at(state: State, path: str, rules: Sequence[Rule]) -> list[dict[str, list[str]]]:
+    parts = [(path, ""), *included(state, path)]
+    found = (guarded_values(file, content_of(state.get(file)), rules, under)[0] for file, under in parts)
+    return [values for values in found if values]
 
 
 def _in_tables(change: Change, path: str, rules: Sequence[Rule]) -> dict[str, str]:

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import tomli
-
 from evoundo.guard.attaching import expanded
 from evoundo.guard.starter.agents import KnownAgent, ModelPlaces
-from evoundo.resources.files.formats.encoding import decode
+from evoundo.resources.files.settings import MAX_SETTINGS, parse_settings
 
-_MAX_CONFIG = 1 << 20
 _PROVIDERS = {
     "anthropic": ("https://api.anthropic.com",),
     "deepseek": ("https://api.deepseek.com",),
@@ -79,19 +76,10 @@ def _host(url: object) -> str | None:
 
 def _load(file: Path) -> Any:
     """None for a file that is missing or empty. Raises ValueError."""
-    import pyjson5
-    import yaml
-
-    parsers: dict[str, Callable[[str], Any]] = {
-        ".toml": tomli.loads,
-        ".yaml": yaml.safe_load,
-        ".json": pyjson5.decode,
-    }
     try:
         if not file.is_file():
             return None
-        if file.stat().st_size > _MAX_CONFIG or not (documents := decode(file.read_bytes())):
-            raise ValueError(file)
-        return parsers[file.suffix](documents[0].text) if documents[0].text.strip() else None
-    except (OSError, RecursionError, yaml.YAMLError, pyjson5.Json5Exception) as error:
+        with file.open("rb") as opened:
+            return parse_settings(file.name, opened.read(MAX_SETTINGS + 1))
+    except OSError as error:
         raise ValueError(file) from error

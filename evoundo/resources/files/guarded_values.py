@@ -22,6 +22,10 @@ _keys = lru_cache(32)(GuardedKeys)
 _Values = dict[str, list[str]]
 
 
+def has_keys(path: str) -> bool:
+    return format_name(path) in _WITH_KEYS
+
+
 def is_judged_by_value(path: str, rule: Rule, rules: Sequence[Rule]) -> bool:
     """A list with an exception says which keys are harmless, so a new file that has only those is harmless too."""
     if rule.place in OF_A_PAGE:
