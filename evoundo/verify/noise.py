@@ -20,7 +20,7 @@ from evoundo.resources.table import RESOURCES
 from evoundo.verify.comparison import inode_mismatches
 
 _BETWEEN_FIELDS = re.compile(r"""([\s,;|"'(){}\[\]<>]+)""")
-_DATE_OR_TIME = r"\d{4}-\d\d-\d\d(?:T\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?|(?!00:00:)\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
+_DATE_OR_TIME = r"\d{4}-\d\d-\d\d(?:T\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?|\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
 _NUMBER = r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]\d+)?"
 _TOKEN = re.compile(rf"(?:{_DATE_OR_TIME})(?!\d)|{_NUMBER}(?![^\W_])|[^\W_]+|.", re.DOTALL)
 _EPOCH = re.compile(r"\d{8,19}(?:\.\d+)?")
@@ -190,6 +190,8 @@ def _is_of_a_kind(first: str, second: str, actual: str) -> bool:
     if _is_clock(first, second):
         if _form(actual) not in (_form(first), _form(second)):
             return False
+        if all(text.startswith("00:00") for text in (first, second, actual)):  # a duration, which may shrink
+            return True
         early, late, time = (re.sub(r"\D", "", text).ljust(32, "0") for text in (first, second, actual))
         return early <= time <= late if early <= late else not late < time < early  # past midnight
     if all(re.fullmatch(_NUMBER, text) for text in (first, second, actual)):
