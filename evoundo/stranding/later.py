@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,6 +33,15 @@ class Moments:
             if isinstance(self.now.get(path), File | Image)
             if not address.is_code(path) and not address.bundle_of(path, self.now)
         ]
+
+    @cached_property
+    def files_before(self) -> dict[str, list[str]]:
+        """By folder."""
+        folders = defaultdict(list)
+        for path, inode in self.before.items():
+            if isinstance(inode, File):
+                folders[path.rpartition("/")[0]].append(path)
+        return folders
 
     @cached_property
     def moves(self) -> dict[str, str]:

@@ -10,12 +10,14 @@ from typing import Literal
 
 from evoundo.model import address
 from evoundo.model.state import File, Image, Inode
+from evoundo.model.suffixes import named
 from evoundo.resources.files.formats.encoding import decode
 from evoundo.resources.files.formats.node import Malformed
 from evoundo.resources.files.formats.table import FORMATS, format_of
 from evoundo.resources.table import DATASETS
 
 MAX_FILE = 32 << 20  # a larger file is one record, like a binary one
+BINARY = "\0"  # the text of such a record
 _MAX_DEPTH = 3
 _HEADING = re.compile(r"#{1,6}[ \t]+(\S.*?)[ \t#]*")
 
@@ -24,7 +26,7 @@ Layout = Literal["rows", "list", "map", "lines", "bytes"]
 
 @dataclass(frozen=True, slots=True)
 class StoredRecord:
-    """`text` is a line, JSON, or for bytes their id. `key` is a map's key, or a row's place."""
+    """`text` is a line or JSON. `key` is a map's key, a row's place, or the id of a binary file's content."""
 
     text: str
     key: str | None = None
@@ -51,10 +53,14 @@ def collections_in(path: str, inode: Inode | None) -> dict[str, Collection]:
     if not isinstance(inode, File):
         return {}
     if (text := text_of(inode)) is None:
-        return {"": Collection("bytes", [StoredRecord(inode.content.id)])}
+        return {"": Collection("bytes", [StoredRecord(BINARY, inode.content.id)])}
     if isinstance(value := _document(path, text), dict | list):
         return dict(_containers(value, ()))
     return _sections(text) if format_of(path) is FORMATS["markdown"] else {"": _lines(text.split("\n"))}
+
+
+def is_table(path: str) -> bool:
+    return named(path).lower().endswith((".csv", ".tsv"))
 
 
 def text_of(inode: Inode | None, limit: int = MAX_FILE) -> str | None:

@@ -1,0 +1,104 @@
+"""What an undo takes back in code, settings and prompts, as the lines that go and the lines that return."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cached_property
+from typing import Literal
+
+from evoundo.model import address
+from evoundo.model.state import Dataset, File, State
+from evoundo.model.suffixes import holds_settings, named
+from evoundo.resources.files.formats.table import FORMATS, format_of
+from evoundo.stranding.later import Moments
+from evoundo.stranding.records import text_of
+
+MAX_TEXT = 1 << 20
+_MAX_TOKENS = 1500
+_TOKEN, _PHRASE = re.compile(r"\w+(?: \w+)*|[^\w\s]"), re.compile(r"\w[\w -]*")
+_OF_RECORDS = (".jsonl", ".ndjson", ".csv", ".tsv", ".log")
+_OF_SCRIPTS = (".sh", ".bash", ".zsh", ".awk", ".sql", ".rb", ".pl", ".lua", ".go", ".rs", ".php")
+
+Role = Literal["code", "settings", "prose"]
+
+
+@dataclass(frozen=True)
+class Cause:
+    path: str
+    role: Role
+    with_change: str
+    without: str
+
+    @cached_property
+    def going(self) -> list[str]:
+        return _only_in(self.with_change, self.without)
+
+    @cached_property
+    def returning(self) -> list[str]:
+        return _only_in(self.without, self.with_change)
+
+    @cached_property
+    def swaps(self) -> dict[str, str]:
+        """For each word or phrase that the change put in the place of another in a line: that other."""
+        found: dict[str, str] = {}
+        old, new = (_TOKEN.findall("\n".join(lines))[:_MAX_TOKENS] for lines in (self.returning, self.going))
+        for kind, start, end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+            one, other = ("".join(tokens).strip() for tokens in (old[start:end], new[new_start:new_end]))
+            if kind == "replace" and _PHRASE.fullmatch(one) and _PHRASE.fullmatch(other):
+                found.setdefault(other, one)
+        return found
+
+    def lines_that_bring(self, name: str) -> list[str]:
+        """The lines by which the change brought this name in."""
+        return [] if mentions(self.without, name) else [line for line in self.going if mentions(line, name)]
+
+    def takes_away(self, name: str) -> bool:
+        """Whether the change removed this name from a line."""
+        return any(mentions(line, name) for line in self.returning) and not any(
+            mentions(line, name) for line in self.going
+        )
+
+
+def causes(moments: Moments) -> list[Cause]:
+    """A dataset counts as settings with no text, since a table may hold some."""
+    found = []
+    for path in moments.now.differing(moments.undone):
+        sides = moments.now.get(path), moments.undone.get(path)
+        if any(isinstance(side, Dataset) for side in sides):
+            found.append(Cause(path, "settings", "", ""))
+        elif any(isinstance(side, File) for side in sides) and not address.bundle_of(path, moments.now):
+            now, undone = (text_of(side, MAX_TEXT) or "" for side in sides)
+            if role := role_of(path, now or undone):
+                found.append(Cause(path, role, now, undone))
+    return found
+
+
+def role_of(path: str, text: str) -> Role | None:
+    """None for a file of records. A file of one line, such as a key or a model's name, is a setting."""
+    name = named(path).lower()
+    if name.endswith(_OF_RECORDS):
+        return None
+    if address.is_code(path) or name.endswith(_OF_SCRIPTS) or text.startswith("#!"):
+        return "code"
+    is_text = format_of(path) in (FORMATS["markdown"], FORMATS["prompt"])
+    return "prose" if is_text and len(text.split()) > 1 and not holds_settings(path) else "settings"
+
+
+def instructions(state: State) -> Iterator[tuple[str, str]]:
+    """The path and the text of each file that could tell the agent where to look."""
+    for path, inode in state.items():
+        if not address.bundle_of(path, state) and (text := text_of(inode, MAX_TEXT)) and role_of(path, text):
+            yield path, text
+
+
+def mentions(text: str, name: str) -> bool:
+    """As a whole: `notes` is not in `notes-2` or `notes.md`, but it is in `data/notes/`."""
+    return name in text and bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-]|\.\w)", text))
+
+
+def _only_in(text: str, other: str) -> list[str]:
+    known = {line.strip() for line in other.split("\n")}
+    return [line for line in text.split("\n") if line.strip() not in known]

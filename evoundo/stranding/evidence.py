@@ -1,0 +1,133 @@
+"""Evidence in the records themselves that they depend on a change to code or settings."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evoundo.stranding.causes import Cause
+from evoundo.stranding.later import LaterData, Moments
+from evoundo.stranding.records import StoredRecord, collections_in, is_table, text_of
+from evoundo.stranding.shapes import SAMPLE, fields, shape_change
+
+_CELLS, _KEYED_LINE = re.compile(r"[\t|,;]"), re.compile(r"(\w+): ")
+_LABEL = re.compile(r"[\w.:/@-]{2,64}")
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    reason: str
+    cause: str
+    is_sure: bool = True
+    home: str | None = None
+    count: int | None = None  # where only some of the later records show it
+    is_from_code: bool = False
+
+
+def other_columns(data: LaterData, moments: Moments) -> Evidence | None:
+    """The undo gives a table its old header, and the later rows follow the new one."""
+    if not is_table(data.path):
+        return None
+    sides = moments.now.get(data.path_now), moments.undone.get(data.path)
+    new, old = (_CELLS.split((text_of(side) or "").partition("\n")[0]) for side in sides)
+    if any(name in new and new.index(name) != position for position, name in enumerate(old)):
+        reason = f"They have the columns {', '.join(new)}, and the undo brings back {', '.join(old)}."
+        return Evidence(reason, data.path)
+    return None
+
+
+def other_shape(
+    data: LaterData, earlier: Sequence[StoredRecord], causes: Sequence[Cause], *, is_only_suspect: bool
+) -> Evidence | None:
+    """Free text changes shape by chance, and a later change may be to blame. Then a word must tie it to this one."""
+    if not (change := shape_change(earlier, data.later)):
+        return None
+    for cause in causes:
+        if any(cause.lines_that_bring(word) or cause.takes_away(word) for word in change.words):
+            return Evidence(change.sentence, cause.path, count=change.count)
+    if is_only_suspect and (
+        data.layout != "lines" or not data.path.lower().endswith((".md", ".txt")) or change.is_exact
+    ):
+        return Evidence(change.sentence, causes[0].path, count=change.count)
+    return None
+
+
+def other_key(data: LaterData, cause: Cause) -> Evidence | None:
+    """The undo swaps a key of theirs for one that they lack. This needs no earlier record."""
+    keys = {name.rpartition(".")[2] for record in data.later[-SAMPLE:] for name, _ in fields(record.value)}
+    if data.layout == "lines":  # front matter, or the header of a new table
+        keys |= {found[1] for record in data.later[-SAMPLE:] if (found := _KEYED_LINE.match(record.text))}
+        keys |= set(_CELLS.split(data.later[0].text)) if is_table(data.path) and not data.as_changed else set()
+    for key in sorted(keys):
+        if (old := cause.swaps.get(key)) and old not in keys and cause.takes_away(old):
+            return Evidence(f"They have `{key}`, and after the undo {cause.path} asks for `{old}`.", cause.path)
+    return None
+
+
+def rewritten(data: LaterData, cause: Cause) -> Evidence | None:
+    """The change converted most of the earlier records, and the undo converts back only those."""
+    gone = list((Counter(data.earlier) - Counter(data.as_changed)).elements())
+    made = list((Counter(data.as_changed) - Counter(data.earlier)).elements())
+    if len(gone) < 2 or 4 * len(gone) < 3 * len(data.earlier) or len(made) != len(gone):
+        return None
+    if all(_is_extended(old, new) for old, new in zip(gone[:SAMPLE], made, strict=False)):
+        return None
+    reason = f"The change converted {len(gone):,} earlier ones, and the undo converts back only those."
+    return Evidence(reason, cause.path)
+
+
+def other_label(data: LaterData, earlier: Sequence[StoredRecord], cause: Cause) -> Evidence | None:
+    """A field, or the start of a key, that had one word before the change and has another since."""
+    old, new = _constants(earlier[-SAMPLE:]), _constants(data.later[-SAMPLE:])
+    for field, word in new.items():
+        if not (earlier and cause.lines_that_bring(word)) or any(word in record.text for record in earlier[-SAMPLE:]):
+            continue
+        if field in old and cause.takes_away(old[field]):
+            reason = f"They have {word!r} where the earlier ones have {old[field]!r}, to which the undo goes back."
+            return Evidence(reason, cause.path, is_sure=False)
+        if field.endswith(":") and field[:-1] not in new and field[:-1] in _texts(earlier[-1]):
+            return Evidence(f"They start with {word!r}, which the undo takes out of {cause.path}.", cause.path, False)
+    return None
+
+
+def earlier_records(data: LaterData, moments: Moments) -> Sequence[StoredRecord]:
+    """Those of the same place or, for a new file, of the newest files that stood beside it."""
+    if data.earlier or data.path in moments.before or "/" not in data.path:
+        return data.earlier
+    folder, suffix = data.path.rpartition("/")[0], data.path.rpartition(".")[2]
+    beside = sorted(path for path in moments.files_before.get(folder, ()) if path.endswith(suffix))[-5:]
+    found = (collections_in(path, moments.before[path]).get(data.place) for path in beside)
+    return [record for collection in found if collection for record in collection.records] if len(beside) > 1 else []
+
+
+def _is_extended(old: StoredRecord, new: StoredRecord) -> bool:
+    """Or only tidied: the same but for case and spacing."""
+    was, now = dict(fields(old.value)), dict(fields(new.value))
+    pairs = [(value, now.get(name)) for name, value in was.items() if not isinstance(value, dict)]
+    if not was:
+        return _plain(new.text).startswith(_plain(old.text))
+    return all(value is None or _plain(value) == _plain(other) for value, other in pairs)
+
+
+def _plain(value: object) -> str:
+    return "".join(str(value).casefold().split())
+
+
+def _constants(records: Sequence[StoredRecord]) -> dict[str, str]:
+    """The fields that hold one and the same word in all of them."""
+    labels = [_labels(record) for record in records]
+    first = labels[0] if labels else {}
+    return {field: word for field, word in first.items() if all(one.get(field) == word for one in labels)}
+
+
+def _labels(record: StoredRecord) -> dict[str, str]:
+    texts = _texts(record)
+    starts = {f"{name}:": re.split(r"[:/]", text)[0] for name, text in texts.items()}
+    return {name: text for name, text in (texts | starts).items() if _LABEL.fullmatch(text)}
+
+
+def _texts(record: StoredRecord) -> dict[str, str]:
+    cells = dict(fields(record.value)) or {str(n): cell for n, cell in enumerate(_CELLS.split(record.text))}
+    return {name: cell.strip("'\" ") for name, cell in {**cells, "": record.key}.items() if isinstance(cell, str)}
