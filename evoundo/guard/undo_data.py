@@ -88,10 +88,7 @@ def _stranded(writes: LaterWrites, now: State, undone: State) -> tuple[Stranded,
 
 
 def _carried(writes: LaterWrites, now: State, undone: Outcome, data: DataOutcome) -> tuple[Outcome, DataOutcome]:
-    try:
-        from evoundo.stranding.carry import carry  # type: ignore[import-not-found,unused-ignore]
-    except ImportError:
-        return undone, replace(data, uncarried=tuple((one, "no way to carry it is known") for one in data.stranded))
+    from evoundo.stranding.carry import carry
 
     places = [_path(place) for one in data.stranded for place in (one.address, one.home) if place]
     moments = writes.moments(now, undone.state, whole=places)

@@ -17,7 +17,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Sequence
+    from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
     from contextlib import AbstractContextManager
     from pathlib import Path
 
@@ -107,6 +107,16 @@ class FileMerger(Merger, Protocol):
         """The text of what is tracked, and the ignored keys at the top. None if it cannot be read by key."""
 
 
+class RowsToCarry(NamedTuple):
+    """What was done to some tables between `base` and `later` is to be done at `home`. None is an empty dataset."""
+
+    home: Content | None
+    base: Content | None
+    later: Content
+    tables: Mapping[str, str]  # the place at home of each table
+    columns: Mapping[str, str]  # the old name of each renamed column, both in lower case
+
+
 class DatasetMerger(Merger, Protocol):
     def excerpt(self, before: Content, after: Content) -> tuple[Content, Content]:
         """Two small contents that differ just as these do. The other methods take them in place of the whole."""
@@ -134,6 +144,17 @@ class DatasetMerger(Merger, Protocol):
 
     def combined(self, path: str, old: Content, new: Content) -> tuple[Content, bool]:
         """`old` with what a dataset made anew in its place has gained, and whether all of that found room."""
+
+    def own_tables(self, content: Content) -> list[str]:
+        """The places of the tables, but for the indexes that follow another table by themselves."""
+
+    def without_later_rows(
+        self, path: str, after: Content | None, now: Content, tables: Iterable[str]
+    ) -> tuple[Content, list[str]]:
+        """`now` with these tables as `after` has them, and all that refer to them too; and the places of them all."""
+
+    def with_rows_of(self, job: RowsToCarry) -> tuple[Content, int, str]:
+        """The dataset at home, how many rows needed another id there, and why it cannot be done, if it cannot."""
 
     def upgraded(self, before: Content, after: Content) -> tuple[Content, Content]:
         """Excerpts that the first release stored, in a form in which they still mean what they meant."""

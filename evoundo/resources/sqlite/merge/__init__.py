@@ -14,9 +14,10 @@ from evoundo.model.content import Content
 from evoundo.model.errors import InputError
 from evoundo.model.ignored_places import IgnoredPlaces, Keys
 from evoundo.model.plan import Step
+from evoundo.model.resource import RowsToCarry
 from evoundo.model.state import State
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
-from evoundo.resources.sqlite.merge import places, triggers
+from evoundo.resources.sqlite.merge import carrying, places, triggers
 from evoundo.resources.sqlite.merge.combining import combine
 from evoundo.resources.sqlite.merge.comparison import compare
 from evoundo.resources.sqlite.merge.describe import DescribedChange, describe, text_at
@@ -122,6 +123,33 @@ def combined(path: str, old: Content, new: Content) -> tuple[Content, bool]:
     except DAMAGE as error:
         blame_machine(error)
         return old, False
+
+
+def own_tables(content: Content) -> list[str]:
+    try:
+        with reading(image=content) as db:
+            return [places.of_table(table.name) for table in carrying.own_tables(read_schema(db, "image"))]
+    except DAMAGE as error:
+        blame_machine(error)
+        return []
+
+
+def without_later_rows(
+    path: str, after: Content | None, now: Content, tables: Iterable[str]
+) -> tuple[Content, list[str]]:
+    try:
+        return carrying.without_later_rows(path, after, now, set(tables))
+    except DAMAGE as error:
+        blame_machine(error)
+        return now, []
+
+
+def with_rows_of(job: RowsToCarry) -> tuple[Content, int, str]:
+    try:
+        return *carrying.with_rows_of(job), ""
+    except (*DAMAGE, carrying.CannotCarry) as error:
+        blame_machine(error)
+        return job.later, 0, str(error)
 
 
 def run_steps(path: str, steps: Sequence[Step], before: Content | None, after: Content) -> Content:

@@ -1,0 +1,52 @@
+"""Takes later data back with an undo, to where and how the old agent reads it, where the way is mechanical.
+
+`routes.py` says which data goes where, `evidence.py` learns the old names, and `files.py` or `tables.py` moves the
+records. `checks.py` then counts them with other parsers. Whatever is in doubt raises NotMechanical, and stays.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evoundo.model import address
+from evoundo.model.state import Dataset, State
+from evoundo.model.stranded import Stranded
+from evoundo.stranding.carry import checks, files, tables
+from evoundo.stranding.carry.routes import routes
+from evoundo.stranding.carry.values import NotMechanical
+from evoundo.stranding.carry.words import UndoneWords
+from evoundo.stranding.causes import causes
+from evoundo.stranding.later import Moments
+
+
+@dataclass(frozen=True, slots=True)
+class Carried:
+    state: State  # the change is undone, and the data that could be carried is at home
+    done: tuple[str, ...] = ()  # sentences
+    refused: tuple[tuple[Stranded, str], ...] = ()  # with a clause that can follow "because"
+    paths: tuple[str, ...] = ()  # that were worked out anew
+
+    def settles(self, place: str) -> bool:
+        """Whether a conflict of the plain undo at this address is dealt with."""
+        return address.split(place)[0] in self.paths
+
+
+def carry(moments: Moments, findings: Sequence[Stranded]) -> Carried:
+    """All that one file, folder or database holds is carried, or none of it."""
+    state, done, refused, paths = moments.undone, list[str](), list[tuple[Stranded, str]](), list[str]()
+    all_routes = routes(moments, findings)
+    words = UndoneWords([cause for cause in causes(moments) if not any(one.holds(cause.path) for one in all_routes)])
+    for route in all_routes:
+        try:
+            route.check(moments, words)
+            is_dataset = isinstance(moments.now.get(route.source), Dataset)
+            way = (tables if is_dataset else files).carried(moments, route, words, state, paths)
+            checks.same_program(way, route, words, state.edit(way.edits))
+        except NotMechanical as why:
+            refused += [(finding, str(why)) for finding in route.findings]
+            continue
+        state = state.edit(way.edits)
+        done += route.sentences(way)
+        paths += way.edits
+    return Carried(state, tuple(done), tuple(refused), tuple(dict.fromkeys(paths)))

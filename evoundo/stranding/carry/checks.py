@@ -1,0 +1,58 @@
+"""What must hold of a carry before it is offered."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from evoundo.model import address
+from evoundo.model.state import State
+from evoundo.stranding.carry.evidence import explained_by
+from evoundo.stranding.carry.routes import Route, Way
+from evoundo.stranding.carry.values import Keys, NotMechanical, fields, is_vector, records, spelt
+from evoundo.stranding.carry.words import UndoneWords
+
+
+def every_record_once(
+    home: Sequence[Any], base: Sequence[Any], later: Sequence[Any], result: Sequence[Any], *, renumbered: bool
+) -> None:
+    """The result holds what was at home, less what was deleted from `base` since, and with what was added to it.
+
+    A record that both places have gained may stand once.
+    """
+    ours, then, now, left = (_counted(values, renumbered) for values in (home, base, later, result))
+    expected = ours - (then - now) + (now - then)
+    if left - expected or expected - left - (ours & (now - then)):
+        raise NotMechanical("its records cannot be put together with the old ones without losing or doubling one")
+
+
+def _counted(values: Iterable[Any], renumbered: bool) -> Counter[tuple[Keys, str]]:
+    def place(keys: Keys) -> Keys:
+        """Lines may come to stand under another title."""
+        if keys[:1] == ("",) or (keys and keys[0].startswith("#")):
+            return ()
+        return tuple("" if key.isdigit() else key for key in keys) if renumbered else keys
+
+    def without_ids(record: Any) -> Any:
+        is_map = renumbered and isinstance(record, dict)
+        return {key: one for key, one in record.items() if not str(one).isdigit()} if is_map else record
+
+    return Counter((place(keys), spelt(without_ids(one))) for value in values for keys, one in records(value))
+
+
+def same_program(way: Way, route: Route, words: UndoneWords, carried: State) -> None:
+    """With the old place and names put back in it, the changed program must write as the old one does."""
+    if not (rest := words.rest(route.swaps | explained_by(way.renames))):
+        return
+    from evoundo.stranding.code import Programs
+
+    programs = Programs(carried.edit(rest), carried)
+    tables = [address.split(one.address)[1] for one in route.findings]
+    answers = [programs.about(address.join(route.home, route.places.get(one, one))) for one in dict.fromkeys(tables)]
+    for answer in answers:
+        if answer.kind == "reshaped":
+            raise NotMechanical(f"{answer.cause} also changes how the records are written")
+    has_vectors = any(is_vector(one) or str(one).startswith("x'") for all in fields(way.values).values() for one in all)
+    if has_vectors and any(answer.kind not in ("same", "extended") for answer in answers):
+        raise NotMechanical(f"the records hold vectors, which the change to {next(iter(rest))} may bear on")

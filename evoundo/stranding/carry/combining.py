@@ -1,0 +1,168 @@
+"""Makes on the records at home what was done to those at the new place: additions, edits and deletions."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from evoundo.resources.files.formats.node import COMMENT, Node
+from evoundo.resources.files.formats.table import FORMATS
+from evoundo.resources.files.merge.align import common, hunks
+from evoundo.stranding.carry import numbers
+from evoundo.stranding.carry.trees import FRONT, LINE, ROW, SECTION, entries, indented, spaced, with_children
+from evoundo.stranding.carry.values import NotMechanical, Syntax
+
+_ITEM = re.compile(r"\s*(?:[-*+]|\d+[.)]) ")
+_RULE = re.compile(r"\s*(?:§|-{3,}|\*{3,}|%+)\s*")
+_VECTOR = re.compile(r"\[[-+\d.e]+(?:, [-+\d.e]+)+\]")
+_COUNTED_HEADING = re.compile(r"#+\D+\d{1,3}")
+
+
+@dataclass
+class Combination:
+    syntax: Syntax
+    renumbered: list[str] = field(default_factory=list)  # the later ids that had to give way
+
+    def combined(self, home: Node, base: Node | None, later: Node) -> Node:
+        """`base` is what the new place held just after the change. Raises NotMechanical."""
+        if later.value in (home.value, base and base.value):
+            return home
+        is_leaf = not (home.frame and later.frame) or bool(_VECTOR.fullmatch(later.value))
+        is_blank = not home.children and (bool(home.frame) or home.value == "null")
+        if (is_leaf and base and home.value == base.value) or (is_blank and not entries(base)):
+            return replace(home, body=indented(later.body, later.indent, home.indent))
+        if is_leaf or (home.frame and later.frame and home.frame.kind != later.frame.kind):
+            where = "the front matter" if home.group == FRONT else f"`{home.key}`" if home.key else "the whole file"
+            raise NotMechanical(f"both places have a value for {where}, and one would overwrite the other")
+        if self.syntax == "text" and not home.head:
+            return self._text(home, base, later)
+        return self._children(home, base, later)
+
+    def _text(self, home: Node, base: Node | None, later: Node) -> Node:
+        """A file's title is no record: lines go under the old title, or else where the agent would append them."""
+        title, old_title = _title(later), _title(home)
+        if title and not any(one.key == title.key for one in home.children) and (old_title or _title(base)):
+            base, later = _title(base), title
+        elif any(one.group != LINE for one in later.children):
+            return self._children(home, base, later)
+        elif home.children and home.children[-1].group == SECTION and not entries(base):
+            old_title = home.children[-1]
+        else:
+            old_title = None
+        if not old_title:
+            return self._children(home, base, later)
+        return with_children(home, [*home.children[:-1], self._children(old_title, base, later)])
+
+    def _children(self, home: Node, base: Node | None, later: Node) -> Node:
+        sides = list(home.children), entries(base), entries(later)
+        names = _names(sides)
+        children = sides[0]
+        ours, then, theirs = ([one for one in side if _name(one) not in names] for side in sides)
+        if then or theirs:
+            children = [*(one for one in children if _name(one) in names), *self._items(home, ours, then, theirs)]
+            if self.syntax == "text":  # lines stand ahead of the sections below them
+                children.sort(key=lambda one: {FRONT: 0, LINE: 1}.get(one.group, 2))
+        was, now = ({_name(one): one for one in side if _name(one) in names} for side in sides[1:])
+        return with_children(home, spaced(self._named(home, children, was, now), home.children, later.children))
+
+    def _named(self, home: Node, children: list[Node], base: dict[str, Node], later: dict[str, Node]) -> list[Node]:
+        at_home = {_name(one): one for one in children}
+        later, renumbered = numbers.with_free_keys(at_home, base, later)
+        self.renumbered += renumbered
+        result = []
+        for child in children:
+            if (name := _name(child)) in later:
+                result.append(self.combined(child, base.get(name), later[name]))
+            elif name not in base or base[name].value != child.value:
+                result.append(child)
+        for name, one in later.items():
+            if name not in at_home and (name not in base or base[name].value != one.value):
+                if one.group == FRONT:
+                    raise NotMechanical("only the new file has front matter")
+                result.append(self._fitted(one, home))
+        return result
+
+    def _items(self, home: Node, ours: list[Node], base: list[Node], later: list[Node]) -> list[Node]:
+        """An edit stays in its place. What was appended comes behind all that is at home."""
+        base = base or later[: _shared_start(ours, later)]
+        then, own, now = ([one.value for one in side] for side in (base, ours, later))
+        twins = dict(common(then, own))
+        gone, ahead_of, appended = set(), dict[int, list[Node]](), list[Node]()
+        for hunk in hunks(common(then, now), len(base), len(later)):
+            new = [self._fitted(one, home) for one in later[hunk.first : hunk.last]]
+            replaced = [twins[at] for at in range(hunk.start, hunk.end) if at in twins]
+            gone.update(replaced)
+            spot = next((twins[at] for at in range(hunk.start, len(base)) if at in twins), None)
+            in_place = 0 if spot is None else len(replaced) if hunk.end == len(base) else len(new)
+            ahead_of.setdefault(spot or 0, []).extend(new[:in_place])
+            appended += new[in_place:]
+        kept = [one for at, own in enumerate(ours) for one in (*ahead_of.get(at, ()), *[own] * (at not in gone))]
+        result, renumbered = numbers.counted_on(kept, _parted(kept, appended, later), ours, later)
+        self.renumbered += renumbered
+        return result
+
+    def _fitted(self, node: Node, home: Node) -> Node:
+        """A record in the style and at the margin of its new siblings."""
+        assert home.frame
+        if self.syntax not in ("json", "yaml"):
+            return node
+        if node.flow != home.frame.flow:
+            text = FORMATS[self.syntax].reader.spell_entry(node, home.frame)
+            node = Node("", text, node.value, node.key, flow=home.frame.flow)
+        if not (siblings := entries(home)):
+            return node
+        last = siblings[-1]
+        return replace(node, body=indented(node.body, node.indent, last.indent), space=last.space * bool(siblings[1:]))
+
+
+def _name(node: Node) -> str:
+    """Empty for what is known by its content. The one value of a JSON or YAML file has a name too."""
+    return "" if node.group == COMMENT else "/" if node.label == "" else "" if node.key is None else f"/{node.key}"
+
+
+def _names(sides: Sequence[list[Node]]) -> set[str]:
+    """A heading that is repeated, or that counts entries, does not show two sections to be one."""
+    counts = [Counter(map(_name, side)) for side in sides]
+    names = {name for count in counts for name in count if name and all(one[name] < 2 for one in counts)}
+    counted = {_name(one) for one in sides[2] if one.group == SECTION and _COUNTED_HEADING.fullmatch(one.head.strip())}
+    return names - (counted - counts[1].keys())
+
+
+def _title(root: Node | None) -> Node | None:
+    """The one section that holds all of a text."""
+    body = [one for one in entries(root) if one.group != FRONT]
+    return body[0] if len(body) == 1 and body[0].head.startswith("# ") else None
+
+
+def _shared_start(ours: list[Node], later: list[Node]) -> int:
+    """How many records of a new file the agent copied from the old one, or writes at the top of each file."""
+    counts = [Counter(one.value for one in side) for side in (ours, later)]
+    known = next((at for at, one in enumerate(later) if one.value not in counts[0]), len(later))
+    equal = next((at for at, one in enumerate(ours[:known]) if one.value != later[at].value), min(known, len(ours)))
+    if equal == len(ours):
+        return equal
+    if (once := sum(counts[0][one.value] == 1 == counts[1][one.value] for one in later[:known])) > 2 and 2 * once > len(
+        ours
+    ):
+        return known
+    for at, one in enumerate(later[:equal]):
+        is_header = (one.group == ROW and not at) or (one.group == LINE and not _ITEM.match(one.body))
+        if not is_header or _RULE.fullmatch(one.body) or counts[0][one.value] + counts[1][one.value] > 2:
+            return at
+    return equal
+
+
+def _parted(kept: list[Node], appended: list[Node], later: list[Node]) -> list[Node]:
+    """The later lines, behind the rule or the blank line that stands between two records."""
+    if not (kept and appended and appended[0].group == LINE == kept[-1].group):
+        return appended
+    first, others = appended[0], (*kept[1:], *later[1:])
+    rule = next((one for one in others if _RULE.fullmatch(one.body)), None)
+    if rule and not _RULE.fullmatch(kept[-1].body) and not _RULE.fullmatch(first.body):
+        return [rule, replace(first, space=rule.space), *appended[1:]]
+    if first is later[0]:
+        space = max((one.space for one in (*kept[1:][-20:], *later[1:20])), key=len, default="\n")
+        return [replace(first, space="\n" if rule or _ITEM.match(kept[-1].body) else space), *appended[1:]]
+    return appended

@@ -1,0 +1,163 @@
+"""Learns what a change renamed, and refuses where it did more to the data than that."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+from evoundo.stranding.carry.routes import Route
+from evoundo.stranding.carry.values import (
+    Keys,
+    Name,
+    NotMechanical,
+    Renames,
+    fields,
+    is_vector,
+    renamed,
+    scalars,
+    spelt,
+    tally,
+)
+from evoundo.stranding.carry.words import Swap, UndoneWords, swaps
+from evoundo.stranding.records import StoredRecord
+from evoundo.stranding.shapes import shape_change
+
+_MOST_NAMES = 200  # of a kind at one depth. More than that are data, not a schema.
+_OTHER_SCALE = 20
+_UNIT = re.compile(
+    r"(?:milli|micro|nano|kilo|centi)\w*|[mnu]?s|secs?|seconds|mins?|minutes|h|hours|days|[kmg]b|bytes|[km]?g|grams"
+    r"|lbs?|oz|m?l|[kcm]?m|meters|miles|cents|dollars|usd|eur|pct|percent|ratio|celsius|fahrenheit|utc|epoch|iso"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Versions:
+    """The values of one store, with one for each of its files."""
+
+    earlier: Sequence[Any]  # at home, before the change
+    migrated: Sequence[Any]  # at the new place, just after the change
+    present: Sequence[Any]  # at the new place, now
+
+
+def learn(versions: Versions, words: UndoneWords, route: Route) -> Renames:
+    """The old name of each key, column and heading that the change renamed. Raises NotMechanical."""
+    earlier, migrated, present = map(fields, (versions.earlier, versions.migrated, versions.present))
+    fresh = [name for name in present | migrated if name not in earlier and name[1]]
+    # Nothing was written under these since the change.
+    idle = [name for name in earlier if name[1] and len(present.get(name, ())) <= len(migrated.get(name, ()))]
+    renames, by_words = dict[Name, str](), list[Name]()
+    for new in [name for name in fresh if words.touches(_bare(name[1])) or name in migrated][:_MOST_NAMES]:
+        rivals = [old for old in idle if old[0] == new[0]][:_MOST_NAMES]
+        copied = [old[1] for old in rivals if new in migrated and _is_copy(migrated[new], earlier[old])]
+        is_one_to_one = len(rivals) == 1 == sum(name[0] == new[0] for name in fresh)
+        swapped = [old for _, old in rivals if _is_swapped(new[1], old, words, route, is_one_to_one)]
+        if not any(name[0] == new[0] and name[1] for name in earlier):
+            swapped = _without_old_records(new[1], words, route)
+        if len(sure := [old for old in swapped if old in copied] or swapped or copied) == 1:
+            renames[new] = sure[0]
+            by_words += [new] * (sure[0] not in copied)
+    if len({(new[0], old) for new, old in renames.items()}) < len(renames):
+        raise NotMechanical("the change split one name into several")
+    for new in by_words:
+        old = renames[new]
+        _check_meaning(new[1], old, present.get(new, []), earlier.get((new[0], old), []))
+        for line in words.lines_that_swap(_bare(new[1]), _bare(old)):
+            if line.swaps - route.swaps - explained_by(renames):
+                raise NotMechanical(
+                    f"line {line.number + 1} of {line.path} does more than rename `{old}` to `{new[1]}`"
+                )
+    _check_migration(versions, renames)
+    _check_shapes(versions, renames)
+    for depth, name in fresh:
+        is_title = name.startswith("# ") and route.source != route.home
+        if (depth, name) not in renames and not is_title and words.brings(_bare(name)):
+            raise NotMechanical(f"the later records have `{name}`, and nothing shows an old name for it")
+    return renames
+
+
+def _is_swapped(new: str, old: str, words: UndoneWords, route: Route, is_one_to_one: bool) -> bool:
+    places = {(one.rpartition("/")[2], other.rpartition("/")[2]) for one, other in route.places.items()}
+    is_named = words.lines_that_swap(new, old) or (_bare(new), _bare(old)) in places
+    return bool(is_named) or (is_one_to_one and words.sets(_bare(new)))
+
+
+def _without_old_records(new: str, words: UndoneWords, route: Route) -> list[str]:
+    """With no old record to compare, the words alone must tell, and those of the path tell nothing."""
+    marks = new.removesuffix(_bare(new))
+    found = words.replacements(_bare(new))
+    return [marks + old for old in found if not swaps(_bare(new), old) <= route.swaps]
+
+
+def explained_by(renames: Renames) -> frozenset[Swap]:
+    return frozenset(swap for (_, new), old in renames.items() for swap in swaps(new, old))
+
+
+def _bare(name: str) -> str:
+    return name.lstrip("# ")
+
+
+def _is_copy(migrated: list[Any], earlier: list[Any]) -> bool:
+    """Values that are all the same, such as a default, say nothing."""
+    held = scalars(earlier)
+    return (len(set(held)) > 1 or any(len(one) > 8 for one in held)) and scalars(migrated) == held
+
+
+def _check_meaning(new: str, old: str, later: list[Any], earlier: list[Any]) -> None:
+    """For a rename that no migration vouches for."""
+    parts = [set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())) for name in (new, old)]
+    sizes = [
+        [abs(float(one)) for one in map(str, side) if re.fullmatch(r"-?\d+(\.\d+)?", one)] for side in (later, earlier)
+    ]
+    if sizes[0] and any(map(_UNIT.fullmatch, parts[0] ^ parts[1])):
+        raise NotMechanical(f"the names `{old}` and `{new}` suggest different units")
+    if all(sizes):
+        small, large = sorted(map(median, sizes))
+        if small and large / small >= _OTHER_SCALE:
+            raise NotMechanical(f"the numbers in `{new}` are on another scale than those in `{old}`")
+
+
+def _check_migration(versions: Versions, renames: Renames) -> None:
+    """What the change did to the old records, the agent may do to each new one."""
+    earlier, migrated = tally(versions.earlier), tally(renamed(one, renames) for one in versions.migrated)
+    lost, gained = (earlier - migrated).total(), (migrated - earlier).total()
+    if lost and gained and (2 * min(lost, gained) >= earlier.total() or lost == gained > 1):
+        raise NotMechanical("the change rewrote the values of the old records, and not just their names")
+
+
+def _check_shapes(versions: Versions, renames: Renames) -> None:
+    earlier = _by_container(versions.earlier)
+    known = _by_container([renamed(one, renames) for one in versions.migrated])
+    for keys, members in _by_container([renamed(one, renames) for one in versions.present]).items():
+        old = {*known.get(keys, ()), *earlier.get(keys, ())}
+        change = shape_change(earlier.get(keys, []), [one for one in members if one not in old])
+        # A few sentences may all have a comma by chance.
+        if change and not ("parted by" in change.sentence and not change.is_exact and len(earlier[keys]) < 3):
+            raise NotMechanical(f"the later records have another form. {change.sentence.removesuffix('.')}")
+
+
+def _by_container(documents: Sequence[Any]) -> dict[Keys, list[StoredRecord]]:
+    found = defaultdict(list)
+    for document in documents:
+        for keys, member in _members(document, ()):
+            found[keys].append(StoredRecord(member if isinstance(member, str) else spelt(member)))
+    # Among several files, each is a record too.
+    if len(documents) > 1:
+        found["/",] = [StoredRecord(spelt(_without_text(one))) for one in documents if isinstance(one, dict)]
+    return found
+
+
+def _without_text(document: dict[Any, Any]) -> dict[Any, Any]:
+    return {key: value for key, value in document.items() if not str(key).startswith("#")}
+
+
+def _members(value: Any, keys: Keys) -> Iterator[tuple[Keys, Any]]:
+    if isinstance(value, list) and not is_vector(value):
+        yield from ((keys, item) for item in value)
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if isinstance(item, dict) or is_vector(item):
+            yield keys, item
+        yield from _members(item, (*keys, str(key)))

@@ -1,0 +1,280 @@
+"""Carries a file, or a folder of files."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from posixpath import basename, splitext
+from typing import Any
+
+from evoundo.model.content import Content
+from evoundo.model.state import File, Folder, Inode, State, parents
+from evoundo.model.text import listed
+from evoundo.resources.files.formats.encoding import Document, decode
+from evoundo.resources.files.formats.node import Malformed
+from evoundo.resources.files.formats.table import FORMATS, format_of
+from evoundo.resources.table import FILES
+from evoundo.stranding.carry import checks
+from evoundo.stranding.carry.combining import Combination
+from evoundo.stranding.carry.evidence import Versions, learn
+from evoundo.stranding.carry.renaming import with_old_names
+from evoundo.stranding.carry.routes import Route, Way
+from evoundo.stranding.carry.trees import tree_of
+from evoundo.stranding.carry.values import NotMechanical, Renames, Syntax, csv_rows, renamed, value_of
+from evoundo.stranding.carry.words import UndoneWords
+from evoundo.stranding.later import Moments
+from evoundo.stranding.records import MAX_FILE, text_of
+
+_SYNTAX: dict[str, Syntax] = {"json": "json", "jsonl": "jsonl", "yaml": "yaml"}
+_OF_LINES = ("markdown", "prompt", "text")
+_COLUMN = re.compile(r"[^\W\d][\w .-]{0,40}")
+_JOURNAL = re.compile(r".*\.(?:jsonl|ndjson|csv|tsv|log)|\d{4}-\d\d(?:-\d\d)?\.(?:md|txt)")
+_NUMBERED = re.compile(r"(\D*)(\d{1,6})(\.\w+|)")
+
+
+@dataclass(frozen=True, slots=True)
+class _Move:
+    """One file. Each version is None where there is no file."""
+
+    source: str
+    home: str
+    syntax: Syntax | None  # None if it can only be moved whole
+    old: File | None  # at home, with the change undone
+    base: File | None  # at the source, just after the change
+    later: File | None  # at the source, now
+
+    def value(self, file: Inode | None) -> list[Any]:
+        if not (self.syntax and (text := text_of(file)) and text.strip()):
+            return []
+        try:
+            return [value_of(text, self.syntax)]
+        except (ValueError, TypeError, RecursionError):
+            raise NotMechanical(f"{self.source} and {self.home} cannot be read as records of one format") from None
+
+
+def carried(moments: Moments, route: Route, words: UndoneWords, state: State, written: Collection[str]) -> Way:
+    """`written` are the paths of `state` to which something has been carried already."""
+    homes, notes = _homes(moments, route, state, written)
+    moves = [_move(moments, source, home, words, state if home in written else None) for source, home in homes.items()]
+    is_folder = isinstance(moments.now.get(route.source), Folder)
+    by_suffix = {splitext(move.home)[1]: move for move in moves}
+    olds = _files_in(moments.before, route.home) if is_folder else [route.home]
+    present = [value for move in moves for value in move.value(move.later)]
+    versions = Versions(
+        [
+            value
+            for path in olds
+            if (move := by_suffix.get(splitext(path)[1]))
+            for value in move.value(moments.before.get(path))
+        ],
+        [value for move in moves for value in move.value(move.base)],
+        present,
+    )
+    renames = learn(versions, words, route)
+    if route.source == route.home and not renames:
+        raise NotMechanical("nothing shows a move or a rename that would make it readable")
+    edits: dict[str, Inode | None] = {}
+    for move in moves:
+        edits[move.source] = moments.before.get(move.source)
+        edits[move.home], renumbered = _brought_home(move, renames, moments)
+        notes += [f"In {move.home}, the later ids {listed(renumbered, 5)} got the next free ones."] * bool(renumbered)
+    return Way(edits | emptied(state.edit(edits), edits, moments.before), renames, present, notes)
+
+
+def _files_in(state: State, folder: str) -> list[str]:
+    return sorted(path for path, one in state.items() if path.startswith(f"{folder}/") and not isinstance(one, Folder))
+
+
+def _homes(moments: Moments, route: Route, state: State, written: Collection[str]) -> tuple[dict[str, str], list[str]]:
+    """The home of each file, and a note if some need another name there."""
+    if not isinstance(moments.now.get(route.source), Folder):
+        return {route.source: route.home}, []
+    sources = {*_files_in(moments.after, route.source), *route.files.intersection(_files_in(moments.now, route.source))}
+    if route.files == {route.source}:
+        sources.update(_files_in(moments.now, route.source))
+    if route.source == route.home:
+        return {path: path for path in sorted(sources) if path in moments.written}, []
+    homes = {path: route.home + path[len(route.source) :] for path in sorted(sources) if path not in moments.before}
+    new = [path for path in homes if path not in moments.after]
+
+    def layout(path: str) -> tuple[int, str]:
+        return path.count("/"), splitext(path)[1]
+
+    layouts = {layout(path) for path in _files_in(moments.before, route.home) if not basename(path).startswith(".")}
+    if layouts and new and not any(layout(homes[path]) in layouts for path in new):
+        raise NotMechanical(f"the files in {route.source} are of another type, or at another depth, than the old ones")
+    taken = {path: side[path] for side in (moments.before, moments.now) for path in _files_in(side, route.home)}
+    taken |= {path: state[path] for path in written if path in state}
+    clashes = [
+        path
+        for path in new
+        if taken.get(homes[path], moments.now[path]) != moments.now[path] and not _JOURNAL.fullmatch(basename(path))
+    ]
+    if nested := next((path for path in clashes if "/" in path[len(route.source) + 1 :]), None):
+        raise NotMechanical(f"{homes[nested]} exists, and {nested} would overwrite it")
+    free = dict(_free_names(clashes, {path: homes[path] for path in new}, {*taken, *homes.values()}, taken))
+    names = listed([f"{basename(path)} is now {basename(home)}" for path, home in free.items()], 5)
+    return homes | free, [f"Some names were taken in {route.home}, so {names}."] * bool(free)
+
+
+def _free_names(
+    clashes: Sequence[str], homes: dict[str, str], used: set[str], taken: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """Files that are counted from the start go on counting behind the old ones. Another gets `-2` to its name."""
+    counted = {path: found for path, home in homes.items() if (found := _NUMBERED.fullmatch(basename(home)))}
+    numbers = sorted(int(found[2]) for found in counted.values())
+    if counted.keys() & {*clashes} and numbers == list(range(numbers[0], numbers[0] + len(numbers))):
+        highest = max(int(found[2]) for path in taken if (found := _NUMBERED.fullmatch(basename(path))))
+        for path, found in counted.items():
+            name = f"{found[1]}{int(found[2]) - numbers[0] + highest + 1:0{len(found[2])}}{found[3]}"
+            yield path, homes[path].removesuffix(found[0]) + name
+        clashes = [path for path in clashes if path not in counted]
+    for path in clashes:
+        stem, suffix = splitext(homes[path])
+        used.add(free := next(name for n in count(2) if (name := f"{stem}-{n}{suffix}") not in used))
+        yield path, free
+
+
+def _move(moments: Moments, source: str, home: str, words: UndoneWords, carried_to: State | None) -> _Move:
+    inodes = [side.get(path) for path in (source, home) for side in (moments.before, moments.after, moments.now)]
+    files = [one if isinstance(one, File) and one.content.size <= MAX_FILE else None for one in inodes]
+    if files != inodes:
+        raise NotMechanical(f"{source} or {home} is no ordinary file of at most {MAX_FILE >> 20} MB")
+    was, base, later, old, left, grown = files
+    if source != home and was and (text_of(was) or "x").strip("[]{} \n") and was.content.size:
+        raise NotMechanical(f"{source} held other records before the change, and the two cannot be told apart")
+    if source != home and left:
+        old = grown and old and _merged(home, left, old, grown) if old else None
+    if carried_to and isinstance(there := carried_to.get(home), File):
+        old = there
+    texts = [text_of(one) for one in files if one]
+    syntaxes = {_syntax(path, texts, words) for path in (source, home)}
+    if len(syntaxes) > 1 or (syntaxes == {None} and splitext(source)[1] != splitext(home)[1]):
+        raise NotMechanical(f"{source} has another format than {home}")
+    return _Move(source, home, syntaxes.pop(), old, base, later)
+
+
+def _syntax(path: str, versions: Sequence[str | None], words: UndoneWords) -> Syntax | None:
+    """A file's name may say nothing, or the wrong thing."""
+    texts = [text for text in versions if text and text.strip()]
+    format = next(name for name, row in FORMATS.items() if row is format_of(path))
+    if (
+        None in versions
+        or format not in (*_SYNTAX, *_OF_LINES)
+        or any(text.startswith("<") for text in texts if format == "text")
+    ):
+        return None
+    if format in ("yaml", "jsonl"):
+        return _SYNTAX[format]
+    if any(_is_json(text) for text in texts):
+        is_lines = any(not _is_json(text) and _is_json(text.partition("\n")[0]) for text in texts)
+        return "jsonl" if is_lines else "json"
+    if any(_is_json(text.partition("\n")[0]) for text in texts):
+        return "jsonl"
+    if format == "json":
+        return "json"
+    return "csv" if path.lower().endswith((".csv", ".tsv")) and _have_headers(texts, words) else "text"
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return text.lstrip().startswith(("{", "[")) and isinstance(json.loads(text), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _have_headers(texts: Sequence[str], words: UndoneWords) -> bool:
+    rows = [row for text in texts for row in csv_rows(text.lstrip("\n").partition("\n")[0])]
+    if not rows or not all(_COLUMN.fullmatch(cell) for row in rows for cell in row):
+        return False
+    return bool(set.intersection(*map(set, rows))) or any(map(words.touches, rows[0]))
+
+
+def _merged(path: str, base: File, target: File, current: File) -> File:
+    if base in (target, current):
+        return current if base == target else target
+    content, obstacles = FILES.merger.merge(path, base.content, target.content, current.content, "raise", forward=False)
+    if obstacles:
+        raise NotMechanical(str(obstacles[0]))
+    return replace(current, content=content)
+
+
+def _brought_home(move: _Move, renames: Renames, moments: Moments) -> tuple[File | None, list[str]]:
+    """The file at home, and the ids that were taken there."""
+    old, base, later = move.old, move.base, move.later
+    is_apart = move.source != move.home
+    anew = moments.now.get(move.home) if is_apart and move.home not in moments.after else None
+    assert isinstance(anew, File | None)
+    if not later:  # deleted since, which holds for the old one too unless that was edited
+        return anew or (None if base and old == moments.before.get(move.home) else old), []
+    if not move.syntax:
+        if not all(one is None or one.content in (later.content, base and base.content) for one in (old, anew)):
+            raise NotMechanical(f"the records of {move.source} and {move.home} cannot be told apart, to join them")
+        return later, []
+    combination = Combination(move.syntax)
+    try:
+        base, later = (one and _renamed(one, base, renames, combination) for one in (base, later))
+        assert later
+        if not old or (base and base.content == old.content):
+            result = later
+        elif base and not is_apart:
+            result = _merged(move.home, base, old, later)
+        else:
+            result = _combined(old, base, later, combination)
+        if anew:
+            result = _combined(result, None, anew, combination)
+    except Malformed as error:
+        raise NotMechanical(f"{move.source} does not parse ({error})") from None
+    except UnicodeEncodeError:
+        raise NotMechanical(f"the encoding of {move.home} lacks a character that the later records have") from None
+    then, now = ([renamed(value, renames) for value in move.value(one)] for one in (old and move.base, move.later))
+    checks.every_record_once(
+        move.value(old) + move.value(anew), then, now, move.value(result), renumbered=bool(combination.renumbered)
+    )
+    return replace(result, mode=(old or result).mode), combination.renumbered
+
+
+def _documents(*files: File) -> Sequence[Document]:
+    documents = decode(*(file.content.read() for file in files))
+    assert documents
+    return documents
+
+
+def _renamed(file: File, base: File | None, renames: Renames, combination: Combination) -> File:
+    own, then = _documents(file, base or file)
+    if not (renames and own.text.strip()):
+        return file
+    earlier = tree_of(then.text, combination.syntax) if base and then.text.strip() else None
+    text = with_old_names(tree_of(own.text, combination.syntax), earlier, renames, combination).body
+    return replace(file, content=Content(replace(own, text=text).encode()))
+
+
+def _combined(home: File, base: File | None, later: File, combination: Combination) -> File:
+    """In the encoding and with the line ends of the file at home, as far as that shows any."""
+    ours, then, theirs = _documents(home, base or later, later)
+    if not (ours.text.strip() and theirs.text.strip()):
+        return home if ours.text.strip() else later
+    own, new = (tree_of(one.text, combination.syntax) for one in (ours, theirs))
+    if combination.syntax == "csv" and own.children[0].value != new.children[0].value:
+        raise NotMechanical("its columns are not the old ones, in their order")
+    earlier = tree_of(then.text, combination.syntax) if base and then.text.strip() else None
+    document = replace(
+        ours,
+        text=combination.combined(own, earlier, new).body,
+        encoding=ours.encoding or (theirs.encoding if theirs.encoding == "cp1252" else None),
+        newline=ours.newline or theirs.newline,
+        terminated=ours.terminated or (theirs.terminated and combination.syntax != "json"),
+    )
+    return replace(home, content=Content(document.encode()))
+
+
+def emptied(state: State, edits: dict[str, Inode | None], before: State) -> dict[str, Inode | None]:
+    """The folders that held nothing but the carried files."""
+    folders = {folder for path, inode in edits.items() if not inode for folder in parents(path) if folder not in before}
+    used = (
+        {folder for path, inode in state.items() if path not in folders for folder in parents(path)} if folders else ()
+    )
+    return dict.fromkeys(folders.difference(used))

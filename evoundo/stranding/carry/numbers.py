@@ -1,0 +1,80 @@
+"""Two places that each count their records from 1 become one, so the later records count on."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import pairwise
+
+from evoundo.resources.files.formats.node import Node
+from evoundo.stranding.carry.trees import LINE, ROW, SECTION, entries, with_key
+from evoundo.stranding.carry.values import NotMechanical
+
+_NUMBER = {LINE: re.compile(r"\d{1,9}(?=[.)] )"), ROW: re.compile(r"\d{1,9}(?=[,;|\t])")}
+_REFERENCE = re.compile(r'"(?:\w+(?:_id|Id)s?|parent|refs?|links?|related|reply_to)": \[?\d')
+
+
+def counted_on(
+    kept: list[Node], appended: list[Node], ours: list[Node], later: list[Node]
+) -> tuple[list[Node], list[str]]:
+    """All the records, and the ids that had to give way. `ours` and `later` are what the two places held."""
+    group = later[0].group if later else ""
+    if group == ROW and not (ours and re.match(r'(?i)"?id\b', ours[0].body)):
+        return kept + appended, []
+    old, new, own, theirs = (list(_numbers(side)) for side in (kept, appended, ours, later))
+    if group == LINE and own and theirs and all(b == a + 1 for side in (own, theirs) for a, b in pairwise(side)):
+        return _numbered(kept + appended, own[0]), []
+    if {*old}.isdisjoint(new) or len({*old}) < len(old) or len({*new}) < len(new):
+        return kept + appended, []
+    if not _is_count(new, len(theirs)) or any(_REFERENCE.search(one.value) for one in appended):
+        raise NotMechanical(f"both places have a record with the id {min({*old} & {*new})}, which may be referred to")
+    return kept + _numbered(appended, max(old) + 1), [] if group == LINE else list(map(str, new))
+
+
+def with_free_keys(
+    home: Mapping[str, Node], base: Mapping[str, Node], later: dict[str, Node]
+) -> tuple[dict[str, Node], list[str]]:
+    """The same for a map whose keys count its records."""
+    new = {name: one for name, one in later.items() if name not in base and home.get(name, one).value != one.value}
+    if not (new and all(re.fullmatch(r"0|[1-9]\d*", one.key or "") for one in later.values())):
+        return later, []
+    new = {name: one for name, one in later.items() if name in new or (name not in base and name not in home)}
+    keys = [str(one.key) for one in new.values()]
+    if not _is_count(list(map(int, keys)), len(later)) or any(str(one.key) in _ids(one) for one in new.values()):
+        return later, []
+    first = max(int(one.key) for one in home.values() if one.key and one.key.isdecimal()) + 1
+    free = {f"/{number}": with_key(one, str(number)) for number, one in enumerate(new.values(), first)}
+    return {name: one for name, one in later.items() if name not in new} | free, keys
+
+
+def _is_count(numbers: list[int], records: int) -> bool:
+    """Far higher numbers were given out elsewhere, and name something."""
+    return max(numbers) <= 10 * records + 100
+
+
+def _ids(node: Node) -> dict[str, Node]:
+    return {one.value.strip('"'): one for one in entries(node) if one.key == "id" and node.group != SECTION}
+
+
+def _numbers(nodes: list[Node]) -> Iterator[int]:
+    for node in nodes:
+        if node.group in _NUMBER:
+            yield from [int(found[0])] if (found := _NUMBER[node.group].match(node.body)) else ()
+        else:
+            yield from (int(id) for id in _ids(node) if id.isdecimal())
+
+
+def _numbered(nodes: list[Node], first: int) -> list[Node]:
+    result = []
+    for node in nodes:
+        for number in _numbers([node]):
+            if node.group in _NUMBER:
+                node = replace(node, body=_NUMBER[node.group].sub(str(first), node.body, count=1))
+            else:
+                own = next(iter(_ids(node).values()))
+                new = own.head + own.body.replace(str(number), str(first))
+                node = replace(node, body=re.sub(rf"(?<!\w){re.escape(own.text)}(?!\d)", new, node.body, count=1))
+            first += 1
+        result.append(node)
+    return result
