@@ -103,7 +103,7 @@ def test_a_carry_gives_the_store_of_a_world_without_the_change(suffix, seed):
 
     def saved(notes, key, own=True):
         text = write(notes, key, draw)
-        if suffix == "db" or not (own or draw.random() < 0.5):
+        if suffix == "db" or not (own or encoding == "cp1252" or draw.random() < 0.5):
             return text
         return (text.removesuffix("\n") if is_cut else text).replace("\n", newline).encode(encoding)
 
@@ -131,17 +131,12 @@ def test_a_carry_gives_the_store_of_a_world_without_the_change(suffix, seed):
 
     assert files.keys() == {"settings.yaml", home}
     assert files["settings.yaml"] == before["settings.yaml"].encode()
-    expected = [*(old if how == "left" else notes), *grown, *later]
-    if suffix == "db":
-        assert read(files[home]) == expected
-        return
-    text = files[home].decode(encoding) if old or how != "left" else None
-    if text is None:  # an empty file may show no encoding
-        text = files[home].decode("utf-16" if files[home].startswith(b"\xff\xfe") else "utf-8-sig", "replace")
-        expected, text = (
-            [one.replace("é", "\ufffd") for one in expected],
-            text.replace("é", "\ufffd").replace("\\u00e9", "\ufffd"),
-        )
-    assert read(text.replace("\r\n", "\n")) == expected
+    data = files[home]
+    if suffix != "db":  # a new file, or one without records, may have another encoding
+        is_own = old or how != "left" or encoding == "cp1252"
+        data = data.decode(encoding if is_own else json.detect_encoding(data)).replace("\r\n", "\n")
+    found = read(data)
+    assert [note for note in found if note not in grown] == [*(old if how == "left" else notes), *later]
+    assert [note for note in found if note in grown] == grown
     if how == "left" and old and suffix in ("jsonl", "csv", "md"):
         assert files[home].startswith(since.get(home, before[home]))

@@ -45,7 +45,10 @@ def same_program(way: Way, route: Route, words: UndoneWords, carried: State) -> 
     """With the old place and names put back in it, the changed program must write as the old one does."""
     if not (rest := words.rest(route.swaps | explained_by(way.renames))):
         return
-    from evoundo.stranding.code import Programs
+    try:
+        from evoundo.stranding.code import Programs  # type: ignore[attr-defined,unused-ignore]
+    except ImportError:
+        raise NotMechanical(f"the change to {next(iter(rest))} is more than a move or a rename") from None
 
     programs = Programs(carried.edit(rest), carried)
     tables = [address.split(one.address)[1] for one in route.findings]

@@ -133,9 +133,7 @@ def _check_shapes(versions: Versions, renames: Renames) -> None:
     known = _by_container([renamed(one, renames) for one in versions.migrated])
     for keys, members in _by_container([renamed(one, renames) for one in versions.present]).items():
         old = {*known.get(keys, ()), *earlier.get(keys, ())}
-        change = shape_change(earlier.get(keys, []), [one for one in members if one not in old])
-        # A few sentences may all have a comma by chance.
-        if change and not ("parted by" in change.sentence and not change.is_exact and len(earlier[keys]) < 3):
+        if change := shape_change(earlier.get(keys, []), [one for one in members if one not in old]):
             raise NotMechanical(f"the later records have another form. {change.sentence.removesuffix('.')}")
 
 
@@ -143,7 +141,8 @@ def _by_container(documents: Sequence[Any]) -> dict[Keys, list[StoredRecord]]:
     found = defaultdict(list)
     for document in documents:
         for keys, member in _members(document, ()):
-            found[keys].append(StoredRecord(member if isinstance(member, str) else spelt(member)))
+            # A comma in a sentence parts no fields.
+            found[keys].append(StoredRecord(re.sub("[,;] ", " ", member) if isinstance(member, str) else spelt(member)))
     # Among several files, each is a record too.
     if len(documents) > 1:
         found["/",] = [StoredRecord(spelt(_without_text(one))) for one in documents if isinstance(one, dict)]
