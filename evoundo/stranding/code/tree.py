@@ -5,8 +5,10 @@ Syntax that has no node here becomes an `Op` of its parts, so that the values in
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+
+from evoundo.model.state import State
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,8 +153,27 @@ Statement = Expression | Assign | If | For | Try | Return | Leave
 class Language:
     # The statements of a file's text, or None if it does not parse.
     lower: Callable[[str, str], tuple[Statement, ...] | None]
-    # The paths at which the module that a file imports may lie, best first: (module, path of that file).
-    locate: Callable[[str, str], Iterable[str]]
+    # The paths at which the module that a file imports may lie, best first: (module, path of that file, state).
+    locate: Callable[[str, str, State], Iterable[str]]
     # The dotted names of its library that mean a word of `library.py`, such as "fs.readFileSync": "read".
     # A name that begins with a dot is a method of any value, which is then the first argument.
     words: Mapping[str, str] = field(default_factory=dict)
+
+
+def names_in(node: object) -> set[str]:
+    """The variables and attributes that a node, or a tuple of nodes, mentions."""
+    return {one.name for one in _nodes(node) if isinstance(one, Name | Attribute)}
+
+
+def assigned_in(node: object) -> set[str]:
+    return {one.target.name for one in _nodes(node) if isinstance(one, Assign) and isinstance(one.target, Name)}
+
+
+def _nodes(node: object) -> Iterator[object]:
+    pending = [node]
+    while pending:
+        if isinstance(one := pending.pop(), tuple):
+            pending += one
+        elif slots := getattr(one, "__slots__", ()):
+            yield one
+            pending += [getattr(one, name) for name in slots]

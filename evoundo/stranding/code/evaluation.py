@@ -1,0 +1,546 @@
+"""Runs a program on values that are only partly known, to list where it reads and writes.
+
+Each call is followed into its function. A test that constants and settings decide takes one branch, and any other takes
+both. A loop over what is not known runs once.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from evoundo.model import address
+from evoundo.model.state import File
+from evoundo.stranding.code import operations as ops
+from evoundo.stranding.code import tree
+from evoundo.stranding.code.languages import language_of, lowered
+from evoundo.stranding.code.library import Arguments, Library
+from evoundo.stranding.code.places import exact
+from evoundo.stranding.code.settings import SettingFiles
+from evoundo.stranding.code.values import (
+    INPUT,
+    MAX_OPTIONS,
+    NONE,
+    NOTHING,
+    Choice,
+    Closure,
+    Fields,
+    Items,
+    Template,
+    Term,
+    Value,
+    Variables,
+    either,
+    frozen,
+    is_a,
+    known,
+    options,
+    string,
+    truth,
+    unsure,
+)
+
+MAX_STEPS = 100_000
+MAX_DEPTH = 16
+MAX_SOURCE = 600_000  # bytes of code that are parsed
+_PATH_ATTRIBUTES = ("parent", "parents", "name")
+Names = dict[str, Value]
+
+
+class _TooMuch(Exception):
+    pass
+
+
+@dataclass
+class _Activation:
+    variables: Variables
+    closure: Closure | None = None
+    results: list[Value] = field(default_factory=list)
+    yielded: Items | None = None
+    left: list[Names] = field(default_factory=list)  # the variables at each `continue` and `break`
+
+
+class Evaluation:
+    def __init__(self, files: SettingFiles) -> None:
+        self.files = files
+        self.guards: list[Term] = []
+        self.is_sure = True  # no open test stands between the start of this function and here
+        self.library = Library(self, files)
+        self.is_complete = True
+        self.modules: dict[str, Variables] = {}
+        self.definitions: dict[str, object] = {}  # by address
+        self.deciding: set[str] = set()  # the settings and constants that chose a branch
+        self.steps = self._source = 0
+        self._stack = [_Activation(Variables(""))]
+        self._defined: dict[int, Closure | Template] = {}  # by the id of its node
+        self._entered: set[int] = set()
+        self._objects: dict[Template, Fields] = {}
+        self._ruled_out: set[str] = set()
+
+    def run(self, paths: Iterable[str]) -> None:
+        """Runs these files, and then what they offer to callers that we cannot see."""
+        for path in paths:
+            self._attempt(self._module, path)
+        while self.steps < MAX_STEPS and (entries := self._entries()):
+            for entry in entries:
+                self._attempt(self._enter, entry)
+
+    def _attempt(self, step: Callable[..., object], argument: object) -> None:
+        try:
+            step(argument)
+        except (_TooMuch, RecursionError):
+            self.is_complete = False
+
+    def _entries(self) -> list[Closure | Template]:
+        """What has not run, unless a setting ruled it out or it waits for other code that has not run."""
+        idle = {key: one for key, one in self._defined.items() if key not in self._entered}
+        waiting = set(self._ruled_out)
+        for one in idle.values():
+            if isinstance(one, Closure):
+                waiting |= tree.names_in(one.function) - {one.function.name, one.owner and one.owner.node.name}
+            else:
+                waiting |= tree.names_in(one.node.bases)
+        return [
+            one
+            for one in idle.values()
+            if (one.function.name if isinstance(one, Closure) else one.node.name) not in waiting
+            and (isinstance(one, Template) or one.owner is None or one.owner in self._objects)
+        ]
+
+    def _enter(self, entry: Closure | Template) -> None:
+        key = id(entry.function if isinstance(entry, Closure) else entry.node)
+        if key not in self._entered:
+            self._entered.add(key)
+            if isinstance(entry, Closure) and entry.owner:
+                entry = replace(entry, receiver=self._objects[entry.owner])
+            self.library.show(Arguments("", [self.call(entry, [], {})], {}))
+
+    @contextmanager
+    def _inside(self, activation: _Activation) -> Iterator[_Activation]:
+        guards, is_sure, self.is_sure = len(self.guards), self.is_sure, True
+        self._stack.append(activation)
+        try:
+            yield activation
+        finally:
+            self._stack.pop()
+            self.is_sure = is_sure
+            del self.guards[guards:]
+
+    @property
+    def _variables(self) -> Variables:
+        return self._stack[-1].variables
+
+    def _step(self) -> None:
+        self.steps += 1
+        if self.steps > MAX_STEPS:
+            raise _TooMuch
+
+    # Modules and names
+
+    def _module(self, path: str) -> Variables:
+        if path not in self.modules:
+            inode = self.files.state[path]
+            assert isinstance(inode, File)
+            self.modules[path] = Variables(path)
+            fits = self._source + inode.content.size <= MAX_SOURCE and self.steps < MAX_STEPS
+            self._source += inode.content.size * fits
+            body = lowered(path, inode.content) if fits else None
+            self.is_complete &= body is not None
+            with self._inside(_Activation(self.modules[path])):
+                self._block(body or ())
+        return self.modules[path]
+
+    def _import(self, name: str, importer: str) -> Value:
+        language = language_of(importer)
+        for path in language.locate(name, importer, self.files.state) if language else ():
+            if isinstance(self.files.state.get(path), File):
+                if language_of(path):
+                    return Term("module", (), (path, name, importer))
+                return self.library.load(Arguments("json", [known(path)], {}))
+        return self._library(name)
+
+    def _library(self, name: str) -> Value:
+        path = f"{ops.ROOT}/{self._variables.path}"
+        word = self._word(name)
+        if word in ("this_file", "this_folder"):
+            return known(path if word == "this_file" else posixpath.dirname(path))
+        return self.library.variables if word == "environment" else Term("library", (), name)
+
+    def _word(self, name: str) -> str | None:
+        language = language_of(self._variables.path)
+        return name[1:] if name.startswith("$") else language.words.get(name) if language else None
+
+    def _name(self, name: str) -> Value:
+        variables: Variables | None = self._variables
+        while variables:
+            if name in variables.names:
+                return variables.names[name]
+            for module in options(variables.names.get("*", NOTHING)):
+                if is_a(module, "module") and name in (names := self._module(frozen(module).value[0]).names):
+                    return names[name]
+            variables = variables.outer
+        return self._library(name)
+
+    def _attribute(self, whole: Value, name: str) -> Value:
+        if isinstance(whole, Choice):
+            return either(self._attribute(one, name) for one in whole.options)
+        if isinstance(whole, Term):
+            if whole.name == "module":
+                path, module, importer = whole.value
+                found = self._module(path).names.get(name)
+                return found or (whole if name == "default" else self._import(_dotted(module, name), importer))
+            if whole.name == "library":
+                return self._import(_dotted(whole.value, name), self._variables.path)
+            if name in _PATH_ATTRIBUTES and ops.is_text(whole):
+                return self.library.word(name, Arguments(name, [whole], {}))
+        if isinstance(whole, Fields) and name in ("default", "__dict__") and known(name) not in whole.pairs:
+            return whole
+        template = whole.kind if isinstance(whole, Fields) else whole
+        if isinstance(template, Template) and not (isinstance(whole, Fields) and known(name) in whole.pairs):
+            return self._member(template.line(), name, whole)
+        return self._item(whole, known(name))
+
+    def _member(self, line: Sequence[Template], name: str, receiver: Value) -> Value:
+        member = next((one.members[name] for one in line if name in one.members), Term("input", (), name))
+        if not isinstance(member, Closure):
+            return member
+        method = replace(member, receiver=receiver)
+        return self.call(method, [], {}) if member.function.is_property else method
+
+    def _item(self, whole: Value, key: Value) -> Value:
+        found = ops.item(whole, key)
+        self.library.doubts += found is NOTHING or is_a(found, "item", "unset")
+        self._note_choice(whole, key)
+        return found
+
+    def _note_choice(self, table: Value, key: Value) -> None:
+        """A setting that picks one function or class from a table rules out the others."""
+        if isinstance(table, Fields) and table.kind == "record" and is_a(key, "known") and frozen(key).origins:
+            self.deciding |= frozen(key).origins
+            for other, value in table.pairs.items():
+                inner = value.items if isinstance(value, Items) else [value]
+                for one in value.pairs.values() if isinstance(value, Fields) else inner:
+                    if other != key and isinstance(one, Closure | Template):
+                        self._ruled_out.add(one.function.name if isinstance(one, Closure) else one.node.name)
+
+    # Expressions
+
+    def _value(self, node: tree.Expression) -> Value:
+        self._step()
+        match node:
+            case tree.Name(name):
+                return self._name(name)
+            case tree.Literal(value):
+                return known(value)
+            case tree.Attribute(of, name):
+                return self._attribute(self._value(of), name)
+            case tree.Call():
+                return self._call(node)
+            case tree.Index(of, key):
+                return self._item(self._value(of), self._value(key))
+            case tree.Op("if" | "and" | "or" | "??"):
+                return self._conditional(node)
+            case tree.Op(name, parts):
+                return ops.operate(name, [self._value(part) for part in parts])
+            case tree.ListOf(items):
+                return ops.spread(map(self._unpacked, items))
+            case tree.RecordOf(pairs):
+                fields = Fields({})
+                for label, part in pairs:
+                    if label is None:
+                        ops.merged(fields, [self._value(part)])
+                    else:
+                        fields.pairs[frozen(self._value(label))] = self._value(part)
+                return fields
+            case tree.Function():
+                closure = self._defined[id(node)] = Closure(node, self._variables)
+                return closure
+            case tree.Class(_, bases, body):
+                with self._inside(_Activation(Variables(self._variables.path, self._variables))) as inner:
+                    self._block(body)
+                parents = [one for one in map(self._value, bases) if isinstance(one, Template)]
+                template = self._defined[id(node)] = Template(node, parents, inner.variables.names)
+                for member in template.members.values():
+                    if isinstance(member, Closure) and member.variables is inner.variables:
+                        member.owner, member.variables = template, self._variables
+                return template
+            case tree.Import(module):
+                return self._import(module, self._variables.path)
+
+    def _unpacked(self, node: tree.Expression) -> tuple[Value, bool]:
+        if isinstance(node, tree.Op) and node.name == "spread":
+            return self._value(node.parts[0]), True
+        return self._value(node), False
+
+    def _conditional(self, node: tree.Op) -> Value:
+        first, *rest = node.parts
+        left = self._value(first)
+        if not rest:
+            return left
+        answer = truth(left)
+        if node.name == "if":
+            if answer is None:
+                return either(map(self._value, rest))
+            self.deciding |= frozen(left).origins
+            self._ruled_out |= tree.names_in(rest[answer])
+            return self._value(rest[not answer])
+        if node.name == "??":
+            answer = left not in (NONE, NOTHING) if answer is not None else None
+        if answer is (node.name != "and"):
+            return left
+        right = self._value(tree.Op(node.name, tuple(rest)))
+        if answer is not None or (node.name == "and" and truth(right) is False):
+            return right
+        if node.name == "and":
+            return Term("and", (frozen(left), frozen(right)))
+        return either([*(one for one in options(left) if truth(one) is not False), right])
+
+    def _call(self, node: tree.Call) -> Value:
+        arguments: list[Value] = []
+        for value, is_unpacked in map(self._unpacked, node.arguments):
+            if is_unpacked and isinstance(value, Items) and not value.is_open:
+                arguments += value.items
+            else:
+                arguments += [ops.item(value, known(at)) for at in range(3)] if is_unpacked else [value]
+        named: Names = {}
+        for key, part in node.named:
+            value = self._value(part)
+            if key:
+                named[key] = value
+            elif isinstance(value, Fields):
+                named |= {str(label.value or ""): one for label, one in value.pairs.items()}
+            else:
+                named[""] = value  # holds any name that is not given
+        method, caller = node.function, self._stack[-1].closure
+        if not isinstance(method, tree.Attribute):
+            return self.call(self._value(method), arguments, named)
+        if method.of == tree.Call(tree.Name("super")) and caller and caller.owner and caller.receiver:
+            return self.call(self._member(caller.owner.line()[1:], method.name, caller.receiver), arguments, named)
+        return either(self._method(one, method.name, arguments, named) for one in options(self._value(method.of)))
+
+    def _method(self, receiver: Value, name: str, arguments: list[Value], named: Names) -> Value:
+        template = receiver.kind if isinstance(receiver, Fields) else receiver
+        is_member = isinstance(template, Template) and any(name in one.members for one in template.line())
+        if isinstance(receiver, Fields) and known(name) in receiver.pairs:
+            is_member = not is_a(receiver.pairs[known(name)], "known") and not self._word(f".{name}")
+            is_member |= isinstance(receiver.pairs[known(name)], Closure)
+        if is_member or is_a(receiver, "module", "library"):
+            return self.call(self._attribute(receiver, name), arguments, named)
+        if isinstance(receiver, Term) and receiver.name == "statement":
+            rows = self.library.sql(Arguments(name, [*receiver.parts, *arguments], named))
+            return either([ops.each(rows), NONE]) if name == "get" else rows
+        word = self._word(f".{name}")
+        if receiver == NONE or (receiver is NOTHING and word != "get"):
+            return NOTHING
+        if word == "get" and arguments:
+            self._note_choice(receiver, arguments[0])
+        return self.library.word(word, Arguments(f".{name}", [receiver, *arguments], named))
+
+    def call(self, function: Value, arguments: list[Value], named: Names) -> Value:
+        self._step()
+        if isinstance(function, Choice):
+            return either(self.call(one, arguments, named) for one in function.options)
+        if isinstance(function, Template):
+            return self._make(function, arguments, named)
+        if isinstance(function, Closure):
+            return self._invoke(function, arguments, named)
+        if not is_a(function, "library"):
+            return self.library.foreign(Arguments("call", [function, *arguments], named))
+        name = frozen(function).value
+        if (word := self._word(name)) == "attribute" and arguments[1:] and (label := string(arguments[1])):
+            return self._attribute(arguments[0], label)
+        if word == "include" and arguments:
+            return self._include(arguments[0])
+        if word == "binding" and arguments and (label := string(arguments[0])):
+            bound = self._name(label)
+            return ops.item(self.library.variables, known(label)) if is_a(bound, "library") else bound
+        return self.library.word(word, Arguments(name, arguments, named))
+
+    def _include(self, location: Value) -> Value:
+        """Runs a file among the present variables, as a shell's `source` does."""
+        path = exact(frozen(location)) or ""
+        inode = self.files.state.get(path)
+        if isinstance(inode, File):
+            self.modules.setdefault(path, self._variables)
+            self.files.values[address.join(path)] = inode.content
+            body = lowered(self._variables.path, inode.content) if inode.content.size <= MAX_SOURCE else None
+            self.is_complete &= body is not None
+            self._block(body or ())
+        return NONE
+
+    def _make(self, template: Template, arguments: list[Value], named: Names) -> Value:
+        made, line = Fields({}, template), template.line()
+        self._objects |= dict.fromkeys(line, made)
+        self._entered.update(id(one.node) for one in line)
+        if isinstance(start := self._member(line, "__init__", made), Closure):
+            self.call(start, arguments, named)
+            return made
+        labels = [name for one in reversed(line) for name in one.node.fields]
+        given = dict(zip(labels, arguments, strict=False)) | named
+        for name in labels:
+            passed_on = ops.item(named[""], known(name)) if "" in named else None
+            made.pairs[known(name)] = given.get(name) or passed_on or self._member(line, name, made)
+        if isinstance(finish := self._member(line, "__post_init__", made), Closure):
+            self.call(finish, [], {})
+        return made
+
+    def _invoke(self, closure: Closure, arguments: list[Value], named: Names) -> Value:
+        function = closure.function
+        self._entered.add(id(function))
+        depth = sum(one.closure is not None and one.closure.function is function for one in self._stack)
+        if depth > 1 or len(self._stack) > MAX_DEPTH:
+            self.is_complete &= depth > 1
+            return NOTHING if depth > 1 else INPUT
+        is_entry = len(self._stack) == 1
+        given = [closure.receiver, *arguments] if closure.receiver else arguments
+        with self._inside(_Activation(Variables(closure.variables.path, closure.variables), closure)) as activation:
+            for at, (target, default) in enumerate(function.parameters):
+                label = target.name if isinstance(target, tree.Name) else ""
+                value = given[at] if at < len(given) else named.get(label) if label else None
+                if isinstance(target, tree.Op):
+                    keywords = Fields({known(key): one for key, one in named.items()})
+                    rest = Items(given[at:], is_open=is_entry) if target.name == "spread" else keywords
+                    target, value, given = target.parts[0], rest, given[:at]
+                elif value in (None, NOTHING) and default is not None:
+                    value = self._value(default)
+                    if is_entry:
+                        value = unsure(value) if ops.is_text(frozen(value)) else None
+                self._assign(target, value or Term("input", (), at - bool(closure.receiver)))
+            goes_on = self._block(function.body)
+        return activation.yielded or either([*activation.results, *[NONE] * (goes_on and bool(activation.results))])
+
+    # Statements
+
+    def _block(self, body: Iterable[tree.Statement]) -> bool:
+        """Whether any way leads through it."""
+        statements = iter(body)
+        for statement in statements:
+            if not self._statement(statement):
+                self._ruled_out |= tree.names_in(tuple(statements))
+                return False
+        return True
+
+    def _statement(self, node: tree.Statement) -> bool:
+        activation = self._stack[-1]
+        match node:
+            case tree.Assign(target, value, is_outer):
+                self._assign(target, self._defined_as(target, value), is_outer=is_outer)
+            case tree.If(test, then, otherwise):
+                answer = truth(tested := self._value(test))
+                if answer is not None:
+                    self.deciding |= frozen(tested).origins
+                    self._ruled_out |= tree.names_in(otherwise if answer else then)
+                    return self._block(then if answer else otherwise)
+                guards = len(self.guards)
+                self.guards.append(frozen(tested))
+                ends = [self._branch(then), self._branch(otherwise)]
+                if None not in ends:
+                    del self.guards[guards:]
+                return self._join(ends)
+            case tree.For():
+                self._loop(node)
+            case tree.Try(body, handler):
+                before, doubts = dict(self._variables.names), self.library.doubts
+                goes_on = self._block(body)
+                if doubts == self.library.doubts:
+                    return goes_on
+                after, self._variables.names = self._variables.names, self._variables.names | before
+                return self._join([after if goes_on else None, self._branch(handler)])
+            case tree.Return(value, True):
+                activation.yielded = activation.yielded or Items([])
+                ops.put(activation.yielded, None, self._value(value), is_sure=self.is_sure)
+            case tree.Return(value):
+                activation.results.append(self._value(value))
+                return False
+            case tree.Leave():
+                activation.left.append(dict(self._variables.names))
+                return False
+            case _:
+                self._value(node)
+        return True
+
+    def _branch(self, body: Iterable[tree.Statement]) -> Names | None:
+        """The variables at the end of a block that may run, if it has an end."""
+        variables, is_sure = self._variables, self.is_sure
+        before, variables.names, self.is_sure = variables.names, dict(variables.names), False
+        try:
+            return variables.names if self._block(body) else None
+        finally:
+            variables.names, self.is_sure = before, is_sure
+
+    def _join(self, ends: Sequence[Names | None]) -> bool:
+        first, *others = [names for names in ends if names is not None] or [self._variables.names]
+        for names in others:
+            first |= {
+                key: either([first.get(key, NOTHING), one]) for key, one in names.items() if one is not first.get(key)
+            }
+        self._variables.names = first
+        return any(names is not None for names in ends)
+
+    def _loop(self, node: tree.For) -> None:
+        activation, variables = self._stack[-1], self._variables
+        source = self.library.iterable(self._value(node.source))
+        if isinstance(source, Fields) and all(key.name == "known" for key in source.pairs) and source.kind == "record":
+            source = Items([*source.pairs])
+        outer, activation.left = activation.left, []
+        if isinstance(source, Items) and not source.is_open and 0 < len(source.items) <= 2 * MAX_OPTIONS:
+            for one in source.items[:]:
+                self._assign(node.target, one)
+                self._join([variables.names if self._block(node.body) else None, *activation.left])
+                activation.left = []
+        else:
+            for name in tree.assigned_in(node.body) & variables.names.keys():
+                variables.names[name] = unsure(variables.names[name])
+            one = ops.each(source)
+            self._assign(node.target, INPUT if one is NOTHING else one)
+            self._join([self._branch(node.body), variables.names, *activation.left])
+        activation.left = outer
+
+    def _defined_as(self, target: tree.Expression, node: tree.Expression) -> Value:
+        """The value. A constant of a module or a class remembers where it is defined."""
+        value = self._value(node)
+        if self._stack[-1].closure is None and isinstance(target, tree.Name):
+            origin = address.join(self._variables.path, target.name)
+            if self._variables.outer is None:
+                self.definitions[origin] = node
+            if isinstance(value, Term) and value.name == "known":
+                return Term("known", (), value.value, value.origins | {origin})
+        return value
+
+    def _assign(self, target: tree.Expression, value: Value, *, is_outer: bool = False) -> None:
+        match target:
+            case tree.Name("*"):
+                self._variables.names["*"] = either([self._variables.names.get("*", NOTHING), value])
+            case tree.Name(name):
+                variables = self._variables
+                while is_outer and name not in variables.names and variables.outer:
+                    variables = variables.outer
+                old = variables.names.get(name, NONE)
+                is_kept = variables is not self._variables and old != NONE
+                variables.names[name] = either([old, value]) if is_kept else value
+            case tree.ListOf(targets):
+                if isinstance(value, Term) and not any(isinstance(one, tree.Op) for one in targets):
+                    ops.applied("unpack", [value], len(targets))
+                for at, one in enumerate(targets):
+                    is_rest = isinstance(one, tree.Op)
+                    self._assign(one, ops.sliced(value, [known(at)]) if is_rest else ops.item(value, known(at)))
+            case tree.RecordOf(pairs):
+                for key, one in pairs:
+                    label = key and self._value(key)
+                    self._assign(one, self._attribute(value, string(label) or "") if label else value)
+            case tree.Op(_, (inner, *default)):
+                self._assign(inner, self._value(default[0]) if default and value is NOTHING else value)
+            case tree.Attribute(of, _) | tree.Index(of, _):
+                key_value = known(target.name) if isinstance(target, tree.Attribute) else self._value(target.key)
+                whole = self._value(of)
+                if isinstance(whole, Term) and not whole.is_raw and isinstance(of, tree.Name):
+                    if isinstance(target, tree.Index):
+                        self._assign(of, Term("put", (whole, frozen(key_value), frozen(value))), is_outer=True)
+                else:
+                    ops.put(whole, key_value, value, is_sure=self.is_sure)
+
+
+def _dotted(module: str, name: str) -> str:
+    return module + name if module.endswith(".") else f"{module}.{name}"
