@@ -14,7 +14,7 @@ from evoundo.model.state import Dataset, File
 from evoundo.model.stranded import Stranded
 from evoundo.stranding import evidence
 from evoundo.stranding.causes import MAX_TEXT, Cause, causes, role_of
-from evoundo.stranding.code.answer import Answer
+from evoundo.stranding.code import Programs
 from evoundo.stranding.evidence import Evidence
 from evoundo.stranding.later import LaterData, Moments, later_data_in
 from evoundo.stranding.naming import OF_MEMORY, Naming
@@ -41,6 +41,7 @@ class _Weighing:
     def __init__(self, moments: Moments, suspects: Sequence[Cause]) -> None:
         self._moments, self._causes = moments, suspects
         self._naming = Naming(moments)
+        self._programs = Programs(moments.now, moments.undone)
 
     @cached_property
     def candidates(self) -> list[LaterData]:
@@ -54,7 +55,7 @@ class _Weighing:
             return found
         kind = "unknown"
         if any(cause.role != "prose" for cause in causes):
-            answer = Answer("unknown")
+            answer = self._programs.about(address.join(data.path_now, data.place))
             kind = answer.kind
             if kind == "reshaped" or (kind == "moved" and data.path == data.path_now):
                 return self._in_the_words_of_the_data(

@@ -21,6 +21,7 @@ Leaf = tuple[Trail, Term]
 _CODEC = re.compile(
     r"(?i)hashlib|hmac|zlib|base64|binascii|crypt|isoformat|hex$|pack$|compress|quote|uuid[35]|btoa|atob"
 )
+_FIELD_MOVED = "After the undo, the agent looks for their fields under other names or in another order."
 _CASES = ("lower", "upper", "casefold")
 _PACKING = ("gzip", "bz2", "lzma")
 _ARITHMETIC = ("*", "%", "^", "//", "-", "ord", "len", "slice", ".split")
@@ -151,20 +152,20 @@ class Handling:
 def compare(new: Handling, old: Handling) -> tuple[Literal["reshaped", "extended", "same", "unknown"], str]:
     """For data that `new` wrote and `old` will read. The words say how the shape differs."""
     if new.shapes and new.shapes <= old.shapes:
-        return "same", "it is written in the same way"
+        return "same", ""
     if _is_reordered(new, old):
-        return "reshaped", "the name or place of a field"
+        return "reshaped", _FIELD_MOVED
     if set(new.uses) == set(old.uses):
-        return "same", "it is read in the same way"
+        return "same", ""
     if not new.shapes or not old.shapes:
         return "unknown", ""
     if all(any(_only_adds(shape, earlier) for earlier in old.shapes) for shape in new.shapes):
-        return "extended", "records only gain a field"
+        return "extended", ""
     if how := _shared_change(new, old):
         return "reshaped", how
     changed = {_field_at(trail) for trail, _ in new.leaves ^ old.leaves}
     if "" not in changed and old.uses_of({*changed, ""}) <= new.uses_of({*changed, ""}) and not changed & old.steps:
-        return "same", "the fields that differ are not read"
+        return "same", ""
     return "unknown", ""
 
 
@@ -198,11 +199,11 @@ def _shared_change(new: Handling, old: Handling) -> str:
     compared = {_field(use) for use in old.uses if use.name in ("==", "sql", "in")}
     has_new_keys = any(mark.kind == "key" for mark in came)
     if any(mark.kind == "key" and (has_new_keys or mark.value not in optional - compared) for mark in gone):
-        return "the name or place of a field"
+        return _FIELD_MOVED
     marks = [mark for mark in gone if mark.kind != "key"]
     marks += [one for one in came if one.kind != "key" and not one.is_sought and one.field in {"", *old.steps}]
     if any(mark.kind == "strong" for mark in marks) or len({mark.value for mark in marks}) > 1:
-        return "a value or an operation on which both depend"
+        return "The undo takes back a value or a step with which the agent both writes and reads there."
     return ""
 
 

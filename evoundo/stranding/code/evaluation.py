@@ -16,7 +16,7 @@ from evoundo.model.state import File
 from evoundo.stranding.code import operations as ops
 from evoundo.stranding.code import tree
 from evoundo.stranding.code.languages import language_of, lowered
-from evoundo.stranding.code.library import Arguments, Library
+from evoundo.stranding.code.library import Library, Passed
 from evoundo.stranding.code.places import exact
 from evoundo.stranding.code.settings import SettingFiles
 from evoundo.stranding.code.values import (
@@ -62,7 +62,7 @@ class _Activation:
     left: list[Names] = field(default_factory=list)  # the variables at each `continue` and `break`
 
 
-class Evaluation:
+class Trace:
     def __init__(self, files: SettingFiles) -> None:
         self.files = files
         self.guards: list[Term] = []
@@ -115,7 +115,7 @@ class Evaluation:
             self._entered.add(key)
             if isinstance(entry, Closure) and entry.owner:
                 entry = replace(entry, receiver=self._objects[entry.owner])
-            self.library.show(Arguments("", [self.call(entry, [], {})], {}))
+            self.library.show(Passed("", [self.call(entry, [], {})], {}))
 
     @contextmanager
     def _inside(self, activation: _Activation) -> Iterator[_Activation]:
@@ -158,7 +158,7 @@ class Evaluation:
             if isinstance(self.files.state.get(path), File):
                 if language_of(path):
                     return Term("module", (), (path, name, importer))
-                return self.library.load(Arguments("json", [known(path)], {}))
+                return self.library.load(Passed("json", [known(path)], {}))
         return self._library(name)
 
     def _library(self, name: str) -> Value:
@@ -194,7 +194,7 @@ class Evaluation:
             if whole.name == "library":
                 return self._import(_dotted(whole.value, name), self._variables.path)
             if name in _PATH_ATTRIBUTES and ops.is_text(whole):
-                return self.library.word(name, Arguments(name, [whole], {}))
+                return self.library.word(name, Passed(name, [whole], {}))
         if isinstance(whole, Fields) and name in ("default", "__dict__") and known(name) not in whole.pairs:
             return whole
         template = whole.kind if isinstance(whole, Fields) else whole
@@ -329,14 +329,14 @@ class Evaluation:
         if is_member or is_a(receiver, "module", "library"):
             return self.call(self._attribute(receiver, name), arguments, named)
         if isinstance(receiver, Term) and receiver.name == "statement":
-            rows = self.library.sql(Arguments(name, [*receiver.parts, *arguments], named))
+            rows = self.library.sql(Passed(name, [*receiver.parts, *arguments], named))
             return either([ops.each(rows), NONE]) if name == "get" else rows
         word = self._word(f".{name}")
         if receiver == NONE or (receiver is NOTHING and word != "get"):
             return NOTHING
         if word == "get" and arguments:
             self._note_choice(receiver, arguments[0])
-        return self.library.word(word, Arguments(f".{name}", [receiver, *arguments], named))
+        return self.library.word(word, Passed(f".{name}", [receiver, *arguments], named))
 
     def call(self, function: Value, arguments: list[Value], named: Names) -> Value:
         self._step()
@@ -347,7 +347,7 @@ class Evaluation:
         if isinstance(function, Closure):
             return self._invoke(function, arguments, named)
         if not is_a(function, "library"):
-            return self.library.foreign(Arguments("call", [function, *arguments], named))
+            return self.library.foreign(Passed("call", [function, *arguments], named))
         name = frozen(function).value
         if (word := self._word(name)) == "attribute" and arguments[1:] and (label := string(arguments[1])):
             return self._attribute(arguments[0], label)
@@ -356,7 +356,7 @@ class Evaluation:
         if word == "binding" and arguments and (label := string(arguments[0])):
             bound = self._name(label)
             return ops.item(self.library.variables, known(label)) if is_a(bound, "library") else bound
-        return self.library.word(word, Arguments(name, arguments, named))
+        return self.library.word(word, Passed(name, arguments, named))
 
     def _include(self, location: Value) -> Value:
         """Runs a file among the present variables, as a shell's `source` does."""

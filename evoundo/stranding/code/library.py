@@ -51,7 +51,7 @@ class Caller(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Arguments:
+class Passed:
     name: str  # what the program calls
     given: list[Value]
     named: dict[str, Value]
@@ -77,13 +77,13 @@ class Library:
         self.last_rows: Value = NOTHING
         self.parsed_options = Fields({values.SPREAD: Term("input", (), "options")})
         self.variables = Fields({values.SPREAD: Term("environment")})
-        self.load_environment(Arguments("", [], {}))
+        self.load_environment(Passed("", [], {}))
 
-    def word(self, word: str | None, call: Arguments) -> Value:
-        meaning: Callable[[Arguments], Value] = getattr(self, word or "", self.foreign)
+    def word(self, word: str | None, call: Passed) -> Value:
+        meaning: Callable[[Passed], Value] = getattr(self, word or "", self.foreign)
         return meaning(call)
 
-    def foreign(self, call: Arguments) -> Value:
+    def foreign(self, call: Passed) -> Value:
         """A call that we do not know. It runs the functions that it is given, and may open the paths."""
         name = call.name.rpartition(".")[2]
         plain = [frozen(value) for value in call.given]
@@ -104,36 +104,34 @@ class Library:
                     self.accesses.append(Access("handed", one.parts[0] if one.name == "database" else one))
         whole = Term(call.name, tuple(map(frozen, parts)))
         if _asks_a_model(whole):
-            self.show(Arguments("", [whole], {}))
+            self.show(Passed("", [whole], {}))
             return Term("input", (), "model")
         self.doubts += bool(whole.sources)
         return ops.applied(call.name, whole.parts)
 
     # Files
 
-    def open(self, call: Arguments) -> Value:
+    def open(self, call: Passed) -> Value:
         mode = string(call.named.get("mode", call[1])) or "r"
         packing = [Term(call.family)] if call.family in ("gzip", "bz2", "lzma") else []
         handle = Term("handle", (frozen(call[0]), *packing, *_unusual(call.rest(1))))
         if re.search("[wax]", mode):
-            self.write(Arguments("", [handle], {}))
+            self.write(Passed("", [handle], {}))
         return handle
 
-    def wrap(self, call: Arguments) -> Value:
+    def wrap(self, call: Passed) -> Value:
         """A writer of CSV around an open file."""
         handle, mark = frozen(call[0]), frozen(call.named.get("delimiter", known(",")))
         return Term("handle", (*handle.parts, mark)) if handle.name == "handle" else self.foreign(call)
 
-    def table(self, call: Arguments) -> Value:
+    def table(self, call: Passed) -> Value:
         """A reader of CSV."""
         line, mark = ops.each(self.iterable(call[0])), call.named.get("delimiter", known(","))
         return Items([ops.applied(".split", [line, mark])], is_open=True)
 
-    def read(self, call: Arguments) -> Value:
+    def read(self, call: Passed) -> Value:
         if isinstance(call[0], values.Choice):
-            return either(
-                self.read(Arguments(call.name, [one, *call.given[1:]], call.named)) for one in options(call[0])
-            )
+            return either(self.read(Passed(call.name, [one, *call.given[1:]], call.named)) for one in options(call[0]))
         path, *how = _opened(call[0], call.rest(1))
         self.accesses.append(access := Access("read", path))
         contents = self.files.text(name) if (name := exact(path)) else None
@@ -144,27 +142,27 @@ class Library:
         access.uses += [Term("option", (data, one)) for one in how]
         return data
 
-    def contents(self, call: Arguments) -> Value:
+    def contents(self, call: Passed) -> Value:
         """The `read` of an open file, or of a parser of INI files."""
         if isinstance(parser := call[0], Fields) and parser.kind == "ini":
             for path in call[1].items if isinstance(call[1], Items) else [call[1]]:
-                loaded = self.parse(Arguments("ini", [self.read(Arguments("", [path], {}))], {}))
+                loaded = self.parse(Passed("ini", [self.read(Passed("", [path], {}))], {}))
                 for key, section in loaded.pairs.items() if isinstance(loaded, Fields) else [(values.SPREAD, loaded)]:
                     old = [parser.pairs.get(name, NOTHING) for name in (known("DEFAULT"), key)]
                     parser.pairs[key] = ops.merged(Fields({}), [*old, section])
             return NONE
         return self._readable(call[0])
 
-    def lines(self, call: Arguments) -> Value:
-        return self.split(Arguments("", [self._readable(call[0]), known("\n")], {}))
+    def lines(self, call: Passed) -> Value:
+        return self.split(Passed("", [self._readable(call[0]), known("\n")], {}))
 
     def iterable(self, value: Value) -> Value:
-        return self.lines(Arguments("", [value], {})) if is_a(value, "handle") else value
+        return self.lines(Passed("", [value], {})) if is_a(value, "handle") else value
 
     def _readable(self, value: Value) -> Value:
-        return either(self.read(Arguments("", [one], {})) if is_a(one, "handle") else one for one in options(value))
+        return either(self.read(Passed("", [one], {})) if is_a(one, "handle") else one for one in options(value))
 
-    def write(self, call: Arguments) -> Value:
+    def write(self, call: Passed) -> Value:
         for target in options(call[0]):
             path, *how = _opened(target, call.rest(2))
             data = (frozen(call[1]), *(Term("option", (one,)) for one in how))
@@ -173,29 +171,29 @@ class Library:
 
     append = write
 
-    def write_each(self, call: Arguments) -> Value:
-        return self.write(Arguments("", [call[0], ops.each(call[1])], {}))
+    def write_each(self, call: Passed) -> Value:
+        return self.write(Passed("", [call[0], ops.each(call[1])], {}))
 
-    def log(self, call: Arguments) -> Value:
-        return self.write(Arguments("", [call.named.get("filename", call[0]), INPUT], {}))
+    def log(self, call: Passed) -> Value:
+        return self.write(Passed("", [call.named.get("filename", call[0]), INPUT], {}))
 
-    def load(self, call: Arguments) -> Value:
+    def load(self, call: Passed) -> Value:
         """Reads and parses the file at a path."""
-        return self.parse(Arguments(call.name, [self.read(call)], {}))
+        return self.parse(Passed(call.name, [self.read(call)], {}))
 
-    def save(self, call: Arguments) -> Value:
-        return self.write(Arguments("", [call[0], Term("dump", (frozen(call[1]),), call.family)], {}))
+    def save(self, call: Passed) -> Value:
+        return self.write(Passed("", [call[0], Term("dump", (frozen(call[1]),), call.family)], {}))
 
-    def store(self, call: Arguments) -> Value:
+    def store(self, call: Passed) -> Value:
         """A record that saves itself, in files whose names start with the path."""
         path = frozen(call.named.get("path", call[0]))
         place = either([path, text([path, known(".*")]), text([path, known("/**")])])
         self.accesses.append(access := Access("read", frozen(place)))
         data = Term("read", source=access)
-        self.write(Arguments("", [frozen(place), data], {}))
+        self.write(Passed("", [frozen(place), data], {}))
         return data
 
-    def move(self, call: Arguments) -> Value:
+    def move(self, call: Passed) -> Value:
         """What was written to a temporary file counts for the place to which that is moved."""
         source = frozen(call[0])
         written = [one.data for one in self.accesses[-50:] if one.kind == "write" and one.path == source]
@@ -205,25 +203,25 @@ class Library:
 
     copy = move
 
-    def exists(self, call: Arguments) -> Value:
+    def exists(self, call: Passed) -> Value:
         name = exact(frozen(call[0]))
         return known(True) if name and is_a(self.files.text(name), "known") else Term("exists")
 
-    def list(self, call: Arguments) -> Value:
+    def list(self, call: Passed) -> Value:
         return Items([self._listed(text([known("*")]), ops.joined([call[0], known("*")]))], is_open=True)
 
-    def children(self, call: Arguments) -> Value:
-        return self.glob(Arguments("", [call[0], known("*")], {}))
+    def children(self, call: Passed) -> Value:
+        return self.glob(Passed("", [call[0], known("*")], {}))
 
-    def walk(self, call: Arguments) -> Value:
-        return self.glob(Arguments("", [call[0], text([known("**/"), call[1] if string(call[1]) else known("*")])], {}))
+    def walk(self, call: Passed) -> Value:
+        return self.glob(Passed("", [call[0], text([known("**/"), call[1] if string(call[1]) else known("*")])], {}))
 
-    def walk_folders(self, call: Arguments) -> Value:
+    def walk_folders(self, call: Passed) -> Value:
         folder = ops.joined([call[0], known("**")])
         names = Items([self._listed(known("*"), ops.joined([folder, known("*")]))], is_open=True)
         return Items([Items([folder, Items([], is_open=True), names])], is_open=True)
 
-    def glob(self, call: Arguments) -> Value:
+    def glob(self, call: Passed) -> Value:
         pattern = ops.joined([one for one in call.given[:2] if not _is_record(one)])
         return Items([self._listed(pattern, pattern)], is_open=True)
 
@@ -234,46 +232,46 @@ class Library:
 
     # Paths
 
-    def join(self, call: Arguments) -> Value:
+    def join(self, call: Passed) -> Value:
         return ops.joined(call.given or [known(".")])
 
-    def parent(self, call: Arguments) -> Value:
+    def parent(self, call: Passed) -> Value:
         path = frozen(call[0])
         if (name := string(path)) is not None and name.rstrip("/") not in (ops.ROOT, "", "."):
             return known(posixpath.dirname(posixpath.normpath(name)) or ".", path)
         return ops.joined([path, known("..")]) if path.name in ("text", "listed") else Term("parent", (path,))
 
-    def parents(self, call: Arguments) -> Value:
+    def parents(self, call: Passed) -> Value:
         found = [call[0]]
         for _ in range(5):
-            found.append(self.parent(Arguments("", found[-1:], {})))
+            found.append(self.parent(Passed("", found[-1:], {})))
         return Items(found[1:])
 
-    def name(self, call: Arguments) -> Value:
+    def name(self, call: Passed) -> Value:
         name = string(call[0])
         return ops.applied("name", [call[0]]) if name is None else known(posixpath.basename(name), frozen(call[0]))
 
-    def with_name(self, call: Arguments) -> Value:
+    def with_name(self, call: Passed) -> Value:
         return ops.joined([self.parent(call), call[1]])
 
-    def with_suffix(self, call: Arguments) -> Value:
+    def with_suffix(self, call: Passed) -> Value:
         path = frozen(call[0])
         *start, end = path.parts if path.name == "text" else [path]
         stem = known(re.sub(r"\.[^./]*$", "", end.value), end) if string(end) else end
         return text([*start, stem, call[1]])
 
-    def url(self, call: Arguments) -> Value:
-        return ops.joined([self.parent(Arguments("", [call[1]], {})), call[0]]) if call.given[1:] else call[0]
+    def url(self, call: Passed) -> Value:
+        return ops.joined([self.parent(Passed("", [call[1]], {})), call[0]]) if call.given[1:] else call[0]
 
-    def cwd(self, call: Arguments) -> Value:
+    def cwd(self, call: Passed) -> Value:
         return known(ops.ROOT)
 
-    def home(self, call: Arguments) -> Value:
+    def home(self, call: Passed) -> Value:
         return known("~")
 
     # Settings and formats
 
-    def parse(self, call: Arguments) -> Value:
+    def parse(self, call: Passed) -> Value:
         found: list[Value] = []
         for one in map(frozen, options(self._readable(call[0]))):
             self.doubts += one.name != "known"
@@ -283,73 +281,73 @@ class Library:
                 found.append(one.parts[0] if one.name == "dump" else ops.applied("parse", [one], call.family))
         return either(found)
 
-    def dump(self, call: Arguments) -> Value:
+    def dump(self, call: Passed) -> Value:
         data = Term("dump", (frozen(call[0]),), call.family.replace("$dump", "json"))
         target = next((one for one in call.rest(1) if is_a(one, "handle")), None)
-        return data if target is None else self.write(Arguments("", [target, data], {}))
+        return data if target is None else self.write(Passed("", [target, data], {}))
 
-    def load_environment(self, call: Arguments) -> Value:
+    def load_environment(self, call: Passed) -> Value:
         contents = self.files.text(exact(frozen(call[0])) or ".env")
         if contents is not None and contents.name == "known":
             ops.merged(self.variables, [self.files.parse(contents, "env")])
         return self.variables
 
-    def variable(self, call: Arguments) -> Value:
-        return self.get(Arguments("", [self.variables, *call.rest(0)], {}))
+    def variable(self, call: Passed) -> Value:
+        return self.get(Passed("", [self.variables, *call.rest(0)], {}))
 
-    def ini(self, call: Arguments) -> Value:
+    def ini(self, call: Passed) -> Value:
         return Fields({}, "ini")
 
-    def option(self, call: Arguments) -> Value:
+    def option(self, call: Passed) -> Value:
         """Declares an option of the command line."""
         flags = [flag for flag in map(string, call.given) if flag and flag.startswith("--")]
         if flags and "default" in call.named and ops.is_text(default := frozen(call.named["default"])):
             self.parsed_options.pairs[known(flags[0][2:].replace("-", "_"))] = values.unsure(default)
         return NONE
 
-    def arguments(self, call: Arguments) -> Value:
+    def arguments(self, call: Passed) -> Value:
         return self.parsed_options
 
-    def default(self, call: Arguments) -> Value:
+    def default(self, call: Passed) -> Value:
         """The declaration of a field of a class."""
         maker = call.named.get("default_factory")
         return self.caller.call(maker, [], {}) if maker else call.named.get("default", call[0])
 
     # Values
 
-    def same(self, call: Arguments) -> Value:
+    def same(self, call: Passed) -> Value:
         return call[0]
 
-    def ignore(self, call: Arguments) -> Value:
+    def ignore(self, call: Passed) -> Value:
         return Term("ignored")
 
-    def show(self, call: Arguments) -> Value:
+    def show(self, call: Passed) -> Value:
         if is_a(call.named.get("file"), "handle"):
-            line = self.concat(Arguments("", [call.named.get("sep", known(" ")), Items(call.given)], {}))
-            return self.write(Arguments("", [call.named["file"], line], {}))
+            line = self.concat(Passed("", [call.named.get("sep", known(" ")), Items(call.given)], {}))
+            return self.write(Passed("", [call.named["file"], line], {}))
         for term in map(frozen, call.given):
             for source in term.sources:
                 source.shown.append(term)
         return NONE
 
-    def clock(self, call: Arguments) -> Value:
+    def clock(self, call: Passed) -> Value:
         return ops.applied("clock", call.given)
 
-    def random(self, call: Arguments) -> Value:
+    def random(self, call: Passed) -> Value:
         return Term("input", (), "random")
 
-    def count(self, call: Arguments) -> Value:
+    def count(self, call: Passed) -> Value:
         term = frozen(call[0])
         return Term("count") if term.sources else Term("len", (term,))
 
-    def number(self, call: Arguments) -> Value:
+    def number(self, call: Passed) -> Value:
         term = frozen(call[0])
         with suppress(ValueError, OverflowError):
             if string(term) is not None:
                 return known(int(term.value) if term.value.strip().lstrip("-").isdecimal() else float(term.value), term)
         return call[0] if len(call.given) == 1 else self.foreign(call)
 
-    def get(self, call: Arguments) -> Value:
+    def get(self, call: Passed) -> Value:
         whole, key, default = call[0], call[1], call.named.get("fallback", call.named.get("default", call[2]))
         if isinstance(whole, Fields) and whole.kind == "ini":
             whole, key, default = ops.item(whole, key), call[2], call.named.get("fallback", NOTHING)
@@ -360,36 +358,36 @@ class Library:
             ops.applied("optional", [found])
         return found
 
-    def get_number(self, call: Arguments) -> Value:
-        return self.number(Arguments(call.name, [self.get(call)], {}))
+    def get_number(self, call: Passed) -> Value:
+        return self.number(Passed(call.name, [self.get(call)], {}))
 
-    def get_boolean(self, call: Arguments) -> Value:
+    def get_boolean(self, call: Passed) -> Value:
         word = string(found := self.get(call))
         return found if word is None else known(word.lower() in ("1", "yes", "true", "on"), frozen(found))
 
-    def set_default(self, call: Arguments) -> Value:
+    def set_default(self, call: Passed) -> Value:
         whole, key = call[0], frozen(call[1])
         if isinstance(whole, Fields):
             return whole.pairs.setdefault(key, call[2])
         ops.put(whole, key, call[2], is_sure=False)
         return Term("item", (frozen(whole), key))
 
-    def record(self, call: Arguments) -> Value:
+    def record(self, call: Passed) -> Value:
         given = [one for one in call.given if not is_a(one, "library") and not isinstance(one, Closure)]
         return ops.merged(Fields({}), [*given, Fields({known(key): one for key, one in call.named.items()})])
 
-    def merge(self, call: Arguments) -> Value:
+    def merge(self, call: Passed) -> Value:
         if isinstance(call[0], Term) and not frozen(call[0]).sources:
             return self.foreign(call)
         named = Fields({known(key): one for key, one in call.named.items()})
         return ops.merged(call[0], [*call.given[1:], named], is_sure=self.caller.is_sure)
 
-    def pairs(self, call: Arguments) -> Value:
+    def pairs(self, call: Passed) -> Value:
         if isinstance(whole := call[0], Fields) and all(key.name == "known" for key in whole.pairs):
             return Items([Items([key, value]) for key, value in whole.pairs.items()])
         return Items([Items([ops.each(whole), ops.each(self.values(call))])], is_open=True)
 
-    def values(self, call: Arguments) -> Value:
+    def values(self, call: Passed) -> Value:
         if isinstance(whole := call[0], Fields):
             found = [Term("each", (frozen(one),)) if key is values.SPREAD else one for key, one in whole.pairs.items()]
             return Items(found, is_open=True)
@@ -397,26 +395,26 @@ class Library:
 
     # Lists and strings
 
-    def items(self, call: Arguments) -> Value:
+    def items(self, call: Passed) -> Value:
         return ops.spread((self.iterable(one), True) for one in call.given[:1])
 
-    def first(self, call: Arguments) -> Value:
+    def first(self, call: Passed) -> Value:
         return ops.each(self.sort(call)) if len(call.given) == 1 or call.name == "next" else self.foreign(call)
 
-    def add(self, call: Arguments) -> Value:
+    def add(self, call: Passed) -> Value:
         if isinstance(call[0], Term) and not frozen(call[0]).sources:
             return self.foreign(call)
         ops.put(call[0], None, call.rest(0)[-1], is_sure=self.caller.is_sure)
         return NONE
 
-    def extend(self, call: Arguments) -> Value:
+    def extend(self, call: Passed) -> Value:
         ops.put(call[0], None, ops.each(self.iterable(call[1])), is_sure=False)
         return NONE
 
-    def numbered(self, call: Arguments) -> Value:
+    def numbered(self, call: Passed) -> Value:
         return Items([Items([Term("count"), ops.each(self.iterable(call[0]))])], is_open=True)
 
-    def map(self, call: Arguments) -> Value:
+    def map(self, call: Passed) -> Value:
         whole = self.iterable(call[0])
         if isinstance(whole, Items) and not whole.is_open and len(whole.items) <= values.MAX_OPTIONS:
             return Items([self.caller.call(call[1], [one, known(at)], {}) for at, one in enumerate(whole.items[:])])
@@ -425,7 +423,7 @@ class Library:
 
     each = map
 
-    def filter(self, call: Arguments) -> Value:
+    def filter(self, call: Passed) -> Value:
         one = ops.each(self.iterable(call[0]))
         for function in call.rest(1):
             if isinstance(function, Closure):
@@ -434,56 +432,56 @@ class Library:
 
     sort = filter
 
-    def slice(self, call: Arguments) -> Value:
+    def slice(self, call: Passed) -> Value:
         return ops.sliced(call[0], call.given[1:])
 
-    def concat(self, call: Arguments) -> Value:
+    def concat(self, call: Passed) -> Value:
         mark, whole = (call[0], call[1]) if ops.is_text(frozen(call[0])) else (call[1], call[0])
         if isinstance(whole, Items) and not whole.is_open:
             return text([part for one in whole.items for part in (mark, one)][1:])
         return Term("concat", (frozen(ops.each(whole)), frozen(mark)))
 
-    def format(self, call: Arguments) -> Value:
+    def format(self, call: Passed) -> Value:
         return ops.formatted(call[0], call.given[1:], call.named)
 
-    def split(self, call: Arguments) -> Value:
+    def split(self, call: Passed) -> Value:
         if string(call[1]) in ("\n", "\r\n") and string(call[0]) is None:
             return Items([Term("each", (frozen(call[0]),))], is_open=True)
-        return self.foreign(Arguments(".split", call.rest(0), {}))
+        return self.foreign(Passed(".split", call.rest(0), {}))
 
-    def strip(self, call: Arguments) -> Value:
+    def strip(self, call: Passed) -> Value:
         if string(call[0]) is None and not (string(call[1]) or "").strip():
             return call[0]
-        return self.foreign(Arguments(call.name if call.name[1:] in _ON_STRINGS else ".strip", call.given, {}))
+        return self.foreign(Passed(call.name if call.name[1:] in _ON_STRINGS else ".strip", call.given, {}))
 
-    def lower(self, call: Arguments) -> Value:
-        return self.foreign(Arguments(".lower", call.given, {}))
+    def lower(self, call: Passed) -> Value:
+        return self.foreign(Passed(".lower", call.given, {}))
 
-    def upper(self, call: Arguments) -> Value:
-        return self.foreign(Arguments(".upper", call.given, {}))
+    def upper(self, call: Passed) -> Value:
+        return self.foreign(Passed(".upper", call.given, {}))
 
-    def replace(self, call: Arguments) -> Value:
+    def replace(self, call: Passed) -> Value:
         is_path = len(call.given) == 2 and not call.named
-        return self.move(call) if is_path else self.foreign(Arguments(".replace", call.given, call.named))
+        return self.move(call) if is_path else self.foreign(Passed(".replace", call.given, call.named))
 
-    def recode(self, call: Arguments) -> Value:
+    def recode(self, call: Passed) -> Value:
         """Between text and bytes."""
         how = _unusual(call.rest(1))
         return ops.applied("recode", [call[0], *how]) if how else call[0]
 
     # SQL
 
-    def database(self, call: Arguments) -> Value:
+    def database(self, call: Passed) -> Value:
         path = frozen(call.named.get("database", call[0]))
         if path.name == "text" or string(path):
             parts = path.parts or (path,)
             path = text(known(re.sub(r"^file:|\?\w+=.*", "", one.value), one) if string(one) else one for one in parts)
         return Term("database", (path,))
 
-    def prepare(self, call: Arguments) -> Value:
+    def prepare(self, call: Passed) -> Value:
         return Term("statement", (frozen(call[0]), frozen(call[1])))
 
-    def sql(self, call: Arguments) -> Value:
+    def sql(self, call: Passed) -> Value:
         found = [term.parts[0] for term in values.inside([frozen(call[0])]) if term.name == "database"]
         if not found and not re.match(r"(?i)\s*(select|insert|update|replace)\s", string(call[1]) or ""):
             return self.foreign(call)
@@ -495,10 +493,10 @@ class Library:
         self.last_rows = self.statements.run(path, frozen(call[1]), bound, tuple(self.caller.guards))
         return self.last_rows
 
-    def rows(self, call: Arguments) -> Value:
+    def rows(self, call: Passed) -> Value:
         return self.last_rows if is_a(call[0], "database") else call[0]
 
-    def row(self, call: Arguments) -> Value:
+    def row(self, call: Passed) -> Value:
         return either([ops.each(self.rows(call)), NONE])
 
 

@@ -4,39 +4,30 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import cached_property
-from typing import Literal
 
 from evoundo.model import address as addresses
 from evoundo.model.state import File, Folder, State
 from evoundo.stranding.code import places
+from evoundo.stranding.code.answer import Answer, AnswerKind
 from evoundo.stranding.code.comparison import Handling, compare
-from evoundo.stranding.code.evaluation import MAX_STEPS, Evaluation
+from evoundo.stranding.code.evaluation import MAX_STEPS, Trace
 from evoundo.stranding.code.files import ProgramFiles
 from evoundo.stranding.code.settings import SettingFiles
 from evoundo.stranding.code.values import Access
 
 MAX_TOTAL_STEPS = 5 * MAX_STEPS
 MAX_PLACES = 24
-Kind = Literal["moved", "reshaped", "unknown", "extended", "same", "unread"]
+_UNKNOWN = Answer("unknown")
 _GRAVEST_FIRST = ("moved", "reshaped", "unknown", "extended", "same", "unread")
-
-
-@dataclass(frozen=True)
-class Answer:
-    address: str
-    kind: Kind
-    reason: str = ""  # a clause about "it", which quotes no value, since that may be a secret
-    cause: str | None = None  # the address of a setting, constant or function that differs
-    home: str | None = None  # for `moved`: the path, glob or table that is read in its stead
 
 
 class Programs:
     def __init__(self, with_change: State, without: State) -> None:
         self.with_change, self.without = with_change, without
-        self._runs: dict[tuple[tuple[str, ...], frozenset[str]], tuple[Evaluation, Evaluation]] = {}
+        self._runs: dict[tuple[tuple[str, ...], frozenset[str]], tuple[Trace, Trace]] = {}
         self._steps = 0
 
     @cached_property
@@ -53,23 +44,30 @@ class Programs:
             inner = sorted(one for one in self.with_change if one.startswith(f"{path}/"))
             files = [one for one in inner if not isinstance(self.with_change[one], Folder)]
             files = files[:: len(files) // MAX_PLACES + 1] + files[-1:]
-        answers = [self._about(address, file, table, path) for file in files]
-        return min(answers, key=lambda one: _GRAVEST_FIRST.index(one.kind), default=Answer(address, "unknown"))
+        answers = [self._about(file, table, path) for file in files]
+        gravest = min(answers, key=lambda one: _GRAVEST_FIRST.index(one.kind), default=_UNKNOWN)
+        return replace(gravest, address=address)
+
+    def written(self) -> list[str]:
+        """The paths, globs and tables that the program with the change both writes and reads back."""
+        runs = self._evaluate("")
+        return (
+            [place for place in _written(runs[0]) if _handling(runs[0], *addresses.split(place)).reads] if runs else []
+        )
 
     def redirects(self) -> list[Answer]:
         """The places that the change moves or reshapes, whether or not they hold data yet. An address may be a glob."""
         runs = self._evaluate("") if self._files.may_alter_code else None
-        writes = [one for one in runs[0].library.accesses if one.kind == "write"] if runs else []
         found: dict[tuple[str | None, str | None], Answer] = {}
-        for place in list(dict.fromkeys(place for write in writes for place in _places(write)))[:MAX_PLACES]:
+        for place in _written(runs[0])[:MAX_PLACES] if runs else ():
             glob, table = addresses.split(place)
             path = re.sub(r"\*+", "0", glob)
-            answer = self._about(place, path, table.replace("*", "0"), path)
+            answer = self._about(path, table.replace("*", "0"), path)
             if answer.kind in ("moved", "reshaped"):
-                found.setdefault((answer.cause, answer.home or place), answer)
+                found.setdefault((answer.cause, answer.home or place), replace(answer, address=place))
         return list(found.values())
 
-    def _evaluate(self, data: str) -> tuple[Evaluation, Evaluation] | None:
+    def _evaluate(self, data: str) -> tuple[Trace, Trace] | None:
         """Both programs, with the file or folder `data` taken as data and any other small file as settings."""
         starts = self._files.starts(data)
         for (paths, as_data), runs in self._runs.items():
@@ -79,7 +77,7 @@ class Programs:
         if not starts or self._steps > MAX_TOTAL_STEPS:
             return None
         new, old = (
-            Evaluation(SettingFiles(state, lambda path: bool(data) and addresses.within(path, data)))
+            Trace(SettingFiles(state, lambda path: bool(data) and addresses.within(path, data)))
             for state in (self.with_change, self.without)
         )
         for run in (new, old):
@@ -88,9 +86,9 @@ class Programs:
         self._runs[starts, frozenset(filter(new.files.is_data, new.files.asked | old.files.asked))] = new, old
         return new, old
 
-    def _about(self, address: str, path: str, table: str, data: str) -> Answer:
+    def _about(self, path: str, table: str, data: str) -> Answer:
         if not (runs := self._evaluate(data)):
-            return Answer(address, "unknown")
+            return _UNKNOWN
         new, old = (_handling(run, path, table) for run in runs)
         loose = [
             [
@@ -104,32 +102,30 @@ class Programs:
         is_whole = all(run.is_complete for run in runs) and self._files.are_all_searched
         if new.reads and not old.reads and not old.writes:
             if loose[1] or not is_whole or _vague_reads(runs[1]) - _vague_reads(runs[0]):
-                return Answer(address, "unknown")
+                return _UNKNOWN
             if self._files.names(self.without, path, table, followed, code_only=True):
-                return Answer(address, "unknown")
+                return _UNKNOWN
             home = _home(*runs, new, addresses.join(path, table))
-            reason = f"after the undo the agent reads {home}" if home else "after the undo nothing reads it"
-            return Answer(address, "moved", reason, _cause(*runs, new, old), home)
-        kind: Kind = "unknown"
+            reason = f"After the undo, the agent reads {home} instead." if home else "After the undo, nothing reads it."
+            return Answer("moved", _cause(*runs, new, old), reason, home)
+        kind: AnswerKind = "unknown"
         reason = ""
         if new.reads and old.reads:
             old = old if old.writes else Handling(old.reads, _writes_for(runs[1], old.reads))
             kind, reason = compare(new, old)
         elif new.writes and not old.reads and not any(map(_vague_reads, runs)):
             is_named = any(self._files.names(run.files.state, path, table, followed) for run in runs)
-            kind, reason = ("unknown", "") if is_named else ("unread", "the agent does not read it back")
+            kind, reason = ("unknown", "") if is_named else ("unread", "")
         elif new.shapes and new.shapes <= old.shapes:
             kind, reason = compare(new, old)
         if kind == "reshaped":
-            return Answer(
-                address, kind, f"the undo alters how it is written and read: {reason}", _cause(*runs, new, old)
-            )
+            return Answer(kind, _cause(*runs, new, old), reason)
         if any(loose) or not is_whole or self._files.alter(path, table, followed):
-            return Answer(address, "unknown")
-        return Answer(address, kind, reason)
+            return _UNKNOWN
+        return Answer(kind, "", reason)
 
 
-def _handling(run: Evaluation, path: str, table: str) -> Handling:
+def _handling(run: Trace, path: str, table: str) -> Handling:
     found = [one for one in run.library.accesses if places.reaches(one, path, table)]
     return Handling([one for one in found if one.kind == "read"], [one for one in found if one.kind == "write"])
 
@@ -140,7 +136,11 @@ def _places(access: Access) -> Iterator[str]:
         yield from (addresses.join(glob.lstrip("/"), table.replace(places.ANY, "*")) for table in tables)
 
 
-def _writes_for(run: Evaluation, reads: Sequence[Access]) -> list[Access]:
+def _written(run: Trace) -> list[str]:
+    return list(dict.fromkeys(place for one in run.library.accesses if one.kind == "write" for place in _places(one)))
+
+
+def _writes_for(run: Trace, reads: Sequence[Access]) -> list[Access]:
     """The writes to any place that these reads take in."""
     return [
         write
@@ -150,13 +150,13 @@ def _writes_for(run: Evaluation, reads: Sequence[Access]) -> list[Access]:
     ]
 
 
-def _vague_reads(run: Evaluation) -> set[object]:
+def _vague_reads(run: Trace) -> set[object]:
     """The reads whose path we lost track of. A path that is only passed in, as to a tool, is not one of them."""
     reads = [one for one in run.library.accesses if one.kind == "read" and places.is_vague(one) and not one.table]
     return {one.path for one in reads if one.path.name != "input"}
 
 
-def _home(new: Evaluation, old: Evaluation, handling: Handling, address: str) -> str | None:
+def _home(new: Trace, old: Trace, handling: Handling, address: str) -> str | None:
     """The place that only the old program reads, and that it treats most like this one."""
     kind = "write" if handling.writes else "read"
     kept, written = (
@@ -171,7 +171,7 @@ def _home(new: Evaluation, old: Evaluation, handling: Handling, address: str) ->
     return max(homes[:MAX_PLACES], key=likeness, default=None)
 
 
-def _cause(new: Evaluation, old: Evaluation, *handlings: Handling) -> str | None:
+def _cause(new: Trace, old: Trace, *handlings: Handling) -> str:
     """Of all that differs, a setting or constant that flows into the place, else a function that deals with it."""
     was, now = (run.files.values | run.definitions for run in (old, new))
     differing = [origin for origin in now | was if now.get(origin) != was.get(origin)]
@@ -179,4 +179,4 @@ def _cause(new: Evaluation, old: Evaluation, *handlings: Handling) -> str | None
     terms = [term for one in accesses for term in (one.path, one.table, *one.data, *one.uses, *one.edits) if term]
     origins = {origin for term in terms for origin in term.origins}
     deciding = new.deciding | old.deciding
-    return min(differing, key=lambda one: (one not in origins, one not in deciding, "#" not in one), default=None)
+    return min(differing, key=lambda one: (one not in origins, one not in deciding, "#" not in one), default="")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from evoundo.audit.readers.foreign.calls import Call
+from evoundo.audit.readers.foreign.calls import ToolCall
 from evoundo.audit.readers.foreign.fields import embedded, field, objects, prose, text
 from evoundo.audit.readers.foreign.session import Session
 from evoundo.audit.readers.foreign.shell.syntax import Script
@@ -49,7 +49,7 @@ def _records(name: str, trajectory: dict[str, Any]) -> Iterator[Record]:
         yield from _records(f"{name}/{text(inner, 'trajectory_id') or number}", inner)
 
 
-def _calls(id: str, origin: str, step: dict[str, Any]) -> Iterator[tuple[Call, str]]:
+def _calls(id: str, origin: str, step: dict[str, Any]) -> Iterator[tuple[ToolCall, str]]:
     """Each call, and what it typed into a shell that keeps its folder."""
     results, tools = objects(step, "observation", "results"), objects(step, "tool_calls")
     others = [tool for tool in tools if field(tool, "arguments", "keystrokes") is None]
@@ -74,5 +74,5 @@ def _keys_in(message: str) -> list[str]:
     return [text(command, "keystrokes") for command in objects(answer, "commands")] or _XML_KEYS.findall(message)
 
 
-def _answered(call: Call, results: list[dict[str, Any]]) -> Call:
+def _answered(call: ToolCall, results: list[dict[str, Any]]) -> ToolCall:
     return answered(call, "\n".join(prose(result.get("content")) for result in results)) if results else call

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from evoundo.audit.readers.foreign.calls import Act, Call
+from evoundo.audit.readers.foreign.calls import Act, ToolCall
 from evoundo.audit.readers.foreign.fields import embedded, field, first_text, objects, prose, strings, text
 from evoundo.audit.readers.foreign.session import Session
 from evoundo.audit.readers.foreign.tools import answered, tool_call
@@ -26,7 +26,7 @@ def detect(log: Log) -> bool:
 
 def read(log: Log) -> Iterator[Record]:
     session = Session(next(filter(None, (text(line, "cwd") for line in log.head)), ""))
-    waiting: dict[str, Call] = {}
+    waiting: dict[str, ToolCall] = {}
     seen: set[str] = set()  # a resumed session repeats its earlier lines
     for value in log.values():
         line, origin = value.data, f"line {value.line}"
@@ -63,7 +63,7 @@ def _note_backups(session: Session, line: object) -> None:
             session.known.copies[session.path(path)] = f"~/.claude/file-history/*/{name}"
 
 
-def _answered(call: Call, block: dict[str, Any], details: object) -> Call:
+def _answered(call: ToolCall, block: dict[str, Any], details: object) -> ToolCall:
     if field(details, "staged") is True:
         return replace(call, ending="refused")
     failed = block.get("is_error") is True or field(details, "interrupted") is True or text(details, "error")

@@ -9,7 +9,7 @@ from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from evoundo.audit.readers.foreign import envelope
-from evoundo.audit.readers.foreign.calls import Act, Call, Ending
+from evoundo.audit.readers.foreign.calls import Act, Ending, ToolCall
 from evoundo.audit.readers.foreign.fields import embedded, field, first_text, prose, strings, text
 from evoundo.audit.readers.foreign.session import Session
 from evoundo.audit.readers.foreign.tools import answered, ending_of, patch_call, script_of, shell_call, tool_call
@@ -39,7 +39,7 @@ def detect(log: Log) -> bool:
 
 def read(log: Log) -> Iterator[Record]:
     session = Session(next(filter(None, (text(line, "payload", "cwd") for line in log.head)), ""))
-    held: list[Call | Record | None] = []  # until the next snapshot shows which files were new
+    held: list[ToolCall | Record | None] = []  # until the next snapshot shows which files were new
     last = None
     for item in _items(log):
         if isinstance(item, _Snapshot):
@@ -54,18 +54,18 @@ def read(log: Log) -> Iterator[Record]:
     yield from _records(session, held)
 
 
-def _records(session: Session, items: list[Call | Record | None]) -> Iterator[Record]:
+def _records(session: Session, items: list[ToolCall | Record | None]) -> Iterator[Record]:
     for item in items:
-        if isinstance(item, Call):
+        if isinstance(item, ToolCall):
             yield from session.records(item)
         else:
             session.known.doubt()
             yield from [item] if item else []
 
 
-def _items(log: Log) -> Iterator[Call | Record | _Snapshot | None]:
+def _items(log: Log) -> Iterator[ToolCall | Record | _Snapshot | None]:
     """Calls as they end, lines that cannot be read, snapshots, and None where the user had a turn."""
-    waiting: dict[str, Call] = {}
+    waiting: dict[str, ToolCall] = {}
     ended: set[str] = set()
     folder = ""
     for value in log.values():
@@ -98,14 +98,14 @@ def _items(log: Log) -> Iterator[Call | Record | _Snapshot | None]:
     yield from waiting.values()
 
 
-def _with_output(call: Call, output: object) -> Call:
+def _with_output(call: ToolCall, output: object) -> ToolCall:
     wrapped = embedded(output)
     if ending := ending_of(field(wrapped, "metadata", "exit_code")):
         return answered(call, text(wrapped, "output"), ending)
     return answered(call, text(output, "content") or prose(output))
 
 
-def _patch(id: str, origin: str, event: dict[str, Any], folder: str) -> Call | None:
+def _patch(id: str, origin: str, event: dict[str, Any], folder: str) -> ToolCall | None:
     acts: list[Act] = []
     shown = ""
     for path, change in embedded(event.get("changes")).items():
@@ -121,19 +121,19 @@ def _patch(id: str, origin: str, event: dict[str, Any], folder: str) -> Call | N
     return patch_call(id, origin, acts, shown, folder) if acts else None
 
 
-def _command(id: str, origin: str, event: dict[str, Any], folder: str) -> Call | None:
+def _command(id: str, origin: str, event: dict[str, Any], folder: str) -> ToolCall | None:
     command = text(event, "command") or script_of(strings(event, "command"))
     return shell_call(id, origin, command, text(event, "cwd").removeprefix("file://") or folder) if command else None
 
 
-def _mcp(id: str, origin: str, event: dict[str, Any], folder: str) -> Call:
+def _mcp(id: str, origin: str, event: dict[str, Any], folder: str) -> ToolCall:
     tool = event.get("invocation") or event
     name = f"{text(tool, 'server')}.{text(tool, 'tool')}"
     acts = () if event.get("read_only_hint") or event.get("readOnlyHint") else (Act("run", name),)
-    return Call(id, origin, name, acts, json.dumps(field(tool, "arguments"), indent=2, ensure_ascii=False))
+    return ToolCall(id, origin, name, acts, json.dumps(field(tool, "arguments"), indent=2, ensure_ascii=False))
 
 
-_EVENTS: dict[str, Callable[[str, str, dict[str, Any], str], Call | None]] = {
+_EVENTS: dict[str, Callable[[str, str, dict[str, Any], str], ToolCall | None]] = {
     "patch_apply_end": _patch,
     "FileChange": _patch,
     "exec_command_end": _command,

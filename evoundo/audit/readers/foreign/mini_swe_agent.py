@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import groupby, takewhile
 from typing import Any
 
-from evoundo.audit.readers.foreign.calls import Call, Ending
+from evoundo.audit.readers.foreign.calls import Ending, ToolCall
 from evoundo.audit.readers.foreign.fields import field, objects, prose, text
 from evoundo.audit.readers.foreign.session import Session
 from evoundo.audit.readers.foreign.tools import answered, ending_of, shell_call
@@ -63,7 +63,7 @@ def _commands(message: object) -> list[str]:
     return fenced if len(fenced) == 1 else []  # the agent runs nothing unless there is exactly one
 
 
-def _answered(call: Call, answer: object) -> Call:
+def _answered(call: ToolCall, answer: object) -> ToolCall:
     output = text(answer, "extra", "raw_output") or prose(field(answer, "content"))
     ending: Ending | None = ending_of(field(answer, "extra", "returncode"))
     if text(answer, "extra", "exception_info") == "action was not executed":

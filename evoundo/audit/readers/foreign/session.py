@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from evoundo.audit.readers.foreign.calls import Act, Call
+from evoundo.audit.readers.foreign.calls import Act, ToolCall
 from evoundo.audit.readers.foreign.fields import encoded
 from evoundo.audit.readers.foreign.knowledge import Knowledge, nearest, with_hunks
 from evoundo.audit.record import Record
@@ -54,7 +54,7 @@ class Session:
         given = _slashed(given)
         return _normal(given if given[:1] in "~$" else posixpath.join(self.root, _slashed(folder), given))
 
-    def records(self, call: Call) -> Iterator[Record]:
+    def records(self, call: ToolCall) -> Iterator[Record]:
         """One, or none for a call that changed nothing."""
         if call.ending == "refused" or (call.ending == "failed" and call.is_atomic):
             return
@@ -86,7 +86,7 @@ class Session:
             diff=call.shown,
         )
 
-    def _verified(self, call: Call, sides: Mapping[str, tuple[str | None, str | None]]) -> Record:
+    def _verified(self, call: ToolCall, sides: Mapping[str, tuple[str | None, str | None]]) -> Record:
         try:
             before, after = (
                 parse_files(
@@ -99,7 +99,7 @@ class Session:
         states = state_of(before), state_of(after)
         return Record(call.id, call.origin, Proposal(message=call.title), *states, not_checked=(_ONLY_THESE,))
 
-    def _step(self, act: Act, call: Call) -> _Step | None:
+    def _step(self, act: Act, call: ToolCall) -> _Step | None:
         if act.verb in _PATHLESS:
             self.known.doubt()
             kind, message, hint = _PATHLESS[act.verb]
@@ -181,7 +181,7 @@ class Session:
         effect = Effect(self._address(path), "moved", self._address(source))
         return _Step(effect, step.finding, step.sides and {source: (content, None), **step.sides})
 
-    def _learn(self, call: Call) -> None:
+    def _learn(self, call: ToolCall) -> None:
         """Which files exist, from a call that only read them and met no missing one."""
         looks = all(act.verb in ("read", "list", "run") for act in call.acts)
         if not looks or "||" in call.shown or "No such file" in call.output:

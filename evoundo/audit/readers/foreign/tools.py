@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from evoundo.audit.readers.foreign.calls import Act, Call, Ending
+from evoundo.audit.readers.foreign.calls import Act, Ending, ToolCall
 from evoundo.audit.readers.foreign.envelope import patch_acts
 from evoundo.audit.readers.foreign.fields import embedded, field, first_text, objects, strings, text
 from evoundo.audit.readers.foreign.shell.acts import script_acts
@@ -38,7 +38,7 @@ _FAILED = re.compile(r"\s*(?:error\b|aborted|execution error|failed\b)", re.IGNO
 _CREATED = "File created successfully"
 
 
-def tool_call(id: str, origin: str, name: str, given: object, folder: str = "") -> Call:
+def tool_call(id: str, origin: str, name: str, given: object, folder: str = "") -> ToolCall:
     """`given` is the tool's arguments, or the bare text that a freeform tool takes."""
     arguments = embedded(given) or {"input": given}
     if _SHELLS.fullmatch(name.lower()) and not _is_true(arguments.get("is_input")):
@@ -57,10 +57,10 @@ def tool_call(id: str, origin: str, name: str, given: object, folder: str = "") 
         acts = [Act("run", name or "a tool with no name")]
     shown = "".join(map(_as_diff, acts)) or (json.dumps(arguments, indent=2, ensure_ascii=False) if acts else "")
     is_atomic = all(act.verb != "run" for act in acts)
-    return Call(id, origin, f"{name} {path}".strip(), tuple(acts), shown, folder, is_atomic=is_atomic)
+    return ToolCall(id, origin, f"{name} {path}".strip(), tuple(acts), shown, folder, is_atomic=is_atomic)
 
 
-def shell_call(id: str, origin: str, command: str, folder: str = "") -> Call:
+def shell_call(id: str, origin: str, command: str, folder: str = "") -> ToolCall:
     script = Script(command)
     acts = script_acts(script)
     commands = [command for command in script.commands if command.words[:1] != ["cd"]]
@@ -71,12 +71,12 @@ def shell_call(id: str, origin: str, command: str, folder: str = "") -> Call:
     # A program that fails may have got halfway, and so may a list of commands or of files.
     alone = len(commands) == len(acts) == 1 and not commands[0].outputs and acts[0].verb != "run"
     is_atomic = alone or all(act.exact for act in acts)
-    return Call(id, origin, first + " …" * bool(more), tuple(acts), shown, folder, is_atomic=is_atomic)
+    return ToolCall(id, origin, first + " …" * bool(more), tuple(acts), shown, folder, is_atomic=is_atomic)
 
 
-def patch_call(id: str, origin: str, acts: list[Act], shown: str, folder: str) -> Call:
+def patch_call(id: str, origin: str, acts: list[Act], shown: str, folder: str) -> ToolCall:
     paths = dict.fromkeys(act.target for act in acts if act.exact)
-    return Call(id, origin, f"apply_patch {', '.join(paths)}".strip(), tuple(acts), shown, folder)
+    return ToolCall(id, origin, f"apply_patch {', '.join(paths)}".strip(), tuple(acts), shown, folder)
 
 
 def script_of(argv: list[str]) -> str:
@@ -86,7 +86,7 @@ def script_of(argv: list[str]) -> str:
     return shlex.join(argv)
 
 
-def answered(call: Call, output: str, ending: Ending | None = None) -> Call:
+def answered(call: ToolCall, output: str, ending: Ending | None = None) -> ToolCall:
     """The call with its result. Where the log has no field for how it ended, that is told from the output."""
     if ending != "done" and _REFUSED.match(output):
         ending = "refused"

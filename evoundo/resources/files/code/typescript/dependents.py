@@ -18,7 +18,7 @@ from evoundo.model.state import File, State
 from evoundo.resources.files.code.broken_use import BrokenUse, Fault, text_at
 from evoundo.resources.files.code.typescript.modules import holds_script, is_script, script_at
 from evoundo.resources.files.code.typescript.resolution import Resolver
-from evoundo.resources.files.code.typescript.symbols import ASSIGN, Import, Occurrence, Step
+from evoundo.resources.files.code.typescript.symbols import ASSIGN, ImportedModule, Occurrence, Step
 
 _LANGUAGE = "TypeScript or JavaScript"
 _WORD = re.compile(r"[\w$]+")
@@ -32,7 +32,7 @@ _DECLARED = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 
-_Words = tuple[Step | Import, ...]
+_Words = tuple[Step | ImportedModule, ...]
 
 
 class _Answer(NamedTuple):
@@ -174,9 +174,9 @@ def _unresolved(path: str, origin: str, now: Resolver, result: Resolver, target:
             yield BrokenUse(user, name, other.provider or user, answer.line, "returns" if returns else "rebound")
 
 
-def _said(word: Step | Import) -> tuple[str, Fault]:
+def _said(word: Step | ImportedModule) -> tuple[str, Fault]:
     if not isinstance(word, str):
-        return "", "gone" if isinstance(word, Import) else "call"
+        return "", "gone" if isinstance(word, ImportedModule) else "call"
     return word, "constant" if word == ASSIGN else "gone"
 
 

@@ -11,7 +11,7 @@ from evoundo.resources.files.code.typescript.symbols import (
     ASSIGN,
     INSTANCE,
     Binding,
-    Import,
+    ImportedModule,
     Meaning,
     NameScope,
     Parameter,
@@ -42,7 +42,7 @@ def _arguments(walk: ScriptWalk, node: Node, scope: NameScope, place: str) -> No
         callee = walk.references.value(node.parent and parts_of(node.parent)[0], scope)
         for position, part in enumerate(parts if callee else ()):
             use_keys(walk, part, callee and callee.then(Parameter(position)), place)
-        if callee and isinstance(callee.root, Import) and callee.steps == ("then",):
+        if callee and isinstance(callee.root, ImportedModule) and callee.steps == ("then",):
             walk.loaded[parts[0].id] = Reference(callee.root)
 
 

@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from evoundo.resources.files.code.typescript.symbols import (
     Binding,
-    Import,
+    ImportedModule,
     Meaning,
     NameScope,
     Reference,
@@ -32,7 +32,7 @@ def import_(walk: ScriptWalk, node: Node, scope: NameScope, place: str) -> None:
         walk.push(others, scope, place)
         return
     source = node.child_by_field_name("source") or parts_of(clause)[-1]
-    module = Reference(Import(walk.references.key(source)))
+    module = Reference(ImportedModule(walk.references.key(source)))
     walk.use(module, source, place)
     for part in parts_of(clause) if clause.type == "import_clause" else [clause] * (clause.type != "string"):
         for each in parts_of(part) if part.type == "named_imports" else [part]:
@@ -47,7 +47,7 @@ def import_(walk: ScriptWalk, node: Node, scope: NameScope, place: str) -> None:
 def export(walk: ScriptWalk, node: Node, scope: NameScope, place: str) -> None:
     exports, parts = scope.exports or Shape(""), [part for part in parts_of(node) if part.type != "decorator"]
     source, prefix = node.child_by_field_name("source"), scope.prefix or ""
-    module = Reference(Import(walk.references.key(source))) if source else None
+    module = Reference(ImportedModule(walk.references.key(source))) if source else None
     walk.use(module, node, place)
     if parts[0].type == "export_clause":
         for each in parts_of(parts[0]):

@@ -9,7 +9,7 @@ from tree_sitter import Node
 
 from evoundo.resources.files.code.typescript.symbols import (
     INSTANCE,
-    Import,
+    ImportedModule,
     Invocation,
     Meaning,
     NameScope,
@@ -86,7 +86,7 @@ class References:
     def _root(self, node: Node, scope: NameScope) -> Reference | None:
         if node.type in NAMES:
             imported = _IMPORTED_TYPE.match(name := text_of(node, self.text))
-            return Reference(Import(imported[1]) if imported else name)
+            return Reference(ImportedModule(imported[1]) if imported else name)
         if node.type in ("this", "super") and scope.this:
             return scope.this.then("super") if node.type == "super" else scope.this
         if node.type in _LITERALS:
@@ -95,7 +95,7 @@ class References:
             callee, *_, arguments = parts_of(node)
             first = next(iter(parts_of(arguments)), None)
             if not callee.named_child_count and first and (specifier := self.literal(first)):
-                return Reference(Import(specifier))
+                return Reference(ImportedModule(specifier))
         return None
 
 

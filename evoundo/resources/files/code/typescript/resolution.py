@@ -13,7 +13,7 @@ from evoundo.resources.files.code.typescript.specifiers import Specifiers
 from evoundo.resources.files.code.typescript.symbols import (
     ASSIGN,
     Binding,
-    Import,
+    ImportedModule,
     Invocation,
     Meaning,
     Reference,
@@ -55,7 +55,7 @@ class Resolver:
         bindings: _Bindings = []
         if isinstance(root, Shape):
             trail.found, trail.shapes = [address.join(path, root.place)], [(path, root)]
-        elif isinstance(root, Import):
+        elif isinstance(root, ImportedModule):
             if not (source := self.imported(path, root.specifier)):
                 return Trail(missing=True)
             script = self.script(source) if is_script(source) else None

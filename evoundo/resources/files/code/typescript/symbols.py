@@ -24,7 +24,7 @@ class Parameter(NamedTuple):
     position: int
 
 
-class Import(NamedTuple):
+class ImportedModule(NamedTuple):
     specifier: str
 
 
@@ -70,7 +70,7 @@ class NameScope:
 class Reference:
     """An expression such as `new tools.Search().run`: where it starts, and the steps from there."""
 
-    root: str | Import | Shape
+    root: str | ImportedModule | Shape
     steps: tuple[Step, ...] = ()
     scope: NameScope | None = None
     meaning: Meaning = Meaning.ANY  # of its last name
@@ -79,7 +79,7 @@ class Reference:
         return Reference(self.root, (*self.steps, *steps), self.scope, self.meaning)
 
     @property
-    def words(self) -> tuple[Step | Import, ...]:
+    def words(self) -> tuple[Step | ImportedModule, ...]:
         """The same in each version of a file that has the expression."""
         return "this" if isinstance(self.root, Shape) else self.root, *self.steps
 
