@@ -35,7 +35,7 @@ _UNIT = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Versions:
+class StoreValues:
     """The values of one store, with one for each of its files."""
 
     earlier: Sequence[Any]  # at home, before the change
@@ -43,7 +43,7 @@ class Versions:
     present: Sequence[Any]  # at the new place, now
 
 
-def learn(versions: Versions, words: UndoneWords, route: Route) -> Renames:
+def learn(versions: StoreValues, words: UndoneWords, route: Route) -> Renames:
     """The old name of each key, column and heading that the change renamed. Raises NotMechanical."""
     earlier, migrated, present = map(fields, (versions.earlier, versions.migrated, versions.present))
     fresh = [name for name in present | migrated if name not in earlier and name[1]]
@@ -120,7 +120,7 @@ def _check_meaning(new: str, old: str, later: list[Any], earlier: list[Any]) -> 
             raise NotMechanical(f"the numbers in `{new}` are on another scale than those in `{old}`")
 
 
-def _check_migration(versions: Versions, renames: Renames) -> None:
+def _check_migration(versions: StoreValues, renames: Renames) -> None:
     """What the change did to the old records, the agent may do to each new one."""
     earlier, migrated = tally(versions.earlier), tally(renamed(one, renames) for one in versions.migrated)
     lost, gained = (earlier - migrated).total(), (migrated - earlier).total()
@@ -128,7 +128,7 @@ def _check_migration(versions: Versions, renames: Renames) -> None:
         raise NotMechanical("the change rewrote the values of the old records, and not just their names")
 
 
-def _check_shapes(versions: Versions, renames: Renames) -> None:
+def _check_shapes(versions: StoreValues, renames: Renames) -> None:
     earlier = _by_container(versions.earlier)
     known = _by_container([renamed(one, renames) for one in versions.migrated])
     for keys, members in _by_container([renamed(one, renames) for one in versions.present]).items():

@@ -19,7 +19,7 @@ from evoundo.resources.files.formats.table import FORMATS, format_of
 from evoundo.resources.table import FILES
 from evoundo.stranding.carry import checks
 from evoundo.stranding.carry.combining import Combination
-from evoundo.stranding.carry.evidence import Versions, learn
+from evoundo.stranding.carry.evidence import StoreValues, learn
 from evoundo.stranding.carry.renaming import with_old_names
 from evoundo.stranding.carry.routes import Route, Way
 from evoundo.stranding.carry.trees import tree_of
@@ -63,7 +63,7 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     by_suffix = {splitext(move.home)[1]: move for move in moves}
     olds = _files_in(moments.before, route.home) if is_folder else [route.home]
     present = [value for move in moves for value in move.value(move.later)]
-    versions = Versions(
+    versions = StoreValues(
         [
             value
             for path in olds

@@ -13,7 +13,7 @@ from evoundo.model.state import Image, Inode, State
 from evoundo.model.text import plural
 from evoundo.resources.table import DATASETS
 from evoundo.stranding.carry import checks
-from evoundo.stranding.carry.evidence import Versions, learn
+from evoundo.stranding.carry.evidence import StoreValues, learn
 from evoundo.stranding.carry.files import emptied
 from evoundo.stranding.carry.routes import Route, Way
 from evoundo.stranding.carry.values import NotMechanical, renamed
@@ -41,7 +41,7 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     homes = {table: route.places.get(table, table) for table in tables}
     present = _values(merger, later, homes)
     earlier = _values(merger, before, {table: table for table in merger.filled(before) or ()} if before else {})
-    names = learn(Versions(_among(earlier, homes, words), _values(merger, base, homes), present), words, route)
+    names = learn(StoreValues(_among(earlier, homes, words), _values(merger, base, homes), present), words, route)
     homes = {table: names.get((1, home), home) for table, home in homes.items()}
     columns = {new: old for (depth, new), old in names.items() if depth == 2}
     if not (is_apart or columns or any(table != home for table, home in homes.items())):
