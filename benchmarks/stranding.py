@@ -258,10 +258,12 @@ def report(results):
     for row in order:
         total, outcomes = rows[row].total(), "; ".join(f"{n} {outcome}" for outcome, n in rows[row].most_common())
         print(f"{row[0]:8}{row[1]:11}{total - len(wrong[row]):3} of {total:3} right  ({outcomes})")
+    for mode in ("undo", "recall"):
+        if alarms := rows.get((mode, "quiet")):
+            print(f"{mode:8}false alarms: {sum(alarms[outcome] for outcome in CAUGHT)} of {alarms.total()}")
     for mode, label in order:
         if ids := wrong[mode, label]:
-            name = "false alarms" if label == "quiet" and mode != "labels" else f"wrong among {label}"
-            print(f"\n{mode}, {name}:", *ids)
+            print(f"\n{mode}, {label}, {'not confirmed' if mode == 'labels' else 'wrong'}:", *ids)
 
 
 def main():
