@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
+from evoundo.guard.harness import OpenHarness
 from evoundo.guard.rewind import rewind
 from evoundo.live import Moved, Scan
 from evoundo.live.pacing import is_small
@@ -18,7 +19,6 @@ from evoundo.model.errors import MachineError
 from evoundo.model.state import Dataset, Excerpt, Image, Inode, State
 from evoundo.planner.moves import relocate
 from evoundo.resources.table import DATASETS
-from evoundo.store import Store
 from evoundo.store.journal import JournalCommit
 from evoundo.store.records import is_dataset
 from evoundo.stranding import Moments
@@ -29,8 +29,9 @@ _PROSE = (".md", ".markdown", ".mdx", ".txt", ".rst")
 class LaterWrites:
     """What the journal shows to have been written between one entry and a scan."""
 
-    def __init__(self, store: Store, scan: Scan, id: str, change: Change) -> None:
-        self._store, self._scan, self._id, self._change = store, scan, id, change
+    def __init__(self, harness: OpenHarness, scan: Scan, id: str, change: Change) -> None:
+        self._store, self._scan, self._id, self._change = harness.store, scan, id, change
+        self._policy = harness.policy
         self._past = cache(self._past_of)
         self.notes: list[str] = []  # what could not be looked at
 
@@ -57,7 +58,7 @@ class LaterWrites:
             old, new = past or (undone.get(path), now.get(path))  # as if nothing had been written to it
             before, after = before.edit({path: old}), after.edit({path: new})
         before, after = (self._as_moved_since(self._without_erased(side)) for side in (before, after))
-        return Moments(before, after, now, undone)
+        return Moments(before, after, now, undone, self._policy)
 
     @cached_property
     def _written(self) -> set[str]:

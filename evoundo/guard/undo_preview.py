@@ -44,7 +44,7 @@ class UndoPreview:
         self._later = [entry for entry in later if entry.decision == "accepted"]
         self._stored = cache(harness.store.load)
         self.load = cache(self._still_attached)
-        self.writes_since = cache(lambda id: LaterWrites(harness.store, scan, id, self.load(id).change))
+        self.writes_since = cache(lambda id: LaterWrites(harness, scan, id, self.load(id).change))
         self._plan = cache(self._plan_of)
         self._datasets_moved = cache(self._datasets_moved_since)
         self._ignored_since = cache(self._ignored_since_of)

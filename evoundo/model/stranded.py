@@ -10,7 +10,7 @@ from evoundo.model.text import plural
 @dataclass(frozen=True, slots=True)
 class Stranded:
     address: str  # of the file, list, section or table, or of the folder that holds `files`
-    count: int
+    count: int  # 0 for a place outside the harness
     noun: str  # what is counted: "note", "record", "row" or "file"
     reason: str  # whole sentences
     is_sure: bool = True  # if not, it is worth a warning only
@@ -19,5 +19,9 @@ class Stranded:
     files: tuple[str, ...] = ()  # for a folder: the paths of the later files in it
 
     def __str__(self) -> str:
+        if not self.count:
+            return (
+                f"The agent may have written to {self.address} since this change, which is not tracked. {self.reason}"
+            )
         verb = "was" if self.count == 1 else "were"
         return f"{plural(self.count, self.noun)} {verb} written to {self.address} since this change. {self.reason}"

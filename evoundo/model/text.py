@@ -41,6 +41,12 @@ def shorten(text: str, limit: int = 300) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
+def sentence(clause: str) -> str:
+    """It keeps the case of a first word that is a name, such as `notes.md`."""
+    is_word = clause.partition(" ")[0].isalpha()
+    return (clause[:1].upper() if is_word else clause[:1]) + clause[1:] + "." * (not clause.endswith("."))
+
+
 def listed(names: Sequence[str], limit: int = 20) -> str:
     return ", ".join(names[:limit]) + f" and {len(names) - limit:,} more" * (len(names) > limit)
 

@@ -22,7 +22,7 @@ _TOKEN, _PHRASE = re.compile(r"\w+(?: \w+)*|[^\w\s]"), re.compile(r"\w[\w -]*")
 _OF_RECORDS = (".jsonl", ".ndjson", ".csv", ".tsv", ".log")
 _OF_SCRIPTS = (".sh", ".bash", ".zsh", ".awk", ".sql", ".rb", ".pl", ".lua", ".go", ".rs", ".php")
 
-Role = Literal["code", "settings", "prose"]
+Role = Literal["code", "settings", "prose", "records"]
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,10 @@ class Cause:
         """The lines by which the change brought this name in."""
         return [] if mentions(self.without, name) else [line for line in self.going if mentions(line, name)]
 
+    def may_name(self, path: str) -> bool:
+        """A quick test, for the file or one of its folders, or for a heading that it may have."""
+        return any(name in line for name in path.split("/") for line in self.going) or path in self.with_change
+
     def takes_away(self, name: str) -> bool:
         """Whether the change removed this name from a line."""
         return any(mentions(line, name) for line in self.returning) and not any(
@@ -63,24 +67,22 @@ class Cause:
 
 
 def causes(moments: Moments) -> list[Cause]:
-    """A dataset counts as settings with no text, since a table may hold some."""
     found = []
     for path in moments.now.differing(moments.undone):
         sides = moments.now.get(path), moments.undone.get(path)
         if any(isinstance(side, Dataset) for side in sides):
-            found.append(Cause(path, "settings", "", ""))
+            found.append(Cause(path, "records", "", ""))
         elif any(isinstance(side, File) for side in sides) and not address.bundle_of(path, moments.now):
             now, undone = (text_of(side, MAX_TEXT) or "" for side in sides)
-            if role := role_of(path, now or undone):
-                found.append(Cause(path, role, now, undone))
+            found.append(Cause(path, role_of(path, now or undone), now, undone))
     return found
 
 
-def role_of(path: str, text: str) -> Role | None:
-    """None for a file of records. A file of one line, such as a key or a model's name, is a setting."""
+def role_of(path: str, text: str) -> Role:
+    """A file of one line, such as a key or a model's name, is a setting."""
     name = named(path).lower()
     if name.endswith(_OF_RECORDS):
-        return None
+        return "records"
     if address.is_code(path) or name.endswith(_OF_SCRIPTS) or text.startswith("#!"):
         return "code"
     is_text = format_of(path) in (FORMATS["markdown"], FORMATS["prompt"])
@@ -90,7 +92,8 @@ def role_of(path: str, text: str) -> Role | None:
 def instructions(state: State) -> Iterator[tuple[str, str]]:
     """The path and the text of each file that could tell the agent where to look."""
     for path, inode in state.items():
-        if not address.bundle_of(path, state) and (text := text_of(inode, MAX_TEXT)) and role_of(path, text):
+        is_wanted = role_of(path, "") != "records" and not address.bundle_of(path, state)
+        if is_wanted and (text := text_of(inode, MAX_TEXT)):
             yield path, text
 
 

@@ -23,7 +23,6 @@ class Evidence:
     is_sure: bool = True
     home: str | None = None
     count: int | None = None  # where only some of the later records show it
-    is_from_code: bool = False
 
 
 def other_columns(data: LaterData, moments: Moments) -> Evidence | None:

@@ -1,8 +1,7 @@
-"""Weighs what the code and the data show, for each place that has gained records."""
+"""Weighs what the settings, the code and the data show, for each place that has gained records."""
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,90 +9,95 @@ from functools import cached_property
 from posixpath import commonpath, dirname
 
 from evoundo.model import address
-from evoundo.model.state import Dataset, File
+from evoundo.model.state import Dataset
 from evoundo.model.stranded import Stranded
-from evoundo.stranding import evidence
-from evoundo.stranding.causes import MAX_TEXT, Cause, causes, role_of
-from evoundo.stranding.code import Programs
+from evoundo.model.text import sentence
+from evoundo.stranding import evidence, harmless
+from evoundo.stranding.causes import Cause, causes
+from evoundo.stranding.code import Answer, Programs
+from evoundo.stranding.declared import answer_about, declared_redirects
 from evoundo.stranding.evidence import Evidence
 from evoundo.stranding.later import LaterData, Moments, later_data_in
-from evoundo.stranding.naming import OF_MEMORY, Naming
-from evoundo.stranding.records import is_table, text_of
+from evoundo.stranding.naming import Naming
+from evoundo.stranding.records import is_table
 
-_MADE_AGAIN = re.compile(r"(?i)(?<![a-z])(?:caches?|tmp|temp|locks?|pid)(?![a-z])")
-_NEVER_READ = re.compile(
-    r"(?i)\.log\b|(?<![a-z])(?:logs/|(?:debug|traces?|metrics|telemetry|usage|stats|audit)(?![a-z]))"
-)
+_Found = tuple[LaterData, Evidence]
 
 
 def stranded(moments: Moments) -> list[Stranded]:
-    if not moments.written or not (suspects := causes(moments)):
-        return []
-    weighing = _Weighing(moments, suspects)
-    found = [
-        (data, one) for data in weighing.candidates if (one := weighing.evidence(data)) and not _is_scratch(data, one)
+    """What the agent could no longer find or read after the undo, for sure or perhaps."""
+    declared = declared_redirects(moments.now, moments.undone, moments.policy) if moments.policy else []
+    untracked = [
+        Stranded(one.address, 0, "file", sentence(one.reason), False, one.cause, one.home)
+        for one in declared
+        if one.address.startswith("/")
     ]
-    kept = [data for data in weighing.candidates if all(data is not other for other, _ in found)]
-    return list(_by_folder([(data, one) for data, one in found if one.home or not _is_derived(data, kept)], moments))
+    if not moments.written:
+        return untracked
+    search = _EvidenceInPlaces(moments, declared)
+    weighed = [(data, search.evidence(data)) for data in search.places()]
+    still_read = [data for data, one in weighed if not one]
+    found = [(data, one) for data, one in weighed if one and _is_a_loss(data, one, still_read, moments)]
+    return [*_by_folder(found, moments), *untracked]
 
 
-class _Weighing:
-    def __init__(self, moments: Moments, suspects: Sequence[Cause]) -> None:
-        self._moments, self._causes = moments, suspects
-        self._naming = Naming(moments)
-        self._programs = Programs(moments.now, moments.undone)
+class _EvidenceInPlaces:
+    def __init__(self, moments: Moments, declared: list[Answer]) -> None:
+        self._moments, self._declared = moments, declared
+        self._causes = causes(moments)
+        self._naming, self._programs = Naming(moments), Programs(moments.now, moments.undone)
 
-    @cached_property
-    def candidates(self) -> list[LaterData]:
-        paths = [path for path in self._moments.written if self._causes_for(path)]
+    def places(self) -> list[LaterData]:
+        """Prose can only strand a file that it names, so the others are not even read."""
+        paths = [
+            path
+            for path in self._moments.written
+            if any(cause.role != "prose" or cause.may_name(path) for cause in self._causes_for(path))
+            or answer_about(address.join(path), self._declared)
+        ]
         return [data for path in paths for data in later_data_in(self._moments, path)]
 
     def evidence(self, data: LaterData) -> Evidence | None:
-        """The code has the first word, since it shows what the agent reads. The data speaks where it cannot."""
-        causes = [cause for cause in self._causes_for(data.path) if cause.with_change or cause.without or data.place]
+        """The code comes first, since it shows what the agent reads. Where it cannot be followed, the data counts."""
         if found := evidence.other_columns(data, self._moments):
             return found
-        kind = "unknown"
-        if any(cause.role != "prose" for cause in causes):
-            answer = self._programs.about(address.join(data.path_now, data.place))
-            kind = answer.kind
-            if kind == "reshaped" or (kind == "moved" and data.path == data.path_now):
-                return self._in_the_words_of_the_data(
-                    data, causes, Evidence(answer.reason, answer.cause, True, answer.home, is_from_code=True)
-                )
-        if kind in ("same", "unread") or (kind == "unknown" and not self._looks_like_data(data)):
+        causes = self._causes_for(data.path)
+        answer = self._answer(data, causes)
+        if answer.kind in ("same", "unread"):
             return None
-        return max(self._in_the_data(data, causes), key=lambda one: one.is_sure, default=None)
+        is_known = answer.kind != "unknown"
+        if not is_known and harmless.is_authored(data, self._moments):
+            return None
+        shown = max(self._in_the_data(data, causes), key=lambda one: one.is_sure, default=None)
+        if answer.kind == "reshaped" or (answer.kind == "moved" and data.path == data.path_now):
+            # A person can check what the records show more easily than what the code does.
+            sure = shown if shown and shown.is_sure else Evidence(sentence(answer.reason), answer.cause)
+            return Evidence(sure.reason, answer.cause, True, answer.home or sure.home)
+        return shown if shown and (is_known or not harmless.is_log(data.address, shown.home)) else None
 
-    def _in_the_words_of_the_data(self, data: LaterData, causes: Sequence[Cause], found: Evidence) -> Evidence:
-        """A person can check what the records show more easily than what the code does."""
-        shown = next((one for one in self._in_the_data(data, causes) if one.is_sure), None)
-        return replace(found, reason=shown.reason, home=found.home or shown.home) if shown else found
+    def _answer(self, data: LaterData, causes: Sequence[Cause]) -> Answer:
+        place = address.join(data.path_now, data.place)
+        if declared := answer_about(place, self._declared):
+            return declared
+        is_prose = all(cause.role == "prose" for cause in causes)
+        return Answer("unknown") if is_prose else self._programs.about(place)
 
     def _in_the_data(self, data: LaterData, causes: Sequence[Cause]) -> Iterator[Evidence]:
-        found = [self._naming.evidence(data, cause) for cause in causes if cause.path != data.path]
-        if machine := [cause for cause in causes if cause.role != "prose"]:
+        elsewhere = [cause for cause in causes if cause.path != data.path]
+        found = [self._naming.evidence(data, cause) for cause in elsewhere]
+        # A model reads records of any shape. A program does not.
+        if machine := [cause for cause in elsewhere if cause.role != "prose"]:
             earlier = evidence.earlier_records(data, self._moments)
-            found.append(evidence.other_shape(data, earlier, machine, is_only_suspect=self._is_only_suspect))
-            found += [evidence.other_key(data, cause) for cause in machine if cause.path != data.path]
-            found += [evidence.rewritten(data, cause) for cause in machine if cause.path != data.path][:1]
+            found += [evidence.other_key(data, cause) for cause in machine]
+            found += [evidence.other_shape(data, earlier, machine, is_only_suspect=self._is_only_suspect)]
+            found += [evidence.rewritten(data, machine[0])]
             found += [evidence.other_label(data, earlier, cause) for cause in machine]
         return filter(None, found)
 
     def _causes_for(self, path: str) -> list[Cause]:
-        """A file does not strand what is in itself, but a dataset's schema or a table's header can."""
-        is_own = isinstance(self._moments.now.get(path), Dataset) or is_table(path)
-        return [cause for cause in self._causes if cause.path != path or is_own]
-
-    def _looks_like_data(self, data: LaterData) -> bool:
-        """Where no code shows who writes it. People edit prompts and settings, and those are no data."""
-        if _NEVER_READ.search(data.address):
-            return False
-        text = text_of(self._moments.now.get(data.path_now), MAX_TEXT)
-        role = text and role_of(data.path, text)
-        is_records = not role or (data.layout == "list" and not data.place and data.path.endswith(".json"))
-        is_begun_since = not isinstance(made := self._moments.after.get(data.path_now), File) or made.content.size < 40
-        return role != "code" and (is_records or is_begun_since or bool(OF_MEMORY.search(data.path)))
+        """A file does not strand what is in itself, but a table's header or a dataset's schema can."""
+        is_own = is_table(path) or isinstance(self._moments.now.get(path), Dataset)
+        return [cause for cause in self._causes if (is_own if cause.path == path else cause.role != "records")]
 
     @cached_property
     def _is_only_suspect(self) -> bool:
@@ -101,40 +105,36 @@ class _Weighing:
         return not any(map(address.is_code, self._moments.after.differing(self._moments.now)))
 
 
-def _is_scratch(data: LaterData, found: Evidence) -> bool:
-    """A cache is filled again, and a log is not read. A memory may have been moved into a folder of that name."""
-    if found.home and _NEVER_READ.search(found.home) and not found.is_from_code:
-        return True
-    return all(_MADE_AGAIN.search(place) for place in (data.address, found.home or data.address))
-
-
-def _is_derived(data: LaterData, kept: Sequence[LaterData]) -> bool:
-    """An index or a copy: what it says is also in a store that the agent had before, and still reads."""
-    if data.earlier or not (others := [other for other in kept if other.earlier]):
+def _is_a_loss(data: LaterData, found: Evidence, still_read: Sequence[LaterData], moments: Moments) -> bool:
+    if harmless.is_cache(data.address, found.home):
         return False
-    own, known = _words([data]), _words(others)
-    return 2 * len(own & known) >= len(own)
+    if found.home:
+        return not harmless.is_copied(data, address.split(found.home)[0], moments)
+    return not harmless.is_derived(data, still_read)
 
 
-def _words(places: Sequence[LaterData]) -> set[str]:
-    texts = (f"{record.text}" for data in places for record in data.later)
-    return {word for text in texts for word in re.findall(r"(?<![\w])[^\W\d_]{3,}(?![\w]|\":)", text.casefold())}
-
-
-def _by_folder(found: Sequence[tuple[LaterData, Evidence]], moments: Moments) -> Iterator[Stranded]:
-    """Several new files with one reason are named by their folder."""
+def _by_folder(found: Sequence[_Found], moments: Moments) -> Iterator[Stranded]:
+    """The sections of a new file are named by the file, and several new files with one cause by their folder."""
     groups = defaultdict(list)
     for data, one in found:
-        is_filed = data.path not in moments.before and data.layout != "rows" and "/" in data.path
+        is_filed = data.path not in moments.before and data.layout != "rows"
         groups[data.path.partition("/")[0] if is_filed else data.address, one.cause, one.is_sure].append((data, one))
     for group in groups.values():
         (data, one), paths = group[0], tuple(dict.fromkeys(data.path for data, _ in group))
+        count = sum(one.count or len(data.later) for data, one in group)
+        whole = Stranded(data.address, count, _noun(data), one.reason, one.is_sure, one.cause, one.home)
+        homes = [address.split(one.home)[0] for _, one in group if one.home]
         if len(paths) > 1:
-            place, count, noun, files = address.join(commonpath(list(map(dirname, paths)))), len(paths), "file", paths
+            home = homes[0] if len(set(homes)) == 1 else _folder_of(homes) if homes else None
+            yield replace(whole, address=_folder_of(paths), count=len(paths), noun="file", home=home, files=paths)
+        elif len(group) > 1:
+            yield replace(whole, address=address.join(data.path), home=address.join(homes[0]) if homes else None)
         else:
-            count = sum(one.count or len(data.later) for data, one in group)
-            place, noun, files = data.address if len(group) == 1 else address.join(data.path), _noun(data), ()
-        yield Stranded(place, count, noun, one.reason, one.is_sure, one.cause, one.home, files)
+            yield whole
+
+
+def _folder_of(paths: Sequence[str]) -> str:
+    return address.join(commonpath([dirname(path) for path in paths]))
 
 
 def _noun(data: LaterData) -> str:

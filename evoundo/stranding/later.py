@@ -9,6 +9,7 @@ from functools import cached_property
 
 from evoundo.model import address
 from evoundo.model.change import Change
+from evoundo.model.policy import Policy
 from evoundo.model.state import File, Image, State
 from evoundo.planner.moves import moved
 from evoundo.planner.tracking import Tracker
@@ -23,6 +24,7 @@ class Moments:
     after: State
     now: State
     undone: State  # as the undo would leave it. Where the merge conflicts, later work is kept.
+    policy: Policy | None = None  # it may say which settings decide where the agent writes
 
     @cached_property
     def written(self) -> list[str]:
@@ -60,6 +62,7 @@ class LaterData:
     earlier: Sequence[StoredRecord]  # what it held before the change
     as_changed: Sequence[StoredRecord]  # and just after it
     path_now: str
+    is_in_an_old_place: bool  # the file, or for a new file its folder, was there before the change
 
     @property
     def address(self) -> str:
@@ -78,11 +81,12 @@ def later_data_in(moments: Moments, path_now: str) -> Iterator[LaterData]:
         known if state.get(path) == like.get(path_now) and path == path_now else collections_in(path, state.get(path))
         for state, like, known in ((moments.before, moments.after, after), (moments.undone, moments.now, now))
     )
+    is_old = path in moments.before or path.rpartition("/")[0] in moments.before
     for place, collection in now.items():
         gained = _without(collection.records, _records(after, place))
         if later := _as_left(gained, _records(undone, place), collection.layout):
             earlier, as_changed = _records(before, place), _records(after, place)
-            yield LaterData(path, place, collection.layout, later, earlier, as_changed, path_now)
+            yield LaterData(path, place, collection.layout, later, earlier, as_changed, path_now, is_old)
 
 
 def _records(collections: dict[str, Collection], place: str) -> list[StoredRecord]:

@@ -11,12 +11,10 @@ from evoundo.model import address
 from evoundo.model.state import Dataset, File, parents
 from evoundo.stranding.causes import Cause, instructions, mentions, role_of
 from evoundo.stranding.evidence import Evidence
+from evoundo.stranding.harmless import OF_MEMORY
 from evoundo.stranding.later import LaterData, Moments
 from evoundo.stranding.records import collections_in
 
-OF_MEMORY = re.compile(
-    r"(?i)memor|note|journal|diary|fact|knowledge|lesson|learn|histor|(?<![a-z])(?:data|store|state)"
-)
 _WRITING = re.compile(r"(?i)\b(?:writ|wrote|sav|append|record|stor|log|keep|kept|add|note|remember|persist|put|go)")
 _PATH = re.compile(r"[\w@.-]+(?:/[\w.-]+)*\.\w+")
 
