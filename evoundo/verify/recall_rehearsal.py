@@ -15,6 +15,7 @@ from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Run
 from evoundo.model.state import State
 from evoundo.verify.checks import is_due, left_out_by
+from evoundo.verify.noise import differences
 from evoundo.verify.recall import AgentUse, WorkloadRun, may_stay, recall_of
 from evoundo.verify.runner import Runner, last_lines, needs_sandbox, not_tried
 from evoundo.verify.workload_places import places_written
@@ -63,25 +64,26 @@ def rehearse_recall(moments: Moments, undo: Callable[[State], State], *, policy:
     for probe in policy.probes:
         if recall_of(probe) and is_due(probe, Change(moments.now, moments.undone)):
             try:
-                _RecallTrial(probe, AgentUse(probe, runner), recalled).run(undo)
+                _RecallTrial(probe, runner, undo, recalled).run()
             except NoSandbox:
                 recalled.warnings.append(needs_sandbox(probe))
     return recalled
 
 
 class _RecallTrial:
-    def __init__(self, probe: Probe, use: AgentUse, recalled: Recalled) -> None:
-        self._probe, self._use, self._recalled, self._moments = probe, use, recalled, recalled.moments
+    def __init__(self, probe: Probe, runner: Runner, undo: Callable[[State], State], recalled: Recalled) -> None:
+        self._probe, self._runner, self._undo, self._recalled = probe, runner, undo, recalled
+        self._use, self._moments = AgentUse(probe, runner), recalled.moments
         self._subject = f"recall of the workload {probe.name!r}"
 
-    def run(self, undo: Callable[[State], State]) -> None:
+    def run(self) -> None:
         now, undone = self._use.recall(self._moments.now), self._use.recall(self._moments.undone)
         if now.succeeded and undone.succeeded:
             self._note_what_is_kept()
         elif now.succeeded:
             self._refuse(self._later_paths_read(now), "passes now and would fail after the undo", undone)
         elif not undone.succeeded:
-            self._try_a_new_write(undo)
+            self._try_a_new_write()
 
     def _note_what_is_kept(self) -> None:
         """The agent has really written what the recall looks for. That counts if it did so after the change."""
@@ -92,9 +94,9 @@ class _RecallTrial:
 
     def _later_paths_read(self, now: Run) -> list[str]:
         since = Run(self._moments.after, now.before)
-        return self._use.read_among(self._moments.written, WorkloadRun(since, since))
+        return self._written_otherwise(self._use.read_among(self._moments.written, WorkloadRun(since, since)))
 
-    def _try_a_new_write(self, undo: Callable[[State], State]) -> None:
+    def _try_a_new_write(self) -> None:
         """The workload's write stands for the later data that lies where it goes. Without such data it is no matter."""
         written = self._use.write(self._moments.now)
         if not written.tracked.succeeded:
@@ -105,13 +107,23 @@ class _RecallTrial:
             return
         if not (now := self._use.recall_after(written)).succeeded:
             self._shows_nothing("it fails as things are", now)
-        elif (undone := self._use.recall_after(written, undo(written.tracked.after))).succeeded:
+        elif (undone := self._use.recall_after(written, self._undo(written.tracked.after))).succeeded:
             self._recalled.readable.append(written.tracked)
         elif not (control := self._use.recall_after(self._use.write(self._moments.undone))).succeeded:
             self._shows_nothing("it fails without the change", control)
         elif read := self._use.read_among([path for path in later if later[path]], written):
-            places = [later[path][0] if later[path] == [path] else posixpath.dirname(path) or path for path in read]
-            self._refuse(places, "finds what the workload writes there now, and would not after the undo", undone)
+            places = [p if later[p] == [p] else posixpath.dirname(p) or p for p in self._written_otherwise(read)]
+            self._refuse(places, "finds what the workload writes now, and would not after the undo", undone)
+
+    def _written_otherwise(self, paths: list[str]) -> list[str]:
+        """Of several stores that the recall reads, those to which the old agent would not have written the same."""
+        if len(paths) < 2:
+            return paths
+        moments = self._moments
+        first, real, second = (self._use.write(one).tracked for one in (moments.undone, moments.now, moments.undone))
+        sides = map(self._runner.loaded, (first.before, first.after, second.after, self._undo(real.after)))
+        odd = {address.split(found.address)[0] for found in differences(*sides)}
+        return [path for path in paths if path in odd] or paths
 
     def _later_like(self, own: str) -> list[str]:
         """A workload that makes a new file may do so for each note, so the later files beside it count too."""
@@ -125,7 +137,7 @@ class _RecallTrial:
             self._recalled.warnings.append(note)
             return
         how += f" ({undone.stopped.message.removesuffix('.')})" if undone.stopped else ""
-        reason = f"holds later data that the agent could no longer read: the {self._subject} {how}."
+        reason = f"holds later data that the agent reads. The {self._subject} {how}."
         self._recalled.obstacles += [
             Obstacle(address.join(path), reason, now=last_lines(undone)) for path in dict.fromkeys(paths)
         ] or [Obstacle(self._probe.name, f"has a recall that {how}.", now=last_lines(undone))]

@@ -128,7 +128,7 @@ class Workload:
         stranded = f"{undo.name} strands what the agent writes later. It belongs here, and none of it arrives."
         lost = f"{undo.name} loses something that was here before the mutation, and that the agent kept."
         failures = [
-            *self._unread(undo, result),
+            *self._unread(undo, start, expected, result),
             *(Finding("not-restored", place, stranded, hint=LATER_WRITES_HINT) for place in idle),
             *(
                 Finding("not-restored", place, lost, hint="Add the later writes to what is there.")
@@ -142,7 +142,7 @@ class Workload:
             return WorkloadFindings(failures, [])
         return self._other_differences(undo, start, expected, result)
 
-    def _unread(self, undo: Undo, result: State) -> list[Finding]:
+    def _unread(self, undo: Undo, start: State, expected: State, result: State) -> list[Finding]:
         """Names the files that hold what the recall no longer finds."""
         if not self._recall_must_pass or (recall := self._use.recall_after(self._real, result)).succeeded:
             return []
@@ -152,7 +152,9 @@ class Workload:
             f"{undo.name} strands what the agent writes later. {self._recall_name} passes with the change and"
             " without it, and fails once it is undone."
         )
-        places = [*map(address.join, self._use.read_among(self._real.paths, self._real))] or [self.probe.name]
+        odd = {address.split(found.address)[0] for found in differences(start, expected, self._second_control, result)}
+        suspects = [path for path in self._real.paths if not odd.isdisjoint([path, *parents(path)])]
+        places = [*map(address.join, self._use.read_among(suspects, self._real) or suspects)] or [self.probe.name]
         return [Finding("not-restored", p, message, actual=last_lines(recall), hint=LATER_WRITES_HINT) for p in places]
 
     def _other_differences(self, undo: Undo, start: State, expected: State, result: State) -> WorkloadFindings:

@@ -110,7 +110,7 @@ def test_a_workload_may_step_aside(judge):
 
 @pytest.fixture
 def rehearsed(sandbox, state_of):
-    def run(change, later, files=AGENT):
+    def run(change, later, files=AGENT, policy=POLICY):
         before = state_of(files)
         after = before.edit(dict(state_of(change)))
         now = after.edit(dict(state_of(later)))
@@ -120,7 +120,7 @@ def rehearsed(sandbox, state_of):
             return planner.revert(planner.plan(made), made, state, "keep-later").state
 
         return rehearse_recall(
-            Moments(before, after, now, undo(now)), undo, policy=parse_policy(POLICY), sandbox=sandbox
+            Moments(before, after, now, undo(now)), undo, policy=parse_policy(policy), sandbox=sandbox
         )
 
     return run
@@ -130,6 +130,13 @@ def rehearsed(sandbox, state_of):
 def test_an_undo_that_would_strand_later_notes_is_stopped(rehearsed, note):
     recalled = rehearsed(MOVE, {"new.txt": note, "old.log": "started\nwrote\n"})
     assert ([obstacle.address for obstacle in recalled.obstacles], recalled.warnings) == (["new.txt"], [])
+
+
+def test_of_two_stores_only_the_stranded_one_is_named(judge, rehearsed):
+    policy = FEW + probe(f"{WRITE}; echo cat >> index", "workload", recall=f"{READ} && grep -q cat index")
+    assert found(judge(AGENT, {"after": MOVE}, policy).verdict) == [("not-restored", "new.txt")]
+    recalled = rehearsed(MOVE, {"new.txt": "has a cat\n", "index": "cat\n"}, policy=policy)
+    assert [obstacle.address for obstacle in recalled.obstacles] == ["new.txt"]
 
 
 def test_only_data_that_was_really_written_stops_an_undo(rehearsed):
