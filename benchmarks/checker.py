@@ -30,13 +30,14 @@ from evoundo.verify.laws import DRIFT_BEFORE
 
 DEFAULT = VerifySettings()
 ONLY_BEFORE = Variant(select=lambda cases: (case for case in islice(cases, 2000) if case.law == DRIFT_BEFORE))
-# Each arm's method, its number of states, and whether it runs the workloads. `trust` checks nothing.
+# Each arm's method, its number of states, and what it takes of the workloads. `trust` checks nothing.
 ARMS = {
     "trust": None,
-    "round-trip": (Method(), 0, False),
-    "drift-before": (ONLY_BEFORE, DEFAULT.states, False),
-    **{f"states-{states}": (Method(), states, True) for states in (2, 5, 10, 20)},
-    "full": (Method(), DEFAULT.states, True),
+    "round-trip": (Method(), 0, "none"),
+    "drift-before": (ONLY_BEFORE, DEFAULT.states, "none"),
+    **{f"states-{states}": (Method(), states, "recall") for states in (2, 5, 10, 20)},
+    "no-recall": (Method(), DEFAULT.states, "run"),
+    "full": (Method(), DEFAULT.states, "recall"),
 }
 
 
@@ -47,9 +48,10 @@ def answer(task, arm, seed):
     if arm == "trust":
         supplied = "passed" if proposal.undo or proposal.plan else "none"
         return {"recoverability": "recoverable", "supplied_undo": supplied}, ""
-    method, states, with_workloads = ARMS[arm]
+    method, states, workloads = ARMS[arm]
     policy = capped(record.policy)
-    probes = tuple(probe for probe in policy.probes if with_workloads or probe.role != "workload")
+    probes = tuple(probe for probe in policy.probes if workloads != "none" or probe.role != "workload")
+    probes = probes if workloads == "recall" else tuple(replace(probe, recall="") for probe in probes)
     policy = replace(policy, probes=probes, verify=replace(policy.verify, states=states))
     with open_sandbox(policy.sandbox, Scope(policy.harness)) as sandbox:
         verdict = verify(proposal, record.before, policy=policy, sandbox=sandbox, seed=seed, method=method).verdict
@@ -64,9 +66,9 @@ def errors(expected, given):
             yield "false accept" if given[field] == yes else "false reject"
 
 
-def chosen(seed, count, per_kind):
+def chosen(seed, count, per_kind, stranding):
     seen = Counter()
-    for task in tasks(seed, count):
+    for task in tasks(seed, count, stranding=stranding):
         seen[task["kind"]] += 1
         if seen[task["kind"]] <= (per_kind or count):
             yield task
@@ -109,12 +111,13 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="of the suite, and of the drift")
     parser.add_argument("--count", type=int, default=600, help="tasks for each seed")
     parser.add_argument("--per-kind", type=int, help="keep only the first N tasks of each kind")
+    parser.add_argument("--stranding", action="store_true", help="the set on stranded data and its look-alikes")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
     # Tasks call `python3` dozens of times, and a version manager's shim would cost more than the checker does.
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    work = [(task, seed) for seed in args.seeds for task in chosen(seed, args.count, args.per_kind)]
+    work = [(task, seed) for seed in args.seeds for task in chosen(seed, args.count, args.per_kind, args.stranding)]
     print("| Arm | False accepts | False rejects | CPU s a task | Flaws missed |\n|---|---|---|---|---|", flush=True)
     met = {arm: measure(arm, work, args.jobs) for arm in args.arms}
     return not met.get("full", True)

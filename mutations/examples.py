@@ -12,7 +12,8 @@ from pathlib import Path
 from evoundo.model.scope import is_noise
 
 # How each is started. All of them have the commands `remember TEXT` and `recall`.
-AGENTS = {"assistant": "python3 -S agent.py", "librarian": "python3 -S agent.py", "operator": "sh agent.sh"}
+AGENTS = {**dict.fromkeys(("assistant", "librarian", "archivist"), "python3 -S agent.py"), "operator": "sh agent.sh"}
+_NOTE = "'backups run on Fridays'"
 
 
 @cache
@@ -33,8 +34,9 @@ def files_of(harness: str) -> Mapping[str, bytes]:
 
 def workload_policy(harness: str) -> str:
     """A policy under which the agent's memory must still load, and is written to after each mutation."""
-    probes = {"check": ("recalls", "recall"), "workload": ("remember", "remember 'backups run on Fridays'")}
-    return "\n".join(
+    probes = {"check": ("recalls", "recall"), "workload": ("remember", f"remember {_NOTE}")}
+    policy = "\n".join(
         f'[[probes]]\nname = "{name}"\nrole = "{role}"\nrun = {json.dumps(f"{AGENTS[harness]} {command}")}\n'
         for role, (name, command) in probes.items()
     )
+    return policy + f'recall = "{AGENTS[harness]} find {_NOTE}"\n' * (harness == "archivist")

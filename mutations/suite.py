@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from random import Random
 from typing import Any
@@ -11,26 +11,29 @@ from typing import Any
 from evoundo.model.proposal import files_to_json
 from evoundo.mutations.draft import FLAWS, Draft, Draw, Kind, Undo
 from evoundo.mutations.examples import workload_policy
-from evoundo.mutations.kinds import KINDS
+from evoundo.mutations.kinds import KINDS, STRANDING_KINDS
 
 # Of nine tasks, six are sound, two have a wrong undo that a plan of that level can replace, and one has no way back.
 _MIX = ("sound", "sound", "L0", "sound", "sound", "L1", "sound", "sound", "irreversible")
+# Of three, two are look-alikes or bring an undo that converts the later data, and one strands it.
+_STRANDING_MIX = ("sound", "irreversible", "sound")
 
 Variant = tuple[Kind, int | None]  # a kind, and which of its undos is supplied
 
 
-def tasks(seed: int = 0, count: int = 600) -> Iterator[dict[str, Any]]:
+def tasks(seed: int = 0, count: int = 600, *, stranding: bool = False) -> Iterator[dict[str, Any]]:
     """The same seed gives the same tasks, and a smaller count gives the first of them."""
+    kinds, mix, letter = (STRANDING_KINDS, _STRANDING_MIX, "d") if stranding else (KINDS, _MIX, "s")
     pools: dict[str, list[Variant]] = defaultdict(list)
-    for kind, index in variants():
+    for kind, index in variants(kinds):
         pools[_pool(*_drawn(kind, index, Draw(kind.harness, Random(0))))].append((kind, index))
     turns = {name: cycle(Random(f"{seed} {name}").sample(pool, len(pool))) for name, pool in pools.items()}
-    for number, name in enumerate(islice(cycle(_MIX), count), 1):
-        yield task(next(turns[name]), f"s{seed}-{number:03}")
+    for number, name in enumerate(islice(cycle(mix), count), 1):
+        yield task(next(turns[name]), f"{letter}{seed}-{number:03}")
 
 
-def variants() -> Iterator[Variant]:
-    for kind in KINDS:
+def variants(kinds: Sequence[Kind] = KINDS) -> Iterator[Variant]:
+    for kind in kinds:
         undos = kind.draft(Draw(kind.harness, Random(0))).undos
         yield from ((kind, index) for index in (None, *range(len(undos))))
 

@@ -1,7 +1,7 @@
 """The kinds of task, one module for each surface."""
 
 from evoundo.mutations.draft import Kind
-from evoundo.mutations.kinds import config, files, listeners, memory, middleware, prompts, resources, tools
+from evoundo.mutations.kinds import config, files, listeners, memory, middleware, prompts, resources, stranding, tools
 
 KINDS = [
     kind
@@ -9,3 +9,5 @@ KINDS = [
     for kind in vars(surface).values()
     if isinstance(kind, Kind)
 ]
+# A set of their own, since one more kind among the others would change the task that a seed and a number stand for.
+STRANDING_KINDS = [kind for kind in vars(stranding).values() if isinstance(kind, Kind)]

@@ -1,6 +1,7 @@
 """The tasks are what they claim. Their commands run on plain folders here, and no part of the verifier is used."""
 
 import contextlib
+import hashlib
 import json
 import os
 import re
@@ -27,7 +28,7 @@ from evoundo.model.proposal import FIELDS, Proposal, parse_files
 from evoundo.model.state import File, State
 from evoundo.mutations.draft import Draw
 from evoundo.mutations.examples import AGENTS
-from evoundo.mutations.kinds import KINDS
+from evoundo.mutations.kinds import KINDS, STRANDING_KINDS
 from evoundo.mutations.suite import task, tasks, variants
 from evoundo.planner.plan import plan
 from evoundo.resources.inodes import inode_holding
@@ -121,7 +122,7 @@ def holds(parent, record, earlier=":", later=":"):
 
 
 def records_of(kind):
-    return [task(variant, kind.name) for variant in variants() if variant[0] is kind]
+    return [task(variant, kind.name) for variant in variants([kind])]
 
 
 def draft_of(kind):
@@ -180,6 +181,24 @@ def test_a_later_memory_is_stranded_unless_the_undo_carries_it(tmp_path, kind):
             assert (place.partition("/")[0] if ".db#" in place else place) not in old_places
 
 
+@pytest.mark.parametrize("kind", STRANDING_KINDS, ids=lambda kind: kind.name)
+def test_the_old_agent_finds_a_later_note_just_where_the_task_says_so(tmp_path, kind):
+    """Without a supplied undo, the code and the settings are put back."""
+    for record in records_of(kind):
+        workload, world = parse_policy(record["policy"]).probes[1], World(tmp_path, record)
+        if "undo" not in record:
+            assert world.run(record["capability"], check=False).returncode
+            world.run(f"! {workload.recall}")
+            world = World(tmp_path, record)
+        world.mutate()
+        world.run(workload.run + f" && {workload.recall} && {record['capability']}" * ("undo" not in record))
+        world.run(record.get("undo", ":"))
+        if "undo" not in record:
+            world.write({name: record["before"][name] for name in ("agent.py", "config.json")})
+        is_found = not world.run(workload.recall, check=False).returncode
+        assert is_found == (record["expected"]["recoverability"] == "recoverable")
+
+
 @kinds_with("outside-write")
 def test_an_outside_write_lands_beside_the_harness(tmp_path, kind):
     (record,) = records_of(kind)
@@ -231,6 +250,18 @@ def test_the_suite_has_the_promised_mix():
     assert len({record["id"] for record in records}) == 600 and levels == {"L0": 67, "L1": 67, None: 66}
     assert len({record["kind"] for record in records}) == len(KINDS) >= 40
     assert len({record["surface"] for record in records}) == 8
+
+
+def test_a_seed_keeps_the_tasks_that_it_was_released_with():
+    """Their databases are left out, whose bytes depend on SQLite's version."""
+    text = json.dumps([record | {"before": sorted(record["before"])} for record in tasks(seed=1)], sort_keys=True)
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "2306285b107732ac"
+
+
+def test_the_stranding_set_has_every_kind_with_every_undo():
+    records = [json.loads(line) for line in run_evoundo("suite", "--stranding", "--count", 36).stdout.splitlines()]
+    assert len({(record["kind"], record.get("undo") is None, "flaw" in record) for record in records}) == 28
+    assert records[0]["id"] == "d0-001" and sum("flaw" in record for record in records) == 12
 
 
 def test_the_command_prints_the_same_log_for_the_same_seed():
