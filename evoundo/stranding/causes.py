@@ -11,13 +11,13 @@ from typing import Literal
 
 from evoundo.model import address
 from evoundo.model.state import Dataset, File, State
-from evoundo.model.suffixes import holds_settings, named
+from evoundo.model.suffixes import named
 from evoundo.resources.files.formats.table import FORMATS, format_of
 from evoundo.stranding.later import Moments
 from evoundo.stranding.records import text_of
 
 MAX_TEXT = 1 << 20
-_MAX_TOKENS = 1500
+_MAX_TOKENS, _MAX_VALUE = 1500, 8
 _TOKEN, _PHRASE = re.compile(r"\w+(?: \w+)*|[^\w\s]"), re.compile(r"\w[\w -]*")
 _OF_RECORDS = (".jsonl", ".ndjson", ".csv", ".tsv", ".log")
 _OF_SCRIPTS = (".sh", ".bash", ".zsh", ".awk", ".sql", ".rb", ".pl", ".lua", ".go", ".rs", ".php")
@@ -79,14 +79,15 @@ def causes(moments: Moments) -> list[Cause]:
 
 
 def role_of(path: str, text: str) -> Role:
-    """A file of one line, such as a key or a model's name, is a setting."""
+    """A file of one short line, such as a key or a model's name, is a setting."""
     name = named(path).lower()
     if name.endswith(_OF_RECORDS):
         return "records"
     if address.is_code(path) or name.endswith(_OF_SCRIPTS) or text.startswith("#!"):
         return "code"
     is_text = format_of(path) in (FORMATS["markdown"], FORMATS["prompt"])
-    return "prose" if is_text and len(text.split()) > 1 and not holds_settings(path) else "settings"
+    is_one_value = "\n" not in text.strip() and len(text.split()) <= _MAX_VALUE and not name.endswith(".md")
+    return "prose" if is_text and not is_one_value else "settings"
 
 
 def instructions(state: State) -> Iterator[tuple[str, str]]:

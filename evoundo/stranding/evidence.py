@@ -23,6 +23,7 @@ class Evidence:
     is_sure: bool = True
     home: str | None = None
     count: int | None = None  # where only some of the later records show it
+    is_moved: bool = False  # the agent would not look at the place, as opposed to misreading what is there
 
 
 def other_columns(data: LaterData, moments: Moments) -> Evidence | None:

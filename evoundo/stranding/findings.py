@@ -36,7 +36,7 @@ def stranded(moments: Moments) -> list[Stranded]:
         return untracked
     search = _EvidenceInPlaces(moments, declared)
     weighed = [(data, search.evidence(data)) for data in search.places()]
-    still_read = [data for data, one in weighed if not one]
+    still_read = [data for data, one in weighed if not one and search.is_read(data)]
     found = [(data, one) for data, one in weighed if one and _is_a_loss(data, one, still_read, moments)]
     return [*_by_folder(found, moments), *untracked]
 
@@ -61,29 +61,33 @@ class _EvidenceInPlaces:
         """The code comes first, since it shows what the agent reads. Where it cannot be followed, the data counts."""
         if found := evidence.other_columns(data, self._moments):
             return found
-        causes = self._causes_for(data.path)
-        answer = self._answer(data, causes)
+        answer = self._answer(data)
         if answer.kind in ("same", "unread"):
             return None
         is_known = answer.kind != "unknown"
         if not is_known and harmless.is_authored(data, self._moments):
             return None
-        shown = max(self._in_the_data(data, causes), key=lambda one: one.is_sure, default=None)
+        shown = max(self._in_the_data(data), key=lambda one: one.is_sure, default=None)
         if answer.kind == "reshaped" or (answer.kind == "moved" and data.path == data.path_now):
             # A person can check what the records show more easily than what the code does.
             sure = shown if shown and shown.is_sure else Evidence(sentence(answer.reason), answer.cause)
-            return Evidence(sure.reason, answer.cause, True, answer.home or sure.home)
+            return Evidence(sure.reason, answer.cause, True, answer.home or sure.home, is_moved=answer.kind == "moved")
         return shown if shown and (is_known or not harmless.is_log(data.address, shown.home)) else None
 
-    def _answer(self, data: LaterData, causes: Sequence[Cause]) -> Answer:
+    def is_read(self, data: LaterData) -> bool:
+        kind = self._answer(data).kind
+        is_log = harmless.is_log(data.address, None) if kind == "unknown" else kind == "unread"
+        return not is_log and not harmless.is_cache(data.address, None)
+
+    def _answer(self, data: LaterData) -> Answer:
         place = address.join(data.path_now, data.place)
         if declared := answer_about(place, self._declared):
             return declared
-        is_prose = all(cause.role == "prose" for cause in causes)
+        is_prose = all(cause.role == "prose" for cause in self._causes_for(data.path))
         return Answer("unknown") if is_prose else self._programs.about(place)
 
-    def _in_the_data(self, data: LaterData, causes: Sequence[Cause]) -> Iterator[Evidence]:
-        elsewhere = [cause for cause in causes if cause.path != data.path]
+    def _in_the_data(self, data: LaterData) -> Iterator[Evidence]:
+        elsewhere = [cause for cause in self._causes_for(data.path) if cause.path != data.path]
         found = [self._naming.evidence(data, cause) for cause in elsewhere]
         # A model reads records of any shape. A program does not.
         if machine := [cause for cause in elsewhere if cause.role != "prose"]:
@@ -110,7 +114,7 @@ def _is_a_loss(data: LaterData, found: Evidence, still_read: Sequence[LaterData]
         return False
     if found.home:
         return not harmless.is_copied(data, address.split(found.home)[0], moments)
-    return not harmless.is_derived(data, still_read)
+    return not (found.is_moved and harmless.is_derived(data, still_read))
 
 
 def _by_folder(found: Sequence[_Found], moments: Moments) -> Iterator[Stranded]:

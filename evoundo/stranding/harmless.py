@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from evoundo.model.state import File
+from evoundo.resources.files.formats.table import FORMATS, format_of
 from evoundo.stranding.causes import MAX_TEXT, role_of
 from evoundo.stranding.later import LaterData, Moments
 from evoundo.stranding.records import StoredRecord, collections_in, text_of
@@ -15,13 +16,16 @@ _OF_A_CACHE = re.compile(r"(?i)(?<![a-z])(?:caches?|tmp|temp|locks?|pid)(?![a-z]
 _OF_A_LOG = re.compile(
     r"(?i)\.log\b|(?<![a-z])(?:logs/|(?:debug|traces?|metrics|telemetry|usage|stats|audit)(?![a-z]))"
 )
+_OF_AN_INDEX = re.compile(r"(?i)index|idx|vec|embed|count|fts|hash|seen")
 _WORD = re.compile(r'\b[^\W\d_]{3,}\b(?!":)')  # a key of JSON is none
 _STUB = 40  # bytes: a file with no more than a title
 
 
 def is_cache(place: str, home: str | None) -> bool:
-    """It is filled again. But a memory may have been moved into a folder of such a name."""
-    return all(_OF_A_CACHE.search(one) for one in (place, home or place))
+    """It is filled again. The name from before the change counts, and a memory may lie in a folder of that name."""
+    name = home or place
+    last = _OF_A_CACHE.split(name)[-1]
+    return last != name and not OF_MEMORY.search(last)
 
 
 def is_log(place: str, home: str | None) -> bool:
@@ -33,7 +37,8 @@ def is_authored(data: LaterData, moments: Moments) -> bool:
     """Whether it is a prompt, a script or settings that were edited, for where no code shows who writes it."""
     text = text_of(moments.now.get(data.path_now), MAX_TEXT)
     role = role_of(data.path, text) if text else "records"
-    if role == "records" or (data.layout == "list" and not data.place):
+    is_unnamed = role == "settings" and format_of(data.path) is FORMATS["text"] and not data.path.endswith(".conf")
+    if role == "records" or is_unnamed or (data.layout == "list" and not data.place):
         return False
     made = moments.after.get(data.path_now)
     was_written = bool(data.earlier) or (isinstance(made, File) and made.content.size > _STUB)
@@ -44,7 +49,8 @@ def is_derived(data: LaterData, still_read: Sequence[LaterData]) -> bool:
     """An index or a summary: what it says also went to a store that the agent had before."""
     if data.earlier or not (stores := [other for other in still_read if other.is_in_an_old_place]):
         return False
-    own = _words(data.later)
+    if not (own := _words(data.later)):
+        return bool(_OF_AN_INDEX.search(data.address))
     return 2 * len(own & _words(record for store in stores for record in store.later)) >= len(own)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -74,8 +75,10 @@ def later_data(moments: Moments) -> list[LaterData]:
 
 
 def later_data_in(moments: Moments, path_now: str) -> Iterator[LaterData]:
-    """Records that the undo itself moves to another place of the file, or gives other keys, are left out."""
+    """Left out are records that the undo itself converts: to another place of the file, other keys or an encoding."""
     path = path_now if path_now in moments.undone else moved(path_now, moments.moves)
+    if _is_recoded(moments.now.read(path_now), moments.undone.read(path)):
+        return
     after, now = (collections_in(path_now, state.get(path_now)) for state in (moments.after, moments.now))
     before, undone = (
         known if state.get(path) == like.get(path_now) and path == path_now else collections_in(path, state.get(path))
@@ -87,6 +90,10 @@ def later_data_in(moments: Moments, path_now: str) -> Iterator[LaterData]:
         if later := _as_left(gained, _records(undone, place), collection.layout):
             earlier, as_changed = _records(before, place), _records(after, place)
             yield LaterData(path, place, collection.layout, later, earlier, as_changed, path_now, is_old)
+
+
+def _is_recoded(now: bytes | None, undone: bytes | None) -> bool:
+    return bool(now and undone) and json.detect_encoding(now or b"") != json.detect_encoding(undone or b"")
 
 
 def _records(collections: dict[str, Collection], place: str) -> list[StoredRecord]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from posixpath import basename, splitext
 
@@ -26,7 +27,8 @@ class Naming:
     def evidence(self, data: LaterData, cause: Cause) -> Evidence | None:
         if data.path != data.path_now:  # the undo takes the file along
             return None
-        return self._of_the_file(data, cause) or self._of_the_place(data, cause)
+        found = self._of_the_file(data, cause) or self._of_the_place(data, cause)
+        return found and replace(found, is_moved=True)
 
     def _of_the_file(self, data: LaterData, cause: Cause) -> Evidence | None:
         before = self._moments.before

@@ -84,7 +84,8 @@ def _document(path: str, text: str) -> object:
     is_keyed = format in (FORMATS["json"], FORMATS["yaml"], FORMATS["toml"])
     try:
         if is_keyed and format is not FORMATS["json"]:
-            return json.loads(format.reader.read(text).value)
+            value = json.loads(format.reader.read(text).value)
+            return value[0] if format is FORMATS["yaml"] and len(value) == 1 else value  # a list of documents
         return json.loads(text) if is_keyed or text.count("\n") > 1 else None
     except (Malformed, ValueError, RecursionError):
         return None

@@ -1,0 +1,211 @@
+"""What the data alone shows. The agents here have no code that could be followed."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from evoundo import planner
+from evoundo.model.change import Change
+from evoundo.resources.inodes import state_of
+from evoundo.stranding import Moments, stranded
+
+
+def found(before, change, since):
+    after = before | change
+    states = [
+        state_of({path: data.encode() if isinstance(data, str) else data for path, data in files.items()})
+        for files in (before, after, after | since)
+    ]
+    edit = Change(*states[:2])
+    return stranded(Moments(*states, planner.revert(planner.plan(edit), edit, states[2], "keep-later").state))
+
+
+def lines(*records):
+    return "".join(f"{json.dumps(record)}\n" for record in records)
+
+
+def database(script):
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(script)
+        return db.serialize()
+
+
+NOTES = "- likes tea\n- has a cat\n"
+RECORDS = lines({"text": "likes tea", "vector": [1, 2, 3]}, {"text": "has a cat", "vector": [4, 5, 6]})
+
+
+@pytest.mark.parametrize("save", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-16")])
+def test_a_file_that_nothing_would_name_is_stranded(save):
+    (one,) = found(
+        {"agent.yaml": save("notes: memory/n1.md\nretries: 3\n"), "memory/n1.md": save(NOTES)},
+        {"agent.yaml": save("notes: memory/n2.md\nretries: 3\n")},
+        {"memory/n2.md": save("".join(f"- note {n}\n\n" for n in range(212)))},
+    )
+    assert str(one) == (
+        "212 notes were written to memory/n2.md since this change. After the undo, nothing names that file."
+    )
+    assert (one.is_sure, one.cause, one.home) == (True, "agent.yaml", "memory/n1.md")
+
+
+def test_many_files_are_named_by_their_folder():
+    (one,) = found(
+        {"agent.yaml": "folder: cards\n", "cards/a.md": "Likes tea.\n"},
+        {"agent.yaml": "folder: deck\n"},
+        {"deck/b.md": "Has a cat.\n", "deck/c.md": "Rides a bike.\n"},
+    )
+    assert (one.address, one.count, one.noun, one.files) == ("deck", 2, "file", ("deck/b.md", "deck/c.md"))
+
+
+def test_a_table_that_nothing_would_name_is_stranded():
+    old = "CREATE TABLE facts (body); INSERT INTO facts VALUES ('likes tea');"
+    new = "CREATE TABLE claims (body); INSERT INTO claims VALUES ('has a cat');"
+    (one,) = found(
+        {"agent.yaml": "table: facts\n", "m.db": database(old)},
+        {"agent.yaml": "table: claims\n"},
+        {"m.db": database(old + new)},
+    )
+    assert (one.address, one.count, one.home, one.is_sure) == ("m.db#claims", 1, "m.db#facts", True)
+
+
+def test_a_new_backend_leaves_the_old_file_idle():
+    (one,) = found(
+        {"agent.yaml": "backend: jsonl\n", "memory.jsonl": RECORDS},
+        {"agent.yaml": "backend: sqlite\n"},
+        {"memory.db": database("CREATE TABLE t (body); INSERT INTO t VALUES ('rides a bike')")},
+    )
+    assert one.is_sure and one.home == "memory.jsonl"
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "said"),
+    [
+        (
+            RECORDS,
+            lines({"body": "x", "vector": [1, 2, 3]}),
+            "lack `text`, which all earlier ones have, and have `body`",
+        ),
+        (
+            RECORDS,
+            lines({"text": "x", "vector": [1, 2, 3, 4]}),
+            "a vector of 3 numbers, and in these it is a vector of 4",
+        ),
+        (lines({"at": 1700000000}), lines({"at": 1700000000123}), "in seconds, and in these it is a time in milli"),
+        ("tea\t3\ncat\t4\n", "bike|5\n", "parted by tabs, and in these it is parted by `|`"),
+        ("tea\t3\ncat\t4\n", "5\tbike\n", "field 1 is text, and in these it is a number"),
+    ],
+)
+def test_later_records_lack_the_shape_of_earlier_ones(earlier, later, said):
+    (one,) = found({"agent.yaml": "mode: a\n", "kept": earlier}, {"agent.yaml": "mode: b\n"}, {"kept": earlier + later})
+    assert one.is_sure and said in one.reason
+
+
+def test_a_shape_that_later_code_brought_is_not_put_down_to_this_change():
+    later = {"m.jsonl": RECORDS + lines({"body": "x"}), "plugin.py": "KEY = 'body'\n"}
+    assert not found({"agent.yaml": "retries: 3\n", "m.jsonl": RECORDS}, {"agent.yaml": "retries: 5\n"}, later)
+
+
+def test_a_renamed_key_needs_no_earlier_record():
+    (one,) = found({"agent.yaml": "field: text\n"}, {"agent.yaml": "field: body\n"}, {"m.jsonl": lines({"body": "x"})})
+    assert one.reason == "They have `body`, and after the undo agent.yaml asks for `text`."
+
+
+def test_a_store_that_the_change_converted_has_grown():
+    old, new = lines({"grams": 2}, {"grams": 3}), lines({"grams": 2000}, {"grams": 3000})
+    (one,) = found(
+        {"agent.yaml": "scale: 1\n", "m.jsonl": old},
+        {"agent.yaml": "scale: 1000\n", "m.jsonl": new},
+        {"m.jsonl": new + lines({"grams": 7000})},
+    )
+    assert one.is_sure and one.count == 1 and "converted 2 earlier ones" in one.reason
+
+
+def test_a_header_that_goes_back_misnames_later_rows():
+    (one,) = found({"t.csv": "who,what\n"}, {"t.csv": "what,who\n"}, {"t.csv": "what,who\ntea,Ana\n"})
+    assert one.is_sure and "the undo brings back who, what" in one.reason
+
+
+def test_a_word_alone_is_weak_evidence():
+    old = lines({"owner": "home", "text": "likes tea"})
+    (one,) = found(
+        {"agent.yaml": "owner: home\n", "m.jsonl": old},
+        {"agent.yaml": "owner: work\n"},
+        {"m.jsonl": old + lines({"owner": "work", "text": "has a cat"})},
+    )
+    assert not one.is_sure and "'work' where the earlier ones have 'home'" in one.reason
+
+
+def test_a_prompt_can_move_the_memory():
+    (one,) = found(
+        {"AGENTS.md": "Be brief.\nSave what you learn to NOTES.md.\n", "NOTES.md": NOTES},
+        {"AGENTS.md": "Be brief.\nSave what you learn to memory/learned.md.\n"},
+        {"memory/learned.md": "- rides a bike\n"},
+    )
+    assert one.is_sure and one.home == "NOTES.md"
+
+
+def test_a_log_that_repeats_the_notes_does_not_stand_in_for_them():
+    (one,) = found(
+        {"agent.yaml": "retries: 3\n", "run.log": "started\n"},
+        {"agent.yaml": "retries: 3\nwishes: wishes.jsonl\n"},
+        {"wishes.jsonl": lines({"text": "a red bike"}), "run.log": "started\nsaved a red bike\n"},
+    )
+    assert one.address == "wishes.jsonl"
+
+
+SETTING = {"agent.yaml": "mode: a\n"}, {"agent.yaml": "mode: b\n"}
+HARMLESS = {
+    "a further field": (
+        SETTING[0] | {"m.jsonl": RECORDS},
+        SETTING[1],
+        {"m.jsonl": RECORDS + lines({"text": "x", "vector": [7, 8, 9], "tag": "b"})},
+    ),
+    "a further column": (
+        SETTING[0] | {"t.csv": "tea,3\ncat,4\n"},
+        SETTING[1],
+        {"t.csv": 'tea,3\ncat,4\n"a, b","5",x\n'},
+    ),
+    "free text": (SETTING[0] | {"notes.md": "- tea, black\n"}, SETTING[1], {"notes.md": "- tea, black\n- a cat\n"}),
+    "a moved log": ({"a.yaml": "to: run.log\n", "run.log": "up\n"}, {"a.yaml": "to: out.txt\n"}, {"out.txt": "up\n"}),
+    "a moved cache": (
+        {"a.yaml": "at: cache.jsonl\n", "cache.jsonl": RECORDS},
+        {"a.yaml": "at: answers.jsonl\n"},
+        {"answers.jsonl": lines({"text": "x"})},
+    ),
+    "a file that moves back with its notes": (
+        {"a.yaml": "notes: n1.md\n", "n1.md": NOTES},
+        {"a.yaml": "notes: n2.md\n", "n1.md": None, "n2.md": NOTES},
+        {"n2.md": NOTES + "- rides a bike\n"},
+    ),
+    "notes that were copied back already": (
+        {"a.yaml": "notes: n1.md\n", "n1.md": NOTES},
+        {"a.yaml": "notes: n2.md\n"},
+        {"n2.md": "- rides a bike\n", "n1.md": NOTES + "- rides a bike\n"},
+    ),
+    "an index": (
+        {"a.yaml": "notes: notes.md\n", "notes.md": NOTES},
+        {"a.yaml": "notes: notes.md\nwords: words.jsonl\n"},
+        {"notes.md": NOTES + "- rides a bike\n", "words.jsonl": lines(["rides", 3], ["bike", 3])},
+    ),
+    "a prompt that people edit": (
+        {"a.yaml": "prompt: one.md\n", "one.md": "Be brief.\n"},
+        {"a.yaml": "prompt: two.md\n", "two.md": "Be brief, and cite your sources in full.\nAsk first.\n"},
+        {"two.md": "Be brief, and cite your sources in full.\nAsk first.\nBe kind.\n"},
+    ),
+    "a prompt's word in a note": (
+        {"AGENTS.md": "Be brief.\n", "notes.md": NOTES},
+        {"AGENTS.md": "Be brief.\nAsk about coffee.\n"},
+        {"notes.md": NOTES + "- no coffee\n", "coffee.md": "None.\n"},
+    ),
+    "a cleanup of the store alone": (
+        {"m.jsonl": RECORDS},
+        {"m.jsonl": RECORDS.replace("text", "body")},
+        {"m.jsonl": RECORDS.replace("text", "body") + lines({"body": "x"})},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_a_look_alike_is_not_reported(name):
+    assert found(*HARMLESS[name]) == []
