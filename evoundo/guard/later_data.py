@@ -8,120 +8,169 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
+from evoundo import planner
+from evoundo.guard import journal, later_rows
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.rewind import rewind
+from evoundo.guard.later_rows import RowsSince, is_large, rows_since, sampled, table_of
 from evoundo.live import Moved, Scan
-from evoundo.live.pacing import is_small
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.errors import MachineError
-from evoundo.model.state import Dataset, Excerpt, Image, Inode, State
+from evoundo.model.state import Dataset, Excerpt, File, Image, Inode, State
+from evoundo.model.stranded import Stranded
+from evoundo.model.text import listed
 from evoundo.planner.moves import relocate
 from evoundo.resources.table import DATASETS
+from evoundo.store import Store
 from evoundo.store.journal import JournalCommit
 from evoundo.store.records import is_dataset
-from evoundo.stranding import Moments
+from evoundo.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from evoundo.stranding import Moments
 
 _PROSE = (".md", ".markdown", ".mdx", ".txt", ".rst")
+_MAY_BE_MORE = " Only a sample of that database was read, so there may be more."
+
+
+def accepted_since(store: Store, snapshot: Snapshot, id: str | None, *, inclusive: bool = False) -> list[JournalCommit]:
+    """Newest first."""
+    commits = []
+    for commit in store.commits(snapshot):
+        if commit.entry.decision == "accepted" and (inclusive or commit.entry.id != id):
+            commits.append(commit)
+        if commit.entry.id == id:
+            break
+    return commits
 
 
 class LaterWrites:
-    """What the journal shows to have been written between one entry and a scan."""
+    """What `commits`, newest first, wrote between a change and a scan."""
 
-    def __init__(self, harness: OpenHarness, scan: Scan, id: str, change: Change) -> None:
-        self._store, self._scan, self._id, self._change = harness.store, scan, id, change
-        self._policy = harness.policy
-        self._past = cache(self._past_of)
-        self.notes: list[str] = []  # what could not be looked at
+    def __init__(self, harness: OpenHarness, scan: Scan, change: Change, commits: Sequence[JournalCommit]) -> None:
+        self._harness, self._scan, self._change, self._commits = harness, scan, change, commits
+        self._rows = cache(self._rows_since)
+        self._judged: tuple[State, State, tuple[Stranded, ...]] | None = None
+        self._passed_over: dict[str, str] = {}
+        self.sampled: set[str] = set()  # the datasets of which the moments have only a sample
 
-    @cached_property
-    def _commits(self) -> list[JournalCommit]:
-        """Newest first."""
-        commits = []
-        for commit in self._store.commits(self._scan.snapshot):
-            if commit.entry.id == self._id:
-                break
-            commits += [commit] * (commit.entry.decision == "accepted")
-        return commits
+    def stranded(self, now: State, undone: State) -> tuple[Stranded, ...]:
+        if not (self._judged and self._judged[0] is now and self._judged[1] is undone):
+            self._judged = now, undone, tuple(self._stranded(now, undone))
+        return self._judged[2]
+
+    def _stranded(self, now: State, undone: State) -> Iterator[Stranded]:
+        if moments := self.moments(now, undone):
+            from evoundo.stranding import stranded
+
+            for one in stranded(moments):
+                is_cut_short = address.split(one.address)[0] in self.sampled and one.count >= later_rows.SAMPLE
+                yield replace(one, reason=one.reason + _MAY_BE_MORE * is_cut_short)
 
     def moments(self, now: State, undone: State, whole: Collection[str] = ()) -> Moments | None:
-        """None if nothing was written since. The datasets among `whole` are read, written to or not."""
+        """None if nothing was written since. The datasets among `whole` are read in full, written to or not."""
         if not self._commits or not now.differing(undone):
             return None
-        before, after = self._change.before, self._change.after
+        from evoundo.stranding import Moments
+
+        states = [self._change.before, self._change.after, now, undone]
         asked = {path for path in whole if isinstance(now.get(path), Dataset)}
-        for path in sorted({*self._written, *asked, *(p for p in self._change.paths if _is_dataset(self._change, p))}):
-            is_wanted = path in asked or (path in self._written and self._may_matter_to(path))
-            if past := is_wanted and self._past(path):
-                now, undone = (side.load([path], self._scan.read_image) for side in (now, undone))
-            old, new = past or (undone.get(path), now.get(path))  # as if nothing had been written to it
-            before, after = before.edit({path: old}), after.edit({path: new})
-        before, after = (self._as_moved_since(self._without_erased(side)) for side in (before, after))
-        return Moments(before, after, now, undone, self._policy)
+        own = (path for path in self._change.paths if any(isinstance(side.get(path), Dataset) for side in states))
+        for path in sorted({*self._datasets, *asked, *own}):
+            versions = self._versions(path, now, undone, whole=path in asked)
+            states = [state.edit({path: inode}) for state, inode in zip(states, versions, strict=True)]
+        before, after = (self._as_moved_since(self._without_erased(side)) for side in states[:2])
+        return Moments(before, after, states[2], states[3], self._harness.policy)
+
+    def not_looked_at(self) -> list[str]:
+        notes = [
+            f"The rows written to {path} since were not looked at. {why}" for path, why in self._passed_over.items()
+        ]
+        erased = [commit.entry for commit in self._commits if commit.entry.erased]
+        edited = {address.split(e.address)[0] for entry in erased for e in entry.effects if e.change == "modified"}
+        unknown = (path for path in edited.difference(self._change.paths) if not address.is_code(path))
+        if paths := sorted(path for path in unknown if path in self._scan.state and self.may_matter_to(path)):
+            notes.append(f"Some of what was written to {listed(paths, 5)} since was not looked at: it was erased.")
+        return notes
+
+    def may_matter_to(self, data: str) -> bool:
+        """Prose decides nothing about a file that it does not name."""
+        name = data.rpartition("/")[2].encode(errors="surrogateescape")
+        return any(
+            not path.lower().endswith(_PROSE) or (isinstance(inode, File) and name in inode.content.read())
+            for path in self._change.file_paths
+            for inode in [self._change.after.get(path)]
+        )
+
+    def datasets_to_watch(self) -> list[str]:
+        """Those in which a first later row would be news, and that are cheap to look into."""
+        scan = self._scan
+        readable = (path for path, last in scan.readings.items() if not last.problem and not is_large(scan, path))
+        return list(filter(self.may_matter_to, readable))
+
+    def first_rows_stranded(self, undo: Change, now: Scan, arrived: Sequence[JournalCommit]) -> list[Stranded]:
+        """What the undo strands in the watched tables that `arrived`, which leads up to `now`, were first to write."""
+        watched = self.datasets_to_watch() if arrived else []
+        if not (tables := _tables(arrived, watched) - _tables(self._commits, watched)):
+            return []
+        now, paths = replace(now, images={}), {address.split(table)[0] for table in tables}
+        state = now.state.edit({path: undo.before.get(path) for path in undo.paths if path not in paths})
+        state = state.load(paths, now.read_image)
+        writes = LaterWrites(self._harness, now, self._change, [*arrived, *self._commits])
+        found = writes.stranded(state, planner.rebase(undo, state, "keep-later").state)
+        return [one for one in found if any(address.overlap(one.address, table) for table in tables)]
 
     @cached_property
-    def _written(self) -> set[str]:
-        """The datasets that were written to, made or removed since."""
+    def _datasets(self) -> set[str]:
+        """Those that were written to, made or removed since."""
         sides = (side for commit in self._commits for side in (commit.delta.before, commit.delta.after))
         return {path for side in sides for path, record in side.items() if is_dataset(record)}
 
-    def _may_matter_to(self, dataset: str) -> bool:
-        """Prose decides nothing about a dataset that it does not name."""
-        name = dataset.rpartition("/")[2].encode(errors="surrogateescape")
-        return any(
-            not path.lower().endswith(_PROSE) or name in (self._change.after.read(path) or b"")
-            for path in self._change.file_paths
-        )
+    def _versions(self, path: str, now: State, undone: State, *, whole: bool) -> list[Inode | None]:
+        """A dataset at the four moments. One that is passed over looks as if nothing had been written to it."""
+        is_wanted = whole or (path in self._datasets and self.may_matter_to(path))
+        if not (rows := is_wanted and self._rows(path, whole and (path in self.sampled or is_large(self._scan, path)))):
+            return [undone.get(path), now.get(path), now.get(path), undone.get(path)]
+        if rows.sample:
+            self.sampled.add(path)
+            present: Inode | None = rows.sample
+            left = present if undone.get(path) == now.get(path) else sampled(undone.get(path))
+        else:
+            present, left = (side.load([path], self._scan.read_image).get(path) for side in (now, undone))
+        old, new = self._change.before.get(path), self._change.after.get(path)
+        if isinstance(old, Excerpt) and isinstance(new, Excerpt) and isinstance(rows.then, Image):
+            pair = old.content, new.content
+            old = replace(rows.then, content=DATASETS[old.kind].merger.rewound(path, rows.then.content, [pair])[0])
+        return [old if path in self._change.paths else rows.then, rows.then, present, left]
 
-    def _past_of(self, path: str) -> tuple[Inode | None, Inode | None] | None:
-        """The dataset just before and just after the change. None if it is passed over."""
-        if is_large(self._scan, path):
-            self.notes.append(f"{address.join(path)} is large, so the rows written to it since were not looked at.")
-            return None
+    def _rows_since(self, path: str, whole: bool) -> RowsSince | None:
         try:
-            now = self._scan.state.load([path], self._scan.read_image).get(path)
-            after = rewind(self._store, self._scan, self._commits, [path])[0].get(path, now)
+            return rows_since(self._harness, self._scan, path, self._commits, whole=whole)
         except Moved:
             raise
         except MachineError as error:
-            self.notes.append(f"The rows written to {address.join(path)} since were not looked at. {error.message}")
+            self._passed_over[address.join(path)] = error.message
             return None
-        old, new = self._change.before.get(path), self._change.after.get(path)
-        if isinstance(old, Excerpt) and isinstance(new, Excerpt) and isinstance(after, Image):
-            content, _ = DATASETS[after.kind].merger.rewound(path, after.content, [(old.content, new.content)])
-            return replace(after, content=content), after
-        return (old if path in self._change.paths else after), after
 
     def _without_erased(self, state: State) -> State:
-        """Of an erased entry the journal has only the effects, and a state from before it shows what it wrote."""
-        effects = (effect for commit in self._commits if commit.entry.erased for effect in commit.entry.effects)
-        created = [address.split(effect.address)[0] for effect in effects if effect.change == "created"]
-        return state.edit({path: None for path in created if path not in self._change.paths}) if created else state
+        """A state from before an erased entry shows what that wrote, but its effects say which files it made."""
+        first: dict[str, bool] = {}
+        for commit in reversed(self._commits) if any(one.entry.erased for one in self._commits) else ():
+            for effect in commit.entry.effects:
+                first.setdefault(address.split(effect.address)[0], commit.entry.erased and effect.change == "created")
+        return state.edit({path: None for path in first if first[path] and path not in self._change.paths})
 
     def _as_moved_since(self, state: State) -> State:
         """What a file held is no later data because someone has moved the file."""
-        for old, new in self._moves:
-            if old in state and new not in state:
-                state = relocate(state, {old: new}, self._scan.state)
+        for effect in (effect for commit in reversed(self._commits) for effect in commit.entry.effects):
+            if effect.source and "#" not in effect.source + effect.address:
+                old, new = address.split(effect.source)[0], address.split(effect.address)[0]
+                state = relocate(state, {old: new}, self._scan.state) if old in state and new not in state else state
         return state
 
-    @cached_property
-    def _moves(self) -> list[tuple[str, str]]:
-        return list(_moves_in(self._commits[::-1]))
 
-
-def is_large(scan: Scan, path: str) -> bool:
-    """Whether a live dataset stands there whose image is dear."""
-    inode = scan.state.get(path)
-    return isinstance(inode, Dataset) and not is_small(DATASETS[inode.kind], scan.real_path(path))
-
-
-def _is_dataset(change: Change, path: str) -> bool:
-    return any(isinstance(side.get(path), Dataset) for side in (change.before, change.after))
-
-
-def _moves_in(commits: Sequence[JournalCommit]) -> Iterator[tuple[str, str]]:
-    for effect in (effect for commit in commits for effect in commit.entry.effects):
-        if effect.source and "#" not in effect.source + effect.address:
-            yield address.split(effect.source)[0], address.split(effect.address)[0]
+def _tables(commits: Sequence[JournalCommit], datasets: Collection[str]) -> set[str]:
+    places = (place for commit in commits for place in journal.addresses(commit.entry)) if datasets else ()
+    return {table_of(place) for place in places if address.split(place)[0] in datasets}

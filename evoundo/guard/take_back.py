@@ -12,8 +12,8 @@ from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.commit import entry_of
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.later_rows import is_large
 from evoundo.live import Moved, Scan
-from evoundo.live.pacing import is_small
 from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
 from evoundo.model.change import Change, Effect, OnConflict, Outcome
@@ -23,7 +23,7 @@ from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Excerpt, Image, State, Unread, parents
 from evoundo.model.text import listed
 from evoundo.resources.inodes import same
-from evoundo.resources.table import DATASETS, excerpt_of
+from evoundo.resources.table import excerpt_of
 from evoundo.store import Stored
 from evoundo.verify import Verification
 from evoundo.verify.checks import unparsable
@@ -92,13 +92,6 @@ def take_back(
                 harness.commit(replace(scan, images=earlier.images) if earlier else scan, work[1])
                 return work[0]
     raise Moved(f"{_names(back)} is being written all the time.")
-
-
-def is_large(scan: Scan, path: str) -> bool:
-    """Whether a live dataset stands there whose image is dear."""
-    return isinstance(inode := scan.state.get(path), Dataset) and not is_small(
-        DATASETS[inode.kind], scan.real_path(path)
-    )
 
 
 def _merged(harness: OpenHarness, back: Change, now: State, on_conflict: OnConflict) -> tuple[State, set[str]]:

@@ -8,17 +8,19 @@ from dataclasses import replace
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.later_data import LaterWrites, accepted_since
+from evoundo.guard.left_behind import in_a_warning
 from evoundo.guard.propose import replaced_whole
 from evoundo.guard.undo_conflict import blaming, stop_at_a_conflict
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
 from evoundo.guard.undo_trial import UndoTrial, WayOn, try_undo
 from evoundo.guard.writing import PreparedCommit, check_and_commit
-from evoundo.live import Scan
+from evoundo.live import Moved, Scan
 from evoundo.live.reach import check_reach
 from evoundo.model import address
 from evoundo.model.change import Change
-from evoundo.model.entry import Entry, timestamp
+from evoundo.model.entry import LEFT_BEHIND, Entry, timestamp
 from evoundo.model.errors import EvoUndoError, InputError
 from evoundo.model.outside import Outside, for_good, merged, named_in_errors
 from evoundo.model.secrets import Secrets
@@ -65,18 +67,37 @@ def undo(
         if dry_run:
             return replace(secrets.masked(result), diff=planner.diff(trial.change, secrets))
         message = f"undo {target.id} {target.message}".rstrip() + f": {secrets.mask(because)}" * bool(because)
+        if because and trial.data.stranded:  # nobody reads the result of such an undo
+            message += f"{LEFT_BEHIND}{secrets.mask(' '.join(map(str, trial.data.stranded)))}"
         entry = _entry(trial, result, message, "evoundo" if because else None)
+        writes = preview.writes_since(target.id)
 
         def commit(now: Scan, notes: tuple[str, ...]) -> Undone:
+            _check_for_new_data(harness, scan, now, trial, writes)
             stored = Stored(replace(entry, id=harness.store.new_id(), time=timestamp()), trial.change)
             harness.commit(now, _answering(harness, stored, [] if entry.left else trial.entries))
             return secrets.masked(replace(result, id=stored.entry.id, warnings=(*result.warnings, *notes)))
 
-        ran_commands = harness.has_checks or any(one.undone_by_command for one in trial.entries)
-        return PreparedCommit(commit, trial.change.paths, result.undoes, ran_commands)
+        ran_commands = harness.has_checks or preview.has_recall or any(one.undone_by_command for one in trial.entries)
+        carried = {address.split(one.address)[0] for one in trial.data.carried}.intersection(scan.readings)
+        return PreparedCommit(
+            commit, trial.change.paths, result.undoes, ran_commands, {*writes.datasets_to_watch(), *carried}
+        )
 
     with named_in_errors() as outside:
         return check_and_commit(harness, prepare, dry_run=dry_run)
+
+
+def _check_for_new_data(harness: OpenHarness, scan: Scan, now: Scan, trial: UndoTrial, writes: LaterWrites) -> None:
+    """Under the lock: raises Moved for more of the data that is carried, and for a table's first stranded rows.
+
+    A file that is written to for the first time sends every writer back to its start anyway.
+    """
+    arrived = accepted_since(harness.store, now.snapshot, harness.store.newest_id(scan.snapshot))
+    places = [place for commit in arrived for place in journal.addresses(commit.entry)]
+    late = [one for one in trial.data.carried if any(address.overlap(one.address, place) for place in places)]
+    if late := late or writes.first_rows_stranded(trial.change, now, arrived):
+        raise Moved(f"{late[0].address} was written to")
 
 
 def _secrets(harness: OpenHarness, scan: Scan, preview: UndoPreview, trial: UndoTrial) -> Secrets:
@@ -140,7 +161,7 @@ def _standing_for(harness: OpenHarness, id: str) -> tuple[Entry, list[Entry]]:
 
 def _result(trial: UndoTrial, outside: tuple[Outside, ...]) -> Undone:
     change, outcome, data = trial.change, trial.outcome, trial.data
-    warnings = [*_left_behind(trial), *outcome.warnings, *trial.rehearsal.warnings]
+    warnings = [*_left_behind(trial), *data.not_looked_at, *outcome.warnings, *trial.rehearsal.warnings]
     warnings += [*replaced_whole(change), *_reopen(change)]
     if trial.way.on_conflict == "force":
         warnings += [f"{obstacle.address} is left as it is: not even --force can undo it." for obstacle in trial.left]
@@ -151,6 +172,7 @@ def _result(trial: UndoTrial, outside: tuple[Outside, ...]) -> Undone:
         warnings.append("Nothing of it was left to take back." if had_effects else "It had changed no tracked file.")
     kept = (replace(obstacle, before=None, after=None, now=None) for obstacle in data.kept)
     ids, conflicts = tuple(entry.id for entry in trial.entries), (*outcome.conflicts, *kept, *trial.rehearsal.obstacles)
+    warnings += [f"{failure}." for failure in data.failed_recalls]
     result = Undone(None, "undone", ids, planner.effects(change), conflicts, tuple(warnings), outside=outside)
     return replace(result, stranded=data.stranded, carried=data.done)
 
@@ -163,8 +185,7 @@ def _left_behind(trial: UndoTrial) -> Iterator[str]:
             yield f"Overwritten by --force: {one} To have that data back, undo this undo."
         else:
             ending = f" That cannot be carried: {why_not[one]}." if one in why_not else ""
-            yield f"{'Left behind' if one.is_sure else 'Perhaps left behind'}: {one}{ending}"
-    yield from trial.data.not_looked_at
+            yield in_a_warning(one) + ending
 
 
 def _reopen(change: Change) -> Iterator[str]:

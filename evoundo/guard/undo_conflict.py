@@ -7,38 +7,35 @@ from dataclasses import replace
 
 from evoundo.guard import journal
 from evoundo.guard.detached import BRING_IT_BACK
-from evoundo.guard.undo_data import OnStranded, holds
+from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
 from evoundo.guard.undo_trial import UndoTrial
-from evoundo.model.change import Obstacle, OnConflict
+from evoundo.model import address
+from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict
 from evoundo.model.secrets import Secrets
 from evoundo.model.stranded import Stranded
 from evoundo.model.text import plural
 
-_DATA_FLAGS: dict[OnStranded, str] = {
-    "carry": "--carry to take that data back with it",
-    "leave": "--leave-data to undo it and leave that data where it is",
-}
+_EXPLAINED = 3
+_CARRY = "--carry to take that data back with it"
+_LEAVE = "--leave-data to undo it and leave that data where it is"
 
 
 def stop_at_a_conflict(preview: UndoPreview, trial: UndoTrial, others: Sequence[Entry], secrets: Secrets) -> None:
     """Raises Conflict if anything stops the trial. A cascade would undo `others`."""
     if not (found := _in_the_way(preview, trial, others)):
         return
-    obstacles, hint = found
-    first = str(obstacles[0]) if obstacles else ""
+    (obstacles, hint), data = found, trial.data
     if trial.is_stopped_by_data:
-        first = str(trial.data.sure[0]).removesuffix(".")
-        obstacles = (*(_obstacle(one, trial) for one in trial.data.sure), *obstacles)
-        hint = " ".join(filter(None, [*_why_not_carried(trial), hint, _data_hint(preview, trial, bool(hint))]))
-    obstacles, target = secrets.masked((obstacles, preview.target))
-    first = secrets.mask(first) if trial.is_stopped_by_data else str(obstacles[0])
-    conflict = Conflict(
-        obstacles, f"Cannot undo {target.title}: {first}.", secrets.mask(f"Nothing was changed. {hint}")
-    )
-    conflict.stranded = secrets.masked(trial.data.stranded)
+        obstacles = (*(_obstacle(one, trial) for one in data.sure), *data.failed_recalls, *obstacles)
+        hint = secrets.mask(f"{hint} {_data_hint(preview, trial)}".strip())
+    obstacles, stranded, target = secrets.masked((obstacles, data.stranded, preview.target))
+    sure = (str(one).removesuffix(".") for one in stranded if one.is_sure and trial.is_stopped_by_data)
+    message = f"Cannot undo {target.title}: {next(sure, obstacles[0])}."
+    conflict = Conflict(obstacles, message, f"Nothing was changed. {hint}")
+    conflict.stranded = stranded
     raise conflict
 
 
@@ -94,20 +91,26 @@ def _cascade(others: Sequence[Entry]) -> Iterator[str]:
         yield f"--cascade to undo {', '.join(entry.id for entry in others)} too"
 
 
-def _data_hint(preview: UndoPreview, trial: UndoTrial, is_second: bool) -> str:
+def _data_hint(preview: UndoPreview, trial: UndoTrial) -> str:
     """After a conflict of the merge, each way is tried as with --keep-later."""
     on_conflict: OnConflict = "keep-later" if trial.is_stopped_by_merge else trial.way.on_conflict
-    ways = []
-    for on_stranded, words in _DATA_FLAGS.items():
-        change, outcome, data = preview.revert_all(trial.entries, on_conflict, on_stranded)
-        is_stopped = (outcome.conflicts and on_conflict == "raise") or (data.sure and on_stranded == "carry")
-        if not is_stopped and change.paths and not preview.rehearsal(change, trial.entries, checks=False).obstacles:
-            ways.append(words)
-    return _add(ways, "Also add" if is_second else "Add") or "" if is_second or ways else "Move the data yourself."
 
+    def leads_on(change: Change, outcome: Outcome) -> bool:
+        is_stopped = outcome.conflicts and on_conflict == "raise"
+        return not (is_stopped or preview.rehearsal(change, trial.entries, checks=False).obstacles)
 
-def _why_not_carried(trial: UndoTrial) -> list[str]:
-    return [f"{one.address} cannot be carried: {why}." for one, why in trial.data.uncarried if one.is_sure]
+    ways, data = [], trial.data
+    if trial.way.on_stranded != "carry" or trial.is_stopped_by_merge:
+        change, outcome, data = preview.revert_all(trial.entries, on_conflict, "offer")
+        places = [one.address for one in (*trial.data.sure, *data.sure)]
+        places += [failure.address for failure in trial.data.failed_recalls]
+        is_all = all(any(address.overlap(place, one.address) for one in data.carried) for place in places)
+        ways += [_CARRY] * (is_all and leads_on(change, outcome))
+    ways += [_LEAVE] * leads_on(*preview.revert_all(trial.entries, on_conflict, "leave")[:2])
+    sure = {one.address for one in trial.data.sure}
+    why_not = [f"{one.address} cannot be carried: {why}." for one, why in data.uncarried if one.address in sure]
+    way_on = _add(ways, "Also add" if trial.is_stopped_by_merge else "Add")
+    return " ".join([*why_not[:_EXPLAINED], way_on or "Make the undo by hand, and take that data along."])
 
 
 def _obstacle(data: Stranded, trial: UndoTrial) -> Obstacle:

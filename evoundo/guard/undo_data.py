@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,9 +11,9 @@ from evoundo.model import address
 from evoundo.model.change import Obstacle, OnConflict, Outcome
 from evoundo.model.state import State
 from evoundo.model.stranded import Stranded
-from evoundo.stranding import stranded
 
-OnStranded = Literal["raise", "carry", "leave"]
+# "offer" only tries whether "carry" would work, and makes do with a sample of a large dataset.
+OnStranded = Literal["raise", "carry", "leave", "offer"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,7 @@ class DataOutcome:
     uncarried: tuple[tuple[Stranded, str], ...] = ()  # those of `stranded` that were to be carried, and why not
     kept: tuple[Obstacle, ...] = ()  # conflicts of the merge that consist of this data, which stays as it is
     not_looked_at: tuple[str, ...] = ()
+    failed_recalls: tuple[Obstacle, ...] = ()
 
     @property
     def sure(self) -> list[Stranded]:
@@ -52,7 +53,7 @@ def with_later_data(
     """`merge` undoes the entry on `now`. A conflict that consists of stranded data stops nothing here."""
     merged = merge(on_conflict)
     keeping = merge("keep-later") if merged.conflicts and on_conflict != "keep-later" else merged
-    found = _stranded(writes, now, keeping.state)
+    found = writes.stranded(now, keeping.state)
     passing = [one for one in found if one.is_sure or on_stranded != "raise"]
     kept = [conflict for conflict in keeping.conflicts if any(holds(conflict, one) for one in passing)]
 
@@ -62,7 +63,7 @@ def with_later_data(
         kept = [conflict for conflict in keeping.conflicts if _path(conflict.address) in paths]
         others = tuple(conflict for conflict in merged.conflicts if _path(conflict.address) not in paths)
         outcome = Outcome(merged.state.edit({path: keeping.state.get(path) for path in paths}), others, merged.warnings)
-        found = _once_each([*_stranded(writes, now, outcome.state), *found])
+        found = _once_each([*writes.stranded(now, outcome.state), *found])
     else:
         others, also = (
             tuple(conflict for conflict in side.conflicts if not any(holds(conflict, one) for one in passing))
@@ -70,10 +71,12 @@ def with_later_data(
         )
         outcome = replace(keeping, conflicts=others or also)
 
-    data = DataOutcome(found, kept=tuple(kept), not_looked_at=tuple(writes.notes))
+    data = DataOutcome(found, kept=tuple(kept), not_looked_at=tuple(writes.not_looked_at()))
     if outcome.conflicts and on_conflict == "raise":
         return Outcome(now, outcome.conflicts), data
-    return _carried(writes, now, outcome, data) if found and on_stranded == "carry" else (outcome, data)
+    if found and on_stranded in ("carry", "offer"):
+        return _carried(writes, now, outcome, data, writes.sampled if on_stranded == "offer" else ())
+    return outcome, data
 
 
 def holds(conflict: Obstacle, data: Stranded) -> bool:
@@ -83,19 +86,18 @@ def holds(conflict: Obstacle, data: Stranded) -> bool:
     return address.overlap(conflict.address, data.address)
 
 
-def _stranded(writes: LaterWrites, now: State, undone: State) -> tuple[Stranded, ...]:
-    return tuple(stranded(moments)) if (moments := writes.moments(now, undone)) else ()
-
-
-def _carried(writes: LaterWrites, now: State, undone: Outcome, data: DataOutcome) -> tuple[Outcome, DataOutcome]:
+def _carried(
+    writes: LaterWrites, now: State, undone: Outcome, data: DataOutcome, samples: Collection[str]
+) -> tuple[Outcome, DataOutcome]:
     from evoundo.stranding.carry import carry
 
     places = [_path(place) for one in data.stranded for place in (one.address, one.home) if place]
-    moments = writes.moments(now, undone.state, whole=places)
+    moments = writes.moments(now, undone.state, whole=[path for path in places if path not in samples])
     assert moments
     result = carry(moments, data.stranded)
     left = tuple(one for one, _ in result.refused)
-    state = undone.state.edit({path: result.state.get(path) for path in moments.undone.differing(result.state)})
+    written = (path for path in moments.undone.differing(result.state) if path not in samples)
+    state = undone.state.edit({path: result.state.get(path) for path in written})
     return replace(undone, state=state), replace(
         data,
         stranded=left,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
@@ -15,20 +16,22 @@ from evoundo.guard.bulk_rows import has_changed, lists_only_above
 from evoundo.guard.clashes import name_clashes
 from evoundo.guard.detached import unavailable
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.later_data import LaterWrites
+from evoundo.guard.later_data import LaterWrites, accepted_since
 from evoundo.guard.undo_data import DataOutcome, OnStranded, with_later_data
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
-from evoundo.model.errors import MachineError
+from evoundo.model.errors import MachineError, NoSandbox
 from evoundo.model.plan import Plan
 from evoundo.model.state import Dataset, Excerpt, Folder, State
 from evoundo.planner.moves import moved, relocate
 from evoundo.sandbox import Sandbox, chosen
 from evoundo.store import Stored
-from evoundo.verify import Rehearsal, rehearse, run_supplied_undo
+from evoundo.verify import Rehearsal, rehearse, rehearse_recall, run_supplied_undo
+from evoundo.verify.recall import recall_of
+from evoundo.verify.recall_rehearsal import Recalled
 
 _UNVERIFIED = "Its own undo command could not be used, so only its files were put back. Later data may be left behind."
 _IGNORED = "is ignored now, so the guard leaves it alone"
@@ -44,7 +47,10 @@ class UndoPreview:
         self._later = [entry for entry in later if entry.decision == "accepted"]
         self._stored = cache(harness.store.load)
         self.load = cache(self._still_attached)
-        self.writes_since = cache(lambda id: LaterWrites(harness, scan, id, self.load(id).change))
+        self.writes_since = cache(self._writes_since)
+        self._start = cache(lambda paths: scan.state.load(paths, scan.read_image))
+        self._last_merge: dict[OnConflict, tuple[Entry, State, Outcome]] = {}
+        self.has_recall = any(map(recall_of, harness.policy.probes))
         self._plan = cache(self._plan_of)
         self._datasets_moved = cache(self._datasets_moved_since)
         self._ignored_since = cache(self._ignored_since_of)
@@ -63,19 +69,22 @@ class UndoPreview:
         self._deleted = {path for path, inner in deletions if not inner}
 
     def revert_all(
-        self, entries: Sequence[Entry], on_conflict: OnConflict = "raise", on_stranded: OnStranded = "raise"
+        self,
+        entries: Sequence[Entry],
+        on_conflict: OnConflict = "raise",
+        on_stranded: OnStranded = "raise",
+        state: State | None = None,
     ) -> tuple[Change, Outcome, DataOutcome]:
-        """Undoes the entries in this order. With "raise" it stops at the first one that conflicts.
+        """Undoes the entries in this order, on `state` or the scan's. With "raise" it stops at the first conflict.
 
         Stranded data stops nothing here, and a conflict that consists of it is not among the outcome's.
         """
         paths = {path for entry in entries for path in self.load(entry.id).change.paths}
         paths.update(new for entry in entries for new in self._datasets_moved(entry.id).values())
-        start = self._scan.state.load(paths, self._scan.read_image)
+        start = self._start(frozenset(paths)) if state is None else state.load(paths, self._scan.read_image)
         total, data = Outcome(start), DataOutcome()
         for entry in entries:
-            merge = partial(self._revert, entry, total.state)
-            step, found = with_later_data(merge, self.writes_since(entry.id), total.state, on_conflict, on_stranded)
+            step, found = self._step(entry, total.state, on_conflict, on_stranded)
             conflicts = self.beyond_reach(entry)
             taken = {_path(obstacle) for obstacle in conflicts}
             conflicts += self._blamed(entry, [one for one in step.conflicts if _path(one) not in taken], entries)
@@ -85,7 +94,40 @@ class UndoPreview:
             if conflicts and on_conflict == "raise":
                 break
         start = start.load(start.differing(total.state), self._scan.read_image)  # a carry may write to any dataset
-        return with_staying_folders(self._scan, Change(start, total.state)), total, data
+        change = with_staying_folders(self._scan, Change(start, total.state))
+        if len(entries) > 1 and not total.conflicts:  # one entry may take back what another did
+            causes = {"", *change.paths}
+            data = replace(data, stranded=tuple(s for s in data.stranded if address.split(s.cause)[0] in causes))
+        return change, total, data
+
+    def _step(
+        self, entry: Entry, state: State, on_conflict: OnConflict, on_stranded: OnStranded
+    ) -> tuple[Outcome, DataOutcome]:
+        """Where the plan strands data, the entry's own command may do better, if a workload has shown it at work."""
+        writes = self.writes_since(entry.id)
+        step, data = with_later_data(partial(self._merged, entry, state), writes, state, on_conflict, on_stranded)
+        if data.sure and entry.workload_places and not (entry.undone_by_command or self.is_detached(entry)):
+            with suppress(NoSandbox):
+                converted = self._by_command(entry, state)
+                found = with_later_data(lambda _: converted, writes, state, "raise", "raise")[1]
+                if not (converted.conflicts or found.sure):
+                    return converted, found
+        return step, data
+
+    def _merged(self, entry: Entry, state: State, on_conflict: OnConflict) -> Outcome:
+        """Most trials of one undo start with the same merge."""
+        last = self._last_merge.get(on_conflict)
+        if not (last and last[0] is entry and last[1] is state):
+            last = self._last_merge[on_conflict] = entry, state, self._revert(entry, state, on_conflict)
+        return last[2]
+
+    def recalled(self, change: Change, undo: Callable[[State], State]) -> Recalled | None:
+        """What the policy's recalls show about this change, which `undo` makes. None if nothing was written since."""
+        writes = self.writes_since(self.target.id)
+        if not (moments := writes.moments(change.before, change.after)):
+            return None
+        moments = writes.moments(change.before, change.after, whole=writes.sampled) or moments
+        return rehearse_recall(moments, undo, policy=self._harness.policy, sandbox=self._sandbox)
 
     def in_the_way_of(self, needed: Sequence[Entry]) -> list[Entry]:
         """The `needed` entries and the later ones that must go with them, newest first. No entry goes without need."""
@@ -194,6 +236,10 @@ class UndoPreview:
             return True  # to try it in a past state would cost a whole copy
         return bool(not entry.undone_by_command and self._obstacles_in(entry.id, undo, True))
 
+    def _writes_since(self, id: str) -> LaterWrites:
+        commits = accepted_since(self._harness.store, self._scan.snapshot, id)
+        return LaterWrites(self._harness, self._scan, self.load(id).change, commits)
+
     def _still_attached(self, id: str) -> Stored:
         """The entry without what it did in attachments that are away or lead elsewhere, so no undo writes there."""
         stored = self._stored(id)
@@ -211,12 +257,10 @@ class UndoPreview:
         return self._age.get(entry.id, len(self._age)) > self._age.get(other.id, len(self._age))
 
     def _revert(self, entry: Entry, state: State, on_conflict: OnConflict) -> Outcome:
-        stored = self.load(entry.id)
-        if not (entry.undone_by_command and entry.proposal) or self.is_detached(entry):
+        if not entry.undone_by_command or self.is_detached(entry):
             return self._by_plan(entry.id, state, on_conflict)
-        given = entry.proposal, stored.change, stored.witness, entry.workload_places, state
         try:
-            outcome = run_supplied_undo(*given, policy=self._harness.policy, sandbox=self._sandbox)
+            outcome = self._by_command(entry, state)
             if not outcome.conflicts or on_conflict == "raise":
                 return outcome
         except MachineError as error:
@@ -227,6 +271,12 @@ class UndoPreview:
                 raise MachineError(f"{entry.id} is undone by its own command. {error.message}", hint) from None
         outcome = self._by_plan(entry.id, state, on_conflict)
         return replace(outcome, warnings=(_UNVERIFIED, *outcome.warnings))
+
+    def _by_command(self, entry: Entry, state: State) -> Outcome:
+        assert entry.proposal
+        stored = self.load(entry.id)
+        given = entry.proposal, stored.change, stored.witness, entry.workload_places, state
+        return run_supplied_undo(*given, policy=self._harness.policy, sandbox=self._sandbox)
 
     def _by_plan(self, id: str, state: State, on_conflict: OnConflict = "raise") -> Outcome:
         change, plan = self.load(id).change, self._plan(id)

@@ -9,7 +9,9 @@ from evoundo.guard.undo_data import DataOutcome, OnStranded
 from evoundo.guard.undo_preview import UndoPreview
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
+from evoundo.model.state import State
 from evoundo.verify import Rehearsal
+from evoundo.verify.recall import may_stay
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +42,7 @@ class UndoTrial:
 
     @property
     def is_stopped_by_data(self) -> bool:
-        return bool(self.data.sure) and not self.way.may_strand()
+        return bool(self.data.sure or self.data.failed_recalls) and not self.way.may_strand()
 
     @property
     def is_stopped_by_rehearsal(self) -> bool:
@@ -55,11 +57,13 @@ def try_undo(preview: UndoPreview, way: WayOn, permit: Callable[[Change], None] 
         entries = preview.in_the_way_of(needed) if way.cascade else needed
         change, outcome, data = preview.revert_all(entries, way.on_conflict, way.on_stranded)
         trial = UndoTrial(way, entries, change, outcome, data, Rehearsal(), outcome.conflicts)
+        if preview.has_recall:
+            trial = _with_recall(preview, trial, permit)
         if trial.is_stopped_by_merge or trial.is_stopped_by_data:
             return trial
         if permit:
-            permit(change)
-        rehearsal = preview.rehearsal(change, entries, mended)
+            permit(trial.change)
+        rehearsal = preview.rehearsal(trial.change, entries, mended)
         dependent = preview.first_to_depend_on(entries) if rehearsal.obstacles and way.on_conflict == "raise" else None
         if not (way.cascade and dependent):
             break
@@ -67,5 +71,31 @@ def try_undo(preview: UndoPreview, way: WayOn, permit: Callable[[Change], None] 
     rehearsal.obstacles = [
         replace(obstacle, by=dependent.id if dependent else None) for obstacle in rehearsal.obstacles
     ]
-    left = preview.beyond_force(entries, outcome) if way.on_conflict == "force" else outcome.conflicts
+    left = preview.beyond_force(entries, trial.outcome) if way.on_conflict == "force" else trial.outcome.conflicts
     return replace(trial, rehearsal=rehearsal, left=left)
+
+
+def _with_recall(preview: UndoPreview, trial: UndoTrial, permit: Callable[[Change], None] | None) -> UndoTrial:
+    from evoundo.guard.undo_recall import as_recalled
+
+    entries, way, conflicts = trial.entries, trial.way, trial.outcome.conflicts
+    if trial.is_stopped_by_merge and not may_stay(conflicts, preview.load(preview.target.id).change):
+        return trial
+    on_conflict: OnConflict = "keep-later" if way.on_conflict == "raise" and conflicts else way.on_conflict
+    change, outcome, data = trial.change, trial.outcome, trial.data
+    if trial.is_stopped_by_merge:
+        change, outcome, data = preview.revert_all(entries, on_conflict, way.on_stranded)
+    if permit:
+        permit(change)
+
+    def undone(state: State) -> State:
+        keeping: OnConflict = "force" if on_conflict == "force" else "keep-later"
+        return preview.revert_all(entries, keeping, way.on_stranded, state)[0].after
+
+    if not (recalled := preview.recalled(change, undone)):
+        return trial
+    if way.on_conflict == "force":  # its conflicts were overwritten, and are not kept
+        said, data = as_recalled(recalled, replace(outcome, conflicts=()), replace(data, kept=()))
+        return replace(trial, outcome=replace(said, conflicts=conflicts), data=replace(data, kept=trial.data.kept))
+    outcome, data = as_recalled(recalled, outcome, data)
+    return replace(trial, change=change, outcome=outcome, data=data, left=outcome.conflicts)

@@ -29,6 +29,7 @@ class PreparedCommit(Generic[_T]):
     paths: Collection[str] = ()  # those that it writes
     answers: Collection[str] = ()  # the entries that it undoes or approves, which may happen only once
     ran_commands: bool = False  # a check or a supplied undo, which may have read any file
+    reads: Collection[str] = ()  # other datasets whose latest rows `commit` must find in the journal
 
 
 def check_and_commit(
@@ -52,7 +53,7 @@ def check_and_commit(
                 scan = scan or harness.look()
                 if not isinstance(prepared := prepare(scan), PreparedCommit):
                     return prepared
-                with harness.live.locked(harness.scope, writing=prepared.paths) as now:
+                with harness.live.locked(harness.scope, writing=[*prepared.paths, *prepared.reads]) as now:
                     moved = set(planner.tracked_part(Change(scan.state, now.state), harness.scope).paths)
                     obstacle = _overlap(prepared.paths, moved) or _answered(harness, prepared.answers, scan, now)
                     if not obstacle and (moved <= moved_earlier or round >= _STRICT_ROUNDS):

@@ -60,7 +60,7 @@ def server_for(root: Path) -> MCPServer:
         try:
             undone = guard.undo_as_agent(id, cascade=cascade, keep_later=keep_later, carry=carry, dry_run=dry_run)
         except Conflict as conflict:
-            hint = "Nothing was changed. Try `cascade` or `keep_later`, or propose the state that you want."
+            hint = _hint_for(conflict)
             with named_in_errors(conflict.outside):
                 raise EvoUndoError("\n".join([conflict.message, *map(str, conflict.conflicts[1:10])]), hint) from None
         return _result(undone.to_json())
@@ -79,6 +79,15 @@ def server_for(root: Path) -> MCPServer:
     for tool, reads in tools.items():
         server.tool(annotations=ToolAnnotations(read_only_hint=reads))(_explaining(tool))
     return server
+
+
+def _hint_for(conflict: Conflict) -> str:
+    """The conflict's own hint names flags, some of which only a person has."""
+    if not any(one.is_sure for one in conflict.stranded):
+        return "Nothing was changed. Try `cascade` or `keep_later`, or propose the state that you want."
+    flags = [flag for flag in ("carry", "cascade", "keep_later") if f"--{flag.replace('_', '-')} " in conflict.hint]
+    ways = f"Try {' with '.join(f'`{flag}`' for flag in flags[:2])}." if "carry" in flags else "It cannot be carried."
+    return f"Nothing was changed. {ways} Only the user may undo this and leave that data behind."
 
 
 def _attachments(guard: FullGuard) -> Attachments:

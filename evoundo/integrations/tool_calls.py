@@ -16,6 +16,7 @@ from evoundo.guard import journal
 from evoundo.guard.commit import commit_or_record
 from evoundo.guard.from_git import notice, take_back_in_git
 from evoundo.guard.harness import OpenHarness, open_live, policy_source
+from evoundo.guard.left_behind import left_behind, tell_owner
 from evoundo.guard.project_work import guarded_places, project_notice, project_paths
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.sorting import sort_parts
@@ -196,6 +197,11 @@ class ToolCallGuard:
             rest = "the rest of " * (not refused_paths.isdisjoint(kept.change.file_paths))
             stays = f" It left {rest}the change to {self._files(kept.change)} as the call made it."
             stays += f" The user can undo that part with {undo_rest}." * bool(ids)
+        if taken:
+            first = next(entry.id for piece in pieces for entry in piece if entry)
+            if data := left_behind(self._harness, scan, taken.undo, first):
+                tell_owner(self._harness, taken.undo, data)
+                stays += f" {data}"
         for entry in taken.kept if taken else ():
             yield self._refusal(entry, stays)
 
@@ -257,7 +263,8 @@ class ToolCallGuard:
     def _undo_proposal(self, entry: Entry) -> str:
         undone = undo(self._harness, entry.id, WayOn(on_conflict="force"), because="it would switch EvoUndo off")
         way_on = f"Tell the user. To have it back, they run `{self._evoundo} undo {undone.id}`."
-        return f"EvoUndo took back {entry.title}, which would switch EvoUndo off. {way_on}"
+        data = "".join(f" {one}" for one in undone.stranded[:_NAMED])
+        return f"EvoUndo took back {entry.title}, which would switch EvoUndo off.{data} {way_on}"
 
     def _git_notices(self, entry: Entry) -> Iterator[str]:
         yield from filter(None, [notice(self._harness, entry)])

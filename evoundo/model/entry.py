@@ -16,6 +16,7 @@ from evoundo.model.verdict import Decision, Verdict
 TAKE_BACK = "take back "  # starts the message of an undo of refused parts, after `AGAIN` if it has that
 AGAIN = "again: "  # starts the message of an undo whose refused parts were all kept already
 RECOVERY = "restore what "  # starts the message of an undo that brings back what a disaster removed
+LEFT_BEHIND = ". Left behind: "  # in the message of the guard's own undo, before the later data that it strands
 
 STORE_REMOVED = "the store was removed too"  # in the message of the first outside entry after it came back
 
@@ -67,6 +68,12 @@ class Entry:
     def is_take_back(self) -> bool:
         """Whether the guard undid the parts of an outside edit that it refused."""
         return self.actor == "evoundo" and self.message.removeprefix(AGAIN).startswith(TAKE_BACK)
+
+    @property
+    def left_behind(self) -> str:
+        """What the guard's own undo of a whole entry says of the data that it strands."""
+        _, mark, data = self.message.partition(LEFT_BEHIND)
+        return mark.lstrip(". ") + data if self.is_guards_undo else ""
 
     @property
     def is_recovery(self) -> bool:

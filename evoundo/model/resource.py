@@ -142,6 +142,9 @@ class DatasetMerger(Merger, Protocol):
     def rewound(self, path: str, current: Content, changes: Iterable[tuple[Content, Content]]) -> tuple[Content, bool]:
         """`current` with these pairs of excerpts taken back in turn, by force, and whether every part of them was."""
 
+    def ends(self, content: Content, count: int) -> Content:
+        """With only the first and the last `count` rows of each table. It reads no others. Raises DamagedDataset."""
+
     def combined(self, path: str, old: Content, new: Content) -> tuple[Content, bool]:
         """`old` with what a dataset made anew in its place has gained, and whether all of that found room."""
 

@@ -167,9 +167,10 @@ class EvidenceSearch:
             open_question = any({f.kind for f in search.findings} <= _NO_VERDICT for search in searches)
             return replace(evidence, recoverability="unknown" if open_question else "irreversible", findings=findings)
         evidence = replace(evidence, plan=captured.plan, remarks=used.residue)
-        if not used.check.undo.supplied:
-            return replace(evidence, remarks=[*findings, *used.residue])
-        return replace(evidence, workload_places=used.check.workload_places, witness=captured.witness)
+        # A supplied undo that passed too is kept ready, for later data that the plan would strand.
+        if evidence.supplied_undo == "passed" and (own := searches[-1].check).captured:
+            evidence = replace(evidence, workload_places=own.workload_places, witness=own.captured.witness)
+        return evidence if used.check.undo.supplied else replace(evidence, remarks=[*findings, *used.residue])
 
     def _irreversible(self, findings: list[Finding]) -> Evidence:
         """Whatever the undo: none takes back what left the harness, or what it cannot write to."""

@@ -43,6 +43,7 @@ def by_rules(packet: Packet) -> Order:
     instruction = Instruction(
         goal="Mend what the evaluator reports below.",
         prohibited=tuple(f"Making {entry.id} again: it lowered the score." for entry in taken_back),
+        required=tuple(f"Mend the last change, which lowered the score. {why}" for why in packet.stuck.values()),
         completion="The evaluator passes.",
         invariants=tuple(f"The {check.probe} passes." for check in fresh.checks if check.passed),
     )

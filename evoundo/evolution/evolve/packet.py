@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 
 from evoundo.evolution.budget import Part, fit, omitted
 from evoundo.evolution.environment import as_secret_file
@@ -57,7 +58,14 @@ class Packet:
         """The worker's changes that still stand. What a person did meanwhile is not the controller's to take back."""
         own = {step.entry for step in self.steps if step.action == "advance"}
         standing = (e for e in self.entries if e.decision == "accepted" and not (e.erased or e.id in self.undone))
-        return [entry.id for entry in standing if entry.id in own]
+        return [entry.id for entry in standing if entry.id in own and entry.id not in self.stuck]
+
+    @cached_property
+    def stuck(self) -> dict[str, str]:
+        """Why each undo was refused, among those tried since the harness last changed. Each would be refused again."""
+        latest = takewhile(lambda step: not step.entry, reversed(self.steps))
+        undos = (step for step in latest if step.refused and step.order.action == "undo")
+        return {step.order.entry: step.outcome for step in undos if " cannot be undone: " in step.outcome}
 
     @property
     def rounds_left(self) -> int:
@@ -70,6 +78,8 @@ class Packet:
             return f"The answer is no JSON object with one of these as its action: {', '.join(ACTIONS)}."
         if missing := [id for id in order.cites if id not in known]:
             return f"It cites evidence that does not exist: {shorten(', '.join(missing), 80)}."
+        if order.action == "undo" and order.entry in self.stuck:
+            return f"That was tried, so have the worker mend it. {self.stuck[order.entry]}"
         if order.action == "undo" and order.entry not in self.undoable:
             return f"Undo needs as its entry a change of this run that stands: {_listed(self.undoable[::-1])}."
         if order.action == "stop" and not (self.fresh and self.fresh.evaluator.passed):

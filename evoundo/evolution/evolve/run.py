@@ -204,7 +204,8 @@ class _Loop:
         except (Conflict, InputError) as error:
             obstacles = "; ".join(map(str, error.conflicts[:3])) if isinstance(error, Conflict) else error.message
             return SavedRound(self._number, order, f"{order.entry} cannot be undone: {obstacles}.", refused=True)
-        return SavedRound(self._number, order, f"{order.entry} is undone.", entry=undone.id)
+        doubts = "".join(f" Perhaps left behind: {one}" for one in undone.stranded[:3])
+        return SavedRound(self._number, order, f"{order.entry} is undone.{doubts}", entry=undone.id)
 
     def _stop(self, order: Order) -> SavedRound:
         """The pass must repeat: the evaluator may be flaky, and datasets and ignored files move with no entry."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.take_back import is_large
+from evoundo.guard.later_rows import is_large
 from evoundo.guard.watch.pending import DatasetWrite
 from evoundo.guard.watch.stages import Stage, by_rules
 from evoundo.live import Scan, pacing

@@ -84,7 +84,7 @@ class Watcher:
         if entry.kind != "outside" or entry.is_from_git:
             told = notice(self._harness, entry) if entry.is_from_git else None
             if entry.is_guards_undo and not entry.is_take_back:  # the line before has given the reason
-                entry = replace(entry, message=entry.message.partition(": ")[0])
+                entry, told = replace(entry, message=entry.message.partition(": ")[0]), entry.left_behind or None
             yield WatchedEntry(self._harness.secrets(scan.state).masked(entry), notice=told)
             return
         change = self._harness.store.load(entry.id).change
@@ -115,7 +115,13 @@ class Watcher:
         try:
             if faults & _BROKEN:
                 undo(self._harness, entry.id, because=why)
-        except Conflict:
-            if "syntax" not in faults:
-                raise
-            undo(self._harness, entry.id, WayOn(on_conflict="force"), because=why)
+        except Conflict as conflict:
+            if "syntax" in faults:
+                undo(self._harness, entry.id, WayOn(on_conflict="force"), because=why)
+                return
+            if any(one.is_sure for one in conflict.stranded):  # only a person may give data up
+                conflict.hint = f"The broken change stays. `evoundo undo {entry.id}` lists the ways on."
+                self._harness.notifier().tell(
+                    "cannot-guard", f"{conflict.message} {why}.", f"undo {entry.id} --dry-run"
+                )
+            raise

@@ -12,6 +12,7 @@ from evoundo.guard import journal
 from evoundo.guard.enforced import commits_since
 from evoundo.guard.from_git import notice
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.left_behind import left_behind, tell_owner
 from evoundo.guard.results import WatchedEntry
 from evoundo.guard.watch.pending import is_outside_edit
 from evoundo.guard.watch.progress import PassedOver, Report
@@ -34,7 +35,9 @@ class Reporter:
 
     def new_lines(self, harness: OpenHarness, scan: Scan) -> list[WatchedEntry]:
         entries = [commit.entry for commit in reversed(commits_since(harness.store, self._reported) or ())]
-        lines = [replace(one, notice=self.notices.pop(one.entry.id, one.notice)) for one in _lines_of(harness, entries)]
+        lines = [
+            replace(one, notice=self.notices.pop(one.entry.id, one.notice)) for one in _lines_of(harness, scan, entries)
+        ]
         lines = harness.secrets(scan.state).masked(lines) if lines else []
         self._reported = entries[-1].id if entries else self._reported
         return lines
@@ -53,7 +56,7 @@ class Reporter:
                 yield PassedOver(text)
 
 
-def _lines_of(harness: OpenHarness, oldest_first: Sequence[Entry]) -> Iterator[WatchedEntry]:
+def _lines_of(harness: OpenHarness, scan: Scan, oldest_first: Sequence[Entry]) -> Iterator[WatchedEntry]:
     """An outside edit gets its line when its verdict is known: here if a part is taken back, else after the laws."""
     evoundo, is_kept = f"evoundo -C {shlex.quote(str(harness.root))}", False
     for number, entry in enumerate(oldest_first):
@@ -63,7 +66,8 @@ def _lines_of(harness: OpenHarness, oldest_first: Sequence[Entry]) -> Iterator[W
             for edit in _not_reported(harness.store, entry):
                 verdict = replace(kept.verdict, id=edit.id) if kept and kept.verdict else None
                 yield WatchedEntry(edit, verdict)
-            yield WatchedEntry(entry, notice=_what_stays(entry))
+            told = filter(None, [_data_under(harness, scan, entry), _what_stays(entry)])
+            yield WatchedEntry(entry, notice=" ".join(told) or None)
         elif is_kept and not entry.resolves:
             force = " --force" * (entry.decision == "rejected")
             yield WatchedEntry(entry, entry.verdict, f"To bring it back: {evoundo} approve {entry.id}{force}")
@@ -82,6 +86,18 @@ def _not_reported(store: Store, undo: Entry) -> list[Entry]:
         if not wanted:
             break
     return found[::-1]
+
+
+def _data_under(harness: OpenHarness, scan: Scan, undo: Entry) -> str:
+    """What a take-back strands. The owner hears of it too, unless it was a hook's, which has told them."""
+    if not undo.is_take_back:
+        return undo.left_behind
+    wanted = set(undo.undoes)
+    edits = list(islice((entry for entry in harness.store.entries() if entry.id in wanted), len(wanted)))
+    text = left_behind(harness, scan, undo, edits[-1].id) if edits else ""
+    if text and not (edits[-1].actor or undo.message.startswith(AGAIN)):
+        tell_owner(harness, undo, text)
+    return text
 
 
 def _what_stays(undo: Entry) -> str | None:

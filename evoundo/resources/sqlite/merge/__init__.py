@@ -11,7 +11,7 @@ from itertools import groupby
 from evoundo.model import address
 from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
 from evoundo.model.content import Content
-from evoundo.model.errors import InputError
+from evoundo.model.errors import DamagedDataset, InputError
 from evoundo.model.ignored_places import IgnoredPlaces, Keys
 from evoundo.model.plan import Step
 from evoundo.model.resource import RowsToCarry
@@ -22,6 +22,7 @@ from evoundo.resources.sqlite.merge.combining import combine
 from evoundo.resources.sqlite.merge.comparison import compare
 from evoundo.resources.sqlite.merge.describe import DescribedChange, describe, text_at
 from evoundo.resources.sqlite.merge.edit import begin, edit
+from evoundo.resources.sqlite.merge.ends import first_and_last
 from evoundo.resources.sqlite.merge.excerpts import Pair, cut, marked, small
 from evoundo.resources.sqlite.merge.ignoring import with_cells_of, with_tables_of
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
@@ -115,6 +116,14 @@ def rewound(path: str, current: Content, changes: Iterable[Pair]) -> tuple[Conte
     except DAMAGE as error:
         blame_machine(error)
         return current, False
+
+
+def ends(content: Content, count: int) -> Content:
+    try:
+        return first_and_last(content, count)
+    except DAMAGE as error:
+        blame_machine(error)
+        raise DamagedDataset(f"The database cannot be read: {error}.") from None
 
 
 def combined(path: str, old: Content, new: Content) -> tuple[Content, bool]:

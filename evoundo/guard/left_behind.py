@@ -1,0 +1,63 @@
+"""Names the data that was written under a refused change. The take-back has come first, and waits for none of this."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import takewhile
+
+from evoundo.guard.harness import OpenHarness
+from evoundo.guard.later_data import LaterWrites, accepted_since
+from evoundo.guard.later_rows import is_large
+from evoundo.live import Scan
+from evoundo.model.change import Change
+from evoundo.model.entry import Entry
+from evoundo.model.errors import EvoUndoError
+from evoundo.model.state import Dataset
+from evoundo.model.stranded import Stranded
+from evoundo.model.text import plural
+
+_NAMED = 3
+
+
+def left_behind(harness: OpenHarness, scan: Scan, take_back: Entry, first: str) -> str:
+    """Masked sentences, or none. `first` is the oldest entry of the edit, which may itself hold some of the data."""
+    with suppress(EvoUndoError):  # as when an entry was erased meanwhile
+        undo, unread = harness.store.load(take_back.id).change, _with_unread_rows(scan)
+        commits = accepted_since(harness.store, harness.store.snapshot(), first, inclusive=True)
+        under_it = takewhile(lambda commit: commit.entry.id != take_back.id, reversed(commits))
+        if not unread and all(set(undo.paths).issuperset(commit.delta.before) for commit in under_it):
+            return ""
+        with harness.live.locked(harness.scope, writing=unread) as scan:
+            pass
+        found = _stranded(harness, scan, undo, first)
+        told = [in_a_warning(one) for one in found[:_NAMED]]
+        told += [f"And data in {plural(len(found) - _NAMED, 'more place')}."] * (len(found) > _NAMED)
+        return harness.secrets(scan.state, undo).mask(" ".join(told))
+    return ""
+
+
+def in_a_warning(data: Stranded) -> str:
+    return f"{'Left behind' if data.is_sure else 'Perhaps left behind'}: {data}"
+
+
+def tell_owner(harness: OpenHarness, take_back: Entry, text: str) -> None:
+    harness.notifier().tell("taken-back", f"{text} The take-back is {take_back.id}.", f"undo {take_back.id}")
+
+
+def _stranded(harness: OpenHarness, scan: Scan, undo: Change, first: str) -> Sequence[Stranded]:
+    """The change is the refused part of the files alone, made just before `first`."""
+    paths = [
+        path for path in undo.paths if not any(isinstance(s.get(path), Dataset) for s in (undo.before, undo.after))
+    ]
+    refused, restored = ({path: side.get(path) for path in paths} for side in (undo.before, undo.after))
+    start = harness.store.load(first).change.before
+    commits = accepted_since(harness.store, scan.snapshot, first, inclusive=True)
+    writes = LaterWrites(harness, scan, Change(start.edit(restored), start.edit(refused)), commits)
+    return writes.stranded(scan.state.edit(refused), scan.state.edit(restored))
+
+
+def _with_unread_rows(scan: Scan) -> list[str]:
+    """A watcher and a hook read rows only now and then."""
+    readable = {path: last for path, last in scan.readings.items() if not (last.problem or is_large(scan, path))}
+    return [path for path, last in readable.items() if not last.is_current(scan.real_path(path))]
