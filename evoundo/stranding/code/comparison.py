@@ -19,7 +19,7 @@ Trail = tuple[str | int, ...]  # the keys and positions that lead to a part of a
 Leaf = tuple[Trail, Term]
 
 _CODEC = re.compile(
-    r"(?i)hashlib|hmac|zlib|base64|binascii|crypt|isoformat|hex$|pack$|compress|quote|uuid[35]|btoa|atob"
+    r"(?i)hashlib|hmac|zlib|base64|binascii|crypt|isoformat|hex$|pack$|compress|quote|uuid[35]|btoa|atob|openssl|\dsum$|xxd"
 )
 _FIELD_MOVED = "After the undo, the agent looks for their fields under other names or in another order."
 _CASES = ("lower", "upper", "casefold")

@@ -7,6 +7,7 @@ both. A loop over what is not known runs once.
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from evoundo.model import address
 from evoundo.model.state import File
 from evoundo.stranding.code import operations as ops
 from evoundo.stranding.code import tree
-from evoundo.stranding.code.languages import language_of, lowered
+from evoundo.stranding.code.languages import language_named, language_of, lowered
 from evoundo.stranding.code.library import Library, Passed
 from evoundo.stranding.code.places import exact
 from evoundo.stranding.code.settings import SettingFiles
@@ -46,6 +47,8 @@ MAX_STEPS = 100_000
 MAX_DEPTH = 16
 MAX_SOURCE = 600_000  # bytes of code that are parsed
 _PATH_ATTRIBUTES = ("parent", "parents", "name")
+# A file that a script sources needs that script's variables, so it runs alone only if no script got to it.
+_INCLUDED = re.compile(rb"(?m)(?:^|[;&])[ \t]*+(?:source|\.) [^;&|\n]{0,200}?([\w.-]++)[\"']?[ \t\r]*+(?:$|[;&|#]|2>)")
 Names = dict[str, Value]
 
 
@@ -78,10 +81,13 @@ class Trace:
         self._entered: set[int] = set()
         self._objects: dict[Template, Fields] = {}
         self._ruled_out: set[str] = set()
+        self._including: set[str] = set()
 
     def run(self, paths: Iterable[str]) -> None:
         """Runs these files, and then what they offer to callers that we cannot see."""
-        for path in paths:
+        paths = list(paths)
+        included = {name for path in paths for name in _INCLUDED.findall(self.files.state.read(path) or b"")}
+        for path in sorted(paths, key=lambda path: posixpath.basename(path).encode(errors="replace") in included):
             self._attempt(self._module, path)
         while self.steps < MAX_STEPS and (entries := self._entries()):
             for entry in entries:
@@ -146,17 +152,18 @@ class Trace:
             self.modules[path] = Variables(path)
             fits = self._source + inode.content.size <= MAX_SOURCE and self.steps < MAX_STEPS
             self._source += inode.content.size * fits
-            body = lowered(path, inode.content) if fits else None
+            language = language_of(path, self.files.state)
+            body = lowered(language.lower, path, inode.content) if fits and language else None
             self.is_complete &= body is not None
             with self._inside(_Activation(self.modules[path])):
                 self._block(body or ())
         return self.modules[path]
 
     def _import(self, name: str, importer: str) -> Value:
-        language = language_of(importer)
+        language = language_of(importer, self.files.state)
         for path in language.locate(name, importer, self.files.state) if language else ():
             if isinstance(self.files.state.get(path), File):
-                if language_of(path):
+                if language_of(path, self.files.state):
                     return Term("module", (), (path, name, importer))
                 return self.library.load(Passed("json", [known(path)], {}))
         return self._library(name)
@@ -169,19 +176,27 @@ class Trace:
         return self.library.variables if word == "environment" else Term("library", (), name)
 
     def _word(self, name: str) -> str | None:
-        language = language_of(self._variables.path)
-        return name[1:] if name.startswith("$") else language.words.get(name) if language else None
+        if name.startswith("$"):
+            return name[1:]
+        language = language_of(self._variables.path, self.files.state)
+        return language.words.get(name) if language else None
 
     def _name(self, name: str) -> Value:
         variables: Variables | None = self._variables
         while variables:
             if name in variables.names:
                 return variables.names[name]
-            for module in options(variables.names.get("*", NOTHING)):
-                if is_a(module, "module") and name in (names := self._module(frozen(module).value[0]).names):
-                    return names[name]
+            if found := self._starred(variables, name):
+                return found
             variables = variables.outer
         return self._library(name)
+
+    def _starred(self, variables: Variables, name: str) -> Value | None:
+        """From a module of which every name is imported."""
+        for module in options(variables.names.get("*", NOTHING)):
+            if is_a(module, "module") and name in (names := self._module(frozen(module).value[0]).names):
+                return names[name]
+        return None
 
     def _attribute(self, whole: Value, name: str) -> Value:
         if isinstance(whole, Choice):
@@ -189,7 +204,7 @@ class Trace:
         if isinstance(whole, Term):
             if whole.name == "module":
                 path, module, importer = whole.value
-                found = self._module(path).names.get(name)
+                found = self._module(path).names.get(name) or self._starred(self._module(path), name)
                 return found or (whole if name == "default" else self._import(_dotted(module, name), importer))
             if whole.name == "library":
                 return self._import(_dotted(whole.value, name), self._variables.path)
@@ -360,14 +375,23 @@ class Trace:
 
     def _include(self, location: Value) -> Value:
         """Runs a file among the present variables, as a shell's `source` does."""
-        path = exact(frozen(location)) or ""
-        inode = self.files.state.get(path)
-        if isinstance(inode, File):
-            self.modules.setdefault(path, self._variables)
+        path, variables = exact(frozen(location)) or "", self._variables
+        inode, includer = self.files.state.get(path), variables.path
+        self.is_complete &= bool(path)
+        if isinstance(inode, File) and path not in self._including:
+            self.modules.setdefault(path, variables)
             self.files.values[address.join(path)] = inode.content
-            body = lowered(self._variables.path, inode.content) if inode.content.size <= MAX_SOURCE else None
+            body = (
+                lowered(language_named("shell").lower, path, inode.content)
+                if inode.content.size <= MAX_SOURCE
+                else None
+            )
             self.is_complete &= body is not None
+            variables.path = path
+            self._including.add(path)
             self._block(body or ())
+            self._including.remove(path)
+            variables.path = includer
         return NONE
 
     def _make(self, template: Template, arguments: list[Value], named: Names) -> Value:
@@ -401,7 +425,8 @@ class Trace:
                 value = given[at] if at < len(given) else named.get(label) if label else None
                 if isinstance(target, tree.Op):
                     keywords = Fields({known(key): one for key, one in named.items()})
-                    rest = Items(given[at:], is_open=is_entry) if target.name == "spread" else keywords
+                    rest: Value = Term("input", (), "rest") if is_entry else Items(given[at:])
+                    rest = rest if target.name == "spread" else keywords
                     target, value, given = target.parts[0], rest, given[:at]
                 elif value in (None, NOTHING) and default is not None:
                     value = self._value(default)
@@ -501,8 +526,8 @@ class Trace:
     def _defined_as(self, target: tree.Expression, node: tree.Expression) -> Value:
         """The value. A constant of a module or a class remembers where it is defined."""
         value = self._value(node)
-        if self._stack[-1].closure is None and isinstance(target, tree.Name):
-            origin = address.join(self._variables.path, target.name)
+        if self._stack[-1].closure is None and isinstance(target, tree.Name) and " " not in target.name:
+            origin = address.join(self._variables.path, target.name.removesuffix("()"))
             if self._variables.outer is None:
                 self.definitions[origin] = node
             if isinstance(value, Term) and value.name == "known":

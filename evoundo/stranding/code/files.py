@@ -30,13 +30,16 @@ class ProgramFiles:
     def _is_own(self, path: str) -> bool:
         return not (_TEST.search(path) or _FOR_PEOPLE.search(path) or bundle_of(path, *self.states))
 
+    def _is_code(self, path: str) -> bool:
+        return is_followed(path, *self.states)
+
     @cached_property
     def _paths(self) -> list[str]:
         return sorted({*self.states[0], *self.differing})
 
     @cached_property
     def _code(self) -> list[str]:
-        return [path for path in self._paths if is_followed(path) and self._versions(path) and self._is_own(path)]
+        return [path for path in self._paths if self._is_own(path) and self._is_code(path) and self._versions(path)]
 
     @cached_property
     def _size(self) -> int:
@@ -47,7 +50,7 @@ class ProgramFiles:
         """Whether the change touches code, or a file that code mentions."""
         paths = [path for path in self.differing if not path.lower().endswith(PROSE_AND_RECORDS) and self._is_own(path)]
         words = [_stem(path) if _stem(path) != ".env" else "env" for path in paths]
-        return any(map(is_followed, paths)) or bool(words and self._mentioning(self._code, words))
+        return any(map(self._is_code, paths)) or bool(words and self._mentioning(self._code, words))
 
     def starts(self, data: str) -> tuple[str, ...]:
         """All of a small program. Of a large one, the files that differ, or mention those or the data."""
@@ -60,7 +63,7 @@ class ProgramFiles:
     @cached_property
     def _near_the_change(self) -> list[str]:
         paths = [path for path in self.differing if not path.lower().endswith(PROSE_AND_RECORDS)]
-        return self._mentioning(self._code, [_stem(path) if is_followed(path) else _name(path) for path in paths])
+        return self._mentioning(self._code, [_stem(path) if self._is_code(path) else _name(path) for path in paths])
 
     @property
     def are_all_searched(self) -> bool:

@@ -2,37 +2,56 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 from importlib import import_module
 from typing import cast
 
 from evoundo.model.content import Content
-from evoundo.model.suffixes import named
+from evoundo.model.state import File, State
+from evoundo.model.suffixes import TYPESCRIPT, named
 from evoundo.resources.files.formats.encoding import decode
-from evoundo.stranding.code.tree import Language, Statement
+from evoundo.stranding.code.tree import Language, Lower, Statement
 
+# Each module with its suffixes, and the programs that the first line of a file without a suffix may name.
 _MODULES = {
-    "python": "py",
+    "python": ("py", r"python[\d.]*"),
+    "typescript": (TYPESCRIPT, "node|bun|deno|tsx|ts-node"),
+    "shell": ("sh bash zsh", "(?:ba|da|z|k)?sh"),
 }
-_BY_SUFFIX = {suffix: module for module, row in _MODULES.items() for suffix in row.split()}
+_BY_SUFFIX = {suffix: module for module, (suffixes, _) in _MODULES.items() for suffix in suffixes.split()}
 
 
-def language_of(path: str) -> Language | None:
-    module = _BY_SUFFIX.get(named(path).rpartition(".")[2].lower())
-    return _language(module) if module else None
+def language_of(path: str, state: State) -> Language | None:
+    module = _module_for(path, state)
+    return language_named(module) if module else None
 
 
-def is_followed(path: str) -> bool:
+def is_followed(path: str, *states: State) -> bool:
     """As `language_of`, without loading a parser."""
-    return "." in named(path) and named(path).rpartition(".")[2].lower() in _BY_SUFFIX
+    return any(_module_for(path, state) for state in states)
+
+
+def _module_for(path: str, state: State) -> str | None:
+    _, dot, suffix = named(path).rpartition("/")[2].rpartition(".")
+    if dot:
+        return _BY_SUFFIX.get(suffix.lower())
+    return _by_first_line(inode.content) if isinstance(inode := state.get(path), File) else None
+
+
+@lru_cache(maxsize=1024)
+def _by_first_line(content: Content) -> str | None:
+    with content.open() as stream:
+        start = stream.read(200).decode("utf-8-sig", "replace")
+    return next((module for module, (_, names) in _MODULES.items() if re.match(rf"#!.*\b(?:{names})\b", start)), None)
 
 
 @lru_cache
-def _language(module: str) -> Language:
+def language_named(module: str) -> Language:
     return cast(Language, import_module(f".{module}", __package__).LANGUAGE)
 
 
 @lru_cache(maxsize=128)
-def lowered(path: str, content: Content) -> tuple[Statement, ...] | None:
-    language, documents = language_of(path), decode(content.read())
-    return language.lower(path, documents[0].text) if language and documents else None
+def lowered(lower: Lower, path: str, content: Content) -> tuple[Statement, ...] | None:
+    documents = decode(content.read())
+    return lower(path, documents[0].text) if documents else None

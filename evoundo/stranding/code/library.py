@@ -14,7 +14,7 @@ from typing import Protocol
 
 from evoundo.stranding.code import operations as ops
 from evoundo.stranding.code import values
-from evoundo.stranding.code.places import exact
+from evoundo.stranding.code.places import ANY, exact, spellings
 from evoundo.stranding.code.settings import SettingFiles
 from evoundo.stranding.code.sql import Statements
 from evoundo.stranding.code.values import (
@@ -114,7 +114,8 @@ class Library:
     def open(self, call: Passed) -> Value:
         mode = string(call.named.get("mode", call[1])) or "r"
         packing = [Term(call.family)] if call.family in ("gzip", "bz2", "lzma") else []
-        handle = Term("handle", (frozen(call[0]), *packing, *_unusual(call.rest(1))))
+        is_written_only = bool(re.fullmatch("[wax][bt]?", mode))
+        handle = Term("handle", (frozen(call[0]), *packing, *_unusual(call.rest(1))), is_written_only)
         if re.search("[wax]", mode):
             self.write(Passed("", [handle], {}))
         return handle
@@ -160,7 +161,8 @@ class Library:
         return self.lines(Passed("", [value], {})) if is_a(value, "handle") else value
 
     def _readable(self, value: Value) -> Value:
-        return either(self.read(Passed("", [one], {})) if is_a(one, "handle") else one for one in options(value))
+        found = ((one, is_a(one, "handle") and not frozen(one).value) for one in options(value))
+        return either(self.read(Passed("", [one], {})) if is_open_to_read else one for one, is_open_to_read in found)
 
     def write(self, call: Passed) -> Value:
         for target in options(call[0]):
@@ -468,6 +470,68 @@ class Library:
         """Between text and bytes."""
         how = _unusual(call.rest(1))
         return ops.applied("recode", [call[0], *how]) if how else call[0]
+
+    def flat_map(self, call: Passed) -> Value:
+        found = options(ops.each(self.map(call)))
+        return Items([either(ops.each(one) if isinstance(one, Items) else one for one in found)], is_open=True)
+
+    def reduce(self, call: Passed) -> Value:
+        return self.caller.call(call[1], [values.unsure(call[2]), ops.each(call[0]), Term("count")], {})
+
+    def find(self, call: Passed) -> Value:
+        return either([ops.each(self.filter(call)), NONE])
+
+    def put(self, call: Passed) -> Value:
+        if isinstance(call[0], Term) and not call[0].sources:
+            return self.foreign(call)
+        ops.put(call[0], call[1], call[2], is_sure=self.caller.is_sure)
+        return call[0]
+
+    def last(self, call: Passed) -> Value:
+        return call[len(call.given) - 1]
+
+    # Promises and events. A promise stands for its value.
+
+    def then(self, call: Passed) -> Value:
+        return self.caller.call(call[1], [call[0]], {})
+
+    def catch(self, call: Passed) -> Value:
+        is_settled = is_a(call[0], "known") or isinstance(call[0], Fields)
+        return call[0] if is_settled else either([call[0], self.caller.call(call[1], [INPUT], {})])
+
+    def on(self, call: Passed) -> Value:
+        source = self._readable(call[0]) if string(call[1]) in ("line", "data") else INPUT
+        self.caller.call(call[2], [ops.each(source) if isinstance(source, Items) else source], {})
+        return call[0]
+
+    # Shell
+
+    def resolve(self, call: Passed) -> Value:
+        """A path, seen from the folder that a script has changed to, if it has."""
+        is_relative = all(ops.is_text(frozen(one)) for one in call.given)
+        is_relative &= not any(one.startswith(("/", "~", ANY)) for one in spellings(frozen(call[1])))
+        return ops.joined(call.given) if is_relative else call[1]
+
+    def printed(self, call: Passed) -> Value:
+        """The lines of a list as one text. Where it is not sure which are printed, any of them."""
+        whole = call[0] if isinstance(call[0], Items) else Items([call[0]])
+        lines = [one for one in whole.items if string(one) != ""]
+        return (
+            either(lines)
+            if whole.is_open or len(lines) == 1
+            else self.concat(Passed("", [known("\n"), Items(lines)], {}))
+        )
+
+    def setting(self, call: Passed) -> Value:
+        """Takes a text, a script, whether that gives whole lines, and its result. It may pick one `KEY=value`."""
+        keys = re.findall(r"[\w-]+", string(call[1]) or "")
+        lines = list(re.finditer(r"(?m)^[ \t]*+(?:export )?([\w-]++) *+[=:] *+(.*)", string(call[0]) or ""))
+        if not lines:
+            return call[3]
+        found = [line for line in lines if line[1] in keys]
+        if len(found) != 1:
+            return Term("input", (), "setting") if found else NOTHING
+        return known(found[0][0] if frozen(call[2]).value else found[0][2].strip("\"' "), frozen(call[0]))
 
     # SQL
 

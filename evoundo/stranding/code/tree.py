@@ -147,12 +147,13 @@ class Leave:
 
 Expression = Literal | Name | Attribute | Index | Call | Op | ListOf | RecordOf | Function | Class | Import
 Statement = Expression | Assign | If | For | Try | Return | Leave
+Lower = Callable[[str, str], tuple[Statement, ...] | None]
 
 
 @dataclass(frozen=True)
 class Language:
     # The statements of a file's text, or None if it does not parse.
-    lower: Callable[[str, str], tuple[Statement, ...] | None]
+    lower: Lower
     # The paths at which the module that a file imports may lie, best first: (module, path of that file, state).
     locate: Callable[[str, str, State], Iterable[str]]
     # The dotted names of its library that mean a word of `library.py`, such as "fs.readFileSync": "read".

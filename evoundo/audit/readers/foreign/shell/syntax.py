@@ -5,13 +5,13 @@ from __future__ import annotations
 import posixpath
 import shlex
 from dataclasses import dataclass, field
-from functools import cache
 from typing import TYPE_CHECKING
 
 from evoundo.audit.readers.foreign.fields import encoded
+from evoundo.resources.files.code.shell import parse, text_of
 
 if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
+    from tree_sitter import Node
 
 MAX_SCRIPT = 1 << 20
 _OWN_SHELL = frozenset({"subshell", "pipeline", "command_substitution", "process_substitution"})
@@ -34,7 +34,7 @@ class Script:
         self.jobs: list[tuple[str, str]] = []  # the folder and the text of each part that `&` sends off
         self.is_whole = False  # all of it was understood
         if len(source) <= MAX_SCRIPT:
-            root = _parser().parse(encoded(source)).root_node
+            root = parse(encoded(source))
             try:
                 self._visit(root)
                 self.is_whole = not root.has_error
@@ -49,7 +49,7 @@ class Script:
             and node.parent
             and node.parent.type != "binary_expression"
         ):
-            self.jobs.append((folder, _text(node)))
+            self.jobs.append((folder, text_of(node)))
         if node.type == "command":
             self._command(node)
         elif node.type == "redirected_statement":
@@ -96,7 +96,7 @@ class Script:
         elif node.type == "herestring_redirect" and node.named_children:
             command.stdin = _word(node.named_children[-1])
         elif node.type == "heredoc_body":
-            command.stdin = _text(node)
+            command.stdin = text_of(node)
         if node.type == "heredoc_redirect":  # it holds the rest of its line
             command.words += map(_word, node.children_by_field_name("argument"))
             for child in node.named_children:
@@ -106,22 +106,10 @@ class Script:
 
 
 def _word(node: Node) -> str:
-    raw = _text(node)
+    raw = text_of(node)
     if not any(mark in raw for mark in "'\"\\"):
         return raw
     try:
         return " ".join(shlex.split(raw.replace("\\\n", "")))
     except ValueError:
         return raw
-
-
-def _text(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")
-
-
-@cache
-def _parser() -> Parser:
-    import tree_sitter_bash
-    from tree_sitter import Language, Parser
-
-    return Parser(Language(tree_sitter_bash.language()))
