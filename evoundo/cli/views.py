@@ -108,12 +108,12 @@ def print_effects(effects: Sequence[Effect], *, err: bool = False, limit: int | 
     _print_rest(effects, limit, "effect", err)
 
 
-def print_conflict(conflict: Conflict) -> None:
-    say((conflict.message, "red"), err=True)
+def print_conflict(conflict: Conflict, *, err: bool = True) -> None:
+    say((conflict.message, "red"), err=err)
     for number, obstacle in enumerate(conflict.conflicts[:_FEW]):
-        _print_obstacle(obstacle, err=True, named=number > 0)
-    _print_rest(conflict.conflicts, _FEW, "conflict", True)
-    say(conflict.hint, err=True)
+        _print_obstacle(obstacle, err=err, named=number > 0)
+    _print_rest(conflict.conflicts, _FEW, "conflict", err)
+    say(conflict.hint, err=err)
 
 
 def print_undone(undone: Undone, *, forced: bool = False) -> None:

@@ -37,6 +37,7 @@ def test_doctor_says_what_is_missing_and_runs_the_checks_that_only_read(harness)
 def test_the_demo_hands_in_files(harness):
     done = harness.cli("demo")
     assert done.returncode == 0 and "runs no command" in done.stdout and "retries: 3" in done.stdout, done.stderr
+    assert "held" in done.stdout and "reads 9 notes" in done.stdout
 
 
 def test_files_are_proposed_checked_undone_and_audited(harness):
