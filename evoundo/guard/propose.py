@@ -19,6 +19,7 @@ from evoundo.model.state import File, Folder, Inode, State
 from evoundo.model.suffixes import named
 from evoundo.model.text import shorten
 from evoundo.model.verdict import Finding, Verdict
+from evoundo.probes.memory_places import with_journal
 from evoundo.resources.table import DATASETS
 from evoundo.sandbox import Sandbox
 from evoundo.verify import Method, Verification, verify
@@ -75,7 +76,7 @@ def judge(
         verification = verify(
             proposal,
             state,
-            policy=harness.policy,
+            policy=with_journal(harness.policy, harness.store.entries()),
             sandbox=opened,
             history=() if observed else harness.store.history(state, _HISTORY),
             seed=seed or 0,

@@ -113,6 +113,12 @@ class Probe:
     exact: bool = False
     keep_score: bool = False  # the score that this check prints must not fall
     offline: bool = False  # a workload that reaches no host, is judged by its recall alone, and is left out if it fails
+    grown: tuple[str, ...] = field(default_factory=tuple)  # no key: for `remember`, what the journal shows to grow
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether it is a workload that nobody wrote for this harness, so that its failure says nothing."""
+        return self.offline or self.use == "remember"
 
 
 @dataclass(frozen=True, slots=True)
@@ -292,6 +298,8 @@ def _probe(number: int, data: object) -> Probe:
     if probe.recall.isspace():
         hint = "Give a command that fails unless the agent finds what the workload wrote, or leave the key out."
         raise InputError(f"{POLICY_FILE}: probe {probe.name!r} has a blank recall.", hint)
+    if probe.offline and not probe.recall:
+        raise InputError(f"{POLICY_FILE}: probe {probe.name!r} is offline, and has no recall.", "Give it one.")
     return probe
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from evoundo import presets
@@ -46,7 +46,7 @@ def answer_about(place: str, redirects: list[Answer]) -> Answer | None:
         depth = answer.address.count("/") + 1
         if _is_at(answer.address, "/".join(names[:depth])):
             home = answer.home and address.join("/".join([answer.home, *names[depth:]]), inner)
-            return Answer(answer.kind, answer.cause, answer.reason, home, place)
+            return replace(answer, address=place, home=home)
     return None
 
 
@@ -72,11 +72,11 @@ def _answers(memory: Memory, kept: _Kept, was: _Kept, file: str) -> Iterator[Ans
         place, home = (path and f"{path}/{name}".rstrip("/") for path in (kept.path, was.path))
         if place == home:
             key = next(key for key in kept.shape if kept.shape[key] != was.shape[key])
-            reason = f"{key.rpartition('/')[2]} is {kept.shape[key]} with the change, and {was.shape[key]} without it"
-            yield Answer("reshaped", cause, reason, None, place)
+            reason = f"the undo alters {key.rpartition('/')[2]}, which decides how it is written and read"
+            yield Answer(address=place, kind="reshaped", reason=reason, cause=cause)
         else:
-            instead = f"looks in {home}" if home else "does not read it"
-            yield Answer("moved", cause, f"without the change, the agent {instead}", home or None, place)
+            reason = f"after the undo the agent reads {home}" if home else "after the undo nothing reads it"
+            yield Answer(address=place, kind="moved", reason=reason, cause=cause, home=home or None)
 
 
 def _groups(memory: Memory, one: State, other: State) -> list[list[str]]:

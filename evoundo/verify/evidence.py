@@ -104,9 +104,9 @@ class EvidenceSearch:
                 return self._irreversible(
                     [replace(e, law=DRIFT_AFTER, drift=workload.words, replay=token) for e in escapes]
                 )
-            self._notes += workload.not_checked()
             gaps += filter(None, [workload.fault])
         evidence = self._tried(history, [] if gaps else workloads, replay)
+        self._notes += (note for workload in workloads for note in workload.not_checked())
         if gaps and evidence.recoverability == "recoverable":
             return replace(evidence, recoverability="unknown", findings=gaps)
         return replace(evidence, findings=[*evidence.findings, *gaps])
@@ -115,9 +115,9 @@ class EvidenceSearch:
         if not self._change.paths:
             return []
         probes = [probe for probe in self._policy.probes if probe.role == "workload"]
-        if not probes:
-            self._notes.append("The policy has no workload, so what the agent will write later was not tried.")
-        probes = [probe for probe in probes if is_due(probe, self._change)]
+        which = " for this change" * bool(probes)
+        if not (probes := [probe for probe in probes if is_due(probe, self._change)]):
+            self._notes.append(f"The policy has no workload{which}, so what the agent will write later was not tried.")
         try:
             workloads = [Workload(probe, self._change, self._policy, self._runner) for probe in probes]
         except NoSandbox:

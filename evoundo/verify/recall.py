@@ -9,7 +9,7 @@ from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle
 from evoundo.model.policy import Probe
-from evoundo.model.run import Run
+from evoundo.model.run import Reach, Run
 from evoundo.model.state import Folder, State
 from evoundo.probes.catalogue import command_for
 from evoundo.verify.runner import Runner
@@ -41,13 +41,14 @@ class AgentUse:
 
     def __init__(self, probe: Probe, runner: Runner) -> None:
         self.recall_text, self._command, self._runner = recall_of(probe), command_for(probe), runner
+        self._reach: Reach = "none" if probe.offline else "hold"
 
     def write(self, state: State, *, mutated: bool = True) -> WorkloadRun:
-        run = self._runner.run_whole(self._command, state)
+        run = self._runner.run_whole(self._command, state, reach=self._reach)
         return WorkloadRun(self._runner.tracked(run), run, mutated)
 
     def recall(self, state: State) -> Run:
-        return self._runner.run(self.recall_text, state)
+        return self._runner.run(self.recall_text, state, reach=self._reach)
 
     def recall_after(self, written: WorkloadRun, state: State | None = None) -> Run:
         """In the state that the workload left, or in one that an undo has made of it."""
@@ -56,7 +57,7 @@ class AgentUse:
             run = replace(
                 run, after=planner.with_ignored_from(state, run.after, run.before.differing(run.after), scope)
             )
-        return self._runner.run_next(self.recall_text, run, mutated=written.mutated)
+        return self._runner.run_next(self.recall_text, run, mutated=written.mutated, reach=self._reach)
 
     def read_among(self, paths: Sequence[str], written: WorkloadRun) -> list[str]:
         """Those of the written paths without which the recall fails. A log or a cache is not among them."""

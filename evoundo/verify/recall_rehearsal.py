@@ -14,6 +14,7 @@ from evoundo.model.errors import NoSandbox
 from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Run
 from evoundo.model.state import State
+from evoundo.probes.memory_places import aimed
 from evoundo.verify.checks import is_due, left_out_by
 from evoundo.verify.noise import differences
 from evoundo.verify.recall import AgentUse, WorkloadRun, may_stay, recall_of
@@ -63,10 +64,11 @@ def rehearse_recall(moments: Moments, undo: Callable[[State], State], *, policy:
     recalled, runner = Recalled(moments), Runner(sandbox, policy)
     for probe in policy.probes:
         if recall_of(probe) and is_due(probe, Change(moments.now, moments.undone)):
+            as_now, _ = aimed(probe, Change(moments.now, moments.now), policy)
             try:
-                _RecallTrial(probe, runner, undo, recalled).run()
+                _RecallTrial(as_now, runner, undo, recalled).run()
             except NoSandbox:
-                recalled.warnings.append(needs_sandbox(probe))
+                recalled.warnings += [needs_sandbox(probe)] * (not probe.offline)
     return recalled
 
 
@@ -77,6 +79,10 @@ class _RecallTrial:
         self._subject = f"recall of the workload {probe.name!r}"
 
     def run(self) -> None:
+        if self._probe.offline:  # it looks for its own note, which the agent has never written
+            if self._moments.written:
+                self._try_a_new_write()
+            return
         now, undone = self._use.recall(self._moments.now), self._use.recall(self._moments.undone)
         if now.succeeded and undone.succeeded:
             self._note_what_is_kept()
@@ -133,6 +139,8 @@ class _RecallTrial:
         return [path for path in written if _is_beside(own, path) or _same_series(own, path, self._moments)]
 
     def _refuse(self, paths: Sequence[str], how: str, undone: Run) -> None:
+        if undone.stopped and self._probe.offline:
+            return
         if note := not_tried(f"The {self._subject}", undone):
             self._recalled.warnings.append(note)
             return
@@ -143,6 +151,8 @@ class _RecallTrial:
         ] or [Obstacle(self._probe.name, f"has a recall that {how}.", now=last_lines(undone))]
 
     def _shows_nothing(self, why: str, run: Run) -> None:
+        if self._probe.is_optional:
+            return
         note = not_tried(f"The workload {self._probe.name!r}", run)
         self._recalled.warnings.append(note or f"The {self._subject} shows nothing about this undo: {why}.")
 

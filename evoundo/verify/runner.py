@@ -55,7 +55,7 @@ class Runner:
         held = {} if state is self._without_them else self._held
         return self._run(Command(text, self._timeout, witness, reach=reach, held=held, is_mutation=False), state)
 
-    def run_next(self, text: str, earlier: Run, *, mutated: bool) -> Run:
+    def run_next(self, text: str, earlier: Run, *, mutated: bool, reach: Reach = "hold") -> Run:
         """Runs a probe that sees all that an earlier one wrote: to ignored files and allowed folders too."""
         ignored = {
             path: inode
@@ -63,7 +63,7 @@ class Runner:
             if not (path.startswith("/") or ".git" in path.split("/") or self.scope.reserved(path))
         }
         held = {**(self._held if mutated else {}), **earlier.held}
-        command = Command(text, self._timeout, reach="hold", held=held, is_mutation=False)
+        command = Command(text, self._timeout, reach=reach, held=held, is_mutation=False)
         return self._run(command, earlier.after.edit(ignored))
 
     def tracked(self, run: Run) -> Run:

@@ -13,6 +13,7 @@ from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Run
 from evoundo.model.state import State, parents
 from evoundo.model.verdict import Finding
+from evoundo.probes.memory_places import aimed
 from evoundo.verify.checks import left_out_by, run_checks
 from evoundo.verify.comparison import mismatches
 from evoundo.verify.findings import MAX_FINDINGS, located
@@ -33,12 +34,13 @@ class Workload:
 
     def __init__(self, probe: Probe, change: Change, policy: Policy, runner: Runner) -> None:
         self.probe, self._change, self._policy, self._runner = probe, change, policy, runner
-        self._use = AgentUse(probe, runner)
-        self._control = self._use.write(change.before, mutated=False)
+        self._control_use, self._use = (AgentUse(one, runner) for one in aimed(probe, change, policy))
+        self._control = self._control_use.write(change.before, mutated=False)
         self._a_second_later = time.monotonic() + 1
         self._real = self._use.write(change.after)
         self.control, self.real = self._control.tracked, self._real.tracked
         self._recall_name = f"The recall of the workload {probe.name!r}"
+        self._unanswered: list[str] = []
         self._recalls: tuple[Run, ...] = ()  # after the control and after the real run
         if self._use.recall_text and self.control.succeeded and self.real.succeeded and not self._steps_aside:
             self._recalls = self._use.recall_after(self._control), self._use.recall_after(self._real)
@@ -53,18 +55,28 @@ class Workload:
 
     def _another_control(self) -> State:
         """Runs after the real one, so a clock that differs in that also differs between the two controls."""
-        return self._runner.loaded(self._use.write(self._change.before).tracked.after)
+        return self._runner.loaded(self._control_use.write(self._change.before).tracked.after)
 
     @property
     def _steps_aside(self) -> list[str]:
         """Why it wrote nothing in one of the worlds, if it says so itself."""
-        idle = (run for run in (self.control, self.real) if run.succeeded and run.before == run.after)
+        is_uneven = self.probe.is_optional and left_out_by(self.control) != left_out_by(self.real)
+        idle = (run for run in (self.control, self.real) if run.succeeded and (is_uneven or run.before == run.after))
         return [reason for run in idle for reason in left_out_by(run)]
+
+    @property
+    def _cannot_run(self) -> list[str]:
+        """For an optional workload: each of its runs that failed, or tried to leave the harness."""
+        runs = (self.control, self.real, *self._recalls[: 2 * self.probe.offline]) if self.probe.is_optional else ()
+        subjects = (f"{world} the change {who}" for who in ("it", "its recall") for world in ("without", "with"))
+        return [
+            f"{subject} {how}" for subject, run in zip(subjects, runs, strict=False) if (how := _how_it_failed(run))
+        ]
 
     @property
     def why_not_tried(self) -> str | None:
         subject = f"The workload {self.probe.name!r}"
-        if reasons := self._steps_aside:
+        if reasons := self._steps_aside or self._cannot_run:
             return f"{subject} was left out: {reasons[0].removesuffix('.')}."
         return not_tried(subject, self.control, self.real, *self._recalls)
 
@@ -93,7 +105,7 @@ class Workload:
     @cached_property
     def _recall_decides(self) -> bool:
         """One that passes before anything is written can still fail a state, but its passing shows nothing."""
-        return self._recall_must_pass and not self._use.recall(self._change.before).succeeded
+        return self._recall_must_pass and (self.probe.offline or not self._use.recall(self._change.before).succeeded)
 
     @cached_property
     def workload_places(self) -> tuple[str, ...]:
@@ -106,6 +118,8 @@ class Workload:
         subject = f"The workload {self.probe.name!r}"
         if self.control.before == self.control.after and self.real.before == self.real.after:
             yield from [f"{subject} wrote nothing that is tracked, so it shows nothing."] * (not self._recall_decides)
+        yield from (f"{subject} left something out: {what}." for what in left_out_by(self.real) if self.probe.use)
+        yield from self._unanswered
         if any(run.escapes for run in (self.control, *self._recalls[:1])):
             yield f"{subject} was kept from leaving the harness, with or without the mutation."
         if self._recalls and not self._recall_decides:
@@ -123,6 +137,8 @@ class Workload:
     def compare(self, undo: Undo, claim: Claim) -> WorkloadFindings:
         loaded = self._runner.loaded
         start, expected, result = loaded(self.control.before), loaded(claim.expected), loaded(claim.actual)
+        if self.probe.offline:
+            return WorkloadFindings(self._unread(undo, result), [])
         is_equivalent = not any(mismatches(expected, result))
         idle = [] if is_equivalent or self._recall_decides else self._without_their_gains(start, expected, result)
         stranded = f"{undo.name} strands what the agent writes later. It belongs here, and none of it arrives."
@@ -145,6 +161,9 @@ class Workload:
     def _unread(self, undo: Undo, start: State, expected: State, result: State) -> list[Finding]:
         """Names the files that hold what the recall no longer finds."""
         if not self._recall_must_pass or (recall := self._use.recall_after(self._real, result)).succeeded:
+            return []
+        if recall.stopped and self.probe.offline:
+            self._unanswered.append(f"{self._recall_name} gave no answer after the undo. {recall.stopped.message}")
             return []
         if recall.stopped:
             return [replace(recall.stopped, message=f"{self._recall_name}, after the undo: {recall.stopped.message}")]
@@ -192,6 +211,14 @@ class Workload:
 class WorkloadFindings:
     failures: list[Finding]
     residue: list[Finding]
+
+
+def _how_it_failed(run: Run) -> str | None:
+    if outside := [*(escape.address for escape in run.escapes), *run.withheld]:
+        return f"needs {outside[0]}, which is outside the harness"
+    if run.stopped:
+        return f"was stopped. {run.stopped.message}"
+    return f"exited with status {run.exit_code}" if run.exit_code else None
 
 
 def _holder(place: str) -> str:

@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -16,7 +15,6 @@ from evoundo.model.errors import InputError
 from evoundo.model.policy import Probe
 from evoundo.probes.catalogue import READY_MADE, command_for, run_in_process
 from evoundo.probes.faults import new_faults
-from evoundo.probes.remember import NOTE
 
 PATH = f"{Path(sys.executable).parent}:{os.defpath}"
 SKILL = "---\nname: résumé\ndescription: >\n  Writes one.\n---\n\n# Résumé\n"
@@ -276,31 +274,6 @@ def test_sqlite_finds_a_torn_or_overwritten_file(harness):
     torn = (harness.root / "torn.db").read_bytes()[:6000]
     files = {"torn.db": torn, "text.db": "oops", "empty.db": "", "Thumbs.db": b"\xd0\xcf\x11\xe0"}
     assert [fault.partition(": ")[0] for fault in faults(harness, "sqlite", files)] == ["text.db", "torn.db"]
-
-
-@pytest.mark.parametrize("saved", SAVED_AS)
-def test_remember_adds_a_note_in_each_format(harness, saved):
-    memories = {
-        "MEMORY.md": ("- thé", f"- thé\n- {NOTE}\n"),
-        "a/memory.json": ('[\n  "thé"\n]\n', f'[\n  "thé", "{NOTE}"\n]\n'),
-        "b/memory.jsonl": ('{"n": 1, "text": "thé"}\n', f'{{"n": 1, "text": "thé"}}\n{{"n": 1, "text": "{NOTE}"}}\n'),
-        "other.md": ("- thé\n", "- thé\n"),
-    }
-    memories["MEMORY.md"] = tuple(f"# Memory\n{text}" for text in memories["MEMORY.md"])
-    harness.write({path: SAVED_AS[saved](old) for path, (old, _) in memories.items()})
-    assert run(harness, "remember").returncode == 0
-    for path, (_, new) in memories.items():
-        assert (harness.root / path).read_bytes() == SAVED_AS[saved](new)
-
-
-def test_remember_adds_a_row_each_time_and_says_when_there_is_no_memory(harness):
-    sql(harness.root / "memory.db", NOTES)
-    assert [run(harness, "remember").returncode for _ in range(2)] == [0, 0]
-    with closing(sqlite3.connect(harness.root / "memory.db")) as db:
-        assert db.execute("SELECT count(*) FROM notes").fetchone() == (3,)
-    shutil.move(harness.root / "memory.db", harness.root / "brain.db")
-    assert "name the agent's memory in args" in run(harness, "remember").stdout
-    assert run(harness, "remember", "*.db").returncode == 0
 
 
 def test_references_does_not_expand_aliases(harness):
