@@ -12,6 +12,7 @@ from evoundo.stranding.carry.evidence import explained_by
 from evoundo.stranding.carry.routes import Route, Way
 from evoundo.stranding.carry.values import Keys, NotMechanical, fields, is_vector, records, spelt
 from evoundo.stranding.carry.words import UndoneWords
+from evoundo.stranding.code import Programs
 
 
 def every_record_once(
@@ -45,11 +46,6 @@ def same_program(way: Way, route: Route, words: UndoneWords, carried: State) -> 
     """With the old place and names put back in it, the changed program must write as the old one does."""
     if not (rest := words.rest(route.swaps | explained_by(way.renames))):
         return
-    try:
-        from evoundo.stranding.code import Programs  # type: ignore[attr-defined,unused-ignore]
-    except ImportError:
-        raise NotMechanical(f"the change to {next(iter(rest))} is more than a move or a rename") from None
-
     programs = Programs(carried.edit(rest), carried)
     tables = [address.split(one.address)[1] for one in route.findings]
     answers = [programs.about(address.join(route.home, route.places.get(one, one))) for one in dict.fromkeys(tables)]
