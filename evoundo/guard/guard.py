@@ -104,20 +104,25 @@ class Guard:
         dry_run: bool = False,
         carry: bool = False,
         leave_data: bool = False,
+        convert: str | None = None,
     ) -> Undone:
         """Takes back one entry and keeps all else, or raises Conflict and changes nothing.
 
         Data that the undo would strand is a conflict too, unless `carry` takes it along or `leave_data` gives it up.
+        `convert` is a shell script for the data that cannot be carried mechanically, and implies `carry`.
         """
         from evoundo.guard.undo import undo
         from evoundo.guard.undo_trial import WayOn
 
         if cascade + keep_later + force > 1:
             raise InputError("Cascade, keep-later and force are three different ways on.", "Choose one of them.")
+        if convert is not None and (cascade or not convert.strip()):
+            raise InputError("A conversion is a script for the data of one entry.", "Give one, and no cascade.")
+        carry = carry or bool(convert)
         if carry and leave_data:
             raise InputError("Carry and leave-data are two different ways on.", "Choose one of them.")
         on_conflict: OnConflict = "force" if force else "keep-later" if keep_later else "raise"
-        way = WayOn(cascade, on_conflict, "carry" if carry else "leave" if leave_data else "raise")
+        way = WayOn(cascade, on_conflict, "carry" if carry else "leave" if leave_data else "raise", convert)
         return undo(self._harness(dry_run=dry_run, mending=True), id, way, dry_run=dry_run)
 
     def log(self) -> list[Entry]:

@@ -50,7 +50,7 @@ def undo(
             warnings = f"{target.id} changed no tracked file, so nothing was undone.", for_good(target.outside)
             return harness.secrets(scan.state).masked(Undone(None, "undone", warnings=warnings, outside=target.outside))
         with harness.sandbox(scan, dry_run=dry_run) as sandbox:
-            preview = UndoPreview(harness, scan, sandbox, target, later)
+            preview = UndoPreview(harness, scan, sandbox, target, later, way.convert if way else None)
             by = journal.undone_by(later).get(target.id)
             if by and not preview.left_part(target, by):
                 warning = f"{target.id} was already undone by {by}."
@@ -79,6 +79,7 @@ def undo(
             return secrets.masked(replace(result, id=stored.entry.id, warnings=(*result.warnings, *notes)))
 
         ran_commands = harness.has_checks or preview.has_recall or any(one.undone_by_command for one in trial.entries)
+        ran_commands = ran_commands or bool(trial.way.convert)
         carried = {address.split(one.address)[0] for one in trial.data.carried}.intersection(scan.readings)
         return PreparedCommit(
             commit, trial.change.paths, result.undoes, ran_commands, {*writes.datasets_to_watch(), *carried}
@@ -186,6 +187,8 @@ def _left_behind(trial: UndoTrial) -> Iterator[str]:
         else:
             ending = f" That cannot be carried: {why_not[one]}." if one in why_not else ""
             yield in_a_warning(one) + ending
+    if trial.way.convert and not (why_not or any(sentence.startswith("Converted") for sentence in trial.data.done)):
+        yield "No later data needed a conversion, so the script was not run."
 
 
 def _reopen(change: Change) -> Iterator[str]:

@@ -20,6 +20,7 @@ from evoundo.model.text import plural
 
 _EXPLAINED = 3
 _CARRY = "--carry to take that data back with it"
+_CONVERT = "--convert FILE to convert it with a script"
 _LEAVE = "--leave-data to undo it and leave that data where it is"
 
 
@@ -36,6 +37,9 @@ def stop_at_a_conflict(preview: UndoPreview, trial: UndoTrial, others: Sequence[
     message = f"Cannot undo {target.title}: {next(sure, obstacles[0])}."
     conflict = Conflict(obstacles, message, f"Nothing was changed. {hint}")
     conflict.stranded = stranded
+    conflict.uncarried = tuple(secrets.mask(why) for _, why in data.uncarried)
+    if data.conversion_request and trial.is_stopped_by_data and not (trial.is_stopped_by_merge or trial.way.cascade):
+        conflict.conversion_request = "" if trial.way.convert else data.conversion_request(secrets)
     raise conflict
 
 
@@ -106,6 +110,7 @@ def _data_hint(preview: UndoPreview, trial: UndoTrial) -> str:
         places += [failure.address for failure in trial.data.failed_recalls]
         is_all = all(any(address.overlap(place, one.address) for one in data.carried) for place in places)
         ways += [_CARRY] * (is_all and leads_on(change, outcome))
+    ways += [_CONVERT] * bool(data.uncarried and not (trial.way.cascade or trial.way.convert))
     ways += [_LEAVE] * leads_on(*preview.revert_all(trial.entries, on_conflict, "leave")[:2])
     sure = {one.address for one in trial.data.sure}
     why_not = [f"{one.address} cannot be carried: {why}." for one, why in data.uncarried if one.address in sure]

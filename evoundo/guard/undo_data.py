@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
+from evoundo.guard.conversion import Conversion, request_for
 from evoundo.guard.later_data import LaterWrites
 from evoundo.model import address
 from evoundo.model.change import Obstacle, OnConflict, Outcome
+from evoundo.model.secrets import Secrets
 from evoundo.model.state import State
 from evoundo.model.stranded import Stranded
 
@@ -27,6 +30,7 @@ class DataOutcome:
     kept: tuple[Obstacle, ...] = ()  # conflicts of the merge that consist of this data, which stays as it is
     not_looked_at: tuple[str, ...] = ()
     failed_recalls: tuple[Obstacle, ...] = ()
+    conversion_request: Callable[[Secrets], str] | None = None  # tells a model of what could not be carried
 
     @property
     def sure(self) -> list[Stranded]:
@@ -40,6 +44,7 @@ class DataOutcome:
             self.uncarried + other.uncarried,
             self.kept + other.kept,
             tuple(dict.fromkeys(self.not_looked_at + other.not_looked_at)),
+            conversion_request=self.conversion_request or other.conversion_request,
         )
 
 
@@ -49,6 +54,7 @@ def with_later_data(
     now: State,
     on_conflict: OnConflict,
     on_stranded: OnStranded,
+    conversion: Conversion | None = None,
 ) -> tuple[Outcome, DataOutcome]:
     """`merge` undoes the entry on `now`. A conflict that consists of stranded data stops nothing here."""
     merged = merge(on_conflict)
@@ -75,7 +81,8 @@ def with_later_data(
     if outcome.conflicts and on_conflict == "raise":
         return Outcome(now, outcome.conflicts), data
     if found and on_stranded in ("carry", "offer"):
-        return _carried(writes, now, outcome, data, writes.sampled if on_stranded == "offer" else ())
+        is_offer = on_stranded == "offer"
+        return _carried(writes, now, outcome, data, writes.sampled if is_offer else (), None if is_offer else conversion)
     return outcome, data
 
 
@@ -87,7 +94,7 @@ def holds(conflict: Obstacle, data: Stranded) -> bool:
 
 
 def _carried(
-    writes: LaterWrites, now: State, undone: Outcome, data: DataOutcome, samples: Collection[str]
+    writes: LaterWrites, now: State, undone: Outcome, data: DataOutcome, samples: Collection[str], conversion: Conversion | None
 ) -> tuple[Outcome, DataOutcome]:
     from evoundo.stranding.carry import carry
 
@@ -95,6 +102,8 @@ def _carried(
     moments = writes.moments(now, undone.state, whole=[path for path in places if path not in samples])
     assert moments
     result = carry(moments, data.stranded)
+    if conversion and result.refused:
+        result = conversion.run(moments, result)
     left = tuple(one for one, _ in result.refused)
     written = (path for path in moments.undone.differing(result.state) if path not in samples)
     state = undone.state.edit({path: result.state.get(path) for path in written})
@@ -104,6 +113,7 @@ def _carried(
         carried=tuple(one for one in data.stranded if one not in left),
         done=result.done,
         uncarried=result.refused,
+        conversion_request=partial(request_for, moments, result) if left else None,
         kept=tuple(conflict for conflict in data.kept if not result.settles(conflict.address)),
     )
 

@@ -14,6 +14,7 @@ from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.bulk_rows import has_changed, lists_only_above
 from evoundo.guard.clashes import name_clashes
+from evoundo.guard.conversion import Conversion
 from evoundo.guard.detached import unavailable
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since
@@ -32,17 +33,25 @@ from evoundo.store import Stored
 from evoundo.verify import Rehearsal, rehearse, rehearse_recall, run_supplied_undo
 from evoundo.verify.recall import recall_of
 from evoundo.verify.recall_rehearsal import Recalled
+from evoundo.verify.runner import Runner
 
 _UNVERIFIED = "Its own undo command could not be used, so only its files were put back. Later data may be left behind."
 _IGNORED = "is ignored now, so the guard leaves it alone"
 
 
 class UndoPreview:
-    """`later` is the journal after the target, newest first."""
+    """`later` is the journal after the target, newest first. `convert` is a script for what a carry cannot take."""
 
     def __init__(
-        self, harness: OpenHarness, scan: Scan, sandbox: Sandbox, target: Entry, later: Sequence[Entry]
+        self,
+        harness: OpenHarness,
+        scan: Scan,
+        sandbox: Sandbox,
+        target: Entry,
+        later: Sequence[Entry],
+        convert: str | None = None,
     ) -> None:
+        self._conversion = Conversion(convert, Runner(sandbox, harness.policy)) if convert else None
         self._harness, self._scan, self._sandbox, self.target = harness, scan, sandbox, target
         self._later = [entry for entry in later if entry.decision == "accepted"]
         self._stored = cache(harness.store.load)
@@ -105,7 +114,7 @@ class UndoPreview:
     ) -> tuple[Outcome, DataOutcome]:
         """Where the plan strands data, the entry's own command may do better, if a workload has shown it at work."""
         writes = self.writes_since(entry.id)
-        step, data = with_later_data(partial(self._merged, entry, state), writes, state, on_conflict, on_stranded)
+        step, data = with_later_data(partial(self._merged, entry, state), writes, state, on_conflict, on_stranded, self._conversion)
         if data.sure and entry.workload_places and not (entry.undone_by_command or self.is_detached(entry)):
             with suppress(NoSandbox):
                 converted = self._by_command(entry, state)

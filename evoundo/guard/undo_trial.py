@@ -21,6 +21,7 @@ class WayOn:
     cascade: bool = False
     on_conflict: OnConflict = "raise"
     on_stranded: OnStranded = "raise"
+    convert: str | None = None  # a script for the data that a carry cannot take
 
     def may_strand(self) -> bool:
         return self.on_stranded == "leave" or self.on_conflict == "force"

@@ -64,6 +64,8 @@ class Conflict(EvoUndoError):
 
     exit_status = 1
     stranded: tuple[Stranded, ...] = ()  # the later data that an undo would put out of the agent's reach
+    uncarried: tuple[str, ...] = ()  # why a carry could not take it
+    conversion_request: str = ""  # what a model needs to know to convert it, masked
 
     def __init__(self, conflicts: Iterable[Obstacle], message: str = "", hint: str = "") -> None:
         self.conflicts = tuple(conflicts)

@@ -1,6 +1,14 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, BinaryIO
+
 import click
 
+from evoundo.cli.model_options import model_options
 from evoundo.cli.options import as_json, entry_id, examples, open_guard
+
+if TYPE_CHECKING:
+    from evoundo.evolution.client import Endpoint
 
 
 @click.command("undo", epilog=examples("evoundo undo k3f9 --dry-run", "evoundo undo k3f9 --cascade"))
@@ -11,25 +19,50 @@ from evoundo.cli.options import as_json, entry_id, examples, open_guard
 @click.option("--force", is_flag=True, help="On a conflict, put the old value back over the later one.")
 @click.option("--carry", is_flag=True, help="Take along the later data that the agent could no longer read.")
 @click.option("--leave-data", is_flag=True, help="Go ahead, and leave such data where it is.")
+@click.option(
+    "--convert",
+    type=click.File("rb"),
+    metavar="FILE",
+    help="Carry, and run this script in the sandbox on the data that cannot be carried mechanically.",
+)
+@model_options
 @as_json
-def command(id: str, as_json: bool, **how: bool) -> None:
+def command(id: str, as_json: bool, convert: BinaryIO | None, endpoint: Endpoint | None, **how: bool) -> None:
     """Take back one entry, and keep all that happened since.
 
     If later work is in the way, nothing is changed and the exit status is 1. An undo can itself be undone.
+    With a model, --carry has it propose a conversion for data that cannot be carried mechanically.
     """
     from dataclasses import replace
 
     from evoundo.cli.terminal import say_json
     from evoundo.cli.views import print_conflict, print_undone
     from evoundo.model.errors import Conflict
+    from evoundo.model.text import decode
     from evoundo.model.verdict import Undone
 
+    guard, offer = open_guard(), dict[str, object]()
+    script = convert and decode(convert.read(), convert.name).replace("\r\n", "\n")
+
+    def undo(script: str | None, **more: bool) -> Undone:
+        return guard.undo(id, convert=script, **how | more)
+
     try:
-        undone = open_guard().undo(id, **how)
+        try:
+            undone = undo(script)
+        except Conflict as conflict:
+            if not (endpoint and conflict.conversion_request):
+                raise
+            from evoundo.cli.conversion import offer_conversion
+
+            script, offer = offer_conversion(conflict, endpoint, undo, dry_run=how["dry_run"], as_json=as_json)
+            if not script:
+                raise
+            undone = undo(script)
     except Conflict as conflict:
         if as_json:
             refused = Undone(None, "conflict", conflicts=conflict.conflicts, outside=conflict.outside)
-            say_json(replace(refused, stranded=conflict.stranded).to_json())
+            say_json(replace(refused, stranded=conflict.stranded).to_json() | offer)
         else:
             print_conflict(conflict)
         raise SystemExit(1) from None
