@@ -16,13 +16,15 @@ from evoundo.evolution.conversion import propose_conversion
 from evoundo.model.errors import Conflict
 from evoundo.model.verdict import Undone
 
+_SENT = "the diff of the change and samples of the data, with known secrets masked"
+
 
 def offer_conversion(
     conflict: Conflict, endpoint: Endpoint, undo: Callable[..., Undone], *, dry_run: bool, as_json: bool
 ) -> tuple[str | None, dict[str, object]]:
     """The script, if a person has said yes to it. Otherwise the conflict's hint, and the JSON, say where it is."""
     say(
-        f"Asking {endpoint.model} for a conversion. It is sent the change's diff and samples of the data, with known secrets masked.",
+        f"Asking {endpoint.model} for a conversion. It is sent {_SENT}.",
         err=True,
     )
     with Client(endpoint) as client:

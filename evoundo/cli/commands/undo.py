@@ -42,7 +42,7 @@ def command(id: str, as_json: bool, convert: BinaryIO | None, endpoint: Endpoint
     from evoundo.model.verdict import Undone
 
     guard, offer = open_guard(), dict[str, object]()
-    script = convert and decode(convert.read(), convert.name).replace("\r\n", "\n")
+    script = decode(convert.read(), convert.name).replace("\r\n", "\n") if convert else None
 
     def undo(script: str | None, **more: bool) -> Undone:
         return guard.undo(id, convert=script, **how | more)

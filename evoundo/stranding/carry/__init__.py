@@ -35,8 +35,7 @@ class Carried:
 def carry(moments: Moments, findings: Sequence[Stranded]) -> Carried:
     """All that one file, folder or database holds is carried, or none of it."""
     state, done, refused, paths = moments.undone, list[str](), list[tuple[Stranded, str]](), list[str]()
-    all_routes = routes(moments, findings)
-    words = UndoneWords([cause for cause in causes(moments) if not any(one.holds(cause.path) for one in all_routes)])
+    all_routes, words = routes(moments, findings)
     for route in all_routes:
         try:
             route.check(moments, words)

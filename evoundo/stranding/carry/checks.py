@@ -44,7 +44,7 @@ def _counted(values: Iterable[Any], renumbered: bool) -> Counter[tuple[Keys, str
 
 def same_program(way: Way, route: Route, words: UndoneWords, carried: State) -> None:
     """With the old place and names put back in it, the changed program must write as the old one does."""
-    if not (rest := words.rest(route.swaps | explained_by(way.renames))):
+    if not (rest := words.rest(route.swaps | way.swaps | explained_by(way.renames))):
         return
     programs = Programs(carried.edit(rest), carried)
     tables = [address.split(one.address)[1] for one in route.findings]

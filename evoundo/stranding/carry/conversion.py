@@ -14,8 +14,7 @@ from evoundo.model.stranded import Stranded
 from evoundo.model.text import shorten
 from evoundo.resources.table import DATASETS
 from evoundo.stranding.carry.routes import Route, routes
-from evoundo.stranding.carry.words import UndoneWords
-from evoundo.stranding.causes import causes, role_of
+from evoundo.stranding.causes import role_of
 from evoundo.stranding.later import Moments
 from evoundo.stranding.records import text_of
 
@@ -26,8 +25,8 @@ class DataPlaces:
     """Where the stranded data is, and where the old agent may look for it."""
 
     def __init__(self, moments: Moments, findings: Sequence[Stranded]) -> None:
-        self._moments, self._findings, self._routes = moments, findings, routes(moments, findings)
-        self._words = UndoneWords([one for one in causes(moments) if not any(r.holds(one.path) for r in self._routes)])
+        self._moments, self._findings = moments, findings
+        self._routes, self._words = routes(moments, findings)
         self.paths = list(dict.fromkeys(path for route in self._routes for path in self._paths_of(route)))
 
     def _paths_of(self, route: Route) -> Iterator[str]:

@@ -57,6 +57,8 @@ def learn(versions: StoreValues, words: UndoneWords, route: Route) -> Renames:
         swapped = [old for _, old in rivals if _is_swapped(new[1], old, words, route, is_one_to_one)]
         if not any(name[0] == new[0] and name[1] for name in earlier):
             swapped = _without_old_records(new[1], words, route)
+        if not swapped and (place := _old_place(new[1], route)) and (new[0], place) not in earlier:
+            swapped = [place]
         if len(sure := [old for old in swapped if old in copied] or swapped or copied) == 1:
             renames[new] = sure[0]
             by_words += [new] * (sure[0] not in copied)
@@ -80,9 +82,14 @@ def learn(versions: StoreValues, words: UndoneWords, route: Route) -> Renames:
 
 
 def _is_swapped(new: str, old: str, words: UndoneWords, route: Route, is_one_to_one: bool) -> bool:
-    places = {(one.rpartition("/")[2], other.rpartition("/")[2]) for one, other in route.places.items()}
-    is_named = words.lines_that_swap(new, old) or (_bare(new), _bare(old)) in places
+    is_named = words.lines_that_swap(new, old) or _old_place(new, route) == old
     return bool(is_named) or (is_one_to_one and words.sets(_bare(new)))
+
+
+def _old_place(new: str, route: Route) -> str | None:
+    """The heading, key or table where the findings say that the old agent looks."""
+    found = {one.rpartition("/")[2]: other.rpartition("/")[2] for one, other in route.places.items()}.get(_bare(new))
+    return found and new.removesuffix(_bare(new)) + found
 
 
 def _without_old_records(new: str, words: UndoneWords, route: Route) -> list[str]:

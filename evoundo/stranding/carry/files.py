@@ -24,7 +24,7 @@ from evoundo.stranding.carry.renaming import with_old_names
 from evoundo.stranding.carry.routes import Route, Way
 from evoundo.stranding.carry.trees import tree_of
 from evoundo.stranding.carry.values import NotMechanical, Renames, Syntax, csv_rows, renamed, value_of
-from evoundo.stranding.carry.words import UndoneWords
+from evoundo.stranding.carry.words import UndoneWords, swaps
 from evoundo.stranding.later import Moments
 from evoundo.stranding.records import MAX_FILE, text_of
 
@@ -57,7 +57,8 @@ class _Move:
 
 def carried(moments: Moments, route: Route, words: UndoneWords, state: State, written: Collection[str]) -> Way:
     """`written` are the paths of `state` to which something has been carried already."""
-    homes, notes = _homes(moments, route, state, written)
+    suffixes = _old_suffixes(moments, route, words)
+    homes, notes = _homes(moments, route, suffixes, {path: state[path] for path in written if path in state})
     moves = [_move(moments, source, home, words, state if home in written else None) for source, home in homes.items()]
     is_folder = isinstance(moments.now.get(route.source), Folder)
     by_suffix = {splitext(move.home)[1]: move for move in moves}
@@ -74,30 +75,42 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
         present,
     )
     renames = learn(versions, words, route)
-    if route.source == route.home and not renames:
+    if route.source == route.home and not (renames or suffixes):
         raise NotMechanical("nothing shows a move or a rename that would make it readable")
     edits: dict[str, Inode | None] = {}
     for move in moves:
         edits[move.source] = moments.before.get(move.source)
         edits[move.home], renumbered = _brought_home(move, renames, moments)
         notes += [f"In {move.home}, the later ids {listed(renumbered, 5)} got the next free ones."] * bool(renumbered)
-    return Way(edits | emptied(state.edit(edits), edits, moments.before), renames, present, notes)
+    notes += [f"The files that ended in {new} now end in {old}." for new, old in suffixes.items()]
+    explained = frozenset(swap for pair in suffixes.items() for swap in swaps(*pair))
+    return Way(edits | emptied(state.edit(edits), edits, moments.before), renames, present, notes, explained)
+
+
+def _old_suffixes(moments: Moments, route: Route, words: UndoneWords) -> dict[str, str]:
+    """For a folder whose files the change gave another ending."""
+    old = {splitext(path)[1] for path in _files_in(moments.before, route.home)}
+    new = {splitext(path)[1] for path in route.files - {route.source}} - old
+    return {one: other for one in new for other in old if one and other and words.lines_that_swap(one, other)}
 
 
 def _files_in(state: State, folder: str) -> list[str]:
     return sorted(path for path, one in state.items() if path.startswith(f"{folder}/") and not isinstance(one, Folder))
 
 
-def _homes(moments: Moments, route: Route, state: State, written: Collection[str]) -> tuple[dict[str, str], list[str]]:
+def _homes(
+    moments: Moments, route: Route, suffixes: dict[str, str], written: dict[str, Inode]
+) -> tuple[dict[str, str], list[str]]:
     """The home of each file, and a note if some need another name there."""
     if not isinstance(moments.now.get(route.source), Folder):
         return {route.source: route.home}, []
     sources = {*_files_in(moments.after, route.source), *route.files.intersection(_files_in(moments.now, route.source))}
     if route.files == {route.source}:
         sources.update(_files_in(moments.now, route.source))
-    if route.source == route.home:
+    if route.source == route.home and not suffixes:
         return {path: path for path in sorted(sources) if path in moments.written}, []
     homes = {path: route.home + path[len(route.source) :] for path in sorted(sources) if path not in moments.before}
+    homes = {path: (stem := splitext(home))[0] + suffixes.get(stem[1], stem[1]) for path, home in homes.items()}
     new = [path for path in homes if path not in moments.after]
 
     def layout(path: str) -> tuple[int, str]:
@@ -107,7 +120,7 @@ def _homes(moments: Moments, route: Route, state: State, written: Collection[str
     if layouts and new and not any(layout(homes[path]) in layouts for path in new):
         raise NotMechanical(f"the files in {route.source} are of another type, or at another depth, than the old ones")
     taken = {path: side[path] for side in (moments.before, moments.now) for path in _files_in(side, route.home)}
-    taken |= {path: state[path] for path in written if path in state}
+    taken |= written
     clashes = [
         path
         for path in new

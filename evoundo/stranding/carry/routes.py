@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from posixpath import basename, dirname
+from itertools import islice
+from posixpath import basename, dirname, splitext
 from typing import Any
 
 from evoundo.model import address
@@ -16,6 +17,7 @@ from evoundo.model.text import plural
 from evoundo.planner.moves import moved
 from evoundo.stranding.carry.values import NotMechanical, Renames
 from evoundo.stranding.carry.words import Swap, UndoneWords, swaps
+from evoundo.stranding.causes import causes
 from evoundo.stranding.later import Moments
 
 
@@ -27,17 +29,21 @@ class Way:
     renames: Renames
     values: Sequence[Any]  # the data, as it is now
     notes: Sequence[str] = ()  # sentences
+    swaps: frozenset[Swap] = frozenset()  # that it explains, besides those of the route and the renames
 
 
 @dataclass(slots=True)
 class Route:
     source: str  # the path now
     home: str  # the same, for a change in place
-    findings: list[Stranded] = field(default_factory=list)
-    files: set[str] = field(default_factory=set)  # the paths that the findings name
+    findings: list[Stranded]
+    files: set[str]  # the paths that the findings name
 
     def holds(self, path: str) -> bool:
-        return any(path == own or path.startswith(f"{own}/") for own in (self.source, self.home))
+        """A folder of data may have settings or code in it too."""
+        is_inside = path.startswith((f"{self.source}/", f"{self.home}/")) and not address.is_code(path)
+        suffixes = {splitext(one)[1] for one in self.files - {self.source}}
+        return path in (self.source, self.home) or (is_inside and (not suffixes or splitext(path)[1] in suffixes))
 
     @property
     def places(self) -> dict[str, str]:
@@ -73,26 +79,47 @@ class Route:
         yield from way.notes
 
 
-def routes(moments: Moments, findings: Sequence[Stranded]) -> list[Route]:
-    found: dict[tuple[str, str], Route] = {}
+def routes(moments: Moments, findings: Sequence[Stranded]) -> tuple[list[Route], UndoneWords]:
+    """Also the words that the undo swaps, outside the data."""
     origins = {old: new for new, old in moments.moves.items()}
+    found = []
     for finding in findings:
         path = address.split(finding.address)[0]
         files = [one if one in moments.now else moved(one, origins) for one in (path, *finding.files)]
-        source, home = files[0], address.split(finding.home)[0].rstrip("/") if finding.home else path
-        if (folder := _folder_of(home, files[-1], moments)) is not None:
-            source, home = source if finding.files else dirname(source), folder
-        route = found.setdefault((source, home), Route(source, home))
-        route.findings.append(finding)
-        route.files.update(files)
-    return list(found.values())
+        home = address.split(finding.home)[0].rstrip("/") if finding.home else path
+        found.append(_by_folder(Route(files[0], home, [finding], set(files)), files[-1], moments))
+    words = UndoneWords([cause for cause in causes(moments) if not any(one.holds(cause.path) for one in found)])
+    joined: dict[tuple[str, str], Route] = {}
+    for route in found:
+        if route.source == route.home and route.source not in moments.before:
+            route.home = _swapped_path(route.source, moments, words) or route.home
+        if (first := joined.setdefault((route.source, route.home), route)) is not route:
+            first.findings += route.findings
+            first.files |= route.files
+    return list(joined.values()), words
 
 
-def _folder_of(home: str, file: str, moments: Moments) -> str | None:
-    """The folder that `home` stands for, if the file would be found in it under its own name."""
+def _by_folder(route: Route, file: str, moments: Moments) -> Route:
+    """From folder to folder, if the files would be found at home under their own names."""
     if not isinstance(moments.now.get(file), File) or "/" not in file:
-        return None
-    folder, _, name = home.rpartition("/")
-    if "*" in name and folder and "*" not in folder and fnmatchcase(basename(file), name):
-        return folder
-    return home if any(isinstance(side.get(home), Folder) for side in (moments.before, moments.now)) else None
+        return route
+    source = dirname(file) if file == route.source else route.source
+    folder, _, name = route.home.rpartition("/")
+    if any(isinstance(side.get(route.home), Folder) for side in (moments.before, moments.now)):
+        return replace(route, source=source)
+    is_pattern = "*" in name and fnmatchcase(splitext(basename(file))[0], splitext(name)[0])
+    is_one_of_them = file != route.source and f"{source}/{name}" in route.files
+    return replace(route, source=source, home=folder) if folder and (is_pattern or is_one_of_them) else route
+
+
+def _swapped_path(source: str, moments: Moments, words: UndoneWords) -> str | None:
+    """The one file or folder whose name the undo puts in place of this one's."""
+    kind = type(moments.now.get(source))
+    returning = {word for cause in words.causes for line in cause.returning for word in re.findall(r"[\w-]+", line)}
+    named = (path for path in moments.before if not returning.isdisjoint(re.findall(r"[\w-]+", path)))
+    found = [
+        path
+        for path in islice(named, 2000)
+        if type(moments.before[path]) is kind and words.lines_that_swap(source, path)
+    ]
+    return found[0] if len(found) == 1 else None
