@@ -18,7 +18,7 @@ SIGNATURES = {
     "propose": "* run patch after message session touches undo capture plan dry_run seed replay echo deep",
     "transaction": "message",
     "tool": "function",
-    "undo": "id * cascade keep_later force dry_run carry leave_data",
+    "undo": "id * cascade keep_later force dry_run carry leave_data convert",
     "log": "",
     "show": "id",
     "review": "",

@@ -82,7 +82,9 @@ def with_later_data(
         return Outcome(now, outcome.conflicts), data
     if found and on_stranded in ("carry", "offer"):
         is_offer = on_stranded == "offer"
-        return _carried(writes, now, outcome, data, writes.sampled if is_offer else (), None if is_offer else conversion)
+        return _carried(
+            writes, now, outcome, data, writes.sampled if is_offer else (), None if is_offer else conversion
+        )
     return outcome, data
 
 
@@ -94,7 +96,12 @@ def holds(conflict: Obstacle, data: Stranded) -> bool:
 
 
 def _carried(
-    writes: LaterWrites, now: State, undone: Outcome, data: DataOutcome, samples: Collection[str], conversion: Conversion | None
+    writes: LaterWrites,
+    now: State,
+    undone: Outcome,
+    data: DataOutcome,
+    samples: Collection[str],
+    conversion: Conversion | None,
 ) -> tuple[Outcome, DataOutcome]:
     from evoundo.stranding.carry import carry
 

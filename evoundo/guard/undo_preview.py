@@ -114,7 +114,9 @@ class UndoPreview:
     ) -> tuple[Outcome, DataOutcome]:
         """Where the plan strands data, the entry's own command may do better, if a workload has shown it at work."""
         writes = self.writes_since(entry.id)
-        step, data = with_later_data(partial(self._merged, entry, state), writes, state, on_conflict, on_stranded, self._conversion)
+        step, data = with_later_data(
+            partial(self._merged, entry, state), writes, state, on_conflict, on_stranded, self._conversion
+        )
         if data.sure and entry.workload_places and not (entry.undone_by_command or self.is_detached(entry)):
             with suppress(NoSandbox):
                 converted = self._by_command(entry, state)

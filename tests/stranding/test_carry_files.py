@@ -44,7 +44,12 @@ def moved(suffix, old, later, migrated=None, **more):
         ("json", '{"1": "a", "2": "b"}', '{"1": "c", "2": "d"}', '{"1": "a", "2": "b", "3": "c", "4": "d"}'),
         ("json", '{"a": "x"}', '{"b": "y"}', '{"a": "x", "b": "y"}'),
         ("json", '[\n  "a", // first\n  "b",\n]\n', '["c"]', '[\n  "a", // first\n  "b",\n  "c",\n]\n'),
-        ("yaml", "# mine\nall:\n  - a # x\nn: 1\n", "all:\n- |\n  b\n  c\n", "# mine\nall:\n  - a # x\n  - |\n    b\n    c\nn: 1\n"),
+        (
+            "yaml",
+            "# mine\nall:\n  - a # x\nn: 1\n",
+            "all:\n- |\n  b\n  c\n",
+            "# mine\nall:\n  - a # x\n  - |\n    b\n    c\nn: 1\n",
+        ),
     ],
 )
 def test_a_new_file_joins_the_old_one(suffix, old, later, expected):
@@ -64,8 +69,9 @@ def test_a_new_file_joins_the_old_one(suffix, old, later, expected):
         ("jsonl", lines({"v": [0.1, 0.2, 0.3]}), lines({"v": [0.1, 0.2, 0.3, 0.4]}), "a vector of 4"),
         ("txt", "a|b\nc|d\n", "e\tf\n", "another form"),
         ("csv", "a,b\n1,2\n", "b,a\n3,4\n", "columns"),
-        ("txt", "café\n".encode("cp1252"), "茶\n", "encoding"),
-        ("bin", b"\0one", b"\0two", "cannot be told apart"),
+        ("txt", "un café\n".encode("cp1252"), "茶\n", "encoding"),
+        ("bin", b"\1one", b"\1two", "cannot be told apart"),
+        ("txt", "41\n", "2\n", "a single value"),
         ("toml", "a = 1\n", "b = 1\n", "cannot be told apart"),
     ],
 )
@@ -104,8 +110,20 @@ def in_place(path, old, now, code=("text", "body"), migrated=None):
 @pytest.mark.parametrize(
     ("path", "old", "now", "expected", "code"),
     [
-        ("n.jsonl", '{"text":"a"}\n', '{"text":"a"}\n{ "body" : "body" }\n', '{"text":"a"}\n{ "text" : "body" }\n', ("text", "body")),
-        ("n.json", '{"notes": ["a"], "v": 1}', '{"notes": ["a"], "v": 1, "memos": ["b"]}', '{"notes": ["a", "b"], "v": 1}', ("notes", "memos")),
+        (
+            "n.jsonl",
+            '{"text":"a"}\n',
+            '{"text":"a"}\n{ "body" : "body" }\n',
+            '{"text":"a"}\n{ "text" : "body" }\n',
+            ("text", "body"),
+        ),
+        (
+            "n.json",
+            '{"notes": ["a"], "v": 1}',
+            '{"notes": ["a"], "v": 1, "memos": ["b"]}',
+            '{"notes": ["a", "b"], "v": 1}',
+            ("notes", "memos"),
+        ),
         ("n.yaml", "notes:\n- a\n", "notes:\n- a\nmemos:\n- b\n", "notes:\n- a\n- b\n", ("notes", "memos")),
         (
             "m.md",
@@ -122,14 +140,16 @@ def test_a_swapped_word_is_a_rename(path, old, now, expected, code):
 
 def test_a_copied_list_is_not_doubled():
     old, copied = '{"notes": [{"t": "a"}, {"t": "b"}]}', '{"notes": [{"t": "a"}, {"t": "b"}], "memos": [%s]}'
-    result = in_place("n.json", old, copied % '{"t": "b"}, {"t": "c"}', ("notes", "memos"), copied % '{"t": "a"}, {"t": "b"}')
+    result = in_place(
+        "n.json", old, copied % '{"t": "b"}, {"t": "c"}', ("notes", "memos"), copied % '{"t": "a"}, {"t": "b"}'
+    )
     assert files_of(result)["n.json"] == b'{"notes": [{"t": "b"}, {"t": "c"}]}'
 
 
 def test_a_migration_alone_shows_a_rename():
     old, migrated = lines({"k": "one"}, {"k": "two"}), lines({"key": "one"}, {"key": "two"})
-    result = carried({"n.jsonl": old}, {"n.jsonl": migrated}, {"n.jsonl": migrated + lines({"key": "3"})}, "n.jsonl")
-    assert files_of(result)["n.jsonl"] == (old + lines({"k": "3"})).encode()
+    result = carried({"n.jsonl": old}, {"n.jsonl": migrated}, {"n.jsonl": migrated + lines({"key": "six"})}, "n.jsonl")
+    assert files_of(result)["n.jsonl"] == (old + lines({"k": "six"})).encode()
 
 
 @pytest.mark.parametrize(
@@ -189,7 +209,11 @@ def test_a_folder_takes_edits_deletions_and_front_matter_along():
 
     result = carried(before, change, since, ("box", "cards"))
 
-    expected = {"cards/b.md": note("title", "edited"), "cards/c.md": old["cards/c.md"], "cards/d.md": note("title", "d")}
+    expected = {
+        "cards/b.md": note("title", "edited"),
+        "cards/c.md": old["cards/c.md"],
+        "cards/d.md": note("title", "d"),
+    }
     assert {path: data.decode() for path, data in files_of(result).items() if "/" in path} == expected
     assert "box" not in result.state
 
@@ -206,6 +230,16 @@ def test_a_name_that_is_taken_is_not_overwritten(names, later, expected):
     before = settings(folder="a") | {f"a/{name}": f"old {name}\n" for name in names}
     result = carried(before, settings(folder="b"), {f"b/{name}": f"new {name}\n" for name in later}, ("b", "a"))
     assert {path[2:]: data.decode() for path, data in files_of(result).items() if "/" in path} == expected
+
+
+def test_a_file_that_the_agent_opens_by_name_keeps_that_name():
+    def carried_with(code):
+        before = settings(folder="a") | {"agent.py": code, "a/tea": "old one\n"}
+        return carried(before, settings(folder="b"), {"b/tea": "new one\n"}, ("b", "a"))
+
+    assert files_of(carried_with("open(folder / 'tea')"))["a/tea"] == b"old one\nnew one\n"
+    assert files_of(carried_with("folder.iterdir()"))["a/tea-2"] == b"new one\n"
+    assert "would not find by another name" in refusal(carried_with("open(folder / topic)"))
 
 
 @pytest.mark.parametrize("result", [["a"], ["a", "b", "b"], ["b"], ["a", "b", "c"]])

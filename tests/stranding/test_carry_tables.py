@@ -10,9 +10,11 @@ NOTES = "CREATE TABLE {0} (id INTEGER PRIMARY KEY AUTOINCREMENT, {1} TEXT NOT NU
 TAGS = "CREATE TABLE tags (note INTEGER REFERENCES notes, tag TEXT);"
 INDEXES = {
     "external": """CREATE VIRTUAL TABLE {0}_fts USING fts5({1}, content={0}, content_rowid=id);
-        CREATE TRIGGER {0}_in AFTER INSERT ON {0} BEGIN INSERT INTO {0}_fts (rowid, {1}) VALUES (new.id, new.{1}); END;""",
+        CREATE TRIGGER {0}_in AFTER INSERT ON {0}
+        BEGIN INSERT INTO {0}_fts (rowid, {1}) VALUES (new.id, new.{1}); END;""",
     "own": """CREATE VIRTUAL TABLE {0}_fts USING fts5({1});
-        CREATE TRIGGER {0}_in AFTER INSERT ON {0} BEGIN INSERT INTO {0}_fts (rowid, {1}) VALUES (new.id, new.{1}); END;""",
+        CREATE TRIGGER {0}_in AFTER INSERT ON {0}
+        BEGIN INSERT INTO {0}_fts (rowid, {1}) VALUES (new.id, new.{1}); END;""",
 }
 
 
@@ -44,7 +46,9 @@ def moved(schema, old, later):
 @pytest.mark.parametrize("index", INDEXES)
 def test_rows_get_free_ids_and_their_references_and_index_follow(index):
     schema = (NOTES + INDEXES[index]).format("notes", "text") + TAGS
-    old, later = (add("notes", *texts) + f"INSERT INTO tags VALUES (1, '{texts[0]}');" for texts in (["tea"], ["jam", "figs"]))
+    old, later = (
+        add("notes", *texts) + f"INSERT INTO tags VALUES (1, '{texts[0]}');" for texts in (["tea"], ["jam", "figs"])
+    )
 
     result = moved(schema, old, later)
 
@@ -67,13 +71,26 @@ def test_a_copied_table_comes_back_with_edits_and_deletions(column, is_dropped, 
     old = database(schema.format("notes", "text") + add("notes", "tea", "jam", "figs") + "CREATE TABLE log (line);")
     copy = schema.format("memos", column) + "INSERT INTO memos SELECT * FROM notes;"
     after = database(copy + "DROP TABLE notes; DROP TABLE notes_fts;" * is_dropped, old)
-    edits = f"DELETE FROM memos WHERE id = 1; UPDATE memos SET {column} = 'jelly' WHERE id = 2; INSERT INTO log VALUES (1);"
-    before, change = settings(table="notes", key="text") | {"m.db": old}, settings(table="memos", key=column) | {"m.db": after}
+    edits = (
+        f"DELETE FROM memos WHERE id = 1; UPDATE memos SET {column} = 'jelly' WHERE id = 2; INSERT INTO log VALUES (1);"
+    )
+    before, change = (
+        settings(table="notes", key="text") | {"m.db": old},
+        settings(table="memos", key=column) | {"m.db": after},
+    )
 
-    result = carried(before, change, {"m.db": database(edits + add("memos", "nuts"), after)}, ("m.db#memos", "m.db#notes"))
+    result = carried(
+        before, change, {"m.db": database(edits + add("memos", "nuts"), after)}, ("m.db#memos", "m.db#notes")
+    )
 
-    names = "SELECT sql FROM sqlite_master ORDER BY name"
-    assert query(files_of(result)["m.db"], "SELECT * FROM notes", "SELECT * FROM log", "SELECT rowid FROM notes_fts WHERE notes_fts MATCH 'nuts'", names) == [
+    names = "SELECT replace(sql, '\"', '') FROM sqlite_master ORDER BY name"
+    assert query(
+        files_of(result)["m.db"],
+        "SELECT * FROM notes",
+        "SELECT * FROM log",
+        "SELECT rowid FROM notes_fts WHERE notes_fts MATCH 'nuts'",
+        names,
+    ) == [
         [(2, "jelly"), (3, "figs"), (4, "nuts")],
         [(1,)],
         [(4,)],
@@ -86,24 +103,41 @@ def test_a_column_that_took_the_place_of_another_gives_its_values_back():
     after = database("ALTER TABLE notes ADD COLUMN body;", old)
     now = database("INSERT INTO notes (body) VALUES ('jam'); INSERT INTO tags VALUES (2, 'sweet');", after)
 
-    result = carried(settings(key="text") | {"m.db": old}, settings(key="body") | {"m.db": after}, {"m.db": now}, "m.db#notes")
+    result = carried(
+        settings(key="text") | {"m.db": old}, settings(key="body") | {"m.db": after}, {"m.db": now}, "m.db#notes"
+    )
 
-    assert query(files_of(result)["m.db"], "SELECT * FROM notes", "SELECT * FROM tags") == [[(1, "tea"), (2, "jam")], [(2, "sweet")]]
+    assert query(files_of(result)["m.db"], "SELECT * FROM notes", "SELECT * FROM tags") == [
+        [(1, "tea"), (2, "jam")],
+        [(2, "sweet")],
+    ]
 
 
 def test_other_triggers_do_not_fire_for_carried_rows():
     schema = NOTES.format("notes", "text") + "CREATE TABLE seen (text);"
     schema += "CREATE TRIGGER tell AFTER INSERT ON notes BEGIN INSERT INTO seen VALUES (new.text); END;"
     result = moved(schema, add("notes", "tea"), add("notes", "jam"))
-    assert query(files_of(result)["a.db"], "SELECT * FROM seen", "SELECT name FROM sqlite_master WHERE type = 'trigger'") == [[("tea",), ("jam",)], [("tell",)]]
+    assert query(
+        files_of(result)["a.db"], "SELECT * FROM seen", "SELECT name FROM sqlite_master WHERE type = 'trigger'"
+    ) == [[("tea",), ("jam",)], [("tell",)]]
 
 
 @pytest.mark.parametrize(
     ("schema", "old", "later", "why"),
     [
-        ("CREATE TABLE notes (key TEXT PRIMARY KEY ON CONFLICT REPLACE, v);", "('k', 'a')", "('k', 'b')", "would overwrite"),
+        (
+            "CREATE TABLE notes (key TEXT PRIMARY KEY ON CONFLICT REPLACE, v);",
+            "('k', 'a')",
+            "('k', 'b')",
+            "would overwrite",
+        ),
         ("CREATE TABLE notes (user INTEGER PRIMARY KEY, v);", "(7, 'a')", "(7, 'b')", "would overwrite"),
-        ("CREATE TABLE notes (id INTEGER PRIMARY KEY, v UNIQUE ON CONFLICT REPLACE);", "(1, 'a')", "(2, 'a')", "UNIQUE"),
+        (
+            "CREATE TABLE notes (id INTEGER PRIMARY KEY, v UNIQUE ON CONFLICT REPLACE);",
+            "(1, 'a')",
+            "(2, 'a')",
+            "UNIQUE",
+        ),
         ("CREATE TABLE notes (id INTEGER PRIMARY KEY, parent_id);", "(1, NULL)", "(1, 1)", "without a foreign key"),
     ],
 )

@@ -15,8 +15,6 @@ from evoundo.model.stranded import Stranded
 from evoundo.stranding.carry import checks, files, tables
 from evoundo.stranding.carry.routes import routes
 from evoundo.stranding.carry.values import NotMechanical
-from evoundo.stranding.carry.words import UndoneWords
-from evoundo.stranding.causes import causes
 from evoundo.stranding.later import Moments
 
 

@@ -25,6 +25,7 @@ from evoundo.stranding.carry.routes import Route, Way
 from evoundo.stranding.carry.trees import tree_of
 from evoundo.stranding.carry.values import NotMechanical, Renames, Syntax, csv_rows, renamed, value_of
 from evoundo.stranding.carry.words import UndoneWords, swaps
+from evoundo.stranding.causes import instructions, mentions, role_of
 from evoundo.stranding.later import Moments
 from evoundo.stranding.records import MAX_FILE, text_of
 
@@ -32,6 +33,10 @@ _SYNTAX: dict[str, Syntax] = {"json": "json", "jsonl": "jsonl", "yaml": "yaml"}
 _OF_LINES = ("markdown", "prompt", "text")
 _COLUMN = re.compile(r"[^\W\d][\w .-]{0,40}")
 _JOURNAL = re.compile(r".*\.(?:jsonl|ndjson|csv|tsv|log)|\d{4}-\d\d(?:-\d\d)?\.(?:md|txt)")
+_LISTING = re.compile(
+    r"glob|listdir|iterdir|scandir|(?i:read|open)[dD]ir|walk\(|/\*[.\"\s;]|\b(?:ls|find|grep -\w*r\w*) "
+)
+_NO_LINES = re.compile(r"\A<|[\x00-\x08\x0e-\x1a\udc80-\udcff]")  # markup, or bytes
 _NUMBERED = re.compile(r"(\D*)(\d{1,6})(\.\w+|)")
 
 
@@ -121,16 +126,26 @@ def _homes(
         raise NotMechanical(f"the files in {route.source} are of another type, or at another depth, than the old ones")
     taken = {path: side[path] for side in (moments.before, moments.now) for path in _files_in(side, route.home)}
     taken |= written
-    clashes = [
-        path
-        for path in new
-        if taken.get(homes[path], moments.now[path]) != moments.now[path] and not _JOURNAL.fullmatch(basename(path))
-    ]
+    clashes = [path for path in new if taken.get(homes[path], moments.now[path]) != moments.now[path]]
+    clashes = _to_rename(clashes, moments.undone, route)
     if nested := next((path for path in clashes if "/" in path[len(route.source) + 1 :]), None):
         raise NotMechanical(f"{homes[nested]} exists, and {nested} would overwrite it")
     free = dict(_free_names(clashes, {path: homes[path] for path in new}, {*taken, *homes.values()}, taken))
     names = listed([f"{basename(path)} is now {basename(home)}" for path, home in free.items()], 5)
     return homes | free, [f"Some names were taken in {route.home}, so {names}."] * bool(free)
+
+
+def _to_rename(clashes: Sequence[str], undone: State, route: Route) -> list[str]:
+    """A file that is appended to, or that the agent names, joins its namesake. Another is found only in a listing."""
+    clashes = [path for path in clashes if not _JOURNAL.fullmatch(basename(path))]
+    texts = [(path, text) for path, text in instructions(undone) if not route.holds(path)] if clashes else []
+    clashes = [path for path in clashes if not any(mentions(text, basename(path)) for _, text in texts)]
+    code = [text for path, text in texts if role_of(path, text) == "code"]
+    if clashes and code and not any(map(_LISTING.search, code)):
+        raise NotMechanical(
+            f"both folders have a {basename(clashes[0])}, which the agent would not find by another name"
+        )
+    return clashes
 
 
 def _free_names(
@@ -177,7 +192,7 @@ def _syntax(path: str, versions: Sequence[str | None], words: UndoneWords) -> Sy
     if (
         None in versions
         or format not in (*_SYNTAX, *_OF_LINES)
-        or any(text.startswith("<") for text in texts if format == "text")
+        or (format == "text" and any(map(_NO_LINES.search, texts)))
     ):
         return None
     if format in ("yaml", "jsonl"):
@@ -273,6 +288,8 @@ def _combined(home: File, base: File | None, later: File, combination: Combinati
     own, new = (tree_of(one.text, combination.syntax) for one in (ours, theirs))
     if combination.syntax == "csv" and own.children[0].value != new.children[0].value:
         raise NotMechanical("its columns are not the old ones, in their order")
+    if combination.syntax == "text" and not base and len(ours.text.split()) == 1 == len(theirs.text.split()):
+        raise NotMechanical("both files hold a single value, and one would overwrite the other")
     earlier = tree_of(then.text, combination.syntax) if base and then.text.strip() else None
     document = replace(
         ours,

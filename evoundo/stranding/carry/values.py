@@ -98,19 +98,19 @@ def scalars(value: Any) -> list[str]:
     return [repr(value)]
 
 
-def renamed(value: Any, renames: Renames, depth: int = 1) -> Any:
-    """Where a map has both names, two lists are joined, and else the new name's value counts."""
+def renamed(value: Any, renames: Renames, depth: int = 1, in_record: bool = False) -> Any:
+    """Where a map has both names, the new one's value counts, but two lists or maps of records are joined."""
     if isinstance(value, list):
-        return [renamed(item, renames, depth) for item in value]
+        return [renamed(item, renames, depth, in_record=True) for item in value]
     if not (renames and isinstance(value, dict)):
         return value
     result: dict[Any, Any] = {}
     for key in sorted(value, key=lambda key: name_of(key, depth) in renames):
-        name, item = renames.get(name_of(key, depth), key), renamed(value[key], renames, depth + 1)
-        held = result.get(name)
-        if isinstance(held, list) and isinstance(item, list) and held != item:
+        name, item = renames.get(name_of(key, depth), key), renamed(value[key], renames, depth + 1, in_record)
+        held = None if in_record else result.get(name)
+        if isinstance(held, list) and isinstance(item, list):
             item = held + item
-        result[name] = {**held, **item} if isinstance(held, dict) and isinstance(item, dict) else item
+        result[name] = held | item if isinstance(held, dict) and isinstance(item, dict) else item
     return result
 
 
