@@ -83,9 +83,12 @@ class LawCheck:
             return StateResult("failed", failed.findings)
         except Conflict as conflict:
             keeping = self.captured and self.captured.keeping_later
-            if not (keeping and workload.may_leave(conflict.conflicts)):
-                return StateResult("failed", blocked(self.undo, conflict.conflicts, LATER_WRITES_HINT))
+            refusal = StateResult("failed", blocked(self.undo, conflict.conflicts, LATER_WRITES_HINT))
+            if not keeping:
+                return refusal
             claim = laws.drift_after(self._change.before, lambda s: self._change, lambda c: keeping, workload.drift)
+            if not workload.may_leave(conflict.conflicts, claim.actual):
+                return refusal
         if findings := self._written_elsewhere(workload.real.after, claim, workload.workload_places):
             return StateResult("failed", findings)
         found = workload.compare(self.undo, claim)

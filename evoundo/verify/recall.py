@@ -50,6 +50,11 @@ class AgentUse:
     def recall(self, state: State) -> Run:
         return self._runner.run(self.recall_text, state, reach=self._reach)
 
+    def finds_nothing(self, state: State) -> bool:
+        """Whether the recall fails there by its own word, and not for want of time."""
+        run = self.recall(state)
+        return not (run.succeeded or run.stopped)
+
     def recall_after(self, written: WorkloadRun, state: State | None = None) -> Run:
         """In the state that the workload left, or in one that an undo has made of it."""
         run, scope = written.whole, self._runner.scope
@@ -71,15 +76,19 @@ class AgentUse:
         return [path for path in paths[:_MOST_SUSPECTS] if len(paths) > 1 and needs([path])] or list(paths)
 
 
-def may_stay(conflicts: Iterable[Obstacle], change: Change) -> bool:
+def may_stay(conflicts: Sequence[Obstacle], change: Change, result: State, uses: Iterable[AgentUse]) -> bool:
     """Whether each conflict is a write to something that the change only added, such as a new log.
 
-    An undo can leave that standing, if a recall shows that the agent does not miss it. Where the change also took
-    data away, the new place may hold a copy, which the undo would double.
+    An undo can leave that standing in its `result`, if a recall shows that the agent still reads its data.
     """
     effects = planner.effects(change)
-    gone = (effect.source or effect.address for effect in effects if effect.change in ("deleted", "moved"))
-    if not all(address.is_code(address.split(place)[0]) for place in gone):
-        return False
     created = [effect.address for effect in effects if effect.change == "created"]
-    return all(any(address.within(conflict.address, place) for place in created) for conflict in conflicts)
+    if not all(any(address.within(conflict.address, place) for place in created) for conflict in conflicts):
+        return False
+    # Where the change also removed a file of data, the new one may hold a copy, which the undo would double.
+    gone = (address.split(e.source or e.address) for e in effects if e.change in ("deleted", "moved"))
+    if not all(place or address.is_code(path) for path, place in gone):
+        return False
+    # A file or a table is in nobody's way. A column or a key may keep the old agent from writing.
+    is_apart = not any("/" in address.split(conflict.address)[1] for conflict in conflicts)
+    return is_apart or all(use.write(result).tracked.succeeded for use in uses)

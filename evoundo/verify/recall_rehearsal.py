@@ -36,7 +36,7 @@ class Recalled:
     moments: Moments
     obstacles: list[Obstacle] = field(default_factory=list)  # later data that the agent would no longer read
     warnings: list[str] = field(default_factory=list)
-    readable: list[Run] = field(default_factory=list)  # the runs of workloads whose writes are read after the undo
+    readable: list[tuple[AgentUse, Run]] = field(default_factory=list)  # writes that are read after the undo
 
     def clears(self, stranded: Stranded) -> bool:
         """Whether the agent has shown that it does not need this data, or still finds it."""
@@ -45,12 +45,13 @@ class Recalled:
     def keeps(self, conflicts: Sequence[Obstacle]) -> bool:
         """Whether the undo may go ahead and leave what stands at these conflicts, as it did when it was verified."""
         is_shown = all(self._is_shown(conflict.address) for conflict in conflicts)
-        return is_shown and may_stay(conflicts, Change(self.moments.before, self.moments.after))
+        change, uses = Change(self.moments.before, self.moments.after), {use for use, _ in self.readable}
+        return is_shown and may_stay(conflicts, change, self.moments.undone, uses)
 
     def _is_shown(self, place: str) -> bool:
         """A recall speaks only for the places to which its own workload writes."""
         path = address.split(place)[0]
-        for run in self.readable:
+        for _, run in self.readable:
             if any(address.within(place, own) for own in places_written(run.before, run.after) if own[-1] != "/"):
                 return True
             new = (own for own in run.before.differing(run.after) if run.after.read(own) is not None)
@@ -93,10 +94,10 @@ class _RecallTrial:
 
     def _note_what_is_kept(self) -> None:
         """The agent has really written what the recall looks for. That counts if it did so after the change."""
-        if not self._use.recall(self._moments.before).succeeded:
+        if self._use.finds_nothing(self._moments.before):
             # A second write of the same may be skipped, so the first one is made again too.
             runs = (self._use.write(state).tracked for state in (self._moments.now, self._moments.after))
-            self._recalled.readable += [run for run in runs if run.succeeded]
+            self._recalled.readable += [(self._use, run) for run in runs if run.succeeded]
 
     def _later_paths_read(self, now: Run) -> list[str]:
         since = Run(self._moments.after, now.before)
@@ -114,7 +115,7 @@ class _RecallTrial:
         if not (now := self._use.recall_after(written)).succeeded:
             self._shows_nothing("it fails as things are", now)
         elif (undone := self._use.recall_after(written, self._undo(written.tracked.after))).succeeded:
-            self._recalled.readable.append(written.tracked)
+            self._recalled.readable.append((self._use, written.tracked))
         elif not (control := self._use.recall_after(self._use.write(self._moments.undone))).succeeded:
             self._shows_nothing("it fails without the change", control)
         elif read := self._use.read_among([path for path in later if later[path]], written):

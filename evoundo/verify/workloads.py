@@ -105,7 +105,7 @@ class Workload:
     @cached_property
     def _recall_decides(self) -> bool:
         """One that passes before anything is written can still fail a state, but its passing shows nothing."""
-        return self._recall_must_pass and (self.probe.offline or not self._use.recall(self._change.before).succeeded)
+        return self._recall_must_pass and (self.probe.offline or self._use.finds_nothing(self._change.before))
 
     @cached_property
     def workload_places(self) -> tuple[str, ...]:
@@ -130,15 +130,15 @@ class Workload:
         """As the `d` of a law. Both runs were made at the start."""
         return self.real.after if state is self._change.after else self.control.after
 
-    def may_leave(self, conflicts: Sequence[Obstacle]) -> bool:
-        """Whether the undo may leave these later writes standing, for the recall to judge the result."""
-        return self._recall_decides and may_stay(conflicts, self._change)
+    def may_leave(self, conflicts: Sequence[Obstacle], result: State) -> bool:
+        """Whether the undo may leave these later writes standing, for the recall to judge that `result`."""
+        return self._recall_decides and may_stay(conflicts, self._change, result, [self._control_use])
 
     def compare(self, undo: Undo, claim: Claim) -> WorkloadFindings:
         loaded = self._runner.loaded
         start, expected, result = loaded(self.control.before), loaded(claim.expected), loaded(claim.actual)
         if self.probe.offline:
-            return WorkloadFindings(self._unread(undo, result), [])
+            return WorkloadFindings(self._unread(undo, start, expected, result), [])
         is_equivalent = not any(mismatches(expected, result))
         idle = [] if is_equivalent or self._recall_decides else self._without_their_gains(start, expected, result)
         stranded = f"{undo.name} strands what the agent writes later. It belongs here, and none of it arrives."

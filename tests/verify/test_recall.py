@@ -1,7 +1,9 @@
 """A workload's `recall` says whether the agent can read back what it wrote."""
 
+import sqlite3
+
 import pytest
-from driver import probe
+from driver import probe, python
 
 from evoundo import planner
 from evoundo.model.change import Change, Obstacle
@@ -90,6 +92,19 @@ def test_a_recall_that_shows_nothing_is_named_and_clears_nothing(judge, recall, 
     verdict = judge(AGENT, {"after": MOVE}, FEW + probe(WRITE, "workload", recall=recall)).verdict
     assert found(verdict) == [("not-restored", "notes.txt")]
     assert any(words in note for note in verdict.not_checked)
+
+
+@pytest.mark.parametrize("columns, decision", [("(text)", "accepted"), ("", "rejected")])
+def test_a_filled_column_stays_only_if_the_old_agent_can_write_beside_it(judge, columns, decision):
+    (db := sqlite3.connect(":memory:")).execute("CREATE TABLE notes (text)")
+    run = "import sqlite3; db = sqlite3.connect('m.db', isolation_level=None); "
+    write, read = (
+        python(run + code) for code in ("db.execute(open('q').read())", "next(db.execute('SELECT * FROM notes'))")
+    )
+    widen = python(run + "db.execute('ALTER TABLE notes ADD COLUMN tag')")
+    files = {"m.db": db.serialize(), "q": f"INSERT INTO notes {columns} VALUES (1)\n"}
+    proposal = {"run": f"{widen}; echo 'INSERT INTO notes VALUES (1, 2)' > q"}
+    assert judge(files, proposal, FEW + probe(write, "workload", recall=read)).verdict.decision == decision
 
 
 def test_a_recall_sees_what_the_workload_wrote_to_ignored_files(state_of):
