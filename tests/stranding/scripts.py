@@ -256,6 +256,32 @@ esac
 """,
 }
 
+LAUNCHED = {
+    "settings.ini": 'folder="brain"\nmax=5\n',
+    "start.sh": """\
+get() { grep "^$1=" settings.ini | cut -d= -f2- | tr -d '"'; }
+export MEMORY=$(get folder)
+MARK=";" MAX=$(sed -n 's/^max=//p' settings.ini) exec node agent.js "$@"
+""",
+    "agent.js": """\
+const fs = require("fs"), { MEMORY = "memory", MARK = ",", MAX } = process.env;
+const read = (name) => new Promise((done) => fs.readFile(`${MEMORY}/${name}`, "utf8", (_, text) => done(text)));
+if (process.argv[2] === "add") fs.appendFileSync(`${MEMORY}/${process.argv[3]}.txt`, process.argv[4] + MARK);
+else for (const name of fs.readdirSync(MEMORY)) read(name).then((all) => console.log(all.split(MARK).slice(0, MAX)));
+""",
+}
+
+HANDED = {
+    "ask.sh": 'echo "$1" >> asked.txt\nclaude -p "Read asked.txt, and answer."\n',
+    "inline.sh": """echo "$1" >> inline.txt\npython3 -c "print(open('inline.txt').read())"\n""",
+    "child.js": """\
+const fs = require("fs"), child = require("child_process"), FILE = "child.txt";
+fs.appendFileSync(FILE, process.argv[2]);
+child.execSync(`grep -c x ${FILE}`);
+child.spawn("worker").stdout.pipe(fs.createWriteStream("worker.log"));
+""",
+}
+
 TSV, ROWS, DAY = "memory/notes.tsv", "memory.db#notes", "journal/2026-01-02.jsonl"
 
 # Each row: the agent, the edits of its text, where the later data lies, and the answer.
@@ -314,5 +340,18 @@ EDITS = {
     "glob: suffix": (TOOLS, {".md": ".txt"}, "pages/a.txt", "moved"),
     "glob: name": (TOOLS, {"/$2.md": "/page-$2.md"}, "pages/page-a.md", "same"),
     "sed: heading": (TOOLS, {'"# $2"': '"title: $2"', "^# //": "^title: //"}, "pages/a.md", "reshaped"),
+    "launcher: place": (LAUNCHED, {"brain": "mind"}, "mind/a.txt", "moved"),
+    "launcher: delimiter": (LAUNCHED, {'";"': '"|"'}, "brain/a.txt", "reshaped"),
+    "launcher: limit": (LAUNCHED, {"max=5": "max=7"}, "brain/a.txt", "same"),
+    "subfolders": (
+        LAUNCHED,
+        {"/${process": "/new/${process", "Sync(MEMORY)": "Sync(MEMORY, { recursive: true })"},
+        "brain/new/a.txt",
+        "moved",
+    ),
+    "handed to a model": (HANDED, {"asked.txt": "a2.txt"}, "a2.txt", "unknown"),
+    "handed to a script": (HANDED, {"inline.txt": "i2.txt"}, "i2.txt", "unknown"),
+    "handed to a command": (HANDED, {"child.txt": "c2.txt"}, "c2.txt", "unknown"),
+    "piped to a log": (HANDED, {"worker.log": "w2.log"}, "w2.log", "unread"),
     "awk: column order": (TOOLS, {"$2,$3": "$3,$2", "+= $2": "+= $1"}, "costs.csv", "reshaped"),
 }

@@ -7,7 +7,6 @@ both. A loop over what is not known runs once.
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -16,7 +15,7 @@ from evoundo.model import address
 from evoundo.model.state import File
 from evoundo.stranding.code import operations as ops
 from evoundo.stranding.code import tree
-from evoundo.stranding.code.languages import language_named, language_of, lowered
+from evoundo.stranding.code.languages import in_order, language_named, language_of, lowered
 from evoundo.stranding.code.library import Library, Passed
 from evoundo.stranding.code.places import exact
 from evoundo.stranding.code.settings import SettingFiles
@@ -47,8 +46,6 @@ MAX_STEPS = 100_000
 MAX_DEPTH = 16
 MAX_SOURCE = 600_000  # bytes of code that are parsed
 _PATH_ATTRIBUTES = ("parent", "parents", "name")
-# A file that a script sources needs that script's variables, so it runs alone only if no script got to it.
-_INCLUDED = re.compile(rb"(?m)(?:^|[;&])[ \t]*+(?:source|\.) [^;&|\n]{0,200}?([\w.-]++)[\"']?[ \t\r]*+(?:$|[;&|#]|2>)")
 Names = dict[str, Value]
 
 
@@ -86,8 +83,7 @@ class Trace:
     def run(self, paths: Iterable[str]) -> None:
         """Runs these files, and then what they offer to callers that we cannot see."""
         paths = list(paths)
-        included = {name for path in paths for name in _INCLUDED.findall(self.files.state.read(path) or b"")}
-        for path in sorted(paths, key=lambda path: posixpath.basename(path).encode(errors="replace") in included):
+        for path in in_order(paths, self.files.state):
             self._attempt(self._module, path)
         while self.steps < MAX_STEPS and (entries := self._entries()):
             for entry in entries:

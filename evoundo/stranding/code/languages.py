@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from importlib import import_module
 from typing import cast
@@ -20,6 +21,20 @@ _MODULES = {
     "shell": ("sh bash zsh", "(?:ba|da|z|k)?sh"),
 }
 _BY_SUFFIX = {suffix: module for module, (suffixes, _) in _MODULES.items() for suffix in suffixes.split()}
+_SOURCED = re.compile(r"(?m)(?:^|[;&])[ \t]*+(?:source|\.) [^;&|\n]{0,200}?([\w.-]++)[\"']?[ \t]*+(?:$|[;&|#]|2>)")
+_EXPORTS = re.compile(r"(?m)^[ \t]*+(?:export |set -a|(?:exec |env )*[A-Z_]++=\S++ +\S)")
+
+
+def in_order(paths: Iterable[str], state: State) -> list[str]:
+    """Shell scripts that set the environment of other programs come first. One that is sourced comes last, since it
+    needs the variables of the script that sources it."""
+    paths = list(paths)
+    found = {path: decode(state.read(path) or b"") for path in paths if _module_for(path, state) == "shell"}
+    scripts = {path: documents[0].text for path, documents in found.items() if documents}
+    sourced = {name for text in scripts.values() for name in _SOURCED.findall(text)}
+    return sorted(
+        paths, key=lambda path: (path.rpartition("/")[2] in sourced, not _EXPORTS.search(scripts.get(path, "")))
+    )
 
 
 def language_of(path: str, state: State) -> Language | None:

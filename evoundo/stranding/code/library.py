@@ -210,7 +210,9 @@ class Library:
         return known(True) if name and is_a(self.files.text(name), "known") else Term("exists")
 
     def list(self, call: Passed) -> Value:
-        return Items([self._listed(text([known("*")]), ops.joined([call[0], known("*")]))], is_open=True)
+        is_deep = isinstance(call[1], Fields) and values.truth(ops.item(call[1], known("recursive")))
+        names = known("**/*" if is_deep else "*")
+        return Items([self._listed(names, ops.joined([call[0], names]))], is_open=True)
 
     def children(self, call: Passed) -> Value:
         return self.glob(Passed("", [call[0], known("*")], {}))
@@ -356,6 +358,8 @@ class Library:
         found = ops.item(whole, key)
         if is_a(found, "unset") or found is NOTHING:
             return default if default is not NOTHING and default != NONE else found
+        if whole is self.variables and is_a(found, "unsure"):
+            return either([found, default])
         if isinstance(found, Term) and found.name == "item":
             ops.applied("optional", [found])
         return found
@@ -454,7 +458,7 @@ class Library:
     def strip(self, call: Passed) -> Value:
         if string(call[0]) is None and not (string(call[1]) or "").strip():
             return call[0]
-        return self.foreign(Passed(call.name if call.name[1:] in _ON_STRINGS else ".strip", call.given, {}))
+        return self.foreign(Passed(f".{call.name[1:]}" if call.name[1:] in _ON_STRINGS else ".strip", call.given, {}))
 
     def lower(self, call: Passed) -> Value:
         return self.foreign(Passed(".lower", call.given, {}))
@@ -511,6 +515,11 @@ class Library:
         is_relative = all(ops.is_text(frozen(one)) for one in call.given)
         is_relative &= not any(one.startswith(("/", "~", ANY)) for one in spellings(frozen(call[1])))
         return ops.joined(call.given) if is_relative else call[1]
+
+    def export(self, call: Passed) -> Value:
+        """The other programs may be started by this script, or in another way."""
+        ops.put(self.variables, call[0], values.unsure(call[1]), is_sure=False)
+        return NONE
 
     def printed(self, call: Passed) -> Value:
         """The lines of a list as one text. Where it is not sure which are printed, any of them."""

@@ -11,6 +11,7 @@ from evoundo.stranding.code.operations import ROOT
 from evoundo.stranding.code.values import MAX_OPTIONS, Access, Term
 
 ANY = "\2"
+_NAME = re.compile(r"\w[./]\w|\w/\*")
 
 
 def spellings(term: Term, depth: int = 0) -> list[str]:
@@ -55,7 +56,11 @@ def may_reach(access: Access, path: str, table: str) -> bool:
     """Also with a start that is not known, with a `/` in a part that is not known, or as a folder above the file."""
     if is_vague(access):
         return bool(table and access.table) and _has_table(access, table)
-    for glob in globs(access.path) if _has_table(access, table) else ():
+    found = list(globs(access.path)) if _has_table(access, table) else []
+    if access.kind == "handed":  # it may be a command line or a script that names the file
+        words = (word for glob in found for word in re.split(r"""[\s'"`()=<>;|,]+""", glob[:5000]))
+        found += [word.removeprefix(ROOT).removeprefix("/").removeprefix("./") for word in words if _NAME.search(word)]
+    for glob in dict.fromkeys(found):
         names = glob.strip("/").split("/")
         tails = ["/".join(names[start:]) for start in range(len(names) if glob[0] == "/" else 1)]
         tails += [f"**/{tails[0]}"] * (glob[0] == "/")

@@ -110,7 +110,7 @@ def output_of(name: str, words: Words, stdin: Expression) -> Expression:
             result = Op("openssl", (read(source) if source else stdin, *rest, *keys))
             return after([write(target, result)], EMPTY) if target else result
         case _ if name in _ASK_A_MODEL and "embed" not in repr(words).lower():
-            return after([word("show", stdin, *words)], word("random"))
+            name = "prompt"  # by which the library knows that the answer is free text
     return Call(Name(f"{name}()"), (stdin, *words))
 
 
@@ -139,6 +139,7 @@ def _filtered(name: str, words: Words, stdin: Expression) -> Expression:
     if _FILTERS[name] is _AWK:
         marks = (word("slice", each, Literal(2)) for each in options if plain(each).startswith("-F"))
         mark = _value_of("-F", options) or next(marks, Literal(" "))
+        mark = Literal("\t") if {"\\t", "-F\\t"} & set(flags) else mark
         sought += [_column(IT, mark, number) for number in re.findall(r"\$([1-9]\d?)", plain(joined(options[-1:])))]
     result = word(
         "setting", IT, joined(options, " "), Literal(_FILTERS[name] is _GREP), Op(f".search {name}", (IT, *sought))

@@ -18,6 +18,7 @@ from evoundo.stranding.code.shell.commands import output_of, unescaped
 from evoundo.stranding.code.shell.forms import EMPTY, FOLDER, after, joined, plain, read, word, write
 from evoundo.stranding.code.tree import (
     Assign,
+    Attribute,
     Call,
     Expression,
     For,
@@ -74,6 +75,7 @@ class _ShellLowering:
         self.out: list[Statement] = []
         self.scope: Scope = "script"
         self.numbers = count()
+        self.exports_all = False
 
     def block(self, body: Iterable[Node]) -> tuple[Statement, ...]:
         outer, self.out = self.out, []
@@ -95,6 +97,8 @@ class _ShellLowering:
             case "compound_statement" | "do_group" | "else_clause" | "variable_assignments" | "declaration_command":
                 for each in parts:
                     self.statement(each)
+            case "variable_name" if node.parent and text_of(node.parent).startswith("export"):
+                self.out.append(word("export", Literal(text_of(node)), self.value(node)))
             case "comment" | "variable_name" | "word" | "unset_command":
                 pass
             case "variable_assignment":
@@ -105,6 +109,8 @@ class _ShellLowering:
                     Op("+", (word("binding", Literal(name)), value)) if "+=" in _signs(node) else value,
                     is_local=is_local,
                 )
+                if node.parent and (node.parent.type == "command" or text_of(node.parent).startswith("export")):
+                    self.out.append(word("export", Literal(name), Name(name)))
             case "function_definition":
                 name = f"{text_of(parts[0])}()"
                 self.out.append(Assign(Name(name), self.function(name, parts[1:2], "function"), is_outer=True))
@@ -236,7 +242,10 @@ class _ShellLowering:
         operands = [each for each in words if not plain(each).startswith("-")]
         match name := plain(first).rpartition("/")[2] if isinstance(first, Literal) else "":
             case "source" | "." if words:
-                self.out.append(word("include", words[0]))
+                self.out.append(word("include", word("resolve", FOLDER, words[0])))
+                self.out += [word("load_environment", words[0])] * self.exports_all
+            case "set" if operands != words:
+                self.exports_all |= any(re.match(r"-[a-z]*a", plain(each)) for each in words)
             case "cd" | "pushd" if operands:
                 self.assign(FOLDER.name, word("resolve", FOLDER, operands[0]))
             case "shift":
@@ -257,6 +266,7 @@ class _ShellLowering:
             case "mktemp":
                 return Literal(f"/tmp/{next(self.numbers)}")
             case _:
+                self.out += self.block(each for each in _parts(node) if each.type == "variable_assignment")
                 return output_of(name, words if name else [first, *words], stdin)
         return EMPTY
 
@@ -331,6 +341,8 @@ class _ShellLowering:
             return word("parent", variable)
         elif signs == "%" and others == (Literal("/"),):
             return variable
+        elif signs in ("%", "%%", "#", "##") and len(rest) == 1 and not _has_wildcard(rest[0]):
+            return Call(Attribute(variable, "removesuffix" if "%" in signs else "removeprefix"), others)
         elif signs and signs not in ("?", ":?"):
             return Op(f"${{{signs}}}", (variable, *others))
         return variable
