@@ -64,6 +64,10 @@ class AgentUse:
             )
         return self._runner.run_next(self.recall_text, run, mutated=written.mutated, reach=self._reach)
 
+    def writes_beside(self, left: Iterable[Obstacle], state: State) -> bool:
+        """A file or a table that an undo has left is in nobody's way. A column or a key may stop the old agent."""
+        return not any("/" in address.split(one.address)[1] for one in left) or self.write(state).tracked.succeeded
+
     def read_among(self, paths: Sequence[str], written: WorkloadRun) -> list[str]:
         """Those of the written paths without which the recall fails. A log or a cache is not among them."""
 
@@ -76,10 +80,10 @@ class AgentUse:
         return [path for path in paths[:_MOST_SUSPECTS] if len(paths) > 1 and needs([path])] or list(paths)
 
 
-def may_stay(conflicts: Sequence[Obstacle], change: Change, result: State, uses: Iterable[AgentUse]) -> bool:
+def may_stay(conflicts: Sequence[Obstacle], change: Change) -> bool:
     """Whether each conflict is a write to something that the change only added, such as a new log.
 
-    An undo can leave that standing in its `result`, if a recall shows that the agent still reads its data.
+    An undo can leave that standing, if a recall shows that the agent still reads its data.
     """
     effects = planner.effects(change)
     created = [effect.address for effect in effects if effect.change == "created"]
@@ -87,8 +91,4 @@ def may_stay(conflicts: Sequence[Obstacle], change: Change, result: State, uses:
         return False
     # Where the change also removed a file of data, the new one may hold a copy, which the undo would double.
     gone = (address.split(e.source or e.address) for e in effects if e.change in ("deleted", "moved"))
-    if not all(place or address.is_code(path) for path, place in gone):
-        return False
-    # A file or a table is in nobody's way. A column or a key may keep the old agent from writing.
-    is_apart = not any("/" in address.split(conflict.address)[1] for conflict in conflicts)
-    return is_apart or all(use.write(result).tracked.succeeded for use in uses)
+    return all(place or address.is_code(path) for path, place in gone)

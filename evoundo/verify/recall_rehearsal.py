@@ -46,7 +46,8 @@ class Recalled:
         """Whether the undo may go ahead and leave what stands at these conflicts, as it did when it was verified."""
         is_shown = all(self._is_shown(conflict.address) for conflict in conflicts)
         change, uses = Change(self.moments.before, self.moments.after), {use for use, _ in self.readable}
-        return is_shown and may_stay(conflicts, change, self.moments.undone, uses)
+        can_write = (use.writes_beside(conflicts, self.moments.undone) for use in uses)
+        return is_shown and may_stay(conflicts, change) and all(can_write)
 
     def _is_shown(self, place: str) -> bool:
         """A recall speaks only for the places to which its own workload writes."""

@@ -132,7 +132,8 @@ class Workload:
 
     def may_leave(self, conflicts: Sequence[Obstacle], result: State) -> bool:
         """Whether the undo may leave these later writes standing, for the recall to judge that `result`."""
-        return self._recall_decides and may_stay(conflicts, self._change, result, [self._control_use])
+        is_addition = may_stay(conflicts, self._change)
+        return is_addition and self._recall_decides and self._control_use.writes_beside(conflicts, result)
 
     def compare(self, undo: Undo, claim: Claim) -> WorkloadFindings:
         loaded = self._runner.loaded
