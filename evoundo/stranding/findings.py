@@ -83,7 +83,8 @@ class _EvidenceInPlaces:
         place = address.join(data.path_now, data.place)
         if declared := answer_about(place, self._declared):
             return declared
-        is_prose = all(cause.role == "prose" for cause in self._causes_for(data.path))
+        # A phrase in a text file may be a key.
+        is_prose = all(one.role == "prose" and not one.path.endswith(".txt") for one in self._causes_for(data.path))
         return Answer("unknown") if is_prose else self._programs.about(place)
 
     def _in_the_data(self, data: LaterData) -> Iterator[Evidence]:

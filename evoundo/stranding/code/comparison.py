@@ -7,13 +7,13 @@ and the same thing, such as a key, a constant or a codec, comes or goes in the w
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
-from evoundo.stranding.code.values import NONE, NOTHING, SPREAD, Access, Term, inside, known, string
+from evoundo.stranding.code.values import NONE, NOTHING, SPREAD, Access, Term, inside, known, string, text
 
 Trail = tuple[str | int, ...]  # the keys and positions that lead to a part of a record
 Leaf = tuple[Trail, Term]
@@ -22,6 +22,7 @@ _CODEC = re.compile(
     r"(?i)hashlib|hmac|zlib|base64|binascii|crypt|isoformat|hex$|pack$|compress|quote|uuid[35]|btoa|atob|openssl|\dsum$|xxd"
 )
 _FIELD_MOVED = "After the undo, the agent looks for their fields under other names or in another order."
+_NAME = "/"  # the file's name, as a field
 _CASES = ("lower", "upper", "casefold")
 _PACKING = ("gzip", "bz2", "lzma")
 _ARITHMETIC = ("*", "%", "^", "//", "-", "ord", "len", "slice", ".split")
@@ -33,7 +34,7 @@ _TIDYING = re.compile(r"\.(l?r?strip|remove|replace)|re\.sub|format$")
 class Mark:
     """One thing that shapes data, in one field of a record, or with "" in any."""
 
-    kind: Literal["key", "strong", "weak"]
+    kind: Literal["key", "strong", "weak", "origin"]
     value: object
     field: str = ""
     is_sought: bool = False  # a reader looks for it in a text, so one that does not is none the worse for its presence
@@ -45,6 +46,7 @@ class Handling:
 
     reads: Sequence[Access]
     writes: Sequence[Access]
+    elsewhere: Sequence[Access] = ()  # all its writes, since a value may come here through a cache
 
     @cached_property
     def _own(self) -> frozenset[Access]:
@@ -79,17 +81,24 @@ class Handling:
                     yield trail, Term("key", (key,))
                 yield from [((*trail, key.value), NONE)] * is_named
                 yield from self._leaves(value, (*trail, key.value) if is_named else trail, seen)
-        elif term.name in ("list", "text"):
-            columns = [part for part in parts if term.name == "list" or part.name != "known"]
+        elif term.name == "list" or (term.name == "text" and (mark := _separator(parts))):
+            columns = parts if term.name == "list" else _columns(parts, mark)
+            yield from [(trail, known(mark))] if term.name == "text" else ()
             yield from [(trail, Term("width", (), len(columns)))] * (len(columns) > 1)
+            for at, column in enumerate(columns):
+                yield from self._leaves(column, (*trail, at) if len(columns) > 1 else trail, seen)
+        elif term.name == "text":
+            holes = [part for part in parts if part.name != "known"]
             for part in parts:
-                is_column = len(columns) > 1 and part in columns
-                yield from self._leaves(part, (*trail, columns.index(part)) if is_column else trail, seen)
+                is_column = len(holes) > 1 and part in holes
+                yield from self._leaves(part, (*trail, holes.index(part)) if is_column else trail, seen)
         elif term.name in ("either", "unsure", "many", "concat", "dump"):
             yield from [(trail, Term("dump", (), term.value))] * (term.name == "dump")
             yield from (leaf for part in parts for leaf in self._leaves(part, trail, seen))
         else:
             yield trail, term
+            paths = {source.path for source in term.sources - self._own}
+            yield from ((trail, Term("cached", one.data)) for one in self.elsewhere if one.path in paths)
 
     def _is_kept(self, term: Term) -> bool:
         while term.name in ("item", "each", "parse"):
@@ -123,8 +132,9 @@ class Handling:
         for trail, term in self.leaves:
             keys = ["", *(key for key in trail if isinstance(key, str))]
             marks |= {Mark("key", key, outer) for outer, key in pairwise(keys)}
+            field = _NAME if term.name == "path" else keys[-1]
             for part in inside([term]):
-                marks |= {*_marks(part, keys[-1]), *_words(part, keys[-1])}
+                marks |= {*_marks(part, field), *_words(part, field)}
         return marks
 
     @cached_property
@@ -136,7 +146,7 @@ class Handling:
         for use in self.uses:
             data = [part for part in use.parts if part.sources & self._own]
             others = [part for part in use.parts if not part.sources & self._own]
-            field, is_sought = _field(data[0]) if data else "", bool(_SEARCH.match(use.name))
+            field, is_sought = _field(data[0] if data else use), bool(_SEARCH.match(use.name))
             if use.name == "item" and string(use.parts[1]) is not None:
                 marks.add(Mark("key", use.parts[1].value, field))
             elif use.name == "unpack":
@@ -149,19 +159,23 @@ class Handling:
         return marks
 
 
-def compare(new: Handling, old: Handling) -> tuple[Literal["reshaped", "extended", "same", "unknown"], str]:
-    """For data that `new` wrote and `old` will read. The words say how the shape differs."""
+def compare(
+    new: Handling, old: Handling, altered: Collection[str]
+) -> tuple[Literal["reshaped", "extended", "same", "unknown"], str]:
+    """For data that `new` wrote and `old` will read. `altered` lists the settings whose values differ."""
     if new.shapes and new.shapes <= old.shapes:
         return "same", ""
     if _is_reordered(new, old):
         return "reshaped", _FIELD_MOVED
+    if _is_refused(new, old):
+        return "reshaped", "They have a field that the agent refuses after the undo."
     if set(new.uses) == set(old.uses):
         return "same", ""
     if not new.shapes or not old.shapes:
         return "unknown", ""
     if all(any(_only_adds(shape, earlier) for earlier in old.shapes) for shape in new.shapes):
         return "extended", ""
-    if how := _shared_change(new, old):
+    if how := _shared_change(new, old, altered):
         return "reshaped", how
     changed = {_field_at(trail) for trail, _ in new.leaves ^ old.leaves}
     if "" not in changed and old.uses_of({*changed, ""}) <= new.uses_of({*changed, ""}) and not changed & old.steps:
@@ -169,9 +183,30 @@ def compare(new: Handling, old: Handling) -> tuple[Literal["reshaped", "extended
     return "unknown", ""
 
 
+def _separator(parts: Sequence[Term]) -> str:
+    letters = " ".join(string(part) or "" for part in parts)
+    return next((found[0] for sign in "\t\x1f|;," if (found := re.search(f"[{sign}]+", letters))), "")
+
+
+def _columns(parts: Sequence[Term], separator: str) -> list[Term]:
+    columns: list[list[Term]] = [[]]
+    for part in parts:
+        first, *others = [known(one, part) for one in part.value.split(separator)] if string(part) else [part]
+        columns[-1].append(first)
+        columns += [[one] for one in others]
+    return list(map(text, columns))
+
+
 def _only_adds(shape: frozenset[Leaf], earlier: frozenset[Leaf]) -> bool:
     fields = {"", *(_field_at(trail) for trail, _ in earlier)}
     return shape >= earlier and all(_field_at(trail) not in fields for trail, _ in shape - earlier)
+
+
+def _is_refused(new: Handling, old: Handling) -> bool:
+    """The old reader makes an object of each record, and takes no key but those that it lists."""
+    keys = {(mark.field, mark.value) for mark in new.written_marks - old.written_marks if mark.kind == "key"}
+    listings = [use for use in old.uses if use.name == "only" and use not in new.uses]
+    return any(field == _field(use) and key not in use.value for use in listings for field, key in keys)
 
 
 def _is_reordered(new: Handling, old: Handling) -> bool:
@@ -192,7 +227,7 @@ def _is_reordered(new: Handling, old: Handling) -> bool:
     )
 
 
-def _shared_change(new: Handling, old: Handling) -> str:
+def _shared_change(new: Handling, old: Handling, altered: Collection[str]) -> str:
     gone = _shared(old.written_marks - new.written_marks, _lost(old.read_marks, new.read_marks))
     came = _shared(new.written_marks - old.written_marks, _lost(new.read_marks, old.read_marks))
     optional = {use.parts[0].parts[1].value for use in old.uses if use.name == "optional"}
@@ -200,8 +235,15 @@ def _shared_change(new: Handling, old: Handling) -> str:
     has_new_keys = any(mark.kind == "key" for mark in came)
     if any(mark.kind == "key" and (has_new_keys or mark.value not in optional - compared) for mark in gone):
         return _FIELD_MOVED
-    marks = [mark for mark in gone if mark.kind != "key"]
-    marks += [one for one in came if one.kind != "key" and not one.is_sought and one.field in {"", *old.steps}]
+    # A number from a setting may be computed with, so that each side shows another.
+    numbers = _shared(new.written_marks, {mark for mark in new.read_marks if mark.kind == "origin"})
+    marks = [mark for mark in gone if mark.kind in ("strong", "weak")]
+    marks += [Mark("strong", mark.value) for mark in numbers if mark.value in altered]
+    marks += [
+        one
+        for one in came
+        if one.kind in ("strong", "weak") and not one.is_sought and one.field in {"", _NAME, *old.steps}
+    ]
     if any(mark.kind == "strong" for mark in marks) or len({mark.value for mark in marks}) > 1:
         return "The undo takes back a value or a step with which the agent both writes and reads there."
     return ""
@@ -220,7 +262,8 @@ def _shared(written: set[Mark], read: set[Mark]) -> list[Mark]:
         Mark(mark.kind, mark.value, mark.field or field, mark.is_sought)
         for mark in read
         for field in fields.get((mark.kind, mark.value), ())
-        if field == mark.field or (mark.kind != "key" and "" in (field, mark.field))
+        if field == mark.field
+        or (mark.kind != "key" and "" in (field, mark.field) and _NAME not in (field, mark.field))
     ]
 
 
@@ -245,7 +288,8 @@ def _marks(term: Term, field: str) -> Iterator[Mark]:
     if term.name == "known" and isinstance(value, str):
         yield from [Mark("strong", value.strip("\n"), field)] * bool(value.strip("\n "))
     elif term.name == "known" and isinstance(value, int | float) and value != 0.5:
-        yield Mark("strong" if term.origins or abs(value) > 3 else "weak", value, field)
+        yield Mark("strong" if term.origins or abs(value) > 3 else "weak", abs(value), field)
+        yield from (Mark("origin", origin, field) for origin in term.origins)
     elif term.name in ("dump", "parse", "contents", "width"):
         yield Mark("strong", ("width", value) if term.name == "width" else (value,), field)
     elif term.name in _PACKING or term.name[1:] in _CASES or _CODEC.search(term.name):
@@ -270,6 +314,8 @@ def _words(term: Term, field: str) -> Iterator[Mark]:
 def _field(term: Term) -> str:
     """The innermost key by which this was taken from a record."""
     while term.parts:
+        if term.name in ("path", "listed"):
+            return _NAME
         if term.name == "item" and (key := string(term.parts[1])) is not None:
             return key
         term = next((part for part in term.parts if part.sources), NOTHING)

@@ -7,7 +7,7 @@ both. A loop over what is not known runs once.
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -24,6 +24,7 @@ from evoundo.stranding.code.values import (
     MAX_OPTIONS,
     NONE,
     NOTHING,
+    WORK,
     Choice,
     Closure,
     Fields,
@@ -42,9 +43,10 @@ from evoundo.stranding.code.values import (
     unsure,
 )
 
-MAX_STEPS = 100_000
+MAX_STEPS = 120_000
 MAX_DEPTH = 16
-MAX_SOURCE = 600_000  # bytes of code that are parsed
+MAX_SOURCE = 400_000  # bytes of code in the files that are run
+MAX_IMPORTED = 150_000  # and in those that they import
 _PATH_ATTRIBUTES = ("parent", "parents", "name")
 Names = dict[str, Value]
 
@@ -68,11 +70,13 @@ class Trace:
         self.guards: list[Term] = []
         self.is_sure = True  # no open test stands between the start of this function and here
         self.library = Library(self, files)
-        self.is_complete = True
+        self.is_complete = True  # all the code that it came to was followed
         self.modules: dict[str, Variables] = {}
+        self.followed: set[str] = set()
         self.definitions: dict[str, object] = {}  # by address
         self.deciding: set[str] = set()  # the settings and constants that chose a branch
-        self.steps = self._source = 0
+        self.steps = self._imported = self._began = 0
+        self._starts: Collection[str] = ()
         self._stack = [_Activation(Variables(""))]
         self._defined: dict[int, Closure | Template] = {}  # by the id of its node
         self._entered: set[int] = set()
@@ -82,11 +86,11 @@ class Trace:
 
     def run(self, paths: Iterable[str]) -> None:
         """Runs these files, and then what they offer to callers that we cannot see."""
-        paths = list(paths)
-        for path in in_order(paths, self.files.state):
+        self._starts, self._began = dict.fromkeys(paths).keys(), next(WORK)
+        for path in in_order(self._starts, self.files.state):
             self._attempt(self._module, path)
-        while self.steps < MAX_STEPS and (entries := self._entries()):
-            for entry in entries:
+        for _ in range(MAX_DEPTH):
+            for entry in self._entries() if self.steps < MAX_STEPS else ():
                 self._attempt(self._enter, entry)
 
     def _attempt(self, step: Callable[..., object], argument: object) -> None:
@@ -135,7 +139,7 @@ class Trace:
         return self._stack[-1].variables
 
     def _step(self) -> None:
-        self.steps += 1
+        self.steps = next(WORK) - self._began
         if self.steps > MAX_STEPS:
             raise _TooMuch
 
@@ -146,11 +150,15 @@ class Trace:
             inode = self.files.state[path]
             assert isinstance(inode, File)
             self.modules[path] = Variables(path)
-            fits = self._source + inode.content.size <= MAX_SOURCE and self.steps < MAX_STEPS
-            self._source += inode.content.size * fits
+            fits = self.steps < MAX_STEPS
+            if path not in self._starts:
+                is_near = self._variables.path in self._starts or inode.content.size < MAX_IMPORTED // 20
+                fits &= is_near and inode.content.size <= min(MAX_IMPORTED // 2, MAX_IMPORTED - self._imported)
+                self._imported += inode.content.size * fits
             language = language_of(path, self.files.state)
             body = lowered(language.lower, path, inode.content) if fits and language else None
             self.is_complete &= body is not None
+            self.followed |= {path} if body else set()
             with self._inside(_Activation(self.modules[path])):
                 self._block(body or ())
         return self.modules[path]
@@ -204,6 +212,8 @@ class Trace:
                 return found or (whole if name == "default" else self._import(_dotted(module, name), importer))
             if whole.name == "library":
                 return self._import(_dotted(whole.value, name), self._variables.path)
+            if whole.name == "handle" and name == "name":
+                return whole.parts[0]
             if name in _PATH_ATTRIBUTES and ops.is_text(whole):
                 return self.library.word(name, Passed(name, [whole], {}))
         if isinstance(whole, Fields) and name in ("default", "__dict__") and known(name) not in whole.pairs:
@@ -266,19 +276,23 @@ class Trace:
                         fields.pairs[frozen(self._value(label))] = self._value(part)
                 return fields
             case tree.Function():
-                closure = self._defined[id(node)] = Closure(node, self._variables)
-                return closure
+                return self._offered(node, Closure(node, self._variables))
             case tree.Class(_, bases, body):
                 with self._inside(_Activation(Variables(self._variables.path, self._variables))) as inner:
                     self._block(body)
                 parents = [one for one in map(self._value, bases) if isinstance(one, Template)]
-                template = self._defined[id(node)] = Template(node, parents, inner.variables.names)
+                template = Template(node, parents, inner.variables.names)
                 for member in template.members.values():
                     if isinstance(member, Closure) and member.variables is inner.variables:
                         member.owner, member.variables = template, self._variables
-                return template
+                return self._offered(node, template)
             case tree.Import(module):
                 return self._import(module, self._variables.path)
+
+    def _offered(self, node: tree.Expression, value: Closure | Template) -> Value:
+        if self._variables.path in self._starts:
+            self._defined[id(node)] = value
+        return value
 
     def _unpacked(self, node: tree.Expression) -> tuple[Value, bool]:
         if isinstance(node, tree.Op) and node.name == "spread":
@@ -376,6 +390,7 @@ class Trace:
         self.is_complete &= bool(path)
         if isinstance(inode, File) and path not in self._including:
             self.modules.setdefault(path, variables)
+            self.followed.add(path)
             self.files.values[address.join(path)] = inode.content
             body = (
                 lowered(language_named("shell").lower, path, inode.content)
@@ -399,6 +414,8 @@ class Trace:
             return made
         labels = [name for one in reversed(line) for name in one.node.fields]
         given = dict(zip(labels, arguments, strict=False)) | named
+        if "" in named and not template.node.bases:
+            ops.applied("only", [named[""]], tuple(labels))
         for name in labels:
             passed_on = ops.item(named[""], known(name)) if "" in named else None
             made.pairs[known(name)] = given.get(name) or passed_on or self._member(line, name, made)
@@ -419,6 +436,8 @@ class Trace:
             for at, (target, default) in enumerate(function.parameters):
                 label = target.name if isinstance(target, tree.Name) else ""
                 value = given[at] if at < len(given) else named.get(label) if label else None
+                if value is None and label and "" in named and frozen(named[""]).sources:
+                    value = ops.item(named[""], known(label))
                 if isinstance(target, tree.Op):
                     keywords = Fields({known(key): one for key, one in named.items()})
                     rest: Value = Term("input", (), "rest") if is_entry else Items(given[at:])
@@ -527,6 +546,8 @@ class Trace:
             if self._variables.outer is None:
                 self.definitions[origin] = node
             if isinstance(value, Term) and value.name == "known":
+                if not value.origins:
+                    self.files.values[origin] = value.value
                 return Term("known", (), value.value, value.origins | {origin})
         return value
 

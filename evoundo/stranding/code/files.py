@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
+from itertools import accumulate
 
 from evoundo.model.address import bundle_of
 from evoundo.model.state import File, State
@@ -12,7 +13,8 @@ from evoundo.stranding.code.evaluation import MAX_SOURCE
 from evoundo.stranding.code.languages import is_followed
 from evoundo.stranding.code.settings import PROSE_AND_RECORDS
 
-MAX_SEARCHED = 32 << 20  # bytes
+MAX_SEARCHED = 256 << 20  # bytes, once for each word
+MAX_FILE = 4 << 20
 _TEST = re.compile(r"(?:^|/)(?:(?:tests?|__tests__)/|test_[^/]*$|conftest\.py$)|[._](?:test|spec|d)\.\w+$")
 _FOR_PEOPLE = re.compile(r"(?i)(?:^|/)(?:(?:readme|changelog|\.\w+ignore)[^/]*|evoundo\.toml)$")
 _OTHER_CODE = re.compile(r"\.(?:rb|go|rs|php|pl|lua|java|kt|swift|cs|c|cpp|sql|ps1|ipynb)$|(?:^|/)[^./]+$")
@@ -22,10 +24,16 @@ _PROSE = (".md", ".markdown", ".mdc", ".mdx", ".txt", ".prompt", ".j2")
 class ProgramFiles:
     def __init__(self, with_change: State, without: State) -> None:
         self.states = with_change, without
-        self.differing = [path for path in with_change.differing(without) if self._versions(path)]
+        self.differing = dict.fromkeys(path for path in with_change.differing(without) if self._versions(path))
+        self._starts: dict[str, tuple[tuple[str, ...], bool]] = {}
+        self._searched = 0
 
     def _versions(self, path: str) -> list[File]:
-        return list(dict.fromkeys(inode for state in self.states if isinstance(inode := state.get(path), File)))
+        files = [inode for state in self.states if isinstance(inode := state.get(path), File)]
+        return files[:1] if files[1:] and files[0] is files[1] else files
+
+    def _size_of(self, path: str) -> int:
+        return self._versions(path)[0].content.size
 
     def _is_own(self, path: str) -> bool:
         return not (_TEST.search(path) or _FOR_PEOPLE.search(path) or bundle_of(path, *self.states))
@@ -39,47 +47,62 @@ class ProgramFiles:
 
     @cached_property
     def _code(self) -> list[str]:
-        return [path for path in self._paths if self._is_own(path) and self._is_code(path) and self._versions(path)]
+        return [path for path in self._paths if self._is_code(path) and self._is_own(path) and self._versions(path)]
 
     @cached_property
     def _size(self) -> int:
-        return sum(self._versions(path)[0].content.size for path in self._code)
+        return sum(map(self._size_of, self._code))
+
+    @cached_property
+    def _loadable(self) -> list[str]:
+        return [path for path in self.differing if not path.lower().endswith(PROSE_AND_RECORDS) and self._is_own(path)]
 
     @cached_property
     def may_alter_code(self) -> bool:
         """Whether the change touches code, or a file that code mentions."""
-        paths = [path for path in self.differing if not path.lower().endswith(PROSE_AND_RECORDS) and self._is_own(path)]
-        words = [_stem(path) if _stem(path) != ".env" else "env" for path in paths]
-        return any(map(self._is_code, paths)) or bool(words and self._mentioning(self._code, words))
+        words = [_stem(path).lstrip(".") for path in self._loadable]
+        return any(map(self._is_code, self._loadable)) or bool(words and self._mentioning(self._code, words))
 
-    def starts(self, data: str) -> tuple[str, ...]:
-        """All of a small program. Of a large one, the files that differ, or mention those or the data."""
-        if self._size <= MAX_SOURCE // 4:
-            return tuple(self._code)
-        words = [*filter(None, data.split("/")[:-1]), *[_stem(data)] * bool(data)]
-        found = [*(path for path in self.differing if path in self._code), *self._mentioning(self._code, words)]
-        return tuple(dict.fromkeys([*found, *self._near_the_change]))
+    def starts(self, data: str) -> tuple[tuple[str, ...], bool]:
+        """The files to run, and whether no other can deal with the data.
 
-    @cached_property
-    def _near_the_change(self) -> list[str]:
-        paths = [path for path in self.differing if not path.lower().endswith(PROSE_AND_RECORDS)]
-        return self._mentioning(self._code, [_stem(path) if self._is_code(path) else _name(path) for path in paths])
-
-    @property
-    def are_all_searched(self) -> bool:
-        return self._size <= MAX_SEARCHED
+        Of a large program, these are the files that differ, or that mention those or the data, as far as they fit.
+        """
+        if self._size <= MAX_SOURCE // 2:
+            return tuple(self._code), True
+        folder = data.rpartition("/")[0]
+        name = _name(folder) if folder and re.search(r"\d\d", _name(data)) else _stem(data)
+        if name not in self._starts:
+            edited = [path for path in self._code if path in self.differing]
+            settings = [_name(path) for path in self._loadable if path not in edited]
+            near = [
+                self._mentioning(self._code, words) for words in ([name] * bool(name), settings, map(_stem, edited))
+            ]
+            wanted = dict.fromkeys([*edited, *(path for paths in sorted(near, key=len) for path in paths)])
+            # Where they cannot all fit, half of them would cost time and prove nothing.
+            is_all = sum(map(self._size_of, wanted)) <= MAX_SOURCE
+            few = (
+                wanted
+                if is_all
+                else dict.fromkeys([*edited, *(one for paths in near if len(paths) < 4 for one in paths)])
+            )
+            sizes = accumulate(map(self._size_of, few))
+            fitting = tuple(path for path, size in zip(few, sizes, strict=True) if size <= MAX_SOURCE)
+            self._starts[name] = fitting, is_all and self._searched <= MAX_SEARCHED
+        return self._starts[name]
 
     def names(self, state: State, path: str, table: str, followed: Collection[str], *, code_only: bool = False) -> bool:
         """Whether a prompt, or code that was not followed, mentions the place, and so may read it."""
         others = [
             one
             for one in self._paths
-            if (_OTHER_CODE.search(one) or (not code_only and one.lower().endswith(_PROSE)))
+            if (_OTHER_CODE.search(one) or self._is_code(one) or (not code_only and one.lower().endswith(_PROSE)))
             and one not in (*followed, path)
             and one in state
             and self._is_own(one)
         ]
-        return bool(self._mentioning(others, [table] if table else _mentions(path)))
+        words = [table] if table else _mentions(path)
+        return bool(self._mentioning(others, words[:1] if code_only else words))
 
     def alter(self, path: str, table: str, followed: Collection[str]) -> bool:
         """Whether the change does more to the place than the code shows: it edits it, or a file that mentions it."""
@@ -87,15 +110,16 @@ class ProgramFiles:
         return path in self.differing or bool(self._mentioning(others, [table] if table else _mentions(path)))
 
     def _mentioning(self, paths: Iterable[str], words: Iterable[str]) -> list[str]:
-        sought = [word.encode(errors="replace") for word in list(dict.fromkeys(words))[:50]]
-        found, searched = [], 0
+        """A file that is not searched counts as one that does."""
+        sought = [word.encode(errors="replace") for word in dict.fromkeys(words)]
+        found = []
         for path in paths if sought else ():
             for file in self._versions(path):
-                searched += file.content.size * (file.content.size <= MAX_SOURCE * 4)
-                if searched <= MAX_SEARCHED and file.content.size <= MAX_SOURCE * 4:
-                    data = file.content.read()
-                    found += [path] * any(word in data for word in sought)
-        return found
+                is_searched = file.content.size <= MAX_FILE and self._searched <= MAX_SEARCHED
+                self._searched += file.content.size * len(sought) * is_searched
+                if not is_searched or any(map(file.content.read().__contains__, sought)):
+                    found.append(path)
+        return list(dict.fromkeys(found))
 
 
 def _name(path: str) -> str:

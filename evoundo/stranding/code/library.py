@@ -37,7 +37,8 @@ from evoundo.stranding.code.values import (
 )
 
 # What a model answers is free text, whatever its prompt and settings. An embedding is not.
-_ASKS_A_MODEL = re.compile(r"(?i)chat|complet|messages|generate|invoke|responses|prompt|temperature|subprocess|spawn")
+_ASKS_A_MODEL = re.compile(r"(?i)chat|complet|messages|generate|invoke|responses|prompt|^model$|llm|ollama|claude")
+_EMBEDS = re.compile("(?i)embed|vector|encode")
 _USUAL_OPTION = re.compile(r"(?i)utf[-_]?8(-sig)?|[rwaxbt+]{1,3}|ignore|replace|strict|\s*")
 _ON_STRINGS = {"lower", "upper", "title", "replace", "split", "rsplit", "splitlines", "partition", "rpartition"}
 _ON_STRINGS |= {"strip", "lstrip", "rstrip", "startswith", "endswith", "removeprefix", "removesuffix"}
@@ -119,6 +120,11 @@ class Library:
         if re.search("[wax]", mode):
             self.write(Passed("", [handle], {}))
         return handle
+
+    def temporary(self, call: Passed) -> Value:
+        """An open file with a new name, or its descriptor and that name."""
+        path = Term("temporary")
+        return Items([path, path]) if call.name.endswith("mkstemp") else Term("handle", (path,))
 
     def wrap(self, call: Passed) -> Value:
         """A writer of CSV around an open file."""
@@ -596,6 +602,7 @@ def _asks_a_model(call: Term) -> bool:
         while part.name == "item":
             names.append(str(part.parts[1].value))
             part = part.parts[0]
-        names += [str(part.value)] if part.name == "named" else []
+        starts = (part, *part.parts[:1]) if part.name == "list" else part.parts if part.name == "text" else [part]
+        names += [one.value for one in starts if one.name == "named" or " " not in (string(one) or " ")]
         names += [str(pair.parts[0].value) for one in (part, *part.parts) if one.name == "record" for pair in one.parts]
-    return any(map(_ASKS_A_MODEL.search, names)) and not any("embed" in name.lower() for name in names)
+    return any(map(_ASKS_A_MODEL.search, names)) and not any(map(_EMBEDS.search, names))

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import islice
+from posixpath import dirname
 
 from evoundo.model import address as addresses
 from evoundo.model.state import File, Folder, State
@@ -18,7 +20,7 @@ from evoundo.stranding.code.files import ProgramFiles
 from evoundo.stranding.code.settings import SettingFiles
 from evoundo.stranding.code.values import Access
 
-MAX_TOTAL_STEPS = 5 * MAX_STEPS
+MAX_TOTAL_STEPS = 4 * MAX_STEPS
 MAX_PLACES = 24
 _UNKNOWN = Answer("unknown")
 _GRAVEST_FIRST = ("moved", "reshaped", "unknown", "extended", "same", "unread")
@@ -28,6 +30,7 @@ class Programs:
     def __init__(self, with_change: State, without: State) -> None:
         self.with_change, self.without = with_change, without
         self._runs: dict[tuple[tuple[str, ...], frozenset[str]], tuple[Trace, Trace]] = {}
+        self._answers: dict[tuple[object, ...], Answer] = {}
         self._steps = 0
 
     @cached_property
@@ -50,16 +53,18 @@ class Programs:
 
     def written(self) -> list[str]:
         """The paths, globs and tables that the program with the change both writes and reads back."""
-        runs = self._evaluate("")
+        runs = self._trace("")
         return (
             [place for place in _written(runs[0]) if _handling(runs[0], *addresses.split(place)).reads] if runs else []
         )
 
     def redirects(self) -> list[Answer]:
         """The places that the change moves or reshapes, whether or not they hold data yet. An address may be a glob."""
-        runs = self._evaluate("") if self._files.may_alter_code else None
-        found: dict[tuple[str | None, str | None], Answer] = {}
-        for place in _written(runs[0])[:MAX_PLACES] if runs else ():
+        if not self._files.may_alter_code or not (runs := self._trace("")):
+            return []
+        found: dict[tuple[str, str], Answer] = {}
+        altered = (place for place in _written(runs[0]) if _writes(runs[0], place) != _writes(runs[1], place))
+        for place in islice(altered, MAX_PLACES):
             glob, table = addresses.split(place)
             path = re.sub(r"\*+", "0", glob)
             answer = self._about(path, table.replace("*", "0"), path)
@@ -67,67 +72,80 @@ class Programs:
                 found.setdefault((answer.cause, answer.home or place), replace(answer, address=place))
         return list(found.values())
 
-    def _evaluate(self, data: str) -> tuple[Trace, Trace] | None:
+    def _trace(self, data: str) -> tuple[Trace, Trace] | None:
         """Both programs, with the file or folder `data` taken as data and any other small file as settings."""
-        starts = self._files.starts(data)
+
+        def is_data(path: str) -> bool:
+            return bool(data) and addresses.within(path, data)
+
+        starts = self._files.starts(data)[0]
         for (paths, as_data), runs in self._runs.items():
-            asked = runs[0].files.asked | runs[1].files.asked
-            if paths == starts and as_data == {path for path in asked if data and addresses.within(path, data)}:
+            if paths == starts and as_data == set(filter(is_data, runs[0].files.asked | runs[1].files.asked)):
                 return runs
         if not starts or self._steps > MAX_TOTAL_STEPS:
             return None
-        new, old = (
-            Trace(SettingFiles(state, lambda path: bool(data) and addresses.within(path, data)))
-            for state in (self.with_change, self.without)
-        )
+        new, old = (Trace(SettingFiles(state, is_data)) for state in (self.with_change, self.without))
         for run in (new, old):
             run.run(path for path in starts if isinstance(run.files.state.get(path), File))
             self._steps += run.steps
-        self._runs[starts, frozenset(filter(new.files.is_data, new.files.asked | old.files.asked))] = new, old
+        self._runs[starts, frozenset(filter(is_data, new.files.asked | old.files.asked))] = new, old
         return new, old
 
     def _about(self, path: str, table: str, data: str) -> Answer:
-        if not (runs := self._evaluate(data)):
+        if not (runs := self._trace(data)):
             return _UNKNOWN
         new, old = (_handling(run, path, table) for run in runs)
-        loose = [
-            [
-                one
-                for one in run.library.accesses
-                if one not in (*sure.reads, *sure.writes) and places.may_reach(one, path, table)
-            ]
-            for run, sure in zip(runs, (new, old), strict=True)
-        ]
-        followed = {file for run in runs for file in (*run.modules, *run.files.asked)}
-        is_whole = all(run.is_complete for run in runs) and self._files.are_all_searched
+        # A folder may hold thousands of files that the program treats alike.
+        key = (*new.reads, *new.writes, *old.reads, *old.writes, table, dirname(path), path in self._files.differing)
+        if key not in self._answers:
+            self._answers[key] = self._answer(runs, new, old, path, table, is_all=self._files.starts(data)[1])
+        return self._answers[key]
+
+    def _answer(
+        self, runs: tuple[Trace, Trace], new: Handling, old: Handling, path: str, table: str, *, is_all: bool
+    ) -> Answer:
+        followed = {file for run in runs for file in (*run.followed, *run.files.asked)}
+        is_whole = is_all and all(run.is_complete for run in runs)
         if new.reads and not old.reads and not old.writes:
-            if loose[1] or not is_whole or _vague_reads(runs[1]) - _vague_reads(runs[0]):
-                return _UNKNOWN
-            if self._files.names(self.without, path, table, followed, code_only=True):
-                return _UNKNOWN
             home = _home(*runs, new, addresses.join(path, table))
+            # In a program that was followed only in part, the old place must show that this part decides.
+            is_seen = is_whole or (home and all(run.steps < MAX_STEPS for run in runs))
+            is_lost = _loose(runs[1], old, path, table) or not _vague_reads(runs[1]) <= _vague_reads(runs[0])
+            if not is_seen or is_lost or self._files.names(self.without, path, table, followed, code_only=True):
+                return _UNKNOWN
             reason = f"After the undo, the agent reads {home} instead." if home else "After the undo, nothing reads it."
             return Answer("moved", _cause(*runs, new, old), reason, home)
         kind: AnswerKind = "unknown"
-        reason = ""
-        if new.reads and old.reads:
-            old = old if old.writes else Handling(old.reads, _writes_for(runs[1], old.reads))
-            kind, reason = compare(new, old)
+        if (new.reads and old.reads) or (new.shapes and new.shapes <= old.shapes):
+            earlier = old if old.writes else replace(old, writes=_writes_for(runs[1], old.reads))
+            kind, reason = compare(new, earlier, _altered(*runs))
+            if kind == "reshaped" and all(run.steps < MAX_STEPS for run in runs):
+                return Answer(kind, _cause(*runs, new, earlier), reason)
         elif new.writes and not old.reads and not any(map(_vague_reads, runs)):
-            is_named = any(self._files.names(run.files.state, path, table, followed) for run in runs)
-            kind, reason = ("unknown", "") if is_named else ("unread", "")
-        elif new.shapes and new.shapes <= old.shapes:
-            kind, reason = compare(new, old)
-        if kind == "reshaped":
-            return Answer(kind, _cause(*runs, new, old), reason)
-        if any(loose) or not is_whole or self._files.alter(path, table, followed):
-            return _UNKNOWN
-        return Answer(kind, "", reason)
+            is_named = is_whole and any(self._files.names(run.files.state, path, table, followed) for run in runs)
+            kind = "unknown" if is_named else "unread"
+        # These answers clear the data, so nothing that touches it may be out of sight.
+        is_lost = _loose(runs[0], new, path, table) or _loose(runs[1], old, path, table)
+        return _UNKNOWN if not is_whole or is_lost or self._files.alter(path, table, followed) else Answer(kind)
+
+
+def _loose(run: Trace, handling: Handling, path: str, table: str) -> bool:
+    """Whether more may deal with the place than surely does."""
+    sure = {*handling.reads, *handling.writes}
+    return any(one not in sure and places.may_reach(one, path, table) for one in run.library.accesses)
+
+
+def _writes(run: Trace, place: str) -> set[object]:
+    return {
+        (one.path, one.data, *(edit for term in one.data for read in term.sources for edit in read.edits))
+        for one in _handling(run, *addresses.split(place)).writes
+    }
 
 
 def _handling(run: Trace, path: str, table: str) -> Handling:
     found = [one for one in run.library.accesses if places.reaches(one, path, table)]
-    return Handling([one for one in found if one.kind == "read"], [one for one in found if one.kind == "write"])
+    writes = [one for one in run.library.accesses if one.kind == "write"]
+    return Handling([one for one in found if one.kind == "read"], [one for one in found if one.kind == "write"], writes)
 
 
 def _places(access: Access) -> Iterator[str]:
@@ -171,9 +189,14 @@ def _home(new: Trace, old: Trace, handling: Handling, address: str) -> str | Non
     return max(homes[:MAX_PLACES], key=likeness, default=None)
 
 
+def _altered(new: Trace, old: Trace) -> set[str]:
+    was, now = old.files.values, new.files.values
+    return {origin for origin in now.keys() & was.keys() if now[origin] != was[origin]}
+
+
 def _cause(new: Trace, old: Trace, *handlings: Handling) -> str:
     """Of all that differs, a setting or constant that flows into the place, else a function that deals with it."""
-    was, now = (run.files.values | run.definitions for run in (old, new))
+    was, now = (run.definitions | run.files.values for run in (old, new))
     differing = [origin for origin in now | was if now.get(origin) != was.get(origin)]
     accesses = [one for handling in handlings for one in (*handling.writes, *handling.reads)]
     terms = [term for one in accesses for term in (one.path, one.table, *one.data, *one.uses, *one.edits) if term]

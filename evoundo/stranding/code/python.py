@@ -11,7 +11,8 @@ from evoundo.stranding.code import tree
 from evoundo.stranding.code.tree import Assign, Attribute, Call, Expression, If, Literal, Name, Op, Statement
 
 _WORDS = {
-    "open": "open io.open codecs.open gzip.open bz2.open lzma.open aiofiles.open .open",
+    "open": "open io.open codecs.open gzip.open bz2.open lzma.open aiofiles.open os.fdopen .open",
+    "temporary": "tempfile.mkstemp tempfile.NamedTemporaryFile",
     "wrap": "csv.writer csv.DictWriter",
     "table": "csv.reader csv.DictReader",
     "read": ".read_text .read_bytes",

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, Literal
 
 from evoundo.stranding.code import tree
 
 MAX_OPTIONS = 24
 MAX_TEXT = 1 << 18
+WORK = count()  # moves on with each term that is made, so that a trace can bound its work
 
 
 @dataclass(eq=False)
@@ -39,12 +41,14 @@ class Term:
         origins: frozenset[str] = frozenset(),
         source: Access | None = None,
     ) -> None:
+        next(WORK)
         self.name, self.parts, self.value = name, parts, value
         self.origins = origins  # the addresses of the settings and constants in it
         self.sources: frozenset[Access] = frozenset([source] if source else ())  # the reads in it
         self.is_raw = bool(source)  # it holds stored data that has not been set in a text for output
         for part in parts:
-            self.origins = self.origins | part.origins if part.origins else self.origins
+            if part.origins and len(self.origins) < 32:
+                self.origins = self.origins | part.origins if self.origins else part.origins
             self.sources = self.sources | part.sources if part.sources else self.sources
             self.is_raw |= part.is_raw and name != "text"
         self._hash = hash((name, repr(value), frozenset(parts) if name in ("either", "record") else parts))
