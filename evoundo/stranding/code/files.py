@@ -50,8 +50,8 @@ class ProgramFiles:
         return [path for path in self._paths if self._is_code(path) and self._is_own(path) and self._versions(path)]
 
     @cached_property
-    def _size(self) -> int:
-        return sum(map(self._size_of, self._code))
+    def is_large(self) -> bool:
+        return sum(map(self._size_of, self._code)) > MAX_SOURCE // 2
 
     @cached_property
     def _loadable(self) -> list[str]:
@@ -68,7 +68,7 @@ class ProgramFiles:
 
         Of a large program, these are the files that differ, or that mention those or the data, as far as they fit.
         """
-        if self._size <= MAX_SOURCE // 2:
+        if not self.is_large:
             return tuple(self._code), True
         folder = data.rpartition("/")[0]
         name = _name(folder) if folder and re.search(r"\d\d", _name(data)) else _stem(data)

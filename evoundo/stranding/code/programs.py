@@ -108,8 +108,8 @@ class Programs:
         is_whole = is_all and all(run.is_complete for run in runs)
         if new.reads and not old.reads and not old.writes:
             home = _home(*runs, new, addresses.join(path, table))
-            # In a program that was followed only in part, the old place must show that this part decides.
-            is_seen = is_whole or (home and all(run.steps < MAX_STEPS for run in runs))
+            # A large program is followed only in part, so the old place must show that this part decides.
+            is_seen = is_whole or (self._files.is_large and home and all(run.steps < MAX_STEPS for run in runs))
             is_lost = _loose(runs[1], old, path, table) or not _vague_reads(runs[1]) <= _vague_reads(runs[0])
             if not is_seen or is_lost or self._files.names(self.without, path, table, followed, code_only=True):
                 return _UNKNOWN
@@ -123,7 +123,8 @@ class Programs:
                 return Answer(kind, _cause(*runs, new, earlier), reason)
         elif new.writes and not old.reads and not any(map(_vague_reads, runs)):
             is_named = is_whole and any(self._files.names(run.files.state, path, table, followed) for run in runs)
-            kind = "unknown" if is_named else "unread"
+            # If the place that it took over from was read, we have more likely missed a reader.
+            kind = "unknown" if is_named or (not old.writes and _home(*runs, new, path)) else "unread"
         # These answers clear the data, so nothing that touches it may be out of sight.
         is_lost = _loose(runs[0], new, path, table) or _loose(runs[1], old, path, table)
         return _UNKNOWN if not is_whole or is_lost or self._files.alter(path, table, followed) else Answer(kind)

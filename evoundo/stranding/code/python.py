@@ -55,7 +55,8 @@ _WORDS = {
     "same": "str round os.fspath os.path.abspath os.path.realpath os.path.normpath os.path.expanduser copy.copy"
     " copy.deepcopy contextlib.closing asyncio.run dataclasses.asdict vars .resolve .absolute .expanduser .as_posix"
     " .cursor .copy .tolist ._asdict .model_dump",
-    "ignore": "os.makedirs os.mkdir os.remove os.chmod os.path.getsize os.path.getmtime os.path.isdir isinstance"
+    "ignore": "os.makedirs os.mkdir os.remove os.chmod os.path.getsize os.path.getmtime os.path.isdir"
+    " os.path.islink os.unlink isinstance"
     " argparse.ArgumentParser sys.path.insert sys.path.append .mkdir .touch .unlink .chmod .stat .is_dir .close .flush"
     " .commit .seek .add_parser",
     "show": "print sys.stdout.write sys.stderr.write",
