@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from itertools import islice
 
 from evoundo.model import address
@@ -24,7 +25,8 @@ from evoundo.planner.tracking import Tracker
 from evoundo.probes.faults import IF_PRESENT
 from evoundo.probes.remember import AT, LIKE, MEMORY_NAME
 from evoundo.resources.files.settings import parse_settings
-from evoundo.stranding.declared import answer_about, declared_redirects
+from evoundo.stranding.code import Answer, Programs
+from evoundo.stranding.declared import declared_redirects
 
 _ENTRIES = 200
 _MOST_PLACES = 12
@@ -77,17 +79,52 @@ def aimed(probe: Probe, change: Change, policy: Policy) -> tuple[Probe, Probe]:
 def _pairs(probe: Probe, change: Change, policy: Policy) -> Iterator[tuple[str, str]]:
     """Each place, with the one to which the agent writes in its stead once the change is made."""
     before, after = change.before, change.after
-    known = [*_as_places(probe.grown, before), *_named_by_settings(before)]
-    declared = declared_redirects(before, after, policy)
+    programs = Programs(after, before)
+    redirected = dict(_redirected([*declared_redirects(after, before, policy), *programs.redirects()], before))
+    yield from redirected.items()
+    taken = [address.split(place)[0].rstrip("/") for place in redirected]
     renamed, moves = dict(_renamed_in_settings(change)), Tracker(change).moves
-    for place in _distinct(known or _by_name(before) or _by_shape(before)):
+    for place in _distinct(_places(probe, before)):
         path, inner = address.split(place)
         bare, end = path.rstrip("/"), "/" * path.endswith("/")
-        answer = answer_about(address.join(bare), declared)
-        target = answer.home if answer and answer.home else moved(moved(bare, renamed), moves)
+        if any(address.overlap(bare, other) for other in taken):
+            continue
+        target = moved(bare, moves)
+        if (named := moved(bare, renamed)) != bare and programs.about(address.join(named)).kind == "unknown":
+            target = named
         # If the change removes a place and nothing takes over, there is nothing to compare.
-        if (target != bare and _is_inside(target)) or (target == bare and bare in after):
+        if _is_inside(target) if target != bare else (bare in after) == (bare in before):
             yield place, address.join(target + end, inner)
+
+
+def _places(probe: Probe, state: State) -> list[str]:
+    """The code is read only if the journal and the settings show nothing."""
+    return (
+        [*_as_places(probe.grown, state), *_named_by_settings(state)]
+        or [place for glob in Programs(state, state).written() for place in _matching(glob, state)]
+        or _by_name(state)
+        or _by_shape(state)
+    )
+
+
+def _redirected(answers: Iterable[Answer], before: State) -> Iterator[tuple[str, str]]:
+    for answer in answers:
+        old, new = _matching(answer.home or "", before), _matching(answer.address, State())
+        if answer.kind == "moved" and old and new:
+            yield old[0], new[0] + "/" * isinstance(before.get(answer.home or ""), Folder)
+
+
+def _matching(glob: str, state: State) -> list[str]:
+    """The places for a path, a table or a glob that the program names. Nothing need stand there yet."""
+    path, table = address.split(glob)
+    folder = posixpath.dirname(path)
+    if not path or _NO_MEMORY.search(path) or GLOB.search(table):
+        return []
+    if _is_inside(path):
+        return [f"{glob}/" if isinstance(state.get(path), Folder) else glob]
+    if folder and _is_inside(folder) and not table:
+        return [f"{address.join(folder)}/"]
+    return [address.join(one, table) for one in sorted(state) if fnmatchcase(one, path) and _is_data(one, state)][-1:]
 
 
 def _as_places(found: Iterable[str], state: State) -> Iterator[str]:

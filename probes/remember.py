@@ -54,11 +54,14 @@ def _add(place: str, like: str) -> None:
     if path.endswith("/"):
         _add_file(path, model)
     elif DISK.is_file(path) and DISK.size(path):
-        (_add_row if _is_database(path) else _add_text)(path, inner)
+        if _is_database(path):
+            _add_row(path, inner, model_inner)
+        else:
+            _add_text(path, inner)
     elif DISK.is_file(model) and _is_database(model):
         with closing(sqlite3.connect(model)) as old, closing(sqlite3.connect(path)) as new:
             old.backup(new)
-        _add_row(path, model_inner)
+        _add_row(path, inner, model_inner)
     elif re.search(r"\.(db|sqlite3?)$", path):
         raise ValueError("it has no table yet")
     else:
@@ -273,8 +276,10 @@ def _next_yaml(lines: list[str]) -> str:
     return dash + f"\n{' ' * len(dash)}".join(f"{key}: {value}" for key, value in record.items())
 
 
-def _add_row(path: str, table: str) -> None:
+def _add_row(path: str, table: str, model: str) -> None:
     with closing(sqlite3.connect(path)) as db:
+        if table and model and not _tables(db, table):  # the agent makes it when it first writes there
+            db.execute(f"CREATE TABLE {_quoted(table)} AS SELECT * FROM {_quoted(model)} LIMIT 1")
         db.execute("PRAGMA foreign_keys = ON")
         error: Exception = ValueError(f"it has no table {table}".strip())
         for name in _tables(db, table):

@@ -26,6 +26,9 @@ from evoundo.verify.undos import Undo
 from evoundo.verify.workload_places import places_written
 
 LATER_WRITES_HINT = "Supply an undo that moves later writes back to the old place and format, or keep writing there."
+_SETTING_HINT = (
+    "If that is wanted, a person can apply it with `evoundo approve ID --force`. An undo will name the data."
+)
 _MORE_CONTROLS = 4  # before an `exact` workload fails
 
 
@@ -172,10 +175,16 @@ class Workload:
             f"{undo.name} strands what the agent writes later. {self._recall_name} passes with the change and"
             " without it, and fails once it is undone."
         )
+        places = [*map(address.join, self._needed_paths(start, expected, result))] or [self.probe.name]
+        hint = _SETTING_HINT if self.probe.offline else LATER_WRITES_HINT
+        return [Finding("not-restored", p, message, actual=last_lines(recall), hint=hint) for p in places]
+
+    def _needed_paths(self, start: State, expected: State, result: State) -> list[str]:
+        if self.probe.offline:  # each run starts a whole agent
+            return [path for path in self._real.paths if path not in self._control.paths] or self._real.paths
         odd = {address.split(found.address)[0] for found in differences(start, expected, self._second_control, result)}
         suspects = [path for path in self._real.paths if not odd.isdisjoint([path, *parents(path)])]
-        places = [*map(address.join, self._use.read_among(suspects, self._real) or suspects)] or [self.probe.name]
-        return [Finding("not-restored", p, message, actual=last_lines(recall), hint=LATER_WRITES_HINT) for p in places]
+        return self._use.read_among(suspects, self._real) or suspects
 
     def _other_differences(self, undo: Undo, start: State, expected: State, result: State) -> WorkloadFindings:
         found = differences(start, expected, self._second_control, result)

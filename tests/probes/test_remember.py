@@ -95,3 +95,11 @@ def test_the_note_goes_where_a_setting_sends_it(harness):
     assert guard.propose(after={"config.yaml": "memory: a.txt\nsize: 2\n"}).decision == "accepted"
     verdict = guard.propose(after={"config.yaml": "memory: b/b.txt\nsize: 2\n"})
     assert (verdict.recoverability, verdict.findings[0].address) == ("irreversible", "a.txt")
+
+
+def test_the_note_goes_where_the_code_writes(harness):
+    code = "P = 'kept/{}.txt'\ndef put(text): open(P, 'a').write(text)\ndef get(): print(open(P).read())\n"
+    guard = harness.guard({"agent.py": code.format("a"), "kept/a.txt": "tea\n"}, REMEMBER)
+    assert guard.propose(after={"agent.py": code.format("a") + "N = 1\n"}).states.kinds["workload"] == 1
+    verdict = guard.propose(after={"agent.py": code.format("b")})
+    assert (verdict.recoverability, verdict.findings[0].address) == ("irreversible", "kept/a.txt")
