@@ -40,6 +40,12 @@ def moved(suffix, old, later, migrated=None, **more):
         ("csv", 'id,t\n1,"a\nb"\n2,c\n', "id,t\n1,d\n", 'id,t\n1,"a\nb"\n2,c\n3,d\n'),
         ("csv", "ann,tea\nbo,jam\n", "cy,figs\n", "ann,tea\nbo,jam\ncy,figs\n"),
         ("jsonl", '{"id": 1, "t": "a"}\n', '{"id": 1, "t": "b"}\n', '{"id": 1, "t": "a"}\n{"id": 2, "t": "b"}\n'),
+        (
+            "json",
+            '{"next_id": 2, "n": [{"id": 1}], "updated": 9}',
+            '{"next_id": 2, "n": [{"id": 1, "t": 0}], "updated": 10}',
+            '{"next_id": 3, "n": [{"id": 1}, {"id": 2, "t": 0}], "updated": 10}',
+        ),
         ("dat", '["a"]', '["b"]', '["a", "b"]'),
         ("json", '{"1": "a", "2": "b"}', '{"1": "c", "2": "d"}', '{"1": "a", "2": "b", "3": "c", "4": "d"}'),
         ("json", '{"a": "x"}', '{"b": "y"}', '{"a": "x", "b": "y"}'),
@@ -71,6 +77,8 @@ def test_a_new_file_joins_the_old_one(suffix, old, later, expected):
         ("csv", "a,b\n1,2\n", "b,a\n3,4\n", "columns"),
         ("txt", "un café\n".encode("cp1252"), "茶\n", "encoding"),
         ("bin", b"\1one", b"\1two", "cannot be told apart"),
+        ("md", "- a b\n- c d\n", "> e f\n", "do not begin as"),
+        ("txt", '{"t": "a"}\n', '{"u": "b"}\n', "cannot be told apart"),
         ("txt", "41\n", "2\n", "a single value"),
         ("toml", "a = 1\n", "b = 1\n", "cannot be told apart"),
     ],
@@ -230,6 +238,16 @@ def test_a_name_that_is_taken_is_not_overwritten(names, later, expected):
     before = settings(folder="a") | {f"a/{name}": f"old {name}\n" for name in names}
     result = carried(before, settings(folder="b"), {f"b/{name}": f"new {name}\n" for name in later}, ("b", "a"))
     assert {path[2:]: data.decode() for path, data in files_of(result).items() if "/" in path} == expected
+
+
+def test_a_file_of_the_change_is_no_later_data_and_its_deletion_costs_no_old_file():
+    before, change = (
+        settings(folder="a") | {"a/x.md": "old x\n", "a/y.md": "y\n", "a/z.md": "z\n"},
+        settings(folder="b"),
+    )
+    change |= {"b/x.md": "other x\n", "b/y.md": "y\n", "b/z.md": "z\n", "b/README.md": "new place\n"}
+    files = files_of(carried(before, change, {"b/x.md": None, "b/w.md": "w\n"}, ("b", "a")))
+    assert sorted(files) == ["a/w.md", "a/x.md", "a/y.md", "a/z.md", "settings.yaml"]
 
 
 def test_a_file_that_the_agent_opens_by_name_keeps_that_name():

@@ -10,7 +10,7 @@ from evoundo.model import address
 from evoundo.model.state import State
 from evoundo.stranding.carry.evidence import explained_by
 from evoundo.stranding.carry.routes import Route, Way
-from evoundo.stranding.carry.values import Keys, NotMechanical, fields, is_vector, records, spelt
+from evoundo.stranding.carry.values import BOOKKEEPING, Keys, NotMechanical, fields, is_vector, records, spelt
 from evoundo.stranding.carry.words import UndoneWords
 from evoundo.stranding.code import Programs
 
@@ -39,7 +39,12 @@ def _counted(values: Iterable[Any], renumbered: bool) -> Counter[tuple[Keys, str
         is_map = renumbered and isinstance(record, dict)
         return {key: one for key, one in record.items() if not str(one).isdigit()} if is_map else record
 
-    return Counter((place(keys), spelt(without_ids(one))) for value in values for keys, one in records(value))
+    return Counter(
+        (place(keys), spelt(without_ids(one)))
+        for value in values
+        for keys, one in records(value)
+        if isinstance(one, dict) or not BOOKKEEPING.fullmatch("".join(keys[-1:]))
+    )
 
 
 def same_program(way: Way, route: Route, words: UndoneWords, carried: State) -> None:

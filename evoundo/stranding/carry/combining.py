@@ -6,13 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from evoundo.resources.files.formats.node import COMMENT, Node
 from evoundo.resources.files.formats.table import FORMATS
 from evoundo.resources.files.merge.align import common, hunks
 from evoundo.stranding.carry import numbers
 from evoundo.stranding.carry.trees import FRONT, LINE, ROW, SECTION, entries, indented, spaced, with_children
-from evoundo.stranding.carry.values import NotMechanical, Syntax
+from evoundo.stranding.carry.values import BOOKKEEPING, NotMechanical, Syntax
 
 _ITEM = re.compile(r"\s*(?:[-*+]|\d+[.)]) ")
 _RULE = re.compile(r"\s*(?:§|-{3,}|\*{3,}|%+)\s*")
@@ -23,7 +24,7 @@ _COUNTED_HEADING = re.compile(r"#+\D+\d{1,3}")
 @dataclass
 class Combination:
     syntax: Syntax
-    renumbered: list[str] = field(default_factory=list)  # the later ids that had to give way
+    renumbered: dict[int, int] = field(default_factory=dict)  # the later ids that had to give way, and their new ones
 
     def combined(self, home: Node, base: Node | None, later: Node) -> Node:
         """`base` is what the new place held just after the change. Raises NotMechanical."""
@@ -70,10 +71,12 @@ class Combination:
     def _named(self, home: Node, children: list[Node], base: dict[str, Node], later: dict[str, Node]) -> list[Node]:
         at_home = {_name(one): one for one in children}
         later, renumbered = numbers.with_free_keys(at_home, base, later)
-        self.renumbered += renumbered
+        self.renumbered |= renumbered
         result = []
         for child in children:
-            if (name := _name(child)) in later:
+            if (name := _name(child)) in later and BOOKKEEPING.fullmatch(name[1:]) and not child.frame:
+                result.append(replace(child, body=max(child, later[name], key=numbers.rank).body))
+            elif name in later:
                 result.append(self.combined(child, base.get(name), later[name]))
             elif name not in base or base[name].value != child.value:
                 result.append(child)
@@ -82,7 +85,7 @@ class Combination:
                 if one.group == FRONT:
                     raise NotMechanical("only the new file has front matter")
                 result.append(self._fitted(one, home))
-        return result
+        return numbers.with_counters_raised(result, self.renumbered)
 
     def _items(self, home: Node, ours: list[Node], base: list[Node], later: list[Node]) -> list[Node]:
         """An edit stays in its place. What was appended comes behind all that is at home."""
@@ -100,7 +103,7 @@ class Combination:
             appended += new[in_place:]
         kept = [one for at, own in enumerate(ours) for one in (*ahead_of.get(at, ()), *[own] * (at not in gone))]
         result, renumbered = numbers.counted_on(kept, _parted(kept, appended, later), ours, later)
-        self.renumbered += renumbered
+        self.renumbered |= renumbered
         return result
 
     def _fitted(self, node: Node, home: Node) -> Node:
@@ -111,9 +114,9 @@ class Combination:
         if node.flow != home.frame.flow:
             text = FORMATS[self.syntax].reader.spell_entry(node, home.frame)
             node = Node("", text, node.value, node.key, flow=home.frame.flow)
-        if not (siblings := entries(home)):
+        if not (siblings := list(islice((one for one in reversed(home.children) if one.group != COMMENT), 2))):
             return node
-        last = siblings[-1]
+        last = siblings[0]
         return replace(node, body=indented(node.body, node.indent, last.indent), space=last.space * bool(siblings[1:]))
 
 

@@ -140,8 +140,24 @@ def _check_shapes(versions: StoreValues, renames: Renames) -> None:
     known = _by_container([renamed(one, renames) for one in versions.migrated])
     for keys, members in _by_container([renamed(one, renames) for one in versions.present]).items():
         old = {*known.get(keys, ()), *earlier.get(keys, ())}
-        if change := shape_change(earlier.get(keys, []), [one for one in members if one not in old]):
+        later = [one for one in members if one not in old]
+        starts = [{_start(one.text) for one in side} for side in (earlier.get(keys, []), later)]
+        if (
+            len(earlier.get(keys, [])) > 1
+            and len(starts[0]) == 1
+            and all(starts[0])
+            and later
+            and not starts[0] & starts[1]
+        ):
+            raise NotMechanical("the later lines do not begin as all the earlier ones do")
+        if change := shape_change(earlier.get(keys, []), later):
             raise NotMechanical(f"the later records have another form. {change.sentence.removesuffix('.')}")
+
+
+def _start(line: str) -> str:
+    """The mark or the date with which a line begins."""
+    found = re.match(r"[-*+>|] |\d{4}-\d\d", line)
+    return re.sub(r"\d", "0", found[0]) if found else ""
 
 
 def _by_container(documents: Sequence[Any]) -> dict[Keys, list[StoredRecord]]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from evoundo.model.content import Content
 from evoundo.model.state import File, Folder, Inode, State, parents
-from evoundo.model.text import listed
+from evoundo.model.text import listed, plural
 from evoundo.resources.files.formats.encoding import Document, decode
 from evoundo.resources.files.formats.node import Malformed
 from evoundo.resources.files.formats.table import FORMATS, format_of
@@ -86,7 +86,7 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     for move in moves:
         edits[move.source] = moments.before.get(move.source)
         edits[move.home], renumbered = _brought_home(move, renames, moments)
-        notes += [f"In {move.home}, the later ids {listed(renumbered, 5)} got the next free ones."] * bool(renumbered)
+        notes += [f"In {move.home}, {plural(len(renumbered), 'later record')} got the next free id."] * bool(renumbered)
     notes += [f"The files that ended in {new} now end in {old}." for new, old in suffixes.items()]
     explained = frozenset(swap for pair in suffixes.items() for swap in swaps(*pair))
     return Way(edits | emptied(state.edit(edits), edits, moments.before), renames, present, notes, explained)
@@ -175,7 +175,9 @@ def _move(moments: Moments, source: str, home: str, words: UndoneWords, carried_
     if source != home and was and (text_of(was) or "x").strip("[]{} \n") and was.content.size:
         raise NotMechanical(f"{source} held other records before the change, and the two cannot be told apart")
     if source != home and left:
-        old = grown and old and _merged(home, left, old, grown) if old else None
+        if not old and grown not in (None, left):
+            raise NotMechanical(f"the change created {home} too, and that was edited since")
+        old = _merged(home, left, old, grown) if old and grown else None
     if carried_to and isinstance(there := carried_to.get(home), File):
         old = there
     texts = [text_of(one) for one in files if one]
@@ -199,6 +201,8 @@ def _syntax(path: str, versions: Sequence[str | None], words: UndoneWords) -> Sy
         return _SYNTAX[format]
     if any(_is_json(text) for text in texts):
         is_lines = any(not _is_json(text) and _is_json(text.partition("\n")[0]) for text in texts)
+        if format != "json" and all(text.startswith("{") and text.count("\n") == 1 for text in texts):
+            return "jsonl" if path.endswith(".log") else None  # one record, or the whole store
         return "jsonl" if is_lines else "json"
     if any(_is_json(text.partition("\n")[0]) for text in texts):
         return "jsonl"
@@ -216,7 +220,10 @@ def _is_json(text: str) -> bool:
 
 def _have_headers(texts: Sequence[str], words: UndoneWords) -> bool:
     rows = [row for text in texts for row in csv_rows(text.lstrip("\n").partition("\n")[0])]
-    if not rows or not all(_COLUMN.fullmatch(cell) for row in rows for cell in row):
+    headers = [row for row in rows if all(map(_COLUMN.fullmatch, row))]
+    if not rows or headers != rows:
+        if headers and any(map(words.touches, headers[0])):
+            raise NotMechanical("only one of the two files has a header")
         return False
     return bool(set.intersection(*map(set, rows))) or any(map(words.touches, rows[0]))
 
@@ -230,18 +237,22 @@ def _merged(path: str, base: File, target: File, current: File) -> File:
     return replace(current, content=content)
 
 
-def _brought_home(move: _Move, renames: Renames, moments: Moments) -> tuple[File | None, list[str]]:
+def _brought_home(move: _Move, renames: Renames, moments: Moments) -> tuple[File | None, dict[int, int]]:
     """The file at home, and the ids that were taken there."""
     old, base, later = move.old, move.base, move.later
     is_apart = move.source != move.home
     anew = moments.now.get(move.home) if is_apart and move.home not in moments.after else None
     assert isinstance(anew, File | None)
-    if not later:  # deleted since, which holds for the old one too unless that was edited
-        return anew or (None if base and old == moments.before.get(move.home) else old), []
+    if not later:  # deleted since, which holds for the old one too if that is the same
+        is_copy = old and base and old.content == base.content
+        is_copy = is_copy or (move.syntax and move.value(old) == [renamed(one, renames) for one in move.value(base)])
+        return anew or (None if is_copy else old), {}
+    if later == base and not old:  # it is part of the change
+        return anew, {}
     if not move.syntax:
         if not all(one is None or one.content in (later.content, base and base.content) for one in (old, anew)):
             raise NotMechanical(f"the records of {move.source} and {move.home} cannot be told apart, to join them")
-        return later, []
+        return later, {}
     combination = Combination(move.syntax)
     try:
         base, later = (one and _renamed(one, base, renames, combination) for one in (base, later))

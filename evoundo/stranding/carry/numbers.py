@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import pairwise
+from itertools import count, pairwise
 
 from evoundo.resources.files.formats.node import Node
 from evoundo.stranding.carry.trees import LINE, ROW, SECTION, entries, with_key
-from evoundo.stranding.carry.values import NotMechanical
+from evoundo.stranding.carry.values import BOOKKEEPING, NotMechanical
 
 _NUMBER = {LINE: re.compile(r"\d{1,9}(?=[.)] )"), ROW: re.compile(r"\d{1,9}(?=[,;|\t])")}
 _REFERENCE = re.compile(r'"(?:\w+(?:_id|Id)s?|parent|refs?|links?|related|reply_to)": \[?\d')
@@ -17,35 +17,54 @@ _REFERENCE = re.compile(r'"(?:\w+(?:_id|Id)s?|parent|refs?|links?|related|reply_
 
 def counted_on(
     kept: list[Node], appended: list[Node], ours: list[Node], later: list[Node]
-) -> tuple[list[Node], list[str]]:
+) -> tuple[list[Node], dict[int, int]]:
     """All the records, and the ids that had to give way. `ours` and `later` are what the two places held."""
     group = later[0].group if later else ""
     if group == ROW and not (ours and re.match(r'(?i)"?id\b', ours[0].body)):
-        return kept + appended, []
+        return kept + appended, {}
     old, new, own, theirs = (list(_numbers(side)) for side in (kept, appended, ours, later))
     if group == LINE and own and theirs and all(b == a + 1 for side in (own, theirs) for a, b in pairwise(side)):
-        return _numbered(kept + appended, own[0]), []
+        return _numbered(kept + appended, own[0]), {}
     if {*old}.isdisjoint(new) or len({*old}) < len(old) or len({*new}) < len(new):
-        return kept + appended, []
+        return kept + appended, {}
     if not _is_count(new, len(theirs)) or any(_REFERENCE.search(one.value) for one in appended):
         raise NotMechanical(f"both places have a record with the id {min({*old} & {*new})}, which may be referred to")
-    return kept + _numbered(appended, max(old) + 1), [] if group == LINE else list(map(str, new))
+    return kept + _numbered(appended, max(old) + 1), {} if group == LINE else dict(zip(new, count(max(old) + 1)))
 
 
 def with_free_keys(
     home: Mapping[str, Node], base: Mapping[str, Node], later: dict[str, Node]
-) -> tuple[dict[str, Node], list[str]]:
+) -> tuple[dict[str, Node], dict[int, int]]:
     """The same for a map whose keys count its records."""
     new = {name: one for name, one in later.items() if name not in base and home.get(name, one).value != one.value}
     if not (new and all(re.fullmatch(r"0|[1-9]\d*", one.key or "") for one in later.values())):
-        return later, []
+        return later, {}
     new = {name: one for name, one in later.items() if name in new or (name not in base and name not in home)}
     keys = [str(one.key) for one in new.values()]
     if not _is_count(list(map(int, keys)), len(later)) or any(str(one.key) in _ids(one) for one in new.values()):
-        return later, []
+        return later, {}
     first = max(int(one.key) for one in home.values() if one.key and one.key.isdecimal()) + 1
     free = {f"/{number}": with_key(one, str(number)) for number, one in enumerate(new.values(), first)}
-    return {name: one for name, one in later.items() if name not in new} | free, keys
+    return {name: one for name, one in later.items() if name not in new} | free, dict(zip(map(int, keys), count(first)))
+
+
+def rank(node: Node) -> tuple[int, str]:
+    """Orders whole numbers, and times that are written alike."""
+    return len(node.value) * node.value.isdecimal(), node.value
+
+
+def with_counters_raised(nodes: list[Node], renumbered: Mapping[int, int]) -> list[Node]:
+    """No id is given out twice."""
+
+    def raised(node: Node) -> Node:
+        if not (BOOKKEEPING.fullmatch(node.key or "") and (number := node.body.strip()).isdecimal()):
+            return node
+        is_last = str(node.key).lower().startswith(("last", "max"))
+        return replace(
+            node, body=node.body.replace(number, str(max(int(number), max(renumbered.values()) + (not is_last))))
+        )
+
+    return list(map(raised, nodes)) if renumbered else nodes
 
 
 def _is_count(numbers: list[int], records: int) -> bool:

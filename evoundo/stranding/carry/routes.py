@@ -63,6 +63,9 @@ class Route:
         is_shown = any(one.is_sure for one in self.findings) or words.lines_that_swap(self.source, self.home)
         if self.source != self.home and not is_shown:
             raise NotMechanical(f"it is not certain that it belongs in {self.home}")
+        for finding in (one for one in self.findings if one.home and self.source != self.home):
+            if address.split(finding.home or "")[1] and not address.split(finding.address)[1] and not finding.files:
+                raise NotMechanical(f"a whole file would have to become the part {finding.home}")
         source = moments.now.get(self.source)
         for home in (state[self.home] for state in (moments.before, moments.now) if self.home in state):
             if source is None or isinstance(home, Link) or home.kind != source.kind:

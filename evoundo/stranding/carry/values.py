@@ -19,6 +19,10 @@ Keys = tuple[str, ...]
 
 HEADING = re.compile(r"#{1,6}[ \t]+\S.*")
 FRONT_MATTER = re.compile(r"---[ \t]*\r?\n(?=[\"']?[\w-][^\n:]*:)(.*?\n)---[ \t]*(?=\r?\n)", re.DOTALL)
+# Keys beside the records, for the next id or the last write. Of two such values the higher one holds.
+BOOKKEEPING = re.compile(
+    r"(?i)(?:next|last|max)_?(?:id|seq)|counter|seq|(?:last_?)?(?:updated|modified|saved)(?:_?at)?"
+)
 _NUMBERED = re.compile(r"^\d{1,9}(?=[.)] )")
 
 
