@@ -160,7 +160,12 @@ def explained(first: str, second: str, actual: str) -> bool:
     one, other, fields = (_BETWEEN_FIELDS.split(text) for text in (first, second, actual))
     if len(one) != len(other):  # free text
         return _has_what_both_have(first, second, actual, lambda *middles: True)
-    return len(fields) == len(one) and all(map(_field_explained, one, other, fields))
+    if len(fields) != len(one):
+        return False
+    for gap in range(1, len(one), 2):
+        if one[gap + 1] != other[gap + 1]:  # a number that varies may be padded to a width
+            one[gap], other[gap], fields[gap] = (side[gap].rstrip(" ") for side in (one, other, fields))
+    return all(map(_field_explained, one, other, fields))
 
 
 def _field_explained(first: str, second: str, actual: str) -> bool:

@@ -4,7 +4,6 @@ import base64
 import csv
 import io
 import json
-import os
 import sqlite3
 import uuid
 from datetime import UTC, datetime
@@ -15,7 +14,6 @@ import pytest
 from evoundo.resources.inodes import state_of
 from evoundo.verify.noise import differences
 
-ROUNDS = int(os.environ.get("EVOUNDO_NOISE_ROUNDS", "1"))
 MIDNIGHT = datetime(2027, 1, 1, tzinfo=UTC).timestamp()
 # When the control, the real run and the second control read the clock.
 TIMES = [
@@ -43,6 +41,7 @@ STAMPS = {
     "uuid": lambda now, dice: str(uuid.UUID(int=dice.getrandbits(128), version=4)),
     "hex": lambda now, dice: dice.randbytes(4).hex(),
     "token": lambda now, dice: base64.urlsafe_b64encode(dice.randbytes(16)).decode(),
+    "padded": lambda now, dice: f"no. {dice.randrange(1, 10 ** dice.choice([4, 6, 6, 6])):6}",
     "number": lambda now, dice: repr(dice.uniform(-1, 1)),
 }
 
@@ -88,7 +87,7 @@ def state(files):
 def answers(record, control, real, text="tea"):
     """Whether a difference is found, for each way in which the clock can tick."""
     dice, start, found = Random(0), state({}), set()
-    for times in TIMES * ROUNDS:
+    for times in TIMES:
         first, middle, last = (MIDNIGHT + time + dice.random() / 100 for time in times)
         runs = (control(first, dice), "tea"), (control(last, dice), "tea"), (real(middle, dice), text)
         found.add(bool(differences(start, *(state(record(*run)) for run in runs))))
