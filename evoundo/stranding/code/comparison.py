@@ -13,6 +13,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
+from evoundo.stranding.code.places import globs
 from evoundo.stranding.code.values import NONE, NOTHING, SPREAD, Access, Term, inside, known, string, text
 
 Trail = tuple[str | int, ...]  # the keys and positions that lead to a part of a record
@@ -37,7 +38,7 @@ class Mark:
     kind: Literal["key", "strong", "weak", "origin"]
     value: object
     field: str = ""
-    is_sought: bool = False  # a reader looks for it in a text, so one that does not is none the worse for its presence
+    is_sought: bool = False  # it is one of several, or is looked for in a text: a reader that lacks it loses nothing
 
 
 @dataclass
@@ -60,7 +61,7 @@ class Handling:
             edits = [edit for term in write.data for source in term.sources & self._own for edit in source.edits]
             leaves = {leaf for term in (*write.data, *edits) for leaf in self._leaves(term, (), set())}
             if leaves:
-                found.add(frozenset(leaves | {((), Term("path", (write.path,)))}))
+                found.add(frozenset(leaves | {((), name) for name in _name(write)}))
         return found
 
     @cached_property
@@ -107,17 +108,14 @@ class Handling:
 
     @cached_property
     def uses(self) -> list[Term]:
-        """A name that is computed to find a file is a key like any other."""
-        paths = [read.path for read in self.reads if read.path.name != "known" and read.path.name != "listed"]
-        return [
-            *(use for read in self.reads for use in read.uses),
-            *(Term("path", (path,)) for path in paths if not path.sources),
-        ]
+        return [use for read in self.reads for use in _uses(read)]
 
     @cached_property
     def steps(self) -> set[str | int]:
         """The keys and positions that the reader asks for."""
-        return {use.parts[1].value for use in self.uses if use.name == "item" and use.parts[1].name == "known"}
+        steps = {use.parts[1].value for use in self.uses if use.name == "item" and use.parts[1].name == "known"}
+        widths = {term.value for _, term in self.leaves if term.name == "width"}
+        return steps | {width + step for width in widths for step in steps if isinstance(step, int) and step < 0}
 
     @cached_property
     def shown(self) -> set[Term]:
@@ -139,11 +137,14 @@ class Handling:
 
     @cached_property
     def read_marks(self) -> set[Mark]:
-        """Without the tests that only decide whether to write, such as one for a duplicate."""
-        guards = {id(term) for term in inside(guard for write in self.writes for guard in write.guards)}
+        """Without what only serves a write, such as a test for a duplicate, or only ranks or labels what is found."""
+        saved = {source for write in self.writes for term in write.data for source in term.sources}
+        reads = [read for read in self.reads if read not in saved] or self.reads
+        aside = {id(term) for term in inside(guard for write in self.writes for guard in write.guards)}
+        aside |= {id(term) for read in reads for term in read.asides}
         limited = {use for use in self.uses if use.name == ".split" and use.parts[2:]}
         marks = set()
-        for use in self.uses:
+        for use in (use for read in reads for use in _uses(read)):
             data = [part for part in use.parts if part.sources & self._own]
             others = [part for part in use.parts if not part.sources & self._own]
             field, is_sought = _field(data[0] if data else use), bool(_SEARCH.match(use.name))
@@ -151,11 +152,13 @@ class Handling:
                 marks.add(Mark("key", use.parts[1].value, field))
             elif use.name == "unpack":
                 marks |= {Mark("strong", ("width", use.value), field, True)} if use.parts[0] not in limited else set()
-            elif id(use) not in guards and _decides(use, others):
+            elif id(use) not in aside and _decides(use, others):
                 marks |= {mark for mark in _marks(use, field) if mark.kind == "strong" and use.name[1:] not in _CASES}
+                choices = {part for term in inside(others) if term.name == "either" for part in term.parts}
                 for term in inside(others):
                     found = [*_marks(term, field), *(_words(term, field) if _is_near(term, others) else ())]
-                    marks |= {Mark(mark.kind, mark.value, field, is_sought) for mark in found}
+                    is_one_of_many = term.name == "table" or (term.name == "known" and term in choices)
+                    marks |= {Mark(mark.kind, mark.value, field, is_sought or is_one_of_many) for mark in found}
         return marks
 
 
@@ -181,6 +184,16 @@ def compare(
     if "" not in changed and old.uses_of({*changed, ""}) <= new.uses_of({*changed, ""}) and not changed & old.steps:
         return "same", ""
     return "unknown", ""
+
+
+def _uses(read: Access) -> list[Term]:
+    """A name that is computed to find a file is a key like any other."""
+    return [*read.uses, *(name for name in _name(read) if not name.sources and read.path.name != "listed")]
+
+
+def _name(access: Access) -> list[Term]:
+    """How the file's name is computed, unless it is one of a few fixed ones."""
+    return [Term("path", (access.path,))] * any("*" in glob for glob in globs(access.path))
 
 
 def _separator(parts: Sequence[Term]) -> str:
@@ -233,7 +246,10 @@ def _shared_change(new: Handling, old: Handling, altered: Collection[str]) -> st
     optional = {use.parts[0].parts[1].value for use in old.uses if use.name == "optional"}
     compared = {_field(use) for use in old.uses if use.name in ("==", "sql", "in")}
     has_new_keys = any(mark.kind == "key" for mark in came)
-    if any(mark.kind == "key" and (has_new_keys or mark.value not in optional - compared) for mark in gone):
+    # A reader that asks for the new name too takes either.
+    taken = {one.field for one in new.written_marks - old.written_marks if one.kind == "key" and one in old.read_marks}
+    keys = [mark.value for mark in gone if mark.kind == "key" and mark.field not in taken]
+    if any(has_new_keys or key not in optional - compared for key in keys):
         return _FIELD_MOVED
     # A number from a setting may be computed with, so that each side shows another.
     numbers = _shared(new.written_marks, {mark for mark in new.read_marks if mark.kind == "origin"})
@@ -295,6 +311,10 @@ def _marks(term: Term, field: str) -> Iterator[Mark]:
     elif term.name in _PACKING or term.name[1:] in _CASES or _CODEC.search(term.name):
         stem = re.sub(r"(?i)from|to|de|en|un", "", term.name.rpartition(".")[2])
         yield Mark("strong", ("".join(sorted(stem.replace("casefold", "lower"))),), field)
+    elif term.name == "reverse" or (term.name == "slice" and term.parts[3:] == (known(-1),)):
+        yield Mark("strong", ("reverse",), field)
+    elif term.name == "table":
+        yield from (Mark("strong", pair, field) for pair in term.value)
     elif term.name in _ARITHMETIC:
         yield Mark("weak", (term.name,), field)
 

@@ -24,6 +24,7 @@ from evoundo.stranding.code.values import (
     MAX_OPTIONS,
     NONE,
     NOTHING,
+    SPREAD,
     WORK,
     Choice,
     Closure,
@@ -72,10 +73,11 @@ class Trace:
         self.library = Library(self, files)
         self.is_complete = True  # all the code that it came to was followed
         self.modules: dict[str, Variables] = {}
+        self.imported: set[str] = set()
         self.followed: set[str] = set()
         self.definitions: dict[str, object] = {}  # by address
         self.deciding: set[str] = set()  # the settings and constants that chose a branch
-        self.steps = self._imported = self._began = 0
+        self.steps = self._source = self._began = 0
         self._starts: Collection[str] = ()
         self._stack = [_Activation(Variables(""))]
         self._defined: dict[int, Closure | Template] = {}  # by the id of its node
@@ -121,7 +123,7 @@ class Trace:
             self._entered.add(key)
             if isinstance(entry, Closure) and entry.owner:
                 entry = replace(entry, receiver=self._objects[entry.owner])
-            self.library.show(Passed("", [self.call(entry, [], {})], {}))
+            self.library.show(Passed("", [self.call(entry, [], {"": INPUT} if isinstance(entry, Closure) else {})], {}))
 
     @contextmanager
     def _inside(self, activation: _Activation) -> Iterator[_Activation]:
@@ -153,8 +155,8 @@ class Trace:
             fits = self.steps < MAX_STEPS
             if path not in self._starts:
                 is_near = self._variables.path in self._starts or inode.content.size < MAX_IMPORTED // 20
-                fits &= is_near and inode.content.size <= min(MAX_IMPORTED // 2, MAX_IMPORTED - self._imported)
-                self._imported += inode.content.size * fits
+                fits &= is_near and inode.content.size <= min(MAX_IMPORTED // 2, MAX_IMPORTED - self._source)
+                self._source += inode.content.size * fits
             language = language_of(path, self.files.state)
             body = lowered(language.lower, path, inode.content) if fits and language else None
             self.is_complete &= body is not None
@@ -168,6 +170,7 @@ class Trace:
         for path in language.locate(name, importer, self.files.state) if language else ():
             if isinstance(self.files.state.get(path), File):
                 if language_of(path, self.files.state):
+                    self.imported.add(path)
                     return Term("module", (), (path, name, importer))
                 return self.library.load(Passed("json", [known(path)], {}))
         return self._library(name)
@@ -307,7 +310,10 @@ class Trace:
         answer = truth(left)
         if node.name == "if":
             if answer is None:
-                return either(map(self._value, rest))
+                arms = [self._value(arm) for arm in rest]
+                if all(is_a(arm, "known") for arm in arms):
+                    ops.set_aside(left)
+                return either(arms)
             self.deciding |= frozen(left).origins
             self._ruled_out |= tree.names_in(rest[answer])
             return self._value(rest[not answer])
@@ -375,7 +381,12 @@ class Trace:
             return self.library.foreign(Passed("call", [function, *arguments], named))
         name = frozen(function).value
         if (word := self._word(name)) == "attribute" and arguments[1:] and (label := string(arguments[1])):
+            if "_" in label.strip("_") and frozen(arguments[1]).origins:  # it chooses among `read_this` and `read_that`
+                others = (one.function.name for one in self._defined.values() if isinstance(one, Closure))
+                self._ruled_out |= {one for one in others if one.startswith(label.rpartition("_")[0] + "_")}
             return self._attribute(arguments[0], label)
+        if word == "import" and arguments and (label := string(arguments[0])):
+            return self._import(label, self._variables.path)
         if word == "include" and arguments:
             return self._include(arguments[0])
         if word == "binding" and arguments and (label := string(arguments[0])):
@@ -439,7 +450,7 @@ class Trace:
                 if value is None and label and "" in named and frozen(named[""]).sources:
                     value = ops.item(named[""], known(label))
                 if isinstance(target, tree.Op):
-                    keywords = Fields({known(key): one for key, one in named.items()})
+                    keywords = Fields({known(key) if key else SPREAD: one for key, one in named.items()})
                     rest: Value = Term("input", (), "rest") if is_entry else Items(given[at:])
                     rest = rest if target.name == "spread" else keywords
                     target, value, given = target.parts[0], rest, given[:at]

@@ -100,7 +100,7 @@ class Library:
             inner = value.items if isinstance(value, Items) else value.pairs.values() if _is_record(value) else [value]  # type: ignore[union-attr]
             for one in list(inner):
                 if isinstance(one, Closure):
-                    parts.append(self.caller.call(one, [Term("each", (term,)) for term in plain[:1]], {}))
+                    parts.append(self.caller.call(one, [Term("each", (term,)) for term in plain[:1]], {"": INPUT}))
                 elif isinstance(one, Term) and (one.name == "database" or ops.is_text(one)) and not one.sources:
                     self.accesses.append(Access("handed", one.parts[0] if one.name == "database" else one))
         whole = Term(call.name, tuple(map(frozen, parts)))
@@ -129,12 +129,15 @@ class Library:
     def wrap(self, call: Passed) -> Value:
         """A writer of CSV around an open file."""
         handle, mark = frozen(call[0]), frozen(call.named.get("delimiter", known(",")))
-        return Term("handle", (*handle.parts, mark)) if handle.name == "handle" else self.foreign(call)
+        return Term("handle", (*handle.parts, mark, *_order(call))) if handle.name == "handle" else self.foreign(call)
 
     def table(self, call: Passed) -> Value:
         """A reader of CSV."""
         line, mark = ops.each(self.iterable(call[0])), call.named.get("delimiter", known(","))
-        return Items([ops.applied(".split", [line, mark])], is_open=True)
+        row = ops.applied(".split", [line, mark])
+        if order := _order(call):
+            ops.applied("named", [row, *order])
+        return Items([row], is_open=True)
 
     def read(self, call: Passed) -> Value:
         if isinstance(call[0], values.Choice):
@@ -439,10 +442,21 @@ class Library:
         one = ops.each(self.iterable(call[0]))
         for function in call.rest(1):
             if isinstance(function, Closure):
-                self.caller.call(function, [one, one], {})
+                result = self.caller.call(function, [one, one], {})
+                if "sort" in call.name.lower():
+                    ops.set_aside(result)
         return Items([one], is_open=True)
 
     sort = filter
+
+    def reverse(self, call: Passed) -> Value:
+        return ops.applied("reverse", [call[0]]) if isinstance(call[0], Term) else self.sort(call)
+
+    def zip(self, call: Passed) -> Value:
+        """Fixed names with the values at their positions."""
+        if isinstance(names := call[0], Items) and not names.is_open and all(map(string, names.items)):
+            return Items([Items([name, ops.item(call[1], known(at))]) for at, name in enumerate(names.items)])
+        return self.foreign(call)
 
     def slice(self, call: Passed) -> Value:
         return ops.sliced(call[0], call.given[1:])
@@ -451,6 +465,8 @@ class Library:
         mark, whole = (call[0], call[1]) if ops.is_text(frozen(call[0])) else (call[1], call[0])
         if isinstance(whole, Items) and not whole.is_open:
             return text([part for one in whole.items for part in (mark, one)][1:])
+        if isinstance(whole, Term):
+            ops.applied("concat", [whole])
         return Term("concat", (frozen(ops.each(whole)), frozen(mark)))
 
     def format(self, call: Passed) -> Value:
@@ -581,6 +597,14 @@ class Library:
 
 def _is_record(value: Value) -> bool:
     return isinstance(value, Fields) and value.kind == "record"
+
+
+def _order(call: Passed) -> list[Term]:
+    """The positions of the columns that a reader or writer of CSV is told."""
+    names = call.named.get("fieldnames", call[1])
+    return (
+        [ops.table((frozen(one), known(at)) for at, one in enumerate(names.items))] if isinstance(names, Items) else []
+    )
 
 
 def _opened(target: Value, settings: Iterable[Value]) -> tuple[Term, ...]:

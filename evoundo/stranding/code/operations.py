@@ -21,6 +21,7 @@ from evoundo.stranding.code.values import (
     Value,
     either,
     frozen,
+    inside,
     is_a,
     known,
     options,
@@ -54,6 +55,19 @@ def applied(name: str, values: Iterable[Value], detail: object = None) -> Term:
     for source in term.sources:
         source.uses.append(term)
     return term
+
+
+def set_aside(result: Value) -> None:
+    """Notes that the tests and sums of data and constants in this value find no record."""
+    for term in inside([frozen(result)]):
+        if term.name in _COMPUTED and all(part.sources or part.name == "known" for part in term.parts):
+            for source in term.sources:
+                source.asides.append(term)
+
+
+def table(pairs: Iterable[tuple[Term, Term]]) -> Term:
+    """Which constant stands for which."""
+    return Term("table", (), tuple(sorted(((key.value, value.value) for key, value in pairs), key=repr)))
 
 
 def operate(name: str, values: Sequence[Value]) -> Value:
@@ -163,6 +177,9 @@ def item(whole: Value, key: Value) -> Value:
             return whole.pairs[name]
         if name.name != "known" or any(other.sources for other in whole.pairs):
             applied("==", [Items([*whole.pairs]), name])
+        pairs = [(other, frozen(value)) for other, value in whole.pairs.items() if is_a(value, "known")]
+        if name.name != "known" and 1 < len(pairs) == len(whole.pairs) and whole.kind == "record":
+            return either([*whole.pairs.values(), table(pairs)])
         return either(
             item(value, name) if other is SPREAD else value
             for other, value in whole.pairs.items()
@@ -235,4 +252,4 @@ def put(whole: Value, key: Value | None, value: Value, *, is_sure: bool) -> None
                     edit = record([(one.parts[1], edit)]) if one.name == "item" else Term("many", (edit,))
                 one = one.parts[0]
             for source in one.sources:
-                source.edits.append(edit)
+                source.edits.append(edit if one.name == "read" else Term("list", (one, edit)))

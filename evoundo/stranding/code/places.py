@@ -5,7 +5,8 @@ from __future__ import annotations
 import posixpath
 import re
 from functools import lru_cache
-from itertools import islice, product
+from itertools import product
+from math import prod
 
 from evoundo.stranding.code.operations import ROOT
 from evoundo.stranding.code.values import MAX_OPTIONS, Access, Term
@@ -17,11 +18,17 @@ _NAME = re.compile(r"\w[./]\w|\w/\*")
 def spellings(term: Term, depth: int = 0) -> list[str]:
     if term.name == "known":
         return [] if term.value is None else [str(term.value)]
+    if term.name == "table":
+        return []
     if depth > 8 or term.name not in ("text", "either", "unsure", "listed"):
         return [ANY]
     parts = [spellings(part, depth + 1) for part in term.parts]
-    found = map("".join, product(*parts)) if term.name == "text" else (one for part in parts for one in part)
-    return list(dict.fromkeys(islice(found, MAX_OPTIONS)))
+    if term.name != "text":
+        found = list(dict.fromkeys(one for part in parts for one in part))
+        return found if len(found) <= MAX_OPTIONS else [posixpath.commonprefix(found) + ANY]
+    if prod(map(len, parts)) > 4 * MAX_OPTIONS:
+        parts = [part if len(part) == 1 else [ANY] for part in parts]
+    return list(dict.fromkeys(map("".join, product(*parts))))
 
 
 @lru_cache(maxsize=4096)

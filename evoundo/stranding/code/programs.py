@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -84,10 +84,17 @@ class Programs:
                 return runs
         if not starts or self._steps > MAX_TOTAL_STEPS:
             return None
-        new, old = (Trace(SettingFiles(state, is_data)) for state in (self.with_change, self.without))
-        for run in (new, old):
-            run.run(path for path in starts if isinstance(run.files.state.get(path), File))
+
+        def traced(state: State, left_out: Collection[str] = ()) -> Trace:
+            run = Trace(SettingFiles(state, is_data))
+            run.run(path for path in starts if isinstance(state.get(path), File) and path not in left_out)
             self._steps += run.steps
+            return run
+
+        new, old = traced(self.with_change), traced(self.without)
+        came, gone = new.imported - old.imported, old.imported - new.imported
+        if came and gone:  # one module has taken the place of another, which still lies there
+            new, old = traced(self.with_change, gone), traced(self.without, came)
         self._runs[starts, frozenset(filter(is_data, new.files.asked | old.files.asked))] = new, old
         return new, old
 

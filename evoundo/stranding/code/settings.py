@@ -12,6 +12,7 @@ from evoundo.resources.files.formats.encoding import decode
 from evoundo.resources.files.formats.node import Malformed, Node
 from evoundo.resources.files.formats.table import FORMATS, format_of
 from evoundo.resources.files.oracle.documents import document
+from evoundo.resources.files.oracle.values import Tagged
 from evoundo.stranding.code.values import NOTHING, Fields, Items, Term, Value, known
 
 MAX_SETTINGS = 1 << 17
@@ -24,6 +25,7 @@ class SettingFiles:
         self.state, self.is_data = state, is_data
         self.asked: set[str] = set()
         self.values: dict[str, object] = {}  # by address
+        self._anchors: dict[str, Value] = {}
 
     def text(self, path: str) -> Term | None:
         """None for the data in question, of which we follow the shape and not today's contents."""
@@ -54,8 +56,15 @@ class SettingFiles:
         return Term("parse", (text,))
 
     def _value(self, value: object, path: str, *keys: str | int) -> Value:
+        if isinstance(value, Tagged):
+            if value.label.startswith("*"):
+                return self._anchors.get(value.label[1:], NOTHING)
+            found = self._anchors[value.label.partition(" ")[0][1:]] = self._value(value.value, path, *keys)
+            return found
         if isinstance(value, dict):
-            return Fields({known(key): self._value(one, path, *keys, key) for key, one in value.items()})
+            fields = Fields({known(key): self._value(one, path, *keys, key) for key, one in value.items()})
+            base = fields.pairs.pop(known("<<"), None)
+            return Fields(base.pairs | fields.pairs) if isinstance(base, Fields) else fields
         if isinstance(value, list):
             return Items([self._value(one, path, *keys, at) for at, one in enumerate(value[:100])], len(value) > 100)
         origin = address.join(path, address.pointer(*keys))

@@ -19,7 +19,7 @@ Token = str | Term  # a term is a bound value or a literal
 class Statements:
     def __init__(self, accesses: list[Access]) -> None:
         self.accesses = accesses
-        self.columns: dict[str, list[str]] = {}
+        self.columns: dict[str, dict[str, Term | None]] = {}  # of each table, with their defaults
 
     def run(self, path: Term, text: Term, bound: Value, guards: tuple[Term, ...]) -> Value:
         """The rows that it gives."""
@@ -30,9 +30,9 @@ class Statements:
                 if verb in ("insert", "replace", "update"):
                     self._write(path, tokens, text, guards)
                 if verb == "create" and "table" in tokens[:3]:
-                    names = [str(one[0]) for one in _split(_bracket(tokens), ",") if one]
+                    columns = [one for one in _split(_bracket(tokens), ",") if one and one[0] not in _CONSTRAINTS]
                     table = _after(tokens, "exists" if "exists" in tokens[:6] else "table")
-                    self.columns[table] = [name for name in names if name not in _CONSTRAINTS]
+                    self.columns[table] = {str(one[0]): _default(one) for one in columns}
                 elif verb in ("select", "with"):
                     rows += self._read(path, tokens, text)
                 elif "select" in tokens or "trigger" in tokens or ANY in str(verb):
@@ -46,9 +46,12 @@ class Statements:
             pairs = [(known(one[0]), _value(one[2:])) for one in _split(clauses.get("set", []), ",") if one]
         else:
             table = _after(tokens, "into")
-            names = [str(one) for one in _bracket(clauses[""]) if one != ","] or self.columns.get(table, [])
+            names = [str(one) for one in _bracket(clauses[""]) if one != ","] or [*self.columns.get(table, ())]
             values = [_value(one) for one in _split(_bracket(clauses.get("values", [])), ",")]
             pairs = [(known(names[at] if at < len(names) else at), value) for at, value in enumerate(values)]
+            pairs += [
+                (known(name), one) for name, one in self.columns.get(table, {}).items() if one and name not in names
+            ]
         self.accesses.append(Access("write", path, known(table, text), (record(pairs),), guards))
 
     def _read(self, path: Term, tokens: list[Token], text: Term) -> Iterator[Value]:
@@ -58,7 +61,9 @@ class Statements:
         ):
             self.accesses.append(access := Access("read", path, known(table, text)))
             row = Term("read", source=access)
-            for test in _split([*clauses.get("where", []), "and", *clauses.get("on", [])], "and", "or"):
+            # An order matters only if it is computed from an argument, as a distance is.
+            order = clauses["order"][1:] if "(" in clauses.get("order", ()) else []
+            for test in _split([*clauses.get("where", []), "and", *clauses.get("on", []), "and", *order], "and", "or"):
                 _value(test, row)
             fields = Fields({}, "row")
             for column in _split(clauses[""][1:], ","):
@@ -88,6 +93,10 @@ def _tokens(sql: str, bound: Value, text: Term) -> Iterator[Token]:
             yield known(token[1:-1].replace(ANY, ""), text)
         else:
             yield known(int(token), text) if token.isdecimal() and len(token) < 30 else token.strip('"`').lower()
+
+
+def _default(column: list[Token]) -> Term | None:
+    return _value(column[column.index("default") + 1 :]) if "default" in column else None
 
 
 def _keys(value: Value) -> list[object]:

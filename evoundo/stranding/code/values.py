@@ -24,6 +24,7 @@ class Access:
     data: tuple[Term, ...] = ()  # what is written
     guards: tuple[Term, ...] = ()  # the tests that decide whether it is
     uses: list[Term] = field(default_factory=list)  # the operations on what is read
+    asides: list[Term] = field(default_factory=list)  # those of them that only rank or label it
     shown: list[Term] = field(default_factory=list)  # the output that holds some of it
     edits: list[Term] = field(default_factory=list)  # what is put into it, and so is saved with it
 
