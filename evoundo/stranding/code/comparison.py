@@ -131,7 +131,7 @@ class Handling:
             keys = ["", *(key for key in trail if isinstance(key, str))]
             marks |= {Mark("key", key, outer) for outer, key in pairwise(keys)}
             field = _NAME if term.name == "path" else keys[-1]
-            for part in inside([term]):
+            for part in inside([term], but=_is_input):
                 marks |= {*_marks(part, field), *_words(part, field)}
         return marks
 
@@ -155,7 +155,7 @@ class Handling:
             elif id(use) not in aside and _decides(use, others):
                 marks |= {mark for mark in _marks(use, field) if mark.kind == "strong" and use.name[1:] not in _CASES}
                 choices = {part for term in inside(others) if term.name == "either" for part in term.parts}
-                for term in inside(others):
+                for term in inside(others, but=_is_input):
                     found = [*_marks(term, field), *(_words(term, field) if _is_near(term, others) else ())]
                     is_one_of_many = term.name == "table" or (term.name == "known" and term in choices)
                     marks |= {Mark(mark.kind, mark.value, field, is_sought or is_one_of_many) for mark in found}
@@ -287,6 +287,14 @@ def _decides(use: Term, others: Sequence[Term]) -> bool:
     """Whether it finds or decodes data. A threshold does not, nor does work on the output."""
     is_threshold = use.name in ("<", "<=", ">", ">=") and all(part.name == "known" for part in others)
     return (use.is_raw or use.name == "path") and not is_threshold and not _TIDYING.match(use.name)
+
+
+def _is_input(term: Term) -> bool:
+    """How the program takes its arguments has no part in how it stores them."""
+    while term.name in ("each", "parse") or (term.name == "item" and term.parts[1].name == "known"):
+        term = term.parts[0]
+    term = term.parts[0] if term.name == "slice" and term.parts[0].name == "library" else term
+    return term.name in ("input", "library") or bool(re.search(r"argv|stdin|parse_?[aA]rgs", term.name))
 
 
 def _is_near(term: Term, operands: Sequence[Term]) -> bool:

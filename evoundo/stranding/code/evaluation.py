@@ -39,6 +39,7 @@ from evoundo.stranding.code.values import (
     is_a,
     known,
     options,
+    spend,
     string,
     truth,
     unsure,
@@ -84,6 +85,7 @@ class Trace:
         self._entered: set[int] = set()
         self._objects: dict[Template, Fields] = {}
         self._ruled_out: set[str] = set()
+        self._skipped: dict[int, tree.Statement] = {}
         self._including: set[str] = set()
 
     def run(self, paths: Iterable[str]) -> None:
@@ -92,7 +94,9 @@ class Trace:
         for path in in_order(self._starts, self.files.state):
             self._attempt(self._module, path)
         for _ in range(MAX_DEPTH):
-            for entry in self._entries() if self.steps < MAX_STEPS else ():
+            if self.steps > MAX_STEPS or not (entries := self._entries()):
+                break
+            for entry in entries:
                 self._attempt(self._enter, entry)
 
     def _attempt(self, step: Callable[..., object], argument: object) -> None:
@@ -104,7 +108,7 @@ class Trace:
     def _entries(self) -> list[Closure | Template]:
         """What has not run, unless a setting ruled it out or it waits for other code that has not run."""
         idle = {key: one for key, one in self._defined.items() if key not in self._entered}
-        waiting = set(self._ruled_out)
+        waiting = self._ruled_out | tree.names_in(tuple(self._skipped.values()))
         for one in idle.values():
             if isinstance(one, Closure):
                 waiting |= tree.names_in(one.function) - {one.function.name, one.owner and one.owner.node.name}
@@ -116,6 +120,9 @@ class Trace:
             if (one.function.name if isinstance(one, Closure) else one.node.name) not in waiting
             and (isinstance(one, Template) or one.owner is None or one.owner in self._objects)
         ]
+
+    def _skip(self, nodes: Iterable[tree.Statement]) -> None:
+        self._skipped.update((id(node), node) for node in nodes)
 
     def _enter(self, entry: Closure | Template) -> None:
         key = id(entry.function if isinstance(entry, Closure) else entry.node)
@@ -315,7 +322,7 @@ class Trace:
                     ops.set_aside(left)
                 return either(arms)
             self.deciding |= frozen(left).origins
-            self._ruled_out |= tree.names_in(rest[answer])
+            self._skip([rest[answer]])
             return self._value(rest[not answer])
         if node.name == "??":
             answer = left not in (NONE, NOTHING) if answer is not None else None
@@ -469,7 +476,7 @@ class Trace:
         statements = iter(body)
         for statement in statements:
             if not self._statement(statement):
-                self._ruled_out |= tree.names_in(tuple(statements))
+                self._skip(statements)
                 return False
         return True
 
@@ -482,7 +489,7 @@ class Trace:
                 answer = truth(tested := self._value(test))
                 if answer is not None:
                     self.deciding |= frozen(tested).origins
-                    self._ruled_out |= tree.names_in(otherwise if answer else then)
+                    self._skip(otherwise if answer else then)
                     return self._block(then if answer else otherwise)
                 guards = len(self.guards)
                 self.guards.append(frozen(tested))
@@ -523,6 +530,7 @@ class Trace:
 
     def _join(self, ends: Sequence[Names | None]) -> bool:
         first, *others = [names for names in ends if names is not None] or [self._variables.names]
+        spend(len(first) * len(ends) // 32)
         for names in others:
             first |= {
                 key: either([first.get(key, NOTHING), one]) for key, one in names.items() if one is not first.get(key)

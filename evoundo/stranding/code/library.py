@@ -15,7 +15,7 @@ from typing import Protocol
 from evoundo.stranding.code import operations as ops
 from evoundo.stranding.code import values
 from evoundo.stranding.code.places import ANY, exact, spellings
-from evoundo.stranding.code.settings import SettingFiles
+from evoundo.stranding.code.settings import MAX_PLAIN, SettingFiles
 from evoundo.stranding.code.sql import Statements
 from evoundo.stranding.code.values import (
     INPUT,
@@ -90,7 +90,10 @@ class Library:
         plain = [frozen(value) for value in call.given]
         if call.name[0] == "." and name in _ON_STRINGS and string(call[0]) is not None:
             with suppress(TypeError, ValueError):
-                if all(term.name == "known" for term in plain) and len(plain[0].value) <= 1 << 13:
+                if (
+                    all(term.name == "known" for term in plain)
+                    and sum(len(str(term.value)) for term in plain) <= MAX_PLAIN
+                ):
                     result = getattr(plain[0].value, name)(*(term.value for term in plain[1:]))
                     is_list = isinstance(result, list | tuple)
                     return Items([known(one, *plain) for one in result]) if is_list else known(result, *plain)

@@ -26,6 +26,7 @@ from evoundo.stranding.code.values import (
     known,
     options,
     record,
+    spend,
     string,
     text,
     truth,
@@ -52,6 +53,7 @@ _TESTS = ("==", "!=", "<", "<=", ">", ">=", "in")
 
 def applied(name: str, values: Iterable[Value], detail: object = None) -> Term:
     term = Term(name, tuple(map(frozen, values)), detail)
+    spend(len(term.sources) // 4)
     for source in term.sources:
         source.uses.append(term)
     return term

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -105,7 +106,9 @@ class Programs:
         # A folder may hold thousands of files that the program treats alike.
         key = (*new.reads, *new.writes, *old.reads, *old.writes, table, dirname(path), path in self._files.differing)
         if key not in self._answers:
-            self._answers[key] = self._answer(runs, new, old, path, table, is_all=self._files.starts(data)[1])
+            self._answers[key] = _UNKNOWN
+            with suppress(RecursionError):
+                self._answers[key] = self._answer(runs, new, old, path, table, is_all=self._files.starts(data)[1])
         return self._answers[key]
 
     def _answer(

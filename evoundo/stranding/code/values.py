@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 from typing import Any, Literal
 
 from evoundo.stranding.code import tree
@@ -12,6 +12,10 @@ from evoundo.stranding.code import tree
 MAX_OPTIONS = 24
 MAX_TEXT = 1 << 18
 WORK = count()  # moves on with each term that is made, so that a trace can bound its work
+
+
+def spend(steps: int) -> None:
+    next(islice(WORK, steps, steps), None)
 
 
 @dataclass(eq=False)
@@ -146,6 +150,7 @@ def options(value: Value) -> list[Value]:
 def either(values: Iterable[Value]) -> Value:
     # Equal terms may come from different reads.
     distinct = {(one, getattr(one, "sources", None)): one for value in values for one in options(value)}
+    spend(len(distinct) // 4)
     found = [one for one in distinct.values() if one is not NOTHING]
     found = [one for one in found if not is_a(one, "unset")] or found
     if len(found) > MAX_OPTIONS:
@@ -201,12 +206,12 @@ def truth(value: Value) -> bool | None:
     return None if isinstance(value, Fields) and value.kind == "record" and not value.pairs else True
 
 
-def inside(terms: Iterable[Term], *, stop: frozenset[Access] = frozenset()) -> Iterator[Term]:
-    """Each term and its parts, once. Those that hold data from the reads in `stop` are left out."""
+def inside(terms: Iterable[Term], but: Callable[[Term], bool] = lambda term: False) -> Iterator[Term]:
+    """Each term and its parts, once."""
     pending, seen = list(terms), set()
     while pending:
         term = pending.pop()
-        if id(term) not in seen and not term.sources & stop:
+        if id(term) not in seen and not but(term):
             seen.add(id(term))
             yield term
             pending += term.parts
