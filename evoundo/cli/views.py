@@ -113,7 +113,14 @@ def print_conflict(conflict: Conflict, *, err: bool = True) -> None:
     for number, obstacle in enumerate(conflict.conflicts[:_FEW]):
         _print_obstacle(obstacle, err=err, named=number > 0)
     _print_rest(conflict.conflicts, _FEW, "conflict", err)
+    for doubt in doubts_in(conflict):
+        say(("Note: ", "yellow"), doubt, err=err)
     say(conflict.hint, err=err)
+
+
+def doubts_in(conflict: Conflict) -> tuple[str, ...]:
+    """The warnings about later data that the undo would give, if it went ahead."""
+    return tuple(one.as_warning() for one in conflict.stranded if not one.is_sure)
 
 
 def print_undone(undone: Undone, *, forced: bool = False) -> None:

@@ -126,7 +126,9 @@ class LaterWrites:
     def _datasets(self) -> set[str]:
         """Those that were written to, made or removed since."""
         sides = (side for commit in self._commits for side in (commit.delta.before, commit.delta.after))
-        return {path for side in sides for path, record in side.items() if is_dataset(record)}
+        erased = (place for one in self._commits if one.entry.erased for place in journal.addresses(one.entry))
+        unknown = self._scan.readings.keys() & (address.split(place)[0] for place in erased)
+        return unknown | {path for side in sides for path, record in side.items() if is_dataset(record)}
 
     def _versions(self, path: str, now: State, undone: State, *, whole: bool) -> list[Inode | None]:
         """A dataset at the four moments. One that is passed over looks as if nothing had been written to it."""
@@ -169,6 +171,19 @@ class LaterWrites:
                 old, new = address.split(effect.source)[0], address.split(effect.address)[0]
                 state = relocate(state, {old: new}, self._scan.state) if old in state and new not in state else state
         return state
+
+
+def writes_from(harness: OpenHarness, scan: Scan, change: Change, first: str) -> LaterWrites:
+    """For a part of outside edits that start with `first`, and may hold data too: as if its files had come before."""
+    start = harness.store.load(first).change.before
+    change = Change(start.edit(files_of(change, change.before)), start.edit(files_of(change, change.after)))
+    return LaterWrites(harness, scan, change, accepted_since(harness.store, scan.snapshot, first, inclusive=True))
+
+
+def files_of(change: Change, side: State) -> dict[str, Inode | None]:
+    """What one side has at the changed paths, but for datasets."""
+    paths = (p for p in change.paths if not any(isinstance(s.get(p), Dataset) for s in (change.before, change.after)))
+    return {path: side.get(path) for path in paths}
 
 
 def _tables(commits: Sequence[JournalCommit], datasets: Collection[str]) -> set[str]:

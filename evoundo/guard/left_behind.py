@@ -7,13 +7,12 @@ from contextlib import suppress
 from itertools import takewhile
 
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.later_data import LaterWrites, accepted_since
+from evoundo.guard.later_data import accepted_since, files_of, writes_from
 from evoundo.guard.later_rows import is_large
 from evoundo.live import Scan
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError
-from evoundo.model.state import Dataset
 from evoundo.model.stranded import Stranded
 from evoundo.model.text import plural
 
@@ -31,14 +30,10 @@ def left_behind(harness: OpenHarness, scan: Scan, take_back: Entry, first: str) 
         with harness.live.locked(harness.scope, writing=unread) as scan:
             pass
         found = _stranded(harness, scan, undo, first)
-        told = [in_a_warning(one) for one in found[:_NAMED]]
+        told = [one.as_warning() for one in found[:_NAMED]]
         told += [f"And data in {plural(len(found) - _NAMED, 'more place')}."] * (len(found) > _NAMED)
         return harness.secrets(scan.state, undo).mask(" ".join(told))
     return ""
-
-
-def in_a_warning(data: Stranded) -> str:
-    return f"{'Left behind' if data.is_sure else 'Perhaps left behind'}: {data}"
 
 
 def tell_owner(harness: OpenHarness, take_back: Entry, text: str) -> None:
@@ -46,15 +41,8 @@ def tell_owner(harness: OpenHarness, take_back: Entry, text: str) -> None:
 
 
 def _stranded(harness: OpenHarness, scan: Scan, undo: Change, first: str) -> Sequence[Stranded]:
-    """The change is the refused part of the files alone, made just before `first`."""
-    paths = [
-        path for path in undo.paths if not any(isinstance(s.get(path), Dataset) for s in (undo.before, undo.after))
-    ]
-    refused, restored = ({path: side.get(path) for path in paths} for side in (undo.before, undo.after))
-    start = harness.store.load(first).change.before
-    commits = accepted_since(harness.store, scan.snapshot, first, inclusive=True)
-    writes = LaterWrites(harness, scan, Change(start.edit(restored), start.edit(refused)), commits)
-    return writes.stranded(scan.state.edit(refused), scan.state.edit(restored))
+    now, undone = (scan.state.edit(files_of(undo, side)) for side in (undo.before, undo.after))
+    return writes_from(harness, scan, undo.reversed(), first).stranded(now, undone)
 
 
 def _with_unread_rows(scan: Scan) -> list[str]:

@@ -9,7 +9,6 @@ from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since
-from evoundo.guard.left_behind import in_a_warning
 from evoundo.guard.propose import replaced_whole
 from evoundo.guard.undo_conflict import blaming, stop_at_a_conflict
 from evoundo.guard.undo_data import holds
@@ -186,7 +185,7 @@ def _left_behind(trial: UndoTrial) -> Iterator[str]:
             yield f"Overwritten by --force: {one} To have that data back, undo this undo."
         else:
             ending = f" That cannot be carried: {why_not[one]}." if one in why_not else ""
-            yield in_a_warning(one) + ending
+            yield one.as_warning() + ending
     if trial.way.convert and not (why_not or any(sentence.startswith("Converted") for sentence in trial.data.done)):
         yield "No later data needed a conversion, so the script was not run."
 

@@ -32,6 +32,12 @@ def stop_at_a_conflict(preview: UndoPreview, trial: UndoTrial, others: Sequence[
     if trial.is_stopped_by_data:
         obstacles = (*(_obstacle(one, trial) for one in data.sure), *data.failed_recalls, *obstacles)
         hint = secrets.mask(f"{hint} {_data_hint(preview, trial)}".strip())
+    elif (
+        others
+        and trial.way.on_stranded == "raise"
+        and (beyond := preview.revert_all([*others, preview.target])[2].sure)
+    ):
+        hint += secrets.mask(f" A cascade would strand data, and needs --carry or --leave-data too: {beyond[0]}")
     obstacles, stranded, target = secrets.masked((obstacles, data.stranded, preview.target))
     sure = (str(one).removesuffix(".") for one in stranded if one.is_sure and trial.is_stopped_by_data)
     message = f"Cannot undo {target.title}: {next(sure, obstacles[0])}."
@@ -104,7 +110,7 @@ def _data_hint(preview: UndoPreview, trial: UndoTrial) -> str:
         return not (is_stopped or preview.rehearsal(change, trial.entries, checks=False).obstacles)
 
     ways, data = [], trial.data
-    if trial.way.on_stranded != "carry" or trial.is_stopped_by_merge:
+    if trial.way.on_stranded != "carry":
         change, outcome, data = preview.revert_all(trial.entries, on_conflict, "offer")
         places = [one.address for one in (*trial.data.sure, *data.sure)]
         places += [failure.address for failure in trial.data.failed_recalls]

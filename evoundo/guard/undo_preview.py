@@ -18,6 +18,7 @@ from evoundo.guard.conversion import Conversion
 from evoundo.guard.detached import unavailable
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since
+from evoundo.guard.reinstated import writes_since_it_first_stood
 from evoundo.guard.undo_data import DataOutcome, OnStranded, with_later_data
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
@@ -27,6 +28,7 @@ from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError, NoSandbox
 from evoundo.model.plan import Plan
 from evoundo.model.state import Dataset, Excerpt, Folder, State
+from evoundo.model.stranded import Stranded
 from evoundo.planner.moves import moved, relocate
 from evoundo.sandbox import Sandbox, chosen
 from evoundo.store import Stored
@@ -57,6 +59,9 @@ class UndoPreview:
         self._stored = cache(harness.store.load)
         self.load = cache(self._still_attached)
         self.writes_since = cache(self._writes_since)
+        self._writes_since_it_first_stood = cache(
+            lambda id: writes_since_it_first_stood(harness, scan, self.load(id).entry, self.load(id).change)
+        )
         self._start = cache(lambda paths: scan.state.load(paths, scan.read_image))
         self._last_merge: dict[OnConflict, tuple[Entry, State, Outcome]] = {}
         self.has_recall = any(map(recall_of, harness.policy.probes))
@@ -113,10 +118,11 @@ class UndoPreview:
         self, entry: Entry, state: State, on_conflict: OnConflict, on_stranded: OnStranded
     ) -> tuple[Outcome, DataOutcome]:
         """Where the plan strands data, the entry's own command may do better, if a workload has shown it at work."""
-        writes = self.writes_since(entry.id)
-        step, data = with_later_data(
-            partial(self._merged, entry, state), writes, state, on_conflict, on_stranded, self._conversion
-        )
+        merge, writes = partial(self._merged, entry, state), self.writes_since(entry.id)
+        if earlier := self._writes_since_it_first_stood(entry.id):
+            undone = merge("keep-later").state
+            writes = max(writes, earlier, key=lambda one: _amount(one.stranded(state, undone)))
+        step, data = with_later_data(merge, writes, state, on_conflict, on_stranded, self._conversion)
         if data.sure and entry.workload_places and not (entry.undone_by_command or self.is_detached(entry)):
             with suppress(NoSandbox):
                 converted = self._by_command(entry, state)
@@ -354,6 +360,10 @@ class UndoPreview:
         except MachineError:  # that moment was erased by `forget` or `gc`
             return set()
         return {_values(found) for found in conflicts if not isinstance(state.get(_path(found)), Dataset)}
+
+
+def _amount(found: Sequence[Stranded]) -> tuple[int, int]:
+    return sum(one.count for one in found if one.is_sure), sum(one.count for one in found)
 
 
 def _path(obstacle: Obstacle) -> str:

@@ -43,7 +43,8 @@ class UndoTrial:
 
     @property
     def is_stopped_by_data(self) -> bool:
-        return bool(self.data.sure or self.data.failed_recalls) and not self.way.may_strand()
+        is_untried = self.way.on_stranded == "carry" and self.is_stopped_by_merge
+        return bool(self.data.sure or self.data.failed_recalls) and not (self.way.may_strand() or is_untried)
 
     @property
     def is_stopped_by_rehearsal(self) -> bool:

@@ -263,7 +263,7 @@ class ToolCallGuard:
     def _undo_proposal(self, entry: Entry) -> str:
         undone = undo(self._harness, entry.id, WayOn(on_conflict="force"), because="it would switch EvoUndo off")
         way_on = f"Tell the user. To have it back, they run `{self._evoundo} undo {undone.id}`."
-        data = "".join(f" {one}" for one in undone.stranded[:_NAMED])
+        data = "".join(f" {one.as_warning()}" for one in undone.stranded[:_NAMED])
         return f"EvoUndo took back {entry.title}, which would switch EvoUndo off.{data} {way_on}"
 
     def _git_notices(self, entry: Entry) -> Iterator[str]:

@@ -25,3 +25,6 @@ class Stranded:
             )
         verb = "was" if self.count == 1 else "were"
         return f"{plural(self.count, self.noun)} {verb} written to {self.address} since this change. {self.reason}"
+
+    def as_warning(self) -> str:
+        return f"{'Left behind' if self.is_sure else 'Perhaps left behind'}: {self}"

@@ -1,5 +1,6 @@
 """Every way to undo asks whether it strands data. What counts as evidence is tested in tests/stranding."""
 
+import asyncio
 import json
 import sqlite3
 import threading
@@ -11,7 +12,6 @@ from hooked import Session
 
 import evoundo
 from evoundo.guard import later_rows, undo
-from evoundo.guard.full import FullGuard
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.watch.follow import Watcher
 from evoundo.guard.watch.judging import Turn, take_turn
@@ -126,7 +126,7 @@ def test_another_conflict_beside_the_data_needs_a_way_of_its_own(harness):
     refused = conflict(guard, id)
     assert [one.address for one in refused.conflicts] == [NEW, "config.yaml#/retries"]
     assert "--keep-later" in refused.hint and "Also add --carry" in refused.hint
-    assert [one.address for one in conflict(guard, id, carry=True).conflicts][-1] == "config.yaml#/retries"
+    assert [one.address for one in conflict(guard, id, carry=True).conflicts] == ["config.yaml#/retries"]
     guard.undo(id, keep_later=True, carry=True)
     assert (harness.read("config.yaml"), harness.read(OLD)) == (f"memory: {OLD}\nretries: 8\n", FILES[OLD] + NOTES)
 
@@ -135,9 +135,20 @@ def test_a_cascade_carries_the_data_of_each_entry(harness, moved):
     guard, id = moved
     edit(harness, {"config.yaml": "memory: memory/n3.md\nretries: 3\n"})
     edit(harness, {"memory/n3.md": "- plays chess\n"})
+    assert "A cascade would strand data" in conflict(guard, id).hint
     assert sorted(found(conflict(guard, id, cascade=True))) == [(NEW, 2), ("memory/n3.md", 1)]
     guard.undo(id, cascade=True, carry=True)
     assert harness.read(OLD) == FILES[OLD] + NOTES + "- plays chess\n"
+
+
+def test_a_change_that_was_brought_back_still_has_the_data_of_its_first_time(harness, moved):
+    guard, id = moved
+    for _ in range(2):
+        id = guard.undo(guard.undo(id, leave_data=True).id).id
+        assert found(conflict(guard, id)) == [(NEW, 2)]
+    carried = guard.undo(id, carry=True)
+    guard.undo(guard.undo(carried.id).id)
+    assert harness.read(OLD) == FILES[OLD] + NOTES
 
 
 def test_a_file_that_was_moved_since_brings_no_later_data(harness):
@@ -241,14 +252,18 @@ def test_a_supplied_undo_excuses_only_what_it_converts(harness, converts):
 
 
 def test_an_agent_may_carry_within_the_policy_but_not_leave_data(harness, moved):
-    _, id = moved
-    how = {"cascade": False, "keep_later": True, "dry_run": True}
-    with pytest.raises(evoundo.Conflict):
-        FullGuard(harness.root, "").undo_as_agent(id, carry=False, **how)
-    assert FullGuard(harness.root, "").undo_as_agent(id, carry=True, **how).carried
+    mcp = pytest.importorskip("mcp")
+    from evoundo.integrations.mcp import server_for
+
+    async def ask(**how):
+        async with mcp.Client(server_for(harness.root)) as client:
+            return await client.call_tool("undo", {"id": moved[1], "dry_run": True, **how})
+
+    refusal = asyncio.run(ask(leave_data=True)).content[0].text
+    assert "2 notes" in refusal and "Try `carry`." in refusal and "--" not in refusal
+    assert asyncio.run(ask(carry=True)).structured_content["carried"]
     harness.write({"evoundo.toml": f'{POLICY}[harness]\nprotect = ["{OLD}"]\n'})
-    with pytest.raises(evoundo.EvoUndoError, match="Only a person"):
-        FullGuard(harness.root, "").undo_as_agent(id, carry=True, **how)
+    assert "Only a person" in asyncio.run(ask(carry=True)).content[0].text
 
 
 def test_a_hook_names_what_the_call_wrote_under_a_refused_change(harness):
@@ -260,7 +275,7 @@ def test_a_hook_names_what_the_call_wrote_under_a_refused_change(harness):
 
 
 def test_an_enforcing_watcher_names_it_in_its_line_and_its_notice(harness, monkeypatch):
-    harness.guard(FILES, POLICY + '[harness]\nreview = ["config.yaml"]\n')
+    guard = harness.guard(FILES, POLICY + '[harness]\nreview = ["config.yaml"]\n')
     edit(harness, MOVE)
     last = edit(harness, {NEW: NOTES})
     opened, told = OpenHarness(harness.root), []
@@ -269,6 +284,9 @@ def test_an_enforcing_watcher_names_it_in_its_line_and_its_notice(harness, monke
     (line,) = (line for line in Reporter(None).new_lines(opened, scan) if line.entry.is_take_back)
     assert line.notice.startswith(f"Left behind: 2 notes were written to {NEW}") and "2 notes" in told[0]
     assert (harness.read("config.yaml"), harness.read(NEW)) == (FILES["config.yaml"], NOTES)
+    (held,) = guard.review()
+    guard.approve(held.entry.id)
+    assert found(conflict(guard, held.entry.id)) == [(NEW, 2)]
 
 
 def test_undo_broken_leaves_a_change_whose_undo_would_strand_data(harness):

@@ -36,7 +36,7 @@ def command(id: str, as_json: bool, convert: BinaryIO | None, endpoint: Endpoint
     from dataclasses import replace
 
     from evoundo.cli.terminal import say_json
-    from evoundo.cli.views import print_conflict, print_undone
+    from evoundo.cli.views import doubts_in, print_conflict, print_undone
     from evoundo.model.errors import Conflict
     from evoundo.model.text import decode
     from evoundo.model.verdict import Undone
@@ -62,7 +62,7 @@ def command(id: str, as_json: bool, convert: BinaryIO | None, endpoint: Endpoint
     except Conflict as conflict:
         if as_json:
             refused = Undone(None, "conflict", conflicts=conflict.conflicts, outside=conflict.outside)
-            say_json(replace(refused, stranded=conflict.stranded).to_json() | offer)
+            say_json(replace(refused, stranded=conflict.stranded, warnings=doubts_in(conflict)).to_json() | offer)
         else:
             print_conflict(conflict)
         raise SystemExit(1) from None

@@ -204,7 +204,7 @@ class _Loop:
         except (Conflict, InputError) as error:
             obstacles = "; ".join(map(str, error.conflicts[:3])) if isinstance(error, Conflict) else error.message
             return SavedRound(self._number, order, f"{order.entry} cannot be undone: {obstacles}.", refused=True)
-        doubts = "".join(f" Perhaps left behind: {one}" for one in undone.stranded[:3])
+        doubts = "".join(f" {one.as_warning()}" for one in undone.stranded[:3])
         return SavedRound(self._number, order, f"{order.entry} is undone.{doubts}", entry=undone.id)
 
     def _stop(self, order: Order) -> SavedRound:

@@ -182,3 +182,20 @@ def test_bad_calls(agent):
     for agent.evaluator in (" ", "sh 'checks", "./missing", "python checks/missing.py"):
         with pytest.raises(InputError, match="evaluator"):
             agent.evolve(B)
+
+
+def test_an_undo_that_would_strand_data_is_refused_with_the_reason_and_tried_once(agent):
+    agent.harness.write({"c.yaml": "memory: notes.md\n", "notes.md": "- tea\n"})
+    packets = []
+
+    def insist(packet):
+        packets.append(packet)
+        if not packet.steps:
+            return Order("advance")
+        agent.harness.write({"n2.md": "- a cat\n"})
+        return Order("undo", entry=packet.steps[0].entry)
+
+    result = agent.evolve("sed -i s/notes/n2/ c.yaml", controller=insist)
+    first, second = (step.outcome for step in result.progress.steps[1:3])
+    assert "n2.md has gained 1 note" in first and second == f"That was tried, so have the worker mend it. {first}"
+    assert (result.ending, packets[-1].undoable, agent.harness.read("c.yaml")) == ("stalled", [], "memory: n2.md\n")
