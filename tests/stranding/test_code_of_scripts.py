@@ -24,6 +24,64 @@ def test_an_edit_strands_data_or_only_looks_so(name):
     assert answer(files, edits, address).kind == kind
 
 
+SHELL_AGENT = "case $1 in add) {};; find) {};; esac"
+NODE_AGENT = """const fs = require("fs");
+exports.add = (t) => fs.appendFileSync("notes", JSON.stringify({}) + "\\n");
+exports.find = () => fs.readFileSync("notes", "utf8").split("\\n").map(JSON.parse).map((r) => {});
+"""
+TO_JSON, EDIT_JSON = "jq -nc --arg t $2 '{}' >> notes", "jq 'if . then . + [{}] else [] end' notes > t; mv t notes"
+
+
+@pytest.mark.parametrize(
+    ("agent", "one", "other", "strands"),
+    [
+        (
+            SHELL_AGENT,
+            ('echo "$2=$3" >> notes', 'sed -n "s/^$2=//p" notes'),
+            ('echo "$2: $3" >> notes', 'sed -n "s/^$2: //p" notes'),
+            True,
+        ),
+        (SHELL_AGENT, ("echo $2 >> notes", "cat notes"), ("echo $2 | gzip >> notes", "zcat notes"), True),
+        (SHELL_AGENT, ("echo $2 >> notes", "cat notes"), ("echo $2 | cut -c1-99 >> notes", "cut -c1-99 notes"), False),
+        (SHELL_AGENT, ("echo $2 >> notes", "cat notes"), ('echo "- $2" >> notes', 'sed "s/^/- /" notes'), False),
+        (
+            SHELL_AGENT,
+            ("echo $2 >> notes", "cat notes"),
+            ('grep -q "+ $2" notes || echo "+ $2" >> notes', "cat notes"),
+            False,
+        ),
+        (
+            SHELL_AGENT,
+            ('sed -i "/^$2=/d" notes; echo "$2=$3" >> notes', 'sed -n "s/^$2=//p" notes'),
+            ('grep -v "^$2=" notes > t; echo "$2=$3" >> t; mv t notes', 'grep "^$2=" notes | cut -d= -f2'),
+            False,
+        ),
+        (
+            SHELL_AGENT,
+            (TO_JSON.format("{$t}"), "jq .t notes"),
+            (TO_JSON.format("{$t, n: 1}"), "jq '.t, (.n // 0)' notes"),
+            False,
+        ),
+        (
+            SHELL_AGENT,
+            (EDIT_JSON.format("{t: 1}"), "jq .[].t notes"),
+            (EDIT_JSON.format("{t: 1, at: now}"), "jq .[].t notes"),
+            False,
+        ),
+        (NODE_AGENT, ("{ t }", "r.t"), ("{ t, tags: [] }", "r.t + r.tags?.join()"), False),
+        (NODE_AGENT, ("{ t }", "r.t"), ("{ t, by: 'me' }", "r.t + (r.by ?? '')"), False),
+        (NODE_AGENT, ("{ t }", "r.t"), ("{ t: t.slice(0, 80) }", "r.t.padEnd(80)"), False),
+        (NODE_AGENT, ("{ t }", "r.t"), ("{ t: encodeURIComponent(t) }", "decodeURIComponent(r.t)"), True),
+        (NODE_AGENT, ("t.toString(16)", "parseInt(r, 16)"), ("t.toString(36)", "parseInt(r, 36)"), True),
+    ],
+    ids=range(13),
+)
+def test_writer_and_reader_change_together_in_either_direction(agent, one, other, strands):
+    path, versions = "a.sh" if agent == SHELL_AGENT else "a.js", (agent.format(*one), agent.format(*other))
+    for old, new in (versions, versions[::-1]):
+        assert (answer({path: old}, {old: new}, "notes").kind == "reshaped") == strands
+
+
 @pytest.mark.parametrize(
     ("name", "cause", "home"),
     [

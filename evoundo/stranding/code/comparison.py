@@ -20,7 +20,8 @@ Trail = tuple[str | int, ...]  # the keys and positions that lead to a part of a
 Leaf = tuple[Trail, Term]
 
 _CODEC = re.compile(
-    r"(?i)hashlib|hmac|zlib|base64|binascii|crypt|isoformat|hex$|pack$|compress|quote|uuid[35]|btoa|atob|openssl|\dsum$|xxd"
+    r"(?i)hashlib|hmac|zlib|base64|binascii|crypt|isoformat|hex$|pack$|compress|quote|uuid[35]|btoa|atob"
+    r"|URIComponent|openssl|\dsum$|xxd"
 )
 _FIELD_MOVED = "After the undo, the agent looks for their fields under other names or in another order."
 _NAME = "/"  # the file's name, as a field
@@ -28,7 +29,7 @@ _CASES = ("lower", "upper", "casefold")
 _PACKING = ("gzip", "bz2", "lzma")
 _ARITHMETIC = ("*", "%", "^", "//", "-", "ord", "len", "slice", ".split")
 _SEARCH = re.compile(r"in$|re\.|\.(r?split|r?partition|(starts|ends)[wW]ith|r?find|index|includes|match|search|test)")
-_TIDYING = re.compile(r"\.(l?r?strip|remove|replace)|re\.sub|format$")
+_TIDYING = re.compile(r"\.(l?r?strip|remove|replace|pad)|re\.sub|format$")
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Handling:
             yield from ((trail, Term("cached", one.data)) for one in self.elsewhere if one.path in paths)
 
     def _is_kept(self, term: Term) -> bool:
-        while term.name in ("item", "each", "parse"):
+        while term.name in ("item", "each", "parse") or term.name.startswith(".search for lines"):
             term = term.parts[0]
         return term.name == "read" and bool(term.sources & self._own)
 

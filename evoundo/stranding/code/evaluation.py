@@ -315,6 +315,9 @@ class Trace:
         if not rest:
             return left
         answer = truth(left)
+        for one in options(left) if node.name in ("or", "??") else ():
+            if is_a(one, "item"):
+                ops.applied("optional", [one])
         if node.name == "if":
             if answer is None:
                 arms = [self._value(arm) for arm in rest]

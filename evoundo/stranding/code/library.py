@@ -497,7 +497,8 @@ class Library:
 
     def recode(self, call: Passed) -> Value:
         """Between text and bytes."""
-        how = _unusual(call.rest(1))
+        radix = [one for one in call.given[1:2] if is_a(one, "known") and frozen(one).value in range(2, 37)]
+        how = [*radix, *_unusual(call.rest(1))]
         return ops.applied("recode", [call[0], *how]) if how else call[0]
 
     def flat_map(self, call: Passed) -> Value:

@@ -6,8 +6,22 @@ import codecs
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from zlib import crc32
 
-from evoundo.stranding.code.shell.forms import EMPTY, FOLDER, IT, Words, after, given, joined, plain, read, word, write
+from evoundo.stranding.code.shell.forms import (
+    EMPTY,
+    FOLDER,
+    IT,
+    Words,
+    after,
+    given,
+    joined,
+    pieces_of,
+    plain,
+    read,
+    word,
+    write,
+)
 from evoundo.stranding.code.shell.jq import lower_filter
 from evoundo.stranding.code.tree import Call, Expression, Index, Literal, Name, Op
 
@@ -42,7 +56,7 @@ _FILTERS = {
     "jq": _Filter("--indent -f", "-f"),
     "yq": _Filter("-o", "--from-file"),
     "iconv": _Filter("-f -t"),
-    **dict.fromkeys(("cat", "tac", "uniq", "shuf", "wc", "nl", "rev", "gzip", "gunzip", "zcat"), _Filter()),
+    **dict.fromkeys(("cat", "tac", "uniq", "shuf", "nl", "rev", "gzip", "gunzip", "zcat"), _Filter()),
     **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "shasum", "cksum", "xxd"), _Filter()),
 }
 _CHOOSE_LINES = {"cat", "tac", "head", "tail", "sort", "uniq", "shuf"}
@@ -51,6 +65,8 @@ _SWITCHES = tuple(map(Literal, ("-d", "--decode", "-c", "-w", "-w0", "0")))  # t
 _ASK_A_MODEL = {"claude", "codex", "gemini", "llm", "ollama", "curl"}
 _SILENT = {"mkdir", "rm", "touch", "chmod", "sleep", "set", "trap", "umask", "flock", "unset", "true", "false", ":"}
 _WORDS = {"dirname": "parent", "basename": "name", "date": "clock", "uuidgen": "random"}
+_SED_SYNTAX = re.compile(r"^s?/|/[gpdIi]*$|/|\\[()1-9]")
+_CONSTANT = re.compile(r'"([^"]*+)"|/([^/ ][^/]*+)/|(?<![$\w])(\d++)')
 _FIELD = re.compile(r"(%%|%[-+ #\d.]*[a-zA-Z])")
 
 
@@ -69,6 +85,8 @@ def output_of(name: str, words: Words, stdin: Expression) -> Expression:
             return word(_WORDS[name], *operands)
         case _ if name in _SILENT:
             return after([word("ignore", *words)], EMPTY)
+        case "wc" | "stat" | "du":  # a size can be had of any file
+            return word("random", stdin)
         case "pwd":
             return word("resolve", FOLDER, Literal("."))
         case "realpath" | "readlink" if operands:
@@ -127,26 +145,42 @@ def _filtered(name: str, words: Words, stdin: Expression) -> Expression:
         return data
     if name in ("jq", "yq") and options and (result := _jq(options)):
         return given(data if "-R" in flags else word("parse", data), result)
-    if name == "cut" and (column := re.fullmatch(r"(?:-d(.))?-f(\d{1,3})-?(?:-d(.))?", "".join(flags))):
-        return _column(data, Literal(column[1] or column[3] or "\t"), column[2])
-    if name == "cut" and _value_of("-d", options) and (column := re.search(r"-f(\d{1,3})", "".join(flags))):
-        return _column(data, _after_option("-d", options)[0], column[1])
+    if name == "cut" and (column := re.search(r"-([fcb])(\d{1,4})(?:-(\d{1,4}))?", "".join(flags))):
+        if column[1] == "f":
+            return _column(data, _separator("-d", options) or Literal("\t"), column[2])
+        return word("slice", data, Literal(int(column[2]) - 1), Literal(int(column[3]) if column[3] else None))
     if not script:
-        return Op(
-            name.replace("zcat", "gzip").replace("gunzip", "gzip"), (data, *(o for o in options if o not in _SWITCHES))
-        )
-    sought = [each for each in options if not (isinstance(each, Literal) and re.fullmatch(r"-[-a-zA-Z]+", plain(each)))]
-    if _FILTERS[name] is _AWK:
-        marks = (word("slice", each, Literal(2)) for each in options if plain(each).startswith("-F"))
-        mark = _value_of("-F", options) or next(marks, Literal(" "))
-        mark = Literal("\t") if {"\\t", "-F\\t"} & set(flags) else mark
-        sought += [_column(IT, mark, number) for number in re.findall(r"\$([1-9]\d?)", plain(joined(options[-1:])))]
-    result = word(
-        "setting", IT, joined(options, " "), Literal(_FILTERS[name] is _GREP), Op(f".search {name}", (IT, *sought))
-    )
+        codec = "gzip" if name in ("zcat", "gunzip") else name
+        return Op(codec, (data, *(each for each in options if each not in _SWITCHES)))
+    result = word("setting", IT, joined(options, " "), Literal(_FILTERS[name] is _GREP), _searched(name, options))
     if name == "sed" and any(flag.startswith(("-i", "--in-place")) for flag in flags):
         result = after([write(each, result) for each in files], EMPTY)
     return given(data, result)
+
+
+def _searched(name: str, options: Words) -> Op:
+    """What a script looks for in `IT`. Its own syntax is only in the name, since it says nothing of the data."""
+    *start, script = [each for each in options if not re.fullmatch(r"-[-a-zA-Z]+", plain(each))] or [EMPTY]
+    text = " ".join(map(plain, pieces_of(script)))
+    sought = [script]
+    if name == "sed":
+        sought = [Literal(_SED_SYNTAX.sub(" ", plain(e))) if plain(e) else e for e in pieces_of(script)]
+    elif _FILTERS[name] is not _GREP:
+        sought = [each for each in pieces_of(script) if not plain(each)]
+        sought += [Literal("".join(found)) for found in _CONSTANT.findall(text)]
+    if _FILTERS[name] is _AWK:
+        mark = _separator("-F", options) or Literal(" ")
+        sought += [_column(IT, mark, number) for number in re.findall(r"\$([1-9]\d?)", text)]
+    kind = "replace" if name == "sed" and text.startswith("s") and Literal("-n") not in options else "search"
+    if _FILTERS[name] is _GREP or (name == "sed" and text.endswith("/d")):
+        kind = "search for lines"  # which are kept as they are
+    return Op(f".{kind} {crc32(text.encode(errors='replace'))}", (IT, *start, *sought))
+
+
+def _separator(option: str, options: Words) -> Expression | None:
+    attached = (joined([Literal(plain(e)[2:]), *pieces_of(e)[1:]]) for e in options if plain(e).startswith(option))
+    mark = _value_of(option, options) or next(attached, None)
+    return Literal("\t") if mark == Literal("\\t") else mark
 
 
 def _column(data: Expression, mark: Expression, number: str) -> Expression:
@@ -163,7 +197,7 @@ def _jq(options: Words) -> Expression | None:
         if plain(flag) in _JQ_PAIRS
     }
     # What the shell puts into the filter is taken as one more variable.
-    parts = script.parts if isinstance(script, Op) and script.name == "text" else (script,)
+    parts = pieces_of(script)
     text = ""
     for at, part in enumerate(parts):
         variables[name := f"_{at}"] = part
@@ -202,8 +236,7 @@ def _printf(form: Expression, *values: Expression) -> Expression:
 
 
 def _without_escapes(line: Expression) -> Expression:
-    parts = line.parts if isinstance(line, Op) and line.name == "text" else (line,)
-    *start, end = [Literal(unescaped(plain(each))) if isinstance(each, Literal) else each for each in parts]
+    *start, end = [Literal(unescaped(plain(each))) if isinstance(each, Literal) else each for each in pieces_of(line)]
     return joined([*start, Literal(plain(end).removesuffix("\n")) if isinstance(end, Literal) else end])
 
 

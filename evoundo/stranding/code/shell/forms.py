@@ -36,9 +36,13 @@ def joined(parts: Words, mark: str = "") -> Expression:
     return Op("text", tuple(pieces)) if len(pieces) > 1 else pieces[0] if pieces else EMPTY
 
 
+def pieces_of(value: Expression) -> Words:
+    return value.parts if isinstance(value, Op) and value.name == "text" else (value,)
+
+
 def plain(value: Expression) -> str:
     """The text of a word, as far as it starts with no expansion."""
-    first = value.parts[0] if isinstance(value, Op) and value.name == "text" else value
+    first = pieces_of(value)[0]
     return str(first.value) if isinstance(first, Literal) else ""
 
 

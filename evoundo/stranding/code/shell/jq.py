@@ -87,6 +87,11 @@ class _JqFilter:
                 return Op("-", (self.path(),))
         if token[0].isdecimal() or token in ("true", "false", "null", "empty"):
             return Literal(json.loads(token.replace("empty", "null")))
+        if token == "if":
+            test, then = self.whole("then"), self.level(0)
+            if self.takes("elif"):
+                return Op("if", (test, then, self.term("if")))
+            return Op("if", (test, then, self.whole("end") if self.takes("else", "end") == "else" else IT))
         if not token.lstrip("@").isidentifier():
             raise ValueError(token)
         arguments = (self.whole(")"),) if self.takes("(") else ()

@@ -193,7 +193,7 @@ class _ShellLowering:
             return Op("status")
         self.out.append(Assign(result := Name("the result"), self.output(node, _INPUT)))
         self.print(result)
-        return Literal(True) if re.match(r"(cd|source|\.)\s", text_of(node)) else Op("status", (word("count", result),))
+        return Literal(True) if re.match(r"(cd|source|\.)\s", text_of(node)) else Op("status", (result,))
 
     def output(self, node: Node, stdin: Expression, redirections: Iterable[Node] = ()) -> Expression:
         parts = _parts(node)
@@ -216,7 +216,7 @@ class _ShellLowering:
             elif each.type == "heredoc_redirect":
                 stdin = self.document(each)
                 piped = next((inner for inner in _parts(each) if inner.type == "pipeline"), None)
-            elif sign == "<":
+            elif sign == "<" and not text_of(node).startswith("wc "):
                 stdin = self.value(file) if file.type == "process_substitution" else read(self.argument(file))
             elif ">" in sign and text_of(each)[0] in "1>&":
                 is_printed = False

@@ -285,7 +285,10 @@ class _ScriptLowering:
             case "enum_declaration":
                 return self.value(part("body"))
             case "member_expression":
-                member = Attribute(self.value(part("object")), self.source(parts[-1]))
+                owner = self.value(part("object"))
+                if has_child(node, "optional_chain") and isinstance(owner, Attribute):
+                    owner = Op("??", (owner, _NONE))
+                member = Attribute(owner, self.source(parts[-1]))
                 if member.name == "pathname":  # a URL stands for its path
                     return member.of
                 return _EXPORTS if member == Attribute(Name("module"), "exports") else member
