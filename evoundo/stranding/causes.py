@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import filterfalse
 from typing import Literal
 
 from evoundo.model import address
@@ -21,6 +22,11 @@ _MAX_TOKENS, _MAX_VALUE = 1500, 8
 _TOKEN, _PHRASE = re.compile(r"\w+(?: \w+)*|[^\w\s]"), re.compile(r"\w[\w -]*")
 _OF_RECORDS = (".jsonl", ".ndjson", ".csv", ".tsv", ".log")
 _OF_SCRIPTS = (".sh", ".bash", ".zsh", ".awk", ".sql", ".rb", ".pl", ".lua", ".go", ".rs", ".php")
+_OF_A_PROJECT = re.compile(
+    r"(?i)(?:^|/)(?:\.(?:github|vscode|idea)/|(?:licen[cs]e|readme|changelog|contributing)[^/]*$"
+    r"|(?:\.\w*(?:ignore|attributes)|\.(?:prettier|eslint|editorconfig)[^/]*|(?:package|tsconfig)[^/]*\.json)$)"
+    r"|\.(?:lock|png|jpe?g|gif|webp|svg|ico|pdf|mp[34]|wav|woff2?|ttf|html|css|pyc)$"
+)
 
 Role = Literal["code", "settings", "prose", "records"]
 
@@ -68,7 +74,7 @@ class Cause:
 
 def causes(moments: Moments) -> list[Cause]:
     found = []
-    for path in moments.now.differing(moments.undone):
+    for path in filterfalse(is_of_a_project, moments.now.differing(moments.undone)):
         sides = moments.now.get(path), moments.undone.get(path)
         if any(isinstance(side, Dataset) for side in sides):
             found.append(Cause(path, "records", "", ""))
@@ -76,6 +82,11 @@ def causes(moments: Moments) -> list[Cause]:
             now, undone = (text_of(side, MAX_TEXT) or "" for side in sides)
             found.append(Cause(path, role_of(path, now or undone), now, undone))
     return found
+
+
+def is_of_a_project(path: str) -> bool:
+    """Whether it is a file for people or for a developer's tools, which neither steers the agent nor holds its data."""
+    return bool(_OF_A_PROJECT.search(path))
 
 
 def role_of(path: str, text: str) -> Role:

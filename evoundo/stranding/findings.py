@@ -72,7 +72,10 @@ class _EvidenceInPlaces:
             # A person can check what the records show more easily than what the code does.
             sure = shown if shown and shown.is_sure else Evidence(sentence(answer.reason), answer.cause)
             return Evidence(sure.reason, answer.cause, True, answer.home or sure.home, is_moved=answer.kind == "moved")
-        return shown if shown and (is_known or not harmless.is_log(data.address, shown.home)) else None
+        if is_known or not shown:
+            return shown
+        is_data = bool(shown.home) or harmless.is_store(data.path)
+        return shown if is_data and not harmless.is_log(data.address, shown.home) else None
 
     def is_read(self, data: LaterData) -> bool:
         kind = self._answer(data).kind
@@ -91,7 +94,7 @@ class _EvidenceInPlaces:
         elsewhere = [cause for cause in self._causes_for(data.path) if cause.path != data.path]
         found = [self._naming.evidence(data, cause) for cause in elsewhere]
         # A model reads records of any shape. A program does not.
-        if machine := [cause for cause in elsewhere if cause.role != "prose"]:
+        if machine := [cause for cause in elsewhere if cause.role != "prose" and self._naming.ties(data, cause)]:
             earlier = evidence.earlier_records(data, self._moments)
             found += [evidence.other_key(data, cause) for cause in machine]
             found += [evidence.other_shape(data, earlier, machine, is_only_suspect=self._is_only_suspect)]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from evoundo.model.state import File
 from evoundo.resources.files.formats.table import FORMATS, format_of
-from evoundo.stranding.causes import MAX_TEXT, role_of
+from evoundo.stranding.causes import MAX_TEXT, is_of_a_project, role_of
 from evoundo.stranding.later import LaterData, Moments
 from evoundo.stranding.records import StoredRecord, collections_in, text_of
 
@@ -15,6 +15,9 @@ OF_MEMORY = re.compile(r"(?i)memor|note|journal|diary|fact|knowledge|lesson|lear
 _OF_A_CACHE = re.compile(r"(?i)(?<![a-z])(?:caches?|tmp|temp|locks?|pid)(?![a-z])")
 _OF_A_LOG = re.compile(
     r"(?i)\.log\b|(?<![a-z])(?:logs/|(?:debug|traces?|metrics|telemetry|usage|stats|audit)(?![a-z]))"
+)
+_OF_A_SKILL = re.compile(
+    r"(?i)(?:^|/)(?:skills|agents|commands|docs?|prompts|rules|templates|tests?|examples?)/.*\.mdx?$"
 )
 _OF_AN_INDEX = re.compile(r"(?i)index|idx|vec|embed|count|fts|hash|seen")
 _WORD = re.compile(r'\b[^\W\d_]{3,}\b(?!":)')  # a key of JSON is none
@@ -33,22 +36,29 @@ def is_log(place: str, home: str | None) -> bool:
     return bool(_OF_A_LOG.search(home or place))
 
 
+def is_store(path: str) -> bool:
+    """Whether a file of this name is likely to hold records, and not a page or settings."""
+    if is_of_a_project(path):
+        return False
+    return format_of(path) in (FORMATS["json"], FORMATS["jsonl"], FORMATS["text"]) or bool(OF_MEMORY.search(path))
+
+
 def is_authored(data: LaterData, moments: Moments) -> bool:
     """Whether it is a prompt, a script or settings that were edited, for where no code shows who writes it."""
     text = text_of(moments.now.get(data.path_now), MAX_TEXT)
-    role = role_of(data.path, text) if text else "records"
-    is_unnamed = role == "settings" and format_of(data.path) is FORMATS["text"] and not data.path.endswith(".conf")
-    if role == "records" or is_unnamed or (data.layout == "list" and not data.place):
-        return False
+    if is_of_a_project(data.path) or _OF_A_SKILL.search(data.path) or (text and role_of(data.path, text) == "code"):
+        return True
     made = moments.after.get(data.path_now)
     was_written = bool(data.earlier) or (isinstance(made, File) and made.content.size > _STUB)
-    return role == "code" or (was_written and not OF_MEMORY.search(data.path))
+    return was_written and not is_store(data.path)
 
 
 def is_derived(data: LaterData, still_read: Sequence[LaterData]) -> bool:
-    """An index or a summary: what it says also went to a store that the agent had before."""
+    """An index, a summary or a backup: what it says also went to a store that the agent had before."""
     if data.earlier or not (stores := [other for other in still_read if other.is_in_an_old_place]):
         return False
+    if any(data.later == store.later for store in stores):
+        return True
     if not (own := _words(data.later)):
         return bool(_OF_AN_INDEX.search(data.address))
     return 2 * len(own & _words(record for store in stores for record in store.later)) >= len(own)

@@ -13,6 +13,7 @@ from evoundo.stranding import Moments, stranded
 
 
 def found(before, change, since):
+    before = {"agent.rb": "run(load_settings)\n"} | before
     after = before | change
     states = [
         state_of({path: data.encode() if isinstance(data, str) else data for path, data in files.items()})
@@ -197,6 +198,26 @@ HARMLESS = {
         {"AGENTS.md": "Be brief.\n", "notes.md": NOTES},
         {"AGENTS.md": "Be brief.\nAsk about coffee.\n"},
         {"notes.md": NOTES + "- no coffee\n", "coffee.md": "None.\n"},
+    ),
+    "a new skill beside one that a hook spoke of": (
+        {"hook.py": 'SAY = "use the frontend agent"\n', "skills/web-frontend/SKILL.md": "Build pages.\n"},
+        {"hook.py": 'SAY = "delegate"\n'},
+        {"skills/gh/SKILL.md": "Open pull requests.\n"},
+    ),
+    "a project's name that is also a folder's": (
+        {"package.json": '{"name": "one"}'},
+        {"package.json": '{"name": "lab"}'},
+        {"lab/runs.tsv": "a\t1\n"},
+    ),
+    "a section that is titled with a word of a new script": (
+        {"notes.md": NOTES},
+        {"tidy.py": 'print("Python", "notes.md")\n'},
+        {"notes.md": NOTES + "\n## Python\n\n- prefers 3.12\n"},
+    ),
+    "records whose shape drifts, far from the script that changed": (
+        {f"tools/{n}.py": "pass\n" for n in range(12)} | {"m.jsonl": RECORDS},
+        {"tools/1.py": "print(1)\n"},
+        {"m.jsonl": RECORDS + lines({"body": "x"})},
     ),
     "a cleanup of the store alone": (
         {"m.jsonl": RECORDS},
