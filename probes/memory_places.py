@@ -20,16 +20,17 @@ from evoundo.model.entry import Entry
 from evoundo.model.patterns import GLOB
 from evoundo.model.policy import POLICY_FILE, Policy, Probe
 from evoundo.model.state import Dataset, File, Folder, State, parents
-from evoundo.planner.moves import moved
+from evoundo.planner.moves import inverse, moved
 from evoundo.planner.tracking import Tracker
 from evoundo.probes.faults import IF_PRESENT
-from evoundo.probes.remember import AT, LIKE, MEMORY_NAME
+from evoundo.probes.remember import AT, EDITED, LIKE, MEMORY_NAME
 from evoundo.resources.files.settings import parse_settings
 from evoundo.stranding.code import Answer, Programs
 from evoundo.stranding.declared import declared_redirects
 
 _ENTRIES = 200
 _MOST_PLACES = 12
+_MOST_EDITED = 200  # they travel in a command line
 _DATA = (".md", ".txt", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".yaml", ".yml", "")
 _RECORDS = (".jsonl", ".ndjson", ".csv", ".tsv")
 _SETTINGS = re.compile(r"(?i)(config|settings?|options)[^/]*\.\w+$|\.(toml|ya?ml|ini|cfg|conf|env)$")
@@ -68,12 +69,25 @@ def _holders(created: str) -> list[str]:
 
 def aimed(probe: Probe, change: Change, policy: Policy) -> tuple[Probe, Probe]:
     """The probe as it runs without the change, and with it."""
-    if not finds_places(probe):
+    if probe.use != "remember":
         return probe, probe
-    pairs = list(islice(_pairs(probe, change, policy), _MOST_PLACES))
+    pairs = list(islice(_pairs(probe, change, policy), _MOST_PLACES)) if finds_places(probe) else []
+    args = (*probe.args, *(EDITED + path for path in _edited_data(change)))
     control = tuple(AT + old for old, _ in pairs)
     real = tuple(arg for old, new in pairs for arg in [AT + new, *[LIKE + old] * (old != new)])
-    return replace(probe, args=control), replace(probe, args=real)
+    return replace(probe, args=args + control), replace(probe, args=args + real)
+
+
+def _edited_data(change: Change) -> list[str]:
+    """The files that a change edits which leaves the code and the settings alone.
+
+    A made-up note there could only collide with the edit, by a key or a section that the agent might never use.
+    """
+    if any(address.is_code(path) or _SETTINGS.search(path) for path in change.paths):
+        return []
+    moves = Tracker(change).moves
+    in_place = (path for path in change.file_paths if moved(path, moves) == path == moved(path, inverse(moves)))
+    return [path for path in in_place if _is_data(path, change.before) or _is_data(path, change.after)][:_MOST_EDITED]
 
 
 def _pairs(probe: Probe, change: Change, policy: Policy) -> Iterator[tuple[str, str]]:
@@ -93,7 +107,7 @@ def _pairs(probe: Probe, change: Change, policy: Policy) -> Iterator[tuple[str, 
         if (named := moved(bare, renamed)) != bare and programs.about(address.join(named)).kind == "unknown":
             target = named
         # If the change removes a place and nothing takes over, there is nothing to compare.
-        if _is_inside(target) if target != bare else (bare in after) == (bare in before):
+        if _is_inside(target) if target != bare else bare in after or bare not in before:
             yield place, address.join(target + end, inner)
 
 

@@ -1,7 +1,8 @@
 """Workload: adds one note, made like its neighbours, to each place where the agent keeps its memory.
 
 `memory_places.py` finds those places, and gives each as `--at=ADDRESS`. A folder's address ends in `/`.
-`--like=ADDRESS` after one says where the neighbours are, should there be none yet. Any other argument names files.
+`--like=ADDRESS` after one says where the neighbours are, should there be none yet. `--edited=PATH` is a file to
+leave alone. Any other argument names files.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from typing import Any
 from evoundo.probes.faults import DISK, IF_PRESENT
 
 NOTE = "A note written after the change."
-AT, LIKE = "--at=", "--like="
+AT, LIKE, EDITED = "--at=", "--like=", "--edited="
 MEMORY_NAME = re.compile(r"(?i)(?<![a-z])(memor(y|ies)|notes?|facts?|knowledge|journal|diary)(?![a-z])")
 _KEY_NAME = re.compile(r"(?i)_?(id|key|uuid|uid|seq|name)")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[][{},]')
@@ -30,19 +31,28 @@ _FAULTS = (ValueError, OSError, sqlite3.Error, csv.Error, RecursionError)
 
 
 def main(args: list[str]) -> int:
-    globs = [arg for arg in args if arg != IF_PRESENT and not arg.startswith((AT, LIKE))]
+    globs = [arg for arg in args if arg != IF_PRESENT and not arg.startswith((AT, LIKE, EDITED))]
     places = [(path.replace("#", "%23"), "") for path in DISK.matching(globs)] if globs else []
     for arg, following in zip(args, [*args[1:], ""]):  # noqa: B905  Python 3.9 has no `strict`
         if arg.startswith(AT):
             places.append((arg[len(AT) :], following[len(LIKE) :] if following.startswith(LIKE) else ""))
+    edited = {arg[len(EDITED) :] for arg in args if arg.startswith(EDITED)}
+    edited |= {f"{os.path.dirname(path)}/" for path in edited}
     for place, like in places:
+        if _split(place)[0] in edited:
+            print(f"not checked: the change itself edits {place}, so no note was added there")
+            continue
         try:
             _add(place, like)
             print(f"remembered in {place}")
         except _FAULTS as error:
             print(f"not checked: no note could be added to {place}: {error}")
     if not places:
-        what = f"no file matches {', '.join(globs)}" if globs else "it found no memory"
+        what = (
+            f"no file matches {', '.join(globs)}"
+            if globs
+            else "it found no memory that is there with the change and without it"
+        )
         print(f"not checked: {what}; name the agent's memory in args")
     return 0
 

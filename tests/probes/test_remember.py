@@ -75,7 +75,8 @@ def test_it_leaves_alone_what_it_cannot_write(here, capsys, content):
     [
         ({"a.py": ""}, {"a.py": "A = 1\n"}),
         ({"memory.md": "- tea\n"}, {"memory.md": None}),
-        ({"memory.md": "- tea\n", "notes.txt": "tea\n"}, {"notes.txt": b"\0\1\2"}),
+        ({"memory.md": "- tea\n", "notes.txt": "tea\n"}, {"notes.txt": b"\0\1\2", "a.py": ""}),
+        ({"memory.md": "# Memory\n\n- tea\n"}, {"memory.md": "# Memory\n\n- tea\n\n## People\n\n- Ann\n"}),
     ],
 )
 def test_it_steps_aside_and_rejects_nothing(harness, files, change):
