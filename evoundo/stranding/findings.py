@@ -94,9 +94,12 @@ class _EvidenceInPlaces:
         elsewhere = [cause for cause in self._causes_for(data.path) if cause.path != data.path]
         found = [self._naming.evidence(data, cause) for cause in elsewhere]
         # A model reads records of any shape. A program does not.
-        if machine := [cause for cause in elsewhere if cause.role != "prose" and self._naming.ties(data, cause)]:
+        machine = [cause for cause in elsewhere if cause.role != "prose" and self._naming.ties(data, cause)]
+        found += [
+            evidence.other_key(data, cause) for cause in elsewhere if cause.role == "settings" or cause in machine
+        ]
+        if machine:
             earlier = evidence.earlier_records(data, self._moments)
-            found += [evidence.other_key(data, cause) for cause in machine]
             found += [evidence.other_shape(data, earlier, machine, is_only_suspect=self._is_only_suspect)]
             found += [evidence.rewritten(data, machine[0])]
             found += [evidence.other_label(data, earlier, cause) for cause in machine]
