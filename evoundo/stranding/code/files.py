@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from evoundo.model.address import bundle_of
-from evoundo.model.state import File, State
+from evoundo.model.state import Dataset, File, State
 from evoundo.stranding.code.evaluation import MAX_SOURCE
 from evoundo.stranding.code.languages import is_followed
 from evoundo.stranding.code.settings import PROSE_AND_RECORDS
@@ -24,7 +24,9 @@ _PROSE = (".md", ".markdown", ".mdc", ".mdx", ".txt", ".prompt", ".j2")
 class ProgramFiles:
     def __init__(self, with_change: State, without: State) -> None:
         self.states = with_change, without
-        self.differing = dict.fromkeys(path for path in with_change.differing(without) if self._versions(path))
+        paths = with_change.differing(without)
+        self.differing = dict.fromkeys(path for path in paths if self._versions(path))
+        self.datasets = [path for path in paths if isinstance(with_change.get(path), Dataset)]
         self._starts: dict[str, tuple[tuple[str, ...], bool]] = {}
         self._searched = 0
 
@@ -54,14 +56,14 @@ class ProgramFiles:
         return sum(map(self._size_of, self._code)) > MAX_SOURCE // 2
 
     @cached_property
-    def _loadable(self) -> list[str]:
+    def loadable(self) -> list[str]:
         return [path for path in self.differing if not path.lower().endswith(PROSE_AND_RECORDS) and self._is_own(path)]
 
     @cached_property
     def may_alter_code(self) -> bool:
         """Whether the change touches code, or a file that code mentions."""
-        words = [_stem(path).lstrip(".") for path in self._loadable]
-        return any(map(self._is_code, self._loadable)) or bool(words and self._mentioning(self._code, words))
+        words = [_stem(path).lstrip(".") for path in self.loadable]
+        return any(map(self._is_code, self.loadable)) or bool(words and self._mentioning(self._code, words))
 
     def starts(self, data: str) -> tuple[tuple[str, ...], bool]:
         """The files to run, and whether no other can deal with the data.
@@ -74,7 +76,7 @@ class ProgramFiles:
         name = _name(folder) if folder and re.search(r"\d\d", _name(data)) else _stem(data)
         if name not in self._starts:
             edited = [path for path in self._code if path in self.differing]
-            settings = [_name(path) for path in self._loadable if path not in edited]
+            settings = [_name(path) for path in self.loadable if path not in edited]
             near = [
                 self._mentioning(self._code, words) for words in ([name] * bool(name), settings, map(_stem, edited))
             ]

@@ -137,7 +137,13 @@ class Programs:
             kind = "unknown" if is_named or (not old.writes and _home(*runs, new, path)) else "unread"
         # These answers clear the data, so nothing that touches it may be out of sight.
         is_lost = _loose(runs[0], new, path, table) or _loose(runs[1], old, path, table)
-        return _UNKNOWN if not is_whole or is_lost or self._files.alter(path, table, followed) else Answer(kind)
+        is_lost = is_lost or self._files.alter(path, table, followed) or self._has_unseen_settings(runs, followed)
+        return Answer(kind) if is_whole and not is_lost else _UNKNOWN
+
+    def _has_unseen_settings(self, runs: Sequence[Trace], followed: Collection[str]) -> bool:
+        """Whether the program reads something that differs and whose values we did not fill in, such as a table."""
+        unseen = [path for path in (*self._files.loadable, *self._files.datasets) if path not in followed]
+        return any(_handling(run, path, "").reads for run in runs for path in unseen[:MAX_PLACES])
 
 
 def _loose(run: Trace, handling: Handling, path: str, table: str) -> bool:
