@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
-from typing import TYPE_CHECKING
 
-from evoundo.audit.record import AuditResult, Deferred, Record
+from evoundo.audit.record import AuditResult, Deferred, Record, UndoNow
 from evoundo.model.address import split
-from evoundo.model.change import Change, Obstacle
+from evoundo.model.change import Change
 from evoundo.model.errors import EvoUndoError
 from evoundo.model.policy import NotifySettings, Policy, SandboxSettings, VerifySettings
 from evoundo.model.run import Run
 from evoundo.model.scope import Scope
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import State
+from evoundo.model.stranded import Stranded
 from evoundo.model.text import shorten
-from evoundo.model.verdict import Finding, Verdict
+from evoundo.model.verdict import STRANDING, Finding, Verdict
 from evoundo.resources.inodes import state_of, with_files
-
-if TYPE_CHECKING:
-    from evoundo.sandbox import Sandbox
-    from evoundo.verify import Verification
 
 MAX_DIFF = 40_000  # characters kept for reports
 MAX_MESSAGE = 2_000
 _PATH = re.compile(r"[\w./-]+")
+_STRANDED = {
+    True: "Undo it with --carry, which takes that data along where the way is mechanical, or with --leave-data.",
+    False: "The evidence is weak, so an undo goes ahead with a warning. See then that the agent still reads that data.",
+}
 _NO_PRE_IMAGE = Finding(
     "missing-evidence",
     "",
@@ -77,27 +78,28 @@ def undecided(record: Record | Deferred, reason: Finding) -> AuditResult:
 def _judge(record: Record, settings: AuditSettings) -> AuditResult:
     from evoundo import planner
 
-    conflicts = record.conflicts
+    now = record.undo_now
     if record.verdict or record.before is None:
         verdict = record.verdict or Verdict(record.id, "rejected", "unknown", findings=(_NO_PRE_IMAGE,))
         change = _stated_change(record)
     else:
-        verdict, change, conflicts = _verify(record, record.before, settings)
+        verdict, change, now = _verify(record, record.before, settings)
     if record.gaps and verdict.recoverability == "recoverable":
         verdict = replace(verdict, decision="rejected", recoverability="unknown")
+    conflicts, stranded = (now.conflicts, now.stranded) if now else ((), ())
     verdict = replace(
         verdict,
         id=record.id,
         message=record.message or verdict.message,
-        findings=(*verdict.findings, *record.gaps),
+        findings=_with_stranded([*verdict.findings, *record.gaps], stranded),
         not_checked=(*verdict.not_checked, *record.not_checked),
-        later=None if conflicts is None else "conflict" if conflicts else "clean",
+        later=None if now is None else "conflict" if conflicts else "clean",
     )
-    secrets = _secrets(record, change)
+    secrets = _secrets(record, change, [split(one.address)[0] for one in stranded])
     shown = secrets.mask(record.diff or record.proposal.patch or "") if not change.paths else ""
     command = "$ " + "\n> ".join(secrets.mask(record.proposal.run).splitlines()) + "\n" if record.proposal.run else ""
     diff = command + (shown or planner.diff(change, secrets))
-    result = _masked(AuditResult(verdict, record.origin, conflicts or (), diff), secrets)
+    result = _masked(AuditResult(verdict, record.origin, conflicts, diff, stranded=stranded), secrets)
     return replace(result, applied=record.applied, undone_by=record.undone_by)
 
 
@@ -107,12 +109,10 @@ def _stated_change(record: Record) -> Change:
     return Change(State(), State())
 
 
-def _verify(
-    record: Record, before: State, settings: AuditSettings
-) -> tuple[Verdict, Change, tuple[Obstacle, ...] | None]:
+def _verify(record: Record, before: State, settings: AuditSettings) -> tuple[Verdict, Change, UndoNow | None]:
     from evoundo import planner
     from evoundo.sandbox import open_sandbox
-    from evoundo.verify import verify
+    from evoundo.verify import said_in_advance, verify
 
     policy = capped(record.policy, settings.states)
     observed = None if record.after is None else Run(before, record.after)
@@ -129,36 +129,23 @@ def _verify(
         later = (
             record.later if record.later_files is None else with_files(verification.change.after, record.later_files)
         )
-        conflicts = record.conflicts if later is None else _in_the_way(record, verification, later, policy, sandbox)
-    return verification.verdict, planner.tracked_part(verification.change, Scope(policy.harness)), conflicts
+        now = record.undo_now
+        if later is not None:
+            from evoundo.audit.later import undo_now
+
+            now = undo_now(record.proposal, verification, later, policy, sandbox)
+    verdict = said_in_advance(verification, policy).verdict
+    return verdict, planner.tracked_part(verification.change, Scope(policy.harness)), now
 
 
-def _in_the_way(
-    record: Record, verification: Verification, later: State, policy: Policy, sandbox: Sandbox
-) -> tuple[Obstacle, ...]:
-    """What `evoundo undo` would answer on the harness as it stands now."""
-    from evoundo import planner
-    from evoundo.verify import rehearse, run_supplied_undo
-
-    scope = Scope(policy.harness)
-    change, plan = planner.tracked_part(verification.change, scope), verification.plan
-    if plan is None and record.proposal.undo and verification.verdict.supplied_undo == "passed":
-        outcome = run_supplied_undo(
-            record.proposal,
-            change,
-            verification.witness,
-            verification.workload_places,
-            later,
-            policy=policy,
-            sandbox=sandbox,
-        )
-    else:
-        outcome = planner.revert(planner.plan(change) if plan is None else plan, change, later, scope=scope)
-    undo, mended = Change(later, outcome.state), verification.verdict.mended_checks
-    return outcome.conflicts or tuple(rehearse(undo, [change], mended, policy=policy, sandbox=sandbox).obstacles)
+def _with_stranded(findings: Sequence[Finding], stranded: Sequence[Stranded]) -> tuple[Finding, ...]:
+    """Data that was really written says more than the notice that it may be."""
+    is_shown = any(one.is_sure for one in stranded)
+    others = (finding for finding in findings if finding.kind != STRANDING or not is_shown)
+    return (*others, *(Finding(STRANDING, one.address, str(one), hint=_STRANDED[one.is_sure]) for one in stranded))
 
 
-def _secrets(record: Record, change: Change) -> Secrets:
+def _secrets(record: Record, change: Change, quoted: Sequence[str] = ()) -> Secrets:
     secrets = Secrets(Scope(record.policy.harness)).learn(change.before).learn_from(change)
     for files in (record.proposal.after, record.later_files):
         if files:
@@ -168,12 +155,13 @@ def _secrets(record: Record, change: Change) -> Secrets:
     effects = record.verdict.effects if record.verdict else ()
     if any(map(secrets.holds_secrets, {*_PATH.findall(text), *(split(effect.address)[0] for effect in effects)})):
         secrets.learn(state_of({".env": text.encode(errors="replace")}))
-    return secrets if record.later is None else secrets.learn(record.later, change.paths)
+    return secrets if record.later is None else secrets.learn(record.later, [*change.paths, *quoted])
 
 
 def _masked(result: AuditResult, secrets: Secrets) -> AuditResult:
     verdict = secrets.masked(result.verdict)
     verdict = replace(verdict, id=Secrets().mask(verdict.id), message=shorten(verdict.message, MAX_MESSAGE))
+    conflicts, stranded = secrets.masked((result.conflicts, result.stranded))
     return AuditResult(
-        verdict, secrets.mask(result.origin), secrets.masked(result.conflicts), shorten(result.diff, MAX_DIFF)
+        verdict, secrets.mask(result.origin), conflicts, shorten(result.diff, MAX_DIFF), stranded=stranded
     )

@@ -12,7 +12,16 @@ from evoundo.model.change import Effect, Obstacle
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import Readable, State
+from evoundo.model.stranded import Stranded
 from evoundo.model.verdict import Finding, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class UndoNow:
+    """What `evoundo undo` would answer on the harness as it stands now."""
+
+    conflicts: tuple[Obstacle, ...] = ()
+    stranded: tuple[Stranded, ...] = ()  # the sure ones are among the conflicts too
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +37,7 @@ class Record:
     later_files: Mapping[str, bytes | None] | None = None  # the same, as edits of what the mutation leaves
     policy: Policy = field(default_factory=Policy)
     verdict: Verdict | None = None
-    conflicts: tuple[Obstacle, ...] | None = None  # what blocks an undo now, where the reader knows that already
+    undo_now: UndoNow | None = None  # where the reader knows that already
     gaps: tuple[Finding, ...] = ()  # parts of the change that the states do not show: it cannot be `recoverable`
     not_checked: tuple[str, ...] = ()
     diff: str = ""  # shown where there are no states to compare: the patch, or the command
@@ -104,10 +113,13 @@ class AuditResult:
     source: str = ""
     applied: bool = True
     undone_by: str | None = None
+    stranded: tuple[Stranded, ...] = ()  # later data that an undo would strand now, for sure or perhaps
 
     def to_json(self) -> dict[str, Any]:
         conflicts = [asdict(conflict) for conflict in self.conflicts]
         data = self.verdict.to_json() | {"conflicts": conflicts, "source": self.source, "origin": self.origin}
+        if self.stranded:
+            data["stranded"] = [asdict(one) | {"files": list(one.files)} for one in self.stranded]
         if self.undone_by or not self.applied:
             data |= {"applied": self.applied, "undone_by": self.undone_by}
         return data
@@ -117,7 +129,8 @@ class AuditResult:
         verdict = Verdict.from_json({key: value for key, value in data.items() if key in Verdict.__slots__})
         conflicts = tuple(Obstacle(**conflict) for conflict in data["conflicts"])
         fate = data.get("applied", True), data.get("undone_by")
-        return cls(verdict, data["origin"], conflicts, diff, data["source"], *fate)
+        stranded = tuple(Stranded(**one | {"files": tuple(one["files"])}) for one in data.get("stranded", ()))
+        return cls(verdict, data["origin"], conflicts, diff, data["source"], *fate, stranded)
 
 
 def _listing(state: State) -> list[object]:

@@ -13,7 +13,7 @@ from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict
 from evoundo.model.outside import IN_GIT, ONCE_APPLIED, Outside, by_verb, for_good, in_words, let_through, unchanged
 from evoundo.model.text import plural, shorten
-from evoundo.model.verdict import Finding, Undone, Verdict
+from evoundo.model.verdict import STRANDING, Finding, Undone, Verdict
 
 if TYPE_CHECKING:
     from evoundo.guard.results import Details
@@ -93,11 +93,17 @@ def print_outside(
 
 def print_finding(finding: Finding, *, err: bool = False) -> None:
     place = f" at {finding.address}" if finding.address else ""
-    say("  ", (finding.kind, "yellow" if finding.kind == "residue" else "red"), f"{place}: {finding.message}", err=err)
+    say(
+        "  ",
+        (finding.kind, "yellow" if finding.kind in ("residue", STRANDING) else "red"),
+        f"{place}: {finding.message}",
+        err=err,
+    )
     rows = {"when": finding.drift, "expected": finding.expected, "actual": finding.actual}
     if finding.kind == "not-restored" and (finding.expected, finding.actual) != (None, None):
         rows |= {name: "(nothing)" for name in ("expected", "actual") if rows[name] is None}
-    rows |= {"replay": finding.replay and f"add --replay {finding.replay}", "to fix": finding.hint or None}
+    advice = "to undo" if finding.kind == STRANDING else "to fix"
+    rows |= {"replay": finding.replay and f"add --replay {finding.replay}", advice: finding.hint or None}
     _print_rows(rows, err)
 
 

@@ -24,7 +24,7 @@ from evoundo.model.state import Dataset, State
 from evoundo.model.verdict import Finding, Verdict
 from evoundo.resources.versions import overtaken
 from evoundo.store import Stored
-from evoundo.verify import Verification, regressions
+from evoundo.verify import Verification, regressions, said_in_advance
 from evoundo.verify.policy import PolicyCheck
 
 _AGAIN = "That was edited while this change was verified. Propose it again."
@@ -34,6 +34,7 @@ def commit_or_record(
     harness: OpenHarness, judged: Scan, proposal: Proposal, verifications: Sequence[Verification]
 ) -> list[Verdict]:
     """`verifications` are the parts of one change: first the accepted ones, which land together or not at all."""
+    verifications = [said_in_advance(part, harness.policy) for part in verifications]
     with named_in_errors(one for part in verifications for one in part.verdict.outside) as outside:
         return _commit_or_record(harness, judged, replace(proposal, patch=None, after=None), verifications, outside)
 

@@ -11,10 +11,10 @@ from evoundo.model.run import Run
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import File, State
 from evoundo.model.text import listed, plural
-from evoundo.stranding import Moments
 from evoundo.verify.runner import Runner, last_lines
 
 if TYPE_CHECKING:
+    from evoundo.stranding import Moments
     from evoundo.stranding.carry import Carried
     from evoundo.stranding.carry.conversion import DataPlaces
 

@@ -22,7 +22,7 @@ from evoundo.model.verdict import Finding, Verdict
 from evoundo.probes.memory_places import with_journal
 from evoundo.resources.table import DATASETS
 from evoundo.sandbox import Sandbox
-from evoundo.verify import Method, Verification, verify
+from evoundo.verify import Method, Verification, said_in_advance, verify
 
 DRY_RUN = "dry-run"  # the id of a verdict that is not in the journal
 _HISTORY = 5
@@ -130,7 +130,8 @@ def _is_binary(inode: Inode | None) -> bool:
 
 
 def unrecorded(harness: OpenHarness, scan: Scan, verification: Verification, id: str = DRY_RUN) -> Verdict:
-    return harness.secrets(scan.state, verification.change).masked(replace(verification.verdict, id=id))
+    verdict = said_in_advance(verification, harness.policy).verdict
+    return harness.secrets(scan.state, verification.change).masked(replace(verdict, id=id))
 
 
 def _masking(echo: Echo, mask: Callable[[str], str]) -> Echo:

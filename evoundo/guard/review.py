@@ -28,7 +28,7 @@ from evoundo.model.verdict import CHECKS_SKIPPED, CUT_SHORT, LAWS_SKIPPED, Findi
 from evoundo.resources.versions import overtaken, version_of
 from evoundo.sandbox.layout import allowed_path
 from evoundo.store import Stored
-from evoundo.verify import Verification
+from evoundo.verify import Verification, said_in_advance
 
 _SKIPPED = frozenset({CHECKS_SKIPPED, LAWS_SKIPPED})
 _AFRESH = "Propose it again on the harness as it is now."
@@ -136,7 +136,7 @@ def _verified(harness: OpenHarness, scan: Scan, entry: Entry, held: Verification
     if _is_cut_short(held.verdict):  # what it did outside is not known
         notes = (*held.verdict.not_checked, *verdict.not_checked)
         verdict = replace(verdict, recoverability="unknown", not_checked=notes)
-    return replace(found, verdict=verdict)
+    return said_in_advance(replace(found, verdict=verdict), harness.policy)
 
 
 def _is_in_policy(finding: Finding) -> bool:

@@ -25,7 +25,7 @@ from evoundo.model.text import listed
 from evoundo.resources.inodes import same
 from evoundo.resources.table import excerpt_of
 from evoundo.store import Stored
-from evoundo.verify import Verification
+from evoundo.verify import Verification, said_in_advance
 from evoundo.verify.checks import unparsable
 
 _RECENT = 200  # entries among which the same refusal is looked for
@@ -54,6 +54,7 @@ def take_back(
     No check runs, since what stays has been judged. Later edits stay where they can. One that has to go is in the kept
     entry. `permit` sees the harness under the lock, and raises if it is too late. Raises Moved if writes never end.
     """
+    refused = [said_in_advance(part, harness.policy) for part in refused]
     paths = sorted({path for part in refused for path in part.change.paths})
     staying = refused[0].change.before
     back = Change(change.after, change.after.edit({path: staying.get(path) for path in paths}))

@@ -16,7 +16,6 @@ from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict
 from evoundo.model.secrets import Secrets
 from evoundo.model.stranded import Stranded
-from evoundo.model.text import plural
 
 _EXPLAINED = 3
 _CARRY = "--carry to take that data back with it"
@@ -126,7 +125,7 @@ def _data_hint(preview: UndoPreview, trial: UndoTrial) -> str:
 
 def _obstacle(data: Stranded, trial: UndoTrial) -> Obstacle:
     by = next((conflict.by for conflict in trial.data.kept if holds(conflict, data)), None)
-    return Obstacle(data.address, f"has gained {plural(data.count, data.noun)} since. {data.reason}", by=by)
+    return data.obstacle(by)
 
 
 def _add(ways: Sequence[str], verb: str = "Add") -> str:

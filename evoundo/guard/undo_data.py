@@ -5,18 +5,32 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from evoundo.guard.conversion import Conversion, request_for
-from evoundo.guard.later_data import LaterWrites
 from evoundo.model import address
 from evoundo.model.change import Obstacle, OnConflict, Outcome
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import State
 from evoundo.model.stranded import Stranded
 
+if TYPE_CHECKING:
+    from evoundo.stranding import Moments
+
 # "offer" only tries whether "carry" would work, and makes do with a sample of a large dataset.
 OnStranded = Literal["raise", "carry", "leave", "offer"]
+
+
+class KnownWrites(Protocol):
+    """What was written since a change, as a journal shows it (`LaterWrites`) or an audited log."""
+
+    sampled: set[str]
+
+    def stranded(self, now: State, undone: State) -> tuple[Stranded, ...]: ...
+
+    def moments(self, now: State, undone: State, whole: Collection[str] = ()) -> Moments | None: ...
+
+    def not_looked_at(self) -> list[str]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +64,7 @@ class DataOutcome:
 
 def with_later_data(
     merge: Callable[[OnConflict], Outcome],
-    writes: LaterWrites,
+    writes: KnownWrites,
     now: State,
     on_conflict: OnConflict,
     on_stranded: OnStranded,
@@ -96,7 +110,7 @@ def holds(conflict: Obstacle, data: Stranded) -> bool:
 
 
 def _carried(
-    writes: LaterWrites,
+    writes: KnownWrites,
     now: State,
     undone: Outcome,
     data: DataOutcome,

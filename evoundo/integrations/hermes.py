@@ -113,7 +113,12 @@ def _new_text(file: Path, args: dict[str, Any]) -> str | None:
 def _afterwards(root: str, call: OpenCall) -> str:
     try:
         known = baseline.current(root, call.command)
-        return "" if known and known.entry == call.entry else "\n\n".join(_guard(root, call).judge_after())
+        if known and known.entry == call.entry:
+            return ""
+        reports = (guard := _guard(root, call)).judge_after()
+        for notice in guard.notices:  # no refusal, so the tool's result stands
+            logging.getLogger("evoundo").warning("%s", notice)
+        return "\n\n".join(reports)
     except Exception as error:
         return f"The call ran, but EvoUndo could not check what it changed. Stop, and tell the user: {error}"
     finally:

@@ -40,9 +40,9 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.state import Link, State, parents
 from evoundo.model.text import decode, listed, shorten
-from evoundo.model.verdict import Finding, Verdict
+from evoundo.model.verdict import STRANDING, Finding, Verdict
 from evoundo.sandbox.layout import allowed_path
-from evoundo.verify import Verification
+from evoundo.verify import Verification, said_in_advance
 
 # Whether new content in place of the old, in the file with this full path, switches the integration off.
 SwitchesOff = Callable[[str, bytes | None, bytes | None], bool]
@@ -77,6 +77,7 @@ class ToolCallGuard:
             policy = replace(policy, harness=replace(policy.harness, ignore=tuple(call.ignore)))
             self._harness = OpenHarness(Path(root), live, policy=policy)
         self._evoundo = f"evoundo -C {shlex.quote(root)}"
+        self.notices: list[str] = []  # what `judge_after` has to say of the parts that it accepted
 
     def look(self) -> Baseline:
         """Journals what has changed, without judging it."""
@@ -183,8 +184,10 @@ class ToolCallGuard:
             without = planner.rebase(edits.change.reversed(), without, "keep-later").state
         total = Change(without, now)
         kept, refused = sort_parts(total, partial(self._judge, scan)) if total.paths else (None, [])
+        kept = kept and said_in_advance(kept, self._harness.policy)
         refused_paths = {path for one in refused for path in one.change.paths}
         pieces = [self._journal(scan, edits, kept, refused_paths) for edits in own]
+        self.notices += [notice for entry, _ in pieces if entry for notice in _in_advance(entry)]
         if not (entries := [entry for _, entry in pieces if entry]):
             return
         # A file of which only some keys are refused is in the entry that is taken back, and those keys stay there.
@@ -220,7 +223,7 @@ class ToolCallGuard:
         """Makes a mutation of what stays. Returns its entry, and that of what must be taken back."""
         staying = _only(edits.change, [path for path in edits.change.paths if path not in refused])
         if staying.paths and not (kept and _content_ids(kept.change) == _content_ids(staying)):
-            kept = self._judge(scan, staying)
+            kept = said_in_advance(self._judge(scan, staying), self._harness.policy)
         proposal = self._proposal(scan)
 
         def signed(entry: Entry) -> Entry:
@@ -244,7 +247,7 @@ class ToolCallGuard:
         """An edit that came out as foreseen is not verified again. One that was asked about has the person's yes."""
         earlier = Verdict.from_json(self._call.verdict) if self._call.verdict else None
         if earlier and _content_ids(change) == self._call.edits:
-            verification = Verification(earlier, change, None)
+            verification = Verification(earlier, change, None, is_said_in_advance=True)
         else:
             run = Run(change.before, change.after)
             observed = judge(self._harness, scan, self._proposal(scan), observed=run)
@@ -337,8 +340,14 @@ def _shown(path: str) -> str:
     return f"~/{path.removeprefix(home)}" if path.startswith(home) else path
 
 
+def _in_advance(entry: Entry) -> Iterator[str]:
+    for finding in entry.verdict.findings if entry.verdict else ():
+        if finding.kind == STRANDING:
+            yield f"EvoUndo accepted this change as {entry.id}. {finding.message} {finding.hint}"
+
+
 def _why_along(change: Change, findings: Sequence[Finding]) -> str:
-    named = {address.split(finding.address)[0] for finding in findings}
+    named = {address.split(finding.address)[0] for finding in findings if finding.kind != STRANDING}
     along = [path for path in change.file_paths if named.isdisjoint([path, *parents(path)])]
     is_news = along and len(along) < len(change.file_paths)
     return f" The change to {listed(along, _NAMED)} could not stay without the rest." if is_news else ""

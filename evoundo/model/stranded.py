@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from evoundo.model.change import Obstacle
 from evoundo.model.text import plural
 
 
@@ -17,6 +18,9 @@ class Stranded:
     cause: str = ""  # the address of the setting or code that the undo takes back
     home: str | None = None  # where the agent looks after the undo, if that is elsewhere and is known
     files: tuple[str, ...] = ()  # for a folder: the paths of the later files in it
+
+    def obstacle(self, by: str | None = None) -> Obstacle:
+        return Obstacle(self.address, f"has gained {plural(self.count, self.noun)} since. {self.reason}", by=by)
 
     def __str__(self) -> str:
         if not self.count:

@@ -15,6 +15,7 @@ Recoverability = Literal["recoverable", "irreversible", "unknown"]
 
 # The kinds of finding that mean that a command tried to leave the harness. A Unix socket counts as `network`.
 ESCAPES = frozenset({"network", "outside-write", "process"})
+STRANDING = "stranding"  # the kind of finding about later data. It decides nothing.
 # The finding by which `approve` knows a held run that it has yet to verify. Stores have this text.
 # Notes of a change that a watcher refused in haste. `approve` makes up for them.
 CHECKS_SKIPPED = "The checks and the undo's laws were not tried, so that it could be taken back at once."

@@ -77,7 +77,7 @@ def later_data(moments: Moments) -> list[LaterData]:
 def later_data_in(moments: Moments, path_now: str) -> Iterator[LaterData]:
     """Left out are records that the undo itself converts: to another place of the file, other keys or an encoding."""
     path = path_now if path_now in moments.undone else moved(path_now, moments.moves)
-    if _is_recoded(moments.now.read(path_now), moments.undone.read(path)):
+    if is_recoded(moments.now.read(path_now), moments.undone.read(path)):
         return
     after, now = (collections_in(path_now, state.get(path_now)) for state in (moments.after, moments.now))
     before, undone = (
@@ -92,7 +92,7 @@ def later_data_in(moments: Moments, path_now: str) -> Iterator[LaterData]:
             yield LaterData(path, place, collection.layout, later, earlier, as_changed, path_now, is_old)
 
 
-def _is_recoded(now: bytes | None, undone: bytes | None) -> bool:
+def is_recoded(now: bytes | None, undone: bytes | None) -> bool:
     return bool(now and undone) and json.detect_encoding(now or b"") != json.detect_encoding(undone or b"")
 
 

@@ -18,7 +18,7 @@ from evoundo.stranding.later import LaterData, Moments
 from evoundo.stranding.records import collections_in
 
 _ONE_PROGRAM = 10  # files of code
-_WRITING = re.compile(r"(?i)\b(?:writ|wrote|sav|append|record|stor|log|keep|kept|add|note|remember|persist|put|go)")
+WRITING = re.compile(r"(?i)\b(?:writ|wrote|sav|append|record|stor|log|keep|kept|add|note|remember|persist|put|go)")
 _PATH = re.compile(r"[\w@.-]+(?:/[\w.-]+)*\.\w+")
 
 
@@ -150,7 +150,7 @@ class Naming:
 def _is_a_path_in(line: str, name: str, noun: str, cause: Cause) -> bool:
     """A folder's name may be a common word. A prompt must also speak of writing."""
     if cause.role == "prose":
-        return bool(_WRITING.search(line)) and (noun == "file" or f"{name}/" in line)
+        return bool(WRITING.search(line)) and (noun == "file" or f"{name}/" in line)
     return noun == "file" or bool(re.search(rf"""(?:["'`/]|[=:] ?){re.escape(name)}(?:["'`/]|\s*$)""", line))
 
 

@@ -1,5 +1,6 @@
 """Judges a mutation: runs its undo in drifted states, and holds its effect against the policy."""
 
+from evoundo.verify.advance import said_in_advance
 from evoundo.verify.cases import Case
 from evoundo.verify.checks import regressions
 from evoundo.verify.method import Method
@@ -18,5 +19,6 @@ __all__ = [
     "rehearse",
     "rehearse_recall",
     "run_supplied_undo",
+    "said_in_advance",
     "verify",
 ]

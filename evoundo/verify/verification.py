@@ -41,6 +41,7 @@ class Verification:
     workload_places: tuple[str, ...] = ()
     witness: State = field(default_factory=State)
     held: Mapping[str, HeldWrite] = field(default_factory=dict)
+    is_said_in_advance: bool = False  # see advance.py
 
 
 def verify(

@@ -291,3 +291,13 @@ def test_the_agent_may_not_move_its_guarded_home(harness, session, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(harness.root))
     assert session.decision("Bash", command=command)[0] == "deny"
     assert session.decision("Bash", command="mv ~/a.md .") is None
+
+
+def test_an_edit_that_redirects_the_memory_is_let_through_and_said(harness, session):
+    harness.write({"CLAUDE.md": "Write notes to notes.md.\n", "notes.md": "- likes tea\n"})
+    write = {"file_path": str(harness.root / "CLAUDE.md"), "content": "Write notes to memo.md.\n"}
+    assert session.decision("Write", **write) is None
+    harness.write({"CLAUDE.md": write["content"]})
+    told = session.reply("PostToolUse", "Write", **write)
+    assert "the agent writes to memo.md" in told["systemMessage"] and "--carry" in told["systemMessage"]
+    assert [finding.kind for finding in session.guard.log()[-1].verdict.findings] == ["stranding"]

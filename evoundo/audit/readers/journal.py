@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evoundo.audit.readers.log import Log
-from evoundo.audit.record import Deferred, Record
+from evoundo.audit.record import Deferred, Record, UndoNow
 from evoundo.model.errors import Conflict, MachineError
 from evoundo.model.proposal import Proposal
 from evoundo.model.scope import STORE
@@ -68,7 +68,7 @@ def _load(root: Path, id: str, origin: str, undone_by: str | None) -> Record:
     if undone_by or not record.applied:
         return record
     try:
-        undo(harness, id, dry_run=True)
+        undone = undo(harness, id, dry_run=True)
     except Conflict as conflict:
-        return replace(record, conflicts=conflict.conflicts)
-    return replace(record, conflicts=())
+        return replace(record, undo_now=UndoNow(conflict.conflicts, conflict.stranded))
+    return replace(record, undo_now=UndoNow((), undone.stranded))

@@ -10,6 +10,7 @@ from evoundo.audit.database import QueryRows
 from evoundo.audit.record import AuditResult
 from evoundo.audit.reports import page, tables
 from evoundo.audit.reports.report import AuditReport, explanation, main_finding, status
+from evoundo.model.verdict import STRANDING
 
 _EXPLANATION = ("why", "when", "expected", "actual", "fix")
 _NOT_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -42,9 +43,10 @@ def as_csv(report: AuditReport) -> str:
                 *map(why.get, _EXPLANATION),
                 result.source,
                 result.origin,
+                "\n".join(one.message for one in verdict.findings if one.kind == STRANDING) or None,
             )
         )
-    columns = [*own, "tried", "passed", "effects", "kind", "evidence", *_EXPLANATION, "source", "origin"]
+    columns = [*own, "tried", "passed", "effects", "kind", "evidence", *_EXPLANATION, "source", "origin", "stranding"]
     return tables.as_csv(QueryRows(columns, rows))
 
 
@@ -56,7 +58,7 @@ def as_markdown(report: AuditReport) -> str:
     ]
     for group in report.groups:
         explained = [explanation(result) for result in group.results]
-        columns = [name for name in _EXPLANATION if any(name in why for why in explained)]
+        columns = [name for name in (*_EXPLANATION, "data") if any(name in why for why in explained)]
         rows = [
             (result.verdict.id, result.verdict.message, *map(why.get, columns))
             for result, why in zip(group.results, explained, strict=True)

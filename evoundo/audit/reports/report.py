@@ -11,7 +11,7 @@ from evoundo.audit.record import AuditResult
 from evoundo.model import address
 from evoundo.model.errors import InputError, unknown_name
 from evoundo.model.text import plural
-from evoundo.model.verdict import ESCAPES, Finding, Verdict
+from evoundo.model.verdict import ESCAPES, STRANDING, Finding, Verdict
 
 # A result is listed under the first status that it has.
 STATUSES: dict[str, Callable[[Verdict], bool]] = {
@@ -20,6 +20,7 @@ STATUSES: dict[str, Callable[[Verdict], bool]] = {
     "blocked": lambda verdict: verdict.later == "conflict",
     "rejected": lambda verdict: verdict.decision != "accepted",
     "wrong-undo": lambda verdict: verdict.supplied_undo == "failed",
+    "stranding": lambda verdict: any(finding.kind == STRANDING for finding in verdict.findings),
     "recoverable": lambda verdict: verdict.recoverability == "recoverable",
 }
 _HEADINGS = {
@@ -28,6 +29,7 @@ _HEADINGS = {
     "unknown": "Unknown",
     "rejected": "Recoverable, but not accepted",
     "wrong-undo": "Recoverable, but not by the undo that came with it",
+    "stranding": "Recoverable, but an undo may strand later data",
     "recoverable": "Recoverable, with nothing in the way",
 }
 _CAUSES = {
@@ -46,6 +48,7 @@ _CAUSES = {
     "review": "waits for a person",
 }
 _STATIC_CAUSES = {"not-restored": "no original was saved", "network": "wrote to another machine"}
+_STRANDS = "the undo would strand data"
 _UNBLOCK = "Undo the later edits too (--cascade), or keep them (--keep-later)."
 _REJECTING = frozenset({"syntax", "check", "protected", "undeclared", "stale", "review"})
 # The kinds of finding that give a change each status.
@@ -54,6 +57,7 @@ _DECISIVE = {
     "unknown": {"missing-evidence", "bad-record", "failed", "timeout", "limit"},
     "rejected": _REJECTING,
     "wrong-undo": {"not-restored"},
+    "stranding": {STRANDING},
 }
 
 
@@ -96,11 +100,13 @@ class Totals(Counter[str]):
         self.update(["records", verdict.recoverability])
         self.update(unapplied=not result.applied)
         self.update(blocked=verdict.later == "conflict", clean=verdict.later == "clean")
+        is_foreseen = not result.stranded and STATUSES["stranding"](verdict)
+        self.update(stranded=bool(result.stranded), foreseen=is_foreseen)
         self.update(states=verdict.states.tried, refused=verdict.states.refused)
 
     def to_json(self) -> dict[str, int]:
         names = ("records", "recoverable", "irreversible", "unknown", "blocked", "clean", "states", "refused")
-        return {name: int(self[name]) for name in names}
+        return {name: int(self[name]) for name in (*names, "stranded", "foreseen")}
 
     def sentences(self) -> Iterator[str]:
         counts = ", ".join(f"{self[name]:,} {name}" for name in ("recoverable", "irreversible", "unknown"))
@@ -111,13 +117,18 @@ class Totals(Counter[str]):
             yield f"Undos were tried in {plural(self['states'], 'drifted state')}{refused}."
         if self["blocked"] or self["clean"]:
             yield f"Later edits now block the undo of {self['blocked']:,}, and leave {self['clean']:,} clear."
+        if self["stranded"]:
+            yield f"The undo of {self['stranded']:,} would or may strand data that was written since."
+        if self["foreseen"]:
+            changes = f"{self['foreseen']:,} more" if self["stranded"] else f"{self['foreseen']:,}"
+            yield f"The undo of {changes} would strand what the agent writes from now on."
 
 
 class AuditReport:
     def __init__(
         self, results: Sequence[AuditResult], only: Filter | None = None, unfinished: Iterable[int] = ()
     ) -> None:
-        kinds = {*_CAUSES, *_REJECTING, "limit", "residue"}
+        kinds = {*_CAUSES, *_REJECTING, "limit", "residue", STRANDING}
         kinds.update(finding.kind for result in results for finding in result.verdict.findings)
         for kind in only.kinds if only else ():
             if kind not in kinds:  # an empty report would read as good news
@@ -166,18 +177,24 @@ def main_finding(verdict: Verdict) -> Finding | None:
         return None
     return min(
         verdict.findings,
-        key=lambda finding: (finding.kind not in kinds, finding.kind in _REJECTING or finding.kind == "residue"),
+        key=lambda finding: (finding.kind not in kinds, finding.kind in (*_REJECTING, "residue", STRANDING)),
         default=None,
     )
 
 
 def _cause(result: AuditResult) -> str:
     fate = "already undone" if result.undone_by else "" if result.applied else "never applied"
-    return "; ".join(filter(None, [_reason(result.verdict), fate]))
+    reason = _STRANDS if status(result.verdict) == "blocked" and _sure(result) else _reason(result.verdict)
+    return "; ".join(filter(None, [reason, fate]))
+
+
+def _sure(result: AuditResult) -> list[str]:
+    """The addresses of the data that stops the undo."""
+    return [one.address for one in result.stranded if one.is_sure]
 
 
 def _reason(verdict: Verdict) -> str:
-    if not (finding := main_finding(verdict)) or status(verdict) == "wrong-undo":
+    if not (finding := main_finding(verdict)) or status(verdict) in ("wrong-undo", "stranding"):
         return ""
     static = finding.evidence == "static" and verdict.recoverability == "irreversible"
     detail = "static evidence" if static else finding.law if finding.kind == "not-restored" else None
@@ -189,8 +206,11 @@ def explanation(result: AuditResult) -> dict[str, str]:
     """Why a result has its status: the address, the smallest counterexample, and what would fix it."""
     verdict = result.verdict
     rows: dict[str, str | None]
-    if finding := main_finding(verdict):
-        rows = {"why": f"{finding.address}: {finding.message}" if finding.address else finding.message}
+    about_data = [finding for finding in verdict.findings if finding.kind == STRANDING]
+    finding = main_finding(verdict) or next((one for one in about_data if one.address in _sure(result)), None)
+    if finding:
+        is_named = not finding.address or finding.kind == STRANDING
+        rows = {"why": finding.message if is_named else f"{finding.address}: {finding.message}"}
         rows["when"] = finding.drift
         if (finding.expected, finding.actual) != (None, None):
             rows |= {"expected": _value(finding.expected), "actual": _value(finding.actual)}
@@ -200,6 +220,7 @@ def explanation(result: AuditResult) -> dict[str, str]:
         rows = {"why": f"{result.conflicts[0]}{more}", "fix": _UNBLOCK}
     else:
         rows = {}
+    rows["data"] = " ".join(one.message for one in about_data if one is not finding)
     return {name: text for name, text in rows.items() if text}
 
 
@@ -234,5 +255,6 @@ def _outcome(verdict: Verdict) -> str:
         verdict.decision: verdict.recoverability == "recoverable" and verdict.decision != "accepted",
         "supplied undo failed": verdict.supplied_undo == "failed",
         "blocked": verdict.later == "conflict",
+        "stranding": STATUSES["stranding"](verdict),
     }
     return ", ".join([verdict.recoverability, *(remark for remark, applies in remarks.items() if applies)])

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from evoundo.audit.run import Audit
 
 # What `--fail-on` and `report --only` take; repeated here so that --help need not import the reports.
-STATUS = click.Choice(["irreversible", "unknown", "blocked", "rejected", "wrong-undo", "recoverable"])
+STATUS = click.Choice(["irreversible", "unknown", "blocked", "rejected", "wrong-undo", "stranding", "recoverable"])
 database_file = click.option(
     "--db",
     "file",
@@ -130,7 +130,8 @@ def print_result(result: AuditResult) -> None:
     findings = [replace(f, replay=f.replay and shlex.join([verdict.id, f.replay])) for f in verdict.findings]
     views.print_verdict(replace(verdict, findings=tuple(findings)), limit=None)
     if verdict.later:
-        say("  Later edits block its undo:" if result.conflicts else "  It can still be undone cleanly.")
+        how = ", with a warning" if result.stranded else " cleanly"
+        say("  Later edits block its undo:" if result.conflicts else f"  It can still be undone{how}.")
     for conflict in result.conflicts:
         say(f"  {conflict}.")
         views.print_values({"before": conflict.before, "after": conflict.after, "now": conflict.now})

@@ -176,7 +176,11 @@ def state_of(store: Store) -> str | None:
 
 def outcome_of(verdict: Entry | Verdict, findings: Iterable[Finding]) -> str:
     """With the kinds of finding that stood in the way, which are the guard's own words."""
-    kinds = "" if verdict.decision == "accepted" else ", ".join(dict.fromkeys(f.kind for f in findings))
+    kinds = (
+        ""
+        if verdict.decision == "accepted"
+        else ", ".join(dict.fromkeys(f.kind for f in findings if f.kind != "stranding"))
+    )
     return f"The guard {verdict.decision} {verdict.id}{f' ({kinds})' if kinds else ''}."
 
 

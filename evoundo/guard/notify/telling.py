@@ -22,6 +22,7 @@ from evoundo.model import address
 from evoundo.model.entry import AGAIN, Entry, timestamp
 from evoundo.model.policy import Policy
 from evoundo.model.secrets import Secrets
+from evoundo.model.verdict import STRANDING
 
 _SAME_TROUBLE = 3600  # seconds in which a watcher that keeps being restarted says so once
 _MOST_TROUBLES = 3  # in that time; one trouble may name another temporary file each time
@@ -172,7 +173,7 @@ def _notice_of(entry: Entry, mask: Callable[[str], str], *, taken_back: bool) ->
         return one_line(mask(text), limit)
 
     files = sorted({address.split(effect.address)[0] for effect in entry.effects})
-    findings = entry.verdict.findings if entry.verdict else ()
+    findings = [one for one in entry.verdict.findings if one.kind != STRANDING] if entry.verdict else []
     why = "; ".join(str(one).rstrip(".") for one in findings[:3])
     why += f"; and {len(findings) - 3:,} more" * (len(findings) > 3) + "." * bool(findings)
     event: Event = "held" if entry.decision == "held" else "rejected" if entry.decision == "rejected" else "taken-back"

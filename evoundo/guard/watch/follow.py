@@ -25,6 +25,7 @@ from evoundo.model.errors import Conflict, EvoUndoError, InputError
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.verdict import Finding
+from evoundo.verify import said_in_advance
 from evoundo.verify.checks import syntax_findings
 
 _BROKEN = frozenset({"syntax", "check"})
@@ -89,7 +90,8 @@ class Watcher:
             return
         change = self._harness.store.load(entry.id).change
         run = Run(change.before, change.after)
-        verdict = judge(self._harness, scan, Proposal(message=entry.message), observed=run).verdict
+        verification = judge(self._harness, scan, Proposal(message=entry.message), observed=run)
+        verdict = said_in_advance(verification, self._harness.policy).verdict
         if lost := [Finding("not-restored", place, _LOST) for place in entry.lost]:
             findings = (*lost, *verdict.findings)
             verdict = replace(verdict, decision="rejected", recoverability="irreversible", findings=findings)

@@ -23,7 +23,7 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.state import parents
 from evoundo.model.text import listed
 from evoundo.model.verdict import Verdict
-from evoundo.verify import Verification
+from evoundo.verify import Verification, said_in_advance
 from evoundo.verify.checks import syntax_findings
 
 _NAMED = 5
@@ -74,6 +74,7 @@ def take_turn(
         kept, refused = refused_parts(change, edits, judge, judge.whole(change))
     harness, problems = judge.harness, problems + judge.problems
 
+    kept = said_in_advance(kept, harness.policy) if kept and turn.stage == "laws" else kept
     verdict, waiting = kept.verdict if kept else None, list[Verification]()
     if refused:
         if turn.is_hooks_first or not (on_conflict := _way_back(harness, turn, change, refused)):

@@ -231,7 +231,8 @@ class _Hook:
         known = baseline.current(self._root, "" if call.is_background else call.command)
         if known and (not call.began or call.entry == known.entry):
             return False
-        self._told += self._guard(call).judge_after(started=started, failed=failed)
+        guard = self._guard(call)
+        self._told += [*guard.judge_after(started=started, failed=failed), *guard.notices]
         return True
 
     def _untracked(self, settings: dict[str, str | None]) -> dict[str, str | None]:
@@ -267,7 +268,10 @@ class _Hook:
 
 
 def _reasons(verdict: Verdict) -> str:
-    return "\n".join([f"- {one.address}: {one.message}" for one in verdict.findings if one.kind == "review"][:10])
+    reasons = [f"- {one.address}: {one.message}" for one in verdict.findings if one.kind == "review"][:10]
+    return "\n".join(
+        [*reasons, *(f"- {one.message} {one.hint}" for one in verdict.findings if one.kind == "stranding")]
+    )
 
 
 def _decision(decision: str, reason: str) -> Answer:

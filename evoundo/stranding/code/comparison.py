@@ -23,7 +23,7 @@ _CODEC = re.compile(
     r"(?i)hashlib|hmac|zlib|base64|binascii|crypt|isoformat|hex$|pack$|compress|quote|uuid[35]|btoa|atob"
     r"|URIComponent|openssl|\dsum$|xxd"
 )
-_FIELD_MOVED = "After the undo, the agent looks for their fields under other names or in another order."
+FIELD_MOVED = "After the undo, the agent looks for their fields under other names or in another order."
 _NAME = "/"  # the file's name, as a field
 _CASES = ("lower", "upper", "casefold")
 _PACKING = ("gzip", "bz2", "lzma")
@@ -170,7 +170,7 @@ def compare(
     if new.shapes and new.shapes <= old.shapes:
         return "same", ""
     if _is_reordered(new, old):
-        return "reshaped", _FIELD_MOVED
+        return "reshaped", FIELD_MOVED
     if _is_refused(new, old):
         return "reshaped", "They have a field that the agent refuses after the undo."
     if set(new.uses) == set(old.uses):
@@ -251,7 +251,7 @@ def _shared_change(new: Handling, old: Handling, altered: Collection[str]) -> st
     taken = {one.field for one in new.written_marks - old.written_marks if one.kind == "key" and one in old.read_marks}
     keys = [mark.value for mark in gone if mark.kind == "key" and mark.field not in taken]
     if any(has_new_keys or key not in optional - compared for key in keys):
-        return _FIELD_MOVED
+        return FIELD_MOVED
     # A number from a setting may be computed with, so that each side shows another.
     numbers = _shared(new.written_marks, {mark for mark in new.read_marks if mark.kind == "origin"})
     marks = [mark for mark in gone if mark.kind in ("strong", "weak")]

@@ -1,0 +1,94 @@
+"""What `evoundo undo` would answer for a record, on the harness as it stands now."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING
+
+from evoundo import planner
+from evoundo.audit.record import UndoNow
+from evoundo.guard.undo_data import with_later_data
+from evoundo.guard.undo_recall import as_recalled
+from evoundo.model.change import Change, OnConflict, Outcome
+from evoundo.model.policy import Policy
+from evoundo.model.proposal import Proposal
+from evoundo.model.scope import Scope
+from evoundo.model.state import State
+from evoundo.model.stranded import Stranded
+from evoundo.planner.moves import relocate
+from evoundo.planner.tracking import Tracker
+from evoundo.stranding import Moments, stranded
+from evoundo.verify import Verification, rehearse, rehearse_recall, run_supplied_undo
+from evoundo.verify.recall import may_stay, recall_of
+
+if TYPE_CHECKING:
+    from evoundo.sandbox import Sandbox
+
+
+def undo_now(proposal: Proposal, verification: Verification, now: State, policy: Policy, sandbox: Sandbox) -> UndoNow:
+    """The steps of `guard/undo_trial.py`, with no flag and no journal."""
+    scope = Scope(policy.harness)
+    change = planner.tracked_part(verification.change, scope)
+    is_supplied = verification.plan is None and proposal.undo and verification.verdict.supplied_undo == "passed"
+    plan = planner.plan(change) if verification.plan is None else verification.plan
+
+    def merge(state: State, on_conflict: OnConflict) -> Outcome:
+        if is_supplied:
+            given = proposal, change, verification.witness, verification.workload_places, state
+            outcome = run_supplied_undo(*given, policy=policy, sandbox=sandbox)
+            if not outcome.conflicts or on_conflict == "raise":
+                return outcome
+        return planner.revert(plan, change, state, on_conflict, scope=scope)
+
+    writes, merge_now = _LoggedWrites(change, now, policy), cache(partial(merge, now))
+    outcome, data = with_later_data(merge_now, writes, now, "raise", "raise")
+    if any(map(recall_of, policy.probes)) and (not outcome.conflicts or may_stay(outcome.conflicts, change)):
+        outcome, data = (
+            with_later_data(merge_now, writes, now, "keep-later", "raise") if outcome.conflicts else (outcome, data)
+        )
+        if moments := writes.moments(now, outcome.state):
+            recalled = rehearse_recall(
+                moments, lambda state: merge(state, "keep-later").state, policy=policy, sandbox=sandbox
+            )
+            outcome, data = as_recalled(recalled, outcome, data)
+    if conflicts := (*(one.obstacle() for one in data.sure), *data.failed_recalls, *outcome.conflicts):
+        return UndoNow(conflicts, data.stranded)
+    mended = verification.verdict.mended_checks
+    rehearsal = rehearse(Change(now, outcome.state), [change], mended, policy=policy, sandbox=sandbox)
+    return UndoNow(tuple(rehearsal.obstacles), data.stranded)
+
+
+class _LoggedWrites:
+    """A log has whole states and no journal, so what was moved since is told from the files."""
+
+    def __init__(self, change: Change, now: State, policy: Policy) -> None:
+        self._change, self._now, self._policy = change, now, policy
+        self.sampled: set[str] = set()
+
+    def stranded(self, now: State, undone: State) -> tuple[Stranded, ...]:
+        return tuple(stranded(moments)) if (moments := self.moments(now, undone)) else ()
+
+    def not_looked_at(self) -> list[str]:
+        return []
+
+    def moments(self, now: State, undone: State, whole: Collection[str] = ()) -> Moments | None:
+        if not (self._since.paths and now.differing(undone)):
+            return None
+        before, after = map(self._as_moved_since, (self._change.before, self._since.before))
+        return Moments(before, after, now, undone, self._policy)
+
+    def _as_moved_since(self, state: State) -> State:
+        moves = {old: new for old, new in self._moves.items() if old in state and new not in state}
+        return relocate(state, moves, self._now) if moves else state
+
+    @cached_property
+    def _moves(self) -> dict[str, str]:
+        return Tracker(self._since).moves
+
+    @cached_property
+    def _since(self) -> Change:
+        """Without the writes to ignored places, which a guard would not have seen."""
+        scope, since = Scope(self._policy.harness), Change(self._change.after, self._now)
+        ignored = {path: self._now.get(path) for path in since.paths if not scope.tracked(path)}
+        return planner.tracked_part(Change(since.before.edit(ignored), self._now) if ignored else since, scope)

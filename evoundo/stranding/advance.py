@@ -1,0 +1,185 @@
+"""Says of a change, before any data is written under it, that it redirects or reshapes what the agent writes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from fnmatch import fnmatchcase
+from functools import cached_property
+from posixpath import dirname, join, splitext
+
+from evoundo.model import address
+from evoundo.model.change import Change
+from evoundo.model.policy import Policy
+from evoundo.model.state import Dataset, File, Folder, Image, Inode, Readable, parents
+from evoundo.model.text import sentence
+from evoundo.model.verdict import STRANDING, Finding
+from evoundo.resources.table import DATASETS
+from evoundo.stranding import evidence, harmless
+from evoundo.stranding.causes import MAX_TEXT, Cause, causes, mentions, role_of
+from evoundo.stranding.code import Answer, Programs
+from evoundo.stranding.code.comparison import FIELD_MOVED
+from evoundo.stranding.declared import declared_redirects
+from evoundo.stranding.later import LaterData, Moments, is_recoded
+from evoundo.stranding.naming import WRITING
+from evoundo.stranding.records import collections_in, text_of
+
+MAX_NOTICES = 5
+_MAX_LINES = 50  # of a file that is rewritten, only so many are searched for a replaced name
+_MAX_STORE = 8 << 20  # bytes
+_NAME = re.compile(r"[\w@~$.{}<>*/-]*[\w}>/]")
+_CARRY = "An undo will need --carry to take that data back with it, or --leave-data to go ahead without."
+_CONVERT = "An undo will need to convert that data, or --leave-data to go ahead without."
+_BY_HAND = "That place is not tracked, so an undo will leave the data there."
+
+
+def foreseen(change: Change, deciding: Sequence[str], policy: Policy, *, follow_code: bool = True) -> list[Finding]:
+    """`deciding` are the changed files that may say where or how the agent writes."""
+    search = _Redirects(change, deciding, follow_code)
+    answers: dict[str, Answer] = {}
+    for answer in (*declared_redirects(change.after, change.before, policy), *search.answers()):
+        if not (search.is_harmless(answer) or any(_is_within(answer.address, known) for known in answers)):
+            answers[answer.address] = answer
+    return [search.finding(answer) for answer in list(answers.values())[:MAX_NOTICES]]
+
+
+class _Redirects:
+    def __init__(self, change: Change, deciding: Sequence[str], follow_code: bool) -> None:
+        self._change, before, after = change, change.before, change.after
+        self._moments = Moments(before, after, after, before)
+        own = Moments(before, after, before.edit({path: after.get(path) for path in deciding}), before)
+        self._causes = [cause for cause in causes(own) if cause.role != "records"]
+        self._machine = [cause for cause in self._causes if cause.role != "prose"]
+        self._programs = Programs(after, before) if follow_code and self._machine else None
+
+    def answers(self) -> Iterator[Answer]:
+        """The code comes first. Names and conversions count where it says nothing."""
+        if self._programs:
+            # A store that the old program has no counterpart of is a new feature, and redirects nothing.
+            yield from (one for one in self._programs.redirects() if one.kind == "reshaped" or one.home)
+        for answer in (*self._replaced_names(), *self._conversions()):
+            is_known = self._programs and self._programs.about(answer.address).kind in ("same", "unread", "extended")
+            if not (is_known or harmless.is_log(answer.address, answer.home)):
+                yield answer
+
+    def is_harmless(self, answer: Answer) -> bool:
+        return harmless.is_cache(answer.address, answer.home) or self._goes_back_by_itself(answer)
+
+    def _goes_back_by_itself(self, answer: Answer) -> bool:
+        """A store that the change itself moved or recoded goes back with the undo, with all that it has gained."""
+        before, after = self._change.before, self._change.after
+        path, table = address.split(answer.address)
+        if answer.kind == "reshaped":
+            return is_recoded(after.read(path), before.read(path))
+        home, old_table = address.split(answer.home or "")
+        if table and old_table and home == path and path in self._change.paths:
+            was, now = (_filled_tables(side.get(path)) for side in (before, after))
+            return old_table in was - now and table in now - was
+        return any(_is_within(path, new) and _is_within(home, old) for new, old in self._moments.moves.items())
+
+    def finding(self, answer: Answer) -> Finding:
+        if answer.kind == "reshaped":
+            message = f"From now on the agent writes to {answer.address} in another way. {sentence(answer.reason)}"
+        else:
+            instead = f"looks in {answer.home} again, and would miss" if answer.home else "would not read"
+            message = f"From now on the agent writes to {answer.address}. After an undo it {instead} that data."
+        hint = _BY_HAND if answer.address.startswith("/") else _CARRY if self._looks_mechanical(answer) else _CONVERT
+        return Finding(STRANDING, answer.address, message, hint=hint, evidence="static")
+
+    def _looks_mechanical(self, answer: Answer) -> bool:
+        """A store of the same kind in another place, or nothing but other names for its keys."""
+        path = address.split(answer.address)[0]
+        if answer.kind == "moved":
+            home = address.split(answer.home or "")[0]
+            return bool(home) and splitext(home)[1] == splitext(path)[1] and ("*" in home) == ("*" in path)
+        stores = [one for one in self._change.before if fnmatchcase(one, path)]
+        text = "\n".join(text_of(self._change.before[one], _MAX_STORE) or "" for one in stores[-3:])
+        edits = [cause for cause in self._machine if cause.path not in stores]
+        olds = {old for cause in edits for old in cause.swaps.values() if not old.isdigit()}
+        if any(old in cause.swaps for cause in edits for old in olds):  # two have changed places
+            return False
+        return bool(olds) and (answer.reason == FIELD_MOVED or all(_is_a_key(old, text) for old in olds))
+
+    def _replaced_names(self) -> Iterator[Answer]:
+        for cause in self._causes:
+            lines = [line for line in cause.returning if cause.role != "prose" or WRITING.search(line)][:_MAX_LINES]
+            for name, line in ((name, one) for one in lines for name in _NAME.findall(one)):
+                home = self._store_named(name, cause)
+                if home and cause.takes_away(name) and (new := _in_the_place_of(name, line, cause)):
+                    place = home.removesuffix(_plain(name)) + _plain(new)
+                    yield Answer("moved", cause.path, home=home, address=address.join(place))
+
+    def _store_named(self, name: str, cause: Cause) -> str | None:
+        """The file or folder of records that has this path, or is the only one with this name."""
+        before, path = self._change.before, _plain(name)
+        is_a_word = path.isalpha() and not name.endswith("/")
+        if not path or (is_a_word and cause.role == "prose"):
+            return None
+        found = [one for one in (path, join(dirname(cause.path), path)) if one in before][:1]
+        found = found or ([] if is_a_word else self._by_name.get(path, []))
+        return found[0] if len(found) == 1 and found[0] != cause.path and self._is_a_store(found[0]) else None
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for path in self._change.before:
+            paths.setdefault(path.rpartition("/")[2], []).append(path)
+        return paths
+
+    def _is_a_store(self, path: str) -> bool:
+        inode = self._change.before[path]
+        if isinstance(inode, File):
+            role = role_of(path, text_of(inode, MAX_TEXT) or "")
+            return role == "records" or (role != "code" and bool(harmless.OF_MEMORY.search(path)))
+        if isinstance(inode, Folder):
+            has_code = any(address.is_code(one) and path in parents(one) for one in self._change.before)
+            return bool(harmless.OF_MEMORY.search(path)) and not has_code
+        return isinstance(inode, Dataset)
+
+    def _conversions(self) -> Iterator[Answer]:
+        """The change rewrites most of a store, along with the code or the settings that write it."""
+        for path in self._change.paths if self._machine else ():
+            sides = self._change.before.get(path), self._change.after.get(path)
+            cause = next((cause for cause in self._machine if cause.path != path), None)
+            is_small = all(isinstance(side, Readable) and side.content.size <= _MAX_STORE for side in sides)
+            if not (cause and is_small and self._is_a_store(path)):
+                continue
+            old, new = (collections_in(path, side) for side in sides)
+            for place in (place for place in new if place in old):
+                data = LaterData(path, place, new[place].layout, (), old[place].records, new[place].records, path, True)
+                if evidence.rewritten(data, cause):
+                    reason = "It converts the records that are there, and an undo converts back only those."
+                    yield Answer("reshaped", cause.path, reason, address=data.address)
+
+
+def _in_the_place_of(name: str, line: str, cause: Cause) -> str | None:
+    """The one new name in a line that is otherwise much the same."""
+    for other in cause.going[:_MAX_LINES]:
+        names = set(_NAME.findall(other)) - set(_NAME.findall(line))
+        alike: list[str] = [one for one in names if _kind(one) == _kind(name) and not mentions(cause.without, one)]
+        if len(alike) == 1 and SequenceMatcher(None, line.replace(name, ""), other.replace(alike[0], "")).ratio() > 0.7:
+            return alike[0]
+    return None
+
+
+def _kind(name: str) -> str:
+    return "file" if splitext(name)[1] else "folder" if name.endswith("/") else "word"
+
+
+def _plain(name: str) -> str:
+    return name.removeprefix("./").rstrip("/")
+
+
+def _filled_tables(inode: Inode | None) -> set[str]:
+    return set(DATASETS[inode.kind].merger.filled(inode.content) or ()) if isinstance(inode, Image) else set()
+
+
+def _is_a_key(word: str, text: str) -> bool:
+    """Of a record, or a column of the first line, or a heading."""
+    key = re.escape(word)
+    return bool(re.search(rf'(?m)"{key}":|^[ -]*{key}:|^#+ {key}\s*$|\A(?:.*[,;\t])?{key}(?:[,;\t]|\r?$)', text))
+
+
+def _is_within(place: str, known: str) -> bool:
+    return address.overlap(place, known) or fnmatchcase(place, known) or fnmatchcase(known, place)

@@ -1,0 +1,98 @@
+"""Adds to a finished verdict what it must say in advance about the data that the agent will write.
+
+This runs for each write of a watched agent, so it first asks, with no parser, whether the change could matter at all.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from evoundo import planner
+from evoundo.model import address
+from evoundo.model.change import Change, Effect
+from evoundo.model.policy import Policy
+from evoundo.model.scope import Scope
+from evoundo.model.state import File
+from evoundo.model.suffixes import holds_settings, named
+from evoundo.model.verdict import CHECKS_SKIPPED, STRANDING, Finding
+from evoundo.verify.verification import Verification
+
+_MAX_TEXT = 1 << 20
+_PROSE = (".md", ".markdown", ".mdc", ".mdx", ".txt", ".rst", ".prompt")
+_RECORDS = (".jsonl", ".ndjson", ".csv", ".tsv", ".log")
+_OF_DATA = re.compile(r"(?i)memor|note|journal|histor|cache|(?<![a-z])(?:data|store|state|log)s?(?![a-z])")
+_OF_SETTINGS = re.compile(r"(?i)conf|setting|option|param|schema|profile|env")
+_PATH = re.compile(rb"[\w.-]*\w(?:/[\w.-]*|\.\w+)+")
+
+
+def said_in_advance(verification: Verification, policy: Policy) -> Verification:
+    """For a verdict that someone will read, not for each trial on the way to it. It changes no decision."""
+    if verification.is_said_in_advance:
+        return verification
+    verdict, found, notes = verification.verdict, list[Finding](), list[str]()
+    try:
+        found = _findings(verification, policy)
+    except Exception as error:  # a notice is not worth the verdict
+        notes = [f"Whether it redirects what the agent writes. That check broke with {type(error).__name__}."]
+    findings = (*(finding for finding in verdict.findings if finding.kind != STRANDING), *found)
+    verdict = replace(verdict, findings=findings, not_checked=(*verdict.not_checked, *notes))
+    return replace(verification, verdict=verdict, is_said_in_advance=True)
+
+
+def _findings(verification: Verification, policy: Policy) -> list[Finding]:
+    verdict, change = verification.verdict, verification.change
+    declared = [name for memory in policy.memories for name in memory.settings]
+    effects: dict[str, list[Effect]] = {}
+    for effect in verdict.effects:
+        effects.setdefault(address.split(effect.address)[0], []).append(effect)
+    deciding = [
+        path
+        for path in effects
+        if any(fnmatchcase(path, name) for name in declared) or _may_decide(change, path, effects[path])
+    ]
+    if not deciding:
+        return []
+    from evoundo.stranding.advance import foreseen
+
+    in_haste = CHECKS_SKIPPED in verdict.not_checked
+    found = foreseen(planner.tracked_part(change, Scope(policy.harness)), deciding, policy, follow_code=not in_haste)
+    # Its own undo is the way back, and has been seen to take along what a workload wrote there.
+    is_converting = verification.plan is None and verdict.supplied_undo == "passed"
+    converted = [place.rstrip("/") for place in verification.workload_places if is_converting]
+    return [one for one in found if not any(_meets(one.address, place) for place in converted)]
+
+
+def _meets(glob: str, place: str) -> bool:
+    return address.overlap(glob.partition("*")[0].rstrip("/"), place) or fnmatchcase(place, glob)
+
+
+def _may_decide(change: Change, path: str, effects: Sequence[Effect]) -> bool:
+    """Whether this file may say where or how the agent writes. Records do not, and prose only by naming a store."""
+    name, sides = named(path).lower(), (change.before.get(path), change.after.get(path))
+    files = [side for side in sides if isinstance(side, File)]
+    if not files or name.endswith(_RECORDS) or any(file.content.size > _MAX_TEXT for file in files):
+        return False
+    if address.is_code(path):  # a new module does nothing until an old one is made to call it
+        return len(files) == 2
+    if name.endswith(_PROSE):
+        old, new = (change.before.read(path) or b""), (change.after.read(path) or b"")
+        is_one_word = len(old.split(None, 1)) == len(new.split(None, 1)) == 1
+        return is_one_word or _replaces_a_name(old, new, change)
+    if holds_settings(path):
+        is_data = _OF_DATA.search(name.rpartition("/")[0] if name.endswith(("yaml", "yml", "toml")) else name)
+        has_grown = all(one.change == "created" and one.address.rpartition("/")[2].isdigit() for one in effects)
+        return bool(_OF_SETTINGS.search(name.rpartition("/")[2])) or not (is_data or has_grown)
+    return True
+
+
+def _replaces_a_name(old: bytes, new: bytes, change: Change) -> bool:
+    """Whether the edited lines lose the name of something in the harness, and gain another."""
+    lines = set(old.splitlines()), set(new.splitlines())
+    if not (gone := lines[0] - lines[1]):
+        return False
+    was, now = (set(_PATH.findall(b"\n".join(side))) for side in (gone, lines[1] - lines[0]))
+    lost = {part for name in was - now for part in name.decode().split("/")}
+    return bool(lost and now - was) and any(path.rpartition("/")[2] in lost for path in change.before)
