@@ -37,6 +37,11 @@ timeout = 60    # seconds for one run of a command
 # name = "starts"
 # role = "check"
 # run = "python agent.py --self-test"
+
+# This workload finds the agent's memory by itself.
+# [[probes]]
+# use = "remember"
+# role = "workload"
 """
 _PRESET = """
 # The preset says what is volatile, what needs a review, and how to check the agent. `evoundo policy` prints it.
