@@ -15,6 +15,7 @@ from evoundo.model import address
 from evoundo.model.state import File
 from evoundo.stranding.code import operations as ops
 from evoundo.stranding.code import tree
+from evoundo.stranding.code.entries import EntryPoints
 from evoundo.stranding.code.languages import in_order, language_named, language_of, lowered
 from evoundo.stranding.code.library import Library, Passed
 from evoundo.stranding.code.places import exact
@@ -81,11 +82,7 @@ class Trace:
         self.steps = self._source = self._began = 0
         self._starts: Collection[str] = ()
         self._stack = [_Activation(Variables(""))]
-        self._defined: dict[int, Closure | Template] = {}  # by the id of its node
-        self._entered: set[int] = set()
-        self._objects: dict[Template, Fields] = {}
-        self._ruled_out: set[str] = set()
-        self._skipped: dict[int, tree.Statement] = {}
+        self._entries = EntryPoints()
         self._including: set[str] = set()
 
     def run(self, paths: Iterable[str]) -> None:
@@ -94,7 +91,7 @@ class Trace:
         for path in in_order(self._starts, self.files.state):
             self._attempt(self._module, path)
         for _ in range(MAX_DEPTH):
-            if self.steps > MAX_STEPS or not (entries := self._entries()):
+            if self.steps > MAX_STEPS or not (entries := self._entries.idle()):
                 break
             for entry in entries:
                 self._attempt(self._enter, entry)
@@ -105,31 +102,12 @@ class Trace:
         except (_TooMuch, RecursionError):
             self.is_complete = False
 
-    def _entries(self) -> list[Closure | Template]:
-        """What has not run, unless a setting ruled it out or it waits for other code that has not run."""
-        idle = {key: one for key, one in self._defined.items() if key not in self._entered}
-        waiting = self._ruled_out | tree.names_in(tuple(self._skipped.values()))
-        for one in idle.values():
-            if isinstance(one, Closure):
-                waiting |= tree.names_in(one.function) - {one.function.name, one.owner and one.owner.node.name}
-            else:
-                waiting |= tree.names_in(one.node.bases)
-        return [
-            one
-            for one in idle.values()
-            if (one.function.name if isinstance(one, Closure) else one.node.name) not in waiting
-            and (isinstance(one, Template) or one.owner is None or one.owner in self._objects)
-        ]
-
-    def _skip(self, nodes: Iterable[tree.Statement]) -> None:
-        self._skipped.update((id(node), node) for node in nodes)
-
     def _enter(self, entry: Closure | Template) -> None:
         key = id(entry.function if isinstance(entry, Closure) else entry.node)
-        if key not in self._entered:
-            self._entered.add(key)
+        if key not in self._entries.entered:
+            self._entries.entered.add(key)
             if isinstance(entry, Closure) and entry.owner:
-                entry = replace(entry, receiver=self._objects[entry.owner])
+                entry = replace(entry, receiver=self._entries.objects[entry.owner])
             self.library.show(Passed("", [self.call(entry, [], {"": INPUT} if isinstance(entry, Closure) else {})], {}))
 
     @contextmanager
@@ -247,14 +225,9 @@ class Trace:
         return found
 
     def _note_choice(self, table: Value, key: Value) -> None:
-        """A setting that picks one function or class from a table rules out the others."""
         if isinstance(table, Fields) and table.kind == "record" and is_a(key, "known") and frozen(key).origins:
             self.deciding |= frozen(key).origins
-            for other, value in table.pairs.items():
-                inner = value.items if isinstance(value, Items) else [value]
-                for one in value.pairs.values() if isinstance(value, Fields) else inner:
-                    if other != key and isinstance(one, Closure | Template):
-                        self._ruled_out.add(one.function.name if isinstance(one, Closure) else one.node.name)
+            self._entries.choose(table, frozen(key))
 
     # Expressions
 
@@ -301,7 +274,7 @@ class Trace:
 
     def _offered(self, node: tree.Expression, value: Closure | Template) -> Value:
         if self._variables.path in self._starts:
-            self._defined[id(node)] = value
+            self._entries.defined[id(node)] = value
         return value
 
     def _unpacked(self, node: tree.Expression) -> tuple[Value, bool]:
@@ -325,7 +298,7 @@ class Trace:
                     ops.set_aside(left)
                 return either(arms)
             self.deciding |= frozen(left).origins
-            self._skip([rest[answer]])
+            self._entries.skip([rest[answer]])
             return self._value(rest[not answer])
         if node.name == "??":
             answer = left not in (NONE, NOTHING) if answer is not None else None
@@ -391,9 +364,8 @@ class Trace:
             return self.library.foreign(Passed("call", [function, *arguments], named))
         name = frozen(function).value
         if (word := self._word(name)) == "attribute" and arguments[1:] and (label := string(arguments[1])):
-            if "_" in label.strip("_") and frozen(arguments[1]).origins:  # it chooses among `read_this` and `read_that`
-                others = (one.function.name for one in self._defined.values() if isinstance(one, Closure))
-                self._ruled_out |= {one for one in others if one.startswith(label.rpartition("_")[0] + "_")}
+            if frozen(arguments[1]).origins:
+                self._entries.choose_by_name(label)
             return self._attribute(arguments[0], label)
         if word == "import" and arguments and (label := string(arguments[0])):
             return self._import(label, self._variables.path)
@@ -428,8 +400,8 @@ class Trace:
 
     def _make(self, template: Template, arguments: list[Value], named: Names) -> Value:
         made, line = Fields({}, template), template.line()
-        self._objects |= dict.fromkeys(line, made)
-        self._entered.update(id(one.node) for one in line)
+        self._entries.objects |= dict.fromkeys(line, made)
+        self._entries.entered.update(id(one.node) for one in line)
         if isinstance(start := self._member(line, "__init__", made), Closure):
             self.call(start, arguments, named)
             return made
@@ -446,7 +418,7 @@ class Trace:
 
     def _invoke(self, closure: Closure, arguments: list[Value], named: Names) -> Value:
         function = closure.function
-        self._entered.add(id(function))
+        self._entries.entered.add(id(function))
         depth = sum(one.closure is not None and one.closure.function is function for one in self._stack)
         if depth > 1 or len(self._stack) > MAX_DEPTH:
             self.is_complete &= depth > 1
@@ -479,7 +451,7 @@ class Trace:
         statements = iter(body)
         for statement in statements:
             if not self._statement(statement):
-                self._skip(statements)
+                self._entries.skip(statements)
                 return False
         return True
 
@@ -492,7 +464,7 @@ class Trace:
                 answer = truth(tested := self._value(test))
                 if answer is not None:
                     self.deciding |= frozen(tested).origins
-                    self._skip(otherwise if answer else then)
+                    self._entries.skip(otherwise if answer else then)
                     return self._block(then if answer else otherwise)
                 guards = len(self.guards)
                 self.guards.append(frozen(tested))

@@ -59,6 +59,11 @@ def applied(name: str, values: Iterable[Value], detail: object = None) -> Term:
     return term
 
 
+def show(output: Term) -> None:
+    for source in output.sources:
+        source.shown.append(output)
+
+
 def set_aside(result: Value) -> None:
     """Notes that the tests and sums of data and constants in this value find no record."""
     for term in inside([frozen(result)]):

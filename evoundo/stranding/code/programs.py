@@ -15,9 +15,10 @@ from evoundo.model import address as addresses
 from evoundo.model.state import File, Folder, State
 from evoundo.stranding.code import places
 from evoundo.stranding.code.answer import Answer, AnswerKind
-from evoundo.stranding.code.comparison import Handling, compare
+from evoundo.stranding.code.comparison import compare
 from evoundo.stranding.code.evaluation import MAX_STEPS, Trace
 from evoundo.stranding.code.files import ProgramFiles
+from evoundo.stranding.code.handling import Handling
 from evoundo.stranding.code.settings import SettingFiles
 from evoundo.stranding.code.values import Access
 

@@ -156,7 +156,7 @@ class Language:
     lower: Lower
     # The paths at which the module that a file imports may lie, best first: (module, path of that file, state).
     locate: Callable[[str, str, State], Iterable[str]]
-    # The dotted names of its library that mean a word of `library.py`, such as "fs.readFileSync": "read".
+    # The dotted names of its library that mean a word of `library/`, such as "fs.readFileSync": "read".
     # A name that begins with a dot is a method of any value, which is then the first argument.
     words: Mapping[str, str] = field(default_factory=dict)
 

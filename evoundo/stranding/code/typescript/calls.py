@@ -1,4 +1,4 @@
-"""What the libraries of Node, Bun and Deno do, in the words of `library.py`."""
+"""What the libraries of Node, Bun and Deno do, in the words of `library/`."""
 
 from __future__ import annotations
 

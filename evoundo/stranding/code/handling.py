@@ -1,0 +1,176 @@
+"""What one program writes to one place, field by field, and what it does with what it reads there."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+from evoundo.stranding.code.marks import (
+    CASES,
+    FILE_NAME,
+    SEARCH,
+    Mark,
+    decides,
+    field_of,
+    is_input,
+    is_near,
+    marks_in,
+    words_in,
+)
+from evoundo.stranding.code.places import globs
+from evoundo.stranding.code.values import NONE, NOTHING, SPREAD, Access, Term, inside, known, string, text
+
+Trail = tuple[str | int, ...]  # the keys and positions that lead to a part of a record
+Leaf = tuple[Trail, Term]
+
+
+@dataclass
+class Handling:
+    """All that one program does with one place."""
+
+    reads: Sequence[Access]
+    writes: Sequence[Access]
+    elsewhere: Sequence[Access] = ()  # all its writes, since a value may come here through a cache
+
+    @cached_property
+    def _own(self) -> frozenset[Access]:
+        return frozenset(self.reads)
+
+    @cached_property
+    def shapes(self) -> set[frozenset[Leaf]]:
+        """What each write adds. What it has only read from the place and writes back is left out."""
+        found = set()
+        for write in self.writes:
+            edits = [edit for term in write.data for source in term.sources & self._own for edit in source.edits]
+            leaves = {leaf for term in (*write.data, *edits) for leaf in self._leaves(term, (), set())}
+            if leaves:
+                found.add(frozenset(leaves | {((), name) for name in _name(write)}))
+        return found
+
+    @cached_property
+    def leaves(self) -> set[Leaf]:
+        return {leaf for shape in self.shapes for leaf in shape}
+
+    def _leaves(self, term: Term, trail: Trail, seen: set[Leaf]) -> Iterator[Leaf]:
+        if (trail, term) in seen or len(seen) > 2000 or term in (NOTHING, NONE) or self._is_kept(term):
+            return
+        seen.add((trail, term))
+        parts = [part for part in term.parts if not self._is_kept(part)]
+        if term.name == "known" and string(term) is not None:
+            yield from [(trail, known(term.value.strip("\n"), term))] * bool(term.value.strip("\n"))
+        elif term.name == "record":
+            for key, value in (pair.parts for pair in term.parts):
+                is_named = string(key) is not None
+                if not is_named and key is not SPREAD and not self._is_kept(key):
+                    yield trail, Term("key", (key,))
+                yield from [((*trail, key.value), NONE)] * is_named
+                yield from self._leaves(value, (*trail, key.value) if is_named else trail, seen)
+        elif term.name == "list" or (term.name == "text" and (mark := _separator(parts))):
+            columns = parts if term.name == "list" else _columns(parts, mark)
+            yield from [(trail, known(mark))] if term.name == "text" else ()
+            yield from [(trail, Term("width", (), len(columns)))] * (len(columns) > 1)
+            for at, column in enumerate(columns):
+                yield from self._leaves(column, (*trail, at) if len(columns) > 1 else trail, seen)
+        elif term.name == "text":
+            holes = [part for part in parts if part.name != "known"]
+            for part in parts:
+                is_column = len(holes) > 1 and part in holes
+                yield from self._leaves(part, (*trail, holes.index(part)) if is_column else trail, seen)
+        elif term.name in ("either", "unsure", "many", "concat", "dump"):
+            yield from [(trail, Term("dump", (), term.value))] * (term.name == "dump")
+            yield from (leaf for part in parts for leaf in self._leaves(part, trail, seen))
+        else:
+            yield trail, term
+            paths = {source.path for source in term.sources - self._own}
+            yield from ((trail, Term("cached", one.data)) for one in self.elsewhere if one.path in paths)
+
+    def _is_kept(self, term: Term) -> bool:
+        while term.name in ("item", "each", "parse") or term.name.startswith(".search for lines"):
+            term = term.parts[0]
+        return term.name == "read" and bool(term.sources & self._own)
+
+    @cached_property
+    def uses(self) -> list[Term]:
+        return [use for read in self.reads for use in _uses(read)]
+
+    @cached_property
+    def steps(self) -> set[str | int]:
+        """The keys and positions that the reader asks for."""
+        steps = {use.parts[1].value for use in self.uses if use.name == "item" and use.parts[1].name == "known"}
+        widths = {term.value for _, term in self.leaves if term.name == "width"}
+        return steps | {width + step for width in widths for step in steps if isinstance(step, int) and step < 0}
+
+    @cached_property
+    def shown(self) -> set[Term]:
+        return {term for read in self.reads for term in read.shown}
+
+    def uses_of(self, fields: set[str]) -> set[Term]:
+        return {use for use in self.uses if field_of(use) in fields}
+
+    @cached_property
+    def written_marks(self) -> set[Mark]:
+        marks = set()
+        for trail, term in self.leaves:
+            keys = ["", *(key for key in trail if isinstance(key, str))]
+            marks |= {Mark("key", key, outer) for outer, key in pairwise(keys)}
+            field = FILE_NAME if term.name == "path" else keys[-1]
+            for part in inside([term], but=is_input):
+                marks |= {*marks_in(part, field), *words_in(part, field)}
+        return marks
+
+    @cached_property
+    def read_marks(self) -> set[Mark]:
+        """Without what only serves a write, such as a test for a duplicate, or only ranks or labels what is found."""
+        saved = {source for write in self.writes for term in write.data for source in term.sources}
+        reads = [read for read in self.reads if read not in saved] or self.reads
+        aside = {id(term) for term in inside(guard for write in self.writes for guard in write.guards)}
+        aside |= {id(term) for read in reads for term in read.asides}
+        limited = {use for use in self.uses if use.name == ".split" and use.parts[2:]}
+        marks = set()
+        for use in (use for read in reads for use in _uses(read)):
+            data = [part for part in use.parts if part.sources & self._own]
+            others = [part for part in use.parts if not part.sources & self._own]
+            field, is_sought = field_of(data[0] if data else use), bool(SEARCH.match(use.name))
+            if use.name == "item" and string(use.parts[1]) is not None:
+                marks.add(Mark("key", use.parts[1].value, field))
+            elif use.name == "unpack":
+                marks |= {Mark("strong", ("width", use.value), field, True)} if use.parts[0] not in limited else set()
+            elif id(use) not in aside and decides(use, others):
+                marks |= {mark for mark in marks_in(use, field) if mark.kind == "strong" and use.name[1:] not in CASES}
+                choices = {part for term in inside(others) if term.name == "either" for part in term.parts}
+                for term in inside(others, but=is_input):
+                    found = [*marks_in(term, field), *(words_in(term, field) if is_near(term, others) else ())]
+                    is_one_of_many = term.name == "table" or (term.name == "known" and term in choices)
+                    marks |= {Mark(mark.kind, mark.value, field, is_sought or is_one_of_many) for mark in found}
+        return marks
+
+
+def _uses(read: Access) -> list[Term]:
+    """A name that is computed to find a file is a key like any other."""
+    return [*read.uses, *(name for name in _name(read) if not name.sources and read.path.name != "listed")]
+
+
+def _name(access: Access) -> list[Term]:
+    """How the file's name is computed, unless it is one of a few fixed ones."""
+    return [Term("path", (access.path,))] * any("*" in glob for glob in globs(access.path))
+
+
+def _separator(parts: Sequence[Term]) -> str:
+    letters = " ".join(string(part) or "" for part in parts)
+    return next((found[0] for sign in "\t\x1f|;," if (found := re.search(f"[{sign}]+", letters))), "")
+
+
+def _columns(parts: Sequence[Term], separator: str) -> list[Term]:
+    columns: list[list[Term]] = [[]]
+    for part in parts:
+        first, *others = [known(one, part) for one in part.value.split(separator)] if string(part) else [part]
+        columns[-1].append(first)
+        columns += [[one] for one in others]
+    return list(map(text, columns))
+
+
+def field_at(trail: Trail) -> str:
+    return next((key for key in reversed(trail) if isinstance(key, str)), "")
