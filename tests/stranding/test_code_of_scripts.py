@@ -68,13 +68,19 @@ TO_JSON, EDIT_JSON = "jq -nc --arg t $2 '{}' >> notes", "jq 'if . then . + [{}] 
             (EDIT_JSON.format("{t: 1, at: now}"), "jq .[].t notes"),
             False,
         ),
+        (
+            SHELL_AGENT,
+            ('echo "$2,$3" >> notes', "awk -F, -v a=$2 '$1 == a' notes"),
+            ('echo "me/$2,$3" >> notes', "awk -F, -v a=me/$2 '$1 == a' notes"),
+            True,
+        ),
         (NODE_AGENT, ("{ t }", "r.t"), ("{ t, tags: [] }", "r.t + r.tags?.join()"), False),
         (NODE_AGENT, ("{ t }", "r.t"), ("{ t, by: 'me' }", "r.t + (r.by ?? '')"), False),
         (NODE_AGENT, ("{ t }", "r.t"), ("{ t: t.slice(0, 80) }", "r.t.padEnd(80)"), False),
         (NODE_AGENT, ("{ t }", "r.t"), ("{ t: encodeURIComponent(t) }", "decodeURIComponent(r.t)"), True),
         (NODE_AGENT, ("t.toString(16)", "parseInt(r, 16)"), ("t.toString(36)", "parseInt(r, 36)"), True),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_writer_and_reader_change_together_in_either_direction(agent, one, other, strands):
     path, versions = "a.sh" if agent == SHELL_AGENT else "a.js", (agent.format(*one), agent.format(*other))

@@ -66,6 +66,7 @@ _ASK_A_MODEL = {"claude", "codex", "gemini", "llm", "ollama", "curl"}
 _SILENT = {"mkdir", "rm", "touch", "chmod", "sleep", "set", "trap", "umask", "flock", "unset", "true", "false", ":"}
 _WORDS = {"dirname": "parent", "basename": "name", "date": "clock", "uuidgen": "random"}
 _SED_SYNTAX = re.compile(r"^s?/|/[gpdIi]*$|/|\\[()1-9]")
+_AWK_FIELD = re.compile(r'\$([1-9]\d?)(?:\s*+(==|[-+*/])\s*+(\w++|"[^"]*+"))?')
 _CONSTANT = re.compile(r'"([^"]*+)"|/([^/ ][^/]*+)/|(?<![$\w])(\d++)')
 _FIELD = re.compile(r"(%%|%[-+ #\d.]*[a-zA-Z])")
 
@@ -170,17 +171,27 @@ def _searched(name: str, options: Words) -> Op:
         sought += [Literal("".join(found)) for found in _CONSTANT.findall(text)]
     if _FILTERS[name] is _AWK:
         mark = _separator("-F", options) or Literal(" ")
-        sought += [_column(IT, mark, number) for number in re.findall(r"\$([1-9]\d?)", text)]
+        for number, sign, other in _AWK_FIELD.findall(text):
+            named = (_from(len(other) + 1, each) for each in start if plain(each).startswith(f"{other}="))
+            operands = _column(IT, mark, number), next(named, Literal(other.strip('"')))
+            sought.append(Op(sign if sign == "==" else f"$(({sign}))", operands) if sign else operands[0])
     kind = "replace" if name == "sed" and text.startswith("s") and Literal("-n") not in options else "search"
-    if _FILTERS[name] is _GREP or (name == "sed" and text.endswith("/d")):
+    if _FILTERS[name] is _GREP or (
+        text.endswith("/d") if name == "sed" else _FILTERS[name] is _AWK and "{" not in text
+    ):
         kind = "search for lines"  # which are kept as they are
     return Op(f".{kind} {crc32(text.encode(errors='replace'))}", (IT, *start, *sought))
 
 
 def _separator(option: str, options: Words) -> Expression | None:
-    attached = (joined([Literal(plain(e)[2:]), *pieces_of(e)[1:]]) for e in options if plain(e).startswith(option))
+    attached = (_from(2, each) for each in options if plain(each).startswith(option))
     mark = _value_of(option, options) or next(attached, None)
     return Literal("\t") if mark == Literal("\\t") else mark
+
+
+def _from(start: int, value: Expression) -> Expression:
+    """A word without its first characters."""
+    return joined([Literal(plain(value)[start:]), *pieces_of(value)[1:]])
 
 
 def _column(data: Expression, mark: Expression, number: str) -> Expression:
