@@ -240,6 +240,17 @@ def test_a_name_that_is_taken_is_not_overwritten(names, later, expected):
     assert {path[2:]: data.decode() for path, data in files_of(result).items() if "/" in path} == expected
 
 
+def test_records_that_the_new_place_had_before_stay_there():
+    before = settings(file="a.md") | {"a.md": "- mine\n", "b.md": "- other\n- more\n"}
+
+    files = files_of(carried(before, settings(file="b.md"), {"b.md": "- other\n- more\n- later\n"}, ("b.md", "a.md")))
+
+    assert (files["a.md"], files["b.md"]) == (b"- mine\n- later\n", b"- other\n- more\n")
+    assert "edited since" in refusal(
+        carried(before, settings(file="b.md"), {"b.md": "- more\n- later\n"}, ("b.md", "a.md"))
+    )
+
+
 def test_a_file_of_the_change_is_no_later_data_and_its_deletion_costs_no_old_file():
     before, change = (
         settings(folder="a") | {"a/x.md": "old x\n", "a/y.md": "y\n", "a/z.md": "z\n"},

@@ -41,6 +41,7 @@ class StoreValues:
     earlier: Sequence[Any]  # at home, before the change
     migrated: Sequence[Any]  # at the new place, just after the change
     present: Sequence[Any]  # at the new place, now
+    others: Sequence[Any] = ()  # at the new place, before the change. They stay there.
 
 
 def learn(versions: StoreValues, words: UndoneWords, route: Route) -> Renames:
@@ -130,7 +131,10 @@ def _check_meaning(new: str, old: str, later: list[Any], earlier: list[Any]) -> 
 def _check_migration(versions: StoreValues, renames: Renames) -> None:
     """What the change did to the old records, the agent may do to each new one."""
     earlier, migrated = tally(versions.earlier), tally(renamed(one, renames) for one in versions.migrated)
-    lost, gained = (earlier - migrated).total(), (migrated - earlier).total()
+    others = tally(versions.others)
+    if (others & tally(versions.migrated)) - tally(versions.present):
+        raise NotMechanical("the new place held other records before the change, and those were edited since")
+    lost, gained = (earlier - migrated).total(), (migrated - earlier - others).total()
     if lost and gained and (2 * min(lost, gained) >= earlier.total() or lost == gained > 1):
         raise NotMechanical("the change rewrote the values of the old records, and not just their names")
 

@@ -23,7 +23,7 @@ from evoundo.stranding.carry.evidence import StoreValues, learn
 from evoundo.stranding.carry.renaming import with_old_names
 from evoundo.stranding.carry.routes import Route, Way
 from evoundo.stranding.carry.trees import tree_of
-from evoundo.stranding.carry.values import NotMechanical, Renames, Syntax, csv_rows, renamed, value_of
+from evoundo.stranding.carry.values import NotMechanical, Renames, Syntax, csv_rows, renamed, tally, value_of
 from evoundo.stranding.carry.words import UndoneWords, swaps
 from evoundo.stranding.causes import instructions, mentions, role_of
 from evoundo.stranding.later import Moments
@@ -66,6 +66,7 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     homes, notes = _homes(moments, route, suffixes, {path: state[path] for path in written if path in state})
     moves = [_move(moments, source, home, words, state if home in written else None) for source, home in homes.items()]
     is_folder = isinstance(moments.now.get(route.source), Folder)
+    apart = [move for move in moves if move.source != move.home]
     by_suffix = {splitext(move.home)[1]: move for move in moves}
     olds = _files_in(moments.before, route.home) if is_folder else [route.home]
     present = [value for move in moves for value in move.value(move.later)]
@@ -78,7 +79,11 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
         ],
         [value for move in moves for value in move.value(move.base)],
         present,
+        [value for move in apart for value in move.value(moments.before.get(move.source))],
     )
+    for move in (move for move in apart if (was := moments.before.get(move.source)) and text_of(was) != ""):
+        if not move.syntax or (tally(move.value(moments.before[move.source])) and not move.old):
+            raise NotMechanical(f"{move.source} held other records before the change, and the two cannot be told apart")
     renames = learn(versions, words, route)
     if route.source == route.home and not (renames or suffixes):
         raise NotMechanical("nothing shows a move or a rename that would make it readable")
@@ -171,9 +176,7 @@ def _move(moments: Moments, source: str, home: str, words: UndoneWords, carried_
     files = [one if isinstance(one, File) and one.content.size <= MAX_FILE else None for one in inodes]
     if files != inodes:
         raise NotMechanical(f"{source} or {home} is no ordinary file of at most {MAX_FILE >> 20} MB")
-    was, base, later, old, left, grown = files
-    if source != home and was and (text_of(was) or "x").strip("[]{} \n") and was.content.size:
-        raise NotMechanical(f"{source} held other records before the change, and the two cannot be told apart")
+    _, base, later, old, left, grown = files
     if source != home and left:
         if not old and grown not in (None, left):
             raise NotMechanical(f"the change created {home} too, and that was edited since")

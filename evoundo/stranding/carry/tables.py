@@ -28,7 +28,7 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     image = moments.now[route.source]
     assert later and isinstance(image, Image)
     merger, is_apart = DATASETS[image.kind].merger, route.source != route.home
-    if is_apart and was and merger.filled(was):
+    if is_apart and was and merger.filled(was) and not before:
         raise NotMechanical(f"{route.source} held other rows before the change, and the two cannot be told apart")
     if route.home in written or (is_apart and now and not after):
         raise NotMechanical(f"{route.home} has been written anew since")
@@ -41,7 +41,10 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     homes = {table: route.places.get(table, table) for table in tables}
     present = _values(merger, later, homes)
     earlier = _values(merger, before, {table: table for table in merger.filled(before) or ()} if before else {})
-    names = learn(StoreValues(_among(earlier, homes, words), _values(merger, base, homes), present), words, route)
+    others = _values(merger, was, {table: home for table, home in homes.items() if is_apart or table != home})
+    names = learn(
+        StoreValues(_among(earlier, homes, words), _values(merger, base, homes), present, others), words, route
+    )
     homes = {table: names.get((1, home), home) for table, home in homes.items()}
     columns = {new: old for (depth, new), old in names.items() if depth == 2}
     if not (is_apart or columns or any(table != home for table, home in homes.items())):

@@ -237,7 +237,7 @@ def _write(db: sqlite3.Connection, carry: _TableCarry, numbers: Mapping[str, Map
         if cells == was or (twin and _identity(twin.cells, columns) == _identity(cells, columns)):
             continue
         changed = {name: one for name, one in cells.items() if was is None or was.get(name) != one}
-        if twin and (was is None or any(twin.cells[name] not in (was.get(name), changed[name]) for name in changed)):
+        if twin and (was is None or _identity(twin.cells, was) != _identity(was, was)):
             place = places.of_row(home.name, [cells[name] for name in key])
             raise CannotCarry(f"both places have a row {place}, and one would overwrite the other")
         edits += [(twin, changed)] if twin else []
