@@ -81,6 +81,11 @@ def differing(one, other):
     return {name for name in one | other if one.get(name) != other.get(name)}
 
 
+def without_quotes(statement):
+    """SQLite puts quotes around a name that ALTER TABLE has written."""
+    return statement.replace('"', "") if statement.startswith("CREATE") else statement
+
+
 class Agent:
     """A story's agent, set up in a folder of its own."""
 
@@ -149,7 +154,7 @@ class Agent:
         for name, data in state.items():
             if data.startswith(b"SQLite format 3\0"):
                 with closing(sqlite3.connect(self.root / name)) as database:
-                    state[name] = sorted(database.iterdump())
+                    state[name] = sorted(map(without_quotes, database.iterdump()))
         return state
 
 

@@ -106,7 +106,10 @@ def holds(conflict: Obstacle, data: Stranded) -> bool:
     """Whether the conflict is where this data is."""
     if data.files:
         return _path(conflict.address) in data.files
-    return address.overlap(conflict.address, data.address)
+    # A conflict names a section with the headings above it.
+    (path, place), (own, section) = address.split(conflict.address), address.split(data.address)
+    is_in_section = path == own and data.noun == "note" and f"{address.pointer(section)}/" in f"/{place}/"
+    return is_in_section or address.overlap(conflict.address, data.address)
 
 
 def _carried(

@@ -100,8 +100,18 @@ def test_a_carry_is_one_entry_and_can_be_undone_after_more_writes(harness, moved
     assert (harness.read(OLD), carried.stranded, guard.log()[-1].id) == (FILES[OLD] + NOTES, (), carried.id)
     harness.write({OLD: harness.read(OLD) + "- plays chess\n"})
     assert found(conflict(guard, carried.id)) == [(OLD, 1)]
-    guard.undo(carried.id, leave_data=True)
-    assert (harness.read(OLD), harness.read(NEW)) == (FILES[OLD] + "- plays chess\n", NOTES)
+    guard.undo(carried.id, carry=True)
+    assert (harness.read(OLD), harness.read(NEW)) == (FILES[OLD], NOTES + "- plays chess\n")
+
+
+def test_a_carry_settles_the_conflict_over_a_renamed_section(harness):
+    page = "# Diary\n\n## {}\n\n- called the bank\n"
+    code = f"HEADING = '## {{}}'\nopen({OLD!r}, 'a').write(HEADING)\nprint(open({OLD!r}).read().partition(HEADING))\n"
+    guard = harness.guard({"diary.py": code.format("Events"), OLD: page.format("Events")}, POLICY)
+    id = edit(harness, {"diary.py": code.format("Timeline"), OLD: page.format("Timeline")})
+    harness.write({OLD: page.format("Timeline") + NOTES})
+    guard.undo(id, carry=True)
+    assert harness.read(OLD) == page.format("Events") + NOTES
 
 
 def test_data_in_a_file_that_the_change_made_is_no_plain_conflict(harness):

@@ -113,6 +113,16 @@ def test_a_column_that_took_the_place_of_another_gives_its_values_back():
     ]
 
 
+def test_a_table_that_the_old_agent_had_not_made_yet_keeps_its_indexes_or_stays():
+    def carried_with(more):
+        now = database(NOTES.format("memos", "text") + more.format("memos", "text") + add("memos", "tea"))
+        return carried(settings(table="notes"), settings(table="memos"), {"m.db": now}, ("m.db#memos", "m.db#notes"))
+
+    data = files_of(carried_with("CREATE INDEX by_text ON {0} ({1});"))["m.db"]
+    assert query(data, "SELECT * FROM notes INDEXED BY by_text") == [[(1, "tea")]]
+    assert "has not made its table notes" in refusal(carried_with(INDEXES["external"]))
+
+
 def test_other_triggers_do_not_fire_for_carried_rows():
     schema = NOTES.format("notes", "text") + "CREATE TABLE seen (text);"
     schema += "CREATE TRIGGER tell AFTER INSERT ON notes BEGIN INSERT INTO seen VALUES (new.text); END;"

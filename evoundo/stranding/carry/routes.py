@@ -72,7 +72,10 @@ class Route:
                 raise NotMechanical(f"{self.source} and {self.home} are not of one kind")
 
     def sentences(self, way: Way) -> Iterator[str]:
-        names = [f"`{new}` named `{old}` again" for (_, new), old in way.renames.items()]
+        shown = {place.rpartition("/")[2] for place in self.places}
+        names = [
+            f"`{new}` named `{old}` again" for (_, new), old in way.renames.items() if new.lstrip("# ") not in shown
+        ]
         for number, finding in enumerate(self.findings):
             place = address.split(finding.address)[1]
             source, home = address.join(self.source, place), address.join(self.home, self.places.get(place, ""))

@@ -118,7 +118,7 @@ def _read(db: sqlite3.Connection, source: sqlite3.Connection, job: RowsToCarry, 
     if table.kind not in ("ordinary", "virtual"):
         raise CannotCarry(f"the rows of {table.name} cannot be read")
     if name not in read_schema(db).tables:
-        _create(db, table, name, job.columns)
+        _create(db, read_schema(source, "later"), table, name, job)
     home = read_schema(db).tables[name]
     then = read_schema(source, "base").tables.get(table.name) if job.base else None
     base, later = (
@@ -135,9 +135,16 @@ def _read(db: sqlite3.Connection, source: sqlite3.Connection, job: RowsToCarry, 
     return _TableCarry(table, home, base, later, list(Rows(db, home).select()), number)
 
 
-def _create(db: sqlite3.Connection, table: Table, name: str, columns: Mapping[str, str]) -> None:
-    """The old agent had not made its table yet."""
+def _create(db: sqlite3.Connection, source: Schema, table: Table, name: str, job: RowsToCarry) -> None:
+    """The old agent had not made its table yet. A rename does not reach into a trigger or a full-text index."""
+    renamed = {new.lower() for new, old in job.tables.items() if new not in (old, table.name)}
+    is_tied = triggers.on(source, table.name) or any(fulltext.indexes_of(source, table.name))
+    if is_tied or renamed & {*words(table.sql)} or (table.kind != "ordinary" and job.columns):
+        raise CannotCarry(f"the old agent has not made its table {name} yet, and other tables or triggers go with it")
     db.execute(table.sql)
+    for index in (one for one in source.dependents.values() if one.type == "index" and one.table == table.name):
+        db.execute(index.sql)
+    columns = job.columns
     if name != table.name:
         db.execute(f"ALTER TABLE {quote(table.name)} RENAME TO {quote(name)}")
     for column in (column for column in table.columns if column.lower() in columns):
