@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from evoundo.model import address
 from evoundo.model.change import Change
@@ -25,8 +26,9 @@ from evoundo.planner.tracking import Tracker
 from evoundo.probes.faults import IF_PRESENT
 from evoundo.probes.remember import AT, EDITED, LIKE, MEMORY_NAME
 from evoundo.resources.files.settings import parse_settings
-from evoundo.stranding.code import Answer, Programs
-from evoundo.stranding.declared import declared_redirects
+
+if TYPE_CHECKING:
+    from evoundo.stranding.code import Answer
 
 _ENTRIES = 200
 _MOST_PLACES = 12
@@ -92,6 +94,9 @@ def _edited_data(change: Change) -> list[str]:
 
 def _pairs(probe: Probe, change: Change, policy: Policy) -> Iterator[tuple[str, str]]:
     """Each place, with the one to which the agent writes in its stead once the change is made."""
+    from evoundo.stranding.code import Programs
+    from evoundo.stranding.declared import declared_redirects
+
     before, after = change.before, change.after
     programs = Programs(after, before)
     redirected = dict(_redirected([*declared_redirects(after, before, policy), *programs.redirects()], before))
@@ -113,6 +118,8 @@ def _pairs(probe: Probe, change: Change, policy: Policy) -> Iterator[tuple[str, 
 
 def _places(probe: Probe, state: State) -> list[str]:
     """The code is read only if the journal and the settings show nothing."""
+    from evoundo.stranding.code import Programs
+
     return (
         [*_as_places(probe.grown, state), *_named_by_settings(state)]
         or [place for glob in Programs(state, state).written() for place in _matching(glob, state)]
