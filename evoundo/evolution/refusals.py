@@ -18,7 +18,7 @@ _FAILED = re.compile(r"(?i)error|fail|unable|cannot|could not|timed out|out of m
 _READ = 1000  # characters; further on, a server may quote the prompt
 
 
-class Cause(NamedTuple):
+class RefusalCause(NamedTuple):
     """A fault that neither a wait nor a plainer request will mend."""
 
     statuses: tuple[int, ...]
@@ -28,14 +28,14 @@ class Cause(NamedTuple):
 
 
 _CAUSES = (
-    Cause(
+    RefusalCause(
         (402,),
         r"insufficient.(?:quota|credits|balance)|credit.balance|spend.limit|billing.hard.limit|API usage limits"
         r"|exceeded your current quota(?!.*retry ?(?:in|delay))|key limit exceeded|free-models-per-day",
         "refuses because the account's quota or credit is spent",
         "Add credit or raise the limit with the provider, or name another model.",
     ),
-    Cause(
+    RefusalCause(
         (413,),
         r"context.(?:length|size|window|limit)|maximum model length|(?:prompt|input) (?:is )?too long"
         r"|request.too.large|exceeds the maximum number of tokens"
@@ -43,24 +43,26 @@ _CAUSES = (
         "finds the prompt too long",
         "Give the server a larger context or name a model that has one. Lowering --answer-tokens also makes room.",
     ),
-    Cause(
+    RefusalCause(
         (),
         r"max_(?:completion_)?tokens\W* (?:is too large|\d+ > \d+|must be less)",
         "cannot give so long an answer",
         "Lower --answer-tokens.",
     ),
-    Cause((401,), r"invalid.api.key|API key not valid", "refuses the key", "Put a valid key in ${key}."),
-    Cause(
+    RefusalCause((401,), r"invalid.api.key|API key not valid", "refuses the key", "Put a valid key in ${key}."),
+    RefusalCause(
         (),
         r"model_not_found|not a valid model|invalid model|no endpoints found|\"model: "
         r"|model \S+ (?:does not exist|(?:is |was )?not found)",
         "does not know the model",
         "Check --model. A local server must have downloaded it.",
     ),
-    Cause(
+    RefusalCause(
         (403,), "", "forbids this request", "Check that the key in ${key} may use this model, and its content filter."
     ),
-    Cause((*range(300, 400), 404, 405), "", "is no chat endpoint", "Check --model-url, which usually ends in /v1."),
+    RefusalCause(
+        (*range(300, 400), 404, 405), "", "is no chat endpoint", "Check --model-url, which usually ends in /v1."
+    ),
 )
 
 
@@ -93,7 +95,7 @@ class ErrorReply:
         return self.text
 
     @property
-    def cause(self) -> Cause | None:
+    def cause(self) -> RefusalCause | None:
         said = self.text[:_READ]
         by_words = (cause for cause in _CAUSES if cause.words and re.search(cause.words, said, re.I | re.S))
         return next(by_words, None) or next((cause for cause in _CAUSES if self.status in cause.statuses), None)

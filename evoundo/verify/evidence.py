@@ -35,7 +35,7 @@ _NO_VERDICT = frozenset({"missing-evidence", "timeout", "limit", "stale"})  # th
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
+class LawEvidence:
     recoverability: Recoverability
     findings: Sequence[Finding] = ()  # why it is not recoverable
     remarks: Sequence[Finding] = ()  # what is worth knowing all the same: residue, and why a supplied undo failed
@@ -76,20 +76,20 @@ class EvidenceSearch:
         self._is_supplied = proposal.undo is not None or proposal.plan is not None
         self._notes: list[str] = []
 
-    def gather(self, history: Sequence[State], replay: ReplayToken | None) -> Evidence:
+    def gather(self, history: Sequence[State], replay: ReplayToken | None) -> LawEvidence:
         evidence = self._gathered(history, replay)
         if evidence.plan is None and (evidence.recoverability != "recoverable" or not self._proposal.undo):
             # A person may apply it by force, and will then want the best way back that there is.
             evidence = replace(evidence, plan=planner.plan(self._change))
         return replace(evidence, not_checked=self._notes)
 
-    def _gathered(self, history: Sequence[State], replay: ReplayToken | None) -> Evidence:
+    def _gathered(self, history: Sequence[State], replay: ReplayToken | None) -> LawEvidence:
         fault = failure(self._run, "The command", "Correct it and run it again.")
         if self._run.escapes:
             return self._irreversible([*self._run.escapes, *filter(None, [fault])])
         if gaps := [fault] if fault else list(_unreadable(self._change)):
             self._notes.append("No undo was tried.")
-            return Evidence("unknown", gaps)
+            return LawEvidence("unknown", gaps)
         if out_of_reach := out_of_an_undos_reach(self._change, self._run.untracked, self._scope):
             self._notes.append("No undo was tried.")
             return self._irreversible(never_written(out_of_reach))
@@ -127,7 +127,7 @@ class EvidenceSearch:
         self._notes += filter(None, notes.values())
         return [workload for workload in workloads if not notes[workload]]
 
-    def _tried(self, history: Sequence[State], workloads: list[Workload], replay: ReplayToken | None) -> Evidence:
+    def _tried(self, history: Sequence[State], workloads: list[Workload], replay: ReplayToken | None) -> LawEvidence:
         wanted = self._policy.verify.states if self._change.paths else 0
         composed = self._method.composed_states(self._proposal, wanted)
         cases = Cases(self._change, history, self._scope, self._seed, composed, self._method.cases)
@@ -154,13 +154,13 @@ class EvidenceSearch:
             self._notes += cases.schedule.untried()
         return self._concluded(searches)
 
-    def _concluded(self, searches: list[LawSearch]) -> Evidence:
+    def _concluded(self, searches: list[LawSearch]) -> LawEvidence:
         """The first undo that passed is the way back. The planner's stands first."""
         if escaped := next((search for search in searches if search.escaped), None):
             return replace(self._irreversible(escaped.findings), states=escaped.states)
         findings = [finding for search in searches for finding in search.findings]
         used = next((search for search in searches if not search.findings), None)
-        evidence = Evidence("recoverable", states=(used or searches[0]).states)
+        evidence = LawEvidence("recoverable", states=(used or searches[0]).states)
         if searches[-1].check.undo.supplied:
             evidence = replace(evidence, supplied_undo="failed" if searches[-1].findings else "passed")
         if not (used and (captured := used.check.captured)):
@@ -172,9 +172,9 @@ class EvidenceSearch:
             evidence = replace(evidence, workload_places=own.workload_places, witness=own.captured.witness)
         return evidence if used.check.undo.supplied else replace(evidence, remarks=[*findings, *used.residue])
 
-    def _irreversible(self, findings: list[Finding]) -> Evidence:
+    def _irreversible(self, findings: list[Finding]) -> LawEvidence:
         """Whatever the undo: none takes back what left the harness, or what it cannot write to."""
-        return Evidence("irreversible", findings, supplied_undo="failed" if self._is_supplied else "none")
+        return LawEvidence("irreversible", findings, supplied_undo="failed" if self._is_supplied else "none")
 
     def _limits(self, replay: ReplayToken | None) -> Iterator[str]:
         if replay:
