@@ -18,7 +18,9 @@ from evoundo.stranding.causes import role_of
 from evoundo.stranding.later import Moments
 from evoundo.stranding.records import text_of
 
-_FILES, _LINES, _LINE, _DIFF = 6, 6, 300, 6000  # the most that a request shows
+# The most that a request shows: of lines, rows and a line's characters, that many from each end.
+_FILES, _LINES, _ROWS, _LINE, _DIFF = 6, 12, 3, 200, 6000
+_MASKED_LINES = 300  # enough to hold all of a private key
 
 
 class DataPlaces:
@@ -109,14 +111,14 @@ def _sample(state: State, path: str, secrets: Secrets) -> str:
     """Masked before it is cut, since half of a secret is no longer recognised."""
     secrets.learn(state, [path])
     if not isinstance(image := state[path], Image):
-        text = text_of(image)
-        return (
-            "(binary, or very large)" if text is None else _ends(secrets.mask_at(address.join(path), text), 2 * _LINES)
-        )
+        if (text := text_of(image)) is None:
+            return "(binary, or very large)"
+        masked = secrets.mask_at(address.join(path), "\n".join(_ends(text.rstrip("\n").split("\n"), _MASKED_LINES)))
+        return "\n".join("".join(_ends(line, _LINE)) for line in _ends(masked.split("\n"), _LINES))
     merger, parts = DATASETS[image.kind].merger, []
     for table in merger.own_tables(image.content)[: 2 * _FILES]:
         rows = [*(merger.rows(image.content, table) or {})]
-        places = [table, *(rows if len(rows) <= _LINES else (*rows[: _LINES // 2], *rows[-_LINES // 2 :]))]
+        places = [table, *(rows if len(rows) <= 2 * _ROWS else (*rows[:_ROWS], *rows[-_ROWS:]))]
         values = (
             secrets.mask_at(address.join(path, one), merger.value_at(path, image.content, one) or "") for one in places
         )
@@ -124,6 +126,5 @@ def _sample(state: State, path: str, secrets: Secrets) -> str:
     return "\n".join(parts)
 
 
-def _ends(text: str, count: int) -> str:
-    lines = [shorten(line, _LINE) for line in text.rstrip("\n").split("\n")]
-    return "\n".join(lines if len(lines) <= 2 * count else [*lines[:count], "…", *lines[-count:]])
+def _ends(items: Sequence[str], count: int) -> Sequence[str]:
+    return items if len(items) <= 2 * count else [*items[:count], "…", *items[-count:]]

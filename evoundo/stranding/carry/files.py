@@ -65,25 +65,9 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     suffixes = _old_suffixes(moments, route, words)
     homes, notes = _homes(moments, route, suffixes, {path: state[path] for path in written if path in state})
     moves = [_move(moments, source, home, words, state if home in written else None) for source, home in homes.items()]
-    is_folder = isinstance(moments.now.get(route.source), Folder)
-    apart = [move for move in moves if move.source != move.home]
-    by_suffix = {splitext(move.home)[1]: move for move in moves}
-    olds = _files_in(moments.before, route.home) if is_folder else [route.home]
     present = [value for move in moves for value in move.value(move.later)]
-    versions = StoreValues(
-        [
-            value
-            for path in olds
-            if (move := by_suffix.get(splitext(path)[1]))
-            for value in move.value(moments.before.get(path))
-        ],
-        [value for move in moves for value in move.value(move.base)],
-        present,
-        [value for move in apart for value in move.value(moments.before.get(move.source))],
-    )
-    for move in (move for move in apart if (was := moments.before.get(move.source)) and text_of(was) != ""):
-        if not move.syntax or (tally(move.value(moments.before[move.source])) and not move.old):
-            raise NotMechanical(f"{move.source} held other records before the change, and the two cannot be told apart")
+    migrated = [value for move in moves for value in move.value(move.base)]
+    versions = StoreValues(list(_earlier(moments, route, moves)), migrated, present, list(_others(moments, moves)))
     renames = learn(versions, words, route)
     if route.source == route.home and not (renames or suffixes):
         raise NotMechanical("nothing shows a move or a rename that would make it readable")
@@ -95,6 +79,24 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     notes += [f"The files that ended in {new} now end in {old}." for new, old in suffixes.items()]
     explained = frozenset(swap for pair in suffixes.items() for swap in swaps(*pair))
     return Way(edits | emptied(state.edit(edits), edits, moments.before), renames, present, notes, explained)
+
+
+def _earlier(moments: Moments, route: Route, moves: Sequence[_Move]) -> Iterator[Any]:
+    """What the old files held, each read like a later one with the same ending."""
+    by_suffix = {splitext(move.home)[1]: move for move in moves}
+    is_folder = isinstance(moments.now.get(route.source), Folder)
+    for path in _files_in(moments.before, route.home) if is_folder else [route.home]:
+        if move := by_suffix.get(splitext(path)[1]):
+            yield from move.value(moments.before.get(path))
+
+
+def _others(moments: Moments, moves: Sequence[_Move]) -> Iterator[Any]:
+    """What the new place held before the change."""
+    for move in moves:
+        if move.source != move.home and (was := moments.before.get(move.source)) and text_of(was) != "":
+            if not move.syntax or (tally(move.value(was)) and not move.old):
+                raise NotMechanical(f"{move.source} held other records before the change, which cannot be told apart")
+            yield from move.value(was)
 
 
 def _old_suffixes(moments: Moments, route: Route, words: UndoneWords) -> dict[str, str]:
