@@ -85,7 +85,8 @@ def undo(
         )
 
     with named_in_errors() as outside:
-        return check_and_commit(harness, prepare, dry_run=dry_run)
+        if_busy = "Stop the agent for a moment, and try again." if way and way.on_stranded == "carry" else ""
+        return check_and_commit(harness, prepare, dry_run=dry_run, if_busy=if_busy)
 
 
 def _check_for_new_data(harness: OpenHarness, scan: Scan, now: Scan, trial: UndoTrial, writes: LaterWrites) -> None:

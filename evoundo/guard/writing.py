@@ -38,9 +38,10 @@ def check_and_commit(
     scan: Scan | None = None,
     *,
     dry_run: bool = False,
+    if_busy: str = "",
 ) -> _T:
     """Starts from `scan`, or from a new one. `prepare` returns the result itself if there is nothing to commit, as in
-    a `dry_run`, which waits for no other writer.
+    a `dry_run`, which waits for no other writer. `if_busy` is the way on if the writes never end.
 
     An agent may never stop writing. So once only files that it wrote in an earlier round have moved, and the change
     leaves those alone, it is committed with a note. A dataset's rows are in no scan: the commit compares those that
@@ -67,7 +68,7 @@ def check_and_commit(
                 raise machine_error(error) from error
     raise MachineError(
         f"Another program keeps rewriting what this change touches ({obstacle}). Nothing was changed.",
-        f"Try again when it is quiet, or list the file under `ignore` in {POLICY_FILE}.",
+        if_busy or f"Try again when it is quiet, or list the file under `ignore` in {POLICY_FILE}.",
     )
 
 

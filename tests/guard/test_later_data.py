@@ -229,6 +229,13 @@ def test_a_row_that_comes_before_the_lock_is_carried_too(harness, monkeypatch):
         assert db.execute("SELECT count(*) FROM facts").fetchone() == (3,)
 
 
+def test_a_carry_gives_up_on_an_agent_that_never_pauses(harness, moved, monkeypatch):
+    monkeypatch.setattr(undo, "check_reach", lambda *_: harness.write({NEW: harness.read(NEW) + "- more\n"}))
+    with pytest.raises(evoundo.MachineError, match="Stop the agent"):
+        moved[0].undo(moved[1], carry=True)
+    assert (harness.read(OLD), harness.read(NEW)) == (FILES[OLD], NOTES + "- more\n" * 8)
+
+
 WRITE = "echo '- a test' >> $(sed -n 's/memory: //p' config.yaml)"
 
 
