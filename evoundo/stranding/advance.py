@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher
+from fnmatch import filter as filter_names
 from fnmatch import fnmatchcase
 from functools import cached_property
 from posixpath import dirname, join, splitext
@@ -22,13 +24,16 @@ from evoundo.stranding.code import Answer, Programs
 from evoundo.stranding.code.comparison import FIELD_MOVED
 from evoundo.stranding.declared import declared_redirects
 from evoundo.stranding.later import LaterData, Moments, is_recoded
-from evoundo.stranding.naming import WRITING
+from evoundo.stranding.naming import WRITING, Naming
 from evoundo.stranding.records import collections_in, text_of
 
 MAX_NOTICES = 5
 _MAX_LINES = 50  # of a file that is rewritten, only so many are searched for a replaced name
 _MAX_STORE = 8 << 20  # bytes
 _NAME = re.compile(r"[\w@~$.{}<>*/-]*[\w}>/]")
+_FULL_PATH = re.compile(
+    r"(?:~|root|home|Users|tmp|var|opt|etc|mnt|srv|Volumes)/"
+)  # as the trace gives it, with no first slash
 _CARRY = "An undo will need --carry to take that data back with it, or --leave-data to go ahead without."
 _CONVERT = "An undo will need to convert that data, or --leave-data to go ahead without."
 _BY_HAND = "That place is not tracked, so an undo will leave the data there."
@@ -57,11 +62,23 @@ class _Redirects:
         """The code comes first. Names and conversions count where it says nothing."""
         if self._programs:
             # A store that the old program has no counterpart of is a new feature, and redirects nothing.
-            yield from (one for one in self._programs.redirects() if one.kind == "reshaped" or one.home)
+            found = (one for one in self._programs.redirects() if one.kind == "reshaped" or one.home)
+            yield from filter(None, map(self._in_the_harness, found))
         for answer in (*self._replaced_names(), *self._conversions()):
             is_known = self._programs and self._programs.about(answer.address).kind in ("same", "unread", "extended")
             if not (is_known or harmless.is_log(answer.address, answer.home)):
                 yield answer
+
+    def _in_the_harness(self, answer: Answer) -> Answer | None:
+        """Code often spells out the harness's full path. Such a place counts if its end is a store that is here."""
+        old = address.split(answer.home or answer.address)[0]
+        if not _FULL_PATH.match(old) or old.partition("/")[0] in self._change.before:
+            return answer
+        for top in (f"{folder}/" for folder in reversed(list(parents(old)))):
+            if not old.removeprefix(top).startswith("*") and filter_names(self._change.before, old.removeprefix(top)):
+                home = answer.home and answer.home.removeprefix(top)
+                return replace(answer, address=answer.address.removeprefix(top), home=home)
+        return None
 
     def is_harmless(self, answer: Answer) -> bool:
         return harmless.is_cache(answer.address, answer.home) or self._goes_back_by_itself(answer)
@@ -92,7 +109,7 @@ class _Redirects:
         path = address.split(answer.address)[0]
         if answer.kind == "moved":
             home = address.split(answer.home or "")[0]
-            return bool(home) and splitext(home)[1] == splitext(path)[1] and ("*" in home) == ("*" in path)
+            return bool(home) and splitext(home)[1] == splitext(path)[1] and home.count("*") == path.count("*")
         stores = [one for one in self._change.before if fnmatchcase(one, path)]
         text = "\n".join(text_of(self._change.before[one], _MAX_STORE) or "" for one in stores[-3:])
         edits = [cause for cause in self._machine if cause.path not in stores]
@@ -141,16 +158,23 @@ class _Redirects:
         """The change rewrites most of a store, along with the code or the settings that write it."""
         for path in self._change.paths if self._machine else ():
             sides = self._change.before.get(path), self._change.after.get(path)
-            cause = next((cause for cause in self._machine if cause.path != path), None)
+            others = [cause for cause in self._machine if cause.path != path]
             is_small = all(isinstance(side, Readable) and side.content.size <= _MAX_STORE for side in sides)
-            if not (cause and is_small and self._is_a_store(path)):
+            if not (others and is_small and self._is_a_store(path)):
                 continue
             old, new = (collections_in(path, side) for side in sides)
             for place in (place for place in new if place in old):
                 data = LaterData(path, place, new[place].layout, (), old[place].records, new[place].records, path, True)
-                if evidence.rewritten(data, cause):
+                if evidence.rewritten(data, others[0]) and (cause := self._writer_of(data, others)):
                     reason = "It converts the records that are there, and an undo converts back only those."
                     yield Answer("reshaped", cause.path, reason, address=data.address)
+
+    def _writer_of(self, data: LaterData, suspects: Sequence[Cause]) -> Cause | None:
+        """A person may rewrite a page, and edit some script in the same change."""
+        if harmless.is_authored(data, self._moments):
+            return None
+        naming = Naming(self._moments)
+        return next((cause for cause in suspects if naming.ties(data, cause)), None)
 
 
 def _in_the_place_of(name: str, line: str, cause: Cause) -> str | None:

@@ -25,6 +25,7 @@ _OF_SCRIPTS = (".sh", ".bash", ".zsh", ".awk", ".sql", ".rb", ".pl", ".lua", ".g
 _OF_A_PROJECT = re.compile(
     r"(?i)(?:^|/)(?:\.(?:github|vscode|idea)/|(?:licen[cs]e|readme|changelog|contributing)[^/]*$"
     r"|(?:\.\w*(?:ignore|attributes)|\.(?:prettier|eslint|editorconfig)[^/]*|(?:package|tsconfig)[^/]*\.json)$)"
+    r"|(?:^|/)pyproject\.toml$"
     r"|\.(?:lock|png|jpe?g|gif|webp|svg|ico|pdf|mp[34]|wav|woff2?|ttf|html|css|pyc)$"
 )
 

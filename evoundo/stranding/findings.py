@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import filterfalse
 from posixpath import commonpath, dirname
 
 from evoundo.model import address
@@ -13,7 +14,7 @@ from evoundo.model.state import Dataset
 from evoundo.model.stranded import Stranded
 from evoundo.model.text import sentence
 from evoundo.stranding import evidence, harmless
-from evoundo.stranding.causes import Cause, causes
+from evoundo.stranding.causes import Cause, causes, is_of_a_project
 from evoundo.stranding.code import Answer, Programs
 from evoundo.stranding.declared import answer_about, declared_redirects
 from evoundo.stranding.evidence import Evidence
@@ -36,7 +37,8 @@ def stranded(moments: Moments) -> list[Stranded]:
         return untracked
     search = _EvidenceInPlaces(moments, declared)
     weighed = [(data, search.evidence(data)) for data in search.places()]
-    still_read = [data for data, one in weighed if not one and search.is_read(data)]
+    is_any = any(one for _, one in weighed)
+    still_read = [data for data, one in weighed if is_any and not one and search.is_read(data)]
     found = [(data, one) for data, one in weighed if one and _is_a_loss(data, one, still_read, moments)]
     return [*_by_folder(found, moments), *untracked]
 
@@ -44,6 +46,7 @@ def stranded(moments: Moments) -> list[Stranded]:
 class _EvidenceInPlaces:
     def __init__(self, moments: Moments, declared: list[Answer]) -> None:
         self._moments, self._declared = moments, declared
+        self._declared_causes = {answer.cause for answer in declared}
         self._causes = causes(moments)
         self._naming, self._programs = Naming(moments), Programs(moments.now, moments.undone)
 
@@ -51,7 +54,7 @@ class _EvidenceInPlaces:
         """Prose can only strand a file that it names, so the others are not even read."""
         paths = [
             path
-            for path in self._moments.written
+            for path in filterfalse(is_of_a_project, self._moments.written)
             if any(cause.role != "prose" or cause.may_name(path) for cause in self._causes_for(path))
             or answer_about(address.join(path), self._declared)
         ]
@@ -64,6 +67,8 @@ class _EvidenceInPlaces:
         answer = self._answer(data)
         if answer.kind in ("same", "unread"):
             return None
+        if answer.kind == "moved" and not answer.home and data.earlier and answer.cause not in self._declared_causes:
+            return None  # it was written before the change too, which has only brought another reader
         is_known = answer.kind != "unknown"
         if not is_known and harmless.is_authored(data, self._moments):
             return None

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from posixpath import basename, dirname, splitext
 
 from evoundo.model import address
@@ -25,6 +25,7 @@ _PATH = re.compile(r"[\w@.-]+(?:/[\w.-]+)*\.\w+")
 class Naming:
     def __init__(self, moments: Moments) -> None:
         self._moments = moments
+        self._code_naming = cache(lambda name: [text for text in self._code if mentions(text, name)])
 
     def evidence(self, data: LaterData, cause: Cause) -> Evidence | None:
         if data.path != data.path_now:  # the undo takes the file along
@@ -45,7 +46,7 @@ class Naming:
             return True
         return cause.role != "prose" and (
             0 < len(self._code) <= _ONE_PROGRAM
-            or any(mentions(text, basename(data.path)) and _stem(cause.path) in text for text in self._code)
+            or any(_stem(cause.path) in text for text in self._code_naming(basename(data.path)))
         )
 
     @cached_property

@@ -26,6 +26,7 @@ SETTINGS = {"notes": "notes.jsonl", "trace": "out.txt", "cache": "cache/a.bin", 
 FILES = {"agent.py": AGENT, "config.json": json.dumps(SETTINGS), "notes.jsonl": NOTES}
 PROMPT = {"AGENTS.md": "Write what you learn to memory/facts.md.\nSee docs/style.md.\n", "memory/facts.md": "- a b\n"}
 RUBY = {"agent.rb": "SEPARATOR = ','\n", "settings.ini": "[a]\nfile = rows.csv\n", "rows.csv": "a,1\nb,2\nc,3\n"}
+FULL = {"config.json": json.dumps(SETTINGS | {"notes": "/home/kim/agent/notes.jsonl"})}
 
 
 def setting(**changed):
@@ -58,6 +59,7 @@ def notices(before, after):
             "notes.jsonl",
             False,
         ),
+        (FILES | FULL, edited(FULL, "config.json", "notes.jsonl", "n2.jsonl"), "n2.jsonl", True),
         (PROMPT, edited(PROMPT, "AGENTS.md", "facts.md", "known.md"), "memory/known.md", True),
         (RUBY, edited(RUBY, "settings.ini", "rows.csv", "new.csv"), "new.csv", True),
         (RUBY, edited(RUBY, "agent.rb", ",", ";") | edited(RUBY, "rows.csv", ",", ";"), "rows.csv", False),
@@ -78,6 +80,7 @@ def test_a_redirect_or_a_new_shape_is_said_with_what_the_undo_needs(before, afte
         (FILES, {"new.py": 'open("own.txt", "a").write("x")\nprint(open("own.txt").read())\n'}),
         (PROMPT | {"docs/style.md": "Be brief.\n"}, edited(PROMPT, "AGENTS.md", "See docs/style", "Keep to docs/tone")),
         (RUBY, edited(RUBY, "rows.csv", ",", ";")),
+        (RUBY | {"templates/MEMORY.md": "- one\n- two\n"}, {"agent.rb": "", "templates/MEMORY.md": "- un\n- deux\n"}),
     ],
 )
 def test_a_look_alike_gets_no_notice(before, after):

@@ -219,6 +219,11 @@ HARMLESS = {
         {"tools/1.py": "print(1)\n"},
         {"m.jsonl": RECORDS + lines({"body": "x"})},
     ),
+    "a new script that reads what others write": (
+        {"m.jsonl": RECORDS},
+        {"count.py": 'print(len(open("m.jsonl").readlines()))\n'},
+        {"m.jsonl": RECORDS + lines({"text": "has a dog", "vector": [7, 8, 9]})},
+    ),
     "a cleanup of the store alone": (
         {"m.jsonl": RECORDS},
         {"m.jsonl": RECORDS.replace("text", "body")},
