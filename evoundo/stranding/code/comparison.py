@@ -11,7 +11,7 @@ from typing import Literal
 
 from evoundo.stranding.code.handling import Handling, Leaf, field_at
 from evoundo.stranding.code.marks import FILE_NAME, Mark, field_of
-from evoundo.stranding.code.values import NONE
+from evoundo.stranding.code.values import NONE, string
 
 FIELD_MOVED = "After the undo, the agent looks for their fields under other names or in another order."
 
@@ -71,28 +71,60 @@ def _is_reordered(new: Handling, old: Handling) -> bool:
 
 
 def _shared_change(new: Handling, old: Handling, altered: Collection[str]) -> str:
-    gone = _shared(old.written_marks - new.written_marks, _lost(old.read_marks, new.read_marks))
-    came = _shared(new.written_marks - old.written_marks, _lost(new.read_marks, old.read_marks))
+    dropped, added = old.written_marks - new.written_marks, new.written_marks - old.written_marks
+    # An old reader that looks for the new key or word too takes either.
+    words = {word for _, term in new.leaves if (word := string(term)) and word[0].isalnum()}
+    taken = {(one.kind, one.field) for one in _shared(added, old.read_marks) if one.kind == "key" or one.value in words}
+    gone = [(trail[-1], term) for trail, term in old.leaves - new.leaves if trail]
+    return any(
+        term == other
+        and was != now
+        and was in old.steps
+        and now in new.steps
+        and (was in written or now not in old.steps)
+        for now, term in came
+        for was, other in gone
+    )
+
+
+def _shared_change(new: Handling, old: Handling, altered: Collection[str]) -> str:
+    dropped, added = old.written_marks - new.written_marks, new.written_marks - old.written_marks
+    # An old reader that looks for the new key or word too takes either.
+    known_before = _shared(added, old.read_marks)
+    taken = {
+        (one.kind, one.field)
+        for one in known_before
+        if one.kind == "key" or (one.is_sought and str(one.value).isalpha())
+    }
+    gone = [
+        one for one in _shared(dropped, _lost(old.read_marks, new.read_marks)) if (one.kind, one.field) not in taken
+    ]
+    came = _shared(added, _lost(new.read_marks, old.read_marks))
+
     optional = {use.parts[0].parts[1].value for use in old.uses if use.name == "optional"}
     compared = {field_of(use) for use in old.uses if use.name in ("==", "sql", "in")}
     has_new_keys = any(mark.kind == "key" for mark in came)
-    # A reader that asks for the new name too takes either.
-    taken = {one.field for one in new.written_marks - old.written_marks if one.kind == "key" and one in old.read_marks}
-    keys = [mark.value for mark in gone if mark.kind == "key" and mark.field not in taken]
-    if any(has_new_keys or key not in optional - compared for key in keys):
+    if any(mark.kind == "key" and (has_new_keys or mark.value not in optional - compared) for mark in gone):
         return FIELD_MOVED
+    if has_new_keys and _is_bare(old) and not _is_bare(new):
+        return FIELD_MOVED
+
+    # What is only sought counts where it replaces something that the old reader seeks, and the new one still may.
+    replaced = {mark.field for mark in _shared(dropped, old.read_marks) if mark.kind == "strong"}
+    came = [one for one in came if one.field in (replaced if one.is_sought else {"", FILE_NAME, *old.steps})]
+    marks = [mark for mark in gone + came if mark.kind in ("strong", "weak")]
     # A number from a setting may be computed with, so that each side shows another.
     numbers = _shared(new.written_marks, {mark for mark in new.read_marks if mark.kind == "origin"})
-    marks = [mark for mark in gone if mark.kind in ("strong", "weak")]
     marks += [Mark("strong", mark.value) for mark in numbers if mark.value in altered]
-    marks += [
-        one
-        for one in came
-        if one.kind in ("strong", "weak") and not one.is_sought and one.field in {"", FILE_NAME, *old.steps}
-    ]
     if any(mark.kind == "strong" for mark in marks) or len({mark.value for mark in marks}) > 1:
         return "The undo takes back a value or a step with which the agent both writes and reads there."
     return ""
+
+
+def _is_bare(handling: Handling) -> bool:
+    """Whether it saves a structure that holds values under no fixed key."""
+    names = {term.name for trail, term in handling.leaves if not field_at(trail)}
+    return "dump" in names and bool(names - {"dump", "path", "option", "known"})
 
 
 def _lost(marks: set[Mark], others: set[Mark]) -> set[Mark]:

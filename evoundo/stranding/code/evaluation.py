@@ -200,6 +200,8 @@ class Trace:
                 return found or (whole if name == "default" else self._import(_dotted(module, name), importer))
             if whole.name == "library":
                 return self._import(_dotted(whole.value, name), self._variables.path)
+            if whole.name == "known" and name == "value":  # of an enumeration's member
+                return whole
             if whole.name == "handle" and name == "name":
                 return whole.parts[0]
             if name in _PATH_ATTRIBUTES and ops.is_text(whole):
@@ -332,7 +334,12 @@ class Trace:
             return self.call(self._value(method), arguments, named)
         if method.of == tree.Call(tree.Name("super")) and caller and caller.owner and caller.receiver:
             return self.call(self._member(caller.owner.line()[1:], method.name, caller.receiver), arguments, named)
-        return either(self._method(one, method.name, arguments, named) for one in options(self._value(method.of)))
+        receiver = self._value(method.of)
+        result = either(self._method(one, method.name, arguments, named) for one in options(receiver))
+        is_edit = is_a(result, f".{method.name}") and self._word(f".{method.name}") in ("merge", "add", "put")
+        if is_edit and isinstance(method.of, tree.Name):  # of an object that we do not know, such as a hash
+            self._assign(method.of, result, is_outer=True)
+        return result
 
     def _method(self, receiver: Value, name: str, arguments: list[Value], named: Names) -> Value:
         template = receiver.kind if isinstance(receiver, Fields) else receiver
@@ -466,6 +473,8 @@ class Trace:
                     self.deciding |= frozen(tested).origins
                     self._entries.skip(otherwise if answer else then)
                     return self._block(then if answer else otherwise)
+                if all(map(_only_scores_or_labels, then + otherwise)) and then:
+                    ops.set_aside(tested)
                 guards = len(self.guards)
                 self.guards.append(frozen(tested))
                 ends = [self._branch(then), self._branch(otherwise)]
@@ -576,6 +585,15 @@ class Trace:
                         self._assign(of, Term("put", (whole, frozen(key_value), frozen(value))), is_outer=True)
                 else:
                     ops.put(whole, key_value, value, is_sure=self.is_sure)
+
+
+def _only_scores_or_labels(node: tree.Statement) -> bool:
+    match node:
+        case tree.Assign(tree.Name() as name, tree.Op("+" | "-" | "*", (same, tree.Literal() | tree.Name()))):
+            return same == name
+        case tree.Call(_, (tree.Literal(),)):
+            return True
+    return False
 
 
 def _dotted(module: str, name: str) -> str:

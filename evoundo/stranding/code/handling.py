@@ -9,15 +9,12 @@ from functools import cached_property
 from itertools import pairwise
 
 from evoundo.stranding.code.marks import (
-    CASES,
     FILE_NAME,
-    SEARCH,
     Mark,
-    decides,
     field_of,
     is_input,
-    is_near,
     marks_in,
+    marks_of_use,
     words_in,
 )
 from evoundo.stranding.code.places import globs
@@ -60,7 +57,8 @@ class Handling:
         seen.add((trail, term))
         parts = [part for part in term.parts if not self._is_kept(part)]
         if term.name == "known" and string(term) is not None:
-            yield from [(trail, known(term.value.strip("\n"), term))] * bool(term.value.strip("\n"))
+            letters = term.value if "\n\n" in term.value else term.value.strip("\n")  # not the end of the line
+            yield from [(trail, known(letters, term))] * bool(letters)
         elif term.name == "record":
             for key, value in (pair.parts for pair in term.parts):
                 is_named = string(key) is not None
@@ -97,9 +95,15 @@ class Handling:
         return [use for read in self.reads for use in _uses(read)]
 
     @cached_property
+    def _recalling(self) -> list[Term]:
+        """The uses, but for those of a read that only loads the store to add to it."""
+        saved = {source for write in self.writes for term in write.data for source in term.sources}
+        return [use for read in [one for one in self.reads if one not in saved] or self.reads for use in _uses(read)]
+
+    @cached_property
     def steps(self) -> set[str | int]:
         """The keys and positions that the reader asks for."""
-        steps = {use.parts[1].value for use in self.uses if use.name == "item" and use.parts[1].name == "known"}
+        steps = {use.parts[1].value for use in self._recalling if use.name == "item" and use.parts[1].name == "known"}
         widths = {term.value for _, term in self.leaves if term.name == "width"}
         return steps | {width + step for width in widths for step in steps if isinstance(step, int) and step < 0}
 
@@ -123,28 +127,20 @@ class Handling:
 
     @cached_property
     def read_marks(self) -> set[Mark]:
-        """Without what only serves a write, such as a test for a duplicate, or only ranks or labels what is found."""
-        saved = {source for write in self.writes for term in write.data for source in term.sources}
-        reads = [read for read in self.reads if read not in saved] or self.reads
+        """Without what only decides whether to write, as a test for a duplicate does, or only ranks or labels."""
         aside = {id(term) for term in inside(guard for write in self.writes for guard in write.guards)}
-        aside |= {id(term) for read in reads for term in read.asides}
+        aside |= {id(term) for read in self.reads for term in read.asides}
         limited = {use for use in self.uses if use.name == ".split" and use.parts[2:]}
         marks = set()
-        for use in (use for read in reads for use in _uses(read)):
+        for use in self._recalling:
             data = [part for part in use.parts if part.sources & self._own]
-            others = [part for part in use.parts if not part.sources & self._own]
-            field, is_sought = field_of(data[0] if data else use), bool(SEARCH.match(use.name))
+            field = field_of(data[0] if data else use)
             if use.name == "item" and string(use.parts[1]) is not None:
                 marks.add(Mark("key", use.parts[1].value, field))
             elif use.name == "unpack":
                 marks |= {Mark("strong", ("width", use.value), field, True)} if use.parts[0] not in limited else set()
-            elif id(use) not in aside and decides(use, others):
-                marks |= {mark for mark in marks_in(use, field) if mark.kind == "strong" and use.name[1:] not in CASES}
-                choices = {part for term in inside(others) if term.name == "either" for part in term.parts}
-                for term in inside(others, but=is_input):
-                    found = [*marks_in(term, field), *(words_in(term, field) if is_near(term, others) else ())]
-                    is_one_of_many = term.name == "table" or (term.name == "known" and term in choices)
-                    marks |= {Mark(mark.kind, mark.value, field, is_sought or is_one_of_many) for mark in found}
+            elif id(use) not in aside:
+                marks.update(marks_of_use(use, [part for part in use.parts if not part.sources & self._own], field))
         return marks
 
 

@@ -7,17 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from evoundo.stranding.code.values import NOTHING, Term, known, string
+from evoundo.stranding.code.values import NOTHING, Term, inside, known, string
 
 _CODEC = re.compile(
     r"(?i)hashlib|hmac|zlib|base64|binascii|crypt|isoformat|hex$|pack$|compress|quote|uuid[35]|btoa|atob"
     r"|URIComponent|openssl|\dsum$|xxd"
 )
 FILE_NAME = "/"  # the file's name, as a field
-CASES = ("lower", "upper", "casefold")
+_CASES = ("lower", "upper", "casefold")
 _PACKING = ("gzip", "bz2", "lzma")
 _ARITHMETIC = ("*", "%", "^", "//", "-", "ord", "len", "slice", ".split")
-SEARCH = re.compile(r"in$|re\.|\.(r?split|r?partition|(starts|ends)[wW]ith|r?find|index|includes|match|search|test)")
+_SEARCH = re.compile(r"in$|re\.|\.(r?split|r?partition|(starts|ends)[wW]ith|r?find|index|includes|match|search|test)")
 _TIDYING = re.compile(r"\.(l?r?strip|remove|replace|pad)|re\.sub|format$")
 
 
@@ -31,7 +31,23 @@ class Mark:
     is_sought: bool = False  # it is one of several, or is looked for in a text: a reader that lacks it loses nothing
 
 
-def decides(use: Term, others: Sequence[Term]) -> bool:
+def marks_of_use(use: Term, operands: Sequence[Term], field: str) -> Iterator[Mark]:
+    """`operands` are its parts other than the data."""
+    if not _decides(use, operands):
+        return
+    if use.name[1:] not in _CASES:
+        yield from (mark for mark in marks_in(use, field) if mark.kind == "strong")
+    terms = list(inside(operands, but=is_input))
+    coded = set(inside(term for term in terms if _CODEC.search(term.name)))
+    choices = {part for term in terms if term.name in ("either", "list") for part in term.parts if part.name == "known"}
+    is_search = bool(_SEARCH.match(use.name)) or (use.name in ("==", "sql") and all(map(string, operands)))
+    for term in terms:
+        is_sought = term not in coded and (is_search or term in choices or term.name == "table")
+        for mark in (*marks_in(term, field), *(words_in(term, field) if _is_near(term, operands) else ())):
+            yield Mark(mark.kind, mark.value, field, is_sought)
+
+
+def _decides(use: Term, others: Sequence[Term]) -> bool:
     """Whether it finds or decodes data. A threshold does not, nor does work on the output."""
     is_threshold = use.name in ("<", "<=", ">", ">=") and all(part.name == "known" for part in others)
     return (use.is_raw or use.name == "path") and not is_threshold and not _TIDYING.match(use.name)
@@ -45,7 +61,7 @@ def is_input(term: Term) -> bool:
     return term.name in ("input", "library") or bool(re.search(r"argv|stdin|parse_?[aA]rgs", term.name))
 
 
-def is_near(term: Term, operands: Sequence[Term]) -> bool:
+def _is_near(term: Term, operands: Sequence[Term]) -> bool:
     """Whether a string is an operand, or spells one. The words of a long list, such as stop words, are not."""
     level = list(operands)
     for _ in range(4):
@@ -59,12 +75,13 @@ def marks_in(term: Term, field: str) -> Iterator[Mark]:
     value = term.value
     if term.name == "known" and isinstance(value, str):
         yield from [Mark("strong", value.strip("\n"), field)] * bool(value.strip("\n "))
+        yield from [Mark("strong", "\n\n", field)] * ("\n\n" in value)
     elif term.name == "known" and isinstance(value, int | float) and value != 0.5:
         yield Mark("strong" if term.origins or abs(value) > 3 else "weak", abs(value), field)
         yield from (Mark("origin", origin, field) for origin in term.origins)
     elif term.name in ("dump", "parse", "contents", "width"):
         yield Mark("strong", ("width", value) if term.name == "width" else (value,), field)
-    elif term.name in _PACKING or term.name[1:] in CASES or _CODEC.search(term.name):
+    elif term.name in _PACKING or term.name[1:] in _CASES or _CODEC.search(term.name):
         stem = re.sub(r"(?i)from|to|de|en|un", "", term.name.rpartition(".")[2])
         yield Mark("strong", ("".join(sorted(stem.replace("casefold", "lower"))),), field)
     elif term.name == "reverse" or (term.name == "slice" and term.parts[3:] == (known(-1),)):

@@ -60,7 +60,9 @@ _WORDS = {
     " argparse.ArgumentParser sys.path.insert sys.path.append .mkdir .touch .unlink .chmod .stat .is_dir .close .flush"
     " .commit .seek .add_parser",
     "show": "print sys.stdout.write sys.stderr.write",
-    "random": "uuid.uuid4 random.random random.randint secrets.token_hex os.urandom",
+    "random": "uuid.uuid4 random.random random.randint random.uniform random.gauss secrets.token_hex os.urandom",
+    "seed": "random.seed",
+    "shuffle": "random.shuffle .shuffle",
     "count": "len",
     "number": "int float",
     "attribute": "getattr",

@@ -27,6 +27,8 @@ from evoundo.stranding.code.values import (
 
 
 class DataWords(FileWords):
+    last_seed: Term | None = None
+
     def same(self, call: Passed) -> Value:
         return call[0]
 
@@ -45,7 +47,16 @@ class DataWords(FileWords):
         return ops.applied("clock", call.given)
 
     def random(self, call: Passed) -> Value:
-        return Term("input", (), "random")
+        return Term("seeded", (self.last_seed,)) if self.last_seed else Term("input", (), "random")
+
+    def seed(self, call: Passed) -> Value:
+        self.last_seed = frozen(call[0]) if call.given else None
+        return NONE
+
+    def shuffle(self, call: Passed) -> Value:
+        generator = call[0] if call.given[1:] else self.random(call)
+        ops.put(self.last(call), None, Term("shuffled", (frozen(generator),)), is_sure=False)
+        return NONE
 
     def count(self, call: Passed) -> Value:
         term = frozen(call[0])
