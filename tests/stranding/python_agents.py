@@ -47,6 +47,7 @@ LINES_CHANGES = {
     "default": ("moved", "memory/notes.txt", "  file: notes.tsv\n", ""),
     "delimiter": ("reshaped", _NOTES, '"\\t"', '"|"'),
     "user": ("reshaped", _NOTES, "ann", "bob"),
+    "user with an ending": ("reshaped", _NOTES, "ann", "ann-2"),
     "encoding": ("reshaped", _NOTES, "utf-8", "utf-16"),
     "order": (
         "reshaped",
@@ -57,6 +58,9 @@ LINES_CHANGES = {
         "text, topic =",
     ),
     "one more column": ("reshaped", _NOTES, "(text)}\\n", "(text)}{sep}{time.time()}\\n", "text =", "text, at ="),
+    "constant column moved": (
+        *("reshaped", _NOTES, "{CFG['user']}{sep}{topic}", "{topic}{sep}{CFG['user']}", "who, topic", "topic, who"),
+    ),
     "limit": ("same", _NOTES, "limit: 5", "limit: 9"),
     "model": ("same", _NOTES, "small", "large"),
     "prompt and ranking": ("same", _NOTES, "in a line", "briefly", *_RANK),
@@ -214,6 +218,7 @@ def read():
 _DAY = "days/2030-01-02.md"
 PAGES_CHANGES = {
     "heading": ("reshaped", _DAY, "Notes", "Things"),
+    "longer heading": ("reshaped", _DAY, "Notes", "Notes to keep"),
     "key in a file": ("reshaped", _DAY, "3\n", "2\n"),
     "bullet": ("reshaped", _DAY, "n- {", "n* {", 'r"- ', 'r"\\* '),
     "suffix": ("moved", "days/2030-01-02.txt", ".md", ".txt"),
@@ -253,7 +258,81 @@ VECTORS_CHANGES = {
     "a third place": ("moved", "v3/v.jsonl", '"into": "old"', '"into": "v3"', '"new"]', '"new", "v3"]'),
 }
 
+RECORDS = {
+    "agent.py": """
+import base64, hashlib, json, sys, time
+USER = "ann"
+def key(text):
+    digest = hashlib.sha256()
+    digest.update(b"salt")
+    digest.update(text.encode())
+    return digest.hexdigest()
+def remember(text):
+    print(json.dumps({"user": USER, "prompt": text, "at": time.time()}), file=open("m.jsonl", "a"))
+def recall(word):
+    rows = [json.loads(line) for line in open("m.jsonl")]
+    for row in rows:
+        if word in row["prompt"]:
+            print(row["prompt"])
+def mark(text):
+    print(key(text), text, sep="\\t", file=open("marks.tsv", "a"))
+def marks(text):
+    return [line for line in open("marks.tsv") if line.startswith(key(text))]
+""",
+}
+_M, _LOOP, _TEST, _ANN = "m.jsonl", "for row in rows:", "if word in", ('"ann"', '"bob"')
+_STRICT = (
+    "from dataclasses import dataclass\n@dataclass\nclass Row:\n    user: str\n    prompt: str\n    at: int\nUSER ="
+)
+RECORDS_CHANGES = {
+    "codec": (
+        "reshaped",
+        _M,
+        ": text,",
+        ": base64.b64encode(text),",
+        'row["prompt"]',
+        'base64.b64decode(row["prompt"])',
+    ),
+    "reversed": ("reshaped", _M, ": text,", ": text[::-1],", 'row["prompt"]', 'row["prompt"][::-1]'),
+    "nested": ("reshaped", _M, '"prompt": text', '"a": {"prompt": text}', 'row["prompt"]', 'row["a"]["prompt"]'),
+    "salt fed to a hash": ("reshaped", "marks.tsv", "salt", "pepper"),
+    "shortened on both sides": ("same", _M, ": text,", ": text[:99],", '"prompt"])', '"prompt"][:99])'),
+    "another way to take arguments": ("same", _M, ": text,", ": sys.argv[7],"),
+    "a flag that only the new reader asks for": (
+        "extended",
+        _M,
+        '"at"',
+        '"gone": 0, "at"',
+        _TEST,
+        'if row["gone"] < 1 and word in',
+    ),
+}
+# Texts that are replaced before the change, and then the change.
+RECORDS_FROM_ANOTHER_START = {
+    "filter": ((_TEST, 'if row["user"] == USER and word in'), "reshaped", *_ANN),
+    "ranking": ((_LOOP, 'for row in sorted(rows, key=lambda row: row["user"] != USER):'), "unknown", *_ANN),
+    "label": (("print(row[", 'print("" if row["user"] == USER else "*", row['), "unknown", *_ANN),
+    "score": ((_LOOP, f'{_LOOP}\n        if row["user"] == USER: score += 2'), "unknown", *_ANN),
+    "widened": (
+        (_TEST, 'if row["user"] == "ann" and word in'),
+        "reshaped",
+        '== "ann"',
+        'in ("ann", USER)',
+        *(' = "ann"', ' = "bob"'),
+    ),
+    "narrowed": ((_TEST, 'if row["user"] in ("ann", "bob") and word in'), "unknown", '"ann", ', "", *_ANN),
+    "either key": (
+        *(('row["prompt"]', '(row.get("prompt") or row["body"])'), "unknown"),
+        *('"prompt": ', '"body": ', 'row.get("prompt") or ', ""),
+    ),
+    "strict class": (
+        *(("USER =", _STRICT, "json.loads(line)", "vars(Row(**json.loads(line)))"), "reshaped"),
+        *('"at":', '"tag": 1, "at":', "at: int", "at: int\n    tag: int = 0"),
+    ),
+}
+
 AGENTS = {
+    "records": (RECORDS, RECORDS_CHANGES),
     "lines": (LINES, LINES_CHANGES),
     "objects": (OBJECTS, OBJECTS_CHANGES),
     "rows": (ROWS, ROWS_CHANGES),

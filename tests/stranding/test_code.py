@@ -1,10 +1,13 @@
 """What a Python agent's code and settings say about the places where it keeps data."""
 
+import sqlite3
+
 import pytest
-from stranding.python_agents import AGENTS
+from stranding.python_agents import AGENTS, LINES, OBJECTS, PAGES, RECORDS, RECORDS_FROM_ANOTHER_START, ROWS
 
 from evoundo.resources.inodes import state_of
-from evoundo.stranding.code import Programs
+from evoundo.stranding.code import Programs, evaluation
+from evoundo.stranding.code import files as program_files
 
 
 def edited(files, *texts):
@@ -27,3 +30,113 @@ def test_a_change_gets_its_answer_for_the_data_and_in_advance(agent, change):
     kind, place, *texts = changes[change]
     assert programs(files, *texts).about(place).kind == kind
     assert [one.kind for one in programs(files, *texts).redirects()] == [kind] * (kind in ("moved", "reshaped"))
+
+
+@pytest.mark.parametrize("change", RECORDS_FROM_ANOTHER_START)
+def test_what_the_old_reader_did_with_a_field_decides(change):
+    start, kind, *texts = RECORDS_FROM_ANOTHER_START[change]
+    assert programs(edited(RECORDS, *start), *texts).about("m.jsonl").kind == kind
+
+
+@pytest.mark.parametrize(
+    ("files", "texts", "place", "cause", "home"),
+    [
+        (LINES, ("notes.tsv", "n2.tsv"), "memory/n2.tsv", "config.yaml#/memory/file", "memory/notes.tsv"),
+        (ROWS, ("= facts", "= f2"), "mem.db#f2", "agent.ini#/db/table", "mem.db#facts"),
+        (ROWS, ("pepper", "s3cret"), "mem.db#facts", "tools.py", None),
+        (PAGES, ("Notes", "s3cret"), "days/1.md", "diary.py#HEADING", None),
+        (PAGES, ("days/", "d2/"), "d2/1.md", "diary.py#write", "days/*.md"),
+        (OBJECTS, ('d = "json"', 'd = "sqlite"'), "data/store.db", "settings.toml#/store/backend", "data/store.json"),
+    ],
+    ids=range(6),
+)
+def test_an_answer_names_the_cause_and_the_old_place_but_no_value(files, texts, place, cause, home):
+    answer = programs(files, *texts).about(place)
+    assert (answer.cause, answer.home, answer.address) == (cause, home, place)
+    assert answer.reason.endswith(".") and "s3cret" not in answer.reason
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("agent", ["lines", "rows"])
+def test_the_encoding_and_line_ends_of_code_and_settings_make_no_difference(agent, encoding):
+    files, changes = AGENTS[agent]
+    _, place, *texts = next(iter(changes.values()))
+    other = programs(files, *texts, encode=lambda text: text.replace("\n", "\r\n").encode(encoding))
+    assert other.about(place) == programs(files, *texts).about(place)
+
+
+def store(name, suffix=""):
+    return f'def add{suffix}(t): open("{name}", "a").write(t)\ndef find{suffix}(): return open("{name}").read()\n'
+
+
+@pytest.mark.parametrize(
+    "main",
+    [
+        "from one import add, find",
+        "import importlib\nstore = importlib.import_module('one')",
+        "import both\nKIND = 'one'\nprint(getattr(both, 'add_' + KIND)(input()), getattr(both, 'find_' + KIND)())",
+    ],
+    ids=range(3),
+)
+def test_a_store_that_is_no_longer_chosen_reads_nothing(main):
+    modules = {"one.py": store("a.txt"), "two.py": store("b.txt")}
+    modules = {"both.py": store("a.txt", "_one") + store("b.txt", "_two")} if "both" in main else modules
+    sides = (modules | {"main.py": text} for text in (main.replace("one", "two"), main))
+    answer = Programs(*(state_of({path: text.encode() for path, text in side.items()}) for side in sides))
+    assert answer.about("b.txt").home == "a.txt"
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("AGENTS.md", "Read logs/x.log when you start."),
+        ("report.rb", "File.read('logs/x.log')"),
+        ("broken.py", "def ("),
+        ("search.py", "import subprocess\nsubprocess.run(['grep', '-r', input(), 'logs'])"),
+        ("lost.py", "import options\nprint(open(options.get('log')).read())"),
+    ],
+)
+def test_a_log_is_not_called_unread_if_something_out_of_sight_may_read_it(path, text):
+    assert programs(LINES | {path: text}, "run.log", "logs/x.log").about("logs/x.log").kind == "unknown"
+
+
+def test_a_table_of_settings_that_differs_keeps_the_data_in_doubt():
+    def state(user):
+        database = sqlite3.connect(":memory:")
+        database.executescript(f"CREATE TABLE who (name); INSERT INTO who VALUES ('{user}')")
+        source = RECORDS["agent.py"].replace('"ann"', 'sqlite3.connect("s.db").execute("SELECT name FROM who")')
+        return state_of({"agent.py": source.encode(), "s.db": database.serialize()})
+
+    assert Programs(state("bob"), state("ann")).about("m.jsonl").kind == "unknown"
+
+
+def test_a_folder_gets_the_answer_of_its_files():
+    assert programs(PAGES | {"days/1.md": "x\n"}, "Notes", "Things").about("days").kind == "reshaped"
+
+
+def test_the_places_that_are_written_and_read_back_leave_out_a_log():
+    assert programs(LINES).written() == ["memory/notes.tsv"] and programs(ROWS).written() == ["mem.db#facts"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def f0(x): return x\n" + "".join(f"def f{n + 1}(x): return f{n}(x) + f{n}(x) + f{n}(x)\n" for n in range(12)),
+        "x = [0]\n" + "x = [x]\n" * 3000 + "print(x)",
+        "x = " + "(" * 500 + ")" * 500,
+    ],
+    ids=["calls", "values", "brackets"],
+)
+def test_a_program_past_the_limits_clears_nothing(source, monkeypatch):
+    monkeypatch.setattr(evaluation, "MAX_STEPS", 20_000)
+    assert programs(LINES | {"more.py": source}, "limit: 5", "limit: 9").about("memory/notes.tsv").kind == "unknown"
+
+
+def test_of_a_large_program_only_the_files_near_the_change_are_parsed(monkeypatch):
+    parsed, lowered = [], evaluation.lowered
+    monkeypatch.setattr(evaluation, "lowered", lambda *given: parsed.append(given[1]) or lowered(*given))
+    files = LINES | {f"lib/m{n}.py": "#" * (program_files.MAX_SOURCE // 10) for n in range(20)}
+    assert programs(files, "notes.tsv", "n2.tsv").about("memory/n2.tsv").home == "memory/notes.tsv"
+    assert set(parsed) == {"agent.py"}
+    parsed.clear()
+    assert programs(files, "+NOTES.md", "Be brief.").redirects() == parsed == []

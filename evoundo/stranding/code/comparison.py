@@ -75,27 +75,6 @@ def _shared_change(new: Handling, old: Handling, altered: Collection[str]) -> st
     # An old reader that looks for the new key or word too takes either.
     words = {word for _, term in new.leaves if (word := string(term)) and word[0].isalnum()}
     taken = {(one.kind, one.field) for one in _shared(added, old.read_marks) if one.kind == "key" or one.value in words}
-    gone = [(trail[-1], term) for trail, term in old.leaves - new.leaves if trail]
-    return any(
-        term == other
-        and was != now
-        and was in old.steps
-        and now in new.steps
-        and (was in written or now not in old.steps)
-        for now, term in came
-        for was, other in gone
-    )
-
-
-def _shared_change(new: Handling, old: Handling, altered: Collection[str]) -> str:
-    dropped, added = old.written_marks - new.written_marks, new.written_marks - old.written_marks
-    # An old reader that looks for the new key or word too takes either.
-    known_before = _shared(added, old.read_marks)
-    taken = {
-        (one.kind, one.field)
-        for one in known_before
-        if one.kind == "key" or (one.is_sought and str(one.value).isalpha())
-    }
     gone = [
         one for one in _shared(dropped, _lost(old.read_marks, new.read_marks)) if (one.kind, one.field) not in taken
     ]
@@ -116,9 +95,23 @@ def _shared_change(new: Handling, old: Handling, altered: Collection[str]) -> st
     # A number from a setting may be computed with, so that each side shows another.
     numbers = _shared(new.written_marks, {mark for mark in new.read_marks if mark.kind == "origin"})
     marks += [Mark("strong", mark.value) for mark in numbers if mark.value in altered]
-    if any(mark.kind == "strong" for mark in marks) or len({mark.value for mark in marks}) > 1:
+    is_missed = _found(old, old) - _found(old, new) and _found(new, new) - old.read_marks
+    if is_missed or any(mark.kind == "strong" for mark in marks) or len({mark.value for mark in marks}) > 1:
         return "The undo takes back a value or a step with which the agent both writes and reads there."
     return ""
+
+
+def _found(reader: Handling, writer: Handling) -> set[Mark]:
+    """The texts that the one looks for and the other writes."""
+    written = [(field_at(trail), word) for trail, term in writer.leaves if (word := string(term))]
+    return {
+        mark
+        for mark in reader.read_marks
+        if mark.kind in ("equals", "contains") and (sought := str(mark.value)).strip()
+        for field, word in written
+        if field == mark.field
+        and (sought in word if mark.kind == "contains" else sought in map(str.strip, word.split("\n")))
+    }
 
 
 def _is_bare(handling: Handling) -> bool:

@@ -136,7 +136,7 @@ class Trace:
         if path not in self.modules:
             inode = self.files.state[path]
             assert isinstance(inode, File)
-            self.modules[path] = Variables(path)
+            self.modules[path], self.definitions[address.join(path)] = Variables(path), inode.content
             fits = self.steps < MAX_STEPS
             if path not in self._starts:
                 is_near = self._variables.path in self._starts or inode.content.size < MAX_IMPORTED // 20

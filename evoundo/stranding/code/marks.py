@@ -25,7 +25,7 @@ _TIDYING = re.compile(r"\.(l?r?strip|remove|replace|pad)|re\.sub|format$")
 class Mark:
     """One thing that shapes data, in one field of a record, or with "" in any."""
 
-    kind: Literal["key", "strong", "weak", "origin"]
+    kind: Literal["key", "strong", "weak", "origin", "equals", "contains"]
     value: object
     field: str = ""
     is_sought: bool = False  # it is one of several, or is looked for in a text: a reader that lacks it loses nothing
@@ -41,6 +41,8 @@ def marks_of_use(use: Term, operands: Sequence[Term], field: str) -> Iterator[Ma
     coded = set(inside(term for term in terms if _CODEC.search(term.name)))
     choices = {part for term in terms if term.name in ("either", "list") for part in term.parts if part.name == "known"}
     is_search = bool(_SEARCH.match(use.name)) or (use.name in ("==", "sql") and all(map(string, operands)))
+    for word in filter(None, map(string, (*operands, *choices))) if is_search else ():
+        yield Mark("equals" if use.name in ("==", "sql") else "contains", word.strip("\n"), field)
     for term in terms:
         is_sought = term not in coded and (is_search or term in choices or term.name == "table")
         for mark in (*marks_in(term, field), *(words_in(term, field) if _is_near(term, operands) else ())):

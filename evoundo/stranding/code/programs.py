@@ -134,8 +134,10 @@ class Programs:
                 return Answer(kind, _cause(*runs, new, earlier), reason)
         elif new.writes and not old.reads and not any(map(_vague_reads, runs)):
             is_named = is_whole and any(self._files.names(run.files.state, path, table, followed) for run in runs)
-            # If the place that it took over from was read, we have more likely missed a reader.
-            kind = "unknown" if is_named or (not old.writes and _home(*runs, new, path)) else "unread"
+            # If the place that it took over from is read, or a file of its kind, we have more likely missed a reader.
+            read = [place for one in runs[0].library.accesses if one.kind == "read" for place in _places(one)]
+            is_like_data = any(places.reaches(one, *addresses.split(place)) for one in new.writes for place in read)
+            kind = "unknown" if is_named or is_like_data or (not old.writes and _home(*runs, new, path)) else "unread"
         # These answers clear the data, so nothing that touches it may be out of sight.
         is_lost = _loose(runs[0], new, path, table) or _loose(runs[1], old, path, table)
         is_lost = is_lost or self._files.alter(path, table, followed) or self._has_unseen_settings(runs, followed)
