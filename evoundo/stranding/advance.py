@@ -70,10 +70,13 @@ class _Redirects:
                 yield answer
 
     def _in_the_harness(self, answer: Answer) -> Answer | None:
-        """Code often spells out the harness's full path. Such a place counts if its end is a store that is here."""
+        """Code also writes elsewhere, and often spells out the harness's own full path."""
         old = address.split(answer.home or answer.address)[0]
-        if not _FULL_PATH.match(old) or old.partition("/")[0] in self._change.before:
+        if filter_names(self._change.before, old.replace("**/", "*")):
             return answer
+        if not _FULL_PATH.match(old):  # a store that the agent has yet to make
+            is_plain = self._programs and not self._programs.is_large
+            return answer if is_plain and ("*" in old or not old.endswith(".md") or harmless.is_store(old)) else None
         for top in (f"{folder}/" for folder in reversed(list(parents(old)))):
             if not old.removeprefix(top).startswith("*") and filter_names(self._change.before, old.removeprefix(top)):
                 home = answer.home and answer.home.removeprefix(top)

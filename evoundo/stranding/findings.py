@@ -93,7 +93,10 @@ class _EvidenceInPlaces:
             return declared
         # A phrase in a text file may be a key.
         is_prose = all(one.role == "prose" and not one.path.endswith(".txt") for one in self._causes_for(data.path))
-        return Answer("unknown") if is_prose else self._programs.about(place)
+        # Edited scripts and pages would use up the work that a large program may cost, and leave none for its stores.
+        if is_prose or (self._programs.is_large and harmless.is_authored(data, self._moments)):
+            return Answer("unknown")
+        return self._programs.about(place)
 
     def _in_the_data(self, data: LaterData) -> Iterator[Evidence]:
         elsewhere = [cause for cause in self._causes_for(data.path) if cause.path != data.path]

@@ -73,6 +73,7 @@ def test_a_redirect_or_a_new_shape_is_said_with_what_the_undo_needs(before, afte
     ("before", "after"),
     [
         (FILES, setting(retries=5)),
+        (FILES | setting(notes="web/CLAUDE.md"), setting(notes="api/CLAUDE.md")),
         (FILES, setting(trace="out2.txt")),
         (FILES, setting(cache="cache/b.bin")),
         (FILES, setting(notes="n2.jsonl") | {"notes.jsonl": None, "n2.jsonl": NOTES}),

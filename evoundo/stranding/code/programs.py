@@ -39,6 +39,11 @@ class Programs:
     def _files(self) -> ProgramFiles:
         return ProgramFiles(self.with_change, self.without)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether it is followed only in part, and anew for each place that is asked about."""
+        return self._files.is_large
+
     def about(self, address: str) -> Answer:
         """For a folder, the gravest answer about a sample of its files."""
         path, place = addresses.split(address)
