@@ -19,7 +19,10 @@ FIELD_MOVED = "After the undo, the agent looks for their fields under other name
 def compare(
     new: Handling, old: Handling, altered: Collection[str]
 ) -> tuple[Literal["reshaped", "extended", "same", "unknown"], str]:
-    """For data that `new` wrote and `old` will read. `altered` lists the settings whose values differ."""
+    """For data that `new` wrote and `old` will read. `altered` lists the settings whose values differ.
+
+    The reason may have a gap for the cause.
+    """
     if new.shapes and new.shapes <= old.shapes:
         return "same", ""
     if _is_reordered(new, old):
@@ -97,7 +100,7 @@ def _shared_change(new: Handling, old: Handling, altered: Collection[str]) -> st
     marks += [Mark("strong", mark.value) for mark in numbers if mark.value in altered]
     is_missed = _found(old, old) - _found(old, new) and _found(new, new) - old.read_marks
     if is_missed or any(mark.kind == "strong" for mark in marks) or len({mark.value for mark in marks}) > 1:
-        return "The undo takes back a value or a step with which the agent both writes and reads there."
+        return "Both the writing and the reading depend on {cause}, and the undo changes that."
     return ""
 
 

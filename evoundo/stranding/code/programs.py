@@ -9,7 +9,7 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import islice
-from posixpath import dirname
+from posixpath import basename, dirname
 
 from evoundo.model import address as addresses
 from evoundo.model.state import File, Folder, State
@@ -70,13 +70,16 @@ class Programs:
         if not self._files.may_alter_code or not (runs := self._trace("")):
             return []
         found: dict[tuple[str, str], Answer] = {}
-        altered = (place for place in _written(runs[0]) if _writes(runs[0], place) != _writes(runs[1], place))
+        # A lock file holds no data.
+        filled = (one for one in sorted(_written(runs[0]), key=len) if _handling(runs[0], *addresses.split(one)).shapes)
+        altered = (place for place in filled if _writes(runs[0], place) != _writes(runs[1], place))
         for place in islice(altered, MAX_PLACES):
             glob, table = addresses.split(place)
             path = re.sub(r"\*+", "0", glob)
             answer = self._about(path, table.replace("*", "0"), path)
             if answer.kind in ("moved", "reshaped"):
-                found.setdefault((answer.cause, answer.home or place), replace(answer, address=place))
+                # A program may know several folders for one file, such as one for each system.
+                found.setdefault((answer.cause, basename(answer.home or place)), replace(answer, address=place))
         return list(found.values())
 
     def _trace(self, data: str) -> tuple[Trace, Trace] | None:
@@ -136,7 +139,8 @@ class Programs:
             earlier = old if old.writes else replace(old, writes=_writes_for(runs[1], old.reads))
             kind, reason = compare(new, earlier, _altered(*runs))
             if kind == "reshaped" and all(run.steps < MAX_STEPS for run in runs):
-                return Answer(kind, _cause(*runs, new, earlier), reason)
+                cause = _cause(*runs, new, earlier)
+                return Answer(kind, cause, reason.format(cause=cause or "the same code"))
         elif new.writes and not old.reads and not any(map(_vague_reads, runs)):
             is_named = is_whole and any(self._files.names(run.files.state, path, table, followed) for run in runs)
             # If the place that it took over from is read, or a file of its kind, we have more likely missed a reader.
