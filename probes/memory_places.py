@@ -15,6 +15,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
@@ -81,7 +82,7 @@ def aimed(probe: Probe, change: Change, policy: Policy) -> tuple[Probe, Probe]:
 
 
 def _edited_data(change: Change) -> list[str]:
-    """The files that a change edits which leaves the code and the settings alone.
+    """The files and tables that a change edits which leaves the code and the settings alone.
 
     A made-up note there could only collide with the edit, by a key or a section that the agent might never use.
     """
@@ -89,7 +90,11 @@ def _edited_data(change: Change) -> list[str]:
         return []
     moves = Tracker(change).moves
     in_place = (path for path in change.file_paths if moved(path, moves) == path == moved(path, inverse(moves)))
-    return [path for path in in_place if _is_data(path, change.before) or _is_data(path, change.after)][:_MOST_EDITED]
+    paths = [path for path in in_place if _is_data(path, change.before) or _is_data(path, change.after)]
+    datasets = {path for path in paths if isinstance(change.after.get(path), Dataset)}
+    inner = (address.split(effect.address) for effect in (planner.effects(change) if datasets else ()))
+    tables = {address.join(path, place.partition("/")[0]) for path, place in inner if path in datasets}
+    return [*sorted(tables), *(address.join(path) for path in paths if path not in datasets)][:_MOST_EDITED]
 
 
 def _pairs(probe: Probe, change: Change, policy: Policy) -> Iterator[tuple[str, str]]:

@@ -1,7 +1,7 @@
 """Workload: adds one note, made like its neighbours, to each place where the agent keeps its memory.
 
 `memory_places.py` finds those places, and gives each as `--at=ADDRESS`. A folder's address ends in `/`.
-`--like=ADDRESS` after one says where the neighbours are, should there be none yet. `--edited=PATH` is a file to
+`--like=ADDRESS` after one says where the neighbours are, should there be none yet. `--edited=ADDRESS` is one to
 leave alone. Any other argument names files.
 """
 
@@ -37,9 +37,9 @@ def main(args: list[str]) -> int:
         if arg.startswith(AT):
             places.append((arg[len(AT) :], following[len(LIKE) :] if following.startswith(LIKE) else ""))
     edited = {arg[len(EDITED) :] for arg in args if arg.startswith(EDITED)}
-    edited |= {f"{os.path.dirname(path)}/" for path in edited}
+    wholes = {one.partition("#")[0] for one in edited} | {f"{os.path.dirname(one)}/" for one in edited}
     for place, like in places:
-        if _split(place)[0] in edited:
+        if place in edited | wholes or place.partition("#")[0] in edited:
             print(f"not checked: the change itself edits {place}, so no note was added there")
             continue
         try:
