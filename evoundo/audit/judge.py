@@ -92,7 +92,7 @@ def _judge(record: Record, settings: AuditSettings) -> AuditResult:
         id=record.id,
         message=record.message or verdict.message,
         findings=_with_stranded([*verdict.findings, *record.gaps], stranded),
-        not_checked=(*verdict.not_checked, *record.not_checked),
+        not_checked=(*verdict.not_checked, *record.not_checked, *(now.not_checked if now else ())),
         later=None if now is None else "conflict" if conflicts else "clean",
     )
     secrets = _secrets(record, change, [split(one.address)[0] for one in stranded])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,8 @@ from evoundo import planner
 from evoundo.audit.record import UndoNow
 from evoundo.guard.undo_data import with_later_data
 from evoundo.guard.undo_recall import as_recalled
-from evoundo.model.change import Change, OnConflict, Outcome
+from evoundo.model import address
+from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.scope import Scope
@@ -19,11 +20,15 @@ from evoundo.model.stranded import Stranded
 from evoundo.planner.moves import relocate
 from evoundo.planner.tracking import Tracker
 from evoundo.stranding import Moments, stranded
+from evoundo.stranding.causes import role_of
+from evoundo.stranding.code import Programs
 from evoundo.verify import Verification, rehearse, rehearse_recall, run_supplied_undo
 from evoundo.verify.recall import may_stay, recall_of
 
 if TYPE_CHECKING:
     from evoundo.sandbox import Sandbox
+
+_NOT_SEARCHED = "Whether its undo would strand data, since later edits to a large program block it already."
 
 
 def undo_now(proposal: Proposal, verification: Verification, now: State, policy: Policy, sandbox: Sandbox) -> UndoNow:
@@ -42,6 +47,8 @@ def undo_now(proposal: Proposal, verification: Verification, now: State, policy:
         return planner.revert(plan, change, state, on_conflict, scope=scope)
 
     writes, merge_now = _LoggedWrites(change, now, policy), cache(partial(merge, now))
+    if _is_past_searching(conflicts := merge_now("raise").conflicts, change):
+        return UndoNow(conflicts, not_checked=(_NOT_SEARCHED,))
     outcome, data = with_later_data(merge_now, writes, now, "raise", "raise")
     if any(map(recall_of, policy.probes)) and (not outcome.conflicts or may_stay(outcome.conflicts, change)):
         outcome, data = (
@@ -57,6 +64,13 @@ def undo_now(proposal: Proposal, verification: Verification, now: State, policy:
     mended = verification.verdict.mended_checks
     rehearsal = rehearse(Change(now, outcome.state), [change], mended, policy=policy, sandbox=sandbox)
     return UndoNow(tuple(rehearsal.obstacles), data.stranded)
+
+
+def _is_past_searching(conflicts: Sequence[Obstacle], change: Change) -> bool:
+    """Most old commits are blocked by later code, and to follow a large program for each would multiply the time."""
+    paths = {address.split(conflict.address)[0] for conflict in conflicts}
+    is_in_code = any(role_of(path, "") == "code" for path in paths)
+    return is_in_code and Programs(change.after, change.before).is_large
 
 
 class _LoggedWrites:

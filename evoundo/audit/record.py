@@ -22,6 +22,7 @@ class UndoNow:
 
     conflicts: tuple[Obstacle, ...] = ()
     stranded: tuple[Stranded, ...] = ()  # the sure ones are among the conflicts too
+    not_checked: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

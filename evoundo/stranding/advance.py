@@ -56,7 +56,7 @@ class _Redirects:
         own = Moments(before, after, before.edit({path: after.get(path) for path in deciding}), before)
         self._causes = [cause for cause in causes(own) if cause.role != "records"]
         self._machine = [cause for cause in self._causes if cause.role != "prose"]
-        self._programs = Programs(after, before) if follow_code and self._machine else None
+        self._programs = Programs(after, before, in_short=True) if follow_code and self._machine else None
 
     def answers(self) -> Iterator[Answer]:
         """The code comes first. Names and conversions count where it says nothing."""

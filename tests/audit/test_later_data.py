@@ -49,6 +49,14 @@ def test_weak_evidence_is_a_finding_and_no_conflict():
     assert status(result.verdict) == "stranding" and fails(result, ["stranding"]) and not fails(result, ["blocked"])
 
 
+@pytest.mark.parametrize(("padding", "is_searched"), [(0, True), (300_000, False)])
+def test_a_large_program_is_not_followed_for_an_undo_that_later_code_blocks(padding, is_searched):
+    before = BEFORE | {"run.sh": "echo 1\n", "big.sh": "#" * padding}
+    result = judged(record(before=before, after=AFTER | {"run.sh": "echo 2\n"}, later=LATER | {"run.sh": "echo 3\n"}))
+    assert (result.verdict.later, bool(result.stranded)) == ("conflict", is_searched)
+    assert any("strand" in note for note in result.verdict.not_checked) != is_searched
+
+
 def test_what_the_policy_ignores_is_no_later_data():
     result = judged(record(policy='[harness]\nignore = ["memo.md"]\n'))
     assert (result.verdict.later, result.stranded) == ("clean", ())

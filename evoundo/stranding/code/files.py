@@ -22,7 +22,8 @@ _PROSE = (".md", ".markdown", ".mdc", ".mdx", ".txt", ".prompt", ".j2")
 
 
 class ProgramFiles:
-    def __init__(self, with_change: State, without: State) -> None:
+    def __init__(self, with_change: State, without: State, *, in_short: bool = False) -> None:
+        self._in_short = in_short
         self.states = with_change, without
         paths = with_change.differing(without)
         self.differing = dict.fromkeys(path for path in paths if self._versions(path))
@@ -72,6 +73,8 @@ class ProgramFiles:
         """
         if not self.is_large:
             return tuple(self._code), True
+        if self._in_short and (edited := [path for path in self._code if path in self.differing]):
+            return tuple(edited), False
         folder = data.rpartition("/")[0]
         name = _name(folder) if folder and re.search(r"\d\d", _name(data)) else _stem(data)
         if name not in self._starts:

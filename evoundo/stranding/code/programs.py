@@ -29,7 +29,9 @@ _GRAVEST_FIRST = ("moved", "reshaped", "unknown", "extended", "same", "unread")
 
 
 class Programs:
-    def __init__(self, with_change: State, without: State) -> None:
+    def __init__(self, with_change: State, without: State, *, in_short: bool = False) -> None:
+        """`in_short` runs only the edited files of a large program, with what they import."""
+        self._in_short = in_short
         self.with_change, self.without = with_change, without
         self._runs: dict[tuple[tuple[str, ...], frozenset[str]], tuple[Trace, Trace]] = {}
         self._answers: dict[tuple[object, ...], Answer] = {}
@@ -37,7 +39,7 @@ class Programs:
 
     @cached_property
     def _files(self) -> ProgramFiles:
-        return ProgramFiles(self.with_change, self.without)
+        return ProgramFiles(self.with_change, self.without, in_short=self._in_short)
 
     @property
     def is_large(self) -> bool:
