@@ -38,22 +38,27 @@ def undo_now(proposal: Proposal, verification: Verification, now: State, policy:
     is_supplied = verification.plan is None and proposal.undo and verification.verdict.supplied_undo == "passed"
     plan = planner.plan(change) if verification.plan is None else verification.plan
 
+    def by_command(state: State) -> Outcome:
+        given = proposal, change, verification.witness, verification.workload_places, state
+        return run_supplied_undo(*given, policy=policy, sandbox=sandbox)
+
     def merge(state: State, on_conflict: OnConflict) -> Outcome:
-        if is_supplied:
-            given = proposal, change, verification.witness, verification.workload_places, state
-            outcome = run_supplied_undo(*given, policy=policy, sandbox=sandbox)
-            if not outcome.conflicts or on_conflict == "raise":
-                return outcome
+        if is_supplied and (not (outcome := by_command(state)).conflicts or on_conflict == "raise"):
+            return outcome
         return planner.revert(plan, change, state, on_conflict, scope=scope)
 
     writes, merge_now = _LoggedWrites(change, now, policy), cache(partial(merge, now))
     if _is_past_searching(conflicts := merge_now("raise").conflicts, change):
         return UndoNow(conflicts, not_checked=(_NOT_SEARCHED,))
     outcome, data = with_later_data(merge_now, writes, now, "raise", "raise")
+    if data.sure and verification.workload_places and not is_supplied:  # its own undo may do better than the plan
+        converted = by_command(now)
+        found = with_later_data(lambda _: converted, writes, now, "raise", "raise")[1]
+        if not (converted.conflicts or found.sure):
+            outcome, data, is_supplied = converted, found, True
     if any(map(recall_of, policy.probes)) and (not outcome.conflicts or may_stay(outcome.conflicts, change)):
-        outcome, data = (
-            with_later_data(merge_now, writes, now, "keep-later", "raise") if outcome.conflicts else (outcome, data)
-        )
+        if outcome.conflicts:
+            outcome, data = with_later_data(merge_now, writes, now, "keep-later", "raise")
         if moments := writes.moments(now, outcome.state):
             recalled = rehearse_recall(
                 moments, lambda state: merge(state, "keep-later").state, policy=policy, sandbox=sandbox

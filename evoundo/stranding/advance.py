@@ -166,7 +166,9 @@ class _Redirects:
             if not (others and is_small and self._is_a_store(path)):
                 continue
             old, new = (collections_in(path, side) for side in sides)
-            for place in (place for place in new if place in old):
+            total = sum(len(one.records) for one in old.values())
+            is_a_page = path.lower().endswith(".md")  # a few lines of one are rewritten every day
+            for place in (one for one in new if one in old and not (is_a_page and 2 * len(old[one].records) < total)):
                 data = LaterData(path, place, new[place].layout, (), old[place].records, new[place].records, path, True)
                 if evidence.rewritten(data, others[0]) and (cause := self._writer_of(data, others)):
                     reason = "It converts the records that are there, and an undo converts back only those."

@@ -45,10 +45,17 @@ def other_shape(
     if not (change := shape_change(earlier, data.later)):
         return None
     for cause in causes:
-        if any(cause.lines_that_bring(word) or cause.takes_away(word) for word in change.words):
+        # To add a key takes nothing from the old reader, so the change must have replaced or removed one.
+        if any(
+            cause.takes_away(word) or (cause.lines_that_bring(word) and word in cause.swaps) for word in change.words
+        ):
             return Evidence(change.sentence, cause.path, count=change.count)
-    if is_only_suspect and (
-        data.layout != "lines" or not data.path.lower().endswith((".md", ".txt")) or change.is_exact
+    # A new script is to blame only for a store that it names.
+    causes = [cause for cause in causes if cause.without or data.path.rpartition("/")[2] in cause.with_change]
+    if (
+        causes
+        and is_only_suspect
+        and (data.layout != "lines" or not data.path.lower().endswith((".md", ".txt")) or change.is_exact)
     ):
         return Evidence(change.sentence, causes[0].path, count=change.count)
     return None

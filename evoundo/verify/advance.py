@@ -59,9 +59,8 @@ def _findings(verification: Verification, policy: Policy) -> list[Finding]:
 
     in_haste = CHECKS_SKIPPED in verdict.not_checked
     found = foreseen(planner.tracked_part(change, Scope(policy.harness)), deciding, policy, follow_code=not in_haste)
-    # Its own undo is the way back, and has been seen to take along what a workload wrote there.
-    is_converting = verification.plan is None and verdict.supplied_undo == "passed"
-    converted = [place.rstrip("/") for place in verification.workload_places if is_converting]
+    # Its own undo has been seen to take along what a workload wrote there, and runs where the plan would strand data.
+    converted = [place.rstrip("/") for place in verification.workload_places]
     return [one for one in found if not any(_meets(one.address, place) for place in converted)]
 
 

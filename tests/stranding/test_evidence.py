@@ -224,6 +224,11 @@ HARMLESS = {
         {"count.py": 'print(len(open("m.jsonl").readlines()))\n'},
         {"m.jsonl": RECORDS + lines({"text": "has a dog", "vector": [7, 8, 9]})},
     ),
+    "a key that the change added, while later code dropped another": (
+        {"m.jsonl": RECORDS, "save.rb": "write('m.jsonl')\n"},
+        {"save.rb": "write('m.jsonl')\nadd(:source)\n"},
+        {"m.jsonl": RECORDS + lines({"text": "x", "source": "y"}), "later.py": "pass\n"},
+    ),
     "a cleanup of the store alone": (
         {"m.jsonl": RECORDS},
         {"m.jsonl": RECORDS.replace("text", "body")},
