@@ -62,12 +62,19 @@ class _Redirects:
         """The code comes first. Names and conversions count where it says nothing."""
         if self._programs:
             # A store that the old program has no counterpart of is a new feature, and redirects nothing.
-            found = (one for one in self._programs.redirects() if one.kind == "reshaped" or one.home)
+            found = (one for one in self._programs.redirects() if one.home or self._alters_old_code(one))
             yield from filter(None, map(self._in_the_harness, found))
         for answer in (*self._replaced_names(), *self._conversions()):
             is_known = self._programs and self._programs.about(answer.address).kind in ("same", "unread", "extended")
             if not (is_known or harmless.is_log(answer.address, answer.home)):
                 yield answer
+
+    def _alters_old_code(self, answer: Answer) -> bool:
+        """Not so a new script that works on the store, and that no edited code calls."""
+        path = address.split(answer.cause)[0]
+        callers = (cause.with_change for cause in self._machine if cause.without)
+        is_called = any(splitext(path.rpartition("/")[2])[0] in text for text in callers)
+        return answer.kind == "reshaped" and (path in self._change.before or role_of(path, "") != "code" or is_called)
 
     def _in_the_harness(self, answer: Answer) -> Answer | None:
         """Code also writes elsewhere, and often spells out the harness's own full path."""

@@ -81,6 +81,8 @@ def rewritten(data: LaterData, cause: Cause) -> Evidence | None:
         return None
     if all(_is_extended(old, new) for old, new in zip(gone[:SAMPLE], made, strict=False)):
         return None
+    if data.path.lower().endswith(".md") and _without_numbers(gone) == _without_numbers(made):
+        return None  # a page of figures that is made anew
     reason = f"The change converted {len(gone):,} earlier ones, and the undo converts back only those."
     return Evidence(reason, cause.path)
 
@@ -116,6 +118,10 @@ def _is_extended(old: StoredRecord, new: StoredRecord) -> bool:
     if not was:
         return _plain(new.text).startswith(_plain(old.text))
     return all(value is None or _plain(value) == _plain(other) for value, other in pairs)
+
+
+def _without_numbers(records: Sequence[StoredRecord]) -> set[str]:
+    return {re.sub(r"[\d.,]+", "", record.text) for record in records}
 
 
 def _plain(value: object) -> str:

@@ -229,6 +229,11 @@ HARMLESS = {
         {"save.rb": "write('m.jsonl')\nadd(:source)\n"},
         {"m.jsonl": RECORDS + lines({"text": "x", "source": "y"}), "later.py": "pass\n"},
     ),
+    "a page of figures that is made anew": (
+        {"data/board.md": "- sent: 1\n- open: 2\n", "board.rb": "write('board.md')\n"},
+        {"data/board.md": "- sent: 3\n- open: 4\n", "board.rb": "write('board.md', 1)\n"},
+        {"data/board.md": "- sent: 3\n- open: 4\n- late: 5\n"},
+    ),
     "a cleanup of the store alone": (
         {"m.jsonl": RECORDS},
         {"m.jsonl": RECORDS.replace("text", "body")},
