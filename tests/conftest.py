@@ -61,6 +61,11 @@ def own_home(harness, monkeypatch):
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not os.environ.get("EVOUNDO_LONG_TESTS"):
+        pytest.skip("takes long: set EVOUNDO_LONG_TESTS=1")
+
+
 def fail_if_skipped(report):
     """A user's machine may lack Docker, a browser or an extra. The project's CI installs them all."""
     if report.skipped and os.environ.get("EVOUNDO_NO_SKIPS"):
