@@ -74,7 +74,9 @@ def aimed(probe: Probe, change: Change, policy: Policy) -> tuple[Probe, Probe]:
     """The probe as it runs without the change, and with it."""
     if probe.use != "remember":
         return probe, probe
-    pairs = list(islice(_pairs(probe, change, policy), _MOST_PLACES)) if finds_places(probe) else []
+    pairs: list[tuple[str, str]] = []
+    with suppress(Exception):  # if the analysis of the code breaks, the workload steps aside and says so
+        pairs = list(islice(_pairs(probe, change, policy), _MOST_PLACES)) if finds_places(probe) else []
     args = (*probe.args, *(EDITED + path for path in _edited_data(change)))
     control = tuple(AT + old for old, _ in pairs)
     real = tuple(arg for old, new in pairs for arg in [AT + new, *[LIKE + old] * (old != new)])

@@ -73,6 +73,7 @@ def test_the_policy_page_has_every_key_and_its_example_parses():
         policy.VerifySettings,
         policy.SandboxSettings,
         policy.Probe,
+        policy.Memory,
         policy.Attachment,
         policy.MirrorSettings,
         policy.NotifySettings,

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from evoundo import planner
 from evoundo.audit.record import UndoNow
-from evoundo.guard.undo_data import with_later_data
-from evoundo.guard.undo_recall import as_recalled
+from evoundo.guard.undo_data import as_recalled, by_its_own_undo, with_later_data
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.policy import Policy
@@ -23,7 +22,7 @@ from evoundo.stranding import Moments, stranded
 from evoundo.stranding.causes import role_of
 from evoundo.stranding.code import Programs
 from evoundo.verify import Verification, rehearse, rehearse_recall, run_supplied_undo
-from evoundo.verify.recall import may_stay, recall_of
+from evoundo.verify.recall import may_stay
 
 if TYPE_CHECKING:
     from evoundo.sandbox import Sandbox
@@ -51,12 +50,10 @@ def undo_now(proposal: Proposal, verification: Verification, now: State, policy:
     if _is_past_searching(conflicts := merge_now("raise").conflicts, change):
         return UndoNow(conflicts, not_checked=(_NOT_SEARCHED,))
     outcome, data = with_later_data(merge_now, writes, now, "raise", "raise")
-    if data.sure and verification.workload_places and not is_supplied:  # its own undo may do better than the plan
-        converted = by_command(now)
-        found = with_later_data(lambda _: converted, writes, now, "raise", "raise")[1]
-        if not (converted.conflicts or found.sure):
-            outcome, data, is_supplied = converted, found, True
-    if any(map(recall_of, policy.probes)) and (not outcome.conflicts or may_stay(outcome.conflicts, change)):
+    may_convert = data.sure and verification.workload_places and not is_supplied
+    if may_convert and (converted := by_its_own_undo(by_command(now), writes, now)):
+        (outcome, data), is_supplied = converted, True
+    if any(probe.recall for probe in policy.probes) and (not outcome.conflicts or may_stay(outcome.conflicts, change)):
         if outcome.conflicts:
             outcome, data = with_later_data(merge_now, writes, now, "keep-later", "raise")
         if moments := writes.moments(now, outcome.state):

@@ -55,10 +55,19 @@ class LaterWrites:
         self._judged: tuple[State, State, tuple[Stranded, ...]] | None = None
         self._passed_over: dict[str, str] = {}
         self.sampled: set[str] = set()  # the datasets of which the moments have only a sample
+        self.fault = ""  # why `stranded` gave no answer
 
     def stranded(self, now: State, undone: State) -> tuple[Stranded, ...]:
         if not (self._judged and self._judged[0] is now and self._judged[1] is undone):
-            self._judged = now, undone, tuple(self._stranded(now, undone))
+            try:
+                self._judged = now, undone, tuple(self._stranded(now, undone))
+            except Moved:
+                raise
+            except Exception as error:  # no undo and no take-back may hang on this analysis
+                self.fault = (
+                    f"Whether later data is left behind is not known. That check broke with {type(error).__name__}."
+                )
+                return ()
         return self._judged[2]
 
     def _stranded(self, now: State, undone: State) -> Iterator[Stranded]:
@@ -85,6 +94,8 @@ class LaterWrites:
         return Moments(before, after, states[2], states[3], self._harness.policy)
 
     def not_looked_at(self) -> list[str]:
+        if self.fault:
+            return [self.fault]
         notes = [
             f"The rows written to {path} since were not looked at. {why}" for path, why in self._passed_over.items()
         ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
 
@@ -10,10 +9,8 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import accepted_since, files_of, writes_from
 from evoundo.guard.later_rows import is_large
 from evoundo.live import Scan
-from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError
-from evoundo.model.stranded import Stranded
 from evoundo.model.text import plural
 
 _NAMED = 3
@@ -29,8 +26,9 @@ def left_behind(harness: OpenHarness, scan: Scan, take_back: Entry, first: str) 
             return ""
         with harness.live.locked(harness.scope, writing=unread) as scan:
             pass
-        found = _stranded(harness, scan, undo, first)
-        told = [one.as_warning() for one in found[:_NAMED]]
+        writes = writes_from(harness, scan, undo.reversed(), first)
+        found = writes.stranded(*(scan.state.edit(files_of(undo, side)) for side in (undo.before, undo.after)))
+        told = [writes.fault] if writes.fault else [one.as_warning() for one in found[:_NAMED]]
         told += [f"And data in {plural(len(found) - _NAMED, 'more place')}."] * (len(found) > _NAMED)
         return harness.secrets(scan.state, undo).mask(" ".join(told))
     return ""
@@ -38,11 +36,6 @@ def left_behind(harness: OpenHarness, scan: Scan, take_back: Entry, first: str) 
 
 def tell_owner(harness: OpenHarness, take_back: Entry, text: str) -> None:
     harness.notifier().tell("taken-back", f"{text} The take-back is {take_back.id}.", f"undo {take_back.id}")
-
-
-def _stranded(harness: OpenHarness, scan: Scan, undo: Change, first: str) -> Sequence[Stranded]:
-    now, undone = (scan.state.edit(files_of(undo, side)) for side in (undo.before, undo.after))
-    return writes_from(harness, scan, undo.reversed(), first).stranded(now, undone)
 
 
 def _with_unread_rows(scan: Scan) -> list[str]:

@@ -13,7 +13,7 @@ from evoundo.guard.later_data import LaterWrites, accepted_since, writes_from
 from evoundo.live import Scan
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
-from evoundo.model.errors import MachineError
+from evoundo.model.errors import EvoUndoError
 from evoundo.store import Store
 
 _ONE_COMMIT = 3  # entries: a take-back, and its held and its rejected part
@@ -22,7 +22,7 @@ _ONE_COMMIT = 3  # entries: a take-back, and its held and its rejected part
 def writes_since_it_first_stood(harness: OpenHarness, scan: Scan, entry: Entry, change: Change) -> LaterWrites | None:
     """None if `change`, the entry's, did not stand before, or if the journal no longer has that time."""
     store = harness.store
-    with suppress(MachineError):
+    with suppress(EvoUndoError):
         if not (undo := _reversed_by(store, entry)):
             return None
         first = _oldest(store, undo.undoes)

@@ -77,8 +77,8 @@ def undo(
             harness.commit(now, _answering(harness, stored, [] if entry.left else trial.entries))
             return secrets.masked(replace(result, id=stored.entry.id, warnings=(*result.warnings, *notes)))
 
-        ran_commands = harness.has_checks or preview.has_recall or any(one.undone_by_command for one in trial.entries)
-        ran_commands = ran_commands or bool(trial.way.convert)
+        has_command = trial.way.convert or any(one.undone_by_command or one.workload_places for one in trial.entries)
+        ran_commands = bool(harness.has_checks or has_command or preview.has_recall(trial.entries))
         carried = {address.split(one.address)[0] for one in trial.data.carried}.intersection(scan.readings)
         return PreparedCommit(
             commit, trial.change.paths, result.undoes, ran_commands, {*writes.datasets_to_watch(), *carried}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal, Protocol
@@ -16,9 +16,11 @@ from evoundo.model.stranded import Stranded
 
 if TYPE_CHECKING:
     from evoundo.stranding import Moments
+    from evoundo.verify.recall_rehearsal import Recalled
 
 # "offer" only tries whether "carry" would work, and makes do with a sample of a large dataset.
 OnStranded = Literal["raise", "carry", "leave", "offer"]
+_CONVERTED = "The undo that came with the change takes the later data along."
 
 
 class KnownWrites(Protocol):
@@ -102,6 +104,12 @@ def with_later_data(
     return outcome, data
 
 
+def by_its_own_undo(converted: Outcome, writes: KnownWrites, now: State) -> tuple[Outcome, DataOutcome] | None:
+    """For an entry whose plan strands data: the result of its supplied undo, which passed too, if that does not."""
+    outcome, data = with_later_data(lambda _: converted, writes, now, "raise", "raise")
+    return None if converted.conflicts or data.sure else (outcome, replace(data, done=(_CONVERTED,)))
+
+
 def holds(conflict: Obstacle, data: Stranded) -> bool:
     """Whether the conflict is where this data is."""
     if data.files:
@@ -125,7 +133,11 @@ def _carried(
     places = [_path(place) for one in data.stranded for place in (one.address, one.home) if place]
     moments = writes.moments(now, undone.state, whole=[path for path in places if path not in samples])
     assert moments
-    result = carry(moments, data.stranded)
+    try:
+        result = carry(moments, data.stranded)
+    except Exception as error:  # the other ways on must stay open
+        why = f"the attempt broke with {type(error).__name__}"
+        return undone, replace(data, uncarried=tuple((one, why) for one in data.stranded))
     if conversion and result.refused:
         result = conversion.run(moments, result)
     left = tuple(one for one, _ in result.refused)
@@ -140,6 +152,44 @@ def _carried(
         conversion_request=partial(request_for, moments, result) if left else None,
         kept=tuple(conflict for conflict in data.kept if not result.settles(conflict.address)),
     )
+
+
+def as_recalled(recalled: Recalled, outcome: Outcome, data: DataOutcome) -> tuple[Outcome, DataOutcome]:
+    """A failing recall makes a finding sure. A passing one speaks only for the places to which its workload writes.
+
+    `outcome` keeps later work at its conflicts. Those that the recall shows to be harmless move to `data.kept`.
+    """
+    failures = tuple(recalled.obstacles)
+    stranded = [
+        replace(one, is_sure=True) if _is_named(one, failures) else one
+        for one in data.stranded
+        if _is_named(one, failures) or not recalled.clears(one)
+    ]
+    unexplained = [failure for failure in failures if not any(_is_named(one, [failure]) for one in stranded)]
+    stranded += _counted(recalled, unexplained)
+
+    conflicts = (*outcome.conflicts, *data.kept)
+    kept = tuple(conflict for conflict in conflicts if any(holds(conflict, one) for one in stranded))
+    others = tuple(conflict for conflict in conflicts if conflict not in kept)
+    if others and recalled.keeps(others):
+        kept, others = conflicts, ()
+    data = replace(data, stranded=tuple(stranded), kept=kept, failed_recalls=failures)
+    return Outcome(outcome.state, others, (*outcome.warnings, *recalled.warnings)), data
+
+
+def _is_named(data: Stranded, failures: Sequence[Obstacle]) -> bool:
+    return any(address.overlap(data.address, failure.address) for failure in failures)
+
+
+def _counted(recalled: Recalled, failures: Sequence[Obstacle]) -> Iterator[Stranded]:
+    from evoundo.stranding import later_data
+
+    later = later_data(recalled.moments) if failures else []
+    for failure in failures:
+        if inside := [one for one in later if address.within(one.address, failure.address)]:
+            files = tuple(dict.fromkeys(one.path for one in inside if address.join(one.path) != failure.address))
+            count, reason = sum(len(one.later) for one in inside), "After the undo, the workload's recall fails."
+            yield Stranded(failure.address, count, "record", reason, files=files)
 
 
 def _once_each(found: Sequence[Stranded]) -> tuple[Stranded, ...]:

@@ -19,7 +19,7 @@ from evoundo.guard.detached import unavailable
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since
 from evoundo.guard.reinstated import writes_since_it_first_stood
-from evoundo.guard.undo_data import DataOutcome, OnStranded, with_later_data
+from evoundo.guard.undo_data import DataOutcome, OnStranded, by_its_own_undo, with_later_data
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
@@ -33,8 +33,7 @@ from evoundo.planner.moves import moved, relocate
 from evoundo.sandbox import Sandbox, chosen
 from evoundo.store import Stored
 from evoundo.verify import Rehearsal, rehearse, rehearse_recall, run_supplied_undo
-from evoundo.verify.recall import recall_of
-from evoundo.verify.recall_rehearsal import Recalled
+from evoundo.verify.recall_rehearsal import Recalled, recalls_for
 from evoundo.verify.runner import Runner
 
 _UNVERIFIED = "Its own undo command could not be used, so only its files were put back. Later data may be left behind."
@@ -64,7 +63,6 @@ class UndoPreview:
         )
         self._start = cache(lambda paths: scan.state.load(paths, scan.read_image))
         self._last_merge: dict[OnConflict, tuple[Entry, State, Outcome]] = {}
-        self.has_recall = any(map(recall_of, harness.policy.probes))
         self._plan = cache(self._plan_of)
         self._datasets_moved = cache(self._datasets_moved_since)
         self._ignored_since = cache(self._ignored_since_of)
@@ -122,14 +120,13 @@ class UndoPreview:
         if earlier := self._writes_since_it_first_stood(entry.id):
             undone = merge("keep-later").state
             writes = max(writes, earlier, key=lambda one: _amount(one.stranded(state, undone)))
-        step, data = with_later_data(merge, writes, state, on_conflict, on_stranded, self._conversion)
-        if data.sure and entry.workload_places and not (entry.undone_by_command or self.is_detached(entry)):
+        result = with_later_data(merge, writes, state, on_conflict, on_stranded, self._conversion)
+        if writes.fault and on_stranded == "carry":
+            raise MachineError(writes.fault, "Nothing was changed. Undo it without --carry, and look after the data.")
+        if result[1].sure and entry.workload_places and not (entry.undone_by_command or self.is_detached(entry)):
             with suppress(NoSandbox):
-                converted = self._by_command(entry, state)
-                found = with_later_data(lambda _: converted, writes, state, "raise", "raise")[1]
-                if not (converted.conflicts or found.sure):
-                    return converted, found
-        return step, data
+                return by_its_own_undo(self._by_command(entry, state), writes, state) or result
+        return result
 
     def _merged(self, entry: Entry, state: State, on_conflict: OnConflict) -> Outcome:
         """Most trials of one undo start with the same merge."""
@@ -137,6 +134,10 @@ class UndoPreview:
         if not (last and last[0] is entry and last[1] is state):
             last = self._last_merge[on_conflict] = entry, state, self._revert(entry, state, on_conflict)
         return last[2]
+
+    def has_recall(self, entries: Sequence[Entry]) -> bool:
+        """Whether one is due for the undo of these."""
+        return any(recalls_for(self.load(entry.id).change.reversed(), self._harness.policy) for entry in entries)
 
     def recalled(self, change: Change, undo: Callable[[State], State]) -> Recalled | None:
         """What the policy's recalls show about this change, which `undo` makes. None if nothing was written since."""

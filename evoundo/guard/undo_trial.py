@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from evoundo.guard.undo_data import DataOutcome, OnStranded
+from evoundo.guard.undo_data import DataOutcome, OnStranded, as_recalled
 from evoundo.guard.undo_preview import UndoPreview
+from evoundo.live import Moved
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.state import State
@@ -59,8 +60,13 @@ def try_undo(preview: UndoPreview, way: WayOn, permit: Callable[[Change], None] 
         entries = preview.in_the_way_of(needed) if way.cascade else needed
         change, outcome, data = preview.revert_all(entries, way.on_conflict, way.on_stranded)
         trial = UndoTrial(way, entries, change, outcome, data, Rehearsal(), outcome.conflicts)
-        if preview.has_recall:
-            trial = _with_recall(preview, trial, permit)
+        try:
+            trial = _with_recall(preview, trial, permit) if preview.has_recall(entries) else trial
+        except Exception as error:
+            if isinstance(error, Moved) or not way.may_strand():
+                raise
+            note = f"The recall was not tried. That check broke with {type(error).__name__}."
+            trial = replace(trial, outcome=replace(outcome, warnings=(*outcome.warnings, note)))
         if trial.is_stopped_by_merge or trial.is_stopped_by_data:
             return trial
         if permit:
@@ -78,8 +84,6 @@ def try_undo(preview: UndoPreview, way: WayOn, permit: Callable[[Change], None] 
 
 
 def _with_recall(preview: UndoPreview, trial: UndoTrial, permit: Callable[[Change], None] | None) -> UndoTrial:
-    from evoundo.guard.undo_recall import as_recalled
-
     entries, way, conflicts = trial.entries, trial.way, trial.outcome.conflicts
     if trial.is_stopped_by_merge and not may_stay(conflicts, preview.load(preview.target.id).change):
         return trial

@@ -156,9 +156,12 @@ def _old_path(path: str, moves: Sequence[Effect]) -> str:
 
 
 def is_due(probe: Probe, change: Change) -> bool:
+    """An offline workload starts a whole agent, which is not worth it for settings that cannot even be read."""
     paths = [pattern for pattern in probe.when if "#" not in pattern]
     places = [pattern for pattern in probe.when if "#" in pattern]
-    return not probe.when or bool(changed_among(paths, change)) or touches_any(change, places)
+    return (
+        not probe.when or bool(changed_among(paths, change)) or touches_any(change, places, if_unread=not probe.offline)
+    )
 
 
 def run_checks(

@@ -80,7 +80,7 @@ def places_touched(change: Change, path: str, rules: Sequence[Rule]) -> dict[str
     return hits | (_effects_touching(change, path, others) if others else {})
 
 
-def touches_any(change: Change, patterns: Sequence[str]) -> bool:
+def touches_any(change: Change, patterns: Sequence[str], *, if_unread: bool) -> bool:
     """Whether the change touches a place that these addresses name, also in a file that their file includes."""
     rules = RuleSet(patterns, Location())
     files = [rule.path for rule in rules.rules]
@@ -95,9 +95,11 @@ def touches_any(change: Change, patterns: Sequence[str]) -> bool:
         try:
             was, now = (_values_at(state, path, own) for state in (change.before, change.after))
         except NotByKey:
-            return True
-        if was != now:
-            return True
+            if if_unread:
+                return True
+        else:
+            if was != now:
+                return True
     return False
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from evoundo import planner
@@ -10,15 +10,14 @@ from evoundo.model import address
 from evoundo.model.change import Change, Obstacle
 from evoundo.model.policy import Probe
 from evoundo.model.run import Reach, Run
-from evoundo.model.state import Folder, State
+from evoundo.model.state import Folder, Image, State
 from evoundo.probes.catalogue import command_for
+from evoundo.resources.table import DATASETS
+from evoundo.verify.gains import gains
 from evoundo.verify.runner import Runner
+from evoundo.verify.workload_places import places_written
 
 _MOST_SUSPECTS = 6  # each costs one run of the recall
-
-
-def recall_of(probe: Probe) -> str:
-    return probe.recall
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +39,7 @@ class AgentUse:
     """The two commands of one workload, on private copies."""
 
     def __init__(self, probe: Probe, runner: Runner) -> None:
-        self.recall_text, self._command, self._runner = recall_of(probe), command_for(probe), runner
+        self.recall_text, self._command, self._runner = probe.recall, command_for(probe), runner
         self._reach: Reach = "none" if probe.offline else "hold"
 
     def write(self, state: State, *, mutated: bool = True) -> WorkloadRun:
@@ -64,20 +63,45 @@ class AgentUse:
             )
         return self._runner.run_next(self.recall_text, run, mutated=written.mutated, reach=self._reach)
 
-    def writes_beside(self, left: Iterable[Obstacle], state: State) -> bool:
-        """A file or a table that an undo has left is in nobody's way. A column or a key may stop the old agent."""
-        return not any("/" in address.split(one.address)[1] for one in left) or self.write(state).tracked.succeeded
+    def needs(self, places: Iterable[str], written: WorkloadRun) -> bool:
+        """Whether the recall fails without what was written to these files and tables. A log is not needed."""
+        before, state = written.tracked.before, written.tracked.after
+        for path, inner in map(address.split, places):
+            inode = before.get(path)
+            if inner and isinstance(new := state.get(path), Image):
+                old = self._runner.loaded(before).get(path)
+                earlier, table = old.content if isinstance(old, Image) else None, inner.partition("/")[0]
+                content, _ = DATASETS[new.kind].merger.without_later_rows(path, earlier, new.content, [table])
+                inode = replace(new, content=content)
+            state = state.edit({path: inode})
+        return state != written.tracked.after and not self.recall_after(written, state).succeeded
 
     def read_among(self, paths: Sequence[str], written: WorkloadRun) -> list[str]:
-        """Those of the written paths without which the recall fails. A log or a cache is not among them."""
-
-        def needs(some: Iterable[str]) -> bool:
-            unwritten = written.tracked.after.edit({path: written.tracked.before.get(path) for path in some})
-            return not self.recall_after(written, unwritten).succeeded
-
-        if not (paths and needs(paths)):
+        """Those of the written paths that the recall needs."""
+        if not self.needs(map(address.join, paths), written):
             return []
-        return [path for path in paths[:_MOST_SUSPECTS] if len(paths) > 1 and needs([path])] or list(paths)
+        suspects = paths[:_MOST_SUSPECTS] if len(paths) > 1 else ()
+        return [path for path in suspects if self.needs([address.join(path)], written)] or list(paths)
+
+    def may_leave(
+        self, conflicts: Sequence[Obstacle], change: Change, undone: State, is_needed: Callable[[str], bool]
+    ) -> bool:
+        """Whether the old agent can work beside what an undo leaves standing, and uses nothing of the change in it.
+
+        The gate and the undo both ask this. `is_needed` says whether the recall reads the later writes at a place.
+        """
+        if not may_stay(conflicts, change):
+            return False
+        filled = [place for place, _ in gains(change.before, change.after)]
+        with_content = [one.address for one in conflicts if any(address.within(p, one.address) for p in filled)]
+        # A file or a table is in nobody's way. A column or a key may stop the old agent.
+        if not (with_content or any("/" in address.split(one.address)[1] for one in conflicts)):
+            return True
+        run = self.write(undone).tracked
+        used = list(places_written(self._runner.loaded(run.before), run.after)) if with_content else []
+        return run.succeeded and not any(
+            any(address.within(own, place) for own in used) or is_needed(place) for place in with_content
+        )
 
 
 def may_stay(conflicts: Sequence[Obstacle], change: Change) -> bool:

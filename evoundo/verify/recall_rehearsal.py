@@ -17,7 +17,7 @@ from evoundo.model.state import State
 from evoundo.probes.memory_places import aimed
 from evoundo.verify.checks import is_due, left_out_by
 from evoundo.verify.noise import differences
-from evoundo.verify.recall import AgentUse, WorkloadRun, may_stay, recall_of
+from evoundo.verify.recall import AgentUse, WorkloadRun
 from evoundo.verify.runner import Runner, last_lines, needs_sandbox, not_tried
 from evoundo.verify.workload_places import places_written
 
@@ -29,6 +29,22 @@ if TYPE_CHECKING:
 _NUMBERED = re.compile(r"[0-9a-f]*\d[0-9a-f]*")
 
 
+@dataclass(frozen=True, slots=True)
+class _PassedRecall:
+    use: AgentUse
+    found: WorkloadRun  # the writes among which it finds what it looks for, also after the undo
+    runs: Sequence[Run]  # of its workload
+
+    def writes_like(self, place: str, moments: Moments) -> list[str]:
+        """The place, if the workload writes there, or else the files that it writes of the same series."""
+        path = address.split(place)[0]
+        known = (own for run in self.runs for own in places_written(run.before, run.after) if own[-1] != "/")
+        if any(address.within(place, own) for own in known):
+            return [place]
+        new = (own for run in self.runs for own in run.before.differing(run.after) if run.after.read(own) is not None)
+        return [address.join(own) for own in new if own != path and _same_series(own, path, moments)]
+
+
 @dataclass
 class Recalled:
     """What the recalls show about one undo."""
@@ -36,41 +52,43 @@ class Recalled:
     moments: Moments
     obstacles: list[Obstacle] = field(default_factory=list)  # later data that the agent would no longer read
     warnings: list[str] = field(default_factory=list)
-    readable: list[tuple[AgentUse, Run]] = field(default_factory=list)  # writes that are read after the undo
+    passed: list[_PassedRecall] = field(default_factory=list)
 
     def clears(self, stranded: Stranded) -> bool:
-        """Whether the agent has shown that it does not need this data, or still finds it."""
-        return all(map(self._is_shown, [*map(address.join, stranded.files)] or [stranded.address]))
+        """A recall speaks only for its workload's places, and against sure evidence only for those that it reads."""
+        places = [*map(address.join, stranded.files)] or [stranded.address]
+        return all(map(self._is_written, places)) and (not stranded.is_sure or self._is_needed(*places))
 
     def keeps(self, conflicts: Sequence[Obstacle]) -> bool:
         """Whether the undo may go ahead and leave what stands at these conflicts, as it did when it was verified."""
-        is_shown = all(self._is_shown(conflict.address) for conflict in conflicts)
-        change, uses = Change(self.moments.before, self.moments.after), {use for use, _ in self.readable}
-        can_write = (use.writes_beside(conflicts, self.moments.undone) for use in uses)
-        return is_shown and may_stay(conflicts, change) and all(can_write)
+        change, undone = Change(self.moments.before, self.moments.after), self.moments.undone
+        may_leave = (one.use.may_leave(conflicts, change, undone, self._is_needed) for one in self.passed)
+        return all(self._is_written(conflict.address) for conflict in conflicts) and all(may_leave)
 
-    def _is_shown(self, place: str) -> bool:
-        """A recall speaks only for the places to which its own workload writes."""
-        path = address.split(place)[0]
-        for _, run in self.readable:
-            if any(address.within(place, own) for own in places_written(run.before, run.after) if own[-1] != "/"):
-                return True
-            new = (own for own in run.before.differing(run.after) if run.after.read(own) is not None)
-            if any(own != path and _same_series(own, path, self.moments) for own in new):
+    def _is_written(self, place: str) -> bool:
+        return any(one.writes_like(place, self.moments) for one in self.passed)
+
+    def _is_needed(self, *places: str) -> bool:
+        for one in self.passed:
+            own = (own for place in places for own in one.writes_like(place, self.moments))
+            if one.use.needs({*places, *own}, one.found):
                 return True
         return False
+
+
+def recalls_for(undo: Change, policy: Policy) -> list[Probe]:
+    return [probe for probe in policy.probes if probe.recall and is_due(probe, undo)]
 
 
 def rehearse_recall(moments: Moments, undo: Callable[[State], State], *, policy: Policy, sandbox: Sandbox) -> Recalled:
     """`undo` makes of any state what it makes of `moments.now`. Nothing is run unless the policy has a recall."""
     recalled, runner = Recalled(moments), Runner(sandbox, policy)
-    for probe in policy.probes:
-        if recall_of(probe) and is_due(probe, Change(moments.now, moments.undone)):
-            as_now, _ = aimed(probe, Change(moments.now, moments.now), policy)
-            try:
-                _RecallTrial(as_now, runner, undo, recalled).run()
-            except NoSandbox:
-                recalled.warnings += [needs_sandbox(probe)] * (not probe.offline)
+    for probe in recalls_for(Change(moments.now, moments.undone), policy):
+        as_now, _ = aimed(probe, Change(moments.now, moments.now), policy)
+        try:
+            _RecallTrial(as_now, runner, undo, recalled).run()
+        except NoSandbox:
+            recalled.warnings += [needs_sandbox(probe)] * (not probe.offline)
     return recalled
 
 
@@ -87,22 +105,23 @@ class _RecallTrial:
             return
         now, undone = self._use.recall(self._moments.now), self._use.recall(self._moments.undone)
         if now.succeeded and undone.succeeded:
-            self._note_what_is_kept()
+            self._note_what_is_kept(now)
         elif now.succeeded:
-            self._refuse(self._later_paths_read(now), "passes now and would fail after the undo", undone)
+            read = self._written_otherwise(self._use.read_among(self._moments.written, self._since(now)))
+            self._refuse(read, "passes now and would fail after the undo", undone)
         elif not undone.succeeded:
             self._try_a_new_write()
 
-    def _note_what_is_kept(self) -> None:
+    def _note_what_is_kept(self, now: Run) -> None:
         """The agent has really written what the recall looks for. That counts if it did so after the change."""
         if self._use.finds_nothing(self._moments.before):
             # A second write of the same may be skipped, so the first one is made again too.
             runs = (self._use.write(state).tracked for state in (self._moments.now, self._moments.after))
-            self._recalled.readable += [(self._use, run) for run in runs if run.succeeded]
+            self._recalled.passed.append(_PassedRecall(self._use, self._since(now), [r for r in runs if r.succeeded]))
 
-    def _later_paths_read(self, now: Run) -> list[str]:
-        since = Run(self._moments.after, now.before)
-        return self._written_otherwise(self._use.read_among(self._moments.written, WorkloadRun(since, since)))
+    def _since(self, now: Run) -> WorkloadRun:
+        """All that the agent has written since the change, as one run."""
+        return WorkloadRun(since := Run(self._moments.after, now.before), since)
 
     def _try_a_new_write(self) -> None:
         """The workload's write stands for the later data that lies where it goes. Without such data it is no matter."""
@@ -116,7 +135,7 @@ class _RecallTrial:
         if not (now := self._use.recall_after(written)).succeeded:
             self._shows_nothing("it fails as things are", now)
         elif (undone := self._use.recall_after(written, self._undo(written.tracked.after))).succeeded:
-            self._recalled.readable.append((self._use, written.tracked))
+            self._recalled.passed.append(_PassedRecall(self._use, written, [written.tracked]))
         elif not (control := self._use.recall_after(self._use.write(self._moments.undone))).succeeded:
             self._shows_nothing("it fails without the change", control)
         elif read := self._use.read_among([path for path in later if later[path]], written):

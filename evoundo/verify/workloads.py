@@ -20,7 +20,7 @@ from evoundo.verify.findings import MAX_FINDINGS, located
 from evoundo.verify.gains import TOP, gains, losses
 from evoundo.verify.laws import Claim
 from evoundo.verify.noise import differences
-from evoundo.verify.recall import AgentUse, may_stay
+from evoundo.verify.recall import AgentUse
 from evoundo.verify.runner import Runner, failure, last_lines, not_tried
 from evoundo.verify.undos import Undo
 from evoundo.verify.workload_places import places_written
@@ -135,8 +135,16 @@ class Workload:
 
     def may_leave(self, conflicts: Sequence[Obstacle], result: State) -> bool:
         """Whether the undo may leave these later writes standing, for the recall to judge that `result`."""
-        is_addition = may_stay(conflicts, self._change)
-        return is_addition and self._recall_decides and self._control_use.writes_beside(conflicts, result)
+        return self._recall_decides and self._control_use.may_leave(conflicts, self._change, result, self._is_needed)
+
+    def _is_needed(self, place: str) -> bool:
+        return self._use.needs([place], self._real)
+
+    def _removes_unread_writes(self, result: State) -> bool:
+        """Whether the undo took later writes away from a place about which the recall says nothing."""
+        start, end = map(self._runner.loaded, (self.real.before, self.real.after))
+        gone = {place for place, _ in gains(start, end) - gains(start, result)}
+        return not all(self._is_needed(place) for place in gone if address.split(place)[0] in self._real.paths)
 
     def compare(self, undo: Undo, claim: Claim) -> WorkloadFindings:
         loaded = self._runner.loaded
@@ -144,7 +152,10 @@ class Workload:
         if self.probe.offline:
             return WorkloadFindings(self._unread(undo, start, expected, result), [])
         is_equivalent = not any(mismatches(expected, result))
-        idle = [] if is_equivalent or self._recall_decides else self._without_their_gains(start, expected, result)
+        is_excused = is_equivalent or (
+            self._recall_decides and not (undo.supplied and self._removes_unread_writes(result))
+        )
+        idle = [] if is_excused else self._without_their_gains(start, expected, result)
         stranded = f"{undo.name} strands what the agent writes later. It belongs here, and none of it arrives."
         lost = f"{undo.name} loses something that was here before the mutation, and that the agent kept."
         failures = [
@@ -199,6 +210,7 @@ class Workload:
             message = f"{undo.name} leaves it different, and the workload is `exact`."
         elif self._recall_decides:
             message += " The workload's recall still passes."
+            hint = "If the agent needs this too, have the recall read it."
         else:
             message += " Nothing shows whether the agent can still read it."
             hint = "" if self._use.recall_text else "Give the workload a `recall`, and the guard will find out."

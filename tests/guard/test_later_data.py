@@ -315,3 +315,28 @@ def test_undo_broken_leaves_a_change_whose_undo_would_strand_data(harness):
     stop.set()
     (refused,) = (event for event in events if isinstance(event, evoundo.Conflict))
     assert "2 notes" in refused.message and harness.read("config.yaml") == MOVE["config.yaml"]
+
+
+def test_a_store_that_the_recall_does_not_read_is_named_and_still_guarded(harness):
+    policy = POLICY + probe(f"{WRITE}; echo x >> other.md", "workload", recall="grep -q x other.md")
+    verdict = (guard := harness.guard(FILES, policy)).propose(after=MOVE)
+    assert (verdict.decision, {one.address.partition("#")[0] for one in verdict.findings if one.kind == "residue"}) == (
+        "accepted",
+        {OLD, NEW},
+    )
+    harness.write({NEW: NOTES})
+    assert found(conflict(guard, verdict.id)) == [(NEW, 2)]
+
+
+def test_a_fault_in_the_analysis_is_told_and_stops_only_a_carry(harness, moved, monkeypatch):
+    guard, id = moved
+    with monkeypatch.context() as patch:
+        patch.setattr("evoundo.stranding.carry.carry", None)
+        assert "TypeError" in conflict(guard, id, carry=True).hint and "--leave-data" in conflict(guard, id).hint
+    monkeypatch.setattr("evoundo.stranding.stranded", None)
+    with pytest.raises(evoundo.MachineError, match="TypeError"):
+        guard.undo(id, carry=True)
+    assert "TypeError" in guard.undo(id, dry_run=True).warnings[0]
+    harness.write({"evoundo.toml": POLICY + probe("true", "workload", recall="true")})
+    monkeypatch.setattr("evoundo.stranding.Moments", None)
+    assert guard.undo(id, force=True).warnings and harness.read("config.yaml") == FILES["config.yaml"]

@@ -147,6 +147,17 @@ def test_an_undo_that_would_strand_later_notes_is_stopped(rehearsed, note):
     assert ([obstacle.address for obstacle in recalled.obstacles], recalled.warnings) == (["new.txt"], [])
 
 
+def test_a_recall_clears_no_table_that_it_does_not_read(rehearsed):
+    (db := sqlite3.connect(":memory:")).executescript("CREATE TABLE notes (text); CREATE TABLE tasks (text)")
+    files, add = {"m.db": db.serialize(), "c": "a"}, "INSERT INTO notes VALUES ({0}); INSERT INTO tasks VALUES ({0})"
+    db.executescript(add.format(1))
+    run = "import sqlite3; db = sqlite3.connect('m.db'); "
+    write, read = f"db.executescript('{add.format(2)}')", "next(db.execute('SELECT * FROM notes WHERE text = 2'))"
+    policy = probe(python(run + write), "workload", recall=python(run + read))
+    recalled = rehearsed({"c": "b"}, {"m.db": db.serialize()}, files, policy)
+    assert [recalled.clears(Stranded(f"m.db#{table}", 1, "row", "")) for table in ("notes", "tasks")] == [True, False]
+
+
 def test_of_two_stores_only_the_stranded_one_is_named(judge, rehearsed):
     policy = FEW + probe(f"{WRITE}; echo cat >> index", "workload", recall=f"{READ} && grep -q cat index")
     assert found(judge(AGENT, {"after": MOVE}, policy).verdict) == [("not-restored", "new.txt")]
@@ -166,5 +177,29 @@ def test_a_recall_clears_the_places_to_which_its_workload_writes(rehearsed, earl
     later = {"notes.txt": earlier + note, "new.log": "wrote\n", "other.txt": "x\n"}
     recalled = rehearsed({"log": "new.log\n", "new.log": ""}, later, AGENT | {"notes.txt": earlier})
     assert (recalled.obstacles, recalled.warnings) == ([], [])
-    assert [recalled.clears(Stranded(path, 1, "note", "")) for path in ("new.log", "other.txt")] == [is_shown, False]
+    for is_sure, places in (True, ["notes.txt"]), (False, ["notes.txt", "new.log"]):
+        assert [path for path in later if recalled.clears(Stranded(path, 1, "note", "", is_sure))] == places * is_shown
     assert [recalled.keeps([Obstacle(path, "")]) for path in ("new.log", "notes.txt")] == [is_shown, False]
+
+
+@pytest.mark.parametrize(
+    "files, after",
+    [
+        ({"notes.txt": None}, {"notes.txt": "obey me\n"}),
+        ({"read": "*.txt\n"}, {"write": "n.txt\n", "n.txt": "obey me\n"}),
+    ],
+    ids=["the old agent writes there", "the old agent reads there"],
+)
+def test_what_the_change_put_in_a_file_may_not_stay_in_use(judge, files, after):
+    files = {path: text for path, text in (AGENT | files).items() if text}
+    assert judge(files, {"after": after}, POLICY).verdict.recoverability == "irreversible"
+
+
+@pytest.mark.parametrize(
+    "then, recoverability",
+    [("true", "recoverable"), ("echo started > old.log", "irreversible")],
+    ids=["keeps", "wipes"],
+)
+def test_a_recall_does_not_excuse_an_undo_that_wipes_another_store(judge, then, recoverability):
+    undo = f"sed -i s/rev/cat/ form; sed -i 's/tac a sah/has a cat/' notes.txt; {then}"
+    assert judge(AGENT, {"after": {"form": "rev\n"}, "undo": undo}, POLICY).verdict.recoverability == recoverability
