@@ -4,6 +4,8 @@ import sqlite3
 
 import pytest
 from stranding.python_agents import AGENTS, LINES, OBJECTS, PAGES, RECORDS, RECORDS_FROM_ANOTHER_START, ROWS
+from stranding.rewrites import HARMFUL, HARMLESS, PYTHON
+from stranding.tuned_agents import TUNED
 
 from evoundo.resources.inodes import state_of
 from evoundo.stranding.code import Programs, evaluation
@@ -30,6 +32,49 @@ def test_a_change_gets_its_answer_for_the_data_and_in_advance(agent, change):
     kind, place, *texts = changes[change]
     assert programs(files, *texts).about(place).kind == kind
     assert [one.kind for one in programs(files, *texts).redirects()] == [kind] * (kind in ("moved", "reshaped"))
+
+
+@pytest.mark.parametrize("agent", TUNED)
+def test_a_setting_strands_data_only_if_the_reader_finds_or_decodes_by_it(agent):
+    files, place, harmless, harmful = TUNED[agent]
+    answers = {edit: programs(files, *edit.split(">")).about(place).kind for edit in (*harmless, *harmful)}
+    assert [edit for edit, kind in answers.items() if kind in ("moved", "reshaped")] == harmful
+
+
+@pytest.mark.parametrize("name", HARMLESS | HARMFUL)
+def test_an_edit_of_both_sides_strands_data_only_if_the_old_reader_is_misled(name):
+    old, new = (PYTHON.format(*side) for side in (HARMLESS | HARMFUL)[name])
+    answer = programs({"a.py": old}, "+a.py", new).about("m")
+    assert (answer.kind == "reshaped") == (name in HARMFUL)
+
+
+@pytest.mark.parametrize("index", ["one\n", "a long one\n" * 500], ids=["short", "long"])
+def test_files_are_stranded_if_the_old_reader_needs_an_index_that_was_dropped(index):
+    adding = 'def add(name, text): open(f"pages/{name}.md", "w").write(text)'
+    listing = (
+        '; open("index", "a").write(name)\ndef find(): return [open(f"pages/{n}.md").read() for n in open("index")]'
+    )
+    scanning = '\nimport glob\ndef find(): return [open(path).read() for path in glob.glob("pages/*.md")]'
+    for old, new, kind in ((listing, scanning, "reshaped"), (scanning, listing, "same")):
+        assert programs({"a.py": adding + old, "index": index}, old, new).about("pages/two.md").kind == kind
+
+
+@pytest.mark.parametrize(
+    ("user", "path", "text", "kind"),
+    [
+        ('odd.load("s.yaml").user', "s.yaml", "user: cy", "unknown"),
+        ('os.getenv("BOT_USER", "ann")', "compose.yaml", "environment: {BOT_USER: cy}", "unknown"),
+        ("Settings().user", ".env", "USER=cy", "unknown"),
+        ('Schema.check(json.load(open("s.json"))).user', "s.json", '{"user": "cy", "a": 1, "b": 2}', "reshaped"),
+        ('re.search(r"user: (.*)", open("s.conf").read())[1]', "s.conf", "limit: 5\nuser: cy", "reshaped"),
+    ],
+    ids=["library", "service", "class", "schema", "expression"],
+)
+def test_a_setting_that_comes_by_another_way_does_not_clear_the_data(user, path, text, kind):
+    files = edited(
+        RECORDS, 'USER = "ann"', f"WHO = {user}", "USER,", "WHO,", "if word", 'if row["user"] == WHO and word'
+    )
+    assert programs(files | {path: text}, "cy", "bob").about("m.jsonl").kind == kind
 
 
 @pytest.mark.parametrize("change", RECORDS_FROM_ANOTHER_START)
@@ -124,8 +169,11 @@ def test_the_places_that_are_written_and_read_back_leave_out_a_log():
         "def f0(x): return x\n" + "".join(f"def f{n + 1}(x): return f{n}(x) + f{n}(x) + f{n}(x)\n" for n in range(12)),
         "x = [0]\n" + "x = [x]\n" * 3000 + "print(x)",
         "x = " + "(" * 500 + ")" * 500,
+        "a = b = 0\n" + "a, b = [a, b, 1][:2], [b, a]\n" * 60 + "a['key']",
+        "class A0: pass\nclass B0: pass\n"
+        + "".join(f"class {c}{n + 1}(A{n}, B{n}): pass\n" for n in range(60) for c in "AB"),
     ],
-    ids=["calls", "values", "brackets"],
+    ids=["calls", "values", "brackets", "shared values", "bases"],
 )
 def test_a_program_past_the_limits_clears_nothing(source, monkeypatch):
     monkeypatch.setattr(evaluation, "MAX_STEPS", 20_000)

@@ -104,6 +104,12 @@ def test_the_answer_names_its_cause_and_the_old_place(name, cause, home):
     assert (found.cause, found.home) == (cause, home)
 
 
+def test_a_script_that_takes_a_file_or_a_folder_is_followed_for_the_one_that_it_has():
+    script = "N=a.txt; if [ -d $N ]; then echo $2 > $N/$1.txt; else echo $2 >> $N; fi; find $N -exec cat {} +"
+    new, old = (State().edit({"a.sh": File(Content(script.replace("a.", to).encode()))}) for to in ("b.", "a."))
+    assert [(one.address, one.home) for one in Programs(new, old).redirects()] == [("b.txt", "a.txt")]
+
+
 @pytest.mark.parametrize("name", ["ts: place", "sh: sourced place"])
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_encoding_and_line_ends_make_no_difference(name, encoding):
@@ -114,13 +120,14 @@ def test_encoding_and_line_ends_make_no_difference(name, encoding):
 @pytest.mark.parametrize(
     ("name", "path", "text"),
     [
+        ("ts: place", "more.js", "$accesses()"),
         ("ts: place", "more.ts", "if ( {"),
         ("ts: place", "more.js", "x = " + "[" * 2000 + "]" * 2000),
         ("sh: sourced place", "more.sh", "if ( {"),
         ("sh: sourced place", "more.sh", "x=" + "$(a " * 500 + ")" * 500),
         ("sh: sourced place", "more.sh", '. "$1"'),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_code_that_cannot_be_followed_may_read_the_data(name, path, text):
     files, edits, address, _ = EDITS[name]

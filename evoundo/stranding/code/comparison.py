@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Literal
 
-from evoundo.stranding.code.handling import Handling, Leaf, field_at
-from evoundo.stranding.code.marks import FILE_NAME, Mark, field_of
-from evoundo.stranding.code.values import NONE, string
+from evoundo.stranding.code.handling import LIST, Handling, Leaf, field_at
+from evoundo.stranding.code.marks import FILE_NAME, Mark, field_of, is_input, words_in
+from evoundo.stranding.code.values import NONE, Term, inside, string
 
 FIELD_MOVED = "After the undo, the agent looks for their fields under other names or in another order."
 
@@ -35,6 +35,10 @@ def compare(
         return "unknown", ""
     if all(any(_only_adds(shape, earlier) for earlier in old.shapes) for shape in new.shapes):
         return "extended", ""
+    if _is_retyped(new, old):
+        return "reshaped", "One of their fields is a list on one side of the undo, and a single value on the other."
+    if _is_decorated(new, old):
+        return "reshaped", "The agent looks them up by a value that it spells in another way after the undo."
     if how := _shared_change(new, old, altered):
         return "reshaped", how
     changed = {field_at(trail) for trail, _ in new.leaves ^ old.leaves}
@@ -73,6 +77,25 @@ def _is_reordered(new: Handling, old: Handling) -> bool:
     )
 
 
+def _is_retyped(new: Handling, old: Handling) -> bool:
+    filled = [{trail for trail, term in side.leaves if term not in (NONE, LIST)} for side in (new, old)]
+    fields = {
+        field_at(trail) for trail, term in new.leaves ^ old.leaves if term == LIST and trail in filled[0] & filled[1]
+    }
+    return any(field in old.steps and old.uses_of({field}) != new.uses_of({field}) for field in fields)
+
+
+def _is_decorated(new: Handling, old: Handling) -> bool:
+    """A field by which the old reader finds a record, with just what it is asked, has gained a text."""
+    tests = [use.parts for use in old.uses if use.name in ("==", "sql") and len(use.parts) == 2]
+    pairs = [pair for parts in tests for pair in (parts, parts[::-1])]
+    keys = {data.parts[1].value for data, asked in pairs if data.name == "item" and data.sources and is_input(asked)}
+    keys -= {step for trail, term in old.leaves if string(term) for step in trail}
+    sought = {mark.value for mark in new.read_marks - old.read_marks}
+    added = (term for trail, term in new.leaves - old.leaves if keys.intersection(trail) and string(term))
+    return any(mark.value in sought for term in added for mark in words_in(term, ""))
+
+
 def _shared_change(new: Handling, old: Handling, altered: Collection[str]) -> str:
     dropped, added = old.written_marks - new.written_marks, new.written_marks - old.written_marks
     # An old reader that looks for the new key or word too takes either.
@@ -86,7 +109,8 @@ def _shared_change(new: Handling, old: Handling, altered: Collection[str]) -> st
     optional = {use.parts[0].parts[1].value for use in old.uses if use.name == "optional"}
     compared = {field_of(use) for use in old.uses if use.name in ("==", "sql", "in")}
     has_new_keys = any(mark.kind == "key" for mark in came)
-    if any(mark.kind == "key" and (has_new_keys or mark.value not in optional - compared) for mark in gone):
+    is_renamed = has_new_keys and bool(_computed(new.leaves - old.leaves) & _computed(old.leaves - new.leaves))
+    if any(mark.kind == "key" and (is_renamed or mark.value not in optional - compared) for mark in gone):
         return FIELD_MOVED
     if has_new_keys and _is_bare(old) and not _is_bare(new):
         return FIELD_MOVED
@@ -102,6 +126,10 @@ def _shared_change(new: Handling, old: Handling, altered: Collection[str]) -> st
     if is_missed or any(mark.kind == "strong" for mark in marks) or len({mark.value for mark in marks}) > 1:
         return "Both the writing and the reading depend on {cause}, and the undo changes that."
     return ""
+
+
+def _computed(leaves: set[Leaf]) -> set[Term]:
+    return {term for term in inside(term for _, term in leaves) if term.name != "known"}
 
 
 def _found(reader: Handling, writer: Handling) -> set[Mark]:
@@ -120,7 +148,7 @@ def _found(reader: Handling, writer: Handling) -> set[Mark]:
 def _is_bare(handling: Handling) -> bool:
     """Whether it saves a structure that holds values under no fixed key."""
     names = {term.name for trail, term in handling.leaves if not field_at(trail)}
-    return "dump" in names and bool(names - {"dump", "path", "option", "known"})
+    return "dump" in names and bool(names - {"dump", "path", "option", "known", "many"})
 
 
 def _lost(marks: set[Mark], others: set[Mark]) -> set[Mark]:

@@ -7,7 +7,7 @@ both. A loop over what is not known runs once.
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +15,7 @@ from evoundo.model import address
 from evoundo.model.state import File
 from evoundo.stranding.code import operations as ops
 from evoundo.stranding.code import tree
+from evoundo.stranding.code.budget import Budget, spend
 from evoundo.stranding.code.entries import EntryPoints
 from evoundo.stranding.code.languages import in_order, language_named, language_of, lowered
 from evoundo.stranding.code.library import Library, Passed
@@ -26,7 +27,6 @@ from evoundo.stranding.code.values import (
     NONE,
     NOTHING,
     SPREAD,
-    WORK,
     Choice,
     Closure,
     Fields,
@@ -40,7 +40,6 @@ from evoundo.stranding.code.values import (
     is_a,
     known,
     options,
-    spend,
     string,
     truth,
     unsure,
@@ -52,10 +51,6 @@ MAX_SOURCE = 400_000  # bytes of code in the files that are run
 MAX_IMPORTED = 150_000  # and in those that they import
 _PATH_ATTRIBUTES = ("parent", "parents", "name")
 Names = dict[str, Value]
-
-
-class _TooMuch(Exception):
-    pass
 
 
 @dataclass
@@ -73,34 +68,35 @@ class Trace:
         self.guards: list[Term] = []
         self.is_sure = True  # no open test stands between the start of this function and here
         self.library = Library(self, files)
-        self.is_complete = True  # all the code that it came to was followed
+        self.budget = Budget(MAX_STEPS)
+        self._left_out = False  # some code that it came to was not followed
         self.modules: dict[str, Variables] = {}
         self.imported: set[str] = set()
         self.followed: set[str] = set()
         self.definitions: dict[str, object] = {}  # by address
         self.deciding: set[str] = set()  # the settings and constants that chose a branch
-        self.steps = self._source = self._began = 0
+        self._source = 0
         self._starts: Collection[str] = ()
         self._stack = [_Activation(Variables(""))]
         self._entries = EntryPoints()
         self._including: set[str] = set()
 
+    @property
+    def is_complete(self) -> bool:
+        return not (self._left_out or self.budget.has_failed)
+
     def run(self, paths: Iterable[str]) -> None:
         """Runs these files, and then what they offer to callers that we cannot see."""
-        self._starts, self._began = dict.fromkeys(paths).keys(), next(WORK)
+        self._starts = dict.fromkeys(paths).keys()
         for path in in_order(self._starts, self.files.state):
-            self._attempt(self._module, path)
+            with self.budget.attempt():
+                self._module(path)
         for _ in range(MAX_DEPTH):
-            if self.steps > MAX_STEPS or not (entries := self._entries.idle()):
+            if self.budget.left < 0 or not (entries := self._entries.idle()):
                 break
             for entry in entries:
-                self._attempt(self._enter, entry)
-
-    def _attempt(self, step: Callable[..., object], argument: object) -> None:
-        try:
-            step(argument)
-        except (_TooMuch, RecursionError):
-            self.is_complete = False
+                with self.budget.attempt():
+                    self._enter(entry)
 
     def _enter(self, entry: Closure | Template) -> None:
         key = id(entry.function if isinstance(entry, Closure) else entry.node)
@@ -125,26 +121,22 @@ class Trace:
     def _variables(self) -> Variables:
         return self._stack[-1].variables
 
-    def _step(self) -> None:
-        self.steps = next(WORK) - self._began
-        if self.steps > MAX_STEPS:
-            raise _TooMuch
-
     # Modules and names
 
     def _module(self, path: str) -> Variables:
         if path not in self.modules:
+            spend()
             inode = self.files.state[path]
             assert isinstance(inode, File)
             self.modules[path], self.definitions[address.join(path)] = Variables(path), inode.content
-            fits = self.steps < MAX_STEPS
+            fits = True
             if path not in self._starts:
                 is_near = self._variables.path in self._starts or inode.content.size < MAX_IMPORTED // 20
-                fits &= is_near and inode.content.size <= min(MAX_IMPORTED // 2, MAX_IMPORTED - self._source)
+                fits = is_near and inode.content.size <= min(MAX_IMPORTED // 2, MAX_IMPORTED - self._source)
                 self._source += inode.content.size * fits
             language = language_of(path, self.files.state)
             body = lowered(language.lower, path, inode.content) if fits and language else None
-            self.is_complete &= body is not None
+            self._left_out |= body is None
             self.followed |= {path} if body else set()
             with self._inside(_Activation(self.modules[path])):
                 self._block(body or ())
@@ -234,7 +226,7 @@ class Trace:
     # Expressions
 
     def _value(self, node: tree.Expression) -> Value:
-        self._step()
+        spend()
         match node:
             case tree.Name(name):
                 return self._name(name)
@@ -360,7 +352,7 @@ class Trace:
         return self.library.word(word, Passed(f".{name}", [receiver, *arguments], named))
 
     def call(self, function: Value, arguments: list[Value], named: Names) -> Value:
-        self._step()
+        spend()
         if isinstance(function, Choice):
             return either(self.call(one, arguments, named) for one in function.options)
         if isinstance(function, Template):
@@ -387,7 +379,7 @@ class Trace:
         """Runs a file among the present variables, as a shell's `source` does."""
         path, variables = exact(frozen(location)) or "", self._variables
         inode, includer = self.files.state.get(path), variables.path
-        self.is_complete &= bool(path)
+        self._left_out |= not path
         if isinstance(inode, File) and path not in self._including:
             self.modules.setdefault(path, variables)
             self.followed.add(path)
@@ -397,7 +389,7 @@ class Trace:
                 if inode.content.size <= MAX_SOURCE
                 else None
             )
-            self.is_complete &= body is not None
+            self._left_out |= body is None
             variables.path = path
             self._including.add(path)
             self._block(body or ())
@@ -428,7 +420,7 @@ class Trace:
         self._entries.entered.add(id(function))
         depth = sum(one.closure is not None and one.closure.function is function for one in self._stack)
         if depth > 1 or len(self._stack) > MAX_DEPTH:
-            self.is_complete &= depth > 1
+            self._left_out |= depth <= 1
             return NOTHING if depth > 1 else INPUT
         is_entry = len(self._stack) == 1
         given = [closure.receiver, *arguments] if closure.receiver else arguments
@@ -591,7 +583,7 @@ def _only_scores_or_labels(node: tree.Statement) -> bool:
     match node:
         case tree.Assign(tree.Name() as name, tree.Op("+" | "-" | "*", (same, tree.Literal() | tree.Name()))):
             return same == name
-        case tree.Call(_, (tree.Literal(),)):
+        case tree.Call(_, (tree.Literal(),)) | tree.Call(tree.Attribute(_, "warning" | "warn" | "debug")):
             return True
     return False
 

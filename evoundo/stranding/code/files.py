@@ -11,7 +11,7 @@ from evoundo.model.address import bundle_of
 from evoundo.model.state import Dataset, File, State
 from evoundo.stranding.code.evaluation import MAX_SOURCE
 from evoundo.stranding.code.languages import is_followed
-from evoundo.stranding.code.settings import PROSE_AND_RECORDS
+from evoundo.stranding.code.settings import MAX_SETTINGS, PROSE_AND_RECORDS
 
 MAX_SEARCHED = 256 << 20  # bytes, once for each word
 MAX_FILE = 4 << 20
@@ -113,6 +113,19 @@ class ProgramFiles:
         """Whether the change does more to the place than the code shows: it edits it, or a file that mentions it."""
         others = [one for one in self.differing if one not in followed and self._is_own(one)]
         return path in self.differing or bool(self._mentioning(others, [table] if table else _mentions(path)))
+
+    def name_variables(self, paths: Iterable[str]) -> bool:
+        """Whether a line that differs in one of these files has the name of a variable that the code has too."""
+        names: set[str] = set()
+        for path in (one for one in paths if one in self.differing and self._size_of(one) <= MAX_SETTINGS):
+            new, old = ({*(state.read(path) or b"").decode(errors="replace").splitlines()} for state in self.states)
+            names.update(re.findall(r"\b[A-Z][A-Z\d_]{3,}\b", "\n".join(new ^ old)))
+        return bool(self._mentioning(self._code, sorted(names)[:50]))
+
+    def has_unnamed_variables(self, altered: Iterable[str]) -> bool:
+        """Whether no code names one of these settings of `.env`, so that only a library can take it in."""
+        names = [one.removeprefix(".env#/") for one in altered if one.startswith(".env#/")]
+        return any(not self._mentioning(self._code, [name]) for name in names)
 
     def _mentioning(self, paths: Iterable[str], words: Iterable[str]) -> list[str]:
         """A file that is not searched counts as one that does."""

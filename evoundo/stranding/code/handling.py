@@ -12,9 +12,9 @@ from evoundo.stranding.code.marks import (
     FILE_NAME,
     Mark,
     field_of,
-    is_input,
     marks_in,
     marks_of_use,
+    shaping,
     words_in,
 )
 from evoundo.stranding.code.places import globs
@@ -22,6 +22,7 @@ from evoundo.stranding.code.values import NONE, NOTHING, SPREAD, Access, Term, i
 
 Trail = tuple[str | int, ...]  # the keys and positions that lead to a part of a record
 Leaf = tuple[Trail, Term]
+LIST = Term("many")  # the leaf of a field that holds a list
 
 
 @dataclass
@@ -56,6 +57,7 @@ class Handling:
             return
         seen.add((trail, term))
         parts = [part for part in term.parts if not self._is_kept(part)]
+        yield from [(trail, LIST)] * (term.name in ("list", "many") and bool(trail) and not isinstance(trail[-1], int))
         if term.name == "known" and string(term) is not None:
             letters = term.value if "\n\n" in term.value else term.value.strip("\n")  # not the end of the line
             yield from [(trail, known(letters, term))] * bool(letters)
@@ -95,10 +97,14 @@ class Handling:
         return [use for read in self.reads for use in _uses(read)]
 
     @cached_property
-    def _recalling(self) -> list[Term]:
-        """The uses, but for those of a read that only loads the store to add to it."""
+    def recalling(self) -> Sequence[Access]:
+        """The reads, but for one that only loads the store to add to it."""
         saved = {source for write in self.writes for term in write.data for source in term.sources}
-        return [use for read in [one for one in self.reads if one not in saved] or self.reads for use in _uses(read)]
+        return [one for one in self.reads if one not in saved] or self.reads
+
+    @cached_property
+    def _recalling(self) -> list[Term]:
+        return [use for read in self.recalling for use in _uses(read)]
 
     @cached_property
     def steps(self) -> set[str | int]:
@@ -121,7 +127,7 @@ class Handling:
             keys = ["", *(key for key in trail if isinstance(key, str))]
             marks |= {Mark("key", key, outer) for outer, key in pairwise(keys)}
             field = FILE_NAME if term.name == "path" else keys[-1]
-            for part in inside([term], but=is_input):
+            for part in shaping([term]):
                 marks |= {*marks_in(part, field), *words_in(part, field)}
         return marks
 

@@ -7,18 +7,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from evoundo.stranding.code.values import NOTHING, Term, inside, known, string
+from evoundo.stranding.code.values import NONE, NOTHING, Term, inside, known, string
 
 _CODEC = re.compile(
     r"(?i)hashlib|hmac|zlib|base64|binascii|crypt|isoformat|hex$|pack$|compress|quote|uuid[35]|btoa|atob"
-    r"|URIComponent|openssl|\dsum$|xxd"
+    r"|URIComponent|openssl|\dsum$|xxd|cipher|fernet|codecs|translate|^(?:tr|gpg|age)\(|^iconv"
 )
 FILE_NAME = "/"  # the file's name, as a field
 _CASES = ("lower", "upper", "casefold")
 _PACKING = ("gzip", "bz2", "lzma")
 _ARITHMETIC = ("*", "%", "^", "//", "-", "ord", "len", "slice", ".split")
 _SEARCH = re.compile(r"in$|re\.|\.(r?split|r?partition|(starts|ends)[wW]ith|r?find|index|includes|match|search|test)")
-_TIDYING = re.compile(r"\.(l?r?strip|remove|replace|pad)|re\.sub|format$")
+_FINDS = re.compile(rf"(?:==|sql|item|path|matches)$|{_SEARCH.pattern}")
+_DECODES = re.compile(r"(?:[-+*/%^]|//|\$\(\(.*|slice|parse|option|recode|named|int|.*parseInt)$|.*(?:strptime|unpack)")
+_NEITHER = re.compile(r"[<>]=?$|\.(l?r?strip|remove|replace|pad)|re\.sub|format$")
+_SHAPING_OPTION = re.compile(r"(?i)model|dim|feature|seed|normal")
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,14 @@ class Mark:
 
 def marks_of_use(use: Term, operands: Sequence[Term], field: str) -> Iterator[Mark]:
     """`operands` are its parts other than the data."""
-    if not _decides(use, operands):
-        return
+    if not (use.is_raw or use.name == "path") or _NEITHER.match(use.name):
+        return  # a threshold, or work on the output
     if use.name[1:] not in _CASES:
         yield from (mark for mark in marks_in(use, field) if mark.kind == "strong")
-    terms = list(inside(operands, but=is_input))
+    if not (_FINDS.match(use.name) or _DECODES.match(use.name) or _CODEC.search(use.name)):
+        # What else a call does with a constant is not known. It may compare the data with a query's vector, though.
+        operands = [one for one in operands if one.is_given]
+    terms = shaping(operands, is_coded=bool(_CODEC.search(use.name)) or use.name == "named")
     coded = set(inside(term for term in terms if _CODEC.search(term.name)))
     choices = {part for term in terms if term.name in ("either", "list") for part in term.parts if part.name == "known"}
     is_search = bool(_SEARCH.match(use.name)) or (use.name in ("==", "sql") and all(map(string, operands)))
@@ -49,10 +55,25 @@ def marks_of_use(use: Term, operands: Sequence[Term], field: str) -> Iterator[Ma
             yield Mark(mark.kind, mark.value, field, is_sought)
 
 
-def _decides(use: Term, others: Sequence[Term]) -> bool:
-    """Whether it finds or decodes data. A threshold does not, nor does work on the output."""
-    is_threshold = use.name in ("<", "<=", ">", ">=") and all(part.name == "known" for part in others)
-    return (use.is_raw or use.name == "path") and not is_threshold and not _TIDYING.match(use.name)
+def shaping(terms: Sequence[Term], *, is_coded: bool = False) -> list[Term]:
+    """The terms and those of their parts that may shape the result. Every option of a codec does."""
+    found = list(inside(terms, but=_is_incidental))
+    given = [*terms] * is_coded + [part for term in found if _CODEC.search(term.name) for part in term.parts]
+    return found + list(inside((one.parts[0] for one in given if one.name == "named"), but=_is_incidental))
+
+
+def _is_incidental(term: Term) -> bool:
+    """Whether it takes part in computing a value, with no sign that it shapes it."""
+    if term.name == "known":  # the address of a service, or a whole file of settings
+        word, is_file = string(term) or "", any("#" not in origin for origin in term.origins)
+        return word.startswith(("http://", "https://")) or (is_file and "\n" in word.strip())
+    if term.name in ("named", "pair") and not term.is_given:  # an option, such as a timeout
+        label = term.value or term.parts[0].value
+        return not _SHAPING_OPTION.search(str(label))
+    if term.name == "slice" and term.parts[1:2] in ((NONE,), (known(0),)) and term.parts[3:] != (known(-1),):
+        return is_input(term.parts[0])  # a limit on its length
+    is_all_settings = term.name == "record" and not term.is_given and len(term.parts) > 2
+    return is_all_settings or is_input(term)
 
 
 def is_input(term: Term) -> bool:
@@ -81,8 +102,10 @@ def marks_in(term: Term, field: str) -> Iterator[Mark]:
     elif term.name == "known" and isinstance(value, int | float) and value != 0.5:
         yield Mark("strong" if term.origins or abs(value) > 3 else "weak", abs(value), field)
         yield from (Mark("origin", origin, field) for origin in term.origins)
-    elif term.name in ("dump", "parse", "contents", "width"):
+    elif term.name in ("dump", "parse", "width"):
         yield Mark("strong", ("width", value) if term.name == "width" else (value,), field)
+    elif term.name == "text" and sum(part.name != "known" for part in term.parts) > 1:  # as a key of several parts
+        yield Mark("strong", tuple(map(string, term.parts)), field)
     elif term.name in _PACKING or term.name[1:] in _CASES or _CODEC.search(term.name):
         stem = re.sub(r"(?i)from|to|de|en|un", "", term.name.rpartition(".")[2])
         yield Mark("strong", ("".join(sorted(stem.replace("casefold", "lower"))),), field)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from string import Formatter
 from typing import Any
 
+from evoundo.stranding.code.budget import spend
 from evoundo.stranding.code.values import (
     INPUT,
     NONE,
@@ -26,7 +27,6 @@ from evoundo.stranding.code.values import (
     known,
     options,
     record,
-    spend,
     string,
     text,
     truth,
@@ -108,6 +108,8 @@ def _binary(name: str, left: Value, right: Value) -> Value:
         return text([left, right])
     if name == "+" and (isinstance(left, Items) or isinstance(right, Items)):
         return spread([(left, True), (right, True)])
+    if name == "/" and one.name == "*" and one.parts[1:] == (other,):
+        return one.parts[0]  # it was only rounded
     if one.name == other.name == "known" and not (name == "*" and (is_text(one) or is_text(other))):
         with suppress(TypeError, ArithmeticError):
             return known(_COMPUTED[name](one.value, other.value), one, other)
@@ -200,7 +202,15 @@ def item(whole: Value, key: Value) -> Value:
         return each(whole)
     if is_a(whole, "environment"):
         return Term("unset", (name,))
-    return NOTHING if whole is NOTHING or whole == NONE else applied("item", [whole, name])
+    if whole is NOTHING or whole == NONE:
+        return NOTHING
+    return _setting_in(frozen(whole), name) or applied("item", [whole, name])
+
+
+def _setting_in(term: Term, key: Term) -> Term | None:
+    """A call that we do not know, such as a schema's, is taken to keep the settings that it is given."""
+    records = [one for one in (term, *term.parts) if one.name == "record" and one.origins and not term.sources]
+    return next((pair.parts[1] for one in records for pair in one.parts if pair.parts[0] == key), None)
 
 
 def each(whole: Value) -> Value:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import product
 from math import prod
 
+from evoundo.stranding.code.budget import spend
 from evoundo.stranding.code.operations import ROOT
 from evoundo.stranding.code.values import MAX_OPTIONS, Access, Term
 
@@ -16,6 +17,7 @@ _NAME = re.compile(r"\w[./]\w|\w/\*")
 
 
 def spellings(term: Term, depth: int = 0) -> list[str]:
+    spend()
     if term.name == "known":
         return [] if term.value is None else [str(term.value)]
     if term.name == "table":

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -15,6 +14,7 @@ from evoundo.model import address as addresses
 from evoundo.model.state import File, Folder, State
 from evoundo.stranding.code import places
 from evoundo.stranding.code.answer import Answer, AnswerKind
+from evoundo.stranding.code.budget import Budget, UsedUp, spend
 from evoundo.stranding.code.comparison import compare
 from evoundo.stranding.code.evaluation import MAX_STEPS, Trace
 from evoundo.stranding.code.files import ProgramFiles
@@ -22,7 +22,7 @@ from evoundo.stranding.code.handling import Handling
 from evoundo.stranding.code.settings import SettingFiles
 from evoundo.stranding.code.values import Access
 
-MAX_TOTAL_STEPS = 4 * MAX_STEPS
+MAX_TOTAL_STEPS = 4 * MAX_STEPS  # for all traces, and again for all comparisons
 MAX_PLACES = 24
 _UNKNOWN = Answer("unknown")
 _GRAVEST_FIRST = ("moved", "reshaped", "unknown", "extended", "same", "unread")
@@ -35,7 +35,8 @@ class Programs:
         self.with_change, self.without = with_change, without
         self._runs: dict[tuple[tuple[str, ...], frozenset[str]], tuple[Trace, Trace]] = {}
         self._answers: dict[tuple[object, ...], Answer] = {}
-        self._steps = 0
+        self._traced = 0  # steps
+        self._budget = Budget(MAX_TOTAL_STEPS)
 
     @cached_property
     def _files(self) -> ProgramFiles:
@@ -56,22 +57,30 @@ class Programs:
             inner = sorted(one for one in self.with_change if one.startswith(f"{path}/"))
             files = [one for one in inner if not isinstance(self.with_change[one], Folder)]
             files = files[:: len(files) // MAX_PLACES + 1] + files[-1:]
-        answers = [self._about(file, table, path) for file in files]
+        answers = []
+        with self._budget.attempt():
+            answers = [self._about(file, table, path) for file in files]
         gravest = min(answers, key=lambda one: _GRAVEST_FIRST.index(one.kind), default=_UNKNOWN)
         return replace(gravest, address=address)
 
     def written(self) -> list[str]:
         """The paths, globs and tables that the program with the change both writes and reads back."""
-        runs = self._trace("")
-        return (
-            [place for place in _written(runs[0]) if _handling(runs[0], *addresses.split(place)).reads] if runs else []
-        )
+        with self._budget.attempt():
+            run = self._trace("")[0]
+            return [place for place in _written(run) if _handling(run, *addresses.split(place)).reads]
+        return []
 
     def redirects(self) -> list[Answer]:
         """The places that the change moves or reshapes, whether or not they hold data yet. An address may be a glob."""
-        if not self._files.may_alter_code or not (runs := self._trace("")):
-            return []
         found: dict[tuple[str, str], Answer] = {}
+        with self._budget.attempt():
+            for answer in self._redirects() if self._files.may_alter_code else ():
+                # A program may know several folders for one file, such as one for each system.
+                found.setdefault((answer.cause, basename(answer.home or answer.address)), answer)
+        return list(found.values())
+
+    def _redirects(self) -> Iterator[Answer]:
+        runs = self._trace("")
         # A lock file holds no data.
         filled = (one for one in sorted(_written(runs[0]), key=len) if _handling(runs[0], *addresses.split(one)).shapes)
         altered = (place for place in filled if _writes(runs[0], place) != _writes(runs[1], place))
@@ -80,11 +89,9 @@ class Programs:
             path = re.sub(r"\*+", "0", glob)
             answer = self._about(path, table.replace("*", "0"), path)
             if answer.kind in ("moved", "reshaped"):
-                # A program may know several folders for one file, such as one for each system.
-                found.setdefault((answer.cause, basename(answer.home or place)), replace(answer, address=place))
-        return list(found.values())
+                yield replace(answer, address=place)
 
-    def _trace(self, data: str) -> tuple[Trace, Trace] | None:
+    def _trace(self, data: str) -> tuple[Trace, Trace]:
         """Both programs, with the file or folder `data` taken as data and any other small file as settings."""
 
         def is_data(path: str) -> bool:
@@ -94,13 +101,13 @@ class Programs:
         for (paths, as_data), runs in self._runs.items():
             if paths == starts and as_data == set(filter(is_data, runs[0].files.asked | runs[1].files.asked)):
                 return runs
-        if not starts or self._steps > MAX_TOTAL_STEPS:
-            return None
+        if self._traced > MAX_TOTAL_STEPS:
+            raise UsedUp
 
         def traced(state: State, left_out: Collection[str] = ()) -> Trace:
             run = Trace(SettingFiles(state, is_data))
             run.run(path for path in starts if isinstance(state.get(path), File) and path not in left_out)
-            self._steps += run.steps
+            self._traced += MAX_STEPS - run.budget.left
             return run
 
         new, old = traced(self.with_change), traced(self.without)
@@ -111,15 +118,12 @@ class Programs:
         return new, old
 
     def _about(self, path: str, table: str, data: str) -> Answer:
-        if not (runs := self._trace(data)):
-            return _UNKNOWN
+        runs = self._trace(data)
         new, old = (_handling(run, path, table) for run in runs)
         # A folder may hold thousands of files that the program treats alike.
         key = (*new.reads, *new.writes, *old.reads, *old.writes, table, dirname(path), path in self._files.differing)
         if key not in self._answers:
-            self._answers[key] = _UNKNOWN
-            with suppress(RecursionError):
-                self._answers[key] = self._answer(runs, new, old, path, table, is_all=self._files.starts(data)[1])
+            self._answers[key] = self._answer(runs, new, old, path, table, is_all=self._files.starts(data)[1])
         return self._answers[key]
 
     def _answer(
@@ -127,27 +131,30 @@ class Programs:
     ) -> Answer:
         followed = {file for run in runs for file in (*run.followed, *run.files.asked)}
         is_whole = is_all and all(run.is_complete for run in runs)
+        is_finished = all(run.budget.left >= 0 for run in runs)
         if new.reads and not old.reads and not old.writes:
             home = _home(*runs, new, addresses.join(path, table))
             # A large program is followed only in part, so the old place must show that this part decides.
-            is_seen = is_whole or (self._files.is_large and home and all(run.steps < MAX_STEPS for run in runs))
+            is_seen = is_whole or (self._files.is_large and home and is_finished)
             is_lost = _loose(runs[1], old, path, table) or not _vague_reads(runs[1]) <= _vague_reads(runs[0])
             if not is_seen or is_lost or self._files.names(self.without, path, table, followed, code_only=True):
                 return _UNKNOWN
             reason = f"After the undo, the agent reads {home} instead." if home else "After the undo, nothing reads it."
             return Answer("moved", _cause(*runs, new, old), reason, home)
+        if new.writes and new.reads and (index := _dropped_index(*runs, old)):
+            reason = f"After the undo, the agent finds them only through {index}, which has not been kept up."
+            return Answer("reshaped", _cause(*runs, new, old), reason) if is_whole else _UNKNOWN
         kind: AnswerKind = "unknown"
         if (new.reads and old.reads) or (new.shapes and new.shapes <= old.shapes):
             earlier = old if old.writes else replace(old, writes=_writes_for(runs[1], old.reads))
             kind, reason = compare(new, earlier, _altered(*runs))
-            if kind == "reshaped" and all(run.steps < MAX_STEPS for run in runs):
+            if kind == "reshaped" and is_finished:
                 cause = _cause(*runs, new, earlier)
                 return Answer(kind, cause, reason.format(cause=cause or "the same code"))
         elif new.writes and not old.reads and not any(map(_vague_reads, runs)):
             is_named = is_whole and any(self._files.names(run.files.state, path, table, followed) for run in runs)
             # If the place that it took over from is read, or a file of its kind, we have more likely missed a reader.
-            read = [place for one in runs[0].library.accesses if one.kind == "read" for place in _places(one)]
-            is_like_data = any(places.reaches(one, *addresses.split(place)) for one in new.writes for place in read)
+            is_like_data = bool(_reads_of(runs[0], new.writes))
             kind = "unknown" if is_named or is_like_data or (not old.writes and _home(*runs, new, path)) else "unread"
         # These answers clear the data, so nothing that touches it may be out of sight.
         is_lost = _loose(runs[0], new, path, table) or _loose(runs[1], old, path, table)
@@ -155,9 +162,14 @@ class Programs:
         return Answer(kind) if is_whole and not is_lost else _UNKNOWN
 
     def _has_unseen_settings(self, runs: Sequence[Trace], followed: Collection[str]) -> bool:
-        """Whether the program reads something that differs and whose values we did not fill in, such as a table."""
-        unseen = [path for path in (*self._files.loadable, *self._files.datasets) if path not in followed]
-        return any(_handling(run, path, "").reads for run in runs for path in unseen[:MAX_PLACES])
+        """Whether something differs that the program may take in, and whose values we did not fill in.
+
+        That is a table, a file that a library loads, or the variables that a service manager sets.
+        """
+        unseen = [path for path in (*self._files.loadable, *self._files.datasets) if path not in followed][:MAX_PLACES]
+        opened = [one for run in runs for one in run.library.accesses if one.kind != "write"]
+        is_opened = any(places.reaches(one, path, "") for one in opened for path in unseen)
+        return is_opened or self._files.name_variables(unseen) or self._files.has_unnamed_variables(_altered(*runs))
 
 
 def _loose(run: Trace, handling: Handling, path: str, table: str) -> bool:
@@ -174,6 +186,7 @@ def _writes(run: Trace, place: str) -> set[object]:
 
 
 def _handling(run: Trace, path: str, table: str) -> Handling:
+    spend(len(run.library.accesses) // 8)
     found = [one for one in run.library.accesses if places.reaches(one, path, table)]
     writes = [one for one in run.library.accesses if one.kind == "write"]
     return Handling([one for one in found if one.kind == "read"], [one for one in found if one.kind == "write"], writes)
@@ -191,12 +204,30 @@ def _written(run: Trace) -> list[str]:
 
 def _writes_for(run: Trace, reads: Sequence[Access]) -> list[Access]:
     """The writes to any place that these reads take in."""
-    return [
-        write
-        for write in run.library.accesses
-        if write.kind == "write"
-        and any(places.reaches(read, *addresses.split(place)) for place in _places(write) for read in reads)
-    ]
+    writes = (one for one in run.library.accesses if one.kind == "write")
+    return [one for one in writes if any(_overlap(read, one) for read in reads)]
+
+
+def _overlap(wide: Access, narrow: Access) -> bool:
+    spend()
+    return any(places.reaches(wide, *addresses.split(place)) for place in _places(narrow))
+
+
+def _dropped_index(new: Trace, old: Trace, handling: Handling) -> str | None:
+    """Another place from which each old read takes a name or a key, and which only the old program writes."""
+    dropped = set(_written(old)) - set(_written(new))
+    # A small index is filled in like a setting, so that the old program reads just the files that it lists today.
+    reads = handling.recalling or (_reads_of(old, handling.writes) if dropped else [])
+    for read in reads:
+        keys = [read.path, *(use for use in read.uses if use.name in ("item", "sql"))]
+        indexes = {place for key in keys for source in key.sources - {*reads} for place in _places(source)}
+        dropped &= indexes | {origin.partition("#")[0] for key in keys for origin in key.origins}
+    return min(dropped, default=None) if reads else None
+
+
+def _reads_of(run: Trace, writes: Sequence[Access]) -> list[Access]:
+    reads = (one for one in run.library.accesses if one.kind == "read")
+    return [one for one in reads if any(_overlap(write, one) for write in writes)]
 
 
 def _vague_reads(run: Trace) -> set[object]:

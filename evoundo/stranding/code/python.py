@@ -28,6 +28,7 @@ _WORDS = {
     " chromadb.PersistentClient lancedb.connect",
     "move": "os.replace os.rename shutil.move shutil.copy shutil.copy2 shutil.copyfile .rename",
     "exists": "os.path.exists os.path.isfile .exists .is_file",
+    "is_folder": "os.path.isdir .is_dir",
     "list": "os.listdir",
     "children": "os.scandir .iterdir",
     "glob": "glob.glob glob.iglob .glob",
@@ -44,6 +45,8 @@ _WORDS = {
     "environment": "os.environ",
     "variable": "os.getenv",
     "load_environment": "dotenv.load_dotenv dotenv.dotenv_values",
+    "search": "re.search re.findall re.finditer .search .findall .finditer",
+    "group": ".group",
     "ini": "configparser.ConfigParser configparser.RawConfigParser",
     "option": ".add_argument",
     "arguments": ".parse_args",
@@ -55,9 +58,9 @@ _WORDS = {
     "same": "str round os.fspath os.path.abspath os.path.realpath os.path.normpath os.path.expanduser copy.copy"
     " copy.deepcopy contextlib.closing asyncio.run dataclasses.asdict vars .resolve .absolute .expanduser .as_posix"
     " .cursor .copy .tolist ._asdict .model_dump",
-    "ignore": "os.makedirs os.mkdir os.remove os.chmod os.path.getsize os.path.getmtime os.path.isdir"
+    "ignore": "os.makedirs os.mkdir os.remove os.chmod os.path.getsize os.path.getmtime"
     " os.path.islink os.unlink isinstance"
-    " argparse.ArgumentParser sys.path.insert sys.path.append .mkdir .touch .unlink .chmod .stat .is_dir .close .flush"
+    " argparse.ArgumentParser sys.path.insert sys.path.append .mkdir .touch .unlink .chmod .stat .close .flush"
     " .commit .seek .add_parser",
     "show": "print sys.stdout.write sys.stderr.write",
     "random": "uuid.uuid4 random.random random.randint random.uniform random.gauss secrets.token_hex os.urandom",

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 
 from evoundo.model import address
-from evoundo.model.state import File, State
+from evoundo.model.state import File, Folder, State
 from evoundo.model.suffixes import holds_settings
 from evoundo.resources.files.formats.encoding import decode
 from evoundo.resources.files.formats.node import Malformed, Node
 from evoundo.resources.files.formats.table import FORMATS, format_of
 from evoundo.resources.files.oracle.documents import document
 from evoundo.resources.files.oracle.values import Tagged
-from evoundo.stranding.code.values import NOTHING, Fields, Items, Term, Value, known
+from evoundo.stranding.code.values import NOTHING, Fields, Items, Term, Value, frozen, known, string
 
 MAX_SETTINGS = 1 << 17
 MAX_PLAIN = 1 << 12
 PROSE_AND_RECORDS = (".md", ".markdown", ".mdc", ".mdx", ".jsonl", ".ndjson", ".log", ".csv", ".tsv")
+_LINE = re.compile(r"(?m)^[ \t]*+(?:export )?([\w.-]++) *+[=:] *+(.*)")
 
 
 class SettingFiles:
@@ -42,6 +44,20 @@ class SettingFiles:
         if is_small and (documents := decode(inode.content.read())):
             return Term("known", (), documents[0].text.removesuffix("\n"), origins)
         return Term("contents", (), inode.content.id, origins)
+
+    def is_folder(self, path: str) -> bool | None:
+        """A name with a suffix is not going to be one."""
+        inode = self.state.get(path)
+        return isinstance(inode, Folder) if inode or re.search(r"\w\.\w+$", path) else None
+
+    def lines(self, text: Value) -> list[tuple[Term, Term, Term]]:
+        """Each `KEY=value` or `key: value` in a file's text: the line, the key and the value."""
+        origin = min((one for one in frozen(text).origins if "#" not in one), default="") if string(text) else ""
+        found = []
+        for line in _LINE.finditer(string(text) or "") if origin else ():
+            value = line[2].partition(" #")[0].strip("\"' ")
+            found.append((known(line[0], frozen(text)), known(line[1]), known(value, frozen(text))))
+        return found
 
     def parse(self, text: Term, format: str) -> Value:
         """`format` is "ini", "env", or any other word for what the file's name says."""

@@ -12,6 +12,8 @@ from evoundo.stranding.code.values import INPUT, SPREAD, Access, Fields, Items, 
 _TOKEN = re.compile(rf"""--[^\n]*|/\*.*?\*/|('(?:[^']|'')*'|"[^"]*"|`[^`]*`|[:@$?]?[\w{ANY}]+|[<>!=]=|<>|\S)""", re.S)
 _CLAUSES = {"from", "where", "order", "group", "limit", "having", "values", "set", "on", "returning", "union"}
 _KEYWORDS = {"and", "or", "not", "is", "null", "like", "glob", "match", "in", "between", "as", "distinct", "collate"}
+_THRESHOLDS = {"<", ">", "<=", ">=", "between"}
+_SEARCHES = {"=", "==", "!=", "<>", "is", "in", "like", "glob", "match", "instr"}
 _CONSTRAINTS = {"primary", "unique", "foreign", "check", "constraint"}
 Token = str | Term  # a term is a bound value or a literal
 
@@ -61,10 +63,10 @@ class Statements:
         ):
             self.accesses.append(access := Access("read", path, known(table, text)))
             row = Term("read", source=access)
-            # An order matters only if it is computed from an argument, as a distance is.
-            order = clauses["order"][1:] if "(" in clauses.get("order", ()) else []
-            for test in _split([*clauses.get("where", []), "and", *clauses.get("on", []), "and", *order], "and", "or"):
+            for test in _split([*clauses.get("where", []), "and", *clauses.get("on", [])], "and", "or"):
                 _value(test, row)
+            if "(" in clauses.get("order", ()):  # it may be computed from an argument, as a distance is
+                _value(["order", *clauses["order"][1:]], row)
             fields = Fields({}, "row")
             for column in _split(clauses[""][1:], ","):
                 if column[-1:] != ["*"]:
@@ -115,7 +117,9 @@ def _value(tokens: Sequence[Token], row: Term | None = None) -> Term:
             operators.append(token)
     if not operators and len(parts) <= 1:
         return parts[0] if parts else INPUT
-    return applied(operators[0] if operators in (["<"], [">"], ["<="], [">="]) else "sql", parts, " ".join(operators))
+    signs = set(operators)
+    name = "<" if signs & _THRESHOLDS else "sql" if signs & _SEARCHES else "+" if signs <= set("+-*/%") else "function"
+    return applied(name, parts, " ".join(operators))
 
 
 def _levels(tokens: Sequence[Token]) -> Iterator[tuple[Token, int]]:

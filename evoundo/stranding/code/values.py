@@ -4,18 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count, islice
 from typing import Any, Literal
 
 from evoundo.stranding.code import tree
+from evoundo.stranding.code.budget import spend
 
 MAX_OPTIONS = 24
 MAX_TEXT = 1 << 18
-WORK = count()  # moves on with each term that is made, so that a trace can bound its work
-
-
-def spend(steps: int) -> None:
-    next(islice(WORK, steps, steps), None)
 
 
 @dataclass(eq=False)
@@ -36,7 +31,7 @@ class Access:
 class Term:
     """An immutable value. Terms are equal if they are computed alike, whatever the names of variables and functions."""
 
-    __slots__ = ("_hash", "is_raw", "name", "origins", "parts", "sources", "value")
+    __slots__ = ("_hash", "is_given", "is_raw", "name", "origins", "parts", "sources", "value")
 
     def __init__(
         self,
@@ -46,12 +41,14 @@ class Term:
         origins: frozenset[str] = frozenset(),
         source: Access | None = None,
     ) -> None:
-        next(WORK)
+        spend()
         self.name, self.parts, self.value = name, parts, value
         self.origins = origins  # the addresses of the settings and constants in it
         self.sources: frozenset[Access] = frozenset([source] if source else ())  # the reads in it
         self.is_raw = bool(source)  # it holds stored data that has not been set in a text for output
+        self.is_given = name in ("input", "library")  # it depends on what the program is asked
         for part in parts:
+            self.is_given |= part.is_given
             if part.origins and len(self.origins) < 32:
                 self.origins = self.origins | part.origins if self.origins else part.origins
             self.sources = self.sources | part.sources if part.sources else self.sources
@@ -112,6 +109,7 @@ class Template:
     members: dict[str, Value]
 
     def line(self) -> list[Template]:
+        spend()
         return list(dict.fromkeys([self, *(one for base in self.bases for one in base.line())]))
 
 

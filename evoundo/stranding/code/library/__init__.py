@@ -10,17 +10,15 @@ from collections.abc import Callable
 
 from evoundo.stranding.code import operations as ops
 from evoundo.stranding.code import values
-from evoundo.stranding.code.library.calls import ON_STRINGS, Caller, Passed, asks_a_model, is_record, unusual
+from evoundo.stranding.code.library.calls import Caller, Passed
 from evoundo.stranding.code.library.data import DataWords
 from evoundo.stranding.code.places import ANY, exact, spellings
-from evoundo.stranding.code.settings import MAX_PLAIN, SettingFiles
+from evoundo.stranding.code.settings import SettingFiles
 from evoundo.stranding.code.sql import Statements
 from evoundo.stranding.code.values import (
     INPUT,
     NONE,
     NOTHING,
-    Access,
-    Closure,
     Fields,
     Items,
     Term,
@@ -29,23 +27,11 @@ from evoundo.stranding.code.values import (
     frozen,
     is_a,
     known,
-    options,
     string,
     text,
 )
 
-__all__ = [
-    "MAX_PLAIN",
-    "ON_STRINGS",
-    "Access",
-    "Closure",
-    "Library",
-    "Passed",
-    "asks_a_model",
-    "is_record",
-    "options",
-    "unusual",
-]
+__all__ = ["Library", "Passed"]
 
 
 class Library(DataWords):
@@ -76,6 +62,20 @@ class Library(DataWords):
 
     def variable(self, call: Passed) -> Value:
         return self.get(Passed("", [self.variables, *call.rest(0)], {}))
+
+    def search(self, call: Passed) -> Value:
+        """A regular expression is never run. In a file of settings, it picks the key that it names, or else each."""
+        lines = next(filter(None, map(self.files.lines, call.given[:2])), [])
+        patterns = [one for one in call.given[:2] if not self.files.lines(one)]
+        pattern = text(one for one in values.inside(map(frozen, patterns)) if string(one))
+        if len(found := _named_by(pattern, lines)) == 1:
+            return Items([found[0][2]], is_open=True)
+        if len(lines) > 1 and not found and re.search(r"\).*[=:].*\(", string(pattern) or ""):
+            return Items([Items([*line[call.name.endswith("findall") :]]) for line in lines])
+        return self.foreign(call)
+
+    def group(self, call: Passed) -> Value:
+        return ops.item(call[0], call[1]) if isinstance(call[0], Items) else self.foreign(call)
 
     def ini(self, call: Passed) -> Value:
         return Fields({}, "ini")
@@ -134,14 +134,12 @@ class Library(DataWords):
 
     def setting(self, call: Passed) -> Value:
         """Takes a text, a script, whether that gives whole lines, and its result. It may pick one `KEY=value`."""
-        keys = re.findall(r"[\w-]+", string(call[1]) or "")
-        lines = list(re.finditer(r"(?m)^[ \t]*+(?:export )?([\w-]++) *+[=:] *+(.*)", string(call[0]) or ""))
-        if not lines:
+        if not (lines := self.files.lines(call[0])):
             return call[3]
-        found = [line for line in lines if line[1] in keys]
+        found = _named_by(call[1], lines)
         if len(found) != 1:
             return Term("input", (), "setting") if found else NOTHING
-        return known(found[0][0] if frozen(call[2]).value else found[0][2].strip("\"' "), frozen(call[0]))
+        return found[0][0 if frozen(call[2]).value else 2]
 
     # SQL
 
@@ -172,3 +170,8 @@ class Library(DataWords):
 
     def row(self, call: Passed) -> Value:
         return either([ops.each(self.rows(call)), NONE])
+
+
+def _named_by(script: Value, lines: list[tuple[Term, Term, Term]]) -> list[tuple[Term, Term, Term]]:
+    names = re.findall(r"[\w-]+", re.sub(r"\\\w", " ", string(script) or ""))
+    return [line for line in lines if line[1].value in names]

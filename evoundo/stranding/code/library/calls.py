@@ -19,7 +19,7 @@ from evoundo.stranding.code.values import (
 # What a model answers is free text, whatever its prompt and settings. An embedding is not.
 _ASKS_A_MODEL = re.compile(r"(?i)chat|complet|messages|generate|invoke|responses|prompt|^model$|llm|ollama|claude")
 _EMBEDS = re.compile("(?i)embed|vector|encode")
-_USUAL_OPTION = re.compile(r"(?i)utf[-_]?8(-sig)?|[rwaxbt+]{1,3}|ignore|replace|strict|\s*")
+_USUAL_OPTION = re.compile(r"(?i)utf[-_]?8(-sig)?|[rwaxbt+]{1,3}|ignore|\w*replace|surrogate\w+|strict|\s*")
 ON_STRINGS = {"lower", "upper", "title", "replace", "split", "rsplit", "splitlines", "partition", "rpartition"}
 ON_STRINGS |= {"strip", "lstrip", "rstrip", "startswith", "endswith", "removeprefix", "removesuffix"}
 

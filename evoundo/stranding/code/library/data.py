@@ -143,8 +143,6 @@ class DataWords(FileWords):
         extra: list[Value] = [Term("count")] if isinstance(call[1], Closure) else []
         return Items([self.caller.call(call[1], [ops.each(whole), *extra], {})], is_open=True)
 
-    each = map
-
     def filter(self, call: Passed) -> Value:
         one = ops.each(self.iterable(call[0]))
         for function in call.rest(1):
@@ -196,6 +194,8 @@ class DataWords(FileWords):
 
     def recode(self, call: Passed) -> Value:
         """Between text and bytes."""
+        if frozen(call[1]).is_given or frozen(call[1]).sources:
+            return self.foreign(call)  # a model or a tokenizer
         radix = [one for one in call.given[1:2] if is_a(one, "known") and frozen(one).value in range(2, 37)]
         how = [*radix, *unusual(call.rest(1))]
         return ops.applied("recode", [call[0], *how]) if how else call[0]

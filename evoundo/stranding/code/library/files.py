@@ -135,8 +135,6 @@ class FileWords(PathWords):
             self.accesses.append(Access("write", path, None, data, tuple(self.caller.guards)))
         return NONE
 
-    append = write
-
     def write_each(self, call: Passed) -> Value:
         return self.write(Passed("", [call[0], ops.each(call[1])], {}))
 
@@ -167,11 +165,13 @@ class FileWords(PathWords):
             self.accesses.append(Access("write", frozen(call[1]), None, data, tuple(self.caller.guards)))
         return call[1]
 
-    copy = move
-
     def exists(self, call: Passed) -> Value:
         name = exact(frozen(call[0]))
         return known(True) if name and is_a(self.files.text(name), "known") else Term("exists")
+
+    def is_folder(self, call: Passed) -> Value:
+        answer = self.files.is_folder(name) if (name := exact(frozen(call[0]))) else None
+        return Term("exists") if answer is None else known(answer)
 
     def list(self, call: Passed) -> Value:
         is_deep = isinstance(call[1], Fields) and values.truth(ops.item(call[1], known("recursive")))
@@ -182,6 +182,8 @@ class FileWords(PathWords):
         return self.glob(Passed("", [call[0], known("*")], {}))
 
     def walk(self, call: Passed) -> Value:
+        if self.is_folder(call) == known(False):
+            return Items([call[0]])
         return self.glob(Passed("", [call[0], text([known("**/"), call[1] if string(call[1]) else known("*")])], {}))
 
     def walk_folders(self, call: Passed) -> Value:

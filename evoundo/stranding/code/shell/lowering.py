@@ -352,7 +352,7 @@ class _ShellLowering:
         sign, sides = text_of(operator) if operator else "", [each for each in _parts(node) if each != operator]
         values = tuple(map(self.value, sides))
         if sign in ("-e", "-f", "-d", "-r", "-s", "-w"):
-            return word("exists", *values)
+            return word("is_folder" if sign == "-d" else "exists", *values)
         if sign == "-n" and values:
             return values[0]
         if sign in ("=", "==", "!=") and sides and _has_wildcard(sides[-1]):

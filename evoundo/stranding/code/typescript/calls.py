@@ -53,7 +53,9 @@ _OTHERS = {
     "environment": "process.env Bun.env import.meta.env",
     "variable": "Deno.env.get",
     "load_environment": "process.loadEnvFile dotenv.config",
-    "same": "String url.fileURLToPath Promise.resolve Promise.all Object.freeze structuredClone .finally .writer",
+    "search": ".match .matchAll",
+    "same": "String url.fileURLToPath Promise.resolve Promise.all Object.freeze structuredClone .finally .writer"
+    " Math.round",
     "parse": ".json",
     "clock": "Date Date.now",
     "random": "Math.random crypto.randomUUID crypto.randomBytes uuid.v4 nanoid.nanoid",
