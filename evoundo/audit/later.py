@@ -13,13 +13,13 @@ from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
+from evoundo.model.roles import role_of
 from evoundo.model.scope import Scope
 from evoundo.model.state import State
 from evoundo.model.stranded import Stranded
 from evoundo.planner.moves import relocate
 from evoundo.planner.tracking import Tracker
 from evoundo.stranding import Moments, stranded
-from evoundo.stranding.causes import role_of
 from evoundo.stranding.code import Programs
 from evoundo.verify import Verification, rehearse, rehearse_recall, run_supplied_undo
 from evoundo.verify.recall import may_stay

@@ -15,7 +15,7 @@ from evoundo.guard import journal, later_rows
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_rows import RowsSince, is_large, rows_since, sampled, table_of
 from evoundo.live import Moved, Scan
-from evoundo.model import address
+from evoundo.model import address, roles
 from evoundo.model.change import Change
 from evoundo.model.errors import MachineError
 from evoundo.model.state import Dataset, Excerpt, File, Image, Inode, State
@@ -31,7 +31,6 @@ from evoundo.store.snapshot import Snapshot
 if TYPE_CHECKING:
     from evoundo.stranding import Moments
 
-_PROSE = (".md", ".markdown", ".mdx", ".txt", ".rst")
 _MAY_BE_MORE = " Only a sample of that database was read, so there may be more."
 
 
@@ -110,7 +109,7 @@ class LaterWrites:
         """Prose decides nothing about a file that it does not name."""
         name = data.rpartition("/")[2].encode(errors="surrogateescape")
         return any(
-            not path.lower().endswith(_PROSE) or (isinstance(inode, File) and name in inode.content.read())
+            not roles.may_be_prose(path) or (isinstance(inode, File) and name in inode.content.read())
             for path in self._change.file_paths
             for inode in [self._change.after.get(path)]
         )

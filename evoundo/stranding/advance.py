@@ -5,35 +5,33 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from difflib import SequenceMatcher
 from fnmatch import filter as filter_names
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import islice
 from posixpath import dirname, join, splitext
 
-from evoundo.model import address
+from evoundo.model import address, roles
 from evoundo.model.change import Change
 from evoundo.model.policy import Policy
+from evoundo.model.roles import MAX_TEXT, role_of
 from evoundo.model.state import Dataset, File, Folder, Image, Inode, Readable, parents
 from evoundo.model.text import sentence
 from evoundo.model.verdict import STRANDING, Finding
 from evoundo.resources.table import DATASETS
 from evoundo.stranding import evidence, harmless
-from evoundo.stranding.causes import MAX_TEXT, Cause, causes, mentions, role_of
+from evoundo.stranding.causes import Cause, Instructions, causes
 from evoundo.stranding.code import Answer, Programs
 from evoundo.stranding.code.comparison import FIELD_MOVED
 from evoundo.stranding.declared import declared_redirects
 from evoundo.stranding.later import LaterData, Moments, is_recoded
-from evoundo.stranding.naming import WRITING, Naming
+from evoundo.stranding.naming import Naming
 from evoundo.stranding.records import collections_in, text_of
 
 MAX_NOTICES = 5
-_MAX_LINES = 50  # of a file that is rewritten, only so many are searched for a replaced name
+_MAX_NAMES = 500  # of a file that is rewritten, only so many lost names are looked up
 _MAX_STORE = 8 << 20  # bytes
-_NAME = re.compile(r"[\w@~$.{}<>*/-]*[\w}>/]")
-_FULL_PATH = re.compile(
-    r"(?:~|root|home|Users|tmp|var|opt|etc|mnt|srv|Volumes)/"
-)  # as the trace gives it, with no first slash
+_FULL_PATH = re.compile(r"(?:~|root|home|Users|tmp|var|opt|etc|mnt|srv|Volumes)/")  # the trace drops the first slash
 _CARRY = "An undo will need --carry to take that data back with it, or --leave-data to go ahead without."
 _CONVERT = "An undo will need to convert that data, or --leave-data to go ahead without."
 _BY_HAND = "That place is not tracked, so an undo will leave the data there."
@@ -53,6 +51,7 @@ class _Redirects:
     def __init__(self, change: Change, deciding: Sequence[str], follow_code: bool) -> None:
         self._change, before, after = change, change.before, change.after
         self._moments = Moments(before, after, after, before)
+        self._instructions = Instructions(before)
         own = Moments(before, after, before.edit({path: after.get(path) for path in deciding}), before)
         self._causes = [cause for cause in causes(own) if cause.role != "records"]
         self._machine = [cause for cause in self._causes if cause.role != "prose"]
@@ -66,7 +65,7 @@ class _Redirects:
             yield from filter(None, map(self._in_the_harness, found))
         for answer in (*self._replaced_names(), *self._conversions()):
             is_known = self._programs and self._programs.about(answer.address).kind in ("same", "unread", "extended")
-            if not (is_known or harmless.is_log(answer.address, answer.home)):
+            if not (is_known or harmless.is_log(answer.home or answer.address, answer.cause, self._instructions)):
                 yield answer
 
     def _alters_old_code(self, answer: Answer) -> bool:
@@ -83,7 +82,7 @@ class _Redirects:
             return answer
         if not _FULL_PATH.match(old):  # a store that the agent has yet to make
             is_plain = self._programs and not self._programs.is_large
-            return answer if is_plain and ("*" in old or not old.endswith(".md") or harmless.is_store(old)) else None
+            return answer if is_plain and ("*" in old or not roles.is_markdown(old) or roles.is_store(old)) else None
         for top in (f"{folder}/" for folder in reversed(list(parents(old)))):
             if not old.removeprefix(top).startswith("*") and filter_names(self._change.before, old.removeprefix(top)):
                 home = answer.home and answer.home.removeprefix(top)
@@ -91,7 +90,8 @@ class _Redirects:
         return None
 
     def is_harmless(self, answer: Answer) -> bool:
-        return harmless.is_cache(answer.address, answer.home) or self._goes_back_by_itself(answer)
+        is_cache = harmless.is_cache(answer.home or answer.address, answer.cause, self._instructions)
+        return is_cache or self._goes_back_by_itself(answer)
 
     def _goes_back_by_itself(self, answer: Answer) -> bool:
         """A store that the change itself moved or recoded goes back with the undo, with all that it has gained."""
@@ -130,10 +130,9 @@ class _Redirects:
 
     def _replaced_names(self) -> Iterator[Answer]:
         for cause in self._causes:
-            lines = [line for line in cause.returning if cause.role != "prose" or WRITING.search(line)][:_MAX_LINES]
-            for name, line in ((name, one) for one in lines for name in _NAME.findall(one)):
-                home = self._store_named(name, cause)
-                if home and cause.takes_away(name) and (new := _in_the_place_of(name, line, cause)):
+            for name, line in islice(cause.lost_names.items(), _MAX_NAMES):
+                home = (cause.role != "prose" or roles.WRITING.search(line)) and self._store_named(name, cause)
+                if home and (new := cause.successor(name)):
                     place = home.removesuffix(_plain(name)) + _plain(new)
                     yield Answer("moved", cause.path, home=home, address=address.join(place))
 
@@ -158,10 +157,10 @@ class _Redirects:
         inode = self._change.before[path]
         if isinstance(inode, File):
             role = role_of(path, text_of(inode, MAX_TEXT) or "")
-            return role == "records" or (role != "code" and bool(harmless.OF_MEMORY.search(path)))
+            return role == "records" or (role != "code" and bool(roles.STORE.search(path)))
         if isinstance(inode, Folder):
             has_code = any(address.is_code(one) and path in parents(one) for one in self._change.before)
-            return bool(harmless.OF_MEMORY.search(path)) and not has_code
+            return bool(roles.STORE.search(path)) and not has_code
         return isinstance(inode, Dataset)
 
     def _conversions(self) -> Iterator[Answer]:
@@ -174,7 +173,7 @@ class _Redirects:
                 continue
             old, new = (collections_in(path, side) for side in sides)
             total = sum(len(one.records) for one in old.values())
-            is_a_page = path.lower().endswith(".md")  # a few lines of one are rewritten every day
+            is_a_page = roles.is_markdown(path)  # a few lines of one are rewritten every day
             for place in (one for one in new if one in old and not (is_a_page and 2 * len(old[one].records) < total)):
                 data = LaterData(path, place, new[place].layout, (), old[place].records, new[place].records, path, True)
                 if evidence.rewritten(data, others[0]) and (cause := self._writer_of(data, others)):
@@ -183,24 +182,10 @@ class _Redirects:
 
     def _writer_of(self, data: LaterData, suspects: Sequence[Cause]) -> Cause | None:
         """A person may rewrite a page, and edit some script in the same change."""
-        if harmless.is_authored(data, self._moments):
+        if harmless.is_edited_page(data, self._moments):
             return None
-        naming = Naming(self._moments)
+        naming = Naming(self._moments, self._instructions)
         return next((cause for cause in suspects if naming.ties(data, cause)), None)
-
-
-def _in_the_place_of(name: str, line: str, cause: Cause) -> str | None:
-    """The one new name in a line that is otherwise much the same."""
-    for other in cause.going[:_MAX_LINES]:
-        names = set(_NAME.findall(other)) - set(_NAME.findall(line))
-        alike: list[str] = [one for one in names if _kind(one) == _kind(name) and not mentions(cause.without, one)]
-        if len(alike) == 1 and SequenceMatcher(None, line.replace(name, ""), other.replace(alike[0], "")).ratio() > 0.7:
-            return alike[0]
-    return None
-
-
-def _kind(name: str) -> str:
-    return "file" if splitext(name)[1] else "folder" if name.endswith("/") else "word"
 
 
 def _plain(name: str) -> str:

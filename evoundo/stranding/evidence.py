@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from evoundo.model import address, roles
 from evoundo.stranding.causes import Cause
 from evoundo.stranding.later import LaterData, Moments
-from evoundo.stranding.records import StoredRecord, collections_in, is_table, text_of
+from evoundo.stranding.records import UNREAD, StoredRecord, collections_in, is_table, text_of
 from evoundo.stranding.shapes import SAMPLE, fields, shape_change
 
 _CELLS, _KEYED_LINE = re.compile(r"[\t|,;]"), re.compile(r"(\w+): ")
@@ -26,6 +27,12 @@ class Evidence:
     is_moved: bool = False  # the agent would not look at the place, as opposed to misreading what is there
 
 
+def count(data: LaterData, home: str | None, moments: Moments) -> int:
+    """Of the later records. A new table that starts with the old one's header has one line that is none."""
+    old = text_of(moments.undone.get(address.split(home)[0])) if home and is_table(data.path) else None
+    return max(1, len(data.later) - (old or "").startswith(f"{data.later[0].text}\n"))
+
+
 def other_columns(data: LaterData, moments: Moments) -> Evidence | None:
     """The undo gives a table its old header, and the later rows follow the new one."""
     if not is_table(data.path):
@@ -33,16 +40,16 @@ def other_columns(data: LaterData, moments: Moments) -> Evidence | None:
     sides = moments.now.get(data.path_now), moments.undone.get(data.path)
     new, old = (_CELLS.split((text_of(side) or "").partition("\n")[0]) for side in sides)
     if any(name in new and new.index(name) != position for position, name in enumerate(old)):
-        reason = f"They have the columns {', '.join(new)}, and the undo brings back {', '.join(old)}."
+        reason = f"Later rows have the columns {', '.join(new)}, and the undo brings back {', '.join(old)}."
         return Evidence(reason, data.path)
     return None
 
 
 def other_shape(
-    data: LaterData, earlier: Sequence[StoredRecord], causes: Sequence[Cause], *, is_only_suspect: bool
+    data: LaterData, earlier: Sequence[StoredRecord], causes: Sequence[Cause], edited_since: Collection[roles.Role]
 ) -> Evidence | None:
     """Free text changes shape by chance, and a later change may be to blame. Then a word must tie it to this one."""
-    if not (change := shape_change(earlier, data.later)):
+    if data.later[0].text == UNREAD or not (change := shape_change(earlier, data.later)):
         return None
     for cause in causes:
         # To add a key takes nothing from the old reader, so the change must have replaced or removed one.
@@ -52,24 +59,25 @@ def other_shape(
             return Evidence(change.sentence, cause.path, count=change.count)
     # A new script is to blame only for a store that it names.
     causes = [cause for cause in causes if cause.without or data.path.rpartition("/")[2] in cause.with_change]
-    if (
-        causes
-        and is_only_suspect
-        and (data.layout != "lines" or not data.path.lower().endswith((".md", ".txt")) or change.is_exact)
-    ):
-        return Evidence(change.sentence, causes[0].path, count=change.count)
+    is_free_text = data.layout == "lines" and roles.may_be_prose(data.path) and not change.is_exact
+    if causes and "code" not in edited_since and not is_free_text:
+        return Evidence(change.sentence, causes[0].path, "settings" not in edited_since, count=change.count)
     return None
 
 
 def other_key(data: LaterData, cause: Cause) -> Evidence | None:
     """The undo swaps a key of theirs for one that they lack. This needs no earlier record."""
+    if not cause.swaps:
+        return None
     keys = {name.rpartition(".")[2] for record in data.later[-SAMPLE:] for name, _ in fields(record.value)}
     if data.layout == "lines":  # front matter, or the header of a new table
         keys |= {found[1] for record in data.later[-SAMPLE:] if (found := _KEYED_LINE.match(record.text))}
         keys |= set(_CELLS.split(data.later[0].text)) if is_table(data.path) and not data.as_changed else set()
     for key in sorted(keys):
         if (old := cause.swaps.get(key)) and old not in keys and cause.takes_away(old):
-            return Evidence(f"They have `{key}`, and after the undo {cause.path} asks for `{old}`.", cause.path)
+            return Evidence(
+                f"Later records have `{key}`, and after the undo {cause.path} asks for `{old}`.", cause.path
+            )
     return None
 
 
@@ -81,9 +89,9 @@ def rewritten(data: LaterData, cause: Cause) -> Evidence | None:
         return None
     if all(_is_extended(old, new) for old, new in zip(gone[:SAMPLE], made, strict=False)):
         return None
-    if data.path.lower().endswith(".md") and _without_numbers(gone) == _without_numbers(made):
+    if roles.is_markdown(data.path) and _without_numbers(gone) == _without_numbers(made):
         return None  # a page of figures that is made anew
-    reason = f"The change converted {len(gone):,} earlier ones, and the undo converts back only those."
+    reason = f"The change converted {len(gone):,} earlier records, and the undo converts back only those."
     return Evidence(reason, cause.path)
 
 
@@ -94,10 +102,11 @@ def other_label(data: LaterData, earlier: Sequence[StoredRecord], cause: Cause) 
         if not (earlier and cause.lines_that_bring(word)) or any(word in record.text for record in earlier[-SAMPLE:]):
             continue
         if field in old and cause.takes_away(old[field]):
-            reason = f"They have {word!r} where the earlier ones have {old[field]!r}, to which the undo goes back."
+            reason = f"Later records have {word!r} where earlier ones have {old[field]!r}, to which the undo goes back."
             return Evidence(reason, cause.path, is_sure=False)
         if field.endswith(":") and field[:-1] not in new and field[:-1] in _texts(earlier[-1]):
-            return Evidence(f"They start with {word!r}, which the undo takes out of {cause.path}.", cause.path, False)
+            reason = f"Later records start with {word!r}, which the undo takes out of {cause.path}."
+            return Evidence(reason, cause.path, is_sure=False)
     return None
 
 

@@ -1,4 +1,7 @@
-"""Weighs what the settings, the code and the data show, for each place that has gained records."""
+"""Decides, for each place that has gained records, whether the undo strands them.
+
+The policy's `[[memory]]` tables are asked first, then the agent's code, and then the data itself.
+"""
 
 from __future__ import annotations
 
@@ -6,15 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import filterfalse
 from posixpath import commonpath, dirname
 
-from evoundo.model import address
+from evoundo.model import address, roles
 from evoundo.model.state import Dataset
 from evoundo.model.stranded import Stranded
 from evoundo.model.text import sentence
 from evoundo.stranding import evidence, harmless
-from evoundo.stranding.causes import Cause, causes, is_of_a_project
+from evoundo.stranding.causes import Cause, Instructions, causes
 from evoundo.stranding.code import Answer, Programs
 from evoundo.stranding.declared import answer_about, declared_redirects
 from evoundo.stranding.evidence import Evidence
@@ -28,108 +30,124 @@ _Found = tuple[LaterData, Evidence]
 def stranded(moments: Moments) -> list[Stranded]:
     """What the agent could no longer find or read after the undo, for sure or perhaps."""
     declared = declared_redirects(moments.now, moments.undone, moments.policy) if moments.policy else []
-    untracked = [
+    found = _Search(moments, declared).losses() if moments.written else []
+    untracked = (
         Stranded(one.address, 0, "file", sentence(one.reason), False, one.cause, one.home)
         for one in declared
         if one.address.startswith("/")
-    ]
-    if not moments.written:
-        return untracked
-    search = _EvidenceInPlaces(moments, declared)
-    weighed = [(data, search.evidence(data)) for data in search.places()]
-    is_any = any(one for _, one in weighed)
-    still_read = [data for data, one in weighed if is_any and not one and search.is_read(data)]
-    found = [(data, one) for data, one in weighed if one and _is_a_loss(data, one, still_read, moments)]
+    )
     return [*_by_folder(found, moments), *untracked]
 
 
-class _EvidenceInPlaces:
+class _Search:
     def __init__(self, moments: Moments, declared: list[Answer]) -> None:
         self._moments, self._declared = moments, declared
-        self._declared_causes = {answer.cause for answer in declared}
-        self._causes = causes(moments)
-        self._naming, self._programs = Naming(moments), Programs(moments.now, moments.undone)
+        self._causes, self._instructions = causes(moments), Instructions(moments.undone)
+        self._naming, self._programs = Naming(moments, self._instructions), Programs(moments.now, moments.undone)
 
-    def places(self) -> list[LaterData]:
-        """Prose can only strand a file that it names, so the others are not even read."""
-        paths = [
-            path
-            for path in filterfalse(is_of_a_project, self._moments.written)
-            if any(cause.role != "prose" or cause.may_name(path) for cause in self._causes_for(path))
-            or answer_about(address.join(path), self._declared)
-        ]
-        return [data for path in paths for data in later_data_in(self._moments, path)]
+    def losses(self) -> list[_Found]:
+        paths = filter(self._may_depend, self._moments.written)
+        weighed = [(data, self._evidence(data)) for path in paths for data in later_data_in(self._moments, path)]
+        if not (found := [(data, one) for data, one in weighed if one]):
+            return []
+        still_read = [data for data, one in weighed if not one and self._is_read(data)]
+        return [(data, one) for data, one in found if not self._is_kept_elsewhere(data, one, still_read)]
 
-    def evidence(self, data: LaterData) -> Evidence | None:
-        """The code comes first, since it shows what the agent reads. Where it cannot be followed, the data counts."""
+    def _may_depend(self, path: str) -> bool:
+        """Other files are not even read. Prose can only strand a file that it names."""
+        if answer_about(address.join(path), self._declared):
+            return True
+        if roles.is_of_a_project(path) or (roles.is_authored(path) and not self._asks_the_code(path)):
+            return False
+        return any(cause.role != "prose" or cause.may_name(path) for cause in self._causes_for(path))
+
+    def _evidence(self, data: LaterData) -> Evidence | None:
         if found := evidence.other_columns(data, self._moments):
             return found
-        answer = self._answer(data)
-        if answer.kind in ("same", "unread"):
-            return None
-        if answer.kind == "moved" and not answer.home and data.earlier and answer.cause not in self._declared_causes:
-            return None  # it was written before the change too, which has only brought another reader
-        is_known = answer.kind != "unknown"
-        if not is_known and harmless.is_authored(data, self._moments):
-            return None
-        shown = max(self._in_the_data(data), key=lambda one: one.is_sure, default=None)
-        if answer.kind == "reshaped" or (answer.kind == "moved" and data.path == data.path_now):
-            # A person can check what the records show more easily than what the code does.
-            sure = shown if shown and shown.is_sure else Evidence(sentence(answer.reason), answer.cause)
-            return Evidence(sure.reason, answer.cause, True, answer.home or sure.home, is_moved=answer.kind == "moved")
-        if is_known or not shown:
-            return shown
-        is_data = bool(shown.home) or harmless.is_store(data.path)
-        return shown if is_data and not harmless.is_log(data.address, shown.home) else None
+        if declared := answer_about(address.join(data.path_now, data.place), self._declared):
+            return self._as_answered(data, declared)
+        answer = self._answer_of_the_code(data)
+        match answer.kind:
+            case "same" | "unread":
+                found = None
+            case "moved" if data.earlier and not answer.home:  # the change only brought another reader
+                found = None
+            case "moved" | "reshaped":
+                found = self._as_answered(data, answer)
+            case "extended":
+                found = self._shown_by_the_data(data)
+            case "unknown":
+                found = self._with_no_code(data)
+        is_cache = found and harmless.is_cache(found.home or data.address, found.cause, self._instructions)
+        return None if is_cache else found
 
-    def is_read(self, data: LaterData) -> bool:
-        kind = self._answer(data).kind
-        is_log = harmless.is_log(data.address, None) if kind == "unknown" else kind == "unread"
-        return not is_log and not harmless.is_cache(data.address, None)
-
-    def _answer(self, data: LaterData) -> Answer:
-        place = address.join(data.path_now, data.place)
-        if declared := answer_about(place, self._declared):
-            return declared
-        # A phrase in a text file may be a key.
-        is_prose = all(one.role == "prose" and not one.path.endswith(".txt") for one in self._causes_for(data.path))
-        # Edited scripts and pages would use up the work that a large program may cost, and leave none for its stores.
-        if is_prose or (self._programs.is_large and harmless.is_authored(data, self._moments)):
+    def _answer_of_the_code(self, data: LaterData) -> Answer:
+        # Edited pages would use up the work that a large program may cost, and leave none for its stores.
+        if not self._asks_the_code(data.path) or (
+            self._programs.is_large and harmless.is_edited_page(data, self._moments)
+        ):
             return Answer("unknown")
-        return self._programs.about(place)
+        return self._programs.about(address.join(data.path_now, data.place))
 
-    def _in_the_data(self, data: LaterData) -> Iterator[Evidence]:
-        elsewhere = [cause for cause in self._causes_for(data.path) if cause.path != data.path]
-        found = [self._naming.evidence(data, cause) for cause in elsewhere]
+    def _as_answered(self, data: LaterData, answer: Answer) -> Evidence | None:
+        """A person can check what the records show more easily than what the code does, so that is the reason given."""
+        shown = self._shown_by_the_data(data)
+        if answer.kind == "moved" and data.path != data.path_now:  # the undo takes the file along
+            return shown
+        sure = shown if shown and shown.is_sure else Evidence(sentence(answer.reason), answer.cause)
+        return Evidence(sure.reason, answer.cause, True, answer.home or sure.home, is_moved=answer.kind == "moved")
+
+    def _with_no_code(self, data: LaterData) -> Evidence | None:
+        """Nothing shows who writes or reads the place, so its name must say that it is a store."""
+        if harmless.is_edited_page(data, self._moments) or not (shown := self._shown_by_the_data(data)):
+            return None
+        is_log = harmless.is_log(shown.home or data.address, shown.cause, self._instructions)
+        return shown if (shown.home or roles.is_store(data.path)) and not is_log else None
+
+    def _shown_by_the_data(self, data: LaterData) -> Evidence | None:
+        suspects = [cause for cause in self._suspects if cause.path != data.path]
+        found = [self._naming.evidence(data, cause) for cause in suspects]
         # A model reads records of any shape. A program does not.
-        machine = [cause for cause in elsewhere if cause.role != "prose" and self._naming.ties(data, cause)]
-        found += [
-            evidence.other_key(data, cause) for cause in elsewhere if cause.role == "settings" or cause in machine
-        ]
-        if machine:
+        tied = [cause for cause in suspects if cause.role != "prose" and self._naming.ties(data, cause)]
+        found += [evidence.other_key(data, cause) for cause in suspects if cause.role == "settings" or cause in tied]
+        if tied:
             earlier = evidence.earlier_records(data, self._moments)
-            found += [evidence.other_shape(data, earlier, machine, is_only_suspect=self._is_only_suspect)]
-            found += [evidence.rewritten(data, machine[0])]
-            found += [evidence.other_label(data, earlier, cause) for cause in machine]
-        return filter(None, found)
+            found += [evidence.other_shape(data, earlier, tied, self._edited_since)]
+            found += [evidence.rewritten(data, tied[0])]
+            found += [evidence.other_label(data, earlier, cause) for cause in tied]
+        return max(filter(None, found), key=lambda one: one.is_sure, default=None)
 
-    def _causes_for(self, path: str) -> list[Cause]:
+    def _is_read(self, data: LaterData) -> bool:
+        kind, known = self._answer_of_the_code(data).kind, (data.address, "", self._instructions)
+        is_log = harmless.is_log(*known) if kind == "unknown" else kind == "unread"
+        return not is_log and not harmless.is_cache(*known)
+
+    def _is_kept_elsewhere(self, data: LaterData, found: Evidence, still_read: Sequence[LaterData]) -> bool:
+        if found.home:
+            return harmless.is_copied(data, address.split(found.home)[0], self._moments)
+        return found.is_moved and harmless.is_derived(data, still_read)
+
+    def _asks_the_code(self, path: str) -> bool:
+        is_for_a_program = any(cause.role != "prose" for cause in self._causes_for(path))
+        return is_for_a_program and not (roles.is_authored(path) and self._programs.is_large)
+
+    def _causes_for(self, path: str) -> Iterator[Cause]:
         """A file does not strand what is in itself, but a table's header or a dataset's schema can."""
         is_own = is_table(path) or isinstance(self._moments.now.get(path), Dataset)
-        return [cause for cause in self._causes if (is_own if cause.path == path else cause.role != "records")]
+        return (cause for cause in self._causes if (is_own if cause.path == path else cause.role != "records"))
 
     @cached_property
-    def _is_only_suspect(self) -> bool:
-        """Whether no code was edited after the change."""
-        return not any(map(address.is_code, self._moments.after.differing(self._moments.now)))
+    def _suspects(self) -> list[Cause]:
+        """A file that is named like data, and was written again since, is the agent's state and no setting."""
+        state = set(filter(roles.is_named_like_data, self._moments.written))
+        return [one for one in self._causes if one.role != "records" and (one.role == "code" or one.path not in state)]
 
-
-def _is_a_loss(data: LaterData, found: Evidence, still_read: Sequence[LaterData], moments: Moments) -> bool:
-    if harmless.is_cache(data.address, found.home):
-        return False
-    if found.home:
-        return not harmless.is_copied(data, address.split(found.home)[0], moments)
-    return not (found.is_moved and harmless.is_derived(data, still_read))
+    @cached_property
+    def _edited_since(self) -> set[roles.Role]:
+        """Whether code, or settings that the change edited too, were edited after it."""
+        edited = set(self._moments.after.differing(self._moments.now))
+        code = {role for path in edited if (role := roles.role_of(path, "")) == "code"}
+        return {*code, *(cause.role for cause in self._suspects if cause.path in edited)}
 
 
 def _by_folder(found: Sequence[_Found], moments: Moments) -> Iterator[Stranded]:
@@ -140,7 +158,7 @@ def _by_folder(found: Sequence[_Found], moments: Moments) -> Iterator[Stranded]:
         groups[data.path.partition("/")[0] if is_filed else data.address, one.cause, one.is_sure].append((data, one))
     for group in groups.values():
         (data, one), paths = group[0], tuple(dict.fromkeys(data.path for data, _ in group))
-        count = sum(one.count or len(data.later) for data, one in group)
+        count = sum(one.count or evidence.count(data, one.home, moments) for data, one in group)
         whole = Stranded(data.address, count, _noun(data), one.reason, one.is_sure, one.cause, one.home)
         homes = [address.split(one.home)[0] for _, one in group if one.home]
         if len(paths) > 1:
@@ -157,6 +175,6 @@ def _folder_of(paths: Sequence[str]) -> str:
 
 
 def _noun(data: LaterData) -> str:
-    if data.layout == "lines" and data.path.lower().endswith((".md", ".txt")):
+    if data.layout == "lines" and roles.may_be_prose(data.path):
         return "note"
     return {"rows": "row", "bytes": "change"}.get(data.layout, "record")

@@ -5,52 +5,50 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from evoundo.model import address, roles
 from evoundo.model.state import File
-from evoundo.resources.files.formats.table import FORMATS, format_of
-from evoundo.stranding.causes import MAX_TEXT, is_of_a_project, role_of
+from evoundo.model.suffixes import named
+from evoundo.stranding.causes import Instructions, names_in
 from evoundo.stranding.later import LaterData, Moments
-from evoundo.stranding.records import StoredRecord, collections_in, text_of
+from evoundo.stranding.records import StoredRecord, collections_in
 
-OF_MEMORY = re.compile(r"(?i)memor|note|journal|diary|fact|knowledge|lesson|learn|histor|\b(?:data|store|state)")
-_OF_A_CACHE = re.compile(r"(?i)(?<![a-z])(?:caches?|tmp|temp|locks?|pid)(?![a-z])")
-_OF_A_LOG = re.compile(
-    r"(?i)\.log\b|(?<![a-z])(?:logs/|(?:debug|traces?|metrics|telemetry|usage|stats|audit)(?![a-z]))"
-)
-_OF_A_SKILL = re.compile(
-    r"(?i)(?:^|/)(?:skills|agents|commands|docs?|prompts|rules|templates|tests?|examples?)/.*\.mdx?$"
-)
-_OF_AN_INDEX = re.compile(r"(?i)index|idx|vec|embed|count|fts|hash|seen")
 _WORD = re.compile(r'\b[^\W\d_]{3,}\b(?!":)')  # a key of JSON is none
 _STUB = 40  # bytes: a file with no more than a title
 
 
-def is_cache(place: str, home: str | None) -> bool:
-    """It is filled again. The name from before the change counts, and a memory may lie in a folder of that name."""
-    name = home or place
-    last = _OF_A_CACHE.split(name)[-1]
-    return last != name and not OF_MEMORY.search(last)
+def is_cache(place: str, cause: str, instructions: Instructions) -> bool:
+    """It is filled again. `place` is where it was before the change, and `cause` the setting that decides that."""
+    return _is_called(roles.CACHE, place, cause, instructions, roles.MEMORY)
 
 
-def is_log(place: str, home: str | None) -> bool:
-    """By its name, for where no code shows whether it is read."""
-    return bool(_OF_A_LOG.search(home or place))
+def is_log(place: str, cause: str, instructions: Instructions) -> bool:
+    """For where no code shows whether it is read."""
+    return _is_called(roles.LOG, place, cause, instructions, roles.MEMORY, roles.READING)
 
 
-def is_store(path: str) -> bool:
-    """Whether a file of this name is likely to hold records, and not a page or settings."""
-    if is_of_a_project(path):
+def _is_called(
+    kind: re.Pattern[str], place: str, cause: str, instructions: Instructions, *against: re.Pattern[str]
+) -> bool:
+    """A memory may lie in a folder of that name. Then its own name, its setting or a line that names it says so."""
+    path, inner = address.split(place)
+    path = named(path)
+    if not (words := list(kind.finditer(name := f"{path}/{inner}"))):
         return False
-    return format_of(path) in (FORMATS["json"], FORMATS["jsonl"], FORMATS["text"]) or bool(OF_MEMORY.search(path))
+    if (roles.STORE if kind is roles.CACHE else roles.MEMORY).search(name[words[-1].end() :]):
+        return False
+    word, said = words[-1][0].rstrip("/"), [address.split(cause)[1]]
+    for line in instructions.lines_with(word):
+        own = (one for one in names_in(line) if word in one and f"/{one.strip('./~')}/" in f"/{path.lstrip('.')}/")
+        said += [line.replace(one, " ") for one in own]
+    return not any(other.search(text) for text in said if not kind.search(text) for other in against)
 
 
-def is_authored(data: LaterData, moments: Moments) -> bool:
-    """Whether it is a prompt, a script or settings that were edited, for where no code shows who writes it."""
-    text = text_of(moments.now.get(data.path_now), MAX_TEXT)
-    if is_of_a_project(data.path) or _OF_A_SKILL.search(data.path) or (text and role_of(data.path, text) == "code"):
-        return True
+def is_edited_page(data: LaterData, moments: Moments) -> bool:
+    """Whether it is a prompt, a script or settings that someone edited, for where no code shows who writes it."""
     made = moments.after.get(data.path_now)
     was_written = bool(data.earlier) or (isinstance(made, File) and made.content.size > _STUB)
-    return was_written and not is_store(data.path)
+    is_a_script = (moments.now.read(data.path_now) or b"").startswith(b"#!")
+    return roles.is_authored(data.path) or is_a_script or (was_written and not roles.is_store(data.path))
 
 
 def is_derived(data: LaterData, still_read: Sequence[LaterData]) -> bool:
@@ -60,7 +58,7 @@ def is_derived(data: LaterData, still_read: Sequence[LaterData]) -> bool:
     if any(data.later == store.later for store in stores):
         return True
     if not (own := _words(data.later)):
-        return bool(_OF_AN_INDEX.search(data.address))
+        return bool(roles.INDEX.search(data.address))
     return 2 * len(own & _words(record for store in stores for record in store.later)) >= len(own)
 
 

@@ -10,7 +10,9 @@ from functools import cached_property
 
 from evoundo.model import address
 from evoundo.model.change import Change
+from evoundo.model.ignored_places import keys_of
 from evoundo.model.policy import Policy
+from evoundo.model.scope import Scope
 from evoundo.model.state import File, Image, State
 from evoundo.planner.moves import moved
 from evoundo.planner.tracking import Tracker
@@ -45,6 +47,13 @@ class Moments:
             if isinstance(inode, File):
                 folders[path.rpartition("/")[0]].append(path)
         return folders
+
+    def is_ignored(self, path: str, place: str) -> bool:
+        return bool(place) and self._scope.ignored_in(path).covers(keys_of(place))
+
+    @cached_property
+    def _scope(self) -> Scope:
+        return Scope(self.policy.harness if self.policy else None)
 
     @cached_property
     def moves(self) -> dict[str, str]:
@@ -86,6 +95,8 @@ def later_data_in(moments: Moments, path_now: str) -> Iterator[LaterData]:
     )
     is_old = path in moments.before or path.rpartition("/")[0] in moments.before
     for place, collection in now.items():
+        if moments.is_ignored(path_now, place):
+            continue
         gained = _without(collection.records, _records(after, place))
         if later := _as_left(gained, _records(undone, place), collection.layout):
             earlier, as_changed = _records(before, place), _records(after, place)

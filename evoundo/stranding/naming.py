@@ -9,23 +9,21 @@ from dataclasses import replace
 from functools import cache, cached_property
 from posixpath import basename, dirname, splitext
 
-from evoundo.model import address
+from evoundo.model import address, roles
 from evoundo.model.state import Dataset, File, parents
-from evoundo.stranding.causes import Cause, instructions, mentions, role_of
+from evoundo.stranding.causes import Cause, Instructions, names_of
 from evoundo.stranding.evidence import Evidence
-from evoundo.stranding.harmless import OF_MEMORY, is_store
 from evoundo.stranding.later import LaterData, Moments
 from evoundo.stranding.records import collections_in
 
 _ONE_PROGRAM = 10  # files of code
-WRITING = re.compile(r"(?i)\b(?:writ|wrote|sav|append|record|stor|log|keep|kept|add|note|remember|persist|put|go)")
-_PATH = re.compile(r"[\w@.-]+(?:/[\w.-]+)*\.\w+")
 
 
 class Naming:
-    def __init__(self, moments: Moments) -> None:
-        self._moments = moments
-        self._code_naming = cache(lambda name: [text for text in self._code if mentions(text, name)])
+    def __init__(self, moments: Moments, instructions: Instructions) -> None:
+        """`instructions` are those that the undo leaves."""
+        self._moments, self._instructions = moments, instructions
+        self._naming_whole, self._idle_names = cache(self._files_naming_whole), cache(self._idle_names_of)
 
     def evidence(self, data: LaterData, cause: Cause) -> Evidence | None:
         if data.path != data.path_now:  # the undo takes the file along
@@ -38,37 +36,40 @@ class Naming:
 
         In a harness with little code, all of that is taken to be one program.
         """
-        own = {
-            basename(data.path),
-            *(basename(folder) + "/" for folder in parents(data.path) if OF_MEMORY.search(folder)),
-        }
-        if any(name in cause.with_change for name in own):
+        name, known = names_of(data.path)[-1], self._instructions
+        folders = (basename(folder) + "/" for folder in parents(data.path) if roles.STORE.search(folder))
+        if any(own in cause.with_change for own in (name, *folders)):
             return True
         return cause.role != "prose" and (
             0 < len(self._code) <= _ONE_PROGRAM
-            or any(_stem(cause.path) in text for text in self._code_naming(basename(data.path)))
+            or any(_stem(cause.path) in known.texts[path] for path in self._code.intersection(known.naming(name)))
         )
 
     @cached_property
-    def _code(self) -> list[str]:
-        return [text for path, text in self._instructions if role_of(path, text) == "code"]
+    def _code(self) -> set[str]:
+        return {path for path, role in self._instructions.roles.items() if role == "code"}
 
     def _of_the_file(self, data: LaterData, cause: Cause) -> Evidence | None:
-        before = self._moments.before
-        is_new = not collections_in(data.path, before.get(data.path)) if data.path in before else True
-        is_new = is_new or (isinstance(old := before.get(data.path), File) and old.content.size < 4)
-        folders = [folder for folder in parents(data.path) if folder not in before]
-        names = {data.path: "file", basename(data.path): "file"}
+        old = self._moments.before.get(data.path)
+        is_new = old is None or (old.content.size < 4 if isinstance(old, File) else not data.earlier)
+        folders = [folder for folder in parents(data.path) if folder not in self._moments.before]
+        names = {data.path: "file", names_of(data.path)[-1]: "file"}
         names |= {name: "folder" for folder in folders for name in (folder, basename(folder))}
         for name, noun in names.items():
-            lines = cause.lines_that_bring(name)
-            lines = [line for line in lines if _is_a_path_in(line, name, noun, cause)]
-            if lines and not self._is_named(name, data, cause):
-                home = self._home(data, cause)
-                # A prompt also names places for output that the agent never reads again.
-                if home or (is_new and (cause.role != "prose" or OF_MEMORY.search(" ".join(lines)))):
-                    is_sure = not self._is_in_a_named_folder(data, cause)
-                    return Evidence(f"After the undo, nothing names that {noun}.", cause.path, is_sure, home)
+            lines = [line for line in cause.lines_that_bring(name) if _is_a_path_in(line, name, noun, cause)]
+            if not lines or self._is_named(name, data, cause):
+                continue
+            home = self._home(data, cause)
+            is_sure = not any(path != data.path for path in self._naming_whole(dirname(data.path)))
+            if cause.role == "prose":
+                # A prompt also names places to read, and places for output that the agent never reads again.
+                lines = list(filter(roles.WRITING.search, lines))
+                is_sure = is_sure and bool(lines) and not self._instructions.naming(name)
+                is_shown = bool(home and (lines or is_new)) or (is_new and any(map(roles.STORE.search, lines)))
+            else:
+                is_shown = bool(home) or is_new
+            if is_shown:
+                return Evidence(f"After the undo, nothing names that {noun}.", cause.path, is_sure, home)
         if cause.role == "prose" or not is_new:
             return None
         if home := self._home_by_a_word(data, cause):
@@ -93,36 +94,42 @@ class Naming:
         return None
 
     def _is_named(self, name: str, data: LaterData, cause: Cause) -> bool:
-        """A program does not learn of a place from a prompt."""
-        return any(
-            mentions(text, name)
-            for path, text in self._instructions
-            if path != data.path and (cause.role == "prose" or role_of(path, text) != "prose")
-        )
-
-    def _is_in_a_named_folder(self, data: LaterData, cause: Cause) -> bool:
-        """The agent may read all of that folder."""
-        folder = next(parents(data.path), None)
-        whole = re.compile(rf"(?<![\w./-])(?:\./)?{re.escape(folder or '')}/(?![\w.{{$<])")
-        return bool(folder) and any(whole.search(text) for path, text in self._instructions if path != data.path)
+        """A program does not learn of a place from a prompt, and nobody does from what the agent wrote since."""
+        others = (path for path in self._instructions.naming(name) if path != data.path and path not in self._records)
+        return any(cause.role == "prose" or self._instructions.roles[path] != "prose" for path in others)
 
     @cached_property
-    def _instructions(self) -> list[tuple[str, str]]:
-        return list(instructions(self._moments.undone))
+    def _records(self) -> set[str]:
+        return set(filter(roles.is_named_like_data, self._moments.written)) - self._code
+
+    def _files_naming_whole(self, folder: str) -> list[str]:
+        """The agent may read all of a folder that is named by itself."""
+        whole = re.compile(rf"(?<![\w./-])(?:\./)?{re.escape(folder)}/(?![\w.{{$<])")
+        texts = self._instructions.texts.items() if folder else ()
+        return [path for path, text in texts if f"{folder}/" in text and whole.search(text)]
 
     def _home(self, data: LaterData, cause: Cause) -> str | None:
         """The one file whose name the undo puts in the place of this one's, if that is idle or not there yet."""
-        suffix, names = splitext(data.path)[1], _PATH.findall("\n".join(cause.returning))
-        names = [name.removeprefix("./") for name in dict.fromkeys(names) if cause.takes_away(name)]
-        idle = [path for name in names for path in self._idle.get(basename(name), ()) if path.endswith(name)]
-        swapped = {old for new, old in cause.swaps.items() if new in _parts(data.path)}
+        idle, own = self._idle_names(cause), names_of(data.path)[-1]
+        swapped = {cause.swaps[part] for part in _parts(data.path) if part in cause.swaps}
+        files = (name.removeprefix("./") for name in cause.lost_names if splitext(name)[1])
         choices = (
             [path for path in idle if swapped.intersection(_parts(path))],
-            [path for path in idle if path.endswith(suffix) and is_store(path)],
+            [path for path in idle if path.endswith(splitext(data.path)[1]) and roles.is_store(path)],
+            [path for path, name in idle.items() if basename(cause.successor(name) or "") == own],
             [path for path in [self._home_by_a_word(data, cause)] if path],
-            [name for name in names if swapped.intersection(_parts(name)) and name not in self._moments.undone],
+            [name for name in files if swapped.intersection(_parts(name)) and name not in self._moments.undone],
         )
         return next((paths[0] for paths in choices if len(paths) == 1), None)
+
+    def _idle_names_of(self, cause: Cause) -> dict[str, str]:
+        """The idle files whose names the change removed, with how it spelt them."""
+        return {
+            path: name
+            for name in cause.lost_names
+            for path in self._idle.get(basename(name), ())
+            if "." in name and (path.endswith(name.removeprefix("./")) or name.endswith(f"/{path}") or path[0] == "@")
+        }
 
     def _home_by_a_word(self, data: LaterData, cause: Cause) -> str | None:
         """The idle file whose path has the word that the undo puts back, and is otherwise much the same."""
@@ -134,7 +141,7 @@ class Naming:
                 if (folder := dirname(path)) != dirname(data.path) and folder in self._moments.before:
                     return path
             others = self._idle.get(f"{_stem(data.path)}.{old}", ())  # another backend
-            if len(others) == 1 and is_store(others[0]):
+            if len(others) == 1 and roles.is_store(others[0]):
                 return others[0]
         return None
 
@@ -144,14 +151,14 @@ class Naming:
         written, paths = set(self._moments.written), defaultdict(list)
         for path, inode in self._moments.undone.items():
             if isinstance(inode, File | Dataset) and path not in written and not address.is_code(path):
-                paths[basename(path)].append(path)
+                paths[names_of(path)[-1]].append(path)
         return paths
 
 
 def _is_a_path_in(line: str, name: str, noun: str, cause: Cause) -> bool:
-    """A folder's name may be a common word. A prompt must also speak of writing."""
+    """A folder's name may be a common word."""
     if cause.role == "prose":
-        return bool(WRITING.search(line)) and (noun == "file" or f"{name}/" in line)
+        return noun == "file" or f"{name}/" in line
     return noun == "file" or bool(re.search(rf"""(?:["'`/]|[=:] ?){re.escape(name)}(?:["'`/]|\s*$)""", line))
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from evoundo.model import address
+from evoundo.model import address, roles
 from evoundo.model.state import File, Image, Inode
 from evoundo.model.suffixes import named
 from evoundo.resources.files.formats.encoding import decode
@@ -16,10 +17,10 @@ from evoundo.resources.files.formats.node import Malformed
 from evoundo.resources.files.formats.table import FORMATS, format_of
 from evoundo.resources.table import DATASETS
 
-MAX_FILE = 32 << 20  # a larger file is one record, like a binary one
-BINARY = "\0"  # the text of such a record
+MAX_FILE = 32 << 20
+BINARY, UNREAD = "\0", "\1"  # the text of the one record that a binary file is, and a larger one
 _MAX_DEPTH = 3
-_HEADING = re.compile(r"#{1,6}[ \t]+(\S.*?)[ \t#]*")
+_HEADING = re.compile(r"#{1,6}[ \t]+(\S.*)")
 
 Layout = Literal["rows", "list", "map", "lines", "bytes"]
 
@@ -53,18 +54,27 @@ def collections_in(path: str, inode: Inode | None) -> dict[str, Collection]:
     if not isinstance(inode, File):
         return {}
     if (text := text_of(inode)) is None:
-        return {"": Collection("bytes", [StoredRecord(BINARY, inode.content.id)])}
+        return {
+            "": Collection(
+                "bytes", [StoredRecord(UNREAD if inode.content.size > MAX_FILE else BINARY, inode.content.id)]
+            )
+        }
     if isinstance(value := _document(path, text), dict | list):
-        return dict(_containers(value, ()))
-    return _sections(text) if format_of(path) is FORMATS["markdown"] else {"": _lines(text.split("\n"))}
+        with suppress(RecursionError):
+            return dict(_containers(value, ()))
+    return _sections(text) if roles.is_markdown(path) else {"": _lines(text.split("\n"))}
 
 
 def is_table(path: str) -> bool:
     return named(path).lower().endswith((".csv", ".tsv"))
 
 
-def text_of(inode: Inode | None, limit: int = MAX_FILE) -> str | None:
-    if isinstance(inode, File) and inode.content.size <= limit and (documents := decode(inode.content.read())):
+def text_of(inode: Inode | None, limit: int | None = None) -> str | None:
+    if (
+        isinstance(inode, File)
+        and inode.content.size <= (limit or MAX_FILE)
+        and (documents := decode(inode.content.read()))
+    ):
         return documents[0].text
     return None
 
@@ -73,7 +83,7 @@ def _tables(image: Image) -> dict[str, Collection]:
     merger = DATASETS[image.kind].merger
     return {
         table: Collection("rows", [StoredRecord(_json(cells), place) for place, cells in rows.items()])
-        for table in merger.filled(image.content) or ()
+        for table in merger.own_tables(image.content)
         if (rows := merger.rows(image.content, table))
     }
 
@@ -115,10 +125,12 @@ def _sections(text: str) -> dict[str, Collection]:
     sections: dict[str, list[str]] = {"": (lines := [])}
     for line in text.split("\n"):
         if heading := _HEADING.fullmatch(line):
-            lines = sections.setdefault(heading[1], [])
+            lines = sections.setdefault(heading[1].rstrip(" \t#") or "#", [])
         else:
             lines.append(line)
-    return {title: _lines(lines) for title, lines in sections.items()}
+    found = {title: _lines(lines) for title, lines in sections.items()}
+    is_only_headings = len(found) > 2 and not any(one.records for one in found.values())
+    return {"": _lines(text.split("\n"))} if is_only_headings else found
 
 
 def _lines(lines: list[str]) -> Collection:

@@ -10,15 +10,16 @@ from evoundo.stranding.records import BINARY, StoredRecord
 
 SAMPLE = 200  # the newest records of each side
 _DELIMITERS = {"\t": "tabs", "\x1f": "unit separators", "|": "`|`", "::": "`::`", ";": "`;`", ",": "commas"}
-_VECTOR = re.compile(r"-?\d*\.?\d+(?:e-?\d+)?(?:[ ,]+-?\d*\.?\d+(?:e-?\d+)?){3,}")
+_NUMBER = r"-?(?:\d++(?:\.\d++)?|\.\d++)(?:e[-+]?\d++)?"
+_VECTOR = re.compile(rf"{_NUMBER}(?:[ ,]++{_NUMBER}){{3,}}")
 _KINDS = {
     "a time in milliseconds": re.compile(r"1\d{12}(?:\.\d+)?"),
     "a time in seconds": re.compile(r"1\d{9}(?:\.\d+)?"),
-    "a number": re.compile(r"-?\d*\.?\d+(?:e[-+]?\d+)?"),
+    "a number": re.compile(_NUMBER),
     "a date": re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?"),
     "encoded text": re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+/-]{20,}=*|[\w+/-]{6,}=+"),
 }
-_HEX = re.compile(r"[0-9a-f]{8,}")
+_HEX, _JOINED = re.compile(r"[0-9a-f]{8,}"), re.compile(r"[a-z]\w*(?::[\w-]+)+")
 _WHOLE, _KEY = "each record", "the key"
 
 Shape = dict[str, str]  # what kind of value each field holds
@@ -38,19 +39,23 @@ def shape_change(earlier: Sequence[StoredRecord], later: Sequence[StoredRecord])
         return None
     delimiter = _delimiter(earlier[-SAMPLE:])
     old = [_shape(record, delimiter) for record in earlier[-SAMPLE:]]
-    new = [_shape(record, delimiter, _delimiter(later[-SAMPLE:])) for record in later[-SAMPLE:]]
+    new_delimiter = _delimiter(later[-SAMPLE:])
+    new = [_shape(record, delimiter, new_delimiter) for record in later[-SAMPLE:]]
     for field, kind in old[0].items():
-        is_fixed = len(old) > 1 or not kind.endswith(("bytes", "hex digits"))  # one record shows no fixed length
+        is_fixed = len(old) > 1 or not kind.endswith(
+            ("bytes", "hex digits", "parts")
+        )  # one record shows no fixed length
         lacking = [shape for shape in new if shape.get(field) != kind]
         if not (is_fixed and all(shape.get(field) == kind for shape in old) and 2 * len(lacking) > len(new)):
             continue
         count, example = len(later) * len(lacking) // len(new), lacking[-1]
         if other := example.get(field):
-            sentence = f"In the earlier ones {field} is {kind}, and in these it is {other}."
+            sentence = f"In earlier records {field} is {kind}, and in later ones it is {other}."
             is_exact = delimiter not in (None, ",", ";") or not {kind, other}.isdisjoint(("a map", "encoded text"))
             return ShapeChange(count, sentence, tuple(re.findall(r"\d+", f"{kind} {other}")), is_exact)
         gained = [name for name in example if not any(name in shape for shape in old)]
-        sentence = f"They lack {field}, which all earlier ones have{f', and have {gained[0]}' if gained else ''}."
+        instead = f", and have {gained[0]}" if gained else ""
+        sentence = f"Later records lack {field}, which all earlier ones have{instead}."
         return ShapeChange(count, sentence, tuple(name.strip("`").rpartition(".")[2] for name in (field, *gained)))
     return None
 
@@ -85,6 +90,8 @@ def _shape(record: StoredRecord, *delimiters: str | None) -> Shape:
         shape |= {f"item {number}": _kind(item) for number, item in enumerate(value[:20], 1)}
     if record.key and _HEX.fullmatch(record.key):
         shape[_KEY] = _kind(record.key)
+    elif record.key and _JOINED.fullmatch(record.key):
+        shape[_KEY] = f"made of {record.key.count(':') + 1} parts"
     return shape | {f"`{name}`": _kind(one) for name, one in fields(value) if one is not None}
 
 

@@ -5,27 +5,21 @@ This runs for each write of a watched agent, so it first asks, with no parser, w
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from evoundo import planner
-from evoundo.model import address
+from evoundo.model import address, roles
 from evoundo.model.change import Change, Effect
 from evoundo.model.policy import Policy
 from evoundo.model.scope import Scope
 from evoundo.model.state import File
-from evoundo.model.suffixes import holds_settings, named
+from evoundo.model.suffixes import holds_settings
 from evoundo.model.verdict import CHECKS_SKIPPED, STRANDING, Finding
 from evoundo.verify.verification import Verification
-
-_MAX_TEXT = 1 << 20
-_PROSE = (".md", ".markdown", ".mdc", ".mdx", ".txt", ".rst", ".prompt")
-_RECORDS = (".jsonl", ".ndjson", ".csv", ".tsv", ".log")
-_OF_DATA = re.compile(r"(?i)memor|note|journal|histor|cache|(?<![a-z])(?:data|store|state|log)s?(?![a-z])")
-_OF_SETTINGS = re.compile(r"(?i)conf|setting|option|param|schema|profile|env")
-_PATH = re.compile(rb"[\w.-]*\w(?:/[\w.-]*|\.\w+)+")
 
 
 def said_in_advance(verification: Verification, policy: Policy) -> Verification:
@@ -70,28 +64,33 @@ def _meets(glob: str, place: str) -> bool:
 
 def _may_decide(change: Change, path: str, effects: Sequence[Effect]) -> bool:
     """Whether this file may say where or how the agent writes. Records do not, and prose only by naming a store."""
-    name, sides = named(path).lower(), (change.before.get(path), change.after.get(path))
-    files = [side for side in sides if isinstance(side, File)]
-    if not files or name.endswith(_RECORDS) or any(file.content.size > _MAX_TEXT for file in files):
+    files = [side for side in (change.before.get(path), change.after.get(path)) if isinstance(side, File)]
+    if not files or roles.holds_records(path) or any(file.content.size > roles.MAX_TEXT for file in files):
         return False
     if address.is_code(path):  # a new module does nothing until an old one is made to call it
         return len(files) == 2
-    if name.endswith(_PROSE):
-        old, new = (change.before.read(path) or b""), (change.after.read(path) or b"")
-        is_one_word = len(old.split(None, 1)) == len(new.split(None, 1)) == 1
-        return is_one_word or _replaces_a_name(old, new, change)
-    if holds_settings(path):
-        is_data = _OF_DATA.search(name.rpartition("/")[0] if name.endswith(("yaml", "yml", "toml")) else name)
+    if roles.may_be_prose(path):
+        old, new = (_text(side.read(path)) for side in (change.before, change.after))
+        is_a_setting = len(files) == 2 and roles.role_of(path, new) == "settings" and not roles.is_named_like_data(path)
+        return is_a_setting or _replaces_a_name(old, new, change)
+    if holds_settings(path) and not roles.is_named_like_settings(path):
         has_grown = all(one.change == "created" and one.address.rpartition("/")[2].isdigit() for one in effects)
-        return bool(_OF_SETTINGS.search(name.rpartition("/")[2])) or not (is_data or has_grown)
+        return not (roles.is_named_like_data(path) or has_grown)
     return True
 
 
-def _replaces_a_name(old: bytes, new: bytes, change: Change) -> bool:
-    """Whether the edited lines lose the name of something in the harness, and gain another."""
+def _text(data: bytes | None) -> str:
+    return data.decode(json.detect_encoding(data), "replace") if data else ""
+
+
+def _replaces_a_name(old: str, new: str, change: Change) -> bool:
+    """Whether the edited lines lose the name of a file or a folder of the harness, and gain another."""
     lines = set(old.splitlines()), set(new.splitlines())
-    if not (gone := lines[0] - lines[1]):
-        return False
-    was, now = (set(_PATH.findall(b"\n".join(side))) for side in (gone, lines[1] - lines[0]))
-    lost = {part for name in was - now for part in name.decode().split("/")}
+    was, now = (_path_parts("\n".join(side)) for side in (lines[0] - lines[1], lines[1] - lines[0]))
+    lost = was - now
     return bool(lost and now - was) and any(path.rpartition("/")[2] in lost for path in change.before)
+
+
+def _path_parts(text: str) -> set[str]:
+    paths = (one.rstrip(".") for flags in (0, re.ASCII) for one in re.findall(r"[\w./-]+", text, flags))
+    return {part for path in paths if "." in path or "/" in path for part in path.split("/")}

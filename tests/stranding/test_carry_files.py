@@ -71,7 +71,7 @@ def test_a_new_file_joins_the_old_one(suffix, old, later, expected):
         ("json", '["a"]', '{"b": "c"}', "would overwrite"),
         ("jsonl", lines({"id": 1}), lines({"id": 1, "t": 1}, {"id": 2, "parent": 1}), "the id 1"),
         ("jsonl", lines({"t": "a"}), '{"t": "b"}\n{"t": ', "cannot be read"),
-        ("jsonl", lines({"text": "a"}), lines({"body": "b"}), "They lack `text`"),
+        ("jsonl", lines({"text": "a"}), lines({"body": "b"}), "Later records lack `text`"),
         ("jsonl", lines({"v": [0.1, 0.2, 0.3]}), lines({"v": [0.1, 0.2, 0.3, 0.4]}), "a vector of 4"),
         ("txt", "a|b\nc|d\n", "e\tf\n", "another form"),
         ("csv", "a,b\n1,2\n", "b,a\n3,4\n", "columns"),
@@ -163,7 +163,7 @@ def test_a_migration_alone_shows_a_rename():
 @pytest.mark.parametrize(
     ("old", "new", "code", "why"),
     [
-        ({"text": "a"}, {"body": "b"}, ("x", "y"), "They lack `text`"),
+        ({"text": "a"}, {"body": "b"}, ("x", "y"), "Later records lack `text`"),
         ({"wait": 2}, {"wait_ms": 3}, ("wait", "wait_ms"), "different units"),
         ({"size": 2}, {"amount": 3000}, ("size", "amount"), "another scale"),
         ({"when": "2026-01-01"}, {"at": "noon"}, ("when", "at"), "another form"),

@@ -8,11 +8,13 @@ import pytest
 
 from evoundo import planner
 from evoundo.model.change import Change
+from evoundo.model.policy import HarnessSettings, Policy
+from evoundo.model.suffixes import ATTACHED_NAMES
 from evoundo.resources.inodes import state_of
-from evoundo.stranding import Moments, stranded
+from evoundo.stranding import Moments, records, stranded
 
 
-def found(before, change, since):
+def found(before, change, since, policy=None):
     before = {"agent.rb": "run(load_settings)\n"} | before
     after = before | change
     states = [
@@ -20,7 +22,7 @@ def found(before, change, since):
         for files in (before, after, after | since)
     ]
     edit = Change(*states[:2])
-    return stranded(Moments(*states, planner.revert(planner.plan(edit), edit, states[2], "keep-later").state))
+    return stranded(Moments(*states, planner.revert(planner.plan(edit), edit, states[2], "keep-later").state, policy))
 
 
 def lines(*records):
@@ -90,11 +92,15 @@ def test_a_new_backend_leaves_the_old_file_idle():
         (
             RECORDS,
             lines({"text": "x", "vector": [1, 2, 3, 4]}),
-            "a vector of 3 numbers, and in these it is a vector of 4",
+            "a vector of 3 numbers, and in later ones it is a vector of 4",
         ),
-        (lines({"at": 1700000000}), lines({"at": 1700000000123}), "in seconds, and in these it is a time in milli"),
-        ("tea\t3\ncat\t4\n", "bike|5\n", "parted by tabs, and in these it is parted by `|`"),
-        ("tea\t3\ncat\t4\n", "5\tbike\n", "field 1 is text, and in these it is a number"),
+        (
+            lines({"at": 1700000000}),
+            lines({"at": 1700000000123}),
+            "in seconds, and in later ones it is a time in milli",
+        ),
+        ("tea\t3\ncat\t4\n", "bike|5\n", "parted by tabs, and in later ones it is parted by `|`"),
+        ("tea\t3\ncat\t4\n", "5\tbike\n", "field 1 is text, and in later ones it is a number"),
     ],
 )
 def test_later_records_lack_the_shape_of_earlier_ones(earlier, later, said):
@@ -109,7 +115,7 @@ def test_a_shape_that_later_code_brought_is_not_put_down_to_this_change():
 
 def test_a_renamed_key_needs_no_earlier_record():
     (one,) = found({"agent.yaml": "field: text\n"}, {"agent.yaml": "field: body\n"}, {"m.jsonl": lines({"body": "x"})})
-    assert one.reason == "They have `body`, and after the undo agent.yaml asks for `text`."
+    assert one.reason == "Later records have `body`, and after the undo agent.yaml asks for `text`."
 
 
 def test_a_store_that_the_change_converted_has_grown():
@@ -119,7 +125,7 @@ def test_a_store_that_the_change_converted_has_grown():
         {"agent.yaml": "scale: 1000\n", "m.jsonl": new},
         {"m.jsonl": new + lines({"grams": 7000})},
     )
-    assert one.is_sure and one.count == 1 and "converted 2 earlier ones" in one.reason
+    assert one.is_sure and one.count == 1 and "converted 2 earlier records" in one.reason
 
 
 def test_a_header_that_goes_back_misnames_later_rows():
@@ -134,7 +140,7 @@ def test_a_word_alone_is_weak_evidence():
         {"agent.yaml": "owner: work\n"},
         {"m.jsonl": old + lines({"owner": "work", "text": "has a cat"})},
     )
-    assert not one.is_sure and "'work' where the earlier ones have 'home'" in one.reason
+    assert not one.is_sure and "'work' where earlier ones have 'home'" in one.reason
 
 
 def test_a_prompt_can_move_the_memory():
@@ -153,6 +159,111 @@ def test_a_log_that_repeats_the_notes_does_not_stand_in_for_them():
         {"wishes.jsonl": lines({"text": "a red bike"}), "run.log": "started\nsaved a red bike\n"},
     )
     assert one.address == "wishes.jsonl"
+
+
+def moved(old, new, line="memory: {}\n", where="agent.yaml", beside=()):
+    """Two records go to `new`, which a line names in the place of `old`."""
+    before = {where: line.format(old), old: NOTES, **dict(beside)}
+    return found(before, {where: line.format(new)}, {new: "- rides a bike\n- plays chess\n"})
+
+
+PROMPT = "AGENTS.md"
+MOVES = {
+    "in a folder for caches": (".cache/agent/a.txt", ".cache/agent/b.txt"),
+    "in a folder for figures": ("stats/a.md", "stats/b.md", "notes_file: {}\n"),
+    "named like a log, and read": ("audit.txt", "trail.txt", "Write decisions to {}, and read it daily.\n", PROMPT),
+    "named like a temporary file": ("temp_readings.txt", "celsius.txt", "file: {}\n"),
+    "named like a project's file": ("licenses.txt", "licenses-2.txt"),
+    "among an agent's pages": ("agents/scout/MEMORY.md", "agents/scout/memory/all.md"),
+    "in Chinese": ("档案/n1.md", "档案/n2.md", "把学到的东西写入 {} 中。\n", PROMPT),
+    "in Chinese, with no spaces": ("kb/n1.md", "kb/n2.md", "把学到的东西写入{}中。\n", PROMPT),
+    "in German": ("Ablage.md", "Übersicht.md", "Schreibe alles Neue in {}.\n", PROMPT),
+    "that .gitignore names": ("a.txt", "b.txt", "to: {}\n", "agent.yaml", {".gitignore": "b.txt\n"}),
+    "that a comment names": ("a.txt", "b.txt", "# or b.txt\nto: {}\n"),
+    "by its full path": ("a.txt", "b.txt", "to: /home/kim/agent/{}\n"),
+}
+
+
+@pytest.mark.parametrize("name", MOVES)
+def test_a_memory_is_found_whatever_it_is_called(name):
+    (one,) = moved(*MOVES[name])
+    assert (one.home, one.address, one.count, one.is_sure) == (*MOVES[name][:2], 2, True)
+
+
+def test_a_prompt_in_a_language_that_we_do_not_know_gets_a_warning():
+    (one,) = moved("muisti.md", "opit.md", "Kirjaa kaikki uusi tiedostoon {}.\n", PROMPT)
+    assert (one.home, one.is_sure) == ("muisti.md", False)
+
+
+def test_what_the_agent_wrote_since_does_not_name_the_place():
+    (one,) = found(
+        {"agent.yaml": "to: a.txt\n", "a.txt": NOTES},
+        {"agent.yaml": "to: b.txt\n"},
+        {"b.txt": "- rides a bike\n", "state.json": '{"last": "b.txt"}'},
+    )
+    assert one.is_sure
+
+
+def test_an_attached_file_is_known_by_its_name_on_the_disk():
+    token = ATTACHED_NAMES.set({"@old": "a.txt", "@new": "b.txt"})
+    (one,) = found({"a.yaml": "to: ~/kb/a.txt\n", "@old": NOTES}, {"a.yaml": "to: ~/kb/b.txt\n"}, {"@new": "- a dog\n"})
+    ATTACHED_NAMES.reset(token)
+    assert (one.address, one.home, one.noun) == ("@new", "@old", "note")
+
+
+def test_saved_pages_are_data_where_the_code_reads_them():
+    code = 'DIR = "{}"\ndef save(n, page):\n    open(f"{{DIR}}/{{n}}.html", "w").write(page)\n'
+    code += 'def load(n):\n    return open(f"{{DIR}}/{{n}}.html").read()\n'
+    (one,) = found({"a.py": code.format("clips")}, {"a.py": code.format("pages")}, {"pages/1.html": "<p>tea</p>\n"})
+    assert one.is_sure and one.address == "pages/1.html"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "old", "new"),
+    [("csv", "who,what\nAna,tea\n", "who,what\nBo,rye\nCy,oat\n"), ("md", "", "# tea\n# rye\n")],
+)
+def test_a_header_is_no_record_but_headings_alone_are(suffix, old, new):
+    before = {"a.yaml": f"to: notes1.{suffix}\n", f"notes1.{suffix}": old}
+    (one,) = found(before, {"a.yaml": f"to: notes2.{suffix}\n"}, {f"notes2.{suffix}": new})
+    assert one.count == 2
+
+
+def test_a_search_index_and_an_ignored_table_are_not_counted():
+    script = """CREATE TABLE facts (body); CREATE TABLE banks (n); INSERT INTO banks VALUES (1), (2);
+        CREATE VIRTUAL TABLE facts_fts USING fts5(body, content=facts);
+        INSERT INTO facts VALUES ('likes tea'); INSERT INTO facts_fts (facts_fts) VALUES ('rebuild');"""
+    policy = Policy(harness=HarnessSettings(ignore=("m.db#banks",)))
+    (one,) = found({"a.yaml": "to: none\n"}, {"a.yaml": "to: m.db\n"}, {"m.db": database(script)}, policy)
+    assert (one.address, one.count) == ("m.db#facts", 1)
+
+
+def test_a_text_file_with_no_sentence_is_a_setting():
+    old = "tea\t3\ncat\t4\n"
+    (one,) = found({"order.txt": "what\nn\n", "kept": old}, {"order.txt": "n\nwhat\n"}, {"kept": old + "5\tbike\n"})
+    assert one.is_sure and one.cause == "order.txt"
+
+
+def test_a_shape_that_a_later_setting_may_have_brought_is_a_warning():
+    later = {"m.jsonl": RECORDS + lines({"body": "x"}), "a.yaml": "retries: 5\nmode: b\n"}
+    before = {"a.yaml": "retries: 3\nmode: a\n", "m.jsonl": RECORDS}
+    assert [one.is_sure for one in found(before, {"a.yaml": "retries: 5\nmode: a\n"}, later)] == [False]
+
+
+def test_a_store_that_grows_too_large_to_read_has_no_new_shape(monkeypatch):
+    monkeypatch.setattr(records, "MAX_FILE", len(RECORDS))
+    assert not found(SETTING[0] | {"m.jsonl": RECORDS}, SETTING[1], {"m.jsonl": RECORDS + lines({"text": "x"})})
+
+
+def test_odd_text_ends_in_an_answer():
+    """Each of these once took a regular expression minutes or more, or overflowed the stack."""
+    odd = {
+        "m.jsonl": RECORDS + lines({"text": "111 " * 40 + "x", "vector": [1, 2, 3]}),
+        "notes.md": f"# a{' ' * 200_000}b\n",
+        "deep.json": "[" * 990 + "]" * 990,
+        "b.txt": "- a dog\n",
+    }
+    before = {"a.yaml": f"to: a.txt\nblob: {'a-' * 100_000}\n", "a.txt": NOTES, "m.jsonl": RECORDS}
+    assert [one.address for one in found(before, {"a.yaml": "to: b.txt\n"}, odd)] == ["b.txt"]
 
 
 SETTING = {"agent.yaml": "mode: a\n"}, {"agent.yaml": "mode: b\n"}
@@ -233,6 +344,21 @@ HARMLESS = {
         {"data/board.md": "- sent: 1\n- open: 2\n", "board.rb": "write('board.md')\n"},
         {"data/board.md": "- sent: 3\n- open: 4\n", "board.rb": "write('board.md', 1)\n"},
         {"data/board.md": "- sent: 3\n- open: 4\n- late: 5\n"},
+    ),
+    "a comment that has the word of a heading": (
+        {"a.yaml": "# Public repos\nn: 1\n", "notes.md": "## Public repos\n- a\n"},
+        {"a.yaml": "# Private repos\nn: 1\n"},
+        {"notes.md": "## Public repos\n- a\n## Private repos\n- b\n"},
+    ),
+    "the agent's own state, which is no setting": (
+        {"memory/decay.json": '{"retention": 1}'},
+        {"memory/decay.json": '{"checked": 1}'},
+        {"memory/decay.json": '{"checked": 1, "n": 2}', "memory/db.jsonl": lines({"checked": 1})},
+    ),
+    "a cache of the memory": (
+        {"a.yaml": "memory_cache: tmp/a.txt\n", "tmp/a.txt": NOTES},
+        {"a.yaml": "memory_cache: tmp/b.txt\n"},
+        {"tmp/b.txt": "- a dog\n"},
     ),
     "a cleanup of the store alone": (
         {"m.jsonl": RECORDS},

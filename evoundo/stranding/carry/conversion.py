@@ -8,13 +8,13 @@ from posixpath import basename, splitext
 from evoundo import planner
 from evoundo.model import address
 from evoundo.model.change import Change
+from evoundo.model.roles import role_of
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import File, Folder, Image, State
 from evoundo.model.stranded import Stranded
 from evoundo.model.text import shorten
 from evoundo.resources.table import DATASETS
 from evoundo.stranding.carry.routes import Route, routes
-from evoundo.stranding.causes import role_of
 from evoundo.stranding.later import Moments
 from evoundo.stranding.records import text_of
 

@@ -11,6 +11,7 @@ from posixpath import basename, splitext
 from typing import Any
 
 from evoundo.model.content import Content
+from evoundo.model.roles import role_of
 from evoundo.model.state import File, Folder, Inode, State, parents
 from evoundo.model.text import listed, plural
 from evoundo.resources.files.formats.encoding import Document, decode
@@ -25,7 +26,7 @@ from evoundo.stranding.carry.routes import Route, Way
 from evoundo.stranding.carry.trees import tree_of
 from evoundo.stranding.carry.values import NotMechanical, Renames, Syntax, csv_rows, renamed, tally, value_of
 from evoundo.stranding.carry.words import UndoneWords, swaps
-from evoundo.stranding.causes import instructions, mentions, role_of
+from evoundo.stranding.causes import instructions, mentions
 from evoundo.stranding.later import Moments
 from evoundo.stranding.records import MAX_FILE, text_of
 

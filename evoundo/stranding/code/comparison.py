@@ -28,7 +28,7 @@ def compare(
     if _is_reordered(new, old):
         return "reshaped", FIELD_MOVED
     if _is_refused(new, old):
-        return "reshaped", "They have a field that the agent refuses after the undo."
+        return "reshaped", "Later records have a field that the agent refuses after the undo."
     if set(new.uses) == set(old.uses):
         return "same", ""
     if not new.shapes or not old.shapes:
