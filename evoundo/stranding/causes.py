@@ -122,7 +122,8 @@ class Instructions:
         return [path for path, text in self.texts.items() if mentions(text, name)]
 
     def _lines_with(self, word: str) -> list[str]:
-        lines = (line for text in self.texts.values() if word in text for line in text.split("\n"))
+        """Each key of JSON starts a line."""
+        lines = (line for text in self.texts.values() if word in text for line in re.split(r'\n|, ?(?="\w+":)', text))
         return [line for line in lines if word in line and len(line) <= _MAX_LINE]
 
 

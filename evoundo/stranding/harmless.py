@@ -38,8 +38,8 @@ def _is_called(
         return False
     word, said = words[-1][0].rstrip("/"), [address.split(cause)[1]]
     for line in instructions.lines_with(word):
-        own = (one for one in names_in(line) if word in one and f"/{one.strip('./~')}/" in f"/{path.lstrip('.')}/")
-        said += [line.replace(one, " ") for one in own]
+        paths = {one.strip("./~") for one in names_in(line) if word in one} - {word}
+        said += [line.replace(one, " ") for one in paths if f"/{one}/" in f"/{path.lstrip('.')}/"]
     return not any(other.search(text) for text in said if not kind.search(text) for other in against)
 
 
