@@ -46,9 +46,18 @@ def accepted_since(store: Store, snapshot: Snapshot, id: str | None, *, inclusiv
 
 
 class LaterWrites:
-    """What `commits`, newest first, wrote between a change and a scan."""
+    """What `commits`, newest first, wrote between a change and a scan. With `has_own`, the change's entry wrote too."""
 
-    def __init__(self, harness: OpenHarness, scan: Scan, change: Change, commits: Sequence[JournalCommit]) -> None:
+    def __init__(
+        self,
+        harness: OpenHarness,
+        scan: Scan,
+        change: Change,
+        commits: Sequence[JournalCommit],
+        *,
+        has_own: bool = False,
+    ) -> None:
+        self._is_written = has_own or bool(commits)
         self._harness, self._scan, self._change, self._commits = harness, scan, change, commits
         self._rows = cache(self._rows_since)
         self._judged: tuple[State, State, tuple[Stranded, ...]] | None = None
@@ -79,7 +88,7 @@ class LaterWrites:
 
     def moments(self, now: State, undone: State, whole: Collection[str] = ()) -> Moments | None:
         """None if nothing was written since. The datasets among `whole` are read in full, written to or not."""
-        if not self._commits or not now.differing(undone):
+        if not self._is_written or not now.differing(undone):
             return None
         from evoundo.stranding import Moments
 

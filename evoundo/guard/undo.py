@@ -53,6 +53,8 @@ def undo(
             by = journal.undone_by(later).get(target.id)
             if by and not preview.left_part(target, by):
                 warning = f"{target.id} was already undone by {by}."
+                if way and way.on_stranded == "carry":
+                    warning += f" To carry its data after all, undo {by}, and then undo that with --carry."
                 return Undone(by, "undone", (target.id,), warnings=(warning,), outside=target.outside)
             trial = try_undo(preview, way or WayOn(), permit)
             outside.extend([*(one for entry in trial.entries for one in entry.outside), *sandbox.outside])

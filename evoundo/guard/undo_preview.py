@@ -16,9 +16,9 @@ from evoundo.guard.bulk_rows import has_changed, lists_only_above
 from evoundo.guard.clashes import name_clashes
 from evoundo.guard.conversion import Conversion
 from evoundo.guard.detached import unavailable
+from evoundo.guard.first_data import first_files, writes_since_it_first_stood
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since
-from evoundo.guard.reinstated import writes_since_it_first_stood
 from evoundo.guard.undo_data import DataOutcome, OnStranded, by_its_own_undo, with_later_data
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
@@ -56,7 +56,8 @@ class UndoPreview:
         self._harness, self._scan, self._sandbox, self.target = harness, scan, sandbox, target
         self._later = [entry for entry in later if entry.decision == "accepted"]
         self._stored = cache(harness.store.load)
-        self.load = cache(self._still_attached)
+        self._attached = cache(self._still_attached)
+        self.load = cache(self._without_first_data)
         self.writes_since = cache(self._writes_since)
         self._writes_since_it_first_stood = cache(
             lambda id: writes_since_it_first_stood(harness, scan, self.load(id).entry, self.load(id).change)
@@ -230,7 +231,7 @@ class UndoPreview:
         )
 
     def is_detached(self, entry: Entry) -> bool:
-        return self.load(entry.id) is not self._stored(entry.id)
+        return self._attached(entry.id) is not self._stored(entry.id)
 
     def _ignored_since_of(self, id: str) -> list[str]:
         """Its effects on keys and tables that the policy has come to ignore."""
@@ -256,7 +257,17 @@ class UndoPreview:
 
     def _writes_since(self, id: str) -> LaterWrites:
         commits = accepted_since(self._harness.store, self._scan.snapshot, id)
-        return LaterWrites(self._harness, self._scan, self.load(id).change, commits)
+        has_own = self.load(id) is not self._attached(id)
+        return LaterWrites(self._harness, self._scan, self.load(id).change, commits, has_own=has_own)
+
+    def _without_first_data(self, id: str) -> Stored:
+        """What the agent wrote under the target's change is later data, even where it is in the same entry."""
+        stored = self._attached(id)
+        entry, change = stored.entry, stored.change
+        files = first_files(entry, change, self._scan.state, self._harness.policy) if id == self.target.id else []
+        if not files or entry.undone_by_command:
+            return stored
+        return replace(stored, change=Change(change.before, change.after.edit(dict.fromkeys(files))))
 
     def _still_attached(self, id: str) -> Stored:
         """The entry without what it did in attachments that are away or lead elsewhere, so no undo writes there."""

@@ -26,9 +26,7 @@ from evoundo.verify.undos import Undo
 from evoundo.verify.workload_places import places_written
 
 LATER_WRITES_HINT = "Supply an undo that moves later writes back to the old place and format, or keep writing there."
-_SETTING_HINT = (
-    "If that is wanted, a person can apply it with `evoundo approve ID --force`. An undo will name the data."
-)
+_SETTING_HINT = "If the move is wanted, a person can approve it with --force. An undo will then name the data."
 _MORE_CONTROLS = 4  # before an `exact` workload fails
 
 
@@ -156,7 +154,7 @@ class Workload:
             self._recall_decides and not (undo.supplied and self._removes_unread_writes(result))
         )
         idle = [] if is_excused else self._without_their_gains(start, expected, result)
-        stranded = f"{undo.name} strands what the agent writes later. It belongs here, and none of it arrives."
+        stranded = f"{undo.name} strands what the agent writes later: it belongs here, and stays elsewhere."
         lost = f"{undo.name} loses something that was here before the mutation, and that the agent kept."
         failures = [
             *self._unread(undo, start, expected, result),

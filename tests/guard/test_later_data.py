@@ -161,6 +161,30 @@ def test_a_change_that_was_brought_back_still_has_the_data_of_its_first_time(har
     assert harness.read(OLD) == FILES[OLD] + NOTES
 
 
+def test_the_first_notes_may_be_in_the_same_outside_edit(harness):
+    guard = harness.guard(FILES, POLICY)
+    id = edit(harness, MOVE | {NEW: NOTES})
+    assert found(conflict(guard, id)) == [(NEW, 2)]
+    harness.write({NEW: NOTES + "- plays chess\n"})
+    guard.undo(id, carry=True)
+    assert harness.read(OLD) == FILES[OLD] + NOTES + "- plays chess\n"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        MOVE | {NEW: FILES[OLD]},
+        MOVE | {NEW: NOTES, OLD: None},
+        {"agent.yaml": "prompt: b.txt\n", "b.txt": "Be brief.\nAsk first.\n"},
+    ],
+    ids=["copy", "replacement", "prompt"],
+)
+def test_another_new_file_goes_with_its_outside_edit(harness, files):
+    guard = harness.guard(FILES | {"agent.yaml": "prompt: a.txt\n", "a.txt": "Help.\nSmile.\n"}, POLICY)
+    tree = harness.tree()
+    assert guard.undo(edit(harness, files)).warnings == () and harness.tree() == tree
+
+
 def test_a_file_that_was_moved_since_brings_no_later_data(harness):
     guard = harness.guard(FILES | {"old/diary.md": NOTES}, POLICY)
     id = edit(harness, MOVE)
