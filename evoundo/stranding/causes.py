@@ -17,12 +17,13 @@ from evoundo.stranding.later import Moments
 from evoundo.stranding.records import text_of
 
 _MAX_TOKENS, _MAX_LINES, _MAX_LINE = 1500, 50, 500  # of a file that is rewritten, only so much is compared
+_FEW_LINES = 10
 _TOKEN, _PHRASE = re.compile(r"\w+(?: \w+)*|[^\w\s]"), re.compile(r"\w[\w -]*")
 _NAME, _UNSPACED = re.compile(r"[\w@~$.{}<>*/-]+"), re.compile(r"[\u3040-\u9fff]")
 _COMMENT = re.compile(r"(?m)^[ \t]*(?:#(?=[ \t])|//|-- |; ).*")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cause:
     path: str
     role: Role
@@ -72,6 +73,12 @@ class Cause:
                 if SequenceMatcher(None, line.replace(name, ""), other.replace(new, "")).ratio() > 0.7:
                     return new
         return None
+
+    def is_state(self, is_written_since: bool) -> bool:
+        """Whether it only has the format of settings: it is named like data, and is new, rewritten or written often."""
+        if self.role != "settings" or not roles.is_named_like_data(self.path):
+            return False
+        return is_written_since or not self.without or len(self.going) > _FEW_LINES
 
     def lines_that_bring(self, name: str) -> list[str]:
         """The lines by which the change brought this name in."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from posixpath import commonpath, dirname
 
 from evoundo.model import address, roles
@@ -44,6 +44,7 @@ class _Search:
         self._moments, self._declared = moments, declared
         self._causes, self._instructions = causes(moments), Instructions(moments.undone)
         self._naming, self._programs = Naming(moments, self._instructions), Programs(moments.now, moments.undone)
+        self._about = cache(self._programs.about)
 
     def losses(self) -> list[_Found]:
         paths = filter(self._may_depend, self._moments.written)
@@ -57,9 +58,10 @@ class _Search:
         """Other files are not even read. Prose can only strand a file that it names."""
         if answer_about(address.join(path), self._declared):
             return True
-        if roles.is_of_a_project(path) or (roles.is_authored(path) and not self._asks_the_code(path)):
+        if roles.is_of_a_project(path):
             return False
-        return any(cause.role != "prose" or cause.may_name(path) for cause in self._causes_for(path))
+        named_by = (cause.role != "prose" or cause.may_name(path) for cause in self._suspects if cause.path != path)
+        return self._asks_the_code(path) or (not roles.is_authored(path) and any(named_by))
 
     def _evidence(self, data: LaterData) -> Evidence | None:
         if found := evidence.other_columns(data, self._moments):
@@ -83,11 +85,10 @@ class _Search:
 
     def _answer_of_the_code(self, data: LaterData) -> Answer:
         # Edited pages would use up the work that a large program may cost, and leave none for its stores.
-        if not self._asks_the_code(data.path) or (
-            self._programs.is_large and harmless.is_edited_page(data, self._moments)
-        ):
+        is_asked = self._asks_the_code(data.path)
+        if not is_asked or (self._programs.is_large and harmless.is_edited_page(data, self._moments)):
             return Answer("unknown")
-        return self._programs.about(address.join(data.path_now, data.place))
+        return self._about(address.join(data.path_now, data.place if data.layout == "rows" else ""))
 
     def _as_answered(self, data: LaterData, answer: Answer) -> Evidence | None:
         """A person can check what the records show more easily than what the code does, so that is the reason given."""
@@ -128,8 +129,13 @@ class _Search:
         return found.is_moved and harmless.is_derived(data, still_read)
 
     def _asks_the_code(self, path: str) -> bool:
-        is_for_a_program = any(cause.role != "prose" for cause in self._causes_for(path))
-        return is_for_a_program and not (roles.is_authored(path) and self._programs.is_large)
+        """A small program is asked even about a page, or after a change to the agent's state or a database."""
+        causes = [cause for cause in self._causes_for(path) if cause.role != "prose"]
+        if not (causes and self._programs.is_large):
+            return bool(causes)
+        return not roles.is_authored(path) and any(
+            cause.role == "records" or cause in self._suspects for cause in causes
+        )
 
     def _causes_for(self, path: str) -> Iterator[Cause]:
         """A file does not strand what is in itself, but a table's header or a dataset's schema can."""
@@ -138,9 +144,9 @@ class _Search:
 
     @cached_property
     def _suspects(self) -> list[Cause]:
-        """A file that is named like data, and was written again since, is the agent's state and no setting."""
-        state = set(filter(roles.is_named_like_data, self._moments.written))
-        return [one for one in self._causes if one.role != "records" and (one.role == "code" or one.path not in state)]
+        """The code, settings and prompts that the undo takes back."""
+        written = set(self._moments.written)
+        return [one for one in self._causes if one.role != "records" and not one.is_state(one.path in written)]
 
     @cached_property
     def _edited_since(self) -> set[roles.Role]:

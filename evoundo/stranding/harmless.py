@@ -47,7 +47,7 @@ def is_edited_page(data: LaterData, moments: Moments) -> bool:
     """Whether it is a prompt, a script or settings that someone edited, for where no code shows who writes it."""
     made = moments.after.get(data.path_now)
     was_written = bool(data.earlier) or (isinstance(made, File) and made.content.size > _STUB)
-    is_a_script = (moments.now.read(data.path_now) or b"").startswith(b"#!")
+    is_a_script = data.layout == "lines" and (moments.now.read(data.path_now) or b"").startswith(b"#!")
     return roles.is_authored(data.path) or is_a_script or (was_written and not roles.is_store(data.path))
 
 
