@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.run import Run
+from evoundo.model.scope import is_noise
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import File, State
 from evoundo.model.text import listed, plural
@@ -59,6 +60,9 @@ def _fault(run: Run, places: DataPlaces) -> str | None:
         return f"the conversion exited with status {run.exit_code}" + (
             f":\n{said}" if (said := last_lines(run)) else ""
         )
-    if others := places.others_in(change):
+    # What it writes to an ignored place is thrown away.
+    if others := [*places.others_in(change), *(path for path in run.untracked if not is_noise(path))]:
         return f"the conversion changed {listed(others, 3)}, and may write only to {listed(places.shown, 5)}"
-    return None if change.paths else "the conversion changed nothing"
+    if not any(path in run.after for path in change.file_paths):
+        return "the conversion only deleted data" if change.paths else "the conversion changed nothing"
+    return None

@@ -115,6 +115,7 @@ class RowsToCarry(NamedTuple):
     later: Content
     tables: Mapping[str, str]  # the place at home of each table
     columns: Mapping[str, str]  # the old name of each renamed column, both in lower case
+    origin: Content | None = None  # if given, only the rows of `base` that it has are copies. The others are later too.
 
 
 class DatasetMerger(Merger, Protocol):

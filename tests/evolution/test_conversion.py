@@ -21,7 +21,7 @@ SETTINGS = "file: memory/notes.txt\nseparator: '|'\n"
 @pytest.fixture
 def stranding(harness):
     """The guard, and the id of a change under which the agent has written in another place and form."""
-    policy = "[verify]\nstates = 1\n" + probe("! grep -q broken memory/notes.txt")
+    policy = "[harness]\nignore = ['*.log']\n[verify]\nstates = 1\n" + probe("! grep -q broken memory/notes.txt")
     policy += probe("true", role="workload", recall="grep -q figs $(sed -n 's/file: //p' settings.yaml)")
     guard = harness.guard({"settings.yaml": SETTINGS, "memory/notes.txt": OLD}, policy)
     harness.write({"settings.yaml": "file: memory/second.txt\nseparator: tab\n"})
@@ -43,7 +43,9 @@ def test_a_conversion_is_one_entry_that_can_be_undone(harness, stranding):
         "true": "changed nothing",
         SCRIPT + "echo 'x: 1' >> settings.yaml": "changed settings.yaml, and may write only to",
         SCRIPT + f"echo x > '{harness.outside}/x' || true": "tried to reach outside",
-        "rm memory/second.txt": "recall",
+        "rm memory/second.txt": "only deleted",
+        "rm memory/second.txt; echo 'ed|oats' >> memory/notes.txt": "recall",
+        SCRIPT + "echo x > lost.log": "changed lost.log",
         SCRIPT + "echo broken >> memory/notes.txt": "check",
     }
     for script, fault in faults.items():

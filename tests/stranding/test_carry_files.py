@@ -5,7 +5,13 @@ import json
 import pytest
 from carrying import carried, files_of, refusal, settings
 
-from evoundo.stranding.carry import checks
+from evoundo.model.content import Content
+from evoundo.model.policy import parse_policy
+from evoundo.model.state import File, Link
+from evoundo.model.stranded import Stranded
+from evoundo.resources.inodes import state_of
+from evoundo.stranding import Moments
+from evoundo.stranding.carry import carry, checks
 from evoundo.stranding.carry.values import NotMechanical
 
 
@@ -37,6 +43,19 @@ def moved(suffix, old, later, migrated=None, **more):
         ("md", "## A\n- a\n\n## B\n- b\n", "## A\n- c\n\n## C\n- d\n", "## A\n- a\n- c\n\n## B\n- b\n\n## C\n- d\n"),
         ("md", "## Note\na\n## Note\nb\n", "## Note\nc\n", "## Note\na\n## Note\nb\n## Note\nc\n"),
         ("txt", "a\nb\nc\nd\n", "b\nc\nd\ne\n", "a\nb\nc\nd\ne\n"),  # the agent itself copied the old file
+        ("jsonl", lines("fed"), lines("fed", "ran"), lines("fed", "fed", "ran")),  # here it did not
+        ("txt", "Mon\nfed\nTue\n", "Mon\nfed\nWed\n", "Mon\nfed\nTue\nMon\nfed\nWed\n"),
+        ("md", "- fed\n", "- fed\n", "- fed\n- fed\n"),
+        ("md", "| a |\n|---|\n| b |\n", "| a |\n|---|\n| c |\n", "| a |\n|---|\n| b |\n| c |\n"),
+        ("md", "# Me\n\n## A\n- a\n\n## B\n- b\n", "## A\n- c\n", "# Me\n\n## A\n- a\n- c\n\n## B\n- b\n"),
+        ("txt", "3. May vet\n", "17. June gig\n", "3. May vet\n17. June gig\n"),
+        ("md", "Tea\n1. boil\n", "Jam\n1. stir\n", "Tea\n1. boil\nJam\n1. stir\n"),
+        (
+            "json",
+            '{"me": {"likes": {"a": "b"}}}',
+            '{"me": {"likes": {"c": "d"}}}',
+            '{"me": {"likes": {"a": "b", "c": "d"}}}',
+        ),
         ("csv", 'id,t\n1,"a\nb"\n2,c\n', "id,t\n1,d\n", 'id,t\n1,"a\nb"\n2,c\n3,d\n'),
         ("csv", "ann,tea\nbo,jam\n", "cy,figs\n", "ann,tea\nbo,jam\ncy,figs\n"),
         ("jsonl", '{"id": 1, "t": "a"}\n', '{"id": 1, "t": "b"}\n', '{"id": 1, "t": "a"}\n{"id": 2, "t": "b"}\n'),
@@ -70,6 +89,12 @@ def test_a_new_file_joins_the_old_one(suffix, old, later, expected):
         ("json", '{"tea": "green"}', '{"tea": "black"}', "a value for `tea`, and one would overwrite"),
         ("json", '["a"]', '{"b": "c"}', "would overwrite"),
         ("jsonl", lines({"id": 1}), lines({"id": 1, "t": 1}, {"id": 2, "parent": 1}), "the id 1"),
+        ("jsonl", lines({"id": 1, "t": 0}), lines({"id": 1, "t": 1}, {"id": 2, "t": 1, "see": [1]}), "`see` may refer"),
+        ("csv", "id,s\n41,open\n42,open\n", "id,s\n42,shut\n", "the id 42"),
+        ("jsonl", lines({"id": "n1", "t": 0}), lines({"id": "n1", "t": 1}), "the id n1"),
+        ("csv", "id,s\n1,a\n2,b\n", "id,s\n1,a\n2,edited\n", "may be the same one"),
+        ("json", '{"9": "standup"}', '{"9": "dentist"}', "a value for `9`"),
+        ("json", '{"1": 4}', '{"1": 7}', "a value for `1`"),
         ("jsonl", lines({"t": "a"}), '{"t": "b"}\n{"t": ', "cannot be read"),
         ("jsonl", lines({"text": "a"}), lines({"body": "b"}), "Later records lack `text`"),
         ("jsonl", lines({"v": [0.1, 0.2, 0.3]}), lines({"v": [0.1, 0.2, 0.3, 0.4]}), "a vector of 4"),
@@ -85,6 +110,36 @@ def test_a_new_file_joins_the_old_one(suffix, old, later, expected):
 )
 def test_what_is_in_doubt_stays(suffix, old, later, why):
     assert why in refusal(moved(suffix, old, later))
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+@pytest.mark.parametrize(
+    ("suffix", "write"),
+    [
+        ("md", lambda notes: "# Notes\n" + "".join(f"- {note}\n" for note in notes)),
+        ("json", lambda notes: json.dumps({"v": 1, "all": notes, "by": {note: note.title() for note in notes}})),
+    ],
+)
+def test_records_that_came_in_the_entry_of_the_change_are_carried_too(suffix, write, is_copied):
+    old = ["tea", "jam"]
+    first = [*old * is_copied, "figs", "nuts"]
+    files = files_of(moved(suffix, write(old), write([*first, "oats"]), migrated=write(first)))
+    assert files[f"notes.{suffix}"].decode() == write([*old, "figs", "nuts", "oats"])
+
+
+def test_a_copy_with_other_values_is_not_taken_for_new_records():
+    old, copy = (lines({"t": "tea", "n": n}, {"t": "jam", "n": 2 * n}) for n in (1, 3))
+    assert "rewrote the values" in refusal(moved("jsonl", old, copy + lines({"t": "figs", "n": 9}), migrated=copy))
+
+
+@pytest.mark.parametrize(
+    ("home", "why"), [("../a.md", "outside"), ("old/a.md", "old is no folder"), ("logs/a.md", "not tracked")]
+)
+def test_nothing_is_carried_to_a_place_that_the_guard_does_not_see(home, why):
+    states = [state_of({"s.yaml": f"file: {name}".encode()}).edit({"old": Link("/x")}) for name in (home, "b.md")]
+    now, undone = (state.edit({"b.md": File(Content(b"- a\n"))}) for state in reversed(states))
+    moments = Moments(*states, now, undone, parse_policy('version = 1\nharness.ignore = ["logs/"]'))
+    assert why in refusal(carry(moments, [Stranded("b.md", 1, "note", "", home=home)]))
 
 
 def test_a_binary_file_moves_whole():
@@ -132,6 +187,14 @@ def in_place(path, old, now, code=("text", "body"), migrated=None):
             '{"notes": ["a", "b"], "v": 1}',
             ("notes", "memos"),
         ),
+        (
+            "n.json",
+            '{"ann": {"likes": {"a": "b"}}}',
+            '{"ann": {"likes": {"a": "b"}}, "bo": {"likes": {"c": "d"}}}',
+            '{"ann": {"likes": {"a": "b", "c": "d"}}}',
+            ("ann", "bo"),
+        ),
+        ("n.json", '{"kv:a": "b"}', '{"kv:a": "b", "kv.v2:c": "d"}', '{"kv:a": "b", "kv:c": "d"}', ("kv", "kv.v2")),
         ("n.yaml", "notes:\n- a\n", "notes:\n- a\nmemos:\n- b\n", "notes:\n- a\n- b\n", ("notes", "memos")),
         (
             "m.md",
@@ -154,6 +217,31 @@ def test_a_copied_list_is_not_doubled():
     assert files_of(result)["n.json"] == b'{"notes": [{"t": "b"}, {"t": "c"}]}'
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "before", "now", "expected"),
+    [
+        (
+            'db.setdefault("likes", [])',
+            'db.setdefault("loves", db.pop("likes", []))',
+            '{"likes": ["a", "b"]}',
+            '{"loves": ["a", "b", "c"]}',
+            '{"likes": ["a", "b", "c"]}',
+        ),
+        ('save({"value": pick})\nshow(r.value)', "save({pick})\nshow(r.pick)", None, '[{"pick": 1}]', '[{"value": 1}]'),
+        ('save({"pick": value})', 'save({"pick": pick})', None, '[{"pick": 1}]', None),
+    ],
+)
+def test_a_rename_is_seen_in_code_that_swaps_more_than_a_word(old, new, before, now, expected):
+    result = carried({"a.js": old, "n.json": before}, {"a.js": new}, {"n.json": now}, "n.json")
+    assert result.state.read("n.json").decode() == (expected or now) and bool(result.done) == bool(expected)
+
+
+def test_the_undo_of_a_carry_can_carry_too():
+    mixed, unified = (lines({"text": "tea"}, {key: "jam"}) for key in ("body", "text"))
+    result = in_place("n.jsonl", mixed, unified + lines({"text": "figs"}), ("body", "text"), unified)
+    assert files_of(result)["n.jsonl"].decode() == mixed + lines({"body": "figs"})
+
+
 def test_a_migration_alone_shows_a_rename():
     old, migrated = lines({"k": "one"}, {"k": "two"}), lines({"key": "one"}, {"key": "two"})
     result = carried({"n.jsonl": old}, {"n.jsonl": migrated}, {"n.jsonl": migrated + lines({"key": "six"})}, "n.jsonl")
@@ -165,6 +253,7 @@ def test_a_migration_alone_shows_a_rename():
     [
         ({"text": "a"}, {"body": "b"}, ("x", "y"), "Later records lack `text`"),
         ({"wait": 2}, {"wait_ms": 3}, ("wait", "wait_ms"), "different units"),
+        ({"temp_c": 20}, {"temp_f": 68}, ("temp_c", "temp_f"), "different units"),
         ({"size": 2}, {"amount": 3000}, ("size", "amount"), "another scale"),
         ({"when": "2026-01-01"}, {"at": "noon"}, ("when", "at"), "another form"),
     ],
@@ -231,6 +320,7 @@ def test_a_folder_takes_edits_deletions_and_front_matter_along():
     [
         (["tea.md"], ["tea.md"], {"tea.md": "old tea.md\n", "tea-2.md": "new tea.md\n"}),
         (["01.md"], ["01.md", "02.md"], {"01.md": "old 01.md\n", "02.md": "new 01.md\n", "03.md": "new 02.md\n"}),
+        (["311.md"], ["311.md"], {"311.md": "old 311.md\n", "311-2.md": "new 311.md\n"}),
         (["2026-01-02.md"], ["2026-01-02.md"], {"2026-01-02.md": "old 2026-01-02.md\nnew 2026-01-02.md\n"}),
     ],
 )
@@ -238,6 +328,12 @@ def test_a_name_that_is_taken_is_not_overwritten(names, later, expected):
     before = settings(folder="a") | {f"a/{name}": f"old {name}\n" for name in names}
     result = carried(before, settings(folder="b"), {f"b/{name}": f"new {name}\n" for name in later}, ("b", "a"))
     assert {path[2:]: data.decode() for path, data in files_of(result).items() if "/" in path} == expected
+
+
+def test_a_file_to_which_another_refers_is_not_renamed():
+    since = {"b/tea.md": "new one\n", "b/jam.md": "See [[tea]].\n"}
+    result = carried(settings(folder="a") | {"a/tea.md": "old one\n"}, settings(folder="b"), since, ("b", "a"))
+    assert "refer to b/tea.md" in refusal(result)
 
 
 def test_records_that_the_new_place_had_before_stay_there():
@@ -251,14 +347,14 @@ def test_records_that_the_new_place_had_before_stay_there():
     )
 
 
-def test_a_file_of_the_change_is_no_later_data_and_its_deletion_costs_no_old_file():
+def test_the_files_of_the_change_go_along_and_their_deletion_costs_no_old_file():
     before, change = (
         settings(folder="a") | {"a/x.md": "old x\n", "a/y.md": "y\n", "a/z.md": "z\n"},
         settings(folder="b"),
     )
-    change |= {"b/x.md": "other x\n", "b/y.md": "y\n", "b/z.md": "z\n", "b/README.md": "new place\n"}
+    change |= {"b/x.md": "other x\n", "b/y.md": "y\n", "b/z.md": "z\n", "b/README.md": "new place\n", "b/v.md": "v\n"}
     files = files_of(carried(before, change, {"b/x.md": None, "b/w.md": "w\n"}, ("b", "a")))
-    assert sorted(files) == ["a/w.md", "a/x.md", "a/y.md", "a/z.md", "settings.yaml"]
+    assert sorted(files) == ["a/v.md", "a/w.md", "a/x.md", "a/y.md", "a/z.md", "settings.yaml"]
 
 
 def test_a_file_that_the_agent_opens_by_name_keeps_that_name():

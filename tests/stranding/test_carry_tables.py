@@ -123,6 +123,42 @@ def test_a_table_that_the_old_agent_had_not_made_yet_keeps_its_indexes_or_stays(
     assert "has not made its table notes" in refusal(carried_with(INDEXES["external"]))
 
 
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_rows_that_came_in_the_entry_of_the_change_are_carried_too(is_copied):
+    old = database(NOTES.format("notes", "text") + add("notes", "tea", "jam"))
+    first = database(add("notes", "figs", "nuts"), old if is_copied else database(NOTES.format("notes", "text")))
+    before, change = settings(file="a.db") | {"a.db": old}, settings(file="b.db") | {"b.db": first}
+    result = carried(before, change, {"b.db": database(add("notes", "oats"), first)}, ("b.db#notes", "a.db#notes"))
+    assert query(files_of(result)["a.db"], "SELECT group_concat(text) FROM notes NOT INDEXED") == [
+        [("tea,jam,figs,nuts,oats",)]
+    ]
+
+
+def test_a_column_with_a_default_need_not_have_been_copied():
+    old = database("CREATE TABLE notes (text, box DEFAULT 1); INSERT INTO notes VALUES ('tea', 3);")
+    after = database("CREATE VIRTUAL TABLE memos USING fts5(text); INSERT INTO memos SELECT text FROM notes;", old)
+    before, change = settings(table="notes") | {"m.db": old}, settings(table="memos") | {"m.db": after}
+    now = database("INSERT INTO memos VALUES ('jam');", after)
+    result = carried(before, change, {"m.db": now}, ("m.db#memos", "m.db#notes"))
+    assert query(files_of(result)["m.db"], "SELECT * FROM notes") == [[("tea", 3), ("jam", 1)]]
+
+
+def test_the_undo_of_a_carry_can_carry_too():
+    old = database("".join(NOTES.format(name, "text") + add(name, name) for name in ("notes", "memos")))
+    after = database("DROP TABLE memos;" + add("notes", "memos"), old)
+    before, change = settings(table="memos") | {"m.db": old}, settings(table="notes") | {"m.db": after}
+    result = carried(before, change, {"m.db": database(add("notes", "jam"), after)}, ("m.db#notes", "m.db#memos"))
+    assert query(files_of(result)["m.db"], "SELECT * FROM notes", "SELECT * FROM memos") == [
+        [(1, "notes")],
+        [(1, "memos"), (3, "jam")],
+    ]
+
+
+def test_equal_rows_without_a_key_are_two_rows():
+    result = moved("CREATE TABLE notes (v);", *(f"INSERT INTO notes VALUES ('fed'), ('{v}');" for v in "ab"))
+    assert query(files_of(result)["a.db"], "SELECT group_concat(v) FROM notes") == [[("fed,a,fed,b",)]]
+
+
 def test_other_triggers_do_not_fire_for_carried_rows():
     schema = NOTES.format("notes", "text") + "CREATE TABLE seen (text);"
     schema += "CREATE TRIGGER tell AFTER INSERT ON notes BEGIN INSERT INTO seen VALUES (new.text); END;"
@@ -141,6 +177,8 @@ def test_other_triggers_do_not_fire_for_carried_rows():
             "('k', 'b')",
             "would overwrite",
         ),
+        ("CREATE TABLE notes (id INTEGER PRIMARY KEY, v);", "(4711, 'a')", "(4711, 'b')", "may be the same one"),
+        ("CREATE TABLE notes (id INTEGER PRIMARY KEY, v);", "(1, 'a'), (2, 'b')", "(1, 'a'), (2, 'c')", "the same one"),
         ("CREATE TABLE notes (user INTEGER PRIMARY KEY, v);", "(7, 'a')", "(7, 'b')", "would overwrite"),
         (
             "CREATE TABLE notes (id INTEGER PRIMARY KEY, v UNIQUE ON CONFLICT REPLACE);",

@@ -39,6 +39,7 @@ def carry(moments: Moments, findings: Sequence[Stranded]) -> Carried:
             route.check(moments, words)
             is_dataset = isinstance(moments.now.get(route.source), Dataset)
             way = (tables if is_dataset else files).carried(moments, route, words, state, paths)
+            checks.all_tracked(way, route, moments.policy)
             checks.same_program(way, route, words, state.edit(way.edits))
         except NotMechanical as why:
             refused += [(finding, str(why)) for finding in route.findings]

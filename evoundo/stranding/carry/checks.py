@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from evoundo.model import address
+from evoundo.model.ids import REFERENCE
+from evoundo.model.policy import Policy
+from evoundo.model.scope import Scope
 from evoundo.model.state import State
 from evoundo.stranding.carry.evidence import explained_by
 from evoundo.stranding.carry.routes import Route, Way
-from evoundo.stranding.carry.values import BOOKKEEPING, Keys, NotMechanical, fields, is_vector, records, spelt
+from evoundo.stranding.carry.values import BOOKKEEPING, Keys, NotMechanical, fields, is_vector, records, renamed, spelt
 from evoundo.stranding.carry.words import UndoneWords
 from evoundo.stranding.code import Programs
 
@@ -22,6 +25,8 @@ def every_record_once(
 
     A record that both places have gained may stand once.
     """
+    if home == base and later == result:
+        return
     ours, then, now, left = (_counted(values, renumbered) for values in (home, base, later, result))
     expected = ours - (then - now) + (now - then)
     if left - expected or expected - left - (ours & (now - then)):
@@ -47,9 +52,36 @@ def _counted(values: Iterable[Any], renumbered: bool) -> Counter[tuple[Keys, str
     )
 
 
+def no_references(later: Sequence[Any], renumbered: Collection[int]) -> None:
+    """What refers to a record by its id would point at another one."""
+    found, ids = fields(later if renumbered else ()), set(map(str, renumbered))
+    stems = {name[:4].lower() for (_, name), values in found.items() if isinstance(values[0], dict | list)}
+    for (_, name), values in found.items():
+        is_named = (REFERENCE.fullmatch(name) or name[:4].lower() in stems) and not BOOKKEEPING.fullmatch(name)
+        held = (item for one in values for item in (one if isinstance(one, list) else [one] if is_named else ()))
+        if taken := next((one for one in held if isinstance(one, int | str) and str(one) in ids), None):
+            raise NotMechanical(f"both places have a record with the id {taken}, to which `{name}` may refer")
+
+
+def all_tracked(way: Way, route: Route, policy: Policy | None) -> None:
+    """What stands at an ignored place is in no state, and would be overwritten unseen."""
+    scope = Scope(policy.harness if policy else None)
+    for path in (path for path, inode in way.edits.items() if inode):
+        if not scope.tracked(path) or scope.ignored_at_or_above(path, is_folder=False):
+            raise NotMechanical(f"{path} is not tracked")
+    ignored = scope.ignored_in(route.home)
+    if any(
+        ignored.covers(keys)
+        for value in way.values
+        for keys, _ in (records(renamed(value, way.renames)) if ignored else ())
+    ):
+        raise NotMechanical(f"a part of {route.home} is not tracked")
+
+
 def same_program(way: Way, route: Route, words: UndoneWords, carried: State) -> None:
     """With the old place and names put back in it, the changed program must write as the old one does."""
-    if not (rest := words.rest(route.swaps | way.swaps | explained_by(way.renames))):
+    names = [(new, old) for (_, new), old in way.renames.items()]
+    if not (rest := words.rest(route.swaps | way.swaps | explained_by(way.renames), names)):
         return
     programs = Programs(carried.edit(rest), carried)
     tables = [address.split(one.address)[1] for one in route.findings]

@@ -17,6 +17,8 @@ from evoundo.stranding.carry.values import BOOKKEEPING, NotMechanical, Syntax
 
 _ITEM = re.compile(r"\s*(?:[-*+]|\d+[.)]) ")
 _RULE = re.compile(r"\s*(?:§|-{3,}|\*{3,}|%+)\s*")
+_DIVIDER = re.compile(r"[\s:-]*\|[\s:|-]*-[\s:|-]*")  # below the head of a table
+_STAMP = re.compile(r'\d\d:\d\d|\d{10}|"id"')  # two records that have one and are equal, are one
 _VECTOR = re.compile(r"\[[-+\d.e]+(?:, [-+\d.e]+)+\]")
 _COUNTED_HEADING = re.compile(r"#+\D+\d{1,3}")
 
@@ -28,9 +30,9 @@ class Combination:
 
     def combined(self, home: Node, base: Node | None, later: Node) -> Node:
         """`base` is what the new place held just after the change. Raises NotMechanical."""
-        if later.value in (home.value, base and base.value):
-            return home
         is_leaf = not (home.frame and later.frame) or bool(_VECTOR.fullmatch(later.value))
+        if (base and later.value == base.value) or (later.value == home.value and (is_leaf or base)):
+            return home
         is_blank = not home.children and (bool(home.frame) or home.value == "null")
         if (is_leaf and base and home.value == base.value) or (is_blank and not entries(base)):
             return replace(home, body=indented(later.body, later.indent, home.indent))
@@ -47,7 +49,8 @@ class Combination:
         if title and not any(one.key == title.key for one in home.children) and (old_title or _title(base)):
             base, later = _title(base), title
         elif any(one.group != LINE for one in later.children):
-            return self._children(home, base, later)
+            is_part = all(one.group != FRONT and not one.head.startswith("# ") for one in later.children)
+            old_title = old_title if is_part else None
         elif home.children and home.children[-1].group == SECTION and not entries(base):
             old_title = home.children[-1]
         else:
@@ -120,6 +123,29 @@ class Combination:
         return replace(node, body=indented(node.body, node.indent, last.indent), space=last.space * bool(siblings[1:]))
 
 
+def copies_in(base: Node, origins: Sequence[Node]) -> Node:
+    """`base` without the records that the change itself added. The agent may have written them in the same entry."""
+    held, names, stack = Counter[str](), set[str | None](), list(origins)
+    while stack:
+        for child in entries(stack.pop()):
+            held[child.value] += 1
+            names.add(child.key)
+            stack += [child] * bool(_name(child))
+
+    def is_copy(node: Node) -> bool:
+        held[node.value] -= 1
+        is_frame = node.group in (SECTION, FRONT, COMMENT) or _name(node) == "/"
+        return is_frame or (node.key in names if _name(node) else held[node.value] >= 0)
+
+    def pruned(node: Node) -> Node:
+        if not entries(node):
+            return node
+        children = [pruned(one) if _name(one) else one for one in node.children if is_copy(one)]
+        return with_children(node, spaced(children, node.children, ()))
+
+    return pruned(base)
+
+
 def _name(node: Node) -> str:
     """Empty for what is known by its content. The one value of a JSON or YAML file has a name too."""
     return "" if node.group == COMMENT else "/" if node.label == "" else "" if node.key is None else f"/{node.key}"
@@ -144,17 +170,22 @@ def _shared_start(ours: list[Node], later: list[Node]) -> int:
     counts = [Counter(one.value for one in side) for side in (ours, later)]
     known = next((at for at, one in enumerate(later) if one.value not in counts[0]), len(later))
     equal = next((at for at, one in enumerate(ours[:known]) if one.value != later[at].value), min(known, len(ours)))
-    if equal == len(ours):
+    once = [one for one in later[:known] if counts[0][one.value] == 1 == counts[1][one.value]]
+    if equal == len(ours) and (len(once) > 1 or any(_STAMP.search(one.value) for one in once)):
         return equal
-    if (once := sum(counts[0][one.value] == 1 == counts[1][one.value] for one in later[:known])) > 2 and 2 * once > len(
-        ours
-    ):
+    if len(once) > 2 and 2 * len(once) > len(ours):
         return known
-    for at, one in enumerate(later[:equal]):
-        is_header = (one.group == ROW and not at) or (one.group == LINE and not _ITEM.match(one.body))
-        if not is_header or _RULE.fullmatch(one.body) or counts[0][one.value] + counts[1][one.value] > 2:
-            return at
-    return equal
+    if equal and later[0].group == ROW:
+        return 1
+    if divider := next((at for at, one in enumerate(later[:equal]) if _DIVIDER.fullmatch(one.body)), 0):
+        return divider + 1
+    # A header is plain words, where no record is.
+    header = next((at for at, one in enumerate(later[:equal]) if not _is_plain(one)), equal)
+    return 0 if any(map(_is_plain, (*ours[header:], *later[header:]))) else header
+
+
+def _is_plain(node: Node) -> bool:
+    return node.group == LINE and not (_ITEM.match(node.body) or re.search(r"^\s|\d|^\W+$", node.body))
 
 
 def _parted(kept: list[Node], appended: list[Node], later: list[Node]) -> list[Node]:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from posixpath import basename, splitext
 from typing import Any
 
+from evoundo.model import address
 from evoundo.model.content import Content
-from evoundo.model.roles import role_of
+from evoundo.model.ids import is_count
+from evoundo.model.roles import is_of_a_project, role_of
 from evoundo.model.state import File, Folder, Inode, State, parents
 from evoundo.model.text import listed, plural
 from evoundo.resources.files.formats.encoding import Document, decode
@@ -19,9 +21,9 @@ from evoundo.resources.files.formats.node import Malformed
 from evoundo.resources.files.formats.table import FORMATS, format_of
 from evoundo.resources.table import FILES
 from evoundo.stranding.carry import checks
-from evoundo.stranding.carry.combining import Combination
+from evoundo.stranding.carry.combining import Combination, copies_in
 from evoundo.stranding.carry.evidence import StoreValues, learn
-from evoundo.stranding.carry.renaming import with_old_names
+from evoundo.stranding.carry.renaming import with_old_keys, with_old_names
 from evoundo.stranding.carry.routes import Route, Way
 from evoundo.stranding.carry.trees import tree_of
 from evoundo.stranding.carry.values import NotMechanical, Renames, Syntax, csv_rows, renamed, tally, value_of
@@ -38,6 +40,7 @@ _LISTING = re.compile(
     r"glob|listdir|iterdir|scandir|(?i:read|open)[dD]ir|walk\(|/\*[.\"\s;]|\b(?:ls|find|grep -\w*r\w*) "
 )
 _NO_LINES = re.compile(r"\A<|[\x00-\x08\x0e-\x1a\udc80-\udcff]")  # markup, or bytes
+_LINK = re.compile(r"(?<![\w-])[\w-]+\.\w+|(?<=\[\[)[^]|#]+")
 _NUMBERED = re.compile(r"(\D*)(\d{1,6})(\.\w+|)")
 
 
@@ -51,9 +54,18 @@ class _Move:
     old: File | None  # at home, with the change undone
     base: File | None  # at the source, just after the change
     later: File | None  # at the source, now
+    origins: Sequence[File]  # at both, before the change
+    _values: dict[str, list[Any]] = field(default_factory=dict)
 
     def value(self, file: Inode | None) -> list[Any]:
-        if not (self.syntax and (text := text_of(file)) and text.strip()):
+        if not isinstance(file, File):
+            return []
+        if file.content.id not in self._values:
+            self._values[file.content.id] = self._read(text_of(file))
+        return self._values[file.content.id]
+
+    def _read(self, text: str | None) -> list[Any]:
+        if not (self.syntax and text and text.strip()):
             return []
         try:
             return [value_of(text, self.syntax)]
@@ -68,8 +80,10 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     moves = [_move(moments, source, home, words, state if home in written else None) for source, home in homes.items()]
     present = [value for move in moves for value in move.value(move.later)]
     migrated = [value for move in moves for value in move.value(move.base)]
-    versions = StoreValues(list(_earlier(moments, route, moves)), migrated, present, list(_others(moments, moves)))
-    renames = learn(versions, words, route)
+    earlier, others = list(_earlier(moments, route, moves)), list(_others(moments, moves))
+    touched = (path for path in moments.before.differing(moments.after) if address.within(path, route.home))
+    is_left = route.source != route.home and not any(touched)
+    renames = learn(StoreValues(earlier, migrated, present, others, is_left), words, route)
     if route.source == route.home and not (renames or suffixes):
         raise NotMechanical("nothing shows a move or a rename that would make it readable")
     edits: dict[str, Inode | None] = {}
@@ -139,6 +153,14 @@ def _homes(
     if nested := next((path for path in clashes if "/" in path[len(route.source) + 1 :]), None):
         raise NotMechanical(f"{homes[nested]} exists, and {nested} would overwrite it")
     free = dict(_free_names(clashes, {path: homes[path] for path in new}, {*taken, *homes.values()}, taken))
+    named = {
+        name
+        for path in (homes if free else ())
+        for name in _LINK.findall(text_of(moments.now.get(path)) or "")
+        if name not in (basename(path), splitext(basename(path))[0])
+    }
+    if linked := next((path for path in free if named & {basename(path), splitext(basename(path))[0]}), None):
+        raise NotMechanical(f"{homes[linked]} exists, and the later files refer to {linked} by its name")
     names = listed([f"{basename(path)} is now {basename(home)}" for path, home in free.items()], 5)
     return homes | free, [f"Some names were taken in {route.home}, so {names}."] * bool(free)
 
@@ -162,7 +184,7 @@ def _free_names(
     """Files that are counted from the start go on counting behind the old ones. Another gets `-2` to its name."""
     counted = {path: found for path, home in homes.items() if (found := _NUMBERED.fullmatch(basename(home)))}
     numbers = sorted(int(found[2]) for found in counted.values())
-    if counted.keys() & {*clashes} and numbers == list(range(numbers[0], numbers[0] + len(numbers))):
+    if counted.keys() & {*clashes} and is_count(numbers, ()):
         highest = max(int(found[2]) for path in taken if (found := _NUMBERED.fullmatch(basename(path))))
         for path, found in counted.items():
             name = f"{found[1]}{int(found[2]) - numbers[0] + highest + 1:0{len(found[2])}}{found[3]}"
@@ -179,7 +201,8 @@ def _move(moments: Moments, source: str, home: str, words: UndoneWords, carried_
     files = [one if isinstance(one, File) and one.content.size <= MAX_FILE else None for one in inodes]
     if files != inodes:
         raise NotMechanical(f"{source} or {home} is no ordinary file of at most {MAX_FILE >> 20} MB")
-    _, base, later, old, left, grown = files
+    was, base, later, old, left, grown = files
+    origins = [one for one in (was, old) if one]
     if source != home and left:
         if not old and grown not in (None, left):
             raise NotMechanical(f"the change created {home} too, and that was edited since")
@@ -190,7 +213,7 @@ def _move(moments: Moments, source: str, home: str, words: UndoneWords, carried_
     syntaxes = {_syntax(path, texts, words) for path in (source, home)}
     if len(syntaxes) > 1 or (syntaxes == {None} and splitext(source)[1] != splitext(home)[1]):
         raise NotMechanical(f"{source} has another format than {home}")
-    return _Move(source, home, syntaxes.pop(), old, base, later)
+    return _Move(source, home, syntaxes.pop(), old, base, later, origins)
 
 
 def _syntax(path: str, versions: Sequence[str | None], words: UndoneWords) -> Syntax | None:
@@ -253,16 +276,21 @@ def _brought_home(move: _Move, renames: Renames, moments: Moments) -> tuple[File
         is_copy = old and base and old.content == base.content
         is_copy = is_copy or (move.syntax and move.value(old) == [renamed(one, renames) for one in move.value(base)])
         return anew or (None if is_copy else old), {}
-    if later == base and not old:  # it is part of the change
+    is_of_the_change = not is_apart or is_of_a_project(move.source) or basename(move.source).startswith(".")
+    if later == base and not old and is_of_the_change:
         return anew, {}
     if not move.syntax:
         if not all(one is None or one.content in (later.content, base and base.content) for one in (old, anew)):
             raise NotMechanical(f"the records of {move.source} and {move.home} cannot be told apart, to join them")
         return later, {}
     combination = Combination(move.syntax)
+    then, now = ([renamed(value, renames) for value in move.value(one)] for one in (old and base, later))
     try:
         base, later = (one and _renamed(one, base, renames, combination) for one in (base, later))
         assert later
+        if is_apart and old and base and tally(then) - tally(one for file in move.origins for one in move.value(file)):
+            base = _copies(base, move.origins, renames, combination)
+            then = move.value(base)
         if not old or (base and base.content == old.content):
             result = later
         elif base and not is_apart:
@@ -275,7 +303,7 @@ def _brought_home(move: _Move, renames: Renames, moments: Moments) -> tuple[File
         raise NotMechanical(f"{move.source} does not parse ({error})") from None
     except UnicodeEncodeError:
         raise NotMechanical(f"the encoding of {move.home} lacks a character that the later records have") from None
-    then, now = ([renamed(value, renames) for value in move.value(one)] for one in (old and move.base, move.later))
+    checks.no_references(now, combination.renumbered)
     checks.every_record_once(
         move.value(old) + move.value(anew), then, now, move.value(result), renumbered=bool(combination.renumbered)
     )
@@ -292,9 +320,16 @@ def _renamed(file: File, base: File | None, renames: Renames, combination: Combi
     own, then = _documents(file, base or file)
     if not (renames and own.text.strip()):
         return file
-    earlier = tree_of(then.text, combination.syntax) if base and then.text.strip() else None
-    text = with_old_names(tree_of(own.text, combination.syntax), earlier, renames, combination).body
+    if not (text := combination.syntax.startswith("json") and with_old_keys(own.text, renames)):
+        earlier = tree_of(then.text, combination.syntax) if base and then.text.strip() else None
+        text = with_old_names(tree_of(own.text, combination.syntax), earlier, renames, combination).body
     return replace(file, content=Content(replace(own, text=text).encode()))
+
+
+def _copies(base: File, origins: Sequence[File], renames: Renames, combination: Combination) -> File:
+    own, *others = _documents(base, *(_renamed(one, None, renames, combination) for one in origins))
+    first, *trees = (tree_of(one.text, combination.syntax) for one in (own, *others) if one.text.strip())
+    return replace(base, content=Content(replace(own, text=copies_in(first, trees).body).encode()))
 
 
 def _combined(home: File, base: File | None, later: File, combination: Combination) -> File:

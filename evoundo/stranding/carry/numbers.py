@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import count, pairwise
 
+from evoundo.model.ids import is_count
 from evoundo.resources.files.formats.node import Node
-from evoundo.stranding.carry.trees import LINE, ROW, SECTION, entries, with_key
+from evoundo.stranding.carry.trees import LINE, ROW, SECTION, entries, with_children, with_key
 from evoundo.stranding.carry.values import BOOKKEEPING, NotMechanical
 
 _NUMBER = {LINE: re.compile(r"\d{1,9}(?=[.)] )"), ROW: re.compile(r"\d{1,9}(?=[,;|\t])")}
-_REFERENCE = re.compile(r'"(?:\w+(?:_id|Id)s?|parent|refs?|links?|related|reply_to)": \[?\d')
 
 
 def counted_on(
@@ -23,13 +23,20 @@ def counted_on(
     if group == ROW and not (ours and re.match(r'(?i)"?id\b', ours[0].body)):
         return kept + appended, {}
     old, new, own, theirs = (list(_numbers(side)) for side in (kept, appended, ours, later))
-    if group == LINE and own and theirs and all(b == a + 1 for side in (own, theirs) for a, b in pairwise(side)):
-        return _numbered(kept + appended, own[0]), {}
-    if {*old}.isdisjoint(new) or len({*old}) < len(old) or len({*new}) < len(new):
+    if group == LINE:
+        is_one_list = own and theirs and own[0] <= 1 and theirs[0] <= own[-1] + 1
+        is_one_list = is_one_list and all(b == a + 1 for side in (own, theirs) for a, b in pairwise(side))
+        starts_anew = new and new[0] <= 1 and not all(any(_numbers([one])) for one in (*kept[-1:], appended[0]))
+        return _numbered(kept + appended, own[0]) if is_one_list and not starts_anew else kept + appended, {}
+    ids = (
+        [[id for one in side for id in _ids(one)] for side in (kept, appended)] if appended and not new else (old, new)
+    )
+    if not (taken := {*ids[0]} & {*ids[1]}) or any(len({*side}) < len(side) for side in ids):
         return kept + appended, {}
-    if not _is_count(new, len(theirs)) or any(_REFERENCE.search(one.value) for one in appended):
-        raise NotMechanical(f"both places have a record with the id {min({*old} & {*new})}, which may be referred to")
-    return kept + _numbered(appended, max(old) + 1), {} if group == LINE else dict(zip(new, count(max(old) + 1)))
+    own_values = {one.value for one in ours}
+    if not is_count(new, theirs) or any(one.value in own_values for one in appended):
+        raise NotMechanical(f"both places have a record with the id {min(map(str, taken))}, which may be the same one")
+    return kept + _numbered(appended, max(old) + 1), dict(zip(new, count(max(old) + 1)))
 
 
 def with_free_keys(
@@ -41,7 +48,8 @@ def with_free_keys(
         return later, {}
     new = {name: one for name, one in later.items() if name in new or (name not in base and name not in home)}
     keys = [str(one.key) for one in new.values()]
-    if not _is_count(list(map(int, keys)), len(later)) or any(str(one.key) in _ids(one) for one in new.values()):
+    is_a_value = any(str(one.key) in _ids(one) or not (one.frame or '"' in one.value) for one in new.values())
+    if is_a_value or not is_count(list(map(int, keys)), [int(str(one.key)) for one in later.values()]):
         return later, {}
     first = max(int(one.key) for one in home.values() if one.key and one.key.isdecimal()) + 1
     free = {f"/{number}": with_key(one, str(number)) for number, one in enumerate(new.values(), first)}
@@ -67,11 +75,6 @@ def with_counters_raised(nodes: list[Node], renumbered: Mapping[int, int]) -> li
     return list(map(raised, nodes)) if renumbered else nodes
 
 
-def _is_count(numbers: list[int], records: int) -> bool:
-    """Far higher numbers were given out elsewhere, and name something."""
-    return max(numbers) <= 10 * records + 100
-
-
 def _ids(node: Node) -> dict[str, Node]:
     return {one.value.strip('"'): one for one in entries(node) if one.key == "id" and node.group != SECTION}
 
@@ -92,8 +95,8 @@ def _numbered(nodes: list[Node], first: int) -> list[Node]:
                 node = replace(node, body=_NUMBER[node.group].sub(str(first), node.body, count=1))
             else:
                 own = next(iter(_ids(node).values()))
-                new = own.head + own.body.replace(str(number), str(first))
-                node = replace(node, body=re.sub(rf"(?<!\w){re.escape(own.text)}(?!\d)", new, node.body, count=1))
+                new = own.body.replace(str(number), str(first))
+                node = with_children(node, [replace(one, body=new) if one is own else one for one in node.children])
             first += 1
         result.append(node)
     return result

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
+from collections import defaultdict
 from dataclasses import replace
 
 from evoundo.resources.files.formats.node import COMMENT, Node
@@ -11,7 +13,7 @@ from evoundo.stranding.carry.combining import Combination
 from evoundo.stranding.carry.trees import FRONT, ROW, SECTION, entries, spaced, tree_of, with_children, with_key
 from evoundo.stranding.carry.values import FRONT_MATTER, Renames, delimiter_of, name_of
 
-_KEY = re.compile(r'"([^"]*)"(\s*:)?')
+_JSON_TOKEN = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 def with_old_names(node: Node, base: Node | None, renames: Renames, combination: Combination, depth: int = 1) -> Node:
@@ -19,15 +21,9 @@ def with_old_names(node: Node, base: Node | None, renames: Renames, combination:
     if node.group == FRONT and (front := FRONT_MATTER.match(node.body + "\n")):
         inner = with_old_names(tree_of(front[1], "yaml"), None, renames, Combination("yaml")).body
         return replace(node, body=node.body[: front.start(1)] + inner + node.body[front.end(1) :])
-    if not any(name in node.body or "\\" in node.body for _, name in renames):
-        return node
-    if (
-        combination.syntax.startswith("json")
-        and node.key is None
-        and node.label
-        and (body := _flat_record(node.body, renames, depth))
-    ):
-        return replace(node, body=body, frame=None, children=())
+    is_item = combination.syntax.startswith("json") and node.key is None and node.label
+    if is_item and (body := with_old_keys(node.body, renames, depth)):
+        return node if body == node.body else replace(node, body=body, frame=None, children=())
     if not (node.frame and node.children):
         return node
     if node.children[0].group == ROW:
@@ -38,27 +34,41 @@ def with_old_names(node: Node, base: Node | None, renames: Renames, combination:
         return with_old_names(child, base, renames, combination, depth + (_has_name(child) and child.group != SECTION))
 
     children = [inside(child, earlier.get(child.key)) for child in node.children]
-    for child in [one for one in children if _has_name(one) and name_of(one.key, depth) in renames]:
-        old = renames[name_of(child.key, depth)]
-        twins = [one for one in children if one.key == old]
-        at = children.index(child)
-        if len(twins) != 1 or sum(one.key == child.key for one in node.children) > 1:
+    at_key, joined = defaultdict(list), set()
+    for at, child in enumerate(children):
+        at_key[child.key].append(at)
+    for at, child in enumerate(children):
+        if not (_has_name(child) and (old := renames.get(name_of(child.key, depth)))):
+            continue
+        if len(at_key[old]) != 1 or len(at_key[child.key]) > 1:
             children[at] = with_key(child, old)
             continue
         then = _read_again(inside(earlier[child.key], None), combination) if child.key in earlier else None
-        home, later = (_read_again(one, combination) for one in (twins[0], child))
-        children[children.index(twins[0])] = combination.combined(home, then, later)
-        del children[at]
-    return with_children(node, spaced(children, node.children, ()) if len(children) < len(node.children) else children)
+        home, later = (_read_again(one, combination) for one in (children[at_key[old][0]], child))
+        children[at_key[old][0]] = combination.combined(home, then, later)
+        joined.add(at)
+    children = [child for at, child in enumerate(children) if at not in joined]
+    return with_children(node, spaced(children, node.children, ()) if joined else children)
 
 
-def _flat_record(body: str, renames: Renames, depth: int) -> str | None:
-    """Most records need not be taken apart, which is ten times slower. None for one that does."""
-    if not (body.startswith("{") and body.endswith("}")) or body.count("{") > 1 or "\\" in body:
-        return None
-    if any(f'"{old}"' in body or not old.isidentifier() or f'"{new}"' not in body for (_, new), old in renames.items()):
-        return None
-    return _KEY.sub(lambda key: f'"{renames.get((depth, key[1]), key[1])}"{key[2]}' if key[2] else key[0], body)
+def with_old_keys(text: str, renames: Renames, depth: int = 1) -> str | None:
+    """For JSON, and ten times faster than a tree. None if a map would have one key twice."""
+    maps: list[set[str]] = []
+    parts, done = [], 0
+    for token in _JSON_TOKEN.finditer(text):
+        if token[2]:
+            name = json.loads(token[1]) if "\\" in token[1] else token[1][1:-1]
+            if old := renames.get((depth + len(maps) - 1, name)):
+                parts += [text[done : token.start()], json.dumps(old, ensure_ascii=False)]
+                done = token.end(1)
+            if (old or name) in maps[-1]:
+                return None
+            maps[-1].add(old or name)
+        elif token[0] == "{":
+            maps.append(set())
+        elif token[0] == "}":
+            maps.pop()
+    return "".join(parts) + text[done:]
 
 
 def _has_name(node: Node) -> bool:

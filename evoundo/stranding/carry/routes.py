@@ -11,9 +11,9 @@ from posixpath import basename, dirname, splitext
 from typing import Any
 
 from evoundo.model import address
-from evoundo.model.state import File, Folder, Inode, Link
+from evoundo.model.state import File, Folder, Inode, Link, parents
 from evoundo.model.stranded import Stranded
-from evoundo.model.text import plural
+from evoundo.model.text import listed, plural
 from evoundo.planner.moves import moved
 from evoundo.stranding.carry.values import NotMechanical, Renames
 from evoundo.stranding.carry.words import Swap, UndoneWords, swaps
@@ -58,6 +58,10 @@ class Route:
         return frozenset(swap for new, old in (*names, *parts) for swap in swaps(new, old))
 
     def check(self, moments: Moments, words: UndoneWords) -> None:
+        if self.home.startswith(("/", "~")) or ".." in self.home.split("/"):
+            raise NotMechanical(f"{self.home} lies outside the harness")
+        if link := next((one for one in parents(self.home) if isinstance(moments.undone.get(one), Link | File)), None):
+            raise NotMechanical(f"{link} is no folder of the harness")
         if re.search(r"[*?]", self.home):
             raise NotMechanical(f"the old agent spreads its records over {self.home}")
         is_shown = any(one.is_sure for one in self.findings) or words.lines_that_swap(self.source, self.home)
@@ -80,7 +84,7 @@ class Route:
             place = address.split(finding.address)[1]
             source, home = address.join(self.source, place), address.join(self.home, self.places.get(place, ""))
             where = f"from {source} to {home}" if self.source != self.home or place in self.places else f"in {source}"
-            how = f", with {' and '.join(names)}" if names and not number else ""
+            how = f", with {listed(names, 3)}" if names and not number else ""
             yield f"Carried {plural(finding.count, finding.noun)} {where}{how}."
         yield from way.notes
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,7 +17,7 @@ from evoundo.stranding.carry import checks
 from evoundo.stranding.carry.evidence import StoreValues, learn
 from evoundo.stranding.carry.files import emptied
 from evoundo.stranding.carry.routes import Route, Way
-from evoundo.stranding.carry.values import NotMechanical, renamed
+from evoundo.stranding.carry.values import NotMechanical, fields, renamed, spelt, tally
 from evoundo.stranding.carry.words import UndoneWords
 from evoundo.stranding.later import Moments
 
@@ -42,9 +43,12 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     present = _values(merger, later, homes)
     earlier = _values(merger, before, {table: table for table in merger.filled(before) or ()} if before else {})
     others = _values(merger, was, {table: home for table, home in homes.items() if is_apart or table != home})
-    names = learn(
-        StoreValues(_among(earlier, homes, words), _values(merger, base, homes), present, others), words, route
-    )
+    is_moved = is_apart or any(table != home for table, home in homes.items())
+    unwritten = _filled_by_default(merger, route.home, before, present, words) if is_moved and before else set()
+    earlier, migrated = _among(_without(earlier, unwritten), homes, words), _values(merger, base, homes)
+    left = _among(_without(_values(merger, after, {home: home for home in homes.values()}), unwritten), homes, words)
+    is_left = is_moved and tally(left) == tally(earlier)
+    names = learn(StoreValues(earlier, migrated, present, others, is_left), words, route)
     homes = {table: names.get((1, home), home) for table, home in homes.items()}
     columns = {new: old for (depth, new), old in names.items() if depth == 2}
     if not (is_apart or columns or any(table != home for table, home in homes.items())):
@@ -52,14 +56,18 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     old = _undone(merger, route.home, before, after, now)
     result, renumbered, notes = later, 0, list[str]()
     if old or names or route.places:
-        result, renumbered, refusal = merger.with_rows_of(
-            RowsToCarry(old, base if old else None, later, homes, columns)
-        )
+        then, since = ([renamed(one, names) for one in _values(merger, side, homes)] for side in (old and base, later))
+        # The agent may have written its first rows in the entry of the change.
+        has_own = is_moved and not tally(others) and tally(then) - tally(earlier)
+        if has_own:
+            known = tally(earlier)
+            then = [{name: [row for row in rows if ((name,), spelt(row)) in known] for name, rows in then[0].items()}]
+        job = RowsToCarry(old, base if old else None, later, homes, columns, before if has_own else None)
+        result, renumbered, refusal = merger.with_rows_of(job)
         if refusal:
             raise NotMechanical(refusal)
         own = {home: home for home in homes.values()}
-        then, since = ([renamed(one, names) for one in _values(merger, side, homes)] for side in (old and base, later))
-        ours, left = (_values(merger, side, own) for side in (old, result))
+        ours, left = (_without(_values(merger, side, own), unwritten) for side in (old, result))
         checks.every_record_once(ours, then, since, left, renumbered=bool(renumbered))
     if renumbered:
         notes.append(f"In {route.home}, {plural(renumbered, 'later row')} got the next free id.")
@@ -85,6 +93,25 @@ def _undone(
     if obstacles:
         raise NotMechanical(str(obstacles[0]))
     return content
+
+
+def _filled_by_default(
+    merger: DatasetMerger, path: str, before: Content, present: list[Any], words: UndoneWords
+) -> set[str]:
+    """The old columns that have a default, which the old agent relies on and the later rows can too."""
+    schema = " ".join(
+        merger.value_at(path, before, table) or "" for table in present[0] if table in merger.own_tables(before)
+    )
+    found = re.findall(r"""(?i)[(,]\s*["`[]?(\w+)[^,]*?\bdefault\b""", schema)
+    written = {name for _, name in fields(present)}
+    return {name for name in map(str.lower, found) if name not in written and not words.touches(name)}
+
+
+def _without(values: list[Any], columns: set[str]) -> list[Any]:
+    def cut(rows: list[dict[str, object]]) -> list[dict[str, object]]:
+        return [{name: one for name, one in row.items() if name not in columns} for row in rows]
+
+    return [{table: cut(rows) for table, rows in one.items()} for one in values] if columns else values
 
 
 def _among(earlier: list[Any], homes: Mapping[str, str], words: UndoneWords) -> list[Any]:

@@ -15,14 +15,16 @@ from evoundo.resources.files.formats.table import FORMATS
 Syntax = Literal["json", "jsonl", "yaml", "csv", "text"]
 Name = tuple[int, str]  # a key or column, with the number of maps around it. A heading has 0, and keeps its `#`.
 Renames = Mapping[Name, str]  # the old name for each new one
+Fields = Mapping[Name, list[Any]]
 Keys = tuple[str, ...]
 
 HEADING = re.compile(r"#{1,6}[ \t]+\S.*")
 FRONT_MATTER = re.compile(r"---[ \t]*\r?\n(?=[\"']?[\w-][^\n:]*:)(.*?\n)---[ \t]*(?=\r?\n)", re.DOTALL)
 # Keys beside the records, for the next id or the last write. Of two such values the higher one holds.
 BOOKKEEPING = re.compile(
-    r"(?i)(?:next|last|max)_?(?:id|seq)|counter|seq|(?:last_?)?(?:updated|modified|saved)(?:_?at)?"
+    r"(?i)(?:next|last|max)_?(?:id|seq)|(?:id_?)counter|seq|(?:last_?)?(?:updated|modified|saved)(?:_?at)?"
 )
+_SPELL = json.JSONEncoder(sort_keys=True, ensure_ascii=False, check_circular=False, default=str).encode
 _NUMBERED = re.compile(r"^\d{1,9}(?=[.)] )")
 
 
@@ -77,7 +79,8 @@ def csv_rows(text: str) -> list[list[str]]:
 
 
 def name_of(key: object, depth: int) -> Name:
-    return 0 if depth == 1 and HEADING.fullmatch(str(key)) else depth, str(key)
+    name = str(key)
+    return 0 if depth == 1 and name[:1] == "#" and HEADING.fullmatch(name) else depth, name
 
 
 def fields(values: Iterable[Any]) -> dict[Name, list[Any]]:
@@ -89,7 +92,8 @@ def fields(values: Iterable[Any]) -> dict[Name, list[Any]]:
             visit(item, depth)
         for key, item in value.items() if isinstance(value, dict) else ():
             found[name_of(key, depth)].append(item)
-            visit(item, depth + 1)
+            if isinstance(item, dict | list):
+                visit(item, depth + 1)
 
     visit(list(values), 1)
     return dict(found)
@@ -102,20 +106,24 @@ def scalars(value: Any) -> list[str]:
     return [repr(value)]
 
 
-def renamed(value: Any, renames: Renames, depth: int = 1, in_record: bool = False) -> Any:
+def renamed(value: Any, renames: Renames, depth: int = 1) -> Any:
     """Where a map has both names, the new one's value counts, but two lists or maps of records are joined."""
     if isinstance(value, list):
-        return [renamed(item, renames, depth, in_record=True) for item in value]
+        return [renamed(item, renames, depth) for item in value]
     if not (renames and isinstance(value, dict)):
         return value
     result: dict[Any, Any] = {}
-    for key in sorted(value, key=lambda key: name_of(key, depth) in renames):
-        name, item = renames.get(name_of(key, depth), key), renamed(value[key], renames, depth + 1, in_record)
-        held = None if in_record else result.get(name)
-        if isinstance(held, list) and isinstance(item, list):
-            item = held + item
-        result[name] = held | item if isinstance(held, dict) and isinstance(item, dict) else item
+    for key, item in value.items():
+        name = renames.get(name_of(key, depth), key)
+        item = renamed(item, renames, depth + 1) if isinstance(item, dict | list) else item
+        result[name] = _joined(*(item, result[name])[:: 1 if name == key else -1]) if name in result else item
     return result
+
+
+def _joined(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _joined(old.get(key), item) for key, item in new.items()}
+    return old + new if isinstance(old, list) and isinstance(new, list) and not is_vector(new) else new
 
 
 def is_vector(value: Any) -> bool:
@@ -135,7 +143,10 @@ def records(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
 
 def spelt(value: Any) -> str:
     """Equal for equal values."""
-    return json.dumps(_with_text_keys(value), sort_keys=True, ensure_ascii=False, default=str)
+    try:
+        return _SPELL(value)
+    except TypeError:  # YAML has keys of any type
+        return _SPELL(_with_text_keys(value))
 
 
 def _with_text_keys(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
@@ -14,7 +14,8 @@ from evoundo.stranding.causes import Cause, mentions
 
 Swap = tuple[str, str]  # what goes, and what returns in its place
 
-_TOKEN = re.compile(r"\w+|\S")
+_TOKEN = re.compile(r"\\[nrt]|\w+|\S")
+_VALUE = re.compile(r"""["'`]([\w.:/@-]+)["'`]|[:=] *([\w.:/@-]+)\s*$""")
 _LONGEST_LINE = 2000
 _ALIKE = 0.4
 
@@ -42,6 +43,8 @@ class UndoneWords:
     def __init__(self, causes: Sequence[Cause]) -> None:
         self.causes = causes
         self._lines = [line for cause in causes for line in _swapped_lines(cause)]
+        changed = (line for cause in causes for line in (*cause.going, *cause.returning))
+        self._changed_text = re.sub(r"\\[nrt]", " ", "\n".join(changed))
 
     def lines_that_swap(self, new: str, old: str) -> list[SwappedLine]:
         wanted = swaps(new, old)
@@ -57,7 +60,7 @@ class UndoneWords:
                 word
                 for line in self._lines
                 if line.new in brought
-                for word in re.findall(r"\w+", line.old)
+                for word in _TOKEN.findall(line.old)
                 if (name.lower(), word.lower()) in line.swaps and word.isupper() == name.isupper()
             }
         )
@@ -67,8 +70,23 @@ class UndoneWords:
         return bool(self._bringing(name))
 
     def _bringing(self, name: str) -> list[str]:
-        lines = (line for cause in self.causes for line in cause.lines_that_bring(name))
-        return [line for line in lines if re.search(rf"(?<![\w/]){re.escape(name)}(?![\w/])", line)]
+        """As a key, it may have been the name of a variable before."""
+        word = rf"(?:(?<![\w/])|(?<=\\[nrt])){re.escape(name)}(?![\w/-]|\.\w)"
+        as_key = rf"""(?:["'.]|\\[nrt]){word}|{word}["']?\s*:(?! *(?:str|string|int|number)\b)"""
+        return [
+            line
+            for cause in self.causes
+            for line in cause.going
+            if name in line
+            and any(re.search(one, line) and not re.search(one, cause.without) for one in (word, as_key))
+        ]
+
+    def values_swapped(self) -> set[Swap]:
+        """Each whole text, or value of a setting, that is all that the undo swaps in a line."""
+        pairs = ([set(_VALUE.findall(text)) for text in (line.new, line.old)] for line in self._lines)
+        return {
+            ("".join(*new - old), "".join(*old - new)) for new, old in pairs if len(new - old) == 1 == len(old - new)
+        }
 
     def sets(self, name: str) -> bool:
         """Whether the change added a setting with this value, where the code then has a default."""
@@ -81,14 +99,18 @@ class UndoneWords:
         )
 
     def touches(self, name: str) -> bool:
-        return any(mentions(line, name) for cause in self.causes for line in (*cause.going, *cause.returning))
+        return mentions(self._changed_text, name)
 
-    def rest(self, explained: frozenset[Swap]) -> dict[str, Inode | None]:
+    def rest(self, explained: frozenset[Swap], renames: Iterable[Swap]) -> dict[str, Inode | None]:
         """The changed files, with each line put back that differs by these swaps alone. Those that then do not differ
-        are left out."""
+        are left out. In other lines, a name that the change brought gives way to the old one."""
+        brought = [(new, old, set(self._bringing(new))) for new, old in renames if self.touches(new)]
         files: dict[str, Inode | None] = {}
         for cause in self.causes:
             lines = cause.with_change.split("\n")
+            for new, old, bringing in brought:
+                word = re.compile(rf"(?:\b|(?<=\\[nrt])){re.escape(new)}\b")
+                lines = [old.join(word.split(line)) if line in bringing else line for line in lines]
             for line in self._lines:
                 if line.path == cause.path and line.swaps <= explained:
                     lines[line.number] = line.old

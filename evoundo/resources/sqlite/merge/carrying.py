@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from evoundo.model.content import Content
+from evoundo.model.ids import REFERENCE, is_count
 from evoundo.model.resource import RowsToCarry
 from evoundo.resources.sqlite.merge import fulltext, places, triggers
 from evoundo.resources.sqlite.merge.dependents import drop
@@ -76,7 +77,7 @@ class _TableCarry:
 
 def with_rows_of(job: RowsToCarry) -> tuple[Content, int]:
     """Also how many rows got another id. Raises CannotCarry."""
-    images = {"later": job.later, **({"base": job.base} if job.base else {})}
+    images = {name: one for name, one in {"later": job.later, "base": job.base, "origin": job.origin}.items() if one}
     with closing(WorkingCopy(job.home or job.later, empty=not job.home, gain=job.later.size)) as copy:
         db = copy.db
         with reading(**images) as source:
@@ -132,6 +133,11 @@ def _read(db: sqlite3.Connection, source: sqlite3.Connection, job: RowsToCarry, 
     number = home.key[0] if home.key and (is_counted or "autoincrement" in words(home.sql)) else None
     if number and any(number not in cells for cells in later):
         number = None
+    if job.origin and base:
+        columns = [column for column in base[0] if column != number]
+        first = read_schema(source, "origin").tables.get(name)
+        held = {_identity(row.cells, columns) for row in Rows(source, first, "origin").select()} if first else ()
+        base = [cells for cells in base if _identity(cells, columns) in held]
     return _TableCarry(table, home, base, later, list(Rows(db, home).select()), number)
 
 
@@ -159,7 +165,7 @@ def _cells(row: Row, source: Table, home: Table, columns: Mapping[str, str]) -> 
         is_written = value is not None and value != source.default(column)
         if name and (is_written or name not in cells):
             cells[name] = value
-        elif is_written:
+        elif is_written and (column, source.kind) != ("rowid", "virtual"):
             raise CannotCarry(f"{home.name} has no column for what was written to `{column}`")
     return cells
 
@@ -186,6 +192,11 @@ def _renumber(carry: _TableCarry, keys: list[ForeignKey], highest: int) -> int:
     added = [own for own, identity in later.items() if own not in then and at_home.get(own) != identity]
     if not at_home.keys() & added:
         return 0
+    is_mixed = any(own not in then and at_home.get(own) == identity for own, identity in later.items())
+    numbers = [[one for one in side if isinstance(one, int)] for side in (added, (*then, *later))]
+    if is_mixed or not ("autoincrement" in words(carry.source.sql) or is_count(*numbers)):
+        place = places.of_row(carry.home.name, [next(own for own in added if own in at_home)])
+        raise CannotCarry(f"both places have a row {place}, which may be the same one")
     first = max(highest, *(n for n in (*at_home, *then) if isinstance(n, int))) + 1
     carry.numbers |= {own: new for new, own in enumerate(added, first)}
     return len(added)
@@ -205,12 +216,12 @@ def _parents(
 def _check_references(carries: list[_TableCarry], keys: list[ForeignKey]) -> None:
     """A reference that the schema does not declare cannot follow a row to its new number."""
     for parent in (carry for carry in carries if carry.numbers):
-        stem = re.escape(parent.home.name.rstrip("s"))
         for child in carries:
-            declared = {column for column, _ in _parents(child, carries, keys)}
-            for column in set(child.home.columns) - declared:
-                is_own = child is parent and re.fullmatch(r"(?i)parent(_?id)?|reply_to|supersede[sd]\w*", column)
-                if child.later and (is_own or re.fullmatch(rf"(?i){stem}s?_?id", column)):
+            declared = {column for column, _ in _parents(child, carries, keys)} | {child.number}
+            declared |= {column for key in keys if key.child == child.home.name for column in key.columns}
+            for column in sorted(set(child.home.columns) - declared):
+                is_named = REFERENCE.fullmatch(column) or column[:4].lower() == parent.home.name[:4].lower()
+                if is_named and any(cells.get(column) in parent.numbers for cells in child.later):
                     raise CannotCarry(
                         f"some ids are taken in {parent.home.name}, and `{column}` of {child.home.name} may refer to "
                         "them without a foreign key"
@@ -222,12 +233,16 @@ def _check_references(carries: list[_TableCarry], keys: list[ForeignKey]) -> Non
 
 def _write(db: sqlite3.Connection, carry: _TableCarry, numbers: Mapping[str, Mapping[Value, Value]]) -> None:
     rows, home = Rows(db, carry.home), carry.home
+    sides = [carry.base, carry.later]
+    if carry.number:  # a row that is no copy and stays, may have the number that a copy has at home
+        same = set.intersection(*({_identity(cells, sorted(cells)) for cells in side} for side in sides))
+        sides = [[cells for cells in side if _identity(cells, sorted(cells)) not in same] for side in sides]
     base, later = (
         [
             {name: numbers[name].get(one, one) if name in numbers else one for name, one in cells.items()}
             for cells in side
         ]
-        for side in (carry.base, carry.later)
+        for side in sides
     )
     columns = list(next(iter(later + base), ()))
     key = home.key if home.key and set(home.key) <= set(columns) else columns
@@ -237,6 +252,9 @@ def _write(db: sqlite3.Connection, carry: _TableCarry, numbers: Mapping[str, Map
     for cells in base:
         then[_identity(cells, key)].append(cells)
     edits, added = [], []
+    if key is columns and not base:  # without a key, equal rows are copies only if the agent copied them all
+        theirs = {_identity(cells, key) for cells in later}
+        at_home = at_home if len(at_home) > 1 and at_home.keys() <= theirs else defaultdict(list)
     for cells in later:
         twins = at_home[identity := _identity(cells, key)]
         was = then[identity].pop() if then[identity] else None
