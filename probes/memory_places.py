@@ -77,7 +77,8 @@ def aimed(probe: Probe, change: Change, policy: Policy) -> tuple[Probe, Probe]:
     pairs: list[tuple[str, str]] = []
     with suppress(Exception):  # if the analysis of the code breaks, the workload steps aside and says so
         pairs = list(islice(_pairs(probe, change, policy), _MOST_PLACES)) if finds_places(probe) else []
-    args = (*probe.args, *(EDITED + path for path in _edited_data(change)))
+    edited = (place for place in _edited_data(change) if finds_places(probe) or address.split(place)[0] in change.after)
+    args = (*probe.args, *(EDITED + place for place in edited))
     control = tuple(AT + old for old, _ in pairs)
     real = tuple(arg for old, new in pairs for arg in [AT + new, *[LIKE + old] * (old != new)])
     return replace(probe, args=args + control), replace(probe, args=args + real)

@@ -13,7 +13,7 @@ from evoundo.model.policy import Policy, Probe
 from evoundo.model.run import Run
 from evoundo.model.state import State, parents
 from evoundo.model.verdict import Finding
-from evoundo.probes.memory_places import aimed
+from evoundo.probes.memory_places import aimed, finds_places
 from evoundo.verify.checks import left_out_by, run_checks
 from evoundo.verify.comparison import mismatches
 from evoundo.verify.findings import MAX_FINDINGS, located
@@ -61,9 +61,17 @@ class Workload:
     @property
     def _steps_aside(self) -> list[str]:
         """Why it wrote nothing in one of the worlds, if it says so itself."""
+        if self._lost_memory:
+            return []
         is_uneven = self.probe.is_optional and left_out_by(self.control) != left_out_by(self.real)
         idle = (run for run in (self.control, self.real) if run.succeeded and (is_uneven or run.before == run.after))
         return [reason for run in idle for reason in left_out_by(run)]
+
+    @property
+    def _lost_memory(self) -> list[str]:
+        """Why `remember` can write to the memory that the policy names only without the mutation."""
+        is_named = self.probe.use == "remember" and not finds_places(self.probe)
+        return left_out_by(self.real) if is_named and not left_out_by(self.control) else []
 
     @property
     def _cannot_run(self) -> list[str]:
@@ -94,6 +102,9 @@ class Workload:
         subject, hint = f"The workload {self.probe.name!r}", "Change the proposal so that the agent still works."
         if fault := failure(self.control, f"{subject}, even without the mutation,"):
             return replace(fault, kind="missing-evidence", hint=fault.hint or "Mend the workload, or drop it.")
+        if self._lost_memory:
+            message = f"{subject} no longer works after the mutation."
+            return Finding("failed", "", message, actual=self._lost_memory[0], hint=hint)
         if self._recall_must_pass and not (recall := self._recalls[1]).succeeded:
             message = "With the change, the agent cannot read back what it writes: the recall passes only without it."
             return recall.stopped or Finding("check", self.probe.name, message, actual=last_lines(recall), hint=hint)

@@ -84,6 +84,13 @@ def test_it_steps_aside_and_rejects_nothing(harness, files, change):
     assert verdict.decision == "accepted" and "The workload 'remember' was left out" in " ".join(verdict.not_checked)
 
 
+@pytest.mark.parametrize("moved", [{}, {"m2.md": "- tea\n"}], ids=["deleted", "moved"])
+def test_a_memory_that_the_policy_names_must_stay(harness, moved):
+    guard = harness.guard({"memory.md": "- tea\n"}, REMEMBER + 'args = ["memory.md"]\n')
+    verdict = guard.propose(after={"memory.md": None} | moved)
+    assert verdict.decision == "rejected" and "no file matches memory.md" in verdict.findings[0].actual
+
+
 def test_the_journal_shows_where_the_agent_writes(harness):
     guard = harness.guard({"brain/people.txt": "Ann\n", "a.py": ""}, REMEMBER)
     assert "workload" not in guard.propose(after={"a.py": "A = 1\n"}).states.kinds
