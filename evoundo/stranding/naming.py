@@ -28,7 +28,8 @@ class Naming:
     def evidence(self, data: LaterData, cause: Cause) -> Evidence | None:
         if data.path != data.path_now:  # the undo takes the file along
             return None
-        found = self._of_the_file(data, cause) or (self._of_the_place(data, cause) if self.ties(data, cause) else None)
+        is_tied = self.ties(data, cause) or self._is_renamed_with(data, cause)
+        found = self._of_the_file(data, cause) or (self._of_the_place(data, cause) if is_tied else None)
         return found and replace(found, is_moved=True)
 
     def ties(self, data: LaterData, cause: Cause) -> bool:
@@ -44,6 +45,15 @@ class Naming:
             0 < len(self._code) <= _ONE_PROGRAM
             or any(_stem(cause.path) in known.texts[path] for path in self._code.intersection(known.naming(name)))
         )
+
+    def _is_renamed_with(self, data: LaterData, cause: Cause) -> bool:
+        """Whether the change swapped the name of this place in a setting, and in the store too."""
+        if cause.role != "settings" or not (old := cause.swaps.get(data.place)):
+            return False
+        then, since = (
+            collections_in(data.path, side.get(data.path)) for side in (self._moments.before, self._moments.after)
+        )
+        return old in then.keys() - since.keys() and data.place in since
 
     @cached_property
     def _code(self) -> set[str]:

@@ -127,6 +127,21 @@ def test_records_that_came_in_the_entry_of_the_change_are_carried_too(suffix, wr
     assert files[f"notes.{suffix}"].decode() == write([*old, "figs", "nuts", "oats"])
 
 
+@pytest.mark.parametrize("migrated", [None, "- a\n- b\n"])
+def test_records_that_were_copied_back_by_hand_stand_once(migrated):
+    before, change = settings(file="a.md") | {"a.md": "- a\n- b\n"}, settings(file="b.md") | {"b.md": migrated}
+    since = {"a.md": "- a\n- b\n- c\n- d\n", "b.md": (migrated or "") + "- c\n- d\n- e\n"}
+    result = carried(before, change, since, ("b.md", "a.md"))
+    assert files_of(result)["a.md"] == b"- a\n- b\n- c\n- d\n- e\n"
+    assert result.done[-1] == "2 of them were in a.md already."
+
+
+@pytest.mark.parametrize(("later", "is_carried"), [("b.md", False), ("/srv/b.md", True)])
+def test_a_full_path_counts_only_beside_one_in_the_same_folder(later, is_carried):
+    result = carried(settings(file="/srv/a.md"), settings(file=later), {"b.md": "- a\n"}, ("b.md", "a.md"))
+    assert bool(result.done) == is_carried
+
+
 def test_a_copy_with_other_values_is_not_taken_for_new_records():
     old, copy = (lines({"t": "tea", "n": n}, {"t": "jam", "n": 2 * n}) for n in (1, 3))
     assert "rewrote the values" in refusal(moved("jsonl", old, copy + lines({"t": "figs", "n": 9}), migrated=copy))

@@ -237,6 +237,14 @@ def test_a_search_index_and_an_ignored_table_are_not_counted():
     assert (one.address, one.count) == ("m.db#facts", 1)
 
 
+def test_a_heading_that_is_renamed_in_a_setting_and_in_the_page_ties_the_two():
+    before, change = (
+        {"agent.rb": None, "a.yaml": f"under: {name}\n", "m.md": f"## {name}\n{NOTES}"} for name in ("Facts", "Known")
+    )
+    (one,) = found(before, change, {"m.md": f"## Known\n{NOTES}- rides a bike\n"})
+    assert (one.address, one.home, one.count, one.is_sure) == ("m.md#Known", "m.md#Facts", 1, True)
+
+
 def test_a_text_file_with_no_sentence_is_a_setting():
     old = "tea\t3\ncat\t4\n"
     (one,) = found({"order.txt": "what\nn\n", "kept": old}, {"order.txt": "n\nwhat\n"}, {"kept": old + "5\tbike\n"})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from evoundo.model import address
@@ -20,17 +20,25 @@ from evoundo.stranding.code import Programs
 
 def every_record_once(
     home: Sequence[Any], base: Sequence[Any], later: Sequence[Any], result: Sequence[Any], *, renumbered: bool
-) -> None:
+) -> int:
     """The result holds what was at home, less what was deleted from `base` since, and with what was added to it.
 
-    A record that both places have gained may stand once.
+    A record that both places have gained may stand once. It returns how many do.
     """
     if home == base and later == result:
-        return
+        return 0
     ours, then, now, left = (_counted(values, renumbered) for values in (home, base, later, result))
     expected = ours - (then - now) + (now - then)
     if left - expected or expected - left - (ours & (now - then)):
         raise NotMechanical("its records cannot be put together with the old ones without losing or doubling one")
+    # Equal values beside the records, such as a version, are no news.
+    items = {spelt(one) for value in later for _, one in _items(value)} if expected - left else ()
+    return sum(count for (_, one), count in (expected - left).items() if one in items)
+
+
+def _items(value: Any) -> Iterator[tuple[Keys, Any]]:
+    lists = (one for values in fields([{"": value}]).values() for one in values if isinstance(one, list))
+    return (record for one in lists for record in records(one))
 
 
 def _counted(values: Iterable[Any], renumbered: bool) -> Counter[tuple[Keys, str]]:

@@ -105,6 +105,7 @@ class Combination:
             ahead_of.setdefault(spot or 0, []).extend(new[:in_place])
             appended += new[in_place:]
         kept = [one for at, own in enumerate(ours) for one in (*ahead_of.get(at, ()), *[own] * (at not in gone))]
+        appended = appended[_overlap(kept, appended, is_new=bool(base and kept and kept[-1].value not in then)) :]
         result, renumbered = numbers.counted_on(kept, _parted(kept, appended, later), ours, later)
         self.renumbered |= renumbered
         return result
@@ -170,10 +171,8 @@ def _shared_start(ours: list[Node], later: list[Node]) -> int:
     counts = [Counter(one.value for one in side) for side in (ours, later)]
     known = next((at for at, one in enumerate(later) if one.value not in counts[0]), len(later))
     equal = next((at for at, one in enumerate(ours[:known]) if one.value != later[at].value), min(known, len(ours)))
-    once = [one for one in later[:known] if counts[0][one.value] == 1 == counts[1][one.value]]
-    if equal == len(ours) and (len(once) > 1 or any(_STAMP.search(one.value) for one in once)):
-        return equal
-    if len(once) > 2 and 2 * len(once) > len(ours):
+    once = sum(counts[0][one.value] == 1 == counts[1][one.value] for one in later[:known])
+    if once > 2 and 2 * once > len(ours):
         return known
     if equal and later[0].group == ROW:
         return 1
@@ -182,6 +181,18 @@ def _shared_start(ours: list[Node], later: list[Node]) -> int:
     # A header is plain words, where no record is.
     header = next((at for at, one in enumerate(later[:equal]) if not _is_plain(one)), equal)
     return 0 if any(map(_is_plain, (*ours[header:], *later[header:]))) else header
+
+
+def _overlap(kept: list[Node], appended: list[Node], *, is_new: bool) -> int:
+    """How many of the appended records end the file at home already, because someone has copied them.
+
+    One equal record may be chance, unless it has an id or a time, or `is_new` says that it came there since the change.
+    """
+    own, new = ([one.value for one in side] for side in (kept, appended))
+    tail = own[-len(new) :] if new and own else []
+    sizes = (len(tail) - at for at, one in enumerate(tail) if one == new[0] and new[len(tail) - at - 1] == own[-1])
+    size = next((size for size in islice(sizes, 20) if own[-size:] == new[:size]), 0)
+    return size if is_new or len({*new[:size]}) > 1 or any(map(_STAMP.search, new[:size])) else 0
 
 
 def _is_plain(node: Node) -> bool:

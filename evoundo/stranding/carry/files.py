@@ -15,7 +15,7 @@ from evoundo.model.content import Content
 from evoundo.model.ids import is_count
 from evoundo.model.roles import is_of_a_project, role_of
 from evoundo.model.state import File, Folder, Inode, State, parents
-from evoundo.model.text import listed, plural
+from evoundo.model.text import listed
 from evoundo.resources.files.formats.encoding import Document, decode
 from evoundo.resources.files.formats.node import Malformed
 from evoundo.resources.files.formats.table import FORMATS, format_of
@@ -24,7 +24,7 @@ from evoundo.stranding.carry import checks
 from evoundo.stranding.carry.combining import Combination, copies_in
 from evoundo.stranding.carry.evidence import StoreValues, learn
 from evoundo.stranding.carry.renaming import with_old_keys, with_old_names
-from evoundo.stranding.carry.routes import Route, Way
+from evoundo.stranding.carry.routes import Route, Way, notes_on
 from evoundo.stranding.carry.trees import tree_of
 from evoundo.stranding.carry.values import NotMechanical, Renames, Syntax, csv_rows, renamed, tally, value_of
 from evoundo.stranding.carry.words import UndoneWords, swaps
@@ -89,8 +89,8 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     edits: dict[str, Inode | None] = {}
     for move in moves:
         edits[move.source] = moments.before.get(move.source)
-        edits[move.home], renumbered = _brought_home(move, renames, moments)
-        notes += [f"In {move.home}, {plural(len(renumbered), 'later record')} got the next free id."] * bool(renumbered)
+        edits[move.home], said = _brought_home(move, renames, moments)
+        notes += said
     notes += [f"The files that ended in {new} now end in {old}." for new, old in suffixes.items()]
     explained = frozenset(swap for pair in suffixes.items() for swap in swaps(*pair))
     return Way(edits | emptied(state.edit(edits), edits, moments.before), renames, present, notes, explained)
@@ -266,8 +266,8 @@ def _merged(path: str, base: File, target: File, current: File) -> File:
     return replace(current, content=content)
 
 
-def _brought_home(move: _Move, renames: Renames, moments: Moments) -> tuple[File | None, dict[int, int]]:
-    """The file at home, and the ids that were taken there."""
+def _brought_home(move: _Move, renames: Renames, moments: Moments) -> tuple[File | None, list[str]]:
+    """The file at home, and notes on it."""
     old, base, later = move.old, move.base, move.later
     is_apart = move.source != move.home
     anew = moments.now.get(move.home) if is_apart and move.home not in moments.after else None
@@ -275,14 +275,14 @@ def _brought_home(move: _Move, renames: Renames, moments: Moments) -> tuple[File
     if not later:  # deleted since, which holds for the old one too if that is the same
         is_copy = old and base and old.content == base.content
         is_copy = is_copy or (move.syntax and move.value(old) == [renamed(one, renames) for one in move.value(base)])
-        return anew or (None if is_copy else old), {}
+        return anew or (None if is_copy else old), []
     is_of_the_change = not is_apart or is_of_a_project(move.source) or basename(move.source).startswith(".")
     if later == base and not old and is_of_the_change:
-        return anew, {}
+        return anew, []
     if not move.syntax:
         if not all(one is None or one.content in (later.content, base and base.content) for one in (old, anew)):
             raise NotMechanical(f"the records of {move.source} and {move.home} cannot be told apart, to join them")
-        return later, {}
+        return later, []
     combination = Combination(move.syntax)
     then, now = ([renamed(value, renames) for value in move.value(one)] for one in (old and base, later))
     try:
@@ -304,10 +304,11 @@ def _brought_home(move: _Move, renames: Renames, moments: Moments) -> tuple[File
     except UnicodeEncodeError:
         raise NotMechanical(f"the encoding of {move.home} lacks a character that the later records have") from None
     checks.no_references(now, combination.renumbered)
-    checks.every_record_once(
+    known = checks.every_record_once(
         move.value(old) + move.value(anew), then, now, move.value(result), renumbered=bool(combination.renumbered)
     )
-    return replace(result, mode=(old or result).mode), combination.renumbered
+    notes = notes_on(move.home, "record", known, len(combination.renumbered))
+    return replace(result, mode=(old or result).mode), notes
 
 
 def _documents(*files: File) -> Sequence[Document]:

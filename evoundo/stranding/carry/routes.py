@@ -32,6 +32,13 @@ class Way:
     swaps: frozenset[Swap] = frozenset()  # that it explains, besides those of the route and the renames
 
 
+def notes_on(home: str, noun: str, known: int, renumbered: int) -> list[str]:
+    there = f"{known:,} of them {'was' if known == 1 else 'were'} in {home} already."
+    return [there] * bool(known) + [f"In {home}, {plural(renumbered, f'later {noun}')} got the next free id."] * bool(
+        renumbered
+    )
+
+
 @dataclass(slots=True)
 class Route:
     source: str  # the path now
@@ -58,7 +65,8 @@ class Route:
         return frozenset(swap for new, old in (*names, *parts) for swap in swaps(new, old))
 
     def check(self, moments: Moments, words: UndoneWords) -> None:
-        if self.home.startswith(("/", "~")) or ".." in self.home.split("/"):
+        is_outside = self.home not in moments.before and words.spell_elsewhere(self.home, self.source)
+        if is_outside or self.home.startswith(("/", "~")) or ".." in self.home.split("/"):
             raise NotMechanical(f"{self.home} lies outside the harness")
         if link := next((one for one in parents(self.home) if isinstance(moments.undone.get(one), Link | File)), None):
             raise NotMechanical(f"{link} is no folder of the harness")

@@ -11,12 +11,11 @@ from evoundo.model import address
 from evoundo.model.content import Content
 from evoundo.model.resource import DatasetMerger, RowsToCarry
 from evoundo.model.state import Image, Inode, State
-from evoundo.model.text import plural
 from evoundo.resources.table import DATASETS
 from evoundo.stranding.carry import checks
 from evoundo.stranding.carry.evidence import StoreValues, learn
 from evoundo.stranding.carry.files import emptied
-from evoundo.stranding.carry.routes import Route, Way
+from evoundo.stranding.carry.routes import Route, Way, notes_on
 from evoundo.stranding.carry.values import NotMechanical, fields, renamed, spelt, tally
 from evoundo.stranding.carry.words import UndoneWords
 from evoundo.stranding.later import Moments
@@ -54,23 +53,22 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     if not (is_apart or columns or any(table != home for table, home in homes.items())):
         raise NotMechanical("nothing shows a move or a rename that would make it readable")
     old = _undone(merger, route.home, before, after, now)
-    result, renumbered, notes = later, 0, list[str]()
+    result, notes = later, list[str]()
     if old or names or route.places:
         then, since = ([renamed(one, names) for one in _values(merger, side, homes)] for side in (old and base, later))
         # The agent may have written its first rows in the entry of the change.
         has_own = is_moved and not tally(others) and tally(then) - tally(earlier)
         if has_own:
-            known = tally(earlier)
-            then = [{name: [row for row in rows if ((name,), spelt(row)) in known] for name, rows in then[0].items()}]
+            copies = tally(earlier)
+            then = [{name: [row for row in rows if ((name,), spelt(row)) in copies] for name, rows in then[0].items()}]
         job = RowsToCarry(old, base if old else None, later, homes, columns, before if has_own else None)
         result, renumbered, refusal = merger.with_rows_of(job)
         if refusal:
             raise NotMechanical(refusal)
         own = {home: home for home in homes.values()}
         ours, left = (_without(_values(merger, side, own), unwritten) for side in (old, result))
-        checks.every_record_once(ours, then, since, left, renumbered=bool(renumbered))
-    if renumbered:
-        notes.append(f"In {route.home}, {plural(renumbered, 'later row')} got the next free id.")
+        known = checks.every_record_once(ours, then, since, left, renumbered=bool(renumbered))
+        notes = notes_on(route.home, "row", known, renumbered)
     there = moments.now.get(route.home) or moments.before.get(route.home)
     edits: dict[str, Inode | None] = {route.source: moments.before.get(route.source)}
     edits[route.home] = replace(there if isinstance(there, Image) else image, content=result)

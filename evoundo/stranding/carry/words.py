@@ -98,6 +98,13 @@ class UndoneWords:
             if not any(line == one.new for one in self._lines)
         )
 
+    def spell_elsewhere(self, home: str, source: str) -> bool:
+        """Whether the undo brings back a full path that ends in `home`, from another folder than that of `source`."""
+        found = re.findall(
+            rf"""(?:^|[:=(] *)["']?(~?/(?:[^\s"']*/)?){re.escape(home)}""", self._changed_text, re.MULTILINE
+        )
+        return any(folder + source not in self._changed_text for folder in found)
+
     def touches(self, name: str) -> bool:
         return mentions(self._changed_text, name)
 
