@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from glob import escape, iglob
 from typing import TYPE_CHECKING
 
 from evoundo import planner
@@ -79,12 +80,18 @@ class LaterWrites:
         return self._judged[2]
 
     def _stranded(self, now: State, undone: State) -> Iterator[Stranded]:
-        if moments := self.moments(now, undone):
-            from evoundo.stranding import stranded
+        if not all(map(roles.may_be_prose, now.differing(undone))) or self._is_written:
+            from evoundo.stranding import Moments, stranded
 
-            for one in stranded(moments):
+            # The journal has no word of what was written to a place that is not tracked.
+            for one in stranded(self.moments(now, undone) or Moments(undone, now, now, undone, self._harness.policy)):
                 is_cut_short = address.split(one.address)[0] in self.sampled and one.count >= later_rows.SAMPLE
-                yield replace(one, reason=one.reason + _MAY_BE_MORE * is_cut_short)
+                if one.count or self._is_there(address.split(one.address)[0]):
+                    yield replace(one, reason=one.reason + _MAY_BE_MORE * is_cut_short)
+
+    def _is_there(self, pattern: str) -> bool:
+        real = pattern if pattern.startswith("/") else str(self._scan.real_path(pattern))
+        return any(iglob(escape(real).replace("[*]", "*"), include_hidden=True))
 
     def moments(self, now: State, undone: State, whole: Collection[str] = ()) -> Moments | None:
         """None if nothing was written since. The datasets among `whole` are read in full, written to or not."""
@@ -184,12 +191,18 @@ class LaterWrites:
         return state.edit({path: None for path in first if first[path] and path not in self._change.paths})
 
     def _as_moved_since(self, state: State) -> State:
-        """What a file held is no later data because someone has moved the file."""
+        """What a file held is no later data because someone has moved the file, unless to where the change points."""
         for effect in (effect for commit in reversed(self._commits) for effect in commit.entry.effects):
             if effect.source and "#" not in effect.source + effect.address:
                 old, new = address.split(effect.source)[0], address.split(effect.address)[0]
-                state = relocate(state, {old: new}, self._scan.state) if old in state and new not in state else state
+                if old in state and new not in state and not self._brought_in(new):
+                    state = relocate(state, {old: new}, self._scan.state)
         return state
+
+    def _brought_in(self, path: str) -> bool:
+        name, change = path.rpartition("/")[2].encode(errors="surrogateescape"), self._change
+        versions = ([side.read(one) or b"" for side in (change.before, change.after)] for one in change.file_paths)
+        return any(name in new and name not in old for old, new in versions)
 
 
 def writes_from(harness: OpenHarness, scan: Scan, change: Change, first: str) -> LaterWrites:

@@ -11,7 +11,7 @@ from evoundo.model.text import plural
 @dataclass(frozen=True, slots=True)
 class Stranded:
     address: str  # of the file, list, section or table, or of the folder that holds `files`
-    count: int  # 0 for a place outside the harness
+    count: int  # 0 where the journal shows no later record, as in a place that is not tracked
     noun: str  # what is counted: "note", "record", "row" or "file"
     reason: str  # whole sentences
     is_sure: bool = True  # if not, it is worth a warning only
@@ -24,9 +24,7 @@ class Stranded:
 
     def __str__(self) -> str:
         if not self.count:
-            return (
-                f"The agent may have written to {self.address} since this change, which is not tracked. {self.reason}"
-            )
+            return f"The agent keeps data in {self.address}. {self.reason}"
         verb = "was" if self.count == 1 else "were"
         return f"{plural(self.count, self.noun)} {verb} written to {self.address} since this change. {self.reason}"
 

@@ -15,6 +15,7 @@ from evoundo.model import address, roles
 from evoundo.model.change import Change
 from evoundo.model.policy import Policy
 from evoundo.model.roles import MAX_TEXT, role_of
+from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, File, Folder, Image, Inode, Readable, parents
 from evoundo.model.text import sentence
 from evoundo.model.verdict import STRANDING, Finding
@@ -23,7 +24,7 @@ from evoundo.stranding import evidence, harmless
 from evoundo.stranding.causes import Cause, Instructions, causes
 from evoundo.stranding.code import Answer, Programs
 from evoundo.stranding.code.comparison import FIELD_MOVED
-from evoundo.stranding.declared import declared_redirects
+from evoundo.stranding.declared import declared_redirects, in_a_state
 from evoundo.stranding.later import LaterData, Moments, is_recoded
 from evoundo.stranding.naming import Naming
 from evoundo.stranding.records import collections_in, text_of
@@ -39,16 +40,22 @@ _BY_HAND = "That place is not tracked, so an undo will leave the data there."
 
 def foreseen(change: Change, deciding: Sequence[str], policy: Policy, *, follow_code: bool = True) -> list[Finding]:
     """`deciding` are the changed files that may say where or how the agent writes."""
-    search = _Redirects(change, deciding, follow_code)
-    answers: dict[str, Answer] = {}
-    for answer in (*declared_redirects(change.after, change.before, policy), *search.answers()):
-        if not (search.is_harmless(answer) or any(_is_within(answer.address, known) for known in answers)):
-            answers[answer.address] = answer
-    return [search.finding(answer) for answer in list(answers.values())[:MAX_NOTICES]]
+    search = _Redirects(change, deciding, policy, follow_code)
+    return [search.finding(answer) for answer in search.places()]
+
+
+def redirected(change: Change, deciding: Sequence[str], policy: Policy) -> list[Answer]:
+    return _Redirects(change, deciding, policy, follow_code=True).places()
+
+
+def is_tracked(place: str, policy: Policy) -> bool:
+    path = address.split(place)[0].replace("*", "0")
+    return not (path.startswith(("/", "../")) or Scope(policy.harness).ignored_at_or_above(path, is_folder=False))
 
 
 class _Redirects:
-    def __init__(self, change: Change, deciding: Sequence[str], follow_code: bool) -> None:
+    def __init__(self, change: Change, deciding: Sequence[str], policy: Policy, follow_code: bool) -> None:
+        self._policy = policy
         self._change, before, after = change, change.before, change.after
         self._moments = Moments(before, after, after, before)
         self._instructions = Instructions(before)
@@ -57,7 +64,29 @@ class _Redirects:
         self._machine = [cause for cause in self._causes if cause.role != "prose"]
         self._programs = Programs(after, before, in_short=True) if follow_code and self._machine else None
 
-    def answers(self) -> Iterator[Answer]:
+    def places(self) -> list[Answer]:
+        answers: dict[str, Answer] = {}
+        declared = declared_redirects(self._change.after, self._change.before, self._policy)
+        for answer in (*declared, *map(self._located, self._answers())):
+            if not (self._is_harmless(answer) or any(_is_within(answer.address, known) for known in answers)):
+                answers[answer.address] = answer
+        return list(answers.values())[:MAX_NOTICES]
+
+    def _located(self, answer: Answer) -> Answer:
+        """A path that leaves the harness may lead to an attachment."""
+
+        def located(place: str) -> str:
+            path, inner = address.split(place)
+            is_full = bool(_FULL_PATH.match(path)) and any(
+                re.search(rf"(?<![\w.}}/])/{re.escape(dirname(path.partition('*')[0]))}", text)
+                for cause in self._causes
+                for text in (cause.with_change, cause.without)
+            )
+            return address.join(in_a_state("/" * is_full + path, self._policy), inner)
+
+        return replace(answer, address=located(answer.address), home=answer.home and located(answer.home))
+
+    def _answers(self) -> Iterator[Answer]:
         """The code comes first. Names and conversions count where it says nothing."""
         if self._programs:
             # A store that the old program has no counterpart of is a new feature, and redirects nothing.
@@ -89,7 +118,7 @@ class _Redirects:
                 return replace(answer, address=answer.address.removeprefix(top), home=home)
         return None
 
-    def is_harmless(self, answer: Answer) -> bool:
+    def _is_harmless(self, answer: Answer) -> bool:
         is_cache = harmless.is_cache(answer.home or answer.address, answer.cause, self._instructions)
         return is_cache or self._goes_back_by_itself(answer)
 
@@ -111,7 +140,8 @@ class _Redirects:
         else:
             instead = f"looks in {answer.home} again, and would miss" if answer.home else "would not read"
             message = f"From now on the agent writes to {answer.address}. After an undo it {instead} that data."
-        hint = _BY_HAND if answer.address.startswith("/") else _CARRY if self._looks_mechanical(answer) else _CONVERT
+        hint = _CARRY if self._looks_mechanical(answer) else _CONVERT
+        hint = hint if is_tracked(answer.address, self._policy) else _BY_HAND
         return Finding(STRANDING, answer.address, message, hint=hint, evidence="static")
 
     def _looks_mechanical(self, answer: Answer) -> bool:

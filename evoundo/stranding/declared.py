@@ -117,7 +117,7 @@ def _of_agent(memory: Memory, settings: SettingsFiles, policy: Policy, agent: st
         template, _, condition = choice.partition(" if ")
         key, _, wanted = condition.partition("=")
         if (not condition or value(key.strip()) == wanted.strip()) and all(map(value, _KEY.findall(template))):
-            path = _state_path(_KEY.sub(lambda found: value(found[1]), template), policy)
+            path = in_a_state(_KEY.sub(lambda found: value(found[1]), template), policy)
             break
     shape = {
         key.strip(): value(key.strip()) or usual.strip() for key, _, usual in (h.partition("=") for h in memory.how)
@@ -125,7 +125,8 @@ def _of_agent(memory: Memory, settings: SettingsFiles, policy: Policy, agent: st
     return _Kept(path, shape, consulted, is_default)
 
 
-def _state_path(written: str, policy: Policy) -> str:
+def in_a_state(written: str, policy: Policy) -> str:
+    """The path that a state has for one that settings or code spell so. Outside the harness, it is a full path."""
     location = policy.harness.location
     names = [f"${name}" for name in (policy.sandbox.home_variable, f"{{{policy.sandbox.home_variable}}}")]
     if not location.root:  # a log does not say where its harness stood

@@ -23,6 +23,7 @@ from evoundo.stranding.evidence import Evidence
 from evoundo.stranding.later import LaterData, Moments, later_data_in
 from evoundo.stranding.naming import Naming
 from evoundo.stranding.records import is_table
+from evoundo.stranding.unseen import unseen
 
 _Found = tuple[LaterData, Evidence]
 
@@ -30,13 +31,13 @@ _Found = tuple[LaterData, Evidence]
 def stranded(moments: Moments) -> list[Stranded]:
     """What the agent could no longer find or read after the undo, for sure or perhaps."""
     declared = declared_redirects(moments.now, moments.undone, moments.policy) if moments.policy else []
-    found = _Search(moments, declared).losses() if moments.written else []
-    untracked = (
-        Stranded(one.address, 0, "file", sentence(one.reason), False, one.cause, one.home)
-        for one in declared
-        if one.address.startswith("/")
-    )
-    return [*_by_folder(found, moments), *untracked]
+    found = list(_by_folder(_Search(moments, declared).losses(), moments)) if moments.written else []
+    deciding = [cause.path for cause in causes(moments) if cause.role in ("code", "settings")]
+    if moments.policy and (declared or (deciding and moments.policy.harness.location.root)):  # not in an audit
+        named = [address.split(one.address)[0] for one in found]
+        others = unseen(moments, moments.policy, deciding)
+        found += [one for one in others if not any(address.overlap(one.address, place) for place in named)]
+    return found
 
 
 class _Search:
