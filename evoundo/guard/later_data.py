@@ -191,18 +191,19 @@ class LaterWrites:
         return state.edit({path: None for path in first if first[path] and path not in self._change.paths})
 
     def _as_moved_since(self, state: State) -> State:
-        """What a file held is no later data because someone has moved the file, unless to where the change points."""
+        """What a file held is no later data because someone has moved the file, unless that completes the change."""
         for effect in (effect for commit in reversed(self._commits) for effect in commit.entry.effects):
             if effect.source and "#" not in effect.source + effect.address:
                 old, new = address.split(effect.source)[0], address.split(effect.address)[0]
-                if old in state and new not in state and not self._brought_in(new):
+                if old in state and new not in state and not self._swapped(old, new):
                     state = relocate(state, {old: new}, self._scan.state)
         return state
 
-    def _brought_in(self, path: str) -> bool:
-        name, change = path.rpartition("/")[2].encode(errors="surrogateescape"), self._change
-        versions = ([side.read(one) or b"" for side in (change.before, change.after)] for one in change.file_paths)
-        return any(name in new and name not in old for old, new in versions)
+    def _swapped(self, old: str, new: str) -> bool:
+        """Whether the change put the one name in the place of the other."""
+        change, names = self._change, [path.rpartition("/")[2].encode(errors="surrogateescape") for path in (old, new)]
+        versions = ([side.read(path) or b"" for side in (change.before, change.after)] for path in change.file_paths)
+        return any(names[0] in was and names[1] in now and names[1] not in was for was, now in versions)
 
 
 def writes_from(harness: OpenHarness, scan: Scan, change: Change, first: str) -> LaterWrites:
