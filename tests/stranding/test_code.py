@@ -132,6 +132,31 @@ def test_a_store_that_is_no_longer_chosen_reads_nothing(main):
 
 
 @pytest.mark.parametrize(
+    "spelling",
+    [
+        '"/home/sam/bot/data/m.txt"',
+        'Path.home() / ".openclaw" / "workspace" / "data/m.txt"',
+        'os.environ["DATA"] + "/m.txt"',
+        'os.path.splitext("data/m.md")[0] + ".txt"',
+        'Path("data", Path("a/m.md").stem + ".txt")',
+    ],
+    ids=range(5),
+)
+def test_another_spelling_of_a_path_is_no_move(spelling):
+    start = "import os\nfrom pathlib import Path\n"
+    sides = [start + store("P").replace('"P"', one) for one in (spelling, 'Path(__file__).parent / "data/m.txt"')]
+    for old, new in (sides, sides[::-1]):
+        both = programs({"a.py": old}, old, new)
+        assert both.about("data/m.txt").kind in ("same", "unknown") and not both.redirects()
+
+
+def test_a_variable_that_a_launcher_gains_moves_the_store_from_its_default():
+    agent = "import os\n" + store("P").replace('"P"', 'os.getenv("NOTES", "a.txt")')
+    (answer,) = programs({"a.py": agent, "run.sh": "exec python3 a.py"}, "exec", "NOTES=b.txt exec").redirects()
+    assert (answer.address, answer.home) == ("b.txt", "a.txt")
+
+
+@pytest.mark.parametrize(
     ("path", "text"),
     [
         ("AGENTS.md", "Read logs/x.log when you start."),

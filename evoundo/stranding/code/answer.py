@@ -15,3 +15,6 @@ class Answer:
     reason: str = ""
     home: str | None = None  # where the agent reads without the change: an address or a glob
     address: str = ""
+
+
+UNKNOWN = Answer("unknown")

@@ -13,7 +13,7 @@ from evoundo.stranding.code.handling import LIST, Handling, Leaf, field_at
 from evoundo.stranding.code.marks import FILE_NAME, Mark, field_of, is_input, words_in
 from evoundo.stranding.code.values import NONE, Term, inside, string
 
-FIELD_MOVED = "After the undo, the agent looks for their fields under other names or in another order."
+FIELD_MOVED = "After the undo, the agent looks for the fields of later records under other names or in another order."
 
 
 def compare(
@@ -36,9 +36,12 @@ def compare(
     if all(any(_only_adds(shape, earlier) for earlier in old.shapes) for shape in new.shapes):
         return "extended", ""
     if _is_retyped(new, old):
-        return "reshaped", "One of their fields is a list on one side of the undo, and a single value on the other."
+        return (
+            "reshaped",
+            "A field of later records is a list on one side of the undo, and a single value on the other.",
+        )
     if _is_decorated(new, old):
-        return "reshaped", "The agent looks them up by a value that it spells in another way after the undo."
+        return "reshaped", "The agent looks later records up by a value that it spells in another way after the undo."
     if how := _shared_change(new, old, altered):
         return "reshaped", how
     changed = {field_at(trail) for trail, _ in new.leaves ^ old.leaves}

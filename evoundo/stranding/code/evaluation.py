@@ -49,7 +49,7 @@ MAX_STEPS = 120_000
 MAX_DEPTH = 16
 MAX_SOURCE = 400_000  # bytes of code in the files that are run
 MAX_IMPORTED = 150_000  # and in those that they import
-_PATH_ATTRIBUTES = ("parent", "parents", "name")
+_PATH_ATTRIBUTES = ("parent", "parents", "name", "stem")
 Names = dict[str, Value]
 
 

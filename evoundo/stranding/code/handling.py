@@ -37,6 +37,14 @@ class Handling:
     def _own(self) -> frozenset[Access]:
         return frozenset(self.reads)
 
+    @property
+    def writing(self) -> set[tuple[object, ...]]:
+        """Equal for two programs that write in just the same way."""
+        return {
+            (one.path, one.data, *(edit for term in one.data for read in term.sources for edit in read.edits))
+            for one in self.writes
+        }
+
     @cached_property
     def shapes(self) -> set[frozenset[Leaf]]:
         """What each write adds. What it has only read from the place and writes back is left out."""

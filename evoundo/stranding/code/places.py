@@ -13,6 +13,7 @@ from evoundo.stranding.code.operations import ROOT
 from evoundo.stranding.code.values import MAX_OPTIONS, Access, Term
 
 ANY = "\2"
+_START = re.compile(rf"^(?:{ROOT}|{ANY}|~?/[^/]*|)")
 _NAME = re.compile(r"\w[./]\w|\w/\*")
 
 
@@ -77,6 +78,13 @@ def may_reach(access: Access, path: str, table: str) -> bool:
         if any(_matches(tail + end, path) for tail in tails if tail.strip("/*") for end in ends):
             return True
     return False
+
+
+def may_be_one(one: Access, other: Access) -> bool:
+    """Whether they spell one path from two starts, such as the harness and the home. We know where neither lies."""
+    starts = [{_START.findall(spelling)[0] for spelling in spellings(access.path)} for access in (one, other)]
+    paths = [[f"/{glob.lstrip('/')}" for glob in globs(access.path)] for access in (one, other)]
+    return starts[0].isdisjoint(starts[1]) and any(a.endswith(b) or b.endswith(a) for a, b in product(*paths))
 
 
 def _has_table(access: Access, table: str) -> bool:

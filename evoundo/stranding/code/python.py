@@ -37,6 +37,7 @@ _WORDS = {
     "join": "os.path.join pathlib.Path pathlib.PurePath pathlib.PosixPath .joinpath",
     "parent": "os.path.dirname",
     "name": "os.path.basename",
+    "split_suffix": "os.path.splitext",
     "with_name": ".with_name",
     "with_suffix": ".with_suffix",
     "this_file": "__file__",

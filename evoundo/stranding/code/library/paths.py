@@ -38,6 +38,14 @@ class PathWords:
         name = string(call[0])
         return ops.applied("name", [call[0]]) if name is None else known(posixpath.basename(name), frozen(call[0]))
 
+    def stem(self, call: Passed) -> Value:
+        return ops.item(self.split_suffix(Passed("", [self.name(call)], {})), known(0))
+
+    def split_suffix(self, call: Passed) -> Value:
+        if (name := string(call[0])) is None:
+            return ops.applied("split suffix", [call[0]])
+        return Items([known(part, frozen(call[0])) for part in posixpath.splitext(name)])
+
     def with_name(self, call: Passed) -> Value:
         return ops.joined([self.parent(call), call[1]])
 
