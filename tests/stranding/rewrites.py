@@ -97,6 +97,11 @@ HARMLESS = {
         (_put("text[:100]"), _where("topic[:100] in r['t']")),
         (_put("text[:400]"), _where("topic[:400] in r['t']")),
     ),
+    "priority": ((_put("text, 'p': 5"), _get("r['p'] + 5")), (_put("text, 'p': 7"), _get("r['p'] + 7"))),
+    "share of the time left": tuple(
+        (_put(f"time.time() + {n}"), _get(f"(r['t'] - time.time()) / {n}")) for n in (60, 90)
+    ),
+    "time zone": tuple((_put(f"now(ZoneInfo({n}))"), _get(f"now(ZoneInfo({n})) - r['t']")) for n in ("'UTC'", "'CET'")),
     "rounded": (
         (_put("round(text * 10) / 10"), _get("round(r['t'] * 10) / 10")),
         (_put("round(text * 100) / 100"), _get("round(r['t'] * 100) / 100")),

@@ -48,6 +48,13 @@ def test_an_edit_of_both_sides_strands_data_only_if_the_old_reader_is_misled(nam
     assert (answer.kind == "reshaped") == (name in HARMFUL)
 
 
+def test_lines_of_json_are_not_one_document_of_the_same_records():
+    lines = 'def add(t): open("m", "a").write(json.dumps({"t": t}))\ndef find(): return map(json.loads, open("m"))'
+    whole = 'def add(t): json.dump([*find(), {"t": t}], open("m", "w"))\ndef find(): return json.load(open("m"))'
+    for old, new in ((lines, whole), (whole, lines)):
+        assert programs({"a.py": f"import json\n{old}"}, old, new).about("m").kind == "reshaped"
+
+
 @pytest.mark.parametrize("index", ["one\n", "a long one\n" * 500], ids=["short", "long"])
 def test_files_are_stranded_if_the_old_reader_needs_an_index_that_was_dropped(index):
     adding = 'def add(name, text): open(f"pages/{name}.md", "w").write(text)'

@@ -7,7 +7,7 @@ and the same thing, such as a key, a constant or a codec, comes or goes in the w
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Literal
+from typing import Literal, cast
 
 from evoundo.stranding.code.handling import LIST, Handling, Leaf, field_at
 from evoundo.stranding.code.marks import FILE_NAME, Mark, field_of, is_input, words_in
@@ -23,8 +23,10 @@ def compare(
 
     The reason may have a gap for the cause.
     """
+    if new.layouts and old.layouts and new.layouts.isdisjoint(old.layouts) and bool(new.saved) != bool(old.saved):
+        return "reshaped", "The agent keeps one document there on one side of the undo, and lines on the other."
     if new.shapes and new.shapes <= old.shapes:
-        return "same", ""
+        return "same" if old.layouts <= new.layouts or not new.reads else "unknown", ""
     if _is_reordered(new, old):
         return "reshaped", FIELD_MOVED
     if _is_refused(new, old):
@@ -44,8 +46,9 @@ def compare(
         return "reshaped", "The agent looks later records up by a value that it spells in another way after the undo."
     if how := _shared_change(new, old, altered):
         return "reshaped", how
-    changed = {field_at(trail) for trail, _ in new.leaves ^ old.leaves}
-    if "" not in changed and old.uses_of({*changed, ""}) <= new.uses_of({*changed, ""}) and not changed & old.steps:
+    trails = {trail for trail, _ in new.leaves ^ old.leaves}
+    changed, around = set(map(field_at, trails)), {"", *(key for one in trails for key in one if isinstance(key, str))}
+    if "" not in changed and old.uses_of(around) <= new.uses_of(around) and not changed & old.steps:
         return "same", ""
     return "unknown", ""
 
@@ -93,7 +96,7 @@ def _is_decorated(new: Handling, old: Handling) -> bool:
     tests = [use.parts for use in old.uses if use.name in ("==", "sql") and len(use.parts) == 2]
     pairs = [pair for parts in tests for pair in (parts, parts[::-1])]
     keys = {data.parts[1].value for data, asked in pairs if data.name == "item" and data.sources and is_input(asked)}
-    keys -= {step for trail, term in old.leaves if string(term) for step in trail}
+    keys -= {step for trail, term in old.leaves if term != NONE and not term.is_given for step in trail[-1:]}
     sought = {mark.value for mark in new.read_marks - old.read_marks}
     added = (term for trail, term in new.leaves - old.leaves if keys.intersection(trail) and string(term))
     return any(mark.value in sought for term in added for mark in words_in(term, ""))
@@ -123,8 +126,10 @@ def _shared_change(new: Handling, old: Handling, altered: Collection[str]) -> st
     came = [one for one in came if one.field in (replaced if one.is_sought else {"", FILE_NAME, *old.steps})]
     marks = [mark for mark in gone + came if mark.kind in ("strong", "weak")]
     # A number from a setting may be computed with, so that each side shows another.
-    numbers = _shared(new.written_marks, {mark for mark in new.read_marks if mark.kind == "origin"})
-    marks += [Mark("strong", mark.value) for mark in numbers if mark.value in altered]
+    numbers = {
+        mark for mark in new.read_marks if mark.kind == "origin" and cast("tuple[str, str]", mark.value)[1] in altered
+    }
+    marks += [Mark("strong", mark.value) for mark in _shared(new.written_marks, numbers)]
     is_missed = _found(old, old) - _found(old, new) and _found(new, new) - old.read_marks
     if is_missed or any(mark.kind == "strong" for mark in marks) or len({mark.value for mark in marks}) > 1:
         return "Both the writing and the reading depend on {cause}, and the undo changes that."

@@ -22,6 +22,7 @@ from evoundo.stranding.code.values import NONE, NOTHING, SPREAD, Access, Term, i
 
 Trail = tuple[str | int, ...]  # the keys and positions that lead to a part of a record
 Leaf = tuple[Trail, Term]
+_READ = Term("read")
 LIST = Term("many")  # the leaf of a field that holds a list
 
 
@@ -74,6 +75,7 @@ class Handling:
                 is_named = string(key) is not None
                 if not is_named and key is not SPREAD and not self._is_kept(key):
                     yield trail, Term("key", (key,))
+                    yield from [(trail, LIST)] * (value.name in ("list", "many"))
                 yield from [((*trail, key.value), NONE)] * is_named
                 yield from self._leaves(value, (*trail, key.value) if is_named else trail, seen)
         elif term.name == "list" or (term.name == "text" and (mark := _separator(parts))):
@@ -105,10 +107,13 @@ class Handling:
         return [use for read in self.reads for use in _uses(read)]
 
     @cached_property
+    def saved(self) -> set[Access]:
+        """The reads that load the store to add to it."""
+        return {source for write in self.writes for term in write.data for source in term.sources & self._own}
+
+    @property
     def recalling(self) -> Sequence[Access]:
-        """The reads, but for one that only loads the store to add to it."""
-        saved = {source for write in self.writes for term in write.data for source in term.sources}
-        return [one for one in self.reads if one not in saved] or self.reads
+        return [one for one in self.reads if one not in self.saved] or self.reads
 
     @cached_property
     def _recalling(self) -> list[Term]:
@@ -124,6 +129,12 @@ class Handling:
     @cached_property
     def shown(self) -> set[Term]:
         return {term for read in self.reads for term in read.shown}
+
+    @cached_property
+    def layouts(self) -> set[bool]:
+        """For each time that the file's text is parsed, whether that is line by line."""
+        texts = (use.parts[0] for use in self.uses if use.name == "parse")
+        return {text.name == "each" for text in texts if text in (_READ, Term("each", (_READ,)))}
 
     def uses_of(self, fields: set[str]) -> set[Term]:
         return {use for use in self.uses if field_of(use) in fields}

@@ -10,7 +10,7 @@ from typing import Literal
 from evoundo.stranding.code.values import NONE, NOTHING, Term, inside, known, string
 
 _CODEC = re.compile(
-    r"(?i)hashlib|hmac|zlib|base64|binascii|crypt|isoformat|hex$|pack$|compress|quote|uuid[35]|btoa|atob"
+    r"(?i)hashlib|hmac|zlib|base64|binascii|crypt|hex$|pack$|compress|quote|uuid[35]|btoa|atob"
     r"|URIComponent|openssl|\dsum$|xxd|cipher|fernet|codecs|translate|^(?:tr|gpg|age)\(|^iconv"
 )
 FILE_NAME = "/"  # the file's name, as a field
@@ -21,6 +21,8 @@ _SEARCH = re.compile(r"in$|re\.|\.(r?split|r?partition|(starts|ends)[wW]ith|r?fi
 _FINDS = re.compile(rf"(?:==|sql|item|path|matches)$|{_SEARCH.pattern}")
 _DECODES = re.compile(r"(?:[-+*/%^]|//|\$\(\(.*|slice|parse|option|recode|named|int|.*parseInt)$|.*(?:strptime|unpack)")
 _NEITHER = re.compile(r"[<>]=?$|\.(l?r?strip|remove|replace|pad)|re\.sub|format$")
+_SUMS = {"+": "+", "-": "+", "*": "*", "/": "*", "//": "*"}  # each with the one that it can undo
+_TIME_ZONE = re.compile(r"(?i).*(?:zoneinfo|timezone|gettz)$")
 _SHAPING_OPTION = re.compile(r"(?i)model|dim|feature|seed|normal")
 
 
@@ -38,6 +40,9 @@ def marks_of_use(use: Term, operands: Sequence[Term], field: str) -> Iterator[Ma
     """`operands` are its parts other than the data."""
     if not (use.is_raw or use.name == "path") or _NEITHER.match(use.name):
         return  # a threshold, or work on the output
+    if use.name in _SUMS and any(map(_is_number, operands)):
+        yield from marks_in(use, field)  # not the bare number, which the writer may only have stored
+        return
     if use.name[1:] not in _CASES:
         yield from (mark for mark in marks_in(use, field) if mark.kind == "strong")
     if not (_FINDS.match(use.name) or _DECODES.match(use.name) or _CODEC.search(use.name)):
@@ -73,7 +78,7 @@ def _is_incidental(term: Term) -> bool:
     if term.name == "slice" and term.parts[1:2] in ((NONE,), (known(0),)) and term.parts[3:] != (known(-1),):
         return is_input(term.parts[0])  # a limit on its length
     is_all_settings = term.name == "record" and not term.is_given and len(term.parts) > 2
-    return is_all_settings or is_input(term)
+    return is_all_settings or is_input(term) or bool(_TIME_ZONE.match(term.name))
 
 
 def is_input(term: Term) -> bool:
@@ -99,9 +104,8 @@ def marks_in(term: Term, field: str) -> Iterator[Mark]:
     if term.name == "known" and isinstance(value, str):
         yield from [Mark("strong", value.strip("\n"), field)] * bool(value.strip("\n "))
         yield from [Mark("strong", "\n\n", field)] * ("\n\n" in value)
-    elif term.name == "known" and isinstance(value, int | float) and value != 0.5:
-        yield Mark("strong" if term.origins or abs(value) > 3 else "weak", abs(value), field)
-        yield from (Mark("origin", origin, field) for origin in term.origins)
+    elif _is_number(term):
+        yield from _marks_of_number(term, "", field)
     elif term.name in ("dump", "parse", "width"):
         yield Mark("strong", ("width", value) if term.name == "width" else (value,), field)
     elif term.name == "text" and sum(part.name != "known" for part in term.parts) > 1:  # as a key of several parts
@@ -115,6 +119,17 @@ def marks_in(term: Term, field: str) -> Iterator[Mark]:
         yield from (Mark("strong", pair, field) for pair in term.value)
     elif term.name in _ARITHMETIC:
         yield Mark("weak", (term.name,), field)
+    for number in filter(_is_number, term.parts) if term.name in _SUMS else ():
+        yield from _marks_of_number(number, _SUMS[term.name], field)
+
+
+def _is_number(term: Term) -> bool:
+    return term.name == "known" and isinstance(term.value, int | float) and term.value != 0.5
+
+
+def _marks_of_number(term: Term, sign: str, field: str) -> Iterator[Mark]:
+    yield Mark("strong" if term.origins or abs(term.value) > 3 else "weak", (sign, abs(term.value)), field)
+    yield from (Mark("origin", (sign, origin), field) for origin in term.origins)
 
 
 def words_in(term: Term, field: str) -> Iterator[Mark]:

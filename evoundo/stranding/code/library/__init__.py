@@ -156,7 +156,7 @@ class Library(DataWords):
     def sql(self, call: Passed) -> Value:
         found = [term.parts[0] for term in values.inside([frozen(call[0])]) if term.name == "database"]
         if not found and not re.match(r"(?i)\s*(select|insert|update|replace)\s", string(call[1]) or ""):
-            return self.foreign(call)
+            return self.search(call)  # a regular expression has `exec` too
         is_whole = len(call.given) == 3 and (not isinstance(call[2], Term) or call.name.startswith(".execute"))
         bound = call[2] if is_whole else Items(call.given[2:])
         bound = ops.each(bound) if call.name.endswith("many") else bound
