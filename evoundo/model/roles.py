@@ -95,6 +95,10 @@ def is_named_like_data(path: str) -> bool:
     return not _SETTINGS.search(name) and any(words.search(telling) for words in (STORE, CACHE, LOG))
 
 
+def is_config(path: str) -> bool:
+    return holds_settings(path) and named(path).rpartition("/")[2].lower().startswith(("config.", "settings."))
+
+
 def is_named_like_settings(path: str) -> bool:
     return bool(_SETTINGS.search(named(path).rpartition("/")[2]))
 

@@ -17,7 +17,7 @@ from evoundo.model.policy import Policy
 from evoundo.model.roles import MAX_TEXT, role_of
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, File, Folder, Image, Inode, Readable, parents
-from evoundo.model.text import sentence
+from evoundo.model.text import listed, sentence
 from evoundo.model.verdict import STRANDING, Finding
 from evoundo.resources.table import DATASETS
 from evoundo.stranding import evidence, harmless
@@ -135,33 +135,38 @@ class _Redirects:
         return any(_is_within(path, new) and _is_within(home, old) for new, old in self._moments.moves.items())
 
     def finding(self, answer: Answer) -> Finding:
+        path, home = (address.split(place or "")[0] for place in (answer.address, answer.home))
         if answer.kind == "reshaped":
-            message = f"From now on the agent writes to {answer.address} in another way. {sentence(answer.reason)}"
+            renames = self._renames(answer)
+            said = renames and listed([f"`{old}` is now `{new}`" for new, old in renames.items()], 3) + "."
+            message = (
+                f"From now on the agent writes to {answer.address} in another way. {said or sentence(answer.reason)}"
+            )
+            is_mechanical = renames is not None
         else:
             instead = f"looks in {answer.home} again, and would miss" if answer.home else "would not read"
             message = f"From now on the agent writes to {answer.address}. After an undo it {instead} that data."
-        hint = _CARRY if self._looks_mechanical(answer) else _CONVERT
-        hint = hint if is_tracked(answer.address, self._policy) else _BY_HAND
+            is_mechanical = bool(home) and splitext(home)[1] == splitext(path)[1] and home.count("*") == path.count("*")
+        hint = _BY_HAND if not is_tracked(answer.address, self._policy) else _CARRY if is_mechanical else _CONVERT
         return Finding(STRANDING, answer.address, message, hint=hint, evidence="static")
 
-    def _looks_mechanical(self, answer: Answer) -> bool:
-        """A store of the same kind in another place, or nothing but other names for its keys."""
+    def _renames(self, answer: Answer) -> dict[str, str] | None:
+        """The old name for each new one. None if the change does more than rename keys, or the ending of the files."""
         path = address.split(answer.address)[0]
-        if answer.kind == "moved":
-            home = address.split(answer.home or "")[0]
-            return bool(home) and splitext(home)[1] == splitext(path)[1] and home.count("*") == path.count("*")
-        stores = [one for one in self._change.before if fnmatchcase(one, path)]
+        stores = filter_names(self._change.before, path)
         text = "\n".join(text_of(self._change.before[one], _MAX_STORE) or "" for one in stores[-3:])
-        edits = [cause for cause in self._machine if cause.path not in stores]
-        olds = {old for cause in edits for old in cause.swaps.values() if not old.isdigit()}
-        if any(old in cause.swaps for cause in edits for old in olds):  # two have changed places
-            return False
-        return bool(olds) and (answer.reason == FIELD_MOVED or all(_is_a_key(old, text) for old in olds))
+        edits = (cause.swaps for cause in self._machine if cause.path not in stores)
+        swaps = {new: old for one in edits for new, old in one.items() if not old.isdigit()}
+        if not swaps or any(old in swaps for old in swaps.values()):  # two have changed places
+            return None
+        keys = {new: old for new, old in swaps.items() if _is_a_key(old, text) or path.endswith(f"*.{new}")}
+        return keys if answer.reason == FIELD_MOVED or keys == swaps else None
 
     def _replaced_names(self) -> Iterator[Answer]:
         for cause in self._causes:
-            for name, line in islice(cause.lost_names.items(), _MAX_NAMES):
-                home = (cause.role != "prose" or roles.WRITING.search(line)) and self._store_named(name, cause)
+            for name, lines in islice(cause.lost_names.items(), _MAX_NAMES):
+                is_written = cause.role != "prose" or any(map(roles.WRITING.search, lines))
+                home = self._store_named(name, cause) if is_written else None
                 if home and (new := cause.successor(name)):
                     place = home.removesuffix(_plain(name)) + _plain(new)
                     yield Answer("moved", cause.path, home=home, address=address.join(place))

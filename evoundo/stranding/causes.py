@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cache, cached_property
+from itertools import filterfalse, product
 from posixpath import splitext
 
 from evoundo.model import address, roles
@@ -20,6 +22,7 @@ _MAX_TOKENS, _MAX_LINES, _MAX_LINE = 1500, 50, 500  # of a file that is rewritte
 _FEW_LINES = 10
 _TOKEN, _PHRASE = re.compile(r"\w+(?: \w+)*|[^\w\s]"), re.compile(r"\w[\w -]*")
 _NAME, _UNSPACED = re.compile(r"[\w@~$.{}<>*/-]+"), re.compile(r"[\u3040-\u9fff]")
+TIME = re.compile(r"\d{4}-\d\d-\d\d|\b1\d{9}")
 _COMMENT = re.compile(r"(?m)^[ \t]*(?:#(?=[ \t])|//|-- |; ).*")
 
 
@@ -58,27 +61,31 @@ class Cause:
         return found
 
     @cached_property
-    def lost_names(self) -> dict[str, str]:
-        """Each word or path that the change removed, with its line."""
-        kept = set(names_in(self._edited[0]))
-        return {name: line for line in self.returning for name in names_in(line) if name not in kept}
+    def lost_names(self) -> dict[str, list[str]]:
+        """Each word or path that the change removed, with its lines."""
+        kept, lost = set(names_in(self._edited[0])), defaultdict(list)
+        for line in self.returning:
+            for name in filterfalse(kept.__contains__, names_in(line)):
+                lost[name].append(line)
+        return dict(lost)
 
     def successor(self, name: str) -> str | None:
         """The one new name that stands in the place of a lost one, in a line that is otherwise much the same."""
-        line = self.lost_names[name][:_MAX_LINE]
-        for other in (one[:_MAX_LINE] for one in self.going[:_MAX_LINES]):
+        for sides in product(self.lost_names[name][:_FEW_LINES], self.going[:_MAX_LINES]):
+            line, other = (one[:_MAX_LINE] for one in sides)
             names = set(names_in(other)).difference(names_in(line))
             alike = [one for one in names if _kind(one) == _kind(name) and not mentions(self._in_force[1], one)]
-            for new in sorted(alike, key=len)[:1] if all(min(alike, key=len) in one for one in alike) else ():
-                if SequenceMatcher(None, line.replace(name, ""), other.replace(new, "")).ratio() > 0.7:
-                    return new
+            new = min(alike, key=len, default="")  # a longer one is the same with the signs around it
+            rest = SequenceMatcher(None, line.replace(name, ""), other.replace(new, ""))
+            if new and all(new in one for one in alike) and rest.ratio() > 0.7:
+                return new
         return None
 
     def is_state(self, is_written_since: bool) -> bool:
-        """Whether it only has the format of settings: it is named like data, and is new, rewritten or written often."""
+        """Whether it only has the format of settings: it is named like data, and is written as data is."""
         if self.role != "settings" or not roles.is_named_like_data(self.path):
             return False
-        return is_written_since or not self.without or len(self.going) > _FEW_LINES
+        return is_written_since or not self.without or len(self.going) > _FEW_LINES or any(map(TIME.search, self.going))
 
     def lines_that_bring(self, name: str) -> list[str]:
         """The lines by which the change brought this name in."""

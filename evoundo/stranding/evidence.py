@@ -8,12 +8,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from evoundo.model import address, roles
-from evoundo.stranding.causes import Cause
+from evoundo.stranding.causes import TIME, Cause
 from evoundo.stranding.later import LaterData, Moments
 from evoundo.stranding.records import UNREAD, StoredRecord, collections_in, is_table, text_of
 from evoundo.stranding.shapes import SAMPLE, fields, shape_change
 
 _CELLS, _KEYED_LINE = re.compile(r"[\t|,;]"), re.compile(r"(\w+): ")
+_MANY = 10
 _LABEL = re.compile(r"[\w.:/@-]{2,64}")
 
 
@@ -87,10 +88,14 @@ def rewritten(data: LaterData, cause: Cause) -> Evidence | None:
     made = list((Counter(data.as_changed) - Counter(data.earlier)).elements())
     if len(gone) < 2 or 4 * len(gone) < 3 * len(data.earlier) or len(made) != len(gone):
         return None
+    keys = {one.key for one in made if one.key}
+    if data.layout == "map" and 2 * len(keys.intersection(one.key for one in data.later)) > len(made) > _MANY:
+        return None  # the agent's state, which it writes anew all the time
     if all(_is_extended(old, new) for old, new in zip(gone[:SAMPLE], made, strict=False)):
         return None
-    if roles.is_markdown(data.path) and _without_numbers(gone) == _without_numbers(made):
-        return None  # a page of figures that is made anew
+    is_status = roles.is_markdown(data.path) or (data.layout == "map" and any(TIME.search(one.text) for one in made))
+    if is_status and _without_numbers(gone) == _without_numbers(made):
+        return None  # times and figures that were brought up to date
     reason = f"The change converted {len(gone):,} earlier records, and the undo converts back only those."
     return Evidence(reason, cause.path)
 

@@ -59,7 +59,8 @@ class _Search:
         """Other files are not even read. Prose can only strand a file that it names."""
         if answer_about(address.join(path), self._declared):
             return True
-        if roles.is_of_a_project(path):
+        came_with_the_change = path in self._moments.after and path not in self._moments.before
+        if roles.is_of_a_project(path) or (came_with_the_change and roles.is_config(path)):
             return False
         named_by = (cause.role != "prose" or cause.may_name(path) for cause in self._suspects if cause.path != path)
         return self._asks_the_code(path) or (not roles.is_authored(path) and any(named_by))

@@ -19,7 +19,9 @@ from evoundo.resources.table import DATASETS
 
 MAX_FILE = 32 << 20
 BINARY, UNREAD = "\0", "\1"  # the text of the one record that a binary file is, and a larger one
-_MAX_DEPTH = 3
+_MAX_DEPTH, _MAX_NOTE = 3, 10_000
+_ROW = re.compile(r'(?m)(?:(?:^|(?<=[,;\t]))"(?:[^"]|""){0,10000}+"|[^\n])++')  # a cell in quotes may hold a line break
+_CONTINUED = re.compile(r"[ \t]++(?![-*+] |\d+\. )\S")
 _HEADING = re.compile(r"#{1,6}[ \t]+(\S.*)")
 
 Layout = Literal["rows", "list", "map", "lines", "bytes"]
@@ -62,7 +64,11 @@ def collections_in(path: str, inode: Inode | None) -> dict[str, Collection]:
     if isinstance(value := _document(path, text), dict | list):
         with suppress(RecursionError):
             return dict(_containers(value, ()))
-    return _sections(text) if roles.is_markdown(path) else {"": _lines(text.split("\n"))}
+    return (
+        _sections(text)
+        if roles.is_markdown(path)
+        else {"": _lines(_ROW.findall(text) if is_table(path) else text.split("\n"))}
+    )
 
 
 def is_table(path: str) -> bool:
@@ -126,6 +132,8 @@ def _sections(text: str) -> dict[str, Collection]:
     for line in text.split("\n"):
         if heading := _HEADING.fullmatch(line):
             lines = sections.setdefault(heading[1].rstrip(" \t#") or "#", [])
+        elif lines and _CONTINUED.match(line) and len(lines[-1]) < _MAX_NOTE:
+            lines[-1] += f"\n{line}"
         else:
             lines.append(line)
     found = {title: _lines(lines) for title, lines in sections.items()}

@@ -55,7 +55,14 @@ def _findings(verification: Verification, policy: Policy) -> list[Finding]:
     found = foreseen(planner.tracked_part(change, Scope(policy.harness)), deciding, policy, follow_code=not in_haste)
     # Its own undo has been seen to take along what a workload wrote there, and runs where the plan would strand data.
     converted = [place.rstrip("/") for place in verification.workload_places]
+    converted += _with_a_renamed_column(verdict.effects)
     return [one for one in found if not any(_meets(one.address, place) for place in converted)]
+
+
+def _with_a_renamed_column(effects: Sequence[Effect]) -> set[str]:
+    """The undo renames it back, in the later rows too."""
+    columns = [(one.change, one.address.rpartition("/.")[0]) for one in effects]
+    return {table for how, table in columns if how == "created" and "#" in table and ("deleted", table) in columns}
 
 
 def _meets(glob: str, place: str) -> bool:

@@ -1,6 +1,8 @@
 import json
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from audit.logs import judged
@@ -21,10 +23,21 @@ def trace(text):
 def cached():
     open(settings["cache"], "w").write(open(settings["cache"]).read() + "x")
 """
+SALTED = """import hashlib, json
+def key(name):
+    return hashlib.sha256((open("salt.txt").read() + name).encode()).hexdigest()
+def remember(name, text):
+    open("notes.jsonl", "a").write(json.dumps({"key": key(name), "text": text}) + "\\n")
+def recall(name):
+    return [note["text"] for note in map(json.loads, open("notes.jsonl")) if note["key"] == key(name)]
+"""
 NOTES = '{"text": "tea", "weight": 1}\n{"text": "rye", "weight": 1}\n'
 SETTINGS = {"notes": "notes.jsonl", "trace": "out.txt", "cache": "cache/a.bin", "retries": 3}
 FILES = {"agent.py": AGENT, "config.json": json.dumps(SETTINGS), "notes.jsonl": NOTES}
-PROMPT = {"AGENTS.md": "Write what you learn to memory/facts.md.\nSee docs/style.md.\n", "memory/facts.md": "- a b\n"}
+PROMPT = {
+    "AGENTS.md": "Write what you learn to memory/facts.md.\nRead memory/facts.md first.\nSee docs/style.md.\n",
+    "memory/facts.md": "- a b\n",
+}
 RUBY = {"agent.rb": "SEPARATOR = ','\n", "settings.ini": "[a]\nfile = rows.csv\n", "rows.csv": "a,1\nb,2\nc,3\n"}
 FULL = {"config.json": json.dumps(SETTINGS | {"notes": "/home/kim/agent/notes.jsonl"})}
 
@@ -61,6 +74,12 @@ def notices(before, after):
         ),
         (FILES | FULL, edited(FULL, "config.json", "notes.jsonl", "n2.jsonl"), "n2.jsonl", True),
         (PROMPT, edited(PROMPT, "AGENTS.md", "facts.md", "known.md"), "memory/known.md", True),
+        (
+            FILES | {"agent.py": SALTED, "salt.txt": "a few words\n"},
+            {"salt.txt": "some others\n"},
+            "notes.jsonl",
+            False,
+        ),
         (RUBY, edited(RUBY, "settings.ini", "rows.csv", "new.csv"), "new.csv", True),
         (RUBY, edited(RUBY, "agent.rb", ",", ";") | edited(RUBY, "rows.csv", ",", ";"), "rows.csv", False),
     ],
@@ -86,6 +105,27 @@ def test_a_redirect_or_a_new_shape_is_said_with_what_the_undo_needs(before, afte
 )
 def test_a_look_alike_gets_no_notice(before, after):
     assert notices(before, after) == []
+
+
+def test_a_renamed_key_is_named():
+    verdict = judged({"id": "a", "before": FILES, "after": edited(FILES, "agent.py", '"text"', '"body"')}).verdict
+    assert verdict.findings[0].message.endswith("in another way. `text` is now `body`.")
+
+
+def test_a_column_that_the_undo_renames_back_needs_no_notice(harness):
+    code = """import sqlite3
+db = sqlite3.connect("m.db")
+def add(text):
+    db.execute("INSERT INTO notes (body) VALUES (?)", (text,))
+def read():
+    return db.execute("SELECT body FROM notes").fetchall()
+"""
+    with closing(sqlite3.connect(harness.root / "m.db")) as db:
+        db.executescript("CREATE TABLE notes (id INTEGER PRIMARY KEY, body); INSERT INTO notes VALUES (1, 'tea');")
+    guard = harness.guard({"agent.py": code}, "[verify]\nstates = 2\nreruns = 0\n")
+    alter = "import sqlite3; sqlite3.connect('m.db').execute('ALTER TABLE notes RENAME body TO said')"
+    verdict = guard.propose(run=f'sed -i s/body/said/ agent.py; python3 -c "{alter}"', dry_run=True)
+    assert (verdict.decision, verdict.findings) == ("accepted", ())
 
 
 def test_an_undo_that_was_seen_to_convert_the_data_needs_no_notice(harness):

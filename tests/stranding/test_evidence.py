@@ -220,9 +220,13 @@ def test_saved_pages_are_data_where_the_code_reads_them():
 
 @pytest.mark.parametrize(
     ("suffix", "old", "new"),
-    [("csv", "who,what\nAna,tea\n", "who,what\nBo,rye\nCy,oat\n"), ("md", "", "# tea\n# rye\n")],
+    [
+        ("csv", "who,what\nAna,tea\n", 'who,what\nBo,"rye\nbread"\nCy,12" pizza\n'),
+        ("md", "", "# tea\n# rye\n"),
+        ("md", "", "- tea\n  with milk\n  - green\n"),
+    ],
 )
-def test_a_header_is_no_record_but_headings_alone_are(suffix, old, new):
+def test_records_are_counted_as_a_person_would(suffix, old, new):
     before = {"a.yaml": f"to: notes1.{suffix}\n", f"notes1.{suffix}": old}
     (one,) = found(before, {"a.yaml": f"to: notes2.{suffix}\n"}, {f"notes2.{suffix}": new})
     assert one.count == 2
@@ -272,6 +276,10 @@ def test_odd_text_ends_in_an_answer():
     }
     before = {"a.yaml": f"to: a.txt\nblob: {'a-' * 100_000}\n", "a.txt": NOTES, "m.jsonl": RECORDS}
     assert [one.address for one in found(before, {"a.yaml": "to: b.txt\n"}, odd)] == ["b.txt"]
+
+
+def scores(day):
+    return json.dumps({f"k{n}": n + day / 10 for n in range(12)})
 
 
 SETTING = {"agent.yaml": "mode: a\n"}, {"agent.yaml": "mode: b\n"}
@@ -362,6 +370,16 @@ HARMLESS = {
         {"memory/decay.json": '{"retention": 1}'},
         {"memory/decay.json": '{"checked": 1}'},
         {"memory/decay.json": '{"checked": 1, "n": 2}', "memory/db.jsonl": lines({"checked": 1})},
+    ),
+    "a time that the agent keeps, beside scores that it works out daily": (
+        {"memory/run.json": '{"at": "2026-01-01"}', "memory/scores.json": scores(1)},
+        {"memory/run.json": '{"at": "2026-01-02", "in": "memory/"}', "memory/scores.json": scores(2)},
+        {"memory/scores.json": scores(3)},
+    ),
+    "settings that go with the program that reads them": (
+        {},
+        {"a.py": 'import json\nprint(json.load(open("config.json")))\n', "config.json": '{"n": 1}'},
+        {"config.json": '{"n": 2}'},
     ),
     "a cache of the memory": (
         {"a.yaml": "memory_cache: tmp/a.txt\n", "tmp/a.txt": NOTES},

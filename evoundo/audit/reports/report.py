@@ -100,7 +100,7 @@ class Totals(Counter[str]):
         self.update(["records", verdict.recoverability])
         self.update(unapplied=not result.applied)
         self.update(blocked=verdict.later == "conflict", clean=verdict.later == "clean")
-        is_foreseen = not result.stranded and STATUSES["stranding"](verdict)
+        is_foreseen = not result.stranded and verdict.later != "conflict" and STATUSES["stranding"](verdict)
         self.update(stranded=bool(result.stranded), foreseen=is_foreseen)
         self.update(states=verdict.states.tried, refused=verdict.states.refused)
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 from posixpath import basename
 
 from evoundo.model import address as addresses
@@ -75,9 +74,10 @@ class Programs:
     def _redirects(self) -> Iterator[Answer]:
         new, old = self._difference("").new, self._difference("").old
         # A lock file holds no data.
-        filled = ((place, handling) for place in sorted(new.written, key=len) if (handling := new.at(place)).shapes)
-        altered = (place for place, handling in filled if handling.writing != old.at(place).writing)
-        for place in islice(altered, MAX_PLACES):
+        filled = [place for place in sorted(new.written, key=len) if new.at(place).shapes]
+        altered = [place for place in filled if new.at(place).writing != old.at(place).writing]
+        # What is written to one place may come by way of another, such as a cache.
+        for place in filled if altered and len(filled) <= MAX_PLACES // 4 else altered[:MAX_PLACES]:
             path, table = (re.sub(r"\*+", "0", part) for part in addresses.split(place))
             answer = self._difference(path).about(addresses.join(path, table))
             if answer.kind in ("moved", "reshaped"):
