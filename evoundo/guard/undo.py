@@ -71,7 +71,7 @@ def undo(
         if because and trial.data.stranded:  # nobody reads the result of such an undo
             message += f"{LEFT_BEHIND}{secrets.mask(' '.join(map(str, trial.data.stranded)))}"
         entry = _entry(trial, result, message, "evoundo" if because else None)
-        writes = preview.writes_since(target.id)
+        writes = preview.undo_of(target.id).writes
 
         def commit(now: Scan, notes: tuple[str, ...]) -> Undone:
             _check_for_new_data(harness, scan, now, trial, writes)
@@ -104,7 +104,7 @@ def _check_for_new_data(harness: OpenHarness, scan: Scan, now: Scan, trial: Undo
 
 
 def _secrets(harness: OpenHarness, scan: Scan, preview: UndoPreview, trial: UndoTrial) -> Secrets:
-    secrets = harness.secrets(scan.state, trial.change, *(preview.load(entry.id).change for entry in trial.entries))
+    secrets = harness.secrets(scan.state, trial.change, *(preview.undo_of(entry.id).change for entry in trial.entries))
     places = [one.address for one in (*trial.outcome.conflicts, *trial.data.kept)]
     places += [one.address for one in trial.data.stranded]
     return secrets.learn(scan.state, (address.split(place)[0] for place in places))

@@ -63,9 +63,9 @@ def _in_the_way(
     """The obstacles other than stranded data, and the way past them. None if nothing at all stops the trial."""
     target, conflicts = preview.target, trial.outcome.conflicts
     by_hand = f"Put it back yourself: `evoundo show {target.id}` has the diff."
-    if preview.is_detached(target):
+    if preview.undo_of(target.id).away:
         by_hand = BRING_IT_BACK
-    if target.lost and not preview.load(target.id).change.paths:
+    if target.lost and not preview.undo_of(target.id).change.paths:
         return conflicts, "Restore it from a backup of your own."
     if trial.is_stopped_by_merge:
         return conflicts, _add([*_cascade(others), *_ways_past(preview)]) or by_hand

@@ -85,7 +85,7 @@ def try_undo(preview: UndoPreview, way: WayOn, permit: Callable[[Change], None] 
 
 def _with_recall(preview: UndoPreview, trial: UndoTrial, permit: Callable[[Change], None] | None) -> UndoTrial:
     entries, way, conflicts = trial.entries, trial.way, trial.outcome.conflicts
-    if trial.is_stopped_by_merge and not may_stay(conflicts, preview.load(preview.target.id).change):
+    if trial.is_stopped_by_merge and not may_stay(conflicts, preview.undo_of(preview.target.id).change):
         return trial
     on_conflict: OnConflict = "keep-later" if way.on_conflict == "raise" and conflicts else way.on_conflict
     change, outcome, data = trial.change, trial.outcome, trial.data

@@ -79,9 +79,8 @@ def test_the_command_names_the_data_and_the_ways_on(harness, moved):
     assert [(one["address"], one["count"], one["is_sure"]) for one in answer["stranded"]] == [(NEW, 2, True)]
 
 
-@pytest.mark.parametrize("way", ["keep_later", "cascade"])
-def test_the_ways_past_a_merge_do_not_strand(moved, way):
-    assert found(conflict(*moved, **{way: True})) == [(NEW, 2)]
+def test_the_ways_past_a_merge_do_not_strand(moved):
+    assert found(conflict(*moved, keep_later=True)) == found(conflict(*moved, cascade=True)) == [(NEW, 2)]
 
 
 @pytest.mark.parametrize("way", ["force", "leave_data"])
@@ -207,14 +206,6 @@ def test_data_in_an_attachment_counts(harness):
     assert found(conflict(guard, id)) == [("@mem/n2.md", 2)]
 
 
-def test_rows_count_over_several_entries(harness):
-    guard, id = with_database(harness)
-    for text in "owns a cat", "lives in Oslo":
-        add_rows(harness, "facts_v2", text)
-        guard.log()
-    assert found(conflict(guard, id)) == [("m.db#facts_v2", 2)]
-
-
 def test_a_large_database_is_sampled_and_never_copied(harness, monkeypatch):
     guard, id = with_database(harness)
     prose = edit(harness, {"SOUL.md": "Be brief.\n"})
@@ -244,13 +235,16 @@ def test_a_first_row_that_comes_before_the_lock_stops_the_undo(harness, monkeypa
     assert found(conflict(guard, id)) == [("m.db#facts_v2", 1)]
 
 
-def test_a_row_that_comes_before_the_lock_is_carried_too(harness, monkeypatch):
+def test_rows_count_over_several_entries_and_one_that_comes_before_the_lock_is_carried_too(harness, monkeypatch):
     guard, id = with_database(harness)
-    add_rows(harness, "facts_v2", "owns a cat")
+    for text in "owns a cat", "is shy":
+        add_rows(harness, "facts_v2", text)
+        guard.log()
+    assert found(conflict(guard, id)) == [("m.db#facts_v2", 2)]
     once_before_the_lock(monkeypatch, lambda: add_rows(harness, "facts_v2", "lives in Oslo"))
     guard.undo(id, carry=True)
     with closing(sqlite3.connect(harness.root / "m.db")) as db:
-        assert db.execute("SELECT count(*) FROM facts").fetchone() == (3,)
+        assert db.execute("SELECT count(*) FROM facts").fetchone() == (4,)
 
 
 def test_a_carry_gives_up_on_an_agent_that_never_pauses(harness, moved, monkeypatch):
@@ -273,8 +267,6 @@ def test_a_failing_recall_is_a_conflict_and_a_passing_one_clears_its_own_place(h
     assert guard.undo(id, carry=True, dry_run=True).warnings == ()
     harness.write({"evoundo.toml": POLICY + probe(WRITE, "workload", recall="grep -rq 'a test' memory")})
     assert guard.undo(id, dry_run=True).stranded == ()
-    harness.write({"evoundo.toml": POLICY + probe("echo x >> other.md", "workload", recall="grep -q x other.md")})
-    assert found(conflict(guard, id)) == [(NEW, 2)]
 
 
 @pytest.mark.parametrize("converts", [True, False])

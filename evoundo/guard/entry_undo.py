@@ -1,0 +1,167 @@
+"""What undoing one entry makes of a state: by its plan or by its own command, and with the data written under it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+
+from evoundo import planner
+from evoundo.guard.conversion import Conversion
+from evoundo.guard.detached import unavailable
+from evoundo.guard.first_data import first_files, writes_since_it_first_stood
+from evoundo.guard.harness import OpenHarness
+from evoundo.guard.later_data import LaterWrites, accepted_since
+from evoundo.guard.undo_data import DataOutcome, OnStranded, by_its_own_undo, with_later_data
+from evoundo.live import Scan
+from evoundo.model import address
+from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
+from evoundo.model.entry import Entry
+from evoundo.model.errors import MachineError, NoSandbox
+from evoundo.model.plan import Plan
+from evoundo.model.state import Excerpt, Folder, State
+from evoundo.model.stranded import Stranded
+from evoundo.planner.moves import moved, relocate
+from evoundo.sandbox import Sandbox, chosen
+from evoundo.verify import run_supplied_undo
+
+IGNORED = "is ignored now, so the guard leaves it alone"
+_UNVERIFIED = "Its own undo command could not be used, so only its files were put back. Later data may be left behind."
+
+
+class EntryUndo:
+    """`later` are the accepted entries after this one, newest first. `deleted` are paths that are gone for good."""
+
+    def __init__(
+        self,
+        harness: OpenHarness,
+        scan: Scan,
+        sandbox: Sandbox,
+        id: str,
+        later: Sequence[Entry],
+        deleted: Collection[str],
+        *,
+        is_target: bool,
+    ) -> None:
+        self._harness, self._scan, self._sandbox, self._later, self._deleted = harness, scan, sandbox, later, deleted
+        self.stored = harness.store.load(id)
+        self._entry, self.change = self.stored.entry, self.stored.change
+        self._last_merge: dict[OnConflict, tuple[State, Outcome]] = {}
+
+        # No undo writes to an attachment that is away, or that leads elsewhere now.
+        self.away = unavailable(self.stored, scan)
+        if self.away:
+            before, after = self.change.before, self.change.after
+            others = {path: scan.state.get(path) for path in (*before, *after) if path.partition("/")[0] in self.away}
+            self.change = Change(before.edit(others), after.edit(others))
+        # What the agent wrote under the change is later data, even where it is in the same entry.
+        has_plan = is_target and not self._entry.undone_by_command
+        self._first_files = first_files(self._entry, self.change, scan.state, harness.policy) if has_plan else []
+        if self._first_files:
+            self.change = Change(self.change.before, self.change.after.edit(dict.fromkeys(self._first_files)))
+
+    def with_data(
+        self, state: State, on_conflict: OnConflict, on_stranded: OnStranded, conversion: Conversion | None
+    ) -> tuple[Outcome, DataOutcome]:
+        """Where the plan strands data, the entry's own command may do better, if a workload has shown it at work."""
+        merge, writes = partial(self._merged, state), self.writes
+        if self._writes_since_it_first_stood:
+            undone = merge("keep-later").state
+            writes = max(writes, self._writes_since_it_first_stood, key=lambda w: _amount(w.stranded(state, undone)))
+        result = with_later_data(merge, writes, state, on_conflict, on_stranded, conversion)
+        if writes.fault and on_stranded == "carry":
+            raise MachineError(writes.fault, "Nothing was changed. Undo it without --carry, and look after the data.")
+        if result[1].sure and self._entry.workload_places and not (self._entry.undone_by_command or self.away):
+            with suppress(NoSandbox):
+                return by_its_own_undo(self._by_command(state), writes, state) or result
+        return result
+
+    def by_plan(self, state: State, on_conflict: OnConflict = "raise") -> Outcome:
+        change, plan = self.change, self._plan
+        if moves := {old: new for old, new in self.moved_datasets.items() if new in state}:
+            change = Change(*(relocate(side, moves, state) for side in (change.before, change.after)))
+            plan = planner.plan(change)
+        return planner.revert(plan, change, state, on_conflict, deleted=self._deleted, scope=self._harness.scope)
+
+    def beyond_reach(self) -> list[Obstacle]:
+        """What no undo can put back, and what only looks gone because the scan leaves it out."""
+        # An ignored key stops only an undo that would do nothing else.
+        keys = self.ignored_since if len(self.ignored_since) == len(self._entry.effects) else []
+        files = (
+            address.join(path)
+            for path in self.change.paths
+            if not isinstance(self.change.after.get(path), Folder | None) and self._harness.scope.ignored(path)
+            if os.path.lexists(self._scan.real_path(path))
+        )
+        return [
+            *(Obstacle(place, "was a database, of which no copy is kept") for place in self._entry.lost),
+            *(Obstacle(top, reason) for top, reason in self.away.items()),
+            *(Obstacle(place, IGNORED) for place in (*keys, *files)),
+        ]
+
+    @cached_property
+    def writes(self) -> LaterWrites:
+        commits = accepted_since(self._harness.store, self._scan.snapshot, self._entry.id)
+        return LaterWrites(self._harness, self._scan, self.change, commits, has_own=bool(self._first_files))
+
+    @cached_property
+    def ignored_since(self) -> list[str]:
+        """Its effects on keys and tables that the policy has come to ignore."""
+        if (tracked := planner.tracked_part(self.change, self._harness.scope)) is self.change:
+            return []
+        left = planner.effects(tracked)
+        return [e.address for e in self._entry.effects if not any(address.overlap(e.address, o.address) for o in left)]
+
+    @cached_property
+    def moved_datasets(self) -> dict[str, str]:
+        """Where the datasets that the entry edited have gone since. An excerpt is too little to know one by."""
+        places = {path: path for path in self.change.paths if isinstance(self.change.after.get(path), Excerpt)}
+        for entry in reversed(self._later) if places else ():
+            moves = {address.split(e.source)[0]: address.split(e.address)[0] for e in entry.effects if e.source}
+            places = {old: moved(new, moves) for old, new in places.items()}
+        return {old: new for old, new in places.items() if old != new}
+
+    @cached_property
+    def _writes_since_it_first_stood(self) -> LaterWrites | None:
+        return writes_since_it_first_stood(self._harness, self._scan, self._entry, self.change)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        """An earlier release may have read a file by other addresses, at which its plan would now restore nothing."""
+        if self._entry.plan is not None and not self.away and planner.effects(self.change) == self._entry.effects:
+            return self._entry.plan
+        return planner.plan(self.change)
+
+    def _merged(self, state: State, on_conflict: OnConflict) -> Outcome:
+        """Most trials of one undo start with the same merge."""
+        last = self._last_merge.get(on_conflict)
+        if not (last and last[0] is state):
+            last = self._last_merge[on_conflict] = state, self._merge(state, on_conflict)
+        return last[1]
+
+    def _merge(self, state: State, on_conflict: OnConflict) -> Outcome:
+        if not self._entry.undone_by_command or self.away:
+            return self.by_plan(state, on_conflict)
+        try:
+            outcome = self._by_command(state)
+            if not outcome.conflicts or on_conflict == "raise":
+                return outcome
+        except MachineError as error:
+            if chosen(self._harness.policy.sandbox):
+                raise
+            if on_conflict == "raise":
+                hint = "Run `evoundo doctor`, or add --keep-later to put only its files back."
+                raise MachineError(f"{self._entry.id} is undone by its own command. {error.message}", hint) from None
+        outcome = self.by_plan(state, on_conflict)
+        return replace(outcome, warnings=(_UNVERIFIED, *outcome.warnings))
+
+    def _by_command(self, state: State) -> Outcome:
+        assert self._entry.proposal
+        given = self._entry.proposal, self.change, self.stored.witness, self._entry.workload_places, state
+        return run_supplied_undo(*given, policy=self._harness.policy, sandbox=self._sandbox)
+
+
+def _amount(found: Sequence[Stranded]) -> tuple[int, int]:
+    return sum(one.count for one in found if one.is_sure), sum(one.count for one in found)
