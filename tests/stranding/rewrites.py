@@ -108,6 +108,7 @@ HARMLESS = {
     ),
 }
 
+_SCORE = "r['t'] * random.random()"
 _BOOK = "d = json.load(open('m')); d{} = {}; json.dump(d, open('m', 'w'))"
 HARMFUL = {
     "list": (_RECORDS, (_put("[text]"), _get("r['t'][-1]"))),
@@ -139,6 +140,10 @@ HARMFUL = {
     "embedder": (
         (_put("Encoder('mini').encode(text)"), _get("similarity(r['t'], Encoder('mini').encode(topic))")),
         (_put("Encoder('maxi').encode(text)"), _get("similarity(r['t'], Encoder('maxi').encode(topic))")),
+    ),
+    "seed of the vectors": tuple(
+        (f"random.seed(text + {seed}); {_put('random.random()')}", f"random.seed(topic + {seed}); {_get(_SCORE)}")
+        for seed in ("'one'", "'two'")
     ),
     "json in a field": (_RECORDS, (_put("json.dumps(text)"), _get("json.loads(r['t'])"))),
 }

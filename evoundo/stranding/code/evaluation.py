@@ -563,12 +563,8 @@ class Trace:
                 for at, one in enumerate(targets):
                     is_rest = isinstance(one, tree.Op)
                     self._assign(one, ops.sliced(value, [known(at)]) if is_rest else ops.item(value, known(at)))
-            case tree.RecordOf(pairs):
-                for key, one in pairs:
-                    label = key and self._value(key)
-                    self._assign(one, self._attribute(value, string(label) or "") if label else value)
-            case tree.Op(_, (inner, *default)):
-                self._assign(inner, self._value(default[0]) if default and value is NOTHING else value)
+            case tree.Op("spread", (inner,)):
+                self._assign(inner, value)
             case tree.Attribute(of, _) | tree.Index(of, _):
                 key_value = known(target.name) if isinstance(target, tree.Attribute) else self._value(target.key)
                 whole = self._value(of)

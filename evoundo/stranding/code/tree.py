@@ -100,7 +100,7 @@ class Import:
 
 @dataclass(frozen=True, slots=True)
 class Assign:
-    """The target is a Name, an Attribute, an Index, or a ListOf or RecordOf of targets.
+    """The target is a Name, an Attribute, an Index, or a ListOf of targets.
 
     A name is bound in the function that assigns it. With `is_outer`, it is set where it was bound before.
     """
