@@ -102,7 +102,7 @@ def test_a_new_file_joins_the_old_one(suffix, old, later, expected):
         ("csv", "a,b\n1,2\n", "b,a\n3,4\n", "columns"),
         ("txt", "un café\n".encode("cp1252"), "茶\n", "encoding"),
         ("bin", b"\1one", b"\1two", "cannot be told apart"),
-        ("md", "- a b\n- c d\n", "> e f\n", "do not begin as"),
+        ("md", "- a b\n", "> e f\n", "do not begin as"),
         ("txt", '{"t": "a"}\n', '{"u": "b"}\n', "cannot be told apart"),
         ("txt", "41\n", "2\n", "a single value"),
         ("toml", "a = 1\n", "b = 1\n", "cannot be told apart"),
@@ -140,6 +140,15 @@ def test_records_that_were_copied_back_by_hand_stand_once(migrated):
 def test_a_full_path_counts_only_beside_one_in_the_same_folder(later, is_carried):
     result = carried(settings(file="/srv/a.md"), settings(file=later), {"b.md": "- a\n"}, ("b.md", "a.md"))
     assert bool(result.done) == is_carried
+
+
+def test_a_value_that_came_in_the_entry_of_the_change_is_not_dropped_but_a_version_is():
+    def store(**more):
+        return json.dumps({"version": 1, "a": "ale", "b": "bun", "c": "cod"} | more)
+
+    assert "a value for `a`" in refusal(moved("json", store(), store(a="oat", d="dal"), migrated=store(a="oat")))
+    files = files_of(moved("json", store(), store(version=2, d="dal"), migrated=store(version=2)))
+    assert files["notes.json"].decode() == store(d="dal")
 
 
 def test_a_copy_with_other_values_is_not_taken_for_new_records():

@@ -6,11 +6,11 @@ records. `checks.py` then counts them with other parsers. Whatever is in doubt r
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evoundo.model import address
-from evoundo.model.state import Dataset, State
+from evoundo.model.state import Dataset, Inode, State, parents
 from evoundo.model.stranded import Stranded
 from evoundo.stranding.carry import checks, files, tables
 from evoundo.stranding.carry.routes import routes
@@ -44,7 +44,15 @@ def carry(moments: Moments, findings: Sequence[Stranded]) -> Carried:
         except NotMechanical as why:
             refused += [(finding, str(why)) for finding in route.findings]
             continue
-        state = state.edit(way.edits)
+        edits = {**way.edits, **_emptied(state.edit(way.edits), way.edits, moments.before)}
+        state = state.edit(edits)
         done += route.sentences(way)
-        paths += way.edits
+        paths += edits
     return Carried(state, tuple(done), tuple(refused), tuple(dict.fromkeys(paths)))
+
+
+def _emptied(state: State, edits: Mapping[str, Inode | None], before: State) -> dict[str, None]:
+    """The folders that held nothing but the carried files."""
+    folders = {folder for path, inode in edits.items() if not inode for folder in parents(path) if folder not in before}
+    used = (folder for path in (state if folders else ()) if path not in folders for folder in parents(path))
+    return dict.fromkeys(folders.difference(used))

@@ -19,6 +19,7 @@ _ITEM = re.compile(r"\s*(?:[-*+]|\d+[.)]) ")
 _RULE = re.compile(r"\s*(?:§|-{3,}|\*{3,}|%+)\s*")
 _DIVIDER = re.compile(r"[\s:-]*\|[\s:|-]*-[\s:|-]*")  # below the head of a table
 _STAMP = re.compile(r'\d\d:\d\d|\d{10}|"id"')  # two records that have one and are equal, are one
+_VERSION = re.compile(r"(?i)v|\w*version|schema|format")
 _VECTOR = re.compile(r"\[[-+\d.e]+(?:, [-+\d.e]+)+\]")
 _COUNTED_HEADING = re.compile(r"#+\D+\d{1,3}")
 
@@ -126,17 +127,16 @@ class Combination:
 
 def copies_in(base: Node, origins: Sequence[Node]) -> Node:
     """`base` without the records that the change itself added. The agent may have written them in the same entry."""
-    held, names, stack = Counter[str](), set[str | None](), list(origins)
+    held, stack = Counter[tuple[str, str]](), list(origins)
     while stack:
-        for child in entries(stack.pop()):
-            held[child.value] += 1
-            names.add(child.key)
-            stack += [child] * bool(_name(child))
+        children = entries(stack.pop())
+        held.update((_name(one), one.value) for one in children)
+        stack += filter(_name, children)
 
     def is_copy(node: Node) -> bool:
-        held[node.value] -= 1
-        is_frame = node.group in (SECTION, FRONT, COMMENT) or _name(node) == "/"
-        return is_frame or (node.key in names if _name(node) else held[node.value] >= 0)
+        held[identity := (_name(node), node.value)] -= 1
+        is_frame = node.group in (FRONT, COMMENT) or bool(_name(node) and node.frame)
+        return is_frame or held[identity] >= 0 or bool(_VERSION.fullmatch(node.key or ""))
 
     def pruned(node: Node) -> Node:
         if not entries(node):

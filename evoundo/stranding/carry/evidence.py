@@ -205,7 +205,7 @@ def _check_shapes(before: Sequence[Any], known: Sequence[Any], present: Sequence
         taken = {one.key or one.text for one in (*old, *also.get(keys, ()))}
         later = [replace(one, key=None) for one in members if (one.key or one.text) not in taken]
         starts = [{_start(one.text) for one in side} for side in (old, later)]
-        if len(old) > 1 and len(starts[0]) == 1 and all(starts[0]) and later and not starts[0] & starts[1]:
+        if len(starts[0]) == 1 and all(starts[0]) and later and not starts[0] & starts[1]:
             raise NotMechanical("the later lines do not begin as all the earlier ones do")
         if change := shape_change([replace(one, key=None) for one in old[-SAMPLE:]], later):
             raise NotMechanical(f"the later records have another form. {change.sentence.removesuffix('.')}")

@@ -2,46 +2,30 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
 from posixpath import basename, splitext
 from typing import Any
 
 from evoundo.model import address
 from evoundo.model.content import Content
-from evoundo.model.ids import is_count
-from evoundo.model.roles import is_of_a_project, role_of
-from evoundo.model.state import File, Folder, Inode, State, parents
-from evoundo.model.text import listed
+from evoundo.model.roles import is_of_a_project
+from evoundo.model.state import File, Folder, Inode, State
 from evoundo.resources.files.formats.encoding import Document, decode
 from evoundo.resources.files.formats.node import Malformed
-from evoundo.resources.files.formats.table import FORMATS, format_of
 from evoundo.resources.table import FILES
 from evoundo.stranding.carry import checks
 from evoundo.stranding.carry.combining import Combination, copies_in
 from evoundo.stranding.carry.evidence import StoreValues, learn
+from evoundo.stranding.carry.folders import files_in, homes_of, old_suffixes
 from evoundo.stranding.carry.renaming import with_old_keys, with_old_names
 from evoundo.stranding.carry.routes import Route, Way, notes_on
+from evoundo.stranding.carry.syntax import syntax_of
 from evoundo.stranding.carry.trees import tree_of
-from evoundo.stranding.carry.values import NotMechanical, Renames, Syntax, csv_rows, renamed, tally, value_of
+from evoundo.stranding.carry.values import NotMechanical, Renames, Syntax, renamed, tally, value_of
 from evoundo.stranding.carry.words import UndoneWords, swaps
-from evoundo.stranding.causes import instructions, mentions
 from evoundo.stranding.later import Moments
 from evoundo.stranding.records import MAX_FILE, text_of
-
-_SYNTAX: dict[str, Syntax] = {"json": "json", "jsonl": "jsonl", "yaml": "yaml"}
-_OF_LINES = ("markdown", "prompt", "text")
-_COLUMN = re.compile(r"[^\W\d][\w .-]{0,40}")
-_JOURNAL = re.compile(r".*\.(?:jsonl|ndjson|csv|tsv|log)|\d{4}-\d\d(?:-\d\d)?\.(?:md|txt)")
-_LISTING = re.compile(
-    r"glob|listdir|iterdir|scandir|(?i:read|open)[dD]ir|walk\(|/\*[.\"\s;]|\b(?:ls|find|grep -\w*r\w*) "
-)
-_NO_LINES = re.compile(r"\A<|[\x00-\x08\x0e-\x1a\udc80-\udcff]")  # markup, or bytes
-_LINK = re.compile(r"(?<![\w-])[\w-]+\.\w+|(?<=\[\[)[^]|#]+")
-_NUMBERED = re.compile(r"(\D*)(\d{1,6})(\.\w+|)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,8 +59,8 @@ class _Move:
 
 def carried(moments: Moments, route: Route, words: UndoneWords, state: State, written: Collection[str]) -> Way:
     """`written` are the paths of `state` to which something has been carried already."""
-    suffixes = _old_suffixes(moments, route, words)
-    homes, notes = _homes(moments, route, suffixes, {path: state[path] for path in written if path in state})
+    suffixes = old_suffixes(moments, route, words)
+    homes, notes = homes_of(moments, route, suffixes, {path: state[path] for path in written if path in state})
     moves = [_move(moments, source, home, words, state if home in written else None) for source, home in homes.items()]
     present = [value for move in moves for value in move.value(move.later)]
     migrated = [value for move in moves for value in move.value(move.base)]
@@ -93,14 +77,14 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
         notes += said
     notes += [f"The files that ended in {new} now end in {old}." for new, old in suffixes.items()]
     explained = frozenset(swap for pair in suffixes.items() for swap in swaps(*pair))
-    return Way(edits | emptied(state.edit(edits), edits, moments.before), renames, present, notes, explained)
+    return Way(edits, renames, present, notes, explained)
 
 
 def _earlier(moments: Moments, route: Route, moves: Sequence[_Move]) -> Iterator[Any]:
     """What the old files held, each read like a later one with the same ending."""
     by_suffix = {splitext(move.home)[1]: move for move in moves}
     is_folder = isinstance(moments.now.get(route.source), Folder)
-    for path in _files_in(moments.before, route.home) if is_folder else [route.home]:
+    for path in files_in(moments.before, route.home) if is_folder else [route.home]:
         if move := by_suffix.get(splitext(path)[1]):
             yield from move.value(moments.before.get(path))
 
@@ -112,88 +96,6 @@ def _others(moments: Moments, moves: Sequence[_Move]) -> Iterator[Any]:
             if not move.syntax or (tally(move.value(was)) and not move.old):
                 raise NotMechanical(f"{move.source} held other records before the change, which cannot be told apart")
             yield from move.value(was)
-
-
-def _old_suffixes(moments: Moments, route: Route, words: UndoneWords) -> dict[str, str]:
-    """For a folder whose files the change gave another ending."""
-    old = {splitext(path)[1] for path in _files_in(moments.before, route.home)}
-    new = {splitext(path)[1] for path in route.files - {route.source}} - old
-    return {one: other for one in new for other in old if one and other and words.lines_that_swap(one, other)}
-
-
-def _files_in(state: State, folder: str) -> list[str]:
-    return sorted(path for path, one in state.items() if path.startswith(f"{folder}/") and not isinstance(one, Folder))
-
-
-def _homes(
-    moments: Moments, route: Route, suffixes: dict[str, str], written: dict[str, Inode]
-) -> tuple[dict[str, str], list[str]]:
-    """The home of each file, and a note if some need another name there."""
-    if not isinstance(moments.now.get(route.source), Folder):
-        return {route.source: route.home}, []
-    sources = {*_files_in(moments.after, route.source), *route.files.intersection(_files_in(moments.now, route.source))}
-    if route.files == {route.source}:
-        sources.update(_files_in(moments.now, route.source))
-    if route.source == route.home and not suffixes:
-        return {path: path for path in sorted(sources) if path in moments.written}, []
-    homes = {path: route.home + path[len(route.source) :] for path in sorted(sources) if path not in moments.before}
-    homes = {path: (stem := splitext(home))[0] + suffixes.get(stem[1], stem[1]) for path, home in homes.items()}
-    new = [path for path in homes if path not in moments.after]
-
-    def layout(path: str) -> tuple[int, str]:
-        return path.count("/"), splitext(path)[1]
-
-    layouts = {layout(path) for path in _files_in(moments.before, route.home) if not basename(path).startswith(".")}
-    if layouts and new and not any(layout(homes[path]) in layouts for path in new):
-        raise NotMechanical(f"the files in {route.source} are of another type, or at another depth, than the old ones")
-    taken = {path: side[path] for side in (moments.before, moments.now) for path in _files_in(side, route.home)}
-    taken |= written
-    clashes = [path for path in new if taken.get(homes[path], moments.now[path]) != moments.now[path]]
-    clashes = _to_rename(clashes, moments.undone, route)
-    if nested := next((path for path in clashes if "/" in path[len(route.source) + 1 :]), None):
-        raise NotMechanical(f"{homes[nested]} exists, and {nested} would overwrite it")
-    free = dict(_free_names(clashes, {path: homes[path] for path in new}, {*taken, *homes.values()}, taken))
-    named = {
-        name
-        for path in (homes if free else ())
-        for name in _LINK.findall(text_of(moments.now.get(path)) or "")
-        if name not in (basename(path), splitext(basename(path))[0])
-    }
-    if linked := next((path for path in free if named & {basename(path), splitext(basename(path))[0]}), None):
-        raise NotMechanical(f"{homes[linked]} exists, and the later files refer to {linked} by its name")
-    names = listed([f"{basename(path)} is now {basename(home)}" for path, home in free.items()], 5)
-    return homes | free, [f"Some names were taken in {route.home}, so {names}."] * bool(free)
-
-
-def _to_rename(clashes: Sequence[str], undone: State, route: Route) -> list[str]:
-    """A file that is appended to, or that the agent names, joins its namesake. Another is found only in a listing."""
-    clashes = [path for path in clashes if not _JOURNAL.fullmatch(basename(path))]
-    texts = [(path, text) for path, text in instructions(undone) if not route.holds(path)] if clashes else []
-    clashes = [path for path in clashes if not any(mentions(text, basename(path)) for _, text in texts)]
-    code = [text for path, text in texts if role_of(path, text) == "code"]
-    if clashes and code and not any(map(_LISTING.search, code)):
-        raise NotMechanical(
-            f"both folders have a {basename(clashes[0])}, which the agent would not find by another name"
-        )
-    return clashes
-
-
-def _free_names(
-    clashes: Sequence[str], homes: dict[str, str], used: set[str], taken: Collection[str]
-) -> Iterator[tuple[str, str]]:
-    """Files that are counted from the start go on counting behind the old ones. Another gets `-2` to its name."""
-    counted = {path: found for path, home in homes.items() if (found := _NUMBERED.fullmatch(basename(home)))}
-    numbers = sorted(int(found[2]) for found in counted.values())
-    if counted.keys() & {*clashes} and is_count(numbers, ()):
-        highest = max(int(found[2]) for path in taken if (found := _NUMBERED.fullmatch(basename(path))))
-        for path, found in counted.items():
-            name = f"{found[1]}{int(found[2]) - numbers[0] + highest + 1:0{len(found[2])}}{found[3]}"
-            yield path, homes[path].removesuffix(found[0]) + name
-        clashes = [path for path in clashes if path not in counted]
-    for path in clashes:
-        stem, suffix = splitext(homes[path])
-        used.add(free := next(name for n in count(2) if (name := f"{stem}-{n}{suffix}") not in used))
-        yield path, free
 
 
 def _move(moments: Moments, source: str, home: str, words: UndoneWords, carried_to: State | None) -> _Move:
@@ -210,51 +112,10 @@ def _move(moments: Moments, source: str, home: str, words: UndoneWords, carried_
     if carried_to and isinstance(there := carried_to.get(home), File):
         old = there
     texts = [text_of(one) for one in files if one]
-    syntaxes = {_syntax(path, texts, words) for path in (source, home)}
+    syntaxes = {syntax_of(path, texts, words) for path in (source, home)}
     if len(syntaxes) > 1 or (syntaxes == {None} and splitext(source)[1] != splitext(home)[1]):
         raise NotMechanical(f"{source} has another format than {home}")
     return _Move(source, home, syntaxes.pop(), old, base, later, origins)
-
-
-def _syntax(path: str, versions: Sequence[str | None], words: UndoneWords) -> Syntax | None:
-    """A file's name may say nothing, or the wrong thing."""
-    texts = [text for text in versions if text and text.strip()]
-    format = next(name for name, row in FORMATS.items() if row is format_of(path))
-    if (
-        None in versions
-        or format not in (*_SYNTAX, *_OF_LINES)
-        or (format == "text" and any(map(_NO_LINES.search, texts)))
-    ):
-        return None
-    if format in ("yaml", "jsonl"):
-        return _SYNTAX[format]
-    if any(_is_json(text) for text in texts):
-        is_lines = any(not _is_json(text) and _is_json(text.partition("\n")[0]) for text in texts)
-        if format != "json" and all(text.startswith("{") and text.count("\n") == 1 for text in texts):
-            return "jsonl" if path.endswith(".log") else None  # one record, or the whole store
-        return "jsonl" if is_lines else "json"
-    if any(_is_json(text.partition("\n")[0]) for text in texts):
-        return "jsonl"
-    if format == "json":
-        return "json"
-    return "csv" if path.lower().endswith((".csv", ".tsv")) and _have_headers(texts, words) else "text"
-
-
-def _is_json(text: str) -> bool:
-    try:
-        return text.lstrip().startswith(("{", "[")) and isinstance(json.loads(text), dict | list)
-    except (ValueError, RecursionError):
-        return False
-
-
-def _have_headers(texts: Sequence[str], words: UndoneWords) -> bool:
-    rows = [row for text in texts for row in csv_rows(text.lstrip("\n").partition("\n")[0])]
-    headers = [row for row in rows if all(map(_COLUMN.fullmatch, row))]
-    if not rows or headers != rows:
-        if headers and any(map(words.touches, headers[0])):
-            raise NotMechanical("only one of the two files has a header")
-        return False
-    return bool(set.intersection(*map(set, rows))) or any(map(words.touches, rows[0]))
 
 
 def _merged(path: str, base: File, target: File, current: File) -> File:
@@ -352,12 +213,3 @@ def _combined(home: File, base: File | None, later: File, combination: Combinati
         terminated=ours.terminated or (theirs.terminated and combination.syntax != "json"),
     )
     return replace(home, content=Content(document.encode()))
-
-
-def emptied(state: State, edits: dict[str, Inode | None], before: State) -> dict[str, Inode | None]:
-    """The folders that held nothing but the carried files."""
-    folders = {folder for path, inode in edits.items() if not inode for folder in parents(path) if folder not in before}
-    used = (
-        {folder for path, inode in state.items() if path not in folders for folder in parents(path)} if folders else ()
-    )
-    return dict.fromkeys(folders.difference(used))

@@ -14,7 +14,6 @@ from evoundo.model.state import Image, Inode, State
 from evoundo.resources.table import DATASETS
 from evoundo.stranding.carry import checks
 from evoundo.stranding.carry.evidence import StoreValues, learn
-from evoundo.stranding.carry.files import emptied
 from evoundo.stranding.carry.routes import Route, Way, notes_on
 from evoundo.stranding.carry.values import NotMechanical, fields, renamed, spelt, tally
 from evoundo.stranding.carry.words import UndoneWords
@@ -39,15 +38,16 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
         tables += [table for table in merger.filled(later) or () if words.brings(table)]
         now, tables = merger.without_later_rows(route.home, base, later, tables)
     homes = {table: route.places.get(table, table) for table in tables}
-    present = _values(merger, later, homes)
-    earlier = _values(merger, before, {table: table for table in merger.filled(before) or ()} if before else {})
-    others = _values(merger, was, {table: home for table, home in homes.items() if is_apart or table != home})
     is_moved = is_apart or any(table != home for table, home in homes.items())
-    unwritten = _filled_by_default(merger, route.home, before, present, words) if is_moved and before else set()
-    earlier, migrated = _among(_without(earlier, unwritten), homes, words), _values(merger, base, homes)
-    left = _among(_without(_values(merger, after, {home: home for home in homes.values()}), unwritten), homes, words)
-    is_left = is_moved and tally(left) == tally(earlier)
-    names = learn(StoreValues(earlier, migrated, present, others, is_left), words, route)
+    present = _values(merger, later, homes)
+    defaults = _filled_by_default(merger, route.home, before, present, words) if is_moved and before else ()
+    olds = {
+        one: one for one in (before and merger.own_tables(before)) or () if one in homes.values() or words.touches(one)
+    }
+    earlier, untouched = (_values(merger, side, olds, defaults) for side in (before, after))
+    others = _values(merger, was, {table: home for table, home in homes.items() if is_apart or table != home})
+    is_left = is_moved and earlier == untouched
+    names = learn(StoreValues(earlier, _values(merger, base, homes), present, others, is_left), words, route)
     homes = {table: names.get((1, home), home) for table, home in homes.items()}
     columns = {new: old for (depth, new), old in names.items() if depth == 2}
     if not (is_apart or columns or any(table != home for table, home in homes.items())):
@@ -55,24 +55,24 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     old = _undone(merger, route.home, before, after, now)
     result, notes = later, list[str]()
     if old or names or route.places:
-        then, since = ([renamed(one, names) for one in _values(merger, side, homes)] for side in (old and base, later))
-        # The agent may have written its first rows in the entry of the change.
-        has_own = is_moved and not tally(others) and tally(then) - tally(earlier)
-        if has_own:
-            copies = tally(earlier)
+        then, since = (renamed(_values(merger, side, homes), names) for side in (old and base, later))
+        job = RowsToCarry(old, base if old else None, later, homes, columns)
+        if is_moved and tally(then) - (copies := tally(earlier)) - tally(renamed(others, names)):
+            # The agent may have written its first rows in the entry of the change.
+            if tally(others):
+                raise NotMechanical(f"{route.source} held other rows before the change, which added more")
             then = [{name: [row for row in rows if ((name,), spelt(row)) in copies] for name, rows in then[0].items()}]
-        job = RowsToCarry(old, base if old else None, later, homes, columns, before if has_own else None)
+            job = job._replace(origin=before)
         result, renumbered, refusal = merger.with_rows_of(job)
         if refusal:
             raise NotMechanical(refusal)
-        own = {home: home for home in homes.values()}
-        ours, left = (_without(_values(merger, side, own), unwritten) for side in (old, result))
+        ours, left = (_values(merger, side, {one: one for one in homes.values()}, defaults) for side in (old, result))
         known = checks.every_record_once(ours, then, since, left, renumbered=bool(renumbered))
         notes = notes_on(route.home, "row", known, renumbered)
     there = moments.now.get(route.home) or moments.before.get(route.home)
     edits: dict[str, Inode | None] = {route.source: moments.before.get(route.source)}
     edits[route.home] = replace(there if isinstance(there, Image) else image, content=result)
-    return Way(edits | emptied(state.edit(edits), edits, moments.before), names, present, notes)
+    return Way(edits, names, present, notes)
 
 
 def _image(state: State, path: str) -> Content | None:
@@ -105,21 +105,9 @@ def _filled_by_default(
     return {name for name in map(str.lower, found) if name not in written and not words.touches(name)}
 
 
-def _without(values: list[Any], columns: set[str]) -> list[Any]:
-    def cut(rows: list[dict[str, object]]) -> list[dict[str, object]]:
-        return [{name: one for name, one in row.items() if name not in columns} for row in rows]
-
-    return [{table: cut(rows) for table, rows in one.items()} for one in values] if columns else values
-
-
-def _among(earlier: list[Any], homes: Mapping[str, str], words: UndoneWords) -> list[Any]:
-    """The old tables from which the rows may stem."""
-    return [
-        {name: rows for name, rows in one.items() if name in homes.values() or words.touches(name)} for one in earlier
-    ]
-
-
-def _values(merger: DatasetMerger, content: Content | None, names: Mapping[str, str]) -> list[Any]:
+def _values(
+    merger: DatasetMerger, content: Content | None, names: Mapping[str, str], without: Collection[str] = ()
+) -> list[Any]:
     """The tables under these names, as lists of maps. Empty cells and row numbers are left out."""
     if not content:
         return []
@@ -133,7 +121,7 @@ def _values(merger: DatasetMerger, content: Content | None, names: Mapping[str, 
             for name in first
             if all(at == f"{table}/{row[name]}" and str(row[name]).isdigit() for at, row in rows.items())
         }
-        ids = {name for name in ids if name in ("id", "rowid")}
+        ids = {*without, *ids & {"id", "rowid"}}
         cells = [
             {name: one for name, one in row.items() if name not in ids and one not in (None, "''")}
             for row in rows.values()
