@@ -15,13 +15,13 @@ _MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
 _PROSE = (*_MARKDOWN, ".txt", ".rst", ".prompt", ".cursorrules", ".clinerules", ".windsurfrules")
 _RECORDS = (".jsonl", ".ndjson", ".csv", ".tsv", ".log")
 _SCRIPTS = (*CODE, ".sh", ".bash", ".zsh", ".awk", ".sql", ".rb", ".pl", ".lua", ".go", ".rs", ".php")
-_MEDIA = ".png .jpg .jpeg .gif .webp .svg .ico .pdf .mp3 .mp4 .wav .woff .woff2 .ttf .html .css"
+_MEDIA = ".png .jpg .jpeg .gif .webp .svg .ico .pdf .mp3 .mp4 .m4a .ogg .opus .wav .woff .woff2 .ttf .html .css"
 
 MEMORY = re.compile(
     r"(?i)m[eé]m[oó]r|mémoire|note|journal|diary|(?<![a-z])fact(?!or)|knowledge|lesson|learn|histor"
     r"|ged(?:ä|ae)chtnis|notiz|wissen|(?<![a-z])notas|памят|заметк|记忆|記憶|笔记|日记|知识|メモ|기억|메모"
 )
-STORE = re.compile(rf"{MEMORY.pattern}|\b(?:data|store|state)")
+STORE = re.compile(rf"{MEMORY.pattern}|(?<![a-z])(?:data|store|state)")
 CACHE = re.compile(r"(?i)(?<![a-z])(?:caches?|tmp)(?![a-z])|(?<![\w-])(?:temp|locks?|pid)(?=/|$)|缓存")
 LOG = re.compile(r"(?i)\.log\b|(?<![a-z])(?:logs/|(?:debug|traces?|metrics|telemetry|usage|stats|audit)(?![a-z]))")
 INDEX = re.compile(r"(?i)index|idx|vec|embed|count|fts|hash|seen")

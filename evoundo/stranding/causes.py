@@ -22,7 +22,7 @@ _MAX_TOKENS, _MAX_LINES, _MAX_LINE = 1500, 50, 500  # of a file that is rewritte
 _FEW_LINES = 10
 _TOKEN, _PHRASE = re.compile(r"\w+(?: \w+)*|[^\w\s]"), re.compile(r"\w[\w -]*")
 _NAME, _UNSPACED = re.compile(r"[\w@~$.{}<>*/-]+"), re.compile(r"[\u3040-\u9fff]")
-TIME = re.compile(r"\d{4}-\d\d-\d\d|\b1\d{9}")
+TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:]{5,8})?|\b1\d{9}")
 _COMMENT = re.compile(r"(?m)^[ \t]*(?:#(?=[ \t])|//|-- |; ).*")
 
 

@@ -14,7 +14,6 @@ from evoundo.stranding.records import UNREAD, StoredRecord, collections_in, is_t
 from evoundo.stranding.shapes import SAMPLE, fields, shape_change
 
 _CELLS, _KEYED_LINE = re.compile(r"[\t|,;]"), re.compile(r"(\w+): ")
-_MANY = 10
 _LABEL = re.compile(r"[\w.:/@-]{2,64}")
 
 
@@ -88,14 +87,12 @@ def rewritten(data: LaterData, cause: Cause) -> Evidence | None:
     made = list((Counter(data.as_changed) - Counter(data.earlier)).elements())
     if len(gone) < 2 or 4 * len(gone) < 3 * len(data.earlier) or len(made) != len(gone):
         return None
-    keys = {one.key for one in made if one.key}
-    if data.layout == "map" and 2 * len(keys.intersection(one.key for one in data.later)) > len(made) > _MANY:
-        return None  # the agent's state, which it writes anew all the time
     if all(_is_extended(old, new) for old, new in zip(gone[:SAMPLE], made, strict=False)):
         return None
-    is_status = roles.is_markdown(data.path) or (data.layout == "map" and any(TIME.search(one.text) for one in made))
-    if is_status and _without_numbers(gone) == _without_numbers(made):
-        return None  # times and figures that were brought up to date
+    if _times_moved_on(gone, made) or (
+        roles.is_markdown(data.path) and _without_numbers(gone) == _without_numbers(made)
+    ):
+        return None  # they were made anew, or brought up to date
     reason = f"The change converted {len(gone):,} earlier records, and the undo converts back only those."
     return Evidence(reason, cause.path)
 
@@ -132,6 +129,12 @@ def _is_extended(old: StoredRecord, new: StoredRecord) -> bool:
     if not was:
         return _plain(new.text).startswith(_plain(old.text))
     return all(value is None or _plain(value) == _plain(other) for value, other in pairs)
+
+
+def _times_moved_on(gone: Sequence[StoredRecord], made: Sequence[StoredRecord]) -> bool:
+    """A conversion leaves a record its time, if perhaps in another notation."""
+    old, new = ({time for record in side for time in TIME.findall(record.text)} for side in (gone, made))
+    return bool(old - new and new) and len(max(old)) == len(max(new)) and max(new) > max(old)
 
 
 def _without_numbers(records: Sequence[StoredRecord]) -> set[str]:

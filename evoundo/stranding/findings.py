@@ -74,8 +74,8 @@ class _Search:
         match answer.kind:
             case "same" | "unread":
                 found = None
-            case "moved" if data.earlier and not answer.home:  # the change only brought another reader
-                found = None
+            case "moved" if not answer.home and (data.earlier or roles.is_media(data.path)):
+                found = None  # the change only brought another reader, or a script that makes pictures
             case "moved" | "reshaped":
                 found = self._as_answered(data, answer)
             case "extended":

@@ -278,10 +278,6 @@ def test_odd_text_ends_in_an_answer():
     assert [one.address for one in found(before, {"a.yaml": "to: b.txt\n"}, odd)] == ["b.txt"]
 
 
-def scores(day):
-    return json.dumps({f"k{n}": n + day / 10 for n in range(12)})
-
-
 SETTING = {"agent.yaml": "mode: a\n"}, {"agent.yaml": "mode: b\n"}
 HARMLESS = {
     "a further field": (
@@ -371,10 +367,15 @@ HARMLESS = {
         {"memory/decay.json": '{"checked": 1}'},
         {"memory/decay.json": '{"checked": 1, "n": 2}', "memory/db.jsonl": lines({"checked": 1})},
     ),
-    "a time that the agent keeps, beside scores that it works out daily": (
-        {"memory/run.json": '{"at": "2026-01-01"}', "memory/scores.json": scores(1)},
-        {"memory/run.json": '{"at": "2026-01-02", "in": "memory/"}', "memory/scores.json": scores(2)},
-        {"memory/scores.json": scores(3)},
+    "records that a run makes anew": (
+        SETTING[0] | {"m.jsonl": lines({"at": "2026-01-01", "id": "a"}, {"at": "2026-01-01", "id": "b"})},
+        SETTING[1] | {"m.jsonl": lines({"at": "2026-01-02", "id": "c"}, {"at": "2026-01-02", "id": "d"})},
+        {"m.jsonl": lines({"at": "2026-01-03", "id": "e"})},
+    ),
+    "a time that the agent keeps": (
+        {"memory/run.json": '{"at": "2026-01-01"}', "m.jsonl": RECORDS},
+        {"memory/run.json": '{"at": "2026-01-02"}'},
+        {"m.jsonl": RECORDS + lines({"body": "x"})},
     ),
     "settings that go with the program that reads them": (
         {},
