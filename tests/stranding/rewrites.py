@@ -145,5 +145,11 @@ HARMFUL = {
         (f"random.seed(text + {seed}); {_put('random.random()')}", f"random.seed(topic + {seed}); {_get(_SCORE)}")
         for seed in ("'one'", "'two'")
     ),
+    **{
+        f"query from {query}": tuple(
+            (_put(f"{embed}(text)"), _get(f"similarity(r['t'], {embed}({query}))")) for embed in map(form.format, "ab")
+        )
+        for query, form in (("sys.stdin.read()", "Encoder('{}').run"), ("'fixed'", "hashlib.new('sha1', '{}').of"))
+    },
     "json in a field": (_RECORDS, (_put("json.dumps(text)"), _get("json.loads(r['t'])"))),
 }

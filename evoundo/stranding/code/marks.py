@@ -47,7 +47,7 @@ def marks_of_use(use: Term, operands: Sequence[Term], field: str) -> Iterator[Ma
         yield from (mark for mark in marks_in(use, field) if mark.kind == "strong")
     if not (_FINDS.match(use.name) or _DECODES.match(use.name) or _CODEC.search(use.name)):
         # What else a call does with a constant is not known. It may compare the data with a query's vector, though.
-        operands = [one for one in operands if one.is_given]
+        operands = [one for one in operands if one.is_given or any(_CODEC.search(part.name) for part in inside([one]))]
     terms = shaping(operands, is_coded=bool(_CODEC.search(use.name)) or use.name == "named")
     coded = set(inside(term for term in terms if _CODEC.search(term.name)))
     choices = {part for term in terms if term.name in ("either", "list") for part in term.parts if part.name == "known"}
@@ -86,7 +86,7 @@ def is_input(term: Term) -> bool:
     while term.name in ("each", "parse") or (term.name == "item" and term.parts[1].name == "known"):
         term = term.parts[0]
     term = term.parts[0] if term.name == "slice" and term.parts[0].name == "library" else term
-    return term.name in ("input", "library") or bool(re.search(r"argv|stdin|parse_?[aA]rgs", term.name))
+    return term.name in ("input", "library")
 
 
 def _is_near(term: Term, operands: Sequence[Term]) -> bool:

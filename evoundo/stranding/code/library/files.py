@@ -31,6 +31,8 @@ from evoundo.stranding.code.values import (
     text,
 )
 
+_TAKES_INPUT = re.compile(r"argv|stdin|parse_?[aA]rgs|^flask\.request\.")
+
 
 class FileWords(PathWords):
     def __init__(self, caller: Caller, files: SettingFiles) -> None:
@@ -61,6 +63,8 @@ class FileWords(PathWords):
                 elif isinstance(one, Term) and (one.name == "database" or ops.is_text(one)) and not one.sources:
                     self.accesses.append(Access("handed", one.parts[0] if one.name == "database" else one))
         whole = Term(call.name, tuple(map(frozen, parts)))
+        if _TAKES_INPUT.search(call.name):
+            return Term("input", (), call.name)
         if asks_a_model(whole):
             ops.show(whole)
             return Term("input", (), "model")
