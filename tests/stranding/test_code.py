@@ -48,6 +48,12 @@ def test_an_edit_of_both_sides_strands_data_only_if_the_old_reader_is_misled(nam
     assert (answer.kind == "reshaped") == (name in HARMFUL)
 
 
+def test_a_new_file_in_a_folder_that_the_old_program_only_lists_has_no_old_shape():
+    old = 'import glob, hashlib\nprint(glob.glob("d/*")); open("d/" + input(), "w").write(input())\n'
+    more = 'open("d/sums", "a").write(hashlib.md5(input())); print(hashlib.md5(input()) == open("d/sums").read())'
+    assert programs({"a.py": old}, old, old + more).redirects() == []
+
+
 def test_lines_of_json_are_not_one_document_of_the_same_records():
     lines = 'def add(t): open("m", "a").write(json.dumps({"t": t}))\ndef find(): return map(json.loads, open("m"))'
     whole = 'def add(t): json.dump([*find(), {"t": t}], open("m", "w"))\ndef find(): return json.load(open("m"))'

@@ -33,7 +33,7 @@ def compare(
         return "reshaped", "Later records have a field that the agent refuses after the undo."
     if set(new.uses) == set(old.uses):
         return "same", ""
-    if not new.shapes or not old.shapes:
+    if not new.shapes or not old.shapes or (old.only_lists and not new.only_lists):
         return "unknown", ""
     if all(any(_only_adds(shape, earlier) for earlier in old.shapes) for shape in new.shapes):
         return "extended", ""

@@ -112,6 +112,11 @@ class Handling:
         return {source for write in self.writes for term in write.data for source in term.sources & self._own}
 
     @property
+    def only_lists(self) -> bool:
+        """Whether it sees the file's name in a folder, and never opens the file."""
+        return all(one.path.name == "listed" and not one.path.sources for one in self.reads)
+
+    @property
     def recalling(self) -> Sequence[Access]:
         return [one for one in self.reads if one not in self.saved] or self.reads
 
