@@ -61,6 +61,7 @@ def collections_in(path: str, inode: Inode | None) -> dict[str, Collection]:
                 "bytes", [StoredRecord(UNREAD if inode.content.size > MAX_FILE else BINARY, inode.content.id)]
             )
         }
+    text = re.sub(r"\r\n?", "\n", text)  # where the line ends are mixed
     if isinstance(value := _document(path, text), dict | list):
         with suppress(RecursionError):
             return dict(_containers(value, ()))
@@ -97,14 +98,14 @@ def _tables(image: Image) -> dict[str, Collection]:
 def _document(path: str, text: str) -> object:
     """None unless the whole text is one value. JSON Lines with one record only look so."""
     format = format_of(path)
-    is_keyed = format in (FORMATS["json"], FORMATS["yaml"], FORMATS["toml"])
-    try:
-        if is_keyed and format is not FORMATS["json"]:
-            value = json.loads(format.reader.read(text).value)
+    with suppress(ValueError, RecursionError):
+        if format is FORMATS["json"] or text.count("\n") > 1:
+            return json.loads(text)
+    with suppress(Malformed, ValueError, RecursionError):
+        if format in (FORMATS["yaml"], FORMATS["toml"]) or (format is FORMATS["json"] and len(text) <= roles.MAX_TEXT):
+            value = json.loads(format.reader.read(text).value)  # this reads JSON with comments too, but slowly
             return value[0] if format is FORMATS["yaml"] and len(value) == 1 else value  # a list of documents
-        return json.loads(text) if is_keyed or text.count("\n") > 1 else None
-    except (Malformed, ValueError, RecursionError):
-        return None
+    return None
 
 
 def _containers(value: dict[str, object] | list[object], keys: tuple[str, ...]) -> Iterator[tuple[str, Collection]]:

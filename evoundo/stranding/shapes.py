@@ -20,7 +20,7 @@ _KINDS = {
     "encoded text": re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+/-]{20,}=*|[\w+/-]{6,}=+"),
 }
 _HEX, _JOINED = re.compile(r"[0-9a-f]{8,}"), re.compile(r"[a-z]\w*(?::[\w-]+)+")
-_WHOLE, _KEY = "each record", "the key"
+_WHOLE, _KEY = "the content", "the key"
 
 Shape = dict[str, str]  # what kind of value each field holds
 

@@ -223,6 +223,7 @@ def test_saved_pages_are_data_where_the_code_reads_them():
     [
         ("csv", "who,what\nAna,tea\n", 'who,what\nBo,"rye\nbread"\nCy,12" pizza\n'),
         ("md", "", "# tea\n# rye\n"),
+        ("jsonc", "", '// mine\n[\n"tea", "rye",\n]\n'),
         ("md", "", "- tea\n  with milk\n  - green\n"),
     ],
 )
@@ -289,6 +290,11 @@ HARMLESS = {
         SETTING[0] | {"t.csv": "tea,3\ncat,4\n"},
         SETTING[1],
         {"t.csv": 'tea,3\ncat,4\n"a, b","5",x\n'},
+    ),
+    "a note with another line end": (
+        SETTING[0] | {"kept": "a\t1\nb\t2\n"},
+        SETTING[1],
+        {"kept": "a\t1\r\nb\t2\nc\t3\r\n"},
     ),
     "free text": (SETTING[0] | {"notes.md": "- tea, black\n"}, SETTING[1], {"notes.md": "- tea, black\n- a cat\n"}),
     "a moved log": ({"a.yaml": "to: run.log\n", "run.log": "up\n"}, {"a.yaml": "to: out.txt\n"}, {"out.txt": "up\n"}),
