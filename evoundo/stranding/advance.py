@@ -202,7 +202,7 @@ class _Redirects:
         """The change rewrites most of a store, along with the code or the settings that write it."""
         for path in self._change.paths if self._machine else ():
             sides = self._change.before.get(path), self._change.after.get(path)
-            others = [cause for cause in self._machine if cause.path != path]
+            others = [cause for cause in self._machine if cause.path != path and not cause.is_state(False)]
             is_small = all(isinstance(side, Readable) and side.content.size <= _MAX_STORE for side in sides)
             if not (others and is_small and self._is_a_store(path)):
                 continue

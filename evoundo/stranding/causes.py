@@ -85,7 +85,8 @@ class Cause:
         """Whether it only has the format of settings: it is named like data, and is written as data is."""
         if self.role != "settings" or not roles.is_named_like_data(self.path):
             return False
-        return is_written_since or not self.without or len(self.going) > _FEW_LINES or any(map(TIME.search, self.going))
+        is_replaced = not (self.with_change and self.without) or len(self.going) > _FEW_LINES
+        return is_written_since or is_replaced or any(map(TIME.search, self.going))
 
     def lines_that_bring(self, name: str) -> list[str]:
         """The lines by which the change brought this name in."""

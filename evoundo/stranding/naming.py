@@ -11,7 +11,7 @@ from posixpath import basename, dirname, splitext
 
 from evoundo.model import address, roles
 from evoundo.model.state import Dataset, File, parents
-from evoundo.stranding.causes import Cause, Instructions, names_of
+from evoundo.stranding.causes import Cause, Instructions, mentions, names_of
 from evoundo.stranding.evidence import Evidence
 from evoundo.stranding.later import LaterData, Moments
 from evoundo.stranding.records import collections_in
@@ -24,6 +24,7 @@ class Naming:
         """`instructions` are those that the undo leaves."""
         self._moments, self._instructions = moments, instructions
         self._naming_whole, self._idle_names = cache(self._files_naming_whole), cache(self._idle_names_of)
+        self._users = cache(self._code_that_names)
 
     def evidence(self, data: LaterData, cause: Cause) -> Evidence | None:
         if data.path != data.path_now:  # the undo takes the file along
@@ -37,14 +38,18 @@ class Naming:
 
         In a harness with little code, all of that is taken to be one program.
         """
-        name, known = names_of(data.path)[-1], self._instructions
-        folders = (basename(folder) + "/" for folder in parents(data.path) if roles.STORE.search(folder))
+        name = names_of(data.path)[-1]
+        is_made_up = data.path not in self._moments.before or any(map(str.isdigit, name))  # code names only its folder
+        folders = (basename(folder) + "/" for folder in parents(data.path) if is_made_up and roles.STORE.search(folder))
         if any(own in cause.with_change for own in (name, *folders)):
             return True
         return cause.role != "prose" and (
-            0 < len(self._code) <= _ONE_PROGRAM
-            or any(_stem(cause.path) in known.texts[path] for path in self._code.intersection(known.naming(name)))
+            0 < len(self._code) <= _ONE_PROGRAM or any(mentions(text, name) for text in self._users(cause))
         )
+
+    def _code_that_names(self, cause: Cause) -> list[str]:
+        texts = (self._instructions.texts[path] for path in self._code)
+        return [text for text in texts if _stem(cause.path) in text]
 
     def _is_renamed_with(self, data: LaterData, cause: Cause) -> bool:
         """Whether the change swapped the name of this place in a setting, and in the store too."""
