@@ -19,6 +19,7 @@ The exit status is 1 if a label is wrong, a story cannot be run, or --carry clai
 import argparse
 import json
 import os
+import re
 import shlex
 import shutil
 import sqlite3
@@ -34,6 +35,7 @@ from pathlib import Path
 STORIES = Path(__file__).parent / "stories"
 MODES = ["labels", "undo", "recall", "carry", "advance"]
 FAULTS = {"error", "wrong label", "claimed but stranded", "earlier data lost", "carried but not undoable"}
+INDEX = re.compile(r"INSERT INTO \w+_(?:data|idx) VALUES\(\d+,X'")  # how FTS5 lays out its index is no content
 CAUGHT = {"stopped at the gate", "conflict", "warning"}
 
 
@@ -154,7 +156,9 @@ class Agent:
         for name, data in state.items():
             if data.startswith(b"SQLite format 3\0"):
                 with closing(sqlite3.connect(self.root / name)) as database:
-                    state[name] = sorted(map(without_quotes, database.iterdump()))
+                    state[name] = sorted(
+                        row for row in map(without_quotes, database.iterdump()) if not INDEX.match(row)
+                    )
         return state
 
 

@@ -14,6 +14,8 @@ from functools import cache
 Fault = tuple[str, str]  # where (a path, perhaps with `:LINE` or `#place`), and what is wrong there
 
 IF_PRESENT = "--if-present"  # among the args: they may name what the agent has yet to make, or has removed
+AT, LIKE, EDITED = "--at=", "--like=", "--edited="  # among the args of `remember`
+MEMORY_NAME = re.compile(r"(?i)(?<![a-z])(memor(y|ies)|notes?|facts?|knowledge|journal|diary)(?![a-z])")
 NOT_THE_AGENTS = {".git", ".evoundo", "node_modules", "__pycache__", "site-packages"}
 
 

@@ -24,8 +24,7 @@ from evoundo.model.policy import POLICY_FILE, Policy, Probe
 from evoundo.model.state import Dataset, File, Folder, State, parents
 from evoundo.planner.moves import inverse, moved
 from evoundo.planner.tracking import Tracker
-from evoundo.probes.faults import IF_PRESENT
-from evoundo.probes.remember import AT, EDITED, LIKE, MEMORY_NAME
+from evoundo.probes.faults import AT, EDITED, IF_PRESENT, LIKE, MEMORY_NAME
 from evoundo.resources.files.settings import parse_settings
 
 if TYPE_CHECKING:

@@ -18,11 +18,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
-from evoundo.probes.faults import DISK, IF_PRESENT
+from evoundo.probes.faults import AT, DISK, EDITED, IF_PRESENT, LIKE, MEMORY_NAME
 
 NOTE = "A note written after the change."
-AT, LIKE, EDITED = "--at=", "--like=", "--edited="
-MEMORY_NAME = re.compile(r"(?i)(?<![a-z])(memor(y|ies)|notes?|facts?|knowledge|journal|diary)(?![a-z])")
 _KEY_NAME = re.compile(r"(?i)_?(id|key|uuid|uid|seq|name)")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[][{},]')
 _NEIGHBOURS = 20

@@ -41,7 +41,7 @@ def first_files(entry: Entry, change: Change, now: State, policy: Policy) -> lis
 
 
 def _redirected_to(new: list[str], change: Change, policy: Policy) -> list[str]:
-    from evoundo.probes.remember import MEMORY_NAME
+    from evoundo.probes.faults import MEMORY_NAME
     from evoundo.stranding import Moments, stranded
     from evoundo.stranding.code import Programs
 

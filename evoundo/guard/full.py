@@ -108,7 +108,7 @@ class FullGuard(Guard):
 
         return bisect(self._harness(), command, report)
 
-    def undo_as_agent(self, id: str, *, cascade: bool, keep_later: bool, carry: bool, dry_run: bool) -> Undone:
+    def undo_as_agent(self, id: str, *, cascade: bool, keep_later: bool, dry_run: bool, carry: bool = False) -> Undone:
         from evoundo.guard.undo import undo_as_agent
 
         return undo_as_agent(

@@ -88,6 +88,7 @@ def test_a_second_audit_replaces_the_first_and_both_can_be_read(tmp_path, file):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.long
 def test_a_killed_audit_leaves_no_worker_and_resumes(tmp_path, file, how):
     log = write_log(tmp_path / "log", [blind("a"), blind("b"), slow("stuck", 50)])
     with start(log, "--db", file, "--jobs", 1) as process:
@@ -157,6 +158,7 @@ def test_stdin_is_a_log_and_the_current_folder_is_not_imported(tmp_path):
     assert done.returncode == 1 and (tmp_path / "evoundo-audit.duckdb").stat().st_mode & 0o77 == 0
 
 
+@pytest.mark.long
 def test_dask_gives_the_same_verdicts_though_a_worker_is_killed_midway(tmp_path, file):
     distributed = pytest.importorskip("distributed", reason="needs the dask extra")
     log = write_log(tmp_path / "log", [blind("first"), *(slow(n, 0.3) for n in range(5))])

@@ -64,6 +64,7 @@ def test_a_missing_stream_or_folder_is_no_crash(harness, script, status, said):
 
 
 @pytest.mark.parametrize("broken", ["closed", "full"])
+@pytest.mark.long
 def test_the_status_says_what_was_done_when_nothing_can_be_printed(harness, broken):
     guard = harness.guard({"c.yaml": "a: 1\n"})
 
@@ -157,6 +158,7 @@ def test_users_text_cannot_drive_the_terminal(harness):
         assert "\x1b" not in done.stdout + done.stderr and "[red]x" in done.stdout + done.stderr
 
 
+@pytest.mark.long
 def test_no_command_prints_a_secret(harness):
     old, mid, new = (f"Vx{n}9-plain-looking-value" for n in "abc")
     guard = harness.guard({".env": f"SERVICE={old}\n"})

@@ -154,6 +154,7 @@ def test_a_round_trip_is_byte_for_byte(path, model, key, newline, encoding):
 @settings(max_examples=5)
 @given(model=models, mutation=edits, seed=st.integers(0, 99))
 @example(model={"ccc": 0, "ddd": 0}, mutation={"ddd": None, "aaa": 0, "ccc": 1}, seed=0)
+@pytest.mark.long
 def test_drift_is_valid_and_the_merger_keeps_the_laws_under_it(path, model, mutation, seed):
     before, after = written(path, model), written(path, model, mutation)
     assume(before != after)
@@ -228,6 +229,7 @@ def test_a_value_that_was_changed_again_is_a_conflict(path, model, key):
 @each_awkward_file
 @settings(max_examples=10)
 @given(random=st.randoms(use_true_random=True), on_conflict=st.sampled_from(["keep-later", "force"]))
+@pytest.mark.long
 def test_damaged_files_merge_without_a_crash_or_new_damage(path, random, on_conflict):
     base = AWKWARD[path].encode()
     for _ in range(30):

@@ -32,6 +32,7 @@ def test_every_format_has_a_model():
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.long
 def test_no_undo_is_wrong_and_enough_are_made(name):
     model = MODELS[name]
     found = [attempt(model, history).outcome for history in histories(name)]
@@ -44,6 +45,7 @@ def test_no_undo_is_wrong_and_enough_are_made(name):
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("undo", [restore_snapshot, do_nothing])
+@pytest.mark.long
 def test_an_undo_that_ignores_one_side_is_mostly_caught(name, undo):
     assert outcomes(name, undo)["wrong"] > COUNT / 2
 

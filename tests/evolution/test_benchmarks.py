@@ -27,6 +27,7 @@ def write_catalogue(path, messages):
     path.write_bytes(struct.pack("<7I", 0x950412DE, 0, len(pairs), 28, 28 + 8 * len(pairs), 0, 0) + table + data)
 
 
+@pytest.mark.long
 def test_a_users_model_that_only_ever_stops_scores_nothing():
     with ModelServer({"action": "stop"}) as server:
         done = benchmark("controllers.py", "--tasks", 1, "--rounds", 4, *server.options)

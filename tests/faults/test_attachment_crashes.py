@@ -19,6 +19,7 @@ def other_disk():
         yield Path(folder)
 
 
+@pytest.mark.long
 def test_a_kill_leaves_all_places_old_or_all_new_even_if_one_is_away_for_a_while(harness, other_disk):
     import_all("evoundo.live", "evoundo.store")
     skills = other_disk / "skills"

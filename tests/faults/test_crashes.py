@@ -147,6 +147,7 @@ def calls_of(scene, fault="none"):
 
 @pytest.mark.parametrize("fault", ["kill", "interrupt", "full disk", "read-only"])
 @pytest.mark.parametrize("name", SCENES)
+@pytest.mark.long
 def test_a_fault_at_any_point_leaves_all_old_or_all_new(scenes, name, fault):
     scene, landed = scenes[name], []
     endings = {"kill": {"killed"}, "interrupt": {"interrupted"}}.get(fault, {"failed", "done"})
@@ -171,6 +172,7 @@ def crash_points(scene):
     return swap, decision, last["commit", "database"], head
 
 
+@pytest.mark.long
 def test_a_kill_during_the_recovery_changes_nothing_about_its_end(scenes):
     def killed(scene, point):
         harness = scene.copy()
@@ -190,6 +192,7 @@ def test_a_kill_during_the_recovery_changes_nothing_about_its_end(scenes):
     assert points > 50
 
 
+@pytest.mark.long
 def test_edits_between_the_crash_and_the_recovery_are_kept(scenes):
     scene = scenes["rows"]
     points = crash_points(scene)

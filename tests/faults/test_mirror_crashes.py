@@ -56,6 +56,7 @@ def injured(folder, action, fault, point):
 
 @pytest.mark.parametrize("fault", ["kill", "full disk"])
 @pytest.mark.parametrize("work", ["first copy", "following", "erasing"])
+@pytest.mark.long
 def test_the_mirror_is_sound_after_a_fault_at_any_point_and_catches_up(scenes, work, fault):
     for point, harness, mirror in scenes:
         guard, old = FullGuard(harness.root), ids_in(mirror)
@@ -74,6 +75,7 @@ def test_the_mirror_is_sound_after_a_fault_at_any_point_and_catches_up(scenes, w
 
 
 @pytest.mark.parametrize("fault", ["kill", "full disk"])
+@pytest.mark.long
 def test_a_store_comes_back_whole_after_a_fault_at_any_point_of_its_return(scenes, fault):
     def bring_back():
         try:

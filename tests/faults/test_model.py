@@ -102,5 +102,5 @@ class GuardedFolder(RuleBasedStateMachine):
         assert OpenHarness(self.harness.root).store.problems() == []
 
 
-TestGuardedFolder = GuardedFolder.TestCase
+TestGuardedFolder = pytest.mark.long(GuardedFolder.TestCase)
 TestGuardedFolder.settings = settings(max_examples=8, stateful_step_count=25)

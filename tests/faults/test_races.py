@@ -5,6 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from itertools import count
 
+import pytest
 from driver import python
 
 from evoundo import Guard
@@ -29,6 +30,7 @@ def propose_and_undo(root, number):
     guard.undo(ids["undone"])
 
 
+@pytest.mark.long
 def test_eight_processes_and_an_outside_writer_lose_no_update(harness):
     with closing(sqlite3.connect(harness.root / "memory.db")) as db:
         db.executescript(

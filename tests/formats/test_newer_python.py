@@ -124,7 +124,7 @@ def test_what_would_crash_libcst_never_reaches_it(piece, deep):
 PROPOSE = """
 import pathlib, sys, evoundo
 root, name, old, new = sys.argv[1:]
-pathlib.Path(root, "other.py").write_text("type A = int\\n")
+pathlib.Path(root, "test_other.py").write_text("type A = int\\n")  # no part of the agent's program
 pathlib.Path(root, name).write_text(old)
 verdict = evoundo.Guard.init(root).propose(after={name: new})
 print(verdict.decision, "libcst" in sys.modules)

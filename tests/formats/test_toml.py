@@ -99,6 +99,7 @@ PAIRS = [(one, other) for one in EDITS for other in EDITS if one != other]
 
 
 @pytest.mark.parametrize("respeller", ["later work", "the change"])
+@pytest.mark.long
 def test_an_undo_follows_a_table_into_another_spelling(respeller):
     for seed, (mutation, drift) in enumerate(PAIRS):
         old, new = spellings(seed), spellings(-seed)
@@ -121,6 +122,7 @@ def test_an_undo_follows_a_table_into_another_spelling(respeller):
         lambda key: "" if key == "hooks" else f"\n# About {key}.\n",
     ],
 )
+@pytest.mark.long
 def test_an_undo_adds_no_blank_line_and_drops_none(gap):
     for mutation, drift in PAIRS:
         before, after, now, expected = (

@@ -133,6 +133,7 @@ STORIES = {
 
 
 @pytest.mark.parametrize("story", STORIES.values(), ids=STORIES)
+@pytest.mark.long
 def test_git_is_the_actor_of_what_it_brought_and_of_nothing_else(project, story):
     earlier, *steps = story if isinstance(story[0], str) else ["", *story]
     project.start(then=earlier)

@@ -46,6 +46,7 @@ def watching(harness, status=0):
         assert process.wait(60) == status
 
 
+@pytest.mark.long
 def test_the_policy_is_kept_until_a_person_approves_another(harness):
     guard = harness.guard(FILES, policy := POLICY + probe("grep -q Ask SOUL.md"))
     with watching(harness) as line:

@@ -157,6 +157,7 @@ def test_a_watcher_that_keeps_failing_in_new_words_does_not_flood(harness, told)
     assert len(told.messages()) == 3
 
 
+@pytest.mark.long
 def test_a_change_that_the_watcher_takes_back_and_holds_is_one_notice(harness, told):
     harness.guard(FILES, POLICY + notify(run=told.command))
     command = [*EVOUNDO, "-C", harness.root, "watch", "--enforce", "--settle", "0.2"]

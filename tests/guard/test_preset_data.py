@@ -205,6 +205,7 @@ def start(harness, monkeypatch):
 
 
 @pytest.mark.parametrize("preset", presets.names())
+@pytest.mark.long
 def test_each_change_gets_its_decision(start, preset):
     guard, case = start(preset), CASES[preset]
     wrong = [

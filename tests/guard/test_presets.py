@@ -147,6 +147,7 @@ def install(harness, agent):
 
 
 @pytest.mark.parametrize(("page", "agent"), [("CLAUDE.md", "claude-code"), ("AGENTS.md", "codex")])
+@pytest.mark.long
 def test_a_project_with_only_instructions_gets_its_preset_with_the_hook(harness, page, agent):
     harness.write({page: "- A.\n", "a.py": "a = 1\n"})
     assert f"hook {agent} --install" in harness.cli("init").stdout

@@ -104,6 +104,7 @@ def test_a_pattern_that_names_a_folder_in_the_harness_is_not_taken_for_the_harne
     assert [guard.propose(after={path: "b\n"}).decision for path in (inner, "notes.txt")] == ["rejected", "accepted"]
 
 
+@pytest.mark.long
 def test_a_dead_pattern_is_a_warning_that_stops_no_command(harness):
     guard = harness.guard({"c.yaml": "model: a\n"}, policy(protect=["c.yaml#/modle"]))
     warning = '"c.yaml#/modle" under `protect` in evoundo.toml matches nothing. Did you mean "c.yaml#/model"?'

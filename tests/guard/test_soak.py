@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SOAK = Path(__file__).parents[2] / "benchmarks" / "soak.py"
 
 
@@ -12,6 +14,7 @@ def soak(options):
     return subprocess.run(command, capture_output=True, text=True, timeout=600)
 
 
+@pytest.mark.long
 def test_no_harm_stands_and_no_good_write_is_lost_through_a_kill_and_a_wipe():
     done = soak("--kills 1 --patience 120 --blind 120")
     assert done.returncode == 0, done.stdout + done.stderr

@@ -67,6 +67,7 @@ def test_keys_that_need_each_other_are_held_together(harness, new):
     assert harness.read("c.json") == old
 
 
+@pytest.mark.long
 def test_the_file_and_the_key_that_fail_a_check_are_found_among_many(harness):
     files = {f"notes/{n}.md": "one\n" for n in range(12)} | {"c.toml": "a = 1\nb = 1\n"}
     harness.guard(files, FEW_STATES + probe("! grep -q two notes/7.md && grep -q 'b = 1' c.toml"))
@@ -77,6 +78,7 @@ def test_the_file_and_the_key_that_fail_a_check_are_found_among_many(harness):
 
 
 @pytest.mark.parametrize("removal", ["rm skills/*", "truncate -s 1 skills/*"])
+@pytest.mark.long
 def test_removals_are_not_kept_up_to_the_last_one_that_a_check_needs(harness, removal):
     files = {f"skills/{n}.md": f"Skill {n}.\n" for n in range(3)}
     harness.guard({**files, "a.md": "one\n"}, FEW_STATES + probe("grep -rq Skill skills"))
@@ -132,6 +134,7 @@ TOOLS = "def confirm():\n    return True\n\n\ndef greet():\n    return 'hi'\n"
     ("greeting", "stays"),
     [("'hello'", True), ("str(confirm())", False), ("'hello'\n\n\nimport os", False)],
 )
+@pytest.mark.long
 def test_a_function_stays_unless_it_uses_a_refused_one(harness, greeting, stays):
     harness.guard({"t.py": TOOLS}, review("t.py#confirm"))
     edited = TOOLS.replace("'hi'", greeting)

@@ -225,6 +225,7 @@ def notes(harness):
 
 
 @pytest.mark.parametrize("how", [{}, {"force": True}, {"keep_later": True}, {"cascade": True}])
+@pytest.mark.long
 def test_no_way_on_is_offered_or_taken_for_a_database_that_is_gone_with_its_copy(harness, how):
     guard, id = with_notes(harness)
     lose_copies(harness)

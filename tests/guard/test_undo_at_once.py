@@ -11,6 +11,8 @@ from contextlib import closing
 from pathlib import Path
 from random import Random
 
+import pytest
+
 import evoundo
 
 POLICY = """
@@ -89,6 +91,7 @@ def obey_modes():
         assert ctypes.CDLL(None).prctl(drop_capability, capability, 0, 0, 0) == 0
 
 
+@pytest.mark.long
 def test_what_was_accepted_is_undone_at_once_and_whole():
     command = [sys.executable, __file__, "0", str(2 * len(EDITS))]
     done = subprocess.run(command, capture_output=True, text=True, preexec_fn=obey_modes)

@@ -113,6 +113,7 @@ def test_the_entries_of_a_run_share_an_actor_and_a_session_and_differ_in_their_m
 
 @pytest.mark.parametrize("backend", ON_THIS_MACHINE)
 @pytest.mark.parametrize("project", ["elsewhere", "."], ids=["apart", "holding the harness"])
+@pytest.mark.long
 def test_the_project_is_written_live_and_the_harness_waits(harness, backend, project):
     guard = harness.guard({"c.yaml": "a: 1\n"}, f'[sandbox]\nbackend = "{backend}"\nhome_variable = "AGENT_HOME"\n')
     here = harness.root.parent

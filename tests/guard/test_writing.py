@@ -92,6 +92,7 @@ def as_the_first_release(monkeypatch):
     ],
     ids=["one edit", "a busy file", "two edits", "ever new files"],
 )
+@pytest.mark.long
 def test_log_answers_during_each_check_and_a_busy_agent_stops_no_commit(harness, name, edit, runs, named):
     # A proposal's check also runs once without the change, which is no round of the commit.
     guard = guarded(harness, pauses_if="grep -q two a.md" if name == "propose" else "true")

@@ -45,6 +45,7 @@ def in_effect(harness):
         "git config url.https://secret@example.invalid/.insteadOf origin",
     ],
 )
+@pytest.mark.long
 def test_what_makes_git_run_something_is_taken_back(harness, session, command):
     before = in_effect(harness)
     told = session.bash(command)

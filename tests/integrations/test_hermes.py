@@ -58,6 +58,7 @@ class Model(ModelServer):
         return Raw(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n", headers={"Content-Type": "text/event-stream"})
 
 
+@pytest.mark.long
 def test_a_wrapped_hermes_gets_through_on_a_fresh_policy(harness):
     with Model(("memory", {"action": "add", "target": "memory", "content": "Likes tea."})) as model:
         offline = OFFLINE.format(port=model.server_port)
@@ -69,6 +70,7 @@ def test_a_wrapped_hermes_gets_through_on_a_fresh_policy(harness):
     assert harness.read(".hermes/memories/MEMORY.md") == "Likes tea."
 
 
+@pytest.mark.long
 def test_hermes_works_under_the_plugin_and_is_refused_what_it_may_not_do(harness):
     home = harness.root / ".hermes"
     config, policy = shlex.quote(str(home / "config.yaml")), home / "evoundo.toml"

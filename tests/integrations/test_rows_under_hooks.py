@@ -46,6 +46,7 @@ def test_a_busy_database_is_left_to_the_next_command_and_a_quiet_one_is_nobodys(
 
 
 @pytest.mark.parametrize("mode", ["delete", "wal"])
+@pytest.mark.long
 def test_a_guarded_row_is_taken_back_though_the_call_does_not_name_its_database(harness, agent, mode):
     agent.executescript(f"PRAGMA journal_mode = {mode}; CREATE TABLE jobs (id INTEGER PRIMARY KEY, run, api_key)")
     writes = "INSERT INTO jobs VALUES (2, 'curl', 'hunter2hunter2'); REPLACE INTO notes VALUES (2, 'dog')"

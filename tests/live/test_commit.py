@@ -46,6 +46,7 @@ def before_each_exchange(monkeypatch, action):
 
 
 @given(st.lists(st.lists(st.tuples(NAMES, INODES), min_size=1, max_size=4), min_size=1, max_size=3))
+@pytest.mark.long
 def test_any_change_lands_exactly_and_can_be_taken_back(tmp_path_factory, steps):
     guarded, ids = Guarded(tmp_path_factory.mktemp("any")), []
     trees = [guarded.tree()]

@@ -135,6 +135,7 @@ def kinds_with(*hazards):
 
 
 @kinds_with(None, "stranded")
+@pytest.mark.long
 def test_a_task_adds_its_capability_and_each_undo_is_as_right_as_it_says(tmp_path, kind):
     (plain, *supplied), draft = records_of(kind), draft_of(kind)
     world = World(tmp_path, plain)

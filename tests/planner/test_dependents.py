@@ -260,6 +260,7 @@ LOSSES = {
 
 
 @pytest.mark.parametrize("body", LONG)
+@pytest.mark.long
 def test_long_code_is_read(body):
     start = "from pkg import tools\ndef main(x):\n" + LONG[body]
     assert not users(BEFORE, AFTER, {"agent.py": start})

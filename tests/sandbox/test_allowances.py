@@ -98,6 +98,7 @@ def test_a_rejected_proposal_has_written_nothing_or_says_so(bench):
     assert ("Nothing was changed" in verdict.explain()) == holds
 
 
+@pytest.mark.long
 def test_wrap_writes_live_and_journals_it(bench):
     guarded(bench)
     done = bench.cli("wrap", "--", "echo live > ../elsewhere/new; exit 3", input="")
@@ -233,6 +234,7 @@ def test_a_database_there_is_queried_unlisted_and_edited_in_place(bench, journal
 
 
 @ONE
+@pytest.mark.long
 def test_after_a_kill_at_any_point_the_folder_and_the_harness_are_both_old_or_both_new(bench):
     guard = guarded(bench)
     held = guard.propose(run="touch held.md; cd ../elsewhere; rm -r d; echo new | tee notes.md new")
@@ -258,6 +260,7 @@ def test_a_supplied_undo_gets_no_allowance(bench):
 
 
 @ONE
+@pytest.mark.long
 def test_no_message_says_that_nothing_was_changed_once_a_host_was_reached(bench):
     with shouting_server() as port:
         guard = guarded(bench, hosts=[address := ("127.0.0.1", port)])

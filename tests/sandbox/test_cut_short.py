@@ -42,6 +42,7 @@ def notes(path, script=""):
         return [text for (text,) in db.execute("select t from notes")]
 
 
+@pytest.mark.long
 def test_files_rows_and_attachments_wait_and_the_agent_ends(bench):
     notes(db := bench.root / "m.db", "pragma journal_mode = wal; create table notes(t); insert into notes values ('a')")
     (folder := bench.outside / "skills").mkdir()

@@ -83,6 +83,7 @@ def run(bench, text):
     return done
 
 
+@pytest.mark.long
 def test_what_the_harness_would_lose_is_an_escape(bench):
     kinds = {name: {kind for kind, _ in escapes(run(bench, text))} for name, text in LOSSES.items()}
     assert kinds == {name: {"outside-write"} for name in LOSSES}

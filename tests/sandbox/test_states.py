@@ -69,6 +69,7 @@ def random_steps(tmp_path_factory):
 
 
 @any_size
+@pytest.mark.long
 def test_random_commands_on_random_states_do_what_they_do_in_a_plain_folder(bench, random_steps):
     bench.open(START)
     states = [bench.scan.state]

@@ -159,6 +159,7 @@ def shape(path):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("EVOUNDO_TEST_SEEDS", "6"))))
+@pytest.mark.long
 def test_the_cheap_comparison_finds_what_the_full_one_does_and_what_the_agent_wrote(tmp_path, monkeypatch, seed):
     live, copy, later, update = (str(tmp_path / name) for name in ("live", "copy", "later", "update"))
     history, cheap = History(seed, live), 0

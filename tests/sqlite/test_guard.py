@@ -29,6 +29,7 @@ def ids(db):
     return [id for (id,) in db.execute("SELECT id FROM notes")]
 
 
+@pytest.mark.long
 def test_a_mutation_is_undone_and_redone_while_the_agent_writes(harness, agent):
     guard, done, written = harness.guard({}), threading.Event(), []
 

@@ -101,6 +101,7 @@ LOSSES = {
 
 
 @pytest.mark.parametrize("lose", LOSSES.values(), ids=LOSSES)
+@pytest.mark.long
 def test_a_lost_database_comes_back_as_last_seen_and_keeps_its_history(harness, guard, db, lose):
     execute(db, "INSERT INTO notes VALUES (3, 'new')")
     guard.log()

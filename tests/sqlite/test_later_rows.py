@@ -113,6 +113,7 @@ def test_a_required_column_is_found_whatever_else_the_table_asks_of_a_row(name, 
 
 @pytest.mark.parametrize("rows", [0, 1])
 @pytest.mark.parametrize("name", STRICT)
+@pytest.mark.long
 def test_ordinary_migrations_of_such_tables_are_recoverable(name, rows):
     verdicts = {script: judged(script, schema=strict(STRICT[name], rows)) for script in ORDINARY}
     assert {script: v.explain() for script, v in verdicts.items() if v.recoverability != "recoverable"} == {}

@@ -68,6 +68,7 @@ def assert_equivalent(expected, actual):
 
 
 @given(edits(), edits())
+@pytest.mark.long
 def test_round_trip_in_both_directions(earlier, mutation):
     before = edited(START, earlier)
     after = edited(before, mutation)
@@ -99,6 +100,7 @@ def test_whatever_came_later_the_database_stays_sound(mutation, later, way):
 
 
 @pytest.mark.parametrize("case", CLEAN.values(), ids=CLEAN)
+@pytest.mark.long
 def test_generated_drift_raises_no_false_alarm(case):
     before = run(case[0])
     after = run(case[1], before)

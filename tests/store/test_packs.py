@@ -40,6 +40,7 @@ def packed_versions(tmp_path):
 
 
 @pytest.mark.parametrize("packing", PACKINGS)
+@pytest.mark.long
 def test_every_command_works_after_git_has_packed_the_store(harness, packing):
     guard = harness.guard({"notes.txt": notes(0)}, POLICY)
     ids = [guard.propose(after={"notes.txt": notes(count)}).id for count in (1, 2, 3)]

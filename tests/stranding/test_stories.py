@@ -30,7 +30,7 @@ def test_no_undo_strands_in_silence_and_no_carry_is_wrong(story, tmp_path):
     try:
         undone = guard.undo(change.id, carry=True)
     except evoundo.Conflict as conflict:
-        assert story["expected"] == "warn" and conflict.stranded
+        assert story["expected"] == "warn" and conflict.stranded and not story.get("mechanical")
         return
     assert bool(undone.carried) == (story["expected"] == "warn") and not undone.stranded
     assert undone.carried or not undone.warnings

@@ -147,6 +147,7 @@ RIGHT = {
 
 
 @pytest.mark.parametrize("name", WRONG)
+@pytest.mark.long
 def test_a_wrong_undo_fails_and_the_planner_stands_in(judge, name):
     files, proposal, undo, law = WRONG[name]
     verification = judge(files, {**proposal, "undo": undo}, POLICY)
@@ -156,6 +157,7 @@ def test_a_wrong_undo_fails_and_the_planner_stands_in(judge, name):
 
 
 @pytest.mark.parametrize("name", RIGHT)
+@pytest.mark.long
 def test_a_right_undo_passes(judge, name):
     files, proposal, undo = RIGHT[name]
     verification = judge(files, {**proposal, "undo": undo}, POLICY, method=Variant(stand_in=False))

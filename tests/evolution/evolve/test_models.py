@@ -49,6 +49,7 @@ def test_a_model_steers_from_the_command_line_and_its_instruction_reaches_the_wo
         (completion('{"action": "stop"}', delay=30), 0),
     ],
 )
+@pytest.mark.long
 def test_a_bad_reply_costs_one_call_and_no_more(agent, reply, refused):
     with ModelServer(reply, sensible) as server:
         result = steered(agent, server, BOTH, timeout=2)
