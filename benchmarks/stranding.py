@@ -35,7 +35,7 @@ from pathlib import Path
 STORIES = Path(__file__).parent / "stories"
 MODES = ["labels", "undo", "recall", "carry", "advance"]
 FAULTS = {"error", "wrong label", "claimed but stranded", "earlier data lost", "carried but not undoable"}
-INDEX = re.compile(r"INSERT INTO \w+_(?:data|idx) VALUES\(\d+,X'")  # how FTS5 lays out its index is no content
+INDEX = re.compile(r"INSERT INTO .\w+_(?:data|idx). VALUES\(\d+,X'")  # how FTS5 lays out its index is no content
 CAUGHT = {"stopped at the gate", "conflict", "warning"}
 
 
