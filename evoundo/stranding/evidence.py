@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from posixpath import basename, splitext
 
 from evoundo.model import address, roles
 from evoundo.stranding.causes import TIME, Cause
@@ -109,6 +110,20 @@ def other_label(data: LaterData, earlier: Sequence[StoredRecord], cause: Cause) 
         if field.endswith(":") and field[:-1] not in new and field[:-1] in _texts(earlier[-1]):
             reason = f"Later records start with {word!r}, which the undo takes out of {cause.path}."
             return Evidence(reason, cause.path, is_sure=False)
+    return None
+
+
+def other_file_names(data: LaterData, cause: Cause, moments: Moments) -> Evidence | None:
+    """The files beside it are named by numbers or dates of one form, and the change edited a line that names them."""
+    folder, _, name = data.path.rpartition("/")
+    suffix = splitext(name)[1]
+    is_edited = all(any(suffix in line for line in lines) for lines in (cause.going, cause.returning))
+    if data.path in moments.before or not (folder and suffix and is_edited):
+        return None
+    beside = [basename(path) for path in moments.files_before.get(folder, ()) if path.endswith(suffix)]
+    forms = {re.sub(r"\d+", "0", splitext(one)[0]) for one in beside}
+    if len(forms) == 1 and not min(forms).strip("0-_.") and re.sub(r"\d+", "0", splitext(name)[0]) not in forms:
+        return Evidence(f"The earlier files have names of another form, such as {max(beside)}.", cause.path, False)
     return None
 
 

@@ -396,3 +396,9 @@ def test_the_last_check_counts_every_record(result):
     checks.every_record_once([["a"]], [], [["b"]], [["a", "b"]], renumbered=False)
     with pytest.raises(NotMechanical):
         checks.every_record_once([["a"]], [], [["b"]], [result], renumbered=False)
+
+
+def test_a_file_that_is_named_for_what_it_holds_is_not_poured_into_another():
+    before = settings(store="book.md") | {"book.md": "## dal\nSimmer.\n"}
+    result = carried(before, settings(store="cards/"), {"cards/rice.md": "Boil.\n"}, ("cards/rice.md", "book.md"))
+    assert "`rice` in its name comes from the data" in refusal(result)

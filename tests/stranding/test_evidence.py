@@ -404,3 +404,10 @@ HARMLESS = {
 @pytest.mark.parametrize("name", HARMLESS)
 def test_a_look_alike_is_not_reported(name):
     assert found(*HARMLESS[name]) == []
+
+
+@pytest.mark.parametrize(("name", "is_odd"), [("2026-12-18.csv", True), ("2027-01.csv", False)])
+def test_a_file_whose_name_has_another_form_is_weak_evidence(name, is_odd):
+    before = {"agent.rb": 'sheet = day[0, 7] + ".csv"\n', "sheets/2026-12.csv": "tea,3\n"}
+    results = found(before, {"agent.rb": 'sheet = name_of(day) + ".csv"\n'}, {f"sheets/{name}": "cat,4\n"})
+    assert [(one.is_sure, "such as 2026-12.csv" in one.reason) for one in results] == [(False, True)] * is_odd

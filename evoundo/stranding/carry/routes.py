@@ -82,6 +82,8 @@ class Route:
         for home in (state[self.home] for state in (moments.before, moments.now) if self.home in state):
             if source is None or isinstance(home, Link) or home.kind != source.kind:
                 raise NotMechanical(f"{self.source} and {self.home} are not of one kind")
+        if isinstance(source, File) and (word := _word_from_the_data(self, words)):
+            raise NotMechanical(f"`{word}` in its name comes from the data, and {self.home} has no place for that")
 
     def sentences(self, way: Way) -> Iterator[str]:
         shown = {place.rpartition("/")[2] for place in self.places}
@@ -115,6 +117,13 @@ def routes(moments: Moments, findings: Sequence[Stranded]) -> tuple[list[Route],
             first.findings += route.findings
             first.files |= route.files
     return list(joined.values()), words
+
+
+def _word_from_the_data(route: Route, words: UndoneWords) -> str | None:
+    """A word of the file's name that its home lacks, and that neither code nor settings spell, such as a title."""
+    own, kept = (re.findall(r"[^\W_]+", splitext(basename(path))[0].casefold()) for path in (route.source, route.home))
+    texts = [cause.with_change.casefold() for cause in words.causes]
+    return next((word for word in own if word not in kept and not any(word in text for text in texts)), None)
 
 
 def _by_folder(route: Route, file: str, moments: Moments) -> Route:
