@@ -9,12 +9,16 @@ from dataclasses import dataclass
 from posixpath import basename, splitext
 
 from evoundo.model import address, roles
-from evoundo.stranding.causes import TIME, Cause
+from evoundo.stranding.causes import TIME, Cause, mentions
 from evoundo.stranding.later import LaterData, Moments
 from evoundo.stranding.records import UNREAD, StoredRecord, collections_in, is_table, text_of
 from evoundo.stranding.shapes import SAMPLE, fields, shape_change
 
 _CELLS, _KEYED_LINE = re.compile(r"[\t|,;]"), re.compile(r"(\w+): ")
+_VERSION, _COMPARES = (
+    re.compile(r"(?i)\w*(?:version|schema|format)|_?v"),
+    re.compile(r"[=!]=|[^-=]>|<| -(?:eq|ne|[gl][te]) "),
+)
 _LABEL = re.compile(r"[\w.:/@-]{2,64}")
 
 
@@ -111,6 +115,23 @@ def other_label(data: LaterData, earlier: Sequence[StoredRecord], cause: Cause) 
             reason = f"Later records start with {word!r}, which the undo takes out of {cause.path}."
             return Evidence(reason, cause.path, is_sure=False)
     return None
+
+
+def other_version(data: LaterData, cause: Cause) -> Evidence | None:
+    """The agent has stamped a new version on the store since, and the undo brings back another test of that."""
+    old, new = _versions(data.as_changed[-SAMPLE:]), _versions(data.later[-SAMPLE:])
+    for name, value in sorted(new - old):
+        tests = [line for line in cause.returning if mentions(line, name) and _COMPARES.search(line)]
+        if tests and any(mentions(line, value) for line in cause.going) and not any(mentions(t, value) for t in tests):
+            return Evidence(
+                f"It now has `{name}` {value}, which {cause.path} does not know after the undo.", cause.path
+            )
+    return None
+
+
+def _versions(records: Sequence[StoredRecord]) -> set[tuple[str, str]]:
+    named = (pair for record in records for pair in ((record.key, record.value), *fields(record.value)))
+    return {(name, str(value)) for name, value in named if name and _VERSION.fullmatch(name)}
 
 
 def other_file_names(data: LaterData, cause: Cause, moments: Moments) -> Evidence | None:

@@ -117,6 +117,7 @@ class _Search:
             earlier = evidence.earlier_records(data, self._moments)
             found += [evidence.other_shape(data, earlier, tied, self._edited_since)]
             found += [evidence.rewritten(data, tied[0])]
+            found += [evidence.other_version(data, cause) for cause in tied if cause.role == "code"]
             found += [evidence.other_label(data, earlier, cause) for cause in tied]
             found += [evidence.other_file_names(data, cause, self._moments) for cause in tied]
         return max(filter(None, found), key=lambda one: one.is_sure, default=None)

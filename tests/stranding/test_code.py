@@ -226,3 +226,21 @@ def test_of_a_large_program_only_the_files_near_the_change_are_parsed(monkeypatc
     assert set(parsed) == {"agent.py"}
     parsed.clear()
     assert programs(files, "+NOTES.md", "Be brief.").redirects() == parsed == []
+
+
+@pytest.mark.parametrize(("edit", "kind"), [("name.lower()", "reshaped"), ("(name)", "same")])
+def test_a_value_that_is_put_into_the_text_of_a_statement_counts(edit, kind):
+    source = """import sqlite3
+db = sqlite3.connect("m.db")
+def key(name): return name
+def add(name): db.execute(f"INSERT INTO t (k) VALUES ('{key(name)}')")
+def find(name): return db.execute(f"SELECT k FROM t WHERE k = '{key(name)}'").fetchall()"""
+    assert programs({"a.py": source}, "return name", f"return {edit}").about("m.db#t").kind == kind
+
+
+def test_a_list_whose_positions_are_stored_is_not_cleared_when_it_is_sorted():
+    source = """KINDS = ["tea", "cat"]
+def add(kind): open("m", "a").write(str(KINDS.index(kind)))
+def find(): return [KINDS[int(line)] for line in open("m")]"""
+    assert programs({"a.py": source}, '"tea", "cat"', '"cat", "tea"').about("m").kind == "reshaped"
+    assert programs({"a.py": source}, '"cat"', '"cat", "bike"').about("m").kind != "reshaped"

@@ -411,3 +411,10 @@ def test_a_file_whose_name_has_another_form_is_weak_evidence(name, is_odd):
     before = {"agent.rb": 'sheet = day[0, 7] + ".csv"\n', "sheets/2026-12.csv": "tea,3\n"}
     results = found(before, {"agent.rb": 'sheet = name_of(day) + ".csv"\n'}, {f"sheets/{name}": "cat,4\n"})
     assert [(one.is_sure, "such as 2026-12.csv" in one.reason) for one in results] == [(False, True)] * is_odd
+
+
+@pytest.mark.parametrize(("test", "is_stranded"), [("quit if state.version > {}", True), ("puts 'version {}'", False)])
+def test_a_new_version_strands_a_store_if_the_old_code_tests_it(test, is_stranded):
+    before = {"agent.rb": test.format(1), "state.json": '{"version": 1, "notes": ["tea"]}'}
+    results = found(before, {"agent.rb": test.format(2)}, {"state.json": '{"version": 2, "notes": ["tea", "cat"]}'})
+    assert [one.is_sure and "`version` 2" in one.reason for one in results] == [True] * is_stranded

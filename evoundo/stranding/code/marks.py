@@ -117,6 +117,8 @@ def marks_in(term: Term, field: str) -> Iterator[Mark]:
         yield Mark("strong", ("reverse",), field)
     elif term.name == "table":
         yield from (Mark("strong", pair, field) for pair in term.value)
+    elif term.name in (".index", ".indexOf") and term.parts[0].name == "list":  # a position stands for a constant
+        yield from (Mark("strong", (at, one.value), field) for at, one in enumerate(term.parts[0].parts))
     elif term.name in _ARITHMETIC:
         yield Mark("weak", (term.name,), field)
     for number in filter(_is_number, term.parts) if term.name in _SUMS else ():

@@ -199,6 +199,8 @@ def item(whole: Value, key: Value) -> Value:
             return Term("count") if name.value == "length" else item(each(whole), name)
         if isinstance(name.value, int) and not whole.is_open:
             return whole.items[name.value] if -len(whole.items) <= name.value < len(whole.items) else NOTHING
+        if name.sources and not whole.is_open and all(string(one) for one in whole.items):
+            applied("item", [table((known(at), frozen(one)) for at, one in enumerate(whole.items)), name])
         return each(whole)
     if is_a(whole, "environment"):
         return Term("unset", (name,))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from evoundo.stranding.code.operations import applied, item
 from evoundo.stranding.code.places import ANY, spellings
 from evoundo.stranding.code.values import INPUT, SPREAD, Access, Fields, Items, Term, Value, frozen, known, record
+from evoundo.stranding.code.values import text as joined_text
 
 _TOKEN = re.compile(rf"""--[^\n]*|/\*.*?\*/|('(?:[^']|'')*'|"[^"]*"|`[^`]*`|[:@$?]?[\w{ANY}]+|[<>!=]=|<>|\S)""", re.S)
 _CLAUSES = {"from", "where", "order", "group", "limit", "having", "values", "set", "on", "returning", "union"}
@@ -83,8 +85,9 @@ class Statements:
 
 
 def _tokens(sql: str, bound: Value, text: Term) -> Iterator[Token]:
-    position = 0
+    position, holes = 0, iter([part for part in text.parts if spellings(part) == [ANY]])
     for token in filter(None, _TOKEN.findall(sql)):
+        spliced = [next(holes, INPUT) for _ in range(token.count(ANY))]  # values that were put into the text itself
         if token[0] == "?":
             position = int(token[1:]) if token[1:].isdecimal() else position + 1
             yield frozen(item(bound, known(position - 1)))
@@ -92,7 +95,9 @@ def _tokens(sql: str, bound: Value, text: Term) -> Iterator[Token]:
             by_name = bound.items[0] if isinstance(bound, Items) and bound.items else bound
             yield frozen(item(by_name, known(token if token in _keys(by_name) else token[1:])))
         elif token[0] == "'":
-            yield known(token[1:-1].replace(ANY, ""), text)
+            pieces = [known(piece, text) for piece in token[1:-1].split(ANY)]
+            parts = [one for pair in zip_longest(pieces, spliced) for one in pair if one and one.value != ""]
+            yield joined_text(parts) if spliced else pieces[0]
         else:
             yield known(int(token), text) if token.isdecimal() and len(token) < 30 else token.strip('"`').lower()
 
