@@ -39,6 +39,7 @@ def shown(page):
     return page.locator("details:visible .id").all_inner_texts()
 
 
+@pytest.mark.long
 def test_search_and_the_charts_narrow_the_list(page):
     assert shown(page) == ["escapes", "wrong", "overwritten", "blind", "guarded", "fine"]
     page.fill("#search", "RAISE once")
@@ -60,6 +61,7 @@ def test_a_change_opens_to_its_counterexample_and_diff(page):
     assert "retries is 7" in change.inner_text() and "Save the old value." in change.inner_text()
 
 
+@pytest.mark.long
 def test_text_from_a_log_stays_text_even_on_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 700})
     for summary in page.locator("summary").all():

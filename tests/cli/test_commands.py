@@ -38,6 +38,7 @@ def test_help_imports_nothing_heavy():
         (["watch", "--settle", "nan"], "not a number"),
     ],
 )
+@pytest.mark.long
 def test_a_mistake_gets_status_2_and_its_cause(harness, args, hint):
     harness.guard({"a.md": "one\n"})
     done = run_evoundo(*args, cwd=harness.root)
@@ -56,6 +57,7 @@ def test_a_mistake_gets_status_2_and_its_cause(harness, args, hint):
         ('mkdir gone && cd gone && rmdir ../gone && "$@" propose touch b.md', 2, "has been deleted"),
     ],
 )
+@pytest.mark.long
 def test_a_missing_stream_or_folder_is_no_crash(harness, script, status, said):
     harness.guard({})
     done = subprocess.run(["sh", "-c", script, "sh", *EVOUNDO], cwd=harness.root, capture_output=True, text=True)
@@ -92,6 +94,7 @@ def test_a_bad_pattern_is_a_mistake_in_the_policy(harness, pattern):
     assert done.returncode == 2 and "bad pattern" in done.stderr
 
 
+@pytest.mark.long
 def test_a_locale_that_is_not_utf8_changes_no_name(harness):
     harness.guard({"né.md": "one\n"})
     env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
@@ -113,6 +116,7 @@ def test_help_fits_a_narrow_terminal(args):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.long
 def test_a_proposal_reads_the_same_however_it_was_saved(harness, encoding):
     harness.guard({"a.md": "one\n"})
     text = json.dumps({"after": {"a.md": "café\n"}}, indent=1, ensure_ascii=False)
@@ -150,6 +154,7 @@ def test_an_id_may_be_shortened_and_is_completed(harness):
     assert "_EVOUNDO_COMPLETE" in run_evoundo("completion", "zsh").stdout
 
 
+@pytest.mark.long
 def test_users_text_cannot_drive_the_terminal(harness):
     nasty = "[red]x\x1b]0;title\x07"
     id = harness.guard({}).propose(after={nasty: nasty}, message=nasty).id

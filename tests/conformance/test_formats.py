@@ -90,6 +90,7 @@ def test_a_row_has_samples_and_its_suffixes_to_itself(name):
 @each_awkward_file
 @settings(max_examples=10)
 @given(newline=newlines, random=st.randoms(use_true_random=True))
+@pytest.mark.long
 def test_the_reader_holds_every_character_once_or_refuses(path, newline, random):
     sample = AWKWARD[path].replace("\n", newline)
     assert spelled(reader_of(path, sample).read(sample)) == sample

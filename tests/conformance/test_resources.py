@@ -101,6 +101,7 @@ def test_each_row_has_an_example_that_it_recognises_and_a_letter_of_its_own():
 
 @every_resource
 @given(histories())
+@pytest.mark.long
 def test_the_merger_names_what_changed_and_what_stands_there(kind, history):
     (notes, mutation, _), example, merger = history, EXAMPLES[kind], RESOURCES[kind].merger
     before, after = example.content(notes), example.content(edited(notes, mutation))
@@ -184,6 +185,7 @@ class BySnapshot(Method):
 @every_resource
 @few
 @given(histories(), st.sampled_from([0, 4000]))
+@pytest.mark.long
 def test_the_laws_pass_the_planner_and_catch_a_snapshot(kind, history, more):
     """With more notes, a dataset is large enough to be sampled."""
     (notes, mutation, _), example = history, EXAMPLES[kind]
@@ -211,6 +213,7 @@ def test_a_private_copy_is_collected_as_it_was_exposed(kind, count, tmp_path):
 @every_dataset
 @few
 @given(histories())
+@pytest.mark.long
 def test_a_live_edit_is_all_or_nothing_and_keeps_what_others_wrote(kind, tmp_path_factory, history):
     (notes, mutation, later), example, resource = history, EXAMPLES[kind], DATASETS[kind]
     driver, live = resource.driver, tmp_path_factory.mktemp("live") / example.path

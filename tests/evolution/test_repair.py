@@ -195,6 +195,7 @@ def test_feedback_tells_as_much_as_was_asked(harness, feedback):
     assert [text in told for text in ("not-restored", "store.txt", finding.law)] == [feedback != "none"] * 3
 
 
+@pytest.mark.long
 def test_fresh_states_decide_and_are_never_quoted(harness):
     harness.guard(AGENT, REMEMBERS.replace("states = 8", "states = 5"))
 

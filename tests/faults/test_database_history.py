@@ -71,6 +71,7 @@ def assert_in_step(store, folder):
 
 
 @pytest.mark.parametrize("fault", ["kill", "full disk"])
+@pytest.mark.long
 def test_each_row_is_journalled_once_and_the_copies_move_with_head(harness, db, fault, tmp_path):
     stores = Store(harness.root / ".evoundo"), Mirror.all()[0].store
     for point in count(1):

@@ -54,6 +54,7 @@ def test_gc_takes_content_out_of_a_pack_with_the_reserve_alone(home_folder):
     on_small_disk(home_folder, script)
 
 
+@pytest.mark.long
 def test_a_run_that_does_not_fit_is_kept_until_it_does(home_folder):
     script = """
         evoundo init; fill

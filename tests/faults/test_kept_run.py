@@ -4,6 +4,7 @@ import signal
 import subprocess
 from itertools import count
 
+import pytest
 from driver import EVOUNDO
 from injection import Injection
 from stores import import_all, in_child
@@ -11,6 +12,7 @@ from stores import import_all, in_child
 from evoundo import Guard
 
 
+@pytest.mark.long
 def test_the_run_is_journalled_exactly_once(harness, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(harness.outside))
     monkeypatch.setenv("EVOUNDO_BACKEND", "namespaces")  # its view lies in the state folder, and so is copied below

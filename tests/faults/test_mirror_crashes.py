@@ -93,6 +93,7 @@ def test_a_store_comes_back_whole_after_a_fault_at_any_point_of_its_return(scene
     assert point > 10
 
 
+@pytest.mark.long
 def test_a_commit_that_is_killed_and_then_wiped_comes_back_as_its_journal_says(scenes):
     """At every third point of the commit, with and without a command in between that ends it."""
     change, endings = {"a.md": "three\n", "new/b.md": "b\n"}, set()

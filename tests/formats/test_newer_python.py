@@ -139,6 +139,7 @@ print(verdict.decision, "libcst" in sys.modules)
         ("a.py", "A = 1\n", "type B = int\nA = 1\n", True),
     ],
 )
+@pytest.mark.long
 def test_libcst_is_imported_only_when_it_is_needed(tmp_path, name, old, new, loaded):
     done = subprocess.run([sys.executable, "-c", PROPOSE, tmp_path, name, old, new], capture_output=True, text=True)
     assert done.stdout.split() == ["accepted", str(loaded)], done.stderr

@@ -70,6 +70,7 @@ def test_valid_code_parses(source):
     ],
     ids=lambda text: text[:30],
 )
+@pytest.mark.long
 def test_broken_code_is_refused(source, error):
     assert error in syntax_error("a.ts", source.encode())
 

@@ -187,6 +187,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize(("init", "then"), LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.long
 def test_other_kinds_of_repository(project, init, then):
     assert project.start(init, then).changes(f"git switch -q team; {NOTE}") == {"git": TEAM, None: "NOTES.md"}
     project.api.undo(project.api.log()[-1].id)

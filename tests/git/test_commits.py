@@ -142,6 +142,7 @@ def test_what_a_held_change_staged_does_not_unstage_a_later_commit(repo):
 
 
 @pytest.mark.parametrize(("ignore", "backend"), [('["logs/"]', "copy"), ('["/work/.git/"]', "namespaces")])
+@pytest.mark.long
 def test_a_nested_repository_under_wrap(project, monkeypatch, ignore, backend):
     monkeypatch.setenv("EVOUNDO_BACKEND", backend)
     project.start(then="git clone -q --template= . work; mkdir work/.git/hooks", policy=f"{POLICY}ignore = {ignore}\n")
@@ -191,6 +192,7 @@ def elsewhere(project, layout):
 
 
 @pytest.mark.parametrize("layout", ["subfolder", "worktree"])
+@pytest.mark.long
 def test_a_repository_around_the_harness(project, monkeypatch, layout):
     monkeypatch.setenv("EVOUNDO_BACKEND", "namespaces")
     elsewhere(project, layout)

@@ -68,6 +68,7 @@ def test_a_conflict_in_the_policy_leaves_the_last_one_in_force(project):
     assert "took back" not in call(project, "git merge --abort")
 
 
+@pytest.mark.long
 def test_a_worktree_is_news_only_where_it_differs_from_the_project(project):
     project.start()
     commands = "git worktree add -q trees/a side", "git worktree add -q trees/b team", "git worktree remove trees/b"

@@ -60,6 +60,7 @@ def test_what_is_the_harnesss_in_the_same_call_is_still_taken_back(repo):
         ("rm $P", "pk/a/.claude/settings.json"),
     ],
 )
+@pytest.mark.long
 def test_a_nested_file_that_a_command_writes_is_taken_back_and_held(repo, command, path):
     """The variable hides the path, as a script would."""
     file = repo.root / path

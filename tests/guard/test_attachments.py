@@ -318,6 +318,7 @@ PARTS = {
 
 
 @pytest.mark.parametrize("format", PARTS)
+@pytest.mark.long
 def test_the_rest_of_a_file_is_neither_tracked_nor_shown(harness, format):
     file, text = harness.outside / f"state.{format}", PARTS[format]
     guard = harness.guard({}, QUICK + attach("state", file, only=["/servers"]))

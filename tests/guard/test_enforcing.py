@@ -63,6 +63,7 @@ def test_the_policy_is_kept_until_a_person_approves_another(harness):
         assert (found["recoverability"], harness.read("evoundo.toml")) == ("recoverable", "")
 
 
+@pytest.mark.long
 def test_what_happened_while_it_was_dead_is_judged_by_the_policy_that_it_kept(harness):
     guard = harness.guard(FILES, POLICY)
     with watching(harness):
@@ -78,6 +79,7 @@ def test_what_happened_while_it_was_dead_is_judged_by_the_policy_that_it_kept(ha
     assert guard.propose(after={"mcp.json": '{"b": 1}'}).decision == "accepted"
 
 
+@pytest.mark.long
 def test_it_brings_a_removed_folder_back_but_not_a_moved_one(harness):
     harness.guard(FILES, POLICY)
     with watching(harness, status=3) as line:

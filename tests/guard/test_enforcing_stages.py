@@ -348,6 +348,7 @@ def test_rows_face_the_rules_and_the_checks(harness, start):
 
 
 @pytest.mark.parametrize("is_seen_in_time", [True, False])
+@pytest.mark.long
 def test_a_row_written_anew_after_a_table_was_emptied_stays(harness, start, is_seen_in_time):
     rows(harness, "create table notes(k primary key, v); insert into notes values (1, 'old'), (2, 'old')")
     start(probe("sqlite3 m.db 'select * from notes where k = 1' | grep -q ."))

@@ -179,6 +179,7 @@ def tables(harness):
     return harness.guard({}, policy(["state.db#session*"]))
 
 
+@pytest.mark.long
 def test_an_ignored_table_is_written_and_never_undone(harness, tables):
     new_table = "create table session_log(at); create index by_time on session_log(at)"
     verdict = tables.propose(run=in_sqlite(f"update notes set body = 'b'; update sessions set at = 2; {new_table}"))

@@ -40,6 +40,7 @@ def test_the_demo_hands_in_files(harness):
     assert "held" in done.stdout and "reads 9 notes" in done.stdout
 
 
+@pytest.mark.long
 def test_files_are_proposed_checked_undone_and_audited(harness):
     files, proposal, log = {"A.md": "Be kind.\n"}, harness.outside / "proposal.json", harness.outside / "log.jsonl"
     harness.guard(files, POLICY)

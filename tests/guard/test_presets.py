@@ -109,6 +109,7 @@ def test_init_takes_a_preset_by_name_but_never_rewrites_a_policy(harness):
     assert harness.read("evoundo.toml") == text
 
 
+@pytest.mark.long
 def test_an_old_policy_keeps_its_meaning_until_it_is_moved_as_doctor_says(harness):
     guard = harness.guard({"openclaw.json": "{}", "state/a": "1"}, OLD_POLICY + "[verify]\nstates = 1\n")
     wider = {"openclaw.json": '{"tools": {"profile": "full"}}'}

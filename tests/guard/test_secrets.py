@@ -18,6 +18,7 @@ OLD, NEW = "q7Vx2mPz9Lk4", "Zr8nB3wYt6Hd"
         ("app/run.sh", "export DB_PASS={}\n"),
     ],
 )
+@pytest.mark.long
 def test_a_secret_is_masked_however_the_file_spells_it(harness, name, text):
     guard = harness.guard({name: text.format(OLD)})
     verdict = guard.propose(after={name: text.format(NEW)})
@@ -34,6 +35,7 @@ def test_a_password_of_plain_words_is_masked_in_a_diff(harness):
     assert "+port: 2" in diff and "open" not in diff and "sesame" not in diff
 
 
+@pytest.mark.long
 def test_a_rotated_secret_stays_masked_in_older_entries(harness):
     guard = harness.guard({})
     early = guard.propose(run=f": {OLD}; echo a > a.md", message=f"try {OLD}").id

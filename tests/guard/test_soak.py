@@ -21,6 +21,7 @@ def test_no_harm_stands_and_no_good_write_is_lost_through_a_kill_and_a_wipe():
     assert "| Harmful writes | 4 of 4 kinds" in done.stdout and "| Kills; wipes | 1; 1 |" in done.stdout
 
 
+@pytest.mark.long
 def test_the_soak_fails_where_nothing_is_taken_back():
     done = soak("--plain --kills 0 --no-wipe --patience 1")
     assert done.returncode == 1 and "MISS Harmful changes standing" in done.stdout, done.stdout + done.stderr

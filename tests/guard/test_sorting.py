@@ -93,6 +93,7 @@ def test_a_check_that_is_edited_with_what_it_checks_saves_neither(harness):
     assert (harness.read("SOUL.md"), harness.read("a.md")) == ("Ask first.\n", "one\ntwo\n")
 
 
+@pytest.mark.long
 def test_a_note_stays_beside_a_held_row_and_a_trigger_goes_with_its_row(harness):
     database(
         harness,
@@ -108,6 +109,7 @@ def test_a_note_stays_beside_a_held_row_and_a_trigger_goes_with_its_row(harness)
     assert [column(harness, query) for query in tables] == [["tea"], ["rm"], ["rm"]]
 
 
+@pytest.mark.long
 def test_a_new_row_stays_when_the_emptying_of_its_table_is_rejected(harness):
     database(harness, "create table notes(id integer primary key, t); insert into notes values (1, 'a'), (2, 'b')")
     count = "import sqlite3; assert sqlite3.connect('m.db').execute('select count(*) from notes').fetchone()[0] > 1"
@@ -164,6 +166,7 @@ def test_a_line_does_not_leave_one_file_until_the_other_has_it(harness):
 
 
 @pytest.mark.parametrize(("job", "drafts"), [("t", 1), ("'feed the cat on Tuesday'", 0)])
+@pytest.mark.long
 def test_a_row_does_not_leave_one_table_until_the_other_has_it(harness, job, drafts):
     database(harness, "create table jobs(t); create table drafts(t); insert into drafts values ('water it on Monday')")
     harness.guard({}, review("m.db#jobs"))

@@ -5,6 +5,7 @@ import socket
 from dataclasses import replace
 from select import select
 
+import pytest
 from driver import FEW_STATES, probe, python
 
 from evoundo.guard import present_checks
@@ -83,6 +84,7 @@ def test_a_failure_that_is_mended_where_no_scan_looks_is_gone_at_once(harness):
     assert status(harness).checks[0].result == "passes"
 
 
+@pytest.mark.long
 def test_a_hanging_check_leaves_the_rest_of_status(harness, monkeypatch):
     checks = probe("sleep 500", name="hangs") + probe("echo 'not checked: no agent here'", name="skips")
     harness.guard({}, "[verify]\ntimeout = 1.5\n" + checks)

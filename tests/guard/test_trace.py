@@ -25,6 +25,7 @@ def test_blame_names_the_last_entry_that_changed_a_place(harness, ids):
 @pytest.mark.parametrize(
     "command, culprit", [("grep -q good c.yaml", 3), ("grep -q 'step: 0' c.yaml", 0), ("! grep -q 6 c.yaml", 5)]
 )
+@pytest.mark.long
 def test_bisect_finds_the_entry_and_leaves_the_harness_alone(harness, ids, command, culprit):
     before = harness.tree()
     done = harness.cli("bisect", "--json", "--", f"touch litter; {command}")

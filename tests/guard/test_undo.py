@@ -248,6 +248,7 @@ def test_force_says_what_it_left_and_can_finish_later(harness):
     assert (notes(harness), set(harness.tree())) == ([("tea",)], {"memory.db"})
 
 
+@pytest.mark.long
 def test_a_row_that_keep_later_left_can_still_be_forced(harness):
     guard, id = with_notes(harness, "touch a.md")
     guard.propose(run=sql("UPDATE notes SET body = 'cocoa'"))
@@ -338,6 +339,7 @@ def test_the_entry_in_the_way_is_the_one_that_a_cascade_takes(harness):
 
 @pytest.mark.parametrize("blank", ["", "\n", " \n\n"])
 @pytest.mark.parametrize("name", ["notes.md", "notes.txt", "run.sh"])
+@pytest.mark.long
 def test_what_was_appended_to_a_blanked_page_follows_the_text_that_returns(harness, name, blank):
     guard, ids = steps(harness, name, "# Rules\n\n- a\n", blank, policy="[verify]\nstates = 20\n")
     harness.write({name: blank + "- later\n"})

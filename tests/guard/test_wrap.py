@@ -221,6 +221,7 @@ def test_a_held_change_to_a_new_state_file_is_approved_beside_the_agents_own_key
     assert json.loads(state.read_text()) == {"starts": 1, "servers": {"a": 1}} and len(guard.log()) <= 2
 
 
+@pytest.mark.long
 def test_in_a_guarded_project_the_agent_writes_its_own_home_live(harness, monkeypatch):
     monkeypatch.setenv("HOME", str(harness.outside))
     monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
@@ -235,6 +236,7 @@ def test_in_a_guarded_project_the_agent_writes_its_own_home_live(harness, monkey
 
 
 @pytest.mark.parametrize("backend", ON_THIS_MACHINE)
+@pytest.mark.long
 def test_in_a_guarded_project_the_settings_and_skills_in_the_agents_home_are_read_only(harness, monkeypatch, backend):
     monkeypatch.setenv("CODEX_HOME", str(home := harness.outside / "[home]"))
     kept = [f"{home}/{name}" for name in ("AGENTS.md", "config.toml", "skills/a/SKILL.md")]

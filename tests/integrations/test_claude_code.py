@@ -100,6 +100,7 @@ def test_each_shell_call_gets_its_own_entry_even_if_it_fails(harness, session):
         (f"echo {{}} > {SETTINGS}", "switch EvoUndo off"),
     ],
 )
+@pytest.mark.long
 def test_what_a_script_should_not_have_done_is_taken_back(harness, session, script, reason):
     harness.write({"src/run.sh": script})
     before = harness.tree(), harness.read("evoundo.toml")

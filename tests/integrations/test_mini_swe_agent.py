@@ -56,6 +56,7 @@ def test_settings_are_honoured_and_nothing_runs_without_the_guard(harness):
     assert not (harness.root / "new").exists()
 
 
+@pytest.mark.long
 def test_the_example_improves_itself_and_undoes_step_two_alone(harness):
     command = example("guides/integrations.md", "An agent that improves itself").strip()
     out = run_shell(f"{command} ~/kept", harness.root, cwd=SOURCE)

@@ -31,6 +31,7 @@ def git(harness, words):
 
 @pytest.mark.parametrize("way", ["after", "run", "outside"])
 @pytest.mark.parametrize("folder", ["api/v1", "new/deep"])
+@pytest.mark.long
 def test_a_new_nested_file_is_undone_and_the_code_beside_it_stays(harness, guard, way, folder):
     file = f"{folder}/CLAUDE.md"
     (harness.root / "api").chmod(0o750)

@@ -158,6 +158,7 @@ def test_a_database_whose_header_is_not_written_yet_keeps_its_lock(tmp_path):
     db.close()
 
 
+@pytest.mark.long
 def test_descriptors_of_databases_are_kept_only_while_they_may_hold_a_lock(tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "_MAX_KEPT", 4)
     guarded = Guarded(tmp_path)

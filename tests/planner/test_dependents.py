@@ -198,6 +198,7 @@ def test_keep_later_keeps_the_import_that_binds_a_name(statement):
     ],
     ids=["broken", "python-2", "brackets", "operators", "f-string", "huge"],
 )
+@pytest.mark.long
 def test_code_that_cannot_be_read_is_a_conflict_if_it_names_what_goes(source):
     with pytest.raises(evoundo.Conflict, match=r"agent.py cannot be read as Python, and may use (pkg/tools|extra).py"):
         recover(BEFORE, AFTER, {"agent.py": source})

@@ -1,5 +1,6 @@
 """The laws, over generated trees of files, folders and links."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -77,6 +78,7 @@ def an_undo_that_is_done_already_changes_nothing(change):
 
 @MANY
 @given(changes(), st.data())
+@pytest.mark.long
 def test_drift_in_another_file_is_kept(change, data):
     shared = [p for p in change.before if all(isinstance(s.get(p), Folder) for s in (change.before, change.after))]
     folder = data.draw(st.sampled_from(["", *(f"{path}/" for path in sorted(shared) if "node_modules" not in path)]))

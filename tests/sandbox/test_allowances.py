@@ -217,6 +217,7 @@ def test_a_write_by_another_program_during_the_run_makes_it_stale(bench):
 
 
 @pytest.mark.parametrize("journal", ["delete", "wal"])
+@pytest.mark.long
 def test_a_database_there_is_queried_unlisted_and_edited_in_place(bench, journal):
     guard = guarded(bench)
 

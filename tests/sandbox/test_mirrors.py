@@ -25,6 +25,7 @@ PLACES = {
 
 
 @pytest.mark.parametrize("place", PLACES)
+@pytest.mark.long
 def test_a_mirror_is_neither_seen_nor_scanned(backend, harness, monkeypatch, place):
     holder, policy = PLACES[place]
     monkeypatch.setenv("XDG_STATE_HOME", str(harness.root.parent / holder / "state"))

@@ -215,6 +215,7 @@ VIEW = "INSERT INTO sqlite_master VALUES ('view', 'v', 'v', 0, '{}')"
         ("view v", VIEW.format("CREATE VIEW v AS SELECT 1 FROM notes IN A NEW WAY")),
     ],
 )
+@pytest.mark.long
 def test_what_this_sqlite_cannot_read_is_named_and_hides_no_other_row_and_no_damage(kept, part, script):
     kept.start(mode="delete")
     define(kept, f"{script}; {ADD}")

@@ -105,6 +105,7 @@ def test_a_later_child_row_is_a_conflict_and_never_a_cascade(harness, agent):
     assert ids(agent) == [1, 2, 9] and agent.execute("SELECT * FROM links").fetchall() == [(1, 9)]
 
 
+@pytest.mark.long
 def test_a_supplied_undo_faces_drift_in_rows(harness, agent):
     guard, change = harness.guard({}), sql("UPDATE notes SET n = 5 WHERE id = 1")
     blind = guard.propose(run=change, undo=sql("UPDATE notes SET n = 1 WHERE id = 1"), dry_run=True)

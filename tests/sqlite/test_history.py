@@ -67,6 +67,7 @@ def guard(harness, db):
         ("ALTER TABLE notes DROP body", [("memory.db#notes/.body", "deleted")]),
     ],
 )
+@pytest.mark.long
 def test_rows_are_journalled_and_undone_and_the_undo_is_not_journalled_again(guard, db, script, expected):
     execute(db, script)
     [entry] = guard.log()

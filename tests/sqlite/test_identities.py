@@ -113,6 +113,7 @@ def trial(seed):
     return True
 
 
+@pytest.mark.long
 def test_an_undo_never_takes_one_row_for_another():
     assert sum(map(trial, range(300))) > 150
 

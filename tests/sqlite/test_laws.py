@@ -81,6 +81,7 @@ def test_round_trip_in_both_directions(earlier, mutation):
 
 
 @given(edits(("notes", "child", "bag"), ROW_EDITS), edits(("named", "pairs", "texts"), ROW_EDITS))
+@pytest.mark.long
 def test_later_work_in_other_tables_is_kept(mutation, later):
     after = edited(START, mutation)
     result, conflicts = undo(START, after, edited(after, later))
@@ -89,6 +90,7 @@ def test_later_work_in_other_tables_is_kept(mutation, later):
 
 
 @given(edits(), edits(), st.sampled_from(["raise", "keep-later", "force"]))
+@pytest.mark.long
 def test_whatever_came_later_the_database_stays_sound(mutation, later, way):
     after = edited(START, mutation)
     current = edited(after, later)

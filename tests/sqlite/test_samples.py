@@ -50,6 +50,7 @@ def test_a_sample_is_sound_and_differs_as_the_whole_does(case, encoding):
 
 
 @pytest.mark.parametrize("case", CLEAN.values(), ids=CLEAN)
+@pytest.mark.long
 def test_every_kind_of_change_shows_in_a_sample_or_the_pair_stays_whole(case):
     before = run(case[0] + ";" + BULK)
     after = run(case[1], before)

@@ -48,6 +48,7 @@ def test_they_follow_the_single_ones_for_a_command_or_a_supplied_undo_and_otherw
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
 def test_a_fault_that_needs_two_edits_is_found_shrunk_and_replayed(judge, seed, monkeypatch):
     assert judge(BEFORE, RAISED, FEW, seed=seed, method=WrongAfterTwoEdits()).verdict.decision == "accepted"
     (finding,) = judge(BEFORE, RAISED, FEW, seed=seed, method=WrongAfterTwoEdits(deep=True)).verdict.findings

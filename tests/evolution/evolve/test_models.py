@@ -90,6 +90,7 @@ def test_a_model_as_the_worker(agent):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.long
 def test_a_models_edit_keeps_the_encoding_and_never_writes_a_mask(agent, encoding):
     text = "café\r\napi_key: Zebra9-hunter3\r\n"
     agent.harness.write({"a.md": text.encode(encoding)})

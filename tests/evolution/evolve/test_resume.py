@@ -32,6 +32,7 @@ def assert_whole(agent, actions):
     assert agent.harness.read("steps.txt") == "a\nb\nc\n"
 
 
+@pytest.mark.long
 def test_a_run_cut_short_at_every_save_neither_repeats_nor_loses_a_step(agent, monkeypatch):
     """Each save is cut short once before it writes, and once after."""
     save, seen = run.save, set()

@@ -113,6 +113,7 @@ def test_a_controller_that_never_advances_is_cut_off(agent):
         (f"{B}; sleep 30", "timeout"),
     ],
 )
+@pytest.mark.long
 def test_the_worker_gets_past_neither_guard_nor_evaluator(agent, command, kind):
     before = agent.harness.tree()
     result = agent.evolve(command, protect=("cases.txt",), limits=Limits(1, timeout=2 if kind == "timeout" else 60))

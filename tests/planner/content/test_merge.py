@@ -227,6 +227,7 @@ def test_a_line_added_to_a_created_entry_is_a_conflict():
         ("m.json", lambda records: json.dumps({"all": records}, indent=2), "/all/1000/n"),
     ],
 )
+@pytest.mark.long
 def test_a_large_memory_merges_like_a_small_one(path, write, place):
     def memory(*, first=0, last=2000, n=1):
         return write([{"id": i, "n": n if i == 1000 else 0, "tags": [{"a": 1}, {"b": 2}]} for i in range(first, last)])
