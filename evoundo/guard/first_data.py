@@ -49,7 +49,7 @@ def _redirected_to(new: list[str], change: Change, policy: Policy) -> list[str]:
     without, undone = after.edit(dict.fromkeys(new)), before.edit({path: after[path] for path in new})
     for one in stranded(Moments(before, without, after, undone, policy)):
         paths, home = one.files or [address.split(one.address)[0]], address.split(one.home or "")[0]
-        old = [path for path in before if home and address.within(path, home)]
+        old = [path for path in before if home and (address.within(path, home) or fnmatchcase(path, home))]
         if not (one.is_sure and set(paths) <= set(new) and all(path in after for path in old)):
             continue
         earlier, words = (
