@@ -31,8 +31,9 @@ _Found = tuple[LaterData, Evidence]
 def stranded(moments: Moments) -> list[Stranded]:
     """What the agent could no longer find or read after the undo, for sure or perhaps."""
     declared = declared_redirects(moments.now, moments.undone, moments.policy) if moments.policy else []
-    found = list(_by_folder(_Search(moments, declared).losses(), moments)) if moments.written else []
-    deciding = [cause.path for cause in causes(moments) if cause.role in ("code", "settings")]
+    taken_back = causes(moments)
+    found = list(_by_folder(_Search(moments, declared, taken_back).losses(), moments)) if moments.written else []
+    deciding = [cause.path for cause in taken_back if cause.role in ("code", "settings")]
     if moments.policy and (declared or (deciding and moments.policy.harness.location.root)):  # not in an audit
         named = [address.split(one.address)[0] for one in found]
         others = unseen(moments, moments.policy, deciding)
@@ -41,9 +42,9 @@ def stranded(moments: Moments) -> list[Stranded]:
 
 
 class _Search:
-    def __init__(self, moments: Moments, declared: list[Answer]) -> None:
+    def __init__(self, moments: Moments, declared: list[Answer], taken_back: list[Cause]) -> None:
         self._moments, self._declared = moments, declared
-        self._causes, self._instructions = causes(moments), Instructions(moments.undone)
+        self._causes, self._instructions = taken_back, Instructions(moments.undone)
         self._naming, self._programs = Naming(moments, self._instructions), Programs(moments.now, moments.undone)
         self._about = cache(self._programs.about)
 
