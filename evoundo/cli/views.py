@@ -1,4 +1,4 @@
-"""Verdicts, entries and conflicts as people read them. What comes in here is masked already."""
+"""Verdicts and entries as people read them. What comes in here is masked already."""
 
 from __future__ import annotations
 
@@ -8,21 +8,20 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from evoundo.cli.terminal import coloured, say
-from evoundo.model.change import Effect, Obstacle
+from evoundo.model.change import Effect
 from evoundo.model.entry import Entry
-from evoundo.model.errors import Conflict
-from evoundo.model.outside import IN_GIT, ONCE_APPLIED, Outside, by_verb, for_good, in_words, let_through, unchanged
+from evoundo.model.outside import IN_GIT, ONCE_APPLIED, Outside, by_verb, in_words, let_through, unchanged
 from evoundo.model.text import plural, shorten
-from evoundo.model.verdict import STRANDING, Finding, Undone, Verdict
+from evoundo.model.verdict import STRANDING, Finding, Verdict
 
 if TYPE_CHECKING:
     from evoundo.guard.results import Details
 
-_FEW = 8
+FEW = 8
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = _FEW) -> None:
+def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = FEW) -> None:
     """`limit` is for effects and for findings; None prints them all."""
     title = f' "{one_line(verdict.message)}"' if verdict.message else ""
     say(
@@ -53,7 +52,7 @@ def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = _F
         # The last line says how to answer a held change.
         is_held = verdict.decision == "held" and finding.kind == "review"
         print_finding(replace(finding, hint="") if is_held else finding, err=err)
-    _print_rest(verdict.findings, limit, "finding", err)
+    print_rest(verdict.findings, limit, "finding", err)
     for text in verdict.not_checked:
         if text.startswith((ONCE_APPLIED, IN_GIT)):
             say((f"  {text}", "yellow"), err=err)
@@ -81,7 +80,7 @@ def outside_note(outside: Sequence[Outside]) -> tuple[str, str]:
 
 
 def print_outside(
-    outside: Sequence[Outside], held_back: Sequence[str] = (), *, err: bool = False, limit: int | None = _FEW
+    outside: Sequence[Outside], held_back: Sequence[str] = (), *, err: bool = False, limit: int | None = FEW
 ) -> None:
     """Every host is printed, since a user copies them into the policy."""
     found = by_verb(outside)
@@ -104,50 +103,14 @@ def print_finding(finding: Finding, *, err: bool = False) -> None:
         rows |= {name: "(nothing)" for name in ("expected", "actual") if rows[name] is None}
     advice = "to undo" if finding.kind == STRANDING else "to fix"
     rows |= {"replay": finding.replay and f"add --replay {finding.replay}", advice: finding.hint or None}
-    _print_rows(rows, err)
+    print_rows(rows, err)
 
 
-def print_effects(effects: Sequence[Effect], *, err: bool = False, limit: int | None = _FEW) -> None:
+def print_effects(effects: Sequence[Effect], *, err: bool = False, limit: int | None = FEW) -> None:
     for effect in effects[:limit]:
         source = f"{effect.source} -> " if effect.source else ""
         say("  ", coloured(effect.change, 9), one_line(f"{source}{effect.address}", 300), err=err)
-    _print_rest(effects, limit, "effect", err)
-
-
-def print_conflict(conflict: Conflict, *, err: bool = True) -> None:
-    say((conflict.message, "red"), err=err)
-    for number, obstacle in enumerate(conflict.conflicts[:_FEW]):
-        _print_obstacle(obstacle, err=err, named=number > 0)
-    _print_rest(conflict.conflicts, _FEW, "conflict", err)
-    for doubt in doubts_in(conflict):
-        say(("Note: ", "yellow"), doubt, err=err)
-    say(conflict.hint, err=err)
-
-
-def doubts_in(conflict: Conflict) -> tuple[str, ...]:
-    """The warnings about later data that the undo would give, if it went ahead."""
-    return tuple(one.as_warning() for one in conflict.stranded if not one.is_sure)
-
-
-def print_undone(undone: Undone, *, forced: bool = False) -> None:
-    ids = ", ".join(undone.undoes)
-    if undone.id is None and undone.undoes:
-        say(f"Would undo {ids}. {unchanged(undone.outside)}", outside_note(undone.outside))
-    elif undone.effects:
-        say(coloured("undone"), " ", (ids, "bold"), f", as entry {undone.id}", outside_note(undone.outside))
-    else:
-        say(unchanged(undone.outside), outside_note(undone.outside))
-    print_effects(undone.effects)
-    for sentence in undone.carried:
-        say(sentence if undone.id else sentence.replace("Carried", "Would carry", 1))
-    if undone.conflicts:
-        say("These were in the way:" if forced else "Kept as it is now:")
-    for obstacle in undone.conflicts:
-        _print_obstacle(obstacle, err=False)
-    for warning in undone.warnings:
-        if warning != for_good(undone.outside):  # the first line says so
-            say(("Note: ", "yellow"), warning)
-    print_diff(undone.diff)
+    print_rest(effects, limit, "effect", err)
 
 
 def print_entry(entry: Entry, note: str = "") -> None:
@@ -183,7 +146,7 @@ def print_details(details: Details, *, with_states: bool = True) -> None:
         "answered by": details.resolved_by,
         "undone by": details.undone_by,
     }
-    _print_rows({name: fact for name, fact in facts.items() if fact}, False, indent=2)
+    print_rows({name: fact for name, fact in facts.items() if fact}, False, indent=2)
     if entry.undone_by_command and entry.proposal:
         say(("Its own undo command", "bold"))
         say(f"  {entry.proposal.undo}")
@@ -202,7 +165,7 @@ def print_diff(diff: str) -> None:
 def print_values(rows: dict[str, str | None], *, err: bool = False) -> None:
     """Values side by side, where None means that nothing stands."""
     if any(value is not None for value in rows.values()):
-        _print_rows({name: "(nothing)" if value is None else value for name, value in rows.items()}, err)
+        print_rows({name: "(nothing)" if value is None else value for name, value in rows.items()}, err)
 
 
 def one_line(text: str, limit: int = 72) -> str:
@@ -212,19 +175,10 @@ def one_line(text: str, limit: int = 72) -> str:
 def _print_addresses(verb: str, addresses: Sequence[str], limit: int | None, err: bool) -> None:
     for place in addresses[:limit]:
         say("  ", (f"{verb:8} ", "yellow"), one_line(place, 300), err=err)
-    _print_rest(addresses, limit, "path", err)
+    print_rest(addresses, limit, "path", err)
 
 
-def _print_obstacle(obstacle: Obstacle, *, err: bool, named: bool = True) -> None:
-    if named:
-        say(f"  {obstacle}.", err=err)
-    if obstacle.before is None and obstacle.after is None:
-        _print_rows({"": obstacle.now}, err, indent=2)
-    else:
-        print_values({"before": obstacle.before, "after": obstacle.after, "now": obstacle.now}, err=err)
-
-
-def _print_rows(rows: dict[str, str | None], err: bool, indent: int = 4) -> None:
+def print_rows(rows: dict[str, str | None], err: bool, indent: int = 4) -> None:
     shown = {name: text for name, text in rows.items() if text is not None}
     width = max(map(len, shown), default=0) + 2
     for name, text in shown.items():
@@ -232,6 +186,6 @@ def _print_rows(rows: dict[str, str | None], err: bool, indent: int = 4) -> None
             say(" " * indent, (("" if number else name).ljust(width), "dim"), line.removesuffix("\r"), err=err)
 
 
-def _print_rest(items: Sequence[object], limit: int | None, noun: str, err: bool) -> None:
+def print_rest(items: Sequence[object], limit: int | None, noun: str, err: bool) -> None:
     if limit is not None and len(items) > limit:
         say(f"  and {plural(len(items) - limit, f'more {noun}')}; --json lists all.", err=err)

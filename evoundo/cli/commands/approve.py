@@ -16,8 +16,9 @@ def command(id: str, as_json: bool, **how: bool) -> None:
     """
     from dataclasses import asdict
 
+    from evoundo.cli.conflict_views import print_conflict
     from evoundo.cli.terminal import coloured, say, say_json
-    from evoundo.cli.views import outside_note, print_conflict, print_effects, print_next_step, print_outside
+    from evoundo.cli.views import outside_note, print_effects, print_next_step, print_outside
     from evoundo.model.errors import Conflict
     from evoundo.model.outside import IN_GIT
 

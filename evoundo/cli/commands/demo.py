@@ -13,8 +13,9 @@ def command() -> None:
     from dataclasses import replace
     from itertools import count
 
+    from evoundo.cli.conflict_views import print_conflict, print_undone
     from evoundo.cli.terminal import say
-    from evoundo.cli.views import print_conflict, print_undone, print_verdict
+    from evoundo.cli.views import print_verdict
     from evoundo.guard.demo import demo_steps, has_sandbox
     from evoundo.model.errors import Conflict
     from evoundo.model.verdict import Verdict

@@ -35,8 +35,8 @@ def command(id: str, as_json: bool, convert: BinaryIO | None, endpoint: Endpoint
     """
     from dataclasses import replace
 
+    from evoundo.cli.conflict_views import doubts_in, print_conflict, print_undone
     from evoundo.cli.terminal import say_json
-    from evoundo.cli.views import doubts_in, print_conflict, print_undone
     from evoundo.model.errors import Conflict
     from evoundo.model.text import decode
     from evoundo.model.verdict import Undone
