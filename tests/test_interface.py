@@ -18,7 +18,7 @@ SIGNATURES = {
     "propose": "* run patch after message session touches undo capture plan dry_run seed replay echo deep",
     "transaction": "message",
     "tool": "function",
-    "undo": "id * cascade keep_later force dry_run carry leave_data convert",
+    "undo": "id more * session since only cascade keep_later force dry_run carry leave_data convert",
     "log": "",
     "show": "id",
     "review": "",

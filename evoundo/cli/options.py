@@ -30,6 +30,7 @@ def _complete_id(ctx: click.Context, param: click.Parameter, prefix: str) -> lis
 
 
 entry_id = click.argument("id", shell_complete=_complete_id)
+entry_ids = click.argument("ids", metavar="[ID]...", nargs=-1, shell_complete=_complete_id)
 optional_entry_id = click.argument("id", required=False, shell_complete=_complete_id)
 
 

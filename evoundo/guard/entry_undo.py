@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from evoundo import planner
 from evoundo.guard.conversion import Conversion
 from evoundo.guard.detached import unavailable
+from evoundo.guard.entry_parts import cut
 from evoundo.guard.first_data import first_files, writes_since_it_first_stood
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since
@@ -32,7 +33,10 @@ _UNVERIFIED = "Its own undo command could not be used, so only its files were pu
 
 
 class EntryUndo:
-    """`later` are the accepted entries after this one, newest first. `deleted` are paths that are gone for good."""
+    """`later` are the accepted entries after this one, newest first. `deleted` are paths that are gone for good.
+
+    `gone` are its places that earlier undos took back. With `only`, just those of its places go now.
+    """
 
     def __init__(
         self,
@@ -44,11 +48,18 @@ class EntryUndo:
         deleted: Collection[str],
         *,
         is_target: bool,
+        gone: Collection[str] = (),
+        only: Collection[str] | None = None,
     ) -> None:
         self._harness, self._scan, self._sandbox, self._later, self._deleted = harness, scan, sandbox, later, deleted
         self.stored = harness.store.load(id)
         self._entry, self.change = self.stored.entry, self.stored.change
         self._last_merge: dict[OnConflict, tuple[State, Outcome]] = {}
+        every = [*(effect.address for effect in self._entry.effects), *self._entry.lost]
+        self.places = [place for place in (every if only is None else only) if place not in gone]
+        self.is_part = bool(gone) or not set(self.places).issuperset(every)
+        if self.is_part:
+            self._entry, self.change = cut(self._entry, self.change, gone, self.places)
 
         # No undo writes to an attachment that is away, or that leads elsewhere now.
         self.away = unavailable(self.stored, scan)
@@ -57,7 +68,7 @@ class EntryUndo:
             others = {path: scan.state.get(path) for path in (*before, *after) if path.partition("/")[0] in self.away}
             self.change = Change(before.edit(others), after.edit(others))
         # What the agent wrote under the change is later data, even where it is in the same entry.
-        has_plan = is_target and not self._entry.undone_by_command
+        has_plan = is_target and not (self._entry.undone_by_command or only)
         self._first_files = first_files(self._entry, self.change, scan.state, harness.policy) if has_plan else []
         if self._first_files:
             self.change = Change(self.change.before, self.change.after.edit(dict.fromkeys(self._first_files)))
@@ -125,6 +136,8 @@ class EntryUndo:
 
     @cached_property
     def _writes_since_it_first_stood(self) -> LaterWrites | None:
+        if self.is_part:
+            return None
         return writes_since_it_first_stood(self._harness, self._scan, self._entry, self.change)
 
     @cached_property

@@ -109,10 +109,16 @@ class FullGuard(Guard):
         return bisect(self._harness(), command, report)
 
     def undo_as_agent(self, id: str, *, cascade: bool, keep_later: bool, dry_run: bool, carry: bool = False) -> Undone:
+        from evoundo.guard.selection import Selection
         from evoundo.guard.undo import undo_as_agent
 
         return undo_as_agent(
-            self._harness(dry_run=dry_run), id, cascade=cascade, keep_later=keep_later, carry=carry, dry_run=dry_run
+            self._harness(dry_run=dry_run),
+            Selection([id]),
+            cascade=cascade,
+            keep_later=keep_later,
+            carry=carry,
+            dry_run=dry_run,
         )
 
     def bring_back(self, *, dry_run: bool) -> Restored:

@@ -6,7 +6,8 @@ Each method imports its use case, so that `log` does not pay for loading the che
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
@@ -96,8 +97,11 @@ class Guard:
 
     def undo(
         self,
-        id: str,
-        *,
+        id: str | Iterable[str] = (),
+        *more: str,
+        session: str | None = None,
+        since: datetime | str | None = None,
+        only: str | Iterable[str] = (),
         cascade: bool = False,
         keep_later: bool = False,
         force: bool = False,
@@ -106,11 +110,13 @@ class Guard:
         leave_data: bool = False,
         convert: str | None = None,
     ) -> Undone:
-        """Takes back one entry and keeps all else, or raises Conflict and changes nothing.
+        """Takes back entries as one and keeps all else, or raises Conflict and changes nothing.
 
+        They are given by ids, or by a `session`, a time or both. `only` narrows them to some addresses or globs.
         Data that the undo would strand is a conflict too, unless `carry` takes it along or `leave_data` gives it up.
         `convert` is a shell script for the data that cannot be carried mechanically, and implies `carry`.
         """
+        from evoundo.guard.selection import Selection, texts
         from evoundo.guard.undo import undo
         from evoundo.guard.undo_trial import WayOn
 
@@ -126,7 +132,8 @@ class Guard:
             raise InputError(f"{way_on} and leave-data are two different ways on.", "Choose one of them.")
         on_conflict: OnConflict = "force" if force else "keep-later" if keep_later else "raise"
         way = WayOn(cascade, on_conflict, "carry" if carry else "leave" if leave_data else "raise", convert)
-        return undo(self._harness(dry_run=dry_run, mending=True), id, way, dry_run=dry_run)
+        selection = Selection.of([*texts("id", id), *texts("id", more)], session, since, only)
+        return undo(self._harness(dry_run=dry_run, mending=True), selection, way, dry_run=dry_run)
 
     def log(self) -> list[Entry]:
         """The journal, oldest first."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from evoundo.model import address
@@ -25,6 +25,32 @@ def undone_by(newest_first: Iterable[Entry]) -> dict[str, str]:
     return undone
 
 
+def parts_undone(newest_first: Iterable[Entry]) -> dict[str, set[str]]:
+    """For each entry that is undone by parts alone, its own addresses that those undos took back."""
+    undone: set[str] = set()
+    whole: set[str] = set()
+    parts: dict[str, set[str]] = {}
+    for entry in newest_first:
+        if entry.id not in undone:
+            undone.update(entry.undoes)
+            whole.update(set(entry.undoes).difference(id for id, _ in entry.parts))
+            for id, places in entry.parts:
+                parts.setdefault(id, set()).update(places)
+    return {id: places for id, places in parts.items() if id not in whole}
+
+
+def partly_undone(newest_first: Sequence[Entry]) -> set[str]:
+    """The undone entries of which something still stands."""
+    by_id, parts = {entry.id: entry for entry in newest_first}, parts_undone(newest_first)
+
+    def has_rest(id: str, undo: Entry) -> bool:
+        if id in parts and id in by_id:
+            return not parts[id].issuperset(effect.address for effect in by_id[id].effects)
+        return bool(undo.left and not undo.parts)
+
+    return {id for id, by in undone_by(newest_first).items() if has_rest(id, by_id[by])}
+
+
 def waiting(newest_first: Iterable[Entry]) -> list[Entry]:
     """The held changes that nobody has approved or rejected, oldest first."""
     entries = list(newest_first)
@@ -41,6 +67,10 @@ def addresses(entry: Entry) -> Iterator[str]:
         yield effect.address
         if effect.source:
             yield effect.source
+
+
+def files(entry: Entry) -> set[str]:
+    return set(map(file_address, addresses(entry)))
 
 
 def touches(entry: Entry, place: str) -> bool:

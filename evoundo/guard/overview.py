@@ -44,9 +44,9 @@ def log_lines(harness: OpenHarness, places: Sequence[str]) -> list[LogLine]:
     """Oldest first. With addresses or globs, only the entries that touched them."""
     entries, places = log(harness), [*map(harness.address_of, places)]
     undone = journal.undone_by(reversed(entries))
-    partial = {entry.id for entry in entries if entry.left}
+    partial = journal.partly_undone(entries[::-1])
     return [
-        LogLine(entry, undone.get(entry.id), undone.get(entry.id) in partial)
+        LogLine(entry, undone.get(entry.id), entry.id in partial)
         for entry in entries
         if not places or any(covers(p, own) or within(p, own) for p in places for own in journal.addresses(entry))
     ]

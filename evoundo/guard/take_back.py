@@ -169,9 +169,9 @@ def _undo_entry(
 ) -> Entry:
     effects = planner.effects(undone)
     own = _responsible(entries, undone, effects) or entries
-    touched = {file for entry in own for file in _files(entry)}
+    touched = {file for entry in own for file in journal.files(entry)}
     # A dataset that nobody had to read is in neither change, and all that was written to it stays.
-    standing = {file for entry in own for file in _files(entry) - _taken_back_of(harness, entry)}
+    standing = {file for entry in own for file in journal.files(entry) - _taken_back_of(harness, entry)}
     unread = (file for file in standing if isinstance(undone.after.get(address.split(file)[0]), Unread))
     left = {*_among(touched, staying.file_paths), *unread}
     fates = " and ".join(f"{entry.decision} as {entry.id}" for entry in kept)
@@ -184,7 +184,7 @@ def _undo_entry(
 def _taken_back_of(harness: OpenHarness, entry: Entry) -> set[str]:
     """The files in which an earlier take-back has left nothing of it."""
     undos = (one for one in journal.since(harness.store, entry.id) if one.is_take_back and entry.id in one.undoes)
-    return {file for undo in undos for file in _files(undo).difference(undo.left)}
+    return {file for undo in undos for file in journal.files(undo).difference(undo.left)}
 
 
 def _responsible(entries: Sequence[Entry], undone: Change, effects: Sequence[Effect]) -> list[Entry]:
@@ -209,7 +209,3 @@ def _names(change: Change) -> str:
 def _among(files: Set[str], paths: Sequence[str]) -> Set[str]:
     """One address may stand for a whole folder."""
     return files & {address.join(step) for path in paths for step in (path, *parents(path))}
-
-
-def _files(entry: Entry) -> set[str]:
-    return set(map(journal.file_address, journal.addresses(entry)))

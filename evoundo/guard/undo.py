@@ -1,4 +1,4 @@
-"""Take back one entry on the harness as it is now."""
+"""Take back the selected entries, as one, on the harness as it is now."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since
 from evoundo.guard.propose import replaced_whole
+from evoundo.guard.selection import Selection, select
 from evoundo.guard.undo_conflict import blaming, stop_at_a_conflict
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
@@ -31,7 +32,7 @@ from evoundo.verify.policy import PolicyCheck
 
 def undo(
     harness: OpenHarness,
-    id: str,
+    selection: Selection,
     way: WayOn | None = None,
     *,
     dry_run: bool = False,
@@ -43,20 +44,23 @@ def undo(
     `because` is for an undo that the guard makes by itself, and is its reason.
     """
 
+    way = way or WayOn()
+    selection = replace(selection, only=[*map(harness.address_of, selection.only)])
+
     def prepare(scan: Scan) -> PreparedCommit[Undone] | Undone:
-        target, later = _standing_for(harness, id)
-        if target.outside and not (target.effects or target.lost or target.undone_by_command):
-            warnings = f"{target.id} changed no tracked file, so nothing was undone.", for_good(target.outside)
-            return harness.secrets(scan.state).masked(Undone(None, "undone", warnings=warnings, outside=target.outside))
+        selected, notes = select(harness.store, selection)
+        if not any(one.effects or one.lost or one.undone_by_command or not one.outside for one in selected):
+            return harness.secrets(scan.state).masked(_only_outside(selected, notes))
         with harness.sandbox(scan, dry_run=dry_run) as sandbox:
-            preview = UndoPreview(harness, scan, sandbox, target, later, way.convert if way else None)
-            by = journal.undone_by(later).get(target.id)
-            if by and not preview.left_part(target, by):
-                warning = f"{target.id} was already undone by {by}."
-                if way and way.on_stranded == "carry":
-                    warning += f" To carry its data after all, undo {by}, and then undo that with --carry."
-                return Undone(by, "undone", (target.id,), warnings=(warning,), outside=target.outside)
-            trial = try_undo(preview, way or WayOn(), permit)
+            preview = UndoPreview(harness, scan, sandbox, selection, selected, way.convert)
+            notes += _already_undone(preview, way)
+            if not preview.targets:
+                ids, by = tuple(preview.undone_before), next(iter(preview.undone_before.values()))
+                let_out = merged(*(entry.outside for entry in selected))
+                return harness.secrets(scan.state).masked(
+                    Undone(by, "undone", ids, warnings=(*notes,), outside=let_out)
+                )
+            trial = try_undo(preview, way, permit)
             outside.extend([*(one for entry in trial.entries for one in entry.outside), *sandbox.outside])
             secrets = _secrets(harness, scan, preview, trial)
             others = preview.cascade_past(trial.outcome.conflicts)
@@ -64,34 +68,38 @@ def undo(
             trial = replace(trial, outcome=replace(trial.outcome, conflicts=conflicts))
             stop_at_a_conflict(preview, trial, others, secrets)
         check_reach(scan, trial.change)
-        result = _result(trial, merged(outside))
+        result = _result(trial, merged(outside), notes)
         if dry_run:
             return replace(secrets.masked(result), diff=planner.diff(trial.change, secrets))
-        message = f"undo {target.id} {target.message}".rstrip() + f": {secrets.mask(because)}" * bool(because)
+        is_one = len(selection.ids) == 1 and not selection.only
+        what = f"{selected[0].id} {selected[0].message}".rstrip() if is_one else preview.title(secrets)
+        message = f"undo {what}" + f": {secrets.mask(because)}" * bool(because)
         if because and trial.data.stranded:  # nobody reads the result of such an undo
             message += f"{LEFT_BEHIND}{secrets.mask(' '.join(map(str, trial.data.stranded)))}"
         entry = _entry(trial, result, message, "evoundo" if because else None)
-        writes = preview.undo_of(target.id).writes
+        entry = replace(entry, parts=preview.parts_taken(trial.entries))
+        writes = [preview.undo_of(target.id).writes for target in preview.targets]
 
         def commit(now: Scan, notes: tuple[str, ...]) -> Undone:
             _check_for_new_data(harness, scan, now, trial, writes)
             stored = Stored(replace(entry, id=harness.store.new_id(), time=timestamp()), trial.change)
-            harness.commit(now, _answering(harness, stored, [] if entry.left else trial.entries))
+            harness.commit(now, _answering(harness, stored, [] if entry.left or entry.parts else trial.entries))
             return secrets.masked(replace(result, id=stored.entry.id, warnings=(*result.warnings, *notes)))
 
         has_command = trial.way.convert or any(one.undone_by_command or one.workload_places for one in trial.entries)
         ran_commands = bool(harness.has_checks or has_command or preview.has_recall(trial.entries))
         carried = {address.split(one.address)[0] for one in trial.data.carried}.intersection(scan.readings)
-        return PreparedCommit(
-            commit, trial.change.paths, result.undoes, ran_commands, {*writes.datasets_to_watch(), *carried}
-        )
+        watched = {path for one in writes for path in one.datasets_to_watch()}
+        return PreparedCommit(commit, trial.change.paths, result.undoes, ran_commands, watched | carried)
 
     with named_in_errors() as outside:
-        if_busy = "Stop the agent for a moment, and try again." if way and way.on_stranded == "carry" else ""
+        if_busy = "Stop the agent for a moment, and try again." if way.on_stranded == "carry" else ""
         return check_and_commit(harness, prepare, dry_run=dry_run, if_busy=if_busy)
 
 
-def _check_for_new_data(harness: OpenHarness, scan: Scan, now: Scan, trial: UndoTrial, writes: LaterWrites) -> None:
+def _check_for_new_data(
+    harness: OpenHarness, scan: Scan, now: Scan, trial: UndoTrial, writes: Sequence[LaterWrites]
+) -> None:
     """Under the lock: raises Moved for more of the data that is carried, and for a table's first stranded rows.
 
     A file that is written to for the first time sends every writer back to its start anyway.
@@ -99,7 +107,7 @@ def _check_for_new_data(harness: OpenHarness, scan: Scan, now: Scan, trial: Undo
     arrived = accepted_since(harness.store, now.snapshot, harness.store.newest_id(scan.snapshot))
     places = [place for commit in arrived for place in journal.addresses(commit.entry)]
     late = [one for one in trial.data.carried if any(address.overlap(one.address, place) for place in places)]
-    if late := late or writes.first_rows_stranded(trial.change, now, arrived):
+    if late := late or [found for one in writes for found in one.first_rows_stranded(trial.change, now, arrived)]:
         raise Moved(f"{late[0].address} was written to")
 
 
@@ -119,7 +127,8 @@ def _entry(trial: UndoTrial, result: Undone, message: str, actor: str | None) ->
 
 def _answering(harness: OpenHarness, undo: Stored, undone: Sequence[Entry]) -> list[Stored]:
     """The undo of a take-back approves what that held, which then no longer waits. An entry answers only one."""
-    take_backs = " ".join(entry.message for entry in undone if entry.is_take_back)
+    going = {entry.id for entry in undone}  # what goes along with its take-back does not come back
+    take_backs = " ".join(entry.message for entry in undone if entry.is_take_back and going.isdisjoint(entry.undoes))
     waiting = journal.waiting(harness.store.entries()) if take_backs else []
     if not (ids := [entry.id for entry in waiting if f"held as {entry.id}" in take_backs]):
         return [undo]
@@ -131,7 +140,7 @@ def _answering(harness: OpenHarness, undo: Stored, undone: Sequence[Entry]) -> l
 
 
 def undo_as_agent(
-    harness: OpenHarness, id: str, *, cascade: bool, keep_later: bool, carry: bool, dry_run: bool
+    harness: OpenHarness, selection: Selection, *, cascade: bool, keep_later: bool, carry: bool, dry_run: bool
 ) -> Undone:
     """An undo is a change like any other, so an agent's must keep to the policy. It cannot force, or leave data."""
 
@@ -145,26 +154,24 @@ def undo_as_agent(
     if cascade and keep_later:
         raise InputError("cascade and keep_later are two different ways on.", "Choose one of them.")
     way = WayOn(cascade, "keep-later" if keep_later else "raise", "carry" if carry else "raise")
-    return undo(harness, id, way, dry_run=dry_run, permit=permit)
+    return undo(harness, selection, way, dry_run=dry_run, permit=permit)
 
 
-def _standing_for(harness: OpenHarness, id: str) -> tuple[Entry, list[Entry]]:
-    """The entry that changed the harness, and those after it. A held change's id stands for its approval."""
-    entry = harness.store.entry(id)
-    later = journal.since(harness.store, entry.id)
-    if entry.decision == "accepted":
-        return entry, later
-    if approval := journal.approval_of(entry, later):
-        return approval, later[: later.index(approval)]
-    raise InputError(
-        f"{entry.id} was {entry.decision}: it never changed the harness, so there is nothing to undo.",
-        "`evoundo log` lists the entries that did.",
-    )
+def _only_outside(selected: Sequence[Entry], notes: Sequence[str]) -> Undone:
+    outside = merged(*(entry.outside for entry in selected))
+    warnings = [*notes, *(f"{entry.id} changed no tracked file, so nothing was undone." for entry in selected)]
+    return Undone(None, "undone", warnings=(*warnings, *[for_good(outside)] * bool(outside)), outside=outside)
 
 
-def _result(trial: UndoTrial, outside: tuple[Outside, ...]) -> Undone:
+def _already_undone(preview: UndoPreview, way: WayOn) -> Iterator[str]:
+    for id, by in preview.undone_before.items():
+        again = f" To carry its data after all, undo {by}, and then undo that with --carry."
+        yield f"{id} was already undone by {by}." + again * (way.on_stranded == "carry")
+
+
+def _result(trial: UndoTrial, outside: tuple[Outside, ...], notes: Sequence[str]) -> Undone:
     change, outcome, data = trial.change, trial.outcome, trial.data
-    warnings = [*_left_behind(trial), *data.not_looked_at, *outcome.warnings, *trial.rehearsal.warnings]
+    warnings = [*notes, *_left_behind(trial), *data.not_looked_at, *outcome.warnings, *trial.rehearsal.warnings]
     warnings += [*replaced_whole(change), *_reopen(change)]
     if trial.way.on_conflict == "force":
         warnings += [f"{obstacle.address} is left as it is: not even --force can undo it." for obstacle in trial.left]

@@ -34,12 +34,12 @@ def stop_at_a_conflict(preview: UndoPreview, trial: UndoTrial, others: Sequence[
     elif (
         others
         and trial.way.on_stranded == "raise"
-        and (beyond := preview.revert_all([*others, preview.target])[2].sure)
+        and (beyond := preview.revert_all(preview.with_targets(others))[2].sure)
     ):
         hint += secrets.mask(f" A cascade would strand data, and needs --carry or --leave-data too: {beyond[0]}")
-    obstacles, stranded, target = secrets.masked((obstacles, data.stranded, preview.target))
+    obstacles, stranded = secrets.masked((obstacles, data.stranded))
     sure = (str(one).removesuffix(".") for one in stranded if one.is_sure and trial.is_stopped_by_data)
-    message = f"Cannot undo {target.title}: {next(sure, obstacles[0])}."
+    message = f"Cannot undo {preview.title(secrets)}: {next(sure, obstacles[0])}."
     conflict = Conflict(obstacles, message, f"Nothing was changed. {hint}")
     conflict.stranded = stranded
     conflict.uncarried = tuple(secrets.mask(why) for _, why in data.uncarried)
@@ -61,11 +61,12 @@ def _in_the_way(
     preview: UndoPreview, trial: UndoTrial, others: Sequence[Entry]
 ) -> tuple[tuple[Obstacle, ...], str] | None:
     """The obstacles other than stranded data, and the way past them. None if nothing at all stops the trial."""
-    target, conflicts = preview.target, trial.outcome.conflicts
-    by_hand = f"Put it back yourself: `evoundo show {target.id}` has the diff."
-    if preview.undo_of(target.id).away:
+    targets, conflicts = preview.targets, trial.outcome.conflicts
+    shown = f"`evoundo show {targets[0].id}` has the diff" if len(targets) == 1 else "`evoundo diff` has the changes"
+    by_hand = f"Put it back yourself: {shown}."
+    if any(preview.undo_of(target.id).away for target in targets):
         by_hand = BRING_IT_BACK
-    if target.lost and not preview.undo_of(target.id).change.paths:
+    if all(target.lost and not preview.undo_of(target.id).change.paths for target in targets):
         return conflicts, "Restore it from a backup of your own."
     if trial.is_stopped_by_merge:
         return conflicts, _add([*_cascade(others), *_ways_past(preview)]) or by_hand
@@ -85,7 +86,7 @@ def _in_the_way(
 
 def _ways_past(preview: UndoPreview) -> Iterator[str]:
     """The checks are left out of these trials: they may be slow, and force overrides them."""
-    entries = [preview.target]
+    entries = preview.targets
     change, _, _ = preview.revert_all(entries, "keep-later")
     if change.paths and not preview.rehearsal(change, entries, checks=False).obstacles:
         yield "--keep-later to undo only the rest"

@@ -12,8 +12,10 @@ from evoundo.guard import journal
 from evoundo.guard.bulk_rows import has_changed, lists_only_above
 from evoundo.guard.clashes import name_clashes
 from evoundo.guard.conversion import Conversion
+from evoundo.guard.entry_parts import Only
 from evoundo.guard.entry_undo import IGNORED, EntryUndo
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.selection import Selection
 from evoundo.guard.undo_data import DataOutcome, OnStranded
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
@@ -21,7 +23,9 @@ from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
+from evoundo.model.secrets import Secrets
 from evoundo.model.state import Dataset, State
+from evoundo.model.text import listed
 from evoundo.sandbox import Sandbox
 from evoundo.verify import Rehearsal, rehearse, rehearse_recall
 from evoundo.verify.recall_rehearsal import Recalled, recalls_for
@@ -29,19 +33,23 @@ from evoundo.verify.runner import Runner
 
 
 class UndoPreview:
-    """`later` is the journal after the target, newest first. `convert` is a script for what a carry cannot take."""
+    """`selected` are the entries that `selection` stands for, newest first. `targets` are those with something to undo.
+
+    `convert` is a script for what a carry cannot take.
+    """
 
     def __init__(
         self,
         harness: OpenHarness,
         scan: Scan,
         sandbox: Sandbox,
-        target: Entry,
-        later: Sequence[Entry],
+        selection: Selection,
+        selected: Sequence[Entry],
         convert: str | None = None,
     ) -> None:
         self._conversion = Conversion(convert, Runner(sandbox, harness.policy)) if convert else None
-        self._harness, self._scan, self._sandbox, self.target = harness, scan, sandbox, target
+        self._harness, self._scan, self._sandbox = harness, scan, sandbox
+        later, self._oldest = journal.since(harness.store, selected[-1].id), selected[-1]
         self._later = [entry for entry in later if entry.decision == "accepted"]
         self.undo_of = cache(self._undo_of)
         self._start = cache(lambda paths: scan.state.load(paths, scan.read_image))
@@ -58,6 +66,23 @@ class UndoPreview:
             address.split(e.address) for entry in self._standing for e in entry.effects if e.change == "deleted"
         )
         self._deleted = {path for path, inner in deletions if not inner}
+        self._is_named = {entry.id for entry in selected if selection.ids}
+
+        self._only = Only(harness.store, selection.only, [*self._later, self._oldest]) if selection.only else None
+        self._selection, self._selected = selection, selected
+        if self._only:
+            self._only.check_each_names_some(selected, selection.title(harness.secrets(scan.state).masked(selected)))
+            selected = [entry for entry in selected if self._only.places_in(entry)]
+        # An undo that goes too brings back what it took, before that has its turn.
+        going = {entry.id for entry in selected}
+        staying = [replace(entry, undoes=(), parts=()) if entry.id in going else entry for entry in later]
+        self._gone, by = journal.parts_undone(staying), journal.undone_by(staying)
+        self.undone_before = {e.id: by[e.id] for e in selected if e.id in by and not self.left_part(e, by[e.id])}
+        self.targets = [entry for entry in selected if entry.id not in self.undone_before]
+
+    def title(self, secrets: Secrets) -> str:
+        part = f"{listed(self._selection.only, 3)} of " if self._only else ""
+        return part + self._selection.title(secrets.masked(self._selected))
 
     def revert_all(
         self,
@@ -97,7 +122,8 @@ class UndoPreview:
 
     def recalled(self, change: Change, undo: Callable[[State], State]) -> Recalled | None:
         """What the policy's recalls show about this change, which `undo` makes. None if nothing was written since."""
-        writes = self.undo_of(self.target.id).writes
+        oldest = next((one for one in reversed(self.targets) if self.has_recall([one])), self.targets[-1])
+        writes = self.undo_of(oldest.id).writes
         if not (moments := writes.moments(change.before, change.after)):
             return None
         moments = writes.moments(change.before, change.after, whole=writes.sampled) or moments
@@ -116,15 +142,19 @@ class UndoPreview:
                 entries = fewer
         return entries
 
+    def with_targets(self, others: Sequence[Entry]) -> list[Entry]:
+        return self._in_order({entry.id for entry in (*others, *self.targets)})
+
     def cascade_past(self, obstacles: Sequence[Obstacle]) -> list[Entry]:
         """The later entries that a cascade would undo to clear these away. Empty if it would end in a conflict too."""
         if not (blockers := {obstacle.by for obstacle in obstacles if obstacle.by}):
             return []
         # A conflict of the merge shows again, and names its entries. One of the rehearsal does not.
-        rehearsed = not self.revert_all([self.target])[1].conflicts
+        rehearsed = not self.revert_all(self.targets)[1].conflicts
         try:
-            entries = self.in_the_way_of(self._in_order({self.target.id, *(blockers if rehearsed else ())}))
-            return [] if self.revert_all(entries)[1].conflicts else entries[:-1]
+            needed = {*(entry.id for entry in self.targets), *(blockers if rehearsed else ())}
+            entries = self.in_the_way_of(self._in_order(needed))
+            return [] if self.revert_all(entries)[1].conflicts else [one for one in entries if one not in self.targets]
         except MachineError:  # one of them was erased
             return []
 
@@ -159,18 +189,27 @@ class UndoPreview:
                 state = state if self._older(moment, entry) else self.undo_of(entry.id).by_plan(state).state
             return bool(self.rehearsal(Change(then, state), entries).obstacles)
 
-        moments = [self.target, *(e for e in reversed(self._standing) if e not in entries)]
+        oldest = self.targets[-1]
+        moments = [oldest, *(e for e in reversed(self._standing) if e not in entries and self._older(oldest, e))]
         try:
             first = bisect_left(moments, True, key=breaks_after)
         except MachineError:  # a moment was erased, or its dataset is gone
             return None
         return moments[first] if 0 < first < len(moments) else None
 
+    def parts_taken(self, entries: Sequence[Entry]) -> tuple[tuple[str, tuple[str, ...]], ...]:
+        """For each of these of which only a part goes, the places of that part."""
+        return tuple((one.id, (*undo.places,)) for one in entries if (undo := self.undo_of(one.id)).is_part)
+
     def name_clashes(self, change: Change) -> tuple[Obstacle, ...]:
         return tuple(Obstacle(*clash) for clash in name_clashes(self._harness, change, {}).items())
 
     def left_part(self, entry: Entry, undo: str) -> bool:
         """Whether that undo kept later work in place of some of the entry, which may therefore be undone again."""
+        if entry.id in self._gone:
+            return bool(self.undo_of(entry.id).places)
+        if any(later.id == undo and later.parts for later in self._later):
+            return False  # it names the entries of which it left something
         left = {address.split(place)[0] for later in self._later if later.id == undo for place in later.left}
         if left and any(later.id == undo and later.actor == "evoundo" for later in self._later):
             return True  # the guard took back only what it refused
@@ -181,11 +220,13 @@ class UndoPreview:
         return bool(not entry.undone_by_command and self._obstacles_in(entry.id, undo, True))
 
     def _undo_of(self, id: str) -> EntryUndo:
-        later, is_target = list(takewhile(lambda entry: entry.id != id, self._later)), id == self.target.id
-        return EntryUndo(self._harness, self._scan, self._sandbox, id, later, self._deleted, is_target=is_target)
+        later = list(takewhile(lambda entry: entry.id != id, self._later))
+        only = self._only.places_in(self._harness.store.entry(id)) if self._only else None
+        given = self._harness, self._scan, self._sandbox, id, later, self._deleted
+        return EntryUndo(*given, is_target=id in self._is_named, gone=self._gone.get(id, ()), only=only)
 
     def _in_order(self, ids: set[str]) -> list[Entry]:
-        return [entry for entry in (*self._later, self.target) if entry.id in ids]
+        return [entry for entry in (*self._later, self._oldest) if entry.id in ids]
 
     def _older(self, entry: Entry, other: Entry) -> bool:
         return self._age.get(entry.id, len(self._age)) > self._age.get(other.id, len(self._age))

@@ -54,8 +54,8 @@ class UndoTrial:
 
 def try_undo(preview: UndoPreview, way: WayOn, permit: Callable[[Change], None] | None = None) -> UndoTrial:
     """`permit` sees the change before any check runs."""
-    needed = [preview.target]
-    mended = preview.target.verdict.mended_checks if preview.target.verdict else ()
+    needed = preview.targets
+    mended = [name for entry in needed if entry.verdict for name in entry.verdict.mended_checks]
     while True:
         entries = preview.in_the_way_of(needed) if way.cascade else needed
         change, outcome, data = preview.revert_all(entries, way.on_conflict, way.on_stranded)
@@ -85,7 +85,8 @@ def try_undo(preview: UndoPreview, way: WayOn, permit: Callable[[Change], None] 
 
 def _with_recall(preview: UndoPreview, trial: UndoTrial, permit: Callable[[Change], None] | None) -> UndoTrial:
     entries, way, conflicts = trial.entries, trial.way, trial.outcome.conflicts
-    if trial.is_stopped_by_merge and not may_stay(conflicts, preview.undo_of(preview.target.id).change):
+    changes = (preview.undo_of(entry.id).change for entry in preview.targets)
+    if trial.is_stopped_by_merge and not any(may_stay(conflicts, change) for change in changes):
         return trial
     on_conflict: OnConflict = "keep-later" if way.on_conflict == "raise" and conflicts else way.on_conflict
     change, outcome, data = trial.change, trial.outcome, trial.data

@@ -19,6 +19,7 @@ from evoundo.guard.harness import OpenHarness, open_live, policy_source
 from evoundo.guard.left_behind import left_behind, tell_owner
 from evoundo.guard.project_work import guarded_places, project_notice, project_paths
 from evoundo.guard.propose import judge, unrecorded
+from evoundo.guard.selection import Selection
 from evoundo.guard.sorting import sort_parts
 from evoundo.guard.take_back import take_back
 from evoundo.guard.undo import undo
@@ -264,7 +265,9 @@ class ToolCallGuard:
             yield self._harness.secrets(scan.state, change).mask(text)
 
     def _undo_proposal(self, entry: Entry) -> str:
-        undone = undo(self._harness, entry.id, WayOn(on_conflict="force"), because="it would switch EvoUndo off")
+        undone = undo(
+            self._harness, Selection([entry.id]), WayOn(on_conflict="force"), because="it would switch EvoUndo off"
+        )
         way_on = f"Tell the user. To have it back, they run `{self._evoundo} undo {undone.id}`."
         data = "".join(f" {one.as_warning()}" for one in undone.stranded[:_NAMED])
         return f"EvoUndo took back {entry.title}, which would switch EvoUndo off.{data} {way_on}"

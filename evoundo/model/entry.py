@@ -37,6 +37,7 @@ class Entry:
     workload_places: tuple[str, ...] = ()  # where that command was seen to take later writes back
     undoes: tuple[str, ...] = ()
     left: tuple[str, ...] = ()  # addresses at which this undo left a part of them standing
+    parts: tuple[tuple[str, tuple[str, ...]], ...] = ()  # each of them that it undid in part, with that entry's places
     resolves: str | None = None  # the held or rejected entry that this one approves or drops
     lost: tuple[str, ...] = ()  # addresses of datasets that an outside edit deleted; the store never had them
     erased: bool = False  # `gc` or `forget` took its content, so it cannot be loaded, undone or approved

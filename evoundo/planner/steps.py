@@ -25,7 +25,7 @@ def run(plan: Plan, change: Change) -> tuple[State, Moves]:
     # Each run of steps is one edit of the state, so a long plan does not copy it once a step.
     for op, steps in groupby(others, key=lambda step: None if address.split(step.address)[1] else step.op):
         state = _RUNNERS[op](list(steps), state, change.before)
-    return _without_emptied_folders(state, change, moves), moves
+    return without_emptied_folders(state, change, moves), moves
 
 
 def _moves(steps: Sequence[Step], state: State) -> Moves:
@@ -90,7 +90,7 @@ def _within(path: str, steps: Sequence[Step], before: Inode | None, after: Inode
 _RUNNERS = {"restore": _restore, "remove": _remove, "set": _set, None: _within_files}
 
 
-def _without_emptied_folders(state: State, change: Change, moves: Moves) -> State:
+def without_emptied_folders(state: State, change: Change, moves: Moves) -> State:
     """A folder that the mutation made goes with the last thing in it."""
     paths = [path for path in change.paths if path in change.after]
     filled = {folder for path in {*paths, *(moved(path, moves) for path in paths)} for folder in parents(path)}

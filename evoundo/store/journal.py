@@ -139,6 +139,7 @@ def _entry_from(data: dict[str, Any]) -> Entry:
         "outside": outside,
         "proposal": proposal and Proposal(**proposal),
         "plan": _plan_from(data["plan"]),
+        "parts": tuple((id, tuple(places)) for id, places in data.get("parts", ())),
     }
     names = {stored: name for name, stored in _STORED_AS.items()}
     return Entry(**{names.get(key, key): value for key, value in _tupled(data).items()} | nested)

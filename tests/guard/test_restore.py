@@ -9,13 +9,13 @@ from datetime import datetime, timedelta
 import pytest
 from driver import FEW_STATES, probe
 
-from evoundo.cli.times import past_time
 from evoundo.guard.disaster import disaster_of
 from evoundo.guard.full import FullGuard
 from evoundo.guard.made_anew import combined
 from evoundo.model.content import Content
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.state import File
+from evoundo.model.times import past_time
 
 FILES = {
     "SOUL.md": "Ask first.\n",

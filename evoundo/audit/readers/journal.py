@@ -51,6 +51,7 @@ def _opened(root: Path) -> OpenHarness:
 
 
 def _load(root: Path, id: str, origin: str, undone_by: str | None) -> Record:
+    from evoundo.guard.selection import Selection
     from evoundo.guard.undo import undo
 
     harness = _opened(root)
@@ -68,7 +69,7 @@ def _load(root: Path, id: str, origin: str, undone_by: str | None) -> Record:
     if undone_by or not record.applied:
         return record
     try:
-        undone = undo(harness, id, dry_run=True)
+        undone = undo(harness, Selection([id]), dry_run=True)
     except Conflict as conflict:
         return replace(record, undo_now=UndoNow(conflict.conflicts, conflict.stranded))
     return replace(record, undo_now=UndoNow((), undone.stranded))

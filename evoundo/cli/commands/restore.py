@@ -29,7 +29,7 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
     """
     from evoundo.cli.erasing import is_confirmed
     from evoundo.cli.terminal import coloured, say, say_json
-    from evoundo.cli.times import past_time
+    from evoundo.model.times import past_time
 
     if id is not None and when is not None:
         raise click.UsageError("Give an ID or --at, not both.")

@@ -5,14 +5,24 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from evoundo.cli.model_options import model_options
-from evoundo.cli.options import as_json, entry_id, examples, open_guard
+from evoundo.cli.options import as_json, entry_ids, examples, open_guard
 
 if TYPE_CHECKING:
     from evoundo.evolution.client import Endpoint
 
 
-@click.command("undo", epilog=examples("evoundo undo k3f9 --dry-run", "evoundo undo k3f9 --cascade"))
-@entry_id
+@click.command(
+    "undo",
+    epilog=examples(
+        "evoundo undo k3f9 --dry-run",
+        "evoundo undo k3f9 --only 'config.yaml#/retries'",
+        "evoundo undo --since tuesday",
+    ),
+)
+@entry_ids
+@click.option("--session", metavar="NAME", help="In place of ids: all that this session changed.")
+@click.option("--since", metavar="WHEN", help="In place of ids: all since 2030-01-31T09:30, 2h, yesterday or tuesday.")
+@click.option("--only", multiple=True, metavar="ADDRESS", help="Only the part at this address or glob. Repeatable.")
 @click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 @click.option("--cascade", is_flag=True, help="On a conflict, also undo the later entries in the way.")
 @click.option("--keep-later", is_flag=True, help="On a conflict, undo only the parts that do not conflict.")
@@ -27,25 +37,39 @@ if TYPE_CHECKING:
 )
 @model_options
 @as_json
-def command(id: str, as_json: bool, convert: BinaryIO | None, endpoint: Endpoint | None, **how: bool) -> None:
-    """Take back one entry, and keep all that happened since.
+def command(
+    ids: tuple[str, ...],
+    session: str | None,
+    since: str | None,
+    only: tuple[str, ...],
+    as_json: bool,
+    convert: BinaryIO | None,
+    endpoint: Endpoint | None,
+    **how: bool,
+) -> None:
+    """Take back entries, a session or all since a time, and keep all else.
 
-    If later work is in the way, nothing is changed and the exit status is 1. An undo can itself be undone.
+    All of it goes as one entry, or nothing does. If later work is in the way, the exit status is 1.
+    An undo can itself be undone.
     With a model, --carry has it propose a conversion for data that cannot be carried mechanically.
     """
     from dataclasses import replace
 
     from evoundo.cli.conflict_views import doubts_in, print_conflict, print_undone
-    from evoundo.cli.terminal import say_json
+    from evoundo.cli.terminal import say, say_json
     from evoundo.model.errors import Conflict
     from evoundo.model.text import decode
+    from evoundo.model.times import past_time
     from evoundo.model.verdict import Undone
 
+    moment = None if since is None else past_time(since)
+    if moment:
+        say(f"Read {since!r} as {moment:%A, %Y-%m-%d %H:%M:%S %Z}.", err=as_json)
     guard, offer = open_guard(), dict[str, object]()
     script = decode(convert.read(), convert.name).replace("\r\n", "\n") if convert else None
 
     def undo(script: str | None, **more: bool) -> Undone:
-        return guard.undo(id, convert=script, **how | more)
+        return guard.undo(ids, session=session, since=moment, only=only, convert=script, **how | more)
 
     try:
         try:

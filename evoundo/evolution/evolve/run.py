@@ -30,6 +30,7 @@ from evoundo.evolution.evolve.protection import evaluator_files
 from evoundo.guard.commit import commit_or_record
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
+from evoundo.guard.selection import Selection
 from evoundo.guard.undo import undo
 from evoundo.model.errors import Conflict, InputError
 from evoundo.model.policy import NotifySettings
@@ -200,7 +201,7 @@ class _Loop:
     def _undo(self, order: Order) -> SavedRound:
         """Undoing an entry again changes nothing, and names the undo that there is."""
         try:
-            undone = undo(self.harness, order.entry)
+            undone = undo(self.harness, Selection([order.entry]))
         except (Conflict, InputError) as error:
             obstacles = "; ".join(map(str, error.conflicts[:3])) if isinstance(error, Conflict) else error.message
             return SavedRound(self._number, order, f"{order.entry} cannot be undone: {obstacles}.", refused=True)

@@ -12,6 +12,7 @@ from evoundo.guard.from_git import notice
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.guard.results import WatchedEntry
+from evoundo.guard.selection import Selection
 from evoundo.guard.undo import undo
 from evoundo.guard.undo_trial import WayOn
 from evoundo.guard.watch.caches import drop_caches
@@ -116,10 +117,10 @@ class Watcher:
         why = "; ".join(str(finding).rstrip(".") for finding in findings[:3])
         try:
             if faults & _BROKEN:
-                undo(self._harness, entry.id, because=why)
+                undo(self._harness, Selection([entry.id]), because=why)
         except Conflict as conflict:
             if "syntax" in faults:
-                undo(self._harness, entry.id, WayOn(on_conflict="force"), because=why)
+                undo(self._harness, Selection([entry.id]), WayOn(on_conflict="force"), because=why)
                 return
             if any(one.is_sure for one in conflict.stranded):  # only a person may give data up
                 conflict.hint = f"The broken change stays. `evoundo undo {entry.id}` lists the ways on."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -14,6 +15,8 @@ from evoundo.resources.files.merge.effects import divisible
 from evoundo.resources.files.merge.layout import Child, filled, placed
 from evoundo.resources.files.merge.order import interleaved
 from evoundo.resources.files.merge.siblings import Identity, Siblings
+
+_LINE = re.compile(r"L\d+")  # a line may be named without the headings above it
 
 
 def find(root: Node, place: str) -> list[Node]:
@@ -89,10 +92,11 @@ def _node(value: object) -> Node:
 
 
 def _trails(trail: list[Node], at: str, place: str) -> Iterator[list[Node]]:
-    if at == place:
+    is_line = _LINE.fullmatch(place)
+    if at == place or (is_line and at.endswith(f"/{place}")):
         yield trail
     for child in trail[-1].children:
-        if child.label is not None and child.group != COMMENT and place.startswith(at + child.label):
+        if child.label is not None and child.group != COMMENT and (is_line or place.startswith(at + child.label)):
             yield from _trails([*trail, child], at + child.label, place)
 
 
