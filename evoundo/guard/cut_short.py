@@ -64,7 +64,7 @@ def keeping(harness: OpenHarness, scan: Scan, proposal: Proposal, seed: int) -> 
     """
     places = {one.top: one.real for one in harness.scope.attachments}
     names = proposal.run or "", proposal.message, proposal.session, proposal.actor
-    record = _Record(str(harness.root), timestamp(), scan.time, seed, places, *names)
+    record = _Record(str(harness.root), timestamp(precision="seconds"), scan.time, seed, places, *names)
     with ExitStack() as stack:
         if not (folder := _new_folder(harness, record, Listing.encode(scan.snapshot.records), stack)):
             yield None

@@ -256,6 +256,7 @@ def _without_content(entry: Entry, forgetting: bool, secrets: Secrets) -> Entry:
         outside=entry.outside,
         actor=entry.actor,
         session=entry.session,
+        microsecond=entry.microsecond,
     )
 
 

@@ -25,6 +25,7 @@ from evoundo.model.errors import NoSandbox
 from evoundo.model.outside import for_good, merged
 from evoundo.model.state import Folder, Inode
 from evoundo.model.text import listed
+from evoundo.model.times import doubt_on, is_after
 from evoundo.resources.inodes import same
 from evoundo.store import Stored
 from evoundo.store.journal import JournalCommit
@@ -100,7 +101,7 @@ def _since(harness: OpenHarness, moment: str | datetime) -> tuple[list[JournalCo
         id = (journal.approval_of(entry, journal.since(store, entry.id)) or entry).id
         later, words = takewhile(lambda commit: commit.entry.id != id, store.commits()), f"after {id}"
     else:
-        later = takewhile(lambda commit: datetime.fromisoformat(commit.entry.time) > moment, store.commits())
+        later = takewhile(lambda commit: is_after(commit.entry, moment), store.commits())
         words = f"at {moment.isoformat(' ', 'seconds')}"
     return [commit for commit in later if commit.entry.decision == "accepted"], words
 
@@ -123,10 +124,10 @@ def _left_alone(ignored: list[str]) -> list[str]:
 
 
 def _doubts_on_the_time(harness: OpenHarness, later: list[JournalCommit]) -> Iterator[str]:
-    if later and not any(entry.time < later[-1].entry.time for entry in harness.store.entries()):
+    if later and not any(entry.moment < later[-1].entry.moment for entry in harness.store.entries()):
         yield "The journal has no entry that early, so this is the harness as the guard first saw it."
-    if later and (first := later[-1].entry).kind == "outside":
-        yield f"The edits of {first.id} were found at {first.time}. They may have been made before the time you gave."
+    if later and (doubt := doubt_on(later[-1].entry)):
+        yield doubt
 
 
 def _failing_checks(harness: OpenHarness, scan: Scan, change: Change, *, dry_run: bool) -> list[str]:
@@ -150,7 +151,7 @@ def _later_deletion(harness: OpenHarness, disaster: Disaster) -> Iterator[str]:
         and any(entry.id == id for entry in journal.since(harness.store, disaster.ids[-1]))
     ):
         day = harness.store.entry(disaster.ids[0]).time[:10]
-        yield f"That removal was found on {day}. A later deletion, {id}, stays until you undo it."
+        yield f"That removal was made by {day}. A later deletion, {id}, stays until you undo it."
 
 
 def _never_kept(harness: OpenHarness) -> list[str]:

@@ -11,7 +11,7 @@ from evoundo.guard import journal
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
 from evoundo.model.text import listed
-from evoundo.model.times import past_time
+from evoundo.model.times import doubt_on, is_since, past_time
 from evoundo.store import Store
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -67,17 +67,13 @@ def texts(name: str, given: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def moment_of(given: datetime | str | None) -> datetime | None:
-    return given and given.astimezone() if not isinstance(given, str) else past_time(given)
+    return None if given is None else past_time(given)
 
 
 def matching(entries: Sequence[Entry], session: str | None = None, since: datetime | None = None) -> list[Entry]:
     """In their order, and whatever their decision. A session that the journal lacks is an error."""
     name = None if session is None else _session_named(session, entries)
-    return [
-        entry
-        for entry in entries
-        if name in (None, entry.session) and (since is None or datetime.fromisoformat(entry.time) >= since)
-    ]
+    return [entry for entry in entries if name in (None, entry.session) and (since is None or is_since(entry, since))]
 
 
 def select(store: Store, selection: Selection) -> tuple[list[Entry], list[str]]:
@@ -103,7 +99,10 @@ def select(store: Store, selection: Selection) -> tuple[list[Entry], list[str]]:
     ids -= {entry.id for entry in repairs}
     if cancelled := {id for pair in _cancelling(entries, ids) for id in pair}:
         notes += [f"Passed over, as changes and their undos: {listed(sorted(cancelled), _LISTED)}."]
-    return [entry for entry in entries if entry.id in ids - cancelled], notes
+    selected = [entry for entry in entries if entry.id in ids - cancelled]
+    if selection.since and selected and selected[-1] is found[-1]:
+        notes += filter(None, [doubt_on(selected[-1])])
+    return selected, notes
 
 
 def _session_named(given: str, entries: Sequence[Entry]) -> str:

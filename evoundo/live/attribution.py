@@ -38,7 +38,7 @@ def attribute(store: Store, scan: Scan, id: str, shares: Sequence[Share]) -> lis
                 continue
             before, after = ({path: side[path] for path in paths} for side in (whole.delta.before, whole.delta.after))
             state = state.edit(inodes_of(after, store.objects))
-            entry = replace(outside_entry(store, state, before, after, lost[number], ""), time=whole.entry.time)
+            entry = outside_entry(store, state, before, after, lost[number], "", whole.entry.moment)
             entry = replace(entry, id=id, message=whole.entry.message) if number == last else entry
             entries[number] = entry = shares[number][1](entry) if number < len(shares) else entry
             journal = write_entry(writer, journal, entry, Delta(before, after), whole.sightings)

@@ -8,10 +8,12 @@ import threading
 from collections.abc import Mapping, Sequence, Set
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 from evoundo.git.paths import is_history
 from evoundo.live import pacing, reading
+from evoundo.live.last_write import last_write
 from evoundo.live.pacing import Reading
 from evoundo.live.places import Moved, Place, place_of
 from evoundo.live.rows import RowScan, WantedRows, came_into_view, is_judged_with_call, left_out
@@ -176,14 +178,15 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
         rest = {path: record for path, record in {**before, **brought}.items() if record != after[path]}
         before, after = _without_ignored_places(store, rest, {path: after[path] for path in rest}, scope)
         lost = _lost_datasets(old, edits, rows, scope)
+        made = last_write(root, scope, store, [] if lost or survey.relinked else [*gits[0], *before])
         with store.objects.writing() as writer:
             if gits[0]:
                 then = new.state.edit(inodes_of(rest, store.objects))
-                from_git = replace(outside_entry(store, then, *gits, (), commands), actor="git")
+                from_git = replace(outside_entry(store, then, *gits, (), commands, made), actor="git")
                 new = replace(new, journal=write_entry(writer, new.journal, from_git, Delta(*gits), new.sightings))
             if before or lost or survey.relinked:
                 note = "; ".join(filter(None, [*survey.relinked, note]))
-                entry = outside_entry(store, new.state, before, after, lost, note)
+                entry = outside_entry(store, new.state, before, after, lost, note, made)
                 new = replace(new, journal=write_entry(writer, new.journal, entry, Delta(before, after), new.sightings))
             # No entry keeps the other new contents alive, so the snapshot's own tree must.
             kept = {**gits[1], **after}
@@ -291,7 +294,9 @@ def _lost_datasets(old: Snapshot, edits: Records, rows: RowScan, scope: Scope) -
     return tuple(address.join(path) for path in sorted(gone) if not left_out(scope, path, old.records[path]))
 
 
-def outside_entry(store: Store, now: State, before: Records, after: Records, lost: tuple[str, ...], note: str) -> Entry:
+def outside_entry(
+    store: Store, now: State, before: Records, after: Records, lost: tuple[str, ...], note: str, made: datetime
+) -> Entry:
     from evoundo import planner
 
     start = now.edit(inodes_of(before, store.objects))
@@ -299,4 +304,4 @@ def outside_entry(store: Store, now: State, before: Records, after: Records, los
     effects = (*(Effect(place, "deleted") for place in lost), *planner.effects(change))
     message = f"a database is gone, and the guard has no copy; {note}".rstrip("; ") if lost else note
     plan = planner.plan(change)
-    return Entry(store.new_id(), "outside", timestamp(), "accepted", message, effects, plan=plan, lost=lost)
+    return Entry(store.new_id(), "outside", timestamp(made), "accepted", message, effects, plan=plan, lost=lost)

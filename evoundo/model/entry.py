@@ -27,7 +27,7 @@ class Entry:
 
     id: str
     kind: Literal["mutation", "undo", "outside"]
-    time: str  # ISO 8601, UTC
+    time: str  # ISO 8601, UTC, in whole seconds. Of an outside edit, when its last file was written
     decision: Decision = "accepted"
     message: str = ""
     effects: tuple[Effect, ...] = ()
@@ -44,6 +44,16 @@ class Entry:
     outside: tuple[Outside, ...] = ()  # what an allowance let out, for it or for the entries that it undoes or answers
     actor: str | None = None  # who made the change, such as "claude-code" or "git"
     session: str | None = None  # the run or conversation of that agent
+    microsecond: int = 0  # of `time`
+
+    def __post_init__(self) -> None:
+        if "." in self.time:
+            object.__setattr__(self, "microsecond", datetime.fromisoformat(self.time).microsecond)
+            object.__setattr__(self, "time", f"{self.time[:19]}Z")
+
+    @property
+    def moment(self) -> datetime:
+        return datetime.fromisoformat(self.time).replace(microsecond=self.microsecond)
 
     @property
     def title(self) -> str:
@@ -104,5 +114,5 @@ class Entry:
         }
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def timestamp(moment: datetime | None = None, precision: str = "microseconds") -> str:
+    return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec=precision).replace("+00:00", "Z")

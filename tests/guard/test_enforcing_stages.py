@@ -451,7 +451,7 @@ def test_a_row_with_no_key_is_not_doubled_when_a_later_one_is_refused(harness, s
 
 
 def test_no_half_of_a_refused_removal_stays(harness, start, monkeypatch):
-    monkeypatch.setattr("evoundo.live.scan.timestamp", lambda: "2026-01-01T00:00:00Z")
+    monkeypatch.setattr("evoundo.live.scan.timestamp", lambda _: "2026-01-01T00:00:00Z")
     start(probe("ls skills/*"), **{f"skills/{name}.md": f"Skill {name}.\n" for name in "abcd"})
     for half in "ab", "cd":
         for name in half:

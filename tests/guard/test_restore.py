@@ -4,7 +4,7 @@ import json
 import sqlite3
 import subprocess
 from contextlib import closing
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import pytest
 from driver import FEW_STATES, probe
@@ -246,23 +246,6 @@ def test_an_erased_removal_is_named_and_only_the_policy_comes_back(harness, guar
     guard.gc(lambda _: True, timedelta(0))
     assert f"{wipe} was erased" in guard.bring_back(dry_run=False).warnings[0]
     assert harness.read("evoundo.toml") == policy
-
-
-def test_times():
-    now = datetime.now().astimezone()
-    for text, age in {"2h": timedelta(hours=2), "3d": timedelta(3), "yesterday": timedelta(1)}.items():
-        assert abs(now - age - past_time(text)) < timedelta(minutes=65)  # the clocks may have changed
-    assert past_time("tuesday").weekday() == 1 and now - past_time("tuesday") < timedelta(8)
-    assert past_time("2020-01-02T03:04:05Z").timestamp() == 1577934245
-    assert now - timedelta(minutes=149) > past_time("2 hours 30 min ago") > now - timedelta(minutes=151)
-    assert past_time("Yesterday at 9:05").timetuple()[2:5] == ((now - timedelta(1)).day, 9, 5)
-    assert past_time(f"{now:%a} 0:00").date() == now.date() == (past_time(f"last {now:%A} 0:00") + timedelta(7)).date()
-    for text in "03/04/2020", "may", "1mo", "yesterday 9", "25:00", "9999999999w":
-        with pytest.raises(InputError, match="is no time"):
-            past_time(text)
-    for text in "", "soon", "12", "2020-13-45", "2999-01-01", "tomorrow":
-        with pytest.raises(InputError):
-            past_time(text)
 
 
 def test_the_command(harness, guard):

@@ -29,7 +29,7 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
     """
     from evoundo.cli.erasing import is_confirmed
     from evoundo.cli.terminal import coloured, say, say_json
-    from evoundo.model.times import past_time
+    from evoundo.model.times import how_read, past_time
 
     if id is not None and when is not None:
         raise click.UsageError("Give an ID or --at, not both.")
@@ -39,9 +39,9 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
         _print_changes(planned, err=as_json)
         return is_confirmed("Go on?", yes=yes)
 
-    moment = id if when is None else past_time(when)
+    moment = id if when is None else past_time(when, day_starts=False)
     if when is not None and not isinstance(moment, str | None):
-        say(f"Read {when!r} as {moment:%A, %Y-%m-%d %H:%M:%S %Z}.", err=as_json)
+        say(how_read(when, moment), err=as_json)
     guard = open_guard()
     done = guard.bring_back(dry_run=dry_run) if moment is None else guard.restore(moment, None if dry_run else consent)
     if as_json:

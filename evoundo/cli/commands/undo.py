@@ -59,12 +59,12 @@ def command(
     from evoundo.cli.terminal import say, say_json
     from evoundo.model.errors import Conflict
     from evoundo.model.text import decode
-    from evoundo.model.times import past_time
+    from evoundo.model.times import how_read, past_time
     from evoundo.model.verdict import Undone
 
     moment = None if since is None else past_time(since)
-    if moment:
-        say(f"Read {since!r} as {moment:%A, %Y-%m-%d %H:%M:%S %Z}.", err=as_json)
+    if since and moment:
+        say(how_read(since, moment), err=as_json)
     guard, offer = open_guard(), dict[str, object]()
     script = decode(convert.read(), convert.name).replace("\r\n", "\n") if convert else None
 

@@ -61,7 +61,7 @@ class Notifier:
 
         A watcher that `is_leaving` waits for the delivery, since its service manager ends all that it started.
         """
-        notice = OwnerNotice(event, timestamp(), one_line(self._secrets.mask(text), 600), command)
+        notice = OwnerNotice(event, timestamp(precision="seconds"), one_line(self._secrets.mask(text), 600), command)
         if not self._targets or (event == "cannot-guard" and self._is_repeat(notice.why)):
             return
         started, processes = time.time(), self._post([notice])
@@ -118,7 +118,7 @@ class Notifier:
 
     def test(self) -> list[Delivery]:
         """Sends one message to each target, and waits. What a target that works had missed goes after it."""
-        notice = OwnerNotice("test", timestamp(), "Someone ran `evoundo notify --test`.", "status")
+        notice = OwnerNotice("test", timestamp(precision="seconds"), "Someone ran `evoundo notify --test`.", "status")
 
         def tried(target: Target) -> Delivery:
             outbox = self._outbox(target)
@@ -128,7 +128,7 @@ class Notifier:
             with suppress(OSError):
                 if not error and outbox.names():
                     sender.start(target, outbox)
-            return Delivery(target.name, error, timestamp(), len(outbox.names()))
+            return Delivery(target.name, error, timestamp(precision="seconds"), len(outbox.names()))
 
         with ThreadPoolExecutor() as pool:
             return [*pool.map(tried, self._targets)]
