@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from evoundo.model.content import Content
 from evoundo.model.state import Excerpt, Folder, Image, State
+
+if TYPE_CHECKING:
+    from evoundo.model.answers import PlaceAnswer
 
 OnConflict = Literal["raise", "keep-later", "force"]
 
@@ -68,6 +71,7 @@ class Obstacle:
 
     `reason` completes a sentence that starts with the address: "was changed again". `by` is the entry responsible.
     With neither `before` nor `after`, `now` is what shows the fault: a line of code, or the output of a check.
+    `can_restore` is False where the merge found that the old state cannot come back, whatever is asked.
     """
 
     address: str
@@ -76,6 +80,7 @@ class Obstacle:
     after: str | None = None
     now: str | None = None
     by: str | None = None
+    can_restore: bool = field(default=True, compare=False, kw_only=True)
 
     def __str__(self) -> str:
         reason = self.reason.removesuffix(".")
@@ -94,10 +99,20 @@ class Dependent:
     needs: tuple[str, ...]
 
 
+class Answered(NamedTuple):
+    obstacle: Obstacle
+    answer: PlaceAnswer
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """A three-way result. With "raise" and any conflict, `state` is the current one, untouched."""
+    """A three-way result. With "raise" and any conflict, `state` is the current one, untouched.
+
+    A conflict whose answer was carried out is not among `conflicts`. `used` says where each path of `use` is now.
+    """
 
     state: State
     conflicts: tuple[Obstacle, ...] = ()
     warnings: tuple[str, ...] = ()
+    answered: tuple[Answered, ...] = ()
+    used: Mapping[str, str] = field(default_factory=dict)

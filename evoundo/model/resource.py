@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
     from pathlib import Path
 
+    from evoundo.model.answers import Answers
     from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
     from evoundo.model.content import Content
     from evoundo.model.drift import Aim
@@ -46,9 +47,20 @@ class Merger(Protocol):
         """What the steps of a plan make of `after`, with `before` as witness. InputError if one cannot run."""
 
     def merge(
-        self, path: str, base: Content, target: Content, current: Content, on_conflict: OnConflict, *, forward: bool
+        self,
+        path: str,
+        base: Content,
+        target: Content,
+        current: Content,
+        on_conflict: OnConflict,
+        *,
+        forward: bool,
+        answers: Answers | None = None,
     ) -> tuple[Content, list[Obstacle]]:
-        """Makes the edit from `base` to `target` on `current`. With "raise" and an obstacle, `current` comes back."""
+        """Makes the edit from `base` to `target` on `current`. With "raise" and an obstacle, `current` comes back.
+
+        `answers` go before `on_conflict`. The obstacles include those that they answer.
+        """
 
     def with_ignored_from(
         self, path: str, own: Content | None, source: Content, ignored: IgnoredPlaces

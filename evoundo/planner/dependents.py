@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection
 from functools import partial
 
 from evoundo.model import address
@@ -19,11 +20,21 @@ def broken(edit: Change, target: State, moves: Moves) -> list[Dependent]:
     return [dependent for merger in mergers for dependent in merger.broken_uses(edit, target, origin_of)]
 
 
-def keep(edit: Change, target: State, moves: Moves) -> State:
-    """The result of the edit with what later code needs left in: definitions if possible, else whole files."""
+def keep(
+    edit: Change, target: State, moves: Moves, is_kept: Callable[[Dependent], bool], fixed: Collection[str]
+) -> State:
+    """The result of the edit with what later code needs left in: definitions if possible, else whole files.
+
+    That is done only for the uses that `is_kept` picks, and in no path that is `fixed`.
+    """
     now, state = edit.before, edit.after
     tried: set[str] = set()
-    while needed := {place for dependent in broken(Change(now, state), target, moves) for place in dependent.needs}:
+
+    def needs() -> set[str]:
+        uses = filter(is_kept, broken(Change(now, state), target, moves))
+        return {place for use in uses for place in use.needs if address.split(place)[0] not in fixed}
+
+    while needed := needs():
         if needed <= tried:
             needed = {address.join(address.split(place)[0]) for place in needed}
             if needed <= tried:

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from posixpath import basename, dirname, join
 
 from evoundo.model import address
+from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.state import File, Folder, Image, Inode, State, Writable, parents
 from evoundo.planner import inodes
@@ -21,7 +22,8 @@ from evoundo.resources.table import DATASETS
 class TreeMerge:
     """Edits and removes files where they stand now, then makes the moves, then adds what is new.
 
-    A part in conflict is left as it is now, unless `on_conflict` is "force". `made` holds the moves that took place.
+    A part in conflict is left as it is now, unless its answer, or else `on_conflict`, has it restored. `made` holds the
+    moves that took place.
     """
 
     def __init__(
@@ -33,9 +35,10 @@ class TreeMerge:
         *,
         forward: bool,
         deleted: Collection[str],
+        answers: Answers | None,
     ) -> None:
         self._base, self._target, self._current, self._moves = edit.before, edit.after, current, moves
-        self._on_conflict, self._force, self._forward = on_conflict, on_conflict == "force", forward
+        self._on_conflict, self._answers, self._forward = on_conflict, answers, forward
         later = Change(self._base, current)
         self._later = Tracker(later, deleted)
         self._moved_text = MovedText(later, self._later, self._target)
@@ -50,6 +53,12 @@ class TreeMerge:
         state = self._move(with_folders(current, self._edits, self._target))
         unwanted = (moved(folder, self.made) for folder in self._folders_to_remove)
         self.state = self._add(without_empty(state, {path for path in unwanted if isinstance(state.get(path), Folder)}))
+
+    def home_of(self, path: str) -> str:
+        """Where a file is after the merge, by its present name or by one that it had before or after the edit."""
+        origin = path if path in self._base or path in self._current else moved(path, inverse(self._moves))
+        here = origin if origin in self._current else self._find(origin)
+        return moved(here, self.made) if here else self._place(moved(origin, self._moves))
 
     def _compare(self) -> None:
         base, target = relocate(self._base, self._moves, self._target), self._target
@@ -100,11 +109,12 @@ class TreeMerge:
                 path, f"has lost the changed text, which now stands in {new_home}", old, new
             ):
                 return
-            self._edits[path], found = inodes.merge(path, old, new, now, self._on_conflict, forward=self._forward)
+            self._edits[path], found = inodes.merge(
+                path, old, new, now, self._on_conflict, forward=self._forward, answers=self._answers
+            )
             self.obstacles += found
             return
-        self._conflict(origin, self._fate(origin), old, new)
-        if self._force:
+        if self._conflict(origin, self._fate(origin), old, new):
             self._additions[moved(origin, self._moves)] = new
 
     def _remove(self, origin: str, old: Inode) -> None:
@@ -195,7 +205,7 @@ class TreeMerge:
         if path not in self._in_conflict:
             self._in_conflict.add(path)
             self.obstacles.append(inodes.obstacle(path, reason, old, new, self._current.get(path)))
-        return self._force
+        return (self._answers or NO_ANSWERS).restores(address.join(path), self._on_conflict)
 
 
 def _tree(state: State, root: str) -> dict[str, Inode]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from evoundo.model import address
+from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Effect, Obstacle, OnConflict
 from evoundo.model.content import Content
 from evoundo.model.resource import Merger
@@ -49,7 +50,8 @@ def value_at(state: State, place: str) -> str | None:
 
 
 def obstacle(path: str, reason: str, base: Inode | None, target: Inode | None, now: Inode | None) -> Obstacle:
-    return Obstacle(address.join(path), reason, describe(target), describe(base), describe(now))
+    values = describe(target), describe(base), describe(now)
+    return Obstacle(address.join(path), reason, *values, can_restore=isinstance(target, Writable | None))
 
 
 def differences(path: str, before: Inode, after: Inode) -> list[Effect]:
@@ -63,33 +65,43 @@ def differences(path: str, before: Inode, after: Inode) -> list[Effect]:
 
 
 def merge(
-    path: str, base: Inode, target: Inode, now: Inode, on_conflict: OnConflict, *, forward: bool
+    path: str,
+    base: Inode,
+    target: Inode,
+    now: Inode,
+    on_conflict: OnConflict,
+    *,
+    forward: bool,
+    answers: Answers | None = None,
 ) -> tuple[Inode, list[Obstacle]]:
     """Makes the edit base -> target on `now`. Mode and content are merged apart."""
     if now == target or base == target:
         return now, []
     if now == base:
         return target, []
+    restores = (answers or NO_ANSWERS).restores(address.join(path), on_conflict)
     if isinstance(base, Link) or isinstance(target, Link) or isinstance(now, Link):
-        return _whole(path, base, target, now, on_conflict)
+        return _whole(path, base, target, now, restores)
     if not base.kind == target.kind == now.kind:
-        return _whole(path, base, target, now, on_conflict)
-    merged, found = _merge_content(path, base, target, now, on_conflict, forward)
+        return _whole(path, base, target, now, restores)
+    inside = _merge_content(path, base, target, now, on_conflict, forward, answers)
+    merged, found = inside or _whole(path, base, target, now, restores)
     mode = now.mode
     if base.mode != target.mode:
         if now.mode not in (base.mode, target.mode):
             modes = (f"mode {inode.mode:o}" for inode in (target, base, now))
             found = [*found, Obstacle(address.join(path), "had its mode changed again", *modes)]
-        if now.mode == base.mode or on_conflict == "force":
+        if now.mode == base.mode or restores:
             mode = target.mode
     return merged if isinstance(merged, Link) else replace(merged, mode=mode), found
 
 
 def _merge_content(
-    path: str, base: Inode, target: Inode, now: Inode, on_conflict: OnConflict, forward: bool
-) -> tuple[Inode, list[Obstacle]]:
+    path: str, base: Inode, target: Inode, now: Inode, on_conflict: OnConflict, forward: bool, answers: Answers | None
+) -> tuple[Inode, list[Obstacle]] | None:
+    """None if it is one value."""
     if isinstance(now, Folder):
-        return _whole(path, base, target, now, on_conflict)
+        return None
     old, new, found = map(content_of, (base, target, now))
     if new in (old, found):
         return now, []
@@ -98,16 +110,16 @@ def _merge_content(
     if not (old and new and found and isinstance(now, Readable)):
         return now, [Obstacle(address.join(path), f"is a {DATASETS[now.kind].noun} that has not been read")]
     if not (inside := _inside(base, target, now)):
-        return _whole(path, base, target, now, on_conflict)
-    content, obstacles = inside[0].merge(path, old, new, found, on_conflict, forward=forward)
+        return None
+    content, obstacles = inside[0].merge(path, old, new, found, on_conflict, forward=forward, answers=answers)
     return replace(now, content=content), obstacles
 
 
-def _whole(path: str, base: Inode, target: Inode, now: Inode, on_conflict: OnConflict) -> tuple[Inode, list[Obstacle]]:
+def _whole(path: str, base: Inode, target: Inode, now: Inode, restores: bool) -> tuple[Inode, list[Obstacle]]:
     if same(now, base) or same(now, target):
         return target, []
     reason = "was changed again" if now.kind == base.kind else "was replaced by another kind of file"
-    forced = on_conflict == "force" and isinstance(target, Writable)
+    forced = restores and isinstance(target, Writable)
     return target if forced else now, [obstacle(path, reason, base, target, now)]
 
 

@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import get_args
 
 from evoundo.model.address import checked_path
+from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Change, OnConflict, Outcome
 from evoundo.model.errors import Conflict, InputError, unknown_name
 from evoundo.model.plan import Plan
 from evoundo.model.scope import Scope
 from evoundo.model.state import Readable, State, parents
-from evoundo.planner import dependents, mentions, steps
+from evoundo.planner import answering, mentions, steps
 from evoundo.planner.folders import TreeMerge
 from evoundo.planner.ignoring import tracked_part, with_present_values
 from evoundo.planner.moves import Moves, inside
@@ -28,18 +29,20 @@ def revert(
     *,
     deleted: Collection[str] = (),
     scope: Scope | None = None,
+    answers: Answers | None = None,
 ) -> Outcome:
     """Runs the plan where the mutation ended, then makes the same edit on `current`.
 
     A conflict is reported in the outcome. InputError means that a step of the plan cannot be carried out.
     `deleted` are the paths that the journal shows to have been deleted since, which are not taken for moved.
     The places that `scope` ignores keep their present values.
+    With `answers`, even none, each conflict is listed by an address that can answer it; `on_conflict` settles the rest.
     """
     target, moves = steps.run(plan, change)
     edit = Change(change.after, target)
     if scope:  # it may ignore more than when the change was made
         edit = with_present_values(tracked_part(edit.reversed(), scope).reversed(), current, scope)
-    return _merge(edit, moves, current, on_conflict, deleted=deleted)
+    return _merge(edit, moves, current, on_conflict, deleted=deleted, answers=answers)
 
 
 def rebase(change: Change, current: State, on_conflict: OnConflict = "raise", *, scope: Scope | None = None) -> Outcome:
@@ -97,19 +100,15 @@ def _merge(
     *,
     forward: bool = False,
     deleted: Collection[str] = (),
+    answers: Answers | None = None,
 ) -> Outcome:
-    merge = TreeMerge(edit, moves, current, on_conflict, forward=forward, deleted=deleted)
-    state, conflicts = merge.state, merge.obstacles
-    warnings: list[str] = []
-    if current != edit.before:
-        uses = dependents.broken(Change(current, state), edit.after, merge.made)
-        conflicts += [use.obstacle for use in uses]
-        if uses and on_conflict == "keep-later":
-            state = dependents.keep(Change(current, state), edit.after, merge.made)
-        warnings = mentions.dangling(Change(current, state), edit.after)
-    if conflicts and on_conflict == "raise":
-        return Outcome(current, tuple(conflicts))
-    return Outcome(state, tuple(conflicts), tuple(warnings))
+    rest: OnConflict = "keep-later" if answers is not None and on_conflict == "raise" else on_conflict
+    merge = TreeMerge(edit, moves, current, rest, forward=forward, deleted=deleted, answers=answers)
+    outcome = answering.finish(merge, edit, current, answers or NO_ANSWERS, on_conflict)
+    if outcome.conflicts and on_conflict == "raise":
+        return replace(outcome, state=current)
+    warnings = mentions.dangling(Change(current, outcome.state), edit.after) if current != edit.before else []
+    return replace(outcome, warnings=tuple(warnings))
 
 
 def _state(name: str, files: object) -> State:

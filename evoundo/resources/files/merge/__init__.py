@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from evoundo.model.answers import Answers
 from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
 from evoundo.model.content import Content
 from evoundo.model.ignored_places import IgnoredPlaces, Keys
@@ -30,9 +31,17 @@ def run_steps(path: str, steps: Sequence[Step], before: Content | None, after: C
 
 
 def merge(
-    path: str, base: Content, target: Content, current: Content, on_conflict: OnConflict, *, forward: bool
+    path: str,
+    base: Content,
+    target: Content,
+    current: Content,
+    on_conflict: OnConflict,
+    *,
+    forward: bool,
+    answers: Answers | None = None,
 ) -> tuple[Content, list[Obstacle]]:
-    data, obstacles = merging.merge(path, base.read(), target.read(), current.read(), on_conflict, forward=forward)
+    versions = base.read(), target.read(), current.read()
+    data, obstacles = merging.merge(path, *versions, on_conflict, forward=forward, answers=answers)
     return Content(data), obstacles
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from evoundo.model.change import OnConflict
@@ -40,6 +41,7 @@ class PlaceConflict(NamedTuple):
     current: str | None = None
     firm: bool = True  # False if it may come only from how the versions were lined up, so another way is worth trying
     line: int = 0  # where it is in a text: line `n` of the base, or `~n` for line `n` of the target
+    key: Hashable = None  # tells it from the file's other conflicts, in each merge of the same three versions
 
     def within(self, place: str, part: str = "a part") -> PlaceConflict:
         """The same conflict, for a part that has no address of its own. What holds it was not removed."""
@@ -57,11 +59,19 @@ class Mode:
     on_conflict: OnConflict = "raise"
     forward: bool = False  # of two inserts at one spot, the current text's comes first
     identified: bool = False  # the text has a name of its own, as a signature has, so it is no look-alike
+    restoring: frozenset[Hashable] = frozenset()  # the keys of the conflicts at which the target wins without force
+    inside: tuple[str, ...] = ()  # the places around a text that is merged on its own
 
     @property
     def force(self) -> bool:
-        """Whether the target wins at a conflict. Otherwise the current text stays."""
         return self.on_conflict == "force"
+
+    def at(self, place: str) -> Mode:
+        return replace(self, inside=(*self.inside, place))
+
+    def restores(self, found: PlaceConflict) -> bool:
+        """Whether the target wins at this conflict. Otherwise the current text stays."""
+        return self.force or found.key in self.restoring
 
     @property
     def gives_up(self) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import takewhile
 
 from evoundo.resources.files.formats.reader import Outline
@@ -34,6 +35,7 @@ class _LineMerge:
         self.mine, self.theirs, self.mode, self.base = mine, theirs, mode, mine.base
         self.conflicts: dict[Hunk, PlaceConflict] = {}
         self.refused: set[Hunk] = set()
+        self.times: Counter[Hashable] = Counter()  # of conflicts that read the same
 
     def run(self) -> str:
         mine, theirs = self.mine, self.theirs
@@ -63,7 +65,7 @@ class _LineMerge:
                 kept[index] = line
         merged: list[Line] = []
         at = 0
-        wanted = [hunk for hunk in self.mine.hunks if self.mode.force or hunk not in self.refused]
+        wanted = [hunk for hunk in self.mine.hunks if hunk not in self.refused or self.restores(hunk)]
         wanted = [hunk for hunk in wanted if not self.closes_up(hunk, self.theirs.hunks)]
         later = [hunk for hunk in self.theirs.hunks if not self.closes_up(hunk, wanted)]
         for own, others in regions(wanted, later):
@@ -111,7 +113,10 @@ class _LineMerge:
         if not found:
             reason = conflict.LIVES_ON if line_conflicts.reworded_elsewhere(mine, self.theirs) else conflict.REMOVED
         self.note(own, mine, theirs, reason)
-        return my_lines if self.mode.force else their_lines
+        return my_lines if self.restores(own[0]) else their_lines
+
+    def restores(self, hunk: Hunk) -> bool:
+        return self.mode.restores(self.conflicts[hunk])
 
     def by_words(self, mine: Hunk, theirs: Hunk) -> list[Line] | None:
         versions = self.base.keys[mine.start : mine.end], self.mine.written(mine), self.theirs.written(theirs)
@@ -144,6 +149,8 @@ class _LineMerge:
         return bool(fresh)
 
     def note(self, own: Sequence[Hunk], mine: Hunk, theirs: Hunk | None, reason: str) -> None:
+        if own[0] in self.conflicts:
+            return
         old = self.base.lines[mine.start : mine.end]
         now = self.theirs.text.lines[theirs.first : theirs.last] if theirs else old
         versions = self.mine.text.lines[mine.first : mine.last], old, now
@@ -156,8 +163,12 @@ class _LineMerge:
             or reason in (conflict.NUMBERING, conflict.COLUMNS, conflict.TWO_ROWS, conflict.ADDED_TO)
             or not all(map(self.only_moved, own))
         )
-        self.conflicts.setdefault(
-            own[0], PlaceConflict("", reason, target, base, current, firm, lines[0] if lines else start)
+        # A string is merged twice, as its value and as it is written, so its indentation and lines are left out.
+        said = tuple(" ".join((text or "").split()) for text in (target, base))
+        self.times[said] += 1
+        key = self.mode.inside, said, self.times[said]
+        self.conflicts[own[0]] = PlaceConflict(
+            "", reason, target, base, current, firm, lines[0] if lines else start, key
         )
 
     def only_moved(self, hunk: Hunk) -> bool:

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 from evoundo.model import address
+from evoundo.model.answers import Answers
 from evoundo.model.change import Obstacle, OnConflict
 from evoundo.resources.files.formats.encoding import decode, printable
 from evoundo.resources.files.formats.node import Malformed, Node, TooDeep, duplicates
@@ -26,19 +30,71 @@ _ANCHOR_OR_ALIAS = re.compile(r"(?m)^[ \t]*+([^\s#\"]*[:-]) ([&*])([\w-]+)")
 
 
 def merge(
-    path: str, base: bytes, target: bytes, current: bytes, on_conflict: OnConflict, *, forward: bool = False
+    path: str,
+    base: bytes,
+    target: bytes,
+    current: bytes,
+    on_conflict: OnConflict,
+    *,
+    forward: bool = False,
+    answers: Answers | None = None,
 ) -> tuple[bytes, list[Obstacle]]:
     """The edit from `base` to `target`, made on `current`. With "raise" and any obstacle, `current` comes back.
 
     To undo, `base` is the file after the mutation and `target` the file before it. `forward` is the other way round.
+    With `answers`, even none, each conflict has an address of its own, and `on_conflict` settles the others.
     """
     if current in (base, target) or base == target:
         return target if current == base else current, []
     mode = Mode(on_conflict, forward)
+    if answers is not None:
+        return _as_answered(path, target, current, partial(_merge_bytes, path, base, target, current), mode, answers)
     merged, conflicts = _merge_bytes(path, base, target, current, mode)
     if merged is None or (conflicts and on_conflict == "raise"):
         merged = target if mode.force else current
     return merged, list(dict.fromkeys(_obstacle(path, found, forward) for found in conflicts))
+
+
+def _as_answered(
+    path: str,
+    target: bytes,
+    current: bytes,
+    merge: Callable[[Mode], tuple[bytes | None, list[PlaceConflict]]],
+    mode: Mode,
+    answers: Answers,
+) -> tuple[bytes, list[Obstacle]]:
+    """The questions are the conflicts of the merge that keeps all later work, so no answer changes an address."""
+    keeping = replace(mode, on_conflict="keep-later")
+    merged, found = merge(keeping)
+    asked = _addressed(path, found, mode.forward)
+    obstacles = list(dict.fromkeys(asked.values()))
+    restored = {one for one in obstacles if answers.restores(one.address, mode.on_conflict)}
+    if restored and len(restored) == len(obstacles):
+        merged, _ = merge(replace(mode, on_conflict="force"))
+        return target if merged is None else merged, obstacles
+    if restored:
+        keys: frozenset[Hashable] = frozenset(each.key for each, one in asked.items() if one in restored and each.key)
+        mixed, _ = merge(replace(keeping, restoring=keys))
+        if mixed is None:
+            obstacles = [_not_alone(one) if one in restored else one for one in obstacles]
+        merged = merged if mixed is None else mixed
+    return current if merged is None else merged, obstacles
+
+
+def _addressed(path: str, conflicts: Sequence[PlaceConflict], forward: bool) -> dict[PlaceConflict, Obstacle]:
+    """Where a place holds several conflicts, as a function or a long string may, they are its `@1`, `@2` and so on."""
+    found = {each: _obstacle(path, each, forward) for each in conflicts}
+    shared, numbers, named = Counter(one.address for one in set(found.values())), Counter[str](), {}
+    for each, one in found.items():
+        if shared[one.address] > 1 and one not in named:
+            numbers[one.address] += 1
+            named[one] = replace(one, address=f"{one.address}{'/' if each.place else '#'}@{numbers[one.address]}")
+    return {each: named.get(one, one) for each, one in found.items()}
+
+
+def _not_alone(obstacle: Obstacle) -> Obstacle:
+    reason = f"{obstacle.reason}, and its old text does not fit in with the later work that stays"
+    return replace(obstacle, reason=reason, can_restore=False)
 
 
 def _merge_bytes(

@@ -81,7 +81,7 @@ class NodeMerge:
         has_lines = "\n" in old or ("\n" in wanted and "\n" in found)
         if not has_lines and not is_sentence(old):
             return None
-        text, conflicts = merge_outlined(old, wanted, found, markdown.outline, self.mode)
+        text, conflicts = merge_outlined(old, wanted, found, markdown.outline, self.mode.at(place))
         if conflicts and not has_lines:
             return None
         self.conflicts += [each.within(place) for each in conflicts]
@@ -89,7 +89,8 @@ class NodeMerge:
         if conflicts and self.mode.gives_up:
             return merged
         old, wanted, found = (reindented(node.body, node.indent, current.indent) for node in (base, target, current))
-        body, failed = merge_text(old, wanted, found, markdown.outline, self.mode)
+        merge = merge_outlined if self.mode.restoring else merge_text  # the same conflicts, for the same answers
+        body, failed = merge(old, wanted, found, markdown.outline, self.mode.at(place))
         if self.respell or (failed and not conflicts):
             return current if text == current.string else self.spelled(merged, current)
         return replace(merged, body=body)
@@ -106,7 +107,7 @@ class NodeMerge:
         ):
             return self.conflict(place, conflict.CHANGED, base, target, current)  # its braces may mean something else
         merge = merge_text if self.reader.prose else merge_outlined
-        mode = replace(self.mode, identified=_is_named(base, target, current) and "\n" not in base.text)
+        mode = replace(self.mode.at(place), identified=_is_named(base, target, current) and "\n" not in base.text)
         outline = markdown.outline if _PROMPT.search(base.text) else self.reader.outline
         text, conflicts = merge(base.text, target.text, current.text, outline, mode)
         self.conflicts += [each.within(place) for each in conflicts]
@@ -115,7 +116,7 @@ class NodeMerge:
     def prose(self, base: Node, target: Node, current: Node, place: str) -> Node:
         """Lines see a rewrapped paragraph, and the tree sees a moved item or a look-alike. Each checks the other."""
         texts = base.text, target.text, current.text
-        text, of_lines = merge_text(*texts, self.reader.outline, self.mode)
+        text, of_lines = merge_text(*texts, self.reader.outline, self.mode.at(place))
         if self.mode.on_conflict == "keep-later" or not any(each.firm for each in of_lines):
             known = len(self.conflicts)
             by_tree = self.by_children(base, target, current, place)
@@ -136,7 +137,7 @@ class NodeMerge:
             return None
         if _frame(base).flow and any(side.head != base.head and side.body != base.body for side in (target, current)):
             return None  # these may be the arguments of another call, as in `f(a)` and `g(f(a))`
-        mode = replace(self.mode, identified=_is_named(base, target, current))
+        mode = replace(self.mode.at(place), identified=_is_named(base, target, current))
         head, conflicts = merge_outlined(base.head, target.head, current.head, self.reader.outline, mode)
         self.conflicts += [each.within(place) for each in conflicts]
         node = replace(self.children(base, target, current, place), head=head)
@@ -148,28 +149,27 @@ class NodeMerge:
         siblings = Siblings(base, target, current)
         node_conflicts = NodeConflicts(siblings, self.moved_nodes)
         merged: dict[Identity, Node | None] = {}
+        restored: set[Identity] = set()
         known = len(self.conflicts)
         for identity, versions in siblings.versions.items():
             old, mine, theirs = versions
             if reason := node_conflicts.reason(identity):
-                self.note(
-                    place + versions.label,
-                    reason,
-                    versions._replace(current=theirs or siblings.look_alikes.get(identity)),
-                )
-                merged[identity] = mine if self.mode.force else theirs
+                shown = versions._replace(current=theirs or siblings.look_alikes.get(identity))
+                if self.note(place + versions.label, reason, shown):
+                    restored.add(identity)
+                merged[identity] = mine if identity in restored else theirs
             elif old and mine and theirs:
                 merged[identity] = self.entry(old, mine, theirs, place + versions.label)
             else:
                 merged[identity] = None if old else theirs or mine
-        if not self.mode.force:  # what a child that stays had replaced cannot come back beside it
-            staying = (each for each, (_, mine, _) in siblings.versions.items() if not mine and merged[each])
-            merged |= dict.fromkeys(siblings.replaced_by(staying))
-        order, disputed = merged_order(*siblings.ids, self.mode)
-        if _frame(base).kind == "map":
-            order, disputed = with_arrays_in_order(order, siblings, self.mode)
+        # What a child that stays had replaced cannot come back beside it, unless that was asked for.
+        staying = (each for each, (_, mine, _) in siblings.versions.items() if not mine and merged[each])
+        merged |= dict.fromkeys(set(siblings.replaced_by(staying)) - restored)
+        order, disputed = _order(siblings, self.mode)
         if disputed or (len(self.conflicts) == known and node_conflicts.of_all()):
-            self.note(place, node_conflicts.of_all() or conflict.REORDERED, Versions(base, target, current))
+            reason = node_conflicts.of_all() or conflict.REORDERED
+            if self.note(place, reason, Versions(base, target, current)):
+                order, _ = _order(siblings, replace(self.mode, on_conflict="force"))
         kept = {identity: node for identity in with_comments(order, siblings) if (node := merged[identity])}
         if not self.reader.prose and joins_statements(list(kept.values()), current, target):
             self.note(place, conflict.JOINED, Versions(base, target, current))
@@ -212,7 +212,7 @@ class NodeMerge:
         return target if base.strip() == current.strip() != target.strip() else pick(base, target, current)
 
     def text(self, base: str, target: str, current: str, place: str) -> str:
-        text, conflicts = merge_text(base, target, current, self.reader.outline, self.mode)
+        text, conflicts = merge_text(base, target, current, self.reader.outline, self.mode.at(place))
         self.conflicts += [each.within(place) for each in conflicts]
         return text
 
@@ -221,19 +221,20 @@ class NodeMerge:
         return replace(value, head=like.head, body=body, flow=like.flow, indent=like.indent, rank=like.rank)
 
     def conflict(self, place: str, reason: str, base: Node, target: Node, current: Node) -> Node:
-        self.note(place, reason, Versions(base, target, current))
-        if not self.mode.force:
+        if not self.note(place, reason, Versions(base, target, current)):
             return current
         return self.spelled(target, current) if self.respell and not target.verbatim else target
 
-    def note(self, place: str, reason: str, versions: Versions) -> None:
+    def note(self, place: str, reason: str, versions: Versions) -> bool:
+        """Records a conflict, and says whether the target wins there."""
         keys = {node.key for node in versions if node}
         base, target, current = ((n.text.strip() if len(keys) > 1 else n.shown) if n else None for n in versions)
-        found = PlaceConflict(place, reason, target, base, current)
+        found = PlaceConflict(place, reason, target, base, current, key=(self.mode.inside, place, target, base))
         node = next(filter(None, versions))
         if node.group == COMMENT:
             found = found.within(place, "a comment")
         self.conflicts.append(found.within(place) if node.label is None else found)
+        return self.mode.restores(found)
 
 
 def merge_outlined(
@@ -245,6 +246,12 @@ def merge_outlined(
     roots = plain.read(base, outline), plain.read(target, outline), plain.read(current, outline)
     merger = NodeMerge(replace(plain.READER, outline=outline), mode, roots)
     return merger.entry(*roots, "").text, merger.conflicts
+
+
+def _order(siblings: Siblings, mode: Mode) -> tuple[list[Identity], bool]:
+    order, disputed = merged_order(*siblings.ids, mode)
+    is_map = _frame(siblings.containers[0]).kind == "map"
+    return with_arrays_in_order(order, siblings, mode) if is_map else (order, disputed)
 
 
 def _is_named(base: Node, target: Node, current: Node) -> bool:

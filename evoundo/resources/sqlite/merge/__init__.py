@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from itertools import groupby
 
 from evoundo.model import address
+from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
 from evoundo.model.content import Content
 from evoundo.model.errors import DamagedDataset, InputError
@@ -83,7 +84,14 @@ def _described(before: Content, after: Content) -> list[DescribedChange]:
 
 
 def merge(
-    path: str, base: Content, target: Content, current: Content, on_conflict: OnConflict, *, forward: bool
+    path: str,
+    base: Content,
+    target: Content,
+    current: Content,
+    on_conflict: OnConflict,
+    *,
+    forward: bool,
+    answers: Answers | None = None,
 ) -> tuple[Content, list[Obstacle]]:
     if current is base:
         return target, []
@@ -91,7 +99,7 @@ def merge(
         pair = small(base, target)
         with closing(WorkingCopy(current, gain=pair[1].size)) as copy:
             begin(copy.db)
-            edited = edit(copy.db, path, *pair, force=on_conflict == "force")
+            edited = edit(copy.db, path, *pair, force=on_conflict == "force", answers=answers or NO_ANSWERS)
             if not edited.made or (edited.obstacles and on_conflict == "raise"):
                 return current, edited.obstacles
             copy.db.execute("COMMIT")
@@ -100,7 +108,7 @@ def merge(
         blame_machine(error)
         if current in (base, target):
             return target, []
-        return current, [Obstacle(address.join(path), f"cannot be merged row by row: {error}")]
+        return current, [Obstacle(address.join(path), f"cannot be merged row by row: {error}", can_restore=False)]
 
 
 def rewound(path: str, current: Content, changes: Iterable[Pair]) -> tuple[Content, bool]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import sqlite3
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evoundo.model import address
+from evoundo.model.answers import Answers
 from evoundo.model.change import Obstacle
 from evoundo.resources.sqlite.merge.comparison import ImageComparison
 from evoundo.resources.sqlite.merge.rows import Row
@@ -32,6 +33,7 @@ class EditAttempt:
     path: str
     comparison: ImageComparison
     force: bool
+    answers: Answers  # they go before `force`
     exact: bool  # a part that somebody else has already made is an obstacle too
     selected: Callable[[str], bool]
     barred: dict[str, Obstacle]  # shared by all attempts at one edit
@@ -48,6 +50,9 @@ class EditAttempt:
     def wants(self, place: str) -> bool:
         return place not in self.barred and self.selected(place)
 
+    def restores(self, place: str) -> bool:
+        return self.answers.restores(address.join(self.path, place), "force" if self.force else "keep-later")
+
     def _obstacle(self, place: str, reason: str, values: tuple[object, ...]) -> Obstacle:
         shown = (None if value is None else str(value) for value in values)
         return Obstacle(address.join(self.path, place), reason, *shown)
@@ -55,11 +60,11 @@ class EditAttempt:
     def meet(self, place: str, reason: str, *values: object) -> bool:
         """Notes a conflict, and says whether to go over it."""
         self.obstacles.setdefault(place, self._obstacle(place, reason, values))
-        return self.force
+        return self.restores(place)
 
-    def bar(self, place: str, reason: str, *values: object) -> None:
-        """Notes a conflict that not even force can go over."""
-        self.barred.setdefault(place, self._obstacle(place, reason, values))
+    def bar(self, place: str, reason: str, *values: object, can_restore: bool = False) -> None:
+        """Notes a conflict at which no later attempt writes. As a rule, not even force can go over it."""
+        self.barred.setdefault(place, replace(self._obstacle(place, reason, values), can_restore=can_restore))
 
     def already(self, place: str) -> None:
         self.found += 1

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Obstacle
 from evoundo.model.content import Content
 from evoundo.resources.sqlite.merge import fulltext, places, table_merge, triggers
@@ -37,14 +38,15 @@ def edit(
     target: Content,
     *,
     force: bool = False,
+    answers: Answers = NO_ANSWERS,
     exact: bool = False,
     selected: Callable[[str], bool] = lambda place: True,
 ) -> Edited:
-    """Makes every part that has no conflict, and with `force` those that can be made in spite of one."""
+    """Makes every part that has no conflict, and those that `answers` or `force` want made in spite of one."""
     barred: dict[str, Obstacle] = {}
     with compare(base, target) as comparison:
         while True:
-            attempt, known = EditAttempt(db, path, comparison, force, exact, selected, barred), len(barred)
+            attempt, known = EditAttempt(db, path, comparison, force, answers, exact, selected, barred), len(barred)
             db.execute("SAVEPOINT attempt")
             try:
                 _make(attempt)
@@ -61,7 +63,7 @@ def edit(
                 if bar_orphaning(attempt, orphans):
                     continue
                 # They were orphans before, so the same attempt stands.
-                _make(attempt := EditAttempt(db, path, comparison, force, exact, selected, barred))
+                _make(attempt := EditAttempt(db, path, comparison, force, answers, exact, selected, barred))
             return Edited(list(attempt.conflicts.values()), attempt.made, attempt.found)
 
 

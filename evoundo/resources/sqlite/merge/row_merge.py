@@ -40,9 +40,12 @@ class RowMerge:
                 assert row
                 self._keyed(change, now := next(iter(self.rows.matching(pick(row, self.pair.key))), None))
             except sqlite3.IntegrityError as error:
-                values = (change.new, change.old, now) if change.keyed else ()
-                self.attempt.bar(change.place, f"cannot be written now ({error})", *values)
+                self._bar(change.place, error, *((change.new, change.old, now) if change.keyed else ()))
         self._swap()
+
+    def _bar(self, place: str, error: sqlite3.IntegrityError, *values: Row | None) -> None:
+        can_restore = str(error).startswith("UNIQUE") and not self.attempt.restores(place)
+        self.attempt.bar(place, f"cannot be written now ({error})", *values, can_restore=can_restore)
 
     def _changes(self) -> Iterator[RowChange]:
         attempt, pair = self.attempt, self.pair
@@ -154,7 +157,7 @@ class RowMerge:
             try:
                 self._insert(change, Row({**now.cells, **cells}, now.rowid))
             except sqlite3.IntegrityError as error:
-                self.attempt.bar(change.place, f"cannot be written now ({error})", change.new, change.old, now)
+                self._bar(change.place, error, change.new, change.old, now)
                 failed = True
         if failed:
             raise Retry
@@ -168,9 +171,7 @@ class RowMerge:
         try:
             self.rows.insert(row)
         except sqlite3.IntegrityError as error:
-            if not str(error).startswith("UNIQUE"):
-                raise
-            if not attempt.force:
+            if not (str(error).startswith("UNIQUE") and attempt.restores(change.place)):
                 raise
             attempt.meet(change.place, f"clashes with a later row ({error})", row, change.old)
             attempt.replacing.append(change.place)

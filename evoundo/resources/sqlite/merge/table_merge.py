@@ -111,8 +111,8 @@ def change(
         goes = name in old.columns and name not in new.columns and name not in frozen
         if goes and staging.holds_values(name, null_counts=name in pair.perhaps_renamed):
             place = places.of_column(pair.name, name) if table.kind == "ordinary" else places.of_constraints(pair.name)
-            if not attempt.force:
-                attempt.bar(place, _LATER_VALUES)
+            if not attempt.restores(place):
+                attempt.bar(place, _LATER_VALUES, can_restore=True)
                 raise Retry
             attempt.meet(place, _LATER_VALUES)
     staging.finish(sql)
