@@ -14,7 +14,7 @@ from evoundo.guard.detached import unavailable
 from evoundo.guard.entry_parts import cut
 from evoundo.guard.first_data import first_files, writes_since_it_first_stood
 from evoundo.guard.harness import OpenHarness
-from evoundo.guard.later_data import LaterWrites, accepted_since
+from evoundo.guard.later_data import LaterWrites, accepted_since, files_of, writes_from
 from evoundo.guard.undo_data import DataOutcome, OnStranded, by_its_own_undo, with_later_data
 from evoundo.live import Scan
 from evoundo.model import address
@@ -58,6 +58,7 @@ class EntryUndo:
         every = [*(effect.address for effect in self._entry.effects), *self._entry.lost]
         self.places = [place for place in (every if only is None else only) if place not in gone]
         self.is_part = bool(gone) or not set(self.places).issuperset(every)
+        self._leaves_rest = not {*gone, *self.places}.issuperset(every)
         if self.is_part:
             self._entry, self.change = cut(self._entry, self.change, gone, self.places)
 
@@ -94,7 +95,8 @@ class EntryUndo:
         if moves := {old: new for old, new in self.moved_datasets.items() if new in state}:
             change = Change(*(relocate(side, moves, state) for side in (change.before, change.after)))
             plan = planner.plan(change)
-        return planner.revert(plan, change, state, on_conflict, deleted=self._deleted, scope=self._harness.scope)
+        origin, scope = self.stored.change.before if self._leaves_rest else None, self._harness.scope
+        return planner.revert(plan, change, state, on_conflict, deleted=self._deleted, scope=scope, origin=origin)
 
     def beyond_reach(self) -> list[Obstacle]:
         """What no undo can put back, and what only looks gone because the scan leaves it out."""
@@ -114,6 +116,8 @@ class EntryUndo:
 
     @cached_property
     def writes(self) -> LaterWrites:
+        if self._leaves_rest and len(files_of(self.change, self.change.after)) == len(self.change.paths):
+            return writes_from(self._harness, self._scan, self.change, self._entry.id)  # the rest may be its data
         commits = accepted_since(self._harness.store, self._scan.snapshot, self._entry.id)
         return LaterWrites(self._harness, self._scan, self.change, commits, has_own=bool(self._first_files))
 

@@ -79,30 +79,27 @@ def matching(entries: Sequence[Entry], session: str | None = None, since: dateti
 def select(store: Store, selection: Selection) -> tuple[list[Entry], list[str]]:
     """The entries to undo, newest first, and notes on those that are left out. There is at least one of the two."""
     entries = list(store.entries())
-    if selection.ids:
-        ids = {_standing_for(store, id).id for id in selection.ids}
-        return [entry for entry in entries if entry.id in ids], []
-    found = matching(entries, selection.session, selection.since)
-    if not (ids := {entry.id for entry in found if entry.decision == "accepted"}):
+    ids, notes = {_standing_for(store, id).id for id in selection.ids}, list[str]()
+    if not selection.ids:
+        found = _accepted(matching(entries, selection.session, selection.since), selection)
+        every = {entry.id for entry in found}
+        # To undo one of these would bring back what the guard refused, or remove what a disaster removed.
+        repairs = [one for one in found if (one.is_guards_undo or one.is_recovery) and not every.issuperset(one.undoes)]
+        notes += [f"{entry.title} stays, since it mends an earlier edit. To undo it, give its id." for entry in repairs]
+        notes += filter(None, [selection.since and doubt_on(found[-1])])
+        ids = every.difference(entry.id for entry in repairs)
+    if pairs := list(_cancelling(entries, ids)):
+        notes += [f"These cancel out: {listed([f'{id} and its undo {undo}' for id, undo in pairs], _LISTED)}."]
+        ids.difference_update(*pairs)
+    return [entry for entry in entries if entry.id in ids], notes
+
+
+def _accepted(found: Sequence[Entry], selection: Selection) -> list[Entry]:
+    if not (accepted := [entry for entry in found if entry.decision == "accepted"]):
         what = "No change was accepted" if found else "The journal has no entry"
-        title = selection.title(found).removeprefix("everything ")
-        raise InputError(
-            f"{what} {'in ' * (selection.session is not None)}{title}.", "`evoundo log` lists the entries."
-        )
-    # To undo one of these would bring back what the guard refused, or remove what a disaster removed.
-    repairs = [
-        entry
-        for entry in found
-        if (entry.is_guards_undo or entry.is_recovery) and entry.id in ids and not ids.issuperset(entry.undoes)
-    ]
-    notes = [f"{entry.title} stays, since it mends an earlier edit. To undo it, give its id." for entry in repairs]
-    ids -= {entry.id for entry in repairs}
-    if cancelled := {id for pair in _cancelling(entries, ids) for id in pair}:
-        notes += [f"Passed over, as changes and their undos: {listed(sorted(cancelled), _LISTED)}."]
-    selected = [entry for entry in entries if entry.id in ids - cancelled]
-    if selection.since and selected and selected[-1] is found[-1]:
-        notes += filter(None, [doubt_on(selected[-1])])
-    return selected, notes
+        where = "in " * (selection.session is not None) + selection.title(found).removeprefix("everything ")
+        raise InputError(f"{what} {where}.", "`evoundo log` lists the entries.")
+    return accepted
 
 
 def _session_named(given: str, entries: Sequence[Entry]) -> str:

@@ -208,10 +208,12 @@ class UndoPreview:
         """Whether that undo kept later work in place of some of the entry, which may therefore be undone again."""
         if entry.id in self._gone:
             return bool(self.undo_of(entry.id).places)
-        if any(later.id == undo and later.parts for later in self._later):
-            return False  # it names the entries of which it left something
-        left = {address.split(place)[0] for later in self._later if later.id == undo for place in later.left}
-        if left and any(later.id == undo and later.actor == "evoundo" for later in self._later):
+        by = self._harness.store.entry(undo)
+        if by.parts or (len(by.undoes) > 1 and not by.left):
+            return False
+        # The guard's own undos, and those of earlier releases, do not say which parts they took.
+        left = {address.split(place)[0] for place in by.left}
+        if left and by.actor == "evoundo":
             return True  # the guard took back only what it refused
         if any(map(self.undo_of(entry.id).stored.attachments.holding, left)):
             return True  # it may have been detached then

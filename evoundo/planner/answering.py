@@ -17,11 +17,16 @@ from evoundo.planner.moves import inverse, moved, obstruction, with_folders
 from evoundo.resources.inodes import inode_holding
 
 
-def finish(merge: TreeMerge, edit: Change, current: State, answers: Answers, rest: OnConflict) -> Outcome:
-    """`rest` settles the places that have no answer. The state is of no use where it is "raise" and one is open."""
+def finish(
+    merge: TreeMerge, edit: Change, current: State, answers: Answers, rest: OnConflict, alone: State | None
+) -> Outcome:
+    """`rest` settles the places that have no answer. The state is of no use where it is "raise" and one is open.
+
+    `alone` is the result with no other work in it, or None if there is no other work that could need what goes.
+    """
 
     def broken(state: State) -> list[Dependent]:
-        return dependents.broken(Change(current, state), edit.after, merge.made) if current != edit.before else []
+        return [] if alone is None else dependents.broken(Change(current, state), alone, merge.made)
 
     homes = {given: merge.home_of(given) for given in answers.use}
     touched = {merge.home_of(path) for path in edit.paths} if homes else set()
@@ -33,8 +38,8 @@ def finish(merge: TreeMerge, edit: Change, current: State, answers: Answers, res
 
     uses = {use: _answer_to(use, answers) for use in broken(state)}
     is_kept = partial(_is_kept, answers=answers, rest=rest)
-    if kept := list(filter(is_kept, uses)):
-        state = dependents.keep(Change(current, state), edit.after, merge.made, is_kept, fixed=own)
+    if (kept := list(filter(is_kept, uses))) and alone is not None:
+        state = dependents.keep(Change(current, state), alone, merge.made, is_kept, fixed=own)
     needed = [place for use in kept for place in use.needs]
     unmet = set(filter(is_kept, broken(state))) if own and kept else set()  # their file lacks what it needs
 
@@ -84,7 +89,7 @@ def _own_file(given: str, home: str, data: bytes, merge: TreeMerge, edit: Change
     else:
         why = f"the file that was given for it is {inodes.describe(file)}"
     raise InputError(
-        f"Cannot use a file of your own for {given}: {why}.", "PlaceAnswer its places with --keep or --restore."
+        f"Cannot use a file of your own for {given}: {why}.", "Answer its places with --keep or --restore."
     )
 
 

@@ -30,19 +30,21 @@ def revert(
     deleted: Collection[str] = (),
     scope: Scope | None = None,
     answers: Answers | None = None,
+    origin: State | None = None,
 ) -> Outcome:
     """Runs the plan where the mutation ended, then makes the same edit on `current`.
 
     A conflict is reported in the outcome. InputError means that a step of the plan cannot be carried out.
     `deleted` are the paths that the journal shows to have been deleted since, which are not taken for moved.
     The places that `scope` ignores keep their present values.
+    For a part of a change, `origin` is the state before all of it: the rest may need that part, as later work may.
     With `answers`, even none, each conflict is listed by an address that can answer it; `on_conflict` settles the rest.
     """
     target, moves = steps.run(plan, change)
     edit = Change(change.after, target)
     if scope:  # it may ignore more than when the change was made
         edit = with_present_values(tracked_part(edit.reversed(), scope).reversed(), current, scope)
-    return _merge(edit, moves, current, on_conflict, deleted=deleted, answers=answers)
+    return _merge(edit, moves, current, on_conflict, deleted=deleted, answers=answers, origin=origin)
 
 
 def rebase(change: Change, current: State, on_conflict: OnConflict = "raise", *, scope: Scope | None = None) -> Outcome:
@@ -101,13 +103,15 @@ def _merge(
     forward: bool = False,
     deleted: Collection[str] = (),
     answers: Answers | None = None,
+    origin: State | None = None,
 ) -> Outcome:
+    alone = edit.after if origin is None and current != edit.before else origin
     rest: OnConflict = "keep-later" if answers is not None and on_conflict == "raise" else on_conflict
     merge = TreeMerge(edit, moves, current, rest, forward=forward, deleted=deleted, answers=answers)
-    outcome = answering.finish(merge, edit, current, answers or NO_ANSWERS, on_conflict)
+    outcome = answering.finish(merge, edit, current, answers or NO_ANSWERS, on_conflict, alone)
     if outcome.conflicts and on_conflict == "raise":
         return replace(outcome, state=current)
-    warnings = mentions.dangling(Change(current, outcome.state), edit.after) if current != edit.before else []
+    warnings = [] if alone is None else mentions.dangling(Change(current, outcome.state), alone)
     return replace(outcome, warnings=tuple(warnings))
 
 
