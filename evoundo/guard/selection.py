@@ -86,7 +86,7 @@ def select(store: Store, selection: Selection) -> tuple[list[Entry], list[str]]:
         # To undo one of these would bring back what the guard refused, or remove what a disaster removed.
         repairs = [one for one in found if (one.is_guards_undo or one.is_recovery) and not every.issuperset(one.undoes)]
         notes += [f"{entry.title} stays, since it mends an earlier edit. To undo it, give its id." for entry in repairs]
-        notes += filter(None, [selection.since and doubt_on(found[-1])])
+        notes += filter(None, [doubt_on(found[-1]) if selection.since else None])
         ids = every.difference(entry.id for entry in repairs)
     if pairs := list(_cancelling(entries, ids)):
         notes += [f"These cancel out: {listed([f'{id} and its undo {undo}' for id, undo in pairs], _LISTED)}."]
