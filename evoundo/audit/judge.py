@@ -133,7 +133,7 @@ def _verify(record: Record, before: State, settings: AuditSettings) -> tuple[Ver
         if later is not None:
             from evoundo.audit.later import undo_now
 
-            now = undo_now(record.proposal, verification, later, policy, sandbox)
+            now = undo_now(record, verification, later, policy, sandbox)
     verdict = said_in_advance(verification, policy).verdict
     return verdict, planner.tracked_part(verification.change, Scope(policy.harness)), now
 

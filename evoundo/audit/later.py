@@ -7,16 +7,16 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 from evoundo import planner
-from evoundo.audit.record import UndoNow
+from evoundo.audit.record import Record, UndoNow
 from evoundo.guard.undo_data import as_recalled, by_its_own_undo, with_later_data
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.policy import Policy
-from evoundo.model.proposal import Proposal
 from evoundo.model.roles import role_of
 from evoundo.model.scope import Scope
 from evoundo.model.state import State
 from evoundo.model.stranded import Stranded
+from evoundo.planner.later_history import LaterHistory
 from evoundo.planner.moves import relocate
 from evoundo.planner.tracking import Tracker
 from evoundo.stranding import Moments, stranded
@@ -30,10 +30,11 @@ if TYPE_CHECKING:
 _NOT_SEARCHED = "Whether its undo would strand data, since later edits to a large program block it already."
 
 
-def undo_now(proposal: Proposal, verification: Verification, now: State, policy: Policy, sandbox: Sandbox) -> UndoNow:
-    """The steps of `guard/undo_trial.py`, with no flag and no journal."""
-    scope = Scope(policy.harness)
+def undo_now(record: Record, verification: Verification, now: State, policy: Policy, sandbox: Sandbox) -> UndoNow:
+    """The steps of `guard/undo_trial.py`, with no flag. Later commits stand in for the journal."""
+    proposal, scope = record.proposal, Scope(policy.harness)
     change = planner.tracked_part(verification.change, scope)
+    history = LaterHistory(change.after, record.later_entries()) if record.later_entries else None
     is_supplied = verification.plan is None and proposal.undo and verification.verdict.supplied_undo == "passed"
     plan = planner.plan(change) if verification.plan is None else verification.plan
 
@@ -44,9 +45,10 @@ def undo_now(proposal: Proposal, verification: Verification, now: State, policy:
     def merge(state: State, on_conflict: OnConflict) -> Outcome:
         if is_supplied and (not (outcome := by_command(state)).conflicts or on_conflict == "raise"):
             return outcome
-        return planner.revert(plan, change, state, on_conflict, scope=scope)
+        way_there = history and (history if state is now else history.then(Change(now, state)))
+        return planner.revert(plan, change, state, on_conflict, history=way_there, scope=scope)
 
-    writes, merge_now = _LoggedWrites(change, now, policy), cache(partial(merge, now))
+    writes, merge_now = _LoggedWrites(change, now, policy, history), cache(partial(merge, now))
     if _is_past_searching(conflicts := merge_now("raise").conflicts, change):
         return UndoNow(conflicts, not_checked=(_NOT_SEARCHED,))
     outcome, data = with_later_data(merge_now, writes, now, "raise", "raise")
@@ -76,10 +78,10 @@ def _is_past_searching(conflicts: Sequence[Obstacle], change: Change) -> bool:
 
 
 class _LoggedWrites:
-    """A log has whole states and no journal, so what was moved since is told from the files."""
+    """What was moved since is told from the two ends. The change's own files are followed, if there is a history."""
 
-    def __init__(self, change: Change, now: State, policy: Policy) -> None:
-        self._change, self._now, self._policy = change, now, policy
+    def __init__(self, change: Change, now: State, policy: Policy, history: LaterHistory | None) -> None:
+        self._change, self._now, self._policy, self._history = change, now, policy, history
         self.sampled: set[str] = set()
 
     def stranded(self, now: State, undone: State) -> tuple[Stranded, ...]:
@@ -100,7 +102,8 @@ class _LoggedWrites:
 
     @cached_property
     def _moves(self) -> dict[str, str]:
-        return Tracker(self._since).moves
+        own = self._history.paths_now(self._change.file_paths) if self._history else {}
+        return Tracker(self._since).moves | own
 
     @cached_property
     def _since(self) -> Change:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from evoundo.model.change import Effect, Obstacle
 from evoundo.model.policy import Policy
@@ -14,6 +14,9 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.state import Readable, State
 from evoundo.model.stranded import Stranded
 from evoundo.model.verdict import Finding, Verdict
+
+if TYPE_CHECKING:
+    from evoundo.planner.later_history import LaterEntry
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +39,7 @@ class Record:
     after: State | None = None  # of a change that was observed; no command is run for it
     later: State | None = None  # how the whole harness stands now; of a proposal, see `later_files`
     later_files: Mapping[str, bytes | None] | None = None  # the same, as edits of what the mutation leaves
+    later_entries: Callable[[], Sequence[LaterEntry]] | None = None  # the way to `later`, where the log shows it
     policy: Policy = field(default_factory=Policy)
     verdict: Verdict | None = None
     undo_now: UndoNow | None = None  # where the reader knows that already

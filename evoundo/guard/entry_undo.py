@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -15,16 +15,16 @@ from evoundo.guard.entry_parts import cut
 from evoundo.guard.first_data import first_files, writes_since_it_first_stood
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since, files_of, writes_from
+from evoundo.guard.later_moves import IgnoredFiles
 from evoundo.guard.undo_data import DataOutcome, OnStranded, by_its_own_undo, with_later_data
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
-from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError, NoSandbox
 from evoundo.model.plan import Plan
-from evoundo.model.state import Excerpt, Folder, State
+from evoundo.model.state import Folder, State
 from evoundo.model.stranded import Stranded
-from evoundo.planner.moves import moved, relocate
+from evoundo.planner.later_history import LaterEntry, LaterHistory
 from evoundo.sandbox import Sandbox, chosen
 from evoundo.verify import run_supplied_undo
 
@@ -33,7 +33,7 @@ _UNVERIFIED = "Its own undo command could not be used, so only its files were pu
 
 
 class EntryUndo:
-    """`later` are the accepted entries after this one, newest first. `deleted` are paths that are gone for good.
+    """`later` gives the accepted entries after this one, oldest first.
 
     `gone` are its places that earlier undos took back. With `only`, just those of its places go now.
     """
@@ -44,14 +44,13 @@ class EntryUndo:
         scan: Scan,
         sandbox: Sandbox,
         id: str,
-        later: Sequence[Entry],
-        deleted: Collection[str],
+        later: Callable[[], Sequence[LaterEntry]],
         *,
         is_target: bool,
         gone: Collection[str] = (),
         only: Collection[str] | None = None,
     ) -> None:
-        self._harness, self._scan, self._sandbox, self._later, self._deleted = harness, scan, sandbox, later, deleted
+        self._harness, self._scan, self._sandbox, self._later = harness, scan, sandbox, later
         self.stored = harness.store.load(id)
         self._entry, self.change = self.stored.entry, self.stored.change
         self._last_merge: dict[OnConflict, tuple[State, Outcome]] = {}
@@ -90,13 +89,11 @@ class EntryUndo:
                 return by_its_own_undo(self._by_command(state), writes, state) or result
         return result
 
-    def by_plan(self, state: State, on_conflict: OnConflict = "raise") -> Outcome:
-        change, plan = self.change, self._plan
-        if moves := {old: new for old, new in self.moved_datasets.items() if new in state}:
-            change = Change(*(relocate(side, moves, state) for side in (change.before, change.after)))
-            plan = planner.plan(change)
+    def by_plan(self, state: State, on_conflict: OnConflict = "raise", history: LaterHistory | None = None) -> Outcome:
+        """`history` leads to `state`. It is needed only for a state of the past, not for one made of the scan's."""
+        history = history or self.history.then(Change(self._scan.state, state))
         origin, scope = self.stored.change.before if self._leaves_rest else None, self._harness.scope
-        return planner.revert(plan, change, state, on_conflict, deleted=self._deleted, scope=scope, origin=origin)
+        return planner.revert(self._plan, self.change, state, on_conflict, history=history, scope=scope, origin=origin)
 
     def beyond_reach(self) -> list[Obstacle]:
         """What no undo can put back, and what only looks gone because the scan leaves it out."""
@@ -104,8 +101,9 @@ class EntryUndo:
         keys = self.ignored_since if len(self.ignored_since) == len(self._entry.effects) else []
         files = (
             address.join(path)
-            for path in self.change.paths
-            if not isinstance(self.change.after.get(path), Folder | None) and self._harness.scope.ignored(path)
+            for own in self.change.paths
+            if not isinstance(self.change.after.get(own), Folder | None)
+            if self._harness.scope.ignored(path := self.history.of(own).versions[-1].path)
             if os.path.lexists(self._scan.real_path(path))
         )
         return [
@@ -119,7 +117,10 @@ class EntryUndo:
         if self._leaves_rest and len(files_of(self.change, self.change.after)) == len(self.change.paths):
             return writes_from(self._harness, self._scan, self.change, self._entry.id)  # the rest may be its data
         commits = accepted_since(self._harness.store, self._scan.snapshot, self._entry.id)
-        return LaterWrites(self._harness, self._scan, self.change, commits, has_own=bool(self._first_files))
+        moves = self.history.paths_now(self.change.file_paths)
+        return LaterWrites(
+            self._harness, self._scan, self.change, commits, has_own=bool(self._first_files), moves=moves
+        )
 
     @cached_property
     def ignored_since(self) -> list[str]:
@@ -130,13 +131,13 @@ class EntryUndo:
         return [e.address for e in self._entry.effects if not any(address.overlap(e.address, o.address) for o in left)]
 
     @cached_property
-    def moved_datasets(self) -> dict[str, str]:
-        """Where the datasets that the entry edited have gone since. An excerpt is too little to know one by."""
-        places = {path: path for path in self.change.paths if isinstance(self.change.after.get(path), Excerpt)}
-        for entry in reversed(self._later) if places else ():
-            moves = {address.split(e.source)[0]: address.split(e.address)[0] for e in entry.effects if e.source}
-            places = {old: moved(new, moves) for old, new in places.items()}
-        return {old: new for old, new in places.items() if old != new}
+    def history(self) -> LaterHistory:
+        return LaterHistory(self.change.after, self._later(), IgnoredFiles(self._scan).copies_of)
+
+    @cached_property
+    def paths(self) -> set[str]:
+        """Those that the entry changed, and all that its files have had since."""
+        return {*self.change.paths, *(one.path for path in self.change.paths for one in self.history.of(path).versions)}
 
     @cached_property
     def _writes_since_it_first_stood(self) -> LaterWrites | None:

@@ -22,7 +22,7 @@ from evoundo.model.errors import MachineError
 from evoundo.model.state import Dataset, Excerpt, File, Image, Inode, State
 from evoundo.model.stranded import Stranded
 from evoundo.model.text import listed
-from evoundo.planner.moves import relocate
+from evoundo.planner.moves import Moves, moved, relocate
 from evoundo.resources.table import DATASETS
 from evoundo.store import Store
 from evoundo.store.journal import JournalCommit
@@ -47,7 +47,10 @@ def accepted_since(store: Store, snapshot: Snapshot, id: str | None, *, inclusiv
 
 
 class LaterWrites:
-    """What `commits`, newest first, wrote between a change and a scan. With `has_own`, the change's entry wrote too."""
+    """What `commits`, newest first, wrote between a change and a scan. With `has_own`, the change's entry wrote too.
+
+    `moves` says where the change's own files stand now.
+    """
 
     def __init__(
         self,
@@ -57,8 +60,9 @@ class LaterWrites:
         commits: Sequence[JournalCommit],
         *,
         has_own: bool = False,
+        moves: Moves | None = None,
     ) -> None:
-        self._is_written = has_own or bool(commits)
+        self._is_written, self._moves = has_own or bool(commits), moves or {}
         self._harness, self._scan, self._change, self._commits = harness, scan, change, commits
         self._rows = cache(self._rows_since)
         self._judged: tuple[State, State, tuple[Stranded, ...]] | None = None
@@ -192,12 +196,14 @@ class LaterWrites:
 
     def _as_moved_since(self, state: State) -> State:
         """What a file held is no later data because someone has moved the file, unless that completes the change."""
+        own = {old: new for old, new in self._moves.items() if old in state and not self._swapped(old, new)}
         for effect in (effect for commit in reversed(self._commits) for effect in commit.entry.effects):
             if effect.source and "#" not in effect.source + effect.address:
                 old, new = address.split(effect.source)[0], address.split(effect.address)[0]
                 if old in state and new not in state and not self._swapped(old, new):
                     state = relocate(state, {old: new}, self._scan.state)
-        return state
+                    own = {moved(path, {old: new}): now for path, now in own.items()}
+        return relocate(state, own, self._scan.state)
 
     def _swapped(self, old: str, new: str) -> bool:
         """Whether the change put the one name in the place of the other."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property, partial
 from itertools import islice, takewhile
 
 from evoundo.guard import journal
@@ -15,6 +15,8 @@ from evoundo.guard.conversion import Conversion
 from evoundo.guard.entry_parts import Only
 from evoundo.guard.entry_undo import IGNORED, EntryUndo
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.later_data import accepted_since
+from evoundo.guard.later_moves import later_entry
 from evoundo.guard.selection import Selection
 from evoundo.guard.undo_data import DataOutcome, OnStranded
 from evoundo.live import Scan
@@ -26,6 +28,8 @@ from evoundo.model.errors import MachineError
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import Dataset, State
 from evoundo.model.text import listed
+from evoundo.planner.later_history import LaterEntry, LaterHistory
+from evoundo.planner.moves import inverse
 from evoundo.sandbox import Sandbox
 from evoundo.verify import Rehearsal, rehearse, rehearse_recall
 from evoundo.verify.recall_rehearsal import Recalled, recalls_for
@@ -62,10 +66,6 @@ class UndoPreview:
             for entry in self._later
             if entry.id not in undone and not (entry.undoes and self._age.keys() >= set(entry.undoes))
         ]
-        deletions = (
-            address.split(e.address) for entry in self._standing for e in entry.effects if e.change == "deleted"
-        )
-        self._deleted = {path for path, inner in deletions if not inner}
         self._is_named = {entry.id for entry in selected if selection.ids}
 
         self._only = Only(harness.store, selection.only, [*self._later, self._oldest]) if selection.only else None
@@ -96,7 +96,7 @@ class UndoPreview:
         Stranded data stops nothing here, and a conflict that consists of it is not among the outcome's.
         """
         undos = [self.undo_of(entry.id) for entry in entries]
-        paths = {path for undo in undos for path in (*undo.change.paths, *undo.moved_datasets.values())}
+        paths = {path for undo in undos for path in undo.paths}
         start = self._start(frozenset(paths)) if state is None else state.load(paths, self._scan.read_image)
         total, data = Outcome(start), DataOutcome()
         for entry, undo in zip(entries, undos, strict=True):
@@ -186,7 +186,10 @@ class UndoPreview:
             datasets = [path for path in change.paths if isinstance(change.after.get(path), Dataset)]
             state = then = change.after.edit({path: self._scan.state.get(path) for path in datasets})
             for entry in entries:
-                state = state if self._older(moment, entry) else self.undo_of(entry.id).by_plan(state).state
+                if not self._older(moment, entry):
+                    undo = self.undo_of(entry.id)
+                    history = undo.history.until(moment.id, inclusive=True).then(Change(then, state))
+                    state = undo.by_plan(state, history=history).state
             return bool(self.rehearsal(Change(then, state), entries).obstacles)
 
         oldest = self.targets[-1]
@@ -222,10 +225,17 @@ class UndoPreview:
         return bool(not entry.undone_by_command and self._obstacles_in(entry.id, undo, True))
 
     def _undo_of(self, id: str) -> EntryUndo:
-        later = list(takewhile(lambda entry: entry.id != id, self._later))
         only = self._only.places_in(self._harness.store.entry(id)) if self._only else None
-        given = self._harness, self._scan, self._sandbox, id, later, self._deleted
+        given = self._harness, self._scan, self._sandbox, id, partial(self._entries_after, id)
         return EntryUndo(*given, is_target=id in self._is_named, gone=self._gone.get(id, ()), only=only)
+
+    def _entries_after(self, id: str) -> list[LaterEntry]:
+        return list(takewhile(lambda entry: entry.id != id, self._later_entries))[::-1]
+
+    @cached_property
+    def _later_entries(self) -> list[LaterEntry]:
+        store = self._harness.store
+        return [later_entry(store, commit) for commit in accepted_since(store, self._scan.snapshot, self._oldest.id)]
 
     def _in_order(self, ids: set[str]) -> list[Entry]:
         return [entry for entry in (*self._later, self._oldest) if entry.id in ids]
@@ -243,18 +253,20 @@ class UndoPreview:
         A past state of a dataset is too dear; there, and where that trial names nobody, the address decides.
         """
         files = {journal.file_address(place) for place in (obstacle.address, *journal.addresses(entry))}
+        undo = self.undo_of(entry.id)
+        files.update(map(address.join, undo.paths.difference(undo.change.paths)))
         standing = {suspect.id for suspect in self._standing}
         near = [
             suspect
             for suspect in self._later
             if self._older(entry, suspect) and suspect not in going
             if any(journal.touches(suspect, file) for file in files)
-            if suspect.id in standing or ((undo := self._undone.get(suspect.id)) and self.left_part(suspect, undo))
+            if suspect.id in standing or ((by := self._undone.get(suspect.id)) and self.left_part(suspect, by))
         ]
         if not isinstance(self._scan.state.get(address.split(obstacle.address)[0]), Dataset):
             for suspect in near:
                 before, after = (self._obstacles_in(entry.id, suspect.id, side) for side in (False, True))
-                if _values(obstacle) in after - before:
+                if _values(obstacle, undo, undo.history) in after - before:
                     return suspect.id
             return next((suspect.id for suspect in near if journal.touches(suspect, obstacle.address)), None)
         store, place = self._harness.store, obstacle.address
@@ -270,15 +282,21 @@ class UndoPreview:
         try:
             change = self.undo_of(moment).change
             state = change.after if after else change.before
-            conflicts = self.undo_of(id).by_plan(state).conflicts
+            undo = self.undo_of(id)
+            history = undo.history.until(moment, inclusive=after)
+            conflicts = undo.by_plan(state, history=history).conflicts
         except MachineError:  # that moment was erased by `forget` or `gc`
             return set()
-        return {_values(found) for found in conflicts if not isinstance(state.get(_path(found)), Dataset)}
+        return {
+            _values(found, undo, history) for found in conflicts if not isinstance(state.get(_path(found)), Dataset)
+        }
 
 
 def _path(obstacle: Obstacle) -> str:
     return address.split(obstacle.address)[0]
 
 
-def _values(obstacle: Obstacle) -> tuple[str | None, ...]:
-    return _path(obstacle), obstacle.reason, obstacle.before, obstacle.after, obstacle.now
+def _values(obstacle: Obstacle, undo: EntryUndo, history: LaterHistory) -> tuple[str | None, ...]:
+    """A file is named by the path that it had then, so that a move alone does not make the obstacle another."""
+    back = inverse(history.paths_now(undo.change.file_paths))
+    return back.get(_path(obstacle), _path(obstacle)), obstacle.reason, obstacle.before, obstacle.after, obstacle.now

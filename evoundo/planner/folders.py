@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from itertools import islice
 from posixpath import basename, dirname, join
 
 from evoundo.model import address
 from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Change, Obstacle, OnConflict
-from evoundo.model.state import File, Folder, Image, Inode, State, Writable, parents
+from evoundo.model.state import Dataset, File, Folder, Image, Inode, State, Writable, parents
+from evoundo.model.text import listed
 from evoundo.planner import inodes
+from evoundo.planner.later_history import LaterHistory
+from evoundo.planner.likeness import has_lines_of
 from evoundo.planner.moved_text import MovedText
 from evoundo.planner.moves import Moves, inside, inverse, moved, obstruction, relocate, with_folders
+from evoundo.planner.removed_files import RemovedFiles
 from evoundo.planner.steps import without_empty
 from evoundo.planner.tracking import Tracker
 from evoundo.resources.inodes import same
@@ -24,6 +28,7 @@ class TreeMerge:
 
     A part in conflict is left as it is now, unless its answer, or else `on_conflict`, has it restored. `made` holds the
     moves that took place.
+    Files are followed by `history`. With none, a move is told from the two ends, and no file counts as gone for good.
     """
 
     def __init__(
@@ -34,25 +39,32 @@ class TreeMerge:
         on_conflict: OnConflict,
         *,
         forward: bool,
-        deleted: Collection[str],
+        history: LaterHistory | None,
         answers: Answers | None,
     ) -> None:
         self._base, self._target, self._current, self._moves = edit.before, edit.after, current, moves
         self._on_conflict, self._answers, self._forward = on_conflict, answers, forward
         later = Change(self._base, current)
-        self._later = Tracker(later, deleted)
-        self._moved_text = MovedText(later, self._later, self._target)
+        self._history, self._later = history, Tracker(later)
+        self._moved_text = MovedText(later, self._later, self._target, history)
+        self._removed = history and RemovedFiles(edit, current, history, self._moved_text)
+        self._gone_for_good: dict[str, dict[str, None]] = defaultdict(dict)  # by the entry that removed them
         self._edits: dict[str, Inode | None] = {}
         self._additions: dict[str, Inode] = {}
         self._folders_to_remove: set[str] = set()
         self._in_conflict: set[str] = set()
         self.made: dict[str, str] = {}
         self.obstacles: list[Obstacle] = []
+        self.warnings: list[str] = []
 
         self._compare()
         state = self._move(with_folders(current, self._edits, self._target))
         unwanted = (moved(folder, self.made) for folder in self._folders_to_remove)
         self.state = self._add(without_empty(state, {path for path in unwanted if isinstance(state.get(path), Folder)}))
+        self.warnings += [
+            f"Nothing is left to take back in {listed([*paths], 5)}: {by} removed that, and it lives on nowhere."
+            for by, paths in self._gone_for_good.items()
+        ]
 
     def home_of(self, path: str) -> str:
         """Where a file is after the merge, by its present name or by one that it had before or after the edit."""
@@ -90,6 +102,9 @@ class TreeMerge:
         def holds(candidate: str) -> bool:
             return candidate in self._current and isinstance(self._current[candidate], Folder) == is_folder
 
+        if self._history:
+            found = self._history.of(path).path
+            return found if found and holds(found) else None
         if holds(path):
             return path
         followed = moved(path, self._later.moves)
@@ -102,28 +117,38 @@ class TreeMerge:
     def _modify(self, origin: str, old: Inode, new: Inode) -> None:
         if same(old, new):
             return
-        if path := self._find(origin):
-            now = self._current[path]
-            new_home = not self._forward and self._moved_text.of_text(old, new, path)
-            if new_home and not self._conflict(
-                path, f"has lost the changed text, which now stands in {new_home}", old, new
-            ):
-                return
-            self._edits[path], found = inodes.merge(
-                path, old, new, now, self._on_conflict, forward=self._forward, answers=self._answers
-            )
-            self.obstacles += found
+        if not (path := self._find(origin) or self._in_place_of(origin, old, new)):
             return
-        if self._conflict(origin, self._fate(origin), old, new):
-            self._additions[moved(origin, self._moves)] = new
+        now = self._current[path]
+        new_home = not self._forward and self._moved_text.of_text(old, new, path)
+        if new_home and not self._conflict(
+            path, f"has lost the changed text, which now stands in {new_home}", old, new
+        ):
+            return
+        if path != origin and has_lines_of(self._current.get(origin), old, new):
+            self.warnings.append(f"{origin} has moved to {path}. The file now at {origin} is left as it is.")
+        self._edits[path], found = inodes.merge(
+            path, old, new, now, self._on_conflict, forward=self._forward, answers=self._answers
+        )
+        self.obstacles += found
+
+    def _in_place_of(self, origin: str, old: Inode, new: Inode) -> str | None:
+        """For an edited file that is not found. By force it comes back, or the one at its last path is edited."""
+        path = self._last_path(origin)
+        if self._is_gone_for_good(origin, old, new) or not self._conflict(path, self._fate(origin, new), old, new):
+            return None
+        if path in self._current and self._current[path].kind == old.kind:
+            return path
+        self._additions[moved(path, self._moves)] = new
+        return None
 
     def _remove(self, origin: str, old: Inode) -> None:
         path = self._find(origin)
         if isinstance(old, Folder):
             self._folders_to_remove.update([path] if path else [])
         elif path is None:
-            if self._moved_text.of_file(origin):
-                self._conflict(origin, self._fate(origin), old, None)
+            if self._homes(origin, None):
+                self._conflict(self._last_path(origin), self._fate(origin, None), old, None)
         elif same(self._current[path], old) or self._conflict(path, "was changed since", old, None):
             self._edits[path] = None
 
@@ -147,7 +172,9 @@ class TreeMerge:
             path, goal = self._find(origin), self._place(goal)
             inode = self._base[origin]
             if path is None:
-                if self._conflict(origin, self._fate(origin), inode, inode):
+                if self._is_gone_for_good(origin, inode, None):
+                    continue
+                if self._conflict(self._last_path(origin), self._fate(origin, None), inode, inode):
                     self._additions |= {
                         path: self._target[path] for path in inside(self._target, [self._moves[origin]])
                     }
@@ -178,6 +205,9 @@ class TreeMerge:
 
     def _place(self, path: str) -> str:
         """Where a path belongs now, given that a folder above it may have moved."""
+        if self._history:
+            found = ((folder, now) for folder in parents(path) if folder in self._base and (now := self._find(folder)))
+            return moved(path, dict(islice(found, 1)))
         folder = next((folder for folder in parents(path) if folder in self._base), None)
         if folder is None or folder in self._current:
             return path
@@ -194,11 +224,36 @@ class TreeMerge:
             return self._conflict(path, "is a folder that holds later work", old, inode)
         return self._conflict(path, "was created since", None, inode)
 
-    def _fate(self, origin: str) -> str:
-        if origin in self._current:
+    def _is_gone_for_good(self, origin: str, old: Inode, without: Inode | None) -> bool:
+        """Whether the journal shows that, which is then noted. A dataset's rows may have gone anywhere."""
+        if not (self._history and self._removed and self._history.is_whole):
+            return False
+        if not (by := self._history.of(origin).removed_by) or isinstance(old, Dataset):
+            return False
+        held = [path for path in inside(self._base, [origin]) if path != origin and path not in self._moves]
+        files = [path for path in held if not isinstance(self._base[path], Folder)]
+        if self._homes(origin, without) or any(self._find(path) or self._homes(path, None) for path in files):
+            return False
+        if without and self._removed.taker_of(old, without):
+            return False
+        self._gone_for_good[by][self._last_path(origin)] = None
+        return True
+
+    def _last_path(self, origin: str) -> str:
+        return self._history.of(origin).versions[-1].path if self._history else origin
+
+    def _homes(self, origin: str, without: Inode | None) -> list[str]:
+        return self._removed.homes(origin, without) if self._removed else self._moved_text.of_file(origin)
+
+    def _fate(self, origin: str, without: Inode | None) -> str:
+        old, now = self._base[origin], self._current.get(self._last_path(origin))
+        if now and isinstance(now, Folder) != isinstance(old, Folder):
             return "was replaced by another kind of file"
-        new_homes = self._moved_text.of_file(origin)
-        return f"is gone, and may live on in {' or '.join(new_homes[:3])}" if new_homes else "was removed since"
+        if homes := " or ".join(self._homes(origin, without)[:3]):
+            return f"{'was replaced since' if now else 'is gone'}, and may live on in {homes}"
+        if without and self._removed and (taker := self._removed.taker_of(old, without)):
+            return f"was removed since, and the change moved its text to {taker}"
+        return "was removed since"
 
     def _conflict(self, path: str, reason: str, old: Inode | None, new: Inode | None) -> bool:
         """Records a conflict, once for a path, and says whether to go on regardless."""

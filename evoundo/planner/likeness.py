@@ -10,6 +10,7 @@ from itertools import pairwise
 from evoundo.model.state import Inode
 from evoundo.planner.inodes import text_of
 
+TELLING_WORDS = 8  # so many in a row are in no other file by chance
 _LARGEST = 1 << 20
 _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
 _TITLE = re.compile(r"""#\s|["']?(name|title|id|description)["']?\s*[:=]""")
@@ -31,13 +32,17 @@ class Text:
     def __sub__(self, other: Text) -> Text:
         return Text(self.lines - other.lines)
 
-    def became(self, other: Text) -> bool:
+    def stems_from(self, other: Text) -> bool:
+        """Whether most of this text is in the other, however much more that has."""
+        return 2 * weight(self.lines & other.lines) > weight(self.lines)
+
+    def became(self, other: Text, *, same_title: bool = False) -> bool:
         """Most of each is in the other. Under a new title, which a template's twin has too, all the rest must be."""
-        shared, lost = _weight(self.lines & other.lines), self.lines - other.lines
+        shared, lost = weight(self.lines & other.lines), self.lines - other.lines
         titles = set(filter(_TITLE.match, lost))
-        if not shared or (titles and titles != lost) or self.is_filled_in_anew(other):
+        if not shared or (titles and (same_title or titles != lost)) or self.is_filled_in_anew(other):
             return False
-        return shared >= _KEPT * _weight(self.lines) and 2 * shared >= _SHARED * _weight([*self.lines, *other.lines])
+        return shared >= _KEPT * weight(self.lines) and 2 * shared >= _SHARED * weight([*self.lines, *other.lines])
 
     def is_filled_in_anew(self, other: Text) -> bool:
         """Whether several lines gave way to others, as between two files from one template. A new name may."""
@@ -64,15 +69,24 @@ def phrases_of(inode: Inode | None) -> Iterator[tuple[str, str]]:
     return pairwise(_WORD.findall(prose_of(inode)))
 
 
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
 def lines_of(inode: Inode | None) -> frozenset[str]:
     lines = (line.strip().rstrip(",") for line in prose_of(inode).splitlines())
     return frozenset(filter(_WORD.search, lines))
 
 
+def has_lines_of(inode: Inode | None, old: Inode, without: Inode) -> bool:
+    """Whether it has a line that `old` has and `without` lacks."""
+    return not lines_of(inode).isdisjoint(lines_of(old) - lines_of(without))
+
+
 def is_distinctive(lines: Iterable[str]) -> bool:
     """Whether these lines are too long to turn up in two files by chance."""
-    return _weight(lines) >= 16
+    return weight(lines) >= 16
 
 
-def _weight(lines: Iterable[str]) -> int:
+def weight(lines: Iterable[str]) -> int:
     return sum(map(len, lines))

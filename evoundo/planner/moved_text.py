@@ -3,24 +3,35 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import cached_property
 
 from evoundo.model.address import bundle_of
 from evoundo.model.change import Change
-from evoundo.model.state import Dataset, File, Inode, State
-from evoundo.planner.likeness import is_distinctive, lines_of, phrases_of, prose_of
+from evoundo.model.state import Dataset, File, Inode, Readable, State
+from evoundo.planner.inodes import text_of
+from evoundo.planner.later_history import LaterHistory
+from evoundo.planner.likeness import is_distinctive, lines_of, phrases_of, prose_of, words_of
 from evoundo.planner.moves import inverse, moved
 from evoundo.planner.tracking import Tracker, identity_of
 
 _TRACE = 0.5  # the share of a text's phrases that makes another file its possible new home
+_LARGEST = 32 << 20
 
 
 class MovedText:
     """Searches what the later work added. What `target` has at the same path was only put back, and does not count."""
 
-    def __init__(self, later: Change, tracker: Tracker, target: State) -> None:
-        self._later, self._tracker, self._target = later, tracker, target
+    def __init__(self, later: Change, tracker: Tracker, target: State, history: LaterHistory | None) -> None:
+        self._later, self._tracker, self._target, self._history = later, tracker, target, history
+
+    def homes(self, lines: Collection[str]) -> list[str]:
+        """The files that have gained one of these lines, in any layout."""
+        return sorted(Gains(lines, self.later_writes()).of(lines))
+
+    def later_writes(self) -> Iterator[tuple[str, Inode, list[Inode | None]]]:
+        """Each path that later work wrote, what stands there, and the two versions from before that work."""
+        return ((path, now, earlier) for path in self._origins for now, *earlier in [self._versions(path)])
 
     def of_file(self, path: str) -> list[str]:
         """The paths at which a file that is gone may live on, though no move can be told for sure."""
@@ -54,11 +65,13 @@ class MovedText:
     def _origins(self) -> dict[str, str]:
         """Each path that later work wrote, with the path that it had before."""
         before, after, back = self._later.before, self._later.after, inverse(self._tracker.moves)
+        origins = {path: moved(path, back) for path in self._later.paths if path in after}
+        if history := self._history:  # the two ends may pair what it knows to be two files
+            origins |= {new: "" for new, old in origins.items() if old != new and history.of(old).path != new}
         return {
-            path: moved(path, back)
-            for path in self._later.paths
-            if after.get(path) not in (None, self._target.get(path), before.get(moved(path, back)))
-            and not bundle_of(path, after)
+            path: origin
+            for path, origin in origins.items()
+            if after[path] not in (self._target.get(path), before.get(origin)) and not bundle_of(path, after)
         }
 
     @cached_property
@@ -86,3 +99,43 @@ class MovedText:
         if max(wanted, key=len) not in prose_of(now):
             return False
         return wanted <= lines_of(now).difference(*map(lines_of, earlier))
+
+
+class Gains:
+    """Finds lines by their runs of three words, which survive a new layout and a small edit."""
+
+    def __init__(
+        self, lines: Iterable[str], writes: Iterable[tuple[str, Inode | None, Iterable[Inode | None]]]
+    ) -> None:
+        """Each write is a path, what stands there, and the earlier versions whose text does not count."""
+        self._runs = {line: set(_runs(words, min(3, len(words)))) for line in lines if (words := words_of(line))}
+        self._sought = set().union(*self._runs.values())
+        self._lengths = set(map(len, self._sought))
+        self._paths: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        for path, now, earlier in writes if self._sought else ():
+            found = self._runs_in(now)
+            for inode in earlier:
+                found -= self._runs_in(inode) if found else set()
+            for run in found:
+                self._paths[run].add(path)
+
+    def of(self, lines: Iterable[str]) -> dict[str, set[str]]:
+        """For each path, those of the lines that it gained."""
+        found = defaultdict(set)
+        for line in lines:
+            runs = self._runs.get(line, ())
+            for path, count in Counter(path for run in runs for path in self._paths.get(run, ())).items():
+                if 2 * count > len(runs):
+                    found[path].add(line)
+        return found
+
+    def _runs_in(self, inode: Inode | None) -> set[tuple[str, ...]]:
+        if isinstance(inode, Dataset) and isinstance(inode, Readable) and inode.content.size <= _LARGEST:
+            words = words_of(inode.content.read().decode(errors="replace"))  # its rows hold text as it is
+        else:
+            words = words_of(text_of(inode, _LARGEST) or "")
+        return set().union(*(self._sought.intersection(_runs(words, length)) for length in self._lengths))
+
+
+def _runs(words: list[str], length: int) -> Iterator[tuple[str, ...]]:
+    return zip(*(words[start:] for start in range(length)), strict=False)

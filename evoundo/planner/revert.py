@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import get_args
 
@@ -16,6 +16,7 @@ from evoundo.model.state import Readable, State, parents
 from evoundo.planner import answering, mentions, steps
 from evoundo.planner.folders import TreeMerge
 from evoundo.planner.ignoring import tracked_part, with_present_values
+from evoundo.planner.later_history import LaterHistory
 from evoundo.planner.moves import Moves, inside
 from evoundo.planner.tracking import Tracker
 from evoundo.resources.inodes import state_of
@@ -27,7 +28,7 @@ def revert(
     current: State,
     on_conflict: OnConflict = "raise",
     *,
-    deleted: Collection[str] = (),
+    history: LaterHistory | None = None,
     scope: Scope | None = None,
     answers: Answers | None = None,
     origin: State | None = None,
@@ -35,7 +36,7 @@ def revert(
     """Runs the plan where the mutation ended, then makes the same edit on `current`.
 
     A conflict is reported in the outcome. InputError means that a step of the plan cannot be carried out.
-    `deleted` are the paths that the journal shows to have been deleted since, which are not taken for moved.
+    `history` is what the journal shows of the way from the change to `current`.
     The places that `scope` ignores keep their present values.
     For a part of a change, `origin` is the state before all of it: the rest may need that part, as later work may.
     With `answers`, even none, each conflict is listed by an address that can answer it; `on_conflict` settles the rest.
@@ -44,7 +45,7 @@ def revert(
     edit = Change(change.after, target)
     if scope:  # it may ignore more than when the change was made
         edit = with_present_values(tracked_part(edit.reversed(), scope).reversed(), current, scope)
-    return _merge(edit, moves, current, on_conflict, deleted=deleted, answers=answers, origin=origin)
+    return _merge(edit, moves, current, on_conflict, history=history, answers=answers, origin=origin)
 
 
 def rebase(change: Change, current: State, on_conflict: OnConflict = "raise", *, scope: Scope | None = None) -> Outcome:
@@ -101,18 +102,18 @@ def _merge(
     on_conflict: OnConflict,
     *,
     forward: bool = False,
-    deleted: Collection[str] = (),
+    history: LaterHistory | None = None,
     answers: Answers | None = None,
     origin: State | None = None,
 ) -> Outcome:
     alone = edit.after if origin is None and current != edit.before else origin
     rest: OnConflict = "keep-later" if answers is not None and on_conflict == "raise" else on_conflict
-    merge = TreeMerge(edit, moves, current, rest, forward=forward, deleted=deleted, answers=answers)
+    merge = TreeMerge(edit, moves, current, rest, forward=forward, history=history, answers=answers)
     outcome = answering.finish(merge, edit, current, answers or NO_ANSWERS, on_conflict, alone)
     if outcome.conflicts and on_conflict == "raise":
         return replace(outcome, state=current)
     warnings = [] if alone is None else mentions.dangling(Change(current, outcome.state), alone)
-    return replace(outcome, warnings=tuple(warnings))
+    return replace(outcome, warnings=(*merge.warnings, *warnings))
 
 
 def _state(name: str, files: object) -> State:

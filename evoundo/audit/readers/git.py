@@ -7,6 +7,7 @@ import io
 import os
 import stat
 import zlib
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from evoundo.audit.readers.log import Log
 from evoundo.audit.record import Deferred, Record
 from evoundo.model import address
+from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.errors import EvoUndoError, InputError, MachineError
 from evoundo.model.proposal import Proposal
@@ -22,6 +24,7 @@ from evoundo.model.resource import DatasetResource
 from evoundo.model.scope import Scope
 from evoundo.model.state import File, Folder, Image, Inode, Link, State, parents
 from evoundo.model.verdict import Finding
+from evoundo.planner.later_history import LaterEntry
 from evoundo.resources.table import HEADER_SIZE, dataset_in
 
 if TYPE_CHECKING:
@@ -132,9 +135,58 @@ def _load(view: _View, id: bytes, head: bytes) -> Record:
         before=before,
         after=before.edit({path: after.get(path) for path in {*changed, *folders}}),
         later=State(_Tree(view.repository, _files(view, _object(view.repository, head).tree))),
+        later_entries=partial(_later_entries, view, id, head),
         gaps=tuple(_submodule_gap(path) for path in changed if path in modules),
         not_checked=("Files that git does not track, and modes other than the executable bit.",),
     )
+
+
+def _later_entries(view: _View, id: bytes, head: bytes) -> list[LaterEntry]:
+    """The commits on the way to HEAD. From a side branch, the merge is one entry that brings all the rest."""
+    children, entries = _children(view.repository, head), []
+    while id != head:
+        entries.append(_entry_between(view, id, id := children[id]))
+    return [entry for entry in entries if entry.written or entry.erased_moves is not None]
+
+
+@lru_cache(maxsize=4)
+def _children(repository: str, head: Any) -> dict[bytes, bytes]:
+    """For each commit, the next one towards HEAD. First parents come first."""
+    children, pending = {}, deque([(head, head)])
+    while pending:
+        id, child = pending.popleft()
+        if id not in children:
+            children[id] = child
+            above = [(parent, id) for parent in _open(repository).get_parents(id)]
+            pending.extendleft(above[:1])
+            pending.extend(above[1:])
+    return children
+
+
+@lru_cache(maxsize=1 << 16)
+def _entry_between(view: _View, old: bytes, new: bytes) -> LaterEntry:
+    trees = [_object(view.repository, id).tree for id in (old, new)]
+    written: dict[str, Inode | None] = {}
+    pending: list[tuple[bytes | None, bytes | None, str]] = [(trees[0], trees[1], "")]
+    try:
+        while pending:  # equal subtrees are not opened
+            *pair, prefix = pending.pop()
+            (was, left), (now, right) = (_own_entries(view, tree, prefix) if tree else ({}, []) for tree in pair)
+            for path in {path for path, _ in was.items() ^ now.items()}:
+                written[path] = _inode(view.repository, *now[path]) if path in now else None
+            lefts, rights = ({path: id for id, path in side} for side in (left, right))
+            for path in {path for path, _ in lefts.items() ^ rights.items()}:
+                pending.append((lefts.get(path), rights.get(path), path))
+                if (path in lefts) != (path in rights) and not written.get(path[:-1]):
+                    written[path[:-1]] = Folder() if path in rights else None
+    except EvoUndoError:  # a partial clone lacks some of it
+        return LaterEntry(new.decode()[:12], {}, lambda: Change(State(), State()), erased_moves={})
+
+    def load() -> Change:
+        before = State(_Tree(view.repository, _files(view, trees[0])))
+        return Change(before, before.edit(written))
+
+    return LaterEntry(new.decode()[:12], written, load)
 
 
 def _submodule_gap(path: str) -> Finding:
@@ -199,6 +251,8 @@ class _Tree(Mapping[str, Inode]):
 
 
 def _inode(repository: str, mode: int, id: bytes) -> Inode:
+    if mode == _SUBMODULE:
+        return Folder()
     if stat.S_ISLNK(mode):
         return Link(os.fsdecode(_object(repository, id).data))
     size, dataset = _measure(repository, id)
