@@ -81,7 +81,14 @@ def open_guard() -> FullGuard:
 
     ctx = click.get_current_context()
     dry_run = bool(ctx.params.get("dry_run") or ctx.params.get("replay"))
-    return FullGuard(find_root(), command_name(), reviving=ctx.info_name == "restore", dry_run=dry_run)
+    guard = FullGuard(find_root(), command_name(), reviving=ctx.info_name == "restore", dry_run=dry_run)
+    if ctx.info_name in ("propose", "undo", "restore"):
+        from evoundo.integrations.calls import running_this
+        from evoundo.model.author import Author
+
+        if call := running_this(str(guard.root)):
+            guard.author = Author(call.actor, call.session)
+    return guard
 
 
 def folder_inside(root: Path) -> str:

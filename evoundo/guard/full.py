@@ -29,6 +29,7 @@ from evoundo.guard.results import (
     WatchedEntry,
 )
 from evoundo.live import revival
+from evoundo.model.author import Author
 from evoundo.model.entry import Entry
 from evoundo.model.errors import EvoUndoError
 from evoundo.model.policy import Policy
@@ -44,7 +45,7 @@ class FullGuard(Guard):
     def __init__(
         self, root: str | os.PathLike[str], holder: str = "", *, reviving: bool = False, dry_run: bool = False
     ) -> None:
-        self.root = guarded_folder(root)
+        self.root, self.author = guarded_folder(root), Author()
         live = open_live(self.root, holder, reviving=reviving)
         self._live = live.for_dry_run() if dry_run else live
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -15,6 +16,7 @@ from evoundo.guard import overview
 from evoundo.guard.harness import OpenHarness, open_live, require_policy
 from evoundo.guard.results import Details
 from evoundo.live import revival
+from evoundo.model.author import Author
 from evoundo.model.change import OnConflict
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
@@ -31,10 +33,12 @@ _R = TypeVar("_R")
 class Guard:
     """One guarded folder. Any number of threads and processes may use it at once.
 
-    The policy is read afresh for each call. An id may be shortened to any unique prefix.
+    The policy is read afresh for each call. An id may be shortened to any unique prefix. The entries that it makes
+    carry `actor` and `session`, unless a call gives others.
     """
 
-    def __init__(self, root: str | os.PathLike[str]) -> None:
+    def __init__(self, root: str | os.PathLike[str], *, actor: str | None = None, session: str | None = None) -> None:
+        self.author = Author(actor, session)
         self.root = guarded_folder(root)
         self._live = open_live(self.root)
 
@@ -53,6 +57,7 @@ class Guard:
         patch: str | None = None,
         after: Mapping[str, str | bytes | Mapping[str, str] | None] | None = None,
         message: str = "",
+        actor: str | None = None,
         session: str | None = None,
         touches: Sequence[str] | None = None,
         undo: str | None = None,
@@ -76,15 +81,16 @@ class Guard:
             after = {harness.address_of(path) if isinstance(path, str) else path: new for path, new in after.items()}
         change = {"run": run, "patch": patch, "after": after, "message": message, "touches": touches}
         proposal = Proposal.from_json(change | {"undo": undo, "capture": capture, "plan": plan, "session": session})
+        proposal = replace(proposal, actor=Author(actor).actor)
         return propose(harness, proposal, dry_run=dry_run, seed=seed, replay=replay, echo=echo, deep=deep)
 
-    def transaction(self, message: str = "") -> Transaction:
+    def transaction(self, message: str = "", *, session: str | None = None) -> Transaction:
         """For `with` or `async with`: edit under `.path`, a private copy, and read `.verdict` afterwards."""
         from evoundo.guard.transaction import Transaction
 
         harness = self._harness()
         require_policy(self.root)
-        return Transaction(harness, message)
+        return Transaction(harness, Proposal(message=message, session=Author(session=session).session))
 
     def tool(self, function: Callable[Concatenate[Path, _P], _R]) -> Callable[_P, _R]:
         """Decorates a self-editing tool, plain or async, so that each call is a transaction.
@@ -164,7 +170,8 @@ class Guard:
         return reject(self._harness(), id)
 
     def _harness(self, *, dry_run: bool = False, mending: bool = False) -> OpenHarness:
-        return OpenHarness(self.root, self._live.for_dry_run() if dry_run else self._live, mending=mending)
+        live = self._live.for_dry_run() if dry_run else self._live
+        return OpenHarness(self.root, live, mending=mending, author=self.author)
 
 
 def guarded_folder(root: str | os.PathLike[str]) -> Path:

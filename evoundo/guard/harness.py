@@ -20,7 +20,9 @@ from evoundo.live import Live, Scan
 from evoundo.live.identity import Identity
 from evoundo.live.mirroring import tell
 from evoundo.live.places import place_of
+from evoundo.model.author import Author
 from evoundo.model.change import Change
+from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.patterns import GLOB
 from evoundo.model.policy import POLICY_FILE, Location, Policy, parse_policy
@@ -45,10 +47,16 @@ class OpenHarness:
     """The policy is read once, so one use case sees one policy. Make a new one for each."""
 
     def __init__(
-        self, root: Path, live: Live | None = None, *, policy: Policy | None = None, mending: bool = False
+        self,
+        root: Path,
+        live: Live | None = None,
+        *,
+        policy: Policy | None = None,
+        mending: bool = False,
+        author: Author | None = None,
     ) -> None:
         """`mending` is for a use case that may be the way to be rid of an invalid policy. The last valid one holds."""
-        self.root = root
+        self.root, self.author = root, author or Author()
         self.live = live or open_live(root)
         self.live.find_store()
         self.store = self.live.store
@@ -81,12 +89,23 @@ class OpenHarness:
     ) -> None:
         """`Live.commit`. The owner is then told of each change that the guard has held, rejected or taken back."""
         self._tell_owner(scan)
+        records = [replace(one, entry=self.signed(one.entry)) for one in records]
         news = [one.entry.id for one in records if one.entry.is_refusal or one.entry.is_guards_undo]
         if news and self.policy.notify.has_targets:
             disk.replace_file(self.store.folder / disk.UNTOLD, " ".join(news).encode())
         self.live.commit(scan, records, untracked, judged=judged, git=git)
         if self.policy.notify.has_targets and not self._tell_owner(scan):
             self.notifier().resume()
+
+    def signed(self, entry: Entry) -> Entry:
+        """With the author's names where it has none. The guard's own undo belongs to the session that it corrects."""
+        if entry.is_guards_undo:
+            undone = (one for one in self.store.entries() if one.id in entry.undoes)
+            sessions = {one.session for one in islice(undone, len(entry.undoes))}
+            return replace(entry, session=sessions.pop() if len(sessions) == 1 else None)
+        if entry.resolves:  # an answer has the names of what it answers
+            return entry
+        return replace(entry, actor=entry.actor or self.author.actor, session=entry.session or self.author.session)
 
     def _tell_owner(self, scan: Scan) -> bool:
         """Under the lock: queues the notices of the last commit, which a process that was killed may have made."""

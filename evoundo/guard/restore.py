@@ -186,7 +186,7 @@ def _prepared(
         entry = Entry(harness.store.new_id(), "undo", timestamp(), "accepted", planned.message, planned.effects)
         entry = replace(entry, plan=plan, undoes=planned.undoes, left=left, actor=actor)
         # Not `harness.commit`, which would tell it as a change taken back. The watcher tells of the disaster.
-        harness.live.commit(now, [Stored(entry, change)])
+        harness.live.commit(now, [Stored(harness.signed(entry), change)])
         return secrets.masked(replace(planned, id=entry.id, outcome="restored"))
 
     return PreparedCommit(commit, change.paths, planned.undoes)

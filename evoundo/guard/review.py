@@ -91,6 +91,7 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
             accepted = final(approved, harness.store.new_id(), (*notes, *git.remarks), outside)
             accepted = secrets.masked(replace(accepted, held_back=innermost(stored.held.keys() - held.keys())))
             approval = replace(entry_of(accepted, entry.proposal, verification), resolves=entry.id)
+            approval = replace(approval, actor=entry.actor, session=entry.session)
             # No undo brings back an ignored file, so one that was written while the change waited is left alone.
             judged = replace(now, time=stored.scanned, images={})
             record = Stored(approval, verification.change, stored.witness, held=held)
@@ -150,7 +151,7 @@ def reject(harness: OpenHarness, id: str) -> Entry:
             raise InputError(f"{entry.title} was rejected already.", "`evoundo review` lists what waits.")
         message = f"reject {entry.id} {entry.message}".rstrip()
         answer = Entry(harness.store.new_id(), "mutation", timestamp(), "rejected", message, resolves=entry.id)
-        answer = replace(answer, outside=entry.outside)
+        answer = replace(answer, outside=entry.outside, session=entry.session)
         harness.commit(scan, [Stored(answer, Change(scan.state, scan.state))])
         return harness.secrets(scan.state).masked(answer)
 

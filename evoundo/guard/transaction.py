@@ -29,8 +29,8 @@ class Transaction:
     path: Path
     verdict: Verdict | None = None
 
-    def __init__(self, harness: OpenHarness, message: str) -> None:
-        self._harness, self._proposal = harness, Proposal(message=message)
+    def __init__(self, harness: OpenHarness, proposal: Proposal) -> None:
+        self._harness, self._proposal = harness, proposal
 
     def __enter__(self) -> Self:
         if hasattr(self, "path"):

@@ -16,6 +16,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge, unrecorded
 from evoundo.guard.wrap_parts import accepted_parts, sorted_parts, with_waiting
 from evoundo.live import Scan
+from evoundo.model.author import new_session
 from evoundo.model.change import Change
 from evoundo.model.outside import Outside, amend, merged
 from evoundo.model.policy import Policy
@@ -45,7 +46,7 @@ def wrap(
 
     The agent starts in `project`, and writes there live. `tell` gets what the user should know before it starts.
     """
-    session = session or f"wrap-{SystemRandom().getrandbits(32):08x}"
+    session = session or new_session("wrap")
     proposal = Proposal.from_json({"run": agent, "message": message or f"wrap: {agent}", "session": session})
     proposal = replace(proposal, actor=(actor := wrap_start.actor_of(harness, agent)))
     folder = None if project is None else wrap_start.project_folder(project)

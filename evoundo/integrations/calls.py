@@ -85,3 +85,11 @@ def hook_delay(root: str) -> float:
         except BlockingIOError:
             return _WHILE_JUDGED
     return _WHILE_RUNNING if any(call.is_recent and not call.is_background for call in open_calls(root)) else 0
+
+
+def running_this(root: str) -> OpenCall | None:
+    """The agent's call that started this process. Agents give their commands the session's id in some variable.
+
+    The variable alone says too little: a person's terminal may have inherited it from a session that is long over.
+    """
+    return next((call for call in open_calls(root) if call.command and call.session in os.environ.values()), None)

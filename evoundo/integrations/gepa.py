@@ -7,6 +7,7 @@ from typing import Any
 
 from evoundo.guard.guard import Guard
 from evoundo.integrations.extras import needs
+from evoundo.model.author import new_session
 from evoundo.model.errors import InputError
 from evoundo.model.verdict import Verdict
 
@@ -24,6 +25,7 @@ class GuardedAcceptance:
     def __init__(self, guard: Guard, files: Mapping[str, str], criterion: AcceptanceCriterion | None = None) -> None:
         self._guard, self._files = guard, dict(files)
         self._criterion = criterion or StrictImprovementAcceptance()
+        self._actor, self._session = guard.author.actor or "gepa", guard.author.session or new_session("gepa")
         self.refusal = ""
 
     def should_accept(self, proposal: Any, state: Any) -> bool:
@@ -43,7 +45,8 @@ class GuardedAcceptance:
 
     def commit(self, candidate: Mapping[str, str], message: str = "GEPA's best candidate") -> Verdict:
         """Verifies the candidate again, on the harness as it is now, and writes it if it is accepted."""
-        return self._guard.propose(after=self._after(candidate), message=message)
+        after = self._after(candidate)
+        return self._guard.propose(after=after, message=message, actor=self._actor, session=self._session)
 
     def _after(self, candidate: Mapping[str, str]) -> dict[str, str]:
         if unplaced := sorted(candidate.keys() - self._files.keys()):

@@ -11,6 +11,7 @@ from evoundo.guard.commit import commit_or_record
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.integrations.extras import needs
+from evoundo.model.author import Author, new_session
 from evoundo.model.errors import EvoUndoError
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Command
@@ -23,13 +24,15 @@ with needs("mini-swe-agent"):
 class GuardedEnvironment(LocalEnvironment):
     """Takes LocalEnvironment's settings; `cwd` is the harness. Each command runs once, in the sandbox.
 
-    `verdicts` has one verdict for each command that changed something or tried to leave.
+    `verdicts` has one verdict for each command that changed something or tried to leave. Their entries share
+    the session of `author`.
     """
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self._root = Path(self.config.cwd).expanduser().resolve()
         self._live = OpenHarness(self._root).live
+        self.author = Author("mini-swe-agent", new_session("mini-swe-agent"))
         self.verdicts: list[Verdict] = []
 
     def execute(self, action: dict[str, Any], cwd: str = "", *, timeout: int | None = None) -> dict[str, Any]:
@@ -45,7 +48,7 @@ class GuardedEnvironment(LocalEnvironment):
         return _observation([*lines, f"\n{verdict.explain()}\n"] if verdict else lines, status)
 
     def _run(self, command: str, cwd: str, timeout: int, lines: list[str]) -> tuple[int, Verdict | None]:
-        harness = OpenHarness(self._root, self._live)
+        harness = OpenHarness(self._root, self._live, author=self.author)
         proposal = Proposal.from_json({"run": command, "message": command.strip().partition("\n")[0]})
         scan = harness.look()
         with harness.sandbox(scan) as sandbox:

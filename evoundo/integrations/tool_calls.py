@@ -152,7 +152,7 @@ class ToolCallGuard:
         for entry in entries:
             if entry.is_from_git and not call.is_background:
                 yield from self._git_notices(entry)
-            if entry.actor or entry.resolves or entry.kind == "undo":
+            if entry.resolves or entry.kind == "undo" or (entry.kind == "outside" and entry.actor):
                 continue
             change = self._harness.store.load(entry.id).change
             if entry.kind == "mutation":

@@ -68,5 +68,7 @@ def command(
     else:
         for line in () if result.success else result.reading.failing or result.reading.output.splitlines()[-3:]:
             say(f"  | {one_line(line, 300)}")
+        if any(step.entry for step in result.progress.steps):
+            say(f"This run is one session. To list it: evoundo log --session {result.progress.session}")
         say((result.summary, "green" if result.success else "red"))
     raise SystemExit(not result.success)

@@ -24,6 +24,7 @@ _REPAIR_SETTINGS = ("feedback", "language", "rounds", "feedback_tokens")
     ),
 )
 @message
+@click.option("--actor", metavar="NAME", help="Who makes the change, such as an agent's name.")
 @click.option("--session", metavar="NAME", help="The run or conversation that the change belongs to.")
 @click.option("--patch", type=click.File("rb"), metavar="FILE", help="A unified diff; - reads stdin.")
 @click.option("--file", type=click.File("rb"), metavar="FILE", help="A proposal in JSON; - reads stdin.")
@@ -48,6 +49,7 @@ _REPAIR_SETTINGS = ("feedback", "language", "rounds", "feedback_tokens")
 @as_json
 @click.argument("words", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
 def command(
+    actor: str | None,
     dry_run: bool,
     seed: int | None,
     replay: str | None,
@@ -63,6 +65,7 @@ def command(
     """
     from evoundo.cli.terminal import say, say_json
     from evoundo.cli.views import print_next_step, print_verdict
+    from evoundo.model.author import Author
     from evoundo.model.proposal import Proposal
 
     def echo(text: str) -> None:
@@ -73,13 +76,15 @@ def command(
         raise click.UsageError("--repair goes with --feedback, --language, --rounds and the like, but not --replay.")
     fields, repaired = _fields(**given), None
     proposal = Proposal.from_json(fields)  # first, so that a file cannot name another keyword of `propose`
+    guard = open_guard()
+    guard.author = Author(actor or guard.author.actor, guard.author.session)
     if repair:
         from evoundo.cli.repair_views import print_repair, print_round
         from evoundo.evolution.repair.prompt import Settings
         from evoundo.evolution.repair.propose import propose_with_repair
 
         verdict, repaired = propose_with_repair(
-            open_guard().opened(),
+            guard.opened(),
             proposal,
             required(endpoint, "--repair"),
             Settings(**settings),
@@ -90,7 +95,7 @@ def command(
             on_round=print_round,
         )
     else:
-        verdict = open_guard().propose(**fields, dry_run=dry_run, seed=seed, replay=replay, echo=echo, deep=deep)
+        verdict = guard.propose(**fields, dry_run=dry_run, seed=seed, replay=replay, echo=echo, deep=deep)
     if as_json:
         say_json(verdict.to_json() | ({"repair": repaired.to_json()} if repaired else {}))
     else:

@@ -27,11 +27,13 @@ def command(
     entries. What is refused is kept for `approve`, the rest is applied, and the exit status is 1. The verdicts go to
     stderr; with --json they are the last line of stdout.
     """
+    import shlex
     import signal
     from dataclasses import replace
 
     from evoundo.cli.terminal import say, say_json
     from evoundo.cli.views import print_next_step, print_verdict
+    from evoundo.model.author import new_session
 
     endings = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
 
@@ -43,6 +45,7 @@ def command(
 
     for number in endings:
         signal.signal(number, interrupt_once)
+    session = session or new_session("wrap")
     verdicts = open_guard().wrap(
         shell_text(words, project),
         message=message,
@@ -52,7 +55,7 @@ def command(
         tell=lambda notice: say(("Note: ", "yellow"), notice, err=True),
     )
     if as_json:
-        say_json({"verdicts": [verdict.to_json() for verdict in verdicts]})
+        say_json({"verdicts": [verdict.to_json() for verdict in verdicts], "session": session})
     for index, verdict in enumerate(verdicts):
         if not as_json:
             # The parts of one run share what went outside, and most notes.
@@ -73,4 +76,8 @@ def command(
             say(f"  To keep them:  evoundo approve {verdict.id} --force", err=True)
         elif not as_json:
             print_next_step(verdict, err=True)
+    if not as_json and any(verdict.id for verdict in verdicts):
+        is_applied = any(verdict.decision == "accepted" and verdict.effects for verdict in verdicts)
+        way_on = "To take all of it back: evoundo undo" if is_applied else "To list it: evoundo log"
+        say(f"This run is one session. {way_on} --session {shlex.quote(session)}", err=True)
     raise SystemExit(any(verdict.decision != "accepted" for verdict in verdicts))

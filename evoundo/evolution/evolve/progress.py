@@ -97,6 +97,10 @@ class Progress:
     usage: Usage = field(default_factory=Usage)
     ended: bool = False
 
+    @property
+    def session(self) -> str:
+        return f"evolve-{self.id}"
+
     def count(self, action: str) -> int:
         return sum(step.action == action for step in self.steps)
 

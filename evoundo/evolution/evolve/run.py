@@ -32,6 +32,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
 from evoundo.guard.selection import Selection
 from evoundo.guard.undo import undo
+from evoundo.model.author import Author
 from evoundo.model.errors import Conflict, InputError
 from evoundo.model.policy import NotifySettings
 from evoundo.model.scope import Scope
@@ -76,7 +77,8 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         steps = [{"action": step.action, **asdict(step)} for step in self.progress.steps]
-        return {"id": self.progress.id, "success": self.success, "ending": self.ending, **self.cost, "steps": steps}
+        names = {"id": self.progress.id, "session": self.progress.session}
+        return {**names, "success": self.success, "ending": self.ending, **self.cost, "steps": steps}
 
 
 def evolve(
@@ -230,7 +232,8 @@ class _Loop:
 
     def _packet(self) -> Packet:
         """Reads the policy afresh, since a run is long, and adds the evaluator's files to what it protects."""
-        self.harness = harness = OpenHarness(self.harness.root, self.harness.live)
+        author = Author("evolve", self.progress.session)
+        self.harness = harness = OpenHarness(self.harness.root, self.harness.live, author=author)
         settings = harness.policy.harness
         settings = replace(settings, protect=(*settings.protect, *self.progress.protected))
         harness.policy, harness.scope = replace(harness.policy, harness=settings), Scope(settings)
