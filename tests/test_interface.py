@@ -13,12 +13,13 @@ from evoundo.model import change, entry, outside, policy, verdict
 DOCS = Path(__file__).parents[1] / "docs"
 
 SIGNATURES = {
-    "__init__": "root",
+    "__init__": "root * actor session",
     "init": "root",
-    "propose": "* run patch after message session touches undo capture plan dry_run seed replay echo deep",
-    "transaction": "message",
+    "propose": "* run patch after message actor session touches undo capture plan dry_run seed replay echo deep",
+    "transaction": "message * session",
     "tool": "function",
     "undo": "id more * session since only cascade keep_later force dry_run carry leave_data convert",
+    "restore": "id * at dry_run",
     "log": "",
     "show": "id",
     "review": "",

@@ -109,25 +109,30 @@ class FullGuard(Guard):
 
         return bisect(self._harness(), command, report)
 
-    def undo_as_agent(self, id: str, *, cascade: bool, keep_later: bool, dry_run: bool, carry: bool = False) -> Undone:
+    def undo_as_agent(
+        self,
+        id: str | Sequence[str] = (),
+        *,
+        session: str | None = None,
+        since: datetime | None = None,
+        only: Sequence[str] = (),
+        cascade: bool,
+        keep_later: bool,
+        dry_run: bool,
+        carry: bool = False,
+    ) -> Undone:
+        from evoundo.guard.agent_undo import undo_as_agent
         from evoundo.guard.selection import Selection
-        from evoundo.guard.undo import undo_as_agent
 
-        return undo_as_agent(
-            self._harness(dry_run=dry_run),
-            Selection([id]),
-            cascade=cascade,
-            keep_later=keep_later,
-            carry=carry,
-            dry_run=dry_run,
-        )
+        harness, selection = self._harness(dry_run=dry_run), Selection.of(id, session, since, only)
+        return undo_as_agent(harness, selection, cascade=cascade, keep_later=keep_later, carry=carry, dry_run=dry_run)
 
     def bring_back(self, *, dry_run: bool) -> Restored:
         from evoundo.guard.restore import bring_back
 
         return bring_back(self._harness(dry_run=dry_run, mending=True), dry_run=dry_run)
 
-    def restore(self, moment: str | datetime, consent: Callable[[Restored], bool] | None) -> Restored:
+    def restore_with_consent(self, moment: str | datetime, consent: Callable[[Restored], bool] | None) -> Restored:
         from evoundo.guard.restore import restore
 
         return restore(self._harness(dry_run=not consent, mending=True), moment, consent)

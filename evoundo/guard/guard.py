@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from evoundo.guard import overview
 from evoundo.guard.harness import OpenHarness, open_live, require_policy
-from evoundo.guard.results import Details
+from evoundo.guard.results import Details, Restored
 from evoundo.live import revival
 from evoundo.model.author import Author
 from evoundo.model.change import OnConflict
@@ -140,6 +140,19 @@ class Guard:
         way = WayOn(cascade, on_conflict, "carry" if carry else "leave" if leave_data else "raise", convert)
         selection = Selection.of([*texts("id", id), *texts("id", more)], session, since, only)
         return undo(self._harness(dry_run=dry_run, mending=True), selection, way, dry_run=dry_run)
+
+    def restore(self, id: str | None = None, *, at: datetime | str | None = None, dry_run: bool = False) -> Restored:
+        """Puts the whole harness as it stood after an entry or at a time, as one entry that can be undone.
+
+        That gives up all later work. `dry_run` shows how much.
+        """
+        from evoundo.guard.restore import restore
+        from evoundo.model.times import past_time
+
+        if (id is None) == (at is None) or not isinstance(id, str | None):
+            raise InputError("A restore needs either the id of an entry or a time.", "Give one of `id` and `at`.")
+        moment = (id or "") if at is None else past_time(at, day_starts=False)
+        return restore(self._harness(dry_run=dry_run, mending=True), moment, None if dry_run else lambda _: True)
 
     def log(self) -> list[Entry]:
         """The journal, oldest first."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from evoundo import planner
@@ -14,20 +14,18 @@ from evoundo.guard.selection import Selection, select
 from evoundo.guard.undo_conflict import blaming, stop_at_a_conflict
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
-from evoundo.guard.undo_trial import UndoTrial, WayOn, try_undo
+from evoundo.guard.undo_trial import Permit, UndoTrial, WayOn, try_undo
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Moved, Scan
 from evoundo.live.reach import check_reach
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import LEFT_BEHIND, Entry, timestamp
-from evoundo.model.errors import EvoUndoError, InputError
 from evoundo.model.outside import Outside, for_good, merged, named_in_errors
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import Image
 from evoundo.model.verdict import Undone
 from evoundo.store import Stored
-from evoundo.verify.policy import PolicyCheck
 
 
 def undo(
@@ -36,10 +34,10 @@ def undo(
     way: WayOn | None = None,
     *,
     dry_run: bool = False,
-    permit: Callable[[Change], None] | None = None,
+    permit: Permit | None = None,
     because: str = "",
 ) -> Undone:
-    """`permit` sees the change before any check runs, and raises if the caller may not make it.
+    """`permit` sees the change and its entries before any check runs, and raises if the caller may not make it.
 
     `because` is for an undo that the guard makes by itself, and is its reason.
     """
@@ -137,24 +135,6 @@ def _answering(harness: OpenHarness, undo: Stored, undone: Sequence[Entry]) -> l
         Entry(harness.store.new_id(), "mutation", timestamp(), "accepted", message, resolves=id) for id in ids[1:]
     )
     return [replace(undo, entry=replace(undo.entry, resolves=ids[0])), *(Stored(one, nothing) for one in others)]
-
-
-def undo_as_agent(
-    harness: OpenHarness, selection: Selection, *, cascade: bool, keep_later: bool, carry: bool, dry_run: bool
-) -> Undone:
-    """An undo is a change like any other, so an agent's must keep to the policy. It cannot force, or leave data."""
-
-    def permit(change: Change) -> None:
-        check = PolicyCheck(change, planner.effects(change), {}, harness.scope)
-        if findings := [*check.breaches(None), *check.holds()]:
-            reasons = harness.secrets(change.before, change).mask(" ".join(map(str, findings[:10])))
-            hint = "Nothing was changed. Ask the user for it."
-            raise EvoUndoError(f"Only a person may make this undo: {reasons}", hint)
-
-    if cascade and keep_later:
-        raise InputError("cascade and keep_later are two different ways on.", "Choose one of them.")
-    way = WayOn(cascade, "keep-later" if keep_later else "raise", "carry" if carry else "raise")
-    return undo(harness, selection, way, dry_run=dry_run, permit=permit)
 
 
 def _only_outside(selected: Sequence[Entry], notes: Sequence[str]) -> Undone:

@@ -14,6 +14,8 @@ from evoundo.model.state import State
 from evoundo.verify import Rehearsal
 from evoundo.verify.recall import may_stay
 
+Permit = Callable[[Change, Sequence[Entry]], None]
+
 
 @dataclass(frozen=True, slots=True)
 class WayOn:
@@ -52,7 +54,7 @@ class UndoTrial:
         return bool(self.rehearsal.obstacles) and not (self.way.on_conflict == "force" and self.rehearsal.may_force)
 
 
-def try_undo(preview: UndoPreview, way: WayOn, permit: Callable[[Change], None] | None = None) -> UndoTrial:
+def try_undo(preview: UndoPreview, way: WayOn, permit: Permit | None = None) -> UndoTrial:
     """`permit` sees the change before any check runs."""
     needed = preview.targets
     mended = [name for entry in needed if entry.verdict for name in entry.verdict.mended_checks]
@@ -70,7 +72,7 @@ def try_undo(preview: UndoPreview, way: WayOn, permit: Callable[[Change], None] 
         if trial.is_stopped_by_merge or trial.is_stopped_by_data:
             return trial
         if permit:
-            permit(trial.change)
+            permit(trial.change, entries)
         rehearsal = preview.rehearsal(trial.change, entries, mended)
         dependent = preview.first_to_depend_on(entries) if rehearsal.obstacles and way.on_conflict == "raise" else None
         if not (way.cascade and dependent):
@@ -83,7 +85,7 @@ def try_undo(preview: UndoPreview, way: WayOn, permit: Callable[[Change], None] 
     return replace(trial, rehearsal=rehearsal, left=left)
 
 
-def _with_recall(preview: UndoPreview, trial: UndoTrial, permit: Callable[[Change], None] | None) -> UndoTrial:
+def _with_recall(preview: UndoPreview, trial: UndoTrial, permit: Permit | None) -> UndoTrial:
     entries, way, conflicts = trial.entries, trial.way, trial.outcome.conflicts
     changes = (preview.undo_of(entry.id).change for entry in preview.targets)
     if trial.is_stopped_by_merge and not any(may_stay(conflicts, change) for change in changes):
@@ -93,7 +95,7 @@ def _with_recall(preview: UndoPreview, trial: UndoTrial, permit: Callable[[Chang
     if trial.is_stopped_by_merge:
         change, outcome, data = preview.revert_all(entries, on_conflict, way.on_stranded)
     if permit:
-        permit(change)
+        permit(change, entries)
 
     def undone(state: State) -> State:
         keeping: OnConflict = "force" if on_conflict == "force" else "keep-later"

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import json
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any, ParamSpec
 
 from evoundo.guard.full import FullGuard
 from evoundo.integrations.extras import needs
 from evoundo.model.attachments import Attachments
-from evoundo.model.errors import Conflict, EvoUndoError
+from evoundo.model.author import Author, is_actor, new_session
+from evoundo.model.errors import Conflict, EvoUndoError, InputError, unknown_name
 from evoundo.model.outside import named_in_errors
 from evoundo.model.secrets import Secrets
+from evoundo.model.times import past_time
 from evoundo.resources.files.formats.encoding import printable
 
 with needs("mcp"):
     from mcp.server import MCPServer
+    from mcp.server.mcpserver import Context
     from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
 _P = ParamSpec("_P")
+_A_PERSONS = ("force", "restore", "use", "leave_data", "convert")  # these overwrite later work, or pass no verdict
 _INSTRUCTIONS = (
     "Change your own prompts, skills, tools and config with `propose`. A change lands only if it can be undone and "
     "breaks nothing; a refusal says what to try instead. Paths are relative to the guarded folder."
@@ -31,7 +37,16 @@ def server_for(root: Path) -> MCPServer:
     """The docstrings below are what the agent reads."""
     guard = FullGuard(root, "evoundo mcp")
 
+    own_session = new_session("mcp")  # a server has one client, on its stdin
+
+    def signed_by(ctx: Context[Any, Any]) -> FullGuard:
+        client = ctx.session.client_params
+        name = client.client_info.name if client else ""
+        guard.author = Author(name if is_actor(name) else "mcp", own_session)
+        return guard
+
     def propose(
+        ctx: Context[Any, Any],
         message: str,
         after: dict[str, str | None] | None = None,
         patch: str = "",
@@ -44,26 +59,47 @@ def server_for(root: Path) -> MCPServer:
         Give one of: `after` (path to the file's new text; null deletes it), `patch` (a unified diff), `run` (a shell
         command, run in a sandbox). `touches` lists the paths or globs that the change must keep to.
         """
-        verdict = guard.propose(
+        verdict = signed_by(ctx).propose(
             after=after, patch=patch or None, run=run or None, message=message, touches=touches, dry_run=dry_run
         )
         return _result(verdict.to_json(), verdict.explain(), refused=verdict.decision != "accepted")
 
     def undo(
-        id: str, cascade: bool = False, keep_later: bool = False, dry_run: bool = False, carry: bool = False
+        ctx: Context[Any, Any],
+        id: str | list[str] | None = None,
+        session: str | None = None,
+        since: str | None = None,
+        only: list[str] | None = None,
+        cascade: bool = False,
+        keep_later: bool = False,
+        dry_run: bool = False,
+        carry: bool = False,
     ) -> CallToolResult:
-        """Take back one entry of the log, and keep all that happened since.
+        """Take back entries of the log as one, and keep all else.
+
+        Give `id` (one or a list), or a `session`, a time `since` (ISO 8601, 2h, yesterday) or both. `only` narrows
+        them to some addresses or globs, such as config.yaml#/retries.
 
         If later work is in the way, `cascade` undoes that too, and `keep_later` undoes only the rest. If you could
         no longer read data that you wrote since, `carry` takes that data back with it.
         """
+        moment, read = _time(since)
         try:
-            undone = guard.undo_as_agent(id, cascade=cascade, keep_later=keep_later, carry=carry, dry_run=dry_run)
+            undone = signed_by(ctx).undo_as_agent(
+                () if id is None else id,
+                session=session,
+                since=moment,
+                only=only or (),
+                cascade=cascade,
+                keep_later=keep_later,
+                carry=carry,
+                dry_run=dry_run,
+            )
         except Conflict as conflict:
             hint = _hint_for(conflict)
             with named_in_errors(conflict.outside):
                 raise EvoUndoError("\n".join([conflict.message, *map(str, conflict.conflicts[1:10])]), hint) from None
-        return _result(undone.to_json())
+        return _result(undone.to_json() | read)
 
     def log(limit: int = 20) -> CallToolResult:
         """The latest entries of the journal, oldest first: proposals, undos and edits made outside the guard."""
@@ -74,11 +110,19 @@ def server_for(root: Path) -> MCPServer:
         return _result(guard.show(id).to_json())
 
     attached = "".join(f" {one.top} stands for {one.path}." for one in _attachments(guard) if one.path)
-    server = MCPServer("evoundo", instructions=_INSTRUCTIONS + printable(attached), log_level="WARNING")
+    instructions = f"{_INSTRUCTIONS} Your entries have the session {own_session}.{printable(attached)}"
+    server = MCPServer("evoundo", instructions=instructions, log_level="WARNING")
     tools: dict[Callable[..., CallToolResult], bool] = {propose: False, undo: False, log: True, show: True}
     for tool, reads in tools.items():
         server.tool(annotations=ToolAnnotations(read_only_hint=reads))(_explaining(tool))
     return server
+
+
+def _time(text: str | None) -> tuple[datetime | None, dict[str, str]]:
+    """The moment, and the field of the result that says how it was read."""
+    if text is None:
+        return None, {}
+    return (moment := past_time(text)), {"since": moment.isoformat(timespec="seconds")}
 
 
 def _hint_for(conflict: Conflict) -> str:
@@ -103,11 +147,25 @@ def _explaining(tool: Callable[_P, CallToolResult]) -> Callable[_P, CallToolResu
     @functools.wraps(tool)
     def call(*args: _P.args, **kwargs: _P.kwargs) -> CallToolResult:
         try:
+            _check_arguments(tool, kwargs.get("ctx"))
             return tool(*args, **kwargs)
         except EvoUndoError as error:
             return _result(None, Secrets().mask(str(error)), refused=True)
 
     return call
+
+
+def _check_arguments(tool: Callable[..., object], ctx: object) -> None:
+    """The SDK drops an argument that it does not know. Without a misspelt `only`, an undo would take back too much."""
+    if isinstance(ctx, Context):
+        known = inspect.signature(tool).parameters.keys() - {"ctx"}
+        for name in (ctx.request_context.params or {}).get("arguments") or ():
+            if name in _A_PERSONS:
+                raise InputError(
+                    f"Only a person may give `{name}`.", "Propose the state that you want, or ask the user."
+                )
+            if name not in known:
+                raise unknown_name("argument", name, known)
 
 
 def _result(data: dict[str, Any] | None, text: str = "", *, refused: bool = False) -> CallToolResult:

@@ -15,7 +15,6 @@ from evoundo.guard.made_anew import combined
 from evoundo.model.content import Content
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.state import File
-from evoundo.model.times import past_time
 
 FILES = {
     "SOUL.md": "Ask first.\n",
@@ -108,10 +107,10 @@ def test_the_whole_harness_is_put_as_it_was_and_that_can_be_undone(harness, guar
     seen(harness, guard, "echo 'model: odd' > config.yaml")
     now, asked = harness.tree(), []
 
-    assert guard.restore(good, asked.append).id is None and harness.tree() == now
+    assert guard.restore_with_consent(good, asked.append).id is None and harness.tree() == now
     assert len(asked[0].undoes) == 2
-    done = guard.restore(good, lambda _: True)
-    assert harness.tree() == then and guard.restore(good, lambda _: True).outcome == "nothing"
+    done = guard.restore(good)
+    assert harness.tree() == then and guard.restore(good).outcome == "nothing"
     guard.undo(done.id)
     assert harness.tree() == now
 
@@ -123,7 +122,7 @@ def test_rows_are_put_as_they_were(harness):
         sql(db, script)
         good = guard.log()[0].id
     sql(db, "update notes set t = 'cat'")
-    done = FullGuard(harness.root).restore(good, lambda _: True)
+    done = FullGuard(harness.root).restore(good)
     assert sql(db, query="select t from notes") == [("tea",), ("dog",)] and not done.warnings
     assert sql(db, query="select name from sqlite_master") == [("notes",)]
     guard.undo(done.id)
@@ -219,7 +218,7 @@ def test_an_ignored_key_keeps_its_value_and_a_failing_check_is_told(harness):
     policy = '[harness]\nignore = ["s.json#/n"]\n' + FEW_STATES + probe("grep -q new s.json")
     harness.guard({"s.json": '{"n": 1, "v": "old"}'}, policy)
     harness.write({"s.json": '{"n": 2, "v": "new"}'})
-    done = FullGuard(harness.root).restore(past_time("2000-01-01"), lambda _: True)
+    done = FullGuard(harness.root).restore(at="2000-01-01")
     assert json.loads(harness.read("s.json")) == {"n": 2, "v": "old"} and "check" in done.warnings[-1]
 
 
@@ -228,7 +227,7 @@ def test_no_restore_goes_past_an_erased_entry(harness, guard):
     erased = seen(harness, guard, "echo 2 > other.md")
     guard.forget(erased, lambda _: True)
     with pytest.raises(MachineError, match=f"restore {erased}"):
-        guard.restore(first, lambda _: True)
+        guard.restore(first)
 
 
 def test_a_wipe_is_not_erased_before_it_is_restored(harness, guard):

@@ -103,7 +103,7 @@ def test_a_signal_during_the_verification_does_not_lose_the_run(harness, number)
 def test_the_entries_of_a_run_share_an_actor_and_a_session_and_differ_in_their_messages(harness):
     guard = harness.guard({"a.md": "one\n", "b.md": "one\n"})
     wrap(harness, "echo two | tee -a a.md b.md", "-m", "learn")
-    wrap(harness, "echo three >> a.md", "--session", "monday")
+    assert "undo --session monday" in harness.cli("wrap", "--session", "monday", "--", "echo three >> a.md").stderr
     entries = {entry.message: (entry.actor, entry.session) for entry in guard.log()}
     assert entries.pop("wrap: echo three >> a.md") == ("echo", "monday")
     assert entries.keys() == {"learn (a.md)", "learn (b.md)"}

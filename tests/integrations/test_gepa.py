@@ -28,6 +28,7 @@ def test_a_better_candidate_that_fails_a_check_stays_out_of_the_pool(harness, mo
     assert [candidate["prompt"] for candidate in names["result"].candidates] == [SEED, GOOD]
     assert "fails with it" in names["acceptance"].refusal and "EvoUndo rejected" in capsys.readouterr().out
     assert [entry.id for entry in names["guard"].log()] == [names["verdict"].id]
+    assert [(entry.actor, entry.session[:5]) for entry in names["guard"].log()] == [("gepa", "gepa-")]
     assert harness.read("agent/prompt.md") == GOOD
     with pytest.raises(evoundo.InputError, match="'other'"):
         names["acceptance"].commit({"other": ""})

@@ -38,6 +38,8 @@ def test_the_manuals_agent_reads_edits_is_refused_and_submits(harness, monkeypat
     assert (last, names["agent"].messages[-1]["extra"]["exit_status"]) == ("", "Submitted")
     assert harness.read("agent/a.json") == '{"retries": 5}\n' and not any(harness.outside.iterdir())
     assert [entry.decision for entry in evoundo.Guard("agent").log()] == ["accepted", "rejected", "rejected"]
+    ((actor, session),) = {(entry.actor, entry.session) for entry in evoundo.Guard("agent").log()}
+    assert actor == "mini-swe-agent" and session
 
 
 def test_settings_are_honoured_and_nothing_runs_without_the_guard(harness):

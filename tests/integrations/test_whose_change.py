@@ -37,7 +37,7 @@ def test_the_harmless_part_stays_and_the_others_are_held_or_rejected_apart(harne
     assert session.labels(5) == [
         ("mutation", "accepted", "one", ["new/deep/note.md"]),
         ("outside", "accepted", "one", [".mcp.json", "a.json"]),
-        ("undo", "accepted", None, [".mcp.json", "a.json"]),
+        ("undo", "accepted", "one", [".mcp.json", "a.json"]),
         ("mutation", "rejected", "one", ["a.json"]),
         ("mutation", "held", "one", MCP),
     ]

@@ -43,7 +43,11 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
     if when is not None and not isinstance(moment, str | None):
         say(how_read(when, moment), err=as_json)
     guard = open_guard()
-    done = guard.bring_back(dry_run=dry_run) if moment is None else guard.restore(moment, None if dry_run else consent)
+    done = (
+        guard.bring_back(dry_run=dry_run)
+        if moment is None
+        else guard.restore_with_consent(moment, None if dry_run else consent)
+    )
     if as_json:
         say_json(done.to_json())
     elif done.outcome == "nothing":

@@ -29,6 +29,8 @@ class Killed(BaseException):
 def assert_whole(agent, actions):
     assert actions == WHOLE
     assert [entry.kind for entry in agent.guard.log()] == ["mutation", "mutation", "undo", "mutation"]
+    ((actor, session),) = {(entry.actor, entry.session) for entry in agent.guard.log()}
+    assert actor == "evolve" and session.startswith("evolve-")
     assert agent.harness.read("steps.txt") == "a\nb\nc\n"
 
 

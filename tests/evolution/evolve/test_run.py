@@ -31,6 +31,8 @@ def test_rules_see_through_a_lie_and_take_back_a_regression(agent):
     assert actions(result) == "verify advance advance verify advance verify undo verify advance verify stop"
     assert (result.success, result.ending, agent.harness.read("steps.txt")) == (True, "stopped", "a\nb\nc\n")
     assert [entry.kind for entry in agent.guard.log()] == ["mutation", "mutation", "undo", "mutation"]
+    ((actor, session),) = {(entry.actor, entry.session) for entry in agent.guard.log()}
+    assert actor == "evolve" and session.startswith("evolve-")
 
 
 def test_without_a_controller_a_false_claim_ends_the_run_and_is_no_success(agent):
