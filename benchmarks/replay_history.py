@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import evoundo
@@ -88,7 +89,7 @@ class History:
         (self.folder / "git/info").mkdir()
         (self.folder / "git/info/attributes").write_text("* -text -eol -ident -filter -working-tree-encoding\n")
         empty = self.git("mktree", input=b"").stdout.decode().strip()
-        steps = [self.edits(*pair, "--no-renames") for pair in zip([empty, *ids], ids, strict=False)]
+        steps = [self.edits(empty, ids[0], "--no-renames"), *self._steps(ids, "--no-renames")]
         blobs = "".join({f"{edit.blob}\n" for step in steps for edit in step if edit.new})
         found = map(str.split, self.git("cat-file", "--batch-check", input=blobs.encode()).stdout.decode().splitlines())
         usable = {line[0] for line in found if line[1] == "blob" and int(line[2]) <= LARGEST_FILE}
@@ -157,14 +158,19 @@ class History:
 
     @cached_property
     def _renames(self):
-        """For each commit, where git says that each file went: to another path, or to None."""
-        log = self.git("log", "--reverse", "-M", "--raw", "-z", "--format=%x00%x01%x00", "main").stdout
-        steps = log.split(b"\0\1\0")[1:]
-        return [{edit.old: edit.new for edit in edits_in(step) if edit.old != edit.new} for step in steps]
+        """For each commit but the first, where git says that each file went: to another path, or to None."""
+        steps = self._steps([commit["copy"] for commit in self.commits], "-M")
+        return [{edit.old: edit.new for edit in step if edit.old != edit.new} for step in steps]
+
+    def _steps(self, ids, renames):
+        """The edits from each commit to the next."""
+        pairs = "".join(f"{new} {old}\n" for old, new in pairwise(ids)).encode()
+        raw = self.git("diff-tree", "--stdin", "--always", "-r", "-z", "--format=%x00%x01", renames, input=pairs).stdout
+        return [list(edits_in(step)) for step in raw.split(b"\0\1")[1:]]
 
     def path_now(self, path, commit):
         """Where git's chain of renames leads from this commit. A deleted file keeps its path: it may come back."""
-        for moves in self._renames[self.commits.index(commit) + 1 :]:
+        for moves in self._renames[self.commits.index(commit) :]:
             path = moves.get(path) or path
         return path
 
