@@ -18,7 +18,7 @@ SIGNATURES = {
     "propose": "* run patch after message actor session touches undo capture plan dry_run seed replay echo deep",
     "transaction": "message * session",
     "tool": "function",
-    "undo": "id more * session since only cascade keep_later force dry_run carry leave_data convert",
+    "undo": "id more * session since only keep restore use cascade keep_later force dry_run carry leave_data convert",
     "restore": "id * at dry_run",
     "log": "",
     "show": "id",

@@ -16,10 +16,12 @@ from evoundo.guard.first_data import first_files, writes_since_it_first_stood
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since, files_of, writes_from
 from evoundo.guard.later_moves import IgnoredFiles
+from evoundo.guard.undo_answers import sorted_out
 from evoundo.guard.undo_data import DataOutcome, OnStranded, by_its_own_undo, with_later_data
 from evoundo.live import Scan
 from evoundo.model import address
-from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
+from evoundo.model.answers import NO_ANSWERS, Answers
+from evoundo.model.change import Answered, Change, Obstacle, OnConflict, Outcome
 from evoundo.model.errors import MachineError, NoSandbox
 from evoundo.model.plan import Plan
 from evoundo.model.state import Folder, State
@@ -53,7 +55,7 @@ class EntryUndo:
         self._harness, self._scan, self._sandbox, self._later = harness, scan, sandbox, later
         self.stored = harness.store.load(id)
         self._entry, self.change = self.stored.entry, self.stored.change
-        self._last_merge: dict[OnConflict, tuple[State, Outcome]] = {}
+        self._last_merge: dict[tuple[OnConflict, Answers], tuple[State, Outcome]] = {}
         every = [*(effect.address for effect in self._entry.effects), *self._entry.lost]
         self.places = [place for place in (every if only is None else only) if place not in gone]
         self.is_part = bool(gone) or not set(self.places).issuperset(every)
@@ -74,26 +76,44 @@ class EntryUndo:
             self.change = Change(self.change.before, self.change.after.edit(dict.fromkeys(self._first_files)))
 
     def with_data(
-        self, state: State, on_conflict: OnConflict, on_stranded: OnStranded, conversion: Conversion | None
+        self,
+        state: State,
+        on_conflict: OnConflict,
+        on_stranded: OnStranded,
+        conversion: Conversion | None,
+        answers: Answers,
     ) -> tuple[Outcome, DataOutcome]:
         """Where the plan strands data, the entry's own command may do better, if a workload has shown it at work."""
-        merge, writes = partial(self._merged, state), self.writes
+        merge, writes = partial(self.merged, state, answers=answers), self.writes
         if self._writes_since_it_first_stood:
             undone = merge("keep-later").state
             writes = max(writes, self._writes_since_it_first_stood, key=lambda w: _amount(w.stranded(state, undone)))
-        result = with_later_data(merge, writes, state, on_conflict, on_stranded, conversion)
+        unanswered = partial(self.merged, state, "keep-later")
+        result = with_later_data(merge, writes, state, on_conflict, on_stranded, conversion, unanswered)
         if writes.fault and on_stranded == "carry":
             raise MachineError(writes.fault, "Nothing was changed. Undo it without --carry, and look after the data.")
-        if result[1].sure and self._entry.workload_places and not (self._entry.undone_by_command or self.away):
+        if (
+            result[1].sure
+            and self._entry.workload_places
+            and not (self._entry.undone_by_command or self.away or answers)
+        ):
             with suppress(NoSandbox):
                 return by_its_own_undo(self._by_command(state), writes, state) or result
         return result
 
-    def by_plan(self, state: State, on_conflict: OnConflict = "raise", history: LaterHistory | None = None) -> Outcome:
+    def by_plan(
+        self,
+        state: State,
+        on_conflict: OnConflict = "raise",
+        history: LaterHistory | None = None,
+        answers: Answers = NO_ANSWERS,
+    ) -> Outcome:
         """`history` leads to `state`. It is needed only for a state of the past, not for one made of the scan's."""
         history = history or self.history.then(Change(self._scan.state, state))
         origin, scope = self.stored.change.before if self._leaves_rest else None, self._harness.scope
-        return planner.revert(self._plan, self.change, state, on_conflict, history=history, scope=scope, origin=origin)
+        return planner.revert(
+            self._plan, self.change, state, on_conflict, history=history, scope=scope, origin=origin, answers=answers
+        )
 
     def beyond_reach(self) -> list[Obstacle]:
         """What no undo can put back, and what only looks gone because the scan leaves it out."""
@@ -106,11 +126,12 @@ class EntryUndo:
             if self._harness.scope.ignored(path := self.history.of(own).versions[-1].path)
             if os.path.lexists(self._scan.real_path(path))
         )
-        return [
-            *(Obstacle(place, "was a database, of which no copy is kept") for place in self._entry.lost),
-            *(Obstacle(top, reason) for top, reason in self.away.items()),
-            *(Obstacle(place, IGNORED) for place in (*keys, *files)),
+        found = [
+            *((place, "was a database, of which no copy is kept") for place in self._entry.lost),
+            *self.away.items(),
+            *((place, IGNORED) for place in (*keys, *files)),
         ]
+        return [Obstacle(place, reason, can_restore=False, of=self._entry.id) for place, reason in found]
 
     @cached_property
     def writes(self) -> LaterWrites:
@@ -152,28 +173,31 @@ class EntryUndo:
             return self._entry.plan
         return planner.plan(self.change)
 
-    def _merged(self, state: State, on_conflict: OnConflict) -> Outcome:
+    def merged(self, state: State, on_conflict: OnConflict, answers: Answers = NO_ANSWERS) -> Outcome:
         """Most trials of one undo start with the same merge."""
-        last = self._last_merge.get(on_conflict)
+        last = self._last_merge.get((on_conflict, answers))
         if not (last and last[0] is state):
-            last = self._last_merge[on_conflict] = state, self._merge(state, on_conflict)
+            last = self._last_merge[on_conflict, answers] = state, self._merge(state, on_conflict, answers)
         return last[1]
 
-    def _merge(self, state: State, on_conflict: OnConflict) -> Outcome:
+    def _merge(self, state: State, on_conflict: OnConflict, answers: Answers) -> Outcome:
         if not self._entry.undone_by_command or self.away:
-            return self.by_plan(state, on_conflict)
+            return self.by_plan(state, on_conflict, answers=answers)
+        answered: list[Answered] = []
         try:
             outcome = self._by_command(state)
-            if not outcome.conflicts or on_conflict == "raise":
-                return outcome
+            others = (one for one in outcome.conflicts if address.split(one.address)[0] not in answers.use)
+            still_open, answered = sorted_out(others, answers)
+            if not outcome.conflicts or (still_open and on_conflict == "raise"):
+                return replace(outcome, conflicts=tuple(still_open), answered=tuple(answered))
         except MachineError as error:
             if chosen(self._harness.policy.sandbox):
                 raise
             if on_conflict == "raise":
                 hint = "Run `evoundo doctor`, or add --keep-later to put only its files back."
                 raise MachineError(f"{self._entry.id} is undone by its own command. {error.message}", hint) from None
-        outcome = self.by_plan(state, on_conflict)
-        return replace(outcome, warnings=(_UNVERIFIED, *outcome.warnings))
+        outcome = self.by_plan(state, on_conflict, answers=answers)
+        return replace(outcome, warnings=(_UNVERIFIED, *outcome.warnings), answered=(*answered, *outcome.answered))
 
     def _by_command(self, state: State) -> Outcome:
         assert self._entry.proposal

@@ -108,6 +108,9 @@ class Guard:
         session: str | None = None,
         since: datetime | str | None = None,
         only: str | Iterable[str] = (),
+        keep: str | Iterable[str] = (),
+        restore: str | Iterable[str] = (),
+        use: Mapping[str, bytes | str] | None = None,
         cascade: bool = False,
         keep_later: bool = False,
         force: bool = False,
@@ -119,11 +122,13 @@ class Guard:
         """Takes back entries as one and keeps all else, or raises Conflict and changes nothing.
 
         They are given by ids, or by a `session`, a time or both. `only` narrows them to some addresses or globs.
+        `keep` and `restore` answer the conflicts at some addresses or globs, and `use` gives whole files their bytes.
         Data that the undo would strand is a conflict too, unless `carry` takes it along or `leave_data` gives it up.
         `convert` is a shell script for the data that cannot be carried mechanically, and implies `carry`.
         """
         from evoundo.guard.selection import Selection, texts
         from evoundo.guard.undo import undo
+        from evoundo.guard.undo_answers import answers_of
         from evoundo.guard.undo_trial import WayOn
 
         if cascade + keep_later + force > 1:
@@ -139,7 +144,9 @@ class Guard:
         on_conflict: OnConflict = "force" if force else "keep-later" if keep_later else "raise"
         way = WayOn(cascade, on_conflict, "carry" if carry else "leave" if leave_data else "raise", convert)
         selection = Selection.of([*texts("id", id), *texts("id", more)], session, since, only)
-        return undo(self._harness(dry_run=dry_run, mending=True), selection, way, dry_run=dry_run)
+        harness = self._harness(dry_run=dry_run, mending=True)
+        way = replace(way, answers=answers_of(keep, restore, use, harness.address_of))
+        return undo(harness, selection, way, dry_run=dry_run)
 
     def restore(self, id: str | None = None, *, at: datetime | str | None = None, dry_run: bool = False) -> Restored:
         """Puts the whole harness as it stood after an entry or at a time, as one entry that can be undone.

@@ -11,6 +11,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since
 from evoundo.guard.propose import replaced_whole
 from evoundo.guard.selection import Selection, select
+from evoundo.guard.undo_answers import once_each
 from evoundo.guard.undo_conflict import blaming, stop_at_a_conflict
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
@@ -112,13 +113,14 @@ def _check_for_new_data(
 def _secrets(harness: OpenHarness, scan: Scan, preview: UndoPreview, trial: UndoTrial) -> Secrets:
     secrets = harness.secrets(scan.state, trial.change, *(preview.undo_of(entry.id).change for entry in trial.entries))
     places = [one.address for one in (*trial.outcome.conflicts, *trial.data.kept)]
+    places += [one.obstacle.address for one in trial.outcome.answered]
     places += [one.address for one in trial.data.stranded]
     return secrets.learn(scan.state, (address.split(place)[0] for place in places))
 
 
 def _entry(trial: UndoTrial, result: Undone, message: str, actor: str | None) -> Entry:
     """It gets its id and its time under the lock."""
-    left = tuple(obstacle.address for obstacle in (*trial.left, *trial.data.kept))
+    left = tuple(obstacle.address for obstacle in (*trial.left, *trial.data.kept)) + result.kept
     entry = Entry("", "undo", "", "accepted", message, result.effects, plan=planner.plan(trial.change))
     return replace(entry, undoes=result.undoes, left=left, outside=result.outside, actor=actor)
 
@@ -157,22 +159,33 @@ def _result(trial: UndoTrial, outside: tuple[Outside, ...], notes: Sequence[str]
         warnings += [f"{obstacle.address} is left as it is: not even --force can undo it." for obstacle in trial.left]
     if outside:
         warnings.append(for_good(outside))
-    elif not (change.paths or outcome.conflicts or data.kept):
+    elif not (change.paths or outcome.conflicts or outcome.answered or data.kept):
         had_effects = any(entry.effects for entry in trial.entries)
         warnings.append("Nothing of it was left to take back." if had_effects else "It had changed no tracked file.")
     kept = (replace(obstacle, before=None, after=None, now=None) for obstacle in data.kept)
-    ids, conflicts = tuple(entry.id for entry in trial.entries), (*outcome.conflicts, *kept, *trial.rehearsal.obstacles)
+    ids, conflicts = (
+        tuple(entry.id for entry in trial.entries),
+        (*once_each(outcome.conflicts), *kept, *trial.rehearsal.obstacles),
+    )
     warnings += [f"{failure}." for failure in data.failed_recalls]
     result = Undone(None, "undone", ids, planner.effects(change), conflicts, tuple(warnings), outside=outside)
+    stayed, restored = (
+        tuple(dict.fromkeys(one.obstacle.address for one in outcome.answered if one.answer.how == how))
+        for how in ("keep", "restore")
+    )
+    result = replace(result, kept=stayed, restored=restored, used=tuple(map(address.join, outcome.used.values())))
     return replace(result, stranded=data.stranded, carried=data.done)
 
 
 def _left_behind(trial: UndoTrial) -> Iterator[str]:
     why_not = dict(trial.data.uncarried)
     overwritten = [one for one in trial.outcome.conflicts if one not in trial.left]
+    flags = dict.fromkeys(overwritten, "force") | {
+        one.obstacle: one.answer.how for one in trial.outcome.answered if one.answer.how == "restore"
+    }
     for one in trial.data.stranded:
-        if any(holds(conflict, one) for conflict in overwritten):
-            yield f"Overwritten by --force: {one} To have that data back, undo this undo."
+        if flag := next((flag for conflict, flag in flags.items() if holds(conflict, one)), None):
+            yield f"Overwritten by --{flag}: {one} To have that data back, undo this undo."
         else:
             ending = f" That cannot be carried: {why_not[one]}." if one in why_not else ""
             yield one.as_warning() + ending

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from evoundo.guard import journal
 from evoundo.guard.detached import BRING_IT_BACK
+from evoundo.guard.undo_answers import once_each
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
 from evoundo.guard.undo_trial import UndoTrial
@@ -15,6 +17,7 @@ from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict
 from evoundo.model.secrets import Secrets
+from evoundo.model.state import File
 from evoundo.model.stranded import Stranded
 
 _EXPLAINED = 3
@@ -28,6 +31,7 @@ def stop_at_a_conflict(preview: UndoPreview, trial: UndoTrial, others: Sequence[
     if not (found := _in_the_way(preview, trial, others)):
         return
     (obstacles, hint), data = found, trial.data
+    hint = secrets.mask(hint)
     if trial.is_stopped_by_data:
         obstacles = (*(_obstacle(one, trial) for one in data.sure), *data.failed_recalls, *obstacles)
         hint = secrets.mask(f"{hint} {_data_hint(preview, trial)}".strip())
@@ -42,6 +46,7 @@ def stop_at_a_conflict(preview: UndoPreview, trial: UndoTrial, others: Sequence[
     message = f"Cannot undo {preview.title(secrets)}: {next(sure, obstacles[0])}."
     conflict = Conflict(obstacles, message, f"Nothing was changed. {hint}")
     conflict.stranded = stranded
+    conflict.answerable = secrets.masked(tuple(dict.fromkeys(one.address for one in trial.open_conflicts)))
     conflict.uncarried = tuple(secrets.mask(why) for _, why in data.uncarried)
     if data.conversion_request and trial.is_stopped_by_data and not (trial.is_stopped_by_merge or trial.way.cascade):
         conflict.conversion_request = "" if trial.way.convert else data.conversion_request(secrets)
@@ -61,7 +66,7 @@ def _in_the_way(
     preview: UndoPreview, trial: UndoTrial, others: Sequence[Entry]
 ) -> tuple[tuple[Obstacle, ...], str] | None:
     """The obstacles other than stranded data, and the way past them. None if nothing at all stops the trial."""
-    targets, conflicts = preview.targets, trial.outcome.conflicts
+    targets, conflicts = preview.targets, once_each(trial.open_conflicts or trial.outcome.conflicts)
     shown = f"`evoundo show {targets[0].id}` has the diff" if len(targets) == 1 else "`evoundo diff` has the changes"
     by_hand = f"Put it back yourself: {shown}."
     if any(preview.undo_of(target.id).away for target in targets):
@@ -69,31 +74,56 @@ def _in_the_way(
     if all(target.lost and not preview.undo_of(target.id).change.paths for target in targets):
         return conflicts, "Restore it from a backup of your own."
     if trial.is_stopped_by_merge:
-        return conflicts, _add([*_cascade(others), *_ways_past(preview)]) or by_hand
+        ways, answers = _ways_past(preview, conflicts)
+        ways = [*_cascade(others), *ways] if trial.way.on_conflict == "raise" else []
+        return conflicts, " ".join(filter(None, [_add(answers), _add(ways, "Or add" if answers else "Add")])) or by_hand
     if trial.is_stopped_by_data:
         return (), ""
     # Where not even force would change anything, no later work is being kept: the entry is out of reach.
-    if trial.left and not trial.change.paths and not any(_ways_past(preview)):
+    if trial.left and not trial.change.paths and not _ways_past(preview, conflicts)[0]:
         return conflicts, by_hand
     if trial.is_stopped_by_rehearsal:
         broken = tuple(trial.rehearsal.obstacles)
         force = ["--force to undo it all the same"] * trial.rehearsal.may_force
-        return broken, _add([*_cascade(preview.cascade_past(broken)), *force]) or by_hand
+        ways = [*_cascade(preview.cascade_past(broken)), *force]
+        if trial.way.answers:
+            return broken, f"Change your answers, or {_add(ways, 'add')}" if ways else "Change your answers."
+        return broken, _add([*ways, *_own_file(trial.change, broken)]) or by_hand
     if clashes := preview.name_clashes(trial.change):
         return clashes, "Rename or remove the later one, and try again."
     return None
 
 
-def _ways_past(preview: UndoPreview) -> Iterator[str]:
-    """The checks are left out of these trials: they may be slow, and force overrides them."""
-    entries = preview.targets
+def _ways_past(preview: UndoPreview, conflicts: Sequence[Obstacle]) -> tuple[list[str], list[str]]:
+    """The ways on for all these conflicts, and the answers for single ones. The checks may be slow, and are not run."""
+    entries, ways, answers = preview.targets, [], []
+    place = shlex.quote(conflicts[0].address) if len(conflicts) == 1 else "ADDRESS"
+    there = "there" if len(conflicts) == 1 else "at a place"
     change, _, _ = preview.revert_all(entries, "keep-later")
-    if change.paths and not preview.rehearsal(change, entries, checks=False).obstacles:
-        yield "--keep-later to undo only the rest"
-    change, forced, _ = preview.revert_all(entries, "force")
-    overcomes_one = len(preview.beyond_force(entries, forced)) < len(forced.conflicts)
-    if change.paths and overcomes_one and preview.rehearsal(change, entries, checks=False).may_force:
-        yield "--force to put the old state back"
+    is_sound = not preview.rehearsal(change, entries, checks=False).obstacles
+    ways += ["--keep-later to undo only the rest"] * bool(change.paths and is_sound)
+    if is_sound and (change.paths or len(conflicts) > 1):
+        answers.append(f"--keep {place} to leave the later work {there}")
+
+    change, forced, data = preview.revert_all(entries, "force")
+    left, rehearsal = preview.beyond_force(entries, forced), preview.rehearsal(change, entries, checks=False)
+    if change.paths and len(left) < len(forced.conflicts) and rehearsal.may_force:
+        ways.append("--force to put the old state back")
+        if not rehearsal.obstacles and any(one.can_restore for one in conflicts):
+            answers.append(f"--restore {place}{' --leave-data' * bool(data.sure)} to put the old state back {there}")
+    return ways, [*answers, *_own_file(change, [one for one in conflicts if one not in left])]
+
+
+def _own_file(change: Change, obstacles: Sequence[Obstacle]) -> Iterator[str]:
+    """`change` is one that the undo could make."""
+    sides = {path: (change.before.get(path), change.after.get(path)) for path in map(_path, obstacles)}
+    if paths := [path for path, (now, then) in sides.items() if isinstance(now or then, File)]:
+        path = shlex.quote(address.join(paths[0])) if len(paths) == 1 else "PATH"
+        yield f"--use {path}=FILE to give a file of your own"
+
+
+def _path(obstacle: Obstacle) -> str:
+    return address.split(obstacle.address)[0]
 
 
 def _cascade(others: Sequence[Entry]) -> Iterator[str]:

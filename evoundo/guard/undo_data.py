@@ -71,11 +71,18 @@ def with_later_data(
     on_conflict: OnConflict,
     on_stranded: OnStranded,
     conversion: Conversion | None = None,
+    unanswered: Callable[[], Outcome] | None = None,
 ) -> tuple[Outcome, DataOutcome]:
-    """`merge` undoes the entry on `now`. A conflict that consists of stranded data stops nothing here."""
+    """`merge` undoes the entry on `now`. A conflict that consists of stranded data stops nothing here.
+
+    `unanswered` gives the merge that keeps all later work, which still shows the data that an answer overwrites.
+    """
     merged = merge(on_conflict)
     keeping = merge("keep-later") if merged.conflicts and on_conflict != "keep-later" else merged
     found = writes.stranded(now, keeping.state)
+    if unanswered and (restored := [one.obstacle for one in keeping.answered if one.answer.how == "restore"]):
+        lost = [one for one in writes.stranded(now, unanswered().state) if any(holds(c, one) for c in restored)]
+        found = _once_each([*found, *lost])
     passing = [one for one in found if one.is_sure or on_stranded != "raise"]
     kept = [conflict for conflict in keeping.conflicts if any(holds(conflict, one) for one in passing)]
 
@@ -84,7 +91,8 @@ def with_later_data(
         paths = {_path(conflict.address) for conflict in kept if on_stranded != "raise"}
         kept = [conflict for conflict in keeping.conflicts if _path(conflict.address) in paths]
         others = tuple(conflict for conflict in merged.conflicts if _path(conflict.address) not in paths)
-        outcome = Outcome(merged.state.edit({path: keeping.state.get(path) for path in paths}), others, merged.warnings)
+        state = merged.state.edit({path: keeping.state.get(path) for path in paths})
+        outcome = replace(merged, state=state, conflicts=others)
         found = _once_each([*writes.stranded(now, outcome.state), *found])
     else:
         others, also = (
@@ -95,7 +103,7 @@ def with_later_data(
 
     data = DataOutcome(found, kept=tuple(kept), not_looked_at=tuple(writes.not_looked_at()))
     if outcome.conflicts and on_conflict == "raise":
-        return Outcome(now, outcome.conflicts), data
+        return replace(outcome, state=now, warnings=()), data
     if found and on_stranded in ("carry", "offer"):
         is_offer = on_stranded == "offer"
         return _carried(
@@ -174,7 +182,7 @@ def as_recalled(recalled: Recalled, outcome: Outcome, data: DataOutcome) -> tupl
     if others and recalled.keeps(others):
         kept, others = conflicts, ()
     data = replace(data, stranded=tuple(stranded), kept=kept, failed_recalls=failures)
-    return Outcome(outcome.state, others, (*outcome.warnings, *recalled.warnings)), data
+    return replace(outcome, conflicts=others, warnings=(*outcome.warnings, *recalled.warnings)), data
 
 
 def _is_named(data: Stranded, failures: Sequence[Obstacle]) -> bool:

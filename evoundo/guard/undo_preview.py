@@ -18,10 +18,12 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import accepted_since
 from evoundo.guard.later_moves import later_entry
 from evoundo.guard.selection import Selection
+from evoundo.guard.undo_answers import SharedPlaces, in_own_terms, in_shared_terms, sorted_out
 from evoundo.guard.undo_data import DataOutcome, OnStranded
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
+from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
@@ -55,6 +57,7 @@ class UndoPreview:
         self._harness, self._scan, self._sandbox = harness, scan, sandbox
         later, self._oldest = journal.since(harness.store, selected[-1].id), selected[-1]
         self._later = [entry for entry in later if entry.decision == "accepted"]
+        self.answers = NO_ANSWERS  # those of the way that is being tried
         self.undo_of = cache(self._undo_of)
         self._start = cache(lambda paths: scan.state.load(paths, scan.read_image))
         self._obstacles_in = cache(self._obstacles_in_past)
@@ -90,25 +93,42 @@ class UndoPreview:
         on_conflict: OnConflict = "raise",
         on_stranded: OnStranded = "raise",
         state: State | None = None,
+        answers: Answers | None = None,
     ) -> tuple[Change, Outcome, DataOutcome]:
-        """Undoes the entries in this order, on `state` or the scan's. With "raise" it stops at the first conflict.
+        """Undoes the entries in this order, on `state` or the scan's. After a conflict, "raise" gives a useless change.
 
+        `answers` stand in for the preview's own. Past an open conflict the later work is kept, so that all are found.
         Stranded data stops nothing here, and a conflict that consists of it is not among the outcome's.
         """
         undos = [self.undo_of(entry.id) for entry in entries]
         paths = {path for undo in undos for path in undo.paths}
         start = self._start(frozenset(paths)) if state is None else state.load(paths, self._scan.read_image)
         total, data = Outcome(start), DataOutcome()
+        answers, places = self.answers if answers is None else answers, SharedPlaces()
         for entry, undo in zip(entries, undos, strict=True):
-            step, found = undo.with_data(total.state, on_conflict, on_stranded, self._conversion)
-            conflicts = undo.beyond_reach()
-            taken = {_path(obstacle) for obstacle in conflicts}
-            conflicts += self._blamed(entry, [one for one in step.conflicts if _path(one) not in taken], entries)
+            state, is_last = total.state, entry is entries[-1]
+            asked = undo.merged(state, "raise").conflicts if len(entries) > 1 and not entry.undone_by_command else ()
+            names = places.names_for([one for one in asked if not isinstance(state.get(_path(one)), Dataset)])
+            # A file of the person's own is followed to where the undo of the newer entries has moved it.
+            homes = {given: total.used.get(given, given) for given in answers.use}
+            own = replace(in_own_terms(answers, names), use={homes[given]: answers.use[given] for given in homes})
+            step, found = undo.with_data(state, on_conflict, on_stranded, self._conversion, own)
+            if step.conflicts and on_conflict == "raise" and not is_last:
+                step = replace(step, state=undo.merged(state, "keep-later", own).state)
+            unreached = undo.beyond_reach()
+            taken = {_path(obstacle) for obstacle in unreached}
+            conflicts, answered = sorted_out(unreached, answers)
+            blamed = self._blamed(entry, [one for one in step.conflicts if _path(one) not in taken], entries)
+            step = in_shared_terms(replace(step, conflicts=blamed), names)
+            answered += [one._replace(obstacle=replace(one.obstacle, of=entry.id)) for one in step.answered]
             data = data.followed_by(replace(found, kept=self._blamed(entry, found.kept, entries)))
-            kept = [f"{place} {IGNORED}." for place in undo.ignored_since]
-            total = Outcome(step.state, (*total.conflicts, *conflicts), (*total.warnings, *step.warnings, *kept))
-            if conflicts and on_conflict == "raise":
-                break
+            total = Outcome(
+                step.state,
+                (*total.conflicts, *conflicts, *step.conflicts),
+                (*total.warnings, *step.warnings, *(f"{place} {IGNORED}." for place in undo.ignored_since)),
+                (*total.answered, *answered),
+                {**total.used, **{given: step.used[home] for given, home in homes.items() if home in step.used}},
+            )
         start = start.load(start.differing(total.state), self._scan.read_image)  # a carry may write to any dataset
         change = with_staying_folders(self._scan, Change(start, total.state))
         if len(entries) > 1 and not total.conflicts:  # one entry may take back what another did
@@ -159,12 +179,18 @@ class UndoPreview:
             return []
 
     def rehearsal(
-        self, change: Change, entries: Sequence[Entry], mended: Collection[str] = (), *, checks: bool = True
+        self,
+        change: Change,
+        entries: Sequence[Entry],
+        mended: Collection[str] = (),
+        *,
+        checks: bool = True,
+        given: Collection[str] = (),
     ) -> Rehearsal:
         """The files that stop parsing and the checks that stop passing, if undoing these entries makes this change."""
         policy, undone = self._harness.policy, [self.undo_of(entry.id).change for entry in entries]
-        probes = policy.probes if checks else ()
-        return rehearse(change, undone, mended, policy=replace(policy, probes=probes), sandbox=self._sandbox)
+        policy = policy if checks else replace(policy, probes=())
+        return rehearse(change, undone, mended, policy=policy, sandbox=self._sandbox, given=given)
 
     def beyond_force(self, entries: Sequence[Entry], forced: Outcome) -> list[Obstacle]:
         """The conflicts that still stand. A file can always be overwritten, but a dataset keeps its constraints."""
@@ -244,7 +270,7 @@ class UndoPreview:
         return self._age.get(entry.id, len(self._age)) > self._age.get(other.id, len(self._age))
 
     def _blamed(self, entry: Entry, obstacles: Sequence[Obstacle], going: Sequence[Entry]) -> tuple[Obstacle, ...]:
-        return tuple(replace(one, by=self._responsible(entry, one, going)) for one in obstacles)
+        return tuple(replace(one, by=self._responsible(entry, one, going), of=entry.id) for one in obstacles)
 
     def _responsible(self, entry: Entry, obstacle: Obstacle, going: Sequence[Entry]) -> str | None:
         """The newest entry that made the obstacle what it is, among those that are not `going` already.

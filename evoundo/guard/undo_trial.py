@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from evoundo.guard.undo_answers import check_answers
 from evoundo.guard.undo_data import DataOutcome, OnStranded, as_recalled
 from evoundo.guard.undo_preview import UndoPreview
 from evoundo.live import Moved
+from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.state import State
@@ -25,6 +27,7 @@ class WayOn:
     on_conflict: OnConflict = "raise"
     on_stranded: OnStranded = "raise"
     convert: str | None = None  # a script for the data that a carry cannot take
+    answers: Answers = NO_ANSWERS  # for single places; `on_conflict` settles the others
 
     def may_strand(self) -> bool:
         return self.on_stranded == "leave" or self.on_conflict == "force"
@@ -42,7 +45,13 @@ class UndoTrial:
 
     @property
     def is_stopped_by_merge(self) -> bool:
-        return bool(self.outcome.conflicts) and self.way.on_conflict == "raise"
+        return bool(self.open_conflicts)
+
+    @property
+    def open_conflicts(self) -> list[Obstacle]:
+        """Those that nothing settles. An answer that could not be carried out stops every way on."""
+        way = self.way
+        return [one for one in self.outcome.conflicts if way.on_conflict == "raise" or way.answers.to(one.address)]
 
     @property
     def is_stopped_by_data(self) -> bool:
@@ -56,12 +65,14 @@ class UndoTrial:
 
 def try_undo(preview: UndoPreview, way: WayOn, permit: Permit | None = None) -> UndoTrial:
     """`permit` sees the change before any check runs."""
-    needed = preview.targets
+    needed, preview.answers = preview.targets, way.answers
     mended = [name for entry in needed if entry.verdict for name in entry.verdict.mended_checks]
     while True:
         entries = preview.in_the_way_of(needed) if way.cascade else needed
         change, outcome, data = preview.revert_all(entries, way.on_conflict, way.on_stranded)
         trial = UndoTrial(way, entries, change, outcome, data, Rehearsal(), outcome.conflicts)
+        if way.answers:
+            _check_answers(preview, trial)
         try:
             trial = _with_recall(preview, trial, permit) if preview.has_recall(entries) else trial
         except Exception as error:
@@ -73,7 +84,7 @@ def try_undo(preview: UndoPreview, way: WayOn, permit: Permit | None = None) -> 
             return trial
         if permit:
             permit(trial.change, entries)
-        rehearsal = preview.rehearsal(trial.change, entries, mended)
+        rehearsal = preview.rehearsal(trial.change, entries, mended, given=[*outcome.used.values()])
         dependent = preview.first_to_depend_on(entries) if rehearsal.obstacles and way.on_conflict == "raise" else None
         if not (way.cascade and dependent):
             break
@@ -83,6 +94,18 @@ def try_undo(preview: UndoPreview, way: WayOn, permit: Permit | None = None) -> 
     ]
     left = preview.beyond_force(entries, trial.outcome) if way.on_conflict == "force" else trial.outcome.conflicts
     return replace(trial, rehearsal=rehearsal, left=left)
+
+
+def _check_answers(preview: UndoPreview, trial: UndoTrial) -> None:
+    """A conflict that consists of stranded data is no slip, though it has ways on of its own."""
+
+    def unanswered() -> Outcome:
+        return preview.revert_all(trial.entries, answers=NO_ANSWERS)[1]
+
+    data = (*trial.data.kept, *(one.obstacle(None) for one in trial.data.sure if trial.is_stopped_by_data))
+    outcome = replace(trial.outcome, conflicts=(*trial.outcome.conflicts, *data))
+    parts = [place for entry in trial.entries for place in preview.undo_of(entry.id).places]
+    check_answers(trial.way.answers, outcome, unanswered, parts)
 
 
 def _with_recall(preview: UndoPreview, trial: UndoTrial, permit: Permit | None) -> UndoTrial:

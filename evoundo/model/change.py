@@ -81,6 +81,7 @@ class Obstacle:
     now: str | None = None
     by: str | None = None
     can_restore: bool = field(default=True, compare=False, kw_only=True)
+    of: str | None = field(default=None, compare=False, kw_only=True)  # the entry whose undo meets it
 
     def __str__(self) -> str:
         reason = self.reason.removesuffix(".")

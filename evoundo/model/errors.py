@@ -64,6 +64,7 @@ class Conflict(EvoUndoError):
 
     exit_status = 1
     stranded: tuple[Stranded, ...] = ()  # the later data that an undo would put out of the agent's reach
+    answerable: tuple[str, ...] = ()  # the addresses among `conflicts` that `keep` can answer
     uncarried: tuple[str, ...] = ()  # why a carry could not take it
     conversion_request: str = ""  # what a model needs to know to convert it, masked
 

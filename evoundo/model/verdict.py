@@ -126,7 +126,7 @@ class Verdict:
 
 @dataclass(frozen=True, slots=True)
 class Undone:
-    """The result of an undo. `id` is the new journal entry; `conflicts` lists what was kept or overwritten."""
+    """The result of an undo. `id` is the new journal entry; `conflicts` lists what a way on kept or overwrote."""
 
     id: str | None
     outcome: Literal["undone", "conflict"]
@@ -138,6 +138,9 @@ class Undone:
     outside: tuple[Outside, ...] = ()  # what those entries, or this undo's checks, let out. It stays as it is.
     stranded: tuple[Stranded, ...] = ()  # later data that is out of the agent's reach after the undo
     carried: tuple[str, ...] = ()  # what later data the undo took along, in words
+    kept: tuple[str, ...] = ()  # the places in conflict where `keep` left the later work
+    restored: tuple[str, ...] = ()  # and those where `restore` put the old state back
+    used: tuple[str, ...] = ()  # the files that hold the bytes which `use` gave
 
     def to_json(self) -> dict[str, Any]:
         data = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from evoundo.model import address
 from evoundo.model.answers import NO_ANSWERS, Answers
@@ -79,7 +81,7 @@ def merge(
         return now, []
     if now == base:
         return target, []
-    restores = (answers or NO_ANSWERS).restores(address.join(path), on_conflict)
+    restores = partial((answers or NO_ANSWERS).restores, address.join(path), on_conflict)
     if isinstance(base, Link) or isinstance(target, Link) or isinstance(now, Link):
         return _whole(path, base, target, now, restores)
     if not base.kind == target.kind == now.kind:
@@ -91,7 +93,7 @@ def merge(
         if now.mode not in (base.mode, target.mode):
             modes = (f"mode {inode.mode:o}" for inode in (target, base, now))
             found = [*found, Obstacle(address.join(path), "had its mode changed again", *modes)]
-        if now.mode == base.mode or restores:
+        if now.mode == base.mode or (now.mode != target.mode and restores()):
             mode = target.mode
     return merged if isinstance(merged, Link) else replace(merged, mode=mode), found
 
@@ -115,11 +117,13 @@ def _merge_content(
     return replace(now, content=content), obstacles
 
 
-def _whole(path: str, base: Inode, target: Inode, now: Inode, restores: bool) -> tuple[Inode, list[Obstacle]]:
+def _whole(
+    path: str, base: Inode, target: Inode, now: Inode, restores: Callable[[], bool]
+) -> tuple[Inode, list[Obstacle]]:
     if same(now, base) or same(now, target):
         return target, []
     reason = "was changed again" if now.kind == base.kind else "was replaced by another kind of file"
-    forced = restores and isinstance(target, Writable)
+    forced = restores() and isinstance(target, Writable)
     return target if forced else now, [obstacle(path, reason, base, target, now)]
 
 

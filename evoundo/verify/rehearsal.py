@@ -29,11 +29,20 @@ class Rehearsal:
 
 
 def rehearse(
-    undo: Change, undone: Sequence[Change], mended_checks: Collection[str], *, policy: Policy, sandbox: Sandbox
+    undo: Change,
+    undone: Sequence[Change],
+    mended_checks: Collection[str],
+    *,
+    policy: Policy,
+    sandbox: Sandbox,
+    given: Collection[str] = (),
 ) -> Rehearsal:
-    """`undone` are the changes that it takes back, newest first. The oldest found `mended_checks` failing."""
+    """`undone` are the changes that it takes back, newest first. The oldest found `mended_checks` failing.
+
+    `given` are files that a person wrote for it.
+    """
     rehearsal = Rehearsal()
-    for path, error in unparsable(undo, policy):
+    for path, error in dict([*_unparsable_of(given, undo, undone), *unparsable(undo, policy)]).items():
         _judge_syntax(rehearsal, path, error, undo, undone)
     checked = run_checks(undo, policy, Runner(sandbox, policy), scored=False)
     rehearsal.warnings += checked.left_out
@@ -46,6 +55,16 @@ def rehearse(
             rehearsal.obstacles.append(fault.obstacle("It failed without the change when that was verified."))
     rehearsal.warnings = list(dict.fromkeys(rehearsal.warnings))
     return rehearsal
+
+
+def _unparsable_of(given: Collection[str], undo: Change, undone: Sequence[Change]) -> Iterator[tuple[str, str]]:
+    """Such a file must parse also where the present one is gone, moved or broken, unless no version of it ever did."""
+    for path in given:
+        now, result = undo.before.read(path), undo.after.read(path)
+        versions = [*_as_found(path, undo, undone), *([] if now is None else [now])]
+        never_did = versions and all(syntax_error(path, version) for version in versions)
+        if result is not None and not never_did and (error := syntax_error(path, result)):
+            yield path, error
 
 
 def _judge_syntax(rehearsal: Rehearsal, path: str, error: str, undo: Change, undone: Sequence[Change]) -> None:

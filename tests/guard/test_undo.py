@@ -239,7 +239,7 @@ def test_force_says_what_it_left_and_can_finish_later(harness):
     guard, id = with_notes(harness, "touch a.md")
     (harness.root / "memory.db").rename(harness.outside / "memory.db")
     with pytest.raises(
-        evoundo.Conflict, match=r"Add --cascade to undo \w+ too, or --keep-later to undo only the rest\.$"
+        evoundo.Conflict, match=r"there\. Or add --cascade to undo \w+ too, or --keep-later to undo only the rest\.$"
     ):
         guard.undo(id)
     assert guard.undo(id, force=True).warnings == ("memory.db is left as it is: not even --force can undo it.",)
@@ -261,7 +261,8 @@ def test_only_the_ways_on_that_lead_somewhere_are_offered(harness):
     with pytest.raises(evoundo.Conflict) as raised:
         guard.undo(ids[0])
     ways = f"--cascade to undo {ids[2]}, {ids[1]} too, or --force to put the old state back"
-    assert raised.value.hint == f"Nothing was changed. Add {ways}."
+    answers = "--restore 'c.yaml#/x' to put the old state back there, or --use c.yaml=FILE to give a file of your own"
+    assert raised.value.hint == f"Nothing was changed. Add {answers}. Or add {ways}."
 
 
 @pytest.mark.parametrize(

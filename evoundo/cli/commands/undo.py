@@ -54,6 +54,7 @@ def command(
     With a model, --carry has it propose a conversion for data that cannot be carried mechanically.
     """
     from dataclasses import replace
+    from typing import Any
 
     from evoundo.cli.conflict_views import doubts_in, print_conflict, print_undone
     from evoundo.cli.terminal import say, say_json
@@ -69,7 +70,8 @@ def command(
     script = decode(convert.read(), convert.name).replace("\r\n", "\n") if convert else None
 
     def undo(script: str | None, **more: bool) -> Undone:
-        return guard.undo(ids, session=session, since=moment, only=only, convert=script, **how | more)
+        flags: dict[str, Any] = how | more
+        return guard.undo(ids, session=session, since=moment, only=only, convert=script, **flags)
 
     try:
         try:
