@@ -18,11 +18,12 @@ import time
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import replay_judge as judge
+from replay_finish import WAYS, finish
 from replay_history import History, git, name_of
 
 import evoundo
@@ -36,15 +37,18 @@ class TooSlow(BaseException):
     """No Exception, so that the guard does not catch it."""
 
 
-@contextmanager
-def time_limit():
+def within_limit(function):
+    """Its result, or what it raised."""
+
     def stop(*_):
         raise TooSlow
 
     signal.signal(signal.SIGVTALRM, stop)
     signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS)
     try:
-        yield
+        return function()
+    except (Exception, TooSlow) as error:
+        return error
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
@@ -52,8 +56,8 @@ def time_limit():
 def run_repository(arguments, repository):
     """One row for each commit that was chosen or left out."""
     name, started = name_of(repository), time.monotonic()
-    if arguments.no_cascade:
-        UndoPreview.cascade_past = lambda *_: []
+    if arguments.no_blame:
+        mock.patch.object(UndoPreview, "_responsible", lambda *_: None).start()
     history = History(repository, arguments.work / name, arguments.last)
     replayed = time.monotonic()
     rows = [{"commit": c["id"], "outcome": "left out", "why": c["left_out"]} for c in history.commits if c["left_out"]]
@@ -74,34 +78,44 @@ def run_case(history, commit, arguments):
     if gits := history.git_revert(commit):
         row |= {"git": _clean(history, gits), "git_doubts": judge.doubts(history, commit, gits)}
     history.rewind()
-    ours, said, started = None, "", time.process_time()
-    try:
-        try:
-            with time_limit():
-                said = "\n".join(evoundo.Guard(history.root).undo(commit["entry"]).warnings)
-            ours = history.tree()
-        except evoundo.Conflict as conflict:
-            said = "\n".join([*map(_shown, conflict.conflicts), conflict.hint])
-            row |= {
-                "outcome": _stopped_by(conflict),
-                "reasons": [f"{o.address}\t{o.reason}" for o in conflict.conflicts],
-            }
-    except (Exception, TooSlow) as error:
-        row |= {"outcome": "crash", "why": repr(error)}
-        said = traceback.format_exc()
+    ours, started = None, time.process_time()
+    result = within_limit(lambda: evoundo.Guard(history.root).undo(commit["entry"]))
     row["seconds"] = round(time.process_time() - started, 2)
-    if ours:
-        is_same = ours == gits
-        doubts = row["git_doubts"] if is_same else judge.doubts(history, commit, ours)
-        if gits and not (is_same or doubts or row["git_doubts"]):
+    if isinstance(result, evoundo.Conflict):
+        said = "\n".join([*map(_shown, result.conflicts), result.hint])
+        row |= {"outcome": _stopped_by(result), "reasons": [f"{one.address}\t{one.reason}" for one in result.conflicts]}
+        row["ways"] = _finished(history, commit, result, arguments.finish)
+    elif isinstance(result, BaseException):
+        said = "".join(traceback.format_exception(result))
+        row |= {"outcome": "crash", "why": repr(result)}
+    else:
+        said, ours = "\n".join(result.warnings), history.tree()
+        doubts = row["git_doubts"] if ours == gits else judge.doubts(history, commit, ours)
+        if gits and not (doubts or row["git_doubts"]):
             doubts = judge.disagreement(history, ours, gits)
-        row |= {"outcome": _clean(history, ours), "doubts": doubts, "same_as_git": is_same}
+        row |= {"outcome": _clean(history, ours), "doubts": doubts, "same_as_git": ours == gits}
         if arguments.plant and not doubts:
             wrong = judge.planted(history, commit, ours)
             row["caught"] = {kind: bool(judge.doubts(history, commit, tree)) for kind, tree in wrong}
     if arguments.verbose:
         write_out(history, commit, row, said, ours, gits)
     return row
+
+
+def _finished(history, commit, conflict, how_many):
+    """The faults of each way that was tried. The order differs by commit, so that "first" too tries every way."""
+    ways = {}
+    for way in (*random.Random(commit["id"]).sample(WAYS, len(WAYS)), "force") if how_many != "none" else ():
+        if [] in ways.values() and (how_many == "first" or way == "force"):
+            break
+        faults = within_limit(partial(finish, history, commit, conflict, way))
+        ways[way] = faults if isinstance(faults, list) else [f"crashed: {faults!r}"]
+    return ways
+
+
+def _ending(row):
+    valid = [way for way, faults in row["ways"].items() if not faults]
+    return "nothing" if not valid else "only --force" if valid == ["force"] else "answers"
 
 
 def _clean(history, tree):
@@ -200,6 +214,12 @@ def report(rows):
         for kind, count in tally
     ]
     table(["Reason for a conflict", "Changes", "As the only reason", "Where git is clean"], lines)
+    if stopped := [row for row in cases if row.get("ways")]:
+        endings = Counter(map(_ending, stopped))
+        table(["Finished by", "Conflicts"], [(one, endings[one]) for one in ("answers", "only --force", "nothing")])
+        tried = Counter((way, _verdict(faults)) for row in stopped for way, faults in row["ways"].items())
+        verdicts = "Valid", "Refused", "Doubtful"
+        table(["Way", *verdicts], [(way, *(tried[way, one] for one in verdicts)) for way in WAYS])
     if caught := Counter(pair for row in cases for pair in row.get("caught", {}).items()):
         kinds = dict.fromkeys(kind for kind, _ in caught)
         table(["Planted wrong undo", "Caught", "Missed"], [(k, caught[k, True], caught[k, False]) for k in kinds])
@@ -210,8 +230,15 @@ def report(rows):
             print(f"Doubtful {case} ({row['outcome']}{', as git' * row['same_as_git']}): {row['doubts'][0]}")
         if row["outcome"] == "crash":
             print(f"Crashed {case}: {row['why']}")
+        for way, faults in row.get("ways", {}).items():
+            if faults:
+                print(f"Finishing {case} by {way} (finished by {_ending(row)}): {faults[0]:.250}")
         for kind in (kind for kind, is_caught in row.get("caught", {}).items() if not is_caught):
             print(f"Missed {case}: {kind}")
+
+
+def _verdict(faults):
+    return "Valid" if not faults else "Refused" if faults[0].startswith("refused") else "Doubtful"
 
 
 def _kind(reason):
@@ -233,7 +260,10 @@ def parse_arguments():
     parser.add_argument("--jobs", type=int, default=1, help="how many repositories at once")
     parser.add_argument("--only", action="append", metavar="NAME:COMMIT", help="a part of a name and a commit's start")
     parser.add_argument("-v", "--verbose", action="store_true", help="write out each case, with its diffs")
-    parser.add_argument("--no-cascade", action="store_true", help="skip the slow search for the hint on --cascade")
+    blame = "skip the slow search for the entries in the way, which only the message of a conflict needs"
+    parser.add_argument("--no-blame", "--no-cascade", action="store_true", help=blame)
+    finishing = "try every way to finish a conflict, stop at the first valid one, or try none"
+    parser.add_argument("--finish", choices=("all", "first", "none"), default="first", help=finishing)
     parser.add_argument("--plant", action="store_true", help="show the judge wrong undos beside each confirmed one")
     parser.add_argument("--out", type=Path, help="write one line of JSON for each commit")
     arguments = parser.parse_args()
@@ -262,7 +292,7 @@ def main():
         arguments.out.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     if not (arguments.only and arguments.verbose):
         report(rows)
-    return any(row["outcome"] == "crash" for row in rows)
+    return any(row["outcome"] == "crash" or (row.get("ways") and _ending(row) != "answers") for row in rows)
 
 
 if __name__ == "__main__":

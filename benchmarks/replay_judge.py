@@ -247,10 +247,10 @@ def planted(history, commit, right):
     copy = commit["copy"]
     if history.edits(history.head, right):
         yield "do nothing", history.head
-    edits = [edit for edit in history.edits(f"{copy}^", copy) if edit.old == edit.new]
-    paths = [edit.new for edit in edits]
-    before, now, undone = (history.files(tree, paths) for tree in (f"{copy}^", history.head, right))
-    paths = [path for path in paths if path in now and path in undone and now[path][0] != "120000"]
+    edited = [edit.new for edit in history.edits(f"{copy}^", copy) if edit.old == edit.new]
+    before = {history.path_now(path, commit): file for path, file in history.files(f"{copy}^", edited).items()}
+    now, undone = (history.files(tree, before) for tree in (history.head, right))
+    paths = [path for path in before if path in now and path in undone and now[path][0] != "120000"]
     wrong = {
         "restore the whole old file": {p: before[p][1] for p in paths if words(before[p]) != words(undone[p])},
         "edit a look-alike": {p: text for p in paths if (text := _look_alike_edited(now[p][1], undone[p][1]))},
