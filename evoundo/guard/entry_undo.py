@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -27,6 +27,7 @@ from evoundo.model.plan import Plan
 from evoundo.model.state import Folder, State
 from evoundo.model.stranded import Stranded
 from evoundo.planner.later_history import LaterEntry, LaterHistory
+from evoundo.planner.moves import relocate
 from evoundo.sandbox import Sandbox, chosen
 from evoundo.verify import run_supplied_undo
 
@@ -55,6 +56,7 @@ class EntryUndo:
         self._harness, self._scan, self._sandbox, self._later = harness, scan, sandbox, later
         self.stored = harness.store.load(id)
         self._entry, self.change = self.stored.entry, self.stored.change
+        self.own_files: Mapping[str, str] = {}  # where the undo of newer entries has put each path of `use`
         self._last_merge: dict[tuple[OnConflict, Answers], tuple[State, Outcome]] = {}
         every = [*(effect.address for effect in self._entry.effects), *self._entry.lost]
         self.places = [place for place in (every if only is None else only) if place not in gone]
@@ -109,7 +111,10 @@ class EntryUndo:
         answers: Answers = NO_ANSWERS,
     ) -> Outcome:
         """`history` leads to `state`. It is needed only for a state of the past, not for one made of the scan's."""
-        history = history or self.history.then(Change(self._scan.state, state))
+        # A person's own file may be nothing like the one that it replaces, so its move is a step by itself.
+        now = self._scan.state
+        between = relocate(now, {old: new for old, new in self.own_files.items() if old != new and new in state}, state)
+        history = history or self.history.then(Change(now, between)).then(Change(between, state))
         origin, scope = self.stored.change.before if self._leaves_rest else None, self._harness.scope
         return planner.revert(
             self._plan, self.change, state, on_conflict, history=history, scope=scope, origin=origin, answers=answers

@@ -71,20 +71,28 @@ class SharedPlaces:
         return names
 
 
-def in_own_terms(answers: Answers, names: Mapping[str, str]) -> Answers:
-    """The answers for an entry whose conflicts go by these shared names."""
+def in_own_terms(answers: Answers, names: Mapping[str, str], homes: Mapping[str, str]) -> Answers:
+    """The answers for an entry whose conflicts go by these shared names. `homes` are where files have moved."""
     given = [one for one in answers.of_places if one.given not in names]
     given += [PlaceAnswer(answer.how, own) for own, shared in names.items() if (answer := answers.to(shared))]
     keep, restore = (tuple(one.given for one in given if one.how == how) for how in ("keep", "restore"))
-    return Answers(keep, restore, answers.use)
+    return Answers(keep, restore, {homes.get(path, path): data for path, data in answers.use.items()})
 
 
-def in_shared_terms(outcome: Outcome, names: Mapping[str, str]) -> Outcome:
+def followed_by(total: Outcome, step: Outcome, names: Mapping[str, str]) -> Outcome:
+    """The outcome so far, and then that of an entry whose conflicts go by these shared names."""
+
     def named(one: Obstacle) -> Obstacle:
         return replace(one, address=names.get(one.address, one.address))
 
-    answered = tuple(one._replace(obstacle=named(one.obstacle)) for one in outcome.answered)
-    return replace(outcome, conflicts=tuple(map(named, outcome.conflicts)), answered=answered)
+    given = {home: path for path, home in total.used.items()}
+    return Outcome(
+        step.state,
+        (*total.conflicts, *map(named, step.conflicts)),
+        (*total.warnings, *step.warnings),
+        (*total.answered, *(one._replace(obstacle=named(one.obstacle)) for one in step.answered)),
+        {**total.used, **{given.get(path, path): home for path, home in step.used.items()}},
+    )
 
 
 def once_each(conflicts: Iterable[Obstacle]) -> tuple[Obstacle, ...]:

@@ -18,7 +18,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import accepted_since
 from evoundo.guard.later_moves import later_entry
 from evoundo.guard.selection import Selection
-from evoundo.guard.undo_answers import SharedPlaces, in_own_terms, in_shared_terms, sorted_out
+from evoundo.guard.undo_answers import SharedPlaces, followed_by, in_own_terms, sorted_out
 from evoundo.guard.undo_data import DataOutcome, OnStranded
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
@@ -106,29 +106,15 @@ class UndoPreview:
         total, data = Outcome(start), DataOutcome()
         answers, places = self.answers if answers is None else answers, SharedPlaces()
         for entry, undo in zip(entries, undos, strict=True):
-            state, is_last = total.state, entry is entries[-1]
+            state, undo.own_files = total.state, total.used
             asked = undo.merged(state, "raise").conflicts if len(entries) > 1 and not entry.undone_by_command else ()
             names = places.names_for([one for one in asked if not isinstance(state.get(_path(one)), Dataset)])
-            # A file of the person's own is followed to where the undo of the newer entries has moved it.
-            homes = {given: total.used.get(given, given) for given in answers.use}
-            own = replace(in_own_terms(answers, names), use={homes[given]: answers.use[given] for given in homes})
+            own = in_own_terms(answers, names, total.used)
             step, found = undo.with_data(state, on_conflict, on_stranded, self._conversion, own)
-            if step.conflicts and on_conflict == "raise" and not is_last:
+            if step.conflicts and on_conflict == "raise" and entry is not entries[-1]:
                 step = replace(step, state=undo.merged(state, "keep-later", own).state)
-            unreached = undo.beyond_reach()
-            taken = {_path(obstacle) for obstacle in unreached}
-            conflicts, answered = sorted_out(unreached, answers)
-            blamed = self._blamed(entry, [one for one in step.conflicts if _path(one) not in taken], entries)
-            step = in_shared_terms(replace(step, conflicts=blamed), names)
-            answered += [one._replace(obstacle=replace(one.obstacle, of=entry.id)) for one in step.answered]
+            total = followed_by(total, self._completed(entry, step, entries, answers), names)
             data = data.followed_by(replace(found, kept=self._blamed(entry, found.kept, entries)))
-            total = Outcome(
-                step.state,
-                (*total.conflicts, *conflicts, *step.conflicts),
-                (*total.warnings, *step.warnings, *(f"{place} {IGNORED}." for place in undo.ignored_since)),
-                (*total.answered, *answered),
-                {**total.used, **{given: step.used[home] for given, home in homes.items() if home in step.used}},
-            )
         start = start.load(start.differing(total.state), self._scan.read_image)  # a carry may write to any dataset
         change = with_staying_folders(self._scan, Change(start, total.state))
         if len(entries) > 1 and not total.conflicts:  # one entry may take back what another did
@@ -249,6 +235,17 @@ class UndoPreview:
         if any(isinstance(self.undo_of(entry.id).change.before.get(path), Dataset) for path in left):
             return True  # to try it in a past state would cost a whole copy
         return bool(not entry.undone_by_command and self._obstacles_in(entry.id, undo, True))
+
+    def _completed(self, entry: Entry, step: Outcome, going: Sequence[Entry], answers: Answers) -> Outcome:
+        """One entry's outcome, with what is beyond its reach, and with the entries that each conflict is between."""
+        undo = self.undo_of(entry.id)
+        unreached = undo.beyond_reach()
+        taken = {_path(obstacle) for obstacle in unreached}
+        conflicts, answered = sorted_out(unreached, answers)
+        conflicts += self._blamed(entry, [one for one in step.conflicts if _path(one) not in taken], going)
+        answered += [one._replace(obstacle=replace(one.obstacle, of=entry.id)) for one in step.answered]
+        warnings = *step.warnings, *(f"{place} {IGNORED}." for place in undo.ignored_since)
+        return replace(step, conflicts=tuple(conflicts), warnings=warnings, answered=tuple(answered))
 
     def _undo_of(self, id: str) -> EntryUndo:
         only = self._only.places_in(self._harness.store.entry(id)) if self._only else None

@@ -59,7 +59,8 @@ class Merger(Protocol):
     ) -> tuple[Content, list[Obstacle]]:
         """Makes the edit from `base` to `target` on `current`. With "raise" and an obstacle, `current` comes back.
 
-        `answers` go before `on_conflict`. The obstacles include those that they answer.
+        `answers` go before `on_conflict`. With any, "raise" keeps the later work instead.
+        The obstacles include those that are answered.
         """
 
     def with_ignored_from(

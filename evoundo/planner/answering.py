@@ -29,7 +29,7 @@ def finish(
         return [] if alone is None else dependents.broken(Change(current, state), alone, merge.made)
 
     homes = {given: merge.home_of(given) for given in answers.use}
-    touched = {merge.home_of(path) for path in edit.paths} if homes else set()
+    touched = merge.homes() if homes else set()
     if not touched.issuperset(homes.values()):  # their file may also replace code that the undo would break
         touched |= {_path(use.obstacle.address) for use in broken(merge.state)}
     used = {given: home for given, home in homes.items() if home in touched}

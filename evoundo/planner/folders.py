@@ -72,6 +72,11 @@ class TreeMerge:
         here = origin if origin in self._current else self._find(origin)
         return moved(here, self.made) if here else self._place(moved(origin, self._moves))
 
+    def homes(self) -> set[str]:
+        """Of the files that the edit changes, and of those that are in its way."""
+        changed = (self._find(path) or path for path in self._base.differing(self._target))
+        return set(map(self.home_of, (*changed, *self._in_conflict)))
+
     def _compare(self) -> None:
         base, target = relocate(self._base, self._moves, self._target), self._target
         back = inverse(self._moves)

@@ -107,8 +107,7 @@ def _merge(
     origin: State | None = None,
 ) -> Outcome:
     alone = edit.after if origin is None and current != edit.before else origin
-    rest: OnConflict = "keep-later" if answers is not None and on_conflict == "raise" else on_conflict
-    merge = TreeMerge(edit, moves, current, rest, forward=forward, history=history, answers=answers)
+    merge = TreeMerge(edit, moves, current, on_conflict, forward=forward, history=history, answers=answers)
     outcome = answering.finish(merge, edit, current, answers or NO_ANSWERS, on_conflict, alone)
     if outcome.conflicts and on_conflict == "raise":
         return replace(outcome, state=current)

@@ -59,6 +59,7 @@ class Mode:
     on_conflict: OnConflict = "raise"
     forward: bool = False  # of two inserts at one spot, the current text's comes first
     identified: bool = False  # the text has a name of its own, as a signature has, so it is no look-alike
+    asking: bool = False  # any conflict may yet be restored, so each must be the place that force would overwrite
     restoring: frozenset[Hashable] = frozenset()  # the keys of the conflicts at which the target wins without force
     inside: tuple[str, ...] = ()  # the places around a text that is merged on its own
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from itertools import takewhile
 
 from evoundo.resources.files.formats.reader import Outline
@@ -116,7 +117,13 @@ class _LineMerge:
         return my_lines if self.restores(own[0]) else their_lines
 
     def restores(self, hunk: Hunk) -> bool:
-        return self.mode.restores(self.conflicts[hunk])
+        return self.mode.restores(self.conflicts[self.joined[hunk][0][0] if hunk in self.joined else hunk])
+
+    @cached_property
+    def joined(self) -> dict[Hunk, tuple[list[Hunk], list[Hunk]]]:
+        """The hunks that later work has rewritten across, each with its region. They stay or go as one conflict."""
+        found = regions(self.mine.hunks, self.theirs.hunks)
+        return {hunk: (own, others) for own, others in found if len(own) > 1 and others for hunk in own}
 
     def by_words(self, mine: Hunk, theirs: Hunk) -> list[Line] | None:
         versions = self.base.keys[mine.start : mine.end], self.mine.written(mine), self.theirs.written(theirs)
@@ -149,12 +156,6 @@ class _LineMerge:
         return bool(fresh)
 
     def note(self, own: Sequence[Hunk], mine: Hunk, theirs: Hunk | None, reason: str) -> None:
-        if own[0] in self.conflicts:
-            return
-        old = self.base.lines[mine.start : mine.end]
-        now = self.theirs.text.lines[theirs.first : theirs.last] if theirs else old
-        versions = self.mine.text.lines[mine.first : mine.last], old, now
-        target, base, current = ("\n".join(lines).strip("\n") or None for lines in versions)
         start, end, first, last = own[0]
         lines = [i for i in range(start, end) if self.base.lines[i].strip()]
         lines += [~i for i in range(first, last) if self.mine.text.lines[i].strip()]
@@ -163,6 +164,16 @@ class _LineMerge:
             or reason in (conflict.NUMBERING, conflict.COLUMNS, conflict.TWO_ROWS, conflict.ADDED_TO)
             or not all(map(self.only_moved, own))
         )
+        if own[0] in self.joined:
+            own, others = self.joined[own[0]]
+            mine, theirs = widened(own, others), widened(others, own)
+        if known := self.conflicts.get(own[0]):
+            self.conflicts[own[0]] = known._replace(firm=known.firm or firm)
+            return
+        old = self.base.lines[mine.start : mine.end]
+        now = self.theirs.text.lines[theirs.first : theirs.last] if theirs else old
+        versions = self.mine.text.lines[mine.first : mine.last], old, now
+        target, base, current = ("\n".join(text).strip("\n") or None for text in versions)
         # A string is merged twice, as its value and as it is written, so its indentation and lines are left out.
         said = tuple(" ".join((text or "").split()) for text in (target, base))
         self.times[said] += 1

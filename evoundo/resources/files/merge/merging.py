@@ -63,21 +63,22 @@ def _as_answered(
     mode: Mode,
     answers: Answers,
 ) -> tuple[bytes, list[Obstacle]]:
-    """The questions are the conflicts of the merge that keeps all later work, so no answer changes an address."""
-    keeping = replace(mode, on_conflict="keep-later")
-    merged, found = merge(keeping)
+    """The questions come from a merge in which none is answered, so that no answer changes an address."""
+    asking, keeping = (replace(mode, on_conflict="keep-later", asking=asks) for asks in (True, False))
+    is_plain = mode.on_conflict == "keep-later" and not answers
+    merged, found = merge(keeping if is_plain else asking)
     asked = _addressed(path, found, mode.forward)
     obstacles = list(dict.fromkeys(asked.values()))
-    restored = {one for one in obstacles if answers.restores(one.address, mode.on_conflict)}
-    if restored and len(restored) == len(obstacles):
-        merged, _ = merge(replace(mode, on_conflict="force"))
-        return target if merged is None else merged, obstacles
-    if restored:
-        keys: frozenset[Hashable] = frozenset(each.key for each, one in asked.items() if one in restored and each.key)
-        mixed, _ = merge(replace(keeping, restoring=keys))
-        if mixed is None:
-            obstacles = [_not_alone(one) if one in restored else one for one in obstacles]
-        merged = merged if mixed is None else mixed
+    if restored := {one for one in obstacles if answers.restores(one.address, mode.on_conflict)}:
+        is_all = len(restored) == len(obstacles)
+        keys: frozenset[Hashable] = frozenset(each.key for each, one in asked.items() if one in restored)
+        result, _ = merge(replace(mode, on_conflict="force") if is_all else replace(asking, restoring=keys))
+        # Where only the whole old file can come back, an answer for a part of it does not ask for that.
+        if result is not None or (is_all and answers.restores(address.join(path), mode.on_conflict)):
+            return target if result is None else result, obstacles
+        obstacles = [_not_alone(one) if one in restored else one for one in obstacles]
+    if obstacles and not is_plain:
+        merged, _ = merge(keeping)
     return current if merged is None else merged, obstacles
 
 
@@ -93,7 +94,7 @@ def _addressed(path: str, conflicts: Sequence[PlaceConflict], forward: bool) -> 
 
 
 def _not_alone(obstacle: Obstacle) -> Obstacle:
-    reason = f"{obstacle.reason}, and its old text does not fit in with the later work that stays"
+    reason = f"{obstacle.reason}, and its old text does not fit in with the rest of the file"
     return replace(obstacle, reason=reason, can_restore=False)
 
 

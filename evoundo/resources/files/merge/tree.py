@@ -117,7 +117,7 @@ class NodeMerge:
         """Lines see a rewrapped paragraph, and the tree sees a moved item or a look-alike. Each checks the other."""
         texts = base.text, target.text, current.text
         text, of_lines = merge_text(*texts, self.reader.outline, self.mode.at(place))
-        if self.mode.on_conflict == "keep-later" or not any(each.firm for each in of_lines):
+        if (self.mode.on_conflict == "keep-later" and not self.mode.asking) or not any(each.firm for each in of_lines):
             known = len(self.conflicts)
             by_tree = self.by_children(base, target, current, place)
             assert by_tree

@@ -100,7 +100,7 @@ def merge(
         with closing(WorkingCopy(current, gain=pair[1].size)) as copy:
             begin(copy.db)
             edited = edit(copy.db, path, *pair, force=on_conflict == "force", answers=answers or NO_ANSWERS)
-            if not edited.made or (edited.obstacles and on_conflict == "raise"):
+            if not edited.made or (edited.obstacles and on_conflict == "raise" and answers is None):
                 return current, edited.obstacles
             copy.db.execute("COMMIT")
             return copy.finish(), edited.obstacles
