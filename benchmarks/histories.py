@@ -1,6 +1,7 @@
 """Undoes random edit histories whose right undo is known, and counts the results for each format.
 
-    python benchmarks/histories.py [--count N] [--first-seed N] [--formats a,b] [--jobs N] [--git] [--out FILE]
+    python benchmarks/histories.py [--count N] [--first-seed N] [--formats a,b] [--jobs N] [--journal] [--git]
+                                   [--out FILE]
 
 The model is in tests/conformance/histories. Each wrong case is shrunk and written, with its texts, to `--out`. To
 replay one, give its format, its seed and `--count 1`. The exit status is 1 if any result was wrong.
@@ -17,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from conformance.histories.models import MODELS
 from conformance.histories.rivals import git_merge_file
-from conformance.histories.trial import attempt, describe, history_of, recover, shrunk
+from conformance.histories.trial import attempt, describe, history_of, recover, shrunk, with_journal
 
 OUTCOMES = ("right", "respaced", "conflict", "wrong")
 
@@ -32,9 +33,10 @@ def run(undos, case):
         raise
 
 
-def report(case):
+def report(undo, case):
     name, seed = case
-    return f"=== {name}, seed {seed}, " + describe(MODELS[name], shrunk(MODELS[name], history_of(MODELS[name], seed)))
+    model = MODELS[name]
+    return f"=== {name}, seed {seed}, " + describe(model, shrunk(model, history_of(model, seed), undo), undo)
 
 
 def parse_arguments():
@@ -43,6 +45,7 @@ def parse_arguments():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--formats", type=lambda text: text.split(","), default=list(MODELS))
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--journal", action="store_true", help="give the undo the versions in between, as a guard has")
     parser.add_argument("--git", action="store_true", help="judge `git merge-file` too")
     parser.add_argument("--out", type=Path, help="where to write the cases (default: print them)")
     parser.add_argument("--show", choices=OUTCOMES, default="wrong", help="the outcome whose cases are written")
@@ -58,7 +61,8 @@ def parse_arguments():
 def main():
     arguments = parse_arguments()
     names = arguments.formats
-    undos = {"evoundo": recover} | ({"git merge-file": git_merge_file} if arguments.git else {})
+    undos = {"evoundo": with_journal if arguments.journal else recover}
+    undos |= {"git merge-file": git_merge_file} if arguments.git else {}
     cases = [(names[n % len(names)], arguments.first_seed + n // len(names)) for n in range(arguments.count)]
     counts, shown = Counter(), []
     with ProcessPoolExecutor(arguments.jobs) as pool:
@@ -68,7 +72,7 @@ def main():
             counts.update((row, *pair) for row in (case[0], "all") for pair in zip(undos, outcomes, strict=True))
             if outcomes[0] == arguments.show and counts[case[0], "evoundo", arguments.show] <= arguments.most:
                 shown.append(case)
-        reports = "".join(pool.map(report, sorted(shown)))
+        reports = "".join(pool.map(partial(report, undos["evoundo"]), sorted(shown)))
     if arguments.out:
         arguments.out.write_text(reports)
     else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -90,6 +90,26 @@ class Obstacle:
         if deed := _DEED.match(reason):
             return f"{self.address} {deed[0]} by {self.by}{reason[deed.end() :]}"
         return f"{self.address} {reason}. The entry in the way is {self.by}"
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    """A file as an entry left it. `elsewhere` gives the lines that this entry added to other paths."""
+
+    by: str | None
+    content: Content
+    elsewhere: Callable[[], Iterable[str]] = list
+
+
+@dataclass(frozen=True, slots=True)
+class PreparedMerge:
+    """Two sides of a file's merge, without what the journal settles. `removed` has each place that is gone for good,
+    with the entry that removed it. In those that are `not_returned`, the change had deleted something."""
+
+    target: bytes
+    current: bytes
+    removed: Mapping[str, str]
+    not_returned: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from evoundo.model.answers import Answers
-    from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
+    from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict, PreparedMerge, Revision
     from evoundo.model.content import Content
     from evoundo.model.drift import Aim
     from evoundo.model.ignored_places import IgnoredPlaces, Keys
@@ -118,6 +118,12 @@ class Resource(Protocol):
 class FileMerger(Merger, Protocol):
     def without_ignored(self, path: str, content: Content, ignored: IgnoredPlaces) -> tuple[str, set[Keys]] | None:
         """The text of what is tracked, and the ignored keys at the top. None if it cannot be read by key."""
+
+    def prepared(
+        self, path: str, target: Content, revisions: Sequence[Revision], since: Callable[[], Iterable[str]]
+    ) -> PreparedMerge | None:
+        """For a merge in conflict. `revisions` lead from its base to the current file, and `since` gives the lines
+        that other paths gained meanwhile. None if they settle nothing."""
 
 
 class RowsToCarry(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import partial
 from itertools import islice
 from posixpath import basename, dirname, join
 
@@ -12,6 +13,7 @@ from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.state import Dataset, File, Folder, Image, Inode, State, Writable, parents
 from evoundo.model.text import listed
 from evoundo.planner import inodes
+from evoundo.planner.later_edits import LaterEdits
 from evoundo.planner.later_history import LaterHistory
 from evoundo.planner.likeness import has_lines_of
 from evoundo.planner.moved_text import MovedText
@@ -48,6 +50,7 @@ class TreeMerge:
         self._history, self._later = history, Tracker(later)
         self._moved_text = MovedText(later, self._later, self._target, history)
         self._removed = history and RemovedFiles(edit, current, history, self._moved_text)
+        self._later_edits = history and LaterEdits(edit, history, self._moved_text)
         self._gone_for_good: dict[str, dict[str, None]] = defaultdict(dict)  # by the entry that removed them
         self._edits: dict[str, Inode | None] = {}
         self._additions: dict[str, Inode] = {}
@@ -61,10 +64,14 @@ class TreeMerge:
         state = self._move(with_folders(current, self._edits, self._target))
         unwanted = (moved(folder, self.made) for folder in self._folders_to_remove)
         self.state = self._add(without_empty(state, {path for path in unwanted if isinstance(state.get(path), Folder)}))
+        for place, by in self._later_edits.removed.items() if self._later_edits else ():
+            self._gone_for_good[by][place] = None
         self.warnings += [
             f"Nothing is left to take back in {listed([*paths], 5)}: {by} removed that, and it lives on nowhere."
             for by, paths in self._gone_for_good.items()
         ]
+        if self._later_edits and (places := self._later_edits.not_returned):
+            self.warnings.append(f"What the change deleted in {listed(places, 5)} has no place to return to.")
 
     def home_of(self, path: str) -> str:
         """Where a file is after the merge, by its present name or by one that it had before or after the edit."""
@@ -132,9 +139,10 @@ class TreeMerge:
             return
         if path != origin and has_lines_of(self._current.get(origin), old, new):
             self.warnings.append(f"{origin} has moved to {path}. The file now at {origin} is left as it is.")
-        self._edits[path], found = inodes.merge(
-            path, old, new, now, self._on_conflict, forward=self._forward, answers=self._answers
-        )
+        merge = partial(inodes.merge, path, old, on_conflict=self._on_conflict, forward=self._forward)
+        self._edits[path], found = merge(new, now, answers=self._answers)
+        if found and self._later_edits and (sides := self._later_edits.prepared(origin, path, old, new, now)):
+            self._edits[path], found = merge(*sides, answers=self._answers)
         self.obstacles += found
 
     def _in_place_of(self, origin: str, old: Inode, new: Inode) -> str | None:

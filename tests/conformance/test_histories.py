@@ -8,7 +8,7 @@ import pytest
 from conformance.histories.edits import WEIGHTS, applied
 from conformance.histories.models import MODELS
 from conformance.histories.rivals import do_nothing, git_merge_file, restore_snapshot
-from conformance.histories.trial import attempt, describe, history_of, shrunk
+from conformance.histories.trial import attempt, describe, history_of, shrunk, with_journal
 
 from evoundo.resources.files.formats.table import FORMATS, format_of
 
@@ -41,6 +41,18 @@ def test_no_undo_is_wrong_and_enough_are_made(name):
         replay = f"python benchmarks/histories.py --formats {name} --first-seed {seed} --count 1"
         pytest.fail(f"{describe(model, shrunk(model, histories(name)[seed]))}\nReplay with: {replay}")
     assert 1 - found.count("conflict") / COUNT >= FLOORS[name]
+
+
+@pytest.mark.long
+def test_the_journal_settles_many_conflicts_and_none_wrongly():
+    found = Counter(
+        attempt(model, history, with_journal).outcome
+        for name, model in MODELS.items()
+        for history in histories(name)[:40]
+        if attempt(model, history).outcome == "conflict"
+    )
+    assert not found["wrong"]
+    assert found["right"] > found.total() / 10
 
 
 @pytest.mark.parametrize("name", MODELS)

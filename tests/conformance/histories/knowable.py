@@ -80,6 +80,12 @@ def seems_moved(old, new):
     return False
 
 
+def moves_a_copy(old, new):
+    """One entry that takes a node from a parent that stays, and adds its exact copy to another, has moved it."""
+    went = {content(old, each) for each, node in old.items() if each not in new and node.parent in new}
+    return any(content(new, each) in went for each in new if each not in old)
+
+
 def seems_replaced(old, new, identity):
     """A line of which two of name, values and place have changed is another line to any reader."""
     was, now = old[identity], new[identity]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from evoundo.model.answers import Answers
-from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict
+from evoundo.model.change import Change, Dependent, Effect, Obstacle, OnConflict, PreparedMerge, Revision
 from evoundo.model.content import Content
 from evoundo.model.ignored_places import IgnoredPlaces, Keys
 from evoundo.model.plan import Step
@@ -43,6 +43,14 @@ def merge(
     versions = base.read(), target.read(), current.read()
     data, obstacles = merging.merge(path, *versions, on_conflict, forward=forward, answers=answers)
     return Content(data), obstacles
+
+
+def prepared(
+    path: str, target: Content, revisions: Sequence[Revision], since: Callable[[], Iterable[str]]
+) -> PreparedMerge | None:
+    from evoundo.resources.files.merge import later_versions
+
+    return later_versions.prepared(path, target.read(), revisions, since)
 
 
 def with_ignored_from(path: str, own: Content | None, source: Content, ignored: IgnoredPlaces) -> Content | None:

@@ -74,9 +74,16 @@ def respelled(name: str, other: str) -> bool:
 
 def extended(name: str, other: str) -> bool:
     """`search` and `webSearch`, in either order, or `checkout@v3` and `checkout@v4`. But not `no_search`."""
-    one, two = (words(_HUMP.sub(" ", _VERSION.sub("", each))) for each in (name, other))
-    same_sense = _NEGATIONS.isdisjoint(one ^ two) and name.count("!") == other.count("!")
-    return bool(one and two) and (one <= two or two <= one) and same_sense
+    one, two = _parts(name), _parts(other)
+    return bool(one and two) and (one <= two or two <= one) and same_sense(name, other)
+
+
+def same_sense(name: str, other: str) -> bool:
+    return _NEGATIONS.isdisjoint(_parts(name) ^ _parts(other)) and name.count("!") == other.count("!")
+
+
+def _parts(name: str) -> frozenset[str]:
+    return words(_HUMP.sub(" ", _VERSION.sub("", name)))
 
 
 class LaterCode:

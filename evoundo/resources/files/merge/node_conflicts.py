@@ -102,6 +102,8 @@ class NodeConflicts:
         siblings, lives_on = self.siblings, self.moved_nodes.lives_on
         if index in siblings.look_alikes:
             return conflict.LOOK_ALIKE
+        if base.verbatim and (base.value, base.tail) == (target.value, target.tail):
+            return None  # the change only gave it another number
         found = list(changes(target, base, ""))
         if found and index in self.replaced[CURRENT]:
             return conflict.REPLACED
@@ -126,7 +128,7 @@ class NodeConflicts:
     def may_be_rewritten(self, node: Node) -> bool:
         """For a child that the target lacks: whether it may be one that the target has, rewritten by the change."""
         return any(
-            _may_replace(node, each)
+            may_replace(node, each)
             if node.verbatim and not is_comment(node)
             else is_comment(node) or not is_comment(each)
             for each in self.older
@@ -170,7 +172,7 @@ class NodeConflicts:
                 gone, came = match.unpaired(gap)
                 near = [match.new[j] for j in came if j in fresh][:_MOST_DUPLICATES]
                 candidates = near + keys[:_MOST_DUPLICATES]  # a map may have been sorted since
-                found[side].update(i for i in gone if any(_may_replace(match.old[i], other) for other in candidates))
+                found[side].update(i for i in gone if any(may_replace(match.old[i], other) for other in candidates))
                 if side == TARGET and not all(map(is_comment, near)):
                     found[side].update(gone)  # one change that does both has most likely rewritten it
         return found
@@ -235,7 +237,7 @@ def _is_rewritten(base: Node, *sides: Node) -> bool:
     return short and not all(is_edit(base.value, side.value) or is_edit(side.value, base.value) for side in sides)
 
 
-def _may_replace(old: Node, new: Node) -> bool:
+def may_replace(old: Node, new: Node) -> bool:
     if old.verbatim:
         unrelated = is_long(words(old.value)) and likeness(old.value, new.value) < RELATED
         return is_comment(old) == is_comment(new) and not unrelated

@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
+from evoundo.resources.files.formats.reader import Outline
 from evoundo.resources.files.merge.align import Hunk
-from evoundo.resources.files.merge.sides import KeyedLines, Origin, Side
+from evoundo.resources.files.merge.sides import KeyedLines, Origin, Side, side_of
 
 _NUMBER = re.compile(r"([ \t>]*+)(\d{1,9})(?=[.)] )")
 # Items, and headings such as "## Step 3", which other text may refer to and which are therefore never renumbered.
@@ -32,6 +33,14 @@ def renumbered(merged: KeyedLines, origins: Sequence[Origin], mine: Side, theirs
             for number, index in enumerate(run, numbers[0] if numbers[0] in starts else starts[0]):
                 lines[index] = _with_number(lines[index], number)
     return "".join([line + "\n" for line in lines])
+
+
+def counted_on(text: str, earlier: str, outline: Outline) -> str:
+    """A text in which items came or went, with its lists numbered as well as they were."""
+    if gaps(text) <= gaps(earlier):
+        return text
+    side, before = (side_of("target", earlier, each, outline) for each in (text, earlier))
+    return renumbered(side.text, side.origins, before, before)
 
 
 def numbered_like(lines: Sequence[str], models: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from evoundo.model.errors import InputError
@@ -70,6 +70,15 @@ def assigned(root: Node, place: str, value: object, reader: FormatReader) -> Nod
     return _rewritten(trail, replace(trail[-1], head="", body=value.removesuffix("\n")), reader)
 
 
+def with_children(parent: Node, new: Mapping[Node, Node | None], reader: FormatReader) -> Node:
+    """With some of its children replaced, or taken out."""
+    children = [Child(node, child.space, child.indent) for child in parent.children if (node := new.get(child, child))]
+    if children:
+        children[0] = children[0]._replace(space=parent.children[0].space)
+    assert parent.frame
+    return filled(parent, parent.frame, children, reader)
+
+
 def _added(root: Node, place: str, value: object, reader: FormatReader) -> Node:
     outer, _, name = place.rpartition("/")
     trail = find(root, outer)
@@ -103,14 +112,6 @@ def _trails(trail: list[Node], at: str, place: str) -> Iterator[list[Node]]:
 def _rewritten(trail: list[Node], new: Node | None, reader: FormatReader) -> Node:
     """The root, with the last node of a trail replaced or taken out."""
     for parent, old in zip(trail[-2::-1], trail[:0:-1], strict=True):
-        children = [
-            Child(node, child.space, child.indent)
-            for child in parent.children
-            if (node := new if child is old else child)
-        ]
-        if children:
-            children[0] = children[0]._replace(space=parent.children[0].space)
-        assert parent.frame
-        new = filled(parent, parent.frame, children, reader)
+        new = with_children(parent, {old: new}, reader)
     assert new
     return new

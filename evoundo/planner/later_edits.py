@@ -1,0 +1,71 @@
+"""Hands the merge of one file its later versions, and what each of their entries wrote to other paths."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from evoundo.model.change import Change, Revision
+from evoundo.model.content import Content
+from evoundo.model.state import Dataset, File, Inode, Readable
+from evoundo.planner.inodes import text_of
+from evoundo.planner.later_history import LaterEntry, LaterHistory
+from evoundo.planner.moved_text import MovedText
+from evoundo.resources.table import FILES
+
+_LARGEST = 32 << 20
+_BREAK = re.compile(r"[\x00-\x08\n\ufffd]+")
+
+
+class LaterEdits:
+    """`edit` is the undo. `removed` gets each place that it skips, with the entry that removed it."""
+
+    def __init__(self, edit: Change, history: LaterHistory, moved_text: MovedText) -> None:
+        self._edit, self._history, self._moved_text = edit, history, moved_text
+        self.removed: dict[str, str] = {}
+        self.not_returned: list[str] = []
+
+    def prepared(self, origin: str, path: str, base: Inode, target: Inode, now: Inode) -> tuple[Inode, Inode] | None:
+        """The target and the present file for a second merge, if the journal settles a part of the first."""
+        if not (isinstance(base, File) and isinstance(target, File) and isinstance(now, File)):
+            return None
+        versions = self._history.of(origin).versions
+        later = [(each, each.inode.content) for each in versions[1:] if isinstance(each.inode, File)]
+        if not self._history.is_whole or len(later) != len(versions) - 1:
+            return None
+        entries = {entry.id: entry for entry in self._history.entries}
+        revisions = [Revision(None, base.content, partial(_gained_in, self._edit.reversed(), origin))]
+        revisions += [Revision(one.by, data, partial(_gained_by, entries[one.by], one.path)) for one, data in later]
+        if revisions[-1].content != now.content:  # the journal does not have the values of ignored keys
+            revisions.append(Revision(None, now.content))
+        found = FILES.merger.prepared(path, target.content, revisions, partial(self._gained_since, path))
+        if found is None:
+            return None
+        self.removed |= found.removed
+        self.not_returned += found.not_returned
+        return replace(target, content=Content(found.target)), replace(now, content=Content(found.current))
+
+    def _gained_since(self, but: str) -> Iterator[str]:
+        for path, now, earlier in self._moved_text.later_writes():
+            yield from _gained(now, earlier) if path != but else ()
+
+
+def _gained_by(entry: LaterEntry, but: str) -> Iterable[str]:
+    return _gained_in(entry.change, but) if entry.written.keys() - {but} else ()
+
+
+def _gained_in(change: Change, but: str) -> Iterator[str]:
+    for path in change.paths:
+        yield from _gained(change.after.get(path), [change.before.get(path)]) if path != but else ()
+
+
+def _gained(now: Inode | None, earlier: Iterable[Inode | None]) -> set[str]:
+    return _lines(now).difference(*map(_lines, earlier))
+
+
+def _lines(inode: Inode | None) -> set[str]:
+    if isinstance(inode, Dataset) and isinstance(inode, Readable) and inode.content.size <= _LARGEST:
+        return set(_BREAK.split(inode.content.read().decode(errors="replace")))  # its rows hold text as it is
+    return set(_BREAK.split(text_of(inode, _LARGEST) or ""))
