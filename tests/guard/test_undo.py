@@ -328,7 +328,7 @@ def test_the_longest_path_that_is_accepted_can_be_undone(home_folder):
 
 
 def test_the_entry_in_the_way_is_the_one_that_a_cascade_takes(harness):
-    texts = "m: a\nt: false\n", "m: a\nt: true\n", "m: a\n", "m: a\ns: true\n"
+    texts = "m: a\nt: false\n", "m: a\nt: true\n", "# t: true\nm: a\n", "# t: true\nm: a\ns: true\n"
     guard, (first, removal, look_alike) = steps(harness, "c.yaml", *texts)
     with pytest.raises(evoundo.Conflict, match=f"--cascade to undo {removal} too") as raised:
         guard.undo(first)

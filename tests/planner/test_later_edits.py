@@ -104,13 +104,22 @@ def test_a_created_key_goes_from_its_new_place():
 
 def test_a_list_is_numbered_on_where_a_moved_item_goes():
     item = "Ask before you delete any file.\n"
-    before, after = "## A\n\n1. Plan.\n\n## B\n\n1. Act.\n2. Check.\n", f"## A\n\n1. Plan.\n2. {item}\n## B\n\n1. Act.\n2. Check.\n"
+    before, after = (
+        "## A\n\n1. Plan.\n\n## B\n\n1. Act.\n2. Check.\n",
+        f"## A\n\n1. Plan.\n2. {item}\n## B\n\n1. Act.\n2. Check.\n",
+    )
     assert undone("a.md", before, after, f"## A\n\n1. Plan.\n\n## B\n\n1. Act.\n2. {item}3. Check.\n") == before
 
 
 def test_an_item_that_the_change_only_renumbered_may_be_removed_since():
-    texts = "1. Plan.\n2. Act now.\n3. Check it.\n4. Report.\n", "1. Act now.\n2. Check it.\n3. Report.\n", "1. Act now.\n2. Report.\n"
-    assert evoundo.recover(*({"a.md": text.encode()} for text in texts)) == {"a.md": b"1. Plan.\n2. Act now.\n3. Report.\n"}
+    texts = (
+        "1. Plan.\n2. Act now.\n3. Check it.\n4. Report.\n",
+        "1. Act now.\n2. Check it.\n3. Report.\n",
+        "1. Act now.\n2. Report.\n",
+    )
+    assert evoundo.recover(*({"a.md": text.encode()} for text in texts)) == {
+        "a.md": b"1. Plan.\n2. Act now.\n3. Report.\n"
+    }
 
 
 NOT_SURE = {

@@ -18,17 +18,17 @@ from evoundo.resources.files.formats.node import Malformed, Node, duplicates, in
 from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.syntax import reader_of
 from evoundo.resources.files.merge import numbering
-from evoundo.resources.files.merge.line_conflicts import new_flaw
 from evoundo.resources.files.merge.conflict import Mode
 from evoundo.resources.files.merge.effects import changes, divisible
 from evoundo.resources.files.merge.identity import is_comment
 from evoundo.resources.files.merge.layout import filled, placed, reindented, whole_text
+from evoundo.resources.files.merge.line_conflicts import new_flaw
 from evoundo.resources.files.merge.moved_nodes import TARGET, MovedNodes, comments
 from evoundo.resources.files.merge.node_conflicts import NodeConflicts
 from evoundo.resources.files.merge.order import interleaved
 from evoundo.resources.files.merge.siblings import Identity, Siblings
 from evoundo.resources.files.merge.steps import with_children
-from evoundo.resources.files.merge.tracing import Removed, Tracer, Trail, Version, is_the_same_line, said
+from evoundo.resources.files.merge.tracing import Removed, Tracer, Trail, TreeVersion, is_the_same_line, said
 from evoundo.resources.files.merge.tree import NodeMerge
 
 _MOST_READ = 4 << 20  # bytes, of all versions together
@@ -49,7 +49,7 @@ def prepared(
     wanted, base, current = roots[0], roots[1], roots[-1]
     if not (wanted and base and current):
         return None
-    tracer = Tracer([Version(wanted, [Revision(None, Content(target))]), *_readable(roots[1:], revisions)], since)
+    tracer = Tracer([TreeVersion(wanted, [Revision(None, Content(target))]), *_readable(roots[1:], revisions)], since)
     parts = _Parts(reader, (base, wanted, current), tracer)
     rest = parts.without_settled((base,), wanted, current, "")
     if rest is wanted or not (undone := parts.with_moved(current)):
@@ -199,12 +199,12 @@ def _has_a_comment(trail: Trail) -> bool:
     return any(map(is_comment, siblings[: siblings.index(trail[-1])][-1:]))
 
 
-def _readable(roots: Sequence[Node | None], revisions: Sequence[Revision]) -> Iterator[Version]:
+def _readable(roots: Sequence[Node | None], revisions: Sequence[Revision]) -> Iterator[TreeVersion]:
     """A version that does not parse counts as a part of the next entry."""
     first = 0
     for at, root in enumerate(roots):
         if root:
-            yield Version(root, revisions[first : at + 1])
+            yield TreeVersion(root, revisions[first : at + 1])
             first = at + 1
 
 

@@ -31,7 +31,7 @@ def _lines(node: Node) -> Iterator[str]:
         yield from _lines(child)
 
 
-class Written:
+class NewLines:
     """Some new lines, in any format. With `by_key`, a key shows a line again even with another value."""
 
     def __init__(self, lines: Iterable[str], share: float, *, by_key: bool = False) -> None:

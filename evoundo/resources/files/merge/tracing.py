@@ -17,7 +17,7 @@ from evoundo.resources.files.merge.doubts import Doubts
 from evoundo.resources.files.merge.effects import divisible
 from evoundo.resources.files.merge.identity import Match, is_comment, is_statement, own_name
 from evoundo.resources.files.merge.node_conflicts import may_replace
-from evoundo.resources.files.merge.remains import COPIED, MOVED, REWORDED, Written, lines_in
+from evoundo.resources.files.merge.remains import COPIED, MOVED, REWORDED, NewLines, lines_in
 
 _SENTENCE = 6  # words
 _SEVERAL = 3  # lines or values
@@ -33,7 +33,7 @@ class Removed(NamedTuple):
     by: str
 
 
-class Version:
+class TreeVersion:
     """The file as the last of these entries left it."""
 
     def __init__(self, root: Node, revisions: Sequence[Revision]) -> None:
@@ -45,8 +45,8 @@ class Version:
         return lines_in(self.root)
 
     @cached_property
-    def elsewhere(self) -> Written:
-        return Written((line for each in self._revisions for line in each.elsewhere()), MOVED, by_key=True)
+    def elsewhere(self) -> NewLines:
+        return NewLines((line for each in self._revisions for line in each.elsewhere()), MOVED, by_key=True)
 
     @cached_property
     def named(self) -> dict[object, list[Trail]]:
@@ -67,14 +67,14 @@ class Tracer:
     """`versions` are the file before the change, after it, and after each later entry. `since` gives the lines that
     other files have gained since the change."""
 
-    def __init__(self, versions: Sequence[Version], since: Callable[[], Iterable[str]]) -> None:
+    def __init__(self, versions: Sequence[TreeVersion], since: Callable[[], Iterable[str]]) -> None:
         self._versions, self._since = versions, since
 
     def fate(self, trail: Trail, was: Node | None) -> Trail | Removed | None:
         """Where a node that the change wrote stands now. `was` is that node before the change. None if not sure."""
         places, is_sure = [trail], True
         for old, new in pairwise(self._versions[1:]):
-            step = _Step(old, new, places[-1])
+            step = _OneEntry(old, new, places[-1])
             if step.trail is None:
                 # What seemed to be a container may have been one of its parts, or a look-alike.
                 if not new.by or step.was_replaced or (trail[-1].children and not is_sure):
@@ -91,7 +91,7 @@ class Tracer:
         old_lines = lines_in(was) if was else Counter()
         taken_out, untouched = (old_lines - lines[0]).keys(), (old_lines & lines[0]).keys()
         # If the change moved something out, the undo would take it from there, and have no place to return it to.
-        beside = Written(_gained(before, base, old_lines, lines[0]), COPIED)
+        beside = NewLines(_gained(before, base, old_lines, lines[0]), COPIED)
         if beside.holds(taken_out) or (taken_out and base.elsewhere.holds(taken_out)):
             return True
         own: set[str] = set()
@@ -101,22 +101,22 @@ class Tracer:
             own |= telling - untouched
             if lost := (telling & (had - has).keys()):
                 sought = lost - untouched, set() if has else lost
-                if Written(_gained(old, new, had, has), REWORDED).holds(*sought) or new.elsewhere.holds(*sought):
+                if NewLines(_gained(old, new, had, has), REWORDED).holds(*sought) or new.elsewhere.holds(*sought):
                     return True
             if nodes[0].verbatim and not has and had & _gained(old, new, had, has):
                 return True  # only the line above them went
-        in_the_file = Written(_gained(base, later[-1], lines[0], Counter()), COPIED)
+        in_the_file = NewLines(_gained(base, later[-1], lines[0], Counter()), COPIED)
         return in_the_file.holds(own, telling) or self._in_other_files.holds(own, telling)
 
     @cached_property
-    def _in_other_files(self) -> Written:
-        return Written(self._since(), COPIED)
+    def _in_other_files(self) -> NewLines:
+        return NewLines(self._since(), COPIED)
 
 
-class _Step:
+class _OneEntry:
     """What one entry did to a node. `trail` is where it stands afterwards."""
 
-    def __init__(self, old: Version, new: Version, trail: Trail) -> None:
+    def __init__(self, old: TreeVersion, new: TreeVersion, trail: Trail) -> None:
         self._old, self._new = old, new
         self.trail: Trail | None = (new.root,)
         self.is_sure, self.was_replaced = True, False
@@ -204,7 +204,7 @@ def _is_telling(node: Node) -> bool:
     return len(lines) > _SEVERAL or any(len(words(line)) >= _SENTENCE for line in lines)
 
 
-def _gained(old: Version, new: Version, had: Counter[str], has: Counter[str]) -> Counter[str]:
+def _gained(old: TreeVersion, new: TreeVersion, had: Counter[str], has: Counter[str]) -> Counter[str]:
     """The lines that a file gained outside one node, given that node's own."""
     return (new.lines - has) - (old.lines - had)
 
