@@ -28,7 +28,7 @@ SECTIONS = {
         "hook",
         "mcp",
     ),
-    "Take a change back": ("undo", "restore", "status", "log", "show", "blame", "bisect"),
+    "Take a change back": ("undo", "restore", "status", "log", "show", "diff", "blame", "bisect"),
     "Audit past changes": ("audit", "report", "suite"),
     "With a model": ("study", "evolve"),
     "Upkeep": ("demo", "doctor", "notify", "gc", "forget", "mirror", "deinit", "completion"),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from datetime import datetime
     from pathlib import Path
 
     from evoundo.guard.full import FullGuard
@@ -69,6 +70,17 @@ def find_root() -> Path:
         here = Path(os.path.realpath(last)) if os.path.isabs(last := os.environ.get("PWD", "")) else Path("/")
     guarded = (one for one in (here, *here.parents) if os.path.isdir(one / ".evoundo") or is_wiped(str(one)))
     return next(guarded, None) or Path.cwd()
+
+
+def read_time(text: str | None, *, err: bool) -> datetime | None:
+    """Prints how it was read."""
+    if text is None:
+        return None
+    from evoundo.cli.terminal import say
+    from evoundo.model.times import how_read, past_time
+
+    say(how_read(text, moment := past_time(text)), err=err)
+    return moment
 
 
 def command_name() -> str:

@@ -30,7 +30,7 @@ def coloured(word: str, width: int = 0) -> Part:
     return word.ljust(width), COLOURS.get(word, "")
 
 
-def say(*parts: Part, err: bool = False) -> None:
+def say(*parts: Part, err: bool = False, end: str = "\n") -> None:
     """Prints one line. A terminal gets colour and wrapping at words; a pipe gets the plain line, and skips rich."""
     stream = sys.stderr if err else sys.stdout
     styled = [(printable(part), "") if isinstance(part, str) else (printable(part[0]), part[1]) for part in parts]
@@ -42,8 +42,27 @@ def say(*parts: Part, err: bool = False) -> None:
         line = Text.assemble(*styled)
         console.print(line, soft_wrap=line.cell_len <= console.width)
     else:
-        stream.write("".join(text for text, _ in styled) + "\n")
+        stream.write("".join(text for text, _ in styled) + end)
         stream.flush()
+
+
+def room_after(*parts: Part) -> int | None:
+    """How many columns of the terminal such a line leaves free. None if stdout is no terminal."""
+    if not sys.stdout.isatty():
+        return None
+    from shutil import get_terminal_size
+
+    from rich.cells import cell_len
+
+    return get_terminal_size().columns - sum(cell_len(printable(p if isinstance(p, str) else p[0])) for p in parts)
+
+
+def cut(text: str, columns: int | None) -> str:
+    """A few columns are always kept, so that a very narrow terminal wraps what it cannot hold."""
+    from rich.text import Text
+
+    (line := Text(printable(text))).truncate(max(columns or 0, 16), overflow="ellipsis")
+    return line.plain
 
 
 def warn(warnings: Iterable[str], *, err: bool = False) -> None:

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import textwrap
+import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from evoundo.cli.terminal import coloured, say
+from evoundo.cli.terminal import coloured, cut, room_after, say
 from evoundo.model.change import Effect
 from evoundo.model.entry import Entry
 from evoundo.model.outside import IN_GIT, ONCE_APPLIED, Outside, by_verb, in_words, let_through, unchanged
 from evoundo.model.text import plural, shorten
 from evoundo.model.verdict import STRANDING, Finding, Verdict
-
-if TYPE_CHECKING:
-    from evoundo.guard.results import Details
 
 FEW = 8
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -36,6 +32,11 @@ def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = FE
     if not verdict.effects:
         say("  No tracked file changed.", err=err)
     print_outside(verdict.outside, verdict.held_back, err=err, limit=limit)
+    print_evidence(verdict, err=err, limit=limit)
+
+
+def print_evidence(verdict: Verdict, *, err: bool = False, limit: int | None = FEW) -> None:
+    """What a verdict rests on: the states that were tried, the findings, and what was not checked."""
     if (states := verdict.states).passed < states.tried:
         say(f"  Verification stopped at drifted state {states.tried}, which failed.", err=err)
     elif states.tried:
@@ -113,53 +114,44 @@ def print_effects(effects: Sequence[Effect], *, err: bool = False, limit: int | 
     print_rest(effects, limit, "effect", err)
 
 
-def print_entry(entry: Entry, note: str = "") -> None:
-    """One line."""
+def print_entry(entry: Entry, note: str = "", *, with_actor: bool = True, with_session: bool = False) -> None:
+    """One line. Where a terminal is too narrow for that, the addresses and the notes get a second."""
     is_agents = entry.kind == "outside" and entry.actor not in (None, "git", "evoundo")  # a hook has put it down to one
     what = coloured(entry.decision, 8) if entry.kind == "mutation" else f"{'agent' if is_agents else entry.kind:8}"
-    places = ", ".join(effect.address for effect in entry.effects[:2])
-    places += f" and {len(entry.effects) - 2} more" if len(entry.effects) > 2 else ""
-    text, places = (f"  {part}" if part else "" for part in (one_line(entry.message), one_line(places, 100)))
-    time = entry.time[:16].replace("T", " ")
-    note += "  (erased)" if entry.erased else ""
-    say((entry.id, "bold"), f"  {time}  ", what, text, (places, "dim"), (note, "yellow"), outside_note(entry.outside))
+    is_uuid = with_session and re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", entry.session or "")
+    with_actor &= not entry.message.startswith(f"{entry.actor} ")  # "git checkout main"
+    names = with_actor and entry.actor, with_session and entry.session and entry.session[: 8 if is_uuid else None]
+    who = f"  [{' '.join(one_line(name, 40) for name in names if name)}]" if any(names) else ""
+    text = entry.message and f"  {one_line(entry.message)}"
+    head = (entry.id, "bold"), f"  {entry.moment.astimezone():%Y-%m-%d %H:%M}  ", what, (who, "cyan")
+    notes = (note + "  (erased)" * entry.erased, "yellow"), outside_note(entry.outside)
+    line = *head, text, (_places(entry.effects, None), "dim"), *notes
+    if (room_after(*line) or 0) >= 0:
+        say(*line)
+        return
+    say(*head, cut(text, room_after(*head)) if text else (_places(entry.effects, room_after(*head)), "dim"))
+    indent = " " * len(entry.id)
+    places = _places(entry.effects, room_after(indent, *notes)) if text else ""
+    if places or any(note for note, _ in notes):
+        say(indent, (places, "dim"), *notes)
 
 
-def print_details(details: Details, *, with_states: bool = True) -> None:
-    entry = details.entry
-    if entry.verdict:
-        print_verdict(entry.verdict, limit=None)
-    else:
-        say(f"{entry.kind} ", (entry.title, "bold"), outside_note(entry.outside))
-        print_effects(entry.effects, limit=None)
-        print_outside(entry.outside, limit=None)
-    kinds = entry.verdict.states.kinds if entry.verdict and with_states else {}
-    facts = {
-        "time": entry.time,
-        "actor": entry.actor,
-        "session": entry.session,
-        "command": entry.proposal and entry.proposal.run,
-        "states": textwrap.fill(", ".join(f"{count} {kind}" for kind, count in kinds.items()), 100),
-        "seed": str(entry.verdict.seed) if entry.verdict and with_states else None,
-        "undoes": ", ".join(entry.undoes),
-        "answers": entry.resolves,
-        "answered by": details.resolved_by,
-        "undone by": details.undone_by,
-    }
-    print_rows({name: fact for name, fact in facts.items() if fact}, False, indent=2)
-    if entry.undone_by_command and entry.proposal:
-        say(("Its own undo command", "bold"))
-        say(f"  {entry.proposal.undo}")
-    elif entry.plan:
-        say(("Plan", "bold"))
-        for step in entry.plan:
-            say(f"  {step}")
-    print_diff(details.diff)
+def _places(effects: Sequence[Effect], room: int | None) -> str:
+    """The first addresses or, where those take too much room, the first files."""
+    places = [f"{one.source} -> {one.address}" if one.source else one.address for one in effects]
+    files = list(dict.fromkeys(one.address.partition("#")[0] for one in effects))
+    for names, count in ((places, 2), (files, 4), (files, 3), (files, 2), (files, 1)):
+        text, more = ", ".join(names[:count]), f" and {len(names) - count:,} more" * (len(names) > count)
+        if room is None or len(f"  {text}{more}") <= room:
+            return text and f"  {one_line(text, 100)}{more}"
+    return cut(f"  {one_line(text, 200)}", (room or 0) - len(more)) + more
 
 
 def print_diff(diff: str) -> None:
-    for line in diff.removesuffix("\n").split("\n") if diff else ():
-        say((line, "bold" if line[:4] in ("+++ ", "--- ") else _DIFF_STYLES.get(line[:1], "")))
+    """A pipe gets the line ends as they are, which a patch needs."""
+    for line, end in re.findall(r"([^\n]*?)(\r?\n|(?<=[^\n])\Z)", diff):
+        is_head = line.startswith(("+++ ", "--- ", "diff "))
+        say((line, "bold" if is_head else _DIFF_STYLES.get(line[:1], "")), end=end or "\n")
 
 
 def print_values(rows: dict[str, str | None], *, err: bool = False) -> None:

@@ -11,11 +11,12 @@ from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from evoundo.guard import overview
 from evoundo.guard.guard import Guard, existing_folder, guarded_folder
 from evoundo.guard.harness import OpenHarness, open_live, read_policy
+from evoundo.guard.listing import EntryFilter
 from evoundo.guard.results import (
     Blame,
     Consent,
@@ -26,6 +27,7 @@ from evoundo.guard.results import (
     Service,
     Setup,
     Status,
+    Undoability,
     WatchedEntry,
 )
 from evoundo.live import revival
@@ -92,8 +94,15 @@ class FullGuard(Guard):
             write_service(service)
         return service
 
-    def log_lines(self, places: Sequence[str] = (), count: int | None = None) -> list[LogLine]:
-        return overview.log_lines(self._harness(mending=True), places)[-(count or 0) :]
+    def log_lines(self, places: Sequence[str] = (), count: int | None = None, **wanted: Any) -> list[LogLine]:
+        """`wanted` are the other fields of an `EntryFilter`."""
+        return overview.log(self._harness(mending=True), EntryFilter(addresses=places, **wanted), count)
+
+    def undoability(self) -> Callable[[str], Undoability]:
+        """Answers for any number of ids from one scan. It does not look for the entries in the way, or the ways on."""
+        from evoundo.guard.undoability import UndoForecast
+
+        return UndoForecast(harness := self._harness(mending=True), overview.look(harness), most_trials=0).of
 
     def ids(self, prefix: str = "") -> list[str]:
         """Newest first. It does not scan, and waits for nobody."""

@@ -14,7 +14,9 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from evoundo.guard import overview
 from evoundo.guard.harness import OpenHarness, open_live, require_policy
-from evoundo.guard.results import Details, Restored
+from evoundo.guard.listing import EntryFilter
+from evoundo.guard.results import Details, Diff, Restored
+from evoundo.guard.selection import moment_of, texts
 from evoundo.live import revival
 from evoundo.model.author import Author
 from evoundo.model.change import OnConflict
@@ -161,11 +163,35 @@ class Guard:
         moment = (id or "") if at is None else past_time(at, day_starts=False)
         return restore(self._harness(dry_run=dry_run, mending=True), moment, None if dry_run else lambda _: True)
 
-    def log(self) -> list[Entry]:
-        """The journal, oldest first."""
-        return overview.log(self._harness(mending=True))
+    def log(
+        self,
+        *,
+        session: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        actor: str | None = None,
+        addresses: str | Iterable[str] = (),
+    ) -> list[Entry]:
+        """The journal, oldest first, or those of its entries that meet all that is given."""
+        wanted = EntryFilter(session, moment_of(since), moment_of(until), actor, texts("addresses", addresses))
+        return [line.entry for line in overview.log(self._harness(mending=True), wanted)]
+
+    def diff(
+        self,
+        id: str | None = None,
+        *,
+        session: str | None = None,
+        since: datetime | str | None = None,
+        addresses: str | Iterable[str] = (),
+    ) -> Diff:
+        """What one entry changed, or what the accepted entries of a session or since a time changed together."""
+        from evoundo.guard.diffs import diff
+
+        wanted = EntryFilter(session, moment_of(since), addresses=texts("addresses", addresses))
+        return diff(self._harness(mending=True), id, wanted)
 
     def show(self, id: str) -> Details:
+        """One entry with its diff, and whether it can still be undone. It runs no command."""
         return overview.show(self._harness(mending=True), id)
 
     def review(self) -> list[Details]:

@@ -38,6 +38,8 @@ from evoundo.store.records import inodes_of
 if TYPE_CHECKING:
     from evoundo.guard.notify.telling import Notifier
     from evoundo.live.repositories import GitWrites
+    from evoundo.planner.later_history import LaterEntry
+    from evoundo.store.journal import JournalCommit
 
 _MAX_POLICY = 1 << 20
 _RECENT = 20  # entries
@@ -123,6 +125,11 @@ class OpenHarness:
         from evoundo.guard.notify.telling import Notifier
 
         return Notifier(self.root, self.policy)
+
+    def later_entry(self, commit: JournalCommit) -> LaterEntry:
+        from evoundo.guard.later_moves import later_entry
+
+        return later_entry(self.store, commit)
 
     def address_of(self, given: str) -> str:
         """A full path that leads into an attachment stands for its address. Anything else is an address already."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Literal
@@ -12,12 +12,12 @@ from evoundo.git.repository import CONFLICT
 from evoundo.guard import journal
 from evoundo.guard.attachment_rules import attachment_warnings
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.listing import EntryFilter
 from evoundo.guard.present_checks import present_checks
 from evoundo.guard.results import AttachmentStatus, Details, LogLine, Status
 from evoundo.guard.watchers import live_watcher
 from evoundo.live import Scan
 from evoundo.live.mirroring import tell
-from evoundo.model.address import covers, within
 from evoundo.model.entry import Entry
 from evoundo.model.errors import MachineError
 from evoundo.model.policy import POLICY_FILE
@@ -28,6 +28,7 @@ from evoundo.store.summary import JournalSummary, commit_at, summary_of
 
 _SHOWN, _LATELY = 5, timedelta(days=7)
 _CAUGHT_UP = 3000  # entries
+_PAST_STATES = 8  # that `show` tries, to name the entries in the way of an undo
 _NO_POLICY = f"{POLICY_FILE} is gone, so the last one holds. `evoundo log {POLICY_FILE}` shows what removed it."
 DISK_FULL = (
     "The disk is full, so the latest edits are not in the journal. `evoundo gc` makes room, and more with --older-than."
@@ -35,20 +36,15 @@ DISK_FULL = (
 _IN_CONFLICT = f"{POLICY_FILE} has git's conflict markers in it, so the last one holds until they are resolved."
 
 
-def log(harness: OpenHarness) -> list[Entry]:
-    state = _state(harness)
-    return harness.past_secrets(state).masked(list(harness.store.entries())[::-1])
-
-
-def log_lines(harness: OpenHarness, places: Sequence[str]) -> list[LogLine]:
-    """Oldest first. With addresses or globs, only the entries that touched them."""
-    entries, places = log(harness), [*map(harness.address_of, places)]
-    undone = journal.undone_by(reversed(entries))
-    partial = journal.partly_undone(entries[::-1])
+def log(harness: OpenHarness, wanted: EntryFilter, count: int | None = None) -> list[LogLine]:
+    """The last `count` of the wanted entries, oldest first."""
+    state, entries = look(harness).state, list(harness.store.entries())
+    wanted = replace(wanted, addresses=[*map(harness.address_of, wanted.addresses)])
+    undone, secrets = journal.undone_by(entries), harness.past_secrets(state)
+    partial = journal.partly_undone(entries)
     return [
-        LogLine(entry, undone.get(entry.id), entry.id in partial)
-        for entry in entries
-        if not places or any(covers(p, own) or within(p, own) for p in places for own in journal.addresses(entry))
+        LogLine(secrets.masked(entry), undone.get(entry.id), entry.id in partial)
+        for entry in wanted.apply(entries[::-1])[-(count or 0) :]
     ]
 
 
@@ -119,19 +115,23 @@ def pattern_warnings(harness: OpenHarness, state: State) -> tuple[str, ...]:
 
 
 def show(harness: OpenHarness, id: str) -> Details:
-    state = _state(harness)
-    return _details(harness, state, harness.store.entry(id))
+    from evoundo.guard.undoability import UndoForecast
+
+    scan = look(harness)
+    details = _details(harness, scan.state, harness.store.entry(id))
+    return replace(details, undo=UndoForecast(harness, scan, _PAST_STATES).of(id))
 
 
 def review(harness: OpenHarness) -> list[Details]:
-    state = _state(harness)
+    state = look(harness).state
     return [_details(harness, state, entry) for entry in journal.waiting(harness.store.entries())]
 
 
-def _state(harness: OpenHarness) -> State:
+def look(harness: OpenHarness) -> Scan:
+    """For a reader, who gets an answer on a full disk too."""
     if (scan := harness.look(or_last=True)).is_behind:
         tell(f"Warning: {DISK_FULL}")
-    return scan.state
+    return scan
 
 
 def _details(harness: OpenHarness, state: State, entry: Entry) -> Details:

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from evoundo.model.change import Effect
+from evoundo.model.change import Effect, Obstacle
 from evoundo.model.entry import Entry
 from evoundo.model.policy import Policy
+from evoundo.model.stranded import Stranded
 from evoundo.model.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -104,11 +105,39 @@ class Status:
 
 
 @dataclass(frozen=True, slots=True)
+class Undoability:
+    """What `undo` would make of one entry now. It is worked out without running a command."""
+
+    outcome: Literal["clean", "conflict", "nothing", "impossible", "unknown"]
+    message: str = ""  # what stands in the way, or why there is no answer
+    hint: str = ""
+    conflicts: tuple[Obstacle, ...] = ()
+    stranded: tuple[Stranded, ...] = ()
+    warnings: tuple[str, ...] = ()
+    not_checked: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True, slots=True)
+class Diff:
+    entries: tuple[str, ...]  # oldest first
+    effects: tuple[Effect, ...]
+    diff: str
+    warnings: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True, slots=True)
 class Details:
     entry: Entry
     diff: str
     undone_by: str | None = None
     resolved_by: str | None = None
+    undo: Undoability | None = None  # `review` leaves it out
 
     def to_json(self) -> dict[str, Any]:
         entry = self.entry
@@ -120,6 +149,7 @@ class Details:
             "undone_by": self.undone_by,
             "resolved_by": self.resolved_by,
             "diff": self.diff,
+            "undo": self.undo and self.undo.to_json(),
         }
 
 
@@ -128,9 +158,11 @@ class LogLine:
     entry: Entry
     undone_by: str | None
     is_partly_undone: bool = False
+    undo: Undoability | None = None  # only where it was asked for
 
     def to_json(self) -> dict[str, Any]:
-        return self.entry.to_json() | {"undone_by": self.undone_by}
+        undo = {"undo": self.undo.to_json()} if self.undo else {}
+        return self.entry.to_json() | {"undone_by": self.undone_by} | undo
 
 
 @dataclass(frozen=True, slots=True)

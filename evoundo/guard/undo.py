@@ -37,10 +37,12 @@ def undo(
     dry_run: bool = False,
     permit: Permit | None = None,
     because: str = "",
+    most_trials: int | None = None,
 ) -> Undone:
     """`permit` sees the change and its entries before any check runs, and raises if the caller may not make it.
 
-    `because` is for an undo that the guard makes by itself, and is its reason.
+    `because` is for an undo that the guard makes by itself, and is its reason. `most_trials` is for a caller that must
+    not wait long to hear of a conflict: see `UndoPreview`.
     """
 
     way = way or WayOn()
@@ -51,7 +53,7 @@ def undo(
         if not any(one.effects or one.lost or one.undone_by_command or not one.outside for one in selected):
             return harness.secrets(scan.state).masked(_only_outside(selected, notes))
         with harness.sandbox(scan, dry_run=dry_run) as sandbox:
-            preview = UndoPreview(harness, scan, sandbox, selection, selected, way.convert)
+            preview = UndoPreview(harness, scan, sandbox, selection, selected, way.convert, most_trials)
             notes += _already_undone(preview, way)
             if not preview.targets:
                 ids, by = tuple(preview.undone_before), next(iter(preview.undone_before.values()))

@@ -73,6 +73,8 @@ def _in_the_way(
         by_hand = BRING_IT_BACK
     if all(target.lost and not preview.undo_of(target.id).change.paths for target in targets):
         return conflicts, "Restore it from a backup of your own."
+    if trial.is_stopped_by_merge and preview.most_trials == 0:
+        return conflicts, ""
     if trial.is_stopped_by_merge:
         ways, answers = _ways_past(preview, conflicts)
         ways = [*_cascade(others), *ways] if trial.way.on_conflict == "raise" else []

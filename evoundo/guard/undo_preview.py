@@ -16,7 +16,6 @@ from evoundo.guard.entry_parts import Only
 from evoundo.guard.entry_undo import IGNORED, EntryUndo
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import accepted_since
-from evoundo.guard.later_moves import later_entry
 from evoundo.guard.selection import Selection
 from evoundo.guard.undo_answers import SharedPlaces, followed_by, in_own_terms, sorted_out
 from evoundo.guard.undo_data import DataOutcome, OnStranded
@@ -41,7 +40,8 @@ from evoundo.verify.runner import Runner
 class UndoPreview:
     """`selected` are the entries that `selection` stands for, newest first. `targets` are those with something to undo.
 
-    `convert` is a script for what a carry cannot take.
+    `convert` is a script for what a carry cannot take. `most_trials` limits the past states that are tried to find the
+    entries in the way, so some may go unnamed. With 0, the ways past a conflict are not tried either.
     """
 
     def __init__(
@@ -52,7 +52,9 @@ class UndoPreview:
         selection: Selection,
         selected: Sequence[Entry],
         convert: str | None = None,
+        most_trials: int | None = None,
     ) -> None:
+        self.most_trials = most_trials
         self._conversion = Conversion(convert, Runner(sandbox, harness.policy)) if convert else None
         self._harness, self._scan, self._sandbox = harness, scan, sandbox
         later, self._oldest = journal.since(harness.store, selected[-1].id), selected[-1]
@@ -257,8 +259,8 @@ class UndoPreview:
 
     @cached_property
     def _later_entries(self) -> list[LaterEntry]:
-        store = self._harness.store
-        return [later_entry(store, commit) for commit in accepted_since(store, self._scan.snapshot, self._oldest.id)]
+        commits = accepted_since(self._harness.store, self._scan.snapshot, self._oldest.id)
+        return [*map(self._harness.later_entry, commits)]
 
     def _in_order(self, ids: set[str]) -> list[Entry]:
         return [entry for entry in (*self._later, self._oldest) if entry.id in ids]
@@ -288,6 +290,8 @@ class UndoPreview:
         ]
         if not isinstance(self._scan.state.get(address.split(obstacle.address)[0]), Dataset):
             for suspect in near:
+                if self.most_trials is not None and self._obstacles_in.cache_info().currsize >= self.most_trials:
+                    return None
                 before, after = (self._obstacles_in(entry.id, suspect.id, side) for side in (False, True))
                 if _values(obstacle, undo, undo.history) in after - before:
                     return suspect.id

@@ -1,6 +1,6 @@
 """Plans the undo of a change, and runs it on a harness that has moved on. States in, states out."""
 
-from evoundo.planner.display import diff
+from evoundo.planner.display import diff, git_diff
 from evoundo.planner.effects import effects
 from evoundo.planner.ignoring import ignored_writes, tracked_part, with_ignored_from, with_present_values
 from evoundo.planner.inodes import value_at
@@ -15,6 +15,7 @@ __all__ = [
     "apply_patch",
     "diff",
     "effects",
+    "git_diff",
     "ignored_writes",
     "pieces",
     "plan",

@@ -299,7 +299,11 @@ def test_settings_that_move_behind_a_link_keep_the_hook_on(harness, session):
 
 def test_the_log_shows_an_edit_that_was_taken_back_as_the_agents(harness, session):
     session.bash(ADD)
-    assert [line.split()[3] for line in harness.cli("log").stdout.splitlines()[-3:]] == ["agent", "undo", "held"]
+    assert [line.split()[3] for line in harness.cli("log", "--flat").stdout.splitlines()[-3:]] == [
+        "agent",
+        "undo",
+        "held",
+    ]
 
 
 def test_forgetting_reaches_the_settings_that_an_open_call_has_noted(harness, session):

@@ -1,28 +1,56 @@
 import click
 
-from evoundo.cli.options import as_json, examples, open_guard
+from evoundo.cli.options import as_json, examples, open_guard, read_time
 
 
-@click.command("log", epilog=examples("evoundo log -n 20", "evoundo log skills/"))
+@click.command(
+    "log", epilog=examples("evoundo log -n 20", "evoundo log skills/", "evoundo log --since tuesday --conflicts")
+)
 @click.argument("places", metavar="[ADDRESS]...", nargs=-1)
+@click.option("--session", metavar="NAME", help="Only the entries of this session.")
+@click.option("--since", metavar="WHEN", help="Only those from this time on: 2030-01-31T09:30, 2h, yesterday, tuesday.")
+@click.option("--until", metavar="WHEN", help="Only those up to this time.")
+@click.option("--actor", metavar="NAME", help="Only those that this agent or person made.")
 @click.option("-n", "count", type=click.IntRange(1), metavar="N", help="Only the last N entries.")
+@click.option("--conflicts", is_flag=True, help="Mark the entries whose undo would conflict now.")
+@click.option("--flat", is_flag=True, help="Keep the order of the journal, and name the session on each line.")
 @as_json
-def command(places: tuple[str, ...], count: int | None, as_json: bool) -> None:
-    """List the journal, oldest first.
+def command(
+    places: tuple[str, ...],
+    session: str | None,
+    since: str | None,
+    until: str | None,
+    actor: str | None,
+    count: int | None,
+    conflicts: bool,
+    flat: bool,
+    as_json: bool,
+) -> None:
+    """List the journal by session, oldest first.
 
-    With addresses or globs, only the entries that touched them. Times are UTC.
+    With addresses or globs, only the entries that touched them, also under a file's other names. Times are local, and
+    UTC in JSON.
     """
+    from dataclasses import replace
+
+    from evoundo.cli.journal_views import print_log
     from evoundo.cli.terminal import say, say_json
-    from evoundo.cli.views import print_entry
+    from evoundo.guard.results import LogLine
 
     guard = open_guard()
-    lines = guard.log_lines(places, count)
-    for line in lines:
-        if as_json:
-            say_json(line.to_json())
-        else:
-            partly = "partly " * line.is_partly_undone
-            print_entry(line.entry, f"  ({partly}undone by {line.undone_by})" if line.undone_by else "")
-    if not (lines or as_json):
-        nothing = "No entry touched that. An address starts at the top of the harness."
-        say(nothing if guard.ids() else "The journal is empty.", err=True)
+    start, end = read_time(since, err=as_json), read_time(until, err=as_json)
+    lines = guard.log_lines(places, count, session=session, since=start, until=end, actor=actor)
+    undoability = guard.undoability() if conflicts else None
+
+    def marked(line: LogLine) -> LogLine:
+        return replace(line, undo=undoability(line.entry.id)) if undoability else line
+
+    if as_json:
+        for line in lines:
+            say_json(marked(line).to_json())
+    elif lines:
+        print_log(lines, marked, flat=flat)
+    elif not guard.ids():
+        say("The journal is empty.", err=True)
+    else:
+        say("No entry matches." + " An address starts at the top of the harness." * bool(places), err=True)

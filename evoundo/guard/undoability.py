@@ -1,0 +1,99 @@
+"""Whether an entry can be undone now: the dry run of `undo` itself, less what would make a reader wait."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+from evoundo.guard import journal
+from evoundo.guard.harness import OpenHarness
+from evoundo.guard.later_rows import is_large
+from evoundo.guard.results import Undoability
+from evoundo.guard.selection import Selection
+from evoundo.guard.undo import undo
+from evoundo.live import Moved, Scan
+from evoundo.model import address
+from evoundo.model.entry import Entry
+from evoundo.model.errors import Conflict, EvoUndoError, NoSandbox
+from evoundo.model.outside import for_good, unchanged
+from evoundo.model.run import Command, Run
+from evoundo.model.state import State
+from evoundo.sandbox import Sandbox
+from evoundo.verify.runner import needs_sandbox
+
+
+class _ClosedSandbox(Sandbox):
+    was_needed = False
+
+    def run(self, command: Command, state: State) -> Run:
+        self.was_needed = True
+        raise NoSandbox("No command is run for a reader.")
+
+
+class UndoForecast(OpenHarness):
+    """The harness as one scan saw it, on which no command runs. `most_trials` is as for `undo`."""
+
+    def __init__(self, harness: OpenHarness, scan: Scan, most_trials: int) -> None:
+        super().__init__(harness.root, harness.live.for_dry_run(), policy=harness.policy)
+        self._scan, self._most_trials = scan, most_trials
+        self.later_entry = cache(super().later_entry)  # type: ignore[method-assign]
+        self.sandbox(scan)
+
+    def look(self, note: str = "", *, or_last: bool = False) -> Scan:
+        return self._scan
+
+    def sandbox(self, scan: Scan, *, dry_run: bool = False) -> Sandbox:
+        self._sandbox = _ClosedSandbox([], self.policy.sandbox, self.scope, scan, dry_run=True)
+        return self._sandbox
+
+    def of(self, id: str) -> Undoability:
+        entry = self.store.entry(id)
+        later = journal.since(self.store, entry.id)
+        if not (applied := entry if entry.decision == "accepted" else journal.approval_of(entry, later)):
+            return Undoability("nothing", f"It was {entry.decision}, and never changed the harness.")
+        by_hand = f"`evoundo undo {entry.id} --dry-run` finds out."
+        if (by := journal.undone_by(later).get(applied.id)) and applied.id not in journal.partly_undone(
+            [*later, entry]
+        ):
+            return Undoability("nothing", f"It was undone by {by}.", f"To take that undo back: evoundo undo {by}")
+        if reason := self._why_not_tried(applied):
+            return Undoability("unknown", f"It was not tried, since {reason}.", by_hand)
+        try:
+            found = self._tried(applied)
+        except Exception as error:  # the entry must be shown all the same
+            why = "the harness changed meanwhile" if isinstance(error, Moved) else f"of a {type(error).__name__}"
+            return Undoability("unknown", f"The trial ended early, because {why}.", by_hand)
+        if not self._sandbox.was_needed:
+            return found
+        skipped = {
+            needs_sandbox(probe): f"The {probe.role} {probe.name!r} was not run." for probe in self.policy.probes
+        }
+        names = tuple(skipped[note] for note in found.warnings if note in skipped)
+        found = replace(found, warnings=tuple(note for note in found.warnings if note not in skipped))
+        # A check can only add a conflict. A recall, or the entry's own undo command, can also settle one.
+        may_settle = applied.workload_places or any(probe.recall for probe in self.policy.probes)
+        if found.outcome == "conflict":
+            found = replace(found, outcome="unknown", hint=by_hand) if may_settle else found
+        return replace(found, not_checked=names or ("The policy's probes were not run.",))
+
+    def _why_not_tried(self, entry: Entry) -> str | None:
+        if entry.undone_by_command and not entry.erased:
+            return "the way back is its own command"
+        paths = {address.split(place)[0] for place in journal.addresses(entry)}
+        large = (path for path in sorted(paths) if is_large(self._scan, path) and not entry.erased)
+        return next((f"it takes a copy of {address.join(path)}, which is large" for path in large), None)
+
+    def _tried(self, entry: Entry) -> Undoability:
+        try:
+            undone = undo(self, Selection([entry.id]), dry_run=True, most_trials=self._most_trials)
+        except Conflict as error:
+            hint = error.hint.removeprefix(unchanged(error.outside)).strip()
+            return Undoability("conflict", error.message, hint, error.conflicts, error.stranded)
+        except Moved:
+            raise
+        except EvoUndoError as error:
+            return self.secrets(self._scan.state).masked(Undoability("impossible", error.message, error.hint))
+        warnings = tuple(note for note in undone.warnings if not (undone.outside and note == for_good(undone.outside)))
+        if not undone.effects:
+            return Undoability("nothing", " ".join(warnings) or "It changed no tracked file.")
+        return Undoability("clean", stranded=undone.stranded, warnings=warnings)
