@@ -24,7 +24,7 @@ from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Answered, Change, Obstacle, OnConflict, Outcome
 from evoundo.model.errors import MachineError, NoSandbox
 from evoundo.model.plan import Plan
-from evoundo.model.state import Folder, State
+from evoundo.model.state import Dataset, Folder, State
 from evoundo.model.stranded import Stranded
 from evoundo.planner.later_history import LaterEntry, LaterHistory
 from evoundo.planner.moves import relocate
@@ -119,6 +119,11 @@ class EntryUndo:
         return planner.revert(
             self._plan, self.change, state, on_conflict, history=history, scope=scope, origin=origin, answers=answers
         )
+
+    def conflicts_in_files(self, past: State, history: LaterHistory) -> list[Obstacle]:
+        """A past state does not hold its datasets."""
+        conflicts = self.by_plan(past, history=history).conflicts
+        return [one for one in conflicts if not isinstance(past.get(address.split(one.address)[0]), Dataset)]
 
     def beyond_reach(self) -> list[Obstacle]:
         """What no undo can put back, and what only looks gone because the scan leaves it out."""

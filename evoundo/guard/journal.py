@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from evoundo.model import address
@@ -49,6 +49,12 @@ def partly_undone(newest_first: Sequence[Entry]) -> set[str]:
         return bool(undo.left and not undo.parts)
 
     return {id for id, by in undone_by(newest_first).items() if has_rest(id, by_id[by])}
+
+
+def standing(newest_first: Sequence[Entry], in_part: Collection[str] = ()) -> list[Entry]:
+    """Those that are neither undone nor the undo of others among them. The ones that stand `in_part` count too."""
+    ids, undone = {entry.id for entry in newest_first}, undone_by(newest_first).keys() - in_part
+    return [one for one in newest_first if one.id not in undone and not (one.undoes and ids.issuperset(one.undoes))]
 
 
 def waiting(newest_first: Iterable[Entry]) -> list[Entry]:

@@ -56,7 +56,7 @@ def undo(
             preview = UndoPreview(harness, scan, sandbox, selection, selected, way.convert, most_trials)
             notes += _already_undone(preview, way)
             if not preview.targets:
-                ids, by = tuple(preview.undone_before), next(iter(preview.undone_before.values()))
+                ids, by = tuple(preview.selected.undone_before), next(iter(preview.selected.undone_before.values()))
                 let_out = merged(*(entry.outside for entry in selected))
                 return harness.secrets(scan.state).masked(
                     Undone(by, "undone", ids, warnings=(*notes,), outside=let_out)
@@ -77,8 +77,7 @@ def undo(
         message = f"undo {what}" + f": {secrets.mask(because)}" * bool(because)
         if because and trial.data.stranded:  # nobody reads the result of such an undo
             message += f"{LEFT_BEHIND}{secrets.mask(' '.join(map(str, trial.data.stranded)))}"
-        entry = _entry(trial, result, message, "evoundo" if because else None)
-        entry = replace(entry, parts=preview.parts_taken(trial.entries))
+        entry = _entry(preview, trial, result, message, "evoundo" if because else None)
         writes = [preview.undo_of(target.id).writes for target in preview.targets]
 
         def commit(now: Scan, notes: tuple[str, ...]) -> Undone:
@@ -120,11 +119,17 @@ def _secrets(harness: OpenHarness, scan: Scan, preview: UndoPreview, trial: Undo
     return secrets.learn(scan.state, (address.split(place)[0] for place in places))
 
 
-def _entry(trial: UndoTrial, result: Undone, message: str, actor: str | None) -> Entry:
+def _entry(preview: UndoPreview, trial: UndoTrial, result: Undone, message: str, actor: str | None) -> Entry:
     """It gets its id and its time under the lock."""
-    left = tuple(obstacle.address for obstacle in (*trial.left, *trial.data.kept)) + result.kept
+    left = [
+        *trial.left,
+        *trial.data.kept,
+        *(one.obstacle for one in trial.outcome.answered if one.answer.how == "keep"),
+    ]
+    parts = preview.selected.parts_taken(trial.entries, left, trial.change.after)
     entry = Entry("", "undo", "", "accepted", message, result.effects, plan=planner.plan(trial.change))
-    return replace(entry, undoes=result.undoes, left=left, outside=result.outside, actor=actor)
+    entry = replace(entry, undoes=result.undoes, left=tuple(dict.fromkeys(one.address for one in left)), parts=parts)
+    return replace(entry, outside=result.outside, actor=actor)
 
 
 def _answering(harness: OpenHarness, undo: Stored, undone: Sequence[Entry]) -> list[Stored]:
@@ -148,7 +153,7 @@ def _only_outside(selected: Sequence[Entry], notes: Sequence[str]) -> Undone:
 
 
 def _already_undone(preview: UndoPreview, way: WayOn) -> Iterator[str]:
-    for id, by in preview.undone_before.items():
+    for id, by in preview.selected.undone_before.items():
         again = f" To carry its data after all, undo {by}, and then undo that with --carry."
         yield f"{id} was already undone by {by}." + again * (way.on_stranded == "carry")
 

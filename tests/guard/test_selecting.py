@@ -1,0 +1,226 @@
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pytest
+
+import evoundo
+
+ONE_STATE = "[verify]\nstates = 1\n"
+LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+def config(x=1, y=1, z=1):
+    return {"c.yaml": f"x: {x}\ny: {y}\nz: {z}\n"}
+
+
+@pytest.fixture
+def agent(harness):
+    """`edit` journals an outside edit, and `session` a proposal. Both give the id."""
+
+    def start(files, policy=ONE_STATE):
+        harness.api = harness.guard(files, policy)
+        return harness.api
+
+    def edit(files):
+        harness.write(files)
+        return harness.api.log()[-1].id
+
+    def sql(script):
+        with closing(sqlite3.connect(harness.root / "m.db")) as db:
+            db.executescript(script)
+            return db.execute("SELECT * FROM notes").fetchall()
+
+    harness.start, harness.edit, harness.sql = start, edit, sql
+    harness.session = lambda name, files: harness.api.propose(after=files, session=name).id
+    harness.holds = lambda files: {name: harness.read(name) for name in files} == files
+    return harness
+
+
+def test_a_session_goes_as_one_entry_and_others_stay(agent):
+    guard = agent.start(config())
+    first = agent.session("a", config(2))
+    agent.session("b", config(2, 2))
+    last = agent.session("a", config(3, 2) | {"t.sh": "true\n"})
+    undone = guard.undo(session="a")
+    assert undone.undoes == (last, first)
+    assert agent.holds(config(1, 2))
+    assert "t.sh" not in agent.tree()
+    assert guard.log()[-1].message == "undo session a"
+    assert guard.undo(session="a").effects == ()
+    guard.undo(undone.id)
+    assert agent.holds(config(3, 2) | {"t.sh": "true\n"})
+
+
+def test_ids_go_in_any_order_and_all_or_not_at_all(agent):
+    guard = agent.start(config())
+    one, two, three = (agent.edit(config(*values)) for values in [(2,), (3, 2), (3, 2, 2)])
+    later = agent.edit(config(3, 5, 2))
+    with pytest.raises(evoundo.Conflict):
+        guard.undo([one, two, three])
+    assert agent.holds(config(3, 5, 2))
+    guard.undo(later)
+    assert guard.undo(one, three, two, one, later).undoes == (three, two, one)
+    assert agent.holds(config())
+
+
+def test_since_takes_undos_back_too(agent):
+    guard = agent.start(config())
+    one, two = agent.edit(config(2)), agent.edit(config(3, 2))
+    guard.undo(one, force=True)
+    guard.undo(two, only="c.yaml#/y")
+    agent.edit(config(1, 1, 7) | {"a/b.txt": "new\n"})
+    guard.undo(since=LONG_AGO)
+    assert agent.tree().keys() == {"c.yaml"}
+    assert agent.holds(config())
+
+
+def test_a_change_and_its_undo_in_the_selection_meet_no_later_work(agent):
+    guard = agent.start(config() | {"n.txt": "a\n"})
+    one, two = agent.edit(config(2)), agent.edit({"n.txt": "b\n"})
+    undo = guard.undo(one).id
+    agent.edit(config(9))
+    assert guard.undo(one, two, undo).undoes == (two,)
+    assert agent.holds(config(9) | {"n.txt": "a\n"})
+
+
+def test_what_names_nothing_is_an_error(agent):
+    guard = agent.start(config(), ONE_STATE + '[harness]\nprotect = ["c.yaml#/z"]\n')
+    id, uuid = agent.session("run-12", config(2)), "0199aaaa-bbbb-7ccc-8ddd-eeeeffff0000"
+    agent.session("refused", config(2, 1, 5))
+    agent.session(uuid, config(2, 2))
+    for selection, words in [
+        ({}, "No entry was named"),
+        ({"session": "run-1"}, "Did you mean run-12"),
+        ({"session": ""}, "no session"),
+        ({"session": "0199"}, "no session"),
+        ({"session": "refused"}, "No change was accepted in session refused"),
+        ({"since": datetime.now(UTC)}, "no entry since"),
+        ({"id": id, "session": "run-12"}, "do not go with"),
+        ({"id": id, "only": ""}, "cannot be given"),
+        ({"id": id, "only": ["c.yaml#/x", "c.yaml#/y"]}, "'c.yaml#/y' is no part"),
+        ({"id": [id, "nothing"]}, "no entry 'nothing'"),
+    ]:
+        with pytest.raises(evoundo.InputError, match=words):
+            guard.undo(**selection)
+    assert agent.holds(config(2, 2))
+    guard.undo(session=uuid[:8])
+    assert agent.holds(config(2))
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after", "steps"),
+    [
+        ("n.txt", "a\n", "a\nb\nc\nd\n", {"L2": "a\nc\nd\n", "L4": "a\nc\n"}),
+        ("n.txt", "a\r\nb\r\nc\r\nd\r\n", "a\r\nd\r\n", {"L3": "a\r\nc\r\nd\r\n"}),
+        ("M.md", "# M\n- a\n", "# M\n- a\n- bad\n- good\n", {"L3": "# M\n- a\n- good\n"}),
+        ("M.md", "# M\n", "# M\n## N\n- a\n- b\n- c\n", {"L3": "# M\n## N\n- b\n- c\n", "M/N/L5": "# M\n## N\n- b\n"}),
+        ("M.md", None, "# M\n- bad\n- good\n", {"L2": "# M\n- good\n"}),
+        ("m.jsonl", '{"a": 1}\n', '{"a": 1}\n{"a": 2}\n{"a": 3}\n', {"/1": '{"a": 1}\n{"a": 3}\n'}),
+        ("c.json", '{"a": 1}', '{"a": 1, "s": {"x": 1, "y": 2}}', {"/s/x": '{"a": 1, "s": {"y": 2}}'}),
+        ("t.py", "A = 1\nB = 1\n", "A = 2\nB = 2\n", {"B": "A = 2\nB = 1\n"}),
+    ],
+)  # fmt: skip
+def test_parts_go_by_the_entrys_own_addresses_and_then_the_rest(agent, name, before, after, steps):
+    guard = agent.start({name: before} if before else {"other.txt": ""})
+    start, id = agent.tree(), agent.edit({name: after})
+    for place, expected in steps.items():
+        guard.undo(id, only=f"{name}#{place}")
+        assert agent.read(name) == expected
+    assert guard.undo(id).effects
+    assert agent.tree() == start
+    assert "already undone" in guard.undo(id).warnings[0]
+
+
+def test_the_rest_leaves_alone_what_was_written_where_a_part_had_been(agent):
+    guard = agent.start(config())
+    id = agent.edit(config(2, 2, 2))
+    part = guard.undo(id, only="c.yaml#/x").id
+    assert "already undone" in guard.undo(id, only="c.yaml#/x").warnings[0]
+    again = agent.edit(config(2, 2, 2))
+    guard.undo(id)
+    assert agent.holds(config(2))
+    guard.undo(again)
+    guard.undo(part)
+    guard.undo(id)
+    assert agent.holds(config())
+
+
+@pytest.mark.parametrize("way", [{"keep_later": True}, {"keep": "c.yaml#/x"}])
+def test_so_does_the_rest_of_an_undo_that_kept_later_work(agent, way):
+    guard = agent.start(config())
+    one, two = agent.edit(config(2, 2)), agent.edit(config(2, 3, 2))
+    later = agent.edit(config(7, 3, 2))
+    guard.undo(one, two, **way)
+    agent.edit(config(7, 2, 2))
+    guard.undo(later)
+    assert guard.undo(one, two).undoes == (one,)
+    assert agent.holds(config(1, 2, 2))
+
+
+def test_a_part_is_named_by_any_name_of_its_file(agent):
+    guard = agent.start({"old/c.yaml": config()["c.yaml"], "old/keep.txt": "some words\n"})
+    id = agent.edit({"old/c.yaml": config(2, 2)["c.yaml"]})
+    (agent.root / "old").rename(agent.root / "new")
+    guard.undo(id, only="new/c.yaml#/x")
+    guard.undo(id, only="old/c.yaml#/y")
+    assert agent.holds({"new/c.yaml": config()["c.yaml"]})
+
+
+def test_a_move_and_the_edit_that_came_with_it_go_apart(agent):
+    text = "".join(f"key{n}: value {n}\n" for n in range(12))
+    guard = agent.start({"a.yaml": text + "x: 1\n"})
+    id = agent.edit({"a.yaml": None, "b.yaml": text + "x: 2\n"})
+    guard.undo(id, only="b.yaml#/x")
+    assert agent.holds({"b.yaml": text + "x: 1\n"})
+    guard.undo(id)
+    assert agent.tree().keys() == {"a.yaml"}
+
+
+def test_a_folder_or_a_glob_narrows_a_whole_selection(agent):
+    guard = agent.start(config())
+    agent.edit(config(2) | {"skills/a/SKILL.md": "# A\n"})
+    agent.edit(config(3))
+    agent.edit({"skills/b/SKILL.md": "# B\n", "notes.txt": "n\n"})
+    assert len(guard.undo(since=LONG_AGO, only="skills/").undoes) == 2
+    assert agent.tree().keys() == {"c.yaml", "notes.txt"}
+    assert agent.holds(config(3))
+
+
+@pytest.mark.parametrize("count", [3, 3000])
+def test_one_row_goes_and_then_the_others(agent, count):
+    agent.sql("CREATE TABLE notes (id INTEGER PRIMARY KEY, text); INSERT INTO notes VALUES (0, 'old')")
+    guard = agent.start({})
+    rows = agent.sql("INSERT INTO notes VALUES " + ", ".join(f"({n}, 'note {n}')" for n in range(1, count)))
+    id = guard.log()[-1].id
+    guard.undo(id, only="m.db#notes/2")
+    assert agent.sql("") == rows[:2] + rows[3:]
+    agent.sql("INSERT INTO notes VALUES (2, 'later')")
+    guard.undo(id)
+    assert agent.sql("") == [(0, "old"), (2, "later")]
+
+
+def test_a_part_that_the_rest_needs_stays(agent):
+    guard = agent.start({"t.py": "A = 1\n"})
+    id = agent.edit({"t.py": "A = 1\n\n\ndef one():\n    return 1\n\n\ndef two():\n    return one()\n"})
+    with pytest.raises(evoundo.Conflict, match="one"):
+        guard.undo(id, only="t.py#one")
+
+
+def test_data_that_goes_too_is_not_stranded(agent):
+    guard = agent.start({"c.yaml": "memory: notes.md\n", "notes.md": "- likes tea\n"})
+    start, id = agent.tree(), agent.edit({"c.yaml": "memory: n2.md\n", "o.txt": "o\n"})
+    notes = agent.edit({"n2.md": "- owns a cat\n- lives in Oslo\n"})
+    other = agent.edit({"other.txt": "x\n"})
+    for selection in ({"id": [id, other]}, {"since": LONG_AGO, "only": "c.yaml"}):
+        with pytest.raises(evoundo.Conflict, match=r"n2\.md"):
+            guard.undo(**selection)
+    assert guard.undo(id, notes, other).stranded == ()
+    assert agent.tree() == start
+
+
+def test_data_that_the_rest_of_the_entry_wrote_is_stranded_by_a_part(agent):
+    guard = agent.start({"c.yaml": "memory: notes.md\n", "notes.md": "- likes tea\n"})
+    id = agent.edit({"c.yaml": "memory: n2.md\n", "n2.md": "- owns a cat\n- lives in Oslo\n"})
+    with pytest.raises(evoundo.Conflict, match=r"n2\.md"):
+        guard.undo(id, only="c.yaml")
