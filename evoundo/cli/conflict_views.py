@@ -2,27 +2,71 @@
 
 from __future__ import annotations
 
-from evoundo.cli.terminal import coloured, say
-from evoundo.cli.views import FEW, outside_note, print_diff, print_effects, print_rest, print_rows, print_values
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from difflib import unified_diff
+from itertools import islice
+
+from evoundo.cli.conflict_words import word_differences
+from evoundo.cli.terminal import Part, coloured, say
+from evoundo.cli.views import FEW, one_line, outside_note, print_diff, print_effects, print_rest, print_rows
+from evoundo.model import address
 from evoundo.model.change import Obstacle
+from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict
 from evoundo.model.outside import for_good, unchanged
+from evoundo.model.text import listed, plural, shorten
 from evoundo.model.verdict import Undone
 
+_PLACES, _LINES, _LONGEST = 5, 8, 600  # shown in full; and the lines and characters of one value
+_EDITS = 20  # lines
 
-def print_conflict(conflict: Conflict, *, err: bool = True) -> None:
+
+def print_conflict(conflict: Conflict, *, err: bool = True, hint: str = "") -> None:
     say((conflict.message, "red"), err=err)
-    for number, obstacle in enumerate(conflict.conflicts[:FEW]):
-        _print_obstacle(obstacle, err=err, named=number > 0)
-    print_rest(conflict.conflicts, FEW, "conflict", err)
+    for number, place in enumerate(conflict.conflicts[:_PLACES]):
+        if number:
+            say(f"  {place}.", err=err)
+        print_place(place, conflict.entries, err=err)
+        if place.address in conflict.answerable:
+            _print_answers(place, is_alone=len(conflict.conflicts) == 1, err=err)
+    _print_others(conflict.conflicts[_PLACES:], err)
     for doubt in doubts_in(conflict):
         say(("Note: ", "yellow"), doubt, err=err)
-    say(conflict.hint, err=err)
+    say(hint or conflict.hint, err=err, whole=True)
 
 
 def doubts_in(conflict: Conflict) -> tuple[str, ...]:
     """The warnings about later data that the undo would give, if it went ahead."""
     return tuple(one.as_warning() for one in conflict.stranded if not one.is_sure)
+
+
+def print_place(place: Obstacle, entries: Sequence[Entry] = (), *, err: bool) -> None:
+    """What stood and stands there, and the one among `entries` that is in the way."""
+    if place.before is None and place.after is None:
+        print_rows({"": place.now}, err, indent=2)
+    elif is_edited_creation(place) and place.after != place.now:
+        say("    The change created it. These are the later edits:", err=err)
+        _print_edits(place.after or "", place.now or "", err)
+    else:
+        for name, parts in word_differences(place.before, place.after, place.now).items():
+            _print_row(name, parts, err)
+    for entry in (entry for entry in entries if entry.id == place.by):
+        who = entry.actor or ("an edit outside the guard" if entry.kind == "outside" else "")
+        facts = (
+            entry.id,
+            who,
+            entry.session and f"session {entry.session}",
+            f"{entry.moment.astimezone():%Y-%m-%d %H:%M}",
+        )
+        _print_row("by", [", ".join(filter(None, facts)) + f': "{one_line(entry.message)}"' * bool(entry.message)], err)
+
+
+def is_edited_creation(place: Obstacle) -> bool:
+    """Whether it is a file that the change created, so that to restore it is to delete it."""
+    is_file = not address.split(place.address)[1]
+    return is_file and place.before is None and None not in (place.after, place.now)
 
 
 def print_undone(undone: Undone, *, forced: bool = False) -> None:
@@ -34,22 +78,66 @@ def print_undone(undone: Undone, *, forced: bool = False) -> None:
     else:
         say(unchanged(undone.outside), outside_note(undone.outside))
     print_effects(undone.effects)
+    print_outcome(undone, forced=forced)
+
+
+def print_outcome(undone: Undone, *, forced: bool = False) -> None:
+    """How each conflict ended, the notes, and the diff of a dry run."""
+    answers = {"Kept as it is now": undone.kept, "Restored": undone.restored, "Your own version": undone.used}
+    for name, places in answers.items():
+        if places:
+            say(f"{name}: {listed([one_line(place, 300) for place in places], FEW)}")
     for sentence in undone.carried:
         say(sentence if undone.id else sentence.replace("Carried", "Would carry", 1))
     if undone.conflicts:
         say("These were in the way:" if forced else "Kept as it is now:")
-    for obstacle in undone.conflicts:
-        _print_obstacle(obstacle, err=False)
+    for place in undone.conflicts[:_PLACES]:
+        say(f"  {place}.")
+        print_place(place, err=False)
+    _print_others(undone.conflicts[_PLACES:], False)
     for warning in undone.warnings:
         if warning != for_good(undone.outside):  # the first line says so
             say(("Note: ", "yellow"), warning)
     print_diff(undone.diff)
 
 
-def _print_obstacle(obstacle: Obstacle, *, err: bool, named: bool = True) -> None:
-    if named:
-        say(f"  {obstacle}.", err=err)
-    if obstacle.before is None and obstacle.after is None:
-        print_rows({"": obstacle.now}, err, indent=2)
-    else:
-        print_values({"before": obstacle.before, "after": obstacle.after, "now": obstacle.now}, err=err)
+def _print_answers(place: Obstacle, *, is_alone: bool, err: bool) -> None:
+    """The hint names those of a place that is alone."""
+    quoted, deletes = shlex.quote(place.address), place.can_restore and is_edited_creation(place)
+    if not is_alone:
+        restore = f" or --restore {quoted}" * (place.can_restore and not deletes)
+        say(("    answer  ", "dim"), f"--keep {quoted}{restore}", err=err, whole=True)
+    if deletes:
+        say(f"    To delete it anyway: --restore {quoted}", err=err, whole=True)
+
+
+def _print_others(places: Sequence[Obstacle], err: bool) -> None:
+    """A few more are named. Many are counted by file, whose path answers them all."""
+    if len(places) <= FEW:
+        for place in places:
+            say(f"  {place}.", err=err)
+        return
+    files = Counter(address.join(address.split(place.address)[0]) for place in places)
+    counts = listed([f"{path} ({count})" for path, count in files.most_common()], FEW)
+    say(f"  and {plural(len(places), 'more conflict')} in {counts}; --json lists all.", err=err)
+
+
+def _print_row(name: str, parts: Iterable[Part], err: bool) -> None:
+    lines: list[list[Part]] = [[]]
+    room = _LONGEST
+    for text, style in ((part, "") if isinstance(part, str) else part for part in parts):
+        first, *more = shorten(text, max(room, 1)).split("\n")
+        lines[-1].append((first, style))
+        lines += [[(line, style)] for line in more]
+        if (room := room - len(text)) < 0:
+            break
+    for number, line in enumerate(lines[:_LINES]):
+        ending = " …" * (number == _LINES - 1 < len(lines) - 1)
+        say((f"    {'' if number else name:8}", "dim"), *line, ending, err=err)
+
+
+def _print_edits(old: str, new: str, err: bool) -> None:
+    lines = list(islice(unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm=""), 2, None))
+    for line in lines[:_EDITS] or ["Only its line ends have changed."]:
+        say("    ", (shorten(line), {"+": "green", "-": "red", "@": "cyan"}.get(line[0], "")), err=err)
+    print_rest(lines, _EDITS, "line", err)

@@ -30,8 +30,11 @@ def coloured(word: str, width: int = 0) -> Part:
     return word.ljust(width), COLOURS.get(word, "")
 
 
-def say(*parts: Part, err: bool = False, end: str = "\n") -> None:
-    """Prints one line. A terminal gets colour and wrapping at words; a pipe gets the plain line, and skips rich."""
+def say(*parts: Part, err: bool = False, end: str = "\n", whole: bool = False) -> None:
+    """Prints one line. A terminal gets colour and wrapping at words; a pipe gets the plain line, and skips rich.
+
+    A line that is to be copied into a shell stays `whole`.
+    """
     stream = sys.stderr if err else sys.stdout
     styled = [(printable(part), "") if isinstance(part, str) else (printable(part[0]), part[1]) for part in parts]
     if stream.isatty():
@@ -40,7 +43,7 @@ def say(*parts: Part, err: bool = False, end: str = "\n") -> None:
 
         console = Console(stderr=err)
         line = Text.assemble(*styled)
-        console.print(line, soft_wrap=line.cell_len <= console.width)
+        console.print(line, soft_wrap=whole or line.cell_len <= console.width)
     else:
         stream.write("".join(text for text, _ in styled) + end)
         stream.flush()

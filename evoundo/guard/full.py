@@ -6,8 +6,10 @@ What is added to `Guard` here is not public, so it may change with them.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from threading import Event
@@ -39,6 +41,7 @@ from evoundo.model.verdict import Undone, Verdict
 
 if TYPE_CHECKING:
     from evoundo.guard.notify.telling import Notifier
+    from evoundo.guard.questions import Questions
 
 
 class FullGuard(Guard):
@@ -135,6 +138,19 @@ class FullGuard(Guard):
 
         harness, selection = self._harness(dry_run=dry_run), Selection.of(id, session, since, only)
         return undo_as_agent(harness, selection, cascade=cascade, keep_later=keep_later, carry=carry, dry_run=dry_run)
+
+    def questions(
+        self, *, selected: Mapping[str, Any], answers: Mapping[str, Any], way: Mapping[str, Any], dry_run: bool
+    ) -> Questions:
+        """An undo that a person finishes step by step. The three hold the arguments of `undo`, by their purpose."""
+        from evoundo.guard.questions import Questions
+        from evoundo.guard.selection import Selection
+        from evoundo.guard.undo_answers import answers_of
+        from evoundo.guard.undo_trial import WayOn
+
+        harness = partial(self._harness, dry_run=dry_run, mending=True)
+        given = answers_of(**answers, address_of=harness().address_of)
+        return Questions(harness, Selection.of(**selected), replace(WayOn.of(**way), answers=given))
 
     def bring_back(self, *, dry_run: bool) -> Restored:
         from evoundo.guard.restore import bring_back

@@ -133,18 +133,7 @@ class Guard:
         from evoundo.guard.undo_answers import answers_of
         from evoundo.guard.undo_trial import WayOn
 
-        if cascade + keep_later + force > 1:
-            raise InputError("Cascade, keep-later and force are three different ways on.", "Choose one of them.")
-        if convert is not None and not (isinstance(convert, str) and convert.strip()):
-            raise InputError(f"The conversion is {convert!r}, which is no script.", "Give the text of a shell script.")
-        if convert and cascade:
-            raise InputError("A conversion is for the data of one entry.", "Undo the later entries first, one by one.")
-        carry = carry or bool(convert)
-        if carry and leave_data:
-            way_on = "Convert" if convert else "Carry"
-            raise InputError(f"{way_on} and leave-data are two different ways on.", "Choose one of them.")
-        on_conflict: OnConflict = "force" if force else "keep-later" if keep_later else "raise"
-        way = WayOn(cascade, on_conflict, "carry" if carry else "leave" if leave_data else "raise", convert)
+        way = WayOn.of(cascade, keep_later, force, carry, leave_data, convert)
         selection = Selection.of([*texts("id", id), *texts("id", more)], session, since, only)
         harness = self._harness(dry_run=dry_run, mending=True)
         way = replace(way, answers=answers_of(keep, restore, use, harness.address_of))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import dropwhile
 
 from evoundo.guard import journal
 from evoundo.model.entry import Entry
@@ -27,6 +28,7 @@ class Selection:
     session: str | None = None
     since: datetime | None = None
     only: Sequence[str] = ()
+    until: str | None = None  # the id of the newest entry that a session or a time may take in
 
     def __post_init__(self) -> None:
         is_range = self.session is not None or self.since is not None
@@ -81,7 +83,8 @@ def select(store: Store, selection: Selection) -> tuple[list[Entry], list[str]]:
     entries = list(store.entries())
     ids, notes = {_standing_for(store, id).id for id in selection.ids}, list[str]()
     if not selection.ids:
-        found = _accepted(matching(entries, selection.session, selection.since), selection)
+        known = list(dropwhile(lambda entry: selection.until not in (None, entry.id), entries))
+        found = _accepted(matching(known, selection.session, selection.since), selection)
         every = {entry.id for entry in found}
         # To undo one of these would bring back what the guard refused, or remove what a disaster removed.
         repairs = [one for one in found if (one.is_guards_undo or one.is_recovery) and not every.issuperset(one.undoes)]

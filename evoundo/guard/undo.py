@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from evoundo import planner
@@ -38,11 +38,13 @@ def undo(
     permit: Permit | None = None,
     because: str = "",
     most_trials: int | None = None,
+    revise: Callable[[UndoPreview], WayOn] | None = None,
 ) -> Undone:
     """`permit` sees the change and its entries before any check runs, and raises if the caller may not make it.
 
     `because` is for an undo that the guard makes by itself, and is its reason. `most_trials` is for a caller that must
-    not wait long to hear of a conflict: see `UndoPreview`.
+    not wait long to hear of a conflict: see `UndoPreview`. `revise` gives the way on anew for each state that is tried,
+    so that no answer is applied to work that came after it.
     """
 
     way = way or WayOn()
@@ -61,7 +63,7 @@ def undo(
                 return harness.secrets(scan.state).masked(
                     Undone(by, "undone", ids, warnings=(*notes,), outside=let_out)
                 )
-            trial = try_undo(preview, way, permit)
+            trial = try_undo(preview, revise(preview) if revise else way, permit)
             outside.extend([*(one for entry in trial.entries for one in entry.outside), *sandbox.outside])
             secrets = _secrets(harness, scan, preview, trial)
             others = preview.cascade_past(trial.outcome.conflicts)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from evoundo.guard.conflict_files import has_markers
 from evoundo.guard.selection import texts
 from evoundo.model import address
 from evoundo.model.answers import Answers, PlaceAnswer
@@ -41,6 +42,8 @@ def answers_of(
         if (path := address.checked_path(path)) in files:
             raise InputError(f"Two files were given for {path}.", "Give one.")
         files[path] = data.encode(errors="surrogateescape") if isinstance(data, str) else data
+        if has_markers(files[path]):
+            raise InputError(f"The file for {path} still has conflict markers.", "Leave one version of each place.")
     return Answers(kept, restored, files)
 
 

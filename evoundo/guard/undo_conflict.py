@@ -46,6 +46,7 @@ def stop_at_a_conflict(preview: UndoPreview, trial: UndoTrial, others: Sequence[
     message = f"Cannot undo {preview.title(secrets)}: {next(sure, obstacles[0])}."
     conflict = Conflict(obstacles, message, f"Nothing was changed. {hint}")
     conflict.stranded = stranded
+    conflict.entries = secrets.masked(preview.later_entries({one.by for one in obstacles}))
     conflict.answerable = secrets.masked(tuple(dict.fromkeys(one.address for one in trial.open_conflicts)))
     conflict.uncarried = tuple(secrets.mask(why) for _, why in data.uncarried)
     if data.conversion_request and trial.is_stopped_by_data and not (trial.is_stopped_by_merge or trial.way.cascade):

@@ -49,12 +49,17 @@ class UndoPreview:
     ) -> None:
         self.most_trials = most_trials
         self._conversion = Conversion(convert, Runner(sandbox, harness.policy)) if convert else None
-        self._harness, self._scan, self._sandbox = harness, scan, sandbox
+        self._harness, self._scan, self._sandbox, self.state = harness, scan, sandbox, scan.state
         self.selected = selected = Targets(harness, scan, sandbox, selection, entries)
         self.targets, self.undo_of, self.title = selected.entries, selected.undo_of, selected.title
         self.answers = NO_ANSWERS  # those of the way that is being tried
         self._blame = Blame(harness.store, scan, selected, most_trials)
         self._start = cache(lambda paths: scan.state.load(paths, scan.read_image))
+
+    def later_entries(self, ids: Collection[str | None]) -> tuple[Entry, ...]:
+        """Only who made each, when and why."""
+        entries = (self._harness.store.entry(id) for id in sorted(filter(None, ids)))
+        return tuple(replace(one, effects=(), verdict=None, proposal=None, plan=None) for one in entries)
 
     def revert_all(
         self,

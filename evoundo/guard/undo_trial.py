@@ -12,6 +12,7 @@ from evoundo.live import Moved
 from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
+from evoundo.model.errors import InputError
 from evoundo.model.state import State
 from evoundo.verify import Rehearsal
 from evoundo.verify.recall import may_stay
@@ -28,6 +29,24 @@ class WayOn:
     on_stranded: OnStranded = "raise"
     convert: str | None = None  # a script for the data that a carry cannot take
     answers: Answers = NO_ANSWERS  # for single places; `on_conflict` settles the others
+
+    @classmethod
+    def of(
+        cls, cascade: bool, keep_later: bool, force: bool, carry: bool, leave_data: bool, convert: str | None
+    ) -> WayOn:
+        """From a caller's arguments."""
+        if cascade + keep_later + force > 1:
+            raise InputError("Cascade, keep-later and force are three different ways on.", "Choose one of them.")
+        if convert is not None and not (isinstance(convert, str) and convert.strip()):
+            raise InputError(f"The conversion is {convert!r}, which is no script.", "Give the text of a shell script.")
+        if convert and cascade:
+            raise InputError("A conversion is for the data of one entry.", "Undo the later entries first, one by one.")
+        carry = carry or bool(convert)
+        if carry and leave_data:
+            way_on = "Convert" if convert else "Carry"
+            raise InputError(f"{way_on} and leave-data are two different ways on.", "Choose one of them.")
+        on_conflict: OnConflict = "force" if force else "keep-later" if keep_later else "raise"
+        return cls(cascade, on_conflict, "carry" if carry else "leave" if leave_data else "raise", convert)
 
     def may_strand(self) -> bool:
         return self.on_stranded == "leave" or self.on_conflict == "force"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from evoundo.model.change import Obstacle
+    from evoundo.model.entry import Entry
     from evoundo.model.outside import Outside
     from evoundo.model.stranded import Stranded
     from evoundo.model.verdict import Verdict
@@ -65,6 +66,7 @@ class Conflict(EvoUndoError):
     exit_status = 1
     stranded: tuple[Stranded, ...] = ()  # the later data that an undo would put out of the agent's reach
     answerable: tuple[str, ...] = ()  # the addresses among `conflicts` that `keep` can answer
+    entries: tuple[Entry, ...] = ()  # the later ones that `conflicts` name: who made each, when and why
     uncarried: tuple[str, ...] = ()  # why a carry could not take it
     conversion_request: str = ""  # what a model needs to know to convert it, masked
 

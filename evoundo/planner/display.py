@@ -151,7 +151,7 @@ def _summary(inode: Inode) -> str:
 
 def _hunks(old: str, new: str, place: str, secrets: Secrets, exact: bool) -> Iterator[str]:
     """Lines are compared as they are and masked afterwards, so that a changed secret still shows as a change."""
-    shown_old, shown_new = _lines(_without_keys(old)), _lines(_without_keys(new))
+    shown_old, shown_new = _lines(without_keys(old)), _lines(without_keys(new))
     for group in SequenceMatcher(None, _lines(old), _lines(new)).get_grouped_opcodes():
         yield f"@@ -{_span(group[0][1], group[-1][2])} +{_span(group[0][3], group[-1][4])} @@"
         for tag, old_start, old_end, new_start, new_end in group:
@@ -165,7 +165,7 @@ def _hunks(old: str, new: str, place: str, secrets: Secrets, exact: bool) -> Ite
                     yield "\\ No newline at end of file"
 
 
-def _without_keys(text: str) -> str:
+def without_keys(text: str) -> str:
     """A hunk may show the middle of a private key, where no line says what it is."""
     return _KEY_BLOCK.sub(lambda match: match[1] + re.sub(r"[^\r\n]+", MASK, match[2]), text)
 

@@ -1,6 +1,8 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, BinaryIO
+import os
+import sys
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
@@ -9,6 +11,21 @@ from evoundo.cli.options import as_json, entry_ids, examples, open_guard
 
 if TYPE_CHECKING:
     from evoundo.evolution.client import Endpoint
+    from evoundo.model.errors import Conflict
+
+
+def _own_files(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, bytes]:
+    files = {}
+    for one in given:
+        # Either name may hold an equals sign.
+        ways = [(one[:n], os.path.expanduser(one[n + 1 :])) for n in range(1, len(one) - 1) if one[n] == "="]
+        if not ways:
+            raise click.BadParameter(f"{one!r} is not PATH=FILE, as in config.yaml=/tmp/merged.yaml.")
+        path, file = next((way for way in ways if os.path.exists(way[1])), ways[0])
+        if path in files:
+            raise click.BadParameter(f"Two files were given for {path}.")
+        files[path] = click.File("rb").convert(file, param, ctx).read()
+    return files
 
 
 @click.command(
@@ -17,6 +34,7 @@ if TYPE_CHECKING:
         "evoundo undo k3f9 --dry-run",
         "evoundo undo k3f9 --only 'config.yaml#/retries'",
         "evoundo undo --since tuesday",
+        "evoundo undo k3f9 --keep 'config.yaml#/retries' --edit",
     ),
 )
 @entry_ids
@@ -24,6 +42,10 @@ if TYPE_CHECKING:
 @click.option("--since", metavar="WHEN", help="In place of ids: all since 2030-01-31T09:30, 2h, yesterday or tuesday.")
 @click.option("--only", multiple=True, metavar="ADDRESS", help="Only the part at this address or glob. Repeatable.")
 @click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
+@click.option("--keep", multiple=True, metavar="ADDRESS", help="Leave the later work at this conflict. Repeatable.")
+@click.option("--restore", multiple=True, metavar="ADDRESS", help="Put the old state back at this one. Repeatable.")
+@click.option("--use", multiple=True, metavar="PATH=FILE", callback=_own_files, help="Make PATH hold your FILE.")
+@click.option("--edit", is_flag=True, help="Merge the places in conflict in your editor, or in git's merge tool.")
 @click.option("--cascade", is_flag=True, help="On a conflict, also undo the later entries in the way.")
 @click.option("--keep-later", is_flag=True, help="On a conflict, undo only the parts that do not conflict.")
 @click.option("--force", is_flag=True, help="On a conflict, put the old value back over the later one.")
@@ -42,57 +64,99 @@ def command(
     session: str | None,
     since: str | None,
     only: tuple[str, ...],
+    keep: tuple[str, ...],
+    restore: tuple[str, ...],
+    use: dict[str, bytes],
+    edit: bool,
+    dry_run: bool,
     as_json: bool,
     convert: BinaryIO | None,
     endpoint: Endpoint | None,
-    **how: bool,
+    **way: Any,
 ) -> None:
     """Take back entries, a session or all since a time, and keep all else.
 
-    All of it goes as one entry, or nothing does. If later work is in the way, the exit status is 1.
-    An undo can itself be undone.
-    With a model, --carry has it propose a conversion for data that cannot be carried mechanically.
+    All of it goes as one entry, or nothing does. An undo can itself be undone.
+    If later work is in the way, a terminal is asked about each place. Otherwise the exit status is 1.
+    A model can propose a merge, and with --carry a conversion for data that cannot be carried mechanically.
     """
-    from dataclasses import replace
-    from typing import Any
-
-    from evoundo.cli.conflict_views import doubts_in, print_conflict, print_undone
+    from evoundo.cli.conflict_questions import Dialogue, Quit, is_askable
+    from evoundo.cli.conflict_views import print_undone
     from evoundo.cli.terminal import say, say_json
     from evoundo.model.errors import Conflict
     from evoundo.model.text import decode
     from evoundo.model.times import how_read, past_time
     from evoundo.model.verdict import Undone
 
+    if edit and way["cascade"]:
+        raise click.UsageError("--edit and --cascade are two different ways on. Choose one of them.")
     moment = None if since is None else past_time(since)
     if since and moment:
         say(how_read(since, moment), err=as_json)
-    guard, offer = open_guard(), dict[str, object]()
-    script = decode(convert.read(), convert.name).replace("\r\n", "\n") if convert else None
+    guard, offer, dialogue = open_guard(), dict[str, object](), None
+    selected: dict[str, Any] = {"session": session, "since": moment, "only": only}
+    answers: dict[str, Any] = {"keep": keep, "restore": restore, "use": use}
+    way["convert"] = decode(convert.read(), convert.name).replace("\r\n", "\n") if convert else None
+    can_ask = not (as_json or dry_run) and sys.stdin.isatty() and sys.stdout.isatty()
 
-    def undo(script: str | None, **more: bool) -> Undone:
-        flags: dict[str, Any] = how | more
-        return guard.undo(ids, session=session, since=moment, only=only, convert=script, **flags)
+    def undo(script: str | None, dry_run: bool = dry_run) -> Undone:
+        arguments: dict[str, Any] = {**selected, **answers, **way, "convert": script}
+        return guard.undo(ids, dry_run=dry_run, **arguments)
 
-    try:
-        try:
-            undone = undo(script)
-        except Conflict as conflict:
-            if not (endpoint and conflict.conversion_request):
-                raise
+    def start_dialogue() -> Dialogue:
+        nonlocal dialogue
+        questions = guard.questions(selected=selected | {"ids": ids}, answers=answers, way=way, dry_run=dry_run)
+        return (dialogue := Dialogue(questions, endpoint))
+
+    def finish(conflict: Conflict) -> Undone:
+        if endpoint and conflict.conversion_request:
             from evoundo.cli.conversion import offer_conversion
 
-            script, offer = offer_conversion(conflict, endpoint, undo, dry_run=how["dry_run"], as_json=as_json)
-            if not script:
-                raise
-            undone = undo(script)
-    except Conflict as conflict:
-        if as_json:
-            refused = Undone(None, "conflict", conflicts=conflict.conflicts, outside=conflict.outside)
-            say_json(replace(refused, stranded=conflict.stranded, warnings=doubts_in(conflict)).to_json() | offer)
+            script, found = offer_conversion(conflict, endpoint, undo, dry_run=dry_run, as_json=as_json)
+            offer.update(found)
+            if script:
+                return undo(script)
+        elif is_askable(conflict) and not (way["cascade"] or dry_run):
+            if can_ask:
+                return start_dialogue().ask(conflict)
+            if endpoint and (merges := start_dialogue().offer_merges(conflict)):
+                offer["merges"] = merges
+        raise conflict
+
+    try:
+        if edit:
+            is_settled = way["keep_later"] or way["force"]
+            undone = start_dialogue().edit(rest_is_settled=is_settled, can_ask=can_ask, dry_run=dry_run)
         else:
-            print_conflict(conflict)
+            try:
+                undone = undo(way["convert"])
+            except Conflict as conflict:
+                undone = finish(conflict)
+        if as_json:
+            say_json(undone.to_json())
+        else:
+            print_undone(undone, forced=way["force"])
+    except Quit:
+        say("Nothing was changed.", err=True)
         raise SystemExit(1) from None
+    except Conflict as conflict:
+        _report(conflict, offer, as_json=as_json, offers_editor=not edit)
+        raise SystemExit(1) from None
+    finally:
+        for note in dialogue.keep_work() if dialogue else ():
+            say(note, err=True, whole=True)
+
+
+def _report(conflict: Conflict, offer: dict[str, Any], *, as_json: bool, offers_editor: bool) -> None:
+    from dataclasses import replace
+
+    from evoundo.cli.conflict_views import doubts_in, print_conflict
+    from evoundo.cli.terminal import say_json
+    from evoundo.model.verdict import Undone
+
     if as_json:
-        say_json(undone.to_json())
+        refused = Undone(None, "conflict", conflicts=conflict.conflicts, outside=conflict.outside)
+        say_json(replace(refused, stranded=conflict.stranded, warnings=doubts_in(conflict)).to_json() | offer)
     else:
-        print_undone(undone, forced=how["force"])
+        is_editable = offers_editor and conflict.answerable and "--use " in conflict.hint
+        print_conflict(conflict, hint=conflict.hint + " --edit opens the places in your editor." * bool(is_editable))
