@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from evoundo import planner
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.selection import Selection
 from evoundo.guard.undo import undo
+from evoundo.guard.undo_answers import answers_of
 from evoundo.guard.undo_trial import WayOn
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
@@ -17,13 +19,20 @@ from evoundo.verify.policy import PolicyCheck
 
 
 def undo_as_agent(
-    harness: OpenHarness, selection: Selection, *, cascade: bool, keep_later: bool, carry: bool, dry_run: bool
+    harness: OpenHarness,
+    selection: Selection,
+    *,
+    keep: Sequence[str],
+    cascade: bool,
+    keep_later: bool,
+    carry: bool,
+    dry_run: bool,
 ) -> Undone:
     """It keeps to the policy like any other change, and cannot overwrite later work or leave data behind."""
 
     def permit(change: Change, entries: Sequence[Entry]) -> None:
         check = PolicyCheck(change, planner.effects(change), {}, harness.scope)
-        overruled = _overruled(harness, entries, in_part=bool(selection.only))
+        overruled = _overruled(harness, entries, in_part=bool(selection.only or keep or keep_later))
         if findings := [*map(str, check.breaches(None)), *map(str, check.holds()), *overruled]:
             reasons = harness.secrets(change.before, change).mask(" ".join(findings[:10]))
             hint = "Nothing was changed. Ask the user for it, or select less."
@@ -32,6 +41,7 @@ def undo_as_agent(
     if cascade and keep_later:
         raise InputError("cascade and keep_later are two different ways on.", "Choose one of them.")
     way = WayOn(cascade, "keep-later" if keep_later else "raise", "carry" if carry else "raise")
+    way = replace(way, answers=answers_of(keep, (), None, harness.address_of))
     return undo(harness, selection, way, dry_run=dry_run, permit=permit)
 
 

@@ -64,10 +64,10 @@ def latest_disaster(store: Store) -> Disaster | None:
 
 
 def latest_deletion(store: Store) -> str | None:
-    """The newest entry that removed a file and has not been undone."""
+    """The newest entry that removed a file and can still be undone."""
     undone = journal.undone_by(store.entries())
-    ids = (piece.entry.id for pieces in _removals(store) for piece in reversed(pieces))
-    return next((id for id in ids if id not in undone), None)
+    entries = (piece.entry for pieces in _removals(store) for piece in reversed(pieces))
+    return next((entry.id for entry in entries if not (entry.erased or entry.id in undone)), None)
 
 
 def removed_by(commit: JournalCommit) -> list[str]:

@@ -128,6 +128,7 @@ class FullGuard(Guard):
         session: str | None = None,
         since: datetime | None = None,
         only: Sequence[str] = (),
+        keep: Sequence[str] = (),
         cascade: bool,
         keep_later: bool,
         dry_run: bool,
@@ -137,7 +138,9 @@ class FullGuard(Guard):
         from evoundo.guard.selection import Selection
 
         harness, selection = self._harness(dry_run=dry_run), Selection.of(id, session, since, only)
-        return undo_as_agent(harness, selection, cascade=cascade, keep_later=keep_later, carry=carry, dry_run=dry_run)
+        return undo_as_agent(
+            harness, selection, keep=keep, cascade=cascade, keep_later=keep_later, carry=carry, dry_run=dry_run
+        )
 
     def questions(
         self, *, selected: Mapping[str, Any], answers: Mapping[str, Any], way: Mapping[str, Any], dry_run: bool

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import takewhile
@@ -11,7 +12,7 @@ from itertools import takewhile
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.disaster import Disaster, latest_deletion, latest_disaster
-from evoundo.guard.harness import OpenHarness
+from evoundo.guard.harness import OpenHarness, located
 from evoundo.guard.recovery import Recovery
 from evoundo.guard.results import Restored
 from evoundo.guard.rewind import check_kept, rewind
@@ -21,14 +22,17 @@ from evoundo.live.reach import check_reach, with_staying_folders
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import RECOVERY, Entry, timestamp
-from evoundo.model.errors import NoSandbox
+from evoundo.model.errors import InputError, NoSandbox
 from evoundo.model.outside import for_good, merged
-from evoundo.model.state import Folder, Inode
+from evoundo.model.policy import POLICY_FILE, parse_policy
+from evoundo.model.scope import Scope
+from evoundo.model.state import File, Folder, Inode
 from evoundo.model.text import listed
 from evoundo.model.times import doubt_on, is_after
 from evoundo.resources.inodes import same
 from evoundo.store import Stored
 from evoundo.store.journal import JournalCommit
+from evoundo.store.sightings import changed_meaning
 
 
 def bring_back(
@@ -67,15 +71,16 @@ def bring_back(
 
 def restore(harness: OpenHarness, moment: str | datetime, consent: Callable[[Restored], bool] | None) -> Restored:
     """Puts the harness as it stood after an entry or at a time. `consent` is shown the cost; without it, a dry run."""
-    agreed = False
+    agreed: set[str] = set()  # the agent may write on while the person thinks, and another file is another question
 
     def prepare(scan: Scan) -> PreparedCommit[Restored] | Restored:
-        nonlocal agreed
-        later, words = _since(harness, moment)
+        later, words, notes = _since(harness, moment)
         check_kept(later)
-        past, notes = rewind(harness.store, scan, later)
-        change, ignored = _reaching(scan, past)
-        notes += [*_left_alone(ignored), *(_doubts_on_the_time(harness, later) if isinstance(moment, datetime) else ())]
+        past, inexact = rewind(harness.store, scan, later)
+        earlier = _earlier_scope(harness, past)
+        change, ignored = _reaching(scan, past, earlier)
+        notes += [*inexact, *_left_alone(ignored)]
+        notes += ["The policy goes back too. What only one of the two policies tracks stays as it is."] * bool(earlier)
         notes += [f"{place} was a database, of which no copy is kept." for one in later for place in one.entry.lost]
         notes += [for_good(outside)] if (outside := merged(*(one.entry.outside for one in later))) else []
         if not change.paths:
@@ -84,50 +89,70 @@ def restore(harness: OpenHarness, moment: str | datetime, consent: Callable[[Res
         ids = tuple(commit.entry.id for commit in later)
         message = f"restore the harness as it was {words}"
         planned = Restored(None, "would-restore", message, ids, planner.effects(change), tuple(notes))
+        planned = replace(planned, given_up=tuple(commit.entry for commit in later))
         if not consent:
             return _shown(harness, scan, change, planned)
-        if not (agreed := agreed or consent(masked := harness.secrets(scan.state, change).masked(planned))):
-            return masked
+        if not (
+            agreed.issuperset(change.paths) or consent(shown := harness.secrets(scan.state, change).masked(planned))
+        ):
+            return shown
+        agreed.update(change.paths)
         return _prepared(harness, scan, change, planned)
 
     return check_and_commit(harness, prepare, dry_run=not consent)
 
 
-def _since(harness: OpenHarness, moment: str | datetime) -> tuple[list[JournalCommit], str]:
-    """The accepted entries after that moment, newest first. A held change's id stands for its approval."""
-    store = harness.store
+def _since(harness: OpenHarness, moment: str | datetime) -> tuple[list[JournalCommit], str, list[str]]:
+    """The accepted entries after that moment, newest first, its name, and what may surprise about it."""
+    store, notes = harness.store, []
     if isinstance(moment, str):
         entry = store.entry(moment)
-        id = (journal.approval_of(entry, journal.since(store, entry.id)) or entry).id
-        later, words = takewhile(lambda commit: commit.entry.id != id, store.commits()), f"after {id}"
+        if approval := journal.approval_of(entry, journal.since(store, entry.id)):
+            notes += [f"{entry.id} reached the harness with its approval, {approval.id}."]
+        elif entry.decision != "accepted":
+            notes += [f"{entry.id} was {entry.decision}, so the harness of that moment does not have its change."]
+        id = (approval or entry).id
+        later, words = list(takewhile(lambda commit: commit.entry.id != id, store.commits())), f"after {id}"
     else:
-        later = takewhile(lambda commit: is_after(commit.entry, moment), store.commits())
+        later = list(takewhile(lambda commit: is_after(commit.entry, moment), store.commits()))
         words = f"at {moment.isoformat(' ', 'seconds')}"
-    return [commit for commit in later if commit.entry.decision == "accepted"], words
+        if later and not later[-1].git.parent:
+            notes += ["The journal has no entry that early, so this is the harness as the guard first saw it."]
+        notes += filter(None, [doubt_on(commit.entry) for commit in later[-1:]])
+    return [commit for commit in later if commit.entry.decision == "accepted"], words, notes
 
 
-def _reaching(scan: Scan, wanted: Mapping[str, Inode | None]) -> tuple[Change, list[str]]:
+def _reaching(scan: Scan, wanted: Mapping[str, Inode | None], earlier: Scope | None = None) -> tuple[Change, list[str]]:
     """The change that puts these in place. What the policy ignores keeps its present value, and is listed."""
     scope = scan.scope
+    if earlier:
+        beyond = set(changed_meaning(wanted, scope.attachments, earlier.attachments))
+        beyond |= {p for p in wanted if not earlier.tracked(p, isinstance(wanted[p] or scan.state.get(p), Folder))}
+        beyond -= earlier.above_nested(wanted.keys() - beyond)
+        wanted = {path: inode for path, inode in wanted.items() if path not in beyond}
     tracked = {path for path, inode in wanted.items() if not inode or scope.tracked(path, isinstance(inode, Folder))}
     tracked |= scope.above_nested(tracked).intersection(wanted)
     ignored = [path for path in sorted(wanted.keys() - tracked) if not isinstance(wanted[path], Folder)]
     now = scan.state.load(tracked, scan.read_image)
-    target = planner.with_ignored_from(now.edit({path: wanted[path] for path in tracked}), now, tracked & {*now}, scope)
+    target = now.edit({path: wanted[path] for path in tracked})
+    for one in filter(None, (scope, earlier)):
+        target = planner.with_ignored_from(target, now, tracked & {*now}, one)
     target = target.edit({path: now.get(path) for path in tracked if same(now.get(path), target.get(path))})
     check_reach(scan, change := with_staying_folders(scan, Change(now, target)))
     return change, ignored
 
 
+def _earlier_scope(harness: OpenHarness, past: Mapping[str, Inode | None]) -> Scope | None:
+    """That of the policy which comes back, if it tracks other things. No undo of the restore could reach past it."""
+    with suppress(InputError):
+        if isinstance(file := past.get(POLICY_FILE), File):
+            then, now = located(parse_policy(file.content.read()), str(harness.root)).harness, harness.policy.harness
+            return Scope(then) if (then.ignore, then.attachments) != (now.ignore, now.attachments) else None
+    return None
+
+
 def _left_alone(ignored: list[str]) -> list[str]:
     return [f"Left alone, since the policy ignored them when this began: {listed(ignored, 5)}."] * bool(ignored)
-
-
-def _doubts_on_the_time(harness: OpenHarness, later: list[JournalCommit]) -> Iterator[str]:
-    if later and not any(entry.moment < later[-1].entry.moment for entry in harness.store.entries()):
-        yield "The journal has no entry that early, so this is the harness as the guard first saw it."
-    if later and (doubt := doubt_on(later[-1].entry)):
-        yield doubt
 
 
 def _failing_checks(harness: OpenHarness, scan: Scan, change: Change, *, dry_run: bool) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from evoundo.model.change import Effect, Obstacle
@@ -200,9 +200,10 @@ class Restored:
     effects: tuple[Effect, ...] = ()
     warnings: tuple[str, ...] = ()
     diff: str = ""
+    given_up: tuple[Entry, ...] = ()  # those of `undoes`, where it goes back to an earlier moment
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(replace(self, given_up=())).items() if name != "given_up"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -70,6 +70,7 @@ def server_for(root: Path) -> MCPServer:
         session: str | None = None,
         since: str | None = None,
         only: list[str] | None = None,
+        keep: list[str] | None = None,
         cascade: bool = False,
         keep_later: bool = False,
         dry_run: bool = False,
@@ -80,8 +81,8 @@ def server_for(root: Path) -> MCPServer:
         Give `id` (one or a list), or a `session`, a time `since` (ISO 8601, 2h, yesterday) or both. `only` narrows
         them to some addresses or globs, such as config.yaml#/retries.
 
-        If later work is in the way, `cascade` undoes that too, and `keep_later` undoes only the rest. If you could
-        no longer read data that you wrote since, `carry` takes that data back with it.
+        If later work is in the way, `keep` lists the addresses at which it stays, `keep_later` keeps all of it, and
+        `cascade` undoes it too. If you could no longer read data that you wrote since, `carry` takes it along.
         """
         moment, read = _time(since)
         try:
@@ -90,6 +91,7 @@ def server_for(root: Path) -> MCPServer:
                 session=session,
                 since=moment,
                 only=only or (),
+                keep=keep or (),
                 cascade=cascade,
                 keep_later=keep_later,
                 carry=carry,
@@ -128,7 +130,7 @@ def _time(text: str | None) -> tuple[datetime | None, dict[str, str]]:
 def _hint_for(conflict: Conflict) -> str:
     """The conflict's own hint names flags, some of which only a person has."""
     if not any(one.is_sure for one in conflict.stranded):
-        return "Nothing was changed. Try `cascade` or `keep_later`, or propose the state that you want."
+        return "Nothing was changed. Try `keep` with those addresses, `keep_later` or `cascade`, or make a proposal."
     flags = [flag for flag in ("carry", "cascade", "keep_later") if f"--{flag.replace('_', '-')} " in conflict.hint]
     ways = f"Try {' with '.join(f'`{flag}`' for flag in flags[:2])}." if "carry" in flags else "It cannot be carried."
     return f"Nothing was changed. {ways} Only the user may undo this and leave that data behind."

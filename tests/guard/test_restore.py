@@ -7,7 +7,7 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from driver import FEW_STATES, probe
+from driver import FEW_STATES, attach, probe
 
 from evoundo.guard.disaster import disaster_of
 from evoundo.guard.full import FullGuard
@@ -254,3 +254,42 @@ def test_the_command(harness, guard):
     assert harness.cli("restore", good, "--at", "2h").returncode == 2
     done = harness.cli("restore", good, "--json")
     assert "gives up 1 later entry" in done.stderr and json.loads(done.stdout)["outcome"] == "restored"
+
+
+def test_a_restore_past_a_change_of_the_policy_can_be_undone(harness):
+    files = {"s.json": '{"n": 1, "v": 1}', "logs/a": "1", "a.md": "1"}
+    guard = harness.guard(files, FEW_STATES + '[harness]\nignore = ["logs/", "s.json#/n"]\n')
+    good = seen(harness, guard, "echo 2 > a.md")
+    harness.write({"evoundo.toml": FEW_STATES + attach("notes", harness.outside)})
+    guard.log()
+    harness.write({"s.json": '{"n": 2, "v": 2}', "logs/a": "2", "logs/new/b": "2", "a.md": "3"})
+    (harness.outside / "n.md").write_text("kept")
+    now, done = harness.tree(), guard.restore(good)
+    assert {effect.address.partition("#")[0] for effect in done.effects} == {"a.md", "evoundo.toml", "s.json"}
+    assert harness.read("s.json") == '{"n": 2, "v": 1}' and "policy goes back" in done.warnings[0]
+    guard.undo(done.id)
+    assert harness.tree() == now and (harness.outside / "n.md").read_text() == "kept"
+
+
+def test_the_question_is_asked_again_if_more_files_would_go(harness, guard):
+    good, asked = seen(harness, guard, "echo 1 > SOUL.md"), []
+
+    def consent(planned):
+        asked.append([effect.address for effect in planned.effects])
+        harness.write({"new.md": "written while the person thinks"})
+        return len(asked) == 1
+
+    harness.write({"junk": "x"})
+    assert guard.restore_with_consent(good, consent).id is None and asked == [["junk"], ["junk", "new.md"]]
+
+
+def test_what_a_restore_says_of_refused_and_forgotten_entries(harness, guard):
+    refused = guard.propose(after={"evoundo.toml": ""}).id
+    deletion = seen(harness, guard, "rm tool.sh")
+    assert "was rejected" in guard.restore(refused, dry_run=True).warnings[0]
+    assert deletion in guard.bring_back(dry_run=True).warnings[0]
+    guard.forget(deletion, lambda _: True)
+    assert not guard.bring_back(dry_run=True).warnings
+    for call in {}, {"id": deletion, "at": "2h"}:
+        with pytest.raises(InputError, match="either"):
+            guard.restore(**call)

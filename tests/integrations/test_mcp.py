@@ -93,6 +93,8 @@ def test_an_agent_cannot_get_past_the_policy(harness):
         refusal(await call("approve", id=own))
         assert "one of run, patch and after" in refusal(await call("propose", message=""))
         assert (harness.tree(), guard.log()) == before
+        kept = await call("undo", id=own, keep=["b.md"], dry_run=True)
+        assert kept.structured_content["kept"] == ["b.md#L1"]
         assert "protects" in refusal(await call("propose", message="", after={"evoundo.toml": ""}))
 
         harness.write({"evoundo.toml": "["})

@@ -9,6 +9,8 @@ from evoundo.cli.options import as_json, examples, open_guard, optional_entry_id
 if TYPE_CHECKING:
     from evoundo.guard.results import Restored
 
+_LISTED = 10
+
 
 @click.command(
     "restore", epilog=examples("evoundo restore", "evoundo restore k3f9 --dry-run", "evoundo restore --at yesterday")
@@ -34,8 +36,11 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
     if id is not None and when is not None:
         raise click.UsageError("Give an ID or --at, not both.")
 
+    told: set[str] = set()
+
     def consent(planned: Restored) -> bool:
-        say(_intention(planned, gives_up=True), err=as_json)
+        told.update(planned.undoes)
+        _print_intention(planned, err=as_json)
         _print_changes(planned, err=as_json)
         return is_confirmed("Go on?", yes=yes)
 
@@ -57,18 +62,31 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
         if done.id:
             say(coloured("restored"), done.message.removeprefix("restore"), ", as entry ", (done.id, "bold"))
         elif dry_run:
-            say(_intention(done, gives_up=moment is not None))
+            _print_intention(done, err=False)
+        if told and (more := [id for id in done.undoes if id not in told]):
+            say(f"It also gave up what came meanwhile: {', '.join(more)}.")
         if moment is None or dry_run:
             _print_changes(done, err=False)
         say(f"To take that back: evoundo undo {done.id}" if done.id else "No file of the harness was changed.")
     raise SystemExit(done.outcome == "would-restore" and not dry_run)
 
 
-def _intention(planned: Restored, *, gives_up: bool) -> str:
-    from evoundo.model.text import listed, plural
+def _print_intention(planned: Restored, *, err: bool) -> None:
+    from evoundo.cli.terminal import say
+    from evoundo.cli.views import one_line
+    from evoundo.model.text import plural
 
-    cost = f" That gives up {plural(len(planned.undoes), 'later entry')}: {listed(planned.undoes, 5)}." * gives_up
-    return f"This would {planned.message}.{cost}"
+    later = planned.given_up[::-1]
+    cost = f" That gives up {plural(len(later), 'later entry')}:" * bool(later)
+    say(f"This would {planned.message}.{cost}", err=err)
+    for entry in later[:_LISTED]:
+        what = entry.message or ("outside edit" if entry.kind == "outside" else "no message")
+        who = f"  {entry.actor}" if entry.actor else ""
+        say("  ", (entry.id, "bold"), f"  {entry.moment.astimezone():%Y-%m-%d %H:%M}{who}  {one_line(what)}", err=err)
+    if rest := later[_LISTED:]:
+        say(f"  and {len(rest)} more, up to {rest[-1].moment.astimezone():%Y-%m-%d %H:%M}", err=err)
+    if later:
+        say(f"It makes {plural(len(planned.effects), 'change')}:", err=err)
 
 
 def _print_changes(restored: Restored, *, err: bool) -> None:
