@@ -103,7 +103,7 @@ class _LoggedWrites:
     @cached_property
     def _moves(self) -> dict[str, str]:
         own = self._history.paths_now(self._change.file_paths) if self._history else {}
-        return Tracker(self._since).moves | own
+        return Tracker(self._since, at_once=False).moves | own
 
     @cached_property
     def _since(self) -> Change:

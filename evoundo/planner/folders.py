@@ -47,7 +47,7 @@ class TreeMerge:
         self._base, self._target, self._current, self._moves = edit.before, edit.after, current, moves
         self._on_conflict, self._answers, self._forward = on_conflict, answers, forward
         later = Change(self._base, current)
-        self._history, self._later = history, Tracker(later)
+        self._history, self._later = history, Tracker(later, at_once=False)
         self._moved_text = MovedText(later, self._later, self._target, history)
         self._removed = history and RemovedFiles(edit, current, history, self._moved_text)
         self._later_edits = history and LaterEdits(edit, history, self._moved_text)

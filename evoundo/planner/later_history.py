@@ -12,7 +12,7 @@ from typing import NamedTuple
 from evoundo.model.change import Change
 from evoundo.model.state import Dataset, File, Folder, Inode, Readable, State, content_of
 from evoundo.planner.likeness import Text
-from evoundo.planner.moves import Moves, inside, moved
+from evoundo.planner.moves import Moves, inside, inverse, moved
 from evoundo.planner.tracking import Tracker, identity_of
 
 _NEAR = 3  # entries; the two halves of a rename that lie further apart must have the same bytes
@@ -35,6 +35,10 @@ class LaterEntry:
     @cached_property
     def moves(self) -> Moves:
         return Tracker(self.change).moves if any(self.written.values()) and not all(self.written.values()) else {}
+
+    @cached_property
+    def origins(self) -> Moves:
+        return inverse(self.moves)
 
     def moves_with(self, removal: LaterEntry, *, is_later: bool) -> Moves:
         """The moves, had this entry also deleted what `removal` deleted."""

@@ -38,11 +38,14 @@ class Text:
 
     def became(self, other: Text, *, same_title: bool = False) -> bool:
         """Most of each is in the other. Under a new title, which a template's twin has too, all the rest must be."""
-        shared, lost = weight(self.lines & other.lines), self.lines - other.lines
+        lost = self.lines - other.lines
         titles = set(filter(_TITLE.match, lost))
-        if not shared or (titles and (same_title or titles != lost)) or self.is_filled_in_anew(other):
-            return False
-        return shared >= _KEPT * weight(self.lines) and 2 * shared >= _SHARED * weight([*self.lines, *other.lines])
+        is_another = (titles and (same_title or titles != lost)) or self.is_filled_in_anew(other)
+        return not is_another and self.is_kept_in(other)
+
+    def is_kept_in(self, other: Text) -> bool:
+        shared, own = weight(self.lines & other.lines), weight(self.lines)
+        return 0 < shared >= _KEPT * own and 2 * shared >= _SHARED * (own + weight(other.lines))
 
     def is_filled_in_anew(self, other: Text) -> bool:
         """Whether several lines gave way to others, as between two files from one template. A new name may."""

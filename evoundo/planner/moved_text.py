@@ -67,7 +67,10 @@ class MovedText:
         before, after, back = self._later.before, self._later.after, inverse(self._tracker.moves)
         origins = {path: moved(path, back) for path in self._later.paths if path in after}
         if history := self._history:  # the two ends may pair what it knows to be two files
-            origins |= {new: "" for new, old in origins.items() if old != new and history.of(old).path != new}
+            own = (
+                (new, old) for new, old in origins.items() if old != new and before.get(old) != self._target.get(old)
+            )
+            origins |= {new: "" for new, old in own if history.of(old).path != new}
         return {
             path: origin
             for path, origin in origins.items()

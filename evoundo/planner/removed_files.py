@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import cache, cached_property
 from itertools import islice
-from posixpath import basename, splitext
+from posixpath import dirname, splitext
 
 from evoundo.model.change import Change
 from evoundo.model.state import Dataset, File, Folder, Inode, Readable, State
 from evoundo.planner.later_history import FileHistory, LaterEntry, LaterHistory
 from evoundo.planner.likeness import TELLING_WORDS, is_distinctive, lines_of, prose_of, weight, words_of
 from evoundo.planner.moved_text import Gains, MovedText
-from evoundo.planner.moves import inverse, moved
-from evoundo.planner.tracking import family_of, identity_of, is_boilerplate
+from evoundo.planner.moves import moved
+from evoundo.planner.tracking import family_of, identity_of, is_boilerplate, name_of
 
 _PART = 0.25  # of a text's lines, by length: it may have been split
+_FEW = 2  # files; a short line that more have gained is a common one
 _MAX_PEERS = 20
 
 
@@ -26,7 +27,6 @@ class RemovedFiles:
     def __init__(self, edit: Change, now: State, history: LaterHistory, moved_text: MovedText) -> None:
         self._edit, self._now, self._history, self._moved_text = edit, now, history, moved_text
         self._template, self._gains_around = cache(_template_lines), cache(self._gains_of_entries_around)
-        self._written = cache(self._files_written_by)
 
     def homes(self, path: str, without: Inode | None) -> list[str]:
         """Where the file may live on. Had the change not been made, it would be `without`."""
@@ -35,9 +35,15 @@ class RemovedFiles:
         if not (isinstance(first.inode, File) and file.removal):
             return self._moved_text.of_file(path)
         template = self._template(file.removal, family_of(last.path))
-        changed, own = lines_of(first.inode) - lines_of(without), lines_of(last.inode) - template
-        homes = [] if is_boilerplate(last.path) else [*self._holders(file, changed - template, own)]
-        homes += self._successors(file, changed if without else changed - template, own, is_edit=bool(without))
+        changed = lines_of(first.inode) - lines_of(without) if without else frozenset()
+        wholes = [lines_of(version.inode) - template for version in (first, last)]
+        homes = [home for version in file.versions for home in self._by_content.get(identity_of(version.inode), ())]
+        homes += _holders(self._gains, changed - template, wholes, is_near=False)
+        for entry, gains in self._gains_around(file.removal):
+            homes += self._present(entry, _holders(gains, changed, wholes, is_near=True))
+        homes += self._successors(file, changed)
+        if is_boilerplate(last.path):  # another folder's copy is that folder's own
+            homes = [home for home in homes if dirname(home) in ("", dirname(last.path)) or not dirname(last.path)]
         return list(dict.fromkeys(homes)) or [f"the ignored {one}" for one in self._history.untracked(last)]
 
     def taker_of(self, old: Inode, without: Inode) -> str | None:
@@ -47,31 +53,26 @@ class RemovedFiles:
         there = ((now, path) for path in self._edit.paths if lines and (now := self._history.of(path).path))
         return min(Gains(lines, ((now, base[path], [target.get(path)]) for now, path in there)).of(lines), default=None)
 
-    def _holders(self, file: FileHistory, changed: Set[str], own: Set[str]) -> Iterator[str]:
-        """Whatever has come to hold the file, a telling line of the change, or a good part of either."""
-        for version in file.versions:
-            yield from self._by_content.get(identity_of(version.inode), ())
-        for path, found in sorted(self._gains.of(changed | own).items()):
-            if _is_part(found, changed) or _is_part(found, own) or any(map(_is_telling, found & changed)):
-                yield path
-
-    def _successors(self, file: FileHistory, changed: Set[str], own: Set[str], *, is_edit: bool) -> Iterator[str]:
-        """Less evidence is needed for what stands in its place, and for what was written as it went."""
+    def _successors(self, file: FileHistory, changed: Set[str]) -> Iterator[str]:
+        """What stands in its place and is like it, and what came under its name as it went, as a translation does."""
         assert file.removal
-        last = file.versions[-1]
+        last, removal = file.versions[-1], file.removal
         words = set(words_of(prose_of(last.inode)))
-        for path in (version.path for version in file.versions):
+        for path in dict.fromkeys(version.path for version in file.versions):
             if (now := self._now.get(path)) and not isinstance(now, Folder):
                 shared = words.intersection(words_of(prose_of(now)))
                 if not prose_of(now) or 3 * len(shared) >= len(words) or Gains(changed, [(path, now, [])]).of(changed):
                     yield path
-        for path, found in sorted(self._gains_around(file.removal).of(changed | own).items()):
-            if _is_part(found, own) or (found & changed if is_edit else _is_part(found, changed)):
-                yield path
-        for path, now_at in self._written(file.removal).items():
-            is_new = _may_be_rewritten(last.path, path, is_text=bool(words)) and path not in file.removal.change.before
-            if is_new and moved(path, inverse(file.removal.moves)) == path:
-                yield now_at
+        is_opaque = bool(identity_of(last.inode)) and not words  # only its name can speak for it
+        kind = _suffix if is_opaque else name_of
+        namesakes = (
+            path
+            for path, new in removal.written.items()
+            if isinstance(new, File) and (words or is_opaque) and kind(path) == kind(last.path)
+        )
+        yield from self._present(
+            removal, (path for path in namesakes if moved(path, removal.origins) not in removal.change.before)
+        )
 
     @cached_property
     def _sought(self) -> set[str]:
@@ -93,23 +94,44 @@ class RemovedFiles:
                 paths[identity].append(path)
         return paths
 
-    def _gains_of_entries_around(self, removal: LaterEntry) -> Gains:
+    def _gains_of_entries_around(self, removal: LaterEntry) -> list[tuple[LaterEntry, Gains]]:
         at = self._history.entries.index(removal)
-        return Gains(
-            self._sought,
-            (
-                (now_at, entry.written[path], [entry.change.before.get(moved(path, back))])
-                for entry in self._history.entries[max(0, at - 1) : at + 2]
-                for back in [inverse(entry.moves)]
-                for path, now_at in self._written(entry).items()
-            ),
+        return [
+            (entry, Gains(self._sought, _writes(entry))) for entry in self._history.entries[max(0, at - 1) : at + 2]
+        ]
+
+    def _present(self, entry: LaterEntry, paths: Iterable[str]) -> Iterator[str]:
+        """Where those of the files that it wrote stand now, which are still there."""
+        after = self._history.entries.index(entry) + 1
+        return (now for path in paths if (now := self._history.of(path, after).path) and now in self._now)
+
+
+def _writes(entry: LaterEntry) -> Iterator[tuple[str, Inode, list[Inode | None]]]:
+    for path, inode in entry.written.items():
+        if isinstance(inode, Readable):
+            yield path, inode, [entry.change.before.get(moved(path, entry.origins))]
+
+
+def _holders(gains: Gains, changed: Set[str], wholes: Sequence[Set[str]], *, is_near: bool) -> list[str]:
+    """The files that have gained a changed line or a good part of the whole, the largest gain first.
+
+    Short lines turn up anywhere. They count for more in what was written as the file went, and there pieces add up.
+    """
+    gained = gains.of(set(changed).union(*wholes))
+    spread = Counter(line for lines in gained.values() for line in lines)
+    rare = {line for line, count in spread.items() if count <= _FEW and len(words_of(line)) >= 3}
+    pieces = rare if is_near and any(_is_part(rare, whole) for whole in wholes) else set()
+
+    def holds(found: Set[str]) -> bool:
+        own = found & changed
+        if any(map(_is_telling, own)) or any(_is_part(found, whole) and is_distinctive(found) for whole in wholes):
+            return True
+        return (
+            bool(found & pieces or own & rare or _is_part(own, changed)) if is_near else _is_part(own & rare, changed)
         )
 
-    def _files_written_by(self, entry: LaterEntry) -> dict[str, str]:
-        """The files that it wrote and that are still there, with their present paths."""
-        after = self._history.entries.index(entry) + 1
-        files = (path for path, inode in entry.written.items() if isinstance(inode, Readable))
-        return {path: now for path in files if (now := self._history.of(path, after).path) and now in self._now}
+    ranked = sorted((-weight(found & changed), -weight(found), path) for path, found in gained.items() if holds(found))
+    return [path for *_, path in ranked]
 
 
 def _is_part(found: Set[str], lines: Set[str]) -> bool:
@@ -117,7 +139,11 @@ def _is_part(found: Set[str], lines: Set[str]) -> bool:
 
 
 def _is_telling(line: str) -> bool:
-    return len(words_of(line)) >= TELLING_WORDS
+    return len(words_of(line)) >= TELLING_WORDS and len(line.encode(errors="replace")) >= 5 * TELLING_WORDS
+
+
+def _suffix(path: str) -> str:
+    return splitext(path)[1]
 
 
 def _template_lines(removal: LaterEntry, family: tuple[str, str]) -> set[str]:
@@ -126,9 +152,3 @@ def _template_lines(removal: LaterEntry, family: tuple[str, str]) -> set[str]:
     peers = sorted(path for path in old if path.endswith(family[1]) and family_of(path) == family and path in new)
     lines = Counter(line for peer in islice(peers, _MAX_PEERS) for line in lines_of(old[peer]))
     return {line for line, count in lines.items() if count > 1}
-
-
-def _may_be_rewritten(old: str, new: str, *, is_text: bool) -> bool:
-    """Whether the names suggest it, as for a translation or a port. Of a file without text, only they can."""
-    (old_stem, old_suffix), (new_stem, new_suffix) = (splitext(basename(path).lower()) for path in (old, new))
-    return not is_boilerplate(old) and (old_stem == new_stem or (not is_text and old_suffix == new_suffix))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Hashable
-from functools import cache, cached_property
+from collections.abc import Callable, Collection, Hashable, Set
+from functools import cache, cached_property, lru_cache
 from itertools import islice
 from posixpath import basename, dirname, splitext
 
@@ -19,15 +19,19 @@ _MAX_PAIRS = 40_000  # past this, only files of one name are compared by their t
 _MAX_PEERS = 20
 _TELLING_SIZE = 100  # bytes
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_./]?(W?\d\d)(?:[-_./]?(\d\d))?(?!\d)")
+_GENERAL_NAMES = {"skill", "readme", "index", "main", "config", "settings", "__init__"}
 _BOILERPLATE = re.compile(r"(?i)((un)?licen[cs]e|copying|notice)(\W.*)?|\.git(ignore|attributes|keep)")
 
 
 class Tracker:
     """Pairs the paths that a change removed with those that it added. It pairs only what leaves no doubt."""
 
-    def __init__(self, change: Change, deleted: Collection[str] = ()) -> None:
-        """`deleted` are paths that another entry deleted. Only a copy that lacks nothing can stand for one of those."""
-        self._change, self._deleted = change, deleted
+    def __init__(self, change: Change, deleted: Collection[str] = (), *, at_once: bool = True) -> None:
+        """`deleted` are paths that another entry deleted. Only a copy that lacks nothing can stand for one of those.
+
+        If the change was not made `at_once`, but is the sum of many, a likeness of names is no evidence.
+        """
+        self._change, self._deleted, self._at_once = change, deleted, at_once
         self._old, self._new = old, new = change.before, change.after
         self._text = cache(lambda path, later: Text.of((new if later else old).get(path)))
 
@@ -36,7 +40,10 @@ class Tracker:
         if not (self._fresh and self._gone):
             return {}
         pairs = self._identical()
-        pairs |= self._edited(pairs)
+        edited = self._edited(pairs, _suffix, self._became)
+        pairs |= {old: new for old, new in edited.items() if self._is_more_than_a_template(old, new)}
+        if self._at_once:
+            pairs |= self._edited(pairs, lambda _: "", self._is_renamed_with_its_text)
         pairs = {old: new for old, new in pairs.items() if not _are_of_two_days(old, new)}
         folders = self._folders(pairs)
         taken = set(pairs.values())
@@ -99,11 +106,12 @@ class Tracker:
                     groups[identity][side].append(path)
         return {olds[0]: news[0] for olds, news in groups.values() if len(olds) == len(news) == 1}
 
-    def _edited(self, pairs: Moves) -> dict[str, str]:
+    def _edited(self, pairs: Moves, kind: Callable[[str], str], is_pair: Callable[[str, str], bool]) -> dict[str, str]:
+        """Of the files left over, those of one kind that pair with each other alone."""
         taken = set(pairs.values())
         gone = [path for path in self._gone if path not in pairs]
         fresh = [path for path in self._fresh if path not in taken]
-        kind = _suffix if len(gone) * len(fresh) <= _MAX_PAIRS else basename
+        kind = kind if len(gone) * len(fresh) <= _MAX_PAIRS else basename
         by_kind = defaultdict(list)
         for path in fresh:
             by_kind[kind(path)].append(path)
@@ -111,18 +119,33 @@ class Tracker:
         for old in gone:
             rivals = by_kind[kind(old)]
             if len(rivals) * len(gone) <= _MAX_PAIRS or len(rivals) == 1:
-                news = [new for new in rivals if self._text(old, False).became(self._text(new, True))]
+                news = [new for new in rivals if is_pair(old, new)]
                 for new in news:
                     claims[new].append((old, len(news)))
-        sure = {claim[0][0]: new for new, claim in claims.items() if len(claim) == 1 and claim[0][1] == 1}
-        return {old: new for old, new in sure.items() if self._share_more_than_a_template(old, new)}
+        return {claim[0][0]: new for new, claim in claims.items() if len(claim) == 1 and claim[0][1] == 1}
 
-    def _share_more_than_a_template(self, old: str, new: str) -> bool:
+    def _became(self, old: str, new: str) -> bool:
+        return self._text(old, False).became(self._text(new, True))
+
+    def _is_more_than_a_template(self, old: str, new: str) -> bool:
+        one, other = self._own_texts(old, new)
+        return one.became(other) and not (old in self._deleted and (one - other).lines)
+
+    def _is_renamed_with_its_text(self, old: str, new: str) -> bool:
+        """A new name is often written all through a file. Twins from a template have names that contrast."""
+        if not _are_akin(_words_of_name(old), _words_of_name(new)) or old in self._deleted:
+            return False
+        folders = dirname(old), dirname(new)
+        if dirname(folders[0]) == dirname(folders[1]) and all(folders) and not _are_akin(*map(_words_of_name, folders)):
+            return False
+        return self._text(old, False).is_kept_in(self._text(new, True)) and Text.is_kept_in(*self._own_texts(old, new))
+
+    def _own_texts(self, old: str, new: str) -> tuple[Text, Text]:
         """Lines that the old file's neighbours have too say nothing about which file this is."""
         one, other = self._text(old, False), self._text(new, True)
         for peer in islice((path for path in self._peers[family_of(old)] if path != old), _MAX_PEERS):
             one, other = one - self._text(peer, False), other - self._text(peer, False)
-        return one.became(other) and not (old in self._deleted and (one - other).lines)
+        return one, other
 
     @cached_property
     def _peers(self) -> dict[tuple[str, str], list[str]]:
@@ -156,13 +179,30 @@ class Tracker:
         agree = sum(pairs.get(path) == twin and not is_boilerplate(path) for path, twin in twins.items())
         lone = [(path, twin) for path, twin in twins.items() if path not in pairs and twin in self._new]
         differ = sum(self._text(path, False).is_filled_in_anew(self._text(twin, True)) for path, twin in lone)
-        if old in self._deleted and (lone or not any(self._is_telling(path) for path in twins if path in pairs)):
-            return True
+        if old in self._deleted:
+            is_copy = all(self._old[path] == self._new[twin] for path, twin in lone)
+            if not (is_copy and any(self._is_telling(path) for path in twins if path in pairs)):
+                return True
         return 2 * differ >= agree
 
 
 def is_boilerplate(path: str) -> bool:
     return bool(_BOILERPLATE.fullmatch(basename(path)))
+
+
+def name_of(path: str) -> str:
+    """What a file is called, without its suffix. A `SKILL.md` or the like is called as its folder is."""
+    stem = splitext(basename(path))[0].lower()
+    return basename(dirname(path)).lower() or stem if stem in _GENERAL_NAMES else stem
+
+
+@lru_cache(maxsize=1024)
+def _words_of_name(path: str) -> frozenset[str]:
+    return frozenset(words_of(name_of(path).replace("_", " ")))
+
+
+def _are_akin(one: Set[str], other: Set[str]) -> bool:
+    return bool(one and other) and (one <= other or other <= one)
 
 
 def _are_of_two_days(old: str, new: str) -> bool:
