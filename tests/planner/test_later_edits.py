@@ -122,6 +122,18 @@ def test_an_item_that_the_change_only_renumbered_may_be_removed_since():
     }
 
 
+@pytest.mark.parametrize(
+    ("path", "old", "new", "later"),
+    [
+        ("a.ts", "const n = 1;\nfunction f() {\n  return n;\n}\n", "const f = () => 1;\n", "const x = f();\n"),
+        ("a.py", "N = 1\ndef f():\n    return N\n", "f = lambda: 1\n", "X = f()\n"),
+    ],
+)
+def test_a_later_statement_stays_below_a_name_that_the_change_declared_in_another_way(path, old, new, later):
+    versions = old, new, new + later
+    assert evoundo.recover(*({path: text.encode()} for text in versions))[path].decode() == old + later
+
+
 NOT_SURE = {
     "another name": ("retries: 5\nb: 1\n", "workers: 5\nb: 1\n"),
     "the opposite name": ("retries: 5\nb: 1\n", "no_retries: 5\nb: 1\n"),

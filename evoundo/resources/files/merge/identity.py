@@ -34,6 +34,7 @@ class Match:
         if len(self.pairs) < min(len(old), len(new)):
             self._by_name()
             if guess:
+                self._by_declared_name()
                 self._by_likeness()
 
     @cached_property
@@ -88,6 +89,13 @@ class Match:
             names = [{own_name(nodes[i]): i for i in indices} for nodes, indices in ((old, gone), (new, fresh))]
             once = Counter(own_name(node) for node in [old[i] for i in gone] + [new[j] for j in fresh])
             self._add([(i, names[1][n]) for n, i in names[0].items() if n and n in names[1] and once[n] == 2])
+
+    def _by_declared_name(self) -> None:
+        """A function that became a constant, or `async`, is still the one of that name."""
+        gone, fresh = self.unpaired(Hunk(0, len(self.old), 0, len(self.new)))
+        names = {self.new[j].key: j for j in fresh if self.new[j].verbatim and self.new[j].key}
+        once = Counter(node.key for node in (*self.old, *self.new)) if names else Counter()
+        self._add([(i, names[key]) for i in gone if (key := self.old[i].key) in names and once[key] == 2])
 
     def _by_likeness(self) -> None:
         old, new = self.old, self.new
