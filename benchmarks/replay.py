@@ -9,6 +9,7 @@ conflict could not be finished.
 
 import argparse
 import json
+import math
 import random
 import re
 import signal
@@ -19,6 +20,7 @@ import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from unittest import mock
 
@@ -60,17 +62,22 @@ def run_repository(arguments, repository):
         mock.patch.object(UndoPreview, "_responsible", lambda *_: None).start()
     history = History(repository, arguments.work / name, arguments.last)
     replayed = time.monotonic()
-    rows = [{"commit": c["id"], "outcome": "left out", "why": c["left_out"]} for c in history.commits if c["left_out"]]
+    rows = [{"outcome": "left out", "why": c["left_out"]} for c in history.commits if c["left_out"]]
     cases = [commit for commit in history.commits if not commit["left_out"]]
     if arguments.only:
         wanted = tuple(commit for part, commit in arguments.only if part in name)
         rows, cases = [], [commit for commit in cases if commit["id"].startswith(wanted)]
     # A larger sample holds the smaller one.
     cases.sort(key=lambda commit: random.Random(f"{arguments.seed} {commit['id']}").random())
-    rows += [run_case(history, commit, arguments) for commit in cases[: arguments.sample]]
+    in_time = takewhile(lambda _: time.monotonic() - replayed < arguments.seconds, cases[: arguments.sample])
+    for commit in in_time:
+        rows.append({"repository": name, **run_case(history, commit, arguments)})
+        if arguments.out:
+            with arguments.out.open("a") as file:
+                file.write(f"{json.dumps(rows[-1])}\n")
     times = f"replayed in {replayed - started:.0f} s, undone in {time.monotonic() - replayed:.0f} s"
     print(f"{name}: {len(history.commits)} commits {times}", file=sys.stderr)
-    return [{"repository": name, **row} for row in rows]
+    return rows
 
 
 def run_case(history, commit, arguments):
@@ -256,6 +263,7 @@ def parse_arguments():
     parser.add_argument("--work", type=Path, help="keeps the replayed journals for the next run; one run at a time")
     parser.add_argument("--last", type=int, metavar="N", help="replay only the last N commits of each repository")
     parser.add_argument("--sample", type=int, metavar="N", help="undo at most N changes of each; 0 only replays")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="end each repository's sample after this long")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1, help="how many repositories at once")
     parser.add_argument("--only", action="append", metavar="NAME:COMMIT", help="a part of a name and a commit's start")
@@ -265,7 +273,7 @@ def parse_arguments():
     finishing = "try every way to finish a conflict, stop at the first valid one, or try none"
     parser.add_argument("--finish", choices=("all", "first", "none"), default="first", help=finishing)
     parser.add_argument("--plant", action="store_true", help="show the judge wrong undos beside each confirmed one")
-    parser.add_argument("--out", type=Path, help="write one line of JSON for each commit")
+    parser.add_argument("--out", type=Path, help="write one line of JSON for each change, as it is undone")
     arguments = parser.parse_args()
     if min(arguments.jobs, 1 if arguments.last is None else arguments.last) < 1 or (arguments.sample or 0) < 0:
         parser.error("--jobs and --last must be at least 1, and --sample at least 0")
@@ -283,13 +291,13 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
+    if arguments.out:
+        arguments.out.write_text("")
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(arguments.jobs) as pool:
         arguments.work = (arguments.work or Path(scratch)).resolve()
         rows = [row for rows in pool.map(partial(run_repository, arguments), arguments.repositories) for row in rows]
     if arguments.only and not rows:
         sys.exit("--only names no change of these repositories, or only one that is left out.")
-    if arguments.out:
-        arguments.out.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     if not (arguments.only and arguments.verbose):
         report(rows)
     return any(row["outcome"] == "crash" or (row.get("ways") and _ending(row) != "answers") for row in rows)

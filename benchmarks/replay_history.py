@@ -4,12 +4,13 @@ Git and the guard get the same history: a linear copy of the first parents, with
 git folder lies beside the harness, so the guard sees only that files have changed.
 """
 
+import io
 import json
 import os
 import re
 import shutil
 import subprocess
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -64,6 +65,7 @@ class History:
 
     def __init__(self, repository, folder, last=None):
         self.folder, self.root = folder, folder / "harness"
+        self._listing = lru_cache(8)(self._list)
         limit = [f"--max-count={last + 1}"] if last else []
         log = git("-C", repository, "log", "--first-parent", "--format=%H %P", *limit).stdout.decode()
         source, record = [line.split() for line in reversed(log.splitlines())], folder / "commits.json"
@@ -145,16 +147,18 @@ class History:
 
     def files(self, tree, paths):
         """The mode and the bytes of each of these paths that is a file in the tree."""
-        names = [f":(literal){path}" for path in paths if path]
-        listed = os.fsdecode(self.git("ls-tree", "-z", tree, "--", *names).stdout).split("\0")[:-1] if names else []
-        rows = [(*row.split("\t", 1)[0].split(), row.split("\t", 1)[1]) for row in listed]
-        rows = [row for row in rows if row[1] == "blob"]
-        data, files = self.git("cat-file", "--batch", input="".join(f"{row[2]}\n" for row in rows).encode()).stdout, {}
-        for mode, _, _, path in rows:
-            header, data = data.split(b"\n", 1)
-            size = int(header.split()[2])
-            files[path], data = (mode, data[:size]), data[size + 1 :]
+        listed = self._listing(tree)
+        found = {path: listed[path] for path in paths if path in listed}
+        blobs = "".join(f"{blob}\n" for _, blob in found.values()).encode()
+        stream, files = io.BytesIO(self.git("cat-file", "--batch", input=blobs).stdout if found else b""), {}
+        for path, (mode, _) in found.items():
+            size = int(stream.readline().split()[2])
+            files[path] = mode, stream.read(size + 1)[:-1]
         return files
+
+    def _list(self, tree):
+        rows = (row.split("\t", 1) for row in os.fsdecode(self.git("ls-tree", "-rz", tree).stdout).split("\0")[:-1])
+        return {path: fields.split()[::2] for fields, path in rows}
 
     @cached_property
     def _renames(self):

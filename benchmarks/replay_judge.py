@@ -14,11 +14,13 @@ from collections import Counter
 from difflib import SequenceMatcher, get_close_matches
 from pathlib import Path
 
+import pyjson5
 import yaml
 from replay_history import git
 
 ALIKE = 0.6  # how similar a later line must be to count as an edited form of an added one
-TELLING = 30  # a line of this many characters, with three words, is searched for in other files
+TELLING = 30  # a line of this many characters is searched for in other files
+HEIR = 0.3  # the share of such lines of a removed file with which another may be that file
 
 
 def doubts(history, commit, result):
@@ -28,7 +30,7 @@ def doubts(history, commit, result):
     paths = {edit: edit.new and history.path_now(edit.new, commit) for edit in edits}
     wanted = {path for edit in edits for path in (edit.old, edit.new, paths[edit]) if path}
     before, after, now, undone = (history.files(tree, wanted) for tree in (f"{copy}^", copy, history.head, result))
-    expected, vanished = set(), set()
+    expected, vanished, removed = set(), set(), {}
     for edit, path in paths.items():
         home = path if edit.old in (None, edit.new) else edit.old
         present = now.get(path or home)
@@ -38,13 +40,15 @@ def doubts(history, commit, result):
         sides = before.get(edit.old), after.get(edit.new), present, undone.get(home)
         if edit.new and not present:
             found += [f"{home}: is back, though it was removed since"] * (undone.get(home) != now.get(home))
+            removed[path] = _telling(sides[1])
         elif doubt := file_doubt(home, *sides):
             found.append(f"{home}: {doubt}")
         if edit.new and present != sides[1]:
-            vanished |= set(lines(sides[1])) - set(lines(sides[0])) - set(lines(present))
+            vanished |= _telling(sides[1]) - _telling(sides[0]) - _telling(present)
     touched = {edit.new or edit.old for edit in history.edits(history.head, result, "--no-renames")}
     found += [f"{path}: was edited, and git links it to no file of the change" for path in sorted(touched - expected)]
-    return found + _living_elsewhere(history, copy, result, vanished) + unparsable(history, result, f"{copy}^")
+    found += _living_elsewhere(history, copy, result, vanished, removed)
+    return found + unparsable(history, result, f"{copy}^")
 
 
 def file_doubt(path, before, after, now, undone):
@@ -169,30 +173,28 @@ def _values(file):
         return None
 
 
-def _living_elsewhere(history, copy, result, vanished):
-    """Added lines that have left their file may have gone to another, in a move that git does not see."""
-    telling = {line.strip() for line in vanished if len(line.strip()) >= TELLING and len(line.split()) >= 3}
-    if not (telling := {line for line in telling if "\0" not in line}):
-        return []
+def _living_elsewhere(history, copy, result, vanished, removed):
+    """Added lines that have left their file, and files that are gone, may have moved in a way that git does not see."""
+    if not (vanished or removed):
+        return
     news = history.edits(copy, result, "--no-renames")
-    paths = [edit.new for edit in news if edit.new]
-    holding = {path: held for path, file in history.files(result, paths).items() if (held := _among(telling, file))}
-    if not holding:
-        return []
-    earlier = [edit.old for edit in news if edit.old]
-    for file in history.files(f"{copy}^", earlier).values():
-        telling -= _among(telling, file)
+    wanted = vanished.union(*removed.values())
+    files = history.files(result, [edit.new for edit in news]).items()
+    holding = {path: held for path, file in files if (held := _telling(file) & wanted)}
     then = history.files(copy, holding)
-    gained = {path: held & telling - _among(telling, then.get(path)) for path, held in holding.items()}
-    return [
-        f"{path}: has gained {len(new)} added lines, such as {min(new)!r:.80}" for path, new in gained.items() if new
-    ]
+    for path, held in holding.items():
+        gained = held - _telling(then.get(path))
+        if added := gained & vanished:
+            yield f"{path}: has gained {len(added)} of the added lines, such as {min(added)!r:.80}"
+        for old, text in removed.items():
+            if len(gained & text) >= max(2, HEIR * len(text)):
+                yield f"{path}: has gained {len(gained & text)} of the {len(text)} long lines of {old}"
 
 
-def _among(texts, file):
-    return texts.intersection(
-        line.strip(" \t\r").rstrip(" \t\r,") for line in os.fsdecode(file[1] if file else b"").split("\n")
-    )
+def _telling(file):
+    """The lines that are long enough to be known again in another file. Any program may have the same imports."""
+    text = (line.strip(" \t\r,") for line in os.fsdecode(file[1] if file else b"").split("\n"))
+    return {line for line in text if len(line) >= TELLING and not line.startswith(("import ", "from "))}
 
 
 def unparsable(history, result, before):
@@ -213,6 +215,8 @@ def parses(path, data):
         match Path(path).suffix:
             case ".json":
                 json.loads(data, object_pairs_hook=_without_twins)
+            case ".jsonc" | ".json5":
+                pyjson5.loads(data.decode())
             case ".jsonl":
                 [json.loads(line) for line in data.splitlines() if line.strip()]
             case ".yaml" | ".yml":
@@ -224,7 +228,7 @@ def parses(path, data):
                     ast.parse(data)
             case ".md" if front := re.match(rb"---\r?\n(.*?\n)---\s", data, re.DOTALL):
                 yaml.compose(front[1])
-    except (ValueError, SyntaxError, yaml.YAMLError):
+    except (ValueError, SyntaxError, yaml.YAMLError, pyjson5.Json5Exception):
         return False
     return True
 

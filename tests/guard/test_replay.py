@@ -33,8 +33,7 @@ def test_each_change_is_undone_beside_git_and_the_judge_catches_wrong_undos(tmp_
 
     subjects = dict(line.split(" ", 1) for line in log.splitlines())
     rows = {subjects[row["commit"]]: row for row in map(json.loads, (tmp_path / "rows.jsonl").read_text().splitlines())}
-    assert {subject: (row["outcome"], row.get("git")) for subject, row in rows.items()} == {
-        "first": ("left out", None),
+    assert {subject: (row["outcome"], row["git"]) for subject, row in rows.items()} == {
         "beside later work": ("undone", "conflict"),
         "changed again": ("conflict", "conflict"),
         "renamed since": ("undone", "undone"),
@@ -42,6 +41,6 @@ def test_each_change_is_undone_beside_git_and_the_judge_catches_wrong_undos(tmp_
         "rename and edit": ("undone", "undone"),
     }
     assert "| All | 5 | 4 (80%) | 3 (60%) | 1.33 | 0 / 0 | 0 / 0 | 0 | 0 |" in done.stdout
-    assert "| answers | 1 |" in done.stdout
+    assert "| answers | 1 |" in done.stdout and "| first commit | 1 |" in done.stdout
     caught = {pair for row in rows.values() for pair in row.get("caught", {}).items()}
     assert caught == {("do nothing", True), ("restore the whole old file", True), ("edit a look-alike", True)}
