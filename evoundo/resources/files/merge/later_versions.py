@@ -122,6 +122,8 @@ class _Parts:
         siblings = conflicts.siblings
         old, mine, _ = siblings.versions[index]
         assert old
+        if is_comment(old) and self._moved_nodes.commented_out.by_the_change(old.value):
+            return False
         if mine is None:
             return not conflicts.may_be_rewritten(old) and not self._moved_nodes.is_in_target(old)
         doubts = siblings.my_doubts

@@ -103,8 +103,8 @@ class Tracer:
                 sought = lost - untouched, set() if has else lost
                 if NewLines(_gained(old, new, had, has), REWORDED).holds(*sought) or new.elsewhere.holds(*sought):
                     return True
-            if nodes[0].verbatim and not has and had & _gained(old, new, had, has):
-                return True  # only the line above them went
+            if had - has and (had - has) & _gained(old, new, had, has):
+                return True  # a part of it moved out, or only the line above its parts went
         in_the_file = NewLines(_gained(base, later[-1], lines[0], Counter()), COPIED)
         return in_the_file.holds(own, telling) or self._in_other_files.holds(own, telling)
 
@@ -124,7 +124,8 @@ class _OneEntry:
         for parent, node in pairwise(trail):
             had_a_place = self.trail is not None and self.is_sure
             self.trail = self.trail and self._in_place(parent, node, self.trail)
-            if not (self.trail and self.is_sure) and (moved := self._moved(node, had_a_place)):
+            moved = None if self.trail and self.is_sure else self._moved(node, had_a_place)
+            if moved and self.trail in (None, moved):
                 self.trail, self.is_sure = moved, True
             if self.trail and self.is_sure:
                 self._above.append(self.trail[-1])
@@ -138,6 +139,8 @@ class _OneEntry:
             return (*above, above[-1].children[index])
         doubts = self._new.compared(parent, above[-1], one_step=not is_statement(node))  # blocks are much alike
         match = doubts.match
+        if node.key is None and sum(each.value == node.value for each in match.old) > 1:
+            self.is_sure, self.was_replaced = False, True  # nothing tells it from its twin
         if index in match.pairs:
             partner = match.new[match.pairs[index]]
             self.is_sure &= _is_the_same(node, partner, is_doubted=doubts.about(index))
@@ -145,10 +148,7 @@ class _OneEntry:
         gap = next(gap for gap in match.gaps() if gap.start <= index < gap.end)
         near = [match.new[j] for j in match.unpaired(gap)[1]]
         keys = [each for j, each in enumerate(match.new) if j not in match.back and each.key and not each.verbatim]
-        has_a_twin = node.key is None and sum(each.value == node.value for each in match.old) > 1
-        self.was_replaced |= (
-            has_a_twin or bool(node.verbatim and near) or any(may_replace(node, each) for each in near + keys)
-        )
+        self.was_replaced |= bool(node.verbatim and near) or any(may_replace(node, each) for each in near + keys)
         return None
 
     def _moved(self, node: Node, had_a_place: bool) -> Trail | None:
