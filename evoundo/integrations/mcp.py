@@ -36,7 +36,6 @@ _INSTRUCTIONS = (
 def server_for(root: Path) -> MCPServer:
     """The docstrings below are what the agent reads."""
     guard = FullGuard(root, "evoundo mcp")
-
     own_session = new_session("mcp")  # a server has one client, on its stdin
 
     def signed_by(ctx: Context[Any, Any]) -> FullGuard:
@@ -52,15 +51,23 @@ def server_for(root: Path) -> MCPServer:
         patch: str = "",
         run: str = "",
         touches: list[str] | None = None,
+        session: str | None = None,
         dry_run: bool = False,
     ) -> CallToolResult:
         """Verify a change, and apply it if it is accepted. Say in `message` what it is for.
 
         Give one of: `after` (path to the file's new text; null deletes it), `patch` (a unified diff), `run` (a shell
-        command, run in a sandbox). `touches` lists the paths or globs that the change must keep to.
+        command, run in a sandbox). `touches` lists the paths or globs that the change must keep to. `session` groups
+        it under a name of your own, for a later undo.
         """
         verdict = signed_by(ctx).propose(
-            after=after, patch=patch or None, run=run or None, message=message, touches=touches, dry_run=dry_run
+            after=after,
+            patch=patch or None,
+            run=run or None,
+            message=message,
+            touches=touches,
+            session=session,
+            dry_run=dry_run,
         )
         return _result(verdict.to_json(), verdict.explain(), refused=verdict.decision != "accepted")
 
@@ -69,8 +76,8 @@ def server_for(root: Path) -> MCPServer:
         id: str | list[str] | None = None,
         session: str | None = None,
         since: str | None = None,
-        only: list[str] | None = None,
-        keep: list[str] | None = None,
+        only: str | list[str] | None = None,
+        keep: str | list[str] | None = None,
         cascade: bool = False,
         keep_later: bool = False,
         dry_run: bool = False,
@@ -84,13 +91,13 @@ def server_for(root: Path) -> MCPServer:
         If later work is in the way, `keep` lists the addresses at which it stays, `keep_later` keeps all of it, and
         `cascade` undoes it too. If you could no longer read data that you wrote since, `carry` takes it along.
         """
-        moment, read = _time(since)
+        start = _moment(since)
         try:
             undone = signed_by(ctx).undo_as_agent(
                 () if id is None else id,
                 session=session,
-                since=moment,
-                only=only or (),
+                since=start,
+                only=() if only is None else only,
                 keep=keep or (),
                 cascade=cascade,
                 keep_later=keep_later,
@@ -101,30 +108,60 @@ def server_for(root: Path) -> MCPServer:
             hint = _hint_for(conflict)
             with named_in_errors(conflict.outside):
                 raise EvoUndoError("\n".join([conflict.message, *map(str, conflict.conflicts[1:10])]), hint) from None
-        return _result(undone.to_json() | read)
+        return _result(undone.to_json() | _as_read(since=start))
 
-    def log(limit: int = 20) -> CallToolResult:
-        """The latest entries of the journal, oldest first: proposals, undos and edits made outside the guard."""
-        return _result({"entries": [entry.to_json() for entry in guard.log()[-max(limit, 1) :]]})
+    def log(
+        ctx: Context[Any, Any],
+        limit: int = 20,
+        session: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        actor: str | None = None,
+        addresses: list[str] | None = None,
+    ) -> CallToolResult:
+        """The latest entries of the journal, oldest first: proposals, undos and edits made outside the guard.
+
+        Each filter narrows them. A time is ISO 8601, or such as 2h or yesterday. An address may be a glob.
+        """
+        start, end = _moment(since), _moment(until)
+        entries = guard.log(session=session, since=start, until=end, actor=actor, addresses=addresses or ())
+        latest = [entry.to_json() for entry in entries[-max(limit, 1) :]]
+        return _result({"entries": latest, "total": len(entries)} | _as_read(since=start, until=end))
+
+    def diff(
+        ctx: Context[Any, Any],
+        id: str | None = None,
+        session: str | None = None,
+        since: str | None = None,
+        addresses: list[str] | None = None,
+    ) -> CallToolResult:
+        """What one entry changed, or what a session or all entries since a time changed together."""
+        start = _moment(since)
+        found = guard.diff(id, session=session, since=start, addresses=addresses or ())
+        return _result(found.to_json() | _as_read(since=start))
 
     def show(id: str) -> CallToolResult:
-        """One entry in full: its verdict, its diff, and the plan that undoes it."""
-        return _result(guard.show(id).to_json())
+        """One entry in full: its verdict, its diff, and whether it can still be undone."""
+        details = guard.show(id).to_json()
+        if details["undo"]:
+            details["undo"]["hint"] = ""  # it names a person's flags
+        return _result(details)
 
     attached = "".join(f" {one.top} stands for {one.path}." for one in _attachments(guard) if one.path)
     instructions = f"{_INSTRUCTIONS} Your entries have the session {own_session}.{printable(attached)}"
     server = MCPServer("evoundo", instructions=instructions, log_level="WARNING")
-    tools: dict[Callable[..., CallToolResult], bool] = {propose: False, undo: False, log: True, show: True}
+    tools: dict[Callable[..., CallToolResult], bool] = {propose: False, undo: False, log: True, show: True, diff: True}
     for tool, reads in tools.items():
         server.tool(annotations=ToolAnnotations(read_only_hint=reads))(_explaining(tool))
     return server
 
 
-def _time(text: str | None) -> tuple[datetime | None, dict[str, str]]:
-    """The moment, and the field of the result that says how it was read."""
-    if text is None:
-        return None, {}
-    return (moment := past_time(text)), {"since": moment.isoformat(timespec="seconds")}
+def _moment(text: str | None) -> datetime | None:
+    return None if text is None else past_time(text)
+
+
+def _as_read(**moments: datetime | None) -> dict[str, str]:
+    return {name: moment.isoformat(timespec="seconds") for name, moment in moments.items() if moment}
 
 
 def _hint_for(conflict: Conflict) -> str:

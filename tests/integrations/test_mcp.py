@@ -37,7 +37,7 @@ def test_the_manuals_server_proposes_shows_and_undoes(harness):
     server = json.loads(example("guides/integrations.md", "MCP", "json"))["mcpServers"]["evoundo"]
 
     async def conversation(client, call):
-        assert [tool.name for tool in (await client.list_tools()).tools] == ["propose", "undo", "log", "show"]
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["propose", "undo", "log", "show", "diff"]
         command = "cat; echo noise; echo Two. >> b.md; echo KEY=abc123def456 > .env"
         id = (await call("propose", message="more", run=command)).structured_content["id"]
         assert harness.read("agent/b.md") == "One.\nTwo.\n"
@@ -59,6 +59,10 @@ def test_the_manuals_server_proposes_shows_and_undoes(harness):
         ]:
             planned = (await call("undo", dry_run=True, **selection)).structured_content
             assert [effect["address"] for effect in planned["effects"]] == files
+        found = (await call("log", session=session, until=moment, addresses=["*.md"], limit=1)).structured_content
+        assert ([entry["id"] for entry in found["entries"]], found["total"]) == ([first], 3)
+        changed = (await call("diff", since=moment)).structured_content
+        assert changed["entries"] == [second] and "+e" in changed["diff"] and changed["since"]
         assert "year-month-day" in refusal(await call("undo", since="03/04"))
         assert not (await call("undo", session=session)).is_error and not (harness.root / "agent/c.md").exists()
 
@@ -79,7 +83,8 @@ def test_an_agent_cannot_get_past_the_policy(harness):
         held = await call("propose", message="", after={"mcp.json": '{"a": 1}'})
         assert "waits for a person" in refusal(held)
         guard.approve(held.structured_content["id"])
-        own = (await call("propose", message="", after={"b.md": "Two.\n"})).structured_content["id"]
+        own = (await call("propose", message="", after={"b.md": "Two.\n"}, session="7")).structured_content["id"]
+        assert guard.log(session="7")[0].id == own
         later = by_hand({"b.md": "Three.\n", "a.json": '{"model": 2, "retries": 1}'})
         policy = by_hand({"evoundo.toml": POLICY + "# stricter\n"})
         before = harness.tree(), guard.log()
@@ -87,6 +92,7 @@ def test_an_agent_cannot_get_past_the_policy(harness):
         for id, options in [(held.structured_content["id"], {}), (later, {}), (policy, {}), (own, {"cascade": True})]:
             assert "Only a person" in refusal(await call("undo", id=id, **options))
         assert "--force" not in refusal(await call("undo", id=own))
+        assert "--force" not in (await call("show", id=own)).model_dump_json()
         for options in {"force": True}, {"restore": ["b.md"]}, {"use": {"b.md": ""}}, {"since": "1h", "id": None}:
             assert "Only a person" in refusal(await call("undo", **{"id": own} | options))
         assert "Did you mean 'only'" in refusal(await call("undo", id=own, keep_later=True, onyl=["b.md"]))
