@@ -125,7 +125,7 @@ class _OneEntry:
             had_a_place = self.trail is not None and self.is_sure
             self.trail = self.trail and self._in_place(parent, node, self.trail)
             moved = None if self.trail and self.is_sure else self._moved(node, had_a_place)
-            if moved and self.trail in (None, moved):
+            if moved and (not self.trail or self.trail[-1] in moved or self.trail[-1].key != node.key):
                 self.trail, self.is_sure = moved, True
             if self.trail and self.is_sure:
                 self._above.append(self.trail[-1])
