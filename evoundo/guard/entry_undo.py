@@ -125,6 +125,12 @@ class EntryUndo:
         conflicts = self.by_plan(past, history=history).conflicts
         return [one for one in conflicts if not isinstance(past.get(address.split(one.address)[0]), Dataset)]
 
+    def has_files_back_since(self, undo: str) -> bool:
+        """Whether that undo skipped a file that was gone then, and has returned."""
+        then = [self.history.until(undo, inclusive=side) for side in (False, True)]
+        there = (path for path in self.change.file_paths if self.history.of(path).path)
+        return any(all(history.of(path).removal for history in then) for path in there)
+
     def beyond_reach(self) -> list[Obstacle]:
         """What no undo can put back, and what only looks gone because the scan leaves it out."""
         # An ignored key stops only an undo that would do nothing else.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import takewhile
@@ -62,6 +63,9 @@ class Targets:
 
     def has_rest(self, entry: Entry, undo: str) -> bool:
         """Whether that undo left some of the entry, which may therefore be undone again."""
+        with suppress(MachineError):  # it was erased
+            if self.undo_of(entry.id).has_files_back_since(undo):
+                return True
         if entry.id in self._gone:
             return bool(self.undo_of(entry.id).places)
         by = self._harness.store.entry(undo)

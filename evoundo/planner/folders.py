@@ -67,7 +67,7 @@ class TreeMerge:
         for place, by in self._later_edits.removed.items() if self._later_edits else ():
             self._gone_for_good[by][place] = None
         self.warnings += [
-            f"Nothing is left to take back in {listed([*paths], 5)}: {by} removed that, and it lives on nowhere."
+            f"Skipped {listed([*paths], 5)}, which {by} removed. What the change wrote there lives on nowhere."
             for by, paths in self._gone_for_good.items()
         ]
         if self._later_edits and (places := self._later_edits.not_returned):
@@ -160,7 +160,7 @@ class TreeMerge:
         if isinstance(old, Folder):
             self._folders_to_remove.update([path] if path else [])
         elif path is None:
-            if self._homes(origin, None):
+            if not self._is_gone_for_good(origin, old, None) and self._homes(origin, None):
                 self._conflict(self._last_path(origin), self._fate(origin, None), old, None)
         elif same(self._current[path], old) or self._conflict(path, "was changed since", old, None):
             self._edits[path] = None

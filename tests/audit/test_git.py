@@ -156,3 +156,19 @@ def test_what_has_no_history_is_refused(harness, git):
         git_source(harness.root)
     with pytest.raises(InputError, match="not a git repository"):
         git_source(harness.outside)
+
+
+def test_later_follows_a_file_commit_by_commit_and_across_a_merge(harness, git, commit):
+    text = "# Deploy\n\nTry {} times.\n\nBuild the image from a clean checkout.\n".format
+    more = "".join(f"\nRemember what was said in meeting {number}.\n" for number in range(9))
+    commit("first", {"s/a.md": text(3), "old.yaml": "level: 1\n"})
+    git("switch", "-qc", "side")
+    commit("five", {"s/a.md": text(5)})
+    git("switch", "-q", "main")
+    commit("level", {"old.yaml": "level: 2\n"})
+    git("merge", "-q", "side", "-m", "merge")
+    commit("move", {"s/a.md": None, "t/b.md": text(5), "old.yaml": None})
+    commit("grow", {"t/b.md": text(5) + more})
+    records = {record.message: record for record in git_source(harness.root, ()).read()}
+    assert [judged(records[name]).verdict.later for name in ("five", "level")] == ["clean", "clean"]
+    assert [one.address for one in judged(records["first"]).conflicts] == ["t/b.md"]
