@@ -202,7 +202,7 @@ def test_the_rest_of_the_change_is_undone_and_the_note_names_the_entry():
     outcome = outcome_of(*({"a.yaml": text} for text in texts))
     assert outcome.state["a.yaml"].content.read() == b"z: 0\na: 1\n"
     assert outcome.warnings == (
-        "Nothing is left to take back in a.yaml#/retries: e2 removed that, and it lives on nowhere.",
+        "Skipped a.yaml#/retries, which e2 removed. What the change wrote there lives on nowhere.",
     )
 
 
