@@ -29,7 +29,7 @@ from replay_finish import WAYS, finish
 from replay_history import History, git, name_of
 
 import evoundo
-from evoundo.guard.undo_preview import UndoPreview
+from evoundo.guard import undo_preview
 
 SECONDS = 60  # of processor time for one undo; a slower one has failed
 DEPENDENT = re.compile(r"(uses|imports|needs|calls|assigns|would declare|may use|cannot be read as) ")
@@ -59,7 +59,8 @@ def run_repository(arguments, repository):
     """One row for each commit that was chosen or left out."""
     name, started = name_of(repository), time.monotonic()
     if arguments.no_blame:
-        mock.patch.object(UndoPreview, "_responsible", lambda *_: None).start()
+        finder = getattr(undo_preview, "Blame", undo_preview.UndoPreview)  # the latter in older versions
+        mock.patch.object(finder, "_responsible", lambda *_: None).start()
     history = History(repository, arguments.work / name, arguments.last)
     replayed = time.monotonic()
     rows = [{"outcome": "left out", "why": c["left_out"]} for c in history.commits if c["left_out"]]

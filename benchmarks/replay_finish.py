@@ -100,20 +100,13 @@ def _holds(how, obstacle, now, files):
         return True
     if wanted is not None:
         return any(_count(wanted, file) for file in files or [None])
-    if how == "keep":
-        return not (
-            obstacle.before
-            and "#" not in obstacle.address
-            and not now
-            and any(file[1] == obstacle.before.encode() for file in files)
-        )
-    is_code_in_the_way = obstacle.after is None
-    return (
-        is_code_in_the_way
-        or not _count(obstacle.now or "", now)
-        or not files
-        or any(_count(obstacle.now, file) < _count(obstacle.now, now) for file in files)
-    )
+    # Nothing was asked for, so the other answer's text must not have come, or must have gone.
+    other = obstacle.before if how == "keep" else obstacle.now
+    is_code_in_the_way = obstacle.after is None and how == "restore"
+    if is_code_in_the_way or not re.search(r"[^\W_]", other or ""):
+        return True
+    counts = [_count(other, file) for file in files] or [0]
+    return min(counts) <= max(_count(other, now) - (how == "restore"), 0)
 
 
 def _count(text, file):
