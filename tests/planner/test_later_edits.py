@@ -102,6 +102,12 @@ def test_a_created_key_goes_from_its_new_place():
     assert undone("a.yaml", *texts) == "app:\n  a: 1\n"
 
 
+def test_later_blank_lines_stay_as_they_are():
+    first, item = "- Sync the diary.\n", "- Refresh the schedule of the day at eight.\n"
+    texts = f"## Jobs\n{first}", f"## Jobs\n{first}{item}", f"## Jobs\n\n### Mac\n{first}{item}\n### Lab\n- Rest.\n"
+    assert undone("a.md", *texts) == texts[2].replace(item, "")
+
+
 def test_a_list_is_numbered_on_where_a_moved_item_goes():
     item = "Ask before you delete any file.\n"
     before, after = (
@@ -218,6 +224,7 @@ IN_OTHER_WORDS = "# B\n\nWe deploy from main, on Friday.\n"
 LIVES_ON = {
     "rewritten": [{"a.md": "## Releases\n\nShip at the end of each week.\n\n" + REST}],
     "reworded in another file": [{"a.md": REST, "b.md": IN_OTHER_WORDS}, {"b.md": "# B\n\nShip when a week ends.\n"}],
+    "summarised": [{"a.md": REST + "- Releases leave the trunk branch when it is Friday, once all have been told.\n"}],
     "copied earlier": [{"b.md": NOTES.format("Friday")}, {"a.md": REST}],
     "written again later": [{"a.md": REST}, {"b.md": IN_OTHER_WORDS}],
     "moved out before the rest went": [
@@ -230,6 +237,14 @@ LIVES_ON = {
 @pytest.mark.parametrize("later", LIVES_ON.values(), ids=LIVES_ON)
 def test_what_was_rewritten_or_went_elsewhere_is_not_gone(later):
     assert outcome_of(*START, *later).conflicts
+
+
+def test_a_line_may_have_been_worked_into_its_neighbour():
+    texts = (
+        f"- Be plain and use short words{end}"
+        for end in (".\n- Answer in English.\n", ".\n- Answer in French.\n", " from Paris.\n")
+    )
+    assert undone("a.md", *texts) is None
 
 
 def test_a_key_that_went_to_another_file_is_not_gone():

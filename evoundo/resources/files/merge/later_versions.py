@@ -99,7 +99,7 @@ class _Parts:
         kept = {each: node for each in order if (node := chosen[each])}
         shell = target if target.children else replace(base, head=target.head, tail=target.tail)
         assert shell.frame
-        return filled(shell, shell.frame, placed(shell, siblings, kept), self._reader)
+        return filled(shell, shell.frame, placed(shell, Siblings(base, target, base), kept), self._reader)
 
     def with_moved(self, node: Node) -> Node | None:
         """A node of the current file, with the undo made in all that has moved. None if two of those do not agree."""

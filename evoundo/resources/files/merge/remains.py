@@ -11,6 +11,7 @@ from evoundo.resources.files.merge.align import words
 
 # The share of a line's words that shows it again: in what one entry wrote to its file, to others, and in all since.
 REWORDED, MOVED, COPIED = 0.5, 0.51, 0.75
+SUMMARISED = 0.25
 _SHORTEST = 4  # words; a shorter line may be part of any longer one by chance
 _LONGEST = 2000  # characters
 _KEY = re.compile(r"""\W*+(?:(?:export|const|let)\s++)?(\w[\w-]*+)["']?\s*+[:=]""")
@@ -46,6 +47,11 @@ class NewLines:
     def holds(self, own: Set[str], others: Set[str] = frozenset()) -> bool:
         """Whether any of the `own` lines is here, or half of the `others`, which stood around them."""
         return any(map(self._has, own)) or 2 * sum(map(self._has, others)) >= max(len(others), 1)
+
+    def echoes(self, lines: Iterable[str], share: float) -> bool:
+        """Whether that share of a line's longer words is here, however spread. A summary keeps no more of it."""
+        longer = ([word for word in words(line) if len(word) > 3 or not word.isascii()] for line in lines)
+        return any(sum(word in self._holders for word in each) >= max(2, share * len(each)) for each in longer)
 
     def _has(self, line: str) -> bool:
         said = words(line)

@@ -17,7 +17,7 @@ from evoundo.resources.files.merge.doubts import Doubts
 from evoundo.resources.files.merge.effects import divisible
 from evoundo.resources.files.merge.identity import Match, is_comment, is_statement, own_name
 from evoundo.resources.files.merge.node_conflicts import may_replace
-from evoundo.resources.files.merge.remains import COPIED, MOVED, REWORDED, NewLines, lines_in
+from evoundo.resources.files.merge.remains import COPIED, MOVED, REWORDED, SUMMARISED, NewLines, lines_in
 
 _SENTENCE = 6  # words
 _SEVERAL = 3  # lines or values
@@ -101,7 +101,10 @@ class Tracer:
             own |= telling - untouched
             if lost := (telling & (had - has).keys()):
                 sought = lost - untouched, set() if has else lost
-                if NewLines(_gained(old, new, had, has), REWORDED).holds(*sought) or new.elsewhere.holds(*sought):
+                here = NewLines(_gained(old, new, had, has), REWORDED)
+                if here.holds(*sought) or new.elsewhere.holds(*sought):
+                    return True
+                if here.echoes(sought[0], SUMMARISED) or new.elsewhere.echoes(sought[0], COPIED):
                     return True
             if had - has and (had - has) & _gained(old, new, had, has):
                 return True  # a part of it moved out, or only the line above its parts went
@@ -148,7 +151,12 @@ class _OneEntry:
         gap = next(gap for gap in match.gaps() if gap.start <= index < gap.end)
         near = [match.new[j] for j in match.unpaired(gap)[1]]
         keys = [each for j, each in enumerate(match.new) if j not in match.back and each.key and not each.verbatim]
-        self.was_replaced |= bool(node.verbatim and near) or any(may_replace(node, each) for each in near + keys)
+        self.was_replaced |= any(may_replace(node, each) for each in near + keys)
+        if node.verbatim:  # a line may also have been worked into the one beside it
+            beside = (i for i in (gap.start - 1, gap.end) if i in match.pairs and match.old[i].key is None)
+            self.was_replaced |= bool(near) or any(
+                match.old[i].value != match.new[match.pairs[i]].value for i in beside
+            )
         return None
 
     def _moved(self, node: Node, had_a_place: bool) -> Trail | None:
