@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 
@@ -25,8 +26,11 @@ def merge_text(base: str, target: str, current: str, outline: Outline, mode: Mod
     mine = side_of("target", base + end, target + end, outline)
     theirs = side_of("current", base + end, current + end, outline)
     mine = mine.avoiding(theirs)
-    merge = _LineMerge(mine, theirs.avoiding(mine), mode)
-    return merge.run().removesuffix(end), list(merge.conflicts.values())
+    merge = _LineMerge(mine, theirs.avoiding(mine), replace(mode, restoring=frozenset()))
+    text = merge.run()
+    if mode.restoring and any(map(mode.restores, merge.conflicts.values())):
+        text = merge.again(mode)
+    return text.removesuffix(end), list(merge.conflicts.values())
 
 
 class _LineMerge:
@@ -58,6 +62,11 @@ class _LineMerge:
             self.refuse((hunk, reason) for hunk in suspects or mine.hunks)
             return text if self.mode.force else numbering.renumbered(*self.combined(), mine, theirs)
         return text
+
+    def again(self, mode: Mode) -> str:
+        """With some of the conflicts restored. They stay what they were, though a restored line may clear another."""
+        self.mode = mode
+        return numbering.renumbered(*self.combined(), self.mine, self.theirs)
 
     def combined(self) -> tuple[KeyedLines, list[Origin]]:
         kept = list(self.base.lines)

@@ -12,6 +12,7 @@ from itertools import pairwise
 from evoundo.model import address
 from evoundo.model.answers import Answers
 from evoundo.model.change import Obstacle, OnConflict
+from evoundo.model.state import parents
 from evoundo.resources.files.formats.encoding import decode, printable
 from evoundo.resources.files.formats.node import Malformed, Node, TooDeep, duplicates
 from evoundo.resources.files.formats.reader import FormatReader
@@ -83,11 +84,15 @@ def _as_answered(
 
 
 def _addressed(path: str, conflicts: Sequence[PlaceConflict], forward: bool) -> dict[PlaceConflict, Obstacle]:
-    """Where a place holds several conflicts, as a function or a long string may, they are its `@1`, `@2` and so on."""
+    """Where a place holds several conflicts, as a function or a long string may, they are its `@1`, `@2` and so on.
+
+    So is one at a place that holds others, as at a heading, since the place itself would answer them all.
+    """
     found = {each: _obstacle(path, each, forward) for each in conflicts}
     shared, numbers, named = Counter(one.address for one in set(found.values())), Counter[str](), {}
+    holders = {address.join(path), *(outer for place in shared for outer in parents(place))} if len(shared) > 1 else ()
     for each, one in found.items():
-        if shared[one.address] > 1 and one not in named:
+        if (shared[one.address] > 1 or one.address in holders) and one not in named:
             numbers[one.address] += 1
             named[one] = replace(one, address=f"{one.address}{'/' if each.place else '#'}@{numbers[one.address]}")
     return {each: named.get(one, one) for each, one in found.items()}
