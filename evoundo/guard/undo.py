@@ -20,11 +20,13 @@ from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Moved, Scan
 from evoundo.live.reach import check_reach
 from evoundo.model import address
-from evoundo.model.change import Change
+from evoundo.model.answers import RENUMBERED
+from evoundo.model.change import Change, Outcome
 from evoundo.model.entry import LEFT_BEHIND, Entry, timestamp
 from evoundo.model.outside import Outside, for_good, merged, named_in_errors
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import Image
+from evoundo.model.text import listed, plural
 from evoundo.model.verdict import Undone
 from evoundo.store import Stored
 
@@ -183,7 +185,13 @@ def _result(trial: UndoTrial, outside: tuple[Outside, ...], notes: Sequence[str]
         for how in ("keep", "restore")
     )
     result = replace(result, kept=stayed, restored=restored, used=tuple(map(address.join, outcome.used.values())))
-    return replace(result, stranded=data.stranded, carried=data.done)
+    return replace(result, stranded=data.stranded, carried=(*data.done, *_renumbered(outcome)))
+
+
+def _renumbered(outcome: Outcome) -> Iterator[str]:
+    rows = [one.obstacle for one in outcome.answered if one.answer.how == "carry"]
+    if moves := [f"{row.address} to {row.reason.removeprefix(RENUMBERED).strip()}" for row in rows]:
+        yield f"Carried {plural(len(moves), 'later row')} to a new number, so that both rows stand: {listed(moves, 5)}."
 
 
 def _left_behind(trial: UndoTrial) -> Iterator[str]:

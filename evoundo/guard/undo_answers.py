@@ -79,7 +79,7 @@ def in_own_terms(answers: Answers, names: Mapping[str, str], homes: Mapping[str,
     given = [one for one in answers.of_places if one.given not in names]
     given += [PlaceAnswer(answer.how, own) for own, shared in names.items() if (answer := answers.to(shared))]
     keep, restore = (tuple(one.given for one in given if one.how == how) for how in ("keep", "restore"))
-    return Answers(keep, restore, {homes.get(path, path): data for path, data in answers.use.items()})
+    return Answers(keep, restore, {homes.get(path, path): data for path, data in answers.use.items()}, answers.carry)
 
 
 def followed_by(total: Outcome, step: Outcome, names: Mapping[str, str]) -> Outcome:

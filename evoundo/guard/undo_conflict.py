@@ -17,11 +17,12 @@ from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict
 from evoundo.model.secrets import Secrets
-from evoundo.model.state import File
+from evoundo.model.state import Dataset, File
 from evoundo.model.stranded import Stranded
 
 _EXPLAINED = 3
 _CARRY = "--carry to take that data back with it"
+_RENUMBER = "--carry to keep both rows by giving the later one a new number"
 _CONVERT = "--convert FILE to convert it with a script"
 _LEAVE = "--leave-data to undo it and leave that data where it is"
 
@@ -108,13 +109,26 @@ def _ways_past(preview: UndoPreview, conflicts: Sequence[Obstacle]) -> tuple[lis
     if is_sound and (change.paths or len(conflicts) > 1):
         answers.append(f"--keep {place} to leave the later work {there}")
 
+    if any(isinstance(change.before.get(_path(one)), Dataset) for one in conflicts) and not preview.answers.carry:
+        carried = preview.revert_all(entries, answers=replace(preview.answers, carry=True))[1].answered
+        ways += [_RENUMBER] * any(one.answer.how == "carry" for one in carried)
+
     change, forced, data = preview.revert_all(entries, "force")
     left, rehearsal = preview.beyond_force(entries, forced), preview.rehearsal(change, entries, checks=False)
     if change.paths and len(left) < len(forced.conflicts) and rehearsal.may_force:
         ways.append("--force to put the old state back")
-        if not rehearsal.obstacles and any(one.can_restore for one in conflicts):
+        if not rehearsal.obstacles and _restores_one(preview, conflicts):
             answers.append(f"--restore {place}{' --leave-data' * bool(data.sure)} to put the old state back {there}")
     return ways, [*answers, *_own_file(change, [one for one in conflicts if one not in left])]
+
+
+def _restores_one(preview: UndoPreview, conflicts: Sequence[Obstacle]) -> bool:
+    """Force may do more than an answer can, such as bring back a whole file."""
+    given, places = preview.answers, {one.address for one in conflicts if one.can_restore}
+    answers = replace(given, restore=(*given.restore, *places.difference(given.keep)))
+    return any(
+        one.obstacle.address in places for one in preview.revert_all(preview.targets, answers=answers)[1].answered
+    )
 
 
 def _own_file(change: Change, obstacles: Sequence[Obstacle]) -> Iterator[str]:

@@ -84,7 +84,7 @@ class UndoTrial:
 
 def try_undo(preview: UndoPreview, way: WayOn, permit: Permit | None = None) -> UndoTrial:
     """`permit` sees the change before any check runs."""
-    needed, preview.answers = preview.targets, way.answers
+    needed, preview.answers = preview.targets, replace(way.answers, carry=way.on_stranded == "carry")
     mended = [name for entry in needed if entry.verdict for name in entry.verdict.mended_checks]
     while True:
         entries = preview.in_the_way_of(needed) if way.cascade else needed

@@ -14,7 +14,8 @@ from evoundo.model.errors import InputError
 if TYPE_CHECKING:
     from evoundo.model.change import OnConflict
 
-How = Literal["keep", "restore", "use"]
+How = Literal["keep", "restore", "use", "carry"]
+RENUMBERED = "had its number taken by a later row, which moves to"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,11 +34,14 @@ class PlaceAnswer:
 class Answers:
     """At `keep` the later work stays, and at `restore` the old state comes back. Each is an address or a glob, and
     answers the conflicts that it covers. A path in `use` gets exactly those bytes.
+
+    With `carry`, a later row that took the number of a row that comes back gets a new one, unless it has an answer.
     """
 
     keep: tuple[str, ...] = ()
     restore: tuple[str, ...] = ()
     use: Mapping[str, bytes] = field(default_factory=dict, hash=False)
+    carry: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.keep or self.restore or self.use)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from evoundo.model import address
-from evoundo.model.answers import Answers, PlaceAnswer
+from evoundo.model.answers import RENUMBERED, Answers, PlaceAnswer
 from evoundo.model.change import Answered, Change, Dependent, Obstacle, OnConflict, Outcome
 from evoundo.model.errors import InputError
 from evoundo.model.state import File, State
@@ -58,6 +58,8 @@ def _sorted(
     home = merge.home_of(_path(obstacle.address)) if used else None
     if given := next((given for given in used if used[given] == home), None):
         return Answered(obstacle, PlaceAnswer("use", given))
+    if obstacle.reason.startswith(RENUMBERED):
+        return Answered(obstacle, PlaceAnswer("carry", obstacle.address))
     if not (answer := answers.to(obstacle.address)) or (answer.how == "restore" and not obstacle.can_restore):
         return obstacle
     if answer.how == "restore" and any(address.overlap(obstacle.address, place) for place in needed):

@@ -69,10 +69,10 @@ def _as_answered(
     is_plain = mode.on_conflict == "keep-later" and not answers
     merged, found = merge(keeping if is_plain else asking)
     asked = _addressed(path, found, mode.forward)
-    obstacles = list(dict.fromkeys(asked.values()))
+    obstacles = list(asked)
     if restored := {one for one in obstacles if answers.restores(one.address, mode.on_conflict)}:
         is_all = len(restored) == len(obstacles)
-        keys: frozenset[Hashable] = frozenset(each.key for each, one in asked.items() if one in restored)
+        keys = frozenset(asked[one] for one in restored)
         result, _ = merge(replace(mode, on_conflict="force") if is_all else replace(asking, restoring=keys))
         # Where only the whole old file can come back, an answer for a part of it does not ask for that.
         if result is not None or (is_all and answers.restores(address.join(path), mode.on_conflict)):
@@ -83,19 +83,21 @@ def _as_answered(
     return current if merged is None else merged, obstacles
 
 
-def _addressed(path: str, conflicts: Sequence[PlaceConflict], forward: bool) -> dict[PlaceConflict, Obstacle]:
-    """Where a place holds several conflicts, as a function or a long string may, they are its `@1`, `@2` and so on.
+def _addressed(path: str, conflicts: Sequence[PlaceConflict], forward: bool) -> dict[Obstacle, Hashable]:
+    """Each conflict, by an address that answers no other, with its key.
 
-    So is one at a place that holds others, as at a heading, since the place itself would answer them all.
+    Several at one place, such as a function or a long string, are its `@1`, `@2` and so on. So is one at a place that
+    holds others, such as a heading.
     """
-    found = {each: _obstacle(path, each, forward) for each in conflicts}
-    shared, numbers, named = Counter(one.address for one in set(found.values())), Counter[str](), {}
-    holders = {address.join(path), *(outer for place in shared for outer in parents(place))} if len(shared) > 1 else ()
-    for each, one in found.items():
-        if (shared[one.address] > 1 or one.address in holders) and one not in named:
-            numbers[one.address] += 1
-            named[one] = replace(one, address=f"{one.address}{'/' if each.place else '#'}@{numbers[one.address]}")
-    return {each: named.get(one, one) for each, one in found.items()}
+    found = {(_obstacle(path, each, forward), each.key): None for each in conflicts}
+    shared, numbers, asked = Counter(one.address for one, _ in found), Counter[str](), {}
+    holders = {address.join(path), *(outer for place in shared for outer in parents(place))} if len(found) > 1 else ()
+    for one, key in found:
+        numbers[place := one.address] += 1
+        if shared[place] > 1 or place in holders:
+            place += f"{'/' if '#' in place else '#'}@{numbers[place]}"
+        asked[replace(one, address=place)] = key
+    return asked
 
 
 def _not_alone(obstacle: Obstacle) -> Obstacle:

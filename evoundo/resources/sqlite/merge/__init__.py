@@ -99,7 +99,9 @@ def merge(
         pair = small(base, target)
         with closing(WorkingCopy(current, gain=pair[1].size)) as copy:
             begin(copy.db)
-            edited = edit(copy.db, path, *pair, force=on_conflict == "force", answers=answers or NO_ANSWERS)
+            edited = edit(
+                copy.db, path, *pair, force=on_conflict == "force", answers=NO_ANSWERS if answers is None else answers
+            )
             if not edited.made or (edited.obstacles and on_conflict == "raise" and answers is None):
                 return current, edited.obstacles
             copy.db.execute("COMMIT")

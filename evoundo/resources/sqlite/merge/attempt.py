@@ -12,6 +12,7 @@ from evoundo.model.answers import Answers
 from evoundo.model.change import Obstacle
 from evoundo.resources.sqlite.merge.comparison import ImageComparison
 from evoundo.resources.sqlite.merge.rows import Row
+from evoundo.resources.sqlite.merge.schema import Schema
 
 
 class Retry(Exception):
@@ -40,6 +41,7 @@ class EditAttempt:
     obstacles: dict[str, Obstacle] = field(default_factory=dict)
     replacing: list[str] = field(default_factory=list)  # rows that force wrote over a later row's UNIQUE value
     displaced: dict[str, list[Row]] = field(default_factory=dict)  # by table: rows whose key a later row has
+    schema: Schema = field(init=False)  # as the attempt found it, with the triggers that it has silenced since
     made: int = 0  # parts written
     found: int = 0  # parts that were as the target has them already
 

@@ -86,7 +86,7 @@ def _part(attempt: EditAttempt, place: str) -> Iterator[None]:
 def _make(attempt: EditAttempt) -> None:
     db, comparison = attempt.db, attempt.comparison
     _rename(attempt)
-    now = read_schema(db)
+    now = attempt.schema = read_schema(db)
     pairs = [pair for pair in comparison.tables if pair.changed and _wanted(attempt, pair)]
     dependents = SchemaObjectMerge(attempt, now)
     gone = _to_drop(attempt, pairs, now, dependents)

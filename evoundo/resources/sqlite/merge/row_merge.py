@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
+from evoundo.model.answers import RENUMBERED
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
 from evoundo.resources.sqlite.merge.comparison import RowChange, TablePair
-from evoundo.resources.sqlite.merge.reuse import may_be_another
+from evoundo.resources.sqlite.merge.reuse import NewNumbers, may_be_another
 from evoundo.resources.sqlite.merge.rows import Row, Rows, pick, show
 from evoundo.resources.sqlite.merge.sql import Value, digest, identical
 
@@ -26,6 +27,7 @@ class RowMerge:
         self.attempt, self.pair, self.rows, self.frozen, self.counters = attempt, pair, rows, frozen, counters
         self._deferred: list[tuple[RowChange, Row, dict[str, Value]]] = []
         self._copies: _Copies | None = None
+        self._numbers = NewNumbers(attempt, pair, rows)
 
     def run(self) -> None:
         for change in self._changes():
@@ -80,6 +82,9 @@ class RowMerge:
                 self._update(change, now, cells)
         elif all(identical(now.cells.get(name, value), value) for name, value in new.cells.items()):
             attempt.already(place)
+        elif attempt.answers.carry and (moved := self._numbers.make_way(place, new, now)):
+            attempt.meet(place, f"{RENUMBERED} {moved}", new, None, now)
+            self._insert(change, new)
         elif attempt.meet(place, "is the key of another row now", new, None, now):
             self.rows.delete(now)
             self._insert(change, new)
