@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 from posixpath import dirname, splitext
 
 from evoundo.model.change import Change
-from evoundo.model.state import Dataset, File, Folder, Inode, Readable, State
+from evoundo.model.state import Dataset, File, Folder, Inode, Link, Readable, State
+from evoundo.planner import inodes
+from evoundo.planner.later_edits import LaterEdits
 from evoundo.planner.later_history import FileHistory, LaterEntry, LaterHistory
 from evoundo.planner.likeness import TELLING_WORDS, is_distinctive, lines_of, prose_of, weight, words_of
 from evoundo.planner.moved_text import Gains, MovedText
-from evoundo.planner.moves import moved
+from evoundo.planner.moves import moved, obstruction
 from evoundo.planner.tracking import family_of, identity_of, is_boilerplate, name_of
 
 _PART = 0.25  # of a text's lines, by length: it may have been split
 _FEW = 2  # files; a short line that more have gained is a common one
 _MAX_PEERS = 20
+_ARCHIVES = ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z"
 
 
 class RemovedFiles:
@@ -26,25 +29,25 @@ class RemovedFiles:
 
     def __init__(self, edit: Change, now: State, history: LaterHistory, moved_text: MovedText) -> None:
         self._edit, self._now, self._history, self._moved_text = edit, now, history, moved_text
+        self.homes = cache(self._homes)
         self._template, self._gains_around = cache(_template_lines), cache(self._gains_of_entries_around)
 
-    def homes(self, path: str, without: Inode | None) -> list[str]:
+    def _homes(self, path: str, without: Inode | None) -> list[str]:
         """Where the file may live on. Had the change not been made, it would be `without`."""
         file = self._history.of(path)
         first, last = file.versions[0], file.versions[-1]
         if not (isinstance(first.inode, File) and file.removal):
             return self._moved_text.of_file(path)
-        template = self._template(file.removal, family_of(last.path))
         changed = lines_of(first.inode) - lines_of(without) if without else frozenset()
-        wholes = [lines_of(version.inode) - template for version in (first, last)]
         homes = [home for version in file.versions for home in self._by_content.get(identity_of(version.inode), ())]
-        homes += _holders(self._gains, changed - template, wholes, is_near=False)
-        for entry, gains in self._gains_around(file.removal):
-            homes += self._present(entry, _holders(gains, changed, wholes, is_near=True))
+        homes += self._holders(file, changed, [lines_of(first.inode), lines_of(last.inode)])
         homes += self._successors(file, changed)
         if is_boilerplate(last.path):  # another folder's copy is that folder's own
             homes = [home for home in homes if dirname(home) in ("", dirname(last.path)) or not dirname(last.path)]
-        return list(dict.fromkeys(homes)) or [f"the ignored {one}" for one in self._history.untracked(last)]
+        homes = homes or [f"the ignored {one}" for one in self._history.untracked(last)]
+        if homes and without and self._was_out_before(file, without):
+            homes = [*self._holders(file, changed, [])]
+        return list(dict.fromkeys(homes))
 
     def taker_of(self, old: Inode, without: Inode) -> str | None:
         """The file to which the change itself moved text from this one. The undo would take away its last copy."""
@@ -53,16 +56,38 @@ class RemovedFiles:
         there = ((now, path) for path in self._edit.paths if lines and (now := self._history.of(path).path))
         return min(Gains(lines, ((now, base[path], [target.get(path)]) for now, path in there)).of(lines), default=None)
 
+    def _holders(self, file: FileHistory, changed: Set[str], wholes: Sequence[Set[str]]) -> Iterator[str]:
+        assert file.removal
+        template = self._template(file.removal, family_of(file.versions[-1].path))
+        wholes = [whole - template for whole in wholes]
+        yield from _gainers(self._gains, changed - template, wholes, is_near=False)
+        for entry, gains in self._gains_around(file.removal):
+            yield from self._present(entry, _gainers(gains, changed, wholes, is_near=True))
+
+    def _was_out_before(self, file: FileHistory, without: Inode) -> bool:
+        """Whether nothing of the change was left in the file when it went, so that its rest is of no matter."""
+        (_, origin, old), (_, path, last) = file.versions[0], file.versions[-1]
+        merge = partial(inodes.merge, path, old, on_conflict="keep-later", forward=False)
+        result, found = merge(without, last)
+        later_edits = LaterEdits(self._edit, self._history, self._moved_text)
+        if found and (sides := later_edits.prepared(origin, path, old, without, last)):
+            result, found = merge(*sides)
+        return not found and result == last
+
     def _successors(self, file: FileHistory, changed: Set[str]) -> Iterator[str]:
         """What stands in its place and is like it, and what came under its name as it went, as a translation does."""
         assert file.removal
         last, removal = file.versions[-1], file.removal
         words = set(words_of(prose_of(last.inode)))
         for path in dict.fromkeys(version.path for version in file.versions):
+            if (above := obstruction(self._now, path)) and isinstance(link := self._now[above], Link):
+                yield f"{link.target}, to which {above} leads now"
             if (now := self._now.get(path)) and not isinstance(now, Folder):
                 shared = words.intersection(words_of(prose_of(now)))
                 if not prose_of(now) or 3 * len(shared) >= len(words) or Gains(changed, [(path, now, [])]).of(changed):
                     yield path
+        for entry, _ in self._gains_around(removal):
+            yield from self._present(entry, (path for path in entry.written if path.lower().endswith(_ARCHIVES)))
         is_opaque = bool(identity_of(last.inode)) and not words  # only its name can speak for it
         kind = _suffix if is_opaque else name_of
         namesakes = (
@@ -112,7 +137,7 @@ def _writes(entry: LaterEntry) -> Iterator[tuple[str, Inode, list[Inode | None]]
             yield path, inode, [entry.change.before.get(moved(path, entry.origins))]
 
 
-def _holders(gains: Gains, changed: Set[str], wholes: Sequence[Set[str]], *, is_near: bool) -> list[str]:
+def _gainers(gains: Gains, changed: Set[str], wholes: Sequence[Set[str]], *, is_near: bool) -> list[str]:
     """The files that have gained a changed line or a good part of the whole, the largest gain first.
 
     Short lines turn up anywhere. They count for more in what was written as the file went, and there pieces add up.
@@ -124,6 +149,7 @@ def _holders(gains: Gains, changed: Set[str], wholes: Sequence[Set[str]], *, is_
 
     def holds(found: Set[str]) -> bool:
         own = found & changed
+        found = found if is_near else {line for line in found if spread[line] <= _FEW or _is_telling(line)}
         if any(map(_is_telling, own)) or any(_is_part(found, whole) and is_distinctive(found) for whole in wholes):
             return True
         return (

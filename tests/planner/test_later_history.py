@@ -103,6 +103,8 @@ LIVES_ON = {
     ),
     "a twin that came after it": ([{"s/a.md": None}, {"s/b.md": NEW.replace("Deploy", "Backup")}], "s/b.md"),
     "translated": ([mv("s/a.md", "fr/a.md", "# Livrer\n\nNe jamais attendre.\n")], "fr/a.md"),
+    "packed": ([{"s/a.md": None, "old.tar.gz": "\0"}], "old.tar.gz"),
+    "behind a link": ([{"s": Link("../shared")}], "../shared, to which s leads now"),
     "put into a database": ([{"s/a.md": None, "m.db": Image("sqlite", Content(b"\0\1" + RULE.encode()))}], "m.db"),
 }
 GONE = {
@@ -110,6 +112,7 @@ GONE = {
     "moved, then deleted": [mv("s/a.md", "b.md"), {"b.md": None}],
     "merged into one that was deleted": [{"s/a.md": None, "garden.md": OTHER + NEW}, {"garden.md": None}],
     "another file took its path": [{"s/a.md": None}, {"s/a.md": OTHER}],
+    "split once the change was out of it": [{"s/a.md": OLD}, {"s/a.md": None, "garden.md": OTHER + STEPS}],
     "another came as it went": [mv("s/a.md", "s/b.md", more("ants"))],
 }
 
