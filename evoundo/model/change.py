@@ -94,7 +94,7 @@ class Obstacle:
 
 @dataclass(frozen=True, slots=True)
 class Revision:
-    """A file as an entry left it. `elsewhere` gives the lines that this entry added to other paths."""
+    """A file as an entry left it. `elsewhere` gives the lines that other paths gained at about that time."""
 
     by: str | None
     content: Content

@@ -11,7 +11,7 @@ from evoundo.model.change import Change, Revision
 from evoundo.model.content import Content
 from evoundo.model.state import Dataset, File, Inode, Readable
 from evoundo.planner.inodes import text_of
-from evoundo.planner.later_history import LaterEntry, LaterHistory
+from evoundo.planner.later_history import FileVersion, LaterHistory
 from evoundo.planner.moved_text import MovedText
 from evoundo.resources.table import FILES
 
@@ -35,9 +35,8 @@ class LaterEdits:
         later = [(each, each.inode.content) for each in versions[1:] if isinstance(each.inode, File)]
         if not self._history.is_whole or len(later) != len(versions) - 1:
             return None
-        entries = {entry.id: entry for entry in self._history.entries}
         revisions = [Revision(None, base.content, partial(_gained_in, self._edit.reversed(), origin))]
-        revisions += [Revision(one.by, data, partial(_gained_by, entries[one.by], one.path)) for one, data in later]
+        revisions += [Revision(one.by, data, partial(self._gained_around, one)) for one, data in later]
         if revisions[-1].content != now.content:  # the journal does not have the values of ignored keys
             revisions.append(Revision(None, now.content))
         found = FILES.merger.prepared(path, target.content, revisions, partial(self._gained_since, path))
@@ -47,13 +46,16 @@ class LaterEdits:
         self.not_returned += found.not_returned
         return replace(target, content=Content(found.target)), replace(now, content=Content(found.current))
 
+    def _gained_around(self, version: FileVersion) -> Iterator[str]:
+        """A move to another file often takes two entries, so those beside this one count too."""
+        entries = self._history.entries
+        at = [entry.id for entry in entries].index(version.by)
+        for entry in entries[max(at - 1, 0) : at + 2]:
+            yield from _gained_in(entry.change, version.path) if entry.written.keys() - {version.path} else ()
+
     def _gained_since(self, but: str) -> Iterator[str]:
         for path, now, earlier in self._moved_text.later_writes():
             yield from _gained(now, earlier) if path != but else ()
-
-
-def _gained_by(entry: LaterEntry, but: str) -> Iterable[str]:
-    return _gained_in(entry.change, but) if entry.written.keys() - {but} else ()
 
 
 def _gained_in(change: Change, but: str) -> Iterator[str]:

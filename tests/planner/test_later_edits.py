@@ -225,6 +225,11 @@ LIVES_ON = {
     "rewritten": [{"a.md": "## Releases\n\nShip at the end of each week.\n\n" + REST}],
     "reworded in another file": [{"a.md": REST, "b.md": IN_OTHER_WORDS}, {"b.md": "# B\n\nShip when a week ends.\n"}],
     "summarised": [{"a.md": REST + "- Releases leave the trunk branch when it is Friday, once all have been told.\n"}],
+    "reworded by the next entry": [
+        {"a.md": REST},
+        {"a.md": REST + "- Friday is when the branch ships, if main is green.\n"},
+    ],
+    "reworded by the entry before": [{"b.md": "Friday is the day to ship the main branch.\n"}, {"a.md": REST}],
     "copied earlier": [{"b.md": NOTES.format("Friday")}, {"a.md": REST}],
     "written again later": [{"a.md": REST}, {"b.md": IN_OTHER_WORDS}],
     "moved out before the rest went": [

@@ -108,6 +108,12 @@ class Tracer:
                     return True
             if had - has and (had - has) & _gained(old, new, had, has):
                 return True  # a part of it moved out, or only the line above its parts went
+        # An agent often moves a text in two edits, and rewords it on the way.
+        first = max(len(nodes) - 2, 0)
+        last = later[: len(nodes) + 1][-1]
+        nearby = NewLines(_gained(self._versions[1 + first], last, lines[first], Counter()), MOVED)
+        if nearby.holds(own) or nearby.echoes(own, REWORDED):
+            return True
         in_the_file = NewLines(_gained(base, later[-1], lines[0], Counter()), COPIED)
         return in_the_file.holds(own, telling) or self._in_other_files.holds(own, telling)
 
