@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -17,11 +18,13 @@ from evoundo.cli.views import (
     print_effects,
     print_entry,
     print_evidence,
+    print_findings,
     print_outside,
     print_rest,
     print_rows,
 )
 from evoundo.model.text import listed, plural
+from evoundo.model.verdict import States
 
 if TYPE_CHECKING:
     from evoundo.guard.results import Details, LogLine, Undoability
@@ -82,12 +85,22 @@ def print_details(details: Details, *, with_plan: bool, with_states: bool) -> No
     }
     print_rows({name: fact for name, fact in facts.items() if fact}, False, indent=2)
     say()
+    if verdict and entry.is_refusal:
+        say((f"It was {entry.decision}:", "bold"))
+        print_findings(verdict, limit=None)
+        verdict = replace(verdict, findings=())
     if details.undo:
         _print_undoability(details, details.undo)
+    if entry.is_refusal or details.undo:
         say()
     print_effects(entry.effects, limit=None if with_plan else _EFFECTS)
     print_outside(entry.outside, verdict.held_back if verdict else (), limit=None)
-    if verdict:
+    if verdict and not with_plan:
+        verdict = replace(verdict, states=States())
+    if verdict and (
+        with_plan or verdict.findings or verdict.not_checked or verdict.scores or verdict.supplied_undo != "none"
+    ):
+        say(("When it was verified", "bold"))
         print_evidence(verdict, limit=None)
     if verdict and with_states:
         kinds = textwrap.fill(", ".join(f"{count} {kind}" for kind, count in verdict.states.kinds.items()), 68)
@@ -107,9 +120,8 @@ def print_details(details: Details, *, with_plan: bool, with_states: bool) -> No
 def _print_undoability(details: Details, undo: Undoability) -> None:
     id, (words, style) = details.entry.id, _UNDO_WORDS[undo.outcome]
     if details.entry.is_refusal and not (details.resolved_by or details.entry.erased):
-        is_held = details.entry.decision == "held"
-        way_on = f"`evoundo approve {id}` or `evoundo reject {id}`" if is_held else f"`evoundo approve {id} --force`"
-        say("It has not changed the harness. ", "Answer with " if is_held else "To apply it: ", way_on, ".")
+        answers = f"Answer with `evoundo approve {id}` or `evoundo reject {id}`."
+        say(answers if details.entry.decision == "held" else f"To apply it all the same: evoundo approve {id} --force")
         return
     if details.undone_by and undo.outcome != "nothing":
         say(f"A part of it was undone by {details.undone_by}. This is about the rest.")
@@ -128,7 +140,7 @@ def _print_undoability(details: Details, undo: Undoability) -> None:
     if undo.outcome == "conflict":
         say(f"To go on: evoundo undo {id}")
     if undo.hint:
-        say("  " * (undo.outcome == "conflict"), undo.hint)
+        say("  " * (undo.outcome == "conflict"), undo.hint, whole=True)
 
 
 def _when(moment: datetime) -> str:

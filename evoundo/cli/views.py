@@ -49,16 +49,20 @@ def print_evidence(verdict: Verdict, *, err: bool = False, limit: int | None = F
     for score in (score for score in verdict.scores if score.before or score.after):
         before, after = ("none" if value is None else f"{value:g}" for value in (score.before, score.after))
         say(f"  Score of {score.probe}: {before} -> {after}", err=err)
-    for finding in verdict.findings[:limit]:
-        # The last line says how to answer a held change.
-        is_held = verdict.decision == "held" and finding.kind == "review"
-        print_finding(replace(finding, hint="") if is_held else finding, err=err)
-    print_rest(verdict.findings, limit, "finding", err)
+    print_findings(verdict, err=err, limit=limit)
     for text in verdict.not_checked:
         if text.startswith((ONCE_APPLIED, IN_GIT)):
             say((f"  {text}", "yellow"), err=err)
         elif text not in let_through(verdict.outside):  # it is listed above
             say((f"  Not checked: {text}", "dim"), err=err)
+
+
+def print_findings(verdict: Verdict, *, err: bool = False, limit: int | None = FEW) -> None:
+    for finding in verdict.findings[:limit]:
+        # The last line says how to answer a held change.
+        is_held = verdict.decision == "held" and finding.kind == "review"
+        print_finding(replace(finding, hint="") if is_held else finding, err=err)
+    print_rest(verdict.findings, limit, "finding", err)
 
 
 def print_next_step(verdict: Verdict, *, err: bool = False) -> None:
@@ -151,7 +155,7 @@ def print_diff(diff: str) -> None:
     """A pipe gets the line ends as they are, which a patch needs."""
     for line, end in re.findall(r"([^\n]*?)(\r?\n|(?<=[^\n])\Z)", diff):
         is_head = line.startswith(("+++ ", "--- ", "diff "))
-        say((line, "bold" if is_head else _DIFF_STYLES.get(line[:1], "")), end=end or "\n")
+        say((line, "bold" if is_head else _DIFF_STYLES.get(line[:1], "")), end=end or "\n", whole=True)
 
 
 def print_values(rows: dict[str, str | None], *, err: bool = False) -> None:

@@ -22,6 +22,7 @@ from evoundo.model.address import covers
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
+from evoundo.model.secrets import MASK
 from evoundo.model.state import Excerpt
 from evoundo.model.text import listed
 from evoundo.model.times import doubt_on
@@ -34,7 +35,8 @@ _NAMED = 5
 
 def diff(harness: OpenHarness, id: str | None, wanted: EntryFilter) -> Diff:
     if (id is None) == (wanted.session is None and wanted.since is None):
-        raise InputError("A diff is of one entry, or of a session or a time.", "Give an id, or a session or a time.")
+        what = "No entry was named." if id is None else "An id does not go with a session or a time."
+        raise InputError(what, "Give either an id, or a session or a time, as in `evoundo diff --since 2h`.")
     scan, store = look(harness), harness.store
     wanted = replace(wanted, addresses=[*map(harness.address_of, wanted.addresses)])
     commits = list(store.commits(scan.snapshot))[::-1]
@@ -53,6 +55,8 @@ def diff(harness: OpenHarness, id: str | None, wanted: EntryFilter) -> Diff:
     if lost := [place for entry in chosen for place in entry.lost]:
         notes.append(f"The store has no copy of {listed(lost, _NAMED)}, so the deletion is not shown.")
     text = "".join(planner.git_diff(change, secrets) for change in changes)
+    if MASK in text:
+        notes.append("Secrets are masked, so do not apply this as a patch. `evoundo undo` has the real text.")
     effects = tuple(dict.fromkeys(effect for change in changes for effect in planner.effects(change)))
     return Diff(tuple(entry.id for entry in chosen), secrets.masked(effects), text, secrets.masked(tuple(notes)))
 

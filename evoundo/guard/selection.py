@@ -117,7 +117,7 @@ def _session_named(given: str, entries: Sequence[Entry]) -> str:
         raise InputError(f"{given!r} is the start of several sessions: {listed(found, _LISTED)}.", "Give more of it.")
     from difflib import get_close_matches
 
-    near = [name for name in names if given and name.startswith(given)] or get_close_matches(given, names)
+    near = [name for name in names if given and given.lower() in name.lower()] or get_close_matches(given, names)
     hint = f"Did you mean {listed(near, _LISTED)}?" if near else "`evoundo log` lists the sessions."
     raise InputError(f"The journal has no session {given!r}.", hint)
 

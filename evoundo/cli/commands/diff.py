@@ -30,4 +30,4 @@ def command(words: tuple[str, ...], since: str | None, session: str | None, as_j
     warn(found.warnings, err=True)
     if not found.diff:
         nothing = "That adds up to no change" if found.entries else "No accepted entry matches"
-        say(nothing, " at that address, which starts at the top of the harness." if places else ".", err=True)
+        say(nothing, " there. An address starts at the top of the harness." if places else ".", err=True)
