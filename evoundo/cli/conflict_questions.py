@@ -26,7 +26,7 @@ _UNCHANGED = "Nothing was changed."
 
 
 class Quit(Exception):
-    """The person has left the questions."""
+    """The person has left the questions. Its text names the other ways on."""
 
 
 class Dialogue:
@@ -70,9 +70,9 @@ class Dialogue:
             try:
                 while not self._is_agreed():
                     pass
-            except (KeyboardInterrupt, EOFError):
+            except (KeyboardInterrupt, EOFError, Quit):
                 say("")
-                raise Quit from None
+                raise Quit(conflict.hint if conflict else _UNCHANGED) from None
             try:
                 return self._undo(dry_run=False)
             except Conflict:
@@ -103,7 +103,7 @@ class Dialogue:
             undone = self._questions.undo(dry_run=dry_run)
         finally:
             self._set_aside_lapsed()
-        if not dry_run:
+        if not dry_run and (undone.effects or undone.used or undone.kept):  # or another has undone it meanwhile
             self._drafts, self._sides = {}, {}
         return undone
 
@@ -121,6 +121,8 @@ class Dialogue:
             return False
         say(("\nThis is the result. Nothing is written yet.", "bold"))
         print_outcome(result)
+        if not result.diff:
+            say("No file changes.")
         if _choose({"y": "yes, write this", "a": "answer again"}) == "a":
             self._questions.forget()
             return False
@@ -130,6 +132,7 @@ class Dialogue:
         places = [one for one in conflict.conflicts if one.address in conflict.answerable]
         finished: set[str] = set()  # files
         rest: Side | None = None
+        self._sides = {place: side for place, side in self._sides.items() if place not in conflict.answerable}
         for number, place in enumerate(places):
             path, side = address.split(place.address)[0], rest
             if path in finished:
@@ -174,6 +177,9 @@ class Dialogue:
         """Says why the result cannot be used, if it cannot. A second time, the editor opens what the person typed."""
         file, start = self._drafts.get(file.path) or (file, file.marked())
         is_first = file.path not in self._drafts
+        say(f"Opening {file.path}, with {plural(len(file.places), 'place')} in conflict.", err=True)
+        for place in file.shown_places[:FEW] if b"<<<<<<<" not in start and is_first else ():
+            say(f"  {place}.", err=True)  # such as a call of a function that goes
         try:
             edited, failure = self._editor.edit(file.name, start, file.sides() if is_first else None)
             if edited != file.marked():

@@ -10,7 +10,7 @@ from itertools import islice
 
 from evoundo.cli.conflict_words import word_differences
 from evoundo.cli.terminal import Part, coloured, say
-from evoundo.cli.views import FEW, one_line, outside_note, print_diff, print_effects, print_rest, print_rows
+from evoundo.cli.views import FEW, one_line, outside_note, print_diff, print_effects, print_rows
 from evoundo.model import address
 from evoundo.model.change import Obstacle
 from evoundo.model.entry import Entry
@@ -140,4 +140,5 @@ def _print_edits(old: str, new: str, err: bool) -> None:
     lines = list(islice(unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm=""), 2, None))
     for line in lines[:_EDITS] or ["Only its line ends have changed."]:
         say("    ", (shorten(line), {"+": "green", "-": "red", "@": "cyan"}.get(line[0], "")), err=err)
-    print_rest(lines, _EDITS, "line", err)
+    if len(lines) > _EDITS:
+        say(f"    and {plural(len(lines) - _EDITS, 'more line')}; `evoundo diff ID` shows all of an entry.", err=err)

@@ -30,7 +30,10 @@ def word_differences(before: str | None, after: str | None, now: str | None) -> 
         "after": (after, _row(middle, old, undone, shown, "green", "")),
         "now": (now, _row(middle, new, later, shown, "red", "green")),
     }
-    return {name: ["(nothing)"] if value is None else list(parts) for name, (value, parts) in rows.items()}
+    return {
+        name: ["(nothing)"] if value is None else list(parts) if value.strip() else ["(blank)"]
+        for name, (value, parts) in rows.items()
+    }
 
 
 def _differences(one: Sequence[str], other: Sequence[str]) -> list[_Span]:

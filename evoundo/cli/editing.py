@@ -36,8 +36,8 @@ class Editor:
             file = _write(Path(folder, name), text)
             settings, environment = self._git_settings(folder)
             if sides and (program := settings.get("merge.tool")):
-                files = {side: str(_write(Path(folder, f"{side}_{name}"), data)) for side, data in sides.items()}
-                files |= {"MERGED": str(file), "BACKUP": str(_write(Path(folder, f"BACKUP_{name}"), text))}
+                files = {side: str(_write(Path(folder, f"{side}_{name[-60:]}"), data)) for side, data in sides.items()}
+                files |= {"MERGED": str(file), "BACKUP": str(_write(Path(folder, f"BACKUP_{name[-60:]}"), text))}
                 status = _run(_MERGE_TOOL, program, environment | files, folder)
             else:
                 program = _editor(settings)

@@ -32,14 +32,14 @@ _CONTEXT, _LONGEST_VALUE, _LONGEST_REQUEST = 3, 2000, 24_000  # lines, and chara
 
 
 class ConflictFile:
-    """Its texts are exact, secrets included. Only `request` and the errors are masked."""
+    """Its texts are exact, secrets included. `shown_places`, `diff`, `request` and the errors are masked."""
 
     def __init__(
         self, path: str, versions: Sequence[Inode | None], places: Sequence[Obstacle], secrets: Secrets
     ) -> None:
         """`versions` are the file now, after the change, with all open places kept, and with all restored."""
         self.path, self.name, self.places, self._secrets = path, basename(named(path)), places, secrets
-        self.now = versions[0]
+        self.now, self.shown_places = versions[0], secrets.masked(tuple(places))
         # The answer that leaves no file, if one does.
         self.removed_by: Side | None = "restore" if not versions[3] else "keep" if not versions[2] else None
         files = [one for one in versions if isinstance(one, File) and one.content.size <= MAX_SIZE]
@@ -47,7 +47,7 @@ class ConflictFile:
         data = [one.content.read() if isinstance(one, File) else b"" for one in versions] if is_text else None
         if not (data and (documents := decode(*data))):
             raise InputError(f"{address.join(path)} is no text file, so it cannot be edited.")
-        self._was, self._forms = data[2] or data[3], (documents[3], documents[3], documents[2])
+        self._was, self._forms = data[2] or data[3], documents[2:]
         self._after, self._kept, self._restored = (_lines(one.text) for one in documents[1:])
         self._parts = _joined(
             hunks(common(self._kept, self._restored), len(self._kept), len(self._restored)), self._kept
@@ -64,9 +64,11 @@ class ConflictFile:
 
     def encoded(self, edited: bytes) -> bytes:
         """What an editor left, in the file's own encoding and line ends. InputError if it does not fit them."""
-        text = _text(edited)
+        text, (kept, restored) = _text(edited), self._forms
+        if _lines(text)[-1:] == self._restored[-1:] != self._kept[-1:]:
+            kept = replace(kept, terminated=restored.terminated)
         try:
-            return b"" if self.removed_by and not text.strip() else saved(text, *self._forms)
+            return b"" if self.removed_by and not text.strip() else saved(text, restored, restored, kept)
         except UnicodeEncodeError as error:
             raise InputError(f"The file's encoding has no {error.object[error.start]!r}.") from None
 
@@ -93,7 +95,7 @@ class ConflictFile:
             return ""
         kept, restored = self._masked(self._kept), self._masked(self._restored)
         text = f"The file is {self._secrets.mask(self.path)}.\n"
-        for place in self._secrets.masked(tuple(self.places)):
+        for place in self.shown_places:
             text += f"\n{place.address} {place.reason}.\n"
             if all(len(value or "") <= _LONGEST_VALUE for value in (place.before, place.after)):
                 text += f"Before the change: {place.before or '(nothing)'}\nAfter it: {place.after or '(nothing)'}\n"

@@ -58,7 +58,7 @@ class UndoPreview:
 
     def later_entries(self, ids: Collection[str | None]) -> tuple[Entry, ...]:
         """Only who made each, when and why."""
-        entries = (self._harness.store.entry(id) for id in sorted(filter(None, ids)))
+        entries = (entry for entry in self.selected.later if entry.id in ids)
         return tuple(replace(one, effects=(), verdict=None, proposal=None, plan=None) for one in entries)
 
     def revert_all(

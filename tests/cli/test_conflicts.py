@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from driver import EVOUNDO, FEW_STATES, probe
+from driver import EVOUNDO, FEW_STATES, attach, probe
 from model_server import ModelServer, Raw
 
 from evoundo.cli.conflict_words import word_differences
@@ -79,6 +79,7 @@ def rows(*values):
 
 def test_words_are_marked_without_colour_and_long_values_are_cut():
     assert rows("3", "5", None) == ["3", "5", "(nothing)"]
+    assert rows("", "two words", "\n") == ["(blank)", "two words", "(blank)"]
     long = " ".join(f"w{n}" for n in range(500))
     assert rows(*(long.replace("w200 ", f"{words} ") for words in ("never", "at times", "at all times"))) == [
         "… w194 w195 w196 w197 w198 w199 [-never-] w201 w202 w203 w204 w205 w206 …",
@@ -167,6 +168,42 @@ def test_markers_that_a_file_has_of_its_own_are_no_fault(harness):
     assert harness.read("git.md") == "Title\n=======\n\n<<<<<<< HEAD\n\nretries: 4\n"
 
 
+def test_an_edit_follows_several_entries_and_a_move_and_keeps_mixed_line_ends(harness):
+    text = "one two three\r\nfour five six\nseven eight nine\r\nten eleven\ntwelve thirteen\n"
+    first = conflict(harness, {"a.txt": text + "last 3"}, {"a.txt": text + "last 5\n"}, {})
+    harness.write({"a.txt": None, "b.txt": text + "last 5\n"})
+    second = FullGuard(harness.root).log()[-1].id
+    harness.write({"b.txt": text + "last 7\n"})
+    assert undo(harness, first, second, "--edit", EDITOR=TAKE_OLD).exit_code == 0
+    assert list(harness.tree()) == ["a.txt"] and harness.read("a.txt") == text + "last 3"
+
+
+def test_code_that_the_undo_would_break_can_be_edited(harness):
+    tools = "def old():\n    pass\n"
+    before, after = {"tools.py": tools, "main.py": "import tools\n"}, {"tools.py": tools + "\n\ndef new():\n    pass\n"}
+    id = conflict(harness, before, after, {"main.py": "import tools\n\ntools.new()\n"})
+    assert undo(harness, id, "--edit", EDITOR="sed -i 's/new()/new(1)/'").exit_code == 1
+    done = undo(harness, id, "--edit", EDITOR="sed -i s/new/old/")
+    assert "main.py" in done.stderr and "new" in done.stderr
+    assert (harness.read("tools.py"), harness.read("main.py")) == (tools, "import tools\n\ntools.old()\n")
+
+
+def test_a_part_of_an_attached_file_is_edited_while_its_rest_changes(harness):
+    def write(retries, count):
+        file.write_text(json.dumps({"count": count, "mcp": {"retries": retries}}, indent=1))
+
+    file, name = harness.outside / "settings.json", harness.outside / "name"
+    write(3, 10)
+    guard = harness.guard({}, attach("mcp", file, only=["/mcp"]))
+    write(5, 11)
+    id = guard.log()[-1].id
+    write(7, 12)
+    editor = script(harness, f'echo "$1" > {name}; {TAKE_OLD} "$1"; sed -i s/3/4/ "$1"; sed -i s/12/19/ {file}')
+    assert undo(harness, id, "--edit", EDITOR=editor).exit_code == 0
+    assert json.loads(file.read_text()) == {"count": 19, "mcp": {"retries": 4}}
+    assert name.read_text().endswith("/settings.json\n")
+
+
 def test_a_created_file_that_is_emptied_in_the_editor_goes(harness):
     id = conflict(harness, {"a": "a\n"}, {"new.md": "one\n"}, {"new.md": "one\ntwo\n"})
     assert undo(harness, id, "--edit", EDITOR=TAKE_OLD).exit_code == 0
@@ -185,12 +222,18 @@ def test_what_the_agent_writes_while_the_editor_is_open_stays(harness, written, 
     assert [path.read_text() for path in left_behind(harness) if str(path) in done.stderr] == [config(4)] * (not result)
 
 
+def test_a_flag_restores_nothing_that_is_written_while_the_editor_is_open(harness):
+    id = conflict(harness, *({"c.yaml": config(n), "d.yaml": config(n)} for n in (3, 5, 7)))
+    editor = script(harness, f'{FOUR} "$1"; sed -i s/7/9/ "{harness.root}/d.yaml"')
+    assert "d.yaml#/retries" in undo(harness, id, "--edit", "--restore=d.yaml", EDITOR=editor).stderr
+    assert (harness.read("c.yaml"), harness.read("d.yaml")) == (config(7), config(9))
+
+
 def test_an_answer_lapses_when_its_place_is_written_to(harness):
     files = [{"c.yaml": config(n, n), "a.bin": bytes([0, n])} for n in (3, 5, 7)]
     conflict(harness, *files)
     guard = FullGuard(harness.root)
-    way = dict.fromkeys(("cascade", "keep_later", "force", "carry", "leave_data", "convert")) | {"cascade": False}
-    way |= {"keep_later": False, "force": False}
+    way = dict.fromkeys(("cascade", "keep_later", "force", "carry", "leave_data"), False) | {"convert": None}
     answers = {"keep": (), "restore": (), "use": None}
     questions = guard.questions(selected={"ids": guard.log()[-2].id}, answers=answers, way=way, dry_run=False)
 
@@ -205,10 +248,15 @@ def test_an_answer_lapses_when_its_place_is_written_to(harness):
     assert open_places() == {"a.bin", "c.yaml#/retries"}
     for place in ("a.bin", "c.yaml#/retries"):
         questions.answer(place, "restore")
+    assert "a.bin" in questions.undo(dry_run=True).diff
+    harness.write({"a.bin": files[0]["a.bin"]})
+    assert open_places() == set()  # the result is no longer the one that was shown
+    questions.undo(dry_run=True)
     harness.write({"c.yaml": config(8, 9, "other")})
     assert questions.undo(dry_run=False).restored and harness.read("c.yaml") == config(3, 9, "other")
 
 
+@pytest.mark.long
 def test_a_time_does_not_take_in_what_is_written_while_the_editor_is_open(harness):
     guard = harness.guard({"c.yaml": config()})
     entry = guard.propose(after={"c.yaml": config(5)}, session="one")
@@ -219,6 +267,7 @@ def test_a_time_does_not_take_in_what_is_written_while_the_editor_is_open(harnes
     assert json.loads(done.stdout)["undoes"] == [entry.id] and harness.read("new.md") == "x"
 
 
+@pytest.mark.long
 def test_rows_and_binary_files_are_answered_by_flags(harness):
     def set_row(value):
         with closing(sqlite3.connect(harness.root / "m.db")) as db, db:
@@ -251,7 +300,7 @@ def test_gits_merge_tool_is_used_and_no_command_comes_from_the_harness(harness, 
         subprocess.run(["git", "config", "--global", name, value], check=True)
 
     configure("core.editor", TAKE_OLD)
-    assert "+retries: 3" in undo(harness, id, "--edit", "--dry-run", VISUAL=FOUR).stdout
+    assert "+retries: 3" in undo(harness, id, "--edit", "--dry-run", VISUAL=FOUR, GIT_DIR=f"{harness.root}/.git").stdout
     assert "+retries: 4" in undo(harness, id, "--edit", "--dry-run", GIT_EDITOR=FOUR).stdout
     configure("merge.tool", "own")
     sides = 'sed -n "s/retries: //p" "$BASE" "$LOCAL" "$REMOTE" | tr -d "\\n"'
@@ -281,7 +330,9 @@ def test_a_model_that_fails_leaves_a_conflict_and_gets_no_secret_file(harness):
     id = conflict(harness, *({"c.yaml": config(n), ".env": f"A=hunter2hunter{n}\n"} for n in (3, 5, 7)))
     with ModelServer(Raw("{}", 401)) as server:
         assert undo(harness, id, *server.options).exit_code == 1
+        shown = undo(harness, id, "--edit", "--dry-run", EDITOR=TAKE_OLD).output
     assert len(server.requests) == 1 and ".env" not in server.said()
+    assert "+A=[masked]" in shown and "hunter" not in shown
 
 
 class Terminal:
@@ -338,7 +389,8 @@ def test_leaving_the_questions_changes_nothing(harness, keys):
     with terminal(harness, id) as person:
         person.read()
         person.type("r")
-        assert "Nothing was changed.\nYour answers were --restore 'c.yaml#/retries'" in person.type(keys)
+        assert "Nothing was changed." in person.type(keys)
+        assert "Your answers were --restore 'c.yaml#/retries'" in person.screen
         assert person.process.wait() == 1 and harness.read("c.yaml") == config(7, model="large")
 
 

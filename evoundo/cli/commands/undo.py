@@ -136,8 +136,8 @@ def command(
             say_json(undone.to_json())
         else:
             print_undone(undone, forced=way["force"])
-    except Quit:
-        say("Nothing was changed.", err=True)
+    except Quit as ending:
+        say(str(ending), err=True, whole=True)
         raise SystemExit(1) from None
     except Conflict as conflict:
         _report(conflict, offer, as_json=as_json, offers_editor=not edit)
