@@ -22,6 +22,8 @@ from evoundo.model.verdict import Undone
 _PLACES, _LINES, _LONGEST = 5, 8, 600  # shown in full; and the lines and characters of one value
 _EDITS = 20  # lines
 
+_MOST_IDS = 8
+
 
 def print_conflict(conflict: Conflict, *, err: bool = True, hint: str = "") -> None:
     say((conflict.message, "red"), err=err)
@@ -70,7 +72,7 @@ def is_edited_creation(place: Obstacle) -> bool:
 
 
 def print_undone(undone: Undone, *, forced: bool = False) -> None:
-    ids = ", ".join(undone.undoes)
+    ids = listed(undone.undoes, _MOST_IDS)
     if undone.id is None and undone.undoes:
         say(f"Would undo {ids}. {unchanged(undone.outside)}", outside_note(undone.outside))
     elif undone.effects:
@@ -78,6 +80,9 @@ def print_undone(undone: Undone, *, forced: bool = False) -> None:
     else:
         say(unchanged(undone.outside), outside_note(undone.outside))
     print_effects(undone.effects)
+    if undone.partly and undone.id:
+        rest = " ".join(undone.partly) if len(undone.partly) <= _MOST_IDS else "with the same session or time"
+        say(f"A part of {'it' if len(undone.undoes) == 1 else 'them'} stays. To undo that later: evoundo undo {rest}")
     print_outcome(undone, forced=forced)
 
 

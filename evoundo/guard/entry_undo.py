@@ -61,7 +61,8 @@ class EntryUndo:
         every = [*(effect.address for effect in self._entry.effects), *self._entry.lost]
         self.places = [place for place in (every if only is None else only) if place not in gone]
         self.is_part = bool(gone) or not set(self.places).issuperset(every)
-        self._leaves_rest = not {*gone, *self.places}.issuperset(every)
+        self.standing = set(every).difference(gone)
+        self._leaves_rest = not self.standing.issubset(self.places)
         if self.is_part:
             self._entry, self.change = cut(self._entry, self.change, gone, self.places)
 

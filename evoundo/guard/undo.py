@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from evoundo import planner
@@ -30,6 +31,8 @@ from evoundo.model.text import listed, plural
 from evoundo.model.verdict import Undone
 from evoundo.store import Stored
 
+_NAMED = 5
+
 
 def undo(
     harness: OpenHarness,
@@ -48,23 +51,19 @@ def undo(
     not wait long to hear of a conflict: see `UndoPreview`. `revise` gives the way on anew for each state that is tried,
     so that no answer is applied to work that came after it.
     """
-
     way = way or WayOn()
     selection = replace(selection, only=[*map(harness.address_of, selection.only)])
 
     def prepare(scan: Scan) -> PreparedCommit[Undone] | Undone:
         selected, notes = select(harness.store, selection)
-        if not any(one.effects or one.lost or one.undone_by_command or not one.outside for one in selected):
-            return harness.secrets(scan.state).masked(_only_outside(selected, notes))
+        if all(one.outside and not (one.effects or one.lost or one.undone_by_command) for one in selected):
+            notes += [f"{entry.id} changed no tracked file, so nothing was undone." for entry in selected]
+            return harness.secrets(scan.state).masked(_nothing(selected, notes, {}))
         with harness.sandbox(scan, dry_run=dry_run) as sandbox:
             preview = UndoPreview(harness, scan, sandbox, selection, selected, way.convert, most_trials)
-            notes += _already_undone(preview, way)
+            notes += _already_undone(preview, selection, way)
             if not preview.targets:
-                ids, by = tuple(preview.selected.undone_before), next(iter(preview.selected.undone_before.values()))
-                let_out = merged(*(entry.outside for entry in selected))
-                return harness.secrets(scan.state).masked(
-                    Undone(by, "undone", ids, warnings=(*notes,), outside=let_out)
-                )
+                return harness.secrets(scan.state).masked(_nothing(selected, notes, preview.selected.undone_before))
             trial = try_undo(preview, revise(preview) if revise else way, permit)
             outside.extend([*(one for entry in trial.entries for one in entry.outside), *sandbox.outside])
             secrets = _secrets(harness, scan, preview, trial)
@@ -74,20 +73,18 @@ def undo(
             stop_at_a_conflict(preview, trial, others, secrets)
         check_reach(scan, trial.change)
         result = _result(trial, merged(outside), notes)
+        entry = _entry(preview, trial, result)
+        result = replace(result, partly=preview.selected.with_a_rest(entry.parts))
         if dry_run:
             return replace(secrets.masked(result), diff=planner.diff(trial.change, secrets))
-        is_one = len(selection.ids) == 1 and not selection.only
-        what = f"{selected[0].id} {selected[0].message}".rstrip() if is_one else preview.title(secrets)
-        message = f"undo {what}" + f": {secrets.mask(because)}" * bool(because)
-        if because and trial.data.stranded:  # nobody reads the result of such an undo
-            message += f"{LEFT_BEHIND}{secrets.mask(' '.join(map(str, trial.data.stranded)))}"
-        entry = _entry(preview, trial, result, message, "evoundo" if because else None)
+        message, actor = _message(preview, trial, secrets, because), "evoundo" if because else None
+        entry = replace(entry, message=message, actor=actor, plan=planner.plan(trial.change))
         writes = [preview.undo_of(target.id).writes for target in preview.targets]
 
         def commit(now: Scan, notes: tuple[str, ...]) -> Undone:
             _check_for_new_data(harness, scan, now, trial, writes)
             stored = Stored(replace(entry, id=harness.store.new_id(), time=timestamp()), trial.change)
-            harness.commit(now, _answering(harness, stored, [] if entry.left or entry.parts else trial.entries))
+            harness.commit(now, _answering(harness, stored, [] if entry.left or result.partly else trial.entries))
             return secrets.masked(replace(result, id=stored.entry.id, warnings=(*result.warnings, *notes)))
 
         has_command = trial.way.convert or any(one.undone_by_command or one.workload_places for one in trial.entries)
@@ -123,17 +120,22 @@ def _secrets(harness: OpenHarness, scan: Scan, preview: UndoPreview, trial: Undo
     return secrets.learn(scan.state, (address.split(place)[0] for place in places))
 
 
-def _entry(preview: UndoPreview, trial: UndoTrial, result: Undone, message: str, actor: str | None) -> Entry:
+def _entry(preview: UndoPreview, trial: UndoTrial, result: Undone) -> Entry:
     """It gets its id and its time under the lock."""
-    left = [
-        *trial.left,
-        *trial.data.kept,
-        *(one.obstacle for one in trial.outcome.answered if one.answer.how == "keep"),
-    ]
+    kept = (one.obstacle for one in trial.outcome.answered if one.answer.how == "keep")
+    left = [*trial.left, *trial.data.kept, *kept]
     parts = preview.selected.parts_taken(trial.entries, left, trial.change.after)
-    entry = Entry("", "undo", "", "accepted", message, result.effects, plan=planner.plan(trial.change))
-    entry = replace(entry, undoes=result.undoes, left=tuple(dict.fromkeys(one.address for one in left)), parts=parts)
-    return replace(entry, outside=result.outside, actor=actor)
+    places = tuple(dict.fromkeys(one.address for one in left))
+    return Entry(
+        "", "undo", "", effects=result.effects, undoes=result.undoes, left=places, parts=parts, outside=result.outside
+    )
+
+
+def _message(preview: UndoPreview, trial: UndoTrial, secrets: Secrets, because: str) -> str:
+    message = f"undo {preview.title(secrets, in_full=True)}" + f": {secrets.mask(because)}" * bool(because)
+    if because and trial.data.stranded:  # nobody reads the result of such an undo
+        message += f"{LEFT_BEHIND}{secrets.mask(' '.join(map(str, trial.data.stranded)))}"
+    return message
 
 
 def _answering(harness: OpenHarness, undo: Stored, undone: Sequence[Entry]) -> list[Stored]:
@@ -150,16 +152,22 @@ def _answering(harness: OpenHarness, undo: Stored, undone: Sequence[Entry]) -> l
     return [replace(undo, entry=replace(undo.entry, resolves=ids[0])), *(Stored(one, nothing) for one in others)]
 
 
-def _only_outside(selected: Sequence[Entry], notes: Sequence[str]) -> Undone:
+def _nothing(selected: Sequence[Entry], notes: Sequence[str], undone_by: Mapping[str, str]) -> Undone:
+    """The result for entries that were undone already has the id of that undo."""
     outside = merged(*(entry.outside for entry in selected))
-    warnings = [*notes, *(f"{entry.id} changed no tracked file, so nothing was undone." for entry in selected)]
-    return Undone(None, "undone", warnings=(*warnings, *[for_good(outside)] * bool(outside)), outside=outside)
+    warnings = (*notes, *[for_good(outside)] * bool(outside and not undone_by))
+    return Undone(next(iter(undone_by.values()), None), "undone", (*undone_by,), warnings=warnings, outside=outside)
 
 
-def _already_undone(preview: UndoPreview, way: WayOn) -> Iterator[str]:
+def _already_undone(preview: UndoPreview, selection: Selection, way: WayOn) -> Iterator[str]:
+    by_undo = defaultdict(list)
     for id, by in preview.selected.undone_before.items():
+        by_undo[by].append(id)
+    for by, ids in by_undo.items():
+        what = "That part of " * bool(selection.only) + listed(ids, _NAMED)
         again = f" To carry its data after all, undo {by}, and then undo that with --carry."
-        yield f"{id} was already undone by {by}." + again * (way.on_stranded == "carry")
+        verb = "was" if len(ids) == 1 or selection.only else "were"
+        yield f"{what} {verb} already undone by {by}." + again * (way.on_stranded == "carry")
 
 
 def _result(trial: UndoTrial, outside: tuple[Outside, ...], notes: Sequence[str]) -> Undone:

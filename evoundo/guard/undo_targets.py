@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -57,7 +57,10 @@ class Targets:
         others = journal.standing(staying, journal.partly_undone(staying))
         self.is_all_since = len(self.entries) > 1 and not self._only and going.issuperset(e.id for e in others)
 
-    def title(self, secrets: Secrets) -> str:
+    def title(self, secrets: Secrets, *, in_full: bool = False) -> str:
+        """`in_full` gives a single entry's whole message, as the undo's own message has it."""
+        if in_full and len(self._selection.ids) == 1 and not self._only:
+            return f"{self.oldest.id} {self.oldest.message}".rstrip()
         part = f"{listed(self._selection.only, 3)} of " if self._only else ""
         return part + self._selection.title(secrets.masked(self._selected))
 
@@ -101,6 +104,11 @@ class Targets:
             elif undo.is_part:
                 parts[entry.id] = undo.places
         return tuple((id, tuple(places)) for id, places in parts.items())
+
+    def with_a_rest(self, parts: Iterable[tuple[str, Sequence[str]]]) -> tuple[str, ...]:
+        """The entries of which something stands once these parts have gone too."""
+        stays = {id: self.undo_of(id).standing.difference(places) for id, places in parts}
+        return tuple(id for id, places in stays.items() if places)
 
     def _gone_from(self, state: State, id: str, places: list[str]) -> list[str]:
         """Those of which nothing is left to undo. One that is left out is only tried again by the next undo."""

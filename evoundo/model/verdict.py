@@ -141,6 +141,7 @@ class Undone:
     kept: tuple[str, ...] = ()  # the places in conflict where `keep` left the later work
     restored: tuple[str, ...] = ()  # and those where `restore` put the old state back
     used: tuple[str, ...] = ()  # the files that hold the bytes which `use` gave
+    partly: tuple[str, ...] = ()  # those of `undoes` of which a part stays, and can be undone later
 
     def to_json(self) -> dict[str, Any]:
         data = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}

@@ -125,9 +125,9 @@ def test_parts_go_by_the_entrys_own_addresses_and_then_the_rest(agent, name, bef
     guard = agent.start({name: before} if before else {"other.txt": ""})
     start, id = agent.tree(), agent.edit({name: after})
     for place, expected in steps.items():
-        guard.undo(id, only=f"{name}#{place}")
+        assert guard.undo(id, only=f"{name}#{place}").partly == (id,)
         assert agent.read(name) == expected
-    assert guard.undo(id).effects
+    assert guard.undo(id).partly == ()
     assert agent.tree() == start
     assert "already undone" in guard.undo(id).warnings[0]
 
