@@ -125,6 +125,9 @@ class FileMerger(Merger, Protocol):
         """For a merge in conflict. `revisions` lead from its base to the current file, and `since` gives the lines
         that other paths gained meanwhile. None if they settle nothing."""
 
+    def lives_on(self, lines: set[str], nearby: Iterable[str], since: Iterable[str]) -> bool:
+        """Whether one of some removed lines may be among those written at about that time, or at any time since."""
+
 
 class RowsToCarry(NamedTuple):
     """What was done to some tables between `base` and `later` is to be done at `home`. None is an empty dataset."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from posixpath import basename, dirname, join
@@ -143,6 +144,11 @@ class TreeMerge:
         self._edits[path], found = merge(new, now, answers=self._answers)
         if found and self._later_edits and (sides := self._later_edits.prepared(origin, path, old, new, now)):
             self._edits[path], found = merge(*sides, answers=self._answers)
+        answers = self._answers or NO_ANSWERS
+        asked = [one for one in found if isinstance(now, Dataset) and not answers.to(one.address)]
+        if asked and self._later_edits and (rows := self._later_edits.rows_to_skip(asked)):
+            self._edits[path], found = merge(new, now, answers=replace(answers, keep=(*answers.keep, *rows)))
+            found = [one for one in found if one.address not in rows]
         self.obstacles += found
 
     def _in_place_of(self, origin: str, old: Inode, new: Inode) -> str | None:

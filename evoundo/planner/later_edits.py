@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
-from evoundo.model.change import Change, Revision
+from evoundo.model.change import Change, Obstacle, Revision
 from evoundo.model.content import Content
 from evoundo.model.state import Dataset, File, Inode, Readable
 from evoundo.planner.inodes import text_of
-from evoundo.planner.later_history import FileVersion, LaterHistory
+from evoundo.planner.later_history import LaterHistory
 from evoundo.planner.moved_text import MovedText
+from evoundo.planner.removed_rows import removed_rows
 from evoundo.resources.table import FILES
 
 _LARGEST = 32 << 20
@@ -36,7 +37,7 @@ class LaterEdits:
         if not self._history.is_whole or len(later) != len(versions) - 1:
             return None
         revisions = [Revision(None, base.content, partial(_gained_in, self._edit.reversed(), origin))]
-        revisions += [Revision(one.by, data, partial(self._gained_around, one)) for one, data in later]
+        revisions += [Revision(one.by, data, partial(self._gained_around, one.by, one.path)) for one, data in later]
         if revisions[-1].content != now.content:  # the journal does not have the values of ignored keys
             revisions.append(Revision(None, now.content))
         found = FILES.merger.prepared(path, target.content, revisions, partial(self._gained_since, path))
@@ -46,21 +47,34 @@ class LaterEdits:
         self.not_returned += found.not_returned
         return replace(target, content=Content(found.target)), replace(now, content=Content(found.current))
 
-    def _gained_around(self, version: FileVersion) -> Iterator[str]:
+    def rows_to_skip(self, obstacles: Sequence[Obstacle]) -> list[str]:
+        """Those among a dataset's conflicts whose row is gone for good."""
+
+        @cache
+        def in_files(by: str | None) -> list[str]:
+            return list(self._gained_around(by, *datasets) if by else self._gained_since(*datasets))
+
+        written = (each for entry in self._history.entries for each in entry.written.items())
+        datasets = {path for path, inode in written if isinstance(inode, Dataset)}
+        found = removed_rows(obstacles, self._history, in_files)
+        self.removed |= found
+        return list(found)
+
+    def _gained_around(self, by: str | None, *but: str) -> Iterator[str]:
         """A move to another file often takes two entries, so those beside this one count too."""
         entries = self._history.entries
-        at = [entry.id for entry in entries].index(version.by)
+        at = [entry.id for entry in entries].index(by)
         for entry in entries[max(at - 1, 0) : at + 2]:
-            yield from _gained_in(entry.change, version.path) if entry.written.keys() - {version.path} else ()
+            yield from _gained_in(entry.change, *but) if entry.written.keys() - set(but) else ()
 
-    def _gained_since(self, but: str) -> Iterator[str]:
+    def _gained_since(self, *but: str) -> Iterator[str]:
         for path, now, earlier in self._moved_text.later_writes():
-            yield from _gained(now, earlier) if path != but else ()
+            yield from _gained(now, earlier) if path not in but else ()
 
 
-def _gained_in(change: Change, but: str) -> Iterator[str]:
+def _gained_in(change: Change, *but: str) -> Iterator[str]:
     for path in change.paths:
-        yield from _gained(change.after.get(path), [change.before.get(path)]) if path != but else ()
+        yield from _gained(change.after.get(path), [change.before.get(path)]) if path not in but else ()
 
 
 def _gained(now: Inode | None, earlier: Iterable[Inode | None]) -> set[str]:

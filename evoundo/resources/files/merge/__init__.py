@@ -11,7 +11,7 @@ from evoundo.model.ignored_places import IgnoredPlaces, Keys
 from evoundo.model.plan import Step
 from evoundo.model.state import State
 from evoundo.resources.files.formats.table import format_of
-from evoundo.resources.files.merge import file, ignoring, merging
+from evoundo.resources.files.merge import file, ignoring, merging, remains
 
 
 def same(one: Content, other: Content) -> bool:
@@ -51,6 +51,12 @@ def prepared(
     from evoundo.resources.files.merge import later_versions
 
     return later_versions.prepared(path, target.read(), revisions, since)
+
+
+def lives_on(lines: set[str], nearby: Iterable[str], since: Iterable[str]) -> bool:
+    return remains.NewLines(nearby, remains.REWORDED).holds(lines) or remains.NewLines(since, remains.COPIED).holds(
+        lines
+    )
 
 
 def with_ignored_from(path: str, own: Content | None, source: Content, ignored: IgnoredPlaces) -> Content | None:
