@@ -35,6 +35,7 @@ class _Seen:
 
     obstacles: list[Obstacle]
     state: State
+    is_data: bool = False  # stranded data, which is asked about only if a recall finds it to be none
 
     def is_still(self, other: _Seen | None, side: Side) -> bool:
         """Whether an answer to `other` is one to this. To keep overwrites nothing, so the same place will do."""
@@ -80,7 +81,7 @@ class Questions:
     def open_paths(self) -> list[str]:
         with self._preview() as (_, preview):
             self._revised(preview)
-        return list(dict.fromkeys(address.split(place)[0] for place in self._asked))
+        return list(dict.fromkeys(address.split(place)[0] for place, seen in self._asked.items() if not seen.is_data))
 
     def answer(self, place: str, side: Side) -> None:
         """For a place of the last Conflict, whose address may be masked."""
@@ -195,6 +196,7 @@ class Questions:
 
 def _open(preview: UndoPreview, answers: Answers) -> dict[str, _Seen]:
     found: dict[str, _Seen] = {}
-    for one in preview.revert_all(preview.targets, answers=answers)[1].conflicts:
-        found.setdefault(one.address, _Seen([], preview.state)).obstacles.append(one)
+    _, outcome, data = preview.revert_all(preview.targets, answers=answers)
+    for one in (*outcome.conflicts, *data.kept):
+        found.setdefault(one.address, _Seen([], preview.state, one in data.kept)).obstacles.append(one)
     return found
