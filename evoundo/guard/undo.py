@@ -71,6 +71,8 @@ def undo(
             conflicts = tuple(blaming(found, others) for found in trial.outcome.conflicts)
             trial = replace(trial, outcome=replace(trial.outcome, conflicts=conflicts))
             stop_at_a_conflict(preview, trial, others, secrets)
+        if preview.selected.is_all_since and not (trial.change.paths or trial.left or outside):
+            return secrets.masked(_nothing((), [*notes, "Those entries add up to no change."], {}))
         check_reach(scan, trial.change)
         result = _result(trial, merged(outside), notes)
         entry = _entry(preview, trial, result)

@@ -31,7 +31,10 @@ class Blame:
         self._most_trials = most_trials
         self._store, self._scan, self._targets, self._undo_of = store, scan, targets, targets.undo_of
         self._age = {entry.id: age for age, entry in enumerate([*targets.later, targets.oldest])}
-        self._undone, self._standing = journal.undone_by(targets.later), journal.standing(targets.later)
+        self._undone, self._standing = (
+            journal.undone_by(targets.later),
+            journal.standing([*targets.later, targets.oldest]),
+        )
         self._change_of = cache(lambda id: store.load(id).change)
         self._obstacles_at = cache(self._obstacles_in_past)
 

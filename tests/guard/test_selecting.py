@@ -73,6 +73,18 @@ def test_since_takes_undos_back_too(agent):
     guard.undo(since=LONG_AGO)
     assert agent.tree().keys() == {"c.yaml"}
     assert agent.holds(config())
+    journal = guard.log()
+    assert (guard.undo(since=LONG_AGO).id, guard.log()) == (None, journal)
+
+
+def test_the_entry_in_the_way_is_none_that_an_earlier_undo_took(agent):
+    guard = agent.start(config())
+    first, between, last = (agent.edit(config(x)) for x in (2, 5, 7))
+    guard.undo(first, last, keep="c.yaml#/x")
+    assert agent.holds(config(5))
+    with pytest.raises(evoundo.Conflict) as raised:
+        guard.undo(first)
+    assert [one.by for one in raised.value.conflicts] == [between]
 
 
 def test_a_change_and_its_undo_in_the_selection_meet_no_later_work(agent):
