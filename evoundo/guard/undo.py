@@ -12,7 +12,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since
 from evoundo.guard.propose import replaced_whole
 from evoundo.guard.selection import Selection, select
-from evoundo.guard.undo_answers import once_each
+from evoundo.guard.undo_answers import not_kept, once_each
 from evoundo.guard.undo_conflict import blaming, stop_at_a_conflict
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
@@ -126,7 +126,7 @@ def _entry(preview: UndoPreview, trial: UndoTrial, result: Undone) -> Entry:
     """It gets its id and its time under the lock."""
     kept = (one.obstacle for one in trial.outcome.answered if one.answer.how == "keep")
     left = [*trial.left, *trial.data.kept, *kept]
-    parts = preview.selected.parts_taken(trial.entries, left, trial.change.after)
+    parts = preview.selected.parts_taken(trial.entries, left, trial.change.after, trial.outcome.used)
     places = tuple(dict.fromkeys(one.address for one in left))
     return Entry(
         "", "undo", "", effects=result.effects, undoes=result.undoes, left=places, parts=parts, outside=result.outside
@@ -175,7 +175,8 @@ def _already_undone(preview: UndoPreview, selection: Selection, way: WayOn) -> I
 def _result(trial: UndoTrial, outside: tuple[Outside, ...], notes: Sequence[str]) -> Undone:
     change, outcome, data = trial.change, trial.outcome, trial.data
     warnings = [*notes, *_left_behind(trial), *data.not_looked_at, *outcome.warnings, *trial.rehearsal.warnings]
-    warnings += [*replaced_whole(change), *_reopen(change)]
+    effects = planner.effects(change)
+    warnings += [*replaced_whole(change), *_reopen(change), *not_kept(trial.way.answers, effects)]
     if trial.way.on_conflict == "force":
         warnings += [f"{obstacle.address} is left as it is: not even --force can undo it." for obstacle in trial.left]
     if outside:
@@ -189,7 +190,7 @@ def _result(trial: UndoTrial, outside: tuple[Outside, ...], notes: Sequence[str]
         (*once_each(outcome.conflicts), *kept, *trial.rehearsal.obstacles),
     )
     warnings += [f"{failure}." for failure in data.failed_recalls]
-    result = Undone(None, "undone", ids, planner.effects(change), conflicts, tuple(warnings), outside=outside)
+    result = Undone(None, "undone", ids, effects, conflicts, tuple(warnings), outside=outside)
     stayed, restored = (
         tuple(dict.fromkeys(one.obstacle.address for one in outcome.answered if one.answer.how == how))
         for how in ("keep", "restore")

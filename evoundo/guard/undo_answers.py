@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from evoundo.guard.conflict_files import has_markers
 from evoundo.guard.selection import texts
 from evoundo.model import address
 from evoundo.model.answers import Answers, PlaceAnswer
-from evoundo.model.change import Answered, Obstacle, Outcome
+from evoundo.model.change import Answered, Effect, Obstacle, Outcome
 from evoundo.model.errors import InputError
 from evoundo.model.secrets import MASK
 from evoundo.model.text import listed
@@ -131,6 +131,14 @@ def check_answers(answers: Answers, outcome: Outcome, unanswered: Callable[[], O
     for path in answers.use.keys() - outcome.used.keys():
         files = list(dict.fromkeys(address.split(place)[0] for place in (*met, *parts)))
         raise InputError(f"{path} is no file of this undo, so --use cannot answer it.", f"Those are {listed(files)}.")
+
+
+def not_kept(answers: Answers, effects: Sequence[Effect]) -> Iterator[str]:
+    """An answer for a whole file or folder could be taken to hold for more than its conflicts."""
+    covering = {one.address: {a.how for a in answers.of_places if a.covers(one.address)} for one in effects}
+    inside = [place for place, hows in covering.items() if hows == {"keep"}]
+    if inside:
+        yield f"--keep answers conflicts only, so the parts that had none go all the same: {listed(inside, 5)}."
 
 
 def _way_on(answer: PlaceAnswer, is_part: bool, places: Sequence[str]) -> str:

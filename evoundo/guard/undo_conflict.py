@@ -106,7 +106,8 @@ def _ways_past(preview: UndoPreview, conflicts: Sequence[Obstacle]) -> tuple[lis
     change, _, _ = preview.revert_all(entries, "keep-later")
     is_sound = not preview.rehearsal(change, entries, checks=False).obstacles
     ways += ["--keep-later to undo only the rest"] * bool(change.paths and is_sound)
-    if is_sound and (change.paths or len(conflicts) > 1):
+    is_kept = all((answer := preview.answers.to(one.address)) and answer.how == "keep" for one in conflicts)
+    if is_sound and not is_kept and (change.paths or len(conflicts) > 1):
         answers.append(f"--keep {place} to leave the later work {there}")
 
     if any(isinstance(change.before.get(_path(one)), Dataset) for one in conflicts) and not preview.answers.carry:

@@ -99,7 +99,7 @@ def with_later_data(
             tuple(conflict for conflict in side.conflicts if not any(holds(conflict, one) for one in passing))
             for side in (merged, keeping)
         )
-        outcome = replace(keeping, conflicts=others or also)
+        outcome = replace(keeping, conflicts=others or also, answered=(merged if others else keeping).answered)
 
     data = DataOutcome(found, kept=tuple(kept), not_looked_at=tuple(writes.not_looked_at()))
     if outcome.conflicts and on_conflict == "raise":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -91,17 +91,22 @@ class Targets:
         )
 
     def parts_taken(
-        self, entries: Sequence[Entry], left: Sequence[Obstacle], result: State
+        self, entries: Sequence[Entry], left: Sequence[Obstacle], result: State, used: Collection[str]
     ) -> tuple[tuple[str, tuple[str, ...]], ...]:
-        """For each entry that does not go whole, its places that do. `left` are the conflicts at which it stays."""
+        """For each entry that does not go whole, its places that do. `left` are the conflicts at which it stays.
+
+        A file that a person gave (`used`) may look like a conflict still, so its places are named as gone.
+        """
         parts = {}
         for entry in entries:
             undo, own = self.undo_of(entry.id), [address.split(one.address)[0] for one in left if one.of == entry.id]
             if own and not entry.undone_by_command:
                 datasets = {path for path in own if isinstance(result.get(path), Dataset)}
                 places = [place for place in undo.places if address.split(place)[0] not in datasets]
-                parts[entry.id] = self._gone_from(result, entry.id, places)
-            elif undo.is_part:
+                paths = {place: address.split(place)[0] for place in places} if used else {}
+                given = [place for place, path in paths.items() if path in used or undo.history.of(path).path in used]
+                parts[entry.id] = given + self._gone_from(result, entry.id, [one for one in places if one not in given])
+            elif undo.is_part or (used and not entry.undone_by_command):
                 parts[entry.id] = undo.places
         return tuple((id, tuple(places)) for id, places in parts.items())
 

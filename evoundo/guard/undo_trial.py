@@ -121,7 +121,7 @@ def _check_answers(preview: UndoPreview, trial: UndoTrial) -> None:
     def unanswered() -> Outcome:
         return preview.revert_all(trial.entries, answers=NO_ANSWERS)[1]
 
-    data = (*trial.data.kept, *(one.obstacle(None) for one in trial.data.sure if trial.is_stopped_by_data))
+    data = (*trial.data.kept, *(one.obstacle(None) for one in trial.data.sure))
     outcome = replace(trial.outcome, conflicts=(*trial.outcome.conflicts, *data))
     parts = [place for entry in trial.entries for place in preview.undo_of(entry.id).places]
     check_answers(trial.way.answers, outcome, unanswered, parts)

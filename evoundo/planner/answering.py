@@ -44,9 +44,11 @@ def finish(
     unmet = set(filter(is_kept, broken(state))) if own and kept else set()  # their file lacks what it needs
 
     found = [_sorted(obstacle, answers, used, merge, needed) for obstacle in merge.obstacles]
-    found += [
-        Answered(use.obstacle, answer) if answer and use not in unmet else use.obstacle for use, answer in uses.items()
-    ]
+    for use, answer in uses.items():
+        if use in unmet:
+            found.append(replace(use.obstacle, reason=f"{use.obstacle.reason}, since your file lacks it"))
+        else:
+            found.append(Answered(use.obstacle, answer) if answer else use.obstacle)
     conflicts = tuple(one for one in found if isinstance(one, Obstacle))
     return Outcome(state, conflicts, answered=tuple(one for one in found if isinstance(one, Answered)), used=used)
 

@@ -15,7 +15,7 @@ from evoundo.model.scope import Scope
 from evoundo.model.state import Readable, State, parents
 from evoundo.planner import answering, mentions, steps
 from evoundo.planner.folders import TreeMerge
-from evoundo.planner.ignoring import tracked_part, with_present_values
+from evoundo.planner.ignoring import tracked_part, with_ignored_from, with_present_values
 from evoundo.planner.later_history import LaterHistory
 from evoundo.planner.moves import Moves, inside
 from evoundo.planner.tracking import Tracker
@@ -45,7 +45,10 @@ def revert(
     edit = Change(change.after, target)
     if scope:  # it may ignore more than when the change was made
         edit = with_present_values(tracked_part(edit.reversed(), scope).reversed(), current, scope)
-    return _merge(edit, moves, current, on_conflict, history=history, answers=answers, origin=origin)
+    outcome = _merge(edit, moves, current, on_conflict, history=history, answers=answers, origin=origin)
+    state = with_ignored_from(outcome.state, current, outcome.used.values(), scope) if scope else outcome.state
+    notes = (f"The ignored keys of {path} keep their present values." for path in state.differing(outcome.state))
+    return outcome if state is outcome.state else replace(outcome, state=state, warnings=(*outcome.warnings, *notes))
 
 
 def rebase(change: Change, current: State, on_conflict: OnConflict = "raise", *, scope: Scope | None = None) -> Outcome:

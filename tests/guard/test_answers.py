@@ -44,6 +44,41 @@ def test_each_place_gets_its_own_answer_and_a_kept_one_can_follow(harness):
     assert harness.read("c.yaml") == config(1, 1, 1)["c.yaml"] and not partly_undone(guard.log()[::-1])
 
 
+def test_an_own_file_finishes_the_entry_and_leaves_an_ignored_key_alone(harness):
+    policy = FEW_STATES + '[harness]\nignore = ["c.yaml#/c"]\n'
+    guard, (id, _) = history(harness, config(1, 1, 1), config(2, 2, 1), config(3, 2, 5), policy=policy)
+    (note,) = guard.undo(id, keep="c.yaml", dry_run=True).warnings
+    assert note == "--keep answers conflicts only, so the parts that had none go all the same: c.yaml#/b."
+    assert "ignored keys of c.yaml keep" in guard.undo(id, use=config(4, 1, 1)).warnings[0]
+    assert harness.read("c.yaml") == config(4, 1, 5)["c.yaml"] and "already undone" in guard.undo(id).warnings[0]
+
+
+@pytest.mark.long
+def test_restore_does_not_give_up_stranded_data(harness):
+    first = {"c.yaml": "store: notes.md\n", "notes.md": "- one\n- two\n"}
+    notes = {"memo.md": "# Notes\n\n- first fact\n- second fact\n- third fact\n"}
+    guard, (id, _) = history(harness, first, {"c.yaml": "store: memo.md\n", "memo.md": "# Notes\n"}, notes)
+    assert refusal(guard, id, restore="memo.md").stranded
+    assert "Overwritten by --restore" in guard.undo(id, restore="memo.md", leave_data=True).warnings[0]
+
+
+@pytest.mark.long
+def test_restore_opens_the_code_that_needs_it(harness):
+    code = {"lib.py": "def f():\n    return 2\n", "a.py": "import lib\n\nlib.f()\n"}
+    guard, ids = history(harness, {"lib.py": ""}, {"lib.py": "def f():\n    return 1\n"}, code)
+    assert "--restore 'lib.py#f'" in refusal(guard, ids[0]).hint
+    assert places(refusal(guard, ids[0], restore="lib.py#f")) == ["a.py"]
+    assert "needs it" in refusal(guard, ids[0], restore="lib.py#f", keep_later=True).message
+    assert "your file lacks it" in refusal(guard, ids[0], use={"lib.py": b""}, keep="a.py").message
+
+
+@pytest.mark.long
+def test_after_keep_and_use_only_the_kept_place_is_left(harness):
+    guard, (id, _) = history(harness, *({**config(n, 1, 1), "d.yaml": f"d: {n}\n"} for n in (1, 2, 3)))
+    guard.undo(id, keep="c.yaml", use={"d.yaml": b"d: 4\n"})
+    assert places(refusal(guard, id)) == ["c.yaml#/a"]
+
+
 def test_an_answer_to_no_conflict_changes_nothing(harness):
     guard, (id, _) = history(harness, {**config(1, 1, 1), "d.md": "x\n"}, config(2, 2, 2), config(3, 2, 2))
     tree = harness.tree()
@@ -113,4 +148,9 @@ def test_rows_are_answered_one_by_one_and_a_database_takes_no_file(harness):
     assert "only an ordinary file" in refusal(guard, id, evoundo.InputError, use={"m.db": b""}).message
     assert "--use" not in refusal(guard, id).hint
     guard.undo(id, keep="m.db#notes", restore="m.db#notes/2")
-    assert execute(harness, "") == [(1, 3), (2, 1), (3, 1)]
+    assert execute(harness, "DELETE FROM notes WHERE id = 3") == [(1, 3), (2, 1)]
+    id = guard.log()[-1].id
+    execute(harness, "INSERT INTO notes (n) VALUES (9)")
+    assert "--carry to keep both" in refusal(guard, id).hint
+    assert "m.db#notes/3 to notes/4" in guard.undo(id, carry=True).carried[0]
+    assert execute(harness, "") == [(1, 3), (2, 1), (3, 1), (4, 9)]
