@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from evoundo.model.change import Change
 from evoundo.model.state import Dataset, File, Folder, Inode, Readable, State, content_of
-from evoundo.planner.likeness import Text
+from evoundo.planner.likeness import Text, lines_of
 from evoundo.planner.moves import Moves, inside, inverse, moved
-from evoundo.planner.tracking import Tracker, identity_of
+from evoundo.planner.tracking import Tracker, identity_of, is_boilerplate, is_telling
 
 _NEAR = 3  # entries; the two halves of a rename that lie further apart must have the same bytes
 
@@ -106,23 +106,37 @@ class LaterHistory:
         versions, removed_at = [FileVersion(None, path, inode)], None
         for at, entry in enumerate(self.entries[first:last], first):
             _, path, inode = versions[-1]
-            found: str | None
+            back = self._returns(versions, entry, is_gone=removed_at is not None)
             if entry.erased_moves is not None:
                 found = moved(path, entry.erased_moves) if removed_at is None else None
-            elif found := _returned(versions, entry, is_gone=removed_at is not None):
-                pass
+            elif back:
+                found, removed_at = back[0], at
             elif removed_at is not None:
                 found = self._created_later(versions[-1], removed_at, at)
-            elif path not in entry.written:
+            elif path in entry.written:
+                found, removed_at = _followed(path, inode, entry) or self._copied_earlier(versions[-1], first, at), at
+            else:
                 continue
-            elif not (found := _followed(path, inode, entry) or self._copied_earlier(versions[-1], first, at)):
-                removed_at = at
             if found:
                 versions.append(FileVersion(entry.id, found, entry.written.get(found) or inode))
                 removed_at = None
         if removed_at is None:
             return FileHistory(tuple(versions), versions[-1].path)
         return FileHistory(tuple(versions), None, self.entries[removed_at])
+
+    def _returns(self, versions: Sequence[FileVersion], entry: LaterEntry, *, is_gone: bool) -> list[str | None]:
+        """The paths of its own past at which the entry puts the file again. None stands for one in doubt."""
+        here, found = versions[-1].path, list[str | None]()
+        for path in (
+            dict.fromkeys(one.path for one in reversed(versions)) if is_gone or here != versions[0].path else ()
+        ):
+            if (new := entry.written.get(path)) and (is_gone or path != here) and path not in entry.change.before:
+                source = moved(path, entry.origins)
+                if source not in (path, here) and source in self.start:  # another file has moved there
+                    continue
+                is_back = _is_back(versions, path, new, has_left=is_gone or entry.written.get(here, new) is None)
+                found += [] if is_back is False else [path if is_back else None]
+        return found
 
     def _created_later(self, last: FileVersion, removed_at: int, at: int) -> str | None:
         """The second half of a rename that began with the deletion."""
@@ -166,14 +180,17 @@ class LaterHistory:
 def _followed(path: str, old: Inode, entry: LaterEntry) -> str | None:
     """Where an entry that wrote to this path left the file."""
     new = entry.written[path]
-    if new is None:
-        return found if (found := moved(path, entry.moves)) != path and entry.written.get(found) else None
+    if new is None and (found := moved(path, entry.moves)) != path and entry.written.get(found):
+        return found
     if not isinstance(old, File) or content_of(old) == content_of(new):
-        return path
+        return path if new else None
     copies = [other for other, inode in entry.written.items() if content_of(inode) == old.content]
     if not (copies and identity_of(old)):
-        return path
+        return path if new else None
     before = entry.change.before
+    if new is None:  # it may have been moved over another file
+        is_sure = len(copies) == 1 and is_telling(old) and not is_boilerplate(path)
+        return copies[0] if is_sure and content_of(before.get(copies[0])) not in (None, old.content) else None
     if not isinstance(new, File):  # a link is often left in the place of a moved file
         return copies[0] if len(copies) == 1 and copies[0] not in before else path
     if swapped := [other for other in copies if content_of(before.get(other)) == new.content]:
@@ -187,25 +204,16 @@ def _followed(path: str, old: Inode, entry: LaterEntry) -> str | None:
     return copies[0] if came and len(copies) == 1 and identity_of(new) else None  # else archived, and begun afresh
 
 
-def _returned(versions: Sequence[FileVersion], entry: LaterEntry, *, is_gone: bool) -> str | None:
-    """A path of its own past at which the entry puts the file again, as an undo does."""
-    here = versions[-1].path
-    if not is_gone and here == versions[0].path:
-        return None
-    for path in dict.fromkeys(version.path for version in reversed(versions)):
-        new = entry.written.get(path)
-        if new is None or (path == here and not is_gone) or path in entry.change.before:
-            continue
-        has_left = is_gone or entry.written.get(here, new) is None
-        if has_left and any(_is_the_same(one.inode, new) for one in versions if one.path in (path, here)):
-            return path
-        if (
-            not has_left
-            and isinstance(new, File)
-            and (_is_a_backup(here, path) or _is_the_same(versions[-1].inode, new))
-        ):
-            return path  # so what moved was a copy
-    return None
+def _is_back(versions: Sequence[FileVersion], path: str, new: Inode, *, has_left: bool) -> bool | None:
+    """Whether what came to stand at an earlier path of the file is that file. None if it may as well be another."""
+    _, here, last = versions[-1]
+    if has_left:  # as after an undo
+        return any(_is_the_same(one.inode, new) for one in versions if one.path in (path, here))
+    if not isinstance(new, File):
+        return False
+    if _is_a_backup(here, path):
+        return True
+    return _is_the_same(last, new) and (lines_of(last) <= lines_of(new) or None)
 
 
 def _is_the_same(old: Inode, new: Inode) -> bool:

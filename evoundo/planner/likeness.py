@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 from evoundo.model.state import Inode
@@ -19,7 +20,7 @@ _SHARED = 0.5  # of the two files together, so that a short file is not found in
 _LINES_FOR_A_REWRITE = 20  # a file that keeps so many for each one that was rewritten is too long for a template
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Text:
     """The lines of a file that hold a word."""
 
@@ -38,14 +39,19 @@ class Text:
 
     def became(self, other: Text, *, same_title: bool = False) -> bool:
         """Most of each is in the other. Under a new title, which a template's twin has too, all the rest must be."""
+        if not self.is_kept_in(other):
+            return False
         lost = self.lines - other.lines
         titles = set(filter(_TITLE.match, lost))
-        is_another = (titles and (same_title or titles != lost)) or self.is_filled_in_anew(other)
-        return not is_another and self.is_kept_in(other)
+        return not (titles and (same_title or titles != lost)) and not self.is_filled_in_anew(other)
 
     def is_kept_in(self, other: Text) -> bool:
-        shared, own = weight(self.lines & other.lines), weight(self.lines)
-        return 0 < shared >= _KEPT * own and 2 * shared >= _SHARED * (own + weight(other.lines))
+        least = max(1, _KEPT * self._weight, _SHARED * (self._weight + other._weight) / 2)
+        return min(self._weight, other._weight) >= least and weight(self.lines & other.lines) >= least
+
+    @cached_property
+    def _weight(self) -> int:
+        return weight(self.lines)
 
     def is_filled_in_anew(self, other: Text) -> bool:
         """Whether several lines gave way to others, as between two files from one template. A new name may."""

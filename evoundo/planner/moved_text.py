@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from evoundo.model.address import bundle_of
 from evoundo.model.change import Change
@@ -111,7 +111,7 @@ class Gains:
         self, lines: Iterable[str], writes: Iterable[tuple[str, Inode | None, Iterable[Inode | None]]]
     ) -> None:
         """Each write is a path, what stands there, and the earlier versions whose text does not count."""
-        self._runs = {line: set(_runs(words, min(3, len(words)))) for line in lines if (words := words_of(line))}
+        self._runs = {line: _runs_of_line(line) for line in lines}
         self._sought = set().union(*self._runs.values())
         self._lengths = set(map(len, self._sought))
         self._paths: dict[tuple[str, ...], set[str]] = defaultdict(set)
@@ -138,6 +138,12 @@ class Gains:
         else:
             words = words_of(text_of(inode, _LARGEST) or "")
         return set().union(*(self._sought.intersection(_runs(words, length)) for length in self._lengths))
+
+
+@lru_cache(maxsize=1 << 14)
+def _runs_of_line(line: str) -> frozenset[tuple[str, ...]]:
+    words = words_of(line)
+    return frozenset(_runs(words, min(3, len(words))))
 
 
 def _runs(words: list[str], length: int) -> Iterator[tuple[str, ...]]:

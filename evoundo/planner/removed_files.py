@@ -100,16 +100,19 @@ class RemovedFiles:
         )
 
     @cached_property
-    def _sought(self) -> set[str]:
-        """The lines of all such files, so that the later work is read once."""
-        files = (file for path in self._edit.paths if (file := self._history.of(path)).removal)
-        return {line for file in files for at in (0, -1) for line in lines_of(file.versions[at].inode)}
+    def _sought(self) -> dict[LaterEntry, set[str]]:
+        """The lines of all such files, by the entry that removed them, so that the later work is read once."""
+        lines: dict[LaterEntry, set[str]] = defaultdict(set)
+        for file in map(self._history.of, self._edit.paths):
+            if file.removal:
+                lines[file.removal] |= lines_of(file.versions[0].inode) | lines_of(file.versions[-1].inode)
+        return lines
 
     @cached_property
     def _gains(self) -> Gains:
         written = (one for entry in self._history.entries for one in entry.written.items())
         rows = ((path, inode, ()) for path, inode in written if isinstance(inode, Dataset) and path in self._now)
-        return Gains(self._sought, [*self._moved_text.later_writes(), *rows])
+        return Gains(set().union(*self._sought.values()), [*self._moved_text.later_writes(), *rows])
 
     @cached_property
     def _by_content(self) -> Mapping[object, list[str]]:
@@ -122,7 +125,8 @@ class RemovedFiles:
     def _gains_of_entries_around(self, removal: LaterEntry) -> list[tuple[LaterEntry, Gains]]:
         at = self._history.entries.index(removal)
         return [
-            (entry, Gains(self._sought, _writes(entry))) for entry in self._history.entries[max(0, at - 1) : at + 2]
+            (entry, Gains(self._sought[removal], _writes(entry)))
+            for entry in self._history.entries[max(0, at - 1) : at + 2]
         ]
 
     def _present(self, entry: LaterEntry, paths: Iterable[str]) -> Iterator[str]:
@@ -149,7 +153,10 @@ def _gainers(gains: Gains, changed: Set[str], wholes: Sequence[Set[str]], *, is_
 
     def holds(found: Set[str]) -> bool:
         own = found & changed
-        found = found if is_near else {line for line in found if spread[line] <= _FEW or _is_telling(line)}
+        if not is_near:
+            found = {line for line in found if spread[line] <= _FEW or _is_telling(line)}
+            if not any(whole and found >= whole for whole in wholes):  # else it is a list of words
+                found = {line for line in found if len(words_of(line)) > 1}
         if any(map(_is_telling, own)) or any(_is_part(found, whole) and is_distinctive(found) for whole in wholes):
             return True
         return (

@@ -67,17 +67,12 @@ class Tracker:
 
     def _is_common(self, old: str, new: str) -> bool:
         """Whether many folders have such a file, so that it moves only with its own."""
-        if old in self._deleted and not self._is_telling(old):
+        if old in self._deleted and not is_telling(self._old[old]):
             return True
         if dirname(old) == dirname(new):
             return False
         peers = (peer for peer in self._peers[family_of(old)] if peer != old and basename(peer) == basename(new))
         return is_boilerplate(old) or any(self._old[peer] == self._old[old] for peer in islice(peers, _MAX_PEERS))
-
-    def _is_telling(self, path: str) -> bool:
-        """Many files hold just `{"enabled": true}`."""
-        inode = self._old[path]
-        return _size(inode) >= _TELLING_SIZE or len(words_of(prose_of(inode))) >= TELLING_WORDS
 
     @cached_property
     def _gone(self) -> list[str]:
@@ -181,9 +176,14 @@ class Tracker:
         differ = sum(self._text(path, False).is_filled_in_anew(self._text(twin, True)) for path, twin in lone)
         if old in self._deleted:
             is_copy = all(self._old[path] == self._new[twin] for path, twin in lone)
-            if not (is_copy and any(self._is_telling(path) for path in twins if path in pairs)):
+            if not (is_copy and any(is_telling(self._old[path]) for path in twins if path in pairs)):
                 return True
         return 2 * differ >= agree
+
+
+def is_telling(inode: Inode) -> bool:
+    """Whether an equal file is likely to be its copy. Many hold just `{"enabled": true}`."""
+    return _size(inode) >= _TELLING_SIZE or len(words_of(prose_of(inode))) >= TELLING_WORDS
 
 
 def is_boilerplate(path: str) -> bool:

@@ -11,6 +11,7 @@ from evoundo.planner.later_history import LaterEntry, LaterHistory
 STEPS = "Build the image from a clean checkout.\nRun the tests on it.\nTag the release.\nPush the tag to the server.\n"
 RULE = "Never wait for the reviewer on a Friday afternoon.\n"
 OLD, NEW = f"# Deploy\n\n{STEPS}", f"# Deploy\n\n{RULE}{STEPS}"
+TWIN = NEW.replace("Tag the release", "Sign the archive")
 OTHER = "# Garden\n\nWater the roses at dusk.\nPrune them in March.\n"
 LICENCE = "".join(f"Clause {number} of the licence says what you may do.\n" for number in range(30))
 
@@ -49,7 +50,8 @@ def undo(before, after, *entries, on_conflict="raise", loads=None):
 
 
 def undo_rule(*entries, **how):
-    return undo({"s/a.md": OLD, "garden.md": OTHER}, {"s/a.md": NEW}, *entries, **how)
+    twin = {"twin.md": TWIN} if "twin.md" in entries[-1] else {}
+    return undo({"s/a.md": OLD, "garden.md": OTHER, **twin}, {"s/a.md": NEW}, *entries, **how)
 
 
 def mv(old, new, text=NEW):
@@ -64,6 +66,11 @@ FOLLOWED = {
     ),
     "there and back": ([mv("s/a.md", "b.md"), mv("b.md", "s/a.md", NEW + GROWN[0])], {"s/a.md": OLD + GROWN[0]}),
     "a swap": ([{"s/a.md": OTHER, "garden.md": NEW}], {"garden.md": OLD}),
+    "a swap with its twin, in steps": (
+        [mv("s/a.md", "s/a.md.tmp"), mv("twin.md", "s/a.md", TWIN), mv("s/a.md.tmp", "twin.md")],
+        {"twin.md": OLD},
+    ),
+    "moved over another": ([mv("s/a.md", "garden.md")], {"garden.md": OLD}),
     "a rotation": ([{"s/a.md": OTHER, "garden.md": None, "c.md": NEW}], {"c.md": OLD}),
     "a new suffix": ([mv("s/a.md", "s/a.txt", NEW + GROWN[0])], {"s/a.txt": OLD + GROWN[0]}),
     "a longer name, written all through it": (
@@ -102,6 +109,7 @@ LIVES_ON = {
         "b.md",
     ),
     "a twin that came after it": ([{"s/a.md": None}, {"s/b.md": NEW.replace("Deploy", "Backup")}], "s/b.md"),
+    "a twin took its path": ([mv("s/a.md", "b.md"), {"s/a.md": TWIN}], "b.md or s/a.md"),
     "translated": ([mv("s/a.md", "fr/a.md", "# Livrer\n\nNe jamais attendre.\n")], "fr/a.md"),
     "packed": ([{"s/a.md": None, "old.tar.gz": "\0"}], "old.tar.gz"),
     "behind a link": ([{"s": Link("../shared")}], "../shared, to which s leads now"),
