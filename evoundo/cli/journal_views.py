@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from evoundo.guard.results import Details, LogLine, Undoability
 
 _EFFECTS = 20
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _UNDO_WORDS = {
     "clean": ("It can be undone cleanly", "green"),
     "conflict": ("Its undo would conflict now", "red"),
@@ -42,8 +44,9 @@ _UNDO_WORDS = {
 def print_log(lines: Sequence[LogLine], marked: Callable[[LogLine], LogLine], *, flat: bool) -> None:
     """A session's entries stand together, where its last one belongs. So the last line is always the newest."""
     if flat or not any(line.entry.session for line in lines):
+        short = _short_names({line.entry.session or "" for line in lines})
         for line in lines:
-            print_entry(line.entry, _note(marked(line)), with_session=flat)
+            print_entry(line.entry, _note(marked(line)), session=short[line.entry.session or ""])
         return
     last = {line.entry.session: number for number, line in enumerate(lines)}
     order = sorted(enumerate(lines), key=lambda pair: last[pair[1].entry.session] if pair[1].entry.session else pair[0])
@@ -56,6 +59,12 @@ def print_log(lines: Sequence[LogLine], marked: Callable[[LogLine], LogLine], *,
         say("\n" * bool(number), (title, "bold cyan"), "".join(f", {fact}" for fact in facts))
         for line in group:
             print_entry(line.entry, _note(marked(line)), with_actor=not actor)
+
+
+def _short_names(sessions: Collection[str]) -> dict[str, str]:
+    """The start of a UUID, which `--session` takes too. Some begin with a clock, and need more to be told apart."""
+    size = next((n for n in (8, 13, 18) if len({name[:n] for name in sessions}) == len(sessions)), None)
+    return {name: name[:size] if _UUID.fullmatch(name) else name for name in sessions}
 
 
 def _note(line: LogLine) -> str:

@@ -118,13 +118,12 @@ def print_effects(effects: Sequence[Effect], *, err: bool = False, limit: int | 
     print_rest(effects, limit, "effect", err)
 
 
-def print_entry(entry: Entry, note: str = "", *, with_actor: bool = True, with_session: bool = False) -> None:
+def print_entry(entry: Entry, note: str = "", *, with_actor: bool = True, session: str | None = None) -> None:
     """One line. Where a terminal is too narrow for that, the addresses and the notes get a second."""
     is_agents = entry.kind == "outside" and entry.actor not in (None, "git", "evoundo")  # a hook has put it down to one
     what = coloured(entry.decision, 8) if entry.kind == "mutation" else f"{'agent' if is_agents else entry.kind:8}"
-    is_uuid = with_session and re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", entry.session or "")
     with_actor &= not entry.message.startswith(f"{entry.actor} ")  # "git checkout main"
-    names = with_actor and entry.actor, with_session and entry.session and entry.session[: 8 if is_uuid else None]
+    names = with_actor and entry.actor, session
     who = f"  [{' '.join(one_line(name, 40) for name in names if name)}]" if any(names) else ""
     text = entry.message and f"  {one_line(entry.message)}"
     head = (entry.id, "bold"), f"  {entry.moment.astimezone():%Y-%m-%d %H:%M}  ", what, (who, "cyan")

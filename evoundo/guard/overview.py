@@ -28,7 +28,6 @@ from evoundo.store.summary import JournalSummary, commit_at, summary_of
 
 _SHOWN, _LATELY = 5, timedelta(days=7)
 _CAUGHT_UP = 3000  # entries
-_PAST_STATES = 8  # that `show` tries, to name the entries in the way of an undo
 _NO_POLICY = f"{POLICY_FILE} is gone, so the last one holds. `evoundo log {POLICY_FILE}` shows what removed it."
 DISK_FULL = (
     "The disk is full, so the latest edits are not in the journal. `evoundo gc` makes room, and more with --older-than."
@@ -119,7 +118,7 @@ def show(harness: OpenHarness, id: str) -> Details:
 
     scan = look(harness)
     details = _details(harness, scan.state, harness.store.entry(id))
-    return replace(details, undo=UndoForecast(harness, scan, _PAST_STATES).of(id))
+    return replace(details, undo=UndoForecast(harness, scan, explain=True).of(id))
 
 
 def review(harness: OpenHarness) -> list[Details]:

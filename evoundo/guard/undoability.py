@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -18,8 +19,11 @@ from evoundo.model.errors import Conflict, EvoUndoError, NoSandbox
 from evoundo.model.outside import for_good, unchanged
 from evoundo.model.run import Command, Run
 from evoundo.model.state import State
+from evoundo.model.time_limit import OutOfTime, time_limit
 from evoundo.sandbox import Sandbox
 from evoundo.verify.runner import needs_sandbox
+
+_SECONDS, _SECONDS_TO_EXPLAIN = 3, 1.5
 
 
 class _ClosedSandbox(Sandbox):
@@ -31,11 +35,14 @@ class _ClosedSandbox(Sandbox):
 
 
 class UndoForecast(OpenHarness):
-    """The harness as one scan saw it, on which no command runs. `most_trials` is as for `undo`."""
+    """The harness as one scan saw it, on which no command runs.
 
-    def __init__(self, harness: OpenHarness, scan: Scan, most_trials: int) -> None:
+    With `explain`, a conflict names the entries in the way and the ways on, if that takes little time.
+    """
+
+    def __init__(self, harness: OpenHarness, scan: Scan, *, explain: bool) -> None:
         super().__init__(harness.root, harness.live.for_dry_run(), policy=harness.policy)
-        self._scan, self._most_trials = scan, most_trials
+        self._scan, self._explain = scan, explain
         self.later_entry = cache(super().later_entry)  # type: ignore[method-assign]
         self.sandbox(scan)
 
@@ -51,30 +58,34 @@ class UndoForecast(OpenHarness):
         later = journal.since(self.store, entry.id)
         if not (applied := entry if entry.decision == "accepted" else journal.approval_of(entry, later)):
             return Undoability("nothing", f"It was {entry.decision}, and never changed the harness.")
-        by_hand = f"`evoundo undo {entry.id} --dry-run` finds out."
-        if (by := journal.undone_by(later).get(applied.id)) and applied.id not in journal.partly_undone(
-            [*later, entry]
-        ):
+        by, by_hand = journal.undone_by(later).get(applied.id), f"`evoundo undo {entry.id} --dry-run` finds out."
+        if by and applied.id not in journal.partly_undone([*later, entry]):
             return Undoability("nothing", f"It was undone by {by}.", f"To take that undo back: evoundo undo {by}")
         if reason := self._why_not_tried(applied):
             return Undoability("unknown", f"It was not tried, since {reason}.", by_hand)
         try:
-            found = self._tried(applied)
+            with time_limit(_SECONDS):
+                found = self._tried(applied, most_trials=0)
+        except OutOfTime:
+            return Undoability("unknown", f"The trial was given up after {_SECONDS} seconds.", by_hand)
         except Exception as error:  # the entry must be shown all the same
             why = "the harness changed meanwhile" if isinstance(error, Moved) else f"of a {type(error).__name__}"
             return Undoability("unknown", f"The trial ended early, because {why}.", by_hand)
-        if not self._sandbox.was_needed:
-            return found
-        skipped = {
-            needs_sandbox(probe): f"The {probe.role} {probe.name!r} was not run." for probe in self.policy.probes
-        }
+        if self._explain and found.outcome == "conflict":
+            found = replace(found, hint=f"`evoundo undo {entry.id} --dry-run` lists the ways past it.")
+            with suppress(OutOfTime, Exception), time_limit(_SECONDS_TO_EXPLAIN):
+                found = self._tried(applied, most_trials=None)
+        return self._with_what_was_not_run(found, applied, by_hand) if self._sandbox.was_needed else found
+
+    def _with_what_was_not_run(self, found: Undoability, entry: Entry, by_hand: str) -> Undoability:
+        probes = self.policy.probes
+        skipped = {needs_sandbox(probe): f"The {probe.role} {probe.name!r} was not run." for probe in probes}
         names = tuple(skipped[note] for note in found.warnings if note in skipped)
-        found = replace(found, warnings=tuple(note for note in found.warnings if note not in skipped))
         # A check can only add a conflict. A recall, or the entry's own undo command, can also settle one.
-        may_settle = applied.workload_places or any(probe.recall for probe in self.policy.probes)
-        if found.outcome == "conflict":
-            found = replace(found, outcome="unknown", hint=by_hand) if may_settle else found
-        return replace(found, not_checked=names or ("The policy's probes were not run.",))
+        if found.outcome == "conflict" and (entry.workload_places or any(probe.recall for probe in probes)):
+            found = replace(found, outcome="unknown", hint=by_hand)
+        warnings = tuple(note for note in found.warnings if note not in skipped)
+        return replace(found, warnings=warnings, not_checked=names or ("The policy's probes were not run.",))
 
     def _why_not_tried(self, entry: Entry) -> str | None:
         if entry.undone_by_command and not entry.erased:
@@ -83,9 +94,9 @@ class UndoForecast(OpenHarness):
         large = (path for path in sorted(paths) if is_large(self._scan, path) and not entry.erased)
         return next((f"it takes a copy of {address.join(path)}, which is large" for path in large), None)
 
-    def _tried(self, entry: Entry) -> Undoability:
+    def _tried(self, entry: Entry, most_trials: int | None) -> Undoability:
         try:
-            undone = undo(self, Selection([entry.id]), dry_run=True, most_trials=self._most_trials)
+            undone = undo(self, Selection([entry.id]), dry_run=True, most_trials=most_trials)
         except Conflict as error:
             hint = error.hint.removeprefix(unchanged(error.outside)).strip()
             return Undoability("conflict", error.message, hint, error.conflicts, error.stranded)

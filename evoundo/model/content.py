@@ -7,6 +7,8 @@ import io
 from collections.abc import Callable
 from typing import BinaryIO
 
+from evoundo.model.time_limit import check_time
+
 
 class Content:
     """Immutable bytes. Two contents are equal when their bytes are, wherever each is kept."""
@@ -49,6 +51,7 @@ class Content:
         return io.BytesIO(self._data or b"")
 
     def read(self) -> bytes:
+        check_time()
         if self._data is not None:
             return self._data
         with self.open() as stream:

@@ -11,6 +11,7 @@ from driver import EVOUNDO, probe
 
 import evoundo
 from evoundo.cli.journal_views import print_details, print_log
+from evoundo.guard import undoability
 from evoundo.guard.full import FullGuard
 from evoundo.live import pacing
 
@@ -64,6 +65,9 @@ def test_sessions_that_interleave_stand_together_and_can_be_asked_for(guard, edi
     assert ids(guard.log(session=UUID[:8])) == ids(guard.log(actor="codex")) == [one, three]
     moments = [entry.moment for entry in guard.log()]
     assert ids(guard.log(since=moments[1], until=moments[2])) == [two, three]
+    guard.propose(after={"y.md": "x\n"}, session=f"{UUID[:9]}ffff{UUID[13:]}")
+    print_log(guard.log_lines(), lambda line: line, flat=True)
+    assert f"[codex {UUID[:13]}]" in capsys.readouterr().out.splitlines()[0]
     for wrong in ({"session": "nihgt"}, {"actor": "hermse"}):
         with pytest.raises(evoundo.InputError, match=r"Did you mean '?(night|hermes)"):
             guard.log(**wrong)
@@ -163,6 +167,9 @@ def test_show_runs_no_command_and_copies_no_large_database_and_says_so(harness, 
     harness.write({"a.md": "2\n"})
     undo = guard.show(guard.log()[-1].id).undo
     assert (undo.outcome, undo.warnings, undo.not_checked) == ("clean", (), ("The check 'starts' was not run.",))
+    with monkeypatch.context() as patch:
+        patch.setattr(undoability, "_SECONDS", 0)
+        assert "given up" in guard.show(guard.log()[-1].id).undo.message
     sql(harness, guard, "CREATE TABLE t (v)")
     rows = sql(harness, guard, "INSERT INTO t VALUES (1)")
     monkeypatch.setattr(pacing, "SMALL", 0)

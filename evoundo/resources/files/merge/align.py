@@ -11,6 +11,8 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
+from evoundo.model.time_limit import check_time
+
 T = TypeVar("T")
 Pair = tuple[int, int]
 
@@ -124,6 +126,7 @@ def increasing(pairs: Sequence[Pair]) -> list[Pair]:
 
 def best_pairs(one: Sequence[int], other: Sequence[int], score: Callable[[int, int], float]) -> list[Pair]:
     """Each index with its best partner that is still free, best first. A score of zero never pairs."""
+    check_time()
     if len(one) * len(other) > _THOROUGH:
         candidates: Iterable[Pair] = zip(one, other, strict=False)
     else:
