@@ -140,6 +140,22 @@ def test_a_later_statement_stays_below_a_name_that_the_change_declared_in_anothe
     assert evoundo.recover(*({path: text.encode()} for text in versions))[path].decode() == old + later
 
 
+def test_a_blank_line_returns_above_a_later_comment():
+    before, after = (
+        "function f() {\n  a();\n}\n\n{}function g() {\n  b();\n}\n",
+        "const f = () => c();\n{}const g = () => d();\n",
+    )
+    texts = before.replace("{}", ""), after.replace("{}", ""), after.replace("{}", "// why\n")
+    assert undone("a.ts", *texts) == before.replace("{}", "// why\n")
+
+
+def test_a_created_line_that_was_commented_out_has_not_moved():
+    assert (
+        undone("a.sh", "start\n", "start\nwait for the job to end now\n", "start\n# wait for the job to end now\n")
+        is None
+    )
+
+
 NOT_SURE = {
     "another name": ("retries: 5\nb: 1\n", "workers: 5\nb: 1\n"),
     "the opposite name": ("retries: 5\nb: 1\n", "no_retries: 5\nb: 1\n"),

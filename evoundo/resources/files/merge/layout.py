@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from evoundo.resources.files.formats.node import COMMENT, Frame, Node, meaning
@@ -63,6 +64,12 @@ def placed(shell: Node, siblings: Siblings, merged: Mapping[Identity, Node]) -> 
         for container, ids in zip(siblings.containers, siblings.ids, strict=True)
     ]
     before = [{identity: space for (above, identity), space in side.items() if above is not None} for side in spaces]
+    for upper, later, lower in _parted(order, siblings) if shell.verbatim else ():
+        # Blank lines that return between two statements stand above what later work put there.
+        was, wanted = before[0].get(lower), spaces[1].get((upper, lower))
+        is_plain = was == before[2].get(later) == before[2].get(lower)
+        if was and wanted and is_plain and 0 < was.count("\n") < wanted.count("\n"):
+            spaces[2][upper, later] = wanted
     # The blank line above a table says nothing of a key in its place, nor the other way round.
     kinds = {
         identity: 0 if shell.verbatim else next(filter(None, versions)).rank
@@ -83,6 +90,12 @@ def placed(shell: Node, siblings: Siblings, merged: Mapping[Identity, Node]) -> 
         at_home = siblings.versions[identity][home]
         children.append(Child(merged[identity], space, at_home.indent if at_home else None))
     return _at_one_margin(children, siblings.containers) if shell.verbatim else children
+
+
+def _parted(order: Sequence[Identity], siblings: Siblings) -> Iterator[tuple[Identity, Identity, Identity]]:
+    """Each two children between which later work put its own, with the first of those in the middle."""
+    older = [at for at, each in enumerate(order) if any(siblings.versions[each][:2])]
+    return ((order[at], order[at + 1], order[to]) for at, to in pairwise(older) if to > at + 1)
 
 
 def _at_one_margin(children: list[Child], containers: Sequence[Node]) -> list[Child]:

@@ -45,7 +45,7 @@ def _vetoes(
     texts: Sequence[str], by_lines: str, by_tree: str, of_tree: Sequence[PlaceConflict], outline: Outline
 ) -> list[PlaceConflict]:
     """The conflicts that hold against a clean merge of lines."""
-    _, target, current = texts
+    base, target, current = texts
     found = [each for each in of_tree if each.reason != conflict.NUMBERING]  # only lines are renumbered
     if not found:
         agree = _agree(texts, by_lines, by_tree, outline)
@@ -55,7 +55,7 @@ def _vetoes(
     found = [each for each in found if not _was_rewrapped(each.base or "", current)]
     return (
         []
-        if found and all(_is_of_a_heading(each, target) for each in found) and _is_anchored(texts, outline)
+        if found and all(_is_of_a_heading(each, base, target) for each in found) and _is_anchored(texts, outline)
         else found
     )
 
@@ -93,12 +93,13 @@ def _was_rewrapped(line: str, current: str) -> bool:
     return said not in {" ".join(other.split()) for other in current.split("\n")}
 
 
-def _is_of_a_heading(found: PlaceConflict, target: str) -> bool:
+def _is_of_a_heading(found: PlaceConflict, base: str, target: str) -> bool:
     """Whether the tree may only have lost track of a long section, whose heading came, went or was reworded."""
     body = [line for line in (found.base or "").split("\n")[1:] if line.strip()]
     if not found.reason.endswith(_OF_REWORDING) or not is_long(words("\n".join(body))):
         return False
-    older = set(target.split("\n"))
+    copies = Counter(base.split("\n")) - Counter(target.split("\n"))  # a section that the change copied is its own
+    older = set(target.split("\n")) - copies.keys()
     return 2 * sum(line in older for line in body) > len(body)
 
 

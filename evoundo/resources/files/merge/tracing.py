@@ -24,7 +24,7 @@ _SEVERAL = 3  # lines or values
 _SAME_BODY = 0.8
 _LABEL = re.compile(r"\|[^|]++\||[*`]*+\w[\w -]{0,30}+[*`]*+(?::[* ]|=|：)")  # a row's first cell, or `Owner:`
 _NUMBER = re.compile(r"(?<= )\d++(?= )")
-_MARKER = re.compile(r"\s*+(?:[-*+] |\d+[.)] |#+ )?")
+_MARKER = re.compile(r"\s*+(?:[-*+] |\d+[.)] )?")
 
 Trail = tuple[Node, ...]  # from the root of a version down to a node
 
@@ -240,4 +240,5 @@ def said(node: Node) -> str:
     if not node.verbatim:
         return node.value
     lines = (node.body if node.key and node.children else node.text).split("\n")
+    lines = [line.lstrip("#") for line in lines] if node.group == "section" else lines
     return "\n".join(_MARKER.sub("", line, count=1) for line in lines if line.strip())
