@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from posixpath import basename, join
 
@@ -29,7 +29,7 @@ def later_entry(store: Store, commit: JournalCommit) -> LaterEntry:
     entry = commit.entry
     moves = {address.split(e.source)[0]: address.split(e.address)[0] for e in entry.effects if e.source}
     written = inodes_of(commit.delta.after, store.objects)
-    return LaterEntry(entry.id, written, lambda: store.load(entry.id).change, moves if entry.erased else None)
+    return LaterEntry(entry.id, written, cache(lambda: store.load(entry.id).change), moves if entry.erased else None)
 
 
 class IgnoredFiles:

@@ -24,11 +24,11 @@ class LaterEntry:
 
     id: str | None  # None for an undo that is being tried
     written: Mapping[str, Inode | None]  # what it left at each path that it changed
-    load: Callable[[], Change]
+    load: Callable[[], Change]  # is called often, and may keep its answer
     erased_moves: Moves | None = None  # all that is known of an entry whose content was erased
     _halves: dict[tuple[LaterEntry, bool], Moves] = field(default_factory=dict)
 
-    @cached_property
+    @property
     def change(self) -> Change:
         return self.load()
 
@@ -106,6 +106,7 @@ class LaterHistory:
         versions, removed_at = [FileVersion(None, path, inode)], None
         for at, entry in enumerate(self.entries[first:last], first):
             _, path, inode = versions[-1]
+            found: str | None
             back = self._returns(versions, entry, is_gone=removed_at is not None)
             if entry.erased_moves is not None:
                 found = moved(path, entry.erased_moves) if removed_at is None else None

@@ -204,4 +204,4 @@ def test_nothing_is_gone_for_good_past_an_erased_entry():
 def test_only_the_entry_that_moved_the_file_is_compared():
     others = [mv(f"{n}.md", f"{n + 1}.md", OTHER) for n in range(20)]
     _, written = undo_rule(*others, mv("s/a.md", "b.md"), *others, loads=(loads := []))
-    assert (written, loads) == ({"b.md": OLD}, [21])
+    assert (written, set(loads)) == ({"b.md": OLD}, {21})

@@ -181,12 +181,13 @@ def _entry_between(view: _View, old: bytes, new: bytes) -> LaterEntry:
                     written[path[:-1]] = Folder() if path in rights else None
     except EvoUndoError:  # a partial clone lacks some of it
         return LaterEntry(new.decode()[:12], {}, lambda: Change(State(), State()), erased_moves={})
+    return LaterEntry(new.decode()[:12], written, partial(_change_between, view, old, new))
 
-    def load() -> Change:
-        before = State(_Tree(view.repository, _files(view, trees[0])))
-        return Change(before, before.edit(written))
 
-    return LaterEntry(new.decode()[:12], written, load)
+@lru_cache(maxsize=64)
+def _change_between(view: _View, old: bytes, new: bytes) -> Change:
+    before = State(_Tree(view.repository, _files(view, _object(view.repository, old).tree)))
+    return Change(before, before.edit(_entry_between(view, old, new).written))
 
 
 def _submodule_gap(path: str) -> Finding:
