@@ -24,7 +24,7 @@ from evoundo.store import Store
 _Values = tuple[str | None, ...]
 
 
-class Blame:
+class EntriesInTheWay:
     """An entry and its undo cancel out, so neither is to blame, unless the undo left a part."""
 
     def __init__(self, store: Store, scan: Scan, targets: Targets, most_trials: int | None) -> None:

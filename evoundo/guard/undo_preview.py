@@ -13,7 +13,7 @@ from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites
 from evoundo.guard.selection import Selection
 from evoundo.guard.undo_answers import SharedPlaces, followed_by, in_own_terms, sorted_out
-from evoundo.guard.undo_blame import Blame
+from evoundo.guard.undo_blame import EntriesInTheWay
 from evoundo.guard.undo_data import DataOutcome, OnStranded
 from evoundo.guard.undo_targets import Targets
 from evoundo.live import Scan
@@ -53,7 +53,7 @@ class UndoPreview:
         self.selected = selected = Targets(harness, scan, sandbox, selection, entries)
         self.targets, self.undo_of, self.title = selected.entries, selected.undo_of, selected.title
         self.answers = NO_ANSWERS  # those of the way that is being tried
-        self._blame = Blame(harness.store, scan, selected, most_trials)
+        self._blame = EntriesInTheWay(harness.store, scan, selected, most_trials)
         self._start = cache(lambda paths: scan.state.load(paths, scan.read_image))
 
     def later_entries(self, ids: Collection[str | None]) -> tuple[Entry, ...]:
