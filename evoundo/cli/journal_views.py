@@ -135,8 +135,7 @@ def _print_undoability(details: Details, undo: Undoability) -> None:
     if details.undone_by and undo.outcome != "nothing":
         say(f"A part of it was undone by {details.undone_by}. This is about the rest.")
     if undo.outcome == "clean":
-        words = "Nothing in the files is in the way of its undo" if undo.not_checked else words
-        say((words, style), f": evoundo undo {id}")
+        say((words, style), ", if the checks agree" * bool(undo.not_checked), f": evoundo undo {id}")
     else:
         say((f"{words}.", style), "" if undo.conflicts else f" {undo.message}")
     for obstacle in undo.conflicts[:FEW]:
@@ -145,7 +144,7 @@ def _print_undoability(details: Details, undo: Undoability) -> None:
     for note in (*undo.warnings, *(one.as_warning() for one in undo.stranded if undo.conflicts and not one.is_sure)):
         say("  ", ("Note: ", "yellow"), note)
     for note in undo.not_checked:
-        say("  ", ("Not checked: ", "yellow"), note, " The undo itself does that.")
+        say("  ", (note, "yellow"))
     if undo.outcome == "conflict":
         say(f"To go on: evoundo undo {id}")
     if undo.hint:

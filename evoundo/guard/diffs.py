@@ -43,7 +43,9 @@ def diff(harness: OpenHarness, id: str | None, wanted: EntryFilter) -> Diff:
     entries = [commit.entry for commit in commits]
     if id is None:
         chosen = [entry for entry in wanted.apply(entries) if entry.decision == "accepted"]
-        changes, notes = _net_changes(store, scan, commits, {entry.id for entry in chosen})
+        # Entries at other addresses are summed too, or they would cut a file's diff into steps.
+        span = replace(wanted, addresses=()).apply(entries) if chosen else ()
+        changes, notes = _net_changes(store, scan, commits, {entry.id for entry in span})
         notes += filter(None, [doubt_on(chosen[0]) if chosen and wanted.since else None])
     else:
         chosen, changes = [entry := store.entry(id)], [store.load(id).change]
@@ -52,6 +54,9 @@ def diff(harness: OpenHarness, id: str | None, wanted: EntryFilter) -> Diff:
     changes = [planner.tracked_part(change, harness.scope) for change in changes]
     if names := names_by_entry(entries, wanted.addresses):
         changes = [_narrowed(change, {name for one in chosen for name in names[one.id]}) for change in changes]
+    counts = Counter(path for change in changes for path in change.file_paths)
+    if split := [address.join(path) for path, count in counts.items() if count > 1]:
+        notes.append(f"Shown in several steps, oldest first, and not as their sum: {listed(split, _NAMED)}.")
     if lost := [place for entry in chosen for place in entry.lost]:
         notes.append(f"The store has no copy of {listed(lost, _NAMED)}, so the deletion is not shown.")
     text = "".join(planner.git_diff(change, secrets) for change in changes)
@@ -76,10 +81,6 @@ def _net_changes(
     now = scan.state.load(then, scan.read_image)
     changes = [_sum(store, part, then.keys()) for part in _parts(commits, ids, then.keys())]
     changes += [Change(now.edit(then), now)] * bool(then)
-
-    counts = Counter(path for change in changes for path in change.file_paths)
-    if split := [address.join(path) for path, count in counts.items() if count > 1]:
-        notes.append(f"Shown in several steps, oldest first, since no single diff says it: {listed(split, _NAMED)}.")
     if erased := [commit.entry.id for commit in own if commit.entry.erased]:
         notes.append(f"Left out, since `gc` or `forget` erased their content: {listed(erased, _NAMED)}.")
     return changes, [*notes, *unread_rows(scan)]

@@ -116,6 +116,7 @@ def test_the_diff_of_a_session_leaves_out_what_others_wrote_in_between(guard, ed
     assert changed(diff) == ["-a: 1", "+a: 2", "+2", "-a: 2", "+a: 3"]
     assert len(diff.warnings) == 1 and diff.warnings[0].endswith(": c.yaml.")
     assert changed(guard.diff(since="1h", addresses="c.yaml#/b")) == ["-b: 1", "+b: 7"]
+    assert changed(guard.diff(since="1h", addresses="c.yaml#/a")) == ["-a: 1", "+a: 3"]
     assert changed(guard.diff(since="1h", addresses="*.md")) == ["+2"]
 
 
@@ -177,6 +178,7 @@ def test_show_runs_no_command_and_copies_no_large_database_and_says_so(harness, 
     assert undo.outcome == "unknown" and "m.db" in undo.message and f"undo {rows.id} --dry-run" in undo.hint
 
 
+@pytest.mark.long
 def test_a_person_reads_local_time_and_a_program_utc(harness, guard, edit):
     first, _ = edit({"c.yaml": "a: 2\nb: 1\n"}), edit({"c.yaml": "a: 3\nb: 1\n"})
     far = {"env": os.environ | {"TZ": "FAR-05:30"}}

@@ -41,15 +41,20 @@ def command(
     start, end = read_time(since, err=as_json), read_time(until, err=as_json)
     lines = guard.log_lines(places, count, session=session, since=start, until=end, actor=actor)
     undoability = guard.undoability() if conflicts else None
+    not_checked: set[str] = set()
 
     def marked(line: LogLine) -> LogLine:
-        return replace(line, undo=undoability(line.entry.id)) if undoability else line
+        undo = undoability(line.entry.id) if undoability else None
+        not_checked.update(undo.not_checked if undo else ())
+        return replace(line, undo=undo)
 
     if as_json:
         for line in lines:
             say_json(marked(line).to_json())
     elif lines:
         print_log(lines, marked, flat=flat)
+        if not_checked:
+            say("The policy's probes were not run, and may stop an undo that has no mark.", err=True)
     elif not guard.ids():
         say("The journal is empty.", err=True)
     else:
