@@ -63,6 +63,13 @@ class RemovedFiles:
         yield from _gainers(self._gains, changed - template, wholes, is_near=False)
         for entry, gains in self._gains_around(file.removal):
             yield from self._present(entry, _gainers(gains, changed, wholes, is_near=True))
+        left = set(changed)
+        for version in file.versions[1:]:  # a changed line may have moved out earlier
+            lost = left and left - lines_of(version.inode)
+            for entry in (entry for entry in self._history.entries if entry.id == version.by) if lost else ():
+                writes = (write for write in _writes(entry) if write[0] != version.path)
+                yield from self._present(entry, _gainers(Gains(lost, writes), lost, [], is_near=True))
+            left = left - lost
 
     def _was_out_before(self, file: FileHistory, without: Inode) -> bool:
         """Whether nothing of the change was left in the file when it went, so that its rest is of no matter."""
@@ -160,7 +167,7 @@ def _gainers(gains: Gains, changed: Set[str], wholes: Sequence[Set[str]], *, is_
         if any(map(_is_telling, own)) or any(_is_part(found, whole) and is_distinctive(found) for whole in wholes):
             return True
         return (
-            bool(found & pieces or own & rare or _is_part(own, changed)) if is_near else _is_part(own & rare, changed)
+            bool(found & pieces or own & rare or _is_part(own, changed)) if is_near else _is_part(own & found, changed)
         )
 
     ranked = sorted((-weight(found & changed), -weight(found), path) for path, found in gained.items() if holds(found))

@@ -72,6 +72,10 @@ FOLLOWED = {
     ),
     "moved over another": ([mv("s/a.md", "garden.md")], {"garden.md": OLD}),
     "a rotation": ([{"s/a.md": OTHER, "garden.md": None, "c.md": NEW}], {"c.md": OLD}),
+    "with a new title": (
+        [mv("s/a.md", "s/ship.md", NEW.replace("Deploy", "Ship"))],
+        {"s/ship.md": OLD.replace("Deploy", "Ship")},
+    ),
     "a new suffix": ([mv("s/a.md", "s/a.txt", NEW + GROWN[0])], {"s/a.txt": OLD + GROWN[0]}),
     "a longer name, written all through it": (
         [mv("s/a.md", "s/a-b.md", NEW.replace("the release", "a-b").replace("on it", "on a-b"))],
@@ -154,6 +158,20 @@ def test_a_file_that_took_the_old_path_and_has_the_changed_text_is_named():
 def test_text_that_the_change_moved_out_of_a_removed_file_is_not_lost():
     outcome, _ = undo({"a.md": NEW, "b.md": OTHER}, {"a.md": OLD, "b.md": OTHER + RULE}, {"a.md": None})
     assert [one.reason for one in outcome.conflicts] == ["was removed since, and the change moved its text to b.md"]
+
+
+def test_a_short_line_that_moved_out_long_before_the_removal_lives_on():
+    rest = "".join(f"option_{number}: the usual value\n" for number in range(9))
+    moved = {"a.yaml": rest, "b.yaml": "retries: 5\n"}
+    outcome, _ = undo({"a.yaml": rest}, {"a.yaml": rest + "retries: 5\n"}, moved, {"n": "1"}, {"a.yaml": None})
+    assert [one.reason for one in outcome.conflicts] == ["is gone, and may live on in b.yaml"]
+
+
+def test_an_edit_is_undone_in_a_skill_that_got_a_new_name_and_title():
+    skill = "---\nname: {0}\n---\n# {0}\n\nBuild the image from a clean checkout.\nTry {1} times.\nTag it all.\n".format
+    renamed = mv("s/deploy/SKILL.md", "s/ship/SKILL.md", skill("ship", 5))
+    _, written = undo({"s/deploy/SKILL.md": skill("deploy", 3)}, {"s/deploy/SKILL.md": skill("deploy", 5)}, renamed)
+    assert written == {"s/ship/SKILL.md": skill("ship", 3)}
 
 
 def test_a_created_file_goes_where_it_stands_unless_it_was_edited():

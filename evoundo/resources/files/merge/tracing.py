@@ -152,7 +152,8 @@ class _OneEntry:
             self.is_sure, self.was_replaced = False, True  # nothing tells it from its twin
         if index in match.pairs:
             partner = match.new[match.pairs[index]]
-            self.is_sure &= _is_the_same(node, partner, is_doubted=doubts.about(index))
+            is_title = all(each.group != "section" for each in above) and _is_retitled(node, partner, match)
+            self.is_sure &= is_title or _is_the_same(node, partner, is_doubted=doubts.about(index))
             return (*above, partner)
         gap = next(gap for gap in match.gaps() if gap.start <= index < gap.end)
         near = [match.new[j] for j in match.unpaired(gap)[1]]
@@ -210,6 +211,12 @@ def _is_the_same(old: Node, new: Node, *, is_doubted: bool) -> bool:
     if not evidence.same_sense(old.key, new.key):
         return False
     return not is_doubted or (evidence.extended(old.key, new.key) and said(old) == said(new))
+
+
+def _is_retitled(old: Node, new: Node, match: Match) -> bool:
+    """The one section that holds all of a file is that file, and gets a new title when the file is renamed."""
+    sections = [each for each in (*match.old, *match.new) if each.group == "section"]
+    return sections == [old, new] and _is_telling(old) and likeness(said(old), said(new)) >= _SAME_BODY
 
 
 def _is_telling(node: Node) -> bool:
