@@ -156,6 +156,18 @@ def test_a_created_line_that_was_commented_out_has_not_moved():
     )
 
 
+def test_a_created_section_was_edited_if_an_item_in_it_has_another_parent():
+    added = "\n## Style\n\n- For tools:\n  - Review: none\n  - Owner: pending\n"
+    assert (
+        undone(
+            "a.md",
+            REST.replace("Style", "A"),
+            *(REST.replace("Style", "A") + text for text in (added, added.replace("  - O", "- O"))),
+        )
+        is None
+    )
+
+
 NOT_SURE = {
     "another name": ("retries: 5\nb: 1\n", "workers: 5\nb: 1\n"),
     "the opposite name": ("retries: 5\nb: 1\n", "no_retries: 5\nb: 1\n"),

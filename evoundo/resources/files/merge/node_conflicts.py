@@ -80,6 +80,8 @@ class NodeConflicts:
         had, has = comments(base), comments(current)
         if (base.key, substance(base)) != (current.key, substance(current)) or has - had:
             return conflict.EDITED
+        if base.verbatim and base.text != current.text and _item_depths(base) != _item_depths(current):
+            return conflict.EDITED  # unlike a formatter, later work gave an item another parent
         if self.moved_nodes.target_has_any(had - has):
             return conflict.EDITED  # it has only moved or got a new name, and would take a lost comment along
         if doubts.about(index):
@@ -226,6 +228,11 @@ class NodeConflicts:
                 found.update([above, identity])
             above, between = identity, []
         return found
+
+
+def _item_depths(node: Node) -> list[int]:
+    inner = ([0] * (child.group == ITEM) + [depth + 1 for depth in _item_depths(child)] for child in node.children)
+    return [depth for depths in inner for depth in depths]
 
 
 def _is_rewritten(base: Node, *sides: Node) -> bool:
