@@ -59,7 +59,7 @@ def run_repository(arguments, repository):
     """One row for each commit that was chosen or left out."""
     name, started = name_of(repository), time.monotonic()
     if arguments.no_blame:
-        finder = getattr(undo_preview, "Blame", undo_preview.UndoPreview)  # the latter in older versions
+        finder = getattr(undo_preview, "EntriesInTheWay", undo_preview.UndoPreview)  # the latter in older versions
         mock.patch.object(finder, "_responsible", lambda *_: None).start()
     history = History(repository, arguments.work / name, arguments.last)
     replayed = time.monotonic()
