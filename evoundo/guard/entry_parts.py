@@ -67,9 +67,13 @@ class Only:
         if "#" in name and any(address.overlap(holder, effect.address) for effect in entry.effects):
             change = _in_place(self._store.load(entry.id).change, entry.effects)
             with suppress(InputError):
-                for one in planner.effects(Change(_without_inner(change, entry.effects, name), change.after))[:1]:
-                    if any(address.within(one.address, e.address) and not e.source for e in entry.effects):
-                        yield one.address if _LINE.fullmatch(name) else name
+                made = planner.effects(Change(_without_inner(change, entry.effects, name), change.after))
+                places = (
+                    [e.address for e in made if _covers(name, e.address)] if holder != name else [name] * bool(made)
+                )
+                yield from (
+                    p for p in places if any(address.within(p, e.address) for e in entry.effects if not e.source)
+                )
 
 
 def cut(entry: Entry, change: Change, gone: Collection[str], going: Collection[str]) -> tuple[Entry, Change]:
@@ -122,4 +126,4 @@ def _with_both(names: Sequence[str], old: str, new: str) -> list[str]:
 
 def _covers(name: str, place: str) -> bool:
     line = _LINE.fullmatch(name)
-    return address.covers(name, place) or bool(line and place.startswith(line[1]) and place.endswith(f"/{line[2]}"))
+    return address.names(name, place) or bool(line and place.startswith(line[1]) and place.endswith(f"/{line[2]}"))

@@ -86,7 +86,7 @@ class Questions:
     def answer(self, place: str, side: Side) -> None:
         """For a place of the last Conflict, whose address may be masked."""
         pattern = place.replace(MASK, "*")
-        for one in [place] if place in self._asked else [a for a in self._asked if address.covers(pattern, a)]:
+        for one in [place] if place in self._asked else [a for a in self._asked if address.names(pattern, a)]:
             self._answers[one] = side, self._asked[one]
 
     def file(self, path: str) -> ConflictFile:

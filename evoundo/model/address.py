@@ -56,6 +56,11 @@ def covers(pattern: str, address: str) -> bool:
     return any(fnmatchcase(address, glob + rest) for glob in globs for rest in ("", "/*", "#*"))
 
 
+def names(given: str, address: str) -> bool:
+    """As `covers`, for what a person copies from our output. Brackets are a part of the name, as in `[id].ts`."""
+    return within(address, given.removeprefix("./").rstrip("/#")) or covers(given.replace("[", "[[]"), address)
+
+
 def normal_name(name: str, *, ignore_case: bool) -> str:
     """Equal for names that look the same, as an accent typed and one that macOS has taken apart do."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold() if ignore_case else name)

@@ -27,7 +27,7 @@ class PlaceAnswer:
         return f"--{self.how} {shlex.quote(self.given)}"
 
     def covers(self, place: str) -> bool:
-        return address.covers(*(address.normal_name(one, ignore_case=False) for one in (self.given, place)))
+        return address.names(*(address.normal_name(one, ignore_case=False) for one in (self.given, place)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -128,6 +128,8 @@ def test_what_names_nothing_is_an_error(agent):
         ("M.md", "# M\n- a\n", "# M\n- a\n- bad\n- good\n", {"L3": "# M\n- a\n- good\n"}),
         ("M.md", "# M\n", "# M\n## N\n- a\n- b\n- c\n", {"L3": "# M\n## N\n- b\n- c\n", "M/N/L5": "# M\n## N\n- b\n"}),
         ("M.md", None, "# M\n- bad\n- good\n", {"L2": "# M\n- good\n"}),
+        ("R.md", "1. a\n2. c\n", "1. a\n2. b\n3. c\n4. d\n", {"L2": "1. a\n2. c\n3. d\n"}),
+        ("R.md", None, "1. a\n2. b\n3. c\n4. d\n", {"L2": "1. a\n2. c\n3. d\n", "L3": "1. a\n2. d\n"}),
         ("m.jsonl", '{"a": 1}\n', '{"a": 1}\n{"a": 2}\n{"a": 3}\n', {"/1": '{"a": 1}\n{"a": 3}\n'}),
         ("c.json", '{"a": 1}', '{"a": 1, "s": {"x": 1, "y": 2}}', {"/s/x": '{"a": 1, "s": {"y": 2}}'}),
         ("t.py", "A = 1\nB = 1\n", "A = 2\nB = 2\n", {"B": "A = 2\nB = 1\n"}),
@@ -197,6 +199,14 @@ def test_a_folder_or_a_glob_narrows_a_whole_selection(agent):
     assert len(guard.undo(since=LONG_AGO, only="skills/").undoes) == 2
     assert agent.tree().keys() == {"c.yaml", "notes.txt"}
     assert agent.holds(config(3))
+
+
+def test_brackets_in_a_name_are_no_glob(agent):
+    guard = agent.start({"[id].txt": "1\n", "i.txt": "1\n"})
+    id = agent.edit({"[id].txt": "2\n", "i.txt": "2\n"})
+    agent.edit({"[id].txt": "3\n", "i.txt": "3\n"})
+    guard.undo(id, only="[id].txt", force=True)
+    assert agent.holds({"[id].txt": "1\n", "i.txt": "3\n"})
 
 
 @pytest.mark.parametrize("count", [3, 3000])

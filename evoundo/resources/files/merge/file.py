@@ -15,6 +15,7 @@ from evoundo.resources.files.formats.node import COMMENT, Malformed, Node, TooDe
 from evoundo.resources.files.formats.reader import FormatReader
 from evoundo.resources.files.formats.syntax import MAX_SIZE, reader_of
 from evoundo.resources.files.formats.text import reader as plain
+from evoundo.resources.files.merge import numbering
 from evoundo.resources.files.merge import steps as edits
 from evoundo.resources.files.merge.effects import changes
 from evoundo.resources.files.merge.layout import whole_text
@@ -121,6 +122,8 @@ def _run_step(path: str, step: Step, data: bytes) -> bytes:
 
 def _written(action: str, reader: FormatReader, document: Document, root: Node) -> bytes:
     text = whole_text(root)
+    if reader.prose:
+        text = numbering.counted_on(text, document.text, reader.outline)
     try:
         reader.read(text)
         return replace(document, text=text).encode()
