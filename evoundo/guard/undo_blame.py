@@ -84,6 +84,10 @@ class EntriesInTheWay:
             if any(journal.touches(suspect, file) for file in files)
             if suspect.id in standing or ((by := self._undone.get(suspect.id)) and self._targets.has_rest(suspect, by))
         ]
+        removed = (file for file in map(undo.history.of, undo.change.file_paths) if file.removal)
+        removers = {file.removed_by for file in removed if address.join(file.versions[-1].path) == place}
+        if remover := next((suspect.id for suspect in near if suspect.id in removers), None):
+            return remover
         if not isinstance(self._scan.state.get(address.split(place)[0]), Dataset):
             for suspect in near:
                 if self._most_trials is not None and self._obstacles_at.cache_info().currsize >= self._most_trials:
