@@ -18,7 +18,6 @@ from evoundo.guard.results import Diff
 from evoundo.guard.rewind import rewind
 from evoundo.live import Scan
 from evoundo.model import address
-from evoundo.model.address import covers
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
@@ -117,8 +116,8 @@ def _sum(store: Store, commits: Sequence[JournalCommit], apart: Collection[str])
 def _narrowed(change: Change, patterns: Collection[str]) -> Change:
     """The part of a change that is at these addresses. A file that cannot be cut so is kept whole."""
     files = [*map(journal.file_address, patterns)]
-    kept = {path: change.after.get(path) for path in change.paths if any(covers(f, address.join(path)) for f in files)}
-    change = Change(change.before, change.before.edit(kept))
+    paths = [path for path in change.paths if any(address.names(file, address.join(path)) for file in files)]
+    change = Change(change.before, change.before.edit({path: change.after.get(path) for path in paths}))
     effects = planner.effects(change)
     meant = [one.address for one in effects if "#" not in one.address or is_meant(one.address, patterns)]
     with suppress(InputError):

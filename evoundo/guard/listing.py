@@ -8,7 +8,8 @@ from datetime import datetime
 
 from evoundo.guard import journal
 from evoundo.guard.selection import matching
-from evoundo.model.address import covers, within
+from evoundo.model import address
+from evoundo.model.address import within
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError, unknown_name
 from evoundo.model.times import is_after
@@ -39,12 +40,16 @@ class EntryFilter:
 
 
 def is_meant(place: str, patterns: Iterable[str]) -> bool:
-    return any(covers(pattern, place) or within(pattern, place) for pattern in patterns)
+    return any(address.names(pattern, place) or within(pattern, place) for pattern in patterns)
 
 
 def names_by_entry(oldest_first: Sequence[Entry], places: Sequence[str]) -> dict[str, set[str]]:
     """For each entry, the places and the other names that their files had then. Empty without places."""
     given = {place.removeprefix("./").rstrip("/") for place in places}
+    for glob in [place for place in given if "[" in place]:  # a set of characters only if nothing has that name
+        known = {own for entry in oldest_first for own in journal.addresses(entry)}
+        if not any(is_meant(own, [glob]) for own in known):
+            given |= {own for own in known if address.covers(glob, own)}
     later = dict(_followed(oldest_first, given, forward=True)) if given else {}
     earlier = _followed(oldest_first[::-1], given, forward=False) if given else ()
     return {id: given | names | later[id] for id, names in earlier}

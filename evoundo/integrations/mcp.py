@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any, ParamSpec
 
 from evoundo.guard.full import FullGuard
+from evoundo.guard.selection import moment_of
 from evoundo.integrations.extras import needs
 from evoundo.model.attachments import Attachments
 from evoundo.model.author import Author, is_actor, new_session
 from evoundo.model.errors import Conflict, EvoUndoError, InputError, unknown_name
 from evoundo.model.outside import named_in_errors
 from evoundo.model.secrets import Secrets
-from evoundo.model.times import past_time
 from evoundo.resources.files.formats.encoding import printable
 
 with needs("mcp"):
@@ -26,7 +26,7 @@ with needs("mcp"):
     from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
 _P = ParamSpec("_P")
-_A_PERSONS = ("force", "restore", "use", "leave_data", "convert")  # these overwrite later work, or pass no verdict
+_WITHOUT_EFFECT = {"force", "leave_data", "convert"}  # a person's; the conflict that they would pass stays
 _INSTRUCTIONS = (
     "Change your own prompts, skills, tools and config with `propose`. A change lands only if it can be undone and "
     "breaks nothing; a refusal says what to try instead. Paths are relative to the guarded folder."
@@ -91,7 +91,8 @@ def server_for(root: Path) -> MCPServer:
         If later work is in the way, `keep` lists the addresses at which it stays, `keep_later` keeps all of it, and
         `cascade` undoes it too. If you could no longer read data that you wrote since, `carry` takes it along.
         """
-        start = _moment(since)
+        _check_arguments(undo, ctx)
+        start = moment_of(since)
         try:
             undone = signed_by(ctx).undo_as_agent(
                 () if id is None else id,
@@ -111,7 +112,6 @@ def server_for(root: Path) -> MCPServer:
         return _result(undone.to_json() | _as_read(since=start))
 
     def log(
-        ctx: Context[Any, Any],
         limit: int = 20,
         session: str | None = None,
         since: str | None = None,
@@ -123,20 +123,19 @@ def server_for(root: Path) -> MCPServer:
 
         Each filter narrows them. A time is ISO 8601, or such as 2h or yesterday. An address may be a glob.
         """
-        start, end = _moment(since), _moment(until)
+        start, end = moment_of(since), moment_of(until)
         entries = guard.log(session=session, since=start, until=end, actor=actor, addresses=addresses or ())
         latest = [entry.to_json() for entry in entries[-max(limit, 1) :]]
         return _result({"entries": latest, "total": len(entries)} | _as_read(since=start, until=end))
 
     def diff(
-        ctx: Context[Any, Any],
         id: str | None = None,
         session: str | None = None,
         since: str | None = None,
         addresses: list[str] | None = None,
     ) -> CallToolResult:
         """What one entry changed, or what a session or all entries since a time changed together."""
-        start = _moment(since)
+        start = moment_of(since)
         found = guard.diff(id, session=session, since=start, addresses=addresses or ())
         return _result(found.to_json() | _as_read(since=start))
 
@@ -154,10 +153,6 @@ def server_for(root: Path) -> MCPServer:
     for tool, reads in tools.items():
         server.tool(annotations=ToolAnnotations(read_only_hint=reads))(_explaining(tool))
     return server
-
-
-def _moment(text: str | None) -> datetime | None:
-    return None if text is None else past_time(text)
 
 
 def _as_read(**moments: datetime | None) -> dict[str, str]:
@@ -186,7 +181,6 @@ def _explaining(tool: Callable[_P, CallToolResult]) -> Callable[_P, CallToolResu
     @functools.wraps(tool)
     def call(*args: _P.args, **kwargs: _P.kwargs) -> CallToolResult:
         try:
-            _check_arguments(tool, kwargs.get("ctx"))
             return tool(*args, **kwargs)
         except EvoUndoError as error:
             return _result(None, Secrets().mask(str(error)), refused=True)
@@ -194,17 +188,14 @@ def _explaining(tool: Callable[_P, CallToolResult]) -> Callable[_P, CallToolResu
     return call
 
 
-def _check_arguments(tool: Callable[..., object], ctx: object) -> None:
+def _check_arguments(tool: Callable[..., object], ctx: Context[Any, Any]) -> None:
     """The SDK drops an argument that it does not know. Without a misspelt `only`, an undo would take back too much."""
-    if isinstance(ctx, Context):
-        known = inspect.signature(tool).parameters.keys() - {"ctx"}
-        for name in (ctx.request_context.params or {}).get("arguments") or ():
-            if name in _A_PERSONS:
-                raise InputError(
-                    f"Only a person may give `{name}`.", "Propose the state that you want, or ask the user."
-                )
-            if name not in known:
-                raise unknown_name("argument", name, known)
+    known = inspect.signature(tool).parameters.keys() - {"ctx"}
+    for name in (ctx.request_context.params or {}).get("arguments") or ():
+        if name in ("restore", "use"):
+            raise InputError(f"Only a person may give `{name}`.", "Propose the state that you want, or ask the user.")
+        if name not in known | _WITHOUT_EFFECT:
+            raise unknown_name("argument", name, known)
 
 
 def _result(data: dict[str, Any] | None, text: str = "", *, refused: bool = False) -> CallToolResult:

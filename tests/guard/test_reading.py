@@ -83,6 +83,13 @@ def test_an_address_follows_its_file_through_renames_and_no_further(guard, edit)
     assert changed(guard.diff(own[0], addresses="d/c.md")) == ["+One more."]
 
 
+def test_brackets_are_a_part_of_a_name_that_has_them(guard, edit):
+    own, other = edit({"app/[id].ts": "own\n"}), edit({"app/i.ts": "other\n"})
+    assert ids(guard.log(addresses="app/[id].ts")) == ids(guard.log(addresses="*/[id].ts")) == [own]
+    assert changed(guard.diff(since="1h", addresses="app/[id].ts")) == ["+own"]
+    assert ids(guard.log(addresses="app/[a-z].ts")) == [other]
+
+
 def test_git_takes_a_diff_back_byte_for_byte(harness, guard, edit):
     odd = {
         "crlf.txt": "a\r\nb\r\n",

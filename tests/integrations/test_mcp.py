@@ -91,9 +91,11 @@ def test_an_agent_cannot_get_past_the_policy(harness):
 
         for id, options in [(held.structured_content["id"], {}), (later, {}), (policy, {}), (own, {"cascade": True})]:
             assert "Only a person" in refusal(await call("undo", id=id, **options))
-        assert "--force" not in refusal(await call("undo", id=own))
+        assert "--force" not in refusal(await call("undo", id=own, force=True))
+        assert not (await call("log", verbose=True)).is_error
+        assert not (await call("propose", message="", after={"c.md": ""}, dry_run=True, reason="why")).is_error
         assert "--force" not in (await call("show", id=own)).model_dump_json()
-        for options in {"force": True}, {"restore": ["b.md"]}, {"use": {"b.md": ""}}, {"since": "1h", "id": None}:
+        for options in {"restore": ["b.md"]}, {"use": {"b.md": ""}}, {"since": "1h", "id": None}:
             assert "Only a person" in refusal(await call("undo", **{"id": own} | options))
         assert "Did you mean 'only'" in refusal(await call("undo", id=own, keep_later=True, onyl=["b.md"]))
         refusal(await call("approve", id=own))
