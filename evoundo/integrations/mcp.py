@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any, ParamSpec
 
 from evoundo.guard.full import FullGuard
-from evoundo.guard.selection import moment_of
 from evoundo.integrations.extras import needs
 from evoundo.model.attachments import Attachments
 from evoundo.model.author import Author, is_actor, new_session
 from evoundo.model.errors import Conflict, EvoUndoError, InputError, unknown_name
 from evoundo.model.outside import named_in_errors
 from evoundo.model.secrets import Secrets
+from evoundo.model.times import past_time
 from evoundo.resources.files.formats.encoding import printable
 
 with needs("mcp"):
@@ -92,7 +92,7 @@ def server_for(root: Path) -> MCPServer:
         `cascade` undoes it too. If you could no longer read data that you wrote since, `carry` takes it along.
         """
         _check_arguments(undo, ctx)
-        start = moment_of(since)
+        start = _moment(since)
         try:
             undone = signed_by(ctx).undo_as_agent(
                 () if id is None else id,
@@ -123,7 +123,7 @@ def server_for(root: Path) -> MCPServer:
 
         Each filter narrows them. A time is ISO 8601, or such as 2h or yesterday. An address may be a glob.
         """
-        start, end = moment_of(since), moment_of(until)
+        start, end = _moment(since), _moment(until)
         entries = guard.log(session=session, since=start, until=end, actor=actor, addresses=addresses or ())
         latest = [entry.to_json() for entry in entries[-max(limit, 1) :]]
         return _result({"entries": latest, "total": len(entries)} | _as_read(since=start, until=end))
@@ -135,7 +135,7 @@ def server_for(root: Path) -> MCPServer:
         addresses: list[str] | None = None,
     ) -> CallToolResult:
         """What one entry changed, or what a session or all entries since a time changed together."""
-        start = moment_of(since)
+        start = _moment(since)
         found = guard.diff(id, session=session, since=start, addresses=addresses or ())
         return _result(found.to_json() | _as_read(since=start))
 
@@ -153,6 +153,10 @@ def server_for(root: Path) -> MCPServer:
     for tool, reads in tools.items():
         server.tool(annotations=ToolAnnotations(read_only_hint=reads))(_explaining(tool))
     return server
+
+
+def _moment(text: str | None) -> datetime | None:
+    return None if text is None else past_time(text)
 
 
 def _as_read(**moments: datetime | None) -> dict[str, str]:
