@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from evoundo.cli.conflict_views import is_edited_creation, print_conflict, print_outcome, print_place
@@ -32,17 +33,22 @@ class Quit(Exception):
 class Dialogue:
     """What the person types is held in memory. Call `keep_work` at the end, however that comes."""
 
-    def __init__(self, questions: Questions, endpoint: Endpoint | None) -> None:
-        self._questions, self._endpoint, self._editor = questions, endpoint, Editor(questions.is_guarded)
+    def __init__(self, start: Callable[[], Questions], endpoint: Endpoint | None) -> None:
+        self._start, self._endpoint = start, endpoint
+        self._editor = Editor(lambda path: self._questions.is_guarded(path))
         self._drafts: dict[str, tuple[ConflictFile, bytes]] = {}  # as the editor left them
         self._sides: dict[str, Side] = {}
         self._notes: list[str] = []
 
-    def edit(self, *, rest_is_settled: bool, can_ask: bool, dry_run: bool) -> Undone:
+    @cached_property
+    def _questions(self) -> Questions:
+        return self._start()
+
+    def edit(self, *, can_ask: bool, dry_run: bool) -> Undone:
         """Opens each file in conflict, and then undoes. On a terminal, the questions take over where that fails."""
         paths = self._questions.open_paths()
         files = [file for path in paths if (file := self._text_file(path))]
-        if (others := set(paths).difference(file.path for file in files)) and not rest_is_settled:
+        if (others := set(paths).difference(file.path for file in files)) and not self._questions.settles_rest:
             way_on = "Answer with --keep or --restore there, and --edit opens the rest."
             fault = f"Only a text file can be edited, and {listed(sorted(others), 3)} is none. {way_on}"
         else:
@@ -51,7 +57,7 @@ class Dialogue:
             say((fault, "red"), err=True)
             self._questions.settle_nothing()
         try:
-            undone = self._undo(dry_run=dry_run or bool(fault))
+            undone = self.undo(dry_run=dry_run or bool(fault))
             if not fault:
                 return undone
         except Conflict:
@@ -74,7 +80,7 @@ class Dialogue:
                 say("")
                 raise Quit(conflict.hint if conflict else _UNCHANGED) from None
             try:
-                return self._undo(dry_run=False)
+                return self.undo(dry_run=False)
             except Conflict:
                 say(("\nThe harness has changed meanwhile, so nothing was written yet.", "yellow"))
 
@@ -83,7 +89,7 @@ class Dialogue:
         offers = []
         for path in list(dict.fromkeys(address.split(place)[0] for place in conflict.answerable))[:FEW]:
             if (file := self._text_file(path)) and file.request() and (data := self._merge(file)) is not None:
-                saved = self._editor.save(file.name, data)
+                saved = self._editor.save(file.name, data, file.origin)
                 offers.append({"path": path, "file": saved, "diff": file.diff(data)})
                 self._notes.append(f"Read the model's merge of {path}, and to apply it add {_use(path, saved)}")
         return offers
@@ -91,14 +97,14 @@ class Dialogue:
     def keep_work(self) -> list[str]:
         """Saves what the person has typed and was not used. The lines say where it is, and how to go on from here."""
         for path, (file, edited) in self._drafts.items():
-            saved = self._save(file, edited)
+            saved = self._save(file, edited, file.origin)
             self._notes.append(f"Your edit of {path} is kept. When it is right, add {_use(path, saved)}")
         sides = {place: side for place, side in self._sides.items() if address.split(place)[0] not in self._drafts}
         if 0 < len(sides) <= 2 * FEW:
             self._notes.append("Your answers were " + " ".join(f"--{sides[one]} {shlex.quote(one)}" for one in sides))
         return self._notes
 
-    def _undo(self, *, dry_run: bool) -> Undone:
+    def undo(self, *, dry_run: bool) -> Undone:
         try:
             undone = self._questions.undo(dry_run=dry_run)
         finally:
@@ -109,7 +115,7 @@ class Dialogue:
 
     def _is_agreed(self) -> bool:
         try:
-            result = self._undo(dry_run=True)
+            result = self.undo(dry_run=True)
         except Conflict as conflict:
             if is_askable(conflict):
                 self._ask_each(conflict)
@@ -229,13 +235,13 @@ class Dialogue:
             path = self._questions.lapsed.pop()
             note = f"{path} was written to meanwhile, at a place that you changed too."
             if draft := self._drafts.pop(path, None):
-                note += f" Your edit lacks that work, and was not used. It is kept in {self._save(*draft)}"
+                note += f" Your edit lacks that work, and was not used. It is kept in {self._save(*draft, None)}"
             say((note, "yellow"), err=True)
 
-    def _save(self, file: ConflictFile, edited: bytes) -> str:
+    def _save(self, file: ConflictFile, edited: bytes, origin: bytes | None) -> str:
         with suppress(InputError):
             edited = file.encoded(edited)
-        return self._editor.save(file.name, edited)
+        return self._editor.save(file.name, edited, origin)
 
 
 def is_askable(conflict: Conflict) -> bool:

@@ -10,7 +10,7 @@ from itertools import islice
 
 from evoundo.cli.conflict_words import word_differences
 from evoundo.cli.terminal import Part, coloured, say
-from evoundo.cli.views import FEW, one_line, outside_note, print_diff, print_effects, print_rows
+from evoundo.cli.views import FEW, local_time, one_line, outside_note, print_diff, print_effects, print_rows
 from evoundo.model import address
 from evoundo.model.change import Obstacle
 from evoundo.model.entry import Entry
@@ -56,12 +56,7 @@ def print_place(place: Obstacle, entries: Sequence[Entry] = (), *, err: bool) ->
             _print_row(name, parts, err)
     for entry in (entry for entry in entries if entry.id == place.by):
         who = entry.actor or ("an edit outside the guard" if entry.kind == "outside" else "")
-        facts = (
-            entry.id,
-            who,
-            entry.session and f"session {entry.session}",
-            f"{entry.moment.astimezone():%Y-%m-%d %H:%M}",
-        )
+        facts = (entry.id, who, entry.session and f"session {entry.session}", local_time(entry))
         _print_row("by", [", ".join(filter(None, facts)) + f': "{one_line(entry.message)}"' * bool(entry.message)], err)
 
 

@@ -10,10 +10,12 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import IO
 
 from evoundo.cli.terminal import say
 from evoundo.model.errors import InputError, MachineError
 
+_SAVED = "evoundo-merge-"
 # git-mergetool--lib(1) needs no repository, and leaves the file alone when the tool fails. Whether the file has
 # changed is judged by its content afterwards, where git would compare times.
 _MERGE_TOOL = """\
@@ -45,9 +47,12 @@ class Editor:
             ending = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
             return file.read_bytes() if file.is_file() else text, f"`{program}` {ending}" if status else ""
 
-    def save(self, name: str, data: bytes) -> str:
-        """Keeps a file where only its owner can read it."""
-        return str(_write(Path(tempfile.mkdtemp(prefix="evoundo-merge-", dir=self._temporary()), name), data))
+    def save(self, name: str, data: bytes, origin: bytes | None) -> str:
+        """Keeps a file where only its owner can read it, and beside it the version that it was made from."""
+        file = _write(Path(tempfile.mkdtemp(prefix=_SAVED, dir=self._temporary()), name), data)
+        if origin is not None:
+            _write(_origin_of(file), origin)
+        return str(file)
 
     def _temporary(self) -> str:
         for folder in (tempfile.gettempdir(), "/tmp", "/var/tmp"):
@@ -58,7 +63,7 @@ class Editor:
     def _git_settings(self, folder: str) -> tuple[dict[str, str], dict[str, str]]:
         """The person's own, and the environment in which git sees only those: it finds no repository there."""
         environment = {name: value for name, value in os.environ.items() if name not in ("GIT_CONFIG", "GIT_WORK_TREE")}
-        environment["GIT_DIR"] = os.path.join(folder, "no repository")
+        environment["GIT_DIR"] = os.devnull
         try:
             listing = ["git", "config", "--list", "--show-origin", "-z"]
             found = subprocess.run(listing, env=environment, cwd=folder, capture_output=True).stdout
@@ -70,6 +75,16 @@ class Editor:
                 say(f"git's settings are not used, because the agent can write to {origin}.", err=True)
                 return {}, environment
         return dict(setting.partition("\n")[::2] for setting in fields[1::2]), environment
+
+
+def made_from(file: IO[bytes]) -> bytes | None:
+    """What the harness's file held when this one was saved. None for a file that is not from `Editor.save`."""
+    path = Path(str(getattr(file, "name", ""))).resolve()
+    return _origin_of(path).read_bytes() if path.parent.name.startswith(_SAVED) and _origin_of(path).exists() else None
+
+
+def _origin_of(saved: Path) -> Path:
+    return saved.with_name(f"{saved.name[-60:]}.origin")
 
 
 def _editor(settings: Mapping[str, str]) -> str:

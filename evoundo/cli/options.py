@@ -72,14 +72,14 @@ def find_root() -> Path:
     return next(guarded, None) or Path.cwd()
 
 
-def read_time(text: str | None, *, err: bool) -> datetime | None:
+def read_time(text: str | None, *, err: bool, day_starts: bool = True) -> datetime | None:
     """Prints how it was read."""
     if text is None:
         return None
     from evoundo.cli.terminal import say
     from evoundo.model.times import how_read, past_time
 
-    say(how_read(text, moment := past_time(text)), err=err)
+    say(how_read(text, moment := past_time(text, day_starts=day_starts)), err=err)
     return moment
 
 

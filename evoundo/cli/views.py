@@ -126,7 +126,7 @@ def print_entry(entry: Entry, note: str = "", *, with_actor: bool = True, sessio
     names = with_actor and entry.actor, session
     who = f"  [{' '.join(one_line(name, 40) for name in names if name)}]" if any(names) else ""
     text = entry.message and f"  {one_line(entry.message)}"
-    head = (entry.id, "bold"), f"  {entry.moment.astimezone():%Y-%m-%d %H:%M}  ", what, (who, "cyan")
+    head = (entry.id, "bold"), f"  {local_time(entry)}  ", what, (who, "cyan")
     notes = (note + "  (erased)" * entry.erased, "yellow"), outside_note(entry.outside)
     line = *head, text, (_places(entry.effects, None), "dim"), *notes
     if (room_after(*line) or 0) >= 0:
@@ -161,6 +161,10 @@ def print_values(rows: dict[str, str | None], *, err: bool = False) -> None:
     """Values side by side, where None means that nothing stands."""
     if any(value is not None for value in rows.values()):
         print_rows({name: "(nothing)" if value is None else value for name, value in rows.items()}, err)
+
+
+def local_time(entry: Entry) -> str:
+    return f"{entry.moment.astimezone():%Y-%m-%d %H:%M}"
 
 
 def one_line(text: str, limit: int = 72) -> str:

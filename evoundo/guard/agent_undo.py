@@ -22,10 +22,10 @@ def undo_as_agent(
     harness: OpenHarness,
     selection: Selection,
     *,
-    keep: Sequence[str],
+    keep: Sequence[str] = (),
     cascade: bool,
     keep_later: bool,
-    carry: bool,
+    carry: bool = False,
     dry_run: bool,
 ) -> Undone:
     """It keeps to the policy like any other change, and cannot overwrite later work or leave data behind."""

@@ -47,7 +47,7 @@ class ConflictFile:
         data = [one.content.read() if isinstance(one, File) else b"" for one in versions] if is_text else None
         if not (data and (documents := decode(*data))):
             raise InputError(f"{address.join(path)} is no text file, so it cannot be edited.")
-        self._was, self._forms = data[2] or data[3], documents[2:]
+        self.origin, self._was, self._forms = data[0], data[2] or data[3], documents[2:]
         self._after, self._kept, self._restored = (_lines(one.text) for one in documents[1:])
         self._parts = _joined(
             hunks(common(self._kept, self._restored), len(self._kept), len(self._restored)), self._kept

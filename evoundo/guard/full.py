@@ -32,6 +32,7 @@ from evoundo.guard.results import (
     Undoability,
     WatchedEntry,
 )
+from evoundo.guard.selection import Selection
 from evoundo.live import revival
 from evoundo.model.author import Author
 from evoundo.model.entry import Entry
@@ -121,39 +122,23 @@ class FullGuard(Guard):
 
         return bisect(self._harness(), command, report)
 
-    def undo_as_agent(
-        self,
-        id: str | Sequence[str] = (),
-        *,
-        session: str | None = None,
-        since: datetime | None = None,
-        only: Sequence[str] = (),
-        keep: Sequence[str] = (),
-        cascade: bool,
-        keep_later: bool,
-        dry_run: bool,
-        carry: bool = False,
-    ) -> Undone:
+    def undo_as_agent(self, ids: str | Sequence[str], *, dry_run: bool, **asked: Any) -> Undone:
+        """`asked` are those arguments of `undo` that an agent may give."""
         from evoundo.guard.agent_undo import undo_as_agent
-        from evoundo.guard.selection import Selection
 
-        harness, selection = self._harness(dry_run=dry_run), Selection.of(id, session, since, only)
-        return undo_as_agent(
-            harness, selection, keep=keep, cascade=cascade, keep_later=keep_later, carry=carry, dry_run=dry_run
-        )
+        selection = Selection.of(ids, **_taken(asked, "session", "since", "only"))
+        return undo_as_agent(self._harness(dry_run=dry_run), selection, dry_run=dry_run, **asked)
 
-    def questions(
-        self, *, selected: Mapping[str, Any], answers: Mapping[str, Any], way: Mapping[str, Any], dry_run: bool
-    ) -> Questions:
-        """An undo that a person finishes step by step. The three hold the arguments of `undo`, by their purpose."""
+    def questions(self, ids: Sequence[str], origins: Mapping[str, bytes], *, dry_run: bool, **asked: Any) -> Questions:
+        """An undo that a person finishes step by step. `asked` are all the other arguments of `undo`."""
         from evoundo.guard.questions import Questions
-        from evoundo.guard.selection import Selection
         from evoundo.guard.undo_answers import answers_of
         from evoundo.guard.undo_trial import WayOn
 
         harness = partial(self._harness, dry_run=dry_run, mending=True)
-        given = answers_of(**answers, address_of=harness().address_of)
-        return Questions(harness, Selection.of(**selected), replace(WayOn.of(**way), answers=given))
+        selection = Selection.of(ids, **_taken(asked, "session", "since", "only"))
+        answers = answers_of(**_taken(asked, "keep", "restore", "use"), address_of=harness().address_of)
+        return Questions(harness, selection, replace(WayOn.of(**asked), answers=answers), origins)
 
     def bring_back(self, *, dry_run: bool) -> Restored:
         from evoundo.guard.restore import bring_back
@@ -214,3 +199,7 @@ class FullGuard(Guard):
     def opened(self) -> OpenHarness:
         """To hand to a use case of `evolution` or `integrations`, which this package may not import."""
         return self._harness()
+
+
+def _taken(arguments: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: arguments.pop(name) for name in names if name in arguments}

@@ -6,7 +6,7 @@ No lock is held between two calls. Each answer is tied to what the person saw, a
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -24,6 +24,7 @@ from evoundo.model.content import Content
 from evoundo.model.errors import Conflict
 from evoundo.model.secrets import MASK, Secrets
 from evoundo.model.state import Dataset, File, Inode, State
+from evoundo.model.text import listed
 from evoundo.model.verdict import Undone
 from evoundo.planner.moves import inside, moved
 from evoundo.planner.tracking import Tracker
@@ -57,21 +58,36 @@ class _Seen:
 class Questions:
     """`lapsed` gathers the paths of the person's own files that later work has overtaken."""
 
-    def __init__(self, open_harness: Callable[[], OpenHarness], selection: Selection, way: WayOn) -> None:
+    def __init__(
+        self, open_harness: Callable[[], OpenHarness], selection: Selection, way: WayOn, origins: Mapping[str, bytes]
+    ) -> None:
+        """`origins` has, for some files of `way.answers.use`, the earlier version that each was made from."""
         harness = open_harness()
         self._open_harness, self._way = open_harness, way
         self._selection = replace(selection, only=[*map(harness.address_of, selection.only)])
         self._answers: dict[str, tuple[Side, _Seen]] = {}
-        self._files: dict[str, tuple[Inode | None, bytes]] = {}  # what stood at the path then, and their version
         self._asked: dict[str, _Seen] = {}
         self._shown: list[str] | None = None
         self.lapsed: list[str] = []
         with self._preview() as (harness, preview):
             self._at_first = _open(preview, NO_ANSWERS)
-            self._files = {path: (preview.state.get(path), data) for path, data in way.answers.use.items()}
+            self._files = {  # what stood at the path when they began, and their version
+                path: (_holding(preview.state.get(path), origins.get(path)), data)
+                for path, data in way.answers.use.items()
+            }
+            if stale := way.answers.use.keys() - dict(self._rebased(preview.state)).keys():
+                why = f"{listed(sorted(stale))} was written to since your file was saved, at a place that it changes."
+                raise Conflict(
+                    (), why, "Nothing was changed. Merge again, or give a copy of your file to overwrite that."
+                )
             self._root, self._attachments = harness.root, harness.scope.attachments
             if not harness.live.is_dry:  # "since Tuesday" does not take in what is written from here on
                 self._selection = replace(self._selection, until=next(harness.store.entries()).id)
+
+    @property
+    def settles_rest(self) -> bool:
+        """Whether keep-later or force answers where the person does not."""
+        return self._way.on_conflict != "raise"
 
     def is_guarded(self, path: str) -> bool:
         """Whether a path of the machine lies in the harness."""
@@ -185,13 +201,20 @@ class Questions:
                 yield path, data
                 continue
             if isinstance(then, File) and isinstance(now, File):
-                old, own, new = (State().edit({path: one}) for one in (then, replace(then, content=Content(data)), now))
+                old, own, new = (State().edit({path: one}) for one in (then, _holding(then, data), now))
                 merged = planner.rebase(Change(old, own), new)
                 if not merged.conflicts:
                     yield path, merged.state.read(path) or b""
                     continue
             del self._files[path]
             self.lapsed.append(path)
+
+
+def _holding(now: Inode | None, data: bytes | None) -> Inode | None:
+    """The inode with this content in place of its own, if one is given. No content may stand for no file."""
+    if data is None or not (now or data):
+        return now
+    return replace(now, content=Content(data)) if isinstance(now, File) else File(Content(data), 0o644)
 
 
 def _open(preview: UndoPreview, answers: Answers) -> dict[str, _Seen]:

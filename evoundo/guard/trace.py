@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import islice, takewhile
@@ -20,6 +21,9 @@ from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
 from evoundo.model.run import Command
 from evoundo.model.state import Dataset, File, State
+from evoundo.planner.inodes import text_of
+from evoundo.resources.files.formats.syntax import MAX_SIZE
+from evoundo.resources.files.merge.align import common, hunks
 from evoundo.store import Store
 from evoundo.store.records import is_dataset
 
@@ -30,6 +34,7 @@ def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
     place = address.join(path := address.checked_path(path), inner)
     state, found = harness.look().state, False
     secrets = harness.past_secrets(state)
+    is_by_line = bool(lines := _lines_at(state, place))
     for commit in harness.store.commits():
         if not journal.touches(entry := commit.entry, journal.file_address(place)):
             continue
@@ -40,6 +45,8 @@ def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
         change = Change(State(), State()) if entry.erased else harness.store.load(entry.id).change
         sides = (change.before, change.after)
         before, after = (planner.value_at(side, place) if inner else None for side in sides)
+        if is_by_line and not entry.erased:
+            lines, before, after = _followed_back(change, path, lines)
         # An effect's address may have shifted since, or be coarser than the place; values do not lie.
         by_value = inner and any(isinstance(side.get(path), File) for side in sides)
         if before != after if by_value else journal.touches(entry, place):
@@ -51,6 +58,24 @@ def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
             f"Nothing stands at {place}, and no entry changed it.",
             "`evoundo log` shows addresses as they are written, such as config.yaml#/model/name.",
         )
+
+
+def _lines_at(state: State, place: str) -> list[int]:
+    """The indexes of the lines that stand at a place, if it is named by a line's number."""
+    number = re.search(r"#(?:.*/)?L([0-9]+)$", place)
+    value = planner.value_at(state, place) if number and text_of(state.get(address.split(place)[0]), MAX_SIZE) else None
+    return [int(number[1]) - 1 + n for n in range(value.strip().count("\n") + 1)] if number and value else []
+
+
+def _followed_back(change: Change, path: str, lines: list[int]) -> tuple[list[int], str | None, str | None]:
+    """Where those lines that are not new stood before the change, and the text of all before and after it."""
+    old, new = (re.split("\r?\n", text_of(side.get(path), MAX_SIZE) or "") for side in (change.before, change.after))
+    was: list[int | None] = [*range(len(old))]
+    for start, end, first, last in reversed(hunks(common(old, new), len(old), len(new))):
+        was[start:end] = [n if n < end else None for n in range(start, start + last - first)]
+    lines = [line for line in lines if line < len(new)]
+    earlier = [n for line in lines if (n := was[line]) is not None and any(old)]
+    return earlier, "\n".join(old[n] for n in earlier) or None, "\n".join(new[n] for n in lines) or None
 
 
 def bisect(harness: OpenHarness, text: str, report: Callable[[Entry | None, bool], None]) -> Entry | None:

@@ -161,6 +161,18 @@ def test_an_edit_that_cannot_be_used_changes_nothing_and_is_kept(harness):
     assert harness.read("c.yaml") == config(4)
 
 
+def test_a_saved_edit_overwrites_nothing_that_is_written_before_it_is_used(harness):
+    id = one_place(harness)
+    saved = re.search("add --use (.*)", undo(harness, id, "--edit", EDITOR=f"! {FOUR}").stderr)[1]
+    harness.write({"c.yaml": config(9, model="large")})
+    done = undo(harness, id, "--use", saved, "--force")
+    assert done.exit_code == 1 and "since your file was saved" in done.stderr
+    assert harness.read("c.yaml") == config(9, model="large")
+    harness.write({"c.yaml": config(7, 60, "large") + "later: work\n"})
+    assert undo(harness, id, "--use", saved).exit_code == 0
+    assert harness.read("c.yaml") == config(4, 60) + "later: work\n"
+
+
 def test_markers_that_a_file_has_of_its_own_are_no_fault(harness):
     id = conflict(harness, *({"git.md": f"Title\n=======\n\n<<<<<<< HEAD\n\nretries: {n}\n"} for n in (3, 5, 7)))
     editor = "sed -i -e '/^<<<<<<< keep/,/^>>>>>>>/c retries: 4'"
@@ -234,8 +246,7 @@ def test_an_answer_lapses_when_its_place_is_written_to(harness):
     conflict(harness, *files)
     guard = FullGuard(harness.root)
     way = dict.fromkeys(("cascade", "keep_later", "force", "carry", "leave_data"), False) | {"convert": None}
-    answers = {"keep": (), "restore": (), "use": None}
-    questions = guard.questions(selected={"ids": guard.log()[-2].id}, answers=answers, way=way, dry_run=False)
+    questions = guard.questions(guard.log()[-2].id, {}, dry_run=False, keep=(), restore=(), use=None, **way)
 
     def open_places():
         with pytest.raises(Conflict) as raised:

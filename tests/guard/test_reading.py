@@ -90,6 +90,16 @@ def test_brackets_are_a_part_of_a_name_that_has_them(guard, edit):
     assert ids(guard.log(addresses="app/[a-z].ts")) == [other]
 
 
+@pytest.mark.parametrize("name", ["m.md", "m.txt"])
+def test_blame_follows_a_line_that_has_shifted(guard, edit, name):
+    made = edit({name: "- tea\n- Oslo\n"})
+    added = edit({name: "- tea\n- Oslo\n- a bike\n- hates tests\n"})
+    reworded = edit({name: "- tea\n- Oslo\n- a bike\n- likes tests\n"})
+    above = edit({name: "- one\n- two\n- tea\n- Oslo\n- a bike\n- likes tests\n"})
+    found = [[one.entry.id for one in guard.blame(f"{name}#L{number}", None)] for number in (2, 4, 5, 6)]
+    assert found == [[above], [made], [added], [reworded, added]]
+
+
 def test_git_takes_a_diff_back_byte_for_byte(harness, guard, edit):
     odd = {
         "crlf.txt": "a\r\nb\r\n",

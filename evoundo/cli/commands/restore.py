@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evoundo.cli.options import as_json, examples, open_guard, optional_entry_id
+from evoundo.cli.options import as_json, examples, open_guard, optional_entry_id, read_time
 
 if TYPE_CHECKING:
     from evoundo.guard.results import Restored
@@ -31,7 +31,6 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
     """
     from evoundo.cli.erasing import is_confirmed
     from evoundo.cli.terminal import coloured, say, say_json
-    from evoundo.model.times import how_read, past_time
 
     if id is not None and when is not None:
         raise click.UsageError("Give an ID or --at, not both.")
@@ -44,9 +43,7 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
         _print_changes(planned, err=as_json)
         return is_confirmed("Go on?", yes=yes)
 
-    moment = id if when is None else past_time(when, day_starts=False)
-    if when is not None and not isinstance(moment, str | None):
-        say(how_read(when, moment), err=as_json)
+    moment = read_time(when, err=as_json, day_starts=False) or id
     guard = open_guard()
     done = (
         guard.bring_back(dry_run=dry_run)
@@ -73,7 +70,7 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
 
 def _print_intention(planned: Restored, *, err: bool) -> None:
     from evoundo.cli.terminal import say
-    from evoundo.cli.views import one_line
+    from evoundo.cli.views import local_time, one_line
     from evoundo.model.text import plural
 
     later = planned.given_up[::-1]
@@ -82,9 +79,9 @@ def _print_intention(planned: Restored, *, err: bool) -> None:
     for entry in later[:_LISTED]:
         what = entry.message or ("outside edit" if entry.kind == "outside" else "no message")
         who = f"  {entry.actor}" if entry.actor else ""
-        say("  ", (entry.id, "bold"), f"  {entry.moment.astimezone():%Y-%m-%d %H:%M}{who}  {one_line(what)}", err=err)
+        say("  ", (entry.id, "bold"), f"  {local_time(entry)}{who}  {one_line(what)}", err=err)
     if rest := later[_LISTED:]:
-        say(f"  and {len(rest)} more, up to {rest[-1].moment.astimezone():%Y-%m-%d %H:%M}", err=err)
+        say(f"  and {len(rest)} more, up to {local_time(rest[-1])}", err=err)
     if later:
         say(f"It makes {plural(len(planned.effects), 'change')}:", err=err)
 

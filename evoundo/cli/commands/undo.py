@@ -2,19 +2,19 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
 from evoundo.cli.model_options import model_options
-from evoundo.cli.options import as_json, entry_ids, examples, open_guard
+from evoundo.cli.options import as_json, entry_ids, examples, open_guard, read_time
 
 if TYPE_CHECKING:
     from evoundo.evolution.client import Endpoint
     from evoundo.model.errors import Conflict
 
 
-def _own_files(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, bytes]:
+def _own_files(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, IO[bytes]]:
     files = {}
     for one in given:
         # Either name may hold an equals sign.
@@ -24,7 +24,7 @@ def _own_files(ctx: click.Context, param: click.Parameter, given: tuple[str, ...
         path, file = next((way for way in ways if os.path.exists(way[1])), ways[0])
         if path in files:
             raise click.BadParameter(f"Two files were given for {path}.")
-        files[path] = click.File("rb").convert(file, param, ctx).read()
+        files[path] = click.File("rb").convert(file, param, ctx)
     return files
 
 
@@ -59,21 +59,7 @@ def _own_files(ctx: click.Context, param: click.Parameter, given: tuple[str, ...
 )
 @model_options
 @as_json
-def command(
-    ids: tuple[str, ...],
-    session: str | None,
-    since: str | None,
-    only: tuple[str, ...],
-    keep: tuple[str, ...],
-    restore: tuple[str, ...],
-    use: dict[str, bytes],
-    edit: bool,
-    dry_run: bool,
-    as_json: bool,
-    convert: BinaryIO | None,
-    endpoint: Endpoint | None,
-    **way: Any,
-) -> None:
+def command(ids: tuple[str, ...], edit: bool, as_json: bool, endpoint: Endpoint | None, **asked: Any) -> None:
     """Take back entries, a session or all since a time, and keep all else.
 
     All of it goes as one entry, or nothing does. An undo can itself be undone.
@@ -82,60 +68,56 @@ def command(
     """
     from evoundo.cli.conflict_questions import Dialogue, Quit, is_askable
     from evoundo.cli.conflict_views import print_undone
+    from evoundo.cli.editing import made_from
     from evoundo.cli.terminal import say, say_json
     from evoundo.model.errors import Conflict
     from evoundo.model.text import decode
-    from evoundo.model.times import how_read, past_time
     from evoundo.model.verdict import Undone
 
-    if edit and way["cascade"]:
+    if edit and asked["cascade"]:
         raise click.UsageError("--edit and --cascade are two different ways on. Choose one of them.")
-    moment = None if since is None else past_time(since)
-    if since and moment:
-        say(how_read(since, moment), err=as_json)
-    guard, offer, dialogue = open_guard(), dict[str, object](), None
-    selected: dict[str, Any] = {"session": session, "since": moment, "only": only}
-    answers: dict[str, Any] = {"keep": keep, "restore": restore, "use": use}
-    way["convert"] = decode(convert.read(), convert.name).replace("\r\n", "\n") if convert else None
+    script, own, dry_run = asked["convert"], asked["use"], asked["dry_run"]
+    asked["since"] = read_time(asked["since"], err=as_json)
+    asked["convert"] = script and decode(script.read(), script.name).replace("\r\n", "\n")
+    asked["use"] = {path: file.read() for path, file in own.items()}
+    origins = {path: origin for path, file in own.items() if (origin := made_from(file)) is not None}
+    guard, offer = open_guard(), dict[str, object]()
+    dialogue = Dialogue(lambda: guard.questions(ids, origins, **asked), endpoint)
     can_ask = not (as_json or dry_run) and sys.stdin.isatty() and sys.stdout.isatty()
 
-    def undo(script: str | None, dry_run: bool = dry_run) -> Undone:
-        arguments: dict[str, Any] = {**selected, **answers, **way, "convert": script}
-        return guard.undo(ids, dry_run=dry_run, **arguments)
+    def converting(script: str, dry_run: bool = dry_run) -> Undone:
+        arguments: dict[str, Any] = asked | {"convert": script, "dry_run": dry_run}
+        return (
+            guard.questions(ids, origins, **arguments).undo(dry_run=dry_run)
+            if origins
+            else guard.undo(ids, **arguments)
+        )
 
-    def start_dialogue() -> Dialogue:
-        nonlocal dialogue
-        questions = guard.questions(selected=selected | {"ids": ids}, answers=answers, way=way, dry_run=dry_run)
-        return (dialogue := Dialogue(questions, endpoint))
+    def undo() -> Undone:
+        if edit:
+            return dialogue.edit(can_ask=can_ask, dry_run=dry_run)
+        try:
+            return dialogue.undo(dry_run=dry_run) if origins else guard.undo(ids, **asked)
+        except Conflict as conflict:
+            if endpoint and conflict.conversion_request:
+                from evoundo.cli.conversion import offer_conversion
 
-    def finish(conflict: Conflict) -> Undone:
-        if endpoint and conflict.conversion_request:
-            from evoundo.cli.conversion import offer_conversion
-
-            script, found = offer_conversion(conflict, endpoint, undo, dry_run=dry_run, as_json=as_json)
-            offer.update(found)
-            if script:
-                return undo(script)
-        elif is_askable(conflict) and not (way["cascade"] or dry_run):
-            if can_ask:
-                return start_dialogue().ask(conflict)
-            if endpoint and (merges := start_dialogue().offer_merges(conflict)):
-                offer["merges"] = merges
-        raise conflict
+                script, found = offer_conversion(conflict, endpoint, converting, dry_run=dry_run, as_json=as_json)
+                offer.update(found)
+                if script:
+                    return converting(script)
+            elif is_askable(conflict) and not (asked["cascade"] or dry_run):
+                if can_ask:
+                    return dialogue.ask(conflict)
+                if endpoint and (merges := dialogue.offer_merges(conflict)):
+                    offer["merges"] = merges
+            raise
 
     try:
-        if edit:
-            is_settled = way["keep_later"] or way["force"]
-            undone = start_dialogue().edit(rest_is_settled=is_settled, can_ask=can_ask, dry_run=dry_run)
-        else:
-            try:
-                undone = undo(way["convert"])
-            except Conflict as conflict:
-                undone = finish(conflict)
         if as_json:
-            say_json(undone.to_json())
+            say_json(undo().to_json())
         else:
-            print_undone(undone, forced=way["force"])
+            print_undone(undo(), forced=asked["force"])
     except Quit as ending:
         say(str(ending), err=True, whole=True)
         raise SystemExit(1) from None
@@ -143,7 +125,7 @@ def command(
         _report(conflict, offer, as_json=as_json, offers_editor=not edit)
         raise SystemExit(1) from None
     finally:
-        for note in dialogue.keep_work() if dialogue else ():
+        for note in dialogue.keep_work():
             say(note, err=True, whole=True)
 
 
