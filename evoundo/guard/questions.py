@@ -120,7 +120,7 @@ class Questions:
             after = next((change.after.get(path) for change in changes if path in change.paths), None)
             versions = preview.state.get(path), after, result("keep-later"), result("force")
             obstacles = [one for seen in places.values() for one in seen.obstacles]
-            secrets = harness.secrets(preview.state, *changes).learn(preview.state, [path])
+            secrets = harness.past_secrets(preview.state, *changes).learn(preview.state, [path])
             return ConflictFile(path, versions, obstacles, secrets)
 
     def use(self, file: ConflictFile, data: bytes) -> None:

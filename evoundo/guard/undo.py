@@ -115,7 +115,8 @@ def _check_for_new_data(
 
 
 def _secrets(harness: OpenHarness, scan: Scan, preview: UndoPreview, trial: UndoTrial) -> Secrets:
-    secrets = harness.secrets(scan.state, trial.change, *(preview.undo_of(entry.id).change for entry in trial.entries))
+    changes = (preview.undo_of(entry.id).change for entry in trial.entries)
+    secrets = harness.past_secrets(scan.state, trial.change, *changes)
     places = [one.address for one in (*trial.outcome.conflicts, *trial.data.kept)]
     places += [one.obstacle.address for one in trial.outcome.answered]
     places += [one.address for one in trial.data.stranded]

@@ -14,10 +14,12 @@ from evoundo.guard.selection import Selection
 from evoundo.guard.undo import undo
 from evoundo.live import Moved, Scan
 from evoundo.model import address
+from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict, EvoUndoError, NoSandbox
 from evoundo.model.outside import for_good, unchanged
 from evoundo.model.run import Command, Run
+from evoundo.model.secrets import Secrets
 from evoundo.model.state import State
 from evoundo.model.time_limit import OutOfTime, time_limit
 from evoundo.sandbox import Sandbox
@@ -44,10 +46,17 @@ class UndoForecast(OpenHarness):
         super().__init__(harness.root, harness.live.for_dry_run(), policy=harness.policy)
         self._scan, self._explain = scan, explain
         self.later_entry = cache(super().later_entry)  # type: ignore[method-assign]
+        self._secrets = harness.past_secrets(scan.state)
         self.sandbox(scan)
 
     def look(self, note: str = "", *, or_last: bool = False) -> Scan:
         return self._scan
+
+    def past_secrets(self, state: State, *changes: Change) -> Secrets:
+        """One walk of the journal serves all entries."""
+        for change in changes:
+            self._secrets.learn(state, change.paths).learn_from(change)
+        return self._secrets
 
     def sandbox(self, scan: Scan, *, dry_run: bool = False) -> Sandbox:
         self._sandbox = _ClosedSandbox([], self.policy.sandbox, self.scope, scan, dry_run=True)
@@ -103,7 +112,7 @@ class UndoForecast(OpenHarness):
         except Moved:
             raise
         except EvoUndoError as error:
-            return self.secrets(self._scan.state).masked(Undoability("impossible", error.message, error.hint))
+            return self._secrets.masked(Undoability("impossible", error.message, error.hint))
         warnings = tuple(note for note in undone.warnings if not (undone.outside and note == for_good(undone.outside)))
         if not undone.effects:
             return Undoability("nothing", " ".join(warnings) or "It changed no tracked file.")

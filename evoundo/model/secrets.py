@@ -49,6 +49,7 @@ _SHAPES = re.compile(
     r"|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\beyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]*|(?<=Bearer )[\w.~+/=-]{16,}"
     r"|(?<!\d)\d{8,10}:AA[\w-]{30,}|(?<=hooks\.slack\.com/services/)[\w/]+|(?<=/api/webhooks/)\d+/[\w-]+"
 )
+_KEY_BODY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----((?:[^-]|-(?!----)){0,20000})")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/@]{1,500}(?=@)")
 _URL = re.compile(r"""\b[a-zA-Z][\w+.-]{0,30}://[^\s"']+""")
 _URL_LIST = re.compile(r"""\burls["']?\s*=\s*(\[(?:"[^"\n]*"|'[^'\n]*'|[^\]])*+|.*)""")
@@ -93,6 +94,8 @@ class Secrets:
         if whole:
             text = "\n".join(line for line in text.split("\n") if not _is_plain(path, line))
         self._values.update(_named_values(text, whole=whole))
+        for body in _KEY_BODY.findall(text):  # a conflict may be at its middle, where no line says what it is
+            self._values.update(re.findall(r"(?m)^[ \t>]*([A-Za-z0-9+/]{16,}=*)\r?$", body))
         if path == POLICY_FILE:
             self.learn_urls(_URL_LIST.findall(text))
         if whole:

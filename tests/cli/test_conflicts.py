@@ -346,6 +346,23 @@ def test_a_model_that_fails_leaves_a_conflict_and_gets_no_secret_file(harness):
     assert "+A=[masked]" in shown and "hunter" not in shown
 
 
+def test_neither_a_person_nor_a_model_sees_a_keys_middle_or_a_rotated_secret(harness):
+    def files(n):
+        key = "".join(f"MIIEvQIBADANhunter{n}{line}hkiG9w0BAQEFAASC\n" for line in range(3))
+        pem = f"-----BEGIN PRIVATE KEY-----\n{key}-----END PRIVATE KEY-----\n"
+        return {"key.md": pem, "notes.md": f"Log in with hunter-of-old and wait {n}.\n" * (n < 7) or "Wait 7.\n"}
+
+    guard = harness.guard(files(3) | {".env": "A=hunter-of-old\n"})
+    harness.write({".env": None})
+    guard.log()
+    harness.write(files(5))
+    id = guard.log()[-1].id
+    harness.write(files(7))
+    with ModelServer({"parts": []}) as server:
+        shown = undo(harness, id, *server.options).output + str(guard.show(id))
+    assert len(server.requests) == 2 and "Log in with [masked]" in shown and "hunter" not in shown + server.said()
+
+
 class Terminal:
     def __init__(self, keys, process):
         self.keys, self.process, self.screen = keys, process, ""
