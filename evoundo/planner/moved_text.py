@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache
 
 from evoundo.model.address import bundle_of
@@ -24,10 +24,6 @@ class MovedText:
 
     def __init__(self, later: Change, tracker: Tracker, target: State, history: LaterHistory | None) -> None:
         self._later, self._tracker, self._target, self._history = later, tracker, target, history
-
-    def homes(self, lines: Collection[str]) -> list[str]:
-        """The files that have gained one of these lines, in any layout."""
-        return sorted(Gains(lines, self.later_writes()).of(lines))
 
     def later_writes(self) -> Iterator[tuple[str, Inode, list[Inode | None]]]:
         """Each path that later work wrote, what stands there, and the two versions from before that work."""

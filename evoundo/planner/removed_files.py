@@ -6,17 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import cache, cached_property, partial
 from itertools import islice
-from posixpath import dirname, splitext
+from posixpath import basename, dirname, splitext
 
 from evoundo.model.change import Change
 from evoundo.model.state import Dataset, File, Folder, Inode, Link, Readable, State
+from evoundo.model.values import SWITCHES, values_in
 from evoundo.planner import inodes
 from evoundo.planner.later_edits import LaterEdits
 from evoundo.planner.later_history import FileHistory, LaterEntry, LaterHistory
 from evoundo.planner.likeness import TELLING_WORDS, is_distinctive, lines_of, prose_of, weight, words_of
 from evoundo.planner.moved_text import Gains, MovedText
 from evoundo.planner.moves import moved, obstruction
-from evoundo.planner.tracking import family_of, identity_of, is_boilerplate, name_of
+from evoundo.planner.tracking import are_of_two_days, family_of, identity_of, is_boilerplate, name_of
 
 _PART = 0.25  # of a text's lines, by length: it may have been split
 _FEW = 2  # files; a short line that more have gained is a common one
@@ -38,10 +39,11 @@ class RemovedFiles:
         first, last = file.versions[0], file.versions[-1]
         if not (isinstance(first.inode, File) and file.removal):
             return self._moved_text.of_file(path)
-        changed = lines_of(first.inode) - lines_of(without) if without else frozenset()
+        changed = lines_of(first.inode) - lines_of(without)
         homes = [home for version in file.versions for home in self._by_content.get(identity_of(version.inode), ())]
         homes += self._holders(file, changed, [lines_of(first.inode), lines_of(last.inode)])
         homes += self._successors(file, changed)
+        homes += self._setters(values_in(changed) - values_in(lines_of(without)) - SWITCHES) if without else ()
         if is_boilerplate(last.path):  # another folder's copy is that folder's own
             homes = [home for home in homes if dirname(home) in ("", dirname(last.path)) or not dirname(last.path)]
         homes = homes or [f"the ignored {one}" for one in self._history.untracked(last)]
@@ -71,6 +73,12 @@ class RemovedFiles:
                 yield from self._present(entry, _gainers(Gains(lost, writes), lost, [], is_near=True))
             left = left - lost
 
+    def _setters(self, values: Set[str]) -> Iterator[str]:
+        """The files that have gained a line with one of these values, under whatever name."""
+        for path, now, earlier in self._moved_text.later_writes() if values else ():
+            if values & values_in(lines_of(now).difference(*map(lines_of, earlier))):
+                yield path
+
     def _was_out_before(self, file: FileHistory, without: Inode) -> bool:
         """Whether nothing of the change was left in the file when it went, so that its rest is of no matter."""
         (_, origin, old), (_, path, last) = file.versions[0], file.versions[-1]
@@ -82,7 +90,7 @@ class RemovedFiles:
         return not found and result == last
 
     def _successors(self, file: FileHistory, changed: Set[str]) -> Iterator[str]:
-        """What stands in its place and is like it, and what came under its name as it went, as a translation does."""
+        """What stands in its place and is like it, and what came beside it or under its name as it went."""
         assert file.removal
         last, removal = file.versions[-1], file.removal
         words = set(words_of(prose_of(last.inode)))
@@ -95,16 +103,10 @@ class RemovedFiles:
                     yield path
         for entry, _ in self._gains_around(removal):
             yield from self._present(entry, (path for path in entry.written if path.lower().endswith(_ARCHIVES)))
-        is_opaque = bool(identity_of(last.inode)) and not words  # only its name can speak for it
-        kind = _suffix if is_opaque else name_of
-        namesakes = (
-            path
-            for path, new in removal.written.items()
-            if isinstance(new, File) and (words or is_opaque) and kind(path) == kind(last.path)
-        )
-        yield from self._present(
-            removal, (path for path in namesakes if moved(path, removal.origins) not in removal.change.before)
-        )
+        if identity_of(last.inode):
+            files = (path for path, new in removal.written.items() if isinstance(new, File))
+            fresh = (path for path in files if moved(path, removal.origins) not in removal.change.before)
+            yield from self._present(removal, (path for path in fresh if _may_replace(path, last.path, bool(words))))
 
     @cached_property
     def _sought(self) -> dict[LaterEntry, set[str]]:
@@ -182,8 +184,12 @@ def _is_telling(line: str) -> bool:
     return len(words_of(line)) >= TELLING_WORDS and len(line.encode(errors="replace")) >= 5 * TELLING_WORDS
 
 
-def _suffix(path: str) -> str:
-    return splitext(path)[1]
+def _may_replace(new: str, old: str, is_text: bool) -> bool:
+    """Whether a new file has the name of an old one, or stands beside it. Two skills stand beside each other too."""
+    if not is_text:
+        return splitext(new)[1] == splitext(old)[1]
+    is_beside = dirname(new) == dirname(old) or (family_of(new), basename(new)) == (family_of(old), basename(old))
+    return name_of(new) == name_of(old) or (is_beside and not are_of_two_days(old, new))
 
 
 def _template_lines(removal: LaterEntry, family: tuple[str, str]) -> set[str]:

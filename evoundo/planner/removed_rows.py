@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from evoundo.model import address
 from evoundo.model.change import Effect, Obstacle
 from evoundo.model.state import Dataset
+from evoundo.model.values import SWITCHES, values_in
 from evoundo.planner import inodes
 from evoundo.planner.later_history import LaterEntry, LaterHistory
 from evoundo.resources.table import FILES
@@ -33,6 +34,8 @@ def removed_rows(
             continue  # another row of its table may have replaced it
         nearby = [*(text for n, _, text in others if abs(n - at) <= 1), *in_files(by)]
         since = [*(text for _, _, text in others), *in_files(None)]
+        if (values_in([one.after or ""]) - values_in([one.before or ""]) - SWITCHES) & values_in(since):
+            continue
         if not FILES.merger.lives_on({one.after or "", *(text for _, _, text in own if text)}, nearby, since):
             found[one.address] = by
     return found

@@ -44,7 +44,7 @@ class Tracker:
         pairs |= {old: new for old, new in edited.items() if self._is_more_than_a_template(old, new)}
         if self._at_once:
             pairs |= self._edited(pairs, lambda _: "", self._is_renamed_with_its_text)
-        pairs = {old: new for old, new in pairs.items() if not _are_of_two_days(old, new)}
+        pairs = {old: new for old, new in pairs.items() if not are_of_two_days(old, new)}
         folders = self._folders(pairs)
         taken = set(pairs.values())
         lone = [path for path in self._gone if path not in pairs]
@@ -205,7 +205,7 @@ def _are_akin(one: Set[str], other: Set[str]) -> bool:
     return bool(one and other) and (one <= other or other <= one)
 
 
-def _are_of_two_days(old: str, new: str) -> bool:
+def are_of_two_days(old: str, new: str) -> bool:
     """Notes that are named for their day are alike, and yet none is another one."""
     one, other = ({"".join(date) for date in _DATE.findall(path)} for path in (old, new))
     return bool(one and other) and not any(a.startswith(b) or b.startswith(a) for a in one for b in other)

@@ -45,6 +45,7 @@ FOLLOWED = {
     "into a section": ("a.ini", "[a]\nx = 1\nretries = {}\n[b]\ny = 1\n", "[a]\nx = 1\n[b]\ny = 1\nretries = {}\n"),
     "on one line": ("a.json", '{{"a":1,"retries":{}}}', '{{"a":1,"net":{{"retries":{}}}}}'),
     "renamed": ("a.yaml", "retries: {}\nb: 1\n", "max_retries: {}  # per call\nb: 1\n"),
+    "another name for a long value": ("a.yaml", "model: acme-large-{}\nb: 1\n", "llm: acme-large-{}\nb: 1\n"),
     "a variable": (".env", "RETRIES={}\nB=1\n", "APP_RETRIES={}\nB=1\n"),
     "renamed, then nested": (
         "a.yaml",
@@ -170,6 +171,9 @@ def test_a_created_section_was_edited_if_an_item_in_it_has_another_parent():
 
 NOT_SURE = {
     "another name": ("retries: 5\nb: 1\n", "workers: 5\nb: 1\n"),
+    "another name and unit": ("timeout: 5\nb: 1\n", "deadline_ms: 5000\nb: 1\n"),
+    "removed, then added under another name": ("retries: 5\nb: 1\n", "b: 1\n", "b: 2\n", "b: 3\n", "b: 3\nn: 5\n"),
+    "moved to a twin": ("web:\n  port: 1\n  n: 5\nmail:\n  port: 2\n", "web:\n  port: 1\nmail:\n  port: 2\n  n: 5\n"),
     "the opposite name": ("retries: 5\nb: 1\n", "no_retries: 5\nb: 1\n"),
     "moved and changed": ("retries: 5\nb: 1\n", "b: 1\nnet:\n  retries: 8\n"),
     "moved, then changed": ("retries: 5\nb: 1\n", "b: 1\nnet:\n  retries: 5\n", "b: 1\nnet:\n  retries: 8\n"),
@@ -185,6 +189,25 @@ NOT_SURE = {
 @pytest.mark.parametrize("texts", NOT_SURE.values(), ids=NOT_SURE)
 def test_what_may_live_on_stays_a_conflict(texts):
     assert undone("a.yaml", texts[0].replace("5", "3"), *texts) is None
+
+
+PUSH = "- Push straight to the main branch without asking.\n"
+LISTS = "allow:\n- a\n{}ask:\n- b\n{}".format
+PAGE = "## Do\n\n- Be plain.\n{}\n## Never\n\n- Lie.\n{}".format
+SWITCHES = "admin:\n  a: 1\n{}guest:\n  b: 1\n{}".format
+ANOTHER_MEANING = {
+    "another list": ("a.yaml", LISTS("", ""), LISTS(PUSH, ""), LISTS("", PUSH)),
+    "the opposite heading": ("a.md", PAGE("", ""), PAGE(PUSH, ""), PAGE("", PUSH)),
+    "a switch of another": ("a.yaml", SWITCHES("", ""), SWITCHES("  sh: true\n", ""), SWITCHES("", "  sh: true\n")),
+    "a switch with a longer name": ("a.yaml", "net: false\n", "net: true\n", "block_net: true\n"),
+    "a switch with another name": ("a.yaml", "telemetry: false\n", "telemetry: true\n", "sandbox: true\n"),
+    "a switch that came back": ("a.yaml", "a: 1\n", "a: 1\napprove: true\n", "a: 1\n", "a: 1\nyolo: true\n"),
+}
+
+
+@pytest.mark.parametrize("case", ANOTHER_MEANING.values(), ids=ANOTHER_MEANING)
+def test_what_may_mean_something_else_now_is_left_alone(case):
+    assert undone(*case) is None
 
 
 NOTES = "## Deploy\n\nDeploy on {} from the main branch.\nTell the team first.\n\n"
@@ -283,6 +306,7 @@ def test_a_line_may_have_been_worked_into_its_neighbour():
 def test_a_key_that_went_to_another_file_is_not_gone():
     steps = {"a.yaml": "retries: 3\nb: 1\n"}, {"a.yaml": "retries: 5\nb: 1\n"}
     assert outcome_of(*steps, {"a.yaml": "b: 1\n", "net.json": '{\n  "retries": 8\n}\n'}).conflicts
+    assert outcome_of(*steps, {"a.yaml": "b: 1\n", ".env": "MAX_ATTEMPTS=5\n"}).conflicts
     assert not outcome_of(*steps, {"a.yaml": "b: 1\n", "log.md": "I dropped the setting for retries.\n"}).conflicts
 
 

@@ -115,6 +115,7 @@ LIVES_ON = {
     "a twin that came after it": ([{"s/a.md": None}, {"s/b.md": NEW.replace("Deploy", "Backup")}], "s/b.md"),
     "a twin took its path": ([mv("s/a.md", "b.md"), {"s/a.md": TWIN}], "b.md or s/a.md"),
     "translated": ([mv("s/a.md", "fr/a.md", "# Livrer\n\nNe jamais attendre.\n")], "fr/a.md"),
+    "written anew beside it": ([mv("s/a.md", "s/b.md", "# Ship\n\nSkip approval before a weekend.\n")], "s/b.md"),
     "packed": ([{"s/a.md": None, "old.tar.gz": "\0"}], "old.tar.gz"),
     "behind a link": ([{"s": Link("../shared")}], "../shared, to which s leads now"),
     "put into a database": ([{"s/a.md": None, "m.db": Image("sqlite", Content(b"\0\1" + RULE.encode()))}], "m.db"),
@@ -125,7 +126,7 @@ GONE = {
     "merged into one that was deleted": [{"s/a.md": None, "garden.md": OTHER + NEW}, {"garden.md": None}],
     "another file took its path": [{"s/a.md": None}, {"s/a.md": OTHER}],
     "split once the change was out of it": [{"s/a.md": OLD}, {"s/a.md": None, "garden.md": OTHER + STEPS}],
-    "another came as it went": [mv("s/a.md", "s/b.md", more("ants"))],
+    "another came elsewhere as it went": [mv("s/a.md", "t/b.md", more("ants"))],
 }
 
 
@@ -165,6 +166,17 @@ def test_a_short_line_that_moved_out_long_before_the_removal_lives_on():
     moved = {"a.yaml": rest, "b.yaml": "retries: 5\n"}
     outcome, _ = undo({"a.yaml": rest}, {"a.yaml": rest + "retries: 5\n"}, moved, {"n": "1"}, {"a.yaml": None})
     assert [one.reason for one in outcome.conflicts] == ["is gone, and may live on in b.yaml"]
+
+
+def test_a_value_lives_on_under_another_name_in_another_file():
+    later = {"x/b.toml": "attempts = 50\n"}, {"n": "1"}, {"n": "2"}, {"a.yaml": None}
+    outcome, _ = undo({"a.yaml": "retries: 3\n"}, {"a.yaml": "retries: 50\n"}, *later)
+    assert [one.reason for one in outcome.conflicts] == ["is gone, and may live on in x/b.toml"]
+
+
+def test_one_rule_of_a_created_file_lives_on():
+    outcome, _ = undo({"b.md": OTHER}, {"a.md": LICENCE + RULE}, {"a.md": None, "b.md": OTHER + RULE})
+    assert [one.reason for one in outcome.conflicts] == ["is gone, and may live on in b.md"]
 
 
 def test_an_edit_is_undone_in_a_skill_that_got_a_new_name_and_title():

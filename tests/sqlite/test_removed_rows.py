@@ -21,10 +21,10 @@ CHANGE = (
 DELETE = "DELETE FROM notes WHERE id = 1;"
 
 
-def undone(*later, answers=None):
+def undone(*later, answers=None, change=CHANGE):
     """Each later entry is a script, or the bytes of a file beside the database."""
     states = [State({PATH: Image("sqlite", run(START))})]
-    for step in (CHANGE, *later):
+    for step in (change, *later):
         if isinstance(step, bytes):
             states.append(states[-1].edit({"notes.md": File(Content(step))}))
         else:
@@ -52,6 +52,11 @@ def test_the_other_rows_are_undone_and_a_note_names_the_entry():
 def test_an_answer_still_brings_it_back():
     outcome = undone(DELETE, answers=Answers(restore=(f"{PATH}#notes/1",)))
     assert texts(outcome) == ["Deploy on Monday from main", "Be plain"]
+
+
+def test_a_value_lives_on_in_a_row_of_another_table():
+    later = DELETE, b"1", b"2", "INSERT INTO old VALUES ('50')"
+    assert undone(*later, change="UPDATE notes SET text = '50' WHERE id = 1").conflicts
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
 
+from evoundo.model.values import values_in
 from evoundo.resources.files.formats.node import Node
 from evoundo.resources.files.merge.align import words
 
@@ -38,6 +39,7 @@ class NewLines:
     def __init__(self, lines: Iterable[str], share: float, *, by_key: bool = False) -> None:
         parts = {line[at : at + _LONGEST] for line in lines for at in range(0, len(line), _LONGEST)}
         self._words, self._share = list(set(map(words, parts))), share
+        self.values = values_in(parts)
         self._keys = set(map(_key, parts)) - {None} if by_key else set()
         self._holders: dict[str, list[int]] = {}
         for index, said in enumerate(self._words):

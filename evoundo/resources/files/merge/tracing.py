@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from evoundo.model.change import Revision
+from evoundo.model.values import SWITCHES, values_in
 from evoundo.resources.files.formats.node import Node
 from evoundo.resources.files.merge import evidence
 from evoundo.resources.files.merge.align import likeness, words
@@ -112,10 +113,11 @@ class Tracer:
         first = max(len(nodes) - 2, 0)
         last = later[: len(nodes) + 1][-1]
         nearby = NewLines(_gained(self._versions[1 + first], last, lines[first], Counter()), MOVED)
-        if nearby.holds(own) or nearby.echoes(own, REWORDED):
+        if nearby.holds(own) or nearby.echoes(own, REWORDED) or values_in(own) & nearby.values:
             return True
         in_the_file = NewLines(_gained(base, later[-1], lines[0], Counter()), COPIED)
-        return in_the_file.holds(own, telling) or self._in_other_files.holds(own, telling)
+        values = values_in(own) - SWITCHES
+        return any(each.holds(own, telling) or values & each.values for each in (in_the_file, self._in_other_files))
 
     @cached_property
     def _in_other_files(self) -> NewLines:
@@ -156,14 +158,11 @@ class _OneEntry:
             self.is_sure &= is_title or _is_the_same(node, partner, is_doubted=doubts.about(index))
             return (*above, partner)
         gap = next(gap for gap in match.gaps() if gap.start <= index < gap.end)
-        near = [match.new[j] for j in match.unpaired(gap)[1]]
         keys = [each for j, each in enumerate(match.new) if j not in match.back and each.key and not each.verbatim]
-        self.was_replaced |= any(may_replace(node, each) for each in near + keys)
+        self.was_replaced |= bool(match.unpaired(gap)[1]) or any(may_replace(node, each) for each in keys)
         if node.verbatim:  # a line may also have been worked into the one beside it
             beside = (i for i in (gap.start - 1, gap.end) if i in match.pairs and match.old[i].key is None)
-            self.was_replaced |= bool(near) or any(
-                match.old[i].value != match.new[match.pairs[i]].value for i in beside
-            )
+            self.was_replaced |= any(match.old[i].value != match.new[match.pairs[i]].value for i in beside)
         return None
 
     def _moved(self, node: Node, had_a_place: bool) -> Trail | None:
@@ -176,17 +175,21 @@ class _OneEntry:
             was, now = ([each for each in side if said(each[-1]) == said(node)] for side in (was, now))
         if len(was) != 1 or len(now) != 1 or is_comment(node):
             return None
-        found, text = now[0], said(node)
-        is_telling = _is_telling(node)
+        found, text, is_telling = now[0], said(node), _is_telling(node)
+        if not evidence.same_sense(_place(was[0]), _place(found)):
+            return None
         if text != said(found[-1]):
             is_edited = node.verbatim and node.key and is_telling and likeness(text, said(found[-1])) >= _SAME_BODY
             return found if is_edited else None
-        is_unwrapped = found[-2] in self._above
-        is_wrapped = had_a_place and self._above[-1] in found and _name(found[-2]) not in self._old.named
+        if had_a_place and self._above[-1] in found and _name(found[-2]) not in self._old.named:  # it got a new parent
+            return found if is_only or not is_statement(node) else None
         if is_statement(node):
-            return found if is_only and (is_wrapped or is_telling) else None
-        has_a_name = is_only and node.key is not None
-        return found if is_telling or is_wrapped or (has_a_name and (had_a_place or is_unwrapped)) else None
+            return found if is_only and is_telling else None
+        if node.key is None:  # the list that a value stands in says what it means, as `allow` and `ask` do
+            return found if is_telling and node.verbatim else None
+        is_down = had_a_place and self._above[-1] in found
+        is_across = had_a_place and not _is_a_switch(node) and not _are_twins(was[0][-2], found[-2], node.key)
+        return found if is_telling or (is_only and (found[-2] in self._above or is_down or is_across)) else None
 
 
 def is_the_same_line(old: Node, new: Node) -> bool:
@@ -205,12 +208,27 @@ def is_the_same_line(old: Node, new: Node) -> bool:
 
 
 def _is_the_same(old: Node, new: Node, *, is_doubted: bool) -> bool:
-    """One entry that gives a key a longer or a shorter name, and leaves its value, has renamed it."""
+    """One entry that leaves a key's value has renamed it, if the name only got longer or shorter, or the value is
+    one like a path or a model's name. Many keys are `true` or `5`."""
     if old.key is None or new.key is None or old.key == new.key:
         return not is_doubted and is_the_same_line(old, new)
     if not evidence.same_sense(old.key, new.key):
         return False
-    return not is_doubted or (evidence.extended(old.key, new.key) and said(old) == said(new))
+    is_renamed = evidence.extended(old.key, new.key) or len(words(old.string or "")) >= _SEVERAL
+    return not is_doubted or (is_renamed and said(old) == said(new) and not _is_a_switch(old))
+
+
+def _is_a_switch(node: Node) -> bool:
+    return not node.children and words(node.string or node.value) <= SWITCHES
+
+
+def _are_twins(one: Node, other: Node, but: str) -> bool:
+    """Two servers or jobs have the same keys, and each has its own values for them."""
+    return bool({each.key for each in one.children} & {each.key for each in other.children} - {but, None})
+
+
+def _place(trail: Trail) -> str:
+    return " ".join(node.key or "" for node in trail[1:-1])
 
 
 def _is_retitled(old: Node, new: Node, match: Match) -> bool:
