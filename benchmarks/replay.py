@@ -22,14 +22,12 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from unittest import mock
 
 import replay_judge as judge
 from replay_finish import WAYS, finish
 from replay_history import History, git, name_of
 
 import evoundo
-from evoundo.guard import undo_preview
 
 SECONDS = 60  # of processor time for one undo; a slower one has failed
 DEPENDENT = re.compile(r"(uses|imports|needs|calls|assigns|would declare|may use|cannot be read as) ")
@@ -58,9 +56,6 @@ def within_limit(function):
 def run_repository(arguments, repository):
     """One row for each commit that was chosen or left out."""
     name, started = name_of(repository), time.monotonic()
-    if arguments.no_blame:
-        finder = getattr(undo_preview, "EntriesInTheWay", undo_preview.UndoPreview)  # the latter in older versions
-        mock.patch.object(finder, "_responsible", lambda *_: None).start()
     history = History(repository, arguments.work / name, arguments.last)
     replayed = time.monotonic()
     rows = [{"outcome": "left out", "why": c["left_out"]} for c in history.commits if c["left_out"]]
@@ -269,8 +264,6 @@ def parse_arguments():
     parser.add_argument("--jobs", type=int, default=1, help="how many repositories at once")
     parser.add_argument("--only", action="append", metavar="NAME:COMMIT", help="a part of a name and a commit's start")
     parser.add_argument("-v", "--verbose", action="store_true", help="write out each case, with its diffs")
-    blame = "skip the slow search for the entries in the way, which only the message of a conflict needs"
-    parser.add_argument("--no-blame", "--no-cascade", action="store_true", help=blame)
     finishing = "try every way to finish a conflict, stop at the first valid one, or try none"
     parser.add_argument("--finish", choices=("all", "first", "none"), default="first", help=finishing)
     parser.add_argument("--plant", action="store_true", help="show the judge wrong undos beside each confirmed one")

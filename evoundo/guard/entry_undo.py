@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -32,6 +32,7 @@ from evoundo.sandbox import Sandbox, chosen
 from evoundo.verify import run_supplied_undo
 
 IGNORED = "is ignored now, so the guard leaves it alone"
+_KEPT_MERGES = 4
 _UNVERIFIED = "Its own undo command could not be used, so only its files were put back. Later data may be left behind."
 
 
@@ -56,8 +57,7 @@ class EntryUndo:
         self._harness, self._scan, self._sandbox, self._later = harness, scan, sandbox, later
         self.stored = harness.store.load(id)
         self._entry, self.change = self.stored.entry, self.stored.change
-        self.own_files: Mapping[str, str] = {}  # where the undo of newer entries has put each path of `use`
-        self._last_merge: dict[tuple[OnConflict, Answers], tuple[State, Outcome]] = {}
+        self._merges: list[tuple[State, OnConflict, Answers, Outcome]] = []
         every = [*(effect.address for effect in self._entry.effects), *self._entry.lost]
         self.places = [place for place in (every if only is None else only) if place not in gone]
         self.is_part = bool(gone) or not set(self.places).issuperset(every)
@@ -80,18 +80,18 @@ class EntryUndo:
 
     def with_data(
         self,
-        state: State,
+        so_far: Outcome,
         on_conflict: OnConflict,
         on_stranded: OnStranded,
         conversion: Conversion | None,
         answers: Answers,
     ) -> tuple[Outcome, DataOutcome]:
         """Where the plan strands data, the entry's own command may do better, if a workload has shown it at work."""
-        merge, writes = partial(self.merged, state, answers=answers), self.writes
+        state, merge, writes = so_far.state, partial(self.merged, so_far, answers=answers), self.writes
         if self._writes_since_it_first_stood:
             undone = merge("keep-later").state
             writes = max(writes, self._writes_since_it_first_stood, key=lambda w: _amount(w.stranded(state, undone)))
-        unanswered = partial(self.merged, state, "keep-later")
+        unanswered = partial(self.merged, so_far, "keep-later")
         result = with_later_data(merge, writes, state, on_conflict, on_stranded, conversion, unanswered)
         if writes.fault and on_stranded == "carry":
             raise MachineError(writes.fault, "Nothing was changed. Undo it without --carry, and look after the data.")
@@ -112,10 +112,7 @@ class EntryUndo:
         answers: Answers = NO_ANSWERS,
     ) -> Outcome:
         """`history` leads to `state`. It is needed only for a state of the past, not for one made of the scan's."""
-        # A person's own file may be nothing like the one that it replaces, so its move is a step by itself.
-        now = self._scan.state
-        between = relocate(now, {old: new for old, new in self.own_files.items() if old != new and new in state}, state)
-        history = history or self.history.then(Change(now, between)).then(Change(between, state))
+        history = history or self.history.then(Change(self._scan.state, state))
         origin, scope = self.stored.change.before if self._leaves_rest else None, self._harness.scope
         return planner.revert(
             self._plan, self.change, state, on_conflict, history=history, scope=scope, origin=origin, answers=answers
@@ -190,16 +187,23 @@ class EntryUndo:
             return self._entry.plan
         return planner.plan(self.change)
 
-    def merged(self, state: State, on_conflict: OnConflict, answers: Answers = NO_ANSWERS) -> Outcome:
-        """Most trials of one undo start with the same merge."""
-        last = self._last_merge.get((on_conflict, answers))
-        if not (last and last[0] is state):
-            last = self._last_merge[on_conflict, answers] = state, self._merge(state, on_conflict, answers)
-        return last[1]
+    def merged(self, so_far: Outcome, on_conflict: OnConflict, answers: Answers = NO_ANSWERS) -> Outcome:
+        """`so_far` is what the undo of newer entries has made. Most trials of one undo come by the same merges."""
+        for state, way, given, outcome in self._merges:
+            is_moot = not outcome.conflicts and way == "raise"
+            if state is so_far.state and given == answers and (way == on_conflict or is_moot):
+                return outcome
+        outcome = self._merge(so_far, on_conflict, answers)
+        self._merges = [(so_far.state, on_conflict, answers, outcome), *self._merges[:_KEPT_MERGES]]
+        return outcome
 
-    def _merge(self, state: State, on_conflict: OnConflict, answers: Answers) -> Outcome:
+    def _merge(self, so_far: Outcome, on_conflict: OnConflict, answers: Answers) -> Outcome:
+        # A person's own file may be nothing like the one that it replaces, so its move is a step by itself.
+        now, state = self._scan.state, so_far.state
+        between = relocate(now, {old: new for old, new in so_far.used.items() if old != new and new in state}, state)
+        history = self.history.then(Change(now, between)).then(Change(between, state))
         if not self._entry.undone_by_command or self.away:
-            return self.by_plan(state, on_conflict, answers=answers)
+            return self.by_plan(state, on_conflict, history, answers)
         answered: list[Answered] = []
         try:
             outcome = self._by_command(state)
@@ -213,7 +217,7 @@ class EntryUndo:
             if on_conflict == "raise":
                 hint = "Run `evoundo doctor`, or add --keep-later to put only its files back."
                 raise MachineError(f"{self._entry.id} is undone by its own command. {error.message}", hint) from None
-        outcome = self.by_plan(state, on_conflict, answers=answers)
+        outcome = self.by_plan(state, on_conflict, history, answers)
         return replace(outcome, warnings=(_UNVERIFIED, *outcome.warnings), answered=(*answered, *outcome.answered))
 
     def _by_command(self, state: State) -> Outcome:

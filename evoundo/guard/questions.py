@@ -162,9 +162,7 @@ class Questions:
         with harness.sandbox(scan, dry_run=True) as sandbox:
             yield (
                 harness,
-                UndoPreview(
-                    harness, scan, sandbox, self._selection, select(harness.store, self._selection)[0], most_trials=0
-                ),
+                UndoPreview(harness, scan, sandbox, self._selection, select(harness.store, self._selection)[0]),
             )
 
     def _revised(self, preview: UndoPreview, *, asking: bool = True) -> WayOn:

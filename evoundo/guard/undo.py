@@ -13,7 +13,7 @@ from evoundo.guard.later_data import LaterWrites, accepted_since
 from evoundo.guard.propose import replaced_whole
 from evoundo.guard.selection import Selection, select
 from evoundo.guard.undo_answers import not_kept, once_each
-from evoundo.guard.undo_conflict import blaming, stop_at_a_conflict
+from evoundo.guard.undo_conflict import stop_at_a_conflict, with_blame
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
 from evoundo.guard.undo_trial import Permit, UndoTrial, WayOn, try_undo
@@ -42,14 +42,14 @@ def undo(
     dry_run: bool = False,
     permit: Permit | None = None,
     because: str = "",
-    most_trials: int | None = None,
+    explain: bool = True,
     revise: Callable[[UndoPreview], WayOn] | None = None,
 ) -> Undone:
     """`permit` sees the change and its entries before any check runs, and raises if the caller may not make it.
 
-    `because` is for an undo that the guard makes by itself, and is its reason. `most_trials` is for a caller that must
-    not wait long to hear of a conflict: see `UndoPreview`. `revise` gives the way on anew for each state that is tried,
-    so that no answer is applied to work that came after it.
+    `because` is for an undo that the guard makes by itself, and is its reason. Without `explain`, a conflict names
+    neither the entries in the way nor the ways past them, which is faster. `revise` gives the way on anew for each
+    state that is tried, so that no answer is applied to work that came after it.
     """
     way = way or WayOn()
     selection = replace(selection, only=[*map(harness.address_of, selection.only)])
@@ -60,17 +60,15 @@ def undo(
             notes += [f"{entry.id} changed no tracked file, so nothing was undone." for entry in selected]
             return harness.secrets(scan.state).masked(_nothing(selected, notes, {}))
         with harness.sandbox(scan, dry_run=dry_run) as sandbox:
-            preview = UndoPreview(harness, scan, sandbox, selection, selected, way.convert, most_trials)
+            preview = UndoPreview(harness, scan, sandbox, selection, selected, way.convert)
             notes += _already_undone(preview, selection, way)
             if not preview.targets:
                 return harness.secrets(scan.state).masked(_nothing(selected, notes, preview.selected.undone_before))
             trial = try_undo(preview, revise(preview) if revise else way, permit)
             outside.extend([*(one for entry in trial.entries for one in entry.outside), *sandbox.outside])
             secrets = _secrets(harness, scan, preview, trial)
-            others = preview.cascade_past(trial.outcome.conflicts)
-            conflicts = tuple(blaming(found, others) for found in trial.outcome.conflicts)
-            trial = replace(trial, outcome=replace(trial.outcome, conflicts=conflicts))
-            stop_at_a_conflict(preview, trial, others, secrets)
+            trial, cascade = with_blame(preview, trial) if explain else (trial, None)
+            stop_at_a_conflict(preview, trial, cascade, secrets)
         if preview.selected.is_all_since and not (trial.change.paths or trial.left or outside):
             return secrets.masked(_nothing((), [*notes, "Those entries add up to no change."], {}))
         check_reach(scan, trial.change)

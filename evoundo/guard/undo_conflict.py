@@ -9,16 +9,19 @@ from dataclasses import replace
 from evoundo.guard import journal
 from evoundo.guard.detached import BRING_IT_BACK
 from evoundo.guard.undo_answers import once_each
+from evoundo.guard.undo_cascade import Cascade, cascade_past
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
 from evoundo.guard.undo_trial import UndoTrial
 from evoundo.model import address
+from evoundo.model.answers import Answers
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import Dataset, File
 from evoundo.model.stranded import Stranded
+from evoundo.model.text import listed
 
 _EXPLAINED = 3
 _CARRY = "--carry to take that data back with it"
@@ -27,25 +30,32 @@ _CONVERT = "--convert FILE to convert it with a script"
 _LEAVE = "--leave-data to undo it and leave that data where it is"
 
 
-def stop_at_a_conflict(preview: UndoPreview, trial: UndoTrial, others: Sequence[Entry], secrets: Secrets) -> None:
-    """Raises Conflict if anything stops the trial. A cascade would undo `others`."""
-    if not (found := _in_the_way(preview, trial, others)):
+def with_blame(preview: UndoPreview, trial: UndoTrial) -> tuple[UndoTrial, Cascade]:
+    """The trial with the entry in the way of each conflict, and the cascade that would clear them all."""
+    conflicts, kept = (preview.blame.named(some, trial.entries) for some in (trial.outcome.conflicts, trial.data.kept))
+    cascade = cascade_past(preview, conflicts, trial.way.answers)
+    named = dict(zip(trial.outcome.conflicts, (_blaming(one, cascade.others) for one in conflicts), strict=True))
+    outcome = replace(trial.outcome, conflicts=tuple(replace(one, by=named[one].by) for one in trial.outcome.conflicts))
+    left = [replace(one, by=named.get(one, one).by) for one in trial.left]
+    return replace(trial, outcome=outcome, data=replace(trial.data, kept=kept), left=left), cascade
+
+
+def stop_at_a_conflict(preview: UndoPreview, trial: UndoTrial, cascade: Cascade | None, secrets: Secrets) -> None:
+    """Raises Conflict if anything stops the trial. With no `cascade`, the ways past a conflict are not tried."""
+    if not (found := _in_the_way(preview, trial, cascade)):
         return
     (obstacles, hint), data = found, trial.data
-    hint = secrets.mask(hint)
     if trial.is_stopped_by_data:
         obstacles = (*(_obstacle(one, trial) for one in data.sure), *data.failed_recalls, *obstacles)
-        hint = secrets.mask(f"{hint} {_data_hint(preview, trial)}".strip())
-    elif (
-        others
-        and trial.way.on_stranded == "raise"
-        and (beyond := preview.revert_all(preview.with_targets(others))[2].sure)
-    ):
-        hint += secrets.mask(f" A cascade would strand data, and needs --carry or --leave-data too: {beyond[0]}")
+        hint = f"{hint}\n{_data_hint(preview, trial)}".strip()
+    elif cascade and cascade.others and cascade.is_whole and trial.way.on_stranded == "raise":
+        entries = preview.in_order({entry.id for entry in (*cascade.others, *preview.targets)})
+        if beyond := preview.revert_all(entries, answers=trial.way.answers)[2].sure:
+            hint += f"\nA cascade would strand data, and needs --carry or --leave-data too: {beyond[0]}"
     obstacles, stranded = secrets.masked((obstacles, data.stranded))
     sure = (str(one).removesuffix(".") for one in stranded if one.is_sure and trial.is_stopped_by_data)
     message = f"Cannot undo {preview.title(secrets)}: {next(sure, obstacles[0])}."
-    conflict = Conflict(obstacles, message, f"Nothing was changed. {hint}")
+    conflict = Conflict(obstacles, message, f"Nothing was changed. {secrets.mask(hint)}")
     conflict.stranded = stranded
     conflict.entries = secrets.masked(preview.later_entries({one.by for one in obstacles}))
     conflict.answerable = secrets.masked(tuple(dict.fromkeys(one.address for one in trial.open_conflicts)))
@@ -55,7 +65,7 @@ def stop_at_a_conflict(preview: UndoPreview, trial: UndoTrial, others: Sequence[
     raise conflict
 
 
-def blaming(obstacle: Obstacle, cascade: Sequence[Entry]) -> Obstacle:
+def _blaming(obstacle: Obstacle, cascade: Sequence[Entry]) -> Obstacle:
     """An entry that the cascade can spare shaped the obstacle, as by adding a look-alike, but is not in the way."""
     if not (cascade and obstacle.by) or any(entry.id == obstacle.by for entry in cascade):
         return obstacle
@@ -65,32 +75,33 @@ def blaming(obstacle: Obstacle, cascade: Sequence[Entry]) -> Obstacle:
 
 
 def _in_the_way(
-    preview: UndoPreview, trial: UndoTrial, others: Sequence[Entry]
+    preview: UndoPreview, trial: UndoTrial, cascade: Cascade | None
 ) -> tuple[tuple[Obstacle, ...], str] | None:
     """The obstacles other than stranded data, and the way past them. None if nothing at all stops the trial."""
     targets, conflicts = preview.targets, once_each(trial.open_conflicts or trial.outcome.conflicts)
+    given = trial.way.answers
     shown = f"`evoundo show {targets[0].id}` has the diff" if len(targets) == 1 else "`evoundo diff` has the changes"
     by_hand = f"Put it back yourself: {shown}."
     if any(preview.undo_of(target.id).away for target in targets):
         by_hand = BRING_IT_BACK
     if all(target.lost and not preview.undo_of(target.id).change.paths for target in targets):
         return conflicts, "Restore it from a backup of your own."
-    if trial.is_stopped_by_merge and preview.most_trials == 0:
+    if trial.is_stopped_by_merge and cascade is None:
         return conflicts, ""
     if trial.is_stopped_by_merge:
-        ways, answers = _ways_past(preview, conflicts)
-        ways = [*_cascade(others), *ways] if trial.way.on_conflict == "raise" else []
-        return conflicts, " ".join(filter(None, [_add(answers), _add(ways, "Or add" if answers else "Add")])) or by_hand
+        ways, answers = _ways_past(preview, conflicts, given)
+        ways = [*ways, *_cascade(cascade)] if trial.way.on_conflict == "raise" else []
+        return conflicts, _add([*answers, *ways]) or by_hand
     if trial.is_stopped_by_data:
         return (), ""
     # Where not even force would change anything, no later work is being kept: the entry is out of reach.
-    if trial.left and not trial.change.paths and not _ways_past(preview, conflicts)[0]:
+    if trial.left and not trial.change.paths and not _ways_past(preview, conflicts, given)[0]:
         return conflicts, by_hand
     if trial.is_stopped_by_rehearsal:
         broken = tuple(trial.rehearsal.obstacles)
         force = ["--force to undo it all the same"] * trial.rehearsal.may_force
-        ways = [*_cascade(preview.cascade_past(broken)), *force]
-        if trial.way.answers:
+        ways = [*_cascade(cascade_past(preview, broken, given)), *force]
+        if given:
             return broken, f"Change your answers, or {_add(ways, 'add')}" if ways else "Change your answers."
         return broken, _add([*ways, *_own_file(trial.change, broken)]) or by_hand
     if clashes := preview.name_clashes(trial.change):
@@ -98,40 +109,35 @@ def _in_the_way(
     return None
 
 
-def _ways_past(preview: UndoPreview, conflicts: Sequence[Obstacle]) -> tuple[list[str], list[str]]:
+def _ways_past(preview: UndoPreview, conflicts: Sequence[Obstacle], given: Answers) -> tuple[list[str], list[str]]:
     """The ways on for all these conflicts, and the answers for single ones. The checks may be slow, and are not run."""
     entries, ways, answers = preview.targets, [], []
     place = shlex.quote(conflicts[0].address) if len(conflicts) == 1 else "ADDRESS"
     there = "there" if len(conflicts) == 1 else "at a place"
-    change, _, _ = preview.revert_all(entries, "keep-later")
+    change, _, _ = preview.revert_all(entries, "keep-later", "skip", answers=given)
     is_sound = not preview.rehearsal(change, entries, checks=False).obstacles
     ways += ["--keep-later to undo only the rest"] * bool(change.paths and is_sound)
-    is_kept = all((answer := preview.answers.to(one.address)) and answer.how == "keep" for one in conflicts)
+    is_kept = all((answer := given.to(one.address)) and answer.how == "keep" for one in conflicts)
     if is_sound and not is_kept and (change.paths or len(conflicts) > 1):
         answers.append(f"--keep {place} to leave the later work {there}")
 
-    if any(isinstance(change.before.get(_path(one)), Dataset) for one in conflicts) and not preview.answers.carry:
-        carried = preview.revert_all(entries, answers=replace(preview.answers, carry=True))[1].answered
+    if any(isinstance(change.before.get(_path(one)), Dataset) for one in conflicts) and not given.carry:
+        carried = preview.revert_all(entries, on_stranded="skip", answers=replace(given, carry=True))[1].answered
         ways += [_RENUMBER] * any(one.answer.how == "carry" for one in carried)
 
-    change, forced, data = preview.revert_all(entries, "force")
+    change, forced, _ = preview.revert_all(entries, "force", "skip", answers=given)
     if not (answers or change.paths or is_kept) and all(one.can_restore for one in conflicts):
         return ways, [f"--keep {place} to leave it as it is, since nothing is left to put back there"]
     left, rehearsal = preview.beyond_force(entries, forced), preview.rehearsal(change, entries, checks=False)
     if change.paths and len(left) < len(forced.conflicts) and rehearsal.may_force:
         ways.append("--force to put the old state back")
-        if not rehearsal.obstacles and _restores_one(preview, conflicts):
-            answers.append(f"--restore {place}{' --leave-data' * bool(data.sure)} to put the old state back {there}")
+        places = {one.address for one in conflicts if one.can_restore and not rehearsal.obstacles}
+        if places:  # force may do more than an answer can, such as bring back a whole file
+            restoring = replace(given, restore=(*given.restore, *places.difference(given.keep)))
+            _, restored, data = preview.revert_all(entries, answers=restoring)
+            way = f"--restore {place}{' --leave-data' * bool(data.sure)} to put the old state back {there}"
+            answers += [way] * any(one.obstacle.address in places for one in restored.answered)
     return ways, [*answers, *_own_file(change, [one for one in conflicts if one not in left])]
-
-
-def _restores_one(preview: UndoPreview, conflicts: Sequence[Obstacle]) -> bool:
-    """Force may do more than an answer can, such as bring back a whole file."""
-    given, places = preview.answers, {one.address for one in conflicts if one.can_restore}
-    answers = replace(given, restore=(*given.restore, *places.difference(given.keep)))
-    return any(
-        one.obstacle.address in places for one in preview.revert_all(preview.targets, answers=answers)[1].answered
-    )
 
 
 def _own_file(change: Change, obstacles: Sequence[Obstacle]) -> Iterator[str]:
@@ -146,9 +152,11 @@ def _path(obstacle: Obstacle) -> str:
     return address.split(obstacle.address)[0]
 
 
-def _cascade(others: Sequence[Entry]) -> Iterator[str]:
-    if others:
-        yield f"--cascade to undo {', '.join(entry.id for entry in others)} too"
+def _cascade(cascade: Cascade | None) -> Iterator[str]:
+    if cascade and cascade.others:
+        ids = [entry.id for entry in cascade.others]
+        way = f"--cascade to undo {', '.join(ids) if cascade.is_whole else listed(ids, _EXPLAINED)} too"
+        yield way + ", and all that is in their way (not tried; --dry-run shows it)" * (not cascade.is_whole)
 
 
 def _data_hint(preview: UndoPreview, trial: UndoTrial) -> str:
@@ -161,13 +169,13 @@ def _data_hint(preview: UndoPreview, trial: UndoTrial) -> str:
 
     ways, data = [], trial.data
     if trial.way.on_stranded != "carry":
-        change, outcome, data = preview.revert_all(trial.entries, on_conflict, "offer")
+        change, outcome, data = preview.revert_all(trial.entries, on_conflict, "offer", answers=trial.way.answers)
         places = [one.address for one in (*trial.data.sure, *data.sure)]
         places += [failure.address for failure in trial.data.failed_recalls]
         is_all = all(any(address.overlap(place, one.address) for one in data.carried) for place in places)
         ways += [_CARRY] * (is_all and leads_on(change, outcome))
     ways += [_CONVERT] * bool(data.uncarried and not (trial.way.cascade or trial.way.convert))
-    ways += [_LEAVE] * leads_on(*preview.revert_all(trial.entries, on_conflict, "leave")[:2])
+    ways += [_LEAVE] * leads_on(*preview.revert_all(trial.entries, on_conflict, "leave", answers=trial.way.answers)[:2])
     sure = {one.address for one in trial.data.sure}
     why_not = [f"{one.address} cannot be carried: {why}." for one, why in data.uncarried if one.address in sure]
     way_on = _add(ways, "Also add" if trial.is_stopped_by_merge else "Add")
@@ -180,5 +188,7 @@ def _obstacle(data: Stranded, trial: UndoTrial) -> Obstacle:
 
 
 def _add(ways: Sequence[str], verb: str = "Add") -> str:
-    ways = [*ways[:-1], f"or {ways[-1]}"] if len(ways) > 1 else ways
-    return f"{verb} {', '.join(ways)}." if ways else ""
+    """A line for each, if there are several."""
+    if len(ways) > 1:
+        return "\n  ".join([f"{verb} one of these:", *ways])
+    return f"{verb} {ways[0]}." if ways else ""

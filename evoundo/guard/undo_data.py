@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from evoundo.verify.recall_rehearsal import Recalled
 
 # "offer" only tries whether "carry" would work, and makes do with a sample of a large dataset.
-OnStranded = Literal["raise", "carry", "leave", "offer"]
+# "skip" is for a trial that asks only for the conflicts, and looks for data only where a conflict may consist of it.
+OnStranded = Literal["raise", "carry", "leave", "offer", "skip"]
 _CONVERTED = "The undo that came with the change takes the later data along."
 
 

@@ -8,7 +8,7 @@ from functools import cache
 
 from evoundo.guard.clashes import name_clashes
 from evoundo.guard.conversion import Conversion
-from evoundo.guard.entry_undo import IGNORED
+from evoundo.guard.entry_undo import IGNORED, EntryUndo
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites
 from evoundo.guard.selection import Selection
@@ -19,10 +19,9 @@ from evoundo.guard.undo_targets import Targets
 from evoundo.live import Scan
 from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
-from evoundo.model.answers import NO_ANSWERS, Answers
+from evoundo.model.answers import Answers
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
-from evoundo.model.errors import InputError, MachineError
 from evoundo.model.state import Dataset, State
 from evoundo.sandbox import Sandbox
 from evoundo.verify import Rehearsal, rehearse, rehearse_recall
@@ -33,8 +32,7 @@ from evoundo.verify.runner import Runner
 class UndoPreview:
     """`entries` are those that `selection` stands for, newest first. `targets` are those with something to undo.
 
-    `convert` is a script for what a carry cannot take. `most_trials` limits the past states that are tried to find the
-    entries in the way, so some may go unnamed. With 0, the ways past a conflict are not tried either.
+    `convert` is a script for what a carry cannot take.
     """
 
     def __init__(
@@ -45,20 +43,17 @@ class UndoPreview:
         selection: Selection,
         entries: Sequence[Entry],
         convert: str | None = None,
-        most_trials: int | None = None,
     ) -> None:
-        self.most_trials = most_trials
         self._conversion = Conversion(convert, Runner(sandbox, harness.policy)) if convert else None
         self._harness, self._scan, self._sandbox, self.state = harness, scan, sandbox, scan.state
         self.selected = selected = Targets(harness, scan, sandbox, selection, entries)
         self.targets, self.undo_of, self.title = selected.entries, selected.undo_of, selected.title
-        self.answers = NO_ANSWERS  # those of the way that is being tried
-        self._blame = EntriesInTheWay(harness.store, scan, selected, most_trials)
+        self.blame = EntriesInTheWay(harness.store, scan, selected)
         self._start = cache(lambda paths: scan.state.load(paths, scan.read_image))
 
     def later_entries(self, ids: Collection[str | None]) -> tuple[Entry, ...]:
         """Only who made each, when and why."""
-        entries = (entry for entry in self.selected.later if entry.id in ids)
+        entries = self.in_order(ids)
         return tuple(replace(one, effects=(), verdict=None, proposal=None, plan=None) for one in entries)
 
     def revert_all(
@@ -66,41 +61,48 @@ class UndoPreview:
         entries: Sequence[Entry],
         on_conflict: OnConflict = "raise",
         on_stranded: OnStranded = "raise",
+        *,
+        answers: Answers,
         state: State | None = None,
-        answers: Answers | None = None,
     ) -> tuple[Change, Outcome, DataOutcome]:
         """Undoes the entries in this order, on `state` or the scan's. After a conflict, "raise" gives a useless change.
 
-        `answers` stand in for the preview's own. Past an open conflict the later work is kept, so that all are found.
+        Past an open conflict the later work is kept, so that all are found. None names the entry in its way yet.
         Stranded data stops nothing here, and a conflict that consists of it is not among the outcome's.
         """
-        undos = [self.undo_of(entry.id) for entry in entries]
-        paths = {path for undo in undos for path in undo.paths}
+        paths = {path for entry in entries for path in self.undo_of(entry.id).paths}
         start = self._start(frozenset(paths)) if state is None else state.load(paths, self._scan.read_image)
-        total, data = Outcome(start), DataOutcome()
-        answers, places = self.answers if answers is None else answers, SharedPlaces()
-        for entry, undo in zip(entries, undos, strict=True):
-            state, undo.own_files = total.state, total.used
-            asked = undo.merged(state, "raise").conflicts if len(entries) > 1 and not entry.undone_by_command else ()
-            names = places.names_for([one for one in asked if not isinstance(state.get(_path(one)), Dataset)])
+        total, data, places = Outcome(start), DataOutcome(), SharedPlaces()
+        for entry in entries:
+            undo = self.undo_of(entry.id)
+            asked = undo.merged(total, "raise").conflicts if len(entries) > 1 and not entry.undone_by_command else ()
+            names = places.names_for([one for one in asked if not isinstance(total.state.get(_path(one)), Dataset)])
             own = in_own_terms(answers, names, total.used)
-            if self.selected.is_all_since:
-                step, found = undo.merged(state, on_conflict, own), DataOutcome()
-            else:
-                step, found = undo.with_data(state, on_conflict, on_stranded, self._conversion, own)
+            step, found = self._step(undo, total, on_conflict, on_stranded, own)
             if step.conflicts and on_conflict == "raise" and entry is not entries[-1]:
-                step = replace(step, state=undo.merged(state, "keep-later", own).state)
-            total = followed_by(total, self._completed(entry, step, entries, answers), names)
-            data = data.followed_by(replace(found, kept=self._blame.placed(entry, found.kept, entries)))
+                step = replace(step, state=undo.merged(total, "keep-later", own).state)
+            total = followed_by(total, self._completed(entry, step, answers), names)
+            data = data.followed_by(replace(found, kept=tuple(replace(one, of=entry.id) for one in found.kept)))
         start = start.load(start.differing(total.state), self._scan.read_image)  # a carry may write to any dataset
         change = with_staying_folders(self._scan, Change(start, total.state))
-        if self.selected.is_all_since:  # only what the journal does not track can be later data
+        if (
+            self.selected.is_all_since and on_stranded != "skip"
+        ):  # only what the journal does not track can be later data
             writes = LaterWrites(self._harness, self._scan, change.reversed(), ())
             data = DataOutcome(writes.stranded(start, total.state), not_looked_at=tuple(writes.not_looked_at()))
         elif len(entries) > 1 and not total.conflicts:  # one entry may take back what another did
             causes = {"", *change.paths}
             data = replace(data, stranded=tuple(s for s in data.stranded if address.split(s.cause)[0] in causes))
         return change, total, data
+
+    def _step(
+        self, undo: EntryUndo, so_far: Outcome, on_conflict: OnConflict, on_stranded: OnStranded, answers: Answers
+    ) -> tuple[Outcome, DataOutcome]:
+        step = undo.merged(so_far, on_conflict, answers)
+        if self.selected.is_all_since or (on_stranded == "skip" and (on_conflict == "force" or not step.conflicts)):
+            return step, DataOutcome()
+        way = "raise" if on_stranded == "skip" else on_stranded
+        return undo.with_data(so_far, on_conflict, way, self._conversion, answers)
 
     def has_recall(self, entries: Sequence[Entry]) -> bool:
         """Whether one is due for the undo of these."""
@@ -115,34 +117,8 @@ class UndoPreview:
         moments = writes.moments(change.before, change.after, whole=writes.sampled) or moments
         return rehearse_recall(moments, undo, policy=self._harness.policy, sandbox=self._sandbox)
 
-    def in_the_way_of(self, needed: Sequence[Entry]) -> list[Entry]:
-        """The `needed` entries and the later ones that must go with them, newest first. No entry goes without need."""
-        entries = self._in_order({entry.id for entry in needed})
-        while conflicts := self.revert_all(entries)[1].conflicts:
-            if not (blockers := {obstacle.by for obstacle in conflicts if obstacle.by}):
-                return entries
-            entries = self._in_order({*blockers, *(entry.id for entry in entries)})
-        for spared in [entry for entry in entries if entry not in needed]:
-            fewer = [entry for entry in entries if entry is not spared]
-            if not self.revert_all(fewer)[1].conflicts:
-                entries = fewer
-        return entries
-
-    def with_targets(self, others: Sequence[Entry]) -> list[Entry]:
-        return self._in_order({entry.id for entry in (*others, *self.targets)})
-
-    def cascade_past(self, obstacles: Sequence[Obstacle]) -> list[Entry]:
-        """The later entries that a cascade would undo to clear these away. Empty if it would end in a conflict too."""
-        if not (blockers := {obstacle.by for obstacle in obstacles if obstacle.by}):
-            return []
-        # A conflict of the merge shows again, and names its entries. One of the rehearsal does not.
-        rehearsed = not self.revert_all(self.targets)[1].conflicts
-        try:
-            needed = {*(entry.id for entry in self.targets), *(blockers if rehearsed else ())}
-            entries = self.in_the_way_of(self._in_order(needed))
-            return [] if self.revert_all(entries)[1].conflicts else [one for one in entries if one not in self.targets]
-        except (InputError, MachineError):  # one of them cannot be cut, or was erased
-            return []
+    def in_order(self, ids: Collection[str | None]) -> list[Entry]:
+        return [entry for entry in (*self.selected.later, self.selected.oldest) if entry.id in ids]
 
     def rehearsal(
         self,
@@ -172,24 +148,21 @@ class UndoPreview:
 
     def first_to_depend_on(self, entries: Sequence[Entry]) -> Entry | None:
         """The entry since which undoing these breaks something."""
-        return self._blame.first_to_break(entries, lambda change: bool(self.rehearsal(change, entries).obstacles))
+        return self.blame.first_to_break(entries, lambda change: bool(self.rehearsal(change, entries).obstacles))
 
     def name_clashes(self, change: Change) -> tuple[Obstacle, ...]:
         return tuple(Obstacle(*clash) for clash in name_clashes(self._harness, change, {}).items())
 
-    def _completed(self, entry: Entry, step: Outcome, going: Sequence[Entry], answers: Answers) -> Outcome:
-        """One entry's outcome, with what is beyond its reach, and with the entries that each conflict is between."""
+    def _completed(self, entry: Entry, step: Outcome, answers: Answers) -> Outcome:
+        """One entry's outcome, with what is beyond its reach, and with its id on each conflict."""
         undo = self.undo_of(entry.id)
         unreached = undo.beyond_reach()
         taken = {_path(obstacle) for obstacle in unreached}
         conflicts, answered = sorted_out(unreached, answers)
-        conflicts += self._blame.placed(entry, [one for one in step.conflicts if _path(one) not in taken], going)
+        conflicts += [replace(one, of=entry.id) for one in step.conflicts if _path(one) not in taken]
         answered += [one._replace(obstacle=replace(one.obstacle, of=entry.id)) for one in step.answered]
         warnings = *step.warnings, *(f"{place} {IGNORED}." for place in undo.ignored_since)
         return replace(step, conflicts=tuple(conflicts), warnings=warnings, answered=tuple(answered))
-
-    def _in_order(self, ids: set[str]) -> list[Entry]:
-        return [entry for entry in (*self.selected.later, self.selected.oldest) if entry.id in ids]
 
 
 def _path(obstacle: Obstacle) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from evoundo.guard.undo_answers import check_answers
+from evoundo.guard.undo_cascade import CascadeSearch
 from evoundo.guard.undo_data import DataOutcome, OnStranded, as_recalled
 from evoundo.guard.undo_preview import UndoPreview
 from evoundo.live import Moved
@@ -84,11 +85,11 @@ class UndoTrial:
 
 def try_undo(preview: UndoPreview, way: WayOn, permit: Permit | None = None) -> UndoTrial:
     """`permit` sees the change before any check runs."""
-    needed, preview.answers = preview.targets, replace(way.answers, carry=way.on_stranded == "carry")
+    needed, way = preview.targets, replace(way, answers=replace(way.answers, carry=way.on_stranded == "carry"))
     mended = [name for entry in needed if entry.verdict for name in entry.verdict.mended_checks]
     while True:
-        entries = preview.in_the_way_of(needed) if way.cascade else needed
-        change, outcome, data = preview.revert_all(entries, way.on_conflict, way.on_stranded)
+        entries = CascadeSearch(preview, way.answers).around(needed)[0] if way.cascade else needed
+        change, outcome, data = preview.revert_all(entries, way.on_conflict, way.on_stranded, answers=way.answers)
         trial = UndoTrial(way, entries, change, outcome, data, Rehearsal(), outcome.conflicts)
         if way.answers:
             _check_answers(preview, trial)
@@ -119,7 +120,7 @@ def _check_answers(preview: UndoPreview, trial: UndoTrial) -> None:
     """A conflict that consists of stranded data is no slip, though it has ways on of its own."""
 
     def unanswered() -> Outcome:
-        return preview.revert_all(trial.entries, answers=NO_ANSWERS)[1]
+        return preview.revert_all(trial.entries, on_stranded="skip", answers=NO_ANSWERS)[1]
 
     data = (*trial.data.kept, *(one.obstacle(None) for one in trial.data.sure))
     outcome = replace(trial.outcome, conflicts=(*trial.outcome.conflicts, *data))
@@ -135,13 +136,13 @@ def _with_recall(preview: UndoPreview, trial: UndoTrial, permit: Permit | None) 
     on_conflict: OnConflict = "keep-later" if way.on_conflict == "raise" and conflicts else way.on_conflict
     change, outcome, data = trial.change, trial.outcome, trial.data
     if trial.is_stopped_by_merge:
-        change, outcome, data = preview.revert_all(entries, on_conflict, way.on_stranded)
+        change, outcome, data = preview.revert_all(entries, on_conflict, way.on_stranded, answers=way.answers)
     if permit:
         permit(change, entries)
 
     def undone(state: State) -> State:
         keeping: OnConflict = "force" if on_conflict == "force" else "keep-later"
-        return preview.revert_all(entries, keeping, way.on_stranded, state)[0].after
+        return preview.revert_all(entries, keeping, way.on_stranded, answers=way.answers, state=state)[0].after
 
     if not (recalled := preview.recalled(change, undone)):
         return trial

@@ -74,7 +74,7 @@ class UndoForecast(OpenHarness):
             return Undoability("unknown", f"It was not tried, since {reason}.", by_hand)
         try:
             with time_limit(_SECONDS):
-                found = self._tried(applied, most_trials=0)
+                found = self._tried(applied, explain=False)
         except OutOfTime:
             return Undoability("unknown", f"The trial was given up after {_SECONDS} seconds.", by_hand)
         except Exception as error:  # the entry must be shown all the same
@@ -83,7 +83,7 @@ class UndoForecast(OpenHarness):
         if self._explain and found.outcome == "conflict":
             found = replace(found, hint=f"`evoundo undo {entry.id} --dry-run` lists the ways past it.")
             with suppress(OutOfTime, Exception), time_limit(_SECONDS_TO_EXPLAIN):
-                found = self._tried(applied, most_trials=None)
+                found = self._tried(applied, explain=True)
         return self._with_what_was_not_run(found, applied, by_hand) if self._sandbox.was_needed else found
 
     def _with_what_was_not_run(self, found: Undoability, entry: Entry, by_hand: str) -> Undoability:
@@ -103,9 +103,9 @@ class UndoForecast(OpenHarness):
         large = (path for path in sorted(paths) if is_large(self._scan, path) and not entry.erased)
         return next((f"it takes a copy of {address.join(path)}, which is large" for path in large), None)
 
-    def _tried(self, entry: Entry, most_trials: int | None) -> Undoability:
+    def _tried(self, entry: Entry, *, explain: bool) -> Undoability:
         try:
-            undone = undo(self, Selection([entry.id]), dry_run=True, most_trials=most_trials)
+            undone = undo(self, Selection([entry.id]), dry_run=True, explain=explain)
         except Conflict as error:
             hint = error.hint.removeprefix(unchanged(error.outside)).strip()
             return Undoability("conflict", error.message, hint, error.conflicts, error.stranded)

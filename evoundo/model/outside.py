@@ -98,9 +98,9 @@ def unchanged(outside: Collection[Outside]) -> str:
 def amend(error: BaseException | None, outside: Collection[Outside]) -> None:
     """Whoever raised the error may not have known that something had gone out."""
     if outside and isinstance(error, EvoUndoError) and not error.outside:
-        error.outside = tuple(outside)
+        error.outside, gap = tuple(outside), "\n" if "\n" in error.hint else " "
         error.message = error.message.replace(_NOTHING, _HARNESS_ONLY)
-        error.hint = f"{error.hint.replace(_NOTHING, _HARNESS_ONLY)} {for_good(outside)}".lstrip()
+        error.hint = f"{error.hint.replace(_NOTHING, _HARNESS_ONLY)}{gap}{for_good(outside)}".lstrip()
         error.args = (*error.args[:-2], error.message, error.hint)
 
 

@@ -134,7 +134,7 @@ def test_another_conflict_beside_the_data_needs_a_way_of_its_own(harness):
     edit(harness, {NEW: NOTES})
     refused = conflict(guard, id)
     assert [one.address for one in refused.conflicts] == [NEW, "config.yaml#/retries"]
-    assert "--keep-later" in refused.hint and "Also add --carry" in refused.hint
+    assert "--keep-later" in refused.hint and "Also add one of these:\n  --carry" in refused.hint
     assert [one.address for one in conflict(guard, id, carry=True).conflicts] == ["config.yaml#/retries"]
     guard.undo(id, keep_later=True, carry=True)
     assert (harness.read("config.yaml"), harness.read(OLD)) == (f"memory: {OLD}\nretries: 8\n", FILES[OLD] + NOTES)

@@ -27,7 +27,7 @@ git log --format='%H %s'
 def test_each_change_is_undone_beside_git_and_the_judge_catches_wrong_undos(tmp_path):
     (repository := tmp_path / "agent").mkdir()
     log = subprocess.check_output(["sh", "-ec", HISTORY], cwd=repository, env=os.environ | ENVIRONMENT, text=True)
-    command = [sys.executable, REPLAY, repository, "--plant", "--no-blame", "--out", tmp_path / "rows.jsonl"]
+    command = [sys.executable, REPLAY, repository, "--plant", "--out", tmp_path / "rows.jsonl"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -239,7 +239,7 @@ def test_force_says_what_it_left_and_can_finish_later(harness):
     guard, id = with_notes(harness, "touch a.md")
     (harness.root / "memory.db").rename(harness.outside / "memory.db")
     with pytest.raises(
-        evoundo.Conflict, match=r"there\. Or add --cascade to undo \w+ too, or --keep-later to undo only the rest\.$"
+        evoundo.Conflict, match=r"there\n  --keep-later to undo only the rest\n  --cascade to undo \w+ too$"
     ):
         guard.undo(id)
     assert guard.undo(id, force=True).warnings == ("memory.db is left as it is: not even --force can undo it.",)
@@ -260,9 +260,23 @@ def test_only_the_ways_on_that_lead_somewhere_are_offered(harness):
     guard, ids = steps(harness, "c.yaml", *(f"x: {x}\ny: {y}\n" for x, y in [(1, 1), (2, 1), (3, 2), (3, 3)]))
     with pytest.raises(evoundo.Conflict) as raised:
         guard.undo(ids[0])
-    ways = f"--cascade to undo {ids[2]}, {ids[1]} too, or --force to put the old state back"
-    answers = "--restore 'c.yaml#/x' to put the old state back there, or --use c.yaml=FILE to give a file of your own"
-    assert raised.value.hint == f"Nothing was changed. Add {answers}. Or add {ways}."
+    assert raised.value.hint.splitlines() == [
+        "Nothing was changed. Add one of these:",
+        "  --restore 'c.yaml#/x' to put the old state back there",
+        "  --use c.yaml=FILE to give a file of your own",
+        "  --force to put the old state back",
+        f"  --cascade to undo {ids[2]}, {ids[1]} too",
+    ]
+
+
+def test_a_hint_does_not_search_a_long_cascade_to_its_end(harness):
+    guard = harness.guard({"c.yaml": "x: 0\n"})
+    for number in range(1, 14):
+        harness.write({"c.yaml": f"x: {number}\n"})
+        ids = [entry.id for entry in guard.log()]
+    with pytest.raises(evoundo.Conflict, match=f"--cascade to undo {ids[-1]} too, and all that .* .not tried"):
+        guard.undo(ids[0])
+    assert guard.undo(ids[0], cascade=True).undoes == tuple(reversed(ids)) and harness.read("c.yaml") == "x: 0\n"
 
 
 @pytest.mark.parametrize(

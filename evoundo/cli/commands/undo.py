@@ -140,5 +140,6 @@ def _report(conflict: Conflict, offer: dict[str, Any], *, as_json: bool, offers_
         refused = Undone(None, "conflict", conflicts=conflict.conflicts, outside=conflict.outside)
         say_json(replace(refused, stranded=conflict.stranded, warnings=doubts_in(conflict)).to_json() | offer)
     else:
-        is_editable = offers_editor and conflict.answerable and "--use " in conflict.hint
-        print_conflict(conflict, hint=conflict.hint + " --edit opens the places in your editor." * bool(is_editable))
+        is_editable = offers_editor and conflict.answerable
+        edit = "=FILE to give a file of your own", "=FILE to give a file of your own, or --edit to open your editor"
+        print_conflict(conflict, hint=conflict.hint.replace(*edit) if is_editable else "")
