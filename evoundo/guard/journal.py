@@ -75,6 +75,11 @@ def addresses(entry: Entry) -> Iterator[str]:
             yield effect.source
 
 
+def moves(entry: Entry) -> dict[str, str]:
+    """The new path of each file or folder that it moved."""
+    return {address.split(one.source)[0]: address.split(one.address)[0] for one in entry.effects if one.source}
+
+
 def files(entry: Entry) -> set[str]:
     return set(map(file_address, addresses(entry)))
 

@@ -35,7 +35,10 @@ class Selection:
         if self.ids and is_range:
             raise InputError("Ids do not go with a session or a time.", "Give either the ids, or the session or time.")
         if not (self.ids or is_range):
-            raise InputError("No entry was named.", "Give an id, a session or a time. `evoundo log` lists them.")
+            raise InputError(
+                "No entry was named.",
+                "Give an id, a session or a time. `evoundo log` lists them, and `evoundo blame` finds a line's.",
+            )
 
     @classmethod
     def of(

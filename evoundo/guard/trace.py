@@ -12,6 +12,7 @@ from evoundo.guard import journal
 from evoundo.guard.bulk_rows import has_changed
 from evoundo.guard.detached import detached
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.present_lines import LINE, followed_back
 from evoundo.guard.results import Blame
 from evoundo.guard.rewind import rewind
 from evoundo.live import Scan
@@ -23,16 +24,17 @@ from evoundo.model.run import Command
 from evoundo.model.state import Dataset, File, State
 from evoundo.planner.inodes import text_of
 from evoundo.resources.files.formats.syntax import MAX_SIZE
-from evoundo.resources.files.merge.align import common, hunks
 from evoundo.store import Store
 from evoundo.store.records import is_dataset
 
 
 def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
     """The entries that changed what stands at an address, newest first."""
+    state, found = harness.look().state, False
+    if place not in state and (line := LINE.fullmatch(place)):
+        place = f"{line[1]}#L{line[2]}"
     path, inner = address.split(harness.address_of(place))
     place = address.join(path := address.checked_path(path), inner)
-    state, found = harness.look().state, False
     secrets = harness.past_secrets(state)
     is_by_line = bool(lines := _lines_at(state, place))
     for commit in harness.store.commits():
@@ -46,7 +48,7 @@ def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
         sides = (change.before, change.after)
         before, after = (planner.value_at(side, place) if inner else None for side in sides)
         if is_by_line and not entry.erased:
-            lines, before, after = _followed_back(change, path, lines)
+            lines, before, after = followed_back(change, path, lines)
         # An effect's address may have shifted since, or be coarser than the place; values do not lie.
         by_value = inner and any(isinstance(side.get(path), File) for side in sides)
         if before != after if by_value else journal.touches(entry, place):
@@ -65,17 +67,6 @@ def _lines_at(state: State, place: str) -> list[int]:
     number = re.search(r"#(?:.*/)?L([0-9]+)$", place)
     value = planner.value_at(state, place) if number and text_of(state.get(address.split(place)[0]), MAX_SIZE) else None
     return [int(number[1]) - 1 + n for n in range(value.strip().count("\n") + 1)] if number and value else []
-
-
-def _followed_back(change: Change, path: str, lines: list[int]) -> tuple[list[int], str | None, str | None]:
-    """Where those lines that are not new stood before the change, and the text of all before and after it."""
-    old, new = (re.split("\r?\n", text_of(side.get(path), MAX_SIZE) or "") for side in (change.before, change.after))
-    was: list[int | None] = [*range(len(old))]
-    for start, end, first, last in reversed(hunks(common(old, new), len(old), len(new))):
-        was[start:end] = [n if n < end else None for n in range(start, start + last - first)]
-    lines = [line for line in lines if line < len(new)]
-    earlier = [n for line in lines if (n := was[line]) is not None and any(old)]
-    return earlier, "\n".join(old[n] for n in earlier) or None, "\n".join(new[n] for n in lines) or None
 
 
 def bisect(harness: OpenHarness, text: str, report: Callable[[Entry | None, bool], None]) -> Entry | None:

@@ -10,6 +10,7 @@ from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since
+from evoundo.guard.present_lines import LINE
 from evoundo.guard.propose import replaced_whole
 from evoundo.guard.selection import Selection, select
 from evoundo.guard.undo_answers import not_kept, once_each
@@ -75,8 +76,10 @@ def undo(
         result = _result(trial, merged(outside), notes)
         entry = _entry(preview, trial, result)
         result = replace(result, partly=preview.selected.with_a_rest(entry.parts))
+        is_by_line = any(map(LINE.fullmatch, selection.only))  # a number is easily mistaken
+        diff = planner.diff(trial.change, secrets) if dry_run or is_by_line else ""
         if dry_run:
-            return replace(secrets.masked(result), diff=planner.diff(trial.change, secrets))
+            return replace(secrets.masked(result), diff=diff)
         message, actor = _message(preview, trial, secrets, because), "evoundo" if because else None
         entry = replace(entry, message=message, actor=actor, plan=planner.plan(trial.change))
         writes = [preview.undo_of(target.id).writes for target in preview.targets]
@@ -85,7 +88,8 @@ def undo(
             _check_for_new_data(harness, scan, now, trial, writes)
             stored = Stored(replace(entry, id=harness.store.new_id(), time=timestamp()), trial.change)
             harness.commit(now, _answering(harness, stored, [] if entry.left or result.partly else trial.entries))
-            return secrets.masked(replace(result, id=stored.entry.id, warnings=(*result.warnings, *notes)))
+            done = replace(result, id=stored.entry.id, warnings=(*result.warnings, *notes))
+            return replace(secrets.masked(done), diff=diff)
 
         has_command = trial.way.convert or any(one.undone_by_command or one.workload_places for one in trial.entries)
         ran_commands = bool(harness.has_checks or has_command or preview.has_recall(trial.entries))

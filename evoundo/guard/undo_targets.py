@@ -42,9 +42,12 @@ class Targets:
         self.later = [entry for entry in journal.since(harness.store, self.oldest.id) if entry.decision == "accepted"]
         self.undo_of: Callable[[str], EntryUndo] = cache(self._undo_of)
 
-        self._only = Only(harness.store, selection.only, [*self.later, self.oldest]) if selection.only else None
+        self._only = (
+            Only(harness.store, selection.only, [*self.later, self.oldest], selected) if selection.only else None
+        )
         if self._only:
-            self._only.check_each_names_some(selected, selection.title(harness.secrets(scan.state).masked(selected)))
+            secrets = harness.secrets(scan.state)
+            self._only.check_each_names_some(selected, selection.title(secrets.masked(selected)), secrets)
             selected = [entry for entry in selected if self._only.places_in(entry)]
         # An undo that goes too brings back what it took, before that has its turn.
         going = {entry.id for entry in selected}

@@ -129,7 +129,7 @@ def test_what_names_nothing_is_an_error(agent):
         ("M.md", "# M\n", "# M\n## N\n- a\n- b\n- c\n", {"L3": "# M\n## N\n- b\n- c\n", "M/N/L5": "# M\n## N\n- b\n"}),
         ("M.md", None, "# M\n- bad\n- good\n", {"L2": "# M\n- good\n"}),
         ("R.md", "1. a\n2. c\n", "1. a\n2. b\n3. c\n4. d\n", {"L2": "1. a\n2. c\n3. d\n"}),
-        ("R.md", None, "1. a\n2. b\n3. c\n4. d\n", {"L2": "1. a\n2. c\n3. d\n", "L3": "1. a\n2. d\n"}),
+        ("R.md", None, "1. a\n2. b\n3. c\n4. d\n", {"L2": "1. a\n2. c\n3. d\n", "L2 ": "1. a\n2. d\n"}),
         ("m.jsonl", '{"a": 1}\n', '{"a": 1}\n{"a": 2}\n{"a": 3}\n', {"/1": '{"a": 1}\n{"a": 3}\n'}),
         ("c.json", '{"a": 1}', '{"a": 1, "s": {"x": 1, "y": 2}}', {"/s/x": '{"a": 1, "s": {"y": 2}}'}),
         ("t.py", "A = 1\nB = 1\n", "A = 2\nB = 2\n", {"B": "A = 2\nB = 1\n"}),
@@ -139,7 +139,7 @@ def test_parts_go_by_the_entrys_own_addresses_and_then_the_rest(agent, name, bef
     guard = agent.start({name: before} if before else {"other.txt": ""})
     start, id = agent.tree(), agent.edit({name: after})
     for place, expected in steps.items():
-        assert guard.undo(id, only=f"{name}#{place}").partly == (id,)
+        assert guard.undo(id, only=f"{name}#{place.strip()}").partly == (id,)
         assert agent.read(name) == expected
     assert guard.undo(id).partly == ()
     assert agent.tree() == start
@@ -199,6 +199,41 @@ def test_a_folder_or_a_glob_narrows_a_whole_selection(agent):
     assert len(guard.undo(since=LONG_AGO, only="skills/").undoes) == 2
     assert agent.tree().keys() == {"c.yaml", "notes.txt"}
     assert agent.holds(config(3))
+
+
+@pytest.mark.parametrize("line", ["N.md:5", "N.md#L5"])
+def test_a_line_is_named_by_the_number_that_it_has_now(agent, line):
+    guard = agent.start({"M.md": "# M\n- likes tea\n- lives in Oslo\n"})
+    agent.edit({"M.md": "# M\n- likes tea\n- lives in Oslo\n- hates tests\n- owns a bike\n"})
+    agent.edit({"M.md": "# M\n- new\n- likes tea\n- lives in Oslo\n- hates tests\n- owns a bike\n"})
+    (agent.root / "M.md").rename(agent.root / "N.md")
+    with pytest.raises(evoundo.InputError, match=r"M\.md#M/L4  - hates tests"):
+        guard.undo(since=LONG_AGO, only="N.md:3")
+    assert "-- hates tests" in guard.undo(since=LONG_AGO, only=line).diff
+    assert agent.read("N.md") == "# M\n- new\n- likes tea\n- lives in Oslo\n- owns a bike\n"
+
+
+def test_a_line_stands_for_its_key_but_not_for_its_function(agent):
+    code, settings = (
+        "def f():\n    a = {}\n    b = {}\n",
+        '{{\r\n  "a": {0},\r\n  "key": "{1}",\r\n  "b": {2}\r\n}}\r\n',
+    )
+    guard = agent.start({"c.json": settings.format(1, "", 1), "t.py": code.format(1, 1)})
+    id = agent.edit({"c.json": settings.format(2, "", 2), "t.py": code.format(2, 2)})
+    guard.undo(id, only="c.json:4")
+    assert agent.read("c.json") == settings.format(2, "", 1)
+    with pytest.raises(evoundo.InputError, match=r"t\.py#f"):
+        guard.undo(id, only="t.py:2")
+
+
+def test_the_list_of_parts_shows_no_secret(agent):
+    guard = agent.start({"c.yaml": "password: one\n", ".env": "A=1\n"})
+    id = agent.edit({"c.yaml": "password: hunter2hunter2\n", ".env": "A=1\nDB_TOKEN=tiger7tiger7\n"})
+    agent.edit({"c.yaml": "x: 1\n", ".env": "A=1\n"})
+    with pytest.raises(evoundo.InputError, match="password") as raised:
+        guard.undo(id, only="other")
+    assert "hunter2" not in str(raised.value)
+    assert "tiger7" not in str(raised.value)
 
 
 def test_brackets_in_a_name_are_no_glob(agent):
