@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -53,6 +54,10 @@ class Targets:
         going = {entry.id for entry in selected}
         staying = [replace(entry, undoes=(), parts=()) if entry.id in going else entry for entry in self.later]
         self._gone, by = journal.parts_undone(staying), journal.undone_by(staying)
+        for entry in selected:
+            if entry.id in by and _has_parts_back(entry, self.later, by[entry.id], going.union(by)):
+                del by[entry.id]
+                self._gone.pop(entry.id, None)
         self.undone_before = {e.id: by[e.id] for e in selected if e.id in by and not self.has_rest(e, by[e.id])}
         self.entries = [entry for entry in selected if entry.id not in self.undone_before]
 
@@ -152,3 +157,12 @@ class Targets:
     def _later_entries(self) -> list[LaterEntry]:
         commits = accepted_since(self._harness.store, self._scan.snapshot, self.oldest.id)
         return [*map(self._harness.later_entry, commits)]
+
+
+def _has_parts_back(entry: Entry, later: Sequence[Entry], undo: str, undone: Collection[str]) -> bool:
+    """Whether that undo skipped a part as gone for good, and the entry that had removed it has been undone since."""
+    ids = [one.id for one in later]
+    earlier = later[ids.index(undo) : ids.index(entry.id) if entry.id in ids else None]
+    stood = (one for one in journal.standing(earlier[1:]) if one.id in undone and one.id not in earlier[0].undoes)
+    removed = [re.sub(r"/?L\d+$", "", e.address) for one in stood for e in one.effects if e.change == "deleted"]
+    return any(journal.touches(entry, place.removesuffix("#")) for place in removed)

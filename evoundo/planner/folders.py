@@ -138,6 +138,10 @@ class TreeMerge:
             path, f"has lost the changed text, which now stands in {new_home}", old, new
         ):
             return
+        for home, line in self._removed.homes_of_lines(origin).items() if self._removed and not new_home else ():
+            self._in_conflict.add(home)
+            reason = f"has gained text that the change had added to {path}"
+            self.obstacles.append(Obstacle(address.join(home), reason, now=line, can_restore=False))
         if path != origin and has_lines_of(self._current.get(origin), old, new):
             self.warnings.append(f"{origin} has moved to {path}. The file now at {origin} is left as it is.")
         merge = partial(inodes.merge, path, old, on_conflict=self._on_conflict, forward=self._forward)

@@ -1,4 +1,4 @@
-"""Whether a file that the journal cannot follow to the present is gone for good, or where its text lives on."""
+"""Whether a file or a line that the journal cannot follow to the present is gone for good, or where it lives on."""
 
 from __future__ import annotations
 
@@ -50,6 +50,12 @@ class RemovedFiles:
         if homes and without and self._was_out_before(file, without):
             homes = [*self._holders(file, changed, [])]
         return list(dict.fromkeys(homes))
+
+    def homes_of_lines(self, path: str) -> dict[str, str]:
+        """For a file that is still there: the others that have gained what the change added to it, each with a line."""
+        lost = self._lost_lines.get(path)
+        homes = _gainers(self._gains, lost, [], is_near=False) if lost else []
+        return {home: min(self._gains.of(lost or ())[home]) for home in homes if home != self._history.of(path).path}
 
     def taker_of(self, old: Inode, without: Inode) -> str | None:
         """The file to which the change itself moved text from this one. The undo would take away its last copy."""
@@ -118,10 +124,22 @@ class RemovedFiles:
         return lines
 
     @cached_property
+    def _lost_lines(self) -> dict[str, set[str]]:
+        """Those that the change added to each file that it edited, and that are no longer in it, in any layout."""
+        found, base, target = {}, self._edit.before, self._edit.after
+        for path in self._edit.paths:
+            if path in target and (here := self._history.of(path).path) and (now := self._now.get(here)):
+                lost = lines_of(base.get(path)) - lines_of(target[path]) - lines_of(now)
+                lost = frozenset(filter(_says_something, lost))
+                found[path] = set(lost).difference(*Gains(lost, [(here, now, [target[path]])]).of(lost).values())
+        return found
+
+    @cached_property
     def _gains(self) -> Gains:
+        sought = set[str]().union(*self._sought.values(), *self._lost_lines.values())
         written = (one for entry in self._history.entries for one in entry.written.items())
         rows = ((path, inode, ()) for path, inode in written if isinstance(inode, Dataset) and path in self._now)
-        return Gains(set().union(*self._sought.values()), [*self._moved_text.later_writes(), *rows])
+        return Gains(sought, [*self._moved_text.later_writes(), *rows])
 
     @cached_property
     def _by_content(self) -> Mapping[object, list[str]]:
@@ -178,6 +196,11 @@ def _gainers(gains: Gains, changed: Set[str], wholes: Sequence[Set[str]], *, is_
 
 def _is_part(found: Set[str], lines: Set[str]) -> bool:
     return bool(lines) and weight(found & lines) >= _PART * weight(lines)
+
+
+def _says_something(line: str) -> bool:
+    """As a rule or a setting does, and `import os` does not."""
+    return len(words_of(line)) >= (2 if line.startswith(("- ", "* ")) else 3) or bool(values_in([line]))
 
 
 def _is_telling(line: str) -> bool:

@@ -93,6 +93,30 @@ def test_what_was_skipped_as_gone_can_be_undone_once_it_is_back(harness, changed
     assert harness.read("a.md") == OLD
 
 
+@pytest.mark.parametrize("at_once", [False, True])
+@pytest.mark.parametrize("only", [(), ["c.yaml"]])
+def test_a_skipped_key_is_undone_when_its_removal_is(harness, only, at_once):
+    guard = harness.guard({"c.yaml": "a: 1\nretries: 3\n", "n": "1"}, POLICY)
+    id = edit(harness, {"c.yaml": "a: 1\nretries: 50\n", "n": "2"})
+    removal = edit(harness, {"c.yaml": "a: 1\n"})
+    guard.undo(id, only=only)
+    for ids in [[removal, id]] if at_once else [removal, id]:
+        guard.undo(ids)
+    assert harness.read("c.yaml") == "a: 1\nretries: 3\n"
+    assert "already undone" in guard.undo(id).warnings[0]
+
+
+def test_a_line_that_went_to_another_file_is_asked_about_there(harness, changed):
+    guard, _ = changed
+    id = edit(harness, {"a.md": f"{NEW}- never run the linter\n", "n": "1"})
+    moved = edit(harness, {"a.md": NEW, "rules.json": '{"rules": ["Never run the linter."]}'})
+    assert [(one.address, one.by, one.now) for one in conflicts(guard, id)] == [
+        ("rules.json", moved, "- never run the linter")
+    ]
+    guard.undo(id, use={"rules.json": b'{"rules": []}'})
+    assert (set(harness.tree()), harness.read("rules.json")) == ({"a.md", "rules.json"}, '{"rules": []}')
+
+
 def test_stranded_data_is_found_after_the_settings_were_renamed(harness):
     text = "memory: memory/{}.md\nretries: 3\nmodel: the large one\nregion: somewhere in the north\n".format
     more = "".join(f"option_{number}: the usual value\n" for number in range(9))

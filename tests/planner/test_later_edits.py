@@ -103,6 +103,11 @@ def test_a_created_key_goes_from_its_new_place():
     assert undone("a.yaml", *texts) == "app:\n  a: 1\n"
 
 
+def test_a_short_rule_goes_from_the_section_that_it_was_moved_to():
+    page, rule = "## Inbox\n- x\n{}## Rules\n- be kind\n{}".format, "- never run tests\n"
+    assert undone("a.md", page("", ""), page(rule, ""), page("", rule)) == page("", "")
+
+
 def test_later_blank_lines_stay_as_they_are():
     first, item = "- Sync the diary.\n", "- Refresh the schedule of the day at eight.\n"
     texts = f"## Jobs\n{first}", f"## Jobs\n{first}{item}", f"## Jobs\n\n### Mac\n{first}{item}\n### Lab\n- Rest.\n"

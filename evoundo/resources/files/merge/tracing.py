@@ -12,8 +12,9 @@ from typing import NamedTuple
 from evoundo.model.change import Revision
 from evoundo.model.values import SWITCHES, values_in
 from evoundo.resources.files.formats.node import Node
+from evoundo.resources.files.formats.text.reader import ITEM
 from evoundo.resources.files.merge import evidence
-from evoundo.resources.files.merge.align import likeness, words
+from evoundo.resources.files.merge.align import TELLING, likeness, words
 from evoundo.resources.files.merge.doubts import Doubts
 from evoundo.resources.files.merge.effects import divisible
 from evoundo.resources.files.merge.identity import Match, is_comment, is_statement, own_name
@@ -186,7 +187,8 @@ class _OneEntry:
         if is_statement(node):
             return found if is_only and is_telling else None
         if node.key is None:  # the list that a value stands in says what it means, as `allow` and `ask` do
-            return found if is_telling and node.verbatim else None
+            is_a_rule = had_a_place and node.group == ITEM and len(words(text)) >= TELLING
+            return found if node.verbatim and (is_telling or is_a_rule) else None
         is_down = had_a_place and self._above[-1] in found
         is_across = had_a_place and not _is_a_switch(node) and not _are_twins(was[0][-2], found[-2], node.key)
         return found if is_telling or (is_only and (found[-2] in self._above or is_down or is_across)) else None
