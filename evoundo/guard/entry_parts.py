@@ -5,13 +5,14 @@ Both are given by the entry's own addresses, as `show` lists them, so that they 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from evoundo import planner
 from evoundo.guard import journal
-from evoundo.guard.present_lines import LINE, places_of
+from evoundo.guard.present_lines import LINE, at_one_line, places_of
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
 from evoundo.model.entry import Entry
@@ -25,6 +26,7 @@ from evoundo.planner.moves import inverse, relocate
 from evoundo.store import Store
 
 _LISTED = 12
+_AT_INDEX = "/@line"  # after an address, narrows it to what stands at the line with this index
 
 
 class Only:
@@ -73,13 +75,19 @@ class Only:
         if (key := (entry.id, pattern)) not in self._found:
             names = self._names[entry.id][pattern]
             if pattern in self._lines:
-                place = self._lines[pattern].get(entry.id)
-                self._found[key] = [place] if place and self._is_part(entry, place) else []
+                place, index = self._lines[pattern].get(entry.id, ("", 0))
+                self._found[key] = [self._alone(entry, place, index)] if self._is_part(entry, place) else []
             else:
                 own = (*(effect.address for effect in entry.effects), *entry.lost)
                 covered = [place for place in own if any(address.names(name, place) for name in names)]
                 self._found[key] = covered or [name for name in names if self._is_part(entry, name)]
         return self._found[key]
+
+    def _alone(self, entry: Entry, place: str, index: int) -> str:
+        """A deleted line is listed by the number that it had, and so may share its address with this line."""
+        change, line = _in_place(self._store.load(entry.id).change, entry), f"{place}{_AT_INDEX}{index}"
+        whole, alone = (_without_inner(change, entry.effects, one) for one in (place, line))
+        return line if whole.differing(alone) else place
 
     def _is_part(self, entry: Entry, place: str) -> bool:
         """An effect, or what lies inside one: a line of a new file, or a row of a table that is listed whole."""
@@ -120,6 +128,9 @@ def _without(change: Change, entry: Entry, places: Collection[str]) -> State:
 
 
 def _without_inner(edit: Change, effects: Sequence[Effect], place: str) -> State:
+    if line := re.fullmatch(rf"(.*#.*){_AT_INDEX}(\d+)", place):
+        whole = _without_inner(edit, effects, line[1])
+        return at_one_line(Change(edit.after, whole), address.split(place)[0], int(line[2]))
     is_new = any(effect.change == "created" and address.within(place, effect.address) for effect in effects)
     return steps.run((Step("remove" if is_new else "restore", place),), edit)[0]
 

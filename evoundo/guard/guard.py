@@ -109,7 +109,7 @@ class Guard:
         *more: str,
         session: str | None = None,
         since: datetime | str | None = None,
-        only: str | Iterable[str] = (),
+        only: str | Iterable[str] | None = None,
         keep: str | Iterable[str] = (),
         restore: str | Iterable[str] = (),
         use: Mapping[str, bytes | str] | None = None,

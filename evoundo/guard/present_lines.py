@@ -39,8 +39,8 @@ def followed_back(change: Change, path: str, lines: list[int]) -> tuple[list[int
     return earlier, "\n".join(old[n] for n in earlier) or None, "\n".join(new[n] for n in lines) or None
 
 
-def places_of(store: Store, given: str, newest_first: Iterable[Entry]) -> Iterator[tuple[str, str]]:
-    """Each entry that changed the line which `given` names, with the address that the line had in it."""
+def places_of(store: Store, given: str, newest_first: Iterable[Entry]) -> Iterator[tuple[str, tuple[str, int]]]:
+    """Each entry that changed the line which `given` names, with the address and the index that the line had then."""
     if not (named := LINE.fullmatch(given)):
         return
     path, lines = address.split(named[1])[0], [int(named[2]) - 1]
@@ -50,8 +50,20 @@ def places_of(store: Store, given: str, newest_first: Iterable[Entry]) -> Iterat
             edit = Change(change.before.edit({path: change.before.get(origin)}), change.after)
             earlier, before, after = followed_back(edit, path, lines)
             if before != after and (place := _address_of_line(change.after, path, lines[0])):
-                yield entry.id, place
+                yield entry.id, (place, lines[0])
             path, lines = origin, earlier
+
+
+def at_one_line(edit: Change, path: str, index: int) -> State:
+    """The result of an edit of one file, with only what it does at this line of the file as it was."""
+    old, new = ([*map(_bare, _lines(side, path))] for side in (edit.before, edit.after))
+    found = hunks(common(old, new), len(old), len(new))
+    if len(own := [hunk for hunk in found if hunk[0] <= index < hunk[1]]) == len(found):
+        return edit.after
+    lines, others = ((side.read(path) or b"").split(b"\n") for side in (edit.before, edit.after))
+    for start, end, first, last in own:
+        lines[start:end] = others[first:last]
+    return edit.before.edit({path: inode_holding(b"\n".join(lines), edit.before.get(path))})
 
 
 def _address_of_line(state: State, path: str, index: int) -> str | None:

@@ -46,10 +46,12 @@ class Selection:
         ids: str | Iterable[str] = (),
         session: str | None = None,
         since: datetime | str | None = None,
-        only: str | Iterable[str] = (),
+        only: str | Iterable[str] | None = None,
     ) -> Selection:
         """From a caller's arguments. A time without a zone is local."""
-        return cls(texts("id", ids), session, moment_of(since), texts("only", only))
+        if not (parts := () if only is None else texts("only", only)) and only is not None:
+            raise InputError("`only` is empty, so it names no part.", "Leave it out to undo all of the selection.")
+        return cls(texts("id", ids), session, moment_of(since), parts)
 
     def title(self, targets: Sequence[Entry]) -> str:
         """How a message names it."""

@@ -76,7 +76,7 @@ def undo(
         result = _result(trial, merged(outside), notes)
         entry = _entry(preview, trial, result)
         result = replace(result, partly=preview.selected.with_a_rest(entry.parts))
-        is_by_line = any(map(LINE.fullmatch, selection.only))  # a number is easily mistaken
+        is_by_line = any("#" in one or LINE.fullmatch(one) for one in selection.only)  # a number is easily mistaken
         diff = planner.diff(trial.change, secrets) if dry_run or is_by_line else ""
         if dry_run:
             return replace(secrets.masked(result), diff=diff)

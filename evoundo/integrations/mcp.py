@@ -98,7 +98,7 @@ def server_for(root: Path) -> MCPServer:
                 () if id is None else id,
                 session=session,
                 since=start,
-                only=() if only is None else only,
+                only=only,
                 keep=keep or (),
                 cascade=cascade,
                 keep_later=keep_later,

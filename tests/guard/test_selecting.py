@@ -109,6 +109,7 @@ def test_what_names_nothing_is_an_error(agent):
         ({"session": "refused"}, "No change was accepted in session refused"),
         ({"since": datetime.now(UTC)}, "no entry since"),
         ({"id": id, "session": "run-12"}, "do not go with"),
+        ({"id": id, "only": []}, "is empty"),
         ({"id": id, "only": ""}, "cannot be given"),
         ({"id": id, "only": ["c.yaml#/x", "c.yaml#/y"]}, "'c.yaml#/y' is no part"),
         ({"id": [id, "nothing"]}, "no entry 'nothing'"),
@@ -211,6 +212,16 @@ def test_a_line_is_named_by_the_number_that_it_has_now(agent, line):
         guard.undo(since=LONG_AGO, only="N.md:3")
     assert "-- hates tests" in guard.undo(since=LONG_AGO, only=line).diff
     assert agent.read("N.md") == "# M\n- new\n- likes tea\n- lives in Oslo\n- owns a bike\n"
+
+
+@pytest.mark.parametrize("bad", ["- FOUR bad\n", "- bad\n- four\n"])
+def test_a_line_does_not_bring_back_the_one_that_had_its_number(agent, bad):
+    guard = agent.start({"M.md": "# M\n- one\n- two\n- three\n- four\n- five\n"})
+    start, id = agent.tree(), agent.edit({"M.md": f"# M\n- three\n{bad}- five\n"})
+    guard.undo(id, only="M.md:3")
+    assert agent.read("M.md") == "# M\n- three\n- four\n- five\n"
+    guard.undo(id)
+    assert agent.tree() == start
 
 
 def test_a_line_stands_for_its_key_but_not_for_its_function(agent):

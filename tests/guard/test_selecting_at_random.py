@@ -80,7 +80,7 @@ def run(root, seed, steps=16):
         only = rng.choice([*(place for made in chosen for place in made.edits), None]) if rng.random() < 0.3 else None
         if only and any(made.took for made in chosen):
             continue
-        how |= {"only": "#/".join(only) if only else (), "keep_later": rng.random() < 0.5}
+        how |= {"only": "#/".join(only) if only else None, "keep_later": rng.random() < 0.5}
         after, took, conflicts = expected(journal, values, chosen, only)
         try:
             undone = guard.undo(**how)

@@ -40,7 +40,13 @@ def _own_files(ctx: click.Context, param: click.Parameter, given: tuple[str, ...
 @entry_ids
 @click.option("--session", metavar="NAME", help="In place of ids: all that this session changed.")
 @click.option("--since", metavar="WHEN", help="In place of ids: all since 2030-01-31T09:30, 2h, yesterday or tuesday.")
-@click.option("--only", multiple=True, metavar="ADDRESS", help="Only the part at this address or glob. Repeatable.")
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="ADDRESS",
+    callback=lambda ctx, param, given: given or None,
+    help="Only the part at this address, glob or FILE:LINE. Repeatable.",
+)
 @click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 @click.option("--keep", multiple=True, metavar="ADDRESS", help="Leave the later work at this conflict. Repeatable.")
 @click.option("--restore", multiple=True, metavar="ADDRESS", help="Put the old state back at this one. Repeatable.")
