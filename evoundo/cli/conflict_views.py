@@ -132,8 +132,9 @@ def _print_row(name: str, parts: Iterable[Part], err: bool) -> None:
         if (room := room - len(text)) < 0:
             break
     for number, line in enumerate(lines[:_LINES]):
-        ending = " …" * (number == _LINES - 1 < len(lines) - 1)
-        say((f"    {'' if number else name:8}", "dim"), *line, ending, err=err)
+        say((f"    {'' if number else name:8}", "dim"), *line, err=err)
+    if room < 0 or len(lines) > _LINES:
+        say((f"{'':12}… --json has all of it.", "dim"), err=err)
 
 
 def _print_edits(old: str, new: str, err: bool) -> None:

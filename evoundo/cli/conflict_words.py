@@ -43,7 +43,8 @@ def _differences(one: Sequence[str], other: Sequence[str]) -> list[_Span]:
     if not (one and other):
         return []
     spans: list[_Span] = []
-    for tag, start, end, first, last in Levenshtein.opcodes(one, other).as_list():
+    bare = [word.strip() for word in one], [word.strip() for word in other]  # a new line break changes no word
+    for tag, start, end, first, last in Levenshtein.opcodes(*((one, other) if bare[0] == bare[1] else bare)).as_list():
         if tag != "equal":
             if spans and start - spans[-1][1] <= 1:
                 start, _, first, _ = spans.pop()
@@ -74,4 +75,6 @@ def _row(
 
 
 def _cut(text: str) -> str:
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]} … {text[-_LONGEST // 2 :]}"
+    if len(text) <= _LONGEST:
+        return text
+    return f"{text[: _LONGEST // 2].rsplit(' ', 1)[0]} … {text[-_LONGEST // 2 :].split(' ', 1)[-1]}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -33,6 +34,31 @@ def _complete_id(ctx: click.Context, param: click.Parameter, prefix: str) -> lis
 entry_id = click.argument("id", shell_complete=_complete_id)
 entry_ids = click.argument("ids", metavar="[ID]...", nargs=-1, shell_complete=_complete_id)
 optional_entry_id = click.argument("id", required=False, shell_complete=_complete_id)
+
+
+def _only_one(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> str | None:
+    if len(set(given)) > 1:
+        raise click.BadParameter("It can be given only once. To select several entries, give their ids.")
+    return next(iter(given), None)
+
+
+def as_addresses(ctx: click.Context, param: click.Parameter | None, given: tuple[str, ...]) -> tuple[str, ...]:
+    """A path as the shell completes it will do too: a full one, or one that leads somewhere only from this folder."""
+
+    def address(text: str) -> str:
+        path, mark, place = text.partition("#")
+        is_from_here = not given_folder() and os.path.lexists(path) and not os.path.lexists(root / path)
+        folder, name = os.path.split(os.path.abspath(path)) if is_from_here or os.path.isabs(path) else ("/", "")
+        inside = os.path.relpath(os.path.join(os.path.realpath(folder), name), root)
+        return text if not name or inside.split("/")[0] == ".." else inside + mark + place
+
+    root = find_root()
+    return tuple(map(address, given))
+
+
+# Of an option that is given twice, click would drop the first.
+single_option = partial(click.option, multiple=True, callback=_only_one)
+address_option = partial(click.option, multiple=True, metavar="ADDRESS", callback=as_addresses)
 
 
 class NumberRange(click.FloatRange):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from posixpath import basename
 from typing import Literal
@@ -77,6 +77,8 @@ class ConflictFile:
         own = self._filled([keep + restore for keep, restore in self._choices()])  # a page on git has markers too
         if Counter(_MARKER.findall(_text(edited))) - Counter(_MARKER.findall(own)):
             raise InputError("Conflict markers are still in it.")
+        if not _text(edited).strip() and all("".join(side).strip() for side in (self._kept, self._restored)):
+            raise InputError("It is empty.")  # to git, that means to give up
         data = self.encoded(edited)
         is_judged = (data or not self.removed_by) and not syntax_error(self.path, self._was)
         if is_judged and (fault := syntax_error(self.path, data, was=self._was)):
@@ -139,6 +141,16 @@ def has_markers(data: bytes) -> bool:
     """Whether it is a file that was opened for a person, and is not finished."""
     documents = decode(data)
     return bool(documents) and not {_START, _END}.isdisjoint(_lines(_text(data)))
+
+
+def recoded(change: Change, used: Iterable[str]) -> Iterator[str]:
+    """No diff shows that a person's file was saved in another encoding than the one that it replaces."""
+    for path in used:
+        old, new = decode(change.before.read(path) or b"", change.after.read(path) or b"") or (None, None)
+        if old and new and old.text and new.text:
+            forms = [(one.bom, one.encoding or "utf-8") for one in (old, new)]
+            if forms[0] != forms[1] and not (old.encoding == "cp1252" and new.encoding is None):
+                yield f"Your file has another encoding than {address.join(path)} had, and is used as it is."
 
 
 def _joined(parts: Sequence[Hunk], kept: Sequence[str]) -> list[Hunk]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from evoundo import planner
 from evoundo.guard import journal
+from evoundo.guard.conflict_files import recoded
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since
 from evoundo.guard.present_lines import LINE
@@ -180,6 +181,7 @@ def _result(trial: UndoTrial, outside: tuple[Outside, ...], notes: Sequence[str]
     warnings = [*notes, *_left_behind(trial), *data.not_looked_at, *outcome.warnings, *trial.rehearsal.warnings]
     effects = planner.effects(change)
     warnings += [*replaced_whole(change), *_reopen(change), *not_kept(trial.way.answers, effects)]
+    warnings += recoded(change, outcome.used.values())
     if trial.way.on_conflict == "force":
         warnings += [f"{obstacle.address} is left as it is: not even --force can undo it." for obstacle in trial.left]
     if outside:

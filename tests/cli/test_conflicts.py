@@ -86,6 +86,7 @@ def test_words_are_marked_without_colour_and_long_values_are_cut():
         "… w194 w195 w196 w197 w198 w199 {+at times+} w201 w202 w203 w204 w205 w206 …",
         "… w194 w195 w196 w197 w198 w199 at {+all+} times w201 w202 w203 w204 w205 w206 …",
     ]
+    assert rows("a b", "a c d e", "a c\nd e f")[2] == "a c d e {+f+}"
     assert rows("请用中文回答", "请用英文回答", "请用法文回答")[2] == "请用[-英-]{+法+}文回答"
 
 
@@ -119,6 +120,28 @@ def test_use_takes_names_with_equals_signs_and_refuses_a_slip(harness):
     assert harness.read("a=b.yaml") == config(4)
 
 
+def test_a_file_in_another_encoding_is_used_with_a_note(harness):
+    id, file = one_place(harness), harness.outside / "own"
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        file.write_text(config(4, model="é"), encoding)
+        assert ("another encoding" in undo(harness, id, f"--use=c.yaml={file}", "--dry-run").stdout) == (
+            encoding != "utf-8"
+        )
+
+
+def test_a_path_is_taken_as_the_shell_completes_it_and_no_argument_is_dropped(harness, monkeypatch):
+    def run(*words):
+        return CliRunner().invoke(cli, words)
+
+    id = conflict(harness, *({"d/c.yaml": config(n)} for n in (3, 5, 7)))
+    monkeypatch.chdir(harness.root / "d")
+    for path in ("d/c.yaml", "c.yaml", "../d/c.yaml", f"{harness.root}/d/c.yaml"):
+        assert "+retries: 5" in run("diff", id, path).stdout
+        assert "+retries: 3" in run("undo", id, "--dry-run", f"--restore={path}#/retries").stdout
+    assert "one id" in run("diff", id, FullGuard(harness.root).log()[-1].id).stderr
+    assert "only once" in run("undo", "--since=1h", "--since=2h").stderr
+
+
 def test_the_editor_gets_only_the_open_places_in_a_private_file(harness):
     texts = (config(*values) + f"api_key: {KEY}\n" for values in ((), (5, 90, "large"), (7, 120, "large")))
     id, seen = conflict(harness, *texts), harness.outside / "seen"
@@ -148,6 +171,7 @@ def test_an_edit_that_cannot_be_used_changes_nothing_and_is_kept(harness):
     id = one_place(harness)
     faults = {
         "true": ("the editor left it as it was", None),
+        "sed -i d": ("It is empty", ""),
         "sed -i s/7/8/": ("Conflict markers are still in it", "retries: 8"),
         FOUR.replace("4", "["): ("It does not parse", "retries: ["),
         script(harness, f'{FOUR} "$1"; exit 3'): ("exited with status 3", "retries: 4"),
@@ -156,8 +180,8 @@ def test_an_edit_that_cannot_be_used_changes_nothing_and_is_kept(harness):
         done = undo(harness, id, "--edit", "--force", EDITOR=editor)
         assert done.exit_code == 1 and why in done.stderr and harness.read("c.yaml") == config(7, model="large")
         kept = re.search(r"When it is right, add --use (c.yaml=(.*))", done.stderr)
-        assert typed in Path(kept[2]).read_text() if typed else not (kept or left_behind(harness))
-        assert not kept or (undo(harness, id, "--use", kept[1]).exit_code == 0) == (typed == "retries: 4")
+        assert typed in Path(kept[2]).read_text() if typed is not None else not (kept or left_behind(harness))
+        assert not typed or (undo(harness, id, "--use", kept[1]).exit_code == 0) == (typed == "retries: 4")
     assert harness.read("c.yaml") == config(4)
 
 

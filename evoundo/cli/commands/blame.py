@@ -1,6 +1,6 @@
 import click
 
-from evoundo.cli.options import as_json, examples, open_guard
+from evoundo.cli.options import as_addresses, as_json, examples, open_guard
 
 
 @click.command("blame", epilog=examples("evoundo blame 'config.yaml#/retries'", "evoundo blame --all skills/deploy"))
@@ -15,6 +15,7 @@ def command(address: str, everything: bool, as_json: bool) -> None:
     from evoundo.cli.terminal import say, say_json
     from evoundo.cli.views import print_entry, print_values
 
+    (address,) = as_addresses(click.get_current_context(), None, (address,))
     found = open_guard().blame(address, None if everything else 1)
     if as_json:
         changes = [change.to_json() for change in found]

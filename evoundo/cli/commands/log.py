@@ -1,16 +1,18 @@
 import click
 
-from evoundo.cli.options import as_json, examples, open_guard, read_time
+from evoundo.cli.options import as_addresses, as_json, examples, open_guard, read_time, single_option
 
 
 @click.command(
     "log", epilog=examples("evoundo log -n 20", "evoundo log skills/", "evoundo log --since tuesday --conflicts")
 )
-@click.argument("places", metavar="[ADDRESS]...", nargs=-1)
-@click.option("--session", metavar="NAME", help="Only the entries of this session.")
-@click.option("--since", metavar="WHEN", help="Only those from this time on: 2030-01-31T09:30, 2h, yesterday, tuesday.")
-@click.option("--until", metavar="WHEN", help="Only those up to this time.")
-@click.option("--actor", metavar="NAME", help="Only those that this agent or person made.")
+@click.argument("places", metavar="[ADDRESS]...", nargs=-1, callback=as_addresses)
+@single_option("--session", metavar="NAME", help="Only the entries of this session.")
+@single_option(
+    "--since", metavar="WHEN", help="Only those from this time on: 2030-01-31T09:30, 2h, yesterday, tuesday."
+)
+@single_option("--until", metavar="WHEN", help="Only those up to this time.")
+@single_option("--actor", metavar="NAME", help="Only those that this agent or person made.")
 @click.option("-n", "count", type=click.IntRange(1), metavar="N", help="Only the last N entries.")
 @click.option("--conflicts", is_flag=True, help="Mark the entries whose undo would conflict now.")
 @click.option("--flat", is_flag=True, help="Keep the order of the journal, and name the session on each line.")

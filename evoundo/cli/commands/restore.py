@@ -4,7 +4,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evoundo.cli.options import as_json, examples, open_guard, optional_entry_id, read_time
+from evoundo.cli.options import (
+    as_json,
+    examples,
+    open_guard,
+    optional_entry_id,
+    read_time,
+    single_option,
+)
 
 if TYPE_CHECKING:
     from evoundo.guard.results import Restored
@@ -16,7 +23,7 @@ _LISTED = 10
     "restore", epilog=examples("evoundo restore", "evoundo restore k3f9 --dry-run", "evoundo restore --at yesterday")
 )
 @optional_entry_id
-@click.option("--at", "when", metavar="WHEN", help="A time in place of ID: 2030-01-31T09:30, 2h, yesterday, tuesday.")
+@single_option("--at", "when", metavar="WHEN", help="A time in place of ID: 2030-01-31T09:30, 2h, yesterday, tuesday.")
 @click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 @click.option(
     "-y", "--yes", is_flag=True, help="Do not ask before giving up later work. Without a terminal it never does."

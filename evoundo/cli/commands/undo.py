@@ -7,7 +7,16 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from evoundo.cli.model_options import model_options
-from evoundo.cli.options import as_json, entry_ids, examples, open_guard, read_time
+from evoundo.cli.options import (
+    address_option,
+    as_addresses,
+    as_json,
+    entry_ids,
+    examples,
+    open_guard,
+    read_time,
+    single_option,
+)
 
 if TYPE_CHECKING:
     from evoundo.evolution.client import Endpoint
@@ -22,6 +31,7 @@ def _own_files(ctx: click.Context, param: click.Parameter, given: tuple[str, ...
         if not ways:
             raise click.BadParameter(f"{one!r} is not PATH=FILE, as in config.yaml=/tmp/merged.yaml.")
         path, file = next((way for way in ways if os.path.exists(way[1])), ways[0])
+        (path,) = as_addresses(ctx, param, (path,))
         if path in files:
             raise click.BadParameter(f"Two files were given for {path}.")
         files[path] = click.File("rb").convert(file, param, ctx)
@@ -38,18 +48,12 @@ def _own_files(ctx: click.Context, param: click.Parameter, given: tuple[str, ...
     ),
 )
 @entry_ids
-@click.option("--session", metavar="NAME", help="In place of ids: all that this session changed.")
-@click.option("--since", metavar="WHEN", help="In place of ids: all since 2030-01-31T09:30, 2h, yesterday or tuesday.")
-@click.option(
-    "--only",
-    multiple=True,
-    metavar="ADDRESS",
-    callback=lambda ctx, param, given: given or None,
-    help="Only the part at this address, glob or FILE:LINE. Repeatable.",
-)
+@single_option("--session", metavar="NAME", help="In place of ids: all that this session changed.")
+@single_option("--since", metavar="WHEN", help="In place of ids: all since 2030-01-31T09:30, 2h, yesterday or tuesday.")
+@address_option("--only", help="Only the part at this address, glob or FILE:LINE. Repeatable.")
 @click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
-@click.option("--keep", multiple=True, metavar="ADDRESS", help="Leave the later work at this conflict. Repeatable.")
-@click.option("--restore", multiple=True, metavar="ADDRESS", help="Put the old state back at this one. Repeatable.")
+@address_option("--keep", help="Leave the later work at this conflict. Repeatable.")
+@address_option("--restore", help="Put the old state back at this one. Repeatable.")
 @click.option("--use", multiple=True, metavar="PATH=FILE", callback=_own_files, help="Make PATH hold your FILE.")
 @click.option("--edit", is_flag=True, help="Merge the places in conflict in your editor, or in git's merge tool.")
 @click.option("--cascade", is_flag=True, help="On a conflict, also undo the later entries in the way.")
@@ -83,7 +87,7 @@ def command(ids: tuple[str, ...], edit: bool, as_json: bool, endpoint: Endpoint 
     if edit and asked["cascade"]:
         raise click.UsageError("--edit and --cascade are two different ways on. Choose one of them.")
     script, own, dry_run = asked["convert"], asked["use"], asked["dry_run"]
-    asked["since"] = read_time(asked["since"], err=as_json)
+    asked["since"], asked["only"] = read_time(asked["since"], err=as_json), asked["only"] or None
     asked["convert"] = script and decode(script.read(), script.name).replace("\r\n", "\n")
     asked["use"] = {path: file.read() for path, file in own.items()}
     origins = {path: origin for path, file in own.items() if (origin := made_from(file)) is not None}
