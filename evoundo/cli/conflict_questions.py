@@ -42,7 +42,8 @@ class Dialogue:
 
     @cached_property
     def _questions(self) -> Questions:
-        return self._start()
+        (questions := self._start()).on_lapse = self._set_aside
+        return questions
 
     def edit(self, *, can_ask: bool, dry_run: bool) -> Undone:
         """Opens each file in conflict, and then undoes. On a terminal, the questions take over where that fails."""
@@ -57,7 +58,7 @@ class Dialogue:
             say((fault, "red"), err=True)
             self._questions.settle_nothing()
         try:
-            undone = self.undo(dry_run=dry_run or bool(fault))
+            undone = self._undo(dry_run=dry_run or bool(fault))
             if not fault:
                 return undone
         except Conflict:
@@ -80,7 +81,7 @@ class Dialogue:
                 say("")
                 raise Quit(conflict.hint if conflict else _UNCHANGED) from None
             try:
-                return self.undo(dry_run=False)
+                return self._undo(dry_run=False)
             except Conflict:
                 say(("\nThe harness has changed meanwhile, so nothing was written yet.", "yellow"))
 
@@ -104,18 +105,15 @@ class Dialogue:
             self._notes.append("Your answers were " + " ".join(f"--{sides[one]} {shlex.quote(one)}" for one in sides))
         return self._notes
 
-    def undo(self, *, dry_run: bool) -> Undone:
-        try:
-            undone = self._questions.undo(dry_run=dry_run)
-        finally:
-            self._set_aside_lapsed()
+    def _undo(self, *, dry_run: bool) -> Undone:
+        undone = self._questions.undo(dry_run=dry_run)
         if not dry_run and (undone.effects or undone.used or undone.kept):  # or another has undone it meanwhile
             self._drafts, self._sides = {}, {}
         return undone
 
     def _is_agreed(self) -> bool:
         try:
-            result = self.undo(dry_run=True)
+            result = self._undo(dry_run=True)
         except Conflict as conflict:
             if is_askable(conflict):
                 self._ask_each(conflict)
@@ -162,22 +160,20 @@ class Dialogue:
         if place.can_restore:
             choices["r"] = "remove it anyway" if is_edited_creation(place) else "restore what was before"
         if file:
-            choices["e"] = "edit your version again" if path in self._drafts else "edit"
+            choices["e"] = "edit"
         if file and self._endpoint and file.request():
             choices["m"] = "model's merge"
         if others:
             rest = f"this and the other {others}" if others > 1 else "both"
             choices |= {"K": f"keep {rest}"} | ({"R": f"restore {rest}"} if place.can_restore else {})
-        while (key := _choose(choices)) in "em":
-            assert file
-            if key == "m" and self._accepts_merge(file):
-                return ""
-            if key == "e":
-                if not (fault := self._edit(file)):
-                    return ""
+        while True:
+            key = _choose(choices | ({"e": "edit your version again"} if file and path in self._drafts else {}))
+            if not (file and key in "em"):
+                return key
+            if key == "e" and (fault := self._edit(file)):
                 say((fault, "red"))
-                choices["e"] = "edit your version again" if path in self._drafts else "edit"
-        return key
+            elif key == "e" or self._accepts_merge(file):
+                return ""
 
     def _edit(self, file: ConflictFile) -> str:
         """Says why the result cannot be used, if it cannot. A second time, the editor opens what the person typed."""
@@ -230,13 +226,11 @@ class Dialogue:
             return self._questions.file(path)
         return None
 
-    def _set_aside_lapsed(self) -> None:
-        while self._questions.lapsed:
-            path = self._questions.lapsed.pop()
-            note = f"{path} was written to meanwhile, at a place that you changed too."
-            if draft := self._drafts.pop(path, None):
-                note += f" Your edit lacks that work, and was not used. It is kept in {self._save(*draft, None)}"
-            say((note, "yellow"), err=True)
+    def _set_aside(self, path: str) -> None:
+        note = f"{path} was written to meanwhile, at a place that you changed too."
+        if draft := self._drafts.pop(path, None):
+            note += f" Your edit lacks that work, and was not used. It is kept in {self._save(*draft, None)}"
+        say((note, "yellow"), err=True)
 
     def _save(self, file: ConflictFile, edited: bytes, origin: bytes | None) -> str:
         with suppress(InputError):

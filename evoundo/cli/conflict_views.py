@@ -9,7 +9,7 @@ from difflib import unified_diff
 from itertools import islice
 
 from evoundo.cli.conflict_words import word_differences
-from evoundo.cli.terminal import Part, coloured, say
+from evoundo.cli.terminal import Part, coloured, say, say_notes
 from evoundo.cli.views import FEW, local_time, one_line, outside_note, print_diff, print_effects, print_rows
 from evoundo.model import address
 from evoundo.model.change import Obstacle
@@ -34,8 +34,7 @@ def print_conflict(conflict: Conflict, *, err: bool = True, hint: str = "") -> N
         if place.address in conflict.answerable:
             _print_answers(place, is_alone=len(conflict.conflicts) == 1, err=err)
     _print_others(conflict.conflicts[_PLACES:], err)
-    for doubt in doubts_in(conflict):
-        say(("Note: ", "yellow"), doubt, err=err)
+    say_notes(doubts_in(conflict), err=err)
     say(hint or conflict.hint, err=err, whole=True)
 
 
@@ -95,9 +94,7 @@ def print_outcome(undone: Undone, *, forced: bool = False) -> None:
         say(f"  {place}.")
         print_place(place, err=False)
     _print_others(undone.conflicts[_PLACES:], False)
-    for warning in undone.warnings:
-        if warning != for_good(undone.outside):  # the first line says so
-            say(("Note: ", "yellow"), warning)
+    say_notes(one for one in undone.warnings if one != for_good(undone.outside))  # the first line says so
     print_diff(undone.diff)
 
 

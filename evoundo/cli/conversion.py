@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import click
 
-from evoundo.cli.terminal import say
+from evoundo.cli.terminal import say, say_notes
 from evoundo.cli.views import print_diff
 from evoundo.evolution.client import Client, Endpoint
 from evoundo.evolution.conversion import propose_conversion
@@ -23,10 +23,7 @@ def offer_conversion(
     conflict: Conflict, endpoint: Endpoint, undo: Callable[..., Undone], *, dry_run: bool, as_json: bool
 ) -> tuple[str | None, dict[str, object]]:
     """The script, if a person has said yes to it. Otherwise the conflict's hint, and the JSON, say where it is."""
-    say(
-        f"Asking {endpoint.model} for a conversion. It is sent {_SENT}.",
-        err=True,
-    )
+    say(f"Asking {endpoint.model} for a conversion. It is sent {_SENT}.", err=True)
     with Client(endpoint) as client:
         proposed = propose_conversion(client, conflict.conversion_request, lambda script: undo(script, dry_run=True))
     if isinstance(proposed, str):
@@ -39,8 +36,7 @@ def offer_conversion(
             say(f"  {line}")
         say(("With it, the undo would make this change:", "bold"))
         print_diff(rehearsed.diff)
-        for warning in rehearsed.warnings:
-            say(("Note: ", "yellow"), warning)
+        say_notes(rehearsed.warnings)
     file = None
     if not dry_run:
         is_seen = not as_json and all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))

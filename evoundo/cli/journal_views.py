@@ -10,9 +10,10 @@ from datetime import datetime
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from evoundo.cli.terminal import coloured, say
+from evoundo.cli.terminal import coloured, say, say_notes
 from evoundo.cli.views import (
     FEW,
+    local_time,
     one_line,
     outside_note,
     print_diff,
@@ -25,12 +26,13 @@ from evoundo.cli.views import (
     print_rows,
 )
 from evoundo.model.text import listed, plural
+from evoundo.model.times import spelled
 from evoundo.model.verdict import States
 
 if TYPE_CHECKING:
-    from evoundo.guard.results import Details, LogLine, Undoability
+    from evoundo.guard.results import Details, LogLine, Restored, Undoability
 
-_EFFECTS = 20
+_EFFECTS, _GIVEN_UP = 20, 10
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _UNDO_WORDS = {
     "clean": ("It can be undone cleanly", "green"),
@@ -141,8 +143,8 @@ def _print_undoability(details: Details, undo: Undoability) -> None:
     for obstacle in undo.conflicts[:FEW]:
         say(f"  {one_line(str(obstacle), 400)}.")
     print_rest(undo.conflicts, FEW, "conflict", False)
-    for note in (*undo.warnings, *(one.as_warning() for one in undo.stranded if undo.conflicts and not one.is_sure)):
-        say("  ", ("Note: ", "yellow"), note)
+    doubts = (one.as_warning() for one in undo.stranded if undo.conflicts and not one.is_sure)
+    say_notes((*undo.warnings, *doubts), indent="  ")
     for note in undo.not_checked:
         say("  ", (note, "yellow"))
     if undo.outcome == "conflict":
@@ -151,8 +153,29 @@ def _print_undoability(details: Details, undo: Undoability) -> None:
         say("  " * (undo.outcome == "conflict"), undo.hint, whole=True)
 
 
+def print_intention(planned: Restored, *, err: bool) -> None:
+    """What a restore would give up."""
+    later = planned.given_up[::-1]
+    cost = f" That gives up {plural(len(later), 'later entry')}:" * bool(later)
+    say(f"This would {planned.message}.{cost}", err=err)
+    for entry in later[:_GIVEN_UP]:
+        what = entry.message or ("outside edit" if entry.kind == "outside" else "no message")
+        who = f"  {entry.actor}" if entry.actor else ""
+        say("  ", (entry.id, "bold"), f"  {local_time(entry)}{who}  {one_line(what)}", err=err)
+    if rest := later[_GIVEN_UP:]:
+        say(f"  and {len(rest)} more, up to {local_time(rest[-1])}", err=err)
+    if later:
+        say(f"It makes {plural(len(planned.effects), 'change')}:", err=err)
+
+
+def print_restored_changes(restored: Restored, *, err: bool) -> None:
+    print_effects(restored.effects, err=err)
+    say_notes(restored.warnings, err=err)
+    print_diff(restored.diff)
+
+
 def _when(moment: datetime) -> str:
     seconds = int((datetime.now().astimezone() - moment).total_seconds())
     units = ("day", 86400), ("hour", 3600), ("minute", 60)
     ago = next((f" ({plural(seconds // size, unit)} ago)" for unit, size in units if seconds >= size), "")
-    return f"{moment:%A, %Y-%m-%d %H:%M:%S %Z}{ago}"
+    return spelled(moment) + ago

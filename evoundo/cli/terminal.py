@@ -73,6 +73,11 @@ def warn(warnings: Iterable[str], *, err: bool = False) -> None:
         say(("Warning: ", "yellow"), warning, err=err)
 
 
+def say_notes(notes: Iterable[str], *, err: bool = False, indent: str = "") -> None:
+    for note in notes:
+        say(indent, ("Note: ", "yellow"), note, err=err)
+
+
 def say_json(data: object) -> None:
     sys.stdout.write(json.dumps(data) + "\n")
     sys.stdout.flush()

@@ -87,8 +87,8 @@ class ConflictFile:
 
     def diff(self, data: bytes) -> str:
         """From the file as it is now, masked."""
-        new = replace(self.now, content=Content(data)) if isinstance(self.now, File) else File(Content(data), 0o644)
-        return planner.diff(Change(*(State().edit({self.path: one}) for one in (self.now, new))), self._secrets)
+        sides = (State().edit({self.path: one}) for one in (self.now, holding(self.now, data)))
+        return planner.diff(Change(*sides), self._secrets)
 
     def request(self) -> str:
         """What a model is told. It is empty if there is nothing to merge, too much, or only what must stay private."""
@@ -135,6 +135,13 @@ class ConflictFile:
     def _masked(self, lines: Sequence[str]) -> list[str]:
         place = address.join(self.path)
         return [self._secrets.mask_at(place, line[:-1]) + "\n" for line in _lines(without_keys("".join(lines)))]
+
+
+def holding(now: Inode | None, data: bytes | None) -> Inode | None:
+    """The inode with this content in place of its own, if one is given. No content may stand for no file."""
+    if data is None or not (now or data):
+        return now
+    return replace(now, content=Content(data)) if isinstance(now, File) else File(Content(data), 0o644)
 
 
 def has_markers(data: bytes) -> bool:

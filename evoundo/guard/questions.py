@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from evoundo import planner
-from evoundo.guard.conflict_files import ConflictFile, Side
+from evoundo.guard.conflict_files import ConflictFile, Side, holding
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.selection import Selection, select
 from evoundo.guard.undo import undo
@@ -20,11 +20,9 @@ from evoundo.guard.undo_trial import WayOn
 from evoundo.model import address
 from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Change, Obstacle, OnConflict
-from evoundo.model.content import Content
 from evoundo.model.errors import Conflict
 from evoundo.model.secrets import MASK, Secrets
 from evoundo.model.state import Dataset, File, Inode, State
-from evoundo.model.text import listed
 from evoundo.model.verdict import Undone
 from evoundo.planner.moves import inside, moved
 from evoundo.planner.tracking import Tracker
@@ -56,7 +54,7 @@ class _Seen:
 
 
 class Questions:
-    """`lapsed` gathers the paths of the person's own files that later work has overtaken."""
+    """`on_lapse` is told the path of each file of the person's that later work has overtaken."""
 
     def __init__(
         self, open_harness: Callable[[], OpenHarness], selection: Selection, way: WayOn, origins: Mapping[str, bytes]
@@ -68,18 +66,14 @@ class Questions:
         self._answers: dict[str, tuple[Side, _Seen]] = {}
         self._asked: dict[str, _Seen] = {}
         self._shown: list[str] | None = None
-        self.lapsed: list[str] = []
+        self.on_lapse: Callable[[str], None] = _refuse_stale
         with self._preview() as (harness, preview):
             self._at_first = _open(preview, NO_ANSWERS)
             self._files = {  # what stood at the path when they began, and their version
-                path: (_holding(preview.state.get(path), origins.get(path)), data)
+                path: (holding(preview.state.get(path), origins.get(path)), data)
                 for path, data in way.answers.use.items()
             }
-            if stale := way.answers.use.keys() - dict(self._rebased(preview.state)).keys():
-                why = f"{listed(sorted(stale))} was written to since your file was saved, at a place that it changes."
-                raise Conflict(
-                    (), why, "Nothing was changed. Merge again, or give a copy of your file to overwrite that."
-                )
+            self._rebased(preview.state)
             self._root, self._attachments = harness.root, harness.scope.attachments
             if not harness.live.is_dry:  # "since Tuesday" does not take in what is written from here on
                 self._selection = replace(self._selection, until=next(harness.store.entries()).id)
@@ -167,7 +161,7 @@ class Questions:
 
     def _revised(self, preview: UndoPreview, *, asking: bool = True) -> WayOn:
         """The way on with the answers that still hold. One answer may bring up the conflict that another is for."""
-        use = dict(self._rebased(preview.state))
+        use = self._rebased(preview.state)
         way = self._way
         for place, seen in _open(preview, NO_ANSWERS).items():
             is_overwritten = way.answers.restores(place, way.on_conflict) and address.split(place)[0] not in use
@@ -176,43 +170,41 @@ class Questions:
         answers = replace(way.answers, use=use)
         while True:
             found = _open(preview, answers)
-            holding = {
+            valid = {
                 place: side
                 for place, (side, seen) in self._answers.items()
                 if place in found
                 and place not in (*answers.keep, *answers.restore)
                 and found[place].is_still(seen, side)
             }
-            if not holding:
+            if not valid:
                 self._asked = found if asking else self._asked
                 return replace(way, answers=answers)
-            keep, restore = (
-                tuple(place for place in holding if holding[place] == side) for side in ("keep", "restore")
-            )
+            keep, restore = (tuple(place for place in valid if valid[place] == side) for side in ("keep", "restore"))
             answers = Answers(answers.keep + keep, answers.restore + restore, use)
 
-    def _rebased(self, state: State) -> Iterator[tuple[str, bytes]]:
+    def _rebased(self, state: State) -> dict[str, bytes]:
         """Each of the person's files, with what was written to it since they began."""
-        for path, (then, data) in list(self._files.items()):
-            now = state.get(path)
-            if now == then:
-                yield path, data
-                continue
-            if isinstance(then, File) and isinstance(now, File):
-                old, own, new = (State().edit({path: one}) for one in (then, _holding(then, data), now))
-                merged = planner.rebase(Change(old, own), new)
-                if not merged.conflicts:
-                    yield path, merged.state.read(path) or b""
-                    continue
+        files = {path: _with_later(path, then, data, state.get(path)) for path, (then, data) in self._files.items()}
+        for path in (path for path, data in files.items() if data is None):
             del self._files[path]
-            self.lapsed.append(path)
+            self.on_lapse(path)
+        return {path: data for path, data in files.items() if data is not None}
 
 
-def _holding(now: Inode | None, data: bytes | None) -> Inode | None:
-    """The inode with this content in place of its own, if one is given. No content may stand for no file."""
-    if data is None or not (now or data):
-        return now
-    return replace(now, content=Content(data)) if isinstance(now, File) else File(Content(data), 0o644)
+def _with_later(path: str, then: Inode | None, data: bytes, now: Inode | None) -> bytes | None:
+    if now == then:
+        return data
+    if not (isinstance(then, File) and isinstance(now, File)):
+        return None
+    old, own, new = (State().edit({path: one}) for one in (then, holding(then, data), now))
+    merged = planner.rebase(Change(old, own), new)
+    return None if merged.conflicts else merged.state.read(path) or b""
+
+
+def _refuse_stale(path: str) -> None:
+    why = f"{path} was written to since your file was saved, at a place that it changes."
+    raise Conflict((), why, "Nothing was changed. Merge again, or give a copy of your file to overwrite that.")
 
 
 def _open(preview: UndoPreview, answers: Answers) -> dict[str, _Seen]:

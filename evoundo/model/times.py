@@ -38,12 +38,12 @@ def past_time(when: str | datetime, *, day_starts: bool = True) -> datetime:
     if not moment:
         raise InputError(f"{text!r} is no time{_why_not(words)}.", _EXAMPLES)
     if moment > now:
-        raise InputError(f"{text!r} was read as {_spelled(moment)}, which is still to come.", _EXAMPLES)
+        raise InputError(f"{text!r} was read as {spelled(moment)}, which is still to come.", _EXAMPLES)
     return moment
 
 
 def how_read(text: str, moment: datetime) -> str:
-    return f"Read {text!r} as {_spelled(moment)}."
+    return f"Read {text!r} as {spelled(moment)}."
 
 
 def is_since(entry: Entry, moment: datetime) -> bool:
@@ -60,11 +60,11 @@ def doubt_on(oldest: Entry) -> str | None:
     """What to tell of the oldest entry that a time selects. An outside entry holds all edits between two scans."""
     if oldest.kind != "outside":
         return None
-    last = _spelled(oldest.moment)
+    last = spelled(oldest.moment)
     return f"The edits of {oldest.id} were made by {last}. Some may be from before the time that you gave."
 
 
-def _spelled(moment: datetime) -> str:
+def spelled(moment: datetime) -> str:
     return f"{moment.astimezone():%A, %Y-%m-%d %H:%M:%S %Z}"
 
 

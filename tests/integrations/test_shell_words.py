@@ -11,6 +11,10 @@ evoundo $VERB
 uvx evoundo@latest approve k3f9
 evoundo undo -- k3f9 --dry-run
 evoundo undo k3f9 -C --dry-run
+evoundo undo --since 2h
+evoundo undo k3f9 --restore a.json --use b.md=mine --edit
+evoundo undo k3f9 --use --dry-run
+evoundo restore --at yesterday --yes
 cd /; X=1 /opt/bin/evoundo -C '/a b' approve --force k3f9
 python3 -m evoundo undo k3f9
 .venv/bin/python -P -m evoundo gc

@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from evoundo.cli.options import as_addresses, as_json, examples, open_guard, read_time, single_option
@@ -8,26 +10,14 @@ from evoundo.cli.options import as_addresses, as_json, examples, open_guard, rea
 )
 @click.argument("places", metavar="[ADDRESS]...", nargs=-1, callback=as_addresses)
 @single_option("--session", metavar="NAME", help="Only the entries of this session.")
-@single_option(
-    "--since", metavar="WHEN", help="Only those from this time on: 2030-01-31T09:30, 2h, yesterday, tuesday."
-)
+@single_option("--since", metavar="WHEN", help="Only those since 2030-01-31T09:30, 2h, yesterday or tuesday.")
 @single_option("--until", metavar="WHEN", help="Only those up to this time.")
 @single_option("--actor", metavar="NAME", help="Only those that this agent or person made.")
 @click.option("-n", "count", type=click.IntRange(1), metavar="N", help="Only the last N entries.")
 @click.option("--conflicts", is_flag=True, help="Mark the entries whose undo would conflict now.")
 @click.option("--flat", is_flag=True, help="Keep the order of the journal, and name the session on each line.")
 @as_json
-def command(
-    places: tuple[str, ...],
-    session: str | None,
-    since: str | None,
-    until: str | None,
-    actor: str | None,
-    count: int | None,
-    conflicts: bool,
-    flat: bool,
-    as_json: bool,
-) -> None:
+def command(places: tuple[str, ...], conflicts: bool, flat: bool, as_json: bool, **wanted: Any) -> None:
     """List the journal by session, oldest first.
 
     With addresses or globs, only the entries that touched them, also under a file's other names. Times are local, and
@@ -40,8 +30,8 @@ def command(
     from evoundo.guard.results import LogLine
 
     guard = open_guard()
-    start, end = read_time(since, err=as_json), read_time(until, err=as_json)
-    lines = guard.log_lines(places, count, session=session, since=start, until=end, actor=actor)
+    wanted |= {name: read_time(wanted[name], err=as_json) for name in ("since", "until")}
+    lines = guard.log_lines(places, **wanted)
     undoability = guard.undoability() if conflicts else None
     not_checked: set[str] = set()
 

@@ -16,8 +16,6 @@ from evoundo.cli.options import (
 if TYPE_CHECKING:
     from evoundo.guard.results import Restored
 
-_LISTED = 10
-
 
 @click.command(
     "restore", epilog=examples("evoundo restore", "evoundo restore k3f9 --dry-run", "evoundo restore --at yesterday")
@@ -37,7 +35,8 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
     gives up all later work. Either way it is one entry, which can be undone.
     """
     from evoundo.cli.erasing import is_confirmed
-    from evoundo.cli.terminal import coloured, say, say_json
+    from evoundo.cli.journal_views import print_intention, print_restored_changes
+    from evoundo.cli.terminal import coloured, say, say_json, say_notes
 
     if id is not None and when is not None:
         raise click.UsageError("Give an ID or --at, not both.")
@@ -46,8 +45,8 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
 
     def consent(planned: Restored) -> bool:
         told.update(planned.undoes)
-        _print_intention(planned, err=as_json)
-        _print_changes(planned, err=as_json)
+        print_intention(planned, err=as_json)
+        print_restored_changes(planned, err=as_json)
         return is_confirmed("Go on?", yes=yes)
 
     moment = read_time(when, err=as_json, day_starts=False) or id
@@ -61,48 +60,15 @@ def command(id: str | None, when: str | None, dry_run: bool, yes: bool, as_json:
         say_json(done.to_json())
     elif done.outcome == "nothing":
         say(done.message)
-        _print_notes(done, err=False)
+        say_notes(done.warnings)
     else:
         if done.id:
             say(coloured("restored"), done.message.removeprefix("restore"), ", as entry ", (done.id, "bold"))
         elif dry_run:
-            _print_intention(done, err=False)
+            print_intention(done, err=False)
         if told and (more := [id for id in done.undoes if id not in told]):
             say(f"It also gave up what came meanwhile: {', '.join(more)}.")
         if moment is None or dry_run:
-            _print_changes(done, err=False)
+            print_restored_changes(done, err=False)
         say(f"To take that back: evoundo undo {done.id}" if done.id else "No file of the harness was changed.")
     raise SystemExit(done.outcome == "would-restore" and not dry_run)
-
-
-def _print_intention(planned: Restored, *, err: bool) -> None:
-    from evoundo.cli.terminal import say
-    from evoundo.cli.views import local_time, one_line
-    from evoundo.model.text import plural
-
-    later = planned.given_up[::-1]
-    cost = f" That gives up {plural(len(later), 'later entry')}:" * bool(later)
-    say(f"This would {planned.message}.{cost}", err=err)
-    for entry in later[:_LISTED]:
-        what = entry.message or ("outside edit" if entry.kind == "outside" else "no message")
-        who = f"  {entry.actor}" if entry.actor else ""
-        say("  ", (entry.id, "bold"), f"  {local_time(entry)}{who}  {one_line(what)}", err=err)
-    if rest := later[_LISTED:]:
-        say(f"  and {len(rest)} more, up to {local_time(rest[-1])}", err=err)
-    if later:
-        say(f"It makes {plural(len(planned.effects), 'change')}:", err=err)
-
-
-def _print_changes(restored: Restored, *, err: bool) -> None:
-    from evoundo.cli.views import print_diff, print_effects
-
-    print_effects(restored.effects, err=err)
-    _print_notes(restored, err=err)
-    print_diff(restored.diff)
-
-
-def _print_notes(restored: Restored, *, err: bool) -> None:
-    from evoundo.cli.terminal import say
-
-    for warning in restored.warnings:
-        say(("Note: ", "yellow"), warning, err=err)

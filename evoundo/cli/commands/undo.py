@@ -95,27 +95,25 @@ def command(ids: tuple[str, ...], edit: bool, as_json: bool, endpoint: Endpoint 
     dialogue = Dialogue(lambda: guard.questions(ids, origins, **asked), endpoint)
     can_ask = not (as_json or dry_run) and sys.stdin.isatty() and sys.stdout.isatty()
 
-    def converting(script: str, dry_run: bool = dry_run) -> Undone:
+    def attempt(script: str | None, dry_run: bool = dry_run) -> Undone:
         arguments: dict[str, Any] = asked | {"convert": script, "dry_run": dry_run}
-        return (
-            guard.questions(ids, origins, **arguments).undo(dry_run=dry_run)
-            if origins
-            else guard.undo(ids, **arguments)
-        )
+        if origins:
+            return guard.questions(ids, origins, **arguments).undo(dry_run=dry_run)
+        return guard.undo(ids, **arguments)
 
     def undo() -> Undone:
         if edit:
             return dialogue.edit(can_ask=can_ask, dry_run=dry_run)
         try:
-            return dialogue.undo(dry_run=dry_run) if origins else guard.undo(ids, **asked)
+            return attempt(asked["convert"])
         except Conflict as conflict:
             if endpoint and conflict.conversion_request:
                 from evoundo.cli.conversion import offer_conversion
 
-                script, found = offer_conversion(conflict, endpoint, converting, dry_run=dry_run, as_json=as_json)
+                script, found = offer_conversion(conflict, endpoint, attempt, dry_run=dry_run, as_json=as_json)
                 offer.update(found)
                 if script:
-                    return converting(script)
+                    return attempt(script)
             elif is_askable(conflict) and not (asked["cascade"] or dry_run):
                 if can_ask:
                     return dialogue.ask(conflict)
