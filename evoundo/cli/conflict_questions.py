@@ -160,6 +160,7 @@ class Dialogue:
         if place.can_restore:
             choices["r"] = "remove it anyway" if is_edited_creation(place) else "restore what was before"
         if file:
+            choices |= {"l": "later lines only"} if file.later_lines() else {}
             choices["e"] = "edit"
         if file and self._endpoint and file.request():
             choices["m"] = "model's merge"
@@ -168,11 +169,11 @@ class Dialogue:
             choices |= {"K": f"keep {rest}"} | ({"R": f"restore {rest}"} if place.can_restore else {})
         while True:
             key = _choose(choices | ({"e": "edit your version again"} if file and path in self._drafts else {}))
-            if not (file and key in "em"):
+            if not (file and key in "elm"):
                 return key
             if key == "e" and (fault := self._edit(file)):
                 say((fault, "red"))
-            elif key == "e" or self._accepts_merge(file):
+            elif key == "e" or self._accepts(file, file.later_lines() if key == "l" else self._merge(file)):
                 return ""
 
     def _edit(self, file: ConflictFile) -> str:
@@ -193,10 +194,10 @@ class Dialogue:
             return f"{file.path} is not finished. {error.message} {error.hint}".rstrip()
         return ""
 
-    def _accepts_merge(self, file: ConflictFile) -> bool:
-        if (data := self._merge(file)) is None:
+    def _accepts(self, file: ConflictFile, data: bytes | None) -> bool:
+        if data is None:
             return False
-        say(("With the model's merge, the file changes like this:", "bold"))
+        say(("With that, the file changes like this:", "bold"))
         print_diff(file.diff(data))
         if _choose({"y": "yes, take it", "n": "no"}) == "n":
             return False

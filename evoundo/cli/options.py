@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -46,11 +47,11 @@ def as_addresses(ctx: click.Context, param: click.Parameter | None, given: tuple
     """A path as the shell completes it will do too: a full one, or one that leads somewhere only from this folder."""
 
     def address(text: str) -> str:
-        path, mark, place = text.partition("#")
+        path = re.sub(r"(?s)#.*|:[0-9]+$", "", text)
         is_from_here = not given_folder() and os.path.lexists(path) and not os.path.lexists(root / path)
         folder, name = os.path.split(os.path.abspath(path)) if is_from_here or os.path.isabs(path) else ("/", "")
         inside = os.path.relpath(os.path.join(os.path.realpath(folder), name), root)
-        return text if not name or inside.split("/")[0] == ".." else inside + mark + place
+        return text if not name or inside.split("/")[0] == ".." else inside + text[len(path) :]
 
     root = find_root()
     return tuple(map(address, given))

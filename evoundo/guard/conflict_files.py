@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from posixpath import basename
 from typing import Literal
@@ -89,6 +90,15 @@ class ConflictFile:
         """From the file as it is now, masked."""
         sides = (State().edit({self.path: one}) for one in (self.now, holding(self.now, data)))
         return planner.diff(Change(*sides), self._secrets)
+
+    def later_lines(self) -> bytes | None:
+        """Of a file that the change created, the lines that were added since. None unless they can stand alone."""
+        found = hunks(common(self._after, self._kept), len(self._after), len(self._kept))
+        text = "".join(line for one in found for line in self._kept[one.first : one.last])
+        with suppress(InputError):
+            if self.removed_by == "restore" and text.strip() and all(one.start == one.end for one in found):
+                return self.checked(_utf8(text))
+        return None
 
     def request(self) -> str:
         """What a model is told. It is empty if there is nothing to merge, too much, or only what must stay private."""

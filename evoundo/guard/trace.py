@@ -36,7 +36,7 @@ def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
     path, inner = address.split(harness.address_of(place))
     place = address.join(path := address.checked_path(path), inner)
     secrets = harness.past_secrets(state)
-    is_by_line = bool(lines := _lines_at(state, place))
+    is_by_line, then = bool(lines := _lines_at(state, place)), place
     for commit in harness.store.commits():
         if not journal.touches(entry := commit.entry, journal.file_address(place)):
             continue
@@ -46,9 +46,15 @@ def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
         # Of an erased entry only the addresses are left.
         change = Change(State(), State()) if entry.erased else harness.store.load(entry.id).change
         sides = (change.before, change.after)
-        before, after = (planner.value_at(side, place) if inner else None for side in sides)
+        before, after = (planner.value_at(side, then) if inner else None for side in sides)
         if is_by_line and not entry.erased:
             lines, before, after = followed_back(change, path, lines)
+        elif (
+            before != after
+            and planner.value_at(change.before, earlier := _before_shift(entry, then)) == after is not None
+        ):
+            then = earlier
+            continue
         # An effect's address may have shifted since, or be coarser than the place; values do not lie.
         by_value = inner and any(isinstance(side.get(path), File) for side in sides)
         if before != after if by_value else journal.touches(entry, place):
@@ -60,6 +66,23 @@ def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
             f"Nothing stands at {place}, and no entry changed it.",
             "`evoundo log` shows addresses as they are written, such as config.yaml#/model/name.",
         )
+
+
+def _before_shift(entry: Entry, place: str) -> str:
+    """The address of a list's item before the entry put others in front of it, or took some away."""
+
+    def earlier(index: re.Match[str]) -> str:
+        items = [(one.change, one.address.removeprefix(place[: index.start()])) for one in entry.effects]
+        made, gone = (
+            sorted(int(n) for how, n in items if how == kind and n.isdecimal()) for kind in ("created", "deleted")
+        )
+        number = int(index[0]) - sum(n < int(index[0]) for n in made)
+        for n in gone:
+            number += n <= number
+        return str(number)
+
+    is_own = any(one.change != "deleted" and address.overlap(one.address, place) for one in entry.effects)
+    return place if is_own else re.sub(r"(?<=/)[0-9]+(?=/|$)(?!.*#)", earlier, place)
 
 
 def _lines_at(state: State, place: str) -> list[int]:

@@ -466,6 +466,18 @@ def test_a_check_that_fails_asks_again_with_what_was_typed(harness):
 
 
 @pytest.mark.long
+def test_the_later_lines_of_a_created_file_can_stay(harness):
+    made = {"a.md": "- bad\r\n", "b.json": "[\n1\n]\n"}
+    id = conflict(harness, {"c": ""}, made, {"a.md": "- bad\r\n- good\r\n", "b.json": "[\n0,\n1\n]\n"})
+    with terminal(harness, id) as person:
+        assert "later lines only" in person.read() and "-- bad" in person.type("l")
+        assert "(2 of 2) b.json" in person.type("y") and "later lines only" not in person.screen
+        person.type("r")
+        person.type("y")
+        assert person.process.wait() == 0 and harness.read("a.md") == "- good\r\n" and "b.json" not in harness.tree()
+
+
+@pytest.mark.long
 def test_a_models_merge_is_shown_and_confirmed(harness):
     id = one_place(harness)
     with ModelServer({"parts": ["retries: 4"]}) as server, terminal(harness, id, *server.options) as person:

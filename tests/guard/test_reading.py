@@ -100,6 +100,13 @@ def test_blame_follows_a_line_that_has_shifted(guard, edit, name):
     assert found == [[above], [made], [added], [reworded, added]]
 
 
+def test_blame_follows_an_item_that_has_shifted(guard, edit):
+    steps = "ls cd", "ls cd rm git", "cat ls cd rm git", "cat cd rm git", "cat cd rm svn"
+    made, added, front, _, last = (edit({"s.json": json.dumps({"allow": step.split()})}) for step in steps)
+    found = [guard.blame(f"s.json#/allow/{index}", 1)[0].entry.id for index in range(4)]
+    assert found == [front, made, added, last]
+
+
 def test_git_takes_a_diff_back_byte_for_byte(harness, guard, edit):
     odd = {
         "crlf.txt": "a\r\nb\r\n",
