@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 from evoundo import planner
 from evoundo.guard.conversion import Conversion
@@ -34,6 +35,20 @@ from evoundo.verify import run_supplied_undo
 IGNORED = "is ignored now, so the guard leaves it alone"
 _KEPT_MERGES = 4
 _UNVERIFIED = "Its own undo command could not be used, so only its files were put back. Later data may be left behind."
+
+
+class Reached(NamedTuple):
+    """What the undo of newer entries has made of the scan's state. Files are followed through `steps` one by one."""
+
+    state: State
+    is_rewind: bool  # no later work stays, so a file that is as an entry left it is that file
+    steps: Sequence[LaterEntry] = ()
+
+    def then(self, state: State, moves: Mapping[str, str] | None = None) -> Reached:
+        """`moves` are of a person's own files, which may be nothing like those that they replace."""
+        between = relocate(self.state, {old: new for old, new in (moves or {}).items() if old != new}, state)
+        history = LaterHistory(self.state, self.steps).then(Change(self.state, between)).then(Change(between, state))
+        return self._replace(state=state, steps=history.entries)
 
 
 class EntryUndo:
@@ -80,7 +95,7 @@ class EntryUndo:
 
     def with_data(
         self,
-        so_far: Outcome,
+        so_far: Reached,
         on_conflict: OnConflict,
         on_stranded: OnStranded,
         conversion: Conversion | None,
@@ -187,8 +202,8 @@ class EntryUndo:
             return self._entry.plan
         return planner.plan(self.change)
 
-    def merged(self, so_far: Outcome, on_conflict: OnConflict, answers: Answers = NO_ANSWERS) -> Outcome:
-        """`so_far` is what the undo of newer entries has made. Most trials of one undo come by the same merges."""
+    def merged(self, so_far: Reached, on_conflict: OnConflict, answers: Answers = NO_ANSWERS) -> Outcome:
+        """Most trials of one undo come by the same merges."""
         for state, way, given, outcome in self._merges:
             is_moot = not outcome.conflicts and way == "raise"
             if state is so_far.state and given == answers and (way == on_conflict or is_moot):
@@ -197,11 +212,14 @@ class EntryUndo:
         self._merges = [(so_far.state, on_conflict, answers, outcome), *self._merges[:_KEPT_MERGES]]
         return outcome
 
-    def _merge(self, so_far: Outcome, on_conflict: OnConflict, answers: Answers) -> Outcome:
-        # A person's own file may be nothing like the one that it replaces, so its move is a step by itself.
-        now, state = self._scan.state, so_far.state
-        between = relocate(now, {old: new for old, new in so_far.used.items() if old != new and new in state}, state)
-        history = self.history.then(Change(now, between)).then(Change(between, state))
+    def _merge(self, so_far: Reached, on_conflict: OnConflict, answers: Answers) -> Outcome:
+        state = so_far.state
+        later = [] if so_far.is_rewind and self._stands_as_left(state) else [*self.history.entries, *so_far.steps]
+        history = (
+            self.history
+            if later == self.history.entries
+            else LaterHistory(self.change.after, later, self.history.untracked)
+        )
         if not self._entry.undone_by_command or self.away:
             return self.by_plan(state, on_conflict, history, answers)
         answered: list[Answered] = []
@@ -219,6 +237,11 @@ class EntryUndo:
                 raise MachineError(f"{self._entry.id} is undone by its own command. {error.message}", hint) from None
         outcome = self.by_plan(state, on_conflict, history, answers)
         return replace(outcome, warnings=(_UNVERIFIED, *outcome.warnings), answered=(*answered, *outcome.answered))
+
+    def _stands_as_left(self, state: State) -> bool:
+        """Of a dataset, only that it is there."""
+        sides = ((state.get(path), self.change.after.get(path)) for path in self.change.paths)
+        return all(now == left or (isinstance(now, Dataset) and isinstance(left, Dataset)) for now, left in sides)
 
     def _by_command(self, state: State) -> Outcome:
         assert self._entry.proposal

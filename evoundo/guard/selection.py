@@ -146,11 +146,12 @@ def _cancelling(newest_first: Sequence[Entry], ids: Collection[str]) -> Iterator
     The two add up to nothing, so later work at their places is in nobody's way.
     """
     last: dict[str, str] = {}
+    own = {entry.id: journal.files(entry) for entry in newest_first if entry.id in ids}
     undone = journal.undone_by(newest_first)
     for entry in reversed(newest_first):
         files = journal.files(entry) if entry.decision == "accepted" else set()
         if entry.id in ids and len(entry.undoes) == 1 and not (entry.left or entry.parts):
             id = entry.undoes[0]
-            if id in ids and undone.get(id) == entry.id and {last.get(file) for file in files} == {id}:
+            if id in ids and undone.get(id) == entry.id and {last.get(file) for file in files | own[id]} == {id}:
                 yield id, entry.id
         last |= dict.fromkeys(files, entry.id)

@@ -14,7 +14,7 @@ from evoundo.guard.later_data import LaterWrites, accepted_since
 from evoundo.guard.present_lines import LINE
 from evoundo.guard.propose import replaced_whole
 from evoundo.guard.selection import Selection, select
-from evoundo.guard.undo_answers import not_kept, once_each
+from evoundo.guard.undo_answers import is_broken_code, notes_on, once_each
 from evoundo.guard.undo_conflict import stop_at_a_conflict, with_blame
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
@@ -74,7 +74,7 @@ def undo(
         if preview.selected.is_all_since and not (trial.change.paths or trial.left or outside):
             return secrets.masked(_nothing((), [*notes, "Those entries add up to no change."], {}))
         check_reach(scan, trial.change)
-        result = _result(trial, merged(outside), notes)
+        result = _result(trial, merged(outside), notes, "that part" if selection.only else "it")
         entry = _entry(preview, trial, result)
         result = replace(result, partly=preview.selected.with_a_rest(entry.parts))
         is_by_line = any("#" in one or LINE.fullmatch(one) for one in selection.only)  # a number is easily mistaken
@@ -176,11 +176,11 @@ def _already_undone(preview: UndoPreview, selection: Selection, way: WayOn) -> I
         yield f"{what} {verb} already undone by {by}." + again * (way.on_stranded == "carry")
 
 
-def _result(trial: UndoTrial, outside: tuple[Outside, ...], notes: Sequence[str]) -> Undone:
+def _result(trial: UndoTrial, outside: tuple[Outside, ...], notes: Sequence[str], what: str) -> Undone:
     change, outcome, data = trial.change, trial.outcome, trial.data
     warnings = [*notes, *_left_behind(trial), *data.not_looked_at, *outcome.warnings, *trial.rehearsal.warnings]
     effects = planner.effects(change)
-    warnings += [*replaced_whole(change), *_reopen(change), *not_kept(trial.way.answers, effects)]
+    warnings += [*replaced_whole(change), *_reopen(change), *notes_on(trial.way.answers, outcome, effects)]
     warnings += recoded(change, outcome.used.values())
     if trial.way.on_conflict == "force":
         warnings += [f"{obstacle.address} is left as it is: not even --force can undo it." for obstacle in trial.left]
@@ -188,7 +188,9 @@ def _result(trial: UndoTrial, outside: tuple[Outside, ...], notes: Sequence[str]
         warnings.append(for_good(outside))
     elif not (change.paths or outcome.conflicts or outcome.answered or data.kept):
         had_effects = any(entry.effects for entry in trial.entries)
-        warnings.append("Nothing of it was left to take back." if had_effects else "It had changed no tracked file.")
+        warnings.append(
+            f"Nothing of {what} was left to take back." if had_effects else "It had changed no tracked file."
+        )
     kept = (replace(obstacle, before=None, after=None, now=None) for obstacle in data.kept)
     ids, conflicts = (
         tuple(entry.id for entry in trial.entries),
@@ -196,9 +198,10 @@ def _result(trial: UndoTrial, outside: tuple[Outside, ...], notes: Sequence[str]
     )
     warnings += [f"{failure}." for failure in data.failed_recalls]
     result = Undone(None, "undone", ids, effects, conflicts, tuple(warnings), outside=outside)
-    stayed, restored = (
-        tuple(dict.fromkeys(one.obstacle.address for one in outcome.answered if one.answer.how == how))
-        for how in ("keep", "restore")
+    answered = [(one, answer.how) for one, answer in outcome.answered]
+    stayed = tuple(dict.fromkeys(one.address for one, how in answered if how == "keep"))
+    restored = tuple(
+        dict.fromkeys(one.address for one, how in answered if how == "restore" and not is_broken_code(one))
     )
     result = replace(result, kept=stayed, restored=restored, used=tuple(map(address.join, outcome.used.values())))
     return replace(result, stranded=data.stranded, carried=(*data.done, *_renumbered(outcome)))

@@ -133,12 +133,22 @@ def check_answers(answers: Answers, outcome: Outcome, unanswered: Callable[[], O
         raise InputError(f"{path} is no file of this undo, so --use cannot answer it.", f"Those are {listed(files)}.")
 
 
-def not_kept(answers: Answers, effects: Sequence[Effect]) -> Iterator[str]:
-    """An answer for a whole file or folder could be taken to hold for more than its conflicts."""
+def is_broken_code(obstacle: Obstacle) -> bool:
+    """Whether it is later code that needs what goes, and has no old state of its own to come back."""
+    return obstacle.before is None and obstacle.after is None and obstacle.now is not None
+
+
+def notes_on(answers: Answers, outcome: Outcome, effects: Sequence[Effect]) -> Iterator[str]:
+    """What an answer did not do, though a person could take it to."""
+    kept = {one.obstacle.address for one in outcome.answered if one.answer.how == "keep"}
+    if both := [one.address for one in effects if one.address in kept]:
+        yield f"At {listed(both, 5)}, the later work that was in conflict stays, and the rest is undone."
     covering = {one.address: {a.how for a in answers.of_places if a.covers(one.address)} for one in effects}
-    inside = [place for place, hows in covering.items() if hows == {"keep"}]
-    if inside:
+    if inside := [place for place, hows in covering.items() if hows == {"keep"} and place not in kept]:
         yield f"--keep answers conflicts only, so the parts that had none go all the same: {listed(inside, 5)}."
+    for code, answer in outcome.answered:
+        if answer.how == "restore" and is_broken_code(code):
+            yield f"{code.address} is left as it is, and may now fail: it {code.reason.replace('would be', 'is')}."
 
 
 def _way_on(answer: PlaceAnswer, is_part: bool, places: Sequence[str]) -> str:

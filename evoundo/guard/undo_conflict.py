@@ -5,10 +5,11 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from evoundo.guard import journal
 from evoundo.guard.detached import BRING_IT_BACK
-from evoundo.guard.undo_answers import once_each
+from evoundo.guard.undo_answers import is_broken_code, once_each
 from evoundo.guard.undo_cascade import Cascade, cascade_past
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
@@ -34,9 +35,9 @@ def with_blame(preview: UndoPreview, trial: UndoTrial) -> tuple[UndoTrial, Casca
     """The trial with the entry in the way of each conflict, and the cascade that would clear them all."""
     conflicts, kept = (preview.blame.named(some, trial.entries) for some in (trial.outcome.conflicts, trial.data.kept))
     cascade = cascade_past(preview, conflicts, trial.way.answers)
-    named = dict(zip(trial.outcome.conflicts, (_blaming(one, cascade.others) for one in conflicts), strict=True))
-    outcome = replace(trial.outcome, conflicts=tuple(replace(one, by=named[one].by) for one in trial.outcome.conflicts))
-    left = [replace(one, by=named.get(one, one).by) for one in trial.left]
+    told = tuple(_with_what_goes_first(_blaming(one, cascade.others), trial.entries) for one in conflicts)
+    outcome = replace(trial.outcome, conflicts=told)
+    left = [new for old, new in zip(trial.outcome.conflicts, told, strict=True) if old in trial.left]
     return replace(trial, outcome=outcome, data=replace(trial.data, kept=kept), left=left), cascade
 
 
@@ -71,7 +72,16 @@ def _blaming(obstacle: Obstacle, cascade: Sequence[Entry]) -> Obstacle:
         return obstacle
     places = obstacle.address, journal.file_address(obstacle.address)
     suspects = (entry.id for place in places for entry in cascade if journal.touches(entry, place))
-    return replace(obstacle, by=next(suspects, cascade[0].id))
+    other = f", and holds later work of {obstacle.by} too" * ("\n" in (obstacle.now or "").strip())
+    return replace(obstacle, by=next(suspects, cascade[0].id), reason=obstacle.reason + other)
+
+
+def _with_what_goes_first(obstacle: Obstacle, going: Sequence[Entry]) -> Obstacle:
+    """Its `now` is not the present value, if a newer entry of the same undo has written there."""
+    newer = [*takewhile(lambda entry: entry.id != obstacle.of, going)] if obstacle.of and obstacle.now else []
+    ids = [entry.id for entry in newer if journal.touches(entry, obstacle.address)]
+    ending = f", and is shown as it stands once the undo has taken back {listed(ids, _EXPLAINED)}"
+    return replace(obstacle, reason=obstacle.reason + ending) if ids else obstacle
 
 
 def _in_the_way(
@@ -134,8 +144,15 @@ def _ways_past(preview: UndoPreview, conflicts: Sequence[Obstacle], given: Answe
         places = {one.address for one in conflicts if one.can_restore and not rehearsal.obstacles}
         if places:  # force may do more than an answer can, such as bring back a whole file
             restoring = replace(given, restore=(*given.restore, *places.difference(given.keep)))
-            _, restored, data = preview.revert_all(entries, answers=restoring)
-            way = f"--restore {place}{' --leave-data' * bool(data.sure)} to put the old state back {there}"
+            _, restored, data = preview.revert_all(
+                entries, on_stranded="skip" if entries[1:] else "raise", answers=restoring
+            )
+            what = (
+                "undo it all the same, which breaks the code"
+                if all(map(is_broken_code, conflicts))
+                else "put the old state back"
+            )
+            way = f"--restore {place}{' --leave-data' * bool(data.sure)} to {what} {there}"
             answers += [way] * any(one.obstacle.address in places for one in restored.answered)
     return ways, [*answers, *_own_file(change, [one for one in conflicts if one not in left])]
 

@@ -8,7 +8,7 @@ from functools import cache
 
 from evoundo.guard.clashes import name_clashes
 from evoundo.guard.conversion import Conversion
-from evoundo.guard.entry_undo import IGNORED, EntryUndo
+from evoundo.guard.entry_undo import IGNORED, EntryUndo, Reached
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites
 from evoundo.guard.selection import Selection
@@ -73,15 +73,18 @@ class UndoPreview:
         paths = {path for entry in entries for path in self.undo_of(entry.id).paths}
         start = self._start(frozenset(paths)) if state is None else state.load(paths, self._scan.read_image)
         total, data, places = Outcome(start), DataOutcome(), SharedPlaces()
+        so_far = Reached(self.state, self.selected.is_all_since).then(start)
         for entry in entries:
             undo = self.undo_of(entry.id)
-            asked = undo.merged(total, "raise").conflicts if len(entries) > 1 and not entry.undone_by_command else ()
+            asked = undo.merged(so_far, "raise").conflicts if len(entries) > 1 and not entry.undone_by_command else ()
             names = places.names_for([one for one in asked if not isinstance(total.state.get(_path(one)), Dataset)])
             own = in_own_terms(answers, names, total.used)
-            step, found = self._step(undo, total, on_conflict, on_stranded, own)
+            is_refused = on_conflict == "raise" and total.conflicts  # the search for data can wait for the answers
+            step, found = self._step(undo, so_far, on_conflict, "skip" if is_refused else on_stranded, own)
             if step.conflicts and on_conflict == "raise" and entry is not entries[-1]:
-                step = replace(step, state=undo.merged(total, "keep-later", own).state)
+                step = replace(step, state=undo.merged(so_far, "keep-later", own).state)
             total = followed_by(total, self._completed(entry, step, answers), names)
+            so_far = so_far.then(step.state, {old: new for old, new in step.used.items() if old in so_far.state})
             data = data.followed_by(replace(found, kept=tuple(replace(one, of=entry.id) for one in found.kept)))
         start = start.load(start.differing(total.state), self._scan.read_image)  # a carry may write to any dataset
         change = with_staying_folders(self._scan, Change(start, total.state))
@@ -96,7 +99,7 @@ class UndoPreview:
         return change, total, data
 
     def _step(
-        self, undo: EntryUndo, so_far: Outcome, on_conflict: OnConflict, on_stranded: OnStranded, answers: Answers
+        self, undo: EntryUndo, so_far: Reached, on_conflict: OnConflict, on_stranded: OnStranded, answers: Answers
     ) -> tuple[Outcome, DataOutcome]:
         step = undo.merged(so_far, on_conflict, answers)
         if self.selected.is_all_since or (on_stranded == "skip" and (on_conflict == "force" or not step.conflicts)):

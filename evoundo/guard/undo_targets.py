@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from evoundo.guard import journal
 from evoundo.guard.entry_parts import Only
@@ -26,6 +26,7 @@ from evoundo.model.text import listed
 from evoundo.planner.later_history import LaterEntry
 from evoundo.sandbox import Sandbox
 
+_UNNUMBERED = re.compile(r"[/#]L\d+$")  # a line's number differs from one entry to the next
 _MOST_TRIALS = 24  # merges for one entry, to tell which of its parts an undo has taken
 
 
@@ -54,10 +55,9 @@ class Targets:
         going = {entry.id for entry in selected}
         staying = [replace(entry, undoes=(), parts=()) if entry.id in going else entry for entry in self.later]
         self._gone, by = journal.parts_undone(staying), journal.undone_by(staying)
-        for entry in selected:
-            if entry.id in by and _has_parts_back(entry, self.later, by[entry.id], going.union(by)):
-                del by[entry.id]
-                self._gone.pop(entry.id, None)
+        for entry in (one for one in selected if one.id in by and not one.undone_by_command):
+            if back := self._coming_back(entry, by[entry.id], going.union(by)):
+                self._gone[entry.id] = self._gone.get(entry.id, set(journal.addresses(entry))) - back
         self.undone_before = {e.id: by[e.id] for e in selected if e.id in by and not self.has_rest(e, by[e.id])}
         self.entries = [entry for entry in selected if entry.id not in self.undone_before]
 
@@ -97,6 +97,15 @@ class Targets:
         return not entry.undone_by_command and bool(
             own.conflicts_in_files(then, own.history.until(undo, inclusive=True))
         )
+
+    def _coming_back(self, entry: Entry, undo: str, undone: Collection[str]) -> set[str]:
+        """Its places that this undo passed over for the work of an entry that is undone since, or is about to be."""
+        by, *older = dropwhile(lambda one: one.id != undo, self.later)
+        between = journal.standing([*takewhile(lambda one: one.id != entry.id, older)])
+        effects = (e for one in between if one.id in undone and one.id not in by.undoes for e in one.effects)
+        works = ((_UNNUMBERED.sub("", one.address), one.change) for one in effects)
+        passed = [place for place, change in works if change == "deleted" or not journal.touches(by, place)]
+        return {own for own in journal.addresses(entry) if any(address.overlap(own, place) for place in passed)}
 
     def parts_taken(
         self, entries: Sequence[Entry], left: Sequence[Obstacle], result: State, used: Collection[str]
@@ -157,12 +166,3 @@ class Targets:
     def _later_entries(self) -> list[LaterEntry]:
         commits = accepted_since(self._harness.store, self._scan.snapshot, self.oldest.id)
         return [*map(self._harness.later_entry, commits)]
-
-
-def _has_parts_back(entry: Entry, later: Sequence[Entry], undo: str, undone: Collection[str]) -> bool:
-    """Whether that undo skipped a part as gone for good, and the entry that had removed it has been undone since."""
-    ids = [one.id for one in later]
-    earlier = later[ids.index(undo) : ids.index(entry.id) if entry.id in ids else None]
-    stood = (one for one in journal.standing(earlier[1:]) if one.id in undone and one.id not in earlier[0].undoes)
-    removed = [re.sub(r"/?L\d+$", "", e.address) for one in stood for e in one.effects if e.change == "deleted"]
-    return any(journal.touches(entry, place.removesuffix("#")) for place in removed)

@@ -70,6 +70,15 @@ def test_restore_opens_the_code_that_needs_it(harness):
     assert places(refusal(guard, ids[0], restore="lib.py#f")) == ["a.py"]
     assert "needs it" in refusal(guard, ids[0], restore="lib.py#f", keep_later=True).message
     assert "your file lacks it" in refusal(guard, ids[0], use={"lib.py": b""}, keep="a.py").message
+    undone = guard.undo(ids[0], restore=["lib.py#f", "a.py"])
+    assert undone.restored == ("lib.py#f",) and "a.py is left as it is, and may now fail" in undone.warnings[-1]
+
+
+def test_a_conflict_names_a_third_entry_whose_line_lies_in_the_place(harness):
+    lines = "- likes tea\n", "- hates tea\n", "- loathes tea and coffee\n", "- loathes tea and coffee\n- no nuts\n"
+    guard, ids = history(harness, *({"m.md": f"# Memory\n{one}- lives in Oslo\n"} for one in lines))
+    (place,) = refusal(guard, ids[0]).conflicts
+    assert place.by == ids[1] and ("no nuts" in place.now) == (ids[2] in place.reason)
 
 
 @pytest.mark.long

@@ -94,7 +94,7 @@ def test_what_was_skipped_as_gone_can_be_undone_once_it_is_back(harness, changed
 
 
 @pytest.mark.parametrize("at_once", [False, True])
-@pytest.mark.parametrize("only", [(), ["c.yaml"]])
+@pytest.mark.parametrize("only", [None, ["c.yaml"]])
 def test_a_skipped_key_is_undone_when_its_removal_is(harness, only, at_once):
     guard = harness.guard({"c.yaml": "a: 1\nretries: 3\n", "n": "1"}, POLICY)
     id = edit(harness, {"c.yaml": "a: 1\nretries: 50\n", "n": "2"})

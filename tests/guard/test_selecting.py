@@ -96,6 +96,45 @@ def test_a_change_and_its_undo_in_the_selection_meet_no_later_work(agent):
     assert agent.holds(config(9) | {"n.txt": "a\n"})
 
 
+@pytest.mark.parametrize("with_its_undo", [False, True])
+def test_a_part_that_an_undo_found_gone_does_not_come_back_with_the_selection(agent, with_its_undo):
+    first = config() | {"d.yaml": "on: 1\n"}
+    guard = agent.start(first)
+    ids = [agent.edit(config(2) | {"d.yaml": "on: 2\n"}), agent.edit({"d.yaml": "on: 1\n"})]
+    undo = guard.undo(ids[0]).id
+    guard.undo(ids + [undo] * with_its_undo)
+    assert agent.holds(first)
+
+
+@pytest.mark.parametrize("other_work", [{}, {"n.txt": "b\n"}])
+def test_a_file_is_followed_back_through_each_entry_of_a_selection(agent, other_work):
+    guard = agent.start({"c.json": '{"x": 0}'})
+    ids = [agent.edit({"c.json": '{"x": 1}'})]
+    (agent.root / "c.json").rename(agent.root / "d.json")
+    ids += [guard.log()[-1].id, agent.edit({"d.json": '{"other": [2, 3]}'})]
+    agent.edit(other_work)
+    guard.undo(ids)
+    assert agent.tree().keys() == {"c.json", *other_work} and agent.holds({"c.json": '{"x": 0}'})
+
+
+def test_a_conflict_says_so_where_its_value_is_not_the_present_one(agent):
+    guard = agent.start(config())
+    first, _, last = (agent.edit(config(x)) for x in (2, 3, 4))
+    with pytest.raises(evoundo.Conflict, match=f"as it stands once the undo has taken back {last}"):
+        guard.undo(first, last)
+    (note,) = guard.undo(first, last, keep="c.yaml#/x").warnings
+    assert note == "At c.yaml#/x, the later work that was in conflict stays, and the rest is undone."
+
+
+def test_a_value_that_an_own_file_left_is_undone_once_it_is_the_entrys_again(agent):
+    guard = agent.start(config())
+    first, second = agent.edit(config(2)), agent.edit(config(3))
+    guard.undo(first, use=config(3))
+    guard.undo(second)
+    guard.undo(first)
+    assert agent.holds(config())
+
+
 def test_what_names_nothing_is_an_error(agent):
     guard = agent.start(config(), ONE_STATE + '[harness]\nprotect = ["c.yaml#/z"]\n')
     id, uuid = agent.session("run-12", config(2)), "0199aaaa-bbbb-7ccc-8ddd-eeeeffff0000"
