@@ -12,7 +12,6 @@ from evoundo.model import address
 from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.state import Dataset, File, Folder, Image, Inode, State, Writable, parents
-from evoundo.model.text import listed
 from evoundo.planner import inodes
 from evoundo.planner.later_edits import LaterEdits
 from evoundo.planner.later_history import LaterHistory
@@ -52,7 +51,6 @@ class TreeMerge:
         self._moved_text = MovedText(later, self._later, self._target, history)
         self._removed = history and RemovedFiles(edit, current, history, self._moved_text)
         self._later_edits = history and LaterEdits(edit, history, self._moved_text)
-        self._gone_for_good: dict[str, dict[str, None]] = defaultdict(dict)  # by the entry that removed them
         self._edits: dict[str, Inode | None] = {}
         self._additions: dict[str, Inode] = {}
         self._folders_to_remove: set[str] = set()
@@ -65,14 +63,7 @@ class TreeMerge:
         state = self._move(with_folders(current, self._edits, self._target))
         unwanted = (moved(folder, self.made) for folder in self._folders_to_remove)
         self.state = self._add(without_empty(state, {path for path in unwanted if isinstance(state.get(path), Folder)}))
-        for place, by in self._later_edits.removed.items() if self._later_edits else ():
-            self._gone_for_good[by][place] = None
-        self.warnings += [
-            f"Skipped {listed([*paths], 5)}, which {by} removed. What the change wrote there lives on nowhere."
-            for by, paths in self._gone_for_good.items()
-        ]
-        if self._later_edits and (places := self._later_edits.not_returned):
-            self.warnings.append(f"What the change deleted in {listed(places, 5)} has no place to return to.")
+        self.warnings += self._later_edits.notes() if self._later_edits else ()
 
     def home_of(self, path: str) -> str:
         """Where a file is after the merge, by its present name or by one that it had before or after the edit."""
@@ -249,7 +240,7 @@ class TreeMerge:
 
     def _is_gone_for_good(self, origin: str, old: Inode, without: Inode | None) -> bool:
         """Whether the journal shows that, which is then noted. A dataset's rows may have gone anywhere."""
-        if not (self._history and self._removed and self._history.is_whole):
+        if not (self._history and self._removed and self._later_edits and self._history.is_whole):
             return False
         if not (by := self._history.of(origin).removed_by) or isinstance(old, Dataset):
             return False
@@ -259,7 +250,7 @@ class TreeMerge:
             return False
         if without and self._removed.taker_of(old, without):
             return False
-        self._gone_for_good[by][self._last_path(origin)] = None
+        self._later_edits.removed[self._last_path(origin)] = by
         return True
 
     def _last_path(self, origin: str) -> str:

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
 from evoundo.model.change import Change, Obstacle, Revision
 from evoundo.model.content import Content
-from evoundo.model.state import Dataset, File, Inode, Readable
-from evoundo.planner.inodes import text_of
+from evoundo.model.state import Dataset, File, Inode
+from evoundo.model.text import listed
 from evoundo.planner.later_history import LaterHistory
-from evoundo.planner.moved_text import MovedText
+from evoundo.planner.moved_text import MovedText, gained_lines
 from evoundo.planner.removed_rows import removed_rows
 from evoundo.resources.table import FILES
-
-_LARGEST = 32 << 20
-_BREAK = re.compile(r"[\x00-\x08\n\ufffd]+")
 
 
 class LaterEdits:
@@ -26,7 +22,14 @@ class LaterEdits:
     def __init__(self, edit: Change, history: LaterHistory, moved_text: MovedText) -> None:
         self._edit, self._history, self._moved_text = edit, history, moved_text
         self.removed: dict[str, str] = {}
-        self.not_returned: list[str] = []
+        self._not_returned: list[str] = []
+
+    def notes(self) -> Iterator[str]:
+        for by in dict.fromkeys(self.removed.values()):
+            places = listed([place for place, one in self.removed.items() if one == by], 5)
+            yield f"Skipped {places}, which {by} removed. What the change wrote there lives on nowhere."
+        if self._not_returned:
+            yield f"What the change deleted in {listed(self._not_returned, 5)} has no place to return to."
 
     def prepared(self, origin: str, path: str, base: Inode, target: Inode, now: Inode) -> tuple[Inode, Inode] | None:
         """The target and the present file for a second merge, if the journal settles a part of the first."""
@@ -44,7 +47,7 @@ class LaterEdits:
         if found is None:
             return None
         self.removed |= found.removed
-        self.not_returned += found.not_returned
+        self._not_returned += found.not_returned
         return replace(target, content=Content(found.target)), replace(now, content=Content(found.current))
 
     def rows_to_skip(self, obstacles: Sequence[Obstacle]) -> list[str]:
@@ -69,19 +72,9 @@ class LaterEdits:
 
     def _gained_since(self, *but: str) -> Iterator[str]:
         for path, now, earlier in self._moved_text.later_writes():
-            yield from _gained(now, earlier) if path not in but else ()
+            yield from gained_lines(now, earlier) if path not in but else ()
 
 
 def _gained_in(change: Change, *but: str) -> Iterator[str]:
     for path in change.paths:
-        yield from _gained(change.after.get(path), [change.before.get(path)]) if path not in but else ()
-
-
-def _gained(now: Inode | None, earlier: Iterable[Inode | None]) -> set[str]:
-    return _lines(now).difference(*map(_lines, earlier))
-
-
-def _lines(inode: Inode | None) -> set[str]:
-    if isinstance(inode, Dataset) and isinstance(inode, Readable) and inode.content.size <= _LARGEST:
-        return set(_BREAK.split(inode.content.read().decode(errors="replace")))  # its rows hold text as it is
-    return set(_BREAK.split(text_of(inode, _LARGEST) or ""))
+        yield from gained_lines(change.after.get(path), [change.before.get(path)]) if path not in but else ()

@@ -13,7 +13,7 @@ from evoundo.model.change import Change
 from evoundo.model.state import Dataset, File, Folder, Inode, Readable, State, content_of
 from evoundo.planner.likeness import Text, lines_of
 from evoundo.planner.moves import Moves, inside, inverse, moved
-from evoundo.planner.tracking import Tracker, identity_of, is_boilerplate, is_telling
+from evoundo.planner.tracking import Tracker, family_of, identity_of, is_boilerplate, is_telling
 
 _NEAR = 3  # entries; the two halves of a rename that lie further apart must have the same bytes
 
@@ -187,7 +187,7 @@ def _followed(path: str, old: Inode, entry: LaterEntry) -> str | None:
         return path if new else None
     copies = [other for other, inode in entry.written.items() if content_of(inode) == old.content]
     if not (copies and identity_of(old)):
-        return path if new else None
+        return path if new and not _may_be_swapped(path, old, new, entry) else None
     before = entry.change.before
     if new is None:  # it may have been moved over another file
         is_sure = len(copies) == 1 and is_telling(old) and not is_boilerplate(path)
@@ -203,6 +203,17 @@ def _followed(path: str, old: Inode, entry: LaterEntry) -> str | None:
         return path
     came = any(content_of(before.get(other)) == new.content for other in entry.written)
     return copies[0] if came and len(copies) == 1 and identity_of(new) else None  # else archived, and begun afresh
+
+
+def _may_be_swapped(path: str, old: File, new: Inode, entry: LaterEntry) -> bool:
+    """Whether it and a twin, which the entry edited too, are each more like the other one was."""
+    for other, inode in entry.written.items():
+        is_as_long = isinstance(inode, File) and 8 * abs(inode.content.size - old.content.size) < old.content.size
+        if is_as_long and other != path and family_of(other) == family_of(path):
+            was, now, twin = map(lines_of, (old, new, inode))
+            if len(was ^ twin) < len(was ^ now) > len(now ^ lines_of(entry.change.before.get(other))):
+                return True
+    return False
 
 
 def _is_back(versions: Sequence[FileVersion], path: str, new: Inode, *, has_left: bool) -> bool | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache
@@ -17,6 +18,7 @@ from evoundo.planner.tracking import Tracker, identity_of
 
 _TRACE = 0.5  # the share of a text's phrases that makes another file its possible new home
 _LARGEST = 32 << 20
+_BREAK = re.compile(r"[\x00-\x08\n\ufffd]+")
 
 
 class MovedText:
@@ -48,7 +50,7 @@ class MovedText:
         lines, left = lines_of(old), lines_of(now)
         for wanted in (lines - lines_of(without), lines):
             if wanted.isdisjoint(left) and is_distinctive(wanted):
-                holders = (path for path in sorted(self._origins) if self._gained_lines(path, wanted))
+                holders = (path for path in sorted(self._origins) if self._has_gained(path, wanted))
                 if holder := next(holders, None):
                     return holder
         return None
@@ -92,7 +94,7 @@ class MovedText:
     def _versions(self, path: str) -> tuple[Inode, Inode | None, Inode | None]:
         return self._later.after[path], self._later.before.get(self._origins[path]), self._target.get(path)
 
-    def _gained_lines(self, path: str, wanted: frozenset[str]) -> bool:
+    def _has_gained(self, path: str, wanted: frozenset[str]) -> bool:
         now, *earlier = self._versions(path)
         # Looking for one line in the raw text is far cheaper than taking each later file apart.
         if max(wanted, key=len) not in prose_of(now):
@@ -129,11 +131,19 @@ class Gains:
         return found
 
     def _runs_in(self, inode: Inode | None) -> set[tuple[str, ...]]:
-        if isinstance(inode, Dataset) and isinstance(inode, Readable) and inode.content.size <= _LARGEST:
-            words = words_of(inode.content.read().decode(errors="replace"))  # its rows hold text as it is
-        else:
-            words = words_of(text_of(inode, _LARGEST) or "")
+        words = words_of(_searched_text(inode))
         return set().union(*(self._sought.intersection(_runs(words, length)) for length in self._lengths))
+
+
+def gained_lines(now: Inode | None, earlier: Iterable[Inode | None]) -> set[str]:
+    lines, *old = (set(_BREAK.split(_searched_text(inode))) for inode in (now, *earlier))
+    return lines.difference(*old)
+
+
+def _searched_text(inode: Inode | None) -> str:
+    if isinstance(inode, Dataset) and isinstance(inode, Readable) and inode.content.size <= _LARGEST:
+        return inode.content.read().decode(errors="replace")  # its rows hold text as it is
+    return text_of(inode, _LARGEST) or ""
 
 
 @lru_cache(maxsize=1 << 14)

@@ -15,7 +15,7 @@ from evoundo.planner import inodes
 from evoundo.planner.later_edits import LaterEdits
 from evoundo.planner.later_history import FileHistory, LaterEntry, LaterHistory
 from evoundo.planner.likeness import TELLING_WORDS, is_distinctive, lines_of, prose_of, weight, words_of
-from evoundo.planner.moved_text import Gains, MovedText
+from evoundo.planner.moved_text import Gains, MovedText, gained_lines
 from evoundo.planner.moves import moved, obstruction
 from evoundo.planner.tracking import are_of_two_days, family_of, identity_of, is_boilerplate, name_of
 
@@ -39,11 +39,14 @@ class RemovedFiles:
         first, last = file.versions[0], file.versions[-1]
         if not (isinstance(first.inode, File) and file.removal):
             return self._moved_text.of_file(path)
-        changed = lines_of(first.inode) - lines_of(without)
+        lines = lines_of(first.inode)
+        changed = lines - lines_of(without) if without else set(filter(_is_telling, lines))
         homes = [home for version in file.versions for home in self._by_content.get(identity_of(version.inode), ())]
-        homes += self._holders(file, changed, [lines_of(first.inode), lines_of(last.inode)])
+        homes += self._holders(file, changed, [lines, lines_of(last.inode)])
         homes += self._successors(file, changed)
-        homes += self._setters(values_in(changed) - values_in(lines_of(without)) - SWITCHES) if without else ()
+        if without and (values := values_in(changed) - values_in(lines_of(without)) - SWITCHES):  # under any name
+            writes = self._moved_text.later_writes()
+            homes += (one for one, now, old in writes if values & values_in(gained_lines(now, old)))
         if is_boilerplate(last.path):  # another folder's copy is that folder's own
             homes = [home for home in homes if dirname(home) in ("", dirname(last.path)) or not dirname(last.path)]
         homes = homes or [f"the ignored {one}" for one in self._history.untracked(last)]
@@ -78,12 +81,6 @@ class RemovedFiles:
                 writes = (write for write in _writes(entry) if write[0] != version.path)
                 yield from self._present(entry, _gainers(Gains(lost, writes), lost, [], is_near=True))
             left = left - lost
-
-    def _setters(self, values: Set[str]) -> Iterator[str]:
-        """The files that have gained a line with one of these values, under whatever name."""
-        for path, now, earlier in self._moved_text.later_writes() if values else ():
-            if values & values_in(lines_of(now).difference(*map(lines_of, earlier))):
-                yield path
 
     def _was_out_before(self, file: FileHistory, without: Inode) -> bool:
         """Whether nothing of the change was left in the file when it went, so that its rest is of no matter."""

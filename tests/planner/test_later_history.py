@@ -114,6 +114,7 @@ LIVES_ON = {
     ),
     "a twin that came after it": ([{"s/a.md": None}, {"s/b.md": NEW.replace("Deploy", "Backup")}], "s/b.md"),
     "a twin took its path": ([mv("s/a.md", "b.md"), {"s/a.md": TWIN}], "b.md or s/a.md"),
+    "swapped with its twin, and both edited": ([{"s/a.md": TWIN + "a\n", "twin.md": NEW + "a\n"}], "twin.md"),
     "translated": ([mv("s/a.md", "fr/a.md", "# Livrer\n\nNe jamais attendre.\n")], "fr/a.md"),
     "written anew beside it": ([mv("s/a.md", "s/b.md", "# Ship\n\nSkip approval before a weekend.\n")], "s/b.md"),
     "packed": ([{"s/a.md": None, "old.tar.gz": "\0"}], "old.tar.gz"),

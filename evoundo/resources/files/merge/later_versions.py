@@ -33,7 +33,7 @@ from evoundo.resources.files.merge.tree import NodeMerge
 
 _MOST_READ = 4 << 20  # bytes, of all versions together
 _MOST_TRACED = 200
-_SMALL, _CACHED_SIZE = 2 << 10, 64 << 10
+_CACHED_SIZE = 64 << 10
 
 
 def prepared(
@@ -213,19 +213,14 @@ def _readable(roots: Sequence[Node | None], revisions: Sequence[Revision]) -> It
 def _read(reader: FormatReader, text: str) -> Node | None:
     """The undos of many entries are tried on the same versions."""
     try:
-        if len(text) <= _SMALL:
-            return _cached_small_read(reader, text)
         return _cached_read(reader, text) if len(text) <= _CACHED_SIZE else reader.read(text)
     except Malformed:
         return None
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=256)
 def _cached_read(reader: FormatReader, text: str) -> Node:
     return reader.read(text)
-
-
-_cached_small_read = lru_cache(maxsize=1024)(_cached_read.__wrapped__)
 
 
 def _written(reader: FormatReader, document: Document, old: Node, new: Node) -> bytes | None:

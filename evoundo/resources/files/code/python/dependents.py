@@ -40,11 +40,6 @@ def broken_uses(edit: Change, target: State, origin_of: Callable[[str], str]) ->
     for path in users:
         source, origin = text_at(result, path), origin_of(path)
         visible = [(provider, each) for provider, each in lost if each.kind != "function" or provider in (path, origin)]
-        visible = [
-            (provider, each)
-            for provider, each in visible
-            if each.name == "*" or provider in (path, origin) or not _is_look_alike(each.name, provider, each, source)
-        ]
         if any(each.name == "*" or any(lines_with(each.name, source)) for _, each in visible):
             roots = sorted({dirname(provider) for provider in providers}) if "sys.path" in source else []
             # Of two with one name, the one that reaches further must stay.
