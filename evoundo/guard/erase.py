@@ -252,6 +252,8 @@ def _without_content(entry: Entry, forgetting: bool, secrets: Secrets) -> Entry:
     return Entry(
         *(entry.id, entry.kind, entry.time, decision, message, tuple(effects), verdict),
         undoes=entry.undoes,
+        left=tuple(dict.fromkeys(map(journal.file_address, entry.left))),  # so that the rest can still be undone
+        parts=tuple((id, tuple(one for one in places if "#" not in one)) for id, places in entry.parts),
         resolves=entry.resolves,
         outside=entry.outside,
         actor=entry.actor,

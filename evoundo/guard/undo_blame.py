@@ -22,6 +22,7 @@ from evoundo.model.errors import MachineError
 from evoundo.model.state import Dataset, File, Inode, parents
 from evoundo.planner import inodes
 from evoundo.planner.later_history import LaterHistory
+from evoundo.planner.likeness import lines_of
 from evoundo.planner.moves import inverse
 from evoundo.store import Store
 
@@ -102,11 +103,12 @@ class EntriesInTheWay:
             if not file.versions or file.versions[-1].path != path:
                 continue
             yield None if inner else file.removed_by
-            new, steps = file.versions[0].inode, reversed([*pairwise(file.versions)])
+            new, steps = file.versions[0].inode, (step for step in reversed([*pairwise(file.versions)]))
             if not inner and isinstance(new, File) and not obstacle.reason.startswith("was moved"):
                 yield from (then.by for was, then in steps if was.inode != then.inode)
             elif inner and isinstance(new, File) and isinstance(old, File):
                 met, sought = partial(self._met_in, path, new, old), _values(obstacle)
+                steps = ((was, then) for was, then in steps if _may_shape(obstacle, was.inode, then.inode))
                 yield from (
                     then.by for was, then in steps if sought in met(then.inode) and sought not in met(was.inode)
                 )
@@ -133,6 +135,16 @@ class EntriesInTheWay:
         except MachineError:  # that moment was erased by `forget` or `gc`
             return set()
         return {_in_file(found, undo.change, history) for found in conflicts}
+
+
+def _may_shape(obstacle: Obstacle, was: Inode, then: Inode) -> bool:
+    """Whether an edit of the file has a line in common with the place. That is far cheaper to tell than a merge."""
+    own = {line.strip() for line in f"{obstacle.after or ''}\n{obstacle.now or ''}".splitlines()} - {""}
+    try:
+        edited = lines_of(was) ^ lines_of(then)
+    except MachineError:  # that version was erased
+        return False
+    return not (own and edited) or any(one in line or line in one for line in edited for one in own)
 
 
 def _met_in(path: str, new: File, old: File, later: Inode) -> set[_Values]:

@@ -138,7 +138,7 @@ def _ways_past(preview: UndoPreview, conflicts: Sequence[Obstacle], given: Answe
     change, forced, _ = preview.revert_all(entries, "force", "skip", answers=given)
     if not (answers or change.paths or is_kept) and all(one.can_restore for one in conflicts):
         return ways, [f"--keep {place} to leave it as it is, since nothing is left to put back there"]
-    left, rehearsal = preview.beyond_force(entries, forced), preview.rehearsal(change, entries, checks=False)
+    left, rehearsal = preview.beyond_force(entries, forced, given), preview.rehearsal(change, entries, checks=False)
     if change.paths and len(left) < len(forced.conflicts) and rehearsal.may_force:
         ways.append("--force to put the old state back")
         places = {one.address for one in conflicts if one.can_restore and not rehearsal.obstacles}

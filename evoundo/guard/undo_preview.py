@@ -137,17 +137,19 @@ class UndoPreview:
         policy = policy if checks else replace(policy, probes=())
         return rehearse(change, undone, mended, policy=policy, sandbox=self._sandbox, given=given)
 
-    def beyond_force(self, entries: Sequence[Entry], forced: Outcome) -> list[Obstacle]:
+    def beyond_force(self, entries: Sequence[Entry], forced: Outcome, answers: Answers) -> list[Obstacle]:
         """The conflicts that still stand. A file can always be overwritten, but a dataset keeps its constraints."""
-        standing = {obstacle.address for entry in entries for obstacle in self.undo_of(entry.id).beyond_reach()}
-        paths = {_path(obstacle) for obstacle in forced.conflicts}
-        for entry in entries:
-            change = self.undo_of(entry.id).change
-            datasets = {p for p in paths.intersection(change.paths) if isinstance(change.before.get(p), Dataset)}
-            if datasets:
-                again = self.undo_of(entry.id).by_plan(forced.state).conflicts
-                standing.update(obstacle.address for obstacle in again if _path(obstacle) in datasets)
-        return [obstacle for obstacle in forced.conflicts if obstacle.address in standing]
+        standing = []
+        for count, entry in enumerate(entries, 1):
+            undo, own = self.undo_of(entry.id), [one for one in forced.conflicts if one.of == entry.id]
+            places = {one.address for one in undo.beyond_reach()}
+            paths = set(undo.change.paths).intersection(map(_path, own))
+            if datasets := {path for path in paths if isinstance(undo.change.before.get(path), Dataset)}:
+                is_last = count == len(entries)  # else an older entry may have changed the place again
+                then = forced if is_last else self.revert_all(entries[:count], "force", "skip", answers=answers)[1]
+                places.update(one.address for one in undo.by_plan(then.state).conflicts if _path(one) in datasets)
+            standing += [one for one in own if one.address in places]
+        return standing
 
     def first_to_depend_on(self, entries: Sequence[Entry]) -> Entry | None:
         """The entry since which undoing these breaks something."""

@@ -112,7 +112,11 @@ def try_undo(preview: UndoPreview, way: WayOn, permit: Permit | None = None) -> 
     rehearsal.obstacles = [
         replace(obstacle, by=dependent.id if dependent else None) for obstacle in rehearsal.obstacles
     ]
-    left = preview.beyond_force(entries, trial.outcome) if way.on_conflict == "force" else trial.outcome.conflicts
+    left = (
+        preview.beyond_force(entries, trial.outcome, way.answers)
+        if way.on_conflict == "force"
+        else trial.outcome.conflicts
+    )
     return replace(trial, rehearsal=rehearsal, left=left)
 
 

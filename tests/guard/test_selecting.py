@@ -135,6 +135,22 @@ def test_a_value_that_an_own_file_left_is_undone_once_it_is_the_entrys_again(age
     assert agent.holds(config())
 
 
+def test_force_takes_back_a_row_that_two_of_the_entries_wrote(agent):
+    agent.sql("CREATE TABLE notes (id INTEGER PRIMARY KEY, body); INSERT INTO notes VALUES (1, 'a')")
+    guard = agent.start({})
+    ids = [agent.sql(f"UPDATE notes SET body = '{body}'") and guard.log()[-1].id for body in "bcd"]
+    undone = guard.undo(ids[:2], force=True)
+    assert (agent.sql(""), undone.warnings, undone.partly) == ([(1, "a")], (), ())
+
+
+def test_the_rest_of_an_entry_can_follow_though_the_undo_of_a_part_was_forgotten(agent):
+    guard = agent.start(config() | {"n.txt": "a\n"})
+    id = agent.edit(config(2) | {"n.txt": "b\n"})
+    agent.cli("forget", guard.undo(id, only="n.txt").id, "--yes")
+    guard.undo(id)
+    assert agent.holds(config() | {"n.txt": "a\n"})
+
+
 def test_what_names_nothing_is_an_error(agent):
     guard = agent.start(config(), ONE_STATE + '[harness]\nprotect = ["c.yaml#/z"]\n')
     id, uuid = agent.session("run-12", config(2)), "0199aaaa-bbbb-7ccc-8ddd-eeeeffff0000"
