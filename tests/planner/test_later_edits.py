@@ -108,6 +108,16 @@ def test_a_short_rule_goes_from_the_section_that_it_was_moved_to():
     assert undone("a.md", page("", ""), page(rule, ""), page("", rule)) == page("", "")
 
 
+def test_force_takes_a_rewritten_item_and_leaves_its_rewritten_neighbour():
+    old = "- Helpers share the session of their parent, and must never\n  run any command of the lifecycle.\n"
+    added = "- Tools of other providers cannot take a lock, so they\n  rely on the manual rules for git.\n"
+    new = "- No lifecycle calls by helpers.\n"
+    texts = old, old + added, new + "- Unknown providers get manual\n  git safety instead.\n"
+    outcome = outcome_of(*({"a.md": f"# A\n\n{text}- Be kind.\n"} for text in texts), on_conflict="force")
+    assert outcome.state.read("a.md").decode() == f"# A\n\n{new}- Be kind.\n"
+    assert "Helpers" not in outcome.conflicts[0].after
+
+
 def test_later_blank_lines_stay_as_they_are():
     first, item = "- Sync the diary.\n", "- Refresh the schedule of the day at eight.\n"
     texts = f"## Jobs\n{first}", f"## Jobs\n{first}{item}", f"## Jobs\n\n### Mac\n{first}{item}\n### Lab\n- Rest.\n"

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from evoundo.resources.files.formats.reader import Outline
 from evoundo.resources.files.merge import conflict, line_conflicts, numbering
-from evoundo.resources.files.merge.align import Hunk, pick, regions, widened
+from evoundo.resources.files.merge.align import Hunk, pick, regions, widened, words
 from evoundo.resources.files.merge.conflict import Mode, PlaceConflict
 from evoundo.resources.files.merge.sides import KeyedLines, Origin, Side, lines_of, side_of
 from evoundo.resources.files.merge.words import merge_words
 
 Line = tuple[str, Origin]
+_ITEM = re.compile(r"\s*+(?:[-*+]|\d+[.)]) ")
 
 
 def merge_text(base: str, target: str, current: str, outline: Outline, mode: Mode) -> tuple[str, list[PlaceConflict]]:
@@ -122,8 +124,24 @@ class _LineMerge:
         reason = conflict.RECREATED if mine.start == mine.end else conflict.CHANGED if wanted else conflict.EDITED
         if not found:
             reason = conflict.LIVES_ON if line_conflicts.reworded_elsewhere(mine, self.theirs) else conflict.REMOVED
+        if found and len(own) == 1 and (heir := self.rewritten_items(own[0], mine, theirs)):
+            self.note(own, own[0], heir, reason)
+            rest = their_lines[: heir.first - theirs.first] + their_lines[heir.last - theirs.first :]
+            return rest if self.restores(own[0]) else their_lines
         self.note(own, mine, theirs, reason)
         return my_lines if self.restores(own[0]) else their_lines
+
+    def rewritten_items(self, own: Hunk, mine: Hunk, theirs: Hunk) -> Hunk | None:
+        """Where list items are to go that later work rewrote along with their neighbours: what they have become."""
+        base, lines = self.base.lines, self.theirs.text.lines
+        if own.first < own.last or own == mine or not _ITEM.match(base[own.start]):
+            return None
+        starts = [at for at in range(theirs.first, theirs.last) if lines[at][:1] != " " or _ITEM.match(lines[at])]
+        going, staying = words(" ".join(base[own.start : own.end])), words(" ".join(self.mine.written(mine)))
+        items = {span: words(" ".join(lines[slice(*span)])) for span in pairwise([*starts, theirs.last])}
+        heirs = [span for span, said in items.items() if len(said & going - staying) > 2 * len(said & staying - going)]
+        is_one_run = heirs and all(one[1] == other[0] for one, other in pairwise(heirs))
+        return Hunk(own.start, own.end, heirs[0][0], heirs[-1][1]) if is_one_run else None
 
     def restores(self, hunk: Hunk) -> bool:
         return self.mode.restores(self.conflicts[self.joined[hunk][0][0] if hunk in self.joined else hunk])
