@@ -79,28 +79,40 @@ def undo(
         result = replace(result, partly=preview.selected.with_a_rest(entry.parts))
         is_by_line = any("#" in one or LINE.fullmatch(one) for one in selection.only)  # a number is easily mistaken
         diff = planner.diff(trial.change, secrets) if dry_run or is_by_line else ""
+        shown = replace(secrets.masked(result), diff=diff)
         if dry_run:
-            return replace(secrets.masked(result), diff=diff)
+            return shown
         message, actor = _message(preview, trial, secrets, because), "evoundo" if because else None
         entry = replace(entry, message=message, actor=actor, plan=planner.plan(trial.change))
-        writes = [preview.undo_of(target.id).writes for target in preview.targets]
-
-        def commit(now: Scan, notes: tuple[str, ...]) -> Undone:
-            _check_for_new_data(harness, scan, now, trial, writes)
-            stored = Stored(replace(entry, id=harness.store.new_id(), time=timestamp()), trial.change)
-            harness.commit(now, _answering(harness, stored, [] if entry.left or result.partly else trial.entries))
-            done = replace(result, id=stored.entry.id, warnings=(*result.warnings, *notes))
-            return replace(secrets.masked(done), diff=diff)
-
-        has_command = trial.way.convert or any(one.undone_by_command or one.workload_places for one in trial.entries)
-        ran_commands = bool(harness.has_checks or has_command or preview.has_recall(trial.entries))
-        carried = {address.split(one.address)[0] for one in trial.data.carried}.intersection(scan.readings)
-        watched = {path for one in writes for path in one.datasets_to_watch()}
-        return PreparedCommit(commit, trial.change.paths, result.undoes, ran_commands, watched | carried)
+        return _prepared(harness, scan, preview, trial, entry, shown, secrets)
 
     with named_in_errors() as outside:
         if_busy = "Stop the agent for a moment, and try again." if way.on_stranded == "carry" else ""
         return check_and_commit(harness, prepare, dry_run=dry_run, if_busy=if_busy)
+
+
+def _prepared(
+    harness: OpenHarness,
+    scan: Scan,
+    preview: UndoPreview,
+    trial: UndoTrial,
+    entry: Entry,
+    result: Undone,
+    secrets: Secrets,
+) -> PreparedCommit[Undone]:
+    writes = [preview.undo_of(target.id).writes for target in preview.targets]
+
+    def commit(now: Scan, notes: tuple[str, ...]) -> Undone:
+        _check_for_new_data(harness, scan, now, trial, writes)
+        stored = Stored(replace(entry, id=harness.store.new_id(), time=timestamp()), trial.change)
+        harness.commit(now, _answering(harness, stored, [] if entry.left or result.partly else trial.entries))
+        return replace(result, id=stored.entry.id, warnings=(*result.warnings, *map(secrets.mask, notes)))
+
+    has_command = trial.way.convert or any(one.undone_by_command or one.workload_places for one in trial.entries)
+    ran_commands = bool(harness.has_checks or has_command or preview.has_recall(trial.entries))
+    carried = {address.split(one.address)[0] for one in trial.data.carried}.intersection(scan.readings)
+    watched = {path for one in writes for path in one.datasets_to_watch()}
+    return PreparedCommit(commit, trial.change.paths, entry.undoes, ran_commands, watched | carried)
 
 
 def _check_for_new_data(
