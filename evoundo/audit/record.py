@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -121,7 +121,10 @@ class AuditResult:
     stranded: tuple[Stranded, ...] = ()  # later data that an undo would strand now, for sure or perhaps
 
     def to_json(self) -> dict[str, Any]:
-        conflicts = [asdict(conflict) for conflict in self.conflicts]
+        names = [
+            one.name for one in fields(Obstacle) if one.compare
+        ]  # the others are for answers, which no audit takes
+        conflicts = [{name: getattr(conflict, name) for name in names} for conflict in self.conflicts]
         data = self.verdict.to_json() | {"conflicts": conflicts, "source": self.source, "origin": self.origin}
         if self.stranded:
             data["stranded"] = [asdict(one) | {"files": list(one.files)} for one in self.stranded]

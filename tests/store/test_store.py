@@ -176,14 +176,14 @@ def test_a_missing_head_is_damage_and_not_a_new_store(tmp_path):
 
 def test_a_later_format_is_refused(tmp_path):
     guarded = Guarded(tmp_path)
-    (guarded.store.folder / "version").write_text("4\n")
-    with pytest.raises(MachineError, match="format version 4"):
+    (guarded.store.folder / "version").write_text("5\n")
+    with pytest.raises(MachineError, match="format version 5"):
         guarded.scan()
 
 
-def test_a_store_of_version_1_becomes_version_3_only_when_it_is_written(harness):
+def test_a_store_of_version_1_becomes_the_present_version_only_when_it_is_written(harness):
     guard = harness.guard({"a.md": "a\n"})
     (version := harness.root / ".evoundo/version").write_text("1\n")
     assert guard.log() == [] and version.read_text() == "1\n"
     harness.write({"a.md": "b\n"})
-    assert len(guard.log()) == 1 and version.read_text() == "3\n"
+    assert len(guard.log()) == 1 and version.read_text() == "4\n"
