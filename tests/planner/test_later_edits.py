@@ -118,6 +118,14 @@ def test_force_takes_a_rewritten_item_and_leaves_its_rewritten_neighbour():
     assert "Helpers" not in outcome.conflicts[0].after
 
 
+@pytest.mark.parametrize("page", ["# M\n{}- allergic to peanuts\n- Oslo\n", "# M\n- allergic to peanuts\n{}- Oslo\n"])
+def test_force_leaves_a_new_item_beside_the_rewritten_one(page):
+    texts = "# M\n- likes tea\n- Oslo\n", "# M\n- hates tea\n- Oslo\n", page.format("- loathes tea and coffee\n")
+    outcome = outcome_of(*({"a.md": text} for text in texts), on_conflict="force")
+    assert outcome.state.read("a.md").decode() == page.format("- likes tea\n")
+    assert [one.now for one in outcome.conflicts] == ["- loathes tea and coffee"]
+
+
 def test_later_blank_lines_stay_as_they_are():
     first, item = "- Sync the diary.\n", "- Refresh the schedule of the day at eight.\n"
     texts = f"## Jobs\n{first}", f"## Jobs\n{first}{item}", f"## Jobs\n\n### Mac\n{first}{item}\n### Lab\n- Rest.\n"

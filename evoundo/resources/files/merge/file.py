@@ -122,7 +122,7 @@ def _run_step(path: str, step: Step, data: bytes) -> bytes:
 
 def _written(action: str, reader: FormatReader, document: Document, root: Node) -> bytes:
     text = whole_text(root)
-    if reader.prose:
+    if reader.prose and text.count("\n") != document.text.count("\n"):
         text = numbering.counted_on(text, document.text, reader.outline)
     try:
         reader.read(text)

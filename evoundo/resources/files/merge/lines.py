@@ -126,20 +126,24 @@ class _LineMerge:
             reason = conflict.LIVES_ON if line_conflicts.reworded_elsewhere(mine, self.theirs) else conflict.REMOVED
         if found and len(own) == 1 and (heir := self.rewritten_items(own[0], mine, theirs)):
             self.note(own, own[0], heir, reason)
-            rest = their_lines[: heir.first - theirs.first] + their_lines[heir.last - theirs.first :]
-            return rest if self.restores(own[0]) else their_lines
+            above, below = their_lines[: heir.first - theirs.first], their_lines[heir.last - theirs.first :]
+            return above + _lines(self.mine, own[0]) + below if self.restores(own[0]) else their_lines
         self.note(own, mine, theirs, reason)
         return my_lines if self.restores(own[0]) else their_lines
 
     def rewritten_items(self, own: Hunk, mine: Hunk, theirs: Hunk) -> Hunk | None:
-        """Where list items are to go that later work rewrote along with their neighbours: what they have become."""
+        """What later work made of the hunk's list items, told by their words from the items that it wrote beside."""
         base, lines = self.base.lines, self.theirs.text.lines
-        if own.first < own.last or own == mine or not _ITEM.match(base[own.start]):
+        if own.start == own.end or (own.first < own.last and own != mine) or not _ITEM.match(base[own.start]):
             return None
         starts = [at for at in range(theirs.first, theirs.last) if lines[at][:1] != " " or _ITEM.match(lines[at])]
         going, staying = words(" ".join(base[own.start : own.end])), words(" ".join(self.mine.written(mine)))
+        if own == mine:  # no neighbour was rewritten, so the other items are new
+            going, staying = going | staying, frozenset()
         items = {span: words(" ".join(lines[slice(*span)])) for span in pairwise([*starts, theirs.last])}
         heirs = [span for span, said in items.items() if len(said & going - staying) > 2 * len(said & staying - going)]
+        if own == mine and not all(_ITEM.match(lines[start]) for start, end in items if (start, end) not in heirs):
+            return None
         is_one_run = heirs and all(one[1] == other[0] for one, other in pairwise(heirs))
         return Hunk(own.start, own.end, heirs[0][0], heirs[-1][1]) if is_one_run else None
 
