@@ -58,7 +58,8 @@ class RemovedFiles:
         """For a file that is still there: the others that have gained what the change added to it, each with a line."""
         lost = self._lost_lines.get(path)
         homes = _gainers(self._gains, lost, [], is_near=False) if lost else []
-        return {home: min(self._gains.of(lost or ())[home]) for home in homes if home != self._history.of(path).path}
+        lines = {home: min(self._gains.of(lost or ())[home]) for home in homes if home != self._history.of(path).path}
+        return {home: _as_it_stands(line, self._now.get(home)) for home, line in lines.items()}
 
     def taker_of(self, old: Inode, without: Inode) -> str | None:
         """The file to which the change itself moved text from this one. The undo would take away its last copy."""
@@ -157,6 +158,13 @@ class RemovedFiles:
         """Where those of the files that it wrote stand now, which are still there."""
         after = self._history.entries.index(entry) + 1
         return (now for path in paths if (now := self._history.of(path, after).path) and now in self._now)
+
+
+def _as_it_stands(line: str, home: Inode | None) -> str:
+    """The file's own line that has most of these words. A dataset has no lines."""
+    words = set(words_of(line))
+    ranked = ((-len(words.intersection(words_of(own))), len(own), own) for own in lines_of(home))
+    return min(ranked)[2] if lines_of(home) else line
 
 
 def _writes(entry: LaterEntry) -> Iterator[tuple[str, Inode, list[Inode | None]]]:

@@ -111,7 +111,7 @@ def test_a_line_that_went_to_another_file_is_asked_about_there(harness, changed)
     id = edit(harness, {"a.md": f"{NEW}- never run the linter\n", "n": "1"})
     moved = edit(harness, {"a.md": NEW, "rules.json": '{"rules": ["Never run the linter."]}'})
     assert [(one.address, one.by, one.now) for one in conflicts(guard, id)] == [
-        ("rules.json", moved, "- never run the linter")
+        ("rules.json", moved, '{"rules": ["Never run the linter."]}')
     ]
     guard.undo(id, use={"rules.json": b'{"rules": []}'})
     assert (set(harness.tree()), harness.read("rules.json")) == ({"a.md", "rules.json"}, '{"rules": []}')
