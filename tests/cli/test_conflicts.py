@@ -402,6 +402,9 @@ class Terminal:
         return self.screen
 
     def type(self, keys):
+        # Python misses a Ctrl-C that comes between its prompt and its read, so wait until it sleeps in that read.
+        while keys == "\x03" and Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(") ")[2][0] in "RD":
+            os.sched_yield()
         os.write(self.keys, keys.encode() + b"\n" * keys.isprintable())
         return self.read()
 

@@ -59,6 +59,6 @@ def test_a_run_that_does_not_fit_is_kept_until_it_does(home_folder):
     script = """
         evoundo init; fill
         evoundo wrap -- 'echo learned >> notes.md' || test $? = 3
-        rm ../filler; evoundo approve $(evoundo log | cut -c1-8); grep learned notes.md
+        rm ../filler; evoundo approve $(evoundo log --flat | cut -c1-8); grep learned notes.md
     """
     assert "The run's changes to notes.md are kept in" in on_small_disk(home_folder, script).stderr
