@@ -46,7 +46,7 @@ def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
         # Of an erased entry only the addresses are left.
         change = Change(State(), State()) if entry.erased else harness.store.load(entry.id).change
         sides = (change.before, change.after)
-        before, after = (planner.value_at(side, then) if inner else None for side in sides)
+        before, after = (planner.value_at(side, then) if inner and not is_by_line else None for side in sides)
         if is_by_line and not entry.erased:
             lines, before, after = followed_back(change, path, lines)
         elif (
