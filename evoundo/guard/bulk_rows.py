@@ -9,7 +9,7 @@ from evoundo.model.entry import Entry
 from evoundo.model.state import State
 from evoundo.store import Store
 from evoundo.store.journal import JournalCommit
-from evoundo.store.records import inodes_of, is_dataset
+from evoundo.store.records import inodes_of
 
 
 def lists_only_above(entry: Entry, place: str) -> bool:
@@ -24,7 +24,7 @@ def has_changed(store: Store, commit: JournalCommit, place: str) -> bool:
         return False
     path = address.split(place)[0]
     sides = commit.delta.before.get(path), commit.delta.after.get(path)
-    if not (all(map(is_dataset, sides)) and lists_only_above(commit.entry, place)):
+    if not (commit.delta.edits_rows_of(path) and lists_only_above(commit.entry, place)):
         return True
     before, after = (planner.value_at(State().edit(inodes_of({path: side}, store.objects)), place) for side in sides)
     return before != after

@@ -74,7 +74,7 @@ def _net_changes(
     own = [commit for commit in commits if commit.entry.id in ids]
     # The journal has only the rows that each entry changed, so their sum comes from rewinding the dataset.
     others = {path for one in commits if one.entry.id not in ids or one.entry.erased for path in _paths(one)}
-    edits = Counter(path for one in own for path in one.delta.before if _is_of_rows(one, path))
+    edits = Counter(path for one in own for path in one.delta.before if one.delta.edits_rows_of(path))
     summed = {path for path, count in edits.items() if count > 1 and not is_large(scan, path)} - others
     then, notes = rewind(store, scan, own[::-1], summed)
     now = scan.state.load(then, scan.read_image)
@@ -129,7 +129,3 @@ def _narrowed(change: Change, patterns: Collection[str]) -> Change:
 def _paths(commit: JournalCommit) -> set[str]:
     """Of an erased entry only the addresses are left."""
     return {*commit.delta.before, *(address.split(place)[0] for place in journal.addresses(commit.entry))}
-
-
-def _is_of_rows(commit: JournalCommit, path: str) -> bool:
-    return is_dataset(commit.delta.before[path]) and is_dataset(commit.delta.after[path])

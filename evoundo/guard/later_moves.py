@@ -9,8 +9,8 @@ from functools import cache, cached_property
 from itertools import islice
 from posixpath import basename, join
 
+from evoundo.guard import journal
 from evoundo.live import Scan
-from evoundo.model import address
 from evoundo.model.content import Content
 from evoundo.model.scope import is_noise
 from evoundo.model.state import File
@@ -27,9 +27,9 @@ _LARGEST = 1 << 20
 
 def later_entry(store: Store, commit: JournalCommit) -> LaterEntry:
     entry = commit.entry
-    moves = {address.split(e.source)[0]: address.split(e.address)[0] for e in entry.effects if e.source}
+    moves = journal.moves(entry) if entry.erased else None
     written = inodes_of(commit.delta.after, store.objects)
-    return LaterEntry(entry.id, written, cache(lambda: store.load(entry.id).change), moves if entry.erased else None)
+    return LaterEntry(entry.id, written, cache(lambda: store.load(entry.id).change), moves)
 
 
 class IgnoredFiles:

@@ -13,7 +13,7 @@ from evoundo.model.state import Dataset, Image, Inode, Readable, Unread
 from evoundo.resources.table import DATASETS
 from evoundo.store import Store
 from evoundo.store.journal import JournalCommit
-from evoundo.store.records import inodes_of, is_dataset
+from evoundo.store.records import inodes_of
 from evoundo.store.sightings import changed_meaning
 
 
@@ -45,7 +45,7 @@ def _earliest(store: Store, scan: Scan, path: str, history: list[JournalCommit])
     """The journal has each version of a file. Of a dataset it has the rows that changed, unless it came or went."""
     start, edits = scan.state.get(path), list[JournalCommit]()
     for commit in history:
-        if is_dataset(commit.delta.before[path]) and is_dataset(commit.delta.after[path]):
+        if commit.delta.edits_rows_of(path):
             edits.append(commit)
         else:
             start, edits = inodes_of({path: commit.delta.before[path]}, store.objects)[path], []

@@ -96,7 +96,7 @@ def select(store: Store, selection: Selection) -> tuple[list[Entry], list[str]]:
         notes += [f"{entry.title} stays, since it mends an earlier edit. To undo it, give its id." for entry in repairs]
         notes += filter(None, [doubt_on(found[-1]) if selection.since else None])
         ids = every.difference(entry.id for entry in repairs)
-    if pairs := list(_cancelling(entries, ids)):
+    if len(ids) > 1 and (pairs := list(_cancelling(entries, ids))):
         notes += [f"These cancel out: {listed([f'{id} and its undo {undo}' for id, undo in pairs], _LISTED)}."]
         ids.difference_update(*pairs)
     return [entry for entry in entries if entry.id in ids], notes

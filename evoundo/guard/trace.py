@@ -25,7 +25,6 @@ from evoundo.model.state import Dataset, File, State
 from evoundo.planner.inodes import text_of
 from evoundo.resources.files.formats.syntax import MAX_SIZE
 from evoundo.store import Store
-from evoundo.store.records import is_dataset
 
 
 def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
@@ -40,8 +39,7 @@ def blame(harness: OpenHarness, place: str) -> Iterator[Blame]:
     for commit in harness.store.commits():
         if not journal.touches(entry := commit.entry, journal.file_address(place)):
             continue
-        is_of_rows = is_dataset(commit.delta.before.get(path)) and is_dataset(commit.delta.after.get(path))
-        if is_of_rows and not has_changed(harness.store, commit, place):
+        if commit.delta.edits_rows_of(path) and not has_changed(harness.store, commit, place):
             continue
         # Of an erased entry only the addresses are left.
         change = Change(State(), State()) if entry.erased else harness.store.load(entry.id).change

@@ -56,6 +56,10 @@ class Delta:
     def is_only_rows(self) -> bool:
         return bool(self.before) and all(map(is_dataset, (*self.before.values(), *self.after.values())))
 
+    def edits_rows_of(self, path: str) -> bool:
+        """Whether a dataset stood there on both sides, so that only the rows that changed are stored."""
+        return is_dataset(self.before.get(path)) and is_dataset(self.after.get(path))
+
     def parts(self) -> tuple[Records, ...]:
         return self.before, self.after, self.witness, self.untracked, self.held
 
