@@ -346,3 +346,11 @@ def test_nothing_is_claimed_across_an_erased_entry():
     later = {"b.md": "# C\n"}, {"a.md": REST}
     assert not outcome_of(*START, *later).conflicts
     assert outcome_of(*START, *later, erased=1).conflicts
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "notes.md"])
+@pytest.mark.parametrize("at", [1, 2])
+def test_a_swap_is_undone_though_a_later_line_has_become_its_parent(name, at):
+    before, after = ["head\n", "  one(x)\n", "  two(y)\n"], ["head\n", "  two(y)\n", "  one(x)\n"]
+    sides = ({name: "".join(lines).encode()} for lines in (before, after, [*after[:at], "later\n", *after[at:]]))
+    assert evoundo.recover(*sides) == {name: b"head\nlater\n  one(x)\n  two(y)\n"}

@@ -26,6 +26,8 @@ def overrules(texts: Sequence[str], lines: Result, tree: Result, outline: Outlin
     """The conflicts with which the tree's result is taken; None if that of the lines stands. `texts` are the base, the
     target and the current text."""
     (by_lines, of_lines), (by_tree, of_tree) = lines, tree
+    if not of_tree and _misses_a_reordering(texts, by_tree):
+        return None if of_lines or not _misses_a_reordering(texts, by_lines) else [_displaced()]
     if of_lines and of_tree:  # the ways on may use the rest, which must hold no guess
         return list(of_tree) if any(each.reason.endswith(_OF_GUESSES) for each in of_tree) else None
     if of_lines:
@@ -41,6 +43,21 @@ def _solid_lines(text: str) -> list[str]:
     return [line for line in unnumbered(text).split("\n") if line.strip()]
 
 
+def _misses_a_reordering(texts: Sequence[str], merged: str) -> bool:
+    """Whether lines that later work left in their order do not stand in the target's.
+
+    The tree orders only siblings. It takes lines that a later line has put under another parent for gone.
+    """
+    versions = [_solid_lines(text) for text in (*texts, merged)]
+    single = set.intersection(*({line for line, count in Counter(lines).items() if count == 1} for lines in versions))
+    old, wanted, now, found = ([line for line in lines if line in single] for lines in versions)
+    return old == now and old != wanted and found != wanted
+
+
+def _displaced() -> PlaceConflict:
+    return PlaceConflict("", conflict.DISPLACED).within("")
+
+
 def _vetoes(
     texts: Sequence[str], by_lines: str, by_tree: str, of_tree: Sequence[PlaceConflict], outline: Outline
 ) -> list[PlaceConflict]:
@@ -49,7 +66,7 @@ def _vetoes(
     found = [each for each in of_tree if each.reason != conflict.NUMBERING]  # only lines are renumbered
     if not found:
         agree = _agree(texts, by_lines, by_tree, outline)
-        return [] if agree else [PlaceConflict("", conflict.DISPLACED).within("")]
+        return [] if agree else [_displaced()]
     if outline is by_indent:  # code, which has no paragraphs and no headings
         return found
     found = [each for each in found if not _was_rewrapped(each.base or "", current)]
