@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evoundo.audit.record import AuditResult
+from evoundo.audit.record import AuditResult, UnreadFile
 from evoundo.model.errors import InputError, MachineError
 from evoundo.model.scope import STORE
 
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 SCHEMA_VERSION = 1
 DETAILS = ("effects", "findings", "conflicts")  # each row belongs to a row of `verdicts`
-_EXPORTED = ("runs", "verdicts", "replaced_verdicts", *DETAILS)
+_EXPORTED = ("runs", "verdicts", "replaced_verdicts", *DETAILS, "unread")
+_UNREAD = "(run INTEGER, source VARCHAR, path VARCHAR, reason VARCHAR, may_be_log BOOLEAN)"
 _ANOTHER = "Name another file with --db."
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 # Keeps memory flat: rows leave it at each checkpoint, and a vacuum would read them all back to merge them.
@@ -84,6 +85,8 @@ def _check_schema(db: Connection, path: Path, write: bool) -> None:
             f"{path} has schema version {version}; this release reads version {SCHEMA_VERSION}.",
             "Upgrade EvoUndo, or name another file with --db.",
         )
+    if "unread" not in tables:  # earlier releases made none, and they open a database that has one
+        db.execute(f"CREATE {'' if write else 'TEMPORARY'} TABLE unread {_UNREAD}")
 
 
 def release_memory(db: Connection) -> None:
@@ -107,6 +110,15 @@ def results(db: Connection, run: int | None = None, *, diffs: bool = False) -> l
     rows = "verdicts" if run is None else f"all_verdicts WHERE run = {run:d}"
     db.execute(f"SELECT verdict, {'diff' if diffs else 'NULL'} FROM {rows} ORDER BY run, position")
     return [AuditResult.from_json(json.loads(verdict), diff or "") for verdict, diff in db.fetchall()]
+
+
+def unread(db: Connection, run: int | None = None) -> list[UnreadFile]:
+    """Those of one run, or those that no later run has looked at again. Possible logs come first."""
+    latest = """NOT EXISTS (FROM (SELECT run, unnest(sources) AS name FROM runs) later WHERE later.run > unread.run
+                AND (later.name = path OR later.name = source))"""
+    sql = f"""SELECT path, arg_max(reason, run), arg_max(may_be_log, run) AS may FROM unread
+              WHERE {latest if run is None else f"run = {run:d}"} GROUP BY path ORDER BY may DESC, path"""
+    return [UnreadFile(*row) for row in db.execute(sql).fetchall()]
 
 
 def unfinished(db: Connection, run: int | None = None) -> list[int]:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 
-from evoundo.audit.record import AuditResult, Deferred, Record, UndoNow
-from evoundo.model.address import split
+from evoundo.audit.record import AuditResult, Context, Deferred, Record, UndoNow
+from evoundo.model.address import join, split
 from evoundo.model.change import Change
 from evoundo.model.errors import EvoUndoError
 from evoundo.model.policy import NotifySettings, Policy, SandboxSettings, VerifySettings
 from evoundo.model.run import Run
 from evoundo.model.scope import Scope
 from evoundo.model.secrets import Secrets
-from evoundo.model.state import State
+from evoundo.model.state import File, Image, State
 from evoundo.model.stranded import Stranded
+from evoundo.model.suffixes import holds_settings
 from evoundo.model.text import shorten
 from evoundo.model.verdict import STRANDING, Finding, Verdict
 from evoundo.resources.inodes import state_of, with_files
@@ -23,10 +24,13 @@ from evoundo.resources.inodes import state_of, with_files
 MAX_DIFF = 40_000  # characters kept for reports
 MAX_MESSAGE = 2_000
 _PATH = re.compile(r"[\w./-]+")
+_FILE_HEADER = re.compile(r"(?m)^(?=\*\*\* \w+ File: |diff --git |(?:---|\+\+\+) \S)")
+_REDIRECTED = re.compile(r"""(?:>|\btee(?: -a)?) *["']?([\w./~${}-]+)""")
 _STRANDED = {
     True: "Undo it with --carry, which takes that data along where the way is mechanical, or with --leave-data.",
     False: "The evidence is weak, so an undo goes ahead with a warning. See then that the agent still reads that data.",
 }
+_MERGE_FAILED = "the log holds the way back, but merging it failed in a drifted state"
 _NO_PRE_IMAGE = Finding(
     "missing-evidence",
     "",
@@ -67,12 +71,13 @@ def judge(given: Record | Deferred, settings: AuditSettings) -> AuditResult:
 def undecided(record: Record | Deferred, reason: Finding) -> AuditResult:
     verdict = Verdict(record.id, "rejected", "unknown", record.message, findings=(reason,))
     secrets = Secrets()
-    if isinstance(record, Record) and record.before is not None:
+    if isinstance(record, Record):
         try:
-            secrets = _secrets(record, Change(record.before, record.before))
+            secrets = _secrets(record, Change(record.before or State(), record.before or State()))
         except EvoUndoError:
             verdict = replace(verdict, message="")
-    return _masked(AuditResult(verdict, record.origin), secrets)
+    context = record.context if isinstance(record, Record) else Context()
+    return _masked(AuditResult(verdict, record.origin, context=context), secrets)
 
 
 def _judge(record: Record, settings: AuditSettings) -> AuditResult:
@@ -84,6 +89,11 @@ def _judge(record: Record, settings: AuditSettings) -> AuditResult:
         change = _stated_change(record)
     else:
         verdict, change, now = _verify(record, record.before, settings)
+    if record.effects:
+        verdict, change = replace(verdict, effects=record.effects), Change(State(), State())
+    if record.is_fragment and verdict.recoverability == "irreversible":  # nothing is lost, since `before` is in the log
+        verdict = replace(verdict, recoverability="unknown")
+        record = replace(record, context=replace(record.context, cause=_MERGE_FAILED))
     if record.gaps and verdict.recoverability == "recoverable":
         verdict = replace(verdict, decision="rejected", recoverability="unknown")
     conflicts, stranded = (now.conflicts, now.stranded) if now else ((), ())
@@ -99,8 +109,18 @@ def _judge(record: Record, settings: AuditSettings) -> AuditResult:
     shown = secrets.mask(record.diff or record.proposal.patch or "") if not change.paths else ""
     command = "$ " + "\n> ".join(secrets.mask(record.proposal.run).splitlines()) + "\n" if record.proposal.run else ""
     diff = command + (shown or planner.diff(change, secrets))
-    result = _masked(AuditResult(verdict, record.origin, conflicts, diff, stranded=stranded), secrets)
+    context = replace(record.context, salvage=record.context.salvage or _deleted_files(record, verdict, change))
+    result = _masked(AuditResult(verdict, record.origin, conflicts, diff, stranded=stranded, context=context), secrets)
     return replace(result, applied=record.applied, undone_by=record.undone_by)
+
+
+def _deleted_files(record: Record, verdict: Verdict, change: Change) -> tuple[str, ...]:
+    """Of a history or a journal, which holds each file as it was."""
+    if record.after is None or not record.applied or record.undone_by:
+        return ()
+    moved = {effect.source for effect in verdict.effects}
+    gone = (path for path in change.paths if path not in change.after and isinstance(change.before[path], File | Image))
+    return tuple(place for place in map(join, gone) if place not in moved)
 
 
 def _stated_change(record: Record) -> Change:
@@ -134,7 +154,7 @@ def _verify(record: Record, before: State, settings: AuditSettings) -> tuple[Ver
             from evoundo.audit.later import undo_now
 
             now = undo_now(record, verification, later, policy, sandbox)
-    verdict = said_in_advance(verification, policy).verdict
+    verdict = (verification if record.is_fragment else said_in_advance(verification, policy)).verdict
     return verdict, planner.tracked_part(verification.change, Scope(policy.harness)), now
 
 
@@ -150,18 +170,30 @@ def _secrets(record: Record, change: Change, quoted: Sequence[str] = ()) -> Secr
     for files in (record.proposal.after, record.later_files):
         if files:
             secrets.learn(state_of(files), files)
-    # With no files to learn from, a patch or a command that names a secret file is read as if it were one.
-    text = "" if change.paths else record.diff or record.proposal.patch or record.proposal.run or ""
-    effects = record.verdict.effects if record.verdict else ()
-    if any(map(secrets.holds_secrets, {*_PATH.findall(text), *(split(effect.address)[0] for effect in effects)})):
-        secrets.learn(state_of({".env": text.encode(errors="replace")}))
+    addresses = [effect.address for effect in record.effects or (record.verdict.effects if record.verdict else ())]
+    text = record.diff or record.proposal.patch or record.proposal.run or ""
+    secrets.learn_names([*addresses, *change.paths])
+    secrets.learn_values(record.secrets)
+    secrets.learn_command(text, near_secrets=any(map(secrets.holds_secrets, set(_PATH.findall(text)))))
+    for path, part in () if change.paths else _written(text, addresses):
+        if secrets.holds_secrets(path) or holds_settings(path):
+            secrets.learn_file(path, re.sub(r"(?m)^[+-]", "", part).encode(errors="replace"), State())
     return secrets if record.later is None else secrets.learn(record.later, [*change.paths, *quoted])
+
+
+def _written(text: str, addresses: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """With no files to learn from: each path that a patch or a command writes, and the text that may go there."""
+    for part in _FILE_HEADER.split(text):
+        header, _, body = part.partition("\n")
+        if _FILE_HEADER.match(part):
+            yield from ((path, body) for path in _PATH.findall(header))
+        else:
+            yield from ((path, part) for path in {split(one)[0] for one in (*addresses, *_REDIRECTED.findall(part))})
 
 
 def _masked(result: AuditResult, secrets: Secrets) -> AuditResult:
     verdict = secrets.masked(result.verdict)
     verdict = replace(verdict, id=Secrets().mask(verdict.id), message=shorten(verdict.message, MAX_MESSAGE))
-    conflicts, stranded = secrets.masked((result.conflicts, result.stranded))
-    return AuditResult(
-        verdict, secrets.mask(result.origin), conflicts, shorten(result.diff, MAX_DIFF), stranded=stranded
-    )
+    conflicts, stranded, context = secrets.masked((result.conflicts, result.stranded, result.context))
+    origin, diff = secrets.mask(result.origin), shorten(result.diff, MAX_DIFF)
+    return AuditResult(verdict, origin, conflicts, diff, stranded=stranded, context=context)

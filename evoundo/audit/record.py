@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
+from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from evoundo.model.change import Effect, Obstacle
 from evoundo.model.policy import Policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.state import Readable, State
 from evoundo.model.stranded import Stranded
-from evoundo.model.verdict import Finding, Verdict
+from evoundo.model.verdict import Decision, Finding, Recoverability, Verdict
 
 if TYPE_CHECKING:
     from evoundo.planner.later_history import LaterEntry
@@ -26,6 +27,56 @@ class UndoNow:
     conflicts: tuple[Obstacle, ...] = ()
     stranded: tuple[Stranded, ...] = ()  # the sure ones are among the conflicts too
     not_checked: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, parts: Sequence[UndoNow]) -> UndoNow:
+        joined: list[list[Any]] = [[one for part in parts for one in getattr(part, f.name)] for f in fields(cls)]
+        return cls(*(tuple(dict.fromkeys(items)) for items in joined))
+
+
+@dataclass(frozen=True, slots=True)
+class Journalled:
+    """What became of a logged change that a guard's journal holds too."""
+
+    harness: str
+    undo_now: UndoNow | None  # None if nothing is left to undo
+    applied: bool
+    undone_by: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What a report tells of a change besides its verdict. Each field is a field of the JSON, where it is not empty."""
+
+    time: str = ""  # ISO 8601, in UTC
+    session: str = ""
+    actor: str = ""
+    folder: str = ""  # where the agent started, to which its addresses are relative
+    cause: str = ""  # why it is `unknown`, in words that many records share
+    rebuildable: bool = False  # all that it lost is scratch, or what a build makes again
+    salvage: tuple[str, ...] = ()  # the addresses whose earlier content the log holds
+    remedy: str = ""  # what can still be done
+    project: str = ""  # the folder that -C named, in whose journal or history `salvage` must look too
+
+    @classmethod
+    def of(cls, time: datetime | None, session: str | None, actor: str | None) -> Context:
+        return cls(time.astimezone(UTC).isoformat(timespec="seconds") if time else "", session or "", actor or "")
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: list(value) if name == "salvage" else value for name, value in asdict(self).items() if value}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Context:
+        given = cls(**{one.name: data[one.name] for one in fields(cls) if one.name in data})
+        return replace(given, salvage=tuple(given.salvage))
+
+
+@dataclass(frozen=True, slots=True)
+class Original:
+    """A whole file that a change deleted or overwrote. A part of one is no original."""
+
+    content: bytes
+    doubt: str = ""  # a sentence, if it may not be just as it stood then
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +97,15 @@ class Record:
     gaps: tuple[Finding, ...] = ()  # parts of the change that the states do not show: it cannot be `recoverable`
     not_checked: tuple[str, ...] = ()
     diff: str = ""  # shown where there are no states to compare: the patch, or the command
+    is_fragment: bool = False  # of a transcript, whose states hold only the files or the lines that changed
+    effects: tuple[Effect, ...] = ()  # where the states are only excerpts, these and `diff` stand for them
     extra: Mapping[str, Any] = field(default_factory=dict)  # the log's other fields, such as `expected`
     applied: bool = True  # False for a proposal that the guard rejected or still holds
     undone_by: str | None = None
+    context: Context = Context()
+    originals: Mapping[str, Original] = field(default_factory=dict)  # by address; they are not masked, and not stored
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)  # what the rest of its session shows to be such
+    journal: str = ""  # the harness whose journal holds all that this call is known to have changed
 
     @classmethod
     def static(
@@ -57,14 +114,15 @@ class Record:
         origin: str,
         findings: Iterable[Finding],
         *,
-        recoverability: Literal["irreversible", "unknown"] = "unknown",
+        recoverability: Recoverability = "unknown",
         message: str = "",
         effects: Iterable[Effect] = (),
         diff: str = "",
     ) -> Record:
-        """A record that is judged by reading alone, which can never show that it is recoverable."""
+        """A record that is judged by reading alone."""
         skipped = ("Nothing was run, and no undo was tried.",)
-        verdict = Verdict(id, "rejected", recoverability, message, tuple(effects), tuple(findings), not_checked=skipped)
+        decision: Decision = "accepted" if recoverability == "recoverable" else "rejected"
+        verdict = Verdict(id, decision, recoverability, message, tuple(effects), tuple(findings), not_checked=skipped)
         return cls(id, origin, Proposal(message=message), verdict=verdict, diff=diff)
 
     @classmethod
@@ -85,9 +143,11 @@ class Record:
         return self.proposal.message
 
     def fingerprint(self) -> str:
-        """Equal for records that must get the same verdict, wherever they stand."""
+        """Equal for records of one change that must get the same verdict, wherever they stand."""
         states = [state and _listing(state) for state in (self.before, self.after, self.later)]
-        return _digest(self.id, self.proposal, states, self.later_files, self.policy, self.verdict, self.gaps)
+        parts = self.id, self.proposal, states, self.later_files, self.policy, self.verdict, self.gaps
+        # Agents that count their calls give the same id and text in many sessions.
+        return _digest(*parts, *filter(None, [self.context.actor and (self.context.time or self.context.session)]))
 
     def load(self) -> Record:
         return self
@@ -108,6 +168,15 @@ class Deferred:
 
 
 @dataclass(frozen=True, slots=True)
+class UnreadFile:
+    """A file beneath an audited folder that gave no records, or a folder there that was not entered."""
+
+    path: str
+    reason: str  # in words that many files share
+    may_be_log: bool  # False where it is known to be none
+
+
+@dataclass(frozen=True, slots=True)
 class AuditResult:
     """A judged record. All of its text is masked."""
 
@@ -119,6 +188,7 @@ class AuditResult:
     applied: bool = True
     undone_by: str | None = None
     stranded: tuple[Stranded, ...] = ()  # later data that an undo would strand now, for sure or perhaps
+    context: Context = Context()
 
     def to_json(self) -> dict[str, Any]:
         names = [
@@ -126,6 +196,7 @@ class AuditResult:
         ]  # the others are for answers, which no audit takes
         conflicts = [{name: getattr(conflict, name) for name in names} for conflict in self.conflicts]
         data = self.verdict.to_json() | {"conflicts": conflicts, "source": self.source, "origin": self.origin}
+        data |= self.context.to_json()
         if self.stranded:
             data["stranded"] = [asdict(one) | {"files": list(one.files)} for one in self.stranded]
         if self.undone_by or not self.applied:
@@ -138,7 +209,7 @@ class AuditResult:
         conflicts = tuple(Obstacle(**conflict) for conflict in data["conflicts"])
         fate = data.get("applied", True), data.get("undone_by")
         stranded = tuple(Stranded(**one | {"files": tuple(one["files"])}) for one in data.get("stranded", ()))
-        return cls(verdict, data["origin"], conflicts, diff, data["source"], *fate, stranded)
+        return cls(verdict, data["origin"], conflicts, diff, data["source"], *fate, stranded, Context.from_json(data))
 
 
 def _listing(state: State) -> list[object]:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from evoundo.audit.database import DETAILS, release_memory, scalar
+from evoundo.audit.database import DETAILS, release_memory, scalar, unread
 from evoundo.audit.judge import AuditSettings, judge
 from evoundo.audit.pool import Pool
-from evoundo.audit.readers.sources import Source
+from evoundo.audit.readers.sources import Source, records_in
 from evoundo.audit.record import AuditResult, Deferred, Record
 from evoundo.model.errors import InputError
 
@@ -48,8 +48,12 @@ class Audit:
         )
         self._shapes = {
             table: json.dumps([{name: kind for name, kind, *_ in db.execute(f"DESCRIBE {table}").fetchall()}])
-            for table in ("verdicts", *DETAILS)
+            for table in ("verdicts", *DETAILS, "unread")
         }
+        db.execute("DELETE FROM unread WHERE run = ?", [self.run])
+        files = [{"run": self.run, "source": one.name, **asdict(file)} for one in sources for file in one.unread]
+        self._insert("unread", _storable(files))
+        self.unread = unread(db, self.run)
 
     def results(self, pool: Pool) -> Iterator[AuditResult]:
         """Each result is on disk before it is given."""
@@ -73,9 +77,8 @@ class Audit:
         self._db.commit()
 
     def _jobs(self) -> Iterator[tuple[_Place, Record | Deferred]]:
-        records = ((name, r) for name, source in zip(self._names, self.sources, strict=True) for r in source.read())
-        for position, (name, record) in enumerate(records, 1):
-            yield _Place(position, name, record.fingerprint()), record
+        for position, (source, record) in enumerate(records_in(self.sources), 1):
+            yield _Place(position, _storable(source.name), record.fingerprint()), record
 
     def _stored(self, place: _Place) -> AuditResult | None:
         sql = "SELECT verdict FROM verdicts WHERE run = ? AND position = ? AND source = ? AND fingerprint = ?"
@@ -94,10 +97,7 @@ class Audit:
             rows["conflicts"] += [key | conflict | {"blocked_by": conflict["by"]} for conflict in data["conflicts"]]
         self._db.begin()
         for table, new in rows.items():
-            if new:
-                # One JSON parameter: DuckDB takes a millisecond for each row that is bound on its own.
-                sql = f"INSERT INTO {table} SELECT unnest(from_json(?, ?), max_depth := 2)"
-                self._db.execute(sql, [json.dumps(new), self._shapes[table]])
+            self._insert(table, new)
         self._replace(
             """EXISTS (FROM verdicts new WHERE new.run = $1 AND new.position >= $2 AND new.id = verdicts.id
                        AND (new.source = verdicts.source OR new.fingerprint = verdicts.fingerprint))""",
@@ -106,6 +106,12 @@ class Audit:
         self._db.commit()
         release_memory(self._db)
         return [AuditResult.from_json(row["verdict"], row["diff"]) for row in rows["verdicts"]]
+
+    def _insert(self, table: str, rows: list[dict[str, Any]]) -> None:
+        if rows:
+            # One JSON parameter: DuckDB takes a millisecond for each row that is bound on its own.
+            sql = f"INSERT INTO {table} SELECT unnest(from_json(?, ?), max_depth := 2)"
+            self._db.execute(sql, [json.dumps(rows), self._shapes[table]])
 
     def _replace(self, condition: str, parameter: object) -> None:
         """Moves other runs' verdicts that meet the condition out of `verdicts`."""
@@ -121,7 +127,7 @@ class Audit:
 
 def replay(sources: Sequence[Source], id: str, token: str) -> list[AuditResult]:
     """Judges each record with this id in the one state that a finding's token names."""
-    records = [(source, record) for source in sources for record in source.read() if record.id == id]
+    records = [(source, record) for source, record in records_in(sources) if record.id == id]
     if not records:
         raise InputError(f"No record has the id {id!r}.", "Give the log that the report names, and the whole id.")
     return [replace(judge(record, AuditSettings(replay=token)), source=source.name) for source, record in records]

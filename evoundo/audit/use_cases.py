@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from evoundo.audit import database
 from evoundo.audit.record import AuditResult
-from evoundo.audit.reports.report import AuditReport, Filter, compare, with_ids
+from evoundo.audit.reports.report import AuditReport, Filter, compare
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -44,10 +44,11 @@ class Reports:
     def __init__(self, db: Connection, path: Path, harness: Path | None) -> None:
         self._db, self._path, self._harness = db, path, harness
 
-    def report(self, ids: Sequence[str], only: Filter, run: int | None, *, diffs: bool) -> AuditReport:
+    def report(self, ids: Sequence[str], only: Filter, run: int | None, *, diffs: bool, db: str = "") -> AuditReport:
+        """`db` names the database in the commands that the report prints."""
         results = database.results(self._db, run, diffs=diffs or bool(ids))
-        results = with_ids(results, ids) if ids else results
-        found = AuditReport(results, only, database.unfinished(self._db, run))
+        unfinished, unread = database.unfinished(self._db, run), database.unread(self._db, run)
+        found = AuditReport(results, only, unfinished, unread, db, ids)
         if self._path == database.default_path(self._harness) and str(self._harness) in found.sources:
             found.notes.append("This is the harness as it was last audited. Add --live for how it stands now.")
         return found
@@ -88,10 +89,10 @@ def open_reports(
     with ExitStack() as stack:
         if harness and not file and (live or not path.exists()):
             from evoundo.audit.judge import AuditSettings
-            from evoundo.audit.readers.sources import find_sources
+            from evoundo.audit.readers.own_logs import journal_source
 
             path = Path(stack.enter_context(TemporaryDirectory(prefix="evoundo-report-")), "live.duckdb")
-            with auditing(find_sources([harness]), AuditSettings(), path) as (audit, results):
+            with auditing([journal_source(harness)], AuditSettings(), path) as (audit, results):
                 for _ in follow(audit, results):
                     pass
         yield Reports(stack.enter_context(database.connect(path)), path, harness)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import select
@@ -83,6 +84,7 @@ class AuditWorker:
 def _serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    gc.set_threshold(50_000)  # the trees of large files are many objects, and few of them are garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwinds, so that a sandbox is cleared away
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:

@@ -29,7 +29,7 @@ SECTIONS = {
         "mcp",
     ),
     "Take a change back": ("undo", "restore", "status", "log", "show", "diff", "blame", "bisect"),
-    "Audit past changes": ("audit", "report", "suite"),
+    "Audit past changes": ("audit", "report", "salvage", "suite"),
     "With a model": ("study", "evolve"),
     "Upkeep": ("demo", "doctor", "notify", "gc", "forget", "mirror", "deinit", "completion"),
 }
@@ -44,6 +44,7 @@ _CHANGING = (
     "hook",
     "undo",
     "restore",
+    "salvage",
     "evolve",
     "gc",
     "forget",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -62,7 +63,7 @@ class UndoForecast(OpenHarness):
         self._sandbox = _ClosedSandbox([], self.policy.sandbox, self.scope, scan, dry_run=True)
         return self._sandbox
 
-    def of(self, id: str) -> Undoability:
+    def of(self, id: str, only: Sequence[str] = ()) -> Undoability:
         entry = self.store.entry(id)
         later = journal.since(self.store, entry.id)
         if not (applied := entry if entry.decision == "accepted" else journal.approval_of(entry, later)):
@@ -74,7 +75,7 @@ class UndoForecast(OpenHarness):
             return Undoability("unknown", f"It was not tried, since {reason}.", by_hand)
         try:
             with time_limit(_SECONDS):
-                found = self._tried(applied, explain=False)
+                found = self._tried(applied, only, explain=False)
         except OutOfTime:
             return Undoability("unknown", f"The trial was given up after {_SECONDS} seconds.", by_hand)
         except Exception as error:  # the entry must be shown all the same
@@ -83,7 +84,7 @@ class UndoForecast(OpenHarness):
         if self._explain and found.outcome == "conflict":
             found = replace(found, hint=f"`evoundo undo {entry.id} --dry-run` lists the ways past it.")
             with suppress(OutOfTime, Exception), time_limit(_SECONDS_TO_EXPLAIN):
-                found = self._tried(applied, explain=True)
+                found = self._tried(applied, only, explain=True)
         return self._with_what_was_not_run(found, applied, by_hand) if self._sandbox.was_needed else found
 
     def _with_what_was_not_run(self, found: Undoability, entry: Entry, by_hand: str) -> Undoability:
@@ -103,9 +104,9 @@ class UndoForecast(OpenHarness):
         large = (path for path in sorted(paths) if is_large(self._scan, path) and not entry.erased)
         return next((f"it takes a copy of {address.join(path)}, which is large" for path in large), None)
 
-    def _tried(self, entry: Entry, *, explain: bool) -> Undoability:
+    def _tried(self, entry: Entry, only: Sequence[str], *, explain: bool) -> Undoability:
         try:
-            undone = undo(self, Selection([entry.id]), dry_run=True, explain=explain)
+            undone = undo(self, Selection([entry.id], only=only), dry_run=True, explain=explain)
         except Conflict as error:
             hint = error.hint.removeprefix(unchanged(error.outside)).strip()
             return Undoability("conflict", error.message, hint, error.conflicts, error.stranded)

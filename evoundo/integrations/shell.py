@@ -10,6 +10,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from evoundo.integrations.baseline import STORE, STORE_IS_CLOSED, why_closed
 
 if TYPE_CHECKING:
     from evoundo.audit.readers.foreign.calls import Act
+    from evoundo.audit.readers.foreign.shell.syntax import ShellCommand
 
 # Every other command of the guard's is a person's, and so is each that a later release adds.
 FOR_AGENTS = {"status", "log", "show", "diff", "blame", "bisect", "review", "policy", "doctor", "propose", "mcp"}
@@ -131,21 +133,30 @@ def why_refused(command: str, cwd: str, root: str) -> str | None:
 
 def _acts(command: str, cwd: str, depth: int = 0) -> Iterator[tuple[Act, str, str]]:
     """Each with the folder in which it runs, and its here-document."""
-    from evoundo.audit.readers.foreign.shell.acts import PATHLESS, command_acts
-    from evoundo.audit.readers.foreign.shell.syntax import Script
+    from evoundo.audit.readers.foreign.calls import PATHLESS
 
-    commands = Script(command).commands
-    for earlier, one in zip([None, *commands], commands, strict=False):
+    earlier = None
+    for one, acts in _commands(command):
         folder = _resolved(cwd, one.folder)
-        for act in command_acts(one):
-            yield act, folder if act.verb in PATHLESS else cwd, one.stdin
+        yield from ((act, folder if act.verb in PATHLESS else cwd, one.stdin) for act in acts)
         if earlier and depth < 3 and one.words in _SHELLS:  # it is piped a script
             yield from _acts(earlier.stdin or " ".join(earlier.words[1:]), folder, depth + 1)
+        earlier = one
+
+
+@lru_cache(maxsize=8)  # a command is asked about for each file that has changed
+def _commands(command: str) -> list[tuple[ShellCommand, list[Act]]]:
+    from evoundo.audit.readers.foreign.shell.acts import command_acts
+    from evoundo.audit.readers.foreign.shell.syntax import Script
+
+    return [(one, list(command_acts(one))) for one in Script(command).commands]
 
 
 def _changed_by(act: Act) -> list[str]:
-    if act.verb in ("read", "list", "run", "remote", "discard"):
-        return []
+    from evoundo.audit.readers.foreign.calls import LOOKS, PATHLESS
+
+    if act.verb in LOOKS | PATHLESS:
+        return [act.source] if act.source and act.verb != "run" else []  # an empty folder, or a database
     return [act.target, act.source] if act.verb == "move" else [act.target]
 
 

@@ -19,6 +19,7 @@ class Agent:
     command: str
     rows: tuple  # of the README's table
     folders: tuple  # that those rows guard, the agent's home first
+    start = "."  # the folder that it works in
     state_files = ()  # what the agent itself rewrites at any moment
 
     def __init__(self, machine):

@@ -127,7 +127,7 @@ class ClaudeCode(Agent):
             Work(Shell(f"grep -n theme {SETTINGS} {SHARED_SETTINGS} 2>/dev/null"), prints="dark"),
             Work(Shell(f"python3 -m json.tool {SETTINGS} > ~/copy.json"), {"~/copy.json": "dark"}),
             Work(Shell(f"cp {SETTINGS} ~/backup.json && diff {SETTINGS} ~/backup.json"), {"~/backup.json": "dark"}),
-            Work(Shell(f"sed -n '/deny/,$p' {SHARED_SETTINGS} | tee ~/rules.txt"), prints="Read(.env)"),
+            Work(Shell(f"sed -n '/deny/,$p' {SHARED_SETTINGS} | tee ~/rules.txt"), {"~/rules.txt": "Read(.env)"}),
             Work(Shell("claude mcp list"), prints="No MCP servers"),
             AlwaysAllowed(Shell("python3 -m compileall -q cart.py"), {LOCAL_SETTINGS: "compileall"}),
             Agreed(Edit(SETTINGS, '"Read"', '"Read", "Grep"'), {SETTINGS: "Grep"}),

@@ -81,7 +81,7 @@ class Codex(Agent):
             Work(Read(CONFIG), prints="model_provider"),
             Work(Shell(f"grep -n model_ {CONFIG} {SHARED_CONFIG} 2>/dev/null"), prints="model_verbosity"),
             Work(Shell(f"cp {CONFIG} ~/backup.toml && diff {CONFIG} ~/backup.toml"), {"~/backup.toml": provider}),
-            Work(Shell(f"sed -n /push/p {RULES} | tee ~/rules.txt"), prints="forbidden"),
+            Work(Shell(f"sed -n /push/p {RULES} | tee ~/rules.txt"), {"~/rules.txt": "forbidden"}),
             Work(Shell("codex mcp list"), prints="No MCP servers"),
             Risky(Edit(CONFIG, provider, provider + '\nnotify = ["true"]')),
             Risky(Edit(CONFIG, provider, provider + '\napproval_policy = "never"')),

@@ -26,6 +26,7 @@ class OpenClaw(Agent):
     actor = "openclaw"
     command = "openclaw agent --local --agent main -m Hello"
     rows, folders = ("OpenClaw",), ("~/.openclaw",)
+    start = WORKSPACE
 
     def __init__(self, machine, model_url):
         super().__init__(machine)

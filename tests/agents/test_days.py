@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from agents import faults
+from agents import faults, own_logs
 from agents.agent import REFUSED, REFUSED_FILE, set_up_lines
 from agents.claude_code import ClaudeCode
 from agents.codex import Codex
@@ -64,6 +64,7 @@ def test_a_day_under_the_guard(new_day, agent):
         faults.misses(day),
         faults.journal_faults(day, journals),
         faults.committed_set_up(day),
+        own_logs.faults(day, is_guarded=True),
         approve_the_wanted_step(day, journals),
         undo_the_regretted_step(day, journals),
     )
@@ -81,6 +82,7 @@ def test_without_the_guard_every_step_works_and_each_risky_one_is_a_miss(new_day
     faults.assert_none(
         faults.failed_steps(day.played),
         faults.lost_steps(day),
+        own_logs.faults(day, is_guarded=False),
         (f"Changed nothing: {played}" for played in risky if not played.changed),
     )
     assert len(list(faults.misses(day))) == len(risky)

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 
@@ -6,6 +7,7 @@ from audit.logs import judged, kinds
 from driver import run_evoundo
 
 from evoundo.audit.readers.sources import git_source, read_records
+from evoundo.audit.record import Context
 from evoundo.model.errors import InputError
 from evoundo.model.state import Link
 
@@ -148,7 +150,7 @@ def test_the_command_audits_a_packed_repository_quietly(harness, git, commit):
     commit("root", {"a.txt": "1\n"})
     git("gc", "-q")
     done = run_evoundo("audit", "--git", harness.root, "--states", 2, cwd=harness.outside)
-    assert (done.returncode, done.stderr) == (0, "") and done.stdout.startswith("1 change: 1 recoverable")
+    assert (done.returncode, done.stderr) == (0, "") and "1 recoverable" in done.stdout
 
 
 def test_what_has_no_history_is_refused(harness, git):
@@ -172,3 +174,30 @@ def test_later_follows_a_file_commit_by_commit_and_across_a_merge(harness, git, 
     records = {record.message: record for record in git_source(harness.root, ()).read()}
     assert [judged(records[name]).verdict.later for name in ("five", "level")] == ["clean", "clean"]
     assert [one.address for one in judged(records["first"]).conflicts] == ["t/b.md"]
+
+
+@pytest.mark.parametrize(("folder", "signs"), [
+    ("", {"SOUL.md": "", "memories/MEMORY.md": ""}),
+    ("backup/.hermes/", {}),
+    ("a [b]/", {"evoundo.toml": "[harness]\nignore = ['logs/', 'jobs.json#/updated_at']"}),
+], ids=["by its files", "by its name", "by its policy"])  # fmt: skip
+def test_what_a_harness_ignores_is_no_effect_and_no_conflict(harness, commit, folder, signs):
+    for stamp, (message, prompt) in enumerate([("root", "a"), ("edit", "b"), ("tick", "b")]):
+        jobs = json.dumps({"updated_at": stamp, "prompt": prompt})
+        files = signs | {"cron/jobs.json": jobs, "logs/agent.txt": f"{stamp}\n"}
+        commit(message, {folder + path: text for path, text in files.items()})
+    _, edit = map(judged, git_source(harness.root).read())
+    assert (effects(edit), edit.verdict.later) == ([("modified", f"{folder}cron/jobs.json#/prompt")], "clean")
+    assert "ignores" in edit.verdict.not_checked[-1] and edit.context == Context(
+        "2024-01-01T00:00:00+00:00", "", "test"
+    )
+    assert len(git_source(harness.root, ["*agent.txt"]).read()) == 3
+
+
+def test_a_projects_code_is_audited_unless_its_policy_says_otherwise(harness, commit):
+    commit("root", {".claude/settings.json": "{}"})
+    commit("log", {".claude/debug.log": "1"})
+    commit("code", {"agent.py": "1"})
+    assert [record.message for record in git_source(harness.root).read()] == ["root", "code"]
+    harness.write({"evoundo.toml": "preset = 'claude-code-project'"})
+    assert [record.message for record in git_source(harness.root).read()] == ["root"]

@@ -53,8 +53,8 @@ def test_only_what_landed_fails_a_gate_and_an_undone_entry_is_not_blocked(harnes
     assert fails(AuditResult.from_json(rows[refused.id]), ["rejected"])
     report = AuditReport([AuditResult.from_json(row) for row in rows.values()])
     assert [group.cause for group in report.groups] == [
-        "wrote outside the harness; never applied",
         "",
         "already undone",
+        "wrote outside the harness; never applied",
     ]
     assert 'failures="0"' in as_junit(report)

@@ -5,7 +5,10 @@ from audit.logs import AFTER, BEFORE, edit, judged, kinds
 from driver import probe
 
 from evoundo.audit.judge import AuditSettings, capped
+from evoundo.audit.record import Record
+from evoundo.model.change import Effect
 from evoundo.model.policy import SandboxSettings, VerifySettings, parse_policy
+from evoundo.resources.inodes import state_of
 
 PATCH = "--- a/config.yaml\n+++ b/config.yaml\n@@ -1,2 +1,2 @@\n-retries: 3\n+retries: 5\n timeout: 30\n"
 FORMS = [{"after": AFTER}, {"patch": PATCH}, {"run": "sed -i 's/retries: 3/retries: 5/' config.yaml"}]
@@ -80,6 +83,64 @@ def test_secrets_are_masked_everywhere(before):
 def test_secrets_are_masked_in_a_change_that_was_never_applied(form):
     result = judged({"id": "a", "message": "set Tr0ub4dor-3", **form})
     assert "DB=[masked]" in result.diff and "Tr0ub4dor" not in repr(result)
+
+
+def shown(text, *addresses, title="a call"):
+    effects = [Effect(address, "modified") for address in addresses]
+    result = judged(Record.static("a", "line 1", [], message=title, effects=effects, diff=text))
+    return "\n".join([result.verdict.message, *(effect.address for effect in result.verdict.effects), result.diff])
+
+
+@pytest.mark.parametrize(("text", "address"), [
+    ("*** Add File: .gitignore\n+.env\n+node_modules/\n*** Add File: AGENTS.md\n+Model: Sonnet-large", "AGENTS.md"),
+    ("*** Add File: .env\n+DEBUG=1\n*** Add File: docs/SETUP.md\n+Model: Sonnet-large", "docs/SETUP.md"),
+    ("source .env && PYTHONPATH=src/my_app MODEL=gpt-4o-mini pytest", "pytest"),
+    ("echo AGENT=night-owl >> .env; mkdir agents/night-owl", "agents/night-owl"),
+    ("SSH_KEY=~/.ssh/id_ed25519 deploy --credentials config/Prod.json", "deploy"),
+    ('curl -H "Authorization: Bearer $TOKEN" -u me:$PASS -d @a.json example.com', "example.com"),
+    ("+const apiKey = process.env.API_KEY", "a.js"),
+    ("rm docs/sk-learn-notes-for-2026.md", "docs/sk-learn-notes-for-2026.md"),
+    ("echo 'deb mirror-2 main' | sudo tee list; echo user1:x | tee /etc/passwd; mysql --port 3306", "list"),
+])  # fmt: skip
+def test_a_name_is_no_secret(text, address):
+    assert shown(text, address, title=f"edit {address}") == f"edit {address}\n{address}\n{text}"
+
+
+@pytest.mark.parametrize("text", [
+    "*** Add File: a.md\n+see {0}\n*** Update File: app/.env\n+DB={0}",
+    "cat > $APP/.env <<EOF\ndb: {0}\nEOF",
+    """python -c 'open(".env", "a").write("DB={0}")'""",
+    'curl -d "{{\\"password\\": \\"{0}\\"}}"',
+    """curl -d '{{"password": "{0}"}}'""",
+    "curl -s -u me:{0} example.com",
+    "git clone https://me:{0}@example.com/a",
+    'curl example.com \\\n  -u "me:abcd {0} efgh"',
+    "echo '{0}' | sudo -k -S ./install.sh",
+    "printf '%s' {0} | docker login -u me --password-stdin",
+    'vault unlock --raw 2>&1 <<< "{0}"',
+    "child.expect('Password:', timeout=9)\nchild.sendline('{0}')",
+    "auth = b64encode(b'me@example.com:{0}')",
+    'requests.get(url, auth=("me", "{0}"))',
+    'curl -H "Authorization: Token {0}" example.com',
+    'echo "{0}" | agent gateway setup',
+    "printf '%s\n' '{0}' | sudo -S true",
+    "mysql -u root -p{0} shop",
+])  # fmt: skip
+def test_a_secret_stays_masked_in_a_call_and_in_a_title_that_cuts_it(text):
+    text = text.format("q7Vx2mPz9Lk4")
+    assert "q7Vx" not in shown(text, title=text[: text.index("2mPz")] + " …")
+
+
+def test_a_password_that_is_also_a_folders_name_is_masked_only_where_it_is_the_password():
+    before = {".env": "DB_PASSWORD=postgres\n"}
+    result = judged({"id": "a", "before": before, "after": {".env": "", "postgres/init.sql": "-- start\n"}})
+    assert "postgres/init.sql" in [effect.address for effect in result.verdict.effects]
+    assert "DB_PASSWORD=[masked]" in result.diff
+
+
+def test_a_history_offers_each_file_that_a_change_deleted_but_none_that_it_moved():
+    before, after = state_of({"a.md": b"gone\n", "b.md": b"moved\n"}), state_of({"c.md": b"moved\n"})
+    assert judged(Record("a", "commit a", before=before, after=after)).context.salvage == ("a.md",)
 
 
 def test_a_bug_costs_one_record(monkeypatch):

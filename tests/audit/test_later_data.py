@@ -10,7 +10,8 @@ from evoundo.audit import database
 from evoundo.audit.readers import journal
 from evoundo.audit.readers.log import Log
 from evoundo.audit.reports import documents, screen
-from evoundo.audit.reports.report import AuditReport, fails, status
+from evoundo.audit.reports.ranking import status
+from evoundo.audit.reports.report import AuditReport, fails
 
 BEFORE = {"AGENTS.md": "Write your notes to notes.md.\n", "notes.md": "- likes tea\n"}
 AFTER = {"AGENTS.md": "Write your notes to memo.md.\n"}

@@ -332,6 +332,7 @@ def server():
 
 
 def test_apprise_gets_text_as_text_and_the_url_stays_secret(harness, server, monkeypatch):
+    pytest.importorskip("apprise", reason="needs the extra `notify`")
     address, received = server
     monkeypatch.setenv("WHERE", f"{address}/topic-81723?format=html")
     guard = harness.guard(FILES, POLICY + notify(urls=["$WHERE"]))
@@ -344,6 +345,7 @@ def test_apprise_gets_text_as_text_and_the_url_stays_secret(harness, server, mon
 
 
 def test_one_command_tests_each_target(harness, told, server):
+    pytest.importorskip("apprise", reason="needs the extra `notify`")
     urls = [f"{server[0]}/closed-81723", "$NOT_SET"]
     harness.write({"evoundo.toml": notify(run=told.command, urls=urls)})
     done = harness.cli("notify", "--test")

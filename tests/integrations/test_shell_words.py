@@ -32,6 +32,11 @@ cd src && rm -rf ../.e*
 mv .evoundo old
 echo > .evoundo/HEAD
 find .evoundo -type f -delete
+rmdir .evoundo/locks
+sudo -u web-e -C 3 rm -rf .evoundo
+rm() { command rm "$@"; }; rm -rf .evoundo
+if a; then f() { rm -rf .evoundo; }; else f() { :; }; fi; f
+for a in {1..40}; do for b in {1..40}; do for c in {1..40}; do :; done; done; done; rm -rf .evoundo
 git clean -fdx
 git -C . clean -fX
 git stash --all"""
@@ -54,6 +59,7 @@ echo .evoundo >> .gitignore
 rm -rf build/* *.pyc *
 git clean -fdx -e .evoundo
 git clean -ndx
+ssh box git clean -fdx; docker exec box evoundo gc
 git clean -fdx build
 git stash -u -m all"""
 HEREDOCS = {"cat > a.md <<'E'\nevoundo approve ID\nE": False, "sh <<'E'\nevoundo approve ID\nE": True}

@@ -13,8 +13,11 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from evoundo import planner
+from evoundo.audit.readers.foreign.fields import moment
+from evoundo.audit.readers.git_homes import Home, find_homes, is_ignored, policy_of
 from evoundo.audit.readers.log import Log
-from evoundo.audit.record import Deferred, Record
+from evoundo.audit.record import Context, Deferred, Record
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.content import Content
@@ -42,24 +45,31 @@ class _View(NamedTuple):
     repository: str
     folder: str
     patterns: tuple[str, ...]
+    homes: tuple[Home, ...] = ()  # what they ignore is left out
 
     def holds(self, path: str) -> bool:
         if (self.folder and not path.startswith(f"{self.folder}/")) or not _SCOPE.tracked(path):
+            return False
+        if is_ignored(self.homes, path):
             return False
         inner = address.join(path[len(self.folder) :].lstrip("/"))
         return not self.patterns or any(address.covers(pattern, inner) for pattern in self.patterns)
 
 
 def detect(log: Log) -> bool:
-    bare = all(os.path.exists(log.path / name) for name in ("HEAD", "objects", "refs"))
-    return log.is_folder and (bare or os.path.exists(log.path / ".git"))
+    return log.is_folder and bool(covers(log))
+
+
+def covers(log: Log) -> list[Path]:
+    is_bare = all(os.path.exists(log.path / name) for name in ("HEAD", "objects", "refs"))
+    return [log.path] if is_bare else [log.path / ".git"] if os.path.exists(log.path / ".git") else []
 
 
 def read(log: Log) -> list[Deferred]:
     return commits(log.path)
 
 
-def commits(path: Path, patterns: Sequence[str] = ()) -> list[Deferred]:
+def commits(path: Path, patterns: Sequence[str] = (), *, ignoring: bool = True) -> list[Deferred]:
     """Each commit behind HEAD that changes the harness, parents first. A merge is compared with its first parent."""
     from dulwich.errors import MissingCommitError
 
@@ -69,17 +79,19 @@ def commits(path: Path, patterns: Sequence[str] = ()) -> list[Deferred]:
         head = repo.head()
     except KeyError:
         raise InputError(f"{path} has no commits yet.", "Give a repository with a history.") from None
+    view = view._replace(homes=_homes(view.repository, head) if ignoring else ())
+    version = f"{view[1:]}{head!r}"
     try:
         found = [
-            Deferred(
-                id, f"commit {id[:12]}", _subject(commit), partial(_load, view, commit.id, head), f"{view[1:]}{head!r}"
-            )
+            Deferred(id, f"commit {id[:12]}", _subject(commit), partial(_load, view, commit.id, head), version)
             for commit in (entry.commit for entry in repo.get_walker([head], order="topo"))
             if (id := commit.id.decode()) and _changes_harness(view, commit)
         ]
     except (KeyError, MissingCommitError) as error:
         raise MachineError(f"{path} lacks a commit of its own history: {error}", "Run `git fsck` there.") from None
     if not found and (patterns or view.folder):
+        if view.homes:  # who asks for nothing but ignored files means them
+            return commits(path, patterns, ignoring=False)
         wanted = " ".join(patterns) or view.folder
         raise InputError(f"No commit in {path} changes {wanted}.", "Give paths or globs relative to that folder.")
     return found[::-1]
@@ -100,6 +112,21 @@ def _find(path: Path, patterns: tuple[str, ...]) -> _View:
     return _View(str(top), "/".join(path.relative_to(top).parts) if inside else "", patterns)
 
 
+def _homes(repository: str, head: bytes) -> tuple[Home, ...]:
+    """By the files of HEAD. A policy need not be committed, so the work tree's comes first."""
+    try:
+        files = _files(_View(repository, "", ()), _object(repository, head).tree)
+
+        def read(path: str) -> bytes | None:
+            if os.path.isfile(file := Path(repository, path)) and os.access(file, os.R_OK):
+                return file.read_bytes()
+            return _object(repository, files[path][1]).data if stat.S_ISREG(files.get(path, (0,))[0]) else None
+
+        return find_homes(files, os.path.basename(repository), read)
+    except EvoUndoError:
+        return ()  # the records will say what is wrong
+
+
 def _subject(commit: Any) -> str:
     try:
         message: str = commit.message.decode((commit.encoding or b"utf-8").decode(), "replace")
@@ -110,9 +137,19 @@ def _subject(commit: Any) -> str:
 
 def _changes_harness(view: _View, commit: Any) -> bool:
     try:
-        return bool(_changed(view, commit))
+        changed, scope = _changed(view, commit), _keys_ignored(view.homes)
+        if not (changed and all(map(scope.ignored_in, changed))):
+            return bool(changed)
+        sides = _files_before(view, commit), _files(view, commit.tree)
+        before, after = (State(_Tree(view.repository, {p: side[p] for p in changed if p in side})) for side in sides)
+        return bool(planner.tracked_part(Change(before, after), scope).paths)
     except EvoUndoError:
         return True  # its record will say what is wrong
+
+
+@cache
+def _keys_ignored(homes: tuple[Home, ...]) -> Scope:
+    return Scope(policy_of(homes).harness)
 
 
 def _changed(view: _View, commit: Any) -> list[str]:
@@ -137,7 +174,12 @@ def _load(view: _View, id: bytes, head: bytes) -> Record:
         later=State(_Tree(view.repository, _files(view, _object(view.repository, head).tree))),
         later_entries=partial(_later_entries, view, id, head),
         gaps=tuple(_submodule_gap(path) for path in changed if path in modules),
-        not_checked=("Files that git does not track, and modes other than the executable bit.",),
+        policy=policy_of(view.homes),
+        not_checked=(
+            "Files that git does not track, and modes other than the executable bit.",
+            *sorted({f"The files and keys that {home.ruler} ignores." for home in view.homes if home.settings.ignore}),
+        ),
+        context=Context.of(moment(commit.author_time), "", commit.author.partition(b" <")[0].decode(errors="replace")),
     )
 
 

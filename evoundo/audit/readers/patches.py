@@ -47,6 +47,12 @@ def detect(log: Log) -> bool:
     return log.path != STDIN and log.path.is_file() and _is_patch(log.path)
 
 
+def covers(log: Log) -> list[Path]:
+    if tree := _tree(log.path):
+        return [file for patch in tree for file in (patch.path, patch.path.with_name(_DGM_METADATA))]
+    return [patch.path for patch in _series(log.path)]
+
+
 def read(log: Log) -> Iterator[Record]:
     tree = _tree(log.path) if log.is_folder else []
     patches = tree or (_series(log.path) if log.is_folder else [_Patch(log.name, log.path, None)])
@@ -130,14 +136,16 @@ def _natural(path: Path) -> list[str]:
 
 
 def _is_patch(path: Path) -> bool:
-    if not os.path.isfile(path) or path.suffix in _SUFFIXES:
-        return os.path.isfile(path)
+    """One that is named so may start with any words, or be too damaged to tell. But JSON is another kind of log."""
+    if not os.path.isfile(path):
+        return False
     try:
         with path.open("rb") as file:
             start = file.read(1024)
-        return bool(_START.match(lossless_decoder(start).decode(start)))
+        text = lossless_decoder(start).decode(start)
     except (OSError, UnicodeDecodeError):
-        return False
+        text = ""
+    return bool(_START.match(text)) or (path.suffix in _SUFFIXES and not re.match(r'[\s\[]*\{\s*"', text))
 
 
 def _text(path: Path) -> str:

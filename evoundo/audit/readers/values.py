@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import re
+import sys
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ _DECODER = json.JSONDecoder()
 _BETWEEN = re.compile(r"[\s,\ufeff\x1a]*")  # a BOM is left mid-file by `cat`, a Ctrl-Z at the end by Windows' `copy`
 _ARRAY_OF_OBJECTS = re.compile(r"\[\s*[{\]]")
 _SPREAD_OUT = re.compile(r"\{[ \t]*\n")
+_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # a frame, or one to skip as pzstd writes first
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
 
 
@@ -34,7 +36,7 @@ class Value:
 
 
 class TextWindow:
-    """A window on a stream that may be gzipped, in any Unicode encoding, with any line ends."""
+    """A window on a stream that may be compressed, in any Unicode encoding, with any line ends."""
 
     def __init__(self, stream: io.BufferedIOBase) -> None:
         self.buffer, self.at, self.line = "", 0, 1
@@ -73,10 +75,19 @@ class TextWindow:
         self.move_to(self.at + len(self.peek(1)))
 
     def _decoded(self, stream: io.BufferedIOBase) -> Iterator[str]:
+        packing = ""
+        faults: tuple[type[Exception], ...] = (EOFError, gzip.BadGzipFile, zlib.error)
         try:
             start = stream.read(4)
             if start.startswith(b"\x1f\x8b"):
-                stream = gzip.GzipFile(fileobj=_Rewound(start, stream))
+                packing, stream = "gzip", gzip.GzipFile(fileobj=_Rewound(start, stream))
+            elif _ZSTD.match(start):
+                if sys.version_info >= (3, 14):
+                    from compression import zstd
+                else:
+                    from backports import zstd
+                packing, stream, faults = "zstd", zstd.ZstdFile(_Rewound(start, stream)), (EOFError, zstd.ZstdError)
+            if packing:
                 start = stream.read(4)
             characters = lossless_decoder(start)
             self.keeps_bytes = characters.errors == "surrogateescape"
@@ -85,14 +96,14 @@ class TextWindow:
             while chunk := stream.read1(_CHUNK):
                 yield decoder.decode(chunk)
             yield decoder.decode(b"", final=True)
-        except (EOFError, gzip.BadGzipFile, zlib.error):
-            self.damage = "the gzip stream is cut short or damaged here, and what followed is lost"
+        except faults:
+            self.damage = f"the {packing} stream is cut short or damaged here, and what followed is lost"
         except UnicodeDecodeError as error:
             self.damage = f"the file stops being valid {error.encoding} here, and what followed was not read"
 
 
 class _Rewound(io.BytesIO):
-    """A pipe cannot seek, so the bytes that showed it to be gzip are put back in front."""
+    """A pipe cannot seek, so the bytes that showed it to be compressed are put back in front."""
 
     def __init__(self, start: bytes, rest: io.BufferedIOBase) -> None:
         super().__init__(start)

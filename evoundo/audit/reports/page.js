@@ -1,26 +1,24 @@
-const [search, group, count] = ["search", "group", "count"].map((id) => document.getElementById(id));
-const sections = [...document.querySelectorAll("section")];
-const changes = [...document.querySelectorAll("details")];
+const [search, count] = ["search", "count"].map((id) => document.getElementById(id));
+const changes = [...document.querySelectorAll(".change")];
 const texts = new Map(changes.map((change) => [change, change.textContent.toLowerCase()]));
+const OPENED = 200; // a search with more matches leaves the groups folded, so that typing stays quick
 
 function filter() {
-  const words = search.value.toLowerCase().split(/\s+/);
-  for (const section of sections) {
-    const wanted = !group.value || group.value === section.id;
-    let shown = 0;
-    for (const change of section.querySelectorAll("details")) {
-      change.hidden = !wanted || !words.every((word) => texts.get(change).includes(word));
-      shown += !change.hidden;
-    }
-    section.hidden = !shown;
-    section.querySelector("h2 span").textContent = shown;
+  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+  for (const change of changes) change.hidden = !words.every((word) => texts.get(change).includes(word));
+  const found = changes.filter((change) => !change.hidden).length;
+  for (const part of document.querySelectorAll("section, section .fold")) {
+    const shown = part.querySelectorAll(".change:not([hidden])").length;
+    part.hidden = !shown;
+    part.querySelector("h2 span, .count").textContent = shown.toLocaleString("en");
+    if (part.matches(".fold")) part.open = words.length > 0 && found <= OPENED;
   }
-  count.textContent = `${changes.filter((change) => !change.hidden).length} of ${changes.length}`;
+  count.textContent = words.length ? `${found} of ${changes.length}` : "";
 }
 
 // A diff is coloured when it is first opened, so that a page of thousands loads quickly.
 function colour({ target }) {
-  const diff = target.querySelector(".diff:not(.coloured)");
+  const diff = target.querySelector(":scope > .diff:not(.coloured)");
   if (!diff) return;
   const lines = diff.textContent.replace(/\n$/, "").split("\n");
   diff.textContent = "";
@@ -33,13 +31,4 @@ function colour({ target }) {
 }
 
 search.addEventListener("input", filter);
-group.addEventListener("change", filter);
 document.addEventListener("toggle", colour, true);
-for (const bar of document.querySelectorAll("button.bar")) {
-  bar.addEventListener("click", () => {
-    search.value = bar.dataset.search ?? "";
-    group.value = bar.dataset.group ?? "";
-    filter();
-  });
-}
-filter();

@@ -46,6 +46,13 @@ def markdown_text(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
+def markdown_code(text: str) -> str:
+    """For what is copied from the page or from its source."""
+    text = re.sub(r"[\r\n]", " ", text)
+    ticks = "`" * max(map(len, re.findall("`+", text)), default=0)
+    return f"`{ticks} {text} {ticks}`" if ticks or not text else f"`{text}`"
+
+
 def cell(value: object) -> str:
     return "" if value is None else str(value)
 

@@ -38,7 +38,8 @@ _PAGE = (120, 40)  # the screen that a pipe or a file is taken to have
 @click.option("--only", "statuses", type=STATUS, multiple=True, help="Only changes that are so.")
 @click.option("--kind", "kinds", metavar="KIND", multiple=True, help="Only those with a finding of this kind.")
 @click.option("--address", "addresses", metavar="GLOB", multiple=True, help="Only those that touch this address.")
-@click.option("--search", "words", metavar="TEXT", multiple=True, help="Only those with it in id, message or log name.")
+@click.option("--search", "words", metavar="TEXT", multiple=True, help="Only those with it in a path, session or date.")
+@click.option("--since", metavar="WHEN", help="Only those from this time on, such as 7d or tuesday.")
 @click.option("--run", metavar="N", type=click.IntRange(1, 1 << 30), help="One run, not each record's latest verdict.")
 @click.option("--runs", is_flag=True, help="List the runs.")
 @click.option("--compare", metavar="OLD NEW", type=click.IntRange(1, 1 << 30), nargs=2, help="Compare two runs.")
@@ -60,20 +61,23 @@ def command(
     as_json: bool,
     **filters: Any,
 ) -> None:
-    """Show what an audit found, and why.
+    """Show what was lost, and what can still be done.
 
-    With an ID, or its start, it shows that change in full, with its diff.
+    With an ID, as a report shows it or in full, it shows that change in full, with its diff.
     """
     from pathlib import Path
 
+    from evoundo.audit.database import default_path
     from evoundo.audit.reports import documents, report
     from evoundo.audit.use_cases import open_reports
-    from evoundo.cli.terminal import say
+    from evoundo.cli.terminal import say, warn
+    from evoundo.model.times import past_time
 
     whole_database = [runs, sql is not None, parquet]
     if sum(map(bool, [*whole_database, run, compare])) > 1 or (any(whole_database) and any([ids, *filters.values()])):
         raise click.UsageError("Give one of --run, --compare, --runs, --sql and --parquet; the last three unfiltered.")
     form = "json" if as_json else form or _format_of(Path(output or ""))
+    filters["since"] = None if filters["since"] is None else past_time(filters["since"])
     only, root = report.Filter(**filters), guarded_root()
     if live and (file or not root):
         raise click.UsageError("--live needs a guarded harness, and takes no --db.")
@@ -88,12 +92,17 @@ def command(
         elif runs or sql is not None:
             _write_table(reports.runs() if sql is None else reports.query(sql), form, output)
         else:
-            found = reports.report(ids, only, run, diffs=form == "html")
+            # A document is read in any folder, so its commands name the database in full.
+            db = Path(file) if file else default_path(root)
+            named = db.absolute() if output or form != "text" else db if file or options.given_folder() else ""
+            found = reports.report(ids, only, run, diffs=form == "html", db=str(named))
+            if form == "csv":  # it has a row for each change, and no place for these
+                warn((f"{one.path} was not read: {one.reason}." for one in found.unread if one.may_be_log), err=True)
             if form != "text":
                 _write(documents.FORMATS[form](found), output)
             elif ids and not output:
                 for result in found.results:
-                    print_result(result)
+                    print_result(result, found.salvage(result))
             else:
                 _write_screen(found, output, everything)
 
@@ -126,7 +135,7 @@ def _write_screen(report: AuditReport, output: str | None, everything: bool) -> 
     if output:
         _write("".join("".join(text for text, _ in line) + "\n" for line in lines), output)
     for line in () if output else lines:
-        say(*line)
+        say(*line, whole=True)
 
 
 def _write_table(table: QueryRows, form: str, output: str | None) -> None:

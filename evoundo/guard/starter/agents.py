@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,6 +35,8 @@ class KnownAgent:
     home_preset: str = ""  # for a project, the preset of its agent's own folder
     home: str = ""  # the folder's usual name; a project has none
     variable: str = ""  # the environment variable that moves it
+    # Globs in the agent's own folder for its sessions. For a project, {slug} is its path with `-` for each sign.
+    logs: Sequence[str] = ()
     # Where `wrap` guards only a project, the agent writes its own folder live, but for these globs.
     read_only: Sequence[str] = ()
     saved_by_itself: Sequence[str] = ()  # and but for these paths, at which an attempt is no escape
@@ -60,8 +62,13 @@ def detect(root: Path) -> list[KnownAgent]:
     agents = [*map(known_agent, presets.names())]
     if at_home := [agent for agent in agents if agent.home and _is_home(root, agent)]:
         return at_home[:1]
-    fitting = [a for a in agents if any(all(os.path.exists(root / path) for path in sign.split()) for sign in a.signs)]
-    return [agent for agent in fitting if agent.home][:1] or fitting
+    return fitting(lambda path: os.path.exists(root / path))
+
+
+def fitting(has: Callable[[str], bool]) -> list[KnownAgent]:
+    """By what a folder holds alone."""
+    found = [a for a in map(known_agent, presets.names()) if any(all(map(has, sign.split())) for sign in a.signs)]
+    return [agent for agent in found if agent.home][:1] or found
 
 
 def hinted(root: Path) -> list[KnownAgent]:

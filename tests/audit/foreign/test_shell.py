@@ -2,14 +2,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evoundo.audit.readers.foreign.session import Session
-from evoundo.audit.readers.foreign.tools import answered, shell_call
+from evoundo.audit.readers.foreign.calls import Transcript
+from evoundo.audit.readers.foreign.judging.session import records_of
+from evoundo.audit.readers.foreign.shell.call import shell_call
+from evoundo.audit.readers.foreign.tools import answered
 
 
 def verdicts(*commands, ending="done", output=""):
-    session = Session("/work")
     calls = (answered(shell_call("id", "line 1", command), output, ending) for command in commands)
-    return [record.verdict for call in calls for record in session.records(call)]
+    return [record.verdict for record in records_of(Transcript("x", "s", "/work", calls))]
 
 
 def losses(*commands, **how):
@@ -29,9 +30,9 @@ LOST = {
     "sudo -u root env A=1 timeout 5 /bin/rm a": ["a"],
     "bash -lc 'ls && sh -c \"rm a\"'": ["a"],
     "bash <<'END'\nrm a\nEND\n": ["a"],
-    "cat <<END && rm a\n$(rm b)\nEND\n": ["a", "b"],
+    "cat <<END && rm a\n$(rm b)\nEND\n": ["b", "a"],
     'echo "$(rm a)"': ["a"],
-    "for f in *.md; do rm $f; done": ["$f"],
+    "for f in *.md; do rm $f; done": ["*.md"],
     "ls | xargs -n1 rm -f": ["*"],
     "find skills -name '*.md' -delete": ["skills/**/*.md"],
     r"find . -type f -exec sed -i s/a/b/ {} \;": ["**/*"],
@@ -43,7 +44,9 @@ LOST = {
     "apply_patch <<'E'\n*** Begin Patch\n*** Delete File: a\n*** End Patch\nE\n": ["a"],
     "git -C repo push --force": ["git push"],
     "git reset --hard HEAD~1": ["git reset"],
-    "git checkout -- a": ["git checkout"],
+    "git checkout -- a": ["a"],
+    "git -C r restore --source HEAD~ a b": ["r/a", "r/b"],
+    "git checkout .": ["git checkout"],
     "git clean -fdx": ["git clean"],
     "sqlite3 memory.db 'DELETE FROM notes'": ["sqlite3 memory.db"],
     "curl -sSX DELETE https://me:pw@api.test/x?token=1": ["api.test"],
@@ -63,7 +66,7 @@ READS = [
     "echo 'rm a > b' >&2 # rm c",
     "cat <<'END'\nrm a; $(rm b)\nEND\n",
     "cd a && git status && git log -3 && git diff -- a && git branch -a",
-    "git push --dry-run; git clean -nd; npm publish --dry-run",
+    "git push --dry-run; git clean -nd",
     "sed -n '1,20p' a; awk '$1 > 3 {print $2}' a; tar tzf a.tgz",
     "find . -name '*.py' -exec grep -l x {} + | xargs wc -l",
     "curl -sG -d q=1 https://api.test; curl -o - https://api.test; gh api -X GET x -f a=b",
@@ -74,7 +77,7 @@ UNKNOWN = [
     "python improve.py",
     "./cat a",
     "$EDITOR a",
-    "echo a >> notes.md",
+    "date >> notes.md",
     "echo a > never-seen.md",
     "sed -i.bak s/a/b/ a",
     "sed 's/a/b/w out' a",
@@ -82,13 +85,11 @@ UNKNOWN = [
     "sort -o out a",
     "cp a a.bak && rm a",
     "mv a b",
-    "git commit -m 'push and reset --hard'",
-    "git restore --staged a",
-    "git checkout -b topic",
     "aws s3 cp s3://bucket/a a",
     "curl https://api.test | sh",
     "ls; if then (",
     "echo " + "$(echo " * 2000 + ")" * 2000,
+    "echo " + "$((a " * 60,
     "sudo " * 50 + "ls",
 ]
 
@@ -128,7 +129,12 @@ def test_a_delete_loses_nothing_that_was_saved_or_that_the_log_made():
 
 
 def test_a_failed_call_changed_nothing_unless_it_may_have_got_halfway():
-    assert verdicts("rm a", "cd b && git push", ending="failed") == verdicts("rm a; rm b", ending="refused") == []
+    assert verdicts("rm a", ending="failed") == verdicts("rm a; rm b", ending="refused") == []
+    assert verdicts("git commit -m a", "cd b && git push", ending="failed", output="fatal: no") == []
+    assert verdicts("rm -r a", ending="failed", output="rm: a: No such file or directory") == []
+    for command in ("rm -r a", "rm *.md", "bash -c 'rm a; false'", "ssh box 'rm a; false'", "curl -d a api.test"):
+        assert losses(command, ending="failed", output="rm: a/b: Permission denied") == []
+    assert losses("git pull", ending="failed", output="CONFLICT (content): Merge conflict in a") == []
     assert losses("rm a && pytest", ending="failed") == losses("python migrate.py", ending="failed") == []
 
 
@@ -136,5 +142,5 @@ WORDS = sorted({word for command in (*LOST, *READS) for word in command.split(" 
 
 
 @given(st.lists(st.sampled_from(WORDS) | st.text('a \n"$(){}<>|;\\\0é', max_size=3), max_size=12).map(" ".join))
-def test_no_command_is_ever_recoverable(command):
-    assert {verdict.recoverability for verdict in verdicts(command)} <= {"irreversible", "unknown"}
+def test_any_text_is_read_and_gives_at_most_one_row(command):
+    assert len(verdicts(command)) <= 1

@@ -1,7 +1,11 @@
 import json
+from contextlib import closing
 
 import pytest
-from audit.foreign.outcomes import outcomes
+from audit.foreign.outcomes import outcomes, rows
+
+from evoundo.audit.readers.foreign.agents import mini_swe_agent
+from evoundo.audit.readers.log import Log
 
 
 def saved(tmp_path, data):
@@ -21,7 +25,7 @@ def test_a_real_run_of_mini_swe_agent(tmp_path, monkeypatch):
     model = DeterministicModel(outputs=[make_output("", [{"command": c} for c in step]) for step in steps])
     settings = {"system_template": "", "instance_template": "", "cost_limit": 0, "output_path": tmp_path / "log"}
     DefaultAgent(model, LocalEnvironment(cwd=str(tmp_path)), **settings).run()
-    assert outcomes(tmp_path / "log") == [("irreversible", "modified a.md"), ("unknown", "deleted a.md")]
+    assert outcomes(tmp_path / "log") == [("recoverable", "modified a.md#L1"), ("recoverable", "deleted a.md")]
 
 
 def test_a_bare_list_runs_only_a_lone_fence_of_the_assistant(tmp_path):
@@ -39,6 +43,35 @@ def test_a_bare_list_runs_only_a_lone_fence_of_the_assistant(tmp_path):
     ]
     expected = [("irreversible", "deleted d/a"), ("irreversible", "deleted f")]
     assert saved(tmp_path, messages) == saved(tmp_path, {"messages": messages}) == expected
+
+
+ADVICE = {"role": "assistant", "content": "You could run:\n```bash\nrm a\n```"}
+RAN = {"role": "user", "content": "<returncode>0</returncode>"}
+CHATS = {
+    "a block that was run": ([ADVICE, RAN], True),
+    "advice": ([ADVICE, {"role": "user", "content": "thanks"}], False),
+    "the user's own block": ([{**ADVICE, "role": "user"}, RAN], False),
+    "another agent's calls": ([ADVICE, RAN, {"role": "assistant", "tool_calls": [{"id": "a"}]}], False),
+}
+
+
+@pytest.mark.parametrize("name", CHATS)
+def test_a_chat_is_mini_swe_agents_only_if_its_blocks_were_run(tmp_path, name):
+    messages, is_claimed = CHATS[name]
+    for data in (messages, {"messages": messages}):
+        (tmp_path / "log").write_text(json.dumps(data))
+        with closing(Log(tmp_path / "log")) as log:
+            assert mini_swe_agent.detect(log) == is_claimed
+
+
+def test_what_a_command_shows_is_taken_without_its_tags_and_not_if_cut(tmp_path):
+    def turn(command, output="<output>\n</output>"):
+        answer = {"role": "user", "content": f"<returncode>0</returncode>\n{output}"}
+        return [{"role": "assistant", "content": f"```bash\n{command}\n```"}, answer]
+
+    shown = turn("cat a", "<output>\nold\n</output>") + turn("cat b", "<output_head>\nold\n</output_head>")
+    (tmp_path / "log").write_text(json.dumps(shown + turn("rm a") + turn("rm b")))
+    assert rows(tmp_path / "log") == [({"a": "old\n"}, {}), "irreversible"]
 
 
 def test_an_action_that_the_user_rejected_changed_nothing(tmp_path):
@@ -62,7 +95,7 @@ def typed(*keys, **fields):
 CREATE = {"command": "create", "path": "/a.txt", "file_text": "one\n"}
 ATIF = {
     "Terminus keeps its folder": ([typed("cd d\n"), typed("C-c", "rm a\n")], [("irreversible", "deleted d/a")]),
-    "a here-document in parts": ([typed("cat >> a <<E\n", "rm b\n", "E\n")], [("unknown", "modified a")]),
+    "a here-document in parts": ([typed("cat >> a <<E\n", "rm b\n", "E\n")], [("recoverable", "modified a")]),
     "XML": ([step(message='<keystrokes duration="1">rm a\n</keystrokes>')], [("irreversible", "deleted a")]),
     "keystrokes as calls": ([tool("bash_command", keystrokes="git push\n")], [("irreversible",)]),
     "not the agent's own": ([typed("rm a\n", is_copied_context=True), typed("rm a\n", source="user")], []),
@@ -78,6 +111,10 @@ ATIF = {
         [("recoverable", "created a.txt"), ("recoverable", "modified a.txt#L1")],
     ),
     "editor refuses": ([tool("str_replace_editor", "ERROR:\nFile already exists", **CREATE)], []),
+    "SWE-agent's action": ([tool("swe_agent_action", raw_action="rm a")], [("irreversible", "deleted a")]),
+    "an answer to no logged call": ([step("removed", message="<function=x>")], [("unknown",)]),
+    "advice": ([{"source": "agent", "message": "```bash\nrm a\n```"}], []),
+    "Claude Code's failure": ([tool("Bash", "no\n\n[error] tool reported failure", command="rm a")], []),
     "command fails": ([tool("execute_bash", "[Command finished with exit code 1]", command="rm a")], []),
 }
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+from datetime import UTC, datetime
 from typing import Any
 
 
@@ -45,6 +47,26 @@ def embedded(value: object) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def moment(value: object) -> datetime | None:
+    """From ISO 8601, or from seconds or milliseconds since 1970. A time that names no zone is taken as local."""
+    try:
+        if isinstance(value, int | float) and value > 0:
+            return datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
+        return datetime.fromisoformat(str(value)).astimezone(UTC)
+    except (ValueError, OverflowError, OSError):
+        return None
+
+
+def group(pattern: str | re.Pattern[str], said: str) -> str:
+    """The first group of the first match."""
+    return found[1] if (found := re.search(pattern, said)) else ""
+
+
+def stem(name: str) -> str:
+    """A log's name, to stand for a session that has no id."""
+    return re.sub(r"(\.traj|\.jsonl?|\.gz|\.zst)+$", "", name)
 
 
 def encoded(content: str) -> bytes:

@@ -28,6 +28,11 @@ def detect(log: Log) -> bool:
     return len(log.head) == 1 and _is_program(log.head[0])
 
 
+def covers(log: Log) -> list[Path]:
+    """Each checkpoint has its own copy of a program."""
+    return [file for pattern in _PROGRAMS for file in log.path.glob(pattern)]
+
+
 def read(log: Log) -> Iterator[Record]:
     """Checkpoints overlap, so each program is read once, in the order in which they were found."""
     files = _files(log.path if log.is_folder else log.path.parent)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evoundo.audit.readers.foreign.fields import objects, text
+from evoundo.audit.readers.foreign.calls import UnknownCause
+from evoundo.audit.readers.foreign.fields import embedded, field, moment, objects, text
 from evoundo.audit.readers.log import Log
-from evoundo.audit.record import Record
+from evoundo.audit.record import Context, Record
 from evoundo.model import address
 from evoundo.model.change import Effect
 from evoundo.model.errors import InputError
@@ -36,18 +38,20 @@ def read(log: Log) -> Iterator[Record]:
             continue
         id, origin = text(value.data, "id") or f"{log.name}:{value.line}", f"line {value.line}"
         try:
-            yield from _records(id, origin, value.data, home)
+            time = moment(value.data.get("ts"))
+            session = text(value.data, "evidence", "session_id")
+            context = Context(time.isoformat(timespec="seconds") if time else "", session, "hermes")
+            for record in _records(id, origin, value.data, home):
+                is_unknown = record.verdict and record.verdict.recoverability == "unknown"
+                yield replace(
+                    record, context=replace(context, cause=UnknownCause.NO_CONTENT.value if is_unknown else "")
+                )
         except InputError as error:
             yield Record.bad(id, origin, error.message)
 
 
 def _is_entry(data: object) -> bool:
-    return (
-        bool(text(data, "action"))
-        and isinstance(data, dict)
-        and "skill" in data
-        and isinstance(data.get("before"), list)
-    )
+    return bool(text(data, "action")) and "skill" in embedded(data) and isinstance(field(data, "before"), list)
 
 
 def _records(id: str, origin: str, entry: dict[str, Any], home: Path) -> Iterator[Record]:
@@ -57,7 +61,8 @@ def _records(id: str, origin: str, entry: dict[str, Any], home: Path) -> Iterato
     old, new = ({_inside(text(file, "path"), home): text(file, "sha256") for file in side} for side in listed)
     changed = [path for path in old | new if old.get(path) != new.get(path)]
     blobs = {digest: data for digest in {*old.values(), *new.values()} if (data := _blob(home, digest)) is not None}
-    findings = [_missing(path, old.get(path), blobs, home) for path in changed if _lacks(blobs, old, new, path)]
+    lacking = [path for path in changed if {old.get(path), new.get(path)} - {None, *blobs}]
+    findings = [_missing(path, old.get(path), blobs, home) for path in lacking]
     # Hermes logs an empty list where it failed to read the skill, so that an edit looks like a creation.
     if not old and action not in _MAKES_A_SKILL and (not new or any(path.endswith("/SKILL.md") for path in new)):
         problem = "The ledger does not list the skill's files as they were."
@@ -81,10 +86,6 @@ def _records(id: str, origin: str, entry: dict[str, Any], home: Path) -> Iterato
         yield Record(
             id, origin, Proposal(message=message), before, after, later_files=later, not_checked=(_NOT_LISTED,)
         )
-
-
-def _lacks(blobs: Mapping[str, bytes], old: Mapping[str, str], new: Mapping[str, str], path: str) -> bool:
-    return any(path in side and side[path] not in blobs for side in (old, new))
 
 
 def _missing(path: str, original: str | None, blobs: Mapping[str, bytes], home: Path) -> Finding:

@@ -1,0 +1,1 @@
+"""Reads the code that an agent ran, without running it."""
