@@ -7,6 +7,8 @@ import pytest
 from driver import Harness
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["servers"]
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )

@@ -56,6 +56,10 @@ class DamagedCopy(MachineError):
     """The store's copy of a dataset cannot be read as one."""
 
 
+class ServerAway(MachineError):
+    """An attached server is down, too slow, or refuses the guard."""
+
+
 class NoRoom(MachineError):
     """A disk or a quota is full."""
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.resource import DatasetResource, Resource
+from evoundo.model.server import ServerResource
 from evoundo.model.state import Dataset, Inode
 from evoundo.resources.files.resource import FileResource
 from evoundo.resources.sqlite.resource import SqliteResource
@@ -14,9 +15,11 @@ from evoundo.resources.sqlite.resource import SqliteResource
 _ROWS: list[DatasetResource] = [
     SqliteResource(),
 ]
+_SERVER_ROWS: list[ServerResource] = []
 
 FILES = FileResource()
-DATASETS = {row.kind: row for row in _ROWS}
+SERVERS = {row.kind: row for row in _SERVER_ROWS}
+DATASETS = {row.kind: row for row in (*_ROWS, *_SERVER_ROWS)}
 RESOURCES: dict[str, Resource] = {FILES.kind: FILES, **DATASETS}
 
 HEADER_SIZE = 64
