@@ -19,9 +19,10 @@ from evoundo.model.policy import parse_policy
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.scope import Scope
-from evoundo.model.state import Excerpt, File, State
+from evoundo.model.server import Server
+from evoundo.model.state import Excerpt, File, Image, State
 from evoundo.resources.inodes import state_of, with_files
-from evoundo.resources.table import DATASETS, RESOURCES
+from evoundo.resources.table import DATASETS, RESOURCES, SERVERS
 from evoundo.sandbox.folders import write_state
 from evoundo.verify import Method, verify
 from evoundo.verify.undos import PlanUndo
@@ -39,6 +40,43 @@ class Example:
     def state(self, notes):
         return state_of({self.path: self.encode(notes)})
 
+    def live(self, kind, notes, folder):
+        """Who edits the real thing, its name for that, and how to read it."""
+        driver, live = DATASETS[kind].driver, folder / self.path
+        driver.expose(self.content(notes), str(live), share=False)
+        return driver, live, lambda: driver.read(live)
+
+
+@dataclass
+class ServerExample:
+    """Its images are those that the client reads from a real server."""
+
+    kind: str
+    place: str
+    daemon: str  # the name of its fixture
+    start: Callable  # takes the daemon, and gives a URL and a function after which that holds just some notes
+    path = "@memory"
+
+    def connect(self, request):
+        url, self.fill = self.start(request.getfixturevalue(self.daemon))
+        self.server, self.client, self.images = Server(self.path, "URL", url), SERVERS[self.kind].client, {}
+
+    def read(self):
+        return self.client.read(self.server, None).content
+
+    def content(self, notes):
+        if (key := tuple(notes.items())) not in self.images:
+            self.fill(notes)
+            self.images[key] = self.read()
+        return self.images[key]
+
+    def state(self, notes):
+        return State({self.path: Image(self.kind, self.content(notes), 0o600)})
+
+    def live(self, kind, notes, folder):
+        self.fill(notes)
+        return self.client, self.server, self.read
+
 
 def as_json(notes):
     return json.dumps({f"note{number}": notes[number] for number in sorted(notes)}, indent=2).encode()
@@ -55,9 +93,16 @@ EXAMPLES = {
     "file": Example("notes.json", "/note{}", as_json),
     "sqlite": Example("notes.db", "notes/{}", as_sqlite),
 }
-every_resource = pytest.mark.parametrize("kind", RESOURCES)
-every_dataset = pytest.mark.parametrize("kind", DATASETS)
+every_resource = pytest.mark.parametrize("kind", RESOURCES, indirect=True)
+every_dataset = pytest.mark.parametrize("kind", DATASETS, indirect=True)
 few = settings(max_examples=4)  # for tests that start processes, or try many states
+
+
+@pytest.fixture(scope="module")
+def kind(request):
+    if request.param in SERVERS:
+        EXAMPLES[request.param].connect(request)
+    return request.param
 
 
 @st.composite
@@ -94,7 +139,7 @@ def undone(change, current, way="raise"):
 
 
 def test_each_row_has_an_example_that_it_recognises_and_a_letter_of_its_own():
-    assert {example.state({})[example.path].kind: example for example in EXAMPLES.values()} == EXAMPLES
+    assert all(one.state({})[one.path].kind == kind for kind, one in EXAMPLES.items() if kind not in SERVERS)
     assert EXAMPLES.keys() == RESOURCES.keys()
     assert len({"d", "l", "x", *(row.letter for row in RESOURCES.values())}) == 3 + len(RESOURCES)
 
@@ -216,23 +261,23 @@ def test_a_private_copy_is_collected_as_it_was_exposed(kind, count, tmp_path):
 @pytest.mark.long
 def test_a_live_edit_is_all_or_nothing_and_keeps_what_others_wrote(kind, tmp_path_factory, history):
     (notes, mutation, later), example, resource = history, EXAMPLES[kind], DATASETS[kind]
-    driver, live = resource.driver, tmp_path_factory.mktemp("live") / example.path
+    wanted = {"later": example.content(edited(notes, later)), "both": example.content(edited(notes, later, mutation))}
     excerpts = resource.merger.excerpt(example.content(notes), example.content(edited(notes, mutation)))
-    driver.expose(example.content(edited(notes, later)), str(live), share=False)
+    driver, live, read = example.live(kind, edited(notes, later), tmp_path_factory.mktemp("live"))
 
-    def holds(*edits):
-        return not differ(kind, example.content(edited(notes, *edits)), driver.read(live))
+    def holds(edits):
+        return not differ(kind, wanted[edits], read())
 
     with driver.prepare(live, *excerpts) as abandoned:
         assert abandoned.conflicts == ()
-    assert holds(later)
+    assert holds("later")
     with driver.prepare(live, *excerpts) as prepared:
         prepared.commit()
-    assert holds(later, mutation)
+    assert holds("both")
     with driver.prepare(live, *excerpts) as stale:
         assert stale.conflicts
-    assert driver.replay(live, *excerpts) == () and holds(later, mutation)
-    assert driver.replay(live, *reversed(excerpts)) == () and holds(later)
+    assert driver.replay(live, *excerpts) == () and holds("both")
+    assert driver.replay(live, *reversed(excerpts)) == () and holds("later")
 
 
 @every_dataset
