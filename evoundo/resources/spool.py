@@ -24,7 +24,7 @@ class Spool:
     """A temporary database file. It goes with the last reference to it or, after a kill, when the next one is made."""
 
     def __init__(self) -> None:
-        _sweep(tempfile.gettempdir())
+        sweep(tempfile.gettempdir(), _PREFIX, os.getuid())
         folder = tempfile.mkdtemp(prefix=_PREFIX)
         lock = os.open(folder, os.O_RDONLY)
         weakref.finalize(self, _discard, folder, lock, os.getpid())
@@ -60,14 +60,14 @@ def _discard(folder: str, lock: int, owner: int) -> None:
 
 
 @cache
-def _sweep(temporary: str) -> None:
-    """Removes this user's spools that no process holds."""
-    for folder in Path(temporary).glob(f"{_PREFIX}*"):
+def sweep(temporary: str, prefix: str, user: int) -> None:
+    """Removes that user's folders of one kind on which no process holds a lock."""
+    for folder in Path(temporary).glob(f"{prefix}*"):
         with suppress(OSError):
             lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             try:
                 seen = os.fstat(lock)
-                if seen.st_uid == os.getuid() and seen.st_mtime < time.time() - _GRACE_SECONDS:
+                if seen.st_uid == user and seen.st_mtime < time.time() - _GRACE_SECONDS:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(folder)
             finally:
