@@ -31,7 +31,7 @@ FIELDS = {
     verdict.Verdict: "id decision recoverability message effects findings states supplied_undo not_checked scores seed"
     " outside held_back",
     outside.Outside: "kind address",
-    change.Effect: "address change source",
+    change.Effect: "address change source summary",
     verdict.Finding: "kind address message expected actual hint law drift replay evidence",
     verdict.States: "tried passed refused kinds",
     verdict.Score: "probe before after",

@@ -114,7 +114,8 @@ def print_finding(finding: Finding, *, err: bool = False) -> None:
 def print_effects(effects: Sequence[Effect], *, err: bool = False, limit: int | None = FEW) -> None:
     for effect in effects[:limit]:
         source = f"{effect.source} -> " if effect.source else ""
-        say("  ", coloured(effect.change, 9), one_line(f"{source}{effect.address}", 300), err=err)
+        summary = f"  {one_line(effect.summary, 200)}" if effect.summary else ""
+        say("  ", coloured(effect.change, 9), one_line(f"{source}{effect.address}", 300), summary, err=err)
     print_rest(effects, limit, "effect", err)
 
 
@@ -141,7 +142,8 @@ def print_entry(entry: Entry, note: str = "", *, with_actor: bool = True, sessio
 
 def _places(effects: Sequence[Effect], room: int | None) -> str:
     """The first addresses or, where those take too much room, the first files."""
-    places = [f"{one.source} -> {one.address}" if one.source else one.address for one in effects]
+    effects = sorted(effects, key=lambda one: not one.summary)  # a package says more than its line in a lock file
+    places = [f"{one.source} -> {one.address}" if one.source else one.summary or one.address for one in effects]
     files = list(dict.fromkeys(one.address.partition("#")[0] for one in effects))
     for names, count in ((places, 2), (files, 4), (files, 3), (files, 2), (files, 1)):
         text, more = ", ".join(names[:count]), f" and {len(names) - count:,} more" * (len(names) > count)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from evoundo.model.change import Effect, Obstacle
+from evoundo.model.change import Effect, Obstacle, as_json
 from evoundo.model.entry import Entry
 from evoundo.model.policy import Policy
 from evoundo.model.stranded import Stranded
@@ -69,7 +69,7 @@ class Service:
 
     def to_json(self, *, with_text: bool) -> dict[str, Any]:
         text = {"text": self.files[0].text} if with_text else {}
-        return asdict(self) | {"files": [file.path for file in self.files]} | text
+        return as_json(self) | {"files": [file.path for file in self.files]} | text
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +95,7 @@ class Status:
     def to_json(self) -> dict[str, Any]:
         entries = {name: [one.to_json() for one in getattr(self, name)] for name in ("latest", "held", "taken_back")}
         return {
-            **asdict(self),
+            **as_json(self),
             **entries,
             "watching": self.watcher is not None,
             "enforcing": self.watcher is not None and self.watcher.mode == "enforce",
@@ -117,7 +117,7 @@ class Undoability:
     not_checked: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return as_json(self)
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +128,7 @@ class Diff:
     warnings: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return as_json(self)
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,7 +203,7 @@ class Restored:
     given_up: tuple[Entry, ...] = ()  # those of `undoes`, where it goes back to an earlier moment
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(replace(self, given_up=())).items() if name != "given_up"}
+        return {name: value for name, value in as_json(replace(self, given_up=())).items() if name != "given_up"}
 
 
 @dataclass(frozen=True, slots=True)

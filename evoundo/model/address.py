@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from itertools import product
 
@@ -66,10 +67,25 @@ def normal_name(name: str, *, ignore_case: bool) -> str:
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold() if ignore_case else name)
 
 
+# Whether a folder is a bundle (see bundle.py), by the name of its kind. Each is asked of every path, so it is cheap.
+BUNDLE_SIGNS: dict[str, Callable[[str, State], bool]] = {
+    "node_modules": lambda folder, state: folder.rpartition("/")[2] == "node_modules",
+    "venv": lambda folder, state: f"{folder}/pyvenv.cfg" in state,
+}
+
+
+def bundle_kind(folder: str, *states: State) -> str | None:
+    for kind, is_one in BUNDLE_SIGNS.items():
+        for state in states:
+            if is_one(folder, state):
+                return kind
+    return None
+
+
 def bundle_of(path: str, *states: State) -> str | None:
-    """The virtual environment or `node_modules` that holds `path`. It is one address, with no drift inside."""
+    """The outermost bundle that is or holds `path`, such as a virtual environment."""
     for folder in reversed([path, *parents(path)]):
-        if folder.rpartition("/")[2] == "node_modules" or any(f"{folder}/pyvenv.cfg" in state for state in states):
+        if bundle_kind(folder, *states):
             return folder
     return None
 

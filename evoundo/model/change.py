@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from evoundo.model.content import Content
 from evoundo.model.state import Excerpt, Folder, Image, State
@@ -58,11 +58,20 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Effect:
-    """One address that was observed to change. For a move, `address` is the new place and `source` the old one."""
+    """One address that was observed to change. For a move, `address` is the new place and `source` the old one.
+
+    `summary` says in words what happened to a bundle or a package: "requests 2.31 to 2.32".
+    """
 
     address: str
     change: Literal["created", "modified", "deleted", "moved"]
     source: str | None = None
+    summary: str | None = field(default=None, compare=False)
+
+
+def as_json(record: Any) -> dict[str, Any]:
+    """As `asdict`, for a record that may hold effects. One without a summary has no such field."""
+    return asdict(record, dict_factory=lambda pairs: dict(pair for pair in pairs if pair != ("summary", None)))
 
 
 @dataclass(frozen=True, slots=True)

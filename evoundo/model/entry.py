@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from evoundo.model.change import Effect
+from evoundo.model.change import Effect, as_json
 from evoundo.model.outside import Outside
 from evoundo.model.plan import Plan
 from evoundo.model.proposal import Proposal
@@ -104,7 +104,7 @@ class Entry:
             "time": self.time,
             "decision": self.decision,
             "message": self.message,
-            "effects": [asdict(effect) for effect in self.effects],
+            "effects": [*map(as_json, self.effects)],
             "undoes": list(self.undoes),
             "resolves": self.resolves,
             "erased": self.erased,

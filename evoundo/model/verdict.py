@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from evoundo.model.change import Effect, Obstacle
+from evoundo.model.change import Effect, Obstacle, as_json
 from evoundo.model.outside import Outside, for_good, let_through, merged, some_of, unchanged
 from evoundo.model.stranded import Stranded
 
@@ -80,7 +80,7 @@ class Verdict:
     held_back: tuple[str, ...] = ()  # its writes to allowed folders that have not been made
 
     def to_json(self) -> dict[str, Any]:
-        data = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+        data = {name: list(value) if isinstance(value, tuple) else value for name, value in as_json(self).items()}
         data["outside"] = [one.to_json() for one in self.outside]
         if self.later is None:
             del data["later"]
@@ -144,6 +144,6 @@ class Undone:
     partly: tuple[str, ...] = ()  # those of `undoes` of which a part stays, and can be undone later
 
     def to_json(self) -> dict[str, Any]:
-        data = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+        data = {name: list(value) if isinstance(value, tuple) else value for name, value in as_json(self).items()}
         data["stranded"] = [one | {"files": list(one["files"])} for one in data["stranded"]]
         return data | {"outside": [one.to_json() for one in self.outside]}

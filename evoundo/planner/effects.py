@@ -5,7 +5,7 @@ from __future__ import annotations
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
 from evoundo.model.state import Folder, parents
-from evoundo.planner import inodes
+from evoundo.planner import bundles, inodes
 from evoundo.planner.moves import relocate
 from evoundo.planner.tracking import Tracker
 
@@ -22,16 +22,16 @@ def effects(change: Change) -> tuple[Effect, ...]:
 def in_place(change: Change) -> list[Effect]:
     """The effects, with no regard for moves. A folder that came or went is listed only if it is empty."""
     holders = {folder for path in change.paths for folder in parents(path)}
-    bundles = set()
+    roots = set()
     found = []
     for path in change.paths:
-        if bundle := address.bundle_of(path, change.before, change.after):
-            if bundle in bundles:
-                continue
-            bundles.add(path := bundle)
+        if root := address.bundle_of(path, change.before, change.after):
+            found += bundles.differences(root, change) if root not in roots else []
+            roots.add(root)
+            continue
         before, after = change.before.get(path), change.after.get(path)
         if before and after:
-            found += [Effect(address.join(path), "modified")] if bundle else inodes.differences(path, before, after)
-        elif bundle or path not in holders or not isinstance(before or after, Folder):
+            found += inodes.differences(path, before, after)
+        elif path not in holders or not isinstance(before or after, Folder):
             found.append(Effect(address.join(path), "created" if after else "deleted"))
     return found

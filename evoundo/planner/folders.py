@@ -10,9 +10,10 @@ from posixpath import basename, dirname, join
 
 from evoundo.model import address
 from evoundo.model.answers import NO_ANSWERS, Answers
+from evoundo.model.bundle import BundleKind, tree_at
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.state import Dataset, File, Folder, Image, Inode, State, Writable, parents
-from evoundo.planner import inodes
+from evoundo.planner import bundles, inodes
 from evoundo.planner.later_edits import LaterEdits
 from evoundo.planner.later_history import LaterHistory
 from evoundo.planner.likeness import has_lines_of
@@ -79,12 +80,12 @@ class TreeMerge:
     def _compare(self) -> None:
         base, target = relocate(self._base, self._moves, self._target), self._target
         back = inverse(self._moves)
-        bundles = set()
+        roots = set()
         for path in base.differing(target):
-            if bundle := address.bundle_of(path, base, target):
-                if bundle not in bundles:
-                    self._replace_bundle(moved(bundle, back), bundle)
-                bundles.add(bundle)
+            if root := address.bundle_of(path, base, target):
+                if root not in roots:
+                    self._merge_bundle(moved(root, back), root, bundles.kind_at(root, base, target))
+                roots.add(root)
                 continue
             origin, old, new = moved(path, back), base.get(path), target.get(path)
             if old and new and isinstance(old, Folder) == isinstance(new, Folder):
@@ -166,19 +167,20 @@ class TreeMerge:
         elif same(self._current[path], old) or self._conflict(path, "was changed since", old, None):
             self._edits[path] = None
 
-    def _replace_bundle(self, origin: str, path: str) -> None:
-        """A virtual environment or `node_modules` is one value: half of one would not work."""
+    def _merge_bundle(self, origin: str, path: str, kind: BundleKind) -> None:
         here = self._find(origin) or origin
-        old, new, now = _tree(self._base, origin), _tree(self._target, path), _tree(self._current, here)
-        if now == new:
-            return
-        reason = "was changed again" if now else "was removed since"
-        if now == old or self._conflict(here, reason, old.get(""), new.get("")):
-            self._edits |= {here + rest: None for rest in now if not new or now[rest] != new.get(rest)}
-            if now:
-                self._edits |= {here + rest: inode for rest, inode in new.items()}
-            else:
-                self._additions |= {path + rest: inode for rest, inode in new.items()}
+        old, new, now = tree_at(self._base, origin), tree_at(self._target, path), tree_at(self._current, here)
+        restores = partial((self._answers or NO_ANSWERS).restores, rest=self._on_conflict)
+        merged, obstacles, warnings = bundles.merge(kind, here, old, new, now, restores)
+        self.obstacles += obstacles
+        self.warnings += warnings
+        self._in_conflict.update([here] if obstacles else [])
+        if now:
+            self._edits |= {
+                here + rest: merged.get(rest) for rest in {*now, *merged} if now.get(rest) != merged.get(rest)
+            }
+        else:
+            self._additions |= {path + rest: inode for rest, inode in merged.items()}
 
     def _move(self, state: State) -> State:
         wanted = {}
@@ -275,10 +277,6 @@ class TreeMerge:
             self._in_conflict.add(path)
             self.obstacles.append(inodes.obstacle(path, reason, old, new, self._current.get(path)))
         return (self._answers or NO_ANSWERS).restores(address.join(path), self._on_conflict)
-
-
-def _tree(state: State, root: str) -> dict[str, Inode]:
-    return {path[len(root) :]: state[path] for path in inside(state, [root])}
 
 
 def _is_started_afresh(now: Inode, inode: Inode) -> bool:

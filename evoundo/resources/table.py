@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 
+from evoundo.model.bundle import BundleKind
 from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.resource import DatasetResource, Resource
@@ -21,6 +22,12 @@ FILES = FileResource()
 SERVERS = {row.kind: row for row in _SERVER_ROWS}
 DATASETS = {row.kind: row for row in (*_ROWS, *_SERVER_ROWS)}
 RESOURCES: dict[str, Resource] = {FILES.kind: FILES, **DATASETS}
+
+# The folders that are not merged file by file, by the names in `address.BUNDLE_SIGNS`.
+BUNDLES: dict[str, BundleKind] = {
+    "node_modules": BundleKind(),
+    "venv": BundleKind(),
+}
 
 HEADER_SIZE = 64
 COMPANIONS = tuple(ending for row in _ROWS for ending in row.companions)

@@ -125,7 +125,7 @@ def write_entry(
 
 def _entry_to(entry: Entry) -> dict[str, Any]:
     return {_STORED_AS.get(known.name, known.name): getattr(entry, known.name) for known in fields(entry)} | {
-        "effects": [(effect.address, effect.change, effect.source) for effect in entry.effects],
+        "effects": [(e.address, e.change, e.source, *([e.summary] if e.summary else [])) for e in entry.effects],
         "verdict": entry.verdict and replace(entry.verdict, effects=(), outside=()).to_json(),
         "outside": [(one.kind, one.address, one.is_deletion) for one in entry.outside],
         "proposal": entry.proposal and asdict(replace(entry.proposal, patch=None, after=None)),
