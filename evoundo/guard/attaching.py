@@ -12,6 +12,7 @@ from evoundo.model.attachments import Attached, Attachments
 from evoundo.model.errors import InputError
 from evoundo.model.policy import POLICY_FILE, Attachment, Policy
 from evoundo.model.scope import STORE
+from evoundo.resources.table import server_named_by
 
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::-([^}]*))?\}")
 
@@ -41,7 +42,7 @@ def _found(attachments: tuple[Attachment, ...], root: str) -> Attachments:
     """Only an overlap that the policy spells out is an error: a link that someone makes must not stop the guard."""
     taken = {"the harness": Attached("", root, root)}
     left_out = []
-    for attachment in sorted(attachments, key=lambda attachment: attachment.optional):
+    for attachment in sorted((one for one in attachments if one.path), key=lambda attachment: attachment.optional):
         one = _attached(attachment, root)
         other = next((name for name, other in taken.items() if _overlap(one.real, other.real)), None)
         if other is None:
@@ -53,7 +54,21 @@ def _found(attachments: tuple[Attachment, ...], root: str) -> Attachments:
             )
         else:
             left_out.append(f"{one.top} is not attached, since {one.path} overlaps {other}.")
-    return Attachments(tuple(taken.values())[1:], tuple(left_out))
+    servers: list[Attached] = []
+    for one in (_server(attachment) for attachment in attachments if attachment.url):
+        if twin := next((s for s in servers if s.variable == one.variable or (one.real and s.real == one.real)), None):
+            raise InputError(
+                f"{POLICY_FILE}: the attachments {twin.top} and {one.top} name the same database.",
+                "Attach it once, and list its parts under `only`.",
+            )
+        servers.append(one)
+    return Attachments((*tuple(taken.values())[1:], *servers), tuple(left_out))
+
+
+def _server(attachment: Attachment) -> Attached:
+    one = Attached(attachment.name, "", "", only=attachment.only, variable=attachment.url.strip("${}"))
+    found = server_named_by(one.server.url)
+    return replace(one, kind=found[0].kind, real=found[1]) if found else one
 
 
 def _attached(attachment: Attachment, root: str) -> Attached:

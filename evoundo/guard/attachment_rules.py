@@ -8,6 +8,7 @@ from pathlib import Path
 
 from evoundo.guard.detached import tops_of
 from evoundo.live import Scan
+from evoundo.live.reach import is_edit_in_place
 from evoundo.model.change import Change
 from evoundo.model.ignored_places import Keys
 from evoundo.model.policy import POLICY_FILE
@@ -27,6 +28,11 @@ def unwritable(change: Change, untracked: Iterable[str], scan: Scan) -> list[Fin
                 f"Bring it back, or leave it out of the change. If it is gone for good, take it out of {POLICY_FILE}."
             )
             findings.append(Finding("failed", top, f"It is away: {scan.away[top]}.", hint=hint))
+        elif scan.scope.attachments.server_at(top) and not is_edit_in_place(
+            change.before.get(top), change.after.get(top)
+        ):
+            message = "It is a server, so no file can take its place."
+            findings.append(Finding("failed", top, message, hint="Change what it holds with a command instead."))
         elif isinstance(change.after.get(top), Link):
             message = "A link in its place would attach something else, which no undo could take back."
             findings.append(Finding("failed", top, message, hint="Change what it holds instead."))

@@ -35,6 +35,6 @@ def for_probes(change: Change, scan: Scan, policy: Policy) -> tuple[Change, list
 def _small_image(scan: Scan, path: str, kind: str) -> Image | None:
     try:
         is_there = isinstance(inode := scan.state.get(path), Unread) and inode.kind == kind
-        return scan.read_image(path) if is_there and scan.real_path(path).stat().st_size <= _LARGEST else None
+        return scan.read_image(path) if is_there and scan.dataset_size(path) <= _LARGEST else None
     except (MachineError, OSError):
         return None

@@ -54,8 +54,7 @@ def sampled(inode: Inode | None) -> Inode | None:
 
 def is_large(scan: Scan, path: str) -> bool:
     """Whether a live dataset stands there whose image is dear."""
-    inode = scan.state.get(path)
-    return isinstance(inode, Dataset) and not pacing.is_small(DATASETS[inode.kind], scan.real_path(path))
+    return isinstance(scan.state.get(path), Dataset) and scan.dataset_size(path) > pacing.SMALL
 
 
 def table_of(place: str) -> str:

@@ -40,5 +40,5 @@ def tell_owner(harness: OpenHarness, take_back: Entry, text: str) -> None:
 
 def _with_unread_rows(scan: Scan) -> list[str]:
     """A watcher and a hook read rows only now and then."""
-    readable = {path: last for path, last in scan.readings.items() if not (last.problem or is_large(scan, path))}
-    return [path for path, last in readable.items() if not last.is_current(scan.real_path(path))]
+    readable = (path for path, last in scan.readings.items() if not (last.problem or is_large(scan, path)))
+    return [path for path in readable if not scan.is_as_read(path)]

@@ -63,8 +63,8 @@ def status(harness: OpenHarness, *, checks: Literal["none", "quickly", "afresh"]
     databases = sum(isinstance(inode, Dataset) for inode in state.values())
     unread = tuple(sorted(set(scan.unreadable) - scan.away.keys()))
     attachments = tuple(
-        AttachmentStatus(one.top, one.path, one.only, one.top in state, scan.away.get(one.top))
-        for one in harness.scope.attachments
+        AttachmentStatus(one.top, one.path or one.real, one.only, one.top in state, scan.away.get(one.top))
+        for one in harness.scope.attachments.found
     )
     warnings = (*pattern_warnings(harness, state), *[_NO_POLICY] * (POLICY_FILE not in state))
     warnings += unread_rows(scan)

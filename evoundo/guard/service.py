@@ -145,7 +145,7 @@ def _launchd(name: str, command: list[str], variables: Mapping[str, str], is_pri
 def _named_by(policy: Policy) -> list[str]:
     settings = policy.harness
     texts = [policy.notify.run, *policy.notify.urls, *(f"{probe.run}\n{probe.recall}" for probe in policy.probes)]
-    texts += [text for one in settings.attachments for text in (one.path, one.if_harness, one.unless_guarded)]
+    texts += [text for one in settings.attachments for text in (one.path, one.url, one.if_harness, one.unless_guarded)]
     texts += [*settings.protect, *settings.review, *settings.ignore, *settings.secrets, *policy.sandbox.allow_writes]
     texts += [policy.mirror.path]
     return [policy.sandbox.home_variable, *variables_in("\n".join(texts))]

@@ -21,8 +21,9 @@ def baseline_of(root: str, scan: Scan, entry: str | None, policy: str) -> Baseli
 
     scope, nested = scan.scope, sorted(scan.scope.nested.names)
     attached = [one for one in scope.attachments if one.real]
-    datasets = [path for path, inode in scan.state.items() if isinstance(inode, Dataset)]
-    tracked = {".", *map(scan.on_disk, scan.state.keys() - datasets)}
+    on_disk = [path for path in scan.state if not scope.attachments.server_at(path)]
+    datasets = [path for path in on_disk if isinstance(scan.state[path], Dataset)]
+    tracked = {".", *map(scan.on_disk, set(on_disk).difference(datasets))}
     # An attachment may be absent, or behind a link that comes to lead elsewhere.
     absent = [one.real for one in attached if one.top not in scan.state or one.top in scan.away]
     links = [one.path for one in attached if one.path != one.real]

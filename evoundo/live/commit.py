@@ -9,6 +9,7 @@ from functools import cache
 
 from evoundo import planner
 from evoundo.live.intent import apply_intent
+from evoundo.live.pacing import read_readings, write_readings
 from evoundo.live.places import Moved
 from evoundo.live.reach import check_reach
 from evoundo.live.repositories import GitWrites
@@ -22,6 +23,7 @@ from evoundo.model.state import Dataset, Excerpt, File, Folder, Image, Inode, St
 from evoundo.resources.table import DATASETS, excerpt_of
 from evoundo.store import Store, Stored
 from evoundo.store.journal import write_delta, write_entry
+from evoundo.store.snapshot import Snapshot
 
 _Sides = dict[str, tuple[Inode | None, Inode | None]]
 
@@ -82,6 +84,7 @@ def commit(
         head = replace(snapshot.edited(edits), journal=journal, copies=copies).write(writer, whole=is_in_no_entry)
     apply_intent(scan.root, store, writes.intent(head), writes.inodes)
     store.settle_copies(keep_updates=True)
+    _keep_server_stamps(store, snapshot, copies)
     if any(one.top in edits for one in snapshot.attachments):
         with suppress(OSError, MachineError):  # the commit stands, and the next scan does this too
             _sight_again(store, scan)
@@ -101,6 +104,16 @@ def _copies_after(store: Store, known: Mapping[str, str], sides: _Sides, writes:
                 is_new = resource.driver.update_for(store.copies.file(name), update, *writes.excerpts[path])
                 copies[path] = store.copies.add_update(resource, update, name) if is_new else name
     return copies
+
+
+def _keep_server_stamps(store: Store, before: Snapshot, copies: Mapping[str, str]) -> None:
+    """A stamp holds for a copy with the commit's edit on it too. So the next scan need not read the whole server."""
+    if edited := [one.top for one in before.attachments.servers if copies.get(one.top) != before.copies.get(one.top)]:
+        readings = read_readings(store.folder)
+        for top in edited:
+            if top in copies and (last := readings.get(top)) and last.copy == before.copies.get(top):
+                readings[top] = replace(last, copy=copies[top], checksum=None)
+        write_readings(store.folder, readings)
 
 
 def _over_later_stamps(change: Change, now: State, scope: Scope) -> Change:

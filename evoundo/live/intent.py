@@ -5,7 +5,8 @@ swapping   Files are being swapped in, while each dataset holds its edit uncommi
 decided    Every file is in, and the datasets commit. Recovery replays them and moves HEAD.
 
 Without a dataset, moving HEAD is itself the decision. If an attachment is away when a commit is recovered, its part of
-the log is set aside as `postponed-PHASE-...`, and is ended the same way once the attachment is back.
+the log is set aside as `postponed-PHASE-...`, and is ended the same way once the attachment is back. A server needs
+that only once the commit is decided: until then, its edit ends with the connection.
 """
 
 from __future__ import annotations
@@ -15,17 +16,20 @@ import os
 import stat
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evoundo.live import places
 from evoundo.live.places import Moved, place_of
+from evoundo.live.servers import reach
 from evoundo.live.survey import why_away
 from evoundo.live.swap import Swap, deadline
+from evoundo.model.attachments import Attached
 from evoundo.model.content import Content
 from evoundo.model.errors import MAKE_ROOM, MachineError, is_no_room
+from evoundo.model.resource import Prepared
 from evoundo.model.state import Writable, parents
 from evoundo.resources.table import DATASETS
 from evoundo.store import Store, disk
@@ -35,10 +39,20 @@ _FEW = 200
 
 
 class DatasetEdit(NamedTuple):
-    path: str
+    path: str  # or the server's place
     before: tuple[str, int]  # the id and the size of an excerpt
     after: tuple[str, int]
     kind: str = "sqlite"  # a log of the first release names none
+    server: Attached | None = None
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> DatasetEdit:
+        edit = cls(*fields)
+        return edit._replace(server=edit.server and Attached(*(_as_tuple(value) for value in fields[4])))
+
+
+def _as_tuple(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +81,7 @@ class Intent:
         if data[:8] != b"%08x" % zlib.crc32(data[8:]):
             raise disk.damaged(f"the log of an unfinished commit, {file.name}, is corrupt")
         head, swaps, modes, edits = json.loads(data[8:])
-        return cls(head, [Swap(*swap) for swap in swaps], modes, [DatasetEdit(*edit) for edit in edits])
+        return cls(head, [Swap(*swap) for swap in swaps], modes, [*map(DatasetEdit.from_json, edits)])
 
 
 def apply_intent(root: Path, store: Store, intent: Intent, inodes: Mapping[str, Writable]) -> None:
@@ -89,13 +103,22 @@ def apply_intent(root: Path, store: Store, intent: Intent, inodes: Mapping[str, 
         if not isinstance(error, OSError | MachineError):
             raise
         if landed or store.head() == intent.head:
-            return None
+            return _tell_of_postponed(store, intent, error)
         if isinstance(error, MachineError):
             raise
         way_on = MAKE_ROOM if is_no_room(error) else ""
         raise MachineError(
             f"Cannot write the change: {_reason(error)}", f"Nothing was changed. {way_on}".strip()
         ) from error
+
+
+def _tell_of_postponed(store: Store, intent: Intent, error: OSError | MachineError) -> None:
+    for edit in intent.edits:
+        if edit.server and (store.folder / _postponed_name("decided", edit.path)).exists():
+            raise MachineError(
+                f"The change is made and journalled, but {edit.server.top} has yet to get its part: {_reason(error)}",
+                "Bring the server back. The next command then writes that part.",
+            ) from error
 
 
 def recover(root: Path, store: Store) -> bool:
@@ -106,7 +129,8 @@ def recover(root: Path, store: Store) -> bool:
     intent = _postponing(store, Intent.read(store.folder / phase), phase)
     log = _Log(root, store, intent, phase)
     if phase == "decided" and store.head() != intent.head:
-        log.replay()
+        for place in log.replay():
+            intent.part(place.__eq__).write(store.folder / _postponed_name(phase, place))
         store.move_head(intent.head)
     landed = bool(store.head() == intent.head)
     if phase == "swapping" and not landed:
@@ -115,17 +139,18 @@ def recover(root: Path, store: Store) -> bool:
     return landed
 
 
-def resume(root: Path, store: Store, name: str) -> None:
-    """Ends a postponed part of a commit, unless its attachment is still away."""
+def resume(root: Path, store: Store, name: str) -> dict[str, MachineError]:
+    """Ends a postponed part of a commit, unless its attachment is still away. For a server, it then says why."""
     intent, phase = Intent.read(store.folder / name), name.split("-")[1]
     if any(not intent.part(_inside(folder)).is_empty for folder in _away(store, intent)):
-        return
+        return {}
     log = _Log(root, store, intent, name)
-    if phase == "decided":
-        log.replay()
-    elif phase == "swapping":
+    if phase == "decided" and (waiting := log.replay()):
+        return waiting
+    if phase == "swapping":
         log.backward()
     log.clear(landed=phase == "decided")
+    return {}
 
 
 def _postponing(store: Store, intent: Intent, phase: str) -> Intent:
@@ -134,12 +159,16 @@ def _postponing(store: Store, intent: Intent, phase: str) -> Intent:
     for folder in _away(store, intent):
         part = intent.part(inside := _inside(folder))
         if not part.is_empty:
-            name = f"{disk.POSTPONED}-{'decided' if has_landed else phase}-{zlib.crc32(os.fsencode(folder)):08x}"
+            name = _postponed_name("decided" if has_landed else phase, folder)
             # An earlier recovery may have got further, and set this part aside in the phase that it was really in.
-            if not any(store.folder.glob(f"{disk.POSTPONED}-*-{name[-8:]}")):
+            if not any(store.folder.glob(_postponed_name("*", folder))):
                 replace(part, edits=[] if has_landed else part.edits).write(store.folder / name)
             intent = intent.part(lambda path: not inside(path))
     return intent
+
+
+def _postponed_name(phase: str, place: str) -> str:
+    return f"{disk.POSTPONED}-{phase}-{zlib.crc32(os.fsencode(place)):08x}"
 
 
 def _away(store: Store, intent: Intent) -> list[str]:
@@ -147,7 +176,8 @@ def _away(store: Store, intent: Intent) -> list[str]:
     snapshot, swapped = store.snapshot(), {swap.path for swap in intent.swaps}
     return [
         one.real
-        for one, last in zip(snapshot.attachments, snapshot.sightings, strict=True)
+        for one, last in zip(snapshot.attachments.found, snapshot.sightings, strict=True)
+        if not one.variable
         if (last.own and why_away(one, last, snapshot)) or not (one.real in swapped or os.path.lexists(one.real))
     ]
 
@@ -171,7 +201,7 @@ class _Log:
         with ExitStack() as stack:
             transactions = []
             for edit in self._intent.edits:
-                transactions.append(stack.enter_context(DATASETS[edit.kind].driver.prepare(*self._arguments(edit))))
+                transactions.append(stack.enter_context(self._prepare(edit)))
                 for conflict in transactions[-1].conflicts:
                     raise Moved(f"{conflict.address} {conflict.reason}")
             self._enter("swapping")
@@ -203,10 +233,23 @@ class _Log:
         self._sync()
         self._enter("staging")
 
-    def replay(self) -> None:
+    def replay(self) -> dict[str, MachineError]:
+        """Returns the place of each server whose edit must wait, and why."""
+        waiting = {}
         for edit in self._intent.edits:
-            with suppress(Moved):
-                DATASETS[edit.kind].driver.replay(*self._arguments(edit))
+            if not edit.server:
+                with suppress(Moved):
+                    DATASETS[edit.kind].driver.replay(self._file(edit), *self._excerpts(edit))
+                continue
+            try:
+                resource, server = reach(edit.server)
+                resource.client.replay(server, *self._excerpts(edit))
+            except MachineError as error:
+                waiting[edit.path] = error
+                continue
+            # A part that gave way to later work is in the store's copy alone, which only a whole reading finds.
+            (self._store.folder / disk.READINGS).unlink(missing_ok=True)
+        return waiting
 
     def clear(self, *, landed: bool) -> None:
         self._open_folders()
@@ -223,12 +266,20 @@ class _Log:
         self._phase = phase
         disk.sync_folder(self._store.folder)
 
-    def _arguments(self, edit: DatasetEdit) -> tuple[Path, Content, Content]:
-        path, before, after, _ = edit
-        with place_of(self._root, path) as place:
+    def _prepare(self, edit: DatasetEdit) -> AbstractContextManager[Prepared]:
+        if not edit.server:
+            return DATASETS[edit.kind].driver.prepare(self._file(edit), *self._excerpts(edit))
+        resource, server = reach(edit.server)
+        return resource.client.prepare(server, *self._excerpts(edit))
+
+    def _file(self, edit: DatasetEdit) -> Path:
+        with place_of(self._root, edit.path) as place:
             if (seen := place.stat()) is None or not stat.S_ISREG(seen.st_mode):
-                raise Moved(f"{path} is gone")
-        return self._root / path, self._store.objects.content(*before), self._store.objects.content(*after)
+                raise Moved(f"{edit.path} is gone")
+        return self._root / edit.path
+
+    def _excerpts(self, edit: DatasetEdit) -> tuple[Content, Content]:
+        return self._store.objects.content(*edit.before), self._store.objects.content(*edit.after)
 
     def _open_folders(self, *, must: bool = False) -> None:
         """A folder that the commit itself makes, removes or changes may be closed to its owner on either side.

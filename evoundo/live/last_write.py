@@ -24,7 +24,7 @@ def last_write(root: Path, scope: Scope, store: Store, paths: Collection[str]) -
     have been moved here with older files in it.
     """
     now = datetime.now(UTC)
-    if not paths:
+    if not paths or any(map(scope.attachments.server_at, paths)):  # a server does not say when it was written
         return now
     real = {scope.attachments.real_path(root, one) for path in paths for one in (path, *parents(path))}
     real |= set(filter(os.path.lexists, (path + ending for path in real for ending in COMPANIONS)))

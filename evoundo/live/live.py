@@ -12,9 +12,8 @@ from pathlib import Path
 from evoundo.live import agent_lock, lock, reading, revival
 from evoundo.live.identity import Identity
 from evoundo.live.mirroring import Mirroring, keep_policy, tell, warn_of
-from evoundo.live.pacing import Pace
+from evoundo.live.pacing import Pace, WantedRows
 from evoundo.live.repositories import GitWrites
-from evoundo.live.rows import WantedRows
 from evoundo.live.scan import Scan, first_scan, scan
 from evoundo.model.entry import STORE_REMOVED
 from evoundo.model.errors import InputError, MachineError, NoRoom, is_no_room, machine_error
@@ -127,13 +126,13 @@ class Live:
             yield found
 
     def _scan(self, scope: Scope, clock: os.stat_result, note: str, reread: bool, writing: Collection[str]) -> Scan:
-        self._recover()
+        waiting = self._recover()
         if reread:
             for cache in disk.STAMPS, disk.FOLDERS:
                 (self.store.folder / cache).unlink(missing_ok=True)
         is_revived = (marker := self.store.folder / revival.REVIVED).exists()
         note = "; ".join(filter(None, [STORE_REMOVED * is_revived, note]))
-        found = scan(self.root, self.store, scope, clock, note, WantedRows(self.rows, writing, self.command))
+        found = scan(self.root, self.store, scope, clock, note, WantedRows(self.rows, writing, self.command, waiting))
         if is_revived:
             revival.remove_spares(self.root)
             marker.unlink()
@@ -146,9 +145,16 @@ class Live:
 
     @staticmethod
     def rows_due(scan: Scan) -> bool:
-        """Whether a scan at the pace "due" would read rows. It takes no lock, and opens no file."""
-        reachable = (path for path in scan.readings if set(scan.unreadable).isdisjoint([path, *parents(path)]))
+        """Whether a scan at the pace "due" would read the rows of a file. It takes no lock, and opens no file."""
+        files = (path for path in scan.readings if not scan.scope.attachments.server_at(path))
+        reachable = (path for path in files if set(scan.unreadable).isdisjoint([path, *parents(path)]))
         return any(scan.readings[path].is_due(scan.real_path(path)) for path in reachable)
+
+    @staticmethod
+    def servers_due(scan: Scan) -> bool:
+        """Likewise for the servers. It asks each whose pause is over."""
+        tops = (one.top for one in scan.scope.attachments.servers if one.top in scan.readings)
+        return any(scan.readings[top].is_pause_over and not scan.is_as_read(top) for top in tops)
 
     @contextmanager
     def store_locked(self, scope: Scope) -> Iterator[None]:
@@ -250,7 +256,8 @@ class Live:
             finally:
                 _this_thread.has_lock = False
 
-    def _recover(self) -> None:
+    def _recover(self) -> dict[str, MachineError]:
+        """Returns the place of each server that still lacks its part of a commit, and why."""
         self.store.head()
         reading.release_deleted()
         names = set(os.listdir(self.store.folder))
@@ -263,13 +270,16 @@ class Live:
             from evoundo.live.intent import recover
 
             recover(self.root, self.store)
+            names = set(os.listdir(self.store.folder))
+        waiting: dict[str, MachineError] = {}
         for name in (name for name in names if name.startswith(disk.POSTPONED)):
             from evoundo.live.intent import resume
 
-            resume(self.root, self.store, name)
+            waiting |= resume(self.root, self.store, name)
         if disk.SWEEPING in names:
             from evoundo.store.sweep import sweep
 
             sweep(self.store)
         self.store.settle_copies(keep_updates=True)
         self.store.copies.mirrors = [one.store.copies for one in self._identity.mirrors()] if self._identity else []
+        return waiting

@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from evoundo.model.errors import MachineError
 from evoundo.model.resource import DatasetResource
 from evoundo.resources.table import DATASETS
 from evoundo.store.disk import READINGS, replace_file
@@ -24,6 +25,14 @@ _QUIET = 10.0  # seconds without a write, as all times here
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
 _PAUSE_PER_COST = 33  # so reading takes 3% of a core
 _BUSY_PAUSE, _SMALL_BUSY_PAUSE = 60.0, 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class WantedRows:
+    pace: Pace = "all"
+    writing: Collection[str] = ()  # the paths of a coming commit. With any, no other rows are read.
+    command: str = ""  # at the pace "cheap", that of the tool call
+    waiting: Mapping[str, MachineError] = field(default_factory=dict)  # why the server at each place lacks a commit
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +59,11 @@ class Reading:
         return not self.problem and self.inode not in (0, live.stat().st_ino)
 
     def is_due(self, live: Path) -> bool:
-        is_over = not 0 <= time.time() - self.time < self.pause  # the clock may have been set back
-        return is_over and (self.must_be_saved or not self.is_current(live))
+        return self.is_pause_over and (self.must_be_saved or not self.is_current(live))
+
+    @property
+    def is_pause_over(self) -> bool:
+        return not 0 <= time.time() - self.time < self.pause  # the clock may have been set back
 
     @property
     def must_be_saved(self) -> bool:
@@ -70,7 +82,11 @@ def pause_after(cost: float, busy_since: float, *, is_urgent: bool) -> float:
 
 
 def is_small(resource: DatasetResource, live: Path) -> bool:
-    return sum(seen.st_size for seen in _statuses(resource, live)) <= SMALL
+    return size_of(resource, live) <= SMALL
+
+
+def size_of(resource: DatasetResource, live: Path) -> int:
+    return sum(seen.st_size for seen in _statuses(resource, live))
 
 
 def is_quiet(resource: DatasetResource, live: Path) -> bool:

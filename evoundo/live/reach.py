@@ -29,7 +29,9 @@ _IN_READ_ONLY = "lies in a read-only folder"
 _OCCUPIED = "holds ignored files"
 _UNSEEN = "has the name of a temporary file, which no scan sees"
 _SPECIAL = "is a pipe or a socket now"
+_SERVER = "is a server, which cannot be replaced or removed"
 _WAYS_ON = {
+    _SERVER: "Change what it holds instead.",
     _SPECIAL: "Remove it and try again.",
     _UNREADABLE: "Make it readable and try again.",
     _READ_ONLY: "Make it writable and try again.",
@@ -112,6 +114,8 @@ class _Reach:
 
     def _reason(self, path: str, change: Change) -> str | None:
         now, wanted = change.before.get(path), change.after.get(path)
+        if self.scope.attachments.server_at(path):
+            return None if is_edit_in_place(now, wanted) else _SERVER
         if wanted and not self.scope.tracked(path, isinstance(wanted, Folder)):
             return _IGNORED
         if _is_unseen(path, change.before):
@@ -132,6 +136,12 @@ class _Reach:
         if wanted and not (stays or isinstance(wanted, Folder)) and self.holds_ignored(path):
             return _OCCUPIED
         return None
+
+
+def is_edit_in_place(before: Inode | None, after: Inode | None) -> bool:
+    if not (isinstance(before, Dataset) and isinstance(after, Dataset)):
+        return False
+    return (before.kind, before.mode) == (after.kind, after.mode)
 
 
 def _is_unseen(path: str, state: State) -> bool:

@@ -7,15 +7,15 @@ it the same image twice.
 from __future__ import annotations
 
 import time
-from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from evoundo.git.paths import is_history
 from evoundo.live import pacing
-from evoundo.live.pacing import Pace, Reading
+from evoundo.live.pacing import Reading, WantedRows
 from evoundo.live.places import Moved
+from evoundo.live.servers import ServerScan
 from evoundo.live.walk import Walk
 from evoundo.model.content import Content
 from evoundo.model.errors import DamagedCopy, DamagedDataset, MachineError
@@ -36,13 +36,6 @@ _WAIT_TO_WRITE = 30.0
 _LONG_FAILURE = 3.0  # seconds. Such a reading may have held up the agent's writes, so it is not soon repeated.
 
 
-@dataclass(frozen=True, slots=True)
-class WantedRows:
-    pace: Pace = "all"
-    writing: Collection[str] = ()  # the paths of a coming commit. With any, no other rows are read.
-    command: str = ""  # at the pace "cheap", that of the tool call
-
-
 class RowScan:
     """It amends the records of `walk`. The copies change only once HEAD names the new ones."""
 
@@ -60,13 +53,19 @@ class RowScan:
         self._gone = [p for p in self.copies if letter_of(walk.records.get(p)) != letter_of(old.records[p])]
         self._has_lost_policy = POLICY_FILE in old.records and POLICY_FILE not in walk.records
         for path in [path for path, record in walk.records.items() if is_dataset(record)]:
-            self._visit(path)
+            if not scope.attachments.server_at(path):
+                self._visit(path)
         for path in self._gone:
             if not left_out(scope, path, old.records[path]):
                 self._keep_whole(path)
             del self.copies[path]
         for path in self._costs:
             self._pause(path)
+        servers = ServerScan(store, scope, walk.records, self.copies, wanted)
+        self.away = servers.away
+        self.readings |= servers.readings
+        for path, excerpts in servers.excerpts.items():
+            self.before[path], self.after[path] = (self._record(walk.records[path], side) for side in excerpts)
 
     def _visit(self, path: str) -> None:
         resource, record = resource_of(self._walk.records[path]), self._old.records.get(path)

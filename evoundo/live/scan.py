@@ -12,11 +12,11 @@ from datetime import datetime
 from pathlib import Path
 
 from evoundo.git.paths import is_history
-from evoundo.live import pacing, reading
+from evoundo.live import pacing, reading, servers
 from evoundo.live.last_write import last_write
-from evoundo.live.pacing import Reading
+from evoundo.live.pacing import Reading, WantedRows
 from evoundo.live.places import Moved, Place, place_of
-from evoundo.live.rows import RowScan, WantedRows, came_into_view, is_judged_with_call, left_out
+from evoundo.live.rows import RowScan, came_into_view, is_judged_with_call, left_out
 from evoundo.live.stamps import read_stamps, stamp_of, write_stamps
 from evoundo.live.survey import Survey
 from evoundo.live.walk import Walk
@@ -25,12 +25,13 @@ from evoundo.model import address
 from evoundo.model.attachments import Attachments
 from evoundo.model.change import Change, Effect
 from evoundo.model.entry import Entry, timestamp
-from evoundo.model.errors import InputError, MachineError
+from evoundo.model.errors import InputError, MachineError, ServerAway
 from evoundo.model.policy import POLICY_FILE
-from evoundo.model.scope import Scope
+from evoundo.model.scope import STORE, Scope
 from evoundo.model.state import Image, State, Unread, content_of, parents
 from evoundo.resources.table import DATASETS
 from evoundo.store import Store
+from evoundo.store.copies import Copies
 from evoundo.store.journal import Delta, write_entry
 from evoundo.store.records import Listing, Records, inodes_of, is_dataset, letter_of, record_of
 from evoundo.store.snapshot import Snapshot
@@ -69,13 +70,32 @@ class Scan:
     @property
     def unread_rows(self) -> dict[str, str]:
         """For each dataset whose rows cannot be journalled, the rest of a sentence that starts with its path."""
-        return {path: last.problem for path, last in self.readings.items() if last.problem}
+        return {path: last.problem for path, last in self.readings.items() if last.problem and path not in self.away}
+
+    def is_as_read(self, path: str) -> bool:
+        """Whether nothing was written to this dataset since its rows were last read."""
+        server, last = self.scope.attachments.server_at(path), self.readings[path]
+        return servers.is_current(server, last) if server else last.is_current(self.real_path(path))
+
+    def dataset_size(self, path: str) -> int:
+        """About that of its image, in bytes."""
+        if not self.scope.attachments.server_at(path):
+            return pacing.size_of(DATASETS[self.state[path].kind], self.real_path(path))
+        with suppress(KeyError, OSError):  # a later scan may have renamed the copy
+            return self._copies.content(Store(self.root / STORE).snapshot().copies[path]).size
+        return 0
+
+    @property
+    def _copies(self) -> Copies:
+        return Copies(self.root / STORE)
 
     def files_judged_with_call(self, path: str, command: str = "") -> list[str]:
         """The full paths at which writes to this dataset show, if a hook puts those down to such a call."""
-        resource, live = DATASETS[self.readings[path].kind] if path in self.readings else None, self.real_path(path)
-        is_judged = resource and is_judged_with_call(self.scope, resource, path, live, command)
-        return pacing.written_files(resource, live) if resource and is_judged else []
+        if path not in self.readings or self.scope.attachments.server_at(path):
+            return []
+        resource, live = DATASETS[self.readings[path].kind], self.real_path(path)
+        is_judged = is_judged_with_call(self.scope, resource, path, live, command)
+        return pacing.written_files(resource, live) if is_judged else []
 
     def real_path(self, path: str) -> Path:
         return Path(self.snapshot.attachments.real_path(self.root, path))
@@ -90,6 +110,8 @@ class Scan:
     def check_present(self, path: str) -> None:
         """Raises if the path lies in an attachment that is away."""
         if reason := self.away.get(top := path.partition("/")[0]):
+            if self.scope.attachments.server_at(top):
+                raise ServerAway(f"{top} is away: {reason}.", "Nothing was changed.")
             raise MachineError(f"{top} is away: {reason}. Nothing was changed.", "Bring it back and try again.")
 
     def attachment_stamps(self) -> list[object]:
@@ -108,6 +130,8 @@ class Scan:
         return stamps
 
     def unchanged(self, path: str) -> bool:
+        if self.scope.attachments.server_at(path):
+            return True
         record = self.snapshot.records.get(path)
         try:
             with self.place_of(path) as place:
@@ -127,13 +151,18 @@ class Scan:
         with self._imaging:
             if path not in self.images:
                 self.check_present(path)
-                with self.place_of(path) as place:
-                    if not ((seen := place.stat()) and (resource := reading.dataset_at(*place, seen))):
-                        raise Moved(f"{path} was removed or replaced meanwhile.", "Run the command again.")
-                known = self.state.get(path)
-                mode = known.mode if isinstance(known, Unread) else stat.S_IMODE(seen.st_mode)
-                self.images[path] = Image(resource.kind, resource.driver.read(self.real_path(path)), mode)
+                self.images[path] = self._new_image(path)
             return self.images[path]
+
+    def _new_image(self, path: str) -> Image:
+        if server := self.scope.attachments.server_at(path):
+            return Image(server.kind, servers.image_of(server, self.readings.get(path), self._copies), servers.MODE)
+        with self.place_of(path) as place:
+            if not ((seen := place.stat()) and (resource := reading.dataset_at(*place, seen))):
+                raise Moved(f"{path} was removed or replaced meanwhile.", "Run the command again.")
+        known = self.state.get(path)
+        mode = known.mode if isinstance(known, Unread) else stat.S_IMODE(seen.st_mode)
+        return Image(resource.kind, resource.driver.read(self.real_path(path)), mode)
 
 
 def first_scan(root: Path, store: Store, scope: Scope, clock: os.stat_result) -> None:
@@ -203,7 +232,7 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
         walk.stamps,
         entry,
         clock.st_ctime_ns,
-        survey.away,
+        survey.away | rows.away,
         from_git,
         walk.searched,
         git.logs,

@@ -22,16 +22,20 @@ class Survey:
         """`time` is by the file system's clock."""
         self.away: dict[str, str] = {}  # for the top of each that cannot be reached, the reason
         self.relinked: list[str] = []  # a note on each whose path is the same, but leads to something else
-        self.sightings = tuple(self._sight(one, old, time) for one in attachments)
+        self.sightings = tuple(self._sight(one, old, time) for one in attachments.found)
         then, now = old.attachments, attachments_of(self.sightings)
         # `old` without those whose place has changed. They count as unread, so what is found there is no news.
         self.known, self.is_as_before = old, then == now
-        if tops := set(changed_meaning([one.top for one in (*then, *now)], then, now)):
-            gone = dict.fromkeys(changed_meaning(old.records, then, now))
+        # A server with another `only` gets a new copy, so that what came into view or left it is no news either.
+        recut = [one.top for one in now.servers if (last := then.server_at(one.top)) and last.only != one.only]
+        if tops := {*changed_meaning([one.top for one in (*then.found, *now.found)], then, now), *recut}:
+            gone = dict.fromkeys([*changed_meaning(old.records, then, now), *recut])
             self.known = replace(old.edited(gone), unreadable=(*old.unreadable, *tops))
 
     def _sight(self, one: Attached, old: Snapshot, time: int) -> Sighting:
         last = next((last for last in old.sightings if last.attached.name == one.name), Sighting(one))
+        if one.variable:  # whether it is away shows when it is read
+            return Sighting(one) if one.real or not last.attached.variable else last
         former = last.attached.former
         if one.path and one.real != last.attached.real:
             if _was_moved(one, last, old):

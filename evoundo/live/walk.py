@@ -44,6 +44,7 @@ class Walk:
         for attached in scope.attachments:
             if attached.top not in survey.away:
                 self._find(attached)
+        self.records |= {one.top: self._known[one.top] for one in scope.attachments.servers if one.top in self._known}
         self._enter_all(root)
         search = NestedSearch(root, scope.nested, clock)
         self.searched = search.folders

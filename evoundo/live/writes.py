@@ -171,7 +171,9 @@ class Writes:
         if isinstance(new, Image | Excerpt) and old.content != new.content:
             excerpts = self.excerpts[path] = self._excerpt(new.kind, old.content, new.content)
             one, other = ((self._writer.add_content(side), side.size) for side in excerpts)
-            self._edits.append(DatasetEdit(self._scan.on_disk(path), one, other, after.kind))
+            server = self._scan.scope.attachments.server_at(path)
+            place = server.real if server else self._scan.on_disk(path)
+            self._edits.append(DatasetEdit(place, one, other, after.kind, server))
 
     def _check_unchanged(self, path: str, before: Dataset) -> None:
         resource, live = DATASETS[before.kind], self._scan.real_path(path)

@@ -35,11 +35,12 @@ class Location:
 
 @dataclass(frozen=True, slots=True)
 class Attachment:
-    """A folder or a file outside the harness that is a part of it. Its addresses start with `@` and its name."""
+    """A folder, file or server outside the harness that is a part of it. Its addresses start with `@` and its name."""
 
     name: str = ""
     path: str = ""
-    only: tuple[str, ...] = ()  # globs for a folder, and keys or tables for a file
+    url: str = ""  # in place of `path`: the variable that holds a server's URL, with its `$`
+    only: tuple[str, ...] = ()  # globs for a folder, and keys or tables for a file or a server
     optional: bool = False  # where it overlaps the harness or another attachment, it is left out without an error
     if_harness: str = ""  # it counts only if the harness is this folder
     unless_guarded: str = ""  # it does not count while this folder is a harness, which then has it
@@ -268,17 +269,23 @@ def _attachments(tables: list[tuple[int, object]]) -> tuple[Attachment, ...]:
     found: dict[str, Attachment] = {}
     for number, table in tables:
         where = f"[[attach]] number {number}"
-        if isinstance(table, dict) and ("url" in table or "://" in str(table.get("path"))):
-            hint = "Give the path of a folder or a file, which may be a SQLite database."
-            raise InputError(f"{POLICY_FILE}: {where} has a url, and this release cannot attach a server.", hint)
+        # These two errors quote no value, since it may hold a password.
+        hint = 'Put the URL in an environment variable that the agent reads too, and write url = "$DATABASE_URL".'
+        if isinstance(table, dict) and "://" in str(table.get("path")):
+            raise InputError(f"{POLICY_FILE}: {where} has a URL as its path.", hint)
+        if isinstance(table, dict) and "url" in table and not re.fullmatch(r"\$(\w+|\{\w+\})", str(table["url"])):
+            message = f"{POLICY_FILE}: the url of {where} is not one variable, so no command could be led to a copy."
+            raise InputError(message, hint)
         one = _section(Attachment, where, table)
         if not re.fullmatch(r"\w[\w.-]{0,63}", one.name) or one.name.endswith(COMPANION_ENDINGS):
             hint = f"Give it a name of letters, digits, `_`, `.` and `-`, that ends in none of {COMPANION_ENDINGS}."
             raise InputError(f"{POLICY_FILE}: {where} has name={one.name!r}.", hint)
         if one.name.casefold() in found:
             raise InputError(f"{POLICY_FILE}: two attachments have the name {one.name!r}.", "Rename one of them.")
-        if not one.path.strip():
-            raise InputError(f"{POLICY_FILE}: the attachment {one.name!r} has no path.", 'Add path = "~/some/folder".')
+        if bool(one.path.strip()) == bool(one.url):
+            fault = "both a path and a url" if one.url else "no path"
+            hint = 'Give it either path = "~/some/folder" or url = "$DATABASE_URL".'
+            raise InputError(f"{POLICY_FILE}: the attachment {one.name!r} has {fault}.", hint)
         if not all(part.strip("!#/ ") for part in one.only):
             hint = "Name a part in each, or leave `only` out to attach all of it."
             raise InputError(f"{POLICY_FILE}: the attachment {one.name!r} has only={list(one.only)!r}.", hint)

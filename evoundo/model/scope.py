@@ -54,7 +54,7 @@ class Scope:
     def ignored(self, path: str, is_folder: bool = False) -> bool:
         """Volatile: never stored or undone, but a mutation's writes there are carried over."""
         if attached := self.attachments.holding(path):
-            return self._ignore_in[attached](path, is_folder)
+            return not attached.variable and self._ignore_in[attached](path, is_folder)
         return path != POLICY_FILE and self._ignore(self.nested.as_at_top(path, is_folder) + "/" * is_folder)
 
     def ignored_at_or_above(self, path: str, is_folder: bool) -> bool:

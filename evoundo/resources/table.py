@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 
 from evoundo.model.bundle import BundleKind
 from evoundo.model.change import Change
 from evoundo.model.content import Content
+from evoundo.model.errors import InputError
 from evoundo.model.resource import DatasetResource, Resource
 from evoundo.model.server import ServerResource
 from evoundo.model.state import Dataset, Inode
@@ -37,6 +39,14 @@ LOCK_COMPANIONS = tuple(ending for row in _ROWS for ending in row.lock_companion
 def dataset_in(header: bytes, has_companion: Callable[[str], bool] = lambda ending: False) -> DatasetResource | None:
     """The resource of a file that starts with these bytes. None for an ordinary file."""
     return next((row for row in _ROWS if row.recognises(header, has_companion)), None)
+
+
+def server_named_by(url: str) -> tuple[ServerResource, str] | None:
+    """Its resource, and the URL without user and password. None unless it is a valid URL of a kind of server."""
+    scheme = url.partition("://")[0].partition("+")[0].lower()
+    with suppress(InputError):
+        return next(((row, row.place(url)) for row in _SERVER_ROWS if scheme in row.schemes), None)
+    return None
 
 
 def excerpt_of(kind: str, before: Content, after: Content) -> tuple[Content, Content]:

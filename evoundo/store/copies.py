@@ -42,6 +42,10 @@ class Copies:
         """Whether its update has yet to be applied, as on a full disk."""
         return len(_way_to(name, files := self._files(), files)) > 1
 
+    def is_at_rest(self, name: str) -> bool:
+        """Whether it is there, and no update of it has begun. This one needs no lock."""
+        return not any(file.startswith(f"{name}-") for file in self._files()) and self.has(name)
+
     def checksum(self, name: str) -> int | None:
         """Of a small copy. Without it, a flipped bit would pass for a row that was edited."""
         with suppress(OSError):

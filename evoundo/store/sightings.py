@@ -9,7 +9,7 @@ from typing import Any
 from evoundo.model.attachments import Attached, Attachments
 from evoundo.model.errors import MachineError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has no servers
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +39,9 @@ def sightings_to_json(sightings: tuple[Sighting, ...]) -> dict[str, Any]:
 
 
 def sightings_from_json(data: dict[str, Any]) -> tuple[Sighting, ...]:
-    if data["version"] != FORMAT_VERSION:
+    if data["version"] > FORMAT_VERSION:
         raise MachineError(
-            f"The store has attachments in format version {data['version']}; this release reads {FORMAT_VERSION}.",
+            f"The store has attachments of version {data['version']}; this release reads up to {FORMAT_VERSION}.",
             "Upgrade EvoUndo.",
         )
     return tuple(

@@ -24,7 +24,7 @@ from evoundo.store.records import Records, blobs_in, inodes_of, is_dataset, lett
 from evoundo.store.sightings import changed_meaning
 from evoundo.store.snapshot import Snapshot
 
-FORMAT_VERSION = 4  # earlier versions have fewer fields in their entries and snapshots, and are read as they are
+FORMAT_VERSION = 5  # earlier versions have fewer fields and kinds of state, and are read as they are
 _LETTERS = "abcdefghjkmnpqrstuvwxyz"  # without i, l and o, which read as digits
 _HISTORY_PATHS = 2000  # the history ends at a larger change, such as a new virtual environment
 _HISTORY_ENTRIES = 200  # a busy dataset may have made all of these

@@ -176,8 +176,8 @@ def test_a_missing_head_is_damage_and_not_a_new_store(tmp_path):
 
 def test_a_later_format_is_refused(tmp_path):
     guarded = Guarded(tmp_path)
-    (guarded.store.folder / "version").write_text("5\n")
-    with pytest.raises(MachineError, match="format version 5"):
+    (guarded.store.folder / "version").write_text("6\n")
+    with pytest.raises(MachineError, match="format version 6"):
         guarded.scan()
 
 

@@ -35,7 +35,7 @@ class Notifier:
         self._root, settings = os.path.realpath(root), policy.notify
         self._folder = notices_folder(self._root)
         self._noted = self._folder / f"writable-{_hashed(settings.run)}"
-        named = [*(one.path for one in policy.harness.attachments), *policy.sandbox.allow_writes]
+        named = [*(one.path for one in policy.harness.attachments if one.path), *policy.sandbox.allow_writes]
         paths = [os.path.expanduser(expanded(one, os.environ)) for one in named if not unset_in(one, os.environ)]
         paths += [one.real for one in policy.harness.location.attachments if one.real]
         with suppress(OSError):

@@ -23,6 +23,7 @@ _UNTOLD = 30  # seconds; an edit that a scan finds so long after the last write 
 _WITHOUT_WATCHES = 5  # seconds between two looks, where not every folder can be watched
 _MANY = 10  # removals of ignored files in one tick, which are more than a program's own tidying
 _LONGEST_WAIT = 60  # seconds; a file that is never quiet must not keep the others out of the journal
+_ASKING_SERVERS = 1  # seconds between two questions
 _LONGEST_PAUSE = 8  # seconds between two take-backs of the same change
 # For a watcher that is in a hurry, in seconds beyond `settle`:
 _BEHIND_OTHERS = 2  # how long a finished file waits for the others to be quiet
@@ -38,10 +39,10 @@ class Changes:
         self._scan, self._stamps, self._polled = scan, scan.attachment_stamps(), 0.0
         self._written: dict[str, float] = {}  # when each path was last written, the latest last
         self._paused: dict[str, tuple[float, bool]] = {}  # until when, and whether it has been written meanwhile
-        self._first = self._seen = 0.0
+        self._first = self._seen = self._asked = 0.0
         self._repeats, self._repeated = 0, -inf  # of a refused change: how many in a row, and when the last came
         self._is_partial = self._has_missed_one = False  # of the system's watches
-        self._has_settings = self._has_rows = False
+        self._has_settings = self._has_rows = self._has_server_rows = False
         self.latest = self.latest_removal = self.latest_removal_anywhere = 0.0
 
     def ticks(self, stop: Event | None) -> Iterator[int]:
@@ -57,6 +58,9 @@ class Changes:
                 if self._stamps != earlier:
                     self._note("@", now)
                 self._has_rows = Live.rows_due(self._scan)
+            if now - self._asked >= _ASKING_SERVERS:
+                self._has_server_rows, self._asked = Live.servers_due(self._scan), time.monotonic()
+            self._has_rows |= self._has_server_rows
             yield tick
 
     def is_due(self) -> bool:
@@ -98,7 +102,7 @@ class Changes:
         has_files = any(address.split(effect.address)[0] not in scan.readings for effect in effects)
         self._has_missed_one = has_files and now - self.latest > _UNTOLD and not self._is_partial
         self._seen = now
-        self._scan, self._has_settings, self._has_rows = scan, False, False
+        self._scan, self._has_settings, self._has_rows, self._has_server_rows = scan, False, False, False
         self._written.clear()
 
     def _batches(self, stop: Event | None) -> Iterator[Batch]:

@@ -38,7 +38,8 @@ def refused_excerpts(harness: OpenHarness, scan: Scan, writes: Sequence[DatasetW
 
 def locked_among(scan: Scan, paths: Iterable[str]) -> set[str]:
     """Those that the agent keeps locked. They wait for a later turn, or they would hold up all other parts."""
-    live = {path: inode for path in paths if isinstance(inode := scan.state.get(path), Dataset)}
+    files = (path for path in paths if not scan.scope.attachments.server_at(path))
+    live = {path: inode for path in files if isinstance(inode := scan.state.get(path), Dataset)}
     return {path for path, one in live.items() if DATASETS[one.kind].driver.stays_locked(scan.real_path(path), _LOCKED)}
 
 
