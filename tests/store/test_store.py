@@ -186,4 +186,4 @@ def test_a_store_of_version_1_becomes_the_present_version_only_when_it_is_writte
     (version := harness.root / ".evoundo/version").write_text("1\n")
     assert guard.log() == [] and version.read_text() == "1\n"
     harness.write({"a.md": "b\n"})
-    assert len(guard.log()) == 1 and version.read_text() == "4\n"
+    assert len(guard.log()) == 1 and version.read_text() == "5\n"
