@@ -9,7 +9,7 @@ from dataclasses import replace
 from evoundo.cli.terminal import coloured, cut, room_after, say
 from evoundo.model.change import Effect
 from evoundo.model.entry import Entry
-from evoundo.model.outside import IN_GIT, ONCE_APPLIED, Outside, by_verb, in_words, let_through, unchanged
+from evoundo.model.outside import DATA_OUTSIDE, IN_GIT, ONCE_APPLIED, Outside, by_verb, in_words, let_through, unchanged
 from evoundo.model.text import plural, shorten
 from evoundo.model.verdict import STRANDING, Finding, Verdict
 
@@ -25,6 +25,7 @@ def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = FE
         (f" {verdict.id}".rstrip(), "bold"),
         f"{title}: ",
         coloured(verdict.recoverability),
+        (" in the harness only" * bool(verdict.lost_data and verdict.recoverability == "recoverable"), "yellow"),
         outside_note(verdict.outside),
         err=err,
     )
@@ -51,7 +52,7 @@ def print_evidence(verdict: Verdict, *, err: bool = False, limit: int | None = F
         say(f"  Score of {score.probe}: {before} -> {after}", err=err)
     print_findings(verdict, err=err, limit=limit)
     for text in verdict.not_checked:
-        if text.startswith((ONCE_APPLIED, IN_GIT)):
+        if text.startswith((ONCE_APPLIED, IN_GIT, DATA_OUTSIDE)):
             say((f"  {text}", "yellow"), err=err)
         elif text not in let_through(verdict.outside):  # it is listed above
             say((f"  Not checked: {text}", "dim"), err=err)
@@ -67,7 +68,7 @@ def print_findings(verdict: Verdict, *, err: bool = False, limit: int | None = F
 
 def print_next_step(verdict: Verdict, *, err: bool = False) -> None:
     same = unchanged(verdict.outside)
-    what = "its tracked changes" if any(one.kind == "write" for one in verdict.outside) else "it"
+    what = "its tracked changes" if verdict.lost_data or any(one.kind == "write" for one in verdict.outside) else "it"
     steps = {
         "accepted": f"To take {what} back: evoundo undo {verdict.id}",
         "held": f"{same.removesuffix('.')} yet. See `evoundo review`, then `evoundo approve {verdict.id}` or `reject`.",

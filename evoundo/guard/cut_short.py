@@ -156,7 +156,8 @@ def _settle(harness: OpenHarness, folder: Path) -> str | None:
         given = State(Listing((folder / _LISTING).read_bytes(), harness.store.objects))
         run = kept.read_run(folder, _readable(harness, given, scan), scan, harness.scope)
         changed = listed([address.join(path) for path in Change(run.before, run.after).file_paths], 5) if run else ""
-        entry = _journal(harness, record, run)
+        servers = kept.servers_used(folder)
+        entry = _journal(harness, record, run, servers)
     except kept.StillRunning:
         return None
     except (OSError, MachineError) as error:
@@ -172,9 +173,10 @@ def _settle(harness: OpenHarness, folder: Path) -> str | None:
         return None
     if run is None:
         return f"All its changes to tracked files are lost: `evoundo show {entry.id}` says more."
-    return (
+    waiting = (
         f"The run's changes are not applied, and wait as {entry.id}: see `evoundo review`, then `approve` or `reject`."
     )
+    return " ".join([*[waiting] * (entry.decision == "held"), *(_lost_rows(top).message for top in servers)])
 
 
 def _readable(harness: OpenHarness, given: State, scan: Scan) -> State:
@@ -186,13 +188,15 @@ def _readable(harness: OpenHarness, given: State, scan: Scan) -> State:
     )
 
 
-def _journal(harness: OpenHarness, record: _Record, run: Run | None) -> Entry | None:
+def _journal(harness: OpenHarness, record: _Record, run: Run | None, servers: list[str]) -> Entry | None:
     proposal = Proposal(run=record.run, message=record.message, session=record.session, actor=record.actor)
     with harness.live.locked(harness.scope) as scan:
         part = _held(harness, record, run, scan) if run else _lost(record, scan)
-        if part is None:
+        if part is None and not servers:
             return None
-        verdict = replace(part.verdict, id=harness.store.new_id(), message=record.message, seed=record.seed)
+        part = part or Verification(Verdict("", "rejected", "unknown"), Change(scan.state, scan.state), None, {})
+        verdict = replace(part.verdict, findings=(*part.verdict.findings, *map(_lost_rows, servers)))
+        verdict = replace(verdict, id=harness.store.new_id(), message=record.message, seed=record.seed)
         entry = entry_of(harness.secrets(scan.state, part.change).masked(verdict), proposal, part)
         harness.commit(scan, [Stored(entry, part.change, untracked=part.untracked, scanned=record.scanned)])
         return entry
@@ -216,6 +220,11 @@ def _held(harness: OpenHarness, record: _Record, run: Run, scan: Scan) -> Verifi
     notes = (_UNSEEN, *[f"Lost, since it is attached otherwise now: {listed(left_out, 5)}."] * bool(left_out))
     verdict = Verdict("", "held", "unknown", effects=effects, findings=findings, not_checked=notes)
     return Verification(verdict, change, None, untracked)
+
+
+def _lost_rows(top: str) -> Finding:
+    message = f"Whatever the agent wrote to {top} is lost with its private copy. The live server has none of it."
+    return Finding("missing-evidence", top, message)
 
 
 def _lost(record: _Record, scan: Scan) -> Verification:

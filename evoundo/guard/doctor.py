@@ -8,13 +8,16 @@ from pathlib import Path
 from evoundo.guard.harness import OpenHarness, open_live
 from evoundo.guard.mirrors import mirror_problems
 from evoundo.guard.overview import DISK_FULL, pattern_warnings, unread_rows
-from evoundo.guard.results import Diagnosis
+from evoundo.guard.results import Diagnosis, ServerDiagnosis
 from evoundo.guard.starter.advice import preset_advice
 from evoundo.live import Scan, revival
 from evoundo.live.copy_upkeep import drop_damaged
+from evoundo.live.servers import reach
+from evoundo.model.attachments import Attached
 from evoundo.model.errors import MachineError, NoRoom, NoSandbox
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.scope import STORE
+from evoundo.model.server import Need
 from evoundo.model.state_folder import known_mirrors
 from evoundo.probes.catalogue import CHANGE_CHECKS
 from evoundo.sandbox import chosen, survey
@@ -28,11 +31,13 @@ def diagnose(folder: Path, holder: str) -> Diagnosis:
     settings, problems, failing = SandboxSettings(), [], []
     warnings: tuple[str, ...] = ()
     advice: list[str] = []
+    servers: list[ServerDiagnosis] = []
     try:
         if root:
             harness = OpenHarness(root, open_live(root, holder))
             settings, problems = harness.policy.sandbox, harness.store.problems()
             advice = preset_advice(root, harness.policy)
+            servers = [_examine(one) for one in harness.scope.attachments.servers]
             if not problems:
                 with harness.live.locked(harness.scope, or_last=True) as scan:
                     replaced = drop_damaged(harness.store, scan)
@@ -54,7 +59,20 @@ def diagnose(folder: Path, holder: str) -> Diagnosis:
         warnings,
         tuple(advice),
         mirror,
+        tuple(servers),
     )
+
+
+def _examine(one: Attached) -> ServerDiagnosis:
+    what = f"a server's URL in ${one.variable}"
+    try:
+        resource, server = reach(one)
+        what = f"a client for its {resource.title}"
+        needs = resource.client.needs(server)
+    except MachineError as error:
+        needs = [Need(what, f"{error.message} {error.hint}".rstrip())]
+    usable = not any(need.problem for need in needs)
+    return ServerDiagnosis(one.top, one.kind or None, one.variable, usable, tuple(need._asdict() for need in needs))
 
 
 def _mirror_warnings(harness: OpenHarness) -> Iterator[str]:

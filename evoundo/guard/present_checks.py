@@ -61,6 +61,8 @@ def _run(harness: OpenHarness, scan: Scan, afresh: bool) -> tuple[CheckResult, .
             return said("unknown", "No sandbox works here. `evoundo doctor` says why.")
         except EvoUndoError as error:
             return said("unknown", mask(error.message))
+        if run.unserved:
+            return said("unknown", mask(run.unserved.message))
         if run.succeeded:
             left_out = left_out_by(run)
             return (

@@ -234,6 +234,15 @@ class Setup:
 
 
 @dataclass(frozen=True, slots=True)
+class ServerDiagnosis:
+    name: str  # `@NAME`
+    kind: str | None  # None if its variable holds no URL
+    variable: str
+    usable: bool
+    needs: tuple[dict[str, str], ...]  # each has the fields of a `Need`
+
+
+@dataclass(frozen=True, slots=True)
 class Diagnosis:
     backend: str | None
     backends: tuple[BackendStatus, ...]
@@ -243,6 +252,7 @@ class Diagnosis:
     warnings: tuple[str, ...] = ()  # about patterns of the policy
     preset_advice: tuple[str, ...] = ()  # how to move the policy to a preset that fits the folder
     mirror: MirrorState | None = None
+    servers: tuple[ServerDiagnosis, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

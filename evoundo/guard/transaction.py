@@ -6,6 +6,7 @@ import functools
 import inspect
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,7 +24,7 @@ from evoundo.sandbox.folders import read_state, write_state
 class Transaction:
     """Use it once, in `with` or `async with`. An exception in the block drops the edits.
 
-    The block is not confined: only what it leaves under `path` is judged.
+    The block is not confined: only what it leaves under `path` is judged. What it does to an attached server is live.
     """
 
     path: Path
@@ -38,6 +39,8 @@ class Transaction:
         self._scan = scan = self._harness.look()
         away = (path for path in scan.state if path.partition("/")[0] in scan.away)
         state = scan.state.edit({path: None for path in away if isinstance(scan.state[path], Dataset)})
+        self._servers = {one.top: scan.state.get(one.top) for one in scan.scope.attachments.servers}
+        state = state.edit(dict.fromkeys(self._servers))
         self._before = state.load(state, scan.read_image)
         self._folder = tempfile.TemporaryDirectory(prefix="evoundo-view-")
         self.path = Path(self._folder.name, self._harness.root.name or "harness")
@@ -50,8 +53,11 @@ class Transaction:
             if kind is None:
                 self._harness.scope.name_attached_files()  # the block may have worked on another harness
                 after, untracked = read_state(self.path, self._before, self._harness.scope)
-                run = Run(self._before, after, untracked=untracked)
+                run = Run(self._before.edit(self._servers), after.edit(self._servers), untracked=untracked)
                 verification = judge(self._harness, self._scan, self._proposal, observed=run)
+                notes = (f"A write to {top} in the block was live, and was not judged." for top in self._servers)
+                verdict = replace(verification.verdict, not_checked=(*verification.verdict.not_checked, *notes))
+                verification = replace(verification, verdict=verdict)
                 self.verdict = commit_or_record(self._harness, self._scan, self._proposal, [verification])[0]
 
     async def __aenter__(self) -> Self:

@@ -60,7 +60,7 @@ def wrap(
         for warning in harness.notifier().note_writable(settings.allow_writes):
             tell(warning)
     scan = harness.look()
-    for notice in wrap_start.notices(harness, settings, agent, folder):
+    for notice in wrap_start.notices(harness, settings, agent, folder, scan.away):
         tell(notice)
     if agents_in(agent) and not (settings.allow_hosts or all_hosts):
         tell("The agent cannot reach a model. Add its host to allow_hosts under [sandbox], or give --all-hosts.")
@@ -74,7 +74,11 @@ def wrap(
             run = sandbox.run(replace(command, kept_in=kept_in), scan.state)
         outside = _without_volatile(run.outside, home.path, home.policy) if home else run.outside
         run = replace(run, outside=_in_brief(outside, live))
-        return _judge_and_commit(harness, scan, proposal, run, seed, message or f"wrap: {proposal.actor}", live)
+        verdicts = _judge_and_commit(harness, scan, proposal, run, seed, message or f"wrap: {proposal.actor}", live)
+        if run.unserved:
+            kept = f"The run's changes are not applied, and are kept as {verdicts[-1].id}."
+            raise type(run.unserved)(run.unserved.message, f"{run.unserved.hint} {kept}".lstrip())
+        return verdicts
 
 
 def _judge_and_commit(

@@ -6,7 +6,7 @@ import glob
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -86,7 +86,9 @@ def own_home(harness: OpenHarness, actor: str) -> AgentHome | None:
     return AgentHome(home, known, parse_policy(f'preset = "{actor}"'))
 
 
-def notices(harness: OpenHarness, settings: SandboxSettings, agent: str, project: str | None) -> Iterator[str]:
+def notices(
+    harness: OpenHarness, settings: SandboxSettings, agent: str, project: str | None, away: Mapping[str, str]
+) -> Iterator[str]:
     root, attachments = os.path.realpath(harness.root), harness.scope.attachments
     if project and project != root:
         path = os.path.relpath(project, root) if is_within(project, root) else attachments.state_path(project)
@@ -101,6 +103,14 @@ def notices(harness: OpenHarness, settings: SandboxSettings, agent: str, project
         folder = next((folder for folder in allowed if is_within(os.path.dirname(one.real), folder)), None)
         if folder and not os.path.isdir(one.real) and (backend := chosen(settings)) and BACKENDS[backend].mounts:
             yield f"{one.top} lies in {folder}, which is written live: a change to it is journalled, but not judged."
+    for one in attachments.servers:
+        if one.top in away:
+            yield f"{one.top} is away, so the agent cannot use it: {away[one.top]}."
+        else:
+            yield (
+                f"The agent works on a private copy of {one.top}. It does not see what others write there meanwhile, "
+                "and its own writes are lost if the guard is killed."
+            )
     if _needs_bubblewrap(harness, agent) and (backend := chosen(settings)) and not BACKENDS[backend].nests:
         yield (
             f"Codex's own sandbox cannot start in the {backend} backend, so each of its commands will fail. "

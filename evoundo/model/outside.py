@@ -12,6 +12,7 @@ from evoundo.model.state import Inode, parents
 from evoundo.model.text import listed
 
 ONCE_APPLIED = "No undo reaches outside the harness: if it is applied, the change"
+DATA_OUTSIDE = "No undo brings back the data that it changed or deleted at"  # a database server that is not attached
 IN_GIT = "In git:"  # starts a note on what a change does to a repository
 _NAMED = 3
 _NOTHING, _HARNESS_ONLY = "Nothing was changed.", "The harness was not changed."

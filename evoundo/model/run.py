@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from evoundo.model.errors import MachineError
 from evoundo.model.outside import HeldWrite, Outside, innermost
 from evoundo.model.state import Image, Inode, State
 from evoundo.model.verdict import Finding
@@ -51,6 +52,7 @@ class Run:
     held: Mapping[str, HeldWrite] = field(default_factory=dict)  # its writes to allowed folders, by full path
     withheld: tuple[str, ...] = ()  # the allowed hosts and paths that it was kept from
     quiet: tuple[str, ...] = ()  # the `quiet_hosts` and `quiet_writes` that it tried, in vain
+    unserved: MachineError | None = None  # why it got no copy of a server that it connected to; it is `stopped` too
 
     @property
     def allowances(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from evoundo.model.change import Effect, Obstacle, as_json
-from evoundo.model.outside import Outside, for_good, let_through, merged, some_of, unchanged
+from evoundo.model.outside import DATA_OUTSIDE, Outside, for_good, let_through, merged, some_of, unchanged
 from evoundo.model.stranded import Stranded
 
 Decision = Literal["accepted", "rejected", "held"]
@@ -102,6 +102,11 @@ class Verdict:
         }
         return cls(**{**data, **nested})
 
+    @property
+    def lost_data(self) -> list[str]:
+        """The notes on database servers that it reached through an allowance."""
+        return [note for note in self.not_checked if note.startswith(DATA_OUTSIDE)]
+
     def letting_out(self, more: Iterable[Outside]) -> Verdict:
         """The verdict with these under `outside` too, and with the notes on all of it."""
         outside, old = merged(self.outside, more), let_through(self.outside)
@@ -113,6 +118,7 @@ class Verdict:
         ending = {"accepted": "", "rejected": unchanged(self.outside), "held": "It waits for a person to review it."}
         opening = f"EvoUndo {self.decision} change {self.id} ({self.recoverability})."
         lines = [" ".join(filter(None, [opening, ending[self.decision], for_good(self.outside)]))]
+        lines += self.lost_data
         lines += [f"Held back, and not written: {some_of(self.held_back)}."] * bool(self.held_back)
         for finding in self.findings[:10]:
             lines.append(f"- {finding}")

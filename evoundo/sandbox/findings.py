@@ -17,6 +17,8 @@ from evoundo.presets.programs import agents_in
 from evoundo.sandbox.exchange import Observations
 from evoundo.sandbox.hosts import endpoint
 from evoundo.sandbox.layout import MachineLayout, is_within
+from evoundo.sandbox.live_servers import attached_at_socket, how_to_attach
+from evoundo.sandbox.servers import ServerRoute
 
 _MOST_OF_A_KIND = 20
 _LOCALHOST = ("localhost", "127.0.0.1", "::1")
@@ -139,7 +141,7 @@ def take_out_quiet(observed: Observations, layout: MachineLayout, command: Comma
         return ()
     if command.is_mutation and not command.wrapped and not agents_in(command.text):
         return ()
-    hosts = {one for one in observed.hosts.refused if _is_quiet(*one, layout.settings)}
+    hosts = {one for one in observed.hosts.refused if _is_quiet(*one, layout.settings)} - observed.hosts.live.keys()
     writes = {one: path for one in observed.blocked if one[0] in _MAY_BE_QUIET and (path := layout.quiet_write(one[1]))}
     observed.hosts.refused = [one for one in observed.hosts.refused if one not in hosts]
     observed.blocked = {one: None for one in observed.blocked if one not in writes}
@@ -168,16 +170,31 @@ def _escapes(observed: Observations, layout: MachineLayout) -> Iterator[Finding]
         is_own = port in observed.served and (host.startswith("127.") or host in (*_LOCALHOST, "::", "0.0.0.0"))
         # One that is told `localhost` tries each address of that name, until it gets to the allowed one.
         is_detour = host in _LOCALHOST and any(endpoint(one, port) in allowed for one in _LOCALHOST)
-        if not (is_own or is_detour):
+        if is_own or is_detour:
+            continue
+        if route := observed.hosts.live.get((host, port)):
+            yield _live_server(endpoint(host, port), route)
+        else:
+            hint = (port and how_to_attach(host, port)) or _ALLOW_HOST
             tried = "look up a host" if port is None else "reach the network"
-            yield Finding("network", endpoint(host, port), f"The command tried to {tried}.", hint=_ALLOW_HOST)
+            yield Finding("network", endpoint(host, port), f"The command tried to {tried}.", hint=hint)
     for what, where in observed.blocked:
         if what == "unix socket" and (where in observed.served or any(part in where for part in _NAME_SERVICES)):
             continue
         if what == "withheld" or (what in ("write", "link", "shared scratch") and layout.is_noise(where)):
             continue
+        if what == "unix socket" and (route := attached_at_socket(observed.hosts.copies.routes, where)):
+            yield _live_server(where, route)
+            continue
         kind, message, hint = _BLOCKED[_cause(what, where, layout)]
         yield Finding(kind, where[:200] if what == "process" else layout.name_of(where), message, hint=hint)
+
+
+def _live_server(where: str, route: ServerRoute) -> Finding:
+    top, variable = route.server.top, route.server.variable
+    message = f"The command tried to reach the live server of {top}, where nothing that it does could be undone."
+    hint = f"Have it read the URL from ${variable}, which leads to a private copy. No allowance opens the live server."
+    return Finding("network", where, message, hint=hint)
 
 
 def _cause(what: str, where: str, layout: MachineLayout) -> str:

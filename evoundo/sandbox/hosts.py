@@ -5,26 +5,44 @@ from __future__ import annotations
 import errno
 import socket
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from queue import SimpleQueue
 
+from evoundo.sandbox.live_servers import attached_at
+from evoundo.sandbox.servers import ServerCopies, ServerRoute
+
 _DIAL_SECONDS = 30
+_LAST_WORDS = 2  # seconds for a private server to take in what a command sent just before it ended
 
 
 class Hosts:
     """For one run. `refused` lists each host and port; a refused look-up has no port.
 
     A run that `withholds` reaches nothing, and lists the allowed hosts that it tried apart from the others.
+    The copy of a server is no allowance, so every run reaches it. None reaches the live one.
     """
 
-    def __init__(self, allowed: Sequence[str], send: Callable[..., None], *, everything: bool, withholds: bool) -> None:
+    def __init__(
+        self,
+        allowed: Sequence[str],
+        send: Callable[..., None],
+        copies: ServerCopies,
+        *,
+        everything: bool,
+        withholds: bool,
+        may_stop: bool,
+    ) -> None:
+        self.copies, self._may_stop = copies, may_stop
+        self._to_copies: list[threading.Thread] = []
         self._rules = [(host.strip("[]").lower(), int(port)) for host, _, port in (a.rpartition(":") for a in allowed)]
         self._send, self._everything, self._withholds = send, everything, withholds
         self._names: dict[str, list[str]] = {}  # by which an address was looked up, latest first
         self._outgoing: dict[int, SimpleQueue[bytes | None]] = {}
         self.refused: list[tuple[str, int | None]] = []
+        self.live: dict[tuple[str, int | None], ServerRoute] = {}  # those of them that are attached servers
         self.used: dict[str, None] = {}
         self.withheld: dict[str, None] = {}
 
@@ -40,18 +58,23 @@ class Hosts:
             # A resolver tries a name again with each search domain; and a reverse look-up only decorates a message.
             known = [host for host, _ in (*self._rules, *self.refused)] + list(self.withheld)
             if not (name.endswith(".arpa") or any(name.startswith(f"{host}.") for host in known if "." in host)):
-                self.refused.append((name, None))
+                self.refuse(name, None)
             self._reply("resolved", id, [])
 
     def dial(self, id: int, address: str, port: int) -> None:
-        if not (name := self._allowed(address, port)):
+        if route := next((one for one in self.copies.routes if (one.host, one.port) == (address, port)), None):
+            if path := self.copies.socket_of(route):
+                self._to_copies = [*filter(threading.Thread.is_alive, self._to_copies), self._start_relay(id, path)]
+                return
+            if self._may_stop:  # or a pool would go on trying until its own time is up
+                self._reply("stop")
+        elif self._attached_at(address, port) or not (name := self._allowed(address, port)):
             self.refuse(address, port)
         elif self._withholds:
             self.withheld[endpoint(name, port)] = None
         else:
             self.used[endpoint(name, port)] = None
-            outgoing = self._outgoing[id] = SimpleQueue()
-            _in_background(lambda: self._relay(id, address, port, outgoing))
+            self._start_relay(id, (address, port))
             return
         self._reply("dialled", id, errno.ECONNREFUSED)
 
@@ -64,16 +87,24 @@ class Hosts:
         if self._everything or not self._allowed(address, port):
             self.refuse(address, port)
 
-    def refuse(self, address: str, port: int) -> None:
-        self.refused.append((self._names.get(address, [address])[0], port))
+    def refuse(self, address: str, port: int | None) -> None:
+        self.refused.append(refused := (self._names.get(address, [address])[0], port))
+        if route := self._attached_at(address, port):
+            self.live[refused] = route
 
     def close(self) -> None:
+        deadline = time.monotonic() + _LAST_WORDS
+        for relay in self._to_copies:
+            relay.join(max(0, deadline - time.monotonic()))
         for outgoing in list(self._outgoing.values()):
             outgoing.put(None)
 
     def _reply(self, *message: object) -> None:
         """The thread that receives must not wait to send: under heavy traffic, the helper may be waiting for it."""
         _in_background(lambda: self._send(*message))
+
+    def _attached_at(self, address: str, port: int | None) -> ServerRoute | None:
+        return attached_at(self.copies.routes, [address, *self._names.get(address, ())], port, _look_up)
 
     def _allowed(self, address: str, port: int) -> str | None:
         """The name under which this address is allowed."""
@@ -91,9 +122,13 @@ class Hosts:
             self._names[address] = list(dict.fromkeys([name, *self._names.get(address, ())]))
         self._send("resolved", id, found)
 
-    def _relay(self, id: int, address: str, port: int, outgoing: SimpleQueue[bytes | None]) -> None:
+    def _start_relay(self, id: int, target: tuple[str, int] | str) -> threading.Thread:
+        outgoing = self._outgoing[id] = SimpleQueue()
+        return _in_background(lambda: self._relay(id, target, outgoing))
+
+    def _relay(self, id: int, target: tuple[str, int] | str, outgoing: SimpleQueue[bytes | None]) -> None:
         try:
-            connection = socket.create_connection((address, port), _DIAL_SECONDS)
+            connection = _connect(target)
         except OSError as error:
             self._send("dialled", id, errno.ETIMEDOUT if isinstance(error, TimeoutError) else errno.ECONNREFUSED)
             del self._outgoing[id]
@@ -106,8 +141,6 @@ class Hosts:
             self._send("data", id, b"")
             outgoing.put(b"")
 
-        connection.settimeout(None)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._send("dialled", id, 0)
         _in_background(answer)
         with connection, suppress(OSError):
@@ -124,6 +157,18 @@ def endpoint(host: str, port: int | None) -> str:
     return host if port is None else f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def _connect(target: tuple[str, int] | str) -> socket.socket:
+    """To an address and a port, or to the path of a Unix socket."""
+    if isinstance(target, str):
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(target)
+            return connection.dup()
+    connection = socket.create_connection(target, _DIAL_SECONDS)
+    connection.settimeout(None)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection
+
+
 def _look_up(name: str) -> list[str]:
     if name == "localhost":
         return ["127.0.0.1", "::1"]
@@ -134,5 +179,6 @@ def _look_up(name: str) -> list[str]:
     return [address for address in dict.fromkeys(found) if "%" not in address]
 
 
-def _in_background(work: Callable[[], None]) -> None:
-    threading.Thread(target=work, daemon=True).start()
+def _in_background(work: Callable[[], None]) -> threading.Thread:
+    (thread := threading.Thread(target=work, daemon=True)).start()
+    return thread

@@ -46,6 +46,15 @@ def write_durably(path: Path, data: bytes) -> None:
     draft.replace(path)
 
 
+def note_server(folder: str, top: str) -> None:
+    """The agent has connected to the copy of this server, which ends with the guard."""
+    Path(folder, top).touch()
+
+
+def servers_used(folder: Path) -> list[str]:
+    return sorted(path.name for path in folder.glob("@*"))
+
+
 def has_started(folder: Path) -> bool:
     return (folder / _RECORD).exists()
 

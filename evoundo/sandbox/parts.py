@@ -26,7 +26,7 @@ class ScannedFolder:
         if top:
             self.state = State({path: inode for path, inode in self.select(scan.state, scan.state).items() if inode})
         else:
-            tops = [one.top for one in scope.attachments if one.top in scan.state]
+            tops = [one.top for one in scope.attachments.found if one.top in scan.state]
             self.state = scan.state.edit(dict.fromkeys(tops)) if tops else scan.state
 
     def outer(self, path: str) -> str:

@@ -15,7 +15,7 @@ from evoundo.model.errors import MachineError
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import Scope
 from evoundo.model.state import Folder, Image, Inode, State, Unread
-from evoundo.resources.table import is_companion
+from evoundo.resources.table import SERVERS, is_companion
 from evoundo.sandbox.folders import Changes, Where, holds_dataset
 from evoundo.sandbox.views import Pins
 from evoundo.sandbox.whole_view import WholeView
@@ -35,7 +35,8 @@ class Pinning:
         scanned = self._scan.state if self._scan else State()
         if is_needed("") or self._scope.attachments:
             if self._unread is None:
-                self._unread = [path for path, inode in scanned.items() if isinstance(inode, Unread)]
+                unread = [path for path, inode in scanned.items() if isinstance(inode, Unread)]
+                self._unread = [path for path in unread if scanned[path].kind not in SERVERS]
             away = self._scan.away if self._scan else ()
             self._take_images(path for path in self._unread if is_needed(path) and path.partition("/")[0] not in away)
         unread = [path for path in state.differing(scanned) if isinstance(state.get(path), Unread)]

@@ -22,12 +22,14 @@ from evoundo.sandbox.backend import Backend
 from evoundo.sandbox.exchange import HelperFailed
 from evoundo.sandbox.folders import Untracked, read_changes
 from evoundo.sandbox.pinning import Pinning, lacks_image
+from evoundo.sandbox.servers import ServerCopies, ServerRoute, routes_to
 from evoundo.sandbox.table import candidates
 from evoundo.sandbox.untracked import really_changed
 from evoundo.sandbox.views import Pins
 from evoundo.sandbox.worker import Worker, WorkerRun
 
 _MOST_MOVES = 5  # times that a command is run again because the live folder moved beneath it
+_PATIENCE = 1  # seconds; a client may give up on a server that takes longer to load
 _WITHOUT_A_SANDBOX = "Patches, new file contents and undo need no sandbox. `evoundo doctor` tries each backend."
 
 
@@ -61,6 +63,7 @@ class Sandbox:
         self._idle: list[Worker] = []
         self._lock = threading.Lock()
         self._pinning = Pinning(scan, scope)
+        self._servers = scope.attachments.servers if scan else ()
 
     def __enter__(self) -> Self:
         return self
@@ -71,28 +74,32 @@ class Sandbox:
             self._idle.pop().close()
 
     def run(self, command: Command, state: State) -> Run:
+        """If a mutation's first run can get no copy of a server, that is an error. Any other run is `unserved`."""
         if "\0" in command.text:
             raise InputError("The command has a NUL character, which no shell can be given.", "Take it out.")
-        command = replace(command, reach="none") if self._dry_run else command
         # No disk can hold an excerpt. The command sees the dataset as it is now, and its writes there are dropped.
         live = self._scan.state if self._scan else State()
         parts = {path: part for path in state.differing(live) if isinstance(part := state.get(path), Excerpt)}
         if parts:
             run = self.run(command, state.edit({path: live.get(path) for path in parts}))
             return replace(run, before=run.before.edit(parts), after=run.after.edit(parts))
+        is_first = command.is_mutation and command.reach != "none"
+        command = replace(command, reach="none") if self._dry_run else command
         for backend in self._backends:
             if backend.name not in self.refusals:
                 try:
-                    return self._run_in(backend, command, state)
+                    return self._run_in(backend, command, state, is_first)
                 except _Unusable as error:
                     self.refusals[backend.name] = f"{error.message.rstrip('.')}. {backend.needs}"
         reasons = "".join(f"\n  {backend.name}: {self.refusals[backend.name]}" for backend in self._backends)
         raise NoSandbox(f"No sandbox works here, so the command was not run.{reasons}", _WITHOUT_A_SANDBOX)
 
-    def _run_in(self, backend: Backend, command: Command, state: State) -> Run:
+    def _run_in(self, backend: Backend, command: Command, state: State, is_first: bool) -> Run:
         worker = self._take(backend, command)
         try:
-            run = self._run(worker, command, state)
+            run = self._run(worker, command, state, is_first)
+            if run.unserved and is_first and not command.wrapped:
+                raise run.unserved
         except BaseException as error:
             worker.close()
             if isinstance(error, HelperFailed) and not error.started:
@@ -118,7 +125,10 @@ class Sandbox:
                 raise
             raise _Unusable(str(error)) from None
 
-    def _run(self, worker: Worker, command: Command, state: State) -> Run:
+    def _run(self, worker: Worker, command: Command, whole: State, is_first: bool) -> Run:
+        servers = {one.top: whole[one.top] for one in self._servers if one.top in whole}
+        state = whole.edit(dict.fromkeys(servers)) if servers else whole  # no view ever has one
+        routes, slow = routes_to(self._servers), list[ServerRoute]()
         # A command that has reached the outside must not be run twice, so it gets every dataset before it starts.
         once = command.wrapped or command.all_hosts or bool(self._settings.allow_hosts or self._settings.allow_writes)
         pinning, moves = self._pinning, 0
@@ -126,9 +136,14 @@ class Sandbox:
         state = pinning.prepare(state, lambda path: once or worker.view.is_copied(path))
         while True:
             pins = pinning.pins(state)
-            attempt = worker.attempt(command, state, pins, partial(lacks_image, state, pins))
+            copies = ServerCopies(routes, worker.servers, self._scan, whole, ahead=slow, kept_in=command.kept_in)
+            attempt = worker.attempt(command, state, pins, copies, partial(lacks_image, state, pins))
             self.outside += attempt.outside
-            may_repeat = not (command.wrapped or attempt.outside)
+            may_repeat = not (command.wrapped or attempt.outside or copies.failed)
+            has_failed = attempt.observed.exit_code and not attempt.observed.limit
+            if may_repeat and has_failed and copies.waited > _PATIENCE and not slow:
+                slow = list(copies.loaded)
+                continue
             # An agent that only read a file which has changed since has done what it would do unguarded.
             seen = {*attempt.changes, *(attempt.observed.touched if may_repeat else ())}
             if may_repeat and pinning.add_images(seen, state, pins, attempt.changes, worker.view.written_at):
@@ -145,9 +160,9 @@ class Sandbox:
         stale = findings.stale(moved[0]) if moved else None
         held = {} if attempt.observed.limit == "write_mb" else worker.allowed.changes()
         quiet = findings.take_out_quiet(attempt.observed, worker.layout, command)
-        return Run(
-            before,
-            after,
+        run = Run(
+            before.edit(servers) if servers else before,
+            after.edit(servers) if servers else after,
             exit_code=attempt.observed.exit_code,
             output=attempt.observed.output.decode(errors="replace"),
             witness=worker.witness(),
@@ -159,6 +174,7 @@ class Sandbox:
             withheld=findings.withheld(attempt.observed),
             quiet=quiet,
         )
+        return copies.added_to(run, is_first=is_first)
 
     def _read(self, worker: Worker, attempt: WorkerRun, before: State, pins: Pins) -> tuple[State, Untracked]:
         if attempt.observed.limit == "write_mb":

@@ -50,6 +50,7 @@ class WholeView:
         for one in layout.attached:
             self.attached["tops"].append(one.top)
             self._place(one, is_away=scan is None or one.top in scan.away or scope.ignored(one.top), wrapped=wrapped)
+        self.attached["tops"] += [one.top for one in scope.attachments.servers if scan]
         self._copied = set(self.attached["copied"].values())
 
     @property

@@ -28,6 +28,8 @@ from evoundo.sandbox.inside.paths import remove, status_of
 from evoundo.sandbox.kept import write_record
 from evoundo.sandbox.parts import parts_of
 from evoundo.sandbox.real_paths import take_out_root, take_out_root_live, with_root
+from evoundo.sandbox.server_variables import led_to_copies
+from evoundo.sandbox.servers import RunningServers, ServerCopies, ServerRoute
 from evoundo.sandbox.views import Pins
 from evoundo.sandbox.volatile import Volatile
 from evoundo.sandbox.whole_view import WholeView
@@ -80,9 +82,12 @@ class Worker:
             self._led = {}
             if scan and self._has_made_up_paths:
                 self._led = with_root(self.layout, scan.state, scope.attachments, settings=wrapped)
+            self.servers = stack.enter_context(closing(RunningServers()))
             self.close = stack.pop_all().close
 
-    def attempt(self, command: Command, state: State, pins: Pins, must_stop: Callable[[str], bool]) -> WorkerRun:
+    def attempt(
+        self, command: Command, state: State, pins: Pins, copies: ServerCopies, must_stop: Callable[[str], bool]
+    ) -> WorkerRun:
         for name in os.listdir(self.layout.private):
             remove(f"{self.layout.private}/{name}")
         if command.witness is not None:
@@ -92,7 +97,7 @@ class Worker:
         scanned = self._scan.state if self._scan else state
         led = {path: inode for path, inode in self._led.items() if state.get(path) == scanned[path]}
         pins = {**pins, **led, **(self.volatile.pins if self.volatile else {})}
-        request = self._request(command, self.view.show(state, pins))
+        request = self._request(command, self.view.show(state, pins), copies.routes)
         if command.kept_in:
             made_up_root = self.layout.made_up_root if self._has_made_up_paths else ""
             shared = list(self.volatile.pins) if self.volatile else []
@@ -100,7 +105,14 @@ class Worker:
         listeners = Listeners(command.echo, must_stop, terminal.write_stream if command.wrapped else None)
         with ExitStack() as stack:
             allowed = self._settings.allow_hosts if self._scan else ()
-            hosts = Hosts(allowed, self._channel.send, everything=command.all_hosts, withholds=command.reach == "none")
+            hosts = Hosts(
+                allowed,
+                self._channel.send,
+                copies,
+                everything=command.all_hosts,
+                withholds=command.reach == "none",
+                may_stop=not command.wrapped,
+            )
             stack.callback(hosts.close)
             if volatile := self.volatile:
                 listeners.periodic = lambda observed: volatile.copy_changed(observed, self.view.written_at)
@@ -143,14 +155,16 @@ class Worker:
         (script := Path(self.layout.private, "command")).write_bytes(data)
         return f". {shlex.quote(str(script))}"
 
-    def _request(self, command: Command, shown: list[Location]) -> Request:
+    def _request(self, command: Command, shown: list[Location], routes: list[ServerRoute]) -> Request:
         is_shown = command.folder and self.layout.is_live(command.folder)
         folder = self.layout.shown_at(command.folder or "") if is_shown else command.folder or self.layout.harness
         allowed = self.allowed.show(command.reach, command.held)
+        variables = self.layout.environment(witness=command.witness is not None, folder=folder)
         return {
             "text": self._text(command),
             "folder": folder,
-            "environment": self.layout.environment(witness=command.witness is not None, folder=folder),
+            "environment": led_to_copies(variables, routes),
+            "servers": [route.host for route in routes],
             "locations": [*shown, *self.layout.locations, *allowed, *self._live],
             "attached": self.view.attached,
             "unreadable": self.layout.unreadable,

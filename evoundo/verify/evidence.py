@@ -17,7 +17,7 @@ from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, State, content_of, parents
-from evoundo.model.text import listed
+from evoundo.model.text import listed, plural
 from evoundo.model.verdict import Finding, Recoverability, States
 from evoundo.resources.table import DATASETS
 from evoundo.verify.cases import Cases, ReplayToken
@@ -132,6 +132,7 @@ class EvidenceSearch:
         composed = self._method.composed_states(self._proposal, wanted)
         cases = Cases(self._change, history, self._scope, self._seed, composed, self._method.cases)
         searches: list[LawSearch] = []
+        known = len(self._runner.unserved)
         for undo in (undos := self._method.undos(self._proposal, self._runner)):
             try:
                 check = LawCheck(undo, self._change, cases, self._reruns, self._runner, workloads)
@@ -149,6 +150,10 @@ class EvidenceSearch:
             if search.escaped:
                 break
         self._notes += [*self._limits(replay), *cases.not_checked]
+        if unserved := self._runner.unserved[known:]:
+            self._notes.append(
+                f"{plural(len(unserved), 'run')} in other states gave no evidence. {unserved[0].message}"
+            )
         if wanted and not replay and (used := next((search for search in searches if not search.findings), None)):
             self._notes += _not_aimed_at(self._change, used.aimed_at, cases.schedule.opaque)
             self._notes += cases.schedule.untried()

@@ -66,6 +66,6 @@ class Reruns:
         if name not in self._runs:
             # The state is made up, so nothing may leave it. A command that hangs would hang each time.
             run = self._runs[name] = self._runner.tracked(self._runner.mutate(self._command, state, "none"))
-            self._left = 0 if run.allowances or run.stopped else self._left - 1
-            self.cut_short = run.stopped
+            self.cut_short = None if run.unserved else run.stopped
+            self._left = 0 if run.allowances or self.cut_short else self._left - 1
         return self._runs[name]

@@ -122,12 +122,14 @@ class LawCheck:
 
     def drifted(self, case: Case, *, rerun: bool) -> StateResult:
         """With `rerun`, the mutation's command runs again. Otherwise its effect is applied by address."""
+        unserved = len(self._runner.unserved)
         try:
             claim = self._drift_after(case) if case.law == DRIFT_AFTER else self._drift_before(case, rerun)
         except _NoClaim as early:
             return early.result
         except UndoFailed as failed:
             could_not_start = isinstance(failed, CaptureFailed) and failed.findings[0].kind == "failed"
+            could_not_start |= len(self._runner.unserved) > unserved  # no server would hold this made-up state
             return StateResult("mutation failed") if could_not_start else StateResult("failed", failed.findings)
         except Conflict:
             return StateResult("refused")

@@ -29,6 +29,7 @@ class Runner:
         self._sandbox, self._timeout = sandbox, policy.verify.timeout
         self.scope = Scope(policy.harness)
         self.outside: list[Outside] = []  # what its runs have let out
+        self.unserved: list[Finding] = []  # one for each run that could get no copy of a server
         self._images: dict[str, Inode | None] = {}
         self._held: Mapping[str, HeldWrite] = {}
         self._without_them: State | None = None
@@ -96,6 +97,7 @@ class Runner:
     def _run(self, command: Command, state: State) -> Run:
         run = self._sandbox.run(command, state)
         self.outside += run.outside
+        self.unserved += [run.stopped] if run.stopped and run.unserved else []
         self._images |= {path: run.before.get(path) for path in state.differing(run.before)}
         return run
 

@@ -24,6 +24,7 @@ from evoundo.verify.method import Method
 from evoundo.verify.mutation import first_run
 from evoundo.verify.policy import PolicyCheck
 from evoundo.verify.runner import Runner, failure
+from evoundo.verify.servers import private_addresses, unattached
 
 if TYPE_CHECKING:
     from evoundo.live import Scan
@@ -86,6 +87,7 @@ def verify(
     if not failure(run, "It"):
         unread = unread_syntax(change, policy)
         faults += [*syntax_findings(change, policy), *unread.findings]
+        faults += private_addresses(change, run.untracked, scope)
         checked = checked if run.escapes else _checked(change, policy, runner)
     faults += checked.findings
     holds = list(policy_check.holds())
@@ -95,6 +97,7 @@ def verify(
         recoverability = "unknown"
     decision: Decision = "rejected" if faults or recoverability != "recoverable" else "held" if holds else "accepted"
     not_checked = [
+        *unattached([*run.outside, *runner.outside]),
         *["No command ran, so only files were judged."] * (proposal.run is None),
         *once_applied(run.held),
         *[f"Blocked without a finding, as the agent's own doing: {', '.join(run.quiet)}."] * bool(run.quiet),

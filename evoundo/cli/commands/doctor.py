@@ -8,8 +8,8 @@ from evoundo.cli.options import as_json, command_name, examples, find_root
 def command(as_json: bool) -> None:
     """Say which sandboxes work here, and verify every object in the store.
 
-    Also names the policy's probes that fail now and its patterns that match nothing, and says how to move it to a
-    preset. The exit status is 3 if the store is damaged.
+    Also says what each attached server needs, names the policy's probes that fail now and its patterns that match
+    nothing, and says how to move it to a preset. The exit status is 3 if the store is damaged.
     """
     from dataclasses import asdict, replace
 
@@ -34,6 +34,11 @@ def command(as_json: bool) -> None:
             )
         )
         say("A probe that needs a sandbox is left out, and each verdict says so.")
+    for server in found.servers:
+        say(f"{server.name}, the server in ${server.variable}, needs:")
+        for need in server.needs:
+            mark = ("  missing ", "yellow") if need["problem"] else ("  ok      ", "green")
+            say(mark, need["what"], f". {need['problem']}" * bool(need["problem"]))
     if found.root is None:
         say("This folder is not guarded. `evoundo init` starts that.")
     elif not found.problems:

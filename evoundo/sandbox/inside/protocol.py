@@ -48,6 +48,7 @@ if TYPE_CHECKING:
         text: str
         folder: str
         environment: dict[str, str]
+        servers: list[str]  # the addresses of private servers; the wait for one to be loaded is not the command's time
         locations: list[Location]
         attached: AttachedPaths
         unreadable: list[str]  # what Landlock hides, where no mount can

@@ -7,6 +7,7 @@ import os
 import select
 import socket
 import stat
+import time
 from contextlib import ExitStack, suppress
 from itertools import count
 
@@ -92,19 +93,32 @@ class Stream:
 
 
 class Relay:
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, servers: list[str]) -> None:
         self._loop, self._cleanup = loop, ExitStack()
+        self.servers, self._unloaded = servers, set(servers)
+        self._loading: dict[int, float] = {}  # when each first connection to a private server was asked for
+        self._waited = 0.0
         self.streams: dict[int, Stream] = {}
         self._waiting: dict[int, Callable[..., object]] = {}
         self._sinks: dict[tuple[str, int], int] = {}
         self._serving_names = False
         loop.handlers |= {"dialled": self._answered, "resolved": self._answered, "data": self._data}
 
+    def waited(self) -> float:
+        """The seconds for which private servers have been loading."""
+        return self._waited + time.monotonic() - min(self._loading.values()) if self._loading else self._waited
+
     def dial(self, notice: Notice, ipv6: bool, host: str, port: int) -> None:
         """The caller waits in `connect` until the guard has answered."""
         id = next(_ids)
+        if host in self._unloaded:
+            self._unloaded.remove(host)
+            self._loading[id] = time.monotonic()
 
         def dialled(error: int) -> None:
+            if id in self._loading:
+                self._waited = self.waited()
+                self._loading = {other: time.monotonic() for other in self._loading if other != id}
             try:
                 if error:
                     raise OSError(error, host)

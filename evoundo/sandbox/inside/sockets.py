@@ -81,7 +81,7 @@ class Sockets:
         if self._isolated and kind == "udp" and (host, port) == RESOLVER:
             self._relay.serve_names()
             return 0
-        if self.serving and is_local and self._owns(kind, port):
+        if self.serving and is_local and host not in self._relay.servers and self._owns(kind, port):
             self._loop.send("served", port)
             return 0
         if (notice.name, kind) == ("sendto", "udp") and self._relay.redirect_question(

@@ -47,7 +47,7 @@ class Supervisor:
         self._request, self._loop, self._confinement = request, loop, confinement
         copies = PrivateCopies(request)
         self._writes = WriteObserver(request, loop, copies, attached, isolated=confinement.isolated)
-        self._relay = Relay(loop)
+        self._relay = Relay(loop, request["servers"])
         self._sockets = Sockets(loop, self._writes, self._relay, isolated=confinement.isolated)
         self._processes = Processes(loop, isolated=confinement.isolated)
         observers = (self._writes, self._sockets, self._processes, copies)
@@ -124,7 +124,8 @@ class Supervisor:
             if (now := time.monotonic()) >= due and not self._limit:
                 spent = time.process_time()
                 self._processes.reap()
-                late = timeout is not None and now - started > timeout and self._processes.exit_code is None
+                taken = now - started - self._relay.waited()
+                late = timeout is not None and taken > timeout and self._processes.exit_code is None
                 self._limit = "timeout" if late else self._passed_limit(self._processes.alive())
                 due = now + min(max(_TICK, 20 * (time.process_time() - spent)), 1)
         ended = time.monotonic()

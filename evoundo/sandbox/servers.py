@@ -1,0 +1,110 @@
+"""Gives a command a private copy of each attached server. None is read or started before a command connects to it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from evoundo.model.attachments import Attached
+from evoundo.model.errors import MachineError, machine_error
+from evoundo.model.run import LiveSnapshot, Run
+from evoundo.model.server import PrivateServer, Server
+from evoundo.model.state import Image, State, Unread
+from evoundo.model.verdict import Finding
+from evoundo.resources.table import SERVERS
+from evoundo.sandbox.kept import note_server
+
+
+@dataclass(frozen=True, slots=True)
+class ServerRoute:
+    """How a command reaches the copy of one server."""
+
+    server: Server
+    kind: str
+    host: str  # nothing listens there: the relay knows it
+
+    @property
+    def port(self) -> int:
+        return SERVERS[self.kind].default_port
+
+
+def routes_to(servers: Iterable[Attached]) -> list[ServerRoute]:
+    """One whose variable holds no URL has none."""
+    numbered = enumerate(servers, 1)
+    return [ServerRoute(one.server, one.kind, f"127.84.0.{number}") for number, one in numbered if one.kind]
+
+
+@dataclass
+class RunningServers:
+    """Those of one worker, which keeps them between its runs."""
+
+    started: dict[ServerRoute, PrivateServer] = field(default_factory=dict)
+
+    def get(self, route: ServerRoute) -> PrivateServer:
+        if route not in self.started:
+            self.started[route] = SERVERS[route.kind].client.start_private(route.server)
+        return self.started[route]
+
+    def close(self) -> None:
+        while self.started:
+            self.started.popitem()[1].close()
+
+
+class ServerCopies:
+    """For one attempt at a command, in one state. Those that are `ahead` are loaded before it starts."""
+
+    def __init__(
+        self,
+        routes: list[ServerRoute],
+        running: RunningServers,
+        scan: LiveSnapshot | None,
+        state: State,
+        *,
+        ahead: Iterable[ServerRoute],
+        kept_in: str | None,
+    ) -> None:
+        self.routes, self._running, self._scan, self._state = routes, running, scan, state
+        self._kept_in = kept_in
+        self.loaded: dict[ServerRoute, Image] = {}
+        self.failed: dict[ServerRoute, MachineError] = {}
+        self.waited = 0.0  # seconds
+        for route in ahead:
+            self.socket_of(route)
+
+    def socket_of(self, route: ServerRoute) -> str | None:
+        """None if there can be no copy. `failed` then says why."""
+        if route not in self.loaded and route not in self.failed:
+            started = time.monotonic()
+            try:
+                image = self._image(route.server.top)
+                self._running.get(route).load(image.content)
+                if self._kept_in:
+                    note_server(self._kept_in, route.server.top)
+                self.loaded[route] = image
+            except (MachineError, OSError) as error:
+                self.failed[route] = machine_error(error) if isinstance(error, OSError) else error
+            self.waited += time.monotonic() - started
+        return self._running.get(route).socket if route in self.loaded else None
+
+    def added_to(self, run: Run, *, is_first: bool) -> Run:
+        """The run of the files, with what the command did to each server."""
+        before, after = {}, {}
+        for route, image in self.loaded.items():
+            top, done = route.server.top, self._running.get(route).collect(rehearse=is_first)
+            if is_first or top in self._state:  # a state from before it was attached stays without it
+                before[top], after[top] = image, replace(image, content=done.content)
+            run = replace(run, escapes=(*run.escapes, *done.escapes), stopped=run.stopped or done.gap)
+        for route, error in self.failed.items():
+            message = f"The command could get no private copy of {route.server.top}. {error.message}"
+            stopped = Finding("missing-evidence", route.server.top, message, hint=error.hint)
+            run = replace(run, stopped=stopped, unserved=error)
+        return replace(run, before=run.before.edit(before), after=run.after.edit(after)) if before else run
+
+    def _image(self, top: str) -> Image:
+        assert self._scan
+        inode = self._state.get(top)
+        if isinstance(inode, Image):
+            return inode
+        image = self._scan.read_image(top)
+        return replace(image, mode=inode.mode) if isinstance(inode, Unread) else image
