@@ -39,11 +39,11 @@ class Attachment:
 
     name: str = ""
     path: str = ""
-    url: str = ""  # in place of `path`: the variable that holds a server's URL, with its `$`
     only: tuple[str, ...] = ()  # globs for a folder, and keys or tables for a file or a server
     optional: bool = False  # where it overlaps the harness or another attachment, it is left out without an error
     if_harness: str = ""  # it counts only if the harness is this folder
     unless_guarded: str = ""  # it does not count while this folder is a harness, which then has it
+    url: str = ""  # in place of `path`: the variable that holds a server's URL, with its `$`
 
 
 @dataclass(frozen=True, slots=True)
