@@ -20,6 +20,7 @@ from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict
 from evoundo.model.outside import ONCE_APPLIED, HeldWrite, Outside, named_in_errors, released
 from evoundo.model.proposal import Proposal
+from evoundo.model.secrets import Secrets
 from evoundo.model.state import Dataset, State
 from evoundo.model.verdict import Finding, Verdict
 from evoundo.resources.versions import overtaken
@@ -36,7 +37,16 @@ def commit_or_record(
     """`verifications` are the parts of one change: first the accepted ones, which land together or not at all."""
     verifications = [said_in_advance(part, harness.policy) for part in verifications]
     with named_in_errors(one for part in verifications for one in part.verdict.outside) as outside:
-        return _commit_or_record(harness, judged, replace(proposal, patch=None, after=None), verifications, outside)
+        return _commit_or_record(harness, judged, _to_store(harness, proposal, verifications), verifications, outside)
+
+
+def _to_store(harness: OpenHarness, proposal: Proposal, verifications: Sequence[Verification]) -> Proposal:
+    """A supplied undo that has passed must run as it was verified, so it keeps every word."""
+    hide = Secrets(harness.scope).without_server_passwords
+    run, undo, capture = (text and hide(text) for text in (proposal.run, proposal.undo, proposal.capture))
+    if not any(part.verdict.supplied_undo == "passed" for part in verifications):
+        proposal = replace(proposal, undo=undo, capture=capture)
+    return replace(proposal, run=run, message=hide(proposal.message), patch=None, after=None)
 
 
 def _commit_or_record(

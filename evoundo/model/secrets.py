@@ -103,7 +103,8 @@ class Secrets:
 
     def __init__(self, scope: Scope | None = None) -> None:
         self._scope = scope or Scope()
-        self._values: set[str] = set()
+        self._of_servers = {word for one in self._scope.attachments.servers for word in one.server.passwords}
+        self._values = set(filter(_looks_secret, self._of_servers))
         self._names = ""  # one a line
 
     def learn(self, state: State, paths: Iterable[str] = ()) -> Secrets:
@@ -179,6 +180,15 @@ class Secrets:
         for pattern in _PASSWORDS:
             text = pattern.sub(lambda match: match[0] if _HARMLESS.fullmatch(match[2]) else match[1] + MASK, text)
         return _NAMED_VALUE.sub(_hide_value, _CUT.sub(self._hide_start, text) if "…" in text else text)
+
+    def without_server_passwords(self, text: str) -> str:
+        """For a command that is to be stored. One that is a plain word is masked only where it stands as a password."""
+        for word in sorted(self._of_servers, key=len, reverse=True):
+            start = (
+                "" if _looks_secret(word) else r"""(?::(?=\S+@)|(?:(?i:password|auth)\s*[= ]|-a |--pass )\s*["']?)"""
+            )
+            text = re.sub(rf"({start}){re.escape(word)}", rf"\g<1>{MASK}", text)
+        return text
 
     def _is_a_name(self, value: str) -> bool:
         """Words, and perhaps a year or a number that stands apart from them."""

@@ -6,8 +6,10 @@ it like any other. A fourth role, the client, makes images of the server and edi
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
+from urllib.parse import unquote
 
 from evoundo.model.resource import DatasetResource
 
@@ -28,6 +30,12 @@ class Server:
     variable: str  # that holds the URL
     url: str = field(repr=False)
     only: tuple[str, ...] = ()  # with any, the rest of the server is neither read nor written
+
+    @property
+    def passwords(self) -> set[str]:
+        """As the URL spells each, and as it is meant."""
+        found = re.findall(r"://[^/:]*:(.+)@|[?&]password=([^&]+)", self.url)
+        return {spelt for pair in found for one in pair if one for spelt in (one, unquote(one))}
 
 
 class ServerImage(NamedTuple):

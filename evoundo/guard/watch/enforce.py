@@ -24,6 +24,7 @@ from evoundo.guard.watch.folder import WatchedFolder, bring_back_since
 from evoundo.guard.watch.judging import Turn, take_turn
 from evoundo.guard.watch.lines import Reporter
 from evoundo.guard.watch.progress import HookDelay, PassedOver, Report, SlowStages, StageProgress
+from evoundo.guard.watch.servers import ServerWarnings
 from evoundo.guard.watch.stages import check_sandbox
 from evoundo.guard.watch.worker import as_error
 from evoundo.guard.watchers import watching
@@ -101,7 +102,7 @@ class _Enforcer:
         self._rules, self._slow = StageProgress(self._record.judged), SlowStages(self._record.judged, hook_delay)
         stack.callback(self._slow.close)
         self._waiting: Sequence[Verification] = ()  # refused by the rules, and not yet taken back
-        self._reporter = Reporter(self._record.policy_as_of)
+        self._reporter, self._servers = Reporter(self._record.policy_as_of), ServerWarnings()
         self._ruled_until = self._record.judged  # the rules have seen this entry, but may not be done with it
         self._looked = self._tended = -inf
 
@@ -125,6 +126,7 @@ class _Enforcer:
         if self._is_time_to_look():
             if not self._look():
                 return
+            yield from self._servers.new(self.harness, self._scan)
             yield from self._apply_rules()
             for line in self._reporter.new_lines(self.harness, self._scan):
                 if line.entry.is_take_back and line.entry.message.startswith(AGAIN):

@@ -17,6 +17,7 @@ from evoundo.guard.undo import undo
 from evoundo.guard.undo_trial import WayOn
 from evoundo.guard.watch.caches import drop_caches
 from evoundo.guard.watch.changes import Changes
+from evoundo.guard.watch.servers import ServerWarnings
 from evoundo.guard.watchers import watching
 from evoundo.live import Scan
 from evoundo.model import address
@@ -38,7 +39,7 @@ class Watcher:
         self._harness, self._undo_broken = harness, undo_broken
         self._scan, self._notify = harness.look(), harness.policy.notify
         harness.live.rows = "due"
-        self._changes = Changes(self._scan, settle)
+        self._changes, self._servers = Changes(self._scan, settle), ServerWarnings()
         # What was edited while nobody watched is judged too, or a restart would let it through.
         found = self._scan.from_git, self._scan.outside
         self._last = next((entry.id for entry in harness.store.entries() if entry not in found), None)
@@ -74,6 +75,7 @@ class Watcher:
             return
         finally:
             self._changes.seen(self._scan)
+        yield from self._servers.new(self._harness, scan)
         while fresh := journal.since(self._harness.store, self._last):
             for entry in reversed(fresh):
                 self._last = entry.id
