@@ -238,7 +238,7 @@ def test_a_garbled_definition_is_damage_even_from_a_newer_sqlite(kept):
 def test_the_rows_of_a_missing_module_are_those_of_its_tables(kept):
     kept.start("""
         CREATE TABLE v_chunks (id INTEGER PRIMARY KEY, data); PRAGMA writable_schema = ON;
-        INSERT INTO sqlite_master VALUES ('table', 'v', 'v', 0, 'CREATE VIRTUAL TABLE v USING vec0(e float[4])')""")
+        INSERT INTO sqlite_master VALUES ('table', 'v', 'v', 0, 'CREATE VIRTUAL TABLE v USING vss0(e float[4])')""")
     kept.agent("INSERT INTO v_chunks VALUES (1, x'00')")
     assert kept.follow() == ["v_chunks/1"] and not kept.last.gap
 

@@ -140,9 +140,9 @@ def test_a_workload_that_writes_rows_shows_what_would_be_stranded(harness, agent
 def test_a_virtual_table_that_cannot_be_read_gives_unknown(harness):
     with closing(sqlite3.connect(harness.root / PATH)) as db:
         db.executescript(f"""{NOTES} PRAGMA writable_schema = ON;
-            INSERT INTO sqlite_master VALUES ('table', 'v', 'v', 0, 'CREATE VIRTUAL TABLE v USING vec0(e float[3])')""")
+            INSERT INTO sqlite_master VALUES ('table', 'v', 'v', 0, 'CREATE VIRTUAL TABLE v USING vss0(e float[3])')""")
     verdict = harness.guard({}).propose(run=sql(ADD))
-    assert verdict.recoverability == "unknown" and "vec0" in verdict.explain()
+    assert verdict.recoverability == "unknown" and "vss0" in verdict.explain()
 
 
 def test_a_created_database_goes_unless_it_was_written_to(harness):

@@ -22,7 +22,7 @@ from evoundo.resources.sqlite.oracle.comparison import mismatches
 MANY = """WITH RECURSIVE n(i) AS (SELECT 10 UNION ALL SELECT i + 1 FROM n WHERE i < 3000)
     INSERT INTO notes SELECT i, 'note ' || i, zeroblob(2000) FROM n;"""
 WITHOUT_MODULE = """CREATE TABLE v_chunks (id INTEGER PRIMARY KEY, data); PRAGMA writable_schema = ON;
-    INSERT INTO sqlite_master VALUES ('table', 'v', 'v', 0, 'CREATE VIRTUAL TABLE v USING vec0(e float[3])');"""
+    INSERT INTO sqlite_master VALUES ('table', 'v', 'v', 0, 'CREATE VIRTUAL TABLE v USING vss0(e float[3])');"""
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_a_private_file_is_read_with_its_log(tmp_path):
 
 def test_a_virtual_table_without_its_module_is_reported_and_its_shadow_rows_still_come_back():
     before = run(NOTES + WITHOUT_MODULE)
-    assert oracle.gaps(before) == ["has a virtual table v that cannot be opened (no such module: vec0)"]
+    assert oracle.gaps(before) == ["has a virtual table v that cannot be opened (no such module: vss0)"]
     after = run("INSERT INTO v_chunks VALUES (1, x'00')", before)
     result, conflicts = undo(before, after, run(ADD, after))
     assert conflicts == [] and database.same(result, run(ADD, before))

@@ -18,7 +18,15 @@ from evoundo.resources.sqlite.merge.ignoring import with_tables_of
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
 from evoundo.resources.sqlite.merge.references import ForeignKey, references
 from evoundo.resources.sqlite.merge.rows import Row, Rows
-from evoundo.resources.sqlite.merge.schema import Schema, SchemaObject, Table, drop_table, raise_sequence, read_schema
+from evoundo.resources.sqlite.merge.schema import (
+    Schema,
+    SchemaObject,
+    Table,
+    create_table,
+    drop_table,
+    raise_sequence,
+    read_schema,
+)
 from evoundo.resources.sqlite.merge.sql import Value, digest, quote, words
 
 Cells = dict[str, Value]
@@ -147,7 +155,7 @@ def _create(db: sqlite3.Connection, source: Schema, table: Table, name: str, job
     is_tied = triggers.on(source, table.name) or any(fulltext.indexes_of(source, table.name))
     if is_tied or renamed & {*words(table.sql)} or (table.kind != "ordinary" and job.columns):
         raise CannotCarry(f"the old agent has not made its table {name} yet, and other tables or triggers go with it")
-    db.execute(table.sql)
+    create_table(db, table)
     for index in (one for one in source.dependents.values() if one.type == "index" and one.table == table.name):
         db.execute(index.sql)
     columns = job.columns

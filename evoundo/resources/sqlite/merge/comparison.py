@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,8 @@ from sys import getsizeof
 from typing import Any
 
 from evoundo.model.content import Content
-from evoundo.resources.sqlite.merge import places
+from evoundo.resources.sqlite import vec0
+from evoundo.resources.sqlite.merge import places, vectors
 from evoundo.resources.sqlite.merge.images import reading
 from evoundo.resources.sqlite.merge.references import ForeignKey, references
 from evoundo.resources.sqlite.merge.renames import column_candidates, find_renames, renamed
@@ -47,6 +48,7 @@ class TablePair:
         self.db, self.stored, self.old, self.new = db, stored, old, new
         tables = [table for table in (new, old) if table]
         self.name, self.owner = tables[0].name, tables[0].owner
+        self.is_separate, self.has_vectors = tables[0].is_separate, bool(tables[0].vectors)
         self.place = places.of_table(self.name)
         self.whole = places.of_table(self.owner or self.name)  # a shadow table is no address of its own
         self.columns = tuple(dict.fromkeys(name for table in tables for name in table.columns))
@@ -69,6 +71,15 @@ class TablePair:
             self.db.executemany(f"INSERT INTO {listed} VALUES (?)", zip(keys))
             self.db.execute("COMMIT")
             self._suspects.append(f"{alias}.{quote(self.new.rowid or self.key[0])} IN {listed}")
+
+    def narrow_vectors(self, rowids: Mapping[str, Iterable[Value]] | None = None) -> None:
+        """For a vec0 table that both sides have. `rowids` are those of its shadow tables that may have been written."""
+        assert self.new
+        listed = (self.db.execute(f"SELECT name FROM {side}.sqlite_master") for side in ("base", "target"))
+        old, new = (set(vec0.shadows(self.name, self.new.sql, (name for (name,) in names))) for names in listed)
+        if old and old == new:
+            keys = vectors.suspects(self.db, self.name, old, rowids)
+            self.narrow(keys, keys)
 
     def _suspect(self, side: int) -> str:
         return self._suspects[side] if self._suspects else "1"
@@ -107,6 +118,8 @@ class TablePair:
 
     def _changes(self) -> Iterator[RowChange]:
         old, new = (None, None) if self._is_left_out else self.rows
+        if old and new and self.has_vectors and not self._suspects:
+            self.narrow_vectors()
         if old and new:
             return chain(self._keyed() if self.key else (), self._keyless())
         if rows := old or new:
@@ -228,8 +241,13 @@ class ImageComparison:
 
     def __init__(self, db: sqlite3.Connection, without: Container[tuple[str, str]] = ()) -> None:
         self.db = db
-        self.stored = self.old = read_schema(db, "base", without)
-        self.new = read_schema(db, "target", without)
+        schemas = [read_schema(db, side, without) for side in ("base", "target")]
+        # A vec0 table that one side cannot open is compared by its shadow tables on both.
+        self.closed = {name for schema in schemas for name, table in schema.tables.items() if table.kind == "missing"}
+        if self.closed:
+            schemas = [read_schema(db, side, without, self.closed) for side in ("base", "target")]
+        self.stored = self.old = schemas[0]
+        self.new = schemas[1]
         self.renames = list(find_renames(db, self.stored, self.new))
         if self.renames:
             # SQLite renames nothing while a view is broken. A drop and a creation then say it, both ways.
@@ -261,6 +279,7 @@ class ImageComparison:
             one, other = self._both(old.owner)
             return not (one and other and alike(one.sql, other.sql))
         keeps_rows = old.kind == new.kind and old.kind in ("ordinary", "virtual") and old.owner == new.owner
+        keeps_rows &= not (old.vectors or new.vectors)
         return not (keeps_rows or (alike(old.sql, new.sql) and old.owner == new.owner))
 
     @cached_property

@@ -6,10 +6,12 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 
 from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Obstacle
 from evoundo.model.content import Content
+from evoundo.resources.sqlite import vec0
 from evoundo.resources.sqlite.merge import fulltext, places, table_merge, triggers
 from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
 from evoundo.resources.sqlite.merge.comparison import TablePair, compare
@@ -86,7 +88,8 @@ def _part(attempt: EditAttempt, place: str) -> Iterator[None]:
 def _make(attempt: EditAttempt) -> None:
     db, comparison = attempt.db, attempt.comparison
     _rename(attempt)
-    now = attempt.schema = read_schema(db)
+    now = attempt.schema = read_schema(db, closed=comparison.closed)
+    _bar_closed_vectors(attempt, now)
     pairs = [pair for pair in comparison.tables if pair.changed and _wanted(attempt, pair)]
     dependents = SchemaObjectMerge(attempt, now)
     gone = _to_drop(attempt, pairs, now, dependents)
@@ -136,8 +139,20 @@ def _write(
     else:
         attempt.bar(pair.place, "was dropped or renamed since", sql_of(pair.new), pair.old.sql)
     if pair.owner and len(attempt.conflicts) > known:
-        attempt.bar(pair.whole, "was written to since, and its rows cannot be told apart")
+        for place in [place for place in attempt.barred if place.startswith(f"{pair.place}/")]:
+            del attempt.barred[place]
+        attempt.bar(pair.whole, table_merge.inseparable(pair))
         raise Retry
+
+
+def _bar_closed_vectors(attempt: EditAttempt, now: Schema) -> None:
+    """Rows that were read through sqlite-vec can only be written through it."""
+    for pair in attempt.comparison.tables:
+        if pair.has_vectors and pair.changed and (own := pair.new or pair.old):
+            table = now.tables.get(pair.name)
+            reason = table.options.get("error") if table else vec0.load_for(attempt.db, [own.sql] * bool(pair.new))
+            if reason and any(map(attempt.selected, chain([pair.place], (one.place for one in pair.changes())))):
+                attempt.bar(pair.place, f"cannot be written ({reason})")
 
 
 def _wanted(attempt: EditAttempt, pair: TablePair) -> bool:

@@ -19,7 +19,7 @@ def first_and_last(content: Content, count: int) -> Content:
         copy.db.execute("PRAGMA ignore_check_constraints = ON")
         copy.db.execute("BEGIN")
         for table in tables:
-            create_table(copy.db, table)
+            create_table(copy.db, table, in_excerpt=True)
         for table in (table for table in tables if table.kind == "ordinary"):
             for direction in "ASC", "DESC":
                 order = ", ".join(

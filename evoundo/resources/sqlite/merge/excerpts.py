@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from evoundo.model.content import Content
 from evoundo.resources.spool import IN_MEMORY
+from evoundo.resources.sqlite import vec0
 from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair, compare
 from evoundo.resources.sqlite.merge.fulltext import rebuild_index
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
@@ -82,21 +83,23 @@ def _half(comparison: ImageComparison, side: int, like: Content) -> Content:
 def _write(db: sqlite3.Connection, comparison: ImageComparison, side: int) -> None:
     schema = (comparison.stored, comparison.new)[side]
     # Shadow tables are of use only whole, and all together.
-    owners = {pair.owner for pair in comparison.tables if pair.owner and pair.changed}
+    owners = {pair.owner for pair in comparison.tables if pair.owner and not pair.is_separate and pair.changed}
     db.execute("PRAGMA ignore_check_constraints = ON")
     db.execute("BEGIN")
     for table in schema.tables.values():
-        if not table.owner or table.owner in owners:
-            create_table(db, table)
+        if table.is_separate or not table.owner or table.owner in owners:
+            create_table(db, table, in_excerpt=True)
     for pair in comparison.tables:
         # Merely to select from a contentless index takes a pass over all of it.
         if not pair.changed and pair.new and pair.new.kind == "contentless":
             continue
         if source := pair.rows[side]:
-            rows = source.select() if pair.owner in owners else () if pair.owner else _needed(comparison, pair, side)
+            is_cut = pair.is_separate or not pair.owner
+            rows = _needed(comparison, pair, side) if is_cut else source.select() if pair.owner in owners else ()
             Rows(db, source.table).insert_new(rows)
     for name in schema.sequences.keys() & schema.tables.keys():
         raise_sequence(db, name, schema.sequences[name])
+    vec0.load_for(db, (dependent.sql for dependent in schema.dependents.values()))
     for dependent in schema.dependents.values():
         db.execute(dependent.sql)
     for name, value in schema.pragmas.items():

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, groupby
 from typing import NamedTuple
 
+from evoundo.resources.sqlite import vec0
 from evoundo.resources.sqlite.merge.schema import Table
 from evoundo.resources.sqlite.merge.sql import Value, exists, identical, literal, mark, names, quote
 
@@ -93,7 +94,10 @@ class Rows:
         if alias and row.rowid is not None:
             taken = exists(self.db, f"SELECT 1 FROM {self._name} WHERE {alias} = {row.rowid}")
             cells |= {} if taken else {alias: row.rowid}
-        marks = ", ".join(map(mark, cells.values()))
+        constructors = (
+            self.table.vectors if self.table.vectors and vec0.is_loaded(self.db) else {}
+        )  # a stand-in needs none
+        marks = ", ".join(f"{constructors.get(name.lower(), '')}({mark(value)})" for name, value in cells.items())
         self.db.execute(f"INSERT OR {policy} INTO {self._name} ({names(cells)}) VALUES ({marks})", [*cells.values()])
 
     def insert_new(self, rows: Iterable[Row]) -> None:
@@ -120,7 +124,8 @@ class Rows:
             self.db.execute(f"DELETE FROM {self._name} WHERE {_condition(handle)}", list(handle.values()))
 
     def update(self, row: Row, cells: Mapping[str, Value]) -> None:
-        if self.table.kind == "contentless":
+        # vec0 cannot update a partition key, or a vector that is not of floats.
+        if self.table.kind == "contentless" or self.table.vectors:
             self.delete(row)
             self.insert(Row({**row.cells, **cells}))
             return

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Literal
 
+from evoundo.resources.sqlite import vec0
+from evoundo.resources.sqlite.merge import vectors
 from evoundo.resources.sqlite.merge.images import connect
 from evoundo.resources.sqlite.merge.sql import Value, quote, split_list, tokens, unquote, words
 
 Kind = Literal[
     "ordinary",
-    "virtual",  # read and written like a table: FTS with its own content, R*Tree
+    "virtual",  # read and written like a table: FTS with its own content, R*Tree, vec0
     "external",  # a full-text index of another table's rows
     "contentless",  # a full-text index whose rows are read back as their terms
     "opaque",  # has no rows of its own: whatever it holds is in its shadow tables
@@ -43,6 +45,8 @@ class Table:
     definitions: dict[str, str] = field(default_factory=dict)  # of each column of an ordinary table
     options: dict[str, str] = field(default_factory=dict)  # of a virtual table
     owner: str | None = None  # the virtual table that makes and drops this shadow table
+    is_separate: bool = False  # its owner is missing, so it is made, dropped and cut like any other
+    vectors: dict[str, str] = field(default_factory=dict)  # of a vec0 table: the constructor of each vector column
 
     def default(self, column: str) -> Value:
         """What a row holds in a column that nobody wrote to. NULL where that is not a constant."""
@@ -71,16 +75,27 @@ def sql_of(defined: Table | SchemaObject | None) -> str | None:
     return defined.sql if defined else None
 
 
-def read_schema(db: sqlite3.Connection, side: str = "main", without: Container[tuple[str, str]] = ()) -> Schema:
-    """`without` has the types and names of what to leave out. A table takes its indexes and triggers with it."""
+def read_schema(
+    db: sqlite3.Connection, side: str = "main", without: Container[tuple[str, str]] = (), closed: Container[str] = ()
+) -> Schema:
+    """`without` has the types and names of what to leave out. A table takes its indexes and triggers with it.
+
+    The vec0 tables in `closed` are read as if the extension were missing.
+    """
     found = db.execute(f"SELECT type, name, tbl_name, sql FROM {side}.sqlite_master WHERE sql NOT NULL")
     listed = [entry for entry in found if entry[:2] not in without and ("table", entry[2]) not in without]
     if not all(isinstance(text, str) for entry in listed for text in entry):
         raise sqlite3.DatabaseError("its schema is not valid UTF-8")
     statements = {name: sql for type, name, _, sql in listed if type == "table"}
-    known = _tables_of(tuple(statements.items()))
+    vec0.load_for(db, (entry[3] for entry in listed))
+    missing = {
+        name: reason
+        for name, sql in statements.items()
+        if vec0.is_table(sql) and ((reason := vec0.why_closed(db, side, name, sql)) or name in closed)
+    }
+    known = _tables_of(tuple(statements.items()), tuple(missing.items()))
     if not known:
-        known.append(_read_tables(db, side, statements))
+        known.append(_read_tables(db, side, statements, missing))
     counted = "sqlite_sequence" in statements
     return Schema(
         known[0],
@@ -91,25 +106,36 @@ def read_schema(db: sqlite3.Connection, side: str = "main", without: Container[t
 
 
 @lru_cache(maxsize=32)
-def _tables_of(statements: tuple[tuple[str, str], ...]) -> list[Mapping[str, Table]]:
+def _tables_of(statements: object, missing: object) -> list[Mapping[str, Table]]:
     """Where the tables that these statements make are kept, since every drifted state asks for the same ones."""
     return []
 
 
-def _read_tables(db: sqlite3.Connection, side: str, statements: Mapping[str, str]) -> Mapping[str, Table]:
+def _read_tables(
+    db: sqlite3.Connection, side: str, statements: Mapping[str, str], missing: Mapping[str, str]
+) -> Mapping[str, Table]:
     own = {name: sql for name, sql in statements.items() if not name.lower().startswith("sqlite_")}
-    virtual = {name: _virtual(db, side, name, sql) for name, sql in own.items() if sql.startswith("CREATE VIRTUAL")}
+    virtual = {
+        name: Table(name, sql, "missing", options={"error": missing[name]})
+        if name in missing
+        else _virtual(db, side, name, sql)
+        for name, sql in own.items()
+        if vec0.definition(sql).startswith("CREATE VIRTUAL")
+    }
     shadows = {
         f"{name}_{suffix}": (table, suffix)
         for name, table in virtual.items()
         for suffix in _SHADOWS.get(_module(table.sql), ())
         if table.kind != "missing" and not (suffix == "content" and "content" in table.options)
     }
+    for name in (name for name in virtual if vec0.is_table(own[name])):
+        shadows |= dict.fromkeys(vec0.shadows(name, own[name], own), (virtual[name], ""))
     tables = dict(virtual)
     for name, sql in own.items():
         owner, suffix = shadows.get(name, (None, ""))
-        if name not in virtual and (owner is None or owner.kind == "opaque" or suffix == "config"):
-            tables[name] = replace(_ordinary(db, side, name, sql), owner=owner.name if owner else None)
+        if name not in virtual and (owner is None or owner.kind in ("opaque", "missing") or suffix == "config"):
+            table = _ordinary(db, side, name, sql)
+            tables[name] = replace(table, owner=owner.name, is_separate=owner.kind == "missing") if owner else table
     return tables
 
 
@@ -148,6 +174,9 @@ def _virtual(db: sqlite3.Connection, side: str, name: str, sql: str) -> Table:
         if error.sqlite_errorcode != sqlite3.SQLITE_ERROR or "constructor failed" in str(error):
             raise
         return Table(name, sql, "missing", options={"error": str(error)})
+    if vec0.is_table(own := vec0.definition(sql)):
+        columns = tuple(column[1] for column in info if not column[6])
+        return Table(name, own, "virtual", columns, columns[:1], vectors=vectors.constructors(own))
     module, items = _module(sql), split_list(sql)[1]
     settings = [parts for parts in map(tokens, items) if parts[1:2] == ("=",)]
     options = {parts[0].lower(): unquote(parts[2]) if parts[2:] and parts[2] else "" for parts in settings}
@@ -183,20 +212,23 @@ def _default(definition: str) -> Value:
         db.close()
 
 
-def create_table(db: sqlite3.Connection, table: Table) -> None:
+def create_table(db: sqlite3.Connection, table: Table, *, in_excerpt: bool = False) -> None:
     """Makes it empty. A shadow table is there already, with the rows that its owner starts with."""
-    if table.owner:
+    if table.owner and not table.is_separate:
         db.execute(f"DELETE FROM {quote(table.name)}")
     elif table.kind == "missing":
         _rewrite(db, "INSERT INTO sqlite_master VALUES ('table', ?1, ?1, 0, ?2)", table.name, table.sql)
+    elif table.vectors and in_excerpt:
+        db.execute(vectors.stand_in(table.name, table.sql, table.columns))
     else:
+        vec0.load_for(db, [table.sql])
         db.execute(table.sql)
 
 
 def drop_table(db: sqlite3.Connection, table: Table) -> None:
     if table.kind == "missing":
         _rewrite(db, "DELETE FROM sqlite_master WHERE type = 'table' AND name = ?", table.name)
-    elif not table.owner:
+    elif table.is_separate or not table.owner:
         db.execute(f"DROP TABLE {quote(table.name)}")
 
 
@@ -218,7 +250,8 @@ def raise_sequence(db: sqlite3.Connection, table: str, highest: int | None) -> N
 
 def clone_schema(db: sqlite3.Connection, schema: Schema) -> None:
     for table in schema.tables.values():
-        if not table.owner:
-            create_table(db, table)
+        if table.is_separate or not table.owner:
+            create_table(db, table, in_excerpt=True)
+    vec0.load_for(db, (dependent.sql for dependent in schema.dependents.values()))
     for dependent in schema.dependents.values():
         db.execute(dependent.sql)

@@ -18,6 +18,11 @@ from evoundo.resources.sqlite.merge.sql import alike, digest, split_list, words
 _LATER_VALUES = "holds later values, which would be lost with it"
 
 
+def inseparable(pair: TablePair) -> str:
+    without = ", because sqlite-vec was not there to read them" * pair.is_separate
+    return f"was written to since, and its rows cannot be told apart{without}"
+
+
 def may_drop(attempt: EditAttempt, pair: TablePair, now: Schema, dependents: SchemaObjectMerge) -> bool:
     """Whether the table is there and holds nothing later, or force overrules what it holds."""
     old, table, base = pair.old, now.tables.get(pair.name), attempt.comparison.old
@@ -35,6 +40,9 @@ def may_drop(attempt: EditAttempt, pair: TablePair, now: Schema, dependents: Sch
         clear = attempt.meet(pair.place, "was defined anew since", None, old.sql, table.sql)
     else:
         row = _later_row(attempt, pair, table)
+        if row and pair.is_separate:  # an excerpt may lack rows of it that must stay
+            attempt.bar(pair.whole, inseparable(pair))
+            return False
         clear = row is None or attempt.meet(pair.whole, "has rows that were written since", None, old.sql, row)
     if not clear:
         return False

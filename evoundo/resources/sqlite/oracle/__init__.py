@@ -11,6 +11,7 @@ from evoundo.model.content import Content
 from evoundo.model.drift import Aim
 from evoundo.model.scope import Scope
 from evoundo.model.state import Excerpt, Image
+from evoundo.resources.sqlite import vec0
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.oracle.comparison import holdings, mismatches, writes
 from evoundo.resources.sqlite.oracle.drift import aims_at
@@ -40,11 +41,13 @@ def gaps(content: Content) -> list[str]:
             if missing := [table for table in tables(db).values() if table.error]:
                 return [f"has a virtual table {t.name} that cannot be opened ({t.error})" for t in missing]
             with closing(connect()) as blank:
+                reason = ""
                 try:
                     for sql in definitions(db, "table", "index", "view", "trigger"):
+                        reason = vec0.load_for(blank, [sql])
                         blank.execute(sql)
                 except sqlite3.OperationalError as error:
-                    return [f"needs something that only its own program supplies ({error})"]
+                    return [f"needs something that only its own program supplies ({reason or error})"]
             db.execute("PRAGMA ignore_check_constraints = ON")
             (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
             return [] if verdict == "ok" else [f"is damaged ({' '.join(str(verdict).splitlines()[-1:])})"]

@@ -15,6 +15,7 @@ from evoundo.model.drift import Aim, Edit, Reach
 from evoundo.model.state import Excerpt, Image
 from evoundo.resources.sqlite.oracle.rows import Cells, DatabaseRows, Statement, delete, insert, update
 from evoundo.resources.sqlite.oracle.tables import IN_MEMORY, StoredTable, lexemes, place, quoted
+from evoundo.resources.sqlite.oracle.vectors import fresh_value
 
 _MAX_COLUMNS, _MAX_ROWS = 6, 16
 _SUPPLY = "or supply an undo, with a workload in the policy that adds such rows."
@@ -173,6 +174,8 @@ class _Drifts:
         types = {world.types[table.name][column] for world in worlds}
         declared = min(types) if len(types) == 1 else "TEXT"
         numbers = [int(value) for value in held if isinstance(value, int | float) and abs(value) < 1 << 62]
+        if table.module == "vec0":
+            return fresh_value(draw, table, column, max(numbers, default=0) + draw.number(100, 999))
         if len(types) == 1 and (numbers or any(word in declared for word in ("INT", "REAL", "FLOA", "DOUB", "NUM"))):
             return max(numbers, default=0) + draw.number(100, 999)
         if declared == "BLOB" or (held and isinstance(held[0], bytes)):

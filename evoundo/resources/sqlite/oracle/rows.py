@@ -11,7 +11,9 @@ from typing import Any
 
 from evoundo.model.content import Content
 from evoundo.model.state import Excerpt, Image
+from evoundo.resources.sqlite import vec0
 from evoundo.resources.sqlite.oracle.tables import StoredTable, is_sound, lexemes, opened, quoted, rows, schema, tables
+from evoundo.resources.sqlite.oracle.vectors import placeholder
 
 Cells = dict[str, Any]
 Statement = tuple[str, Sequence[Any]]
@@ -102,6 +104,7 @@ class DatabaseRows:
                 for name in silent:
                     db.execute(f"DROP TRIGGER {quoted(name)}")
                 db.execute(f"PRAGMA ignore_check_constraints = {not sound}")
+                vec0.load_for(db, (sql for sql, _ in statements))
                 for statement in statements:
                     db.execute(*statement)
                 if silent:
@@ -148,13 +151,13 @@ def _orphans(db: sqlite3.Connection) -> int:
 
 
 def insert(table: StoredTable, cells: Cells) -> Statement:
-    columns, marks = ", ".join(map(quoted, cells)), ", ".join("?" * len(cells))
+    columns, marks = ", ".join(map(quoted, cells)), ", ".join(placeholder(table, column) for column in cells)
     return f"INSERT OR ABORT INTO {quoted(table.name)} ({columns}) VALUES ({marks})", list(cells.values())
 
 
 def update(table: StoredTable, row: Cells, cells: Cells) -> Statement:
     condition, values = _one(table, row)
-    settings = ", ".join(f"{quoted(column)} = ?" for column in cells)
+    settings = ", ".join(f"{quoted(column)} = {placeholder(table, column)}" for column in cells)
     return f"UPDATE OR ABORT {quoted(table.name)} SET {settings} WHERE {condition}", [*cells.values(), *values]
 
 

@@ -10,6 +10,7 @@ from contextlib import closing
 from itertools import groupby
 
 from evoundo.model.content import Content
+from evoundo.resources.sqlite import vec0
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.oracle.comparison import in_step
 from evoundo.resources.sqlite.oracle.tables import (
@@ -24,6 +25,7 @@ from evoundo.resources.sqlite.oracle.tables import (
     schema,
     tables,
 )
+from evoundo.resources.sqlite.oracle.vectors import placeholder, with_small_chunks
 
 _SAMPLED_ABOVE = 256 << 10
 _CHANGED, _FIRST = 100, 20  # rows of each table
@@ -126,9 +128,11 @@ class _Source:
 
     def _differing(self, select: str, table: StoredTable, theirs: StoredTable) -> str:
         """Each row is looked up by its key. Where no index serves that, both tables are sorted instead."""
+        if table.module == "vec0":
+            self._db.execute(f"PRAGMA other.cache_size = -{vec0.CACHE_KB}")
         name, shared = quoted(table.name), [quoted(column) for column in table.columns if column in theirs.columns]
         keys = [[quoted(column) for column in _key(side)] for side in (table, theirs)]
-        equal = [f"their.{b} IS own.{a}" for a, b in zip(*keys, strict=True)]
+        equal = [f"their.{b} {_equals(theirs)} own.{a}" for a, b in zip(*keys, strict=True)]
         equal += [f"+their.{c} IS +own.{c} COLLATE BINARY AND typeof(their.{c}) = typeof(own.{c})" for c in shared]
         lookup = f"{select} WHERE NOT EXISTS (SELECT 1 FROM other.{name} AS their WHERE {' AND '.join(equal)})"
         plan = [step[-1] for step in self._db.execute(f"EXPLAIN QUERY PLAN {lookup}")]
@@ -155,7 +159,8 @@ class _Source:
             for name in ("encoding", "user_version", "application_id"):
                 db.execute(f"PRAGMA {name} = '{self._db.execute(f'PRAGMA {name}').fetchone()[0]}'")
             for sql in definitions(self._db, "table"):
-                db.execute(sql)
+                vec0.load_for(db, [sql])
+                db.execute(with_small_chunks(sql) if vec0.is_table(sql) else sql)
             for name, table in self.with_rows.items():
                 self._copy_rows(db, table, choice[name])
             if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_sequence'").fetchone():
@@ -164,6 +169,7 @@ class _Source:
                 db.executemany("INSERT INTO sqlite_sequence VALUES (?, ?)", sequences)
             # Triggers come last, so that the copying fires none.
             for sql in definitions(self._db, "index", "view", "trigger"):
+                vec0.load_for(db, [sql])
                 db.execute(sql)
             for index in (quoted(name) for name, table in self._tables.items() if table.content):
                 db.execute(f"INSERT INTO {index} ({index}) VALUES ('rebuild')")
@@ -174,6 +180,7 @@ class _Source:
         columns = list(dict.fromkeys([*["_rowid_"] * has_rowid, *_key(table), *table.columns]))
         for row in (row for key in keys for row in self._select(table, columns, _key(table), key)):
             marks, values = zip(*map(_parameter, row), strict=True)
+            marks = tuple(placeholder(table, column, mark) for column, mark in zip(columns, marks, strict=True))
             insert = f"INSERT OR IGNORE INTO {quoted(table.name)} ({_listed(columns)}) VALUES ({', '.join(marks)})"
             db.execute(insert, values)
 
@@ -181,7 +188,9 @@ class _Source:
         if len(by) != len(values):  # a key of the other side's
             return []
         marks, values = zip(*map(_parameter, values), strict=True)
-        where = " AND ".join(f"{quoted(column)} IS {mark}" for column, mark in zip(by, marks, strict=True))
+        where = " AND ".join(
+            f"{quoted(column)} {_equals(table)} {mark}" for column, mark in zip(by, marks, strict=True)
+        )
         query = f"SELECT {_listed(columns)} FROM main.{quoted(table.name)} WHERE {where} LIMIT {_CHANGED}"
         return self._db.execute(query, values).fetchall()
 
@@ -191,6 +200,11 @@ def _parameter(value: object) -> tuple[str, object]:
     if isinstance(value, str) and _ESCAPED_BYTE.search(value):
         return "CAST(? AS TEXT)", value.encode(errors="surrogateescape")
     return "?", value
+
+
+def _equals(table: StoredTable) -> str:
+    """To answer IS, vec0 reads the whole table."""
+    return "=" if table.module == "vec0" else "IS"
 
 
 def _key(table: StoredTable) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from evoundo.model.content import Content
+from evoundo.resources.sqlite import vec0
 
 IN_MEMORY = 16 << 20
 Values = tuple[Any, ...]
@@ -82,7 +83,12 @@ def schema(db: sqlite3.Connection, type: str) -> dict[str, str]:
 
 
 def tables(db: sqlite3.Connection) -> dict[str, StoredTable]:
-    found = {name: _table(db, name, sql) for name, sql in schema(db, "table").items()}
+    statements = schema(db, "table")
+    vec0.load_for(db, (sql for (sql,) in db.execute("SELECT sql FROM sqlite_master").fetchall()))
+    found = {name: _table(db, name, sql) for name, sql in statements.items()}
+    for name in [name for name, table in found.items() if table.module == "vec0"]:
+        for shadow in vec0.shadows(name, statements[name], statements):
+            del found[shadow]
 
     def is_shadow(name: str) -> bool:
         owner = found.get(match[1]) if (match := _SHADOW.fullmatch(name)) else None
@@ -101,11 +107,15 @@ def definitions(db: sqlite3.Connection, *types: str) -> Iterator[str]:
 
 
 def _table(db: sqlite3.Connection, name: str, sql: str) -> StoredTable:
+    if vec0.is_table(sql) and (reason := vec0.why_closed(db, "main", name, sql)):
+        return StoredTable(name, sql, (), (), "missing", None, reason)
     try:
         info = db.execute("SELECT name, pk FROM pragma_table_xinfo(?) WHERE NOT hidden", [name]).fetchall()
     except sqlite3.OperationalError as error:
         return StoredTable(name, sql, (), (), "missing", None, str(error))
     columns = tuple(column for column, _ in info)
+    if vec0.is_table(own := vec0.definition(sql)):
+        return StoredTable(name, own, columns, columns[:1], "vec0", None)
     if not sql.startswith("CREATE VIRTUAL"):
         return StoredTable(name, sql, columns, tuple(c for c, pk in sorted(info, key=lambda c: c[1]) if pk), "", None)
     parts = lexemes(sql)

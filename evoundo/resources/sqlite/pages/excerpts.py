@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.resources.spool import content_at
-from evoundo.resources.sqlite import merge
+from evoundo.resources.sqlite import merge, vec0
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair
 from evoundo.resources.sqlite.merge.excerpts import Pair, halves
@@ -116,6 +116,19 @@ def _roots(db: sqlite3.Connection) -> dict[str, tuple[int, int]]:
 def _narrow(pair: TablePair, suspects: Mapping[str, Suspects], old: PageFile, new: PageFile) -> None:
     """A table that it does not narrow is compared whole."""
     assert pair.new
+    if pair.has_vectors:
+        written = vec0.shadows(pair.name, pair.new.sql, suspects)
+        rowids = {
+            name: [
+                key
+                for file, pages in zip((old, new), suspects[name], strict=True)
+                for n in pages
+                for key in file.keys(n)
+            ]
+            for name in written
+        }
+        pair.narrow_vectors(rowids) if written else pair.leave_out()
+        return
     is_ordinary = pair.new.kind == "ordinary"
     trees = [pair.name] if is_ordinary else shadows_of(pair.new)
     if not any(name in suspects for name in trees):

@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from evoundo.model.ignored_places import IgnoredPlaces
+from evoundo.resources.sqlite import vec0
 
 
 def unusable_parts(db: sqlite3.Connection, *sides: str) -> dict[tuple[str, str], str]:
@@ -16,6 +17,7 @@ def unusable_parts(db: sqlite3.Connection, *sides: str) -> dict[tuple[str, str],
     found = {}
     for schema in {tuple(db.execute(query.format(side))) for side in sides}:
         with closing(sqlite3.connect(":memory:")) as scratch:
+            vec0.load_for(scratch, (sql for _, _, sql in schema))
             # VACUUM may list an index or a trigger before its table.
             for type, name, sql in sorted(schema, key=lambda entry: entry[0] not in ("table", "view")):
                 try:
