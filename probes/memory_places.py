@@ -21,11 +21,12 @@ from evoundo.model.change import Change
 from evoundo.model.entry import Entry
 from evoundo.model.patterns import GLOB
 from evoundo.model.policy import POLICY_FILE, Policy, Probe
-from evoundo.model.state import Dataset, File, Folder, State, parents
+from evoundo.model.state import Dataset, File, Folder, Inode, State, parents
 from evoundo.planner.moves import inverse, moved
 from evoundo.planner.tracking import Tracker
 from evoundo.probes.faults import AT, EDITED, IF_PRESENT, LIKE, MEMORY_NAME
 from evoundo.resources.files.settings import parse_settings
+from evoundo.resources.table import SERVERS
 
 if TYPE_CHECKING:
     from evoundo.stranding.code import Answer
@@ -160,7 +161,7 @@ def _as_places(found: Iterable[str], state: State) -> Iterator[str]:
         path, inner = address.split(place)
         if path.endswith("/"):
             yield from [place] * _holds_notes(path[:-1], state)
-        elif isinstance(state.get(path), Dataset) and not _NO_MEMORY.search(path):
+        elif _is_dataset_file(state.get(path)) and not _NO_MEMORY.search(path):
             yield address.join(path, inner.partition("/")[0])
         elif _is_data(path, state):
             yield place if path.endswith(".json") else address.join(path)
@@ -177,7 +178,12 @@ def _is_data(path: str, state: State) -> bool:
     inode = state.get(path)
     is_text = isinstance(inode, File) and posixpath.splitext(path)[1].lower() in _DATA and not inode.mode & 0o111
     is_own = path != POLICY_FILE and not _NO_MEMORY.search(path) and not address.bundle_of(path, state)
-    return is_own and (is_text or isinstance(inode, Dataset))
+    return is_own and (is_text or _is_dataset_file(inode))
+
+
+def _is_dataset_file(inode: Inode | None) -> bool:
+    """The ready-made workload has no client for a server."""
+    return isinstance(inode, Dataset) and inode.kind not in SERVERS
 
 
 def _files_in(folder: str, state: State) -> list[str]:

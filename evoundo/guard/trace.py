@@ -106,7 +106,7 @@ def bisect(harness: OpenHarness, text: str, report: Callable[[Entry | None, bool
         def passes(undone: int) -> bool:
             """On the harness as it was before the newest `undone` entries."""
             past = _before(harness.store, entries[undone - 1], scan) if undone else scan.state
-            run = sandbox.run(Command(text, harness.policy.verify.timeout), past)
+            run = sandbox.run(Command(text, harness.policy.verify.timeout, is_check=True), past)
             report(secrets.masked(entries[undone]) if undone < len(entries) else None, run.succeeded)
             return run.succeeded
 

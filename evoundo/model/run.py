@@ -33,6 +33,7 @@ class Command:
     reach: Reach = "live"
     held: Mapping[str, HeldWrite] = field(default_factory=dict)  # an earlier run's writes, shown as if they were made
     is_mutation: bool = True  # its effect may be kept, so what it leaves in temporary files may be a loss
+    is_check: bool = False  # only its answer counts, so it does not matter if a state cannot hold all that it wrote
 
 
 @dataclass(frozen=True, slots=True)

@@ -167,14 +167,15 @@ class Sandbox:
             output=attempt.observed.output.decode(errors="replace"),
             witness=worker.witness(),
             untracked={**untracked, **git},
-            escapes=findings.escapes(attempt.observed, worker.layout, command.text, Change(before, after), held),
             stopped=findings.stop(attempt.observed.limit, command.timeout, self._settings) or stale,
             outside=attempt.outside,
             held=held,
             withheld=findings.withheld(attempt.observed),
             quiet=quiet,
         )
-        return copies.added_to(run, is_first=is_first)
+        run = copies.added_to(run, is_first=is_first, is_check=command.is_check)
+        escapes = findings.escapes(attempt.observed, worker.layout, command.text, Change(run.before, run.after), held)
+        return replace(run, escapes=(*escapes, *run.escapes))
 
     def _read(self, worker: Worker, attempt: WorkerRun, before: State, pins: Pins) -> tuple[State, Untracked]:
         if attempt.observed.limit == "write_mb":

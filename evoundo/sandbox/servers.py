@@ -87,14 +87,15 @@ class ServerCopies:
             self.waited += time.monotonic() - started
         return self._running.get(route).socket if route in self.loaded else None
 
-    def added_to(self, run: Run, *, is_first: bool) -> Run:
+    def added_to(self, run: Run, *, is_first: bool, is_check: bool) -> Run:
         """The run of the files, with what the command did to each server."""
         before, after = {}, {}
         for route, image in self.loaded.items():
             top, done = route.server.top, self._running.get(route).collect(rehearse=is_first)
             if is_first or top in self._state:  # a state from before it was attached stays without it
                 before[top], after[top] = image, replace(image, content=done.content)
-            run = replace(run, escapes=(*run.escapes, *done.escapes), stopped=run.stopped or done.gap)
+            gap = None if is_check else done.gap
+            run = replace(run, escapes=(*run.escapes, *done.escapes), stopped=run.stopped or gap)
         for route, error in self.failed.items():
             message = f"The command could get no private copy of {route.server.top}. {error.message}"
             stopped = Finding("missing-evidence", route.server.top, message, hint=error.hint)

@@ -77,22 +77,27 @@ class Runner:
         its timeout and its own environment, where this machine has any."""
         if not (self._held or self.scope.settings.location.root):
             with suppress(MachineError):
-                return self.run(command_for(probe), state, witness=witness)
+                return self._check(probe, state, witness)
         run = None if self._held else run_in_process(probe, state, self.scope, witness)
-        return run or self.run(command_for(probe), state, witness=witness)
+        return run or self._check(probe, state, witness)
 
     def run_as_undone(self, probe: Probe) -> Run | None:
         """Runs a probe on the old harness with the held writes, which no undo takes back. None if there are none."""
         if not self._held or self._without_them is None:
             return None
-        return self._run(
-            Command(command_for(probe), self._timeout, reach="hold", held=self._held, is_mutation=False),
-            self._without_them,
-        )
+        return self._run(self._check_command(probe, None, self._held), self._without_them)
 
     def loaded(self, state: State) -> State:
         """The state with an image of each live dataset that some command has opened, so that two states compare."""
         return state.load(self._images, self._images.get)
+
+    def _check(self, probe: Probe, state: State, witness: State | None) -> Run:
+        held = {} if state is self._without_them else self._held
+        return self.tracked(self._run(self._check_command(probe, witness, held), state))
+
+    def _check_command(self, probe: Probe, witness: State | None, held: Mapping[str, HeldWrite]) -> Command:
+        text = command_for(probe)
+        return Command(text, self._timeout, witness, reach="hold", held=held, is_mutation=False, is_check=True)
 
     def _run(self, command: Command, state: State) -> Run:
         run = self._sandbox.run(command, state)

@@ -82,6 +82,11 @@ def set_hook(agent: HookedAgent, harness: OpenHarness, *, installed: bool) -> In
         )
         notes.append(f"To guard those, write at its top: {preset_line([*harness.policy.presets, preset])}")
         notes += [] if is_home else ["That preset tracks the agent's own files here, and not the project's code."]
+    notes += (
+        f"The hook does not guard {one.top}: what a call writes to that server is live, and is journalled later as an"
+        " outside edit, without a verdict. `evoundo wrap` gives the agent a private copy."
+        for one in harness.scope.attachments.servers
+    )
     return Installation(file, bool(writes), tuple(notes))
 
 
