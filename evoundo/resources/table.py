@@ -13,12 +13,15 @@ from evoundo.model.resource import DatasetResource, Resource
 from evoundo.model.server import ServerResource
 from evoundo.model.state import Dataset, Inode
 from evoundo.resources.files.resource import FileResource
+from evoundo.resources.postgres.resource import PostgresResource
 from evoundo.resources.sqlite.resource import SqliteResource
 
 _ROWS: list[DatasetResource] = [
     SqliteResource(),
 ]
-_SERVER_ROWS: list[ServerResource] = []
+_SERVER_ROWS: list[ServerResource] = [
+    PostgresResource(),
+]
 
 FILES = FileResource()
 SERVERS = {row.kind: row for row in _SERVER_ROWS}

@@ -1,0 +1,1 @@
+"""A Postgres database, as an attached server."""
