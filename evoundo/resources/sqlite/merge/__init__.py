@@ -20,8 +20,8 @@ from evoundo.model.state import State
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.merge import carrying, places, triggers
 from evoundo.resources.sqlite.merge.combining import combine
-from evoundo.resources.sqlite.merge.comparison import compare
 from evoundo.resources.sqlite.merge.describe import DescribedChange, describe, text_at
+from evoundo.resources.sqlite.merge.dialect import SQLITE, Dialect
 from evoundo.resources.sqlite.merge.edit import begin, edit
 from evoundo.resources.sqlite.merge.ends import first_and_last
 from evoundo.resources.sqlite.merge.excerpts import Pair, cut, marked, small
@@ -35,12 +35,12 @@ from evoundo.resources.sqlite.merge.steps import covering, write
 _DISTINCTIVE = 18  # characters of a quoted text, which then does not turn up in two rows by chance
 
 
-def same(one: Content, other: Content) -> bool:
+def same(one: Content, other: Content, dialect: Dialect = SQLITE) -> bool:
     """Whether the schema and the rows are the same, however the pages lie."""
     if one is other:
         return True
     try:
-        with compare(*small(one, other)) as comparison:
+        with dialect.compare(*small(one, other)) as comparison:
             return not comparison.differs
     except DAMAGE as error:
         blame_machine(error)
@@ -57,26 +57,26 @@ def same_schema(one: Content, other: Content) -> bool:
         return False
 
 
-def differences(path: str, before: Content, after: Content) -> list[Effect]:
+def differences(path: str, before: Content, after: Content, dialect: Dialect = SQLITE) -> list[Effect]:
     return [
         Effect(address.join(path, d.place), "created" if d.old is None else "deleted" if d.new is None else "modified")
-        for d in {d.place: d for d in _described(before, after) if not d.detail}.values()
+        for d in {d.place: d for d in _described(before, after, dialect) if not d.detail}.values()
     ]
 
 
-def diff(path: str, before: Content, after: Content) -> str:
+def diff(path: str, before: Content, after: Content, dialect: Dialect = SQLITE) -> str:
     lines = []
-    for difference in _described(before, after):
+    for difference in _described(before, after, dialect):
         lines.append(f"@@ {address.join(path, difference.place)} @@\n")
         for sign, text in (("-", difference.old), ("+", difference.new)):
             lines += [f"{sign}{line}\n" for line in (text or "").splitlines()]
     return "".join(lines)
 
 
-def _described(before: Content, after: Content) -> list[DescribedChange]:
+def _described(before: Content, after: Content, dialect: Dialect) -> list[DescribedChange]:
     try:
-        with compare(*small(before, after)) as comparison:
-            return list(describe(comparison))
+        with dialect.compare(*small(before, after)) as comparison:
+            return list(dialect.describe(comparison))
     except DAMAGE as error:
         blame_machine(error)
         sizes = f"a database of {before.size:,} bytes", f"a database of {after.size:,} bytes ({error})"
@@ -92,16 +92,15 @@ def merge(
     *,
     forward: bool,
     answers: Answers | None = None,
+    dialect: Dialect = SQLITE,
 ) -> tuple[Content, list[Obstacle]]:
     if current is base:
         return target, []
     try:
-        pair = small(base, target)
+        pair, given = small(base, target), NO_ANSWERS if answers is None else answers
         with closing(WorkingCopy(current, gain=pair[1].size)) as copy:
             begin(copy.db)
-            edited = edit(
-                copy.db, path, *pair, force=on_conflict == "force", answers=NO_ANSWERS if answers is None else answers
-            )
+            edited = edit(copy.db, path, *pair, force=on_conflict == "force", answers=given, dialect=dialect)
             if not edited.made or (edited.obstacles and on_conflict == "raise" and answers is None):
                 return current, edited.obstacles
             copy.db.execute("COMMIT")
@@ -113,14 +112,14 @@ def merge(
         return current, [Obstacle(address.join(path), f"cannot be merged row by row: {error}", can_restore=False)]
 
 
-def rewound(path: str, current: Content, changes: Iterable[Pair]) -> tuple[Content, bool]:
+def rewound(path: str, current: Content, changes: Iterable[Pair], dialect: Dialect = SQLITE) -> tuple[Content, bool]:
     try:
         with closing(WorkingCopy(current)) as copy:
             begin(copy.db)
             is_whole = True
             for before, after in changes:
-                if edit(copy.db, path, after, before, force=True).obstacles:
-                    is_whole &= not edit(copy.db, path, after, before).obstacles
+                if edit(copy.db, path, after, before, force=True, dialect=dialect).obstacles:
+                    is_whole &= not edit(copy.db, path, after, before, dialect=dialect).obstacles
             copy.db.execute("COMMIT")
             return copy.finish(), is_whole
     except DAMAGE as error:
@@ -154,10 +153,10 @@ def own_tables(content: Content) -> list[str]:
 
 
 def without_later_rows(
-    path: str, after: Content | None, now: Content, tables: Iterable[str]
+    path: str, after: Content | None, now: Content, tables: Iterable[str], dialect: Dialect = SQLITE
 ) -> tuple[Content, list[str]]:
     try:
-        return carrying.without_later_rows(path, after, now, set(tables))
+        return carrying.without_later_rows(path, after, now, set(tables), dialect)
     except DAMAGE as error:
         blame_machine(error)
         return now, []
@@ -171,7 +170,9 @@ def with_rows_of(job: RowsToCarry) -> tuple[Content, int, str]:
         return job.later, 0, str(error)
 
 
-def run_steps(path: str, steps: Sequence[Step], before: Content | None, after: Content) -> Content:
+def run_steps(
+    path: str, steps: Sequence[Step], before: Content | None, after: Content, dialect: Dialect = SQLITE
+) -> Content:
     try:
         result = after
         for restoring, group in groupby(steps, key=lambda step: step.op == "restore"):
@@ -180,7 +181,7 @@ def run_steps(path: str, steps: Sequence[Step], before: Content | None, after: C
                 begin(copy.db)
                 # A step that would leave the database unsound is left out, which the laws then show.
                 if pair:
-                    edit(copy.db, path, *pair, selected=covering(group))
+                    edit(copy.db, path, *pair, selected=covering(group), dialect=dialect)
                 for step in () if pair else group:
                     write(copy.db, step)
                 copy.db.execute("COMMIT")
@@ -193,16 +194,18 @@ def run_steps(path: str, steps: Sequence[Step], before: Content | None, after: C
         ) from None
 
 
-def with_ignored_from(path: str, own: Content | None, source: Content, ignored: IgnoredPlaces) -> Content | None:
+def with_ignored_from(
+    path: str, own: Content | None, source: Content, ignored: IgnoredPlaces, dialect: Dialect = SQLITE
+) -> Content | None:
     """A table that cannot be copied alone, as where a tracked row refers to it, stays as it is."""
     try:
         result = own and with_tables_of(
-            path, own, source, lambda table: ignored.covers((table,)), set(_stamped(own, source, ignored))
+            path, own, source, lambda table: ignored.covers((table,)), set(_stamped(own, source, ignored)), dialect
         )
     except DAMAGE as error:
         blame_machine(error)
         return None
-    return source if result and result is not own and same(result, source) else result
+    return source if result and result is not own and same(result, source, dialect) else result
 
 
 def _stamped(one: Content, other: Content, ignored: IgnoredPlaces) -> Iterator[str]:
@@ -271,9 +274,9 @@ def tied_tables(content: Content) -> list[tuple[str, str]]:
     return [(places.of_table(one), places.of_table(other)) for one, other in pairs]
 
 
-def moved_values(before: Content, after: Content) -> list[tuple[str, str]]:
+def moved_values(before: Content, after: Content, dialect: Dialect = SQLITE) -> list[tuple[str, str]]:
     lost, gained = dict[str, str](), dict[str, str]()
-    for change in _described(before, after):
+    for change in _described(before, after, dialect):
         old, new = (set(re.findall(r"'(?:[^']|'')*'", row or "")) for row in (change.old, change.new))
         lost |= dict.fromkeys(old - new, table := change.place.partition("/")[0])
         gained |= dict.fromkeys(new - old, table)

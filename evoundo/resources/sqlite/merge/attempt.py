@@ -6,6 +6,7 @@ import sqlite3
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from evoundo.model import address
 from evoundo.model.answers import Answers
@@ -13,6 +14,9 @@ from evoundo.model.change import Obstacle
 from evoundo.resources.sqlite.merge.comparison import ImageComparison
 from evoundo.resources.sqlite.merge.rows import Row
 from evoundo.resources.sqlite.merge.schema import Schema
+
+if TYPE_CHECKING:
+    from evoundo.resources.sqlite.merge.dialect import Dialect
 
 
 class Retry(Exception):
@@ -32,6 +36,7 @@ class EditAttempt:
 
     db: sqlite3.Connection
     path: str
+    dialect: Dialect
     comparison: ImageComparison
     force: bool
     answers: Answers  # they go before `force`

@@ -14,6 +14,7 @@ from evoundo.model.ids import REFERENCE, is_count
 from evoundo.model.resource import RowsToCarry
 from evoundo.resources.sqlite.merge import fulltext, places, triggers
 from evoundo.resources.sqlite.merge.dependents import drop
+from evoundo.resources.sqlite.merge.dialect import Dialect
 from evoundo.resources.sqlite.merge.ignoring import with_tables_of
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
 from evoundo.resources.sqlite.merge.references import ForeignKey, references
@@ -49,7 +50,7 @@ def _index_triggers(schema: Schema) -> list[SchemaObject]:
 
 
 def without_later_rows(
-    path: str, after: Content | None, now: Content, named: Iterable[str]
+    path: str, after: Content | None, now: Content, named: Iterable[str], dialect: Dialect
 ) -> tuple[Content, list[str]]:
     with reading(now=now) as db:
         schema = read_schema(db, "now")
@@ -69,7 +70,7 @@ def without_later_rows(
         for name in group - known.keys():  # the agent made it when it first wrote
             drop_table(copy.db, schema.tables[name])
         now = copy.finish()
-    return with_tables_of(path, now, after, group.__contains__, ()) if after else now, own
+    return with_tables_of(path, now, after, group.__contains__, (), dialect) if after else now, own
 
 
 @dataclass

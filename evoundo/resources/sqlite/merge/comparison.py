@@ -270,6 +270,10 @@ class ImageComparison:
                 self.dependents.append((one, other))
         self.pragmas = [name for name, value in self.old.pragmas.items() if value != self.new.pragmas[name]]
 
+    def is_alike(self, one: Table, other: Table) -> bool:
+        """Whether two definitions mean the same."""
+        return alike(one.sql, other.sql)
+
     def _both(self, name: str) -> tuple[Table | None, Table | None]:
         return self.old.tables.get(name), self.new.tables.get(name)
 

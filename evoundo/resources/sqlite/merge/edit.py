@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 from evoundo.model.answers import NO_ANSWERS, Answers
@@ -14,8 +15,9 @@ from evoundo.model.content import Content
 from evoundo.resources.sqlite import vec0
 from evoundo.resources.sqlite.merge import fulltext, places, table_merge, triggers
 from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
-from evoundo.resources.sqlite.merge.comparison import TablePair, compare
+from evoundo.resources.sqlite.merge.comparison import TablePair
 from evoundo.resources.sqlite.merge.dependents import SchemaObjectMerge, drop
+from evoundo.resources.sqlite.merge.dialect import SQLITE, Dialect
 from evoundo.resources.sqlite.merge.orphans import bar_adoption, bar_orphaning, new_orphans
 from evoundo.resources.sqlite.merge.schema import Schema, Table, drop_table, read_schema, sql_of
 
@@ -43,12 +45,14 @@ def edit(
     answers: Answers = NO_ANSWERS,
     exact: bool = False,
     selected: Callable[[str], bool] = lambda place: True,
+    dialect: Dialect = SQLITE,
 ) -> Edited:
     """Makes every part that has no conflict, and those that `answers` or `force` want made in spite of one."""
     barred: dict[str, Obstacle] = {}
-    with compare(base, target) as comparison:
+    with dialect.compare(base, target) as comparison:
+        start = partial(EditAttempt, db, path, dialect, comparison, force, answers, exact, selected, barred)
         while True:
-            attempt, known = EditAttempt(db, path, comparison, force, answers, exact, selected, barred), len(barred)
+            attempt, known = start(), len(barred)
             db.execute("SAVEPOINT attempt")
             try:
                 _make(attempt)
@@ -65,7 +69,7 @@ def edit(
                 if bar_orphaning(attempt, orphans):
                     continue
                 # They were orphans before, so the same attempt stands.
-                _make(attempt := EditAttempt(db, path, comparison, force, answers, exact, selected, barred))
+                _make(attempt := start())
             return Edited(list(attempt.conflicts.values()), attempt.made, attempt.found)
 
 
@@ -91,7 +95,7 @@ def _make(attempt: EditAttempt) -> None:
     now = attempt.schema = read_schema(db, closed=comparison.closed)
     _bar_closed_vectors(attempt, now)
     pairs = [pair for pair in comparison.tables if pair.changed and _wanted(attempt, pair)]
-    dependents = SchemaObjectMerge(attempt, now)
+    dependents = attempt.dialect.objects(attempt, now)
     gone = _to_drop(attempt, pairs, now, dependents)
     dependents.clear({pair.name.lower() for pair in pairs})
     for name in gone:

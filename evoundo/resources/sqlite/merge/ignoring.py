@@ -7,8 +7,8 @@ from contextlib import closing
 
 from evoundo.model.content import Content
 from evoundo.resources.sqlite.merge import places
-from evoundo.resources.sqlite.merge.comparison import compare
 from evoundo.resources.sqlite.merge.dependents import drop
+from evoundo.resources.sqlite.merge.dialect import SQLITE, Dialect
 from evoundo.resources.sqlite.merge.edit import begin, edit
 from evoundo.resources.sqlite.merge.excerpts import small
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
@@ -18,11 +18,16 @@ from evoundo.resources.sqlite.merge.sql import Value
 
 
 def with_tables_of(
-    path: str, own: Content, source: Content, is_ignored: Callable[[str], bool], rows: Container[str]
+    path: str,
+    own: Content,
+    source: Content,
+    is_ignored: Callable[[str], bool],
+    rows: Container[str],
+    dialect: Dialect = SQLITE,
 ) -> Content:
     """An index or a trigger goes with its table. Dropping a table is no volatile write, so it stays a difference."""
     pair = small(own, source)
-    with compare(*pair) as comparison:
+    with dialect.compare(*pair) as comparison:
         # Under an ignored name, a tracked table would vanish without an effect.
         if any(one.table is None and is_ignored(one.old) != is_ignored(one.new) for one in comparison.renames):
             return own
@@ -36,7 +41,7 @@ def with_tables_of(
 
     with closing(WorkingCopy(own, gain=pair[1].size)) as copy:
         begin(copy.db)
-        if not edit(copy.db, path, *pair, selected=is_selected).made:
+        if not edit(copy.db, path, *pair, selected=is_selected, dialect=dialect).made:
             return own
         copy.db.execute("COMMIT")
         return copy.finish()

@@ -8,12 +8,11 @@ from collections.abc import Collection
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
 from evoundo.resources.sqlite.merge.comparison import TablePair
-from evoundo.resources.sqlite.merge.definitions import Staging, append_columns, merged_definition
+from evoundo.resources.sqlite.merge.definitions import Staging, append_columns
 from evoundo.resources.sqlite.merge.dependents import SchemaObjectMerge
-from evoundo.resources.sqlite.merge.row_merge import RowMerge
-from evoundo.resources.sqlite.merge.rows import Row, Rows
+from evoundo.resources.sqlite.merge.rows import Row, Rows, pick
 from evoundo.resources.sqlite.merge.schema import Schema, Table, create_table, raise_sequence, read_schema
-from evoundo.resources.sqlite.merge.sql import alike, digest, split_list, words
+from evoundo.resources.sqlite.merge.sql import digest, split_list, words
 
 _LATER_VALUES = "holds later values, which would be lost with it"
 
@@ -36,7 +35,7 @@ def may_drop(attempt: EditAttempt, pair: TablePair, now: Schema, dependents: Sch
                 return False
         attempt.already(pair.place)
         return False
-    if not alike(table.sql, old.sql):
+    if not attempt.comparison.is_alike(table, old):
         clear = attempt.meet(pair.place, "was defined anew since", None, old.sql, table.sql)
     else:
         row = _later_row(attempt, pair, table)
@@ -58,7 +57,7 @@ def _later_row(attempt: EditAttempt, pair: TablePair, table: Table) -> Row | Non
         return next((row for row in rows if not source.matching(row.cells)), None)
     known = Counter(digest(row.cells.values()) for row in source.select())
     for row in rows:
-        known[name := digest(row.cells.values())] -= 1
+        known[name := digest(pick(row, pair.columns).values())] -= 1
         if known[name] < 0:
             return row
     return None
@@ -68,7 +67,7 @@ def create(attempt: EditAttempt, pair: TablePair, table: Table | None) -> None:
     """`table` is what has the name now. With the same definition it takes the rows; with another it is in the way."""
     new = pair.new
     assert new
-    if table and not alike(table.sql, new.sql):
+    if table and not attempt.comparison.is_alike(table, new):
         attempt.bar(pair.place, "is the name of another table now", new.sql, None, table.sql)
         return
     if table:
@@ -79,11 +78,12 @@ def create(attempt: EditAttempt, pair: TablePair, table: Table | None) -> None:
     if new.columns:
         rows = Rows(attempt.db, new)
         if table:
-            RowMerge(attempt, pair, rows, (), ()).run()
+            attempt.dialect.rows(attempt, pair, rows, (), ()).run()
         else:
             for change in pair.changes():
                 assert change.new
-                rows.insert(change.new)
+                if change.place not in attempt.barred:
+                    rows.insert(change.new)
     if "autoincrement" in words(new.sql):
         raise_sequence(attempt.db, new.name, attempt.comparison.new.sequences.get(new.name))
 
@@ -100,7 +100,7 @@ def change(
     def in_use(column: str) -> bool:
         return dependents.in_use(places.of_column(pair.name, column), pair.name, column)
 
-    sql = merged_definition(attempt, old, new, table, in_use) if pair.redefined else table.sql
+    sql = attempt.dialect.definition(attempt, old, new, table, in_use) if pair.redefined else table.sql
     attempt.made += sql != table.sql
     columns = {words(item)[0] for item in split_list(sql)[1]}
     # A column that stays keeps its values, and one that stays away gets none.
@@ -111,10 +111,10 @@ def change(
     ]
     if sql == table.sql or append_columns(db, table, sql):
         table = table if sql == table.sql else read_schema(db).tables[table.name]
-        RowMerge(attempt, pair, Rows(db, table), frozen, counters).run()
+        attempt.dialect.rows(attempt, pair, Rows(db, table), frozen, counters).run()
         return
     staging = Staging(db, table, new, pair.key)
-    RowMerge(attempt, pair, staging.rows, frozen, counters).run()
+    attempt.dialect.rows(attempt, pair, staging.rows, frozen, counters).run()
     for name in table.columns:
         goes = name in old.columns and name not in new.columns and name not in frozen
         if goes and staging.holds_values(name, null_counts=name in pair.perhaps_renamed):
