@@ -1,0 +1,84 @@
+"""The client of Postgres. Every command asks it for the private URL, so psycopg is loaded only to connect."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from evoundo.model.errors import MachineError
+from evoundo.model.server import Need, PrivateServer, Server, ServerImage
+from evoundo.resources.postgres import urls
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from evoundo.model.change import Obstacle
+    from evoundo.model.content import Content
+
+
+class OpenEdit(NamedTuple):
+    conflicts: tuple[Obstacle, ...]
+    commit: Callable[[], None]
+
+
+def is_unchanged(server: Server, stamp: str) -> bool:
+    from evoundo.resources.postgres.client import connection, reading
+
+    with connection.connected(server) as session:
+        return reading.is_as_at(session, server.only, stamp)
+
+
+def read(server: Server, last: ServerImage | None) -> ServerImage:
+    from evoundo.resources.postgres.client import connection, reading
+
+    with connection.connected(server) as session:
+        return reading.read_image(session, server.only, last)
+
+
+@contextmanager
+def prepare(server: Server, before: Content, after: Content, *, is_replay: bool = False) -> Iterator[OpenEdit]:
+    from evoundo.resources.postgres.client import connection, editing, refusals
+
+    with connection.connected(server) as session, connection.transaction(session, "READ COMMITTED READ WRITE"):
+
+        def commit() -> None:
+            with connection.explained(server):
+                session.commit()
+
+        # The intent log forgets an edit once it is committed, so the server must not.
+        session.execute(
+            "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
+        )
+        edit = editing.PostgresEdit(
+            session, server.top, server.only, refusals.may_add_code(session, server.only), is_replay
+        )
+        yield OpenEdit(tuple(edit.run(before, after)), commit)
+
+
+def replay(server: Server, before: Content, after: Content) -> tuple[Obstacle, ...]:
+    with prepare(server, before, after, is_replay=True) as prepared:
+        prepared.commit()
+        return prepared.conflicts
+
+
+def private_url(server: Server, host: str) -> str:
+    return urls.private_url(server.url, host)
+
+
+def start_private(server: Server) -> PrivateServer:
+    from evoundo.resources.postgres import private
+
+    return private.start(server)
+
+
+def needs(server: Server) -> list[Need]:
+    from evoundo.resources.postgres import private
+    from evoundo.resources.postgres.client import connection, rights
+
+    try:
+        with connection.connected(server) as session:
+            found = rights.needs(session, server.only)
+    except MachineError as error:
+        return [Need("a connection to the database", f"{error} {error.hint}")]
+    return [*found, *private.needs(server)]

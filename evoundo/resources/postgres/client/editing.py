@@ -1,0 +1,169 @@
+"""Makes the edit between two excerpts, inside its caller's transaction."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import psycopg
+
+from evoundo.model import address
+from evoundo.model.change import Obstacle
+from evoundo.model.content import Content
+from evoundo.resources.postgres import image
+from evoundo.resources.postgres.client import counters
+from evoundo.resources.postgres.client.connection import Session, reason_of
+from evoundo.resources.postgres.client.refusals import UnsupportedEdit
+from evoundo.resources.postgres.client.staging import StagedRows
+from evoundo.resources.postgres.client.structure import Misfit, StructureEdit
+from evoundo.resources.postgres.client.writing import StrayCascade, write_rows
+from evoundo.resources.postgres.image import COUNTERS
+from evoundo.resources.sqlite.merge import places
+from evoundo.resources.sqlite.merge.comparison import compare
+
+_CHANGED = "was changed by another writer"
+_MOST_CONFLICTS = 100
+
+
+class AlreadyLanded(Exception):
+    """A commit is all or nothing, so where most of an edit is there, it landed, and the rest was changed since."""
+
+
+def apply_edit(
+    session: Session,
+    top: str,
+    before: Content,
+    after: Content,
+    *,
+    only: Collection[str] = (),
+    may_add_code: bool = False,
+) -> list[Obstacle]:
+    """With a conflict, it has made nothing."""
+    return PostgresEdit(session, top, only, may_add_code).run(before, after)
+
+
+@dataclass
+class PostgresEdit:
+    session: Session
+    top: str
+    only: Collection[str]
+    may_add_code: bool
+    is_replay: bool = False  # then rows that are in conflict are left out, and the rest is made
+
+    def run(self, before: Content, after: Content) -> list[Obstacle]:
+        self._conflicts: list[Obstacle] = []
+        try:
+            with compare(before, after) as comparison, self.session.transaction():
+                self._make(StructureEdit(self.session, comparison, self.only))
+        except AlreadyLanded:
+            return []
+        except Misfit as misfit:
+            self._meet(*misfit.args)
+        except StrayCascade as cascade:
+            self._meet(
+                cascade.args[1], "has rows that the change does not name, and that a cascade would delete or alter"
+            )
+        except (
+            psycopg.errors.InsufficientPrivilege,
+            psycopg.NotSupportedError,
+            psycopg.errors.GeneratedAlways,
+        ) as error:
+            raise UnsupportedEdit(
+                reason_of(error), "Nothing was changed. Check the rights of the attached role."
+            ) from None
+        except (psycopg.IntegrityError, psycopg.DataError, psycopg.ProgrammingError, psycopg.InternalError) as error:
+            table = (error.diag.schema_name or "public", error.diag.table_name or "")
+            reason = f"does not fit what is there now ({reason_of(error)})"
+            self._meet(places.of_table(image.table_names([table])[0]), reason, None, None, error.diag.message_detail)
+        return self._conflicts
+
+    def _meet(self, place: str, reason: str, *values: object) -> None:
+        shown = [json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else value for value in values]
+        texts = (None if value is None else str(value) for value in shown)
+        self._conflicts.append(Obstacle(address.join(self.top, place), reason, *texts))
+
+    def _make(self, structure: StructureEdit) -> None:
+        # The session of a guard that was killed may still be committing.
+        self.session.execute("SELECT pg_advisory_xact_lock(hashtext('evoundo'), 0)")
+        structure.lock()
+        parts = list(structure.parts())
+        if self.is_replay and any(part.is_after and not part.is_before for part in parts):
+            raise AlreadyLanded
+        if changed := next((part for part in parts if not part.is_before), None):
+            raise Misfit(changed.place, _CHANGED)
+        structure.refuse_the_rest(may_add_code=self.may_add_code)
+        names = {name for kind, name in structure.catalog.objects if kind in ("sequence", "identity")}
+        earlier = counters.read_counters(self.session, names)
+        if structure.is_needed:
+            structure.before_rows()
+        staged = [
+            part
+            for pair in structure.pairs
+            for keyed in (True, False)
+            if (part := StagedRows(self.session, pair, structure.catalog, keyed=keyed)).events
+        ]
+        if staged:
+            self._check_rows(staged, may_have_landed=not structure.is_needed)
+            write_rows(self.session, staged)
+        for part in staged:
+            if row := self.session.execute(
+                f"SELECT place FROM ({part.states()}) s WHERE NOT is_after LIMIT 1"
+            ).fetchone():
+                raise UnsupportedEdit(f"the server would store {row[0]} otherwise than the change has it")
+        if structure.is_needed:
+            structure.after_rows()
+        self._advance_sequences(structure, earlier)
+
+    def _check_rows(self, staged: list[StagedRows], *, may_have_landed: bool) -> None:
+        """Locks them first, so they stay as they are found."""
+        found, to_make = 0, sum(part.events.total() for part in staged)
+        for part in staged:
+            if set(part.events) != {"INSERT"}:
+                self.session.execute(part.lock())
+            query = f"SELECT n, place, will, was, now, is_after FROM ({part.states()}) s WHERE NOT is_before"
+            numbers = []
+            for number, place, *values, is_after in self.session.cursor().stream(query):
+                numbers.append(number)
+                found, to_make = found + is_after, to_make - 1
+                if not (self.is_replay and is_after) and len(self._conflicts) < _MOST_CONFLICTS:
+                    self._meet(place, _CHANGED, *values)
+            if numbers:
+                part.leave_out(numbers)
+        if self.is_replay and may_have_landed and found >= max(to_make, 1):
+            raise AlreadyLanded
+        if self._conflicts and not self.is_replay:
+            raise psycopg.Rollback
+
+    def _advance_sequences(self, structure: StructureEdit, earlier: dict[str, int]) -> None:
+        """It comes last, since no rollback takes it back. `earlier` has the counters of sequences that were made anew."""
+        old, new = structure.old.counters, structure.new.counters
+        names = {name for kind, name in structure.catalog.objects if kind in ("sequence", "identity")}
+        sequences, moves = counters.read_sequences(self.session, names), []
+        fed = counters.fed_columns(self.session)
+        for name, sequence in sequences.items():
+            ids = list(self._new_ids(structure, [column[1:] for column in fed if column[0] == name]))
+            if sequence.next is None and ids:
+                raise UnsupportedEdit(f"it may not advance the sequence {name}", "Grant the attached role USAGE on it.")
+            if name in old and name in new and sequence.next is not None and not self.is_replay:
+                # No row need hold a value that was given out: its transaction may still be open.
+                taken = ids if any(column[0] == name for column in fed) else [old[name]]
+                if sequence.is_before(old[name], new[name]) and any(
+                    not sequence.is_before(id, old[name]) and sequence.is_before(id, sequence.next) for id in taken
+                ):
+                    raise Misfit(places.of_row(COUNTERS, [name]), "has given out the same values to another writer")
+            ends = [id + sequence.step for id in ids if sequence.lowest <= id < sequence.highest]
+            ends += [known[name] for known in (earlier, new) if name in known]
+            moves += [(sequence, max(ends) if sequence.step > 0 else min(ends))] if ends else []
+        for sequence, end in moves:
+            counters.advance(self.session, sequence, end)
+
+    def _new_ids(self, structure: StructureEdit, columns: list[tuple[int, int]]) -> Iterator[int]:
+        """The values that the edit writes into these columns."""
+        for pair in structure.pairs:
+            table = structure.catalog.tables.get(pair.name)
+            for name in [table.columns[number].name for oid, number in columns if oid == table.oid] if table else ():
+                for change in pair.changes():
+                    value = change.new.cells.get(name) if change.new else None
+                    if isinstance(value, int) and not (change.old and change.old.cells[name] == value):
+                        yield value
