@@ -14,6 +14,7 @@ from evoundo.model.server import ServerResource
 from evoundo.model.state import Dataset, Inode
 from evoundo.resources.files.resource import FileResource
 from evoundo.resources.postgres.resource import PostgresResource
+from evoundo.resources.redis.resource import RedisResource
 from evoundo.resources.sqlite.resource import SqliteResource
 
 _ROWS: list[DatasetResource] = [
@@ -21,6 +22,7 @@ _ROWS: list[DatasetResource] = [
 ]
 _SERVER_ROWS: list[ServerResource] = [
     PostgresResource(),
+    RedisResource(),
 ]
 
 FILES = FileResource()

@@ -89,9 +89,19 @@ def as_sqlite(notes):
         return db.serialize()
 
 
+def in_redis(daemon):
+    def fill(notes):
+        with daemon.redis.Redis.from_url(daemon.url(3)) as client:
+            client.flushdb()
+            client.hset("notes", mapping={"title": "Notes", **notes})
+
+    return daemon.url(3), fill
+
+
 EXAMPLES = {
     "file": Example("notes.json", "/note{}", as_json),
     "sqlite": Example("notes.db", "notes/{}", as_sqlite),
+    "redis": ServerExample("redis", "notes/{}", "redis_daemon", in_redis),
 }
 every_resource = pytest.mark.parametrize("kind", RESOURCES, indirect=True)
 every_dataset = pytest.mark.parametrize("kind", DATASETS, indirect=True)

@@ -1,0 +1,1 @@
+"""Redis, and servers that speak like it: keys, merged by field and item."""

@@ -1,0 +1,37 @@
+"""What a command tried on a private server beyond its attachment. The server logs each refusal, also in a script."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from evoundo.model import address
+from evoundo.model.server import Server
+from evoundo.model.verdict import Finding
+from evoundo.resources.redis.client.connection import RedisLink, as_map, is_attached
+from evoundo.resources.redis.image import place_of
+from evoundo.resources.redis.urls import parsed
+
+_OTHER_DATABASE = "It tried to use another database number than the attached one.", "Attach that database too."
+_MESSAGE = "It tried to publish a message, which nothing could take back.", "Publish it once the change is accepted."
+_BY_COMMAND = dict.fromkeys(("select", "move", "swapdb"), _OTHER_DATABASE) | {"publish": _MESSAGE, "spublish": _MESSAGE}
+
+
+def escapes_in(link: RedisLink, live: Server, written: Iterable[str]) -> Iterator[Finding]:
+    refused = [as_map(entry) for entry in link.ask("ACL", "LOG", 128)][::-1]
+    keys = [entry["object"] for entry in refused if entry["reason"] == "key"]
+    for name in dict.fromkeys([*keys, *(name for name in written if not is_attached(live, name))]):
+        hint = "Add it to `only`, and to `ignore` too if it is volatile."
+        message = "It tried to use a key outside the attachment's `only`."
+        yield Finding("outside-write", address.join(live.top, place_of(name)), message, hint=hint)
+    found = [
+        _BY_COMMAND.get(entry["object"])
+        or (
+            f"It tried {entry['object'].replace('|', ' ').upper()}, which acts on the server and not on its keys.",
+            "Do that by hand, outside the guard.",
+        )
+        for entry in refused
+        if entry["reason"] == "command"
+    ]
+    # COPY and scripts can name a database in ways that no rule sees.
+    found += [_OTHER_DATABASE] * bool(link.info("keyspace").keys() - {f"db{parsed(live.url).database}"})
+    yield from (Finding("outside-write", live.top, message, hint=hint) for message, hint in dict.fromkeys(found))

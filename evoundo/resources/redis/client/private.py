@@ -1,0 +1,196 @@
+"""A Redis server of the guard's own, which holds the copy that a command gets."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from urllib.parse import quote
+
+from evoundo.model import address
+from evoundo.model.content import Content
+from evoundo.model.errors import MachineError, ServerAway, is_no_room
+from evoundo.model.server import Server, ServerRun
+from evoundo.model.verdict import Finding
+from evoundo.resources.daemon import Daemon
+from evoundo.resources.redis.client.commands import commands
+from evoundo.resources.redis.client.connection import Command, RedisLink
+from evoundo.resources.redis.client.edit import RedisEdit
+from evoundo.resources.redis.client.escapes import escapes_in
+from evoundo.resources.redis.client.reading import read_all, read_keys
+from evoundo.resources.redis.image import KNOWN, KeyTable, RedisKey, ServerClock, alive, opened, place_of
+from evoundo.resources.redis.merge.effects import KeyChange, changed_keys
+from evoundo.resources.redis.urls import parsed
+
+PROGRAMS = ("redis-server", "valkey-server")
+INSTALL = "Install redis-server or valkey-server, version 7 or later, and put it on PATH."
+
+_DENIED = "@admin select move swapdb migrate publish spublish script|debug function"
+_HARMLESS = "config|get client|list lastsave role function|list function|stats function|help"
+_SECONDS = 60.0
+_STAND_IN = RedisKey("string", "EvoUndo's private server cannot hold the value of this key.")
+
+
+def program() -> str | None:
+    return next((os.path.abspath(path) for path in map(shutil.which, PROGRAMS) if path), None)
+
+
+class PrivateRedis:
+    """The command is its user `default`. The guard's own user has a password that only this process knows."""
+
+    def __init__(self, server: Server) -> None:
+        self._live, self._number = server, parsed(server.url).database
+        self._image: Content | None = None
+        self._clock = ServerClock()
+        # The keys that it may give back in another form: as the image has each, and as it gave that back at first.
+        self._odd: dict[str, tuple[RedisKey, RedisKey | None]] = {}
+        self._refused: set[str] = set()  # those of them that it cannot hold
+        self._start()
+
+    def _start(self) -> None:
+        if not (path := program()):
+            message = f"A command needs a private copy of {self._live.top}, and no Redis server is installed."
+            raise MachineError(message, INSTALL)
+        self._daemon, password = Daemon("Redis"), os.urandom(24).hex()
+        self.socket = str(self._daemon.folder / "socket")
+        url = f"unix://guard:{password}@{quote(self.socket)}?db={self._number}"
+        self._server = replace(self._live, url=url, only=())
+        settings = [
+            *("port 0", "unixsocket socket", "unixsocketperm 700", 'save ""', "appendonly no", "loglevel warning"),
+            *(f"databases {max(16, self._number + 1)}", "sanitize-dump-payload yes", "user default off"),
+            f"user guard on #{hashlib.sha256(password.encode()).hexdigest()} ~* &* +@all",
+        ]
+        file = self._daemon.write("redis.conf", "\n".join(settings))
+        self._daemon.start([path, str(file)], stop=signal.SIGKILL, is_ready=self._answers)
+        # A rule cannot hold a space. Keys that `?` lets through in its place are found afterwards.
+        only = ["*"] if "*" in self._live.only else self._live.only or ["*"]
+        rules = [
+            *("reset", "on", "nopass", "&*", *("~" + re.sub(r"[\s\0]", "?", pattern) for pattern in only), "+@all"),
+            *(f"-{one}" for one in _DENIED.split()),
+            *(f"+{one}" for one in (*_HARMLESS.split(), f"select|{self._number}")),
+        ]
+        with self._linked() as link:
+            link.check_kind()
+            link.ask("ACL", "SETUSER", "default", *rules)
+
+    def _answers(self) -> bool:
+        with suppress(MachineError), self._linked() as link:
+            return os.path.exists(self.socket) and bool(link.ask("PING"))
+        return False
+
+    @contextmanager
+    def _linked(self) -> Iterator[RedisLink]:
+        try:
+            with RedisLink(self._server, _SECONDS) as link:
+                yield link
+        except ServerAway as error:
+            raise MachineError(error.message.replace("The Redis", "The private Redis", 1), INSTALL) from None
+
+    def close(self) -> None:
+        self._daemon.close()
+
+    def load(self, image: Content) -> None:
+        self._image, odd, names = None, dict[str, RedisKey](), list[str]()
+
+        def loading(table: KeyTable, now: int) -> Iterator[Command]:
+            for name, stored in table:
+                if key := self._here(alive(stored, now)):
+                    own = commands(name, None, key)
+                    names.extend([name] * len(own))
+                    odd.update({} if key.type in KNOWN else {name: stored})
+                    yield from own
+
+        with opened(image) as table, self._linked() as link:
+            for command in (("CLIENT", "KILL", "USER", "default"), ("FLUSHALL",), ("ACL", "LOG", "RESET")):
+                link.ask(*command)
+            self._clock = table.clock
+            replies = enumerate(link.replies(loading(table, self._now(link))))
+            self._refused = {names[at] for at, reply in replies if isinstance(reply, Exception)}
+            for name in self._refused:
+                odd[name] = key = table.get(name) or _STAND_IN
+                if key.type not in KNOWN:
+                    list(link.replies(commands(name, None, self._here(replace(_STAND_IN, expires=key.expires)))))
+            self._odd = {name: (odd[name], key) for name, key in read_keys(link, list(odd))}
+        self._image = image
+
+    def collect(self, *, rehearse: bool) -> ServerRun:
+        assert self._image
+        try:
+            with self._linked() as link:
+                return self._collect(link, self._image, rehearse)
+        except MachineError as error:
+            if is_no_room(error):
+                raise
+            self.close()  # a script that never ends cannot be stopped otherwise
+            self._start()
+            return ServerRun(self._image, gap=self._gap("", error.message))
+
+    def _collect(self, link: RedisLink, image: Content, rehearse: bool) -> ServerRun:
+        link.ask("CLIENT", "KILL", "USER", "default")
+        size = int(link.info("memory")["used_memory_dataset"])
+        with opened(image) as before, opened(None, gain=size) as after:
+            for name, key in read_all(link):
+                after.put(name, self._as_in_the_image(name, key))
+            after.clock = ServerClock(self._now(link), self._clock.ahead)
+            changes = list(changed_keys(before, after))
+            gap = next(self._gaps(before, after, changes), None)
+            if rehearse and changes and not gap:
+                gap = next(self._rehearsed(link, changes), None)
+            escapes = tuple(escapes_in(link, self._live, [change.name for change in changes]))
+            return ServerRun(after.finish() if changes else image, escapes, gap)
+
+    def _as_in_the_image(self, name: str, key: RedisKey | None) -> RedisKey | None:
+        stored, loaded = self._odd.get(name, (None, None))
+        key_there = _shifted(key, self._clock.ahead)
+        if key and key_there and stored and loaded and (key.type, key.value) == (loaded.type, loaded.value):
+            return replace(stored, expires=key_there.expires)
+        return key_there
+
+    def _gaps(self, before: KeyTable, after: KeyTable, changes: list[KeyChange]) -> Iterator[Finding]:
+        for name, old, new in changes:
+            if name in self._refused or (new and new.value == _STAND_IN.value):
+                message = "The private server cannot hold what stands at this key, or lacks the module for it."
+                yield self._gap(name, message, "Install the version of Redis that the live server has.")
+            elif new and new.type not in KNOWN and not (old and old.value == new.value):
+                yield self._gap(name, f"It writes a value of the type {new.type}, which cannot be compared.")
+        for name, old, new in before.unlike(after):
+            is_alike = old and new and old == new and old.counters.get("added") == new.counters.get("added")
+            if old and new and is_alike and old.counters.get("last") != new.counters.get("last"):
+                yield self._gap(name, "It moves only the last id of this stream, which no undo winds back.")
+
+    def _rehearsed(self, link: RedisLink, changes: list[KeyChange]) -> Iterator[Finding]:
+        forwards = [KeyChange(name, self._here(old), self._here(new)) for name, old, new in changes]
+        for edit in ([KeyChange(name, new, old) for name, old, new in forwards], forwards):
+            with self._linked() as writer:
+                RedisEdit(link, writer, edit, is_first=False).commit()
+            found, now = dict(read_keys(link, [change.name for change in edit])), link.clock().time
+            for name, _, target in edit:
+                sides = [alive(key, now) for key in (target, found[name])]
+                if sides[0] != sides[1] and not all(key and key.type not in KNOWN for key in sides):
+                    yield self._gap(
+                        name, "This key did not come out right when its edit was tried on the private copy."
+                    )
+
+    def _gap(self, name: str, message: str, hint: str = "Make this change by hand, outside the guard.") -> Finding:
+        return Finding("missing-evidence", address.join(self._live.top, name and place_of(name)), message, hint=hint)
+
+    def _now(self, link: RedisLink) -> int:
+        return max(self._clock.time, link.clock().time + self._clock.ahead)
+
+    def _here(self, key: RedisKey | None) -> RedisKey | None:
+        return _shifted(key, -self._clock.ahead)
+
+
+def _shifted(key: RedisKey | None, by: int) -> RedisKey | None:
+    """For another clock."""
+    if not (key and by):
+        return key
+    value = key.value
+    if key.type == "hash":
+        value = {field: one if isinstance(one, str) else [one[0], one[1] + by] for field, one in value.items()}
+    return replace(key, value=value, expires=key.expires and key.expires + by)

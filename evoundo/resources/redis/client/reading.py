@@ -1,0 +1,110 @@
+"""Reads keys from a server. Each is read at one moment, and other clients run between any two."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from evoundo.resources.redis.client.connection import RedisLink, as_map
+from evoundo.resources.redis.image import GROUP, RedisKey
+
+_READS: dict[str, tuple[str | int, ...]] = {
+    "string": ("GET",),
+    "hash": ("HGETALL",),
+    "list": ("LRANGE", 0, -1),
+    "set": ("SMEMBERS",),
+    "zset": ("ZRANGE", 0, -1, "WITHSCORES"),
+}
+_BATCH = 200
+# Counting a HyperLogLog writes the count into its header, so the header is read as saying "not counted".
+_SKETCHES, _NOT_COUNTED = ("HYLL\0\0\0\0", "HYLL\1\0\0\0"), b"\0\0\0\0\0\0\0\x80"
+
+
+def read_all(link: RedisLink) -> Iterator[tuple[str, RedisKey | None]]:
+    """Those that are attached. One may come twice."""
+    for pattern in link.server.only or ["*"]:
+        cursor = ""
+        while cursor != "0":
+            cursor, names = link.ask("SCAN", cursor or "0", "MATCH", pattern, "COUNT", 1000)
+            yield from read_keys(link, names)
+
+
+def read_keys(link: RedisLink, names: Sequence[str]) -> Iterator[tuple[str, RedisKey | None]]:
+    """In any order. Nothing else may use the link meanwhile."""
+    for start in range(0, len(names), _BATCH):
+        batch = names[start : start + _BATCH]
+        types = dict(zip(batch, map(link.checked, link.replies(("TYPE", name) for name in batch)), strict=True))
+        yield from ((name, None) for name, type in types.items() if type == "none")
+        types = {name: type for name, type in types.items() if type != "none"}
+        while types:
+            asked, types, hashes = types, {}, {}
+            replies = link.replies(command for name, type in asked.items() for command in _commands(name, type))
+            for name, expected in asked.items():
+                *_, (type, expires, value) = (link.checked(next(replies)) for _ in range(5))
+                if type == "none":
+                    yield name, None
+                elif type != expected:
+                    types[name] = type
+                elif type == "hash":
+                    hashes[name] = _key(type, link.checked(value), expires)
+                else:
+                    yield name, _key(type, link.checked(value), expires)
+            yield from _with_expiry_of_fields(link, hashes)
+
+
+def _commands(name: str, type: str) -> list[tuple[str | int, ...]]:
+    word, *rest = _READS.get(type, ("DUMP",))
+    read = stream_query(name) if type == "stream" else (word, name, *rest)
+    return [("MULTI",), ("TYPE", name), ("PEXPIRETIME", name), read, ("EXEC",)]
+
+
+def stream_query(name: str) -> tuple[str | int, ...]:
+    return "XINFO", "STREAM", name, "FULL", "COUNT", 0
+
+
+def _key(type: str, reply: Any, expires: int) -> RedisKey:
+    value = reply
+    if type == "stream":
+        return replace(stream_in(reply), expires=None if expires < 0 else expires)
+    if type == "string" and reply.startswith(_SKETCHES):
+        data = reply.encode(errors="surrogateescape")
+        value = (data[:8] + _NOT_COUNTED + data[16:]).decode(errors="surrogateescape") if len(data) > 16 else reply
+    elif type in ("hash", "zset"):
+        value = as_map(reply) if type == "hash" else {member: float(score) for member, score in as_map(reply).items()}
+    elif type == "set":
+        value = dict.fromkeys(reply, True)
+    return RedisKey(type, value, None if expires < 0 else expires)
+
+
+def stream_in(reply: Any) -> RedisKey:
+    info = as_map(reply)
+    value = dict(info["entries"])
+    counters = {
+        "last": info["last-generated-id"],
+        "added": info["entries-added"],
+        "deleted": info["max-deleted-entry-id"],
+    }
+    for group in map(as_map, info["groups"]):
+        name, pending = GROUP + group["name"], group["pending"]
+        value[name] = {
+            "read": group["last-delivered-id"],
+            "consumers": sorted(as_map(consumer)["name"] for consumer in group["consumers"]),
+            "pending": {id: [consumer, deliveries] for id, consumer, _, deliveries in pending},
+        }
+        counters[name] = {"read": group["entries-read"], "times": {id: time for id, _, time, _ in pending}}
+    return RedisKey("stream", value, None, counters)
+
+
+def _with_expiry_of_fields(link: RedisLink, hashes: dict[str, RedisKey]) -> Iterator[tuple[str, RedisKey | None]]:
+    queries: Iterator[Any] = (
+        ("HPEXPIRETIME", name, "FIELDS", len(key.value), *key.value) for name, key in hashes.items()
+    )
+    for (name, key), times in zip(hashes.items(), link.replies(queries), strict=True):
+        if isinstance(times, Exception) and ("unknown command" in str(times) or "WRONGTYPE" in str(times)):
+            yield name, key  # before Redis 7.4 no field expires
+            continue
+        # A field that has gone since it was read has the time -2.
+        fields = zip(key.value.items(), link.checked(times), strict=False)
+        value = {field: text if time == -1 else [text, time] for (field, text), time in fields if time != -2}
+        yield name, replace(key, value=value) if value else None

@@ -1,0 +1,155 @@
+"""Makes the edit between two versions of a key on a third."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from evoundo.model import address
+from evoundo.model.change import Obstacle
+from evoundo.model.content import Content
+from evoundo.resources.redis.image import (
+    EXPIRY,
+    GROUP,
+    MAPS,
+    RedisKey,
+    alive,
+    as_bytes,
+    place_of,
+    shown_time,
+    with_fields_alive,
+)
+from evoundo.resources.redis.merge.effects import have_in_common, shown
+
+Key = RedisKey | None
+
+
+def id_order(id: str) -> tuple[int, ...]:
+    return tuple(map(int, id.split("-")))
+
+
+class KeyMerge:
+    """`restores` says for the address of a conflict whether the target's value is put there all the same."""
+
+    def __init__(self, path: str, now: int, restores: Callable[[str], bool], *, forward: bool) -> None:
+        self._path, self._now, self._restores, self._forward = path, now, restores, forward
+        self.obstacles: list[Obstacle] = []
+
+    def conflict(self, place: str, base: Any, target: Any, current: Any, reason: str = "") -> bool:
+        """Notes one, and says whether the target wins."""
+        reason = reason or ("was removed since" if current is None else "was changed again")
+        where = address.join(self._path, place)
+        self.obstacles.append(Obstacle(where, reason, shown(target), shown(base), shown(current)))
+        return self._restores(where)
+
+    def merged(self, name: str, base: Key, target: Key, current: Key) -> Key:
+        now = self._now
+        current = alive(current, now)
+        base, target = (with_fields_alive(side, now) if side else None for side in (base, target))
+        if base and not alive(base, now):
+            if not (current and have_in_common(base, current)):
+                base = None
+            elif not target:
+                reason = "has outlived the expiry that the change gave it, so it may be a later key"
+                if not self.conflict(place_of(name), base, target, current, reason):
+                    return current
+        # A target whose time has passed would be gone by now, unless the key has been given more time since.
+        if not (base and current and current.expires != base.expires):
+            target = alive(target, now)
+        if base == target or current == target:
+            return current
+        result = target if current == base else self._three_ways(name, base, target, current)
+        if result and current and result.type == current.type == "stream":
+            result = self._as_stream(name, base, target, current, result)
+        return alive(result, now)
+
+    def _three_ways(self, name: str, base: Key, target: Key, current: Key) -> Key:
+        place, sides = place_of(name), (base, target, current)
+        type, *others = {side.type for side in sides if side}
+        value: Any
+        if others or type not in (*MAPS, "list"):
+            old, new, found = ((side.type, side.value) if side else None for side in sides)
+            whole = new if found in (old, new) else found if old == new else False
+            if whole is False and type == "string" and not others and old and new and found:
+                text = self._as_json(old[1], new[1], found[1])
+                whole = (type, text) if text else False
+            if whole is False or (not current and target):
+                return target if self.conflict(place, *sides) else current
+            if not whole:
+                return None
+            assert isinstance(whole, tuple)
+            type, value = whole
+        elif type == "list":
+            from evoundo.resources.redis.merge import lists
+
+            value, reason = lists.merged(*(side.value if side else [] for side in sides), forward=self._forward)
+            if (reason or (base and target and not current and base.value == target.value)) and not self.conflict(
+                place, *sides, reason
+            ):
+                return current
+        elif base and target and not current:
+            if target.expires == base.expires and target.value.items() <= base.value.items():
+                return None
+            return target if self.conflict(place, *sides) else None
+        else:
+            value = self._members(name, *(side.value if side else {} for side in sides))
+        if type in (*MAPS, "list") and not value and not (type == "stream" and target):
+            return None
+        return RedisKey(type, value, self._expiry(place, *sides), (target or current or RedisKey("", "")).counters)
+
+    def _members(self, name: str, base: dict[str, Any], target: dict[str, Any], current: dict[str, Any]) -> Any:
+        result = dict(current)
+        for member in base | target:
+            old, new, found = base.get(member), target.get(member), current.get(member)
+            if new in (old, found):
+                continue
+            if found != old and (text := self._as_json(old, new, found)):
+                result[member] = text
+            elif found == old or self.conflict(place_of(name, member), old, new, found):
+                result[member] = new
+        return {member: value for member, value in result.items() if value is not None}
+
+    def _expiry(self, place: str, base: Key, target: Key, current: Key) -> int | None:
+        if not (target and current):
+            return (target or current or RedisKey("", "")).expires
+        if not base:  # it comes back beside later work
+            return target.expires if current.expires is None else current.expires
+        if current.expires == base.expires:
+            return target.expires
+        if target.expires in (base.expires, current.expires):
+            return current.expires
+        times = (shown_time(side.expires) or "never" for side in (base, target, current))
+        return target.expires if self.conflict(f"{place}/{EXPIRY}", *times) else current.expires
+
+    def _as_stream(self, name: str, base: Key, target: Key, current: RedisKey, result: RedisKey) -> RedisKey:
+        """Ids are never given out twice, and a new entry must not slip in where a group has read already."""
+        value, theirs = dict(result.value), target.value if target and target.type == "stream" else {}
+        last = id_order(base.counters.get("last", "0-0")) if base else (0, 0)
+        groups = [group for group in value if group.startswith(GROUP) and value[group] != theirs.get(group)]
+        read = max((id_order(value[group]["read"]) for group in groups), default=(0, 0))
+        for id in [id for id in value if self._forward and id not in current.value and not id.startswith(GROUP)]:
+            reason = "would never be delivered: a consumer group has read beyond it since"
+            if last < id_order(id) <= read and not self.conflict(place_of(name, id), None, value[id], None, reason):
+                del value[id]
+        counters = result.counters | current.counters
+        counters |= {g: result.counters[g] for g in result.counters if g in value and value[g] != current.value.get(g)}
+        counters["last"] = max((side.counters["last"] for side in (result, current)), key=id_order)
+        counters["added"] = max(
+            result.counters["added"], current.counters["added"], len(value.keys() - counters.keys())
+        )
+        return replace(result, value=value, counters=counters)
+
+    def _as_json(self, *texts: Any) -> str | None:
+        """Texts that each hold a JSON object merge as such a file does. None if they do not, or on a conflict."""
+        try:
+            if not all(isinstance(text, str) and isinstance(json.loads(text), dict) for text in texts):
+                return None
+        except (ValueError, RecursionError):
+            return None
+        from evoundo.resources.files import merge as files
+
+        base, target, current = (Content(as_bytes(text)) for text in texts)
+        content, obstacles = files.merge("value.json", base, target, current, "raise", forward=self._forward)
+        return None if obstacles else content.read().decode(errors="surrogateescape")

@@ -1,0 +1,74 @@
+"""The row of Redis in the table of resources."""
+
+import os
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import quote
+
+from evoundo.model.errors import MachineError
+from evoundo.model.resource import DatasetDriver, DatasetMerger, DatasetOracle
+from evoundo.model.server import ServerClient
+from evoundo.resources.redis.urls import PORT, parsed
+from evoundo.resources.sqlite.stamps import stamp
+
+
+class RedisResource:
+    kind, letter, largest = "redis", "r", sys.maxsize
+    noun, title = "database", "Redis database"
+    suffixes: tuple[str, ...] = ()
+    companions: tuple[str, ...] = ()
+    lock_companions: tuple[str, ...] = ()
+    schemes: tuple[str, ...] = ("redis", "rediss", "valkey", "valkeys", "unix")
+    default_port = PORT
+
+    def recognises(self, header: bytes, has_companion: Callable[[str], bool]) -> bool:
+        return False
+
+    def stamp(self, live: Path) -> str:
+        return stamp(str(live))
+
+    def place(self, url: str) -> str:
+        found = parsed(url)
+        if found.socket:
+            return f"unix://{quote(os.path.normpath(found.socket))}?db={found.database}"
+        host = (
+            "localhost"
+            if found.host in ("127.0.0.1", "::1")
+            else f"[{found.host}]"
+            if ":" in found.host
+            else found.host
+        )
+        return f"redis://{host}:{found.port}/{found.database}"
+
+    def endpoints(self, url: str) -> list[str]:
+        found = parsed(url)
+        return [found.socket or (f"[{found.host}]:{found.port}" if ":" in found.host else f"{found.host}:{found.port}")]
+
+    @property
+    def merger(self) -> DatasetMerger:
+        from evoundo.resources.redis import merge
+
+        return merge
+
+    @property
+    def oracle(self) -> DatasetOracle:
+        from evoundo.resources.redis import oracle
+
+        return oracle
+
+    @property
+    def driver(self) -> DatasetDriver:
+        from evoundo.resources.redis import driver
+
+        return driver
+
+    @property
+    def client(self) -> ServerClient:
+        if not find_spec("redis"):
+            hint = "Install EvoUndo with its `redis` extra."
+            raise MachineError("A Redis attachment needs the library redis-py.", hint)
+        from evoundo.resources.redis import client
+
+        return client
