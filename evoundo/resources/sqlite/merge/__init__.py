@@ -20,7 +20,7 @@ from evoundo.model.state import State
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.merge import carrying, places, triggers
 from evoundo.resources.sqlite.merge.combining import combine
-from evoundo.resources.sqlite.merge.describe import DescribedChange, describe, text_at
+from evoundo.resources.sqlite.merge.describe import DescribedChange, text_at
 from evoundo.resources.sqlite.merge.dialect import SQLITE, Dialect
 from evoundo.resources.sqlite.merge.edit import begin, edit
 from evoundo.resources.sqlite.merge.ends import first_and_last
