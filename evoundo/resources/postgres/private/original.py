@@ -1,0 +1,71 @@
+"""What the private copy takes from the live server besides the image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from evoundo.model.server import Server
+from evoundo.resources.postgres.client import refusals
+from evoundo.resources.postgres.client.connection import connected, transaction
+from evoundo.resources.postgres.image import is_covered
+
+# Those that change what a statement means or prints.
+_SETTINGS = [
+    "search_path",
+    "TimeZone",
+    "DateStyle",
+    "IntervalStyle",
+    "extra_float_digits",
+    "bytea_output",
+    "default_text_search_config",
+    "standard_conforming_strings",
+    "default_transaction_isolation",
+    "transform_null_equals",
+]
+_EXTENSIONS = """
+    SELECT extname, nspname FROM pg_extension e JOIN pg_namespace n ON n.oid = extnamespace
+    WHERE extname <> 'plpgsql' ORDER BY e.oid
+"""
+# A partition goes with its table.
+_RELATIONS = """
+    SELECT n.nspname, c.relname, rn.nspname, root.relname
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    JOIN pg_class root ON root.oid = coalesce(pg_partition_root(c.oid), c.oid)
+    JOIN pg_namespace rn ON rn.oid = root.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
+    AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class OriginalDatabase:
+    major: int
+    encoding: str
+    locale: dict[str, str]  # as CREATE DATABASE takes it
+    settings: dict[str, str]
+    extensions: dict[str, str]  # the schema of each
+    outside: list[tuple[str, str]]  # the schema and name of each table and view that `only` leaves out
+    may_add_code: bool
+
+
+def original_of(server: Server) -> OriginalDatabase:
+    with connected(server) as db, transaction(db, "READ COMMITTED READ ONLY"):
+        query = (
+            "SELECT to_jsonb(d), pg_encoding_to_char(encoding) FROM pg_database d WHERE datname = current_database()"
+        )
+        row, encoding = db.execute(query).fetchall()[0]
+        settings = dict(db.execute("SELECT name, reset_val FROM pg_settings WHERE name = ANY(%s)", [_SETTINGS]))
+        relations = db.execute(_RELATIONS).fetchall() if server.only else []
+        outside = [(schema, name) for schema, name, *root in relations if not is_covered(root[0], root[1], server.only)]
+        extensions = dict(db.execute(_EXTENSIONS).fetchall())
+        major, may_add_code = db.info.server_version // 10000, refusals.may_add_code(db, server.only)
+        return OriginalDatabase(major, encoding, _locale(row), settings, extensions, outside, may_add_code)
+
+
+def _locale(row: dict[str, Any]) -> dict[str, str]:
+    options = {"LC_COLLATE": row["datcollate"], "LC_CTYPE": row["datctype"]}
+    if provider := {"i": "icu", "b": "builtin"}.get(row.get("datlocprovider", "")):
+        name = row.get("datlocale") or row["daticulocale"]
+        options |= {"LOCALE_PROVIDER": provider, f"{provider.upper()}_LOCALE": name}
+    return options
