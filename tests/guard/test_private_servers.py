@@ -1,0 +1,156 @@
+"""Proposals, probes and wrapped agents on the private copy of a server, from start to end."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+from driver import EVOUNDO, FEW_STATES, probe, python
+from sandboxes import wait_until
+from servers import PASSWORD, RedisDaemon
+
+import evoundo
+from evoundo.model.errors import ServerAway
+
+CACHE = '[[attach]]\nname = "cache"\nurl = "$REDIS_URL"\n'
+MEMORY = '[[attach]]\nname = "memory"\nurl = "$DATABASE_URL"\n'
+ONCE = "[verify]\nstates = 4\nreruns = 0\n"
+
+
+def on_redis(source):
+    return python(f"import os, redis, time\nr = redis.Redis.from_url(os.environ['REDIS_URL'])\n{source}")
+
+
+def on_postgres(*statements):
+    connect = "import os, psycopg\nc = psycopg.connect(os.environ['DATABASE_URL'], autocommit=True)"
+    return python("\n".join([connect, *(f"c.execute({sql!r})" for sql in statements)]))
+
+
+@pytest.mark.long
+def test_a_check_sees_the_state_at_hand_also_before_an_undo(harness, redis):
+    redis.mset({"model": "small", "small": "1", "large": "1"})
+    check = probe(on_redis("assert r.exists(r.get('model'))"))
+    guard = harness.guard({}, ONCE + CACHE + check)
+    assert [one.kind for one in guard.propose(run=on_redis("r.set('model', 'none')")).findings] == ["check"]
+    verdict = guard.propose(run=on_redis("r.set('model', 'large')"))
+    assert (verdict.decision, verdict.outside, redis.get("model")) == ("accepted", (), b"large")
+    redis.delete("small")
+    with pytest.raises(evoundo.Conflict, match="would fail after the undo"):
+        guard.undo(verdict.id)
+
+
+@pytest.mark.long
+def test_a_supplied_undo_and_a_workload_run_on_copies(harness, redis):
+    redis.set("model", "small")
+    guard = harness.guard({}, FEW_STATES + CACHE + probe(on_redis("r.rpush('notes', 'one')"), "workload"))
+    change = on_redis("r.set('model', 'large', keepttl=True)")
+    capture = on_redis("open(os.environ['EVOUNDO_WITNESS'] + '/old', 'wb').write(r.get('model') or b'')")
+    old = "old = open(os.environ['EVOUNDO_WITNESS'] + '/old', 'rb').read()\n"
+    undo = on_redis(old + "r.set('model', old, keepttl=True) if old else r.delete('model')")
+    assert guard.propose(run=change, undo=on_redis("r.set('model', 'small')"), dry_run=True).supplied_undo == "failed"
+    verdict = guard.propose(run=change, capture=capture, undo=undo)
+    assert (verdict.decision, verdict.supplied_undo) == ("accepted", "passed"), verdict.explain()
+    assert redis.keys() == [b"model"]
+
+
+def test_the_private_address_is_never_kept(harness, redis):
+    guard = harness.guard({}, '[harness]\nignore = ["*.log", "@cache#seen"]\n' + ONCE + CACHE)
+    for command, place in [
+        ("echo $REDIS_URL > .env", ".env"),
+        (on_redis("r.set('a', os.environ['REDIS_URL'])"), "@cache"),
+    ]:
+        verdict = guard.propose(run=command)
+        assert (verdict.decision, [one.address for one in verdict.findings]) == ("rejected", [place])
+        assert "$REDIS_URL" in verdict.findings[0].hint
+    volatile = "echo $REDIS_URL > run.log; " + on_redis("r.mset({'seen': os.environ['REDIS_URL'], 'a': 1})")
+    assert guard.propose(run=volatile).decision == "accepted"
+
+
+def test_a_server_that_is_down_gives_an_error_or_a_check_without_an_answer(harness, monkeypatch):
+    with RedisDaemon.running() as server:
+        monkeypatch.setenv("REDIS_URL", server.url())
+        guard = harness.guard({}, ONCE + CACHE + probe(on_redis("r.ping()"), when=["checked"]))
+    assert guard.propose(run="echo 1 > free").decision == "accepted"
+    with pytest.raises(ServerAway, match="@cache"):
+        guard.propose(run=f"echo 1 > other; {on_redis('r.ping()')} || true")
+    verdict = guard.propose(after={"checked": "1"})
+    assert (verdict.recoverability, verdict.findings[0].kind) == ("unknown", "missing-evidence")
+    assert "@cache" in verdict.findings[0].message
+    done = harness.cli("wrap", "--", f"echo 1 > work; {on_redis('r.ping()')} || true")
+    assert (done.returncode, "are kept as" in done.stderr) == (3, True), done.stderr
+    assert sorted(harness.tree()) == ["free"]
+
+
+def test_a_server_that_is_not_attached_is_named_as_one(harness, redis, redis_daemon):
+    harness.guard({})
+    flush, how = on_redis("r.flushall()"), 'url = "$REDIS_URL"'
+    assert how in evoundo.Guard(harness.root).propose(run=flush).findings[0].hint
+    harness.write({"evoundo.toml": f'[sandbox]\nallow_hosts = ["127.0.0.1:{redis_daemon.port}"]\n'})
+    output = harness.cli("propose", "--", flush).stdout
+    assert "recoverable in the harness only (outside, for good: reached 127.0.0.1" in output.splitlines()[0]
+    assert how in output and "No undo brings back the data" in output
+
+
+@pytest.mark.long
+def test_a_wrapped_agent_merges_with_what_others_wrote_meanwhile(harness, postgres):
+    postgres("CREATE TABLE notes (id int PRIMARY KEY, body text); INSERT INTO notes VALUES (1, 'a'), (2, 'b')")
+    postgres("CREATE TABLE checkpoints (id int PRIMARY KEY)")
+    guard = harness.guard({"logs/old": ""}, '[harness]\nignore = ["logs/", "@memory#checkpoints"]\n' + ONCE + MEMORY)
+
+    def wrapped(number, own, meanwhile):
+        agent = on_postgres(own, f"INSERT INTO checkpoints VALUES ({number})")
+        waiting = f"touch logs/wrote{number}; until [ -e logs/go{number} ]; do sleep 0.05; done"
+        command = [*EVOUNDO, "-C", harness.root, "wrap", "--json", "--", f"{agent}; {waiting}"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            try:
+                wait_until((harness.root / f"logs/wrote{number}").exists)
+                postgres(meanwhile)
+            finally:
+                harness.write({f"logs/go{number}": ""})
+            return json.load(process.stdout)["verdicts"][-1]
+
+    first = wrapped(1, "UPDATE notes SET body = 'mine' WHERE id = 1", "UPDATE notes SET body = 'theirs' WHERE id = 2")
+    assert postgres("SELECT body FROM notes ORDER BY id") == [("mine",), ("theirs",)]
+    guard.undo(first["id"])
+    second = wrapped(2, "UPDATE notes SET body = 'x' WHERE id = 2", "UPDATE notes SET body = 'y' WHERE id = 2")
+    assert (second["decision"], second["findings"][0]["kind"]) == ("rejected", "stale")
+    assert wrapped(3, "SELECT 1", "INSERT INTO checkpoints VALUES (9)")["effects"] == []
+    assert postgres("SELECT body FROM notes ORDER BY id") == [("a",), ("y",)]
+    assert postgres("SELECT id FROM checkpoints ORDER BY id") == [(1,), (2,), (3,), (9,)]
+
+
+@pytest.mark.parametrize("files", ["true", "echo 1 > work"])
+def test_a_killed_guard_says_what_it_could_not_keep(harness, redis, files):
+    harness.guard({"logs/old": ""}, '[harness]\nignore = ["logs/"]\n' + ONCE + CACHE)
+    agent = f"{files}; {on_redis('r.set(1, 1)')}; touch logs/wrote; sleep 50"
+    with subprocess.Popen([*EVOUNDO, "-C", harness.root, "wrap", "--", agent]) as process:
+        try:
+            wait_until((harness.root / "logs/wrote").exists)
+        finally:
+            os.kill(process.pid, signal.SIGKILL)
+    told = harness.cli("log").stderr
+    assert "Whatever the agent wrote to @cache is lost" in told
+    assert ("`approve`" in told, redis.keys()) == (files != "true", [])
+
+
+def test_a_transaction_judges_files_and_says_so(harness, redis):
+    guard = harness.guard({}, ONCE + CACHE)
+    with guard.transaction("a note") as tx:
+        assert not (tx.path / "@cache").exists()
+        (tx.path / "note").write_text("1")
+    assert [effect.address for effect in tx.verdict.effects] == ["note"]
+    assert any("@cache" in note for note in tx.verdict.not_checked)
+
+
+def test_doctor_says_what_each_server_needs(harness, redis, monkeypatch):
+    monkeypatch.delenv("DATABASE_URL", raising=False)
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{harness.outside}/none")
+    harness.guard({}, CACHE + MEMORY)
+    output = harness.cli("doctor", "--json").stdout
+    cache, memory = json.loads(output)["servers"]
+    assert (cache["name"], cache["kind"], cache["usable"], memory["usable"]) == ("@cache", "redis", True, False)
+    assert "$DATABASE_URL is not set" in memory["needs"][0]["problem"]
+    text = harness.cli("doctor").stdout
+    assert all(need["what"] in text for need in cache["needs"])
+    assert PASSWORD not in output + text
