@@ -21,7 +21,7 @@ from evoundo.model.plan import Step
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import State
 from evoundo.model.text import shorten
-from evoundo.planner import steps
+from evoundo.planner import steps, units
 from evoundo.planner.moves import inverse, relocate
 from evoundo.store import Store
 
@@ -123,6 +123,8 @@ def _without(change: Change, entry: Entry, places: Collection[str]) -> State:
             if outcome.conflicts:
                 raise InputError(f"{place} cannot be told from the other parts.", "Name a larger place.")
             state = outcome.state
+    packages = (units.unit_at(place, edit.before, edit.after) for place in places)
+    state = units.restored(state, edit.before, filter(None, packages), with_lines=True)
     back = {new: old for new, old in inverse(journal.moves(entry)).items() if address.join(new) in places}
     return steps.without_emptied_folders(relocate(state, back, change.before), change, back)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from itertools import product
 
@@ -88,6 +88,15 @@ def bundle_of(path: str, *states: State) -> str | None:
         if bundle_kind(folder, *states):
             return folder
     return None
+
+
+def bundles_among(paths: Iterable[str], *states: State) -> dict[str, str]:
+    """`bundle_of` for each of these paths that has one. In sorted paths, it is asked once for a bundle."""
+    found, root = {}, None
+    for path in paths:
+        if root := root if root and path.startswith(f"{root}/") else bundle_of(path, *states):
+            found[path] = root
+    return found
 
 
 def checked_path(path: str) -> str:

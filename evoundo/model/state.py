@@ -84,16 +84,19 @@ class State(Mapping[str, Inode]):
     States derived from one another share a base, so each costs only the paths that differ, and so does `differing`.
     """
 
-    __slots__ = ("_base", "_edits")
+    __slots__ = ("_base", "_edits", "_found_in_base", "_trees")
 
     def __init__(self, base: Mapping[str, Inode] | None = None) -> None:
         """`base` must be whole (no path without its folders) and never change. It may load its inodes lazily."""
         self._base: Mapping[str, Inode] = {} if base is None else base
         self._edits: dict[str, Inode | None] = {}
+        self._found_in_base: dict[tuple[str, str], dict[str, Inode]] = {}
+        self._trees: dict[str, Mapping[str, Inode]] = {}
 
     def edit(self, edits: Mapping[str, Inode | None]) -> State:
         """This state with these paths set or removed (None). Folders above are made; what was inside one goes."""
         state = State(self._base)
+        state._found_in_base = self._found_in_base
         merged = state._edits = dict(self._edits)
         gone = tuple(
             f"{path}/"
@@ -123,6 +126,26 @@ class State(Mapping[str, Inode]):
         """The bytes of the ordinary file at `path`, or None where there is none."""
         inode = self.get(path)
         return inode.content.read() if isinstance(inode, File) else None
+
+    def tree(self, root: str) -> Mapping[str, Inode]:
+        """What stands at `root` and below it, by the rest of each path: "" for the root, "/a" for a file in it."""
+        if root not in self._trees:
+            start = f"{root}/"
+            self._trees[root] = self._picked("tree", root, lambda path: path.startswith(start) or path == root)
+        return self._trees[root]
+
+    def children(self, folder: str) -> list[str]:
+        """The paths right inside a folder, which is "" for the top."""
+        found = self._picked("children", folder, lambda path: path.rpartition("/")[0] == folder)
+        return [folder + rest for rest in found]
+
+    def _picked(self, question: str, start: str, is_wanted: Callable[[str], bool]) -> dict[str, Inode]:
+        """The base is searched once for all the states that share it."""
+        cut = len(start)
+        if (key := (question, start)) not in self._found_in_base:
+            self._found_in_base[key] = {path[cut:]: self._base[path] for path in filter(is_wanted, self._base)}
+        found = self._found_in_base[key] | {path[cut:]: self._edits[path] for path in filter(is_wanted, self._edits)}
+        return {rest: inode for rest, inode in found.items() if inode is not None}
 
     def differing(self, other: State) -> list[str]:
         """The paths at which the two states differ, sorted, so that a folder precedes what it holds."""

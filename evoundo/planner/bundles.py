@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import replace
 
 from evoundo.model import address
-from evoundo.model.bundle import BundleKind, Tree, Unit, tree_at
-from evoundo.model.change import Change, Effect, Obstacle
+from evoundo.model.bundle import BundleKind, DividedKind, MergedBundle, Tree, Unit, tree_at
+from evoundo.model.change import Change, Effect
 from evoundo.model.state import State
+from evoundo.planner import units
 from evoundo.resources.table import BUNDLES
-
-
-class MergedBundle(NamedTuple):
-    tree: Tree
-    obstacles: tuple[Obstacle, ...] = ()
-    warnings: tuple[str, ...] = ()
 
 
 def kind_at(root: str, *states: State) -> BundleKind:
@@ -24,9 +19,16 @@ def kind_at(root: str, *states: State) -> BundleKind:
 
 def differences(root: str, change: Change) -> list[Effect]:
     kind = kind_at(root, change.before, change.after)
-    before, after = (_whole(tree_at(state, root)) for state in (change.before, change.after))
+    trees = tree_at(change.before, root), tree_at(change.after, root)
+    before, after = map(_whole, trees)
+    if not isinstance(kind, DividedKind):
+        summary = kind.summary(before, after)
+    elif (why := units.why_whole(kind, *trees)) is None:
+        return list(units.differences(kind, root, *trees))
+    else:
+        summary = f"{root} as one whole, since {why}" if why else None
     how = "modified" if before and after else "created" if after else "deleted"
-    return [Effect(address.join(root), how, summary=kind.summary(before, after))]  # type: ignore[arg-type]
+    return [Effect(address.join(root), how, summary=summary)]  # type: ignore[arg-type]
 
 
 def merge(
@@ -38,7 +40,13 @@ def merge(
         return MergedBundle(now)
     if kind.same(found, old):
         return MergedBundle(target)
-    obstacle = kind.obstacle(address.join(root), new, old, found)
+    if not isinstance(kind, DividedKind):
+        obstacle = kind.obstacle(address.join(root), new, old, found)
+    elif (why := units.why_whole(kind, base, target, now) if now else "") is None:
+        return units.merge(kind, root, base, target, now, restores)
+    else:
+        obstacle = BundleKind.obstacle(kind, address.join(root), new, old, found)
+        obstacle = replace(obstacle, reason=obstacle.reason + f", and is one whole, since {why}" * bool(why))
     return MergedBundle(target if obstacle.can_restore and restores(obstacle.address) else now, (obstacle,))
 
 

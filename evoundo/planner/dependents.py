@@ -9,6 +9,7 @@ from evoundo.model import address
 from evoundo.model.change import Change, Dependent
 from evoundo.model.plan import Step
 from evoundo.model.state import File, State
+from evoundo.planner import units
 from evoundo.planner.moves import Moves, inverse, moved, with_folders
 from evoundo.resources.table import RESOURCES, resources_at
 
@@ -17,7 +18,8 @@ def broken(edit: Change, target: State, moves: Moves) -> list[Dependent]:
     """`target` is the result with no later work in it. What fails there too is not the edit's doing."""
     origin_of = partial(moved, moves=inverse(moves))
     mergers = (resource.merger for resource in resources_at(edit, edit.paths))
-    return [dependent for merger in mergers for dependent in merger.broken_uses(edit, target, origin_of)]
+    in_files = [dependent for merger in mergers for dependent in merger.broken_uses(edit, target, origin_of)]
+    return [*in_files, *units.broken_uses(edit, target)]
 
 
 def keep(
@@ -46,6 +48,8 @@ def keep(
 
 
 def _put_back(place: str, now: State, state: State) -> State:
+    if unit := units.unit_at(place, now, state):
+        return units.restored(state, now, [unit], with_lines=True)
     path, inner = address.split(place)
     old, new = now.get(path), state.get(path)
     if not (inner and isinstance(old, File) and isinstance(new, File)):

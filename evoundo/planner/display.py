@@ -16,6 +16,7 @@ from evoundo.model.secrets import MASK, Secrets
 from evoundo.model.state import Dataset, Excerpt, File, Folder, Image, Inode, Link, content_of, parents
 from evoundo.model.text import plural
 from evoundo.planner import inodes
+from evoundo.planner.bundles import differences
 from evoundo.planner.moves import Moves, inside, moved, relocate
 from evoundo.planner.tracking import Tracker
 from evoundo.resources.table import DATASETS, FILES
@@ -68,7 +69,11 @@ def _compared(change: Change, secrets: Secrets) -> tuple[Moves, list[tuple[str, 
             bundles[bundle] += path in changed
         elif not is_only_a_holder or (before and after and path in changed):
             pairs.append((origins.get(path, path), path))
-    return moves, pairs, [f"{bundle}: {plural(count, 'path')} changed" for bundle, count in (+bundles).items()]
+    lines = []
+    for bundle, count in (+bundles).items():
+        lines.append(f"{bundle}: {plural(count, 'path')} changed")
+        lines += [secrets.mask(f"  {one.summary}") for one in differences(bundle, rest) if one.summary]
+    return moves, pairs, lines
 
 
 def _mode(before: Inode | None, after: Inode | None) -> list[str]:

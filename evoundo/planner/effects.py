@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from posixpath import basename
+
 from evoundo.model import address
 from evoundo.model.change import Change, Effect
 from evoundo.model.state import Folder, parents
@@ -22,15 +24,18 @@ def effects(change: Change) -> tuple[Effect, ...]:
 def in_place(change: Change) -> list[Effect]:
     """The effects, with no regard for moves. A folder that came or went is listed only if it is empty."""
     holders = {folder for path in change.paths for folder in parents(path)}
-    roots = set()
+    roots = address.bundles_among(change.paths, change.before, change.after)
+    listed = set()
     found = []
     for path in change.paths:
-        if root := address.bundle_of(path, change.before, change.after):
-            found += bundles.differences(root, change) if root not in roots else []
-            roots.add(root)
+        if root := roots.get(path):
+            found += bundles.differences(root, change) if root not in listed else []
+            listed.add(root)
             continue
         before, after = change.before.get(path), change.after.get(path)
-        if before and after:
+        if before and after and basename(path) == "uv.lock":  # one install changes hundreds of its lines
+            found.append(Effect(address.join(path), "modified"))
+        elif before and after:
             found += inodes.differences(path, before, after)
         elif path not in holders or not isinstance(before or after, Folder):
             found.append(Effect(address.join(path), "created" if after else "deleted"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -10,7 +11,7 @@ from posixpath import basename, dirname, join
 
 from evoundo.model import address
 from evoundo.model.answers import NO_ANSWERS, Answers
-from evoundo.model.bundle import BundleKind, tree_at
+from evoundo.model.bundle import BundleKind, DividedKind, tree_at
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.state import Dataset, File, Folder, Image, Inode, State, Writable, parents
 from evoundo.planner import bundles, inodes
@@ -23,7 +24,7 @@ from evoundo.planner.removed_files import RemovedFiles
 from evoundo.planner.steps import without_empty
 from evoundo.planner.tracking import Tracker
 from evoundo.resources.inodes import same
-from evoundo.resources.table import DATASETS
+from evoundo.resources.table import DATASETS, merge_manifest
 
 
 class TreeMerge:
@@ -56,6 +57,7 @@ class TreeMerge:
         self._additions: dict[str, Inode] = {}
         self._folders_to_remove: set[str] = set()
         self._in_conflict: set[str] = set()
+        self._settled: dict[str, Mapping[str, bool]] = {}  # for each manifest, as in `MergedBundle`
         self.made: dict[str, str] = {}
         self.obstacles: list[Obstacle] = []
         self.warnings: list[str] = []
@@ -80,13 +82,11 @@ class TreeMerge:
     def _compare(self) -> None:
         base, target = relocate(self._base, self._moves, self._target), self._target
         back = inverse(self._moves)
-        roots = set()
-        for path in base.differing(target):
-            if root := address.bundle_of(path, base, target):
-                if root not in roots:
-                    self._merge_bundle(moved(root, back), root, bundles.kind_at(root, base, target))
-                roots.add(root)
-                continue
+        paths = base.differing(target)
+        roots = address.bundles_among(paths, base, target)
+        for root in dict.fromkeys(roots.values()):  # first, since their manifests follow them
+            self._merge_bundle(moved(root, back), root, bundles.kind_at(root, base, target))
+        for path in (path for path in paths if path not in roots):
             origin, old, new = moved(path, back), base.get(path), target.get(path)
             if old and new and isinstance(old, Folder) == isinstance(new, Folder):
                 self._modify(origin, old, new)
@@ -125,6 +125,8 @@ class TreeMerge:
         if not (path := self._find(origin) or self._in_place_of(origin, old, new)):
             return
         now = self._current[path]
+        if self._merged_as_manifest(path, old, new):
+            return
         new_home = not self._forward and self._moved_text.of_text(old, new, path)
         if new_home and not self._conflict(
             path, f"has lost the changed text, which now stands in {new_home}", old, new
@@ -164,14 +166,29 @@ class TreeMerge:
         elif path is None:
             if not self._is_gone_for_good(origin, old, None) and self._homes(origin, None):
                 self._conflict(self._last_path(origin), self._fate(origin, None), old, None)
+        elif self._merged_as_manifest(path, old, None):
+            return
         elif same(self._current[path], old) or self._conflict(path, "was changed since", old, None):
             self._edits[path] = None
+
+    def _merged_as_manifest(self, path: str, old: Inode, new: Inode | None) -> bool:
+        now = self._current[path]
+        if not (isinstance(old, File) and isinstance(new, File | None) and isinstance(now, File)):
+            return False
+        ways = {"on_conflict": self._on_conflict, "forward": self._forward, "answers": self._answers}
+        as_text = partial(inodes.merge, path, now=now, **ways)  # type: ignore[arg-type]
+        if merged := merge_manifest(path, old, new, now, self._settled.get(path, {}), self._restores, as_text):
+            self._edits[path] = merged[0]
+            self.obstacles += merged[1]
+            self.warnings += merged[2]
+        return bool(merged)
 
     def _merge_bundle(self, origin: str, path: str, kind: BundleKind) -> None:
         here = self._find(origin) or origin
         old, new, now = tree_at(self._base, origin), tree_at(self._target, path), tree_at(self._current, here)
-        restores = partial((self._answers or NO_ANSWERS).restores, rest=self._on_conflict)
-        merged, obstacles, warnings = bundles.merge(kind, here, old, new, now, restores)
+        merged, obstacles, warnings, settled = bundles.merge(kind, here, old, new, now, self._restores)
+        if settled and isinstance(kind, DividedKind):
+            self._settled |= dict.fromkeys(kind.manifests(here, self._current), settled)
         self.obstacles += obstacles
         self.warnings += warnings
         self._in_conflict.update([here] if obstacles else [])
@@ -276,7 +293,10 @@ class TreeMerge:
         if path not in self._in_conflict:
             self._in_conflict.add(path)
             self.obstacles.append(inodes.obstacle(path, reason, old, new, self._current.get(path)))
-        return (self._answers or NO_ANSWERS).restores(address.join(path), self._on_conflict)
+        return self._restores(address.join(path))
+
+    def _restores(self, place: str) -> bool:
+        return (self._answers or NO_ANSWERS).restores(place, self._on_conflict)
 
 
 def _is_started_afresh(now: Inode, inode: Inode) -> bool:

@@ -13,6 +13,7 @@ from evoundo.model.content import Content
 from evoundo.model.resource import Merger
 from evoundo.model.state import File, Folder, Inode, Link, Readable, State, Writable, content_of
 from evoundo.model.text import plural
+from evoundo.planner import units
 from evoundo.resources.inodes import same
 from evoundo.resources.table import DATASETS, RESOURCES
 
@@ -41,6 +42,8 @@ def describe(inode: Inode | None) -> str | None:
 
 def value_at(state: State, place: str) -> str | None:
     """What stands at an address, as text for people. None where nothing does."""
+    if (unit := units.unit_at(place, state)) and (label := str(unit.kind.units(state.tree(unit.root))[unit.name])):
+        return label
     path, inner = address.split(place)
     inode = state.get(path)
     if not inner:

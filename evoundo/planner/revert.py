@@ -13,7 +13,7 @@ from evoundo.model.errors import Conflict, InputError, unknown_name
 from evoundo.model.plan import Plan
 from evoundo.model.scope import Scope
 from evoundo.model.state import Readable, State, parents
-from evoundo.planner import answering, mentions, steps
+from evoundo.planner import answering, mentions, steps, units
 from evoundo.planner.folders import TreeMerge
 from evoundo.planner.ignoring import tracked_part, with_ignored_from, with_present_values
 from evoundo.planner.later_history import LaterHistory
@@ -114,7 +114,8 @@ def _merge(
     outcome = answering.finish(merge, edit, current, answers or NO_ANSWERS, on_conflict, alone)
     if outcome.conflicts and on_conflict == "raise":
         return replace(outcome, state=current)
-    warnings = [] if alone is None else mentions.dangling(Change(current, outcome.state), alone)
+    made = Change(current, outcome.state)
+    warnings = [] if alone is None else [*mentions.dangling(made, alone), *units.warnings(made, alone)]
     return replace(outcome, warnings=(*merge.warnings, *warnings))
 
 

@@ -12,6 +12,7 @@ from evoundo.model.change import Change
 from evoundo.model.errors import InputError
 from evoundo.model.plan import Plan, Step
 from evoundo.model.state import Folder, Inode, Readable, State, Unread, content_of, parents
+from evoundo.planner import units
 from evoundo.planner.moves import Moves, inside, moved, obstruction, relocate, with_folders
 from evoundo.resources.inodes import inode_holding
 from evoundo.resources.table import RESOURCES
@@ -21,7 +22,9 @@ def run(plan: Plan, change: Change) -> tuple[State, Moves]:
     """The state that the plan aims at, and the moves on the way. InputError for a step that cannot be carried out."""
     moves = _moves([step for step in plan if step.op == "move"], change.after)
     state = relocate(change.after, moves, change.before)
-    others = (step for step in plan if step.op != "move")
+    places = {one.address: units.unit_at(one.address, state, change.before) for one in plan if one.op == "restore"}
+    state = units.restored(state, change.before, filter(None, places.values()), with_lines=False)
+    others = (step for step in plan if step.op != "move" and not (step.op == "restore" and places[step.address]))
     # Each run of steps is one edit of the state, so a long plan does not copy it once a step.
     for op, steps in groupby(others, key=lambda step: None if address.split(step.address)[1] else step.op):
         state = _RUNNERS[op](list(steps), state, change.before)

@@ -13,6 +13,10 @@ from evoundo.model.resource import DatasetResource, Resource
 from evoundo.model.server import ServerResource
 from evoundo.model.state import Dataset, Inode
 from evoundo.resources.files.resource import FileResource
+from evoundo.resources.packages.manifests import manifest_at
+from evoundo.resources.packages.merge import merge_manifest as merge_manifest
+from evoundo.resources.packages.node import NodeModules
+from evoundo.resources.packages.python import VirtualEnvironment
 from evoundo.resources.postgres.resource import PostgresResource
 from evoundo.resources.redis.resource import RedisResource
 from evoundo.resources.sqlite.resource import SqliteResource
@@ -32,8 +36,8 @@ RESOURCES: dict[str, Resource] = {FILES.kind: FILES, **DATASETS}
 
 # The folders that are not merged file by file, by the names in `address.BUNDLE_SIGNS`.
 BUNDLES: dict[str, BundleKind] = {
-    "node_modules": BundleKind(),
-    "venv": BundleKind(),
+    "node_modules": NodeModules(),
+    "venv": VirtualEnvironment(),
 }
 
 HEADER_SIZE = 64
@@ -52,6 +56,11 @@ def server_named_by(url: str) -> tuple[ServerResource, str] | None:
     with suppress(InputError):
         return next(((row, row.place(url)) for row in _SERVER_ROWS if scheme in row.schemes), None)
     return None
+
+
+def is_manifest(path: str) -> bool:
+    """Whether a file of this name lists packages."""
+    return manifest_at(path) is not None
 
 
 def excerpt_of(kind: str, before: Content, after: Content) -> tuple[Content, Content]:

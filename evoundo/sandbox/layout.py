@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
 _CACHES = (".cache", ".npm")  # in the home folder; the first is scratch even if it is yet to be made
+_CACHE_VARIABLES = ("NPM_CONFIG_CACHE", "PIP_CACHE_DIR", "UV_CACHE_DIR")
 _WHILE_SAVING = re.compile(r"~|\.(lock|tmp|temp|sw[a-p])\b.*")  # what follows the name of a file that is being saved
 
 
@@ -111,6 +112,7 @@ class MachineLayout:
         variables["GIT_CONFIG_PARAMETERS"] = f"{settings} 'gc.auto=0' 'maintenance.auto=false'".lstrip()
         # With any command, npm and pip may ask whether there is a newer version of themselves.
         variables |= {"npm_config_update_notifier": "false", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+        variables |= self._installers_caches(variables)
         if self.repository:  # the harness is a mount point, where git would stop looking
             variables["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
         if witness:
@@ -174,6 +176,18 @@ class MachineLayout:
 
     def is_scratch_folder(self, path: str) -> bool:
         return path in (*self._scratch, *self._caches)
+
+    def _installers_caches(self, variables: dict[str, str]) -> dict[str, str]:
+        """npm, pip and uv fail where they cannot write their cache, so one that is no scratch gets a stand-in."""
+        caches = {name: path for name, path in variables.items() if name.upper() in _CACHE_VARIABLES}
+        if "NPM_CONFIG_CACHE" not in map(str.upper, caches):
+            caches["npm_config_cache"] = f"{self.home}/.npm"
+        unusable = (name for name, path in caches.items() if not self._can_write_cache(os.path.realpath(path)))
+        return {name: f"{self.private}/cache/{name.lower()}" for name in unusable}
+
+    def _can_write_cache(self, path: str) -> bool:
+        scratch = (folder for folder, role, _ in self.locations if role == "scratch")
+        return self.is_allowed(path) or self.is_live(path) or any(is_within(path, folder) for folder in scratch)
 
     def _variables(self) -> dict[str, str]:
         """For one run."""

@@ -9,6 +9,7 @@ from typing import Literal
 from evoundo import planner
 from evoundo.live.reach import out_of_an_undos_reach
 from evoundo.model import address
+from evoundo.model.bundle import DividedKind
 from evoundo.model.change import Change
 from evoundo.model.errors import MachineError, NoSandbox
 from evoundo.model.plan import Plan
@@ -19,7 +20,7 @@ from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, State, content_of, parents
 from evoundo.model.text import listed, plural
 from evoundo.model.verdict import Finding, Recoverability, States
-from evoundo.resources.table import DATASETS
+from evoundo.resources.table import BUNDLES, DATASETS
 from evoundo.verify.cases import Cases, ReplayToken
 from evoundo.verify.checks import is_due
 from evoundo.verify.findings import never_written
@@ -71,7 +72,9 @@ class EvidenceSearch:
         self._proposal, self._run, self._policy, self._scope = proposal, run, policy, scope
         self._runner, self._seed, self._method = runner, seed, method
         self._change = Change(run.before, run.after)
-        self._command = proposal.run if repeatable and not run.allowances else None
+        # An install is slow, and in a made-up state it would ask its registry for other things.
+        self._installs = _package_folders(self._change)
+        self._command = proposal.run if repeatable and not (run.allowances or self._installs) else None
         self._reruns = Reruns(self._command, policy.verify.reruns, runner)
         self._is_supplied = proposal.undo is not None or proposal.plan is not None
         self._notes: list[str] = []
@@ -157,6 +160,8 @@ class EvidenceSearch:
         if wanted and not replay and (used := next((search for search in searches if not search.findings), None)):
             self._notes += _not_aimed_at(self._change, used.aimed_at, cases.schedule.opaque)
             self._notes += cases.schedule.untried()
+            if self._installs:
+                self._notes.append("No drifted state had a later package that needs one of these, or changes one.")
         return self._concluded(searches)
 
     def _concluded(self, searches: list[LawSearch]) -> LawEvidence:
@@ -192,6 +197,12 @@ class EvidenceSearch:
             yield f"In one other state the command was stopped, and it was not run again. {stopped.message}"
         if self._is_supplied and self._change.paths and not (self._command and self._policy.verify.reruns):
             yield "The supplied undo was not tried with other old values, since no command ran in other states."
+
+
+def _package_folders(change: Change) -> bool:
+    sides = change.before, change.after
+    roots = set(address.bundles_among(change.paths, *sides).values())
+    return any(isinstance(BUNDLES[address.bundle_kind(root, *sides) or ""], DividedKind) for root in roots)
 
 
 def _not_aimed_at(change: Change, aimed_at: Set[str], opaque: Set[str]) -> Iterator[str]:

@@ -32,7 +32,8 @@ class PolicyCheck:
         named = {address.split(place)[0] for place in self._addresses}
         holders = {folder for path in change.paths for folder in parents(path)}
         self._inner = [address.join(path) for path in change.paths if path not in named and path not in holders]
-        self._touched = [*self._addresses, *self._inner, *map(address.join, untracked)]
+        roots = dict.fromkeys(address.bundles_among(sorted(named), change.before, change.after).values())
+        self._touched = [*self._addresses, *map(address.join, roots), *self._inner, *map(address.join, untracked)]
 
     def breaches(self, touches: Sequence[str] | None) -> Iterator[Finding]:
         hint = f"Leave it as it is. Only a person may change it, or `protect` in {POLICY_FILE}."
@@ -102,7 +103,9 @@ class PolicyCheck:
 
         if covered(place):
             return True
-        inside = [inner for inner in self._inner if address.within(inner, place)]
+        folder = place.partition("#")[0]  # a package's place is in the folder of its environment
+        others = (one for one in (*self._inner, *self._addresses) if one != folder and "#" not in one)
+        inside = [inner for inner in others if address.within(inner, folder)]
         return bool(inside) and all(map(covered, inside))
 
     def _is_folder(self, place: str) -> bool:

@@ -10,11 +10,12 @@ from random import Random
 from typing import TypeVar
 
 from evoundo.model import address
+from evoundo.model.bundle import DividedKind
 from evoundo.model.change import Change
 from evoundo.model.draw import Draw
 from evoundo.model.drift import Aim, Edit
 from evoundo.model.scope import Scope
-from evoundo.resources.table import FILES, resources_at
+from evoundo.resources.table import BUNDLES, FILES, resources_at
 from evoundo.verify.combination import compatible
 
 _T = TypeVar("_T")
@@ -42,11 +43,15 @@ class Drift:
 class Schedule:
     def __init__(self, change: Change, scope: Scope, seed: int) -> None:
         self._change, self._seed = change, seed
-        paths = [path for path in change.paths if not address.bundle_of(path, change.before, change.after)]
+        roots = address.bundles_among(change.paths, change.before, change.after)
+        paths = [path for path in change.paths if path not in roots]
         paths = paths if len(paths) <= _MAX_PATHS else sorted(Random(seed).sample(paths, _MAX_PATHS))
         # The oracle of files also drifts the folders and files around a change.
         oracles = (resource.oracle for resource in dict.fromkeys([FILES, *resources_at(change, paths)]))
         aims = [aim for oracle in oracles for aim in oracle.aims(change, paths, scope)]
+        for root in dict.fromkeys(roots.values()):
+            if isinstance(kind := BUNDLES[address.bundle_kind(root, change.before, change.after) or ""], DividedKind):
+                aims += kind.aims(root, change)
         self._own = [aim for aim in aims if aim.reach == "own"]
         self._paired = sorted((aim for aim in aims if aim.reach in ("near", "far")), key=lambda aim: aim.reach == "far")
         ordinary = [aim for aim in aims if aim.is_ordinary]

@@ -141,10 +141,10 @@ CONFLICTS = {
     "a link in place of the file": ({"a": "1"}, {"a": "2"}, {"a": Link("/etc/motd")}, "a"),
     "a link in place of the folder": ({"d/a": "1", "d/b": ""}, {"d/b": ""}, {"d": Link("..")}, "d"),
     "a later file in a folder that must become a file": ({"a": "1"}, {"a/x": "2"}, {"a/x": "2", "a/y": "3"}, "a"),
-    "a package installed since": (
+    "an environment with another interpreter": (
         VENV,
         {**VENV, "env/lib/b.py": ""},
-        {**VENV, "env/lib/b.py": "", "env/lib/c.py": ""},
+        {**VENV, "env/lib/b.py": "", "env/pyvenv.cfg": "home = /opt\n"},
         "env",
     ),
 }
@@ -179,7 +179,7 @@ def test_a_conflict_is_named_and_keeps_later_work(row):
         "mode changed again",
         "a link in place of the file",
         "a later file in a folder that must become a file",
-        "a package installed since",
+        "an environment with another interpreter",
     ],
 )
 def test_force_puts_the_old_value_back(row):
@@ -211,7 +211,11 @@ EFFECTS = {
     "a file moved": ({"a.md": ONCE}, {"d/b.md": ONCE}, [("d/b.md", "moved", "a.md")]),
     "a folder moved": ({"s/a/S.md": ONCE, "s/a/e": ""}, {"s/b/S.md": ONCE, "s/b/e": ""}, [("s/b", "moved", "s/a")]),
     "an environment": ({}, VENV, [("env", "created", None)]),
-    "node_modules": ({"node_modules/a": "1"}, {"node_modules/b/c": "2"}, [("node_modules", "modified", None)]),
+    "node_modules": (
+        {"node_modules/a": "1"},
+        {"node_modules/b/c": "2"},
+        [("node_modules/a", "deleted", None), ("node_modules/b", "created", None)],
+    ),
     "a hash in a name": ({}, {"c#.md": "x"}, [("c%23.md", "created", None)]),
 }
 

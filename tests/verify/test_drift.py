@@ -102,13 +102,13 @@ def test_drift_after_never_enters_what_the_mutation_created():
         assert len(seen) > 20 and all(created[path] in mutated for mutated in seen)
 
 
-def test_there_is_no_drift_inside_a_bundle():
+def test_there_is_no_drift_inside_a_package():
     before = state_of({"node_modules/a/a.json": b'{"v": 1}', "node_modules/a/b.json": b"{}"})
     schedule = Schedule(Change(before, with_files(before, {"node_modules/a/a.json": b'{"v": 2}'})), Scope(), 0)
     paths = [
         edit.path for stream in (schedule.before(), schedule.after()) for d in islice(stream, 20) for edit in d.edits
     ]
-    assert len(paths) == 40 and not any(path.startswith("node_modules") for path in paths)
+    assert len(paths) == 40 and not any(path.startswith("node_modules/a") for path in paths)
 
 
 def test_a_secret_is_not_copied_to_a_made_up_key():

@@ -24,7 +24,10 @@ def test_prose_and_settings_that_parse_need_no_remark(notes):
 
 def test_a_change_at_which_no_state_aimed_is_named(notes):
     files = {"node_modules/x/index.js": "1\n", "c.yaml": "x: 1\n"}
-    assert notes(files, {"node_modules/x/index.js": "2\n"}) == ["No drifted state aimed at node_modules."]
+    assert notes(files, {"node_modules/x/index.js": "2\n"}) == [
+        "No drifted state had a later package that needs one of these, or changes one."
+    ]
+    assert notes(files, {"env/pyvenv.cfg": ""})[0] == "No drifted state aimed at env."
 
 
 def test_of_many_files_those_that_were_not_drawn_are_named(notes):

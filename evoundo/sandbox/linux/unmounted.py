@@ -39,6 +39,10 @@ class UnmountedLayout(MachineLayout):
             variables[name] = path
         return variables
 
+    def _can_write_cache(self, path: str) -> bool:
+        """Scratch is the machine's own here, and no file that it has may change."""
+        return self.is_allowed(path) or self.is_live(path.removeprefix(self.made_up_root))
+
     def _leads_to_a_copy(self, name: str, path: str) -> bool:
         if self.is_live(path):
             return True

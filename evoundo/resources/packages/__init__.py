@@ -1,0 +1,1 @@
+"""Installed packages: virtual environments and `node_modules`, with the manifests and lock files beside them."""
