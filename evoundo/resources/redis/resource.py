@@ -33,18 +33,11 @@ class RedisResource:
         found = parsed(url)
         if found.socket:
             return f"unix://{quote(os.path.normpath(found.socket))}?db={found.database}"
-        host = (
-            "localhost"
-            if found.host in ("127.0.0.1", "::1")
-            else f"[{found.host}]"
-            if ":" in found.host
-            else found.host
-        )
-        return f"redis://{host}:{found.port}/{found.database}"
+        host = "localhost" if found.host in ("127.0.0.1", "::1") else found.host
+        return f"redis://{found._replace(host=host).address}/{found.database}"
 
     def endpoints(self, url: str) -> list[str]:
-        found = parsed(url)
-        return [found.socket or (f"[{found.host}]:{found.port}" if ":" in found.host else f"{found.host}:{found.port}")]
+        return [parsed(url).address]
 
     @property
     def merger(self) -> DatasetMerger:

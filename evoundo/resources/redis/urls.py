@@ -16,6 +16,10 @@ class RedisUrl(NamedTuple):
     has_tls: bool
     options: dict[str, str]  # with the user's name and password
 
+    @property
+    def address(self) -> str:
+        return self.socket or (f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}")
+
 
 def parsed(url: str) -> RedisUrl:
     try:

@@ -107,7 +107,7 @@ class RedisLink:
     def away(self, cause: str, hint: str = "") -> ServerAway:
         for secret in filter(None, map(self._url.options.get, ("password", "ssl_password"))):
             cause = cause.replace(secret, "***")
-        message = f"The Redis server of {self.server.top} {cause.rstrip('. ')}."
+        message = f"The Redis server at {self._url.address} {cause.rstrip('. ')}."
         return ServerAway(
             message.encode(errors="backslashreplace").decode(), hint or _HINT.format(self.server.variable)
         )

@@ -89,7 +89,7 @@ class PrivateRedis:
             with RedisLink(self._server, _SECONDS) as link:
                 yield link
         except ServerAway as error:
-            raise MachineError(error.message.replace("The Redis", "The private Redis", 1), INSTALL) from None
+            raise MachineError(error.message.replace(f"Redis server at {self.socket}", "private Redis server"), INSTALL) from None
 
     def close(self) -> None:
         self._daemon.close()
