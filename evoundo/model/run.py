@@ -54,6 +54,7 @@ class Run:
     withheld: tuple[str, ...] = ()  # the allowed hosts and paths that it was kept from
     quiet: tuple[str, ...] = ()  # the `quiet_hosts` and `quiet_writes` that it tried, in vain
     unserved: MachineError | None = None  # why it got no copy of a server that it connected to; it is `stopped` too
+    notes: tuple[str, ...] = ()  # where it did less on a private server than it would have on the live one
 
     @property
     def allowances(self) -> tuple[str, ...]:

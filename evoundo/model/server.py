@@ -49,6 +49,7 @@ class ServerRun(NamedTuple):
     content: Content  # the very image that was loaded, if nothing has changed
     escapes: tuple[Finding, ...] = ()  # what it tried beyond the attachment, which was blocked
     gap: Finding | None = None  # it changed something that the image does not hold, so the run is no evidence
+    notes: tuple[str, ...] = ()  # where it did less than it would have on the live server, for `not_checked`
 
 
 class PrivateServer(Protocol):

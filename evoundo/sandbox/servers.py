@@ -96,6 +96,7 @@ class ServerCopies:
                 before[top], after[top] = image, replace(image, content=done.content)
             gap = None if is_check else done.gap
             run = replace(run, escapes=(*run.escapes, *done.escapes), stopped=run.stopped or gap)
+            run = replace(run, notes=(*run.notes, *done.notes))
         for route, error in self.failed.items():
             message = f"The command could get no private copy of {route.server.top}. {error.message}"
             stopped = Finding("missing-evidence", route.server.top, message, hint=error.hint)

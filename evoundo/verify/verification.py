@@ -101,6 +101,7 @@ def verify(
         *["No command ran, so only files were judged."] * (proposal.run is None),
         *once_applied(run.held),
         *[f"Blocked without a finding, as the agent's own doing: {', '.join(run.quiet)}."] * bool(run.quiet),
+        *run.notes,
         *git.not_checked,
         *policy_check.not_checked(planner.ignored_writes(made, change)),
         *evidence.not_checked,

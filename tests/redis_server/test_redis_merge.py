@@ -113,8 +113,13 @@ def test_effects_name_fields_items_and_expiry(keys):
     keys("HSET user city Porto; RPUSH l a b; SADD s a; SET mood calm; SET t 1; XADD x 1-0 a 1; PFADD p a b")
     script = "HSET user city Oslo; RPUSH l c; LPOP l; SADD s b; DEL mood; EXPIRE t 99; XADD x 2-0 a 1; PFCOUNT p"
     assert effects(keys.change(script)) == {
-        **{"user/city": "modified", "l/0": "deleted", "l/1": "created", "s/b": "created"},
-        **{"mood": "deleted", "t/~expiry": "created", "x/2-0": "created"},
+        "user/city": "modified",
+        "l/0": "deleted",
+        "l/1": "created",
+        "s/b": "created",
+        "mood": "deleted",
+        "t/~expiry": "created",
+        "x/2-0": "created",
     }
 
 

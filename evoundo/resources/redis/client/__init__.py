@@ -13,7 +13,7 @@ from evoundo.model.errors import ServerAway
 from evoundo.model.resource import Prepared
 from evoundo.model.server import Need, PrivateServer, Server, ServerImage
 from evoundo.resources.redis.client.connection import RedisLink
-from evoundo.resources.redis.client.edit import RedisEdit
+from evoundo.resources.redis.client.edit import RedisEdit, Try
 from evoundo.resources.redis.client.private import INSTALL, PrivateRedis, program
 from evoundo.resources.redis.client.reading import read_all
 from evoundo.resources.redis.image import opened
@@ -28,10 +28,10 @@ _COMMIT_SECONDS = 30.0
 
 def _stamp(link: RedisLink) -> str:
     """Empty if the server does not show its counters."""
-    info = link.info("server", "persistence", "stats", "replication")
+    info = link.info("server", "persistence", "stats", "replication", "commandstats")
     if info.get("role") != "master" or not all(name in info for name in _COUNTERS):
         return ""
-    others = "evicted_keys", "master_replid"
+    others = "evicted_keys", "master_replid", "cmdstat_flushall", "cmdstat_debug"  # the last two may save uncounted
     return json.dumps([*map(info.get, (*_COUNTERS, *others)), link.server.only])
 
 
@@ -57,19 +57,19 @@ def read(server: Server, last: ServerImage | None) -> ServerImage:
 
 
 @contextmanager
-def _editing(server: Server, before: Content, after: Content, *, is_first: bool) -> Iterator[RedisEdit]:
+def _editing(server: Server, before: Content, after: Content, which: Try) -> Iterator[RedisEdit]:
     """A transaction that is only queued ends with its connection."""
     with RedisLink(server) as reader, RedisLink(server, _COMMIT_SECONDS) as writer:
         reader.check_kind()
-        yield RedisEdit(reader, writer, list(changes_between(before, after)), is_first=is_first)
+        yield RedisEdit(reader, writer, list(changes_between(before, after)), which)
 
 
 def prepare(server: Server, before: Content, after: Content) -> AbstractContextManager[Prepared]:
-    return _editing(server, before, after, is_first=True)
+    return _editing(server, before, after, "first")
 
 
 def replay(server: Server, before: Content, after: Content) -> tuple[Obstacle, ...]:
-    with _editing(server, before, after, is_first=False) as edit:
+    with _editing(server, before, after, "after a crash") as edit:
         edit.commit()
         return edit.conflicts
 
@@ -90,7 +90,7 @@ def needs(server: Server) -> list[Need]:
         with RedisLink(server) as link:
             link.check_kind()
             link.ask("SCAN", 0, "COUNT", 1)
-            list(map(link.checked, list(link.replies([("MULTI",), ("EXEC",)]))))
+            link.ask_all([("MULTI",), ("EXEC",)])
     except ServerAway as error:
         problem = f"{error.message} {error.hint}"
     return [

@@ -72,7 +72,9 @@ def _list_edits(name: str, old: RedisKey, new: RedisKey) -> list[Command] | None
             return None
         edits.append(("LREM", name, -1 if is_last and (2 * index > len(items) or item in items) else 1, item))
     for (_, start), (_, end) in pairwise(pairs):
-        if end > start + 1 and (new.value.index(new.value[end], pairs[0][1]) != end or len(edits) > _MOST_IN_PLACE):
+        if end > start + 1 and (
+            new.value.index(new.value[end], pairs[0][1]) != end or len(edits) + end - start > _MOST_IN_PLACE
+        ):
             return None
         edits += [("LINSERT", name, "BEFORE", new.value[end], item) for item in new.value[start + 1 : end]]
     head, tail = new.value[: pairs[0][1]], new.value[pairs[-1][1] + 1 :]

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from itertools import islice
 from typing import Any
 
 from evoundo.model.errors import ServerAway
@@ -18,7 +17,7 @@ from evoundo.resources.redis.urls import parsed
 Command = Sequence[str | int | float]
 
 SECONDS = 5.0  # to wait for a reply
-_BATCH = 500
+_BATCH_BYTES = 64 << 10
 _CLOSE_ENOUGH = 1000  # milliseconds, by which two clocks may differ and count as one
 _TLS_OPTIONS = ("ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile", "ssl_password", "ssl_cert_reqs")
 _HINT = "Check that it runs and that ${} is right, and try again."
@@ -59,9 +58,8 @@ class RedisLink:
 
     def replies(self, commands: Iterable[Command]) -> Iterator[Any]:
         """In a pipeline. An error that the server gives is a reply, as an exception."""
-        commands = iter(commands)
         with self._reaching():
-            while batch := list(islice(commands, _BATCH)):
+            for batch in _batches(commands):
                 self._connection.send_packed_command(self._connection.pack_commands(batch))
                 for _ in batch:
                     try:
@@ -75,8 +73,10 @@ class RedisLink:
         return None if isinstance(reply, Exception) else reply
 
     def ask(self, *command: str | int) -> Any:
-        (reply,) = self.replies([command])
-        return self.checked(reply)
+        return self.ask_all([command])[0]
+
+    def ask_all(self, commands: Iterable[Command]) -> list[Any]:
+        return list(map(self.checked, self.replies(commands)))
 
     def checked(self, reply: Any) -> Any:
         if isinstance(reply, Exception):
@@ -101,7 +101,7 @@ class RedisLink:
             raise self.away(f"runs in {hello['mode']} mode, in which no one transaction covers all keys", hint)
         if hello.get("role") == "replica":
             raise self.away("is a replica", f"Set ${self.server.variable} to the primary.")
-        if int(hello.get("version", "0").partition(".")[0]) < 7:
+        if int(hello.get("version", "7").partition(".")[0]) < 7:
             raise self.away("is older than Redis 7, and cannot tell when a key expires", "Upgrade it.")
 
     def away(self, cause: str, hint: str = "") -> ServerAway:
@@ -118,6 +118,16 @@ class RedisLink:
             yield
         except self._errors as error:
             raise self.away(f"cannot be reached: {error}") from None
+
+
+def _batches(commands: Iterable[Command]) -> Iterator[list[list[bytes]]]:
+    batch, size = [], 0
+    for command in commands:
+        batch.append([as_bytes(str(word)) for word in command])
+        if (size := size + sum(map(len, batch[-1]))) > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
 
 
 def as_map(flat: Sequence[Any]) -> dict[str, Any]:

@@ -5,77 +5,83 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import chain
+from typing import Literal
 
 from evoundo.model.change import Obstacle
 from evoundo.resources.redis.client.commands import commands
 from evoundo.resources.redis.client.connection import Command, RedisLink, is_attached
 from evoundo.resources.redis.client.reading import read_keys, stream_in, stream_query
-from evoundo.resources.redis.image import GROUP, RedisKey, alive, place_of
+from evoundo.resources.redis.image import GROUP, alive, place_of
 from evoundo.resources.redis.merge.effects import KeyChange
-from evoundo.resources.redis.merge.keys import KeyMerge
+from evoundo.resources.redis.merge.keys import Key, KeyMerge
 
 _WATCHED_TRIES = 20
 _SECONDS = 30.0  # for which it tries to get in between another client's writes
-_WHOLE = ("UNLINK", "SET", "RESTORE")
+_NEED_A_WATCH = ("UNLINK", "SET", "RESTORE", "XADD", "XSETID")  # the others name single members
+
+# In the first try, a key that has the edit already is a conflict. After a crash, it may be a sign of the commit.
+Try = Literal["first", "again", "after a crash"]
 
 
 class RedisEdit:
     """Its commands are queued, so the server has checked the rights and the memory for them. None has run.
 
-    `writer` watches the keys and holds the queue. With `is_first`, a key that has the edit already is a conflict.
+    `writer` watches the keys and holds the queue.
     """
 
-    def __init__(self, reader: RedisLink, writer: RedisLink, changes: Sequence[KeyChange], *, is_first: bool) -> None:
-        self._reader, self._writer, self._changes = reader, writer, {change.name: change for change in changes}
-        self._watched = self._attached = [name for name in self._changes if is_attached(reader.server, name)]
-        self.conflicts = self._queue(is_first)
+    def __init__(self, reader: RedisLink, writer: RedisLink, changes: Sequence[KeyChange], which: Try) -> None:
+        self._reader, self._writer, self._changes = reader, writer, changes
+        self._attached = [change.name for change in changes if is_attached(reader.server, change.name)]
+        self.conflicts: tuple[Obstacle, ...] = ()
+        self._queue(which, self._attached)
 
-    def _queue(self, is_first: bool) -> tuple[Obstacle, ...]:
+    def _queue(self, which: Try, watched: list[str]) -> None:
         reader, writer = self._reader, self._writer
-        watches = (("WATCH", *self._watched[start : start + 1000]) for start in range(0, len(self._watched), 1000))
-        list(map(writer.checked, writer.replies(watches)))
+        writer.ask_all([("UNWATCH",), *(("WATCH", name) for name in watched)])
         current = dict(read_keys(reader, self._attached))
-        now = reader.clock().time
-        merge = KeyMerge(reader.server.top, now, lambda address: False, forward=False)
-        self._streams: dict[str, RedisKey] = {}
-        self._replaced: list[str] = []
-        queue: list[Command] = []
-        for name, base, target in self._changes.values():
+        merge = KeyMerge(reader.server.top, reader.clock().time, lambda address: False, forward=False)
+        queue = self._commands(merge, current, which)
+        words = {name: {command[0] for command in own} for name, own in queue.items()}
+        self._needs_watch = [name for name in queue if not words[name].isdisjoint(_NEED_A_WATCH)]
+        if not set(self._needs_watch) <= set(watched):
+            self._queue(which, self._attached)
+            return
+        rebuilt = (name for name in queue if words[name] & {"UNLINK", "XGROUP"})
+        self._streams = {name: key for name in rebuilt if (key := current[name]) and key.type == "stream"}
+        writer.ask_all(chain([("MULTI",)], map(stream_query, self._streams), *queue.values()))
+        # One that does not stand still for as long as this took could not be rebuilt after the decision either.
+        for name, key in read_keys(reader, list(self._streams) if which == "first" else []):
+            if key != current[name]:
+                merge.conflict(place_of(name), None, None, None, "must be rebuilt, and is written to without a pause")
+        self.conflicts = tuple(merge.obstacles)
+
+    def _commands(self, merge: KeyMerge, current: dict[str, Key], which: Try) -> dict[str, list[Command]]:
+        queue, is_made = {}, False
+        for name, base, target in self._changes:
             if name not in current:
                 merge.conflict(place_of(name), base, target, None, "lies outside the attachment's `only`")
                 continue
             found, known = current[name], len(merge.obstacles)
-            result = merge.merged(name, base, target, found)
-            if result == alive(found, now):
-                if is_first and len(merge.obstacles) == known and alive(base, now) != alive(target, now):
+            if which == "again" and found and found.type == "list" and (pushes := _pushes(name, base, target)):
+                queue[name] = pushes  # an item like these is another client's
+            elif (result := merge.merged(name, base, target, found)) != alive(found, merge.now):
+                queue[name] = commands(name, found, result)
+            elif len(merge.obstacles) == known and alive(base, merge.now) != alive(target, merge.now):
+                is_made = True
+                if which == "first":
                     merge.conflict(place_of(name), base, target, found)
-                continue
-            own = commands(name, found, result)
-            self._replaced += [name] * any(command[0] in _WHOLE for command in own)
-            if found and found.type == "stream" and any(command[0] in ("UNLINK", "XGROUP") for command in own):
-                self._streams[name] = found
-            queue += own
-        for reply in list(writer.replies([("MULTI",), *map(stream_query, self._streams), *queue])):
-            writer.checked(reply)
-        return tuple(merge.obstacles)
+        # If it was committed, a list that lacks the edit has been popped or pushed since.
+        lists = {name for name, base, target in self._changes if (key := base or target) and key.type == "list"}
+        return {} if which == "after a crash" and is_made and lists.issuperset(queue) else queue
 
     def commit(self) -> None:
-        deadline = time.monotonic() + _SECONDS
-        for tries in count(1):
-            if (replies := self._writer.ask("EXEC")) is not None:
-                break
+        deadline, tries = time.monotonic() + _SECONDS, 0
+        while (replies := self._writer.ask("EXEC")) is None:
             if time.monotonic() > deadline:
                 raise self._writer.away("has a client that writes to the same keys without a pause", "Pause it.")
-            # A key that never stands still would keep the edit out. Commands for single members need no watch.
-            if tries >= _WATCHED_TRIES:
-                was_watched, self._watched = self._watched, self._replaced
-                self.conflicts = self._queue(False)
-                if set(self._replaced) <= set(self._watched):
-                    continue
-                self._writer.ask("DISCARD")
-                self._watched = list({*was_watched, *self._replaced})
-            self.conflicts = self._queue(False)
+            # A key that never stands still would keep the edit out for good.
+            self._queue("again", self._attached if (tries := tries + 1) < _WATCHED_TRIES else self._needs_watch)
         for reply in replies[len(self._streams) :]:
             self._writer.checked(reply)
         self._mend_groups(replies)
@@ -90,4 +96,10 @@ class RedisEdit:
                 if (mended := replace(read, value=read.value | groups, counters=seen.counters)) != read:
                     missed.append(KeyChange(name, read, mended))
         if missed:
-            RedisEdit(self._reader, self._writer, missed, is_first=False).commit()
+            RedisEdit(self._reader, self._writer, missed, "again").commit()
+
+
+def _pushes(name: str, base: Key, target: Key) -> list[Command]:
+    """The commands of an edit that only adds at the ends of a list. None for any other."""
+    own = commands(name, base, target) if target and target.type == "list" else []
+    return own if all(command[0] in ("LPUSH", "RPUSH") for command in own) else []

@@ -14,6 +14,15 @@ from evoundo.resources.redis.urls import parsed
 _OTHER_DATABASE = "It tried to use another database number than the attached one.", "Attach that database too."
 _MESSAGE = "It tried to publish a message, which nothing could take back.", "Publish it once the change is accepted."
 _BY_COMMAND = dict.fromkeys(("select", "move", "swapdb"), _OTHER_DATABASE) | {"publish": _MESSAGE, "spublish": _MESSAGE}
+_BY_HAND = "Do that by hand, outside the guard."
+_SWITCHED_OFF = ("debug", "module|load", "module|loadex", "module|unload")  # refused before any rule, so not logged
+
+
+def notes_on(link: RedisLink, live: Server) -> Iterator[str]:
+    used = link.info("commandstats")
+    if "cmdstat_flushall" in used or ("cmdstat_flushdb" in used and live.only):
+        rest = "Keys outside its `only`, and other databases," if live.only else "Other databases"
+        yield f"The command emptied just {live.top}. {rest} of the live server stay as they are."
 
 
 def escapes_in(link: RedisLink, live: Server, written: Iterable[str]) -> Iterator[Finding]:
@@ -23,14 +32,12 @@ def escapes_in(link: RedisLink, live: Server, written: Iterable[str]) -> Iterato
         hint = "Add it to `only`, and to `ignore` too if it is volatile."
         message = "It tried to use a key outside the attachment's `only`."
         yield Finding("outside-write", address.join(live.top, place_of(name)), message, hint=hint)
+    words = [entry["object"] for entry in refused if entry["reason"] == "command"]
+    words += [word for word in _SWITCHED_OFF if f"cmdstat_{word}" in link.info("commandstats")]
     found = [
-        _BY_COMMAND.get(entry["object"])
-        or (
-            f"It tried {entry['object'].replace('|', ' ').upper()}, which acts on the server and not on its keys.",
-            "Do that by hand, outside the guard.",
-        )
-        for entry in refused
-        if entry["reason"] == "command"
+        _BY_COMMAND.get(word)
+        or (f"It tried {word.replace('|', ' ').upper()}, which acts on the server and not on its keys.", _BY_HAND)
+        for word in words
     ]
     # COPY and scripts can name a database in ways that no rule sees.
     found += [_OTHER_DATABASE] * bool(link.info("keyspace").keys() - {f"db{parsed(live.url).database}"})

@@ -21,7 +21,7 @@ from evoundo.resources.daemon import Daemon
 from evoundo.resources.redis.client.commands import commands
 from evoundo.resources.redis.client.connection import Command, RedisLink
 from evoundo.resources.redis.client.edit import RedisEdit
-from evoundo.resources.redis.client.escapes import escapes_in
+from evoundo.resources.redis.client.escapes import escapes_in, notes_on
 from evoundo.resources.redis.client.reading import read_all, read_keys
 from evoundo.resources.redis.image import KNOWN, KeyTable, RedisKey, ServerClock, alive, opened, place_of
 from evoundo.resources.redis.merge.effects import KeyChange, changed_keys
@@ -31,7 +31,7 @@ PROGRAMS = ("redis-server", "valkey-server")
 INSTALL = "Install redis-server or valkey-server, version 7 or later, and put it on PATH."
 
 _DENIED = "@admin select move swapdb migrate publish spublish script|debug function"
-_HARMLESS = "config|get client|list lastsave role function|list function|stats function|help"
+_HARMLESS = "config|get client|list module|list slowlog|get slowlog|len lastsave role function|list function|stats function|help"
 _SECONDS = 60.0
 _STAND_IN = RedisKey("string", "EvoUndo's private server cannot hold the value of this key.")
 
@@ -89,7 +89,9 @@ class PrivateRedis:
             with RedisLink(self._server, _SECONDS) as link:
                 yield link
         except ServerAway as error:
-            raise MachineError(error.message.replace(f"Redis server at {self.socket}", "private Redis server"), INSTALL) from None
+            raise MachineError(
+                error.message.replace(f"Redis server at {self.socket}", "private Redis server"), INSTALL
+            ) from None
 
     def close(self) -> None:
         self._daemon.close()
@@ -106,8 +108,7 @@ class PrivateRedis:
                     yield from own
 
         with opened(image) as table, self._linked() as link:
-            for command in (("CLIENT", "KILL", "USER", "default"), ("FLUSHALL",), ("ACL", "LOG", "RESET")):
-                link.ask(*command)
+            link.ask_all(map(str.split, ("CLIENT KILL USER default", "FLUSHALL", "ACL LOG RESET", "CONFIG RESETSTAT")))
             self._clock = table.clock
             replies = enumerate(link.replies(loading(table, self._now(link))))
             self._refused = {names[at] for at, reply in replies if isinstance(reply, Exception)}
@@ -142,7 +143,7 @@ class PrivateRedis:
             if rehearse and changes and not gap:
                 gap = next(self._rehearsed(link, changes), None)
             escapes = tuple(escapes_in(link, self._live, [change.name for change in changes]))
-            return ServerRun(after.finish() if changes else image, escapes, gap)
+            return ServerRun(after.finish() if changes else image, escapes, gap, tuple(notes_on(link, self._live)))
 
     def _as_in_the_image(self, name: str, key: RedisKey | None) -> RedisKey | None:
         stored, loaded = self._odd.get(name, (None, None))
@@ -167,7 +168,7 @@ class PrivateRedis:
         forwards = [KeyChange(name, self._here(old), self._here(new)) for name, old, new in changes]
         for edit in ([KeyChange(name, new, old) for name, old, new in forwards], forwards):
             with self._linked() as writer:
-                RedisEdit(link, writer, edit, is_first=False).commit()
+                RedisEdit(link, writer, edit, "again").commit()
             found, now = dict(read_keys(link, [change.name for change in edit])), link.clock().time
             for name, _, target in edit:
                 sides = [alive(key, now) for key in (target, found[name])]

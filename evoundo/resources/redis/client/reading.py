@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from evoundo.resources.redis.client.connection import RedisLink, as_map
 from evoundo.resources.redis.image import GROUP, RedisKey
 
 _READS: dict[str, tuple[str | int, ...]] = {
+    "none": ("EXISTS",),
     "string": ("GET",),
     "hash": ("HGETALL",),
     "list": ("LRANGE", 0, -1),
     "set": ("SMEMBERS",),
     "zset": ("ZRANGE", 0, -1, "WITHSCORES"),
 }
-_BATCH = 200
+_BATCH, _TRIES = 200, 5
 # Counting a HyperLogLog writes the count into its header, so the header is read as saying "not counted".
 _SKETCHES, _NOT_COUNTED = ("HYLL\0\0\0\0", "HYLL\1\0\0\0"), b"\0\0\0\0\0\0\0\x80"
 
@@ -33,30 +35,36 @@ def read_all(link: RedisLink) -> Iterator[tuple[str, RedisKey | None]]:
 def read_keys(link: RedisLink, names: Sequence[str]) -> Iterator[tuple[str, RedisKey | None]]:
     """In any order. Nothing else may use the link meanwhile."""
     for start in range(0, len(names), _BATCH):
-        batch = names[start : start + _BATCH]
-        types = dict(zip(batch, map(link.checked, link.replies(("TYPE", name) for name in batch)), strict=True))
-        yield from ((name, None) for name, type in types.items() if type == "none")
-        types = {name: type for name, type in types.items() if type != "none"}
-        while types:
-            asked, types, hashes = types, {}, {}
-            replies = link.replies(command for name, type in asked.items() for command in _commands(name, type))
-            for name, expected in asked.items():
-                *_, (type, expires, value) = (link.checked(next(replies)) for _ in range(5))
-                if type == "none":
+        waiting = list(names[start : start + _BATCH])
+        for tries in count(1):
+            types = dict(zip(waiting, link.ask_all(("TYPE", name) for name in waiting), strict=True))
+            replies = link.replies(command for name, type in types.items() for command in _commands(name, type))
+            waiting, hashes = [], {}
+            for name, type in types.items():
+                earlier, value, expires = link.checked(next(replies)), next(replies), link.checked(next(replies))
+                is_gone = value in (None, []) or (isinstance(value, Exception) and "no such key" in str(value))
+                if type == "none" or -2 in (earlier, expires) or is_gone:
                     yield name, None
-                elif type != expected:
-                    types[name] = type
+                elif _is_of_another_type(value) or (earlier != expires and tries < _TRIES):
+                    waiting.append(name)
                 elif type == "hash":
                     hashes[name] = _key(type, link.checked(value), expires)
                 else:
                     yield name, _key(type, link.checked(value), expires)
             yield from _with_expiry_of_fields(link, hashes)
+            if not waiting:
+                break
 
 
 def _commands(name: str, type: str) -> list[tuple[str | int, ...]]:
+    """No MULTI holds them together, since a server whose memory is full refuses that."""
     word, *rest = _READS.get(type, ("DUMP",))
     read = stream_query(name) if type == "stream" else (word, name, *rest)
-    return [("MULTI",), ("TYPE", name), ("PEXPIRETIME", name), read, ("EXEC",)]
+    return [("PEXPIRETIME", name), read, ("PEXPIRETIME", name)]
+
+
+def _is_of_another_type(reply: Any) -> bool:
+    return isinstance(reply, Exception) and "WRONGTYPE" in str(reply)
 
 
 def stream_query(name: str) -> tuple[str | int, ...]:
@@ -101,7 +109,7 @@ def _with_expiry_of_fields(link: RedisLink, hashes: dict[str, RedisKey]) -> Iter
         ("HPEXPIRETIME", name, "FIELDS", len(key.value), *key.value) for name, key in hashes.items()
     )
     for (name, key), times in zip(hashes.items(), link.replies(queries), strict=True):
-        if isinstance(times, Exception) and ("unknown command" in str(times) or "WRONGTYPE" in str(times)):
+        if _is_of_another_type(times) or (isinstance(times, Exception) and "unknown command" in str(times)):
             yield name, key  # before Redis 7.4 no field expires
             continue
         # A field that has gone since it was read has the time -2.

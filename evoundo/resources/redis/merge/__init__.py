@@ -202,7 +202,7 @@ def moved_values(before: Content, after: Content) -> list[tuple[str, str]]:
     for place, old, new in _places(before, after):
         name, _, part = place.partition("/")
         if old is None or new is None:
-            for value in _values(old or new, part):
+            for value in _values(new if old is None else old, part):
                 (lost if new is None else gained)[value] = name
     return [(lost[value], gained[value]) for value in lost.keys() & gained.keys()]
 

@@ -19,6 +19,7 @@ from evoundo.resources.redis.image import (
     shown_time,
     with_fields_alive,
 )
+from evoundo.resources.redis.merge.lists import readings
 
 
 class KeyChange(NamedTuple):
@@ -65,8 +66,6 @@ def places(name: str, old: RedisKey | None, new: RedisKey | None) -> Iterator[tu
 
 
 def kept_items(old: RedisKey, new: RedisKey) -> list[tuple[int, int]]:
-    from evoundo.resources.redis.merge.lists import readings
-
     return readings(old.value, new.value)[0]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from evoundo.model import address
 from evoundo.model.change import Obstacle
@@ -21,6 +21,7 @@ from evoundo.resources.redis.image import (
     shown_time,
     with_fields_alive,
 )
+from evoundo.resources.redis.merge import lists
 from evoundo.resources.redis.merge.effects import have_in_common, shown
 
 Key = RedisKey | None
@@ -34,7 +35,7 @@ class KeyMerge:
     """`restores` says for the address of a conflict whether the target's value is put there all the same."""
 
     def __init__(self, path: str, now: int, restores: Callable[[str], bool], *, forward: bool) -> None:
-        self._path, self._now, self._restores, self._forward = path, now, restores, forward
+        self._path, self.now, self._restores, self._forward = path, now, restores, forward
         self.obstacles: list[Obstacle] = []
 
     def conflict(self, place: str, base: Any, target: Any, current: Any, reason: str = "") -> bool:
@@ -45,7 +46,7 @@ class KeyMerge:
         return self._restores(where)
 
     def merged(self, name: str, base: Key, target: Key, current: Key) -> Key:
-        now = self._now
+        now = self.now
         current = alive(current, now)
         base, target = (with_fields_alive(side, now) if side else None for side in (base, target))
         if base and not alive(base, now):
@@ -56,48 +57,43 @@ class KeyMerge:
                 if not self.conflict(place_of(name), base, target, current, reason):
                     return current
         # A target whose time has passed would be gone by now, unless the key has been given more time since.
-        if not (base and current and current.expires != base.expires):
-            target = alive(target, now)
-        if base == target or current == target:
+        has_more_time = base and current and current.expires != base.expires
+        wanted = target if has_more_time else alive(target, now)
+        if wanted in (base, current):
             return current
-        result = target if current == base else self._three_ways(name, base, target, current)
+        result = wanted if current == base else self._three_ways(name, base, wanted, current)
+        if result and base and not target and result != current and result.expires == base.expires:
+            result = replace(result, expires=None)  # the later members stay, and the expiry came with the key
         if result and current and result.type == current.type == "stream":
-            result = self._as_stream(name, base, target, current, result)
+            result = self._as_stream(name, base, wanted, current, result)
         return alive(result, now)
 
     def _three_ways(self, name: str, base: Key, target: Key, current: Key) -> Key:
         place, sides = place_of(name), (base, target, current)
         type, *others = {side.type for side in sides if side}
-        value: Any
+        if base and target and not current and (others or type != "list" or base.value == target.value):
+            only_removes = type in MAPS and not others and target.value.items() < base.value.items()
+            return target if not only_removes and self.conflict(place, *sides) else None
         if others or type not in (*MAPS, "list"):
-            old, new, found = ((side.type, side.value) if side else None for side in sides)
-            whole = new if found in (old, new) else found if old == new else False
-            if whole is False and type == "string" and not others and old and new and found:
-                text = self._as_json(old[1], new[1], found[1])
-                whole = (type, text) if text else False
-            if whole is False or (not current and target):
+            if (result := self._as_one_value(base, target, current)) is False:
                 return target if self.conflict(place, *sides) else current
-            if not whole:
-                return None
-            assert isinstance(whole, tuple)
-            type, value = whole
         elif type == "list":
-            from evoundo.resources.redis.merge import lists
-
-            value, reason = lists.merged(*(side.value if side else [] for side in sides), forward=self._forward)
-            if (reason or (base and target and not current and base.value == target.value)) and not self.conflict(
-                place, *sides, reason
-            ):
+            items, reason = lists.merged(*(side.value if side else [] for side in sides), forward=self._forward)
+            if reason and not self.conflict(place, *sides, reason):
                 return current
-        elif base and target and not current:
-            if target.expires == base.expires and target.value.items() <= base.value.items():
-                return None
-            return target if self.conflict(place, *sides) else None
+            result = RedisKey(type, items) if items else None
         else:
-            value = self._members(name, *(side.value if side else {} for side in sides))
-        if type in (*MAPS, "list") and not value and not (type == "stream" and target):
-            return None
-        return RedisKey(type, value, self._expiry(place, *sides), (target or current or RedisKey("", "")).counters)
+            members = self._members(name, *(side.value if side else {} for side in sides))
+            counters = next(side.counters for side in (target, current, base) if side)
+            result = RedisKey(type, members, None, counters) if members or (type == "stream" and target) else None
+        return replace(result, expires=self._expiry(place, *sides)) if result else None
+
+    def _as_one_value(self, base: Key, target: Key, current: Key) -> Key | Literal[False]:
+        old, new, found = (replace(side, expires=None) if side else None for side in (base, target, current))
+        if found in (old, new) or old == new:
+            return found if old == new else new
+        text = self._as_json(*(side.value if side and side.type == "string" else None for side in (old, new, found)))
+        return RedisKey("string", text) if text else False
 
     def _members(self, name: str, base: dict[str, Any], target: dict[str, Any], current: dict[str, Any]) -> Any:
         result = dict(current)

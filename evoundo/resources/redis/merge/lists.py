@@ -107,7 +107,7 @@ def _joined(base: list[str], ours: ListEdit, theirs: ListEdit, forward: bool) ->
             if spot is not None and (len(later[spot]) <= len(mine) or later[spot][: len(mine)] == mine):
                 later[spot] = later[spot][len(mine) :]
                 others = later[index]
-        elif mine and any(others[at : at + len(mine)] == mine for at in range(len(others))):
+        elif mine and any(item == mine[0] and others[at : at + len(mine)] == mine for at, item in enumerate(others)):
             mine = []  # it is there already
         elif not came.isdisjoint(mine):
             reason = reason or _TWIN

@@ -17,11 +17,11 @@ from evoundo.model.mismatch import Mismatch
 from evoundo.model.resource import Holdings
 from evoundo.model.scope import Scope
 from evoundo.model.state import Excerpt, Image
-from evoundo.resources.redis.image import EXPIRY, MAPS, RedisKey, ServerClock, opened, place_of, shown_time
+from evoundo.resources.redis.image import EXPIRY, GROUP, MAPS, RedisKey, ServerClock, opened, place_of, shown_time
 from evoundo.resources.redis.oracle.drift import KeyDrifts, left_at
 
 _WHOLE = 128 << 10  # bytes, up to which an image is its own sample
-_CHANGED, _STEADY, _MEMBERS = 48, 200, 200  # how many a sample keeps
+_CHANGED, _STEADY, _MEMBERS = 48, 200, 100  # how many a sample keeps
 
 
 def aims(change: Change, paths: Sequence[str], scope: Scope) -> Iterator[Aim]:
@@ -102,13 +102,20 @@ def sample(before: Content, after: Content) -> tuple[Content, Content]:
         return one.finish(), other.finish()
 
 
-def _shortened(old: RedisKey | None, new: RedisKey | None) -> tuple[RedisKey | None, RedisKey | None]:
-    """Without most of the members that both have. A stream stays whole, since its groups refer to its entries."""
-    if not (old and new and old.type == new.type and old.type in ("hash", "set", "zset")):
-        return old, new
-    surplus = set([member for member, value in old.value.items() if new.value.get(member) == value][_MEMBERS:])
-    one, other = (replace(key, value={m: v for m, v in key.value.items() if m not in surplus}) for key in (old, new))
-    return one, other
+def _shortened(old: RedisKey | None, new: RedisKey | None) -> list[RedisKey | None]:
+    """Without the middle of the members that both have, or of all in a key that came or went."""
+    like = old or new
+    if not like or like.type not in (*MAPS, "list") or (one := old or like).type != (other := new or like).type:
+        return [old, new]
+    first, second = (Counter(key.value) if like.type == "list" else key.value for key in (one, other))
+    steady = [member for member in first if first[member] == second.get(member)]
+    surplus = {member for member in steady[_MEMBERS:-_MEMBERS] if not member.startswith(GROUP)}
+
+    def shortened(key: RedisKey) -> RedisKey:
+        left = [member for member in key.value if member not in surplus]
+        return replace(key, value=left if key.type == "list" else {member: key.value[member] for member in left})
+
+    return [key and shortened(key) for key in (old, new)]
 
 
 def is_valid(path: str, content: Content) -> bool:
