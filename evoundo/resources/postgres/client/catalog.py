@@ -73,12 +73,14 @@ def list_tables(session: Session, only: Collection[str]) -> dict[str, LiveTable]
     }
 
 
-def read_catalog(session: Session, only: Collection[str], user: str | None = None) -> PostgresCatalog:
-    """What belongs to `user`, or else to the role of the session, has no row for its owner."""
+def read_catalog(
+    session: Session, only: Collection[str], user: str | None = None, also: Collection[Key] = ()
+) -> PostgresCatalog:
+    """What belongs to `user`, or else to the role of the session, has no row for its owner. `only` spares `also`."""
     catalog = PostgresCatalog(list_tables(session, only))
     names = {table.oid: name for name, table in catalog.tables.items()}
     _read_columns(session, catalog, names)
-    _read_objects(session, catalog, names, only, user)
+    _read_objects(session, catalog, names, only, user, set(also))
     for name, table in list(catalog.tables.items()):
         if all(column.generated for column in table.columns.values()):
             catalog.objects["other", f"table {name}"] = PostgresObject("other", f"table {name}", "", "-- no columns")
@@ -128,13 +130,18 @@ def _settled(sql: str) -> str:
 
 
 def _read_objects(
-    session: Session, catalog: PostgresCatalog, names: dict[int, str], only: Collection[str], user: str | None
+    session: Session,
+    catalog: PostgresCatalog,
+    names: dict[int, str],
+    only: Collection[str],
+    user: str | None,
+    also: set[Key],
 ) -> None:
     used = {oid for (oid,) in session.execute(_USED_SEQUENCES, [list(names)])} if only else set()
     query = Path(__file__).with_name("objects.sql").read_text().replace("$user", literal(user) if user else "NULL")
     for kind, name, sql, drop, table, oid, relation, schema, relation_name in session.execute(query):
         is_covered = image.is_covered(schema or "", relation_name or "", only) or bool({relation, oid} & used)
-        if is_covered or not (relation or kind == "other"):
+        if is_covered or (kind, name) in also or not (relation or kind == "other"):
             sql = sql if kind == "function" else _settled(sql)
             catalog.objects[kind, name] = PostgresObject(kind, name, names.get(relation, ""), sql)
             catalog.live[kind, name] = LiveObject(drop, (table, oid), is_covered)

@@ -91,11 +91,16 @@ def explained(server: Server) -> Iterator[None]:
         for secret in filter(None, (given.get("password"), given.get("sslpassword"))):
             reason = reason.replace(secret, "***")
         hint = next(hint for sign, hint in _HINTS.items() if sign in reason).format(variable=server.variable)
-        is_away = isinstance(error, psycopg.OperationalError) or error.sqlstate in (None, "42501")
+        is_away = is_outage(error) or error.sqlstate == "42501"
         # The error of a failed connection holds its options.
         raise (ServerAway if is_away else MachineError)(
             f"Cannot use the Postgres database at {urls.place(server.url)}: {reason}.", hint
         ) from None
+
+
+def is_outage(error: psycopg.Error) -> bool:
+    """Whether the fault lies with the connection, a lock or the server's machine, and not with the statement."""
+    return not error.sqlstate or error.sqlstate.startswith(("08", "25", "40", "53", "55P03", "57", "58", "XX"))
 
 
 def reason_of(error: psycopg.Error) -> str:

@@ -12,11 +12,11 @@ from evoundo.model import address
 from evoundo.model.change import Obstacle
 from evoundo.model.content import Content
 from evoundo.resources.postgres import image
-from evoundo.resources.postgres.client import counters
-from evoundo.resources.postgres.client.connection import Session, reason_of
-from evoundo.resources.postgres.client.refusals import UnsupportedEdit
+from evoundo.resources.postgres.client import counters, refusals
+from evoundo.resources.postgres.client.connection import Session, is_outage, reason_of
+from evoundo.resources.postgres.client.refusals import Misfit, UnsupportedEdit
 from evoundo.resources.postgres.client.staging import StagedRows
-from evoundo.resources.postgres.client.structure import Misfit, StructureEdit
+from evoundo.resources.postgres.client.structure import StructureEdit
 from evoundo.resources.postgres.client.writing import StrayCascade, write_rows
 from evoundo.resources.postgres.image import COUNTERS
 from evoundo.resources.sqlite.merge import places
@@ -24,6 +24,10 @@ from evoundo.resources.sqlite.merge.comparison import compare
 
 _CHANGED = "was changed by another writer"
 _MOST_CONFLICTS = 100
+_REFUSALS = {
+    "42501": "Nothing was changed. Give the attached role that right, or attach the database as its owner.",
+    **dict.fromkeys(("0A000", "428C9"), "Nothing was changed. Make that part of the change by hand."),
+}
 
 
 class AlreadyLanded(Exception):
@@ -64,15 +68,11 @@ class PostgresEdit:
             self._meet(
                 cascade.args[1], "has rows that the change does not name, and that a cascade would delete or alter"
             )
-        except (
-            psycopg.errors.InsufficientPrivilege,
-            psycopg.NotSupportedError,
-            psycopg.errors.GeneratedAlways,
-        ) as error:
-            raise UnsupportedEdit(
-                reason_of(error), "Nothing was changed. Check the rights of the attached role."
-            ) from None
-        except (psycopg.IntegrityError, psycopg.DataError, psycopg.ProgrammingError, psycopg.InternalError) as error:
+        except psycopg.Error as error:
+            if is_outage(error):
+                raise
+            if error.sqlstate in _REFUSALS:
+                raise UnsupportedEdit(reason_of(error), _REFUSALS[error.sqlstate]) from None
             table = (error.diag.schema_name or "public", error.diag.table_name or "")
             reason = f"does not fit what is there now ({reason_of(error)})"
             self._meet(places.of_table(image.table_names([table])[0]), reason, None, None, error.diag.message_detail)
@@ -92,7 +92,10 @@ class PostgresEdit:
             raise AlreadyLanded
         if changed := next((part for part in parts if not part.is_before), None):
             raise Misfit(changed.place, _CHANGED)
-        structure.refuse_the_rest(may_add_code=self.may_add_code)
+        refusals.check_can_be_made(structure.old, structure.new, structure.keys)
+        structure.check_is_covered()
+        if not self.may_add_code:
+            refusals.check_adds_no_code(self.session, structure.old, structure.new)
         names = {name for kind, name in structure.catalog.objects if kind in ("sequence", "identity")}
         earlier = counters.read_counters(self.session, names)
         if structure.is_needed:
@@ -136,7 +139,7 @@ class PostgresEdit:
             raise psycopg.Rollback
 
     def _advance_sequences(self, structure: StructureEdit, earlier: dict[str, int]) -> None:
-        """It comes last, since no rollback takes it back. `earlier` has the counters of sequences that were made anew."""
+        """It comes last, since no rollback takes it back. `earlier` matters where a sequence was made anew."""
         old, new = structure.old.counters, structure.new.counters
         names = {name for kind, name in structure.catalog.objects if kind in ("sequence", "identity")}
         sequences, moves = counters.read_sequences(self.session, names), []

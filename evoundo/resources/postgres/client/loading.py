@@ -11,7 +11,7 @@ from evoundo.model.content import Content
 from evoundo.resources.postgres import image
 from evoundo.resources.postgres.client import counters
 from evoundo.resources.postgres.client.catalog import Key, list_tables
-from evoundo.resources.postgres.client.connection import Session, reason_of, value_of
+from evoundo.resources.postgres.client.connection import Session, is_outage, reason_of, value_of
 from evoundo.resources.postgres.image import PostgresColumn, PostgresObject, quote
 
 # The kinds of object, in the order in which they are made. Those that are dropped go in reverse.
@@ -50,9 +50,9 @@ def run_all(session: Session, objects: Iterable[PostgresObject]) -> dict[Postgre
             try:
                 with session.transaction():
                     session.execute(made.sql)
-            except psycopg.OperationalError:
-                raise
             except psycopg.Error as error:
+                if is_outage(error):
+                    raise
                 failed[made] = error
         if len(failed) in (0, len(waiting)):
             return failed
@@ -77,7 +77,7 @@ def load_image(
     """Into an empty database. Gives what cannot be made, and why. `as_owner` is true for what it has seen to itself."""
 
     def make(objects: list[PostgresObject]) -> dict[PostgresObject, psycopg.Error]:
-        failed = {}
+        failed: dict[PostgresObject, psycopg.Error] = {}
         for kind in dict.fromkeys(made.kind for made in objects):
             own = [made for made in objects if made.kind == kind and (kind == "table" or not as_owner(made))]
             failed |= run_all(session, own)

@@ -27,7 +27,8 @@ WITH spaces AS (
     FROM spaces
     UNION ALL
     SELECT 'extension', extname::text COLLATE "default", 0, 0,
-        format('CREATE EXTENSION IF NOT EXISTS %I SCHEMA %s', extname, extnamespace::regnamespace), NULL, tableoid, oid, NULL
+        format('CREATE EXTENSION IF NOT EXISTS %I SCHEMA %s -- %L', extname, extnamespace::regnamespace, extversion),
+        NULL, tableoid, oid, NULL
     FROM pg_extension WHERE extname <> 'plpgsql'
     UNION ALL
     SELECT CASE typtype WHEN 'e' THEN 'enum' WHEN 'd' THEN 'domain' ELSE 'type' END, name, 0, typnamespace,
@@ -110,7 +111,7 @@ WITH spaces AS (
     FROM pg_policy p JOIN rels r ON r.oid = polrelid
     UNION ALL
     SELECT 'setting', name || ' ' || what, r.oid, relnamespace, format('ALTER TABLE %s %s', name, sql),
-        format('ALTER TABLE %s %s', name, undo), NULL, NULL, NULL
+        format('ALTER TABLE %s %s', name, undo), 'pg_class'::regclass, r.oid, NULL
     FROM rels r, LATERAL (
         SELECT 'unlogged', 'SET UNLOGGED', 'SET LOGGED' WHERE relpersistence = 'u' AND relkind = 'r'
         UNION ALL SELECT 'row security', 'ENABLE ROW LEVEL SECURITY', 'DISABLE ROW LEVEL SECURITY' WHERE relrowsecurity
@@ -135,6 +136,14 @@ WITH spaces AS (
         concat_ws(' ', '--', attstorage, attcompression, attstattarget, attoptions), NULL, NULL, NULL, NULL
     FROM rels r JOIN pg_attribute ON attrelid = r.oid JOIN pg_type t ON t.oid = atttypid
     WHERE attnum > 0 AND (attstorage <> typstorage OR attcompression <> '' OR attstattarget >= 0 OR attoptions IS NOT NULL)
+    UNION ALL
+    SELECT 'other', format('definition of %s.%I', name, a.attname), r.oid, relnamespace,
+        concat_ws(' ', '--', a.attnotnull, md5(own)), NULL, NULL, NULL, NULL
+    FROM rels r JOIN pg_attribute a ON a.attrelid = r.oid
+    JOIN pg_attribute p ON (p.attrelid, p.attname) = (pg_partition_root(r.oid), a.attname),
+        pg_get_expr((SELECT adbin FROM pg_attrdef WHERE (adrelid, adnum) = (a.attrelid, a.attnum)), a.attrelid) own,
+        pg_get_expr((SELECT adbin FROM pg_attrdef WHERE (adrelid, adnum) = (p.attrelid, p.attnum)), p.attrelid) usual
+    WHERE relispartition AND a.attnum > 0 AND (a.attnotnull <> p.attnotnull OR own <> coalesce(usual, ''))
     UNION ALL
     SELECT 'other', 'storage of ' || name, oid, relnamespace, concat_ws(' ', '--', reltablespace, reloftype::regtype), NULL, NULL, NULL, NULL
     FROM rels WHERE reltablespace <> 0 OR reloftype <> 0
@@ -178,33 +187,35 @@ WITH spaces AS (
     UNION ALL SELECT 'pg_type'::regclass, oid, typowner, typacl, acldefault('T', typowner), NULL FROM types
     UNION ALL SELECT tableoid, oid, proowner, proacl, acldefault('f', proowner), NULL FROM pg_proc WHERE oid >= 16384
     UNION ALL SELECT tableoid, oid, nspowner, nspacl, acldefault('n', nspowner), NULL FROM pg_namespace
-), grants (name, rel, space, prefix, target, acl, usual, col) AS (
-    SELECT concat(name, col), rel, space, '', regexp_replace(target, '^(MATERIALIZED )?VIEW', 'TABLE'), acl, usual, col
-    FROM objects JOIN owned USING (class, id) WHERE acl IS NOT NULL
+), grants (name, rel, space, prefix, target, acl, usual, col, class, id) AS (
+    SELECT concat(name, col), rel, space, '', regexp_replace(target, '^(MATERIALIZED )?VIEW', 'TABLE'), acl, usual, col, class, id
+    FROM objects JOIN owned USING (class, id) WHERE acl IS NOT NULL AND target IS NOT NULL
     UNION ALL
     SELECT concat_ws(' ', word, 'of', defaclrole::regrole, nullif(defaclnamespace, 0)::regnamespace), 0, defaclnamespace,
         concat('ALTER DEFAULT PRIVILEGES FOR ROLE ', defaclrole::regrole, ' IN SCHEMA ' || nullif(defaclnamespace, 0)::regnamespace, ' '),
-        word, defaclacl, CASE defaclnamespace WHEN 0 THEN acldefault(replace(defaclobjtype::text, 'S', 's')::"char", defaclrole) END, NULL
+        word, defaclacl, CASE defaclnamespace WHEN 0 THEN acldefault(replace(defaclobjtype::text, 'S', 's')::"char", defaclrole) END,
+        NULL, NULL, NULL
     FROM pg_default_acl JOIN (VALUES ('r', 'TABLES'), ('S', 'SEQUENCES'), ('f', 'FUNCTIONS'), ('T', 'TYPES'), ('n', 'SCHEMAS'),
         ('L', 'LARGE OBJECTS')) words (letter, word) ON letter = defaclobjtype::text
 ), listed AS (
     SELECT kind, name, rel, space, sql, undo, class, id FROM objects WHERE kind <> 'table'
     UNION ALL
     SELECT 'comment', concat_ws('.', lower(split_part(target, ' ', 1)) || ' ' || name, quote_ident(attname)), rel, space,
-        format('COMMENT ON %s IS %L', subject, description), format('COMMENT ON %s IS NULL', subject), NULL, NULL
+        format('COMMENT ON %s IS %L', subject, description), format('COMMENT ON %s IS NULL', subject), class, id
     FROM objects JOIN pg_description ON (classoid, objoid) = (class, id)
     LEFT JOIN pg_attribute ON objsubid > 0 AND (attrelid, attnum) = (objoid, objsubid),
         coalesce('COLUMN ' || name || '.' || quote_ident(attname), target) subject
     WHERE target IS NOT NULL AND id >= 16384
     UNION ALL
     SELECT 'owner', lower(split_part(target, ' ', 1)) || ' ' || name, rel, space, format('ALTER %s OWNER TO %s', target, owner::regrole),
-        format('ALTER %s OWNER TO CURRENT_USER', target), NULL, NULL
+        format('ALTER %s OWNER TO CURRENT_USER', target), class, id
     FROM objects JOIN owned USING (class, id)
     WHERE pg_get_userbyid(owner) NOT IN (coalesce($user, current_user), 'pg_database_owner') AND owner IS NOT NULL
+        AND target IS NOT NULL
     UNION ALL
     SELECT CASE prefix WHEN '' THEN 'grant' ELSE 'default privileges' END,
         concat(lower(split_part(target, ' ', 1)), ' ', name, CASE WHEN is_given THEN ' to ' ELSE ' from ' END, who, option), rel, space,
-        CASE WHEN is_given THEN give ELSE take END, CASE WHEN is_given THEN take ELSE give END, NULL, NULL
+        CASE WHEN is_given THEN give ELSE take END, CASE WHEN is_given THEN take ELSE give END, class, id
     FROM grants, LATERAL (
         SELECT is_given, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS who,
             CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END AS option,

@@ -191,7 +191,7 @@ def _rows(session: Session, source: str, columns: list[PostgresColumn]) -> Itera
 
 
 def _catch_up(session: Session, draft: ImageDraft, name: str, table: LiveTable, seen: ReadStamp) -> bool:
-    """False if the table must be read whole. A row that was written since has a later id, and a count shows deletions."""
+    """False if it must be read whole. A row that was written since has a later id, and a count shows deletions."""
     is_fresh = f"age(xmin) <= age('{seen.horizon % (1 << 32)}'::xid)"
     query = f"SELECT ARRAY[count(*), count(*) FILTER (WHERE {is_fresh})] FROM {table.source}"
     (count, fresh), own, columns = value_of(session, query), f"image.{quote(name)}", _stored(table)
@@ -206,7 +206,7 @@ def _catch_up(session: Session, draft: ImageDraft, name: str, table: LiveTable, 
         if draft.count(name) != count - fresh:
             return False
         draft.append(name, rows)
-        return draft.count(name) == count
+        return True
     with draft.scratch(name, listed, rows) as written:
         same = " AND ".join(f"a.{quote(column.name)} IS b.{quote(column.name)}" for column in columns)
         draft.db.execute(f"DELETE FROM {written} AS a WHERE EXISTS (SELECT 1 FROM {own} b WHERE {same})")
@@ -218,7 +218,7 @@ def _catch_up(session: Session, draft: ImageDraft, name: str, table: LiveTable, 
         with draft.scratch(name, listed, _rows(session, table.source, columns)) as kept:
             gone = f"SELECT {listed} FROM {own} EXCEPT SELECT * FROM {kept}"
             draft.writable().execute(f"DELETE FROM {own} WHERE ({listed}) IN ({gone})")
-    return draft.count(name) == count
+    return bool(draft.count(name) == count)
 
 
 def _names(columns: list[PostgresColumn]) -> str:

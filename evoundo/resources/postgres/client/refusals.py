@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from evoundo.model.errors import MachineError
 from evoundo.resources.postgres.client.connection import Session, value_of
+from evoundo.resources.postgres.image import PostgresSchema, sql_name
 
 _IS_ORDINARY = """
     SELECT NOT bool_or(rolsuper OR rolcreaterole OR rolcreatedb OR rolreplication OR rolbypassrls
@@ -14,15 +16,20 @@ _IS_ORDINARY = """
         AND NOT EXISTS (SELECT FROM pg_proc WHERE pronamespace = 'pg_catalog'::regnamespace AND proacl IS NOT NULL
             AND has_function_privilege(oid, 'EXECUTE') AND NOT has_function_privilege('public', oid, 'EXECUTE'))
     FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER')"""
-# A function is harmless if it is compiled in, and can do nothing but compute a value or run as a trigger.
+# A function is harmless if it comes with the server or is compiled, and can do nothing but compute a value.
 _RISKY_FUNCTIONS = """
     SELECT proname FROM pg_proc p JOIN pg_language l ON l.oid = prolang WHERE proname = ANY (%s)
-    AND prorettype NOT IN ('trigger'::regtype, 'index_am_handler'::regtype, 'tsm_handler'::regtype)
-    AND (lanname NOT IN ('internal', 'c') AND pronamespace <> 'pg_catalog'::regnamespace
-        OR proname ~ '^pg_|_to_xml|^current_setting$'
-        OR provolatile = 'v' AND proname !~ '^(nextval|random|clock_timestamp|gen_random_.*|uuid_generate_.*|uuidv.)$')
+    AND CASE WHEN p.oid >= 16384 AND lanname NOT IN ('internal', 'c') THEN true
+        WHEN proname ~ '^(nextval|random|clock_timestamp|gen_random_.*|uuid_generate_.*|uuidv.|unaccent)$' THEN false
+        WHEN p.oid >= 16384 THEN provolatile <> 'i'
+        ELSE provolatile = 'v' OR proname ~ '^pg_|_to_xml|^current_setting$' END
     ORDER BY 1"""
+_SYSTEM_TABLE = re.compile(r"(?<![\w.])pg_\w|information_schema")
 _CALL = re.compile(r"""'(?:[^']|'')*'|"((?:[^"]|"")*)"(\()?|([\w$]+)\(""")
+
+
+class Misfit(Exception):
+    """Its arguments are a place, and why the edit does not fit there."""
 
 
 class UnsupportedEdit(MachineError):
@@ -36,15 +43,32 @@ def may_add_code(session: Session, only: Collection[str]) -> bool:
     return not only and bool(value_of(session, _IS_ORDINARY))
 
 
-def refuse_code(what: str) -> UnsupportedEdit:
-    return UnsupportedEdit(
-        f"{what}, which would run with more rights on the live server than in the private copy",
-        "Attach the whole database as an ordinary role that owns it, or make that part of the change by hand.",
-    )
+def check_can_be_made(old: PostgresSchema, new: PostgresSchema, keys: Iterable[tuple[str, str]]) -> None:
+    """`keys` are those of the objects that change."""
+    for kind, name in keys:
+        if kind in ("other", "extension"):
+            raise UnsupportedEdit(f"it cannot make or take back {'the extension ' * (kind != 'other')}{name}")
+    # The image spells both names otherwise once there are two, which would read as a drop and a creation.
+    spellings = {(sql_name(table), "", table) for side in (old, new) for table in side.tables}
+    spellings |= {(t, c.sql_name, c.name) for side in (old, new) for t, own in side.tables.items() for c in own}
+    for (table, column), uses in Counter(spelling[:2] for spelling in spellings).items():
+        if uses > 1:
+            raise UnsupportedEdit(f"it adds or removes a name that differs from {column or table} only in case")
 
 
-def check_calls(session: Session, expressions: Iterable[tuple[str, str]]) -> None:
-    """Each expression comes after the name of its object, and is as Postgres prints it: a call is always `name(`."""
+def check_adds_no_code(session: Session, old: PostgresSchema, new: PostgresSchema) -> None:
+    """Expressions are as Postgres prints them, so a call is always `name(`."""
+    made = [one for key, one in new.objects.items() if old.objects.get(key) != one]
+    for kind, name, _, sql in made:
+        if kind in ("function", "trigger", "rule") or ("view" in kind and _SYSTEM_TABLE.search(sql)):
+            raise _gains_rights(f"it defines the {kind} {name}")
+    expressions = [
+        (f"the {one.kind} {one.name}", one.sql) for one in made if one.kind not in ("comment", "grant", "owner")
+    ]
+    for table, columns in new.tables.items():
+        known = {column.default + column.generated for column in old.tables.get(table, ())}
+        added = {column.default + column.generated for column in columns} - known
+        expressions += [(f"a column of {table}", sql) for sql in added]
     callers = {
         bare or quoted.replace('""', '"'): name
         for name, sql in expressions
@@ -52,4 +76,11 @@ def check_calls(session: Session, expressions: Iterable[tuple[str, str]]) -> Non
         if bare or bracket
     }
     if callers and (risky := session.execute(_RISKY_FUNCTIONS, [list(callers)]).fetchone()):
-        raise refuse_code(f"{callers[risky[0]]} calls {risky[0]}()")
+        raise _gains_rights(f"{callers[risky[0]]} calls {risky[0]}()")
+
+
+def _gains_rights(what: str) -> UnsupportedEdit:
+    return UnsupportedEdit(
+        f"{what}, which would run with more rights on the live server than in the private copy",
+        "Attach the whole database as an ordinary role that owns it, or make that part of the change by hand.",
+    )

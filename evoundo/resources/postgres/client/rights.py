@@ -12,7 +12,8 @@ from evoundo.resources.postgres.client.connection import Session, transaction
 _NEEDS = (
     (
         "SELECT on every row, to copy the database",
-        "has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE') AND NOT row_security_active(c.oid)",
+        "has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE')"
+        " AND NOT row_security_active(c.oid)",
         "Grant it, use a role that row-level security does not limit, or leave the tables out with `only`.",
     ),
     (
@@ -28,7 +29,8 @@ _NEEDS = (
     ),
     (
         "ownership of the tables that have triggers, so that none fires twice",
-        "pg_has_role(relowner, 'USAGE') OR NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)",
+        "pg_has_role(relowner, 'USAGE')"
+        " OR NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)",
         "Attach the database as their owner.",
     ),
 )

@@ -1,4 +1,4 @@
-"""Brings the changed rows of one table to the server, and spells the statements that check and write them all at once."""
+"""Brings one table's changed rows to the server, and spells the statements that check and write them all at once."""
 
 from __future__ import annotations
 
@@ -134,7 +134,8 @@ class StagedRows:
             return f"SELECT n, place, {copies}, now = was AS is_before, now = will AS is_after FROM ({counted}) c"
         found = f"SELECT s.*, CASE WHEN t.ctid IS NOT NULL THEN {self._cells} END AS now FROM {joined} OFFSET 0"
         return (
-            "SELECT n, place, old AS was, new AS will, now, coalesce(now @> old, was = 0 AND now IS NULL) AS is_before, "
+            "SELECT n, place, old AS was, new AS will, now, "
+            "coalesce(now @> old, was = 0 AND now IS NULL) AS is_before, "
             f"coalesce(now @> new, will = 0 AND now IS NULL) AS is_after FROM ({found}) c"
         )
 
@@ -144,9 +145,11 @@ class StagedRows:
 
     def delete(self) -> str:
         if self.key:
-            return f"DELETE FROM {self.table.source} t USING {self.staged} s WHERE s.will = 0 AND {self._match} RETURNING 1"
+            condition = f"s.will = 0 AND {self._match}"
+            return f"DELETE FROM {self.table.source} t USING {self.staged} s WHERE {condition} RETURNING 1"
         copies = (
-            "SELECT t.tableoid AS part, t.ctid AS spot, s.was - s.will AS surplus, row_number() OVER (PARTITION BY s.n) AS nth "
+            "SELECT t.tableoid AS part, t.ctid AS spot, s.was - s.will AS surplus, "
+            "row_number() OVER (PARTITION BY s.n) AS nth "
             f"FROM {self.table.source} t JOIN {self.staged} s ON s.was > s.will AND {self._match}"
         )
         condition = "(t.tableoid, t.ctid) = (s.part, s.spot) AND s.nth <= s.surplus"

@@ -23,11 +23,13 @@ _REACTIONS = """
 _EVENTS = {"INSERT": 4, "DELETE": 8, "UPDATE": 16}
 # These counts cover even a table that the role may not read.
 _CHILD_WRITES = """
-    SELECT root::oid, root::text, sum(pg_stat_get_xact_tuples_updated(rel) + pg_stat_get_xact_tuples_deleted(rel))::bigint
+    SELECT root::oid, root::text,
+        sum(pg_stat_get_xact_tuples_updated(rel) + pg_stat_get_xact_tuples_deleted(rel))::bigint
     FROM (
         SELECT DISTINCT coalesce(pg_partition_root(conrelid), conrelid::regclass) AS root FROM pg_constraint
         WHERE contype = 'f' AND (confdeltype NOT IN ('a', 'r') OR confupdtype NOT IN ('a', 'r'))
-    ) children, LATERAL (SELECT relid::oid FROM pg_partition_tree(root) UNION SELECT root::oid) parts (rel) GROUP BY 1, 2"""
+    ) children, LATERAL (SELECT relid::oid FROM pg_partition_tree(root) UNION SELECT root::oid) parts (rel)
+    GROUP BY 1, 2"""
 _UNIQUE_COLUMNS = """
     SELECT unnest(indkey::int2[]) FROM pg_index WHERE indrelid = %s::oid AND (indisunique OR indisexclusion)"""
 _CLASHES = (psycopg.errors.UniqueViolation, psycopg.errors.ExclusionViolation)
@@ -109,7 +111,7 @@ def _silenced(session: Session, parts: list[StagedRows], *, every_event: bool) -
     for table, word, name, _, is_owner in sorted(found):
         if not is_owner:
             raise UnsupportedEdit(
-                f"the {word.lower()} {name} on {table} would fire a second time, and only the table's owner can stop that",
+                f"the {word.lower()} {name} on {table} would fire again, and only the table's owner can stop that",
                 "Attach the database as the role that owns the table.",
             )
         session.execute(f"ALTER TABLE ONLY {table} DISABLE {word} {name}")
