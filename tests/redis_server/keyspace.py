@@ -56,7 +56,7 @@ def contents(client):
     }
     return {
         name: (type := client.type(name), readers.get(type, client.dump)(name), client.pexpiretime(name))
-        for name in client.keys()
+        for name in client.scan_iter()
     }
 
 

@@ -12,7 +12,7 @@ from evoundo.resources.redis.merge.keys import KeyMerge
 from evoundo.verify import verify
 from redis_server.keyspace import state
 
-MANY = "EVAL \"for i = 1, {} do redis.call({}) end\" 0"
+MANY = 'EVAL "for i = 1, {} do redis.call({}) end" 0'
 
 
 def verdict_on(keys, start, script):

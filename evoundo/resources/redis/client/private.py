@@ -31,7 +31,7 @@ PROGRAMS = ("redis-server", "valkey-server")
 INSTALL = "Install redis-server or valkey-server, version 7 or later, and put it on PATH."
 
 _DENIED = "@admin select move swapdb migrate publish spublish script|debug function"
-_HARMLESS = "config|get client|list module|list slowlog|get slowlog|len lastsave role function|list function|stats function|help"
+_HARMLESS = "config|get client|list module|list slowlog|get lastsave role function|list function|stats"
 _SECONDS = 60.0
 _STAND_IN = RedisKey("string", "EvoUndo's private server cannot hold the value of this key.")
 
