@@ -89,6 +89,18 @@ def as_sqlite(notes):
         return db.serialize()
 
 
+def in_postgres(daemon):
+    database = daemon.new_database()
+    database("CREATE TABLE notes (id integer PRIMARY KEY, body text)")
+
+    def fill(notes):
+        rows = "SELECT * FROM unnest(%s::integer[], %s::text[])"
+        database("TRUNCATE notes")
+        database(f"INSERT INTO notes {rows}", [[*notes], [*notes.values()]])
+
+    return database.url, fill
+
+
 def in_redis(daemon):
     def fill(notes):
         with daemon.redis.Redis.from_url(daemon.url(3)) as client:
@@ -101,6 +113,7 @@ def in_redis(daemon):
 EXAMPLES = {
     "file": Example("notes.json", "/note{}", as_json),
     "sqlite": Example("notes.db", "notes/{}", as_sqlite),
+    "postgres": ServerExample("postgres", "notes/{}", "postgres_daemon", in_postgres),
     "redis": ServerExample("redis", "notes/{}", "redis_daemon", in_redis),
 }
 every_resource = pytest.mark.parametrize("kind", RESOURCES, indirect=True)
@@ -129,6 +142,20 @@ def histories(draw):
     return notes, edits(numbers[:split], "mutated"), edits(numbers[split : split + 2], "later")
 
 
+def over_histories(test):
+    """A server gets fewer, since each state of it is a round of queries."""
+
+    def run(kind):
+        @(few if kind in SERVERS else settings())
+        @given(histories())
+        def each(history):
+            test(kind, history)
+
+        each()
+
+    return run
+
+
 def edited(notes, *edits):
     for edit in edits:
         notes = {number: text for number, text in (notes | edit).items() if text is not None}
@@ -155,8 +182,8 @@ def test_each_row_has_an_example_that_it_recognises_and_a_letter_of_its_own():
 
 
 @every_resource
-@given(histories())
 @pytest.mark.long
+@over_histories
 def test_the_merger_names_what_changed_and_what_stands_there(kind, history):
     (notes, mutation, _), example, merger = history, EXAMPLES[kind], RESOURCES[kind].merger
     before, after = example.content(notes), example.content(edited(notes, mutation))
@@ -176,7 +203,7 @@ def test_the_merger_names_what_changed_and_what_stands_there(kind, history):
 
 
 @every_resource
-@given(histories())
+@over_histories
 def test_an_undo_from_the_store_keeps_later_work(kind, history):
     (notes, mutation, later), example = history, EXAMPLES[kind]
     change = stored(Change(example.state(notes), example.state(edited(notes, mutation))))
@@ -199,7 +226,7 @@ def test_a_value_that_was_changed_again_is_a_conflict_with_two_ways_on(kind):
 
 
 @every_resource
-@given(histories())
+@over_histories
 def test_the_oracle_sees_each_difference_and_each_gain(kind, history):
     (notes, mutation, _), example, oracle = history, EXAMPLES[kind], RESOURCES[kind].oracle
     before, after = example.content(notes), example.content(edited(notes, mutation))

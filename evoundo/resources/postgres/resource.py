@@ -41,13 +41,13 @@ class PostgresResource:
 
     @property
     def merger(self) -> DatasetMerger:
-        from evoundo.resources.sqlite import merge
+        from evoundo.resources.postgres import merge
 
         return merge
 
     @property
     def oracle(self) -> DatasetOracle:
-        from evoundo.resources.sqlite import oracle
+        from evoundo.resources.postgres import oracle
 
         return oracle
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from evoundo.resources.sqlite.merge import places
@@ -112,8 +112,8 @@ class Staging:
         differs = "IS NOT" if null_counts or default == "NULL" else "<>"
         return exists(self.db, f"SELECT 1 FROM {self.rows.source} WHERE {cell} {differs} {default}")
 
-    def finish(self, sql: str) -> None:
-        """Makes the table anew. Its indexes and triggers go with the old one."""
+    def finish(self, sql: str, defaults: Iterable[tuple[str, str]]) -> None:
+        """Makes the table anew. Its indexes and triggers go with the old one. `defaults` add to those of `sql`."""
         db, name, staged = self.db, self.now.name, self.rows.table
         highest = read_schema(db).sequences.get(name)
         db.execute(f"DROP TABLE {quote(name)}")
@@ -122,7 +122,7 @@ class Staging:
         table = replace(table, columns=tuple(column for column in table.columns if column in staged.columns))
         # A required column that comes back may have a default that is no constant, such as the time.
         query = "SELECT name, dflt_value FROM pragma_table_info(?, 'main') WHERE \"notnull\" AND dflt_value NOT NULL"
-        for column, default in db.execute(query, [name]).fetchall():
+        for column, default in [*db.execute(query, [name]), *defaults]:
             if column not in self.now.columns:
                 db.execute(f"UPDATE {staged.name} SET {quote(column)} = ({default}) WHERE {quote(column)} IS NULL")
         db.execute(

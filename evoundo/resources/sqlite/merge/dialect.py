@@ -25,6 +25,8 @@ class Dialect:
     definition: Callable[[EditAttempt, Table, Table, Table, Callable[[str], bool]], str]
     rows: type[RowMerge]
     objects: type[SchemaObjectMerge]
+    # From the definition of a table: the required columns whose default only the dialect knows, with an expression.
+    defaults: Callable[[str], Iterable[tuple[str, str]]] = lambda sql: ()
 
     @contextmanager
     def compare(self, base: Content, target: Content) -> Iterator[ImageComparison]:

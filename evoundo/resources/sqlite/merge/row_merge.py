@@ -21,12 +21,14 @@ _ANOTHER = "differs in all its other columns now, so it may be another row with 
 class RowMerge:
     """`frozen` columns are left as they are. A trigger keeps a running total in each of the `counters`."""
 
+    reuses_numbers = True  # whether a new row may get the number of a deleted one
+
     def __init__(
         self, attempt: EditAttempt, pair: TablePair, rows: Rows, frozen: Collection[str], counters: Collection[str]
     ) -> None:
         self.attempt, self.pair, self.rows, self.frozen, self.counters = attempt, pair, rows, frozen, counters
         self._deferred: list[tuple[RowChange, Row, dict[str, Value]]] = []
-        self._copies: _Copies | None = None
+        self._copies: RowCopies | None = None
         self._numbers = NewNumbers(attempt, pair, rows)
 
     def run(self) -> None:
@@ -82,7 +84,7 @@ class RowMerge:
                 self._update(change, now, cells)
         elif all(identical(now.cells.get(name, value), value) for name, value in new.cells.items()):
             attempt.already(place)
-        elif attempt.answers.carry and (moved := self._numbers.make_way(place, new, now)):
+        elif attempt.answers.carry and self.reuses_numbers and (moved := self._numbers.make_way(place, new, now)):
             attempt.meet(place, f"{RENUMBERED} {moved}", new, None, now)
             self._insert(change, new)
         elif attempt.meet(place, "is the key of another row now", new, None, now):
@@ -94,7 +96,7 @@ class RowMerge:
     def _may_be_another(self, change: RowChange, old: Row, now: Row) -> bool:
         key, table = self.pair.key, self.pair.old
         others = [name for name in self.pair.shared if name not in (*key, *change.columns) and name in now.cells]
-        return table is not None and may_be_another(table, key, others, old, now)
+        return self.reuses_numbers and table is not None and may_be_another(table, key, others, old, now)
 
     def _gone(self, place: str, old: Row) -> None:
         """A row that is to go has gone, unless it lives on under another key."""
@@ -188,7 +190,7 @@ class RowMerge:
         if missing := set(self.pair.columns) - set(self.rows.table.columns):
             attempt.bar(place, f"has no key to be found by, and column {min(missing)} is not there now")
             return
-        copies = self._copies = self._copies or _Copies(self.pair, self.rows, attempt.exact)
+        copies = self._copies = self._copies or RowCopies(self.pair, self.rows, attempt.exact)
         if old and new and old.rowid in copies.put_back and copies.has_gained(new):
             attempt.already(place)
             return
@@ -204,7 +206,7 @@ class RowMerge:
         else:
             attempt.already(place)
 
-    def _keyless_gone(self, change: RowChange, old: Row, copies: _Copies) -> None:
+    def _keyless_gone(self, change: RowChange, old: Row, copies: RowCopies) -> None:
         """There is no copy of the row to spare: it was put back, removed, or edited."""
         attempt, new, edited = self.attempt, change.new, copies.edited.get(_name(old))
         if not (edited or (new and copies.lacks(new))):
@@ -223,7 +225,7 @@ class RowMerge:
                 self._insert(change, new)
 
 
-class _Copies:
+class RowCopies:
     """Counts the copies of each changed keyless row: in base, and in the table as it is now."""
 
     def __init__(self, pair: TablePair, rows: Rows, exact: bool) -> None:
@@ -233,6 +235,7 @@ class _Copies:
 
         made = (_name(change.new) for change in pair.changes() if change.new and not change.keyed)
         self.rows, self.surplus, self.exact = rows, pair.surplus if pair.old else Counter(made), exact
+        self.columns = pair.columns
         self.base = Counter(name for row in keyless_rows(0) if (name := _name(row)) in self.surplus)
         self.now: dict[bytes, list[int | None]] = {name: [] for name in self.surplus}
         self.keys: dict[bytes, Row] = {}
@@ -256,6 +259,12 @@ class _Copies:
 
     def _wanted(self, name: bytes) -> int:
         return self.base[name] + self.surplus[name]
+
+    def has(self, row: Row) -> bool:
+        return bool(self.now[_name(row)])
+
+    def is_counted(self, row: Row) -> bool:
+        return digest(pick(row, self.columns).values()) in self.now
 
     def has_gained(self, row: Row) -> bool:
         return len(self.now[name := _name(row)]) > self.base[name]

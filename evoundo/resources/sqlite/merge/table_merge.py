@@ -123,4 +123,4 @@ def change(
                 attempt.bar(place, _LATER_VALUES, can_restore=True)
                 raise Retry
             attempt.meet(place, _LATER_VALUES)
-    staging.finish(sql)
+    staging.finish(sql, attempt.dialect.defaults(sql))

@@ -5,10 +5,12 @@ from __future__ import annotations
 import marshal
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from hashlib import blake2b
 from itertools import islice, zip_longest
+from typing import NamedTuple
 
 from evoundo.model import address
 from evoundo.model.content import Content
@@ -33,41 +35,11 @@ _REPORTED = 200  # differing buckets of one table
 _Found = tuple[str, str | None, str | None]
 
 
-def mismatches(path: str, expected: Content, actual: Content, *, exact: bool = False) -> Iterator[Mismatch]:
-    """Row for row is as exact as a database gets."""
-    try:
-        with opened(expected) as one, opened(actual) as other:
-            found = [*_in_schema(one, other), *_in_rows(one, other)]
-            indexes = [t for t in tables(other).values() if t.module in ("fts3", "fts4", "fts5")]
-        found += _in_indexes(indexes, expected, actual)
-    except (sqlite3.DatabaseError, UnicodeError) as error:
-        found = [] if expected == actual else [("", "a database", f"other bytes, and one cannot be read: {error}")]
-    return (Mismatch(address.join(path, inner), wanted, got) for inner, wanted, got in found)
+class ImageReader(NamedTuple):
+    """Another database that keeps its image in a SQLite file has one of its own."""
 
-
-def holdings(path: str, content: Content, earlier: Holdings | None = None) -> Holdings:
-    """For each table, how many of its rows fall in each bucket: a row that it gains raises one of the counts."""
-    try:
-        with opened(content) as db:
-            return {
-                address.join(path, place(name)): Counter(_hash(row) % _BUCKETS for row in rows(db, table))
-                for name, table in tables(db).items()
-            }
-    except (sqlite3.DatabaseError, UnicodeError):
-        return {address.join(path): Counter([content.id])}
-
-
-def writes(path: str, earlier: Content | None, content: Content) -> Iterator[Mismatch]:
-    try:
-        with opened(earlier) if earlier else closing(connect()) as one, opened(content) as other:
-            found, old = [*_in_schema(one, other), *_in_rows(one, other, most=None)], tables(one)
-            for name, table in tables(other).items():
-                if name not in old or len(old[name].columns) != len(table.columns):
-                    new = _by_key(table, Counter((repr(row), row) for row in rows(other, table)))
-                    found += ((place(name, key), None, text) for key, texts in new.items() for text in texts)
-    except (sqlite3.DatabaseError, UnicodeError):
-        found = [("", None, f"the bytes {content.id}")]
-    return (Mismatch(address.join(path, inner), old, new) for inner, old, new in found)
+    tables: Callable[[sqlite3.Connection], dict[str, StoredTable]]
+    in_schema: Callable[[sqlite3.Connection, sqlite3.Connection], Iterator[_Found]]
 
 
 def _in_schema(expected: sqlite3.Connection, actual: sqlite3.Connection) -> Iterator[_Found]:
@@ -83,6 +55,48 @@ def _in_schema(expected: sqlite3.Connection, actual: sqlite3.Connection) -> Iter
         wanted, found = (str(db.execute(f"PRAGMA {name}").fetchone()[0]) for db in (expected, actual))
         if wanted != found:
             yield f"pragma:{name}", wanted, found
+
+
+_SQLITE = ImageReader(tables, _in_schema)
+
+
+def mismatches(
+    path: str, expected: Content, actual: Content, *, exact: bool = False, reader: ImageReader = _SQLITE
+) -> Iterator[Mismatch]:
+    """Row for row is as exact as a database gets."""
+    try:
+        with opened(expected) as one, opened(actual) as other:
+            found = [*reader.in_schema(one, other), *_in_rows(one, other, reader)]
+            indexes = [t for t in tables(other).values() if t.module in ("fts3", "fts4", "fts5")]
+        found += _in_indexes(indexes, expected, actual)
+    except (sqlite3.DatabaseError, UnicodeError) as error:
+        found = [] if expected == actual else [("", "a database", f"other bytes, and one cannot be read: {error}")]
+    return (Mismatch(address.join(path, inner), wanted, got) for inner, wanted, got in found)
+
+
+def holdings(path: str, content: Content, earlier: Holdings | None = None, reader: ImageReader = _SQLITE) -> Holdings:
+    """For each table, how many of its rows fall in each bucket: a row that it gains raises one of the counts."""
+    try:
+        with opened(content) as db:
+            return {
+                address.join(path, place(name)): Counter(_hash(row) % _BUCKETS for row in rows(db, table))
+                for name, table in reader.tables(db).items()
+            }
+    except (sqlite3.DatabaseError, UnicodeError):
+        return {address.join(path): Counter([content.id])}
+
+
+def writes(path: str, earlier: Content | None, content: Content, reader: ImageReader = _SQLITE) -> Iterator[Mismatch]:
+    try:
+        with opened(earlier) if earlier else closing(connect()) as one, opened(content) as other:
+            found, old = [*reader.in_schema(one, other), *_in_rows(one, other, reader, most=None)], reader.tables(one)
+            for name, table in reader.tables(other).items():
+                if name not in old or len(old[name].columns) != len(table.columns):
+                    new = _by_key(table, Counter((repr(row), row) for row in rows(other, table)))
+                    found += ((place(name, key), None, text) for key, texts in new.items() for text in texts)
+    except (sqlite3.DatabaseError, UnicodeError):
+        found = [("", None, f"the bytes {content.id}")]
+    return (Mismatch(address.join(path, inner), old, new) for inner, old, new in found)
 
 
 def _meaning(sql: str) -> list[str]:
@@ -116,12 +130,13 @@ def _sums(db: sqlite3.Connection, table: StoredTable) -> Counter[int]:
 
 
 def _in_rows(
-    expected: sqlite3.Connection, actual: sqlite3.Connection, most: int | None = _REPORTED
+    expected: sqlite3.Connection, actual: sqlite3.Connection, reader: ImageReader, most: int | None = _REPORTED
 ) -> Iterator[_Found]:
-    theirs = tables(actual)
-    for name, table in tables(expected).items():
+    theirs = reader.tables(actual)
+    for name, table in reader.tables(expected).items():
         if (other := theirs.get(name)) is None or len(other.columns) != len(table.columns):
             continue
+        other = replace(other, columns=table.columns) if {*other.columns} == {*table.columns} else other
         sides = (expected, table), (actual, other)
         if in_step(*(rows(*side) for side in sides)):
             continue

@@ -26,17 +26,20 @@ _KEEP_COLUMN = (
 _KEEP_TABLE = f"Rows that are added later must fit the old table too. Rename it in a change of its own, {_SUPPLY}"
 
 
-def aims_at(path: str, before: Image | Excerpt | None, after: Image | Excerpt | None) -> Iterator[Aim]:
+def aims_at(
+    path: str, before: Image | Excerpt | None, after: Image | Excerpt | None, kind: type[DatabaseDrifts] | None = None
+) -> Iterator[Aim]:
     """None stands for a database that the mutation created or deleted. One that cannot be read gets no drift."""
+    kind = kind or DatabaseDrifts
     present = [side for side in (before, after) if side]
     if not present or any(side.content.size > IN_MEMORY for side in present):
         return
     try:
-        old = DatabaseRows(present[0])
-        new = old if present[0] == present[-1] else DatabaseRows(present[-1])
+        old = kind.world(present[0])
+        new = old if present[0] == present[-1] else kind.world(present[-1])
     except (sqlite3.DatabaseError, UnicodeError):
         return
-    drifts = _Drifts(path, old, new, after)
+    drifts = kind(path, old, new, after)
     if before and after:
         yield from drifts.aims()
     else:
@@ -45,7 +48,11 @@ def aims_at(path: str, before: Image | Excerpt | None, after: Image | Excerpt | 
             yield Aim("other value" if before else "exists already", path, partial(drifts.own_row, table, ()), "own")
 
 
-class _Drifts:
+class DatabaseDrifts:
+    """A database that keeps its image in a SQLite file replaces what must fit its own types and schema."""
+
+    world = DatabaseRows
+
     def __init__(self, path: str, old: DatabaseRows, new: DatabaseRows, after: Image | Excerpt | None) -> None:
         self.path, self.old, self.new, self.after = path, old, new, after
 
@@ -56,21 +63,32 @@ class _Drifts:
                 yield from self._table_aims(table, new.tables[name])
             else:
                 yield self._aim("other value", "own", self.own_row, table, ())
-                yield self._aim("absent", "own", self._plain, place(name), "is absent", f"DROP TABLE {quoted(name)}")
+                if dropping := self._dropping(table):
+                    yield self._aim("absent", "own", self._plain, place(name), "is absent", dropping)
         for name, table in new.tables.items():
             if name not in old.all_tables:
-                yield self._aim("exists already", "own", self.own_row, table, [(table.sql, ())])
+                if creating := self._creating(table):
+                    yield self._aim("exists already", "own", self.own_row, table, creating)
                 if former := next((other for other in old.tables.values() if self._succeeds(table, other)), None):
                     yield self._new_shape_aim(former, table)
         for name, sql in (old.indexes | new.indexes).items():
             where = f"index:{place(name)}"
             if name not in old.indexes:
-                yield self._aim("exists already", "own", self._plain, where, "exists already", sql)
+                yield self._aim("exists already", "own", self._plain, where, "exists already", [(sql, ())])
             elif name not in new.indexes:
-                yield self._aim("absent", "own", self._plain, where, "is absent", f"DROP INDEX {quoted(name)}")
+                yield self._aim("absent", "own", self._plain, where, "is absent", [(f"DROP INDEX {quoted(name)}", ())])
         if old.version != new.version:
             yield self._aim("other value", "own", self._other_version)
         yield self._aim("new table", "far", self.new_table)
+
+    def _dropping(self, table: StoredTable) -> list[Statement]:
+        return [(f"DROP TABLE {quoted(table.name)}", ())]
+
+    def _creating(self, table: StoredTable) -> list[Statement]:
+        return [(table.sql, ())]
+
+    def _with_a_note(self, name: str, note: str) -> list[Statement]:
+        return [(f"CREATE TABLE {name} AS SELECT '{note}' AS note", ())]
 
     def _table_aims(self, table: StoredTable, theirs: StoredTable) -> Iterator[Aim]:
         name = table.name
@@ -149,12 +167,15 @@ class _Drifts:
         return Edit(words, self.path, without, self.after) if without else None
 
     def _both(self, words: str, mine: Statement, theirs: Statement) -> Edit | None:
-        without = self.old.edited([mine], self.new)
-        mutated = without if self.new is self.old else without and self.new.edited([theirs], self.old)
+        return self._each(words, [mine], [theirs])
+
+    def _each(self, words: str, mine: list[Statement], theirs: list[Statement]) -> Edit | None:
+        without = self.old.edited(mine, self.new)
+        mutated = without if self.new is self.old else without and self.new.edited(theirs, self.old)
         return Edit(words, self.path, without, mutated) if mutated else None
 
-    def _plain(self, where: str, words: str, sql: str, draw: Draw) -> Edit | None:
-        return self._own(f"{address.join(self.path, where)} {words}", (sql, ()))
+    def _plain(self, where: str, words: str, statements: list[Statement], draw: Draw) -> Edit | None:
+        return self._own(f"{address.join(self.path, where)} {words}", *statements)
 
     def _other_version(self, draw: Draw) -> Edit | None:
         version = max(self.old.version, self.new.version) % (1 << 30) + draw.number(1, 99)
@@ -163,9 +184,9 @@ class _Drifts:
 
     def new_table(self, draw: Draw, *, alone: bool = False) -> Edit | None:
         name = draw.word()
-        statement = f"CREATE TABLE {name} AS SELECT '{draw.word()}' AS note", ()
+        statements = self._with_a_note(name, draw.word())
         words = f"{address.join(self.path)} gains a table {name}"
-        return self._own(words, statement) if alone else self._both(words, statement, statement)
+        return self._own(words, *statements) if alone else self._each(words, statements, statements)
 
     def _fresh(self, draw: Draw, table: StoredTable, column: str) -> Any:
         """A value that neither world holds in this column, and that both store alike."""

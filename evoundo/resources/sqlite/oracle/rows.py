@@ -112,12 +112,16 @@ class DatabaseRows:
                 for index in self.all_tables.values():
                     if index.content and not is_sound(db, index):
                         db.execute(f"INSERT INTO {quoted(index.name)} ({quoted(index.name)}) VALUES ('rebuild')")
-                if sound and _orphans(db) > self._orphans:
+                if sound and (_orphans(db) > self._orphans or not self.accepts(db)):
                     return None
             except (sqlite3.DatabaseError, UnicodeEncodeError, OverflowError):
                 return None
             data = db.serialize()
         return replace(self.inode, content=Content(data[:18] + self._content.read()[18:20] + data[20:]))
+
+    def accepts(self, db: sqlite3.Connection) -> bool:
+        """Whether an edited copy meets the rules that SQLite does not know."""
+        return True
 
     def _feeds_index(self, sql: str, other: DatabaseRows) -> bool:
         parts = [part.lower() for part in lexemes(sql)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sqlite3
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from itertools import groupby
 
@@ -36,8 +36,8 @@ _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 _Choice = dict[str, dict[Values, None]]  # for each table, the keys of its rows, in order
 
 
-def sample(before: Content, after: Content) -> tuple[Content, Content]:
-    """A pair that cannot be copied row by row is kept whole."""
+def sample(before: Content, after: Content, whole: Collection[str] = ()) -> tuple[Content, Content]:
+    """A pair that cannot be copied row by row is kept whole. The tables in `whole` describe the others, so all stay."""
     if max(before.size, after.size) <= _SAMPLED_ABOVE:
         return before, after
     try:
@@ -48,9 +48,11 @@ def sample(before: Content, after: Content) -> tuple[Content, Content]:
             choice: _Choice = defaultdict(dict)
             for one, other in ((old, new), (new, old)):
                 for name, table in one.with_rows.items():
-                    choice[name] |= dict.fromkeys(one.keys_of_note(table, other.with_rows.get(name)))
+                    keys = one.keys(table) if name in whole else one.keys_of_note(table, other.with_rows.get(name))
+                    choice[name] |= dict.fromkeys(keys)
             _add_parents(choice, (old, new))
-            return _with_few_tables(old.copy(choice), new.copy(choice))
+            pair = old.copy(choice), new.copy(choice)
+            return pair if whole else _with_few_tables(*pair)
     except (*DAMAGE, UnicodeEncodeError) as error:
         blame_machine(error)
         return before, after
@@ -114,6 +116,9 @@ class _Source:
         """Such an index has no rows that could be copied."""
         pairs = ((table, other._tables.get(name)) for name, table in self._tables.items() if table.content == "")
         return any(not theirs or not in_step(rows(self._db, own), rows(other._db, theirs)) for own, theirs in pairs)
+
+    def keys(self, table: StoredTable) -> Iterator[Values]:
+        return self._db.execute(f"SELECT {_listed(_key(table))} FROM main.{quoted(table.name)}")
 
     def keys_of_note(self, table: StoredTable, theirs: StoredTable | None) -> Iterator[Values]:
         """Those of its first rows, and of rows that the other side lacks or has with other values."""

@@ -1,0 +1,51 @@
+"""The counters of sequences. One comes and goes with its sequence, is never a conflict, and never goes back."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterable
+
+from evoundo.resources.postgres import image
+from evoundo.resources.postgres.image import PostgresObject, PostgresSchema, quote
+from evoundo.resources.postgres.merge.comparison import PostgresComparison, place_of
+from evoundo.resources.postgres.statements import bare, tokens
+from evoundo.resources.sqlite.merge.attempt import EditAttempt
+
+
+def merged(attempt: EditAttempt, comparison: PostgresComparison, final: PostgresSchema) -> dict[str, int]:
+    found = {}
+    is_renamed = bool(comparison.base.counters.keys() - comparison.target.counters.keys())
+    for made in sequences(final):
+        mine, wanted = final.counters.get(made.name), comparison.target.counters.get(made.name)
+        values = [mine, wanted if mine is None or attempt.selected(place_of(made)) else None]
+        if mine is None and is_renamed:  # later rows may have got their numbers under its other name
+            values += past_its_rows(attempt.db, made, final)
+        if (value := furthest(made, values)) is not None:
+            found[made.name] = value
+    return found
+
+
+def sequences(schema: PostgresSchema) -> list[PostgresObject]:
+    return [made for made in schema.objects.values() if made.kind in ("sequence", "identity")]
+
+
+def furthest(sequence: PostgresObject, values: Iterable[int | None]) -> int | None:
+    return (min if _falls(sequence) else max)((value for value in values if value is not None), default=None)
+
+
+def past_its_rows(db: sqlite3.Connection, sequence: PostgresObject, schema: PostgresSchema) -> list[int | None]:
+    """For each column that takes its values, the first that lies beyond those of the rows."""
+    words, default = tokens(sequence.sql), f"nextval({image.literal(sequence.name)}::regclass)"
+    identity = (sequence.relation, bare(words[words.index("ADD") - 1])) if sequence.kind == "identity" else None
+    query = "SELECT min({}) - 1 FROM {}" if _falls(sequence) else "SELECT max({}) + 1 FROM {}"
+    return [
+        db.execute(query.format(quote(column.name), quote(table))).fetchone()[0]
+        for table, columns in schema.tables.items()
+        for column in columns
+        if column.type in image.INTEGERS
+        and (column.default == default or (table, image.unescaped(column.name)) == identity)
+    ]
+
+
+def _falls(sequence: PostgresObject) -> bool:
+    return "INCREMENT -" in sequence.sql

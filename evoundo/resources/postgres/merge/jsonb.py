@@ -1,0 +1,65 @@
+"""Merges three texts of a `jsonb` value by key. No value is parsed, so `1.10` stays `1.10`. An array is one value."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import NamedTuple
+
+_MARK = re.compile(r'"(?:[^"\\]|\\.)*+"|[][{},]')
+_DEEPEST = 100
+
+
+class KeyClash(NamedTuple):
+    keys: tuple[str, ...]
+    target: str | None
+    base: str | None
+    now: str | None
+
+
+class MergedValue(NamedTuple):
+    """`kept` has the later value at each clash, and `forced` the target's. None is a key that is absent."""
+
+    kept: str | None
+    forced: str | None
+    clashes: list[KeyClash]
+
+
+def merge(base: str | None, target: str | None, now: str | None, keys: tuple[str, ...] = ()) -> MergedValue:
+    if now in (base, target) or base == target:
+        value = now if base == target else target
+        return MergedValue(value, value, [])
+    old, new, mine = (_members(text) if len(keys) < _DEEPEST else None for text in (base, target, now))
+    if old is None or new is None or mine is None:
+        return MergedValue(now, target, [KeyClash(keys, target, base, now)])
+    merged = {key: merge(old.get(key), new.get(key), mine.get(key), (*keys, key)) for key in old | new | mine}
+    clashes = [clash for value in merged.values() for clash in value.clashes]
+    going, coming, later = old.keys() - new.keys(), new.keys() - old.keys(), mine.keys() - old.keys() - new.keys()
+    for key in sorted(going - mine.keys()):
+        # It is gone, but may live on under another name.
+        if heir := next((other for other in sorted(later) if coming or mine[other] == old[key]), None):
+            clashes.append(KeyClash((*keys, heir), None, None, mine[heir]))
+    # Half of a rename would leave two names for one value.
+    is_held = going and coming and any(clash.keys[len(keys)] in going | coming | later for clash in clashes)
+    kept = {key: mine.get(key) if is_held and key in going | coming else value.kept for key, value in merged.items()}
+    return MergedValue(_text(kept), _text({key: value.forced for key, value in merged.items()}), clashes)
+
+
+def _members(text: str | None) -> dict[str, str] | None:
+    """The text of each value of an object, by the text of its key."""
+    if not text or text[0] != "{":
+        return None
+    members, depth, key, start = {}, 0, "", 0
+    for mark in _MARK.finditer(text):
+        if depth == 1 and key and mark[0] in ",}":
+            members[key], key = text[start : mark.start()], ""
+        elif depth == 1 and not key and mark[0][0] == '"':
+            key, start = mark[0], mark.end() + len(": ")
+        depth += (mark[0] in "[{") - (mark[0] in "]}")
+    return members
+
+
+def _text(members: dict[str, str | None]) -> str:
+    """Postgres orders keys by their length in bytes, and then by their bytes."""
+    keys = sorted(members, key=lambda key: (len(raw := json.loads(key).encode()), raw))
+    return "{" + ", ".join(f"{key}: {members[key]}" for key in keys if members[key] is not None) + "}"

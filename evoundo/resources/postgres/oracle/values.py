@@ -1,0 +1,78 @@
+"""Makes up values, in just the text that Postgres prints for them."""
+
+from __future__ import annotations
+
+import json
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from evoundo.model.draw import Draw
+
+TEXTS = re.compile(r"text|\w+\.citext|character varying(?:\((\d+)\))?")
+LARGEST = {"smallint": 1 << 15, "integer": 1 << 31, "bigint": 1 << 63}
+
+
+def made_up(draw: Draw, type: str, held: Sequence[Any]) -> Any:
+    """One that is most likely not among those `held`. None for a type that it does not know."""
+    number, word = draw.number(100, 999), draw.word()
+    day, time = f"2{number}-{draw.number(10, 12)}-{draw.number(10, 28)}", f"12:{draw.number(10, 59)}:30"
+    if type in LARGEST:
+        above = max((value for value in held if isinstance(value, int)), default=0) + number
+        return above if above < LARGEST[type] else number
+    if found := TEXTS.fullmatch(type):
+        return word[-int(found[1] or 0) :]
+    if found := re.fullmatch(r"character\((\d+)\)", type):
+        return word[-int(found[1]) :].ljust(int(found[1]))
+    if found := re.fullmatch(r"numeric\((\d+),(\d+)\)", type):
+        digits, scale = int(found[1]) - int(found[2]), int(found[2])
+        return f"{number % 10 ** min(digits, 3):.{scale}f}" if digits >= 0 else None
+    if found := re.fullmatch(r"\w+\.(?:vector|halfvec)(?:\((\d+)\))?", type):
+        length = int(found[1] or 0) or next((value.count(",") + 1 for value in held), 3)
+        return f"[{','.join(([str(draw.number(1, 99)) for _ in range(8)] * length)[:length])}]"
+    if type == "jsonb" and isinstance(value := parsed(draw.pick(held)) if held else {}, dict | list):
+        return printed({**value, word: number} if isinstance(value, dict) else [*value, *value[-1:]] or [word])
+    return {
+        "boolean": draw.pick("tf"),
+        "numeric": f"{number}.10",
+        **dict.fromkeys(("real", "double precision"), f"{number}.5"),
+        "uuid": str(uuid.UUID(int=draw.number(0, (1 << 128) - 1), version=4)),
+        "date": day,
+        "timestamp with time zone": f"{day} {time}+00",
+        "timestamp without time zone": f"{day} {time}",
+        **dict.fromkeys(("time without time zone", "interval"), time),
+        "bytea": f"\\x{draw.binary().hex()}",
+        "json": f'{{"{word}": 1}}',
+        "jsonb": f'"{word}"',
+        **dict.fromkeys(("text[]", "character varying[]"), f"{{{word}}}"),
+        **{f"{name}[]": f"{{{number}}}" for name in (*LARGEST, "real", "double precision", "numeric")},
+    }.get(re.sub(r"(?<=timestamp)\(\d\)", "", type))
+
+
+class JsonNumber(str):
+    """As it was written."""
+
+
+def parsed(text: str) -> Any:
+    try:
+        return json.loads(text, parse_int=JsonNumber, parse_float=JsonNumber) if text.count("{") < 5000 else None
+    except RecursionError:
+        return None
+
+
+def printed(value: Any) -> str:
+    if isinstance(value, dict):
+        keys = sorted(sorted(value, key=str.encode), key=lambda key: len(key.encode()))
+        return "{" + ", ".join(f"{printed(key)}: {printed(value[key])}" for key in keys) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(printed, value))}]"
+    return value if isinstance(value, JsonNumber) else json.dumps(value, ensure_ascii=False)
+
+
+def objects_in_both(one: Any, other: Any) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Those that stand under the same keys, and in no array."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        yield one, other
+        for key in (key for key in one if key in other):
+            yield from objects_in_both(one[key], other[key])
