@@ -14,6 +14,7 @@ from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.present_lines import LINE, at_one_line, places_of
 from evoundo.model import address
+from evoundo.model.bundle import Unit
 from evoundo.model.change import Change, Effect
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
@@ -21,6 +22,7 @@ from evoundo.model.plan import Step
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import State
 from evoundo.model.text import shorten
+from evoundo.model.vector_files import HALF
 from evoundo.planner import steps, units
 from evoundo.planner.moves import inverse, relocate
 from evoundo.store import Store
@@ -105,6 +107,10 @@ def cut(entry: Entry, change: Change, gone: Collection[str], going: Collection[s
         raise InputError(f"{entry.id} is undone by its own command, which takes back all of it.", "Undo it whole.")
     before = _without(change, entry, [*gone, *going])
     part = Change(before, _without(change, entry, gone) if gone else change.after)
+    for root, kind in planner.vector_stores(part).items():
+        if not kind.same(*(Unit(kind.tree(state, root)) for state in (before, change.before))):
+            hint = f"Name all of it, with --only {address.join(root)}."
+            raise InputError(f"That would leave the {kind.noun} {root} {HALF}.", hint)
     lost = tuple(place for place in entry.lost if place in going)
     return replace(entry, effects=planner.effects(part), plan=planner.plan(part), workload_places=(), lost=lost), part
 

@@ -19,13 +19,14 @@ from evoundo.guard.later_data import LaterWrites, accepted_since, files_of, writ
 from evoundo.guard.later_moves import IgnoredFiles
 from evoundo.guard.undo_answers import sorted_out
 from evoundo.guard.undo_data import DataOutcome, OnStranded, by_its_own_undo, with_later_data
+from evoundo.guard.whole_stores import databases_of, with_whole_databases
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.change import Answered, Change, Obstacle, OnConflict, Outcome
 from evoundo.model.errors import MachineError, NoSandbox
 from evoundo.model.plan import Plan
-from evoundo.model.state import Dataset, Folder, State
+from evoundo.model.state import Dataset, Folder, Image, State
 from evoundo.model.stranded import Stranded
 from evoundo.planner.later_history import LaterEntry, LaterHistory
 from evoundo.planner.moves import relocate
@@ -129,8 +130,10 @@ class EntryUndo:
         """`history` leads to `state`. It is needed only for a state of the past, not for one made of the scan's."""
         history = history or self.history.then(Change(self._scan.state, state))
         origin, scope = self.stored.change.before if self._leaves_rest else None, self._harness.scope
+        is_read = any(isinstance(state.get(path), Image) for path in self._databases)
+        change = self._with_whole_databases if is_read else self.change
         return planner.revert(
-            self._plan, self.change, state, on_conflict, history=history, scope=scope, origin=origin, answers=answers
+            self._plan, change, state, on_conflict, history=history, scope=scope, origin=origin, answers=answers
         )
 
     def conflicts_in_files(self, past: State, history: LaterHistory) -> list[Obstacle]:
@@ -187,7 +190,16 @@ class EntryUndo:
     @cached_property
     def paths(self) -> set[str]:
         """Those that the entry changed, and all that its files have had since."""
-        return {*self.change.paths, *(one.path for path in self.change.paths for one in self.history.of(path).versions)}
+        later = (one.path for path in self.change.paths for one in self.history.of(path).versions)
+        return {*self.change.paths, *self._databases, *later}
+
+    @cached_property
+    def _databases(self) -> list[str]:
+        return [*databases_of(self.change).values()]
+
+    @cached_property
+    def _with_whole_databases(self) -> Change:
+        return with_whole_databases(self.change, [self._entry], self._harness.store, self._scan)
 
     @cached_property
     def _writes_since_it_first_stood(self) -> LaterWrites | None:

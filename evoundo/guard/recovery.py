@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
 
+from evoundo import planner
 from evoundo.git.repository import read, repository_around
 from evoundo.guard import journal
 from evoundo.guard.disaster import Disaster, files_before, is_visible, removed_by
@@ -51,10 +52,11 @@ class Recovery:
         self._added: list[str] = []
         self._replaced: list[str] = []
         self._moved_aside: set[str] = set()
+        self._stores: set[str] = set()
 
         versions: dict[str, list[Inode]] = defaultdict(list)
         for piece in standing:
-            taken = self._taken_by(piece, pieces)
+            taken = self._without_stores(piece, self._taken_by(piece, pieces))
             past, notes = rewind(harness.store, scan, self._since(piece), taken)
             self.lost += notes
             self.away += taken - past.keys()
@@ -70,6 +72,24 @@ class Recovery:
 
     def _since(self, piece: JournalCommit) -> list[JournalCommit]:
         return self._commits[: self._commits.index(piece) + 1]
+
+    def _without_stores(self, piece: JournalCommit, taken: set[str]) -> set[str]:
+        """A vector store comes back whole, in place of whatever has been made of it since."""
+        if piece.entry.erased:
+            return taken
+        change, scan, since = self._harness.store.load(piece.entry.id).change, self._scan, self._since(piece)
+        for root, kind in planner.vector_stores(change).items():
+            paths = kind.paths(root, change.before, scan.state)
+            if root not in self._stores and not taken.isdisjoint(paths):
+                past, notes = rewind(self._harness.store, scan, since, paths)
+                self.edits |= past
+                self.lost += notes
+                self.away += taken.intersection(paths) - past.keys()
+                self._stores.add(root)
+                if any(record and path in paths for one in since for path, record in one.delta.after.items()):
+                    self._replaced.append(address.join(root))
+            taken = taken.difference(paths)
+        return taken
 
     def _taken_by(self, piece: JournalCommit, pieces: list[JournalCommit]) -> set[str]:
         """Without what has been put back since, whatever became of it afterwards."""

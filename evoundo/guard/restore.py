@@ -16,6 +16,7 @@ from evoundo.guard.harness import OpenHarness, located
 from evoundo.guard.recovery import Recovery
 from evoundo.guard.results import Restored
 from evoundo.guard.rewind import check_kept, rewind
+from evoundo.guard.whole_stores import restart_notes
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
 from evoundo.live.reach import check_reach, with_staying_folders
@@ -57,7 +58,13 @@ def bring_back(
             )
         if not change.paths:
             return _nothing(harness, f"What {found.ids[0]} removed is back")
-        notes = [*_later_deletion(harness, found), *recovery.notes, *notes, *_never_kept(harness)]
+        notes = [
+            *_later_deletion(harness, found),
+            *recovery.notes,
+            *notes,
+            *restart_notes(change),
+            *_never_kept(harness),
+        ]
         message = f"{RECOVERY}{listed(found.ids, 3)} removed"
         planned = Restored(None, "would-restore", message, recovery.undoes, planner.effects(change), tuple(notes))
         return (
@@ -85,7 +92,7 @@ def restore(harness: OpenHarness, moment: str | datetime, consent: Callable[[Res
         notes += [for_good(outside)] if (outside := merged(*(one.entry.outside for one in later))) else []
         if not change.paths:
             return Restored(message=f"The harness is as it was {words} already.", warnings=tuple(notes))
-        notes += _failing_checks(harness, scan, change, dry_run=not consent)
+        notes += [*restart_notes(change), *_failing_checks(harness, scan, change, dry_run=not consent)]
         ids = tuple(commit.entry.id for commit in later)
         message = f"restore the harness as it was {words}"
         planned = Restored(None, "would-restore", message, ids, planner.effects(change), tuple(notes))

@@ -10,6 +10,7 @@ from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.errors import MachineError
 from evoundo.model.state import Dataset, Image, Inode, Readable, Unread
+from evoundo.model.vector_files import HALF, root_among_other_files
 from evoundo.resources.table import DATASETS
 from evoundo.store import Store
 from evoundo.store.journal import JournalCommit
@@ -34,10 +35,14 @@ def rewind(
                 notes.append(f"{top} is away, or is no longer attached as it was, so it is left as it is.")
             else:
                 changed[path].append(commit)
-    past = {}
+    past, inexact = {}, set()
     for path, history in changed.items():
         past[path], is_exact = _earliest(store, scan, path, history)
         notes += [f"Not all rows of {address.join(path)} can be put back as they were."] * (not is_exact)
+        inexact |= set() if is_exact else {root_among_other_files(path, [path])} - {None}
+    for path in [path for path in past if inexact and root_among_other_files(path, past, scan.state) in inexact]:
+        notes.append(f"So {root_among_other_files(path, changed, scan.state)} is left as it is, not {HALF}.")
+        del past[path]
     return past, list(dict.fromkeys(notes))
 
 

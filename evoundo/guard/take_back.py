@@ -13,6 +13,7 @@ from evoundo.guard import journal
 from evoundo.guard.commit import entry_of
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_rows import is_large
+from evoundo.guard.whole_stores import databases_of, with_whole_databases
 from evoundo.live import Moved, Scan
 from evoundo.live.reach import with_staying_folders
 from evoundo.model import address
@@ -60,10 +61,14 @@ def take_back(
     back = Change(change.after, change.after.edit({path: staying.get(path) for path in paths}))
     # The commit finds out whether these rows still stand as they were judged.
     excerpts = {path: inode for path in paths if isinstance(inode := change.after.get(path), Excerpt)}
+    databases = databases_of(back).values()
+    paths = sorted({*paths, *databases})
 
     def worked_out(scan: Scan) -> tuple[TakenBack, list[Stored]] | None:
-        now = scan.state.edit(excerpts).load(paths, scan.read_image)
-        result, overwritten = _merged(harness, back, now, on_conflict)
+        now = scan.state.edit({path: excerpts[path] for path in excerpts if path not in databases})
+        now = now.load(paths, scan.read_image)
+        whole = with_whole_databases(back.reversed(), entries, harness.store, scan).reversed()
+        result, overwritten = _merged(harness, whole, now, on_conflict)
         if not (undone := with_staying_folders(scan, Change(now, result))).paths:
             return None
         secrets = harness.secrets(scan.state, undone, change)
@@ -98,7 +103,9 @@ def take_back(
 def _merged(harness: OpenHarness, back: Change, now: State, on_conflict: OnConflict) -> tuple[State, set[str]]:
     """The harness without the refused parts, and the paths at which that overwrites a later edit."""
     moved = [path for path in back.paths if now.get(path) != back.before.get(path)]
-    if not moved and not any(path not in back.before for path in back.before.differing(now)):
+    if not (moved or planner.vector_stores(back)) and not any(
+        path not in back.before for path in back.before.differing(now)
+    ):
         return now.edit({path: back.after.get(path) for path in back.paths}), set()
     outcome = reverted(back.reversed(), now, on_conflict, harness.scope)
     # A file that does not parse is merged by lines, which may leave it broken.
@@ -119,7 +126,11 @@ def _with_later_writes(
     was held."""
     left = set(overwritten).intersection(undone.paths)
     for part in sorted(refused, key=lambda part: part.verdict.decision == "held"):
-        if own := left if len(refused) == 1 else left.intersection(part.change.paths):
+        own = left if len(refused) == 1 else left.intersection(part.change.paths)
+        stores = planner.vector_stores(part.change)
+        if own := own | {
+            path for path in undone.paths if address.bundle_of(path, undone.before, undone.after) in stores
+        }:
             sides = zip((part.change.before, part.change.after), (undone.after, undone.before), strict=True)
             change = Change(*(side.edit({path: later.get(path) for path in own}) for side, later in sides))
             part, left = with_change(part, change), left - own
@@ -203,7 +214,8 @@ def _responsible(entries: Sequence[Entry], undone: Change, effects: Sequence[Eff
 
 
 def _names(change: Change) -> str:
-    return listed(change.file_paths or change.paths, _NAMED)
+    paths = change.file_paths or change.paths
+    return listed([*{planner.vector_store_of(p, change.before, change.after) or p: None for p in paths}], _NAMED)
 
 
 def _among(files: Set[str], paths: Sequence[str]) -> Set[str]:

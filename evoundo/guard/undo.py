@@ -19,6 +19,7 @@ from evoundo.guard.undo_conflict import stop_at_a_conflict, with_blame
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
 from evoundo.guard.undo_trial import Permit, UndoTrial, WayOn, try_undo
+from evoundo.guard.whole_stores import restart_notes
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Moved, Scan
 from evoundo.live.reach import check_reach
@@ -251,6 +252,9 @@ def _left_behind(trial: UndoTrial) -> Iterator[str]:
 
 
 def _reopen(change: Change) -> Iterator[str]:
+    yield from restart_notes(change)
+    stores = planner.vector_stores(change)
     for path in change.paths:
-        if isinstance(change.after.get(path), Image) and not isinstance(change.before.get(path), Image):
+        is_new = isinstance(change.after.get(path), Image) and not isinstance(change.before.get(path), Image)
+        if is_new and address.bundle_of(path, change.after) not in stores:
             yield f"{path} is back as a new file. Restart any program that still has the old one open."

@@ -23,6 +23,7 @@ from evoundo.model.secrets import Secrets
 from evoundo.model.state import Dataset, File
 from evoundo.model.stranded import Stranded
 from evoundo.model.text import listed
+from evoundo.model.vector_files import HALF
 
 _EXPLAINED = 3
 _CARRY = "--carry to take that data back with it"
@@ -101,7 +102,7 @@ def _in_the_way(
     if trial.is_stopped_by_merge:
         ways, answers = _ways_past(preview, conflicts, given)
         ways = [*ways, *_cascade(cascade)] if trial.way.on_conflict == "raise" else []
-        return conflicts, _add([*answers, *ways]) or by_hand
+        return conflicts, "\n".join([_add([*answers, *ways]) or by_hand, *_what_a_store_gives_up(conflicts, cascade)])
     if trial.is_stopped_by_data:
         return (), ""
     # Where not even force would change anything, no later work is being kept: the entry is out of reach.
@@ -117,6 +118,17 @@ def _in_the_way(
     if clashes := preview.name_clashes(trial.change):
         return clashes, "Rename or remove the later one, and try again."
     return None
+
+
+def _what_a_store_gives_up(conflicts: Sequence[Obstacle], cascade: Cascade | None) -> Iterator[str]:
+    if stores := [one for one in conflicts if HALF in one.reason]:
+        yield f"{listed([one.address for one in stores], _EXPLAINED)} can only be taken back whole:"
+        yield "  --keep-later leaves it as it is now, with the change still in it."
+        if all(one.can_restore for one in stores):
+            yield "  --force returns it to how it was before the change, and gives up all that was written to it since."
+        if cascade and cascade.others:
+            yield "  --cascade gives up those writes too, and all else that their entries changed."
+        yield "  To keep the later writes without the change, take that out with the store's own library."
 
 
 def _ways_past(preview: UndoPreview, conflicts: Sequence[Obstacle], given: Answers) -> tuple[list[str], list[str]]:
@@ -154,7 +166,8 @@ def _ways_past(preview: UndoPreview, conflicts: Sequence[Obstacle], given: Answe
             )
             way = f"--restore {place}{' --leave-data' * bool(data.sure)} to {what} {there}"
             answers += [way] * any(one.obstacle.address in places for one in restored.answered)
-    return ways, [*answers, *_own_file(change, [one for one in conflicts if one not in left])]
+    by_file = [one for one in conflicts if one not in left and HALF not in one.reason]
+    return ways, [*answers, *_own_file(change, by_file)]
 
 
 def _own_file(change: Change, obstacles: Sequence[Obstacle]) -> Iterator[str]:

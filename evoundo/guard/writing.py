@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from evoundo import planner
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Moved, Scan
+from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.errors import MachineError, machine_error
 from evoundo.model.policy import POLICY_FILE
@@ -55,8 +56,9 @@ def check_and_commit(
                 if not isinstance(prepared := prepare(scan), PreparedCommit):
                     return prepared
                 with harness.live.locked(harness.scope, writing=[*prepared.paths, *prepared.reads]) as now:
-                    moved = set(planner.tracked_part(Change(scan.state, now.state), harness.scope).paths)
-                    obstacle = _overlap(prepared.paths, moved) or _answered(harness, prepared.answers, scan, now)
+                    moved = set((since := planner.tracked_part(Change(scan.state, now.state), harness.scope)).paths)
+                    obstacle = _overlap(prepared.paths, moved) or _in_one_store(prepared.paths, since)
+                    obstacle = obstacle or _answered(harness, prepared.answers, scan, now)
                     if not obstacle and (moved <= moved_earlier or round >= _STRICT_ROUNDS):
                         notes = (_note(moved),) if moved and prepared.ran_commands else ()
                         # Rows are edited by the difference from the image that the work was done on.
@@ -78,6 +80,12 @@ def _overlap(paths: Collection[str], moved: Set[str]) -> str | None:
     above = {folder for path in own for folder in parents(path)}
     hits = (path for path in sorted(moved) if path in above or not own.isdisjoint([path, *parents(path)]))
     return next((f"{path} was edited" for path in hits), None)
+
+
+def _in_one_store(paths: Collection[str], since: Change) -> str | None:
+    stores = planner.vector_stores(since)
+    roots = (address.bundle_of(path, since.before, since.after) for path in (paths if stores else ()))
+    return next((f"{root} was written to" for root in roots if root in stores), None)
 
 
 def _answered(harness: OpenHarness, ids: Collection[str], scan: Scan, now: Scan) -> str | None:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import Literal
 
+from evoundo import planner
 from evoundo.integrations import shell
 from evoundo.integrations.baseline import changed_at
 from evoundo.integrations.calls import OpenCall
@@ -48,6 +49,15 @@ def owner(
     # A call that the person has refused never ends, so a rival is not sure to answer for it.
     is_contested = editors or any(shell.spells_write(other.command, other.cwd, real) for other in rivals)
     return "unknown" if is_contested or call.is_background or not call.began else "call"
+
+
+def one_for_each_store(owners: dict[str, Owner], change: Change) -> dict[str, Owner]:
+    """A vector store is never divided. Where its parts seem to have different owners, it is nobody's for sure."""
+    for root, kind in planner.vector_stores(change).items():
+        paths = kind.paths(root, change.before, change.after).intersection(owners)
+        if len({owners[path] for path in paths}) > 1:
+            owners = owners | dict.fromkeys(paths, "unknown")
+    return owners
 
 
 def content_id(state: State, path: str) -> str:

@@ -28,7 +28,7 @@ from evoundo.integrations import baseline
 from evoundo.integrations.baseline import Baseline
 from evoundo.integrations.calls import OpenCall, open_calls
 from evoundo.integrations.nested_files import NestedFiles
-from evoundo.integrations.ownership import content_id, owner
+from evoundo.integrations.ownership import content_id, one_for_each_store, owner
 from evoundo.integrations.stamping import baseline_of
 from evoundo.live import Scan, lock
 from evoundo.live.attribution import attribute
@@ -164,6 +164,7 @@ class ToolCallGuard:
             if entry.message:  # only a scan that finds an attachment relinked writes one
                 yield f"{entry.message}. EvoUndo has not judged what is there. Tell the user."
             owners = {p: owner(call, others, scan, change, p, started=started, failed=failed) for p in change.paths}
+            owners = one_for_each_store(owners, change)
             mine = _only(change, [path for path in owners if owners[path] == "call"])
             nested = NestedFiles(self._harness, call, mine)
             if call.edits is None and (work := project_paths(self._harness, mine, nested.is_with_folder)):

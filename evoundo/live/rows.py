@@ -24,6 +24,7 @@ from evoundo.model.policy import POLICY_FILE
 from evoundo.model.resource import CopyComparison, DatasetResource
 from evoundo.model.scope import Scope
 from evoundo.model.state import parents
+from evoundo.model.vector_files import is_unsaved_index, root_among_other_files
 from evoundo.resources.table import DATASETS, HEADER_SIZE, dataset_in
 from evoundo.store import Store
 from evoundo.store.copies import resource_of
@@ -74,10 +75,11 @@ class RowScan:
         if last is None or last.copy != self.copies.get(path, ""):
             last = Reading(resource.kind, self.copies.get(path, ""))
         self.readings[path], started = last, time.time()
+        indexes = self._indexes_written_with(path, last)
         try:
             if (is_new and self._was_moved(resource, path)) or self._is_out_of_reach(path):
                 return
-            if self._is_wanted(resource, path, last, is_new):
+            if indexes or self._is_wanted(resource, path, last, is_new):
                 self._read(resource, path, last, is_new)
                 return
         except (MachineError, OSError) as error:
@@ -86,8 +88,20 @@ class RowScan:
                 self._costs[path] = spent
             if has_record:
                 return
-        if is_new:  # a later scan will journal it, with its content
-            self._walk.pass_over(path)
+        for unread in [path] * is_new + indexes:  # a later scan will journal it, with its content
+            self._walk.pass_over(unread)
+
+    def _indexes_written_with(self, path: str, last: Reading) -> list[str]:
+        """Those of a Chroma store go into one entry with its rows, or an undo could take back half of a write."""
+        if not (root := root_among_other_files(path, [path])) or last.is_current(self._live(path)):
+            return []
+        records = self._old.records, self._walk.records
+        written = {one for one, _ in records[0].items() ^ records[1].items() if one != path}
+        return [
+            one
+            for one in written
+            if root_among_other_files(one, [path]) == root and not is_unsaved_index(one, *records)
+        ]
 
     def _is_news(self, path: str) -> bool:
         """A dataset that merely came into view gets a copy, and no entry."""

@@ -29,6 +29,7 @@ from evoundo.model.errors import InputError, MachineError, ServerAway
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import STORE, Scope
 from evoundo.model.state import Image, State, Unread, content_of, parents
+from evoundo.model.vector_files import is_unsaved_index
 from evoundo.resources.table import DATASETS
 from evoundo.store import Store
 from evoundo.store.copies import Copies
@@ -205,7 +206,8 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
             brought, commands = git.brought(old, {p: before[p] for p in files}, {p: after[p] for p in files}, writer)
         gits = _without_ignored_places(store, {path: before[path] for path in brought}, brought, scope)
         rest = {path: record for path, record in {**before, **brought}.items() if record != after[path]}
-        before, after = _without_ignored_places(store, rest, {path: after[path] for path in rest}, scope)
+        news = {path: rest[path] for path in rest if not is_unsaved_index(path, old.records, walk.records)}
+        before, after = _without_ignored_places(store, news, {path: after[path] for path in news}, scope)
         lost = _lost_datasets(old, edits, rows, scope)
         made = last_write(root, scope, store, [] if lost or survey.relinked else [*gits[0], *before])
         with store.objects.writing() as writer:

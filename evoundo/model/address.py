@@ -10,6 +10,7 @@ from itertools import product
 from evoundo.model.errors import InputError
 from evoundo.model.state import State, parents
 from evoundo.model.suffixes import CODE, named
+from evoundo.model.vector_files import is_lance_table, kind_among_other_files, root_among_other_files
 
 
 def join(path: str, place: str = "") -> str:
@@ -71,10 +72,15 @@ def normal_name(name: str, *, ignore_case: bool) -> str:
 BUNDLE_SIGNS: dict[str, Callable[[str, State], bool]] = {
     "node_modules": lambda folder, state: folder.rpartition("/")[2] == "node_modules",
     "venv": lambda folder, state: f"{folder}/pyvenv.cfg" in state,
+    "lance": is_lance_table,
 }
 
 
-def bundle_kind(folder: str, *states: State) -> str | None:
+def bundle_kind(root: str, *states: State) -> str | None:
+    return _kind_of_folder(root, *states) or kind_among_other_files(root, *states)
+
+
+def _kind_of_folder(folder: str, *states: State) -> str | None:
     for kind, is_one in BUNDLE_SIGNS.items():
         for state in states:
             if is_one(folder, state):
@@ -85,17 +91,18 @@ def bundle_kind(folder: str, *states: State) -> str | None:
 def bundle_of(path: str, *states: State) -> str | None:
     """The outermost bundle that is or holds `path`, such as a virtual environment."""
     for folder in reversed([path, *parents(path)]):
-        if bundle_kind(folder, *states):
+        if _kind_of_folder(folder, *states):
             return folder
-    return None
+    return root_among_other_files(path, *states)
 
 
 def bundles_among(paths: Iterable[str], *states: State) -> dict[str, str]:
     """`bundle_of` for each of these paths that has one. In sorted paths, it is asked once for a bundle."""
-    found, root = {}, None
+    found, folder = {}, None
     for path in paths:
-        if root := root if root and path.startswith(f"{root}/") else bundle_of(path, *states):
+        if root := folder if folder and path.startswith(f"{folder}/") else bundle_of(path, *states):
             found[path] = root
+            folder = root if root == folder or _kind_of_folder(root, *states) else None
     return found
 
 

@@ -36,6 +36,18 @@ class Unit:
 class BundleKind:
     """As it stands, a bundle is one unit. A kind overrides what it knows better."""
 
+    def tree(self, state: State, root: str) -> Tree:
+        """A kind that shares its folder with ordinary files leaves those out."""
+        return tree_at(state, root)
+
+    def path(self, root: str, rest: str) -> str:
+        """That of a key of its tree."""
+        return root + rest
+
+    def carried(self, base: Tree, target: Tree, now: Tree) -> Tree | None:
+        """`now` with the edit base -> target made on it, where the trees hold too little for `same` to tell."""
+        return None
+
     def same(self, one: Unit | None, other: Unit | None) -> bool:
         """Whether a unit is unchanged. None stands for one that is absent."""
         return one == other

@@ -14,6 +14,7 @@ from evoundo.model.patterns import Rule, RuleSet, path_matcher
 from evoundo.model.policy import POLICY_FILE, HarnessSettings
 from evoundo.model.state import parents
 from evoundo.model.suffixes import ATTACHED_NAMES
+from evoundo.model.vector_files import CHROMA_DATABASE, CHROMA_READS, deciding_paths
 
 STORE = ".evoundo"
 CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
@@ -53,6 +54,11 @@ class Scope:
 
     def ignored(self, path: str, is_folder: bool = False) -> bool:
         """Volatile: never stored or undone, but a mutation's writes there are carried over."""
+        if deciding := deciding_paths(path):
+            return any(self._is_named(*one) for one in deciding)
+        return self._is_named(path, is_folder)
+
+    def _is_named(self, path: str, is_folder: bool) -> bool:
         if attached := self.attachments.holding(path):
             return not attached.variable and self._ignore_in[attached](path, is_folder)
         return path != POLICY_FILE and self._ignore(self.nested.as_at_top(path, is_folder) + "/" * is_folder)
@@ -73,6 +79,8 @@ class Scope:
 
     def ignored_in(self, path: str) -> IgnoredPlaces:
         """The keys or tables of a tracked file that are volatile."""
+        if path.rpartition("/")[2] == CHROMA_DATABASE:
+            return IgnoredPlaces(((True, (CHROMA_READS,)),))
         return IgnoredPlaces() if path == POLICY_FILE else self._ignored_in(path)
 
     def is_partly_attached(self, path: str) -> bool:

@@ -1,5 +1,6 @@
 """Plans the undo of a change, and runs it on a harness that has moved on. States in, states out."""
 
+from evoundo.planner.bundles import vector_store_of, vector_stores
 from evoundo.planner.display import diff, git_diff
 from evoundo.planner.effects import effects
 from evoundo.planner.ignoring import ignored_writes, tracked_part, with_ignored_from, with_present_values
@@ -25,6 +26,8 @@ __all__ = [
     "split",
     "tracked_part",
     "value_at",
+    "vector_store_of",
+    "vector_stores",
     "with_ignored_from",
     "with_pieces",
     "with_present_values",

@@ -11,7 +11,9 @@ from evoundo.model.answers import RENUMBERED, Answers, PlaceAnswer
 from evoundo.model.change import Answered, Change, Dependent, Obstacle, OnConflict, Outcome
 from evoundo.model.errors import InputError
 from evoundo.model.state import File, State
+from evoundo.model.vector_files import HALF
 from evoundo.planner import dependents, inodes
+from evoundo.planner.bundles import vector_store_of
 from evoundo.planner.folders import TreeMerge
 from evoundo.planner.moves import inverse, moved, obstruction, with_folders
 from evoundo.resources.inodes import inode_holding
@@ -86,6 +88,8 @@ def _own_file(given: str, home: str, data: bytes, merge: TreeMerge, edit: Change
     file = inode_holding(data, like)
     if above := obstruction(merge.state, home):
         why = f"{above} is no folder, and nothing is written through it"
+    elif any(vector_store_of(home, state) for state in (current, merge.state)):
+        why = f"it is a part of a vector store, which would be left {HALF}"
     elif standing and not isinstance(standing, File):
         why = f"it is {inodes.describe(standing)}, and only an ordinary file can be given whole"
     elif isinstance(file, File):

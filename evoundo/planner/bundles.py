@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from evoundo.model import address
-from evoundo.model.bundle import BundleKind, DividedKind, MergedBundle, Tree, Unit, tree_at
+from evoundo.model.bundle import BundleKind, DividedKind, MergedBundle, Tree, Unit
 from evoundo.model.change import Change, Effect
 from evoundo.model.state import State
+from evoundo.model.vector_store import VectorStoreKind
 from evoundo.planner import units
 from evoundo.resources.table import BUNDLES
 
@@ -17,9 +18,22 @@ def kind_at(root: str, *states: State) -> BundleKind:
     return BUNDLES[address.bundle_kind(root, *states) or ""]
 
 
+def vector_store_of(path: str, *states: State) -> str | None:
+    root = address.bundle_of(path, *states)
+    return root if root and isinstance(kind_at(root, *states), VectorStoreKind) else None
+
+
+def vector_stores(change: Change) -> dict[str, VectorStoreKind]:
+    """Those that it touches, by their roots."""
+    sides = change.before, change.after
+    roots = address.bundles_among(change.paths, *sides).values()
+    kinds = {root: kind_at(root, *sides) for root in dict.fromkeys(roots)}
+    return {root: kind for root, kind in kinds.items() if isinstance(kind, VectorStoreKind)}
+
+
 def differences(root: str, change: Change) -> list[Effect]:
     kind = kind_at(root, change.before, change.after)
-    trees = tree_at(change.before, root), tree_at(change.after, root)
+    trees = kind.tree(change.before, root), kind.tree(change.after, root)
     before, after = map(_whole, trees)
     if not isinstance(kind, DividedKind):
         summary = kind.summary(before, after)
@@ -36,10 +50,14 @@ def merge(
 ) -> MergedBundle:
     """Makes the edit base -> target on `now`. `restores` says whether to go on at the address of a conflict."""
     old, new, found = map(_whole, (base, target, now))
+    if now == base:
+        return MergedBundle(target)
     if kind.same(found, new):
         return MergedBundle(now)
     if kind.same(found, old):
         return MergedBundle(target)
+    if carried := kind.carried(base, target, now):
+        return MergedBundle(carried)
     if not isinstance(kind, DividedKind):
         obstacle = kind.obstacle(address.join(root), new, old, found)
     elif (why := units.why_whole(kind, base, target, now) if now else "") is None:

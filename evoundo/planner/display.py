@@ -16,7 +16,7 @@ from evoundo.model.secrets import MASK, Secrets
 from evoundo.model.state import Dataset, Excerpt, File, Folder, Image, Inode, Link, content_of, parents
 from evoundo.model.text import plural
 from evoundo.planner import inodes
-from evoundo.planner.bundles import differences
+from evoundo.planner.bundles import differences, vector_store_of
 from evoundo.planner.moves import Moves, inside, moved, relocate
 from evoundo.planner.tracking import Tracker
 from evoundo.resources.table import DATASETS, FILES
@@ -65,7 +65,8 @@ def _compared(change: Change, secrets: Secrets) -> tuple[Moves, list[tuple[str, 
     for path in sorted({*changed, *origins}):
         before, after = rest.before.get(path), rest.after.get(path)
         is_only_a_holder = path in holders and isinstance(before or after, Folder)
-        if bundle := address.bundle_of(path, rest.before, rest.after):
+        has_rows = isinstance(before, Dataset) and isinstance(after, Dataset) and vector_store_of(path, rest.after)
+        if not has_rows and (bundle := address.bundle_of(path, rest.before, rest.after)):
             bundles[bundle] += path in changed
         elif not is_only_a_holder or (before and after and path in changed):
             pairs.append((origins.get(path, path), path))

@@ -11,7 +11,7 @@ from posixpath import basename, dirname, join
 
 from evoundo.model import address
 from evoundo.model.answers import NO_ANSWERS, Answers
-from evoundo.model.bundle import BundleKind, DividedKind, tree_at
+from evoundo.model.bundle import BundleKind, DividedKind
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.state import Dataset, File, Folder, Image, Inode, State, Writable, parents
 from evoundo.planner import bundles, inodes
@@ -185,7 +185,7 @@ class TreeMerge:
 
     def _merge_bundle(self, origin: str, path: str, kind: BundleKind) -> None:
         here = self._find(origin) or origin
-        old, new, now = tree_at(self._base, origin), tree_at(self._target, path), tree_at(self._current, here)
+        old, new, now = kind.tree(self._base, origin), kind.tree(self._target, path), kind.tree(self._current, here)
         merged, obstacles, warnings, settled = bundles.merge(kind, here, old, new, now, self._restores)
         if settled and isinstance(kind, DividedKind):
             self._settled |= dict.fromkeys(kind.manifests(here, self._current), settled)
@@ -194,10 +194,10 @@ class TreeMerge:
         self._in_conflict.update([here] if obstacles else [])
         if now:
             self._edits |= {
-                here + rest: merged.get(rest) for rest in {*now, *merged} if now.get(rest) != merged.get(rest)
+                kind.path(here, rest): merged.get(rest) for rest in {*now, *merged} if now.get(rest) != merged.get(rest)
             }
         else:
-            self._additions |= {path + rest: inode for rest, inode in merged.items()}
+            self._additions |= {kind.path(path, rest): inode for rest, inode in merged.items()}
 
     def _move(self, state: State) -> State:
         wanted = {}

@@ -16,6 +16,7 @@ from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.model.scope import Scope
 from evoundo.model.state import Excerpt, File, Image, Inode, Readable, State, content_of
 from evoundo.model.suffixes import named
+from evoundo.model.vector_files import is_unsaved_index
 from evoundo.planner.effects import in_place
 from evoundo.resources.table import DATASETS, RESOURCES
 
@@ -25,6 +26,8 @@ _KEPT_SIZE = 8 << 20
 def tracked_part(change: Change, scope: Scope) -> Change:
     """The change as if its writes to ignored places had come just before it."""
     before = with_ignored_from(change.before, change.after, change.paths, scope)
+    if unsaved := [path for path in change.paths if is_unsaved_index(path, before, change.after)]:
+        before = before.edit({path: change.after[path] for path in unsaved})
     return change if before is change.before else Change(before, change.after)
 
 
@@ -33,6 +36,8 @@ def ignored_writes(change: Change, tracked: Change) -> list[str]:
     found = []
     for effect in in_place(Change(change.before, tracked.before)) if change != tracked else ():
         path, place = address.split(effect.address)
+        if address.bundle_kind(path, change.after) == "chroma":  # it was opened, and no more
+            continue
         is_file = isinstance(change.after.get(path), File)
         found.append(effect.address if is_file else address.join(path, place.partition("/")[0]))
     return list(dict.fromkeys(found))

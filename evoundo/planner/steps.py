@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.errors import InputError
 from evoundo.model.plan import Plan, Step
 from evoundo.model.state import Folder, Inode, Readable, State, Unread, content_of, parents
+from evoundo.model.vector_store import VectorStoreKind
 from evoundo.planner import units
 from evoundo.planner.moves import Moves, inside, moved, obstruction, relocate, with_folders
 from evoundo.resources.inodes import inode_holding
-from evoundo.resources.table import RESOURCES
+from evoundo.resources.table import BUNDLES, RESOURCES
 
 
 def run(plan: Plan, change: Change) -> tuple[State, Moves]:
@@ -49,7 +50,9 @@ def _moves(steps: Sequence[Step], state: State) -> Moves:
 
 def _restore(steps: Sequence[Step], state: State, witness: State) -> State:
     roots = [address.split(step.address)[0] for step in steps]
-    edits = {path: witness.get(path) for path in (*inside(state, roots), *inside(witness, roots))}
+    stores = {root: BUNDLES.get(address.bundle_kind(root, state, witness) or "") for root in roots}
+    beside = (kind.paths(root, state, witness) for root, kind in stores.items() if isinstance(kind, VectorStoreKind))
+    edits = {path: witness.get(path) for path in chain(inside(state, roots), inside(witness, roots), *beside)}
     for step, root in zip(steps, roots, strict=True):
         if root in witness and (above := obstruction(state, root)) and above not in edits:
             raise _cannot(step, f"{above} is not a folder", f"Restore {above} first.")

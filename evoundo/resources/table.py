@@ -20,6 +20,7 @@ from evoundo.resources.packages.python import VirtualEnvironment
 from evoundo.resources.postgres.resource import PostgresResource
 from evoundo.resources.redis.resource import RedisResource
 from evoundo.resources.sqlite.resource import SqliteResource
+from evoundo.resources.vectors.stores import ChromaStore, FaissIndex, LanceTable
 
 _ROWS: list[DatasetResource] = [
     SqliteResource(),
@@ -38,6 +39,9 @@ RESOURCES: dict[str, Resource] = {FILES.kind: FILES, **DATASETS}
 BUNDLES: dict[str, BundleKind] = {
     "node_modules": NodeModules(),
     "venv": VirtualEnvironment(),
+    "chroma": ChromaStore(DATASETS["sqlite"]),
+    "faiss": FaissIndex(),
+    "lance": LanceTable(),
 }
 
 HEADER_SIZE = 64

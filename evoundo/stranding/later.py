@@ -14,6 +14,7 @@ from evoundo.model.ignored_places import keys_of
 from evoundo.model.policy import Policy
 from evoundo.model.scope import Scope
 from evoundo.model.state import File, Image, State
+from evoundo.planner.bundles import vector_store_of, vector_stores
 from evoundo.planner.moves import moved
 from evoundo.planner.tracking import Tracker
 from evoundo.stranding.records import Collection, Layout, StoredRecord, collections_in
@@ -31,12 +32,17 @@ class Moments:
 
     @cached_property
     def written(self) -> list[str]:
-        """The files and datasets that differ since the change, and may hold data."""
+        """The files and datasets that differ since the change, and may hold data.
+
+        A later write to a vector store that the change itself wrote is the merge's conflict.
+        """
+        own = vector_stores(Change(self.before, self.after))
         return [
             path
             for path in self.after.differing(self.now)
             if isinstance(self.now.get(path), File | Image)
-            if not address.is_code(path) and not address.bundle_of(path, self.now)
+            if not address.is_code(path)
+            if not (root := address.bundle_of(path, self.now)) or (vector_store_of(path, self.now) and root not in own)
         ]
 
     @cached_property

@@ -74,7 +74,9 @@ class EvidenceSearch:
         self._change = Change(run.before, run.after)
         # An install is slow, and in a made-up state it would ask its registry for other things.
         self._installs = _package_folders(self._change)
-        self._command = proposal.run if repeatable and not (run.allowances or self._installs) else None
+        # A library would find a vector store damaged in a made-up state, which has only a sample of its rows.
+        self._stores = planner.vector_stores(self._change)
+        self._command = proposal.run if repeatable and not (run.allowances or self._installs or self._stores) else None
         self._reruns = Reruns(self._command, policy.verify.reruns, runner)
         self._is_supplied = proposal.undo is not None or proposal.plan is not None
         self._notes: list[str] = []
@@ -187,6 +189,11 @@ class EvidenceSearch:
         return LawEvidence("irreversible", findings, supplied_undo="failed" if self._is_supplied else "none")
 
     def _limits(self, replay: ReplayToken | None) -> Iterator[str]:
+        for root, kind in self._stores.items():
+            yield (
+                f"{address.join(root)} is a {kind.noun}, which can only be taken back whole. No later write to it was "
+                "tried: any makes the undo a conflict. A program that had it open meanwhile must be restarted."
+            )
         if replay:
             yield f"Only the state {replay} was tried."
         if not self._change.paths:
@@ -222,5 +229,5 @@ def _unreadable(change: Change) -> Iterator[Finding]:
             if isinstance(inode, Dataset):
                 resource, content = DATASETS[inode.kind], content_of(inode)
                 reasons = resource.oracle.gaps(content) if content else [f"is a live {resource.noun} that was not read"]
-                hint = f"Change it with a command that opens it as a {resource.title}, with the extensions it needs."
+                hint = f"Install what is missing, or change it with a command that opens it as a {resource.title}."
                 yield from (Finding("missing-evidence", address.join(path), f"It {why}.", hint=hint) for why in reasons)

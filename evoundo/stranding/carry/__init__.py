@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evoundo.model import address
+from evoundo.model.change import Change
 from evoundo.model.state import Dataset, Inode, State, parents
 from evoundo.model.stranded import Stranded
 from evoundo.stranding.carry import checks, files, tables
@@ -40,6 +41,7 @@ def carry(moments: Moments, findings: Sequence[Stranded]) -> Carried:
             is_dataset = isinstance(moments.now.get(route.source), Dataset)
             way = (tables if is_dataset else files).carried(moments, route, words, state, paths)
             checks.all_tracked(way, route, moments.policy)
+            checks.stores_stay_whole(Change(state, state.edit(way.edits)), moments.now)
             checks.same_program(way, route, words, state.edit(way.edits))
         except NotMechanical as why:
             refused += [(finding, str(why)) for finding in route.findings]

@@ -7,10 +7,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from evoundo.model import address
+from evoundo.model.change import Change
 from evoundo.model.ids import REFERENCE
 from evoundo.model.policy import Policy
 from evoundo.model.scope import Scope
 from evoundo.model.state import State
+from evoundo.model.vector_files import HALF
+from evoundo.planner.bundles import vector_stores
 from evoundo.stranding.carry.evidence import explained_by
 from evoundo.stranding.carry.routes import Route, Way
 from evoundo.stranding.carry.values import BOOKKEEPING, Keys, NotMechanical, fields, is_vector, records, renamed, spelt
@@ -84,6 +87,14 @@ def all_tracked(way: Way, route: Route, policy: Policy | None) -> None:
         for keys, _ in (records(renamed(value, way.renames)) if ignored else ())
     ):
         raise NotMechanical(f"a part of {route.home} is not tracked")
+
+
+def stores_stay_whole(carry: Change, now: State) -> None:
+    """A vector store may only leave as a whole, and come to where none is."""
+    leaving = [kind.tree(now, root) for root, kind in vector_stores(carry).items() if not kind.tree(carry.after, root)]
+    for root, kind in vector_stores(carry).items():
+        if (tree := kind.tree(carry.after, root)) and (kind.tree(carry.before, root) or tree not in leaving):
+            raise NotMechanical(f"the {kind.noun} {root} would be left {HALF}")
 
 
 def same_program(way: Way, route: Route, words: UndoneWords, carried: State) -> None:

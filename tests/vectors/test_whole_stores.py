@@ -1,0 +1,221 @@
+"""Chroma, LanceDB and FAISS are never left half old and half new. The real libraries write and read each store."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from driver import FEW_STATES, attach
+from hooked import Session
+
+import evoundo
+from evoundo.live import pacing
+
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(not all(map(find_spec, ["chromadb", "lancedb", "faiss"])), reason="needs the group `vectors`"),
+]
+PROGRAM = [sys.executable, str(Path(__file__).with_name("memory.py"))]
+ADDRESSES = {"chroma": "db", "lance": "db/notes.lance", "faiss": "db/index.faiss"}
+HALF = "half old and half new"
+both = pytest.mark.parametrize("kind", ["chroma", "lance"])
+
+
+@pytest.fixture(scope="module")
+def agent():
+    """One process for all, since each library takes seconds to import."""
+    with subprocess.Popen(PROGRAM, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield process
+
+
+class Memory:
+    def __init__(self, agent, harness, kind, folder="db", policy="", *, saved=True):
+        self.agent, self.kind, self.folder = agent, kind, folder
+        self.path = harness.root / folder
+        self("add", "a", "b")
+        if kind == "chroma" and saved:
+            self("settle")
+        self.guard = harness.guard({"prompt.md": "Be brief.\n"}, policy + FEW_STATES)
+
+    def __call__(self, verb="read", *ids):
+        print(json.dumps([self.kind, str(self.path), verb, *ids]), file=self.agent.stdin, flush=True)
+        return json.loads(self.agent.stdout.readline())
+
+    def entry(self, verb, *ids):
+        self(verb, *ids)
+        return self.guard.log()[-1]
+
+    def propose(self, verb, *ids):
+        return self.guard.propose(run=shlex.join([*PROGRAM, self.kind, str(self.folder), verb, *ids]))
+
+
+def addresses(entry):
+    return [effect.address for effect in entry.effects]
+
+
+@both
+def test_a_write_is_recoverable_and_a_read_since_is_not_in_the_way(agent, harness, kind):
+    memory = Memory(agent, harness, kind)
+    verdict = memory.propose("add", "c", "d")
+    assert (verdict.decision, addresses(verdict)) == ("accepted", [ADDRESSES[kind]]), verdict.explain()
+    assert "can only be taken back whole" in " ".join(verdict.not_checked)
+    assert memory() == ["a", "b", "c", "d"] and len(memory.guard.log()) == 1
+    undone = memory.guard.undo(verdict.id)
+    assert "Restart any program" in " ".join(undone.warnings)
+    assert memory() == ["a", "b"] and memory("add", "e") == ["a", "b", "e"]
+
+
+@pytest.mark.parametrize("kind", ADDRESSES)
+def test_a_later_write_is_a_conflict_and_each_way_on_leaves_a_whole_store(agent, harness, kind):
+    memory = Memory(agent, harness, kind)
+    guard, entry, later = memory.guard, memory.entry("add", "c"), memory.entry("add", "d", "e")
+    with pytest.raises(evoundo.Conflict, match=HALF) as raised:
+        guard.undo(entry.id)
+    assert [(one.address, one.by) for one in raised.value.conflicts] == [(ADDRESSES[kind], later.id)]
+    assert "with the change still in it" in raised.value.hint and "gives up all" in raised.value.hint
+    assert "--use" not in raised.value.hint
+    guard.undo(entry.id, keep_later=True)
+    assert memory() == ["a", "b", "c", "d", "e"]
+    for way in {"force": True}, {"restore": ADDRESSES[kind]}, {"cascade": True}:
+        undone = guard.undo(entry.id, **way)
+        assert memory() == ["a", "b"]
+        guard.undo(undone.id)
+        assert memory() == ["a", "b", "c", "d", "e"]
+
+
+@both
+def test_no_part_of_a_store_can_be_named_or_replaced(agent, harness, kind):
+    memory = Memory(agent, harness, kind)
+    entry = memory.entry("add", "c", "d")
+    file = next(path for path in memory.path.rglob("*") if path.name in ("header.bin", "latest_version_hint.json"))
+    file = str(file.relative_to(harness.root))
+    part = "db/chroma.sqlite3#embeddings_queue" if kind == "chroma" else f"{file}#/version"
+    for way in {"only": file}, {"only": part}, {"use": {file: b""}}:
+        with pytest.raises(evoundo.InputError):
+            memory.guard.undo(entry.id, **way)
+    assert memory() == ["a", "b", "c", "d"]
+
+
+def test_tables_are_apart_and_what_compaction_deleted_comes_back(agent, harness):
+    memory = Memory(agent, harness, "lance")
+    first, second = memory.entry("add", "c"), memory.entry("delete", "a")
+    memory.entry("elsewhere", "x")
+    memory.guard.undo(second.id)
+    assert memory("settle") == ["a", "b", "c"]
+    memory.guard.undo(first.id, force=True)
+    assert memory() == ["a", "b"] and memory("elsewhere", "y") == ["x", "y"]
+
+
+def test_collections_are_not_apart_and_a_dropped_one_comes_back(agent, harness):
+    memory = Memory(agent, harness, "chroma")
+    memory("add", "c", "d")
+    memory.guard.log()
+    entry = memory.entry("drop")
+    memory("elsewhere", "x")
+    with pytest.raises(evoundo.Conflict, match=HALF):
+        memory.guard.undo(entry.id)
+    memory.guard.undo(entry.id, force=True)
+    assert memory() == ["a", "b", "c", "d"] and memory("elsewhere", "y") == ["y"]
+
+
+@pytest.mark.parametrize("folder", [".", "db"])
+def test_files_beside_a_store_stay_ordinary(agent, harness, folder):
+    memory, notes = Memory(agent, harness, "chroma", folder), str(Path(folder, "notes.md"))
+    harness.write({notes: "one\n"})
+    memory.guard.log()
+    harness.write({notes: "one\ntwo\n"})
+    entry = memory.entry("add", "c", "d")
+    assert set(addresses(entry)) == {f"{notes}#L2", "db" if folder == "db" else "chroma.sqlite3"}
+    harness.write({notes: "zero\none\ntwo\n"})
+    memory.guard.undo(entry.id)
+    assert memory() == ["a", "b"] and harness.read(notes) == "zero\none\n"
+
+
+@both
+def test_an_attached_store_is_one_whole_too(agent, harness, kind):
+    place = harness.outside / "db"
+    attached = place / "notes.lance" if kind == "lance" else place
+    memory = Memory(agent, harness, kind, place, attach("memory", attached))
+    entry = memory.entry("add", "c", "d")
+    memory("add", "e")
+    assert addresses(entry) == ["@memory"]
+    memory.guard.undo(entry.id, force=True)
+    assert memory() == ["a", "b"]
+
+
+@both
+def test_ignore_does_not_cut_into_a_store(agent, harness, kind):
+    ignore = '[harness]\nignore = ["*.bin", "data/", "*.json", "db/chroma.sqlite3#max_seq_id"]\n'
+    memory = Memory(agent, harness, kind, policy=ignore)
+    memory("add", "c", "d")
+    memory.guard.log()
+    memory("delete", "a")
+    memory("add", "e", "f")
+    memory.guard.undo(memory.entry("settle").id)
+    assert memory() == ["a", "b", "c", "d"]
+
+
+@both
+def test_a_held_change_does_not_land_on_a_store_that_has_moved(agent, harness, kind):
+    memory = Memory(agent, harness, kind, policy='[harness]\nreview = ["db/"]\n')
+    held = memory.propose("add", "c", "d")
+    assert held.decision == "held" and memory() == ["a", "b"]
+    later = memory.entry("add", "e")
+    with pytest.raises(evoundo.Conflict, match=HALF):
+        memory.guard.approve(held.id)
+    assert memory() == ["a", "b", "e"]
+    memory.guard.undo(later.id)
+    memory.guard.approve(held.id)
+    assert memory() == ["a", "b", "c", "d"]
+
+
+@both
+def test_a_store_that_was_wiped_and_made_anew_comes_back_unmixed(agent, harness, kind):
+    memory = Memory(agent, harness, kind)
+    moment = memory.entry("add", "c", "d")
+    shutil.rmtree(memory.path)
+    harness.write({"prompt.md": None, "evoundo.toml": None})
+    harness.cli("log")
+    memory("add", "x")
+    done = harness.cli("restore")
+    assert memory() == ["a", "b", "c", "d"] and "only in the journal" in done.stdout + done.stderr, done
+    memory("add", "y", "z")
+    harness.cli("restore", moment.id, "--yes")
+    assert memory() == ["a", "b", "c", "d"]
+
+
+def test_reading_a_young_chroma_store_makes_no_entry(agent, harness):
+    memory = Memory(agent, harness, "chroma", saved=False)
+    entry = memory.entry("add", "c")
+    next(memory.path.glob("*/length.bin")).write_bytes(b"what a query leaves there")
+    assert memory() == ["a", "b", "c"] and memory.guard.log()[-1].id == entry.id
+    memory.guard.undo(entry.id)
+    assert memory() == ["a", "b"]
+
+
+@both
+def test_a_hook_takes_back_all_of_a_guarded_store_and_approve_brings_all_of_it(agent, harness, own_home, kind):
+    memory = Memory(agent, harness, kind)
+    review = "db/chroma.sqlite3#embeddings" if kind == "chroma" else "db/notes.lance/data/"
+    session = Session(harness, whole_policy=FEW_STATES + f'[harness]\nreview = ["{review}"]\n')
+    end = session.begin("sh remember.sh")
+    memory("add", "c", "d")
+    assert "is held for review" in end() and memory() == ["a", "b"]
+    (held,) = session.guard.review()
+    session.guard.approve(held.entry.id)
+    assert memory() == ["a", "b", "c", "d"]
+
+
+def test_a_hook_journals_the_rows_of_a_large_store_with_its_index(agent, harness, own_home, monkeypatch):
+    monkeypatch.setattr(pacing, "SMALL", 0)
+    memory, session = Memory(agent, harness, "chroma"), Session(harness)
+    end = session.begin("sh remember.sh")
+    memory("add", "c", "d")
+    end()
+    (entry,) = [entry for entry in session.guard.log() if "db" in addresses(entry)]
+    session.guard.undo(entry.id)
+    assert memory() == ["a", "b"]
