@@ -34,6 +34,9 @@ class Spool:
     @classmethod
     def of(cls, content: Content) -> Spool:
         spool = cls()
+        if content.path:
+            shutil.copyfile(content.path, spool.path)  # which the kernel does
+            return spool
         with content.open() as source, open(spool.path, "wb") as copy:
             shutil.copyfileobj(source, copy, 1 << 20)
         return spool

@@ -15,7 +15,9 @@ from databases import connect
 from sql_agent import Agent, rows_in, rows_of
 
 from evoundo.model.ignored_places import IgnoredPlaces
+from evoundo.resources.spool import content_at
 from evoundo.resources.sqlite.merge import comparison
+from evoundo.resources.sqlite.merge.excerpts import cut
 from evoundo.resources.sqlite.pages import excerpts, updates
 from evoundo.resources.sqlite.pages.damage import damage
 from evoundo.resources.sqlite.pages.snapshot import Unsteady, write_changed_pages
@@ -189,6 +191,7 @@ def test_the_cheap_comparison_finds_what_the_full_one_does_and_what_the_agent_wr
             monkeypatch.setattr(comparison, "_HELD_BYTES", history.random.choice([0, 1 << 20]))
             if seen.changed and shape(copy) == shape(later):
                 assert rows(excerpts.by_changed_pages(copy, update, NOTHING).pair) == full
+                assert rows(cut(content_at(copy), content_at(later)) if full[0] or full[1] else None) == full
                 cheap += 1
             os.replace(later, copy)
             before = after

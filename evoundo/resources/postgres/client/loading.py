@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sqlite3
 from collections.abc import Callable, Iterable, Mapping
 
 import psycopg
@@ -21,6 +22,7 @@ AFTER_ROWS = (
     *("trigger", "rule", "policy", "setting", "comment", "grant", "owner", "default privileges"),
 )
 _ROLE = r'("(?:[^"]|"")*"|\w+)'
+_MOST_ARGUMENTS, _BLOCK = 100, 1 << 16
 
 
 def in_order(objects: Iterable[PostgresObject], kinds: tuple[str, ...]) -> list[PostgresObject]:
@@ -90,17 +92,32 @@ def load_image(
         if error := next((error for made, error in failed.items() if made.kind in ("table", "partition")), None):
             raise error
         for name, columns in schema.tables.items():
-            stored = [column for column in columns if not column.generated]
-            names = ", ".join(column.sql_name for column in stored)
-            rows = db.execute(f"SELECT {', '.join(quote(column.name) for column in stored)} FROM {quote(name)}")
-            with session.cursor().copy(f"COPY {image.sql_name(name)} ({names}) FROM STDIN") as copy:
-                for row in rows:
-                    copy.write_row(row)
+            _copy_rows(session, db, name, [column for column in columns if not column.generated])
     failed |= make(in_order(objects, AFTER_ROWS[:1]))
     _set_counters(session, schema)
     failed |= make(in_order(objects, AFTER_ROWS[1:]))
     unmade = [(made, reason_of(error)) for made, error in run_all(session, failed).items()]
     return unmade + [(made, "it cannot be copied") for made in objects if made.kind == "other"]
+
+
+def _copy_rows(session: Session, db: sqlite3.Connection, table: str, columns: list[PostgresColumn]) -> None:
+    """SQLite spells each row as CSV, far faster than Python. Frozen rows are written once, and to no log."""
+    target, cells = image.sql_name(table), [quote(column.name) for column in columns]
+    groups = (cells[at : at + _MOST_ARGUMENTS] for at in range(0, len(cells), _MOST_ARGUMENTS))
+    line = " || ',' || ".join(f"printf('{','.join(['%Q'] * len(group))}', {', '.join(group)})" for group in groups)
+    is_plain = value_of(session, f"SELECT relkind = 'r' FROM pg_class WHERE oid = {image.literal(target)}::regclass")
+    options = f"""FORMAT csv, QUOTE '''', NULL 'NULL', FREEZE {is_plain}"""
+    with session.transaction():
+        session.execute(f"TRUNCATE {target}")
+        names = ", ".join(column.sql_name for column in columns)
+        with session.cursor().copy(f"COPY {target} ({names}) FROM STDIN ({options})") as copy:
+            block = bytearray()
+            for (row,) in db.execute(f"SELECT CAST({line} || char(10) AS BLOB) FROM {quote(table)}"):
+                block += row
+                if len(block) > _BLOCK:
+                    copy.write(block)
+                    block = bytearray()
+            copy.write(block)
 
 
 def _set_counters(session: Session, schema: image.PostgresSchema) -> None:

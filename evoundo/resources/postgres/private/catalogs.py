@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from psycopg import Connection
 
 Facts = dict[tuple[str, str], str]  # by the name of the thing, and where the fact is from
+Census = list[tuple[str, int, str | None]]  # for each catalog: how many old rows it has, and which new ones
 
 # What follows from other catalogs or from the rows.
 _DERIVED = ("pg_statistic", "pg_statistic_ext_data", "pg_shdepend", "pg_depend", "pg_largeobject")
@@ -138,19 +139,20 @@ class Catalogs:
                 columns.setdefault(catalog, {})[column] = _value(f"c.{quote(column)}", target, is_array)
         is_new = _is_since(next_transaction(admin))
         self._selects = {catalog: _select(catalog, values, is_new) for catalog, values in columns.items()}
-        self._census = " UNION ALL ".join(
+        census = " UNION ALL ".join(
             f"SELECT '{catalog}', count(*) FILTER (WHERE NOT {is_new}), "
             f"string_agg(c.ctid::text || c.xmin::text, '') FILTER (WHERE {is_new}) "
-            f"FROM {catalog} c WHERE {_WANTED.get(catalog, 'true')}"
+            f"FROM {catalog} c WHERE NOT {is_new} OR {_WANTED.get(catalog, 'true')}"
             for catalog in columns
         )
+        admin.execute(f"PREPARE census AS {census}")
 
-    def census(self) -> list[tuple[str, int, str | None]]:
+    def census(self) -> Census:
         """While it is the same, nothing has changed. It costs less than `facts`."""
-        return sorted(self._admin.execute(self._census, prepare=True))
+        return sorted(self._admin.execute("EXECUTE census"))
 
-    def facts(self) -> Facts:
-        census = self.census()
+    def facts(self, census: Census | None = None) -> Facts:
+        census = census or self.census()
         facts = {("an object of the server or of an extension", name): str(older) for name, older, _ in census}
         if selects := [self._selects[name] for name, _, newer in census if newer]:
             for name, catalog, row in sorted(self._admin.execute(" UNION ALL ".join(selects))):

@@ -97,7 +97,7 @@ class PostgresCluster:
             target_session_attrs="any",
             client_encoding="UTF8",
             autocommit=True,
-            prepare_threshold=5 if admin else None,
+            prepare_threshold=None,
         )
 
     def only_session(self) -> Session:

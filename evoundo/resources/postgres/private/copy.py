@@ -21,7 +21,7 @@ from evoundo.model.verdict import Finding
 from evoundo.resources.postgres.client import counters, editing, loading, reading
 from evoundo.resources.postgres.client.connection import Session, reason_of
 from evoundo.resources.postgres.image import PostgresObject, sql_name
-from evoundo.resources.postgres.private.catalogs import Facts, differing, digests, next_transaction
+from evoundo.resources.postgres.private.catalogs import Census, Facts, differing, digests, next_transaction
 from evoundo.resources.postgres.private.cluster import PostgresCluster
 from evoundo.resources.postgres.private.log import LoggedAttempts, attempts_in
 from evoundo.resources.postgres.private.original import original_of
@@ -46,7 +46,7 @@ class LoadedImage:
     baseline: reading.LoadedBaseline
     unmade: list[tuple[PostgresObject, str]]  # and why
     transaction: str  # every row that is written later has a later one
-    census: object
+    census: Census
     facts: Facts
     rows: Facts
 
@@ -112,8 +112,8 @@ class PrivatePostgres:
             raise self.lack() or error from None
         baseline = reading.baseline_of(session, image, user=self._user)
         rows = digests(session, only_counts=image.size > IN_MEMORY)
-        catalogs, transaction = cluster.catalogs, next_transaction(cluster.admin)
-        return LoadedImage(image, baseline, unmade, transaction, catalogs.census(), catalogs.facts(), rows)
+        census, transaction = cluster.catalogs.census(), next_transaction(cluster.admin)
+        return LoadedImage(image, baseline, unmade, transaction, census, cluster.catalogs.facts(census), rows)
 
     def _is_seen_to(self, session: Session, made: PostgresObject) -> bool:
         """The command's role owns all that is loaded. The extensions are there already."""

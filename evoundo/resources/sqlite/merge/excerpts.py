@@ -18,6 +18,7 @@ from evoundo.resources.sqlite.merge.renames import FIRST_RELEASE
 from evoundo.resources.sqlite.merge.rows import Row, Rows
 from evoundo.resources.sqlite.merge.schema import create_table, raise_sequence, read_schema
 from evoundo.resources.sqlite.merge.sql import Value, digest, quote
+from evoundo.resources.sqlite.pages.narrowing import narrow_to_changed_pages
 
 Pair = tuple[Content, Content]
 
@@ -36,6 +37,8 @@ def cut(before: Content, after: Content) -> Pair:
     if slot:
         return slot[0]
     with compare(before, after) as comparison:
+        if before.path and after.path and not narrow_to_changed_pages(comparison, before.path, after.path):
+            comparison = ImageComparison(comparison.db)
         pair = halves(comparison, before, after)
     if max(content.size for content in pair) <= IN_MEMORY:
         slot.append(pair)

@@ -5,31 +5,28 @@ from __future__ import annotations
 import os
 import sqlite3
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.resources.spool import content_at
-from evoundo.resources.sqlite import merge, vec0
+from evoundo.resources.sqlite import merge
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
-from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair
+from evoundo.resources.sqlite.merge.comparison import ImageComparison
 from evoundo.resources.sqlite.merge.excerpts import Pair, halves
 from evoundo.resources.sqlite.merge.images import connect, encoding_of
-from evoundo.resources.sqlite.merge.schema import shadows_of
-from evoundo.resources.sqlite.merge.sql import words
 from evoundo.resources.sqlite.pages import updates
-from evoundo.resources.sqlite.pages.btrees import PageFile, Suspects, suspect_pages
+from evoundo.resources.sqlite.pages.btrees import PageFile, suspect_pages
 from evoundo.resources.sqlite.pages.damage import damage
 from evoundo.resources.sqlite.pages.header import HEADER_SIZE, FileHeader, MalformedFile
+from evoundo.resources.sqlite.pages.narrowing import narrow, roots
 from evoundo.resources.sqlite.pages.snapshot import copy_file
 from evoundo.resources.sqlite.pages.unusable import gap_for, unusable_parts
 from evoundo.resources.sqlite.pages.wal import write_log
 
 _FEW_BYTES = 1 << 20  # above this, an update is small if it is under a quarter of the copy
-_MOST_PAGES = 20_000  # of one table. With more, it is cheaper to compare all its rows.
 
 
 class MalformedCopy(Exception):
@@ -70,10 +67,10 @@ def by_changed_pages(copy: str, update: str, ignored: IgnoredPlaces) -> FoundRow
         with updates.create(f"{later}-wal") as log:
             write_log(log, listed, page_size=size, page_count=listed.page_count)
         with _attached(copy, later, "mode=ro") as db:
-            suspects = suspect_pages(old, new, offsets.keys(), _roots(db))
+            suspects = suspect_pages(old, new, offsets.keys(), roots(db))
             comparison = ImageComparison(db, unusable := unusable_parts(db, "base", "target"))
             for pair in comparison.tables:
-                _narrow(pair, suspects, old, new)
+                narrow(pair, suspects, old, new)
             return FoundRows(_tracked(comparison, copy, copy, ignored), gap_for(unusable, ignored))
 
 
@@ -100,47 +97,6 @@ def _attached(copy: str, later: str, access: str) -> Iterator[sqlite3.Connection
         for side, path, query in (("base", copy, "immutable=1"), ("target", later, access)):
             db.execute(f"ATTACH ? AS {side}", [f"{Path(path).absolute().as_uri()}?{query}"])
         yield db
-
-
-def _roots(db: sqlite3.Connection) -> dict[str, tuple[int, int]]:
-    """The first page of each tree, on both sides."""
-    old, new = (
-        {(name, sql): root for name, sql, root in db.execute(f"SELECT name, sql, rootpage FROM {side}.sqlite_master")}
-        for side in ("base", "target")
-    )
-    if old.keys() != new.keys():
-        raise MalformedFile("the schema changed")
-    return {"sqlite_master": (1, 1)} | {key[0]: (root, new[key]) for key, root in old.items() if root}
-
-
-def _narrow(pair: TablePair, suspects: Mapping[str, Suspects], old: PageFile, new: PageFile) -> None:
-    """A table that it does not narrow is compared whole."""
-    assert pair.new
-    if pair.has_vectors:
-        written = vec0.shadows(pair.name, pair.new.sql, suspects)
-        rowids = {
-            name: [
-                key
-                for file, pages in zip((old, new), suspects[name], strict=True)
-                for n in pages
-                for key in file.keys(n)
-            ]
-            for name in written
-        }
-        pair.narrow_vectors(rowids) if written else pair.leave_out()
-        return
-    is_ordinary = pair.new.kind == "ordinary"
-    trees = [pair.name] if is_ordinary else shadows_of(pair.new)
-    if not any(name in suspects for name in trees):
-        pair.leave_out()
-        return
-    # A full-text table keeps its own rows in this one, under the same rowids.
-    holder = pair.name if is_ordinary else f"{pair.name}_content"
-    was, now = suspects.get(holder, ((), ()))
-    has_readable_keys = new.header.is_utf8 or "without" not in words(pair.new.sql)
-    has_own_rows = pair.new.kind in ("ordinary", "virtual") and holder in trees
-    if has_own_rows and has_readable_keys and len(was) + len(now) <= _MOST_PAGES:
-        pair.narrow(chain.from_iterable(map(old.keys, was)), chain.from_iterable(map(new.keys, now)))
 
 
 def _tracked(comparison: ImageComparison, before: str, after: str, ignored: IgnoredPlaces) -> Pair | None:
