@@ -17,7 +17,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).parents[1] / "tests")
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from servers import PostgresDaemon
 
 MOST_TIMES, MOST_MEGABYTES = 3, 200
@@ -122,7 +122,8 @@ def main():
             for work, runs in found.items():
                 times, own, whole = zip(*runs, strict=True)
                 seconds = statistics.median(times)
-                cells = f"{seconds:.1f} s | {dump:.2f} s | {seconds / dump:.1f} | {max(own):.0f} MB | {max(whole):.0f} MB"
+                cells = f"{seconds:.1f} s | {dump:.2f} s | {seconds / dump:.1f}"
+                cells += f" | {max(own):.0f} MB | {max(whole):.0f} MB"
                 print(f"| {rows:,} {shape} | `{work}` | {cells} |", flush=True)
                 is_met &= seconds <= MOST_TIMES * dump and max(own) < MOST_MEGABYTES
     return int(not is_met)

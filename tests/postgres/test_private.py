@@ -10,7 +10,7 @@ import pytest
 from servers import Database
 
 from evoundo.model.errors import MachineError
-from evoundo.model.server import Server
+from evoundo.model.server import Server, ServerRun
 from evoundo.resources.postgres.resource import PostgresResource
 
 psycopg = pytest.importorskip("psycopg")
@@ -26,7 +26,7 @@ SCHEMA = r"""
     INSERT INTO agent.notes (body, data, v) VALUES (E'it''s\n\\.\n\t"x"\r,\\N', '{"a": 1}', '[1,2,3]'),
         ('NULL', NULL, NULL), ('', '[]', '[3,2,1]'), (NULL, NULL, NULL);
     INSERT INTO agent.tags VALUES (1, 'a'), (1, 'a'), (2, 'b');
-    CREATE TABLE billing (card text);
+    CREATE TABLE billing (card text, id serial);
     INSERT INTO billing VALUES ('4111');
 """
 NOTES = "SELECT * FROM agent.notes ORDER BY id"
@@ -108,6 +108,7 @@ def test_a_command_that_changes_nothing_gives_the_loaded_image(copy, statements)
         "CREATE TABLE plans (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, t text[] CHECK (t <> '{}')); "
         "INSERT INTO plans (t) VALUES ('{a}')",
         "DROP TABLE tags; DROP INDEX near",
+        "DROP TABLE notes CASCADE",
     ],
 )
 def test_an_ordinary_change_is_collected_and_leaves_nothing_for_the_next_run(copy, statement):
@@ -197,7 +198,7 @@ def test_a_table_outside_only_is_named_with_the_way_on(copy, statement):
 def test_what_no_edit_can_repeat_is_a_gap_and_is_gone_in_the_next_run(copy, statement, words):
     run = copy.run(statement, rehearse=False)
     assert not run.escapes and words in run.gap.message and "hunter2" not in repr(run)
-    assert copy.run(NOTES) == (copy.image, (), None)
+    assert copy.run(NOTES) == ServerRun(copy.image)
 
 
 @pytest.mark.parametrize("statement", ["UPDATE notes SET body = 'new'", "ALTER TABLE notes ADD rank int DEFAULT 3"])
@@ -217,23 +218,37 @@ def test_the_rehearsal_sees_an_edit_that_goes_wrong(copy, monkeypatch, statement
     assert f"{('restore', 'repeat')[faulty_call]} the rows of agent.tags" in copy.run(statement).gap.message
 
 
+def test_a_sequence_outside_only_is_named_too(copy):
+    assert [escape.address for escape in copy.run("SELECT nextval('billing_id_seq')").escapes] == [
+        "@memory#billing_id_seq"
+    ]
+
+
 def test_a_session_that_is_still_open_is_ended_and_rolled_back(copy):
     copy.private.load(copy.image)
     with closing(psycopg.connect(copy.sql.url)) as connection:
         connection.execute("CREATE TEMP TABLE t (id int); COMMIT; BEGIN; TRUNCATE notes CASCADE")
-        assert copy.private.collect(rehearse=True) == (copy.image, (), None)
+        assert copy.private.collect(rehearse=True) == ServerRun(copy.image)
 
 
-def test_functions_of_the_image_never_run_as_the_superuser(postgres):
+def test_a_large_image_whose_functions_never_run_as_the_superuser(postgres):
     postgres("""
         CREATE FUNCTION plain() RETURNS bool IMMUTABLE LANGUAGE plpgsql AS $$BEGIN
             RETURN NOT (SELECT rolsuper FROM pg_roles WHERE rolname = session_user); END$$;
         CREATE TABLE t (id int PRIMARY KEY, body text CHECK (plain()));
+        CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN NOTIFY changes; RETURN NULL; END$$;
+        CREATE TRIGGER tell AFTER UPDATE ON t EXECUTE FUNCTION tell();
         INSERT INTO t SELECT n, repeat(md5(n::text), 40) FROM generate_series(1, 4000) n""")
     with closing(Copy(postgres)) as copy:
         run = copy.run("UPDATE t SET body = 'new' WHERE id = 7")
-        folder = Path(copy.private.socket).parent
-    assert run.content is not copy.image and not run.gap and not folder.exists()
+        assert not run.gap and "triggers" in run.notes[0]
+        query = "SELECT 't'::regclass::oid, count(*) FROM t WHERE body = 'new'"
+        [(table, _)] = copy.sql(query)
+        for image, count in (copy.image, 0), (run.content, 1):
+            copy.private.load(image)
+            assert copy.sql(query) == [(table, count)]  # so it was edited, and not built again
+            assert copy.private.collect(rehearse=True) == ServerRun(image)
+    assert not Path(copy.private.socket).parent.exists()
 
 
 def test_a_missing_program_or_extension_is_named(copy, monkeypatch):

@@ -20,6 +20,7 @@ from evoundo.resources.postgres.private.original import OriginalDatabase
 from evoundo.resources.postgres.private.programs import find
 
 _ADMIN = "evoundo_private_admin"
+_END_SECONDS = 60
 _SETTINGS = """
 listen_addresses = ''
 port = 5432
@@ -69,10 +70,13 @@ class PostgresCluster:
     def __init__(self, original: OriginalDatabase, user: str, database: str) -> None:
         self._original, self._user, self._database = original, user, database
         self._password = secrets.token_hex(16)
-        self._roles = {user}
+        self._roles, self._is_used = {user}, False
         self.programs = find(original.major)
+        self.differences: dict[str, None] = {}  # from the live server, as phrases
+        if self.programs.major != original.major:
+            self.differences[f"Postgres {self.programs.major}, and the live server has {original.major}"] = None
         self._lacking: dict[str, str] = {}  # why each extension of the live server cannot be had
-        self.schemas = {"public", *original.extensions.values(), *(schema for schema, _ in original.outside)}
+        self._schemas = {"public", *original.extensions.values(), *(schema for schema, _ in original.outside)}
         self.daemon = Daemon("Postgres")
         self.socket = str(self.daemon.folder / ".s.PGSQL.5432")
         try:
@@ -106,13 +110,19 @@ class PostgresCluster:
             self._session.execute("DISCARD ALL")
         except psycopg.OperationalError:  # the command has ended it
             self._session = self._connect()
+        deadline = time.monotonic() + _END_SECONDS
         while self.admin.execute(_SESSIONS, [self._user, self._session.info.backend_pid]).fetchall():
+            if time.monotonic() > deadline:
+                raise psycopg.OperationalError("a query of the command does not end")
             time.sleep(0.002)
         configure(self._session)
         return self._session
 
-    def empty(self) -> None:
+    def emptied(self) -> Session:
         """Dropping what the role owns is quick, and nearly always enough."""
+        was_used, self._is_used = self._is_used, True
+        if not was_used:
+            return self._session
         with suppress(psycopg.Error):
             self.admin.execute(f"DROP OWNED BY {', '.join(map(quote, self._roles))} CASCADE")
             for role in self._roles - {self._user}:
@@ -120,9 +130,10 @@ class PostgresCluster:
             self._roles = {self._user}
             self._grant()
             if self.catalogs.facts() == self._empty:
-                return
+                return self._session
         self._disconnect()
         self._make_database()
+        return self.only_session()
 
     def add_roles(self, names: Iterable[str]) -> None:
         """Such as those that grants and policies name. Nobody can act as one."""
@@ -171,13 +182,14 @@ class PostgresCluster:
                 with suppress(psycopg.ProgrammingError, psycopg.DataError, psycopg.NotSupportedError):
                     db.execute(create + "".join(f" {key} {literal(value)}" for key, value in locale.items()))
                     break
+                self.differences["another collation, since this machine lacks that of the live database"] = None
             for key, value in original.settings.items():
                 with suppress(psycopg.DataError), db.transaction():
                     db.execute("SELECT pg_catalog.set_config(%s, %s, true)", [key, value])
                     db.execute(f"ALTER DATABASE {name} SET {quote(key)} FROM CURRENT")
         self.admin = self._connect(admin=True)
         self.admin.execute("SET standard_conforming_strings = on")
-        for schema in self.schemas - {"pg_catalog"}:
+        for schema in self._schemas - {"pg_catalog"}:
             self.admin.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(schema)}")
         self._install_extensions()
         # A query fails as soon as it names a composite type, whatever columns it asks for.
@@ -199,7 +211,7 @@ class PostgresCluster:
             self.admin.execute(f"REVOKE ALL ON ROUTINE {function} FROM PUBLIC")
 
     def _grant(self) -> None:
-        schemas, user = ", ".join(map(quote, self.schemas - {"pg_catalog"})), quote(self._user)
+        schemas, user = ", ".join(map(quote, self._schemas - {"pg_catalog"})), quote(self._user)
         self.admin.execute(f"GRANT ALL ON DATABASE {quote(self._database)} TO {user}")
         self.admin.execute(f"GRANT ALL ON SCHEMA {schemas} TO {user}")
 

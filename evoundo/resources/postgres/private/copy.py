@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,8 +19,8 @@ from evoundo.model.server import Server, ServerRun
 from evoundo.model.text import listed
 from evoundo.model.verdict import Finding
 from evoundo.resources.postgres.client import counters, editing, loading, reading
-from evoundo.resources.postgres.client.connection import Session, reason_of
-from evoundo.resources.postgres.image import PostgresObject, sql_name
+from evoundo.resources.postgres.client.connection import Session, configure, reason_of
+from evoundo.resources.postgres.image import PostgresObject, schema_of, sql_name
 from evoundo.resources.postgres.private.catalogs import Census, Facts, differing, digests, next_transaction
 from evoundo.resources.postgres.private.cluster import PostgresCluster
 from evoundo.resources.postgres.private.log import LoggedAttempts, attempts_in
@@ -37,6 +37,7 @@ _LEAVE_UNBUILT = """
         WHERE indexrelid = (SELECT max(indexrelid) FROM pg_index) RETURNING indrelid)
     UPDATE pg_class SET relhasindex = true WHERE oid IN (TABLE unbuilt)
 """
+_NEVER_MISSED = ("schema", "comment", "grant", "default privileges", "foreign key")
 _GAP_HINT = "Make that part of the change outside the guard, and propose the rest."
 
 
@@ -63,29 +64,27 @@ class PrivatePostgres:
             self._cluster = PostgresCluster(self._original, self._user, database)
         self.socket = self._cluster.socket
         self._loaded: LoadedImage | None = None
-        self._is_empty = True
-        self._untouched: Content | None = None  # what it holds, if no command has written since it was loaded
+        self._held: Content | None = None  # what the last command left, if it changed nothing but rows
 
     def load(self, image: Content) -> None:
-        untouched, self._untouched = self._untouched, None
+        loaded, held, self._loaded, self._held = self._loaded, self._held, None, None
         with self._failing("cannot hold its data"):
             session = self._cluster.only_session()
-            if untouched is not image:
-                self._loaded = None
-                if not self._is_empty:
-                    self._cluster.empty()
-                    session = self._cluster.only_session()
-                self._is_empty = False
-                self._loaded = self._filled(session, image)
+            if loaded and loaded.content is held is image:
+                self._loaded = loaded
+            elif loaded and held and self._edit_into(session, held, image):
+                self._loaded = self._noted(session, image, loaded.unmade)
+            else:
+                self._loaded = self._filled(self._cluster.emptied(), image)
         os.truncate(self._cluster.daemon.log, 0)
 
     def collect(self, *, rehearse: bool) -> ServerRun:
-        loaded = self._loaded
+        loaded, server = self._loaded, self._server
         assert loaded
         with self._failing("cannot be read"):
             session = self._cluster.only_session()
-            attempts = attempts_in(self._cluster.daemon.log, self._server, self._original)
-            if attempts.undefined and (lack := self.lack()):
+            attempts = attempts_in(self._cluster.daemon.log, server, self._original)
+            if attempts.may_need_extension and (lack := self.lack()):
                 raise lack
             try:
                 content, fault = self._changes(session, loaded, rehearse=rehearse and not attempts.escapes)
@@ -93,9 +92,12 @@ class PrivatePostgres:
                 content, fault = loaded.content, f"what it left cannot be read: {reason_of(error)}"
         fault = fault or _unseen_effect(loaded, attempts, has_written=content is not loaded.content)
         message = f"The command did something in this database that EvoUndo cannot take back: {fault}."
-        hint = _GAP_HINT + " A new table must be named in `only` in evoundo.toml." * bool(self._server.only)
-        gap = Finding("missing-evidence", address.join(self._server.top), message, hint=hint) if fault else None
-        return ServerRun(content, tuple(attempts.escapes), gap)
+        hint = _GAP_HINT + " A new table must be named in `only` in evoundo.toml." * bool(server.only)
+        gap = Finding("missing-evidence", address.join(server.top), message, hint=hint) if fault else None
+        notes = [f"The private copy of {server.top} had {what}." for what in self._cluster.differences]
+        if attempts.notifiers:
+            notes.append(f"The notifications that triggers in {server.top} sent reach no listener of the live server.")
+        return ServerRun(content, tuple(attempts.escapes), gap, tuple(notes))
 
     def close(self) -> None:
         self._cluster.close()
@@ -104,16 +106,31 @@ class PrivatePostgres:
         return self._cluster.lack(self._server.top)
 
     def _filled(self, session: Session, image: Content) -> LoadedImage:
-        cluster = self._cluster
-        cluster.add_roles(loading.roles_in(image))
+        self._cluster.add_roles(loading.roles_in(image))
         try:
-            unmade = loading.load_image(session, image, partial(self._is_seen_to, session))
+            return self._noted(session, image, loading.load_image(session, image, partial(self._is_seen_to, session)))
         except psycopg.ProgrammingError as error:
             raise self.lack() or error from None
-        baseline = reading.baseline_of(session, image, user=self._user)
+
+    def _edit_into(self, session: Session, held: Content, image: Content) -> bool:
+        """Probes run on several large images that differ in a few rows."""
+        if min(held.size, image.size) <= IN_MEMORY:
+            return False
+        old, new = schema_of(held), schema_of(image)
+        if (old.tables, old.objects) != (new.tables, new.objects):
+            return False
+        with suppress(psycopg.Error, MachineError):
+            if not editing.apply_edit(session, self._server.top, *PostgresResource().merger.excerpt(held, image)):
+                configure(session)
+                counters.set_counters(session, new.counters)
+                return True
+        return False
+
+    def _noted(self, session: Session, image: Content, unmade: list[tuple[PostgresObject, str]]) -> LoadedImage:
+        catalogs, baseline = self._cluster.catalogs, reading.baseline_of(session, image, user=self._user)
         rows = digests(session, only_counts=image.size > IN_MEMORY)
-        census, transaction = cluster.catalogs.census(), next_transaction(cluster.admin)
-        return LoadedImage(image, baseline, unmade, transaction, census, cluster.catalogs.facts(census), rows)
+        census, transaction = catalogs.census(), next_transaction(self._cluster.admin)
+        return LoadedImage(image, baseline, unmade, transaction, census, catalogs.facts(census), rows)
 
     def _is_seen_to(self, session: Session, made: PostgresObject) -> bool:
         """The command's role owns all that is loaded. The extensions are there already."""
@@ -126,23 +143,26 @@ class PrivatePostgres:
         return made.kind in ("extension", "owner")
 
     def _changes(self, session: Session, loaded: LoadedImage, *, rehearse: bool) -> tuple[Content, str | None]:
-        server, catalogs = self._server, self._cluster.catalogs
-        last = loaded.baseline.image
-        read = reading.read_image(session, (), last, user=self._user, baseline=loaded.baseline)
-        content, is_as_loaded = read.content, catalogs.census() == loaded.census
-        facts = loaded.facts if is_as_loaded else catalogs.facts()
-        altered = differing(loaded.facts, facts)
+        """The new image, and why it is no evidence, if it is none."""
+        catalogs, last = self._cluster.catalogs, loaded.baseline.image
+        content = reading.read_image(session, (), last, user=self._user, baseline=loaded.baseline).content
+        census = catalogs.census()
+        facts = loaded.facts if census == loaded.census else catalogs.facts(census)
+        altered, fault = differing(loaded.facts, facts), None
         if content is loaded.content:
-            if is_as_loaded:
-                self._untouched = content
-            return content, f"it changed {listed(altered, 3)}" if altered else None
-        if wound_back := counters.wound_back(loaded.content, content):
-            return content, f"it set the sequence {listed(wound_back, 3)} back"
-        # Only a rehearsal tells whether the image holds all of a change to the catalogs.
-        if not (rehearse or altered):
-            return content, None
-        # Where the tables are as they were, a row that is older than the command is too.
-        since = loaded.transaction if loaded.is_large and not altered else None
+            altered += differing(loaded.rows, digests(session, only_counts=loaded.is_large)) if rehearse else []
+            fault = f"it changed {listed(altered, 3)}" if altered else None
+        elif wound_back := counters.wound_back(loaded.content, content):
+            fault = f"it set the sequence {listed(wound_back, 3)} back"
+        elif rehearse or altered:  # only a rehearsal tells whether the image holds all of a change to the catalogs
+            fault = self._rehearsed(session, loaded, content, facts)
+        self._held = content if census == loaded.census and not fault else None
+        return content, fault
+
+    def _rehearsed(self, session: Session, loaded: LoadedImage, content: Content, facts: Facts) -> str | None:
+        """Of a large image, the undone rows are only counted, but the forward edit checks each one that it replaces."""
+        server, catalogs = self._server, self._cluster.catalogs
+        since = loaded.transaction if loaded.is_large and facts == loaded.facts else None
         old, new = PostgresResource().merger.excerpt(loaded.content, content)
         before = RehearsedSide(
             old, loaded.facts | loaded.rows, lambda: catalogs.facts() | digests(session, only_counts=loaded.is_large)
@@ -155,7 +175,7 @@ class PrivatePostgres:
             may_add_code = self._original.may_add_code
             return editing.apply_edit(session, server.top, start, end, only=server.only, may_add_code=may_add_code)
 
-        return content, fault_of(session, edit, before, after)
+        return fault_of(session, edit, before, after)
 
     @contextmanager
     def _failing(self, how: str) -> Iterator[None]:
@@ -171,14 +191,20 @@ class PrivatePostgres:
 
 def _unseen_effect(loaded: LoadedImage, attempts: LoggedAttempts, *, has_written: bool) -> str | None:
     """Why the command would have done more, or something else, on the live server."""
-    if attempts.has_notified:
+    objects = loaded.baseline.catalog.objects.values()
+    triggers = [_bare(made) for made in objects if made.kind == "function" and "RETURNS trigger" in made.sql]
+    if any(not any(name.search(caller) for name in triggers) for caller in attempts.notifiers):
         return "it sent a notification (NOTIFY), which no listener of the live server would get"
     if attempts.has_refreshed:
         return "it refreshed a materialized view"
     for made, reason in loaded.unmade:
-        if made.kind in ("schema", "comment", "grant", "default privileges", "foreign key"):
-            continue
-        name = re.compile(rf"\b{re.escape(made.name.partition('(')[0].rpartition('.')[2].strip(chr(34)))}\b")
-        if (has_written and made.kind in ("trigger", "rule")) or any(map(name.search, attempts.undefined)):
+        is_missed = made.kind not in _NEVER_MISSED and any(map(_bare(made).search, attempts.undefined))
+        if is_missed or (has_written and made.kind in ("trigger", "rule")):
             return f"it may need the {made.kind} {made.name}, which its private copy lacks ({reason})"
     return None
+
+
+def _bare(made: PostgresObject) -> re.Pattern[str]:
+    """Finds its name in a message, which may leave out the schema."""
+    name = made.name.partition("(")[0].rpartition(".")[2].strip('"')
+    return re.compile(rf"\b{re.escape(name)}\b")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain, pairwise
 from pathlib import Path
 
 from evoundo.model import address
@@ -39,7 +40,10 @@ _NOT_COPIED = re.compile(
     r'(role|database|tablespace|server|large object) ("|\d).* does not exist'
     r'|extension ".*" is not available|could not open extension control file'
 )
-_UNDEFINED = ("42883", "42704", "42P01", "3F000")
+_OF_AN_EXTENSION = re.compile(
+    r'(type|function|operator|access method|schema|language|relation "(pg_|\w+\.)).* does not exist|.*\bextension '
+)
+_CALLER = re.compile(r"PL/pgSQL function (.*) line ")
 # An error that PL/pgSQL catches is never logged, so the text of such a block is all that there is to go by.
 _CATCHING_BLOCK = re.compile(
     r"(?is)(?:^[^:]*:|;|\n)\s*(?:DO\s*(?:\$|E?'|LANGUAGE)|CREATE\s+(?:OR\s+REPLACE\s+)?(?:FUNCTION|PROCEDURE)\b)"
@@ -58,28 +62,30 @@ _ELSEWHERE = (
 @dataclass
 class LoggedAttempts:
     escapes: dict[Finding, None] = field(default_factory=dict)
-    undefined: list[str] = field(default_factory=list)  # the errors about something that does not exist
-    has_notified: bool = False
+    undefined: list[str] = field(default_factory=list)  # the messages about something that does not exist
+    may_need_extension: bool = False
+    notifiers: set[str] = field(default_factory=set)  # for each NOTIFY, the functions that led to it
     has_refreshed: bool = False
 
 
 def attempts_in(log: Path, server: Server, original: OriginalDatabase) -> LoggedAttempts:
     found = LoggedAttempts()
-    for state, level, text in _entries(log):
+    for (state, level, text), following in pairwise(chain(_entries(log), [("", "", "")])):
         escapes: list[Finding] = []
+        found.may_need_extension |= level == "ERROR" and bool(_OF_AN_EXTENSION.match(text))
         if level == "LOG" and (block := _CATCHING_BLOCK.search(text)):
             escapes += _in_block(block[1], server, original)
         elif level == "LOG":
             found.has_refreshed |= text == "refreshed\n"
-        elif level == "DEBUG":
-            found.has_notified |= text.startswith("Async_Notify(")
+        elif level == "DEBUG" and text.startswith("Async_Notify("):
+            found.notifiers.add(" ".join(_CALLER.findall(following[2] if following[1] == "CONTEXT" else "")))
         elif level not in ("NOTICE", "WARNING", "ERROR", "FATAL"):
             continue
         elif state in ("42809", "42501") and (tables := [one for one in original.outside if _is_named(one[1], text)]):
             escapes += (_outside(table, server) for table in tables)
         elif (state in _REFUSALS and "row-level security" not in text) or _NOT_COPIED.match(text):
             escapes.append(_beyond(text.splitlines()[0][:200], server))
-        elif state in _UNDEFINED and len(found.undefined) < 1000:
+        elif " does not exist" in text and len(found.undefined) < 1000:
             found.undefined.append(text)
         found.escapes |= dict.fromkeys(escapes[: _MOST - len(found.escapes)])
     return found

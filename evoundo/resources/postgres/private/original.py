@@ -27,14 +27,21 @@ _EXTENSIONS = """
     SELECT extname, nspname FROM pg_extension e JOIN pg_namespace n ON n.oid = extnamespace
     WHERE extname <> 'plpgsql' ORDER BY e.oid
 """
-# A partition goes with its table.
+# A partition goes with its table, and a sequence with each table that owns it or takes its values.
 _RELATIONS = """
-    SELECT n.nspname, c.relname, rn.nspname, root.relname
-    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    JOIN pg_class root ON root.oid = coalesce(pg_partition_root(c.oid), c.oid)
-    JOIN pg_namespace rn ON rn.oid = root.relnamespace
-    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
+    WITH ties (part, whole) AS (
+        SELECT oid, coalesce(pg_partition_root(oid), oid)::oid FROM pg_class
+        UNION SELECT objid, refobjid FROM pg_depend JOIN pg_sequence ON seqrelid = objid
+        WHERE classid = 'pg_class'::regclass AND refclassid = classid
+        UNION SELECT seqrelid, adrelid FROM pg_depend JOIN pg_sequence ON seqrelid = refobjid
+        JOIN pg_attrdef d ON (classid, objid) = (d.tableoid, d.oid) WHERE refclassid = 'pg_class'::regclass
+    )
+    SELECT n.nspname, c.relname, array_agg(ARRAY[wn.nspname, w.relname]::text[])
+    FROM ties JOIN pg_class c ON c.oid = part JOIN pg_namespace n ON n.oid = c.relnamespace
+    JOIN pg_class w ON w.oid = whole JOIN pg_namespace wn ON wn.oid = w.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
     AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+    GROUP BY 1, 2
 """
 
 
@@ -45,7 +52,7 @@ class OriginalDatabase:
     locale: dict[str, str]  # as CREATE DATABASE takes it
     settings: dict[str, str]
     extensions: dict[str, str]  # the schema of each
-    outside: list[tuple[str, str]]  # the schema and name of each table and view that `only` leaves out
+    outside: list[tuple[str, str]]  # the schema and name of each table, view and sequence that `only` leaves out
     may_add_code: bool
 
 
@@ -57,7 +64,9 @@ def original_of(server: Server) -> OriginalDatabase:
         row, encoding = db.execute(query).fetchall()[0]
         settings = dict(db.execute("SELECT name, reset_val FROM pg_settings WHERE name = ANY(%s)", [_SETTINGS]))
         relations = db.execute(_RELATIONS).fetchall() if server.only else []
-        outside = [(schema, name) for schema, name, *root in relations if not is_covered(root[0], root[1], server.only)]
+        outside = [
+            row[:2] for row in relations if not any(is_covered(schema, name, server.only) for schema, name in row[2])
+        ]
         extensions = dict(db.execute(_EXTENSIONS).fetchall())
         major, may_add_code = db.info.server_version // 10000, refusals.may_add_code(db, server.only)
         return OriginalDatabase(major, encoding, _locale(row), settings, extensions, outside, may_add_code)
