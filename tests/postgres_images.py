@@ -1,38 +1,54 @@
-"""Reads and edits the test databases through the client of Postgres."""
+"""Changes to a real Postgres database, as the store keeps them, and their undos through the merger and the client."""
 
-from collections import Counter
+import pytest
 
+from evoundo import planner
+from evoundo.model.change import Change
 from evoundo.model.server import Server
-from evoundo.resources.postgres import client, image
-from evoundo.resources.sqlite.merge import excerpt as excerpts
+from evoundo.model.state import Excerpt, Image, State
+from evoundo.resources.table import SERVERS
 
-__all__ = ["NOTES", "attached", "commit", "contents", "excerpts", "read"]
-
-NOTES = "create table notes (id serial primary key, body text); insert into notes (body) values ('a'), ('b');"
-
-
-def attached(database, *only):
-    return Server("@memory", "DATABASE_URL", database.url, only)
+POSTGRES = SERVERS["postgres"]
+TOP = "@memory"
 
 
-def read(database, *only):
-    return client.read(attached(database, *only), None).content
+class Memory:
+    def __init__(self, database):
+        self.sql, self.server = database, Server(TOP, "DATABASE_URL", database.url)
+
+    @classmethod
+    def with_vectors(cls, daemon):
+        database = daemon.new_database()
+        if not database.admin("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"):
+            pytest.skip("needs pgvector")
+        database.admin("CREATE SCHEMA kept; GRANT USAGE ON SCHEMA kept TO PUBLIC; CREATE EXTENSION vector SCHEMA kept")
+        database("ALTER ROLE CURRENT_USER SET search_path = public, kept")
+        return cls(database)
+
+    def reset(self, sql):
+        self.sql(f"DROP SCHEMA IF EXISTS other, public CASCADE; CREATE SCHEMA public; {sql}")
+
+    def state(self):
+        return State({TOP: Image("postgres", POSTGRES.client.read(self.server, None).content, 0o600)})
+
+    def change(self, sql):
+        before = self.state()
+        self.sql(sql)
+        return Change(before, self.state())
+
+    def undo(self, change, way="raise", **options):
+        """Gives the conflicts. Whatever the merger makes, the server must take, and then be just like it."""
+        stored, now = change.with_datasets(Excerpt, lambda _, *pair: POSTGRES.merger.excerpt(*pair)), self.state()
+        outcome = planner.revert(planner.plan(stored), stored, now, way, **options)
+        if outcome.state != now:
+            excerpts = POSTGRES.merger.excerpt(now[TOP].content, outcome.state[TOP].content)
+            with POSTGRES.client.prepare(self.server, *excerpts) as prepared:
+                assert not prepared.conflicts, prepared.conflicts
+                prepared.commit()
+            assert not (found := mismatches(outcome.state, live := self.state())), found
+            assert POSTGRES.merger.same(outcome.state[TOP].content, live[TOP].content)
+        return outcome.conflicts
 
 
-def commit(database, before, after, *only):
-    """The conflicts, as text."""
-    with client.prepare(attached(database, *only), before, after) as prepared:
-        if not prepared.conflicts:
-            prepared.commit()
-        return [str(conflict) for conflict in prepared.conflicts]
-
-
-def contents(content):
-    """All but the counters, and the order of rows and columns."""
-    with image.opened(content) as db:
-        schema = image.schema_in(db)
-        found = dict(schema.objects)
-        for name, columns in schema.tables.items():
-            listed = ", ".join(image.quote(column.name) for column in sorted(columns))
-            found[name] = sorted(columns), Counter(db.execute(f"SELECT {listed} FROM {image.quote(name)}"))
-    return found
+def mismatches(expected, actual):
+    return list(POSTGRES.oracle.mismatches(TOP, expected[TOP].content, actual[TOP].content, exact=False))

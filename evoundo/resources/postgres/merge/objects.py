@@ -109,7 +109,9 @@ class PostgresObjectMerge(SchemaObjectMerge):
 
     def _overrules(self, user: NameUser, name: Name, place: str) -> bool:
         """Whether the user is to go. If it stays, so does what it needs, unless it is a function."""
-        attempt, made, reason = self.attempt, user.made, f"is used by {user.place}"
+        attempt, made = self.attempt, user.made
+        own = f"the {made.kind} {made.name.removeprefix('public.')}" if made and user.place.endswith("/.") else user.place
+        reason = f"is used by {own}"
         if table := self._renamed(name):
             place, reason = places.of_table(table), f"cannot be renamed as needed: {place} {reason}"
         is_foreign = user.is_foreign_key and image.split_name(user.table) != name[:2]

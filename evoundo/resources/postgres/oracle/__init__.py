@@ -60,8 +60,14 @@ def sample(before: Content, after: Content) -> tuple[Content, Content]:
 
 
 def _without_orphans(content: Content) -> Content:
+    """A long chain of parents ends where the sample does."""
     with opened(content, writable=True) as db:
         while orphans := db.execute("PRAGMA foreign_key_check").fetchall():
-            for table, rowid, _, _ in orphans:
-                db.execute(f"DELETE FROM {quoted(table)} WHERE _rowid_ = ?", [rowid])
+            for table, rowid, _, link in orphans:
+                columns = db.execute('SELECT "from" FROM pragma_foreign_key_list(?) WHERE id = ?', [table, link])
+                cut = ", ".join(f"{quoted(column)} = NULL" for (column,) in columns)
+                try:
+                    db.execute(f"UPDATE {quoted(table)} SET {cut} WHERE _rowid_ = ?", [rowid])
+                except sqlite3.IntegrityError:
+                    db.execute(f"DELETE FROM {quoted(table)} WHERE _rowid_ = ?", [rowid])
         return Content(db.serialize()) if db.total_changes else content

@@ -120,7 +120,7 @@ class PostgresDrifts(DatabaseDrifts):
             row = rows[0] | self._parents(draw, world, table)
             for column in (column for column in columns if column not in world.links[table.name]):
                 conditions = [one for one in world.conditions[table.name] if quoted(column) in one]
-                if conditions and len(self._types(table, column)) == 1:
+                if conditions and (len(types := self._types(table, column)) == 1 or types <= {*image.INTEGERS}):
                     row[column] = draw.pick([row[column], *_guesses(own[column], conditions)])
             rows.append({column: row[column] for column in columns})
         # A domain may refuse NULL.

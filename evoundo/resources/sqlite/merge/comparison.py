@@ -288,8 +288,9 @@ class ImageComparison:
 
     @cached_property
     def references(self) -> list[ForeignKey]:
-        """The foreign keys of target."""
-        return list(references(self.db, self.new, "target"))
+        """The foreign keys of target, and those of base that it lacks."""
+        found = chain(references(self.db, self.new, "target"), references(self.db, self.stored, "base"))
+        return list(dict.fromkeys(found))
 
     @property
     def differs(self) -> bool:
