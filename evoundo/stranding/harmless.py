@@ -31,7 +31,7 @@ def _is_called(
 ) -> bool:
     """A memory may lie in a folder of that name. Then its own name, its setting or a line that names it says so."""
     path, inner = address.split(place)
-    path = named(path)
+    path = re.sub(r"^@[^/.]*$", "", named(path))  # Redis is often attached as `cache`, whatever it holds
     if not (words := list(kind.finditer(name := f"{path}/{inner}"))):
         return False
     if (roles.STORE if kind is roles.CACHE else roles.MEMORY).search(name[words[-1].end() :]):

@@ -96,7 +96,9 @@ class Naming:
 
     def _of_the_place(self, data: LaterData, cause: Cause) -> Evidence | None:
         noun = {"rows": "table", "lines": "section"}.get(data.layout, "key")
-        for name in filter(None, data.place.split("/") if noun == "key" else [data.place]):
+        # A program puts the name of a key in Redis together from parts, as in `note:*`.
+        parts = re.split(r"[:*]+", data.place) if noun == "table" else []
+        for name in filter(None, data.place.split("/") if noun == "key" else dict.fromkeys([data.place, *parts])):
             if cause.lines_that_bring(name) and not self._is_named(name, data, cause):
                 old = collections_in(data.path, self._moments.undone.get(data.path))
                 idle = [place for place in old if place and cause.takes_away(place.rpartition("/")[2])]

@@ -22,6 +22,7 @@ from evoundo.resources.files.includes import changed_among, included
 from evoundo.resources.files.lookup import KeyedFile, NotByKey
 from evoundo.resources.table import DATASETS
 
+_EXPIRY = "/~expiry"  # of a key in Redis, whose fields all go with it
 _CELL = re.compile(r"(\w+)/\*/.")  # as in `jobs/*/spec/command`: a table, any row, a column, and keys of its JSON
 
 
@@ -121,7 +122,7 @@ def _in_tables(change: Change, path: str, rules: Sequence[Rule]) -> dict[str, st
     else:
         hits = _effects_touching(change, path, [rule for rule in coarse if not rule.is_exception])
     keys = GuardedKeys(coarse, ignore_case=True)
-    hits = {hit: why for hit, why in hits.items() if keys.may_lie_in(address.split(hit)[1])}
+    hits = {hit: why for hit, why in hits.items() if keys.may_lie_in(address.split(hit)[1].removesuffix(_EXPIRY))}
     for table in dict.fromkeys(cell[1] for rule in rules if (cell := _CELL.match(rule.place))):
         was, now = _rows(old, table), _rows(new, table)
         for row in (row for row in was | now if was.get(row) != now.get(row)):
@@ -210,8 +211,10 @@ def _in_dataset(change: Change, path: str, rules: Sequence[Rule]) -> Iterator[tu
         for place, effect in zip(places, effects, strict=True):
             if not in_table(place):
                 continue
+            if "/" not in place.removesuffix(_EXPIRY):
+                yield place, f"That takes in {address.join(path, rule.place)}."
             # Rows and columns cross, and an effect names only one of the two.
-            if part.startswith(".") and "/." not in place and effect.change == "modified":
+            elif part.startswith(".") and "/." not in place and effect.change == "modified":
                 yield place, f"The row was edited, which counts as touching {address.join(path, rule.place)}."
             elif not part.startswith(".") and "/." in place and _row_differs(change, path, f"{table}/{part}"):
                 yield place, f"The column is part of {address.join(path, rule.place)}."

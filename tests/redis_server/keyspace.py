@@ -5,9 +5,13 @@ from dataclasses import replace
 
 from evoundo import planner
 from evoundo.model.change import Change
+from evoundo.model.policy import parse_policy
+from evoundo.model.proposal import Proposal
+from evoundo.model.run import Run
 from evoundo.model.server import Server
 from evoundo.model.state import Excerpt, Image, State
 from evoundo.resources.table import SERVERS
+from evoundo.verify import verify
 
 REDIS = SERVERS["redis"]
 TOP = "@cache"
@@ -113,3 +117,11 @@ def sides(change):
 
 def effects(change):
     return {one.address.removeprefix(f"{TOP}#"): one.change for one in REDIS.merger.differences(TOP, *sides(change))}
+
+
+def verdict_on(keys, start, script, policy=""):
+    keys(start)
+    before = state(keys.image())
+    keys(script)
+    run = Run(before, state(keys.image()))
+    return verify(Proposal(), before, policy=parse_policy(policy), sandbox=None, observed=run).verdict

@@ -3,24 +3,12 @@
 from dataclasses import replace
 
 import pytest
+from redis_server.keyspace import verdict_on
 
-from evoundo.model.policy import parse_policy
-from evoundo.model.proposal import Proposal
-from evoundo.model.run import Run
 from evoundo.resources.redis.merge import lists
 from evoundo.resources.redis.merge.keys import KeyMerge
-from evoundo.verify import verify
-from redis_server.keyspace import state
 
 MANY = 'EVAL "for i = 1, {} do redis.call({}) end" 0'
-
-
-def verdict_on(keys, start, script):
-    keys(start)
-    before = state(keys.image())
-    keys(script)
-    run = Run(before, state(keys.image()))
-    return verify(Proposal(), before, policy=parse_policy(""), sandbox=None, observed=run).verdict
 
 
 @pytest.mark.parametrize(

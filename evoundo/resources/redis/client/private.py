@@ -10,6 +10,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from urllib.parse import quote
 
 from evoundo.model import address
@@ -19,7 +20,7 @@ from evoundo.model.server import Server, ServerRun
 from evoundo.model.verdict import Finding
 from evoundo.resources.daemon import Daemon
 from evoundo.resources.redis.client.commands import commands
-from evoundo.resources.redis.client.connection import Command, RedisLink
+from evoundo.resources.redis.client.connection import Command, RedisLink, is_attached
 from evoundo.resources.redis.client.edit import RedisEdit
 from evoundo.resources.redis.client.escapes import escapes_in, notes_on
 from evoundo.resources.redis.client.reading import read_all, read_keys
@@ -50,6 +51,7 @@ class PrivateRedis:
         # The keys that it may give back in another form: as the image has each, and as it gave that back at first.
         self._odd: dict[str, tuple[RedisKey, RedisKey | None]] = {}
         self._refused: set[str] = set()  # those of them that it cannot hold
+        self._hidden: dict[str, RedisKey] = {}
         self._start()
 
     def _start(self) -> None:
@@ -97,11 +99,13 @@ class PrivateRedis:
         self._daemon.close()
 
     def load(self, image: Content) -> None:
-        self._image, odd, names = None, dict[str, RedisKey](), list[str]()
+        self._image, self._hidden, odd, names = None, {}, dict[str, RedisKey](), list[str]()
 
         def loading(table: KeyTable, now: int) -> Iterator[Command]:
             for name, stored in table:
-                if key := self._here(alive(stored, now)):
+                if not is_attached(self._live, name):  # drift made it, and the command would never see such a key
+                    self._hidden[name] = stored
+                elif key := self._here(alive(stored, now)):
                     own = commands(name, None, key)
                     names.extend([name] * len(own))
                     odd.update({} if key.type in KNOWN else {name: stored})
@@ -135,7 +139,7 @@ class PrivateRedis:
         link.ask("CLIENT", "KILL", "USER", "default")
         size = int(link.info("memory")["used_memory_dataset"])
         with opened(image) as before, opened(None, gain=size) as after:
-            for name, key in read_all(link):
+            for name, key in chain(self._hidden.items(), read_all(link)):
                 after.put(name, self._as_in_the_image(name, key))
             after.clock = ServerClock(self._now(link), self._clock.ahead)
             changes = list(changed_keys(before, after))
