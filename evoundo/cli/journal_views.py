@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from evoundo.cli.terminal import coloured, say, say_notes
 from evoundo.cli.views import (
     FEW,
+    harness_only,
     local_time,
     one_line,
     outside_note,
@@ -81,7 +82,7 @@ def _note(line: LogLine) -> str:
 def print_details(details: Details, *, with_plan: bool, with_states: bool) -> None:
     entry, verdict = details.entry, details.entry.verdict
     what = coloured(entry.decision) if entry.kind == "mutation" else entry.kind
-    judged = (": ", coloured(verdict.recoverability)) if verdict else ()
+    judged = (": ", coloured(verdict.recoverability), harness_only(verdict)) if verdict else ()
     say(what, " ", (entry.id, "bold"), *judged, outside_note(entry.outside))
     facts = {
         "who": entry.actor
@@ -137,6 +138,8 @@ def _print_undoability(details: Details, undo: Undoability) -> None:
     if details.undone_by and undo.outcome != "nothing":
         say(f"A part of it was undone by {details.undone_by}. This is about the rest.")
     if undo.outcome == "clean":
+        if details.entry.verdict and details.entry.verdict.lost_data:
+            words, style = "Only its tracked changes can be undone", "yellow"
         say((words, style), ", if the checks agree" * bool(undo.not_checked), f": evoundo undo {id}")
     else:
         say((f"{words}.", style), "" if undo.conflicts else f" {undo.message}")

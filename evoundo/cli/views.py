@@ -25,7 +25,7 @@ def print_verdict(verdict: Verdict, *, err: bool = False, limit: int | None = FE
         (f" {verdict.id}".rstrip(), "bold"),
         f"{title}: ",
         coloured(verdict.recoverability),
-        (" in the harness only" * bool(verdict.lost_data and verdict.recoverability == "recoverable"), "yellow"),
+        harness_only(verdict),
         outside_note(verdict.outside),
         err=err,
     )
@@ -78,6 +78,11 @@ def print_next_step(verdict: Verdict, *, err: bool = False) -> None:
         same = "There is nothing to take back."
     has_step = verdict.effects or verdict.held_back or verdict.decision == "held"
     say(steps[verdict.decision] if has_step else same, err=err)
+
+
+def harness_only(verdict: Verdict) -> tuple[str, str]:
+    """What follows `recoverable` where a database server was reached through an allowance."""
+    return " in the harness only" * bool(verdict.lost_data and verdict.recoverability == "recoverable"), "yellow"
 
 
 def outside_note(outside: Sequence[Outside]) -> tuple[str, str]:

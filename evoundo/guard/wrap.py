@@ -93,9 +93,10 @@ def _judge_and_commit(
         rest, waiting = write_bookkeeping(harness, scan, run)
         run = replace(rest, untracked={**rest.untracked, **waiting})
         whole = judged(rest)
+        stamps = Change(run.before, _tracked(harness, run).before)
         if whole.verdict.decision != "accepted":
             parts = sorted_parts(rest, whole, judged, harness.scope, title)
-            if (stamps := Change(run.before, _tracked(harness, run).before)).paths:
+            if stamps.paths:
                 carry_over(harness, stamps)  # its counters and its login do not depend on the verdict
         elif whole.untracked or _leaves_a_trace(_tracked(harness, run), live):
             parts = accepted_parts(rest, whole, judged, harness.scope, title)
@@ -103,7 +104,10 @@ def _judge_and_commit(
             if whole.change.paths:
                 carry_over(harness, whole.change)
             return [unrecorded(harness, scan, whole, "")]
-        return commit_or_record(harness, scan, proposal, with_waiting(parts, waiting))
+        verdicts = commit_or_record(harness, scan, proposal, with_waiting(parts, waiting))
+        if stamps.paths and whole.verdict.decision == "accepted" and verdicts[0].decision != "accepted":
+            carry_over(harness, stamps)  # the run has turned out stale
+        return verdicts
     except (Exception, KeyboardInterrupt) as error:
         # The run may be hours of work. Its seed tells if it was journalled already.
         seeds = {entry.verdict.seed for entry in journal.since(harness.store, newest) if entry.verdict}

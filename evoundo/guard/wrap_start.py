@@ -105,7 +105,7 @@ def notices(
             yield f"{one.top} lies in {folder}, which is written live: a change to it is journalled, but not judged."
     for one in attachments.servers:
         if one.top in away:
-            yield f"{one.top} is away, so the agent cannot use it: {away[one.top]}."
+            yield f"{one.top} is away, so the agent gets no copy of it: {away[one.top]}."
         else:
             yield (
                 f"The agent works on a private copy of {one.top}. It does not see what others write there meanwhile, "

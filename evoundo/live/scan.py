@@ -22,7 +22,7 @@ from evoundo.live.survey import Survey
 from evoundo.live.walk import Walk
 from evoundo.live.worktrees import Worktrees
 from evoundo.model import address
-from evoundo.model.attachments import Attachments
+from evoundo.model.attachments import Attached, Attachments
 from evoundo.model.change import Change, Effect
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import InputError, MachineError, ServerAway
@@ -129,6 +129,9 @@ class Scan:
                 is_edited_in_place = is_dataset(self.snapshot.records.get(path))
                 stamps.append((path, seen.st_ino, 0 if is_edited_in_place else seen.st_ctime_ns))
         return stamps
+
+    def last_seen(self, server: Attached) -> Attached:
+        return server if server.kind else self.snapshot.attachments.server_at(server.top) or server
 
     def unchanged(self, path: str) -> bool:
         if self.scope.attachments.server_at(path):

@@ -71,6 +71,10 @@ class Writes:
         """The store has no earlier version of these to merge with, so a write since `judged` wins."""
         if path.partition("/")[0] == STORE or path in self._swaps:
             return
+        if self._scan.scope.attachments.server_at(path):
+            if isinstance(after, Image) and (before := judged.images.get(path)):
+                self.tracked(path, before, after)
+            return
         with suppress(Moved), self._scan.place_of(path) as place:
             seen = place.stat()
             if seen and reading.dataset_at(*place, seen):

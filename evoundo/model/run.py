@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from evoundo.model.attachments import Attached
 from evoundo.model.errors import MachineError
 from evoundo.model.outside import HeldWrite, Outside, innermost
 from evoundo.model.state import Image, Inode, State
@@ -79,6 +80,9 @@ class LiveSnapshot(Protocol):
     @property
     def away(self) -> Mapping[str, str]:
         """The top of each attachment that cannot be reached, and why."""
+
+    def last_seen(self, server: Attached) -> Attached:
+        """With the place that it had, if its variable names none now."""
 
     def unchanged(self, path: str) -> bool:
         """Whether the live path still is as `state` has it (absent, if it is not in `state`)."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from evoundo.model.attachments import Attached
 from evoundo.model.policy import Location
 from evoundo.model.run import LiveSnapshot
 from evoundo.model.scope import Scope
@@ -45,6 +46,9 @@ class ScannedFolder:
     def of(self, state: State) -> State:
         """Its share of a state, which costs only the paths that differ from the scan."""
         return self.state.edit(self.select(state.differing(self._scan.state), state)) if self._attachments else state
+
+    def last_seen(self, server: Attached) -> Attached:
+        return server
 
     def unchanged(self, path: str) -> bool:
         return self._scan.unchanged(self.outer(path))

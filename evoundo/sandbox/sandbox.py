@@ -63,7 +63,7 @@ class Sandbox:
         self._idle: list[Worker] = []
         self._lock = threading.Lock()
         self._pinning = Pinning(scan, scope)
-        self._servers = scope.attachments.servers if scan else ()
+        self._servers = [scan.last_seen(one) for one in scope.attachments.servers] if scan else []
 
     def __enter__(self) -> Self:
         return self

@@ -12,7 +12,7 @@ from evoundo.model.run import LiveSnapshot, Run
 from evoundo.model.server import PrivateServer, Server
 from evoundo.model.state import Image, State, Unread
 from evoundo.model.verdict import Finding
-from evoundo.resources.table import SERVERS
+from evoundo.resources.table import SERVERS, server_named_by
 from evoundo.sandbox.kept import note_server
 
 
@@ -30,9 +30,12 @@ class ServerRoute:
 
 
 def routes_to(servers: Iterable[Attached]) -> list[ServerRoute]:
-    """One whose variable holds no URL has none."""
-    numbered = enumerate(servers, 1)
-    return [ServerRoute(one.server, one.kind, f"127.84.0.{number}") for number, one in numbered if one.kind]
+    """Where the variable holds no URL, the known place stands in: a command may read the URL from a file."""
+    routes = []
+    for number, one in enumerate(servers, 1):
+        server = one.server if server_named_by(one.server.url) else replace(one.server, url=one.real)
+        routes += [ServerRoute(server, one.kind, f"127.84.0.{number}")] if one.kind else []
+    return routes
 
 
 @dataclass

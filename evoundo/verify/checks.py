@@ -210,7 +210,7 @@ def run_checks(
             if not (before.succeeded or before.stopped or after.stopped):
                 checked.not_checked.append(f"The check {probe.name!r} fails without the change too.")
         undone = (both_ways and runner.run_as_undone(probe)) or before
-        if not undone.succeeded and any(_faults(probe.name, after, undone)):
+        if not (undone.succeeded or undone.unserved) and any(_faults(probe.name, after, undone)):
             checked.mended.append(probe.name)
         if scored and probe.keep_score and (after.succeeded or not before.succeeded):
             _keep_score(checked, score)
@@ -235,7 +235,7 @@ def score_of(run: Run) -> float | None:
 
 def _faults(probe: str, before: Run, after: Run) -> Iterator[CheckFault]:
     """For a check that did not succeed `after`."""
-    if before.succeeded:
+    if before.succeeded and not after.unserved:
         found = new_faults("", after.output)
         detail = f"It finds {listed(found, _FAULTS_NAMED)}." if found else f"It exited with status {after.exit_code}."
         detail = after.stopped.message if after.stopped else detail

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.outside import DATA_OUTSIDE, Outside
+from evoundo.model.run import Run
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Inode, content_of
 from evoundo.model.suffixes import holds_settings
@@ -17,13 +18,14 @@ from evoundo.resources.table import excerpt_of
 _CHUNK = 1 << 20
 
 
-def private_addresses(change: Change, untracked: Mapping[str, Inode | None], scope: Scope) -> Iterator[Finding]:
-    """Where the change writes down the address of a private copy. An ignored log may well mention it."""
+def private_addresses(change: Change, run: Run, scope: Scope) -> Iterator[Finding]:
+    """Where the change writes down the address of a private copy. Of what is not tracked, only settings count."""
     if not scope.attachments.servers:
         return
     from evoundo.sandbox.servers import routes_to
 
-    written = {path: (None, inode) for path, inode in untracked.items() if holds_settings(path)}
+    untracked = {**run.untracked, **{path: write.inode for path, write in run.held.items()}}
+    written = {path: (None, inode) for path, inode in untracked.items() if holds_settings(path) or ".env" in path}
     edited = {path: (change.before.get(path), change.after.get(path)) for path in change.paths}
     for route in routes_to(scope.attachments.servers):
         message = (

@@ -87,7 +87,7 @@ def verify(
     if not failure(run, "It"):
         unread = unread_syntax(change, policy)
         faults += [*syntax_findings(change, policy), *unread.findings]
-        faults += private_addresses(change, run.untracked, scope)
+        faults += private_addresses(change, run, scope)
         checked = checked if run.escapes else _checked(change, policy, runner)
     faults += checked.findings
     holds = list(policy_check.holds())

@@ -11,7 +11,8 @@ from sandboxes import wait_until
 from servers import PASSWORD, RedisDaemon
 
 import evoundo
-from evoundo.model.errors import ServerAway
+from evoundo.model.errors import MachineError, ServerAway
+from evoundo.resources.redis.client.private import PrivateRedis
 
 CACHE = '[[attach]]\nname = "cache"\nurl = "$REDIS_URL"\n'
 MEMORY = '[[attach]]\nname = "memory"\nurl = "$DATABASE_URL"\n'
@@ -54,10 +55,31 @@ def test_a_supplied_undo_and_a_workload_run_on_copies(harness, redis):
     assert redis.keys() == [b"model"]
 
 
+@pytest.mark.long
+def test_a_state_that_no_server_holds_is_no_evidence_and_is_named(harness, redis, monkeypatch):
+    load, known = PrivateRedis.load, []
+
+    def load_only_the_first_two(server, image):
+        known.append(image)
+        if image not in list(dict.fromkeys(known))[:2]:
+            raise MachineError("It is too large.")
+        load(server, image)
+
+    monkeypatch.setattr(PrivateRedis, "load", load_only_the_first_two)
+    redis.set("model", "small")
+    guard = harness.guard({}, FEW_STATES + CACHE)
+    change, undo = on_redis("r.set('model', 'large')"), on_redis("r.set('model', 'small')")
+    verdict = guard.propose(run=change, undo=undo)
+    assert (verdict.decision, verdict.supplied_undo) == ("accepted", "failed")
+    assert "could be tried in only" in verdict.findings[0].message
+    assert any("gave no evidence" in note and "It is too large." in note for note in verdict.not_checked)
+
+
 def test_the_private_address_is_never_kept(harness, redis):
-    guard = harness.guard({}, '[harness]\nignore = ["*.log", "@cache#seen"]\n' + ONCE + CACHE)
+    guard = harness.guard({}, '[harness]\nignore = ["*.log", ".env", "@cache#seen"]\n' + ONCE + CACHE)
     for command, place in [
-        ("echo $REDIS_URL > .env", ".env"),
+        ("echo $REDIS_URL > start.sh", "start.sh"),
+        ("echo URL=$REDIS_URL > .env", ".env"),
         (on_redis("r.set('a', os.environ['REDIS_URL'])"), "@cache"),
     ]:
         verdict = guard.propose(run=command)
@@ -65,6 +87,12 @@ def test_the_private_address_is_never_kept(harness, redis):
         assert "$REDIS_URL" in verdict.findings[0].hint
     volatile = "echo $REDIS_URL > run.log; " + on_redis("r.mset({'seen': os.environ['REDIS_URL'], 'a': 1})")
     assert guard.propose(run=volatile).decision == "accepted"
+
+
+def test_a_wrapped_run_that_wrote_only_ignored_keys_keeps_them_without_an_entry(harness, redis):
+    guard = harness.guard({}, '[harness]\nignore = ["@cache#session:*"]\n' + ONCE + CACHE)
+    assert harness.cli("wrap", "--", on_redis("r.set('session:1', 'x', ex=500)")).returncode == 0
+    assert (redis.get("session:1"), redis.ttl("session:1") > 0, guard.log()) == (b"x", True, [])
 
 
 def test_a_server_that_is_down_gives_an_error_or_a_check_without_an_answer(harness, monkeypatch):
@@ -76,7 +104,7 @@ def test_a_server_that_is_down_gives_an_error_or_a_check_without_an_answer(harne
         guard.propose(run=f"echo 1 > other; {on_redis('r.ping()')} || true")
     verdict = guard.propose(after={"checked": "1"})
     assert (verdict.recoverability, verdict.findings[0].kind) == ("unknown", "missing-evidence")
-    assert "@cache" in verdict.findings[0].message
+    assert ("@cache" in verdict.findings[0].message, verdict.mended_checks) == (True, ())
     done = harness.cli("wrap", "--", f"echo 1 > work; {on_redis('r.ping()')} || true")
     assert (done.returncode, "are kept as" in done.stderr) == (3, True), done.stderr
     assert sorted(harness.tree()) == ["free"]

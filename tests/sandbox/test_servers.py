@@ -108,6 +108,16 @@ for host in {hosts}:
     assert redis.info()["total_connections_received"] == connections
 
 
+def test_the_live_server_stays_closed_while_its_variable_is_not_set(cache, redis_daemon, monkeypatch):
+    cache.open()
+    monkeypatch.delenv("REDIS_URL")
+    cache.open()
+    source = f"import socket; socket.create_connection(('127.0.0.1', {redis_daemon.port}))"
+    run = cache.run(cache.python(source), all_hosts=True)
+    assert (run.exit_code, run.outside) == (1, ())
+    assert "live server of @cache" in run.escapes[0].message
+
+
 def test_other_hosts_stay_allowed(cache):
     with shouting_server() as port:
         cache.open(allow_hosts=[f"127.0.0.1:{port}"])
@@ -153,6 +163,17 @@ def test_a_server_that_is_away_stops_only_commands_that_connect(bench, monkeypat
             bench.run(swallowing)
         check = bench.run(swallowing, is_mutation=False)
     assert (check.stopped.kind, check.stopped.address, check.escapes) == ("missing-evidence", "@cache", ())
+
+
+def test_a_missing_extra_stops_only_commands_that_connect(cache, monkeypatch):
+    def missing(_):
+        raise MachineError("Its extra is not installed.")
+
+    cache.open()
+    monkeypatch.setattr(type(SERVERS["redis"]), "client", property(missing))
+    assert PASSWORD not in cache.quiet("env").output
+    with pytest.raises(MachineError, match="extra is not installed"):
+        cache.run(cache.client("ask('PING')"))
 
 
 def test_an_image_that_no_server_holds_is_no_evidence(cache):
