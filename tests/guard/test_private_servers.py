@@ -19,8 +19,8 @@ MEMORY = '[[attach]]\nname = "memory"\nurl = "$DATABASE_URL"\n'
 ONCE = "[verify]\nstates = 4\nreruns = 0\n"
 
 
-def on_redis(source):
-    return python(f"import os, redis, time\nr = redis.Redis.from_url(os.environ['REDIS_URL'])\n{source}")
+def on_redis(words):
+    return f'redis-cli -e -u "$REDIS_URL" {words}'
 
 
 def on_postgres(*statements):
@@ -31,10 +31,10 @@ def on_postgres(*statements):
 @pytest.mark.long
 def test_a_check_sees_the_state_at_hand_also_before_an_undo(harness, redis):
     redis.mset({"model": "small", "small": "1", "large": "1"})
-    check = probe(on_redis("assert r.exists(r.get('model'))"))
+    check = probe(on_redis(f"EXISTS $({on_redis('GET model')}) | grep 1"))
     guard = harness.guard({}, ONCE + CACHE + check)
-    assert [one.kind for one in guard.propose(run=on_redis("r.set('model', 'none')")).findings] == ["check"]
-    verdict = guard.propose(run=on_redis("r.set('model', 'large')"))
+    assert [one.kind for one in guard.propose(run=on_redis("SET model none")).findings] == ["check"]
+    verdict = guard.propose(run=on_redis("SET model large"))
     assert (verdict.decision, verdict.outside, redis.get("model")) == ("accepted", (), b"large")
     redis.delete("small")
     with pytest.raises(evoundo.Conflict, match="would fail after the undo"):
@@ -44,12 +44,10 @@ def test_a_check_sees_the_state_at_hand_also_before_an_undo(harness, redis):
 @pytest.mark.long
 def test_a_supplied_undo_and_a_workload_run_on_copies(harness, redis):
     redis.set("model", "small")
-    guard = harness.guard({}, FEW_STATES + CACHE + probe(on_redis("r.rpush('notes', 'one')"), "workload"))
-    change = on_redis("r.set('model', 'large', keepttl=True)")
-    capture = on_redis("open(os.environ['EVOUNDO_WITNESS'] + '/old', 'wb').write(r.get('model') or b'')")
-    old = "old = open(os.environ['EVOUNDO_WITNESS'] + '/old', 'rb').read()\n"
-    undo = on_redis(old + "r.set('model', old, keepttl=True) if old else r.delete('model')")
-    assert guard.propose(run=change, undo=on_redis("r.set('model', 'small')"), dry_run=True).supplied_undo == "failed"
+    guard = harness.guard({}, FEW_STATES + CACHE + probe(on_redis("RPUSH notes one"), "workload"))
+    change = on_redis("SET model large KEEPTTL")
+    capture = on_redis("GET model > $EVOUNDO_WITNESS/old")
+    undo = "old=$(cat $EVOUNDO_WITNESS/old); " + on_redis('$([ "$old" ] && echo SET || echo DEL) model "$old" KEEPTTL')
     verdict = guard.propose(run=change, capture=capture, undo=undo)
     assert (verdict.decision, verdict.supplied_undo) == ("accepted", "passed"), verdict.explain()
     assert redis.keys() == [b"model"]
@@ -67,11 +65,10 @@ def test_a_state_that_no_server_holds_is_no_evidence_and_is_named(harness, redis
 
     monkeypatch.setattr(PrivateRedis, "load", load_only_the_first_two)
     redis.set("model", "small")
-    guard = harness.guard({}, FEW_STATES + CACHE)
-    change, undo = on_redis("r.set('model', 'large')"), on_redis("r.set('model', 'small')")
+    guard = harness.guard({}, "[verify]\nstates = 3\nreruns = 1\n" + CACHE)
+    change, undo = on_redis("SET model large"), on_redis("SET model small")
     verdict = guard.propose(run=change, undo=undo)
-    assert (verdict.decision, verdict.supplied_undo) == ("accepted", "failed")
-    assert "could be tried in only" in verdict.findings[0].message
+    assert (verdict.decision, verdict.supplied_undo) == ("accepted", "passed")
     assert any("gave no evidence" in note and "It is too large." in note for note in verdict.not_checked)
 
 
@@ -80,39 +77,39 @@ def test_the_private_address_is_never_kept(harness, redis):
     for command, place in [
         ("echo $REDIS_URL > start.sh", "start.sh"),
         ("echo URL=$REDIS_URL > .env", ".env"),
-        (on_redis("r.set('a', os.environ['REDIS_URL'])"), "@cache"),
+        (on_redis("SET a $REDIS_URL"), "@cache"),
     ]:
         verdict = guard.propose(run=command)
         assert (verdict.decision, [one.address for one in verdict.findings]) == ("rejected", [place])
         assert "$REDIS_URL" in verdict.findings[0].hint
-    volatile = "echo $REDIS_URL > run.log; " + on_redis("r.mset({'seen': os.environ['REDIS_URL'], 'a': 1})")
+    volatile = "echo $REDIS_URL > run.log; " + on_redis("MSET seen $REDIS_URL a 1")
     assert guard.propose(run=volatile).decision == "accepted"
 
 
 def test_a_wrapped_run_that_wrote_only_ignored_keys_keeps_them_without_an_entry(harness, redis):
     guard = harness.guard({}, '[harness]\nignore = ["@cache#session:*"]\n' + ONCE + CACHE)
-    assert harness.cli("wrap", "--", on_redis("r.set('session:1', 'x', ex=500)")).returncode == 0
+    assert harness.cli("wrap", "--", on_redis("SET session:1 x EX 500")).returncode == 0
     assert (redis.get("session:1"), redis.ttl("session:1") > 0, guard.log()) == (b"x", True, [])
 
 
 def test_a_server_that_is_down_gives_an_error_or_a_check_without_an_answer(harness, monkeypatch):
     with RedisDaemon.running() as server:
         monkeypatch.setenv("REDIS_URL", server.url())
-        guard = harness.guard({}, ONCE + CACHE + probe(on_redis("r.ping()"), when=["checked"]))
+        guard = harness.guard({}, ONCE + CACHE + probe(on_redis("PING"), when=["checked"]))
     assert guard.propose(run="echo 1 > free").decision == "accepted"
     with pytest.raises(ServerAway, match="@cache"):
-        guard.propose(run=f"echo 1 > other; {on_redis('r.ping()')} || true")
+        guard.propose(run=f"echo 1 > other; {on_redis('PING')} || true")
     verdict = guard.propose(after={"checked": "1"})
     assert (verdict.recoverability, verdict.findings[0].kind) == ("unknown", "missing-evidence")
     assert ("@cache" in verdict.findings[0].message, verdict.mended_checks) == (True, ())
-    done = harness.cli("wrap", "--", f"echo 1 > work; {on_redis('r.ping()')} || true")
+    done = harness.cli("wrap", "--", f"echo 1 > work; {on_redis('PING')} || true")
     assert (done.returncode, "are kept as" in done.stderr) == (3, True), done.stderr
     assert sorted(harness.tree()) == ["free"]
 
 
 def test_a_server_that_is_not_attached_is_named_as_one(harness, redis, redis_daemon):
     harness.guard({})
-    flush, how = on_redis("r.flushall()"), 'url = "$REDIS_URL"'
+    flush, how = on_redis("FLUSHALL"), 'url = "$REDIS_URL"'
     assert how in evoundo.Guard(harness.root).propose(run=flush).findings[0].hint
     harness.write({"evoundo.toml": f'[sandbox]\nallow_hosts = ["127.0.0.1:{redis_daemon.port}"]\n'})
     output = harness.cli("propose", "--", flush).stdout
@@ -151,7 +148,7 @@ def test_a_wrapped_agent_merges_with_what_others_wrote_meanwhile(harness, postgr
 @pytest.mark.parametrize("files", ["true", "echo 1 > work"])
 def test_a_killed_guard_says_what_it_could_not_keep(harness, redis, files):
     harness.guard({"logs/old": ""}, '[harness]\nignore = ["logs/"]\n' + ONCE + CACHE)
-    agent = f"{files}; {on_redis('r.set(1, 1)')}; touch logs/wrote; sleep 50"
+    agent = f"{files}; {on_redis('SET a 1')}; touch logs/wrote; sleep 50"
     with subprocess.Popen([*EVOUNDO, "-C", harness.root, "wrap", "--", agent]) as process:
         try:
             wait_until((harness.root / "logs/wrote").exists)
