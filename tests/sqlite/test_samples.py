@@ -7,6 +7,7 @@ from cases import CLEAN
 from databases import KEEPERS, NOTES, PATH, SEARCH, assert_sound, query, run, undo
 
 from evoundo.resources.sqlite import merge, oracle
+from evoundo.resources.sqlite.oracle import unlike_rows
 from evoundo.resources.sqlite.oracle.tables import connect
 
 BULK = """
@@ -92,3 +93,23 @@ def test_a_sample_of_many_tables_keeps_those_that_are_tied_to_the_change():
     names = {name for (name,) in query(old, "SELECT tbl_name FROM sqlite_master")}
     assert {"bulk", "child", "other39"} <= names and len(names) == 3 + 8
     assert_sound(old)
+
+
+@pytest.mark.parametrize("key", ["id INTEGER PRIMARY KEY", "id TEXT PRIMARY KEY", "id INTEGER"])
+def test_passing_over_alike_rows_hides_no_difference(monkeypatch, key):
+    before = run(BULK.replace("id INTEGER PRIMARY KEY, body", f"{key}, body TEXT COLLATE RTRIM"))
+    for change in (
+        "UPDATE bulk SET body = body || ' ' WHERE rowid = 2000",
+        "UPDATE bulk SET body = CAST(body AS BLOB) WHERE rowid = 2000",
+        "DELETE FROM bulk WHERE rowid IN (5, 2500); INSERT INTO bulk (rowid, id) VALUES (-1, -1), (9000, 9000)",
+        "INSERT INTO bulk VALUES (9000, NULL)",
+        "UPDATE bulk SET body = NULL WHERE rowid > 1500",
+    ):
+        pair, found = (before, run(change, before)), []
+        for size in (sys.maxsize, 0):
+            monkeypatch.setattr(unlike_rows, "IN_MEMORY", size)
+            sides = (pair, pair[::-1])
+            found.append(
+                [(list(oracle.mismatches(PATH, *one)), merge.diff(PATH, *oracle.sample(*one))) for one in sides]
+            )
+        assert found[0] == found[1] and found[0][0][0] and (unlike_rows.unlike_rows(*pair) or "1500" in change)

@@ -28,6 +28,7 @@ from evoundo.resources.sqlite.oracle.tables import (
     schema,
     tables,
 )
+from evoundo.resources.sqlite.oracle.unlike_rows import unlike_rows
 
 # Rows are summed into buckets by their hash, so that a table of any size takes little memory.
 _BUCKETS = 1 << 17
@@ -66,7 +67,7 @@ def mismatches(
     """Row for row is as exact as a database gets."""
     try:
         with opened(expected) as one, opened(actual) as other:
-            found = [*reader.in_schema(one, other), *_in_rows(one, other, reader)]
+            found = [*reader.in_schema(one, other), *_in_rows(one, other, reader, unlike_rows(expected, actual))]
             indexes = [t for t in tables(other).values() if t.module in ("fts3", "fts4", "fts5")]
         found += _in_indexes(indexes, expected, actual)
     except (sqlite3.DatabaseError, UnicodeError) as error:
@@ -89,7 +90,8 @@ def holdings(path: str, content: Content, earlier: Holdings | None = None, reade
 def writes(path: str, earlier: Content | None, content: Content, reader: ImageReader = _SQLITE) -> Iterator[Mismatch]:
     try:
         with opened(earlier) if earlier else closing(connect()) as one, opened(content) as other:
-            found, old = [*reader.in_schema(one, other), *_in_rows(one, other, reader, most=None)], reader.tables(one)
+            unlike, old = unlike_rows(earlier, content) if earlier else {}, reader.tables(one)
+            found = [*reader.in_schema(one, other), *_in_rows(one, other, reader, unlike, most=None)]
             for name, table in reader.tables(other).items():
                 if name not in old or len(old[name].columns) != len(table.columns):
                     new = _by_key(table, Counter((repr(row), row) for row in rows(other, table)))
@@ -122,22 +124,27 @@ def in_step(one: Iterator[Values], other: Iterator[Values]) -> bool:
             return not (first or second)
 
 
-def _sums(db: sqlite3.Connection, table: StoredTable) -> Counter[int]:
+def _sums(db: sqlite3.Connection, table: StoredTable, where: str) -> Counter[int]:
     sums: Counter[int] = Counter()
-    for number in map(_hash, rows(db, table)):
+    for number in map(_hash, rows(db, table, where)):
         sums[number % _BUCKETS] += number
     return sums
 
 
 def _in_rows(
-    expected: sqlite3.Connection, actual: sqlite3.Connection, reader: ImageReader, most: int | None = _REPORTED
+    expected: sqlite3.Connection,
+    actual: sqlite3.Connection,
+    reader: ImageReader,
+    unlike: dict[str, str],
+    most: int | None = _REPORTED,
 ) -> Iterator[_Found]:
     theirs = reader.tables(actual)
     for name, table in reader.tables(expected).items():
         if (other := theirs.get(name)) is None or len(other.columns) != len(table.columns):
             continue
         other = replace(other, columns=table.columns) if {*other.columns} == {*table.columns} else other
-        sides = (expected, table), (actual, other)
+        where = unlike.get(name, "1")
+        sides = (expected, table, where), (actual, other, where)
         if in_step(*(rows(*side) for side in sides)):
             continue
         first, second = (_sums(*side) for side in sides)

@@ -25,6 +25,7 @@ from evoundo.resources.sqlite.oracle.tables import (
     schema,
     tables,
 )
+from evoundo.resources.sqlite.oracle.unlike_rows import unlike_rows
 from evoundo.resources.sqlite.oracle.vectors import placeholder, with_small_chunks
 
 _SAMPLED_ABOVE = 256 << 10
@@ -42,7 +43,8 @@ def sample(before: Content, after: Content, whole: Collection[str] = ()) -> tupl
         return before, after
     try:
         with opened(before, other=after) as old_db, opened(after, other=before) as new_db:
-            old, new = _Source(old_db), _Source(new_db)
+            unlike = unlike_rows(before, after)
+            old, new = _Source(old_db, unlike), _Source(new_db, unlike)
             if old.contentless_index_differs(new) or new.contentless_index_differs(old):
                 return before, after
             choice: _Choice = defaultdict(dict)
@@ -108,8 +110,8 @@ def _add_parents(choice: _Choice, sources: Sequence[_Source]) -> None:
 class _Source:
     """One of the pair. The other is attached to its connection."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db, self._tables = db, tables(db)
+    def __init__(self, db: sqlite3.Connection, unlike: dict[str, str]) -> None:
+        self._db, self._tables, self._unlike = db, tables(db), unlike
         self.with_rows = {name: table for name, table in self._tables.items() if table.columns}
 
     def contentless_index_differs(self, other: _Source) -> bool:
@@ -139,7 +141,8 @@ class _Source:
         keys = [[quoted(column) for column in _key(side)] for side in (table, theirs)]
         equal = [f"their.{b} {_equals(theirs)} own.{a}" for a, b in zip(*keys, strict=True)]
         equal += [f"+their.{c} IS +own.{c} COLLATE BINARY AND typeof(their.{c}) = typeof(own.{c})" for c in shared]
-        lookup = f"{select} WHERE NOT EXISTS (SELECT 1 FROM other.{name} AS their WHERE {' AND '.join(equal)})"
+        twin = f"SELECT 1 FROM other.{name} AS their WHERE {' AND '.join(equal)}"
+        lookup = f"{select} WHERE {self._unlike.get(table.name, 1)} AND NOT EXISTS ({twin})"
         plan = [step[-1] for step in self._db.execute(f"EXPLAIN QUERY PLAN {lookup}")]
         if table.module or not any(step.startswith("SCAN their") for step in plan):
             return lookup

@@ -126,10 +126,10 @@ def _table(db: sqlite3.Connection, name: str, sql: str) -> StoredTable:
     return StoredTable(name, sql, columns if stored else (), columns[:1] if "rtree" in module else (), module, content)
 
 
-def rows(db: sqlite3.Connection, table: StoredTable) -> Iterator[Values]:
+def rows(db: sqlite3.Connection, table: StoredTable, where: str = "1") -> Iterator[Values]:
     """Those of a contentless index are its terms, each with where it stands."""
     if table.columns:
-        return db.execute(f"SELECT {', '.join(map(quoted, table.columns))} FROM {quoted(table.name)}")
+        return db.execute(f"SELECT {', '.join(map(quoted, table.columns))} FROM {quoted(table.name)} WHERE {where}")
     if table.content != "":
         return iter(())
     terms, name = quoted(f"terms of {table.name}"), quoted(table.name)
