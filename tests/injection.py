@@ -5,16 +5,33 @@ import os
 import re
 import signal
 import stat
+from contextlib import contextmanager
 
-from evoundo.live import places
-from evoundo.resources.sqlite import driver as database
+from evoundo.live import intent, places
+
+
+class Transaction:
+    """Stands in front of the prepared edit of a database or a server."""
+
+    def __init__(self, prepared):
+        self.conflicts, self._prepared = prepared.conflicts, prepared
+
+    def commit(self):
+        self._prepared.commit()
+
+
+@contextmanager
+def _prepare(log, edit, real=intent._Log._prepare):
+    with real(log, edit) as prepared:
+        yield Transaction(prepared)
+
 
 WRITES = ("write", "pwrite", "ftruncate")
 NEEDS_SPACE = (*WRITES, "fsync", "mkdir", "symlink", "open", "commit")
 CALLS = {
     os: (*WRITES, "fsync", "mkdir", "symlink", "open", "rename", "replace", "unlink", "rmdir", "chmod", "fchmod"),
     places: ("_renamed", "sync_all"),  # renameat2 and syncfs
-    database._Transaction: ("commit",),  # tells the child that holds the transaction to end it
+    Transaction: ("commit",),
 }
 _IN_STORE = re.compile(r"/(\.evoundo|\.evoundo-spare-store-\w+|mirrors/\w+)/")
 
@@ -27,6 +44,7 @@ class Injection:
         self.calls = []
         self._pid = os.getpid()
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
+        intent._Log._prepare = _prepare
         for owner, names in CALLS.items():
             for name in names:
                 setattr(owner, name, self._wrapped(name, getattr(owner, name)))

@@ -1,6 +1,7 @@
 """Real Postgres and Redis servers for the tests. Each test process starts one of each, when a test first asks."""
 
 import itertools
+import json
 import os
 import shutil
 import socket
@@ -161,3 +162,11 @@ def redis(redis_daemon, monkeypatch):
         client.flushall()
         monkeypatch.setenv("REDIS_URL", client.url)
         yield client
+
+
+def attach_server(name, variable, **settings):
+    """The table of a policy."""
+    lines = (
+        f"{key} = {json.dumps(value)}\n" for key, value in {"name": name, "url": f"${variable}", **settings}.items()
+    )
+    return "[[attach]]\n" + "".join(lines)

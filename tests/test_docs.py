@@ -1,5 +1,6 @@
 """The README and the guides are run as they are printed."""
 
+import os
 import re
 import subprocess
 import sys
@@ -33,8 +34,17 @@ def pattern_of(expected, ids):
     return text.replace(re.escape("...\n"), "(?:.*\n)?").replace(re.escape("..."), ".*?")
 
 
+def set_up_langgraph(request, folder):
+    """As the guide asks of its reader. Returns the PATH."""
+    pytest.importorskip("langgraph.store.postgres")
+    request.getfixturevalue("postgres")
+    (folder / "agent.py").write_text(blocks("docs/guides/langgraph.md", "python")[0])
+    return f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name)
-def test_each_command_prints_what_the_page_shows(page, home_folder):
+def test_each_command_prints_what_the_page_shows(page, home_folder, request):
+    more = {"PATH": set_up_langgraph(request, home_folder)} if page.name == "langgraph.md" else {}
     steps = re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")))
 
     folder, ids = home_folder, {}
@@ -43,7 +53,7 @@ def test_each_command_prints_what_the_page_shows(page, home_folder):
         # The tests already run in the environment that `uv run` gives.
         script = f"exec 3>&2 2>&1\n{ID.sub(lambda match: ids[match[0]], command.removeprefix('uv run '))}\npwd >&3"
         done = subprocess.run(
-            ["sh", "-c", script], cwd=folder, env=environment(home_folder), capture_output=True, text=True
+            ["sh", "-c", script], cwd=folder, env=environment(home_folder, **more), capture_output=True, text=True
         )
         match = re.fullmatch(pattern_of(expected, ids), done.stdout, re.DOTALL)
         assert match, f"$ {command}\n{done.stdout}"

@@ -1,0 +1,161 @@
+"""What the guard does with any attached server. Redis stands for both, since it is the quicker one."""
+
+import json
+import shutil
+import threading
+import zlib
+
+import pytest
+from driver import FEW_STATES
+from servers import PASSWORD, RedisDaemon, attach_server
+
+from evoundo import Conflict, Guard, InputError, MachineError
+from evoundo.guard.harness import OpenHarness
+from evoundo.guard.watch.follow import Watcher
+from evoundo.model.policy import parse_policy
+
+POLICY = FEW_STATES + attach_server("cache", "REDIS_URL")
+SET = 'redis-cli -u "$REDIS_URL" set '
+
+
+def addresses(entry):
+    return [effect.address for effect in entry.effects]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [f'url = "redis://:{PASSWORD}@host"', f'path = "redis://:{PASSWORD}@host"', 'url = "$A/0"', "url = 1"],
+)
+def test_a_url_must_be_one_variable_and_is_never_quoted(table):
+    with pytest.raises(InputError, match=r'write url = "\$DATABASE_URL"') as raised:
+        parse_policy(f'[[attach]]\nname = "cache"\n{table}')
+    assert PASSWORD not in str(raised.value)
+
+
+def test_one_database_cannot_be_attached_twice(harness, redis, monkeypatch):
+    monkeypatch.setenv("OTHER", redis.url.replace("127.0.0.1", "localhost"))
+    with pytest.raises(InputError, match="@cache and @other name the same database"):
+        harness.guard({}, POLICY + attach_server("other", "OTHER"))
+
+
+def test_what_others_write_is_one_entry_with_the_files_and_can_be_undone(harness, redis):
+    redis.set("mood", "calm")
+    guard = harness.guard({"a.md": "a\n"}, POLICY)
+    assert not guard.log()
+    redis.set("mood", "cross")
+    harness.write({"b.md": "b\n"})
+    (entry,) = guard.log()
+    assert addresses(entry) == ["@cache#mood", "b.md"]
+    redis.set("later", "kept")
+    guard.undo(entry.id)
+    assert redis.mget("mood", "later") == [b"calm", b"kept"] and list(harness.tree()) == ["a.md"]
+    assert [one.kind for one in guard.log()] == ["outside", "outside", "undo"]
+
+
+@pytest.mark.parametrize(
+    ("url", "reason"),
+    [
+        ("", r"\$REDIS_URL is not set"),
+        ("mysql://host/db", r"\$REDIS_URL holds no valid URL"),
+        ("redis://default:Wr0ng-word@127.0.0.1:{port}/0", "password"),
+    ],
+)
+def test_a_server_that_is_away_blocks_only_what_touches_it(harness, redis, redis_daemon, monkeypatch, url, reason):
+    guard = harness.guard({"a.md": "a\n"}, POLICY)
+    redis.set("mood", "calm")
+    (entry,) = guard.log()
+    with monkeypatch.context() as patch:
+        patch.setenv("REDIS_URL", url.format(port=redis_daemon.port))
+        redis.set("meanwhile", "1")
+        with pytest.raises(MachineError, match=f"@cache is away: .*{reason}") as raised:
+            guard.undo(entry.id)
+        assert "Wr0ng" not in str(raised.value)
+        assert guard.propose(after={"a.md": "b\n"}).decision == "accepted"
+    assert addresses(guard.log()[-1]) == ["@cache#meanwhile"]
+    guard.undo(entry.id)
+    assert redis.keys() == [b"meanwhile"]
+
+
+def test_a_server_that_is_first_reached_later_makes_no_entry(harness, redis, monkeypatch):
+    redis.set("mood", "calm")
+    with monkeypatch.context() as patch:
+        patch.delenv("REDIS_URL")
+        guard = harness.guard({}, POLICY)
+    assert not guard.log()
+    redis.delete("mood")
+    assert addresses(guard.log()[0]) == ["@cache#mood"]
+
+
+def test_no_undo_writes_to_another_database(harness, redis, redis_daemon, monkeypatch):
+    redis.set("mood", "calm")
+    guard = harness.guard({}, POLICY)
+    redis.delete("mood")
+    (entry,) = guard.log()
+    with monkeypatch.context() as patch:
+        patch.setenv("REDIS_URL", redis_daemon.url(1))
+        with pytest.raises(Conflict, match="leads to redis://"):
+            guard.undo(entry.id)
+    guard.undo(entry.id)
+    assert list(redis.info("keyspace")) == ["db0"] and redis.get("mood") == b"calm"
+
+
+def test_a_wider_only_makes_no_entry_and_keeps_earlier_undos(harness, redis):
+    redis.mset({"a:1": "old", "b:1": "old"})
+    guard = harness.guard({}, attach_server("cache", "REDIS_URL", only=["a:*"]))
+    redis.mset({"a:1": "new", "b:1": "new"})
+    (entry,) = guard.log()
+    harness.write({"evoundo.toml": attach_server("cache", "REDIS_URL", only=["a:*", "b:*"])})
+    assert {place.partition("#")[0] for place in addresses(guard.log()[-1])} == {"evoundo.toml"}
+    guard.undo(entry.id)
+    assert redis.mget("a:1", "b:1") == [b"old", b"new"]
+
+
+@pytest.mark.parametrize("after", [{"@cache": None}, {"@cache": "text"}, {"@cache/file": "text"}])
+def test_no_file_takes_a_servers_place(harness, redis, after):
+    redis.set("mood", "calm")
+    verdict = harness.guard({}, POLICY).propose(after=after)
+    assert verdict.decision == "rejected" and redis.get("mood") == b"calm" and not harness.tree()
+
+
+def test_the_password_reaches_neither_the_store_nor_the_output(harness, redis, state_home):
+    guard = harness.guard({}, POLICY)
+    verdict = guard.propose(run=f"redis-cli -u {redis.url} set a 1; echo {PASSWORD}; false", message=f"use {PASSWORD}")
+    assert verdict.decision == "rejected" and not redis.keys()
+    assert PASSWORD not in json.dumps(verdict.to_json())
+    files = [path for top in (harness.root, state_home) for path in top.rglob("*") if path.is_file()]
+    stored = [zlib.decompress(p.read_bytes()) if p.parent.parent.name == "objects" else p.read_bytes() for p in files]
+    assert any(b"redis-cli" in data for data in stored) and not any(PASSWORD.encode() in data for data in stored)
+
+
+def test_a_wiped_harness_comes_back_with_its_undos(harness, redis):
+    guard = harness.guard({"a.md": "a\n"}, POLICY)
+    id = guard.propose(run=f"{SET} mood calm").id
+    shutil.rmtree(harness.root)
+    assert harness.cli("restore").returncode == 0
+    redis.set("later", "kept")
+    Guard(harness.root).undo(id)
+    assert redis.keys() == [b"later"] and harness.read("a.md") == "a\n"
+
+
+@pytest.mark.long
+def test_a_watcher_journals_keys_and_says_once_that_the_server_is_away(harness, monkeypatch):
+    monkeypatch.setattr("evoundo.live.servers._PAUSE_WHILE_AWAY", 0.1)
+    with RedisDaemon.running() as server:
+        monkeypatch.setenv("REDIS_URL", server.url())
+        harness.guard({}, POLICY)
+        giving_up = threading.Timer(60, (stop := threading.Event()).set)
+        giving_up.daemon = True
+        giving_up.start()
+        events = Watcher(OpenHarness(harness.root), settle=0.1).events(stop)
+        assert next(events) is None
+        server.client().set("mood", "calm")
+        seen = next(events)
+        assert addresses(seen.entry) == ["@cache#mood"] and seen.verdict.recoverability == "recoverable"
+        server.stop()
+        assert "@cache is away" in str(next(events))
+        harness.write({"a.md": "a\n"})
+        assert addresses(next(events).entry) == ["a.md"]
+        server.start()
+        server.client().set("back", "1")
+        assert addresses(next(events).entry) == ["@cache#back"]
+        events.close()
