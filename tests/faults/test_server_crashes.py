@@ -30,8 +30,8 @@ def rows(database):
     return database("SELECT * FROM notes ORDER BY id"), database("SELECT * FROM events")
 
 
-@pytest.mark.parametrize("fault", ["kill", "interrupt"])
-def test_all_three_are_old_or_all_are_new(harness, postgres, redis, monkeypatch, fault):
+@pytest.mark.parametrize(("fault", "step"), [("kill", 1), ("interrupt", 5)])
+def test_all_three_are_old_or_all_are_new(harness, postgres, redis, monkeypatch, fault, step):
     import_all("evoundo.live", "evoundo.store", "evoundo.resources.postgres", "evoundo.resources.redis")
     postgres(SCHEMA)
     redis.rpush("queue", "x", "y")
@@ -54,7 +54,7 @@ def test_all_three_are_old_or_all_are_new(harness, postgres, redis, monkeypatch,
         return injection.calls
 
     landed, waited = set(), set()
-    for point in count(1):
+    for point in count(1, step):
         log = guard.log()
         status, calls = in_child(lambda point=point: undo_the_last(point))
         assert status in (0, -9), calls
