@@ -226,6 +226,16 @@ def test_what_goes_beyond_the_attachment_is_noticed(keys, copy, script, words):
     assert done.content is image
 
 
+def test_a_command_cannot_make_the_copy_connect_anywhere(keys, copy):
+    keys("SET a 1")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        there = f"127.0.0.1 {listener.getsockname()[1]}"
+        assert len(run_on(copy, keys.image(), f"MIGRATE {there} a 0 100; REPLICAOF {there}").escapes) == 2
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
 def edited(content, change):
     with opened(content, to_write=True) as image:
         change(image)

@@ -126,4 +126,7 @@ def _group(name: str, key: RedisKey, member: str) -> Iterator[Command]:
     yield from (("XGROUP", "CREATECONSUMER", name, group, consumer) for consumer in state["consumers"])
     for id, (consumer, deliveries) in state["pending"].items():
         time = counters.get("times", {}).get(id, -1)
-        yield "XCLAIM", name, group, consumer, 0, id, "TIME", time, "RETRYCOUNT", deliveries, "FORCE", "JUSTID"
+        if consumer in state["consumers"]:
+            yield "XCLAIM", name, group, consumer, 0, id, "TIME", time, "RETRYCOUNT", deliveries, "FORCE", "JUSTID"
+        else:  # a consumer has handed it back
+            yield "XNACK", name, group, "FAIL", "IDS", 1, id, "RETRYCOUNT", deliveries, "FORCE"

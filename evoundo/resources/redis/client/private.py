@@ -169,12 +169,15 @@ class PrivateRedis:
                 yield self._gap(name, "It moves only the last id of this stream, which no undo winds back.")
 
     def _rehearsed(self, link: RedisLink, changes: list[KeyChange]) -> Iterator[Finding]:
-        forwards = [KeyChange(name, self._here(old), self._here(new)) for name, old, new in changes]
-        for edit in ([KeyChange(name, new, old) for name, old, new in forwards], forwards):
+        olds = {name: self._here(old) for name, old, _ in changes}
+        news = found = {name: self._here(new) for name, _, new in changes}
+        for targets in (olds, news):
+            edit = [KeyChange(name, found[name], target) for name, target in targets.items()]
             with self._linked() as writer:
                 RedisEdit(link, writer, edit, "again").commit()
-            found, now = dict(read_keys(link, [change.name for change in edit])), link.clock().time
+            found, now = dict(read_keys(link, list(targets))), link.clock().time
             for name, _, target in edit:
+                # The same value of a module may give another dump.
                 sides = [alive(key, now) for key in (target, found[name])]
                 if sides[0] != sides[1] and not all(key and key.type not in KNOWN for key in sides):
                     yield self._gap(

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
+from zlib import crc32
 
 from evoundo.resources.redis.image import (
     EXPIRY,
@@ -14,6 +15,7 @@ from evoundo.resources.redis.image import (
     KeyTable,
     RedisKey,
     alive,
+    as_bytes,
     name_in,
     place_of,
     shown_time,
@@ -87,7 +89,7 @@ def shown(value: Any) -> str | None:
         if value.expires is not None:
             return f"{shown(replace(value, expires=None))} (expires {shown_time(value.expires)})"
         if value.type not in KNOWN:
-            return f"a value of the type {value.type}, in {len(value.value):,} bytes"
+            return f"a value of the type {value.type}, whose dump has the checksum {crc32(as_bytes(value.value)):08x}"
         inner = list(value.value) if value.type == "set" else value.value
         return shown(inner) if value.type == "string" else f"{value.type} {shown(inner)}"
     text = value if isinstance(value, str) else "a member" if value is True else json.dumps(value, ensure_ascii=False)
