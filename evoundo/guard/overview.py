@@ -130,6 +130,8 @@ def look(harness: OpenHarness) -> Scan:
     """For a reader, who gets an answer on a full disk too."""
     if (scan := harness.look(or_last=True)).is_behind:
         tell(f"Warning: {DISK_FULL}")
+    for top in filter(harness.scope.attachments.server_at, scan.away):
+        tell(f"Warning: the journal may lack the latest writes to {top}, which is away: {scan.away[top]}.")
     return scan
 
 

@@ -60,7 +60,7 @@ def test_what_others_write_is_one_entry_with_the_files_and_can_be_undone(harness
         ("redis://default:Wr0ng-word@127.0.0.1:{port}/0", "password"),
     ],
 )
-def test_a_server_that_is_away_blocks_only_what_touches_it(harness, redis, redis_daemon, monkeypatch, url, reason):
+def test_a_server_that_is_away_blocks_only_what_touches_it(harness, redis, redis_daemon, monkeypatch, caplog, url, reason):
     guard = harness.guard({"a.md": "a\n"}, POLICY)
     redis.set("mood", "calm")
     (entry,) = guard.log()
@@ -69,7 +69,8 @@ def test_a_server_that_is_away_blocks_only_what_touches_it(harness, redis, redis
         redis.set("meanwhile", "1")
         with pytest.raises(MachineError, match=f"@cache is away: .*{reason}") as raised:
             guard.undo(entry.id)
-        assert "Wr0ng" not in str(raised.value)
+        assert guard.log() == [entry] and "may lack the latest writes to @cache" in caplog.text
+        assert "Wr0ng" not in str(raised.value) + caplog.text
         assert guard.propose(after={"a.md": "b\n"}).decision == "accepted"
     assert addresses(guard.log()[-1]) == ["@cache#meanwhile"]
     guard.undo(entry.id)
