@@ -109,6 +109,8 @@ def test_a_command_that_changes_nothing_gives_the_loaded_image(copy, statements)
         "INSERT INTO plans (t) VALUES ('{a}')",
         "DROP TABLE tags; DROP INDEX near",
         "DROP TABLE notes CASCADE",
+        "CREATE TABLE t (a varchar(5) NOT NULL CHECK (a IN ('x', 'y'))); ALTER TABLE t RENAME TO u; "
+        "GRANT ALL ON tags TO PUBLIC",
     ],
 )
 def test_an_ordinary_change_is_collected_and_leaves_nothing_for_the_next_run(copy, statement):

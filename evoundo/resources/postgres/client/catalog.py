@@ -98,7 +98,7 @@ def _read_columns(session: Session, catalog: PostgresCatalog, names: dict[int, s
     for oid, rows in found.items():
         for name, row in zip(image.column_names(row[1] for row in rows), rows, strict=True):
             number, _, type, required, storage, collation, expression = row
-            column, expression = PostgresColumn(name, type, collation, required=required), _settled(expression)
+            column, expression = PostgresColumn(name, type, collation, required=required), settled(expression)
             if storage:
                 column = column._replace(generated=f"({expression}) {'STORED' if storage == 's' else 'VIRTUAL'}")
             else:
@@ -120,7 +120,7 @@ def _constant(expression: str, type: str) -> str | None:
     return text[0] if type == "boolean" else text
 
 
-def _settled(sql: str) -> str:
+def settled(sql: str) -> str:
     """Postgres prints `IN` over varchar in one way, and in another once it has parsed its own print."""
 
     def respelled(match: re.Match[str]) -> str:
@@ -142,7 +142,7 @@ def _read_objects(
     for kind, name, sql, drop, table, oid, relation, schema, relation_name in session.execute(query):
         is_covered = image.is_covered(schema or "", relation_name or "", only) or bool({relation, oid} & used)
         if is_covered or (kind, name) in also or not (relation or kind == "other"):
-            sql = sql if kind == "function" else _settled(sql)
+            sql = sql if kind == "function" else settled(sql)
             catalog.objects[kind, name] = PostgresObject(kind, name, names.get(relation, ""), sql)
             catalog.live[kind, name] = LiveObject(drop, (table, oid), is_covered)
 

@@ -1,13 +1,14 @@
 """What Postgres itself holds, apart from any image: the rows of every catalog, and a digest of every table.
 
-No catalog is read by name. One that this module does not know is compared as it is, object ids and all, so a change
-to it that an edit cannot repeat always shows.
+The server lists its own catalogs. One that this module does not know is compared column by column, so a change to it
+that an edit cannot repeat always shows.
 """
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from evoundo.resources.postgres.client.catalog import settled
 from evoundo.resources.postgres.image import quote
 
 if TYPE_CHECKING:
@@ -16,12 +17,13 @@ if TYPE_CHECKING:
 Facts = dict[tuple[str, str], str]  # by the name of the thing, and where the fact is from
 Census = list[tuple[str, int, str | None]]  # for each catalog: how many old rows it has, and which new ones
 
+_OLDER = "something that came with the server or with an extension"
 # What follows from other catalogs or from the rows.
 _DERIVED = ("pg_statistic", "pg_statistic_ext_data", "pg_shdepend", "pg_depend", "pg_largeobject")
 # Storage, statistics, hints, positions of columns, and parse trees, for which `_IN_WORDS` stands in.
 _LEFT_OUT = [
     "oid",
-    "relfilenode",
+    "relacl relfilenode",
     "relpages",
     "reltuples",
     "relallvisible",
@@ -73,8 +75,11 @@ _LEFT_OUT = [
 ]
 _OWNING_COLUMNS = """ARRAY(SELECT pg_describe_object(refclassid, refobjid, refobjsubid) FROM pg_depend
     WHERE classid = 'pg_class'::regclass AND objid = seqrelid AND deptype IN ('a', 'i'))"""
+# Once a grant is revoked, the owner's rights are spelled out.
+_RIGHTS = """ARRAY(SELECT item::text FROM unnest(coalesce(relacl,
+    acldefault(CASE relkind WHEN 'S' THEN 's' ELSE 'r' END::"char", relowner))) item ORDER BY 1)"""
 _IN_WORDS = {
-    "pg_class": "pg_get_expr(relpartbound, c.oid)",
+    "pg_class": f"pg_get_expr(relpartbound, c.oid), {_RIGHTS}",
     "pg_attrdef": "pg_get_expr(adbin, adrelid)",
     "pg_constraint": "pg_get_constraintdef(c.oid)",
     "pg_index": "pg_get_indexdef(indexrelid)",
@@ -104,6 +109,7 @@ _WANTED = {
     "pg_attribute": "attnum > 0 AND NOT attisdropped"
     " AND (SELECT relkind NOT IN ('i', 'I', 't', 'S') FROM pg_class WHERE oid = attrelid)",
     "pg_namespace": "nspname !~ '^pg_(toast_)?temp_'",
+    "pg_constraint": "(contype <> 'n' OR NOT convalidated)",  # the column says NOT NULL, and the name is made up
     "pg_trigger": "(NOT tgisinternal OR tgenabled <> 'O')",
 }
 _COLUMNS = """
@@ -153,10 +159,10 @@ class Catalogs:
 
     def facts(self, census: Census | None = None) -> Facts:
         census = census or self.census()
-        facts = {("an object of the server or of an extension", name): str(older) for name, older, _ in census}
+        facts = {(_OLDER, name): str(older) for name, older, _ in census}
         if selects := [self._selects[name] for name, _, newer in census if newer]:
-            for name, catalog, row in sorted(self._admin.execute(" UNION ALL ".join(selects))):
-                facts[name, catalog] = facts.get((name, catalog), "") + row
+            for name, catalog, row, words in sorted(self._admin.execute(" UNION ALL ".join(selects))):
+                facts[name, catalog] = facts.get((name, catalog), "") + row + settled(words)
         return facts
 
 
@@ -172,7 +178,7 @@ def _select(catalog: str, values: dict[str, str], is_new: str) -> str:
     kept = [value for column, value in values.items() if column not in _LEFT_OUT]
     return (
         f"SELECT coalesce({_NAMES.get(catalog, own)}, 'a row of {catalog}'), '{catalog}', "
-        f"ROW({', '.join(kept)}, {_IN_WORDS.get(catalog, 'NULL')})::text "
+        f"ROW({', '.join(kept)})::text, concat_ws(' ', {_IN_WORDS.get(catalog, 'NULL')}) "
         f"FROM {catalog} c WHERE {is_new} AND {_WANTED.get(catalog, 'true')}"
     )
 
@@ -196,4 +202,4 @@ def digests(db: Connection[Any], since: str | None = None, *, only_counts: bool 
 def differing(one: Facts, other: Facts) -> list[str]:
     """The names of the things, with the shortest first, since a table says more than its columns."""
     names = {name for name, source in one.keys() | other.keys() if one.get((name, source)) != other.get((name, source))}
-    return sorted(names, key=lambda name: (len(name), name))
+    return sorted(names - {_OLDER} or names, key=lambda name: (len(name), name))
