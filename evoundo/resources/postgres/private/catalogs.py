@@ -21,58 +21,13 @@ _OLDER = "something that came with the server or with an extension"
 # What follows from other catalogs or from the rows.
 _DERIVED = ("pg_statistic", "pg_statistic_ext_data", "pg_shdepend", "pg_depend", "pg_largeobject")
 # Storage, statistics, hints, positions of columns, and parse trees, for which `_IN_WORDS` stands in.
-_LEFT_OUT = [
-    "oid",
-    "relacl relfilenode",
-    "relpages",
-    "reltuples",
-    "relallvisible",
-    "relallfrozen",
-    "reltoastrelid",
-    "relhasindex",
-    "relhasrules",
-    "relhastriggers",
-    "relhassubclass",
-    "relnatts",
-    "relfrozenxid",
-    "relminmxid",
-    "relpartbound",
-    "datfrozenxid",
-    "datminmxid",
-    "attnum",
-    "attndims",
-    "atthasmissing",
-    "attmissingval",
-    "adnum",
-    "adbin",
-    "conkey",
-    "confkey",
-    "confdelsetcols",
-    "conbin",
-    "indkey",
-    "indexprs",
-    "indpred",
-    "indcheckxmin",
-    "indislive",
-    "ev_qual",
-    "ev_action",
-    "tgattr",
-    "tgqual",
-    "proargdefaults",
-    "prosqlbody",
-    "typdefaultbin",
-    "polqual",
-    "polwithcheck",
-    "enumsortorder",
-    "objoid",
-    "classoid",
-    "objsubid",
-    "partattrs",
-    "partexprs",
-    "stxkeys",
-    "stxexprs",
-    "inhseqno",
-]
+_LEFT_OUT = """
+    oid relacl relfilenode relpages reltuples relallvisible relallfrozen reltoastrelid relhasindex relhasrules
+    relhastriggers relhassubclass relnatts relfrozenxid relminmxid relpartbound datfrozenxid datminmxid attnum
+    attndims atthasmissing attmissingval adnum adbin conkey confkey confdelsetcols conbin indkey indexprs indpred
+    indcheckxmin indislive ev_qual ev_action tgattr tgqual proargdefaults prosqlbody typdefaultbin polqual
+    polwithcheck enumsortorder objoid classoid objsubid partattrs partexprs stxkeys stxexprs inhseqno
+"""
 _OWNING_COLUMNS = """ARRAY(SELECT pg_describe_object(refclassid, refobjid, refobjsubid) FROM pg_depend
     WHERE classid = 'pg_class'::regclass AND objid = seqrelid AND deptype IN ('a', 'i'))"""
 # Once a grant is revoked, the owner's rights are spelled out.
@@ -175,7 +130,7 @@ def _value(column: str, target: str | None, is_array: bool) -> str:
 
 def _select(catalog: str, values: dict[str, str], is_new: str) -> str:
     own = f"pg_describe_object('{catalog}'::regclass, c.oid, 0)" if "oid" in values else "NULL"
-    kept = [value for column, value in values.items() if column not in _LEFT_OUT]
+    kept = [value for column, value in values.items() if column not in _LEFT_OUT.split()]
     return (
         f"SELECT coalesce({_NAMES.get(catalog, own)}, 'a row of {catalog}'), '{catalog}', "
         f"ROW({', '.join(kept)})::text, concat_ws(' ', {_IN_WORDS.get(catalog, 'NULL')}) "

@@ -39,20 +39,10 @@ max_parallel_workers = 0
 jit = off
 """
 # Postgres calls an extension trusted if any role may install it. These are not, but reach no file, program or host.
-_HARMLESS = [
-    "vector",
-    "vectorscale",
-    "postgis",
-    "postgis_topology",
-    "earthdistance",
-    "moddatetime",
-    "insert_username",
-    "autoinc",
-    "bloom",
-    "intagg",
-    "pg_stat_statements",
-    "pg_uuidv7",
-]
+_HARMLESS = """
+    vector vectorscale postgis postgis_topology earthdistance moddatetime insert_username autoinc bloom intagg
+    pg_stat_statements pg_uuidv7
+"""
 _FUNCTIONS_THAT_MAY_REACH_OUT = """
     SELECT objid::regprocedure::text FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
     JOIN pg_available_extension_versions v ON (v.name, v.version) = (extname, extversion)
@@ -207,7 +197,7 @@ class PostgresCluster:
                 self.admin.execute(f"CREATE EXTENSION IF NOT EXISTS {quote(name)} SCHEMA {quote(schema)} CASCADE")
             except psycopg.Error as error:
                 self._lacking[name] = error.diag.message_primary or str(error)
-        for (function,) in self.admin.execute(_FUNCTIONS_THAT_MAY_REACH_OUT, [_HARMLESS]).fetchall():
+        for (function,) in self.admin.execute(_FUNCTIONS_THAT_MAY_REACH_OUT, [_HARMLESS.split()]).fetchall():
             self.admin.execute(f"REVOKE ALL ON ROUTINE {function} FROM PUBLIC")
 
     def _grant(self) -> None:

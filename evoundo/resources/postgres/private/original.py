@@ -11,18 +11,10 @@ from evoundo.resources.postgres.client.connection import connected, transaction
 from evoundo.resources.postgres.image import is_covered
 
 # Those that change what a statement means or prints.
-_SETTINGS = [
-    "search_path",
-    "TimeZone",
-    "DateStyle",
-    "IntervalStyle",
-    "extra_float_digits",
-    "bytea_output",
-    "default_text_search_config",
-    "standard_conforming_strings",
-    "default_transaction_isolation",
-    "transform_null_equals",
-]
+_SETTINGS = """
+    search_path TimeZone DateStyle IntervalStyle extra_float_digits bytea_output default_text_search_config
+    standard_conforming_strings default_transaction_isolation transform_null_equals
+"""
 _EXTENSIONS = """
     SELECT extname, nspname FROM pg_extension e JOIN pg_namespace n ON n.oid = extnamespace
     WHERE extname <> 'plpgsql' ORDER BY e.oid
@@ -62,7 +54,7 @@ def original_of(server: Server) -> OriginalDatabase:
             "SELECT to_jsonb(d), pg_encoding_to_char(encoding) FROM pg_database d WHERE datname = current_database()"
         )
         row, encoding = db.execute(query).fetchall()[0]
-        settings = dict(db.execute("SELECT name, reset_val FROM pg_settings WHERE name = ANY(%s)", [_SETTINGS]))
+        settings = dict(db.execute("SELECT name, reset_val FROM pg_settings WHERE name = ANY(%s)", [_SETTINGS.split()]))
         relations = db.execute(_RELATIONS).fetchall() if server.only else []
         outside = [
             row[:2] for row in relations if not any(is_covered(schema, name, server.only) for schema, name in row[2])
