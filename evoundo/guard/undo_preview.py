@@ -23,6 +23,7 @@ from evoundo.model.answers import Answers
 from evoundo.model.change import Change, Obstacle, OnConflict, Outcome
 from evoundo.model.entry import Entry
 from evoundo.model.state import Dataset, State
+from evoundo.model.vector_files import HALF
 from evoundo.sandbox import Sandbox
 from evoundo.verify import Rehearsal, rehearse, rehearse_recall
 from evoundo.verify.recall_rehearsal import Recalled, recalls_for
@@ -143,6 +144,7 @@ class UndoPreview:
         for count, entry in enumerate(entries, 1):
             undo, own = self.undo_of(entry.id), [one for one in forced.conflicts if one.of == entry.id]
             places = {one.address for one in undo.beyond_reach()}
+            places.update(one.address for one in own if HALF in one.reason and not one.can_restore)
             paths = set(undo.change.paths).intersection(map(_path, own))
             if datasets := {path for path in paths if isinstance(undo.change.before.get(path), Dataset)}:
                 is_last = count == len(entries)  # else an older entry may have changed the place again

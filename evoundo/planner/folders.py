@@ -14,6 +14,7 @@ from evoundo.model.answers import NO_ANSWERS, Answers
 from evoundo.model.bundle import BundleKind, DividedKind
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.state import Dataset, File, Folder, Image, Inode, State, Writable, parents
+from evoundo.model.vector_files import HALF
 from evoundo.planner import bundles, inodes
 from evoundo.planner.later_edits import LaterEdits
 from evoundo.planner.later_history import LaterHistory
@@ -220,6 +221,10 @@ class TreeMerge:
         for path in inside(state, wanted):
             leaving[next(root for root in (path, *parents(path)) if root in wanted)].append(path)
         for root, paths in leaving.items():
+            if store := next(filter(None, (bundles.vector_store_of(moved(p, wanted), state) for p in paths)), None):
+                reason = f"was made anew since, and with {root} moved onto it would be {HALF}"
+                self.obstacles.append(Obstacle(address.join(store), reason, can_restore=False))
+                continue
             free = [self._is_free(state, moved(path, wanted), state[path]) for path in paths]
             if all(free):
                 self.made[root] = wanted[root]

@@ -12,6 +12,7 @@ from posixpath import basename, dirname, splitext
 from evoundo.model.address import bundle_of
 from evoundo.model.change import Change
 from evoundo.model.state import Folder, Inode, Link, Readable, State, parents
+from evoundo.planner.bundles import vector_store_of
 from evoundo.planner.likeness import TELLING_WORDS, Text, prose_of, words_of
 from evoundo.planner.moves import Moves, moved, obstruction
 
@@ -61,9 +62,14 @@ class Tracker:
             old: new
             for old, new in pairs.items()
             if moved(old, folders) != new
+            and not self._is_in_a_store(old, new)
             and (dirname(old), dirname(new)) not in disputed
             and not self._is_common(old, new)
         }
+
+    def _is_in_a_store(self, *paths: str) -> bool:
+        """Such a file may show that the folder of its vector store has moved, but never moves by itself."""
+        return any(vector_store_of(path, self._old, self._new) for path in paths)
 
     def _is_common(self, old: str, new: str) -> bool:
         """Whether many folders have such a file, so that it moves only with its own."""
@@ -89,7 +95,7 @@ class Tracker:
             if path not in other
             and not isinstance(state[path], Folder)
             and not obstruction(other, path)
-            and not bundle_of(path, state, other)
+            and (not bundle_of(path, state, other) or self._is_in_a_store(path))
         ]
 
     def _identical(self) -> dict[str, str]:
@@ -104,8 +110,8 @@ class Tracker:
     def _edited(self, pairs: Moves, kind: Callable[[str], str], is_pair: Callable[[str, str], bool]) -> dict[str, str]:
         """Of the files left over, those of one kind that pair with each other alone."""
         taken = set(pairs.values())
-        gone = [path for path in self._gone if path not in pairs]
-        fresh = [path for path in self._fresh if path not in taken]
+        gone = [path for path in self._gone if path not in pairs and not self._is_in_a_store(path)]
+        fresh = [path for path in self._fresh if path not in taken and not self._is_in_a_store(path)]
         kind = kind if len(gone) * len(fresh) <= _MAX_PAIRS else basename
         by_kind = defaultdict(list)
         for path in fresh:
@@ -159,7 +165,8 @@ class Tracker:
         for path, new in pairs.items():
             old = path
             while basename(old) == basename(new) and (old := dirname(old)) and (new := dirname(new)):
-                if old not in self._new and new not in self._old:
+                is_a_part = any(vector_store_of(one, self._old, self._new) not in (None, one) for one in (old, new))
+                if old not in self._new and new not in self._old and not is_a_part:
                     votes[old, new] += _size(self._old[path])
         folders: dict[str, str] = {}
         for (old, new), size in sorted(votes.items()):

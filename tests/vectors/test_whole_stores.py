@@ -219,3 +219,20 @@ def test_a_hook_journals_the_rows_of_a_large_store_with_its_index(agent, harness
     (entry,) = [entry for entry in session.guard.log() if "db" in addresses(entry)]
     session.guard.undo(entry.id)
     assert memory() == ["a", "b"]
+
+
+@both
+def test_a_moved_store_goes_back_with_its_later_writes_but_not_onto_another(agent, harness, kind):
+    memory = Memory(agent, harness, kind)
+    home, verdict = memory.path, memory.guard.propose(run="mv db moved")
+    assert [effect.change for effect in verdict.effects] == ["moved"]
+    memory.path = harness.root / "moved"
+    memory("add", "c", "d")
+    memory.path = home
+    memory("add", "x")
+    with pytest.raises(evoundo.Conflict, match=HALF):
+        memory.guard.undo(verdict.id, force=True)
+    assert memory() == ["x"]
+    shutil.rmtree(home)
+    memory.guard.undo(verdict.id)
+    assert memory() == ["a", "b", "c", "d"]
