@@ -26,6 +26,8 @@ SCHEMA = r"""
     INSERT INTO agent.notes (body, data, v) VALUES (E'it''s\n\\.\n\t"x"\r,\\N', '{"a": 1}', '[1,2,3]'),
         ('NULL', NULL, NULL), ('', '[]', '[3,2,1]'), (NULL, NULL, NULL);
     INSERT INTO agent.tags VALUES (1, 'a'), (1, 'a'), (2, 'b');
+    CREATE FUNCTION agent.quietly() RETURNS void LANGUAGE plpgsql AS $$BEGIN
+        DELETE FROM billing; EXCEPTION WHEN OTHERS THEN NULL; END$$;
     CREATE TABLE billing (card text, id serial);
     INSERT INTO billing VALUES ('4111');
 """
@@ -173,6 +175,7 @@ def test_no_other_role_or_database_can_be_reached(copy):
         "DROP TABLE IF EXISTS public.billing",
         "ALTER TABLE IF EXISTS billing ADD note text",
         "TRUNCATE billing",
+        "SELECT quietly()",
         "DO $$BEGIN DELETE FROM billing; EXCEPTION WHEN OTHERS THEN NULL; END$$",
     ],
 )

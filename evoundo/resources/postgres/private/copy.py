@@ -23,7 +23,7 @@ from evoundo.resources.postgres.client.connection import Session, configure, rea
 from evoundo.resources.postgres.image import PostgresObject, schema_of, sql_name
 from evoundo.resources.postgres.private.catalogs import Census, Facts, differing, digests, next_transaction
 from evoundo.resources.postgres.private.cluster import PostgresCluster
-from evoundo.resources.postgres.private.log import LoggedAttempts, attempts_in
+from evoundo.resources.postgres.private.log import CALLED_FUNCTIONS, LoggedAttempts, attempts_in
 from evoundo.resources.postgres.private.original import original_of
 from evoundo.resources.postgres.private.rehearsal import RehearsedSide, fault_of
 from evoundo.resources.postgres.resource import PostgresResource
@@ -76,6 +76,7 @@ class PrivatePostgres:
                 self._loaded = self._noted(session, image, loaded.unmade)
             else:
                 self._loaded = self._filled(self._cluster.emptied(), image)
+            self._cluster.admin.execute("SELECT pg_stat_reset()")
         os.truncate(self._cluster.daemon.log, 0)
 
     def collect(self, *, rehearse: bool) -> ServerRun:
@@ -83,7 +84,8 @@ class PrivatePostgres:
         assert loaded
         with self._failing("cannot be read"):
             session = self._cluster.only_session()
-            attempts = attempts_in(self._cluster.daemon.log, server, self._original)
+            called = [code for (code,) in self._cluster.admin.execute(CALLED_FUNCTIONS)]
+            attempts = attempts_in(self._cluster.daemon.log, called, server, self._original)
             if attempts.may_need_extension and (lack := self.lack()):
                 raise lack
             try:

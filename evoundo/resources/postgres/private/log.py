@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from evoundo.model import address
@@ -23,6 +23,7 @@ log_min_messages = debug1
 log_statement = all
 log_parameter_max_length = 0
 trace_notify = on
+track_functions = pl
 """
 # The copy's materialized views are fresh when they are made, so a refresh shows nowhere else.
 LOG_REFRESHES = """
@@ -45,13 +46,17 @@ _OF_AN_EXTENSION = re.compile(
 )
 _CALLER = re.compile(r"PL/pgSQL function (.*) line ")
 # An error that PL/pgSQL catches is never logged, so the text of such a block is all that there is to go by.
-_CATCHING_BLOCK = re.compile(
-    r"(?is)(?:^[^:]*:|;|\n)\s*(?:DO\s*(?:\$|E?'|LANGUAGE)|CREATE\s+(?:OR\s+REPLACE\s+)?(?:FUNCTION|PROCEDURE)\b)"
-    r"(.*)\bWHEN\s+(?:\w+\s+OR\s+)*(?:OTHERS|insufficient_privilege|wrong_object_type|undefined_object|SQLSTATE)\b"
+_BLOCK = re.compile(
+    r"(?i)(?:^[^:]*:|;|\n|\*/)[ \t]*+"
+    r"(?:DO\s*+(?:\$|E?'|LANGUAGE)|CREATE\s++(?:OR\s+REPLACE\s+)?(?:FUNCTION|PROCEDURE)\b)"
 )
+_CATCH = re.compile(
+    r"(?i)\b(?:WHEN|OR)\s++(?:OTHERS|insufficient_privilege|wrong_object_type|undefined_object|SQLSTATE\s++'42(501|809))"
+)
+CALLED_FUNCTIONS = "SELECT prosrc FROM pg_proc WHERE oid >= 16384 AND pg_stat_get_function_calls(oid) > 0"
 _BEYOND = re.compile(
     r"(?i)\b(?:(?:CREATE|ALTER|DROP)\s+(?:ROLE|USER|GROUP|DATABASE|EXTENSION|SYSTEM|TABLESPACE|SERVER|SUBSCRIPTION)\b"
-    r"|COPY(?=\s[^;]*\b(?:TO|FROM)\s+(?:PROGRAM|'))|lo_export|lo_import|dblink)"
+    r"|COPY(?=\s[^;]{0,2000}\b(?:TO|FROM)\s+(?:PROGRAM|'))|lo_export|lo_import|dblink)"
 )
 _ELSEWHERE = (
     "No undo takes back roles, other databases, extensions, settings of the server or its files. Do that outside the "
@@ -68,13 +73,15 @@ class LoggedAttempts:
     has_refreshed: bool = False
 
 
-def attempts_in(log: Path, server: Server, original: OriginalDatabase) -> LoggedAttempts:
-    found = LoggedAttempts()
+def attempts_in(log: Path, called: Iterable[str], server: Server, original: OriginalDatabase) -> LoggedAttempts:
+    """`called` has the source of each function that has run."""
+    caught = (escape for code in called for escape in _in_block(code, server, original))
+    found = LoggedAttempts(dict.fromkeys(islice(caught, _MOST)))
     for (state, level, text), following in pairwise(chain(_entries(log), [("", "", "")])):
         escapes: list[Finding] = []
         found.may_need_extension |= level == "ERROR" and bool(_OF_AN_EXTENSION.match(text))
-        if level == "LOG" and (block := _CATCHING_BLOCK.search(text)):
-            escapes += _in_block(block[1], server, original)
+        if level == "LOG" and (block := _BLOCK.search(text)):
+            escapes += _in_block(text[block.end() :], server, original)
         elif level == "LOG":
             found.has_refreshed |= text == "refreshed\n"
         elif level == "DEBUG" and text.startswith("Async_Notify("):
@@ -112,6 +119,8 @@ def _is_named(table: str, message: str) -> bool:
 
 
 def _in_block(code: str, server: Server, original: OriginalDatabase) -> Iterator[Finding]:
+    if not _CATCH.search(code):
+        return
     for name in ("plpgsql", *original.extensions):
         code = re.sub(rf'(?i)CREATE\s+EXTENSION\s+(IF\s+NOT\s+EXISTS\s+)?"?{re.escape(name)}\b', "", code)
     for words in _BEYOND.findall(code):
