@@ -85,9 +85,11 @@ class ServerScan:
         file = Path(spool.path if spool else str(image.path))
         with copies.draft() as update:
             copy = copies.file(name) if name else update.with_suffix(".none")
-            found = resource.driver.compare(file, copy, update, self._scope.ignored_in(top))
-            if found.excerpts and not resource.merger.same(*found.excerpts):
-                self.excerpts[top] = found.excerpts
+            found = resource.driver.compare(file, copy, update, ignored := self._scope.ignored_in(top))
+            if found.excerpts:
+                old, new = found.excerpts  # only the merger knows all that goes with an ignored place
+                old = (resource.merger.with_ignored_from(top, old, new, ignored) if ignored else None) or old
+                self.excerpts |= {} if resource.merger.same(old, new) else {top: (old, new)}
             return copies.add_update(resource, update, name or None) if found.updated else name
 
 

@@ -138,6 +138,7 @@ class RowsToCarry(NamedTuple):
     tables: Mapping[str, str]  # the place at home of each table
     columns: Mapping[str, str]  # the old name of each renamed column, both in lower case
     origin: Content | None = None  # if given, only the rows of `base` that it has are copies. The others are later too.
+    keys: Mapping[tuple[int, str], str] = {}  # the old name of each renamed key of a cell's JSON, by its depth from 0
 
 
 class DatasetMerger(Merger, Protocol):

@@ -14,7 +14,10 @@ from evoundo.resources.postgres.merge import jsonb
 NOTES = """
     CREATE TABLE notes (id serial PRIMARY KEY, body text NOT NULL, done boolean DEFAULT false, score numeric(5,2));
     INSERT INTO notes (body) VALUES ('one'), ('two');"""
-TAGS = NOTES + "CREATE TABLE tags (note int REFERENCES notes ON DELETE CASCADE, tag text); INSERT INTO tags VALUES (1, 'a');"
+TAGS = (
+    NOTES
+    + "CREATE TABLE tags (note int REFERENCES notes ON DELETE CASCADE, tag text); INSERT INTO tags VALUES (1, 'a');"
+)
 STORE = """
     CREATE TABLE store (prefix text, key text, value jsonb NOT NULL, updated_at timestamptz, PRIMARY KEY (prefix, key));
     INSERT INTO store VALUES ('agent', 'self', '{"tone": "calm", "rules": ["a"], "limits": {"n": 1.10}}', '2020-01-01');"""
@@ -38,6 +41,11 @@ MERGES = {
     ),
     "rows with no key": (LOG, "UPDATE log SET level = 'x' WHERE line = 'a'", "DELETE FROM log WHERE line = 'b'"),
     "a column with a default": (NOTES, "ALTER TABLE notes ADD rank real NOT NULL DEFAULT 0.5", NEW_NOTE),
+    "a column with the time": (
+        NOTES,
+        "ALTER TABLE notes ADD created_at timestamptz NOT NULL DEFAULT now(), ADD updated_at timestamp DEFAULT now()",
+        NEW_NOTE,
+    ),
     "a dropped column": (NOTES + "UPDATE notes SET done = true;", "ALTER TABLE notes DROP done", NEW_NOTE),
     "a renamed column": (NOTES, "ALTER TABLE notes RENAME body TO text", "INSERT INTO notes VALUES (9, 'later')"),
     "two keys": (
@@ -134,6 +142,21 @@ CONFLICTS = {
         "notes/.score holds a later value that does not fit numeric(5,2)",
         None,
     ),
+    "a label": (
+        NOTES + "CREATE TYPE mood AS ENUM ('a'); ALTER TABLE notes ADD m mood;",
+        "ALTER TYPE mood ADD VALUE 'b'",
+        "UPDATE notes SET m = 'b'",
+        "type:mood would lack a label that notes/.m holds",
+        None,
+    ),
+    "a later trigger": (
+        NOTES,
+        "ALTER TABLE notes ADD tag text",
+        """CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.tag = 1; RETURN NEW; END';
+        CREATE TRIGGER t BEFORE INSERT ON notes FOR EACH ROW EXECUTE FUNCTION f()""",
+        "notes/.tag is used by trigger:notes.t",
+        "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.tag = 1; RETURN NEW; END'",
+    ),
     "a check": (
         DROPPED_CHECK,
         "ALTER TABLE notes DROP CONSTRAINT low",
@@ -211,7 +234,10 @@ def test_a_table_returns_without_the_rows_whose_parent_is_gone(memory):
 
 
 def test_a_required_time_returns_to_later_rows_too(memory):
-    memory.reset(NOTES + "ALTER TABLE notes ADD at timestamptz NOT NULL DEFAULT now(), ADD u uuid NOT NULL DEFAULT gen_random_uuid()")
+    memory.reset(
+        NOTES
+        + "ALTER TABLE notes ADD at timestamptz NOT NULL DEFAULT now(), ADD u uuid NOT NULL DEFAULT gen_random_uuid()"
+    )
     change = memory.change("ALTER TABLE notes DROP at, DROP u")
     memory.sql(NEW_NOTE)
     assert memory.undo(change) == ()

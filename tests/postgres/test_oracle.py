@@ -39,7 +39,7 @@ ROWS = """
 EDIT_JSON = """UPDATE notes SET data = data || '{"tone": "rude"}', updated_at = now() WHERE id = 1"""
 ON_ANY = {
     "insert": "INSERT INTO notes (body) VALUES ('new'); INSERT INTO users (mail) VALUES ('e@f')",
-    "new table": "CREATE TYPE k AS ENUM ('x'); CREATE TABLE facts (id serial PRIMARY KEY, k k, note bigint REFERENCES notes)",
+    "new table": "CREATE TYPE k AS ENUM ('x'); CREATE TABLE t (id serial PRIMARY KEY, k k, n bigint REFERENCES notes)",
     "new column": "ALTER TABLE notes ADD rank int NOT NULL DEFAULT 0, ADD u uuid NOT NULL DEFAULT gen_random_uuid()",
     "new index": "CREATE INDEX by_body ON notes (body); DROP INDEX by_day",
     "dropped table": "DROP TABLE notes",
@@ -48,7 +48,7 @@ ON_ANY = {
     "other types": "ALTER TABLE notes ALTER stars TYPE bigint, ALTER v TYPE vector(4) USING NULL",
 }
 ON_ROWS = {
-    "update": "UPDATE notes SET body = 'new', stars = 1, v = '[0,0,1]'; UPDATE users SET nick = 'x', name = name || 'y'",
+    "update": "UPDATE notes SET body = 'new', v = '[0,0,1]'; UPDATE users SET nick = 'x', name = name || 'y'",
     "jsonb": EDIT_JSON,
     "delete": "DELETE FROM notes WHERE id = 2; DELETE FROM log",
     "upsert": """INSERT INTO users (id, mail) SELECT id, 'x@y' FROM users UNION SELECT gen_random_uuid(), 'z@y'

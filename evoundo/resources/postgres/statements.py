@@ -14,7 +14,7 @@ from evoundo.resources.postgres.image import PostgresColumn, PostgresObject
 
 _TOKEN = re.compile(r"""'((?:[^']|'')*)'::regclass|('(?:[^']|'')*'|"(?:[^"]|"")*"|\d+\.\d+|[\w$]+|::|[<>]=|<>|\S)""")
 _GROUPS = {"materialized view": "view", "enum": "type", "domain": "type", "sequence owner": "sequence"}
-_BY_NAME = ("index", "view", "materialized view", "trigger", "rule", "policy")
+_BY_NAME = ("index", "view", "materialized view", "trigger")
 
 
 @lru_cache(maxsize=1024)

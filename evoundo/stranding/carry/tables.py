@@ -50,13 +50,14 @@ def carried(moments: Moments, route: Route, words: UndoneWords, state: State, wr
     names = learn(StoreValues(earlier, _values(merger, base, homes), present, others, is_left), words, route)
     homes = {table: names.get((1, home), home) for table, home in homes.items()}
     columns = {new: old for (depth, new), old in names.items() if depth == 2}
-    if not (is_apart or columns or any(table != home for table, home in homes.items())):
+    keys = {(depth - 3, new): old for (depth, new), old in names.items() if depth > 2}
+    if not (is_apart or columns or keys or any(table != home for table, home in homes.items())):
         raise NotMechanical("nothing shows a move or a rename that would make it readable")
     old = _undone(merger, route.home, before, after, now)
     result, notes = later, list[str]()
     if old or names or route.places:
         then, since = (renamed(_values(merger, side, homes), names) for side in (old and base, later))
-        job = RowsToCarry(old, base if old else None, later, homes, columns)
+        job = RowsToCarry(old, base if old else None, later, homes, columns, keys=keys)
         if is_moved and tally(then) - (copies := tally(earlier)) - tally(renamed(others, names)):
             # The agent may have written its first rows in the entry of the change.
             if tally(others):

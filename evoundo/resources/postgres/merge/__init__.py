@@ -13,8 +13,8 @@ from evoundo.model.change import Obstacle, OnConflict
 from evoundo.model.content import Content
 from evoundo.model.resource import RowsToCarry
 from evoundo.resources.postgres import image
-from evoundo.resources.postgres.image import COUNTERS, OBJECTS, PostgresSchema
-from evoundo.resources.postgres.merge import counters
+from evoundo.resources.postgres.image import COUNTERS, OBJECTS, PostgresSchema, quote
+from evoundo.resources.postgres.merge import counters, jsonb
 from evoundo.resources.postgres.merge.comparison import PostgresComparison, described, place_of
 from evoundo.resources.postgres.merge.definitions import defaults_in, merged_table
 from evoundo.resources.postgres.merge.objects import PostgresObjectMerge
@@ -25,7 +25,7 @@ from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.comparison import ImageComparison
 from evoundo.resources.sqlite.merge.describe import DescribedChange
-from evoundo.resources.sqlite.merge.dialect import Dialect
+from evoundo.resources.sqlite.merge.dialect import MergeDialect
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
 
 
@@ -36,7 +36,9 @@ def _for_people(comparison: ImageComparison) -> Iterable[DescribedChange]:
         yield replace(change, old=old, new=new)
 
 
-POSTGRES = Dialect(PostgresComparison, _for_people, merged_table, PostgresRowMerge, PostgresObjectMerge, defaults_in)
+POSTGRES = MergeDialect(
+    PostgresComparison, _for_people, merged_table, PostgresRowMerge, PostgresObjectMerge, defaults_in
+)
 
 same = partial(sqlite.same, dialect=POSTGRES)
 differences = partial(sqlite.differences, dialect=POSTGRES)
@@ -127,8 +129,21 @@ def with_rows_of(job: RowsToCarry) -> tuple[Content, int, str]:
     for source, table in job.tables.items():
         if source in filled_later and places.parts(table)[1] not in home.tables:
             return job.later, 0, f"the old agent has not made its table {table} yet"
+    if job.keys:
+        base, later = job.base and _with_old_keys(job.base, job), _with_old_keys(job.later, job)
+        job = job._replace(base=base, later=later, keys={})
     content, renumbered, refusal = sqlite.with_rows_of(job)
     return content if refusal else _settled(content), renumbered, refusal
+
+
+def _with_old_keys(content: Content, job: RowsToCarry) -> Content:
+    with closing(WorkingCopy(content)) as copy:
+        copy.db.create_function("renamed", 1, lambda text: jsonb.renamed(text, job.keys))
+        for table, columns in image.schema_in(copy.db).tables.items():
+            for name in (quote(c.name) for c in columns if c.type == "jsonb" and not c.generated):
+                if places.of_table(table) in job.tables:
+                    copy.db.execute(f"UPDATE {quote(table)} SET {name} = renamed({name})")
+        return copy.finish()
 
 
 def _settled(content: Content) -> Content:

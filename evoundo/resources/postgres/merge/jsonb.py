@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 _MARK = re.compile(r'"(?:[^"\\]|\\.)*+"|[][{},]')
@@ -43,6 +44,17 @@ def merge(base: str | None, target: str | None, now: str | None, keys: tuple[str
     is_held = going and coming and any(clash.keys[len(keys)] in going | coming | later for clash in clashes)
     kept = {key: mine.get(key) if is_held and key in going | coming else value.kept for key, value in merged.items()}
     return MergedValue(_text(kept), _text({key: value.forced for key, value in merged.items()}), clashes)
+
+
+def renamed(text: str | None, names: Mapping[tuple[int, str], str], depth: int = 0) -> str | None:
+    """`names` has another name for some keys, by their depth. One that is taken is not given."""
+    if depth > max(names)[0] or (members := _members(text)) is None:
+        return text
+    result = {}
+    for key, value in members.items():
+        other = json.dumps(names.get((depth, own := json.loads(key)), own), ensure_ascii=False)
+        result[key if other in members else other] = renamed(value, names, depth + 1)
+    return _text(result)
 
 
 def _members(text: str | None) -> dict[str, str] | None:

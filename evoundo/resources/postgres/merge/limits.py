@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from evoundo.resources.postgres.conditions import condition_of
 from evoundo.resources.postgres.image import PostgresSchema, quote
+from evoundo.resources.postgres.merge.comparison import place_of
 from evoundo.resources.postgres.statements import tokens
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
@@ -37,6 +38,7 @@ def bar_breaches(attempt: EditAttempt, was: PostgresSchema, target: PostgresSche
     known = len(attempt.barred)
     for pair in (pair for pair in attempt.comparison.tables if pair.new and pair.name in final.tables):
         brings = any(made.relation == pair.name and was.objects.get(key) != made for key, made in final.objects.items())
+        brings |= any(_is_relabelled(column.type, was, final) for column in final.tables[pair.name])
         for place, reason, row in _breaches(attempt, pair, was, target, final) if brings or pair.changed else ():
             attempt.bar(place, reason, None, None, row)
     if len(attempt.barred) > known:
@@ -51,14 +53,18 @@ def _breaches(
     is_new = pair.name not in was.tables
     then, wanted = ({column.name: column.type for column in side.tables.get(pair.name, ())} for side in (was, target))
     for name, type in (column[:2] for column in columns if not column.generated):
-        if then.get(name, type) != type:
-            if row := next((row for row in rows.select() if not _fits(row.cells[name], type, final)), None):
-                yield places.of_column(pair.name, name), f"holds a later value that does not fit {type}", row
-        elif wanted.get(name, type) != type:
+        column, label = places.of_column(pair.name, name), type.removeprefix("public.")
+        if (is_retyped := then.get(name, type) != type) or _is_relabelled(type, was, final):
+            row = next((row for row in rows.select() if not _fits(row.cells[name], type, final)), None)
+            if row and is_retyped:
+                yield column, f"holds a later value that does not fit {label}", row
+            elif row:
+                yield place_of(final.objects["enum", type]), f"would lack a label that {column} holds", row
+        elif wanted.get(name, type) != type or ("enum", type) in final.objects:
             for change in pair.changes():
                 is_written = change.new and (not change.old or name in change.columns)
                 if change.new and is_written and not _fits(change.new.cells[name], type, final):
-                    yield change.place, f"has a value for {name} that does not fit its later type {type}", None
+                    yield change.place, f"has a value for {name} that does not fit its later type {label}", None
     for key, check in final.objects.items():
         if (check.kind, check.relation) == ("check", pair.name) and (condition := condition_of(check, columns)):
             name = tokens(check.name)[-1]
@@ -77,6 +83,11 @@ def _breaches(
         if returns and link.orphans(attempt.db) - link.orphans(attempt.comparison.db, "target"):
             reason = f"has a later row that refers to no row of {places.of_table(link.parent)}"
             yield places.of_constraints(pair.name), reason, None
+
+
+def _is_relabelled(type: str, was: PostgresSchema, final: PostgresSchema) -> bool:
+    old, new = (side.objects.get(("enum", type)) for side in (was, final))
+    return bool(old and new and old != new)
 
 
 def _fits(value: Value, type: str, schema: PostgresSchema) -> bool:

@@ -79,12 +79,12 @@ class PostgresObjectMerge(SchemaObjectMerge):
         attempt, comparison, present = self.attempt, self._comparison, names_in(final)
         going = names_in(comparison.base) | names_in(self._was)
         absent = {name: place for name, place in (names_in(comparison.target) | going).items() if name not in present}
-        earlier, wanted = set(users_in(self._was)), set(users_in(comparison.target))
+        earlier, wanted = ({user[:3] for user in users_in(side)} for side in (self._was, comparison.target))
         for user in users_in(final) if absent else ():
             for name in filter(user.uses, sorted(absent, key=len)):
-                if user.made and user.made.kind == "function" and user in wanted:
+                if user.made and user.made.kind == "function" and user[:3] in wanted:
                     continue  # Postgres lets the body of a function name what is not there
-                if user not in earlier and user in wanted:
+                if user[:3] not in earlier and user[:3] in wanted:
                     is_new = user.table and user.table not in self._was.tables
                     place = places.of_table(user.table) if is_new else user.place
                     attempt.bar(place, f"needs {absent[name]}, which is not there", user.sql if user.made else None)
@@ -110,7 +110,9 @@ class PostgresObjectMerge(SchemaObjectMerge):
     def _overrules(self, user: NameUser, name: Name, place: str) -> bool:
         """Whether the user is to go. If it stays, so does what it needs, unless it is a function."""
         attempt, made = self.attempt, user.made
-        own = f"the {made.kind} {made.name.removeprefix('public.')}" if made and user.place.endswith("/.") else user.place
+        own = (
+            f"the {made.kind} {made.name.removeprefix('public.')}" if made and user.place.endswith("/.") else user.place
+        )
         reason = f"is used by {own}"
         if table := self._renamed(name):
             place, reason = places.of_table(table), f"cannot be renamed as needed: {place} {reason}"

@@ -7,18 +7,22 @@ import re
 from dataclasses import replace
 from functools import cached_property
 
-from evoundo.resources.postgres.image import columns_in, literal
+from evoundo.resources.postgres.image import PostgresColumn, columns_in, literal, quote
 from evoundo.resources.postgres.merge import jsonb
+from evoundo.resources.postgres.statements import made_by_default
 from evoundo.resources.sqlite.merge.comparison import RowChange
 from evoundo.resources.sqlite.merge.row_merge import RowCopies, RowMerge
 from evoundo.resources.sqlite.merge.rows import Row
 from evoundo.resources.sqlite.merge.sql import Value
 
 _LAST_WRITE = re.compile(r"(?i)(last_?|date_)?(updated?|modified|changed|edited|written)(_?(at|on|time))?|mtime")
+_MADE = re.compile(r"(?i)(date_?)?(created?|inserted|added)(_?(at|on|time))?")
+_MOST_SEARCHED = 20_000_000
 
 
 class PostgresRowMerge(RowMerge):
     reuses_numbers = False
+    _searched = 0  # rows
 
     @cached_property
     def _types(self) -> dict[str, str]:
@@ -26,6 +30,34 @@ class PostgresRowMerge(RowMerge):
         tables = self.pair.old, self.pair.new, self.attempt.schema.tables.get(self.pair.name)
         sides = [{column[:2] for column in columns_in(table.sql)} for table in tables if table]
         return dict(set.intersection(*sides))
+
+    @cached_property
+    def _columns(self) -> list[PostgresColumn]:
+        """As they were just before this merge."""
+        table = self.attempt.schema.tables.get(self.pair.name)
+        return columns_in(table.sql) if table else []
+
+    @cached_property
+    def _clocks(self) -> set[str]:
+        """The columns that the target lacks, and in which Postgres notes by itself when a row was written."""
+        kept = self.pair.new.columns if self.pair.new else ()
+        timed = (c.name for c in self._columns if c.type.startswith("timestamp") and made_by_default(c))
+        return {name for name in timed if name not in kept and (_LAST_WRITE.fullmatch(name) or _MADE.fullmatch(name))}
+
+    def run(self) -> None:
+        super().run()
+        # Such a column goes from later rows too. The table that holds it now is on its way to the new definition.
+        is_clear = not any(place.startswith(f"{self.pair.place}/") for place in self.attempt.conflicts)
+        for name in self._clocks.intersection(self.pair.columns).difference(self.frozen) if is_clear else ():
+            self.attempt.db.execute(f"UPDATE {self.rows.source} SET {quote(name)} = NULL")
+
+    def _holds(self, now: Row, old: Row) -> bool:
+        return super()._holds(Row({name: one for name, one in now.cells.items() if name not in self._clocks}), old)
+
+    def _insert(self, change: RowChange, row: Row) -> None:
+        later = {c.name: made_by_default(c) for c in self._columns if c.name not in row.cells}
+        made = {name: self.attempt.db.execute(f"SELECT {sql}").fetchone()[0] for name, sql in later.items() if sql}
+        super()._insert(change, Row(row.cells | made, row.rowid))
 
     def _merged(self, change: RowChange, old: Row, new: Row, now: Row) -> dict[str, Value]:
         attempt, place = self.attempt, change.place
@@ -35,7 +67,7 @@ class PostgresRowMerge(RowMerge):
             base, target, mine = (row.cells.get(name) for row in (old, new, now))
             if not isinstance(mine, str) or not isinstance(target, str | None) or mine in (base, target):
                 continue
-            if self._types.get(name, "").startswith("timestamp") and _LAST_WRITE.fullmatch(name):
+            if _LAST_WRITE.fullmatch(name) and (self._types.get(name, "")[:9] == "timestamp" or name in self._clocks):
                 times[name] = max(mine, target or "")
             elif self._types.get(name) == "jsonb" and isinstance(base, str) and target:
                 values[name] = jsonb.merge(base, target, mine)
@@ -53,26 +85,30 @@ class PostgresRowMerge(RowMerge):
     def _keyless_gone(self, change: RowChange, old: Row, copies: RowCopies) -> None:
         """Postgres moves a row when it is edited, so only its values can tell what became of it."""
         attempt, place, new = self.attempt, change.place, change.new
-        like = [] if copies.has(old) else [row for row in self.rows.select() if self._is_like(old, row, copies)]
-        if not like and not (new and copies.lacks(new)):
+        like = [] if copies.has(old) else self._rows_like(old, copies)
+        if like == [] and not (new and copies.lacks(new)):
             attempt.already(place)
             return
-        # An edited row moves towards the end. One that stands before it was most likely always there.
-        heirs = [row for row in like if (row.rowid or 0) >= (old.rowid or 0)]
-        reason = "was changed or removed since" if like else "was removed since"
-        if attempt.meet(place, reason, new, old, next(iter(heirs + like), None)):
-            if len(heirs) == 1:
+        reason = "was removed since" if like == [] else "was changed or removed since"
+        if attempt.meet(place, reason, new, old, like[0] if like else None):
+            # An edited row moves towards the end. One that stands before it was most likely always there.
+            if len(heirs := [row for row in like or () if (row.rowid or 0) >= (old.rowid or 0)]) == 1:
                 self.rows.delete(heirs[0])
                 attempt.made += 1
             if new:
                 self._insert(change, new)
 
-    def _is_like(self, old: Row, row: Row, copies: RowCopies) -> bool:
-        """Whether it has at least half of the telling values, and is none of the rows that the edit is about."""
-        table = self.rows.table
-        telling = [name for name, value in old.cells.items() if value not in (None, table.default(name))]
-        shared = sum(old.cells[name] == row.cells.get(name) for name in telling)
-        return shared > 0 and 2 * shared >= len(telling) and not copies.is_counted(row)
+    def _rows_like(self, old: Row, copies: RowCopies) -> list[Row] | None:
+        """The last few with at least half of its telling values. None once the search has cost too much."""
+        self._searched += self.attempt.db.execute(f"SELECT count(*) FROM {self.rows.source}").fetchone()[0]
+        if self._searched > _MOST_SEARCHED:
+            return None
+        telling = {name: one for name, one in old.cells.items() if one not in (None, self.rows.table.default(name))}
+        shared = " + ".join(f"({quote(name)} IS ?)" for name in telling) or "0"
+        found = self.rows.select(
+            f"2 * ({shared}) >= {len(telling) or 1} ORDER BY 1 DESC LIMIT 100", [*telling.values()]
+        )
+        return [row for row in found if not copies.is_counted(row)]
 
 
 def _shown(clashes: list[tuple[str, jsonb.KeyClash]], side: int) -> str | None:

@@ -24,6 +24,7 @@ class NameUser(NamedTuple):
     table: str
     sql: str
     made: PostgresObject | None = None
+    function: str = ""  # that a trigger runs
 
     def uses(self, name: Name) -> bool:
         if self.made and self.made.kind == "function":
@@ -32,6 +33,8 @@ class NameUser(NamedTuple):
         own, _, parent = self.sql.partition(" REFERENCES ") if self.is_foreign_key else (self.sql, "", "")
         if len(name) < 3:
             return is_own or _has(self.sql, name)
+        if is_own and re.search(rf'(?i)\b(new|old)\."?{re.escape(name[2])}\b', self.function):
+            return True
         return any(
             _has_column(sql, name) for sql, own in ((own, is_own), (parent, False)) if own or _has(sql, name[:2])
         )
@@ -46,7 +49,10 @@ def user_of(made: PostgresObject) -> NameUser:
 
 
 def users_in(schema: PostgresSchema) -> Iterator[NameUser]:
-    yield from map(user_of, schema.objects.values())
+    for made in schema.objects.values():
+        called = re.search(r" EXECUTE FUNCTION (.*?)\(", made.sql) if made.kind == "trigger" else None
+        function = called and schema.objects.get(("function", f"{called[1]}()"))
+        yield user_of(made)._replace(function=function.sql if function else "")
     for table, columns in schema.tables.items():
         yield from (NameUser(places.of_column(table, c.name), table, _needs_of(c)) for c in columns)
 
@@ -89,5 +95,5 @@ def _is_in_function(name: Name, sql: str) -> bool:
     schema, table, *column = map(re.escape, name)
     reads = rf'(?i)\b(from|into|update|join)\s+("?{schema}"?\.)?"?{table}\b'
     if column:
-        return bool(re.search(reads, sql) and re.search(rf"(?i)\b{column[0]}\b", sql))
+        return any(re.search(reads, one) and re.search(rf"(?i)\b{column[0]}\b", one) for one in sql.split(";"))
     return bool(re.search(reads, sql)) or _has(sql, name)

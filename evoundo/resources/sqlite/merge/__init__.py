@@ -21,7 +21,7 @@ from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
 from evoundo.resources.sqlite.merge import carrying, places, triggers
 from evoundo.resources.sqlite.merge.combining import combine
 from evoundo.resources.sqlite.merge.describe import DescribedChange, text_at
-from evoundo.resources.sqlite.merge.dialect import SQLITE, Dialect
+from evoundo.resources.sqlite.merge.dialect import SQLITE, MergeDialect
 from evoundo.resources.sqlite.merge.edit import begin, edit
 from evoundo.resources.sqlite.merge.ends import first_and_last
 from evoundo.resources.sqlite.merge.excerpts import Pair, cut, marked, small
@@ -35,7 +35,7 @@ from evoundo.resources.sqlite.merge.steps import covering, write
 _DISTINCTIVE = 18  # characters of a quoted text, which then does not turn up in two rows by chance
 
 
-def same(one: Content, other: Content, dialect: Dialect = SQLITE) -> bool:
+def same(one: Content, other: Content, dialect: MergeDialect = SQLITE) -> bool:
     """Whether the schema and the rows are the same, however the pages lie."""
     if one is other:
         return True
@@ -57,14 +57,14 @@ def same_schema(one: Content, other: Content) -> bool:
         return False
 
 
-def differences(path: str, before: Content, after: Content, dialect: Dialect = SQLITE) -> list[Effect]:
+def differences(path: str, before: Content, after: Content, dialect: MergeDialect = SQLITE) -> list[Effect]:
     return [
         Effect(address.join(path, d.place), "created" if d.old is None else "deleted" if d.new is None else "modified")
         for d in {d.place: d for d in _described(before, after, dialect) if not d.detail}.values()
     ]
 
 
-def diff(path: str, before: Content, after: Content, dialect: Dialect = SQLITE) -> str:
+def diff(path: str, before: Content, after: Content, dialect: MergeDialect = SQLITE) -> str:
     lines = []
     for difference in _described(before, after, dialect):
         lines.append(f"@@ {address.join(path, difference.place)} @@\n")
@@ -73,7 +73,7 @@ def diff(path: str, before: Content, after: Content, dialect: Dialect = SQLITE) 
     return "".join(lines)
 
 
-def _described(before: Content, after: Content, dialect: Dialect) -> list[DescribedChange]:
+def _described(before: Content, after: Content, dialect: MergeDialect) -> list[DescribedChange]:
     try:
         with dialect.compare(*small(before, after)) as comparison:
             return list(dialect.describe(comparison))
@@ -92,7 +92,7 @@ def merge(
     *,
     forward: bool,
     answers: Answers | None = None,
-    dialect: Dialect = SQLITE,
+    dialect: MergeDialect = SQLITE,
 ) -> tuple[Content, list[Obstacle]]:
     if current is base:
         return target, []
@@ -112,7 +112,9 @@ def merge(
         return current, [Obstacle(address.join(path), f"cannot be merged row by row: {error}", can_restore=False)]
 
 
-def rewound(path: str, current: Content, changes: Iterable[Pair], dialect: Dialect = SQLITE) -> tuple[Content, bool]:
+def rewound(
+    path: str, current: Content, changes: Iterable[Pair], dialect: MergeDialect = SQLITE
+) -> tuple[Content, bool]:
     try:
         with closing(WorkingCopy(current)) as copy:
             begin(copy.db)
@@ -153,7 +155,7 @@ def own_tables(content: Content) -> list[str]:
 
 
 def without_later_rows(
-    path: str, after: Content | None, now: Content, tables: Iterable[str], dialect: Dialect = SQLITE
+    path: str, after: Content | None, now: Content, tables: Iterable[str], dialect: MergeDialect = SQLITE
 ) -> tuple[Content, list[str]]:
     try:
         return carrying.without_later_rows(path, after, now, set(tables), dialect)
@@ -163,6 +165,8 @@ def without_later_rows(
 
 
 def with_rows_of(job: RowsToCarry) -> tuple[Content, int, str]:
+    if job.keys:
+        return job.later, 0, "a key was renamed inside the JSON of its cells"
     try:
         return *carrying.with_rows_of(job), ""
     except (*DAMAGE, carrying.CannotCarry) as error:
@@ -171,7 +175,7 @@ def with_rows_of(job: RowsToCarry) -> tuple[Content, int, str]:
 
 
 def run_steps(
-    path: str, steps: Sequence[Step], before: Content | None, after: Content, dialect: Dialect = SQLITE
+    path: str, steps: Sequence[Step], before: Content | None, after: Content, dialect: MergeDialect = SQLITE
 ) -> Content:
     try:
         result = after
@@ -195,7 +199,7 @@ def run_steps(
 
 
 def with_ignored_from(
-    path: str, own: Content | None, source: Content, ignored: IgnoredPlaces, dialect: Dialect = SQLITE
+    path: str, own: Content | None, source: Content, ignored: IgnoredPlaces, dialect: MergeDialect = SQLITE
 ) -> Content | None:
     """A table that cannot be copied alone, as where a tracked row refers to it, stays as it is."""
     try:
@@ -274,7 +278,7 @@ def tied_tables(content: Content) -> list[tuple[str, str]]:
     return [(places.of_table(one), places.of_table(other)) for one, other in pairs]
 
 
-def moved_values(before: Content, after: Content, dialect: Dialect = SQLITE) -> list[tuple[str, str]]:
+def moved_values(before: Content, after: Content, dialect: MergeDialect = SQLITE) -> list[tuple[str, str]]:
     lost, gained = dict[str, str](), dict[str, str]()
     for change in _described(before, after, dialect):
         old, new = (set(re.findall(r"'(?:[^']|'')*'", row or "")) for row in (change.old, change.new))

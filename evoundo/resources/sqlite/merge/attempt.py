@@ -16,7 +16,7 @@ from evoundo.resources.sqlite.merge.rows import Row
 from evoundo.resources.sqlite.merge.schema import Schema
 
 if TYPE_CHECKING:
-    from evoundo.resources.sqlite.merge.dialect import Dialect
+    from evoundo.resources.sqlite.merge.dialect import MergeDialect
 
 
 class Retry(Exception):
@@ -36,7 +36,7 @@ class EditAttempt:
 
     db: sqlite3.Connection
     path: str
-    dialect: Dialect
+    dialect: MergeDialect
     comparison: ImageComparison
     force: bool
     answers: Answers  # they go before `force`

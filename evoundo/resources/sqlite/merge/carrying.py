@@ -14,7 +14,7 @@ from evoundo.model.ids import REFERENCE, is_count
 from evoundo.model.resource import RowsToCarry
 from evoundo.resources.sqlite.merge import fulltext, places, triggers
 from evoundo.resources.sqlite.merge.dependents import drop
-from evoundo.resources.sqlite.merge.dialect import Dialect
+from evoundo.resources.sqlite.merge.dialect import MergeDialect
 from evoundo.resources.sqlite.merge.ignoring import with_tables_of
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
 from evoundo.resources.sqlite.merge.references import ForeignKey, references
@@ -50,7 +50,7 @@ def _index_triggers(schema: Schema) -> list[SchemaObject]:
 
 
 def without_later_rows(
-    path: str, after: Content | None, now: Content, named: Iterable[str], dialect: Dialect
+    path: str, after: Content | None, now: Content, named: Iterable[str], dialect: MergeDialect
 ) -> tuple[Content, list[str]]:
     with reading(now=now) as db:
         schema = read_schema(db, "now")

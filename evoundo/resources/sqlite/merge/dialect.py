@@ -19,7 +19,7 @@ from evoundo.resources.sqlite.merge.schema import Table
 
 
 @dataclass(frozen=True)
-class Dialect:
+class MergeDialect:
     comparison: Callable[[sqlite3.Connection], ImageComparison]
     describe: Callable[[ImageComparison], Iterable[DescribedChange]]
     definition: Callable[[EditAttempt, Table, Table, Table, Callable[[str], bool]], str]
@@ -34,4 +34,4 @@ class Dialect:
             yield self.comparison(db)
 
 
-SQLITE = Dialect(ImageComparison, describe, merged_definition, RowMerge, SchemaObjectMerge)
+SQLITE = MergeDialect(ImageComparison, describe, merged_definition, RowMerge, SchemaObjectMerge)

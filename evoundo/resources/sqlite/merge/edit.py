@@ -17,7 +17,7 @@ from evoundo.resources.sqlite.merge import fulltext, places, table_merge, trigge
 from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
 from evoundo.resources.sqlite.merge.comparison import TablePair
 from evoundo.resources.sqlite.merge.dependents import SchemaObjectMerge, drop
-from evoundo.resources.sqlite.merge.dialect import SQLITE, Dialect
+from evoundo.resources.sqlite.merge.dialect import SQLITE, MergeDialect
 from evoundo.resources.sqlite.merge.orphans import bar_adoption, bar_orphaning, new_orphans
 from evoundo.resources.sqlite.merge.schema import Schema, Table, drop_table, read_schema, sql_of
 
@@ -45,7 +45,7 @@ def edit(
     answers: Answers = NO_ANSWERS,
     exact: bool = False,
     selected: Callable[[str], bool] = lambda place: True,
-    dialect: Dialect = SQLITE,
+    dialect: MergeDialect = SQLITE,
 ) -> Edited:
     """Makes every part that has no conflict, and those that `answers` or `force` want made in spite of one."""
     barred: dict[str, Obstacle] = {}

@@ -8,7 +8,7 @@ from contextlib import closing
 from evoundo.model.content import Content
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.dependents import drop
-from evoundo.resources.sqlite.merge.dialect import SQLITE, Dialect
+from evoundo.resources.sqlite.merge.dialect import SQLITE, MergeDialect
 from evoundo.resources.sqlite.merge.edit import begin, edit
 from evoundo.resources.sqlite.merge.excerpts import small
 from evoundo.resources.sqlite.merge.images import WorkingCopy, reading
@@ -23,7 +23,7 @@ def with_tables_of(
     source: Content,
     is_ignored: Callable[[str], bool],
     rows: Container[str],
-    dialect: Dialect = SQLITE,
+    dialect: MergeDialect = SQLITE,
 ) -> Content:
     """An index or a trigger goes with its table. Dropping a table is no volatile write, so it stays a difference."""
     pair = small(own, source)
