@@ -39,6 +39,7 @@ CLEAN = [
     ("RPUSH l a", "LSET l 0 x", "LPUSH l d; RPUSH l e"),
     ("RPUSH l a b a b", "LINSERT l AFTER b x; LREM l -1 a", "RPUSH l c"),
     ("RPUSH l x", "RPUSH l x", "RPUSH l x"),
+    ("RPUSH l a b", "RPUSH l c", "LREM l 0 c"),
     ("RPUSH l a b", "DEL l", "RPUSH l c"),
     (QUEUE, "XADD s * d 4", "XACK s g 1-0"),
     (QUEUE, "XDEL s 1-0", "XADD s 9-0 d 4; XACK s g 2-0"),
@@ -60,8 +61,9 @@ CONFLICTS = [
     ("HSET a f 1", "RENAME a b", "HSET b g 2", "b"),
     ("", "SET a 'an instruction of some length'", "RENAME a b", "a"),
     ("HSET a name Sam", "HSET a city Oslo", "RENAME a b", "a"),
-    ("RPUSH l x", "RPUSH l x", "LPOP l", None),  # it is as before the change, so there is nothing to do
+    ("RPUSH l x", "RPUSH l x", "LPOP l", "l"),
     ("", "RPUSH l x", "RPUSH l y x", "l"),
+    ("RPUSH l x a b", "RPUSH l x", "LPOP l 3; RPUSH l c b", "l"),
     ("RPUSH l a b", "RPUSH l x", "RPUSH l c d x; LTRIM l -3 -1", "l"),
     ("RPUSH l a b c", "LSET l 1 x", "LSET l 1 y", "l"),
     ("RPUSH l a b c", "RPOPLPUSH l l", "LPOP l", "l"),
@@ -85,7 +87,7 @@ def test_later_work_at_the_same_place_is_a_conflict(keys, start, script, later, 
     change = keys.change(script)
     keys(later)
     now = keys.contents()
-    assert keys.undo(change) == ([place] if place else [])
+    assert keys.undo(change) == [place]
     assert keys.contents() == now
 
 

@@ -65,7 +65,7 @@ class RedisEdit:
             found, known = current[name], len(merge.obstacles)
             if which == "again" and found and found.type == "list" and (pushes := _pushes(name, base, target)):
                 queue[name] = pushes  # an item like these is another client's
-            elif (result := merge.merged(name, base, target, found)) != alive(found, merge.now):
+            elif found != target and (result := merge.merged(name, base, target, found)) != alive(found, merge.now):
                 queue[name] = commands(name, found, result)
             elif len(merge.obstacles) == known and alive(base, merge.now) != alive(target, merge.now):
                 is_made = True

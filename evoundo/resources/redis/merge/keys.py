@@ -59,7 +59,7 @@ class KeyMerge:
         # A target whose time has passed would be gone by now, unless the key has been given more time since.
         has_more_time = base and current and current.expires != base.expires
         wanted = target if has_more_time else alive(target, now)
-        if wanted in (base, current):
+        if wanted == base or (wanted == current and not (base and wanted and base.type == wanted.type == "list")):
             return current
         result = wanted if current == base else self._three_ways(name, base, wanted, current)
         if result and base and not target and result != current and result.expires == base.expires:

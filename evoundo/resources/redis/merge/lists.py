@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import islice, product
 from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq, Postfix, Prefix
@@ -15,6 +15,7 @@ from rapidfuzz.distance import LCSseq, Postfix, Prefix
 Pairs = list[tuple[int, int]]  # the two indexes of each item that stayed
 
 _MOST_CELLS = 400_000_000  # compared to align two lists. Beyond that, only their ends are aligned.
+_MOST_STARTS = 1000
 _TWIN = "has items that are alike, and the one that the change touched cannot be told from the others"
 
 
@@ -39,6 +40,22 @@ def readings(old: Sequence[str], new: Sequence[str]) -> list[Pairs]:
         for left, right in product(_first_and_last(common, one), _first_and_last(common, other))
     }
     return list(map(list, found))
+
+
+def _later_readings(old: list[str], new: list[str]) -> list[Pairs]:
+    """Most lists are queues, which lose items at one end and gain them at the other. That reading counts even if
+    another keeps more items."""
+    found = readings(old, new)
+    queues = [_overlap(old, new), [(i, j) for j, i in _overlap(new, old)]]
+    is_explained = len(found[0]) == len(old) or any(one in found for one in queues)
+    return found if is_explained else found + [one for one in queues if one]
+
+
+def _overlap(one: list[str], other: list[str]) -> Pairs:
+    """The longest end of one with which the other starts."""
+    starts = (at for at in range(max(0, len(one) - len(other)), len(one)) if one[at] == other[0])
+    start = next((at for at in islice(starts, _MOST_STARTS) if one[at:] == other[: len(one) - at]), len(one))
+    return [(at, at - start) for at in range(start, len(one))]
 
 
 def _longest_common(one: str, other: str) -> str:
@@ -79,11 +96,12 @@ def _edit(old: Sequence[str], new: Sequence[str], pairs: Pairs, *, pushes: bool)
 
 def merged(base: list[str], target: list[str], current: list[str], *, forward: bool) -> tuple[list[str], str]:
     """The list with the edit from `base` to `target`, and the reason for a conflict. With one, it is forced."""
-    if current in (base, target):
+    # A list that is as before a push may have lost an older twin of the item, and not that itself.
+    if current == base or (current == target and (forward or len(readings(base, target)[0]) < len(target))):
         return target, ""
     results = [
         _joined(base, _edit(base, target, ours, pushes=False), _edit(base, current, theirs, pushes=True), forward)
-        for ours, theirs in product(readings(base, target), readings(base, current))
+        for ours, theirs in product(readings(base, target), _later_readings(base, current))
     ]
     reason = next((reason for _, reason in results if reason), "")
     return results[0][0], reason or _TWIN * any(items != results[0][0] for items, _ in results)
