@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from evoundo.guard.undo_preview import UndoPreview
+from evoundo.model import address
 from evoundo.model.answers import Answers
-from evoundo.model.change import Obstacle
+from evoundo.model.change import Change, Obstacle
 from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError, MachineError
 
 # A cascade may take hundreds of entries, and a hint must not wait for that. A merge costs more the longer the history.
 _WORK_FOR_A_HINT, _WORK_OF_A_MERGE = 2400, 30  # the latter is for one file, and each later entry adds 1
+_FILES_FOR_A_MERGE = 500
 
 
 class Cascade(NamedTuple):
@@ -46,10 +48,16 @@ class CascadeSearch:
 
     def _conflicts(self, entries: Sequence[Entry]) -> Sequence[Obstacle]:
         if len(entries) > len(self._preview.targets):
-            self._merges_left -= sum(len(self._preview.undo_of(one.id).change.file_paths) for one in entries)
+            self._merges_left -= sum(_work(self._preview.undo_of(one.id).change) for one in entries)
         if self._merges_left < 0:
             raise _TooLong
         return self._preview.revert_all(entries, on_stranded="skip", answers=self._answers)[1].conflicts
+
+
+def _work(change: Change) -> float:
+    """The files of a bundle are only compared, which costs little beside a merge."""
+    whole = address.bundles_among(change.file_paths, change.before, change.after)
+    return len(change.file_paths) - len(whole) + len(whole) / _FILES_FOR_A_MERGE
 
 
 def cascade_past(preview: UndoPreview, obstacles: Sequence[Obstacle], answers: Answers) -> Cascade:

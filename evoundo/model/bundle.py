@@ -113,6 +113,10 @@ class DividedKind(BundleKind, ABC):
         """Why these versions of a bundle cannot be merged unit by unit, as in "its interpreter changed"."""
 
     @abstractmethod
+    def needed(self, root: str, tree: Tree) -> Collection[str]:
+        """The units that another one needs."""
+
+    @abstractmethod
     def manifests(self, root: str, *states: State) -> list[str]:
         """The files outside the bundle that list its units."""
 
@@ -131,6 +135,10 @@ class DividedKind(BundleKind, ABC):
     @abstractmethod
     def aims(self, root: str, change: Change) -> list[Aim]:
         """The drift in the bundle, for the laws."""
+
+    @abstractmethod
+    def sample(self, root: str, change: Change) -> Change:
+        """The change with few enough of the bundle's files that it can be tried in many states."""
 
 
 class MergedBundle(NamedTuple):

@@ -34,9 +34,11 @@ def why_whole(kind: DividedKind, one: Tree, other: Tree, *more: Tree) -> str | N
 
 
 def differences(kind: DividedKind, root: str, before: Tree, after: Tree) -> Iterator[Effect]:
+    """The packages that were asked for come before those that came with them."""
+    needed = {*kind.needed(root, before), *kind.needed(root, after)}
     if not (before and after):
         yield Effect(address.join(root), "created" if after else "deleted")
-    for name in filter(None, _changed(kind, before, after)):
+    for name in sorted(filter(None, _changed(kind, before, after)), key=needed.__contains__):
         old, new = kind.units(before).get(name), kind.units(after).get(name)
         place, summary = unit_address(root, name), kind.summary(old, new)
         if not (summary or (before and after)):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
-from evoundo.model.bundle import BundleKind
+from evoundo.model import address
+from evoundo.model.bundle import BundleKind, DividedKind
 from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.errors import InputError
@@ -60,6 +61,14 @@ def server_named_by(url: str) -> tuple[ServerResource, str] | None:
     with suppress(InputError):
         return next(((row, row.place(url)) for row in _SERVER_ROWS if scheme in row.schemes), None)
     return None
+
+
+def divided_bundles(change: Change) -> dict[str, DividedKind]:
+    """The folders of packages in which the change has a path."""
+    sides = change.before, change.after
+    roots = dict.fromkeys(address.bundles_among(change.paths, *sides).values())
+    kinds = ((root, BUNDLES[address.bundle_kind(root, *sides) or ""]) for root in roots)
+    return {root: kind for root, kind in kinds if isinstance(kind, DividedKind)}
 
 
 def is_manifest(path: str) -> bool:

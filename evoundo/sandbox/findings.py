@@ -34,6 +34,7 @@ _NAME_SERVICES = (
     "/winbindd/pipe",
 )
 _ALLOW_HOST = "If it needs this host, add it with its port to allow_hosts under [sandbox] in evoundo.toml."
+_REGISTRIES = (("pypi.org", "files.pythonhosted.org"), ("registry.npmjs.org",))  # an install needs each host of one
 _BLOCKED = {
     "write": (
         "outside-write",
@@ -175,7 +176,7 @@ def _escapes(observed: Observations, layout: MachineLayout) -> Iterator[Finding]
         if route := observed.hosts.live.get((host, port)):
             yield _live_server(endpoint(host, port), route)
         else:
-            hint = (port and how_to_attach(host, port)) or _ALLOW_HOST
+            hint = (port and how_to_attach(host, port)) or _how_to_allow(host)
             tried = "look up a host" if port is None else "reach the network"
             yield Finding("network", endpoint(host, port), f"The command tried to {tried}.", hint=hint)
     for what, where in observed.blocked:
@@ -195,6 +196,12 @@ def _live_server(where: str, route: ServerRoute) -> Finding:
     message = f"The command tried to reach the live server of {top}, where nothing that it does could be undone."
     hint = f"Have it read the URL from ${variable}, which leads to a private copy. No allowance opens the live server."
     return Finding("network", where, message, hint=hint)
+
+
+def _how_to_allow(host: str) -> str:
+    if hosts := [f'"{one}:443"' for registry in _REGISTRIES if host in registry for one in registry]:
+        return f"To let it install packages, add {' and '.join(hosts)} to allow_hosts under [sandbox] in evoundo.toml."
+    return _ALLOW_HOST
 
 
 def _cause(what: str, where: str, layout: MachineLayout) -> str:

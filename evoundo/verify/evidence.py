@@ -9,7 +9,6 @@ from typing import Literal
 from evoundo import planner
 from evoundo.live.reach import out_of_an_undos_reach
 from evoundo.model import address
-from evoundo.model.bundle import DividedKind
 from evoundo.model.change import Change
 from evoundo.model.errors import MachineError, NoSandbox
 from evoundo.model.plan import Plan
@@ -20,7 +19,7 @@ from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, State, content_of, parents
 from evoundo.model.text import listed, plural
 from evoundo.model.verdict import Finding, Recoverability, States
-from evoundo.resources.table import BUNDLES, DATASETS
+from evoundo.resources.table import DATASETS, divided_bundles
 from evoundo.verify.cases import Cases, ReplayToken
 from evoundo.verify.checks import is_due
 from evoundo.verify.findings import never_written
@@ -73,7 +72,7 @@ class EvidenceSearch:
         self._runner, self._seed, self._method = runner, seed, method
         self._change = Change(run.before, run.after)
         # An install is slow, and in a made-up state it would ask its registry for other things.
-        self._installs = _package_folders(self._change)
+        self._installs = divided_bundles(self._change)
         # A library would find a vector store damaged in a made-up state, which has only a sample of its rows.
         self._stores = planner.vector_stores(self._change)
         self._command = proposal.run if repeatable and not (run.allowances or self._installs or self._stores) else None
@@ -135,7 +134,12 @@ class EvidenceSearch:
     def _tried(self, history: Sequence[State], workloads: list[Workload], replay: ReplayToken | None) -> LawEvidence:
         wanted = self._policy.verify.states if self._change.paths else 0
         composed = self._method.composed_states(self._proposal, wanted)
-        cases = Cases(self._change, history, self._scope, self._seed, composed, self._method.cases)
+        sample = self._change
+        for root, kind in () if self._is_supplied else self._installs.items():  # a supplied undo may need every file
+            sample = kind.sample(root, sample)
+        if sample is not self._change:
+            self._notes.append("Only the round trip had all the installed files. Drifted states had a sample of them.")
+        cases = Cases(sample, history, self._scope, self._seed, composed, self._method.cases)
         searches: list[LawSearch] = []
         known = len(self._runner.unserved)
         for undo in (undos := self._method.undos(self._proposal, self._runner)):
@@ -204,12 +208,6 @@ class EvidenceSearch:
             yield f"In one other state the command was stopped, and it was not run again. {stopped.message}"
         if self._is_supplied and self._change.paths and not (self._command and self._policy.verify.reruns):
             yield "The supplied undo was not tried with other old values, since no command ran in other states."
-
-
-def _package_folders(change: Change) -> bool:
-    sides = change.before, change.after
-    roots = set(address.bundles_among(change.paths, *sides).values())
-    return any(isinstance(BUNDLES[address.bundle_kind(root, *sides) or ""], DividedKind) for root in roots)
 
 
 def _not_aimed_at(change: Change, aimed_at: Set[str], opaque: Set[str]) -> Iterator[str]:

@@ -10,12 +10,11 @@ from random import Random
 from typing import TypeVar
 
 from evoundo.model import address
-from evoundo.model.bundle import DividedKind
 from evoundo.model.change import Change
 from evoundo.model.draw import Draw
 from evoundo.model.drift import Aim, Edit
 from evoundo.model.scope import Scope
-from evoundo.resources.table import BUNDLES, FILES, resources_at
+from evoundo.resources.table import FILES, divided_bundles, resources_at
 from evoundo.verify.combination import compatible
 
 _T = TypeVar("_T")
@@ -49,9 +48,7 @@ class Schedule:
         # The oracle of files also drifts the folders and files around a change.
         oracles = (resource.oracle for resource in dict.fromkeys([FILES, *resources_at(change, paths)]))
         aims = [aim for oracle in oracles for aim in oracle.aims(change, paths, scope)]
-        for root in dict.fromkeys(roots.values()):
-            if isinstance(kind := BUNDLES[address.bundle_kind(root, change.before, change.after) or ""], DividedKind):
-                aims += kind.aims(root, change)
+        aims += [aim for root, kind in divided_bundles(change).items() for aim in kind.aims(root, change)]
         self._own = [aim for aim in aims if aim.reach == "own"]
         self._paired = sorted((aim for aim in aims if aim.reach in ("near", "far")), key=lambda aim: aim.reach == "far")
         ordinary = [aim for aim in aims if aim.is_ordinary]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from posixpath import dirname
@@ -13,7 +14,9 @@ from evoundo.model.bundle import DividedKind, Tree, Unit, unit_address
 from evoundo.model.change import Change, Dependent, Obstacle
 from evoundo.model.drift import Aim
 from evoundo.model.state import File, State
-from evoundo.resources.packages.manifests import Manifest, manifest_at, with_lines
+from evoundo.model.text import listed
+from evoundo.resources.packages.manifest import Manifest
+from evoundo.resources.packages.manifests import manifest_at, read, with_lines
 
 
 class PackageNeed(NamedTuple):
@@ -52,6 +55,9 @@ class PackageFolder(DividedKind):
         reason = "was removed since" if not now else "was changed again" if after else "was created since"
         return Obstacle(place, reason, old, new, f"{found}, with other files" if found == new else found)
 
+    def needed(self, root: str, tree: Tree) -> Collection[str]:
+        return {need.provider for need in self.needs(root, tree, {})}
+
     def manifests(self, root: str, *states: State) -> list[str]:
         home = dirname(root)
         beside = {path for state in states for path in state.children(home)}
@@ -64,7 +70,7 @@ class PackageFolder(DividedKind):
     def broken_uses(self, root: str, edit: Change, alone: State) -> list[Dependent]:
         now, result = (self.units(state.tree(root)) for state in (edit.before, edit.after))
         labels = {unit_address(root, name): str(unit) for name, unit in result.items()}
-        found = []
+        broken: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
         unmet = [need for need in self._needs(root, edit.after) if not need.is_met]
         known = {*self._needs(root, edit.before), *self._needs(root, alone)} if unmet else set()
         for need in dict.fromkeys(need for need in unmet if need not in known):
@@ -73,10 +79,13 @@ class PackageFolder(DividedKind):
                 fate = f"which would go back to {need.found}" if need.found else "which would be gone"
             else:
                 fate = f"which is now at {need.found}" if need.found else "which was removed since"
-            who = f"({labels[need.user]}) " if labels.get(need.user) else ""
             # What comes back with a need that later work took away must stay away.
-            needed = unit_address(root, need.provider) if is_moving else need.user
-            found.append(Dependent(Obstacle(need.user, f"{who}needs {need.wanted}, {fate}"), (needed,)))
+            broken[need.user, fate][need.wanted] = unit_address(root, need.provider) if is_moving else need.user
+        found = []
+        for (user, fate), needed in broken.items():
+            who = f"({labels[user]}) " if labels.get(user) else ""
+            reason = f"{who}needs {listed(list(needed), 4)}, {fate}"
+            found.append(Dependent(Obstacle(user, reason), tuple(needed.values())))
         for path, line, name in self.lost_imports(root, edit, alone):
             obstacle = Obstacle(address.join(path), f"imports {now[name]}, which would be gone", now=line)
             found.append(Dependent(obstacle, (unit_address(root, name),)))
@@ -92,13 +101,18 @@ class PackageFolder(DividedKind):
 
         return aims(root, change)
 
+    def sample(self, root: str, change: Change) -> Change:
+        from evoundo.resources.packages.oracle import sample
+
+        return sample(root, change)
+
     def _read(self, root: str, state: State) -> dict[str, Manifest]:
-        read = {}
+        found = {}
         for path in self.manifests(root, state):
             with suppress(ValueError):
-                if isinstance(file := state[path], File) and (form := manifest_at(path)):
-                    read[path] = form(file.content.read())
-        return read
+                if isinstance(file := state[path], File):
+                    found[path] = read(path, file.content)
+        return found
 
     def _needs(self, root: str, state: State) -> list[PackageNeed]:
         return list(self.needs(root, state.tree(root), self._read(root, state)))

@@ -11,7 +11,8 @@ from evoundo.model import address
 from evoundo.model.change import Obstacle
 from evoundo.model.content import Content
 from evoundo.model.state import File, Inode
-from evoundo.resources.packages.manifests import Key, Manifest, manifest_at, what_they_use
+from evoundo.resources.packages.manifest import Key, Manifest, what_they_use
+from evoundo.resources.packages.manifests import manifest_at, read
 
 TextMerge = Callable[[File, File], tuple[Inode, Sequence[Obstacle]]]
 
@@ -33,8 +34,8 @@ def merge_manifest(
     if not (form := manifest_at(path)) or (now == base and not settled):
         return None
     try:
-        old, found = form(base.content.read()), form(now.content.read())
-        new = form(target.content.read()) if target else None
+        old, found = read(path, base.content), read(path, now.content)
+        new = read(path, target.content) if target else None
         if old.entries == (new.entries if new else {}) or (old.entries == found.entries and not settled):
             return None
         entries, obstacles = _entries(path, old, new, found, settled, restores)
@@ -47,7 +48,7 @@ def merge_manifest(
 
         merged, in_text = as_text(base, target)
         if not in_text and isinstance(merged, File):
-            result = form(merged.content.read())
+            result = read(path, merged.content)
             if result.entries == entries and not obstacles:
                 return _with(merged, result.written(entries, result) if _is_as_written(found) else None), [], []
             if obstacles and form.is_lock and not (settled or used):
@@ -57,7 +58,7 @@ def merge_manifest(
         rests = [_with(file, one.written({}, None)) for file, one in ((base, old), (target, new))]
         merged, in_text = as_text(*rests) if rests[0] != rests[1] else (now, [])
         assert isinstance(merged, File)
-        return _with(merged, form(merged.content.read()).written(entries, new)), [*obstacles, *in_text], []
+        return _with(merged, read(path, merged.content).written(entries, new)), [*obstacles, *in_text], []
     except ValueError:
         return None
 

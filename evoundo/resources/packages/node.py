@@ -19,7 +19,8 @@ from evoundo.model.content import Content
 from evoundo.model.state import File, Folder, Inode, Link, State, parents
 from evoundo.resources.packages.imports import later_imports
 from evoundo.resources.packages.kind import PackageFolder, PackageNeed
-from evoundo.resources.packages.manifests import Manifest, NpmLock, npm_needs
+from evoundo.resources.packages.manifest import Manifest
+from evoundo.resources.packages.npm_manifests import NpmLock, npm_needs
 
 _LOCK = "/.package-lock.json"
 _TOP = re.compile(r"/(?:@[^/]+/|\.bin/)?[^/]+")

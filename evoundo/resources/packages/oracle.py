@@ -9,7 +9,26 @@ from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.draw import Draw
 from evoundo.model.drift import Aim, Edit
-from evoundo.model.state import File, Folder
+from evoundo.model.state import File, Folder, Link, State, parents
+
+_SMALL, _SAMPLED = 400, 100  # paths
+_METADATA = ("/RECORD", "/METADATA", "/direct_url.json", "/package.json", "/.package-lock.json", "/pyvenv.cfg")
+
+
+def sample(root: str, change: Change) -> Change:
+    """Without most files of a large folder, on both sides. Each package keeps its metadata."""
+    before, after = change.before.tree(root), change.after.tree(root)
+    if max(len(before), len(after)) <= _SMALL:
+        return change
+    changed = sorted(rest for rest in {*before, *after} if before.get(rest) != after.get(rest))
+    kept = {"", *changed[:: len(changed) // _SAMPLED + 1]}
+    for tree in (before, after):
+        kept |= {rest for rest, inode in tree.items() if rest.endswith(_METADATA) or isinstance(inode, Link)}
+        kept |= {rest for rest in tree if rest.count("/") == 1}
+    kept |= {folder for rest in kept for folder in parents(rest)}
+    dropped = {root + rest for rest in {*before, *after} - kept}
+    small = State({path: inode for path, inode in change.before.items() if path not in dropped})
+    return Change(small, small.edit({path: change.after.get(path) for path in change.paths if path not in dropped}))
 
 
 def aims(root: str, change: Change) -> list[Aim]:

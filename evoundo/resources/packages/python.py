@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from posixpath import dirname, normpath
+from typing import TYPE_CHECKING
 
 from evoundo.model import address
 from evoundo.model.bundle import Tree, Unit, unit_address
@@ -20,7 +21,10 @@ from evoundo.model.content import Content
 from evoundo.model.state import File, Folder, Inode, State, parents
 from evoundo.resources.packages.imports import later_imports
 from evoundo.resources.packages.kind import PackageFolder, PackageNeed, text_of
-from evoundo.resources.packages.manifests import Manifest, python_name
+from evoundo.resources.packages.manifest import Manifest, python_name
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 _IN_SITE = re.compile(r"(/lib(?:64)?/[^/]+/site-packages)/([^/]+)")
 _INFO = re.compile(r"/lib(?:64)?/[^/]+/site-packages/([^/-]+)-([^/]+)\.dist-info")
@@ -116,11 +120,8 @@ class VirtualEnvironment(PackageFolder):
         return replace(now, files={**now.files, **edits})
 
     def needs(self, root: str, tree: Tree, manifests: Mapping[str, Manifest]) -> Iterator[PackageNeed]:
-        from packaging.requirements import Requirement
-
-        units, machine = self.units(tree), {}
-        if version := re.search(r"(?m)^version(?:_info)? *= *((\d+\.\d+)(\.\d+)?)", text_of(tree, "/pyvenv.cfg")):
-            machine = {"python_full_version": version[1], "python_version": version[2]}
+        units = self.units(tree)
+        python = re.search(r"(?m)^version(?:_info)? *= *(\d+\.\d+(?:\.\d+)?)", text_of(tree, "/pyvenv.cfg"))
 
         def of(name: str, extra: str) -> list[tuple[str, str, str]]:
             metadata = units[name].files.get(f"{_info_of(units[name])}/METADATA")
@@ -131,10 +132,7 @@ class VirtualEnvironment(PackageFolder):
         pending += [(address.join(path), line, "") for path, one in manifests.items() for _, line in one.declared()]
         extras: set[tuple[str, str]] = set()
         for user, line, extra in pending:  # it grows by the extras that are asked for
-            with suppress(ValueError, KeyError):
-                wanted = Requirement(line)
-                if wanted.marker and not wanted.marker.evaluate({**machine, "extra": extra}):
-                    continue
+            if wanted := _in_force(line, extra, python[1] if python else ""):
                 unit, is_met = units.get(name := f"#{python_name(wanted.name)}"), False
                 with suppress(ValueError):
                     is_met = bool(unit and wanted.specifier.contains(unit.version, prereleases=True))
@@ -167,6 +165,18 @@ def _listed(site: str, record: Content) -> list[str]:
 def _requirements(metadata: Content) -> list[str]:
     head = re.split(r"(?<=\n)\r?\n", metadata.read().decode(errors="replace"), maxsplit=1)[0]
     return _REQUIRES.findall(head + "\n")
+
+
+@lru_cache(16384)
+def _in_force(line: str, extra: str, python: str) -> Requirement | None:
+    """The requirement, if its marker holds on this machine for that version of Python."""
+    from packaging.requirements import Requirement
+
+    versions = {"python_full_version": python, "python_version": ".".join(python.split(".")[:2])} if python else {}
+    with suppress(ValueError, KeyError):
+        wanted = Requirement(line)
+        return wanted if not wanted.marker or wanted.marker.evaluate({**versions, "extra": extra}) else None
+    return None
 
 
 def _is_only_marked(old: Unit | None, new: Unit | None) -> bool:

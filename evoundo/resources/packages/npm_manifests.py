@@ -1,0 +1,85 @@
+"""package.json and package-lock.json, whose form npm's own record in `node_modules` has too."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from evoundo.resources.packages.manifest import Key, Manifest, at, present
+
+_NPM_LISTS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
+_NPM_NAME = re.compile(r"node_modules/((?:@[^/]+/)?[^/]+)")
+
+
+class PackageJson(Manifest):
+    language = "npm"
+
+    def declared(self) -> Iterator[tuple[str, str]]:
+        return iter(()) if self.is_lock else ((key[-1], str(value)) for key, value in self.entries.items())
+
+    def _members(self, holder: Any) -> dict[str, Any]:
+        return {name: value for name, value in holder.items() if name}
+
+    def _fill(self, holder: Any, members: Mapping[str, Any]) -> None:
+        names = [name for name in holder if name in members or not name]
+        for name in sorted(members.keys() - holder.keys()):
+            names.insert(next((index for index, one in enumerate(names) if one > name), len(names)), name)
+        filled = {name: members[name] if name else holder[name] for name in names}
+        holder.clear()
+        holder.update(filled)
+
+    def _parsed(self) -> Any:
+        return json.loads(self.text)
+
+    def _lists(self, data: Any) -> list[Key]:
+        return present(data, [(name,) for name in _NPM_LISTS])
+
+    def _text(self, data: Any, like: Manifest | None) -> str:
+        indent = re.search(r"\n([ \t]+)", self.text)
+        text = json.dumps(data, indent=indent[1] if indent else None, ensure_ascii=False)
+        return text.replace("\n", "\r\n" if "\r\n" in self.text else "\n") + self.text[len(self.text.rstrip()) :]
+
+
+class NpmLock(PackageJson):
+    is_lock = True
+
+    def package(self, key: Key) -> str:
+        """What is nested or linked belongs to the package at the top of `node_modules`."""
+        if key[:-1] != ("packages",):
+            return key[-1]
+        top = _NPM_NAME.match(key[1])
+        return top[1] if top else self._links.get(key[1].partition("/node_modules/")[0], "")
+
+    def locked(self) -> Mapping[str, list[str]]:
+        tops = ((_NPM_NAME.fullmatch(key[1]), value) for key, value in self.entries.items() if key[0] == "packages")
+        return {top[1]: [value["version"]] if "version" in value else [] for top, value in tops if top}
+
+    def uses(self, key: Key) -> list[str]:
+        if key[:-1] != ("packages",):
+            return [key[-1]] * (key[0] == "packages")
+        needs = (name for name, _, is_optional in npm_needs(self.entries[key]) if not is_optional)
+        return [name for name in needs if ("packages", f"{key[1]}/node_modules/{name}") not in self.entries]
+
+    def essence(self, value: Any) -> Any:
+        marks = "dev", "optional", "devOptional", "peer", "extraneous"
+        return {key: one for key, one in value.items() if key not in marks} if isinstance(value, dict) else value
+
+    @cached_property
+    def _links(self) -> dict[str, str]:
+        tops = ((_NPM_NAME.fullmatch(key), value) for key, value in self.data["packages"].items())
+        return {value.get("resolved"): top[1] for top, value in tops if top and value.get("link")}
+
+    def _lists(self, data: Any) -> list[Key]:
+        own = (("packages", "", name) for name in _NPM_LISTS)
+        return [("packages",), *present(data, [*own, ("dependencies",)])]
+
+
+def npm_needs(about: Mapping[str, Any]) -> Iterator[tuple[str, str, bool]]:
+    """The name and range of each package that a package.json asks for, and whether it may be absent."""
+    for kind in ("dependencies", "optionalDependencies", "peerDependencies"):
+        for name, wanted in about[kind].items() if isinstance(about.get(kind), dict) else ():
+            is_optional = kind == "peerDependencies" and at(about, ("peerDependenciesMeta", name, "optional"))
+            yield name, str(wanted), bool(is_optional)
