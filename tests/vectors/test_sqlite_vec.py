@@ -93,6 +93,7 @@ def test_a_row_is_undone_beside_a_later_one_and_the_search_shows_it(harness, db)
     guard = harness.guard({}, POLICY)
     verdict = guard.propose(run=command(ADD))
     assert (verdict.recoverability, addresses(verdict)) == ("recoverable", ["vec_items/7"]), verdict.explain()
+    assert {"after: new row", "after: sibling row"} <= verdict.states.kinds.keys()
     assert addresses(outside(guard, db, LATER)) == ["vec_items/8"] and nearest(db) == [7, 8, 2, 1]
     undone = guard.undo(verdict.id)
     assert nearest(db) == [8, 2, 1]
@@ -124,7 +125,7 @@ def test_a_change_is_verified_made_and_undone(harness, db, start, script, effect
     guard, before = harness.guard({}, POLICY), rows_in(db)
     verdict = guard.propose(run=command(script))
     assert (verdict.decision, addresses(verdict)) == ("accepted", effects), verdict.explain()
-    assert rows_in(db) != before
+    assert rows_in(db) != before and (effects != ["v/a"] or "after: new row" in verdict.states.kinds)
     guard.undo(verdict.id)
     assert rows_in(db) == before
     assert [entry.kind for entry in guard.log()] == ["mutation", "undo"]

@@ -74,6 +74,6 @@ def why_closed(db: sqlite3.Connection, side: str, name: str, sql: str) -> str:
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
             raise
-        return f"this release of sqlite-vec did not make it: {error}"
+        return f"sqlite-vec cannot read it, with {error}"
     db.execute(f"PRAGMA {side}.cache_size = -{CACHE_KB}")
     return "" if is_complete else "it was journalled without sqlite-vec"

@@ -13,7 +13,7 @@ from evoundo.model.content import Content
 from evoundo.model.state import Excerpt, Image
 from evoundo.resources.sqlite import vec0
 from evoundo.resources.sqlite.oracle.tables import StoredTable, is_sound, lexemes, opened, quoted, rows, schema, tables
-from evoundo.resources.sqlite.oracle.vectors import placeholder
+from evoundo.resources.sqlite.oracle.vectors import equals, placeholder
 
 Cells = dict[str, Any]
 Statement = tuple[str, Sequence[Any]]
@@ -104,7 +104,7 @@ class DatabaseRows:
                 for name in silent:
                     db.execute(f"DROP TRIGGER {quoted(name)}")
                 db.execute(f"PRAGMA ignore_check_constraints = {not sound}")
-                vec0.load_for(db, (sql for sql, _ in statements))
+                vec0.load_for(db, [*(table.sql for table in self.all_tables.values()), *(sql for sql, _ in statements)])
                 for statement in statements:
                     db.execute(*statement)
                 if silent:
@@ -175,7 +175,9 @@ def _one(table: StoredTable, row: Cells) -> Statement:
     keyed = bool(table.key) and all(row[column] is not None for column in table.key)
     columns: Collection[str] = table.key if keyed else row
     exactly = "" if keyed else " COLLATE BINARY"
-    condition = " AND ".join(f"{quoted(c)} IS ?{exactly} AND typeof({quoted(c)}) = typeof(?)" for c in columns)
+    condition = " AND ".join(
+        f"{quoted(c)} {equals(table)} ?{exactly} AND typeof({quoted(c)}) = typeof(?)" for c in columns
+    )
     if not keyed:
         condition = f"_rowid_ = (SELECT _rowid_ FROM {quoted(table.name)} WHERE {condition})"
     return condition, [row[column] for column in columns for _ in range(2)]

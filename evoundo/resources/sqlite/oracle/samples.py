@@ -26,7 +26,7 @@ from evoundo.resources.sqlite.oracle.tables import (
     tables,
 )
 from evoundo.resources.sqlite.oracle.unlike_rows import unlike_rows
-from evoundo.resources.sqlite.oracle.vectors import placeholder, with_small_chunks
+from evoundo.resources.sqlite.oracle.vectors import equals, placeholder, with_small_chunks
 
 _SAMPLED_ABOVE = 256 << 10
 _CHANGED, _FIRST = 100, 20  # rows of each table
@@ -139,7 +139,7 @@ class _Source:
             self._db.execute(f"PRAGMA other.cache_size = -{vec0.CACHE_KB}")
         name, shared = quoted(table.name), [quoted(column) for column in table.columns if column in theirs.columns]
         keys = [[quoted(column) for column in _key(side)] for side in (table, theirs)]
-        equal = [f"their.{b} {_equals(theirs)} own.{a}" for a, b in zip(*keys, strict=True)]
+        equal = [f"their.{b} {equals(theirs)} own.{a}" for a, b in zip(*keys, strict=True)]
         equal += [f"+their.{c} IS +own.{c} COLLATE BINARY AND typeof(their.{c}) = typeof(own.{c})" for c in shared]
         twin = f"SELECT 1 FROM other.{name} AS their WHERE {' AND '.join(equal)}"
         lookup = f"{select} WHERE {self._unlike.get(table.name, 1)} AND NOT EXISTS ({twin})"
@@ -196,9 +196,7 @@ class _Source:
         if len(by) != len(values):  # a key of the other side's
             return []
         marks, values = zip(*map(_parameter, values), strict=True)
-        where = " AND ".join(
-            f"{quoted(column)} {_equals(table)} {mark}" for column, mark in zip(by, marks, strict=True)
-        )
+        where = " AND ".join(f"{quoted(column)} {equals(table)} {mark}" for column, mark in zip(by, marks, strict=True))
         query = f"SELECT {_listed(columns)} FROM main.{quoted(table.name)} WHERE {where} LIMIT {_CHANGED}"
         return self._db.execute(query, values).fetchall()
 
@@ -208,11 +206,6 @@ def _parameter(value: object) -> tuple[str, object]:
     if isinstance(value, str) and _ESCAPED_BYTE.search(value):
         return "CAST(? AS TEXT)", value.encode(errors="surrogateescape")
     return "?", value
-
-
-def _equals(table: StoredTable) -> str:
-    """To answer IS, vec0 reads the whole table."""
-    return "=" if table.module == "vec0" else "IS"
 
 
 def _key(table: StoredTable) -> tuple[str, ...]:

@@ -21,6 +21,11 @@ def placeholder(table: StoredTable, column: str, mark: str = "?") -> str:
     return {"int8": "vec_int8(?)", "i8": "vec_int8(?)", "bit": "vec_bit(?)"}.get(type, mark) if length else mark
 
 
+def equals(table: StoredTable) -> str:
+    """To answer IS, vec0 reads the whole table, and then refuses to update one that has a partition key."""
+    return "=" if table.module == "vec0" else "IS"
+
+
 def fresh_value(draw: Draw, table: StoredTable, column: str, number: int) -> Any:
     """`number` is one that the column does not hold."""
     type, length = _declared(table, column)
