@@ -66,7 +66,7 @@ def evoundo(root, *arguments):
 
 
 def propose(root, row):
-    command = f'''psql "$DATABASE_URL" -c "UPDATE notes SET body = 'rewritten' WHERE id = {row}"'''
+    command = f'''psql -q "$DATABASE_URL" -c "UPDATE notes SET body = 'rewritten' WHERE id = {row}"'''
     verdict, *figures = evoundo(root, "propose", "--json", "--", "sh", "-c", command)
     return json.loads(verdict)["id"], figures
 
