@@ -236,3 +236,17 @@ def test_a_moved_store_goes_back_with_its_later_writes_but_not_onto_another(agen
     shutil.rmtree(home)
     memory.guard.undo(verdict.id)
     assert memory() == ["a", "b", "c", "d"]
+
+
+@pytest.mark.parametrize("moment", ["pass", "real(self)"], ids=["before the rows", "after the rows"])
+def test_after_a_crash_between_the_index_and_the_rows_the_store_is_whole(agent, harness, moment):
+    memory = Memory(agent, harness, "chroma")
+    entry = memory.entry("add", "c", "d")
+    script = (
+        "import os, sys, evoundo\nfrom evoundo.resources.sqlite.driver import _Transaction as T\n"
+        f"def commit(self, real=T.commit): {moment}; os._exit(9)\n"
+        "T.commit = commit; evoundo.Guard(sys.argv[1]).undo(sys.argv[2])"
+    )
+    assert subprocess.run([sys.executable, "-c", script, harness.root, entry.id]).returncode == 9
+    is_undone = memory.guard.log()[-1].kind == "undo"
+    assert memory() == (["a", "b"] if is_undone else ["a", "b", "c", "d"])
