@@ -1,7 +1,7 @@
 """An edit that was seen in one database is made on another, and taken back there."""
 
 import pytest
-from postgres_images import NOTES, attached, commit, contents, excerpts, read
+from postgres_edits import NOTES, attached, commit, contents, excerpts, read
 
 pytest.importorskip("psycopg")
 

@@ -23,7 +23,8 @@ from evoundo.resources.postgres.client.loading import (
 )
 from evoundo.resources.postgres.client.reach import PG_CLASS, EditReach, dependents
 from evoundo.resources.postgres.client.refusals import Misfit, UnsupportedEdit
-from evoundo.resources.postgres.image import OBJECTS, PostgresColumn, PostgresObject, quote
+from evoundo.resources.postgres.image import PostgresColumn, PostgresObject, quote
+from evoundo.resources.postgres.merge.comparison import place_of
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair
 
@@ -55,7 +56,12 @@ class StructureEdit:
         for mode, names in ("ACCESS EXCLUSIVE", self.redefined), ("ROW EXCLUSIVE", self.tables):
             if sources := [tables[name].source for name in names if name in tables]:
                 self._session.execute(f"LOCK {', '.join(sources)} IN {mode} MODE")
-        self.catalog = read_catalog(self._session, self._only, also=self.keys)
+        self._read_catalog(self.keys)
+
+    def _read_catalog(self, also: Collection[Key]) -> None:
+        # Printing a view locks its tables, and only a rollback lets go of them.
+        with self._session.transaction(force_rollback=True):
+            self.catalog = read_catalog(self._session, self._only, also=also)
 
     def parts(self) -> Iterator[SchemaPart]:
         """Each table that the edit touches, and each object that it changes."""
@@ -65,7 +71,8 @@ class StructureEdit:
             yield SchemaPart(places.of_table(name), *(now == set(side.tables.get(name, ())) for side in sides))
         for key in self.keys:
             found = self.catalog.objects.get(key)
-            yield SchemaPart(places.of_row(OBJECTS, key), *(found == side.objects.get(key) for side in sides))
+            place = place_of(self.old.objects.get(key) or self.new.objects[key])
+            yield SchemaPart(place, *(found == side.objects.get(key) for side in sides))
 
     def check_is_covered(self) -> None:
         for name in self.tables:
@@ -117,7 +124,7 @@ class StructureEdit:
         self._verify()
 
     def _read(self) -> None:
-        self.catalog = read_catalog(self._session, self._only, also={*self._now, *self._wanted})
+        self._read_catalog({*self._now, *self._wanted})
         self._now = self._reach.objects(self.catalog)
 
     def _rename(self) -> None:
@@ -168,7 +175,7 @@ class StructureEdit:
             return
         for made in doomed:
             if made.kind == "partition" and value_of(self._session, f"SELECT EXISTS (TABLE {made.name})"):
-                raise Misfit(places.of_row(OBJECTS, made[:2]), "has rows, which would be lost with it")
+                raise Misfit(place_of(made), "has rows, which would be lost with it")
         failed = run_all(self._session, [made._replace(sql=self.catalog.live[made[:2]].drop or "") for made in doomed])
         self._read()
         for made, error in failed.items():
@@ -183,7 +190,7 @@ class StructureEdit:
             if made.kind != "function" or kinds != BEFORE_ROWS:
                 if made[:2] in self.keys or made.kind == "table":
                     raise error
-                raise Misfit(places.of_row(OBJECTS, made[:2]), _DEPENDS)
+                raise Misfit(place_of(made), _DEPENDS)
         self._read()
 
     def _check_nothing_is_lost(self, pair: TablePair) -> None:
@@ -199,7 +206,7 @@ class StructureEdit:
         """The server may spell a new object otherwise than the private copy did, so that need only be there."""
         for key in sorted({*self._stale(), *self._wanted.keys() - self._now.keys()}):
             if key not in self.keys:
-                raise Misfit(places.of_row(OBJECTS, key), _DEPENDS)
+                raise Misfit(place_of(self._now.get(key) or self._wanted[key]), _DEPENDS)
             if key not in self._now or key not in self._wanted or key[0] == "partitioning":
                 raise UnsupportedEdit(f"it cannot make the {key[0]} {key[1]} as the change has it")
         self.check_is_covered()
