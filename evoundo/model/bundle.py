@@ -75,8 +75,12 @@ class DividedKind(BundleKind, ABC):
         self._divided: list[tuple[Tree, Mapping[str, Unit]]] = []
 
     def units(self, tree: Tree) -> Mapping[str, Unit]:
-        """The states of one proposal have the same few trees, so the last ones are remembered."""
-        known = (units for one, units in self._divided if one is tree or one == tree)
+        """The states of one proposal have the same few trees, so the last ones are remembered.
+
+        Only the very same inodes count: an equal one may be read from a sandbox or a store that is gone by now.
+        """
+        alike = (pair for pair in self._divided if len(pair[0]) == len(tree))
+        known = (units for one, units in alike if one is tree or all(tree.get(path) is one[path] for path in one))
         if (units := next(known, None)) is None:
             units = self.divide(tree)
         self._divided = [(tree, units), *(one for one in self._divided if one[1] is not units)][:_REMEMBERED]

@@ -10,6 +10,7 @@ from evoundo.model.change import Change, Effect
 from evoundo.model.plan import Step
 from evoundo.planner import units
 from evoundo.resources.inodes import state_of, with_files
+from evoundo.resources.table import BUNDLES
 
 
 def package(name, version="1.0.0", **fields):
@@ -52,6 +53,13 @@ def test_an_entry_that_names_the_whole_folder_is_undone_by_package(harness, monk
     harness.write(package("second"))
     p.guard.undo(first.id)
     assert not p.has("node_modules/first") and p.has("node_modules/second")
+
+
+def test_a_tree_is_not_given_the_files_of_an_equal_one_from_elsewhere():
+    kind = BUNDLES["node_modules"]
+    one, other = (state_of(package("a")).tree("node_modules") for _ in range(2))
+    kind.units(one)
+    assert kind.units(other)["/a"].files["/a/package.json"] is other["/a/package.json"]
 
 
 def test_the_folder_of_pnpm_is_one_whole():
