@@ -84,6 +84,7 @@ def test_a_table_comes_back_under_only(notes):
     undo = undo_of(notes, "drop table notes", "notes")
     assert commit(notes, *undo, "notes") == []
     assert notes("insert into notes default values returning id") == [(3,)]
+    notes("delete from notes where id = 3")
     assert commit(notes, *undo[::-1], "notes") == []
     assert notes("select to_regclass('notes_id_seq')") == [(None,)]
 

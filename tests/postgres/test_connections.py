@@ -66,12 +66,12 @@ def test_a_server_that_is_down_or_refuses(postgres_daemon):
 
 @pytest.mark.long
 def test_a_server_that_never_answers_or_stops(postgres, monkeypatch):
-    monkeypatch.setattr(connection, "ANSWER_SECONDS", 0.5)
+    monkeypatch.setattr(connection, "ANSWER_SECONDS", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert "timeout" in failure(f"postgresql://u:{PASSWORD}@127.0.0.1:{silent.getsockname()[1]}/x")
     server = Server("@memory", "DATABASE_URL", postgres.url)
     with pytest.raises(ServerAway, match="stopped answering"), connection.connected(server) as session:
-        session.execute("select pg_sleep(1.2)")
+        session.execute("select pg_sleep(1.5)")
         os.kill(backend := session.info.backend_pid, signal.SIGSTOP)
         try:
             session.execute("select")

@@ -88,9 +88,9 @@ def explained(server: Server) -> Iterator[None]:
         yield
     except psycopg.Error as error:
         reason, given = reason_of(error), urls.options_in(server.url)
+        hint = next(hint for sign, hint in _HINTS.items() if sign in reason).format(variable=server.variable)
         for secret in filter(None, (given.get("password"), given.get("sslpassword"))):
             reason = reason.replace(secret, "***")
-        hint = next(hint for sign, hint in _HINTS.items() if sign in reason).format(variable=server.variable)
         is_away = is_outage(error) or error.sqlstate == "42501"
         # The error of a failed connection holds its options.
         raise (ServerAway if is_away else MachineError)(
