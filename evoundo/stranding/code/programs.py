@@ -10,6 +10,7 @@ from posixpath import basename
 
 from evoundo.model import address as addresses
 from evoundo.model.state import File, Folder, State
+from evoundo.resources.table import SERVERS
 from evoundo.stranding.code.answer import UNKNOWN, Answer
 from evoundo.stranding.code.budget import Budget, UsedUp
 from evoundo.stranding.code.difference import MAX_PLACES, Difference
@@ -53,6 +54,9 @@ class Programs:
         with self._budget.attempt():
             answers = [self._difference(path).about(addresses.join(file, table)) for file in files]
         gravest = min(answers, key=lambda one: _GRAVEST_FIRST.index(one.kind), default=UNKNOWN)
+        # The code clears no data on a server, to which any library or other program may connect by itself.
+        if inode and inode.kind in SERVERS and gravest.kind not in ("moved", "reshaped"):
+            gravest = UNKNOWN
         return replace(gravest, address=address)
 
     def written(self) -> list[str]:

@@ -55,7 +55,7 @@ _WORDS = {
     "parse": "json.load json.loads orjson.loads ujson.loads json5.load json5.loads yaml.safe_load yaml.load"
     " tomllib.load tomllib.loads tomli.load tomli.loads toml.loads pickle.load pickle.loads marshal.loads",
     "dump": "json.dump json.dumps orjson.dumps ujson.dumps yaml.dump yaml.safe_dump pickle.dump pickle.dumps"
-    " marshal.dumps",
+    " marshal.dumps psycopg.types.json.Json psycopg.types.json.Jsonb psycopg2.extras.Json",
     "same": "str round os.fspath os.path.abspath os.path.realpath os.path.normpath os.path.expanduser copy.copy"
     " copy.deepcopy contextlib.closing asyncio.run dataclasses.asdict vars .resolve .absolute .expanduser .as_posix"
     " .cursor .copy .tolist ._asdict .model_dump",
@@ -94,6 +94,7 @@ _WORDS = {
     "replace": ".replace",
     "recode": ".encode .decode",
     "database": "sqlite3.connect aiosqlite.connect",
+    "postgres": "psycopg.connect psycopg.Connection.connect psycopg.AsyncConnection.connect psycopg2.connect",
     "sql": ".execute .executemany .executescript",
     "rows": ".fetchall .fetchmany",
     "row": ".fetchone",

@@ -12,6 +12,8 @@ from evoundo.stranding.code.values import INPUT, SPREAD, Access, Fields, Items, 
 from evoundo.stranding.code.values import text as joined_text
 
 _TOKEN = re.compile(rf"""--[^\n]*|/\*.*?\*/|('(?:[^']|'')*'|"[^"]*"|`[^`]*`|[:@$?]?[\w{ANY}]+|[<>!=]=|<>|\S)""", re.S)
+# What Postgres and its drivers write otherwise: a placeholder, a named one, a cast and the usual schema.
+_POSTGRES = re.compile(r"""('(?:[^']|'')*'|"[^"]*")|%(s)\b|%\((\w+)\)s|::\w+(?:\(\d+\))?|\bpublic\.""")
 _CLAUSES = {"from", "where", "order", "group", "limit", "having", "values", "set", "on", "returning", "union"}
 _KEYWORDS = {"and", "or", "not", "is", "null", "like", "glob", "match", "in", "between", "as", "distinct", "collate"}
 _THRESHOLDS = {"<", ">", "<=", ">=", "between"}
@@ -86,6 +88,7 @@ class Statements:
 
 def _tokens(sql: str, bound: Value, text: Term) -> Iterator[Token]:
     position, holes = 0, iter([part for part in text.parts if spellings(part) == [ANY]])
+    sql = _POSTGRES.sub(lambda found: found[1] or ("?" if found[2] else f":{found[3]}" if found[3] else ""), sql)
     for token in filter(None, _TOKEN.findall(sql)):
         spliced = [next(holes, INPUT) for _ in range(token.count(ANY))]  # values that were put into the text itself
         if token[0] == "?":

@@ -18,7 +18,7 @@ def merged(attempt: EditAttempt, comparison: PostgresComparison, final: Postgres
     for made in sequences(final):
         mine, wanted = final.counters.get(made.name), comparison.target.counters.get(made.name)
         values = [mine, wanted if mine is None or attempt.selected(place_of(made)) else None]
-        if mine is None and is_renamed:  # later rows may have got their numbers under its other name
+        if mine is None and (is_renamed or made.relation in attempt.schema.tables):  # later rows have numbers too
             values += past_its_rows(attempt.db, made, final)
         if (value := furthest(made, values)) is not None:
             found[made.name] = value

@@ -32,8 +32,10 @@ class PostgresObjectMerge(SchemaObjectMerge):
         if self._comparison.is_redefined:
             staying = names_in(final).keys() - names_in(self._comparison.target).keys()
             staying &= names_in(replace(self._comparison.base, objects={})).keys()
+            going = (old for old, new in self._comparison.objects if old and not new)
+            held = {made.name for made in going if any(map(user_of(made).uses, staying))}  # a sequence with its owner
             for old, new in self._comparison.objects:
-                if self._is_wanted(old, new, final) and (new or not old or not any(map(user_of(old).uses, staying))):
+                if self._is_wanted(old, new, final) and (new or not old or old.name not in held):
                     self._merge(old, new, final)
             while self._dropped_a_user(final):
                 pass

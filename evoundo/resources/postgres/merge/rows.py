@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import sqlite3
 from dataclasses import replace
 from functools import cached_property
 
@@ -40,7 +41,7 @@ class PostgresRowMerge(RowMerge):
     @cached_property
     def _clocks(self) -> set[str]:
         """The columns that the target lacks, and in which Postgres notes by itself when a row was written."""
-        kept = self.pair.new.columns if self.pair.new else ()
+        kept = {*(self.pair.new.columns if self.pair.new else ()), *self.pair.perhaps_renamed}
         timed = (c.name for c in self._columns if c.type.startswith("timestamp") and made_by_default(c))
         return {name for name in timed if name not in kept and (_LAST_WRITE.fullmatch(name) or _MADE.fullmatch(name))}
 
@@ -57,6 +58,9 @@ class PostgresRowMerge(RowMerge):
     def _insert(self, change: RowChange, row: Row) -> None:
         later = {c.name: made_by_default(c) for c in self._columns if c.name not in row.cells}
         made = {name: self.attempt.db.execute(f"SELECT {sql}").fetchone()[0] for name, sql in later.items() if sql}
+        for column in (c for c in self._columns if c.name in later.keys() - made.keys() and not c.generated):
+            if column.required and column.constant is None:  # for an integer key, SQLite would make one up
+                raise sqlite3.IntegrityError(f"it has no value for the later column {column.name}")
         super()._insert(change, Row(row.cells | made, row.rowid))
 
     def _merged(self, change: RowChange, old: Row, new: Row, now: Row) -> dict[str, Value]:

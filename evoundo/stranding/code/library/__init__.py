@@ -150,6 +150,11 @@ class Library(DataWords):
             path = text(known(re.sub(r"^file:|\?\w+=.*", "", one.value), one) if string(one) else one for one in parts)
         return Term("database", (path,))
 
+    def postgres(self, call: Passed) -> Value:
+        """The attached database, if there is just one and the code names no other."""
+        tops = [path for path, inode in self.files.state.items() if inode.kind == "postgres"]
+        return Term("database", (known(tops[0]),)) if len(tops) == 1 and not string(call[0]) else self.foreign(call)
+
     def prepare(self, call: Passed) -> Value:
         return Term("statement", (frozen(call[0]), frozen(call[1])))
 
