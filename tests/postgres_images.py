@@ -14,7 +14,11 @@ TOP = "@memory"
 
 class Memory:
     def __init__(self, database):
-        self.sql, self.server = database, Server(TOP, "DATABASE_URL", database.url)
+        self.database, self.server, self.known = database, Server(TOP, "DATABASE_URL", database.url), None
+
+    def sql(self, *query):
+        self.known = None
+        return self.database(*query)
 
     @classmethod
     def with_vectors(cls, daemon):
@@ -29,7 +33,8 @@ class Memory:
         self.sql(f"DROP SCHEMA IF EXISTS other, public CASCADE; CREATE SCHEMA public; {sql}")
 
     def state(self):
-        return State({TOP: Image("postgres", POSTGRES.client.read(self.server, None).content, 0o600)})
+        self.known = self.known or POSTGRES.client.read(self.server, None).content
+        return State({TOP: Image("postgres", self.known, 0o600)})
 
     def change(self, sql):
         before = self.state()
@@ -45,6 +50,7 @@ class Memory:
             with POSTGRES.client.prepare(self.server, *excerpts) as prepared:
                 assert not prepared.conflicts, prepared.conflicts
                 prepared.commit()
+            self.known = None
             assert not (found := mismatches(outcome.state, live := self.state())), found
             assert POSTGRES.merger.same(outcome.state[TOP].content, live[TOP].content)
         return outcome.conflicts

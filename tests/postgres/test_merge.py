@@ -158,6 +158,13 @@ CONFLICTS = {
         "type:mood would lack a label that notes/.m holds",
         None,
     ),
+    "a later function": (
+        NOTES,
+        NEW_TABLE,
+        FUNCTION := "CREATE FUNCTION f() RETURNS void LANGUAGE plpgsql AS 'BEGIN DELETE FROM facts; END'",
+        "facts is used by function:f()",
+        FUNCTION,
+    ),
     "a later trigger": (
         NOTES,
         "ALTER TABLE notes ADD tag text",

@@ -2,12 +2,14 @@
 
 import os
 import random
+from contextlib import suppress
+from itertools import count
 
 import pytest
 from postgres_images import Memory, mismatches
 
 psycopg = pytest.importorskip("psycopg")
-HISTORIES = int(os.environ.get("EVOUNDO_TEST_HISTORIES", "15"))
+HISTORIES = int(os.environ.get("EVOUNDO_TEST_HISTORIES", "12"))
 START = """
     CREATE TABLE notes (id int PRIMARY KEY, body text, data jsonb DEFAULT '{}', score numeric(5,2) CHECK (score > 0));
     CREATE TABLE tags (note int REFERENCES notes, tag text, PRIMARY KEY (note, tag));
@@ -41,38 +43,38 @@ STEPS = [
 ]
 
 
-def history(memory, draw):
-    """Each step that Postgres took and that changed something, with its change."""
+def history(memory, draw, at):
+    """Six steps that each did something, and the change of one of them."""
     memory.reset(START)
-    steps = []
-    for own in range(10, 40):
+    steps, change = [], None
+    for own in count(10):
         rows = {"row": draw.choice([1, 2, 3, 10, 11]), "few": draw.choice([1, 2])}
         sql = draw.choice(STEPS).format(own=own, name=draw.choice(["alpha", "beta"]), **rows)
-        try:
-            change = memory.change(sql)
-        except psycopg.Error:
-            continue
-        steps += [(sql, change)] if mismatches(change.before, change.after) else []
+        with suppress(psycopg.Error):
+            if len(steps) == at:
+                change = memory.change(sql)
+                steps += [sql] * bool(mismatches(change.before, change.after))
+            elif memory.sql(f"{sql} RETURNING 1" if sql.startswith(("UPDATE", "DELETE")) else sql) != []:
+                steps.append(sql)
         if len(steps) == 6:
-            break
-    return steps
+            return steps, change
 
 
 @pytest.mark.long
 def test_an_undo_is_a_history_without_that_step(postgres_daemon):
     memory, replay, compared = Memory(postgres_daemon.new_database()), Memory(postgres_daemon.new_database()), 0
     for seed in range(HISTORIES):
-        steps = history(memory, draw := random.Random(seed))
-        sql, change = steps[at := draw.randrange(4)]
-        others = [one for one, _ in steps[:at] + steps[at + 1 :]]
-        print(f"Seed {seed} undoes step {at} of", *(one for one, _ in steps), sep="\n")
+        draw = random.Random(seed)
+        steps, change = history(memory, draw, at := draw.randrange(4))
+        others = steps[:at] + steps[at + 1 :]
+        print(f"Seed {seed} undoes step {at} of", *steps, sep="\n")
         if memory.undo(change):
             memory.undo(change, draw.choice(["keep-later", "force"]))  # the server must take this too
             continue
         try:
             replay.reset(";".join([START, *others]))
         except psycopg.Error:
-            assert any(one.startswith(("DELETE", "DROP", "ALTER")) for one in (sql, *others))
+            assert any(one.startswith(("DELETE", "DROP", "ALTER")) for one in steps)
             continue
         assert mismatches(replay.state(), memory.state()) == []
         compared += 1

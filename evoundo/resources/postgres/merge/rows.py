@@ -90,7 +90,8 @@ class PostgresRowMerge(RowMerge):
         """Postgres moves a row when it is edited, so only its values can tell what became of it."""
         attempt, place, new = self.attempt, change.place, change.new
         like = [] if copies.has(old) else self._rows_like(old, copies)
-        if like == [] and not (new and copies.lacks(new)):
+        is_of_a_column = new and set(change.columns).isdisjoint(self.pair.shared)  # which went with the row
+        if like == [] and (is_of_a_column or not (new and copies.lacks(new))):
             attempt.already(place)
             return
         reason = "was removed since" if like == [] else "was changed or removed since"
