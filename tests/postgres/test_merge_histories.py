@@ -46,8 +46,9 @@ STEPS = [
 def history(memory, draw, at):
     """Six steps that each did something, and the change of one of them."""
     memory.reset(START)
-    steps, change = [], None
-    for own in count(10):
+    steps, change, numbers = [], None, count(10)
+    while len(steps) < 6:
+        own = next(numbers)
         rows = {"row": draw.choice([1, 2, 3, 10, 11]), "few": draw.choice([1, 2])}
         sql = draw.choice(STEPS).format(own=own, name=draw.choice(["alpha", "beta"]), **rows)
         with suppress(psycopg.Error):
@@ -56,8 +57,7 @@ def history(memory, draw, at):
                 steps += [sql] * bool(mismatches(change.before, change.after))
             elif memory.sql(f"{sql} RETURNING 1" if sql.startswith(("UPDATE", "DELETE")) else sql) != []:
                 steps.append(sql)
-        if len(steps) == 6:
-            return steps, change
+    return steps, change
 
 
 @pytest.mark.long
