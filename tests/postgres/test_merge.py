@@ -48,6 +48,12 @@ MERGES = {
         "ALTER TABLE notes ADD created_at timestamptz NOT NULL DEFAULT now(), ADD updated_at timestamp DEFAULT now()",
         NEW_NOTE,
     ),
+    "a new key": (LOG, "ALTER TABLE log ADD id serial PRIMARY KEY", "DELETE FROM log WHERE line = 'b'"),
+    "a dropped key": (
+        NOTES,
+        "ALTER TABLE notes DROP CONSTRAINT notes_pkey",
+        "UPDATE notes SET body = 'new' WHERE id = 1; " + NEW_NOTE,
+    ),
     "a dropped column": (NOTES + "UPDATE notes SET done = true;", "ALTER TABLE notes DROP done", NEW_NOTE),
     "a renamed column": (NOTES, "ALTER TABLE notes RENAME body TO text", "INSERT INTO notes VALUES (9, 'later')"),
     "two keys": (

@@ -32,6 +32,11 @@ class PostgresComparison(ImageComparison):
         self.objects: list[ObjectPair] = [(old.get(key), new.get(key)) for key in sorted(old.keys() | new.keys())]
         self.objects = [(one, other) for one, other in self.objects if one != other]
         self.pragmas = []
+        for pair in (pair for pair in self.tables if pair.old and pair.new and not pair.key):
+            # Where one side has a key, its rows are named by their positions too.
+            pair.stored, pair.old, pair.new = (
+                t and replace(t, rowid="_rowid_") for t in (pair.stored, pair.old, pair.new)
+            )
         # By these, an index or a trigger is ignored together with its table.
         named = ((parts, made) for pair in self.objects for made in pair if made and (parts := label(made)))
         listed = {parts: SchemaObject(*parts, made.relation, made.sql) for parts, made in named if made.relation}
