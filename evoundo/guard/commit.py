@@ -92,7 +92,10 @@ def _commit_or_record(
     # A state does not show the rows of a dataset, so one that the change touches may always have moved.
     changes = (part.change for part in accepted)
     touches_dataset = any(isinstance(change.before.get(path), Dataset) for change in changes for path in change.paths)
-    return check_and_commit(harness, prepare, None if touches_dataset else judged)
+    try:
+        return check_and_commit(harness, prepare, None if touches_dataset else judged)
+    except Conflict as conflict:  # a server refuses it
+        return refuse(_rejected(harness, accepted, _stale(conflict)))
 
 
 def carry_over(harness: OpenHarness, change: Change) -> None:
@@ -197,9 +200,15 @@ def _checked_again(
             moved.append(rebased(harness, scan, part, proposal, moved[-1].change.after if moved else scan.state))
         findings = broken_by(harness, scan, _whole(moved), parts[-1].held, outside)
     except Conflict as conflict:
-        findings = [Finding("stale", c.address, c.reason, c.before, c.now, _AGAIN) for c in conflict.conflicts]
-    if not findings:
-        return moved
+        findings = _stale(conflict)
+    return _rejected(harness, parts, findings) if findings else moved
+
+
+def _stale(conflict: Conflict) -> list[Finding]:
+    return [Finding("stale", c.address, c.reason, c.before, c.now, _AGAIN) for c in conflict.conflicts]
+
+
+def _rejected(harness: OpenHarness, parts: Sequence[Verification], findings: Sequence[Finding]) -> list[Verification]:
     last, made = parts[-1], _whole(parts)
     change = planner.tracked_part(made, harness.scope)
     verdict = replace(

@@ -11,8 +11,8 @@ from evoundo import planner
 from evoundo.guard.harness import OpenHarness
 from evoundo.live import Moved, Scan
 from evoundo.model import address
-from evoundo.model.change import Change
-from evoundo.model.errors import MachineError, machine_error
+from evoundo.model.change import Change, Obstacle
+from evoundo.model.errors import Conflict, MachineError, machine_error
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.state import parents
 from evoundo.model.text import listed
@@ -20,6 +20,7 @@ from evoundo.model.text import listed
 _T = TypeVar("_T")
 _ROUNDS, _NAMED = 8, 5
 _STRICT_ROUNDS = 3  # after these, edits at other paths no longer hold a change up
+_REFUSED = "Nothing was changed. Mend or undo the later work that is in the way, and try again."
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +50,7 @@ def check_and_commit(
     it replaces, and raises Moved.
     """
     moved_earlier: set[str] = set()
+    refused: list[tuple[Obstacle, ...]] = []
     with nullcontext() if dry_run else harness.live.turn():
         for round in range(1, _ROUNDS + 1):
             try:
@@ -65,6 +67,10 @@ def check_and_commit(
                         return prepared.commit(replace(now, images=scan.images), notes)
                 scan, moved_earlier = now, moved_earlier | moved
             except Moved as error:
+                refused.append(error.refusals)
+                if scan and error.refusals and refused.count(error.refusals) == _STRICT_ROUNDS:  # so it is no race
+                    found = harness.secrets(scan.state).masked(error.refusals)
+                    raise Conflict(found, f"The server refuses the result: {found[0]}.", _REFUSED) from None
                 scan, obstacle = None, str(error)
             except OSError as error:
                 raise machine_error(error) from error

@@ -203,7 +203,9 @@ class _Log:
             for edit in self._intent.edits:
                 transactions.append(stack.enter_context(self._prepare(edit)))
                 for conflict in transactions[-1].conflicts:
-                    raise Moved(f"{conflict.address} {conflict.reason}")
+                    moved = Moved(f"{conflict.address} {conflict.reason}")
+                    moved.refusals = transactions[-1].conflicts if edit.server else ()
+                    raise moved
             self._enter("swapping")
             self._swap_in()
             if transactions:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evoundo.live import reading
+from evoundo.model.change import Obstacle
 from evoundo.model.errors import MachineError
 
 TEMPORARY = ".evoundo-spare-"  # how the names of a commit's temporary files start; they are never tracked
@@ -27,6 +28,8 @@ _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 
 class Moved(MachineError):
     """A path or row that a commit was to write is no longer as it was scanned. Nothing was written."""
+
+    refusals: tuple[Obstacle, ...] = ()  # of a server, which knows constraints that no merge can judge
 
 
 class Place(NamedTuple):

@@ -69,3 +69,13 @@ def test_an_ignored_table_makes_no_entry_with_its_keys_or_its_counter(harness, p
     assert not [*guard.log()]
     postgres("INSERT INTO runs DEFAULT VALUES")
     assert not [*guard.log()]
+
+
+def test_what_only_the_server_can_refuse_is_a_conflict(harness, postgres):
+    postgres("CREATE TABLE words (word text CONSTRAINT early CHECK (word ~ '^a'))")
+    guard = guarded(harness)
+    postgres("ALTER TABLE words DROP CONSTRAINT early")
+    entry = [*guard.log()][-1]
+    postgres("INSERT INTO words VALUES ('b')")
+    with pytest.raises(evoundo.Conflict, match="early"):
+        guard.undo(entry.id)

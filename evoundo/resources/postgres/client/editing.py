@@ -18,7 +18,6 @@ from evoundo.resources.postgres.client.refusals import Misfit, UnsupportedEdit
 from evoundo.resources.postgres.client.staging import StagedRows
 from evoundo.resources.postgres.client.structure import StructureEdit
 from evoundo.resources.postgres.client.writing import StrayCascade, write_rows
-from evoundo.resources.postgres.image import COUNTERS
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.comparison import compare
 
@@ -154,7 +153,10 @@ class PostgresEdit:
                 if sequence.is_before(old[name], new[name]) and any(
                     not sequence.is_before(id, old[name]) and sequence.is_before(id, sequence.next) for id in taken
                 ):
-                    raise Misfit(places.of_row(COUNTERS, [name]), "has given out the same values to another writer")
+                    raise Misfit(
+                        places.of_named("sequence", name.removeprefix("public.")),
+                        "has given out the same values to another writer",
+                    )
             ends = [id + sequence.step for id in ids if sequence.lowest <= id < sequence.highest]
             ends += [known[name] for known in (earlier, new) if name in known]
             moves += [(sequence, max(ends) if sequence.step > 0 else min(ends))] if ends else []
