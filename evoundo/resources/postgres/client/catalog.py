@@ -37,7 +37,7 @@ _USED_SEQUENCES = """
 _QUOTED = r"'(?:[^']|'')*'"
 _CONSTANT = re.compile(rf"({_QUOTED})::[\w .\"]+(?:\([\d,]+\))?(?:\[\])?|(\d+(?:\.\d+)?|true|false)")
 _ITEM = rf"{_QUOTED}::character varying"
-_LIST = re.compile(rf"\(ARRAY\[({_ITEM}(?:, {_ITEM})*)\]\)::text\[\]|{_QUOTED}")
+_LIST = re.compile(rf"\(ARRAY\[({_ITEM}(?:, {_ITEM})*)\]\)::text\[\]|{_QUOTED}|\"[^\"]*\"")
 
 
 class LiveTable(NamedTuple):
