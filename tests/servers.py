@@ -148,8 +148,11 @@ def redis_daemon():
 
 
 @pytest.fixture
-def postgres(postgres_daemon, monkeypatch):
-    """An empty database, which $DATABASE_URL names."""
+def postgres(postgres_daemon, monkeypatch, state_home, tmp_path_factory):
+    """An empty database, which $DATABASE_URL names. The private copies of all tests share one `initdb`."""
+    (shared := tmp_path_factory.getbasetemp() / "postgres").mkdir(exist_ok=True)
+    (state_home / "evoundo").mkdir(0o700, exist_ok=True)
+    (state_home / "evoundo/postgres").symlink_to(shared)
     database = postgres_daemon.new_database()
     monkeypatch.setenv("DATABASE_URL", database.url)
     return database

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from evoundo.live import pacing
 from evoundo.live.pacing import Reading, WantedRows
@@ -27,6 +28,8 @@ from evoundo.store.records import record_of
 
 MODE = 0o600
 _PAUSE_WHILE_AWAY = 10.0  # seconds
+# By the name of the copy, which changes with its bytes. A commit mostly finds the one that its proposal started from.
+_spools = WeakValueDictionary[str, Spool]()
 
 
 class ServerScan:
@@ -126,8 +129,9 @@ def image_of(one: Attached, last: Reading | None, copies: Copies) -> Content:
     known = None
     if last and last.stamp:
         with suppress(FileNotFoundError):
-            spool = Spool.of(copies.content(last.copy))
-            known = ServerImage(spool.content(), last.stamp) if copies.is_at_rest(last.copy) else None
+            spool = _spools.get(last.copy) or Spool.of(copies.content(last.copy))
+            if copies.is_at_rest(last.copy):
+                known, _spools[last.copy] = ServerImage(spool.content(), last.stamp), spool
     return _latest(*reach(one), known).content
 
 

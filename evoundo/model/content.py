@@ -65,12 +65,14 @@ class Content:
             return False
         if self._data is not None and other._data is not None:
             return self._data == other._data
-        if self is not other and self.path and other.path and not (self._id and other._id):
+        if self is other or (self.path and self.path == other.path):
+            return True
+        if self.path and other.path and not (self._id and other._id):
             # Two large databases mostly differ in their headers, which saves hashing them.
             with self.open() as one, other.open() as another:
                 if one.read(4096) != another.read(4096):
                     return False
-        return self is other or self.id == other.id
+        return self.id == other.id
 
     def __hash__(self) -> int:
         return hash(self.id)

@@ -53,11 +53,11 @@ class Daemon:
         self._hand_over(path)
         return path
 
-    def run(self, command: Sequence[str]) -> None:
+    def run(self, command: Sequence[str], *, stdin: Any = subprocess.DEVNULL, stdout: Any = subprocess.DEVNULL) -> None:
         """Runs a program to its end, such as one that makes the server's files."""
-        options: dict[str, Any] = {"cwd": self.folder, "env": _ENVIRONMENT, "stdin": subprocess.DEVNULL, **self._user}
+        options = {"cwd": self.folder, "env": _ENVIRONMENT, "stdin": stdin, "stdout": stdout, **self._user}
         try:
-            done = subprocess.run(command, capture_output=True, timeout=_START_SECONDS, **options)
+            done = subprocess.run(command, stderr=subprocess.PIPE, timeout=_START_SECONDS, **options)
         except (OSError, subprocess.TimeoutExpired) as error:
             raise self._failure(str(error)) from None
         if done.returncode:

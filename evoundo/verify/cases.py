@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, cycle, islice, takewhile, tee
@@ -132,6 +133,14 @@ class Cases:
 
     def composed(self) -> Iterator[Case]:
         return self._select(self._all_composed())
+
+    @contextmanager
+    def composing_meanwhile(self) -> Iterator[None]:
+        """Hypothesis is slow to start, and can do that on another core. `composed` finds its answer, or asks again."""
+        with ThreadPoolExecutor(1) as pool:
+            if self.composed_wanted:
+                pool.submit(composition.choices, self._seed, self._examples)
+            yield
 
     def find(self, token: ReplayToken) -> Case | None:
         if token.sort == "h":

@@ -52,10 +52,12 @@ class LawSearch:
         for number in range(len(self._cases.schedule.ordinary) if wanted else 0):
             if not (self.findings or is_over()):
                 self._ordinary_write(number)
-        for case in () if is_over() or len(self._workloads) >= wanted else self._untried_first():
-            self._next_state(case)
-            if is_over() or self.states.tried >= wanted or self._statuses.total() >= _DRAWS_PER_STATE * wanted:
-                break
+        if not is_over() and len(self._workloads) < wanted:
+            with self._cases.composing_meanwhile():
+                for case in self._untried_first():
+                    self._next_state(case)
+                    if is_over() or self.states.tried >= wanted or self._statuses.total() >= _DRAWS_PER_STATE * wanted:
+                        break
         if not self.findings and self.states.tried < wanted:
             self.findings = [self._shortfall(wanted)]
         wanted = self.states.tried + self._cases.composed_wanted

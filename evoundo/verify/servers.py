@@ -13,7 +13,7 @@ from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, Inode, content_of
 from evoundo.model.suffixes import holds_settings
 from evoundo.model.verdict import Finding
-from evoundo.resources.table import excerpt_of
+from evoundo.resources.table import SERVERS, excerpt_of
 
 _CHUNK = 1 << 20
 
@@ -49,12 +49,11 @@ def unattached(outside: Iterable[Outside]) -> Iterator[str]:
 
 def _gains(old: Inode | None, new: Inode | None, text: bytes) -> bool:
     before, after = content_of(old), content_of(new)
-    if not (after and (count := _count(after, text))):
+    if not (after and new and (new.kind in SERVERS or _count(after, text))):
         return False
     if before and isinstance(old, Dataset) and isinstance(new, Dataset) and old.kind == new.kind:
         before, after = excerpt_of(new.kind, before, after)  # an image also has ignored tables and free pages
-        count = _count(after, text)
-    return count > (_count(before, text) if before else 0)
+    return _count(after, text) > (_count(before, text) if before else 0)
 
 
 def _count(content: Content, text: bytes) -> int:

@@ -60,7 +60,9 @@ def test_what_others_write_is_one_entry_with_the_files_and_can_be_undone(harness
         ("redis://default:Wr0ng-word@127.0.0.1:{port}/0", "password"),
     ],
 )
-def test_a_server_that_is_away_blocks_only_what_touches_it(harness, redis, redis_daemon, monkeypatch, caplog, url, reason):
+def test_a_server_that_is_away_blocks_only_what_touches_it(
+    harness, redis, redis_daemon, monkeypatch, caplog, url, reason
+):
     guard = harness.guard({"a.md": "a\n"}, POLICY)
     redis.set("mood", "calm")
     (entry,) = guard.log()

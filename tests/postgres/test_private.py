@@ -158,6 +158,7 @@ def test_what_reaches_beyond_the_database_is_blocked_and_noticed(copy, statement
 def test_no_other_role_or_database_can_be_reached(copy):
     for user, database in [
         ("evoundo_private_admin", copy.name),
+        ("evoundo_private_setup", copy.name),
         ("x", copy.name),
         (copy.name, "template1"),
         (copy.name, "x"),
@@ -254,6 +255,34 @@ def test_a_large_image_whose_functions_never_run_as_the_superuser(postgres):
             assert copy.sql(query) == [(table, count)]  # so it was edited, and not built again
             assert copy.private.collect(rehearse=True) == ServerRun(image)
     assert not Path(copy.private.socket).parent.exists()
+
+
+@pytest.mark.long
+def test_initdb_runs_once_and_its_archive_may_be_damaged(postgres_daemon, state_home):
+    live = postgres_daemon.new_database()
+
+    def identity():
+        with closing(Copy(live)) as copy:
+            return (Path(copy.private.socket).parent / "data/global/pg_control").read_bytes()[:8]
+
+    first = identity()
+    assert identity() == first
+    [archive] = state_home.glob("evoundo/postgres/*")
+    os.truncate(archive, 1 << 20)
+    assert first != identity() == identity()
+
+
+def test_rows_of_any_size_and_key_are_loaded(postgres):
+    postgres("""
+        CREATE TABLE t (id bigint PRIMARY KEY, body text); CREATE TABLE one (body text); CREATE TABLE empty (id int);
+        INSERT INTO t SELECT n * n * n, repeat('é', CASE n % 500 WHEN 0 THEN 99999 ELSE n END)
+        FROM generate_series(-900, 900) n;
+        INSERT INTO t VALUES (-9223372036854775808, NULL), (9223372036854775807, '');
+        INSERT INTO one VALUES (''), (NULL), (E'\\\\.'), (E'a\\n\\\\.\\nb')""")
+    with closing(Copy(postgres)) as copy:
+        copy.private.load(copy.image)
+        for query in ("TABLE t ORDER BY id", "TABLE one", "TABLE empty"):
+            assert copy.sql(query) == postgres(query)
 
 
 def test_a_missing_program_or_extension_is_named(copy, monkeypatch):

@@ -74,13 +74,22 @@ def list_tables(session: Session, only: Collection[str]) -> dict[str, LiveTable]
 
 
 def read_catalog(
-    session: Session, only: Collection[str], user: str | None = None, also: Collection[Key] = ()
+    session: Session,
+    only: Collection[str],
+    user: str | None = None,
+    also: Collection[Key] = (),
+    objects: dict[Key, PostgresObject] | None = None,
 ) -> PostgresCatalog:
-    """What belongs to `user`, or else to the role of the session, has no row for its owner. `only` spares `also`."""
+    """What belongs to `user`, or else to the role of the session, has no row for its owner. `only` spares `also`.
+
+    A caller that knows the `objects` saves the slowest query, and gets nothing in `live`.
+    """
     catalog = PostgresCatalog(list_tables(session, only))
     names = {table.oid: name for name, table in catalog.tables.items()}
     _read_columns(session, catalog, names)
-    _read_objects(session, catalog, names, only, user, set(also))
+    if objects is None:
+        _read_objects(session, catalog, names, only, user, set(also))
+    catalog.objects |= objects or {}
     for name, table in list(catalog.tables.items()):
         if all(column.generated for column in table.columns.values()):
             catalog.objects["other", f"table {name}"] = PostgresObject("other", f"table {name}", "", "-- no columns")

@@ -22,7 +22,7 @@ AFTER_ROWS = (
     *("trigger", "rule", "policy", "setting", "comment", "grant", "owner", "default privileges"),
 )
 _ROLE = r'("(?:[^"]|"")*"|\w+)'
-_MOST_ARGUMENTS, _BLOCK = 100, 1 << 16
+_MOST_ARGUMENTS, _BLOCK, _MOST_ROWS = 100, 1 << 16, 256
 
 
 def in_order(objects: Iterable[PostgresObject], kinds: tuple[str, ...]) -> list[PostgresObject]:
@@ -111,13 +111,13 @@ def _copy_rows(session: Session, db: sqlite3.Connection, table: str, columns: li
         session.execute(f"TRUNCATE {target}")
         names = ", ".join(column.sql_name for column in columns)
         with session.cursor().copy(f"COPY {target} ({names}) FROM STDIN ({options})") as copy:
-            block = bytearray()
-            for (row,) in db.execute(f"SELECT CAST({line} || char(10) AS BLOB) FROM {quote(table)}"):
-                block += row
-                if len(block) > _BLOCK:
-                    copy.write(block)
-                    block = bytearray()
-            copy.write(block)
+            rows = f"SELECT _rowid_ AS n, {line} AS line FROM {quote(table)} WHERE _rowid_ > ? ORDER BY _rowid_ LIMIT ?"
+            query = f"SELECT max(n), CAST(group_concat(line, char(10)) || char(10) AS BLOB) FROM ({rows})"
+            last, block = db.execute(query, [float("-inf"), count := 1]).fetchone()
+            while block:
+                copy.write(block)
+                count = min(2 * count, _MOST_ROWS, count * _BLOCK // len(block) + 1)
+                last, block = db.execute(query, [last, count]).fetchone()
 
 
 def _set_counters(session: Session, schema: image.PostgresSchema) -> None:

@@ -94,7 +94,9 @@ def is_as_at(session: Session, only: Collection[str], stamp: str) -> bool:
 
 
 @contextmanager
-def _snapshot(session: Session, only: Collection[str], user: str | None) -> Iterator[tuple[PostgresCatalog, ReadStamp]]:
+def _snapshot(
+    session: Session, only: Collection[str], user: str | None, known: dict[Key, PostgresObject] | None
+) -> Iterator[tuple[PostgresCatalog, ReadStamp]]:
     """The tables are locked first: one that is truncated or rewritten after a snapshot looks empty in it."""
     for is_last in (False, False, False, True):
         with transaction(session, _SNAPSHOT):
@@ -105,7 +107,7 @@ def _snapshot(session: Session, only: Collection[str], user: str | None) -> Iter
                     session.execute(f"LOCK {', '.join(table.source for table in listed.values())} IN ACCESS SHARE MODE")
                 if list_tables(session, only) != listed:
                     raise psycopg.errors.UndefinedTable("its tables keep changing")
-                catalog = read_catalog(session, only, user)
+                catalog = read_catalog(session, only, user, objects=known)
                 stamp = _stamp(session, only, catalog)
             except (psycopg.errors.UndefinedTable, psycopg.errors.InvalidSchemaName, psycopg.errors.InternalError_):
                 if is_last:
@@ -126,8 +128,10 @@ def _stamp(session: Session, only: Collection[str], catalog: PostgresCatalog) ->
     return ReadStamp(*_moment(session, only), read_counters(session, set(sequences)), sequences, tables)
 
 
-def baseline_of(session: Session, loaded: Content, *, user: str | None = None) -> LoadedBaseline:
-    with _snapshot(session, (), user) as (catalog, stamp):
+def baseline_of(
+    session: Session, loaded: Content, *, user: str | None = None, known: dict[Key, PostgresObject] | None = None
+) -> LoadedBaseline:
+    with _snapshot(session, (), user, known) as (catalog, stamp):
         return LoadedBaseline(ServerImage(loaded, _text(stamp)), catalog, stamp.counters)
 
 
@@ -138,8 +142,9 @@ def read_image(
     *,
     user: str | None = None,
     baseline: LoadedBaseline | None = None,
+    known: dict[Key, PostgresObject] | None = None,
 ) -> ServerImage:
-    with _snapshot(session, only, user) as (catalog, stamp), closing(ImageDraft(last and last.content)) as draft:
+    with _snapshot(session, only, user, known) as (catalog, stamp), closing(ImageDraft(last and last.content)) as draft:
         seen = last and _parsed(last.stamp)
         if seen and not (seen.server == stamp.server and 0 <= stamp.horizon - seen.horizon < _MOST_TRANSACTIONS):
             seen = None

@@ -16,6 +16,7 @@ from evoundo.resources.postgres.client.connection import Session, configure
 from evoundo.resources.postgres.image import literal, quote
 from evoundo.resources.postgres.private import log
 from evoundo.resources.postgres.private.catalogs import Catalogs
+from evoundo.resources.postgres.private.files import FIRST_ROLE, archive_for, make_files
 from evoundo.resources.postgres.private.original import OriginalDatabase
 from evoundo.resources.postgres.private.programs import find
 
@@ -72,11 +73,14 @@ class PostgresCluster:
         try:
             self._start()
             self._make_database()
-        except BaseException:
+        except BaseException as error:
             self.daemon.close()
+            if isinstance(error, Exception) and (archive := archive_for(self.programs)):
+                with suppress(OSError):
+                    archive.unlink()  # it may be damaged
             raise
 
-    def _connect(self, *, admin: bool = False, database: str = "") -> Session:
+    def _connect(self, role: str = "", database: str = "") -> Session:
         """Every option that the guard's variables could set otherwise is given."""
         options = "-c search_path=pg_catalog,pg_temp -c default_transaction_isolation=read\\ committed"
         return psycopg.connect(
@@ -84,10 +88,10 @@ class PostgresCluster:
             host=str(self.daemon.folder),
             hostaddr="",
             port=5432,
-            user=_ADMIN if admin else self._user,
+            user=role or self._user,
             password=self._password,
             dbname=database or self._database,
-            options=options + " -c log_statement=none" * admin,
+            options=options + " -c log_statement=none" * bool(role),
             target_session_attrs="any",
             client_encoding="UTF8",
             autocommit=True,
@@ -127,7 +131,7 @@ class PostgresCluster:
 
     def add_roles(self, names: Iterable[str]) -> None:
         """Such as those that grants and policies name. Nobody can act as one."""
-        for name in set(names) - self._roles - {_ADMIN}:
+        for name in set(names) - self._roles - {_ADMIN, FIRST_ROLE}:
             with suppress(psycopg.errors.ReservedName):
                 self.admin.execute(f"CREATE ROLE {quote(name)}")
                 self._roles.add(name)
@@ -142,10 +146,7 @@ class PostgresCluster:
 
     def _start(self) -> None:
         daemon, folder = self.daemon, self.programs.folder
-        password = daemon.write("password", self._password)
-        options = ["-U", _ADMIN, "--pwfile", "password", "-A", "scram-sha-256", "-E", "UTF8", "--locale", "C"]
-        daemon.run([str(folder / "initdb"), "-D", "data", "--no-sync", *options])
-        password.unlink()
+        make_files(daemon, self.programs)
         daemon.write("data/pg_hba.conf", f"local all {_ADMIN} scram-sha-256\nlocal all all trust\n")
         sockets = f"unix_socket_directories = {literal(str(daemon.folder))}\n"
         daemon.write("data/postgresql.conf", _SETTINGS + log.SETTINGS + sockets)
@@ -156,10 +157,13 @@ class PostgresCluster:
             return False
 
         daemon.start([str(folder / "postgres"), "-D", "data"], stop=signal.SIGQUIT, is_ready=is_ready)
+        with closing(self._connect(FIRST_ROLE, "template1")) as db:
+            db.execute(f"CREATE ROLE {_ADMIN} SUPERUSER LOGIN PASSWORD '{self._password}'")
+            db.execute(f"ALTER ROLE {FIRST_ROLE} NOLOGIN")
 
     def _make_database(self) -> None:
         name, original = quote(self._database), self._original
-        with closing(self._connect(admin=True, database="template1")) as db:
+        with closing(self._connect(_ADMIN, "template1")) as db:
             db.execute("REVOKE ALL ON DATABASE template1 FROM PUBLIC")
             for old in {name, "postgres"}:
                 db.execute(f"DROP DATABASE IF EXISTS {old} WITH (FORCE)")
@@ -177,7 +181,7 @@ class PostgresCluster:
                 with suppress(psycopg.DataError), db.transaction():
                     db.execute("SELECT pg_catalog.set_config(%s, %s, true)", [key, value])
                     db.execute(f"ALTER DATABASE {name} SET {quote(key)} FROM CURRENT")
-        self.admin = self._connect(admin=True)
+        self.admin = self._connect(_ADMIN)
         self.admin.execute("SET standard_conforming_strings = on")
         for schema in self._schemas - {"pg_catalog"}:
             self.admin.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(schema)}")

@@ -72,10 +72,12 @@ class PrivatePostgres:
             session = self._cluster.only_session()
             if loaded and loaded.content is held is image:
                 self._loaded = loaded
-            elif loaded and held and self._edit_into(session, held, image):
-                self._loaded = self._noted(session, image, loaded.unmade)
             else:
-                self._loaded = self._filled(self._cluster.emptied(), image)
+                like = loaded if loaded and _is_defined_alike(loaded.content, image) else None
+                if like and held and self._edit_into(session, held, image):
+                    self._loaded = self._noted(session, image, like.unmade, like)
+                else:
+                    self._loaded = self._filled(image, like)
             self._cluster.admin.execute("SELECT pg_stat_reset()")
         os.truncate(self._cluster.daemon.log, 0)
 
@@ -107,32 +109,38 @@ class PrivatePostgres:
     def lack(self) -> MachineError | None:
         return self._cluster.lack(self._server.top)
 
-    def _filled(self, session: Session, image: Content) -> LoadedImage:
+    def _filled(self, image: Content, like: LoadedImage | None) -> LoadedImage:
+        catalogs, session = self._cluster.catalogs, self._cluster.emptied()
+        like = like if catalogs is self._cluster.catalogs else None  # else the database itself is new
         self._cluster.add_roles(loading.roles_in(image))
         try:
-            return self._noted(session, image, loading.load_image(session, image, partial(self._is_seen_to, session)))
+            unmade = loading.load_image(session, image, partial(self._is_seen_to, session))
         except psycopg.ProgrammingError as error:
             raise self.lack() or error from None
+        return self._noted(session, image, unmade, like if like and like.unmade == unmade else None)
 
     def _edit_into(self, session: Session, held: Content, image: Content) -> bool:
         """Probes run on several large images that differ in a few rows."""
         if min(held.size, image.size) <= IN_MEMORY:
             return False
-        old, new = schema_of(held), schema_of(image)
-        if (old.tables, old.objects) != (new.tables, new.objects):
-            return False
         with suppress(psycopg.Error, MachineError):
             if not editing.apply_edit(session, self._server.top, *PostgresResource().merger.excerpt(held, image)):
                 configure(session)
-                counters.set_counters(session, new.counters)
+                counters.set_counters(session, schema_of(image).counters)
                 return True
         return False
 
-    def _noted(self, session: Session, image: Content, unmade: list[tuple[PostgresObject, str]]) -> LoadedImage:
-        catalogs, baseline = self._cluster.catalogs, reading.baseline_of(session, image, user=self._user)
+    def _noted(
+        self, session: Session, image: Content, unmade: list[tuple[PostgresObject, str]], like: LoadedImage | None
+    ) -> LoadedImage:
+        """`like` was made by the same statements, so Postgres describes both in the same words."""
+        catalogs, known = self._cluster.catalogs, like.baseline.catalog.objects if like else None
+        baseline = reading.baseline_of(session, image, user=self._user, known=known)
         rows = digests(session, only_counts=image.size > IN_MEMORY)
         census, transaction = catalogs.census(), next_transaction(self._cluster.admin)
-        return LoadedImage(image, baseline, unmade, transaction, census, catalogs.facts(census), rows)
+        return LoadedImage(
+            image, baseline, unmade, transaction, census, like.facts if like else catalogs.facts(census), rows
+        )
 
     def _is_seen_to(self, session: Session, made: PostgresObject) -> bool:
         """The command's role owns all that is loaded. The extensions are there already."""
@@ -147,8 +155,9 @@ class PrivatePostgres:
     def _changes(self, session: Session, loaded: LoadedImage, *, rehearse: bool) -> tuple[Content, str | None]:
         """The new image, and why it is no evidence, if it is none."""
         catalogs, last = self._cluster.catalogs, loaded.baseline.image
-        content = reading.read_image(session, (), last, user=self._user, baseline=loaded.baseline).content
         census = catalogs.census()
+        known = loaded.baseline.catalog.objects if census == loaded.census else None
+        content = reading.read_image(session, (), last, user=self._user, baseline=loaded.baseline, known=known).content
         facts = loaded.facts if census == loaded.census else catalogs.facts(census)
         altered, fault = differing(loaded.facts, facts), None
         if content is loaded.content:
@@ -189,6 +198,11 @@ class PrivatePostgres:
                 raise NoRoom(message, MAKE_ROOM) from None
             hint = f"Use Postgres {self._original.major} on this machine, or attach fewer tables with `only`."
             raise MachineError(message, hint) from None
+
+
+def _is_defined_alike(one: Content, other: Content) -> bool:
+    old, new = schema_of(one), schema_of(other)
+    return (old.tables, old.objects) == (new.tables, new.objects)
 
 
 def _unseen_effect(loaded: LoadedImage, attempts: LoggedAttempts, *, has_written: bool) -> str | None:
