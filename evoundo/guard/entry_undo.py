@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from evoundo import planner
 from evoundo.guard.conversion import Conversion
-from evoundo.guard.detached import unavailable
+from evoundo.guard.detached import tops_of, unavailable
 from evoundo.guard.entry_parts import cut
 from evoundo.guard.first_data import first_files, writes_since_it_first_stood
 from evoundo.guard.harness import OpenHarness
@@ -83,11 +83,13 @@ class EntryUndo:
             self._entry, self.change = cut(self._entry, self.change, gone, self.places)
 
         # No undo writes to an attachment that is away, or that leads elsewhere now.
-        self.away = unavailable(self.stored, scan)
+        self.away, tops = unavailable(self.stored, scan), tops_of(self.change, ())
         if self.away:
             before, after = self.change.before, self.change.after
             others = {path: scan.state.get(path) for path in (*before, *after) if path.partition("/")[0] in self.away}
             self.change = Change(before.edit(others), after.edit(others))
+        if self.is_part:
+            self.away = {top: why for top, why in self.away.items() if top in tops}
         # What the agent wrote under the change is later data, even where it is in the same entry.
         has_plan = is_target and not (self._entry.undone_by_command or only)
         self._first_files = first_files(self._entry, self.change, scan.state, harness.policy) if has_plan else []

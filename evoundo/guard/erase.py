@@ -20,6 +20,7 @@ from evoundo.guard.notify.outbox import discard_notices
 from evoundo.guard.results import CHECKS_FILE, HARNESS, RUN_FILE, Consent, Erasure, RemainingCopy
 from evoundo.live import Scan
 from evoundo.live.copy_upkeep import compact
+from evoundo.live.intent import Intent
 from evoundo.model import address
 from evoundo.model.change import Effect
 from evoundo.model.entry import Entry
@@ -27,7 +28,7 @@ from evoundo.model.errors import InputError, MachineError
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import parents
-from evoundo.store import sweep
+from evoundo.store import disk, sweep
 from evoundo.store.journal import JournalCommit
 from evoundo.store.marks import owe_erasure
 from evoundo.store.records import Records, blobs_in, is_dataset
@@ -120,6 +121,15 @@ def _spare_the_unjudged(harness: OpenHarness, commits: list[JournalCommit]) -> N
             raise InputError(
                 f"This would erase {commit.entry.id}, which touches a guarded file and has not been wholly judged.",
                 "Let `evoundo watch --enforce` judge it first, or end enforcing with `evoundo watch --stop-enforcing`.",
+            )
+
+
+def _spare_waiting_rows(harness: OpenHarness) -> None:
+    for file in harness.store.folder.glob(f"{disk.POSTPONED}-*"):
+        for edit in Intent.read(file).edits:
+            raise MachineError(
+                f"{edit.path} still lacks its part of a commit, which this could erase. Nothing was erased.",
+                f"Bring it back first, or attach it again. If it is gone for good, delete {file}.",
             )
 
 
@@ -220,6 +230,7 @@ def _erase(
         now = {commit.entry.id: commit.entry.effects for commit in harness.store.commits()}
         if any(now.get(commit.entry.id) != commit.entry.effects for commit in commits):
             raise InputError("A hook has divided one of these entries meanwhile.", "Nothing was erased. Run it again.")
+        _spare_waiting_rows(harness)
         size = sweep.size_of(harness.store)
         owe_erasure(harness.store.folder, gives_up=gives_up)
         discard_notices(harness.root, {commit.entry.id for commit in commits} if forgetting else ())

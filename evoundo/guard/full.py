@@ -106,7 +106,7 @@ class FullGuard(Guard):
         """Answers for any number of ids from one scan. It does not look for the entries in the way, or the ways on."""
         from evoundo.guard.undoability import UndoForecast
 
-        return UndoForecast(harness := self._harness(mending=True), overview.look(harness), explain=False).of
+        return UndoForecast(harness := self._harness(mending=True), harness.look(or_last=True), explain=False).of
 
     def ids(self, prefix: str = "") -> list[str]:
         """Newest first. It does not scan, and waits for nobody."""

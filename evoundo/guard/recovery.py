@@ -68,6 +68,13 @@ class Recovery:
         is_policy_erased = any(piece.entry.erased and POLICY_FILE in removed_by(piece) for piece in standing)
         if is_policy_erased and POLICY_FILE not in scan.state:
             self.edits[POLICY_FILE] = File(Content(harness.policy.source.encode()))
+        # A server's rows lay in no folder, and what became of them may be ordinary work. An undo still reaches them.
+        self.on_servers: list[str] = []
+        for piece in standing:
+            for top in filter(scan.scope.attachments.server_at, piece.delta.before):
+                self.on_servers.append(top)
+                way_back = f"To take that back too: evoundo undo {piece.entry.id} --only {top}"
+                self.notes.append(f"{piece.entry.id} also changed {top}, which stays as it is. {way_back}")
         self._summarise()
 
     def _since(self, piece: JournalCommit) -> list[JournalCommit]:

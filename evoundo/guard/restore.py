@@ -65,6 +65,7 @@ def bring_back(
             *restart_notes(change),
             *_never_kept(harness),
         ]
+        left += tuple(recovery.on_servers)
         message = f"{RECOVERY}{listed(found.ids, 3)} removed"
         planned = Restored(None, "would-restore", message, recovery.undoes, planner.effects(change), tuple(notes))
         return (
@@ -83,6 +84,7 @@ def restore(harness: OpenHarness, moment: str | datetime, consent: Callable[[Res
     def prepare(scan: Scan) -> PreparedCommit[Restored] | Restored:
         later, words, notes = _since(harness, moment)
         check_kept(later)
+        scan.check_servers(path for commit in later for path in commit.delta.before)
         past, inexact = rewind(harness.store, scan, later)
         earlier = _earlier_scope(harness, past)
         change, ignored = _reaching(scan, past, earlier)

@@ -52,6 +52,7 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
         stored = harness.store.load(entry.id)
         outside.extend(entry.outside)
         secrets = harness.secrets(scan.state, stored.change)
+        scan.check_servers(stored.change.paths)
         if elsewhere := tuple(Obstacle(*each) for each in unavailable(stored, scan).items()):
             raise _conflict(entry, elsewhere, BRING_IT_BACK, secrets)
         # The store and git's history are beyond any undo, so not even a person's approval rewrites them.

@@ -67,8 +67,8 @@ def undo(
             notes += _already_undone(preview, selection, way)
             if not preview.targets:
                 return harness.secrets(scan.state).masked(_nothing(selected, notes, preview.selected.undone_before))
-            if way.on_conflict == "raise" and not dry_run:
-                _check_servers(preview, scan)
+            if way.on_conflict == "raise":
+                scan.check_servers(top for target in preview.targets for top in preview.undo_of(target.id).away)
             trial = try_undo(preview, revise(preview) if revise else way, permit)
             outside.extend([*(one for entry in trial.entries for one in entry.outside), *sandbox.outside])
             secrets = _secrets(harness, scan, preview, trial)
@@ -92,13 +92,6 @@ def undo(
     with named_in_errors() as outside:
         if_busy = "Stop the agent for a moment, and try again." if way.on_stranded == "carry" else ""
         return check_and_commit(harness, prepare, dry_run=dry_run, if_busy=if_busy)
-
-
-def _check_servers(preview: UndoPreview, scan: Scan) -> None:
-    """One that is down is a fault of the machine, and no conflict: the same command works once it is back."""
-    for top in (top for target in preview.targets for top in preview.undo_of(target.id).away):
-        if top in scan.away and scan.scope.attachments.server_at(top):
-            scan.check_present(top)
 
 
 def _prepared(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from typing import Final
 
 from evoundo.guard import journal
 from evoundo.guard.harness import OpenHarness
@@ -17,7 +18,7 @@ from evoundo.live import Moved, Scan
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
-from evoundo.model.errors import Conflict, EvoUndoError, NoSandbox
+from evoundo.model.errors import Conflict, EvoUndoError, NoSandbox, ServerAway
 from evoundo.model.outside import for_good, unchanged
 from evoundo.model.run import Command, Run
 from evoundo.model.secrets import Secrets
@@ -113,7 +114,8 @@ class UndoForecast(OpenHarness):
         except Moved:
             raise
         except EvoUndoError as error:
-            return self._secrets.masked(Undoability("impossible", error.message, error.hint))
+            outcome: Final = "unknown" if isinstance(error, ServerAway) else "impossible"
+            return self._secrets.masked(Undoability(outcome, error.message, error.hint))
         warnings = tuple(note for note in undone.warnings if not (undone.outside and note == for_good(undone.outside)))
         if not undone.effects:
             return Undoability("nothing", " ".join(warnings) or "It changed no tracked file.")

@@ -15,7 +15,7 @@ import json
 import os
 import stat
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
@@ -28,7 +28,7 @@ from evoundo.live.survey import why_away
 from evoundo.live.swap import Swap, deadline
 from evoundo.model.attachments import Attached
 from evoundo.model.content import Content
-from evoundo.model.errors import MAKE_ROOM, MachineError, is_no_room
+from evoundo.model.errors import MAKE_ROOM, MachineError, ServerAway, is_no_room
 from evoundo.model.resource import Prepared
 from evoundo.model.state import Writable, parents
 from evoundo.resources.table import DATASETS
@@ -139,14 +139,29 @@ def recover(root: Path, store: Store) -> bool:
     return landed
 
 
-def resume(root: Path, store: Store, name: str) -> dict[str, MachineError]:
-    """Ends a postponed part of a commit, unless its attachment is still away. For a server, it then says why."""
+def resume(
+    root: Path, store: Store, name: str, servers: Sequence[Attached], asked: Mapping[str, MachineError | None]
+) -> dict[str, MachineError]:
+    """Ends a postponed part of a commit, unless its attachment is still away. For a server, it then says why.
+
+    `asked` has the top of each server that this scan has asked, and why it is away.
+    """
     intent, phase = Intent.read(store.folder / name), name.split("-")[1]
     if any(not intent.part(_inside(folder)).is_empty for folder in _away(store, intent)):
         return {}
+    if intent.edits and (then := intent.edits[0].server):  # such a part has nothing else
+        # Its name or its variable may have changed. One that has left the policy waits until it is attached again.
+        one = next((one for one in servers if one.real == then.real or (not one.real and one.top == then.top)), None)
+        if one is None or one.top not in asked:
+            return {}
+        intent = replace(intent, edits=[edit._replace(server=replace(one, only=then.only)) for edit in intent.edits])
+        if why := asked[one.top] or _Log(root, store, intent).replay().get(then.real):
+            hint = "The next command then writes a committed change that it still lacks."
+            return {one.top: ServerAway(str(why), hint)}
+        intent = replace(intent, edits=[])
     log = _Log(root, store, intent, name)
-    if phase == "decided" and (waiting := log.replay()):
-        return waiting
+    if phase == "decided":
+        log.replay()
     if phase == "swapping":
         log.backward()
     log.clear(landed=phase == "decided")

@@ -7,12 +7,13 @@ import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
-from evoundo.live import agent_lock, lock, reading, revival
+from evoundo.live import agent_lock, asking, lock, reading, revival
 from evoundo.live.identity import Identity
 from evoundo.live.mirroring import Mirroring, keep_policy, tell, warn_of
-from evoundo.live.pacing import Pace, WantedRows
+from evoundo.live.pacing import Pace, WantedRows, read_readings
 from evoundo.live.repositories import GitWrites
 from evoundo.live.scan import Scan, first_scan, scan
 from evoundo.model.entry import STORE_REMOVED
@@ -109,30 +110,42 @@ class Live:
         """
         scope.name_attached_files()
         self.find_store()
+        wanted = WantedRows(self.rows, writing, self.command, self._servers_to_read(scope, writing))
         with (
             self._lock() as clock,
             self._mirrored(scope),
             agent_lock.holding_those_of(self.root, scope.attachments, writing),
         ):
             try:
-                found = self._scan(scope, clock, note, reread, writing)
+                found = self._scan(scope, clock, note, reread, wanted)
             except (OSError, NoRoom) as error:
                 if not (or_last and is_no_room(error)):
                     raise
                 if _UNFINISHED.intersection(os.listdir(self.store.folder)):  # `gc` would erase that commit's objects
                     disk.release_reserve(self.store.folder)
-                    self._recover()
+                    self._recover(scope, wanted)
                 found = Scan(self.root, scope, self.store.snapshot(), set(), None, clock.st_ctime_ns, is_behind=True)
             yield found
 
-    def _scan(self, scope: Scope, clock: os.stat_result, note: str, reread: bool, writing: Collection[str]) -> Scan:
-        waiting = self._recover()
+    def _servers_to_read(self, scope: Scope, writing: Collection[str]) -> dict[str, MachineError | None]:
+        """Each is asked before the lock is taken. A hook asks none: that would cost every tool call a connection."""
+        servers = scope.attachments.servers
+        if writing or self.rows == "cheap":
+            servers = tuple(one for one in servers if one.top in writing)
+        elif servers and self.rows == "due":
+            known = read_readings(self.store.folder)
+            servers = tuple(one for one in servers if one.top not in known or known[one.top].is_pause_over)
+        answers = asking.ask(dict.fromkeys(servers), in_a_hurry=self.rows == "due" and not writing)
+        return {one.top: answer if isinstance(answer, MachineError) else None for one, answer in answers.items()}
+
+    def _scan(self, scope: Scope, clock: os.stat_result, note: str, reread: bool, wanted: WantedRows) -> Scan:
+        wanted = replace(wanted, servers={**wanted.servers, **self._recover(scope, wanted)})
         if reread:
             for cache in disk.STAMPS, disk.FOLDERS:
                 (self.store.folder / cache).unlink(missing_ok=True)
         is_revived = (marker := self.store.folder / revival.REVIVED).exists()
         note = "; ".join(filter(None, [STORE_REMOVED * is_revived, note]))
-        found = scan(self.root, self.store, scope, clock, note, WantedRows(self.rows, writing, self.command, waiting))
+        found = scan(self.root, self.store, scope, clock, note, wanted)
         if is_revived:
             revival.remove_spares(self.root)
             marker.unlink()
@@ -153,8 +166,9 @@ class Live:
     @staticmethod
     def servers_due(scan: Scan) -> bool:
         """Likewise for the servers. It asks each whose pause is over."""
-        tops = (one.top for one in scan.scope.attachments.servers if one.top in scan.readings)
-        return any(scan.readings[top].is_pause_over and not scan.is_as_read(top) for top in tops)
+        known = {one: scan.readings[one.top] for one in scan.scope.attachments.servers if one.top in scan.readings}
+        stamps = {one: None if last.problem else last.stamp for one, last in known.items() if last.is_pause_over}
+        return any(answer is not True for answer in asking.ask(stamps, in_a_hurry=True).values())
 
     @contextmanager
     def store_locked(self, scope: Scope) -> Iterator[None]:
@@ -256,8 +270,8 @@ class Live:
             finally:
                 _this_thread.has_lock = False
 
-    def _recover(self) -> dict[str, MachineError]:
-        """Returns the place of each server that still lacks its part of a commit, and why."""
+    def _recover(self, scope: Scope, wanted: WantedRows) -> dict[str, MachineError]:
+        """Returns the top of each server that still lacks its part of a commit, and why."""
         self.store.head()
         reading.release_deleted()
         names = set(os.listdir(self.store.folder))
@@ -275,7 +289,7 @@ class Live:
         for name in (name for name in names if name.startswith(disk.POSTPONED)):
             from evoundo.live.intent import resume
 
-            waiting |= resume(self.root, self.store, name)
+            waiting |= resume(self.root, self.store, name, scope.attachments.servers, wanted.servers)
         if disk.SWEEPING in names:
             from evoundo.store.sweep import sweep
 

@@ -32,7 +32,7 @@ class WantedRows:
     pace: Pace = "all"
     writing: Collection[str] = ()  # the paths of a coming commit. With any, no other rows are read.
     command: str = ""  # at the pace "cheap", that of the tool call
-    waiting: Mapping[str, MachineError] = field(default_factory=dict)  # why the server at each place lacks a commit
+    servers: Mapping[str, MachineError | None] = field(default_factory=dict)  # the tops to read, or why each is away
 
 
 @dataclass(frozen=True, slots=True)

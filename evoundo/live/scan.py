@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import stat
 import threading
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 from evoundo.git.paths import is_history
-from evoundo.live import pacing, reading, servers
+from evoundo.live import asking, pacing, reading, servers
 from evoundo.live.last_write import last_write
 from evoundo.live.pacing import Reading, WantedRows
 from evoundo.live.places import Moved, Place, place_of
@@ -74,9 +74,11 @@ class Scan:
         return {path: last.problem for path, last in self.readings.items() if last.problem and path not in self.away}
 
     def is_as_read(self, path: str) -> bool:
-        """Whether nothing was written to this dataset since its rows were last read."""
+        """Whether nothing was written to this dataset since its rows were last read, or nothing can be read now."""
         server, last = self.scope.attachments.server_at(path), self.readings[path]
-        return servers.is_current(server, last) if server else last.is_current(self.real_path(path))
+        if server:
+            return asking.ask({server: last.stamp}, in_a_hurry=True).get(server) is not False
+        return last.is_current(self.real_path(path))
 
     def dataset_size(self, path: str) -> int:
         """About that of its image, in bytes."""
@@ -114,6 +116,11 @@ class Scan:
             if self.scope.attachments.server_at(top):
                 raise ServerAway(f"{top} is away: {reason}.", "Nothing was changed.")
             raise MachineError(f"{top} is away: {reason}. Nothing was changed.", "Bring it back and try again.")
+
+    def check_servers(self, paths: Iterable[str]) -> None:
+        """One that is away is a fault of the machine, and no conflict: the same command works once it is back."""
+        for top in filter(self.scope.attachments.server_at, paths):
+            self.check_present(top)
 
     def attachment_stamps(self) -> list[object]:
         """Differs from an earlier answer once an attachment may have changed. It reads no file and takes no lock.
@@ -175,7 +182,8 @@ def first_scan(root: Path, store: Store, scope: Scope, clock: os.stat_result) ->
         empty = Snapshot(store.objects, Listing(b"", store.objects))
         walk = Walk(root, scope, Survey(scope.attachments, empty, clock.st_ctime_ns), set(), clock, writer)
         positions = Worktrees(root, scope.attachments, walk.holding_git).positions
-        rows = RowScan(root, store, scope, empty, walk, WantedRows(), writer)
+        wanted = WantedRows(servers=dict.fromkeys(one.top for one in scope.attachments.servers))
+        rows = RowScan(root, store, scope, empty, walk, wanted, writer)
         head = replace(_seen(empty, walk.records, walk, scope), worktrees=positions, copies=rows.copies).write(writer)
     store.move_head(head)
     rows.save_readings()

@@ -47,16 +47,18 @@ class ServerScan:
             last = known.get(one.top)
             if last is None or last.copy != copies.get(one.top, ""):
                 last = Reading(one.kind, copies.get(one.top, ""))
+            started = time.monotonic()
             try:
-                if why := wanted.waiting.get(one.real):
-                    raise ServerAway(str(why), "The next command then writes a committed change that it still lacks.")
-                if _is_wanted(one.top, last, wanted):
+                if why := wanted.servers.get(one.top):
+                    raise why
+                if one.top in wanted.servers:
                     last = self._read(one, last)
             except MachineError as error:
                 if is_no_room(error):
                     raise
                 reason = self.away[one.top] = " ".join(str(error).split()).removesuffix(".")
-                last = replace(last, time=time.time(), pause=_PAUSE_WHILE_AWAY, problem=f"is away: {reason}")
+                pause = max(_PAUSE_WHILE_AWAY, 5 * (time.monotonic() - started))  # the store was locked meanwhile
+                last = replace(last, time=time.time(), pause=pause, problem=f"is away: {reason}")
             self.readings[one.top] = last
 
     def _read(self, one: Attached, last: Reading) -> Reading:
@@ -96,13 +98,6 @@ class ServerScan:
             return copies.add_update(resource, update, name or None) if found.updated else name
 
 
-def _is_wanted(top: str, last: Reading, wanted: WantedRows) -> bool:
-    """A hook asks no server: that would cost every tool call a connection."""
-    if wanted.writing:
-        return top in wanted.writing
-    return wanted.pace == "all" or (wanted.pace == "due" and last.is_pause_over)
-
-
 def reach(one: Attached) -> tuple[ServerResource, Server]:
     """ServerAway unless its variable names it now."""
     server = one.server
@@ -114,14 +109,6 @@ def reach(one: Attached) -> tuple[ServerResource, Server]:
     if found[1] != one.real:
         raise ServerAway(f"${one.variable} names {found[1]} now.", f"Set it to {one.real} again.")
     return found[0], server
-
-
-def is_current(one: Attached, last: Reading) -> bool:
-    """Whether the server surely is as at that reading."""
-    with suppress(MachineError):
-        resource, server = reach(one)
-        return bool(last.stamp and not last.problem and resource.client.is_unchanged(server, last.stamp))
-    return False
 
 
 def image_of(one: Attached, last: Reading | None, copies: Copies) -> Content:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import threading
 import zlib
 
@@ -10,8 +11,11 @@ from driver import FEW_STATES
 from servers import PASSWORD, RedisDaemon, attach_server
 
 from evoundo import Conflict, Guard, InputError, MachineError
+from evoundo.guard.full import FullGuard
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.watch.follow import Watcher
+from evoundo.live import asking, servers
+from evoundo.model.errors import ServerAway
 from evoundo.model.policy import parse_policy
 
 POLICY = FEW_STATES + attach_server("cache", "REDIS_URL")
@@ -77,6 +81,74 @@ def test_a_server_that_is_away_blocks_only_what_touches_it(
     assert addresses(guard.log()[-1]) == ["@cache#meanwhile"]
     guard.undo(entry.id)
     assert redis.keys() == [b"meanwhile"]
+
+
+def test_nothing_that_needs_a_server_is_half_done_while_it_is_away(harness, redis, monkeypatch):
+    guard = harness.guard({"a.md": "a\n"}, '[harness]\nreview = ["@cache#rule"]\n' + POLICY)
+    held = guard.propose(run=f"{SET} rule 1").id
+    redis.set("mood", "calm")
+    harness.write({"a.md": "b\n"})
+    id = guard.log()[-1].id
+    with monkeypatch.context() as patch:
+        patch.delenv("REDIS_URL")
+        for command in ("approve", held), ("undo", id, "--dry-run"), ("restore", held, "--yes"):
+            assert harness.cli(*command).returncode == 3, command
+        assert FullGuard(harness.root).undoability()(id).outcome == "unknown"
+        guard.undo(id, only=["a.md"])
+    assert harness.read("a.md") == "a\n"
+    guard.undo(id)
+    assert not redis.keys()
+
+
+def test_keys_that_went_with_a_wipe_can_be_undone_after_the_restore(harness, redis):
+    redis.set("mood", "calm")
+    harness.guard({"a.md": "a\n"}, POLICY)
+    shutil.rmtree(harness.root)
+    redis.flushall()
+    said = harness.cli("restore").stdout.replace("\n", " ")
+    id = (guard := Guard(harness.root)).log()[0].id
+    assert f"evoundo undo {id} --only @cache" in said
+    guard.undo(id, only=["@cache"])
+    assert redis.get("mood") == b"calm" and harness.read("a.md") == "a\n"
+
+
+def test_a_part_that_waits_for_a_server_is_not_erased_and_follows_a_new_variable(harness, redis, monkeypatch):
+    guard = harness.guard({}, POLICY)
+    redis.set("mood", "calm")
+    (entry,) = guard.log()
+
+    def lose_the_connection(edit):
+        monkeypatch.delenv("REDIS_URL")
+        raise ServerAway("Gone.")
+
+    with monkeypatch.context() as patch, pytest.raises(MachineError, match="has yet to get its part"):
+        patch.setattr("evoundo.resources.redis.client.edit.RedisEdit.commit", lose_the_connection)
+        guard.undo(entry.id)
+    erasing = harness.cli("forget", entry.id, "--yes")
+    assert erasing.returncode == 3 and "still lacks its part" in erasing.stderr.replace("\n", " ")
+    monkeypatch.setenv("OTHER", redis.url)
+    harness.write({"evoundo.toml": FEW_STATES + attach_server("cache", "OTHER")})
+    assert all(place.startswith("evoundo.toml") for place in addresses(Guard(harness.root).log()[-1]))
+    assert not redis.keys()
+
+
+def test_a_server_that_hangs_is_not_asked_under_the_lock(harness, monkeypatch):
+    monkeypatch.setattr(asking, "_PATIENCE", 0.05)
+    monkeypatch.setattr("evoundo.resources.redis.client.connection.SECONDS", 0.3)
+    with RedisDaemon.running() as server:
+        monkeypatch.setenv("REDIS_URL", server.url())
+        harness.guard({}, POLICY)
+        watching = OpenHarness(harness.root)
+        watching.live.rows = "due"
+        monkeypatch.setattr(servers.Reading, "is_pause_over", True)
+        monkeypatch.setattr(servers.ServerScan, "_read", lambda *_: pytest.fail("It was read under the lock."))
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            harness.write({"a.md": "a\n"})
+            assert addresses(watching.look().outside) == ["a.md"]
+            assert "@cache" in OpenHarness(harness.root).look().away
+        finally:
+            server.process.send_signal(signal.SIGCONT)
 
 
 def test_a_server_that_is_first_reached_later_makes_no_entry(harness, redis, monkeypatch):
