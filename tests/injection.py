@@ -15,6 +15,7 @@ class Transaction:
 
     def __init__(self, prepared):
         self.conflicts, self._prepared = prepared.conflicts, prepared
+        self.receipt = getattr(prepared, "receipt", "")
 
     def commit(self):
         self._prepared.commit()

@@ -44,6 +44,7 @@ class DatasetEdit(NamedTuple):
     after: tuple[str, int]
     kind: str = "sqlite"  # a log of the first release names none
     server: Attached | None = None
+    receipt: str = ""  # of the prepared edit, from the phase `swapping` on
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> DatasetEdit:
@@ -221,6 +222,7 @@ class _Log:
                     moved = Moved(f"{conflict.address} {conflict.reason}")
                     moved.refusals = transactions[-1].conflicts if edit.server else ()
                     raise moved
+            self._note_receipts([getattr(transaction, "receipt", "") for transaction in transactions])
             self._enter("swapping")
             self._swap_in()
             if transactions:
@@ -229,6 +231,11 @@ class _Log:
                 transaction.commit()
         self._store.move_head(self._intent.head)
         self.clear(landed=True)
+
+    def _note_receipts(self, receipts: list[str]) -> None:
+        if any(receipts):
+            edits = [edit._replace(receipt=one) for edit, one in zip(self._intent.edits, receipts, strict=True)]
+            replace(self._intent, edits=edits).write(self._store.folder / self._phase)
 
     def _swap_in(self) -> None:
         for swap in self._intent.swaps:
@@ -260,7 +267,7 @@ class _Log:
                 continue
             try:
                 resource, server = reach(edit.server)
-                resource.client.replay(server, *self._excerpts(edit))
+                resource.client.replay(server, *self._excerpts(edit), edit.receipt)
             except MachineError as error:
                 waiting[edit.path] = error
                 continue

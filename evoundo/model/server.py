@@ -87,9 +87,12 @@ class ServerClient(Protocol):
         """
 
     def prepare(self, server: Server, before: Content, after: Content) -> AbstractContextManager[Prepared]:
-        """Makes the edit between two excerpts. Whatever is no longer as `before` has it is a conflict."""
+        """Makes the edit between two excerpts. Whatever is no longer as `before` has it is a conflict.
 
-    def replay(self, server: Server, before: Content, after: Content) -> tuple[Obstacle, ...]:
+        The result may have a `receipt`: a text by which `replay` can ask the server whether the edit was committed.
+        """
+
+    def replay(self, server: Server, before: Content, after: Content, receipt: str = "") -> tuple[Obstacle, ...]:
         """After a crash: makes a prepared edit unless it was committed, and keeps what others wrote since."""
 
     def private_url(self, server: Server, host: str) -> str:

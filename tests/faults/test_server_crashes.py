@@ -11,6 +11,7 @@ from stores import import_all, in_child
 
 from evoundo import Guard, MachineError
 from evoundo.live import intent
+from evoundo.store import Store
 
 pytestmark = pytest.mark.long
 
@@ -70,6 +71,26 @@ def test_all_three_are_old_or_all_are_new(harness, postgres, redis, monkeypatch,
         landed.add(entries[-1].id != log[-1].id)
     assert calls.count(("commit", "database")) == 2 and landed == {False, True}
     assert len(waited) == (2 if fault == "kill" else 0)
+
+
+def test_a_commit_that_others_have_reverted_is_not_made_again(harness, postgres, monkeypatch):
+    postgres(SCHEMA)
+    guard = harness.guard({"c.md": "old\n"}, POLICY)
+    id = guard.propose(run=CHANGE.replace(SQL, "UPDATE notes SET body = 'x'")).id
+    move_head = Store.move_head
+
+    def fail(store, head):
+        if not (store.folder / "decided").exists():
+            return move_head(store, head)
+        monkeypatch.setattr(Store, "move_head", move_head)
+        postgres("UPDATE notes SET body = 'x'")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Store, "move_head", fail)
+    with pytest.raises(KeyboardInterrupt):
+        guard.undo(id)
+    assert [entry.kind for entry in guard.log()] == ["mutation", "undo", "outside"]
+    assert postgres("SELECT body FROM notes") == [("x",), ("x",)]
 
 
 def test_a_server_that_stops_before_its_commit_gets_its_part_when_it_is_back(harness, monkeypatch):

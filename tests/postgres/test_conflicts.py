@@ -1,5 +1,7 @@
 """What others write between a read and a commit stays, and what cannot be made faithfully is refused."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from postgres_edits import NOTES, attached, commit, contents, excerpts, read
 from servers import Database
@@ -118,8 +120,34 @@ def test_a_replay_makes_what_is_missing_and_keeps_later_work(notes):
     notes("update notes set body = 'y' where id = 2")
     assert [conflict.address for conflict in client.replay(attached(notes), *undo)] == ["@memory#notes/2"]
     notes("update notes set body = 'z' where id = 2")
-    assert client.replay(attached(notes), *undo) == ()
+    client.replay(attached(notes), *undo)
     assert (notes("table t"), notes("select body from notes order by id")) == ([(1,), (1,)], [("a",), ("z",)])
+
+
+@pytest.mark.parametrize(("is_committed", "later", "result"), [(True, "x", "xx"), (False, "a", "ab")])
+def test_a_replay_asks_the_server_whether_the_edit_was_committed(notes, is_committed, later, result):
+    undo = undo_of(notes, "update notes set body = 'x'")
+    with client.prepare(attached(notes), *undo) as prepared:
+        if is_committed:
+            prepared.commit()
+    notes(f"update notes set body = 'x'; update notes set body = '{later}' where id = 1")
+    assert client.replay(attached(notes), *undo, prepared.receipt) == ()
+    assert notes("select string_agg(body, '' order by id) from notes") == [(result,)]
+
+
+@pytest.mark.parametrize("setup", ["", TRIGGER])
+def test_an_edit_gives_way_to_a_transaction_that_wants_its_rows(notes, setup):
+    notes(f"{setup} alter table notes add seen int")
+    undo = undo_of(notes, "update notes set body = 'x'")
+    waiting = "select 1 from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()"
+    with ThreadPoolExecutor() as pool, psycopg.connect(notes.url) as agent:
+        agent.execute("update notes set seen = 1 where id = 2")
+        result = pool.submit(commit, notes, *undo)
+        while not (notes.admin(waiting) or result.done()):
+            pass
+        agent.execute("update notes set seen = 1 where id = 1")
+    assert result.result() == []
+    assert notes("select body, seen from notes order by id") == [("a", 1), ("b", 1)]
 
 
 def test_sequences_go_past_new_ids_and_never_back(notes):

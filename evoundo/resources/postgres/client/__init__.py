@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class OpenEdit(NamedTuple):
     conflicts: tuple[Obstacle, ...]
     commit: Callable[[], None]
+    receipt: str
 
 
 def is_unchanged(server: Server, stamp: str) -> bool:
@@ -37,29 +38,28 @@ def read(server: Server, last: ServerImage | None) -> ServerImage:
 
 
 @contextmanager
-def prepare(server: Server, before: Content, after: Content, *, is_replay: bool = False) -> Iterator[OpenEdit]:
-    from evoundo.resources.postgres.client import connection, editing, refusals
+def prepare(server: Server, before: Content, after: Content) -> Iterator[OpenEdit]:
+    from evoundo.resources.postgres.client import commits, connection, editing, refusals
 
-    with connection.connected(server) as session, connection.transaction(session, "READ COMMITTED READ WRITE"):
+    with connection.connected(server) as session, commits.begun(session) as receipt:
 
         def commit() -> None:
             with connection.explained(server):
                 session.commit()
 
-        # The intent log forgets an edit once it is committed, so the server must not.
-        session.execute(
-            "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
-        )
-        edit = editing.PostgresEdit(
-            session, server.top, server.only, refusals.may_add_code(session, server.only), is_replay
-        )
-        yield OpenEdit(tuple(edit.run(before, after)), commit)
+        edit = editing.PostgresEdit(session, server.top, server.only, refusals.may_add_code(session, server.only))
+        yield OpenEdit(tuple(edit.run(before, after)), commit, receipt)
 
 
-def replay(server: Server, before: Content, after: Content) -> tuple[Obstacle, ...]:
-    with prepare(server, before, after, is_replay=True) as prepared:
-        prepared.commit()
-        return prepared.conflicts
+def replay(server: Server, before: Content, after: Content, receipt: str = "") -> tuple[Obstacle, ...]:
+    from evoundo.resources.postgres.client import commits, connection, editing
+
+    with connection.connected(server) as session, commits.begun(session):
+        if commits.has_landed(session, receipt):
+            return ()
+        conflicts = editing.PostgresEdit(session, server.top, server.only, True, is_replay=True).run(before, after)
+        session.commit()
+        return tuple(conflicts)
 
 
 def private_url(server: Server, host: str) -> str:

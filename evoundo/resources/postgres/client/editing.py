@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import psycopg
@@ -12,12 +13,12 @@ from evoundo.model import address
 from evoundo.model.change import Obstacle
 from evoundo.model.content import Content
 from evoundo.resources.postgres import image
-from evoundo.resources.postgres.client import counters, refusals
+from evoundo.resources.postgres.client import connection, counters, refusals
 from evoundo.resources.postgres.client.connection import Session, is_outage, reason_of
 from evoundo.resources.postgres.client.refusals import Misfit, UnsupportedEdit
 from evoundo.resources.postgres.client.staging import StagedRows
 from evoundo.resources.postgres.client.structure import StructureEdit
-from evoundo.resources.postgres.client.writing import StrayCascade, write_rows
+from evoundo.resources.postgres.client.writing import StrayCascade, lock_against_writers, write_rows
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.comparison import compare
 
@@ -27,10 +28,6 @@ _REFUSALS = {
     "42501": "Nothing was changed. Give the attached role that right, or attach the database as its owner.",
     **dict.fromkeys(("0A000", "428C9"), "Nothing was changed. Make that part of the change by hand."),
 }
-
-
-class AlreadyLanded(Exception):
-    """A commit is all or nothing, so where most of an edit is there, it landed, and the rest was changed since."""
 
 
 def apply_edit(
@@ -55,12 +52,20 @@ class PostgresEdit:
     is_replay: bool = False  # then rows that are in conflict are left out, and the rest is made
 
     def run(self, before: Content, after: Content) -> list[Obstacle]:
+        """The agent queues behind an edit that waits for a lock, so the edit lets go, at first well before Postgres
+        would look for a deadlock and perhaps end the agent's transaction."""
+        *waits, last = (share * connection.LOCK_SECONDS for share in (0.04, 0.04, 0.12, 0.3, 0.5))
+        for seconds in waits:
+            with suppress(psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
+                return self._attempt(before, after, seconds)
+        return self._attempt(before, after, last)
+
+    def _attempt(self, before: Content, after: Content, lock_seconds: float) -> list[Obstacle]:
         self._conflicts: list[Obstacle] = []
         try:
             with compare(before, after) as comparison, self.session.transaction():
+                self.session.execute(f"SET LOCAL lock_timeout = '{lock_seconds:f}s'")
                 self._make(StructureEdit(self.session, comparison, self.only))
-        except AlreadyLanded:
-            return []
         except Misfit as misfit:
             self._meet(*misfit.args)
         except StrayCascade as cascade:
@@ -83,14 +88,9 @@ class PostgresEdit:
         self._conflicts.append(Obstacle(address.join(self.top, place), reason, *texts))
 
     def _make(self, structure: StructureEdit) -> None:
-        # The session of a guard that was killed may still be committing.
-        self.session.execute("SELECT pg_advisory_xact_lock(hashtext('evoundo'), 0)")
         structure.lock()
-        parts = list(structure.parts())
-        if self.is_replay and any(part.is_after and not part.is_before for part in parts):
-            raise AlreadyLanded
-        if changed := next((part for part in parts if not part.is_before), None):
-            raise Misfit(changed.place, _CHANGED)
+        if place := next(structure.changed_meanwhile(), None):
+            raise Misfit(place, _CHANGED)
         refusals.check_can_be_made(structure.old, structure.new, structure.keys)
         structure.check_is_covered()
         if not self.may_add_code:
@@ -106,7 +106,8 @@ class PostgresEdit:
             if (part := StagedRows(self.session, pair, structure.catalog, keyed=keyed)).events
         ]
         if staged:
-            self._check_rows(staged, may_have_landed=not structure.is_needed)
+            lock_against_writers(self.session, staged)
+            self._check_rows(staged)
             write_rows(self.session, staged)
         for part in staged:
             if row := self.session.execute(
@@ -117,9 +118,8 @@ class PostgresEdit:
             structure.after_rows()
         self._advance_sequences(structure, earlier)
 
-    def _check_rows(self, staged: list[StagedRows], *, may_have_landed: bool) -> None:
+    def _check_rows(self, staged: list[StagedRows]) -> None:
         """Locks them first, so they stay as they are found."""
-        found, to_make = 0, sum(part.events.total() for part in staged)
         for part in staged:
             if set(part.events) != {"INSERT"}:
                 self.session.execute(part.lock())
@@ -127,13 +127,10 @@ class PostgresEdit:
             numbers = []
             for number, place, *values, is_after in self.session.cursor().stream(query):
                 numbers.append(number)
-                found, to_make = found + is_after, to_make - 1
                 if not (self.is_replay and is_after) and len(self._conflicts) < _MOST_CONFLICTS:
                     self._meet(place, _CHANGED, *values)
             if numbers:
                 part.leave_out(numbers)
-        if self.is_replay and may_have_landed and found >= max(to_make, 1):
-            raise AlreadyLanded
         if self._conflicts and not self.is_replay:
             raise psycopg.Rollback
 

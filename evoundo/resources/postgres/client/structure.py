@@ -7,7 +7,6 @@ stands in the way, such as a view of a column whose type changes, is dropped too
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
 
 from evoundo.resources.postgres import image
 from evoundo.resources.postgres.client import columns
@@ -31,12 +30,6 @@ from evoundo.resources.sqlite.merge.comparison import ImageComparison, TablePair
 _TYPES = ("enum", "domain", "type")
 _IN_PLACE = {"sequence": "ALTER", "function": "CREATE"}  # the first word of the statement that changes one
 _DEPENDS = "depends on what would change"
-
-
-class SchemaPart(NamedTuple):
-    place: str
-    is_before: bool
-    is_after: bool
 
 
 class StructureEdit:
@@ -63,16 +56,15 @@ class StructureEdit:
         with self._session.transaction(force_rollback=True):
             self.catalog = read_catalog(self._session, self._only, also=also)
 
-    def parts(self) -> Iterator[SchemaPart]:
-        """Each table that the edit touches, and each object that it changes."""
-        sides = self.old, self.new
+    def changed_meanwhile(self) -> Iterator[str]:
+        """Each table that the edit touches, and each object that it changes, whose definition is not as it was."""
         for name in self.tables:
             now = set(self.catalog.columns(name).values()) if name in self.catalog.tables else set()
-            yield SchemaPart(places.of_table(name), *(now == set(side.tables.get(name, ())) for side in sides))
+            if now != set(self.old.tables.get(name, ())):
+                yield places.of_table(name)
         for key in self.keys:
-            found = self.catalog.objects.get(key)
-            place = place_of(self.old.objects.get(key) or self.new.objects[key])
-            yield SchemaPart(place, *(found == side.objects.get(key) for side in sides))
+            if self.catalog.objects.get(key) != self.old.objects.get(key):
+                yield place_of(self.old.objects.get(key) or self.new.objects[key])
 
     def check_is_covered(self) -> None:
         for name in self.tables:

@@ -99,9 +99,8 @@ def _spare_values(session: Session, part: StagedRows) -> dict[str, str]:
     return values
 
 
-@contextmanager
-def _silenced(session: Session, parts: list[StagedRows], *, every_event: bool) -> Iterator[None]:
-    """What triggers and rules did in the private copy is part of the edit. No other session sees them switched off."""
+def _reactions(session: Session, parts: list[StagedRows], *, every_event: bool) -> list[tuple[str, str, str, bool]]:
+    """The triggers and rules that would fire: the table, the kind, the name, and whether it is enabled ALWAYS."""
     found = set()
     for part in parts:
         # An update can move a row to another partition, as a deletion and an insertion.
@@ -114,7 +113,21 @@ def _silenced(session: Session, parts: list[StagedRows], *, every_event: bool) -
                 f"the {word.lower()} {name} on {table} would fire again, and only the table's owner can stop that",
                 "Attach the database as the role that owns the table.",
             )
+    return sorted(row[:4] for row in found)
+
+
+def lock_against_writers(session: Session, parts: list[StagedRows]) -> None:
+    """Switching a trigger off takes this lock. After the locks of rows, it would wait for writers that wait for those."""
+    if tables := {f"ONLY {table}" for table, *_ in _reactions(session, parts, every_event=False)}:
+        session.execute(f"LOCK {', '.join(sorted(tables))} IN SHARE ROW EXCLUSIVE MODE")
+
+
+@contextmanager
+def _silenced(session: Session, parts: list[StagedRows], *, every_event: bool) -> Iterator[None]:
+    """What triggers and rules did in the private copy is part of the edit. No other session sees them switched off."""
+    found = _reactions(session, parts, every_event=every_event)
+    for table, word, name, _ in found:
         session.execute(f"ALTER TABLE ONLY {table} DISABLE {word} {name}")
     yield
-    for table, word, name, is_always, _ in found:
+    for table, word, name, is_always in found:
         session.execute(f"ALTER TABLE ONLY {table} ENABLE {'ALWAYS ' * is_always}{word} {name}")

@@ -68,7 +68,7 @@ def prepare(server: Server, before: Content, after: Content) -> AbstractContextM
     return _editing(server, before, after, "first")
 
 
-def replay(server: Server, before: Content, after: Content) -> tuple[Obstacle, ...]:
+def replay(server: Server, before: Content, after: Content, receipt: str = "") -> tuple[Obstacle, ...]:
     with _editing(server, before, after, "after a crash") as edit:
         edit.commit()
         return edit.conflicts
