@@ -106,7 +106,10 @@ class DividedKind(BundleKind, ABC):
         return {path: inode for path, inode in kept.items() if path not in emptied or not isinstance(inode, Folder)}
 
     def merged(self, base: Unit, target: Unit, now: Unit) -> Unit | None:
-        """A unit that was changed again, with the edit base -> target made on it. None for a conflict."""
+        """A unit that was changed again, with the edit base -> target made on it. None for a conflict.
+
+        A `target` that is absent has no files.
+        """
         return None
 
     @abstractmethod

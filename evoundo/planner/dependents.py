@@ -11,7 +11,7 @@ from evoundo.model.plan import Step
 from evoundo.model.state import File, State
 from evoundo.planner import units
 from evoundo.planner.moves import Moves, inverse, moved, with_folders
-from evoundo.resources.table import RESOURCES, resources_at
+from evoundo.resources.table import RESOURCES, resources_at, with_locked_package
 
 
 def broken(edit: Change, target: State, moves: Moves) -> list[Dependent]:
@@ -50,6 +50,8 @@ def keep(
 def _put_back(place: str, now: State, state: State) -> State:
     if unit := units.unit_at(place, now, state):
         return units.restored(state, now, [unit], with_lines=True)
+    if (kept := with_locked_package(place, state, now)) is not None:
+        return kept
     path, inner = address.split(place)
     old, new = now.get(path), state.get(path)
     if not (inner and isinstance(old, File) and isinstance(new, File)):

@@ -12,7 +12,7 @@ from evoundo.model.change import Change, Dependent, Effect, Obstacle
 from evoundo.model.state import File, Folder, State, parents
 from evoundo.model.text import listed
 from evoundo.planner.moves import obstruction
-from evoundo.resources.table import BUNDLES, is_manifest
+from evoundo.resources.table import BUNDLES, broken_in_lock, is_manifest
 
 
 class UnitPlace(NamedTuple):
@@ -87,24 +87,28 @@ def merge(
         return MergedBundle(target if restores(address.join(root)) else now, (Obstacle(address.join(root), reason),))
 
     taken: dict[str, Unit | None] = {}
-    obstacles, settled = [], {}
-    going = {path for name in changed if name in found for path in found[name].files}
+    obstacles, settled = [], dict[str, bool]()
+    staying = {path: unit for name, unit in found.items() if name not in changed for path in unit.files}
+    going = {path for name in changed if name in found for path in found[name].files} - staying.keys()
     for name in changed:
         was, wanted, stands = old.get(name), new.get(name), found.get(name)
+        place, obstacle = unit_address(root, name), None
+        if was and not (was.name or stands) and (owner := next(filter(None, map(staying.get, was.files)), None)):
+            # A scan met an install half done, and these files had no package yet.
+            obstacles.append(Obstacle(place, f"is a part of {str(owner) or 'another package'} now", can_restore=False))
+            continue
         if stands != was and (kind.same(stands, wanted) or kind.same(was, wanted)):
             continue
-        place, merged = unit_address(root, name), wanted
-        obstacle = None
-        if not kind.same(stands, was) and not (
-            merged := was and wanted and stands and kind.merged(was, wanted, stands)
-        ):
+        is_same = kind.same(stands, was)
+        merged = kind.merged(was, wanted or Unit({}), stands) if was and stands and not is_same else None
+        if not (is_same or merged):
             obstacle = kind.obstacle(place, wanted, was, stands)
         elif wanted and (path := _in_the_way(wanted, now, going)):
             reason = f"needs the place of {root}{path}, which later work has taken"
             obstacle = replace(kind.obstacle(place, wanted, was, stands), reason=reason)
         if obstacle:
             obstacles.append(obstacle)
-            settled[next(unit.name for unit in (was, wanted) if unit)] = restores(place)
+            settled |= {unit.name: restores(place) for unit in (was, wanted) if unit and unit.name}
         if not obstacle or restores(place):
             taken[name] = merged or wanted
 
@@ -122,7 +126,18 @@ def merge(
 
 
 def broken_uses(edit: Change, alone: State) -> list[Dependent]:
-    return [use for kind, root in _touched(edit, alone) for use in kind.broken_uses(root, edit, alone)]
+    touched = list(_touched(edit, alone))
+    covered = {path for kind, root in touched for path in kind.manifests(root, edit.after)}
+    others = [path for path in edit.paths if is_manifest(path) and path not in covered and edit.after != alone]
+    return [
+        *(use for kind, root in touched for use in kind.broken_uses(root, edit, alone)),
+        *(
+            use
+            for path in others
+            if not address.bundle_of(path, edit.after)
+            for use in broken_in_lock(path, edit, alone)
+        ),
+    ]
 
 
 def warnings(edit: Change, alone: State) -> list[str]:

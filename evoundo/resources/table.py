@@ -16,6 +16,8 @@ from evoundo.model.state import Dataset, Inode
 from evoundo.resources.files.resource import FileResource
 from evoundo.resources.packages.manifests import manifest_at
 from evoundo.resources.packages.merge import merge_manifest as merge_manifest
+from evoundo.resources.packages.needs import broken_in_lock as broken_in_lock
+from evoundo.resources.packages.needs import with_locked_package as with_locked_package
 from evoundo.resources.packages.node import NodeModules
 from evoundo.resources.packages.python import VirtualEnvironment
 from evoundo.resources.postgres.resource import PostgresResource

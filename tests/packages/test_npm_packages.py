@@ -10,6 +10,7 @@ pytestmark = [needs("npm"), pytest.mark.long]
 
 FILES = {"package.json": '{\n  "name": "agent",\n  "version": "1.0.0"\n}\n'}
 IS_CONTENT = "npm ls --all && npm ci --dry-run"
+IGNORED = '[harness]\nignore = ["node_modules/"]\n'
 
 
 def installed(p):
@@ -71,3 +72,31 @@ def test_a_linked_package_goes_unless_later_code_imports_it(harness):
     p.guard.undo(link.id, cascade=True)
     assert installed(p) == ["shared"] and "mine" not in harness.read("package-lock.json") + harness.read("package.json")
     p.run(IS_CONTENT)
+
+
+@pytest.mark.parametrize("policy", ["", IGNORED], ids=["tracked", "ignored"])
+def test_a_package_goes_with_what_a_later_install_has_nested_in_it(harness, policy):
+    p = Project(harness, FILES, "npm install lib@1", policy)
+    first, _ = p.entry("npm install ancient"), p.entry("npm install lib@2")
+    assert p.guard.undo(first.id).warnings == ()
+    assert "ancient" not in harness.read("package-lock.json") + harness.read("package.json")
+    p.run("npm ci" if policy else IS_CONTENT)
+    assert installed(p) == ["lib"]
+
+
+def test_what_a_later_package_needs_is_not_marked_for_development_again(harness):
+    p = Project(harness, FILES, "npm install --save-dev shared")
+    first, _ = p.entry("npm install first"), p.entry("npm install sharer")
+    p.guard.undo(first.id)
+    p.run("npm ci --omit=dev")
+    assert installed(p) == ["shared", "sharer"]
+
+
+def test_the_lock_file_tells_what_a_later_package_needs_where_the_folder_is_ignored(harness):
+    p = Project(harness, FILES, "npm install lib@1", f"[verify]\nstates = 8\n{IGNORED}")
+    upgrade, peer = p.entry("npm install lib@2 shared"), p.entry("npm install modern")
+    (one,) = p.conflict(upgrade).conflicts
+    assert (one.reason, one.by) == ("needs lib@>= 2, which would go back to 1.0.0", peer.id)
+    p.guard.undo(upgrade.id, keep_later=True)
+    p.run(f"npm ci && {IS_CONTENT}")
+    assert installed(p) == ["lib", "modern"]

@@ -12,6 +12,12 @@ from evoundo.planner import units
 from evoundo.resources.inodes import state_of, with_files
 from evoundo.resources.table import BUNDLES
 
+SITE, VENV = ".venv/lib/python3.12/site-packages", {".venv/pyvenv.cfg": b""}
+
+
+def dist(name, version="1"):
+    return {f"{SITE}/{name}-{version}.dist-info/RECORD": b"tool.py,,\n"}
+
 
 def package(name, version="1.0.0", **fields):
     return {f"node_modules/{name}/package.json": json.dumps({"version": version, **fields}).encode()}
@@ -91,10 +97,65 @@ def test_a_package_does_not_come_back_without_what_it_needs():
 
 
 def test_a_package_does_not_come_back_over_the_file_of_a_later_one():
-    site = ".venv/lib/python3.12/site-packages"
-    one, two = (
-        {f"{site}/{name}-1.dist-info/RECORD": b"tool.py,,\n", f"{site}/tool.py": name.encode()} for name in "ab"
-    )
-    gone = dict.fromkeys([*one, f"{site}/a-1.dist-info"])
-    (conflict,) = undo({".venv/pyvenv.cfg": b"", **one}, gone, two).conflicts
-    assert str(conflict) == f".venv#a needs the place of {site}/tool.py, which later work has taken"
+    one, two = ({**dist(name), f"{SITE}/tool.py": name.encode()} for name in "ab")
+    gone = dict.fromkeys([*one, f"{SITE}/a-1.dist-info"])
+    (conflict,) = undo(VENV | one, gone, two).conflicts
+    assert str(conflict) == f".venv#a needs the place of {SITE}/tool.py, which later work has taken"
+
+
+def test_an_upgrade_does_not_go_back_in_a_file_that_a_later_package_lists_too():
+    one, two = ({**dist("a", version), f"{SITE}/tool.py": version.encode()} for version in "12")
+    (conflict,) = undo({**VENV, **one}, {f"{SITE}/a-1.dist-info": None, **two}, dist("b")).conflicts
+    assert str(conflict) == f".venv#a needs the place of {SITE}/tool.py, which later work has taken"
+
+
+def test_the_first_half_of_an_install_is_not_reported_as_undone(harness):
+    p = Project(harness, {**VENV, f"{SITE}/old.py": b""})
+    harness.write({f"{SITE}/tool.py": "1"})
+    half = p.entry("true")
+    harness.write(dist("a"))
+    rest = p.entry("true")
+    (one,) = p.conflict(half).conflicts
+    assert (one.reason, one.by) == ("is a part of a 1 now", rest.id)
+    p.guard.undo(half.id, cascade=True)
+    assert [path.name for path in (harness.root / SITE).iterdir()] == ["old.py"]
+
+
+def test_an_edit_in_a_nested_package_is_later_work():
+    inner = "node_modules/a/node_modules/b"
+    change = package("a") | package("a/node_modules/b") | {f"{inner}/index.js": b"1"}
+    later = package("a/node_modules/c") | {f"{inner}/index.js": b"2"}
+    assert [one.address for one in undo(package("old"), change, later).conflicts] == ["node_modules/a"]
+
+
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8-sig", "\n"), ("utf-8", "\r\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize(
+    ("path", "text", "item"),
+    [
+        ("requirements.txt", "%s", "{}==1 \\\n    --hash=sha256:00\n"),
+        ("pyproject.toml", '[project]\ndependencies = [\n%s    "z",\n]\n', '    "{}",\n'),
+        ("package.json", '{\n  "dependencies": {\n%s    "z": "1"\n  }\n}\n', '    "{}": "1",\n'),
+    ],
+)
+def test_a_manifest_follows_its_packages_and_stays_as_it_was_saved(path, text, item, encoding, end):
+    def saved(names):
+        return {path: (text % "".join(map(item.format, names))).replace("\n", end).encode(encoding)}
+
+    def installed(name, data=b""):
+        if path == "package.json":
+            return package(name) | {f"node_modules/{name}/x": data}
+        return {f"{SITE}/{name}-1.dist-info/RECORD": b"", f"{SITE}/{name}-1.dist-info/x": data}
+
+    change, later = installed("a") | installed("b") | saved("ab"), installed("a", b"edited") | saved("abc")
+    outcome = undo(VENV | installed("z") | saved(""), change, later, on_conflict="keep-later")
+    assert outcome.state.read(path) == saved("ac")[path]
+
+
+def test_a_manifest_that_cannot_be_read_is_named():
+    outcome = undo(package("old"), package("a"), {"package.json": b'{"dependencies": {"a": '})
+    assert "package.json cannot be read as a list of packages" in " ".join(outcome.warnings)
+
+
+def test_a_package_json_keeps_the_layout_that_a_person_gave_it():
+    a, b, c = ({"package.json": b'{\n  "files": ["a"],\n  "dependencies": {"a": "%d"}\n}\n' % n} for n in (1, 2, 3))
+    assert undo(a, b, c, on_conflict="force").state.read("package.json") == a["package.json"]

@@ -12,6 +12,7 @@ PYPROJECT = '[project]\nname = "agent"\nversion = "0"\nrequires-python = ">=3.11
 PACKAGED = PYPROJECT + '\n[build-system]\nrequires = ["uv_build"]\nbuild-backend = "uv_build"\n'
 PIP, UV_PIP = ".venv/bin/python -m pip install -q", "uv pip install -q --no-index"
 IS_CONTENT = "uv lock --check && uv sync --check && uv pip check"
+IGNORED = '[harness]\nignore = [".venv/"]\n'
 
 
 @pytest.fixture(autouse=True)
@@ -142,7 +143,7 @@ def test_the_project_that_uv_installs_again_each_time_is_no_conflict(harness):
 
 
 def test_a_lock_file_keeps_what_a_later_package_needs_though_the_environment_is_ignored(harness):
-    p = Project(harness, {"pyproject.toml": PYPROJECT}, f"{VENV} && uv sync", '[harness]\nignore = [".venv/"]\n')
+    p = Project(harness, {"pyproject.toml": PYPROJECT}, f"{VENV} && uv sync", IGNORED)
     first, _ = p.entry("uv add first"), p.entry("uv add sharer")
     p.guard.undo(first.id)
     p.run("uv sync --locked")
@@ -203,3 +204,16 @@ def test_an_install_is_proposed_and_runs_once(harness, monkeypatch, backend, ins
     assert p.guard.undo(first.id).warnings == ()
     assert p.run(".venv/bin/second") == "second 1.0\n" and harness.read("requirements.txt") == "# pins\nsecond==1.0\n"
     p.run(".venv/bin/python -m pip check" if install == PIP else "uv pip check")
+
+
+@pytest.mark.parametrize(("later", "says"), [("modern", "needs lib (in a range"), ("--dev 'lib>=2'", "needs lib>=2,")])
+def test_a_later_need_of_the_newer_version_is_a_conflict_though_the_environment_is_ignored(harness, later, says):
+    p = Project(
+        harness, {"pyproject.toml": PYPROJECT}, f"{VENV} && uv add lib==1.0", '[harness]\nignore = [".venv/"]\n'
+    )
+    upgrade, later = p.entry("uv add lib==2.0 second"), p.entry(f"uv add {later}")
+    (one,) = p.conflict(upgrade).conflicts
+    assert says in one.reason and one.by == later.id
+    p.guard.undo(upgrade.id, keep_later=True)
+    p.run("uv sync --locked && uv pip check")
+    assert "lib-2.0" in installed(p) and "second-1.0" not in installed(p)

@@ -3,30 +3,18 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from functools import partial
 from posixpath import dirname
-from typing import NamedTuple
 
 from evoundo.model import address
 from evoundo.model.bundle import DividedKind, Tree, Unit, unit_address
 from evoundo.model.change import Change, Dependent, Obstacle
 from evoundo.model.drift import Aim
 from evoundo.model.state import File, State
-from evoundo.model.text import listed
-from evoundo.resources.packages.manifest import Manifest
-from evoundo.resources.packages.manifests import manifest_at, read, with_lines
-
-
-class PackageNeed(NamedTuple):
-    """The package or manifest at the address `user` needs the unit `provider`, of which the version `found` stands."""
-
-    user: str
-    provider: str
-    wanted: str
-    found: str | None
-    is_met: bool  # False also where the range cannot be read
+from evoundo.resources.packages.manifest import Manifest, PackageNeed
+from evoundo.resources.packages.manifests import manifests_in, readable, with_lines
+from evoundo.resources.packages.needs import broken_needs
 
 
 class PackageFolder(DividedKind):
@@ -56,36 +44,19 @@ class PackageFolder(DividedKind):
         return Obstacle(place, reason, old, new, f"{found}, with other files" if found == new else found)
 
     def needed(self, root: str, tree: Tree) -> Collection[str]:
-        return {need.provider for need in self.needs(root, tree, {})}
+        providers = {need.provider for need in self.needs(root, tree, {})}
+        return {name for name in self.units(tree) if unit_address(root, name) in providers}
 
     def manifests(self, root: str, *states: State) -> list[str]:
-        home = dirname(root)
-        beside = {path for state in states for path in state.children(home)}
-        return sorted(path for path in beside if (found := manifest_at(path)) and found.language == self.language)
+        return manifests_in(dirname(root), self.language, *states)
 
     def with_lines(self, root: str, state: State, source: State, packages: Collection[str]) -> State:
-        edits = {p: with_lines(p, state.get(p), source.get(p), packages) for p in self.manifests(root, state, source)}
-        return state.edit({path: file for path, file in edits.items() if file != state.get(path)})
+        return with_lines(self.manifests(root, state, source), state, source, packages)
 
     def broken_uses(self, root: str, edit: Change, alone: State) -> list[Dependent]:
         now, result = (self.units(state.tree(root)) for state in (edit.before, edit.after))
         labels = {unit_address(root, name): str(unit) for name, unit in result.items()}
-        broken: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-        unmet = [need for need in self._needs(root, edit.after) if not need.is_met]
-        known = {*self._needs(root, edit.before), *self._needs(root, alone)} if unmet else set()
-        for need in dict.fromkeys(need for need in unmet if need not in known):
-            is_moving = not self.same(now.get(need.provider), result.get(need.provider))
-            if is_moving:
-                fate = f"which would go back to {need.found}" if need.found else "which would be gone"
-            else:
-                fate = f"which is now at {need.found}" if need.found else "which was removed since"
-            # What comes back with a need that later work took away must stay away.
-            broken[need.user, fate][need.wanted] = unit_address(root, need.provider) if is_moving else need.user
-        found = []
-        for (user, fate), needed in broken.items():
-            who = f"({labels[user]}) " if labels.get(user) else ""
-            reason = f"{who}needs {listed(list(needed), 4)}, {fate}"
-            found.append(Dependent(Obstacle(user, reason), tuple(needed.values())))
+        found = broken_needs(partial(self._needs, root), edit, alone, labels)
         for path, line, name in self.lost_imports(root, edit, alone):
             obstacle = Obstacle(address.join(path), f"imports {now[name]}, which would be gone", now=line)
             found.append(Dependent(obstacle, (unit_address(root, name),)))
@@ -94,7 +65,11 @@ class PackageFolder(DividedKind):
     def warnings(self, root: str, edit: Change, alone: State) -> list[str]:
         found = dict.fromkeys(self._disagreements(root, edit.after)) if root in edit.after else {}
         known = {*self._disagreements(root, edit.before), *self._disagreements(root, alone)} if found else set()
-        return [words for words in found if words not in known]
+        unread = (path for path in self.manifests(root, edit.after) if not readable(path, edit.after))
+        return [
+            *(words for words in found if words not in known),
+            *(f"{path} cannot be read as a list of packages, so it was not compared with {root}." for path in unread),
+        ]
 
     def aims(self, root: str, change: Change) -> list[Aim]:
         from evoundo.resources.packages.oracle import aims
@@ -107,12 +82,7 @@ class PackageFolder(DividedKind):
         return sample(root, change)
 
     def _read(self, root: str, state: State) -> dict[str, Manifest]:
-        found = {}
-        for path in self.manifests(root, state):
-            with suppress(ValueError):
-                if isinstance(file := state[path], File):
-                    found[path] = read(path, file.content)
-        return found
+        return {path: one for path in self.manifests(root, state) if (one := readable(path, state))}
 
     def _needs(self, root: str, state: State) -> list[PackageNeed]:
         return list(self.needs(root, state.tree(root), self._read(root, state)))
@@ -130,8 +100,9 @@ class PackageFolder(DividedKind):
                 elif locked[name] and installed[name].version not in locked[name]:
                     yield f"{path} lists {name} {locked[name][0]}, but {installed[name]} is installed in {root}."
         needed = {need.provider for need in self._needs(root, state)}
-        for name in sorted(units.keys() - needed - self.founding) if manifests else ():
-            yield f"{units[name]} stays in {root}, though no manifest lists it and no package needs it."
+        for name in sorted(units.keys() - self.founding) if manifests else ():
+            if unit_address(root, name) not in needed:
+                yield f"{units[name]} stays in {root}, though no manifest lists it and no package needs it."
 
 
 def _is_older(one: str, other: str) -> bool:

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 Key = tuple[str, ...]  # the keys that lead to a list or a table of packages, and then the package's name there
 Entries = Mapping[Key, Any]
 
 _REQUIREMENT = re.compile(r"\s*(?:\S*/(\w[\w.]*)-[^/\s]+\.whl|(\w[\w.-]*)\s*(?:$|[\[(<>=!~;@#\\]|--))")
+
+
+class PackageNeed(NamedTuple):
+    """What stands at the address `user` needs the package at `provider`, of which the version `found` stands."""
+
+    user: str
+    provider: str
+    wanted: str
+    found: str | None
+    is_met: bool  # False also where the range cannot be read
 
 
 class Manifest:
@@ -20,7 +31,10 @@ class Manifest:
     is_lock = False
 
     def __init__(self, data: bytes) -> None:
-        self.text, self.entries = data.decode(), dict[Key, Any]()
+        self._encoding = json.detect_encoding(data)  # PowerShell saves the output of `pip freeze` as UTF-16
+        text = data.decode(self._encoding)
+        self._is_crlf = text.count("\r\n") == text.count("\n") > 0
+        self.text, self.entries = text.replace("\r\n", "\n") if self._is_crlf else text, dict[Key, Any]()
         try:
             self.data = self._parsed()
             for path in self._lists(self.data):
@@ -48,6 +62,14 @@ class Manifest:
         """The packages without which an entry of a lock file is not whole."""
         return []
 
+    def needs(self) -> Iterator[tuple[Key, Key, str, str, bool]]:
+        """What a lock file knows of the needs among its entries, each as in `PackageNeed`."""
+        return iter(())
+
+    def mended(self, entries: Entries) -> Entries:
+        """These entries, which are to replace its own, with what follows from one for the others."""
+        return entries
+
     def essence(self, value: Any) -> Any:
         """An entry without what only follows from the others."""
         return value
@@ -71,7 +93,8 @@ class Manifest:
                     break
                 del at(data, path[:-1])[path[-1]]
                 path = path[:-1]
-        return self._text(data, like).encode()
+        text = self._text(data, like)
+        return (re.sub(r"\r?\n", "\r\n", text) if self._is_crlf else text).encode(self._encoding)
 
     def _members(self, holder: Any) -> dict[str, Any]:
         members = defaultdict(list)

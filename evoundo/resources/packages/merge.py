@@ -7,12 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from evoundo.model import address
 from evoundo.model.change import Obstacle
 from evoundo.model.content import Content
 from evoundo.model.state import File, Inode
-from evoundo.resources.packages.manifest import Key, Manifest, what_they_use
-from evoundo.resources.packages.manifests import manifest_at, read
+from evoundo.resources.packages.manifest import Entries, Manifest, what_they_use
+from evoundo.resources.packages.manifests import entry_address, manifest_at, read
 
 TextMerge = Callable[[File, File], tuple[Inode, Sequence[Obstacle]]]
 
@@ -41,19 +40,21 @@ def merge_manifest(
         entries, obstacles = _entries(path, old, new, found, settled, restores)
         later = [key for key, value in entries.items() if not new or new.entries.get(key) != value]
         used = {k: one for k, one in what_they_use(found, later, entries).items() if not settled.get(found.package(k))}
-        entries |= used
+        entries = found.mended({**entries, **used})
         if not (target and new):
             stays = f"{path} stays, though the change made it, because it lists other packages now."
             return (_with(now, found.written(entries, None)), obstacles, [stays]) if entries else None
 
+        is_as_written = found.written(found.entries, found) == now.content.read()
         merged, in_text = as_text(base, target)
         if not in_text and isinstance(merged, File):
             result = read(path, merged.content)
             if result.entries == entries and not obstacles:
-                return _with(merged, result.written(entries, result) if _is_as_written(found) else None), [], []
+                return _with(merged, result.written(entries, result) if is_as_written else None), [], []
             if obstacles and form.is_lock and not (settled or used):
                 return None
-        if form.is_lock and not _is_as_written(found):
+        # Writing it anew would lose a comment in a lock file, or the layout of a package.json that was made by hand.
+        if not is_as_written and (form.is_lock or (form.language == "npm" and not settled)):
             return None
         rests = [_with(file, one.written({}, None)) for file, one in ((base, old), (target, new))]
         merged, in_text = as_text(*rests) if rests[0] != rests[1] else (now, [])
@@ -70,14 +71,15 @@ def _entries(
     now: Manifest,
     settled: Mapping[str, bool],
     restores: Callable[[str], bool],
-) -> tuple[dict[Key, Any], list[Obstacle]]:
+) -> tuple[Entries, list[Obstacle]]:
     sides = [one.entries if one else {} for one in (base, target, now)]
     entries, obstacles = {}, []
     for key in {**sides[2], **sides[1]}:
         old, new, found = values = [side.get(key) for side in sides]
         was, wanted, stands = map(now.essence, values)
         name = (now if key in sides[2] else target or now).package(key)
-        if name in settled and (wanted != was or not settled[name]):
+        is_installed = now.is_lock and len(key) == 2  # unlike a line that asks for the package
+        if name in settled and (wanted != was or is_installed or not settled[name]):
             value = new if settled[name] else found
         elif found == old or (wanted != was and stands == was):
             value = new
@@ -85,17 +87,12 @@ def _entries(
             value = found
         else:
             reason = "was changed again" if found and old else "was created since" if found else "was removed since"
-            place = address.join(path, address.pointer(*key[key[0] == "lines" :]))
+            place = entry_address(path, key)
             obstacles.append(Obstacle(place, reason, *map(_shown, (new, old, found))))
             value = new if restores(place) else found
         if value is not None:
             entries[key] = value
     return entries, obstacles
-
-
-def _is_as_written(manifest: Manifest) -> bool:
-    """Whether writing it anew would lose nothing, such as a comment in a lock file."""
-    return manifest.written(manifest.entries, manifest).decode() == manifest.text
 
 
 def _with(file: File, data: bytes | None) -> File:

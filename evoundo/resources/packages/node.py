@@ -18,9 +18,9 @@ from evoundo.model.change import Change
 from evoundo.model.content import Content
 from evoundo.model.state import File, Folder, Inode, Link, State, parents
 from evoundo.resources.packages.imports import later_imports
-from evoundo.resources.packages.kind import PackageFolder, PackageNeed
-from evoundo.resources.packages.manifest import Manifest
-from evoundo.resources.packages.npm_manifests import NpmLock, npm_needs
+from evoundo.resources.packages.kind import PackageFolder
+from evoundo.resources.packages.manifest import Manifest, PackageNeed
+from evoundo.resources.packages.npm_manifests import NpmLock, accepts, npm_needs
 
 _LOCK = "/.package-lock.json"
 _TOP = re.compile(r"/(?:@[^/]+/|\.bin/)?[^/]+")
@@ -76,19 +76,27 @@ class NodeModules(PackageFolder):
             file = replace(file, content=Content(lock.written(entries, None)))
         return result | ({_LOCK: file} if file else {})
 
+    def summary(self, before: Unit | None, after: Unit | None) -> str | None:
+        if before and after and before.files != after.files and _differ_only_in_nesting(before, after):
+            return f"{after} now has other packages nested in it"
+        return super().summary(before, after)
+
+    def merged(self, base: Unit, target: Unit, now: Unit) -> Unit | None:
+        """A later install moves packages in and out of this one. That is no reason for it to stay."""
+        return target if not target.files and _differ_only_in_nesting(base, now) else None
+
     def needs(self, root: str, tree: Tree, manifests: Mapping[str, Manifest]) -> Iterator[PackageNeed]:
         wants = [(address.join(p), "", *one, False) for p, manifest in manifests.items() for one in manifest.declared()]
         for name, unit in self.units(tree).items():
-            nested = (path[:-13] for path in unit.files if path.endswith("/package.json") and "/node_modules/" in path)
-            for folder in filter(_PACKAGE.fullmatch, (name, *nested)):
+            for folder in _packages_in(unit):
                 wants += [(unit_address(root, name), folder, *one) for one in npm_needs(_about(tree, folder))]
         for user, folder, name, wanted, is_optional in wants:
             homes = (f"{up}/node_modules/{name}" for up in (folder, *parents(folder)) if up)
             home = next((one for one in homes if one in tree), f"/{name}")
             version = str(_about(tree, home).get("version", "no version")) if home in tree else None
             top = _TOP.match(home)
-            is_met = is_optional if version is None else _accepts(wanted, version)
-            yield PackageNeed(user, top[0] if top else home, f"{name}@{wanted}", version, is_met)
+            is_met = is_optional if version is None else accepts(wanted, version)
+            yield PackageNeed(user, unit_address(root, top[0] if top else home), f"{name}@{wanted}", version, is_met)
 
     def lost_imports(self, root: str, edit: Change, alone: State) -> Iterator[tuple[str, str, str]]:
         now = self.units(edit.before.tree(root))
@@ -98,6 +106,22 @@ class NodeModules(PackageFolder):
             has_another = any(f"{up}/node_modules{name}" in edit.after for up in parents(path))
             if name in lost and dirname(root) in (*parents(path), "") and not has_another:
                 yield path, line, name
+
+
+def _packages_in(unit: Unit) -> list[str]:
+    return [path for path, inode in unit.files.items() if not isinstance(inode, File) and _PACKAGE.fullmatch(path)]
+
+
+def _differ_only_in_nesting(one: Unit, other: Unit) -> bool:
+    """Whether each difference comes from a nested package that came, went or got another version."""
+    nested = {folder for unit in (one, other) for folder in _packages_in(unit) if "/node_modules/" in folder}
+    moved = {folder for folder in nested if _about(one.files, folder) != _about(other.files, folder)}
+    around = {up for folder in moved for up in parents(folder)}
+    changed = (path for path in {*one.files, *other.files} if one.files.get(path) != other.files.get(path))
+    return bool(moved) and all(
+        path in around or "/node_modules/.bin" in path or not moved.isdisjoint([path, *parents(path)])
+        for path in changed
+    )
 
 
 def _lock(tree: Tree) -> NpmLock | None:
@@ -124,14 +148,3 @@ def _parsed(content: Content) -> Mapping[str, Any]:
     with suppress(ValueError, RecursionError):
         return data if isinstance(data := json.loads(content.read()), dict) else {}
     return {}
-
-
-@lru_cache(8192)
-def _accepts(wanted: str, version: str) -> bool:
-    """False for what is no range, such as a URL. Such a need then breaks only if the version changes."""
-    from semantic_version import NpmSpec, Version
-
-    with suppress(ValueError, AttributeError):
-        text = re.sub(r"(?<=[<>=^~]) +", "", re.sub(r"^npm:.+@", "", wanted).strip())
-        return text in ("", "*") or Version(version) in NpmSpec(text)
-    return False

@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from typing import Any
 
-from evoundo.resources.packages.manifest import Key, Manifest, at, present
+from evoundo.model.state import parents
+from evoundo.resources.packages.manifest import Entries, Key, Manifest, at, present
 
 _NPM_LISTS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 _NPM_NAME = re.compile(r"node_modules/((?:@[^/]+/)?[^/]+)")
@@ -40,7 +42,7 @@ class PackageJson(Manifest):
     def _text(self, data: Any, like: Manifest | None) -> str:
         indent = re.search(r"\n([ \t]+)", self.text)
         text = json.dumps(data, indent=indent[1] if indent else None, ensure_ascii=False)
-        return text.replace("\n", "\r\n" if "\r\n" in self.text else "\n") + self.text[len(self.text.rstrip()) :]
+        return text + self.text[len(self.text.rstrip()) :]
 
 
 class NpmLock(PackageJson):
@@ -63,6 +65,26 @@ class NpmLock(PackageJson):
         needs = (name for name, _, is_optional in npm_needs(self.entries[key]) if not is_optional)
         return [name for name in needs if ("packages", f"{key[1]}/node_modules/{name}") not in self.entries]
 
+    def needs(self) -> Iterator[tuple[Key, Key, str, str, bool]]:
+        for key in self.entries:
+            for name, wanted, provider in _resolved(self.entries, key):
+                if version := self.entries[provider].get("version"):
+                    yield key, provider, f"{name}@{wanted}", str(version), accepts(wanted, str(version))
+
+    def mended(self, entries: Entries) -> Entries:
+        """What is nested goes with its package, and `--omit=dev` must not leave out what a later package needs."""
+        gone = {key[1] for key in self.entries.keys() - entries.keys() if key[:-1] == ("packages",)}
+        result = {key: value for key, value in entries.items() if len(key) > 2 or gone.isdisjoint(parents(key[1]))}
+        pending = [key for key in result if key[:2] == ("packages", "") and key[2] != "devDependencies"]
+        seen = set(pending)
+        while pending:
+            found = {provider for _, _, provider in _resolved(result, pending.pop())} - seen
+            for key in (key for key in found if "dev" not in self.entries.get(key, ())):
+                result[key] = {field: value for field, value in result[key].items() if field != "dev"}
+            seen |= found
+            pending += found
+        return result
+
     def essence(self, value: Any) -> Any:
         marks = "dev", "optional", "devOptional", "peer", "extraneous"
         return {key: one for key, one in value.items() if key not in marks} if isinstance(value, dict) else value
@@ -75,6 +97,29 @@ class NpmLock(PackageJson):
     def _lists(self, data: Any) -> list[Key]:
         own = (("packages", "", name) for name in _NPM_LISTS)
         return [("packages",), *present(data, [*own, ("dependencies",)])]
+
+
+def _resolved(entries: Entries, key: Key) -> Iterator[tuple[str, str, Key]]:
+    """The name and range of each package that an entry of a lock file asks for, and the entry that Node would load."""
+    if key[0] != "packages":
+        return
+    if len(key) == 2 and (link := ("packages", str(entries[key].get("resolved")))) in entries:
+        yield key[1], "*", link
+    for name, wanted, _ in npm_needs(entries[key] if len(key) == 2 else {"dependencies": {key[-1]: entries[key]}}):
+        homes = (("packages", f"{up}/node_modules/{name}".removeprefix("/")) for up in (key[1], *parents(key[1]), ""))
+        if home := next((one for one in homes if one in entries), None):
+            yield name, wanted, home
+
+
+@lru_cache(8192)
+def accepts(wanted: str, version: str) -> bool:
+    """False for what is no range, such as a URL. Such a need then breaks only if the version changes."""
+    from semantic_version import NpmSpec, Version
+
+    with suppress(ValueError, AttributeError):
+        text = re.sub(r"(?<=[<>=^~]) +", "", re.sub(r"^npm:.+@", "", wanted).strip())
+        return text in ("", "*") or Version(version) in NpmSpec(text)
+    return False
 
 
 def npm_needs(about: Mapping[str, Any]) -> Iterator[tuple[str, str, bool]]:

@@ -20,8 +20,8 @@ from evoundo.model.change import Change, Obstacle
 from evoundo.model.content import Content
 from evoundo.model.state import File, Folder, Inode, State, parents
 from evoundo.resources.packages.imports import later_imports
-from evoundo.resources.packages.kind import PackageFolder, PackageNeed, text_of
-from evoundo.resources.packages.manifest import Manifest, python_name
+from evoundo.resources.packages.kind import PackageFolder, text_of
+from evoundo.resources.packages.manifest import Manifest, PackageNeed, python_name
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
@@ -136,9 +136,8 @@ class VirtualEnvironment(PackageFolder):
                 unit, is_met = units.get(name := f"#{python_name(wanted.name)}"), False
                 with suppress(ValueError):
                     is_met = bool(unit and wanted.specifier.contains(unit.version, prereleases=True))
-                yield PackageNeed(
-                    user, name, f"{wanted.name}{wanted.specifier}", unit.version if unit else None, is_met
-                )
+                found = unit.version if unit else None
+                yield PackageNeed(user, unit_address(root, name), f"{wanted.name}{wanted.specifier}", found, is_met)
                 for asked in {(name, one) for one in wanted.extras if unit} - extras:
                     extras.add(asked)
                     pending += of(*asked)

@@ -17,6 +17,9 @@ class RequirementsFile(Manifest):
         for name, line in super().declared():
             yield name, name if ".whl" in line else re.split(r"\s+(?:#|--)|\\", line)[0].strip()
 
+    def essence(self, value: Any) -> Any:
+        return value and [line.replace("\r\n", "\n") for line in value]
+
     def _name(self, item: Any) -> str:
         """A path or a URL stands for its package."""
         return super()._name(item) or (item.strip() if re.match(r"-e|--editable|[./]|\S+://", item) else "")
@@ -97,6 +100,18 @@ class UvLock(Manifest):
             (one.get("dependencies", ()), *one.get("optional-dependencies", {}).values()) for one in self.entries[key]
         )
         return [item["name"] for some in lists for items in some for item in items]
+
+    def needs(self) -> Iterator[tuple[Key, Key, str, str, bool]]:
+        """It has the ranges of the project alone."""
+        from packaging.specifiers import SpecifierSet
+
+        versions = {name: " and ".join(map(str, found)) for name, found in self.locked().items()}
+        for key, value in self.entries.items():
+            for name in (name for name in self.uses(key) if len(key) == 2 and versions.get(name)):
+                yield key, ("package", name), f"{name} (in a range that is not recorded)", versions[name], False
+            for wanted in (str(one["specifier"]) for one in value if "specifier" in one and versions.get(key[-1])):
+                is_met = any(SpecifierSet(wanted).contains(one, True) for one in versions[key[-1]].split(" and "))
+                yield key, ("package", key[-1]), key[-1] + wanted, versions[key[-1]], is_met
 
     def _name(self, item: Any) -> str:
         return str(item["name"])
