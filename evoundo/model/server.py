@@ -60,6 +60,9 @@ class PrivateServer(Protocol):
     def load(self, image: Content) -> None:
         """Drops all that it holds, and takes the image. MachineError if it cannot hold that."""
 
+    def hear(self, replies: bytes) -> None:
+        """Gets what it sends to a command, in pieces and from any thread, for errors that show in no log."""
+
     def collect(self, *, rehearse: bool) -> ServerRun:
         """After a command has ended. With `rehearse`, the client's edit is also tried on it, backwards and forwards."""
 

@@ -11,8 +11,11 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from queue import SimpleQueue
 
+from evoundo.model.server import PrivateServer
 from evoundo.sandbox.live_servers import attached_at
 from evoundo.sandbox.servers import ServerCopies, ServerRoute
+
+Target = tuple[str, int] | PrivateServer
 
 _DIAL_SECONDS = 30
 _LAST_WORDS = 2  # seconds for a private server to take in what a command sent just before it ended
@@ -63,8 +66,8 @@ class Hosts:
 
     def dial(self, id: int, address: str, port: int) -> None:
         if route := next((one for one in self.copies.routes if (one.host, one.port) == (address, port)), None):
-            if path := self.copies.socket_of(route):
-                self._to_copies = [*filter(threading.Thread.is_alive, self._to_copies), self._start_relay(id, path)]
+            if copy := self.copies.copy_of(route):
+                self._to_copies = [*filter(threading.Thread.is_alive, self._to_copies), self._start_relay(id, copy)]
                 return
             if self._may_stop:  # or a pool would go on trying until its own time is up
                 self._reply("stop")
@@ -122,11 +125,11 @@ class Hosts:
             self._names[address] = list(dict.fromkeys([name, *self._names.get(address, ())]))
         self._send("resolved", id, found)
 
-    def _start_relay(self, id: int, target: tuple[str, int] | str) -> threading.Thread:
+    def _start_relay(self, id: int, target: Target) -> threading.Thread:
         outgoing = self._outgoing[id] = SimpleQueue()
         return _in_background(lambda: self._relay(id, target, outgoing))
 
-    def _relay(self, id: int, target: tuple[str, int] | str, outgoing: SimpleQueue[bytes | None]) -> None:
+    def _relay(self, id: int, target: Target, outgoing: SimpleQueue[bytes | None]) -> None:
         try:
             connection = _connect(target)
         except OSError as error:
@@ -137,6 +140,8 @@ class Hosts:
         def answer() -> None:
             with suppress(OSError):
                 while data := connection.recv(1 << 16):
+                    if not isinstance(target, tuple):
+                        target.hear(data)
                     self._send("data", id, data)
             self._send("data", id, b"")
             outgoing.put(b"")
@@ -157,11 +162,10 @@ def endpoint(host: str, port: int | None) -> str:
     return host if port is None else f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _connect(target: tuple[str, int] | str) -> socket.socket:
-    """To an address and a port, or to the path of a Unix socket."""
-    if isinstance(target, str):
+def _connect(target: Target) -> socket.socket:
+    if not isinstance(target, tuple):
         with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(target)
+            connection.connect(target.socket)
             return connection.dup()
     connection = socket.create_connection(target, _DIAL_SECONDS)
     connection.settimeout(None)

@@ -73,9 +73,9 @@ class ServerCopies:
         self.failed: dict[ServerRoute, MachineError] = {}
         self.waited = 0.0  # seconds
         for route in ahead:
-            self.socket_of(route)
+            self.copy_of(route)
 
-    def socket_of(self, route: ServerRoute) -> str | None:
+    def copy_of(self, route: ServerRoute) -> PrivateServer | None:
         """None if there can be no copy. `failed` then says why."""
         if route not in self.loaded and route not in self.failed:
             started = time.monotonic()
@@ -88,7 +88,7 @@ class ServerCopies:
             except (MachineError, OSError) as error:
                 self.failed[route] = machine_error(error) if isinstance(error, OSError) else error
             self.waited += time.monotonic() - started
-        return self._running.get(route).socket if route in self.loaded else None
+        return self._running.get(route) if route in self.loaded else None
 
     def added_to(self, run: Run, *, is_first: bool, is_check: bool) -> Run:
         """The run of the files, with what the command did to each server."""

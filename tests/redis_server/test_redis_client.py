@@ -3,7 +3,7 @@
 import socket
 import subprocess
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import pytest
@@ -82,6 +82,15 @@ def test_a_key_that_never_stands_still_gets_its_edit(keys, monkeypatch):
     client.replay(keys.server, *pair)
     count = int(keys("HGET h n"))
     assert count > 5 and keys("HGET h a") == b"2" and keys("LRANGE l 0 -1") == [b"n"] * count + [b"a", b"b"]
+
+
+@pytest.mark.parametrize(("theirs", "left"), [("HSET h a 7", b"7"), ("HDEL h a", None), ("HSET h b 7", b"2")])
+def test_a_write_in_the_instant_without_a_watch_stays(keys, monkeypatch, theirs, left):
+    pair = edit_of(keys, "HSET h a 1", "HSET h a 2 c 3")
+    clock, scripts = connection.RedisLink.clock, iter(["HINCRBY h n 1"] * edit._WATCHED_TRIES + [theirs])
+    monkeypatch.setattr(connection.RedisLink, "clock", lambda link: (keys(next(scripts, "")), clock(link))[1])
+    client.replay(keys.server, *pair)
+    assert keys("HGET h a") == left and keys("HGET h c") == b"3"
 
 
 def test_an_acknowledgement_while_a_stream_is_rebuilt_is_not_lost(keys):
@@ -184,12 +193,13 @@ def copy(redis_daemon):
 
 
 def run_on(copy, image, script):
-    server, connect = copy
+    server, _ = copy
     server.load(image)
-    with connect() as command:
-        for one in script.split(";"):
-            with suppress(Exception):
-                send(command, one)
+    with socket.socket(socket.AF_UNIX) as command:
+        command.connect(server.socket)
+        command.sendall(f"SELECT 2;{script};QUIT;".replace(";", "\r\n").encode())
+        while replies := command.recv(1 << 16):
+            server.hear(replies)
     return server.collect(rehearse=True)
 
 
@@ -259,8 +269,25 @@ def test_a_value_that_the_copy_cannot_hold_is_kept_and_a_change_to_it_is_a_gap(k
     image = edited(keys.image(), lambda image: image.put("aj", RedisKey("ReJSON-RL", "a dump of some module")))
     done = run_on(copy, image, "SET a 1")
     assert not done.gap and len(REDIS.merger.differences(TOP, image, done.content)) == 1
-    for script in ("DEL aj", "COPY aj ak"):
-        assert "cannot hold" in run_on(copy, image, script).gap.message
+    for script, words in (("DEL aj", "cannot be compared"), ("COPY aj ak", "cannot hold")):
+        assert words in run_on(copy, image, script).gap.message
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        *(("JSON.SET aj $ 1", "JSON.SET"), ("FCALL f 0", "Function not found"), ("SORT a BY b*", "SORT")),
+        *((f"EVAL \"redis.{call}('ft.create')\" 0", "nknown") for call in ("call", "pcall")),
+        (f"EVALSHA {'0' * 40} 0", "No matching script"),
+        ("CLIENT NONE; GET; HGET a f; EVAL \"redis.pcall('incr', 'a')\" 0; MULTI; GET; EXEC", None),
+        (f"EVALSHA {'0' * 40} 0; EVAL 'return 1' 0", None),
+        ("ECHO '-ERR Function not found'", None),
+    ],
+)
+def test_what_only_the_live_server_may_be_able_to_do_is_a_gap(keys, copy, script, words):
+    keys("RPUSH a x")
+    gap = run_on(copy, keys.image(), script).gap
+    assert words in gap.message if words else not gap
 
 
 def test_a_last_id_that_is_set_by_hand_is_a_gap(keys, copy):
@@ -274,4 +301,4 @@ def test_a_last_id_that_is_set_by_hand_is_a_gap(keys, copy):
 def test_the_rehearsal_catches_a_faulty_edit(keys, copy, monkeypatch):
     keys("SET a 1 EX 99")
     monkeypatch.setattr(edit, "commands", lambda name, old, new: [("SET", name, new.value)])
-    assert "did not come out right" in run_on(copy, keys.image(), "SET a 2").gap.message
+    assert "came out wrong" in run_on(copy, keys.image(), "SET a 2").gap.message

@@ -57,6 +57,11 @@ def test_flushall_takes_only_what_is_attached_and_says_so(harness, keys):
     assert keys.contents() == expected
 
 
+def test_a_command_of_a_module_gets_unknown_though_its_error_is_ignored(harness, keys):
+    verdict = guarded(harness).propose(run=run("JSON.SET doc . 1; SET k 1"))
+    assert verdict.recoverability == "unknown" and "JSON.SET" in verdict.findings[0].message and not keys.contents()
+
+
 @pytest.mark.parametrize(
     ("script", "decision"),
     [

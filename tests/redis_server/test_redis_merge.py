@@ -41,6 +41,9 @@ CLEAN = [
     ("RPUSH l x", "RPUSH l x", "RPUSH l x"),
     ("RPUSH l a b", "RPUSH l c", "LREM l 0 c"),
     ("RPUSH l a b", "DEL l", "RPUSH l c"),
+    ("RPUSH l ok a ok b", "RPUSH l ok", "RPUSH l c ok; LPOP l 2"),
+    ("RPUSH l a ok b ok", "LPUSH l ok; LTRIM l 0 3", "LPUSH l c ok"),
+    (f"HSET h a 1; PEXPIREAT h {FAR}", f"HSET h a 2; PEXPIREAT h {FAR + 1}", f"HSET h b 1; PEXPIREAT h {FAR + 2}"),
     (QUEUE, "XADD s * d 4", "XACK s g 1-0"),
     (QUEUE, "XDEL s 1-0", "XADD s 9-0 d 4; XACK s g 2-0"),
     (f"{QUEUE}; XDEL s 2-0; PEXPIREAT s {FAR}", "XTRIM s MAXLEN 0", ""),
@@ -66,6 +69,11 @@ CONFLICTS = [
     ("RPUSH l x a b", "RPUSH l x", "LPOP l 3; RPUSH l c b", "l"),
     ("RPUSH l a b", "RPUSH l x", "RPUSH l c d x; LTRIM l -3 -1", "l"),
     ("RPUSH l a b c", "LSET l 1 x", "LSET l 1 y", "l"),
+    ("RPUSH l c a c", "RPUSH l a", "LPOP l; RPUSH l a c c c a b", "l"),
+    ("RPUSH l a ok", "RPUSH l ok", "LPOP l 3; RPUSH l b ok ok c", "l"),
+    ("RPUSH l ok a ok", "RPUSH l ok", "RPOP l; RPUSH l b c ok", "l"),
+    ("RPUSH l a ok", "RPOP l", "RPUSH l b ok", "l"),
+    (f"SET k 1 PXAT {FAR}", f"PEXPIREAT k {FAR + 1}", f"PEXPIREAT k {FAR + 2}", "k/~expiry"),
     ("RPUSH l a b c", "RPOPLPUSH l l", "LPOP l", "l"),
     (QUEUE, "XGROUP CREATE s h 0", "XREADGROUP GROUP h w STREAMS s >", "s/group:h"),
 ]
@@ -159,6 +167,18 @@ def test_an_id_from_the_copy_is_committed_behind_a_later_one_unless_a_group_woul
     assert keys.rebase(change) == [] and keys.contents() == expected
     keys.after(f"{QUEUE}; XADD s 9-0 later 1; XREADGROUP GROUP g w STREAMS s >")
     assert keys.rebase(change) == ["s/5-0"]
+
+
+@pytest.mark.parametrize(
+    ("script", "places"),
+    [
+        *(("INCR n", ["n"]), ("HINCRBY h n 1", ["h/n"]), ("ZINCRBY z 1 a", ["z/a"]), ("RPUSH l x", ["l"])),
+        ("SET n text; HSET h f text; SADD s a; DEL l", []),
+    ],
+)
+def test_a_count_or_a_push_that_another_client_made_too_is_not_taken_for_done(keys, script, places):
+    keys("SET n 1; HSET h n 1; RPUSH l a")
+    assert keys.rebase(keys.change(script)) == places
 
 
 # What there is, the change, what happens before the time is up, what happens after it, and what the undo leaves.

@@ -86,13 +86,13 @@ def read(live: Path) -> Content:
 
 @contextmanager
 def prepare(live: Path, before: Content, after: Content) -> Iterator[Prepared]:
-    edited, conflicts = merge.merge(live.name, before, after, current := read(live), "keep-later", forward=True)
+    edited, conflicts = merge.merge(live.name, before, after, current := read(live), "keep-later", forward=False)
     done = [Obstacle(live.name, "has this edit already")] * (edited is current and not merge.same(before, after))
     yield SimpleNamespace(conflicts=tuple(conflicts or done), commit=lambda: live.write_bytes(edited.read()))
 
 
 def replay(live: Path, before: Content, after: Content) -> tuple[Obstacle, ...]:
-    edited, conflicts = merge.merge(live.name, before, after, read(live), "keep-later", forward=True)
+    edited, conflicts = merge.merge(live.name, before, after, read(live), "keep-later", forward=False)
     live.write_bytes(edited.read())
     return tuple(conflicts)
 

@@ -151,11 +151,13 @@ class KeyTable:
         mine, theirs = self._rows(), other._rows()
         one, two = next(mine, None), next(theirs, None)
         while one or two:
+            if one == two:
+                one, two = next(mine, None), next(theirs, None)
+                continue
+            check_time()
             name = min(row[0] for row in (one, two) if row)
             left, right = (row if row and row[0] == name else None for row in (one, two))
-            if left != right:
-                check_time()
-                yield _text(name), _key(*left[1:]) if left else None, _key(*right[1:]) if right else None
+            yield _text(name), _key(*left[1:]) if left else None, _key(*right[1:]) if right else None
             one, two = next(mine, None) if left else one, next(theirs, None) if right else two
 
     def _rows(self) -> Iterator[Any]:

@@ -81,6 +81,9 @@ class PrivatePostgres:
             self._cluster.admin.execute("SELECT pg_stat_reset()")
         os.truncate(self._cluster.daemon.log, 0)
 
+    def hear(self, replies: bytes) -> None:
+        """Postgres logs every error."""
+
     def collect(self, *, rehearse: bool) -> ServerRun:
         loaded, server = self._loaded, self._server
         assert loaded

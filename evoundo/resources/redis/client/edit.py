@@ -11,8 +11,8 @@ from typing import Literal
 from evoundo.model.change import Obstacle
 from evoundo.resources.redis.client.commands import commands
 from evoundo.resources.redis.client.connection import Command, RedisLink, is_attached
-from evoundo.resources.redis.client.reading import read_keys, stream_in, stream_query
-from evoundo.resources.redis.image import GROUP, alive, place_of
+from evoundo.resources.redis.client.reading import key_in, query, read_keys
+from evoundo.resources.redis.image import GROUP, MAPS, RedisKey, alive, place_of
 from evoundo.resources.redis.merge.effects import KeyChange
 from evoundo.resources.redis.merge.keys import Key, KeyMerge
 
@@ -33,6 +33,7 @@ class RedisEdit:
     def __init__(self, reader: RedisLink, writer: RedisLink, changes: Sequence[KeyChange], which: Try) -> None:
         self._reader, self._writer, self._changes = reader, writer, changes
         self._attached = [change.name for change in changes if is_attached(reader.server, change.name)]
+        self._results: dict[str, Key] = {}
         self.conflicts: tuple[Obstacle, ...] = ()
         self._queue(which, self._attached)
 
@@ -47,11 +48,16 @@ class RedisEdit:
         if not set(self._needs_watch) <= set(watched):
             self._queue(which, self._attached)
             return
-        rebuilt = (name for name in queue if words[name] & {"UNLINK", "XGROUP"})
-        self._streams = {name: key for name in rebuilt if (key := current[name]) and key.type == "stream"}
-        writer.ask_all(chain([("MULTI",)], map(stream_query, self._streams), *queue.values()))
+        # WATCH does not see a consumer read or acknowledge. What it may miss is read once more, in the transaction.
+        rebuilt = [name for name in queue if words[name] & {"UNLINK", "XGROUP"}]
+        streams = {name: key for name in rebuilt if (key := current[name]) and key.type == "stream"}
+        loose = {name: key for name in queue.keys() - watched if (key := current[name]) and key.type in MAPS}
+        self._checked = loose | streams
+        writer.ask_all(
+            chain([("MULTI",)], (query(name, key.type) for name, key in self._checked.items()), *queue.values())
+        )
         # One that does not stand still for as long as this took could not be rebuilt after the decision either.
-        for name, key in read_keys(reader, list(self._streams) if which == "first" else []):
+        for name, key in read_keys(reader, list(streams) if which == "first" else []):
             if key != current[name]:
                 merge.conflict(place_of(name), None, None, None, "must be rebuilt, and is written to without a pause")
         self.conflicts = tuple(merge.obstacles)
@@ -66,7 +72,7 @@ class RedisEdit:
             if which == "again" and found and found.type == "list" and (pushes := _pushes(name, base, target)):
                 queue[name] = pushes  # an item like these is another client's
             elif found != target and (result := merge.merged(name, base, target, found)) != alive(found, merge.now):
-                queue[name] = commands(name, found, result)
+                queue[name], self._results[name] = commands(name, found, result), result
             elif len(merge.obstacles) == known and alive(base, merge.now) != alive(target, merge.now):
                 is_made = True
                 if which == "first":
@@ -82,21 +88,33 @@ class RedisEdit:
                 raise self._writer.away("has a client that writes to the same keys without a pause", "Pause it.")
             # A key that never stands still would keep the edit out for good.
             self._queue("again", self._attached if (tries := tries + 1) < _WATCHED_TRIES else self._needs_watch)
-        for reply in replies[len(self._streams) :]:
+        for reply in replies[len(self._checked) :]:
             self._writer.checked(reply)
-        self._mend_groups(replies)
-
-    def _mend_groups(self, replies: Sequence[object]) -> None:
-        """WATCH does not see a consumer read or acknowledge. What one did since the stream was read is made again."""
-        missed = []
-        for (name, read), reply in zip(self._streams.items(), replies, strict=False):
-            if isinstance(reply, list):
-                seen = stream_in(reply)
-                groups = {member: value for member, value in seen.value.items() if member.startswith(GROUP)}
-                if (mended := replace(read, value=read.value | groups, counters=seen.counters)) != read:
-                    missed.append(KeyChange(name, read, mended))
+        missed = [
+            change
+            for (name, read), reply in zip(self._checked.items(), replies, strict=False)
+            if isinstance(reply, list)
+            if (change := _overwritten(name, read, key_in(read.type, reply), self._results[name])).old != change.new
+        ]
         if missed:
             RedisEdit(self._reader, self._writer, missed, "again").commit()
+
+
+def _overwritten(name: str, read: RedisKey, seen: RedisKey, result: Key) -> KeyChange:
+    """Makes again what others did to a key between its reading and the transaction, where that wrote over it."""
+    if read.type == "stream":
+        groups = {member: value for member, value in seen.value.items() if member.startswith(GROUP)}
+        return KeyChange(name, read, replace(read, value=read.value | groups, counters=seen.counters))
+    ours = result.value if result else {}
+    theirs = ours | {
+        member: seen.value.get(member)
+        for member in read.value | ours
+        # `seen` lacks the expiry of fields, so one that has it would always differ.
+        if not isinstance(old := read.value.get(member), list) and old not in (ours.get(member), seen.value.get(member))
+    }
+    return KeyChange(
+        name, replace(read, value=ours), replace(read, value={m: v for m, v in theirs.items() if v is not None})
+    )
 
 
 def _pushes(name: str, base: Key, target: Key) -> list[Command]:

@@ -1,7 +1,10 @@
-"""What a command tried on a private server beyond its attachment. The server logs each refusal, also in a script."""
+"""What a command tried on a private server beyond its attachment, or in vain. The server logs each refusal of a rule,
+also in a script. `used` is what INFO counted while the command ran."""
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from evoundo.model import address
@@ -16,16 +19,34 @@ _MESSAGE = "It tried to publish a message, which nothing could take back.", "Pub
 _BY_COMMAND = dict.fromkeys(("select", "move", "swapdb"), _OTHER_DATABASE) | {"publish": _MESSAGE, "spublish": _MESSAGE}
 _BY_HAND = "Do that by hand, outside the guard."
 _SWITCHED_OFF = ("debug", "module|load", "module|loadex", "module|unload")  # refused before any rule, so not logged
+# The server logs no unknown command, so only its replies name one.
+IN_VAIN = re.compile(
+    rb"-ERR (unknown subcommand|unknown command '[\w.-]{1,40}'|Unknown (?:Redis )?command called from script"
+    rb"|Function not found|\w+ option of SORT denied)"
+)
 
 
-def notes_on(link: RedisLink, live: Server) -> Iterator[str]:
-    used = link.info("commandstats")
+def notes_on(used: dict[str, str], live: Server) -> Iterator[str]:
     if "cmdstat_flushall" in used or ("cmdstat_flushdb" in used and live.only):
         rest = "Keys outside its `only`, and other databases," if live.only else "Other databases"
         yield f"The command emptied just {live.top}. {rest} of the live server stay as they are."
+    if live.only and ("cmdstat_keys" in used or "cmdstat_scan" in used):
+        yield f"The command listed the keys of {live.top}, and saw none outside its `only`."
 
 
-def escapes_in(link: RedisLink, live: Server, written: Iterable[str]) -> Iterator[Finding]:
+def tried_in_vain(used: dict[str, str], errors: Counter[bytes]) -> str:
+    """An error that the live server may not have given. Clients try subcommands as they connect, which is harmless."""
+    harmless, named = errors[b"unknown subcommand"], [one for one in errors if one != b"unknown subcommand"]
+    if named and "errorstat_ERR" in used:
+        return named[0].decode()
+    if "errorstat_NOSCRIPT" in used and not ("cmdstat_eval" in used or "cmdstat_script|load" in used):
+        return "No matching script"
+    # A script can swallow an error. One that counts for no command is that of an unknown one.
+    counted = sum(map(int, re.findall(r"(?:rejected|failed)_calls=(\d+)", " ".join(used.values()))))
+    return "unknown command" * (int(used["total_error_replies"]) > counted + harmless)
+
+
+def escapes_in(link: RedisLink, used: dict[str, str], live: Server, written: Iterable[str]) -> Iterator[Finding]:
     refused = [as_map(entry) for entry in link.ask("ACL", "LOG", 128)][::-1]
     keys = [entry["object"] for entry in refused if entry["reason"] == "key"]
     for name in dict.fromkeys([*keys, *(name for name in written if not is_attached(live, name))]):
@@ -33,7 +54,7 @@ def escapes_in(link: RedisLink, live: Server, written: Iterable[str]) -> Iterato
         message = "It tried to use a key outside the attachment's `only`."
         yield Finding("outside-write", address.join(live.top, place_of(name)), message, hint=hint)
     words = [entry["object"] for entry in refused if entry["reason"] == "command"]
-    words += [word for word in _SWITCHED_OFF if f"cmdstat_{word}" in link.info("commandstats")]
+    words += [word for word in _SWITCHED_OFF if f"cmdstat_{word}" in used]
     found = [
         _BY_COMMAND.get(word)
         or (f"It tried {word.replace('|', ' ').upper()}, which acts on the server and not on its keys.", _BY_HAND)

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import signal
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -22,7 +23,7 @@ from evoundo.resources.daemon import Daemon
 from evoundo.resources.redis.client.commands import commands
 from evoundo.resources.redis.client.connection import Command, RedisLink, is_attached
 from evoundo.resources.redis.client.edit import RedisEdit
-from evoundo.resources.redis.client.escapes import escapes_in, notes_on
+from evoundo.resources.redis.client.escapes import IN_VAIN, escapes_in, notes_on, tried_in_vain
 from evoundo.resources.redis.client.reading import read_all, read_keys
 from evoundo.resources.redis.image import KNOWN, KeyTable, RedisKey, ServerClock, alive, opened, place_of
 from evoundo.resources.redis.merge.effects import KeyChange, changed_keys
@@ -34,6 +35,7 @@ INSTALL = "Install redis-server or valkey-server, version 7 or later, and put it
 _DENIED = "@admin select move swapdb migrate publish spublish script|debug function"
 _HARMLESS = "config|get client|list module|list slowlog|get lastsave role function|list function|stats"
 _SECONDS = 60.0
+_BY_HAND = "Make this change by hand, outside the guard."
 _STAND_IN = RedisKey("string", "EvoUndo's private server cannot hold the value of this key.")
 
 
@@ -52,6 +54,7 @@ class PrivateRedis:
         self._odd: dict[str, tuple[RedisKey, RedisKey | None]] = {}
         self._refused: set[str] = set()  # those of them that it cannot hold
         self._hidden: dict[str, RedisKey] = {}
+        self._errors: Counter[bytes] = Counter()
         self._start()
 
     def _start(self) -> None:
@@ -62,6 +65,8 @@ class PrivateRedis:
         self.socket = str(self._daemon.folder / "socket")
         url = f"unix://guard:{password}@{quote(self.socket)}?db={self._number}"
         self._server = replace(self._live, url=url, only=())
+        # One connection serves from `load` to `collect`, since the errors of a handshake would count as the command's.
+        self._link = RedisLink(self._server, _SECONDS)
         settings = [
             *("port 0", "unixsocket socket", "unixsocketperm 700", 'save ""', "appendonly no", "loglevel warning"),
             *(f"databases {max(16, self._number + 1)}", "sanitize-dump-payload yes", "user default off"),
@@ -88,15 +93,18 @@ class PrivateRedis:
     @contextmanager
     def _linked(self) -> Iterator[RedisLink]:
         try:
-            with RedisLink(self._server, _SECONDS) as link:
-                yield link
+            yield self._link
         except ServerAway as error:
             raise MachineError(
                 error.message.replace(f"Redis server at {self.socket}", "private Redis server"), INSTALL
             ) from None
 
     def close(self) -> None:
+        self._link.close()
         self._daemon.close()
+
+    def hear(self, replies: bytes) -> None:
+        self._errors.update(IN_VAIN.findall(replies))
 
     def load(self, image: Content) -> None:
         self._image, self._hidden, odd, names = None, {}, dict[str, RedisKey](), list[str]()
@@ -111,8 +119,9 @@ class PrivateRedis:
                     odd.update({} if key.type in KNOWN else {name: stored})
                     yield from own
 
+        self._link.close()  # an error may have left replies unread
         with opened(image) as table, self._linked() as link:
-            link.ask_all(map(str.split, ("CLIENT KILL USER default", "FLUSHALL", "ACL LOG RESET", "CONFIG RESETSTAT")))
+            link.ask_all(map(str.split, ("CLIENT KILL USER default", "FLUSHALL", "ACL LOG RESET", "SCRIPT FLUSH")))
             self._clock = table.clock
             replies = enumerate(link.replies(loading(table, self._now(link))))
             self._refused = {names[at] for at, reply in replies if isinstance(reply, Exception)}
@@ -121,7 +130,8 @@ class PrivateRedis:
                 if key.type not in KNOWN:
                     list(link.replies(commands(name, None, self._here(replace(_STAND_IN, expires=key.expires)))))
             self._odd = {name: (odd[name], key) for name, key in read_keys(link, list(odd))}
-        self._image = image
+            link.ask("CONFIG", "RESETSTAT")
+        self._image, self._errors = image, Counter()
 
     def collect(self, *, rehearse: bool) -> ServerRun:
         assert self._image
@@ -137,17 +147,17 @@ class PrivateRedis:
 
     def _collect(self, link: RedisLink, image: Content, rehearse: bool) -> ServerRun:
         link.ask("CLIENT", "KILL", "USER", "default")
-        size = int(link.info("memory")["used_memory_dataset"])
-        with opened(image) as before, opened(None, gain=size) as after:
+        used = link.info("memory", "stats", "commandstats", "errorstats")
+        with opened(image) as before, opened(None, gain=int(used["used_memory_dataset"])) as after:
             for name, key in chain(self._hidden.items(), read_all(link)):
                 after.put(name, self._as_in_the_image(name, key))
             after.clock = ServerClock(self._now(link), self._clock.ahead)
             changes = list(changed_keys(before, after))
-            gap = next(self._gaps(before, after, changes), None)
+            gap = next(self._gaps(before, after, changes, used), None)
             if rehearse and changes and not gap:
                 gap = next(self._rehearsed(link, changes), None)
-            escapes = tuple(escapes_in(link, self._live, [change.name for change in changes]))
-            return ServerRun(after.finish() if changes else image, escapes, gap, tuple(notes_on(link, self._live)))
+            escapes = tuple(escapes_in(link, used, self._live, [change.name for change in changes]))
+            return ServerRun(after.finish() if changes else image, escapes, gap, tuple(notes_on(used, self._live)))
 
     def _as_in_the_image(self, name: str, key: RedisKey | None) -> RedisKey | None:
         stored, loaded = self._odd.get(name, (None, None))
@@ -156,13 +166,19 @@ class PrivateRedis:
             return replace(stored, expires=key_there.expires)
         return key_there
 
-    def _gaps(self, before: KeyTable, after: KeyTable, changes: list[KeyChange]) -> Iterator[Finding]:
+    def _gaps(
+        self, before: KeyTable, after: KeyTable, changes: list[KeyChange], used: dict[str, str]
+    ) -> Iterator[Finding]:
+        if error := tried_in_vain(used, self._errors):
+            message = f'The private server answered "{error}", so the command may do more on the live one.'
+            hint = "The copy has no modules, functions or cached scripts, and it may be of an older version."
+            yield self._gap("", message, f"{hint} {_BY_HAND}")
         for name, old, new in changes:
-            if name in self._refused or (new and new.value == _STAND_IN.value):
+            if type := next((key.type for key in (old, new) if key and key.type not in KNOWN), ""):
+                yield self._gap(name, f"It changes a value of the type {type}, which cannot be compared.")
+            elif name in self._refused or (new and new.value == _STAND_IN.value):
                 message = "The private server cannot hold what stands at this key, or lacks the module for it."
                 yield self._gap(name, message, "Install the version of Redis that the live server has.")
-            elif new and new.type not in KNOWN and not (old and old.value == new.value):
-                yield self._gap(name, f"It writes a value of the type {new.type}, which cannot be compared.")
         for name, old, new in before.unlike(after):
             is_alike = old and new and old == new and old.counters.get("added") == new.counters.get("added")
             if old and new and is_alike and old.counters.get("last") != new.counters.get("last"):
@@ -173,18 +189,14 @@ class PrivateRedis:
         news = found = {name: self._here(new) for name, _, new in changes}
         for targets in (olds, news):
             edit = [KeyChange(name, found[name], target) for name, target in targets.items()]
-            with self._linked() as writer:
+            with RedisLink(self._server, _SECONDS) as writer:
                 RedisEdit(link, writer, edit, "again").commit()
             found, now = dict(read_keys(link, list(targets))), link.clock().time
             for name, _, target in edit:
-                # The same value of a module may give another dump.
-                sides = [alive(key, now) for key in (target, found[name])]
-                if sides[0] != sides[1] and not all(key and key.type not in KNOWN for key in sides):
-                    yield self._gap(
-                        name, "This key did not come out right when its edit was tried on the private copy."
-                    )
+                if alive(target, now) != alive(found[name], now):
+                    yield self._gap(name, "This key came out wrong when its edit was tried on the private copy.")
 
-    def _gap(self, name: str, message: str, hint: str = "Make this change by hand, outside the guard.") -> Finding:
+    def _gap(self, name: str, message: str, hint: str = _BY_HAND) -> Finding:
         return Finding("missing-evidence", address.join(self._live.top, name and place_of(name)), message, hint=hint)
 
     def _now(self, link: RedisLink) -> int:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from evoundo.resources.redis.client.connection import RedisLink, as_map
+from evoundo.resources.redis.client.connection import Command, RedisLink, as_map
 from evoundo.resources.redis.image import GROUP, RedisKey
 
 _READS: dict[str, tuple[str | int, ...]] = {
@@ -38,7 +38,12 @@ def read_keys(link: RedisLink, names: Sequence[str]) -> Iterator[tuple[str, Redi
         waiting = list(names[start : start + _BATCH])
         for tries in count(1):
             types = dict(zip(waiting, link.ask_all(("TYPE", name) for name in waiting), strict=True))
-            replies = link.replies(command for name, type in types.items() for command in _commands(name, type))
+            replies = link.replies(
+                # No MULTI holds the three together, since a server whose memory is full refuses that.
+                command
+                for name, type in types.items()
+                for command in (("PEXPIRETIME", name), query(name, type), ("PEXPIRETIME", name))
+            )
             waiting, hashes = [], {}
             for name, type in types.items():
                 earlier, value, expires = link.checked(next(replies)), next(replies), link.checked(next(replies))
@@ -48,33 +53,25 @@ def read_keys(link: RedisLink, names: Sequence[str]) -> Iterator[tuple[str, Redi
                 elif _is_of_another_type(value) or (earlier != expires and tries < _TRIES):
                     waiting.append(name)
                 elif type == "hash":
-                    hashes[name] = _key(type, link.checked(value), expires)
+                    hashes[name] = key_in(type, link.checked(value), expires)
                 else:
-                    yield name, _key(type, link.checked(value), expires)
+                    yield name, key_in(type, link.checked(value), expires)
             yield from _with_expiry_of_fields(link, hashes)
             if not waiting:
                 break
 
 
-def _commands(name: str, type: str) -> list[tuple[str | int, ...]]:
-    """No MULTI holds them together, since a server whose memory is full refuses that."""
+def query(name: str, type: str) -> Command:
     word, *rest = _READS.get(type, ("DUMP",))
-    read = stream_query(name) if type == "stream" else (word, name, *rest)
-    return [("PEXPIRETIME", name), read, ("PEXPIRETIME", name)]
+    return ("XINFO", "STREAM", name, "FULL", "COUNT", 0) if type == "stream" else (word, name, *rest)
 
 
 def _is_of_another_type(reply: Any) -> bool:
     return isinstance(reply, Exception) and "WRONGTYPE" in str(reply)
 
 
-def stream_query(name: str) -> tuple[str | int, ...]:
-    return "XINFO", "STREAM", name, "FULL", "COUNT", 0
-
-
-def _key(type: str, reply: Any, expires: int) -> RedisKey:
-    value = reply
-    if type == "stream":
-        return replace(stream_in(reply), expires=None if expires < 0 else expires)
+def key_in(type: str, reply: Any, expires: int = -1) -> RedisKey:
+    value, counters = _stream_in(reply) if type == "stream" else (reply, {})
     if type == "string" and reply.startswith(_SKETCHES):
         data = reply.encode(errors="surrogateescape")
         value = (data[:8] + _NOT_COUNTED + data[16:]).decode(errors="surrogateescape") if len(data) > 16 else reply
@@ -82,10 +79,10 @@ def _key(type: str, reply: Any, expires: int) -> RedisKey:
         value = as_map(reply) if type == "hash" else {member: float(score) for member, score in as_map(reply).items()}
     elif type == "set":
         value = dict.fromkeys(reply, True)
-    return RedisKey(type, value, None if expires < 0 else expires)
+    return RedisKey(type, value, None if expires < 0 else expires, counters)
 
 
-def stream_in(reply: Any) -> RedisKey:
+def _stream_in(reply: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     info = as_map(reply)
     value = dict(info["entries"])
     counters = {
@@ -101,7 +98,7 @@ def stream_in(reply: Any) -> RedisKey:
             "pending": {id: [consumer, deliveries] for id, consumer, _, deliveries in pending},
         }
         counters[name] = {"read": group["entries-read"], "times": {id: time for id, _, time, _ in pending}}
-    return RedisKey("stream", value, None, counters)
+    return value, counters
 
 
 def _with_expiry_of_fields(link: RedisLink, hashes: dict[str, RedisKey]) -> Iterator[tuple[str, RedisKey | None]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
@@ -41,6 +42,7 @@ class KeyMerge:
     def conflict(self, place: str, base: Any, target: Any, current: Any, reason: str = "") -> bool:
         """Notes one, and says whether the target wins."""
         reason = reason or ("was removed since" if current is None else "was changed again")
+        reason = lists.BOTH_MAY_COUNT if self._forward and target is not None and current == target else reason
         where = address.join(self._path, place)
         self.obstacles.append(Obstacle(where, reason, shown(target), shown(base), shown(current)))
         return self._restores(where)
@@ -59,7 +61,9 @@ class KeyMerge:
         # A target whose time has passed would be gone by now, unless the key has been given more time since.
         has_more_time = base and current and current.expires != base.expires
         wanted = target if has_more_time else alive(target, now)
-        if wanted == base or (wanted == current and not (base and wanted and base.type == wanted.type == "list")):
+        if wanted == base:
+            return current
+        if wanted == current and not (wanted and (self._forward or (base and base.type == wanted.type == "list"))):
             return current
         result = wanted if current == base else self._three_ways(name, base, wanted, current)
         if result and base and not target and result != current and result.expires == base.expires:
@@ -90,7 +94,7 @@ class KeyMerge:
 
     def _as_one_value(self, base: Key, target: Key, current: Key) -> Key | Literal[False]:
         old, new, found = (replace(side, expires=None) if side else None for side in (base, target, current))
-        if found in (old, new) or old == new:
+        if found == old or old == new or (found == new and not (new and self._may_count(new.value))):
             return found if old == new else new
         text = self._as_json(*(side.value if side and side.type == "string" else None for side in (old, new, found)))
         return RedisKey("string", text) if text else False
@@ -99,13 +103,18 @@ class KeyMerge:
         result = dict(current)
         for member in base | target:
             old, new, found = base.get(member), target.get(member), current.get(member)
-            if new in (old, found):
+            if new == old or (new == found and not self._may_count(new)):
                 continue
             if found != old and (text := self._as_json(old, new, found)):
                 result[member] = text
             elif found == old or self.conflict(place_of(name, member), old, new, found):
                 result[member] = new
         return {member: value for member, value in result.items() if value is not None}
+
+    def _may_count(self, value: Any) -> bool:
+        """If two clients have each added one to a number, the second has not merely repeated the first."""
+        is_number = isinstance(value, float) or (isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?", value))
+        return self._forward and bool(is_number)
 
     def _expiry(self, place: str, base: Key, target: Key, current: Key) -> int | None:
         if not (target and current):
@@ -116,6 +125,8 @@ class KeyMerge:
             return target.expires
         if target.expires in (base.expires, current.expires):
             return current.expires
+        if base.expires and target.expires and current.expires and base.value != target.value:
+            return (target if self._forward else current).expires  # each write renews it, and the last one holds
         times = (shown_time(side.expires) or "never" for side in (base, target, current))
         return target.expires if self.conflict(f"{place}/{EXPIRY}", *times) else current.expires
 

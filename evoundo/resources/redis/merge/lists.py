@@ -5,9 +5,10 @@ What happened to a list can often be read in several ways. Each is tried, and th
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
+from math import prod
 from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq, Postfix, Prefix
@@ -16,7 +17,9 @@ Pairs = list[tuple[int, int]]  # the two indexes of each item that stayed
 
 _MOST_CELLS = 400_000_000  # compared to align two lists. Beyond that, only their ends are aligned.
 _MOST_STARTS = 1000
+_LIKELY = 0.01  # the chance that items were pushed again, from which that reading counts
 _TWIN = "has items that are alike, and the one that the change touched cannot be told from the others"
+BOTH_MAY_COUNT = "was changed in the same way since, and both changes may count"
 
 
 class ListEdit(NamedTuple):
@@ -43,19 +46,33 @@ def readings(old: Sequence[str], new: Sequence[str]) -> list[Pairs]:
 
 
 def _later_readings(old: list[str], new: list[str]) -> list[Pairs]:
-    """Most lists are queues, which lose items at one end and gain them at the other. That reading counts even if
-    another keeps more items."""
+    """Unless items only came or only went, some that seem to have stayed may have been popped and pushed again."""
     found = readings(old, new)
-    queues = [_overlap(old, new), [(i, j) for j, i in _overlap(new, old)]]
-    is_explained = len(found[0]) == len(old) or any(one in found for one in queues)
-    return found if is_explained else found + [one for one in queues if one]
+    best, size = found[0], min(len(old), len(new))
+    if not best or (len(best) == size and best[-1] == (best[0][0] + size - 1, best[0][1] + size - 1)):
+        return found
+    forwards = [[(i, i - start) for i in range(start, len(old))] for start in _overlaps(old, new)]
+    backwards = [[(j - start, j) for j in range(start, len(new))] for start in _overlaps(new, old)]
+    # Most lists are queues, so that reading counts even if edits in the middle would keep more items.
+    queues = forwards[:1] + backwards[:1]
+    found += [] if any(one in found for one in queues) else queues
+    head = [(at, at) for at in range(Prefix.similarity(old, new))]
+    tail = [(len(old) - at, len(new) - at) for at in range(Postfix.similarity(old, new), 0, -1)]
+    kept = Counter(old[i] for i, _ in best)
+    seen, others = Counter(old + new) - kept, len(old) + len(new) - len(best) - 1
+
+    def is_likely(pairs: Pairs) -> bool:
+        """By how often the list repeats each item that would have come again."""
+        again = kept - Counter(old[i] for i, _ in pairs)
+        return prod(((seen[item] - 1) / others) ** count for item, count in again.items()) >= _LIKELY
+
+    return found + [one for one in (*forwards, *backwards, head, tail, []) if one not in found and is_likely(one)]
 
 
-def _overlap(one: list[str], other: list[str]) -> Pairs:
-    """The longest end of one with which the other starts."""
+def _overlaps(one: list[str], other: list[str]) -> Iterator[int]:
+    """Where the longest ends of one start, with which the other starts."""
     starts = (at for at in range(max(0, len(one) - len(other)), len(one)) if one[at] == other[0])
-    start = next((at for at in islice(starts, _MOST_STARTS) if one[at:] == other[: len(one) - at]), len(one))
-    return [(at, at - start) for at in range(start, len(one))]
+    return islice((at for at in islice(starts, _MOST_STARTS) if one[at:] == other[: len(one) - at]), 3)
 
 
 def _longest_common(one: str, other: str) -> str:
@@ -96,8 +113,12 @@ def _edit(old: Sequence[str], new: Sequence[str], pairs: Pairs, *, pushes: bool)
 
 def merged(base: list[str], target: list[str], current: list[str], *, forward: bool) -> tuple[list[str], str]:
     """The list with the edit from `base` to `target`, and the reason for a conflict. With one, it is forced."""
+    if current == base:
+        return target, ""
+    if current == target and len(readings(base, target)[0]) < len(target):
+        return target, BOTH_MAY_COUNT * forward
     # A list that is as before a push may have lost an older twin of the item, and not that itself.
-    if current == base or (current == target and (forward or len(readings(base, target)[0]) < len(target))):
+    if current == target and forward:
         return target, ""
     results = [
         _joined(base, _edit(base, target, ours, pushes=False), _edit(base, current, theirs, pushes=True), forward)
@@ -110,6 +131,7 @@ def merged(base: list[str], target: list[str], current: list[str], *, forward: b
 def _joined(base: list[str], ours: ListEdit, theirs: ListEdit, forward: bool) -> tuple[list[str], str]:
     later, reason = defaultdict(list, theirs.added), ""
     came = {item for items in later.values() for item in items}
+    novel = came.difference(base)
     coming = {item for items in ours.added.values() for item in items}
     if any(base[index] in came or base[index] in coming for index in ours.removed & theirs.removed):
         reason = "has an item that the change touched, and that was moved or removed since"
@@ -118,6 +140,8 @@ def _joined(base: list[str], ours: ListEdit, theirs: ListEdit, forward: bool) ->
     result: list[str] = []
     for index in range(len(base) + 1):
         mine, others = ours.added.get(index, []), later[index]
+        # Where both add at one end, the later push lies further out.
+        is_first = index > 0 if index in ours.removed else forward == (index == 0 and bool(base))
         if mine and index in ours.removed & theirs.removed:  # what it replaces is gone
             spot = next((at for at in (index, len(base)) if _is_replaced(base, theirs, index, at)), None)
             if spot is None or later[spot][: len(mine)] != mine:
@@ -125,13 +149,10 @@ def _joined(base: list[str], ours: ListEdit, theirs: ListEdit, forward: bool) ->
             if spot is not None and (len(later[spot]) <= len(mine) or later[spot][: len(mine)] == mine):
                 later[spot] = later[spot][len(mine) :]
                 others = later[index]
-        elif mine and any(item == mine[0] and others[at : at + len(mine)] == mine for at, item in enumerate(others)):
-            mine = []  # it is there already
-        elif not came.isdisjoint(mine):
+        elif mine and mine == (others[: len(mine)] if is_first else others[-len(mine) :]):
+            mine, reason = [], reason or BOTH_MAY_COUNT * forward  # it is there already
+        elif not novel.isdisjoint(mine):  # it may have been put back elsewhere
             reason = reason or _TWIN
-        # Where both add at one end, the later push lies further out.
-        is_first = index not in ours.removed and forward == (index == 0 and bool(base))
-        is_first = is_first or (index in ours.removed and index > 0)
         result += mine + others if is_first else others + mine
         if index < len(base) and index not in ours.removed and index not in theirs.removed:
             result.append(base[index])

@@ -57,17 +57,17 @@ def mismatches(path: str, expected: Content, actual: Content, *, exact: bool) ->
         wanted, found = _parts(name, old), _parts(name, new)
         if not (old and new and old.type == new.type):
             wanted, found = ({place_of(name): f"{key.type} {_text(key.value)}"} if key else {} for key in (old, new))
-        for place in wanted | found:
-            if wanted.get(place) != found.get(place):
-                yield Mismatch(address.join(path, place), _text(wanted.get(place)), _text(found.get(place)))
+        yield from _unlike(path, wanted, found)
 
 
 def writes(path: str, earlier: Content | None, content: Content) -> Iterator[Mismatch]:
     for name, old, new in _differing(earlier, content):
-        was, now = _parts(name, old), _parts(name, new)
-        for place in was | now:
-            if was.get(place) != now.get(place):
-                yield Mismatch(address.join(path, place), _text(was.get(place)), _text(now.get(place)))
+        yield from _unlike(path, _parts(name, old), _parts(name, new))
+
+
+def _unlike(path: str, one: dict[str, Any], other: dict[str, Any]) -> Iterator[Mismatch]:
+    places = (place for place in one | other if one.get(place) != other.get(place))
+    return (Mismatch(address.join(path, place), _text(one.get(place)), _text(other.get(place))) for place in places)
 
 
 def holdings(path: str, content: Content, earlier: Holdings | None) -> Holdings:
