@@ -7,11 +7,11 @@ from postgres_edits import NOTES, attached, commit, contents, excerpts, read
 from servers import Database
 
 from evoundo.model.errors import MachineError, ServerAway
-from evoundo.resources.postgres import client
+from evoundo.resources.postgres import client, image
 
 psycopg = pytest.importorskip("psycopg")
 
-from evoundo.resources.postgres.client import connection, counters, structure  # noqa: E402
+from evoundo.resources.postgres.client import connection, counters, loading, refusals, structure  # noqa: E402
 
 CHILD = "create table child (note int references notes on delete {});"
 TRIGGER = """create function same() returns trigger language plpgsql as 'begin return new; end';
@@ -156,10 +156,49 @@ def test_sequences_go_past_new_ids_and_never_back(notes):
     assert commit(notes, *undo) == []
     assert notes("select last_value from notes_id_seq") == [(4,)]
     notes("select setval('notes_id_seq', 3)")
-    assert "given out the same values" in commit(notes, *undo[::-1])[0]
+    with psycopg.connect(notes.url) as agent:
+        agent.execute("select nextval('notes_id_seq')")
+        assert "given out the same values" in commit(notes, *undo[::-1])[0]
     notes("select setval('notes_id_seq', 2)")
+    with client.prepare(attached(notes), *undo[::-1]):
+        pass
     assert commit(notes, *undo[::-1]) == []
     assert notes("select nextval('notes_id_seq')") == [(5,)]
+
+
+def test_an_id_far_ahead_moves_no_sequence(notes):
+    notes("insert into notes values (999999, 'by hand')")
+    assert commit(notes, *undo_of(notes, "delete from notes")) == []
+    with connection.connected(attached(notes)) as session:
+        loading._set_counters(session, image.schema_of(read(notes)))
+    assert notes("select nextval('notes_id_seq')") == [(3,)]
+
+
+def test_an_undo_brings_code_back_for_a_superuser(notes):
+    notes(TRIGGER)
+    before = contents(read(notes.admin))
+    assert commit(notes.admin, *undo_of(notes.admin, "drop table notes; drop function same")) == []
+    assert contents(read(notes.admin)) == before
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (TRIGGER.replace("begin", "begin NEW.body := now();\n"), None),
+        (TRIGGER.replace("begin", "begin new.body = timezone(''utc''::text, now());"), None),
+        (TRIGGER.replace("begin", "begin new.body = now(); perform pg_sleep(0);"), "runs pg_sleep()"),
+        (TRIGGER.replace("begin", "begin new.body = now(); checkpoint;"), "runs same()"),
+        ("create rule r as on insert to notes do nothing", "rule"),
+        ("alter table notes alter body set default pg_read_file('x')", "runs pg_read_file"),
+        ("alter table notes add check (query_to_xml(body, true, true, '') is null) not valid", "runs query_to_xml"),
+        ("create view v as table pg_authid", "view"),
+    ],
+)
+def test_code_that_does_more_than_compute_is_found(notes, change, reason):
+    after, before = map(image.schema_of, undo_of(notes.admin, change))
+    with connection.connected(attached(notes)) as session:
+        found = refusals.new_code(session, before, after)
+    assert reason in found if reason else found is None
 
 
 def test_a_name_that_differs_from_another_only_in_case_is_refused(notes):
@@ -201,10 +240,6 @@ def test_a_table_comes_back_with_its_owner_and_without_default_privileges(notes)
         ("create aggregate total(int) (sfunc = int4pl, stype = int)", "aggregate"),
         ("alter table notes alter body set storage plain", "storage of"),
         ("create table empty ()", "table empty"),
-        (TRIGGER, "more rights"),
-        ("alter table notes alter body set default pg_read_file('x')", "calls pg_read_file"),
-        ("alter table notes add check (query_to_xml(body, true, true, '') is null) not valid", "calls query_to_xml"),
-        ("create view v as table pg_authid", "more rights"),
     ],
 )
 def test_what_cannot_be_made_faithfully_is_refused(notes, change, reason):

@@ -224,6 +224,17 @@ def test_the_rehearsal_sees_an_edit_that_goes_wrong(copy, monkeypatch, statement
     assert f"{('restore', 'repeat')[faulty_call]} the rows of agent.tags" in copy.run(statement).gap.message
 
 
+def test_new_code_is_a_gap_if_it_could_reach_beyond_only(copy):
+    assert "runs f()" in copy.run("CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'SELECT 1'").gap.message
+
+
+def test_what_the_live_server_will_do_otherwise_is_said(copy):
+    run = copy.run("TRUNCATE notes RESTART IDENTITY CASCADE; ALTER TABLE tags DROP note; ALTER TABLE notes DROP v")
+    assert not run.gap and copy.sql("SELECT nextval('notes_id_seq')") == [(5,)]
+    restart, order = run.notes
+    assert "notes_id_seq" in restart and "An undo leaves the columns of @memory#agent.tags" in order
+
+
 def test_a_sequence_outside_only_is_named_too(copy):
     assert [escape.address for escape in copy.run("SELECT nextval('billing_id_seq')").escapes] == [
         "@memory#billing_id_seq"

@@ -39,7 +39,7 @@ def read(server: Server, last: ServerImage | None) -> ServerImage:
 
 @contextmanager
 def prepare(server: Server, before: Content, after: Content) -> Iterator[OpenEdit]:
-    from evoundo.resources.postgres.client import commits, connection, editing, refusals
+    from evoundo.resources.postgres.client import commits, connection, editing
 
     with connection.connected(server) as session, commits.begun(session) as receipt:
 
@@ -47,8 +47,8 @@ def prepare(server: Server, before: Content, after: Content) -> Iterator[OpenEdi
             with connection.explained(server):
                 session.commit()
 
-        edit = editing.PostgresEdit(session, server.top, server.only, refusals.may_add_code(session, server.only))
-        yield OpenEdit(tuple(edit.run(before, after)), commit, receipt)
+        conflicts = editing.apply_edit(session, server.top, before, after, only=server.only)
+        yield OpenEdit(tuple(conflicts), commit, receipt)
 
 
 def replay(server: Server, before: Content, after: Content, receipt: str = "") -> tuple[Obstacle, ...]:
@@ -57,7 +57,7 @@ def replay(server: Server, before: Content, after: Content, receipt: str = "") -
     with connection.connected(server) as session, commits.begun(session):
         if commits.has_landed(session, receipt):
             return ()
-        conflicts = editing.PostgresEdit(session, server.top, server.only, True, is_replay=True).run(before, after)
+        conflicts = editing.apply_edit(session, server.top, before, after, only=server.only, is_replay=True)
         session.commit()
         return tuple(conflicts)
 

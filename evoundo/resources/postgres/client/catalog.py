@@ -22,7 +22,9 @@ _TABLES = """
     AND c.oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e')
     ORDER BY nspname, relname"""
 _COLUMNS = """
-    SELECT attrelid, attnum, attname, format_type(atttypid, atttypmod), attnotnull, attgenerated,
+    SELECT attrelid, attnum, attname, format_type(atttypid, atttypmod),
+        attnotnull AND (attrelid, ARRAY[attnum]) NOT IN (
+            SELECT conrelid, conkey FROM pg_constraint WHERE contype = 'n' AND NOT convalidated), attgenerated,
         coalesce(nullif(attcollation, typcollation)::regcollation::text, ''), coalesce(pg_get_expr(adbin, adrelid), '')
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
     WHERE attrelid = ANY (%s::oid[]) AND attnum > 0 AND NOT attisdropped ORDER BY attrelid, attnum"""

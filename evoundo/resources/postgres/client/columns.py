@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from evoundo.model.content import Content
 from evoundo.resources.postgres import image
 from evoundo.resources.postgres.client.connection import Session, value_of
 from evoundo.resources.postgres.client.loading import column_sql
@@ -9,6 +10,7 @@ from evoundo.resources.postgres.client.refusals import Misfit
 from evoundo.resources.postgres.client.staging import text_of
 from evoundo.resources.postgres.image import PostgresColumn, literal
 from evoundo.resources.sqlite.merge import places
+from evoundo.resources.sqlite.merge.comparison import compare
 
 
 def alter(session: Session, table: str, *actions: str) -> None:
@@ -26,6 +28,17 @@ def stays(column: PostgresColumn, wanted: PostgresColumn) -> bool:
 
 def is_retyped(column: PostgresColumn, wanted: PostgresColumn) -> bool:
     return (column.type, column.collation) != (wanted.type, wanted.collation)
+
+
+def misplaced(before: Content, after: Content) -> list[str]:
+    """The tables whose columns the edit between two excerpts cannot put in order, since Postgres adds each last."""
+    with compare(before, after) as comparison:
+        found = []
+        for pair in comparison.tables:
+            new = list(pair.new.columns) if pair.old and pair.new else []
+            kept = [name for name in pair.old.columns if name in new] if pair.old else []
+            found += [pair.name] * (kept != new[: len(kept)])
+        return found
 
 
 def add(session: Session, table: str, column: PostgresColumn, value: object) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from evoundo.model.content import Content
-from evoundo.resources.postgres.client.connection import Session
+from evoundo.resources.postgres.client.connection import Session, value_of
 from evoundo.resources.postgres.image import literal, schema_of
 
 _SEQUENCES = """
@@ -21,6 +21,14 @@ _FED_COLUMNS = """
     UNION SELECT refobjid::regclass::text, adrelid, adnum
     FROM pg_depend JOIN pg_sequence ON seqrelid = refobjid JOIN pg_attrdef d ON (classid, objid) = (d.tableoid, d.oid)
     WHERE refclassid = 'pg_class'::regclass"""
+# A transaction that has taken a value holds this lock until it ends. A session may keep values in its cache.
+_IS_IN_USE = """
+    SELECT EXISTS (SELECT FROM pg_locks JOIN pg_database d ON d.oid = database WHERE datname = current_database()
+            AND relation = seqrelid AND mode = 'RowExclusiveLock' AND pid IS DISTINCT FROM pg_backend_pid())
+        OR seqcache > 1 AND EXISTS (SELECT FROM pg_stat_activity
+            WHERE datname = current_database() AND usename IS NOT NULL AND pid <> pg_backend_pid())
+    FROM pg_sequence WHERE seqrelid = %s::regclass"""
+NEAR = 1000  # steps
 _MOST_STEPS = 200_000
 _LARGEST = (1 << 63) - 1
 
@@ -38,6 +46,13 @@ class PostgresSequence(NamedTuple):
 
     def is_before(self, one: int, other: int) -> bool:
         return (other - one) * self.step > 0
+
+    def past(self, ids: list[int], counters: list[int]) -> int:
+        """The counter that lies before none of these. An id far ahead was chosen by hand, and is no reason to jump."""
+        furthest = max if self.step > 0 else min
+        start = furthest([self.start if self.next is None else self.next, *counters])
+        near = (id + self.step for id in ids if (id - start) / self.step < len(ids) + NEAR)
+        return furthest([start, *(end for end in near if self.lowest <= end <= self.highest)])
 
 
 def read_sequences(session: Session, names: Collection[str]) -> dict[str, PostgresSequence]:
@@ -66,17 +81,23 @@ def fed_columns(session: Session) -> list[tuple[str, int, int]]:
     return session.execute(_FED_COLUMNS).fetchall()
 
 
-def advance(session: Session, sequence: PostgresSequence, to: int) -> None:
-    """So that it gives out nothing before `to`."""
+def is_in_use(session: Session, sequence: PostgresSequence) -> bool:
+    """Whether another session may yet write a value that it has taken."""
+    return bool(session.execute(_IS_IN_USE, [sequence.name]).fetchall()[0][0])
+
+
+def advance(session: Session, sequence: PostgresSequence, to: int) -> bool:
+    """So that it gives out nothing before `to`. False if another session took one of those values meanwhile."""
     if sequence.next is None or not sequence.is_before(sequence.next, to):
-        return
+        return True
     last, name = max(sequence.lowest, min(to - sequence.step, sequence.highest)), literal(sequence.name)
     steps = (last - sequence.next) // sequence.step + 1
     # `setval` would wind it back if others took that many values in the same moment. `nextval` cannot.
     if steps > _MOST_STEPS and sequence.may_set:
         session.execute(f"SELECT setval({name}, {last})")
-    else:
-        session.execute(f"SELECT count(nextval({name})) FROM generate_series(1, {steps})")
+        return True
+    taken = f"SELECT nextval({name}) FROM generate_series(1, {steps})"
+    return not value_of(session, f"SELECT bool_or(nextval {'>' if sequence.step > 0 else '<'} {last}) FROM ({taken}) t")
 
 
 def set_counters(session: Session, counters: Mapping[str, int]) -> None:
@@ -86,6 +107,14 @@ def set_counters(session: Session, counters: Mapping[str, int]) -> None:
             is_called = sequence.lowest <= value - sequence.step <= sequence.highest
             last = max(sequence.lowest, min(value - sequence.step * is_called, sequence.highest))
             session.execute(f"SELECT setval({literal(name)}, {last}, {is_called})")
+
+
+def keep_ahead(session: Session, earlier: Mapping[str, int]) -> list[str]:
+    """Puts each sequence that numbers a column, and was set back, where it stood. Gives their names."""
+    found = read_sequences(session, earlier.keys() & {name for name, _, _ in fed_columns(session)})
+    names = [name for name, one in found.items() if one.next is not None and one.is_before(one.next, earlier[name])]
+    set_counters(session, {name: earlier[name] for name in names})
+    return names
 
 
 def wound_back(before: Content, after: Content) -> list[str]:

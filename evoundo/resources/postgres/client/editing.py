@@ -23,6 +23,7 @@ from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.comparison import compare
 
 _CHANGED = "was changed by another writer"
+_SAME_VALUES = "has given out the same values to another writer"
 _MOST_CONFLICTS = 100
 _REFUSALS = {
     "42501": "Nothing was changed. Give the attached role that right, or attach the database as its owner.",
@@ -37,10 +38,10 @@ def apply_edit(
     after: Content,
     *,
     only: Collection[str] = (),
-    may_add_code: bool = False,
+    is_replay: bool = False,
 ) -> list[Obstacle]:
-    """With a conflict, it has made nothing."""
-    return PostgresEdit(session, top, only, may_add_code).run(before, after)
+    """With a conflict, it has made nothing. But a replay only leaves out the rows that are in conflict."""
+    return PostgresEdit(session, top, only, is_replay).run(before, after)
 
 
 @dataclass
@@ -48,8 +49,7 @@ class PostgresEdit:
     session: Session
     top: str
     only: Collection[str]
-    may_add_code: bool
-    is_replay: bool = False  # then rows that are in conflict are left out, and the rest is made
+    is_replay: bool
 
     def run(self, before: Content, after: Content) -> list[Obstacle]:
         """The agent queues behind an edit that waits for a lock, so the edit lets go, at first well before Postgres
@@ -93,8 +93,6 @@ class PostgresEdit:
             raise Misfit(place, _CHANGED)
         refusals.check_can_be_made(structure.old, structure.new, structure.keys)
         structure.check_is_covered()
-        if not self.may_add_code:
-            refusals.check_adds_no_code(self.session, structure.old, structure.new)
         names = {name for kind, name in structure.catalog.objects if kind in ("sequence", "identity")}
         earlier = counters.read_counters(self.session, names)
         if structure.is_needed:
@@ -138,27 +136,26 @@ class PostgresEdit:
         """It comes last, since no rollback takes it back. `earlier` matters where a sequence was made anew."""
         old, new = structure.old.counters, structure.new.counters
         names = {name for kind, name in structure.catalog.objects if kind in ("sequence", "identity")}
-        sequences, moves = counters.read_sequences(self.session, names), []
         fed = counters.fed_columns(self.session)
-        for name, sequence in sequences.items():
-            ids = list(self._new_ids(structure, [column[1:] for column in fed if column[0] == name]))
+        for name, sequence in counters.read_sequences(self.session, names).items():
+            columns = [column[1:] for column in fed if column[0] == name]
+            ids = list(self._new_ids(structure, columns))
             if sequence.next is None and ids:
                 raise UnsupportedEdit(f"it may not advance the sequence {name}", "Grant the attached role USAGE on it.")
-            if name in old and name in new and sequence.next is not None and not self.is_replay:
-                # No row need hold a value that was given out: its transaction may still be open.
-                taken = ids if any(column[0] == name for column in fed) else [old[name]]
-                if sequence.is_before(old[name], new[name]) and any(
-                    not sequence.is_before(id, old[name]) and sequence.is_before(id, sequence.next) for id in taken
-                ):
-                    raise Misfit(
-                        places.of_named("sequence", name.removeprefix("public.")),
-                        "has given out the same values to another writer",
-                    )
-            ends = [id + sequence.step for id in ids if sequence.lowest <= id < sequence.highest]
-            ends += [known[name] for known in (earlier, new) if name in known]
-            moves += [(sequence, max(ends) if sequence.step > 0 else min(ends))] if ends else []
-        for sequence, end in moves:
-            counters.advance(self.session, sequence, end)
+            if sequence.next is None:
+                continue
+            end = sequence.past(ids, [known[name] for known in (earlier, new) if name in known])
+            is_taken = name in old and name in new and sequence.is_before(old[name], new[name])
+            is_shared = is_taken and any(
+                not sequence.is_before(id, old[name]) and sequence.is_before(id, sequence.next)
+                for id in (ids if columns else [old[name]])
+            )
+            # A value that another writer took and dropped is free. Without a column, no one knows where it went.
+            if is_shared and not self.is_replay and (not columns or counters.is_in_use(self.session, sequence)):
+                raise Misfit(places.of_named("sequence", name.removeprefix("public.")), _SAME_VALUES)
+            has_raced = not counters.advance(self.session, sequence, end)
+            if has_raced and is_taken and not self.is_replay:
+                raise Misfit(places.of_named("sequence", name.removeprefix("public.")), _SAME_VALUES)
 
     def _new_ids(self, structure: StructureEdit, columns: list[tuple[int, int]]) -> Iterator[int]:
         """The values that the edit writes into these columns."""

@@ -128,7 +128,11 @@ def _set_counters(session: Session, schema: image.PostgresSchema) -> None:
     for name, oid, number in fed:
         column = schema.tables[names[oid]][number - 1] if oid in names else None
         if column and column.type in image.INTEGERS and (step := sequences[name].step) > 0:
-            highest = value_of(session, f"SELECT max({column.sql_name}) FROM {image.sql_name(names[oid])}")
+            start, table = values.get(name, sequences[name].start), image.sql_name(names[oid])
+            query = f"SELECT max({column.sql_name}) FROM {table}"
+            if (highest := value_of(session, query)) is not None and highest >= start:
+                reach = start + step * (counters.NEAR + value_of(session, f"SELECT count(*) FROM {table}"))
+                highest = value_of(session, f"{query} WHERE {column.sql_name} < {reach}")
             if highest is not None and highest + step <= sequences[name].highest:
-                values[name] = max(values.get(name, sequences[name].start), highest + step)
+                values[name] = max(start, highest + step)
     counters.set_counters(session, values)

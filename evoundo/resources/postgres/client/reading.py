@@ -23,9 +23,11 @@ from evoundo.resources.sqlite.errors import blame_machine
 
 _SNAPSHOT = "REPEATABLE READ READ ONLY"
 # Transaction ids mean something only on one server, and only until it is restored, which takes a restart.
+# The snapshot of a standby does not list the open transactions, so it may stay the same when one of them ends.
 _MOMENT = """
     SELECT concat_ws(' ', pg_postmaster_start_time(), pg_stat_get_bgwriter_stat_reset_time(), oid, current_user),
-        pg_current_snapshot()::text FROM pg_database WHERE datname = current_database()"""
+        pg_current_snapshot()::text || CASE WHEN pg_is_in_recovery() THEN clock_timestamp()::text ELSE '' END
+    FROM pg_database WHERE datname = current_database()"""
 # Whatever changes a table's rows without giving them a new transaction id changes its files or its columns.
 # The text of an enum, a composite or a `regclass` can also change with another object.
 _STORAGE = """

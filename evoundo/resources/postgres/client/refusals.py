@@ -16,11 +16,15 @@ _IS_ORDINARY = """
         AND NOT EXISTS (SELECT FROM pg_proc WHERE pronamespace = 'pg_catalog'::regnamespace AND proacl IS NOT NULL
             AND has_function_privilege(oid, 'EXECUTE') AND NOT has_function_privilege('public', oid, 'EXECUTE'))
     FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER')"""
-# A function is harmless if it comes with the server or is compiled, and can do nothing but compute a value.
+_NOW = r"(now\(\)|clock_timestamp\(\)|current_timestamp|localtimestamp)"
+_TIME = rf"({_NOW}(\s+at\s+time\s+zone\s+'\w+')?|timezone\('\w+'(::text)?,\s*{_NOW}\))"
+_SETS_THE_TIME = rf"""^\s*begin\s+(new\.(\w+|"\w+")\s*:?=\s*{_TIME}\s*;\s*)+return\s+new\s*;\s*end[;\s]*$"""
+# A function is harmless if it can do nothing but compute a value: it is compiled, or only sets the time in a new row.
 _RISKY_FUNCTIONS = """
     SELECT proname FROM pg_proc p JOIN pg_language l ON l.oid = prolang WHERE proname = ANY (%s)
-    AND CASE WHEN p.oid >= 16384 AND lanname NOT IN ('internal', 'c') THEN true
+    AND CASE WHEN p.oid >= 16384 AND lanname NOT IN ('internal', 'c') THEN lanname <> 'plpgsql' OR prosrc !~* %s
         WHEN proname ~ '^(nextval|random|clock_timestamp|gen_random_.*|uuid_generate_.*|uuidv.|unaccent)$' THEN false
+        WHEN proname ~ '^(moddatetime|tsvector_update_trigger.*|suppress_redundant_updates_trigger)$' THEN false
         WHEN p.oid >= 16384 THEN provolatile <> 'i'
         ELSE provolatile = 'v' OR proname ~ '^pg_|_to_xml|^current_setting$' END
     ORDER BY 1"""
@@ -56,12 +60,16 @@ def check_can_be_made(old: PostgresSchema, new: PostgresSchema, keys: Iterable[t
             raise UnsupportedEdit(f"it adds or removes a name that differs from {column or table} only in case")
 
 
-def check_adds_no_code(session: Session, old: PostgresSchema, new: PostgresSchema) -> None:
-    """Expressions are as Postgres prints them, so a call is always `name(`."""
+def new_code(session: Session, old: PostgresSchema, new: PostgresSchema) -> str | None:
+    """What a command has left in the private copy that could do more than compute a value, as a phrase.
+
+    It is asked only of a command: what an undo brings back has been on the live server before. Definitions are as
+    Postgres prints them, so a call is always `name(`, and so is the head of a function.
+    """
     made = [one for key, one in new.objects.items() if old.objects.get(key) != one]
     for kind, name, _, sql in made:
-        if kind in ("function", "trigger", "rule") or ("view" in kind and _SYSTEM_TABLE.search(sql)):
-            raise _gains_rights(f"it defines the {kind} {name}")
+        if kind == "rule" or ("view" in kind and _SYSTEM_TABLE.search(sql)):
+            return f"it defines the {kind} {name}"
     expressions = [
         (f"the {one.kind} {one.name}", one.sql) for one in made if one.kind not in ("comment", "grant", "owner")
     ]
@@ -75,12 +83,5 @@ def check_adds_no_code(session: Session, old: PostgresSchema, new: PostgresSchem
         for quoted, bracket, bare in _CALL.findall(sql)
         if bare or bracket
     }
-    if callers and (risky := session.execute(_RISKY_FUNCTIONS, [list(callers)]).fetchone()):
-        raise _gains_rights(f"{callers[risky[0]]} calls {risky[0]}()")
-
-
-def _gains_rights(what: str) -> UnsupportedEdit:
-    return UnsupportedEdit(
-        f"{what}, which would run with more rights on the live server than in the private copy",
-        "Attach the whole database as an ordinary role that owns it, or make that part of the change by hand.",
-    )
+    risky = session.execute(_RISKY_FUNCTIONS, [list(callers), _SETS_THE_TIME]).fetchone()
+    return f"{callers[risky[0]]} runs {risky[0]}()" if risky else None

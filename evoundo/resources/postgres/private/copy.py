@@ -18,7 +18,7 @@ from evoundo.model.errors import MAKE_ROOM, MachineError, NoRoom
 from evoundo.model.server import Server, ServerRun
 from evoundo.model.text import listed
 from evoundo.model.verdict import Finding
-from evoundo.resources.postgres.client import counters, editing, loading, reading
+from evoundo.resources.postgres.client import columns, counters, editing, loading, reading, refusals
 from evoundo.resources.postgres.client.connection import Session, configure, reason_of
 from evoundo.resources.postgres.image import PostgresObject, schema_of, sql_name
 from evoundo.resources.postgres.private.catalogs import Census, Facts, differing, digests, next_transaction
@@ -38,6 +38,10 @@ _LEAVE_UNBUILT = """
     UPDATE pg_class SET relhasindex = true WHERE oid IN (TABLE unbuilt)
 """
 _NEVER_MISSED = ("schema", "comment", "grant", "default privileges", "foreign key")
+_MISPLACED = (
+    "{} leaves the columns of {}#{} in another order, since Postgres adds a column last. That matters to `SELECT *`, "
+    "and to an `INSERT` that names no columns."
+)
 _GAP_HINT = "Make that part of the change outside the guard, and propose the rest."
 
 
@@ -93,15 +97,15 @@ class PrivatePostgres:
             attempts = attempts_in(self._cluster.daemon.log, called, server, self._original)
             if attempts.may_need_extension and (lack := self.lack()):
                 raise lack
+            notes = [f"The private copy of {server.top} had {what}." for what in self._cluster.differences]
             try:
-                content, fault = self._changes(session, loaded, rehearse=rehearse and not attempts.escapes)
+                content, fault = self._changes(session, loaded, notes, rehearse=rehearse and not attempts.escapes)
             except psycopg.ProgrammingError as error:  # as when the role has taken a right from itself
                 content, fault = loaded.content, f"what it left cannot be read: {reason_of(error)}"
         fault = fault or _unseen_effect(loaded, attempts, has_written=content is not loaded.content)
         message = f"The command did something in this database that EvoUndo cannot take back: {fault}."
         hint = _GAP_HINT + " A new table must be named in `only` in evoundo.toml." * bool(server.only)
         gap = Finding("missing-evidence", address.join(server.top), message, hint=hint) if fault else None
-        notes = [f"The private copy of {server.top} had {what}." for what in self._cluster.differences]
         if attempts.notifiers:
             notes.append(f"The notifications that triggers in {server.top} sent reach no listener of the live server.")
         return ServerRun(content, tuple(attempts.escapes), gap, tuple(notes))
@@ -155,29 +159,43 @@ class PrivatePostgres:
                 return True
         return made.kind in ("extension", "owner")
 
-    def _changes(self, session: Session, loaded: LoadedImage, *, rehearse: bool) -> tuple[Content, str | None]:
-        """The new image, and why it is no evidence, if it is none."""
+    def _changes(
+        self, session: Session, loaded: LoadedImage, notes: list[str], *, rehearse: bool
+    ) -> tuple[Content, str | None]:
+        """The new image, and why it is no evidence, if it is none. It adds to `notes`."""
         catalogs, last = self._cluster.catalogs, loaded.baseline.image
         census = catalogs.census()
         known = loaded.baseline.catalog.objects if census == loaded.census else None
+        # Numbers that start again would be those of the rows that an undo brings back.
+        if restarted := counters.keep_ahead(session, loaded.baseline.counters):
+            notes.append(
+                f"The sequence {listed(restarted, 3)} in {self._server.top} is not set back: ids go on as before."
+            )
         content = reading.read_image(session, (), last, user=self._user, baseline=loaded.baseline, known=known).content
         facts = loaded.facts if census == loaded.census else catalogs.facts(census)
         altered, fault = differing(loaded.facts, facts), None
         if content is loaded.content:
             altered += differing(loaded.rows, digests(session, only_counts=loaded.is_large)) if rehearse else []
+            altered += [f"the sequence {name}" for name in restarted]
             fault = f"it changed {listed(altered, 3)}" if altered else None
         elif wound_back := counters.wound_back(loaded.content, content):
             fault = f"it set the sequence {listed(wound_back, 3)} back"
         elif rehearse or altered:  # only a rehearsal tells whether the image holds all of a change to the catalogs
-            fault = self._rehearsed(session, loaded, content, facts)
+            fault = self._rehearsed(session, loaded, content, facts, notes)
         self._held = content if census == loaded.census and not fault else None
         return content, fault
 
-    def _rehearsed(self, session: Session, loaded: LoadedImage, content: Content, facts: Facts) -> str | None:
+    def _rehearsed(
+        self, session: Session, loaded: LoadedImage, content: Content, facts: Facts, notes: list[str]
+    ) -> str | None:
         """Of a large image, the undone rows are only counted, but the forward edit checks each one that it replaces."""
         server, catalogs = self._server, self._cluster.catalogs
         since = loaded.transaction if loaded.is_large and facts == loaded.facts else None
         old, new = PostgresResource().merger.excerpt(loaded.content, content)
+        if not self._original.may_add_code and (code := refusals.new_code(session, schema_of(old), schema_of(new))):
+            return f"{code}, which is safe only if the whole database is attached as an ordinary role that owns it"
+        for deed, pair in (("The commit", (old, new)), ("An undo", (new, old))) if facts != loaded.facts else ():
+            notes += [_MISPLACED.format(deed, server.top, table) for table in columns.misplaced(*pair)]
         before = RehearsedSide(
             old, loaded.facts | loaded.rows, lambda: catalogs.facts() | digests(session, only_counts=loaded.is_large)
         )
@@ -186,8 +204,7 @@ class PrivatePostgres:
         def edit(start: Content, end: Content) -> list[Obstacle]:
             if start is old:  # the live server has not given out the command's ids
                 counters.set_counters(session, loaded.baseline.counters)
-            may_add_code = self._original.may_add_code
-            return editing.apply_edit(session, server.top, start, end, only=server.only, may_add_code=may_add_code)
+            return editing.apply_edit(session, server.top, start, end, only=server.only)
 
         return fault_of(session, edit, before, after)
 
