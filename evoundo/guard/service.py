@@ -58,6 +58,8 @@ def service_for(harness: OpenHarness, manager: str | None = None, *, with_secret
     public["PATH"] = ":".join(dict.fromkeys(folders))
     public |= {"XDG_STATE_HOME": str(state.parent)} if (state := state_folder()) else {}
     wanted = {*_named_by(policy), *filter(_PRIVATE.fullmatch, os.environ)} - _GIVEN - {*_PUBLIC}
+    if any(one.kind == "postgres" for one in harness.scope.attachments.servers):
+        wanted.update(key for key in os.environ if key.startswith("PG"))  # they fill in what the URL leaves open
     private = {key: os.environ[key] for key in sorted(wanted) if key in os.environ}
     manager = manager or ("launchd" if sys.platform == "darwin" else "systemd")
     if manager == "launchd":

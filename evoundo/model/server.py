@@ -6,6 +6,7 @@ it like any other. A fourth role, the client, makes images of the server and edi
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -33,9 +34,10 @@ class Server:
 
     @property
     def passwords(self) -> set[str]:
-        """As the URL spells each, and as it is meant."""
-        found = re.findall(r"://[^/:]*:(.+)@|[?&]password=([^&]+)", self.url)
-        return {spelt for pair in found for one in pair if one for spelt in (one, unquote(one))}
+        """As the URL spells each, and as it is meant. The client of Postgres also takes one from a variable."""
+        found = re.findall(r"://[^/:]*:(.+)@|[?&](?:ssl)?password=([^&]+)", self.url)
+        beside = os.environ.get("PGPASSWORD") if self.url.startswith("postgres") else None
+        return {spelt for pair in (*found, [beside]) for one in pair if one for spelt in (one, unquote(one))}
 
 
 class ServerImage(NamedTuple):

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from urllib.parse import unquote
+from collections.abc import Mapping
 
 from evoundo.model.errors import MachineError
 from evoundo.model.server import ServerResource
@@ -25,7 +24,7 @@ def led_to_copies(variables: Mapping[str, str], routes: list[ServerRoute]) -> di
     led = dict(variables)
     for route in routes:
         live, private = route.server.url, _private_url(route)
-        passwords = {form for written in _passwords_in(live) for form in (written, unquote(written))}
+        passwords = route.server.passwords
         for name, value in led.items():
             if value in passwords and _NAMES_A_PASSWORD.search(name):
                 led[name] = ""
@@ -48,10 +47,6 @@ def endpoints_in(resource: ServerResource, value: str) -> list[str]:
     """None unless the value of a variable is a URL of this kind of server."""
     named = server_named_by(value.strip())
     return resource.endpoints(value.strip()) if named and named[0] is resource else []
-
-
-def _passwords_in(url: str) -> Iterator[str]:
-    return (found[1] or found[2] for found in _PASSWORD.finditer(url))
 
 
 def _private_url(route: ServerRoute) -> str:

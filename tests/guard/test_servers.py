@@ -8,11 +8,12 @@ import zlib
 
 import pytest
 from driver import FEW_STATES
-from servers import PASSWORD, RedisDaemon, attach_server
+from servers import PASSWORD, RedisDaemon, attach_server, free_port
 
 from evoundo import Conflict, Guard, InputError, MachineError
 from evoundo.guard.full import FullGuard
 from evoundo.guard.harness import OpenHarness
+from evoundo.guard.service import service_for
 from evoundo.guard.watch.follow import Watcher
 from evoundo.live import asking, servers
 from evoundo.model.errors import ServerAway
@@ -200,6 +201,17 @@ def test_the_password_reaches_neither_the_store_nor_the_output(harness, redis, s
     files = [path for top in (harness.root, state_home) for path in top.rglob("*") if path.is_file()]
     stored = [zlib.decompress(p.read_bytes()) if p.parent.parent.name == "objects" else p.read_bytes() for p in files]
     assert any(b"redis-cli" in data for data in stored) and not any(PASSWORD.encode() in data for data in stored)
+
+
+def test_a_password_beside_the_url_is_not_stored_and_reaches_the_service(harness, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", f"postgresql://agent@127.0.0.1:{free_port()}/memory")
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    guard = harness.guard({}, attach_server("memory", "DATABASE_URL"))
+    guard.propose(after={"a.md": "a\n"}, message=f"use {PASSWORD}")
+    opened = OpenHarness(harness.root)
+    assert [entry.proposal.message for entry in opened.store.entries()] == ["use [masked]"]
+    unit, secrets = service_for(opened, "systemd").files
+    assert PASSWORD not in unit.text and f'PGPASSWORD="{PASSWORD}"' in secrets.text
 
 
 def test_a_wiped_harness_comes_back_with_its_undos(harness, redis):
